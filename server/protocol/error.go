@@ -1,0 +1,42 @@
+package protocol
+
+import "fmt"
+
+// Code names a kind of error. Programs match on it, never on the message.
+type Code string
+
+// The codes of Error.
+const (
+	CodeInvalid         Code = "invalid"
+	CodeUnauthenticated Code = "unauthenticated"
+	CodeForbidden       Code = "forbidden"
+	CodeNotFound        Code = "not_found"
+	CodeConflict        Code = "conflict"
+	CodeTooLarge        Code = "too_large"
+	CodeRateLimited     Code = "rate_limited"
+	CodeSessionLimit    Code = "session_limit"
+	CodeLimit           Code = "limit"
+	CodeNotRunning      Code = "not_running"
+	CodeRestartNeeded   Code = "restart_needed"
+	CodeUnwritable      Code = "workspace_unwritable"
+	CodeUnavailable     Code = "unavailable"
+	CodeInternal        Code = "internal"
+)
+
+// Error is a refusal or a failure, in words that are safe to show. It is both
+// a WebSocket message and the body of every HTTP error.
+type Error struct {
+	// ID repeats the id of the message that failed, if it had one.
+	ID      int    `json:"id,omitempty"`
+	Code    Code   `json:"code" validate:"required,max=64,printable"`
+	Message string `json:"message" validate:"max=1024,printable"`
+	// RetryAfterMS accompanies CodeRateLimited.
+	RetryAfterMS int64 `json:"retryAfterMs,omitempty" validate:"min=0"`
+}
+
+// Errorf makes an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e Error) Error() string { return e.Message }

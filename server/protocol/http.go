@@ -1,0 +1,166 @@
+package protocol
+
+import "time"
+
+// Me answers GET /api/me and POST /api/login.
+type Me struct {
+	User    string `json:"user"`
+	Version string `json:"version"`
+	// Session is the one to show first, if any: the one that a login link
+	// or session token names, else the one that "carrel up" opened.
+	Session string `json:"session,omitempty"`
+	// MaxRunning is how many sessions the user may run at once.
+	MaxRunning int `json:"maxRunning"`
+}
+
+// Login is the body of POST /api/login.
+type Login struct {
+	// Ticket is the fragment of a login link, /login#TICKET.
+	Ticket string `json:"ticket" validate:"required,max=256"`
+}
+
+// NewLoginLink is the body of POST /api/login-links.
+type NewLoginLink struct {
+	// Session is the one that the link opens.
+	Session string `json:"session,omitempty" validate:"max=128"`
+}
+
+// LoginLink logs one browser in, once.
+type LoginLink struct {
+	URL       string    `json:"url"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Project is a folder that belongs to a user.
+type Project struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Path is the folder on the host, and a session token's projectPath.
+	Path      string    `json:"path"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// NewProject is the body of POST /api/projects.
+type NewProject struct {
+	// Name defaults to the last element of Path.
+	Name string `json:"name,omitempty" validate:"required_without=Path,max=128,printable"`
+	// Path is an existing folder on the host. Without it Carrel makes an
+	// empty one. Adding a folder that is already the user's returns it.
+	Path string `json:"path,omitempty" validate:"max=4096,nonul"`
+}
+
+// State is where a session is in its life.
+type State string
+
+// The states of a session.
+const (
+	StateStopped  State = "stopped"
+	StateStarting State = "starting"
+	StateRunning  State = "running"
+	// StateReconnecting means that the sandbox is out of reach for now.
+	// Its processes may well be running.
+	StateReconnecting State = "reconnecting"
+	StateStopping     State = "stopping"
+)
+
+// Session is the durable record of a user's work on a project.
+type Session struct {
+	ID string `json:"id"`
+	// Alias is the sessionId of the token that started the session, when
+	// that was not made by Carrel. Routes accept it in place of the id.
+	Alias   string  `json:"alias,omitempty"`
+	Name    string  `json:"name"`
+	Project Project `json:"project"`
+	State   State   `json:"state"`
+	// Container is the engine's id of the sandbox. It changes on restart,
+	// and the terminals end with it.
+	Container string `json:"container,omitempty"`
+	MemoryMiB int64  `json:"memoryMiB"`
+	// MaxMemoryMiB is the operator's ceiling.
+	MaxMemoryMiB int64 `json:"maxMemoryMiB"`
+	// Notice is the latest thing that the user should be told.
+	Notice    *Notice   `json:"notice,omitempty"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// NoticeKind says what a Notice is about.
+type NoticeKind string
+
+// The kinds of notice.
+const (
+	// NoticeIdle warns that the session will stop at StopsAt. Any activity
+	// withdraws it.
+	NoticeIdle NoticeKind = "idle"
+	// NoticeMemory says that a process was killed at the memory limit.
+	NoticeMemory NoticeKind = "memory"
+	// NoticePIDs says that a process could not start at the PID limit.
+	NoticePIDs NoticeKind = "pids"
+	// NoticeRestarted says why the sandbox was replaced unasked.
+	NoticeRestarted NoticeKind = "restarted"
+	// NoticeStopped says why the session stopped unasked, or did not start.
+	NoticeStopped NoticeKind = "stopped"
+)
+
+// Notice explains something that happened to a session. Kind and At together
+// identify it.
+type Notice struct {
+	Kind    NoticeKind `json:"kind"`
+	Message string     `json:"message"`
+	At      time.Time  `json:"at"`
+	StopsAt *time.Time `json:"stopsAt,omitempty"`
+}
+
+// NewSession is the body of POST /api/sessions, which also starts it.
+type NewSession struct {
+	// Project is the id, name or path of one of the user's projects.
+	Project string `json:"project" validate:"required,max=4096"`
+	Name    string `json:"name,omitempty" validate:"max=128,printable"`
+	// MemoryMiB defaults to the operator's setting.
+	MemoryMiB int64 `json:"memoryMiB,omitempty" validate:"min=0,max=16777216"`
+}
+
+// StartSession is the body of POST /api/sessions/{id}/start and /restart.
+type StartSession struct {
+	// MemoryMiB changes the session's memory limit from now on.
+	MemoryMiB int64 `json:"memoryMiB,omitempty" validate:"min=0,max=16777216"`
+}
+
+// SessionToken answers POST /api/sessions/{id}/token.
+type SessionToken struct {
+	Token     string    `json:"token"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// NewAPIToken is the body of POST /api/tokens.
+type NewAPIToken struct {
+	Name string `json:"name" validate:"required,max=128,printable"`
+	// Days is its lifetime, 90 by default.
+	Days int `json:"days,omitempty" validate:"min=0,max=3650"`
+}
+
+// APIToken is a user's credential for programs.
+type APIToken struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Token is present only in the reply that creates it.
+	Token     string    `json:"token,omitempty"`
+	CreatedAt time.Time `json:"createdAt"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Receipt is one entry of the audit log.
+type Receipt struct {
+	Seq  int64     `json:"seq"`
+	Time time.Time `json:"time"`
+	// User is empty when nobody was identified.
+	User    string `json:"user,omitempty"`
+	Session string `json:"session,omitempty"`
+	// Action is what was asked or happened, such as "login".
+	Action string `json:"action"`
+	// Verdict is "allow", "deny", or "event" for what nobody asked for.
+	Verdict string `json:"verdict"`
+	Reason  string `json:"reason"`
+	// Count is how many like refusals this entry stands for.
+	Count  int64             `json:"count"`
+	Detail map[string]string `json:"detail,omitempty"`
+}
