@@ -1,0 +1,100 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/system"
+)
+
+// Host is an engine that can apply the whole spec.
+type Host struct {
+	// UID and GID own what a container writes, as the host sees it.
+	UID, GID int
+	// Remapped says that the engine runs containers in a user namespace.
+	Remapped bool
+}
+
+// Fit drops the one setting that would stop a container from starting on this
+// host: older kernels let no user namespace set an IPC sysctl.
+func (h Host) Fit(req container.CreateRequest) {
+	if h.Remapped {
+		delete(req.HostConfig.Sysctls, sysctlFreeShm)
+	}
+}
+
+// CheckHost reports every protection that the engine cannot apply.
+func (p Policy) CheckHost(info system.Info) (Host, error) {
+	seccomp, hasSeccomp := securityOption(info, "seccomp")
+	_, hasAppArmor := securityOption(info, "apparmor")
+	_, hasSELinux := securityOption(info, "selinux")
+	_, rootless := securityOption(info, "rootless")
+	_, hasRuntime := info.Runtimes[p.Runtime]
+
+	var problems []error
+	for _, need := range []struct {
+		met     bool
+		problem string
+	}{
+		{info.OSType == "linux", "does not run Linux containers: switch it to them"},
+		{!rootless, "is rootless, so no sandbox could write in a project: use an engine that runs as root, with userns-remap if you wish"},
+		{info.MemoryLimit, "cannot limit memory: enable the memory cgroup (boot with cgroup_enable=memory)"},
+		{info.SwapLimit, "cannot limit swap: use cgroup v2, or boot with swapaccount=1"},
+		{info.PidsLimit, "cannot limit processes: enable the pids cgroup"},
+		{info.CPUCfsQuota && info.CPUCfsPeriod && info.CPUShares, "cannot limit processor time: enable the cpu cgroup, with CFS bandwidth control"},
+		{p.DiskIO.Read == 0 || !warns(info, "read_bps", "(rbps)"), "cannot limit disk reads: enable the io cgroup, or unset sandbox.disk_io"},
+		{p.DiskIO.Write == 0 || !warns(info, "write_bps", "(wbps)"), "cannot limit disk writes: enable the io cgroup, or unset sandbox.disk_io"},
+		{hasSeccomp && !slices.Contains(seccomp, "profile=unconfined"), "applies no seccomp profile: run it with its default one"},
+		{p.Runtime == "" || hasRuntime, fmt.Sprintf("has no runtime %q: add it to daemon.json, or unset sandbox.runtime", p.Runtime)},
+		{p.AppArmorProfile == "" || hasAppArmor, "has no AppArmor: enable it, or unset sandbox.apparmor_profile"},
+		{p.SELinuxType == "" || hasSELinux, "has no SELinux: start it with --selinux-enabled, or unset sandbox.selinux_type"},
+	} {
+		if !need.met {
+			problems = append(problems, errors.New("the Docker engine "+need.problem))
+		}
+	}
+	if len(problems) > 0 {
+		return Host{}, errors.Join(problems...)
+	}
+	return p.mapIDs(info)
+}
+
+// An engine with userns-remap names its data folder after the first host uid
+// and gid of the mapping, and reports them nowhere else.
+var remappedRoot = regexp.MustCompile(`^(\d{1,10})\.(\d{1,10})$`)
+
+func (p Policy) mapIDs(info system.Info) (Host, error) {
+	if _, remapped := securityOption(info, "userns"); !remapped {
+		return Host{UID: p.UID, GID: p.GID}, nil
+	}
+	match := remappedRoot.FindStringSubmatch(path.Base(info.DockerRootDir))
+	if match == nil {
+		return Host{}, fmt.Errorf("the Docker engine remaps users, but its folder %q does not say to which ids: use its own userns-remap setting, or none", info.DockerRootDir)
+	}
+	uid, uidErr := strconv.Atoi(match[1])
+	gid, gidErr := strconv.Atoi(match[2])
+	return Host{UID: uid + p.UID, GID: gid + p.GID, Remapped: true}, errors.Join(uidErr, gidErr)
+}
+
+// securityOption finds an entry such as "name=seccomp,profile=builtin".
+func securityOption(info system.Info, name string) (fields []string, found bool) {
+	for _, option := range info.SecurityOptions {
+		if fields := strings.Split(option, ","); fields[0] == "name="+name {
+			return fields, true
+		}
+	}
+	return nil, false
+}
+
+// warns looks in the engine's warnings, its only report of disk limits.
+func warns(info system.Info, cgroupV1, cgroupV2 string) bool {
+	return slices.ContainsFunc(info.Warnings, func(warning string) bool {
+		return strings.Contains(warning, cgroupV1) || strings.Contains(warning, cgroupV2)
+	})
+}

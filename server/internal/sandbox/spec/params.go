@@ -1,0 +1,99 @@
+package spec
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Link is how the server and a guest reach each other.
+type Link string
+
+// The kinds of link.
+const (
+	// LinkBySocket is a socket in a folder that is mounted read-only.
+	LinkBySocket Link = "socket"
+	// LinkByExec is the stdio of the Relay exec.
+	LinkByExec Link = "exec"
+)
+
+// Params is all that the server may choose about a container.
+type Params struct {
+	Role Role
+	// ID and ProjectID are 16 characters of a-z and 0-9.
+	ID, ProjectID string
+	// Workspace is the project's folder on the host.
+	Workspace string
+	Link      Link
+	// Guest is the GuestHash of the binary that runs as PID 1.
+	Guest  string
+	Memory int64
+}
+
+const (
+	labelRole      = "carrel.role"
+	labelID        = "carrel.id"
+	labelProject   = "carrel.project"
+	labelWorkspace = "carrel.workspace"
+	labelLink      = "carrel.link"
+	labelGuest     = "carrel.guest"
+)
+
+// ParamsOf reads back the Params of a container, unchecked. They travel as
+// labels because some engines rewrite the mounts that they report.
+func ParamsOf(labels map[string]string, memory int64) Params {
+	return Params{
+		Role:      Role(labels[labelRole]),
+		ID:        labels[labelID],
+		ProjectID: labels[labelProject],
+		Workspace: labels[labelWorkspace],
+		Link:      Link(labels[labelLink]),
+		Guest:     labels[labelGuest],
+		Memory:    memory,
+	}
+}
+
+func (c Params) labels() map[string]string {
+	return map[string]string{
+		labelRole:      string(c.Role),
+		labelID:        c.ID,
+		labelProject:   c.ProjectID,
+		labelWorkspace: c.Workspace,
+		labelLink:      string(c.Link),
+		labelGuest:     c.Guest,
+	}
+}
+
+var (
+	idPattern   = regexp.MustCompile(`^[a-z0-9]{16}$`)
+	hashPattern = regexp.MustCompile(`^[a-f0-9]{64}$`)
+)
+
+const maxPath = 1024
+
+func (p Policy) check(c Params) error {
+	_, known := roles[c.Role]
+	switch {
+	case !known:
+		return fmt.Errorf("the label %s names no known role: %.40q", labelRole, c.Role)
+	case !idPattern.MatchString(c.ID) || !idPattern.MatchString(c.ProjectID):
+		return fmt.Errorf("ids are 16 characters of a-z and 0-9, not %.40q and %.40q", c.ID, c.ProjectID)
+	case !plainPath(c.Workspace):
+		return fmt.Errorf("a project's folder must be a clean, absolute path of at most %d bytes of printable UTF-8, not %.200q", maxPath, c.Workspace)
+	case c.Link != LinkBySocket && c.Link != LinkByExec:
+		return fmt.Errorf("the link is socket or exec, not %.40q", c.Link)
+	case !hashPattern.MatchString(c.Guest):
+		return fmt.Errorf("the guest is named by its SHA-256, not by %.80q", c.Guest)
+	case c.Memory < MinMemory || c.Memory > p.MaxMemory:
+		return fmt.Errorf("memory must be from %d MiB to %d MiB (sandbox.max_memory), not %d bytes", MinMemory>>20, p.MaxMemory>>20, c.Memory)
+	}
+	return nil
+}
+
+func plainPath(path string) bool {
+	return len(path) <= maxPath && filepath.IsAbs(path) && filepath.Clean(path) == path &&
+		utf8.ValidString(path) && !strings.ContainsFunc(path, unicode.IsControl)
+}

@@ -1,0 +1,154 @@
+// Package spec is the hardened container spec. The server builds its requests
+// from it, and the socket proxy admits only requests that equal it.
+package spec
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/docker/docker/api/types/blkiodev"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+)
+
+// Role is what a container is for.
+type Role string
+
+// Sandbox is the container of a running session.
+const Sandbox Role = "sandbox"
+
+// role is all that sets one kind of container apart from the others.
+type role struct {
+	command string   // the guest's subcommand
+	capAdd  []string // never DAC_OVERRIDE
+	mounts  []func(Policy, Params, *container.HostConfig)
+}
+
+var roles = map[Role]role{
+	Sandbox: {
+		command: "init",
+		capAdd:  []string{"CAP_CHOWN"},
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
+	},
+}
+
+const (
+	hostname  = "carrel"
+	cpuPeriod = 100_000 // microseconds
+	// Without this, System V memory stays charged after its process is killed.
+	sysctlFreeShm = "kernel.shm_rmid_forced"
+)
+
+// Build returns the one create request that the policy admits for c.
+func (p Policy) Build(c Params) (container.CreateRequest, error) {
+	if err := p.check(c); err != nil {
+		return container.CreateRequest{}, err
+	}
+	role := roles[c.Role]
+	config := &container.Config{
+		Image:       p.Image,
+		User:        fmt.Sprintf("%d:%d", p.UID, p.GID),
+		Entrypoint:  []string{GuestPath, role.command, "--link=" + string(c.Link)},
+		Env:         []string{"HOME=" + HomePath},
+		WorkingDir:  "/",
+		Hostname:    hostname,
+		Labels:      c.labels(),
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		StopSignal:  "SIGKILL", // the guest ignores signals; a gentle stop goes over the link
+	}
+	host := &container.HostConfig{
+		ReadonlyRootfs: true,
+		CapDrop:        []string{"ALL"},
+		CapAdd:         append([]string(nil), role.capAdd...),
+		SecurityOpt:    p.securityOptions(),
+		Runtime:        p.Runtime,
+		NetworkMode:    "none",
+		ExtraHosts:     []string{hostname + ":127.0.0.1"},
+		IpcMode:        container.IPCModePrivate,
+		CgroupnsMode:   container.CgroupnsModePrivate,
+		Sysctls:        map[string]string{sysctlFreeShm: "1"},
+		Init:           new(false),
+		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
+		LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m", "max-file": "2"}},
+		Tmpfs:          map[string]string{},
+		Resources: container.Resources{
+			Memory:     c.Memory,
+			MemorySwap: c.Memory, // memory plus swap, so no swap
+			CPUShares:  p.CPUShares,
+			// Unlike NanoCPUs, a quota may exceed the host's processors.
+			CPUPeriod:           cpuPeriod,
+			CPUQuota:            int64(math.Round(p.CPUs * cpuPeriod)),
+			PidsLimit:           new(p.PIDs),
+			BlkioDeviceReadBps:  throttle(p.DiskIO.Device, p.DiskIO.Read),
+			BlkioDeviceWriteBps: throttle(p.DiskIO.Device, p.DiskIO.Write),
+			// RLIMIT_NPROC stays unset: it counts a uid across containers.
+			Ulimits: []*container.Ulimit{{Name: "core", Soft: 0, Hard: 0}},
+		},
+	}
+	for _, add := range role.mounts {
+		add(p, c, host)
+	}
+	return container.CreateRequest{Config: config, HostConfig: host}, nil
+}
+
+// Relay is the one exec that is admitted. Its stdio carries the link.
+func Relay() container.ExecOptions {
+	return container.ExecOptions{
+		Cmd:         []string{GuestPath, "relay"},
+		AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	}
+}
+
+func throttle(device string, rate int64) []*blkiodev.ThrottleDevice {
+	if rate <= 0 {
+		return nil
+	}
+	return []*blkiodev.ThrottleDevice{{Path: device, Rate: uint64(rate)}}
+}
+
+func mountGuest(p Policy, c Params, host *container.HostConfig) {
+	bind(host, mount.Mount{Source: GuestFile(p.DataDir, c.Guest), Target: GuestPath, ReadOnly: true})
+}
+
+func mountWorkspace(_ Policy, c Params, host *container.HostConfig) {
+	bind(host, mount.Mount{Source: c.Workspace, Target: WorkspacePath})
+}
+
+func mountHome(p Policy, c Params, host *container.HostConfig) {
+	if p.EphemeralHome {
+		host.Tmpfs[HomePath] = tmpfs(c.Memory/8, fmt.Sprintf("exec,mode=700,uid=%d,gid=%d", p.UID, p.GID))
+		return
+	}
+	bind(host, mount.Mount{Source: HomeDir(p.DataDir, c.ProjectID), Target: HomePath})
+}
+
+func mountLink(p Policy, c Params, host *container.HostConfig) {
+	if c.Link == LinkBySocket {
+		bind(host, mount.Mount{Source: LinkDir(p.DataDir, c.ID), Target: LinkPath, ReadOnly: true})
+	}
+}
+
+// mountScratch brings all tmpfs mounts together to 7/16 of the memory limit.
+// They count as memory and no kill frees them, so full ones must leave room
+// for the guest and a shell.
+func mountScratch(p Policy, c Params, host *container.HostConfig) {
+	size := c.Memory / 8 * 3
+	if p.EphemeralHome {
+		size -= c.Memory / 8
+	}
+	host.Tmpfs["/tmp"] = tmpfs(size, "exec,mode=1777")
+	host.ShmSize = c.Memory / 16
+	host.Tmpfs["/dev/shm"] = tmpfs(host.ShmSize, "noexec,mode=1777")
+}
+
+// tmpfs caps inodes too, since each takes about 1 KiB of memory beyond size.
+func tmpfs(size int64, options string) string {
+	return fmt.Sprintf("rw,nosuid,nodev,%s,size=%d,nr_inodes=%d", options, size, size/(8<<10))
+}
+
+// bind leaves out whatever is mounted below the source, now or later.
+func bind(host *container.HostConfig, m mount.Mount) {
+	m.Type = mount.TypeBind
+	m.BindOptions = &mount.BindOptions{Propagation: mount.PropagationRPrivate, NonRecursive: true}
+	host.Mounts = append(host.Mounts, m)
+}
