@@ -1,0 +1,133 @@
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Kind is what a stored credential is good for. None passes as another.
+type Kind string
+
+// The kinds of stored credential.
+const (
+	// Ticket is the single-use secret of a login link.
+	Ticket Kind = "ticket"
+	// Login is the value of a browser's cookie.
+	Login Kind = "login"
+	// API is a bearer token for programs.
+	API Kind = "api"
+)
+
+// Lifetimes.
+const (
+	TicketLifetime = 30 * time.Minute
+	LoginLifetime  = 30 * 24 * time.Hour
+)
+
+// maxCredentials bounds a user's live credentials of each kind.
+const maxCredentials = 1000
+
+// Has reports whether secret has the form of this kind. It proves nothing.
+func (k Kind) Has(secret string) bool { return strings.HasPrefix(secret, k.prefix()) }
+
+func (k Kind) prefix() string { return "carrel_" + string(k) + "_" }
+
+func hash(secret string) []byte {
+	sum := sha256.Sum256([]byte(secret))
+	return sum[:]
+}
+
+// Issue stores a credential with the user, name and session of c, and returns
+// it with its secret, which cannot be had again.
+func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
+	a.issueMu.Lock()
+	defer a.issueMu.Unlock()
+	existing, err := a.List(ctx, c.User, kind)
+	if err != nil {
+		return c, "", err
+	}
+	if len(existing) >= maxCredentials {
+		return c, "", protocol.Errorf(protocol.CodeLimit, "you have %d %s credentials, which is the limit: revoke some or let them expire", len(existing), kind)
+	}
+	c.ID, c.Kind = ids.New(), string(kind)
+	c.CreatedAt = a.now().UTC().Truncate(time.Second)
+	c.ExpiresAt = c.CreatedAt.Add(lifetime)
+	secret := kind.prefix() + strings.ToLower(rand.Text()+rand.Text())
+	return c, secret, a.db.AddCredential(ctx, c, hash(secret))
+}
+
+// Check returns the live credential of this kind that secret belongs to.
+func (a *Authority) Check(ctx context.Context, kind Kind, secret string) (store.Credential, error) {
+	c, err := a.db.CredentialByHash(ctx, string(kind), hash(secret), a.now())
+	return c, invalidIfMissing(err)
+}
+
+// Redeem uses up a ticket. Of several callers at once, one succeeds.
+func (a *Authority) Redeem(ctx context.Context, secret string) (store.Credential, error) {
+	ticket, err := a.Check(ctx, Ticket, secret)
+	if err != nil {
+		return ticket, err
+	}
+	return ticket, a.Revoke(ctx, ticket.User, Ticket, ticket.ID)
+}
+
+// List returns a user's live credentials of one kind.
+func (a *Authority) List(ctx context.Context, user string, kind Kind) ([]store.Credential, error) {
+	return a.db.Credentials(ctx, user, string(kind), a.now())
+}
+
+// Revoke ends a credential, and every session token that was made with it.
+func (a *Authority) Revoke(ctx context.Context, user string, kind Kind, id string) error {
+	if err := a.db.RemoveCredential(ctx, user, string(kind), id); err != nil {
+		return invalidIfMissing(err)
+	}
+	a.watchMu.Lock()
+	defer a.watchMu.Unlock()
+	for w := range a.watches {
+		if w.credential == id {
+			delete(a.watches, w)
+			go w.revoked()
+		}
+	}
+	return nil
+}
+
+type watch struct {
+	credential string
+	revoked    func()
+}
+
+// OnRevoke calls revoked, in its own goroutine, if the credential behind a
+// session token is revoked before stop is called. It fails if that has
+// happened already.
+func (a *Authority) OnRevoke(ctx context.Context, claims Claims, revoked func()) (stop func(), err error) {
+	w := &watch{claims.Via, revoked}
+	stop = func() {
+		a.watchMu.Lock()
+		defer a.watchMu.Unlock()
+		delete(a.watches, w)
+	}
+	a.watchMu.Lock()
+	a.watches[w] = struct{}{}
+	a.watchMu.Unlock()
+	if err := a.checkVia(ctx, claims); err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func invalidIfMissing(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return ErrInvalid
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"context"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// foldWindow is how long repeats are counted before they are written.
+	foldWindow = time.Minute
+	// maxFolds bounds the kinds of repeat in one window. Further kinds are
+	// counted together.
+	maxFolds = 1024
+)
+
+type foldKey struct{ user, session, action, verdict, reason string }
+
+// Fold records something that others can make happen without end, such as a
+// refusal. The first of its kind is written at once. Repeats are counted, and
+// written as one receipt, with the last one's detail, at the next Flush. The
+// action and reason must not hold text that the other party chose.
+func (r *Receipts) Fold(receipt protocol.Receipt) {
+	if r.count(receipt) {
+		r.Note(receipt)
+	}
+}
+
+// count reports whether receipt is the first of its kind, and else counts it.
+func (r *Receipts) count(receipt protocol.Receipt) (first bool) {
+	r.foldMu.Lock()
+	defer r.foldMu.Unlock()
+	key := foldKey{receipt.User, receipt.Session, receipt.Action, receipt.Verdict, receipt.Reason}
+	if r.folds[key] == nil {
+		if len(r.folds) < maxFolds {
+			r.folds[key] = &protocol.Receipt{}
+			return true
+		}
+		key, receipt = foldKey{}, protocol.Receipt{Action: "overflow", Verdict: Event, Reason: "too many kinds of refusal to list"}
+	}
+	receipt.Count = 1
+	if earlier := r.folds[key]; earlier != nil {
+		receipt.Count += earlier.Count
+	}
+	r.folds[key] = &receipt
+	return false
+}
+
+// Flush writes the counts that Fold has gathered.
+func (r *Receipts) Flush() {
+	r.foldMu.Lock()
+	folds := r.folds
+	r.folds = map[foldKey]*protocol.Receipt{}
+	r.foldMu.Unlock()
+	for _, receipt := range folds {
+		if receipt.Count > 0 {
+			r.Note(*receipt)
+		}
+	}
+}
+
+// Run flushes every foldWindow until ctx ends, and once more then.
+func (r *Receipts) Run(ctx context.Context) {
+	ticker := time.NewTicker(foldWindow)
+	defer ticker.Stop()
+	defer r.Flush()
+	for {
+		select {
+		case <-ticker.C:
+			r.Flush()
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// migrations[i] takes the database from format i to i+1. A released entry is
+// never edited. Times are Unix milliseconds.
+var migrations = []string{`
+CREATE TABLE projects (
+	id         TEXT PRIMARY KEY,
+	user       TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	path       TEXT NOT NULL UNIQUE,
+	created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE sessions (
+	id         TEXT PRIMARY KEY,
+	alias      TEXT UNIQUE,
+	project    TEXT NOT NULL REFERENCES projects,
+	name       TEXT NOT NULL,
+	memory     INTEGER NOT NULL,
+	running    INTEGER NOT NULL,
+	notice     TEXT NOT NULL,
+	viewed_at  INTEGER NOT NULL,
+	created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE removed_sessions (name TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+CREATE TABLE sandboxes (
+	id           TEXT PRIMARY KEY,
+	session      TEXT NOT NULL UNIQUE REFERENCES sessions ON DELETE CASCADE,
+	container    TEXT NOT NULL,
+	link_socket  TEXT NOT NULL,
+	guest_key    BLOB NOT NULL,
+	memory       INTEGER NOT NULL,
+	oom_kills    INTEGER NOT NULL,
+	pid_refusals INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE credentials (
+	id         TEXT PRIMARY KEY,
+	kind       TEXT NOT NULL,
+	hash       BLOB NOT NULL UNIQUE,
+	user       TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	session    TEXT NOT NULL,
+	created_at INTEGER NOT NULL,
+	expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE receipts (
+	seq   INTEGER PRIMARY KEY,
+	entry TEXT NOT NULL,
+	mac   BLOB NOT NULL,
+	user  TEXT GENERATED ALWAYS AS (entry ->> 'user') VIRTUAL
+) STRICT;
+CREATE INDEX receipts_by_user ON receipts (user, seq);
+`}
+
+// ErrNewer means that a later release of Carrel wrote the database.
+var ErrNewer = errors.New("the database is from a newer Carrel")
+
+func formatVersion(ctx context.Context, db *sql.DB, newest int) (int, error) {
+	var version int
+	if err := db.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
+		return 0, err
+	}
+	if version > newest || version < 0 {
+		return 0, fmt.Errorf("%w (format %d; this one reads up to %d): upgrade Carrel", ErrNewer, version, newest)
+	}
+	return version, nil
+}
+
+// migrate applies all the missing steps or none.
+func migrate(ctx context.Context, db *sql.DB, steps []string) error {
+	version, err := formatVersion(ctx, db, len(steps))
+	if err != nil {
+		return err
+	}
+	if _, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil || version == len(steps) {
+		return err
+	}
+	return transact(ctx, db, func(tx *sql.Tx) error {
+		for i := version; i < len(steps); i++ {
+			if _, err := tx.ExecContext(ctx, steps[i]); err != nil {
+				return fmt.Errorf("migrating to format %d: %w", i+1, err)
+			}
+		}
+		_, err := tx.ExecContext(ctx, fmt.Sprintf("PRAGMA user_version = %d", len(steps)))
+		return err
+	})
+}
+
+func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}

@@ -1,0 +1,108 @@
+// Package store keeps Carrel's records in SQLite.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"time"
+
+	_ "modernc.org/sqlite" // The database/sql driver.
+)
+
+// ErrNotFound means that no record matched.
+var ErrNotFound = errors.New("no such record")
+
+// Store is an open database. A write is on disk when its call returns.
+type Store struct{ db *sql.DB }
+
+// Open opens or creates the database at path and brings it up to date. One
+// from a newer Carrel is refused untouched.
+func Open(ctx context.Context, path string) (*Store, error) {
+	// SQLite gives its journal files the mode of this one.
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	return open(path, "_pragma=synchronous(FULL)&_pragma=foreign_keys(ON)&_txlock=immediate", func(db *sql.DB) error {
+		return migrate(ctx, db, migrations)
+	})
+}
+
+// OpenReadOnly opens an existing database, which a server may be using.
+func OpenReadOnly(ctx context.Context, path string) (*Store, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, err
+	}
+	return open(path, "mode=ro", func(db *sql.DB) error {
+		_, err := formatVersion(ctx, db, len(migrations))
+		return err
+	})
+}
+
+func open(path, options string, prepare func(*sql.DB) error) (*Store, error) {
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(10000)&" + options}
+	db, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	// One connection: statements are short, and writers never meet.
+	db.SetMaxOpenConns(1)
+	if err := prepare(db); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	}
+	return &Store{db}, nil
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return s.db.Close() }
+
+func (s *Store) exec(ctx context.Context, query string, args ...any) error {
+	_, err := s.db.ExecContext(ctx, query, args...)
+	return err
+}
+
+type row interface{ Scan(dest ...any) error }
+
+func all[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := s.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var found []T
+	for rows.Next() {
+		record, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, record)
+	}
+	return found, rows.Err()
+}
+
+func one[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) (T, error) {
+	record, err := scan(s.db.QueryRowContext(ctx, query, args...))
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrNotFound
+	}
+	return record, err
+}
+
+// millis scans a column of Unix milliseconds into a time.
+type millis struct{ t *time.Time }
+
+func (m millis) Scan(value any) error {
+	ms, ok := value.(int64)
+	if !ok {
+		return fmt.Errorf("a time column holds %T", value)
+	}
+	*m.t = time.UnixMilli(ms).UTC()
+	return nil
+}
