@@ -1,0 +1,120 @@
+# docs/development.md describes these targets.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+PKGS ?= ./server/... ./deploy/... ./security-tests/...
+FUZZTIME ?= 20s
+BENCH ?= .
+ARGS ?=
+
+DEV := deploy/dev
+ASSETS := server/internal/assets/dist
+GO := CGO_ENABLED=0 go
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .dev/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+# Folders are listed too, so that removing a file rebuilds.
+WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name test-results -o -name playwright-report \) \
+	-prune -o ! -name '* *' -print)
+SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) deploy/image/rootfs/etc/profile deploy/image/rootfs/etc/bash.bashrc
+
+# Two makes in one checkout take turns at the files that they share.
+LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
+# Starts a command that needs the engine and the built carrel.
+LIVE := DOCKER_HOST=$$($(DEV)/engine.sh) && export DOCKER_HOST CARREL_BIN="$(CURDIR)/bin/carrel" &&
+GO_TEST := go test -race -count=1 -timeout 20m
+
+.DEFAULT_GOAL := build
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.PHONY: help build bin/carrel guest web-deps run install engine engine-stop clean \
+	test test-full test-go test-web security-test fuzz bench lint lint-go lint-web lint-shell need-go need-node
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+
+build: need-go need-node ## Build bin/carrel, with the guest and the web pages inside
+	@$(LOCKED) bin/carrel
+
+run: build engine ## Open the sample project in a sandbox
+	@$(DEV)/sample.sh .dev/sample
+	@$(LIVE) exec bin/carrel up .dev/sample $(ARGS)
+
+install: build ## Copy carrel to PREFIX/bin
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 0755 bin/carrel "$(DESTDIR)$(PREFIX)/bin/carrel"
+
+engine: need-go ## Make sure of an engine and the default image, and print DOCKER_HOST
+	@$(LIVE) echo "$$DOCKER_HOST"
+
+engine-stop: ## Stop the private engine
+	@$(DEV)/engine.sh stop
+
+clean: ## Remove what build made
+	rm -rf bin $(ASSETS)/web $(ASSETS)/carrel-guest web/src/protocol.gen.ts
+
+test: lint test-go security-test test-web ## Lint, then run the Go, security and browser tests
+
+test-full: test fuzz ## Also run the fuzz targets and the tests tagged "full"
+	$(LIVE) $(GO_TEST) -timeout 60m -tags full ./server/... ./security-tests/...
+
+test-go: build engine ## Run the tests under server/
+	@$(DEV)/need.sh cc
+	$(LIVE) $(GO_TEST) ./server/...
+
+security-test: build engine ## Test each security promise on a real engine
+	@$(DEV)/need.sh cc
+	$(LIVE) $(GO_TEST) ./security-tests/...
+
+test-web: build engine ## Run the browser tests in Chromium
+	@$(DEV)/need.sh chromium
+	$(LIVE) cd web && npm test
+
+fuzz: web-deps ## Run each fuzz target for FUZZTIME
+	@$(DEV)/fuzz.sh $(FUZZTIME) $(PKGS)
+
+bench: build engine ## Run the Go benchmarks that match BENCH
+	$(LIVE) go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 60m $(PKGS)
+
+lint: lint-go lint-web lint-shell ## Run every linter, and check that carrel compiles for macOS
+	GOOS=darwin $(GO) vet ./server/cmd/carrel
+
+lint-go: need-go $(GOLANGCI) ## Run golangci-lint on PKGS
+	$(GOLANGCI) run $(PKGS)
+
+lint-web: web-deps
+	cd web && npm run lint && npm run typecheck
+
+lint-shell:
+	@$(DEV)/need.sh shellcheck
+	shellcheck -x $(SCRIPTS)
+
+need-go need-node:
+	@$(DEV)/need.sh $(@:need-%=%)
+
+web-deps: need-go need-node
+	@$(LOCKED) -s web/node_modules/.package-lock.json web/src/protocol.gen.ts
+
+# Go knows best what is out of date, so these two always ask it.
+bin/carrel: guest $(ASSETS)/web/index.html
+	$(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o $@ ./server/cmd/carrel
+
+# Guests are stored by hash, so this one carries no version that would change it.
+guest:
+	GOOS=linux $(GO) build -trimpath -buildvcs=false -ldflags '-s -w' -o $(ASSETS)/carrel-guest ./server/cmd/carrel-guest
+
+$(ASSETS)/web/index.html: web/node_modules/.package-lock.json web/src/protocol.gen.ts $(WEB_SOURCES)
+	cd web && npm run build
+	@touch $@
+
+web/node_modules/.package-lock.json: web/package.json web/package-lock.json
+	cd web && npm ci --no-audit --no-fund
+	@touch $@
+
+web/src/protocol.gen.ts: $(wildcard server/protocol/*.go server/protocol/tsgen/*.go)
+	@mkdir -p .dev
+	go run ./server/protocol/tsgen server/protocol >.dev/protocol.gen.ts
+	@mv .dev/protocol.gen.ts $@
+
+$(GOLANGCI):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Makes sure of one tool. It installs those that apt has in a fit version.
+set -euo pipefail
+# shellcheck source=deploy/dev/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+case ${1:-} in
+go)
+	have go || die "Carrel is built with Go $(sed -n 's/^go //p' go.mod) or later, and go is not on PATH." \
+		"Install it from https://go.dev/dl/, then try again."
+	;;
+node)
+	wanted="Carrel's web pages are built with npm and Node.js 20.19, 22.12 or later"
+	remedy="Install them from https://nodejs.org/, then try again."
+	{ have node && have npm; } || die "$wanted, and one of them is not on PATH." "$remedy"
+	IFS=v. read -r _ major minor _ <<<"$(node --version)"
+	((major > 22 || (major == 22 && minor >= 12) || (major == 20 && minor >= 19))) ||
+		die "$wanted, and this Node.js is $major.$minor." "$remedy"
+	;;
+cc)
+	have "$(go env CC)" || install_packages "Go's race detector needs a C compiler" gcc libc6-dev
+	;;
+shellcheck)
+	have shellcheck || install_packages "The scripts are linted with ShellCheck" shellcheck
+	;;
+chromium)
+	if ! have chromium && ! have chromium-browser && ! have google-chrome; then
+		package=chromium
+		grep -qsi ubuntu /etc/os-release && package=chromium-browser
+		install_packages "The browser tests run in Chromium" "$package"
+	fi
+	;;
+*) die "usage: $0 go | node | cc | shellcheck | chromium" ;;
+esac

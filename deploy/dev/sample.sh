@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Copies the sample project to a folder that the sandbox can write. A copy that
+# is there already holds the user's edits, and is left alone.
+set -euo pipefail
+
+copy=${1:?usage: sample.sh FOLDER}
+[ ! -e "$copy" ] || exit 0
+mkdir -p "$(dirname "$copy")"
+cp -R "$(dirname "$0")/../sample" "$copy"
+# A sandbox runs as the user who started it, but never as root.
+if [ "$(id -u)" = 0 ]; then
+	chown -R "${CARREL_SANDBOX_UID:-1000}:${CARREL_SANDBOX_GID:-1000}" "$copy"
+fi

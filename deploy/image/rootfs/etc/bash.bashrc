@@ -1,0 +1,25 @@
+# shellcheck shell=bash disable=SC1091
+# A sandbox's home starts empty, so the shell's defaults live here. ~/.bashrc
+# is read later and overrides them.
+
+[[ $- == *i* ]] || return
+
+# A sandbox ends without warning its shells, so each command is saved at once.
+shopt -s histappend checkwinsize
+HISTCONTROL=ignoreboth
+HISTSIZE=10000
+HISTFILESIZE=20000
+PROMPT_COMMAND='history -a'
+
+if [[ ${TERM:-dumb} == dumb ]]; then
+	PS1='\w $ '
+else
+	PS1='\[\e[1;34m\]\w\[\e[0m\] $ '
+	alias ls='ls --color=auto' grep='grep --color=auto' diff='diff --color=auto'
+fi
+alias ll='ls -lh'
+
+# Shift+Enter arrives as ESC CR, and starts a new line of the same command.
+bind '"\e\C-m": "\C-v\C-j"' 2>/dev/null
+
+. /usr/share/bash-completion/bash_completion
