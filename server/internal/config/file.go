@@ -1,0 +1,147 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func (l *loader) place(line int) string { return l.File + ":" + strconv.Itoa(line) }
+
+// rejectLine records a problem with the file's shape.
+func (l *loader) rejectLine(line int, format string, args ...any) {
+	l.problems = append(l.problems, fmt.Errorf("%s: %s", l.place(line), fmt.Sprintf(format, args...)))
+}
+
+func (l *loader) applyFile(content []byte) {
+	root := l.parse(plainText(content))
+	if root == nil || isEmpty(root) {
+		return
+	}
+	if root.Kind != yaml.MappingNode {
+		l.rejectLine(root.Line, `expected settings, one a line, like "listen: 127.0.0.1:7680", with a space after the colon`)
+		return
+	}
+	l.applySection(root, "", map[string]int{})
+	if l.Version > Version {
+		// A newer file's unknown keys are no mistakes, and would bury the cause.
+		l.problems = nil
+		l.reject("version", "this carrel reads version %d, and the file is version %d: upgrade carrel", Version, l.Version)
+	}
+}
+
+// parse returns the root of the file's one document, or nil.
+func (l *loader) parse(text string) *yaml.Node {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+			l.rejectLine(i+1, "this line is not UTF-8 text: save the file as UTF-8, with no control characters")
+			return nil
+		}
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root
+		case err != nil:
+			l.rejectSyntax(err, lines)
+			return nil
+		case len(document.Content) == 0 || isEmpty(document.Content[0]):
+		case root != nil:
+			l.rejectLine(document.Line, `a second YAML document starts here: remove the "---" line`)
+			return nil
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// The YAML library gives the line only in its error's text, and leaves it out
+// for line 1.
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func (l *loader) rejectSyntax(err error, lines []string) {
+	for i, line := range lines {
+		if rest := strings.TrimLeft(line, " "); strings.HasPrefix(rest, "\t") {
+			l.rejectLine(i+1, "YAML does not allow a tab here: indent with spaces")
+			return
+		}
+	}
+	match := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	l.rejectLine(max(line, 1), "not valid YAML (%.120s): from this line on, check the indentation, the quotes and the space after each colon", match[2])
+}
+
+// applySection recurses only into known sections, so no alias can take it
+// deeper than Config goes.
+func (l *loader) applySection(section *yaml.Node, prefix string, seen map[string]int) {
+	for i := 0; i+1 < len(section.Content); i += 2 {
+		label, value := resolve(section.Content[i]), resolve(section.Content[i+1])
+		line := section.Content[i].Line
+		name := prefix + strings.ReplaceAll(strings.ToLower(strings.TrimSpace(label.Value)), "-", "_")
+		k, isKey := findKey(name)
+		example := firstKeyIn(name)
+		switch {
+		case !isKey && example == "":
+			l.rejectUnknown(line, name)
+			continue
+		case seen[name] != 0:
+			l.rejectLine(line, "%s is already set on line %d: keep one of the two", name, seen[name])
+			continue
+		}
+		seen[name] = line
+		switch {
+		case isEmpty(value):
+		case isKey:
+			l.applyValue(k, value, line)
+		case value.Kind == yaml.MappingNode:
+			l.applySection(value, name+".", seen)
+		default:
+			l.rejectLine(line, `%s is a section: put its keys on the lines below it, indented, like "%s: VALUE"`, name, lastWord(example))
+		}
+	}
+}
+
+func (l *loader) applyValue(k key, value *yaml.Node, line int) {
+	items := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode && k.in(&l.Config).Kind() == reflect.Slice {
+		items = value.Content
+	}
+	texts := make([]string, len(items))
+	for i, item := range items {
+		if item = resolve(item); item.Kind != yaml.ScalarNode {
+			l.rejectLine(line, "%s: expected a plain value: put it in quotes if it holds brackets or a colon", k.name)
+			return
+		}
+		texts[i] = item.Value
+	}
+	l.assign(k, origin{place: l.place(line), dir: filepath.Dir(l.File)}, texts...)
+}
+
+func (l *loader) rejectUnknown(line int, name string) {
+	if meant := suggest(name); meant != "" {
+		l.rejectLine(line, "unknown key %s: did you mean %s?", quote(name), meant)
+	} else {
+		l.rejectLine(line, "unknown key %s: remove it, or see docs/configuration.md for the keys", quote(name))
+	}
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isEmpty(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

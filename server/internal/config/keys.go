@@ -1,0 +1,123 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// key is one setting. The yaml tags of Config are the only list of them.
+type key struct {
+	name  string // such as "sandbox.disk_io.read"
+	index []int
+}
+
+var keys = listKeys(reflect.TypeFor[Config](), key{})
+
+func listKeys(section reflect.Type, parent key) []key {
+	var list []key
+	for field := range section.Fields() {
+		tag := field.Tag.Get("yaml")
+		if tag == "-" {
+			continue
+		}
+		k := key{name: parent.name + tag, index: append(append([]int{}, parent.index...), field.Index...)}
+		if field.Type.Kind() == reflect.Struct {
+			k.name += "."
+			list = append(list, listKeys(field.Type, k)...)
+		} else {
+			list = append(list, k)
+		}
+	}
+	return list
+}
+
+func findKey(name string) (key, bool) {
+	for _, k := range keys {
+		if k.name == name {
+			return k, true
+		}
+	}
+	return key{}, false
+}
+
+// firstKeyIn returns the name of a section's first key, or "" if there is no
+// such section.
+func firstKeyIn(section string) string {
+	for _, k := range keys {
+		if strings.HasPrefix(k.name, section+".") {
+			return k.name
+		}
+	}
+	return ""
+}
+
+// variable returns the key's environment variable. The version describes the
+// file, and has none.
+func (k key) variable() string {
+	if k.name == "version" {
+		return ""
+	}
+	return "CARREL_" + strings.ToUpper(strings.ReplaceAll(k.name, ".", "_"))
+}
+
+func (k key) in(c *Config) reflect.Value { return reflect.ValueOf(c).Elem().FieldByIndex(k.index) }
+
+// set parses one value, which comes as text from the file and the environment
+// alike. A list grows by it.
+func (k key) set(c *Config, text string) (err error) {
+	text = strings.TrimSpace(text)
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return fmt.Errorf("%s holds a control character: write it on one line, as plain text", quote(text))
+	}
+	switch field := k.in(c).Addr().Interface().(type) {
+	case *string:
+		*field = text
+	case *[]string:
+		*field = append(*field, text)
+	case *Size:
+		*field, err = ParseSize(text)
+	case *time.Duration:
+		*field, err = parseDuration(text)
+	case *float64:
+		if *field, err = strconv.ParseFloat(text, 64); err != nil {
+			err = fmt.Errorf("%s is not a number: write one like 2 or 0.5", quote(text))
+		}
+	default:
+		n, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return fmt.Errorf("%s is not a whole number below 2^31: write digits only", quote(text))
+		}
+		k.in(c).SetInt(n)
+	}
+	return err
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	compact := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	if compact == "off" {
+		return 0, nil
+	}
+	if days, ok := strings.CutSuffix(compact, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 16); err == nil {
+			return time.Duration(n) * 24 * time.Hour, nil
+		}
+	}
+	d, err := time.ParseDuration(compact)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a length of time: write one like 90s, 30m, 1h30m or 7d, or off", quote(text))
+	}
+	return d, nil
+}
+
+// quote makes the user's text safe to print, and short.
+func quote(text string) string {
+	const most = 80
+	if len(text) > most {
+		return strconv.Quote(text[:most]) + "..."
+	}
+	return strconv.Quote(text)
+}

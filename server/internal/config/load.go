@@ -1,0 +1,173 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+const (
+	maxFileSize = 256 * KiB
+	maxProblems = 10
+	systemFile  = "/etc/carrel/config.yaml"
+)
+
+// Load reads the settings: the defaults, then the file, then the environment,
+// then the overrides, which are the command's flags. With no file named it
+// takes $CARREL_CONFIG, else the user's file, else the system's, and never one
+// from the current folder. Each line of an error says where a value came from
+// and how to mend it.
+func Load(file string, getenv func(string) string, overrides ...func(*Config)) (Config, error) {
+	return LoadFrom(Default(getenv), file, getenv, overrides...)
+}
+
+// LoadFrom is Load with other defaults.
+func LoadFrom(base Config, file string, getenv func(string) string, overrides ...func(*Config)) (Config, error) {
+	if file == "" {
+		file = getenv("CARREL_CONFIG")
+	}
+	if file == "" {
+		file = usualFile(getenv)
+	}
+	var content []byte
+	if file != "" {
+		var err error
+		if content, err = readFile(file); err != nil {
+			return Config{}, err
+		}
+		if base.File, err = filepath.Abs(file); err != nil {
+			return Config{}, err
+		}
+	}
+	return load(base, content, getenv, overrides)
+}
+
+// usualFile returns the first usual file that is not plainly absent. One that
+// cannot be read is an error later, and not a reason to run without it.
+func usualFile(getenv func(string) string) string {
+	files := []string{systemFile}
+	if dir := userDir(getenv, "XDG_CONFIG_HOME", ".config"); dir != "" {
+		files = []string{filepath.Join(dir, "config.yaml"), systemFile}
+	}
+	for _, file := range files {
+		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return file
+		}
+	}
+	return ""
+}
+
+func readFile(name string) ([]byte, error) {
+	const unreadable = "cannot read the settings: %w; name a YAML file that this user can read, with --config or CARREL_CONFIG"
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
+	if err != nil {
+		return nil, fmt.Errorf(unreadable, err)
+	}
+	if Size(len(content)) > maxFileSize {
+		return nil, fmt.Errorf("%s: a settings file holds at most %s: check that this is the right file", name, maxFileSize)
+	}
+	return content, nil
+}
+
+// origin is where a value was set.
+type origin struct {
+	place string // "FILE:LINE", a variable's name, or "the command line"
+	dir   string // what a relative path starts from; "" is the current folder
+}
+
+type loader struct {
+	Config
+	getenv   func(string) string
+	origins  map[string]origin // by key; a default has none
+	problems []error
+}
+
+func load(base Config, content []byte, getenv func(string) string, overrides []func(*Config)) (Config, error) {
+	l := &loader{Config: base, getenv: getenv, origins: map[string]origin{}}
+	l.Projects.Folders = slices.Clone(base.Projects.Folders)
+	l.applyFile(content)
+	l.applyEnvironment()
+	l.applyOverrides(overrides)
+	if len(l.problems) == 0 {
+		l.derive()
+		l.validate()
+	}
+	if extra := len(l.problems) - maxProblems; extra > 0 {
+		l.problems = append(l.problems[:maxProblems], fmt.Errorf("and %d more", extra))
+	}
+	if len(l.problems) > 0 {
+		return Config{}, errors.Join(l.problems...)
+	}
+	return l.Config, nil
+}
+
+// assign replaces a key's value. Only a list takes more than one text.
+func (l *loader) assign(k key, from origin, texts ...string) {
+	l.origins[k.name] = from
+	k.in(&l.Config).SetZero()
+	for _, text := range texts {
+		if err := k.set(&l.Config, text); err != nil {
+			l.reject(k.name, "%w", err)
+		}
+	}
+}
+
+// reject records a problem with a key's value, at the place that set it.
+func (l *loader) reject(name, format string, args ...any) {
+	place := "the default"
+	if from, set := l.origins[name]; set {
+		place = from.place
+	}
+	l.problems = append(l.problems, fmt.Errorf("%s: %s: %w", place, name, fmt.Errorf(format, args...)))
+}
+
+func (l *loader) applyEnvironment() {
+	for _, k := range keys {
+		if k.variable() == "" {
+			continue
+		}
+		text := strings.TrimSpace(l.getenv(k.variable()))
+		switch {
+		case text == "":
+		case k.in(&l.Config).Kind() == reflect.Slice:
+			l.assign(k, origin{place: k.variable()}, filepath.SplitList(text)...)
+		default:
+			l.assign(k, origin{place: k.variable()}, text)
+		}
+	}
+}
+
+func (l *loader) applyOverrides(overrides []func(*Config)) {
+	before := l.Config
+	for _, override := range overrides {
+		override(&l.Config)
+	}
+	for _, k := range keys {
+		// Compared as text, because NaN differs from itself.
+		if fmt.Sprint(k.in(&before)) != fmt.Sprint(k.in(&l.Config)) {
+			l.origins[k.name] = origin{place: "the command line"}
+		}
+	}
+}
+
+// derive fits the defaults that depend on another setting.
+func (l *loader) derive() {
+	if _, set := l.origins["sandbox.max_memory"]; !set {
+		l.Sandbox.MaxMemory = max(l.Sandbox.MaxMemory, l.Sandbox.Memory)
+	}
+	if _, set := l.origins["sessions.idle_warning"]; !set && l.Sessions.IdleTimeout > 0 {
+		l.Sessions.IdleWarning = min(l.Sessions.IdleWarning, l.Sessions.IdleTimeout/2)
+	}
+}

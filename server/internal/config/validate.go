@@ -1,0 +1,211 @@
+package config
+
+import (
+	"cmp"
+	_ "crypto/sha256" // lets an image be named by its digest
+	"errors"
+	"math"
+	"net"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+)
+
+// The least that a shell and the guest run in.
+const (
+	MinMemory = 128 * MiB
+	MinPIDs   = 64
+)
+
+const (
+	maxMemory  = 16 * TiB
+	maxTimeout = 10 * 365 * 24 * time.Hour
+)
+
+var (
+	hostName    = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
+	profileName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
+)
+
+// validate checks every value, and leaves each in its one canonical form.
+func (l *loader) validate() {
+	within(l, "version", l.Version, 1, Version)
+	if !validListen(l.Listen) {
+		l.reject("listen", "%s is not a host and a port: write it like 127.0.0.1:7680", quote(l.Listen))
+	}
+	if l.PublicURL != "" {
+		var err error
+		if l.PublicURL, err = canonicalOrigin(l.PublicURL); err != nil {
+			l.reject("public_url", "%w", err)
+		}
+	}
+	l.absolute("data_dir", &l.DataDir)
+	if l.JWTSecretFile != "" {
+		l.absolute("jwt_secret_file", &l.JWTSecretFile)
+	}
+	l.oneOf("log.level", &l.Log.Level, "debug", "info", "warn", "error")
+	l.oneOf("log.format", &l.Log.Format, "text", "json")
+	if host := l.Proxy.DockerHost; host != "" && !strings.HasPrefix(host, "unix:///") {
+		l.reject("proxy.docker_host", "the engine must be on this machine: write it like unix:///var/run/docker.sock")
+	}
+	within(l, "proxy.server_uid", l.Proxy.ServerUID, 0, math.MaxInt32)
+	within(l, "proxy.max_containers", l.Proxy.MaxContainers, 1, 10000)
+	for i := range l.Projects.Folders {
+		l.absolute("projects.folders", &l.Projects.Folders[i])
+	}
+	l.validateSandbox(&l.Sandbox)
+	l.validateSessions(l.Sessions)
+}
+
+func (l *loader) validateSandbox(s *Sandbox) {
+	if _, err := reference.ParseAnyReference(s.Image); err != nil {
+		l.reject("sandbox.image", "%s is not the name of an image: write one like %s", quote(s.Image), DefaultImage)
+	}
+	l.notRoot("sandbox.uid", s.UID)
+	l.notRoot("sandbox.gid", s.GID)
+	if within(l, "sandbox.memory", s.Memory, MinMemory, maxMemory) &&
+		within(l, "sandbox.max_memory", s.MaxMemory, MinMemory, maxMemory) && s.MaxMemory < s.Memory {
+		l.reject("sandbox.max_memory", "%s is less than sandbox.memory, %s: raise the one or lower the other", s.MaxMemory, s.Memory)
+	}
+	// Sessions ask for memory in whole mebibytes.
+	s.Memory -= s.Memory % MiB
+	s.MaxMemory -= s.MaxMemory % MiB
+	within(l, "sandbox.cpus", s.CPUs, 0.01, 1024)
+	within(l, "sandbox.cpu_shares", s.CPUShares, 2, 262144)
+	within(l, "sandbox.pids", s.PIDs, MinPIDs, 1<<22)
+	l.validateDiskIO(s.DiskIO)
+	l.profile("sandbox.runtime", s.Runtime)
+	l.profile("sandbox.apparmor_profile", s.AppArmorProfile, "unconfined")
+	l.profile("sandbox.selinux_type", s.SELinuxType, "spc_t", "unconfined_t")
+	l.oneOf("sandbox.home", &s.Home, "persistent", "ephemeral")
+	l.oneOf("sandbox.link", &s.Link, "auto", "socket", "exec")
+}
+
+func (l *loader) validateDiskIO(d DiskIO) {
+	for _, rate := range []struct {
+		name  string
+		value Size
+	}{{"sandbox.disk_io.read", d.Read}, {"sandbox.disk_io.write", d.Write}} {
+		if rate.value != 0 && within(l, rate.name, rate.value, 64*KiB, TiB) && d.Device == "" {
+			l.reject(rate.name, "a rate needs a disk: set sandbox.disk_io.device, like /dev/sda")
+		}
+	}
+	switch {
+	case d.Device == "":
+	case !strings.HasPrefix(d.Device, "/dev/") || filepath.Clean(d.Device) != d.Device:
+		l.reject("sandbox.disk_io.device", "%s is not a device: write one like /dev/sda", quote(d.Device))
+	case d.Read == 0 && d.Write == 0:
+		l.reject("sandbox.disk_io.device", "it limits nothing alone: set read or write beside it, like 50MiB")
+	}
+}
+
+func (l *loader) validateSessions(s Sessions) {
+	within(l, "sessions.max_running", s.MaxRunning, 1, 10000)
+	within(l, "sessions.idle_timeout", s.IdleTimeout, 0, maxTimeout)
+	within(l, "sessions.idle_warning", s.IdleWarning, 0, maxTimeout)
+	within(l, "sessions.unattended_timeout", s.UnattendedTimeout, 0, maxTimeout)
+	if s.IdleTimeout > 0 && s.IdleWarning >= s.IdleTimeout {
+		l.reject("sessions.idle_warning", "%s is not shorter than sessions.idle_timeout, %s: shorten it or leave it out", s.IdleWarning, s.IdleTimeout)
+	}
+}
+
+// within is written so that NaN fails it.
+func within[T cmp.Ordered](l *loader, name string, value, least, most T) bool {
+	if value >= least && value <= most {
+		return true
+	}
+	l.reject(name, "%v is out of range: use from %v to %v", value, least, most)
+	return false
+}
+
+func (l *loader) notRoot(name string, id int) {
+	if id == 0 {
+		l.reject(name, "a sandbox never runs as root: use an ordinary id, such as 1000")
+		return
+	}
+	within(l, name, id, 1, math.MaxInt32)
+}
+
+func (l *loader) oneOf(name string, value *string, choices ...string) {
+	if !slices.Contains(choices, strings.ToLower(*value)) {
+		l.reject(name, "%s is not a choice: use one of %s", quote(*value), strings.Join(choices, ", "))
+	}
+	*value = strings.ToLower(*value)
+}
+
+// profile checks an optional name that is passed on to the engine.
+func (l *loader) profile(name, value string, unconfined ...string) {
+	if slices.Contains(unconfined, strings.ToLower(value)) {
+		l.reject(name, "%s turns the protection off: name a profile that confines, or leave the key out", quote(value))
+	} else if value != "" && !profileName.MatchString(value) {
+		l.reject(name, "%s is not a name: use only letters, digits, dots, dashes and underscores", quote(value))
+	}
+}
+
+// absolute expands ~, and resolves a relative path from where it was written.
+func (l *loader) absolute(name string, path *string) {
+	given := *path
+	if rest, ok := strings.CutPrefix(given+"/", "~/"); ok && filepath.IsAbs(l.getenv("HOME")) {
+		given = filepath.Join(l.getenv("HOME"), rest)
+	}
+	if given == "" || strings.HasPrefix(given, "~") || strings.HasPrefix(given, "$") {
+		l.reject(name, "%s is not a path that can be resolved: write it in full, like /srv/carrel", quote(given))
+		return
+	}
+	if !filepath.IsAbs(given) {
+		given = filepath.Join(l.origins[name].dir, given)
+	}
+	var err error
+	if *path, err = filepath.Abs(given); err != nil {
+		l.reject(name, "%w: write the path in full", err)
+	}
+}
+
+func validListen(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	return err == nil && validPort(port) && (host == "" || validHost(host))
+}
+
+func validPort(port string) bool {
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
+}
+
+func validHost(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Zone() == ""
+	}
+	return hostName.MatchString(host)
+}
+
+// IsLoopback reports whether a host name or address means this machine alone.
+func IsLoopback(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback()
+	}
+	host = strings.ToLower(host)
+	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+}
+
+// canonicalOrigin returns a URL as a browser writes it in an Origin header.
+// Its errors do not repeat the URL, which may hold a password.
+func canonicalOrigin(address string) (string, error) {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || (u.Scheme != "https" && u.Scheme != "http") || !validHost(u.Hostname()) || (u.Port() != "" && !validPort(u.Port())):
+		return "", errors.New("this is not a web address: write one like https://carrel.example.com")
+	case u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
+		return "", errors.New("Carrel needs a host name of its own: remove the path, query or user, and keep https://HOST")
+	case u.Scheme == "http" && !IsLoopback(u.Hostname()):
+		return "", errors.New("plain http would expose logins: use https, or a name that ends in .localhost")
+	}
+	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return u.Scheme + "://" + strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(u.Host), defaultPort), ":"), nil
+}
