@@ -1,0 +1,47 @@
+import { useEffect, useState } from "preact/hooks";
+import { ApiError } from "./http";
+
+interface Loaded<T> {
+  value?: T;
+  error?: ApiError;
+  reload(): void;
+}
+
+/** Runs load when the component appears, and again on reload. */
+export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
+  const [result, setResult] = useState<Omit<Loaded<T>, "reload">>({});
+  const [round, setRound] = useState(0);
+  useEffect(() => {
+    let current = true;
+    load().then(
+      (value) => current && setResult({ value }),
+      (cause) => current && setResult({ error: ApiError.from(cause) }),
+    );
+    return () => {
+      current = false;
+    };
+  }, [round]);
+  return { ...result, reload: () => setRound((n) => n + 1) };
+}
+
+interface Action {
+  busy: boolean;
+  error?: ApiError;
+  run(task: () => Promise<unknown>): Promise<void>;
+}
+
+/** Tracks one request at a time that a button makes. */
+export function useAction(): Action {
+  const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  async function run(task: () => Promise<unknown>) {
+    if (state.busy) return;
+    setState({ busy: true });
+    try {
+      await task();
+      setState({ busy: false });
+    } catch (cause) {
+      setState({ busy: false, error: ApiError.from(cause) });
+    }
+  }
+  return { ...state, run };
+}

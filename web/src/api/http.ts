@@ -1,0 +1,95 @@
+import type {
+  Code,
+  LoginLink,
+  Me,
+  NewProject,
+  NewSession,
+  Project,
+  Session,
+  SessionToken,
+  StartSession,
+  WireError,
+} from "../protocol.gen";
+
+const QUICK_MS = 15_000;
+/** Starting and stopping wait for the engine. */
+const SLOW_MS = 180_000;
+/** The Date header is too coarse to show a smaller difference between clocks. */
+const MIN_SKEW_MS = 3000;
+
+/** A refusal by the server, or "unreachable" when there was no answer from it. */
+export class ApiError extends Error {
+  constructor(
+    readonly code: Code | "unreachable",
+    message: string,
+    readonly retryAfterMs = 0,
+  ) {
+    super(message);
+  }
+
+  static from(cause: unknown): ApiError {
+    if (cause instanceof ApiError) return cause;
+    return new ApiError("internal", cause instanceof Error ? cause.message : String(cause));
+  }
+}
+
+let unauthenticated = () => {};
+
+/** Names what to do when any request finds that the login has ended. */
+export function onUnauthenticated(handler: () => void): void {
+  unauthenticated = handler;
+}
+
+let skew = 0;
+
+/** The time by the server's clock, to within a few seconds. This device's own may be far out. */
+export function serverNow(): number {
+  return Date.now() + skew;
+}
+
+async function refusal(response: Response): Promise<ApiError> {
+  const body: Partial<WireError> | null = await response.json().catch(() => null);
+  if (body?.code && body.message) return new ApiError(body.code, body.message, body.retryAfterMs);
+  // Not Carrel's own words: a reverse proxy answered in its place.
+  return new ApiError("unreachable", `The server answered with status ${response.status}.`);
+}
+
+async function call<T>(method: string, path: string, body?: object, timeout = QUICK_MS): Promise<T> {
+  const response = await fetch(`/api/${path}`, {
+    method,
+    headers: { "Content-Type": "application/json" },
+    body: body && JSON.stringify(body),
+    cache: "no-store",
+    signal: AbortSignal.timeout(timeout),
+  }).catch(() => {
+    throw new ApiError("unreachable", "The server did not answer. Check that Carrel is running.");
+  });
+  const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();
+  skew = Math.abs(ahead) > MIN_SKEW_MS ? ahead : 0;
+  if (!response.ok) {
+    const error = await refusal(response);
+    if (error.code === "unauthenticated" && path !== "login") unauthenticated();
+    throw error;
+  }
+  const text = await response.text();
+  return text ? JSON.parse(text) : (undefined as T);
+}
+
+const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
+
+export const api = {
+  login: (ticket: string) => call<Me>("POST", "login", { ticket }),
+  logout: () => call<void>("POST", "logout", {}),
+  me: () => call<Me>("GET", "me"),
+  loginLink: (id?: string) => call<LoginLink>("POST", "login-links", { session: id }),
+  projects: () => call<Project[]>("GET", "projects"),
+  addProject: (body: NewProject) => call<Project>("POST", "projects", body),
+  sessions: () => call<Session[]>("GET", "sessions"),
+  newSession: (body: NewSession) => call<Session>("POST", "sessions", body, SLOW_MS),
+  session: (id: string) => call<Session>("GET", session(id)),
+  remove: (id: string) => call<void>("DELETE", session(id), undefined, SLOW_MS),
+  start: (id: string) => call<Session>("POST", `${session(id)}/start`, {}, SLOW_MS),
+  restart: (id: string, body: StartSession) => call<Session>("POST", `${session(id)}/restart`, body, SLOW_MS),
+  stop: (id: string) => call<Session>("POST", `${session(id)}/stop`, {}, SLOW_MS),
+  token: (id: string) => call<SessionToken>("POST", `${session(id)}/token`, {}),
+};

@@ -1,0 +1,93 @@
+import { computed, signal } from "@preact/signals";
+import { api } from "../api/http";
+import type { ClientMessage, ServerMessage, Session } from "../protocol.gen";
+import { decodeFrame, encodeFrame } from "./frame";
+import { Socket } from "./socket";
+
+const LAST_CHANNEL = 0xffff;
+
+export type ChannelMessage = Extract<ServerMessage, { channel: number }>;
+
+/** Hears one channel. The last message is channel:closed, with reason "link" if the socket dropped. */
+export interface ChannelListener {
+  message(message: ChannelMessage): void;
+  data(payload: Uint8Array): void;
+}
+
+/** The page's one link to a session, shared by every panel. */
+export class Connection {
+  readonly session = signal<Session | undefined>(undefined);
+  readonly status = computed(() => this.socket.status.value);
+  /** Whether the sandbox can be reached right now. */
+  readonly ready = computed(
+    () => this.status.value.kind === "online" && this.session.value?.state === "running",
+  );
+
+  private readonly socket: Socket;
+  private readonly listeners = new Set<(message: ServerMessage) => void>();
+  private readonly channels = new Map<number, ChannelListener>();
+  private lastChannel = 0;
+
+  constructor(readonly id: string) {
+    this.socket = new Socket(id, {
+      message: (message) => this.receive(message),
+      binary: (data) => {
+        const { channel, payload } = decodeFrame(data);
+        this.channels.get(channel)?.data(payload);
+      },
+      dropped: () => {
+        for (const channel of [...this.channels.keys()]) {
+          this.receive({ type: "channel:closed", channel, reason: "link", exitCode: 0 });
+        }
+      },
+    });
+    // Names the session while it starts. The socket reports any failure.
+    api.session(id).then(
+      (session) => {
+        this.session.value ??= session;
+      },
+      () => {},
+    );
+  }
+
+  /** Hears each message that belongs to no channel, until the result is called. */
+  listen(listener: (message: ServerMessage) => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  /** Picks the number for a channel that the caller then opens with a message. */
+  channel(listener: ChannelListener): number {
+    do this.lastChannel = (this.lastChannel % LAST_CHANNEL) + 1;
+    while (this.channels.has(this.lastChannel));
+    this.channels.set(this.lastChannel, listener);
+    return this.lastChannel;
+  }
+
+  send(message: ClientMessage): void {
+    this.socket.send(message);
+  }
+
+  write(channel: number, payload: Uint8Array): void {
+    this.socket.send(encodeFrame(channel, payload));
+  }
+
+  retry(): void {
+    this.socket.retry();
+  }
+
+  close(): void {
+    this.socket.close();
+  }
+
+  private receive(message: ServerMessage): void {
+    if ("channel" in message) {
+      const listener = this.channels.get(message.channel);
+      if (message.type === "channel:closed") this.channels.delete(message.channel);
+      listener?.message(message);
+      return;
+    }
+    if (message.type === "auth:ok" || message.type === "session") this.session.value = message.session;
+    for (const listener of this.listeners) listener(message);
+  }
+}

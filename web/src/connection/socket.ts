@@ -1,0 +1,193 @@
+import { signal } from "@preact/signals";
+import { ApiError, api } from "../api/http";
+import type { ClientMessage, ServerMessage } from "../protocol.gen";
+import { CloseAccessDenied, CloseInvalidToken, SilenceTimeoutMs } from "../protocol.gen";
+
+const TICK_MS = 1000;
+const FIRST_RETRY_MS = 250;
+const LAST_RETRY_MS = 8000;
+/** How long a handshake, or a ping after a change of network, may go unanswered. */
+const ANSWER_MS = 10_000;
+/** A connection that lasted this long starts the backoff afresh. */
+const STABLE_MS = 5000;
+const RENEW_RETRY_MS = 10_000;
+
+export type Status =
+  | { kind: "connecting" | "online" | "offline" }
+  /** Trying again unasked would not help. */
+  | { kind: "refused"; error: ApiError };
+
+interface Receiver {
+  message(message: ServerMessage): void;
+  binary(data: ArrayBuffer): void;
+  dropped(): void;
+}
+
+/**
+ * Keeps one authenticated WebSocket to a session alive. Its deadlines are times
+ * of day, checked on each tick and heartbeat, because timers stand still while
+ * a laptop sleeps and crawl in a background page.
+ */
+export class Socket {
+  readonly status = signal<Status>({ kind: "connecting" });
+
+  private readonly life = new AbortController();
+  private readonly ticker = setInterval(() => this.check(), TICK_MS);
+  private retryTimer?: ReturnType<typeof setTimeout>;
+  private ws?: WebSocket;
+  /** Numbers the attempts, so that a token which arrives late is ignored. */
+  private attempt = 0;
+  private failures = 0;
+  private denials = 0;
+  /** Only the user's own request may start a stopped session. */
+  private passive = false;
+  private reason?: ApiError;
+  private onlineAt = 0;
+  private deadAt = Infinity;
+  private renewAt = Infinity;
+
+  constructor(
+    private readonly session: string,
+    private readonly receiver: Receiver,
+  ) {
+    const options = { signal: this.life.signal };
+    addEventListener("online", () => this.wake(), options);
+    addEventListener("offline", () => this.wake(), options);
+    document.addEventListener("visibilitychange", () => document.hidden || this.wake(), options);
+    void this.connect();
+  }
+
+  get online(): boolean {
+    return this.status.peek().kind === "online";
+  }
+
+  /** Sends nothing while offline. */
+  send(message: ClientMessage | Uint8Array<ArrayBuffer>): void {
+    if (!this.online) return;
+    this.ws?.send(message instanceof Uint8Array ? message : JSON.stringify(message));
+  }
+
+  /** Tries now, at the user's request. */
+  retry(): void {
+    if (this.online) return;
+    if (this.status.peek().kind === "refused") {
+      this.status.value = { kind: "connecting" };
+      this.passive = false;
+    }
+    this.failures = this.denials = 0;
+    void this.connect();
+  }
+
+  close(): void {
+    this.life.abort();
+    clearInterval(this.ticker);
+    this.abandon();
+  }
+
+  private wake(): void {
+    if (this.status.peek().kind === "offline") this.retry();
+    if (!this.online) return;
+    this.deadAt = Math.min(this.deadAt, Date.now() + ANSWER_MS);
+    this.send({ type: "ping" });
+    this.check();
+  }
+
+  private abandon(): void {
+    this.attempt++;
+    clearTimeout(this.retryTimer);
+    this.deadAt = this.renewAt = Infinity;
+    this.reason = undefined;
+    if (!this.ws) return;
+    this.ws.onopen = this.ws.onmessage = this.ws.onclose = null;
+    this.ws.close();
+    this.ws = undefined;
+  }
+
+  private async connect(): Promise<void> {
+    this.abandon();
+    const attempt = this.attempt;
+    try {
+      // A fresh token each time also reveals a logout or a removed session.
+      const { token } = await api.token(this.session);
+      if (attempt === this.attempt) this.dial(token);
+    } catch (cause) {
+      if (attempt !== this.attempt) return;
+      const error = ApiError.from(cause);
+      const final = ["unauthenticated", "forbidden", "not_found", "invalid"].includes(error.code);
+      if (final) this.end({ kind: "refused", error });
+      else this.backOff(error.retryAfterMs);
+    }
+  }
+
+  private dial(token: string): void {
+    const ws = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
+    this.ws = ws;
+    this.deadAt = Date.now() + ANSWER_MS;
+    ws.binaryType = "arraybuffer";
+    ws.onopen = () => {
+      this.deadAt = Date.now() + SilenceTimeoutMs;
+      ws.send(JSON.stringify({ type: "auth", token, passive: this.passive } satisfies ClientMessage));
+    };
+    ws.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) => {
+      this.deadAt = Date.now() + SilenceTimeoutMs;
+      if (typeof data === "string") this.receive(JSON.parse(data));
+      else this.receiver.binary(data);
+    };
+    ws.onclose = ({ reason }) => this.closed(reason);
+  }
+
+  private receive(message: ServerMessage): void {
+    if (message.type === "error" && !this.online) {
+      this.reason = new ApiError(message.code, message.message, message.retryAfterMs);
+      return;
+    }
+    if (message.type === "auth:ok") {
+      this.renewAt = Date.now() + message.expiresInMs / 2;
+      this.passive = true;
+      this.denials = 0;
+      if (!this.online) {
+        this.onlineAt = Date.now();
+        this.status.value = { kind: "online" };
+      }
+    }
+    if (message.type === "heartbeat") this.check();
+    this.receiver.message(message);
+  }
+
+  private closed(reason: string): void {
+    const denied = reason === CloseAccessDenied || reason === CloseInvalidToken;
+    // One denial may be of a stale token. A second is of a new one.
+    if (denied && (this.reason?.code === "session_limit" || ++this.denials > 1)) {
+      const error = this.reason ?? new ApiError("forbidden", `The server closed the connection: ${reason}.`);
+      this.end({ kind: "refused", error });
+    } else {
+      this.backOff(this.reason?.retryAfterMs);
+    }
+  }
+
+  private end(status: Status): void {
+    this.abandon();
+    this.status.value = status;
+    this.receiver.dropped();
+  }
+
+  private backOff(atLeast = 0): void {
+    if (this.online && Date.now() - this.onlineAt > STABLE_MS) this.failures = 0;
+    this.end({ kind: "offline" });
+    const ceiling = Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
+    const wait = Math.max(atLeast, ceiling * (0.5 + Math.random() / 2));
+    this.retryTimer = setTimeout(() => this.connect(), wait);
+  }
+
+  private check(): void {
+    if (Date.now() >= this.deadAt) this.backOff();
+    else if (Date.now() >= this.renewAt) void this.renew();
+  }
+
+  private async renew(): Promise<void> {
+    // The answer, auth:ok, moves this on. Without one, renewal is tried again.
+    this.renewAt = Date.now() + RENEW_RETRY_MS;
+    const fresh = await api.token(this.session).catch(() => undefined);
+    if (fresh) this.send({ type: "auth", token: fresh.token, passive: true });
+  }
+}

@@ -1,0 +1,67 @@
+import { signal } from "@preact/signals";
+import { ApiError, api, onUnauthenticated } from "../api/http";
+import type { Me } from "../protocol.gen";
+
+const RETRY_MS = 3000;
+
+export type Account =
+  | { kind: "loading" }
+  | { kind: "in"; me: Me }
+  | { kind: "out"; badLink?: boolean }
+  | { kind: "failed"; error: ApiError };
+
+export const account = signal<Account>({ kind: "loading" });
+
+/** A login link's ticket, held only until the server has judged it. */
+let ticket = "";
+let checks = Promise.resolve();
+let retryTimer: ReturnType<typeof setTimeout> | undefined;
+
+function refused(cause: unknown): undefined {
+  const { code } = ApiError.from(cause);
+  if (code !== "unauthenticated" && code !== "invalid" && code !== "forbidden") throw cause;
+}
+
+async function check(): Promise<void> {
+  clearTimeout(retryTimer);
+  const offered = ticket;
+  const before = account.peek();
+  try {
+    let me = offered ? await api.login(offered).catch(refused) : undefined;
+    if (ticket === offered) ticket = "";
+    // A used link is no obstacle to a browser that is signed in already.
+    me ??= await api.me().catch(refused);
+    const badLink = offered !== "" || (before.kind === "out" && before.badLink);
+    account.value = me ? { kind: "in", me } : { kind: "out", badLink };
+  } catch (cause) {
+    if (before.kind === "out" && !offered) return;
+    const error = ApiError.from(cause);
+    account.value = { kind: "failed", error };
+    retryTimer = setTimeout(checkAccount, Math.max(RETRY_MS, error.retryAfterMs));
+  }
+}
+
+/** Finds out who is signed in, using the login link in the address bar if there is one. */
+export function checkAccount(): void {
+  if (location.pathname === "/login" && location.hash) {
+    ticket = location.hash.slice(1);
+    history.replaceState(null, "", "/login");
+  }
+  checks = checks.then(check);
+}
+
+export function watchAccount(): void {
+  onUnauthenticated(() => {
+    if (account.peek().kind === "in") account.value = { kind: "out" };
+  });
+  // A link pasted over /login changes only the fragment, and loads no page.
+  addEventListener("hashchange", checkAccount);
+  // The user may have signed in from another tab.
+  addEventListener("focus", () => account.peek().kind === "in" || checkAccount());
+  checkAccount();
+}
+
+export async function signOut(): Promise<void> {
+  await api.logout();
+  account.value = { kind: "out" };
+}

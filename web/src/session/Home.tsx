@@ -1,0 +1,36 @@
+import { FolderOpen } from "lucide-preact";
+import { useEffect } from "preact/hooks";
+import { useLoad } from "../api/hooks";
+import { api } from "../api/http";
+import type { Me } from "../protocol.gen";
+import { navigate } from "../shell/route";
+import { openDialog } from "../ui/Dialog";
+import { Failure, Loading, Message } from "../ui/Message";
+import { NewSessionDialog } from "./NewSessionDialog";
+import { SessionList } from "./SessionList";
+
+/** Goes on to the login's session, or to a running one. It starts no other unasked. */
+export function Home({ me }: { me: Me }) {
+  const { value: sessions, error, reload } = useLoad(api.sessions);
+  const first =
+    sessions?.find(({ id }) => id === me.session) ?? sessions?.find(({ state }) => state === "running");
+  useEffect(() => {
+    if (sessions) navigate(first?.id, "replaceState");
+  }, [sessions, first]);
+
+  if (error) return <Failure title="Cannot list your sessions" error={error} retry={reload} />;
+  if (!sessions || first) return <Loading title="Finding your sessions…" />;
+  return (
+    <Message icon={FolderOpen} title={sessions.length ? "Choose a session" : "No sessions yet"}>
+      <p>A session gives you a shell in a sandbox, with one project folder and no network.</p>
+      {sessions.length > 0 && (
+        <div class="session-card">
+          <SessionList sessions={sessions} />
+        </div>
+      )}
+      <button type="button" class="primary" onClick={() => openDialog(<NewSessionDialog />)}>
+        New session
+      </button>
+    </Message>
+  );
+}

@@ -1,0 +1,76 @@
+import { useState } from "preact/hooks";
+import { useAction, useLoad } from "../api/hooks";
+import { api } from "../api/http";
+import { navigate } from "../shell/route";
+import { closeDialog, Dialog } from "../ui/Dialog";
+import { Problem } from "../ui/Message";
+import { TextField } from "../ui/TextField";
+
+// Choices that no project id can collide with.
+const EMPTY = "/empty";
+const FOLDER = "/folder";
+const MAX_NAME = 128;
+const MAX_PATH = 4096;
+
+export function NewSessionDialog({ project }: { project?: string }) {
+  const projects = useLoad(api.projects);
+  const { busy, error, run } = useAction();
+  const [picked, setPicked] = useState(project);
+  const [projectName, setProjectName] = useState("");
+  const [path, setPath] = useState("");
+  const [name, setName] = useState("");
+  const choice = picked ?? projects.value?.[0]?.id ?? EMPTY;
+
+  async function create() {
+    let id = choice;
+    if (choice === EMPTY || choice === FOLDER) {
+      ({ id } = await api.addProject(
+        choice === EMPTY ? { name: projectName.trim() } : { path: path.trim() },
+      ));
+      // If the session fails to start, trying again must not add the project twice.
+      setPicked(id);
+      projects.reload();
+    }
+    const session = await api.newSession({ project: id, name: name.trim() });
+    closeDialog();
+    navigate(session.id);
+  }
+
+  return (
+    <Dialog
+      title="New session"
+      action={{
+        label: busy ? "Starting…" : "Start session",
+        disabled: busy || !projects.value,
+        run: () => run(create),
+      }}
+    >
+      <label class="field">
+        Project
+        <select value={choice} onChange={(event) => setPicked(event.currentTarget.value)}>
+          {projects.value?.map(({ id, name }) => (
+            <option key={id} value={id}>
+              {name}
+            </option>
+          ))}
+          <option value={EMPTY}>A new, empty project…</option>
+          <option value={FOLDER}>A folder on the server…</option>
+        </select>
+      </label>
+      {projects.value && choice === EMPTY && (
+        <TextField
+          label="Project name"
+          required
+          maxLength={MAX_NAME}
+          value={projectName}
+          set={setProjectName}
+        />
+      )}
+      {choice === FOLDER && (
+        <TextField label="Full path of the folder" required maxLength={MAX_PATH} value={path} set={setPath} />
+      )}
+      <TextField label="Session name (optional)" maxLength={MAX_NAME} value={name} set={setName} />
+      <Problem error={error ?? projects.error} />
+    </Dialog>
+  );
+}

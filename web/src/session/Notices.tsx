@@ -1,0 +1,122 @@
+import { Hourglass, type LucideIcon, RotateCw, TriangleAlert, Unplug, X } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { serverNow } from "../api/http";
+import type { Connection } from "../connection/connection";
+import type { Notice, Session } from "../protocol.gen";
+import { openDialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { sentence } from "../ui/Message";
+import { recall, remember } from "../ui/preference";
+import { RestartDialog } from "./dialogs";
+
+interface BannerProps {
+  icon: LucideIcon;
+  text: ComponentChildren;
+  late?: boolean;
+  action?: { label: string; run(): void };
+  dismiss?(): void;
+}
+
+function Banner({ icon: Icon, text, late, action, dismiss }: BannerProps) {
+  // Pressing a button here leaves the keyboard with the panel that had it.
+  const keepFocus = (event: MouseEvent) => event.preventDefault();
+  return (
+    <div class={late ? "banner floating late" : "banner floating"} role="alert">
+      <Icon />
+      <p>{text}</p>
+      <div class="row">
+        {action && (
+          <button type="button" class="plain" onMouseDown={keepFocus} onClick={action.run}>
+            {action.label}
+          </button>
+        )}
+        {dismiss && <IconButton icon={X} label="Dismiss" onMouseDown={keepFocus} onClick={dismiss} />}
+      </div>
+    </div>
+  );
+}
+
+function Countdown({ until }: { until: string }) {
+  const [now, setNow] = useState(serverNow);
+  useEffect(() => {
+    const timer = setInterval(() => setNow(serverNow()), 500);
+    return () => clearInterval(timer);
+  }, []);
+  const seconds = Math.max(0, Math.ceil((Date.parse(until) - now) / 1000));
+  return (
+    <strong role="timer" aria-live="off">
+      {Math.floor(seconds / 60)}:{String(seconds % 60).padStart(2, "0")}
+    </strong>
+  );
+}
+
+function Event({ session, notice }: { session: Session; notice: Notice }) {
+  const key = `dismissed.${session.id}`;
+  const identity = `${notice.kind} ${notice.at}`;
+  const [dismissed, setDismissed] = useState(() => recall(key));
+  if (dismissed === identity) return null;
+  function dismiss() {
+    remember(key, identity);
+    setDismissed(identity);
+  }
+
+  const canGrow = session.memoryMiB < session.maxMemoryMiB;
+  const more = notice.kind !== "restarted" && canGrow;
+  const atCeiling = notice.kind === "memory" && !canGrow;
+  return (
+    <Banner
+      icon={notice.kind === "restarted" ? RotateCw : TriangleAlert}
+      text={`${sentence(notice.message)}${atCeiling ? " For more memory, the operator must raise sandbox.max_memory." : ""}`}
+      action={
+        more
+          ? {
+              label: "Restart with more memory…",
+              run: () => openDialog(<RestartDialog session={session} more />),
+            }
+          : undefined
+      }
+      dismiss={dismiss}
+    />
+  );
+}
+
+function banner(connection: Connection) {
+  const session = connection.session.value;
+  const notice = session?.notice;
+  if (connection.status.value.kind === "offline") {
+    return (
+      <Banner
+        late
+        icon={Unplug}
+        text="The connection is lost. Reconnecting… What you type is sent once it is back."
+        action={{ label: "Try now", run: () => connection.retry() }}
+      />
+    );
+  }
+  if (session?.state === "reconnecting") {
+    return <Banner late icon={Unplug} text="The server has lost touch with the sandbox. Reconnecting…" />;
+  }
+  if (!session || !notice || notice.kind === "stopped") return null;
+  if (notice.kind !== "idle") return <Event session={session} notice={notice} />;
+  return (
+    <Banner
+      icon={Hourglass}
+      text={
+        <>
+          This session is idle. It stops in{" "}
+          {notice.stopsAt ? <Countdown until={notice.stopsAt} /> : "a moment"}.
+        </>
+      }
+      action={{ label: "Keep running", run: () => connection.send({ type: "session:keepalive" }) }}
+    />
+  );
+}
+
+/**
+ * Notices float over the panels. One that took up room would resize the
+ * terminal, and the shell's redrawn prompt would count as activity.
+ */
+export function Notices({ connection }: { connection: Connection }) {
+  return <div class="notices">{banner(connection)}</div>;
+}

@@ -1,0 +1,40 @@
+import type { Session } from "../protocol.gen";
+import { navigate, sessionPath } from "../shell/route";
+import { Dot, STATE_NAMES } from "./state";
+
+function follow(event: MouseEvent, id: string): void {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  navigate(id);
+}
+
+/** Links to sessions, grouped by project. */
+export function SessionList({ sessions, current }: { sessions: Session[]; current?: string }) {
+  const projects = new Map(sessions.map(({ project }) => [project.id, project]));
+  return (
+    <>
+      {[...projects.values()].map((project) => (
+        <div key={project.id}>
+          <h3 class="clip" title={project.path}>
+            {project.name}
+          </h3>
+          {sessions
+            .filter((session) => session.project.id === project.id)
+            .map(({ id, name, state }) => (
+              <a
+                key={id}
+                class="item"
+                href={sessionPath(id)}
+                aria-current={id === current ? "page" : undefined}
+                onClick={(event) => follow(event, id)}
+              >
+                <Dot state={state} />
+                <span class="grow clip">{name}</span>
+                <span class="muted">{STATE_NAMES[state]}</span>
+              </a>
+            ))}
+        </div>
+      ))}
+    </>
+  );
+}

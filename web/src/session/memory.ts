@@ -1,0 +1,12 @@
+import type { Session } from "../protocol.gen";
+
+export function formatMemory(mib: number): string {
+  return mib < 1024 ? `${mib} MiB` : `${Number((mib / 1024).toFixed(2))} GiB`;
+}
+
+/** The limits on offer, ascending: powers of two, the present limit and the operator's ceiling. */
+export function memoryChoices({ memoryMiB, maxMemoryMiB }: Session): number[] {
+  const choices = new Set([Math.min(memoryMiB, maxMemoryMiB), maxMemoryMiB]);
+  for (let mib = 512; mib < maxMemoryMiB; mib *= 2) choices.add(mib);
+  return [...choices].sort((a, b) => a - b);
+}

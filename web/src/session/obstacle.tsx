@@ -1,0 +1,113 @@
+import { CirclePause, Layers, SearchX, Unplug } from "lucide-preact";
+import type { VNode } from "preact";
+import { useAction, useLoad } from "../api/hooks";
+import { type ApiError, api } from "../api/http";
+import type { Connection } from "../connection/connection";
+import type { Session } from "../protocol.gen";
+import { navigate } from "../shell/route";
+import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
+import { Dot } from "./state";
+
+function Stopped({ session }: { session: Session }) {
+  const { busy, error, run } = useAction();
+  const why = session.notice?.kind === "stopped" ? session.notice.message : undefined;
+  return (
+    <Message icon={CirclePause} title="This session is stopped">
+      {why && <p>{sentence(why)}</p>}
+      <p>Its files are kept. Start it to get a new shell.</p>
+      <button type="button" class="primary" disabled={busy} onClick={() => run(() => api.start(session.id))}>
+        Start
+      </button>
+      {error?.message !== why && <Problem error={error} />}
+    </Message>
+  );
+}
+
+function AtLimit({ error, retry }: { error: ApiError; retry(): void }) {
+  const sessions = useLoad(api.sessions);
+  const stop = useAction();
+  return (
+    <Message icon={Layers} title="Too many sessions are running">
+      <p>{sentence(error.message)}</p>
+      <p>Stopping one ends its programs, keeps its files and opens this one.</p>
+      <ul class="session-card">
+        {sessions.value
+          ?.filter(({ state }) => state !== "stopped")
+          .map(({ id, name, project, state }) => (
+            <li key={id} class="item">
+              <Dot state={state} />
+              <span class="grow clip">
+                {project.name} / {name}
+              </span>
+              <button
+                type="button"
+                class="plain"
+                aria-label={`Stop ${name}`}
+                disabled={stop.busy}
+                onClick={() => stop.run(() => api.stop(id).then(retry))}
+              >
+                Stop
+              </button>
+            </li>
+          ))}
+      </ul>
+      <Problem error={stop.error ?? sessions.error} />
+      <button type="button" class="primary" onClick={retry}>
+        Try again
+      </button>
+    </Message>
+  );
+}
+
+function refusal(error: ApiError, retry: () => void): VNode {
+  if (error.code === "session_limit") return <AtLimit error={error} retry={retry} />;
+  if (error.code !== "not_found")
+    return <Failure title="Cannot open this session" error={error} retry={retry} />;
+  return (
+    <Message icon={SearchX} title="There is no such session">
+      <p>It was removed, or it belongs to someone else.</p>
+      <button type="button" class="primary" onClick={() => navigate()}>
+        Go to your sessions
+      </button>
+    </Message>
+  );
+}
+
+/**
+ * Returns what to show in place of the panels, if anything. Panels that have
+ * something to show (filled) stay through a break in the connection.
+ */
+export function obstacle(connection: Connection, filled: boolean): VNode | undefined {
+  const status = connection.status.value;
+  const session = connection.session.value;
+  const retry = () => connection.retry();
+  if (status.kind === "refused") return refusal(status.error, retry);
+  if (status.kind === "offline") {
+    if (filled) return undefined;
+    return (
+      <Message icon={Unplug} title="Cannot reach Carrel">
+        <p>Check your network, and that Carrel is running. This page keeps trying.</p>
+        <button type="button" class="primary" onClick={retry}>
+          Try now
+        </button>
+      </Message>
+    );
+  }
+  if (status.kind === "connecting" || !session) {
+    return (
+      <Loading title={session && session.state !== "running" ? "Starting the sandbox…" : "Connecting…"} />
+    );
+  }
+  switch (session.state) {
+    case "stopped":
+      return <Stopped session={session} />;
+    case "starting":
+      return <Loading title="Starting the sandbox…" />;
+    case "stopping":
+      return <Loading title="Stopping the sandbox…" />;
+    case "reconnecting":
+      return filled ? undefined : <Loading title="Reconnecting to the sandbox…" />;
+    case "running":
+      return undefined;
+  }
+}

@@ -1,0 +1,45 @@
+import "./shell.css";
+import { useEffect } from "preact/hooks";
+import { account, checkAccount } from "../login/account";
+import { SignedOut } from "../login/SignedOut";
+import { Home } from "../session/Home";
+import { closeDialog, Dialogs } from "../ui/Dialog";
+import { Failure, Loading } from "../ui/Message";
+import { Toasts } from "../ui/toast";
+import { Header } from "./Header";
+import { routed } from "./route";
+import { Workbench } from "./Workbench";
+
+function Page() {
+  const now = account.value;
+  const id = routed.value;
+  if (now.kind === "in" && id) return <Workbench key={id} id={id} me={now.me} />;
+  return (
+    <>
+      <Header me={now.kind === "in" ? now.me : undefined} />
+      <main>
+        <h1 class="unseen">Carrel</h1>
+        {now.kind === "in" && <Home me={now.me} />}
+        {now.kind === "out" && <SignedOut badLink={now.badLink} />}
+        {now.kind === "loading" && <Loading title="Signing in…" />}
+        {now.kind === "failed" && (
+          <Failure title="Cannot reach Carrel" error={now.error} retry={checkAccount} />
+        )}
+      </main>
+    </>
+  );
+}
+
+export function App() {
+  const signedIn = account.value.kind === "in";
+  useEffect(() => {
+    if (!signedIn) closeDialog();
+  }, [signedIn]);
+  return (
+    <>
+      <Page />
+      <Dialogs />
+      <Toasts />
+    </>
+  );
+}

@@ -1,0 +1,121 @@
+import "./terminal.css";
+import { Pencil, Plus, Search, SquareTerminal } from "lucide-preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { MaxTerminals } from "../protocol.gen";
+import { copy } from "../ui/clipboard";
+import { openDialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { Failure, Loading, Message } from "../ui/Message";
+import { Find } from "./Find";
+import { commandFor, keysFor } from "./shortcuts";
+import { RenameDialog, Tabs } from "./Tabs";
+import { TouchKeys } from "./TouchKeys";
+import type { Terminals } from "./terminals";
+
+/** What covers the terminal's area when there is no screen to show. */
+function cover(terminals: Terminals) {
+  const stream = terminals.active.value?.view.stream;
+  const error = stream?.error.value;
+  if (stream && error)
+    return <Failure title="Cannot show this terminal" error={error} retry={() => stream.attach()} />;
+  if (stream?.size.value) return undefined;
+  if (stream || terminals.fresh.value) return <Loading title="Opening the terminal…" />;
+  return (
+    <Message icon={SquareTerminal} title="No terminals are open">
+      <p>The sandbox is still running.</p>
+      <button
+        type="button"
+        class="primary"
+        disabled={!terminals.connection.ready.value}
+        onClick={() => terminals.open()}
+      >
+        Open a terminal
+      </button>
+    </Message>
+  );
+}
+
+export function TerminalPanel({ terminals, shown }: { terminals: Terminals; shown: boolean }) {
+  const panel = useRef<HTMLElement>(null);
+  const area = useRef<HTMLDivElement>(null);
+  const [finding, setFinding] = useState(false);
+  const list = terminals.list.value;
+  const active = terminals.active.value;
+  const terminal = list.find(({ id }) => id === active?.id);
+  const ready = terminals.connection.ready.value;
+  const needsFirst = shown && ready && terminals.known.value && terminals.fresh.value;
+
+  useLayoutEffect(() => {
+    terminals.area = area.current ?? undefined;
+    if (needsFirst) terminals.open(true);
+  }, [terminals, needsFirst]);
+
+  useLayoutEffect(() => {
+    if (!active || !shown || !area.current) return;
+    const hide = active.view.show(area.current);
+    setFinding(false);
+    if (!document.activeElement?.closest("[role=tab], dialog, [popover]")) active.view.xterm.focus();
+    return hide;
+  }, [active, shown]);
+
+  function find() {
+    setFinding(true);
+    panel.current?.querySelector<HTMLElement>(".find input")?.focus();
+  }
+  function closeFind() {
+    setFinding(false);
+    active?.view.xterm.focus();
+  }
+  function key(event: KeyboardEvent) {
+    const command = commandFor(event);
+    const inField = event.target instanceof HTMLInputElement;
+    // The browser's own paste needs no permission to read the clipboard.
+    if (!command || command === "paste" || (command === "copy" && inField)) return;
+    event.preventDefault();
+    const run = {
+      leave: () => panel.current?.querySelector<HTMLElement>("[aria-selected=true]")?.focus(),
+      open: () => event.repeat || terminals.open(),
+      previous: () => terminals.step(-1),
+      next: () => terminals.step(1),
+      find,
+      copy: () => active?.view.xterm.hasSelection() && copy(active.view.xterm.getSelection()),
+    };
+    run[command]();
+  }
+
+  const covering = cover(terminals);
+  return (
+    <section ref={panel} class="terminal-panel" aria-label="Terminal" onKeyDown={key}>
+      <div class="terminal-bar">
+        <Tabs terminals={terminals} />
+        <IconButton
+          icon={Plus}
+          label="New terminal"
+          keys={list.length < MaxTerminals ? keysFor("open") : `at most ${MaxTerminals}`}
+          disabled={!ready || list.length >= MaxTerminals}
+          onClick={() => terminals.open()}
+        />
+        <span class="grow" />
+        <IconButton
+          icon={Pencil}
+          label="Rename terminal"
+          disabled={!terminal || !ready}
+          onClick={() => terminal && openDialog(<RenameDialog terminals={terminals} terminal={terminal} />)}
+        />
+        <IconButton icon={Search} label="Find" keys={keysFor("find")} disabled={!active} onClick={find} />
+      </div>
+      <div class="terminal-body">
+        {finding && active && <Find key={active.id} view={active.view} close={closeFind} />}
+        <div
+          ref={area}
+          id="terminal-area"
+          role="tabpanel"
+          aria-labelledby={active && `tab-${active.id}`}
+          aria-description={`${keysFor("leave")} leaves the terminal.`}
+        />
+        {covering && <div class="terminal-cover">{covering}</div>}
+      </div>
+      {active && <TouchKeys view={active.view} />}
+    </section>
+  );
+}

@@ -1,0 +1,29 @@
+import { keysFor } from "./shortcuts";
+import type { Terminals } from "./terminals";
+
+/** The terminal's part of the status bar. */
+export function TerminalStatus({ terminals }: { terminals: Terminals }) {
+  const view = terminals.active.value?.view;
+  const size = view?.stream.size.value;
+  if (!view || !size) return null;
+  return (
+    <>
+      {view.sizer.foreign.value && (
+        <button
+          type="button"
+          title="Another window set this terminal's size"
+          onClick={() => {
+            view.sizer.claimAfresh();
+            view.xterm.focus();
+          }}
+        >
+          Fit to this window
+        </button>
+      )}
+      <span class="wide-only">{keysFor("leave")} leaves the terminal</span>
+      <span title="Columns and rows">
+        {size.cols}×{size.rows}
+      </span>
+    </>
+  );
+}

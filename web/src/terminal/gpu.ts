@@ -1,0 +1,44 @@
+import type { IDisposable, Terminal as Xterm } from "@xterm/xterm";
+
+let hardware: boolean | undefined;
+
+/** WebGL in software is slower than drawing with the DOM. */
+function hasHardware(): boolean {
+  if (hardware === undefined) {
+    const gl = document.createElement("canvas").getContext("webgl2", { failIfMajorPerformanceCaveat: true });
+    const info = gl?.getExtension("WEBGL_debug_renderer_info");
+    const name = info ? String(gl?.getParameter(info.UNMASKED_RENDERER_WEBGL)) : "";
+    hardware = gl !== null && !/swiftshader|llvmpipe|software/i.test(name);
+    gl?.getExtension("WEBGL_lose_context")?.loseContext();
+  }
+  return hardware;
+}
+
+/**
+ * Draws with WebGL, which is quicker and joins box-drawing characters, until
+ * the result is disposed. On any failure the DOM renderer carries on. The two
+ * round cell sizes differently, so each switch calls changed.
+ */
+export function accelerate(xterm: Xterm, changed: () => void): IDisposable {
+  let wanted = true;
+  let addon: IDisposable | undefined;
+  function dispose() {
+    wanted = false;
+    addon?.dispose();
+    addon = undefined;
+  }
+  async function load() {
+    const { WebglAddon } = await import("@xterm/addon-webgl");
+    if (!wanted) return;
+    const webgl = new WebglAddon();
+    addon = webgl;
+    webgl.onContextLoss(() => {
+      dispose();
+      changed();
+    });
+    xterm.loadAddon(webgl);
+    changed();
+  }
+  if (hasHardware()) load().catch(dispose);
+  return { dispose };
+}

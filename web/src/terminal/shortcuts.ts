@@ -1,0 +1,41 @@
+const MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
+
+interface Shortcut {
+  does: string;
+  /** As shown. Unless mac says otherwise, it is pressed with Ctrl+Shift, which no program can tell from Ctrl. */
+  key: string;
+  /** Where the key is, for those that Shift turns into another character. */
+  code?: string;
+  /** Pressed with Command on a Mac. */
+  mac?: boolean;
+}
+
+export const SHORTCUTS = {
+  leave: { does: "Leave the terminal", key: "L" },
+  open: { does: "New terminal", key: "`", code: "Backquote" },
+  previous: { does: "Previous terminal", key: "[", code: "BracketLeft" },
+  next: { does: "Next terminal", key: "]", code: "BracketRight" },
+  find: { does: "Find", key: "F", mac: true },
+  copy: { does: "Copy", key: "C", mac: true },
+  paste: { does: "Paste", key: "V", mac: true },
+} satisfies Record<string, Shortcut>;
+
+export type Command = keyof typeof SHORTCUTS;
+export const COMMANDS = Object.keys(SHORTCUTS) as Command[];
+
+export function keysFor(command: Command): string {
+  const { key, mac }: Shortcut = SHORTCUTS[command];
+  return MAC && mac ? `⌘${key}` : `Ctrl+Shift+${key}`;
+}
+
+export function commandFor(event: KeyboardEvent): Command | undefined {
+  if (event.altKey || !(event.ctrlKey || event.metaKey)) return undefined;
+  return COMMANDS.find((command) => {
+    const { key, code, mac }: Shortcut = SHORTCUTS[command];
+    const held = MAC && mac ? event.metaKey && !event.shiftKey : event.ctrlKey && event.shiftKey;
+    if (!held) return false;
+    // Ctrl+Shift with some of these places is a control character on other layouts.
+    if (code) return event.code === code && !"_^@".includes(event.key);
+    return /^[a-z]$/i.test(event.key) ? event.key.toUpperCase() === key : event.code === `Key${key}`;
+  });
+}

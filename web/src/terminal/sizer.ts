@@ -1,0 +1,93 @@
+import { computed, signal } from "@preact/signals";
+import { FitAddon } from "@xterm/addon-fit";
+import type { Terminal as Xterm } from "@xterm/xterm";
+import { MaxCols, MaxRows } from "../protocol.gen";
+import type { Size, Stream } from "./stream";
+
+const SETTLE_MS = 80;
+/** How long a claim that has had no answer is not repeated. */
+const ANSWER_MS = 1000;
+
+const same = (a?: Size, b?: Size) => a?.cols === b?.cols && a?.rows === b?.rows;
+
+/** Returns a function that says how many cells fit in the xterm's parent, if it is on the page. */
+export function measurer(xterm: Xterm): () => Size | undefined {
+  const fit = new FitAddon();
+  xterm.loadAddon(fit);
+  return () => {
+    const size = xterm.element?.offsetParent ? fit.proposeDimensions() : undefined;
+    if (!size?.cols || !size.rows) return undefined;
+    return { cols: Math.min(size.cols, MaxCols), rows: Math.min(size.rows, MaxRows) };
+  };
+}
+
+/**
+ * Decides when this page sets the terminal's size: when it is focused, typed
+ * into or resized. It never reacts to another viewer's size, so two cannot fight.
+ */
+export class Sizer {
+  /** Whether the terminal has a size that another viewer gave it. */
+  readonly foreign = computed(() => {
+    const [fits, actual] = [this.fits.value, this.stream.size.value];
+    return !this.claiming.value && fits !== undefined && actual !== undefined && !same(fits, actual);
+  });
+  readonly fits = signal<Size | undefined>(undefined);
+
+  private readonly claiming = signal(false);
+  private readonly measure: () => Size | undefined;
+  private readonly observer = new ResizeObserver(() => this.refit());
+  private readonly unsubscribe: () => void;
+  private timer?: ReturnType<typeof setTimeout>;
+  private asked?: { size: Size; at: number };
+  /** A claim that waits for a channel. */
+  private owed = false;
+
+  constructor(
+    xterm: Xterm,
+    host: HTMLElement,
+    private readonly stream: Stream,
+  ) {
+    this.measure = measurer(xterm);
+    this.observer.observe(host);
+    this.unsubscribe = stream.size.subscribe((size) => {
+      if (same(size, this.asked?.size)) this.asked = undefined;
+      this.claiming.value = false;
+      if (this.owed) this.claim();
+    });
+  }
+
+  /** Measures again once the room or the font has stopped changing. */
+  refit(): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => {
+      const before = this.fits.peek();
+      const fits = this.measure();
+      if (!fits || same(fits, before)) return;
+      // Merely loading, in the background, is no reason to take the size.
+      if (before || document.hasFocus()) this.claim(fits);
+      this.fits.value = fits;
+    }, SETTLE_MS);
+  }
+
+  /** Claims the size as it is now, which may have changed while the terminal was hidden. */
+  claimAfresh(): void {
+    this.fits.value = this.measure() ?? this.fits.peek();
+    this.claim();
+  }
+
+  claim(size = this.fits.peek()): void {
+    this.owed = !this.stream.attached;
+    if (this.owed || !size) return;
+    const asked = this.asked && Date.now() - this.asked.at < ANSWER_MS ? this.asked.size : undefined;
+    if (same(size, asked ?? this.stream.size.peek())) return;
+    this.asked = { size, at: Date.now() };
+    this.claiming.value = true;
+    this.stream.resize(size);
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    this.observer.disconnect();
+    this.unsubscribe();
+  }
+}

@@ -1,0 +1,193 @@
+import { signal } from "@preact/signals";
+import type { Terminal as Xterm } from "@xterm/xterm";
+import type { ChannelMessage, Connection } from "../connection/connection";
+import { AckEvery, type Attached, type ChannelClosed, type WireError } from "../protocol.gen";
+import { color } from "../ui/theme";
+import { InputQueue } from "./input";
+
+const REATTACH_MS = 1000;
+
+/**
+ * CAN abandons a sequence that was cut short, and RIS resets. xterm.js's RIS
+ * leaves out the cursor's visibility and blink, newline mode and the colours.
+ */
+const RESET = new TextEncoder().encode(
+  "\x18\x1bc\x1b[?25h\x1b[?12l\x1b[20l\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b]112\x07",
+);
+
+export interface Size {
+  cols: number;
+  rows: number;
+}
+
+interface Channel {
+  id: number;
+  attached: boolean;
+  drawn: number;
+  acknowledged: number;
+}
+
+function randomWriter(): string {
+  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => (byte % 36).toString(36)).join("");
+}
+
+/**
+ * Joins an xterm to one of the sandbox's terminals, over as many channels as it
+ * takes. xterm.js parses later than it is written to, so whatever must happen
+ * at a point in the output (a resize, the end of a backlog) is a write callback.
+ */
+export class Stream {
+  /** The terminal's size as last heard. The xterm gets there in its turn. */
+  readonly size = signal<Size | undefined>(undefined);
+  readonly error = signal<WireError | undefined>(undefined);
+  /** Whether the xterm is drawing output from the past. */
+  replaying = false;
+
+  private readonly writer = randomWriter();
+  private readonly input = new InputQueue();
+  private channel?: Channel;
+  private retryTimer?: ReturnType<typeof setTimeout>;
+  private disposed = false;
+  /** The terminal's offset once the backlog has arrived, and how much of that is still to come. */
+  private offset?: number;
+  private backlog = 0;
+  private restoring = false;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly terminal: string,
+    private readonly xterm: Xterm,
+    private readonly exited: (status: number) => void,
+  ) {}
+
+  get attached(): boolean {
+    return this.channel?.attached ?? false;
+  }
+
+  /** Opens a channel, unless there is one or the sandbox is out of reach. */
+  attach(): void {
+    if (this.channel || this.disposed || !this.connection.ready.peek()) return;
+    clearTimeout(this.retryTimer);
+    this.error.value = undefined;
+    const channel: Channel = {
+      id: this.connection.channel({
+        message: (message) => this.channel === channel && this.receive(channel, message),
+        data: (payload) => this.channel === channel && this.output(channel, payload),
+      }),
+      attached: false,
+      drawn: 0,
+      acknowledged: 0,
+    };
+    this.channel = channel;
+    // Half of a restored screen is nothing to resume from.
+    const lost = this.offset === undefined || (this.restoring && this.backlog > 0);
+    this.connection.send({
+      type: "terminal:attach",
+      channel: channel.id,
+      terminal: this.terminal,
+      offset: lost ? undefined : (this.offset ?? 0) - this.backlog,
+      writer: this.writer,
+      foreground: color("text"),
+      background: color("canvas"),
+    });
+  }
+
+  /** Tells the terminal the page's present colours. The new channel ends the old. */
+  recolor(): void {
+    if (!this.attached) return;
+    this.detach();
+    this.attach();
+  }
+
+  /** Reports false if too much input is waiting already. */
+  write(bytes: Uint8Array): boolean {
+    return this.input.push(bytes);
+  }
+
+  resize({ cols, rows }: Size): void {
+    if (this.channel) this.connection.send({ type: "terminal:resize", channel: this.channel.id, cols, rows });
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    clearTimeout(this.retryTimer);
+    if (this.channel) this.connection.send({ type: "channel:close", channel: this.channel.id });
+    this.detach();
+  }
+
+  private detach(): void {
+    this.channel = undefined;
+    this.input.pause();
+  }
+
+  private receive(channel: Channel, message: ChannelMessage): void {
+    switch (message.type) {
+      case "terminal:attached":
+        this.begin(channel, message);
+        break;
+      case "terminal:resized":
+        this.takeSize(message);
+        break;
+      case "input:ack":
+        this.input.acknowledge(message.bytes);
+        break;
+      case "channel:closed":
+        this.closed(message);
+        break;
+    }
+  }
+
+  private begin(channel: Channel, message: Attached): void {
+    this.offset = message.offset;
+    this.backlog = message.backlog;
+    this.restoring = message.reset;
+    this.xterm.write(message.reset ? RESET : "", () => {
+      this.replaying = message.backlog > 0;
+    });
+    const first = !channel.attached;
+    channel.attached = true;
+    this.takeSize(message);
+    if (first) this.input.open(message.input, (payload) => this.connection.write(channel.id, payload));
+  }
+
+  private takeSize({ cols, rows }: Size): void {
+    this.xterm.write("", () => this.disposed || this.xterm.resize(cols, rows));
+    this.size.value = { cols, rows };
+  }
+
+  private output(channel: Channel, payload: Uint8Array): void {
+    const old = Math.min(this.backlog, payload.length);
+    if (old > 0) {
+      this.backlog -= old;
+      this.draw(channel, payload.subarray(0, old), this.backlog > 0);
+    }
+    if (old < payload.length) {
+      this.offset = (this.offset ?? 0) + payload.length - old;
+      this.draw(channel, payload.subarray(old), false);
+    }
+  }
+
+  private draw(channel: Channel, bytes: Uint8Array, moreBacklog: boolean): void {
+    this.xterm.write(bytes, () => {
+      this.replaying = moreBacklog;
+      channel.drawn += bytes.length;
+      if (this.channel !== channel || channel.drawn - channel.acknowledged < AckEvery) return;
+      channel.acknowledged = channel.drawn;
+      this.connection.send({ type: "ack", channel: channel.id, bytes: channel.drawn });
+    });
+  }
+
+  private closed({ reason, exitCode, error }: ChannelClosed): void {
+    this.detach();
+    if (reason === "exit") {
+      this.exited(exitCode);
+    } else if (error?.code === "not_found") {
+      this.connection.send({ type: "terminal:list" });
+    } else if (!error || ["rate_limited", "not_running", "unavailable"].includes(error.code)) {
+      // Usually a terminal:list comes first, and this finds the work done.
+      this.retryTimer = setTimeout(() => this.attach(), Math.max(REATTACH_MS, error?.retryAfterMs ?? 0));
+    } else {
+      this.error.value = error;
+    }
+  }
+}

@@ -1,0 +1,134 @@
+import { batch, signal } from "@preact/signals";
+import type { Connection } from "../connection/connection";
+import type { ServerMessage, Session, Terminal } from "../protocol.gen";
+import { recall, remember } from "../ui/preference";
+import { toast } from "../ui/toast";
+import { createXterm } from "./emulator";
+import { measurer } from "./sizer";
+import type { Size } from "./stream";
+import { View } from "./view";
+
+const HUNG_UP = 129;
+const USUAL_SIZE = { cols: 80, rows: 24 };
+
+/** Measures with a throwaway xterm, so that the first shell starts at the right size. */
+function measure(parent: HTMLElement): Size | undefined {
+  const host = parent.appendChild(Object.assign(document.createElement("div"), { className: "xterm-host" }));
+  const xterm = createXterm();
+  xterm.open(host);
+  const size = measurer(xterm)();
+  xterm.dispose();
+  host.remove();
+  return size;
+}
+
+/** A session's terminals, and this page's views of those that it has shown. */
+export class Terminals {
+  readonly list = signal<Terminal[]>([]);
+  readonly active = signal<{ id: string; view: View } | undefined>(undefined);
+  /** Whether the list has been heard from the present sandbox. */
+  readonly known = signal(false);
+  /** Whether this sandbox has yet to be given its first terminal. After that, none is the user's choice. */
+  readonly fresh = signal(true);
+  /** Where the views are shown. */
+  area?: HTMLElement;
+
+  private readonly views = new Map<string, View>();
+  private readonly unlisten: () => void;
+  private container?: string;
+  private lastRequest = 0;
+
+  constructor(readonly connection: Connection) {
+    this.unlisten = connection.listen((message) => batch(() => this.receive(message)));
+  }
+
+  open(ifNone = false): void {
+    const size =
+      this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? USUAL_SIZE;
+    this.connection.send({ type: "terminal:open", id: ++this.lastRequest, ...size, ifNone });
+  }
+
+  rename(terminal: string, name: string): void {
+    this.connection.send({ type: "terminal:rename", terminal, name });
+  }
+
+  close(terminal: string): void {
+    this.connection.send({ type: "terminal:close", terminal });
+  }
+
+  select(id: string): void {
+    if (this.active.peek()?.id === id) return;
+    const view = this.views.get(id) ?? new View(this.connection, id, (status) => this.exited(id, status));
+    this.views.set(id, view);
+    this.active.value = { id, view };
+    remember(`terminal.${this.connection.id}`, id);
+  }
+
+  /** Selects a neighbour of the active terminal, wrapping around. */
+  step(by: 1 | -1): void {
+    const list = this.list.peek();
+    const next = list.at((this.activeIndex() + by) % list.length);
+    if (next) this.select(next.id);
+  }
+
+  dispose(): void {
+    this.unlisten();
+    this.update([]);
+  }
+
+  private activeIndex(): number {
+    return this.list.peek().findIndex(({ id }) => id === this.active.peek()?.id);
+  }
+
+  private receive(message: ServerMessage): void {
+    switch (message.type) {
+      case "auth:ok":
+      case "session":
+        this.follow(message.session);
+        break;
+      case "terminal:list":
+        this.update(message.terminals);
+        this.known.value = true;
+        for (const view of this.views.values()) view.stream.attach();
+        break;
+      case "terminal:opened":
+        if (!this.list.peek().some(({ id }) => id === message.terminal.id)) {
+          this.update([...this.list.peek(), message.terminal]);
+        }
+        this.select(message.terminal.id);
+        break;
+      case "error":
+        if (message.id === this.lastRequest) this.fresh.value = false;
+        break;
+    }
+  }
+
+  /** Terminals end with their container. */
+  private follow({ state, container = this.container }: Session): void {
+    if (state !== "stopped" && container === this.container) return;
+    this.container = container;
+    this.update([]);
+    this.known.value = false;
+    this.fresh.value = true;
+  }
+
+  private update(list: Terminal[]): void {
+    const index = this.activeIndex();
+    this.list.value = list;
+    if (list.length > 0) this.fresh.value = false;
+    for (const [id, view] of this.views) {
+      if (list.some((terminal) => terminal.id === id)) continue;
+      view.dispose();
+      this.views.delete(id);
+    }
+    const wanted = this.active.peek()?.id ?? recall(`terminal.${this.connection.id}`);
+    const next = list.find(({ id }) => id === wanted) ?? list[Math.max(0, Math.min(index, list.length - 1))];
+    if (next) this.select(next.id);
+    else this.active.value = undefined;
+  }
+
+  private exited(id: string, status: number): void {
+    const name = this.list.peek().find((terminal) => terminal.id === id)?.name;
+    if (status !== 0 && status !== HUNG_UP) toast({ text: `“${name}” ended with status ${status}.` });
+  }
+}

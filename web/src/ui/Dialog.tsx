@@ -1,0 +1,70 @@
+import { signal } from "@preact/signals";
+import { X } from "lucide-preact";
+import type { ComponentChildren, VNode } from "preact";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { IconButton } from "./IconButton";
+
+const current = signal<VNode | undefined>(undefined);
+
+/** Shows a component that renders a Dialog. There is one at a time. */
+export function openDialog(dialog: VNode): void {
+  current.value = dialog;
+}
+
+export function closeDialog(): void {
+  current.value = undefined;
+}
+
+export function Dialogs() {
+  return current.value ?? null;
+}
+
+interface Props {
+  title: string;
+  children: ComponentChildren;
+  /** The main button. Without one the dialog only informs. */
+  action?: { label: string; run(): void; danger?: boolean; disabled?: boolean };
+}
+
+export function Dialog({ title, children, action }: Props) {
+  const ref = useRef<HTMLDialogElement>(null);
+  const heading = useId();
+  useLayoutEffect(() => {
+    const dialog = ref.current;
+    dialog?.showModal();
+    dialog?.querySelector("input")?.select();
+    // Closing, unlike removal alone, gives the focus back.
+    return () => dialog?.close();
+  }, []);
+  function submit(event: Event) {
+    event.preventDefault();
+    action?.run();
+  }
+  function cancel(event: Event) {
+    event.preventDefault();
+    closeDialog();
+  }
+  return (
+    <dialog ref={ref} class="floating" aria-labelledby={heading} onCancel={cancel}>
+      <form onSubmit={submit}>
+        <h2 id={heading}>{title}</h2>
+        {children}
+        {action && (
+          <footer class="row">
+            <button type="button" class="plain" onClick={closeDialog}>
+              Cancel
+            </button>
+            <button
+              type="submit"
+              class={action.danger ? "primary danger" : "primary"}
+              disabled={action.disabled}
+            >
+              {action.label}
+            </button>
+          </footer>
+        )}
+        <IconButton icon={X} label="Close" class="dialog-close" onClick={closeDialog} />
+      </form>
+    </dialog>
+  );
+}
