@@ -1,0 +1,212 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+)
+
+type env map[string]string
+
+func (e env) get(name string) string { return e[name] }
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// loadText loads content as if it were /conf/c.yaml.
+func loadText(content string, e env, overrides ...func(*Config)) (Config, error) {
+	base := Default(e.get)
+	base.File = "/conf/c.yaml"
+	return load(base, []byte(content), e.get, overrides)
+}
+
+func mustLoad(t *testing.T, content string, e env, overrides ...func(*Config)) Config {
+	t.Helper()
+	c, err := loadText(content, e, overrides...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func same(t *testing.T, got, want any) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func failsWith(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %q\nwant one with %q", err, want)
+	}
+}
+
+func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
+	c := mustLoad(t, "listen: :1\ndata_dir: /file\nlog: {level: warn}\nprojects: {folders: [/a]}",
+		env{"CARREL_LISTEN": ":2", "CARREL_DATA_DIR": "/env", "CARREL_LOG_LEVEL": "", "CARREL_PROJECTS_FOLDERS": "/b:/c"},
+		func(c *Config) { c.Listen = ":3" })
+	same(t, []any{c.Listen, c.DataDir, c.Log.Level, c.Projects.Folders}, []any{":3", "/env", "warn", []string{"/b", "/c"}})
+}
+
+func TestWhichFileIsRead(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir+"/home/.config/carrel/config.yaml", "listen: :1")
+	write(t, dir+"/xdg/carrel/config.yaml", "listen: :2")
+	e := env{"HOME": dir + "/home"}
+	listens := func(file, want string) {
+		t.Helper()
+		c, err := Load(file, e.get)
+		if err != nil {
+			t.Fatal(err)
+		}
+		same(t, c.Listen, want)
+	}
+	t.Chdir(dir)
+	e["XDG_CONFIG_HOME"] = "xdg" // relative, so it could be a project's
+	listens("", ":1")
+	e["XDG_CONFIG_HOME"] = dir + "/xdg"
+	listens("", ":2")
+	e["CARREL_CONFIG"] = write(t, dir+"/named.yaml", "listen: :3")
+	listens("", ":3")
+	listens(write(t, dir+"/flag.yaml", "listen: :4"), ":4")
+
+	_, err := Load(dir+"/absent.yaml", e.get)
+	failsWith(t, err, "cannot read the settings")
+	_, err = Load(write(t, dir+"/big.yaml", strings.Repeat("#", int(maxFileSize)+1)), e.get)
+	failsWith(t, err, "at most 256KiB")
+}
+
+func TestLoadFromKeepsItsBase(t *testing.T) {
+	base := Default(env{}.get)
+	base.Sandbox.UID, base.Sandbox.GID = 501, 20
+	c, err := LoadFrom(base, write(t, t.TempDir()+"/c.yaml", "sandbox: {gid: 30}"), env{}.get)
+	same(t, []any{c.Sandbox.UID, c.Sandbox.GID, err}, []any{501, 30, nil})
+}
+
+func TestDependentDefaults(t *testing.T) {
+	c := mustLoad(t, "sandbox: {memory: 8g}\nsessions: {idle_timeout: 4m}", nil)
+	same(t, []any{c.Sandbox.MaxMemory, c.Sessions.IdleWarning}, []any{8 * GiB, 2 * time.Minute})
+	c = mustLoad(t, "sandbox: {memory: 2g}\nsessions: {idle_timeout: off}", nil)
+	same(t, []any{c.Sandbox.MaxMemory, c.Sessions.IdleTimeout}, []any{4 * GiB, time.Duration(0)})
+}
+
+func TestValuesAreMadeCanonical(t *testing.T) {
+	t.Chdir("/")
+	c := mustLoad(t, `
+public_url: HTTPS://IDE.Example.com:443/
+jwt_secret_file: keys/jwt
+projects: {folders: [~/src, /srv/x/../y/]}
+sandbox.memory: 1.1g
+sandbox: {home: Ephemeral}
+sessions: {unattended_timeout: 7d, idle_timeout: 1h 30m}
+`, env{"HOME": "/home/u", "CARREL_DATA_DIR": "data"})
+	same(t, c.PublicURL, "https://ide.example.com")
+	same(t, []string{c.JWTSecretFile, c.DataDir}, []string{"/conf/keys/jwt", "/data"})
+	same(t, c.Projects.Folders, []string{"/home/u/src", "/srv/y"})
+	same(t, []any{c.Sandbox.Memory, c.Sandbox.Home}, []any{1126 * MiB, "ephemeral"})
+	same(t, []time.Duration{c.Sessions.UnattendedTimeout, c.Sessions.IdleTimeout}, []time.Duration{168 * time.Hour, 90 * time.Minute})
+}
+
+var badFiles = map[string]string{
+	"\nlisen: :1":                                  `c.yaml:2: unknown key "lisen": did you mean listen?`,
+	"sandbox:\n  maxMemory: 2g":                    `c.yaml:2: unknown key "sandbox.maxmemory": did you mean sandbox.max_memory?`,
+	"sandbox:\nmemory: 2g":                         `c.yaml:2: unknown key "memory": did you mean sandbox.memory?`,
+	"session:\n  max_running: 2":                   `did you mean sessions?`,
+	"privileged: true":                             `c.yaml:1: unknown key "privileged": remove it`,
+	"listen: :1\nLISTEN: :2":                       `c.yaml:2: listen is already set on line 1`,
+	"log.level: warn\nlog: {level: info}":          `c.yaml:2: log.level is already set on line 1`,
+	"novelty: 1\nversion: 2":                       `c.yaml:2: version: this carrel reads version 1`,
+	"sandbox:\n\tuid: 5":                           `c.yaml:2: YAML does not allow a tab`,
+	"listen: :1\nlog:\n  level: a: b":              `c.yaml:3: not valid YAML`,
+	"listen: :1\n---\nlisten: :2":                  `c.yaml:2: a second YAML document`,
+	"\n# caf\xe9":                                  `c.yaml:2: this line is not UTF-8`,
+	"listen=:1":                                    `c.yaml:1: expected settings`,
+	"sandbox: big":                                 `sandbox is a section`,
+	"&a {sandbox: *a}":                             `unknown key "sandbox.sandbox"`,
+	"listen: [a, b]":                               `expected a plain value`,
+	"listen: 7680":                                 `is not a host and a port`,
+	"listen: localhost:70000":                      `is not a host and a port`,
+	`data_dir: "/a\e[2J"`:                          `"/a\x1b[2J" holds a control character`,
+	"data_dir: $HOME/x":                            `write it in full`,
+	"public_url: http://example.com":               `use https`,
+	"public_url: http://localhost.example.com":     `use https`,
+	"public_url: https://example.com/ide":          `remove the path`,
+	"public_url: example.com":                      `not a web address`,
+	"proxy: {docker_host: 'tcp://localhost:2375'}": `must be on this machine`,
+	"sandbox:\n  uid: 0":                           `c.yaml:2: sandbox.uid: a sandbox never runs as root`,
+	"sandbox: {gid: 0}":                            `never runs as root`,
+	"sandbox: {uid: 4294967296}":                   `not a whole number`,
+	"sandbox: {memory: 512}":                       `512B is out of range: use from 128MiB`,
+	"sandbox: {memory: lots}":                      `"lots" is not a size`,
+	"sandbox: {memory: 2g, max_memory: 1g}":        `1GiB is less than sandbox.memory`,
+	"sandbox: {cpus: NaN}":                         `out of range`,
+	"sandbox: {pids: -1}":                          `use from 64`,
+	"sandbox: {image: Two Words}":                  `not the name of an image`,
+	"sandbox: {link: tcp}":                         `use one of auto, socket, exec`,
+	"sandbox: {apparmor_profile: unconfined}":      `turns the protection off`,
+	"sandbox: {selinux_type: 'a,label=disable'}":   `is not a name`,
+	"sandbox: {disk_io: {write: 5m}}":              `a rate needs a disk`,
+	"sandbox: {disk_io: {device: /dev/sda}}":       `limits nothing alone`,
+	"sessions: {idle_timeout: 60}":                 `not a length of time`,
+	"sessions: {idle_timeout: -1s}":                `out of range`,
+	"sessions: {idle_warning: 1h}":                 `not shorter than`,
+}
+
+func TestErrorsGiveThePlaceAndTheFix(t *testing.T) {
+	for content, want := range badFiles {
+		t.Run(content, func(t *testing.T) {
+			_, err := loadText(content, nil)
+			failsWith(t, err, want)
+		})
+	}
+	_, err := loadText("sandbox: {pids: 100}", env{"CARREL_SANDBOX_PIDS": "3"})
+	failsWith(t, err, "CARREL_SANDBOX_PIDS: sandbox.pids: 3 is out of range")
+	_, err = loadText("listen: :1", nil, func(c *Config) { c.Listen = "nowhere" })
+	failsWith(t, err, `the command line: listen: "nowhere"`)
+	_, err = loadText(strings.Repeat("x: 1\n", 25), nil)
+	failsWith(t, err, "\nand 15 more")
+}
+
+func TestAnUntidyFileReadsLikeACleanOne(t *testing.T) {
+	const clean = "data_dir: /srv/données\nsandbox:\n  max_memory: 2GiB\n"
+	utf16Text := func(text string, bigEndian bool) string {
+		var out []byte
+		for _, unit := range utf16.Encode([]rune(text)) {
+			pair := []byte{byte(unit), byte(unit >> 8)}
+			if bigEndian {
+				slices.Reverse(pair)
+			}
+			out = append(out, pair...)
+		}
+		return string(out)
+	}
+	want := mustLoad(t, clean, nil)
+	same(t, []any{want.DataDir, want.Sandbox.MaxMemory}, []any{"/srv/données", 2 * GiB})
+	for name, content := range map[string]string{
+		"BOM":             "\ufeff" + clean,
+		"UTF-16LE":        utf16Text("\ufeff"+clean, false),
+		"UTF-16BE":        utf16Text("\ufeff"+clean, true),
+		"UTF-16, no BOM":  utf16Text(clean, false),
+		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n\t\n"),
+		"no-break spaces": strings.ReplaceAll(clean, " ", "\u00a0"),
+		"case and spaces": "---\nData_Dir : ' /srv/données '\nSANDBOX:\n  Max-Memory:   2 gb\nlog:\n---\n",
+	} {
+		t.Run(name, func(t *testing.T) { same(t, mustLoad(t, content, nil), want) })
+	}
+}
