@@ -1,0 +1,97 @@
+import { gzipSync } from "node:zlib";
+import { Screen } from "../testing/screen";
+import { enter, expect, review, test } from "../testing/test";
+
+test("a login link works once, and leaves no credential where a script or the history has it", async ({
+  page,
+  wire,
+  browser,
+  carrel,
+  session,
+}) => {
+  const link = await carrel.loginLink(session.id);
+  const urls: string[] = [];
+  page.on("request", (request) => urls.push(request.url()));
+  await enter(page, link);
+  await expect(page).toHaveURL(`${carrel.url}/s/${session.id}`);
+
+  const kept = await page.evaluate(() =>
+    JSON.stringify([{ ...localStorage }, { ...sessionStorage }, document.cookie]),
+  );
+  const { entries } = await (await page.context().newCDPSession(page)).send("Page.getNavigationHistory");
+  const cookies = await page.context().cookies();
+  expect(cookies).toMatchObject([{ httpOnly: true }]);
+  for (const secret of [new URL(link).hash.slice(1), wire.from("auth")[0]?.token, cookies[0]?.value]) {
+    expect(secret).toMatch(/.{16}/);
+    expect([kept, ...urls, ...entries.map(({ url }) => url)].join()).not.toContain(secret);
+  }
+
+  await test.step("the used link goes on in the browser that is signed in", () => enter(page, link));
+
+  const stranger = await browser.newPage();
+  await stranger.goto(link);
+  await expect(stranger.getByRole("heading", { name: "This login link no longer works" })).toBeVisible();
+  await expect(stranger).toHaveURL(`${carrel.url}/login`);
+  await test.step("a new link works when pasted over that page", async () => {
+    await enter(stranger, await carrel.loginLink(session.id));
+  });
+  await stranger.close();
+});
+
+test("signing out ends every tab of that browser, and says how to sign in", async ({
+  page,
+  context,
+  carrel,
+  session,
+}) => {
+  await enter(page, await carrel.loginLink(session.id));
+  const other = await context.newPage();
+  await enter(other, page.url());
+  await page.getByRole("button", { name: "Settings" }).click();
+  await page.getByRole("button", { name: "Sign out" }).click();
+  for (const tab of [page, other]) {
+    await expect(tab.getByRole("heading", { name: "You are signed out" })).toBeVisible();
+  }
+  await page.reload();
+  await expect(page.getByLabel("Command")).toHaveValue("carrel token login");
+  await review(page, "signed-out");
+});
+
+test("a link made in the page signs in another device", async ({ page, term, browser }) => {
+  await term.run("echo $((6 * 7))-here");
+  await page.getByRole("button", { name: "Settings" }).click();
+  await page.getByRole("button", { name: "Sign in another device" }).click();
+  const link = await page.getByLabel("Login link").inputValue();
+  await review(page, "device-link");
+  const other = await browser.newPage();
+  await other.goto(link);
+  await new Screen(other).shows("42-here");
+  await other.close();
+});
+
+test("the page is under 300 KB compressed, and its policy stops inline script", async ({
+  browser,
+  carrel,
+  cookies,
+  session,
+}) => {
+  const page = await browser.newPage();
+  await page.context().addCookies(cookies);
+  const bodies: Promise<Buffer>[] = [];
+  page.on("response", (response) => bodies.push(response.body()));
+  await enter(page, `${carrel.url}/s/${session.id}`);
+  const total = (await Promise.all(bodies)).reduce((sum, body) => sum + gzipSync(body).length, 0);
+  expect(total).toBeGreaterThan(50_000);
+  expect(total).toBeLessThan(300_000);
+
+  // Every other test fails on a console message like this one.
+  const complaint = page.waitForEvent("console", (message) =>
+    /Content.Security.Policy/i.test(message.text()),
+  );
+  await page.evaluate(() =>
+    document.body.append(Object.assign(document.createElement("script"), { text: "document.title = 'ran'" })),
+  );
+  await complaint;
+  await expect(page).not.toHaveTitle("ran");
+  await page.close();
+});

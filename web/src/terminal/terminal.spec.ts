@@ -1,0 +1,182 @@
+import type { Page } from "@playwright/test";
+import type { Screen } from "../testing/screen";
+import { expect, review, test } from "../testing/test";
+
+async function ptyMatches(term: Screen): Promise<void> {
+  const { cols, rows } = await term.size();
+  await term.run("clear; stty size");
+  await term.shows(new RegExp(`^${rows} ${cols}$`, "m"));
+}
+
+test("it is a real shell in the sandbox, in true colour", async ({ page, term, carrel }) => {
+  await term.run(
+    String.raw`echo $PWD $COLORTERM $(ls /sys/class/net) >facts; printf '\e[38;2;12;200;99m%s\e[0m\n' TRUE$?`,
+  );
+  await expect(page.locator(".xterm-rows").getByText("TRUE0")).toHaveCSS("color", "rgb(12, 200, 99)");
+  expect(carrel.read("facts")).toBe("/workspace truecolor lo\n");
+});
+
+test("tabs open, rename, keep up while hidden, are remembered and close", async ({ page, term, carrel }) => {
+  const tabs = page.getByRole("tab");
+  await term.run("until [ -e tabs-go ]; do sleep 0.05; done; seq 200000; echo >tabs-done");
+  await page.getByRole("button", { name: "New terminal" }).click();
+  await expect(tabs.nth(1)).toHaveAttribute("aria-selected", "true");
+  await term.prompt();
+  await term.run("touch tabs-go; echo second-$?");
+  await expect.poll(() => carrel.read("tabs-done")).toBe("\n");
+  await page.keyboard.press("Control+Shift+BracketLeft");
+  await term.shows(/199999\n200000\n[^\n]*\$ $/);
+
+  await tabs.nth(1).dblclick();
+  await page.keyboard.type("server\n");
+  await expect(tabs.nth(1)).toHaveText("server");
+  await page.reload();
+  await expect(page.getByRole("tab", { selected: true })).toHaveText("server");
+  await term.shows("second-0");
+
+  await tabs.nth(1).getByTitle("Close").click();
+  await expect(tabs).toHaveCount(1);
+  await term.shows("200000");
+  await term.run("exit 3");
+  await expect(page.getByText("ended with status 3")).toBeVisible();
+  await expect(page.getByRole("heading", { name: "No terminals are open" })).toBeVisible();
+  await review(page, "no-terminals");
+  await page.getByRole("button", { name: "Open a terminal" }).click();
+  await term.prompt();
+});
+
+test("search finds text in the scrollback", async ({ page, term }) => {
+  await term.run("printf 'nee%s\\n' dle-old; seq 300; printf 'NEE%s\\n' dle-new");
+  await term.shows("NEEdle-new");
+  await page.keyboard.press("Control+Shift+F");
+  await page.keyboard.type("needle");
+  const tally = page.getByRole("search").getByRole("status");
+  await expect(tally).toHaveText("2 of 2");
+  await page.keyboard.press("Enter");
+  await expect(tally).toHaveText("1 of 2");
+  await expect(page.locator(".xterm-rows")).toContainText("needle-old");
+  await review(page, "find");
+  await page.getByRole("button", { name: "Match case" }).click();
+  await expect(tally).toHaveText("1 of 1");
+  await page.getByRole("button", { name: "Regular expression" }).click();
+  for (const [pattern, result] of Object.entries({
+    "dle-(": "Bad pattern",
+    "dle-(old|new)": "2 of 2",
+    absent: "No matches",
+  })) {
+    await page.getByLabel("Find in terminal").fill(pattern);
+    await expect(tally).toHaveText(result);
+  }
+  await page.keyboard.press("Escape");
+  await expect(term.input).toBeFocused();
+});
+
+test("the size follows the window and the font", async ({ page, term }) => {
+  await ptyMatches(term);
+  const wide = await term.size();
+  await page.setViewportSize({ width: 700, height: 400 });
+  await expect.poll(async () => (await term.size()).cols).toBeLessThan(wide.cols);
+  await ptyMatches(term);
+  const narrow = await term.size();
+  await page.getByRole("button", { name: "Settings" }).click();
+  await page.getByRole("button", { name: "Larger text" }).click();
+  await expect.poll(async () => (await term.size()).cols).toBeLessThan(narrow.cols);
+  await expect(page.locator(".xterm-screen")).toBeInViewport({ ratio: 1 });
+});
+
+test("the device in use sets the size, and the other follows without a fight", async ({
+  page,
+  wire,
+  term,
+  device,
+}) => {
+  const own = await term.size();
+  const claims = wire.from("terminal:resize").length;
+  const small = await device({ viewport: { width: 600, height: 400 } });
+  await expect.poll(async () => (await term.size()).cols).toBeLessThan(own.cols);
+  await small.prompt();
+  await ptyMatches(small);
+  expect(await term.size()).toEqual(await small.size());
+  await expect(page.getByRole("button", { name: "Fit to this window" })).toBeVisible();
+  expect(wire.from("terminal:resize")).toHaveLength(claims);
+
+  await page.keyboard.type("true\n");
+  await expect.poll(() => small.size()).toEqual(own);
+  await ptyMatches(term);
+  expect(wire.from("terminal:resize")).toHaveLength(claims + 1);
+});
+
+test.describe("links", () => {
+  const SITE = "http://link.localhost";
+
+  async function click(term: Screen, needle: string): Promise<void> {
+    await term.shows(/\n[^\n]*\$ $/);
+    await term.drawn();
+    const { x, y } = await term.locate(needle);
+    await term.page.mouse.move(x, y + 200);
+    await term.page.mouse.click(x, y);
+  }
+
+  async function follow(term: Screen, needle: string): Promise<Page> {
+    const opening = term.page.context().waitForEvent("page");
+    await click(term, needle);
+    const opened = await opening;
+    await opened.waitForURL(`${SITE}/**`);
+    return opened;
+  }
+
+  test.beforeEach(({ context }) => context.route(`${SITE}/**`, (route) => route.fulfill({ body: "linked" })));
+
+  test("a wrapped URL opens whole, however it was wrapped", async ({ term, carrel }) => {
+    const url = `${SITE}/a_(b)?state=${"0123456789".repeat(35)}&end=TAIL`;
+    carrel.write("url", url);
+    for (const print of ['echo "(見て $(cat url))."', "fold -w $COLUMNS url; echo"]) {
+      await term.run(`clear; ${print}; echo printed-$((++n))`);
+      await term.shows(print.startsWith("fold") ? "printed-2" : "printed-1");
+      const opened = await follow(term, "TAIL");
+      expect(opened.url()).toBe(url);
+      expect(await opened.evaluate(() => [window.opener, document.referrer])).toEqual([null, ""]);
+      await opened.close();
+    }
+  });
+
+  test("an OSC 8 link opens only a web address, and shows it first", async ({ term, context }) => {
+    await term.run(
+      String.raw`clear; printf '\e]8;;%s\a%s\e]8;;\a\n' 'javascript:alert(1)' script$? ${SITE}/real web$?`,
+    );
+    await term.shows("web0");
+    await click(term, "script0");
+    expect((await follow(term, "web0")).url()).toBe(`${SITE}/real`);
+    await expect(term.host).toHaveAttribute("title", `${SITE}/real`);
+    expect(context.pages()).toHaveLength(2);
+  });
+});
+
+test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", async ({ page, term }) => {
+  // Passes the software renderer off as hardware.
+  await page.addInitScript(() => {
+    const { getContext } = HTMLCanvasElement.prototype;
+    const { getExtension } = WebGL2RenderingContext.prototype;
+    Object.assign(HTMLCanvasElement.prototype, {
+      getContext(this: HTMLCanvasElement, kind: string, options?: object) {
+        return getContext.call(this, kind, { ...options, failIfMajorPerformanceCaveat: false });
+      },
+    });
+    Object.assign(WebGL2RenderingContext.prototype, {
+      getExtension(this: WebGL2RenderingContext, name: string) {
+        return name === "WEBGL_debug_renderer_info" ? null : Reflect.apply(getExtension, this, [name]);
+      },
+    });
+  });
+  await page.reload();
+  const canvas = page.locator(".xterm-screen canvas:not([class])");
+  await expect(canvas).toBeVisible();
+  await term.prompt();
+  await term.run("echo gpu-$((6 * 7))");
+  await term.shows("gpu-42");
+  await review(page, "webgl");
+  await canvas.evaluate((element: HTMLCanvasElement) =>
+    element.getContext("webgl2")?.getExtension("WEBGL_lose_context")?.loseContext(),
+  );
+  await expect(page.locator(".xterm-rows")).toContainText("gpu-42");
+});

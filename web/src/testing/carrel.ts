@@ -1,0 +1,131 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { createHmac, randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import type { LoginLink, Session } from "../protocol.gen";
+
+const BIN = resolve(process.env.CARREL_BIN ?? join(import.meta.dirname, "../../../bin/carrel"));
+
+interface Ready {
+  url: string;
+  login_url: string;
+  api_token: string;
+  session: string;
+}
+
+/** A real "carrel up" on a project of its own, with a bare environment. */
+export class Carrel {
+  readonly root = mkdtempSync(join(tmpdir(), "carrel-web-"));
+  readonly project = join(this.root, "notes");
+  ready!: Ready;
+  log = "";
+
+  private readonly secret = randomBytes(32).toString("hex");
+  private process?: ChildProcess;
+
+  constructor(private readonly settings: Record<string, string> = {}) {
+    mkdirSync(join(this.root, "home"));
+    mkdirSync(this.project);
+    chmodSync(this.root, 0o755);
+    chmodSync(this.project, 0o777);
+  }
+
+  get url(): string {
+    return new URL(this.ready.url).origin;
+  }
+
+  /** Starts it, on the port that it had before if it has run. */
+  async start(): Promise<this> {
+    const listen = `127.0.0.1:${this.ready ? new URL(this.url).port : 0}`;
+    const args = ["up", this.project, "--listen", listen, "--data-dir", join(this.root, "data"), "--json"];
+    const { PATH, DOCKER_HOST } = process.env;
+    const env = {
+      PATH,
+      DOCKER_HOST,
+      HOME: join(this.root, "home"),
+      JWT_SECRET: this.secret,
+      ...this.settings,
+    };
+    const child = spawn(BIN, args, { env, stdio: ["ignore", "pipe", "pipe"] });
+    this.process = child;
+    child.stderr.on("data", (data) => {
+      this.log += data;
+    });
+    this.ready = await new Promise((done, fail) => {
+      createInterface(child.stdout).once("line", (line) => done(JSON.parse(line)));
+      child.once("error", (cause) => fail(new Error(`Cannot run ${BIN}; "make build" makes it.`, { cause })));
+      child.once("close", (status) => fail(new Error(`carrel up ended with ${status}:\n${this.log}`)));
+    });
+    return this;
+  }
+
+  async kill(signal: NodeJS.Signals): Promise<void> {
+    const child = this.process;
+    if (!child?.pid || child.exitCode !== null || child.signalCode !== null) return;
+    child.kill(signal);
+    await once(child, "exit");
+  }
+
+  async dispose(): Promise<void> {
+    // A killed server left its sandboxes running, and only a new one can stop them.
+    if (this.process?.signalCode === "SIGKILL") await this.start();
+    await this.kill("SIGINT");
+    rmSync(this.root, { recursive: true, force: true });
+  }
+
+  /** Calls the HTTP API as the user. It dials by address, since Node may not resolve *.localhost. */
+  api<T>(method: string, path: string, body?: object): Promise<T> {
+    const { host, port } = new URL(this.url);
+    const headers = {
+      host,
+      authorization: `Bearer ${this.ready.api_token}`,
+      "content-type": "application/json",
+    };
+    return new Promise((done, fail) => {
+      request(
+        { host: "127.0.0.1", port, method, path: `/api/${path}`, headers, agent: false },
+        async (reply) => {
+          const answer = await text(reply);
+          if ((reply.statusCode ?? 500) < 300) done(answer && JSON.parse(answer));
+          else fail(new Error(`${method} ${path}: ${reply.statusCode} ${answer}`));
+        },
+      )
+        .on("error", fail)
+        .end(body && JSON.stringify(body));
+    });
+  }
+
+  async loginLink(session?: string): Promise<string> {
+    return (await this.api<LoginLink>("POST", "login-links", { session })).url;
+  }
+
+  newSession(name?: string): Promise<Session> {
+    return this.api("POST", "sessions", { project: this.project, name });
+  }
+
+  /** Signs a session token's claims anew, with a shorter life. */
+  shorten(token: string, seconds: number): string {
+    const [header, payload = ""] = token.split(".");
+    const claims = {
+      ...JSON.parse(Buffer.from(payload, "base64url").toString()),
+      exp: Math.ceil(Date.now() / 1000) + seconds,
+    };
+    const signed = `${header}.${Buffer.from(JSON.stringify(claims)).toString("base64url")}`;
+    return `${signed}.${createHmac("sha256", this.secret).update(signed).digest("base64url")}`;
+  }
+
+  /** Reads a file of the project, which is empty until it exists. */
+  read(name: string): string {
+    const path = join(this.project, name);
+    return existsSync(path) ? readFileSync(path, "utf8") : "";
+  }
+
+  write(name: string, content: string): void {
+    writeFileSync(join(this.project, name), content, { mode: 0o644 });
+  }
+}

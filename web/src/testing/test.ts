@@ -1,0 +1,127 @@
+import { join } from "node:path";
+import { AxeBuilder } from "@axe-core/playwright";
+import {
+  type BrowserContext,
+  type BrowserContextOptions,
+  test as base,
+  type Cookie,
+  expect,
+  type Page,
+} from "@playwright/test";
+import type { Session } from "../protocol.gen";
+import { Carrel } from "./carrel";
+import { Screen } from "./screen";
+import { Wire } from "./wire";
+
+export { expect };
+
+interface Fixtures {
+  /** A new session on the shared server. */
+  session: Session;
+  /** The page, signed in, at a prompt in that session. */
+  term: Screen;
+  /** Watches the page's WebSocket. Name it before term. */
+  wire: Wire;
+  /** Opens the session in another browser. */
+  device(options?: BrowserContextOptions): Promise<Screen>;
+  /** Starts a server for this test alone, with settings from the environment. */
+  launch(settings?: Record<string, string>): Promise<Carrel>;
+}
+
+/** Collects uncaught errors and breaches of the Content-Security-Policy. */
+function watch(context: BrowserContext): string[] {
+  const faults: string[] = [];
+  context.on("weberror", (error) => faults.push(error.error().stack ?? error.error().message));
+  context.on("console", (message) => {
+    if (/Content.Security.Policy/i.test(message.text())) faults.push(message.text());
+  });
+  return faults;
+}
+
+/** Opens an address that leads to a terminal, and waits for its prompt. */
+export async function enter(page: Page, url: string): Promise<Screen> {
+  await page.goto(url);
+  const term = new Screen(page);
+  await term.prompt();
+  return term;
+}
+
+/** Checks the page as it stands with axe. With SCREENSHOTS set to a folder, it also saves a picture. */
+export async function review(page: Page, name: string): Promise<void> {
+  const folder = process.env.SCREENSHOTS;
+  if (folder) await page.screenshot({ path: join(folder, `${name}.png`), animations: "disabled" });
+  const { violations } = await new AxeBuilder({ page })
+    .setLegacyMode()
+    .options({ preload: false, resultTypes: ["violations"] })
+    .analyze();
+  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+  expect(
+    serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`)),
+  ).toEqual([]);
+}
+
+export const test = base.extend<Fixtures, { carrel: Carrel; cookies: Cookie[] }>({
+  carrel: [
+    // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern.
+    async ({}, use) => {
+      const carrel = new Carrel();
+      try {
+        await use(await carrel.start());
+      } finally {
+        await carrel.dispose();
+      }
+    },
+    { scope: "worker" },
+  ],
+  cookies: [
+    async ({ browser, carrel }, use) => {
+      const context = await browser.newContext();
+      await enter(await context.newPage(), carrel.ready.login_url);
+      const cookies = await context.cookies();
+      await context.close();
+      await use(cookies);
+    },
+    { scope: "worker" },
+  ],
+  context: async ({ context }, use) => {
+    const faults = watch(context);
+    await use(context);
+    expect(faults).toEqual([]);
+  },
+  session: async ({ carrel }, use) => {
+    const session = await carrel.newSession("main");
+    await use(session);
+    await carrel.api("DELETE", `sessions/${session.id}`);
+  },
+  wire: async ({ page }, use) => use(await Wire.tap(page)),
+  term: async ({ page, carrel, cookies, session }, use) => {
+    await page.context().addCookies(cookies);
+    await use(await enter(page, `${carrel.url}/s/${session.id}`));
+  },
+  device: async ({ browser, carrel, cookies, session }, use) => {
+    const opened: [BrowserContext, string[]][] = [];
+    await use(async (options) => {
+      const context = await browser.newContext(options);
+      opened.push([context, watch(context)]);
+      await context.addCookies(cookies);
+      const page = await context.newPage();
+      await page.goto(`${carrel.url}/s/${session.id}`);
+      return new Screen(page);
+    });
+    for (const [context] of opened) await context.close();
+    expect(opened.flatMap(([, faults]) => faults)).toEqual([]);
+  },
+  // biome-ignore lint/correctness/noEmptyPattern: as above.
+  launch: async ({}, use, info) => {
+    const servers: Carrel[] = [];
+    await use((settings) => {
+      const carrel = new Carrel(settings);
+      servers.push(carrel);
+      return carrel.start();
+    });
+    for (const carrel of servers) {
+      await info.attach("server log", { body: carrel.log });
+      await carrel.dispose();
+    }
+  },
+});
