@@ -56,6 +56,9 @@ const manyIntermediates = 0xff
 func (s *Screen) parse(data []byte) {
 	p := &s.parser
 	for len(data) > 0 {
+		if utf8.RuneStart(data[0]) {
+			p.partialLen = 0
+		}
 		if p.state == stateGround && p.partialLen == 0 {
 			if data = data[s.printRun(data):]; len(data) == 0 {
 				return
@@ -63,23 +66,17 @@ func (s *Screen) parse(data []byte) {
 		}
 		b := data[0]
 		data = data[1:]
-		if b >= utf8.RuneSelf {
-			if r, ok := p.decode(b); ok {
-				s.stepWide(r)
-			}
-			continue
+		if b < utf8.RuneSelf {
+			s.step(b)
+		} else if r, ok := p.decode(b); ok {
+			s.stepWide(r)
 		}
-		p.partialLen = 0
-		s.step(b)
 	}
 }
 
 // decode adds a byte to the partial character. Invalid UTF-8 and byte order
 // marks vanish, as they do in xterm.js.
 func (p *parser) decode(b byte) (rune, bool) {
-	if utf8.RuneStart(b) {
-		p.partialLen = 0
-	}
 	p.partial[p.partialLen] = b
 	p.partialLen++
 	sofar := p.partial[:p.partialLen]
@@ -91,7 +88,7 @@ func (p *parser) decode(b byte) (rune, bool) {
 	return r, size > 1 && r != byteOrderMark
 }
 
-// step takes one ASCII byte, in any state.
+// step takes one ASCII byte that printRun did not.
 func (s *Screen) step(b byte) {
 	p := &s.parser
 	switch {
