@@ -32,7 +32,7 @@ type Frame struct {
 }
 
 func appendFrame(dst []byte, kind byte, body []byte) []byte {
-	dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(len(body))) //nolint:gosec // Callers bound the body.
+	dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(len(body)))
 	return append(dst, body...)
 }
 

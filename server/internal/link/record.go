@@ -49,7 +49,7 @@ func (d *direction) nextNonce() []byte {
 func (d *direction) seal(head, body []byte) []byte {
 	size := len(head) + len(body) + sealOverhead
 	d.buf = slices.Grow(d.buf[:0], recordHeader+size)
-	d.buf = binary.BigEndian.AppendUint32(d.buf, uint32(size)) //nolint:gosec // At most maxRecord.
+	d.buf = binary.BigEndian.AppendUint32(d.buf, uint32(size))
 	d.buf = append(append(d.buf, head...), body...)
 	return d.aead.Seal(d.buf[:recordHeader], d.nextNonce(), d.buf[recordHeader:], nil)
 }

@@ -1,0 +1,189 @@
+//go:build linux
+
+// Package command runs single commands, with no shell and no terminal.
+package command
+
+import (
+	"context"
+	"io"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/input"
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// maxCommands bounds the commands that run at once.
+	maxCommands = 64
+	// maxLeftOpen bounds the pipes kept open for processes that commands
+	// have left behind.
+	maxLeftOpen = 2 * maxCommands
+)
+
+var signals = map[string]syscall.Signal{
+	"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT,
+	"TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL,
+}
+
+// Options say how commands start.
+type Options struct {
+	Processes *process.Table
+	Dir       string
+	Env       []string
+	// OnOutput must not wait.
+	OnOutput func(n int)
+}
+
+// Runner runs a sandbox's commands.
+type Runner struct {
+	options           Options
+	running, leftOpen chan struct{}
+}
+
+// NewRunner returns a runner with no commands.
+func NewRunner(options Options) *Runner {
+	return &Runner{options: options, running: make(chan struct{}, maxCommands), leftOpen: make(chan struct{}, maxLeftOpen)}
+}
+
+// Run runs one command on stream, and kills its group if the stream ends first.
+func (r *Runner) Run(request *protocol.Exec, stream *link.Stream) {
+	var receiving sync.WaitGroup
+	_ = stream.Send(r.run(request, stream, &receiving))
+	_ = stream.Close()
+	receiving.Wait()
+}
+
+func refusal(reason *protocol.Error) protocol.ChannelClosed {
+	return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: reason}
+}
+
+func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *sync.WaitGroup) protocol.ChannelClosed {
+	if len(request.Argv) == 0 {
+		return refusal(protocol.Errorf(protocol.CodeInvalid, "Name a command to run."))
+	}
+	select {
+	case r.running <- struct{}{}:
+		defer func() { <-r.running }()
+	default:
+		return refusal(protocol.Errorf(protocol.CodeLimit, "This session is running %d commands, which is the limit. Wait for one to end.", maxCommands))
+	}
+	pipes, err := newPipes()
+	if err != nil {
+		return refusal(protocol.Errorf(protocol.CodeUnavailable, "Cannot make pipes for the command: %v.", err))
+	}
+	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: slices.Concat(r.options.Env, request.Env), Stdio: pipes.theirs}
+	if !filepath.IsAbs(spec.Dir) {
+		spec.Dir = filepath.Join(r.options.Dir, spec.Dir)
+	}
+	child, failure := r.options.Processes.Start(spec)
+	pipes.closeTheirs()
+	if failure != nil {
+		pipes.closeOurs()
+		if failure.ExitCode == 0 {
+			return refusal(failure.Reason)
+		}
+		return protocol.ChannelClosed{Reason: protocol.ClosedExit, ExitCode: failure.ExitCode, Error: failure.Reason}
+	}
+
+	window := newWindow(stream)
+	stopInput := feed(stream, pipes.ours[0], receiving, func(m protocol.Message) {
+		switch m := m.(type) {
+		case *protocol.Ack:
+			window.ack(m.Bytes)
+		case *protocol.Signal:
+			if sig, ok := signals[m.Signal]; ok {
+				child.Signal(sig)
+			}
+		}
+	})
+	defer stopInput()
+	var output sync.WaitGroup
+	output.Go(func() { r.forward(pipes.ours[1], child, window, protocol.StreamData) })
+	output.Go(func() { r.forward(pipes.ours[2], child, window, protocol.StreamStderr) })
+	defer output.Wait()
+	return await(stream.Context(), child, time.Duration(request.TimeoutMS)*time.Millisecond)
+}
+
+// await returns how the child ended, having killed it if need be.
+func await(ctx context.Context, child *process.Process, timeout time.Duration) protocol.ChannelClosed {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	reason := protocol.ClosedExit
+	select {
+	case <-child.Done():
+	case <-ctx.Done():
+		child.Signal(syscall.SIGKILL)
+	case <-expired:
+		if child.Signal(syscall.SIGKILL) {
+			reason = protocol.ClosedTimeout
+		}
+	}
+	return protocol.ChannelClosed{Reason: reason, ExitCode: child.Wait()}
+}
+
+// feed carries the stream's data to stdin, and its other messages to handle.
+// Once stop has returned, it sends nothing more.
+func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, handle func(protocol.Message)) (stop func()) {
+	queue := input.NewQueue()
+	due := make(chan struct{}, 1)
+	source, _ := queue.Attach("", func() {
+		select {
+		case due <- struct{}{}:
+		default:
+		}
+	})
+	receiving.Go(func() {
+		source.Receive(stream, func(m protocol.Message) {
+			if _, end := m.(*protocol.EndInput); end {
+				queue.End()
+			}
+			handle(m)
+		})
+		_ = stream.Close()
+	})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		queue.Run(stdin)
+		_ = stdin.Close()
+		close(due)
+	})
+	wg.Go(func() {
+		for range due {
+			if ack, ok := source.Ack(); ok {
+				_ = stream.Send(ack)
+			}
+		}
+	})
+	return func() {
+		queue.End()
+		_ = stdin.Close()
+		wg.Wait()
+	}
+}
+
+// forward sends what the child writes to a pipe. Afterwards it discards what any
+// daemon writes there, which a closed pipe would kill.
+func (r *Runner) forward(pipe *process.File, child *process.Process, w *window, kind protocol.Stream) {
+	pipe.Output(child, func(p []byte) {
+		r.options.OnOutput(len(p))
+		w.send(kind, p)
+	})
+	select {
+	case r.leftOpen <- struct{}{}:
+		go func() {
+			_, _ = io.Copy(io.Discard, pipe)
+			_ = pipe.Close()
+			<-r.leftOpen
+		}()
+	default:
+		_ = pipe.Close()
+	}
+}

@@ -1,0 +1,160 @@
+//go:build linux
+
+// Package guest answers the server's requests from inside a sandbox. What it
+// takes to be PID 1 there is in package pid1.
+package guest
+
+import (
+	"errors"
+	"net"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/command"
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
+	"github.com/carrel-dev/carrel/server/internal/guest/terminal"
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+// maxStreams bounds the requests in progress on a link.
+const maxStreams = 1024
+
+// ErrClosed is returned by Serve after Close.
+var ErrClosed = errors.New("the guest is closed")
+
+// Options describe a sandbox. Only Workspace is required.
+type Options struct {
+	// Workspace is where shells and commands start.
+	Workspace string
+	// Home becomes HOME, if set.
+	Home string
+	// User becomes USER, unless Env has one.
+	User string
+	// Shell is run with -i. It defaults to bash, or else sh.
+	Shell string
+	// Env is the children's environment, to which the guest adds. With nil
+	// they get only a PATH and those additions.
+	Env []string
+	// Cgroup is where the sandbox's cgroup is mounted. Without it the
+	// counters of Status stay 0.
+	Cgroup string
+	// Processes is left zero where the guest shares a process.
+	Processes process.Options
+	// Shutdown answers link.Shutdown. It defaults to closing the guest.
+	Shutdown func()
+}
+
+// Guest holds a sandbox's terminals, which outlive any one link.
+type Guest struct {
+	options   Options
+	identity  *link.Identity
+	processes *process.Table
+	terminals *terminal.Set
+	commands  *command.Runner
+	monitor   *monitor
+	handlers  map[string]handler
+	serving   sync.WaitGroup
+	closeOnce sync.Once
+
+	mu     sync.Mutex
+	link   *link.Link
+	closed bool
+}
+
+// New returns a guest with a fresh key. It starts no process until a server has
+// proved itself and asked.
+func New(options Options) *Guest {
+	g := &Guest{options: options, identity: link.NewIdentity(), monitor: newMonitor(options.Cgroup)}
+	if options.Shutdown == nil {
+		g.options.Shutdown = func() { go g.Close() }
+	}
+	shell, env := environment(options)
+	g.processes = process.NewTable(options.Processes, g.monitor.activity.fire)
+	g.terminals = terminal.NewSet(terminal.Options{
+		Processes: g.processes,
+		Shell:     process.Spec{Argv: []string{shell, "-i"}, Dir: options.Workspace, Env: env},
+		OnChange:  g.monitor.listed.fire,
+		OnOutput:  g.monitor.countOutput,
+	})
+	g.commands = command.NewRunner(command.Options{
+		Processes: g.processes, Dir: options.Workspace, Env: env, OnOutput: g.monitor.countOutput,
+	})
+	g.handlers = g.routes()
+	return g
+}
+
+// Serve runs the handshake on conn, then answers requests until the link ends,
+// and returns nil. A connection that proves itself replaces the one before it;
+// one that does not changes nothing, and gives an error. Serve closes conn.
+func (g *Guest) Serve(conn net.Conn) error {
+	l, err := g.prove(conn)
+	if err != nil {
+		return err
+	}
+	return g.serve(l)
+}
+
+func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
+	return g.identity.Connect(conn, link.Hello{
+		Capabilities: []string{link.CapTerminal, link.CapExec},
+		Writable:     unix.Access(g.options.Workspace, unix.W_OK|unix.X_OK) == nil,
+	})
+}
+
+func (g *Guest) serve(l *link.Link) error {
+	defer l.Close()
+	if !g.adopt(l) {
+		return ErrClosed
+	}
+	defer g.serving.Done()
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	slots := make(chan struct{}, maxStreams)
+	for {
+		stream, err := l.Accept()
+		if err != nil {
+			_ = l.Close()
+			return nil // Every link ends somehow.
+		}
+		select {
+		case slots <- struct{}{}:
+			requests.Go(func() {
+				g.dispatch(stream)
+				<-slots
+			})
+		default:
+			_ = stream.Close()
+		}
+	}
+}
+
+// adopt makes l the live link, unless the guest is closed.
+func (g *Guest) adopt(l *link.Link) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return false
+	}
+	if g.link != nil {
+		_ = g.link.Close()
+	}
+	g.link = l
+	g.serving.Add(1)
+	return true
+}
+
+// Close ends the link, kills the shells and commands, and waits for them.
+func (g *Guest) Close() {
+	g.closeOnce.Do(func() {
+		g.mu.Lock()
+		g.closed = true
+		if g.link != nil {
+			_ = g.link.Close()
+		}
+		g.mu.Unlock()
+		g.serving.Wait()
+		g.processes.Close()
+		g.terminals.Wait()
+	})
+}

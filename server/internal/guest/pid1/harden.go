@@ -1,0 +1,116 @@
+//go:build linux
+
+package pid1
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxProcs keeps the need for threads the same on any host.
+	maxProcs = 2
+	// spareThreads covers maxProcs, the poller, the two threads of os/signal,
+	// and the few system calls that can be under way at once.
+	spareThreads = 12
+	// memoryLimit is where the garbage collector starts to work harder.
+	memoryLimit = 96 << 20
+)
+
+// harden protects the guest from its siblings, and returns what must wrap each
+// fork. The order matters: /proc/self closes to the guest itself once it cannot
+// be traced, and the filter names the threads that exist.
+func harden() (aroundFork func(fork func()), err error) {
+	runtime.GOMAXPROCS(maxProcs)
+	debug.SetMemoryLimit(memoryLimit)
+	debug.SetGCPercent(50)
+	reserveThreads(spareThreads)
+	lastThread, err := lastThreadID()
+	if err != nil {
+		return nil, fmt.Errorf("listing the guest's threads: %w", err)
+	}
+	if aroundFork, err = lendOOMScore(); err != nil {
+		return nil, fmt.Errorf("opening the guest's OOM score: %w", err)
+	}
+	if err := forbidTracing(); err != nil {
+		return nil, err
+	}
+	if err := deafen(); err != nil {
+		return nil, err
+	}
+	if err := install(filter(abis[runtime.GOARCH], lastThread)); err != nil {
+		return nil, fmt.Errorf("applying the guest's seccomp filter: %w", err)
+	}
+	return aroundFork, nil
+}
+
+// forbidTracing also closes /proc/PID/mem, fd and environ to the same uid.
+func forbidTracing() error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("forbidding tracing: %w", err)
+	}
+	return nil
+}
+
+// reserveThreads makes n threads while that is still possible. The runtime
+// keeps idle ones for good.
+func reserveThreads(n int) {
+	var locked, released sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		released.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	released.Wait()
+}
+
+func lastThreadID() (uint32, error) {
+	threads, err := os.ReadDir("/proc/self/task")
+	if err != nil {
+		return 0, err
+	}
+	var last uint32
+	for _, thread := range threads {
+		id, err := strconv.ParseUint(thread.Name(), 10, 32)
+		if err != nil {
+			return 0, err
+		}
+		last = max(last, uint32(id))
+	}
+	return last, nil
+}
+
+// lendOOMScore has children born as the kernel's first choice at the memory
+// limit. Raising a child's score afterwards would miss its own early children.
+func lendOOMScore() (func(fork func()), error) {
+	file, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	own, err := io.ReadAll(file)
+	if err != nil {
+		return nil, err
+	}
+	set := func(score []byte) {
+		if _, err := file.Seek(0, io.SeekStart); err == nil {
+			_, _ = file.Write(score)
+		}
+	}
+	return func(fork func()) {
+		set([]byte("1000"))
+		defer set(bytes.TrimSpace(own))
+		fork()
+	}, nil
+}

@@ -1,0 +1,96 @@
+//go:build linux
+
+// Package pid1 runs the guest as the first process of a container, where it
+// shares a uid with user code and must outlast whatever that code does.
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest"
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
+)
+
+const (
+	workspace  = "/workspace"
+	linkSocket = "/run/carrel/link.sock"
+	// relaySocket is abstract: nothing can unlink it, and the name is taken
+	// for as long as the guest lives.
+	relaySocket = "@carrel/link"
+
+	// shutdownTime is how long processes have to end by themselves.
+	shutdownTime = 2 * time.Second
+)
+
+// Link is a way to reach the server.
+type Link int
+
+// The kinds of link.
+const (
+	// Socket dials a socket that is mounted into the sandbox.
+	Socket Link = iota
+	// Exec waits for a Relay.
+	Exec
+)
+
+// Run serves the sandbox until the server asks for a shutdown. It fails, before
+// any user code has run, if a protection cannot be applied.
+func Run(kind Link) error {
+	if os.Getpid() != 1 {
+		return errors.New("init runs only as the first process of a sandbox")
+	}
+	aroundFork, err := harden()
+	if err != nil {
+		return err
+	}
+	self := account{uid: os.Getuid(), gid: os.Getgid(), home: os.Getenv("HOME"), shell: guest.DefaultShell(os.Environ())}
+	if self.home == "" {
+		self.home = "/tmp"
+	}
+	user, err := self.publish("/etc", "/tmp/.carrel")
+	if err != nil {
+		log.Printf("uid %d will have no name: %v", self.uid, err)
+	}
+	stop := make(chan struct{}, 1)
+	g := guest.New(guest.Options{
+		Workspace: workspace, Home: self.home, User: user, Shell: self.shell, Env: os.Environ(),
+		Cgroup:    "/sys/fs/cgroup",
+		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},
+		Shutdown:  func() { stop <- struct{}{} },
+	})
+	if kind == Socket {
+		go g.Dial(linkSocket)
+	} else {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: relaySocket, Net: "unix"})
+		if err != nil {
+			return fmt.Errorf("listening for relays: %w", err)
+		}
+		go g.Listen(listener)
+	}
+	<-stop
+	endProcesses()
+	return nil
+}
+
+// endProcesses asks every process to end, and gives them a moment. The kernel
+// kills the rest when PID 1 exits.
+func endProcesses() {
+	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGTERM, unix.SIGCONT} {
+		_ = unix.Kill(-1, sig)
+	}
+	for deadline := time.Now().Add(shutdownTime); hasChildren() && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func hasChildren() bool {
+	err := unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return !errors.Is(err, unix.ECHILD)
+}

@@ -1,0 +1,130 @@
+//go:build linux
+
+package process
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// stragglerTime is how long output is awaited from the children of a
+	// process that has ended.
+	stragglerTime = 100 * time.Millisecond
+	// maxBuffered is the most that a pipe or terminal holds.
+	maxBuffered = 1 << 20
+)
+
+// File is the guest's end of a pipe or terminal. It waits in the network poller
+// and makes raw system calls: the runtime gives an ordinary call that is slow to
+// be scheduled a thread of its own.
+type File struct {
+	file *os.File
+	conn syscall.RawConn
+}
+
+// NewFile takes over a descriptor, even when it fails.
+func NewFile(fd int) (*File, error) {
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	file := os.NewFile(uintptr(fd), "child")
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &File{file: file, conn: conn}, nil
+}
+
+// Close interrupts any read or write.
+func (f *File) Close() error { return f.file.Close() }
+
+// Control calls use with the descriptor, which stays open meanwhile.
+func (f *File) Control(use func(fd int) error) error {
+	var useErr error
+	err := f.conn.Control(func(fd uintptr) { useErr = use(int(fd)) })
+	return errors.Join(err, useErr)
+}
+
+func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
+	for {
+		n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		switch errno {
+		case 0:
+			return int(n), 0
+		case unix.EINTR:
+		default:
+			return 0, errno
+		}
+	}
+}
+
+// Read returns io.EOF once no process holds the other end.
+func (f *File) Read(p []byte) (int, error) {
+	var n int
+	err := f.conn.Read(func(fd uintptr) bool {
+		var errno syscall.Errno
+		n, errno = transfer(unix.SYS_READ, fd, p)
+		return errno != unix.EAGAIN
+	})
+	if err == nil && n == 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// Write waits until all of p is taken.
+func (f *File) Write(p []byte) (int, error) {
+	var written int
+	var errno syscall.Errno
+	err := f.conn.Write(func(fd uintptr) bool {
+		for errno = 0; errno == 0 && written < len(p); {
+			var n int
+			n, errno = transfer(unix.SYS_WRITE, fd, p[written:])
+			written += n
+		}
+		return errno != unix.EAGAIN
+	})
+	if err == nil && errno != 0 {
+		err = errno
+	}
+	return written, err
+}
+
+// Output passes all that p writes to f to emit, which may wait and must not keep
+// its argument. It returns once p has ended and its output is read, even if a
+// process that p left behind holds f open.
+func (f *File) Output(p *Process, emit func([]byte)) {
+	armed := make(chan struct{})
+	go func() {
+		defer close(armed)
+		<-p.done
+		_ = f.file.SetReadDeadline(time.Now().Add(stragglerTime))
+	}()
+	buf := make([]byte, 32<<10)
+	for {
+		n, err := f.Read(buf)
+		if err != nil {
+			break
+		}
+		emit(buf[:n])
+	}
+	<-armed
+	_ = f.file.SetReadDeadline(time.Time{})
+	// A slow emit can outlast the deadline, with p's last words unread.
+	for left := maxBuffered; left > 0; {
+		n := 0
+		_ = f.conn.Control(func(fd uintptr) { n, _ = transfer(unix.SYS_READ, fd, buf) })
+		if n == 0 {
+			return
+		}
+		emit(buf[:n])
+		left -= n
+	}
+}

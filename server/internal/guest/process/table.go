@@ -1,0 +1,140 @@
+//go:build linux
+
+// Package process starts and reaps the guest's children, and moves their bytes,
+// with a fixed number of threads: at the PID limit the Go runtime cannot make
+// another, and dies of trying.
+package process
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+// Options adapt a Table to being PID 1. The zero value touches no child but the
+// table's own, so it can share a process with other code.
+type Options struct {
+	// ReapAll collects every child that ends, adopted orphans included.
+	ReapAll bool
+	// AroundFork, if set, must call fork once. It can lend the child settings
+	// that are inherited.
+	AroundFork func(fork func())
+}
+
+// Table holds the children that have not yet ended.
+type Table struct {
+	options  Options
+	onExit   func()
+	sigchld  chan os.Signal
+	finished chan struct{}
+
+	// mu serialises forks, reaping and signals, so that a pid is never used
+	// after it could have been given to another process.
+	mu      sync.Mutex
+	running map[int]*Process
+	closed  bool
+}
+
+// Process is a child that leads a session and process group of its own.
+type Process struct {
+	table *Table
+	pid   int
+	done  chan struct{}
+	code  int // set before done is closed
+}
+
+// NewTable starts reaping, and calls onExit after any child has ended.
+func NewTable(options Options, onExit func()) *Table {
+	t := &Table{
+		options: options, onExit: onExit, running: map[int]*Process{},
+		sigchld: make(chan os.Signal, 1), finished: make(chan struct{}),
+	}
+	signal.Notify(t.sigchld, syscall.SIGCHLD)
+	go func() {
+		defer close(t.finished)
+		for range t.sigchld {
+			t.reap()
+		}
+	}()
+	return t
+}
+
+// Close kills the running children's groups, and waits for the children. It may
+// be called once.
+func (t *Table) Close() {
+	t.mu.Lock()
+	t.closed = true
+	var left []*Process
+	for _, p := range t.running {
+		left = append(left, p)
+	}
+	t.mu.Unlock()
+	for _, p := range left {
+		p.Signal(syscall.SIGKILL)
+		<-p.done
+	}
+	signal.Stop(t.sigchld)
+	close(t.sigchld)
+	<-t.finished
+}
+
+func (t *Table) reap() {
+	if t.options.ReapAll {
+		for t.collect(-1) {
+		}
+		return
+	}
+	t.mu.Lock()
+	var pids []int
+	for pid := range t.running {
+		pids = append(pids, pid)
+	}
+	t.mu.Unlock()
+	for _, pid := range pids {
+		t.collect(pid)
+	}
+}
+
+// collect reports whether the kernel had news of the given child, or of any
+// for -1.
+func (t *Table) collect(which int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var status syscall.WaitStatus
+	pid, err := syscall.Wait4(which, &status, syscall.WNOHANG|syscall.WALL, nil)
+	if pid <= 0 {
+		return errors.Is(err, syscall.EINTR)
+	}
+	if status.Stopped() { // A child that asks to be traced reports its stops.
+		return true
+	}
+	if p := t.running[pid]; p != nil {
+		delete(t.running, pid)
+		p.code = status.ExitStatus()
+		if status.Signaled() {
+			p.code = 128 + int(status.Signal())
+		}
+		close(p.done)
+	}
+	t.onExit()
+	return true
+}
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait returns the exit status, or 128 plus the number of the fatal signal.
+func (p *Process) Wait() int {
+	<-p.done
+	return p.code
+}
+
+// Signal sends sig to the process's group, and reports whether the process was
+// still running. What it left behind when it ended is left alone.
+func (p *Process) Signal(sig syscall.Signal) bool {
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	return p.table.running[p.pid] == p && syscall.Kill(-p.pid, sig) == nil
+}

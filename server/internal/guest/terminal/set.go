@@ -1,0 +1,175 @@
+//go:build linux
+
+// Package terminal keeps shells running on PTYs, and shows each to any number
+// of viewers that come and go.
+package terminal
+
+import (
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/input"
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
+	"github.com/carrel-dev/carrel/server/internal/guest/screen"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Options say how shells start, and whom to tell. The callbacks must not wait.
+type Options struct {
+	Processes *process.Table
+	// Shell gives the Argv, Dir and Env of every shell.
+	Shell process.Spec
+	// OnChange is called after List has changed.
+	OnChange func()
+	OnOutput func(n int)
+}
+
+// Set is the terminals of a sandbox.
+type Set struct {
+	options Options
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	terminals []*terminal // oldest first
+}
+
+// NewSet returns a set with no terminals.
+func NewSet(options Options) *Set { return &Set{options: options} }
+
+// Wait returns once every shell has ended. Nothing may open one meanwhile.
+func (s *Set) Wait() { s.running.Wait() }
+
+// List returns the terminals, oldest first.
+func (s *Set) List() []protocol.Terminal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	list := make([]protocol.Terminal, len(s.terminals))
+	for i, t := range s.terminals {
+		list[i] = t.describe()
+	}
+	return list
+}
+
+func (t *terminal) describe() protocol.Terminal { return protocol.Terminal{ID: t.id, Name: t.name} }
+
+// Open starts a shell, and returns the reply to the request.
+func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case request.IfNone && len(s.terminals) > 0:
+		return protocol.TerminalOpened{Terminal: s.terminals[0].describe()}
+	case !validSize(request.Cols, request.Rows):
+		return protocol.Errorf(protocol.CodeInvalid, "A terminal has 2 to %d columns and 1 to %d rows.", protocol.MaxCols, protocol.MaxRows)
+	case len(s.terminals) >= protocol.MaxTerminals:
+		return protocol.Errorf(protocol.CodeLimit, "This session has %d terminals, which is the limit. Close one.", protocol.MaxTerminals)
+	}
+	master, slave, err := openPTY(request.Cols, request.Rows)
+	if err != nil {
+		return protocol.Errorf(protocol.CodeUnavailable, "Cannot make a terminal: %q. Close some, or restart the session.", err.Error())
+	}
+	spec := s.options.Shell
+	spec.Stdio, spec.Terminal = [3]int{slave, slave, slave}, true
+	shell, failure := s.options.Processes.Start(spec)
+	if failure != nil {
+		_, _ = master.Close(), unix.Close(slave)
+		return failure.Reason
+	}
+	t := &terminal{
+		id: strings.ToLower(rand.Text()[:16]), name: request.Name,
+		master: master, shell: shell, input: input.NewQueue(), paced: newNudge(),
+		screen: screen.New(request.Cols, request.Rows), ring: ring{size: ringSize}, viewers: map[*viewer]struct{}{},
+	}
+	if t.name == "" {
+		t.name = s.freeName()
+	}
+	s.terminals = append(s.terminals, t)
+	s.options.OnChange()
+	s.running.Go(func() {
+		t.run(slave, s.options.OnOutput)
+		s.remove(t.id)
+		t.finish()
+	})
+	return protocol.TerminalOpened{Terminal: t.describe()}
+}
+
+func (s *Set) freeName() string {
+	for n := 1; ; n++ {
+		name := "Terminal " + strconv.Itoa(n)
+		if !slices.ContainsFunc(s.terminals, func(t *terminal) bool { return t.name == name }) {
+			return name
+		}
+	}
+}
+
+// find needs s.mu.
+func (s *Set) find(id string) *terminal {
+	for _, t := range s.terminals {
+		if t.id == id {
+			return t
+		}
+	}
+	return nil
+}
+
+func (s *Set) remove(id string) *terminal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.find(id)
+	if t != nil {
+		s.terminals = slices.DeleteFunc(s.terminals, func(other *terminal) bool { return other == t })
+		s.options.OnChange()
+	}
+	return t
+}
+
+func notFound() *protocol.Error {
+	return protocol.Errorf(protocol.CodeNotFound, "There is no such terminal. Its shell may have ended.")
+}
+
+// Rename names a terminal, and returns the reply to the request.
+func (s *Set) Rename(request *protocol.RenameTerminal) protocol.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.find(request.Terminal)
+	if t == nil {
+		return notFound()
+	}
+	t.name = request.Name
+	s.options.OnChange()
+	return link.Done{}
+}
+
+// Close takes a terminal off the list and hangs up on it, and returns the reply
+// to the request.
+func (s *Set) Close(request *protocol.CloseTerminal) protocol.Message {
+	t := s.remove(request.Terminal)
+	if t == nil {
+		return notFound()
+	}
+	t.hangUp()
+	return link.Done{}
+}
+
+// Attach shows a terminal on stream until either ends.
+func (s *Set) Attach(request *protocol.Attach, stream *link.Stream) {
+	s.mu.Lock()
+	t := s.find(request.Terminal)
+	s.mu.Unlock()
+	var v *viewer
+	failure := notFound()
+	if t != nil {
+		v, failure = t.attach(request)
+	}
+	if failure != nil {
+		_ = stream.Send(protocol.ChannelClosed{Reason: protocol.ClosedError, Error: failure})
+		return
+	}
+	v.serve(stream)
+}

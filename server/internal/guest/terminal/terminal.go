@@ -1,0 +1,171 @@
+//go:build linux
+
+package terminal
+
+import (
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/input"
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
+	"github.com/carrel-dev/carrel/server/internal/guest/screen"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// ringSize leaves room for the longest sequence that the screen may
+	// release at once, so a viewer that sets the pace never falls out.
+	ringSize = max(1<<20, screen.MaxSequence+2*protocol.OutputWindow)
+	// readAhead is how far output is read beyond the fastest viewer.
+	readAhead = 64 << 10
+	// stallTime is how long a viewer that takes nothing holds up a program.
+	stallTime = 2 * time.Second
+	// lingerTime is how long a shell has to obey a hang-up.
+	lingerTime = 2 * time.Second
+)
+
+// terminal is one shell and what it has shown.
+type terminal struct {
+	id     string
+	name   string // guarded by Set.mu
+	master *process.File
+	shell  *process.Process
+	input  *input.Queue
+	// paced wakes the reader when a viewer has moved on or left.
+	paced nudge
+
+	mu        sync.Mutex
+	screen    *screen.Screen
+	ring      ring
+	resizedAt int64
+	viewers   map[*viewer]struct{}
+	exit      *protocol.ChannelClosed // set once the ring is complete
+}
+
+// nudge wakes one goroutine, now or when it next waits.
+type nudge chan struct{}
+
+func newNudge() nudge { return make(nudge, 1) }
+
+func (n nudge) send() {
+	select {
+	case n <- struct{}{}:
+	default:
+	}
+}
+
+// run moves the shell's bytes until it has ended and all its output is read.
+// Holding the program's end open until then keeps the terminal usable for a
+// shell that closes and reopens it.
+func (t *terminal) run(slave int, onOutput func(n int)) {
+	var wg sync.WaitGroup
+	wg.Go(func() { t.input.Run(t.master) })
+	wg.Go(func() {
+		<-t.shell.Done()
+		_ = unix.Close(slave)
+	})
+	var out, reply []byte
+	t.master.Output(t.shell, func(p []byte) {
+		t.mu.Lock()
+		out, reply = t.screen.Feed(p, out[:0], reply[:0])
+		t.publish(out)
+		t.mu.Unlock()
+		if len(reply) > 0 {
+			t.input.Reply(reply)
+		}
+		onOutput(len(p))
+		t.keepPace()
+	})
+	t.input.End()
+	_ = t.master.Close()
+	wg.Wait()
+}
+
+// publish needs t.mu.
+func (t *terminal) publish(out []byte) {
+	if len(out) == 0 {
+		return
+	}
+	for v := range t.viewers {
+		if v.behind() == 0 {
+			v.movedAt = time.Now()
+		}
+		v.wake.send()
+	}
+	t.ring.write(out)
+}
+
+// keepPace waits until some viewer wants more output, or none counts.
+func (t *terminal) keepPace() {
+	for wait := t.holdUp(); wait > 0; wait = t.holdUp() {
+		timer := time.NewTimer(wait)
+		select {
+		case <-t.paced:
+		case <-timer.C:
+		}
+		timer.Stop()
+	}
+}
+
+// holdUp returns how much longer the viewers may keep the program waiting.
+func (t *terminal) holdUp() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var wait time.Duration
+	for v := range t.viewers {
+		if v.behind() < readAhead {
+			return 0
+		}
+		wait = max(wait, stallTime-time.Since(v.movedAt))
+	}
+	return wait
+}
+
+// finish lets each viewer end, once it has had the remaining output.
+func (t *terminal) finish() {
+	exit := &protocol.ChannelClosed{Reason: protocol.ClosedExit, ExitCode: t.shell.Wait()}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.exit = exit
+	for v := range t.viewers {
+		v.wake.send()
+	}
+}
+
+func validSize(cols, rows int) bool {
+	return cols >= 2 && cols <= protocol.MaxCols && rows >= 1 && rows <= protocol.MaxRows
+}
+
+func (t *terminal) resize(cols, rows int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c, r := t.screen.Size(); !validSize(cols, rows) || (c == cols && r == rows) {
+		return
+	}
+	if t.master.Control(func(fd int) error { return setSize(fd, cols, rows) }) != nil {
+		return
+	}
+	t.screen.Resize(cols, rows)
+	t.resizedAt = t.ring.end
+	for v := range t.viewers {
+		v.noteResize(resize{at: t.ring.end, cols: cols, rows: rows})
+	}
+}
+
+// hangUp signals as the kernel does when a line drops, but leaves the terminal
+// open for the shell's last output.
+func (t *terminal) hangUp() {
+	_ = t.master.Control(func(fd int) error {
+		group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
+		if err != nil || group <= 1 {
+			return err
+		}
+		return unix.Kill(-int(group), unix.SIGHUP)
+	})
+	t.shell.Signal(syscall.SIGHUP)
+	t.shell.Signal(syscall.SIGCONT)
+	time.AfterFunc(lingerTime, func() { t.shell.Signal(syscall.SIGKILL) })
+}
