@@ -172,7 +172,7 @@ func (d *Docker) CPUTime(ctx context.Context, containerID string) (time.Duration
 		}
 		return ErrGone // the engine sends nothing for a container that it is removing
 	})
-	return time.Duration(min(stats.CPUStats.CPUUsage.TotalUsage, math.MaxInt64)), err //nolint:gosec // bounded by min
+	return time.Duration(min(stats.CPUStats.CPUUsage.TotalUsage, math.MaxInt64)), err
 }
 
 // call runs use with a client whose API version was negotiated just now.

@@ -80,7 +80,7 @@ func (f *folders) prepareParent(path string) error {
 // storeGuest never overwrites: running containers have their guests mounted.
 func (f *folders) storeGuest(guest []byte) error {
 	path := spec.GuestFile(f.dataDir, spec.GuestHash(guest))
-	stored, err := os.ReadFile(path) //nolint:gosec // a hash, in the proxy's own folder
+	stored, err := os.ReadFile(path)
 	if err == nil && !bytes.Equal(stored, guest) {
 		return fmt.Errorf("%s does not match its hash: remove it", path)
 	}
