@@ -24,6 +24,8 @@ const (
 	// maxLeftOpen bounds the pipes kept open for processes that commands
 	// have left behind.
 	maxLeftOpen = 2 * maxCommands
+	// pipeCapacity is the most that a program can make its pipe hold.
+	pipeCapacity = 1 << 20
 )
 
 var signals = map[string]syscall.Signal{
@@ -172,7 +174,7 @@ func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, h
 // forward sends what the child writes to a pipe. Afterwards it discards what any
 // daemon writes there, which a closed pipe would kill.
 func (r *Runner) forward(pipe *process.File, child *process.Process, w *window, kind protocol.Stream) {
-	pipe.Output(child, func(p []byte) {
+	pipe.Output(child, pipeCapacity, func(p []byte) {
 		r.options.OnOutput(len(p))
 		w.send(kind, p)
 	})

@@ -13,13 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// stragglerTime is how long output is awaited from the children of a
-	// process that has ended.
-	stragglerTime = 100 * time.Millisecond
-	// maxBuffered is the most that a pipe or terminal holds.
-	maxBuffered = 1 << 20
-)
+// stragglerTime is how long output is awaited from the children of a process
+// that has ended.
+const stragglerTime = 100 * time.Millisecond
 
 // File is the guest's end of a pipe or terminal. It waits in the network poller
 // and makes raw system calls: the runtime gives an ordinary call that is slow to
@@ -99,8 +95,9 @@ func (f *File) Write(p []byte) (int, error) {
 
 // Output passes all that p writes to f to emit, which may wait and must not keep
 // its argument. It returns once p has ended and its output is read, even if a
-// process that p left behind holds f open.
-func (f *File) Output(p *Process, emit func([]byte)) {
+// process that p left behind holds f open. capacity is the most that the kernel
+// buffers for f.
+func (f *File) Output(p *Process, capacity int, emit func([]byte)) {
 	armed := make(chan struct{})
 	go func() {
 		defer close(armed)
@@ -118,7 +115,7 @@ func (f *File) Output(p *Process, emit func([]byte)) {
 	<-armed
 	_ = f.file.SetReadDeadline(time.Time{})
 	// A slow emit can outlast the deadline, with p's last words unread.
-	for left := maxBuffered; left > 0; {
+	for left := capacity; left > 0; {
 		n := 0
 		_ = f.conn.Control(func(fd uintptr) { n, _ = transfer(unix.SYS_READ, fd, buf) })
 		if n == 0 {

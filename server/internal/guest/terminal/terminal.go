@@ -21,6 +21,8 @@ const (
 	ringSize = max(1<<20, screen.MaxSequence+2*protocol.OutputWindow)
 	// readAhead is how far output is read beyond the fastest viewer.
 	readAhead = 64 << 10
+	// ptyCapacity is more than the kernel buffers for a terminal.
+	ptyCapacity = 128 << 10
 	// stallTime is how long a viewer that takes nothing holds up a program.
 	stallTime = 2 * time.Second
 	// lingerTime is how long a shell has to obey a hang-up.
@@ -68,7 +70,7 @@ func (t *terminal) run(slave int, onOutput func(n int)) {
 		_ = unix.Close(slave)
 	})
 	var out, reply []byte
-	t.master.Output(t.shell, func(p []byte) {
+	t.master.Output(t.shell, ptyCapacity, func(p []byte) {
 		t.mu.Lock()
 		out, reply = t.screen.Feed(p, out[:0], reply[:0])
 		t.publish(out)
