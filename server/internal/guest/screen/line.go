@@ -96,7 +96,9 @@ func (l *line) eraseUnprotected(start, end, cols int, bg color) {
 // insert pushes the cells from x on n columns to the right.
 func (l *line) insert(x, n, cols int, bg color) {
 	if n < cols-x {
-		l.split(x, bg)
+		if c := l.at(x); c.r == rightHalf {
+			l.cells[x-1], l.cells[x] = blank(bg), blank(c.background())
+		}
 		l.split(cols-n, bg)
 		l.extend(x)
 		kept := min(len(l.cells), cols-n)

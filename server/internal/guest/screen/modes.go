@@ -1,5 +1,7 @@
 package screen
 
+import "cmp"
+
 // modes are grouped by what resets them in xterm.js. Zero is the default.
 type modes struct {
 	soft    softModes    // DECSTR and RIS
@@ -61,7 +63,8 @@ func (m *softModes) setCursorStyle(n int) {
 	const styles = 6
 	if n > styles {
 		// An unknown style keeps the shape, and still chooses whether to blink.
-		n = max(m.cursorStyle+m.cursorStyle%2, 2) - n%2
+		// 7 and 8 stand for the viewer's own shape.
+		n = cmp.Or(m.cursorStyle+m.cursorStyle%2, 8) - n%2
 	}
 	m.cursorStyle = n
 }

@@ -202,14 +202,14 @@ func (s *Screen) stepString(b byte) {
 
 // endString acts on the OSC or DCS string in progress, if there is one.
 func (s *Screen) endString(end string) {
-	switch p := &s.parser; {
-	case p.state == stateOSC:
+	switch p := &s.parser; p.state {
+	case stateOSC:
 		before := len(s.out)
 		if !p.overlong {
 			s.dispatchOSC(p.held, end)
 		}
 		s.settle(len(s.out) > before)
-	case p.state == stateDCS:
+	case stateDCS:
 		if p.prefix == 0 && p.intermediate == '$' && p.final == 'q' {
 			s.reportSetting(p.held)
 		}

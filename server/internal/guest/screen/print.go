@@ -89,6 +89,7 @@ func (s *Screen) put(r rune, width int) {
 	if g.x < s.cols {
 		l := g.lines[g.y]
 		if s.modes.soft.insert && width > 0 {
+			l.split(g.x, bg)
 			l.insert(g.x, width, s.cols, bg)
 		}
 		cells := l.claim(g.x, max(width, 1), bg)

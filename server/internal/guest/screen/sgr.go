@@ -56,6 +56,9 @@ func (p *pen) cellAttr() attr {
 	if !p.extended {
 		a.underline, a.link = 0, 0
 	}
+	if a.link != 0 && !p.underlined {
+		a.underline &= colorBits
+	}
 	if p.underlined && a.underline>>styleShift == 0 {
 		a.underline |= 1 << styleShift
 	}

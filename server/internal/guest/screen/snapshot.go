@@ -139,10 +139,9 @@ func (p *painter) restoreCursor() {
 		p.attr = attr{}
 	}
 
-	last := s.lastCell()
-	joins := last != nil && last.attr == s.attr && runeWidth(last.r) == s.lastWidth
+	last := s.reprintable()
 	switch {
-	case joins:
+	case last != nil:
 		if p.moveTo(g.x - s.lastWidth); s.modes.soft.insert {
 			p.csi('P', s.lastWidth)
 		}
@@ -164,9 +163,19 @@ func (p *painter) restoreCursor() {
 		pen.underline |= s.pen.underline & colorBits // waits for an underline
 	}
 	p.setAttr(pen)
-	if joins {
+	if last != nil {
 		p.paintCell(cell{r: sets.active.source(last.r), marks: last.marks, attr: pen})
 	}
+}
+
+// reprintable returns the character just printed, unless a resize has since put
+// one before the cursor that printing again would change.
+func (s *Screen) reprintable() *cell {
+	c, set := s.lastCell(), s.charsets.active
+	if c == nil || c.attr != s.attr || runeWidth(c.r) != s.lastWidth || set.translate(set.source(c.r)) != c.r {
+		return nil
+	}
+	return c
 }
 
 func (p *painter) moveTo(x int) {
