@@ -6,6 +6,8 @@ import "time"
 type Me struct {
 	User    string `json:"user"`
 	Version string `json:"version"`
+	// URL is the server's address for programs.
+	URL string `json:"url"`
 	// Session is the one to show first, if any: the one that a login link
 	// or session token names, else the one that "carrel up" opened.
 	Session string `json:"session,omitempty"`
@@ -164,3 +166,7 @@ type Receipt struct {
 	Count  int64             `json:"count"`
 	Detail map[string]string `json:"detail,omitempty"`
 }
+
+// OperatorHeader names, percent-encoded, the user that a request on the
+// operator's socket acts as. It means nothing anywhere else.
+const OperatorHeader = "Carrel-User"

@@ -51,7 +51,9 @@ type Ping struct {
 type KeepAlive struct{}
 
 // ListTerminals asks for a TerminalList.
-type ListTerminals struct{}
+type ListTerminals struct {
+	ID int `json:"id,omitempty" validate:"min=0"`
+}
 
 // OpenTerminal starts a shell. It is answered by TerminalOpened.
 type OpenTerminal struct {

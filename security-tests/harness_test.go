@@ -1,0 +1,328 @@
+// Package securitytests holds Carrel to the promises in SECURITY.md. It runs the
+// built binary, named by CARREL_BIN, on the engine at DOCKER_HOST.
+package securitytests
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	docker "github.com/docker/docker/client"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// patience bounds every wait. Only a failing test uses it up.
+	patience = 90 * time.Second
+	// jwtSecret is made up, and signs tokens only for servers that the tests start.
+	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
+)
+
+// eventually waits until ready reports true.
+func eventually(t *testing.T, what string, ready func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !ready(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// must is used as must(f())(t).
+func must[T any](v T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return v
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func bounded(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func requiredEnv(t *testing.T, name string) string {
+	t.Helper()
+	if os.Getenv(name) == "" {
+		t.Fatalf(`%s is not set: run these tests with "make security-test"`, name)
+	}
+	return os.Getenv(name)
+}
+
+// sandboxUID is the uid that "carrel up" picks.
+func sandboxUID() int {
+	if os.Getuid() == 0 {
+		return 1000
+	}
+	return os.Getuid()
+}
+
+// transcript is a buffer that one goroutine writes and another reads.
+type transcript struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (tr *transcript) Write(p []byte) (int, error) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.buf.Write(p)
+}
+
+func (tr *transcript) String() string {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.buf.String()
+}
+
+// process is a carrel command that runs until it is ended.
+type process struct {
+	cmd            *exec.Cmd
+	stdout, stderr transcript
+	exited         chan struct{}
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// end sends a signal and returns the exit status.
+func (p *process) end(t *testing.T, signal syscall.Signal) int {
+	t.Helper()
+	_ = p.cmd.Process.Signal(signal)
+	eventually(t, "carrel to end", func() bool { return !p.running() })
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// carrel is one installation: a home, a data folder and a project, all new.
+type carrel struct {
+	t                      *testing.T
+	home, dataDir, project string
+	// env is the whole environment of each command.
+	env    []string
+	engine *docker.Client
+
+	// The rest is set once a server runs.
+	server *process
+	// proxy is set only beside "carrel serve".
+	proxy *process
+	ready struct {
+		URL       string `json:"url"`
+		LoginURL  string `json:"login_url"`
+		Token     string `json:"token"`
+		APIToken  string `json:"api_token"`
+		Session   string `json:"session"`
+		Container string `json:"container"`
+	}
+	// api has the user's API token.
+	api *client.Client
+}
+
+// install starts nothing. Settings are NAME=value entries for the environment.
+func install(t *testing.T, settings ...string) *carrel {
+	t.Helper()
+	root := must(filepath.EvalSymlinks(t.TempDir()))(t)
+	c := &carrel{t: t, home: filepath.Join(root, "home"), dataDir: filepath.Join(root, "data")}
+	check(t, os.Mkdir(c.home, 0o700))
+	c.project = c.folder("project")
+	host := requiredEnv(t, "DOCKER_HOST")
+	c.env = append([]string{"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir}, settings...)
+	c.engine = must(docker.NewClientWithOpts(docker.WithHost(host), docker.WithAPIVersionNegotiation()))(t)
+	t.Cleanup(func() {
+		for _, id := range c.containers() {
+			_ = c.engine.ContainerRemove(context.Background(), id, container.RemoveOptions{Force: true})
+		}
+		_ = c.engine.Close()
+	})
+	return c
+}
+
+// folder makes a folder, beside the data folder, that a sandbox can write in.
+func (c *carrel) folder(name string) string {
+	dir := filepath.Join(filepath.Dir(c.dataDir), name)
+	check(c.t, os.MkdirAll(dir, 0o755))
+	check(c.t, os.Chown(dir, sandboxUID(), -1))
+	return dir
+}
+
+// containers lists this installation's containers, as the engine itself does.
+func (c *carrel) containers() (ids []string) {
+	for _, found := range must(c.engine.ContainerList(context.Background(), container.ListOptions{All: true}))(c.t) {
+		for _, mount := range found.Mounts {
+			if strings.HasPrefix(mount.Source, c.dataDir+"/") {
+				ids = append(ids, found.ID)
+				break
+			}
+		}
+	}
+	return ids
+}
+
+func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, requiredEnv(c.t, "CARREL_BIN"), args...)
+	cmd.Env, cmd.Dir = c.env, c.home
+	return cmd
+}
+
+// outcome is what a command printed, and its exit status.
+type outcome struct {
+	stdout, stderr string
+	status         int
+}
+
+// cli runs a carrel command to its end.
+func (c *carrel) cli(args ...string) outcome {
+	c.t.Helper()
+	cmd := c.command(bounded(c.t), args...)
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		c.t.Fatal(err)
+	}
+	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// line runs a carrel command that must succeed, and returns what it printed.
+func (c *carrel) line(args ...string) string {
+	c.t.Helper()
+	got := c.cli(args...)
+	if got.status != 0 {
+		c.t.Fatalf("carrel %q: %+v", args, got)
+	}
+	return strings.TrimSpace(got.stdout)
+}
+
+// spawn starts a carrel command and waits until ready reports true.
+func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
+	c.t.Helper()
+	p := &process{cmd: c.command(context.Background(), args...), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	check(c.t, p.cmd.Start())
+	go func() {
+		defer close(p.exited)
+		_ = p.cmd.Wait()
+	}()
+	c.t.Cleanup(func() {
+		p.end(c.t, syscall.SIGKILL)
+		if c.t.Failed() {
+			c.t.Logf("carrel %q said:\n%s", args, p.stderr.String())
+		}
+	})
+	eventually(c.t, "carrel "+args[0], func() bool {
+		if !p.running() {
+			c.t.Fatalf("carrel %q ended", args)
+		}
+		return ready(p)
+	})
+	return p
+}
+
+// listen is a free port the first time, and the same port after that.
+func (c *carrel) listen() string {
+	if c.ready.URL == "" {
+		return "127.0.0.1:0"
+	}
+	return strings.TrimPrefix(c.ready.URL, "http://")
+}
+
+// up runs "carrel up" on a new installation.
+func up(t *testing.T, settings ...string) *carrel {
+	t.Helper()
+	c := install(t, settings...)
+	c.startUp()
+	return c
+}
+
+func (c *carrel) startUp() {
+	c.t.Helper()
+	c.server = c.spawn(func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }, "up", c.project, "--json", "--listen", c.listen())
+	check(c.t, json.Unmarshal([]byte(c.server.stdout.String()), &c.ready))
+	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(c.t)
+}
+
+// serve runs the two production processes on a new installation, and starts a
+// session of the user alice on a project that the proxy makes.
+func serve(t *testing.T, settings ...string) *carrel {
+	t.Helper()
+	c := install(t, settings...)
+	c.startProxy()
+	c.startServe()
+	c.ready.APIToken = c.line("token", "api", "--user", "alice")
+	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(t)
+	project := must(c.api.AddProject(bounded(t), protocol.NewProject{Name: "app"}))(t)
+	session := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: project.ID}))(t)
+	c.project, c.ready.Session, c.ready.Container = project.Path, session.ID, session.Container
+	return c
+}
+
+func serving(p *process) bool { return strings.Contains(p.stderr.String(), "msg=serving") }
+
+func (c *carrel) startProxy() { c.proxy = c.spawn(serving, "socket-proxy") }
+
+func (c *carrel) startServe() {
+	c.t.Helper()
+	c.server = c.spawn(serving, "serve", "--listen", c.listen())
+	_, after, _ := strings.Cut(c.server.stderr.String(), "msg=serving listen=")
+	host, port, err := net.SplitHostPort(strings.Fields(after)[0])
+	check(c.t, err)
+	c.ready.URL = "http://" + net.JoinHostPort(host, port)
+}
+
+// session returns the first session as it is now.
+func (c *carrel) session() protocol.Session {
+	c.t.Helper()
+	return must(c.api.Session(bounded(c.t), c.ready.Session))(c.t)
+}
+
+// awaitNotice waits until the first session has a notice of this kind.
+func (c *carrel) awaitNotice(kind protocol.NoticeKind) protocol.Notice {
+	c.t.Helper()
+	var notice *protocol.Notice
+	eventually(c.t, "a notice of "+string(kind), func() bool {
+		notice = c.session().Notice
+		return notice != nil && notice.Kind == kind
+	})
+	return *notice
+}
+
+// hasReceipt reports whether any user's receipts hold this action and verdict.
+func (c *carrel) hasReceipt(action, verdict string) bool {
+	c.t.Helper()
+	var receipts []protocol.Receipt
+	check(c.t, json.Unmarshal([]byte(c.line("receipts", "ls", "--json", "--limit", "1000")), &receipts))
+	for _, r := range receipts {
+		if r.Action == action && r.Verdict == verdict {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,180 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// ErrLinkLost means that the server lost touch with the sandbox, or that the
+// session stopped. A terminal may still be there to attach to.
+var ErrLinkLost = errors.New("the sandbox stopped or went out of reach")
+
+// event is a message or, when that is nil, a frame.
+type event struct {
+	message protocol.Message
+	frame   protocol.Frame
+}
+
+// channel queues a channel's output until it is read, and paces its input.
+// The server's window bounds the queue.
+type channel struct {
+	conn   *Conn
+	number int
+
+	// These belong to the reader.
+	consumed, acked int64
+
+	writeMu sync.Mutex
+	written int64
+
+	mu       sync.Mutex
+	queue    []event
+	credited int64
+	closed   *protocol.ChannelClosed
+	changed  chan struct{} // Closed and replaced at each change.
+}
+
+func (c *Conn) newChannel() (*channel, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.channels) >= protocol.MaxChannels {
+		return nil, protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", len(c.channels))
+	}
+	for {
+		if c.lastNum = c.lastNum%math.MaxUint16 + 1; c.channels[c.lastNum] == nil {
+			c.channels[c.lastNum] = &channel{conn: c, number: c.lastNum, changed: make(chan struct{})}
+			return c.channels[c.lastNum], nil
+		}
+	}
+}
+
+// open sends the request that opens the channel.
+func (ch *channel) open(request protocol.Message) error {
+	err := ch.conn.send(request)
+	if err != nil {
+		ch.conn.mu.Lock()
+		defer ch.conn.mu.Unlock()
+		delete(ch.conn.channels, ch.number)
+	}
+	return err
+}
+
+// update does nothing on a nil channel, which is one that has closed.
+func (ch *channel) update(change func()) {
+	if ch == nil {
+		return
+	}
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	change()
+	close(ch.changed)
+	ch.changed = make(chan struct{})
+}
+
+func (ch *channel) push(e event)       { ch.update(func() { ch.queue = append(ch.queue, e) }) }
+func (ch *channel) credit(total int64) { ch.update(func() { ch.credited = total }) }
+
+func (ch *channel) finish(closed *protocol.ChannelClosed) { ch.update(func() { ch.closed = closed }) }
+
+// await returns once ready, which runs under ch.mu, reports true.
+func (ch *channel) await(ctx context.Context, ready func() bool) error {
+	for {
+		// Read first: what arrived before the connection ended still counts.
+		connErr := ch.conn.Err()
+		ch.mu.Lock()
+		ok, changed := ready(), ch.changed
+		ch.mu.Unlock()
+		if ok {
+			return nil
+		} else if connErr != nil {
+			return connErr
+		}
+		select {
+		case <-changed:
+		case <-ch.conn.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// next returns the next event. From the last one on, it is ChannelClosed.
+// Asking for it acknowledges the one before.
+func (ch *channel) next(ctx context.Context) (e event, err error) {
+	if ch.consumed-ch.acked >= protocol.AckEvery {
+		ch.acked = ch.consumed
+		// A failure ends the connection, which await reports in its turn.
+		_ = ch.send(protocol.Ack{Channel: ch.number, Bytes: ch.acked})
+	}
+	err = ch.await(ctx, func() bool {
+		if len(ch.queue) > 0 {
+			e, ch.queue[0], ch.queue = ch.queue[0], event{}, ch.queue[1:]
+			return true
+		}
+		if ch.closed != nil {
+			e.message = ch.closed
+		}
+		return ch.closed != nil
+	})
+	ch.consumed += int64(len(e.frame.Payload))
+	return e, err
+}
+
+// send does nothing once the channel has closed and its number is free.
+func (ch *channel) send(m protocol.Message) error {
+	ch.mu.Lock()
+	closed := ch.closed != nil
+	ch.mu.Unlock()
+	if closed {
+		return nil
+	}
+	return ch.conn.send(m)
+}
+
+// Write sends input, and waits while the program is a whole window behind.
+func (ch *channel) Write(p []byte) (n int, err error) {
+	ch.writeMu.Lock()
+	defer ch.writeMu.Unlock()
+	for n < len(p) {
+		var room int64
+		var closed bool
+		err := ch.await(context.Background(), func() bool {
+			room, closed = protocol.InputWindow-(ch.written-ch.credited), ch.closed != nil
+			return room > 0 || closed
+		})
+		if err != nil {
+			return n, err
+		} else if closed {
+			return n, io.ErrClosedPipe
+		}
+		size := min(len(p)-n, int(room), protocol.MaxPayload)
+		if err := ch.conn.write(websocket.BinaryMessage, protocol.Frame{Channel: ch.number, Payload: p[n : n+size]}.Append(nil)); err != nil {
+			return n, err
+		}
+		n += size
+		ch.written += int64(size)
+	}
+	return n, nil
+}
+
+func (ch *channel) close() error { return ch.send(protocol.CloseChannel{Channel: ch.number}) }
+
+// failure is nil if the channel's program ended, in whatever way.
+func failure(closed *protocol.ChannelClosed) error {
+	switch {
+	case closed.Reason == protocol.ClosedExit || closed.Reason == protocol.ClosedTimeout:
+		return nil
+	case closed.Error != nil:
+		return closed.Error
+	case closed.Reason == protocol.ClosedLink:
+		return ErrLinkLost
+	}
+	return io.ErrClosedPipe
+}

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Command is one program to run in a sandbox, with no shell and no terminal.
+type Command struct {
+	Argv []string
+	// Dir is absolute, or relative to /workspace.
+	Dir string
+	// Env holds NAME=value entries to add.
+	Env []string
+	// Timeout kills the command's process group, if it is not zero.
+	Timeout time.Duration
+	// A nil Stdin is empty; a nil Stdout or Stderr is discarded. Exec does
+	// not wait for a Read of Stdin that outlasts the command.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Signals carries names, such as "INT", to send to the command.
+	Signals <-chan string
+}
+
+// Result is how a command ended.
+type Result struct {
+	// ExitCode is 128 plus the number of a fatal signal, 127 for a missing
+	// command, and 126 for one that cannot run.
+	ExitCode int
+	TimedOut bool
+	// Problem says why the command did not start, if it did not.
+	Problem string
+}
+
+// Exec runs a command to its end. If ctx ends first, the command is killed.
+func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
+	// JSON would replace the odd bytes, and another command would run.
+	for _, word := range slices.Concat(cmd.Argv, cmd.Env, []string{cmd.Dir}) {
+		if !utf8.ValidString(word) {
+			return Result{}, protocol.Errorf(protocol.CodeInvalid, "%.100q is not UTF-8: pass such bytes on standard input", word)
+		}
+	}
+	if cmd.Timeout < 0 {
+		return Result{}, protocol.Errorf(protocol.CodeInvalid, "the timeout %v is negative", cmd.Timeout)
+	}
+	ch, err := c.newChannel()
+	if err != nil {
+		return Result{}, err
+	}
+	timeout := (cmd.Timeout + time.Millisecond - 1).Milliseconds()
+	if err := ch.open(protocol.Exec{Channel: ch.number, Argv: cmd.Argv, Dir: cmd.Dir, Env: cmd.Env, TimeoutMS: timeout}); err != nil {
+		return Result{}, err
+	}
+	defer ch.close() //nolint:errcheck // A connection that has ended has killed the command too.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go feed(ch, cmd.Stdin, cancel)
+	go passSignals(ctx, ch, cmd.Signals)
+
+	outputs := map[protocol.Stream]io.Writer{protocol.StreamData: cmd.Stdout, protocol.StreamStderr: cmd.Stderr}
+	for ctx.Err() == nil {
+		e, err := ch.next(ctx)
+		if err != nil && ctx.Err() == nil {
+			return Result{}, err
+		}
+		if closed, ok := e.message.(*protocol.ChannelClosed); ok {
+			result := Result{ExitCode: closed.ExitCode, TimedOut: closed.Reason == protocol.ClosedTimeout}
+			if closed.Error != nil {
+				result.Problem = closed.Error.Message
+			}
+			return result, failure(closed)
+		}
+		if out := outputs[e.frame.Stream]; out != nil && len(e.frame.Payload) > 0 {
+			if _, err := out.Write(e.frame.Payload); err != nil {
+				return Result{}, err
+			}
+		}
+	}
+	return Result{}, context.Cause(ctx)
+}
+
+// feed aborts the command if stdin fails, so that it never takes a part of its
+// input for the whole.
+func feed(ch *channel, stdin io.Reader, abort func(error)) {
+	buf := make([]byte, protocol.MaxPayload)
+	for stdin != nil {
+		n, err := stdin.Read(buf)
+		if _, writeErr := ch.Write(buf[:n]); writeErr != nil {
+			return
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			abort(fmt.Errorf("reading standard input: %w", err))
+			return
+		}
+	}
+	_ = ch.send(protocol.EndInput{Channel: ch.number})
+}
+
+func passSignals(ctx context.Context, ch *channel, signals <-chan string) {
+	for {
+		select {
+		case name, open := <-signals:
+			if !open || ch.send(protocol.Signal{Channel: ch.number, Signal: name}) != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// segment escapes one element of a path, "." and ".." included.
+func segment(s string) string { return strings.ReplaceAll(url.PathEscape(s), ".", "%2E") }
+
+func sessionPath(id string) string { return "/api/sessions/" + segment(id) }
+
+func (c *Client) remove(ctx context.Context, path string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, path, nil)
+	return err
+}
+
+// Me says who the credential belongs to.
+func (c *Client) Me(ctx context.Context) (protocol.Me, error) {
+	return call[protocol.Me](ctx, c, http.MethodGet, "/api/me", nil)
+}
+
+// Projects lists the user's projects.
+func (c *Client) Projects(ctx context.Context) ([]protocol.Project, error) {
+	return call[[]protocol.Project](ctx, c, http.MethodGet, "/api/projects", nil)
+}
+
+// AddProject makes a project.
+func (c *Client) AddProject(ctx context.Context, req protocol.NewProject) (protocol.Project, error) {
+	return call[protocol.Project](ctx, c, http.MethodPost, "/api/projects", req)
+}
+
+// RemoveProject forgets a project, by id, name or path, and its stopped
+// sessions. It deletes no file.
+func (c *Client) RemoveProject(ctx context.Context, project string) (protocol.Project, error) {
+	return call[protocol.Project](ctx, c, http.MethodDelete, "/api/projects/"+segment(project), nil)
+}
+
+// Sessions lists the user's sessions.
+func (c *Client) Sessions(ctx context.Context) ([]protocol.Session, error) {
+	return call[[]protocol.Session](ctx, c, http.MethodGet, "/api/sessions", nil)
+}
+
+// Session returns one session.
+func (c *Client) Session(ctx context.Context, id string) (protocol.Session, error) {
+	return call[protocol.Session](ctx, c, http.MethodGet, sessionPath(id), nil)
+}
+
+// NewSession makes a session and returns once it is running.
+func (c *Client) NewSession(ctx context.Context, req protocol.NewSession) (protocol.Session, error) {
+	return call[protocol.Session](ctx, c, http.MethodPost, "/api/sessions", req)
+}
+
+// StartSession starts a session unless it is running.
+func (c *Client) StartSession(ctx context.Context, id string, req protocol.StartSession) (protocol.Session, error) {
+	return call[protocol.Session](ctx, c, http.MethodPost, sessionPath(id)+"/start", req)
+}
+
+// RestartSession ends a session's programs and gives it a new sandbox.
+func (c *Client) RestartSession(ctx context.Context, id string, req protocol.StartSession) (protocol.Session, error) {
+	return call[protocol.Session](ctx, c, http.MethodPost, sessionPath(id)+"/restart", req)
+}
+
+// StopSession ends a session's programs and removes its sandbox.
+func (c *Client) StopSession(ctx context.Context, id string) (protocol.Session, error) {
+	return call[protocol.Session](ctx, c, http.MethodPost, sessionPath(id)+"/stop", nil)
+}
+
+// RemoveSession stops a session and deletes it. The project's files stay.
+func (c *Client) RemoveSession(ctx context.Context, id string) error {
+	return c.remove(ctx, sessionPath(id))
+}
+
+// SessionToken returns a JWT that reaches one session.
+func (c *Client) SessionToken(ctx context.Context, id string) (protocol.SessionToken, error) {
+	return call[protocol.SessionToken](ctx, c, http.MethodPost, sessionPath(id)+"/token", nil)
+}
+
+// LoginLink returns a link that logs one browser in.
+func (c *Client) LoginLink(ctx context.Context, req protocol.NewLoginLink) (protocol.LoginLink, error) {
+	return call[protocol.LoginLink](ctx, c, http.MethodPost, "/api/login-links", req)
+}
+
+// APITokens lists the user's API tokens, without their secrets.
+func (c *Client) APITokens(ctx context.Context) ([]protocol.APIToken, error) {
+	return call[[]protocol.APIToken](ctx, c, http.MethodGet, "/api/tokens", nil)
+}
+
+// NewAPIToken makes an API token.
+func (c *Client) NewAPIToken(ctx context.Context, req protocol.NewAPIToken) (protocol.APIToken, error) {
+	return call[protocol.APIToken](ctx, c, http.MethodPost, "/api/tokens", req)
+}
+
+// RevokeAPIToken ends an API token and the connections that were made with it.
+func (c *Client) RevokeAPIToken(ctx context.Context, id string) error {
+	return c.remove(ctx, "/api/tokens/"+segment(id))
+}
+
+// ReceiptQuery picks a page of receipts. Its zero value is the latest 100.
+type ReceiptQuery struct {
+	// Before is a sequence number that the page stops short of.
+	Before int64
+	Limit  int
+}
+
+// Receipts returns a page of receipts, newest first.
+func (c *Client) Receipts(ctx context.Context, q ReceiptQuery) ([]protocol.Receipt, error) {
+	query := url.Values{}
+	if q.Before != 0 {
+		query.Set("before", strconv.FormatInt(q.Before, 10))
+	}
+	if q.Limit != 0 {
+		query.Set("limit", strconv.Itoa(q.Limit))
+	}
+	return call[[]protocol.Receipt](ctx, c, http.MethodGet, "/api/receipts?"+query.Encode(), nil)
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// inSession adapts a command that runs a program in a session and passes on
+// its status. Carrel's own failures get a status that is not the program's.
+func (g *globals) inSession(cmd *cobra.Command, run func(ctx context.Context, conn *client.Conn, args []string) (status int, err error)) *cobra.Command {
+	var session string
+	addSessionFlag(cmd, &session)
+	connected := g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		id, err := pickSession(ctx, c, session)
+		if err != nil {
+			return err
+		}
+		conn, err := c.Connect(ctx, id)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		before, _ := conn.Session()
+		if before.State == protocol.StateStopped && before.Notice != nil {
+			return errors.New(before.Notice.Message)
+		}
+		status, err := run(ctx, conn, args)
+		if status != 0 || err != nil {
+			explain(conn, before, status == killedStatus || errors.Is(err, client.ErrLinkLost))
+		}
+		if status != 0 {
+			return exitError{status, err}
+		}
+		return err
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := connected(cmd, args)
+		if _, hasStatus := errors.AsType[exitError](err); err == nil || hasStatus {
+			return err
+		}
+		return exitError{exitNotRun, err}
+	}
+	return g.addUserFlag(cmd)
+}
+
+// killedStatus is that of a program that got SIGKILL, as at the memory limit.
+const killedStatus = 137
+
+// explain prints a notice that is newer than before. The news of a kill can
+// come just after its effect, so an expected notice is waited for.
+func explain(conn *client.Conn, before protocol.Session, expected bool) {
+	patience := time.After(time.Second)
+	for {
+		session, changed := conn.Session()
+		if hasNewNotice(before, session) {
+			fmt.Fprintln(os.Stderr, "carrel:", describeNotice(session))
+			return
+		}
+		if !expected {
+			return
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return
+		}
+	}
+}
+
+func hasNewNotice(before, now protocol.Session) bool {
+	return now.Notice != nil && (before.Notice == nil || now.Notice.At.After(before.Notice.At))
+}
+
+func describeNotice(session protocol.Session) string {
+	text := plain(session.Notice.Message)
+	if session.Notice.Kind == protocol.NoticeMemory && session.MemoryMiB < session.MaxMemoryMiB {
+		text += fmt.Sprintf(` For more, run "carrel session restart %s --memory %dMiB".`, session.ID, min(2*session.MemoryMiB, session.MaxMemoryMiB))
+	}
+	return text
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/client"
+)
+
+func execCommand(g *globals) *cobra.Command {
+	command := client.Command{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	cmd := g.inSession(&cobra.Command{
+		Use:   "exec [flags] -- COMMAND [ARG...]",
+		Short: "Run one command in a session",
+		Long: "Run one command in a session, with no shell, passing on its input, output, errors and exit status.\n" +
+			"The status is 124 after --timeout, and 125 if Carrel itself failed.",
+		Args: cobra.MatchAll(cobra.MinimumNArgs(1), func(*cobra.Command, []string) error {
+			if g.json {
+				return errors.New("exec passes on the command's own output, and has no --json")
+			}
+			return nil
+		}),
+	}, func(ctx context.Context, conn *client.Conn, args []string) (int, error) {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		command.Argv, command.Signals = args, passSignals(ctx)
+		result, err := conn.Exec(ctx, command)
+		switch {
+		case err != nil:
+			return 0, err
+		case result.TimedOut:
+			return exitTimeout, fmt.Errorf("the command timed out after %v and was killed", command.Timeout)
+		case result.Problem != "":
+			return result.ExitCode, errors.New(result.Problem)
+		}
+		return result.ExitCode, nil
+	})
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().DurationVar(&command.Timeout, "timeout", 0, "kill the command after this long, such as 90s")
+	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default /workspace)")
+	cmd.Flags().StringArrayVarP(&command.Env, "env", "e", nil, "set `NAME=value` for the command")
+	return cmd
+}
+
+// passSignals hands the first signal to the command. The second ends this
+// process, and with it the command.
+func passSignals(ctx context.Context) <-chan string {
+	caught, names := make(chan os.Signal, 1), make(chan string, 1)
+	signal.Notify(caught, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	go func() {
+		defer signal.Stop(caught)
+		select {
+		case sig := <-caught:
+			number, _ := sig.(syscall.Signal)
+			names <- strings.TrimPrefix(unix.SignalName(number), "SIG")
+		case <-ctx.Done():
+		}
+	}()
+	return names
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/internal/image"
+)
+
+func imageCommand(g *globals) *cobra.Command {
+	options := image.Options{Progress: os.Stderr}
+	build := &cobra.Command{
+		Use:   "build",
+		Short: "Build the default sandbox image, talking to Docker directly",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.config()
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			options.DockerHost = cfg.Proxy.DockerHost
+			if err := image.Build(ctx, options); err != nil {
+				return err
+			}
+			return g.print(map[string]string{"image": options.Tag}, options.Tag)
+		},
+	}
+	build.Flags().StringVar(&options.Tag, "tag", image.Default, "the image's `name`")
+	build.Flags().BoolVar(&options.IfStale, "if-stale", false, "do nothing if the image is from this version's recipe")
+	build.Flags().BoolVar(&options.NoCache, "no-cache", false, "fetch every package anew")
+	return group("image", "The sandbox image", build)
+}

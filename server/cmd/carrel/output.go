@@ -1,0 +1,60 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/schema"
+)
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// print writes v with --json, and else the line.
+func (g *globals) print(v any, line string) error {
+	if g.json {
+		return printJSON(v)
+	}
+	_, err := fmt.Println(plain(line))
+	return err
+}
+
+// printTable writes items with --json, and else a row for each.
+func printTable[T any](g *globals, items []T, headings string, row func(T) []string) error {
+	if g.json {
+		return printJSON(items)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.ReplaceAll(headings, " ", "\t"))
+	for _, item := range items {
+		cells := row(item)
+		for i, cell := range cells {
+			cells[i] = strings.ReplaceAll(plain(cell), "\n", `\n`)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// plain escapes whatever in text, but for line feeds, would act on a terminal.
+func plain(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || schema.Printable(string(r)) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func projectCommand(g *globals) *cobra.Command {
+	var req protocol.NewProject
+	add := &cobra.Command{
+		Use:   "add [DIR]",
+		Short: "Add a folder as a project, or with only --name make an empty one",
+		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
+			if optional(args) == "" && req.Name == "" {
+				return errors.New("give a folder, or --name for a new, empty project")
+			}
+			return nil
+		}),
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) (err error) {
+			if dir := optional(args); dir != "" {
+				if req.Path, err = filepath.Abs(dir); err != nil {
+					return err
+				}
+			}
+			project, err := c.AddProject(ctx, req)
+			if err != nil {
+				return err
+			}
+			return g.print(project, project.ID)
+		}),
+	}
+	add.Flags().StringVar(&req.Name, "name", "", "the project's name (default: the folder's)")
+	return g.addUserFlag(group("project", "List, add and forget projects", add, &cobra.Command{
+		Use: "ls", Short: "List projects", Args: cobra.NoArgs,
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			projects, err := c.Projects(ctx)
+			if err != nil {
+				return err
+			}
+			return printTable(g, projects, "ID NAME PATH", func(p protocol.Project) []string { return []string{p.ID, p.Name, p.Path} })
+		}),
+	}, &cobra.Command{
+		Use: "rm PROJECT", Short: "Forget a project and its stopped sessions; no file is deleted", Args: cobra.ExactArgs(1),
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			project, err := c.RemoveProject(ctx, projectKey(args[0]))
+			if err != nil {
+				return err
+			}
+			return g.print(project, fmt.Sprintf("Forgot %s. Its files remain in %s.", project.Name, project.Path))
+		}),
+	}))
+}
+
+// projectKey makes an argument that is written as a relative path absolute.
+// Anything else is an id or a name.
+func projectKey(arg string) string {
+	if arg == "." || arg == ".." || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../") {
+		if path, err := filepath.Abs(arg); err == nil {
+			return path
+		}
+	}
+	return arg
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// leaveModes undoes what a full-screen program may have left on: the second
+// screen, mouse and focus reports, bracketed paste, key modes, a hidden cursor.
+const leaveModes = "\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[?25h\x1b[m"
+
+func shellCommand(g *globals) *cobra.Command {
+	var name, attach string
+	cmd := g.inSession(&cobra.Command{
+		Use:   "shell",
+		Short: "Open a terminal in a session",
+		Long:  "Open a terminal in a session. It is also a tab in the IDE, and lasts until its shell ends.",
+		Args:  cobra.NoArgs,
+	}, func(ctx context.Context, conn *client.Conn, _ []string) (int, error) {
+		// A new terminal is shown from its first byte, below what is on the
+		// screen. An old one is redrawn.
+		var request protocol.Attach
+		var err error
+		if attach != "" {
+			request.Terminal, err = findTerminal(ctx, conn, attach)
+		} else {
+			var opened protocol.Terminal
+			cols, rows := windowSize()
+			opened, err = conn.OpenTerminal(ctx, protocol.OpenTerminal{Name: name, Cols: cols, Rows: rows})
+			request.Terminal, request.Offset = opened.ID, new(int64)
+		}
+		if err != nil {
+			return 0, err
+		}
+		terminal, err := conn.Attach(ctx, request)
+		if err != nil {
+			return 0, err
+		}
+		if err := interact(ctx, conn, terminal); err != nil {
+			return 0, fmt.Errorf(`%w. If the terminal is still running, "carrel shell --attach %s" returns to it`, err, request.Terminal)
+		}
+		return terminal.ExitCode(), nil
+	})
+	cmd.Flags().StringVar(&name, "name", "", "the terminal's name")
+	cmd.Flags().StringVar(&attach, "attach", "", "return to the `terminal` of this name or id")
+	cmd.MarkFlagsMutuallyExclusive("name", "attach")
+	return cmd
+}
+
+func findTerminal(ctx context.Context, conn *client.Conn, key string) (string, error) {
+	terminals, err := conn.Terminals(ctx)
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	for _, terminal := range terminals {
+		if terminal.ID == key || terminal.Name == key {
+			return terminal.ID, nil
+		}
+		names = append(names, terminal.Name)
+	}
+	return "", fmt.Errorf("the session has no terminal %q; it has %q", key, names)
+}
+
+func windowSize() (cols, rows int) {
+	cols, rows, err := term.GetSize(int(os.Stdout.Fd()))
+	if err != nil || cols < 2 || rows < 1 {
+		return 80, 24
+	}
+	return min(cols, protocol.MaxCols), min(rows, protocol.MaxRows)
+}
+
+// interact joins this process's terminal to the remote one until its shell ends.
+func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) {
+		saved, err := term.MakeRaw(stdin)
+		if err != nil {
+			return err
+		}
+		defer term.Restore(stdin, saved) //nolint:errcheck // The terminal is gone.
+	}
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		defer fmt.Print(leaveModes)
+		_ = terminal.Resize(windowSize())
+	}
+	go typeInto(ctx, terminal)
+	shown := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(os.Stdout, terminal)
+		shown <- err
+	}()
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	defer signal.Stop(resized)
+	session, changed := conn.Session()
+	for {
+		select {
+		case err := <-shown:
+			return err
+		case <-ctx.Done():
+			return errors.New("interrupted")
+		case <-resized:
+			_ = terminal.Resize(windowSize())
+		case <-changed:
+			before := session
+			if session, changed = conn.Session(); hasNewNotice(before, session) {
+				fmt.Fprintf(os.Stderr, "\r\ncarrel: %s\r\n", describeNotice(session))
+			}
+		}
+	}
+}
+
+// typeInto sends standard input. A terminal has no lasting end of input, so at
+// the end it keeps pressing Ctrl-D.
+func typeInto(ctx context.Context, terminal *client.Terminal) {
+	_, err := io.Copy(terminal, os.Stdin)
+	for err == nil {
+		select {
+		case <-time.After(500 * time.Millisecond):
+			_, err = terminal.Write([]byte{'D' & 0x1f})
+		case <-ctx.Done():
+			return
+		}
+	}
+}

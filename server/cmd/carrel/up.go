@@ -1,0 +1,196 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/internal/app"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/image"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func upCommand(g *globals) *cobra.Command {
+	return g.addListenFlag(&cobra.Command{
+		Use:   "up [DIR]",
+		Short: "Open a folder in a sandbox, with no configuration",
+		Long: "Run the socket proxy, the server and a session on DIR (the current folder by default), and print a link.\n" +
+			"Ctrl-C stops the sandboxes. If Carrel is running already, DIR is opened there.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir, err := filepath.Abs(cmp.Or(optional(args), "."))
+			if err != nil {
+				return err
+			}
+			if _, err := project.Resolve(dir); err != nil {
+				return err
+			}
+			cfg, err := g.configFrom(laptopDefaults())
+			if err != nil {
+				return err
+			}
+			cfg.Proxy.ServerUID = os.Getuid()
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return up(ctx, g, cfg, dir)
+		},
+	})
+}
+
+// laptopDefaults run the sandbox as the user, so that their files stay theirs,
+// and keep the log out of the way of the link.
+func laptopDefaults() config.Config {
+	cfg := config.Default(os.Getenv)
+	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
+		cfg.Sandbox.UID, cfg.Sandbox.GID = uid, cmp.Or(gid, uid)
+	}
+	cfg.Log.Level = "warn"
+	return cfg
+}
+
+func up(ctx context.Context, g *globals, cfg config.Config, dir string) error {
+	log := newLogger(cfg.Log)
+	server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Version: version, Log: log, Laptop: true})
+	if errors.Is(err, app.ErrRunning) && answers(ctx, cfg) {
+		return announce(ctx, g, cfg, dir, "It is served by the Carrel that was running already, with the settings of that one.")
+	} else if err != nil {
+		return err
+	}
+	defer server.Close()
+	if err := rememberUp(cfg); err != nil && cfg.DataDir != config.DefaultDataDir(os.Getenv) {
+		log.Warn("other commands will need --data-dir to find this server", "error", err)
+	}
+	if err = announce(ctx, g, cfg, dir, "Press Ctrl-C to stop."); err == nil {
+		err = server.Wait(ctx)
+	}
+	if ctx.Err() == nil {
+		return err
+	}
+	return server.StopSandboxes()
+}
+
+// announce opens dir in the running server and prints how to reach it.
+func announce(ctx context.Context, g *globals, cfg config.Config, dir, footer string) error {
+	c := client.Operator(cfg.OperatorSocket(), "")
+	defer c.Close()
+	session, err := openFolder(ctx, c, cfg, dir)
+	if err != nil {
+		return err
+	}
+	link, err := c.LoginLink(ctx, protocol.NewLoginLink{Session: session.ID})
+	if err != nil {
+		return err
+	}
+	if !g.json {
+		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox with no network.\n\n    %s\n\nThe link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
+			plain(session.Project.Path), link.URL, footer)
+		return err
+	}
+	me, err := c.Me(ctx)
+	if err != nil {
+		return err
+	}
+	token, err := c.SessionToken(ctx, session.ID)
+	if err != nil {
+		return err
+	}
+	apiToken, err := c.NewAPIToken(ctx, protocol.NewAPIToken{Name: "carrel up", Days: 7})
+	if err != nil {
+		return err
+	}
+	return printJSON(struct {
+		URL       string `json:"url"`
+		LoginURL  string `json:"login_url"`
+		Token     string `json:"token"`
+		APIToken  string `json:"api_token"`
+		Session   string `json:"session"`
+		Container string `json:"container"`
+	}{me.URL, link.URL, token.Token, apiToken.Token, session.ID, session.Container})
+}
+
+// openFolder returns a running session on dir, the one from last time if there is one.
+func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir string) (session protocol.Session, err error) {
+	known, err := c.Projects(ctx)
+	if err != nil {
+		return session, err
+	}
+	p, err := c.AddProject(ctx, protocol.NewProject{Path: dir})
+	if err != nil {
+		return session, err
+	}
+	defer func() {
+		// A project that never opened would only stand in the way of one
+		// above or below it.
+		if err != nil && !slices.Contains(known, p) {
+			_, _ = c.RemoveProject(ctx, p.ID)
+		}
+	}()
+	if err := ensureImage(ctx, cfg); err != nil {
+		return session, err
+	}
+	sessions, err := c.Sessions(ctx)
+	if err != nil {
+		return session, err
+	}
+	session, found := latest(sessions, func(s protocol.Session) bool { return s.Project.ID == p.ID })
+	if !found {
+		return c.NewSession(ctx, protocol.NewSession{Project: p.ID})
+	}
+	if _, err := c.StartSession(ctx, session.ID, protocol.StartSession{}); err != nil {
+		return session, err
+	}
+	return awaitLink(ctx, c, session.ID)
+}
+
+// awaitLink gives an adopted sandbox a while to dial in. One that does not is
+// no reason to withhold the IDE, where it can be restarted.
+func awaitLink(ctx context.Context, c *client.Client, id string) (protocol.Session, error) {
+	conn, err := c.Connect(ctx, id)
+	if err != nil {
+		return protocol.Session{}, err
+	}
+	defer conn.Close()
+	patience := time.After(15 * time.Second)
+	for {
+		session, changed := conn.Session()
+		switch {
+		case session.State == protocol.StateRunning:
+			return session, nil
+		case session.State == protocol.StateStopped && session.Notice != nil:
+			return session, errors.New(session.Notice.Message)
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return session, nil
+		case <-ctx.Done():
+			return session, ctx.Err()
+		}
+	}
+}
+
+func ensureImage(ctx context.Context, cfg config.Config) error {
+	if cfg.Sandbox.Image != image.Default {
+		return nil
+	}
+	exists, err := image.Exists(ctx, cfg.Proxy.DockerHost, image.Default)
+	if err != nil || exists {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, "Building the sandbox image. This takes a few minutes, the first time only.")
+	return image.Build(ctx, image.Options{DockerHost: cfg.Proxy.DockerHost, Tag: image.Default, Progress: os.Stderr})
+}
+
+// optional returns the only argument, or "".
+func optional(args []string) string { return strings.Join(args, "") }

@@ -1,0 +1,210 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// guestTimeout is how long a guest has to answer a request.
+const guestTimeout = 10 * time.Second
+
+var errGuestSilent = protocol.Errorf(protocol.CodeUnavailable, "the sandbox did not answer: try again, or restart the session")
+
+// openStream sends a request to the guest. The stream closes with the socket.
+func (c *connection) openStream(capability string, request protocol.Message) (*link.Stream, error) {
+	l, err := c.session.Link(c.ctx, capability)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := l.Open(request)
+	if err != nil {
+		return nil, errGuestSilent
+	}
+	release := context.AfterFunc(c.ctx, func() { _ = stream.Close() })
+	context.AfterFunc(stream.Context(), func() { release() })
+	return stream, nil
+}
+
+// misbehaved keeps a receipt of a guest that broke the protocol.
+func (c *connection) misbehaved() *protocol.Error {
+	c.server.Receipts.Fold(c.call.receipt("link", gate.Deny, "the guest broke the protocol"))
+	return protocol.Errorf(protocol.CodeUnavailable, "the sandbox sent something that it should not have: restart the session")
+}
+
+// askGuest passes on a request that has one answer.
+func (c *connection) askGuest(request protocol.Message) error {
+	c.session.Touch()
+	stream, err := c.openStream(link.CapTerminal, request)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	_ = stream.SetDeadline(time.Now().Add(guestTimeout))
+	frame, err := stream.Next()
+	if err != nil {
+		return errGuestSilent
+	}
+	reply, err := schema.Guest(link.FromGuest, frame.Control)
+	if err != nil {
+		return c.misbehaved()
+	}
+	switch reply := reply.(type) {
+	case *link.Done:
+	case *protocol.Error:
+		return reply
+	case *protocol.TerminalOpened:
+		reply.ID = requestID(request)
+		c.send(reply)
+	default:
+		return c.misbehaved()
+	}
+	return nil
+}
+
+// channel joins one of the client's channels to a stream of the guest's. It
+// buffers nothing: the two ends hold each other to their windows.
+type channel struct {
+	number int
+	stream *link.Stream
+	// sent and acked count payload bytes of output.
+	sent, acked    atomic.Int64
+	closedByClient atomic.Bool
+}
+
+func (ch *channel) close() {
+	ch.closedByClient.Store(true)
+	_ = ch.stream.Close()
+}
+
+// channel returns nil for a channel that is not open. Messages for it are
+// dropped, because they may have crossed its ChannelClosed.
+func (c *connection) channel(number int) *channel {
+	c.channelMu.Lock()
+	defer c.channelMu.Unlock()
+	return c.channels[number]
+}
+
+func (c *connection) openChannel(number int, capability string, request protocol.Message) error {
+	c.channelMu.Lock()
+	inUse, open := c.channels[number] != nil, len(c.channels)
+	c.channelMu.Unlock()
+	if inUse {
+		return protocol.Errorf(protocol.CodeConflict, "channel %d is open already", number)
+	} else if open >= protocol.MaxChannels {
+		return protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", open)
+	}
+	stream, err := c.openStream(capability, request)
+	if err != nil {
+		return err
+	}
+	ch := &channel{number: number, stream: stream}
+	c.channelMu.Lock()
+	c.channels[number] = ch
+	c.channelMu.Unlock()
+	c.tasks.Go(func() {
+		closed := c.relay(ch)
+		_ = stream.Close()
+		c.channelMu.Lock()
+		delete(c.channels, number)
+		c.channelMu.Unlock()
+		closed.Channel = number
+		c.send(closed)
+		if closed.Reason == protocol.ClosedLink {
+			// The link may be back already, and its list sent before this.
+			c.tell(true)
+		}
+	})
+	return nil
+}
+
+// relay passes the guest's side of a channel to the client, and returns how it
+// ended. Messages are checked and written anew; none passes as it came.
+func (c *connection) relay(ch *channel) protocol.ChannelClosed {
+	broken := func() protocol.ChannelClosed {
+		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: c.misbehaved()}
+	}
+	var buf []byte
+	for c.ctx.Err() == nil {
+		frame, err := ch.stream.Next()
+		switch {
+		case ch.closedByClient.Load():
+			return protocol.ChannelClosed{Reason: protocol.ClosedByClient}
+		case err != nil:
+			return protocol.ChannelClosed{Reason: protocol.ClosedLink}
+		case frame.Control == nil:
+			if len(frame.Data) == 0 || ch.sent.Add(int64(len(frame.Data)))-ch.acked.Load() > protocol.OutputWindow {
+				return broken()
+			}
+			buf = protocol.Frame{Stream: frame.Stream, Channel: ch.number, Payload: frame.Data}.Append(buf[:0])
+			c.write(websocket.BinaryMessage, buf)
+			continue
+		}
+		c.server.limits.guestMessages.wait(c.ctx, c.session.ID, 1)
+		message, err := schema.Guest(link.FromGuest, frame.Control)
+		if err != nil {
+			return broken()
+		}
+		switch m := message.(type) {
+		case *protocol.Attached:
+			m.Channel = ch.number
+		case *protocol.Resized:
+			m.Channel = ch.number
+		case *protocol.InputAck:
+			m.Channel = ch.number
+		case *protocol.ChannelClosed:
+			return *m
+		case *protocol.Error:
+			return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: m}
+		default:
+			return broken()
+		}
+		c.send(message)
+	}
+	return protocol.ChannelClosed{Reason: protocol.ClosedByClient}
+}
+
+// input passes on a binary frame. It waits if the guest has no room for it.
+func (c *connection) input(data []byte) error {
+	frame, err := protocol.ParseFrame(data)
+	if err == nil && frame.Stream != protocol.StreamData {
+		err = errors.New("a client sends only stream 0")
+	}
+	if err != nil {
+		return cmp.Or(c.charge(nil, false), error(protocol.Errorf(protocol.CodeInvalid, "%v", err)))
+	}
+	if ch := c.channel(frame.Channel); ch != nil && len(frame.Payload) > 0 {
+		c.session.Touch()
+		// A failure ends the stream, and relay reports that.
+		_ = ch.stream.SendData(protocol.StreamData, frame.Payload)
+	}
+	return nil
+}
+
+func (c *connection) forward(number int, m protocol.Message) {
+	if ch := c.channel(number); ch != nil {
+		_ = ch.stream.Send(m)
+	}
+}
+
+func (c *connection) acknowledge(m *protocol.Ack) error {
+	ch := c.channel(m.Channel)
+	switch {
+	case ch == nil || m.Bytes <= ch.acked.Load():
+	case m.Bytes > ch.sent.Load():
+		return protocol.Errorf(protocol.CodeInvalid, "the ack is for %d bytes, but channel %d has sent %d", m.Bytes, m.Channel, ch.sent.Load())
+	default:
+		ch.acked.Store(m.Bytes)
+		_ = ch.stream.Send(m)
+	}
+	return nil
+}

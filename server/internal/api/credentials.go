@@ -1,0 +1,153 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const defaultTokenDays = 90
+
+func (s *Server) describeCaller(c *call, session string) protocol.Me {
+	return protocol.Me{User: c.user, Version: s.Version, URL: s.URL, MaxRunning: s.Sessions.Limits.MaxRunning, Session: session}
+}
+
+func (s *Server) me(c *call) (any, error) {
+	me := s.describeCaller(c, "")
+	if c.claims != nil {
+		me.Session = c.claims.SessionID
+	} else if id := s.opened.Load(); id != nil {
+		if opened := s.Sessions.Find(*id); opened != nil && opened.Project.User == c.user {
+			me.Session = opened.ID
+		}
+	}
+	return me, nil
+}
+
+func (s *Server) login(c *call) (any, error) {
+	if err := s.limits.failedLogins.check(c.network(), s.Now()); err != nil {
+		return nil, err
+	}
+	body, err := bodyOf[protocol.Login](c)
+	if err != nil {
+		return nil, err
+	}
+	ticket, err := s.Auth.Redeem(c.r.Context(), body.Ticket)
+	if errors.Is(err, auth.ErrInvalid) {
+		_ = s.limits.failedLogins.take(c.network(), s.Now())
+		return nil, s.refuse(c, "login", "a used, expired or unknown link", protocol.Errorf(protocol.CodeUnauthenticated,
+			`this login link was used already or has expired: "carrel token login" prints a new one`))
+	} else if err != nil {
+		return nil, err
+	}
+	c.user = ticket.User
+	_, secret, err := s.issue(c, "login", "a login link", auth.Login, store.Credential{}, auth.LoginLifetime)
+	if err != nil {
+		return nil, err
+	}
+	s.setCookie(c, secret, int(auth.LoginLifetime.Seconds()))
+	return s.describeCaller(c, ticket.Session), nil
+}
+
+// issue makes a credential for the caller. Its secret is returned only once
+// the receipt is written.
+func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credential store.Credential, lifetime time.Duration) (store.Credential, string, error) {
+	credential.User = c.user
+	credential, secret, err := s.Auth.Issue(c.r.Context(), kind, credential, lifetime)
+	if err != nil {
+		return credential, "", err
+	}
+	receipt := c.receipt(action, gate.Allow, reason)
+	receipt.Detail["credential"] = credential.ID
+	if err := s.Receipts.Record(receipt); err != nil {
+		return credential, "", err
+	}
+	return credential, secret, nil
+}
+
+func (s *Server) revoke(c *call, action string, kind auth.Kind, id string) error {
+	err := s.Auth.Revoke(c.r.Context(), c.user, kind, id)
+	if err == nil {
+		receipt := c.receipt(action, gate.Allow, "the user asked")
+		receipt.Detail["credential"] = id
+		s.Receipts.Note(receipt)
+	}
+	return err
+}
+
+func (s *Server) setCookie(c *call, value string, maxAge int) {
+	http.SetCookie(c.w, &http.Cookie{
+		Name: s.cookieName(), Value: value, MaxAge: maxAge,
+		Path: "/", Secure: true, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+	})
+}
+
+func (s *Server) logout(c *call) (any, error) {
+	if c.credential == nil || c.credential.Kind != string(auth.Login) {
+		return nil, protocol.Errorf(protocol.CodeInvalid, `only a browser logs out; an API token ends with "carrel token revoke"`)
+	}
+	if err := s.revoke(c, "logout", auth.Login, c.credential.ID); err != nil && !errors.Is(err, auth.ErrInvalid) {
+		return nil, err
+	}
+	s.setCookie(c, "", -1)
+	return nil, nil
+}
+
+func (s *Server) newLoginLink(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewLoginLink](c)
+	if err != nil {
+		return nil, err
+	}
+	var ticket store.Credential
+	if body.Session != "" {
+		if c.session, err = s.sessionOf(c, body.Session); err != nil {
+			return nil, err
+		}
+		ticket.Session = c.session.ID
+		if c.operator {
+			s.opened.Store(&c.session.ID)
+		}
+	}
+	ticket, secret, err := s.issue(c, "login.link", "the user asked", auth.Ticket, ticket, auth.TicketLifetime)
+	// In the fragment, the ticket reaches no log and no link preview.
+	return created{protocol.LoginLink{URL: s.Origin.String() + "/login#" + secret, ExpiresAt: ticket.ExpiresAt}}, err
+}
+
+func describeToken(c store.Credential, secret string) protocol.APIToken {
+	return protocol.APIToken{ID: c.ID, Name: c.Name, Token: secret, CreatedAt: c.CreatedAt, ExpiresAt: c.ExpiresAt}
+}
+
+func (s *Server) listAPITokens(c *call) (any, error) {
+	stored, err := s.Auth.List(c.r.Context(), c.user, auth.API)
+	return describeAll(stored, func(c store.Credential) protocol.APIToken { return describeToken(c, "") }), err
+}
+
+func (s *Server) newAPIToken(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewAPIToken](c)
+	if err != nil {
+		return nil, err
+	}
+	lifetime := time.Duration(cmp.Or(body.Days, defaultTokenDays)) * 24 * time.Hour
+	token, secret, err := s.issue(c, "token.create", "the user asked", auth.API, store.Credential{Name: body.Name}, lifetime)
+	return created{describeToken(token, secret)}, err
+}
+
+func (s *Server) revokeAPIToken(c *call) (any, error) {
+	id := c.r.PathValue("id")
+	err := s.revoke(c, "token.revoke", auth.API, id)
+	if errors.Is(err, auth.ErrInvalid) {
+		err = protocol.Errorf(protocol.CodeNotFound, `you have no API token %.64q: see "carrel token ls"`, id)
+	}
+	return nil, err
+}
+
+func (s *Server) newSessionToken(c *call) (any, error) {
+	token, err := s.Auth.Mint(auth.Claims{UserID: c.user, SessionID: c.session.ID, ProjectPath: c.session.Project.Path}, c.credential)
+	return created{token}, err
+}

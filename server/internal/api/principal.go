@@ -1,0 +1,155 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// principal is who made a request. At most one field beside user is set.
+type principal struct {
+	user     string
+	operator bool
+	// credential is the login or API token that was shown.
+	credential *store.Credential
+	// claims is the session token that was shown.
+	claims *auth.Claims
+}
+
+// admit lets the call go on only if it is of the audience and within its limit.
+func (s *Server) admit(c *call, a audience) error {
+	switch a {
+	case ownAuth:
+		return nil
+	case anyone:
+		return s.limits.anonymous.take(c.network(), s.Now())
+	case anyCredential, sessionHolder, sessionOwner, user:
+	default:
+		return errors.New("the route has no audience")
+	}
+	if err := s.identify(c); err != nil {
+		return cmp.Or(s.limits.anonymous.take(c.network(), s.Now()), err)
+	}
+	// A session token has a bucket of its own, so it cannot use up its user's.
+	bucket := c.user
+	if c.claims != nil {
+		bucket += "\x00" + c.claims.SessionID
+	}
+	if err := s.limits.requests.take(bucket, s.Now()); err != nil {
+		return err
+	}
+	if c.claims != nil {
+		if a == user || a == sessionOwner {
+			return s.refuse(c, "http", "a session token on a user's route", protocol.Errorf(protocol.CodeForbidden,
+				`a session token reaches only its session; this needs a login or an API token ("carrel token api")`))
+		}
+		var err error
+		if c.session, _, err = s.resolve(*c.claims); err != nil {
+			return s.refuse(c, "http", err.Error(), protocol.Errorf(protocol.CodeForbidden, "%v", err))
+		}
+	}
+	if a == sessionHolder || a == sessionOwner {
+		asked, err := s.sessionOf(c, c.r.PathValue("id"))
+		if err != nil {
+			return err
+		}
+		c.session = asked
+	}
+	return nil
+}
+
+// sessionOf returns a session that the caller may reach. Anyone else's looks
+// like one that does not exist.
+func (s *Server) sessionOf(c *call, name string) (*session.Session, error) {
+	missing := protocol.Errorf(protocol.CodeNotFound, `you have no session %.128q: see "carrel session ls"`, name)
+	found := s.Sessions.Find(name)
+	switch {
+	case found == nil:
+		return nil, missing
+	case found.Project.User != c.user:
+		return nil, s.refuse(c, "http", "the session is another user's", missing)
+	case c.claims != nil && found != c.session:
+		return nil, s.refuse(c, "http", "the token is for another session", missing)
+	}
+	return found, nil
+}
+
+// resolve returns the project that a session token names, and its session, or
+// nil for one that is not known. Its errors are fit for a receipt's reason.
+func (s *Server) resolve(claims auth.Claims) (*session.Session, store.Project, error) {
+	project, ok := s.Projects.At(claims.UserID, claims.ProjectPath)
+	if !ok {
+		return nil, project, errors.New("the token's projectPath is not a project of its user")
+	}
+	found := s.Sessions.Find(claims.SessionID)
+	if found != nil && found.Project.ID != project.ID {
+		return nil, project, errWrongSession
+	}
+	return found, project, nil
+}
+
+var errWrongSession = errors.New("the token's session belongs to another user or project")
+
+// identify sets the call's principal. Each kind of credential has one place in
+// the request, and is looked for nowhere else.
+func (s *Server) identify(c *call) error {
+	if c.r.Context().Value(operatorKey{}) != nil {
+		name, err := url.PathUnescape(cmp.Or(c.r.Header.Get(protocol.OperatorHeader), LocalUser))
+		if err != nil || !auth.ValidName(name) {
+			return protocol.Errorf(protocol.CodeInvalid, "a user's name is 1 to 128 bytes, with no control characters")
+		}
+		c.principal = principal{user: name, operator: true}
+		return nil
+	}
+	var err error
+	cookie, noCookie := c.r.Cookie(s.cookieName())
+	switch header := c.r.Header.Get("Authorization"); {
+	case header != "":
+		err = s.identifyBearer(c, header)
+	case noCookie != nil:
+		return protocol.Errorf(protocol.CodeUnauthenticated, `log in first: "carrel token login" prints a link`)
+	case c.r.Method != http.MethodGet && c.r.Header.Get("Origin") == "":
+		// A browser always sends one here, and checkSite has checked it.
+		return s.refuse(c, "http", "a cookie with no Origin", protocol.Errorf(protocol.CodeForbidden, "a request with the login cookie needs an Origin header"))
+	default:
+		err = s.identifyStored(c, auth.Login, cookie.Value)
+	}
+	switch {
+	case errors.Is(err, auth.ErrExpired):
+		return s.refuse(c, "http", "an expired token", protocol.Errorf(protocol.CodeUnauthenticated, "%v", err))
+	case errors.Is(err, auth.ErrInvalid):
+		return s.refuse(c, "http", "an invalid credential", protocol.Errorf(protocol.CodeUnauthenticated, "the credential is wrong, expired or revoked"))
+	}
+	return err
+}
+
+func (s *Server) identifyBearer(c *call, header string) error {
+	scheme, token, _ := strings.Cut(header, " ")
+	token = strings.TrimSpace(token)
+	switch {
+	case !strings.EqualFold(scheme, "Bearer"):
+		return auth.ErrInvalid
+	case auth.API.Has(token):
+		return s.identifyStored(c, auth.API, token)
+	}
+	claims, err := s.Auth.Verify(c.r.Context(), token)
+	if err == nil {
+		c.principal = principal{user: claims.UserID, claims: &claims}
+	}
+	return err
+}
+
+func (s *Server) identifyStored(c *call, kind auth.Kind, secret string) error {
+	credential, err := s.Auth.Check(c.r.Context(), kind, secret)
+	if err == nil {
+		c.principal = principal{user: credential.User, credential: &credential}
+	}
+	return err
+}

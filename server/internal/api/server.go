@@ -1,0 +1,144 @@
+// Package api is Carrel's face: the HTTP routes, the pages and the WebSocket.
+package api
+
+import (
+	"context"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// LocalUser is the one user of "carrel up", and the operator's default.
+const LocalUser = "local"
+
+// Options are a Server's settings and collaborators.
+type Options struct {
+	// Origin is where browsers reach the IDE, and URL where programs do.
+	Origin   *url.URL
+	URL      string
+	Version  string
+	Web      fs.FS
+	Auth     *auth.Authority
+	Projects *project.Registry
+	Sessions *session.Supervisor
+	Receipts *gate.Receipts
+	// Laptop says that LocalUser is the operator, and may add host folders.
+	Laptop bool
+	Log    *slog.Logger
+	Now    func() time.Time
+}
+
+// Server answers browsers and clients.
+type Server struct {
+	Options
+	mux       *http.ServeMux
+	pages     map[string]page
+	limits    limits
+	strangers strangers
+	// opened is the id of the session that the operator last opened.
+	opened atomic.Pointer[string]
+
+	ctx    context.Context // Ends at Close, and every WebSocket with it.
+	cancel context.CancelFunc
+	// sockets is held for reading by each WebSocket.
+	sockets sync.RWMutex
+}
+
+// New returns a Server.
+func New(opts Options) (*Server, error) {
+	pages, err := loadPages(opts.Web)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Options: opts, mux: http.NewServeMux(), pages: pages, limits: newLimits()}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, route := range s.routes() {
+		s.mux.Handle(route.pattern, s.adapt(route))
+	}
+	return s, nil
+}
+
+// Close ends every WebSocket, which http.Server does not, and waits for them.
+func (s *Server) Close() {
+	s.cancel()
+	s.sockets.Lock()
+	defer s.sockets.Unlock()
+}
+
+// routes is every route. Each gets its authentication, limits and headers from
+// its audience.
+func (s *Server) routes() []route {
+	return []route{
+		{"GET /{$}", anyone, s.index},
+		{"GET /login", anyone, s.index},
+		{"GET /s/{id}", anyone, s.index},
+		{"GET /healthz", anyone, func(*call) (any, error) { return map[string]string{"status": "ok"}, nil }},
+		{"GET /ws", ownAuth, s.socket},
+		{"POST /api/login", anyone, s.login},
+		{"/", anyone, s.asset},
+
+		{"GET /api/me", anyCredential, s.me},
+
+		{"GET /api/sessions/{id}", sessionHolder, s.getSession},
+		{"POST /api/sessions/{id}/start", sessionHolder, s.launchSession((*session.Session).Start)},
+		{"POST /api/sessions/{id}/restart", sessionHolder, s.launchSession((*session.Session).Restart)},
+		{"POST /api/sessions/{id}/stop", sessionHolder, s.stopSession},
+
+		{"POST /api/sessions/{id}/token", sessionOwner, s.newSessionToken},
+		{"DELETE /api/sessions/{id}", sessionOwner, s.removeSession},
+
+		{"GET /api/sessions", user, s.listSessions},
+		{"POST /api/sessions", user, s.newSession},
+		{"GET /api/projects", user, s.listProjects},
+		{"POST /api/projects", user, s.addProject},
+		{"DELETE /api/projects/{id}", user, s.removeProject},
+		{"POST /api/logout", user, s.logout},
+		{"POST /api/login-links", user, s.newLoginLink},
+		{"GET /api/tokens", user, s.listAPITokens},
+		{"POST /api/tokens", user, s.newAPIToken},
+		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
+		{"GET /api/receipts", user, s.listReceipts},
+	}
+}
+
+// Handler serves the network.
+func (s *Server) Handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.setHeaders(w.Header(), r)
+		if r.ContentLength != 0 {
+			// Also bounds the draining of a body that was refused unread.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+		}
+		if err := s.checkSite(r); err != nil {
+			s.fail(&call{w: w, r: r}, err)
+			return
+		}
+		s.mux.ServeHTTP(w, r)
+	})
+}
+
+type operatorKey struct{}
+
+// OperatorHandler serves a listener that only the operator can reach. A caller
+// needs no credential there, and acts as the user named in OperatorHeader.
+func (s *Server) OperatorHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), operatorKey{}, true)))
+	})
+}
+
+// refuse folds a refusal into the receipts and returns it.
+func (s *Server) refuse(c *call, action, reason string, refusal *protocol.Error) error {
+	s.Receipts.Fold(c.receipt(action, gate.Deny, reason))
+	return refusal
+}

@@ -1,0 +1,56 @@
+package api
+
+import (
+	"context"
+
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func describeSession(s *session.Session) protocol.Session { return s.View().Session }
+
+func (s *Server) listSessions(c *call) (any, error) {
+	return describeAll(s.Sessions.List(c.user), describeSession), nil
+}
+
+func (s *Server) getSession(c *call) (any, error) { return describeSession(c.session), nil }
+
+func (s *Server) newSession(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewSession](c)
+	if err != nil {
+		return nil, err
+	}
+	project, err := s.Projects.Find(c.user, body.Project)
+	if err != nil {
+		return nil, err
+	}
+	made, err := s.Sessions.Create(session.Request{Project: project, Name: body.Name, Memory: body.MemoryMiB << 20})
+	if err != nil {
+		return nil, err
+	}
+	if err := made.Start(s.ctx, 0); err != nil {
+		// The caller never learns its id, so it would only be litter.
+		if removeErr := made.Remove(s.ctx); removeErr != nil {
+			s.Log.Error("removing a session that did not start", "session", made.ID, "error", removeErr)
+		}
+		return nil, err
+	}
+	return created{describeSession(made)}, nil
+}
+
+func (s *Server) launchSession(launch func(*session.Session, context.Context, int64) error) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		body, err := bodyOf[protocol.StartSession](c)
+		if err == nil {
+			err = launch(c.session, c.r.Context(), body.MemoryMiB<<20)
+		}
+		return describeSession(c.session), err
+	}
+}
+
+func (s *Server) stopSession(c *call) (any, error) {
+	err := c.session.Stop(c.r.Context(), "the user stopped the session")
+	return describeSession(c.session), err
+}
+
+func (s *Server) removeSession(c *call) (any, error) { return nil, c.session.Remove(c.r.Context()) }

@@ -1,0 +1,204 @@
+// Package app assembles Carrel's processes from their parts.
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/api"
+	"github.com/carrel-dev/carrel/server/internal/assets"
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/unixsock"
+)
+
+// Options say how to run the server.
+type Options struct {
+	Config  config.Config
+	Getenv  func(string) string
+	Version string
+	Log     *slog.Logger
+	// Laptop is "carrel up": the socket proxy runs in this process, a missing
+	// secret is made, and any folder that the user names can be a project.
+	Laptop bool
+}
+
+// Server is a running server.
+type Server struct {
+	sessions *session.Supervisor
+	failed   chan error
+	// undo holds what Close does, in the order of starting.
+	undo []func()
+}
+
+// Start opens the data folder, adopts the running sandboxes and begins to
+// serve. If another server has the folder, the error is ErrRunning.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	s := &Server{failed: make(chan error, 1)}
+	if err := s.start(ctx, opts); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, opts Options) error {
+	cfg, now := opts.Config, time.Now
+	secret, err := givenSecret(cfg, opts.Getenv)
+	if err != nil && (!opts.Laptop || !errors.Is(err, errNoSecret)) {
+		return err
+	}
+	guest, err := assets.Guest()
+	if err != nil {
+		return err
+	}
+	web, err := assets.Web()
+	if err != nil {
+		return err
+	}
+	unlock, err := lockState(cfg)
+	if err != nil {
+		return err
+	}
+	s.onClose(unlock)
+	db, err := store.Open(ctx, DatabaseFile(cfg))
+	if err != nil {
+		return err
+	}
+	s.onClose(func() { _ = db.Close() })
+	if secret == nil {
+		if secret, err = ownSecret(cfg); err != nil {
+			return err
+		}
+	}
+	authority, err := auth.New(secret, db, now)
+	if err != nil {
+		return err
+	}
+	site, err := listen(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	s.onClose(site.close)
+
+	receipts, err := gate.Open(ctx, db, cfg.StateDir(), opts.Log, now)
+	if err != nil {
+		return err
+	}
+	s.run(func(ctx context.Context) error {
+		receipts.Run(ctx)
+		return nil
+	})
+	projects, err := project.Open(ctx, db, projectRules(opts), now)
+	if err != nil {
+		return err
+	}
+	if opts.Laptop {
+		serve, err := NewProxy(cfg, projects.Has, opts.Log)
+		if err != nil {
+			return err
+		}
+		s.run(serve)
+	}
+	runtime, err := sandbox.NewDocker(sandbox.Options{ProxySocket: cfg.ProxySocket(), Policy: sandbox.PolicyFor(cfg), Guest: guest, Link: cfg.Sandbox.Link})
+	if err != nil {
+		return err
+	}
+	s.sessions, err = session.Open(ctx, session.Options{
+		Runtime: runtime, Store: db, Projects: projects, Receipts: receipts,
+		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Log: opts.Log, Now: now,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(s.sessions.Close)
+	face, err := api.New(api.Options{
+		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
+		Sessions: s.sessions, Receipts: receipts, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(face.Close)
+	operator, err := unixsock.Listen(cfg.OperatorSocket(), 0o600)
+	if err != nil {
+		return err
+	}
+	s.serve(operator, face.OperatorHandler(), opts.Log)
+	for _, listener := range site.listeners {
+		s.serve(listener, face.Handler(), opts.Log)
+	}
+	opts.Log.Info("serving", "listen", site.listeners[0].Addr().String(), "url", site.url, "version", opts.Version)
+	return nil
+}
+
+func (s *Server) onClose(undo func()) { s.undo = append(s.undo, undo) }
+
+// run starts a task that lasts until Close. Its error ends Wait.
+func (s *Server) run(task func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := task(ctx); err != nil && ctx.Err() == nil {
+			select {
+			case s.failed <- err:
+			default:
+			}
+		}
+	})
+	s.onClose(func() {
+		cancel()
+		running.Wait()
+	})
+}
+
+func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Logger) {
+	server := &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	s.run(func(ctx context.Context) error {
+		served := make(chan error, 1)
+		go func() { served <- server.Serve(listener) }()
+		select {
+		case err := <-served:
+			return err
+		case <-ctx.Done():
+		}
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = server.Shutdown(grace)
+		return server.Close()
+	})
+}
+
+// Wait returns nil when ctx ends, or the error that stopped a part of the server.
+func (s *Server) Wait(ctx context.Context) error {
+	select {
+	case err := <-s.failed:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// StopSandboxes stops every session, and lets no other start.
+func (s *Server) StopSandboxes() error { return s.sessions.StopAll(`"carrel up" ended`) }
+
+// Close ends the server and leaves its sandboxes running.
+func (s *Server) Close() {
+	for i := len(s.undo) - 1; i >= 0; i-- {
+		s.undo[i]()
+	}
+	s.undo = nil
+}

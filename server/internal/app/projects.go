@@ -1,0 +1,65 @@
+package app
+
+import (
+	"cmp"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/engine"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func projectRules(opts Options) project.Rules {
+	cfg := opts.Config
+	rules := project.Rules{
+		Managed:   func(id string) string { return spec.ProjectDir(cfg.DataDir, id) },
+		Admit:     project.Resolve,
+		Protected: protectedPlaces(cfg, opts.Getenv),
+	}
+	if !opts.Laptop {
+		// The server may not see these folders at all. The proxy checks
+		// that each exists and has no symlink in its path.
+		rules.Admit = func(path string) (string, error) {
+			if path = filepath.Clean(path); slices.Contains(cfg.Projects.Folders, path) {
+				return path, nil
+			}
+			return "", protocol.Errorf(protocol.CodeForbidden, "%q is not in projects.folders: list it there, then restart the socket proxy and the server", path)
+		}
+	}
+	return rules
+}
+
+// protectedPlaces includes where settings would be read from if they existed,
+// so that no file in a project can loosen one.
+func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Protected {
+	var places []project.Protected
+	add := func(what string, sealed bool, paths ...string) {
+		for _, path := range paths {
+			if filepath.IsAbs(path) {
+				places = append(places, project.Protected{What: what, Path: path, Sealed: sealed})
+			}
+		}
+	}
+	home := getenv("HOME")
+	add("your home folder", false, home)
+	if account, err := user.Current(); err == nil {
+		add("your home folder", false, account.HomeDir)
+	}
+	add("Carrel's data folder", true, cfg.DataDir, config.DefaultDataDir(getenv))
+	add("Carrel's config", false, cfg.File, cfg.JWTSecretFile, "/etc/carrel/config.yaml",
+		filepath.Join(cmp.Or(getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "carrel", "config.yaml"))
+	add("Docker's config", true, cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")))
+	if binary, err := os.Executable(); err == nil {
+		add("the carrel binary", false, binary)
+	}
+	add("a container engine's socket", false, engine.Sockets()...)
+	add("a container engine's socket", false, strings.TrimPrefix(cfg.Proxy.DockerHost, "unix://"), strings.TrimPrefix(getenv("DOCKER_HOST"), "unix://"))
+	add("a folder of the kernel's", true, "/proc", "/sys", "/dev")
+	return places
+}

@@ -1,0 +1,320 @@
+// Package session keeps each session's sandbox in the state that its user
+// asked for: it starts, adopts, restarts and stops them. Its refusals are
+// *protocol.Error.
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// maxSessions bounds one user's sessions, running or not.
+	maxSessions = 1000
+	// A user may start launchBurst containers at once, and then one a second.
+	launchBurst = 60
+	minMemory   = 128 << 20
+)
+
+// Store is where sessions are kept.
+type Store interface {
+	Sessions(ctx context.Context) ([]store.Session, error)
+	SaveSession(ctx context.Context, s store.Session) error
+	RemoveSession(ctx context.Context, id string) error
+	SessionRemoved(ctx context.Context, name string) (bool, error)
+	Sandboxes(ctx context.Context) ([]store.Sandbox, error)
+	SaveSandbox(ctx context.Context, s store.Sandbox) error
+	RemoveSandbox(ctx context.Context, id string) error
+}
+
+// Projects is the registry of projects.
+type Projects interface {
+	All() []store.Project
+	Check(store.Project) error
+}
+
+// Receipts is the audit log.
+type Receipts interface {
+	Record(protocol.Receipt) error
+	Note(protocol.Receipt)
+	Fold(protocol.Receipt)
+}
+
+// Options are a Supervisor's settings and collaborators.
+type Options struct {
+	Runtime  sandbox.Runtime
+	Store    Store
+	Projects Projects
+	Receipts Receipts
+	Sandbox  config.Sandbox
+	Limits   config.Sessions
+	Log      *slog.Logger
+	Now      func() time.Time
+}
+
+// Supervisor owns every session.
+type Supervisor struct {
+	Options
+	// ctx outlasts any request, so a caller that hangs up leaves no work
+	// half done. It ends at Close.
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// creating is held for reading while a container may exist that owned
+	// does not list yet.
+	creating sync.RWMutex
+
+	mu       sync.Mutex
+	closed   bool
+	draining bool
+	sessions []*Session          // Oldest first.
+	byName   map[string]*Session // By id and by alias.
+	slots    map[*Session]bool   // Those that count as running.
+	owned    map[string]bool     // Containers that are not orphans.
+	launches map[string]*rate.Limiter
+}
+
+// Open loads the sessions, adopts the sandboxes that still run, replaces those
+// that do not, and removes containers that belong to no session.
+func Open(ctx context.Context, opts Options) (*Supervisor, error) {
+	records, err := opts.Store.Sessions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sandboxes, err := opts.Store.Sandboxes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sup := &Supervisor{
+		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{},
+		owned: map[string]bool{}, launches: map[string]*rate.Limiter{},
+	}
+	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	projects := map[string]store.Project{}
+	for _, p := range opts.Projects.All() {
+		projects[p.ID] = p
+	}
+	for _, record := range records {
+		s := sup.add(record, projects[record.Project])
+		if record.Running {
+			sup.slots[s], s.state = true, protocol.StateReconnecting
+		}
+	}
+	found := map[*Session]*store.Sandbox{}
+	for _, record := range sandboxes {
+		if s := sup.byName[record.Session]; sup.slots[s] {
+			found[s], sup.owned[record.Container] = &record, true
+		}
+	}
+	sup.removeOrphans()
+	for _, s := range sup.running() {
+		s.resume(found[s])
+	}
+	sup.spawn(sup.patrol)
+	return sup, nil
+}
+
+// Close lets go of every sandbox and leaves it running.
+func (sup *Supervisor) Close() {
+	sup.mu.Lock()
+	sup.closed = true
+	sup.mu.Unlock()
+	sup.cancel()
+	sup.tasks.Wait()
+}
+
+// spawn runs a task that Close waits for, unless it is too late for that.
+func (sup *Supervisor) spawn(task func()) {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	if !sup.closed {
+		sup.tasks.Go(task)
+	}
+}
+
+// StopAll stops every session, and lets no other start.
+func (sup *Supervisor) StopAll(reason string) error {
+	sup.mu.Lock()
+	sup.draining = true
+	sup.mu.Unlock()
+	running := sup.running()
+	errs := make([]error, len(running))
+	var stops sync.WaitGroup
+	for i, s := range running {
+		stops.Go(func() { errs[i] = s.Stop(sup.ctx, reason) })
+	}
+	stops.Wait()
+	return errors.Join(errs...)
+}
+
+// add needs sup.mu, once the supervisor is shared.
+func (sup *Supervisor) add(record store.Session, project store.Project) *Session {
+	s := newSession(sup, record, project)
+	sup.sessions = append(sup.sessions, s)
+	sup.byName[s.ID] = s
+	if s.Alias != "" {
+		sup.byName[s.Alias] = s
+	}
+	return s
+}
+
+func (sup *Supervisor) forget(s *Session) {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	sup.sessions = slices.DeleteFunc(sup.sessions, func(other *Session) bool { return other == s })
+	delete(sup.byName, s.ID)
+	delete(sup.byName, s.Alias)
+}
+
+// Find returns any user's session by its id or alias, or nil.
+func (sup *Supervisor) Find(name string) *Session {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	return sup.byName[name]
+}
+
+func (sup *Supervisor) filter(keep func(*Session) bool) []*Session {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(sup.sessions), func(s *Session) bool { return !keep(s) })
+}
+
+// List returns a user's sessions, oldest first.
+func (sup *Supervisor) List(user string) []*Session {
+	return sup.filter(func(s *Session) bool { return s.Project.User == user })
+}
+
+func (sup *Supervisor) running() []*Session {
+	return sup.filter(func(s *Session) bool { return sup.slots[s] })
+}
+
+// Request describes a new session.
+type Request struct {
+	Project store.Project
+	// Alias is a second name that the caller chose, if any.
+	Alias string
+	Name  string
+	// Memory is in bytes, or 0 for the operator's setting.
+	Memory int64
+}
+
+// Create records a session and holds one of its user's running slots for it;
+// the caller goes on to Start it. If the alias is in use, that session is
+// returned instead, whoever's it is.
+func (sup *Supervisor) Create(req Request) (*Session, error) {
+	if err := sup.checkMemory(req.Memory); err != nil {
+		return nil, err
+	}
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	if s := sup.byName[req.Alias]; s != nil {
+		return s, nil
+	}
+	if removed, err := sup.Store.SessionRemoved(sup.ctx, req.Alias); err != nil {
+		return nil, err
+	} else if removed {
+		return nil, errRemoved
+	}
+	if err := sup.checkSlot(req.Project.User); err != nil {
+		return nil, err
+	}
+	owned, names := 0, map[string]bool{}
+	for _, s := range sup.sessions {
+		if s.Project.User == req.Project.User {
+			owned++
+			names[s.name] = true
+		}
+	}
+	if owned >= maxSessions {
+		return nil, protocol.Errorf(protocol.CodeLimit, `you have %d sessions, which is the limit: remove some with "carrel session rm"`, owned)
+	}
+	name := req.Project.Name
+	for n := 2; names[name]; n++ {
+		name = fmt.Sprintf("%s %d", req.Project.Name, n)
+	}
+	now := sup.Now().UTC().Truncate(time.Millisecond)
+	record := store.Session{
+		ID: ids.New(), Alias: req.Alias, Project: req.Project.ID, Name: cmp.Or(strings.TrimSpace(req.Name), name),
+		Memory: req.Memory, ViewedAt: now, CreatedAt: now,
+	}
+	if err := sup.Store.SaveSession(sup.ctx, record); err != nil {
+		return nil, err
+	}
+	s := sup.add(record, req.Project)
+	sup.slots[s] = true
+	return s, nil
+}
+
+var errRemoved = protocol.Errorf(protocol.CodeNotFound, "the session was removed")
+
+func (sup *Supervisor) checkMemory(memory int64) error {
+	if ceiling := int64(sup.Sandbox.MaxMemory); memory != 0 && (memory < minMemory || memory > ceiling) {
+		return protocol.Errorf(protocol.CodeInvalid, "memory must be from %d to %d MiB, not %d MiB; the operator sets the ceiling as sandbox.max_memory",
+			minMemory>>20, ceiling>>20, memory>>20)
+	}
+	return nil
+}
+
+// checkSlot needs sup.mu.
+func (sup *Supervisor) checkSlot(user string) error {
+	if sup.draining {
+		return protocol.Errorf(protocol.CodeUnavailable, "the server is shutting down")
+	}
+	running := 0
+	for s := range sup.slots {
+		if s.Project.User == user {
+			running++
+		}
+	}
+	if running >= sup.Limits.MaxRunning {
+		return protocol.Errorf(protocol.CodeSessionLimit, "you have %d sessions running, which is the limit: stop one first", running)
+	}
+	return nil
+}
+
+func (sup *Supervisor) takeSlot(s *Session) error {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	if !sup.slots[s] || sup.draining {
+		if err := sup.checkSlot(s.Project.User); err != nil {
+			return err
+		}
+		sup.slots[s] = true
+	}
+	return nil
+}
+
+func (sup *Supervisor) freeSlot(s *Session) {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	delete(sup.slots, s)
+}
+
+// allowLaunch applies the limit on container creation.
+func (sup *Supervisor) allowLaunch(user string) error {
+	sup.mu.Lock()
+	defer sup.mu.Unlock()
+	if sup.launches[user] == nil {
+		sup.launches[user] = rate.NewLimiter(rate.Every(time.Second), launchBurst)
+	}
+	if sup.launches[user].AllowN(sup.Now(), 1) {
+		return nil
+	}
+	return &protocol.Error{Code: protocol.CodeRateLimited, Message: "you are starting sandboxes too quickly: retry in 1s", RetryAfterMS: 1000}
+}

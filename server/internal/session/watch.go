@@ -1,0 +1,169 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// statusesPerSecond is the pace at which a guest's reports are read.
+	statusesPerSecond = 50
+	// noticeGap is the least time between two notices of one kind.
+	noticeGap = 5 * time.Second
+)
+
+// watcher follows a guest's reports over one link.
+type watcher struct {
+	box    *box
+	link   *link.Link
+	stream *link.Stream
+	last   link.Status
+	toldAt map[protocol.NoticeKind]time.Time
+}
+
+// watch waits for the guest's first report and makes the session running. It
+// closes l if it fails.
+func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
+	impatience := time.AfterFunc(linkPatience, func() { _ = l.Close() })
+	defer impatience.Stop()
+	abort := context.AfterFunc(b.ctx, func() { _ = l.Close() })
+	defer abort()
+	told := b.stored()
+	w := &watcher{
+		box: b, link: l, toldAt: map[protocol.NoticeKind]time.Time{},
+		last: link.Status{OOMKills: told.OOMKills, PIDRefusals: told.PIDRefusals},
+	}
+	var err error
+	if w.stream, err = l.Open(link.Watch{}); err == nil {
+		err = w.next()
+	}
+	if err != nil {
+		_ = l.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// keep holds a sandbox's link, through any number of breaks, until the box
+// closes or the sandbox dies. It starts from w if there is a link already.
+func (s *Session) keep(b *box, w *watcher) {
+	redials := rate.NewLimiter(5, 10)
+	var next *link.Link
+	for {
+		if w != nil {
+			next = w.follow()
+			s.update(func() {
+				if s.box == b && s.state == protocol.StateRunning {
+					s.state, s.link, s.terminals = protocol.StateReconnecting, nil, nil
+				}
+			})
+		}
+		err := redials.Wait(b.ctx)
+		if next == nil && err == nil {
+			next, err = b.connect(b.ctx)
+		}
+		if death, died := errors.AsType[deathError](err); died {
+			s.recover(b, death.cause)
+		}
+		if next == nil {
+			return
+		}
+		w, _ = s.watch(b, next)
+		next = nil
+	}
+}
+
+// follow applies reports until the link ends. If the guest dials again first,
+// it returns the newer link.
+func (w *watcher) follow() (newer *link.Link) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		pace := rate.NewLimiter(statusesPerSecond, 2*statusesPerSecond)
+		for pace.Wait(w.box.ctx) == nil {
+			if w.next() != nil {
+				return
+			}
+		}
+	}()
+	select {
+	case <-done:
+	case <-w.box.ctx.Done():
+	case newer = <-w.box.proven:
+	}
+	_ = w.link.Close()
+	<-done
+	return newer
+}
+
+// next reads and applies one report.
+func (w *watcher) next() error {
+	frame, err := w.stream.Next()
+	if err != nil {
+		return err
+	}
+	s := w.box.session
+	message, err := schema.Guest(link.FromGuest, frame.Control)
+	status, ok := message.(*link.Status)
+	if err != nil || !ok {
+		s.sup.Receipts.Fold(w.box.receipt("link", gate.Deny, "the guest sent a malformed report"))
+		return errors.New("a malformed report")
+	}
+
+	s.mu.Lock()
+	if s.box == w.box && s.state != protocol.StateStopping && (s.link != w.link || !slices.Equal(s.terminals, status.Terminals)) {
+		s.state, s.link, s.terminals = protocol.StateRunning, w.link, status.Terminals
+		s.announce()
+	}
+	s.mu.Unlock()
+
+	if status.Output != w.last.Output {
+		s.Touch()
+	}
+	refused, killed := status.PIDRefusals > w.last.PIDRefusals, status.OOMKills > w.last.OOMKills
+	w.last = *status
+	if refused {
+		w.tell(protocol.NoticePIDs, "container.pids", fmt.Sprintf(
+			"A program could not start, because the sandbox reached its limit of %d processes and threads. End some programs, or restart the session.", s.sup.Sandbox.PIDs))
+	}
+	if killed {
+		w.tell(protocol.NoticeMemory, "container.oom", fmt.Sprintf(
+			"A program was killed, because the sandbox reached its memory limit of %d MiB.", w.box.memory>>20))
+	}
+	return nil
+}
+
+// tell gives the user a notice of a limit that was hit.
+func (w *watcher) tell(kind protocol.NoticeKind, action, message string) {
+	s := w.box.session
+	now := s.sup.Now()
+	if now.Sub(w.toldAt[kind]) < noticeGap {
+		return
+	}
+	w.toldAt[kind] = now
+	s.sup.Receipts.Fold(w.box.receipt(action, gate.Event, "the sandbox reached a limit"))
+	s.update(func() {
+		if s.box == w.box {
+			s.record.Notice = s.notice(kind, message)
+		}
+	})
+	s.logError("saving a notice", s.save())
+	err := w.box.change(func(record *store.Sandbox) error {
+		record.OOMKills, record.PIDRefusals = w.last.OOMKills, w.last.PIDRefusals
+		return nil
+	})
+	if w.box.ctx.Err() == nil {
+		s.logError("saving a sandbox", err)
+	}
+}
