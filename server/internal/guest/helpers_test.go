@@ -120,11 +120,13 @@ func text(size int) []byte {
 	random := rand.New(rand.NewPCG(1, 2))
 	out := make([]byte, size)
 	for i := range out {
-		out[i] = byte('a' + random.IntN(26))
-		if i%60 == 58 {
+		switch i % 60 {
+		case 58:
 			out[i] = '\r'
-		} else if i%60 == 59 {
+		case 59:
 			out[i] = '\n'
+		default:
+			out[i] = byte('a' + random.IntN(26))
 		}
 	}
 	return out

@@ -131,12 +131,11 @@ func TestCtrlCIsNotBuriedUnderAFlood(t *testing.T) {
 	c.until(func() bool { return c.received()-c.acked == protocol.OutputWindow })
 	before := len(c.out)
 	c.send([]byte{3})
-	s.run(protocol.Exec{Argv: []string{"true"}})
 	c.mute = false
 	c.ack()
 	c.expect("STOPPED")
-	if after := len(c.out) - before; after > 2*protocol.OutputWindow {
-		t.Errorf("%d more bytes came first", after)
+	if after := len(c.out) - before; after > 2*protocol.OutputWindow || len(c.messages) > 1 {
+		t.Errorf("%d more bytes came first, and %d restores", after, len(c.messages)-1)
 	}
 }
 
