@@ -16,7 +16,7 @@ GOLANGCI := .dev/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 # Folders are listed too, so that removing a file rebuilds.
 WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name test-results -o -name playwright-report \) \
 	-prune -o ! -name '* *' -print)
-SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) deploy/image/rootfs/etc/profile deploy/image/rootfs/etc/bash.bashrc
+SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) server/internal/doctor/probe.sh $(addprefix deploy/image/rootfs/etc/,profile bash.bashrc)
 
 # Two makes in one checkout take turns at the files that they share.
 LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
@@ -45,7 +45,7 @@ install: build ## Copy carrel to PREFIX/bin
 	install -m 0755 bin/carrel "$(DESTDIR)$(PREFIX)/bin/carrel"
 
 engine: need-go ## Make sure of an engine and the default image, and print DOCKER_HOST
-	@$(LIVE) echo "$$DOCKER_HOST"
+	@$(LIVE) $(DEV)/image.sh && echo "$$DOCKER_HOST"
 
 engine-stop: ## Stop the private engine
 	@$(DEV)/engine.sh stop

@@ -54,6 +54,8 @@ stop() {
 		((SECONDS < deadline)) || die "The private Docker engine (pid $pid) is still stopping. Its log is $log."
 		sleep 0.2
 	done
+	# An engine mounts its data folder on itself, and a killed one leaves that behind.
+	umount "$data_dir/docker" 2>/dev/null || true
 	say "Stopped the private Docker engine. Its images stay in $data_dir."
 }
 

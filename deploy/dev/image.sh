@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=deploy/dev/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# The empty settings keep the developer's own sandbox.image out of it.
+# With empty settings, the developer's own proxy.docker_host cannot lead elsewhere.
 build() {
 	CGO_ENABLED=0 CARREL_CONFIG=/dev/null go run -trimpath ./server/cmd/carrel image build --if-stale >&2
 }

@@ -24,7 +24,7 @@ shellcheck)
 	have shellcheck || install_packages "The scripts are linted with ShellCheck" shellcheck
 	;;
 chromium)
-	if ! have chromium && ! have chromium-browser && ! have google-chrome; then
+	if [ -z "${CHROMIUM:-}" ] && ! have chromium && ! have chromium-browser; then
 		package=chromium
 		grep -qsi ubuntu /etc/os-release && package=chromium-browser
 		install_packages "The browser tests run in Chromium" "$package"

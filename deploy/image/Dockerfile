@@ -22,9 +22,8 @@ COPY host/npmrc /build/
 RUN set -eu; \
     export HOME=/build NODE_EXTRA_CA_CERTS=/build/roots.pem; \
     npm install --global --userconfig /build/npmrc --no-fund --no-audit @anthropic-ai/claude-code; \
-    claude --version; \
-    # The program is hard-linked into place, and the last stage would copy it twice.
-    find /usr/local/lib/node_modules -mindepth 5 -type f -links +1 -size +10M -delete; \
+    # Its installer has put the right program in bin/. The per-platform packages are 600 MB of copies.
+    rm -rf /usr/local/lib/node_modules/@anthropic-ai/claude-code/node_modules/@anthropic-ai/claude-code-*; \
     claude --version; \
     rm -rf /build
 

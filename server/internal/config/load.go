@@ -39,8 +39,8 @@ func LoadFrom(base Config, file string, getenv func(string) string, overrides ..
 	var content []byte
 	if file != "" {
 		var err error
-		if content, err = readFile(file); err != nil {
-			return Config{}, err
+		if content, err = readAtMost(file, maxFileSize); err != nil {
+			return Config{}, fmt.Errorf("cannot read the settings: %w: check the file, or name another with --config or CARREL_CONFIG", err)
 		}
 		if base.File, err = filepath.Abs(file); err != nil {
 			return Config{}, err
@@ -64,21 +64,17 @@ func usualFile(getenv func(string) string) string {
 	return ""
 }
 
-func readFile(name string) ([]byte, error) {
-	const unreadable = "cannot read the settings: %w; name a YAML file that this user can read, with --config or CARREL_CONFIG"
+func readAtMost(name string, limit Size) ([]byte, error) {
 	file, err := os.Open(name)
 	if err != nil {
-		return nil, fmt.Errorf(unreadable, err)
+		return nil, err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, int64(maxFileSize)+1))
-	if err != nil {
-		return nil, fmt.Errorf(unreadable, err)
+	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if Size(len(content)) > limit {
+		return nil, fmt.Errorf("%s may hold at most %s", name, limit)
 	}
-	if Size(len(content)) > maxFileSize {
-		return nil, fmt.Errorf("%s: a settings file holds at most %s: check that this is the right file", name, maxFileSize)
-	}
-	return content, nil
+	return content, err
 }
 
 // origin is where a value was set.

@@ -210,3 +210,19 @@ func TestAnUntidyFileReadsLikeACleanOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) { same(t, mustLoad(t, content, nil), want) })
 	}
 }
+
+func TestJWTSecret(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "secret")
+	read := func(c Config, e env) []any {
+		secret, err := c.JWTSecret(e.get)
+		return []any{string(secret), err != nil}
+	}
+	c := Config{JWTSecretFile: file}
+	same(t, read(Config{}, nil), []any{"", false})
+	same(t, read(c, nil), []any{"", true})
+	write(t, file, "\n")
+	same(t, read(c, nil), []any{"", true})
+	write(t, file, "\ufefffrom-file\r\n")
+	same(t, read(c, nil), []any{"from-file", false})
+	same(t, read(c, env{"JWT_SECRET": "from-env"}), []any{"from-env", false})
+}

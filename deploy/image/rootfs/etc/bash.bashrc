@@ -19,7 +19,8 @@ else
 fi
 alias ll='ls -lh'
 
-# Shift+Enter arrives as ESC CR, and starts a new line of the same command.
-bind '"\e\C-m": "\C-v\C-j"' 2>/dev/null
+# Shift+Enter arrives as ESC CR, and starts a new line of the same command. Typed
+# ahead of the prompt, its CR has become LF.
+bind '"\e\C-m": "\C-v\C-j"' '"\e\C-j": "\C-v\C-j"' 2>/dev/null
 
 . /usr/share/bash-completion/bash_completion
