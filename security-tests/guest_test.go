@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -102,6 +103,23 @@ func TestGuestSurvivesKillingEverything(t *testing.T) {
 			t.Error("the guest was replaced")
 		}
 	})
+}
+
+func TestGuestSurvivesItsChildrenBeingStopped(t *testing.T) {
+	s := besiege(t)
+	output, release := s.hold("python3", "-c", `
+import os, select, signal, sys
+print("started", flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    os.kill(-1, signal.SIGSTOP)
+os.kill(-1, signal.SIGCONT)`)
+	eventually(t, "the stopping to start", func() bool { return output.String() != "" })
+	// Some of these are stopped between fork and exec, while the guest waits.
+	for range 15 {
+		must(s.in.Exec(bounded(t), client.Command{Argv: []string{"true"}, Timeout: 20 * time.Millisecond}))(t)
+	}
+	release()
+	s.unharmed()
 }
 
 func TestGuestCannotBeTracedOrRead(t *testing.T) {

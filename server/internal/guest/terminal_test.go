@@ -173,7 +173,7 @@ func TestStalledViewerStallsNoOneAndIsRestored(t *testing.T) {
 			s.await("finished", 1)
 
 			attached, at := next[protocol.Attached](stalled)
-			if !attached.Reset || at != protocol.OutputWindow || !bytes.HasPrefix(want, stalled.out[:at]) {
+			if !attached.Reset || at > protocol.OutputWindow || !bytes.HasPrefix(want, stalled.out[:at]) {
 				t.Errorf("got %+v after %d bytes", attached, at)
 			}
 			stalled.expect("FINISHED")

@@ -37,7 +37,8 @@ func harden() (aroundFork func(fork func()), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the guest's threads: %w", err)
 	}
-	if aroundFork, err = lendOOMScore(); err != nil {
+	withOOMScore, err := lendOOMScore()
+	if err != nil {
 		return nil, fmt.Errorf("opening the guest's OOM score: %w", err)
 	}
 	if err := forbidTracing(); err != nil {
@@ -49,7 +50,7 @@ func harden() (aroundFork func(fork func()), err error) {
 	if err := install(filter(abis[runtime.GOARCH], lastThread)); err != nil {
 		return nil, fmt.Errorf("applying the guest's seccomp filter: %w", err)
 	}
-	return aroundFork, nil
+	return func(fork func()) { superviseFork(func() { withOOMScore(fork) }) }, nil
 }
 
 // forbidTracing also closes /proc/PID/mem, fd and environ to the same uid.
