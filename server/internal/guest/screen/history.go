@@ -35,20 +35,18 @@ func (h *history) push(l *line) {
 	const worstCell = 5*5 + utf8.UTFMax
 	h.reserve(headerSize + 5 + len(l.cells)*worstCell)
 	at := len(h.buf)
-	buf := h.buf[:at+headerSize]
+	plain := packPlain(h.buf[at+headerSize:cap(h.buf)], l.cells)
+	buf := h.buf[:at+headerSize+plain]
 	var current attr
-	for i := range l.cells {
+	for i := plain; i < len(l.cells); i++ {
 		c := &l.cells[i]
 		if c.attr != current {
 			buf = appendAttrChange(buf, current, c.attr)
 			current = c.attr
 		}
-		switch {
-		case c.r == rightHalf:
+		if c.r == rightHalf {
 			buf = append(buf, codeRightHalf)
-		case c.r < utf8.RuneSelf:
-			buf = append(buf, byte(c.r&0x7f))
-		default:
+		} else {
 			buf = utf8.AppendRune(buf, c.r)
 		}
 		if c.marks != 0 {
@@ -64,6 +62,20 @@ func (h *history) push(l *line) {
 	}
 	h.buf = buf
 	h.count++
+}
+
+// packPlain encodes the leading cells of unstyled ASCII, and counts them.
+// Most output passes through this loop, which has one branch to a cell.
+func packPlain(dst []byte, cells []cell) int {
+	dst = dst[:len(cells)]
+	for i := range cells {
+		c := &cells[i]
+		if c.fg|c.bg|c.underline|c.link|c.marks|uint32(c.r>>7&0xffff) != 0 {
+			return i
+		}
+		dst[i] = byte(c.r & 0x7f)
+	}
+	return len(cells)
 }
 
 func appendCode(buf []byte, code byte, value uint32) []byte {

@@ -75,7 +75,7 @@ func scripts(resizes bool, pieces ...*rapid.Generator[string]) *rapid.Generator[
 		first := size.Draw(t, "size")
 		// rapid prefers short slices, so a script is a slice of slices.
 		sc := script{Cols: first.Cols, Rows: first.Rows}
-		for _, steps := range rapid.SliceOfN(rapid.SliceOfN(rapid.OneOf(kinds...), 0, 30), 1, 30).Draw(t, "steps") {
+		for _, steps := range rapid.SliceOfN(rapid.SliceOfN(rapid.OneOf(kinds...), 0, 30), 12, 30).Draw(t, "steps") {
 			sc.Steps = append(sc.Steps, steps...)
 		}
 		return sc
