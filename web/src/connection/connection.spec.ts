@@ -86,7 +86,7 @@ test("a connection that went silent during sleep is replaced, and what was typed
 });
 
 test("tokens are renewed unnoticed", async ({ page, wire, term, carrel, session }) => {
-  await shortenTokens(page, carrel, session.id, 4);
+  await shortenTokens(page, carrel, session.id, 6);
   await page.reload();
   await term.prompt();
   const [connections, answers] = [wire.connections, wire.to("auth:ok").length];

@@ -4,10 +4,13 @@ import type { Me } from "../protocol.gen";
 
 const RETRY_MS = 3000;
 
+/** What went wrong with a login link. */
+export type Why = "link" | "cookie";
+
 export type Account =
   | { kind: "loading" }
   | { kind: "in"; me: Me }
-  | { kind: "out"; badLink?: boolean }
+  | { kind: "out"; why?: Why }
   | { kind: "failed"; error: ApiError };
 
 export const account = signal<Account>({ kind: "loading" });
@@ -27,12 +30,13 @@ async function check(): Promise<void> {
   const offered = ticket;
   const before = account.peek();
   try {
-    let me = offered ? await api.login(offered).catch(refused) : undefined;
+    const admitted = offered ? await api.login(offered).catch(refused) : undefined;
     if (ticket === offered) ticket = "";
-    // A used link is no obstacle to a browser that is signed in already.
-    me ??= await api.me().catch(refused);
-    const badLink = offered !== "" || (before.kind === "out" && before.badLink);
-    account.value = me ? { kind: "in", me } : { kind: "out", badLink };
+    // Only this shows that the cookie was kept, or that a used link met a browser already signed in.
+    const me = await api.me().catch(refused);
+    let why = before.kind === "out" ? before.why : undefined;
+    if (offered) why = admitted ? "cookie" : "link";
+    account.value = me ? { kind: "in", me: admitted ?? me } : { kind: "out", why };
   } catch (cause) {
     if (before.kind === "out" && !offered) return;
     const error = ApiError.from(cause);

@@ -57,6 +57,15 @@ test("signing out ends every tab of that browser, and says how to sign in", asyn
   await review(page, "signed-out");
 });
 
+test("a browser that drops the cookie is told so", async ({ page, carrel }) => {
+  await page.route("**/api/me", async (route) => {
+    await page.context().clearCookies();
+    await route.continue();
+  });
+  await page.goto(await carrel.loginLink());
+  await expect(page.getByRole("heading", { name: "This browser did not keep the login" })).toBeVisible();
+});
+
 test("a link made in the page signs in another device", async ({ page, term, browser }) => {
   await term.run("echo $((6 * 7))-here");
   await page.getByRole("button", { name: "Settings" }).click();
@@ -72,14 +81,12 @@ test("a link made in the page signs in another device", async ({ page, term, bro
 test("the page is under 300 KB compressed, and its policy stops inline script", async ({
   browser,
   carrel,
-  cookies,
   session,
 }) => {
   const page = await browser.newPage();
-  await page.context().addCookies(cookies);
   const bodies: Promise<Buffer>[] = [];
   page.on("response", (response) => bodies.push(response.body()));
-  await enter(page, `${carrel.url}/s/${session.id}`);
+  await enter(page, await carrel.loginLink(session.id));
   const total = (await Promise.all(bodies)).reduce((sum, body) => sum + gzipSync(body).length, 0);
   expect(total).toBeGreaterThan(50_000);
   expect(total).toBeLessThan(300_000);

@@ -13,8 +13,8 @@ function Stopped({ session }: { session: Session }) {
   const why = session.notice?.kind === "stopped" ? session.notice.message : undefined;
   return (
     <Message icon={CirclePause} title="This session is stopped">
-      {why && <p>{sentence(why)}</p>}
-      <p>Its files are kept. Start it to get a new shell.</p>
+      <p>{why ? sentence(why) : "Its files are kept."}</p>
+      <p>Start it to get a new shell.</p>
       <button type="button" class="primary" disabled={busy} onClick={() => run(() => api.start(session.id))}>
         Start
       </button>

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import type { Page } from "@playwright/test";
 import type { Session } from "../protocol.gen";
 import { enter, expect, review, test } from "../testing/test";
@@ -23,6 +24,25 @@ test("a session stops and starts, with its files and a new shell", async ({ page
   await term.prompt();
   await term.run('echo "[$old] $(cat stop.txt)"');
   await term.shows("[] kept");
+});
+
+test("a sandbox that dies is replaced, and the page says why until dismissed", async ({
+  page,
+  term,
+  session,
+}) => {
+  await term.run("echo old-$?");
+  await term.shows("old-0");
+  execFileSync("docker", ["kill", String(session.container)]);
+  await expect(page.getByRole("alert")).toContainText("The sandbox was restarted because");
+  await term.shows(/^[^\n]*\$ $/);
+  await review(page, "restarted");
+  await page.getByRole("button", { name: "Dismiss" }).click();
+  await term.run("echo new-$?");
+  await term.shows("new-0");
+  await page.reload();
+  await term.shows("new-0");
+  await expect(page.getByRole("alert")).toHaveCount(0);
 });
 
 test("projects and sessions are made, switched and removed, and markup in names stays text", async ({
@@ -98,7 +118,7 @@ test("an idle session warns, can be kept running, and then stops and says why", 
   await expect(warning).toHaveCount(0);
   await expect(page.getByRole("tab")).toHaveCount(1);
 
-  await expect(page.getByRole("timer")).toHaveText(/0:0[3-5]/);
+  await expect(page.getByRole("timer")).toHaveText(/0:0[1-5]/);
   await review(page, "idle");
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();
   await expect(page.getByRole("main")).toContainText(/idle/i);

@@ -20,7 +20,7 @@ function Page() {
       <main>
         <h1 class="unseen">Carrel</h1>
         {now.kind === "in" && <Home me={now.me} />}
-        {now.kind === "out" && <SignedOut badLink={now.badLink} />}
+        {now.kind === "out" && <SignedOut why={now.why} />}
         {now.kind === "loading" && <Loading title="Signing in…" />}
         {now.kind === "failed" && (
           <Failure title="Cannot reach Carrel" error={now.error} retry={checkAccount} />

@@ -17,7 +17,8 @@ function hasHardware(): boolean {
 /**
  * Draws with WebGL, which is quicker and joins box-drawing characters, until
  * the result is disposed. On any failure the DOM renderer carries on. The two
- * round cell sizes differently, so each switch calls changed.
+ * round cell sizes differently, so changed is called once the choice is made,
+ * and again after a fallback.
  */
 export function accelerate(xterm: Xterm, changed: () => void): IDisposable {
   let wanted = true;
@@ -37,8 +38,8 @@ export function accelerate(xterm: Xterm, changed: () => void): IDisposable {
       changed();
     });
     xterm.loadAddon(webgl);
-    changed();
   }
-  if (hasHardware()) load().catch(dispose);
+  if (hasHardware()) load().catch(dispose).finally(changed);
+  else changed();
   return { dispose };
 }

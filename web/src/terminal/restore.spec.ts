@@ -43,7 +43,7 @@ test("vim is restored with its cursor, its modes and the scrollback behind it", 
 
 test("htop is restored, and still hears the mouse", async ({ page, term, device }) => {
   // Ten seconds is its longest time between updates.
-  await term.run("htop -d 100 --no-meters -p 1");
+  await term.run("htop -d 100 -p 1");
   await term.shows("F10Quit");
   const { state } = await restores(term, device);
   expect(state.type).toBe("alternate");
@@ -96,7 +96,7 @@ test("a page that stalls holds up no one, and recovers by a reset", async ({ pag
   await second.prompt();
   // With its timers stopped, xterm.js parses nothing and so acknowledges nothing.
   await page.clock.install();
-  await page.clock.pauseAt(Date.now() + 2000);
+  await page.clock.pauseAt(Date.now() + 10_000);
   await second.run(String.raw`seq 1500000; printf '\e[?25h'; echo finished-$?`);
   await second.shows(/finished-0\n[^\n]*\$ $/);
   await page.clock.resume();

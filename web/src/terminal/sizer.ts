@@ -39,8 +39,9 @@ export class Sizer {
   private readonly unsubscribe: () => void;
   private timer?: ReturnType<typeof setTimeout>;
   private asked?: { size: Size; at: number };
-  /** A claim that waits for a channel. */
+  /** A claim that waits for a channel, or for the renderer. */
   private owed = false;
+  private rendered = false;
 
   constructor(
     xterm: Xterm,
@@ -69,6 +70,14 @@ export class Sizer {
     }, SETTLE_MS);
   }
 
+  /** Cells have their final size only once the renderer is chosen. A claim before that would resize twice. */
+  rendererChanged(): void {
+    if (!this.rendered) this.fits.value = this.measure();
+    this.rendered = true;
+    if (this.owed) this.claim();
+    this.refit();
+  }
+
   /** Claims the size as it is now, which may have changed while the terminal was hidden. */
   claimAfresh(): void {
     this.fits.value = this.measure() ?? this.fits.peek();
@@ -76,7 +85,7 @@ export class Sizer {
   }
 
   claim(size = this.fits.peek()): void {
-    this.owed = !this.stream.attached;
+    this.owed = !this.stream.attached || !this.rendered;
     if (this.owed || !size) return;
     const asked = this.asked && Date.now() - this.asked.at < ANSWER_MS ? this.asked.size : undefined;
     if (same(size, asked ?? this.stream.size.peek())) return;

@@ -61,7 +61,7 @@ test("search finds text in the scrollback", async ({ page, term }) => {
   await page.getByRole("button", { name: "Regular expression" }).click();
   for (const [pattern, result] of Object.entries({
     "dle-(": "Bad pattern",
-    "dle-(old|new)": "2 of 2",
+    "[eE]dle-(old|new)": "2 of 2",
     absent: "No matches",
   })) {
     await page.getByLabel("Find in terminal").fill(pattern);
@@ -152,7 +152,11 @@ test.describe("links", () => {
   });
 });
 
-test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", async ({ page, term }) => {
+test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", async ({
+  page,
+  wire,
+  term,
+}) => {
   // Passes the software renderer off as hardware.
   await page.addInitScript(() => {
     const { getContext } = HTMLCanvasElement.prototype;
@@ -175,6 +179,13 @@ test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", a
   await term.run("echo gpu-$((6 * 7))");
   await term.shows("gpu-42");
   await review(page, "webgl");
+
+  const claims = wire.from("terminal:resize").length;
+  await page.reload();
+  await expect(canvas).toBeVisible();
+  await term.run("echo reloaded-$?");
+  await term.shows("reloaded-0");
+  expect(wire.from("terminal:resize"), "a reload leaves the size alone").toHaveLength(claims);
   await canvas.evaluate((element: HTMLCanvasElement) =>
     element.getContext("webgl2")?.getExtension("WEBGL_lose_context")?.loseContext(),
   );

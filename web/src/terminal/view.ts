@@ -74,7 +74,7 @@ export class View {
     if (this.host.parentElement !== parent) parent.append(this.host);
     this.host.hidden = false;
     if (!this.xterm.element) this.xterm.open(this.host);
-    this.gpu ??= accelerate(this.xterm, () => this.sizer.refit());
+    this.gpu ??= accelerate(this.xterm, () => this.sizer.rendererChanged());
     this.stream.attach();
     return () => {
       this.host.hidden = true;

@@ -2,11 +2,9 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
 import type { LoginLink, Session } from "../protocol.gen";
 
 const BIN = resolve(process.env.CARREL_BIN ?? join(import.meta.dirname, "../../../bin/carrel"));
@@ -35,8 +33,9 @@ export class Carrel {
     chmodSync(this.project, 0o777);
   }
 
+  /** The address for browsers. */
   get url(): string {
-    return new URL(this.ready.url).origin;
+    return new URL(this.ready.login_url).origin;
   }
 
   /** Starts it, on the port that it had before if it has run. */
@@ -78,26 +77,16 @@ export class Carrel {
     rmSync(this.root, { recursive: true, force: true });
   }
 
-  /** Calls the HTTP API as the user. It dials by address, since Node may not resolve *.localhost. */
-  api<T>(method: string, path: string, body?: object): Promise<T> {
-    const { host, port } = new URL(this.url);
-    const headers = {
-      host,
-      authorization: `Bearer ${this.ready.api_token}`,
-      "content-type": "application/json",
-    };
-    return new Promise((done, fail) => {
-      request(
-        { host: "127.0.0.1", port, method, path: `/api/${path}`, headers, agent: false },
-        async (reply) => {
-          const answer = await text(reply);
-          if ((reply.statusCode ?? 500) < 300) done(answer && JSON.parse(answer));
-          else fail(new Error(`${method} ${path}: ${reply.statusCode} ${answer}`));
-        },
-      )
-        .on("error", fail)
-        .end(body && JSON.stringify(body));
+  /** Calls the HTTP API as the user. */
+  async api<T>(method: string, path: string, body?: object): Promise<T> {
+    const reply = await fetch(new URL(`/api/${path}`, this.ready.url), {
+      method,
+      headers: { authorization: `Bearer ${this.ready.api_token}`, "content-type": "application/json" },
+      body: body && JSON.stringify(body),
     });
+    const answer = await reply.text();
+    if (!reply.ok) throw new Error(`${method} ${path}: ${reply.status} ${answer}`);
+    return answer && JSON.parse(answer);
   }
 
   async loginLink(session?: string): Promise<string> {

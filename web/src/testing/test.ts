@@ -4,7 +4,6 @@ import {
   type BrowserContext,
   type BrowserContextOptions,
   test as base,
-  type Cookie,
   expect,
   type Page,
 } from "@playwright/test";
@@ -60,7 +59,7 @@ export async function review(page: Page, name: string): Promise<void> {
   ).toEqual([]);
 }
 
-export const test = base.extend<Fixtures, { carrel: Carrel; cookies: Cookie[] }>({
+export const test = base.extend<Fixtures, { carrel: Carrel }>({
   carrel: [
     // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern.
     async ({}, use) => {
@@ -70,16 +69,6 @@ export const test = base.extend<Fixtures, { carrel: Carrel; cookies: Cookie[] }>
       } finally {
         await carrel.dispose();
       }
-    },
-    { scope: "worker" },
-  ],
-  cookies: [
-    async ({ browser, carrel }, use) => {
-      const context = await browser.newContext();
-      await enter(await context.newPage(), carrel.ready.login_url);
-      const cookies = await context.cookies();
-      await context.close();
-      await use(cookies);
     },
     { scope: "worker" },
   ],
@@ -94,18 +83,16 @@ export const test = base.extend<Fixtures, { carrel: Carrel; cookies: Cookie[] }>
     await carrel.api("DELETE", `sessions/${session.id}`);
   },
   wire: async ({ page }, use) => use(await Wire.tap(page)),
-  term: async ({ page, carrel, cookies, session }, use) => {
-    await page.context().addCookies(cookies);
-    await use(await enter(page, `${carrel.url}/s/${session.id}`));
+  term: async ({ page, carrel, session }, use) => {
+    await use(await enter(page, await carrel.loginLink(session.id)));
   },
-  device: async ({ browser, carrel, cookies, session }, use) => {
+  device: async ({ browser, carrel, session }, use) => {
     const opened: [BrowserContext, string[]][] = [];
     await use(async (options) => {
       const context = await browser.newContext(options);
       opened.push([context, watch(context)]);
-      await context.addCookies(cookies);
       const page = await context.newPage();
-      await page.goto(`${carrel.url}/s/${session.id}`);
+      await page.goto(await carrel.loginLink(session.id));
       return new Screen(page);
     });
     for (const [context] of opened) await context.close();

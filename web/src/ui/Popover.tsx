@@ -30,7 +30,9 @@ export function Popover({ id, label, end, children }: Props) {
       role="dialog"
       aria-label={label}
       class={end ? "popover floating end" : "popover floating"}
-      onBeforeToggle={(event) => setOpen(event.newState === "open")}
+      // Emptied only once hidden: the browser gives the focus back if it is still inside.
+      onBeforeToggle={(event) => event.newState === "open" && setOpen(true)}
+      onToggle={(event) => setOpen(event.newState === "open")}
       onKeyDown={(event) => step(event, event.currentTarget)}
       onClick={(event) => {
         const chosen = event.target instanceof Element && event.target.closest("a.item, button.item");
