@@ -326,3 +326,19 @@ func (c *carrel) hasReceipt(action, verdict string) bool {
 	}
 	return false
 }
+
+// onEachLink runs a test with each kind of link.
+func onEachLink(t *testing.T, test func(t *testing.T, setting string)) {
+	for _, kind := range []string{"socket", "exec"} {
+		t.Run(kind, func(t *testing.T) { test(t, "CARREL_SANDBOX_LINK="+kind) })
+	}
+}
+
+func wantText(t *testing.T, what, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("%s: got %q, want it to hold %q", what, got, part)
+		}
+	}
+}

@@ -19,7 +19,7 @@ import (
 
 // leaveModes undoes what a full-screen program may have left on: the second
 // screen, mouse and focus reports, bracketed paste, key modes, a hidden cursor.
-const leaveModes = "\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[?25h\x1b[m"
+const leaveModes = "\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[=0u\x1b[>4m\x1b[?25h\x1b[m"
 
 func shellCommand(g *globals) *cobra.Command {
 	var name, attach string

@@ -52,8 +52,7 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 		add("your home folder", false, account.HomeDir)
 	}
 	add("Carrel's data folder", true, cfg.DataDir, config.DefaultDataDir(getenv))
-	add("Carrel's config", false, cfg.File, cfg.JWTSecretFile, "/etc/carrel/config.yaml",
-		filepath.Join(cmp.Or(getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "carrel", "config.yaml"))
+	add("Carrel's config", false, append(config.UsualFiles(getenv), cfg.File, cfg.JWTSecretFile)...)
 	add("Docker's config", true, cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")))
 	if binary, err := os.Executable(); err == nil {
 		add("the carrel binary", false, binary)

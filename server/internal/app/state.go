@@ -1,11 +1,9 @@
 package app
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -49,54 +47,26 @@ func lockState(cfg config.Config) (unlock func(), err error) {
 	return func() { _ = folder.Close() }, nil
 }
 
-// maxSecret bounds a secret's file.
-const maxSecret = 64 << 10
-
 var errNoSecret = fmt.Errorf(`no JWT secret: set JWT_SECRET, or jwt_secret_file in the config, to at least %d bytes, such as the output of "openssl rand -hex 32"`, auth.MinSecret)
 
 // givenSecret returns the operator's signing secret, or errNoSecret.
 func givenSecret(cfg config.Config, getenv func(string) string) ([]byte, error) {
-	switch secret := getenv("JWT_SECRET"); {
-	case secret != "":
-		if err := auth.CheckSecret([]byte(secret)); err != nil {
-			return nil, fmt.Errorf("JWT_SECRET: %w", err)
-		}
-		return []byte(secret), nil
-	case cfg.JWTSecretFile != "":
-		return readSecret(cfg.JWTSecretFile)
-	}
-	return nil, errNoSecret
-}
-
-// readSecret drops what editors add around a line: a BOM, spaces and line ends.
-func readSecret(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	secret, err := cfg.JWTSecret(getenv)
 	if err != nil {
-		return nil, fmt.Errorf("reading the JWT secret: %w", err)
+		return nil, err
+	} else if secret == nil {
+		return nil, errNoSecret
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxSecret+1))
-	secret := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
-	switch {
-	case err != nil:
-	case len(data) > maxSecret:
-		err = fmt.Errorf("the JWT secret is over %d bytes", maxSecret)
-	default:
-		err = auth.CheckSecret(secret)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return secret, nil
+	return secret, auth.CheckSecret(secret)
 }
 
 // ownSecret returns the secret that "carrel up" keeps, making it the first time.
 func ownSecret(cfg config.Config) ([]byte, error) {
-	path := filepath.Join(cfg.StateDir(), "jwt-secret")
-	secret, err := readSecret(path)
+	cfg.JWTSecretFile = filepath.Join(cfg.StateDir(), "jwt-secret")
+	secret, err := cfg.JWTSecret(func(string) string { return "" })
 	if errors.Is(err, fs.ErrNotExist) {
 		secret = []byte(rand.Text() + rand.Text())
-		err = store.WriteFile(path, secret)
+		err = store.WriteFile(cfg.JWTSecretFile, secret)
 	}
 	return secret, err
 }

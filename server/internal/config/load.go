@@ -49,14 +49,18 @@ func LoadFrom(base Config, file string, getenv func(string) string, overrides ..
 	return load(base, content, getenv, overrides)
 }
 
+// UsualFiles lists where settings are looked for when no file is named.
+func UsualFiles(getenv func(string) string) []string {
+	if dir := userDir(getenv, "XDG_CONFIG_HOME", ".config"); dir != "" {
+		return []string{filepath.Join(dir, "config.yaml"), systemFile}
+	}
+	return []string{systemFile}
+}
+
 // usualFile returns the first usual file that is not plainly absent. One that
 // cannot be read is an error later, and not a reason to run without it.
 func usualFile(getenv func(string) string) string {
-	files := []string{systemFile}
-	if dir := userDir(getenv, "XDG_CONFIG_HOME", ".config"); dir != "" {
-		files = []string{filepath.Join(dir, "config.yaml"), systemFile}
-	}
-	for _, file := range files {
+	for _, file := range UsualFiles(getenv) {
 		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 			return file
 		}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"flag"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -10,13 +9,9 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-func init() {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-}
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+)
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]Size{

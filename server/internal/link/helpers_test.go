@@ -2,23 +2,16 @@ package link
 
 import (
 	"errors"
-	"flag"
 	"net"
-	"os"
 	"testing"
 	"time"
+
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
 )
 
 // tooLong bounds waits that end at once unless the code is wrong. It is shorter
 // than any of the link's own timeouts, which would hide that.
 const tooLong = 4 * time.Second
-
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 // keyStore is the server's memory of one sandbox.
 type keyStore struct{ key []byte }

@@ -28,7 +28,7 @@ const (
 	maxSessions = 1000
 	// A user may start launchBurst containers at once, and then one a second.
 	launchBurst = 60
-	minMemory   = 128 << 20
+	minMemory   = int64(config.MinMemory)
 )
 
 // Store is where sessions are kept.

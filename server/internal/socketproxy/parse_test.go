@@ -3,10 +3,8 @@ package socketproxy
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"net/http"
 	"net/url"
-	"os"
 	"path"
 	"reflect"
 	"strings"
@@ -15,16 +13,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/seeded"
 )
 
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "500"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(m.Run())
-}
+func init() { seeded.Checks(500) }
 
 // checkJSON holds parseJSON to encoding/json on whatever it accepts.
 func checkJSON(t rapid.TB, body []byte) bool {

@@ -3,7 +3,6 @@ package screen
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,17 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-)
 
-func TestMain(m *testing.M) {
-	// These are defaults: flags on the command line are parsed later, and win.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(m.Run())
-}
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+)
 
 // fataler is what *testing.T and *rapid.T share.
 type fataler interface {

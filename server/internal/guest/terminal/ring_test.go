@@ -4,18 +4,12 @@ package terminal
 
 import (
 	"bytes"
-	"errors"
-	"flag"
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-func init() {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-}
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+)
 
 func TestRingHoldsExactlyTheLatestOutput(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

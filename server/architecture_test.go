@@ -1,0 +1,57 @@
+// Package server holds the tests of the tree as a whole.
+package server
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const here = "github.com/carrel-dev/carrel/server/"
+
+// dependencies lists all but the standard library that a package needs, with
+// Carrel's own packages named from this folder.
+func dependencies(t *testing.T, pkg string) []string {
+	t.Helper()
+	list := exec.Command("go", "list", "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}", "./"+pkg)
+	list.Env, list.Stderr = append(os.Environ(), "GOOS=linux"), os.Stderr
+	out, err := list.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Fields(strings.ReplaceAll(string(out), here, "./"))
+}
+
+func under(path string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return path == prefix || strings.HasPrefix(path, prefix+"/") })
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	const docker = "github.com/docker"
+	for pkg, rule := range map[string]struct{ only, never []string }{
+		"protocol": {only: []string{"nothing"}},
+		"cmd/carrel-guest": {only: []string{
+			"./protocol", "./internal/link", "./internal/guest", "./internal/ids", "./internal/unixsock",
+			"github.com/creack/pty", "github.com/hashicorp/yamux", "golang.org/x/sys", "golang.org/x/net/bpf",
+		}},
+		"client":           {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
+		"internal/api":     {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
+		"internal/session": {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
+		"internal/auth":    {never: []string{docker}},
+		"internal/gate":    {never: []string{docker}},
+		"cmd/carrel":       {never: []string{"./internal/guest", "./internal/rig", "./internal/seeded"}},
+	} {
+		for _, dep := range dependencies(t, pkg) {
+			if under(dep, rule.never) || rule.only != nil && !under(dep, rule.only) {
+				t.Errorf("%s depends on %s", pkg, dep)
+			}
+		}
+	}
+	for _, dep := range dependencies(t, "internal/socketproxy") {
+		if strings.HasPrefix(dep, "./") && dep != "./internal/sandbox/spec" && dep != "./internal/unixsock" {
+			t.Errorf("the socket proxy shares %s with the server", dep)
+		}
+	}
+}

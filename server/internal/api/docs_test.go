@@ -1,0 +1,42 @@
+package api
+
+import (
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func TestTheReferenceHasEveryRouteMessageAndCode(t *testing.T) {
+	reference := string(rig.Must(os.ReadFile("../../../docs/protocol.md"))(t))
+	var names []string
+	for _, route := range new(Server).routes() {
+		if strings.Contains(route.pattern, "/api/") {
+			names = append(names, route.pattern)
+		}
+	}
+	for code := range statusOf {
+		names = append(names, string(code))
+	}
+	for _, name := range names {
+		if !strings.Contains(reference, "`"+name+"`") {
+			t.Errorf("%s is missing", name)
+		}
+	}
+	for _, m := range slices.Concat(protocol.FromClient, protocol.FromServer) {
+		words := []string{m.Type() + "`"}
+		for field := range reflect.TypeOf(m).Fields() {
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			words = append(words, key)
+		}
+		if !slices.ContainsFunc(strings.Split(reference, "\n| "), func(row string) bool {
+			return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(row, "`"+word) })
+		}) {
+			t.Errorf("no row has all of %q", words)
+		}
+	}
+}

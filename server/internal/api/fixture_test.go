@@ -1,0 +1,188 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/gorilla/websocket"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+var secret = []byte("a made-up secret for tests, of more than 32 bytes")
+
+type fixture struct {
+	t *testing.T
+	*rig.Rig
+	server *Server
+	url    string
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Parallel()
+	f := &fixture{t: t, Rig: rig.New(t)}
+	sessions := rig.Must(session.Open(t.Context(), session.Options{
+		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
+		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
+	}))(t)
+	f.server = rig.Must(New(Options{
+		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
+		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
+		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+	}))(t)
+	web := httptest.NewServer(f.server.Handler())
+	f.url = web.URL
+	t.Cleanup(func() {
+		f.server.Close()
+		web.Close()
+		sessions.Close()
+	})
+	return f
+}
+
+// person is a user with a project, a running session and an API token.
+type person struct {
+	*client.Client
+	name, apiToken string
+	session        protocol.Session
+}
+
+func (f *fixture) credential(user string, kind auth.Kind) string {
+	_, secret, err := f.server.Auth.Issue(f.t.Context(), kind, store.Credential{User: user}, 1000*time.Hour)
+	rig.Check(f.t, err)
+	return secret
+}
+
+func (f *fixture) person(name string) person {
+	p := person{name: name, apiToken: f.credential(name, auth.API)}
+	p.Client = rig.Must(client.New(f.url, p.apiToken))(f.t)
+	p.session = rig.Must(p.NewSession(f.t.Context(), protocol.NewSession{Project: f.Project(name).ID}))(f.t)
+	return p
+}
+
+func (f *fixture) connect(p person) *client.Conn {
+	conn := rig.Must(p.Connect(f.t.Context(), p.session.ID))(f.t)
+	f.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// token signs the contract's five claims for p's session, with changes. A nil
+// value removes a claim.
+func (f *fixture) token(p person, changes jwt.MapClaims) string {
+	claims := jwt.MapClaims{
+		"userId": p.name, "sessionId": p.session.ID, "projectPath": p.session.Project.Path,
+		"iat": f.Now().Unix(), "exp": f.Now().Add(4 * time.Hour).Unix(),
+	}
+	for name, value := range changes {
+		if claims[name] = value; value == nil {
+			delete(claims, name)
+		}
+	}
+	return rig.Must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret))(f.t)
+}
+
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// do sends "METHOD /path" with headers written as "Name: value".
+func (f *fixture) do(line, body string, headers ...string) reply {
+	f.t.Helper()
+	method, path, _ := strings.Cut(line, " ")
+	req := rig.Must(http.NewRequest(method, f.url+path, strings.NewReader(body)))(f.t)
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		if req.Header.Add(name, value); name == "Host" {
+			req.Host = value
+		}
+	}
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	rig.Check(f.t, err)
+	defer resp.Body.Close()
+	return reply{resp.StatusCode, resp.Header, string(rig.Must(io.ReadAll(resp.Body))(f.t))}
+}
+
+func (f *fixture) want(status int, line, body string, headers ...string) reply {
+	f.t.Helper()
+	got := f.do(line, body, headers...)
+	if got.status != status {
+		f.t.Errorf("%s %.60q: got %d %s, want %d", line, headers, got.status, got.body, status)
+	}
+	return got
+}
+
+// socket is a WebSocket with nothing between the test and the wire.
+type socket struct {
+	t *testing.T
+	*websocket.Conn
+}
+
+func (f *fixture) dial() socket {
+	f.t.Helper()
+	ws, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(f.url, "http")+"/ws", nil)
+	rig.Check(f.t, err)
+	f.t.Cleanup(func() { ws.Close() })
+	rig.Check(f.t, ws.SetReadDeadline(time.Now().Add(time.Minute)))
+	return socket{f.t, ws}
+}
+
+// open returns an authenticated socket.
+func (f *fixture) open(token string) socket {
+	f.t.Helper()
+	s := f.dial()
+	s.send(protocol.Auth{Token: token})
+	expect[protocol.AuthOK](s)
+	return s
+}
+
+func (s socket) send(m protocol.Message) { s.text(string(rig.Must(protocol.Encode(m))(s.t))) }
+
+func (s socket) text(data string) {
+	s.t.Helper()
+	rig.Check(s.t, s.WriteMessage(websocket.TextMessage, []byte(data)))
+}
+
+// expect skips to the next message of type M. An error on the way fails the test.
+func expect[M any](s socket) *M {
+	s.t.Helper()
+	for {
+		kind, data, err := s.ReadMessage()
+		rig.Check(s.t, err)
+		if kind == websocket.BinaryMessage {
+			continue
+		}
+		message := rig.Must(protocol.Decode(protocol.FromServer, data))(s.t)
+		if m, ok := any(message).(*M); ok {
+			return m
+		} else if _, failed := message.(*protocol.Error); failed {
+			s.t.Fatalf("got %s", data)
+		}
+	}
+}
+
+func (s socket) expectClose(code int, reason string) {
+	s.t.Helper()
+	for {
+		if _, _, err := s.ReadMessage(); err != nil {
+			if closed, ok := errors.AsType[*websocket.CloseError](err); !ok || closed.Code != code || !strings.HasPrefix(closed.Text, reason) {
+				s.t.Errorf("got %v, want %d %s", err, code, reason)
+			}
+			return
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package api
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/gorilla/websocket"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func TestNoMessageWorksBeforeAuth(t *testing.T) {
+	f := newFixture(t)
+	for _, m := range protocol.FromClient {
+		s := f.dial()
+		s.send(m)
+		s.expectClose(1008, protocol.CloseAuthRequired)
+	}
+	if got := f.Count("connect", gate.Deny); got != int64(len(protocol.FromClient)) {
+		t.Errorf("got %d receipts", got)
+	}
+}
+
+func TestThe1001stMessageIsRefusedWithTheTimeToRetry(t *testing.T) {
+	f := newFixture(t)
+	alice, bob := f.person("alice"), f.person("bob")
+	// The bucket is the session's, whichever connection spends it.
+	first, second := f.open(f.token(alice, nil)), f.open(f.token(alice, nil))
+	spend := func(s socket, n int) {
+		t.Helper()
+		for range n {
+			s.send(protocol.KeepAlive{})
+		}
+		s.send(protocol.Ping{})
+		expect[protocol.Pong](s)
+	}
+	refused := func() *protocol.Error {
+		t.Helper()
+		second.send(protocol.ListTerminals{ID: 7})
+		refusal := expect[protocol.Error](second)
+		if refusal.Code != protocol.CodeRateLimited || refusal.ID != 7 || !strings.Contains(refusal.Message, "retry in") {
+			t.Fatalf("got %+v", refusal)
+		}
+		return refusal
+	}
+	spend(first, 600)
+	spend(second, 400)
+	retry := time.Duration(refused().RetryAfterMS) * time.Millisecond
+	if retry < 60*time.Millisecond || retry > 61*time.Millisecond {
+		t.Errorf("retry after %v", retry)
+	}
+	second.send(protocol.Attach{Channel: 3, Terminal: "x"})
+	if closed := expect[protocol.ChannelClosed](second); closed.Channel != 3 || closed.Error.Code != protocol.CodeRateLimited {
+		t.Errorf("got %+v", closed)
+	}
+	spend(f.open(f.token(bob, nil)), 1000)
+
+	f.Advance(retry)
+	spend(second, 1)
+	_ = refused()
+	f.Advance(time.Hour)
+	spend(second, 1000)
+	_ = refused()
+	if f.Count("limit", gate.Deny) != 4 {
+		t.Error("the refusals left no receipts")
+	}
+}
+
+func TestTypingResizingAndAckingNeverTripTheLimit(t *testing.T) {
+	f := newFixture(t)
+	s := f.open(f.token(f.person("alice"), nil))
+	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", `test "$(wc -c)" -eq 5000`}})
+	for i := range 5000 {
+		rig.Check(t, s.WriteMessage(websocket.BinaryMessage, protocol.Frame{Channel: 1, Payload: []byte("a")}.Append(nil)))
+		s.send(protocol.Ack{Channel: 1})
+		if i < 130 {
+			s.send(protocol.Resize{Channel: 2, Cols: 80, Rows: 24})
+		}
+	}
+	s.send(protocol.EndInput{Channel: 1})
+	if closed := expect[protocol.ChannelClosed](s); closed.Reason != protocol.ClosedExit || closed.ExitCode != 0 {
+		t.Errorf("got %+v", closed)
+	}
+}
+
+func TestBadMessagesAreAnsweredAndTheConnectionLives(t *testing.T) {
+	f := newFixture(t)
+	s := f.open(f.token(f.person("alice"), nil))
+	s.send(protocol.Exec{Channel: 1, Argv: []string{"cat"}})
+	for _, bad := range []string{
+		`nonsense`, `{"type":"later"}`, `{"type":"ping","x":` + strings.Repeat("[", 100_000),
+		`{"type":"ack","channel":1,"bytes":1}`, `{"type":"exec:start","channel":1,"argv":["true"]}`,
+	} {
+		s.text(bad)
+		if refusal := expect[protocol.Error](s); refusal.Code != protocol.CodeInvalid && refusal.Code != protocol.CodeConflict {
+			t.Errorf("%.40s: got %+v", bad, refusal)
+		}
+	}
+	for _, bad := range []string{"", "\x01\x00\x01x"} {
+		rig.Check(t, s.WriteMessage(websocket.BinaryMessage, []byte(bad)))
+		expect[protocol.Error](s)
+	}
+	s.send(protocol.CloseChannel{Channel: 1})
+	if closed := expect[protocol.ChannelClosed](s); closed.Reason != protocol.ClosedByClient {
+		t.Errorf("got %+v", closed)
+	}
+	s.text(strings.Repeat(" ", protocol.MaxControlMessage+1))
+	s.expectClose(websocket.CloseMessageTooBig, "A message is over the limit")
+}
+
+func TestChannelsAreBounded(t *testing.T) {
+	f := newFixture(t)
+	s := f.open(f.token(f.person("alice"), nil))
+	s.send(protocol.OpenTerminal{Cols: 80, Rows: 24})
+	terminal := expect[protocol.TerminalOpened](s).Terminal.ID
+	for channel := 1; channel <= protocol.MaxChannels+1; channel++ {
+		s.send(protocol.Attach{Channel: channel, Terminal: terminal})
+	}
+	if closed := expect[protocol.ChannelClosed](s); closed.Channel != protocol.MaxChannels+1 || closed.Error.Code != protocol.CodeLimit {
+		t.Errorf("got %+v", closed)
+	}
+}
+
+func TestRenewal(t *testing.T) {
+	f := newFixture(t)
+	alice := f.person("alice")
+	renewed, lapsed, swapped := f.open(f.token(alice, nil)), f.open(f.token(alice, nil)), f.open(f.token(alice, nil))
+	swapped.send(protocol.Auth{Token: f.token(alice, jwt.MapClaims{"sessionId": "another"})})
+	swapped.expectClose(1008, protocol.CloseAccessDenied)
+
+	f.Advance(3 * time.Hour)
+	renewed.send(protocol.Auth{Token: f.token(alice, nil)})
+	if left := expect[protocol.AuthOK](renewed).ExpiresInMS; left != protocol.TokenLifetime.Milliseconds() {
+		t.Errorf("%d ms left", left)
+	}
+	f.Advance(time.Hour)
+	renewed.send(protocol.Ping{})
+	expect[protocol.Pong](renewed)
+	lapsed.send(protocol.Ping{})
+	lapsed.expectClose(1008, protocol.CloseTokenExpired)
+}
+
+func TestAPassiveConnectionLeavesASessionStopped(t *testing.T) {
+	f := newFixture(t)
+	alice := f.person("alice")
+	rig.Must(alice.StopSession(t.Context(), alice.session.ID))(t)
+	s := f.dial()
+	s.send(protocol.Auth{Token: f.token(alice, nil), Passive: true})
+	if state := expect[protocol.AuthOK](s).Session.State; state != protocol.StateStopped {
+		t.Fatalf("got %s", state)
+	}
+	s.send(protocol.OpenTerminal{Cols: 80, Rows: 24})
+	_ = rig.Refused(t, expect[protocol.Error](s), protocol.CodeNotRunning)
+	f.open(f.token(alice, nil))
+	if list := expect[protocol.TerminalList](s); list.Terminals == nil {
+		t.Error("an empty list was sent as null")
+	}
+}
+
+func TestAViewerIsToldWhenTheLinkBreaksAndReturns(t *testing.T) {
+	f := newFixture(t)
+	s := f.open(f.token(f.person("alice"), nil))
+	s.send(protocol.OpenTerminal{Cols: 80, Rows: 24})
+	terminal := expect[protocol.TerminalOpened](s).Terminal
+	s.send(protocol.Attach{Channel: 1, Terminal: terminal.ID})
+	expect[protocol.Attached](s)
+	f.Runtime.SetDown(true)
+	if closed := expect[protocol.ChannelClosed](s); closed.Reason != protocol.ClosedLink {
+		t.Fatalf("got %+v", closed)
+	}
+	f.Runtime.SetDown(false)
+	if list := expect[protocol.TerminalList](s); fmt.Sprint(list.Terminals) != fmt.Sprint([]protocol.Terminal{terminal}) {
+		t.Fatalf("got %+v", list)
+	}
+	s.send(protocol.Attach{Channel: 1, Terminal: terminal.ID})
+	expect[protocol.Attached](s)
+}
+
+type closer struct{ closed bool }
+
+func (c *closer) Close() error {
+	c.closed = true
+	return nil
+}
+
+func TestTheOldestStrangerMakesWay(t *testing.T) {
+	var crowd strangers
+	gone, oldest, next := &closer{}, &closer{}, &closer{}
+	crowd.enter(gone)()
+	leave := crowd.enter(oldest)
+	crowd.enter(next)
+	for range maxStrangers - 1 {
+		crowd.enter(io.NopCloser(nil))
+	}
+	leave()
+	if gone.closed || !oldest.closed || next.closed || crowd.waiting.Len() != maxStrangers {
+		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, crowd.waiting.Len())
+	}
+}

@@ -1,0 +1,116 @@
+//go:build linux
+
+// Package rig assembles, for tests, all that stands behind the API: a real
+// store, receipt log and supervisor, on in-process guests and a clock that
+// moves only when told.
+package rig
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Rig is one installation.
+type Rig struct {
+	Config   config.Config
+	Runtime  *sandboxtest.Runtime
+	Store    *store.Store
+	Receipts *gate.Receipts
+	Projects *project.Registry
+	Log      *slog.Logger
+
+	t   *testing.T
+	now atomic.Int64
+}
+
+// New returns a Rig with the default settings, which ends with the test.
+func New(t *testing.T) *Rig {
+	t.Helper()
+	dir := t.TempDir()
+	r := &Rig{t: t, Config: config.Default(func(string) string { return "" }), Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler)}
+	r.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+	r.Store = Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
+	t.Cleanup(func() {
+		r.Runtime.Close()
+		_ = r.Store.Close()
+	})
+	r.Receipts = Must(gate.Open(t.Context(), r.Store, dir, r.Log, r.Now))(t)
+	rules := project.Rules{Managed: func(id string) string { return filepath.Join(dir, id) }, Admit: project.Resolve}
+	r.Projects = Must(project.Open(t.Context(), r.Store, rules, r.Now))(t)
+	return r
+}
+
+// Now is the rig's time.
+func (r *Rig) Now() time.Time { return time.Unix(0, r.now.Load()) }
+
+// Advance moves the clock on.
+func (r *Rig) Advance(d time.Duration) { r.now.Add(int64(d)) }
+
+// Project gives a user a new folder as a project.
+func (r *Rig) Project(user string) store.Project {
+	r.t.Helper()
+	p, _, err := r.Projects.Add(r.t.Context(), user, protocol.NewProject{Path: r.t.TempDir()})
+	Check(r.t, err)
+	return p
+}
+
+// Count adds up the receipts of one action and verdict, folded ones included.
+func (r *Rig) Count(action, verdict string) (n int64) {
+	r.t.Helper()
+	r.Receipts.Flush()
+	for _, receipt := range Must(r.Receipts.List(r.t.Context(), "", math.MaxInt64, 10_000))(r.t) {
+		if receipt.Action == action && receipt.Verdict == verdict {
+			n += receipt.Count
+		}
+	}
+	return n
+}
+
+// Check ends the test on an error.
+func Check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must is used as Must(f())(t).
+func Must[T any](v T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		Check(t, err)
+		return v
+	}
+}
+
+// Refused ends the test unless err is a refusal with this code.
+func Refused(t *testing.T, err error, code protocol.Code) *protocol.Error {
+	t.Helper()
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !ok || refusal.Code != code {
+		t.Fatalf("got %#v, want a refusal with the code %s", err, code)
+	}
+	return refusal
+}
+
+// Eventually waits until ready reports true.
+func Eventually(t *testing.T, what string, ready func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !ready(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

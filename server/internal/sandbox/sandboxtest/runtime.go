@@ -1,0 +1,153 @@
+//go:build linux
+
+// Package sandboxtest is a sandbox.Runtime for tests. Its containers are real
+// guests that run inside the test's process, with no isolation at all.
+package sandboxtest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/guest"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+)
+
+// ErrDown is every call's error while the Runtime is down.
+var ErrDown = errors.New("the engine is down")
+
+// Runtime is ready for use as its zero value.
+type Runtime struct {
+	// Serve, if set, plays the guest's side of each link.
+	Serve func(net.Conn)
+
+	mu         sync.Mutex
+	down       bool
+	containers map[string]*container
+	links      []net.Conn
+}
+
+type container struct {
+	guest *guest.Guest
+	state sandbox.State
+	cpu   time.Duration
+}
+
+func (r *Runtime) with(id string, act func(*container)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.down:
+		return ErrDown
+	case r.containers[id] == nil:
+		return sandbox.ErrGone
+	}
+	act(r.containers[id])
+	return nil
+}
+
+// Create implements sandbox.Runtime.
+func (r *Runtime) Create(_ context.Context, req sandbox.Request) (sandbox.Container, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.down {
+		return sandbox.Container{}, ErrDown
+	}
+	if r.containers == nil {
+		r.containers = map[string]*container{}
+	}
+	id := "container-" + req.ID
+	r.containers[id] = &container{guest: guest.New(guest.Options{Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
+	return sandbox.Container{ID: id, HostUID: 1000, HostGID: 1000}, nil
+}
+
+// Start implements sandbox.Runtime.
+func (r *Runtime) Start(_ context.Context, id string) error {
+	return r.with(id, func(c *container) { c.state.Running = true })
+}
+
+// Remove implements sandbox.Runtime.
+func (r *Runtime) Remove(_ context.Context, id string) error {
+	err := r.with(id, func(c *container) {
+		c.guest.Close()
+		delete(r.containers, id)
+	})
+	if errors.Is(err, sandbox.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// Inspect implements sandbox.Runtime.
+func (r *Runtime) Inspect(_ context.Context, id string) (state sandbox.State, err error) {
+	err = r.with(id, func(c *container) { state = c.state })
+	return state, err
+}
+
+// List implements sandbox.Runtime.
+func (r *Runtime) List(context.Context) ([]string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.down {
+		return nil, ErrDown
+	}
+	return slices.Sorted(maps.Keys(r.containers)), nil
+}
+
+// CPUTime implements sandbox.Runtime.
+func (r *Runtime) CPUTime(_ context.Context, id string) (cpu time.Duration, err error) {
+	err = r.with(id, func(c *container) { cpu = c.cpu })
+	return cpu, err
+}
+
+// Relay implements sandbox.Runtime.
+func (r *Runtime) Relay(_ context.Context, id string) (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	return ours, r.with(id, func(c *container) {
+		r.links = append(r.links, ours)
+		switch {
+		case !c.state.Running:
+			_ = theirs.Close()
+		case r.Serve != nil:
+			go r.Serve(theirs)
+		default:
+			go func() { _ = c.guest.Serve(theirs) }()
+		}
+	})
+}
+
+// SetDown breaks every link and makes each call fail, or ends that.
+func (r *Runtime) SetDown(down bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.down = down
+	for ; down && len(r.links) > 0; r.links = r.links[1:] {
+		_ = r.links[0].Close()
+	}
+}
+
+// Kill ends a container's guest, leaving it in the given state.
+func (r *Runtime) Kill(id string, state sandbox.State) error {
+	return r.with(id, func(c *container) {
+		c.state = state
+		c.guest.Close()
+	})
+}
+
+// Burn adds to the processor time that a container has used.
+func (r *Runtime) Burn(id string, cpu time.Duration) error {
+	return r.with(id, func(c *container) { c.cpu += cpu })
+}
+
+// Close ends every guest.
+func (r *Runtime) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.containers {
+		c.guest.Close()
+	}
+}

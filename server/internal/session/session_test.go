@@ -1,0 +1,330 @@
+package session
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+type fixture struct {
+	t *testing.T
+	*rig.Rig
+	sup *Supervisor
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Parallel()
+	f := &fixture{t: t, Rig: rig.New(t)}
+	f.open()
+	return f
+}
+
+// open starts a supervisor, as a server does after it ended.
+func (f *fixture) open() {
+	if f.sup != nil {
+		f.sup.Close()
+	}
+	f.sup = rig.Must(Open(f.t.Context(), Options{
+		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
+		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
+	}))(f.t)
+	f.t.Cleanup(f.sup.Close)
+}
+
+func (f *fixture) start() *Session {
+	s := rig.Must(f.sup.Create(Request{Project: f.Project("alice")}))(f.t)
+	rig.Check(f.t, s.Start(f.t.Context(), 0))
+	return s
+}
+
+func (f *fixture) containers() []string { return rig.Must(f.Runtime.List(f.t.Context()))(f.t) }
+
+func (f *fixture) await(s *Session, what string, ready func(protocol.Session) bool) (now protocol.Session) {
+	f.t.Helper()
+	rig.Eventually(f.t, what, func() bool {
+		now = s.View().Session
+		return ready(now)
+	})
+	return now
+}
+
+func (f *fixture) awaitState(s *Session, state protocol.State) protocol.Session {
+	f.t.Helper()
+	return f.await(s, string(state), func(now protocol.Session) bool { return now.State == state })
+}
+
+func wantNotice(t *testing.T, session protocol.Session, kind protocol.NoticeKind, text string) {
+	t.Helper()
+	if n := session.Notice; n == nil || n.Kind != kind || !strings.Contains(n.Message, text) {
+		t.Fatalf("got the notice %+v, want %s with %q", n, kind, text)
+	}
+}
+
+func TestTheSixthSessionIsRefusedUnderConcurrency(t *testing.T) {
+	f := newFixture(t)
+	p := f.Project("alice")
+	stopped := f.start()
+	rig.Check(t, stopped.Stop(t.Context(), "test"))
+	errs := make([]error, 20)
+	var racers sync.WaitGroup
+	racers.Go(func() { errs[0] = stopped.Start(t.Context(), 0) })
+	for i := 1; i < len(errs); i++ {
+		racers.Go(func() {
+			s, err := f.sup.Create(Request{Project: p})
+			if errs[i] = err; err == nil {
+				errs[i] = s.Start(t.Context(), 0)
+			}
+		})
+	}
+	racers.Wait()
+	refusals := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	for _, err := range refusals {
+		_ = rig.Refused(t, err, protocol.CodeSessionLimit)
+	}
+	if len(refusals) != 15 || len(f.containers()) != 5 {
+		t.Fatalf("%d refusals and %d containers", len(refusals), len(f.containers()))
+	}
+	rig.Must(f.sup.Create(Request{Project: f.Project("bob")}))(t)
+	rig.Check(t, f.sup.running()[0].Restart(t.Context(), 0))
+}
+
+func TestOneAliasMakesOneSessionAndStaysRemoved(t *testing.T) {
+	f := newFixture(t)
+	req := Request{Project: f.Project("alice"), Alias: "mine"}
+	var racers sync.WaitGroup
+	for range 10 {
+		racers.Go(func() {
+			s, err := f.sup.Create(req)
+			if err == nil {
+				err = s.Start(t.Context(), 0)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	racers.Wait()
+	if sessions := f.sup.List("alice"); len(sessions) != 1 || len(f.containers()) != 1 {
+		t.Fatalf("%d sessions and %d containers", len(sessions), len(f.containers()))
+	}
+	s := f.sup.Find("mine")
+	rig.Check(t, s.Remove(t.Context()))
+	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeNotFound)
+	f.open()
+	for _, req.Alias = range []string{"mine", s.ID} {
+		_, err := f.sup.Create(req)
+		_ = rig.Refused(t, err, protocol.CodeNotFound)
+	}
+}
+
+func TestOpenAdoptsReplacesAndSweeps(t *testing.T) {
+	f := newFixture(t)
+	alive, dead, stopped := f.start(), f.start(), f.start()
+	rig.Check(t, stopped.Stop(t.Context(), "test"))
+	aliveID, deadID := alive.View().Session.Container, dead.View().Session.Container
+	f.sup.Close()
+	rig.Check(t, f.Runtime.Kill(deadID, sandbox.State{ExitCode: 255}))
+	rig.Must(f.Runtime.Create(t.Context(), sandbox.Request{ID: "orphan", Workspace: t.TempDir()}))(t)
+
+	f.open()
+	if now := f.awaitState(f.sup.Find(alive.ID), protocol.StateRunning); now.Container != aliveID || now.Notice != nil {
+		t.Errorf("the live sandbox was not adopted: %+v", now)
+	}
+	replaced := f.awaitState(f.sup.Find(dead.ID), protocol.StateRunning)
+	wantNotice(t, replaced, protocol.NoticeRestarted, "engine or host restarted")
+	f.awaitState(f.sup.Find(stopped.ID), protocol.StateStopped)
+	if got, want := f.containers(), slices.Sorted(slices.Values([]string{aliveID, replaced.Container})); !slices.Equal(got, want) {
+		t.Errorf("containers: got %v, want %v", got, want)
+	}
+}
+
+func TestAnOutageEndsNothing(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	before := s.View().Session.Container
+	f.Runtime.SetDown(true)
+	f.awaitState(s, protocol.StateReconnecting)
+	f.open()
+	f.Runtime.SetDown(false)
+	if now := f.awaitState(f.sup.Find(s.ID), protocol.StateRunning); now.Container != before {
+		t.Errorf("the sandbox was replaced: %+v", now)
+	}
+}
+
+func TestAStopDuringAnOutageIsFinishedLater(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	f.Runtime.SetDown(true)
+	_ = rig.Refused(t, s.Stop(t.Context(), "test"), protocol.CodeUnavailable)
+	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
+	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "the engine is down")
+	f.Runtime.SetDown(false)
+	f.sup.removeOrphans()
+	if len(f.containers()) != 0 || len(f.sup.running()) != 0 {
+		t.Errorf("left behind: %v, %v", f.containers(), f.sup.running())
+	}
+}
+
+func TestADeadGuestRestartsAndACrashLoopStops(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	kill := func() protocol.Session {
+		old := s.View().Session.Container
+		rig.Check(t, f.Runtime.Kill(old, sandbox.State{ExitCode: 137, OOMKilled: true}))
+		return f.await(s, "a new state", func(now protocol.Session) bool {
+			return now.Container != old && (now.State == protocol.StateRunning || now.State == protocol.StateStopped)
+		})
+	}
+	for range maxCrashes {
+		wantNotice(t, kill(), protocol.NoticeRestarted, "ran out of its 1024 MiB")
+	}
+	f.Advance(crashWindow + time.Second)
+	for range maxCrashes {
+		wantNotice(t, kill(), protocol.NoticeRestarted, "ran out")
+	}
+	wantNotice(t, kill(), protocol.NoticeStopped, "ended 4 times within 5 minutes")
+	if n := f.Count("container.die", gate.Event); n != 7 || len(f.containers()) != 0 {
+		t.Errorf("%d receipts, and the containers %v", n, f.containers())
+	}
+}
+
+func TestMemoryIsKeptAndBoundedByTheCeiling(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	before := s.View().Session.Container
+	_ = rig.Refused(t, s.Restart(t.Context(), 4097<<20), protocol.CodeInvalid)
+	_ = rig.Refused(t, s.Start(t.Context(), 2<<30), protocol.CodeConflict)
+	if s.View().Session.Container != before {
+		t.Fatal("a refused restart ended the sandbox")
+	}
+	rig.Check(t, s.Restart(t.Context(), 4<<30))
+	rig.Check(t, s.Stop(t.Context(), "test"))
+	f.Config.Sandbox.MaxMemory = 3 << 30
+	f.open()
+	if got := f.sup.Find(s.ID).View().Session.MemoryMiB; got != 3072 {
+		t.Errorf("got %d MiB", got)
+	}
+}
+
+func TestContainerCreationIsRateLimited(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	for range launchBurst - 1 {
+		rig.Check(t, f.sup.allowLaunch("alice"))
+	}
+	_ = rig.Refused(t, s.Restart(t.Context(), 0), protocol.CodeRateLimited)
+	f.Advance(time.Second)
+	rig.Check(t, s.Restart(t.Context(), 0))
+}
+
+func TestNothingStartsAfterStopAll(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	rig.Check(t, f.sup.StopAll("test"))
+	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
+	if len(f.containers()) != 0 {
+		t.Errorf("left behind: %v", f.containers())
+	}
+}
+
+func TestAMissingFolderIsNamed(t *testing.T) {
+	f := newFixture(t)
+	s := rig.Must(f.sup.Create(Request{Project: f.Project("alice")}))(t)
+	rig.Check(t, os.Remove(s.Project.Path))
+	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeInvalid)
+	wantNotice(t, s.View().Session, protocol.NoticeStopped, fmt.Sprintf("%q does not exist", s.Project.Path))
+}
+
+func TestAnOldGuestKeepsItsTerminalsAndAsksForARestart(t *testing.T) {
+	f := newFixture(t)
+	identity := link.NewIdentity()
+	f.Runtime.Serve = func(conn net.Conn) {
+		l, err := identity.Connect(conn, link.Hello{Capabilities: []string{link.CapTerminal}, Writable: true})
+		for err == nil {
+			var stream *link.Stream
+			if stream, err = l.Accept(); err == nil {
+				err = stream.Send(link.Status{})
+			}
+		}
+	}
+	s := f.start()
+	rig.Must(s.Link(t.Context(), link.CapTerminal))(t)
+	_, err := s.Link(t.Context(), link.CapExec)
+	_ = rig.Refused(t, err, protocol.CodeRestartNeeded)
+}
+
+// pass lets time go by in the patrol's steps, calling each before every step.
+func (f *fixture) pass(d time.Duration, each func()) {
+	const step = 5 * time.Minute
+	for range d / step {
+		each()
+		f.Advance(step)
+		f.sup.enforceTimeouts()
+	}
+}
+
+func TestAnIdleSessionIsWarnedThenStopped(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	defer rig.Must(s.Join())(t)()
+	f.pass(50*time.Minute, func() {})
+	if notice := s.View().Session.Notice; notice != nil {
+		t.Fatalf("warned early: %+v", notice)
+	}
+	f.pass(5*time.Minute, func() {})
+	wantNotice(t, s.View().Session, protocol.NoticeIdle, "stop soon")
+	s.Touch()
+	if notice := s.View().Session.Notice; notice != nil {
+		t.Fatalf("activity left the warning: %+v", notice)
+	}
+
+	// However long the host slept, the whole warning is given.
+	f.Advance(10 * time.Hour)
+	f.sup.enforceTimeouts()
+	if now := s.View().Session; s.overdue() != "" || !now.Notice.StopsAt.Equal(f.Now().Add(5*time.Minute)) {
+		t.Fatalf("got %+v", now.Notice)
+	}
+	f.pass(5*time.Minute, func() {})
+	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "idle for 1 hour")
+}
+
+func TestABusySessionIsNeverIdleButStopsUnattended(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	work := func() {
+		if now := s.View().Session; now.State != protocol.StateRunning || now.Notice != nil || s.overdue() != "" {
+			t.Fatalf("at %v: %+v", f.Now(), now)
+		}
+		rig.Check(t, f.Runtime.Burn(s.View().Session.Container, 10*time.Second))
+	}
+	leave := rig.Must(s.Join())(t)
+	f.pass(2*time.Hour, work)
+	leave()
+	f.pass(12*time.Hour, work)
+	f.open() // A restart of the server does not start the day anew.
+	s = f.sup.Find(s.ID)
+	f.awaitState(s, protocol.StateRunning)
+	f.pass(12*time.Hour, work)
+	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "no viewer for 24 hours")
+}
+
+func TestASessionWhoseCPUIsUnknownIsNotIdle(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	f.Runtime.SetDown(true)
+	f.pass(2*time.Hour, func() {})
+	if now := s.View().Session; now.Notice != nil {
+		t.Errorf("got %+v", now.Notice)
+	}
+}
