@@ -90,7 +90,7 @@ func TestEveryCloseReason(t *testing.T) {
 		return authMessage(must(jwt.NewWithClaims(method, c.claims(nil)).SignedString(key))(t))
 	}
 	with := func(changes jwt.MapClaims) string { return authMessage(c.sign(changes)) }
-	hour := func(n time.Duration) int64 { return time.Now().Add(n * time.Hour).Unix() }
+	hour := func(n int64) int64 { return time.Now().Unix() + n*3600 }
 	good, forged := strings.Split(c.sign(nil), "."), strings.Split(c.sign(jwt.MapClaims{"userId": "bob"}), ".")
 
 	for want, firsts := range map[string]map[string]string{

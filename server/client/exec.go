@@ -58,7 +58,7 @@ func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
 	if err := ch.open(protocol.Exec{Channel: ch.number, Argv: cmd.Argv, Dir: cmd.Dir, Env: cmd.Env, TimeoutMS: timeout}); err != nil {
 		return Result{}, err
 	}
-	defer ch.close() //nolint:errcheck // A connection that has ended has killed the command too.
+	defer ch.close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go feed(ch, cmd.Stdin, cancel)

@@ -104,7 +104,7 @@ func TestBadMessagesAreAnsweredAndTheConnectionLives(t *testing.T) {
 	}
 	for _, bad := range []string{"", "\x01\x00\x01x"} {
 		rig.Check(t, s.WriteMessage(websocket.BinaryMessage, []byte(bad)))
-		expect[protocol.Error](s)
+		_ = rig.Refused(t, expect[protocol.Error](s), protocol.CodeInvalid)
 	}
 	s.send(protocol.CloseChannel{Channel: 1})
 	if closed := expect[protocol.ChannelClosed](s); closed.Reason != protocol.ClosedByClient {
