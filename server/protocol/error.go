@@ -1,6 +1,11 @@
 package protocol
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 // Code names a kind of error. Programs match on it, never on the message.
 type Code string
@@ -12,6 +17,10 @@ const (
 	CodeForbidden       Code = "forbidden"
 	CodeNotFound        Code = "not_found"
 	CodeConflict        Code = "conflict"
+	CodeExists          Code = "exists"
+	CodeChanged         Code = "changed"
+	CodeOutside         Code = "outside_workspace"
+	CodeDiskFull        Code = "disk_full"
 	CodeTooLarge        Code = "too_large"
 	CodeRateLimited     Code = "rate_limited"
 	CodeSessionLimit    Code = "session_limit"
@@ -40,3 +49,30 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e Error) Error() string { return e.Message }
+
+// Fit returns the error with a message that its schema accepts: on one line,
+// with nothing that acts on a terminal, and cut to length.
+func (e Error) Fit() Error {
+	text := []rune(strings.Map(func(r rune) rune {
+		if !Printable(string(r)) {
+			return ' '
+		}
+		return r
+	}, e.Message))
+	if len(text) > maxMessage {
+		text = append(text[:maxMessage-1], '…')
+	}
+	e.Message = string(text)
+	return e
+}
+
+// maxMessage is the limit in Error's schema.
+const maxMessage = 1024
+
+// Printable reports whether s can be shown on a terminal or in a log without
+// acting on it or reordering what stands around it.
+func Printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
+		return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	})
+}

@@ -11,8 +11,8 @@
 //	→ binary input, ack          ← input:ack
 //	                             ← channel:closed
 //
-// A channel is one viewer of a terminal, or one command. The client numbers
-// it, and may use the number again after channel:closed.
+// A channel is one viewer of a terminal, one command or one watch. The client
+// numbers it, and may use the number again after channel:closed.
 package protocol
 
 // Message is a JSON control message. Its type is the "type" key on the wire.
@@ -23,6 +23,7 @@ var FromClient = []Message{
 	Auth{}, Ping{}, KeepAlive{},
 	ListTerminals{}, OpenTerminal{}, RenameTerminal{}, CloseTerminal{},
 	Attach{}, Resize{}, Exec{}, EndInput{}, Signal{}, Ack{}, CloseChannel{},
+	WatchFiles{}, RewatchFiles{}, WatchStatus{}, WatchConsole{},
 }
 
 // FromServer lists the messages that the server may send. A client ignores
@@ -31,6 +32,7 @@ var FromServer = []Message{
 	AuthOK{}, Heartbeat{}, Pong{}, Error{}, SessionChanged{},
 	TerminalList{}, TerminalOpened{},
 	Attached{}, Resized{}, InputAck{}, ChannelClosed{},
+	FilesChanged{}, Status{}, ConsoleEntries{},
 }
 
 // Auth is the first message. Sent again with a newer token for the same

@@ -1,6 +1,8 @@
 import "./ui/tokens.css";
 import "./ui/base.css";
+import "./ui/panel.css";
 import { render } from "preact";
+import { runShortcut } from "./commands/commands";
 import { watchAccount } from "./login/account";
 import { App } from "./shell/App";
 import { followKeyboard } from "./shell/viewport";
@@ -9,6 +11,7 @@ import { applyTheme } from "./ui/theme";
 applyTheme();
 followKeyboard();
 watchAccount();
+addEventListener("keydown", runShortcut, { capture: true });
 
 const root = document.getElementById("app");
 if (root) render(<App />, root);

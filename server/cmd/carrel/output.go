@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func printJSON(v any) error {
@@ -48,7 +48,7 @@ func printTable[T any](g *globals, items []T, headings string, row func(T) []str
 func plain(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if r == '\n' || schema.Printable(string(r)) {
+		if r == '\n' || protocol.Printable(string(r)) {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))

@@ -2,71 +2,35 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/gorilla/websocket"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// guestTimeout is how long a guest has to answer a request.
-const guestTimeout = 10 * time.Second
-
-var errGuestSilent = protocol.Errorf(protocol.CodeUnavailable, "the sandbox did not answer: try again, or restart the session")
-
-// openStream sends a request to the guest. The stream closes with the socket.
-func (c *connection) openStream(capability string, request protocol.Message) (*link.Stream, error) {
-	l, err := c.session.Link(c.ctx, capability)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := l.Open(request)
-	if err != nil {
-		return nil, errGuestSilent
-	}
-	release := context.AfterFunc(c.ctx, func() { _ = stream.Close() })
-	context.AfterFunc(stream.Context(), func() { release() })
-	return stream, nil
-}
-
-// misbehaved keeps a receipt of a guest that broke the protocol.
-func (c *connection) misbehaved() *protocol.Error {
-	c.server.Receipts.Fold(c.call.receipt("link", gate.Deny, "the guest broke the protocol"))
-	return protocol.Errorf(protocol.CodeUnavailable, "the sandbox sent something that it should not have: restart the session")
-}
-
 // askGuest passes on a request that has one answer.
 func (c *connection) askGuest(request protocol.Message) error {
 	c.session.Touch()
-	stream, err := c.openStream(link.CapTerminal, request)
+	stream, err := openStream(c.ctx, c.call, link.CapTerminal, request)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	_ = stream.SetDeadline(time.Now().Add(guestTimeout))
-	frame, err := stream.Next()
+	reply, err := c.server.replyOn(c.call, stream, guestTimeout).next()
 	if err != nil {
-		return errGuestSilent
-	}
-	reply, err := schema.Guest(link.FromGuest, frame.Control)
-	if err != nil {
-		return c.misbehaved()
+		return err
 	}
 	switch reply := reply.(type) {
 	case *link.Done:
-	case *protocol.Error:
-		return reply
 	case *protocol.TerminalOpened:
 		reply.ID = requestID(request)
 		c.send(reply)
 	default:
-		return c.misbehaved()
+		return c.server.misbehaved(c.call)
 	}
 	return nil
 }
@@ -103,7 +67,7 @@ func (c *connection) openChannel(number int, capability string, request protocol
 	} else if open >= protocol.MaxChannels {
 		return protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", open)
 	}
-	stream, err := c.openStream(capability, request)
+	stream, err := openStream(c.ctx, c.call, capability, request)
 	if err != nil {
 		return err
 	}
@@ -131,7 +95,7 @@ func (c *connection) openChannel(number int, capability string, request protocol
 // ended. Messages are checked and written anew; none passes as it came.
 func (c *connection) relay(ch *channel) protocol.ChannelClosed {
 	broken := func() protocol.ChannelClosed {
-		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: c.misbehaved()}
+		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: c.server.misbehaved(c.call)}
 	}
 	var buf []byte
 	for c.ctx.Err() == nil {
@@ -161,6 +125,11 @@ func (c *connection) relay(ch *channel) protocol.ChannelClosed {
 			m.Channel = ch.number
 		case *protocol.InputAck:
 			m.Channel = ch.number
+		case *protocol.FilesChanged:
+			m.Channel = ch.number
+		case *protocol.Status:
+			m.Channel = ch.number
+			c.server.judgePorts(m)
 		case *protocol.ChannelClosed:
 			return *m
 		case *protocol.Error:

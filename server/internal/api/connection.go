@@ -180,6 +180,14 @@ func (c *connection) handle(message protocol.Message) error {
 	case *protocol.Exec:
 		c.session.Touch()
 		return c.openChannel(m.Channel, link.CapExec, m)
+	case *protocol.WatchStatus:
+		return c.openChannel(m.Channel, link.CapUsage, m)
+	case *protocol.WatchFiles:
+		return c.openChannel(m.Channel, link.CapFiles, m)
+	case *protocol.RewatchFiles:
+		c.forward(m.Channel, m)
+	case *protocol.WatchConsole:
+		return c.watchConsole(m)
 	case *protocol.Ack:
 		return c.acknowledge(m)
 	case *protocol.Resize:
@@ -209,6 +217,10 @@ func (c *connection) answer(message protocol.Message, err error) {
 	case *protocol.Attach:
 		opening = m.Channel
 	case *protocol.Exec:
+		opening = m.Channel
+	case *protocol.WatchStatus:
+		opening = m.Channel
+	case *protocol.WatchFiles:
 		opening = m.Channel
 	}
 	if opening > 0 && c.channel(opening) == nil {

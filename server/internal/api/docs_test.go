@@ -2,6 +2,7 @@ package api
 
 import (
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,7 +13,10 @@ import (
 )
 
 func TestTheReferenceHasEveryRouteMessageAndCode(t *testing.T) {
-	reference := string(rig.Must(os.ReadFile("../../../docs/protocol.md"))(t))
+	var reference string
+	for _, page := range rig.Must(filepath.Glob("../../../docs/*.md"))(t) {
+		reference += string(rig.Must(os.ReadFile(page))(t))
+	}
 	var names []string
 	for _, route := range new(Server).routes() {
 		if strings.Contains(route.pattern, "/api/") {

@@ -23,7 +23,8 @@ func cookie(value string) string { return "Cookie: __Host-carrel=" + value }
 // The two lists are written out here, so that opening a route takes a second edit.
 func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	public := []string{"GET /{$}", "GET /login", "GET /s/{id}", "GET /healthz", "GET /ws", "POST /api/login", "/"}
-	forTokens := []string{"GET /api/me", "GET /api/sessions/{id}", "POST /api/sessions/{id}/start", "POST /api/sessions/{id}/restart", "POST /api/sessions/{id}/stop"}
+	// A token can run commands, so it gets all under its session but these.
+	ownerOnly := []string{"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token"}
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
 	sibling := rig.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: alice.session.Project.ID}))(t)
@@ -43,7 +44,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 			f.want(http.StatusUnauthorized, line, "", ownOrigin, wrong)
 		}
 		f.want(http.StatusForbidden, line, "", cookie(login), "Origin: https://evil.example.com")
-		if !slices.Contains(forTokens, route.pattern) {
+		if forTokens := route.pattern == "GET /api/me" || strings.Contains(route.pattern, " /api/sessions/{id}"); !forTokens || slices.Contains(ownerOnly, route.pattern) {
 			f.want(http.StatusForbidden, line, "", bearer(token))
 		} else if line != route.pattern {
 			f.want(http.StatusNotFound, line, "", bearer(f.token(alice, map[string]any{"sessionId": sibling.ID})))

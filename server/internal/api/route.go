@@ -57,7 +57,6 @@ type call struct {
 	principal
 	// session is set for the sessionHolder and sessionOwner audiences.
 	session *session.Session
-	body    []byte
 }
 
 func (s *Server) adapt(route route) http.Handler {
@@ -65,9 +64,6 @@ func (s *Server) adapt(route route) http.Handler {
 		c := &call{w: w, r: r}
 		var result any
 		err := s.admit(c, route.audience)
-		if err == nil {
-			err = c.readBody(route.audience)
-		}
 		if err == nil {
 			result, err = route.handle(c)
 		}
@@ -87,27 +83,20 @@ func (s *Server) adapt(route route) http.Handler {
 	})
 }
 
-func (c *call) readBody(a audience) (err error) {
-	if c.r.ContentLength == 0 {
-		return nil
-	}
+// bodyOf returns the request's JSON body, checked against T's schema.
+func bodyOf[T any](c *call) (body T, err error) {
 	limit := int64(protocol.MaxControlMessage)
-	if a == anyone || a == ownAuth {
+	if c.user == "" {
 		limit = protocol.MaxAuthMessage
 	}
-	c.body, err = io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return protocol.Errorf(protocol.CodeTooLarge, "the body is over the limit of %d bytes", limit)
+		return body, protocol.Errorf(protocol.CodeTooLarge, "the body is over the limit of %d bytes", limit)
 	} else if err != nil {
-		return protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole")
+		return body, protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole")
 	}
 	_ = http.NewResponseController(c.w).SetReadDeadline(time.Time{})
-	return nil
-}
-
-// bodyOf returns the request's body, checked against T's schema.
-func bodyOf[T any](c *call) (body T, err error) {
-	err = schema.Body(c.body, &body)
+	err = schema.Body(data, &body)
 	return body, err
 }
 
@@ -159,6 +148,10 @@ var statusOf = map[protocol.Code]int{
 	protocol.CodeNotRunning:      http.StatusConflict,
 	protocol.CodeRestartNeeded:   http.StatusConflict,
 	protocol.CodeUnwritable:      http.StatusConflict,
+	protocol.CodeExists:          http.StatusPreconditionFailed,
+	protocol.CodeChanged:         http.StatusPreconditionFailed,
+	protocol.CodeOutside:         http.StatusForbidden,
+	protocol.CodeDiskFull:        http.StatusInsufficientStorage,
 	protocol.CodeTooLarge:        http.StatusRequestEntityTooLarge,
 	protocol.CodeRateLimited:     http.StatusTooManyRequests,
 	protocol.CodeSessionLimit:    http.StatusTooManyRequests,

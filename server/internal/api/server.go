@@ -7,12 +7,14 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -24,14 +26,15 @@ const LocalUser = "local"
 // Options are a Server's settings and collaborators.
 type Options struct {
 	// Origin is where browsers reach the IDE, and URL where programs do.
-	Origin   *url.URL
-	URL      string
-	Version  string
-	Web      fs.FS
-	Auth     *auth.Authority
-	Projects *project.Registry
-	Sessions *session.Supervisor
-	Receipts *gate.Receipts
+	Origin       *url.URL
+	URL          string
+	Version      string
+	Web          fs.FS
+	Auth         *auth.Authority
+	Projects     *project.Registry
+	Sessions     *session.Supervisor
+	Receipts     *gate.Receipts
+	PreviewRules preview.Rules
 	// Laptop says that LocalUser is the operator, and may add host folders.
 	Laptop bool
 	Log    *slog.Logger
@@ -78,7 +81,7 @@ func (s *Server) Close() {
 // routes is every route. Each gets its authentication, limits and headers from
 // its audience.
 func (s *Server) routes() []route {
-	return []route{
+	return slices.Concat([]route{
 		{"GET /{$}", anyone, s.index},
 		{"GET /login", anyone, s.index},
 		{"GET /s/{id}", anyone, s.index},
@@ -90,6 +93,7 @@ func (s *Server) routes() []route {
 		{"GET /api/me", anyCredential, s.me},
 
 		{"GET /api/sessions/{id}", sessionHolder, s.getSession},
+		{"GET /api/sessions/{id}/status", sessionHolder, s.getStatus},
 		{"POST /api/sessions/{id}/start", sessionHolder, s.launchSession((*session.Session).Start)},
 		{"POST /api/sessions/{id}/restart", sessionHolder, s.launchSession((*session.Session).Restart)},
 		{"POST /api/sessions/{id}/stop", sessionHolder, s.stopSession},
@@ -108,7 +112,7 @@ func (s *Server) routes() []route {
 		{"POST /api/tokens", user, s.newAPIToken},
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
-	}
+	}, s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes())
 }
 
 // Handler serves the network.

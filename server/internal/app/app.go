@@ -15,6 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -125,6 +126,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 	})
 	if err != nil {
 		return err

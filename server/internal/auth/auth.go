@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // MinSecret is the length, in bytes, of the shortest signing secret.
@@ -61,4 +61,4 @@ func CheckSecret(secret []byte) error {
 }
 
 // ValidName reports whether s can be a user's id or a session's alias.
-func ValidName(s string) bool { return s != "" && len(s) <= 128 && schema.Printable(s) }
+func ValidName(s string) bool { return s != "" && len(s) <= 128 && protocol.Printable(s) }

@@ -31,6 +31,7 @@ type Config struct {
 	Projects Projects `yaml:"projects"`
 	Sandbox  Sandbox  `yaml:"sandbox"`
 	Sessions Sessions `yaml:"sessions"`
+	Preview  Preview  `yaml:"preview"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`
@@ -92,6 +93,19 @@ type Sessions struct {
 	IdleTimeout       time.Duration `yaml:"idle_timeout"`
 	IdleWarning       time.Duration `yaml:"idle_warning"`
 	UnattendedTimeout time.Duration `yaml:"unattended_timeout"`
+}
+
+// Preview says which ports can be previewed, and how.
+type Preview struct {
+	// Domain has the previews' hosts directly under it. When empty it is the
+	// IDE's own host.
+	Domain  string `yaml:"domain"`
+	MinPort int    `yaml:"min_port"`
+	MaxPort int    `yaml:"max_port"`
+	// Confine adds a Content-Security-Policy that keeps a page to its session.
+	Confine bool `yaml:"confine"`
+	// Console adds the script that captures a page's console.
+	Console bool `yaml:"console"`
 }
 
 // StateDir is the server's private folder: its database, keys and socket.

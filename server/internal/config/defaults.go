@@ -33,6 +33,7 @@ func Default(getenv func(string) string) Config {
 			Home:      "persistent",
 			Link:      "auto",
 		},
+		Preview: Preview{MinPort: 3000, MaxPort: 9999, Console: true},
 		Sessions: Sessions{
 			MaxRunning:        5,
 			IdleTimeout:       time.Hour,

@@ -82,6 +82,15 @@ func (k key) set(c *Config, text string) (err error) {
 		*field, err = ParseSize(text)
 	case *time.Duration:
 		*field, err = parseDuration(text)
+	case *bool:
+		switch strings.ToLower(text) {
+		case "true", "yes", "on", "1":
+			*field = true
+		case "false", "no", "off", "0":
+			*field = false
+		default:
+			err = fmt.Errorf("%s is neither true nor false", quote(text))
+		}
 	case *float64:
 		if *field, err = strconv.ParseFloat(text, 64); err != nil {
 			err = fmt.Errorf("%s is not a number: write one like 2 or 0.5", quote(text))

@@ -48,6 +48,7 @@ type Options struct {
 // Guest holds a sandbox's terminals, which outlive any one link.
 type Guest struct {
 	options   Options
+	env       []string // The children's.
 	identity  *link.Identity
 	processes *process.Table
 	terminals *terminal.Set
@@ -70,6 +71,7 @@ func New(options Options) *Guest {
 		g.options.Shutdown = func() { go g.Close() }
 	}
 	shell, env := environment(options)
+	g.env = env
 	g.processes = process.NewTable(options.Processes, g.monitor.activity.fire)
 	g.terminals = terminal.NewSet(terminal.Options{
 		Processes: g.processes,
@@ -97,7 +99,7 @@ func (g *Guest) Serve(conn net.Conn) error {
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
 	return g.identity.Connect(conn, link.Hello{
-		Capabilities: []string{link.CapTerminal, link.CapExec},
+		Capabilities: []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial},
 		Writable:     unix.Access(g.options.Workspace, unix.W_OK|unix.X_OK) == nil,
 	})
 }

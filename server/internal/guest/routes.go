@@ -3,6 +3,8 @@
 package guest
 
 import (
+	"context"
+
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -20,6 +22,9 @@ func (g *Guest) routes() map[string]handler {
 	replying(routes, g.terminals.Close)
 	streaming(routes, g.terminals.Attach)
 	streaming(routes, g.commands.Run)
+	g.fileRoutes(routes)
+	g.gitRoutes(routes)
+	g.dialRoutes(routes)
 	return routes
 }
 
@@ -40,6 +45,12 @@ func streaming[M protocol.Message, P pointerTo[M]](routes map[string]handler, ha
 
 func replying[M protocol.Message, P pointerTo[M]](routes map[string]handler, reply func(P) protocol.Message) {
 	streaming(routes, func(request P, stream *link.Stream) { _ = stream.Send(reply(request)) })
+}
+
+// resulting adds a request that is answered by link.Stream.Reply. The context
+// ends if the server stops waiting.
+func resulting[M protocol.Message, P pointerTo[M]](routes map[string]handler, work func(context.Context, P) (any, error)) {
+	streaming(routes, func(request P, stream *link.Stream) { stream.Reply(work(stream.Context(), request)) })
 }
 
 func (g *Guest) dispatch(stream *link.Stream) {

@@ -15,18 +15,26 @@
 //	                           protocol.InputAck, protocol.ChannelClosed
 //	protocol.Exec            → data, protocol.Ack, protocol.EndInput, protocol.Signal
 //	                         ← data, stderr, protocol.InputAck, protocol.ChannelClosed
+//	protocol.WatchStatus     ← protocol.Status, at once and after each change
+//
+// The requests for files, git and dialling stand in files of their own.
 //
 // Guests outlive upgrades of the server, so this format only grows: a guest
 // ignores keys that it does not know, and the server asks only for what the
 // guest's capabilities list.
 package link
 
-import "github.com/carrel-dev/carrel/server/protocol"
+import (
+	"slices"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
 
 // The capabilities that a guest may list.
 const (
 	CapTerminal = "terminal"
 	CapExec     = "exec"
+	CapUsage    = "usage"
 )
 
 // Hello is what a guest says of itself in the handshake.
@@ -37,17 +45,18 @@ type Hello struct {
 }
 
 // ToGuest lists the messages that the server may send.
-var ToGuest = []protocol.Message{
-	Watch{}, Shutdown{},
+var ToGuest = slices.Concat([]protocol.Message{
+	Watch{}, Shutdown{}, protocol.WatchStatus{},
 	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
 	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
 	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}
+}, fileRequests, gitRequests, dialRequests)
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{
 	Status{}, Done{}, protocol.Error{}, protocol.TerminalOpened{},
 	protocol.Attached{}, protocol.Resized{}, protocol.InputAck{}, protocol.ChannelClosed{},
+	protocol.Status{}, protocol.FilesChanged{},
 }
 
 // Watch asks for the guest's Status for as long as the stream lasts.

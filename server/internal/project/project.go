@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/carrel-dev/carrel/server/internal/ids"
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -109,7 +108,7 @@ func (r *Registry) admit(path string) (string, error) {
 
 func defaultName(path string) string {
 	return strings.Map(func(r rune) rune {
-		if !schema.Printable(string(r)) {
+		if !protocol.Printable(string(r)) {
 			return utf8.RuneError
 		}
 		return r

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-playground/validator/v10"
+
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 var idPattern = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
@@ -18,7 +18,7 @@ var idPattern = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 var rules = map[string]func(string) bool{
 	"id":        idPattern.MatchString,
 	"nonul":     func(s string) bool { return !strings.ContainsRune(s, 0) },
-	"printable": Printable,
+	"printable": protocol.Printable,
 }
 
 // demands completes "KEY must …" for each tag. An N stands for its parameter.
@@ -34,14 +34,6 @@ var demands = map[string]string{
 	"oneof":            "be one of: N",
 	"contains":         "contain N",
 	"hexcolor":         "be a colour like #1a2b3c",
-}
-
-// Printable reports whether s can be shown on a terminal or in a log without
-// acting on it or reordering what stands around it.
-func Printable(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
-		return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-	})
 }
 
 var validate = sync.OnceValue(func() *validator.Validate {

@@ -67,6 +67,9 @@ func generate(pkg *types.Package) string {
 		fmt.Fprintf(&out, "export type %s =\n  | %s;\n", union.name, strings.Join(members, "\n  | "))
 	}
 	for _, name := range pkg.Scope().Names() {
+		if !token.IsExported(name) {
+			continue
+		}
 		switch object := pkg.Scope().Lookup(name).(type) {
 		case *types.Const:
 			out.WriteString(tsConst(object))

@@ -13,7 +13,7 @@ import type {
 
 const QUICK_MS = 15_000;
 /** Starting and stopping wait for the engine. */
-const SLOW_MS = 180_000;
+export const SLOW_MS = 180_000;
 /** The Date header is too coarse to show a smaller difference between clocks. */
 const MIN_SKEW_MS = 3000;
 
@@ -47,21 +47,16 @@ export function serverNow(): number {
   return Date.now() + skew;
 }
 
-async function refusal(response: Response): Promise<ApiError> {
+export async function refusal(response: Response): Promise<ApiError> {
   const body: Partial<WireError> | null = await response.json().catch(() => null);
   if (body?.code && body.message) return new ApiError(body.code, body.message, body.retryAfterMs);
   // Not Carrel's own words: a reverse proxy answered in its place.
   return new ApiError("unreachable", `The server answered with status ${response.status}.`);
 }
 
-async function call<T>(method: string, path: string, body?: object, timeout = QUICK_MS): Promise<T> {
-  const response = await fetch(`/api/${path}`, {
-    method,
-    headers: { "Content-Type": "application/json" },
-    body: body && JSON.stringify(body),
-    cache: "no-store",
-    signal: AbortSignal.timeout(timeout),
-  }).catch(() => {
+/** Makes a request under /api/, and throws an ApiError unless it succeeds. */
+export async function request(path: string, init: RequestInit): Promise<Response> {
+  const response = await fetch(`/api/${path}`, { cache: "no-store", ...init }).catch(() => {
     throw new ApiError("unreachable", "The server did not answer. Check that Carrel is running.");
   });
   const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();
@@ -71,11 +66,28 @@ async function call<T>(method: string, path: string, body?: object, timeout = QU
     if (error.code === "unauthenticated" && path !== "login") unauthenticated();
     throw error;
   }
+  return response;
+}
+
+/** A request with JSON both ways. It is given up after until milliseconds, or when that signal says. */
+export async function call<T>(
+  method: string,
+  path: string,
+  body?: object,
+  until: number | AbortSignal = QUICK_MS,
+): Promise<T> {
+  const response = await request(path, {
+    method,
+    headers: { "Content-Type": "application/json" },
+    body: body && JSON.stringify(body),
+    signal: typeof until === "number" ? AbortSignal.timeout(until) : until,
+  });
   const text = await response.text();
   return text ? JSON.parse(text) : (undefined as T);
 }
 
-const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
+/** The start of a session's routes. */
+export const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
 
 export const api = {
   login: (ticket: string) => call<Me>("POST", "login", { ticket }),

@@ -1,4 +1,5 @@
 import { Keyboard, LogOut, MonitorSmartphone, Settings } from "lucide-preact";
+import type { ComponentChildren } from "preact";
 import { signOut } from "../login/account";
 import { DeviceDialog } from "../login/DeviceDialog";
 import type { Me, Session } from "../protocol.gen";
@@ -33,7 +34,15 @@ function ThemeSetting() {
   );
 }
 
-export function Header({ me, session }: { me?: Me; session?: Session }) {
+export function Header({
+  me,
+  session,
+  children,
+}: {
+  me?: Me;
+  session?: Session;
+  children?: ComponentChildren;
+}) {
   return (
     <header class="header">
       <img src={logo} alt="" width={20} height={20} />
@@ -42,6 +51,7 @@ export function Header({ me, session }: { me?: Me; session?: Session }) {
         <>
           <Switcher current={session} />
           <span class="grow" />
+          {children}
           <IconButton icon={Settings} label="Settings" popovertarget="settings" />
           <Popover id="settings" label="Settings" end>
             <ThemeSetting />

@@ -1,29 +1,19 @@
 import { useEffect, useMemo } from "preact/hooks";
-import { Connection } from "../connection/connection";
+import { EditorStatus } from "../editor/EditorStatus";
 import type { Me } from "../protocol.gen";
 import { Notices } from "../session/Notices";
 import { obstacle } from "../session/obstacle";
-import { TerminalPanel } from "../terminal/TerminalPanel";
 import { TerminalStatus } from "../terminal/TerminalStatus";
-import { Terminals } from "../terminal/terminals";
-import { toastError } from "../ui/toast";
+import { Bench } from "./bench";
 import { Header } from "./Header";
+import { Panes, RegionToggles } from "./Panes";
 import { StatusBar } from "./StatusBar";
 
 /** One session's page. It owns the connection, and the state of each panel. */
 export function Workbench({ id, me }: { id: string; me: Me }) {
-  const [connection, terminals] = useMemo(() => {
-    const made = new Connection(id);
-    made.listen((message) => message.type === "error" && toastError(message));
-    return [made, new Terminals(made)] as const;
-  }, [id]);
-  useEffect(
-    () => () => {
-      terminals.dispose();
-      connection.close();
-    },
-    [connection, terminals],
-  );
+  const bench = useMemo(() => new Bench(id), [id]);
+  useEffect(() => () => bench.dispose(), [bench]);
+  const { connection, terminals } = bench;
 
   const session = connection.session.value;
   const title = session ? `${session.project.name} · Carrel` : "Carrel";
@@ -37,16 +27,21 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
   const instead = obstacle(connection, terminals.known.value);
   return (
     <>
-      <Header me={me} session={session} />
+      <Header me={me} session={session}>
+        {!instead && <RegionToggles />}
+      </Header>
       <main>
         <h1 class="unseen">{title}</h1>
         {instead}
         <div class="panels" hidden={instead !== undefined}>
           <Notices connection={connection} />
-          <TerminalPanel terminals={terminals} shown={instead === undefined} />
+          <Panes bench={bench} shown={instead === undefined} />
         </div>
       </main>
-      <StatusBar connection={connection}>{!instead && <TerminalStatus terminals={terminals} />}</StatusBar>
+      <StatusBar connection={connection}>
+        {!instead && <EditorStatus bench={bench} />}
+        {!instead && <TerminalStatus terminals={terminals} />}
+      </StatusBar>
     </>
   );
 }

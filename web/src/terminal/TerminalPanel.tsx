@@ -85,8 +85,8 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
 
   const covering = cover(terminals);
   return (
-    <section ref={panel} class="terminal-panel" aria-label="Terminal" onKeyDown={key}>
-      <div class="terminal-bar">
+    <section ref={panel} class="panel" aria-label="Terminal" onKeyDown={key}>
+      <div class="bar">
         <Tabs terminals={terminals} />
         <IconButton
           icon={Plus}
@@ -110,7 +110,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
           ref={area}
           id="terminal-area"
           role="tabpanel"
-          aria-labelledby={active && `tab-${active.id}`}
+          aria-labelledby={active && "terminal-area-tab"}
           aria-description={`${keysFor("leave")} leaves the terminal.`}
         />
         {covering && <div class="terminal-cover">{covering}</div>}

@@ -26,9 +26,9 @@ interface Props {
   action?: { label: string; run(): void; danger?: boolean; disabled?: boolean };
 }
 
-export function Dialog({ title, children, action }: Props) {
+/** Makes a dialog element modal for as long as it is on the page. */
+export function useModal() {
   const ref = useRef<HTMLDialogElement>(null);
-  const heading = useId();
   useLayoutEffect(() => {
     const dialog = ref.current;
     dialog?.showModal();
@@ -36,16 +36,22 @@ export function Dialog({ title, children, action }: Props) {
     // Closing, unlike removal alone, gives the focus back.
     return () => dialog?.close();
   }, []);
+  function onCancel(event: Event) {
+    event.preventDefault();
+    closeDialog();
+  }
+  return { ref, onCancel };
+}
+
+export function Dialog({ title, children, action }: Props) {
+  const { ref, onCancel } = useModal();
+  const heading = useId();
   function submit(event: Event) {
     event.preventDefault();
     action?.run();
   }
-  function cancel(event: Event) {
-    event.preventDefault();
-    closeDialog();
-  }
   return (
-    <dialog ref={ref} class="floating" aria-labelledby={heading} onCancel={cancel}>
+    <dialog ref={ref} class="floating" aria-labelledby={heading} onCancel={onCancel}>
       <form onSubmit={submit}>
         <h2 id={heading}>{title}</h2>
         {children}

@@ -1,0 +1,5 @@
+//go:build linux
+
+package guest
+
+func (g *Guest) dialRoutes(routes map[string]handler) {}

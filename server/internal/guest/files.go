@@ -1,0 +1,5 @@
+//go:build linux
+
+package guest
+
+func (g *Guest) fileRoutes(routes map[string]handler) {}

@@ -1,0 +1,5 @@
+//go:build linux
+
+package guest
+
+func (g *Guest) gitRoutes(routes map[string]handler) {}

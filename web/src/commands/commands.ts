@@ -1,0 +1,64 @@
+import { signal } from "@preact/signals";
+import { useEffect, useRef } from "preact/hooks";
+
+export const MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
+
+/** Something that the palette offers. */
+export interface Command {
+  title: string;
+  /**
+   * A shortcut such as "Mod+S" or "Mod+Shift+P", where Mod is Ctrl, or Command on a Mac. In a terminal,
+   * Ctrl with no Shift belongs to the program.
+   */
+  keys?: string;
+  /** What to show in place of keys, for a shortcut that the panel handles itself. */
+  hint?: string;
+  /** A command that cannot run now is left out of the palette. */
+  disabled?: boolean;
+  run(): void;
+}
+
+const sources = signal<readonly { current: () => Command[] }[]>([]);
+
+/** Offers commands while the component is on the page. The list is made anew each time that it is needed. */
+export function useCommands(list: () => Command[]): void {
+  const source = useRef(list);
+  source.current = list;
+  useEffect(() => {
+    sources.value = [...sources.peek(), source];
+    return () => {
+      sources.value = sources.peek().filter((other) => other !== source);
+    };
+  }, []);
+}
+
+export function allCommands(): Command[] {
+  return sources.value.flatMap((source) => source.current());
+}
+
+/** A shortcut as this keyboard has it. */
+export function showKeys(keys: string): string {
+  return MAC ? keys.replace("Mod+", "⌘").replace("Shift+", "⇧") : keys.replace("Mod", "Ctrl");
+}
+
+function keysOf(event: KeyboardEvent): string | undefined {
+  if (event.altKey || event.isComposing || !event.key) return undefined;
+  const mod = MAC ? event.metaKey : event.ctrlKey;
+  const inTerminal = event.target instanceof Element && event.target.closest(".xterm");
+  if (inTerminal && !event.metaKey && !(event.ctrlKey && event.shiftKey)) return undefined;
+  // On a layout in another script, the key's place decides.
+  const key = /^([a-z]|F\d+)$/i.test(event.key) ? event.key.toUpperCase() : event.code.replace("Key", "");
+  return `${mod ? "Mod+" : ""}${event.shiftKey ? "Shift+" : ""}${key}`;
+}
+
+/** Runs the command that a key press names. It comes before the terminal and the editor. */
+export function runShortcut(event: KeyboardEvent): void {
+  const keys = keysOf(event);
+  if (!keys || !/^(Mod\+|F\d)/.test(keys)) return;
+  const command = allCommands().find((candidate) => candidate.keys === keys);
+  if (!command) return;
+  event.preventDefault();
+  event.stopPropagation();
+  if (!command.disabled && !event.repeat && !document.querySelector("dialog[open]:not(.picker)"))
+    command.run();
+}

@@ -1,0 +1,5 @@
+import type { Bench } from "../shell/bench";
+
+export function SearchPanel(_: { bench: Bench }) {
+  return null;
+}

@@ -1,0 +1,49 @@
+import { call, request, SLOW_MS, session } from "../api/http";
+import type { FileInfo, Found, Listing, Matches, Search } from "../protocol.gen";
+
+/** What a write expects to find: the version that it started from, no file, or anything. */
+export type Expected = { version: string } | "absent" | "anything";
+
+export function condition(expected: Expected): Record<string, string> {
+  if (expected === "absent") return { "If-None-Match": "*" };
+  return { "If-Match": expected === "anything" ? "*" : `"${expected.version}"` };
+}
+
+/** One session's files. */
+export class FilesApi {
+  constructor(private readonly id: string) {}
+
+  /** The address, under /api/, of a route that takes a path. */
+  route(name: "folder" | "stat" | "file" | "archive", path: string): string {
+    return `${session(this.id)}/${name}?${new URLSearchParams({ path })}`;
+  }
+
+  list = (path: string) => call<Listing>("GET", this.route("folder", path));
+  stat = (path: string) => call<FileInfo>("GET", this.route("stat", path));
+  remove = (path: string) => call<void>("DELETE", this.route("file", path), undefined, SLOW_MS);
+  makeFolder = (path: string) => call<void>("POST", `${session(this.id)}/folder`, { path });
+  move = (from: string, to: string) => call<void>("POST", `${session(this.id)}/move`, { from, to });
+  find = (q: string, until: AbortSignal) =>
+    call<Found>("GET", `${session(this.id)}/find?${new URLSearchParams({ q })}`, undefined, until);
+  search = (search: Search, until: AbortSignal) =>
+    call<Matches>("POST", `${session(this.id)}/search`, search, until);
+
+  /** The whole of a file. One that is over MaxEditable has no version. */
+  async read(path: string): Promise<{ bytes: Uint8Array<ArrayBuffer>; version?: string }> {
+    const response = await request(this.route("file", path), { signal: AbortSignal.timeout(SLOW_MS) });
+    // A reverse proxy that compresses may weaken the tag.
+    const version = response.headers.get("ETag")?.match(/"([0-9a-f]+)/)?.[1];
+    return { bytes: new Uint8Array(await response.arrayBuffer()), version };
+  }
+
+  async write(path: string, body: Blob | Uint8Array<ArrayBuffer>, expected: Expected): Promise<FileInfo> {
+    const init = { method: "PUT", headers: condition(expected), body, signal: AbortSignal.timeout(SLOW_MS) };
+    return (await request(this.route("file", path), init)).json();
+  }
+
+  /** Hands a file, or a folder as a zip, to the browser's downloads. */
+  download(path: string, folder = false): void {
+    const href = `/api/${this.route(folder ? "archive" : "file", path)}`;
+    Object.assign(document.createElement("a"), { href, download: "" }).click();
+  }
+}

@@ -1,0 +1,166 @@
+import "./panes.css";
+import {
+  AppWindow,
+  FileCode,
+  Files,
+  GitBranch,
+  Logs,
+  type LucideIcon,
+  PanelLeft,
+  Search,
+  SquareTerminal,
+} from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { ChangesPanel } from "../changes/ChangesPanel";
+import { useCommands } from "../commands/commands";
+import { ConsolePanel } from "../console/ConsolePanel";
+import { EditorPanel } from "../editor/EditorPanel";
+import { FilesPanel } from "../files/FilesPanel";
+import { SearchPanel } from "../files/SearchPanel";
+import { PreviewPanel } from "../preview/PreviewPanel";
+import { TerminalPanel } from "../terminal/TerminalPanel";
+import { IconButton } from "../ui/IconButton";
+import type { Bench } from "./bench";
+import { enter, isShown, narrow, PANES, type Pane, type Region, regions, reveal, SIDE_PANES } from "./layout";
+import { Split } from "./Split";
+
+const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
+  side: { name: "Sidebar", icon: PanelLeft },
+  files: { name: "Files", icon: Files, keys: "Mod+Shift+E" },
+  search: { name: "Search", icon: Search, keys: "Mod+Shift+H" },
+  changes: { name: "Changes", icon: GitBranch, keys: "Mod+Shift+G" },
+  editor: { name: "Editor", icon: FileCode },
+  preview: { name: "Preview", icon: AppWindow },
+  terminal: { name: "Terminal", icon: SquareTerminal, keys: "Mod+Shift+X" },
+  console: { name: "Console", icon: Logs },
+};
+
+const REGIONS = Object.keys(regions) as Region[];
+
+/** The last region that is open stays so. */
+function toggle(region: Region): void {
+  if (REGIONS.some((other) => other !== region && regions[other].value))
+    regions[region].value = !regions[region].value;
+}
+
+/** The header's buttons that put regions away and bring them back. */
+export function RegionToggles() {
+  if (narrow.value) return null;
+  return (
+    <fieldset class="toggles" aria-label="Panes">
+      {REGIONS.map((region) => (
+        <IconButton
+          key={region}
+          icon={LOOKS[region].icon}
+          label={`Show the ${LOOKS[region].name.toLowerCase()}`}
+          aria-pressed={regions[region].value}
+          onClick={() => toggle(region)}
+        />
+      ))}
+    </fieldset>
+  );
+}
+
+function Chooser({ bench, panes, class: style }: { bench: Bench; panes: readonly Pane[]; class: string }) {
+  const changed = bench.changes.count;
+  return (
+    <nav class={style} aria-label="Views">
+      {panes.map((pane) => {
+        const { name, icon: Icon } = LOOKS[pane];
+        return (
+          <button key={pane} type="button" aria-current={isShown(pane)} onClick={() => reveal(pane)}>
+            {narrow.value && <Icon />}
+            <span class="clip">{name}</span>
+            {pane === "changes" && changed > 0 && <span class="badge">{changed > 99 ? "99+" : changed}</span>}
+          </button>
+        );
+      })}
+    </nav>
+  );
+}
+
+function Slot({ pane, children }: { pane: Pane; children: ComponentChildren }) {
+  return (
+    <div id={`pane-${pane}`} class="part" hidden={!isShown(pane)}>
+      {children}
+    </div>
+  );
+}
+
+const anyShown = (...panes: Pane[]) => panes.some(isShown);
+
+/** Every panel, in one tree at any width, so that none loses its state when the layout changes. */
+export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
+  useCommands(() => [
+    ...PANES.map((pane) => ({
+      title: `Go to ${LOOKS[pane].name}`,
+      keys: LOOKS[pane].keys,
+      run: () => enter(pane),
+    })),
+    ...REGIONS.map((region) => ({
+      title: `${regions[region].value ? "Hide" : "Show"} the ${LOOKS[region].name.toLowerCase()}`,
+      keys: region === "side" ? "Mod+B" : undefined,
+      disabled: narrow.value,
+      run: () => toggle(region),
+    })),
+  ]);
+  const above = anyShown(...SIDE_PANES, "editor", "preview");
+  return (
+    <div class="panes">
+      <Split
+        name="top"
+        label="Height of the terminal"
+        initial={60}
+        stacked
+        shown={[above, anyShown("terminal", "console")]}
+      >
+        <Split
+          name="side"
+          label="Width of the sidebar"
+          initial={19}
+          shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
+        >
+          <div class="side">
+            {!narrow.value && <Chooser bench={bench} panes={SIDE_PANES} class="bar side-tabs" />}
+            <Slot pane="files">
+              <FilesPanel bench={bench} />
+            </Slot>
+            <Slot pane="search">
+              <SearchPanel bench={bench} />
+            </Slot>
+            <Slot pane="changes">
+              <ChangesPanel bench={bench} />
+            </Slot>
+          </div>
+          <Split
+            name="editor"
+            label="Width of the editor"
+            initial={56}
+            shown={[isShown("editor"), isShown("preview")]}
+          >
+            <Slot pane="editor">
+              <EditorPanel bench={bench} />
+            </Slot>
+            <Slot pane="preview">
+              <PreviewPanel bench={bench} />
+            </Slot>
+          </Split>
+        </Split>
+        <Split
+          name="terminal"
+          label="Width of the terminal"
+          initial={64.4}
+          shown={[isShown("terminal"), isShown("console")]}
+        >
+          <Slot pane="terminal">
+            <TerminalPanel terminals={bench.terminals} shown={shown && isShown("terminal")} />
+          </Slot>
+          <Slot pane="console">
+            <ConsolePanel bench={bench} />
+          </Slot>
+        </Split>
+      </Split>
+      {narrow.value && <Chooser bench={bench} panes={PANES} class="dock" />}
+    </div>
+  );
+}

@@ -1,0 +1,76 @@
+import type { ComponentChildren } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { recall, remember } from "../ui/preference";
+
+const LEAST = 10;
+const MOST = 90;
+const STEP = 2;
+
+interface Props {
+  /** Names the size in this browser's storage. */
+  name: string;
+  /** Names the divider. */
+  label: string;
+  /** The first part's share, in percent, until the user changes it. */
+  initial: number;
+  stacked?: boolean;
+  shown: [boolean, boolean];
+  children: [ComponentChildren, ComponentChildren];
+}
+
+const bounded = (share: number) => Math.round(Math.min(Math.max(share, LEAST), MOST) * 10) / 10;
+
+/** Two parts with a divider that can be dragged, or moved by keys. A part that is not shown keeps its state. */
+export function Split({ name, label, initial, stacked, shown, children }: Props) {
+  const whole = useRef<HTMLDivElement>(null);
+  const [share, setShare] = useState(() => bounded(Number(recall(`layout.${name}.size`)) || initial));
+  const [dragging, setDragging] = useState(false);
+  function resize(to: number) {
+    setShare(bounded(to));
+    remember(`layout.${name}.size`, String(bounded(to)));
+  }
+  function drag(event: PointerEvent) {
+    const box = whole.current?.getBoundingClientRect();
+    if (!box || !(event.target instanceof Element) || !event.target.hasPointerCapture(event.pointerId))
+      return;
+    resize(100 * (stacked ? (event.clientY - box.top) / box.height : (event.clientX - box.left) / box.width));
+  }
+  function press(event: KeyboardEvent) {
+    const [less, more] = stacked ? ["ArrowUp", "ArrowDown"] : ["ArrowLeft", "ArrowRight"];
+    const to = { [less]: share - STEP, [more]: share + STEP, Home: LEAST, End: MOST, Enter: initial }[
+      event.key
+    ];
+    if (to === undefined) return;
+    event.preventDefault();
+    resize(to);
+  }
+  return (
+    <div ref={whole} class={`split${stacked ? " stacked" : ""}${dragging ? " dragging" : ""}`}>
+      <div class="part" style={{ flexGrow: share }} hidden={!shown[0]}>
+        {children[0]}
+      </div>
+      <hr
+        class="divider"
+        hidden={!shown[0] || !shown[1]}
+        tabIndex={0}
+        aria-label={label}
+        aria-orientation={stacked ? "horizontal" : "vertical"}
+        aria-valuenow={Math.round(share)}
+        aria-valuemin={LEAST}
+        aria-valuemax={MOST}
+        onPointerDown={(event) => {
+          event.preventDefault();
+          event.currentTarget.setPointerCapture(event.pointerId);
+          setDragging(true);
+        }}
+        onPointerMove={drag}
+        onLostPointerCapture={() => setDragging(false)}
+        onDblClick={() => resize(initial)}
+        onKeyDown={press}
+      />
+      <div class="part" style={{ flexGrow: 100 - share }} hidden={!shown[1]}>
+        {children[1]}
+      </div>
+    </div>
+  );
+}

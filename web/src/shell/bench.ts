@@ -1,0 +1,45 @@
+import { Changes } from "../changes/changes";
+import { Connection } from "../connection/connection";
+import { ConsoleLog } from "../console/log";
+import { Editor } from "../editor/editor";
+import { FilesApi } from "../files/api";
+import { Tree } from "../files/tree";
+import { FolderWatch } from "../files/watch";
+import { Preview } from "../preview/preview";
+import { SandboxStatus } from "../status/status";
+import { Terminals } from "../terminal/terminals";
+import { toastError } from "../ui/toast";
+
+/** The state of every panel of one session's page. Each part may use those made before it. */
+export class Bench {
+  readonly connection: Connection;
+  readonly status: SandboxStatus;
+  readonly files: FilesApi;
+  readonly watch: FolderWatch;
+  readonly terminals: Terminals;
+  readonly editor: Editor;
+  readonly tree: Tree;
+  readonly changes: Changes;
+  readonly preview: Preview;
+  readonly console: ConsoleLog;
+
+  constructor(id: string) {
+    this.connection = new Connection(id);
+    this.connection.listen((message) => message.type === "error" && toastError(message));
+    this.status = new SandboxStatus(this.connection);
+    this.files = new FilesApi(id);
+    this.watch = new FolderWatch(this.connection);
+    this.terminals = new Terminals(this.connection);
+    this.editor = new Editor(this);
+    this.tree = new Tree(this);
+    this.changes = new Changes(this);
+    this.preview = new Preview(this);
+    this.console = new ConsoleLog(this);
+  }
+
+  dispose(): void {
+    const { console, preview, changes, tree, editor, terminals, watch, status } = this;
+    for (const part of [console, preview, changes, tree, editor, terminals, watch, status]) part.dispose();
+    this.connection.close();
+  }
+}

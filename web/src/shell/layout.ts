@@ -1,0 +1,59 @@
+import { signal } from "@preact/signals";
+import { preference } from "../ui/preference";
+
+export const SIDE_PANES = ["files", "search", "changes"] as const;
+export const PANES = [...SIDE_PANES, "editor", "preview", "terminal", "console"] as const;
+export type Pane = (typeof PANES)[number];
+type SidePane = (typeof SIDE_PANES)[number];
+
+/** The regions of the page, each of which can be put away. The side holds one of three panes. */
+export type Region = Exclude<Pane, SidePane> | "side";
+
+const phone = matchMedia("(max-width: 760px)");
+/** At phone width the page shows one pane at a time. */
+export const narrow = signal(phone.matches);
+phone.addEventListener("change", () => {
+  narrow.value = phone.matches;
+});
+
+const onlyPane = preference<Pane>("layout.pane", PANES, "terminal");
+export const sidePane = preference<SidePane>("layout.side", SIDE_PANES, "files");
+const region = (name: Region) => preference<boolean>(`layout.${name}.open`, [true, false], true);
+export const regions = {
+  side: region("side"),
+  editor: region("editor"),
+  preview: region("preview"),
+  terminal: region("terminal"),
+  console: region("console"),
+};
+
+const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side === pane);
+
+/** Every panel stays on the page. This says whether it can be seen, and can be subscribed to. */
+export function isShown(pane: Pane): boolean {
+  if (narrow.value) return onlyPane.value === pane;
+  return isSide(pane) ? regions.side.value && sidePane.value === pane : regions[pane].value;
+}
+
+/** Brings a pane into view. */
+export function reveal(pane: Pane): void {
+  onlyPane.value = pane;
+  if (narrow.peek()) return;
+  if (isSide(pane)) sidePane.value = pane;
+  regions[isSide(pane) ? "side" : pane].value = true;
+}
+
+/** Brings a pane into view, and moves the focus to what it marks with data-autofocus, or else into it. */
+export function enter(pane: Pane): void {
+  reveal(pane);
+  requestAnimationFrame(() => {
+    const within = (selector: string) =>
+      [...document.querySelectorAll<HTMLElement>(`#pane-${pane} :is(${selector})`)].find((element) =>
+        element.checkVisibility(),
+      );
+    (
+      within("[data-autofocus], .xterm-helper-textarea, .cm-content") ??
+      within("input, textarea, [tabindex='0'], button:enabled")
+    )?.focus();
+  });
+}
