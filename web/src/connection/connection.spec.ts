@@ -92,7 +92,7 @@ test("tokens are renewed unnoticed", async ({ page, wire, term, carrel, session 
   const [connections, answers] = [wire.connections, wire.to("auth:ok").length];
   // Three renewals take longer than the first token lasts.
   await expect
-    .poll(() => wire.to("auth:ok").length, { intervals: [100] })
+    .poll(() => wire.to("auth:ok").length, { intervals: [100], timeout: 30_000 })
     .toBeGreaterThanOrEqual(answers + 3);
   await term.run("echo still-$((6 * 7))");
   await term.shows("still-42");

@@ -6,6 +6,8 @@ import { color } from "../ui/theme";
 import { InputQueue } from "./input";
 
 const REATTACH_MS = 1000;
+/** A terminal can leave the list just before its channel gives the exit status. */
+const LINGER_MS = 2000;
 
 /**
  * CAN abandons a sequence that was cut short, and RIS resets. xterm.js's RIS
@@ -46,7 +48,7 @@ export class Stream {
   private readonly writer = randomWriter();
   private readonly input = new InputQueue();
   private channel?: Channel;
-  private retryTimer?: ReturnType<typeof setTimeout>;
+  private timer?: ReturnType<typeof setTimeout>;
   private disposed = false;
   /** The terminal's offset once the backlog has arrived, and how much of that is still to come. */
   private offset?: number;
@@ -67,12 +69,12 @@ export class Stream {
   /** Opens a channel, unless there is one or the sandbox is out of reach. */
   attach(): void {
     if (this.channel || this.disposed || !this.connection.ready.peek()) return;
-    clearTimeout(this.retryTimer);
+    clearTimeout(this.timer);
     this.error.value = undefined;
     const channel: Channel = {
       id: this.connection.channel({
         message: (message) => this.channel === channel && this.receive(channel, message),
-        data: (payload) => this.channel === channel && this.output(channel, payload),
+        data: (payload) => this.channel === channel && !this.disposed && this.output(channel, payload),
       }),
       attached: false,
       drawn: 0,
@@ -110,9 +112,11 @@ export class Stream {
 
   dispose(): void {
     this.disposed = true;
-    clearTimeout(this.retryTimer);
-    if (this.channel) this.connection.send({ type: "channel:close", channel: this.channel.id });
-    this.detach();
+    clearTimeout(this.timer);
+    this.input.pause();
+    this.timer = setTimeout(() => {
+      if (this.channel) this.connection.send({ type: "channel:close", channel: this.channel.id });
+    }, LINGER_MS);
   }
 
   private detach(): void {
@@ -121,6 +125,7 @@ export class Stream {
   }
 
   private receive(channel: Channel, message: ChannelMessage): void {
+    if (this.disposed && message.type !== "channel:closed") return;
     switch (message.type) {
       case "terminal:attached":
         this.begin(channel, message);
@@ -185,7 +190,7 @@ export class Stream {
       this.connection.send({ type: "terminal:list" });
     } else if (!error || ["rate_limited", "not_running", "unavailable"].includes(error.code)) {
       // Usually a terminal:list comes first, and this finds the work done.
-      this.retryTimer = setTimeout(() => this.attach(), Math.max(REATTACH_MS, error?.retryAfterMs ?? 0));
+      this.timer = setTimeout(() => this.attach(), Math.max(REATTACH_MS, error?.retryAfterMs ?? 0));
     } else {
       this.error.value = error;
     }

@@ -11,6 +11,10 @@ import { View } from "./view";
 const HUNG_UP = 129;
 const USUAL_SIZE = { cols: 80, rows: 24 };
 
+function exited(status: number): void {
+  if (status !== 0 && status !== HUNG_UP) toast({ text: `A shell ended with status ${status}.` });
+}
+
 /** Measures with a throwaway xterm, so that the first shell starts at the right size. */
 function measure(parent: HTMLElement): Size | undefined {
   const host = parent.appendChild(Object.assign(document.createElement("div"), { className: "xterm-host" }));
@@ -58,7 +62,7 @@ export class Terminals {
 
   select(id: string): void {
     if (this.active.peek()?.id === id) return;
-    const view = this.views.get(id) ?? new View(this.connection, id, (status) => this.exited(id, status));
+    const view = this.views.get(id) ?? new View(this.connection, id, exited);
     this.views.set(id, view);
     this.active.value = { id, view };
     remember(`terminal.${this.connection.id}`, id);
@@ -125,10 +129,5 @@ export class Terminals {
     const next = list.find(({ id }) => id === wanted) ?? list[Math.max(0, Math.min(index, list.length - 1))];
     if (next) this.select(next.id);
     else this.active.value = undefined;
-  }
-
-  private exited(id: string, status: number): void {
-    const name = this.list.peek().find((terminal) => terminal.id === id)?.name;
-    if (status !== 0 && status !== HUNG_UP) toast({ text: `“${name}” ended with status ${status}.` });
   }
 }

@@ -88,9 +88,9 @@ test("Shift+Enter makes a new line in Claude Code", async ({ page, term, carrel 
     projects: { "/workspace": { hasTrustDialogAccepted: true } },
   };
   carrel.write("claude.json", JSON.stringify(settings));
-  await term.run(
-    `cp claude.json ~/.claude.json; clear; ANTHROPIC_API_KEY=${key} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude`,
-  );
+  // With the usual address, it spends a while retrying a fetch of its settings.
+  const env = `ANTHROPIC_BASE_URL=http://127.0.0.1:3999 ANTHROPIC_API_KEY=${key} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1`;
+  await term.run(`cp claude.json ~/.claude.json; clear; ${env} claude`);
   await expect.poll(() => term.text(), { timeout: 40_000 }).toMatch(/─\n[>❯]\s/);
   await page.keyboard.type("first line");
   await term.shows("first line");
