@@ -86,7 +86,7 @@ func (c *Client) LoginLink(ctx context.Context, req protocol.NewLoginLink) (prot
 	return call[protocol.LoginLink](ctx, c, http.MethodPost, "/api/login-links", req)
 }
 
-// APITokens lists the user's API tokens, without their secrets.
+// APITokens lists the user's API tokens and logins, without their secrets.
 func (c *Client) APITokens(ctx context.Context) ([]protocol.APIToken, error) {
 	return call[[]protocol.APIToken](ctx, c, http.MethodGet, "/api/tokens", nil)
 }
@@ -96,7 +96,8 @@ func (c *Client) NewAPIToken(ctx context.Context, req protocol.NewAPIToken) (pro
 	return call[protocol.APIToken](ctx, c, http.MethodPost, "/api/tokens", req)
 }
 
-// RevokeAPIToken ends an API token and the connections that were made with it.
+// RevokeAPIToken ends an API token or a login, with the connections and the
+// credentials that were made with it.
 func (c *Client) RevokeAPIToken(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/tokens/"+segment(id))
 }

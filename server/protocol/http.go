@@ -140,9 +140,11 @@ type NewAPIToken struct {
 	Days int `json:"days,omitempty" validate:"min=0,max=3650"`
 }
 
-// APIToken is a user's credential for programs.
+// APIToken is a user's credential: a token for programs, or a browser's login.
 type APIToken struct {
-	ID   string `json:"id"`
+	ID string `json:"id"`
+	// Kind is "api" or "login".
+	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Token is present only in the reply that creates it.
 	Token     string    `json:"token,omitempty"`

@@ -30,18 +30,18 @@ func tokenCommand(g *globals) *cobra.Command {
 	}
 	addSessionFlag(cmd, &session)
 	cmd.AddCommand(loginCommand(g), apiTokenCommand(g), &cobra.Command{
-		Use: "ls", Short: "List API tokens", Args: cobra.NoArgs,
+		Use: "ls", Short: "List API tokens and logins", Args: cobra.NoArgs,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.APITokens(ctx)
 			if err != nil {
 				return err
 			}
-			return printTable(g, tokens, "ID NAME CREATED EXPIRES", func(t protocol.APIToken) []string {
-				return []string{t.ID, t.Name, localTime(t.CreatedAt), localTime(t.ExpiresAt)}
+			return printTable(g, tokens, "ID KIND NAME CREATED EXPIRES", func(t protocol.APIToken) []string {
+				return []string{t.ID, t.Kind, t.Name, localTime(t.CreatedAt), localTime(t.ExpiresAt)}
 			})
 		}),
 	}, &cobra.Command{
-		Use: "revoke ID", Short: "End an API token and its connections", Args: cobra.ExactArgs(1),
+		Use: "revoke ID", Short: "End an API token or a login, and all that was made with it", Args: cobra.ExactArgs(1),
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			return c.RevokeAPIToken(ctx, args[0])
 		}),

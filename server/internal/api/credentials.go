@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -47,7 +48,7 @@ func (s *Server) login(c *call) (any, error) {
 		return nil, err
 	}
 	c.user = ticket.User
-	_, secret, err := s.issue(c, "login", "a login link", auth.Login, store.Credential{}, auth.LoginLifetime)
+	_, secret, err := s.issue(c, "login", "a login link", auth.Login, store.Credential{Name: "from " + c.address(), Parent: ticket.Parent}, auth.LoginLifetime)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +60,13 @@ func (s *Server) login(c *call) (any, error) {
 // the receipt is written.
 func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credential store.Credential, lifetime time.Duration) (store.Credential, string, error) {
 	credential.User = c.user
+	if c.credential != nil {
+		credential.Parent = c.credential.ID
+	}
 	credential, secret, err := s.Auth.Issue(c.r.Context(), kind, credential, lifetime)
-	if err != nil {
+	if errors.Is(err, auth.ErrInvalid) {
+		return credential, "", protocol.Errorf(protocol.CodeUnauthenticated, "the credential behind this request has just ended")
+	} else if err != nil {
 		return credential, "", err
 	}
 	receipt := c.receipt(action, gate.Allow, reason)
@@ -71,8 +77,8 @@ func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credentia
 	return credential, secret, nil
 }
 
-func (s *Server) revoke(c *call, action string, kind auth.Kind, id string) error {
-	err := s.Auth.Revoke(c.r.Context(), c.user, kind, id)
+func (s *Server) revoke(c *call, action string, end func(ctx context.Context, user, id string) error, id string) error {
+	err := end(c.r.Context(), c.user, id)
 	if err == nil {
 		receipt := c.receipt(action, gate.Allow, "the user asked")
 		receipt.Detail["credential"] = id
@@ -92,7 +98,7 @@ func (s *Server) logout(c *call) (any, error) {
 	if c.credential == nil || c.credential.Kind != string(auth.Login) {
 		return nil, protocol.Errorf(protocol.CodeInvalid, `only a browser logs out; an API token ends with "carrel token revoke"`)
 	}
-	if err := s.revoke(c, "logout", auth.Login, c.credential.ID); err != nil && !errors.Is(err, auth.ErrInvalid) {
+	if err := s.revoke(c, "logout", s.Auth.End, c.credential.ID); err != nil && !errors.Is(err, auth.ErrInvalid) {
 		return nil, err
 	}
 	s.setCookie(c, "", -1)
@@ -120,12 +126,13 @@ func (s *Server) newLoginLink(c *call) (any, error) {
 }
 
 func describeToken(c store.Credential, secret string) protocol.APIToken {
-	return protocol.APIToken{ID: c.ID, Name: c.Name, Token: secret, CreatedAt: c.CreatedAt, ExpiresAt: c.ExpiresAt}
+	return protocol.APIToken{ID: c.ID, Kind: c.Kind, Name: c.Name, Token: secret, CreatedAt: c.CreatedAt, ExpiresAt: c.ExpiresAt}
 }
 
 func (s *Server) listAPITokens(c *call) (any, error) {
-	stored, err := s.Auth.List(c.r.Context(), c.user, auth.API)
-	return describeAll(stored, func(c store.Credential) protocol.APIToken { return describeToken(c, "") }), err
+	tokens, tokensErr := s.Auth.List(c.r.Context(), c.user, auth.API)
+	logins, loginsErr := s.Auth.List(c.r.Context(), c.user, auth.Login)
+	return describeAll(append(tokens, logins...), func(c store.Credential) protocol.APIToken { return describeToken(c, "") }), errors.Join(tokensErr, loginsErr)
 }
 
 func (s *Server) newAPIToken(c *call) (any, error) {
@@ -140,9 +147,9 @@ func (s *Server) newAPIToken(c *call) (any, error) {
 
 func (s *Server) revokeAPIToken(c *call) (any, error) {
 	id := c.r.PathValue("id")
-	err := s.revoke(c, "token.revoke", auth.API, id)
+	err := s.revoke(c, "token.revoke", s.Auth.Revoke, id)
 	if errors.Is(err, auth.ErrInvalid) {
-		err = protocol.Errorf(protocol.CodeNotFound, `you have no API token %.64q: see "carrel token ls"`, id)
+		err = protocol.Errorf(protocol.CodeNotFound, `you have no API token or login %.64q: see "carrel token ls"`, id)
 	}
 	return nil, err
 }

@@ -185,3 +185,38 @@ func TestRemovingAProjectNeedsItsSessionsStopped(t *testing.T) {
 		t.Errorf("got %+v", latest)
 	}
 }
+
+func TestRevokingACredentialEndsAllThatWasMadeWithIt(t *testing.T) {
+	f := newFixture(t)
+	alice := f.person("alice")
+	made := func(line, body string, credential string) (reply struct{ ID, URL, Token string }) {
+		rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, line, body, ownOrigin, credential).body), &reply))
+		return reply
+	}
+	link := func(credential string) string {
+		_, ticket, _ := strings.Cut(made("POST /api/login-links", "", credential).URL, "#")
+		return `{"ticket":"` + ticket + `"}`
+	}
+	logIn := func(credential string) string {
+		return cookie(rig.Must(http.ParseSetCookie(f.want(http.StatusOK, "POST /api/login", link(credential)).header.Get("Set-Cookie")))(t).Value)
+	}
+	leaked := made("POST /api/tokens", `{"name":"leaked","days":1}`, bearer(alice.apiToken))
+	child, unused := made("POST /api/tokens", `{"name":"child","days":3650}`, bearer(leaked.Token)), link(bearer(leaked.Token))
+	laptop := logIn(bearer(leaked.Token))
+	phone := logIn(laptop)
+	live := f.open(made("POST /api/sessions/"+alice.session.ID+"/token", "", phone).Token)
+
+	f.want(http.StatusNoContent, "POST /api/logout", "", ownOrigin, laptop)
+	f.want(http.StatusOK, "GET /api/me", "", phone)
+	tokens := rig.Must(alice.APITokens(t.Context()))(t)
+	if len(tokens) != 4 || tokens[3].Kind != "login" || !tokens[2].ExpiresAt.Equal(tokens[1].ExpiresAt) {
+		t.Errorf("got %+v", tokens)
+	}
+
+	rig.Check(t, alice.RevokeAPIToken(t.Context(), leaked.ID))
+	live.expectClose(1008, protocol.CloseInvalidToken)
+	f.want(http.StatusUnauthorized, "GET /api/me", "", phone)
+	f.want(http.StatusUnauthorized, "GET /api/me", "", bearer(child.Token))
+	f.want(http.StatusUnauthorized, "POST /api/login", unused)
+	f.want(http.StatusOK, "GET /api/me", "", bearer(alice.apiToken))
+}

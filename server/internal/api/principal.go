@@ -27,9 +27,10 @@ type principal struct {
 func (s *Server) admit(c *call, a audience) error {
 	switch a {
 	case ownAuth:
-		return nil
+		// A socket is charged only once it has shown a bad token.
+		return s.unlessKnown(c, s.limits.anonymous.check(c.network(), s.Now()))
 	case anyone:
-		return s.limits.anonymous.take(c.network(), s.Now())
+		return s.unlessKnown(c, s.limits.anonymous.take(c.network(), s.Now()))
 	case anyCredential, sessionHolder, sessionOwner, user:
 	default:
 		return errors.New("the route has no audience")
@@ -65,6 +66,15 @@ func (s *Server) admit(c *call, a audience) error {
 	return nil
 }
 
+// unlessKnown waives a refusal for a caller with a credential, who may share an
+// address with the strangers that caused it. The call gains no principal.
+func (s *Server) unlessKnown(c *call, refusal error) error {
+	if refusal == nil || s.identify(&call{r: c.r}) == nil {
+		return nil
+	}
+	return refusal
+}
+
 // sessionOf returns a session that the caller may reach. Anyone else's looks
 // like one that does not exist.
 func (s *Server) sessionOf(c *call, name string) (*session.Session, error) {
@@ -91,6 +101,8 @@ func (s *Server) resolve(claims auth.Claims) (*session.Session, store.Project, e
 	found := s.Sessions.Find(claims.SessionID)
 	if found != nil && found.Project.ID != project.ID {
 		return nil, project, errWrongSession
+	} else if found == nil && s.Sessions.Removed(claims.SessionID) {
+		return nil, project, errors.New(causeRemoved)
 	}
 	return found, project, nil
 }

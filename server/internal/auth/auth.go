@@ -29,7 +29,8 @@ type Store interface {
 	CredentialByHash(ctx context.Context, kind string, hash []byte, now time.Time) (store.Credential, error)
 	CredentialByID(ctx context.Context, id string, now time.Time) (store.Credential, error)
 	Credentials(ctx context.Context, user, kind string, now time.Time) ([]store.Credential, error)
-	RemoveCredential(ctx context.Context, user, kind, id string) error
+	RemoveCredential(ctx context.Context, user, id string) error
+	RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error)
 }
 
 // Authority issues, checks and revokes credentials.
@@ -38,7 +39,7 @@ type Authority struct {
 	db     Store
 	now    func() time.Time
 
-	issueMu sync.Mutex // Makes counting and adding one step.
+	issueMu sync.Mutex // Keeps a credential from being made beside the end of its parent.
 
 	watchMu sync.Mutex
 	watches map[*watch]struct{}

@@ -73,10 +73,10 @@ func TestASessionTokenEndsWithItsCredential(t *testing.T) {
 		t.Errorf("it lasts until %v, and the login until %v", token.ExpiresAt, login.ExpiresAt)
 	}
 	claims := rig.Must(a.Verify(t.Context(), token.Token))(t)
-	if err := a.Revoke(t.Context(), "bob", auth.Login, login.ID); !errors.Is(err, auth.ErrInvalid) {
+	if err := a.Revoke(t.Context(), "bob", login.ID); !errors.Is(err, auth.ErrInvalid) {
 		t.Errorf("another user's revocation: %v", err)
 	}
-	rig.Check(t, a.Revoke(t.Context(), "alice", auth.Login, login.ID))
+	rig.Check(t, a.Revoke(t.Context(), "alice", login.ID))
 	if _, err := a.Verify(t.Context(), token.Token); !errors.Is(err, auth.ErrInvalid) {
 		t.Errorf("Verify: %v", err)
 	}

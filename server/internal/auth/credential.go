@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,8 +46,9 @@ func hash(secret string) []byte {
 	return sum[:]
 }
 
-// Issue stores a credential with the user, name and session of c, and returns
-// it with its secret, which cannot be had again.
+// Issue stores a credential with the user, name, session and parent of c, and
+// returns it with its secret, which cannot be had again. What is made with an
+// API token does not outlast it.
 func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
@@ -60,6 +62,15 @@ func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, li
 	c.ID, c.Kind = ids.New(), string(kind)
 	c.CreatedAt = a.now().UTC().Truncate(time.Second)
 	c.ExpiresAt = c.CreatedAt.Add(lifetime)
+	if c.Parent != "" {
+		parent, err := a.db.CredentialByID(ctx, c.Parent, a.now())
+		if err != nil {
+			return c, "", invalidIfMissing(err)
+		}
+		if parent.Kind == string(API) && parent.ExpiresAt.Before(c.ExpiresAt) {
+			c.ExpiresAt = parent.ExpiresAt
+		}
+	}
 	secret := kind.prefix() + strings.ToLower(rand.Text()+rand.Text())
 	return c, secret, a.db.AddCredential(ctx, c, hash(secret))
 }
@@ -76,7 +87,7 @@ func (a *Authority) Redeem(ctx context.Context, secret string) (store.Credential
 	if err != nil {
 		return ticket, err
 	}
-	return ticket, a.Revoke(ctx, ticket.User, Ticket, ticket.ID)
+	return ticket, a.End(ctx, ticket.User, ticket.ID)
 }
 
 // List returns a user's live credentials of one kind.
@@ -84,20 +95,39 @@ func (a *Authority) List(ctx context.Context, user string, kind Kind) ([]store.C
 	return a.db.Credentials(ctx, user, string(kind), a.now())
 }
 
-// Revoke ends a credential, and every session token that was made with it.
-func (a *Authority) Revoke(ctx context.Context, user string, kind Kind, id string) error {
-	if err := a.db.RemoveCredential(ctx, user, string(kind), id); err != nil {
-		return invalidIfMissing(err)
+// End ends one credential and its session tokens, as logging out does.
+func (a *Authority) End(ctx context.Context, user, id string) error {
+	a.issueMu.Lock()
+	defer a.issueMu.Unlock()
+	err := a.db.RemoveCredential(context.WithoutCancel(ctx), user, id)
+	if err == nil {
+		a.ended(id)
 	}
+	return invalidIfMissing(err)
+}
+
+// Revoke is for a credential that is no longer trusted. It also ends every
+// link, login and token that was made with it, however indirectly.
+func (a *Authority) Revoke(ctx context.Context, user, id string) error {
+	a.issueMu.Lock()
+	defer a.issueMu.Unlock()
+	removed, err := a.db.RemoveCredentialTree(context.WithoutCancel(ctx), user, id)
+	if err == nil && len(removed) == 0 {
+		return ErrInvalid
+	}
+	a.ended(removed...)
+	return err
+}
+
+func (a *Authority) ended(credentials ...string) {
 	a.watchMu.Lock()
 	defer a.watchMu.Unlock()
 	for w := range a.watches {
-		if w.credential == id {
+		if slices.Contains(credentials, w.credential) {
 			delete(a.watches, w)
 			go w.revoked()
 		}
 	}
-	return nil
 }
 
 type watch struct {

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"time"
 )
 
@@ -10,14 +12,16 @@ import (
 type Credential struct {
 	ID, Kind, User, Name string
 	// Session is the one that a ticket opens.
-	Session              string
+	Session string
+	// Parent is the id of the credential that this one was made with, if any.
+	Parent               string
 	CreatedAt, ExpiresAt time.Time
 }
 
-const credentialColumns = "id, kind, user, name, session, created_at, expires_at"
+const credentialColumns = "id, kind, user, name, session, parent, created_at, expires_at"
 
 func scanCredential(r row) (c Credential, err error) {
-	err = r.Scan(&c.ID, &c.Kind, &c.User, &c.Name, &c.Session, millis{&c.CreatedAt}, millis{&c.ExpiresAt})
+	err = r.Scan(&c.ID, &c.Kind, &c.User, &c.Name, &c.Session, &c.Parent, millis{&c.CreatedAt}, millis{&c.ExpiresAt})
 	return c, err
 }
 
@@ -26,8 +30,8 @@ func (s *Store) AddCredential(ctx context.Context, c Credential, hash []byte) er
 	if err := s.exec(ctx, "DELETE FROM credentials WHERE expires_at <= ?", c.CreatedAt.UnixMilli()); err != nil {
 		return err
 	}
-	return s.exec(ctx, "INSERT INTO credentials ("+credentialColumns+", hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-		c.ID, c.Kind, c.User, c.Name, c.Session, c.CreatedAt.UnixMilli(), c.ExpiresAt.UnixMilli(), hash)
+	return s.exec(ctx, "INSERT INTO credentials ("+credentialColumns+", hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		c.ID, c.Kind, c.User, c.Name, c.Session, c.Parent, c.CreatedAt.UnixMilli(), c.ExpiresAt.UnixMilli(), hash)
 }
 
 // CredentialByHash finds a credential of one kind that is valid at now.
@@ -48,9 +52,30 @@ func (s *Store) Credentials(ctx context.Context, user, kind string, now time.Tim
 		user, kind, now.UnixMilli())
 }
 
-// RemoveCredential deletes a credential. Of several callers at once, all but
-// one get ErrNotFound.
-func (s *Store) RemoveCredential(ctx context.Context, user, kind, id string) error {
-	_, err := one(ctx, s, scanCredential, "DELETE FROM credentials WHERE user = ? AND kind = ? AND id = ? RETURNING "+credentialColumns, user, kind, id)
-	return err
+// RemoveCredential deletes one credential. Those that were made with it pass to
+// its parent. Of several callers at once, all but one get ErrNotFound.
+func (s *Store) RemoveCredential(ctx context.Context, user, id string) error {
+	return transact(ctx, s.db, func(tx *sql.Tx) error {
+		var parent string
+		err := tx.QueryRowContext(ctx, "DELETE FROM credentials WHERE user = ? AND id = ? RETURNING parent", user, id).Scan(&parent)
+		if errors.Is(err, sql.ErrNoRows) {
+			return ErrNotFound
+		} else if err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, "UPDATE credentials SET parent = ? WHERE parent = ?", parent, id)
+		return err
+	})
+}
+
+// RemoveCredentialTree deletes a credential and all that descend from it, and
+// returns their ids.
+func (s *Store) RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error) {
+	return all(ctx, s, func(r row) (id string, err error) {
+		err = r.Scan(&id)
+		return id, err
+	}, `WITH RECURSIVE tree (id) AS (
+			SELECT id FROM credentials WHERE user = ? AND id = ?
+			UNION SELECT credentials.id FROM credentials JOIN tree ON parent = tree.id)
+		DELETE FROM credentials WHERE id IN tree RETURNING id`, user, id)
 }

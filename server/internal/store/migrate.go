@@ -50,6 +50,7 @@ CREATE TABLE credentials (
 	user       TEXT NOT NULL,
 	name       TEXT NOT NULL,
 	session    TEXT NOT NULL,
+	parent     TEXT NOT NULL,
 	created_at INTEGER NOT NULL,
 	expires_at INTEGER NOT NULL
 ) STRICT;

@@ -39,6 +39,7 @@ CREATE TABLE credentials (
 	user       TEXT NOT NULL,
 	name       TEXT NOT NULL,
 	session    TEXT NOT NULL,
+	parent     TEXT NOT NULL,
 	created_at INTEGER NOT NULL,
 	expires_at INTEGER NOT NULL
 ) STRICT;
@@ -56,6 +57,6 @@ INSERT INTO sessions VALUES ('s1', 'mine', 'p1', 'work', 2147483648, 1,
 	'{"kind":"memory","message":"killed","at":"2023-11-14T22:13:20Z"}', 1700000000000, 1700000000000);
 INSERT INTO removed_sessions VALUES ('gone');
 INSERT INTO sandboxes VALUES ('b1', 's1', 'c1', '/data/links/b1/link.sock', x'0102', 1073741824, 3, 4);
-INSERT INTO credentials VALUES ('k1', 'api', x'09', 'alice', 'ci', '', 1700000000000, 1700000001000);
+INSERT INTO credentials VALUES ('k1', 'api', x'09', 'alice', 'ci', '', 'k0', 1700000000000, 1700000001000);
 INSERT INTO receipts (seq, entry, mac) VALUES (1, '{"user":"alice"}', x'07');
 PRAGMA user_version = 1;
