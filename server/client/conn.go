@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,14 +36,16 @@ type Conn struct {
 
 	writeMu sync.Mutex
 
-	mu        sync.Mutex
-	session   protocol.Session
-	changed   chan struct{} // Closed and replaced when session changes.
-	terminals []protocol.Terminal
-	lastID    int
-	pending   map[int]chan protocol.Message
-	lastNum   int
-	channels  map[int]*channel
+	mu      sync.Mutex
+	session protocol.Session
+	changed chan struct{} // Closed and replaced when session changes.
+	// renewAt is when half of the token's life is over, by the wall clock,
+	// which runs on while the machine sleeps.
+	renewAt  time.Time
+	lastID   int
+	pending  map[int]chan protocol.Message
+	lastNum  int
+	channels map[int]*channel
 }
 
 // Connect connects to a session, and starts it if it is stopped. The context
@@ -58,7 +59,7 @@ func (c *Client) Connect(ctx context.Context, session string) (*Conn, error) {
 		NetDialContext: c.transport.DialContext, Proxy: c.transport.Proxy,
 		ReadBufferSize: protocol.MaxPayload, WriteBufferSize: protocol.FrameHeader + protocol.MaxPayload,
 	}
-	ws, resp, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(c.base.String(), "http")+"/ws", nil)
+	ws, resp, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(c.base.String(), "http")+"/ws", c.header)
 	if resp != nil {
 		defer resp.Body.Close()
 	}
@@ -76,7 +77,7 @@ func (c *Client) Connect(ctx context.Context, session string) (*Conn, error) {
 		conn.cancel(err)
 		return nil, err
 	}
-	conn.session = welcome.Session
+	conn.welcomed(welcome)
 	conn.tasks.Go(conn.listen)
 	if c.sessionToken == "" {
 		conn.tasks.Go(func() { conn.keepRenewed(c, session, time.Duration(welcome.ExpiresInMS)*time.Millisecond) })
@@ -116,10 +117,8 @@ func (c *Conn) authenticate(ctx context.Context, token string) (*protocol.AuthOK
 	return nil, errors.Join(errors.New("the server did not answer the token"), err)
 }
 
-// keepRenewed sends a new token each time half the last one's life has passed.
-// It goes by the wall clock, which runs on while the machine sleeps.
+// keepRenewed sends new tokens from renewAt on, until the server takes one.
 func (c *Conn) keepRenewed(client *Client, session string, lifetime time.Duration) {
-	due := time.Now().Round(0).Add(lifetime / 2)
 	ticker := time.NewTicker(max(min(lifetime/8, time.Minute), 100*time.Millisecond))
 	defer ticker.Stop()
 	for {
@@ -128,10 +127,14 @@ func (c *Conn) keepRenewed(client *Client, session string, lifetime time.Duratio
 		case <-c.ctx.Done():
 			return
 		}
-		if now := time.Now().Round(0); now.After(due) {
-			if token, err := client.SessionToken(c.ctx, session); err == nil && c.send(protocol.Auth{Token: token.Token}) == nil {
-				due = now.Add(lifetime / 2)
-			}
+		c.mu.Lock()
+		due := time.Now().After(c.renewAt)
+		c.mu.Unlock()
+		if !due {
+			continue
+		}
+		if token, err := client.SessionToken(c.ctx, session); err == nil {
+			_ = c.send(protocol.Auth{Token: token.Token})
 		}
 	}
 }
@@ -222,11 +225,11 @@ func (c *Conn) receive(kind int, data []byte) error {
 	message, err := protocol.Decode(protocol.FromServer, data)
 	switch m := message.(type) {
 	case *protocol.AuthOK:
-		c.setSession(m.Session)
+		c.welcomed(m)
 	case *protocol.SessionChanged:
 		c.setSession(m.Session)
 	case *protocol.TerminalList:
-		c.terminals = m.Terminals
+		c.settle(m.ID, m)
 	case *protocol.Pong:
 		c.settle(m.ID, m)
 	case *protocol.TerminalOpened:
@@ -247,6 +250,12 @@ func (c *Conn) receive(kind int, data []byte) error {
 		return nil
 	}
 	return err
+}
+
+// welcomed needs c.mu, once the connection is shared.
+func (c *Conn) welcomed(m *protocol.AuthOK) {
+	c.renewAt = time.Now().Round(0).Add(time.Duration(m.ExpiresInMS) * time.Millisecond / 2)
+	c.setSession(m.Session)
 }
 
 // setSession needs c.mu.
@@ -295,10 +304,10 @@ func (c *Conn) request(ctx context.Context, build func(id int) protocol.Message)
 
 // Terminals lists the session's terminals, oldest first.
 func (c *Conn) Terminals(ctx context.Context) ([]protocol.Terminal, error) {
-	if _, err := c.request(ctx, func(id int) protocol.Message { return protocol.ListTerminals{ID: id} }); err != nil {
-		return nil, err
+	answer, err := c.request(ctx, func(id int) protocol.Message { return protocol.ListTerminals{ID: id} })
+	list, ok := answer.(*protocol.TerminalList)
+	if !ok {
+		return nil, cmp.Or(err, errors.New("the server did not list the terminals"))
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Clone(c.terminals), nil
+	return list.Terminals, nil
 }

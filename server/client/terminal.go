@@ -89,7 +89,7 @@ func (t *Terminal) begin(m *protocol.Attached) {
 
 // Read returns the terminal's output, and io.EOF once its shell has ended. A
 // restored screen comes as a full reset followed by the bytes that redraw it.
-// Reading paces the program: a viewer that keeps reading misses nothing.
+// The fastest viewer paces the program, and misses nothing while it keeps reading.
 func (t *Terminal) Read(p []byte) (int, error) {
 	for len(t.unread) == 0 {
 		e, err := t.ch.next(context.Background())

@@ -172,6 +172,8 @@ type Terminal struct {
 // session runs: after AuthOK, when the session becomes running, after any
 // change, and on request.
 type TerminalList struct {
+	// ID repeats that of a ListTerminals, whose answer reflects each request before it.
+	ID        int        `json:"id,omitempty"`
 	Terminals []Terminal `json:"terminals"`
 }
 

@@ -15,12 +15,7 @@ import (
 // askGuest passes on a request that has one answer.
 func (c *connection) askGuest(request protocol.Message) error {
 	c.session.Touch()
-	stream, err := openStream(c.ctx, c.call, link.CapTerminal, request)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	reply, err := c.server.replyOn(c.call, stream, guestTimeout).next()
+	reply, err := firstReply[protocol.Message](c.ctx, c.server, c.call, link.CapTerminal, request)
 	if err != nil {
 		return err
 	}
@@ -33,6 +28,16 @@ func (c *connection) askGuest(request protocol.Message) error {
 		return c.server.misbehaved(c.call)
 	}
 	return nil
+}
+
+// listTerminals asks the guest, because the session's own list may lag behind
+// the request before this one.
+func (c *connection) listTerminals(id int) error {
+	status, err := firstReply[*link.Status](c.ctx, c.server, c.call, link.CapTerminal, link.Watch{})
+	if err == nil {
+		c.send(protocol.TerminalList{ID: id, Terminals: append([]protocol.Terminal{}, status.Terminals...)})
+	}
+	return err
 }
 
 // channel joins one of the client's channels to a stream of the guest's. It

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -108,9 +109,14 @@ func TestATerminalResumesWhereItsViewerLeftOff(t *testing.T) {
 	rig.Check(t, first.Close())
 
 	second := f.connect(alice)
-	rig.Check(t, second.RenameTerminal(t.Context(), opened.ID, "<b>build</b>"))
 	_ = rig.Refused(t, second.RenameTerminal(t.Context(), "missing", "x"), protocol.CodeNotFound)
-	rig.Eventually(t, "the new name", func() bool { return rig.Must(second.Terminals(t.Context()))(t)[0].Name == "<b>build</b>" })
+	for i := range 50 {
+		name := fmt.Sprintf("<b>%d</b>", i)
+		rig.Check(t, second.RenameTerminal(t.Context(), opened.ID, name))
+		if got := rig.Must(second.Terminals(t.Context()))(t)[0].Name; got != name {
+			t.Fatalf("the list has %q after the rename to %q", got, name)
+		}
+	}
 	resumed := rig.Must(second.Attach(t.Context(), protocol.Attach{Terminal: opened.ID, Offset: view.Offset()}))(t)
 	if got := readUntil(t, resumed, "56"); got != "-and-56" || resumed.Attached().Reset {
 		t.Errorf("got %q, %+v", got, resumed.Attached())
@@ -158,4 +164,6 @@ func TestASessionTokenReachesOnlyItsSession(t *testing.T) {
 	if closed, ok := errors.AsType[*client.CloseError](conn.Err()); !ok || closed.Reason != protocol.CloseAccessDenied {
 		t.Errorf("got %v", conn.Err())
 	}
+	_, err = holder.Me(t.Context())
+	_ = rig.Refused(t, err, protocol.CodeForbidden)
 }

@@ -147,10 +147,10 @@ func (c *connection) charge(message protocol.Message, valid bool) error {
 	limits, key := c.server.limits, c.session.ID
 	if valid {
 		switch message.(type) {
-		case *protocol.Ack:
+		case *protocol.Ack, *protocol.EndInput, *protocol.Signal, *protocol.CloseChannel:
 			limits.acks.wait(c.ctx, key, 1)
 			return nil
-		case *protocol.Resize:
+		case *protocol.Resize, *protocol.RewatchFiles:
 			limits.resizes.wait(c.ctx, key, 1)
 			return nil
 		case *protocol.Ping, *protocol.Auth:
@@ -169,10 +169,7 @@ func (c *connection) handle(message protocol.Message) error {
 	case *protocol.KeepAlive:
 		c.session.Touch()
 	case *protocol.ListTerminals:
-		if _, err := c.session.Link(c.ctx, link.CapTerminal); err != nil {
-			return err
-		}
-		c.tell(true)
+		return c.listTerminals(m.ID)
 	case *protocol.OpenTerminal, *protocol.RenameTerminal, *protocol.CloseTerminal:
 		return c.askGuest(m)
 	case *protocol.Attach:

@@ -124,3 +124,18 @@ func (s *Server) ask(c *call, capability string, request protocol.Message, timeo
 	defer stream.Close()
 	return s.replyOn(c, stream, timeout).result(result)
 }
+
+// firstReply sends a request to the guest and returns the first message back.
+func firstReply[M protocol.Message](ctx context.Context, s *Server, c *call, capability string, request protocol.Message) (reply M, err error) {
+	stream, err := openStream(ctx, c, capability, request)
+	if err != nil {
+		return reply, err
+	}
+	defer stream.Close()
+	message, err := s.replyOn(c, stream, guestTimeout).next()
+	reply, ok := message.(M)
+	if err == nil && !ok {
+		err = s.misbehaved(c)
+	}
+	return reply, err
+}

@@ -18,6 +18,9 @@ import (
 // only to the receipts.
 func (c *connection) deny(closeReason, cause string) {
 	if c.ctx.Err() == nil {
+		if cause != causeSilent {
+			_ = c.server.limits.anonymous.take(c.call.network(), c.server.Now())
+		}
 		c.server.Receipts.Fold(c.call.receipt("connect", gate.Deny, cause))
 	}
 	c.end(websocket.ClosePolicyViolation, closeReason)
@@ -39,7 +42,7 @@ func (c *connection) denyToken(err error) {
 // awaitAuth returns the first message, or closes the socket and returns nil.
 func (c *connection) awaitAuth() *protocol.Auth {
 	defer c.server.strangers.enter(c.ws)()
-	timeout := time.AfterFunc(protocol.AuthTimeout, func() { c.deny(protocol.CloseAuthRequired, "no token in time") })
+	timeout := time.AfterFunc(protocol.AuthTimeout, func() { c.deny(protocol.CloseAuthRequired, causeSilent) })
 	kind, data, err := c.read(new(bytes.Buffer), protocol.MaxAuthMessage)
 	if !timeout.Stop() {
 		<-c.ctx.Done()
@@ -113,7 +116,11 @@ func (c *connection) denySession(err error) {
 	}
 }
 
-const causeRemoved = "the session was removed"
+const (
+	causeRemoved = "the session was removed"
+	// causeSilent is bounded by maxStrangers, and not by a rate.
+	causeSilent = "no token in time"
+)
 
 // renew puts a newer token for the same session in force.
 func (c *connection) renew(m *protocol.Auth) {

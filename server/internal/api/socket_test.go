@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/gorilla/websocket"
 
+	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -202,4 +204,38 @@ func TestTheOldestStrangerMakesWay(t *testing.T) {
 	if gone.closed || !oldest.closed || next.closed || crowd.waiting.Len() != maxStrangers {
 		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, crowd.waiting.Len())
 	}
+}
+
+func TestACommandThatTookTheLastMessageCanStillBeEnded(t *testing.T) {
+	f := newFixture(t)
+	s := f.open(f.token(f.person("alice"), nil))
+	for range 997 {
+		s.send(protocol.KeepAlive{})
+	}
+	enders := []protocol.Message{protocol.EndInput{Channel: 1}, protocol.Signal{Channel: 2, Signal: "KILL"}, protocol.CloseChannel{Channel: 3}}
+	for i := range enders {
+		s.send(protocol.Exec{Channel: i + 1, Argv: []string{"cat"}})
+	}
+	for i, ender := range enders {
+		s.send(ender)
+		if closed := expect[protocol.ChannelClosed](s); closed.Channel != i+1 || closed.Error != nil {
+			t.Errorf("%s: got %+v", ender.Type(), closed)
+		}
+	}
+}
+
+func TestBadTokensAreLimitedWithoutShuttingUsersOut(t *testing.T) {
+	f := newFixture(t)
+	alice := f.person("alice")
+	for range 999 {
+		rig.Check(t, f.server.limits.anonymous.take("127.0.0.1", f.Now()))
+	}
+	s := f.dial()
+	s.send(protocol.Auth{Token: "a guess"})
+	s.expectClose(1008, protocol.CloseInvalidToken)
+	for _, line := range []string{"GET /ws", "GET /"} {
+		f.want(http.StatusTooManyRequests, line, "")
+	}
+	f.want(http.StatusOK, "GET /", "", cookie(f.credential("alice", auth.Login)))
+	f.connect(alice)
 }

@@ -17,18 +17,9 @@ func (s *Server) judgePorts(status *protocol.Status) {
 }
 
 func (s *Server) getStatus(c *call) (any, error) {
-	stream, err := openStream(c.r.Context(), c, link.CapUsage, protocol.WatchStatus{})
+	status, err := firstReply[*protocol.Status](c.r.Context(), s, c, link.CapUsage, protocol.WatchStatus{})
 	if err != nil {
 		return nil, err
-	}
-	defer stream.Close()
-	message, err := s.replyOn(c, stream, guestTimeout).next()
-	if err != nil {
-		return nil, err
-	}
-	status, ok := message.(*protocol.Status)
-	if !ok {
-		return nil, s.misbehaved(c)
 	}
 	s.judgePorts(status)
 	return status, nil
