@@ -250,7 +250,7 @@ func TestUpChangesNoOwnership(t *testing.T) {
 	}
 	before := describe()
 	got := c.cli("up", c.project, "--listen", "127.0.0.1:0")
-	wantText(t, "the error", got.stderr, fmt.Sprint("uid ", sandboxUID()), "cannot write", "chown -R", c.project)
+	wantText(t, "the error", got.stderr, fmt.Sprint("uid ", sandboxUID()), "cannot write", map[bool]string{true: "chown -R", false: "chmod u+rwx"}[os.Getuid() == 0], c.project)
 	if got.status == 0 || describe() != before || len(c.containers()) != 0 {
 		t.Errorf("got %+v; the folder went from %s to %s; containers: %v", got, before, describe(), c.containers())
 	}

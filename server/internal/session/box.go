@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -31,14 +32,20 @@ type box struct {
 	// Immutable.
 	id, container, socket string
 	memory                int64
+	adopted               bool
 	session               *Session
 	ctx                   context.Context // Ends when the server lets go.
 	cancel                context.CancelFunc
 	// proven carries links whose guest has dialled in and proved itself.
 	proven chan *link.Link
 
+	// oomKills and pidRefusals are the counts that the user has been told of.
+	oomKills, pidRefusals atomic.Int64
+
 	mu     sync.Mutex
 	record store.Sandbox
+	// failure is why the last try at a link failed, until one succeeds.
+	failure error
 }
 
 func (s *Session) newBox(record store.Sandbox) *box {
@@ -46,6 +53,8 @@ func (s *Session) newBox(record store.Sandbox) *box {
 		id: record.ID, container: record.Container, socket: record.LinkSocket, memory: record.Memory,
 		session: s, proven: make(chan *link.Link), record: record,
 	}
+	b.oomKills.Store(record.OOMKills)
+	b.pidRefusals.Store(record.PIDRefusals)
 	b.ctx, b.cancel = context.WithCancel(s.sup.ctx)
 	return b
 }
@@ -78,6 +87,40 @@ func (b *box) stored() store.Sandbox {
 	return b.record
 }
 
+func (b *box) saveCounters() error {
+	kills, refusals := b.oomKills.Load(), b.pidRefusals.Load()
+	if stored := b.stored(); stored.OOMKills == kills && stored.PIDRefusals == refusals {
+		return nil
+	}
+	return b.change(func(record *store.Sandbox) error {
+		record.OOMKills, record.PIDRefusals = kills, refusals
+		return nil
+	})
+}
+
+// tried keeps the outcome of a try at a link, and logs the first of a run of failures.
+func (b *box) tried(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil && b.failure == nil && b.ctx.Err() == nil {
+		b.session.sup.Log.Info("the link to a sandbox failed", "session", b.session.ID, "error", err)
+	}
+	b.failure = err
+}
+
+// trouble is the last failure of the link in brackets, or empty.
+func (b *box) trouble() string {
+	if b == nil {
+		return ""
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failure == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (%.300q)", b.failure.Error())
+}
+
 func (b *box) receipt(action, verdict, reason string) protocol.Receipt {
 	return b.session.receipt(action, verdict, reason, map[string]string{"container": b.container, "project": b.session.Project.ID})
 }
@@ -98,6 +141,8 @@ func (b *box) handshake(ctx context.Context, conn net.Conn) (*link.Link, error) 
 	})
 	if errors.Is(err, link.ErrImpostor) {
 		b.session.sup.Receipts.Fold(b.receipt("link", gate.Deny, "a process in the sandbox posed as its guest"))
+	} else if ctx.Err() == nil {
+		b.tried(err)
 	}
 	return l, err
 }
@@ -181,6 +226,7 @@ func (b *box) relay(ctx context.Context) (*link.Link, error) {
 	defer cancel()
 	conn, err := b.session.sup.Runtime.Relay(ctx, b.container)
 	if err != nil {
+		b.tried(err)
 		return nil, err
 	}
 	return b.handshake(ctx, conn)

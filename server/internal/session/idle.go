@@ -63,18 +63,11 @@ func (sup *Supervisor) patrol() {
 
 func (sup *Supervisor) enforceTimeouts() {
 	for _, s := range sup.running() {
-		s.mu.Lock()
-		b, viewed := s.box, s.viewers > 0
-		if viewed {
-			s.record.ViewedAt = sup.Now()
-		}
-		s.mu.Unlock()
+		b := s.currentBox()
 		if b == nil {
 			continue
 		}
-		if viewed {
-			s.logError("saving a session", s.save())
-		}
+		s.flush()
 		if sup.Limits.IdleTimeout > 0 {
 			s.sampleCPU(b)
 			s.warnIfIdle()

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
@@ -54,7 +56,11 @@ func (s *Session) launch() error {
 	}
 	l, err := b.connect(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf(`its guest did not answer within %s. If sockets cannot cross a mount on this engine, set "sandbox.link: exec"`, inWords(launchTimeout))
+		why := b.trouble()
+		if why == "" && b.socket != "" {
+			why = `. If sockets cannot cross a mount on this engine, set "sandbox.link: exec"`
+		}
+		return fmt.Errorf("its guest did not answer within %s%s", inWords(launchTimeout), why)
 	} else if err != nil {
 		return err
 	}
@@ -72,9 +78,14 @@ func (s *Session) launch() error {
 
 func unwritable(path string, c sandbox.Container) error {
 	quoted := "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
-	return protocol.Errorf(protocol.CodeUnwritable,
-		"the sandbox runs as uid %[1]d, which cannot write in %[3]s. Nothing was changed. Give it the folder with \"chown -R %[1]d:%[2]d %[3]s\", "+
-			"or keep the owner and share it with \"setfacl -R -m u:%[1]d:rwX -m d:u:%[1]d:rwX %[3]s\"", c.HostUID, c.HostGID, quoted)
+	fix := fmt.Sprintf(`Give it the folder with "sudo chown -R %[1]d:%[2]d %[3]s", or keep the owner and share it with "sudo setfacl -R -m u:%[1]d:rwX -m d:u:%[1]d:rwX %[3]s"`,
+		c.HostUID, c.HostGID, quoted)
+	if info, err := os.Stat(path); err == nil {
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == c.HostUID {
+			fix = fmt.Sprintf(`It owns the folder: run "chmod u+rwx %s", and check that the disk is not read-only`, quoted)
+		}
+	}
+	return protocol.Errorf(protocol.CodeUnwritable, "the sandbox runs as uid %d, which cannot write in %s. Nothing was changed. %s", c.HostUID, quoted, fix)
 }
 
 // discard ends and removes the session's sandbox, if it has one.

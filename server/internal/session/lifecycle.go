@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -156,14 +157,26 @@ func (s *Session) resume(record *store.Sandbox) {
 		return
 	}
 	b := s.newBox(*record)
+	b.adopted = true
 	s.update(func() { s.box = b })
-	if err := b.listen(); err != nil {
-		s.logError("adopting a sandbox", err)
-		s.sup.spawn(func() { s.recover(b, "its link folder was gone") })
-		return
-	}
-	s.sup.Receipts.Note(b.receipt("container.adopt", gate.Event, "the server started"))
-	s.sup.spawn(func() { s.keep(b, nil) })
+	s.sup.spawn(func() {
+		// Only a missing folder is lost for good. No passing error, such as
+		// a full disk, is a reason to end the user's programs.
+		for err := b.listen(); err != nil; err = b.listen() {
+			if errors.Is(err, fs.ErrNotExist) {
+				s.recover(b, "its link folder was gone")
+				return
+			}
+			b.tried(err)
+			select {
+			case <-time.After(time.Second):
+			case <-b.ctx.Done():
+				return
+			}
+		}
+		s.sup.Receipts.Note(b.receipt("container.adopt", gate.Event, "the server started"))
+		s.keep(b, nil)
+	})
 }
 
 // recover replaces a sandbox that ended unasked, unless the user has stopped

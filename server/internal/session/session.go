@@ -34,6 +34,7 @@ type Session struct {
 	crashes []time.Time
 
 	saveMu sync.Mutex // Keeps saves of record in order.
+	saved  store.Session
 
 	mu        sync.Mutex
 	record    store.Session
@@ -50,7 +51,7 @@ type Session struct {
 func newSession(sup *Supervisor, record store.Session, project store.Project) *Session {
 	return &Session{
 		ID: record.ID, Alias: record.Alias, Project: project, name: record.Name, sup: sup,
-		turn: make(chan struct{}, 1), record: record, state: protocol.StateStopped,
+		turn: make(chan struct{}, 1), record: record, saved: record, state: protocol.StateStopped,
 		idle: idleness{activeAt: sup.Now()}, changed: make(chan struct{}),
 	}
 }
@@ -106,10 +107,36 @@ func (s *Session) save() error {
 	s.mu.Lock()
 	record, removed := s.record, s.removed
 	s.mu.Unlock()
-	if removed {
+	if removed || record == s.saved {
 		return nil
 	}
-	return s.sup.Store.SaveSession(context.WithoutCancel(s.sup.ctx), record)
+	err := s.sup.Store.SaveSession(context.WithoutCancel(s.sup.ctx), record)
+	if err == nil {
+		s.saved = record
+	}
+	return err
+}
+
+func (s *Session) currentBox() *box {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.box
+}
+
+// flush stores what changes too often to be stored each time: when the session
+// was viewed, its notice, and its sandbox's counters.
+func (s *Session) flush() {
+	s.mu.Lock()
+	if s.viewers > 0 {
+		s.record.ViewedAt = s.sup.Now()
+	}
+	s.mu.Unlock()
+	s.logError("saving a session", s.save())
+	if b := s.currentBox(); b != nil {
+		if err := b.saveCounters(); b.ctx.Err() == nil {
+			s.logError("saving a sandbox", err)
+		}
+	}
 }
 
 // logError is for failures that no caller is waiting to hear of.
@@ -162,7 +189,7 @@ func (s *Session) Link(ctx context.Context, capability string) (*link.Link, erro
 		select {
 		case <-view.Changed:
 		case <-ctx.Done():
-			return nil, protocol.Errorf(protocol.CodeUnavailable, "the sandbox is out of reach: try again, or restart the session")
+			return nil, protocol.Errorf(protocol.CodeUnavailable, `the sandbox is out of reach%s: try again, or run "carrel session restart %s"`, s.currentBox().trouble(), s.ID)
 		}
 	}
 }

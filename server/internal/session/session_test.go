@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -230,8 +231,14 @@ func TestContainerCreationIsRateLimited(t *testing.T) {
 
 func TestNothingStartsAfterStopAll(t *testing.T) {
 	f := newFixture(t)
+	adopted := f.start().ID
+	f.open()
 	s := f.start()
-	rig.Check(t, f.sup.StopAll("test"))
+	if spared := rig.Must(f.sup.StopAll("test", true))(t); spared != 1 || len(f.containers()) != 1 {
+		t.Fatalf("%d spared, of %v", spared, f.containers())
+	}
+	f.awaitState(f.sup.Find(adopted), protocol.StateRunning)
+	rig.Must(f.sup.StopAll("test", false))(t)
 	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
 	if len(f.containers()) != 0 {
 		t.Errorf("left behind: %v", f.containers())
@@ -246,18 +253,59 @@ func TestAMissingFolderIsNamed(t *testing.T) {
 	wantNotice(t, s.View().Session, protocol.NoticeStopped, fmt.Sprintf("%q does not exist", s.Project.Path))
 }
 
-func TestAnOldGuestKeepsItsTerminalsAndAsksForARestart(t *testing.T) {
-	f := newFixture(t)
+// reporting is a guest with terminals alone, whose reports come from a function.
+func reporting(report func(*link.Stream) error) func(net.Conn) {
 	identity := link.NewIdentity()
-	f.Runtime.Serve = func(conn net.Conn) {
+	return func(conn net.Conn) {
 		l, err := identity.Connect(conn, link.Hello{Capabilities: []string{link.CapTerminal}, Writable: true})
 		for err == nil {
 			var stream *link.Stream
 			if stream, err = l.Accept(); err == nil {
-				err = stream.Send(link.Status{})
+				err = report(stream)
 			}
 		}
 	}
+}
+
+func TestEachKillIsToldOnceAndOnlyWhenItHappens(t *testing.T) {
+	f := newFixture(t)
+	var kills atomic.Int64
+	var watch atomic.Pointer[link.Stream]
+	report := func(stream *link.Stream) error {
+		watch.Store(stream)
+		return stream.Send(link.Status{OOMKills: kills.Load()})
+	}
+	f.Runtime.Serve = reporting(report)
+	s := f.start()
+	for range 2 {
+		f.Advance(time.Second)
+		kills.Add(1)
+		rig.Check(t, report(watch.Load()))
+		f.await(s, "a new notice", func(now protocol.Session) bool { return now.Notice != nil && now.Notice.At.Equal(f.Now()) })
+	}
+	last := f.Now()
+	f.Advance(time.Minute)
+	f.open()
+	if now := f.awaitState(f.sup.Find(s.ID), protocol.StateRunning); !now.Notice.At.Equal(last) {
+		t.Errorf("after a restart the notice is %+v", now.Notice)
+	}
+}
+
+func TestBriefViewersCountAfterACrash(t *testing.T) {
+	f := newFixture(t)
+	s := f.start()
+	f.pass(25*time.Hour, func() {
+		rig.Must(s.Join())(t)()
+		s.Touch()
+	})
+	if stored := rig.Must(f.Store.Sessions(t.Context()))(t)[0]; f.Now().Sub(stored.ViewedAt) > 5*time.Minute {
+		t.Errorf("at %v the store has %v", f.Now(), stored.ViewedAt)
+	}
+}
+
+func TestAnOldGuestKeepsItsTerminalsAndAsksForARestart(t *testing.T) {
+	f := newFixture(t)
+	f.Runtime.Serve = reporting(func(stream *link.Stream) error { return stream.Send(link.Status{}) })
 	s := f.start()
 	rig.Must(s.Link(t.Context(), link.CapTerminal))(t)
 	_, err := s.Link(t.Context(), link.CapExec)

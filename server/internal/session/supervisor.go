@@ -135,6 +135,9 @@ func (sup *Supervisor) Close() {
 	sup.mu.Lock()
 	sup.closed = true
 	sup.mu.Unlock()
+	for _, s := range sup.running() {
+		s.flush()
+	}
 	sup.cancel()
 	sup.tasks.Wait()
 }
@@ -148,8 +151,9 @@ func (sup *Supervisor) spawn(task func()) {
 	}
 }
 
-// StopAll stops every session, and lets no other start.
-func (sup *Supervisor) StopAll(reason string) error {
+// StopAll stops every session, and lets no other start. With spareAdopted it
+// leaves the sandboxes that were running before Open, and says how many.
+func (sup *Supervisor) StopAll(reason string, spareAdopted bool) (spared int, err error) {
 	sup.mu.Lock()
 	sup.draining = true
 	sup.mu.Unlock()
@@ -157,10 +161,14 @@ func (sup *Supervisor) StopAll(reason string) error {
 	errs := make([]error, len(running))
 	var stops sync.WaitGroup
 	for i, s := range running {
+		if b := s.currentBox(); spareAdopted && b != nil && b.adopted {
+			spared++
+			continue
+		}
 		stops.Go(func() { errs[i] = s.Stop(sup.ctx, reason) })
 	}
 	stops.Wait()
-	return errors.Join(errs...)
+	return spared, errors.Join(errs...)
 }
 
 // add needs sup.mu, once the supervisor is shared.
@@ -187,6 +195,13 @@ func (sup *Supervisor) Find(name string) *Session {
 	sup.mu.Lock()
 	defer sup.mu.Unlock()
 	return sup.byName[name]
+}
+
+// Removed reports whether name belonged to a session that was removed. When the
+// store cannot say, it did.
+func (sup *Supervisor) Removed(name string) bool {
+	removed, err := sup.Store.SessionRemoved(sup.ctx, name)
+	return removed || err != nil
 }
 
 func (sup *Supervisor) filter(keep func(*Session) bool) []*Session {
@@ -283,7 +298,7 @@ func (sup *Supervisor) checkSlot(user string) error {
 		}
 	}
 	if running >= sup.Limits.MaxRunning {
-		return protocol.Errorf(protocol.CodeSessionLimit, "you have %d sessions running, which is the limit: stop one first", running)
+		return protocol.Errorf(protocol.CodeSessionLimit, "you are at your limit of running sessions (%d): stop one first", running)
 	}
 	return nil
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/schema"
-	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
 	// statusesPerSecond is the pace at which a guest's reports are read.
 	statusesPerSecond = 50
-	// noticeGap is the least time between two notices of one kind.
+	// noticeGap is the least time between two notices of the PID limit, which
+	// is hit over and over, and between two writes of a notice to the store.
 	noticeGap = 5 * time.Second
 )
 
@@ -28,8 +28,9 @@ type watcher struct {
 	box    *box
 	link   *link.Link
 	stream *link.Stream
-	last   link.Status
-	toldAt map[protocol.NoticeKind]time.Time
+	output int64
+	// toldAt is when a notice was last stored, and pidsAt when one was of PIDs.
+	toldAt, pidsAt time.Time
 }
 
 // watch waits for the guest's first report and makes the session running. It
@@ -39,11 +40,7 @@ func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
 	defer impatience.Stop()
 	abort := context.AfterFunc(b.ctx, func() { _ = l.Close() })
 	defer abort()
-	told := b.stored()
-	w := &watcher{
-		box: b, link: l, toldAt: map[protocol.NoticeKind]time.Time{},
-		last: link.Status{OOMKills: told.OOMKills, PIDRefusals: told.PIDRefusals},
-	}
+	w := &watcher{box: b, link: l}
 	var err error
 	if w.stream, err = l.Open(link.Watch{}); err == nil {
 		err = w.next()
@@ -128,42 +125,34 @@ func (w *watcher) next() error {
 	}
 	s.mu.Unlock()
 
-	if status.Output != w.last.Output {
+	if status.Output != w.output {
+		w.output = status.Output
 		s.Touch()
 	}
-	refused, killed := status.PIDRefusals > w.last.PIDRefusals, status.OOMKills > w.last.OOMKills
-	w.last = *status
-	if refused {
+	if now := s.sup.Now(); w.box.pidRefusals.Swap(status.PIDRefusals) < status.PIDRefusals && now.Sub(w.pidsAt) >= noticeGap {
+		w.pidsAt = now
 		w.tell(protocol.NoticePIDs, "container.pids", fmt.Sprintf(
 			"A program could not start, because the sandbox reached its limit of %d processes and threads. End some programs, or restart the session.", s.sup.Sandbox.PIDs))
 	}
-	if killed {
+	if w.box.oomKills.Swap(status.OOMKills) < status.OOMKills {
 		w.tell(protocol.NoticeMemory, "container.oom", fmt.Sprintf(
 			"A program was killed, because the sandbox reached its memory limit of %d MiB.", w.box.memory>>20))
 	}
 	return nil
 }
 
-// tell gives the user a notice of a limit that was hit.
+// tell gives the user a notice of a limit that was hit. One that closely
+// follows another is stored by the patrol.
 func (w *watcher) tell(kind protocol.NoticeKind, action, message string) {
 	s := w.box.session
-	now := s.sup.Now()
-	if now.Sub(w.toldAt[kind]) < noticeGap {
-		return
-	}
-	w.toldAt[kind] = now
 	s.sup.Receipts.Fold(w.box.receipt(action, gate.Event, "the sandbox reached a limit"))
 	s.update(func() {
 		if s.box == w.box {
 			s.record.Notice = s.notice(kind, message)
 		}
 	})
-	s.logError("saving a notice", s.save())
-	err := w.box.change(func(record *store.Sandbox) error {
-		record.OOMKills, record.PIDRefusals = w.last.OOMKills, w.last.PIDRefusals
-		return nil
-	})
-	if w.box.ctx.Err() == nil {
-		s.logError("saving a sandbox", err)
+	if now := s.sup.Now(); now.Sub(w.toldAt) >= noticeGap {
+		w.toldAt = now
+		s.flush()
 	}
 }
