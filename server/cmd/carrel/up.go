@@ -74,10 +74,15 @@ func up(ctx context.Context, g *globals, cfg config.Config, dir string) error {
 	if err = announce(ctx, g, cfg, dir, "Press Ctrl-C to stop."); err == nil {
 		err = server.Wait(ctx)
 	}
-	if ctx.Err() == nil {
-		return err
+	if ctx.Err() != nil {
+		err = nil
 	}
-	return server.StopSandboxes()
+	// A mistake on the command line must not end shells that outlived a crash.
+	spared, stopErr := server.StopSandboxes(err != nil)
+	if spared > 0 {
+		err = fmt.Errorf("%w\nSandboxes from an earlier run are still running (%d): the next \"carrel up\" takes them up again", err, spared)
+	}
+	return errors.Join(err, stopErr)
 }
 
 // announce opens dir in the running server and prints how to reach it.

@@ -67,7 +67,11 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	unlock, err := lockState(cfg)
+	patience := 10 * time.Second
+	if opts.Laptop {
+		patience = 0
+	}
+	unlock, err := lockState(cfg, patience)
 	if err != nil {
 		return err
 	}
@@ -194,8 +198,11 @@ func (s *Server) Wait(ctx context.Context) error {
 	}
 }
 
-// StopSandboxes stops every session, and lets no other start.
-func (s *Server) StopSandboxes() error { return s.sessions.StopAll(`"carrel up" ended`) }
+// StopSandboxes stops every session, and lets no other start. With spareAdopted
+// it leaves those that were running before this server, and says how many.
+func (s *Server) StopSandboxes(spareAdopted bool) (spared int, err error) {
+	return s.sessions.StopAll(`"carrel up" ended`, spareAdopted)
+}
 
 // Close ends the server and leaves its sandboxes running.
 func (s *Server) Close() {

@@ -70,8 +70,6 @@ func (s *site) nameLocal(ctx context.Context, bound netip.AddrPort) error {
 	v4, v6 := netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
 	addr, host := bound.Addr().Unmap(), api.LocalHost
 	switch {
-	case addr.IsUnspecified():
-		addr = v4
 	case addr == v4 || addr == v6:
 		// Browsers try both for a name under .localhost. Left free, the
 		// other could be taken by a program that is after the login.
@@ -82,7 +80,7 @@ func (s *site) nameLocal(ctx context.Context, bound netip.AddrPort) error {
 	case addr.IsLoopback():
 		host = addr.String()
 	default:
-		return fmt.Errorf("listening on %s needs public_url, the https address of a reverse proxy in front: a login must not cross a network in the clear", addr)
+		return fmt.Errorf("listening on %s, beyond loopback, needs public_url, the https address of a reverse proxy in front: a login must not cross a network in the clear", addr)
 	}
 	if err := s.namePublic("http://" + net.JoinHostPort(host, strconv.Itoa(int(bound.Port())))); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
@@ -22,10 +24,17 @@ func DatabaseFile(cfg config.Config) string { return filepath.Join(cfg.StateDir(
 
 // lockState makes the private folder and keeps other servers out of it. The
 // kernel lets go of the lock when this process ends, however it ends.
-func lockState(cfg config.Config) (unlock func(), err error) {
+func lockState(cfg config.Config, patience time.Duration) (unlock func(), err error) {
 	dir := cfg.StateDir()
-	if err := errors.Join(os.MkdirAll(cfg.DataDir, 0o711), os.MkdirAll(dir, 0o700)); err != nil {
-		return nil, fmt.Errorf("cannot make %s (if the socket proxy owns the data folder, start it first): %w", dir, err)
+	// A server with a uid of its own gets the folder from the socket proxy,
+	// which may have been started in the same breath.
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		err := cmp.Or(os.MkdirAll(cfg.DataDir, 0o711), os.MkdirAll(dir, 0o700))
+		if err == nil {
+			break
+		} else if !errors.Is(err, fs.ErrPermission) || time.Now().After(deadline) {
+			return nil, fmt.Errorf(`cannot make %s (if the data folder is the socket proxy's, start "carrel socket-proxy"): %w`, dir, err)
+		}
 	}
 	folder, err := os.Open(dir)
 	if err != nil {

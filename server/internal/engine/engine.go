@@ -91,7 +91,7 @@ func probe(socket string) error {
 func explain(socket string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf(`this user may not open %s: run "sudo usermod -aG docker $USER" and log in again`, socket)
+		return fmt.Errorf(`this user may not open %s: use sudo, or on your own machine run "sudo usermod -aG docker $USER" and log in again. Never give that to the account of "carrel serve"`, socket)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no socket at %s: start Docker, or correct the address", socket)
 	default:

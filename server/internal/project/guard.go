@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -75,6 +76,8 @@ func Resolve(path string) (string, error) {
 		return "", protocol.Errorf(protocol.CodeInvalid, "the folder %q does not exist", path)
 	case err != nil:
 		return "", protocol.Errorf(protocol.CodeInvalid, "the folder %q cannot be read: %q", path, err)
+	case !utf8.ValidString(path + resolved):
+		return "", protocol.Errorf(protocol.CodeInvalid, "the path %q is not UTF-8: rename the folder", resolved)
 	case !info.IsDir():
 		return "", protocol.Errorf(protocol.CodeInvalid, "%q is a file; a project is a folder", path)
 	}

@@ -100,9 +100,6 @@ func (r *Registry) admit(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !utf8.ValidString(resolved) {
-		return "", protocol.Errorf(protocol.CodeInvalid, "the path %q is not UTF-8: rename the folder", resolved)
-	}
 	return resolved, checkProtected(resolved, r.rules.Protected)
 }
 

@@ -16,6 +16,9 @@ import (
 // maxPath is the shortest limit among the systems that Carrel runs on.
 const maxPath = 103
 
+// oPath is Linux's O_PATH, which needs no right to read the folder.
+const oPath = 0x200000
+
 // Listen replaces any socket at path with a new one of the given mode. The
 // caller must own the folder. Closing the listener leaves the file.
 func Listen(path string, mode fs.FileMode) (*net.UnixListener, error) {
@@ -51,7 +54,7 @@ func viaShortPath[T any](path string, use func(string) (T, error)) (T, error) {
 	if runtime.GOOS != "linux" {
 		return none, fmt.Errorf("the socket path %s is over %d bytes: choose a shorter data folder", path, maxPath)
 	}
-	dir, err := os.Open(filepath.Dir(path))
+	dir, err := os.OpenFile(filepath.Dir(path), oPath, 0)
 	if err != nil {
 		return none, err
 	}
