@@ -76,6 +76,11 @@ func (c *Client) RemoveSession(ctx context.Context, id string) error {
 	return c.remove(ctx, sessionPath(id))
 }
 
+// Status returns what a session's sandbox is using: CPU, memory and ports.
+func (c *Client) Status(ctx context.Context, id string) (protocol.Status, error) {
+	return call[protocol.Status](ctx, c, http.MethodGet, sessionPath(id)+"/status", nil)
+}
+
 // SessionToken returns a JWT that reaches one session.
 func (c *Client) SessionToken(ctx context.Context, id string) (protocol.SessionToken, error) {
 	return call[protocol.SessionToken](ctx, c, http.MethodPost, sessionPath(id)+"/token", nil)

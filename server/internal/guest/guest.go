@@ -14,6 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/command"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/guest/terminal"
+	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
@@ -38,7 +39,7 @@ type Options struct {
 	Env []string
 	// Cgroup is where the sandbox's cgroup is mounted. Without it the
 	// counters of Status stay 0.
-	Cgroup string
+	Cgroup usage.Cgroup
 	// Processes is left zero where the guest shares a process.
 	Processes process.Options
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
+	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -106,7 +107,7 @@ func TestStatusFollowsTheCgroupsCounters(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cgroup := t.TempDir()
-			s := newSandbox(t, guest.Options{Cgroup: cgroup})
+			s := newSandbox(t, guest.Options{Cgroup: usage.Cgroup(cgroup)})
 			watch := s.open(link.Watch{})
 			if status, _ := next[link.Status](watch); status.OOMKills != 0 || status.PIDRefusals != 0 {
 				t.Errorf("with no files the status is %+v", status)

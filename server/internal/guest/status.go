@@ -3,15 +3,12 @@
 package guest
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -24,41 +21,6 @@ const (
 	// outputReport is the least time between reports of output alone.
 	outputReport = time.Second
 )
-
-// counter is where cgroup v2, and then v1, keep a number.
-type counter struct {
-	key   string
-	files [2]string
-}
-
-var (
-	oomKills    = counter{"oom_kill", [2]string{"memory.events", "memory/memory.oom_control"}}
-	pidRefusals = counter{"max", [2]string{"pids.events", "pids/pids.events"}}
-)
-
-// read returns 0 where the kernel does not keep the counter.
-func (c counter) read(cgroup string) int64 {
-	if cgroup == "" {
-		return 0
-	}
-	for _, file := range c.files {
-		if text, err := os.ReadFile(filepath.Join(cgroup, file)); err == nil {
-			return parseCounter(string(text), c.key)
-		}
-	}
-	return 0
-}
-
-func parseCounter(text, key string) int64 {
-	for line := range strings.Lines(text) {
-		if value, ok := strings.CutPrefix(line, key+" "); ok {
-			if n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64); err == nil {
-				return max(n, 0)
-			}
-		}
-	}
-	return 0
-}
 
 // beacon wakes everyone who waits for it.
 type beacon struct {
@@ -87,14 +49,14 @@ func (b *beacon) fire() {
 
 // monitor gathers the sandbox's Status. It does no work while nobody watches.
 type monitor struct {
-	cgroup           string
+	cgroup           usage.Cgroup
 	oomBase, pidBase int64
 	output           atomic.Int64
 	listed, activity beacon
 }
 
-func newMonitor(cgroup string) *monitor {
-	return &monitor{cgroup: cgroup, oomBase: oomKills.read(cgroup), pidBase: pidRefusals.read(cgroup)}
+func newMonitor(cgroup usage.Cgroup) *monitor {
+	return &monitor{cgroup: cgroup, oomBase: cgroup.OOMKills(), pidBase: cgroup.PIDRefusals()}
 }
 
 func (m *monitor) countOutput(n int) {
@@ -111,8 +73,8 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal) {
 			Terminals: list(),
 			Output:    m.output.Load(),
 			// A read can fail when memory is short; the counters never fall.
-			OOMKills:    max(last.OOMKills, oomKills.read(m.cgroup)-m.oomBase),
-			PIDRefusals: max(last.PIDRefusals, pidRefusals.read(m.cgroup)-m.pidBase),
+			OOMKills:    max(last.OOMKills, m.cgroup.OOMKills()-m.oomBase),
+			PIDRefusals: max(last.PIDRefusals, m.cgroup.PIDRefusals()-m.pidBase),
 		}
 		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) ||
 			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals

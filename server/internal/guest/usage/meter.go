@@ -1,0 +1,78 @@
+package usage
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// period is the time between one watcher's readings.
+	period = time.Second
+	// window is the shortest time over which CPU use is measured. Watchers
+	// share a reading that is younger.
+	window = 200 * time.Millisecond
+	// stale is the age at which the last reading is no base for the next.
+	stale = 3 * period
+)
+
+// Meter takes readings, one at a time, and only while someone watches.
+type Meter struct {
+	Cgroup Cgroup
+	// ProcNet is the folder of the kernel's socket tables.
+	ProcNet string
+
+	mu     sync.Mutex
+	last   protocol.Status
+	lastAt time.Time
+	cpu    int64 // Nanoseconds used by lastAt.
+}
+
+// Watch sends the first reading, and then each that differs, until ctx ends or
+// send fails.
+func (m *Meter) Watch(ctx context.Context, send func(protocol.Message) error) {
+	var sent protocol.Status
+	for ctx.Err() == nil {
+		if now := m.read(); !reflect.DeepEqual(now, sent) {
+			if send(now) != nil {
+				return
+			}
+			sent = now
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(period):
+		}
+	}
+}
+
+func (m *Meter) read() protocol.Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch age := time.Since(m.lastAt); {
+	case age < window:
+		return m.last
+	case age > stale:
+		m.cpuPercent()
+		time.Sleep(window)
+	}
+	m.last = protocol.Status{CPUPercent: m.cpuPercent(), Ports: listeningPorts(m.ProcNet)}
+	if bytes, known := m.Cgroup.memory(); known {
+		m.last.MemoryMiB = new(bytes >> 20)
+	}
+	return m.last
+}
+
+// cpuPercent returns the use since it was last called.
+func (m *Meter) cpuPercent() *int {
+	used, known := m.Cgroup.read(cpuNanos)
+	spent, elapsed := max(used-m.cpu, 0), time.Since(m.lastAt)
+	m.cpu, m.lastAt = max(used, m.cpu), time.Now()
+	if !known {
+		return nil
+	}
+	return new(int(100 * time.Duration(spent).Seconds() / elapsed.Seconds()))
+}
