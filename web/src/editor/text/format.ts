@@ -1,0 +1,110 @@
+// CodeMirror sees every line break as one character. What the file really has is kept beside the text.
+
+import { invertedEffects } from "@codemirror/commands";
+import {
+  type ChangeDesc,
+  type EditorState,
+  type Extension,
+  MapMode,
+  RangeSet,
+  RangeValue,
+  StateEffect,
+  StateField,
+  Text,
+} from "@codemirror/state";
+
+const BOM = "\ufeff";
+
+/** Marks a line break, and goes when that is deleted. */
+class Ending extends RangeValue {
+  override startSide = 1;
+  override endSide = 1;
+  override point = true;
+  override mapMode = MapMode.TrackAfter;
+
+  constructor(
+    readonly name: string,
+    readonly text: string,
+  ) {
+    super();
+  }
+}
+
+const [LF, CRLF, CR] = [new Ending("LF", "\n"), new Ending("CRLF", "\r\n"), new Ending("CR", "\r")];
+
+export interface Format {
+  bom: boolean;
+  /** The commonest ending, which new lines get. */
+  usual: Ending;
+  /** The line breaks that are not the usual one. */
+  odd: RangeSet<Ending>;
+}
+
+/** All that decides the bytes of a file. */
+export interface Content {
+  doc: Text;
+  format: Format;
+}
+
+export function parse(raw: string): Content {
+  const bom = raw.startsWith(BOM);
+  const body = bom ? raw.slice(1) : raw;
+  const lines = body.split(/\r\n?|\n/);
+  const endings = (body.includes("\r") ? (body.match(/\r\n?|\n/g) ?? []) : []).map((text) =>
+    text === "\n" ? LF : text === "\r" ? CR : CRLF,
+  );
+  const count = (kind: Ending) => endings.reduce((sum, ending) => sum + Number(ending === kind), 0);
+  const usual = [LF, CRLF, CR].reduce((best, kind) => (count(kind) > count(best) ? kind : best));
+  let at = -1;
+  const odd = endings.flatMap((ending, i) => {
+    at += (lines[i]?.length ?? 0) + 1;
+    return ending === usual ? [] : [ending.range(at)];
+  });
+  return { doc: Text.of(lines), format: { bom, usual, odd: RangeSet.of(odd) } };
+}
+
+/** The inverse of parse. */
+export function serialize({ doc, format: { bom, usual, odd } }: Content): string {
+  let raw = bom ? BOM : "";
+  let at = 0;
+  for (const mark = odd.iter(); mark.value; mark.next()) {
+    raw += doc.sliceString(at, mark.from, usual.text) + mark.value.text;
+    at = mark.from + 1;
+  }
+  return raw + doc.sliceString(at, doc.length, usual.text);
+}
+
+export function same(a: Content, b: Content): boolean {
+  return a.doc.eq(b.doc) && (a.format === b.format || serialize(a) === serialize(b));
+}
+
+export function endingName({ usual, odd }: Format): string {
+  return odd.size > 0 ? `Mixed (${usual.name})` : usual.name;
+}
+
+export function mapFormat(format: Format, changes: ChangeDesc): Format {
+  return format.odd.size === 0 || changes.empty ? format : { ...format, odd: format.odd.map(changes) };
+}
+
+export const setFormat = StateEffect.define<Format>({ map: mapFormat });
+
+const field = StateField.define<Format>({
+  create: () => parse("").format,
+  update: (format, tr) =>
+    tr.effects.findLast((effect) => effect.is(setFormat))?.value ?? mapFormat(format, tr.changes),
+});
+
+/** Carries a format through edits. Undo brings a deleted line back with the ending that it had. */
+export function keepFormat(format: Format): Extension {
+  return [
+    field.init(() => format),
+    invertedEffects.of((tr) => {
+      const before = tr.startState.field(field);
+      return before === tr.state.field(field) ? [] : [setFormat.of(before)];
+    }),
+  ];
+}
+
+export function contentOf(state: EditorState): Content {
+  return { doc: state.doc, format: state.field(field) };
+}

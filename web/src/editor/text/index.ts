@@ -1,0 +1,3 @@
+import "./code.css";
+
+export { Diff } from "./Diff";
