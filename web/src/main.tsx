@@ -3,6 +3,7 @@ import "./ui/base.css";
 import "./ui/panel.css";
 import { render } from "preact";
 import { runShortcut } from "./commands/commands";
+import { refuseStrayDrops } from "./files/sources";
 import { watchAccount } from "./login/account";
 import { App } from "./shell/App";
 import { followKeyboard } from "./shell/viewport";
@@ -10,6 +11,7 @@ import { applyTheme } from "./ui/theme";
 
 applyTheme();
 followKeyboard();
+refuseStrayDrops();
 watchAccount();
 addEventListener("keydown", runShortcut, { capture: true });
 

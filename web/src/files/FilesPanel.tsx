@@ -1,5 +1,103 @@
+import "./files.css";
+import { CopyMinus, Ellipsis, FolderOpen } from "lucide-preact";
+import { useCommands } from "../commands/commands";
 import type { Bench } from "../shell/bench";
+import { enter } from "../shell/layout";
+import { openDialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { Loading, Message } from "../ui/Message";
+import { additions, openMenu, projectActions, rowActions } from "./actions";
+import { useDrops } from "./drag";
+import { FileTree } from "./FileTree";
+import type { MenuItem } from "./Menu";
+import { shown } from "./paths";
+import { QuickOpen } from "./QuickOpen";
+import { folderAt } from "./rows";
+import { Offline, Trouble } from "./Trouble";
+import type { Tree } from "./tree";
+import { UploadStatus } from "./UploadStatus";
 
-export function FilesPanel(_: { bench: Bench }) {
-  return null;
+function commands(bench: Bench) {
+  const { tree, editor, connection } = bench;
+  const row = tree.selected();
+  const active = editor.activePath.value;
+  const command = ({ label, run }: MenuItem) => ({ title: label, run, disabled: !connection.ready.value });
+  function showActive() {
+    if (active) tree.show(active);
+    enter("files");
+  }
+  return [
+    { title: "Go to file…", keys: "Mod+P", run: () => openDialog(<QuickOpen bench={bench} />) },
+    ...[...additions(tree, folderAt(row)), ...projectActions(tree)].map(command),
+    ...(row ? rowActions(tree, row).flat() : []).map((item) =>
+      command({ ...item, label: `${item.label.replace("…", "")}: ${shown(row?.key ?? "")}` }),
+    ),
+    { title: "Show the open file in Files", disabled: !active, run: showActive },
+    { title: "Collapse all folders", run: () => tree.collapseAll() },
+  ];
+}
+
+/** What stands in for the tree when it has nothing to show. */
+function cover(tree: Tree) {
+  const root = tree.listings.all.value.get("");
+  if (root?.error) {
+    const retry = () => tree.listings.refresh();
+    return <Trouble bench={tree.bench} title="Cannot list the files" error={root.error} retry={retry} />;
+  }
+  if (!root) return <Loading title="Listing the files…" />;
+  if (tree.rows.length > 0) return undefined;
+  return (
+    <Message icon={FolderOpen} title="No files yet">
+      <p>Drop files or folders here, or clone a repository in the terminal.</p>
+      <button type="button" class="plain" onClick={() => tree.askName({ make: "file", folder: "" })}>
+        Create a file
+      </button>
+    </Message>
+  );
+}
+
+export function FilesPanel({ bench }: { bench: Bench }) {
+  const { tree, connection } = bench;
+  const ready = connection.ready.value;
+  const { target, handlers } = useDrops(tree);
+  useCommands(() => commands(bench));
+
+  function menu(event: MouseEvent) {
+    if (event.defaultPrevented || event.target instanceof HTMLInputElement) return;
+    event.preventDefault();
+    openMenu(tree, undefined, event);
+  }
+  return (
+    <section
+      class="panel files"
+      aria-label="Files"
+      data-target={target === "" ? "" : undefined}
+      {...handlers}
+    >
+      <div class="files-tools">
+        {additions(tree, folderAt(tree.selected()))
+          .slice(0, 3)
+          .map(({ label, icon, run }) => (
+            <IconButton key={label} icon={icon} label={label} disabled={!ready} onClick={run} />
+          ))}
+        <span class="grow" />
+        <IconButton icon={CopyMinus} label="Collapse all folders" onClick={() => tree.collapseAll()} />
+        <IconButton
+          icon={Ellipsis}
+          label="Actions for the project"
+          aria-haspopup="menu"
+          disabled={!ready}
+          onClick={(event) => openMenu(tree, undefined, event.currentTarget)}
+        />
+      </div>
+      {!ready && <Offline>The files may have changed.</Offline>}
+      {/* biome-ignore lint/a11y/noStaticElementInteractions: a button above opens the same menu. */}
+      <div class="panel" onContextMenu={menu}>
+        {cover(tree) ?? <FileTree tree={tree} target={target} />}
+      </div>
+      {tree.uploads.list.value.map((upload) => (
+        <UploadStatus key={upload} uploads={tree.uploads} upload={upload} />
+      ))}
+    </section>
+  );
 }

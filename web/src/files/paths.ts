@@ -15,3 +15,25 @@ export function shown(name: string): string {
     return code < 0x20 ? String.fromCodePoint(0x2400 + code) : "\ufffd";
   });
 }
+
+export const absolute = (path: string) => `/workspace/${path}`;
+
+const MAX_NAME = 255;
+
+/**
+ * The path that a user means by what they typed in a folder. A leading slash, or /workspace/, starts from
+ * the project instead. It throws if there can be no such path.
+ */
+export function resolve(folder: string, typed: string): string {
+  const text = typed.trim().replace(/^\/workspace(\/|$)/, "/");
+  const names = text.startsWith("/") || !folder ? [] : folder.split("/");
+  for (const name of text.split("/")) {
+    if (name === "" || name === ".") continue;
+    if (name === "..") {
+      if (names.pop() === undefined) throw new Error("“..” leads out of the project.");
+    } else if (new TextEncoder().encode(name).length > MAX_NAME) {
+      throw new Error(`A name can be at most ${MAX_NAME} bytes long.`);
+    } else names.push(name);
+  }
+  return names.join("/");
+}

@@ -1,7 +1,149 @@
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import type { Bench } from "../shell/bench";
+import { reveal } from "../shell/layout";
+import { recall, remember } from "../ui/preference";
+import { Listings } from "./listings";
+import { nameOf, parentOf, resolve, within } from "./paths";
+import { DRAFT, flatten, type Row } from "./rows";
+import { Uploads } from "./uploads";
 
+/** Beyond this, the folder opened longest ago closes. It leaves watches for the other panels. */
+const MAX_OPEN = 500;
+
+/** A name that is being typed: a new one in a folder, or another for a path. */
+export type Naming = { make: "file" | "folder"; folder: string } | { rename: string };
+
+function recallOpen(key: string): string[] {
+  try {
+    const stored: unknown = JSON.parse(recall(key) ?? "[]");
+    return Array.isArray(stored) ? stored.filter((path) => typeof path === "string") : [];
+  } catch {
+    return [];
+  }
+}
+
+/** The file tree: what is open and selected in it, and the changes that it makes to the project. */
 export class Tree {
-  constructor(readonly bench: Bench) {}
+  readonly listings: Listings;
+  readonly uploads: Uploads;
+  /** The key of the selected row, which may not have been listed yet. */
+  readonly cursor = signal<string | undefined>(undefined);
+  readonly naming = signal<Naming | undefined>(undefined);
 
-  dispose(): void {}
+  private readonly open = signal<ReadonlySet<string>>(new Set());
+  private readonly flat = computed(() => {
+    const naming = this.naming.value;
+    const draftIn = naming && "make" in naming ? naming.folder : undefined;
+    return flatten(this.listings.all.value, this.open.value, draftIn);
+  });
+  private readonly stops: (() => void)[];
+
+  constructor(readonly bench: Bench) {
+    const key = `tree.${bench.connection.id}`;
+    this.listings = new Listings(bench);
+    this.uploads = new Uploads(bench.files, (path) => this.changed(path));
+    this.open.value = new Set(recallOpen(key));
+    this.stops = [
+      this.open.subscribe((open) => remember(key, JSON.stringify([...open]))),
+      effect(() => {
+        const { folders } = this.flat.value;
+        untracked(() => this.listings.keep(folders));
+      }),
+      bench.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
+      // It can dim entries in folders in which nothing has changed.
+      bench.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
+    ];
+  }
+
+  get rows(): readonly Row[] {
+    return this.flat.value.rows;
+  }
+
+  selected(): Row | undefined {
+    const cursor = this.cursor.value;
+    return this.rows.find(({ key }) => key === cursor);
+  }
+
+  /** Opens a folder, and those that it is in. */
+  expand(folder: string): void {
+    const open = new Set(this.open.peek());
+    for (let path = folder; path; path = parentOf(path)) {
+      open.delete(path);
+      open.add(path);
+    }
+    if (open.size > this.open.peek().size) this.open.value = new Set([...open].slice(-MAX_OPEN));
+  }
+
+  collapse(folder: string): void {
+    this.open.value = new Set([...this.open.peek()].filter((path) => path !== folder));
+  }
+
+  collapseAll(): void {
+    this.open.value = new Set();
+  }
+
+  /** Selects a path, and opens the folders that lead to it. */
+  show(path: string): void {
+    batch(() => {
+      this.expand(parentOf(path));
+      this.cursor.value = path;
+    });
+  }
+
+  /** Puts a field for a name in the tree. */
+  askName(naming: Naming): void {
+    batch(() => {
+      reveal("files");
+      this.expand("make" in naming ? naming.folder : parentOf(naming.rename));
+      this.cursor.value = "make" in naming ? DRAFT : naming.rename;
+      this.naming.value = naming;
+    });
+  }
+
+  /** Does what a typed name asks for, and throws if it cannot. */
+  async name(naming: Naming, typed: string): Promise<void> {
+    const { files, editor } = this.bench;
+    const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
+    const path = resolve(folder, typed);
+    if (within(path, folder)) throw new Error("That is the name of a folder that this is in.");
+    if ("rename" in naming) return this.move(naming.rename, path);
+    const isFolder = naming.make === "folder" || typed.trim().endsWith("/");
+    await (isFolder ? files.makeFolder(path) : files.write(path, new Uint8Array(), "absent"));
+    this.changed(path);
+    this.show(path);
+    if (!isFolder) editor.open(path);
+  }
+
+  /** Moves or renames. It never replaces anything. */
+  async move(from: string, to: string): Promise<void> {
+    if (from === to) return;
+    if (within(from, to)) throw new Error("Nothing can be moved into itself.");
+    await this.bench.files.move(from, to);
+    const follow = (path: string) => (within(from, path) ? to + path.slice(from.length) : path);
+    batch(() => {
+      this.open.value = new Set([...this.open.peek()].map(follow));
+      this.bench.editor.moved(from, to);
+    });
+    this.changed(from, to);
+    this.show(to);
+  }
+
+  async remove(path: string): Promise<void> {
+    try {
+      await this.bench.files.remove(path);
+    } finally {
+      this.changed(path);
+    }
+  }
+
+  dispose(): void {
+    for (const stop of this.stops) stop();
+    this.uploads.dispose();
+    this.listings.dispose();
+  }
+
+  /** Shows this page's own change without waiting for the watch. Any folder above may be new. */
+  private changed(...paths: string[]): void {
+    this.listings.refresh((folder) => paths.some((path) => within(folder, path)));
+  }
 }

@@ -2,11 +2,13 @@ import { effect, signal, untracked } from "@preact/signals";
 import { SearchAddon } from "@xterm/addon-search";
 import type { IDisposable } from "@xterm/xterm";
 import type { Connection } from "../connection/connection";
+import { FilesApi } from "../files/api";
 import { scheme } from "../ui/theme";
 import { toast } from "../ui/toast";
-import { enableProgramCopy, guardPaste } from "./clipboard";
+import { enableProgramCopy, guardPaste, paste } from "./clipboard";
 import { createXterm, fontSize, palette, screenReader } from "./emulator";
 import { accelerate } from "./gpu";
+import { acceptImages } from "./images";
 import { MAX_PENDING } from "./input";
 import { enableLinks } from "./links";
 import { commandFor } from "./shortcuts";
@@ -48,6 +50,8 @@ export class View {
     enableLinks(xterm, host);
     enableProgramCopy(xterm, () => !this.stream.replaying);
     enableTouchScroll(xterm, host);
+    // Before guardPaste, which takes every paste that is left.
+    acceptImages(host, new FilesApi(connection.id), (paths) => paste(xterm, paths));
     guardPaste(xterm, host);
     xterm.attachCustomKeyEventHandler((event) => this.key(event));
     xterm.onData((data) => this.type(data));

@@ -1,0 +1,81 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ApiError } from "../api/http";
+import { MaxPath } from "../protocol.gen";
+import { Problem } from "../ui/Message";
+import { toastError } from "../ui/toast";
+import { nameOf } from "./paths";
+import type { Naming, Tree } from "./tree";
+
+// A field drops line breaks, so those of a name are edited as marks.
+const marked = (name: string) => name.replaceAll("\n", "␊").replaceAll("\r", "␍");
+const unmarked = (text: string) => text.replaceAll("␊", "\n").replaceAll("␍", "\r");
+
+/** The field in a row of the tree. Enter, or leaving it, takes the name. Escape gives up. */
+export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
+  const old = "rename" in naming ? nameOf(naming.rename) : "";
+  const [text, setText] = useState(marked(old));
+  const [error, setError] = useState<ApiError>();
+  const input = useRef<HTMLInputElement>(null);
+  const settled = useRef(false);
+
+  useLayoutEffect(() => {
+    const extension = text.lastIndexOf(".");
+    input.current?.focus({ preventScroll: true });
+    input.current?.setSelectionRange(0, extension > 0 ? extension : text.length);
+    return () => {
+      settled.current = true;
+      if (tree.naming.peek() === naming) tree.naming.value = undefined;
+    };
+  }, []);
+
+  function close() {
+    settled.current = true;
+    if (input.current?.matches(":focus")) input.current.closest<HTMLElement>("[role=tree]")?.focus();
+    if (tree.naming.peek() === naming) tree.naming.value = undefined;
+  }
+  async function submit(typed: string) {
+    if (settled.current) return;
+    settled.current = true;
+    try {
+      if (typed.trim() && typed !== marked(old))
+        await tree.name(naming, marked(old) === old ? typed : unmarked(typed));
+    } catch (cause) {
+      if (input.current?.matches(":focus")) {
+        settled.current = false;
+        return setError(ApiError.from(cause));
+      }
+      toastError(ApiError.from(cause));
+    }
+    close();
+  }
+  function key(event: KeyboardEvent) {
+    if (event.isComposing) return;
+    if (event.key === "Enter") void submit(input.current?.value ?? "");
+    else if (event.key === "Escape") close();
+    else return;
+    event.preventDefault();
+  }
+
+  return (
+    <div class="name-field grow">
+      <input
+        ref={input}
+        aria-label={"rename" in naming ? "New name" : `Name of the new ${naming.make}`}
+        aria-invalid={error !== undefined}
+        autocomplete="off"
+        autocapitalize="off"
+        spellcheck={false}
+        maxLength={MaxPath}
+        value={text}
+        onInput={(event) => {
+          setText(event.currentTarget.value);
+          setError(undefined);
+        }}
+        onKeyDown={key}
+        // Going to another window is not leaving the field.
+        onBlur={(event) => document.hasFocus() && (error ? close() : submit(event.currentTarget.value))}
+      />
+      <Problem error={error} />
+    </div>
+  );
+}

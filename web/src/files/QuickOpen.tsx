@@ -1,0 +1,64 @@
+import { useState } from "preact/hooks";
+import type { Found } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { sentence } from "../ui/Message";
+import { Picker } from "../ui/Picker";
+import type { FilesApi } from "./api";
+import { useLatest } from "./latest";
+import { nameOf, parentOf, shown } from "./paths";
+import { parsePlace } from "./place";
+
+const WAIT_MS = 40;
+
+/** A whole path finds its file even if that is ignored, as .env usually is. */
+async function find(files: FilesApi, path: string, until: AbortSignal): Promise<Found & { exact?: string }> {
+  const [found, info] = await Promise.all([
+    files.find(path, until),
+    path ? files.stat(path).catch(() => undefined) : undefined,
+  ]);
+  const plain = path.split("/").every((name) => !["", ".", ".."].includes(name));
+  return { ...found, exact: plain && info?.kind === "file" ? path : undefined };
+}
+
+export function QuickOpen({ bench: { files, editor } }: { bench: Bench }) {
+  const [query, setQuery] = useState("");
+  const { path: wanted, at } = parsePlace(query);
+  const { value: found, error, busy } = useLatest(wanted, WAIT_MS, (until) => find(files, wanted, until));
+
+  const recent = editor.recent();
+  const named = (path: string) => nameOf(path).toLowerCase().includes(wanted.toLowerCase());
+  // The active file goes last of them, so that Enter alone switches to the one before.
+  const first = wanted ? recent.filter(named) : [...recent.slice(1), ...recent.slice(0, 1)];
+  const lineOnly = at && !wanted;
+  const paths = lineOnly
+    ? [editor.activePath.value]
+    : [wanted ? found?.exact : undefined, ...first, ...(found?.paths ?? [])];
+  const choices = [...new Set(paths)]
+    .filter((path) => path !== undefined)
+    .map((path) => ({
+      key: path,
+      label: shown(nameOf(path)) + (at ? `:${at.line}` : ""),
+      detail: shown(parentOf(path)),
+      keys: recent.includes(path) ? "recent" : undefined,
+      run: () => editor.open(path, { at }),
+    }));
+
+  function remark() {
+    if (lineOnly) return choices.length === 0 ? "No file is open. Type a name before the line." : undefined;
+    if (error) return sentence(error.message);
+    if (choices.length > 0) return wanted && found?.truncated ? "There may be more. Keep typing." : undefined;
+    if (busy) return "Looking…";
+    return wanted ? "No file matches. An ignored file needs its whole path." : "Type part of a file's name.";
+  }
+  return (
+    <Picker
+      title="Go to file"
+      query={query}
+      setQuery={setQuery}
+      choices={choices}
+      busy={busy && wanted !== ""}
+    >
+      {remark()}
+    </Picker>
+  );
+}

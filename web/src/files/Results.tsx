@@ -1,0 +1,114 @@
+import { useMemo, useState } from "preact/hooks";
+import type { Editor } from "../editor/editor";
+import type { Match } from "../protocol.gen";
+import { nameOf, parentOf, shown } from "./paths";
+import { type TreeRow, TreeView } from "./TreeView";
+import { count } from "./words";
+
+/** How much of a line stands before its match, so that a narrow panel still shows the match. */
+const LEAD = 12;
+
+interface Row extends TreeRow {
+  path: string;
+  /** The matches of a file's row, or the one of a match's row. */
+  matches: Match[];
+}
+
+export function byFile(matches: Match[]): Map<string, Match[]> {
+  const files = new Map<string, Match[]>();
+  for (const match of matches) files.get(match.path)?.push(match) ?? files.set(match.path, [match]);
+  return files;
+}
+
+function flatten(files: Map<string, Match[]>, closed: ReadonlySet<string>): Row[] {
+  return [...files].flatMap(([path, matches], i) => {
+    const expanded = !closed.has(path);
+    const file = { key: path, path, matches, text: nameOf(path), expanded };
+    const lines = (expanded ? matches : []).map((match, j) => ({
+      key: `${path}\0${j}`,
+      path,
+      matches: [match],
+      text: "",
+      level: 2,
+      position: j + 1,
+      siblings: matches.length,
+    }));
+    return [{ ...file, level: 1, position: i + 1, siblings: files.size }, ...lines];
+  });
+}
+
+const code = (text: string) => shown(text.replaceAll("\t", " "));
+
+function lead(before: string): string {
+  const chars = [...before.trimStart()];
+  return code((chars.length > LEAD ? "…" : "") + chars.slice(-LEAD).join(""));
+}
+
+function label({ level, path, matches }: Row): string {
+  const [match] = matches;
+  if (level === 1 || !match) return `${shown(path)}, ${count(matches.length, "match", "matches")}`;
+  return `Line ${match.line}: ${code(match.before + match.text + match.after).trim()}`;
+}
+
+function content({ level, path, matches }: Row) {
+  const [match] = matches;
+  if (level === 2 && match) {
+    return (
+      <>
+        <span class="name grow">
+          {lead(match.before)}
+          <mark>{code(match.text)}</mark>
+          {code(match.after)}
+        </span>
+        <span class="tally">{match.line}</span>
+      </>
+    );
+  }
+  return (
+    <>
+      <bdi class="name">{shown(nameOf(path))}</bdi>
+      <bdi class="clip grow muted">{shown(parentOf(path))}</bdi>
+      <span class="tally">{matches.length}</span>
+    </>
+  );
+}
+
+/** The matches of one search, by file. Leave is called on Escape, and on going up from the first row. */
+export function Results({
+  files,
+  editor,
+  leave,
+}: {
+  files: Map<string, Match[]>;
+  editor: Editor;
+  leave(): void;
+}) {
+  const [closed, setClosed] = useState<ReadonlySet<string>>(new Set());
+  const [cursor, setCursor] = useState<string>();
+  const rows = useMemo(() => flatten(files, closed), [files, closed]);
+  return (
+    <TreeView
+      label="Search results"
+      rows={rows}
+      cursor={cursor}
+      select={(row) => setCursor(row?.key)}
+      expand={({ path }, expanded) =>
+        setClosed(new Set(expanded ? [...closed].filter((other) => other !== path) : [...closed, path]))
+      }
+      open={({ path, matches: [match] }, focus) =>
+        editor.open(path, {
+          focus,
+          at: match && { line: match.line, column: match.column, length: match.text.length },
+        })
+      }
+      onKey={(event, row) => {
+        if (event.key !== "Escape" && (event.key !== "ArrowUp" || row !== rows[0])) return;
+        event.preventDefault();
+        leave();
+      }}
+      attributes={(row) => ({ "aria-label": label(row), title: label(row) })}
+    >
+      {content}
+    </TreeView>
+  );
+}

@@ -1,0 +1,157 @@
+import "./tree.css";
+import { ChevronRight } from "lucide-preact";
+import type { ComponentChildren, HTMLAttributes } from "preact";
+import { useId, useMemo, useRef } from "preact/hooks";
+import { ROW_HEIGHT, useRowWindow } from "./window";
+
+const TYPE_AHEAD_MS = 700;
+
+export interface TreeRow {
+  key: string;
+  /** What type-ahead goes by. */
+  text: string;
+  /** Level and position count from 1. */
+  level: number;
+  position?: number;
+  siblings?: number;
+  /** Undefined for a leaf. */
+  expanded?: boolean;
+}
+
+interface Props<Row> {
+  label: string;
+  /** Whether it takes the focus when its pane is entered. */
+  autofocus?: boolean;
+  rows: readonly Row[];
+  /** The key of the selected row. It is scrolled to when it changes, or as soon as there is such a row. */
+  cursor?: string;
+  select(row?: Row): void;
+  expand(row: Row, expanded: boolean): void;
+  /** Opens a leaf. With enter, the focus is to go along. */
+  open(row: Row, enter: boolean): void;
+  /** Is offered each key first, with the row that has the focus. It takes one by preventing the default. */
+  onKey?(event: KeyboardEvent, row: Row | undefined, element: HTMLElement): void;
+  attributes(row: Row): HTMLAttributes<HTMLDivElement>;
+  children(row: Row): ComponentChildren;
+}
+
+/** The next row, from start and around, whose text begins with what was typed. */
+function seek(rows: readonly TreeRow[], start: number, typed: string): number | undefined {
+  for (let i = 0; i < rows.length; i++) {
+    const at = (start + i) % rows.length;
+    if (rows[at]?.text.slice(0, typed.length).toLowerCase() === typed) return at;
+  }
+  return undefined;
+}
+
+/** An ARIA tree of any length. Only the rows in view, and the one with the focus, are on the page. */
+export function TreeView<Row extends TreeRow>(props: Props<Row>) {
+  const { rows, cursor, select, expand, open } = props;
+  const id = useId();
+  const selected = useMemo(() => rows.findIndex(({ key }) => key === cursor), [rows, cursor]);
+  // When the selected row goes, the focus stays at its place.
+  const place = useRef(0);
+  if (selected >= 0) place.current = selected;
+  const at = Math.min(place.current, rows.length - 1);
+  const { ref, indexes, page, measure, scrollTo } = useRowWindow(
+    rows,
+    at,
+    selected >= 0 ? cursor : undefined,
+  );
+  const typed = useRef({ text: "", at: 0 });
+
+  function activate(row: Row, enter: boolean) {
+    select(row);
+    if (row.expanded === undefined) open(row, enter);
+    else expand(row, !row.expanded);
+  }
+  function go(index = at) {
+    const to = Math.max(0, Math.min(index, rows.length - 1));
+    select(rows[to]);
+    scrollTo(to);
+  }
+  function typeAhead(char: string, before: string) {
+    const text = before + char.toLowerCase();
+    // The same letter again steps through the rows that begin with it.
+    const repeated = [...text].every((other) => other === text[0]);
+    go((before ? seek(rows, at, text) : undefined) ?? (repeated ? seek(rows, at + 1, text[0] ?? "") : at));
+    return text;
+  }
+  function key(event: KeyboardEvent) {
+    const row = rows[at];
+    if (event.target !== ref.current || !ref.current) return;
+    props.onKey?.(event, row, document.getElementById(`${id}-${at}`) ?? ref.current);
+    const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+    if (!row || event.defaultPrevented || chord || event.key === "Shift") return;
+    const before = event.timeStamp - typed.current.at < TYPE_AHEAD_MS ? typed.current.text : "";
+    const parent = () => rows.findLastIndex(({ level }, i) => i < at && level < row.level);
+    const moves: Record<string, () => void> = {
+      ArrowDown: () => go(at + 1),
+      ArrowUp: () => go(at - 1),
+      PageDown: () => go(at + page),
+      PageUp: () => go(at - page),
+      Home: () => go(0),
+      End: () => go(rows.length),
+      ArrowRight: () =>
+        row.expanded === false
+          ? activate(row, false)
+          : go((rows[at + 1]?.level ?? 0) > row.level ? at + 1 : at),
+      ArrowLeft: () => (row.expanded ? activate(row, false) : go(row.level > 1 ? parent() : at)),
+      Enter: () => activate(row, true),
+      " ": () => activate(row, false),
+    };
+    const move = event.key === " " && before ? undefined : moves[event.key];
+    if (!move && [...event.key].length > 1) return;
+    event.preventDefault();
+    move?.();
+    typed.current = { text: move ? "" : typeAhead(event.key, before), at: event.timeStamp };
+  }
+  function click(event: MouseEvent, row: Row) {
+    if (event.target instanceof Element && event.target.closest("input, button")) return;
+    // The second click of two leaves a folder as the first left it.
+    if (event.detail !== 2 || row.expanded === undefined) activate(row, event.detail === 2);
+  }
+
+  return (
+    <div
+      ref={ref}
+      class="tree"
+      role="tree"
+      tabIndex={0}
+      aria-label={props.label}
+      data-autofocus={props.autofocus || undefined}
+      aria-activedescendant={at >= 0 ? `${id}-${at}` : undefined}
+      onScroll={measure}
+      onKeyDown={key}
+      onClick={(event) => event.target instanceof Element && event.target.matches(".tree, .rows") && select()}
+    >
+      <div class="rows" style={{ height: `${(rows.length + 1) * ROW_HEIGHT}px` }}>
+        {indexes.map((i) => {
+          const row = rows[i];
+          if (!row) return null;
+          return (
+            // biome-ignore lint/a11y/useKeyWithClickEvents: the tree takes the keys.
+            // biome-ignore lint/a11y/useFocusableInteractive: the tree keeps the focus, and names its row.
+            <div
+              key={row.key}
+              id={`${id}-${i}`}
+              class={i === at ? "tree-row current" : "tree-row"}
+              style={{ top: `${i * ROW_HEIGHT}px`, height: `${ROW_HEIGHT}px`, "--level": row.level }}
+              role="treeitem"
+              aria-level={row.level}
+              aria-posinset={row.position}
+              aria-setsize={row.siblings}
+              aria-expanded={row.expanded}
+              aria-selected={i === selected}
+              onClick={(event) => click(event, row)}
+              {...props.attributes(row)}
+            >
+              {row.expanded !== undefined && <ChevronRight class="twisty" />}
+              {props.children(row)}
+            </div>
+          );
+        })}
+      </div>
+    </div>
+  );
+}

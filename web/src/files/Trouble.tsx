@@ -1,0 +1,37 @@
+import { RotateCw, Unplug } from "lucide-preact";
+import type { ApiError } from "../api/http";
+import { RestartDialog } from "../session/dialogs";
+import type { Bench } from "../shell/bench";
+import { openDialog } from "../ui/Dialog";
+import { Failure, Message, sentence } from "../ui/Message";
+
+/** A failure that fills a panel, with the way out of it. */
+export function Trouble({
+  bench,
+  ...failure
+}: {
+  bench: Bench;
+  title: string;
+  error: ApiError;
+  retry(): void;
+}) {
+  const session = bench.connection.session.value;
+  if (failure.error.code !== "restart_needed" || !session) return <Failure {...failure} />;
+  return (
+    <Message icon={RotateCw} title="This session needs a restart">
+      <p>{sentence(failure.error.message)}</p>
+      <button type="button" class="primary" onClick={() => openDialog(<RestartDialog session={session} />)}>
+        Restart…
+      </button>
+    </Message>
+  );
+}
+
+export function Offline({ children }: { children: string }) {
+  return (
+    <p class="files-remark row muted" role="status">
+      <Unplug />
+      Offline. {children}
+    </p>
+  );
+}

@@ -1,0 +1,94 @@
+import { X } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { enter, isShown } from "../shell/layout";
+import { IconButton } from "../ui/IconButton";
+import { sentence } from "../ui/Message";
+import { toast } from "../ui/toast";
+import { join, shown } from "./paths";
+import type { Upload, Uploads } from "./uploads";
+import { count } from "./words";
+
+const MAX_NAMED = 100;
+
+/** It is not modal: an upload can end while the user types elsewhere, and no key of theirs may answer it. */
+function Question({
+  title,
+  lines,
+  children,
+}: {
+  title: string;
+  lines: string[];
+  children: ComponentChildren;
+}) {
+  const ref = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const tree = ref.current?.closest("section")?.querySelector<HTMLElement>("[role=tree]");
+    if (tree?.matches(":focus")) ref.current?.focus();
+    if (!isShown("files")) toast({ text: title, action: { label: "Show", run: () => enter("files") } });
+    return () => ref.current?.matches(":focus-within") && tree?.focus();
+  }, []);
+  return (
+    <div ref={ref} class="upload" role="alertdialog" aria-label={title} tabIndex={-1}>
+      <strong role="alert">{title}</strong>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}
+      <ul class="muted" tabIndex={0}>
+        {lines.slice(0, MAX_NAMED).map((line) => (
+          <li key={line}>{line}</li>
+        ))}
+        {lines.length > MAX_NAMED && <li>and {count(lines.length - MAX_NAMED, "other")}</li>}
+      </ul>
+      <div class="row">{children}</div>
+    </div>
+  );
+}
+
+export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Upload }) {
+  const progress = upload.progress.value;
+  const { taken, failed, folder } = upload;
+  if (progress) {
+    const { done, total } = progress;
+    return (
+      <div class="upload">
+        <div class="row">
+          <span class="grow clip">
+            {total ? `Uploading ${count(total, "file")}…` : "Preparing the upload…"}
+          </span>
+          {total > 0 && <span class="muted">{Math.floor((100 * done) / total)}%</span>}
+          <IconButton icon={X} label="Cancel the upload" onClick={() => uploads.close(upload)} />
+        </div>
+        <progress aria-label="Upload" max={total || 1} value={done} />
+      </div>
+    );
+  }
+  if (taken.length > 0) {
+    return (
+      <Question
+        key="taken"
+        title={`Replace ${count(taken.length, "file that exists", "files that exist")}?`}
+        lines={taken.map(({ path }) => shown(join(folder, path)))}
+      >
+        <button type="button" class="plain" onClick={() => uploads.answer(upload, false)}>
+          Skip
+        </button>
+        <button type="button" class="primary danger" onClick={() => uploads.answer(upload, true)}>
+          Replace
+        </button>
+      </Question>
+    );
+  }
+  return (
+    <Question
+      key="failed"
+      title={`${count(failed.length, "file was", "files were")} not uploaded`}
+      lines={failed.map(({ source, error }) => shown(`${source.path}: ${sentence(error.message)}`))}
+    >
+      <button type="button" class="plain" onClick={() => uploads.close(upload)}>
+        Dismiss
+      </button>
+      <button type="button" class="primary" onClick={() => uploads.retry(upload)}>
+        Try again
+      </button>
+    </Question>
+  );
+}

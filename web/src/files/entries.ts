@@ -1,0 +1,37 @@
+import type { FileEntry } from "../protocol.gen";
+
+/** A folder's entry, with what it sorts by. */
+export interface Entry extends FileEntry {
+  rank: string;
+}
+
+/** Compares as plain text, which is many times quicker than a collator. A number is led by its length. */
+function rank({ name, kind }: FileEntry): string {
+  const natural = name
+    .normalize("NFD")
+    .toLowerCase()
+    .replace(/0*(\d+)|[\u0300-\u036f]/g, (_, digits = "") =>
+      digits ? `0${String.fromCharCode(digits.length)}${digits}` : "",
+    );
+  return `${kind === "folder" ? 0 : 1}${natural}\0${name}`;
+}
+
+const same = (a: FileEntry, b: FileEntry) =>
+  a.kind === b.kind && a.link === b.link && a.ignored === b.ignored;
+
+/**
+ * Puts a listing in order: folders first, then by name, with numbers by value. It leaves out git's own
+ * folder. Only what is not in old is sorted anew, and if nothing differs the result is old itself.
+ */
+export function arrange(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
+  const fresh = new Map<string, FileEntry>();
+  for (const entry of listing) fresh.set(entry.name, entry);
+  fresh.delete(".git");
+  const entries = old.filter((entry) => {
+    const now = fresh.get(entry.name);
+    return now && same(now, entry) && fresh.delete(entry.name);
+  });
+  if (fresh.size === 0 && entries.length === old.length) return old;
+  for (const entry of fresh.values()) entries.push({ ...entry, rank: rank(entry) });
+  return entries.sort((a, b) => (a.rank < b.rank ? -1 : 1));
+}

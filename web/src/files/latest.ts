@@ -1,0 +1,35 @@
+import { useEffect, useState } from "preact/hooks";
+import { ApiError } from "../api/http";
+
+const GIVE_UP_MS = 120_000;
+
+interface Latest<T> {
+  /** The last answer, which is an earlier question's while busy. */
+  value?: T;
+  error?: ApiError;
+  busy: boolean;
+}
+
+/** Asks once the key has held still for a moment, and aborts the request when the key changes. */
+export function useLatest<T>(
+  key: string,
+  waitMs: number,
+  ask: (until: AbortSignal) => Promise<T>,
+): Latest<T> {
+  const [answer, setAnswer] = useState<Omit<Latest<T>, "busy"> & { key?: string }>({});
+  useEffect(() => {
+    const stale = new AbortController();
+    const timer = setTimeout(async () => {
+      const result = await ask(AbortSignal.any([stale.signal, AbortSignal.timeout(GIVE_UP_MS)])).then(
+        (value) => ({ value }),
+        (cause) => ({ error: ApiError.from(cause) }),
+      );
+      if (!stale.signal.aborted) setAnswer({ key, ...result });
+    }, waitMs);
+    return () => {
+      clearTimeout(timer);
+      stale.abort();
+    };
+  }, [key]);
+  return { ...answer, busy: answer.key !== key };
+}

@@ -1,0 +1,124 @@
+import { effect, signal, untracked } from "@preact/signals";
+import { ApiError } from "../api/http";
+import type { Bench } from "../shell/bench";
+import { isShown } from "../shell/layout";
+import { arrange, type Entry } from "./entries";
+import { parentOf } from "./paths";
+
+const AT_ONCE = 3;
+/** After a folder is listed, changes in it wait this long, or this many times as long as the listing took. */
+const REST_MS = 200;
+const REST_FACTOR = 3;
+const RETRY_MS = 2000;
+const PASSING: ApiError["code"][] = ["unreachable", "unavailable", "not_running", "rate_limited", "limit"];
+
+export interface Listed {
+  entries: readonly Entry[];
+  truncated?: boolean;
+  error?: ApiError;
+}
+
+interface Folder {
+  stale: boolean;
+  loading?: boolean;
+  resting?: ReturnType<typeof setTimeout>;
+  /** Whether the page itself changed it, so that it gets no rest. */
+  urgent?: boolean;
+  unwatch(): void;
+}
+
+/** Keeps the listings of some folders current, while they can be seen. */
+export class Listings {
+  readonly all = signal<ReadonlyMap<string, Listed>>(new Map());
+
+  private readonly folders = new Map<string, Folder>();
+  private readonly stop: () => void;
+  private loading = 0;
+  private wanted = false;
+
+  constructor(private readonly bench: Bench) {
+    this.stop = effect(() => {
+      this.wanted = bench.connection.ready.value && isShown("files");
+      untracked(() => this.refresh());
+    });
+  }
+
+  /** Names the folders to list and watch. Any others are forgotten. */
+  keep(paths: ReadonlySet<string>): void {
+    const gone = [...this.folders].filter(([path]) => !paths.has(path));
+    for (const [path, folder] of gone) {
+      folder.unwatch();
+      clearTimeout(folder.resting);
+      this.folders.delete(path);
+    }
+    if (gone.length > 0) this.all.value = new Map([...this.all.peek()].filter(([path]) => paths.has(path)));
+    for (const path of paths) {
+      if (this.folders.has(path)) continue;
+      this.folders.set(path, { stale: true, unwatch: this.bench.watch.add(path, () => this.changed(path)) });
+    }
+    this.pump();
+  }
+
+  /** Lists again, at once, the folders that are chosen: by default all. */
+  refresh(chosen: (path: string) => boolean = () => true): void {
+    for (const [path, folder] of this.folders) {
+      if (chosen(path)) folder.stale = folder.urgent = true;
+    }
+    this.pump();
+  }
+
+  dispose(): void {
+    this.stop();
+    this.keep(new Set());
+  }
+
+  private changed(path: string): void {
+    const folder = this.folders.get(path);
+    if (folder) folder.stale = true;
+    this.pump();
+  }
+
+  private pump(): void {
+    for (const [path, folder] of this.folders) {
+      if (!this.wanted || this.loading >= AT_ONCE) return;
+      if (folder.stale && !folder.loading && (folder.urgent || !folder.resting)) void this.load(path, folder);
+    }
+  }
+
+  private async load(path: string, folder: Folder): Promise<void> {
+    clearTimeout(folder.resting);
+    Object.assign(folder, { stale: false, urgent: false, loading: true });
+    this.loading++;
+    const began = performance.now();
+    const old = this.all.peek().get(path);
+    let rest = REST_MS;
+    let now: Listed;
+    try {
+      const { entries, truncated } = await this.bench.files.list(path);
+      now = { entries: arrange(entries, old?.entries), truncated };
+    } catch (cause) {
+      const error = ApiError.from(cause);
+      const passing = PASSING.includes(error.code);
+      now = passing && old ? old : { entries: [], error };
+      if (passing) [folder.stale, rest] = [true, error.retryAfterMs || RETRY_MS];
+      if (error.code === "not_found" && path) this.changed(parentOf(path));
+    }
+    this.loading--;
+    folder.loading = false;
+    if (this.folders.get(path) === folder) {
+      // To the back of the queue, so that busy folders cannot starve the others.
+      this.folders.delete(path);
+      this.folders.set(path, folder);
+      folder.resting = setTimeout(
+        () => {
+          folder.resting = undefined;
+          this.pump();
+        },
+        Math.max(rest, REST_FACTOR * (performance.now() - began)),
+      );
+      if (now.entries !== old?.entries || now.truncated !== old.truncated || now.error !== old.error)
+        this.all.value = new Map(this.all.peek()).set(path, now);
+    }
+    this.pump();
+  }
+}

@@ -1,0 +1,28 @@
+import { ApiError, refusal } from "../api/http";
+import { condition, type Expected, type FilesApi } from "./api";
+
+interface Options {
+  expected: Expected;
+  until: AbortSignal;
+  progress(bytes: number): void;
+}
+
+/** Writes a file, for as long as that takes. Unlike fetch, XMLHttpRequest tells how far it has come. */
+export async function put(files: FilesApi, path: string, file: Blob, options: Options): Promise<void> {
+  const { expected, until, progress } = options;
+  until.throwIfAborted();
+  const request = new XMLHttpRequest();
+  const abort = () => request.abort();
+  request.open("PUT", `/api/${files.route("file", path)}`);
+  for (const [name, value] of Object.entries(condition(expected))) request.setRequestHeader(name, value);
+  request.upload.onprogress = ({ loaded }) => progress(loaded);
+  until.addEventListener("abort", abort);
+  await new Promise((done) => {
+    request.onloadend = done;
+    request.send(file);
+  });
+  until.removeEventListener("abort", abort);
+  const { status, responseText } = request;
+  if (status === 0) throw new ApiError("unreachable", "The connection broke, or the file could not be read.");
+  if (status >= 300) throw await refusal(new Response(responseText, { status }));
+}

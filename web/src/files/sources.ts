@@ -1,0 +1,70 @@
+import { join } from "./paths";
+
+/** The most files and folders in one upload. */
+export const MAX_SOURCES = 100_000;
+
+/** Something on this device to upload, at a path relative to where it goes. With no file, an empty folder. */
+export interface Source {
+  path: string;
+  file?: () => Promise<File>;
+}
+
+export const carriesFiles = (event: DragEvent) => event.dataTransfer?.types.includes("Files") ?? false;
+
+/** Keeps the browser from leaving the page for a file that is dropped where nothing takes it. */
+export function refuseStrayDrops(): void {
+  for (const type of ["dragover", "drop"] as const) {
+    addEventListener(type, (event) => {
+      if (event.defaultPrevented || !event.dataTransfer || !carriesFiles(event)) return;
+      event.preventDefault();
+      event.dataTransfer.dropEffect = "none";
+    });
+  }
+}
+
+const plain = (file: File): Source => ({
+  path: file.webkitRelativePath || file.name,
+  file: async () => file,
+});
+
+/** Asks for files, or for a whole folder, with the browser's own dialog. */
+export function choose(folder: boolean, chosen: (sources: Source[]) => void): void {
+  const input = document.createElement("input");
+  Object.assign(input, { type: "file", multiple: true, webkitdirectory: folder });
+  input.onchange = () => chosen([...(input.files ?? [])].map(plain));
+  input.click();
+}
+
+const isFolder = (entry: FileSystemEntry): entry is FileSystemDirectoryEntry => entry.isDirectory;
+
+async function walk(entry: FileSystemEntry, folder: string, found: Source[], until: AbortSignal) {
+  const path = join(folder, entry.name);
+  if (!isFolder(entry)) {
+    found.push({
+      path,
+      file: () => new Promise((...settle) => (entry as FileSystemFileEntry).file(...settle)),
+    });
+    return;
+  }
+  const [reader, before] = [entry.createReader(), found.length];
+  // Each call gives only some of the entries.
+  while (found.length <= MAX_SOURCES && !until.aborted) {
+    const some = await new Promise<FileSystemEntry[]>((...settle) => reader.readEntries(...settle));
+    if (some.length === 0) break;
+    for (const child of some) await walk(child, path, found, until);
+  }
+  if (found.length === before) found.push({ path });
+}
+
+/** Takes hold of what was dropped, which is possible only during the event. The result lists all in it. */
+export function dropped(data: DataTransfer): (until: AbortSignal) => Promise<Source[]> {
+  const items = [...data.items].map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
+  return async (until) => {
+    const found: Source[] = [];
+    for (const { entry, file } of items) {
+      if (entry?.isDirectory) await walk(entry, "", found, until);
+      else if (file) found.push(plain(file));
+    }
+    return found;
+  };
+}

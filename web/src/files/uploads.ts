@@ -1,0 +1,157 @@
+import { signal } from "@preact/signals";
+import { ApiError } from "../api/http";
+import { MaxUpload } from "../protocol.gen";
+import { reveal } from "../shell/layout";
+import { toast, toastError } from "../ui/toast";
+import type { Expected, FilesApi } from "./api";
+import { join, shown } from "./paths";
+import { put } from "./put";
+import { MAX_SOURCES, type Source } from "./sources";
+import { count } from "./words";
+
+const AT_ONCE = 3;
+/** A file over this size is looked for first, so that it is not sent only to be refused. */
+const LOOK_FIRST = 256 << 10;
+/** After one of these, the rest would fail too. */
+const FATAL: ApiError["code"][] = [
+  "unreachable",
+  "unauthenticated",
+  "not_running",
+  "restart_needed",
+  "disk_full",
+];
+
+/** The files of one drop, or of one choice. */
+export class Upload {
+  /** While it is at work. Done counts files, and parts of the ones on their way. */
+  readonly progress = signal<{ done: number; total: number } | undefined>({ done: 0, total: 0 });
+  /** Those whose names are taken. They wait for the user's answer. */
+  taken: Source[] = [];
+  failed: { source: Source; error: ApiError }[] = [];
+  sent = 0;
+
+  private readonly control = new AbortController();
+  readonly cancelled = this.control.signal;
+
+  constructor(
+    private readonly files: FilesApi,
+    readonly folder: string,
+  ) {}
+
+  cancel(): void {
+    this.control.abort();
+  }
+
+  async send(sources: Source[], expected: Expected): Promise<void> {
+    const total = sources.length;
+    let [next, done] = [0, 0];
+    let fatal: ApiError | undefined;
+    const work = async () => {
+      for (let source = sources[next++]; source && !this.cancelled.aborted; source = sources[next++]) {
+        let counted = 0;
+        const advance = (part: number) => {
+          [done, counted] = [done + part - counted, part];
+          this.progress.value = { done, total };
+        };
+        const error = fatal ?? (await this.attempt(source, expected, advance));
+        if (!error) this.sent += source.file ? 1 : 0;
+        else if (error.code !== "exists" || expected !== "absent") this.failed.push({ source, error });
+        else if (source.file) this.taken.push(source);
+        if (error && FATAL.includes(error.code)) fatal = error;
+        advance(1);
+      }
+    };
+    this.progress.value = { done, total };
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
+  }
+
+  /** Sends one, waiting out the server's limit on requests. */
+  private async attempt(source: Source, expected: Expected, advance: (part: number) => void) {
+    while (true) {
+      const error = await this.transfer(source, expected, advance).catch(ApiError.from);
+      if (error?.code !== "rate_limited" || this.cancelled.aborted) return error;
+      await new Promise((done) => setTimeout(done, Math.max(error.retryAfterMs, 500)));
+    }
+  }
+
+  private async transfer(source: Source, expected: Expected, advance: (part: number) => void) {
+    const path = join(this.folder, source.path);
+    const file = await source.file?.();
+    if (!file) return void (await this.files.makeFolder(path));
+    if (file.size > MaxUpload)
+      throw new ApiError("too_large", `A file can be at most ${MaxUpload / 2 ** 30} GiB.`);
+    if (expected === "absent" && file.size > LOOK_FIRST && (await this.files.stat(path).catch(() => false)))
+      throw new ApiError("exists", "The name is taken.");
+    const progress = (bytes: number) => advance(Math.min(bytes / (file.size || 1), 0.99));
+    return void (await put(this.files, path, file, { expected, until: this.cancelled, progress }));
+  }
+}
+
+/** The uploads that are at work, one after another, or that have something to ask or tell. */
+export class Uploads {
+  readonly list = signal<readonly Upload[]>([]);
+
+  private queue: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly files: FilesApi,
+    private readonly changed: (folder: string) => void,
+  ) {
+    addEventListener("beforeunload", this.holdPage);
+  }
+
+  add(folder: string, gather: (until: AbortSignal) => Promise<Source[]>): void {
+    const upload = new Upload(this.files, folder);
+    this.list.value = [...this.list.peek(), upload];
+    reveal("files");
+    this.run(upload, async () => {
+      const sources = await gather(upload.cancelled);
+      if (sources.length > MAX_SOURCES)
+        throw new Error(
+          `One upload can hold at most ${count(MAX_SOURCES, "file")}. Upload an archive instead.`,
+        );
+      await upload.send(sources, "absent");
+    });
+  }
+
+  /** Answers the question about names that are taken. */
+  answer(upload: Upload, replace: boolean): void {
+    const taken = upload.taken.splice(0);
+    this.run(upload, () => upload.send(replace ? taken : [], "anything"));
+  }
+
+  /** Tries again what failed. Any replacing is asked about anew. */
+  retry(upload: Upload): void {
+    const sources = upload.failed.splice(0).map(({ source }) => source);
+    this.run(upload, () => upload.send(sources, "absent"));
+  }
+
+  /** Ends an upload. The files that have arrived stay. */
+  close(upload: Upload): void {
+    if (upload.cancelled.aborted) return;
+    upload.cancel();
+    this.list.value = this.list.peek().filter((other) => other !== upload);
+    const where = upload.folder ? ` to ${shown(upload.folder)}` : "";
+    if (upload.sent > 0) toast({ text: `Uploaded ${count(upload.sent, "file")}${where}.` });
+  }
+
+  dispose(): void {
+    removeEventListener("beforeunload", this.holdPage);
+    if (this.list.peek().length > 0) toast({ text: "An upload was left unfinished.", problem: true });
+    for (const upload of this.list.peek()) upload.cancel();
+  }
+
+  private run(upload: Upload, task: () => Promise<void>): void {
+    upload.progress.value = { done: 0, total: 0 };
+    this.queue = this.queue.then(async () => {
+      await task().catch((cause) => toastError(ApiError.from(cause)));
+      upload.progress.value = undefined;
+      this.changed(upload.folder);
+      if (upload.taken.length + upload.failed.length === 0) this.close(upload);
+    });
+  }
+
+  private readonly holdPage = (event: Event) => {
+    if (this.list.peek().some((upload) => upload.progress.peek())) event.preventDefault();
+  };
+}
