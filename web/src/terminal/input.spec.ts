@@ -1,14 +1,7 @@
 import { expect, test } from "@playwright/test";
 import { InputWindow, MaxPayload } from "../protocol.gen";
+import { seeded } from "../testing/seeded";
 import { InputQueue, MAX_PENDING } from "./input";
-
-function seeded(seed: number): (below: number) => number {
-  let state = seed;
-  return (below) => {
-    state = (state * 48271) % 0x7fffffff;
-    return state % below;
-  };
-}
 
 test("input arrives once and in order, within the window, wherever channels break", () => {
   for (let seed = 1; seed <= 30; seed++) {
