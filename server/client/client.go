@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -91,7 +92,7 @@ func (c *Client) unreachable(err error) error {
 	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.where, err)
 }
 
-// call makes one request. No redirect is followed, so the token goes nowhere else.
+// call makes one request with a JSON body and reply.
 func call[T any](ctx context.Context, c *Client, method, path string, body any) (result T, err error) {
 	var payload []byte
 	if body != nil {
@@ -99,22 +100,36 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 			return result, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, bytes.NewReader(payload))
+	resp, err := c.send(ctx, method, path, http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(payload))
 	if err != nil {
 		return result, err
 	}
+	defer resp.Body.Close()
+	return decode[T](c, resp)
+}
+
+// send makes one request, and returns a reply that is no refusal. No redirect
+// is followed, so the token goes nowhere else.
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, body)
+	if err != nil {
+		return nil, err
+	}
 	req.Header = c.header.Clone()
-	req.Header.Set("Content-Type", "application/json")
+	maps.Copy(req.Header, header)
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return result, cmp.Or(ctx.Err(), c.unreachable(err))
+		return nil, cmp.Or(ctx.Err(), c.unreachable(err))
+	} else if resp.StatusCode/100 != 2 {
+		defer resp.Body.Close()
+		return nil, c.refusal(resp)
 	}
-	defer resp.Body.Close()
-	switch {
-	case resp.StatusCode == http.StatusNoContent:
+	return resp, nil
+}
+
+func decode[T any](c *Client, resp *http.Response) (result T, err error) {
+	if resp.StatusCode == http.StatusNoContent {
 		return result, nil
-	case resp.StatusCode/100 != 2:
-		return result, c.refusal(resp)
 	}
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(&result); err != nil {
 		return result, fmt.Errorf("%s did not answer as Carrel does: %w", c.where, err)

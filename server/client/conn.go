@@ -240,6 +240,8 @@ func (c *Conn) receive(kind int, data []byte) error {
 		c.channels[m.Channel].push(event{message: m})
 	case *protocol.Resized:
 		c.channels[m.Channel].push(event{message: m})
+	case *protocol.FilesChanged:
+		c.channels[m.Channel].note(m)
 	case *protocol.InputAck:
 		c.channels[m.Channel].credit(m.Bytes)
 	case *protocol.ChannelClosed:

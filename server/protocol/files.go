@@ -23,6 +23,8 @@ const (
 	// to a search for text.
 	MaxFound   = 100
 	MaxMatches = 2000
+	// MaxNesting bounds the folders that a path passes through.
+	MaxNesting = 256
 )
 
 // FileKind is what a name in a folder stands for.
@@ -74,6 +76,12 @@ type FileInfo struct {
 	Version  string `json:"version,omitempty" validate:"omitempty,max=64,hexadecimal"`
 	ReadOnly bool   `json:"readOnly,omitempty"`
 }
+
+// What a write may expect to find, in place of a Version.
+const (
+	ExpectAbsent   = "absent"
+	ExpectAnything = "anything"
+)
 
 // NewFolder is the body of POST /api/sessions/{id}/folder. It makes any missing
 // parents, and fails with CodeExists if the name is taken.

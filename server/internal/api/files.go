@@ -1,3 +1,110 @@
 package api
 
-func (s *Server) fileRoutes() []route { return nil }
+import (
+	"net/url"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// diskTimeout is how long a guest has for one step on a slow disk.
+	diskTimeout = time.Minute
+	// removeTimeout is how long it has to delete a folder.
+	removeTimeout = 10 * time.Minute
+)
+
+func (s *Server) fileRoutes() []route {
+	return []route{
+		{"GET /api/sessions/{id}/folder", sessionHolder, withPath(s.listFolder)},
+		{"POST /api/sessions/{id}/folder", sessionHolder, s.makeFolder},
+		{"GET /api/sessions/{id}/stat", sessionHolder, withPath(s.statFile)},
+		{"GET /api/sessions/{id}/file", sessionHolder, withPath(s.readFile)},
+		{"PUT /api/sessions/{id}/file", sessionHolder, withPath(s.writeFile)},
+		{"DELETE /api/sessions/{id}/file", sessionHolder, withPath(s.removeFile)},
+		{"POST /api/sessions/{id}/move", sessionHolder, s.moveFile},
+		{"GET /api/sessions/{id}/archive", sessionHolder, withPath(s.archiveFolder)},
+		{"GET /api/sessions/{id}/find", sessionHolder, s.findFiles},
+		{"POST /api/sessions/{id}/search", sessionHolder, s.searchFiles},
+	}
+}
+
+// queryValue refuses a query that cannot be read, where net/http would drop the
+// value and so name the whole project.
+func queryValue(c *call, key string) (string, error) {
+	query, err := url.ParseQuery(c.r.URL.RawQuery)
+	if err != nil || len(query[key]) > 1 {
+		return "", protocol.Errorf(protocol.CodeInvalid, "the query must have one %q, percent-encoded", key)
+	}
+	// Stray bytes would not survive JSON.
+	return protocol.EncodePath(protocol.DecodePath(query.Get(key))), nil
+}
+
+// withPath hands a handler the path in the query. The guest judges it.
+func withPath(handle func(c *call, path string) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		path, err := queryValue(c, "path")
+		if err != nil {
+			return nil, err
+		}
+		return handle(c, path)
+	}
+}
+
+func askFiles[T any](s *Server, c *call, request protocol.Message) (any, error) {
+	var result T
+	err := s.ask(c, link.CapFiles, request, diskTimeout, &result)
+	return result, err
+}
+
+// changeFiles counts as activity. Reads do not, since an unattended page makes
+// them.
+func (s *Server) changeFiles(c *call, request protocol.Message, timeout time.Duration) (any, error) {
+	c.session.Touch()
+	return nil, s.ask(c, link.CapFiles, request, timeout, nil)
+}
+
+func (s *Server) listFolder(c *call, path string) (any, error) {
+	return askFiles[protocol.Listing](s, c, link.ListFolder{Path: path})
+}
+
+func (s *Server) statFile(c *call, path string) (any, error) {
+	return askFiles[protocol.FileInfo](s, c, link.StatFile{Path: path})
+}
+
+func (s *Server) removeFile(c *call, path string) (any, error) {
+	return s.changeFiles(c, link.RemoveFile{Path: path}, removeTimeout)
+}
+
+func (s *Server) makeFolder(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewFolder](c)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeFiles(c, link.MakeFolder(body), diskTimeout)
+}
+
+func (s *Server) moveFile(c *call) (any, error) {
+	body, err := bodyOf[protocol.Move](c)
+	if err != nil {
+		return nil, err
+	}
+	return s.changeFiles(c, link.MoveFile(body), diskTimeout)
+}
+
+func (s *Server) findFiles(c *call) (any, error) {
+	query, err := queryValue(c, "q")
+	if err != nil {
+		return nil, err
+	}
+	return askFiles[protocol.Found](s, c, link.FindFiles{Query: query})
+}
+
+func (s *Server) searchFiles(c *call) (any, error) {
+	body, err := bodyOf[protocol.Search](c)
+	if err != nil {
+		return nil, err
+	}
+	return askFiles[protocol.Matches](s, c, link.SearchFiles(body))
+}

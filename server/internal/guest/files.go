@@ -2,4 +2,103 @@
 
 package guest
 
-func (g *Guest) fileRoutes(routes map[string]handler) {}
+import (
+	"context"
+	"io"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/files"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func (g *Guest) fileRoutes(routes map[string]handler) {
+	w := files.New(g.options.Workspace)
+	resulting(routes, func(_ context.Context, m *link.ListFolder) (any, error) { return w.List(m.Path) })
+	resulting(routes, func(_ context.Context, m *link.StatFile) (any, error) { return w.Stat(m.Path) })
+	resulting(routes, func(_ context.Context, m *link.MakeFolder) (any, error) { return nil, w.MakeFolder(m.Path) })
+	resulting(routes, func(_ context.Context, m *link.MoveFile) (any, error) { return nil, w.Move(m.From, m.To) })
+	resulting(routes, func(ctx context.Context, m *link.RemoveFile) (any, error) { return nil, w.Remove(ctx, m.Path) })
+	streaming(routes, func(m *link.ReadFile, s *link.Stream) {
+		s.Reply(nil, w.Read(m.Path, func(info protocol.FileInfo) error { return s.Send(link.FileHead(info)) }, download{s}))
+	})
+	streaming(routes, func(m *link.WriteFile, s *link.Stream) { s.Reply(w.Write(m.Path, m.Expect, &upload{stream: s})) })
+	streaming(routes, func(m *protocol.WatchFiles, s *link.Stream) { watchFiles(w, m.Folders, s) })
+}
+
+// download writes to the server, until it stops listening.
+type download struct{ stream *link.Stream }
+
+func (d download) Write(p []byte) (int, error) {
+	if err := d.stream.Context().Err(); err != nil {
+		return 0, err
+	}
+	if err := d.stream.SendData(protocol.StreamData, p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// upload asks for the content of a write when it is first read. It gives io.EOF
+// only after link.Done.
+type upload struct {
+	stream *link.Stream
+	asked  bool
+	unread []byte
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if !u.asked {
+		u.asked = true
+		if err := u.stream.Send(link.Done{}); err != nil {
+			return 0, err
+		}
+	}
+	if len(u.unread) == 0 {
+		frame, err := u.stream.Next()
+		if err != nil {
+			return 0, io.ErrUnexpectedEOF
+		} else if frame.Control != nil {
+			if _, err := protocol.Decode([]protocol.Message{link.Done{}}, frame.Control); err != nil {
+				return 0, err
+			}
+			return 0, io.EOF
+		}
+		u.unread = frame.Data
+	}
+	n := copy(p, u.unread)
+	u.unread = u.unread[n:]
+	return n, nil
+}
+
+// reportSize keeps a FilesChanged within a frame, however its names are escaped.
+const reportSize = 4 << 10
+
+func watchFiles(w *files.Workspace, folders []string, s *link.Stream) {
+	wanted := make(chan []string, 1)
+	wanted <- folders
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		w.Watch(s.Context(), wanted, func(changed []string) {
+			for len(changed) > 0 {
+				n := 0
+				for size := 0; n < len(changed) && size < reportSize; n++ {
+					size += len(changed[n]) + 1
+				}
+				_ = s.Send(protocol.FilesChanged{Folders: changed[:n]})
+				changed = changed[n:]
+			}
+		})
+	}()
+	for frame, err := s.Next(); err == nil; frame, err = s.Next() {
+		message, _ := protocol.Decode(link.ToGuest, frame.Control)
+		if m, ok := message.(*protocol.RewatchFiles); ok {
+			select {
+			case wanted <- m.Folders:
+			case <-done:
+			}
+		}
+	}
+	_ = s.Close()
+	<-done
+}

@@ -2,7 +2,67 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// CapFiles is the capability behind the requests in this file.
+// CapFiles is the capability behind the requests in this file. A result is what
+// Stream.Reply sends, and protocol.Error may stand in for any answer.
+//
+//	ListFolder           ← protocol.Listing as a result
+//	StatFile             ← protocol.FileInfo as a result
+//	MakeFolder, MoveFile,
+//	RemoveFile           ← Done
+//	FindFiles            ← protocol.Found as a result
+//	SearchFiles          ← protocol.Matches as a result
+//	ReadFile             ← FileHead, data, Done
+//	ArchiveFolder        ← data, Done
+//	WriteFile            ← Done, once the guest is ready
+//	                     → data, Done. Without Done nothing is replaced.
+//	                     ← protocol.FileInfo as a result
+//	protocol.WatchFiles  → protocol.RewatchFiles
+//	                     ← protocol.FilesChanged
 const CapFiles = "files"
 
-var fileRequests = []protocol.Message{protocol.WatchFiles{}, protocol.RewatchFiles{}}
+var fileRequests = []protocol.Message{
+	ListFolder{}, StatFile{}, MakeFolder{}, MoveFile{}, RemoveFile{}, FindFiles{}, SearchFiles{},
+	ReadFile{}, ArchiveFolder{}, WriteFile{}, Done{}, protocol.WatchFiles{}, protocol.RewatchFiles{},
+}
+
+// AtPath is a request that needs only a path.
+type AtPath struct {
+	Path string `json:"path"`
+}
+
+// The requests, and what precedes a file's bytes.
+type (
+	ListFolder    AtPath
+	StatFile      AtPath
+	MakeFolder    AtPath
+	RemoveFile    AtPath
+	ReadFile      AtPath
+	ArchiveFolder AtPath
+	MoveFile      protocol.Move
+	SearchFiles   protocol.Search
+	FileHead      protocol.FileInfo
+)
+
+// FindFiles asks for the paths that best match a query.
+type FindFiles struct {
+	Query string `json:"query"`
+}
+
+// WriteFile starts a save.
+type WriteFile struct {
+	Path string `json:"path"`
+	// Expect is a version, protocol.ExpectAbsent or protocol.ExpectAnything.
+	Expect string `json:"expect"`
+}
+
+func (ListFolder) Type() string    { return "files:list" }
+func (StatFile) Type() string      { return "files:stat" }
+func (MakeFolder) Type() string    { return "files:mkdir" }
+func (RemoveFile) Type() string    { return "files:remove" }
+func (ReadFile) Type() string      { return "files:read" }
+func (ArchiveFolder) Type() string { return "files:archive" }
+func (MoveFile) Type() string      { return "files:move" }
+func (SearchFiles) Type() string   { return "files:search" }
+func (FileHead) Type() string      { return "files:head" }
+func (FindFiles) Type() string     { return "files:find" }
+func (WriteFile) Type() string     { return "files:write" }

@@ -56,7 +56,7 @@ var ToGuest = slices.Concat([]protocol.Message{
 var FromGuest = []protocol.Message{
 	Status{}, Done{}, protocol.Error{}, protocol.TerminalOpened{},
 	protocol.Attached{}, protocol.Resized{}, protocol.InputAck{}, protocol.ChannelClosed{},
-	protocol.Status{}, protocol.FilesChanged{},
+	protocol.Status{}, protocol.FilesChanged{}, FileHead{},
 }
 
 // Watch asks for the guest's Status for as long as the stream lasts.

@@ -1,0 +1,82 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+var errCredentialEnded = protocol.Errorf(protocol.CodeUnauthenticated, "the credential expired or was revoked during the transfer")
+
+// transfer is a request that lasts for as long as its bytes keep moving and its
+// credential holds.
+type transfer struct {
+	*guestReply
+	ctx     context.Context
+	client  *http.ResponseController
+	expires time.Time
+	end     func()
+}
+
+func (s *Server) startTransfer(c *call, request protocol.Message) (*transfer, error) {
+	t := &transfer{client: http.NewResponseController(c.w)}
+	var claims auth.Claims
+	if c.claims != nil {
+		claims, t.expires = *c.claims, c.claims.ExpiresAt.Time
+	} else if c.credential != nil {
+		claims, t.expires = auth.Claims{UserID: c.user, Via: c.credential.ID}, c.credential.ExpiresAt
+	}
+	ctx, cancel := context.WithCancelCause(c.r.Context())
+	// The client's connection may be touched only until the handler returns.
+	var once sync.Once
+	unwatch, err := s.Auth.OnRevoke(ctx, claims, func() {
+		once.Do(func() {
+			cancel(errCredentialEnded)
+			_ = t.client.SetReadDeadline(time.Now())
+			_ = t.client.SetWriteDeadline(time.Now())
+		})
+	})
+	if err != nil {
+		cancel(nil)
+		if errors.Is(err, auth.ErrInvalid) {
+			err = errCredentialEnded
+		}
+		return nil, err
+	}
+	t.ctx, t.end = ctx, func() {
+		unwatch()
+		once.Do(func() { cancel(nil) })
+	}
+	stream, err := openStream(ctx, c, link.CapFiles, request)
+	if err != nil {
+		t.end()
+		return nil, err
+	}
+	t.guestReply = s.replyOn(c, stream, diskTimeout)
+	return t, nil
+}
+
+// proceed gives the client time for one more step, if it may take one.
+func (t *transfer) proceed(setDeadline func(time.Time) error) error {
+	_ = setDeadline(time.Now().Add(bodyTimeout))
+	if !t.expires.IsZero() && !t.server.Now().Before(t.expires) {
+		return errCredentialEnded
+	}
+	return context.Cause(t.ctx)
+}
+
+// await reads the guest's next frame, which must be a message of type M.
+func await[M protocol.Message](t *transfer) (M, error) {
+	message, err := t.next()
+	wanted, ok := message.(M)
+	if err == nil && !ok {
+		err = t.server.misbehaved(t.call)
+	}
+	return wanted, err
+}

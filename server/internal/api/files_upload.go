@@ -1,0 +1,103 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// maxDrained is how much of a refused upload is read and dropped. A browser
+// that is cut off while it sends reports a network error, and not the refusal.
+const maxDrained = 4 * protocol.MaxEditable
+
+// versionTag allows for a reverse proxy that weakens the tags that it compresses.
+var versionTag = regexp.MustCompile(`^(?:W/)?"([0-9a-f]{1,64})"$`)
+
+func expected(header http.Header) (string, error) {
+	match := strings.Join(header.Values("If-Match"), ",")
+	noneMatch := strings.Join(header.Values("If-None-Match"), ",")
+	switch tag := versionTag.FindStringSubmatch(match); {
+	case match == "" && noneMatch == "*":
+		return protocol.ExpectAbsent, nil
+	case match == "*" && noneMatch == "":
+		return protocol.ExpectAnything, nil
+	case tag != nil && noneMatch == "":
+		return tag[1], nil
+	}
+	return "", protocol.Errorf(protocol.CodeInvalid,
+		`a write needs one of If-Match: "VERSION" to replace that content, If-None-Match: * to create, or If-Match: * to do either`)
+}
+
+func (s *Server) writeFile(c *call, path string) (any, error) {
+	expect, err := expected(c.r.Header)
+	if err != nil {
+		return nil, err
+	} else if c.r.ContentLength > protocol.MaxUpload {
+		return nil, errUploadTooLarge
+	}
+	t, err := s.startTransfer(c, link.WriteFile{Path: path, Expect: expect})
+	if err != nil {
+		return nil, err
+	}
+	defer t.end()
+	if _, err = await[*link.Done](t); err != nil && c.r.Header.Get("Expect") != "" {
+		return nil, err // The client has yet to send anything.
+	} else if err == nil {
+		err = t.upload()
+	}
+	var info protocol.FileInfo
+	if err == nil {
+		err = t.result(&info)
+	}
+	if err != nil {
+		_ = t.stream.Close()
+		if t.proceed(t.client.SetReadDeadline) == nil {
+			_, _ = io.CopyN(io.Discard, c.r.Body, maxDrained)
+		}
+		return nil, err
+	}
+	return info, nil
+}
+
+var errUploadTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the upload is over the limit of %d GiB", protocol.MaxUpload>>30)
+
+// upload passes the request's body to the guest. It stops early, with no error,
+// if the guest has ended the stream: its reply then says why.
+func (t *transfer) upload() error {
+	buf := make([]byte, protocol.MaxPayload)
+	for total, ended := int64(0), false; t.stream.Context().Err() == nil; {
+		if err := t.proceed(t.client.SetReadDeadline); err != nil {
+			return err
+		}
+		t.call.session.Touch()
+		if ended {
+			// A deadline that passed would now end the request's context.
+			_ = t.client.SetReadDeadline(time.Time{})
+			return t.send(func() error { return t.stream.Send(link.Done{}) })
+		}
+		n, err := t.call.r.Body.Read(buf)
+		if ended = errors.Is(err, io.EOF); err != nil && !ended {
+			return protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole, so nothing was written")
+		} else if total += int64(n); total > protocol.MaxUpload {
+			return errUploadTooLarge
+		}
+		if err := t.send(func() error { return t.stream.SendData(protocol.StreamData, buf[:n]) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transfer) send(frame func() error) error {
+	_ = t.stream.SetDeadline(time.Now().Add(t.patience))
+	if frame() != nil && t.stream.Context().Err() == nil {
+		return errGuestSilent
+	}
+	return nil
+}
