@@ -1,5 +1,138 @@
+import "./editor.css";
+import {
+  Code,
+  FileCode,
+  FileDiff,
+  FileImage,
+  FileText,
+  Save,
+  Search,
+  TriangleAlert,
+  WrapText,
+} from "lucide-preact";
+import { Fragment } from "preact";
+import { showKeys, useCommands } from "../commands/commands";
+import { shown } from "../files/paths";
 import type { Bench } from "../shell/bench";
+import { IconButton } from "../ui/IconButton";
+import { Message } from "../ui/Message";
+import { type TabItem, TabStrip } from "../ui/TabStrip";
+import { close, save } from "./actions";
+import { editorCommands } from "./commands";
+import { imageType, SVG } from "./disk";
+import { AREA, type Editor, type Tab } from "./editor";
+import { FileView } from "./FileView";
+import { labels } from "./labels";
+import { wordWrap } from "./settings";
+import { FileTab } from "./tab";
 
-export function EditorPanel(_: { bench: Bench }) {
-  return null;
+function items(editor: Editor): TabItem[] {
+  const files = editor.files.value;
+  const names = labels(files.map((tab) => tab.path.value));
+  return editor.tabs.value.map((tab) => {
+    if (!(tab instanceof FileTab)) return { key: tab.key, label: tab.title, icon: FileDiff };
+    const path = tab.path.value;
+    const trouble = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
+    return {
+      key: tab.key,
+      label: names[files.indexOf(tab)] ?? "",
+      title: trouble ? `${shown(path)} (${trouble})` : shown(path),
+      icon: trouble ? TriangleAlert : imageType(path) ? FileImage : FileText,
+      unsaved: tab.dirty.value,
+    };
+  });
+}
+
+function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
+  const buffer = tab.buffer.value;
+  if (!buffer) return null;
+  const svg = imageType(tab.path.value) === SVG;
+  const toggle = (choice: { value: boolean }) => ({
+    "aria-pressed": choice.value,
+    onClick: () => {
+      choice.value = !choice.value;
+    },
+  });
+  return (
+    <>
+      {svg && <IconButton icon={Code} label="Edit as text" {...toggle(tab.asText)} />}
+      {(!svg || tab.asText.value) && (
+        <>
+          <IconButton
+            icon={Search}
+            label="Find in file"
+            keys={showKeys("Mod+F")}
+            onClick={() => buffer.find("find")}
+          />
+          <IconButton icon={WrapText} label="Word wrap" {...toggle(wordWrap)} />
+          <IconButton
+            icon={Save}
+            label="Save"
+            keys={showKeys("Mod+S")}
+            disabled={!tab.dirty.value}
+            onMouseDown={(event) => event.preventDefault()}
+            onClick={() => save(editor, [tab])}
+          />
+        </>
+      )}
+    </>
+  );
+}
+
+/** The area takes the focus only for want of something better in it. */
+function handOn({ target, currentTarget }: FocusEvent) {
+  if (target !== currentTarget || !(target instanceof Element)) return;
+  const first = (selector: string) => target.querySelector<HTMLElement>(selector);
+  (first(".cm-merge-b .cm-content") ?? first(".cm-content"))?.focus({ preventScroll: true });
+}
+
+export function EditorPanel({ bench }: { bench: Bench }) {
+  const { editor } = bench;
+  useCommands(() => editorCommands(editor));
+  const [active, file, visible] = [editor.active.value, editor.activeFile.value, editor.visible.value];
+  const withTab = (act: (tab: Tab) => void) => (key: string) =>
+    editor.tabs.value.filter((tab) => tab.key === key).forEach(act);
+  return (
+    <section class="panel" aria-label="Editor">
+      {active && (
+        <div class="bar">
+          <TabStrip
+            label="Open files"
+            controls={AREA}
+            tabs={items(editor)}
+            active={active.key}
+            select={withTab((tab) =>
+              editor.select(tab, !document.activeElement?.matches("#pane-editor .tab")),
+            )}
+            enter={() => editor.focus()}
+            close={withTab((tab) => close(editor, [tab]))}
+          />
+          <span class="grow" />
+          {file && <Tools editor={editor} tab={file} />}
+        </div>
+      )}
+      <div
+        id={AREA}
+        class="panel editor-area"
+        {...(active && { role: "tabpanel", "aria-labelledby": `${AREA}-tab` })}
+        tabIndex={-1}
+        data-autofocus
+        onFocusIn={handOn}
+      >
+        {visible && (
+          <Fragment key={visible.key}>
+            {visible instanceof FileTab ? <FileView editor={editor} tab={visible} /> : visible.content}
+          </Fragment>
+        )}
+        {!active && (
+          <Message icon={FileCode} title="No file is open">
+            <p>
+              Choose one in Files
+              <span class="wide-only">, or press {showKeys("Mod+P")} to find one by name</span>.
+            </p>
+          </Message>
+        )}
+      </div>
+    </section>
+  );
 }

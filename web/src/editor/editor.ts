@@ -1,6 +1,15 @@
-import { signal } from "@preact/signals";
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import type { VNode } from "preact";
+import { within } from "../files/paths";
 import type { Bench } from "../shell/bench";
+import { isShown, reveal } from "../shell/layout";
+import { type Draft, Drafts } from "./drafts";
+import { recallTabs, rememberTabs } from "./places";
+import { FileTab } from "./tab";
+
+/** The id of the element that holds the active tab's content. */
+export const AREA = "editor-area";
+const REMEMBER_MS = 1000;
 
 export interface OpenOptions {
   /** Selects this place. Lines count from 1 and columns from 0. */
@@ -17,28 +26,156 @@ export interface GuestTab {
   content: VNode;
 }
 
-export class Editor {
-  /** The path of the file in the active tab. */
-  readonly activePath = signal<string | undefined>(undefined);
+export type Tab = FileTab | GuestTab;
 
-  constructor(readonly bench: Bench) {}
+export class Editor {
+  readonly tabs = signal<readonly Tab[]>([]);
+  /** The tabs' keys, the last used first. */
+  private readonly order = signal<readonly string[]>([]);
+  readonly active = computed(() => this.tabs.value.find(({ key }) => key === this.order.value[0]));
+  readonly activeFile = computed(() =>
+    this.active.value instanceof FileTab ? this.active.value : undefined,
+  );
+  /** The path of the file in the active tab. */
+  readonly activePath = computed(() => this.activeFile.value?.path.value);
+  readonly files = computed(() => this.tabs.value.filter((tab) => tab instanceof FileTab));
+  /** The tab on the screen. A restored one waits for the terminals, which come first. */
+  readonly visible = computed(() =>
+    isShown("editor") && this.bench.terminals.known.value ? this.active.value : undefined,
+  );
+  readonly drafts = new Drafts(() => this.project.peek() ?? "");
+
+  private readonly project = computed(() => this.bench.connection.session.value?.project.id);
+  private readonly listeners = new Set<(path: string) => void>();
+  private readonly ended = new AbortController();
+  private timer?: ReturnType<typeof setTimeout>;
+
+  constructor(readonly bench: Bench) {
+    for (const { path, active, ...place } of recallTabs(bench.connection.id)) {
+      if (!this.find(path)) this.add(new FileTab(this, path, place), active);
+    }
+    const { signal } = this.ended;
+    const stop = effect(() => {
+      if (this.project.value) void untracked(() => this.drafts.recover((id, draft) => this.adopt(id, draft)));
+    });
+    signal.addEventListener("abort", stop);
+    addEventListener("beforeunload", (event) => this.leave(event), { signal });
+    document.addEventListener("visibilitychange", () => this.leave(), { signal });
+  }
 
   /** The paths of the open files, the last used first. */
   recent(): string[] {
-    return [];
+    const files = this.order.peek().flatMap((key) => this.files.peek().filter((tab) => tab.key === key));
+    return [...new Set(files.map((tab) => tab.path.peek()))];
   }
 
-  open(_path: string, _options?: OpenOptions): void {}
+  open(given: string, { at, focus = true }: OpenOptions = {}): void {
+    const path = given.replace(/^\/workspace\//, "");
+    const tab = this.find(path) ?? this.add(new FileTab(this, path));
+    this.select(tab, focus);
+    if (!at) return;
+    tab.asText.value = true;
+    void tab.refresh().then(() => tab.buffer.peek()?.goTo(at));
+  }
 
-  show(_tab: GuestTab): void {}
+  show(tab: GuestTab): void {
+    const old = this.tabs.peek().find(({ key }) => key === tab.key);
+    if (old) this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
+    else this.add(tab);
+    this.select(tab, false);
+  }
+
+  select(tab: Tab, focus = true): void {
+    this.order.value = [tab.key, ...this.order.peek().filter((key) => key !== tab.key)];
+    reveal("editor");
+    this.remember();
+    if (focus) this.focus();
+  }
+
+  /** Closes a tab, and drops any unsaved text in it. */
+  close(tab: Tab): void {
+    batch(() => {
+      this.tabs.value = this.tabs.peek().filter(({ key }) => key !== tab.key);
+      this.order.value = this.order.peek().filter((key) => key !== tab.key);
+    });
+    if (tab instanceof FileTab) tab.dispose(true);
+    this.remember();
+  }
+
+  /** Focuses the active tab's content once it is drawn. The area hands the focus on to the text. */
+  focus(): void {
+    requestAnimationFrame(() => document.getElementById(AREA)?.focus());
+  }
 
   /** Follows a file or folder that this page has moved, keeping unsaved text. */
-  moved(_from: string, _to: string): void {}
-
-  /** Calls saved after each save, until the result is called. */
-  onSave(_saved: (path: string) => void): () => void {
-    return () => {};
+  moved(from: string, to: string): void {
+    for (const { path } of this.files.peek())
+      if (within(from, path.peek())) path.value = to + path.peek().slice(from.length);
+    this.remember();
   }
 
-  dispose(): void {}
+  /** Calls saved after each save, until the result is called. */
+  onSave(saved: (path: string) => void): () => void {
+    this.listeners.add(saved);
+    return () => this.listeners.delete(saved);
+  }
+
+  /** Tells those who asked through onSave. */
+  saved(path: string): void {
+    for (const listener of [...this.listeners]) listener(path);
+  }
+
+  /** Soon stores which tabs are open, and the place in each. */
+  remember(): void {
+    if (!this.ended.signal.aborted) this.timer ??= setTimeout(() => this.store(), REMEMBER_MS);
+  }
+
+  dispose(): void {
+    this.store();
+    this.ended.abort();
+    void this.drafts.close();
+    for (const tab of this.files.peek()) tab.dispose(false);
+  }
+
+  private find(path: string): FileTab | undefined {
+    return this.files.peek().find((tab) => tab.path.peek() === path);
+  }
+
+  private add<T extends Tab>(tab: T, active = false): T {
+    batch(() => {
+      this.tabs.value = [...this.tabs.peek(), tab];
+      this.order.value = active ? [tab.key, ...this.order.peek()] : [...this.order.peek(), tab.key];
+    });
+    return tab;
+  }
+
+  /** A draft takes the place of its file's tab. If that has unsaved text too, the draft gets another. */
+  private adopt(id: string, draft: Draft): void {
+    if (this.tabs.peek().some(({ key }) => key === id)) return;
+    const old = this.find(draft.path);
+    const tab = new FileTab(this, draft.path, old && { ...old.place }, id, draft);
+    if (!old || old.dirty.peek()) return void this.add(tab);
+    batch(() => {
+      this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
+      this.order.value = this.order.peek().map((key) => (key === old.key ? id : key));
+    });
+    old.dispose(true);
+  }
+
+  private store(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const active = this.active.peek();
+    rememberTabs(
+      this.bench.connection.id,
+      this.files.peek().map((tab) => ({ ...tab.place, path: tab.path.peek(), active: tab === active })),
+    );
+  }
+
+  /** The browser asks before the page goes only if some unsaved text is not yet stored. */
+  private leave(event?: BeforeUnloadEvent): void {
+    if (!this.drafts.settled && this.files.peek().some((tab) => tab.dirty.peek())) event?.preventDefault();
+    if (this.timer || this.files.peek().length > 0) this.store();
+    void this.drafts.flush();
+  }
 }

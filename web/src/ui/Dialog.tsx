@@ -24,6 +24,8 @@ interface Props {
   children: ComponentChildren;
   /** The main button. Without one the dialog only informs. */
   action?: { label: string; run(): void; danger?: boolean; disabled?: boolean };
+  /** A second way to go on, beside Cancel. */
+  other?: { label: string; run(): void };
 }
 
 /** Makes a dialog element modal for as long as it is on the page. */
@@ -43,7 +45,7 @@ export function useModal() {
   return { ref, onCancel };
 }
 
-export function Dialog({ title, children, action }: Props) {
+export function Dialog({ title, children, action, other }: Props) {
   const { ref, onCancel } = useModal();
   const heading = useId();
   function submit(event: Event) {
@@ -60,6 +62,11 @@ export function Dialog({ title, children, action }: Props) {
             <button type="button" class="plain" onClick={closeDialog}>
               Cancel
             </button>
+            {other && (
+              <button type="button" class="plain" onClick={other.run}>
+                {other.label}
+              </button>
+            )}
             <button
               type="submit"
               class={action.danger ? "primary danger" : "primary"}

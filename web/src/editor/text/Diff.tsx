@@ -67,7 +67,7 @@ export function Diff({ path, before, after }: { path: string; before: string; af
   const count = view && getChunks(view.state)?.chunks.length;
   return (
     <div class="panel">
-      <div class="code-tools">
+      <div class="editor-tools">
         <span class="grow clip muted">{count !== undefined && summary(count, a, b, before === after)}</span>
         <Steps view={view} />
         <IconButton

@@ -1,3 +1,7 @@
 import "./code.css";
+import "./widgets.css";
 
+export { Buffer } from "./buffer";
 export { Diff } from "./Diff";
+export { MergePanes } from "./MergePanes";
+export { TextView } from "./TextView";

@@ -1,0 +1,91 @@
+import { Binary, FileQuestionMark, FileX, Folder, type LucideIcon, RotateCw, Weight } from "lucide-preact";
+import { useMemo } from "preact/hooks";
+import { nameOf, shown } from "../files/paths";
+import { MaxEditable } from "../protocol.gen";
+import { RestartDialog } from "../session/dialogs";
+import { openDialog } from "../ui/Dialog";
+import { Failure, Loading, Message } from "../ui/Message";
+import { formatBytes } from "../ui/size";
+import { imageType, type OnDisk, SVG } from "./disk";
+import type { Editor } from "./editor";
+import { Flags } from "./Flags";
+import { ImageView } from "./ImageView";
+import type { FileTab } from "./tab";
+import type { Buffer } from "./text/buffer";
+import { WithCode } from "./WithCode";
+
+const UNSHOWN: Record<Exclude<OnDisk["kind"], "text" | "image">, [LucideIcon, string, string]> = {
+  binary: [Binary, "This file is not text", "Editing it here would damage it."],
+  large: [
+    Weight,
+    "This file is too large to open",
+    `The editor takes text up to ${formatBytes(MaxEditable)}.`,
+  ],
+  folder: [Folder, "This is a folder", "Open it in Files."],
+  other: [
+    FileQuestionMark,
+    "This is not a regular file",
+    "It is a pipe (FIFO), a socket, a device, or a link that leads to no file in the project.",
+  ],
+  gone: [FileX, "This file does not exist", "It was deleted or moved. It will open here if it comes back."],
+};
+
+function Drawing({ buffer, name, download }: { buffer: Buffer; name: string; download(): void }) {
+  const { doc } = buffer.state.value;
+  const blob = useMemo(() => new Blob([doc.toString()], { type: SVG }), [doc]);
+  return <ImageView blob={blob} name={name} download={download} />;
+}
+
+/** The content of a file's tab. */
+export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
+  const [path, disk, buffer, error] = [tab.path.value, tab.disk.value, tab.buffer.value, tab.readError.value];
+  const name = shown(nameOf(path));
+  const download = () => editor.bench.files.download(path);
+  const session = editor.bench.connection.session.value;
+
+  if (buffer) {
+    const merge = buffer.merge.value;
+    return (
+      <>
+        <Flags editor={editor} tab={tab} buffer={buffer} />
+        {imageType(path) === SVG && !tab.asText.value && !merge ? (
+          <Drawing buffer={buffer} name={name} download={download} />
+        ) : (
+          <WithCode>
+            {({ MergePanes, TextView }) =>
+              merge ? (
+                <MergePanes buffer={buffer} merge={merge} />
+              ) : (
+                <TextView editor={editor} buffer={buffer} />
+              )
+            }
+          </WithCode>
+        )}
+      </>
+    );
+  }
+  if (error?.code === "restart_needed" && session)
+    return (
+      <Message icon={RotateCw} title="Restart the sandbox to edit files">
+        <p>It was started by an older Carrel.</p>
+        <button type="button" class="primary" onClick={() => openDialog(<RestartDialog session={session} />)}>
+          Restart
+        </button>
+      </Message>
+    );
+  if (error && !disk)
+    return <Failure title={`Cannot open ${name}`} error={error} retry={() => tab.refresh()} />;
+  if (!disk || disk.kind === "text") return <Loading title={`Opening ${name}…`} />;
+  if (disk.kind === "image") return <ImageView blob={disk.blob} name={name} download={download} />;
+  const [icon, title, text] = UNSHOWN[disk.kind];
+  return (
+    <Message icon={icon} title={title}>
+      <p>{text}</p>
+      {disk.info?.kind === "file" && (
+        <button type="button" class="primary" onClick={download}>
+          Download ({formatBytes(disk.info.size)})
+        </button>
+      )}
+    </Message>
+  );
+}

@@ -1,0 +1,133 @@
+import { GitMerge, Lock, type LucideIcon, TriangleAlert } from "lucide-preact";
+import type { ApiError } from "../api/http";
+import { sentence } from "../ui/Message";
+import { confirm, downloadText, revert } from "./actions";
+import { UTF8 } from "./decode";
+import type { Editor } from "./editor";
+import type { FileTab } from "./tab";
+import type { Buffer, Merge } from "./text/buffer";
+
+interface Flag {
+  text: string;
+  /** A flag with an icon of its own only informs. */
+  icon?: LucideIcon;
+  actions: Record<string, () => unknown>;
+}
+
+interface Props {
+  editor: Editor;
+  tab: FileTab;
+  buffer: Buffer;
+}
+
+function mergeFlag({ tab, buffer }: Props, { theirs, clashes, again }: Merge): Flag {
+  const disk = tab.disk.value;
+  const cancel = { "Not now": () => buffer.endMerge() };
+  if (disk?.kind === "text" && disk.encoding === UTF8 && disk.version !== theirs.version)
+    return {
+      text: "The file has changed on disk again.",
+      actions: { "Merge again": () => tab.merge(), ...cancel },
+    };
+  const places = clashes.length === 1 ? "1 marked place" : `${clashes.length} marked places`;
+  const todo =
+    clashes.length > 0
+      ? `In ${places} you both changed the same lines, and yours stand unless you take the disk's.`
+      : "Its changes and yours are combined on the right.";
+  return {
+    icon: clashes.length > 0 ? undefined : GitMerge,
+    text: `Not saved yet: the file changed on disk${again ? " again" : ""}. ${todo}`,
+    actions: { "Save merged": () => tab.save(), ...cancel },
+  };
+}
+
+function diskFlag(props: Props): Flag | undefined {
+  const { editor, tab, buffer } = props;
+  const [disk, merge, { encoding }] = [tab.disk.value, buffer.merge.value, buffer.base.value];
+  const editable = encoding === UTF8;
+  if (disk?.kind === "gone")
+    return {
+      text: "The file was deleted or moved on disk.",
+      actions: editable ? { "Save it again": () => tab.save() } : {},
+    };
+  if (merge) return mergeFlag(props, merge);
+  if (disk && tab.stale.value) {
+    const discard = { "Discard mine": () => revert(editor, tab) };
+    if (disk.kind === "text" && disk.encoding === UTF8)
+      return {
+        text: "The file changed on disk while you edited it.",
+        actions: { Merge: () => tab.merge(), ...discard },
+      };
+    const { version } = disk;
+    const replace = version && {
+      "Replace it": () =>
+        confirm("Replace the file on disk?", "What it holds now is lost.", "Replace", () =>
+          tab.save({ version }),
+        ),
+    };
+    return {
+      text: "What is on disk now is not text that can be merged with yours.",
+      actions: { ...replace, "Download my text": () => downloadText(tab), ...discard },
+    };
+  }
+  if (!editable)
+    return {
+      icon: Lock,
+      text: `Read-only: this file is not valid UTF-8. It is shown as ${encoding}.`,
+      actions: { Download: () => editor.bench.files.download(tab.path.value) },
+    };
+  if (buffer.readOnly.value)
+    return { icon: Lock, text: "Read-only: the file's permissions do not allow writing.", actions: {} };
+  return undefined;
+}
+
+function saveFlag(tab: FileTab, error: ApiError): Flag {
+  return {
+    text: `Not saved. ${sentence(error.message)} Your text is still here.`,
+    actions: { "Try again": () => tab.save(), "Download my text": () => downloadText(tab) },
+  };
+}
+
+/** What the user must know about the text under it, and what can be done. */
+export function Flags(props: Props) {
+  const { editor, tab } = props;
+  const [saveError, readError] = [tab.saveError.value, tab.readError.value];
+  const storage = editor.drafts.failure.value;
+  const flags: Record<string, Flag | false | undefined> = {
+    save: saveError && (tab.dirty.value || tab.stale.value) && saveFlag(tab, saveError),
+    read: readError &&
+      !saveError &&
+      editor.bench.connection.ready.value && {
+        text: `This may be out of date. ${sentence(readError.message)}`,
+        actions: { "Try again": () => tab.refresh() },
+      },
+    disk: diskFlag(props),
+    storage: storage !== undefined &&
+      tab.dirty.value && { text: `Unsaved text will not survive a reload. ${storage}`, actions: {} },
+  };
+  return Object.entries(flags).map(([key, flag]) => {
+    if (!flag) return null;
+    const Icon = flag.icon ?? TriangleAlert;
+    return (
+      <div key={key} class={flag.icon ? "editor-flag" : "editor-flag urgent"} role="alert">
+        <Icon />
+        <p>{flag.text}</p>
+        <div class="row">
+          {Object.entries(flag.actions).map(([label, run]) => (
+            <button
+              key={label}
+              type="button"
+              class="plain"
+              onClick={() => {
+                // The button is about to go, and the focus would go with it.
+                editor.focus();
+                run();
+              }}
+            >
+              {label}
+            </button>
+          ))}
+        </div>
+      </div>
+    );
+  });
+}

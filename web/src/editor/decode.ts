@@ -1,0 +1,39 @@
+export const UTF8 = "UTF-8";
+
+export interface Decoded {
+  /** In UTF-8 this is exact, with any BOM. In another encoding it is only for reading. */
+  raw: string;
+  encoding: string;
+}
+
+/** Text has few control characters beyond white space, backspace and escape. */
+function binary(text: string): boolean {
+  if (text.includes("\0")) return true;
+  const sample = text.slice(0, 8192);
+  const controls = [...sample].filter((char) => char < " " && !"\b\t\n\v\f\r\x1b".includes(char));
+  return controls.length > sample.length / 20;
+}
+
+function guess(bytes: Uint8Array): Decoded {
+  const read = (label: string, encoding: string) => ({ raw: new TextDecoder(label).decode(bytes), encoding });
+  const [a, b, c, d] = bytes;
+  if ((a === 0xff && b === 0xfe) || (a && b === 0 && c && d === 0)) return read("utf-16le", "UTF-16 LE");
+  if ((a === 0xfe && b === 0xff) || (a === 0 && b && c === 0 && d)) return read("utf-16be", "UTF-16 BE");
+  const damaged = read("utf-8", "Damaged UTF-8");
+  const count = (pattern: RegExp) => damaged.raw.slice(0, 1 << 18).match(pattern)?.length ?? 0;
+  return count(/[\x80-\ufffc]/g) > count(/\ufffd/g) ? damaged : read("windows-1252", "Latin-1");
+}
+
+/** Returns nothing for bytes that are not text. */
+export function decode(bytes: Uint8Array): Decoded | undefined {
+  if (!bytes.includes(0)) {
+    try {
+      return {
+        raw: new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes),
+        encoding: UTF8,
+      };
+    } catch {}
+  }
+  const guessed = guess(bytes);
+  return binary(guessed.raw) ? undefined : guessed;
+}

@@ -1,0 +1,13 @@
+import { nameOf, parentOf, shown } from "../files/paths";
+
+/** Names each path's tab. Files of one name get as many of their folders as tell them apart. */
+export function labels(paths: string[]): string[] {
+  const tail = (path: string, depth: number) => parentOf(path).split("/").slice(-depth).join("/");
+  return paths.map((path, i) => {
+    const rivals = paths.filter((other) => other !== path && nameOf(other) === nameOf(path));
+    let depth = 1;
+    while (depth < path.length && rivals.some((rival) => tail(rival, depth) === tail(path, depth))) depth++;
+    const folder = rivals.length > 0 ? ` · ${tail(path, depth) || "/"}` : "";
+    return shown(nameOf(path) + folder) + (paths.indexOf(path) < i ? " (recovered)" : "");
+  });
+}

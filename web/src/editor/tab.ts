@@ -1,0 +1,221 @@
+import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
+import { ApiError } from "../api/http";
+import type { Expected } from "../files/api";
+import { parentOf } from "../files/paths";
+import { UTF8 } from "./decode";
+import { look, type OnDisk } from "./disk";
+import type { Draft } from "./drafts";
+import type { Editor } from "./editor";
+import type { Place } from "./places";
+import type { Buffer, Merge } from "./text/buffer";
+import { loadCode } from "./WithCode";
+
+/** Lets a program finish writing, and bounds how often a busy folder has the file checked. */
+const SETTLE_MS = 150;
+
+/** A draft is written whole, so a long one is written less often. */
+const draftDelay = (length: number) => Math.min(50 + length / 1000, 3000);
+
+function foldersOver(path: string): string[] {
+  return path === "" ? [] : [parentOf(path), ...foldersOver(parentOf(path))];
+}
+
+/** An open file: what is on disk, what the user has made of it, and the way between the two. */
+export class FileTab {
+  readonly path: Signal<string>;
+  /** What was last seen on disk. */
+  readonly disk = signal<OnDisk | undefined>(undefined);
+  readonly buffer = signal<Buffer | undefined>(undefined);
+  readonly readError = signal<ApiError | undefined>(undefined);
+  readonly saveError = signal<ApiError | undefined>(undefined);
+  readonly saving = signal(false);
+  /** Whether an SVG is shown as its text. */
+  readonly asText = signal(false);
+  readonly dirty = computed(() => this.buffer.value?.dirty.value ?? this.recovered !== undefined);
+  /** Whether the disk no longer has the version that the text started from. */
+  readonly stale = computed(() => {
+    const [disk, buffer] = [this.disk.value, this.buffer.value];
+    return !!disk && !!buffer && disk.version !== buffer.base.value.version;
+  });
+
+  /** Reads and writes take turns, so that each sees the outcome of the last. */
+  private turn: Promise<unknown> = Promise.resolve();
+  private timer?: ReturnType<typeof setTimeout>;
+  private drafted: boolean;
+  private readonly stops: (() => void)[];
+
+  constructor(
+    private readonly editor: Editor,
+    path: string,
+    readonly place: Place = { anchor: 0, head: 0, top: 0 },
+    /** Also the id of the tab's draft. */
+    readonly key: string = crypto.getRandomValues(new Uint32Array(4)).join("-"),
+    private recovered?: Draft,
+  ) {
+    this.path = signal(path);
+    this.drafted = recovered !== undefined;
+    this.asText.value = this.drafted;
+    const attended = computed(() => editor.visible.value === this || !!this.buffer.value?.dirty.value);
+    this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
+  }
+
+  /** Takes in what is on disk now. A failure is left in readError. */
+  refresh(): Promise<void> {
+    return this.inTurn(async () => {
+      try {
+        await this.sync();
+      } catch (cause) {
+        this.readError.value = ApiError.from(cause);
+      }
+    });
+  }
+
+  /**
+   * Writes the text, only ever over a version that the user has seen: the one that it started from, the one
+   * in a merge, or over, if given. Otherwise it starts a merge. It reports whether the text is on disk.
+   */
+  save(over?: Expected): Promise<boolean> {
+    const reviewed = this.buffer.peek()?.merge.peek();
+    const gone = this.disk.peek()?.kind === "gone";
+    return this.inTurn(async () => {
+      this.saving.value = true;
+      try {
+        await this.restore();
+        const saved = await this.write(reviewed, over, gone);
+        this.saveError.value = undefined;
+        return saved;
+      } catch (cause) {
+        this.saveError.value = ApiError.from(cause);
+        return false;
+      } finally {
+        this.saving.value = false;
+      }
+    });
+  }
+
+  /** Sets the user's text beside what was last seen on disk, if that is text that can be edited. */
+  merge(): void {
+    const disk = this.disk.peek();
+    if (disk?.kind === "text" && disk.encoding === UTF8) this.buffer.peek()?.startMerge(disk);
+    else this.buffer.peek()?.endMerge();
+  }
+
+  /** Gives up the unsaved text for what is on disk. */
+  revert(): void {
+    const [disk, buffer] = [this.disk.peek(), this.buffer.peek()];
+    batch(() => {
+      buffer?.take(disk?.kind === "text" ? disk : buffer.base.peek());
+      this.saveError.value = undefined;
+    });
+    void this.refresh();
+  }
+
+  /** Stops following the file. Its draft stays unless discard is set. */
+  dispose(discard: boolean): void {
+    for (const stop of this.stops) stop();
+    clearTimeout(this.timer);
+    // A read that is under way may yet make a buffer.
+    void this.turn.then(() => this.buffer.peek()?.dispose());
+    if (discard && this.drafted) this.editor.drafts.update(this.key, () => undefined);
+  }
+
+  private inTurn<T>(task: () => Promise<T>): Promise<T> {
+    const done = this.turn.then(task);
+    this.turn = done;
+    return done;
+  }
+
+  private watch(): () => void {
+    const { watch, connection } = this.editor.bench;
+    const soon = () => {
+      this.timer ??= setTimeout(
+        () =>
+          this.turn.then(() => {
+            this.timer = undefined;
+            return this.refresh();
+          }),
+        SETTLE_MS,
+      );
+    };
+    // A folder further up may be renamed, and no watch covers the target of a symlink.
+    const stops = foldersOver(this.path.value).map((folder) => untracked(() => watch.add(folder, soon)));
+    addEventListener("focus", soon);
+    if (connection.ready.value || !this.disk.peek()) void this.refresh();
+    return () => {
+      for (const stop of stops) stop();
+      removeEventListener("focus", soon);
+    };
+  }
+
+  private keepDraft(): void {
+    const [path, buffer, dirty] = [this.path.value, this.buffer.value, this.dirty.value];
+    const { drafts } = this.editor;
+    const { recovered } = this;
+    if (dirty && buffer)
+      drafts.update(this.key, () => ({ path, ...buffer.draft() }), draftDelay(buffer.revision.value.length));
+    else if (recovered && dirty) drafts.update(this.key, () => ({ ...recovered, path }));
+    else if (this.drafted) drafts.update(this.key, () => undefined);
+    this.drafted = dirty;
+  }
+
+  private async restore(): Promise<void> {
+    const draft = this.recovered;
+    if (!draft) return;
+    const { Buffer } = await loadCode();
+    this.recovered = undefined;
+    this.buffer.value = new Buffer(this, draft.base, draft.raw);
+  }
+
+  private async sync(): Promise<void> {
+    await this.restore();
+    const disk = await look(this.editor.bench.files, this.path.peek(), this.disk.peek());
+    const code = disk.kind === "text" ? await loadCode() : undefined;
+    const buffer = this.buffer.peek();
+    batch(() => {
+      this.disk.value = disk;
+      this.readError.value = undefined;
+      if (disk.kind === "text") {
+        if (buffer) buffer.notice(disk);
+        else if (code) this.buffer.value = new code.Buffer(this, disk);
+      } else if (disk.kind !== "gone" && buffer && !buffer.dirty.peek()) {
+        buffer.dispose();
+        this.buffer.value = undefined;
+      }
+    });
+  }
+
+  private async write(
+    reviewed: Merge | undefined,
+    over: Expected | undefined,
+    gone: boolean,
+  ): Promise<boolean> {
+    const buffer = this.buffer.peek();
+    if (!buffer || buffer.base.peek().encoding !== UTF8) return true;
+    const merge = buffer.merge.peek();
+    if (merge && merge !== reviewed) return false;
+    const create = gone && this.disk.peek()?.kind === "gone";
+    if (!buffer.dirty.peek() && !merge && !create) return true;
+    const expected = over ?? (create ? "absent" : { version: (merge?.theirs ?? buffer.base.peek()).version });
+    const path = this.path.peek();
+    const raw = buffer.send();
+    try {
+      const info = await this.editor.bench.files.write(path, new TextEncoder().encode(raw), expected);
+      const source = { raw, encoding: UTF8, version: info.version ?? "" };
+      batch(() => {
+        this.disk.value = { kind: "text", info, ...source };
+        buffer.saved(source);
+      });
+    } catch (cause) {
+      if (!["changed", "exists", "not_found"].includes(ApiError.from(cause).code)) throw cause;
+      await this.sync();
+      if (!this.stale.peek() && !buffer.merge.peek()) {
+        if (buffer.dirty.peek()) throw cause;
+        return true;
+      }
+      this.merge();
+      return false;
+    }
+    this.editor.saved(path);
+    return true;
+  }
+}

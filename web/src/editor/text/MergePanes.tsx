@@ -1,0 +1,94 @@
+import { standardKeymap } from "@codemirror/commands";
+import { MergeView } from "@codemirror/merge";
+import { EditorState, type Extension } from "@codemirror/state";
+import { Decoration, EditorView, keymap } from "@codemirror/view";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { attach } from "./attach";
+import type { Buffer, Merge } from "./buffer";
+import { diffConfig } from "./compare";
+import { editing } from "./editing";
+import { FOLDED, labelled, look } from "./look";
+import { Steps } from "./Steps";
+
+const CLASH = Decoration.line({ class: "clash", attributes: { title: "You changed this too" } });
+
+function marks({ theirs: { doc }, clashes }: Merge): Extension {
+  const starts = new Set<number>();
+  for (const { from, to } of clashes) {
+    const last = doc.lineAt(Math.max(from, to - 1)).number;
+    for (let line = doc.lineAt(from).number; line <= last; line++) starts.add(doc.line(line).from);
+  }
+  const ranges = [...starts].map((start) => CLASH.range(start));
+  return EditorView.decorations.of(Decoration.set(ranges, true));
+}
+
+function takeButton(): HTMLElement {
+  const title = "Take the disk's lines";
+  const button = Object.assign(document.createElement("button"), {
+    title,
+    ariaLabel: title,
+    textContent: "→",
+  });
+  // The merge view listens only for the mouse. A click with no count came from the keyboard.
+  button.onclick = ({ detail }) => {
+    if (detail === 0) button.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
+  };
+  return button;
+}
+
+/** The version on disk beside the user's text, which is what a save writes. */
+export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) {
+  const host = useRef<HTMLDivElement>(null);
+  const [mine, setMine] = useState<EditorView>();
+  const syntax = buffer.syntax.value;
+  useLayoutEffect(() => {
+    const { doc, selection } = buffer.state.peek();
+    const passOn = EditorView.updateListener.of(({ changes, state, docChanged, selectionSet }) => {
+      if (docChanged || selectionSet) buffer.apply({ changes, selection: state.selection });
+    });
+    const view = new MergeView({
+      parent: host.current ?? undefined,
+      a: {
+        doc: merge.theirs.doc,
+        extensions: [
+          look,
+          syntax,
+          marks(merge),
+          labelled("On disk"),
+          keymap.of(standardKeymap),
+          EditorView.lineWrapping,
+          EditorState.readOnly.of(true),
+        ],
+      },
+      b: {
+        doc,
+        selection,
+        extensions: [editing, buffer.setup.peek(), labelled("Yours"), EditorView.lineWrapping, passOn],
+      },
+      revertControls: "a-to-b",
+      renderRevertControl: takeButton,
+      collapseUnchanged: FOLDED,
+      diffConfig,
+    });
+    const detach = attach(buffer, view.b);
+    const [first] = merge.clashes;
+    if (first) view.a.dispatch({ effects: EditorView.scrollIntoView(first.from, { y: "center" }) });
+    setMine(view.b);
+    return () => {
+      detach();
+      view.destroy();
+    };
+  }, [buffer, merge, syntax]);
+  return (
+    <>
+      <div class="editor-tools merge-heads">
+        <span>On disk</span>
+        <span>
+          <span class="grow clip">Yours, to be saved</span>
+          <Steps view={mine} />
+        </span>
+      </div>
+      <div ref={host} class="code" />
+    </>
+  );
+}

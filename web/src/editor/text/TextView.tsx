@@ -1,0 +1,36 @@
+import { EditorView } from "@codemirror/view";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Editor } from "../editor";
+import { attach } from "./attach";
+import type { Buffer } from "./buffer";
+
+export function TextView({ editor, buffer }: { editor: Editor; buffer: Buffer }) {
+  const host = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const { place } = buffer.tab;
+    const state = buffer.state.peek();
+    const top = Math.min(place.top, state.doc.length);
+    const view = new EditorView({
+      parent: host.current ?? undefined,
+      state,
+      scrollTo: top > 0 ? EditorView.scrollIntoView(top, { y: "start", yMargin: 0 }) : undefined,
+      dispatchTransactions: (transactions) => {
+        view.update(transactions);
+        buffer.changed(view.state);
+        editor.remember();
+      },
+    });
+    view.scrollDOM.addEventListener("scroll", () => {
+      const box = view.scrollDOM.getBoundingClientRect();
+      if (box.height === 0) return;
+      place.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
+      editor.remember();
+    });
+    const detach = attach(buffer, view);
+    return () => {
+      detach();
+      view.destroy();
+    };
+  }, [editor, buffer]);
+  return <div ref={host} class="code" />;
+}
