@@ -39,6 +39,13 @@ type Workspace struct {
 	// changes counts the changes that are known to have been made.
 	changes atomic.Int64
 
+	// finding and searching bound the requests that walk the project.
+	finding, searching chan struct{}
+	index              atomic.Pointer[index]
+	cheapIndex         time.Duration
+	// archived counts the entries that zips in progress hold.
+	archived atomic.Int64
+
 	restMu sync.Mutex
 	rest   *time.Timer
 }
@@ -48,6 +55,7 @@ func New(dir string) *Workspace {
 	return &Workspace{
 		dir: dir, turns: make(chan struct{}, maxBlocking), rename: unix.Renameat2,
 		notifier: notifier{limit: maxNotified},
+		finding:  make(chan struct{}, 1), searching: make(chan struct{}, maxSearches), cheapIndex: cheapIndex,
 	}
 }
 
