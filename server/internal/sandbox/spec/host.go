@@ -3,6 +3,8 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -19,14 +21,28 @@ type Host struct {
 	UID, GID int
 	// Remapped says that the engine runs containers in a user namespace.
 	Remapped bool
+	// NoIPv6 says that the kernel was built or booted without IPv6.
+	NoIPv6 bool
 }
 
-// Fit drops the one setting that would stop a container from starting on this
-// host: older kernels let no user namespace set an IPC sysctl.
+// Fit drops the settings that would stop a container from starting on this
+// host: older kernels let no user namespace set an IPC sysctl, and one with no
+// IPv6 has no sysctls for it.
 func (h Host) Fit(req container.CreateRequest) {
 	if h.Remapped {
 		delete(req.HostConfig.Sysctls, sysctlFreeShm)
 	}
+	if h.NoIPv6 {
+		delete(req.HostConfig.Sysctls, sysctlNoLoopback6)
+	}
+}
+
+// lacksIPv6 looks at the root of this machine, since the engine does not say.
+// Where that is not Linux, the engine is in a virtual machine that has IPv6.
+func lacksIPv6(root fs.FS) bool {
+	_, noIPv4 := fs.Stat(root, "proc/sys/net/ipv4")
+	_, noIPv6 := fs.Stat(root, "proc/sys/net/ipv6")
+	return noIPv4 == nil && noIPv6 != nil
 }
 
 // CheckHost reports every protection that the engine cannot apply.
@@ -62,7 +78,9 @@ func (p Policy) CheckHost(info system.Info) (Host, error) {
 	if len(problems) > 0 {
 		return Host{}, errors.Join(problems...)
 	}
-	return p.mapIDs(info)
+	host, err := p.mapIDs(info)
+	host.NoIPv6 = lacksIPv6(os.DirFS("/"))
+	return host, err
 }
 
 // An engine with userns-remap names its data folder after the first host uid

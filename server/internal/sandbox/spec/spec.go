@@ -37,6 +37,9 @@ const (
 	cpuPeriod = 100_000 // microseconds
 	// Without this, System V memory stays charged after its process is killed.
 	sysctlFreeShm = "kernel.shm_rmid_forced"
+	// Without this, a container with no network has no ::1, where a server
+	// that listens on "localhost" may bind.
+	sysctlNoLoopback6 = "net.ipv6.conf.lo.disable_ipv6"
 )
 
 // Build returns the one create request that the policy admits for c.
@@ -66,7 +69,7 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 		ExtraHosts:     []string{hostname + ":127.0.0.1"},
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
-		Sysctls:        map[string]string{sysctlFreeShm: "1"},
+		Sysctls:        map[string]string{sysctlFreeShm: "1", sysctlNoLoopback6: "0"},
 		Init:           new(false),
 		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
 		LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m", "max-file": "2"}},
