@@ -47,7 +47,7 @@ func run() int {
 	g.addFlags(root)
 	root.AddCommand(
 		upCommand(g), serveCommand(g), proxyCommand(g), doctorCommand(g), imageCommand(g),
-		tokenCommand(g), projectCommand(g), sessionCommand(g), shellCommand(g), execCommand(g), receiptsCommand(g),
+		tokenCommand(g), projectCommand(g), sessionCommand(g), shellCommand(g), execCommand(g), previewCommand(g), receiptsCommand(g),
 	)
 	// Cobra runs this only once it has accepted the command line.
 	parsed := false

@@ -17,11 +17,12 @@ import (
 // limits is every rate that the server enforces, but for container creation.
 type limits struct {
 	// These refuse, with the time to retry.
-	anonymous    *buckets // By address.
-	failedLogins *buckets // By address.
-	requests     *buckets // By user, or by session for a session token.
-	control      *buckets // By session, as are all below.
-	heartbeats   *buckets
+	anonymous       *buckets // By address.
+	failedLogins    *buckets // By address.
+	refusedPreviews *buckets // By address.
+	requests        *buckets // By user, or by session for a session token.
+	control         *buckets // By session, as are all below.
+	heartbeats      *buckets
 
 	// These slow the sender, because a lost one would do harm.
 	acks          *buckets
@@ -32,15 +33,16 @@ type limits struct {
 
 func newLimits() limits {
 	return limits{
-		anonymous:     newBuckets("requests", 1000, 200),
-		failedLogins:  newBuckets("failed logins", 20, 20.0/60),
-		requests:      newBuckets("requests", 1000, 100),
-		control:       newBuckets("messages", 1000, 1000.0/60),
-		heartbeats:    newBuckets("heartbeats and renewals", 1000, 1000.0/60),
-		acks:          newBuckets("acknowledgements", 20_000, 20_000),
-		resizes:       newBuckets("resizes", 120, 60),
-		inputBytes:    newBuckets("bytes", 8<<20, 32<<20),
-		guestMessages: newBuckets("messages", 5000, 5000),
+		anonymous:       newBuckets("requests", 1000, 200),
+		failedLogins:    newBuckets("failed logins", 20, 20.0/60),
+		refusedPreviews: newBuckets("refused requests", 1000, 200),
+		requests:        newBuckets("requests", 1000, 100),
+		control:         newBuckets("messages", 1000, 1000.0/60),
+		heartbeats:      newBuckets("heartbeats and renewals", 1000, 1000.0/60),
+		acks:            newBuckets("acknowledgements", 20_000, 20_000),
+		resizes:         newBuckets("resizes", 120, 60),
+		inputBytes:      newBuckets("bytes", 8<<20, 32<<20),
+		guestMessages:   newBuckets("messages", 5000, 5000),
 	}
 }
 

@@ -1,3 +1,57 @@
 package api
 
-func (s *Server) previewRoutes() []route { return nil }
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/preview"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func (s *Server) previewRoutes() []route {
+	return []route{{"POST /api/sessions/{id}/previews", sessionHolder, s.newPreview}}
+}
+
+func (s *Server) newPreviews() *preview.Proxy {
+	return preview.New(preview.Options{
+		Settings: s.Preview, Rules: s.PreviewRules, IDE: s.Origin, Instrument: s.Instrument,
+		Auth: s.Auth, Sessions: s.Sessions, Now: s.Now,
+		Refused: func(r *http.Request, reason string) error {
+			c := &call{r: r}
+			s.Receipts.Fold(c.receipt("preview", gate.Deny, reason))
+			return s.limits.refusedPreviews.take(c.network(), s.Now())
+		},
+	})
+}
+
+func (s *Server) newPreview(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewPreview](c)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.PreviewRules.Check(cmp.Or(body.Host, "localhost"), body.Port); err != nil {
+		s.Receipts.Fold(c.receipt("preview", gate.Deny, "a host or port outside the rules"))
+		return nil, err
+	}
+	request := preview.Request{Session: c.session, Port: body.Port, Path: body.Path, Host: c.r.Host}
+	if c.credential != nil {
+		request.Via, request.Until = c.credential.ID, c.credential.ExpiresAt
+	} else if c.claims != nil {
+		request.Via, request.Until = c.claims.Via, c.claims.ExpiresAt.Time
+	}
+	// Without the list, the link still opens its own port.
+	if status, err := firstReply[*protocol.Status](c.r.Context(), s, c, link.CapUsage, protocol.WatchStatus{}); err == nil {
+		request.Listening = describeAll(status.Ports, func(p protocol.Port) int { return p.Port })
+	}
+	opened, err := s.previews.Link(c.r.Context(), request)
+	if err != nil {
+		return nil, err
+	}
+	receipt := c.receipt("preview", gate.Allow, "the user asked")
+	receipt.Detail["port"] = strconv.Itoa(body.Port)
+	s.Receipts.Fold(receipt)
+	return created{opened}, nil
+}

@@ -35,6 +35,9 @@ type Options struct {
 	Sessions     *session.Supervisor
 	Receipts     *gate.Receipts
 	PreviewRules preview.Rules
+	Preview      preview.Settings
+	// Instrument, if set, adds the console's script to previews.
+	Instrument preview.Instrument
 	// Laptop says that LocalUser is the operator, and may add host folders.
 	Laptop bool
 	Log    *slog.Logger
@@ -48,6 +51,7 @@ type Server struct {
 	pages     map[string]page
 	limits    limits
 	strangers strangers
+	previews  *preview.Proxy
 	// opened is the id of the session that the operator last opened.
 	opened atomic.Pointer[string]
 
@@ -65,6 +69,7 @@ func New(opts Options) (*Server, error) {
 	}
 	s := &Server{Options: opts, mux: http.NewServeMux(), pages: pages, limits: newLimits()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.previews = s.newPreviews()
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.adapt(route))
 	}
@@ -74,6 +79,7 @@ func New(opts Options) (*Server, error) {
 // Close ends every WebSocket, which http.Server does not, and waits for them.
 func (s *Server) Close() {
 	s.cancel()
+	s.previews.Close()
 	s.sockets.Lock()
 	defer s.sockets.Unlock()
 }
@@ -118,11 +124,14 @@ func (s *Server) routes() []route {
 // Handler serves the network.
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.setHeaders(w.Header(), r)
 		if r.ContentLength != 0 {
 			// Also bounds the draining of a body that was refused unread.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		}
+		if s.previews.Serve(w, r) {
+			return
+		}
+		s.setHeaders(w.Header(), r)
 		if err := s.checkSite(r); err != nil {
 			s.fail(&call{w: w, r: r}, err)
 			return

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -63,10 +64,15 @@ func (s *Server) setHeaders(h http.Header, r *http.Request) {
 	if own := s.originFor(r.Host); own != "" && !strings.Contains(own, "[") {
 		socket = " ws" + strings.TrimPrefix(own, "http")
 	}
-	// xterm.js writes style elements and attributes. With every source
+	// The page frames previews, and fetches their tickets to get their cookies.
+	previews := ""
+	if source := s.previews.Source(r.Host); source != "" {
+		previews = " " + source + preview.EnterPath + "; frame-src " + source
+	}
+	// xterm.js writes style elements and attributes. With images and fonts
 	// limited to this origin, a style can send nothing anywhere.
 	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "+
-		"font-src 'self'; connect-src 'self'"+socket+"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		"font-src 'self'; connect-src 'self'"+socket+previews+"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	h.Set("X-Frame-Options", "DENY")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")

@@ -131,6 +131,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Laptop: opts.Laptop, Log: opts.Log, Now: now,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
+		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,8 @@ package auth
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"sync"
@@ -51,6 +53,13 @@ func New(secret []byte, db Store, now func() time.Time) (*Authority, error) {
 		return nil, err
 	}
 	return &Authority{secret: secret, db: db, now: now, watches: map[*watch]struct{}{}}, nil
+}
+
+// Key derives a key for one purpose. Nothing that it signs passes as a token.
+func (a *Authority) Key(purpose string) []byte {
+	mac := hmac.New(sha256.New, a.secret)
+	mac.Write([]byte("carrel key\x00" + purpose))
+	return mac.Sum(nil)
 }
 
 // CheckSecret refuses a signing secret that is too short.

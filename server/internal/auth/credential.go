@@ -125,20 +125,37 @@ func (a *Authority) ended(credentials ...string) {
 	for w := range a.watches {
 		if slices.Contains(credentials, w.credential) {
 			delete(a.watches, w)
-			go w.revoked()
+			w.revoked()
 		}
 	}
 }
 
 type watch struct {
 	credential string
-	revoked    func()
+	revoked    func() // Runs under watchMu.
 }
 
 // OnRevoke calls revoked, in its own goroutine, if the credential behind a
 // session token is revoked before stop is called. It fails if that has
 // happened already.
 func (a *Authority) OnRevoke(ctx context.Context, claims Claims, revoked func()) (stop func(), err error) {
+	return a.watch(ctx, claims, func() { go revoked() })
+}
+
+// WhileValid returns a context that ends with ctx, or before a call that ends
+// the user's credential via returns. It fails if via has ended already.
+func (a *Authority) WhileValid(ctx context.Context, user, via string) (context.Context, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop, err := a.watch(ctx, Claims{UserID: user, Via: via}, cancel)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	context.AfterFunc(ctx, stop)
+	return ctx, nil
+}
+
+func (a *Authority) watch(ctx context.Context, claims Claims, revoked func()) (stop func(), err error) {
 	w := &watch{claims.Via, revoked}
 	stop = func() {
 		a.watchMu.Lock()

@@ -62,6 +62,7 @@ func (l *loader) validate() {
 	}
 	l.validateSandbox(&l.Sandbox)
 	l.validateSessions(l.Sessions)
+	l.validatePreview(&l.Preview)
 }
 
 func (l *loader) validateSandbox(s *Sandbox) {

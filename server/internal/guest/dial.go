@@ -2,4 +2,72 @@
 
 package guest
 
-func (g *Guest) dialRoutes(routes map[string]handler) {}
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// dialTimeout is the wait on a listener whose backlog is full.
+	dialTimeout = 20 * time.Second
+	// drainTimeout is how long a program has to take the last bytes of a
+	// connection that the server has closed.
+	drainTimeout = time.Second
+)
+
+func (g *Guest) dialRoutes(routes map[string]handler) {
+	streaming(routes, func(request *link.Dial, stream *link.Stream) {
+		conn, err := dialLoopback(stream.Context(), request.Port)
+		if stream.Reply(nil, err); err == nil {
+			splice(stream, conn)
+		}
+	})
+}
+
+// dialLoopback tries 127.0.0.1 and then ::1. It looks up no name, since the
+// sandbox could change what one means.
+func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	dial := func(addr netip.Addr) (*net.TCPConn, error) {
+		return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, port))
+	}
+	conn, err := dial(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	if !errors.Is(err, syscall.ECONNREFUSED) {
+		return conn, err
+	}
+	// There may be no ::1, so any failure here means the same.
+	if conn, err = dial(netip.IPv6Loopback()); err != nil {
+		return nil, protocol.Errorf(protocol.CodeNotFound, "nothing is listening on port %d", port)
+	}
+	return conn, nil
+}
+
+// splice copies both ways until both have ended or one breaks, and closes conn.
+func splice(stream *link.Stream, conn *net.TCPConn) {
+	defer conn.Close()
+	defer context.AfterFunc(stream.Context(), func() { _ = conn.SetDeadline(time.Now().Add(drainTimeout)) })()
+	pipe := link.NewPipe(stream)
+	var inbound sync.WaitGroup
+	defer inbound.Wait()
+	inbound.Go(func() {
+		// After a failed write, the program's reply may still be unread.
+		if _, err := io.Copy(conn, pipe); errors.Is(err, io.ErrUnexpectedEOF) {
+			_ = conn.Close()
+		} else {
+			_ = conn.CloseWrite()
+		}
+	})
+	if _, err := io.Copy(pipe, conn); err != nil || pipe.CloseWrite() != nil {
+		_ = pipe.Close()
+		_ = conn.Close()
+	}
+}

@@ -1,8 +1,77 @@
 package link
 
-import "github.com/carrel-dev/carrel/server/protocol"
+import (
+	"errors"
+	"io"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
 
 // CapDial is the capability behind the requests in this file.
 const CapDial = "dial"
 
-var dialRequests = []protocol.Message{}
+// MaxDials bounds the connections into one sandbox. It leaves most of a link's
+// streams to terminals and files.
+const MaxDials = 256
+
+var dialRequests = []protocol.Message{Dial{}}
+
+// Dial asks for a TCP connection to the sandbox's own loopback; no other host
+// can be named. The answer is Done, after which the stream is a Pipe, or a
+// protocol.Error, whose code is not_found if nothing listens.
+type Dial struct {
+	Port uint16 `json:"port"`
+}
+
+func (Dial) Type() string { return "dial" }
+
+// Pipe is a stream as bytes both ways. Each way ends with Done, so a stream
+// that breaks is never taken for one that ended. One goroutine may read while
+// another writes.
+type Pipe struct {
+	stream *Stream
+	unread []byte
+	err    error
+}
+
+// NewPipe takes over the reading of a stream.
+func NewPipe(stream *Stream) *Pipe { return &Pipe{stream: stream} }
+
+func (p *Pipe) Read(b []byte) (int, error) {
+	if len(p.unread) == 0 && p.err == nil {
+		p.unread, p.err = p.next()
+	}
+	if len(p.unread) == 0 {
+		return 0, p.err
+	}
+	n := copy(b, p.unread)
+	p.unread = p.unread[n:]
+	return n, nil
+}
+
+func (p *Pipe) next() ([]byte, error) {
+	frame, err := p.stream.Next()
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, io.ErrUnexpectedEOF
+	case err != nil || frame.Control == nil:
+		return frame.Data, err
+	}
+	if _, err := protocol.Decode([]protocol.Message{Done{}}, frame.Control); err != nil {
+		return nil, errors.New("a connection over the link carried a message")
+	}
+	return nil, io.EOF
+}
+
+func (p *Pipe) Write(b []byte) (int, error) {
+	if err := p.stream.SendData(protocol.StreamData, b); err != nil {
+		return 0, err
+	}
+	return len(b), nil
+}
+
+// CloseWrite gives the peer io.EOF, and leaves the other way open.
+func (p *Pipe) CloseWrite() error { return p.stream.Send(Done{}) }
+
+// Close closes the stream.
+func (p *Pipe) Close() error { return p.stream.Close() }

@@ -1,0 +1,110 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// dialTimeout covers the wait for a free connection, the link and the guest.
+	dialTimeout = 30 * time.Second
+	// idleTimeout is under Node's 5 seconds, so that no request is sent on a
+	// connection that the app is just closing.
+	idleTimeout = 4 * time.Second
+	// maxReplyHeader bounds the header of an app's reply.
+	maxReplyHeader = 256 << 10
+)
+
+var (
+	errNotListening = errors.New("nothing is listening")
+	errBusy         = protocol.Errorf(protocol.CodeLimit, "the session's previews have %d connections open, which is the limit", link.MaxDials)
+	errNoAnswer     = protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not connect to the port")
+)
+
+// newTransport reaches one sandbox and nothing else: it has no proxy, resolver
+// or socket, and never follows a redirect.
+func newTransport(b *box) *http.Transport {
+	return &http.Transport{
+		DialContext:            b.dial,
+		DisableCompression:     true,
+		MaxConnsPerHost:        link.MaxDials / 2,
+		MaxIdleConns:           link.MaxDials / 4,
+		MaxIdleConnsPerHost:    link.MaxDials / 4,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxReplyHeader,
+		ReadBufferSize:         16 << 10,
+	}
+}
+
+// dial uses only the port of the address.
+func (b *box) dial(_ context.Context, _, address string) (net.Conn, error) {
+	_, digits, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(b.ctx, dialTimeout)
+	defer cancel()
+	select {
+	case b.dials <- struct{}{}:
+	case <-ctx.Done():
+		return nil, errBusy
+	}
+	stream, err := b.connect(ctx, uint16(port))
+	if err != nil {
+		<-b.dials
+		return nil, err
+	}
+	return &conn{Pipe: link.NewPipe(stream), release: sync.OnceFunc(func() { <-b.dials })}, nil
+}
+
+func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
+	l, err := b.session.Link(ctx, link.CapDial)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := l.Open(link.Dial{Port: port})
+	if err != nil {
+		return nil, errNoAnswer
+	}
+	keep := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	var answer protocol.Message
+	if frame, err := stream.Next(); err == nil {
+		answer, _ = schema.Guest(link.FromGuest, frame.Control)
+	}
+	if _, done := answer.(*link.Done); done && keep() {
+		return stream, nil
+	}
+	_ = stream.Close()
+	if refusal, ok := answer.(*protocol.Error); ok && refusal.Code == protocol.CodeNotFound {
+		return nil, errNotListening
+	}
+	return nil, errNoAnswer
+}
+
+// conn is a pipe as http.Transport wants one. That ends a connection by
+// closing it, and sets no deadline.
+type conn struct {
+	*link.Pipe
+	release func()
+}
+
+func (c *conn) Close() error {
+	c.release()
+	return c.Pipe.Close()
+}
+
+func (*conn) LocalAddr() net.Addr              { return &net.UnixAddr{Name: "server", Net: "link"} }
+func (*conn) RemoteAddr() net.Addr             { return &net.UnixAddr{Name: "guest", Net: "link"} }
+func (*conn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (*conn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (*conn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -1,0 +1,105 @@
+package preview
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"html/template"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// page is one of the proxy's own, in place of the app's.
+type page struct {
+	Status      int
+	Title, Text string
+	// Refresh is the content of the meta tag of that name, if there is to be one.
+	Refresh string
+}
+
+// refusal is a page, and the reason for its receipt.
+type refusal struct {
+	page
+	reason string
+}
+
+const howToOpen = `Open it from the Preview pane of the IDE, or with the link that "carrel preview PORT" prints.`
+
+// A session that does not exist looks like one that the caller has no pass for.
+var (
+	noPass = &refusal{page{Status: http.StatusUnauthorized, Title: "This preview is not open in this browser",
+		Text: "Access ends when you log out or the session stops. " + howToOpen}, "no valid cookie"}
+	badTicket = &refusal{page{Status: http.StatusUnauthorized, Title: "This link was used already or has expired",
+		Text: howToOpen}, "a used, expired or unknown ticket"}
+	foreignPage = &refusal{page{Status: http.StatusForbidden, Title: "Requests from other pages are refused",
+		Text: "Only the IDE and this session's own previews may use this one."}, "another session's or site's page"}
+	riskyWorker = &refusal{page{Status: http.StatusForbidden, Title: "This service worker is refused",
+		Text: "A preview's service worker must be in a folder, and a confined preview can have none."}, "a service worker"}
+	notHTTP = &refusal{page{Status: http.StatusMethodNotAllowed, Title: "A preview is not a tunnel"}, "a CONNECT request"}
+
+	tooMany    = page{Status: http.StatusTooManyRequests, Title: "Too many requests", Text: "Try again in a moment."}
+	noSuchPage = page{Status: http.StatusNotFound, Title: "There is no such page", Text: "Paths under " + OwnPath + " are Carrel's, and never reach the app."}
+)
+
+const retrySeconds = "1"
+
+// troublePage says why the app gave no reply.
+func troublePage(r *http.Request, port int, err error) page {
+	pg := page{
+		Status: http.StatusBadGateway, Title: fmt.Sprintf("Port %d gave no reply", port),
+		Text: "The program closed the connection, or does not speak plain HTTP.",
+	}
+	refused, isRefusal := errors.AsType[*protocol.Error](err)
+	switch {
+	case errors.Is(err, errNotListening):
+		pg.Title, pg.Text = fmt.Sprintf("Nothing is listening on port %d", port), "Start your server in a terminal."
+	case isRefusal:
+		pg.Status, pg.Title, pg.Text = http.StatusServiceUnavailable, fmt.Sprintf("Port %d is out of reach", port), "The reason: "+refused.Message+"."
+	default:
+		// The app may have acted on the request, so it is not sent again.
+		return pg
+	}
+	if r.Method == http.MethodGet {
+		pg.Text, pg.Refresh = pg.Text+" This page retries by itself.", retrySeconds
+	}
+	return pg
+}
+
+var pageTemplate = template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+{{with .Refresh}}<meta http-equiv="refresh" content="{{.}}">{{end}}<title>{{.Title}}</title>
+<style>
+:root { color-scheme: light dark; font: 13px/1.5 system-ui, sans-serif; text-align: center }
+body { display: grid; place-content: center; min-height: 100vh; margin: 0 24px }
+h1 { font-size: 16px; margin: 0 } p { max-width: 46ch; opacity: .75 }
+</style></head>
+<body><main><h1>{{.Title}}</h1><p>{{.Text}}</p></main></body></html>
+`))
+
+func (pg page) response(r *http.Request) *http.Response {
+	var body bytes.Buffer
+	_ = pageTemplate.Execute(&body, pg) // A bytes.Buffer takes everything.
+	h := http.Header{
+		"Content-Type": {"text/html; charset=utf-8"}, "Content-Length": {strconv.Itoa(body.Len())},
+		"Cache-Control": {"no-store"}, "X-Content-Type-Options": {"nosniff"},
+	}
+	if pg.Refresh == retrySeconds || pg.Status == http.StatusTooManyRequests {
+		h.Set("Retry-After", retrySeconds)
+	}
+	return &http.Response{StatusCode: pg.Status, Header: h, ContentLength: int64(body.Len()), Body: io.NopCloser(&body), Request: r}
+}
+
+// write sends the page with no script in it.
+func (pg page) write(w http.ResponseWriter, r *http.Request) {
+	resp := pg.response(r)
+	defer resp.Body.Close()
+	for name, values := range resp.Header {
+		w.Header()[name] = values
+	}
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+	w.WriteHeader(pg.Status)
+	_, _ = io.Copy(w, resp.Body)
+}

@@ -1,0 +1,65 @@
+package preview
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// ownCookies starts the name of each cookie of Carrel's, the login included.
+	ownCookies = "__Host-carrel"
+	cookieName = ownCookies + "-preview"
+	// passLifetime is the longest that one ticket gives access for.
+	passLifetime = 24 * time.Hour
+)
+
+// pass is access to a preview. It is kept in the cookie alone, and so outlasts
+// the server.
+type pass struct {
+	// via is the id of the login or API token that it ends with, if any.
+	via     string
+	expires time.Time
+}
+
+// seal binds a pass to one port of one sandbox.
+func (p *Proxy) seal(b *box, port int, ps pass) string {
+	text := ps.via + "." + strconv.FormatInt(ps.expires.Unix(), 10)
+	mac := hmac.New(sha256.New, p.key)
+	mac.Write([]byte(b.session.ID + "\x00" + b.container + "\x00" + strconv.Itoa(port) + "\x00" + text))
+	return text + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+func (p *Proxy) unseal(b *box, port int, value string) (pass, bool) {
+	via, rest, _ := strings.Cut(value, ".")
+	digits, _, _ := strings.Cut(rest, ".")
+	seconds, err := strconv.ParseInt(digits, 10, 64)
+	ps := pass{via, time.Unix(seconds, 0)}
+	return ps, err == nil && hmac.Equal([]byte(p.seal(b, port, ps)), []byte(value)) && p.Now().Before(ps.expires)
+}
+
+// passOf finds a current pass among the request's cookies.
+func (p *Proxy) passOf(v *visit, r *http.Request) (pass, bool) {
+	for _, cookie := range r.CookiesNamed(cookieName) {
+		if ps, ok := p.unseal(v.box, v.Port, cookie.Value); ok {
+			return ps, true
+		}
+	}
+	return pass{}, false
+}
+
+func (p *Proxy) setCookie(w http.ResponseWriter, v *visit, ps pass) {
+	cookie := &http.Cookie{
+		Name: cookieName, Value: p.seal(v.box, v.Port, ps), MaxAge: int(ps.expires.Sub(p.Now()).Seconds()) + 1,
+		Path: "/", Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+	}
+	if v.site.domain != v.site.ideHost {
+		// The IDE may be another site, whose frames get no other kind.
+		cookie.SameSite, cookie.Partitioned = http.SameSiteNoneMode, true
+	}
+	http.SetCookie(w, cookie)
+}

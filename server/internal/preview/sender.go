@@ -1,0 +1,67 @@
+package preview
+
+import (
+	"net/http"
+	"strings"
+)
+
+// portOf returns the port of an address on one of this session's previews.
+func (v *visit) portOf(address string) (int, bool) {
+	session, port, ok := v.site.parseURL(address)
+	return port, ok && session == v.Session
+}
+
+// mayAsk judges the page that sent a request. All previews are one site to a
+// browser, so it sends the cookie whichever of them asks.
+func (v *visit) mayAsk(r *http.Request) bool {
+	site := r.Header.Get("Sec-Fetch-Site")
+	if origins := r.Header.Values("Origin"); len(origins) > 0 {
+		_, ours := v.portOf(origins[0])
+		// A form on a page with no referrer says "null" even to its own origin.
+		return len(origins) == 1 && (ours || origins[0] == "null" && site == "same-origin")
+	}
+	if site == "same-origin" || site == "none" {
+		return true
+	}
+	// A page can leave out the Referer, but cannot name another's origin in it.
+	referer := r.Referer()
+	if session, _, ok := v.site.parseURL(referer); ok {
+		return session == v.Session
+	}
+	// Another site may link here, as a login provider does on the way back.
+	linked := site == "cross-site" && r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	return site == "" || linked || strings.HasPrefix(referer, v.IDE+"/")
+}
+
+// answerPreflight lets one port of a session call another. A preflight has no
+// cookie, so it must not reach the app, whose own rules decide who may read
+// the reply to the request that follows.
+func (v *visit) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
+	origin, method := r.Header.Get("Origin"), r.Header.Get("Access-Control-Request-Method")
+	if _, ours := v.portOf(origin); !ours || r.Method != http.MethodOptions || method == "" {
+		return false
+	}
+	h := w.Header()
+	allowOrigin(h, origin)
+	h.Set("Access-Control-Allow-Methods", method)
+	h["Access-Control-Allow-Headers"] = r.Header.Values("Access-Control-Request-Headers")
+	h.Set("Access-Control-Max-Age", "600")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+// allowOrigin always allows credentials, since the request needs the cookie.
+func allowOrigin(h http.Header, origin string) {
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Allow-Credentials", "true")
+}
+
+// isRiskyWorker reports whether r fetches a service worker that would be shown
+// tickets, or could make pages that lack the confining policy. A worker sees
+// only addresses in its script's folder.
+func isRiskyWorker(r *http.Request, confine bool) bool {
+	if r.Header.Get("Service-Worker") == "" && r.Header.Get("Sec-Fetch-Dest") != "serviceworker" {
+		return false
+	}
+	return confine || strings.Count(r.URL.EscapedPath(), "/") < 2
+}
