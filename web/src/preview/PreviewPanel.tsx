@@ -1,5 +1,48 @@
+import "./preview.css";
+import { useEffect, useRef } from "preact/hooks";
+import { useCommands } from "../commands/commands";
 import type { Bench } from "../shell/bench";
+import { isShown } from "../shell/layout";
+import { DeviceBar, sized } from "./Devices";
+import { Frame } from "./Frame";
+import { admitToPorts } from "./link";
+import { Ports } from "./Ports";
+import { flip, Toolbar } from "./Toolbar";
 
-export function PreviewPanel(_: { bench: Bench }) {
-  return null;
+export function PreviewPanel({ bench }: { bench: Bench }) {
+  const { preview, connection, status } = bench;
+  const address = preview.address.value;
+  const disabled = !address;
+  useCommands(() => [
+    ...status.ports.value
+      .filter(({ refusal }) => !refusal)
+      .map(({ port }) => ({ title: `Preview port ${port}`, run: () => preview.open(port) })),
+    { title: "Reload the preview", disabled, run: () => preview.reload() },
+    { title: "Open the preview in a new tab", disabled, run: () => void preview.openInTab() },
+    {
+      title: preview.reloadOnSave.value ? "Stop reloading the preview on save" : "Reload the preview on save",
+      disabled,
+      run: () => flip(preview.reloadOnSave),
+    },
+  ]);
+
+  // A page loads once the pane is seen and its sandbox runs, and then stays. Its cookie is for that sandbox.
+  const loadedIn = useRef<string | undefined>(undefined);
+  if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
+  const sandbox = address && loadedIn.current;
+  useEffect(() => (sandbox ? admitToPorts(bench) : undefined), [sandbox]);
+
+  const choosing = !sandbox || preview.choosing.value;
+  return (
+    <section class="panel" aria-label="Preview">
+      <Toolbar preview={preview} />
+      {choosing && <Ports preview={preview} />}
+      {address && sandbox && (
+        <div class="panel preview-page" hidden={choosing}>
+          {sized.value && <DeviceBar />}
+          <Frame key={`${sandbox} ${preview.loads.value}`} preview={preview} address={address} />
+        </div>
+      )}
+    </section>
+  );
 }

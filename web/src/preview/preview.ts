@@ -1,10 +1,124 @@
+import { batch, computed, signal } from "@preact/signals";
 import type { Bench } from "../shell/bench";
+import { reveal } from "../shell/layout";
+import { preference, recall, remember } from "../ui/preference";
+import { toastError } from "../ui/toast";
+import { type Address, MAX_PATH, parseAddress, portOf, showAddress, tidyPath } from "./address";
+import { newLink } from "./link";
+import type { Order, Report } from "./messages";
 
+const MAX_HISTORY = 50;
+
+/** The script in the frame's page. A page that is not HTML has none. */
+interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
+  tell(order: Order["carrel"]): void;
+}
+
+/** Where the preview pane is, and where it has been. */
 export class Preview {
-  constructor(readonly bench: Bench) {}
+  /** Each change calls for a new frame. */
+  readonly loads = signal(0);
+  readonly address = computed(() => this.visited.value[this.at.value]);
+  readonly canGoBack = computed(() => this.script.value?.canGoBack || this.at.value > 0);
+  readonly canGoForward = computed(
+    () => this.script.value?.canGoForward || this.at.value < this.visited.value.length - 1,
+  );
+  /** Whether the list of ports covers the frame. */
+  readonly choosing = signal(false);
+  readonly reloadOnSave = preference<boolean>("preview.reloadOnSave", [true, false], false);
+
+  /** One entry for each address that the pane was sent to. The frame keeps the steps within each. */
+  private readonly visited = signal<readonly Address[]>([]);
+  private readonly at = signal(0);
+  private readonly script = signal<Script | undefined>(undefined);
+  private readonly stops: (() => void)[];
+
+  constructor(readonly bench: Bench) {
+    const key = `preview.address.${bench.connection.id}`;
+    const last = parseAddress(recall(key) ?? "");
+    if (last) this.visited.value = [last];
+    this.stops = [
+      this.address.subscribe((address) => address && remember(key, showAddress(address))),
+      bench.editor.onSave(() => this.reloadOnSave.value && this.reload()),
+    ];
+  }
 
   /** Shows a port in the preview pane. */
-  open(_port: number): void {}
+  open(port: number, path = "/"): void {
+    reveal("preview");
+    this.go({ host: "localhost", port, path });
+  }
 
-  dispose(): void {}
+  go(address: Address): void {
+    const before = this.visited.value.slice(0, this.at.value + 1).slice(-MAX_HISTORY);
+    const showing = this.address.value;
+    if (showing && showAddress(showing) === showAddress(address)) before.pop();
+    batch(() => {
+      this.visited.value = [...before, address];
+      this.load(before.length);
+    });
+  }
+
+  back(): void {
+    if (this.script.value?.canGoBack) this.script.value.tell("back");
+    else if (this.canGoBack.value) this.load(this.at.value - 1);
+  }
+
+  forward(): void {
+    if (this.script.value?.canGoForward) this.script.value.tell("forward");
+    else if (this.canGoForward.value) this.load(this.at.value + 1);
+  }
+
+  /** A page that reloads itself keeps its scroll and history. If it does not answer, the next try replaces it. */
+  reload(): void {
+    const script = this.script.value;
+    this.script.value = undefined;
+    if (script) script.tell("reload");
+    else this.loads.value++;
+  }
+
+  async openInTab(): Promise<void> {
+    const address = this.address.value;
+    if (!address) return;
+    await newLink(this.bench.connection.id, address).then(
+      ({ url }) => window.open(url, "_blank", "noopener"),
+      toastError,
+    );
+  }
+
+  /** Forgets the script of the frame's last page, and asks for that of the one that has loaded. */
+  loaded(frame: Window): void {
+    this.script.value = undefined;
+    // It may be on any of the session's ports by now, and the order holds nothing.
+    frame.postMessage({ carrel: "report" } satisfies Order, "*");
+  }
+
+  /** Takes a message from the frame. */
+  hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | null>): void {
+    const port = portOf(origin, this.bench.connection.id);
+    if (!port || data?.carrel !== "location" || typeof data.path !== "string") return;
+    const path = tidyPath(data.path.slice(0, MAX_PATH));
+    const address = { host: "localhost", port, path: path.length < MAX_PATH ? path : "/" };
+    batch(() => {
+      this.visited.value = this.visited.value.map((old, i) => (i === this.at.value ? address : old));
+      this.script.value = {
+        canGoBack: data.canGoBack === true,
+        canGoForward: data.canGoForward === true,
+        tell: (carrel) => frame.postMessage({ carrel } satisfies Order, origin),
+      };
+    });
+  }
+
+  dispose(): void {
+    for (const stop of this.stops) stop();
+  }
+
+  private load(at: number): void {
+    batch(() => {
+      this.at.value = at;
+      this.script.value = undefined;
+      this.choosing.value = false;
+      this.loads.value++;
+    });
+  }
 }

@@ -1,0 +1,59 @@
+import { AppWindow } from "lucide-preact";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { useLoad } from "../api/hooks";
+import { Trouble } from "../files/Trouble";
+import { Loading, Message } from "../ui/Message";
+import type { Address } from "./address";
+import { Stage } from "./Devices";
+import { newLink } from "./link";
+import type { Preview } from "./preview";
+
+// Top navigation is left out. A popup gets no opener, since the IDE's Cross-Origin-Opener-Policy forbids it.
+const SANDBOX =
+  "allow-scripts allow-same-origin allow-forms allow-modals allow-downloads allow-pointer-lock allow-popups allow-popups-to-escape-sandbox";
+
+/** Opens the address that it was first given. A ticket works once, so each frame asks for its own. */
+export function Frame({ preview, address }: { preview: Preview; address: Address }) {
+  const { id, ready } = preview.bench.connection;
+  const { value: link, error, reload } = useLoad(() => newLink(id, address));
+  const frame = useRef<HTMLIFrameElement>(null);
+  useLayoutEffect(() => {
+    const hear = (event: MessageEvent) => {
+      const inside = frame.current?.contentWindow;
+      if (inside && event.source === inside) preview.hear(inside, event);
+    };
+    addEventListener("message", hear);
+    return () => removeEventListener("message", hear);
+  }, []);
+  useEffect(() => {
+    if (ready.value && error) reload();
+  }, [ready.value]);
+
+  if (error)
+    return <Trouble bench={preview.bench} title="Cannot open this preview" error={error} retry={reload} />;
+  if (!link) return <Loading title="Opening the preview…" />;
+  if (link.ide !== location.origin) {
+    return (
+      <Message icon={AppWindow} title="Open this preview in a tab">
+        <p>It can be shown here only when the IDE is at {link.ide}.</p>
+        <button type="button" class="primary" onClick={() => preview.openInTab()}>
+          Open
+        </button>
+      </Message>
+    );
+  }
+  return (
+    <Stage>
+      <iframe
+        ref={frame}
+        title="Preview"
+        src={link.url}
+        sandbox={SANDBOX}
+        allow="fullscreen *; clipboard-write *"
+        // The proxy knows the IDE by it.
+        referrerpolicy="origin"
+        onLoad={({ currentTarget: { contentWindow } }) => contentWindow && preview.loaded(contentWindow)}
+      />
+    </Stage>
+  );
+}

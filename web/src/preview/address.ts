@@ -1,0 +1,36 @@
+/** A page in the sandbox. The server judges the host and the port. */
+export interface Address {
+  host: string;
+  port: number;
+  /** Starts with a slash, and has any query and fragment. */
+  path: string;
+}
+
+/** The longest path that the server takes. */
+export const MAX_PATH = 8192;
+
+export function showAddress({ host, port, path }: Address): string {
+  return `${host}:${port}${path}`;
+}
+
+/** Escapes a path as a browser does. */
+export function tidyPath(path: string): string {
+  const url = new URL(`http://localhost${path.startsWith("/") ? "" : "/"}${path}`);
+  return url.href.slice(url.origin.length);
+}
+
+/** The port of a preview's origin, if it is one of this session's. */
+export function portOf(origin: string, session: string): number | undefined {
+  const [, port, id] = /^https?:\/\/(\d{1,5})-(\w+)\./.exec(origin) ?? [];
+  return id === session ? Number(port) : undefined;
+}
+
+/** Reads a port, an address with one, or a path on the port that is showing. */
+export function parseAddress(typed: string, showing?: Address): Address | undefined {
+  const text = typed.trim();
+  const [, host, port, path = ""] =
+    /^(?:https?:\/\/)?(?:([^/?#\s]*):)?(\d{1,9})([/?#].*)?$/is.exec(text) ?? [];
+  if (port) return { host: host || "localhost", port: Number(port), path: tidyPath(path) };
+  if (!showing || !text || /^([a-z]+:|localhost\b)/i.test(text)) return undefined;
+  return { ...showing, path: tidyPath(text) };
+}
