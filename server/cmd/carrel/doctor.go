@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/carrel-dev/carrel/server/internal/assets"
 	"github.com/carrel-dev/carrel/server/internal/doctor"
 )
 
@@ -15,7 +16,13 @@ func doctorCommand(g *globals) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := g.config()
+			if err == nil && cfg.PublicURL == "" {
+				cfg, err = g.configFrom(laptopDefaults())
+			}
 			if err != nil {
+				return err
+			}
+			if _, err := assets.Guest(); err != nil {
 				return err
 			}
 			ctx, stop := untilSignal(cmd.Context())

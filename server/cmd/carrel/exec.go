@@ -11,12 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"github.com/carrel-dev/carrel/server/client"
 )
 
 func execCommand(g *globals) *cobra.Command {
 	command := client.Command{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	var noInput bool
 	cmd := g.inSession(&cobra.Command{
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run one command in a session",
@@ -26,12 +28,20 @@ func execCommand(g *globals) *cobra.Command {
 			if g.json {
 				return errors.New("exec passes on the command's own output, and has no --json")
 			}
+			for _, variable := range command.Env {
+				if strings.Index(variable, "=") < 1 {
+					return fmt.Errorf("--env takes NAME=value, not %q", variable)
+				}
+			}
 			return nil
 		}),
 	}, func(ctx context.Context, conn *client.Conn, args []string) (int, error) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		command.Argv, command.Signals = args, passSignals(ctx)
+		if stdin := int(os.Stdin.Fd()); noInput || term.IsTerminal(stdin) && !inForeground(stdin) {
+			command.Stdin = nil
+		}
 		result, err := conn.Exec(ctx, command)
 		switch {
 		case err != nil:
@@ -47,6 +57,7 @@ func execCommand(g *globals) *cobra.Command {
 	cmd.Flags().DurationVar(&command.Timeout, "timeout", 0, "kill the command after this long, such as 90s")
 	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default /workspace)")
 	cmd.Flags().StringArrayVarP(&command.Env, "env", "e", nil, "set `NAME=value` for the command")
+	cmd.Flags().BoolVarP(&noInput, "no-input", "n", false, "leave standard input unread")
 	return cmd
 }
 

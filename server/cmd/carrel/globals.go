@@ -121,7 +121,7 @@ func (g *globals) client(ctx context.Context) (*client.Client, error) {
 	if errors.Is(err, os.ErrPermission) {
 		return nil, fmt.Errorf("the server of %s belongs to another account: run this as that one, or set CARREL_URL and CARREL_TOKEN", cfg.DataDir)
 	} else if err != nil {
-		return nil, fmt.Errorf(`no server is running on %s: start one with "carrel up", or set CARREL_URL and CARREL_TOKEN`, cfg.DataDir)
+		return nil, fmt.Errorf(`no server is running on %s: start one with "carrel up" or "carrel serve", name its --config or --data-dir, or set CARREL_URL and CARREL_TOKEN`, cfg.DataDir)
 	}
 	return client.Operator(cfg.OperatorSocket(), g.user), conn.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -62,7 +63,7 @@ func run() int {
 		exit = exitError{exitFailure, err}
 	}
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "carrel:", plain(exit.err.Error()))
+		fmt.Fprintln(os.Stderr, "carrel:", plain(strings.ReplaceAll(exit.err.Error(), "\n\t", "\n  ")))
 	}
 	if !parsed {
 		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", cmd.CommandPath())

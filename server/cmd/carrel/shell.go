@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"github.com/carrel-dev/carrel/server/client"
@@ -29,6 +30,9 @@ func shellCommand(g *globals) *cobra.Command {
 		Long:  "Open a terminal in a session. It is also a tab in the IDE, and lasts until its shell ends.",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, conn *client.Conn, _ []string) (int, error) {
+		if session, _ := conn.Session(); session.State != protocol.StateRunning {
+			fmt.Fprintln(os.Stderr, "carrel: waiting for the sandbox…")
+		}
 		// A new terminal is shown from its first byte, below what is on the
 		// screen. An old one is redrawn.
 		var request protocol.Attach
@@ -48,15 +52,35 @@ func shellCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return 0, err
 		}
-		if err := interact(ctx, conn, terminal); err != nil {
+		if err := interact(ctx, conn, terminal, attach == ""); err != nil {
 			return 0, fmt.Errorf(`%w. If the terminal is still running, "carrel shell --attach %s" returns to it`, err, request.Terminal)
 		}
 		return terminal.ExitCode(), nil
 	})
+	connected := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		defer leaveSandbox()
+		return connected(cmd, args)
+	}
 	cmd.Flags().StringVar(&name, "name", "", "the terminal's name")
 	cmd.Flags().StringVar(&attach, "attach", "", "return to the `terminal` of this name or id")
 	cmd.MarkFlagsMutuallyExclusive("name", "attach")
 	return cmd
+}
+
+// leaveSandbox keeps what was typed for the sandbox from the host's shell, which
+// reads this terminal next, and says whose prompt follows.
+func leaveSandbox() {
+	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) && inForeground(stdin) {
+		_ = discardInput(stdin)
+		fmt.Fprintln(os.Stderr, "\r\ncarrel: back on this machine, outside the sandbox")
+	}
+}
+
+// inForeground reports whether this process may read the terminal without being stopped.
+func inForeground(terminal int) bool {
+	group, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP)
+	return err != nil || int(int32(group)) == unix.Getpgrp() //nolint:gosec // The kernel wrote a pid_t.
 }
 
 func findTerminal(ctx context.Context, conn *client.Conn, key string) (string, error) {
@@ -83,7 +107,8 @@ func windowSize() (cols, rows int) {
 }
 
 // interact joins this process's terminal to the remote one until its shell ends.
-func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal) error {
+// The end of input ends only a terminal that is this command's own.
+func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal, own bool) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
 	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) {
@@ -97,7 +122,11 @@ func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal)
 		defer fmt.Print(leaveModes)
 		_ = terminal.Resize(windowSize())
 	}
-	go typeInto(ctx, terminal)
+	go func() {
+		if _, err := io.Copy(terminal, os.Stdin); err == nil && own {
+			endInput(ctx, terminal)
+		}
+	}()
 	shown := make(chan error, 1)
 	go func() {
 		_, err := io.Copy(os.Stdout, terminal)
@@ -124,11 +153,9 @@ func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal)
 	}
 }
 
-// typeInto sends standard input. A terminal has no lasting end of input, so at
-// the end it keeps pressing Ctrl-D.
-func typeInto(ctx context.Context, terminal *client.Terminal) {
-	_, err := io.Copy(terminal, os.Stdin)
-	for err == nil {
+// endInput keeps pressing Ctrl-D, because a terminal has no lasting end of input.
+func endInput(ctx context.Context, terminal *client.Terminal) {
+	for err := error(nil); err == nil; {
 		select {
 		case <-time.After(500 * time.Millisecond):
 			_, err = terminal.Write([]byte{'D' & 0x1f})
