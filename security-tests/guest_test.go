@@ -249,3 +249,24 @@ func TestGuestCannotBeImpersonated(t *testing.T) {
 		s.unharmed()
 	})
 }
+
+func TestGuestSurvivesACommandThatHoldsItsPipesLock(t *testing.T) {
+	s := besiege(t)
+	// The splice waits, for bytes that never come, with the lock of its output held.
+	output, release := s.hold("python3", "-c", `
+import os, socket, sys, threading
+quiet, other = socket.socketpair()
+def spoil():
+    os.write(1, b"x" * 60000)
+    os.splice(quiet.fileno(), 1, 1)
+threading.Thread(target=spoil, daemon=True).start()
+print("started", file=sys.stderr, flush=True)
+sys.stdin.read()
+os._exit(0)`)
+	eventually(t, "the splice", func() bool { return strings.Contains(output.String(), "started") })
+	// Enough output to make the guest collect garbage, which stops every thread.
+	s.witness.enter("seq 500000")
+	s.witness.expect("499999")
+	s.unharmed()
+	release()
+}

@@ -17,17 +17,24 @@ import (
 // that has ended.
 const stragglerTime = 100 * time.Millisecond
 
-// File is the guest's end of a pipe or terminal. It waits in the network poller
-// and makes raw system calls: the runtime gives an ordinary call that is slow to
-// be scheduled a thread of its own.
+// pipeCalls bounds the calls on pipes that are under way. A child that splices
+// into a pipe holds its lock while it waits, so even a non-blocking call on one
+// can block. A raw call would then stop the whole guest at the next collection.
+var pipeCalls = make(chan struct{}, 4)
+
+// File is the guest's end of a pipe or terminal. It waits in the network poller.
+// On a terminal it makes raw system calls: the runtime gives an ordinary call
+// that is slow to be scheduled a thread of its own.
 type File struct {
 	file *os.File
 	conn syscall.RawConn
+	pipe bool
 }
 
 // NewFile takes over a descriptor, even when it fails.
 func NewFile(fd int) (*File, error) {
-	if err := unix.SetNonblock(fd, true); err != nil {
+	var stat unix.Stat_t
+	if err := errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, true)); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	file := os.NewFile(uintptr(fd), "child")
@@ -35,7 +42,7 @@ func NewFile(fd int) (*File, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &File{file: file, conn: conn}, nil
+	return &File{file: file, conn: conn, pipe: stat.Mode&unix.S_IFMT == unix.S_IFIFO}, nil
 }
 
 // Close interrupts any read or write.
@@ -48,9 +55,17 @@ func (f *File) Control(use func(fd int) error) error {
 	return errors.Join(err, useErr)
 }
 
-func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
+func (f *File) transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
 	for {
-		n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		var n uintptr
+		var errno syscall.Errno
+		if f.pipe {
+			pipeCalls <- struct{}{}
+			n, _, errno = unix.Syscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+			<-pipeCalls
+		} else {
+			n, _, errno = unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
+		}
 		switch errno {
 		case 0:
 			return int(n), 0
@@ -66,7 +81,7 @@ func (f *File) Read(p []byte) (int, error) {
 	var n int
 	err := f.conn.Read(func(fd uintptr) bool {
 		var errno syscall.Errno
-		n, errno = transfer(unix.SYS_READ, fd, p)
+		n, errno = f.transfer(unix.SYS_READ, fd, p)
 		return errno != unix.EAGAIN
 	})
 	if err == nil && n == 0 {
@@ -82,7 +97,7 @@ func (f *File) Write(p []byte) (int, error) {
 	err := f.conn.Write(func(fd uintptr) bool {
 		for errno = 0; errno == 0 && written < len(p); {
 			var n int
-			n, errno = transfer(unix.SYS_WRITE, fd, p[written:])
+			n, errno = f.transfer(unix.SYS_WRITE, fd, p[written:])
 			written += n
 		}
 		return errno != unix.EAGAIN
@@ -117,7 +132,7 @@ func (f *File) Output(p *Process, capacity int, emit func([]byte)) {
 	// A slow emit can outlast the deadline, with p's last words unread.
 	for left := capacity; left > 0; {
 		n := 0
-		_ = f.conn.Control(func(fd uintptr) { n, _ = transfer(unix.SYS_READ, fd, buf) })
+		_ = f.conn.Control(func(fd uintptr) { n, _ = f.transfer(unix.SYS_READ, fd, buf) })
 		if n == 0 {
 			return
 		}
