@@ -41,6 +41,10 @@ export function showKeys(keys: string): string {
   return MAC ? keys.replace("Mod+", "⌘").replace("Shift+", "⇧") : keys.replace("Mod", "Ctrl");
 }
 
+export function keysLabel({ keys, hint }: Command): string | undefined {
+  return keys ? showKeys(keys) : hint;
+}
+
 function keysOf(event: KeyboardEvent): string | undefined {
   if (event.altKey || event.isComposing || !event.key) return undefined;
   const mod = MAC ? event.metaKey : event.ctrlKey;

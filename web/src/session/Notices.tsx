@@ -95,7 +95,14 @@ function banner(connection: Connection) {
     );
   }
   if (session?.state === "reconnecting") {
-    return <Banner late icon={Unplug} text="The server has lost touch with the sandbox. Reconnecting…" />;
+    return (
+      <Banner
+        late
+        icon={Unplug}
+        text="The server has lost touch with the sandbox. Reconnecting…"
+        action={{ label: "Restart…", run: () => openDialog(<RestartDialog session={session} />) }}
+      />
+    );
   }
   if (!session || !notice || notice.kind === "stopped") return null;
   if (notice.kind !== "idle") return <Event session={session} notice={notice} />;

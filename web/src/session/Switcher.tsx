@@ -1,6 +1,8 @@
-import { ChevronsUpDown, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
+import { ChevronsUpDown, type LucideIcon, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
+import type { VNode } from "preact";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
+import { useCommands } from "../commands/commands";
 import type { Session } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
@@ -8,6 +10,21 @@ import { Item, Popover } from "../ui/Popover";
 import { RemoveDialog, RestartDialog, StopDialog } from "./dialogs";
 import { NewSessionDialog } from "./NewSessionDialog";
 import { SessionList } from "./SessionList";
+
+function actions(session?: Session) {
+  const action = (icon: LucideIcon, title: string, dialog: VNode) => ({
+    icon,
+    title,
+    run: () => openDialog(dialog),
+  });
+  const list = [action(Plus, "New session…", <NewSessionDialog project={session?.project.id} />)];
+  if (session && session.state !== "stopped") {
+    list.push(action(RotateCw, "Restart this session…", <RestartDialog session={session} />));
+    list.push(action(Square, "Stop this session…", <StopDialog session={session} />));
+  }
+  if (session) list.push(action(Trash2, "Remove this session…", <RemoveDialog session={session} />));
+  return list;
+}
 
 function Choices({ current }: { current?: Session }) {
   const { value: sessions, error } = useLoad(api.sessions);
@@ -18,37 +35,15 @@ function Choices({ current }: { current?: Session }) {
       {sessions?.length === 0 && <p class="muted">No sessions yet.</p>}
       {sessions && <SessionList sessions={sessions} current={current?.id} />}
       <hr />
-      <Item
-        icon={Plus}
-        label="New session…"
-        run={() => openDialog(<NewSessionDialog project={current?.project.id} />)}
-      />
-      {current && current.state !== "stopped" && (
-        <>
-          <Item
-            icon={RotateCw}
-            label="Restart this session…"
-            run={() => openDialog(<RestartDialog session={current} />)}
-          />
-          <Item
-            icon={Square}
-            label="Stop this session…"
-            run={() => openDialog(<StopDialog session={current} />)}
-          />
-        </>
-      )}
-      {current && (
-        <Item
-          icon={Trash2}
-          label="Remove this session…"
-          run={() => openDialog(<RemoveDialog session={current} />)}
-        />
-      )}
+      {actions(current).map(({ icon, title, run }) => (
+        <Item key={title} icon={icon} label={title} run={run} />
+      ))}
     </>
   );
 }
 
 export function Switcher({ current }: { current?: Session }) {
+  useCommands(() => actions(current));
   return (
     <>
       <button type="button" class="switcher" popovertarget="sessions" title="Switch session">

@@ -1,38 +1,9 @@
-import { Keyboard, LogOut, MonitorSmartphone, Settings } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { signOut } from "../login/account";
-import { DeviceDialog } from "../login/DeviceDialog";
+import { PaletteButton } from "../commands/Palette";
 import type { Me, Session } from "../protocol.gen";
 import { Switcher } from "../session/Switcher";
-import { ShortcutsDialog } from "../terminal/ShortcutsDialog";
-import { TerminalSettings } from "../terminal/TerminalSettings";
-import { openDialog } from "../ui/Dialog";
-import { IconButton } from "../ui/IconButton";
 import logo from "../ui/logo.svg";
-import { Item, Popover } from "../ui/Popover";
-import { THEMES, theme } from "../ui/theme";
-import { toastError } from "../ui/toast";
-
-function ThemeSetting() {
-  return (
-    <fieldset class="item" aria-label="Theme">
-      <span class="grow">Theme</span>
-      {THEMES.map((name) => (
-        <button
-          key={name}
-          type="button"
-          class="theme-choice"
-          aria-pressed={theme.value === name}
-          onClick={() => {
-            theme.value = name;
-          }}
-        >
-          {name}
-        </button>
-      ))}
-    </fieldset>
-  );
-}
+import { SettingsMenu } from "./SettingsMenu";
 
 export function Header({
   me,
@@ -52,23 +23,8 @@ export function Header({
           <Switcher current={session} />
           <span class="grow" />
           {children}
-          <IconButton icon={Settings} label="Settings" popovertarget="settings" />
-          <Popover id="settings" label="Settings" end>
-            <ThemeSetting />
-            <TerminalSettings />
-            <hr />
-            <Item icon={Keyboard} label="Keyboard shortcuts" run={() => openDialog(<ShortcutsDialog />)} />
-            <Item
-              icon={MonitorSmartphone}
-              label="Sign in another device"
-              run={() => openDialog(<DeviceDialog session={session?.id} />)}
-            />
-            <Item icon={LogOut} label="Sign out" run={() => signOut().catch(toastError)} />
-            <hr />
-            <p class="muted clip">
-              {me.user} · Carrel {me.version}
-            </p>
-          </Popover>
+          <PaletteButton />
+          <SettingsMenu me={me} session={session} />
         </>
       )}
     </header>

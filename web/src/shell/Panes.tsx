@@ -21,7 +21,18 @@ import { PreviewPanel } from "../preview/PreviewPanel";
 import { TerminalPanel } from "../terminal/TerminalPanel";
 import { IconButton } from "../ui/IconButton";
 import type { Bench } from "./bench";
-import { enter, isShown, narrow, PANES, type Pane, type Region, regions, reveal, SIDE_PANES } from "./layout";
+import {
+  enter,
+  isShown,
+  maximized,
+  narrow,
+  PANES,
+  type Pane,
+  type Region,
+  regions,
+  reveal,
+  SIDE_PANES,
+} from "./layout";
 import { Split } from "./Split";
 
 const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
@@ -37,10 +48,13 @@ const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: stri
 
 const REGIONS = Object.keys(regions) as Region[];
 
+const isOpen = (region: Region) => (maximized.value ? region === "terminal" : regions[region].value);
+
 /** The last region that is open stays so. */
 function toggle(region: Region): void {
-  if (REGIONS.some((other) => other !== region && regions[other].value))
-    regions[region].value = !regions[region].value;
+  const open = !isOpen(region);
+  maximized.value = false;
+  if (open || REGIONS.some((other) => other !== region && regions[other].value)) regions[region].value = open;
 }
 
 /** The header's buttons that put regions away and bring them back. */
@@ -53,7 +67,7 @@ export function RegionToggles() {
           key={region}
           icon={LOOKS[region].icon}
           label={`Show the ${LOOKS[region].name.toLowerCase()}`}
-          aria-pressed={regions[region].value}
+          aria-pressed={isOpen(region)}
           onClick={() => toggle(region)}
         />
       ))}
@@ -98,7 +112,7 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
       run: () => enter(pane),
     })),
     ...REGIONS.map((region) => ({
-      title: `${regions[region].value ? "Hide" : "Show"} the ${LOOKS[region].name.toLowerCase()}`,
+      title: `${isOpen(region) ? "Hide" : "Show"} the ${LOOKS[region].name.toLowerCase()}`,
       keys: region === "side" ? "Mod+B" : undefined,
       disabled: narrow.value,
       run: () => toggle(region),

@@ -1,8 +1,8 @@
-import { MemoryStick } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import type { Connection } from "../connection/connection";
-import { formatMemory } from "../session/memory";
 import { Dot, STATE_NAMES } from "../session/state";
+import { Usage } from "../status/Usage";
+import type { Bench } from "./bench";
 
 function summary(connection: Connection) {
   const state = connection.session.value?.state ?? "starting";
@@ -19,26 +19,19 @@ function summary(connection: Connection) {
 }
 
 /** The session's state on the left, and on the right what the panels have to say. */
-export function StatusBar({ connection, children }: { connection: Connection; children: ComponentChildren }) {
+export function StatusBar({ bench, children }: { bench: Bench; children: ComponentChildren }) {
+  const { connection } = bench;
   const { state, text } = summary(connection);
-  const session = connection.session.value;
   return (
     <footer class="status-bar">
       <span class="row" role="status" aria-label="Connection">
         <Dot state={state} />
         {text}
       </span>
-      {session && (
-        <>
-          <span class="row" title="The sandbox's memory limit">
-            <MemoryStick />
-            {formatMemory(session.memoryMiB)}
-          </span>
-          <span class="clip wide-only" title="The folder that is /workspace in the sandbox">
-            {session.project.path}
-          </span>
-        </>
-      )}
+      <Usage bench={bench} />
+      <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
+        {connection.session.value?.project.path}
+      </span>
       <span class="grow" />
       {children}
     </footer>

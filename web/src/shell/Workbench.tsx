@@ -6,6 +6,7 @@ import { obstacle } from "../session/obstacle";
 import { TerminalStatus } from "../terminal/TerminalStatus";
 import { Bench } from "./bench";
 import { Header } from "./Header";
+import { isShown } from "./layout";
 import { Panes, RegionToggles } from "./Panes";
 import { StatusBar } from "./StatusBar";
 
@@ -38,9 +39,9 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
           <Panes bench={bench} shown={instead === undefined} />
         </div>
       </main>
-      <StatusBar connection={connection}>
-        {!instead && <EditorStatus bench={bench} />}
-        {!instead && <TerminalStatus terminals={terminals} />}
+      <StatusBar bench={bench}>
+        {!instead && isShown("editor") && <EditorStatus bench={bench} />}
+        {!instead && isShown("terminal") && <TerminalStatus terminals={terminals} />}
       </StatusBar>
     </>
   );

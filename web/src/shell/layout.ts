@@ -27,11 +27,15 @@ export const regions = {
   console: region("console"),
 };
 
+/** Whether the terminal has the whole page for now. The regions keep their state. */
+export const maximized = preference<boolean>("layout.maximized", [true, false], false);
+
 const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side === pane);
 
 /** Every panel stays on the page. This says whether it can be seen, and can be subscribed to. */
 export function isShown(pane: Pane): boolean {
   if (narrow.value) return onlyPane.value === pane;
+  if (maximized.value) return pane === "terminal";
   return isSide(pane) ? regions.side.value && sidePane.value === pane : regions[pane].value;
 }
 
@@ -39,6 +43,7 @@ export function isShown(pane: Pane): boolean {
 export function reveal(pane: Pane): void {
   onlyPane.value = pane;
   if (narrow.peek()) return;
+  if (pane !== "terminal") maximized.value = false;
   if (isSide(pane)) sidePane.value = pane;
   regions[isSide(pane) ? "side" : pane].value = true;
 }

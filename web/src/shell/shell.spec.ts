@@ -25,6 +25,7 @@ test("both themes pass axe, and reach the terminal and its programs", async ({ p
 test("the keyboard alone leaves the terminal, reaches the header and comes back", async ({ page, term }) => {
   const { keyboard } = page;
   await expect(term.input).toBeFocused();
+  await term.maximize();
   await keyboard.press("Control+Shift+L");
   await expect(page.getByRole("tab")).toBeFocused();
   await expect(page.getByRole("tab")).toHaveCSS("outline-style", "solid");

@@ -1,13 +1,15 @@
 import "./terminal.css";
-import { Pencil, Plus, Search, SquareTerminal } from "lucide-preact";
+import { Maximize2, Minimize2, Pencil, Plus, Search, SquareTerminal } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { showKeys, useCommands } from "../commands/commands";
 import { MaxTerminals } from "../protocol.gen";
+import { enter, maximized, narrow, reveal } from "../shell/layout";
 import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Failure, Loading, Message } from "../ui/Message";
 import { Find } from "./Find";
-import { commandFor, keysFor } from "./shortcuts";
+import { commandFor, keysFor, SHORTCUTS } from "./shortcuts";
 import { RenameDialog, Tabs } from "./Tabs";
 import { TouchKeys } from "./TouchKeys";
 import type { Terminals } from "./terminals";
@@ -83,6 +85,34 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     run[command]();
   }
 
+  const rename = () => terminal && openDialog(<RenameDialog terminals={terminals} terminal={terminal} />);
+  const inView = (command: "open" | "previous" | "next" | "find", disabled: boolean, act: () => void) => ({
+    title: SHORTCUTS[command].does,
+    hint: keysFor(command),
+    disabled,
+    run() {
+      reveal("terminal");
+      act();
+    },
+  });
+  const maximize = {
+    title: maximized.value ? "Bring back the other panes" : "Give the terminal the whole page",
+    keys: "Mod+Shift+Enter",
+    disabled: narrow.value,
+    run() {
+      maximized.value = !maximized.value;
+      enter("terminal");
+    },
+  };
+  useCommands(() => [
+    maximize,
+    inView("open", !ready || list.length >= MaxTerminals, () => terminals.open()),
+    inView("previous", list.length < 2, () => terminals.step(-1)),
+    inView("next", list.length < 2, () => terminals.step(1)),
+    inView("find", !active, () => requestAnimationFrame(find)),
+    { title: "Rename the terminal…", disabled: !terminal || !ready, run: rename },
+  ]);
+
   const covering = cover(terminals);
   return (
     <section ref={panel} class="panel" aria-label="Terminal" onKeyDown={key}>
@@ -96,13 +126,16 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
           onClick={() => terminals.open()}
         />
         <span class="grow" />
-        <IconButton
-          icon={Pencil}
-          label="Rename terminal"
-          disabled={!terminal || !ready}
-          onClick={() => terminal && openDialog(<RenameDialog terminals={terminals} terminal={terminal} />)}
-        />
+        <IconButton icon={Pencil} label="Rename terminal" disabled={!terminal || !ready} onClick={rename} />
         <IconButton icon={Search} label="Find" keys={keysFor("find")} disabled={!active} onClick={find} />
+        {!narrow.value && (
+          <IconButton
+            icon={maximized.value ? Minimize2 : Maximize2}
+            label={maximize.title}
+            keys={showKeys(maximize.keys)}
+            onClick={maximize.run}
+          />
+        )}
       </div>
       <div class="terminal-body">
         {finding && active && <Find key={active.id} view={active.view} close={closeFind} />}

@@ -20,8 +20,8 @@ export function TerminalStatus({ terminals }: { terminals: Terminals }) {
           Fit to this window
         </button>
       )}
-      <span class="wide-only">{keysFor("leave")} leaves the terminal</span>
-      <span title="Columns and rows">
+      <span class="roomy-only">{keysFor("leave")} leaves the terminal</span>
+      <span class="wide-only" title="The terminal's columns and rows">
         {size.cols}×{size.rows}
       </span>
     </>

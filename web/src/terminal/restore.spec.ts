@@ -1,9 +1,12 @@
+import type { BrowserContextOptions } from "@playwright/test";
 import type { Screen } from "../testing/screen";
 import { expect, test } from "../testing/test";
 
 /** A reload and a second device must each come to the very state that the first page has. */
-async function restores(term: Screen, device: () => Promise<Screen>) {
-  const second = await device();
+async function restores(term: Screen, device: (options: BrowserContextOptions) => Promise<Screen>) {
+  // With the same layout, so that neither page resizes the terminal.
+  const { origins } = await term.page.context().storageState();
+  const second = await device({ storageState: { cookies: [], origins } });
   let state = await term.state();
   await expect(async () => {
     state = await term.state();
@@ -20,6 +23,7 @@ test("vim is restored with its cursor, its modes and the scrollback behind it", 
   device,
   carrel,
 }) => {
+  await term.maximize();
   carrel.write("main.c", `// 日本語 🙂\n${'int f(void) { return puts("line"); }\n'.repeat(80)}`);
   await term.run("seq -f 'old %g' 300; vim --clean -n -c 'set mouse=a number' main.c");
   await term.shows("return puts");
@@ -104,4 +108,15 @@ test("a page that stalls holds up no one, and recovers by a reset", async ({ pag
   expect(wire.to("terminal:attached").filter(({ reset }) => reset).length).toBeGreaterThan(1);
   expect(await term.text()).toBe(await second.text());
   await expect(page.locator(".xterm-cursor")).toHaveCount(1);
+});
+
+test("a restore that is cut into frames inside characters loses none", async ({ page, term }) => {
+  // The second byte of a dash is 0x80. Rows of three lengths put the cuts at each of its bytes.
+  await term.run(`python3 -c "for i in range(3000): print('x' * (i % 7) + '—' * 50)"; echo dashes-$?`);
+  await term.shows(/dashes-0\n[^\n]*\$ $/);
+  const dashes = async () => (await term.text()).split("—").length - 1;
+  expect(await dashes()).toBe(3000 * 50 + 1);
+  await page.reload();
+  await term.shows("dashes-0");
+  expect(await dashes()).toBe(3000 * 50 + 1);
 });

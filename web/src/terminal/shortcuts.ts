@@ -1,4 +1,4 @@
-const MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
+import { MAC } from "../commands/commands";
 
 interface Shortcut {
   does: string;
@@ -15,18 +15,26 @@ export const SHORTCUTS = {
   open: { does: "New terminal", key: "`", code: "Backquote" },
   previous: { does: "Previous terminal", key: "[", code: "BracketLeft" },
   next: { does: "Next terminal", key: "]", code: "BracketRight" },
-  find: { does: "Find", key: "F", mac: true },
-  copy: { does: "Copy", key: "C", mac: true },
-  paste: { does: "Paste", key: "V", mac: true },
+  find: { does: "Find in the terminal", key: "F", mac: true },
+  copy: { does: "Copy from the terminal", key: "C", mac: true },
+  paste: { does: "Paste into the terminal", key: "V", mac: true },
 } satisfies Record<string, Shortcut>;
 
 export type Command = keyof typeof SHORTCUTS;
-export const COMMANDS = Object.keys(SHORTCUTS) as Command[];
+const COMMANDS = Object.keys(SHORTCUTS) as Command[];
 
 export function keysFor(command: Command): string {
   const { key, mac }: Shortcut = SHORTCUTS[command];
   return MAC && mac ? `⌘${key}` : `Ctrl+Shift+${key}`;
 }
+
+/** What each key does in the terminal's pane. */
+export const TERMINAL_KEYS: [string, string][] = [
+  ...COMMANDS.map((command): [string, string] => [SHORTCUTS[command].does, keysFor(command)]),
+  ["Newline in Claude Code", "Shift+Enter"],
+  ["Scroll back, forward", "Shift+PgUp, PgDn"],
+  ["On a terminal's tab: rename, close", "F2, Delete"],
+];
 
 export function commandFor(event: KeyboardEvent): Command | undefined {
   if (event.altKey || !(event.ctrlKey || event.metaKey)) return undefined;

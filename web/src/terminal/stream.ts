@@ -13,9 +13,7 @@ const LINGER_MS = 2000;
  * CAN abandons a sequence that was cut short, and RIS resets. xterm.js's RIS
  * leaves out the cursor's visibility and blink, newline mode and the colours.
  */
-const RESET = new TextEncoder().encode(
-  "\x18\x1bc\x1b[?25h\x1b[?12l\x1b[20l\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b]112\x07",
-);
+const RESET = "\x18\x1bc\x1b[?25h\x1b[?12l\x1b[20l\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b]112\x07";
 
 export interface Size {
   cols: number;
@@ -47,6 +45,8 @@ export class Stream {
 
   private readonly writer = randomWriter();
   private readonly input = new InputQueue();
+  /** xterm.js's own decoder drops a character that is split just after a byte 0x80. */
+  private readonly decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   private channel?: Channel;
   private timer?: ReturnType<typeof setTimeout>;
   private disposed = false;
@@ -146,6 +146,7 @@ export class Stream {
     this.offset = message.offset;
     this.backlog = message.backlog;
     this.restoring = message.reset;
+    if (message.reset) this.decoder.decode();
     this.xterm.write(message.reset ? RESET : "", () => {
       this.replaying = message.backlog > 0;
     });
@@ -173,7 +174,7 @@ export class Stream {
   }
 
   private draw(channel: Channel, bytes: Uint8Array, moreBacklog: boolean): void {
-    this.xterm.write(bytes, () => {
+    this.xterm.write(this.decoder.decode(bytes, { stream: true }), () => {
       this.replaying = moreBacklog;
       channel.drawn += bytes.length;
       if (this.channel !== channel || channel.drawn - channel.acknowledged < AckEvery) return;

@@ -135,6 +135,7 @@ test("a selection is copied, and a paste cannot leave its brackets", async ({ pa
 });
 
 test("a mouse report in the old encoding arrives as bytes, not as UTF-8", async ({ page, term }) => {
+  await term.maximize();
   await term.run(
     String.raw`clear; stty raw -echo; printf '\e[?9h%100s%s\r\n' '' at$?; head -c 6 | od -An -tu1`,
   );

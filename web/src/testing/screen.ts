@@ -65,6 +65,13 @@ export class Screen {
     await expect.poll(() => this.text(), { intervals: [25, 50, 100] }).toMatch(expected);
   }
 
+  /** Gives the terminal the whole page, and waits until its programs have the new size. */
+  async maximize(): Promise<void> {
+    const { rows } = await this.size();
+    await this.page.keyboard.press("Control+Shift+Enter");
+    await expect.poll(async () => (await this.size()).rows).toBeGreaterThan(rows);
+  }
+
   async prompt(): Promise<void> {
     await this.shows(/\$ $/);
   }

@@ -1,0 +1,72 @@
+import { Keyboard, LogOut, MonitorSmartphone, Settings } from "lucide-preact";
+import { useCommands } from "../commands/commands";
+import { ShortcutsDialog } from "../commands/ShortcutsDialog";
+import { signOut } from "../login/account";
+import { DeviceDialog } from "../login/DeviceDialog";
+import type { Me, Session } from "../protocol.gen";
+import { TerminalSettings } from "../terminal/TerminalSettings";
+import { openDialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { Item, Popover } from "../ui/Popover";
+import { THEMES, theme } from "../ui/theme";
+import { toastError } from "../ui/toast";
+
+function ThemeSetting() {
+  return (
+    <fieldset class="item" aria-label="Theme">
+      <span class="grow">Theme</span>
+      {THEMES.map((name) => (
+        <button
+          key={name}
+          type="button"
+          class="theme-choice"
+          aria-pressed={theme.value === name}
+          onClick={() => {
+            theme.value = name;
+          }}
+        >
+          {name}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
+  const actions = [
+    { icon: Keyboard, title: "Keyboard shortcuts", run: () => openDialog(<ShortcutsDialog />) },
+    {
+      icon: MonitorSmartphone,
+      title: "Sign in another device",
+      run: () => openDialog(<DeviceDialog session={session?.id} />),
+    },
+    { icon: LogOut, title: "Sign out", run: () => signOut().catch(toastError) },
+  ];
+  useCommands(() => [
+    ...actions,
+    ...THEMES.map((name) => ({
+      title: `Use the ${name} theme`,
+      disabled: theme.value === name,
+      run() {
+        theme.value = name;
+      },
+    })),
+  ]);
+  return (
+    <>
+      <IconButton icon={Settings} label="Settings" popovertarget="settings" />
+      <Popover id="settings" label="Settings" end>
+        <ThemeSetting />
+        <TerminalSettings />
+        <hr />
+        {actions.map(({ icon, title, run }) => (
+          <Item key={title} icon={icon} label={title} run={run} />
+        ))}
+        <hr />
+        <p class="muted clip">
+          {me.user} · Carrel {me.version}
+        </p>
+      </Popover>
+    </>
+  );
+}

@@ -1,0 +1,80 @@
+import { Cpu, MemoryStick, Plug } from "lucide-preact";
+import { useCommands } from "../commands/commands";
+import { RestartDialog } from "../session/dialogs";
+import { formatMemory } from "../session/memory";
+import type { Bench } from "../shell/bench";
+import { narrow, reveal } from "../shell/layout";
+import { openDialog } from "../ui/Dialog";
+import { sentence } from "../ui/Message";
+import { toastError } from "../ui/toast";
+
+/** The share of the memory limit above which the figure stands out. */
+const TIGHT = 0.9;
+
+function Ports({ bench }: { bench: Bench }) {
+  const ports = bench.status.ports.value;
+  useCommands(() =>
+    ports.map(({ port, refusal }) => ({
+      title: `Preview port ${port}`,
+      disabled: !!refusal,
+      run: () => bench.preview.open(port),
+    })),
+  );
+  const room = narrow.value ? 1 : 4;
+  const allowedFirst = ports.toSorted((a, b) => Number(!!a.refusal) - Number(!!b.refusal));
+  return (
+    <fieldset class="row ports" aria-label="Listening ports">
+      <Plug />
+      {ports.length === 0 && "No ports"}
+      {allowedFirst.slice(0, room).map(({ port, refusal }) => (
+        <button
+          key={port}
+          type="button"
+          class={refusal ? "refused" : undefined}
+          title={refusal ? sentence(refusal) : `Preview port ${port}`}
+          onClick={() => (refusal ? toastError({ message: refusal }) : bench.preview.open(port))}
+        >
+          {port}
+        </button>
+      ))}
+      {ports.length > room && (
+        <button
+          type="button"
+          title="Show the preview, which lists every port"
+          onClick={() => reveal("preview")}
+        >
+          +{ports.length - room}
+        </button>
+      )}
+    </fieldset>
+  );
+}
+
+/** The sandbox's part of the status bar: CPU, memory and ports. */
+export function Usage({ bench }: { bench: Bench }) {
+  const session = bench.connection.session.value;
+  const now = bench.status.now.value;
+  if (!session) return null;
+  const { cpuPercent, memoryMiB } = now ?? {};
+  return (
+    <>
+      {cpuPercent !== undefined && (
+        <span class="row figure wide-only" title="CPU use, where 100% is one core">
+          <Cpu />
+          {cpuPercent}%
+        </span>
+      )}
+      <button
+        type="button"
+        class={`row figure${(memoryMiB ?? 0) > TIGHT * session.memoryMiB ? " tight" : ""}`}
+        title="The sandbox's memory and its limit. Click to change the limit."
+        onClick={() => openDialog(<RestartDialog session={session} />)}
+      >
+        <MemoryStick />
+        {memoryMiB !== undefined && `${formatMemory(memoryMiB)} / `}
+        {formatMemory(session.memoryMiB)}
+      </button>
+      {now && <Ports bench={bench} />}
+    </>
+  );
+}
