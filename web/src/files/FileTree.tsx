@@ -18,16 +18,17 @@ function describe({ kind, link, ignored }: Entry): string {
 
 /** The project's files. Target is the folder that something is being dragged over. */
 export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
+  const { selection } = tree;
   const naming = tree.naming.value;
   const listings = tree.listings.all.value;
   const named = naming && ("rename" in naming ? naming.rename : DRAFT);
 
   function key(event: KeyboardEvent, row: Row | undefined, element: HTMLElement) {
     const key = MAC && event.metaKey && event.key === "Backspace" ? "Delete" : event.key;
-    const actions = row ? rowActions(tree, row).flat() : [];
+    const actions = row && key.length > 1 ? rowActions(tree, row).flat() : [];
     const action = actions.find(({ keys }) => keys === key);
     if (key === "ContextMenu" || (key === "F10" && event.shiftKey)) openMenu(tree, row, element);
-    else if (key === "Escape") tree.cursor.value = undefined;
+    else if (key === "Escape") selection.set();
     else if (action) action.run();
     else return;
     event.preventDefault();
@@ -44,7 +45,7 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
     const facts = describe(entry);
     return {
       ...common,
-      ...draggable(tree, key),
+      ...draggable(tree, row),
       title: shown(key) + (facts && ` (${facts})`),
       "aria-label": shown(entry.name),
       "aria-description": facts || undefined,
@@ -96,10 +97,9 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
       label="Project files"
       autofocus
       rows={tree.rows}
-      cursor={tree.cursor.value}
-      select={(row) => {
-        tree.cursor.value = row?.key;
-      }}
+      cursor={selection.cursor.value}
+      multiple={{ marked: selection.marked.value }}
+      select={(row, extend) => selection.set(row?.key, extend)}
       expand={({ key }, expanded) => (expanded ? tree.expand(key) : tree.collapse(key))}
       open={({ key, entry }, focus) => entry && tree.bench.editor.open(key, { focus })}
       onKey={key}

@@ -10,16 +10,16 @@ import { additions, openMenu, projectActions, rowActions } from "./actions";
 import { useDrops } from "./drag";
 import { FileTree } from "./FileTree";
 import type { MenuItem } from "./Menu";
-import { shown } from "./paths";
 import { QuickOpen } from "./QuickOpen";
-import { folderAt } from "./rows";
+import { folderAt, subject } from "./rows";
 import { Offline, Trouble } from "./Trouble";
 import type { Tree } from "./tree";
 import { UploadStatus } from "./UploadStatus";
 
 function commands(bench: Bench) {
   const { tree, editor, connection } = bench;
-  const row = tree.selected();
+  const row = tree.selection.row();
+  const what = row && subject(tree.selection.along(row));
   const active = editor.activePath.value;
   const command = ({ label, run }: MenuItem) => ({ title: label, run, disabled: !connection.ready.value });
   function showActive() {
@@ -30,7 +30,7 @@ function commands(bench: Bench) {
     { title: "Go to file…", keys: "Mod+P", run: () => openDialog(<QuickOpen bench={bench} />) },
     ...[...additions(tree, folderAt(row)), ...projectActions(tree)].map(command),
     ...(row ? rowActions(tree, row).flat() : []).map((item) =>
-      command({ ...item, label: `${item.label.replace("…", "")}: ${shown(row?.key ?? "")}` }),
+      command({ ...item, label: `${item.label.replace("…", "")}: ${what}` }),
     ),
     { title: "Show the open file in Files", disabled: !active, run: showActive },
     { title: "Collapse all folders", run: () => tree.collapseAll() },
@@ -75,7 +75,7 @@ export function FilesPanel({ bench }: { bench: Bench }) {
       {...handlers}
     >
       <div class="files-tools">
-        {additions(tree, folderAt(tree.selected()))
+        {additions(tree, folderAt(tree.selection.row()))
           .slice(0, 3)
           .map(({ label, icon, run }) => (
             <IconButton key={label} icon={icon} label={label} disabled={!ready} onClick={run} />

@@ -18,6 +18,9 @@ export interface TreeRow {
   expanded?: boolean;
 }
 
+/** How a row joins the selection: with Ctrl or Command, or with Shift. */
+export type Extend = "toggle" | "range";
+
 interface Props<Row> {
   label: string;
   /** Whether it takes the focus when its pane is entered. */
@@ -25,7 +28,9 @@ interface Props<Row> {
   rows: readonly Row[];
   /** The key of the selected row. It is scrolled to when it changes, or as soon as there is such a row. */
   cursor?: string;
-  select(row?: Row): void;
+  /** Where several rows can be selected: the keys of those that are, in place of the cursor. */
+  multiple?: { marked?: ReadonlySet<string> };
+  select(row?: Row, extend?: Extend): void;
   expand(row: Row, expanded: boolean): void;
   /** Opens a leaf. With enter, the focus is to go along. */
   open(row: Row, enter: boolean): void;
@@ -46,7 +51,7 @@ function seek(rows: readonly TreeRow[], start: number, typed: string): number | 
 
 /** An ARIA tree of any length. Only the rows in view, and the one with the focus, are on the page. */
 export function TreeView<Row extends TreeRow>(props: Props<Row>) {
-  const { rows, cursor, select, expand, open } = props;
+  const { rows, cursor, multiple, select, expand, open } = props;
   const id = useId();
   const selected = useMemo(() => rows.findIndex(({ key }) => key === cursor), [rows, cursor]);
   // When the selected row goes, the focus stays at its place.
@@ -65,9 +70,9 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     if (row.expanded === undefined) open(row, enter);
     else expand(row, !row.expanded);
   }
-  function go(index = at) {
+  function go(index = at, extend?: Extend) {
     const to = Math.max(0, Math.min(index, rows.length - 1));
-    select(rows[to]);
+    select(rows[to], extend);
     scrollTo(to);
   }
   function typeAhead(char: string, before: string) {
@@ -85,13 +90,14 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     if (!row || event.defaultPrevented || chord || event.key === "Shift") return;
     const before = event.timeStamp - typed.current.at < TYPE_AHEAD_MS ? typed.current.text : "";
     const parent = () => rows.findLastIndex(({ level }, i) => i < at && level < row.level);
+    const extend = event.shiftKey ? "range" : undefined;
     const moves: Record<string, () => void> = {
-      ArrowDown: () => go(at + 1),
-      ArrowUp: () => go(at - 1),
-      PageDown: () => go(at + page),
-      PageUp: () => go(at - page),
-      Home: () => go(0),
-      End: () => go(rows.length),
+      ArrowDown: () => go(at + 1, extend),
+      ArrowUp: () => go(at - 1, extend),
+      PageDown: () => go(at + page, extend),
+      PageUp: () => go(at - page, extend),
+      Home: () => go(0, extend),
+      End: () => go(rows.length, extend),
       ArrowRight: () =>
         row.expanded === false
           ? activate(row, false)
@@ -108,6 +114,8 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
   }
   function click(event: MouseEvent, row: Row) {
     if (event.target instanceof Element && event.target.closest("input, button")) return;
+    if (multiple && event.shiftKey) return select(row, "range");
+    if (multiple && (event.ctrlKey || event.metaKey)) return select(row, "toggle");
     // The second click of two leaves a folder as the first left it.
     if (event.detail !== 2 || row.expanded === undefined) activate(row, event.detail === 2);
   }
@@ -119,6 +127,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
       role="tree"
       tabIndex={0}
       aria-label={props.label}
+      aria-multiselectable={multiple !== undefined}
       data-autofocus={props.autofocus || undefined}
       aria-activedescendant={at >= 0 ? `${id}-${at}` : undefined}
       onScroll={measure}
@@ -142,7 +151,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
               aria-posinset={row.position}
               aria-setsize={row.siblings}
               aria-expanded={row.expanded}
-              aria-selected={i === selected}
+              aria-selected={multiple?.marked?.has(row.key) ?? i === selected}
               onClick={(event) => click(event, row)}
               {...props.attributes(row)}
             >

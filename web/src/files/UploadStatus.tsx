@@ -5,11 +5,10 @@ import { enter, isShown } from "../shell/layout";
 import { IconButton } from "../ui/IconButton";
 import { sentence } from "../ui/Message";
 import { toast } from "../ui/toast";
-import { join, shown } from "./paths";
+import { Names } from "./Names";
+import { join } from "./paths";
 import type { Upload, Uploads } from "./uploads";
 import { count } from "./words";
-
-const MAX_NAMED = 100;
 
 /** It is not modal: an upload can end while the user types elsewhere, and no key of theirs may answer it. */
 function Question({
@@ -31,13 +30,7 @@ function Question({
   return (
     <div ref={ref} class="upload" role="alertdialog" aria-label={title} tabIndex={-1}>
       <strong role="alert">{title}</strong>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}
-      <ul class="muted" tabIndex={0}>
-        {lines.slice(0, MAX_NAMED).map((line) => (
-          <li key={line}>{line}</li>
-        ))}
-        {lines.length > MAX_NAMED && <li>and {count(lines.length - MAX_NAMED, "other")}</li>}
-      </ul>
+      <Names names={lines} />
       <div class="row">{children}</div>
     </div>
   );
@@ -66,7 +59,7 @@ export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Up
       <Question
         key="taken"
         title={`Replace ${count(taken.length, "file that exists", "files that exist")}?`}
-        lines={taken.map(({ path }) => shown(join(folder, path)))}
+        lines={taken.map(({ path }) => join(folder, path))}
       >
         <button type="button" class="plain" onClick={() => uploads.answer(upload, false)}>
           Skip
@@ -81,7 +74,7 @@ export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Up
     <Question
       key="failed"
       title={`${count(failed.length, "file was", "files were")} not uploaded`}
-      lines={failed.map(({ source, error }) => shown(`${source.path}: ${sentence(error.message)}`))}
+      lines={failed.map(({ source, error }) => `${source.path}: ${sentence(error.message)}`)}
     >
       <button type="button" class="plain" onClick={() => uploads.close(upload)}>
         Dismiss

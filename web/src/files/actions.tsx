@@ -15,10 +15,11 @@ import { openDialog } from "../ui/Dialog";
 import { toast } from "../ui/toast";
 import { DeleteDialog, MoveDialog } from "./dialogs";
 import { Menu, type MenuItem } from "./Menu";
-import { absolute, shown } from "./paths";
-import { folderAt, type Row } from "./rows";
+import { absolute } from "./paths";
+import { folderAt, type Row, subject } from "./rows";
 import { choose } from "./sources";
 import type { Tree } from "./tree";
+import { count } from "./words";
 
 /** What can be added to a folder. */
 export function additions(tree: Tree, folder: string): MenuItem[] {
@@ -42,24 +43,29 @@ export function projectActions(tree: Tree): MenuItem[] {
   ];
 }
 
-async function copyPath(path: string): Promise<void> {
-  if (await copy(path)) toast({ text: "The path was copied." });
+async function copyPaths(paths: string[]): Promise<void> {
+  if (await copy(paths.join("\n"))) toast({ text: `Copied ${count(paths.length, "path")}.` });
 }
 
-/** What can be done to a row's file, in groups. */
-export function rowActions(tree: Tree, { key: path, entry }: Row): MenuItem[][] {
+/** What can be done to a row's file, and to those selected with it, in groups. */
+export function rowActions(tree: Tree, row: Row): MenuItem[][] {
+  const { key: path, entry } = row;
   if (!entry) return [];
+  const rows = tree.selection.along(row);
+  const paths = rows.map(({ key }) => key);
+  const alone = paths.length === 1 && paths[0] === path;
   const download = () => tree.bench.files.download(path, entry.kind === "folder");
-  const remove = () => openDialog(<DeleteDialog tree={tree} path={path} entry={entry} />);
+  const rename = () => tree.askName({ rename: path });
+  const remove = () => openDialog(<DeleteDialog tree={tree} rows={rows} />);
   return [
     [
-      { label: "Copy path", icon: Copy, run: () => copyPath(absolute(path)) },
-      { label: "Copy relative path", icon: Copy, run: () => copyPath(path) },
-      ...(entry.kind === "other" ? [] : [{ label: "Download", icon: Download, run: download }]),
+      { label: "Copy path", icon: Copy, run: () => copyPaths(paths.map(absolute)) },
+      { label: "Copy relative path", icon: Copy, run: () => copyPaths(paths) },
+      ...(alone && entry.kind !== "other" ? [{ label: "Download", icon: Download, run: download }] : []),
     ],
     [
-      { label: "Rename", icon: Pencil, keys: "F2", run: () => tree.askName({ rename: path }) },
-      { label: "Move…", icon: FolderInput, run: () => openDialog(<MoveDialog tree={tree} path={path} />) },
+      ...(alone ? [{ label: "Rename", icon: Pencil, keys: "F2", run: rename }] : []),
+      { label: "Move…", icon: FolderInput, run: () => openDialog(<MoveDialog tree={tree} rows={rows} />) },
       { label: "Delete…", icon: Trash2, keys: "Delete", run: remove },
     ],
   ];
@@ -73,11 +79,11 @@ function under(element: Element) {
 /** Opens the menu of a row, or with none that of the project, at a point or under an element. */
 export function openMenu(tree: Tree, row: Row | undefined, where: MouseEvent | Element): void {
   const { x, y } = where instanceof Element ? under(where) : where;
-  if (row) tree.cursor.value = row.key;
+  if (row) tree.selection.point(row.key);
   const groups = [
     additions(tree, folderAt(row)),
     ...(row?.entry ? rowActions(tree, row) : [projectActions(tree)]),
   ];
-  const label = `Actions for ${row?.entry ? shown(row.entry.name) : "the project"}`;
+  const label = `Actions for ${row?.entry ? subject(tree.selection.along(row)) : "the project"}`;
   openDialog(<Menu label={label} x={x} y={y} groups={groups} />);
 }

@@ -1,43 +1,70 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
-import { type FileEntry, MaxPath } from "../protocol.gen";
+import { MaxPath } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
-import { join, nameOf, parentOf, resolve, shown } from "./paths";
+import { Names } from "./Names";
+import { join, nameOf, resolve } from "./paths";
+import { type Row, subject } from "./rows";
 import type { Tree } from "./tree";
 
-function consequence({ kind, link }: FileEntry): string {
-  if (link) return "Only the link is deleted. What it points to is kept.";
-  return `This deletes the ${kind === "folder" ? "folder and all that is in it" : "file"}. There is no trash to get it back from.`;
+interface Props {
+  tree: Tree;
+  rows: Row[];
 }
 
-export function DeleteDialog({ tree, path, entry }: { tree: Tree; path: string; entry: FileEntry }) {
+/** Acts on the rows in turn, then closes the dialog. After a failure, another try takes those that are left. */
+function useEach(rows: Row[], act: (path: string) => Promise<void>) {
+  const [left, setLeft] = useState(rows);
   const { busy, error, run } = useAction();
-  const remove = () => run(() => tree.remove(path).then(closeDialog));
+  const open = useRef(true);
+  useLayoutEffect(
+    () => () => {
+      open.current = false;
+    },
+    [],
+  );
+  async function all() {
+    for (const [i, { key }] of left.entries()) {
+      setLeft(left.slice(i));
+      await act(key);
+      if (!open.current) return;
+    }
+    closeDialog();
+  }
+  return { left, busy, error, run: () => run(all) };
+}
+
+function consequence(rows: Row[]): string {
+  if (rows.every(({ entry }) => entry?.link)) return "What a link points to is kept.";
+  const folders = rows.some(({ entry }) => entry?.kind === "folder" && !entry.link);
+  return `${folders ? "A folder goes with all that is in it. " : ""}There is no trash to get it back from.`;
+}
+
+export function DeleteDialog({ tree, rows }: Props) {
+  const { left, busy, error, run } = useEach(rows, (path) => tree.remove(path));
   return (
     <Dialog
-      title={`Delete “${shown(path)}”?`}
-      action={{ label: busy ? "Deleting…" : "Delete", danger: true, disabled: busy, run: remove }}
+      title={`Delete ${subject(left)}?`}
+      action={{ label: busy ? "Deleting…" : "Delete", danger: true, disabled: busy, run }}
     >
-      <p>{consequence(entry)}</p>
+      {left.some(({ key, text }) => left.length > 1 || key !== text) && (
+        <Names names={left.map(({ key }) => key)} />
+      )}
+      <p>{consequence(left)}</p>
       <Problem error={error} />
     </Dialog>
   );
 }
 
-export function MoveDialog({ tree, path }: { tree: Tree; path: string }) {
-  const [folder, setFolder] = useState(`/${parentOf(path)}`);
-  const { busy, error, run } = useAction();
-  async function move() {
-    await tree.move(path, join(resolve("", folder), nameOf(path)));
-    closeDialog();
-  }
+export function MoveDialog({ tree, rows }: Props) {
+  const [folder, setFolder] = useState(`/${rows[0]?.folder ?? ""}`);
+  const { left, busy, error, run } = useEach(rows, (path) =>
+    tree.move(path, join(resolve("", folder), nameOf(path))),
+  );
   return (
-    <Dialog
-      title={`Move “${shown(nameOf(path))}”`}
-      action={{ label: "Move", disabled: busy, run: () => run(move) }}
-    >
+    <Dialog title={`Move ${subject(left)}`} action={{ label: "Move", disabled: busy, run }}>
       <TextField label="To the folder" value={folder} set={setFolder} maxLength={MaxPath} />
       <p class="muted">“/” is the project itself. A folder that does not exist is made.</p>
       <Problem error={error} />

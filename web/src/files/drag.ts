@@ -1,37 +1,41 @@
 import { useEffect, useState } from "preact/hooks";
 import { toast, toastError } from "../ui/toast";
-import { join, nameOf, parentOf, shown, within } from "./paths";
+import { join, shown, within } from "./paths";
+import { type Row, subject } from "./rows";
 import { carriesFiles, dropped } from "./sources";
 import type { Tree } from "./tree";
 
 const ROW_TYPE = "application/x-carrel-row";
 const OPEN_AFTER_MS = 700;
 
-/** The path being dragged. The event itself does not tell until the drop, and another page could forge it. */
-let dragged: string | undefined;
+/** The rows being dragged. The event itself does not tell until the drop, and another page could forge it. */
+let dragged: Row[] = [];
 
-/** Makes a row draggable. */
-export function draggable(tree: Tree, path: string) {
+export function draggable({ selection }: Tree, row: Row) {
   return {
     draggable: true,
     onDragStart(event: DragEvent) {
-      // Selected, it stays on the page however far the tree scrolls.
-      dragged = tree.cursor.value = path;
+      // With the cursor, it stays on the page however far the tree scrolls.
+      selection.point(row.key);
+      dragged = selection.along(row);
       event.dataTransfer?.setData(ROW_TYPE, "row");
     },
     onDragEnd() {
-      dragged = undefined;
+      dragged = [];
     },
   };
 }
 
-async function moveInto(tree: Tree, from: string, folder: string): Promise<void> {
-  const to = join(folder, nameOf(from));
-  await tree.move(from, to);
-  toast({
-    text: `Moved ${shown(nameOf(from))} to ${shown(folder) || "the top of the project"}.`,
-    action: { label: "Undo", run: () => tree.move(to, from).catch(toastError) },
-  });
+async function moveInto(tree: Tree, rows: Row[], folder: string): Promise<void> {
+  const there = (row: Row) => join(folder, row.text);
+  const moved: Row[] = [];
+  async function undo() {
+    for (const row of moved) await tree.move(there(row), row.key).catch(toastError);
+  }
+  for (const row of rows) await tree.move(row.key, there(row)).then(() => moved.push(row), toastError);
+  if (moved.length === 0) return;
+  const text = `Moved ${subject(moved)} to ${shown(folder) || "the top of the project"}.`;
+  toast({ text, action: { label: "Undo", run: undo } });
 }
 
 /** The folder that a drop here would go to, if it can be dropped. Rows name theirs in data-folder. */
@@ -39,8 +43,10 @@ function destination(event: DragEvent): string | undefined {
   const row = event.target instanceof Element ? event.target.closest<HTMLElement>("[data-folder]") : null;
   const folder = row?.dataset.folder ?? "";
   if (carriesFiles(event)) return folder;
-  if (dragged === undefined || !event.dataTransfer?.types.includes(ROW_TYPE)) return undefined;
-  return within(dragged, folder) || parentOf(dragged) === folder ? undefined : folder;
+  if (!event.dataTransfer?.types.includes(ROW_TYPE)) return undefined;
+  const useless =
+    dragged.some(({ key }) => within(key, folder)) || dragged.every((row) => row.folder === folder);
+  return useless ? undefined : folder;
 }
 
 /** Lets an element take rows, and files from the device. Target is the folder that the pointer is over. */
@@ -69,7 +75,7 @@ export function useDrops(tree: Tree) {
     event.preventDefault();
     tree.expand(folder);
     if (carriesFiles(event)) tree.uploads.add(folder, dropped(event.dataTransfer));
-    else if (dragged) moveInto(tree, dragged, folder).catch(toastError);
+    else void moveInto(tree, dragged, folder);
   }
   return { target, handlers: { onDragEnter: over, onDragOver: over, onDragLeave: leave, onDrop: drop } };
 }

@@ -2,8 +2,9 @@ import { MaxListing } from "../protocol.gen";
 import { sentence } from "../ui/Message";
 import type { Entry } from "./entries";
 import type { Listed } from "./listings";
-import { join } from "./paths";
+import { join, shown } from "./paths";
 import type { TreeRow } from "./TreeView";
+import { count } from "./words";
 
 /** The key of the row in which a new name is typed. No path holds a NUL. */
 export const DRAFT = "\0draft";
@@ -44,4 +45,9 @@ export function flatten(listings: ReadonlyMap<string, Listed>, open: ReadonlySet
 /** Where something made or dropped at a row goes. With no row, that is the project itself. */
 export function folderAt(row?: Row): string {
   return row?.entry?.kind === "folder" ? row.key : (row?.folder ?? "");
+}
+
+/** Names what an action applies to. */
+export function subject(rows: Row[]): string {
+  return rows.length === 1 ? `“${shown(rows[0]?.text ?? "")}”` : count(rows.length, "item");
 }

@@ -5,6 +5,7 @@ import { recall, remember } from "../ui/preference";
 import { Listings } from "./listings";
 import { nameOf, parentOf, resolve, within } from "./paths";
 import { DRAFT, flatten, type Row } from "./rows";
+import { Selection } from "./selection";
 import { Uploads } from "./uploads";
 
 /** Beyond this, the folder opened longest ago closes. It leaves watches for the other panels. */
@@ -26,8 +27,7 @@ function recallOpen(key: string): string[] {
 export class Tree {
   readonly listings: Listings;
   readonly uploads: Uploads;
-  /** The key of the selected row, which may not have been listed yet. */
-  readonly cursor = signal<string | undefined>(undefined);
+  readonly selection = new Selection(() => this.rows);
   readonly naming = signal<Naming | undefined>(undefined);
 
   private readonly open = signal<ReadonlySet<string>>(new Set());
@@ -59,11 +59,6 @@ export class Tree {
     return this.flat.value.rows;
   }
 
-  selected(): Row | undefined {
-    const cursor = this.cursor.value;
-    return this.rows.find(({ key }) => key === cursor);
-  }
-
   /** Opens a folder, and those that it is in. */
   expand(folder: string): void {
     const open = new Set(this.open.peek());
@@ -86,7 +81,7 @@ export class Tree {
   show(path: string): void {
     batch(() => {
       this.expand(parentOf(path));
-      this.cursor.value = path;
+      this.selection.set(path);
     });
   }
 
@@ -95,7 +90,7 @@ export class Tree {
     batch(() => {
       reveal("files");
       this.expand("make" in naming ? naming.folder : parentOf(naming.rename));
-      this.cursor.value = "make" in naming ? DRAFT : naming.rename;
+      this.selection.set("make" in naming ? DRAFT : naming.rename);
       this.naming.value = naming;
     });
   }
