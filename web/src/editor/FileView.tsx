@@ -1,10 +1,9 @@
-import { Binary, FileQuestionMark, FileX, Folder, type LucideIcon, RotateCw, Weight } from "lucide-preact";
+import { Binary, FileQuestionMark, FileX, Folder, type LucideIcon, Weight } from "lucide-preact";
 import { useMemo } from "preact/hooks";
 import { nameOf, shown } from "../files/paths";
+import { Trouble } from "../files/Trouble";
 import { MaxEditable } from "../protocol.gen";
-import { RestartDialog } from "../session/dialogs";
-import { openDialog } from "../ui/Dialog";
-import { Failure, Loading, Message } from "../ui/Message";
+import { Loading, Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 import { imageType, type OnDisk, SVG } from "./disk";
 import type { Editor } from "./editor";
@@ -41,7 +40,6 @@ export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
   const [path, disk, buffer, error] = [tab.path.value, tab.disk.value, tab.buffer.value, tab.readError.value];
   const name = shown(nameOf(path));
   const download = () => editor.bench.files.download(path);
-  const session = editor.bench.connection.session.value;
 
   if (buffer) {
     const merge = buffer.merge.value;
@@ -64,17 +62,10 @@ export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
       </>
     );
   }
-  if (error?.code === "restart_needed" && session)
-    return (
-      <Message icon={RotateCw} title="Restart the sandbox to edit files">
-        <p>It was started by an older Carrel.</p>
-        <button type="button" class="primary" onClick={() => openDialog(<RestartDialog session={session} />)}>
-          Restart
-        </button>
-      </Message>
-    );
   if (error && !disk)
-    return <Failure title={`Cannot open ${name}`} error={error} retry={() => tab.refresh()} />;
+    return (
+      <Trouble bench={editor.bench} title={`Cannot open ${name}`} error={error} retry={() => tab.refresh()} />
+    );
   if (!disk || disk.kind === "text") return <Loading title={`Opening ${name}…`} />;
   if (disk.kind === "image") return <ImageView blob={disk.blob} name={name} download={download} />;
   const [icon, title, text] = UNSHOWN[disk.kind];

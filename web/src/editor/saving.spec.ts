@@ -1,0 +1,124 @@
+import { existsSync, rmSync } from "node:fs";
+import type { Page, Route } from "@playwright/test";
+import { test } from "../testing/desk";
+import { expect, review } from "../testing/test";
+
+/** Stands in the way of the page's next save. */
+async function nextSave(page: Page, handle: (route: Route) => Promise<unknown>): Promise<void> {
+  let used = false;
+  await page.route(/\/file\?/, (route) => {
+    if (used || route.request().method() !== "PUT") return route.fallback();
+    used = true;
+    return handle(route);
+  });
+}
+
+test("a clean file follows the disk, keeping the cursor and the way back", async ({ desk }) => {
+  await desk.edit("notes.txt", "one\ntwo\nthree");
+  await desk.press("ArrowDown", "ArrowRight");
+  desk.write("notes.txt", "zero\r\none\r\ntwo too\r\nthree");
+  await desk.shows("zero\none\ntwo too\nthree");
+  await expect(desk.status).toContainText(/Ln 3, Col 2.*CRLF/);
+  await expect(desk.tab("notes.txt")).not.toContainText("unsaved");
+  await desk.press("Control+z", "Control+s");
+  await desk.holds("notes.txt", "one\ntwo\nthree");
+});
+
+test("a save over the agent's change opens a merge, however often the file changes", async ({
+  page,
+  desk,
+}) => {
+  const lines = (...all: string[]) => all.join("\n\n");
+  await desk.edit("plan.md", lines("a", "b", "c", "d"));
+  await desk.type("my ");
+  await desk.press("ArrowDown", "ArrowDown", "Home");
+  await desk.type("my ");
+  const theirs = lines("a", "their b", "their c", "d");
+  desk.write("plan.md", theirs);
+  await expect(desk.flag).toContainText("changed on disk while you edited");
+  await desk.shows(lines("my a", "my b", "c", "d"));
+
+  await desk.press("Control+s", "Control+s");
+  await expect(desk.flag).toContainText("In 1 marked place");
+  await desk.shows(lines("my a", "my b", "their c", "d"));
+  await expect(desk.text).toBeFocused();
+  await desk.press("Control+s");
+  await review(page, "editor-merge");
+  expect(desk.read("plan.md")).toBe(theirs);
+
+  const later = lines("a", "their b", "their c", "their d").replaceAll("\n", "\r\n");
+  await nextSave(page, (route) => {
+    desk.write("plan.md", later);
+    return route.fallback();
+  });
+  await desk.button("Save merged").click();
+  await expect(desk.flag).toContainText("changed on disk again. In 1 marked place");
+  await expect(desk.pane.locator(".clash")).toHaveText("their b");
+  expect(desk.read("plan.md")).toBe(later);
+
+  await desk.button("Take the disk's lines").last().press("Enter");
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.setViewportSize({ width: 390, height: 700 });
+  await review(page, "editor-merge-phone");
+  await desk.button("Save merged").click();
+  await desk.holds("plan.md", `my ${later}`);
+  await expect(desk.flag).toBeHidden();
+  await expect(desk.text).toBeFocused();
+});
+
+test("a file that was deleted or turned binary is not written over unasked", async ({ page, desk }) => {
+  await desk.edit("gone.txt", "text");
+  await desk.type("my ");
+  await nextSave(page, (route) => {
+    rmSync(desk.path("gone.txt"));
+    return route.fallback();
+  });
+  await desk.press("Control+s");
+  await expect(desk.flag).toContainText("deleted or moved");
+  expect(existsSync(desk.path("gone.txt"))).toBe(false);
+
+  await nextSave(page, (route) => {
+    desk.write("gone.txt", "\0new");
+    return route.fallback();
+  });
+  await desk.button("Save it again").click();
+  await expect(desk.flag).toContainText("not text that can be merged");
+  expect(desk.read("gone.txt")).toBe("\0new");
+  await desk.button("Replace it").click();
+  await page.getByRole("dialog").getByRole("button", { name: "Replace" }).click();
+  await desk.holds("gone.txt", "my text");
+
+  rmSync(desk.path("gone.txt"));
+  await desk.button("Save it again").click();
+  await expect(desk.flag).toBeHidden();
+  expect(desk.read("gone.txt")).toBe("my text");
+});
+
+test("text typed during a save, or whose save fails, stays unsaved and whole", async ({ page, desk }) => {
+  await desk.edit("slow.txt", "");
+  await desk.type("1");
+  await nextSave(page, async (route) => {
+    await desk.type("2");
+    await route.fallback();
+  });
+  await desk.press("Control+s");
+  await desk.holds("slow.txt", "1");
+  await expect(desk.tab("slow.txt")).toContainText("unsaved");
+
+  const json = { code: "disk_full", message: "the disk is full" };
+  await nextSave(page, (route) => route.fulfill({ status: 507, json }));
+  await desk.press("Control+s");
+  await expect(desk.flag).toContainText("Not saved. The disk is full. Your text is still here.");
+  await nextSave(page, (route) => route.abort());
+  await desk.button("Try again").click();
+  await expect(desk.flag).toContainText("The server did not answer");
+  desk.write("slow.txt", "1", 0o444);
+  await desk.button("Try again").click();
+  await expect(desk.flag).toContainText(/read-only|permission/i);
+  await desk.shows("12");
+
+  desk.write("slow.txt", "1");
+  await desk.button("Try again").click();
+  await desk.holds("slow.txt", "12");
+  await expect(desk.flag).toBeHidden();
+});
