@@ -81,8 +81,10 @@ type Session struct {
 	// MaxMemoryMiB is the operator's ceiling.
 	MaxMemoryMiB int64 `json:"maxMemoryMiB"`
 	// Notice is the latest thing that the user should be told.
-	Notice    *Notice   `json:"notice,omitempty"`
-	CreatedAt time.Time `json:"createdAt"`
+	Notice *Notice `json:"notice,omitempty"`
+	// Warning outlasts notices, stops and restarts, until it is dismissed.
+	Warning   *HostWarning `json:"warning,omitempty"`
+	CreatedAt time.Time    `json:"createdAt"`
 }
 
 // NoticeKind says what a Notice is about.

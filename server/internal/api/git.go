@@ -1,3 +1,81 @@
 package api
 
-func (s *Server) gitRoutes() []route { return nil }
+import (
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func (s *Server) gitRoutes() []route {
+	return []route{
+		{"GET /api/sessions/{id}/git/status", sessionHolder, s.gitStatus},
+		{"GET /api/sessions/{id}/git/diff", sessionHolder, s.gitDiff},
+		{"POST /api/sessions/{id}/git/init", sessionHolder, gitChange[link.GitInit](s)},
+		{"POST /api/sessions/{id}/git/stage", sessionHolder, gitChange[link.GitStage](s)},
+		{"POST /api/sessions/{id}/git/unstage", sessionHolder, gitChange[link.GitUnstage](s)},
+		{"POST /api/sessions/{id}/git/discard", sessionHolder, gitChange[link.GitDiscard](s)},
+		{"PUT /api/sessions/{id}/git/identity", sessionHolder, gitChange[link.GitIdentify](s)},
+		{"POST /api/sessions/{id}/git/commit", sessionHolder, s.gitCommit},
+		{"DELETE /api/sessions/{id}/warning", sessionHolder, s.dismissWarning},
+	}
+}
+
+// gitPatience lets the guest's own timeout, which says more, come first.
+const gitPatience = protocol.GitTimeout + guestTimeout
+
+// gitStatus is polled by an open page, so it is not activity.
+func (s *Server) gitStatus(c *call) (any, error) {
+	var status protocol.GitStatus
+	done := c.session.Chore()
+	if err := s.ask(c, link.CapGit, link.GitStatus{}, gitPatience, &status); err != nil {
+		done(0)
+		return nil, err
+	}
+	done(time.Duration(status.CostMS) * time.Millisecond)
+	return status, nil
+}
+
+func (s *Server) gitDiff(c *call) (any, error) {
+	query := c.r.URL.Query()
+	request := link.GitDiff{Path: query.Get("path"), From: query.Get("from"), Staged: query.Get("staged") == "true"}
+	if query.Has("staged") && !request.Staged && query.Get("staged") != "false" {
+		return nil, protocol.Errorf(protocol.CodeInvalid, `"staged" must be true or false`)
+	}
+	if err := schema.Check(request); err != nil {
+		return nil, err
+	}
+	var diff protocol.GitDiff
+	return &diff, s.ask(c, link.CapGit, request, gitPatience, &diff)
+}
+
+// gitChange handles a route whose body is the request M, which has no result.
+func gitChange[M protocol.Message](s *Server) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		request, err := bodyOf[M](c)
+		if err != nil {
+			return nil, err
+		}
+		c.session.Touch()
+		return nil, s.ask(c, link.CapGit, request, gitPatience, nil)
+	}
+}
+
+func (s *Server) gitCommit(c *call) (any, error) {
+	request, err := bodyOf[link.GitCommit](c)
+	if err != nil {
+		return nil, err
+	}
+	c.session.Touch()
+	var result protocol.CommitResult
+	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+guestTimeout, &result)
+}
+
+func (s *Server) dismissWarning(c *call) (any, error) {
+	at, err := time.Parse(time.RFC3339, c.r.URL.Query().Get("at"))
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalid, `"at" must be the time of the warning, as the session gives it`)
+	}
+	return nil, c.session.DismissWarning(at)
+}

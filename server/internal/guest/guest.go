@@ -67,7 +67,7 @@ type Guest struct {
 // New returns a guest with a fresh key. It starts no process until a server has
 // proved itself and asked.
 func New(options Options) *Guest {
-	g := &Guest{options: options, identity: link.NewIdentity(), monitor: newMonitor(options.Cgroup)}
+	g := &Guest{options: options, identity: link.NewIdentity(), monitor: newMonitor(options.Cgroup, options.Workspace)}
 	if options.Shutdown == nil {
 		g.options.Shutdown = func() { go g.Close() }
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/git"
 	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -49,14 +50,15 @@ func (b *beacon) fire() {
 
 // monitor gathers the sandbox's Status. It does no work while nobody watches.
 type monitor struct {
+	workspace        string
 	cgroup           usage.Cgroup
 	oomBase, pidBase int64
 	output           atomic.Int64
 	listed, activity beacon
 }
 
-func newMonitor(cgroup usage.Cgroup) *monitor {
-	return &monitor{cgroup: cgroup, oomBase: cgroup.OOMKills(), pidBase: cgroup.PIDRefusals()}
+func newMonitor(cgroup usage.Cgroup, workspace string) *monitor {
+	return &monitor{cgroup: cgroup, workspace: workspace, oomBase: cgroup.OOMKills(), pidBase: cgroup.PIDRefusals()}
 }
 
 func (m *monitor) countOutput(n int) {
@@ -66,7 +68,7 @@ func (m *monitor) countOutput(n int) {
 
 func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal) {
 	var last link.Status
-	var sentAt time.Time
+	var sentAt, lookedAt time.Time
 	for stream.Context().Err() == nil {
 		listed, activity := m.listed.wait(), m.activity.wait()
 		now := link.Status{
@@ -75,10 +77,17 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal) {
 			// A read can fail when memory is short; the counters never fall.
 			OOMKills:    max(last.OOMKills, m.cgroup.OOMKills()-m.oomBase),
 			PIDRefusals: max(last.PIDRefusals, m.cgroup.PIDRefusals()-m.pidBase),
+			HostRun:     last.HostRun,
+		}
+		if time.Since(lookedAt) >= idleCheck {
+			lookedAt = time.Now()
+			if found, err := git.HostRun(m.workspace); err == nil && (now.HostRun == nil || found != *now.HostRun) {
+				now.HostRun = &found
+			}
 		}
 		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) ||
-			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals
-		pause := idleCheck
+			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostRun != last.HostRun
+		pause := idleCheck - time.Since(lookedAt)
 		switch {
 		case urgent, now.Output != last.Output && time.Since(sentAt) >= outputReport:
 			if stream.Send(now) != nil {

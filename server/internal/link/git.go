@@ -2,7 +2,49 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// CapGit is the capability behind the requests in this file.
+// CapGit is the capability behind the requests in this file. Each is answered
+// by Stream.Reply.
 const CapGit = "git"
 
-var gitRequests = []protocol.Message{}
+var gitRequests = []protocol.Message{
+	GitStatus{}, GitDiff{}, GitInit{}, GitStage{}, GitUnstage{}, GitDiscard{}, GitCommit{}, GitIdentify{},
+}
+
+// GitStatus asks for a protocol.GitStatus.
+type GitStatus struct{}
+
+// GitDiff asks for a protocol.GitDiff.
+type GitDiff struct {
+	Path   string `json:"path" validate:"required,max=4096,nonul"`
+	From   string `json:"from" validate:"max=4096,nonul"`
+	Staged bool   `json:"staged"`
+}
+
+// GitCommit asks for a protocol.CommitResult.
+type GitCommit protocol.NewCommit
+
+// These have no result.
+type (
+	GitInit     struct{}
+	GitStage    protocol.GitPaths
+	GitUnstage  protocol.GitPaths
+	GitDiscard  protocol.GitDiscard
+	GitIdentify protocol.GitIdentity
+)
+
+func (GitStatus) Type() string   { return "git:status" }
+func (GitDiff) Type() string     { return "git:diff" }
+func (GitInit) Type() string     { return "git:init" }
+func (GitStage) Type() string    { return "git:stage" }
+func (GitUnstage) Type() string  { return "git:unstage" }
+func (GitDiscard) Type() string  { return "git:discard" }
+func (GitCommit) Type() string   { return "git:commit" }
+func (GitIdentify) Type() string { return "git:identify" }
+
+// HostRun holds digests of what tools on the host would run from a project.
+// Each is empty while there is nothing of its kind.
+type HostRun struct {
+	Hooks  string `json:"hooks" validate:"omitempty,max=64,hexadecimal"`
+	Config string `json:"config" validate:"omitempty,max=64,hexadecimal"`
+	Envrc  string `json:"envrc" validate:"omitempty,max=64,hexadecimal"`
+}

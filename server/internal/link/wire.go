@@ -78,6 +78,9 @@ type Status struct {
 	OOMKills int64 `json:"oomKills"`
 	// PIDRefusals counts the forks refused at the PID limit.
 	PIDRefusals int64 `json:"pidRefusals"`
+	// HostRun is looked at anew for a stream's first report, and then as often
+	// as the counters. An older guest leaves it out.
+	HostRun *HostRun `json:"hostRun,omitempty"`
 }
 
 func (Watch) Type() string    { return "watch" }

@@ -25,6 +25,24 @@ type idleness struct {
 	// cpu is the processor time that the sandbox had used at cpuAt.
 	cpu   time.Duration
 	cpuAt time.Time
+	// excused is what chores have used since, and postponed says that the last
+	// sample was put off for one.
+	excused   time.Duration
+	postponed bool
+}
+
+// Chore marks the start of work that Carrel does in the sandbox for itself. The
+// processor time that is given to done does not count as activity.
+func (s *Session) Chore() (done func(cpu time.Duration)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.chores++
+	return func(cpu time.Duration) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.chores--
+		s.idle.excused += cpu
+	}
 }
 
 // Touch records activity, and withdraws an idle warning.
@@ -90,8 +108,13 @@ func (s *Session) sampleCPU(b *box) {
 	}
 	now := s.sup.Now()
 	s.mu.Lock()
-	busy := !s.idle.cpuAt.IsZero() && float64(cpu-s.idle.cpu) > busyShare*float64(now.Sub(s.idle.cpuAt))
-	s.idle.cpu, s.idle.cpuAt = cpu, now
+	busy := !s.idle.cpuAt.IsZero() && float64(cpu-s.idle.cpu-s.idle.excused) > busyShare*float64(now.Sub(s.idle.cpuAt))
+	// The cost of a chore in progress is not known yet. It gets one more round.
+	if s.idle.postponed = busy && s.chores > 0 && !s.idle.postponed; s.idle.postponed {
+		busy = false
+	} else {
+		s.idle.cpu, s.idle.cpuAt, s.idle.excused = cpu, now, 0
+	}
 	s.mu.Unlock()
 	if busy {
 		s.Touch()

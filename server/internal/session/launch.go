@@ -100,7 +100,7 @@ func (s *Session) discard(reason string) error {
 		return nil
 	}
 	if l != nil {
-		shutDown(l)
+		shutDown(b, l)
 	}
 	b.close()
 	ctx, cancel := context.WithTimeout(s.sup.ctx, engineTimeout)
@@ -116,9 +116,10 @@ func (s *Session) discard(reason string) error {
 }
 
 // shutDown gives the guest a moment to let shells and editors save their state.
-func shutDown(l *link.Link) {
+func shutDown(b *box, l *link.Link) {
 	impatience := time.AfterFunc(shutdownGrace, func() { _ = l.Close() })
 	defer impatience.Stop()
+	b.lastLook(l)
 	if stream, err := l.Open(link.Shutdown{}); err == nil {
 		defer stream.Close()
 		<-l.Done()

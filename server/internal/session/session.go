@@ -45,6 +45,7 @@ type Session struct {
 	terminals []protocol.Terminal
 	viewers   int
 	idle      idleness
+	chores    int           // Those in progress.
 	changed   chan struct{} // Closed and replaced at each change that View shows.
 }
 
@@ -74,7 +75,7 @@ func (s *Session) View() View {
 	session := protocol.Session{
 		ID: s.ID, Alias: s.Alias, Name: s.name, Project: project.Describe(s.Project), State: s.state,
 		MemoryMiB: s.memory() >> 20, MaxMemoryMiB: int64(s.sup.Sandbox.MaxMemory) >> 20,
-		Notice: cmp.Or(s.idle.warning, s.record.Notice), CreatedAt: s.record.CreatedAt,
+		Notice: cmp.Or(s.idle.warning, s.record.Notice), Warning: s.warning(), CreatedAt: s.record.CreatedAt,
 	}
 	if s.box != nil {
 		session.Container, session.MemoryMiB = s.box.container, s.box.memory>>20

@@ -118,6 +118,7 @@ func (w *watcher) next() error {
 		return errors.New("a malformed report")
 	}
 
+	w.box.compare(status.HostRun)
 	s.mu.Lock()
 	if s.box == w.box && s.state != protocol.StateStopping && (s.link != w.link || !slices.Equal(s.terminals, status.Terminals)) {
 		s.state, s.link, s.terminals = protocol.StateRunning, w.link, status.Terminals

@@ -62,6 +62,8 @@ CREATE TABLE receipts (
 	user  TEXT GENERATED ALWAYS AS (entry ->> 'user') VIRTUAL
 ) STRICT;
 CREATE INDEX receipts_by_user ON receipts (user, seq);
+`, `
+ALTER TABLE sessions ADD COLUMN host_run TEXT NOT NULL DEFAULT 'null';
 `}
 
 // ErrNewer means that a later release of Carrel wrote the database.

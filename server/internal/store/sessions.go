@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -17,34 +18,44 @@ type Session struct {
 	// Running says that the session should have a sandbox.
 	Running bool
 	Notice  *protocol.Notice
+	// HostRun is nil until a guest has reported. It is replaced, never edited.
+	HostRun *HostRun
 	// ViewedAt is when it was last started or had a viewer.
 	ViewedAt  time.Time
 	CreatedAt time.Time
 }
 
+// HostRun is what a session knows of the files that tools on the host run.
+type HostRun struct {
+	// Digests holds the last report, by path.
+	Digests map[string]string     `json:"digests"`
+	Warning *protocol.HostWarning `json:"warning,omitempty"`
+}
+
 // Sessions returns every session, oldest first.
 func (s *Store) Sessions(ctx context.Context) ([]Session, error) {
 	return all(ctx, s, func(r row) (v Session, err error) {
-		var notice []byte
-		err = r.Scan(&v.ID, &v.Alias, &v.Project, &v.Name, &v.Memory, &v.Running, &notice, millis{&v.ViewedAt}, millis{&v.CreatedAt})
+		var notice, hostRun []byte
+		err = r.Scan(&v.ID, &v.Alias, &v.Project, &v.Name, &v.Memory, &v.Running, &notice, &hostRun, millis{&v.ViewedAt}, millis{&v.CreatedAt})
 		if err == nil {
-			err = json.Unmarshal(notice, &v.Notice)
+			err = errors.Join(json.Unmarshal(notice, &v.Notice), json.Unmarshal(hostRun, &v.HostRun))
 		}
 		return v, err
-	}, `SELECT id, coalesce(alias, ''), project, name, memory, running, notice, viewed_at, created_at
+	}, `SELECT id, coalesce(alias, ''), project, name, memory, running, notice, host_run, viewed_at, created_at
 		FROM sessions ORDER BY rowid`)
 }
 
 // SaveSession stores a new or changed session.
 func (s *Store) SaveSession(ctx context.Context, v Session) error {
 	notice, err := json.Marshal(v.Notice)
-	if err != nil {
+	hostRun, hostRunErr := json.Marshal(v.HostRun)
+	if err := errors.Join(err, hostRunErr); err != nil {
 		return err
 	}
-	return s.exec(ctx, `INSERT INTO sessions (id, alias, project, name, memory, running, notice, viewed_at, created_at)
-		VALUES (?1, nullif(?2, ''), ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-		ON CONFLICT (id) DO UPDATE SET name = ?4, memory = ?5, running = ?6, notice = ?7, viewed_at = ?8`,
-		v.ID, v.Alias, v.Project, v.Name, v.Memory, v.Running, string(notice), v.ViewedAt.UnixMilli(), v.CreatedAt.UnixMilli())
+	return s.exec(ctx, `INSERT INTO sessions (id, alias, project, name, memory, running, notice, viewed_at, created_at, host_run)
+		VALUES (?1, nullif(?2, ''), ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+		ON CONFLICT (id) DO UPDATE SET name = ?4, memory = ?5, running = ?6, notice = ?7, viewed_at = ?8, host_run = ?10`,
+		v.ID, v.Alias, v.Project, v.Name, v.Memory, v.Running, string(notice), v.ViewedAt.UnixMilli(), v.CreatedAt.UnixMilli(), string(hostRun))
 }
 
 // RemoveSession deletes a session, and remembers its id and alias for good.

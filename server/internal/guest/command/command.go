@@ -24,8 +24,6 @@ const (
 	// maxLeftOpen bounds the pipes kept open for processes that commands
 	// have left behind.
 	maxLeftOpen = 2 * maxCommands
-	// pipeCapacity is the most that a program can make its pipe hold.
-	pipeCapacity = 1 << 20
 )
 
 var signals = map[string]syscall.Signal{
@@ -75,18 +73,18 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 	default:
 		return refusal(protocol.Errorf(protocol.CodeLimit, "This session is running %d commands, which is the limit. Wait for one to end.", maxCommands))
 	}
-	pipes, err := newPipes()
+	pipes, err := process.NewPipes()
 	if err != nil {
 		return refusal(protocol.Errorf(protocol.CodeUnavailable, "Cannot make pipes for the command: %v.", err))
 	}
-	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: slices.Concat(r.options.Env, request.Env), Stdio: pipes.theirs}
+	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: slices.Concat(r.options.Env, request.Env), Stdio: pipes.Theirs}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(r.options.Dir, spec.Dir)
 	}
 	child, failure := r.options.Processes.Start(spec)
-	pipes.closeTheirs()
+	pipes.CloseTheirs()
 	if failure != nil {
-		pipes.closeOurs()
+		pipes.CloseOurs()
 		if failure.ExitCode == 0 {
 			return refusal(failure.Reason)
 		}
@@ -94,7 +92,7 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 	}
 
 	window := newWindow(stream)
-	stopInput := feed(stream, pipes.ours[0], receiving, func(m protocol.Message) {
+	stopInput := feed(stream, pipes.Ours[0], receiving, func(m protocol.Message) {
 		switch m := m.(type) {
 		case *protocol.Ack:
 			window.ack(m.Bytes)
@@ -106,8 +104,8 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 	})
 	defer stopInput()
 	var output sync.WaitGroup
-	output.Go(func() { r.forward(pipes.ours[1], child, window, protocol.StreamData) })
-	output.Go(func() { r.forward(pipes.ours[2], child, window, protocol.StreamStderr) })
+	output.Go(func() { r.forward(pipes.Ours[1], child, window, protocol.StreamData) })
+	output.Go(func() { r.forward(pipes.Ours[2], child, window, protocol.StreamStderr) })
 	defer output.Wait()
 	return await(stream.Context(), child, time.Duration(request.TimeoutMS)*time.Millisecond)
 }
@@ -174,7 +172,7 @@ func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, h
 // forward sends what the child writes to a pipe. Afterwards it discards what any
 // daemon writes there, which a closed pipe would kill.
 func (r *Runner) forward(pipe *process.File, child *process.Process, w *window, kind protocol.Stream) {
-	pipe.Output(child, pipeCapacity, func(p []byte) {
+	pipe.Output(child, process.PipeCapacity, func(p []byte) {
 		r.options.OnOutput(len(p))
 		w.send(kind, p)
 	})

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // Options adapt a Table to being PID 1. The zero value touches no child but the
@@ -42,7 +43,9 @@ type Process struct {
 	table *Table
 	pid   int
 	done  chan struct{}
-	code  int // set before done is closed
+	// These are set before done is closed.
+	code int
+	cpu  time.Duration
 }
 
 // NewTable starts reaping, and calls onExit after any child has ended.
@@ -103,7 +106,8 @@ func (t *Table) collect(which int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var status syscall.WaitStatus
-	pid, err := syscall.Wait4(which, &status, syscall.WNOHANG|syscall.WALL, nil)
+	var usage syscall.Rusage
+	pid, err := syscall.Wait4(which, &status, syscall.WNOHANG|syscall.WALL, &usage)
 	if pid <= 0 {
 		return errors.Is(err, syscall.EINTR)
 	}
@@ -112,7 +116,7 @@ func (t *Table) collect(which int) bool {
 	}
 	if p := t.running[pid]; p != nil {
 		delete(t.running, pid)
-		p.code = status.ExitStatus()
+		p.code, p.cpu = status.ExitStatus(), cpuTime(usage)
 		if status.Signaled() {
 			p.code = 128 + int(status.Signal())
 		}
@@ -129,6 +133,24 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Wait() int {
 	<-p.done
 	return p.code
+}
+
+// CPUTime waits, and returns what the process and the children that it waited
+// for have used.
+func (p *Process) CPUTime() time.Duration {
+	<-p.done
+	return p.cpu
+}
+
+// OwnCPUTime is what the caller's process has used.
+func OwnCPUTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return cpuTime(usage)
+}
+
+func cpuTime(usage syscall.Rusage) time.Duration {
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // Signal sends sig to the process's group, and reports whether the process was

@@ -1,0 +1,106 @@
+//go:build linux
+
+package git
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+const (
+	// maxHooks bounds the names that are read in .git/hooks.
+	maxHooks = 128
+	// maxDigested is the size above which a file is known by its times.
+	maxDigested = 64 << 10
+)
+
+// HostRun digests what tools on the host would run from the project in dir. It
+// starts no process. What it cannot read counts as something.
+func HostRun(dir string) (link.HostRun, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return link.HostRun{}, err
+	}
+	defer root.Close()
+	// The first two can point git at another folder's hooks and settings.
+	config := []string{pointer(root, ".git"), describe(root, ".git/commondir", whole),
+		describe(root, ".git/config", riskySettings), describe(root, ".git/config.worktree", riskySettings)}
+	return link.HostRun{Hooks: digest(hooks(root)...), Config: digest(config...), Envrc: digest(describe(root, ".envrc", whole))}, nil
+}
+
+func digest(parts ...string) string {
+	if !slices.ContainsFunc(parts, func(part string) bool { return part != "" }) {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:])
+}
+
+func missing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func whole(content string) string { return "content " + content }
+
+// describe is empty if there is nothing at path, or a file of which nothing matters.
+func describe(root *os.Root, path string, matters func(content string) string) string {
+	target, _ := root.Readlink(path)
+	content, info, err := readRegular(root, path, maxDigested)
+	switch {
+	case missing(err):
+		return digest(target)
+	case err != nil:
+		return digest(target, "unreadable")
+	case content == nil:
+		return digest(target, fingerprint(info))
+	}
+	text := matters(string(content))
+	if text != "" && info.Mode()&0o111 != 0 {
+		text = "executable " + text
+	}
+	return digest(target, text)
+}
+
+// pointer describes what should be a folder, unless it is one.
+func pointer(root *os.Root, path string) string {
+	if info, err := root.Stat(path); err == nil && info.IsDir() {
+		target, _ := root.Readlink(path)
+		return target
+	}
+	return describe(root, path, whole)
+}
+
+func hooks(root *os.Root) []string {
+	const folder = ".git/hooks"
+	parts := []string{pointer(root, folder)}
+	dir, err := root.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if missing(err) {
+		return parts
+	} else if err != nil {
+		return append(parts, "unreadable")
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(maxHooks)
+	if info, statErr := dir.Stat(); statErr != nil || err != nil && !errors.Is(err, io.EOF) {
+		return append(parts, "unreadable")
+	} else if len(names) == maxHooks {
+		parts = append(parts, fingerprint(info))
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if !strings.HasSuffix(name, ".sample") {
+			parts = append(parts, name, describe(root, folder+"/"+name, whole))
+		}
+	}
+	return parts
+}

@@ -1,0 +1,84 @@
+//go:build linux
+
+package git
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+func TestHostRunChangesOnlyWithWhatCouldRun(t *testing.T) {
+	p := newProject(t, "")
+	var last link.HostRun
+	for _, step := range [][2]string{
+		{repository + "touch a; save; git checkout -qb topic --track main; git config pull.rebase true", ""},
+		{"echo x >.git/hooks/pre-push.sample; echo '# note' >>.git/config", ""},
+		{"echo x >.git/hooks/pre-push", "hooks"},
+		{"touch .git/hooks/pre-push", ""},
+		{"chmod +x .git/hooks/pre-push", "hooks"},
+		{"ln -s ../../a .git/hooks/post-merge", "hooks"},
+		{"echo x >a", "hooks"},
+		{"mkfifo .git/hooks/update", "hooks"},
+		{"(cd .git/hooks; seq 200 | sed s/$/.sample/ | xargs touch)", "hooks"},
+		{"git config core.fsmonitor x", "config"},
+		{"git config user.name Grace", ""},
+		{"git config branch.topic.remote sub", "config"},
+		{"echo '[user] name = x' >>.git/config", "config"},
+		{"echo ../other >.git/commondir", "config"},
+		{"touch .envrc", "envrc"},
+		{"head -c 100000 /dev/zero >.envrc", "envrc"},
+		{"ln -sf /on/the/host .envrc", "envrc"},
+		{"mv .git other; echo 'gitdir: other' >.git", "config"},
+	} {
+		p.sh(step[0])
+		now, err := HostRun(p.dir)
+		p.check(err)
+		var changed string
+		for name, pair := range map[string][2]string{"hooks": {last.Hooks, now.Hooks}, "config": {last.Config, now.Config}, "envrc": {last.Envrc, now.Envrc}} {
+			if pair[1] != "" && pair[1] != pair[0] {
+				changed += name
+			}
+		}
+		if last = now; changed != step[1] {
+			t.Errorf("%s: got %q, want %q", step[0], changed, step[1])
+		}
+	}
+}
+
+// Git itself is the judge of what a config says.
+func TestAConfigThatPassesHasOnlyHarmlessSettings(t *testing.T) {
+	t.Parallel()
+	pieces := []string{
+		"[user]\n", "[core]\n", "[USER]\r\n", "[branch \"a]\"]\n", "[branch \"b\"]\n", "[core] ", "[core]#]\n", "name = x\n", "\tName=[core]\n",
+		"name = x\\\n", "name = \"x\n", "filemode\n", "pager = x\n", "remote = origin\n", "remote = x\n", "# x\r", "; x\\\n", "\n",
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		config := "[user]\n" + strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 4).Draw(t, "pieces"), "")
+		if riskySettings(config) != "" {
+			return
+		}
+		list := exec.Command("git", "config", "--file=-", "--list", "--name-only")
+		list.Stdin = strings.NewReader(config)
+		out, _ := list.Output()
+		for key := range strings.FieldsSeq(string(out)) {
+			if _, ok := harmless[strings.Replace(key, "branch.b.", "branch.", 1)]; !ok {
+				t.Fatalf("%q sets %s", config, key)
+			}
+		}
+	})
+}
+
+func FuzzRiskySettings(f *testing.F) {
+	f.Add("[core]\n\tbare = false\n[branch \"main\"]\n\tremote = origin")
+	f.Add("[user]\nname = x\\")
+	f.Fuzz(func(t *testing.T, config string) {
+		if riskySettings(config) == riskySettings(config+"\n[core]\npager = x\n") {
+			t.Error("a setting went unnoticed")
+		}
+	})
+}

@@ -1,0 +1,95 @@
+//go:build linux
+
+package git
+
+import (
+	"context"
+	"errors"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// write runs work once no other request is changing the repository.
+func (r *Repo) write(ctx context.Context, work func(*job) error) error {
+	return r.inTurn(ctx, r.writers, protocol.GitTimeout, work)
+}
+
+// Init makes the project a repository. It does no harm to one that exists.
+func (r *Repo) Init(ctx context.Context) error {
+	return r.write(ctx, func(j *job) error { return j.do(nil, "init", "--quiet") })
+}
+
+// Stage puts files in the index as they are now, which also resolves a conflict.
+func (r *Repo) Stage(ctx context.Context, which protocol.GitPaths) error {
+	return r.writePaths(ctx, which, func(j *job, paths []string) error {
+		if which.All {
+			return j.do(nil, "add", "--all")
+		}
+		// Unlike "git add", this names files exactly, and takes linear time.
+		return j.do(list(paths), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+	})
+}
+
+// Unstage takes paths in the index back to HEAD. A merge stays in progress.
+func (r *Repo) Unstage(ctx context.Context, which protocol.GitPaths) error {
+	return r.writePaths(ctx, which, func(j *job, paths []string) error {
+		if which.All {
+			paths = []string{"."}
+		}
+		return j.do(list(paths), "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
+	})
+}
+
+func (r *Repo) writePaths(ctx context.Context, which protocol.GitPaths, work func(*job, []string) error) (err error) {
+	if which.All == (len(which.Paths) > 0) {
+		return protocol.Errorf(protocol.CodeInvalid, `Give either "paths" or "all".`)
+	}
+	paths := make([]string, len(which.Paths))
+	for i, written := range which.Paths {
+		if paths[i], err = pathOf(written); err != nil {
+			return err
+		}
+	}
+	return r.write(ctx, func(j *job) error {
+		if _, err := j.locate(); err != nil {
+			return err
+		}
+		return work(j, paths)
+	})
+}
+
+// Identify stores the author of later commits in the sandbox's home.
+func (r *Repo) Identify(ctx context.Context, name, email string) error {
+	return r.write(ctx, func(j *job) error {
+		if err := j.do(nil, "config", "--global", "--replace-all", "--", "user.name", name); err != nil {
+			return err
+		}
+		return j.do(nil, "config", "--global", "--replace-all", "--", "user.email", email)
+	})
+}
+
+// Commit commits the index. A refusal by git or a hook is a result, not an error.
+func (r *Repo) Commit(ctx context.Context, message string) (result protocol.CommitResult, err error) {
+	err = r.inTurn(ctx, r.writers, protocol.CommitTimeout, func(j *job) error {
+		if _, err := j.locate(); err != nil {
+			return err
+		}
+		// Git would otherwise make an author up from the container's name.
+		err := j.do(nil, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
+		if _, result.NeedsIdentity = errors.AsType[*failure](err); result.NeedsIdentity {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		output := tail{limit: protocol.MaxCommitOutput}
+		status, err := j.run([]string{"commit", "--quiet", "--cleanup=whitespace", "--file=-"}, []byte(message), output.add, nil)
+		if result.Output = output.String(); output.cut {
+			result.Output = "[earlier output is left out]\n" + result.Output
+		}
+		if err == nil && status == 0 {
+			result.Commit, err = j.head()
+		}
+		return err
+	})
+	return result, err
+}
