@@ -1,12 +1,37 @@
-import { defineConfig } from "vite";
+import { build, defineConfig, type Plugin } from "vite";
+
+const outDir = "../server/internal/assets/dist/web";
+// The first versions with light-dark() and popovers.
+const target = ["chrome123", "firefox125", "safari17.5"];
+
+/** Builds the script that previews are given. It must run before the app's own, so it is not a module. */
+const addedScript: Plugin = {
+  name: "added-script",
+  apply: "build",
+  async closeBundle() {
+    await build({
+      configFile: false,
+      publicDir: false,
+      build: {
+        outDir,
+        target,
+        emptyOutDir: false,
+        rolldownOptions: {
+          input: "src/inject/main.ts",
+          output: { format: "iife", entryFileNames: "inject.js", strict: true },
+        },
+      },
+    });
+  },
+};
 
 export default defineConfig({
   publicDir: false,
+  plugins: [addedScript],
   build: {
-    outDir: "../server/internal/assets/dist/web",
+    outDir,
+    target,
     emptyOutDir: true,
-    // The first versions with light-dark() and popovers.
-    target: ["chrome123", "firefox125", "safari17.5"],
     assetsInlineLimit: 0,
     modulePreload: { polyfill: false },
     chunkSizeWarningLimit: 600,

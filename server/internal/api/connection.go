@@ -27,8 +27,8 @@ type connection struct {
 	expires atomic.Int64 // In Unix seconds.
 	tasks   sync.WaitGroup
 
-	// endLease belongs to the reading goroutine.
-	endLease func()
+	// endLease and endConsole belong to the reading goroutine.
+	endLease, endConsole func()
 
 	// tellMu keeps news of the session in order.
 	tellMu sync.Mutex

@@ -2,9 +2,11 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"strconv"
 
+	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/preview"
@@ -15,16 +17,24 @@ func (s *Server) previewRoutes() []route {
 	return []route{{"POST /api/sessions/{id}/previews", sessionHolder, s.newPreview}}
 }
 
-func (s *Server) newPreviews() *preview.Proxy {
+func (s *Server) newPreviews() (*preview.Proxy, error) {
+	var instrument preview.Instrument
+	if s.Console != nil {
+		script, ok := s.pages["/"+console.ScriptFile]
+		if !ok {
+			return nil, errors.New(`the web bundle lacks the console's script: build carrel with "make build"`)
+		}
+		instrument = console.NewInstrument(s.Console, script.plain)
+	}
 	return preview.New(preview.Options{
-		Settings: s.Preview, Rules: s.PreviewRules, IDE: s.Origin, Instrument: s.Instrument,
+		Settings: s.Preview, Rules: s.PreviewRules, IDE: s.Origin, Instrument: instrument,
 		Auth: s.Auth, Sessions: s.Sessions, Now: s.Now,
 		Refused: func(r *http.Request, reason string) error {
 			c := &call{r: r}
 			s.Receipts.Fold(c.receipt("preview", gate.Deny, reason))
 			return s.limits.refusedPreviews.take(c.network(), s.Now())
 		},
-	})
+	}), nil
 }
 
 func (s *Server) newPreview(c *call) (any, error) {

@@ -42,6 +42,7 @@ func (s *Server) removeProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer s.sweepConsoles()
 	if err := s.Sessions.RemoveAll(c.r.Context(), p); err != nil {
 		return nil, err
 	}

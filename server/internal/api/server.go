@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -36,8 +37,8 @@ type Options struct {
 	Receipts     *gate.Receipts
 	PreviewRules preview.Rules
 	Preview      preview.Settings
-	// Instrument, if set, adds the console's script to previews.
-	Instrument preview.Instrument
+	// Console is nil when the operator has switched it off.
+	Console *console.Store
 	// Laptop says that LocalUser is the operator, and may add host folders.
 	Laptop bool
 	Log    *slog.Logger
@@ -68,8 +69,10 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Options: opts, mux: http.NewServeMux(), pages: pages, limits: newLimits()}
+	if s.previews, err = s.newPreviews(); err != nil {
+		return nil, err
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.previews = s.newPreviews()
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.adapt(route))
 	}

@@ -53,4 +53,7 @@ func (s *Server) stopSession(c *call) (any, error) {
 	return describeSession(c.session), err
 }
 
-func (s *Server) removeSession(c *call) (any, error) { return nil, c.session.Remove(c.r.Context()) }
+func (s *Server) removeSession(c *call) (any, error) {
+	defer s.sweepConsoles()
+	return nil, c.session.Remove(c.r.Context())
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/assets"
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -127,9 +128,13 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(s.sessions.Close)
+	var logs *console.Store
+	if cfg.Preview.Console {
+		logs = console.NewStore(func(id string) bool { return s.sessions.Find(id) != nil }, now)
+	}
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
-		Sessions: s.sessions, Receipts: receipts, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+		Sessions: s.sessions, Receipts: receipts, Console: logs, Laptop: opts.Laptop, Log: opts.Log, Now: now,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
 	})

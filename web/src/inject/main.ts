@@ -1,0 +1,28 @@
+// The script that the server adds to previewed pages. It runs as the app's own code does, and holds no secret.
+
+import { captureConsole } from "./console";
+import { captureErrors } from "./errors";
+import { attempt } from "./guard";
+import { reportNavigation } from "./navigation";
+import { readPage } from "./page";
+import { createReporter } from "./report";
+import { captureRequests } from "./requests";
+
+/** A page that writes another into itself brings the tag again. */
+const STARTED = Symbol.for("carrel.console");
+
+const tag = document.currentScript;
+if (tag instanceof HTMLScriptElement) {
+  // A framework that hydrates must find the head that its server wrote.
+  if ("meta" in tag.dataset) tag.previousElementSibling?.remove();
+  tag.remove();
+  if (!(STARTED in window)) {
+    Object.defineProperty(window, STARTED, {});
+    const page = readPage(tag);
+    const report = createReporter();
+    attempt(() => captureConsole(report));
+    attempt(() => captureErrors(report));
+    attempt(() => captureRequests(report, page));
+    attempt(() => reportNavigation(page));
+  }
+}

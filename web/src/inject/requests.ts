@@ -1,0 +1,134 @@
+import { attempt, intercept, listen } from "./guard";
+import { inspect } from "./inspect";
+import { sandboxUrl } from "./localhost";
+import type { Page } from "./page";
+import type { Report } from "./report";
+
+const FIRST_FAILURE = 400;
+/** The statuses of the proxy's page for a port where nothing answers, which loads again each second. */
+const NO_SERVER = [502, 503];
+
+/** Reports a failed request. What names it is the method and the URL that the app gave. */
+type Fail = (what: () => string, outcome: string) => void;
+
+function shorten(url: unknown): string {
+  const parsed = attempt(() => new URL(`${url}`, document.baseURI));
+  if (!parsed) return inspect(url);
+  if (parsed.origin === location.origin) return parsed.pathname + parsed.search;
+  parsed.username = parsed.password = "";
+  return parsed.href;
+}
+
+const status = (code: number, text = "") => `${code} ${text}`.trim();
+
+function captureFetch(fail: Fail, page: Page): void {
+  intercept(window, "fetch", (call, args) => {
+    const [input, init] = args as Parameters<typeof fetch>;
+    const request = input instanceof Request ? input : undefined;
+    const what = () =>
+      `${(init?.method ?? request?.method ?? "GET").toUpperCase()} ${shorten(request?.url ?? input)}`;
+    const moved = sandboxUrl(request?.url ?? input, page);
+    const reply = moved ? fetchAt(moved, input, init, call) : (call(args) as Promise<Response>);
+    // The app gets the derived promise, so a rejection that it ignores is still unhandled.
+    return reply.then(
+      (response) => {
+        if (response.status >= FIRST_FAILURE) fail(what, status(response.status, response.statusText));
+        return response;
+      },
+      (error: unknown) => {
+        attempt(() => (init?.signal ?? request?.signal)?.aborted || fail(what, `failed: ${inspect(error)}`));
+        throw error;
+      },
+    );
+  });
+}
+
+/** Makes the same request of another URL, with the cookie that admits it there. */
+async function fetchAt(
+  url: string,
+  input: RequestInfo | URL,
+  init: RequestInit | undefined,
+  call: (args: unknown[]) => unknown,
+): Promise<Response> {
+  if (!(input instanceof Request))
+    return call([url, { ...init, credentials: "include" }]) as Promise<Response>;
+  const request = new Request(input, init);
+  const { method, headers, mode, cache, redirect, referrerPolicy, integrity, keepalive, signal } = request;
+  // A body can move as a stream only over HTTP/2.
+  const body = ["GET", "HEAD"].includes(method) ? undefined : await request.blob();
+  const same = { method, headers, mode, cache, redirect, referrerPolicy, integrity, keepalive, signal, body };
+  return fetchAt(url, url, same, call);
+}
+
+function captureXhr(fail: Fail, page: Page): void {
+  const opened = new WeakMap<XMLHttpRequest, { what(): string; moved: boolean }>();
+  const watch = (xhr: XMLHttpRequest) => {
+    const failed = (outcome: string) => fail(() => opened.get(xhr)?.what() ?? "", outcome);
+    xhr.addEventListener(
+      "load",
+      () => xhr.status >= FIRST_FAILURE && failed(status(xhr.status, xhr.statusText)),
+    );
+    xhr.addEventListener("error", () => failed("failed"));
+    xhr.addEventListener("timeout", () => failed("timed out"));
+  };
+  intercept(XMLHttpRequest.prototype, "open", (call, args, xhr) => {
+    const [method, url] = args;
+    const moved = sandboxUrl(url, page);
+    const result = call(moved ? args.with(1, moved) : args);
+    if (!opened.has(xhr)) watch(xhr);
+    opened.set(xhr, { what: () => `${inspect(method).toUpperCase()} ${shorten(url)}`, moved: !!moved });
+    return result;
+  });
+  intercept(XMLHttpRequest.prototype, "send", (call, args, xhr) => {
+    if (opened.get(xhr)?.moved) attempt(() => Object.assign(xhr, { withCredentials: true }));
+    return call(args);
+  });
+}
+
+function captureStreams(fail: Fail, page: Page): void {
+  for (const name of ["WebSocket", "EventSource"] as const) {
+    const standIn = new Proxy(window[name], {
+      construct(target, args, newTarget) {
+        const moved = sandboxUrl(args[0], page);
+        const options = name === "EventSource" ? [{ withCredentials: true }] : args.slice(1);
+        const stream: WebSocket | EventSource = Reflect.construct(
+          target,
+          moved ? [moved, ...options] : args,
+          newTarget,
+        );
+        stream.addEventListener("error", () => {
+          // An EventSource that will connect again has not failed.
+          if (stream.readyState === stream.CLOSED) fail(() => `${name} ${shorten(args[0])}`, "failed");
+        });
+        return stream;
+      },
+    });
+    standIn.prototype.constructor = standIn;
+    Object.assign(window, { [name]: standIn });
+  }
+}
+
+function captureResources(fail: Fail): void {
+  listen("error", ({ target }) => {
+    if (!(target instanceof Element)) return;
+    const url = ["src", "href", "srcset", "data"].map((name) => target.getAttribute(name)).find(Boolean);
+    fail(() => `<${target.localName}>${url ? ` ${shorten(url)}` : ""}`, "failed to load");
+  });
+  // The page itself, and what its styles load, fire no event. Only some browsers give their status.
+  new PerformanceObserver((list) => {
+    for (const { initiatorType, name, responseStatus: code } of list.getEntries() as PerformanceResourceTiming[]) {
+      const isPage = initiatorType === "navigation" && !NO_SERVER.includes(code);
+      if (code >= FIRST_FAILURE && (isPage || initiatorType === "css")) {
+        fail(() => `${isPage ? "Page" : "GET"} ${shorten(name)}`, status(code));
+      }
+    }
+  }).observe({ entryTypes: ["navigation", "resource"] });
+}
+
+/** Reports requests that fail, and sends those for localhost to the sandbox. */
+export function captureRequests(report: Report, page: Page): void {
+  const fail: Fail = (what, outcome) => report("error", "request", () => ({ text: `${what()} ${outcome}` }));
+  for (const capture of [captureFetch, captureXhr, captureStreams, captureResources]) {
+    attempt(() => capture(fail, page));
+  }
+}
