@@ -103,5 +103,7 @@ export const api = {
   start: (id: string) => call<Session>("POST", `${session(id)}/start`, {}, SLOW_MS),
   restart: (id: string, body: StartSession) => call<Session>("POST", `${session(id)}/restart`, body, SLOW_MS),
   stop: (id: string) => call<Session>("POST", `${session(id)}/stop`, {}, SLOW_MS),
+  dismissWarning: (id: string, at: string) =>
+    call<void>("DELETE", `${session(id)}/warning?${new URLSearchParams({ at })}`),
   token: (id: string) => call<SessionToken>("POST", `${session(id)}/token`, {}),
 };

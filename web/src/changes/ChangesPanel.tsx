@@ -1,5 +1,126 @@
+import "./changes.css";
+import { Check, GitBranch, RefreshCw, TriangleAlert, Unplug } from "lucide-preact";
+import { useMemo } from "preact/hooks";
+import { useAction } from "../api/hooks";
+import { showKeys, useCommands } from "../commands/commands";
+import { shown } from "../files/paths";
+import { Offline, Trouble } from "../files/Trouble";
+import type { GitStatus } from "../protocol.gen";
 import type { Bench } from "../shell/bench";
+import { reveal } from "../shell/layout";
+import { IconButton } from "../ui/IconButton";
+import { Loading, Message, Problem, sentence } from "../ui/Message";
+import { askToDiscard, ChangeList } from "./ChangeList";
+import { CommitBox } from "./CommitBox";
+import type { Changes } from "./changes";
+import { Commit } from "./commit";
 
-export function ChangesPanel(_: { bench: Bench }) {
-  return null;
+function NoRepository({ changes, status }: { changes: Changes; status: GitStatus }) {
+  const { busy, error, run } = useAction();
+  if (status.state === "absent") {
+    return (
+      <Message icon={GitBranch} title="This project is not a repository">
+        <button
+          type="button"
+          class="primary"
+          disabled={busy}
+          onClick={() => run(() => changes.after(changes.git.init()))}
+        >
+          Run git init
+        </button>
+        <Problem error={error} />
+      </Message>
+    );
+  }
+  const reasons: Partial<Record<GitStatus["state"], string>> = {
+    missing: "The sandbox's image has no git. The operator can choose one that has, in sandbox.image.",
+    untrusted:
+      "Another user owns it. To trust it, run “git config --global --add safe.directory /workspace” in a terminal.",
+  };
+  return (
+    <Message icon={TriangleAlert} title="Git cannot read this project">
+      <p>{reasons[status.state] ?? sentence(status.problem ?? "")}</p>
+    </Message>
+  );
+}
+
+function Branch({ changes, status }: { changes: Changes; status: GitStatus }) {
+  const { branch, head = "", upstream = "", ahead = 0, behind = 0 } = status;
+  return (
+    <div class="branch row">
+      <GitBranch />
+      <bdi class="clip">{branch ? shown(branch) : `Detached at ${head.slice(0, 7)}`}</bdi>
+      <span class="grow clip muted" title={upstream && `Compared with ${shown(upstream)}`}>
+        {[ahead > 0 && `${ahead} ahead`, behind > 0 && `${behind} behind`].filter(Boolean).join(", ")}
+      </span>
+      <IconButton icon={RefreshCw} label="Refresh the changes" onClick={() => changes.refresh()} />
+    </div>
+  );
+}
+
+function remarks({ operation, locked }: GitStatus): string {
+  return [
+    operation && `“git ${operation}” is in progress.`,
+    locked && "The index is locked. If no git is running, delete .git/index.lock.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+export function ChangesPanel({ bench }: { bench: Bench }) {
+  const { changes } = bench;
+  const commit = useMemo(() => new Commit(changes), [changes]);
+  const [status, error, ready] = [changes.status.value, changes.error.value, bench.connection.ready.value];
+  const none = (area: "staged" | "unstaged") => !ready || !status?.[area].total;
+  useCommands(() => [
+    { title: "Stage all changes", disabled: none("unstaged"), run: () => void changes.move("unstaged") },
+    { title: "Unstage all changes", disabled: none("staged"), run: () => void changes.move("staged") },
+    { title: "Discard all changes…", disabled: none("unstaged"), run: () => askToDiscard(changes) },
+    {
+      title: "Commit",
+      hint: showKeys("Mod+Enter"),
+      disabled: status?.state !== "ready",
+      run() {
+        reveal("changes");
+        void commit.run();
+      },
+    },
+  ]);
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.shiftKey) return;
+    event.preventDefault();
+    void commit.run();
+  }
+
+  function body() {
+    if (status && status.state !== "ready") return <NoRepository changes={changes} status={status} />;
+    if (!status && !ready) return <Message icon={Unplug} title="Changes show when the sandbox is back" />;
+    if (!status && error)
+      return <Trouble bench={bench} title="Cannot ask git" error={error} retry={() => changes.refresh()} />;
+    if (!status) return <Loading title="Asking git…" />;
+    const remark = remarks(status);
+    return (
+      <>
+        <Branch changes={changes} status={status} />
+        <CommitBox commit={commit} />
+        {!ready && <Offline>This list may be out of date.</Offline>}
+        {ready && error && (
+          <p class="files-remark problem">This list is out of date. {sentence(error.message)}</p>
+        )}
+        {remark && <p class="files-remark muted">{remark}</p>}
+        {status.files > 0 ? (
+          <ChangeList changes={changes} status={status} />
+        ) : (
+          <Message icon={Check} title="No changes">
+            <p>Edits show here, whoever makes them.</p>
+          </Message>
+        )}
+      </>
+    );
+  }
+  return (
+    <section class="panel changes" aria-label="Changes" onKeyDown={onKeyDown}>
+      {body()}
+    </section>
+  );
 }

@@ -1,12 +1,114 @@
+import { batch, signal } from "@preact/signals";
+import { ApiError } from "../api/http";
+import type { GitChange, GitStatus } from "../protocol.gen";
 import type { Bench } from "../shell/bench";
+import { toastError } from "../ui/toast";
+import { GitApi } from "./api";
 
+const POLL_MS = 3000;
+const GATHER_MS = 150;
+/** A read waits this many times what the last one cost, so that reading takes 5% of a core at most. */
+const RESTRAINT = 20;
+
+export const AREAS = ["conflicts", "staged", "unstaged"] as const;
+export type Area = (typeof AREAS)[number];
+
+/** What git sees in the project, kept current while the page is visible. */
 export class Changes {
-  constructor(readonly bench: Bench) {}
+  readonly git: GitApi;
+  readonly status = signal<GitStatus | undefined>(undefined);
+  /** Why the last read failed. The status is then an older one. */
+  readonly error = signal<ApiError | undefined>(undefined);
+
+  private readonly ended = new AbortController();
+  private timer?: ReturnType<typeof setTimeout>;
+  private due = Number.POSITIVE_INFINITY;
+  private restUntil = 0;
+  private reading = Promise.resolve();
+  private queued?: Promise<void>;
+  private last = "";
+
+  constructor(readonly bench: Bench) {
+    this.git = new GitApi(bench.connection.id);
+    const soon = () => this.schedule(GATHER_MS);
+    const { signal } = this.ended;
+    const stops = [
+      bench.connection.ready.subscribe(soon),
+      bench.watch.addAny(soon),
+      bench.editor.onSave(soon),
+    ];
+    for (const stop of stops) signal.addEventListener("abort", stop);
+    document.addEventListener("visibilitychange", soon, { signal });
+  }
 
   /** How many files have changed, for the tab. */
   get count(): number {
-    return 0;
+    return this.status.value?.files ?? 0;
   }
 
-  dispose(): void {}
+  list(area: Area): GitChange[] {
+    return this.status.value?.[area].changes ?? [];
+  }
+
+  /** Reads the status anew, after any read that has begun. */
+  refresh(): Promise<void> {
+    this.queued ??= this.reading.then(() => {
+      this.queued = undefined;
+      this.reading = this.read();
+      return this.reading;
+    });
+    return this.queued;
+  }
+
+  /** Shows the outcome of a request, which may have done part of its work even if it failed. */
+  async after<T>(request: Promise<T>): Promise<T> {
+    try {
+      return await request;
+    } finally {
+      await this.refresh();
+    }
+  }
+
+  /** Stages one change or, with none, all of an area. In the staged area it unstages. */
+  async move(area: Area, change?: GitChange): Promise<void> {
+    const paths = (change ? [change] : this.list(area)).flatMap(({ path, from, kind }) =>
+      from && kind === "renamed" ? [path, from] : [path],
+    );
+    // To git, "all" would also resolve each conflict.
+    const which = change || this.list("conflicts").length > 0 ? { paths } : { all: true };
+    await this.after(area === "staged" ? this.git.unstage(which) : this.git.stage(which)).catch(toastError);
+  }
+
+  dispose(): void {
+    this.ended.abort();
+    clearTimeout(this.timer);
+  }
+
+  private schedule(waitMs: number): void {
+    const due = Math.max(performance.now() + waitMs, this.restUntil);
+    if (due >= this.due || this.ended.signal.aborted) return;
+    clearTimeout(this.timer);
+    this.due = due;
+    this.timer = setTimeout(() => {
+      this.due = Number.POSITIVE_INFINITY;
+      if (this.bench.connection.ready.peek() && !document.hidden) void this.refresh();
+    }, due - performance.now());
+  }
+
+  private async read(): Promise<void> {
+    try {
+      const status = await this.git.status();
+      this.restUntil = performance.now() + status.costMs * RESTRAINT;
+      const text = JSON.stringify({ ...status, costMs: 0 });
+      batch(() => {
+        if (text !== this.last) this.status.value = status;
+        this.error.value = undefined;
+      });
+      this.last = text;
+    } catch (cause) {
+      this.error.value = ApiError.from(cause);
+      this.restUntil = performance.now() + POLL_MS;
+    }
+    this.schedule(POLL_MS);
+  }
 }

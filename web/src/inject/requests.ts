@@ -116,7 +116,11 @@ function captureResources(fail: Fail): void {
   });
   // The page itself, and what its styles load, fire no event. Only some browsers give their status.
   new PerformanceObserver((list) => {
-    for (const { initiatorType, name, responseStatus: code } of list.getEntries() as PerformanceResourceTiming[]) {
+    for (const {
+      initiatorType,
+      name,
+      responseStatus: code,
+    } of list.getEntries() as PerformanceResourceTiming[]) {
       const isPage = initiatorType === "navigation" && !NO_SERVER.includes(code);
       if (code >= FIRST_FAILURE && (isPage || initiatorType === "css")) {
         fail(() => `${isPage ? "Page" : "GET"} ${shorten(name)}`, status(code));

@@ -1,13 +1,14 @@
-import { Hourglass, type LucideIcon, RotateCw, TriangleAlert, Unplug, X } from "lucide-preact";
+import { Hourglass, type LucideIcon, RotateCw, ShieldAlert, TriangleAlert, Unplug, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { serverNow } from "../api/http";
+import { api, serverNow } from "../api/http";
 import type { Connection } from "../connection/connection";
 import type { Notice, Session } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { sentence } from "../ui/Message";
 import { recall, remember } from "../ui/preference";
+import { toastError } from "../ui/toast";
 import { RestartDialog } from "./dialogs";
 
 interface BannerProps {
@@ -81,6 +82,19 @@ function Event({ session, notice }: { session: Session; notice: Notice }) {
   );
 }
 
+/** Says that the project now holds something that git or direnv on the host would run. */
+export function HostWarning({ session }: { session?: Session }) {
+  if (!session?.warning) return null;
+  const { paths, at } = session.warning;
+  return (
+    <Banner
+      icon={ShieldAlert}
+      text={`${new Intl.ListFormat("en").format(paths)} changed. Tools outside the sandbox may run what is there, so read it before you use the project on the host.`}
+      dismiss={() => void api.dismissWarning(session.id, at).catch(toastError)}
+    />
+  );
+}
+
 function banner(connection: Connection) {
   const session = connection.session.value;
   const notice = session?.notice;
@@ -125,5 +139,10 @@ function banner(connection: Connection) {
  * terminal, and the shell's redrawn prompt would count as activity.
  */
 export function Notices({ connection }: { connection: Connection }) {
-  return <div class="notices">{banner(connection)}</div>;
+  return (
+    <div class="notices">
+      {banner(connection)}
+      <HostWarning session={connection.session.value} />
+    </div>
+  );
 }

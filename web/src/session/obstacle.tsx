@@ -6,6 +6,7 @@ import type { Connection } from "../connection/connection";
 import type { Session } from "../protocol.gen";
 import { navigate } from "../shell/route";
 import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
+import { HostWarning } from "./Notices";
 import { Dot } from "./state";
 
 function Stopped({ session }: { session: Session }) {
@@ -19,6 +20,7 @@ function Stopped({ session }: { session: Session }) {
         Start
       </button>
       {error?.message !== why && <Problem error={error} />}
+      <HostWarning session={session} />
     </Message>
   );
 }

@@ -1,0 +1,86 @@
+import { Check, FileQuestion, FileText } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { DiffView } from "../editor/DiffView";
+import { useLatest } from "../files/latest";
+import { nameOf, shown } from "../files/paths";
+import { Trouble } from "../files/Trouble";
+import { type GitChange, type GitDiff, type GitSide, MaxDiffSide } from "../protocol.gen";
+import { IconButton } from "../ui/IconButton";
+import { Loading, Message } from "../ui/Message";
+import { formatBytes } from "../ui/size";
+import type { Area, Changes } from "./changes";
+import { describe } from "./words";
+
+/** Diffs share one tab, so that reading through a list leaves no trail. */
+export function showDiff(changes: Changes, area: Area, path: string): void {
+  changes.bench.editor.show({
+    key: "diff",
+    title: `${shown(nameOf(path))} (${area === "staged" ? "staged" : "diff"})`,
+    content: <ChangeDiff key={`${area} ${path}`} changes={changes} area={area} path={path} />,
+  });
+}
+
+export const canOpen = ({ kind, repository }: GitChange) => kind !== "deleted" && !repository;
+
+const isText = ({ kind }: GitSide) => kind === "text" || kind === "absent";
+
+function inWords({ kind, size, text = "" }: GitSide): string {
+  return {
+    absent: "nothing",
+    text: `text, ${formatBytes(size)}`,
+    binary: `${formatBytes(size)} that are not UTF-8 text`,
+    large: `${formatBytes(size)}, over the ${formatBytes(MaxDiffSide)} that a diff shows`,
+    symlink: `a link to ${shown(text)}`,
+    repository: text ? `a repository at commit ${shown(text.slice(0, 12))}` : "a repository",
+    other: "a folder or a special file",
+  }[kind];
+}
+
+function modeChange({ before, after }: GitDiff): string {
+  if (after.kind === "absent" || !before.executable === !after.executable) return "";
+  return after.executable ? ", made executable" : ", no longer executable";
+}
+
+function Sides({ path, diff: { before, after } }: { path: string; diff: GitDiff }) {
+  if (isText(before) && isText(after))
+    return <DiffView path={path} before={before.text ?? ""} after={after.text ?? ""} />;
+  return (
+    <Message icon={FileQuestion} title="There are no lines to compare">
+      <p>Before: {inWords(before)}.</p>
+      <p>After: {inWords(after)}.</p>
+    </Message>
+  );
+}
+
+function ChangeDiff({ changes, area, path }: { changes: Changes; area: Area; path: string }) {
+  const [round, setRound] = useState(0);
+  const change = changes.list(area).find((other) => other.path === path);
+  const { value: diff, error } = useLatest(`${change?.stamp} ${round}`, 0, async (until) =>
+    change ? changes.git.diff(change, area === "staged", until) : undefined,
+  );
+  if (!change) {
+    return (
+      <Message icon={Check} title="This change has left the list">
+        <p>Choose another in Changes.</p>
+      </Message>
+    );
+  }
+  if (error) {
+    const retry = () => setRound(round + 1);
+    return <Trouble bench={changes.bench} title="Cannot show this diff" error={error} retry={retry} />;
+  }
+  if (!diff) return <Loading title="Comparing…" />;
+  return (
+    <div class="panel">
+      <div class="editor-tools">
+        <span class="grow clip">
+          <bdi>{shown(path)}</bdi> <span class="muted">{describe(change) + modeChange(diff)}</span>
+        </span>
+        {canOpen(change) && (
+          <IconButton icon={FileText} label="Open the file" onClick={() => changes.bench.editor.open(path)} />
+        )}
+      </div>
+      <Sides path={path} diff={diff} />
+    </div>
+  );
+}

@@ -1,0 +1,48 @@
+import { LoaderCircle, X } from "lucide-preact";
+import { showKeys } from "../commands/commands";
+import { MaxCommitMessage } from "../protocol.gen";
+import { IconButton } from "../ui/IconButton";
+import { Problem } from "../ui/Message";
+import type { Commit } from "./commit";
+
+export function CommitBox({ commit }: { commit: Commit }) {
+  const running = commit.running.value;
+  const { problem, output } = commit.outcome.value;
+  function dismiss() {
+    commit.outcome.value = {};
+  }
+  return (
+    <div class="commit">
+      <textarea
+        aria-label="Commit message"
+        placeholder="Commit message"
+        rows={2}
+        maxLength={MaxCommitMessage}
+        value={commit.message}
+        onInput={(event) => {
+          commit.message = event.currentTarget.value;
+          if (!output) dismiss();
+        }}
+      />
+      <button
+        type="button"
+        class={running ? "plain" : "primary"}
+        title={running ? "End git and its hooks" : showKeys("Mod+Enter")}
+        onClick={() => (running ? running.abort() : commit.run())}
+      >
+        {running && <LoaderCircle class="spin" />}
+        {running ? "Stop" : commit.takesAll ? "Stage all and commit" : "Commit"}
+      </button>
+      <Problem error={problem} />
+      {output && (
+        <div class="commit-output">
+          {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}
+          <pre role="log" aria-label="Output of the commit" tabIndex={0}>
+            {output}
+          </pre>
+          <IconButton icon={X} label="Dismiss the output" onClick={dismiss} />
+        </div>
+      )}
+    </div>
+  );
+}

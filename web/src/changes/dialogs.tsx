@@ -1,0 +1,53 @@
+import { useState } from "preact/hooks";
+import { useAction } from "../api/hooks";
+import { Names } from "../files/Names";
+import { nameOf, shown } from "../files/paths";
+import { count } from "../files/words";
+import type { GitChange } from "../protocol.gen";
+import { closeDialog, Dialog } from "../ui/Dialog";
+import { Problem } from "../ui/Message";
+import { TextField } from "../ui/TextField";
+import type { Changes } from "./changes";
+
+/** Discards the changes as they were when it opened. The server refuses if one has moved on. */
+export function DiscardDialog({ changes, seen }: { changes: Changes; seen: readonly GitChange[] }) {
+  const { busy, error, run } = useAction();
+  const deleted = seen.filter(({ kind }) => kind === "untracked" || kind === "added").length;
+  const subject =
+    seen.length === 1 && seen[0] ? `“${shown(nameOf(seen[0].path))}”` : count(seen.length, "file");
+  const discard = () => run(() => changes.after(changes.git.discard(seen)).then(closeDialog));
+  return (
+    <Dialog
+      title={`Discard the changes to ${subject}?`}
+      action={{ label: "Discard", danger: true, disabled: busy || error?.code === "changed", run: discard }}
+    >
+      {seen.length > 1 && <Names names={seen.map(({ path }) => path)} />}
+      <p>
+        {deleted > 0 && `This deletes ${count(deleted, "untracked file")}. `}
+        What is staged stays. Git keeps no copy of the rest.
+      </p>
+      <Problem error={error} />
+    </Dialog>
+  );
+}
+
+export function IdentityDialog({ changes, done }: { changes: Changes; done(): void }) {
+  const [name, setName] = useState("");
+  const [email, setEmail] = useState("");
+  const { busy, error, run } = useAction();
+  const save = () =>
+    run(async () => {
+      if (!email.includes("@")) throw new Error("An email address has an @ in it.");
+      await changes.git.identify({ name: name.trim(), email: email.trim() });
+      closeDialog();
+      done();
+    });
+  return (
+    <Dialog title="Who is committing?" action={{ label: "Save and commit", disabled: busy, run: save }}>
+      <TextField label="Name" value={name} set={setName} maxLength={256} required />
+      <TextField label="Email" value={email} set={setEmail} maxLength={256} required />
+      <p class="muted">They are kept in the sandbox's ~/.gitconfig.</p>
+      <Problem error={error} />
+    </Dialog>
+  );
+}
