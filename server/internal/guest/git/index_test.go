@@ -38,7 +38,7 @@ func TestPathsThatAreNoFileAreRefused(t *testing.T) {
 	for path, code := range map[string]protocol.Code{
 		"../a": protocol.CodeOutside, "b/../a": protocol.CodeOutside, "": protocol.CodeInvalid, ".": protocol.CodeInvalid,
 		"/etc/passwd": protocol.CodeInvalid, "/workspace/": protocol.CodeInvalid, ".git/config": protocol.CodeInvalid,
-		"a\U0010FF00b": protocol.CodeInvalid,
+		"a\x00b": protocol.CodeInvalid,
 	} {
 		_, err := p.Diff(t.Context(), path, "", false)
 		for _, err := range []error{

@@ -21,7 +21,7 @@ func pathOf(written string) (string, error) {
 		switch {
 		case name == "..":
 			return "", protocol.Errorf(protocol.CodeOutside, `The path %.200q has a "..", which could lead out of the project.`, written)
-		case name == "", name == ".", strings.EqualFold(name, ".git"):
+		case name == "", name == ".", strings.EqualFold(name, ".git"), strings.Contains(name, "\x00"):
 			return "", protocol.Errorf(protocol.CodeInvalid, "%.200q is not the path of a file that git can track. Write it as the status does.", written)
 		}
 	}
