@@ -19,8 +19,9 @@ const (
 	// maxProcs keeps the need for threads the same on any host.
 	maxProcs = 2
 	// spareThreads covers maxProcs, the poller, the two threads of os/signal,
-	// and the few system calls that can be under way at once.
-	spareThreads = 12
+	// and the system calls that can be under way at once: four on pipes, three
+	// for files, three for git, a fork, a wait, and the reading of usage.
+	spareThreads = 20
 	// memoryLimit is where the garbage collector starts to work harder.
 	memoryLimit = 96 << 20
 )
