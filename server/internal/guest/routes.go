@@ -18,7 +18,7 @@ func (g *Guest) routes() map[string]handler {
 	routes := map[string]handler{}
 	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List) })
 	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
-	meter := &usage.Meter{Cgroup: g.options.Cgroup, ProcNet: "/proc/net"}
+	meter := &usage.Meter{Cgroup: g.options.Cgroup}
 	streaming(routes, func(_ *protocol.WatchStatus, s *link.Stream) { meter.Watch(s.Context(), s.Send) })
 	replying(routes, g.terminals.Open)
 	replying(routes, g.terminals.Rename)

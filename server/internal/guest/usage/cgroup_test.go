@@ -1,3 +1,5 @@
+//go:build linux
+
 package usage
 
 import (
@@ -39,7 +41,7 @@ func TestBothVersionsOfCgroupsGiveTheSameNumbers(t *testing.T) {
 
 func TestWithNoCgroupUseIsUnknownAndNotZero(t *testing.T) {
 	empty := t.TempDir()
-	status := (&Meter{Cgroup: Cgroup(empty), ProcNet: empty}).read()
+	status := (&Meter{Cgroup: Cgroup(empty)}).read()
 	if status.CPUPercent != nil || status.MemoryMiB != nil || status.Ports == nil {
 		t.Errorf("got %+v", status)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package usage
 
 import (
@@ -22,10 +24,9 @@ const (
 // Meter takes readings, one at a time, and only while someone watches.
 type Meter struct {
 	Cgroup Cgroup
-	// ProcNet is the folder of the kernel's socket tables.
-	ProcNet string
 
 	mu     sync.Mutex
+	ports  portScanner
 	last   protocol.Status
 	lastAt time.Time
 	cpu    int64 // Nanoseconds used by lastAt.
@@ -59,7 +60,7 @@ func (m *Meter) read() protocol.Status {
 		m.cpuPercent()
 		time.Sleep(window)
 	}
-	m.last = protocol.Status{CPUPercent: m.cpuPercent(), Ports: listeningPorts(m.ProcNet)}
+	m.last = protocol.Status{CPUPercent: m.cpuPercent(), Ports: m.ports.scan()}
 	if bytes, known := m.Cgroup.memory(); known {
 		m.last.MemoryMiB = new(bytes >> 20)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package usage
 
 import (
@@ -7,10 +9,10 @@ import (
 	"io"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -19,17 +21,46 @@ const (
 	stateListen = "0A"
 	// maxSockets bounds the lines read of one table. Linux lists listeners first.
 	maxSockets = 8192
+	// The pause after a read of the tables is tableShare times as long as the
+	// read, or an open page alone would make the session look busy.
+	tableShare   = 200
+	maxTableRest = 10 * time.Second
 )
 
-// listeningPorts returns the lowest ports that a dial of 127.0.0.1 or ::1 would reach.
-func listeningPorts(procNet string) []protocol.Port {
-	var numbers []int
-	for _, table := range []string{"tcp", "tcp6"} {
-		if file, err := os.Open(filepath.Join(procNet, table)); err == nil {
-			numbers = append(numbers, parseListeners(file)...)
+// portScanner finds the ports that a dial of 127.0.0.1 or ::1 would reach.
+type portScanner struct {
+	last []protocol.Port
+	// restUntil is when the tables may next be read.
+	restUntil time.Time
+}
+
+// scan reads the tables only where netlink fails, as under gVisor.
+func (s *portScanner) scan() []protocol.Port {
+	if numbers, err := askListeners(); err == nil {
+		s.last = lowest(numbers)
+	} else if start := time.Now(); start.After(s.restUntil) {
+		s.last = lowest(readListeners())
+		s.restUntil = start.Add(min(tableShare*time.Since(start), maxTableRest))
+	}
+	return s.last
+}
+
+func readListeners() (ports []int) {
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		if file, err := os.Open(table); err == nil {
+			ports = append(ports, parseListeners(file)...)
 			_ = file.Close()
 		}
 	}
+	return ports
+}
+
+func reachable(local netip.AddrPort) bool {
+	addr := local.Addr().Unmap()
+	return local.Port() != 0 && (addr.IsUnspecified() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback())
+}
+
+func lowest(numbers []int) []protocol.Port {
 	slices.Sort(numbers)
 	numbers = slices.Compact(numbers)
 	ports := make([]protocol.Port, min(len(numbers), protocol.MaxPorts))
@@ -47,9 +78,7 @@ func parseListeners(table io.Reader) (ports []int) {
 		if len(fields) < 4 || fields[3] != stateListen {
 			continue
 		}
-		local := parseEndpoint(fields[1])
-		addr := local.Addr().Unmap()
-		if local.Port() != 0 && (addr.IsUnspecified() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()) {
+		if local := parseEndpoint(fields[1]); reachable(local) {
 			ports = append(ports, int(local.Port()))
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"pgregory.net/rapid"
 
 	_ "github.com/carrel-dev/carrel/server/internal/seeded"
-	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func TestTheKernelsOwnTableIsRead(t *testing.T) {
@@ -23,9 +22,9 @@ func TestTheKernelsOwnTableIsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	port := protocol.Port{Port: int(netip.MustParseAddrPort(listener.Addr().String()).Port())}
-	if ports := listeningPorts("/proc/net"); !slices.Contains(ports, port) {
-		t.Errorf("%v is not among %v", port, ports)
+	port := int(netip.MustParseAddrPort(listener.Addr().String()).Port())
+	if asked, err := askListeners(); !slices.Contains(asked, port) || !slices.Contains(readListeners(), port) {
+		t.Errorf("%d is not among both %v (%v) and %v", port, asked, err, readListeners())
 	}
 }
 
@@ -57,7 +56,8 @@ func TestOnlyListenersThatLoopbackReachesAreListed(t *testing.T) {
 func FuzzParseListeners(f *testing.F) {
 	f.Add("0: 0100007F:0BB8 00000000:0000 0A\n1: 00:0 0 0A\n2: 00000000:10000 0 0A")
 	f.Fuzz(func(t *testing.T, table string) {
-		for _, port := range parseListeners(strings.NewReader(table)) {
+		asked, _, _ := parseDiag(nil, []byte(table))
+		for _, port := range append(asked, parseListeners(strings.NewReader(table))...) {
 			if port < 1 || port > 65535 {
 				t.Errorf("port %d", port)
 			}
