@@ -55,6 +55,9 @@ func (f folder) stat(name string) (unix.Stat_t, error) {
 func (f folder) readlink(name string) (string, error) {
 	var target [unix.PathMax]byte
 	n, err := unix.Readlinkat(f.fd, name, target[:])
+	if errors.Is(err, unix.EINVAL) {
+		err = unix.ENOENT // Something else has taken the symlink's place.
+	}
 	return string(target[:max(n, 0)]), err
 }
 
