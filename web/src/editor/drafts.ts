@@ -2,6 +2,7 @@
 // go, and the next to open the project takes over. So no window writes over another's draft.
 
 import { signal } from "@preact/signals";
+import { attempt } from "../inject/guard";
 import { toast } from "../ui/toast";
 import type { Source } from "./disk";
 
@@ -30,6 +31,12 @@ function valid(record: Partial<Draft>): record is Draft {
   const { path, raw, base } = record;
   return [path, raw, base?.raw, base?.version, base?.encoding].every((part) => typeof part === "string");
 }
+
+/** The ids of the drafts that this browser tab has had, on this page or an earlier one. */
+const hadHere = {
+  has: (id: string) => attempt(() => sessionStorage.getItem(`${DATABASE}.${id}`) !== null),
+  add: (id: string) => attempt(() => sessionStorage.setItem(`${DATABASE}.${id}`, "")),
+};
 
 function reason(cause: unknown): string {
   const name = cause instanceof Error ? cause.name : "";
@@ -63,8 +70,9 @@ export class Drafts {
     const project = this.project();
     const store = async () => (await this.open()).transaction(STORE).objectStore(STORE);
     const adopt = async (id: string) => {
-      if (!(await this.hold(id, { ifAvailable: true })))
-        if (!(await this.hold(id, { signal: AbortSignal.timeout(HANDOVER_MS) }))) return;
+      // Waiting for another window's draft would take it during that window's reload.
+      const how = hadHere.has(id) ? { signal: AbortSignal.timeout(HANDOVER_MS) } : { ifAvailable: true };
+      if (!(await this.hold(id, how))) return;
       const record = await result((await store()).get([project, id]));
       if (!record || this.closed) return;
       if (record.format === FORMAT && valid(record)) return found(id, record);
@@ -150,6 +158,7 @@ export class Drafts {
     const released = new Promise<void>((release) => this.held.set(id, release));
     return new Promise<boolean>((report) => {
       const keep = (lock: Lock | null) => {
+        if (lock) hadHere.add(id);
         report(lock !== null);
         return lock && !this.closed ? released : undefined;
       };

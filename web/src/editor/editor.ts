@@ -75,7 +75,10 @@ export class Editor {
     this.select(tab, focus);
     if (!at) return;
     tab.asText.value = true;
-    void tab.refresh().then(() => tab.buffer.peek()?.goTo(at));
+    // At once, for the keys that follow, and again if the text was out of date.
+    const known = tab.buffer.peek()?.base.peek();
+    tab.buffer.peek()?.goTo(at);
+    void tab.refresh().then(() => tab.buffer.peek()?.base.peek() !== known && tab.buffer.peek()?.goTo(at));
   }
 
   show(tab: GuestTab): void {

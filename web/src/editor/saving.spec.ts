@@ -28,7 +28,7 @@ test("a save over the agent's change opens a merge, however often the file chang
   page,
   desk,
 }) => {
-  const lines = (...all: string[]) => all.join("\n\n");
+  const lines = (...all: string[]) => all.join("\n----\n");
   await desk.edit("plan.md", lines("a", "b", "c", "d"));
   await desk.type("my ");
   await desk.press("ArrowDown", "ArrowDown", "Home");
@@ -98,7 +98,7 @@ test("text typed during a save, or whose save fails, stays unsaved and whole", a
   await desk.edit("slow.txt", "");
   await desk.type("1");
   await nextSave(page, async (route) => {
-    await desk.type("2");
+    await page.keyboard.insertText("2");
     await route.fallback();
   });
   await desk.press("Control+s");

@@ -24,6 +24,7 @@ test("a project of 100,000 files, in a folder that keeps changing", async ({ pag
   await expect(project.row("f1.txt")).toHaveAttribute("aria-setsize", String(FILES));
   expect(await project.rows.count()).toBeLessThan(60);
   await page.keyboard.press("End");
+  await page.keyboard.press("ArrowUp");
   await expect(project.selected).toHaveText(`f${FILES}.txt`);
   await expect(project.selected).toBeInViewport();
   await page.keyboard.type("f50000");

@@ -56,7 +56,11 @@ export class View {
     xterm.attachCustomKeyEventHandler((event) => this.key(event));
     xterm.onData((data) => this.type(data));
     xterm.onBinary((data) => this.send(Uint8Array.from(data, (char) => char.charCodeAt(0))));
-    host.addEventListener("focusin", () => this.sizer.claimAfresh());
+    host.addEventListener("focusin", () => {
+      // After a shortcut took the focus away, xterm.js still thinks a key is down, and drops dictated text.
+      xterm.textarea?.dispatchEvent(new KeyboardEvent("keyup", { key: "Shift", keyCode: 16 }));
+      this.sizer.claimAfresh();
+    });
     for (const use of ["keydown", "input", "pointerdown"]) {
       host.addEventListener(use, () => this.sizer.claim(), { capture: true });
     }

@@ -1,13 +1,24 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { LoginLink, Session } from "../protocol.gen";
 
 const BIN = resolve(process.env.CARREL_BIN ?? join(import.meta.dirname, "../../../bin/carrel"));
+/** The uid that root's sandboxes get. Anyone else's get their own. */
+const SANDBOX_UID = 1000;
 
 interface Ready {
   url: string;
@@ -30,7 +41,7 @@ export class Carrel {
     mkdirSync(join(this.root, "home"));
     mkdirSync(this.project);
     chmodSync(this.root, 0o755);
-    chmodSync(this.project, 0o777);
+    if (process.getuid?.() === 0) chownSync(this.project, SANDBOX_UID, SANDBOX_UID);
   }
 
   /** The address for browsers. */

@@ -70,7 +70,7 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
       collapseUnchanged: FOLDED,
       diffConfig,
     });
-    const detach = attach(buffer, view.b);
+    const detach = attach(buffer, view.b, view.dom);
     const [first] = merge.clashes;
     if (first) view.a.dispatch({ effects: EditorView.scrollIntoView(first.from, { y: "center" }) });
     setMine(view.b);

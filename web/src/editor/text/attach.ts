@@ -3,7 +3,7 @@ import { AREA } from "../editor";
 import type { Buffer } from "./buffer";
 
 /** Makes view the one that shows a buffer, until the result is called. The focus passes from one to the next. */
-export function attach(buffer: Buffer, view: EditorView): () => void {
+export function attach(buffer: Buffer, view: EditorView, whole = view.dom): () => void {
   const area = document.getElementById(AREA);
   const follow = (event: Event) => {
     buffer.focused.value = event.type === "focus";
@@ -15,9 +15,9 @@ export function attach(buffer: Buffer, view: EditorView): () => void {
   return () => {
     if (buffer.view === view) buffer.view = undefined;
     buffer.focused.value = false;
-    if (!view.dom.contains(document.activeElement)) return;
+    if (!whole.contains(document.activeElement)) return;
     // Removed first, or the area would hand the focus straight back.
-    view.dom.remove();
+    whole.remove();
     area?.focus();
   };
 }
