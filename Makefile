@@ -14,7 +14,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .dev/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 # Folders are listed too, so that removing a file rebuilds.
-WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name test-results -o -name playwright-report \) \
+WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name fixtures -o -name test-results -o -name playwright-report \) \
 	-prune -o ! -name '* *' -print)
 SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) server/internal/doctor/probe.sh $(addprefix deploy/image/rootfs/etc/,profile bash.bashrc)
 
@@ -22,13 +22,15 @@ SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) server/internal/doctor/probe.sh $(add
 LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
 # Starts a command that needs the engine and the built carrel.
 LIVE := DOCKER_HOST=$$($(DEV)/engine.sh) && export DOCKER_HOST CARREL_BIN="$(CURDIR)/bin/carrel" &&
+# The packages of an app that the browser tests preview.
+FIXTURE = web/fixtures/$(1)/node_modules/.package-lock.json
 GO_TEST := go test -race -count=1 -timeout 20m
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: help build bin/carrel guest web-deps run install engine engine-stop clean \
-	test test-full test-go test-web security-test fuzz bench lint lint-go lint-web lint-shell need-go need-node
+	test test-full test-go test-web test-web-full security-test fuzz bench lint lint-go lint-web lint-shell need-go need-node
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -55,7 +57,7 @@ clean: ## Remove what build made
 
 test: lint test-go security-test test-web ## Lint, then run the Go, security and browser tests
 
-test-full: test fuzz ## Also run the fuzz targets and the tests tagged "full"
+test-full: test fuzz test-web-full ## Also run the fuzz targets and the tests tagged "full"
 	$(LIVE) $(GO_TEST) -timeout 60m -tags full ./server/... ./security-tests/...
 
 test-go: build engine ## Run the tests under server/
@@ -66,9 +68,13 @@ security-test: build engine ## Test each security promise on a real engine
 	@$(DEV)/need.sh cc
 	$(LIVE) $(GO_TEST) ./security-tests/...
 
-test-web: build engine ## Run the browser tests in Chromium
+test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium
 	@$(DEV)/need.sh chromium
-	$(LIVE) cd web && npm test
+	$(LIVE) cd web && npm test -- --grep-invert @full
+
+test-web-full: build engine $(call FIXTURE,next) ## Run the browser tests that need Next.js
+	@$(DEV)/need.sh chromium
+	$(LIVE) cd web && npm test -- --grep @full
 
 fuzz: web-deps ## Run each fuzz target for FUZZTIME
 	@$(DEV)/fuzz.sh $(FUZZTIME) $(PKGS)
@@ -109,6 +115,11 @@ $(ASSETS)/web/index.html: web/node_modules/.package-lock.json web/src/protocol.g
 
 web/node_modules/.package-lock.json: web/package.json web/package-lock.json
 	cd web && npm ci --no-audit --no-fund
+	@touch $@
+
+# They run in the sandbox, whatever this machine is.
+$(call FIXTURE,%): web/fixtures/%/package-lock.json
+	cd web/fixtures/$* && npm ci --no-audit --no-fund --ignore-scripts --os=linux --libc=glibc
 	@touch $@
 
 web/src/protocol.gen.ts: $(wildcard server/protocol/*.go server/protocol/tsgen/*.go)

@@ -10,13 +10,10 @@ import { Ports } from "./Ports";
 import { flip, Toolbar } from "./Toolbar";
 
 export function PreviewPanel({ bench }: { bench: Bench }) {
-  const { preview, connection, status } = bench;
+  const { preview, connection } = bench;
   const address = preview.address.value;
   const disabled = !address;
   useCommands(() => [
-    ...status.ports.value
-      .filter(({ refusal }) => !refusal)
-      .map(({ port }) => ({ title: `Preview port ${port}`, run: () => preview.open(port) })),
     { title: "Reload the preview", disabled, run: () => preview.reload() },
     { title: "Open the preview in a new tab", disabled, run: () => void preview.openInTab() },
     {

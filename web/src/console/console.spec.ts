@@ -1,0 +1,118 @@
+import type { Page } from "@playwright/test";
+import type { Carrel } from "../testing/carrel";
+import { Previews } from "../testing/previews";
+import { enter, expect, review, test } from "../testing/test";
+
+const SERVER = `
+const zlib = require("node:zlib");
+const start = '<!doctype html><html lang="en"><head><title>App</title><link rel="icon" href="data:,">';
+const page = (name, head = "") =>
+  start + head + \`<script nonce="n">console.log("\${name}", document.scripts.length)</script></head><h1>\${name}</h1>\`;
+const STRICT = "default-src 'none'; img-src data:; script-src 'nonce-n' 'strict-dynamic'";
+require("node:http").createServer(({ url }, response) => {
+  const name = url.slice(1) || "plain";
+  const send = (headers) => response.writeHead(200, { "Content-Type": "text/html; charset=utf-8", ...headers });
+  if (name === "plain") send().end(page(name));
+  else if (name === "gzip") send({ "Content-Encoding": name }).end(zlib.gzipSync(page(name)));
+  else if (name === "br") send({ "Content-Encoding": name }).end(zlib.brotliCompressSync(page(name)));
+  else if (name === "streamed") send().write(page(name));
+  else if (name === "header") send({ "Content-Security-Policy": STRICT }).end(page(name) + "<script>console.log('injected')</script>");
+  else if (name === "meta") send().end(page(name, \`<meta http-equiv="Content-Security-Policy" content="\${STRICT}">\`));
+  else response.writeHead(404).end();
+}).listen(3000);
+`;
+
+// These pages throw and breach their policies on purpose, so they get a browser that does not mind.
+const it = test.extend<{ open(server?: Carrel): Promise<Previews> }>({
+  open: async ({ browser, carrel, session }, use) => {
+    const page: Page = await browser.newPage();
+    await use(async (server = carrel) => {
+      server.write("server.js", SERVER);
+      const term = await enter(page, await server.loginLink(server === carrel ? session.id : undefined));
+      await term.run("node server.js");
+      const previews = new Previews(page);
+      await previews.choose(3000);
+      await previews.heading("plain");
+      return previews;
+    });
+    await page.close();
+  },
+});
+
+it("captures logs, errors and failed requests, and filters them", async ({ open }) => {
+  const previews = await open();
+  const { entries, console: panel, page } = previews;
+  await previews.run(async (body) => {
+    const loop: Record<string, unknown> = { list: [1, "two"] };
+    loop.self = loop;
+    console.info("%s of %d%c", "one", 2, "color: red", loop);
+    for (let i = 0; i < 3; i++) console.warn("again");
+    await fetch("/missing", { method: "POST" });
+    const thrown = new Promise((done) => addEventListener("unhandledrejection", done));
+    const textContent = "Promise.reject(new RangeError('later')); null.crash";
+    body.append(Object.assign(document.createElement("script"), { textContent }));
+    await thrown;
+    body.append(Object.assign(new Image(), { src: "/gone.png", alt: "" }));
+  });
+  const all = [
+    "plain 1",
+    'one of 2 {list: [1, "two"], self: [circular]}',
+    "again",
+    "POST /missing 404 Not Found",
+    /^Uncaught TypeError: .*crash/,
+    "Uncaught (in promise) RangeError: later",
+    "<img> /gone.png failed to load",
+  ];
+  await expect(entries).toHaveText(all);
+  await expect(panel.getByTitle("3 times in a row")).toBeVisible();
+  await review(page, "console");
+
+  await panel.getByRole("button", { name: "Errors: 4" }).click();
+  await expect(entries).toHaveText(all.slice(3));
+  await panel.getByLabel("Filter the console").fill("RANGE");
+  await expect(entries).toHaveText(all.slice(5, 6));
+
+  await page.reload();
+  await expect(entries).toHaveText([...all, "plain 1"]);
+  await panel.getByRole("button", { name: "Clear the console" }).click();
+  await expect(panel).toContainText("Nothing logged");
+});
+
+it("shows markup and control characters as text", async ({ open }) => {
+  const previews = await open();
+  const markup = "<img src=x onerror=alert(1)> &lt;b&gt; &amp; </script>";
+  await previews.run((_, text) => console.log(`${text}\x1b[2J\rtouch typed\u202e`), markup);
+  await expect(previews.entries.last()).toHaveText(`${markup}␛[2J␍touch typed\\u202e`);
+  await expect(previews.console.locator("img, script")).toHaveCount(0);
+  await expect(previews.page.locator(".xterm-rows")).toHaveText(/^\/workspace \$ node server\.js\s*$/);
+});
+
+it("copes with compression, streaming and the app's own policy", async ({ open }) => {
+  const previews = await open();
+  const logged = ["plain 1"];
+  for (const name of ["gzip", "br", "streamed", "meta", "header"]) {
+    await previews.go(`/${name}`);
+    // The page counts one script, so the added one has left no trace.
+    logged.push(`${name} 1`);
+    await expect(previews.entries).toContainText(logged);
+  }
+  await expect(previews.entries).toHaveText([...logged, /Content-Security-Policy blocked inline/]);
+});
+
+it("counts what a flood loses, and keeps the error that follows it", async ({ open }) => {
+  const previews = await open();
+  await previews.run(() => {
+    for (let i = 0; i < 50_000; i++) console.debug("flood", i);
+    console.error("x".repeat(1 << 20));
+  });
+  await expect(previews.console).toContainText(/4\d,\d{3} dropped by the rate limit/);
+  await expect(previews.console.getByRole("button", { name: "Errors: 1" })).toBeVisible();
+  await previews.console.getByRole("button", { name: "Details" }).last().click();
+  await expect(previews.entries.last()).toContainText(/x… 10\d{5} more characters$/);
+});
+
+it("can be switched off", async ({ open, launch }) => {
+  const previews = await open(await launch({ CARREL_PREVIEW_CONSOLE: "false" }));
+  await expect(previews.console).toContainText("The console is switched off");
+  expect(await previews.run(() => Symbol.for("carrel.console") in window)).toBe(false);
+});
