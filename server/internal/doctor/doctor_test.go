@@ -152,7 +152,7 @@ func TestListenAddress(t *testing.T) {
 	cfg.Listen = taken.Addr().String()
 	expect(t, "listen", Warn, "in use", checkListen(t.Context(), cfg))
 	cfg.Listen = ":7680"
-	expect(t, "listen", Warn, "open to the network", checkListen(t.Context(), cfg))
+	expect(t, "listen", Fail, "open to the network", checkListen(t.Context(), cfg))
 }
 
 func TestSeparation(t *testing.T) {

@@ -94,7 +94,7 @@ func checkListen(ctx context.Context, cfg config.Config) Check {
 	const name = "listen"
 	if host, _, _ := net.SplitHostPort(cfg.Listen); !config.IsLoopback(host) {
 		if cfg.PublicURL == "" {
-			return warn(name, cfg.Listen+" is open to the network, in plain HTTP", "listen on 127.0.0.1, or put a TLS proxy in front and set public_url")
+			return fail(name, cfg.Listen+" is open to the network, in plain HTTP, so the server will not start", "listen on 127.0.0.1, or put a TLS proxy in front and set public_url")
 		}
 		return ok(name, fmt.Sprintf("%s, in plain HTTP: only the proxy for %s should be able to reach it", cfg.Listen, cfg.PublicURL))
 	}

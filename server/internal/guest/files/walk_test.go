@@ -116,8 +116,7 @@ func BenchmarkLargeProject(b *testing.B) {
 		run  func() error
 	}{
 		{"find/git", git("ls-files", "--others", "--exclude-standard")},
-		{"find/first key", func() error { return errOf(New(p.dir).Find(b.Context(), "wanted")) }},
-		{"find/next key", func() error { return errOf(p.Find(b.Context(), "wanted")) }},
+		{"find/carrel", func() error { return errOf(New(p.dir).Find(b.Context(), "wanted")) }},
 		{"search/git", git("grep", "--untracked", "--threads=1", "-i", "needle")},
 		{"search/carrel", func() error { return errOf(p.Search(b.Context(), protocol.Search{Query: "needle"})) }},
 	} {
