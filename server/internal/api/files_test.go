@@ -43,11 +43,11 @@ func TestAFileFromCreationToDeletion(t *testing.T) {
 	for !slices.Contains(rig.Must(watch.Next(ctx))(t), "src") {
 	}
 	_, err := p.files.Write(ctx, "src/a.txt", protocol.ExpectAbsent, strings.NewReader("two"))
-	rig.Refused(t, err, protocol.CodeExists)
+	_ = rig.Refused(t, err, protocol.CodeExists)
 	large := strings.Repeat("0123456789", 100_000)
 	second := rig.Must(p.files.Write(ctx, "/workspace/src/a.txt", first.Version, strings.NewReader(large)))(t)
 	_, err = p.files.Write(ctx, "src/a.txt", first.Version, strings.NewReader(large+large))
-	rig.Refused(t, err, protocol.CodeChanged)
+	_ = rig.Refused(t, err, protocol.CodeChanged)
 
 	rig.Check(t, p.files.MakeFolder(ctx, "lib"))
 	rig.Check(t, watch.Set("lib"))

@@ -49,7 +49,7 @@ func headers(lines string) http.Header {
 }
 
 // reply is an app's HTML page, after Rewrite.
-func reply(t *testing.T, in *Instrument, asked string, status int, said string, body io.Reader) *http.Response {
+func reply(t *testing.T, in *Instrument, asked string, status int, said string, body io.Reader) http.Response {
 	t.Helper()
 	resp := &http.Response{
 		StatusCode: status, Header: headers("Content-Type: text/html\nContent-Length: 1\nETag: \"a\"\n" + said), ContentLength: 1,
@@ -60,7 +60,7 @@ func reply(t *testing.T, in *Instrument, asked string, status int, said string, 
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = resp.Body.Close() })
-	return resp
+	return *resp
 }
 
 func TestOnlyPagesGetTheScript(t *testing.T) {
@@ -161,11 +161,11 @@ func TestDecodingIsBounded(t *testing.T) {
 		t.Errorf("a bomb gave %d bytes and %v", n, err)
 	}
 
-	decodes := func() (*http.Response, bool) {
+	decodes := func() (http.Response, bool) {
 		resp := reply(t, in, navigate, 200, "Content-Encoding: br", http.NoBody)
 		return resp, resp.Header.Get("Content-Encoding") == ""
 	}
-	var last *http.Response
+	var last http.Response
 	for range maxDecoders - 1 {
 		last, _ = decodes()
 	}

@@ -109,7 +109,9 @@ func TestAZipHoldsLinksAsLinksAndNoFIFO(t *testing.T) {
 func BenchmarkLargeProject(b *testing.B) {
 	p := newProject(b, `git init -q; echo '*.log' >.gitignore; for d in $(seq 1000); do mkdir d$d; seq 10000 | split -l 100 - d$d/f; done; echo needle >d999/wanted`)
 	git := func(args ...string) func() error {
-		return func() error { return exec.CommandContext(b.Context(), "git", append([]string{"-C", p.dir}, args...)...).Run() }
+		return func() error {
+			return exec.CommandContext(b.Context(), "git", append([]string{"-C", p.dir}, args...)...).Run()
+		}
 	}
 	for _, bench := range []struct {
 		name string
