@@ -1,12 +1,14 @@
 package securitytests
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -115,7 +117,18 @@ while not select.select([sys.stdin], [], [], 0)[0]:
 os.kill(-1, signal.SIGCONT)`)
 	eventually(t, "the stopping to start", func() bool { return output.String() != "" })
 	// Some of these are stopped between fork and exec, while the guest waits.
-	for range 15 {
+	// The searches meanwhile make it collect garbage, which waits for every thread.
+	check(t, os.WriteFile(filepath.Join(s.project, "text"), []byte(strings.Repeat("a\n", 1<<19)), 0o644))
+	ctx, stop := context.WithCancel(bounded(t))
+	var searching sync.WaitGroup
+	searching.Go(func() {
+		for ctx.Err() == nil {
+			_, _ = s.api.Files(s.ready.Session).Search(ctx, protocol.Search{Query: "b"})
+		}
+	})
+	defer searching.Wait()
+	defer stop()
+	for range 40 {
 		must(s.in.Exec(bounded(t), client.Command{Argv: []string{"true"}, Timeout: 20 * time.Millisecond}))(t)
 	}
 	release()

@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,7 +76,15 @@ func (w *Workspace) worked() {
 	w.restMu.Lock()
 	defer w.restMu.Unlock()
 	if w.rest == nil {
-		w.rest = time.AfterFunc(restTime, debug.FreeOSMemory)
+		w.rest = time.AfterFunc(restTime, freeMemory)
 	}
 	w.rest.Reset(restTime)
+}
+
+// freeMemory keeps clear of forks. A collection waits for a forking thread, which
+// a sibling can hold up.
+func freeMemory() {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	debug.FreeOSMemory()
 }

@@ -5,6 +5,7 @@ package pid1
 import (
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -23,6 +24,8 @@ const forkPatience = 100 * time.Millisecond
 func superviseFork(fork func()) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	// One that was triggered just before may not have begun yet. This outlasts it.
+	runtime.GC()
 	forked := make(chan struct{})
 	defer close(forked)
 	watchdog := time.AfterFunc(forkPatience, func() {
