@@ -66,6 +66,7 @@ test-go: build engine ## Run the tests under server/
 
 security-test: build engine ## Test each security promise on a real engine
 	@$(DEV)/need.sh cc
+	@$(DEV)/need.sh curl
 	$(LIVE) $(GO_TEST) ./security-tests/...
 
 test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -193,6 +194,44 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 	token := must(c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "second"}))(t)
 	endsWith(must(client.New(c.ready.URL, token.Token))(t), func() { check(t, c.api.RevokeAPIToken(bounded(t), token.ID)) })
 	endsWith(c.api, func() { must(c.api.StopSession(bounded(t), c.ready.Session))(t) })
+}
+
+func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
+	c := up(t)
+	c.runApp(c.ready.Session, "127.0.0.1,3000")
+	v, dead := c.visit(c.api, c.ready.Session, 3000), c.visit(c.api, c.ready.Session, 3001)
+	// More than may be open at once, to an app that never closes its half.
+	for range 300 {
+		socket, status := v.socket()
+		if socket == nil {
+			t.Fatalf("the upgrade got %d", status)
+		}
+		check(t, socket.Close())
+	}
+	reusing := &http.Transport{DialContext: dead.dial}
+	defer reusing.CloseIdleConnections()
+	for range 50 {
+		request := must(http.NewRequestWithContext(bounded(t), http.MethodPost, dead.origin, strings.NewReader("{}")))(t)
+		request.Header = dead.header(nil)
+		resp, err := reusing.RoundTrip(request)
+		check(t, err)
+		must(io.Copy(io.Discard, resp.Body))(t)
+		check(t, resp.Body.Close())
+	}
+	if said := c.server.stderr.String(); said != "" {
+		t.Errorf("the server logged %.300s", said)
+	}
+}
+
+func TestCurlCanFollowAPreviewsLink(t *testing.T) {
+	c := up(t)
+	c.runApp(c.ready.Session, "127.0.0.1,3000")
+	curl := exec.CommandContext(bounded(t), "curl", "-qsSfL", "--cookie", "", "--connect-to", "::"+c.listen(), c.line("preview", "3000"))
+	curl.Env = []string{}
+	var got seen
+	if err := json.Unmarshal(must(curl.Output())(t), &got); err != nil || got.Headers["cookie"] != "" {
+		t.Errorf("the app got %+v, %v", got, err)
+	}
 }
 
 func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {

@@ -20,6 +20,9 @@ node)
 cc)
 	have "$(go env CC)" || install_packages "Go's race detector needs a C compiler" gcc libc6-dev
 	;;
+curl)
+	have curl || install_packages "A test opens a preview with curl" curl
+	;;
 shellcheck)
 	have shellcheck || install_packages "The scripts are linted with ShellCheck" shellcheck
 	;;
@@ -30,5 +33,5 @@ chromium)
 		install_packages "The browser tests run in Chromium" "$package"
 	fi
 	;;
-*) die "usage: $0 go | node | cc | shellcheck | chromium" ;;
+*) die "usage: $0 go | node | cc | curl | shellcheck | chromium" ;;
 esac

@@ -169,7 +169,11 @@ func TestAViewerIsToldWhenTheLinkBreaksAndReturns(t *testing.T) {
 	f := newFixture(t)
 	s := f.open(f.token(f.person("alice"), nil))
 	s.send(protocol.OpenTerminal{Cols: 80, Rows: 24})
-	terminal := expect[protocol.TerminalOpened](s).Terminal
+	var listed []protocol.Terminal
+	for len(listed) == 0 {
+		listed = expect[protocol.TerminalList](s).Terminals
+	}
+	terminal := listed[0]
 	s.send(protocol.Attach{Channel: 1, Terminal: terminal.ID})
 	expect[protocol.Attached](s)
 	f.Runtime.SetDown(true)

@@ -99,11 +99,13 @@ func (in *Instrument) takeReport(w http.ResponseWriter, r *http.Request, t previ
 // navigates reports whether a browser will show the reply as a page, rather
 // than hand it to a script as data.
 func navigates(r *http.Request) bool {
-	if mode := r.Header.Get("Sec-Fetch-Mode"); mode != "" {
-		return mode == "navigate"
-	}
-	// Browsers send no Sec-Fetch headers to a public name over plain HTTP.
-	return strings.HasPrefix(r.Header.Get("Accept"), "text/html") && r.Header.Get("X-Requested-With") == ""
+	return r.Header.Get("Sec-Fetch-Mode") == "navigate" || strings.HasPrefix(r.Header.Get("Accept"), "text/html") && !wantsData(r)
+}
+
+// wantsData reports whether a page's script made the request.
+func wantsData(r *http.Request) bool {
+	mode := r.Header.Get("Sec-Fetch-Mode")
+	return mode != "navigate" && (mode != "" || r.Header.Get("X-Requested-With") != "")
 }
 
 // Prepare asks for a page whole and uncompressed. A 304 would leave the browser
@@ -121,12 +123,14 @@ func (in *Instrument) Prepare(out *http.Request, _ preview.Target) {
 func (in *Instrument) Rewrite(resp *http.Response, t preview.Target) error {
 	h := resp.Header
 	kind, params, _ := mime.ParseMediaType(h.Get("Content-Type"))
-	if kind != "text/html" || !shown(resp) {
+	// A browser guesses a missing type from the first bytes.
+	untyped := h.Get("Content-Type") == "" && h.Get("X-Content-Type-Options") == "" && resp.Request != nil && navigates(resp.Request)
+	if kind != "text/html" && !untyped || !shown(resp) {
 		return nil
 	}
 	// A cache must not hand the page to a script, nor the data to a tab.
 	h.Add("Vary", "Sec-Fetch-Mode")
-	if resp.Request != nil && !navigates(resp.Request) || sandboxed(h.Values(policyHeader)) {
+	if resp.Request != nil && wantsData(resp.Request) || sandboxed(h.Values(policyHeader)) {
 		return nil
 	}
 	plain, ok := decoded(resp.Body, h.Values("Content-Encoding"), in.store.Log(t.Session).decoders)
@@ -147,8 +151,15 @@ func (in *Instrument) Rewrite(resp *http.Response, t preview.Target) error {
 		tag += ` integrity="` + in.hash + `"`
 	}
 	resp.Body = plain
-	if resp.Request == nil || resp.Request.Method != http.MethodHead {
-		resp.Body = readCloser{inject(plain, params["charset"], tag+"></script>", needs.amendMeta), plain}
+	withScript := func(page io.Reader) io.Reader {
+		return inject(page, params["charset"], tag+"></script>", needs.amendMeta)
+	}
+	switch {
+	case resp.Request != nil && resp.Request.Method == http.MethodHead:
+	case untyped:
+		resp.Body = readCloser{ifHTML(plain, withScript), plain}
+	default:
+		resp.Body = readCloser{withScript(plain), plain}
 	}
 	return nil
 }

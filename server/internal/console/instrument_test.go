@@ -77,7 +77,7 @@ func TestOnlyPagesGetTheScript(t *testing.T) {
 		{"Accept: text/html,*/*", 200, "", injectedPage},
 		{"Accept: text/html\nSec-Fetch-Mode: cors", 200, "", plainPage},
 		{"Accept: text/html\nX-Requested-With: XMLHttpRequest", 200, "", plainPage},
-		{"Accept: */*", 200, "", plainPage},
+		{"Accept: */*", 200, "", injectedPage},
 		{navigate + "\nMethod: HEAD", 200, "Content-Encoding: gzip", ""},
 		{navigate, 206, "", plainPage},
 		{navigate, 304, "", plainPage},

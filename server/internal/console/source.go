@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/http"
+	"strings"
+	"sync"
 )
 
 // maxHead bounds how much of a page is parsed, and so how much is ever held.
@@ -62,3 +65,20 @@ func (f *feeder) Read(p []byte) (int, error) {
 	f.left -= len(ready)
 	return f.in.Read(p[:len(ready)])
 }
+
+// ifHTML applies change to a body whose first read looks like HTML.
+func ifHTML(body io.Reader, change func(io.Reader) io.Reader) io.Reader {
+	return deferred(sync.OnceValue(func() io.Reader {
+		in := newSource(body)
+		_, _ = in.Peek(1)
+		if first, _ := in.Peek(in.Buffered()); strings.HasPrefix(http.DetectContentType(first), "text/html") {
+			return change(in)
+		}
+		return in
+	}))
+}
+
+// deferred is a reader that is not chosen until it is read.
+type deferred func() io.Reader
+
+func (d deferred) Read(p []byte) (int, error) { return d().Read(p) }

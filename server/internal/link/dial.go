@@ -3,6 +3,9 @@ package link
 import (
 	"errors"
 	"io"
+	"net"
+	"os"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -25,7 +28,7 @@ type Dial struct {
 
 func (Dial) Type() string { return "dial" }
 
-// Pipe is a stream as bytes both ways. Each way ends with Done, so a stream
+// Pipe is a stream as a net.Conn. Each way ends with Done, so a stream
 // that breaks is never taken for one that ended. One goroutine may read while
 // another writes.
 type Pipe struct {
@@ -40,6 +43,10 @@ func NewPipe(stream *Stream) *Pipe { return &Pipe{stream: stream} }
 func (p *Pipe) Read(b []byte) (int, error) {
 	if len(p.unread) == 0 && p.err == nil {
 		p.unread, p.err = p.next()
+	}
+	if errors.Is(p.err, os.ErrDeadlineExceeded) {
+		p.err = nil
+		return 0, os.ErrDeadlineExceeded
 	}
 	if len(p.unread) == 0 {
 		return 0, p.err
@@ -75,3 +82,9 @@ func (p *Pipe) CloseWrite() error { return p.stream.Send(Done{}) }
 
 // Close closes the stream.
 func (p *Pipe) Close() error { return p.stream.Close() }
+
+func (*Pipe) LocalAddr() net.Addr                  { return &net.UnixAddr{Net: "link"} }
+func (*Pipe) RemoteAddr() net.Addr                 { return &net.UnixAddr{Net: "link"} }
+func (p *Pipe) SetDeadline(t time.Time) error      { return p.stream.SetDeadline(t) }
+func (p *Pipe) SetReadDeadline(t time.Time) error  { return p.stream.raw.SetReadDeadline(t) }
+func (p *Pipe) SetWriteDeadline(t time.Time) error { return p.stream.raw.SetWriteDeadline(t) }

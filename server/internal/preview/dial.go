@@ -64,7 +64,7 @@ func (b *box) dial(_ context.Context, _, address string) (net.Conn, error) {
 		<-b.dials
 		return nil, err
 	}
-	return &conn{Pipe: link.NewPipe(stream), release: sync.OnceFunc(func() { <-b.dials })}, nil
+	return &conn{Conn: link.NewPipe(stream), release: sync.OnceFunc(func() { <-b.dials })}, nil
 }
 
 func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
@@ -91,20 +91,14 @@ func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
 	return nil, errNoAnswer
 }
 
-// conn is a pipe as http.Transport wants one. That ends a connection by
-// closing it, and sets no deadline.
+// conn has no CloseWrite. With one, a WebSocket that the browser has closed would
+// keep its place for as long as the app leaves the other half open.
 type conn struct {
-	*link.Pipe
+	net.Conn
 	release func()
 }
 
 func (c *conn) Close() error {
 	c.release()
-	return c.Pipe.Close()
+	return c.Conn.Close()
 }
-
-func (*conn) LocalAddr() net.Addr              { return &net.UnixAddr{Name: "server", Net: "link"} }
-func (*conn) RemoteAddr() net.Addr             { return &net.UnixAddr{Name: "guest", Net: "link"} }
-func (*conn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
-func (*conn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (*conn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -45,16 +45,19 @@ func TestAnAddressGivesPreviewsNoDomain(t *testing.T) {
 }
 
 func TestOnlyLoopbackRedirectsAreRewritten(t *testing.T) {
-	p, v := &Proxy{Options: Options{Rules: Rules{3000, 9999}}}, &visit{Target: Target{Session: ours}, site: public}
+	v := &visit{Target: Target{Session: ours}, site: public}
 	for location, want := range map[string]string{
 		"http://localhost:3000/a?b#c": public.origin(ours, 3000) + "/a?b#c",
 		"HTTPS://127.0.0.1:4000":      public.origin(ours, 4000),
 		"//[::1]:3000/":               public.origin(ours, 3000) + "/",
-		"http://localhost:5432/":      "", "http://localhost/": "", "/go?to=//localhost:3000": "",
+		"http://localhost:5432/":      public.origin(ours, 5432) + "/",
+		"http://localhost/":           "", "/go?to=//localhost:3000": "",
 		"http://localhost:3000@evil.example/": "", "http://localhost.evil.example:3000/": "",
 	} {
-		if got := p.publicURL(v, location); got != want && (want != "" || got != location) {
+		if got := v.publicURL(location); got != want && (want != "" || got != location) {
 			t.Errorf("%s became %s", location, got)
+		} else if refresh := v.publicRefresh("0; URL='" + location + "'"); refresh != "0; URL='"+got+"'" {
+			t.Errorf("a refresh to %s became %s", location, refresh)
 		}
 	}
 }
@@ -64,11 +67,11 @@ func TestWhichPagesMayAsk(t *testing.T) {
 	names := strings.NewReplacer("SIBLING", public.origin(ours, 4000), "OTHER", public.origin(theirs, 3000), "IDE", public.ide(), "Site", "Sec-Fetch-Site", "Dest", "Sec-Fetch-Dest")
 	for headers, want := range map[string]bool{
 		"": true, "Site=none": true, "Site=same-origin Origin=null": true, "Site=same-site Origin=SIBLING": true,
-		"Site=same-site Referer=SIBLING/": true, "Site=same-site Referer=IDE/ Dest=iframe": true, "Site=cross-site Dest=document": true,
+		"Site=same-site Referer=SIBLING/": true, "Site=same-site Referer=IDE/ Dest=iframe": true, "Site=cross-site Dest=document Referer=https://login.example/": true,
 
 		"Origin=OTHER": false, "Origin=IDE": false, "Origin=null": false, "Origin=SIBLING Origin=OTHER": false, "Origin=OTHER Referer=SIBLING/": false,
 		"Site=same-site Referer=OTHER/ Dest=document": false, "Site=same-site Dest=document": false, "Site=same-site Dest=script": false,
-		"Site=cross-site Dest=iframe": false, "Site=cross-site Referer=IDE.evil.example/": false,
+		"Site=cross-site Dest=iframe": false, "Site=cross-site Dest=document": false, "Site=cross-site Referer=IDE.evil.example/": false,
 	} {
 		r := &http.Request{Method: http.MethodGet, Header: http.Header{}}
 		for pair := range strings.FieldsSeq(names.Replace(headers)) {

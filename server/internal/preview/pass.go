@@ -14,6 +14,9 @@ const (
 	// ownCookies starts the name of each cookie of Carrel's, the login included.
 	ownCookies = "__Host-carrel"
 	cookieName = ownCookies + "-preview"
+	// plainCookie is a copy for programs such as curl, which send no Secure
+	// cookie to a name under .localhost.
+	plainCookie = "carrel-preview"
 	// passLifetime is the longest that one ticket gives access for.
 	passLifetime = 24 * time.Hour
 )
@@ -44,7 +47,11 @@ func (p *Proxy) unseal(b *box, port int, value string) (pass, bool) {
 
 // passOf finds a current pass among the request's cookies.
 func (p *Proxy) passOf(v *visit, r *http.Request) (pass, bool) {
-	for _, cookie := range r.CookiesNamed(cookieName) {
+	cookies := r.CookiesNamed(cookieName)
+	if v.isLocalProgram(r) {
+		cookies = append(cookies, r.CookiesNamed(plainCookie)...)
+	}
+	for _, cookie := range cookies {
 		if ps, ok := p.unseal(v.box, v.Port, cookie.Value); ok {
 			return ps, true
 		}
@@ -52,7 +59,11 @@ func (p *Proxy) passOf(v *visit, r *http.Request) (pass, bool) {
 	return pass{}, false
 }
 
-func (p *Proxy) setCookie(w http.ResponseWriter, v *visit, ps pass) {
+func (v *visit) isLocalProgram(r *http.Request) bool {
+	return v.site.scheme == "http" && r.Header.Get("Sec-Fetch-Site") == ""
+}
+
+func (p *Proxy) setCookie(w http.ResponseWriter, r *http.Request, v *visit, ps pass) {
 	cookie := &http.Cookie{
 		Name: cookieName, Value: p.seal(v.box, v.Port, ps), MaxAge: int(ps.expires.Sub(p.Now()).Seconds()) + 1,
 		Path: "/", Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
@@ -62,4 +73,7 @@ func (p *Proxy) setCookie(w http.ResponseWriter, v *visit, ps pass) {
 		cookie.SameSite, cookie.Partitioned = http.SameSiteNoneMode, true
 	}
 	http.SetCookie(w, cookie)
+	if v.isLocalProgram(r) {
+		http.SetCookie(w, &http.Cookie{Name: plainCookie, Value: cookie.Value, MaxAge: cookie.MaxAge, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
+	}
 }

@@ -64,6 +64,7 @@ func New(opts Options) *Proxy {
 		// What goes wrong here is the app's doing, and it must not fill the log.
 		ErrorLog: log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			visitOf(r).body.closeIfUnread(w.Header())
 			troublePage(r, visitOf(r).Port, err).write(w, r)
 		},
 	}
@@ -96,6 +97,8 @@ type visit struct {
 	box *box
 	// ctx is set once the request is admitted, and ends with its access.
 	ctx context.Context
+	// body is nil for a request that has none.
+	body *upload
 }
 
 type visitKey struct{}
@@ -177,6 +180,8 @@ func (p *Proxy) forward(access context.Context, w http.ResponseWriter, r *http.R
 	if r.ContentLength != 0 && !own {
 		_ = control.SetReadDeadline(time.Time{})
 		_ = control.EnableFullDuplex()
+		v.body = &upload{ReadCloser: r.Body}
+		r.Body = v.body
 	}
 	cut := make(chan struct{})
 	keep := context.AfterFunc(access, func() {
@@ -198,7 +203,11 @@ func (p *Proxy) forward(access context.Context, w http.ResponseWriter, r *http.R
 	if !own {
 		w.Header()["Content-Type"] = nil // Or Go would guess one.
 		p.reverse.ServeHTTP(w, r)
-	} else if p.Instrument == nil || !p.Instrument.ServeOwn(w, r, v.Target) {
+		return
+	}
+	// A page could otherwise frame such a reply, and act from inside it.
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	if p.Instrument == nil || !p.Instrument.ServeOwn(w, r, v.Target) {
 		noSuchPage.write(w, r)
 	}
 }

@@ -1,8 +1,11 @@
 package preview
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -27,8 +30,11 @@ func (p *Proxy) rewrite(resp *http.Response) error {
 	}
 	editHeader(h, "Set-Cookie", hostOnlyCookie)
 	editHeader(h, "Clear-Site-Data", sparingCookies)
-	editHeader(h, "Content-Security-Policy", withoutFrameAncestors)
-	editHeader(h, "Location", func(address string) string { return p.publicURL(v, address) })
+	editHeader(h, "Content-Security-Policy", withoutDirectives("frame-ancestors"))
+	editHeader(h, "Location", v.publicURL)
+	editHeader(h, "Content-Location", v.publicURL)
+	editHeader(h, "Refresh", v.publicRefresh)
+	v.body.closeIfUnread(h)
 	if resp.StatusCode/100 == 3 && resp.StatusCode != http.StatusNotModified {
 		// The Referer vouches for the next request, which this session
 		// needs and no other may get.
@@ -50,11 +56,7 @@ func (p *Proxy) protect(h http.Header, v *visit) {
 		}
 	}
 	if p.Confine {
-		// No source can match only this session. The others refuse the page.
-		previews := v.site.anyOrigin()
-		policy += "; default-src " + previews + " ws" + strings.TrimPrefix(previews, "http") +
-			" data: blob: 'unsafe-inline' 'unsafe-eval'; form-action " + previews
-		h.Set("X-Dns-Prefetch-Control", "off")
+		policy += confine(h, v.site.anyOrigin())
 	}
 	h.Add("Content-Security-Policy", policy)
 	// Previews share the browser's cache, which must not answer a page that
@@ -64,6 +66,23 @@ func (p *Proxy) protect(h http.Header, v *visit) {
 	} else {
 		h.Add("Vary", "Sec-Fetch-Site, Origin, Referer")
 	}
+}
+
+// confine removes the app's addresses for reports, and returns the directives
+// that keep a page to previews. No source can match only this session's; the
+// others refuse the page.
+func confine(h http.Header, previews string) string {
+	for _, name := range []string{"Content-Security-Policy", "Content-Security-Policy-Report-Only"} {
+		editHeader(h, name, withoutDirectives("report-"))
+	}
+	delete(h, "Report-To")
+	delete(h, "Reporting-Endpoints")
+	h.Set("X-Dns-Prefetch-Control", "off")
+	return "; default-src " + previews + " ws" + strings.TrimPrefix(previews, "http") + " data: blob: 'unsafe-inline' 'unsafe-eval'" +
+		"; form-action " + previews +
+		// A frame or a popup could hold an error page of this origin that has no policy.
+		"; frame-src 'none'; object-src 'none'" +
+		"; sandbox allow-scripts allow-same-origin allow-forms allow-modals allow-downloads allow-pointer-lock"
 }
 
 // hostOnlyCookie drops a cookie that has a name of Carrel's, and any Domain.
@@ -87,20 +106,32 @@ func sparingCookies(header string) string {
 	return without(header, ",", func(kind string) bool { return kind != `"cache"` && kind != `"storage"` })
 }
 
-func withoutFrameAncestors(header string) string {
-	policies := strings.Split(header, ",")
-	for i, policy := range policies {
-		policies[i] = without(policy, ";", func(directive string) bool { return hasPrefixFold(directive, "frame-ancestors") })
+func withoutDirectives(prefix string) func(header string) string {
+	return func(header string) string {
+		policies := strings.Split(header, ",")
+		for i, policy := range policies {
+			policies[i] = without(policy, ";", func(directive string) bool { return hasPrefixFold(directive, prefix) })
+		}
+		return strings.Join(policies, ", ")
 	}
-	return strings.Join(policies, ", ")
 }
 
-// publicURL turns an address on the sandbox's loopback into its preview's.
-func (p *Proxy) publicURL(v *visit, address string) string {
-	if port, rest, ok := parseLocal(address); ok && p.Rules.Check("localhost", port) == nil {
+// publicURL turns an address on the sandbox's loopback into its preview's. For a
+// port outside the rules that is a page which says why, and not the user's own machine.
+func (v *visit) publicURL(address string) string {
+	if port, rest, ok := parseLocal(address); ok {
 		return v.site.origin(v.Session, port) + rest
 	}
 	return address
+}
+
+var refreshParts = regexp.MustCompile(`(?i)^([\d.\s]*[;,]\s*(?:url\s*=\s*)?['"]?)([^'"]*)(.*)$`)
+
+func (v *visit) publicRefresh(header string) string {
+	if parts := refreshParts.FindStringSubmatch(header); parts != nil {
+		return parts[1] + v.publicURL(parts[2]) + parts[3]
+	}
+	return header
 }
 
 func (v *visit) staysInSession(location string) bool {
@@ -119,6 +150,10 @@ func (v *visit) shareWithSibling(resp *http.Response) {
 		origin := v.site.origin(v.Session, port)
 		if allowedPort, _, local := parseLocal(allowed); allowed == "*" || allowed == origin || local && allowedPort == port {
 			allowOrigin(resp.Header, origin)
+			// With credentials, a browser takes the star for a name.
+			if resp.Header.Get("Access-Control-Expose-Headers") == "*" {
+				resp.Header.Set("Access-Control-Expose-Headers", strings.Join(slices.Sorted(maps.Keys(resp.Header)), ", "))
+			}
 		}
 	}
 }

@@ -3,10 +3,12 @@ package preview
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httputil"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -102,6 +104,29 @@ func hasPrefixFold(s, prefix string) bool {
 }
 
 // isOwnCookie also knows a cookie with no name, which is sent as its value.
-func isOwnCookie(pair string) bool { return hasPrefixFold(strings.TrimLeft(pair, "= \t"), ownCookies) }
+func isOwnCookie(pair string) bool {
+	pair = strings.TrimLeft(pair, "= \t")
+	return hasPrefixFold(pair, ownCookies) || strings.HasPrefix(pair, plainCookie+"=")
+}
 
 func withoutOwnCookies(header string) string { return without(header, ";", isOwnCookie) }
+
+// upload is a request's body, which the app may answer before it has read.
+type upload struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p)
+	u.ended.Store(errors.Is(err, io.EOF))
+	return n, err
+}
+
+// closeIfUnread ends the connection after the reply. In full duplex, net/http
+// cannot go on to another request past a body that is left.
+func (u *upload) closeIfUnread(reply http.Header) {
+	if u != nil && !u.ended.Load() {
+		reply.Set("Connection", "close")
+	}
+}

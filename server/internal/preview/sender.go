@@ -28,8 +28,9 @@ func (v *visit) mayAsk(r *http.Request) bool {
 	if session, _, ok := v.site.parseURL(referer); ok {
 		return session == v.Session
 	}
-	// Another site may link here, as a login provider does on the way back.
-	linked := site == "cross-site" && r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
+	// Another site may link here, as a login provider does on the way back. It
+	// must name itself, since a preview's sandboxed frame also counts as one.
+	linked := site == "cross-site" && referer != "" && r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
 	return site == "" || linked || strings.HasPrefix(referer, v.IDE+"/")
 }
 

@@ -119,7 +119,7 @@ func (p *Proxy) enter(w http.ResponseWriter, r *http.Request, v *visit) *refusal
 		return badTicket
 	}
 	v.box.notePort(v.Port)
-	p.setCookie(w, v, t.pass)
+	p.setCookie(w, r, v, t.pass)
 	w.Header().Set("Cache-Control", "no-store")
 	mode, next := r.Header.Get("Sec-Fetch-Mode"), t.then
 	if mode == "no-cors" {

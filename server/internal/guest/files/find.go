@@ -5,6 +5,7 @@ package files
 import (
 	"context"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 	"weak"
@@ -20,6 +21,8 @@ const (
 	// times as long, so that a large project is not walked for each key.
 	cheapIndex = 100 * time.Millisecond
 	indexShare = 30
+	// trustIndex is how long one also serves for a query that it matches loosely.
+	trustIndex = time.Second
 )
 
 // index is the paths in a project that are not ignored.
@@ -29,6 +32,7 @@ type index struct {
 	truncated bool
 	// changes is the workspace's count from before the walk.
 	changes int64
+	made    time.Time
 }
 
 // Find returns the paths that best match a query.
@@ -43,8 +47,10 @@ func (w *Workspace) Find(ctx context.Context, text string) (protocol.Found, erro
 	}
 	defer leave()
 	if kept := w.index.Load(); kept != nil && kept.changes == w.changes.Load() {
-		// What finds nothing may be the name of a file that is newer.
-		if found, err := kept.rank(ctx, query); err != nil || len(found.Paths) > 0 {
+		// What is in no path may be the name of a file that is newer.
+		found, err := kept.rank(ctx, query)
+		spelled := func(path string) bool { return strings.Contains(path, text) }
+		if err != nil || slices.ContainsFunc(found.Paths, spelled) || len(found.Paths) > 0 && time.Since(kept.made) < w.trustIndex {
 			return found, err
 		}
 	}
@@ -89,7 +95,7 @@ func (w *Workspace) makeIndex(ctx context.Context) (x *index, err error) {
 		}
 		return nil
 	})
-	x.paths = paths.String()
+	x.paths, x.made = paths.String(), time.Now()
 	return x, err
 }
 

@@ -62,11 +62,11 @@ func TestSearchAndFindRespectIgnoreFiles(t *testing.T) {
 }
 
 func TestAKeptIndexStillFindsNewFiles(t *testing.T) {
-	p := newProject(t, "touch old")
-	p.cheapIndex = 0
+	p := newProject(t, "touch old far-e-s-h")
+	p.cheapIndex, p.trustIndex = 0, 0
 	p.check(errOf(p.Find(t.Context(), "old")))
 	p.sh("touch fresh")
-	if found, _ := p.Find(t.Context(), "fresh"); len(found.Paths) != 1 {
+	if found, _ := p.Find(t.Context(), "fresh"); len(found.Paths) != 2 {
 		t.Errorf("found %q", found.Paths)
 	}
 	p.check(p.Move("old", "older"))

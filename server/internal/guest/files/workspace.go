@@ -41,9 +41,9 @@ type Workspace struct {
 	changes atomic.Int64
 
 	// finding and searching bound the requests that walk the project.
-	finding, searching chan struct{}
-	index              atomic.Pointer[index]
-	cheapIndex         time.Duration
+	finding, searching     chan struct{}
+	index                  atomic.Pointer[index]
+	cheapIndex, trustIndex time.Duration
 	// archived counts the entries that zips in progress hold.
 	archived atomic.Int64
 
@@ -56,7 +56,7 @@ func New(dir string) *Workspace {
 	return &Workspace{
 		dir: dir, turns: make(chan struct{}, maxBlocking), rename: unix.Renameat2,
 		notifier: notifier{limit: maxNotified},
-		finding:  make(chan struct{}, 1), searching: make(chan struct{}, maxSearches), cheapIndex: cheapIndex,
+		finding:  make(chan struct{}, 1), searching: make(chan struct{}, maxSearches), cheapIndex: cheapIndex, trustIndex: trustIndex,
 	}
 }
 
