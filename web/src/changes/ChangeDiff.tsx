@@ -8,15 +8,15 @@ import { type GitChange, type GitDiff, type GitSide, MaxDiffSide } from "../prot
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
-import type { Area, Changes } from "./changes";
+import { AREAS, type Area, type Changes } from "./changes";
 import { describe } from "./words";
 
 /** Diffs share one tab, so that reading through a list leaves no trail. */
 export function showDiff(changes: Changes, area: Area, path: string): void {
   changes.bench.editor.show({
     key: "diff",
-    title: `${shown(nameOf(path))} (${area === "staged" ? "staged" : "diff"})`,
-    content: <ChangeDiff key={`${area} ${path}`} changes={changes} area={area} path={path} />,
+    title: `${shown(nameOf(path))} (diff)`,
+    content: <ChangeDiff key={`${area} ${path}`} changes={changes} first={area} path={path} />,
   });
 }
 
@@ -52,10 +52,13 @@ function Sides({ path, diff: { before, after } }: { path: string; diff: GitDiff 
   );
 }
 
-function ChangeDiff({ changes, area, path }: { changes: Changes; area: Area; path: string }) {
+function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; path: string }) {
   const [round, setRound] = useState(0);
-  const change = changes.list(area).find((other) => other.path === path);
-  const { value: diff, error } = useLatest(`${change?.stamp} ${round}`, 0, async (until) =>
+  const listed = (area: Area) => changes.list(area).find((other) => other.path === path);
+  // It follows a file that is staged or unstaged.
+  const area = [first, ...AREAS].find(listed) ?? first;
+  const change = listed(area);
+  const { value: diff, error } = useLatest(`${area} ${change?.stamp} ${round}`, 0, async (until) =>
     change ? changes.git.diff(change, area === "staged", until) : undefined,
   );
   if (!change) {
@@ -74,7 +77,10 @@ function ChangeDiff({ changes, area, path }: { changes: Changes; area: Area; pat
     <div class="panel">
       <div class="editor-tools">
         <span class="grow clip">
-          <bdi>{shown(path)}</bdi> <span class="muted">{describe(change) + modeChange(diff)}</span>
+          <bdi>{shown(path)}</bdi>{" "}
+          <span class="muted">
+            {describe(change) + modeChange(diff) + (area === "staged" ? ", staged" : "")}
+          </span>
         </span>
         {canOpen(change) && (
           <IconButton icon={FileText} label="Open the file" onClick={() => changes.bench.editor.open(path)} />

@@ -8,6 +8,7 @@ import { IconButton } from "../ui/IconButton";
 import { canOpen, showDiff } from "./ChangeDiff";
 import { AREAS, type Area, type Changes } from "./changes";
 import { DiscardDialog } from "./dialogs";
+import { move } from "./staging";
 import { describe, KINDS } from "./words";
 
 const TITLES: Record<Area, string> = { conflicts: "Conflicts", staged: "Staged", unstaged: "Not staged" };
@@ -53,7 +54,7 @@ export function askToDiscard(changes: Changes, seen = changes.list("unstaged")):
 
 function actionsOf(changes: Changes, { area, change }: Row): Action[] {
   const all = change ? "" : " all";
-  const move = { conflicts: `Mark${all} as resolved`, staged: `Unstage${all}`, unstaged: `Stage${all}` }[
+  const verb = { conflicts: `Mark${all} as resolved`, staged: `Unstage${all}`, unstaged: `Stage${all}` }[
     area
   ];
   const offered: (Action | false | undefined)[] = [
@@ -71,10 +72,10 @@ function actionsOf(changes: Changes, { area, change }: Row): Action[] {
       run: () => askToDiscard(changes, change && [change]),
     },
     {
-      label: move,
+      label: verb,
       icon: area === "staged" ? Minus : Plus,
       keys: [" "],
-      run: () => changes.move(area, change),
+      run: () => move(changes, area, change),
     },
   ];
   return offered.filter((action) => !!action);

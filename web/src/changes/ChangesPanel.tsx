@@ -14,6 +14,7 @@ import { askToDiscard, ChangeList } from "./ChangeList";
 import { CommitBox } from "./CommitBox";
 import type { Changes } from "./changes";
 import { Commit } from "./commit";
+import { move } from "./staging";
 
 function NoRepository({ changes, status }: { changes: Changes; status: GitStatus }) {
   const { busy, error, run } = useAction();
@@ -73,8 +74,8 @@ export function ChangesPanel({ bench }: { bench: Bench }) {
   const [status, error, ready] = [changes.status.value, changes.error.value, bench.connection.ready.value];
   const none = (area: "staged" | "unstaged") => !ready || !status?.[area].total;
   useCommands(() => [
-    { title: "Stage all changes", disabled: none("unstaged"), run: () => void changes.move("unstaged") },
-    { title: "Unstage all changes", disabled: none("staged"), run: () => void changes.move("staged") },
+    { title: "Stage all changes", disabled: none("unstaged"), run: () => move(changes, "unstaged") },
+    { title: "Unstage all changes", disabled: none("staged"), run: () => move(changes, "staged") },
     { title: "Discard all changes…", disabled: none("unstaged"), run: () => askToDiscard(changes) },
     {
       title: "Commit",
@@ -82,14 +83,14 @@ export function ChangesPanel({ bench }: { bench: Bench }) {
       disabled: status?.state !== "ready",
       run() {
         reveal("changes");
-        void commit.run();
+        commit.run();
       },
     },
   ]);
   function onKeyDown(event: KeyboardEvent) {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.shiftKey) return;
     event.preventDefault();
-    void commit.run();
+    commit.run();
   }
 
   function body() {

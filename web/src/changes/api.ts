@@ -18,7 +18,7 @@ export class GitApi {
   discard = (changes: readonly GitChange[]) =>
     this.ask<void>("POST", "discard", { changes: changes.map(({ path, stamp }) => ({ path, stamp })) });
 
-  diff({ path, from }: GitChange, staged: boolean, until: AbortSignal): Promise<GitDiff> {
+  diff({ path, from }: GitChange, staged: boolean, until?: AbortSignal): Promise<GitDiff> {
     const query = new URLSearchParams({ path, staged: String(staged), ...(staged && from && { from }) });
     return this.ask("GET", `diff?${query}`, undefined, until);
   }

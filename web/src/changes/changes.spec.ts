@@ -80,6 +80,12 @@ test("changes are read, staged and discarded, but never one that was not seen", 
   await lists("Staged, 1", renamed, "Not staged, 1", "logo.bin, modified");
   await keyboard.press("Space");
   await lists("Staged, 2", "logo.bin, modified", renamed);
+  await row("logo.bin").click();
+  await keyboard.press("Space");
+  await expect(editor).toContainText(/logo.bin modified(?!, staged)/);
+  await row("logo.bin").hover();
+  await panel.getByRole("button", { name: "Stage", exact: true }).click();
+  await expect(editor).toContainText("logo.bin modified, staged");
   await row("new.txt").hover();
   await panel.getByRole("button", { name: "Unstage", exact: true }).click();
   await lists("Staged, 1", "logo.bin, modified", "Not staged, 2", "old.txt, deleted", "new.txt, untracked");
@@ -100,8 +106,18 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await expect(message).toHaveValue("Merge branch 'side'");
   await message.press("Control+Enter");
   await expect(panel.getByRole("alert")).toHaveText("Resolve the conflicts first.");
-  project.carrel.write("a.txt", "both\n");
-  await row("Conflicts").getByRole("button", { name: "Mark all as resolved" }).click();
+  const resolve = row("Conflicts").getByRole("button", { name: "Mark all as resolved" });
+  await resolve.click();
+  await expect(page.getByRole("dialog")).toContainText("a.txt still has conflict markers");
+  await page.keyboard.press("Escape");
+  await row("a.txt").click();
+  await page.keyboard.press("o");
+  await expect(page.getByRole("textbox", { name: "a.txt", exact: true })).toBeFocused();
+  await page.keyboard.press("Control+a");
+  await page.keyboard.type("both");
+  await resolve.click();
+  await page.getByRole("dialog").getByRole("button", { name: "Save" }).click();
+  await project.holds("a.txt", "both");
   await lists("Staged, 1", "a.txt, modified");
 
   const hook = ".git/hooks/pre-commit";

@@ -2,7 +2,6 @@ import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
 import type { GitChange, GitStatus } from "../protocol.gen";
 import type { Bench } from "../shell/bench";
-import { toastError } from "../ui/toast";
 import { GitApi } from "./api";
 
 const POLL_MS = 3000;
@@ -67,16 +66,6 @@ export class Changes {
     } finally {
       await this.refresh();
     }
-  }
-
-  /** Stages one change or, with none, all of an area. In the staged area it unstages. */
-  async move(area: Area, change?: GitChange): Promise<void> {
-    const paths = (change ? [change] : this.list(area)).flatMap(({ path, from, kind }) =>
-      from && kind === "renamed" ? [path, from] : [path],
-    );
-    // To git, "all" would also resolve each conflict.
-    const which = change || this.list("conflicts").length > 0 ? { paths } : { all: true };
-    await this.after(area === "staged" ? this.git.unstage(which) : this.git.stage(which)).catch(toastError);
   }
 
   dispose(): void {

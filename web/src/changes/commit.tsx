@@ -5,6 +5,7 @@ import { recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 import type { Changes } from "./changes";
 import { IdentityDialog } from "./dialogs";
+import { onceSaved } from "./staging";
 import { plainOutput } from "./words";
 
 /** The next commit: its message, and how the last try went. */
@@ -46,17 +47,22 @@ export class Commit {
     return this.message.trim() ? undefined : "Write a message first.";
   }
 
-  async run(): Promise<void> {
+  run(): void {
     if (this.running.value) return;
-    const { changes, message, obstacle } = this;
+    const { changes, obstacle } = this;
     this.outcome.value = obstacle ? { problem: { message: obstacle } } : {};
-    if (obstacle) return;
+    if (!obstacle) onceSaved(changes, this.takesAll ? undefined : [], () => this.send());
+  }
+
+  private async send(): Promise<void> {
+    const { changes, message } = this;
     const stop = new AbortController();
     this.running.value = stop;
     try {
       if (this.takesAll) await changes.git.stage({ all: true });
       const { commit, needsIdentity, output } = await changes.after(changes.git.commit(message, stop.signal));
-      if (needsIdentity) return openDialog(<IdentityDialog changes={changes} done={() => void this.run()} />);
+      if (needsIdentity)
+        return openDialog(<IdentityDialog changes={changes} done={() => void this.send()} />);
       const problem = commit ? undefined : { message: "Git or a hook refused the commit." };
       this.outcome.value = { problem, output: plainOutput(output ?? "") };
       if (!commit) return;

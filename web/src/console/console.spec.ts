@@ -13,6 +13,7 @@ require("node:http").createServer(({ url }, response) => {
   const name = url.slice(1) || "plain";
   const send = (headers) => response.writeHead(200, { "Content-Type": "text/html; charset=utf-8", ...headers });
   if (name === "plain") send().end(page(name));
+  else if (name === "untyped") response.end(page(name));
   else if (name === "gzip") send({ "Content-Encoding": name }).end(zlib.gzipSync(page(name)));
   else if (name === "br") send({ "Content-Encoding": name }).end(zlib.brotliCompressSync(page(name)));
   else if (name === "streamed") send().write(page(name));
@@ -90,7 +91,7 @@ it("shows markup and control characters as text", async ({ open }) => {
 it("copes with compression, streaming and the app's own policy", async ({ open }) => {
   const previews = await open();
   const logged = ["plain 1"];
-  for (const name of ["gzip", "br", "streamed", "meta", "header"]) {
+  for (const name of ["untyped", "gzip", "br", "streamed", "meta", "header"]) {
     await previews.go(`/${name}`);
     // The page counts one script, so the added one has left no trace.
     logged.push(`${name} 1`);

@@ -118,6 +118,7 @@ export function EditorPanel({ bench }: { bench: Bench }) {
         tabIndex={-1}
         data-autofocus
         onFocusIn={handOn}
+        onKeyDownCapture={() => editor.typed()}
       >
         {visible && (
           <Fragment key={visible.key}>

@@ -20,21 +20,21 @@ interface Props {
   buffer: Buffer;
 }
 
-function mergeFlag({ tab, buffer }: Props, { theirs, clashes, again }: Merge): Flag {
-  const disk = tab.disk.value;
+function mergeFlag({ tab, buffer }: Props, { theirs, again }: Merge): Flag {
+  const [disk, clashes] = [tab.disk.value, buffer.clashes.value];
   const cancel = { "Not now": () => buffer.endMerge() };
   if (disk?.kind === "text" && disk.encoding === UTF8 && disk.version !== theirs.version)
     return {
       text: "The file has changed on disk again.",
       actions: { "Merge again": () => tab.merge(), ...cancel },
     };
-  const places = clashes.length === 1 ? "1 marked place" : `${clashes.length} marked places`;
+  const places = clashes === 1 ? "1 marked place" : `${clashes} marked places`;
   const todo =
-    clashes.length > 0
+    clashes > 0
       ? `In ${places} you both changed the same lines, and yours stand unless you take the disk's.`
       : "Its changes and yours are combined on the right.";
   return {
-    icon: clashes.length > 0 ? undefined : GitMerge,
+    icon: clashes > 0 ? undefined : GitMerge,
     text: `Not saved yet: the file changed on disk${again ? " again" : ""}. ${todo}`,
     actions: { "Save merged": () => tab.save(), ...cancel },
   };
@@ -81,8 +81,10 @@ function diskFlag(props: Props): Flag | undefined {
 }
 
 function saveFlag(tab: FileTab, error: ApiError): Flag {
+  // The notice outlasts the break, so it gives no advice about that.
+  const why = error.code === "unreachable" ? "The server did not answer." : sentence(error.message);
   return {
-    text: `Not saved. ${sentence(error.message)} Your text is still here.`,
+    text: `Not saved. ${why} Your text is still here.`,
     actions: { "Try again": () => tab.save(), "Download my text": () => downloadText(tab) },
   };
 }

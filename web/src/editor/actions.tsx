@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { nameOf, shown } from "../files/paths";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { TextField } from "../ui/TextField";
+import { toast } from "../ui/toast";
 import type { Editor, Tab } from "./editor";
 import { FileTab } from "./tab";
 
@@ -9,9 +10,9 @@ const nameIn = (tab: FileTab) => shown(nameOf(tab.path.peek()));
 
 /** Saves some tabs, and shows the first that could not be. A merge with clashes needs its own button. */
 export async function save(editor: Editor, tabs: FileTab[]): Promise<boolean> {
-  const saved = await Promise.all(
-    tabs.map((tab) => !tab.buffer.peek()?.merge.peek()?.clashes.length && tab.save()),
-  );
+  const clashing = (tab: FileTab) => !!tab.buffer.peek()?.clashes.peek();
+  if (tabs.some(clashing)) toast({ text: "Look at the marked places, then choose “Save merged”." });
+  const saved = await Promise.all(tabs.map((tab) => !clashing(tab) && tab.save()));
   const failed = tabs[saved.indexOf(false)];
   if (failed) editor.select(failed);
   return !failed;

@@ -10,6 +10,7 @@ import { FileTab } from "./tab";
 /** The id of the element that holds the active tab's content. */
 export const AREA = "editor-area";
 const REMEMBER_MS = 1000;
+const ACTIVE_MS = 10_000;
 
 export interface OpenOptions {
   /** Selects this place. Lines count from 1 and columns from 0. */
@@ -48,6 +49,7 @@ export class Editor {
   private readonly project = computed(() => this.bench.connection.session.value?.project.id);
   private readonly listeners = new Set<(path: string) => void>();
   private readonly ended = new AbortController();
+  private activeUntil = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
   constructor(readonly bench: Bench) {
@@ -112,9 +114,23 @@ export class Editor {
 
   /** Follows a file or folder that this page has moved, keeping unsaved text. */
   moved(from: string, to: string): void {
+    this.removed(to);
     for (const { path } of this.files.peek())
       if (within(from, path.peek())) path.value = to + path.peek().slice(from.length);
     this.remember();
+  }
+
+  /** Closes the tabs of a file or folder that this page has deleted, unless they have unsaved text. */
+  removed(path: string): void {
+    for (const tab of this.files.peek())
+      if (within(path, tab.path.peek()) && !tab.dirty.peek()) this.close(tab);
+  }
+
+  /** Keeps the session from idling while the user types. */
+  typed(): void {
+    if (performance.now() < this.activeUntil) return;
+    this.activeUntil = performance.now() + ACTIVE_MS;
+    this.bench.connection.send({ type: "session:keepalive" });
   }
 
   /** Calls saved after each save, until the result is called. */

@@ -122,3 +122,42 @@ test("text typed during a save, or whose save fails, stays unsaved and whole", a
   await desk.holds("slow.txt", "12");
   await expect(desk.flag).toBeHidden();
 });
+
+test("lines from a merge that was put off never count as the user's", async ({ page, desk }) => {
+  const text = (first: string, last: string) => `${first}\n----\n${last}`;
+  await desk.edit("later.txt", text("a", "b"));
+  await desk.type("my ");
+  desk.write("later.txt", text("a", "agent"));
+  await desk.button("Merge").click();
+  await desk.button("Not now").click();
+  await page.reload();
+  await desk.shows(text("my a", "agent"));
+  desk.write("later.txt", text("a", "b"));
+  await desk.text.press("Control+s");
+  await expect(desk.flag).toContainText("combined on the right");
+  await desk.press("Control+s");
+  await desk.holds("later.txt", text("my a", "b"));
+});
+
+test("a shell that ends, or a restart, leaves the keyboard with the editor", async ({
+  page,
+  desk,
+  term,
+  carrel,
+  session,
+}) => {
+  const tabs = page.locator("#pane-terminal").getByRole("tab");
+  await page.getByRole("button", { name: "New terminal" }).click();
+  await expect(tabs).toHaveCount(2);
+  await term.prompt();
+  await term.run(`until [ -e ${session.id} ]; do sleep 0.05; done; exit`);
+  await desk.edit("keys.txt", "");
+  carrel.write(session.id, "");
+  await expect(tabs).toHaveCount(1);
+  await desk.type("one");
+  await carrel.api("POST", `sessions/${session.id}/restart`, {});
+  await expect(page.getByRole("status", { name: "Connection" })).toHaveText("Connected");
+  await term.prompt();
+  await expect(desk.text).toBeFocused();
+  await desk.shows("one");
+});

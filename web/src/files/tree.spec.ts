@@ -115,6 +115,7 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   await project.menu("file10.txt", "Copy path");
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe("/workspace/new/place/file10.txt");
 
+  await project.row("file2.txt").click();
   await project.row("new").click();
   await project.row("file2.txt").click({ modifiers: ["Control"] });
   await project.row("README.md").click({ modifiers: ["Control"] });
@@ -131,6 +132,7 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   await page.getByRole("button", { name: "Delete", exact: true }).click();
   await expect(project.tree).toBeFocused();
   await expect(project.row("new")).toBeHidden();
+  await expect(page.getByRole("tab", { name: "file2.txt" })).toHaveCount(0);
   expect(left()).toEqual(["src"]);
 });
 

@@ -126,6 +126,7 @@ export class Tree {
   async remove(path: string): Promise<void> {
     try {
       await this.bench.files.remove(path);
+      this.bench.editor.removed(path);
     } finally {
       this.changed(path);
     }

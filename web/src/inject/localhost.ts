@@ -1,7 +1,7 @@
 import { attempt } from "./guard";
 import type { Page } from "./page";
 
-const LOOPBACK = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"];
+export const LOOPBACK = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"];
 
 /**
  * To an app, localhost is the sandbox. To the browser it is the user's own machine. This gives the same
@@ -14,5 +14,5 @@ export function sandboxUrl(given: unknown, page: Page): string | undefined {
   if (!url?.port || !LOOPBACK.includes(url.hostname) || !location.host.startsWith(own)) return undefined;
   if (!/^(http|ws)s?:$/.test(url.protocol)) return undefined;
   const scheme = url.protocol.startsWith("ws") ? location.protocol.replace("http", "ws") : location.protocol;
-  return `${scheme}//${url.port}-${location.host.slice(own.length)}${url.pathname}${url.search}`;
+  return `${scheme}//${url.port}-${location.host.slice(own.length)}${url.pathname}${url.search}${url.hash}`;
 }

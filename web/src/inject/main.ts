@@ -3,6 +3,7 @@
 import { captureConsole } from "./console";
 import { captureErrors } from "./errors";
 import { attempt } from "./guard";
+import { steerLinks } from "./links";
 import { reportNavigation } from "./navigation";
 import { readPage } from "./page";
 import { createReporter } from "./report";
@@ -23,6 +24,7 @@ if (tag instanceof HTMLScriptElement) {
     attempt(() => captureConsole(report));
     attempt(() => captureErrors(report));
     attempt(() => captureRequests(report, page));
+    attempt(() => steerLinks(page));
     attempt(() => reportNavigation(page));
   }
 }

@@ -1,4 +1,5 @@
 import type { Order, Report } from "../preview/messages";
+import { intercept } from "./guard";
 import type { Page } from "./page";
 
 /** The part of the Navigation API in use. Unlike `history`, it moves only this frame. */
@@ -12,6 +13,8 @@ interface FrameHistory extends EventTarget {
 /** Tells the IDE's pane where its frame is, and obeys the pane's buttons. */
 export function reportNavigation(page: Page): void {
   if (parent === window || parent !== top) return;
+  // A page that reloads must not take the keyboard from the editor.
+  intercept(HTMLElement.prototype, "focus", (call, args) => (document.hasFocus() ? call(args) : undefined));
   const frame = (window as { navigation?: FrameHistory }).navigation;
 
   function report(): void {

@@ -10,7 +10,11 @@ test("a stock Vite app opens, reloads hot and logs", async ({ page, project }) =
   copyApp(project.carrel, "vite");
   const term = await project.open({});
   await term.run("npm run dev");
-  await previews.choose(5173);
+  await term.shows("h + enter");
+  const link = await term.locate("localhost:5173");
+  await page.mouse.move(link.x, link.y, { steps: 3 });
+  await expect(term.host).toHaveAttribute("title", "http://localhost:5173/");
+  await page.mouse.click(link.x, link.y);
   await previews.heading("Hello");
   await expect(previews.entries).toContainText(["[vite] connected."]);
   const counter = previews.app.getByRole("button");
@@ -64,8 +68,9 @@ test("the pane waits for a plain server, follows its pages and reloads on save",
 }) => {
   const previews = new Previews(page);
   const term = await project.open({
-    "index.html": html("Home", '<a href="docs">Docs</a>'),
-    "docs/index.html": html("Docs"),
+    "index.html": html("Home", '<a href="http://localhost:8000/docs">Docs</a>'),
+    "docs/index.html": html("Docs", '<a href="/data.json">Data</a>'),
+    "data.json": "[42]",
   });
   await previews.go("8000");
   await previews.heading("Nothing is listening on port 8000");
@@ -78,14 +83,27 @@ test("the pane waits for a plain server, follows its pages and reloads on save",
   await expect(previews.address).toHaveValue("localhost:8000/docs/");
   await previews.button("Back").click();
   await previews.heading("Home");
+  await previews.go("/docs/");
+  await previews.app.getByRole("link", { name: "Data" }).click();
+  await expect(previews.app.locator("body")).toContainText("[42]");
+  await previews.button("Back").click();
+  await previews.heading("Docs");
+  await previews.go("/");
 
   await previews.button("Reload on save").click();
   await project.row("index.html").dblclick();
   await expect(page.locator(".cm-content")).toBeFocused();
   await page.keyboard.press("Control+a");
-  await page.keyboard.insertText(html("Saved"));
+  await page.keyboard.insertText(
+    html("Saved", '<input id="q" title="q"><script>q.focus(); console.log("ran")</script>'),
+  );
   await page.keyboard.press("Control+s");
-  await previews.heading("Saved");
+  await expect(previews.entries).toContainText(["ran"]);
+  await page.keyboard.type("mine");
+  await expect(page.locator(".cm-content")).toContainText("mine");
+  await previews.app.getByTitle("q").click();
+  await page.keyboard.type("theirs");
+  await expect(previews.app.getByTitle("q")).toHaveValue("theirs");
 
   await previews.button("Device sizes").click();
   await expect.poll(() => previews.run(() => innerWidth)).toBe(390);
@@ -107,6 +125,8 @@ require("node:http").createServer((request, response) => {
     return createReadStream("index.html", { start, end }).pipe(response);
   }
   if (url !== "/private") response.setHeader("Access-Control-Allow-Origin", "http://localhost:8000");
+  response.setHeader("Access-Control-Expose-Headers", "*");
+  response.setHeader("X-Total", "7");
   response.setHeader("Set-Cookie", "visit=1; Domain=localhost");
   if (url === "/events") return response.writeHead(200, { "Content-Type": "text/event-stream" }).write("data: live\\n\\n");
   response.end([method, headers.authorization, headers.cookie].filter(Boolean).join(" "));
@@ -130,7 +150,7 @@ test("a page calls an API on another port, and logging out ends that", async ({ 
   const answers = await previews.run(async () => {
     const ask = (path: string, init?: RequestInit) =>
       fetch(`http://localhost:4000${path}`, init).then(
-        (reply) => reply.text(),
+        async (reply) => `${await reply.text()} ${reply.headers.get("x-total")}`,
         () => "refused",
       );
     return [
@@ -139,7 +159,7 @@ test("a page calls an API on another port, and logging out ends that", async ({ 
       await ask("/private"),
     ];
   });
-  expect(answers).toEqual(["GET", "PUT own visit=1", "refused"]);
+  expect(answers).toEqual(["GET 7", "PUT own visit=1 7", "refused"]);
 
   await tab.evaluate(() => {
     const events = new EventSource("http://localhost:4000/events");
@@ -224,9 +244,12 @@ test("a confined page cannot call out", async ({ browser, launch }) => {
   // The IDE's own server stands in for the network.
   const outcome = await previews.run(async (_, outside) => {
     await fetch(outside, { mode: "no-cors" }).catch(() => {});
-    return [document.title, (await fetch("/")).status];
+    // A document of this origin with no policy would be a way out.
+    const frame = Object.assign(document.createElement("iframe"), { src: "/%zz" });
+    await new Promise((done) => document.body.appendChild(frame).addEventListener("load", done));
+    return [document.title, (await fetch("/")).status, frame.contentDocument, open("/%zz")];
   }, `${carrel.url}/healthz`);
-  expect(outcome).toEqual(["ran", 200]);
+  expect(outcome).toEqual(["ran", 200, null, null]);
   await expect(previews.entries).toContainText([`blocked ${carrel.url}/healthz (connect-src)`]);
   await page.close();
 });

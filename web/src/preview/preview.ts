@@ -19,7 +19,9 @@ export class Preview {
   /** Each change calls for a new frame. */
   readonly loads = signal(0);
   readonly address = computed(() => this.visited.value[this.at.value]);
-  readonly canGoBack = computed(() => this.script.value?.canGoBack || this.at.value > 0);
+  readonly canGoBack = computed(
+    () => this.script.value?.canGoBack || this.strayed.value || this.at.value > 0,
+  );
   readonly canGoForward = computed(
     () => this.script.value?.canGoForward || this.at.value < this.visited.value.length - 1,
   );
@@ -31,6 +33,8 @@ export class Preview {
   private readonly visited = signal<readonly Address[]>([]);
   private readonly at = signal(0);
   private readonly script = signal<Script | undefined>(undefined);
+  /** Whether the frame has gone on from the address to something with no script, such as an image. */
+  private readonly strayed = signal(false);
   private readonly stops: (() => void)[];
 
   constructor(readonly bench: Bench) {
@@ -61,6 +65,7 @@ export class Preview {
 
   back(): void {
     if (this.script.value?.canGoBack) this.script.value.tell("back");
+    else if (this.strayed.value) this.load(this.at.value);
     else if (this.canGoBack.value) this.load(this.at.value - 1);
   }
 
@@ -88,6 +93,7 @@ export class Preview {
 
   /** Forgets the script of the frame's last page, and asks for that of the one that has loaded. */
   loaded(frame: Window): void {
+    this.strayed.value = this.script.value !== undefined;
     this.script.value = undefined;
     // It may be on any of the session's ports by now, and the order holds nothing.
     frame.postMessage({ carrel: "report" } satisfies Order, "*");
@@ -101,6 +107,7 @@ export class Preview {
     const address = { host: "localhost", port, path: path.length < MAX_PATH ? path : "/" };
     batch(() => {
       this.visited.value = this.visited.value.map((old, i) => (i === this.at.value ? address : old));
+      this.strayed.value = false;
       this.script.value = {
         canGoBack: data.canGoBack === true,
         canGoForward: data.canGoForward === true,
@@ -117,7 +124,7 @@ export class Preview {
     batch(() => {
       this.at.value = at;
       this.script.value = undefined;
-      this.choosing.value = false;
+      this.strayed.value = this.choosing.value = false;
       this.loads.value++;
     });
   }

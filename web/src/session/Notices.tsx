@@ -103,7 +103,7 @@ function banner(connection: Connection) {
       <Banner
         late
         icon={Unplug}
-        text="The connection is lost. Reconnecting… What you type is sent once it is back."
+        text="The connection is lost. Reconnecting… What you type in a terminal is sent once it is back."
         action={{ label: "Try now", run: () => connection.retry() }}
       />
     );

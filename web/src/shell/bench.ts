@@ -29,7 +29,7 @@ export class Bench {
     this.status = new SandboxStatus(this.connection);
     this.files = new FilesApi(id);
     this.watch = new FolderWatch(this.connection);
-    this.terminals = new Terminals(this.connection);
+    this.terminals = new Terminals(this.connection, (port, path) => this.preview.open(port, path));
     this.editor = new Editor(this);
     this.tree = new Tree(this);
     this.changes = new Changes(this);

@@ -62,3 +62,7 @@ export function enter(pane: Pane): void {
     )?.focus();
   });
 }
+
+export function paneOf(target: EventTarget | null): Pane | undefined {
+  return PANES.find((pane) => target instanceof Element && target.closest(`#pane-${pane}`));
+}

@@ -3,7 +3,7 @@ import { Maximize2, Minimize2, Pencil, Plus, Search, SquareTerminal } from "luci
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { showKeys, useCommands } from "../commands/commands";
 import { MaxTerminals } from "../protocol.gen";
-import { enter, maximized, narrow, reveal } from "../shell/layout";
+import { enter, isShown, maximized, narrow, type Pane, paneOf, reveal } from "../shell/layout";
 import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
@@ -47,6 +47,18 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
   const ready = terminals.connection.ready.value;
   const needsFirst = shown && ready && terminals.known.value && terminals.fresh.value;
 
+  /** The pane that had the focus last, unless that was this one. */
+  const workedIn = useRef<Pane | undefined>(undefined);
+  useLayoutEffect(() => {
+    function note({ target }: FocusEvent) {
+      const pane = paneOf(target);
+      if (pane) workedIn.current = pane === "terminal" ? undefined : pane;
+    }
+    workedIn.current = undefined;
+    addEventListener("focusin", note);
+    return () => removeEventListener("focusin", note);
+  }, [terminals]);
+
   useLayoutEffect(() => {
     terminals.area = area.current ?? undefined;
     if (needsFirst) terminals.open(true);
@@ -56,7 +68,12 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     if (!active || !shown || !area.current) return;
     const hide = active.view.show(area.current);
     setFinding(false);
-    if (!document.activeElement?.closest("[role=tab], dialog, [popover]")) active.view.xterm.focus();
+    // Keys meant for another pane must never reach a shell.
+    const elsewhere = !terminals.asked && workedIn.current && isShown(workedIn.current) && workedIn.current;
+    terminals.asked = false;
+    if (elsewhere) {
+      if (document.activeElement === document.body) enter(elsewhere);
+    } else if (!document.activeElement?.closest("[role=tab], dialog, [popover]")) active.view.xterm.focus();
     return hide;
   }, [active, shown]);
 

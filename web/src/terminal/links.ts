@@ -1,4 +1,5 @@
 import type { IBuffer, IBufferCellPosition, ILink, Terminal as Xterm } from "@xterm/xterm";
+import { LOOPBACK } from "../inject/localhost";
 
 /** How far a URL may reach before and after the row under the pointer. */
 const MAX_CELLS = 8192;
@@ -67,13 +68,18 @@ function webAddress(text: string): string | undefined {
   return url?.protocol === "http:" || url?.protocol === "https:" ? url.href : undefined;
 }
 
+/** Shows a page of a server in the sandbox. */
+export type OpenLocal = (port: number, path: string) => void;
+
 /** Makes web addresses and OSC 8 links clickable. Hovering shows where one really leads. */
-export function enableLinks(xterm: Xterm, host: HTMLElement): void {
+export function enableLinks(xterm: Xterm, host: HTMLElement, openLocal: OpenLocal): void {
   const handler = {
     activate(event: MouseEvent, text: string) {
       const address = webAddress(text);
-      if (address && event.button === 0 && !xterm.hasSelection())
-        open(address, "_blank", "noopener,noreferrer");
+      if (!address || event.button !== 0 || xterm.hasSelection()) return;
+      const { hostname, port, pathname, search, hash } = new URL(address);
+      if (port && LOOPBACK.includes(hostname)) openLocal(Number(port), pathname + search + hash);
+      else open(address, "_blank", "noopener,noreferrer");
     },
     hover(_: MouseEvent, text: string) {
       host.title = webAddress(text) ?? "";

@@ -4,6 +4,7 @@ import type { ServerMessage, Session, Terminal } from "../protocol.gen";
 import { recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { createXterm } from "./emulator";
+import type { OpenLocal } from "./links";
 import { measurer } from "./sizer";
 import type { Size } from "./stream";
 import { View } from "./view";
@@ -36,17 +37,23 @@ export class Terminals {
   readonly fresh = signal(true);
   /** Where the views are shown. */
   area?: HTMLElement;
+  /** Whether the user asked for the next terminal that is shown, which may then take the focus. */
+  asked = false;
 
   private readonly views = new Map<string, View>();
   private readonly unlisten: () => void;
   private container?: string;
   private lastRequest = 0;
 
-  constructor(readonly connection: Connection) {
+  constructor(
+    readonly connection: Connection,
+    private readonly openLocal: OpenLocal,
+  ) {
     this.unlisten = connection.listen((message) => batch(() => this.receive(message)));
   }
 
   open(ifNone = false): void {
+    this.asked = !ifNone;
     const size =
       this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? USUAL_SIZE;
     this.connection.send({ type: "terminal:open", id: ++this.lastRequest, ...size, ifNone });
@@ -62,7 +69,7 @@ export class Terminals {
 
   select(id: string): void {
     if (this.active.peek()?.id === id) return;
-    const view = this.views.get(id) ?? new View(this.connection, id, exited);
+    const view = this.views.get(id) ?? new View(this.connection, id, exited, this.openLocal);
     this.views.set(id, view);
     this.active.value = { id, view };
     remember(`terminal.${this.connection.id}`, id);
@@ -72,6 +79,7 @@ export class Terminals {
   step(by: 1 | -1): void {
     const list = this.list.peek();
     const next = list.at((this.activeIndex() + by) % list.length);
+    this.asked = list.length > 1;
     if (next) this.select(next.id);
   }
 

@@ -10,7 +10,7 @@ import { createXterm, fontSize, palette, screenReader } from "./emulator";
 import { accelerate } from "./gpu";
 import { acceptImages } from "./images";
 import { MAX_PENDING } from "./input";
-import { enableLinks } from "./links";
+import { enableLinks, type OpenLocal } from "./links";
 import { commandFor } from "./shortcuts";
 import { Sizer } from "./sizer";
 import { Stream } from "./stream";
@@ -42,12 +42,12 @@ export class View {
   private readonly effects: (() => void)[];
   private gpu?: IDisposable;
 
-  constructor(connection: Connection, id: string, exited: (status: number) => void) {
+  constructor(connection: Connection, id: string, exited: (status: number) => void, openLocal: OpenLocal) {
     const { xterm, host } = this;
     this.stream = new Stream(connection, id, xterm, exited);
     this.sizer = new Sizer(xterm, host, this.stream);
     xterm.loadAddon(this.search);
-    enableLinks(xterm, host);
+    enableLinks(xterm, host, openLocal);
     enableProgramCopy(xterm, () => !this.stream.replaying);
     enableTouchScroll(xterm, host);
     // Before guardPaste, which takes every paste that is left.

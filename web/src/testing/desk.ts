@@ -62,7 +62,7 @@ export class Desk {
 
   async open(name: string): Promise<void> {
     // In a terminal, the shortcut belongs to the shell.
-    await this.page.locator(".xterm").waitFor();
+    await this.page.locator(".xterm:visible").waitFor();
     await this.page.locator("#editor-area").focus();
     await this.press("Control+p");
     await this.page.getByRole("combobox", { name: "Go to file" }).fill(`${this.folder}/${name}`);

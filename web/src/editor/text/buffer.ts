@@ -9,7 +9,7 @@ import type { Source } from "../disk";
 import type { OpenOptions } from "../editor";
 import { wordWrap } from "../settings";
 import type { FileTab } from "../tab";
-import { combine, edits, type Span } from "./compare";
+import { combine, edits, type Span, unsettled } from "./compare";
 import { editing } from "./editing";
 import { openFind } from "./Find";
 import {
@@ -44,6 +44,8 @@ const versionOf = ({ raw, encoding, version }: Source): Version => ({
   ...parse(raw),
 });
 const settings = new Compartment();
+/** The version of a base that a merge made. A save from it is always refused, and merges again. */
+const NEVER_ON_DISK = "0";
 const OWN_STEP = isolateHistory.of("full");
 
 /** The text of a tab, with its undo history. It outlives the views that show it. */
@@ -58,6 +60,11 @@ export class Buffer {
     () => this.base.value.encoding !== UTF8 || (!!this.tab.disk.value?.info?.readOnly && !this.dirty.value),
   );
   private readonly doc = computed(() => this.state.value.doc);
+  /** How many of a merge's clashes the user has not given to the disk. */
+  readonly clashes = computed(() => {
+    const merge = this.merge.value;
+    return merge ? unsettled(merge.clashes, this.doc.value, merge.theirs.doc).length : 0;
+  });
   /** Is new whenever the draft would be. */
   readonly revision = computed(() => ({ length: this.doc.value.length + this.base.value.raw.length }));
   /** The view on the screen. In a merge it has a state of its own, and passes its edits on. */
@@ -163,20 +170,16 @@ export class Buffer {
 
   /** Brings in the changes of source that do not clash with the user's, for review. */
   startMerge(source: Source): void {
-    const [theirs, last] = [versionOf(source), this.merge.peek()];
-    const ancestor = (last?.theirs ?? this.base.peek()).doc;
-    const { changes, clashes } = combine(ancestor, this.doc.peek(), theirs.doc);
-    if (last?.clashes.length) {
-      const moved = edits(ancestor, theirs.doc);
-      const kept = last.clashes.map(({ from, to }) => ({ from: moved.mapPos(from), to: moved.mapPos(to) }));
-      clashes.push(
-        ...kept.filter((old) => !clashes.some(({ from, to }) => from <= old.to && old.from <= to)),
-      );
-      clashes.sort((a, b) => a.from - b.from);
-    }
+    const [theirs, base] = [versionOf(source), this.base.peek()];
+    const { changes, shared, clashes } = combine(base.doc, this.doc.peek(), theirs.doc);
     batch(() => {
+      if (!shared.empty) {
+        // Or, if this merge is left unsaved, the next would take their lines for the user's.
+        const content = { doc: shared.apply(base.doc), format: mapFormat(base.format, shared) };
+        this.base.value = { ...content, raw: serialize(content), encoding: UTF8, version: NEVER_ON_DISK };
+      }
       this.apply({ changes, annotations: OWN_STEP });
-      this.merge.value = { theirs, clashes, again: last !== undefined };
+      this.merge.value = { theirs, clashes, again: this.merge.peek() !== undefined };
     });
   }
 

@@ -1,5 +1,5 @@
 import { Change, type DiffConfig, diff } from "@codemirror/merge";
-import { ChangeSet, type Text } from "@codemirror/state";
+import { ChangeSet, type ChangeSpec, type Text } from "@codemirror/state";
 import { diffArrays } from "diff";
 
 /** After this long, all between the first difference and the last counts as one. */
@@ -77,11 +77,19 @@ function collide(x: Change, y: Change): boolean {
   return gap < 0 || (gap === 0 && (x.fromA === x.toA || y.fromA === y.toA));
 }
 
-/** Returns the edits that bring into mine what theirs alone changed, and the spans of theirs that clash. */
-export function combine(base: Text, mine: Text, theirs: Text): { changes: ChangeSet; clashes: Span[] } {
+interface Combined {
+  /** Brings into mine what theirs alone changed. */
+  changes: ChangeSet;
+  /** Takes the base to all that the two then share. */
+  shared: ChangeSet;
+  /** The spans of theirs that mine changed too. */
+  clashes: Span[];
+}
+
+export function combine(base: Text, mine: Text, theirs: Text): Combined {
   const original = base.toString();
   const own = hunks(original, mine.toString());
-  const changes = [];
+  const [changes, shared]: [ChangeSpec[], ChangeSpec[]] = [[], []];
   const clashes: Span[] = [];
   let [next, shift] = [0, 0];
   for (const hunk of hunks(original, theirs.toString())) {
@@ -97,8 +105,17 @@ export function combine(base: Text, mine: Text, theirs: Text): { changes: Change
       near.fromA !== hunk.fromA ||
       near.toA !== hunk.toA ||
       !insert.eq(mine.slice(near.fromB, near.toB))
-    )
+    ) {
       clashes.push({ from: hunk.fromB, to: hunk.toB });
+      continue;
+    }
+    shared.push({ from: hunk.fromA, to: hunk.toA, insert });
   }
-  return { changes: ChangeSet.of(changes, mine.length), clashes };
+  return { changes: ChangeSet.of(changes, mine.length), shared: ChangeSet.of(shared, base.length), clashes };
+}
+
+/** The clashes at which mine still differs from theirs. */
+export function unsettled(clashes: Span[], mine: Text, theirs: Text): Span[] {
+  const left = clashes.length > 0 ? hunks(theirs.toString(), mine.toString()) : [];
+  return clashes.filter(({ from, to }) => left.some(({ fromA, toA }) => fromA <= to && from <= toA));
 }

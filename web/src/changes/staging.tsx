@@ -1,0 +1,73 @@
+import { confirm, save } from "../editor/actions";
+import { Names } from "../files/Names";
+import { nameOf, shown } from "../files/paths";
+import type { GitChange } from "../protocol.gen";
+import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
+import { toastError } from "../ui/toast";
+import type { Area, Changes } from "./changes";
+
+/** Bounds the files in conflict that are searched for markers. */
+const MAX_SEARCHED = 50;
+
+/** Git reads the disk. So before going on, this offers to save unsaved text, in these files or in any. */
+export function onceSaved(
+  { bench: { editor } }: Changes,
+  only: GitChange[] | undefined,
+  go: () => unknown,
+): void {
+  const unsaved = editor.files
+    .peek()
+    .filter((tab) => tab.dirty.peek() && (only?.some(({ path }) => path === tab.path.peek()) ?? true));
+  if (unsaved.length === 0) return void go();
+  const answer = (saving: boolean) => async () => {
+    closeDialog();
+    if (!saving || (await save(editor, unsaved))) go();
+  };
+  openDialog(
+    <Dialog
+      title="Save first?"
+      action={{ label: "Save", run: answer(true) }}
+      other={{ label: "Use what is on disk", run: answer(false) }}
+    >
+      <p>Git does not see the unsaved text in:</p>
+      <Names names={unsaved.map((tab) => tab.path.peek())} />
+    </Dialog>,
+  );
+}
+
+async function stillMarked(changes: Changes, conflicts: GitChange[]): Promise<GitChange | undefined> {
+  for (const change of conflicts.slice(0, MAX_SEARCHED)) {
+    const { after } = await changes.git.diff(change, false);
+    if (/^<{7} /m.test(after.text ?? "")) return change;
+  }
+  return undefined;
+}
+
+/** Stages one change or, with none, all of an area. In the staged area it unstages. */
+export function move(changes: Changes, area: Area, change?: GitChange): void {
+  const chosen = change ? [change] : changes.list(area);
+  const paths = chosen.flatMap(({ path, from, kind }) =>
+    from && kind === "renamed" ? [path, from] : [path],
+  );
+  // To git, "all" would also resolve each conflict.
+  const which = change || changes.list("conflicts").length > 0 ? { paths } : { all: true };
+  const send = () =>
+    changes.after(changes.git[area === "staged" ? "unstage" : "stage"](which)).catch(toastError);
+  async function resolve() {
+    const marked = await stillMarked(changes, chosen);
+    if (!marked) return send();
+    confirm(
+      "Mark as resolved?",
+      `${shown(nameOf(marked.path))} still has conflict markers.`,
+      "Mark anyway",
+      send,
+    );
+  }
+  if (area === "staged") void send();
+  else
+    onceSaved(
+      changes,
+      which.all ? undefined : chosen,
+      area === "conflicts" ? () => resolve().catch(toastError) : send,
+    );
+}
