@@ -107,8 +107,8 @@ func (r *rewriter) token() {
 	opens := kind == html.StartTagToken || kind == html.SelfClosingTagToken
 	switch {
 	case r.feed.err != nil:
-		if r.phase == seeking && !errors.Is(r.feed.err, io.EOF) {
-			// A doctype may be yet to come, and must not follow the tag.
+		if r.phase == seeking && (!errors.Is(r.feed.err, io.EOF) || kind == html.DoctypeToken) {
+			// A doctype may be yet to come or to end, and must not follow the tag.
 			r.phase = scanning
 		}
 		r.finish(raw)
