@@ -67,6 +67,7 @@ test-go: build engine ## Run the tests under server/
 security-test: build engine ## Test each security promise on a real engine
 	@$(DEV)/need.sh cc
 	@$(DEV)/need.sh curl
+	@$(DEV)/need.sh pip
 	$(LIVE) $(GO_TEST) ./security-tests/...
 
 test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium

@@ -155,7 +155,7 @@ func install(t *testing.T, settings ...string) *carrel {
 	check(t, os.Mkdir(c.home, 0o700))
 	c.project = c.folder("project")
 	host := requiredEnv(t, "DOCKER_HOST")
-	c.env = append([]string{"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir}, settings...)
+	c.env = append([]string{"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none"}, settings...)
 	c.engine = must(docker.NewClientWithOpts(docker.WithHost(host), docker.WithAPIVersionNegotiation()))(t)
 	t.Cleanup(func() {
 		for _, id := range c.containers() {

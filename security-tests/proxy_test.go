@@ -171,7 +171,8 @@ const proxySpec = `{
 	"HostConfig": {
 		"ReadonlyRootfs": true, "CapDrop": ["ALL"], "CapAdd": ["CAP_CHOWN"], "SecurityOpt": ["no-new-privileges"],
 		"NetworkMode": "none", "ExtraHosts": ["carrel:127.0.0.1"], "IpcMode": "private", "CgroupnsMode": "private",
-		"Init": false, "RestartPolicy": {"Name": "no"}, "Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0"},
+		"Init": false, "RestartPolicy": {"Name": "no"}, "Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0", "net.ipv4.ip_unprivileged_port_start": "0"},
+		"Dns": ["127.0.0.53"], "DnsSearch": ["."], "DnsOptions": ["ndots:0"],
 		"LogConfig": {"Type": "json-file", "Config": {"max-size": "1m", "max-file": "2"}},
 		"Memory": 1073741824, "MemorySwap": 1073741824, "CpuShares": 512, "CpuPeriod": 100000, "CpuQuota": 200000,
 		"PidsLimit": 512, "Ulimits": [{"Name": "core"}], "ShmSize": 67108864,

@@ -23,6 +23,9 @@ cc)
 curl)
 	have curl || install_packages "A test opens a preview with curl" curl
 	;;
+pip)
+	python3 -m pip --version >/dev/null 2>&1 || install_packages "A test asks the host's pip for its index" python3-pip
+	;;
 shellcheck)
 	have shellcheck || install_packages "The scripts are linted with ShellCheck" shellcheck
 	;;
@@ -33,5 +36,5 @@ chromium)
 		install_packages "The browser tests run in Chromium" "$package"
 	fi
 	;;
-*) die "usage: $0 go | node | cc | curl | shellcheck | chromium" ;;
+*) die "usage: $0 go | node | cc | curl | pip | shellcheck | chromium" ;;
 esac

@@ -36,9 +36,10 @@ type Conn struct {
 
 	writeMu sync.Mutex
 
-	mu      sync.Mutex
-	session protocol.Session
-	changed chan struct{} // Closed and replaced when session changes.
+	mu        sync.Mutex
+	session   protocol.Session
+	approvals []protocol.Approval
+	changed   chan struct{} // Closed and replaced when either changes.
 	// renewAt is when half of the token's life is over, by the wall clock,
 	// which runs on while the machine sleeps.
 	renewAt  time.Time
@@ -228,6 +229,9 @@ func (c *Conn) receive(kind int, data []byte) error {
 		c.welcomed(m)
 	case *protocol.SessionChanged:
 		c.setSession(m.Session)
+	case *protocol.Approvals:
+		c.approvals = m.Approvals
+		c.setSession(c.session)
 	case *protocol.TerminalList:
 		c.settle(m.ID, m)
 	case *protocol.Pong:

@@ -23,7 +23,7 @@ var FromClient = []Message{
 	Auth{}, Ping{}, KeepAlive{},
 	ListTerminals{}, OpenTerminal{}, RenameTerminal{}, CloseTerminal{},
 	Attach{}, Resize{}, Exec{}, EndInput{}, Signal{}, Ack{}, CloseChannel{},
-	WatchFiles{}, RewatchFiles{}, WatchStatus{}, WatchConsole{},
+	WatchFiles{}, RewatchFiles{}, WatchStatus{}, WatchConsole{}, WatchApprovals{},
 }
 
 // FromServer lists the messages that the server may send. A client ignores
@@ -32,7 +32,7 @@ var FromServer = []Message{
 	AuthOK{}, Heartbeat{}, Pong{}, Error{}, SessionChanged{},
 	TerminalList{}, TerminalOpened{},
 	Attached{}, Resized{}, InputAck{}, ChannelClosed{},
-	FilesChanged{}, Status{}, ConsoleEntries{},
+	FilesChanged{}, Status{}, ConsoleEntries{}, Approvals{},
 }
 
 // Auth is the first message. Sent again with a newer token for the same

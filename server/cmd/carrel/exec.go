@@ -42,6 +42,10 @@ func execCommand(g *globals) *cobra.Command {
 		if stdin := int(os.Stdin.Fd()); noInput || term.IsTerminal(stdin) && !inForeground(stdin) {
 			command.Stdin = nil
 		}
+		if err := conn.WatchApprovals(); err != nil {
+			return 0, err
+		}
+		go tellOfApprovals(conn)
 		result, err := conn.Exec(ctx, command)
 		switch {
 		case err != nil:

@@ -49,6 +49,7 @@ func run() int {
 	root.AddCommand(
 		upCommand(g), serveCommand(g), proxyCommand(g), doctorCommand(g), imageCommand(g),
 		tokenCommand(g), projectCommand(g), sessionCommand(g), shellCommand(g), execCommand(g), previewCommand(g), receiptsCommand(g),
+		egressCommand(g), approvalsCommand(g), secretCommand(g),
 	)
 	// Cobra runs this only once it has accepted the command line.
 	parsed := false

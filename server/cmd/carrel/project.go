@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -38,7 +40,7 @@ func projectCommand(g *globals) *cobra.Command {
 		}),
 	}
 	add.Flags().StringVar(&req.Name, "name", "", "the project's name (default: the folder's)")
-	return g.addUserFlag(group("project", "List, add and forget projects", add, &cobra.Command{
+	return g.addUserFlag(group("project", "List, add, clone and forget projects", add, cloneCommand(g), &cobra.Command{
 		Use: "ls", Short: "List projects", Args: cobra.NoArgs,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			projects, err := c.Projects(ctx)
@@ -57,6 +59,27 @@ func projectCommand(g *globals) *cobra.Command {
 			return g.print(project, fmt.Sprintf("Forgot %s. Its files remain in %s.", project.Name, project.Path))
 		}),
 	}))
+}
+
+func cloneCommand(g *globals) *cobra.Command {
+	var req protocol.NewClone
+	cmd := &cobra.Command{
+		Use: "clone URL", Short: "Make a project from a git repository, and start a session on it", Args: cobra.ExactArgs(1),
+		Long: "Make a project from a git repository, and start a session on it. Git runs in the sandbox.\n" +
+			"The project gets rules that let it reach the host, and use your git token for that repository.",
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if req.URL = args[0]; term.IsTerminal(int(os.Stderr.Fd())) {
+				fmt.Fprintln(os.Stderr, "Cloning in a new sandbox…")
+			}
+			session, err := c.Clone(ctx, req)
+			if err != nil {
+				return err
+			}
+			return g.print(session.Project, session.Project.ID)
+		}),
+	}
+	cmd.Flags().StringVar(&req.Name, "name", "", "the project's name (default: the repository's)")
+	return cmd
 }
 
 // projectKey makes an argument that is written as a relative path absolute.

@@ -25,6 +25,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("PATH", filepath.Dir(binary)+":"+env.Getenv("PATH"))
 			env.Setenv("DOCKER_HOST", engine)
+			env.Setenv("CARREL_EGRESS_PRESETS", "none")
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 			for _, name := range []string{"home", "app", "site"} {
 				dir := filepath.Join(env.WorkDir, name)

@@ -21,7 +21,7 @@ func serveCommand(g *globals) *cobra.Command {
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Version: version, Log: newLogger(cfg.Log)})
+			server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: newLogger(cfg.Log)})
 			if err != nil {
 				return err
 			}

@@ -33,7 +33,8 @@ func upCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := project.Resolve(dir); err != nil {
+			resolved, err := project.Resolve(dir)
+			if err != nil {
 				return err
 			}
 			cfg, err := g.configFrom(laptopDefaults())
@@ -43,27 +44,27 @@ func upCommand(g *globals) *cobra.Command {
 			cfg.Proxy.ServerUID = os.Getuid()
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return up(ctx, g, cfg, dir)
+			return up(ctx, g, cfg, dir, resolved)
 		},
 	})
 }
 
 // laptopDefaults run the sandbox as the user, so that their files stay theirs,
-// and keep the log out of the way of the link.
+// let it install packages, and keep the log out of the way of the link.
 func laptopDefaults() config.Config {
 	cfg := config.Default(os.Getenv)
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
 		cfg.Sandbox.UID, cfg.Sandbox.GID = uid, cmp.Or(gid, uid)
 	}
-	cfg.Log.Level = "warn"
+	cfg.Log.Level, cfg.Egress.Presets = "warn", config.Presets
 	return cfg
 }
 
-func up(ctx context.Context, g *globals, cfg config.Config, dir string) error {
+func up(ctx context.Context, g *globals, cfg config.Config, dir, resolved string) error {
 	log := newLogger(cfg.Log)
-	server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Version: version, Log: log, Laptop: true})
+	server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: log, Laptop: true, Opening: []string{dir, resolved}})
 	if errors.Is(err, app.ErrRunning) && answers(ctx, cfg) {
-		return announce(ctx, g, cfg, dir, "It is served by the Carrel that was running already, with the settings of that one.")
+		return announce(ctx, g, cfg, dir, nil, "It is served by the Carrel that was running already, with the settings of that one.")
 	} else if err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func up(ctx context.Context, g *globals, cfg config.Config, dir string) error {
 	if err := rememberUp(cfg); err != nil && cfg.DataDir != config.DefaultDataDir(os.Getenv) {
 		log.Warn("other commands will need --data-dir to find this server", "error", err)
 	}
-	if err = announce(ctx, g, cfg, dir, "Press Ctrl-C to stop."); err == nil {
+	if err = announce(ctx, g, cfg, dir, server.Notes, "Press Ctrl-C to stop."); err == nil {
 		err = server.Wait(ctx)
 	}
 	if ctx.Err() != nil {
@@ -86,7 +87,7 @@ func up(ctx context.Context, g *globals, cfg config.Config, dir string) error {
 }
 
 // announce opens dir in the running server and prints how to reach it.
-func announce(ctx context.Context, g *globals, cfg config.Config, dir, footer string) error {
+func announce(ctx context.Context, g *globals, cfg config.Config, dir string, notes []string, footer string) error {
 	c := client.Operator(cfg.OperatorSocket(), "")
 	defer c.Close()
 	session, err := openFolder(ctx, c, cfg, dir)
@@ -97,11 +98,16 @@ func announce(ctx context.Context, g *globals, cfg config.Config, dir, footer st
 	if err != nil {
 		return err
 	}
+	var said string
+	for _, note := range notes {
+		said += plain(note) + "\n"
+	}
 	if !g.json {
-		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox with no network.\n\n    %s\n\nThe link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
-			plain(session.Project.Path), link.URL, footer)
+		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox.\n%s\n    %s\n\nThe link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
+			plain(session.Project.Path), said, link.URL, footer)
 		return err
 	}
+	fmt.Fprint(os.Stderr, said)
 	me, err := c.Me(ctx)
 	if err != nil {
 		return err

@@ -29,6 +29,7 @@ type connection struct {
 
 	// endLease and endConsole belong to the reading goroutine.
 	endLease, endConsole func()
+	approvalsOnce        sync.Once
 
 	// tellMu keeps news of the session in order.
 	tellMu sync.Mutex
@@ -185,6 +186,8 @@ func (c *connection) handle(message protocol.Message) error {
 		c.forward(m.Channel, m)
 	case *protocol.WatchConsole:
 		return c.watchConsole(m)
+	case *protocol.WatchApprovals:
+		c.watchApprovals()
 	case *protocol.Ack:
 		return c.acknowledge(m)
 	case *protocol.Resize:

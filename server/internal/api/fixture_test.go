@@ -41,7 +41,7 @@ func newFixture(t *testing.T) *fixture {
 	f.server = rig.Must(New(Options{
 		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
-		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	}))(t)
 	web := httptest.NewServer(f.server.Handler())
 	f.url = web.URL

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"context"
+
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -25,7 +27,7 @@ func (s *Server) addProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ownsHost := c.operator || s.Laptop && c.user == LocalUser; body.Path != "" && !ownsHost {
+	if body.Path != "" && !s.ownsHost(c) {
 		return nil, s.refuse(c, "project.add", "only the operator adds host folders", protocol.Errorf(protocol.CodeForbidden,
 			"only the operator can add a folder of the host; leave out the path to make an empty project"))
 	}
@@ -42,15 +44,19 @@ func (s *Server) removeProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer s.sweepConsoles()
-	if err := s.Sessions.RemoveAll(c.r.Context(), p); err != nil {
-		return nil, err
+	return project.Describe(p), s.forgetProject(c.r.Context(), c, p)
+}
+
+func (s *Server) forgetProject(ctx context.Context, c *call, p store.Project) error {
+	defer s.sweep()
+	if err := s.Sessions.RemoveAll(ctx, p); err != nil {
+		return err
 	}
-	if err := s.Projects.Remove(c.r.Context(), p.ID); err != nil {
-		return nil, err
+	if err := s.Projects.Remove(ctx, p.ID); err != nil {
+		return err
 	}
 	s.noteProject(c, "project.remove", p)
-	return project.Describe(p), nil
+	return nil
 }
 
 func (s *Server) noteProject(c *call, action string, p store.Project) {

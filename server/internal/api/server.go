@@ -14,6 +14,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/console"
+	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -35,6 +36,7 @@ type Options struct {
 	Projects     *project.Registry
 	Sessions     *session.Supervisor
 	Receipts     *gate.Receipts
+	Egress       *egress.Service
 	PreviewRules preview.Rules
 	Preview      preview.Settings
 	// Console is nil when the operator has switched it off.
@@ -115,13 +117,14 @@ func (s *Server) routes() []route {
 		{"GET /api/projects", user, s.listProjects},
 		{"POST /api/projects", user, s.addProject},
 		{"DELETE /api/projects/{id}", user, s.removeProject},
+		{"POST /api/clones", user, s.clone},
 		{"POST /api/logout", user, s.logout},
 		{"POST /api/login-links", user, s.newLoginLink},
 		{"GET /api/tokens", user, s.listAPITokens},
 		{"POST /api/tokens", user, s.newAPIToken},
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
-	}, s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes())
+	}, s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes())
 }
 
 // Handler serves the network.

@@ -54,6 +54,6 @@ func (s *Server) stopSession(c *call) (any, error) {
 }
 
 func (s *Server) removeSession(c *call) (any, error) {
-	defer s.sweepConsoles()
+	defer s.sweep()
 	return nil, c.session.Remove(c.r.Context())
 }

@@ -26,17 +26,24 @@ import (
 
 // Options say how to run the server.
 type Options struct {
-	Config  config.Config
-	Getenv  func(string) string
+	Config config.Config
+	Getenv func(string) string
+	// Environ is for the operator's own tools.
+	Environ []string
 	Version string
 	Log     *slog.Logger
 	// Laptop is "carrel up": the socket proxy runs in this process, a missing
 	// secret is made, and any folder that the user names can be a project.
 	Laptop bool
+	// Opening lists folders that are about to become projects.
+	Opening []string
 }
 
 // Server is a running server.
 type Server struct {
+	// Notes say what sandboxes were given with no setting asking for it.
+	Notes []string
+
 	sessions *session.Supervisor
 	failed   chan error
 	// undo holds what Close does, in the order of starting.
@@ -120,8 +127,12 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	network, err := s.startEgress(ctx, opts, db, receipts, projects)
+	if err != nil {
+		return err
+	}
 	s.sessions, err = session.Open(ctx, session.Options{
-		Runtime: runtime, Store: db, Projects: projects, Receipts: receipts,
+		Runtime: runtime, Egress: network, Store: db, Projects: projects, Receipts: receipts,
 		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Log: opts.Log, Now: now,
 	})
 	if err != nil {
@@ -134,7 +145,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
-		Sessions: s.sessions, Receipts: receipts, Console: logs, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
 	})
@@ -149,6 +160,9 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	s.serve(operator, face.OperatorHandler(), opts.Log)
 	for _, listener := range site.listeners {
 		s.serve(listener, face.Handler(), opts.Log)
+	}
+	for _, note := range s.Notes {
+		opts.Log.Info(note)
 	}
 	opts.Log.Info("serving", "listen", site.listeners[0].Addr().String(), "url", site.url, "version", opts.Version)
 	return nil

@@ -53,6 +53,10 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 	}
 	add("Carrel's data folder", true, cfg.DataDir, config.DefaultDataDir(getenv))
 	add("Carrel's config", false, append(config.UsualFiles(getenv), cfg.File, cfg.JWTSecretFile)...)
+	add("a file of root certificates", false, cfg.Egress.CAFiles...)
+	for _, s := range cfg.Secrets {
+		add("the source of a secret", false, append([]string{s.File}, s.Command...)...)
+	}
 	add("Docker's config", true, cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")))
 	if binary, err := os.Executable(); err == nil {
 		add("the carrel binary", false, binary)

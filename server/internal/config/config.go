@@ -32,6 +32,8 @@ type Config struct {
 	Sandbox  Sandbox  `yaml:"sandbox"`
 	Sessions Sessions `yaml:"sessions"`
 	Preview  Preview  `yaml:"preview"`
+	Egress   Egress   `yaml:"egress"`
+	Secrets  []Secret `yaml:"secrets"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`

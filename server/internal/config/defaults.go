@@ -34,6 +34,7 @@ func Default(getenv func(string) string) Config {
 			Link:      "auto",
 		},
 		Preview: Preview{MinPort: 3000, MaxPort: 9999, Console: true},
+		Egress:  Egress{Wait: 20 * time.Second},
 		Sessions: Sessions{
 			MaxRunning:        5,
 			IdleTimeout:       time.Hour,

@@ -71,10 +71,18 @@ func (l *loader) parse(text string) *yaml.Node {
 // for line 1.
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
+var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*\.`)
+
 func (l *loader) rejectSyntax(err error, lines []string) {
 	for i, line := range lines {
 		if rest := strings.TrimLeft(line, " "); strings.HasPrefix(rest, "\t") {
 			l.rejectLine(i+1, "YAML does not allow a tab here: indent with spaces")
+			return
+		}
+	}
+	for i, line := range lines {
+		if bareWildcard.MatchString(line) {
+			l.rejectLine(i+1, `to YAML a star starts an alias: put the host in quotes, like "*.example.com"`)
 			return
 		}
 	}
@@ -114,19 +122,31 @@ func (l *loader) applySection(section *yaml.Node, prefix string, seen map[string
 }
 
 func (l *loader) applyValue(k key, value *yaml.Node, line int) {
+	from := func(line int) origin { return origin{place: l.place(line), dir: filepath.Dir(l.File)} }
+	if k.holdsRecords() {
+		l.applyRecords(k, value, from)
+	} else if texts, ok := plainValues(value, k.in(&l.Config)); ok {
+		l.assign(k, from(line), texts...)
+	} else {
+		l.rejectLine(line, "%s: %s", k.name, notPlain)
+	}
+}
+
+const notPlain = "expected a plain value: put it in quotes if it holds brackets or a colon"
+
+// plainValues returns one text or, for a field that is a list, any number.
+func plainValues(value *yaml.Node, field reflect.Value) (texts []string, ok bool) {
 	items := []*yaml.Node{value}
-	if value.Kind == yaml.SequenceNode && k.in(&l.Config).Kind() == reflect.Slice {
+	if value.Kind == yaml.SequenceNode && field.Kind() == reflect.Slice {
 		items = value.Content
 	}
-	texts := make([]string, len(items))
-	for i, item := range items {
+	for _, item := range items {
 		if item = resolve(item); item.Kind != yaml.ScalarNode {
-			l.rejectLine(line, "%s: expected a plain value: put it in quotes if it holds brackets or a colon", k.name)
-			return
+			return nil, false
 		}
-		texts[i] = item.Value
+		texts = append(texts, item.Value)
 	}
-	l.assign(k, origin{place: l.place(line), dir: filepath.Dir(l.File)}, texts...)
+	return texts, true
 }
 
 func (l *loader) rejectUnknown(line int, name string) {

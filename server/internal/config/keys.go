@@ -68,12 +68,14 @@ func (k key) in(c *Config) reflect.Value { return reflect.ValueOf(c).Elem().Fiel
 
 // set parses one value, which comes as text from the file and the environment
 // alike. A list grows by it.
-func (k key) set(c *Config, text string) (err error) {
+func (k key) set(c *Config, text string) error { return setField(k.in(c), text) }
+
+func setField(value reflect.Value, text string) (err error) {
 	text = strings.TrimSpace(text)
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return fmt.Errorf("%s holds a control character: write it on one line, as plain text", quote(text))
 	}
-	switch field := k.in(c).Addr().Interface().(type) {
+	switch field := value.Addr().Interface().(type) {
 	case *string:
 		*field = text
 	case *[]string:
@@ -100,7 +102,7 @@ func (k key) set(c *Config, text string) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s is not a whole number below 2^31: write digits only", quote(text))
 		}
-		k.in(c).SetInt(n)
+		value.SetInt(n)
 	}
 	return err
 }

@@ -141,6 +141,8 @@ func (l *loader) applyEnvironment() {
 		text := strings.TrimSpace(l.getenv(k.variable()))
 		switch {
 		case text == "":
+		case k.holdsRecords():
+			l.applyRecordsFrom(k, text)
 		case k.in(&l.Config).Kind() == reflect.Slice:
 			l.assign(k, origin{place: k.variable()}, filepath.SplitList(text)...)
 		default:

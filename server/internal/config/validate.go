@@ -30,8 +30,9 @@ const (
 )
 
 var (
-	hostName    = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
-	profileName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
+	hostName     = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
+	profileName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 )
 
 // validate checks every value, and leaves each in its one canonical form.
@@ -63,6 +64,10 @@ func (l *loader) validate() {
 	l.validateSandbox(&l.Sandbox)
 	l.validateSessions(l.Sessions)
 	l.validatePreview(&l.Preview)
+	l.validateEgress(&l.Egress)
+	for i := range l.Secrets {
+		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
+	}
 }
 
 func (l *loader) validateSandbox(s *Sandbox) {

@@ -2,6 +2,8 @@ package gate
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -13,6 +15,8 @@ const (
 	// maxFolds bounds the kinds of repeat in one window. Further kinds are
 	// counted together.
 	maxFolds = 1024
+	// maxSubjects bounds the kinds that FoldOn lists for a session in one window.
+	maxSubjects = 200
 )
 
 type foldKey struct{ user, session, action, verdict, reason string }
@@ -47,11 +51,48 @@ func (r *Receipts) count(receipt protocol.Receipt) (first bool) {
 	return false
 }
 
+type subjectKey struct{ action, verdict, reason, subject string }
+
+// FoldOn is Fold for a session's decisions, which are told apart by a subject that
+// the sandbox chose. A caller that is about to grant one must not go on after an error.
+func (r *Receipts) FoldOn(subject string, receipt protocol.Receipt) error {
+	r.foldMu.Lock()
+	kinds := r.subjects[receipt.Session]
+	if kinds == nil {
+		kinds = map[subjectKey]*protocol.Receipt{}
+		r.subjects[receipt.Session] = kinds
+	}
+	key := subjectKey{receipt.Action, receipt.Verdict, receipt.Reason, subject}
+	if kinds[key] == nil && len(kinds) >= maxSubjects {
+		key, receipt.Reason = subjectKey{action: receipt.Action, verdict: receipt.Verdict}, "one of too many kinds to list; the detail is the last one's"
+	}
+	earlier, counted := kinds[key], receipt
+	if earlier != nil {
+		counted.Count = earlier.Count + 1
+	}
+	kinds[key] = &counted
+	r.foldMu.Unlock()
+	if earlier != nil {
+		return nil
+	}
+	err := r.Record(receipt)
+	if err != nil {
+		r.foldMu.Lock()
+		defer r.foldMu.Unlock()
+		delete(kinds, key)
+	}
+	return err
+}
+
 // Flush writes the counts that Fold has gathered.
 func (r *Receipts) Flush() {
 	r.foldMu.Lock()
-	folds := r.folds
-	r.folds = map[foldKey]*protocol.Receipt{}
+	folds := slices.Collect(maps.Values(r.folds))
+	for _, kinds := range r.subjects {
+		folds = slices.AppendSeq(folds, maps.Values(kinds))
+	}
+	clear(r.folds)
+	clear(r.subjects)
 	r.foldMu.Unlock()
 	for _, receipt := range folds {
 		if receipt.Count > 0 {

@@ -28,7 +28,7 @@ func (g *Guest) dialRoutes(routes map[string]handler) {
 	streaming(routes, func(request *link.Dial, stream *link.Stream) {
 		conn, err := dialLoopback(stream.Context(), request.Port)
 		if stream.Reply(nil, err); err == nil {
-			splice(stream, conn)
+			splice(stream, conn, 0)
 		}
 	})
 }
@@ -52,7 +52,8 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 }
 
 // splice copies both ways until both have ended or one breaks, and closes conn.
-func splice(stream *link.Stream, conn *net.TCPConn) {
+// With a linger, conn has only that long to end once the stream has.
+func splice(stream *link.Stream, conn *net.TCPConn, linger time.Duration) {
 	defer conn.Close()
 	defer context.AfterFunc(stream.Context(), func() { _ = conn.SetDeadline(time.Now().Add(drainTimeout)) })()
 	pipe := link.NewPipe(stream)
@@ -61,9 +62,11 @@ func splice(stream *link.Stream, conn *net.TCPConn) {
 	inbound.Go(func() {
 		// After a failed write, the program's reply may still be unread.
 		if _, err := io.Copy(conn, pipe); errors.Is(err, io.ErrUnexpectedEOF) {
+			// A reset, so that what broke off is not taken for whole.
+			_ = conn.SetLinger(0)
 			_ = conn.Close()
-		} else {
-			_ = conn.CloseWrite()
+		} else if _ = conn.CloseWrite(); linger > 0 {
+			_ = conn.SetReadDeadline(time.Now().Add(linger))
 		}
 	})
 	if _, err := io.Copy(pipe, conn); err != nil || pipe.CloseWrite() != nil {

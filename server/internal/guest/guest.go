@@ -40,6 +40,9 @@ type Options struct {
 	// Cgroup is where the sandbox's cgroup is mounted. Without it the
 	// counters of Status stay 0.
 	Cgroup usage.Cgroup
+	// Resolver is the address to serve DNS on. Without it there is no egress, and
+	// nothing is bound. Scratch is a folder for what egress writes.
+	Resolver, Scratch string
 	// Processes is left zero where the guest shares a process.
 	Processes process.Options
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
@@ -99,8 +102,12 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
+	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial}
+	if g.options.Resolver != "" {
+		capabilities = append(capabilities, link.CapNetwork)
+	}
 	return g.identity.Connect(conn, link.Hello{
-		Capabilities: []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial},
+		Capabilities: capabilities,
 		Writable:     unix.Access(g.options.Workspace, unix.W_OK|unix.X_OK) == nil,
 	})
 }

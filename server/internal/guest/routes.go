@@ -28,6 +28,7 @@ func (g *Guest) routes() map[string]handler {
 	g.fileRoutes(routes)
 	g.gitRoutes(routes)
 	g.dialRoutes(routes)
+	g.networkRoutes(routes)
 	return routes
 }
 

@@ -19,6 +19,8 @@ import (
 	recipe "github.com/carrel-dev/carrel/deploy/image"
 	"github.com/carrel-dev/carrel/server/internal/engine"
 	"github.com/carrel-dev/carrel/server/internal/engine/enginetest"
+
+	"github.com/carrel-dev/carrel/server/internal/packages"
 )
 
 func must(t *testing.T, err error) {
@@ -136,7 +138,7 @@ func TestNoCredentialIsBorrowed(t *testing.T) {
 	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("private")})
 	file := filepath.Join(t.TempDir(), "both.pem")
 	must(t, os.WriteFile(file, slices.Concat(key, certificate), 0o600))
-	if got := certificates([]string{file, "null", file + ".absent", file}); string(got) != string(certificate) {
+	if got := packages.Certificates(file, "null", file+".absent", file); string(got) != string(certificate) {
 		t.Errorf("got %s", got)
 	}
 

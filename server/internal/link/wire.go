@@ -17,7 +17,7 @@
 //	                         ← data, stderr, protocol.InputAck, protocol.ChannelClosed
 //	protocol.WatchStatus     ← protocol.Status, at once and after each change
 //
-// The requests for files, git and dialling stand in files of their own.
+// The requests for files, git, dialling and the network stand in files of their own.
 //
 // Guests outlive upgrades of the server, so this format only grows: a guest
 // ignores keys that it does not know, and the server asks only for what the
@@ -50,13 +50,13 @@ var ToGuest = slices.Concat([]protocol.Message{
 	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
 	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
 	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}, fileRequests, gitRequests, dialRequests)
+}, fileRequests, gitRequests, dialRequests, networkRequests)
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{
 	Status{}, Done{}, protocol.Error{}, protocol.TerminalOpened{},
 	protocol.Attached{}, protocol.Resized{}, protocol.InputAck{}, protocol.ChannelClosed{},
-	protocol.Status{}, protocol.FilesChanged{}, FileHead{},
+	protocol.Status{}, protocol.FilesChanged{}, FileHead{}, Knock{},
 }
 
 // Watch asks for the guest's Status for as long as the stream lasts.

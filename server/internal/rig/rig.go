@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
+	"github.com/carrel-dev/carrel/server/internal/secret"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -29,7 +31,10 @@ type Rig struct {
 	Store    *store.Store
 	Receipts *gate.Receipts
 	Projects *project.Registry
-	Log      *slog.Logger
+	Egress   *egress.Service
+	// World is all that egress can reach.
+	World *World
+	Log   *slog.Logger
 
 	t   *testing.T
 	now atomic.Int64
@@ -49,6 +54,12 @@ func New(t *testing.T) *Rig {
 	r.Receipts = Must(gate.Open(t.Context(), r.Store, dir, r.Log, r.Now))(t)
 	rules := project.Rules{Managed: func(id string) string { return filepath.Join(dir, id) }, Admit: project.Resolve}
 	r.Projects = Must(project.Open(t.Context(), r.Store, rules, r.Now))(t)
+	r.World = &World{}
+	r.Egress = Must(egress.New(t.Context(), egress.Options{
+		Gate:  Must(gate.New(t.Context(), gate.Options{Store: r.Store, Receipts: r.Receipts, Kinds: egress.Kinds, Wait: time.Minute, Log: r.Log, Now: r.Now}))(t),
+		Vault: Must(secret.Open(t.Context(), r.Store, dir, nil, r.Now))(t), Store: r.Store, Network: r.World, Log: r.Log, Now: r.Now,
+	}))(t)
+	t.Cleanup(r.Egress.Close)
 	return r
 }
 

@@ -139,7 +139,7 @@ func (d *Docker) Inspect(ctx context.Context, containerID string) (State, error)
 		if found.ContainerJSONBase == nil || found.State == nil {
 			return errors.New("the Docker engine reported no state for the container")
 		}
-		state = State{Running: found.State.Running, ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled}
+		state = State{Running: found.State.Running, ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled, Image: found.Image}
 		return nil
 	})
 	return state, err

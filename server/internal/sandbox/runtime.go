@@ -61,4 +61,6 @@ type State struct {
 	Running   bool
 	ExitCode  int
 	OOMKilled bool
+	// Image is the id of what it was made from.
+	Image string
 }

@@ -68,6 +68,15 @@ func (s *Session) launch() error {
 		_ = l.Close()
 		return unwritable(s.Project.Path, container)
 	}
+	if s.sup.Egress != nil {
+		err := s.sup.Egress.Survey(ctx, l, func() (string, error) {
+			state, err := s.sup.Runtime.Inspect(ctx, container.ID)
+			return state.Image, err
+		})
+		if err != nil {
+			return errors.Join(err, l.Close())
+		}
+	}
 	w, err := s.watch(b, l)
 	if err != nil {
 		return fmt.Errorf("its guest did not report: %w", err)

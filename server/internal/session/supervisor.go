@@ -17,7 +17,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -55,16 +57,26 @@ type Receipts interface {
 	Fold(protocol.Receipt)
 }
 
+// Egress is what lets a sandbox reach out.
+type Egress interface {
+	// Survey is for a new sandbox, before any of the user's code runs there.
+	Survey(ctx context.Context, l *link.Link, image func() (string, error)) error
+	// Attach is for each link, before it is used.
+	Attach(l *link.Link, who gate.Asker) error
+}
+
 // Options are a Supervisor's settings and collaborators.
 type Options struct {
 	Runtime  sandbox.Runtime
 	Store    Store
 	Projects Projects
 	Receipts Receipts
-	Sandbox  config.Sandbox
-	Limits   config.Sessions
-	Log      *slog.Logger
-	Now      func() time.Time
+	// Egress may be nil, and sandboxes then reach nothing.
+	Egress  Egress
+	Sandbox config.Sandbox
+	Limits  config.Sessions
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 // Supervisor owns every session.

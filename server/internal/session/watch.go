@@ -42,7 +42,13 @@ func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
 	defer abort()
 	w := &watcher{box: b, link: l}
 	var err error
-	if w.stream, err = l.Open(link.Watch{}); err == nil {
+	if s.sup.Egress != nil {
+		err = s.sup.Egress.Attach(l, gate.Asker{Project: s.Project, Session: s.ID})
+	}
+	if err == nil {
+		w.stream, err = l.Open(link.Watch{})
+	}
+	if err == nil {
 		err = w.next()
 	}
 	if err != nil {

@@ -64,6 +64,41 @@ CREATE TABLE receipts (
 CREATE INDEX receipts_by_user ON receipts (user, seq);
 `, `
 ALTER TABLE sessions ADD COLUMN host_run TEXT NOT NULL DEFAULT 'null';
+`, `
+CREATE TABLE rules (
+	id         TEXT PRIMARY KEY,
+	kind       TEXT NOT NULL,
+	subject    TEXT NOT NULL,
+	user       TEXT NOT NULL,
+	project    TEXT REFERENCES projects ON DELETE CASCADE,
+	session    TEXT REFERENCES sessions ON DELETE CASCADE,
+	allow      INTEGER NOT NULL,
+	once       INTEGER NOT NULL,
+	extra      TEXT NOT NULL,
+	expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE approvals (
+	id         TEXT PRIMARY KEY,
+	kind       TEXT NOT NULL,
+	subject    TEXT NOT NULL,
+	user       TEXT NOT NULL,
+	project    TEXT NOT NULL,
+	session    TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+	created_at INTEGER NOT NULL,
+	expires_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE secrets (
+	user       TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	bindings   TEXT NOT NULL,
+	sealed     BLOB NOT NULL,
+	updated_at INTEGER NOT NULL,
+	PRIMARY KEY (user, name)
+) STRICT;
+
+CREATE TABLE image_registries (image TEXT NOT NULL, json TEXT NOT NULL) STRICT;
 `}
 
 // ErrNewer means that a later release of Carrel wrote the database.

@@ -59,6 +59,7 @@ export class Carrel {
       DOCKER_HOST,
       HOME: join(this.root, "home"),
       JWT_SECRET: this.secret,
+      CARREL_EGRESS_PRESETS: "none",
       ...this.settings,
     };
     const child = spawn(BIN, args, { env, stdio: ["ignore", "pipe", "pipe"] });

@@ -7,7 +7,6 @@ import (
 	"context"
 	"io"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -77,7 +76,7 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 	if err != nil {
 		return refusal(protocol.Errorf(protocol.CodeUnavailable, "Cannot make pipes for the command: %v.", err))
 	}
-	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: slices.Concat(r.options.Env, request.Env), Stdio: pipes.Theirs}
+	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: r.options.Env, Overrides: request.Env, Stdio: pipes.Theirs}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(r.options.Dir, spec.Dir)
 	}

@@ -93,3 +93,8 @@ func (r *Repo) Commit(ctx context.Context, message string) (result protocol.Comm
 	})
 	return result, err
 }
+
+// Clone fills the project, which is empty, from a URL.
+func (r *Repo) Clone(ctx context.Context, url string) error {
+	return r.inTurn(ctx, r.writers, protocol.CloneTimeout, func(j *job) error { return j.do(nil, "clone", "--quiet", "--", url, ".") })
+}

@@ -20,6 +20,8 @@ import (
 
 const (
 	workspace  = "/workspace"
+	scratch    = "/tmp/.carrel"
+	resolver   = "127.0.0.53:53"
 	linkSocket = "/run/carrel/link.sock"
 	// relaySocket is abstract: nothing can unlink it, and the name is taken
 	// for as long as the guest lives.
@@ -54,13 +56,14 @@ func Run(kind Link) error {
 	if self.home == "" {
 		self.home = "/tmp"
 	}
-	user, err := self.publish("/etc", "/tmp/.carrel")
+	user, err := self.publish("/etc", scratch)
 	if err != nil {
 		log.Printf("uid %d will have no name: %v", self.uid, err)
 	}
 	stop := make(chan struct{}, 1)
 	g := guest.New(guest.Options{
 		Workspace: workspace, Home: self.home, User: user, Shell: self.shell, Env: os.Environ(),
+		Resolver: resolver, Scratch: scratch,
 		Cgroup:    "/sys/fs/cgroup",
 		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},
 		Shutdown:  func() { stop <- struct{}{} },

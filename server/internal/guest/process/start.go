@@ -24,6 +24,8 @@ type Spec struct {
 	Dir  string
 	// Env holds NAME=value entries, of which the last for a name counts.
 	Env []string
+	// Overrides come after Env, and after what Table.SetEnv adds to it.
+	Overrides []string
 	// Stdio are the descriptors that become 0, 1 and 2.
 	Stdio [3]int
 	// Terminal makes standard input the controlling terminal.
@@ -42,6 +44,13 @@ func startError(exitCode int, code protocol.Code, format string, args ...any) *S
 	return &StartError{ExitCode: exitCode, Reason: protocol.Errorf(code, format, args...)}
 }
 
+// SetEnv sets what is added to the environment of later children.
+func (t *Table) SetEnv(env []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.env = env
+}
+
 // Start runs a child.
 func (t *Table) Start(spec Spec) (*Process, *StartError) {
 	t.mu.Lock()
@@ -52,6 +61,7 @@ func (t *Table) Start(spec Spec) (*Process, *StartError) {
 	if err := checkDir(spec.Dir); err != nil {
 		return nil, startError(0, protocol.CodeInvalid, "Cannot work in the folder %s: %v.", quote(spec.Dir), err)
 	}
+	spec.Env = slices.Concat(spec.Env, t.env, spec.Overrides)
 	path, err := LookPath(spec.Argv[0], spec.Dir, spec.Env)
 	if err != nil {
 		return nil, explain(spec.Argv[0], err)

@@ -35,6 +35,7 @@ type Table struct {
 	// after it could have been given to another process.
 	mu      sync.Mutex
 	running map[int]*Process
+	env     []string
 	closed  bool
 }
 

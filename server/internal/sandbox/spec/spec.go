@@ -40,6 +40,10 @@ const (
 	// Without this, a container with no network has no ::1, where a server
 	// that listens on "localhost" may bind.
 	sysctlNoLoopback6 = "net.ipv6.conf.lo.disable_ipv6"
+	// The guest serves DNS at resolver, and listens on 22, 80 and 443. Both are
+	// within the sandbox's own loopback.
+	sysctlLowPorts = "net.ipv4.ip_unprivileged_port_start"
+	resolver       = "127.0.0.53"
 )
 
 // Build returns the one create request that the policy admits for c.
@@ -67,9 +71,12 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 		Runtime:        p.Runtime,
 		NetworkMode:    "none",
 		ExtraHosts:     []string{hostname + ":127.0.0.1"},
+		DNS:            []string{resolver},
+		DNSSearch:      []string{"."},       // none of the host's domains
+		DNSOptions:     []string{"ndots:0"}, // nor its options
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
-		Sysctls:        map[string]string{sysctlFreeShm: "1", sysctlNoLoopback6: "0"},
+		Sysctls:        map[string]string{sysctlFreeShm: "1", sysctlNoLoopback6: "0", sysctlLowPorts: "0"},
 		Init:           new(false),
 		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
 		LogConfig:      container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m", "max-file": "2"}},

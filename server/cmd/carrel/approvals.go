@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func approvalsCommand(g *globals) *cobra.Command {
+	list := g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		approvals, err := c.Approvals(ctx)
+		if err != nil {
+			return err
+		}
+		return printTable(g, approvals, "ID WANTS TIMES SESSION EXPIRES", func(a protocol.Approval) []string {
+			return []string{a.ID, wants(a), strconv.Itoa(a.Count), a.Session, localTime(a.ExpiresAt)}
+		})
+	})
+	cmd := group("approvals", "List and answer what sandboxes are asking for",
+		&cobra.Command{Use: "ls", Short: "List the requests that wait for you", Args: cobra.NoArgs, RunE: list},
+		answerCommand(g, protocol.VerdictAllow, protocol.ScopeOnce, "Allow a request"),
+		answerCommand(g, protocol.VerdictDeny, protocol.ScopeSession, "Deny a request"))
+	cmd.RunE = list
+	return g.addUserFlag(cmd)
+}
+
+func wants(a protocol.Approval) string {
+	if a.Kind == protocol.AskGit {
+		return "to use your git token for " + a.Subject
+	}
+	return "to reach " + a.Subject
+}
+
+func answerCommand(g *globals, verdict protocol.Verdict, usual protocol.Scope, short string) *cobra.Command {
+	var scope string
+	cmd := &cobra.Command{
+		Use: string(verdict) + " ID|HOST", Short: short,
+		Args: cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error {
+			if !slices.Contains([]string{"once", "session", "project"}, scope) {
+				return errors.New("--scope is once, session or project")
+			}
+			return nil
+		}),
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			approvals, err := c.Approvals(ctx)
+			if err != nil {
+				return err
+			}
+			switch approvals = slices.DeleteFunc(approvals, func(a protocol.Approval) bool { return !names(args[0], a.ID, a.Kind, a.Subject) }); len(approvals) {
+			case 0:
+				return fmt.Errorf(`nothing waits as %.128q; it may have been answered, or have expired: see "carrel approvals ls"`, args[0])
+			case 1:
+			default:
+				return fmt.Errorf(`%d requests are for %.128q: give an id from "carrel approvals ls"`, len(approvals), args[0])
+			}
+			if err := c.Answer(ctx, approvals[0].ID, protocol.Answer{Verdict: verdict, Scope: protocol.Scope(scope)}); err != nil {
+				return err
+			}
+			return g.print(approvals[0], fmt.Sprintf("Answered %s (%s) to the request %s.", verdict, scope, wants(approvals[0])))
+		}),
+	}
+	cmd.Flags().StringVar(&scope, "scope", string(usual), "how far the answer reaches: once, session (for a day) or project")
+	return cmd
+}
+
+// tellOfApprovals says why a command is waiting, until the connection ends.
+func tellOfApprovals(conn *client.Conn) {
+	var told map[string]bool
+	for {
+		approvals, changed := conn.Approvals()
+		for _, a := range approvals {
+			// The first list holds what others asked for before this command began.
+			if told != nil && !told[a.ID] {
+				fmt.Fprintf(os.Stderr, "carrel: the sandbox asks %s: answer in the IDE, or with \"carrel approvals allow %s\"\n", plain(wants(a)), plain(a.ID))
+			}
+		}
+		if approvals != nil {
+			told = map[string]bool{}
+			for _, a := range approvals {
+				told[a.ID] = true
+			}
+		}
+		select {
+		case <-changed:
+		case <-conn.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/internal/egress"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func egressCommand(g *globals) *cobra.Command {
+	var session string
+	traffic := &cobra.Command{
+		Use: "traffic", Short: "List the hosts that a session has asked for", Args: cobra.NoArgs,
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			id, err := pickSession(ctx, c, session)
+			if err != nil {
+				return err
+			}
+			flows, err := c.Traffic(ctx, id)
+			if err != nil {
+				return err
+			}
+			return printTable(g, flows, "HOST VERDICT SENT RECEIVED REASON", func(t protocol.Traffic) []string {
+				return []string{fmt.Sprintf("%s:%d", t.Host, t.Port), string(t.Verdict), strconv.FormatInt(t.Sent, 10), strconv.FormatInt(t.Received, 10), t.Reason}
+			})
+		}),
+	}
+	addSessionFlag(traffic, &session)
+	return g.addUserFlag(group("egress", "Say which hosts sandboxes may reach",
+		&cobra.Command{Use: "ls", Short: "List the rules", Args: cobra.NoArgs, RunE: g.withClient(g.listRules)},
+		ruleCommand(g, protocol.VerdictAllow, "Allow a host"), ruleCommand(g, protocol.VerdictDeny, "Deny a host, and end its connections"),
+		&cobra.Command{Use: "rm ID|HOST", Short: "Remove a rule, and end the connections that it allowed", Args: cobra.ExactArgs(1), RunE: g.withClient(g.removeRules)},
+		traffic))
+}
+
+func (g *globals) listRules(ctx context.Context, c *client.Client, _ []string) error {
+	rules, err := c.Rules(ctx)
+	if err != nil {
+		return err
+	}
+	return printTable(g, rules, "ID VERDICT SUBJECT FOR FROM", func(r protocol.Rule) []string {
+		return []string{cmp.Or(r.ID, "-"), string(r.Verdict), subjectOf(r), reachOf(r), r.Origin}
+	})
+}
+
+func subjectOf(r protocol.Rule) string {
+	switch {
+	case r.Kind != protocol.AskHost:
+		return r.Kind + " " + r.Subject
+	case r.Private:
+		return r.Subject + " (may be private)"
+	}
+	return r.Subject
+}
+
+func reachOf(r protocol.Rule) string {
+	switch {
+	case r.Once:
+		return "one use in session " + r.Session
+	case r.Session != "":
+		return "session " + r.Session
+	case r.Project != "":
+		return "project " + r.Project
+	case r.Origin == "user":
+		return "all your projects"
+	}
+	return "everyone"
+}
+
+func ruleCommand(g *globals, verdict protocol.Verdict, short string) *cobra.Command {
+	var git bool
+	req := protocol.NewRule{Verdict: verdict}
+	cmd := &cobra.Command{
+		Use: string(verdict) + " HOST[:PORT]", Short: short, Args: cobra.ExactArgs(1),
+		Long: short + ". With no port it means 80 and 443, and \"*.example.com\" means every name under that one.\nA rule that denies outweighs all that allow.",
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if req.Subject, req.Project = args[0], projectKey(req.Project); git {
+				req.Kind = protocol.AskGit
+			}
+			rule, err := c.AddRule(ctx, req)
+			if err != nil {
+				return err
+			}
+			return g.print(rule, fmt.Sprintf("Rule %s: %s %s, for %s.", rule.ID, rule.Verdict, subjectOf(rule), reachOf(rule)))
+		}),
+	}
+	cmd.Flags().StringVar(&req.Project, "project", "", "only for this `project` (default: all of yours)")
+	cmd.Flags().BoolVar(&req.Everyone, "everyone", false, "for every user (the operator only)")
+	cmd.Flags().BoolVar(&git, "git", false, "the argument is a repository, like github.com/owner/name, for a git token")
+	if verdict == protocol.VerdictAllow {
+		cmd.Flags().BoolVar(&req.Private, "private", false, "let it have a private or loopback address (the operator only)")
+	}
+	return cmd
+}
+
+func (g *globals) removeRules(ctx context.Context, c *client.Client, args []string) error {
+	rules, err := c.Rules(ctx)
+	if err != nil {
+		return err
+	}
+	rules = slices.DeleteFunc(rules, func(r protocol.Rule) bool { return !names(args[0], r.ID, r.Kind, r.Subject) })
+	stored := slices.DeleteFunc(slices.Clone(rules), func(r protocol.Rule) bool { return r.ID == "" })
+	if len(rules) == 0 {
+		return fmt.Errorf(`there is no rule %.128q: see "carrel egress ls"`, args[0])
+	} else if len(stored) == 0 {
+		return fmt.Errorf(`that rule comes from the settings (%s): change those, or use "carrel egress deny"`, rules[0].Origin)
+	}
+	var lines []string
+	for _, rule := range stored {
+		if err := c.RemoveRule(ctx, rule.ID); err != nil {
+			return err
+		}
+		lines = append(lines, fmt.Sprintf("Removed: %s %s, for %s.", rule.Verdict, subjectOf(rule), reachOf(rule)))
+	}
+	return g.print(stored, strings.Join(lines, "\n"))
+}
+
+// names reports whether an argument is the id or the subject of a rule or an approval.
+func names(arg, id, kind, subject string) bool {
+	known, ok := egress.Kinds[kind]
+	if !ok || arg == id {
+		return arg == id && id != ""
+	}
+	canonical, err := known.Parse(arg)
+	return err == nil && (canonical == subject || !strings.HasPrefix(canonical, "*") && known.Covers(canonical, subject))
+}

@@ -1,0 +1,143 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/api"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/egress"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/secret"
+	"github.com/carrel-dev/carrel/server/internal/secret/binding"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// startEgress assembles the gate, the secrets and what carries connections.
+func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store, receipts *gate.Receipts, projects *project.Registry) (*egress.Service, error) {
+	cfg, service := opts.Config, egress.Options{Store: db, Presets: opts.Config.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now}
+	host := packages.Host{Env: opts.Environ, Projects: func() (dirs []string) {
+		for _, p := range projects.All() {
+			dirs = append(dirs, p.Path)
+		}
+		return append(dirs, opts.Opening...)
+	}}
+	if len(cfg.Egress.Presets) > 0 {
+		s.Notes = append(s.Notes, "Sandboxes can reach the hosts of these presets: "+strings.Join(cfg.Egress.Presets, ", ")+`. "carrel egress ls" lists them. Any other host asks you first.`)
+	}
+	if opts.Laptop {
+		service.Env = s.bindFoundKeys(&cfg, opts.Getenv)
+	}
+	if slices.Contains(cfg.Egress.Presets, "packages") {
+		service.Chosen = packages.Chosen(ctx, host.Run)
+		if _, skipped := service.Chosen.Hosts(); len(skipped) > 0 {
+			s.Notes = append(s.Notes, "Sandboxes cannot reach the registry at "+strings.Join(skipped, ", ")+": it needs a host name other than localhost.")
+		}
+	}
+	for _, file := range cfg.Egress.CAFiles {
+		if packages.Certificates(file) == nil {
+			return nil, fmt.Errorf("egress.ca_files: %s cannot be read, or holds no certificate in PEM form", file)
+		}
+	}
+	service.Roots = host.Roots(slices.Concat(cfg.Egress.CAFiles, service.Chosen.RootFiles)...)
+
+	configured, err := configuredSecrets(cfg.Secrets, opts.Getenv, host)
+	if err != nil {
+		return nil, err
+	}
+	if service.Vault, err = secret.Open(ctx, db, cfg.StateDir(), configured, time.Now); err != nil {
+		return nil, err
+	}
+	service.Gate, err = gate.New(ctx, gate.Options{Store: db, Receipts: receipts, Kinds: egress.Kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
+	if err != nil {
+		return nil, err
+	}
+	service.Gate.Fix("config", configuredRules(cfg.Egress.Rules))
+	s.run(func(ctx context.Context) error {
+		service.Gate.Run(ctx)
+		return nil
+	})
+	started, err := egress.New(ctx, service)
+	if err == nil {
+		s.onClose(started.Close)
+	}
+	return started, err
+}
+
+func configuredRules(rules []config.Rule) (fixed []store.Rule) {
+	for _, r := range rules {
+		rule := store.Rule{Kind: protocol.AskHost, Subject: r.Host, Project: r.Project, Allow: !r.Deny, Extra: r.To}
+		if r.Private {
+			rule.Extra = cmp.Or(r.To, egress.Private)
+		}
+		fixed = append(fixed, rule)
+	}
+	return fixed
+}
+
+// configuredSecrets fails for a source that plainly will not work. It runs no command.
+func configuredSecrets(secrets []config.Secret, getenv func(string) string, host packages.Host) (configured []secret.Configured, err error) {
+	for _, s := range secrets {
+		c := secret.Configured{Name: s.Name, User: s.User}
+		c.Binding, err = s.Binding()
+		switch {
+		case err != nil:
+		case len(s.Command) > 0:
+			c.Source = secret.FromCommand(func(ctx context.Context) *exec.Cmd { return host.Command(ctx, s.Command...) })
+			err = host.Command(context.Background(), s.Command...).Err
+		case s.File != "":
+			c.Source = secret.FromFile(s.File)
+			_, err = c.Source.Value(time.Now)
+		case s.Env != "":
+			c.Source = secret.FromEnv(getenv(s.Env))
+			if _, err = c.Source.Value(time.Now); err != nil {
+				err = fmt.Errorf("its variable: %w", err)
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the secret %s: %w", s.Name, err)
+		}
+		configured = append(configured, c)
+	}
+	return configured, nil
+}
+
+// bindFoundKeys binds the well-known keys in the environment, unless the settings
+// speak of them. It returns what sandboxes need in their own.
+func (s *Server) bindFoundKeys(cfg *config.Config, getenv func(string) string) (env []string) {
+	found := func(name string) bool {
+		return strings.TrimSpace(getenv(name)) != "" && !slices.ContainsFunc(cfg.Secrets, func(s config.Secret) bool { return s.Name == name })
+	}
+	if found(binding.AnthropicKey) {
+		key := config.Secret{Name: binding.AnthropicKey, Env: binding.AnthropicKey, User: api.LocalUser}
+		// The key may be a gateway's, and must then go nowhere else.
+		base, err := url.Parse(strings.TrimSpace(getenv("ANTHROPIC_BASE_URL")))
+		if err == nil && base.String() != "" {
+			key.Host, key.Header = base.Scheme+"://"+base.Host, "X-Api-Key"
+		}
+		if bound, bindErr := key.Binding(); cmp.Or(err, bindErr) != nil {
+			s.Notes = append(s.Notes, "ANTHROPIC_API_KEY is not bound, because ANTHROPIC_BASE_URL is not an https address with a host name.")
+		} else {
+			if key.Host != "" {
+				cfg.Egress.Rules = append(slices.Clip(cfg.Egress.Rules), config.Rule{Host: bound.Host, Private: true})
+				env = append(env, "ANTHROPIC_BASE_URL=https://"+base.Host+base.Path)
+			}
+			cfg.Secrets = append(slices.Clip(cfg.Secrets), key)
+			s.Notes = append(s.Notes, "ANTHROPIC_API_KEY is bound to "+strings.TrimSuffix(bound.Host, ":443")+". Sandboxes hold only a placeholder.")
+		}
+	}
+	if found(binding.GitHubToken) {
+		cfg.Secrets = append(slices.Clip(cfg.Secrets), config.Secret{Name: binding.GitHubToken, Env: binding.GitHubToken, User: api.LocalUser})
+		s.Notes = append(s.Notes, "GH_TOKEN is bound to git fetch and push on github.com, for the repositories that you confirm. It never enters a sandbox.")
+	}
+	return env
+}

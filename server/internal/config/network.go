@@ -1,0 +1,149 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/hostname"
+	"github.com/carrel-dev/carrel/server/internal/secret/binding"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Presets names every preset.
+var Presets = []string{"packages", "github", "anthropic"}
+
+// Egress says which hosts sandboxes may reach without asking.
+type Egress struct {
+	Presets []string `yaml:"presets"`
+	Rules   []Rule   `yaml:"rules"`
+	// Wait is how long a connection waits for the user's answer.
+	Wait time.Duration `yaml:"wait"`
+	// CAFiles hold root certificates, beside the host's own.
+	CAFiles []string `yaml:"ca_files"`
+}
+
+// Rule is the operator's word on a host.
+type Rule struct {
+	Host string `yaml:"host"`
+	Deny bool   `yaml:"deny"`
+	// Private lets the host resolve to a private or loopback address.
+	Private bool `yaml:"private"`
+	// To is an address, with or without a port, to reach it at in place of DNS.
+	To string `yaml:"to"`
+	// Project is an id or a path.
+	Project string `yaml:"project"`
+}
+
+// Secret binds one to a host. With no source, each user stores their own value.
+type Secret struct {
+	Name    string   `yaml:"name"`
+	Env     string   `yaml:"env"`
+	File    string   `yaml:"file"`
+	Command []string `yaml:"command"`
+	User    string   `yaml:"user"`
+
+	// These are as in protocol.Binding.
+	Host     string   `yaml:"host"`
+	Header   string   `yaml:"header"`
+	Prefix   string   `yaml:"prefix"`
+	Username string   `yaml:"username"`
+	Methods  []string `yaml:"methods"`
+	Paths    []string `yaml:"paths"`
+	Git      bool     `yaml:"git"`
+	Project  string   `yaml:"project"`
+}
+
+// Binding returns the secret's binding in canonical form. With no host, a
+// well-known secret has its usual one.
+func (s Secret) Binding() (protocol.Binding, error) {
+	b := protocol.Binding{
+		Host: s.Host, Header: s.Header, Prefix: s.Prefix, Username: s.Username, Methods: s.Methods, Paths: s.Paths, Git: s.Git, Project: s.Project,
+	}
+	if usual := binding.Usual(s.Name); s.Host == "" && usual == nil {
+		return b, fmt.Errorf(`%s needs a host to be sent to, like "host: api.example.com"`, s.Name)
+	} else if s.Host == "" && s.Header+s.Prefix+s.Username == "" {
+		b.Host, b.Header, b.Username, b.Git = usual[0].Host, usual[0].Header, usual[0].Username, usual[0].Git
+	}
+	return binding.Canonical(b)
+}
+
+func (l *loader) validateEgress(e *Egress) {
+	named := strings.FieldsFunc(strings.Join(e.Presets, ","), func(r rune) bool { return r == ',' || r == ' ' })
+	e.Presets = nil
+	for _, name := range named {
+		if l.oneOf("egress.presets", &name, append(slices.Clone(Presets), "none")...); name != "none" && !slices.Contains(e.Presets, name) {
+			e.Presets = append(e.Presets, name)
+		}
+	}
+	within(l, "egress.wait", e.Wait, 0, 10*time.Minute)
+	for i := range e.CAFiles {
+		l.absolute("egress.ca_files", &e.CAFiles[i])
+	}
+	for i := range e.Rules {
+		l.validateRule(entryName("egress.rules", i), &e.Rules[i])
+	}
+}
+
+func (l *loader) validateRule(name string, r *Rule) {
+	pattern, err := hostname.Parse(r.Host)
+	switch {
+	case r.Host == "":
+		l.reject(name, `a rule needs a host, like "host: example.com"`)
+	case err != nil:
+		l.reject(name+".host", "%w", err)
+	case strings.HasSuffix("."+pattern.Name, ".localhost"):
+		l.reject(name+".host", `in a sandbox, localhost is its own: to reach this machine, make up another name and add "to: 127.0.0.1"`)
+	}
+	r.Host = pattern.String()
+	if _, err := netip.ParseAddr(r.To); r.To != "" && err != nil {
+		if to, err := netip.ParseAddrPort(r.To); err != nil || to.Port() == 0 {
+			l.reject(name+".to", "%s is not an address: write one like 10.0.0.5 or 127.0.0.1:8443", quote(r.To))
+		}
+	}
+	if r.Deny && (r.Private || r.To != "") {
+		l.reject(name+".deny", `a rule that denies takes neither "private" nor "to"`)
+	}
+	l.project(name+".project", &r.Project)
+}
+
+// project refuses a name, which any user could give a project of theirs.
+func (l *loader) project(name string, value *string) {
+	if strings.ContainsAny(*value, "/~") {
+		l.absolute(name, value)
+	} else if *value != "" && (len(*value) != 16 || strings.Trim(*value, "abcdefghijklmnopqrstuvwxyz234567") != "") {
+		l.reject(name, `%s is not a project's path or id: see "carrel project ls"`, quote(*value))
+	}
+}
+
+func (l *loader) validateSecret(name string, s *Secret) {
+	if err := binding.CheckName(s.Name); err != nil {
+		l.reject(name+".name", "%w", err)
+		return
+	}
+	if min(len(s.Env), 1)+min(len(s.File), 1)+min(len(s.Command), 1) > 1 {
+		l.reject(name, "give only one of env, file and command")
+	}
+	if s.Env = strings.TrimPrefix(s.Env, "$"); s.Env != "" && !variableName.MatchString(s.Env) {
+		// It may be the secret itself, so it is not repeated.
+		l.reject(name+".env", "write the name of a variable here, and not its value")
+	}
+	if s.File != "" {
+		l.absolute(name+".file", &s.File)
+	}
+	if len(s.Command) == 1 && strings.ContainsAny(s.Command[0], "\"'`$|&;<>\\") {
+		l.reject(name+".command", `no shell runs it: write its words as a list, like [op, read, "op://Private/My item/key"]`)
+	} else if len(s.Command) == 1 {
+		s.Command = strings.Fields(s.Command[0])
+	}
+	if len(s.Command) > 0 && strings.ContainsAny(s.Command[0], "/~") {
+		l.absolute(name+".command", &s.Command[0])
+	}
+	s.Methods = strings.FieldsFunc(strings.Join(s.Methods, ","), func(r rune) bool { return r == ',' || r == ' ' })
+	l.project(name+".project", &s.Project)
+	if _, err := s.Binding(); err != nil {
+		l.reject(name, "%w", err)
+	}
+}

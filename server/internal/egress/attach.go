@@ -1,0 +1,136 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/hostname"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/internal/secret"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// The limits of one sandbox.
+const (
+	maxConnections = 256
+	// maxRefusing more are taken up, only to be told that there are too many.
+	maxRefusing = 32
+	// New connections beyond this pace wait.
+	knockBurst, knocksPerSecond = 1000, 500
+)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// sandbox is one link's egress.
+type sandbox struct {
+	*Service
+	who     gate.Asker
+	link    *link.Link
+	traffic *traffic
+	open    atomic.Int32
+}
+
+// Attach gives a sandbox egress for as long as its link lasts. It returns once the
+// guest has its settings, and so before a program needs them.
+func (s *Service) Attach(l *link.Link, who gate.Asker) error {
+	if !slices.Contains(l.Hello().Capabilities, link.CapNetwork) {
+		return nil
+	}
+	b := &sandbox{Service: s, who: who, link: l, traffic: s.trafficOf(who.Session)}
+	sent := b.settings()
+	stream, err := l.Open(sent)
+	if err != nil {
+		return err
+	}
+	frame, err := stream.Next()
+	if err != nil {
+		return errors.Join(err, stream.Close())
+	}
+	answer, _ := schema.Guest(link.FromGuest, frame.Control)
+	if trouble, ok := answer.(*protocol.Error); ok {
+		s.Log.Warn("a sandbox could not set up all of its network", "session", who.Session, "error", trouble.Message)
+	}
+	s.spawn(func() {
+		ctx, cancel := context.WithCancel(s.ctx)
+		var running sync.WaitGroup
+		context.AfterFunc(ctx, func() { _ = stream.Close() })
+		running.Go(func() { b.inform(ctx, stream, sent) })
+		b.answerKnocks(ctx, stream, &running)
+		cancel()
+		running.Wait()
+	})
+	return nil
+}
+
+// settings holds nothing secret.
+func (b *sandbox) settings() link.Network {
+	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.Chosen.NPMRC()}
+	route := func(subject string) {
+		if p, err := hostname.Parse(subject); err == nil {
+			settings.Routes = append(settings.Routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443))})
+		}
+	}
+	for _, rule := range b.Gate.Rules(b.who.Project.User) {
+		if rule.Kind == protocol.AskHost && rule.Reaches(b.who) {
+			route(rule.Subject)
+		}
+	}
+	for _, bound := range b.Vault.For(b.who.Project) {
+		route(bound.Host)
+		// Git needs none, and other tools would send one where it is not replaced.
+		if !bound.Git && variableName.MatchString(bound.Name) {
+			settings.Env = append(settings.Env, bound.Name+"="+secret.Placeholder+bound.Name)
+		}
+	}
+	return settings
+}
+
+// inform sends the settings again whenever they change.
+func (b *sandbox) inform(ctx context.Context, stream *link.Stream, sent link.Network) {
+	for ctx.Err() == nil {
+		rules, secrets := b.Gate.Changed(), b.Vault.Changed()
+		if now := b.settings(); !reflect.DeepEqual(now, sent) {
+			sent, _ = now, stream.Send(now)
+		}
+		select {
+		case <-rules:
+		case <-secrets:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (b *sandbox) answerKnocks(ctx context.Context, stream *link.Stream, running *sync.WaitGroup) {
+	pace, slots := rate.NewLimiter(knocksPerSecond, knockBurst), make(chan struct{}, maxConnections+maxRefusing)
+	for pace.Wait(ctx) == nil {
+		frame, err := stream.Next()
+		if err != nil {
+			return
+		}
+		message, err := schema.Guest(link.FromGuest, frame.Control)
+		knock, ok := message.(*link.Knock)
+		if err != nil || !ok {
+			b.Gate.Receipts.Fold(protocol.Receipt{User: b.who.Project.User, Session: b.who.Session, Action: "link", Verdict: gate.Deny, Reason: "the guest broke the protocol"})
+			return
+		}
+		select {
+		case slots <- struct{}{}:
+		case <-stream.Context().Done():
+			return
+		}
+		running.Go(func() {
+			b.carry(ctx, knock)
+			<-slots
+		})
+	}
+}

@@ -1,0 +1,263 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/hostname"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/secret"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// helloTimeout is how long a program has to say what it wants.
+	helloTimeout = time.Minute
+	// quietTime is the silence after which, on a port that is not the web's, the
+	// host is expected to speak first.
+	quietTime = 200 * time.Millisecond
+)
+
+// connection is one that a program has made.
+type connection struct {
+	*sandbox
+	// ctx ends with the connection, and end ends both.
+	ctx    context.Context
+	end    context.CancelFunc
+	stream *link.Stream
+	pipe   *link.Pipe
+	in     *inbound
+
+	host    string
+	port    uint16
+	request gate.Request
+	flow    *flow
+	speech  speech
+	grant   *gate.Grant
+	// spare is a connection to the host that has yet to be used.
+	spare atomic.Pointer[outbound]
+}
+
+func (b *sandbox) carry(ctx context.Context, knock *link.Knock) {
+	stream, err := b.link.Open(link.Carry{ID: knock.ID})
+	if err != nil {
+		return
+	}
+	c := &connection{sandbox: b, stream: stream, pipe: link.NewPipe(stream), port: knock.Port}
+	c.in = &inbound{Conn: c.pipe}
+	c.ctx, c.end = context.WithCancel(ctx)
+	defer c.end()
+	context.AfterFunc(c.ctx, func() { _ = stream.Close() })
+
+	var refused *refusal
+	if c.host, err = hostname.Canonical(knock.Host); err != nil {
+		c.host, refused = "(not a host name)", denied("a host is named by letters, digits and hyphens, and never by its address")
+	}
+	defer b.open.Add(-1)
+	if b.open.Add(1) > maxConnections {
+		refused = denied("the sandbox has " + strconv.Itoa(maxConnections) + " connections open, which is the limit")
+	}
+	c.request = gate.Request{Asker: b.who, Kind: protocol.AskHost, Subject: c.host + ":" + strconv.Itoa(int(c.port))}
+	var closed func()
+	c.flow, closed = b.traffic.begin(c.request.Subject, c.host, int(c.port), b.Now())
+	defer closed()
+	if refused != nil {
+		c.listen(refuseTimeout)
+	} else {
+		refused = c.serve()
+	}
+	if refused != nil {
+		c.record(refused)
+		c.explain(refused)
+	}
+	c.finish()
+}
+
+// listen waits for the program's first bytes, and reports whether it is silent.
+func (c *connection) listen(patience time.Duration) (serverName string, silent bool) {
+	defer c.in.SetReadDeadline(time.Time{})
+	if len(c.in.ahead) == 0 {
+		_ = c.in.SetReadDeadline(time.Now().Add(patience))
+		if err := c.in.more(); err != nil {
+			return "", errors.Is(err, os.ErrDeadlineExceeded)
+		}
+	}
+	_ = c.in.SetReadDeadline(time.Now().Add(max(patience, refuseTimeout)))
+	c.speech, serverName = c.in.sniff()
+	return serverName, false
+}
+
+// serve returns a refusal only while the program has been sent nothing.
+func (c *connection) serve() *refusal {
+	web, patience := c.port == 80 || c.port == 443, quietTime
+	if web {
+		patience = helloTimeout
+	}
+	serverName, silent := c.listen(patience)
+	if silent && !web {
+		if spoke, refused := c.letHostSpeak(); spoke || refused != nil {
+			return refused
+		}
+		serverName, _ = c.listen(helloTimeout)
+	}
+	if len(c.in.ahead) == 0 {
+		return nil
+	}
+	if refused := c.check(serverName); refused != nil {
+		return refused
+	} else if refused := c.connect(); refused != nil {
+		return refused
+	}
+	switch {
+	case c.speech == speaksHTTP:
+		c.serveHTTP(c.in, false)
+	case c.speech == speaksTLS && len(c.secrets()) > 0:
+		if conn, err := c.endTLS(c.host); err == nil {
+			c.serveHTTP(conn, true)
+		} else {
+			c.record(failed("the program does not accept Carrel's certificate, which a host with a secret needs"))
+		}
+	default:
+		c.splice(c.spare.Swap(nil))
+	}
+	return nil
+}
+
+// check holds the first bytes to the name that the program looked up. Many sites
+// share an address, and the name that they are sent picks among them.
+func (c *connection) check(serverName string) *refusal {
+	named, _ := hostname.Canonical(serverName)
+	switch {
+	case c.speech == speaksTLS && named != c.host && (serverName != "" || c.port == 443 || c.port == 80):
+		return denied("the TLS server name is missing, or is not the name that was looked up")
+	case c.speech == unknown && (c.port == 80 || c.port == 443 || c.in.ahead[0] == 0x16):
+		return denied("what was sent is not a TLS handshake or an HTTP/1 request")
+	case c.speech == speaksSSH && c.port == 80:
+		return denied("port 80 does not carry SSH")
+	}
+	return nil
+}
+
+// connect asks the gate, and then makes the spare connection. It does so only once.
+func (c *connection) connect() *refusal {
+	if c.grant != nil {
+		return nil
+	}
+	waiting, giveUp := context.WithCancel(c.ctx)
+	defer giveUp()
+	stop := func() {}
+	if c.Gate.Judge(c.request).Verdict == protocol.VerdictAsk {
+		c.note(protocol.VerdictAsk, "waiting for the user")
+		// Or an answer of "once" could be spent on a program that has gone.
+		stop = c.in.watch(giveUp)
+	}
+	grant, refused := c.ask(waiting, c.request)
+	if stop(); refused != nil {
+		return refused
+	}
+	c.grant = grant
+	c.note(protocol.VerdictAllow, grant.Reason)
+	out, refused := c.dial()
+	c.spare.Store(out)
+	return refused
+}
+
+// ask ends the connection if what it grants is revoked.
+func (c *connection) ask(waiting context.Context, request gate.Request) (*gate.Grant, *refusal) {
+	grant, err := c.Gate.Ask(c.ctx, waiting, request)
+	if refused, ok := errors.AsType[*gate.Refusal](err); ok {
+		return nil, &refusal{verdict: refused.Verdict, reason: refused.Error(), recorded: true}
+	}
+	context.AfterFunc(grant.Context, func() {
+		if cause := context.Cause(grant.Context); errors.Is(cause, gate.ErrRevoked) {
+			c.note(protocol.VerdictDeny, cause.Error())
+		}
+		c.end()
+	})
+	return grant, nil
+}
+
+// letHostSpeak connects, and waits for either side. A host that speaks first, as
+// in SMTP or MySQL, is no web server: all that follows is passed on.
+func (c *connection) letHostSpeak() (spoke bool, _ *refusal) {
+	if refused := c.connect(); refused != nil {
+		c.listen(0)
+		return false, refused
+	} else if len(c.in.ahead) > 0 {
+		return false, nil
+	}
+	out, greeting := c.spare.Load(), make([]byte, 4<<10)
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		n, _ := out.Read(greeting)
+		greeting = greeting[:n]
+		_ = c.in.SetReadDeadline(time.Now())
+	})
+	err := c.in.more()
+	if errors.Is(err, io.EOF) {
+		out.finishSending()
+	} else {
+		_ = out.SetReadDeadline(time.Now())
+	}
+	reading.Wait()
+	_, _ = c.in.SetReadDeadline(time.Time{}), out.SetReadDeadline(time.Time{})
+	if len(greeting) == 0 {
+		return len(c.in.ahead) == 0, nil
+	}
+	if _, err := c.in.Write(greeting); err == nil {
+		c.splice(c.spare.Swap(nil))
+	}
+	return true, nil
+}
+
+// secrets lists those that are bound to this host and port.
+func (c *connection) secrets() []secret.Bound {
+	return slices.DeleteFunc(c.Vault.For(c.who.Project), func(b secret.Bound) bool { return b.Host != c.request.Subject })
+}
+
+// splice copies both ways until both have ended or one breaks.
+func (c *connection) splice(out *outbound) {
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	sending.Go(func() {
+		if _, err := io.Copy(out, c.in); err == nil {
+			out.finishSending()
+		} else if c.stream.Context().Err() != nil {
+			c.end()
+		}
+	})
+	if _, err := io.Copy(c.pipe, out); err != nil || c.pipe.CloseWrite() != nil {
+		c.end()
+	}
+}
+
+// finish waits for the guest to close, since closing first would cost a slow
+// reader the last of its bytes.
+func (c *connection) finish() {
+	if spare := c.spare.Swap(nil); spare != nil {
+		_ = spare.Close()
+	}
+	_, _ = c.pipe.CloseWrite(), c.pipe.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, c.pipe)
+	<-c.stream.Context().Done()
+}
+
+func (c *connection) note(verdict protocol.Verdict, reason string) {
+	c.traffic.update(func() { c.flow.Verdict, c.flow.Reason = verdict, reason })
+}
+
+// record shows a refusal in the traffic, and sees to it that a decision has its receipt.
+func (c *connection) record(refused *refusal) {
+	c.note(refused.verdict, refused.reason)
+	if refused.verdict == protocol.VerdictDeny && !refused.recorded {
+		c.Gate.Refused(c.request, refused.reason)
+	}
+}

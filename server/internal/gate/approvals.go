@@ -1,0 +1,131 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// A session has at most maxPending approvals. After that many it may raise
+	// one each promptGap, however fast they are answered.
+	maxPending = 20
+	promptGap  = 10 * time.Second
+
+	approvalLifetime = time.Hour
+	onceLifetime     = 10 * time.Minute
+	sessionLifetime  = 24 * time.Hour
+)
+
+// approval is guarded by the gate's lock.
+type approval struct {
+	store.Approval
+	count, waiting int
+	// once is an answer for the requests that are waiting, and no others.
+	once protocol.Verdict
+	// settled is closed when it leaves the queue.
+	settled chan struct{}
+}
+
+func (a *approval) receipt(verdict, reason string) protocol.Receipt {
+	return protocol.Receipt{
+		User: a.User, Session: a.Session, Action: "approval", Verdict: verdict, Reason: reason,
+		Detail: map[string]string{"approval": a.ID, a.Kind: a.Subject},
+	}
+}
+
+// enqueue joins a request to its approval, which it raises if there is none. It needs g.mu.
+func (g *Gate) enqueue(req Request) (*approval, *Refusal) {
+	open := 0
+	for _, a := range g.pending {
+		if a.Session != req.Session || g.expired(a.ExpiresAt) {
+			continue
+		}
+		if open++; a.Kind == req.Kind && a.Subject == req.Subject {
+			a.count++
+			a.waiting++
+			return a, nil
+		}
+	}
+	if g.prompts[req.Session] == nil {
+		g.prompts[req.Session] = rate.NewLimiter(rate.Every(promptGap), maxPending)
+	}
+	now := g.Now().UTC().Truncate(time.Millisecond)
+	if open >= maxPending || !g.prompts[req.Session].AllowN(now, 1) {
+		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: "no rule covers it, and the session has asked the user for too much already"}
+	}
+	a := &approval{count: 1, waiting: 1, settled: make(chan struct{}), Approval: store.Approval{
+		ID: ids.New(), Kind: req.Kind, Subject: req.Subject, User: req.Project.User, Project: req.Project.ID, Session: req.Session,
+		CreatedAt: now, ExpiresAt: now.Add(approvalLifetime),
+	}}
+	if err := g.Store.AddApproval(context.Background(), a.Approval); err != nil {
+		return nil, g.failed(err)
+	}
+	g.pending = append(g.pending, a)
+	g.Receipts.Note(a.receipt(Event, "no rule covers it, so the user is asked"))
+	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, a.Subject, "approval", a.ID, "project", req.Project.Name)
+	g.announce()
+	return a, nil
+}
+
+// Approvals returns what waits for a user, oldest first.
+func (g *Gate) Approvals(user string) []protocol.Approval {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	list := []protocol.Approval{}
+	for _, a := range g.pending {
+		if a.User == user && !g.expired(a.ExpiresAt) {
+			list = append(list, protocol.Approval{
+				ID: a.ID, Session: a.Session, Project: a.Project, Kind: a.Kind, Subject: a.Subject,
+				Count: a.count, CreatedAt: a.CreatedAt, ExpiresAt: a.ExpiresAt,
+			})
+		}
+	}
+	return list
+}
+
+// NoApproval is the error for an id that does not wait for the user.
+func NoApproval(id string) error {
+	return protocol.Errorf(protocol.CodeNotFound, `you have no approval %.64q; it may have been answered, or have expired: see "carrel approvals ls"`, id)
+}
+
+// Answer settles one of a user's approvals. The caller has seen to it that the
+// answer comes from that user, and from no sandbox.
+func (g *Gate) Answer(user, id string, answer protocol.Answer, from string) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	i := slices.IndexFunc(g.pending, func(a *approval) bool { return a.ID == id && a.User == user && !g.expired(a.ExpiresAt) })
+	if i < 0 {
+		return NoApproval(id)
+	}
+	a, allow := g.pending[i], answer.Verdict == protocol.VerdictAllow
+	scope := cmp.Or(answer.Scope, map[bool]protocol.Scope{true: protocol.ScopeOnce, false: protocol.ScopeSession}[allow])
+	receipt := a.receipt(string(answer.Verdict), "the user answered")
+	receipt.Detail["scope"], receipt.Detail["from"] = string(scope), from
+
+	rule := store.Rule{ID: ids.New(), Kind: a.Kind, Subject: a.Subject, User: user, Project: a.Project, Allow: allow}
+	switch {
+	case scope == protocol.ScopeProject:
+	case scope == protocol.ScopeSession:
+		rule.Session, rule.ExpiresAt = a.Session, g.Now().UTC().Add(sessionLifetime).Truncate(time.Second)
+	case allow && a.waiting == 0:
+		rule.Session, rule.ExpiresAt, rule.Once = a.Session, g.Now().UTC().Add(onceLifetime).Truncate(time.Second), true
+	default:
+		err := g.Receipts.Record(receipt)
+		if err == nil {
+			err = g.apply([]string{id})
+		}
+		if err == nil {
+			a.once = answer.Verdict
+		}
+		return err
+	}
+	return g.add(rule, receipt)
+}

@@ -1,0 +1,71 @@
+package link
+
+import "github.com/carrel-dev/carrel/server/protocol"
+
+// CapNetwork is the capability behind the requests in this file.
+//
+//	Network   ← Done or protocol.Error, once the settings are in force
+//	          → Network again, after each change, which is not answered
+//	          ← Knock, for each connection that a program makes
+//	Carry     the stream is a Pipe to that program
+//	AskTool   ← ToolOutput as a result
+//	GitClone  ← Done
+const CapNetwork = "network"
+
+// MaxToolOutput bounds a ToolOutput, in bytes.
+const MaxToolOutput = 64 << 10
+
+var networkRequests = []protocol.Message{Network{}, Carry{}, AskTool{}, GitClone{}}
+
+// Network sets up a sandbox's side of egress. Nothing in it is secret, and the
+// server relies on none of it being obeyed.
+type Network struct {
+	// Routes are the ports to listen on beyond 80, 443 and 22, and the names
+	// with no dot to answer for.
+	Routes []Route `json:"routes"`
+	// Roots are certificates to trust beside the image's, as PEM.
+	Roots string `json:"roots"`
+	// Env is added to that of programs that start later.
+	Env []string `json:"env"`
+	// NPMRC is npm's settings, beneath the user's and the project's.
+	NPMRC string `json:"npmrc"`
+}
+
+// Route is a host, which may start with "*.", and a port.
+type Route struct {
+	Host string `json:"host"`
+	Port uint16 `json:"port"`
+}
+
+// Knock says that a program has connected to the address of a name.
+type Knock struct {
+	ID   uint32 `json:"id"`
+	Host string `json:"host" validate:"max=1024"`
+	Port uint16 `json:"port" validate:"min=1"`
+}
+
+// Carry takes up a Knock.
+type Carry struct {
+	ID uint32 `json:"id"`
+}
+
+// AskTool runs one of the image's programs, out of reach of the project and the home.
+type AskTool struct {
+	Argv []string `json:"argv"`
+}
+
+// ToolOutput is what a tool that succeeded printed.
+type ToolOutput struct {
+	Text string `json:"text"`
+}
+
+// GitClone clones into the project, which is empty.
+type GitClone struct {
+	URL string `json:"url"`
+}
+
+func (Network) Type() string  { return "network" }
+func (Knock) Type() string    { return "network:knock" }
+func (Carry) Type() string    { return "network:carry" }
+func (AskTool) Type() string  { return "network:tool" }
+func (GitClone) Type() string { return "git:clone" }

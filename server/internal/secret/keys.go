@@ -1,0 +1,70 @@
+package secret
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/store"
+)
+
+const (
+	keysFile    = "keys.json"
+	keysVersion = 1
+)
+
+// keys are kept outside the database, so that a copy of that alone reveals nothing.
+type keys struct {
+	Version int `json:"version"`
+	// Sealing is an AES-256 key.
+	Sealing []byte `json:"sealing"`
+	// CAKey is PKCS #8, and CACertificate DER.
+	CAKey         []byte `json:"caKey"`
+	CACertificate []byte `json:"caCertificate"`
+}
+
+// loadKeys makes them the first time, unless something depends on lost ones.
+func loadKeys(dir string, needed bool, now time.Time) (k keys, err error) {
+	path := filepath.Join(dir, keysFile)
+	data, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && needed:
+		return k, fmt.Errorf("%s is missing, and the stored secrets cannot be read without it: restore it from a backup", path)
+	case errors.Is(err, fs.ErrNotExist):
+		k = keys{Version: keysVersion, Sealing: make([]byte, 32)}
+		rand.Read(k.Sealing)
+		if k.CAKey, k.CACertificate, err = newAuthority(now); err != nil {
+			return k, err
+		}
+		if data, err = json.Marshal(k); err != nil {
+			return k, err
+		}
+		return k, store.WriteFile(path, data)
+	case err != nil:
+		return k, err
+	}
+	if err := json.Unmarshal(data, &k); k.Version > keysVersion {
+		return k, fmt.Errorf("%s is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", path, k.Version, keysVersion)
+	} else if err != nil || k.Version < 1 || len(k.Sealing) != 32 {
+		return k, fmt.Errorf("%s is damaged: restore it from a backup", path)
+	}
+	return k, nil
+}
+
+func (k keys) sealer() (cipher.AEAD, error) {
+	block, err := aes.NewCipher(k.Sealing)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+// vouched is what a sealed value cannot be parted from.
+func vouched(s store.Secret) []byte { return []byte(s.User + "\x00" + s.Name + "\x00" + s.Bindings) }

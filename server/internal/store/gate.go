@@ -1,0 +1,69 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// Rule allows or denies one kind of request. It goes with its project or session.
+type Rule struct {
+	ID, Kind, Subject string
+	// An empty User, Project or Session means any.
+	User, Project, Session string
+	Allow, Once            bool
+	// Extra is what more the rule grants, in its kind's own words.
+	Extra string
+	// ExpiresAt is zero for a rule that lasts.
+	ExpiresAt time.Time
+}
+
+// Rules returns every rule, oldest first.
+func (s *Store) Rules(ctx context.Context) ([]Rule, error) {
+	return all(ctx, s, func(r row) (rule Rule, err error) {
+		err = r.Scan(&rule.ID, &rule.Kind, &rule.Subject, &rule.User, &rule.Project, &rule.Session, &rule.Allow, &rule.Once, &rule.Extra, millis{&rule.ExpiresAt})
+		return rule, err
+	}, "SELECT id, kind, subject, user, coalesce(project, ''), coalesce(session, ''), allow, once, extra, expires_at FROM rules ORDER BY rowid")
+}
+
+// Approval is a request that waits for its user. It goes with its session.
+type Approval struct {
+	ID, Kind, Subject      string
+	User, Project, Session string
+	CreatedAt, ExpiresAt   time.Time
+}
+
+// Approvals returns every approval, oldest first.
+func (s *Store) Approvals(ctx context.Context) ([]Approval, error) {
+	return all(ctx, s, func(r row) (a Approval, err error) {
+		err = r.Scan(&a.ID, &a.Kind, &a.Subject, &a.User, &a.Project, &a.Session, millis{&a.CreatedAt}, millis{&a.ExpiresAt})
+		return a, err
+	}, "SELECT id, kind, subject, user, project, session, created_at, expires_at FROM approvals ORDER BY rowid")
+}
+
+// AddApproval stores a new approval.
+func (s *Store) AddApproval(ctx context.Context, a Approval) error {
+	return s.exec(ctx, "INSERT INTO approvals (id, kind, subject, user, project, session, created_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+		a.ID, a.Kind, a.Subject, a.User, a.Project, a.Session, a.CreatedAt.UnixMilli(), a.ExpiresAt.UnixMilli())
+}
+
+// ChangeGate removes the rules and approvals with some ids, and adds rules, all or none.
+func (s *Store) ChangeGate(ctx context.Context, remove []string, add ...Rule) error {
+	return transact(ctx, s.db, func(tx *sql.Tx) error {
+		for _, id := range remove {
+			for _, query := range []string{"DELETE FROM rules WHERE id = ?", "DELETE FROM approvals WHERE id = ?"} {
+				if _, err := tx.ExecContext(ctx, query, id); err != nil {
+					return err
+				}
+			}
+		}
+		for _, r := range add {
+			if _, err := tx.ExecContext(ctx, `INSERT INTO rules (id, kind, subject, user, project, session, allow, once, extra, expires_at)
+				VALUES (?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?)`,
+				r.ID, r.Kind, r.Subject, r.User, r.Project, r.Session, r.Allow, r.Once, r.Extra, r.ExpiresAt.UnixMilli()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,101 @@
+package protocol
+
+import "time"
+
+// The kinds of thing that a sandbox asks the gate for.
+const (
+	// AskHost is a connection. Its subject is HOST:PORT. A rule's subject may
+	// start with "*.", and with no port means 80 and 443.
+	AskHost = "host"
+	// AskGit is the use of a secret to fetch or push. Its subject is HOST/PATH.
+	AskGit = "git"
+)
+
+// Verdict is the answer to a request.
+type Verdict string
+
+// The verdicts.
+const (
+	VerdictAllow Verdict = "allow"
+	VerdictDeny  Verdict = "deny"
+	// VerdictAsk is a request that no rule covers, and that the user has not answered.
+	VerdictAsk Verdict = "ask"
+	// VerdictFailed is a request that was allowed, and could not be met.
+	VerdictFailed Verdict = "failed"
+)
+
+// Rule is an entry of GET /api/rules. Any that denies outweighs all that allow.
+type Rule struct {
+	// ID is empty for a rule that comes from the settings.
+	ID      string  `json:"id,omitempty"`
+	Kind    string  `json:"kind"`
+	Subject string  `json:"subject"`
+	Verdict Verdict `json:"verdict"`
+	// Origin is "user", "operator", "config", or "preset" and the preset's name.
+	Origin string `json:"origin"`
+	// Project and Session narrow the rule.
+	Project string `json:"project,omitempty"`
+	Session string `json:"session,omitempty"`
+	// Once says that the first request uses the rule up.
+	Once bool `json:"once,omitempty"`
+	// Private lets the host have a private or loopback address.
+	Private   bool       `json:"private,omitempty"`
+	ExpiresAt *time.Time `json:"expiresAt,omitempty"`
+}
+
+// NewRule is the body of POST /api/rules. It replaces a rule of the same kind,
+// subject and reach.
+type NewRule struct {
+	// Kind defaults to AskHost.
+	Kind    string  `json:"kind,omitempty" validate:"omitempty,oneof=host git"`
+	Subject string  `json:"subject" validate:"required,max=1024"`
+	Verdict Verdict `json:"verdict" validate:"oneof=allow deny"`
+	// Project is an id, name or path. With none, the rule is for all the user's projects.
+	Project string `json:"project,omitempty" validate:"max=4096"`
+	// Everyone and Private are for the operator.
+	Everyone bool `json:"everyone,omitempty"`
+	Private  bool `json:"private,omitempty"`
+}
+
+// Approval is a request that waits for its user, in GET /api/approvals.
+type Approval struct {
+	ID      string `json:"id"`
+	Session string `json:"session"`
+	Project string `json:"project"`
+	Kind    string `json:"kind"`
+	Subject string `json:"subject"`
+	// Count is how often it was asked since the server started.
+	Count     int       `json:"count"`
+	CreatedAt time.Time `json:"createdAt"`
+	ExpiresAt time.Time `json:"expiresAt"`
+}
+
+// Scope is how far an answer reaches.
+type Scope string
+
+// The scopes.
+const (
+	// ScopeOnce is the requests that are waiting or, with none, the next one.
+	ScopeOnce Scope = "once"
+	// ScopeSession lasts a day.
+	ScopeSession Scope = "session"
+	ScopeProject Scope = "project"
+)
+
+// Answer is the body of POST /api/approvals/{id}.
+type Answer struct {
+	Verdict Verdict `json:"verdict" validate:"oneof=allow deny"`
+	// Scope defaults to once for allowing, and to the session for denying.
+	Scope Scope `json:"scope,omitempty" validate:"omitempty,oneof=once session project"`
+}
+
+// WatchApprovals asks for the session's Approvals, at once and after each change.
+type WatchApprovals struct{}
+
+// Approvals lists what a session is asking for, oldest first.
+type Approvals struct {
+	Approvals []Approval `json:"approvals"`
+}
+
+func (WatchApprovals) Type() string { return "approvals:watch" }
+func (Approvals) Type() string      { return "approvals" }
