@@ -174,7 +174,7 @@ func (c *connection) connect() *refusal {
 func (c *connection) ask(waiting context.Context, request gate.Request) (*gate.Grant, *refusal) {
 	grant, err := c.Gate.Ask(c.ctx, waiting, request)
 	if refused, ok := errors.AsType[*gate.Refusal](err); ok {
-		return nil, &refusal{verdict: refused.Verdict, reason: refused.Error(), recorded: true}
+		return nil, &refusal{verdict: refused.Verdict, reason: refused.Reason, advice: refused.Advice(), recorded: true}
 	}
 	context.AfterFunc(grant.Context, func() {
 		if cause := context.Cause(grant.Context); errors.Is(cause, gate.ErrRevoked) {

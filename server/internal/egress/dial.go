@@ -170,6 +170,8 @@ func (o *outbound) Close() error {
 type refusal struct {
 	verdict protocol.Verdict
 	reason  string
+	// advice follows the reason, for the program alone.
+	advice string
 	// recorded says that the gate has written its receipt.
 	recorded bool
 }

@@ -27,7 +27,7 @@ func (c *connection) words(refused *refusal) (status int, text string) {
 	if refused.verdict == protocol.VerdictFailed {
 		return http.StatusBadGateway, fmt.Sprintf("Carrel could not reach %s: %s", c.request.Subject, refused.reason)
 	}
-	return http.StatusForbidden, fmt.Sprintf("Carrel refused %s: %s", c.request.Subject, refused.reason)
+	return http.StatusForbidden, fmt.Sprintf("Carrel refused %s: %s", c.request.Subject, refused.reason+refused.advice)
 }
 
 // explain gives the reason for a refusal, in the protocol that the program speaks.

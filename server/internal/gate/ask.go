@@ -33,11 +33,14 @@ type Refusal struct {
 	Approval string
 }
 
-func (r *Refusal) Error() string {
+func (r *Refusal) Error() string { return r.Reason + r.Advice() }
+
+// Advice continues the reason with what the user can still do, if anything.
+func (r *Refusal) Advice() string {
 	if r.Approval == "" {
-		return r.Reason
+		return ""
 	}
-	return fmt.Sprintf(`%s. The user can allow it in the IDE, or with "carrel approvals allow %s" outside the sandbox`, r.Reason, r.Approval)
+	return fmt.Sprintf(`. The user can allow it in the IDE, or with "carrel approvals allow %s" outside the sandbox`, r.Approval)
 }
 
 // Ask decides a request, and writes its receipt. One that no rule covers waits a

@@ -1,4 +1,4 @@
-import { Check, FileQuestion, FileText } from "lucide-preact";
+import { Check, FileDiff, FileQuestion, FileText } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { DiffView } from "../editor/DiffView";
 import { useLatest } from "../files/latest";
@@ -16,6 +16,7 @@ export function showDiff(changes: Changes, area: Area, path: string): void {
   changes.bench.editor.show({
     key: "diff",
     title: `${shown(nameOf(path))} (diff)`,
+    icon: FileDiff,
     content: <ChangeDiff key={`${area} ${path}`} changes={changes} first={area} path={path} />,
   });
 }

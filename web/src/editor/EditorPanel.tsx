@@ -1,15 +1,5 @@
 import "./editor.css";
-import {
-  Code,
-  FileCode,
-  FileDiff,
-  FileImage,
-  FileText,
-  Save,
-  Search,
-  TriangleAlert,
-  WrapText,
-} from "lucide-preact";
+import { Code, FileCode, FileImage, FileText, Save, Search, TriangleAlert, WrapText } from "lucide-preact";
 import { Fragment } from "preact";
 import { showKeys, useCommands } from "../commands/commands";
 import { shown } from "../files/paths";
@@ -30,7 +20,7 @@ function items(editor: Editor): TabItem[] {
   const files = editor.files.value;
   const names = labels(files.map((tab) => tab.path.value));
   return editor.tabs.value.map((tab) => {
-    if (!(tab instanceof FileTab)) return { key: tab.key, label: tab.title, icon: FileDiff };
+    if (!(tab instanceof FileTab)) return { key: tab.key, label: tab.title, icon: tab.icon };
     const path = tab.path.value;
     const trouble = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
     return {

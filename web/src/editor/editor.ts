@@ -1,4 +1,5 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import type { LucideIcon } from "lucide-preact";
 import type { VNode } from "preact";
 import { within } from "../files/paths";
 import type { Bench } from "../shell/bench";
@@ -24,6 +25,7 @@ export interface GuestTab {
   /** Showing the same key again selects the tab that has it. */
   key: string;
   title: string;
+  icon: LucideIcon;
   content: VNode;
 }
 

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { navigate } from "../shell/route";
@@ -9,6 +9,7 @@ import { TextField } from "../ui/TextField";
 // Choices that no project id can collide with.
 const EMPTY = "/empty";
 const FOLDER = "/folder";
+export const CLONE = "/clone";
 const MAX_NAME = 128;
 const MAX_PATH = 4096;
 
@@ -20,8 +21,19 @@ export function NewSessionDialog({ project }: { project?: string }) {
   const [path, setPath] = useState("");
   const [name, setName] = useState("");
   const choice = picked ?? projects.value?.[0]?.id ?? EMPTY;
+  const [url, setUrl] = useState("");
+  // Closing the dialog ends a clone.
+  const closed = useMemo(() => new AbortController(), []);
+  useEffect(() => () => closed.abort(), []);
+
+  async function clone() {
+    const session = await api.clone({ url, name: projectName.trim() }, closed.signal);
+    closeDialog();
+    navigate(session.id);
+  }
 
   async function create() {
+    if (choice === CLONE) return clone();
     let id = choice;
     if (choice === EMPTY || choice === FOLDER) {
       ({ id } = await api.addProject(
@@ -40,7 +52,7 @@ export function NewSessionDialog({ project }: { project?: string }) {
     <Dialog
       title="New session"
       action={{
-        label: busy ? "Starting…" : "Start session",
+        label: choice === CLONE ? (busy ? "Cloning…" : "Clone") : busy ? "Starting…" : "Start session",
         disabled: busy || !projects.value,
         run: () => run(create),
       }}
@@ -54,6 +66,7 @@ export function NewSessionDialog({ project }: { project?: string }) {
             </option>
           ))}
           <option value={EMPTY}>A new, empty project…</option>
+          <option value={CLONE}>Clone a repository…</option>
           <option value={FOLDER}>A folder on the server…</option>
         </select>
       </label>
@@ -69,7 +82,29 @@ export function NewSessionDialog({ project }: { project?: string }) {
       {choice === FOLDER && (
         <TextField label="Full path of the folder" required maxLength={MAX_PATH} value={path} set={setPath} />
       )}
-      <TextField label="Session name (optional)" maxLength={MAX_NAME} value={name} set={setName} />
+      {choice === CLONE ? (
+        <>
+          <TextField
+            label="Address of the repository"
+            placeholder="https://github.com/owner/name"
+            required
+            maxLength={1024}
+            value={url}
+            set={setUrl}
+          />
+          <TextField
+            label="Project name (optional)"
+            maxLength={MAX_NAME}
+            value={projectName}
+            set={setProjectName}
+          />
+          <p class="muted">
+            The project will be allowed to reach this host, and to use your git token for this repository.
+          </p>
+        </>
+      ) : (
+        <TextField label="Session name (optional)" maxLength={MAX_NAME} value={name} set={setName} />
+      )}
       <Problem error={error ?? projects.error} />
     </Dialog>
   );

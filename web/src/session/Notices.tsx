@@ -17,9 +17,11 @@ interface BannerProps {
   late?: boolean;
   action?: { label: string; run(): void };
   dismiss?(): void;
+  /** Buttons of the caller's own. */
+  children?: ComponentChildren;
 }
 
-function Banner({ icon: Icon, text, late, action, dismiss }: BannerProps) {
+export function Banner({ icon: Icon, text, late, action, dismiss, children }: BannerProps) {
   // Pressing a button here leaves the keyboard with the panel that had it.
   const keepFocus = (event: MouseEvent) => event.preventDefault();
   return (
@@ -27,6 +29,7 @@ function Banner({ icon: Icon, text, late, action, dismiss }: BannerProps) {
       <Icon />
       <p>{text}</p>
       <div class="row">
+        {children}
         {action && (
           <button type="button" class="plain" onMouseDown={keepFocus} onClick={action.run}>
             {action.label}
@@ -138,9 +141,10 @@ function banner(connection: Connection) {
  * Notices float over the panels. One that took up room would resize the
  * terminal, and the shell's redrawn prompt would count as activity.
  */
-export function Notices({ connection }: { connection: Connection }) {
+export function Notices({ connection, children }: { connection: Connection; children: ComponentChildren }) {
   return (
     <div class="notices">
+      {children}
       {banner(connection)}
       <HostWarning session={connection.session.value} />
     </div>

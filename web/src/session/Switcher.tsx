@@ -1,4 +1,4 @@
-import { ChevronsUpDown, type LucideIcon, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
+import { ChevronsUpDown, GitFork, type LucideIcon, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
 import type { VNode } from "preact";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
@@ -8,7 +8,7 @@ import { openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { Item, Popover } from "../ui/Popover";
 import { RemoveDialog, RestartDialog, StopDialog } from "./dialogs";
-import { NewSessionDialog } from "./NewSessionDialog";
+import { CLONE, NewSessionDialog } from "./NewSessionDialog";
 import { SessionList } from "./SessionList";
 
 function actions(session?: Session) {
@@ -17,7 +17,10 @@ function actions(session?: Session) {
     title,
     run: () => openDialog(dialog),
   });
-  const list = [action(Plus, "New session…", <NewSessionDialog project={session?.project.id} />)];
+  const list = [
+    action(Plus, "New session…", <NewSessionDialog project={session?.project.id} />),
+    action(GitFork, "Clone a repository…", <NewSessionDialog project={CLONE} />),
+  ];
   if (session && session.state !== "stopped") {
     list.push(action(RotateCw, "Restart this session…", <RestartDialog session={session} />));
     list.push(action(Square, "Stop this session…", <StopDialog session={session} />));

@@ -1,5 +1,6 @@
 import { useEffect, useMemo } from "preact/hooks";
 import { EditorStatus } from "../editor/EditorStatus";
+import { Prompt } from "../network/entry";
 import type { Me } from "../protocol.gen";
 import { Notices } from "../session/Notices";
 import { obstacle } from "../session/obstacle";
@@ -35,7 +36,9 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
         <h1 class="unseen">{title}</h1>
         {instead}
         <div class="panels" hidden={instead !== undefined}>
-          <Notices connection={connection} />
+          <Notices connection={connection}>
+            <Prompt bench={bench} />
+          </Notices>
           <Panes bench={bench} shown={instead === undefined} />
         </div>
       </main>

@@ -5,6 +5,7 @@ import { Editor } from "../editor/editor";
 import { FilesApi } from "../files/api";
 import { Tree } from "../files/tree";
 import { FolderWatch } from "../files/watch";
+import { Approvals } from "../network/approvals";
 import { Preview } from "../preview/preview";
 import { SandboxStatus } from "../status/status";
 import { Terminals } from "../terminal/terminals";
@@ -22,6 +23,7 @@ export class Bench {
   readonly changes: Changes;
   readonly preview: Preview;
   readonly console: ConsoleLog;
+  readonly approvals: Approvals;
 
   constructor(id: string) {
     this.connection = new Connection(id);
@@ -35,11 +37,13 @@ export class Bench {
     this.changes = new Changes(this);
     this.preview = new Preview(this);
     this.console = new ConsoleLog(this);
+    this.approvals = new Approvals(this.connection);
   }
 
   dispose(): void {
-    const { console, preview, changes, tree, editor, terminals, watch, status } = this;
-    for (const part of [console, preview, changes, tree, editor, terminals, watch, status]) part.dispose();
+    const { approvals, console, preview, changes, tree, editor, terminals, watch, status } = this;
+    for (const part of [approvals, console, preview, changes, tree, editor, terminals, watch, status])
+      part.dispose();
     this.connection.close();
   }
 }

@@ -4,9 +4,12 @@ interface Props {
   set(value: string): void;
   maxLength: number;
   required?: boolean;
+  placeholder?: string;
+  /** Shows dots in place of the text. */
+  secret?: boolean;
 }
 
-export function TextField({ label, set, ...rest }: Props) {
+export function TextField({ label, set, secret, ...rest }: Props) {
   return (
     <label class="field">
       {label}
@@ -16,6 +19,7 @@ export function TextField({ label, set, ...rest }: Props) {
         spellcheck={false}
         onInput={(event) => set(event.currentTarget.value)}
         {...rest}
+        {...(secret ? ({ type: "password" } as const) : {})}
       />
     </label>
   );

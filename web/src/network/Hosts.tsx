@@ -1,0 +1,54 @@
+import type { Traffic, Verdict } from "../protocol.gen";
+import { sentence } from "../ui/Message";
+import { formatBytes } from "../ui/size";
+
+const VERDICTS: Record<Verdict, string> = {
+  allow: "Allowed",
+  deny: "Denied",
+  ask: "Asked",
+  failed: "Failed",
+};
+
+function remark({ verdict, reason, secret, open }: Traffic): string {
+  if (verdict !== "allow") return sentence(reason);
+  return [open > 0 && `${open} open`, secret && `with the secret ${secret}`].filter(Boolean).join(", ");
+}
+
+export function Hosts({ traffic }: { traffic: Traffic[] }) {
+  return (
+    <section aria-label="Hosts">
+      <header>
+        <h2>Hosts</h2>
+      </header>
+      {traffic.length === 0 ? (
+        <p class="muted">Hosts show here when this session connects to them.</p>
+      ) : (
+        <table>
+          <thead>
+            <tr>
+              <th>Host</th>
+              <th>Verdict</th>
+              <th class="number">Sent</th>
+              <th class="number">Received</th>
+            </tr>
+          </thead>
+          <tbody>
+            {traffic.map((flow) => (
+              <tr key={`${flow.host}:${flow.port}`} title={sentence(flow.reason)}>
+                <td>
+                  <code>
+                    {flow.host}:{flow.port}
+                  </code>
+                  <p class="muted">{remark(flow)}</p>
+                </td>
+                <td class={`verdict ${flow.verdict}`}>{VERDICTS[flow.verdict]}</td>
+                <td class="number">{formatBytes(flow.sent)}</td>
+                <td class="number">{formatBytes(flow.received)}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </section>
+  );
+}

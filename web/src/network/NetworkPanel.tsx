@@ -1,0 +1,75 @@
+import { useEffect, useState } from "preact/hooks";
+import { useLatest } from "../files/latest";
+import type { Approval } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { Failure, Loading, Problem } from "../ui/Message";
+import { toastError } from "../ui/toast";
+import { networkApi } from "./api";
+import { Hosts } from "./Hosts";
+import { Answers, Wish } from "./Question";
+import { Rules } from "./Rules";
+import { Secrets } from "./Secrets";
+
+const POLL_MS = 1000;
+
+function Waiting({ approvals }: { approvals: readonly Approval[] }) {
+  if (approvals.length === 0) return null;
+  const denyAll = () =>
+    Promise.all(approvals.map(({ id }) => networkApi.answer(id, { verdict: "deny" }))).catch(toastError);
+  return (
+    <section aria-label="Waiting for you">
+      <header>
+        <h2>Waiting for you</h2>
+        {approvals.length > 1 && (
+          <button type="button" class="plain" onClick={denyAll}>
+            Deny all
+          </button>
+        )}
+      </header>
+      <ul>
+        {approvals.map((approval, i) => (
+          // By place, so that one which moves up under the pointer counts as new.
+          <li key={i} class="question">
+            <p>
+              <Wish approval={approval} />
+            </p>
+            <div class="row">
+              <Answers approval={approval} />
+            </div>
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+export function NetworkPanel({ bench }: { bench: Bench }) {
+  const { id } = bench.connection;
+  const [round, setRound] = useState(0);
+  const again = () => setRound((n) => n + 1);
+  const { value, error, busy } = useLatest(String(round), 0, () =>
+    Promise.all([networkApi.traffic(id), networkApi.rules(), networkApi.secrets()]),
+  );
+  useEffect(() => {
+    const timer = setInterval(() => !busy && !document.hidden && again(), POLL_MS);
+    return () => clearInterval(timer);
+  }, [busy]);
+  // What was last known stays through a break, with anything half typed.
+  const [known, setKnown] = useState(value);
+  if (value && value !== known) setKnown(value);
+
+  const project = bench.connection.session.value?.project.id;
+  if (!known && error) return <Failure title="Cannot show the network" error={error} retry={again} />;
+  if (!known || !project) return <Loading title="Loading…" />;
+  const [traffic, rules, secrets] = known;
+  const here = rules.filter((rule) => (rule.project ?? project) === project && (rule.session ?? id) === id);
+  return (
+    <section class="network" aria-label="Network">
+      <Problem error={error} />
+      <Waiting approvals={bench.approvals.list.value} />
+      <Hosts traffic={traffic} />
+      <Rules rules={here} project={project} changed={again} />
+      <Secrets secrets={secrets} changed={again} />
+    </section>
+  );
+}

@@ -1,0 +1,16 @@
+import { signal } from "@preact/signals";
+import type { Connection } from "../connection/connection";
+import type { Approval } from "../protocol.gen";
+
+/** What the session is asking its user for, oldest first. */
+export class Approvals {
+  readonly list = signal<readonly Approval[]>([]);
+  readonly dispose: () => void;
+
+  constructor(connection: Connection) {
+    this.dispose = connection.listen((message) => {
+      if (message.type === "auth:ok") connection.send({ type: "approvals:watch" });
+      else if (message.type === "approvals") this.list.value = message.approvals;
+    });
+  }
+}
