@@ -10,6 +10,7 @@ interface Props {
 }
 
 export function TextField({ label, set, secret, ...rest }: Props) {
+  const kind = secret ? ({ type: "password" } as const) : ({ type: "text" } as const);
   return (
     <label class="field">
       {label}
@@ -19,7 +20,7 @@ export function TextField({ label, set, secret, ...rest }: Props) {
         spellcheck={false}
         onInput={(event) => set(event.currentTarget.value)}
         {...rest}
-        {...(secret ? ({ type: "password" } as const) : {})}
+        {...kind}
       />
     </label>
   );
