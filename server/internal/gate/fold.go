@@ -16,6 +16,7 @@ const (
 	// counted together.
 	maxFolds = 1024
 	// maxSubjects bounds the kinds that FoldOn lists for a session in one window.
+	// Each action and verdict has as many, so that refusals crowd out nothing else.
 	maxSubjects = 200
 )
 
@@ -51,20 +52,21 @@ func (r *Receipts) count(receipt protocol.Receipt) (first bool) {
 	return false
 }
 
-type subjectKey struct{ action, verdict, reason, subject string }
+type subjectKey struct{ reason, subject string }
 
 // FoldOn is Fold for a session's decisions, which are told apart by a subject that
 // the sandbox chose. A caller that is about to grant one must not go on after an error.
 func (r *Receipts) FoldOn(subject string, receipt protocol.Receipt) error {
 	r.foldMu.Lock()
-	kinds := r.subjects[receipt.Session]
+	budget := foldKey{session: receipt.Session, action: receipt.Action, verdict: receipt.Verdict}
+	kinds := r.subjects[budget]
 	if kinds == nil {
 		kinds = map[subjectKey]*protocol.Receipt{}
-		r.subjects[receipt.Session] = kinds
+		r.subjects[budget] = kinds
 	}
-	key := subjectKey{receipt.Action, receipt.Verdict, receipt.Reason, subject}
+	key := subjectKey{receipt.Reason, subject}
 	if kinds[key] == nil && len(kinds) >= maxSubjects {
-		key, receipt.Reason = subjectKey{action: receipt.Action, verdict: receipt.Verdict}, "one of too many kinds to list; the detail is the last one's"
+		key, receipt.Reason = subjectKey{}, "one of too many kinds to list; the detail is the last one's"
 	}
 	earlier, counted := kinds[key], receipt
 	if earlier != nil {

@@ -41,6 +41,16 @@ type Kind struct {
 	Parse func(text string) (string, error)
 	// Covers compares the subjects of a rule and a request.
 	Covers func(rule, request string) bool
+	// Bars does so for a rule that denies, if such a one reaches further.
+	Bars func(rule, request string) bool
+}
+
+// Applies reports whether a rule, which allows or denies, is about a request.
+func (k Kind) Applies(rule string, allow bool, request string) bool {
+	if !allow && k.Bars != nil {
+		return k.Bars(rule, request)
+	}
+	return k.Covers(rule, request)
 }
 
 // PolicyStore is where rules and approvals are kept.

@@ -96,7 +96,7 @@ func (g *Gate) judge(req Request, withOnce bool) Decision {
 	}
 	d := Decision{Verdict: protocol.VerdictAsk, Reason: "no rule covers it"}
 	for rule := range g.each {
-		if rule.Kind != req.Kind || rule.Once && !withOnce || !rule.Reaches(req.Asker) || !kind.Covers(rule.Subject, req.Subject) {
+		if rule.Kind != req.Kind || rule.Once && !withOnce || !rule.Reaches(req.Asker) || !kind.Applies(rule.Subject, rule.Allow, req.Subject) {
 			continue
 		}
 		if !rule.Allow {
@@ -137,7 +137,7 @@ func (g *Gate) AddRule(rule store.Rule, receipt protocol.Receipt) (Rule, error) 
 func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 	covers := func(kind, user, project, session, subject string) bool {
 		who := Asker{store.Project{ID: project, User: user}, session}
-		return kind == rule.Kind && fromStore(rule).Reaches(who) && g.Kinds[kind].Covers(rule.Subject, subject)
+		return kind == rule.Kind && fromStore(rule).Reaches(who) && g.Kinds[kind].Applies(rule.Subject, rule.Allow, subject)
 	}
 	var replaced []string
 	count := 0

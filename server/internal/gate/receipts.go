@@ -44,8 +44,8 @@ type Receipts struct {
 
 	foldMu sync.Mutex
 	folds  map[foldKey]*protocol.Receipt
-	// subjects holds, by session, what FoldOn has gathered.
-	subjects map[string]map[subjectKey]*protocol.Receipt
+	// subjects holds, by session, action and verdict, what FoldOn has gathered.
+	subjects map[foldKey]map[subjectKey]*protocol.Receipt
 }
 
 // Open continues the log whose key and head are in dir, or starts one.
@@ -80,7 +80,7 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 		log.Error(`the receipt log does not end at its recorded head; run "carrel receipts verify"`, "stored", stored, "head", head.Seq)
 	}
 	head.Seq = max(head.Seq, stored)
-	return &Receipts{db: db, dir: dir, log: log, now: now, head: head, folds: map[foldKey]*protocol.Receipt{}, subjects: map[string]map[subjectKey]*protocol.Receipt{}}, nil
+	return &Receipts{db: db, dir: dir, log: log, now: now, head: head, folds: map[foldKey]*protocol.Receipt{}, subjects: map[foldKey]map[subjectKey]*protocol.Receipt{}}, nil
 }
 
 // Record appends a receipt and returns once it is on disk. A caller that is

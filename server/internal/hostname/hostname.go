@@ -105,3 +105,12 @@ func Covers(pattern, target string) bool {
 	suffix, wildcard := strings.CutPrefix(host, "*")
 	return name == host || wildcard && strings.HasSuffix(name, suffix)
 }
+
+// Bars is Covers for a pattern that denies, where no port means every port.
+func Bars(pattern, target string) bool {
+	if !strings.Contains(pattern, ":") {
+		name, _, _ := strings.Cut(target, ":")
+		target = name + ":443"
+	}
+	return Covers(pattern, target)
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
 	"github.com/carrel-dev/carrel/server/internal/secret"
@@ -75,6 +76,14 @@ func (r *Rig) Project(user string) store.Project {
 	p, _, err := r.Projects.Add(r.t.Context(), user, protocol.NewProject{Path: r.t.TempDir()})
 	Check(r.t, err)
 	return p
+}
+
+// Asker gives a project a session, which has no sandbox.
+func (r *Rig) Asker(p store.Project) gate.Asker {
+	r.t.Helper()
+	id := ids.New()
+	Check(r.t, r.Store.SaveSession(r.t.Context(), store.Session{ID: id, Project: p.ID}))
+	return gate.Asker{Project: p, Session: id}
 }
 
 // Count adds up the receipts of one action and verdict, folded ones included.

@@ -35,15 +35,19 @@ func rawDatabase(t *testing.T, script string) string {
 	return path
 }
 
-// The file is what format 1 looks like on users' disks. It is never edited.
-func TestFormat1OpensWhole(t *testing.T) {
-	script, err := os.ReadFile("testdata/format1.sql")
-	check(t, err)
+// openFormat opens a database made from files, which show what is on users' disks
+// and are never edited.
+func openFormat(t *testing.T, files ...string) (s *Store, want func(any) func(any, error)) {
+	var script []byte
+	for _, file := range files {
+		part, err := os.ReadFile("testdata/" + file)
+		check(t, err)
+		script = append(script, part...)
+	}
 	s, err := Open(t.Context(), rawDatabase(t, string(script)))
 	check(t, err)
-	defer s.Close()
-	ctx, at := t.Context(), time.UnixMilli(1700000000000).UTC()
-	want := func(want any) func(any, error) {
+	t.Cleanup(func() { _ = s.Close() })
+	return s, func(want any) func(any, error) {
 		return func(got any, err error) {
 			t.Helper()
 			if err != nil || !reflect.DeepEqual(got, want) {
@@ -51,6 +55,11 @@ func TestFormat1OpensWhole(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFormat1OpensWhole(t *testing.T) {
+	s, want := openFormat(t, "format1.sql")
+	ctx, at := t.Context(), time.UnixMilli(1700000000000).UTC()
 	want([]Project{{"p1", "alice", "app", "/srv/app", at}})(s.Projects(ctx))
 	want([]Session{{
 		ID: "s1", Alias: "mine", Project: "p1", Name: "work", Memory: 2 << 30, Running: true, ViewedAt: at, CreatedAt: at,
@@ -60,6 +69,22 @@ func TestFormat1OpensWhole(t *testing.T) {
 	want([]Sandbox{{"b1", "s1", "c1", "/data/links/b1/link.sock", []byte{1, 2}, 1 << 30, 3, 4}})(s.Sandboxes(ctx))
 	want(Credential{"k1", "api", "alice", "ci", "", "k0", at, at.Add(time.Second)})(s.CredentialByHash(ctx, "api", []byte{9}, at))
 	want([]Receipt{{1, `{"user":"alice"}`, []byte{7}}})(s.ReceiptsBefore(ctx, "alice", 2, 10))
+}
+
+func TestFormat3OpensWhole(t *testing.T) {
+	s, want := openFormat(t, "format1.sql", "format3.sql")
+	ctx, at := t.Context(), time.UnixMilli(1700000000000).UTC()
+	sessions, err := s.Sessions(ctx)
+	want(&HostRun{Digests: map[string]string{".envrc": "d"}})(sessions[0].HostRun, err)
+	want([]Rule{{"r1", "host", "a.test:443", "alice", "p1", "s1", true, true, "private", at}, {ID: "r2", Kind: "git", Subject: "a.test/app"}})(s.Rules(ctx))
+	want([]Approval{{"a1", "host", "b.test:22", "alice", "p1", "s1", at, at.Add(time.Second)}})(s.Approvals(ctx))
+	want([]Secret{{"alice", "KEY", "[]", []byte{5}, at}})(s.Secrets(ctx))
+	want(ImageRegistries{"sha256:0", "{}"})(s.ImageRegistries(ctx))
+
+	check(t, s.RemoveSession(ctx, "s1"))
+	rules, err := s.Rules(ctx)
+	approvals, _ := s.Approvals(ctx)
+	want([]int{1, 0})([]int{len(rules), len(approvals)}, err)
 }
 
 func TestANewerDatabaseIsRefusedUntouched(t *testing.T) {
