@@ -219,6 +219,18 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	}
 }
 
+func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
+	o := newOutside(t, "site.test")
+	o.route("db.test:5432", o.secure)
+	o.text("/", "hello")
+	c := o.up()
+	in := c.enter()
+	wantText(t, "with /tmp emptied", in.sh("rm -r /tmp/.carrel; curl -sS https://site.test"), "hello")
+	wantText(t, "with a local server on the port", in.sh(`node -e '
+		require("net").createServer().listen(5432, () => require("dns").lookup("db.test", (error) => { console.log(error?.code); process.exit(); }))'`), "ENOTFOUND")
+	eventually(t, "the reason", func() bool { return strings.Contains(c.line("egress", "traffic"), "bind it to 127.0.0.1") })
+}
+
 func TestGitWorksOverSSH(t *testing.T) {
 	o, f := newOutside(t), newForge(t, "app")
 	o.route("forge.test:22", o.listen(f.overSSH("app")))

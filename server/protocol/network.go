@@ -50,7 +50,8 @@ type Binding struct {
 // Secret is an entry of GET /api/secrets. No route returns a value.
 type Secret struct {
 	Name string `json:"name"`
-	// Source is "stored", or the operator's "env", "file" or "command".
+	// Source is "stored", or the operator's "env", "file" or "command". It is
+	// "unset" where the operator has bound a name whose value the user is to store.
 	Source    string     `json:"source"`
 	Bindings  []Binding  `json:"bindings"`
 	UpdatedAt *time.Time `json:"updatedAt,omitempty"`

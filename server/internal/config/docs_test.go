@@ -49,3 +49,14 @@ func TestTheDocumentedExampleLoads(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	same(t, mustLoad(t, example, nil).Sandbox.Memory, 2*GiB)
 }
+
+func TestTheExamplesOfRulesAndSecretsLoad(t *testing.T) {
+	for _, name := range []string{"network", "secrets"} {
+		page, err := os.ReadFile("../../../docs/" + name + ".md")
+		_, example, _ := strings.Cut(string(page), "```yaml\n")
+		example, _, _ = strings.Cut(example, "```")
+		if c := mustLoad(t, example, nil); err != nil || len(c.Egress.Rules)+len(c.Secrets) < 3 {
+			t.Errorf("%s gave %+v, %v", name, c, err)
+		}
+	}
+}

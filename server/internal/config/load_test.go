@@ -123,48 +123,61 @@ sessions: {unattended_timeout: 7d, idle_timeout: 1h 30m}
 }
 
 var badFiles = map[string]string{
-	"\nlisen: :1":                                  `c.yaml:2: unknown key "lisen": did you mean listen?`,
-	"sandbox:\n  maxMemory: 2g":                    `c.yaml:2: unknown key "sandbox.maxmemory": did you mean sandbox.max_memory?`,
-	"sandbox:\nmemory: 2g":                         `c.yaml:2: unknown key "memory": did you mean sandbox.memory?`,
-	"session:\n  max_running: 2":                   `did you mean sessions?`,
-	"privileged: true":                             `c.yaml:1: unknown key "privileged": remove it`,
-	"listen: :1\nLISTEN: :2":                       `c.yaml:2: listen is already set on line 1`,
-	"log.level: warn\nlog: {level: info}":          `c.yaml:2: log.level is already set on line 1`,
-	"novelty: 1\nversion: 2":                       `c.yaml:2: version: this carrel reads version 1`,
-	"sandbox:\n\tuid: 5":                           `c.yaml:2: YAML does not allow a tab`,
-	"listen: :1\nlog:\n  level: a: b":              `c.yaml:3: not valid YAML`,
-	"listen: :1\n---\nlisten: :2":                  `c.yaml:2: a second YAML document`,
-	"\n# caf\xe9":                                  `c.yaml:2: this line is not UTF-8`,
-	"listen=:1":                                    `c.yaml:1: expected settings`,
-	"sandbox: big":                                 `sandbox is a section`,
-	"&a {sandbox: *a}":                             `unknown key "sandbox.sandbox"`,
-	"listen: [a, b]":                               `expected a plain value`,
-	"listen: 7680":                                 `is not a host and a port`,
-	"listen: localhost:70000":                      `is not a host and a port`,
-	`data_dir: "/a\e[2J"`:                          `"/a\x1b[2J" holds a control character`,
-	"data_dir: $HOME/x":                            `write it in full`,
-	"public_url: http://example.com":               `use https`,
-	"public_url: http://localhost.example.com":     `use https`,
-	"public_url: https://example.com/ide":          `remove the path`,
-	"public_url: example.com":                      `not a web address`,
-	"proxy: {docker_host: 'tcp://localhost:2375'}": `must be on this machine`,
-	"sandbox:\n  uid: 0":                           `c.yaml:2: sandbox.uid: a sandbox never runs as root`,
-	"sandbox: {gid: 0}":                            `never runs as root`,
-	"sandbox: {uid: 4294967296}":                   `not a whole number`,
-	"sandbox: {memory: 512}":                       `512B is out of range: use from 128MiB`,
-	"sandbox: {memory: lots}":                      `"lots" is not a size`,
-	"sandbox: {memory: 2g, max_memory: 1g}":        `1GiB is less than sandbox.memory`,
-	"sandbox: {cpus: NaN}":                         `out of range`,
-	"sandbox: {pids: -1}":                          `use from 64`,
-	"sandbox: {image: Two Words}":                  `not the name of an image`,
-	"sandbox: {link: tcp}":                         `use one of auto, socket, exec`,
-	"sandbox: {apparmor_profile: unconfined}":      `turns the protection off`,
-	"sandbox: {selinux_type: 'a,label=disable'}":   `is not a name`,
-	"sandbox: {disk_io: {write: 5m}}":              `a rate needs a disk`,
-	"sandbox: {disk_io: {device: /dev/sda}}":       `limits nothing alone`,
-	"sessions: {idle_timeout: 60}":                 `not a length of time`,
-	"sessions: {idle_timeout: -1s}":                `out of range`,
-	"sessions: {idle_warning: 1h}":                 `not shorter than`,
+	"\nlisen: :1":                                           `c.yaml:2: unknown key "lisen": did you mean listen?`,
+	"sandbox:\n  maxMemory: 2g":                             `c.yaml:2: unknown key "sandbox.maxmemory": did you mean sandbox.max_memory?`,
+	"sandbox:\nmemory: 2g":                                  `c.yaml:2: unknown key "memory": did you mean sandbox.memory?`,
+	"session:\n  max_running: 2":                            `did you mean sessions?`,
+	"privileged: true":                                      `c.yaml:1: unknown key "privileged": remove it`,
+	"listen: :1\nLISTEN: :2":                                `c.yaml:2: listen is already set on line 1`,
+	"log.level: warn\nlog: {level: info}":                   `c.yaml:2: log.level is already set on line 1`,
+	"novelty: 1\nversion: 2":                                `c.yaml:2: version: this carrel reads version 1`,
+	"sandbox:\n\tuid: 5":                                    `c.yaml:2: YAML does not allow a tab`,
+	"listen: :1\nlog:\n  level: a: b":                       `c.yaml:3: not valid YAML`,
+	"listen: :1\n---\nlisten: :2":                           `c.yaml:2: a second YAML document`,
+	"\n# caf\xe9":                                           `c.yaml:2: this line is not UTF-8`,
+	"listen=:1":                                             `c.yaml:1: expected settings`,
+	"sandbox: big":                                          `sandbox is a section`,
+	"&a {sandbox: *a}":                                      `unknown key "sandbox.sandbox"`,
+	"listen: [a, b]":                                        `expected a plain value`,
+	"listen: 7680":                                          `is not a host and a port`,
+	"listen: localhost:70000":                               `is not a host and a port`,
+	`data_dir: "/a\e[2J"`:                                   `"/a\x1b[2J" holds a control character`,
+	"data_dir: $HOME/x":                                     `write it in full`,
+	"public_url: http://example.com":                        `use https`,
+	"public_url: http://localhost.example.com":              `use https`,
+	"public_url: https://example.com/ide":                   `remove the path`,
+	"public_url: example.com":                               `not a web address`,
+	"proxy: {docker_host: 'tcp://localhost:2375'}":          `must be on this machine`,
+	"sandbox:\n  uid: 0":                                    `c.yaml:2: sandbox.uid: a sandbox never runs as root`,
+	"sandbox: {gid: 0}":                                     `never runs as root`,
+	"sandbox: {uid: 4294967296}":                            `not a whole number`,
+	"sandbox: {memory: 512}":                                `512B is out of range: use from 128MiB`,
+	"sandbox: {memory: lots}":                               `"lots" is not a size`,
+	"sandbox: {memory: 2g, max_memory: 1g}":                 `1GiB is less than sandbox.memory`,
+	"sandbox: {cpus: NaN}":                                  `out of range`,
+	"sandbox: {pids: -1}":                                   `use from 64`,
+	"sandbox: {image: Two Words}":                           `not the name of an image`,
+	"sandbox: {link: tcp}":                                  `use one of auto, socket, exec`,
+	"sandbox: {apparmor_profile: unconfined}":               `turns the protection off`,
+	"sandbox: {selinux_type: 'a,label=disable'}":            `is not a name`,
+	"sandbox: {disk_io: {write: 5m}}":                       `a rate needs a disk`,
+	"sandbox: {disk_io: {device: /dev/sda}}":                `limits nothing alone`,
+	"sessions: {idle_timeout: 60}":                          `not a length of time`,
+	"sessions: {idle_timeout: -1s}":                         `out of range`,
+	"egress: {presets: [npm]}":                              `use one of packages, github, anthropic`,
+	"egress:\n  rules:\n  - a.test\n  - 10.0.0.1":           `c.yaml:4: egress.rules[2].host: "10.0.0.1" is an address`,
+	"egress: {rules: [{host: a.test, allow: false}]}":       `unknown key "allow"`,
+	"egress:\n  rules:\n  - host: a.test\n    host: b.test": `c.yaml:4: egress.rules[1].host: it is set twice`,
+	"egress: {rules: [{host: a.test, project: app}]}":       `not a project's path or id`,
+	"egress: {rules: [{host: a.test, to: b.test}]}":         `is not an address`,
+	"egress: {rules: [localhost]}":                          `localhost is its own`,
+	"secrets: [{name: A}]":                                  `needs a host`,
+	"secrets: [{name: A, host: a.test, paths: }]":           `it has no value`,
+	"secrets: [{name: A, host: a.test, paths: []}]":         `it has no value`,
+	"secrets: [{name: A, host: a.test, env: sk-1}]":         `and not its value`,
+	"secrets: [{name: A, host: a.test, env: A, file: a}]":   `only one of`,
+	"secrets: [{name: A, host: a.test, command: a | b}]":    `no shell runs it`,
+	"sessions: {idle_warning: 1h}":                          `not shorter than`,
 }
 
 func TestErrorsGiveThePlaceAndTheFix(t *testing.T) {
@@ -209,6 +222,26 @@ func TestAnUntidyFileReadsLikeACleanOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { same(t, mustLoad(t, content, nil), want) })
 	}
+}
+
+func TestRulesAndSecretsReadTheSameFromTheFileAndTheEnvironment(t *testing.T) {
+	c := mustLoad(t, `
+egress:
+  presets: GitHub, packages
+  rules:
+    - A.test
+    - Host: "*.corp.test:8443"
+      private: yes
+secrets:
+  - {name: KEY, command: op read op://a/b, host: a.test, methods: [get, post], paths: /v1/*}
+`, nil)
+	same(t, c.Egress.Presets, []string{"github", "packages"})
+	same(t, c.Egress.Rules, []Rule{{Host: "a.test"}, {Host: "*.corp.test:8443", Private: true}})
+	same(t, c.Secrets, []Secret{{Name: "KEY", Command: []string{"op", "read", "op://a/b"}, Host: "a.test", Methods: []string{"get", "post"}, Paths: []string{"/v1/*"}}})
+	same(t, mustLoad(t, "", env{
+		"CARREL_EGRESS_PRESETS": "github:packages", "CARREL_EGRESS_RULES": `a.test, {host: "*.corp.test:8443", private: true}`,
+		"CARREL_SECRETS": `[{name: KEY, command: [op, read, "op://a/b"], host: a.test, methods: "get,post", paths: [/v1/*]}]`,
+	}), c)
 }
 
 func TestJWTSecret(t *testing.T) {

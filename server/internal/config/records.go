@@ -64,7 +64,7 @@ func (l *loader) applyField(name string, field reflect.Value, value *yaml.Node) 
 	texts, ok := plainValues(value, field)
 	if !ok {
 		l.reject(name, "%s", notPlain)
-	} else if isEmpty(value) {
+	} else if strings.TrimSpace(strings.Join(texts, "")) == "" || isEmpty(value) {
 		// Taken as absent, a key that narrows would leave the entry wider than was meant.
 		l.reject(name, "it has no value: give one, or remove the key")
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -74,7 +75,7 @@ func (s *Service) Attach(l *link.Link, who gate.Asker) error {
 
 // settings holds nothing secret.
 func (b *sandbox) settings() link.Network {
-	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.Chosen.NPMRC()}
+	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.npmrc()}
 	route := func(subject string) {
 		if p, err := hostname.Parse(subject); err == nil {
 			settings.Routes = append(settings.Routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443))})
@@ -123,6 +124,10 @@ func (b *sandbox) answerKnocks(ctx context.Context, stream *link.Stream, running
 			b.Gate.Receipts.Fold(protocol.Receipt{User: b.who.Project.User, Session: b.who.Session, Action: "link", Verdict: gate.Deny, Reason: "the guest broke the protocol"})
 			return
 		}
+		if knock.Taken {
+			b.noteTaken(knock)
+			continue
+		}
 		select {
 		case slots <- struct{}{}:
 		case <-stream.Context().Done():
@@ -133,4 +138,17 @@ func (b *sandbox) answerKnocks(ctx context.Context, stream *link.Stream, running
 			<-slots
 		})
 	}
+}
+
+// noteTaken gives the user the reason why a name does not resolve.
+func (b *sandbox) noteTaken(knock *link.Knock) {
+	host, err := hostname.Canonical(knock.Host)
+	if err != nil {
+		return
+	}
+	f, end := b.traffic.begin(host+":"+strconv.Itoa(int(knock.Port)), host, int(knock.Port), b.Now())
+	defer end()
+	b.traffic.update(func() {
+		f.Verdict, f.Reason = protocol.VerdictFailed, "a server in the sandbox has this port on every address, and would answer in the host's place: bind it to 127.0.0.1"
+	})
 }

@@ -90,14 +90,20 @@ func (c *connection) listen(patience time.Duration) (serverName string, silent b
 			return "", errors.Is(err, os.ErrDeadlineExceeded)
 		}
 	}
-	_ = c.in.SetReadDeadline(time.Now().Add(max(patience, refuseTimeout)))
+	// Another protocol may send a word, and wait for the answer.
+	if patience = max(patience, refuseTimeout); !c.web() && c.in.ahead[0] != tlsHandshake {
+		patience = quietTime
+	}
+	_ = c.in.SetReadDeadline(time.Now().Add(patience))
 	c.speech, serverName = c.in.sniff()
 	return serverName, false
 }
 
+func (c *connection) web() bool { return c.port == 80 || c.port == 443 }
+
 // serve returns a refusal only while the program has been sent nothing.
 func (c *connection) serve() *refusal {
-	web, patience := c.port == 80 || c.port == 443, quietTime
+	web, patience := c.web(), quietTime
 	if web {
 		patience = helloTimeout
 	}
@@ -136,9 +142,9 @@ func (c *connection) serve() *refusal {
 func (c *connection) check(serverName string) *refusal {
 	named, _ := hostname.Canonical(serverName)
 	switch {
-	case c.speech == speaksTLS && named != c.host && (serverName != "" || c.port == 443 || c.port == 80):
+	case c.speech == speaksTLS && named != c.host && (serverName != "" || c.web()):
 		return denied("the TLS server name is missing, or is not the name that was looked up")
-	case c.speech == unknown && (c.port == 80 || c.port == 443 || c.in.ahead[0] == 0x16):
+	case c.speech == unknown && (c.web() || c.in.ahead[0] == tlsHandshake):
 		return denied("what was sent is not a TLS handshake or an HTTP/1 request")
 	case c.speech == speaksSSH && c.port == 80:
 		return denied("port 80 does not carry SSH")
@@ -225,14 +231,22 @@ func (c *connection) secrets() []secret.Bound {
 
 // splice copies both ways until both have ended or one breaks.
 func (c *connection) splice(out *outbound) {
+	var from io.Reader = c.in
+	if len(c.in.ahead) > 0 && c.in.undecided() {
+		from = &noRequest{Reader: c.in}
+	}
+	// What a program sent before it went is still delivered, if the host takes it.
+	context.AfterFunc(c.stream.Context(), func() { _ = out.SetWriteDeadline(time.Now().Add(halfOpenTimeout)) })
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	sending.Go(func() {
-		if _, err := io.Copy(out, c.in); err == nil {
-			out.finishSending()
-		} else if c.stream.Context().Err() != nil {
+		if _, err := io.Copy(out, from); errors.Is(err, errLateRequest) {
+			c.record(denied(err.Error()))
 			c.end()
+		} else if err == nil {
+			out.finishSending()
 		}
+		context.AfterFunc(c.stream.Context(), c.end)
 	})
 	if _, err := io.Copy(c.pipe, out); err != nil || c.pipe.CloseWrite() != nil {
 		c.end()

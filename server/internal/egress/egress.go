@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
@@ -24,7 +25,7 @@ import (
 
 // Kinds are the requests that this package puts to the gate.
 var Kinds = map[string]gate.Kind{
-	protocol.AskHost: {Action: "egress", Parse: parseHostRule, Covers: hostname.Covers},
+	protocol.AskHost: {Action: "egress", Parse: parseHostRule, Covers: hostname.Covers, Bars: hostname.Bars},
 	protocol.AskGit:  {Action: "egress.git", Parse: binding.ParseRepository, Covers: func(rule, request string) bool { return rule == request }},
 }
 
@@ -63,8 +64,9 @@ type Service struct {
 	tasks  sync.WaitGroup
 
 	// imageMu guards image, and has one sandbox at a time asked.
-	imageMu sync.Mutex
-	image   string
+	imageMu  sync.Mutex
+	image    string
+	surveyed atomic.Pointer[survey]
 
 	mu      sync.Mutex
 	traffic map[string]*traffic // By session.

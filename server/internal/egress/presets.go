@@ -49,22 +49,47 @@ func (s *Service) startPresets(ctx context.Context) error {
 	if !slices.Contains(s.Presets, "packages") {
 		return nil
 	}
-	var inImage packages.Settings
 	known, err := s.Store.ImageRegistries(ctx)
-	if err == nil && json.Unmarshal([]byte(known.JSON), &inImage) == nil {
+	var found survey
+	if err == nil && json.Unmarshal([]byte(known.JSON), &found) == nil {
 		s.image = known.Image
 	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	s.allowRegistries(inImage)
+	s.allowRegistries(found)
 	return nil
 }
 
-// allowRegistries lets them be private, since the operator chose the image and the mirrors.
-func (s *Service) allowRegistries(inImage packages.Settings) {
-	chosen, _ := s.Chosen.Hosts()
-	built, _ := inImage.Hosts()
-	s.Gate.Fix("preset packages", allowing(slices.Compact(slices.Sorted(slices.Values(append(chosen, built...)))), Private))
+// survey is what an image's tools said.
+type survey struct {
+	InForce packages.Settings `json:"inForce"`
+	Chosen  packages.Settings `json:"chosen"`
+}
+
+// allowRegistries lets a mirror be private, since the operator chose it or the
+// image that names it. A tool's own default may not be.
+func (s *Service) allowRegistries(image survey) {
+	s.surveyed.Store(&image)
+	onHost, _ := s.Chosen.Hosts()
+	inImage, _ := image.Chosen.Hosts()
+	inForce, _ := image.InForce.Hosts()
+	var rules []store.Rule
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(onHost, inImage, inForce)))) {
+		extra := Private
+		if slices.Contains(inForce, host) && !slices.Contains(inImage, host) {
+			extra = ""
+		}
+		rules = append(rules, allowing([]string{host}, extra)...)
+	}
+	s.Gate.Fix("preset packages", rules)
+}
+
+// npmrc takes the place of the image's global file, and so repeats its registries first.
+func (s *Service) npmrc() string {
+	if image := s.surveyed.Load(); image != nil && len(s.Chosen.NPM) > 0 {
+		return image.Chosen.NPMRC() + s.Chosen.NPMRC()
+	}
+	return s.Chosen.NPMRC()
 }
 
 // Survey asks the tools of a new sandbox for their registries, unless its image
@@ -82,15 +107,21 @@ func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string
 	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	var unanswered atomic.Bool
-	found := packages.InForce(asking, func(ctx context.Context, argv ...string) string {
+	run := func(ctx context.Context, argv ...string) string {
 		text, answered := askTool(ctx, l, argv)
 		unanswered.CompareAndSwap(false, !answered)
 		return text
-	})
-	if s.allowRegistries(found); unanswered.Load() {
+	}
+	found := survey{packages.InForce(asking, run), packages.Chosen(asking, run)}
+	if unanswered.Load() {
 		s.Log.Warn("the image's tools did not all say which registries they use; the next sandbox is asked again")
+		// A whole answer about an earlier image is the better guess.
+		if s.image == "" {
+			s.allowRegistries(found)
+		}
 		return nil
 	}
+	s.allowRegistries(found)
 	data, err := json.Marshal(found)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/hostname"
@@ -56,6 +57,9 @@ func (c *connection) serveHTTP(conn net.Conn, secure bool) {
 		ReadHeaderTimeout: helloTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, ErrorLog: quiet,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header()["Content-Type"] = nil // Or Go would guess one.
+			// Or the start of a reply would discard the rest of the request.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			defer r.Body.Close()
 			reverse.ServeHTTP(w, r)
 		}),
 	}
@@ -124,7 +128,7 @@ func (s *single) Accept() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	s.given = true
-	return &served{s.conn, sync.OnceFunc(func() { close(s.closed) })}, nil
+	return &served{Conn: s.conn, done: func() { close(s.closed) }}, nil
 }
 
 func (*single) Close() error     { return nil }
@@ -134,9 +138,28 @@ func (s *single) Addr() net.Addr { return s.conn.LocalAddr() }
 type served struct {
 	net.Conn
 	done func()
+
+	reading sync.Mutex
+	closed  atomic.Bool
 }
 
+func (s *served) Read(p []byte) (int, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	if s.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	return s.Conn.Read(p)
+}
+
+// Close ends any read, as an upgrade or an upload leaves, so that finish is the only reader.
 func (s *served) Close() error {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	_ = s.SetReadDeadline(time.Now())
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	if secured, ok := s.Conn.(*tls.Conn); ok {
 		_ = secured.CloseWrite()
 		_ = secured.SetWriteDeadline(time.Time{})

@@ -1,12 +1,12 @@
 package egress
 
 import (
-	"compress/gzip"
-	"errors"
-	"io"
+	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/secret"
@@ -14,7 +14,15 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
+const (
+	// slowSource is the wait for a secret's value after which the user is told of it.
+	slowSource = 2 * time.Second
+	// maxPlaceholders bounds those that are read in one request.
+	maxPlaceholders = 32
+)
+
 var (
+	placeholder = regexp.MustCompile(secret.Placeholder + `(\w*)`)
 	// credentials are dropped from a request that gets a secret, or a program could
 	// act on the same host as someone else.
 	credentials = []string{"Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token"}
@@ -29,7 +37,8 @@ func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 	due := slices.DeleteFunc(slices.Clone(bound), func(b secret.Bound) bool {
 		return !binding.Covers(b.Binding, r.Method, path) || b.Git && repository == ""
 	})
-	if len(due) == 0 && carriesPlaceholder(r.Header) {
+	named := placeholders(r.Header)
+	if due = onePerHeader(due, named); len(due) == 0 && len(named) > 0 {
 		return nil, denied("its secret is not bound to this method and path")
 	}
 	// What is compressed cannot be searched for a secret.
@@ -40,9 +49,9 @@ func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 		request := gate.Request{Asker: p.who, Kind: protocol.AskGit, Subject: repository}
 		if p.Gate.Judge(request).Verdict != protocol.VerdictAllow {
 			// A public repository needs no secret, and so no question.
-			resp, err := p.transport.RoundTrip(r)
+			resp, err := p.sendMasked(r, bound)
 			if err != nil || resp.StatusCode != http.StatusUnauthorized || r.Method != http.MethodGet || r.ContentLength != 0 {
-				return mask(resp, err, bound)
+				return resp, err
 			}
 			_ = resp.Body.Close()
 		}
@@ -56,24 +65,37 @@ func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 	if err := p.addSecrets(r, due, path); err != nil {
 		return nil, err
 	}
-	resp, err := p.transport.RoundTrip(r)
-	return mask(resp, err, bound)
+	return p.sendMasked(r, bound)
 }
 
-func carriesPlaceholder(h http.Header) bool {
-	_, password, _ := (&http.Request{Header: h}).BasicAuth()
+// placeholders returns the names of the secrets that a request stands in for.
+func placeholders(h http.Header) (names []string) {
+	_, text, _ := (&http.Request{Header: h}).BasicAuth()
 	for _, values := range h {
-		if strings.Contains(strings.Join(values, "")+password, secret.Placeholder) {
-			return true
-		}
+		text += " " + strings.Join(values, " ")
 	}
-	return false
+	for _, found := range placeholder.FindAllStringSubmatch(text, maxPlaceholders) {
+		names = append(names, found[1])
+	}
+	return names
+}
+
+// onePerHeader prefers a secret that the request names, and then one for its project alone.
+func onePerHeader(due []secret.Bound, named []string) []secret.Bound {
+	rank := func(b secret.Bound) int {
+		return slices.Index([]bool{slices.Contains(named, b.Name), b.Project != "", true}, true)
+	}
+	slices.SortStableFunc(due, func(a, b secret.Bound) int { return cmp.Or(cmp.Compare(a.Header, b.Header), rank(a)-rank(b)) })
+	return slices.CompactFunc(due, func(a, b secret.Bound) bool { return a.Header == b.Header })
 }
 
 func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) error {
 	if len(due) == 0 {
 		return nil
 	}
+	// A part of a reply could hold a part of the secret, which masking would miss.
+	r.Header.Del("Range")
+	r.Header.Del("Request-Range")
 	for name := range r.Header {
 		// CGI reads an underscore as a hyphen.
 		plain := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
@@ -81,9 +103,15 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 			delete(r.Header, name)
 		}
 	}
-	// Of two for one header, the first counts.
-	for _, b := range slices.Backward(due) {
+	for _, b := range due {
+		slow := time.AfterFunc(slowSource, func() {
+			p.Log.Warn("a request is waiting for a secret's command, which may be asking to be unlocked", "secret", b.Name)
+			p.note(protocol.VerdictAsk, "waiting for the command that gives the secret "+b.Name)
+		})
 		value, err := b.Value()
+		if !slow.Stop() {
+			p.note(protocol.VerdictAllow, p.grant.Reason)
+		}
 		if err != nil {
 			p.Log.Error("a secret cannot be read", "secret", b.Name, "error", err)
 			return failed("the secret " + b.Name + " cannot be read, and the server's log says why")
@@ -95,68 +123,9 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 		}
 		r.Header.Set(b.Header, binding.Credential(b.Binding, value))
 		if len(b.Paths) > 0 || b.Git {
-			r.URL.Path, r.URL.RawPath = path, "" // The host gets the very path that was checked.
+			r.URL.Path, r.URL.RawPath = binding.Forms(path) // The host gets the very path that was checked.
 		}
 		p.traffic.update(func() { p.flow.Secret = b.Name })
 	}
 	return nil
-}
-
-// mask hides each of a host's secrets, whichever request it is echoed to.
-func mask(resp *http.Response, err error, bound []secret.Bound) (*http.Response, error) {
-	if err != nil {
-		return nil, err
-	}
-	m := new(secret.Mask)
-	for _, b := range bound {
-		if value, err := b.Value(); err == nil {
-			m.Add(value)
-		}
-	}
-	maskHeader(m, resp.Header)
-	var plain io.Reader = resp.Body
-	switch coding := strings.ToLower(strings.Join(resp.Header.Values("Content-Encoding"), ",")); {
-	case coding == "" || coding == "identity" || resp.Body == http.NoBody:
-	case coding == "gzip":
-		plain, err = gzip.NewReader(resp.Body)
-		resp.ContentLength = -1
-		resp.Header.Del("Content-Length")
-		resp.Header.Del("Content-Encoding")
-	default:
-		err = errors.ErrUnsupported
-	}
-	if err != nil {
-		_ = resp.Body.Close()
-		return nil, failed("it compressed its reply unasked, so that a secret in it could not be masked")
-	}
-	body := maskedBody{m.Reader(plain), resp.Body, func() { maskHeader(m, resp.Trailer) }}
-	if socket, upgraded := resp.Body.(io.Writer); upgraded {
-		resp.Body = struct {
-			maskedBody
-			io.Writer
-		}{body, socket}
-	} else {
-		resp.Body = body
-	}
-	return resp, nil
-}
-
-func maskHeader(m *secret.Mask, h http.Header) {
-	for _, values := range h {
-		for i, value := range values {
-			values[i] = m.String(value)
-		}
-	}
-}
-
-// maskedBody also masks the trailer, which is read once the body is closed.
-type maskedBody struct {
-	io.Reader
-	body   io.Closer
-	closed func()
-}
-
-func (b maskedBody) Close() error {
-	defer b.closed()
-	return b.body.Close()
 }

@@ -75,16 +75,55 @@ const (
 	speaksSSH
 )
 
-var (
-	requestStart = regexp.MustCompile(`^[\r\n]*[A-Z][A-Z-]{2,19} [/*hH]`)
-	requestLine  = regexp.MustCompile(`^[\r\n]*[^\r\n]* HTTP/\d\.\d\r?\n`)
+// requestStart is how a request line begins, as far as the first maxStart bytes show.
+var requestStart = regexp.MustCompile(`^\s*([!-~]+([ \t].*)?)?$`)
+
+const (
+	// tlsHandshake is the first byte of one.
+	tlsHandshake = 0x16
+	maxStart     = 64
+	httpVersion  = " HTTP/"
 )
+
+// firstLine returns as much of it as there is, without the empty lines before it.
+func firstLine(data []byte) (line []byte, whole bool) {
+	line, _, whole = bytes.Cut(bytes.TrimLeft(data, "\r\n"), []byte("\n"))
+	return line, whole
+}
+
+// undecided reports whether more bytes could still make a request line of those so far.
+func (in *inbound) undecided() bool {
+	_, whole := firstLine(in.ahead)
+	return !whole && requestStart.Match(in.ahead[:min(len(in.ahead), maxStart)])
+}
+
+var errLateRequest = errors.New("an HTTP request came too slowly to be checked")
+
+// noRequest passes on a connection that was undecided, unless it turns out to be HTTP.
+type noRequest struct {
+	io.Reader
+	// tail is the end of the first line so far.
+	tail    []byte
+	settled bool
+}
+
+func (r *noRequest) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if !r.settled {
+		var line []byte
+		if line, r.settled = firstLine(append(r.tail, p[:n]...)); bytes.Contains(line, []byte(httpVersion)) {
+			return 0, errLateRequest
+		}
+		r.tail = line[max(len(line)-len(httpVersion), 0):]
+	}
+	return n, err
+}
 
 // sniff reads as much as it takes to tell the protocol, and the server name of TLS.
 func (in *inbound) sniff() (_ speech, serverName string) {
 	switch {
 	case len(in.ahead) == 0:
-	case in.ahead[0] == 0x16:
+	case in.ahead[0] == tlsHandshake:
 		var hello *tls.ClientHelloInfo
 		_ = tls.Server(&lookahead{inbound: in}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello = info
@@ -93,13 +132,13 @@ func (in *inbound) sniff() (_ speech, serverName string) {
 		if hello != nil {
 			return speaksTLS, hello.ServerName
 		}
-	case bytes.HasPrefix(in.ahead, []byte("SSH-")):
-		return speaksSSH, ""
-	case requestStart.Match(in.ahead):
-		for !bytes.Contains(bytes.TrimLeft(in.ahead, "\r\n"), []byte("\n")) && in.more() == nil {
+	default:
+		for in.undecided() && in.more() == nil {
 		}
-		if requestLine.Match(in.ahead) {
+		if line, _ := firstLine(in.ahead); bytes.Contains(line, []byte(httpVersion)) && requestStart.Match(line[:min(len(line), maxStart)]) {
 			return speaksHTTP, ""
+		} else if bytes.HasPrefix(in.ahead, []byte("SSH-")) {
+			return speaksSSH, ""
 		}
 	}
 	return unknown, ""

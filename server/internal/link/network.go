@@ -42,6 +42,9 @@ type Knock struct {
 	ID   uint32 `json:"id"`
 	Host string `json:"host" validate:"max=1024"`
 	Port uint16 `json:"port" validate:"min=1"`
+	// Taken says that there is no connection, and can be none: a program in the
+	// sandbox listens on that port of every address.
+	Taken bool `json:"taken,omitempty"`
 }
 
 // Carry takes up a Knock.

@@ -63,6 +63,8 @@ var (
 	// pipSections has those that yield to others first.
 	pipSections = []string{"default", "global", "install", ":env:"}
 	address     = regexp.MustCompile(`(?i)https?://[^\s,|]+`)
+	// spilt is an address whose password seems to run on past a "/", "?" or "#".
+	spilt = regexp.MustCompile(`://[^/?#\s,|]*[:@][^/?#\s,|]*[/?#][^\s,|]*@`)
 )
 
 func parse(npm, goEnv, pip string) Settings {
@@ -85,21 +87,25 @@ func parse(npm, goEnv, pip string) Settings {
 	delete(s.Pip, "cert")
 	for _, tool := range []map[string]string{s.NPM, s.Go, s.Pip} {
 		for name, value := range tool {
-			if value = address.ReplaceAllStringFunc(value, public); strings.Contains(value, "@") && !strings.Contains(value, "/@") {
-				delete(tool, name) // It may hold a password in a form that was not understood.
-			} else {
-				tool[name] = value
+			if tool[name] = address.ReplaceAllStringFunc(value, public); unclear(value) {
+				delete(tool, name)
 			}
 		}
 	}
 	return s
 }
 
+// unclear reports whether a setting may hold a password in a form that public would miss.
+func unclear(value string) bool {
+	return strings.Contains(address.ReplaceAllString(value, ""), "@") || spilt.MatchString(value) ||
+		slices.ContainsFunc(address.FindAllString(value, -1), func(found string) bool { return public(found) == "" })
+}
+
 // public returns a URL without its user, password and query.
 func public(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
-		return "@"
+		return ""
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
@@ -132,6 +138,15 @@ func (s Settings) Hosts() (hosts, skipped []string) {
 	slices.Sort(hosts)
 	slices.Sort(skipped)
 	return slices.Compact(hosts), slices.Compact(skipped)
+}
+
+// longName is a part of a path that is too long to be a word.
+var longName = regexp.MustCompile(`://[^\s/]+/(\S*?/)?[A-Za-z0-9_]{16,}`)
+
+// MayHoldToken reports whether an address seems to have a credential in its path,
+// as those of some hosted registries do.
+func (s Settings) MayHoldToken() bool {
+	return longName.MatchString(strings.Join(s.Env(), " ") + " " + s.NPMRC())
 }
 
 // Env passes on Go's and pip's settings.

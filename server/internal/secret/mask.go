@@ -69,6 +69,14 @@ func (m *Mask) String(text string) string {
 	return string(masked)
 }
 
+// Within reports whether a text holds a secret in any letter case, as a header's name may.
+func (m *Mask) Within(text string) bool {
+	lower := bytes.ToLower([]byte(text))
+	return slices.ContainsFunc(m.forms, func(form []byte) bool {
+		return len(form) >= minEncoded && len(form) <= len(lower) && bytes.Contains(lower, bytes.ToLower(form))
+	})
+}
+
 // Reader masks a stream. It holds back only bytes that begin a secret, until the
 // next show whether they are one.
 func (m *Mask) Reader(r io.Reader) io.Reader { return &masked{mask: m, r: r} }

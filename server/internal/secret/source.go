@@ -8,8 +8,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -22,6 +24,8 @@ const (
 	// failure, stand for briefLifetime.
 	commandLifetime = 5 * time.Minute
 	briefLifetime   = 5 * time.Second
+	// maxGiven bounds the values of a source that are still masked.
+	maxGiven = 4
 )
 
 // Tidy drops a byte order mark and the space around a value, and refuses one
@@ -49,6 +53,8 @@ type Source struct {
 	value string
 	err   error
 	until time.Time
+	// given holds the latest values, and can be read during a fetch.
+	given atomic.Pointer[[]string]
 }
 
 // FromEnv is a value that was read from the server's environment.
@@ -103,9 +109,20 @@ func (s *Source) Value(now func() time.Time) (string, error) {
 		if s.value, s.err = s.fetch(); s.err == nil {
 			s.value, s.err = Tidy(s.value)
 		}
+		if given := s.Given(); s.err == nil && !slices.Contains(given, s.value) {
+			s.given.Store(new(append([]string{s.value}, given[:min(len(given), maxGiven-1)]...)))
+		}
 		if s.until = now().Add(s.lifetime); s.err != nil {
 			s.until = now().Add(briefLifetime)
 		}
 	}
 	return s.value, s.err
+}
+
+// Given returns the latest values that Value gave, and fetches none.
+func (s *Source) Given() []string {
+	if given := s.given.Load(); given != nil {
+		return *given
+	}
+	return nil
 }

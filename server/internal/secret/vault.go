@@ -160,6 +160,8 @@ type Bound struct {
 	Name string
 	protocol.Binding
 	Value func() (string, error)
+	// Given lists, at once, the values that a host could echo.
+	Given func() []string
 	// source is as in protocol.Secret.
 	source string
 }
@@ -182,12 +184,12 @@ func (v *Vault) bound(user string) (list []Bound) {
 			bindings = binding.Usual(s.name)
 		}
 		for _, b := range bindings {
-			list = append(list, Bound{s.name, b, func() (string, error) { return s.value, nil }, "stored"})
+			list = append(list, Bound{s.name, b, func() (string, error) { return s.value, nil }, func() []string { return []string{s.value} }, "stored"})
 		}
 	}
 	for _, c := range v.configured {
 		if c.Source != nil && cmp.Or(c.User, user) == user && v.find(user, c.Name) < 0 {
-			list = append(list, Bound{c.Name, c.Binding, func() (string, error) { return c.Source.Value(v.now) }, c.Source.kind})
+			list = append(list, Bound{c.Name, c.Binding, func() (string, error) { return c.Source.Value(v.now) }, c.Source.Given, c.Source.kind})
 		}
 	}
 	return list
@@ -212,7 +214,13 @@ func (v *Vault) List(user string) []protocol.Secret {
 			list = append(list, protocol.Secret{Name: s.name, Source: "stored", Bindings: []protocol.Binding{}, UpdatedAt: &s.updatedAt})
 		}
 	}
-	for _, b := range v.bound(user) {
+	bound := v.bound(user)
+	for _, c := range v.configured {
+		if cmp.Or(c.User, user) == user && c.Source == nil && v.find(user, c.Name) < 0 {
+			bound = append(bound, Bound{Name: c.Name, Binding: c.Binding, source: "unset"})
+		}
+	}
+	for _, b := range bound {
 		i := slices.IndexFunc(list, func(s protocol.Secret) bool { return s.Name == b.Name })
 		if i < 0 {
 			i, list = len(list), append(list, protocol.Secret{Name: b.Name, Source: b.source})

@@ -13,6 +13,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
+const rootsFile = "roots.pem"
+
 var (
 	// systemBundles is where distributions keep their roots.
 	systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
@@ -47,7 +49,7 @@ func writeFiles(dir string, imageEnv []string, settings *link.Network) (env []st
 			}
 		}
 	}
-	write("roots.pem", append(system, extra...), bundleVariables...)
+	write(rootsFile, append(system, extra...), bundleVariables...)
 	write("extra-roots.pem", extra, "NODE_EXTRA_CA_CERTS")
 	if settings.NPMRC != "" {
 		write("npmrc", []byte(settings.NPMRC), "NPM_CONFIG_GLOBALCONFIG")

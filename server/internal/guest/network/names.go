@@ -34,6 +34,8 @@ type name struct {
 // names listens on the address of each name, and on no other.
 type names struct {
 	accepted func(conn *net.TCPConn, host string, port uint16)
+	// taken hears of a port that a rule names and a program holds.
+	taken func(host string, port uint16)
 
 	mu     sync.Mutex
 	routes []link.Route
@@ -42,8 +44,8 @@ type names struct {
 	last   netip.Addr
 }
 
-func newNames(accepted func(*net.TCPConn, string, uint16)) *names {
-	return &names{accepted: accepted, byHost: map[string]*name{}, last: addresses.Addr()}
+func newNames(accepted func(*net.TCPConn, string, uint16), taken func(string, uint16)) *names {
+	return &names{accepted: accepted, taken: taken, byHost: map[string]*name{}, last: addresses.Addr()}
 }
 
 func (n *names) setRoutes(routes []link.Route) {
@@ -65,7 +67,7 @@ func (n *names) routed(host string) (ports []uint16) {
 	return ports
 }
 
-// lookUp returns the address of a host in lower case, or false if there can be no such host.
+// lookUp returns the address of a host in lower case, or false if it cannot be reached.
 func (n *names) lookUp(host string) (netip.Addr, bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -88,6 +90,13 @@ func (n *names) lookUp(host string) (netip.Addr, bool) {
 	}
 	n.recent.MoveToFront(known.place)
 	n.listen(known)
+	// A client that meant a remote database must not reach a local one.
+	for _, port := range n.routed(host) {
+		if known.listeners[port] == nil && !slices.Contains(usualPorts, port) {
+			n.taken(host, port)
+			return netip.Addr{}, false
+		}
+	}
 	return known.addr, true
 }
 

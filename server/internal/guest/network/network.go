@@ -5,6 +5,8 @@ package network
 
 import (
 	"net"
+	"net/netip"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -41,7 +43,8 @@ type Network struct {
 	knocks chan link.Knock
 
 	// applyMu keeps settings in order.
-	applyMu sync.Mutex
+	applyMu  sync.Mutex
+	settings *link.Network
 
 	mu      sync.Mutex
 	lastID  uint32
@@ -51,8 +54,10 @@ type Network struct {
 // New returns a Network.
 func New(options Options) *Network {
 	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.Knock), waiting: map[uint32]*net.TCPConn{}}
-	n.names = newNames(n.accepted)
-	n.resolve = sync.OnceValue(func() error { return serveDNS(options.Resolver, n.names.lookUp) })
+	n.names = newNames(n.accepted, func(host string, port uint16) {
+		go n.knock(link.Knock{Host: host, Port: port, Taken: true}, time.Second)
+	})
+	n.resolve = sync.OnceValue(func() error { return serveDNS(options.Resolver, n.lookUp) })
 	return n
 }
 
@@ -83,6 +88,7 @@ func (n *Network) Serve(settings *link.Network, stream *link.Stream) {
 func (n *Network) apply(settings *link.Network) error {
 	n.applyMu.Lock()
 	defer n.applyMu.Unlock()
+	n.settings = settings
 	n.names.setRoutes(settings.Routes)
 	env, err := writeFiles(n.options.Dir, n.options.Env, settings)
 	n.options.SetEnv(append(env, settings.Env...))
@@ -90,6 +96,16 @@ func (n *Network) apply(settings *link.Network) error {
 		return err
 	}
 	return err
+}
+
+// lookUp first restores the files, which a program that tidies /tmp may have removed.
+func (n *Network) lookUp(host string) (netip.Addr, bool) {
+	n.applyMu.Lock()
+	if !fileExists(filepath.Join(n.options.Dir, rootsFile)) {
+		_, _ = writeFiles(n.options.Dir, n.options.Env, n.settings)
+	}
+	n.applyMu.Unlock()
+	return n.names.lookUp(host)
 }
 
 // accepted holds a connection until the server takes it, or for knockTimeout.
@@ -106,12 +122,14 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	n.waiting[id] = conn
 	n.mu.Unlock()
 	time.AfterFunc(knockTimeout, func() { n.Carry(id, reset) })
-	go func() {
-		select {
-		case n.knocks <- link.Knock{ID: id, Host: host, Port: port}:
-		case <-time.After(knockTimeout):
-		}
-	}()
+	go n.knock(link.Knock{ID: id, Host: host, Port: port}, knockTimeout)
+}
+
+func (n *Network) knock(knock link.Knock, patience time.Duration) {
+	select {
+	case n.knocks <- knock:
+	case <-time.After(patience):
+	}
 }
 
 // Carry hands a connection that is still waiting to use, which must close it.

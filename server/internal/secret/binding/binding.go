@@ -59,7 +59,7 @@ func Canonical(b protocol.Binding) (protocol.Binding, error) {
 		return b, err
 	case host.Wildcard:
 		return b, errors.New("a secret is bound to one host, and not to a wildcard")
-	case host.Port == 80 || strings.HasPrefix(strings.ToLower(b.Host), "http:"):
+	case host.Port == 80 || strings.HasPrefix(strings.ToLower(strings.TrimSpace(b.Host)), "http://"):
 		return b, errors.New("a secret is sent only over TLS, and not over plain HTTP")
 	}
 	host.Port = cmp.Or(host.Port, 443)
@@ -95,7 +95,7 @@ func Canonical(b protocol.Binding) (protocol.Binding, error) {
 // Normalise gave. It leaves out what a git binding asks of the request.
 func Covers(b protocol.Binding, method, path string) bool {
 	return (len(b.Methods) == 0 || slices.Contains(b.Methods, method)) &&
-		(len(b.Paths) == 0 || path != "" && slices.ContainsFunc(b.Paths, func(pattern string) bool { return matches(pattern, path) }))
+		(len(b.Paths) == 0 || path != "" && slices.ContainsFunc(b.Paths, func(pattern string) bool { return matches(pattern, path) && matches(opened(pattern), opened(path)) }))
 }
 
 // Credential returns the value of a canonical binding's header.

@@ -13,30 +13,53 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Normalise decodes an escaped path, and resolves its dots and repeated slashes.
-// It returns "" for one that servers read in different ways.
+// innerSlash stands, in a normal path, for a slash within a name, as in npm's @scope%2Fname.
+const innerSlash = "%2F"
+
+var escapedSlash = regexp.MustCompile(`%2[fF]`)
+
+// Normalise decodes an escaped path, but for its inner slashes, and resolves its dots
+// and repeated slashes. It returns "" for one that servers resolve in different ways.
 func Normalise(escaped string) string {
-	decoded, err := url.PathUnescape(escaped)
-	if err != nil || !strings.HasPrefix(escaped, "/") || strings.Count(decoded, "/") != strings.Count(escaped, "/") ||
-		strings.ContainsAny(decoded, `\;%?#`) || !utf8.ValidString(decoded) || !protocol.Printable(decoded) {
+	parts := escapedSlash.Split(escaped, -1)
+	for i, part := range parts {
+		plain, err := url.PathUnescape(part)
+		if err != nil || strings.ContainsAny(plain, `\;%?#`) || !utf8.ValidString(plain) || !protocol.Printable(plain) {
+			return ""
+		}
+		parts[i] = plain
+	}
+	decoded := strings.Join(parts, innerSlash)
+	if !strings.HasPrefix(escaped, "/") {
 		return ""
 	}
 	clean := path.Clean(decoded)
-	for name := range strings.SplitSeq(clean, "/") {
+	if clean == "/" {
+		return clean
+	}
+	for name := range strings.SplitSeq(opened(clean)[1:], "/") {
 		// Some servers trim such a name, or fold it, to "..".
-		if name != "" && strings.Trim(name, ". \u2024\u2025\uff0e") == "" || strings.ContainsAny(name, "\uff0f\uff3c") {
+		if strings.Trim(name, ". \u2024\u2025\uff0e") == "" || strings.ContainsAny(name, "\uff0f\uff3c") {
 			return ""
 		}
 	}
-	if strings.HasSuffix(decoded, "/") && clean != "/" {
+	if strings.HasSuffix(decoded, "/") {
 		clean += "/"
 	}
 	return clean
 }
 
+// opened is a normal path as a server reads it that takes inner slashes for plain ones.
+func opened(path string) string { return strings.ReplaceAll(path, innerSlash, "/") }
+
+// Forms returns a normal path as the Path and RawPath of a url.URL.
+func Forms(path string) (plain, escaped string) {
+	return opened(path), strings.ReplaceAll((&url.URL{Path: path}).EscapedPath(), "%252F", innerSlash)
+}
+
 func canonicalPattern(text string) (string, error) {
 	pattern := Normalise(strings.Replace(text, "/**", "/*", strings.Count(text[max(len(text)-3, 0):], "/**")))
-	if pattern == "" || strings.Contains(text, "/../") {
+	if pattern == "" || strings.Contains(strings.ReplaceAll(strings.ToLower(text), "%2e", ".")+"/", "/../") {
 		return "", fmt.Errorf(`%.80q is not a plain path with no query: write one like /v1/messages or /v1/*`, text)
 	}
 	if inner := strings.TrimSuffix(pattern, "*"); strings.Contains(text[:max(len(text)-2, 0)], "**") || strayStar.MatchString(inner) {

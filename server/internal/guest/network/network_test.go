@@ -1,0 +1,101 @@
+//go:build linux
+
+package network
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/dns/dnsmessage"
+	"pgregory.net/rapid"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+)
+
+func query(host string, kind dnsmessage.Type) []byte {
+	packed, _ := (&dnsmessage.Message{
+		Header: dnsmessage.Header{ID: 7}, Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(host + "."), Type: kind, Class: dnsmessage.ClassINET}},
+	}).Pack()
+	return packed
+}
+
+func onlyTestNames(host string) (netip.Addr, bool) { return loopback, strings.HasSuffix(host, ".test") }
+
+func TestANameHasAnIPv4AddressAndNothingElse(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		host := rapid.StringMatching(`[a-zA-Z0-9]{1,20}\.(test|TEST|other)`).Draw(t, "host")
+		kind := rapid.SampledFrom([]dnsmessage.Type{dnsmessage.TypeA, dnsmessage.TypeAAAA, dnsmessage.TypeTXT}).Draw(t, "kind")
+		var reply dnsmessage.Message
+		err, exists := reply.Unpack(answer(query(host, kind), onlyTestNames)), !strings.HasSuffix(host, "other")
+		if err != nil || reply.ID != 7 || reply.Questions[0].Name.String() != host+"." ||
+			(reply.RCode == dnsmessage.RCodeSuccess) != exists || (len(reply.Answers) == 1) != (exists && kind == dnsmessage.TypeA) {
+			t.Fatalf("got %+v, %v", reply, err)
+		}
+	})
+}
+
+func FuzzAnswer(f *testing.F) {
+	f.Add(query("a.test", dnsmessage.TypeA))
+	f.Fuzz(func(t *testing.T, packet []byte) {
+		if reply := answer(packet, onlyTestNames); len(reply) > 512 || answer(reply, onlyTestNames) != nil {
+			t.Fatalf("the reply %x is too long, or is itself answered", reply)
+		}
+	})
+}
+
+// isolated returns names that listen only on a port that a rule gives.
+func isolated(t *testing.T, accepted func(*net.TCPConn, string, uint16)) *names {
+	usual := usualPorts
+	usualPorts = nil
+	n := newNames(accepted, nil)
+	t.Cleanup(func() {
+		n.setRoutes(nil)
+		usualPorts = usual
+	})
+	return n
+}
+
+func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
+	// A dev server on loopback keeps the same port.
+	server, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback.AsSlice()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	port, knocks := server.Addr().(*net.TCPAddr).AddrPort().Port(), make(chan string, 1)
+	n := isolated(t, func(conn *net.TCPConn, host string, _ uint16) {
+		knocks <- host
+		_ = conn.Close()
+	})
+	if _, exists := n.lookUp("db"); exists {
+		t.Error("a name with no dot and no rule has an address")
+	}
+	n.setRoutes([]link.Route{{Host: "*.corp.test", Port: port}, {Host: "db", Port: port}})
+	for host, want := range map[string]bool{"a.corp.test": true, "b.corp.test": true, "db": true, "corp.test": false} {
+		addr, _ := n.lookUp(host)
+		conn, err := net.Dial("tcp", netip.AddrPortFrom(addr, port).String())
+		if (err == nil) != want || want && <-knocks != host {
+			t.Errorf("%s at %s: %v", host, addr, err)
+		} else if want {
+			_ = conn.Close()
+		}
+	}
+	if n.setRoutes(nil); len(n.byHost["db"].listeners) > 0 {
+		t.Error("a listener outlasted its rule")
+	}
+}
+
+func TestAFloodOfNamesKeepsThoseInUse(t *testing.T) {
+	n := isolated(t, nil)
+	first, _ := n.lookUp("kept.test")
+	for i := range 3 * maxNames {
+		other, _ := n.lookUp(fmt.Sprint("n", i, ".test"))
+		if again, _ := n.lookUp("kept.test"); again != first || other == first || len(n.byHost) > maxNames {
+			t.Fatalf("after %d names, %s became %s, and %d are held", i, first, again, len(n.byHost))
+		}
+	}
+}
