@@ -20,8 +20,9 @@ func approvalsCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printTable(g, approvals, "ID WANTS TIMES SESSION EXPIRES", func(a protocol.Approval) []string {
-			return []string{a.ID, wants(a), strconv.Itoa(a.Count), a.Session, localTime(a.ExpiresAt)}
+		name := projectNames(ctx, c)
+		return printTable(g, approvals, "ID WANTS TIMES PROJECT SESSION EXPIRES", func(a protocol.Approval) []string {
+			return []string{a.ID, wants(a), strconv.Itoa(a.Count), name(a.Project), a.Session, localTime(a.ExpiresAt)}
 		})
 	})
 	cmd := group("approvals", "List and answer what sandboxes are asking for",

@@ -46,8 +46,9 @@ func (g *globals) listRules(ctx context.Context, c *client.Client, _ []string) e
 	if err != nil {
 		return err
 	}
+	name := projectNames(ctx, c)
 	return printTable(g, rules, "ID VERDICT SUBJECT FOR FROM", func(r protocol.Rule) []string {
-		return []string{cmp.Or(r.ID, "-"), string(r.Verdict), subjectOf(r), reachOf(r), r.Origin}
+		return []string{cmp.Or(r.ID, "-"), string(r.Verdict), subjectOf(r), reachOf(r, name), r.Origin}
 	})
 }
 
@@ -61,14 +62,14 @@ func subjectOf(r protocol.Rule) string {
 	return r.Subject
 }
 
-func reachOf(r protocol.Rule) string {
+func reachOf(r protocol.Rule, name func(string) string) string {
 	switch {
 	case r.Once:
 		return "one use in session " + r.Session
 	case r.Session != "":
 		return "session " + r.Session
 	case r.Project != "":
-		return "project " + r.Project
+		return "project " + name(r.Project)
 	case r.Origin == "user":
 		return "all your projects"
 	}
@@ -80,7 +81,7 @@ func ruleCommand(g *globals, verdict protocol.Verdict, short string) *cobra.Comm
 	req := protocol.NewRule{Verdict: verdict}
 	cmd := &cobra.Command{
 		Use: string(verdict) + " HOST[:PORT]", Short: short, Args: cobra.ExactArgs(1),
-		Long: short + ". With no port it means 80 and 443, and \"*.example.com\" means every name under that one.\nA rule that denies outweighs all that allow.",
+		Long: short + ". With no port a rule allows 80 and 443, or denies every port.\n\"*.example.com\" means every name under that one. A rule that denies outweighs all that allow.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if req.Subject, req.Project = args[0], projectKey(req.Project); git {
 				req.Kind = protocol.AskGit
@@ -89,7 +90,9 @@ func ruleCommand(g *globals, verdict protocol.Verdict, short string) *cobra.Comm
 			if err != nil {
 				return err
 			}
-			return g.print(rule, fmt.Sprintf("Rule %s: %s %s, for %s.", rule.ID, rule.Verdict, subjectOf(rule), reachOf(rule)))
+			rules, _ := c.Rules(ctx)
+			name := projectNames(ctx, c)
+			return g.print(rule, fmt.Sprintf("Rule %s: %s %s, for %s.", rule.ID, rule.Verdict, subjectOf(rule), reachOf(rule, name))+caveats(rule, rules, name))
 		}),
 	}
 	cmd.Flags().StringVar(&req.Project, "project", "", "only for this `project` (default: all of yours)")
@@ -113,14 +116,31 @@ func (g *globals) removeRules(ctx context.Context, c *client.Client, args []stri
 	} else if len(stored) == 0 {
 		return fmt.Errorf(`that rule comes from the settings (%s): change those, or use "carrel egress deny"`, rules[0].Origin)
 	}
-	var lines []string
-	for _, rule := range stored {
-		if err := c.RemoveRule(ctx, rule.ID); err != nil {
-			return err
-		}
-		lines = append(lines, fmt.Sprintf("Removed: %s %s, for %s.", rule.Verdict, subjectOf(rule), reachOf(rule)))
+	if len(stored) > 1 {
+		return fmt.Errorf(`%d rules are for %.128q: give an id from "carrel egress ls"`, len(stored), args[0])
 	}
-	return g.print(stored, strings.Join(lines, "\n"))
+	rule := stored[0]
+	if err := c.RemoveRule(ctx, rule.ID); err != nil {
+		return err
+	}
+	return g.print(rule, fmt.Sprintf("Removed: %s %s, for %s.", rule.Verdict, subjectOf(rule), reachOf(rule, projectNames(ctx, c))))
+}
+
+// caveats says where a rule that allows will not do what it seems to.
+func caveats(rule protocol.Rule, rules []protocol.Rule, name func(string) string) (text string) {
+	if rule.Verdict != protocol.VerdictAllow {
+		return ""
+	}
+	for _, other := range rules {
+		overlaps := other.Project == "" || rule.Project == "" || other.Project == rule.Project
+		if other.Verdict == protocol.VerdictDeny && other.Kind == rule.Kind && overlaps && egress.Kinds[rule.Kind].Applies(other.Subject, false, rule.Subject) {
+			text += fmt.Sprintf("\nIt is outweighed by the rule that denies %s, for %s.", other.Subject, reachOf(other, name))
+		}
+	}
+	if _, port, ok := strings.Cut(rule.Subject, ":"); ok && rule.Kind == protocol.AskHost && !slices.Contains([]string{"22", "80", "443"}, port) {
+		text += "\nA server of your own on port " + port + " in the sandbox must now listen on 127.0.0.1, and not on every address."
+	}
+	return text
 }
 
 // names reports whether an argument is the id or the subject of a rule or an approval.

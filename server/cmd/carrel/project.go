@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,11 +76,23 @@ func cloneCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			fmt.Fprintf(os.Stderr, "Cloned into %s. Its session %s is running.\n", plain(session.Project.Path), plain(session.ID))
 			return g.print(session.Project, session.Project.ID)
 		}),
 	}
 	cmd.Flags().StringVar(&req.Name, "name", "", "the project's name (default: the repository's)")
 	return cmd
+}
+
+// projectNames gives the name for each project's id, and else the id.
+func projectNames(ctx context.Context, c *client.Client) func(id string) string {
+	projects, _ := c.Projects(ctx)
+	return func(id string) string {
+		if i := slices.IndexFunc(projects, func(p protocol.Project) bool { return p.ID == id }); i >= 0 {
+			return projects[i].Name
+		}
+		return id
+	}
 }
 
 // projectKey makes an argument that is written as a relative path absolute.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,11 +29,12 @@ func receiptsCommand(g *globals) *cobra.Command {
 				return err
 			}
 			slices.Reverse(receipts)
-			return printTable(g, receipts, "SEQ TIME USER SESSION ACTION VERDICT REASON", func(r protocol.Receipt) []string {
+			return printTable(g, receipts, "SEQ TIME USER SESSION ACTION VERDICT ABOUT REASON", func(r protocol.Receipt) []string {
 				if r.Count > 1 {
 					r.Reason += fmt.Sprintf(" (%d times)", r.Count)
 				}
-				return []string{strconv.FormatInt(r.Seq, 10), localTime(r.Time), cmp.Or(r.User, "-"), cmp.Or(r.Session, "-"), r.Action, r.Verdict, r.Reason}
+				about := strings.TrimSpace(r.Detail["secret"] + " " + r.Detail[protocol.AskHost] + r.Detail[protocol.AskGit])
+				return []string{strconv.FormatInt(r.Seq, 10), localTime(r.Time), cmp.Or(r.User, "-"), cmp.Or(r.Session, "-"), r.Action, r.Verdict, cmp.Or(about, "-"), r.Reason}
 			})
 		}),
 	})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -80,22 +81,27 @@ func setSecretCommand(g *globals) *cobra.Command {
 			if req.Value, err = readSecret(args[0]); err != nil {
 				return err
 			}
+			before, _ := c.Secrets(ctx)
 			set, err := c.SetSecret(ctx, req)
 			if err != nil {
 				return err
-			} else if len(set.Bindings) == 0 {
+			}
+			if i := slices.IndexFunc(before, func(s protocol.Secret) bool { return s.Name == set.Name }); i >= 0 && before[i].Source != "unset" {
+				fmt.Fprintln(os.Stderr, plain(fmt.Sprintf("This takes the place of the value (%s) that was bound %s.", before[i].Source, boundTo(before[i]))))
+			}
+			if len(set.Bindings) == 0 {
 				return g.print(set, set.Name+" is stored, and bound to no host. To use it, set it again with --host.")
 			}
 			return g.print(set, fmt.Sprintf("%s is stored, and bound %s.", set.Name, boundTo(set)))
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&hosts, "host", nil, "a `host` to send it to, with a port if that is not 443")
+	flags.StringArrayVar(&hosts, "host", nil, "a `host` to send it to, with a port if that is not 443 (repeatable)")
 	flags.StringVar(&b.Header, "header", "", "the `header` that carries it (default Authorization)")
 	flags.StringVar(&b.Prefix, "prefix", "", "a `word` before it, or none (default Bearer, in Authorization)")
 	flags.StringVar(&b.Username, "username", "", "send it as the Basic password of this `user`")
-	flags.StringSliceVar(&b.Methods, "method", nil, "only with this `method`")
-	flags.StringArrayVar(&b.Paths, "path", nil, "only for this `path`, like /v1/messages or /v1/*")
+	flags.StringSliceVar(&b.Methods, "method", nil, "only with this `method` (repeatable)")
+	flags.StringArrayVar(&b.Paths, "path", nil, "only for this `path`, like /v1/messages or /v1/* (repeatable)")
 	flags.BoolVar(&b.Git, "git", false, "only for git fetch and push, to repositories that you confirm")
 	flags.StringVar(&b.Project, "project", "", "only for this `project`")
 	return cmd

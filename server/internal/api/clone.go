@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -36,9 +37,10 @@ func parseRemote(text string) (r remote, err error) {
 	switch {
 	case err != nil || u.Scheme != "https" && u.Scheme != "http" || strings.Trim(u.Path, "/") == "" || u.RawQuery+u.Fragment != "":
 		return r, errors.New("give the address of a repository, like https://github.com/owner/name")
-	case u.User != nil:
+	case strings.Contains(u.User.String(), ":"):
 		return r, errors.New(`a password in the address would be kept in the project: leave it out, and use "carrel secret set"`)
 	}
+	u.User = nil // Some hosts put a user's name in the address that they offer.
 	host, err := hostname.Parse(u.Scheme + "://" + u.Host)
 	if err != nil || host.Wildcard {
 		return r, cmp.Or(err, errors.New("the address must name one host"))
@@ -73,6 +75,7 @@ func (s *Server) clone(c *call) (any, error) {
 		if undoErr = cmp.Or(undoErr, s.forgetProject(s.ctx, c, p)); undoErr != nil {
 			s.Log.Error("removing a project whose clone failed", "project", p.ID, "error", undoErr)
 		}
+		_ = os.Remove(p.Path) // Only if it is empty.
 		return nil, err
 	}
 	return created{describeSession(c.session)}, nil
@@ -96,5 +99,12 @@ func (s *Server) cloneInto(c *call, p store.Project, from remote) (err error) {
 	if err := c.session.Start(s.ctx, 0); err != nil {
 		return err
 	}
-	return s.ask(c, link.CapNetwork, link.GitClone{URL: from.url}, protocol.CloneTimeout+guestTimeout, nil)
+	err = c.session.Cloning(func() error {
+		return s.ask(c, link.CapNetwork, link.GitClone{URL: from.url}, protocol.CloneTimeout+guestTimeout, nil)
+	})
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && strings.Contains(refusal.Message, "could not read Username") {
+		return protocol.Errorf(refusal.Code, `the repository is private, or does not exist. For a private one, store a token with "carrel secret set NAME --git --host %s"`,
+			strings.TrimSuffix(from.host, ":443"))
+	}
+	return err
 }

@@ -31,6 +31,9 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	ids := map[string]string{
 		"sessions": alice.session.ID, "projects": alice.session.Project.ID, "tokens": rig.Must(alice.APITokens(t.Context()))(t)[0].ID,
 	}
+	ids["rules"] = rig.Must(alice.AddRule(t.Context(), protocol.NewRule{Subject: "alice.test", Verdict: protocol.VerdictAllow}))(t).ID
+	ids["secrets"] = rig.Must(alice.SetSecret(t.Context(), protocol.NewSecret{Name: "alice_key", Value: "made up"}))(t).Name
+	ids["approvals"] = f.raise(alice, "more.alice.test:443")
 	login, ticket, token := f.credential("alice", auth.Login), f.credential("alice", auth.Ticket), f.token(alice, nil)
 	for _, route := range f.server.routes() {
 		if slices.Contains(public, route.pattern) {
@@ -62,6 +65,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	}
 	f.want(http.StatusNotFound, "POST /api/sessions", `{"project":"`+ids["projects"]+`"}`, bearer(bob.apiToken))
 	f.want(http.StatusNotFound, "POST /api/login-links", `{"session":"`+ids["sessions"]+`"}`, bearer(bob.apiToken))
+	f.want(http.StatusNotFound, "POST /api/rules", `{"subject":"a.test","verdict":"allow","project":"`+ids["projects"]+`"}`, bearer(bob.apiToken))
 	f.want(http.StatusForbidden, "POST /api/projects", `{"path":"`+t.TempDir()+`"}`, bearer(bob.apiToken))
 	if now := rig.Must(alice.Session(t.Context(), alice.session.ID))(t); now.Container != alice.session.Container {
 		t.Errorf("a refused request changed the session: %+v", now)

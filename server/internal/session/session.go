@@ -40,6 +40,7 @@ type Session struct {
 	record    store.Session
 	state     protocol.State
 	removed   bool
+	cloning   bool
 	box       *box
 	link      *link.Link // Set while the state is running.
 	terminals []protocol.Terminal

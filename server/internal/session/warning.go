@@ -33,7 +33,7 @@ func (b *box) compare(report *link.HostRun) {
 	var changed []string
 	if known != nil {
 		changed = slices.DeleteFunc(slices.Sorted(maps.Keys(digests)), func(path string) bool {
-			return digests[path] == "" || digests[path] == known.Digests[path]
+			return digests[path] == "" || digests[path] == known.Digests[path] || s.cloning && path == ".git/config"
 		})
 		next.Warning = widen(known.Warning, changed, s.sup.Now())
 	}
@@ -85,6 +85,21 @@ func (b *box) lastLook(l *link.Link) {
 			b.compare(status.HostRun)
 		}
 	}
+}
+
+// Cloning runs the clone that fills a new project. The config that git writes for
+// it raises no warning.
+func (s *Session) Cloning(clone func() error) error {
+	s.update(func() { s.cloning = true })
+	defer s.update(func() { s.cloning = false })
+	err := clone()
+	s.mu.Lock()
+	b, l := s.box, s.link
+	s.mu.Unlock()
+	if b != nil && l != nil {
+		b.lastLook(l)
+	}
+	return err
 }
 
 // warning needs s.mu.

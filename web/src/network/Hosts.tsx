@@ -49,6 +49,9 @@ export function Hosts({ traffic }: { traffic: Traffic[] }) {
           </tbody>
         </table>
       )}
+      <p class="muted">
+        Ports other than 80, 443 and 22 raise no prompt. They need a rule, like db.example:5432.
+      </p>
     </section>
   );
 }

@@ -1,6 +1,6 @@
 import { Trash2 } from "lucide-preact";
 import { useState } from "preact/hooks";
-import { useAction } from "../api/hooks";
+import { useAction, useLoad } from "../api/hooks";
 import { confirm } from "../editor/actions";
 import { type Binding, MaxSecret, type Secret } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
@@ -22,6 +22,8 @@ export function SecretDialog() {
   const [form, setForm] = useState({ name: "", value: "", host: "", header: "", methods: "", paths: "" });
   const [git, setGit] = useState(false);
   const { busy, error, run } = useAction();
+  const known = useLoad(networkApi.secrets).value;
+  const replaced = known?.find(({ name, source }) => name === form.name.trim() && source !== "unset");
   const field = (key: keyof typeof form) => ({
     value: form[key],
     set: (text: string) => setForm((old) => ({ ...old, [key]: text })),
@@ -37,7 +39,10 @@ export function SecretDialog() {
     toast({ text: `${saved.name} is stored, and sent to ${boundTo(saved)}.` });
   }
   return (
-    <Dialog title="Add a secret" action={{ label: "Store", disabled: busy, run: () => run(save) }}>
+    <Dialog
+      title="Add a secret"
+      action={{ label: replaced ? "Replace" : "Store", disabled: busy, run: () => run(save) }}
+    >
       <div class="field-pair">
         <TextField label="Name" required {...field("name")} />
         <TextField label="Value" secret required {...field("value")} />
@@ -54,6 +59,11 @@ export function SecretDialog() {
         The server adds it to requests. New terminals get a placeholder under its name. ANTHROPIC_API_KEY and
         GH_TOKEN need no host.
       </p>
+      {replaced && (
+        <p>
+          This takes the place of the {replaced.name} that is sent to {boundTo(replaced)}.
+        </p>
+      )}
       <Problem error={error} />
     </Dialog>
   );
@@ -85,7 +95,9 @@ export function Secrets({ secrets, changed }: { secrets: Secret[]; changed(): vo
             {secret.source === "stored" ? (
               <IconButton icon={Trash2} label={`Delete ${secret.name}`} onClick={() => remove(secret.name)} />
             ) : (
-              <span class="muted">set by the operator</span>
+              <span class="muted">
+                {secret.source === "unset" ? "needs your value" : "set by the operator"}
+              </span>
             )}
           </li>
         ))}

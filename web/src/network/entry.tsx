@@ -2,7 +2,9 @@
 
 import "./network.css";
 import { Globe } from "lucide-preact";
+import { useState } from "preact/hooks";
 import { useCommands } from "../commands/commands";
+import type { Approval } from "../protocol.gen";
 import { Banner } from "../session/Notices";
 import type { Bench } from "../shell/bench";
 import { openDialog } from "../ui/Dialog";
@@ -42,10 +44,12 @@ export function NetworkStatus({ bench }: { bench: Bench }) {
 
 /** Asks one question at a time, and none while the panel, which has them all, is in view. */
 export function Prompt({ bench }: { bench: Bench }) {
-  const [first, ...others] = bench.approvals.list.value;
+  const [putOff, setPutOff] = useState<readonly Approval[]>([]);
+  const all = bench.approvals.list.value;
+  const [first, ...others] = all.filter(({ id }) => !putOff.some((old) => old.id === id));
   if (!first || bench.editor.visible.value?.key === "network") return null;
   return (
-    <Banner icon={Globe} text={<Wish approval={first} />}>
+    <Banner icon={Globe} text={<Wish approval={first} />} dismiss={() => setPutOff(all)}>
       <Answers approval={first} />
       {others.length > 0 && (
         <button type="button" onClick={() => show(bench)}>

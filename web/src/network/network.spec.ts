@@ -54,6 +54,8 @@ test("the panel shows hosts, and keeps rules and secrets", async ({ page, launch
   });
   const term = await enter(page, carrel.ready.login_url);
   await term.run("curl -s http://site.test http://unknown.test | tail -c 60");
+  await page.getByRole("alert").getByRole("button", { name: "Dismiss" }).click();
+  await expect(page.getByRole("alert")).toHaveCount(0);
   await page.getByRole("button", { name: "Network, 1 waiting" }).click();
   const panel = page.getByRole("region", { name: "Network" });
   const row = panel.getByRole("row", { name: "site.test:80" });

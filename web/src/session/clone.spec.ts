@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { Session } from "../protocol.gen";
 import { enter, expect, review, test } from "../testing/test";
 
 test("a repository is cloned into a new project", async ({ page, launch }) => {
@@ -42,6 +43,7 @@ test("a repository is cloned into a new project", async ({ page, launch }) => {
   await address.press("Enter");
   await expect(page).toHaveTitle("tools · Carrel");
   await expect(page.getByRole("treeitem", { name: "hello.txt" })).toBeVisible();
+  expect((await carrel.api<Session[]>("GET", "sessions")).filter(({ warning }) => warning)).toEqual([]);
   forge.close();
   rmSync(dir, { recursive: true });
 });
