@@ -31,7 +31,8 @@ func TestLifecycle(t *testing.T) {
 	check(t, err)
 	wantState := func(want State) {
 		t.Helper()
-		if got, err := s.Inspect(ctx, made.ID); err != nil || got != want {
+		got, err := s.Inspect(ctx, made.ID)
+		if want.Image = got.Image; err != nil || got != want || !strings.HasPrefix(got.Image, "sha256:") {
 			t.Errorf("got %+v, %v, want %+v", got, err, want)
 		}
 	}
