@@ -42,6 +42,9 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 		if _, skipped := service.Chosen.Hosts(); len(skipped) > 0 {
 			s.Notes = append(s.Notes, "Sandboxes cannot reach the registry at "+strings.Join(skipped, ", ")+": it needs a host name other than localhost.")
 		}
+		if dropped := service.Chosen.Dropped; len(dropped) > 0 {
+			s.Notes = append(s.Notes, "Sandboxes do not get your setting of "+strings.Join(dropped, ", ")+": it seems to hold a password that is not percent-encoded.")
+		}
 		if service.Chosen.MayHoldToken() {
 			s.Notes = append(s.Notes, "The path of one of your registries seems to hold a token. Sandboxes get that address, and can read it.")
 		}

@@ -25,6 +25,8 @@ type Settings struct {
 	Pip map[string]string `json:"pip"`
 	// RootFiles are the files of certificates that they trust.
 	RootFiles []string `json:"-"`
+	// Dropped names the settings that could not be parted from a password.
+	Dropped []string `json:"-"`
 }
 
 var goSettings = []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE"}
@@ -37,7 +39,23 @@ print(f"default.index-url='{PyPI.simple_url}'\ndefault.files='https://{PyPI.file
 func Chosen(ctx context.Context, run Run) Settings {
 	out := each(ctx, run, []string{"npm", "config", "list"}, append([]string{"go", "env", "-json", "-changed"}, goSettings...),
 		[]string{"python3", "-I", "-m", "pip", "config", "list"})
+	if out[1] == "" {
+		out[1] = changedInOldGo(ctx, run)
+	}
 	return parse(out[0], out[1], out[2])
+}
+
+// changedInOldGo stands in for "go env -changed", which came in Go 1.23.
+func changedInOldGo(ctx context.Context, run Run) string {
+	ask := append([]string{"go", "env", "-json"}, goSettings...)
+	out := each(ctx, run, ask, slices.Concat([]string{"env", "GOENV=off", "GOPROXY=", "GOSUMDB=", "GONOSUMDB=", "GONOPROXY=", "GOPRIVATE="}, ask))
+	var set, defaults map[string]string
+	if json.Unmarshal([]byte(out[0]), &set) != nil || json.Unmarshal([]byte(out[1]), &defaults) != nil {
+		return ""
+	}
+	maps.DeleteFunc(set, func(name, value string) bool { return value == defaults[name] })
+	changed, _ := json.Marshal(set) // Strings always can be.
+	return string(changed)
 }
 
 // InForce includes the defaults.
@@ -63,6 +81,7 @@ var (
 	// pipSections has those that yield to others first.
 	pipSections = []string{"default", "global", "install", ":env:"}
 	address     = regexp.MustCompile(`(?i)https?://[^\s,|]+`)
+	withPort    = regexp.MustCompile(`(://[\w-]+\.[\w.-]+):\d+/`)
 	// spilt is an address whose password seems to run on past a "/", "?" or "#".
 	spilt = regexp.MustCompile(`://[^/?#\s,|]*[:@][^/?#\s,|]*[/?#][^\s,|]*@`)
 )
@@ -89,6 +108,7 @@ func parse(npm, goEnv, pip string) Settings {
 		for name, value := range tool {
 			if tool[name] = address.ReplaceAllStringFunc(value, public); unclear(value) {
 				delete(tool, name)
+				s.Dropped = append(s.Dropped, name)
 			}
 		}
 	}
@@ -97,7 +117,7 @@ func parse(npm, goEnv, pip string) Settings {
 
 // unclear reports whether a setting may hold a password in a form that public would miss.
 func unclear(value string) bool {
-	return strings.Contains(address.ReplaceAllString(value, ""), "@") || spilt.MatchString(value) ||
+	return strings.Contains(address.ReplaceAllString(value, ""), "@") || spilt.MatchString(withPort.ReplaceAllString(value, "$1/")) ||
 		slices.ContainsFunc(address.FindAllString(value, -1), func(found string) bool { return public(found) == "" })
 }
 
@@ -107,7 +127,7 @@ func public(address string) string {
 	if err != nil {
 		return ""
 	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }
 
 // Hosts returns the registries as patterns for rules. Skipped are those at an
@@ -141,7 +161,7 @@ func (s Settings) Hosts() (hosts, skipped []string) {
 }
 
 // longName is a part of a path that is too long to be a word.
-var longName = regexp.MustCompile(`://[^\s/]+/(\S*?/)?[A-Za-z0-9_]{16,}`)
+var longName = regexp.MustCompile(`://[^\s/]+/\S*?(\w{16,}|[[:xdigit:]-]{32,})`)
 
 // MayHoldToken reports whether an address seems to have a credential in its path,
 // as those of some hosted registries do.

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -31,6 +32,26 @@ func TestRegistriesAreReadFromWhatTheToolsPrint(t *testing.T) {
 	}
 	if env := s.Env(); len(env) != 4 || !slices.Contains(env, "PIP_INDEX_URL=https://env.test/simple") || s.RootFiles[0] != "/etc/corp.pem" {
 		t.Errorf("got %q and %q", env, s.RootFiles)
+	}
+}
+
+func TestAnAddressIsPassedOnAsItIs(t *testing.T) {
+	for _, address := range []string{"https://a.test/projects/group%2Fapp/npm/", "https://a.test:8443/npm/@corp", "https://a.test/feed@Local/"} {
+		if got := parse(`registry = "`+address+`"`, "", "").NPM["registry"]; got != address {
+			t.Errorf("%s became %q", address, got)
+		}
+	}
+}
+
+func TestAnOldGoStillTellsItsMirror(t *testing.T) {
+	got := Chosen(t.Context(), func(_ context.Context, argv ...string) string {
+		if slices.Contains(argv, "-changed") {
+			return ""
+		}
+		return map[string]string{"go": `{"GOPROXY": "mirror.test", "GOSUMDB": "sum.test"}`, "env": `{"GOPROXY": "usual.test", "GOSUMDB": "sum.test"}`}[argv[0]]
+	})
+	if !slices.Equal(got.Env(), []string{"GOPROXY=mirror.test"}) {
+		t.Errorf("got %+v", got)
 	}
 }
 
