@@ -76,18 +76,18 @@ func (s *Service) Attach(l *link.Link, who gate.Asker) error {
 // settings holds nothing secret.
 func (b *sandbox) settings() link.Network {
 	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.npmrc()}
-	route := func(subject string) {
+	route := func(subject string, denied bool) {
 		if p, err := hostname.Parse(subject); err == nil {
-			settings.Routes = append(settings.Routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443))})
+			settings.Routes = append(settings.Routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443)), Denied: denied})
 		}
 	}
 	for _, rule := range b.Gate.Rules(b.who.Project.User) {
 		if rule.Kind == protocol.AskHost && rule.Reaches(b.who) {
-			route(rule.Subject)
+			route(rule.Subject, !rule.Allow)
 		}
 	}
 	for _, bound := range b.Vault.For(b.who.Project) {
-		route(bound.Host)
+		route(bound.Host, false)
 		// Git needs none, and other tools would send one where it is not replaced.
 		if !bound.Git && variableName.MatchString(bound.Name) {
 			settings.Env = append(settings.Env, bound.Name+"="+secret.Placeholder+bound.Name)
@@ -140,7 +140,7 @@ func (b *sandbox) answerKnocks(ctx context.Context, stream *link.Stream, running
 	}
 }
 
-// noteTaken gives the user the reason why a name does not resolve.
+// noteTaken gives the user the reason why a port of a host cannot be reached.
 func (b *sandbox) noteTaken(knock *link.Knock) {
 	host, err := hostname.Canonical(knock.Host)
 	if err != nil {

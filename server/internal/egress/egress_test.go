@@ -132,6 +132,7 @@ func TestEachPlainRequestMustNameTheHost(t *testing.T) {
 	f.want(conn, "GET / HTTP/1.1\nHost: site.test\nConnection: upgrade\nUpgrade: h2c\n\n", `for site.test, upgrade ""`)
 	f.want(conn, get("other.test"), "Host header")
 	f.want(f.dial("site.test", 80), "get / HTTP/1.1\nHost: other.test\n\n", "Host header")
+	f.want(f.dial("site.test", 80), "PRI * HTTP/2.0\n\nSM\n\n", "only within TLS")
 	f.want(conn, get("site.test:81"), "Host header")
 	f.want(conn, "GET http://other.test/ HTTP/1.1\nHost: site.test\n\n", "Host header")
 	f.want(conn, "CONNECT site.test:80 HTTP/1.1\nHost: site.test\n\n", "not a tunnel")
@@ -215,6 +216,18 @@ func TestAnUploadGoesOnWhileTheReplyStreams(t *testing.T) {
 	if got, err := io.ReadAll(resp.Body); string(got) != "1000000 <nil>" {
 		t.Errorf("got %q, %v", got, err)
 	}
+}
+
+func TestAReplyEndsThoughItsRequestDoesNot(t *testing.T) {
+	f := newFixture(t)
+	f.allow("site.test", "")
+	f.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 413 No\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nenough\r\n0\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	f.want(f.dial("site.test", 80), "POST / HTTP/1.1\nHost: site.test\nTransfer-Encoding: chunked\n\n1\nx\n", "enough")
 }
 
 func TestConnectionsHaveALimitThatSaysSo(t *testing.T) {

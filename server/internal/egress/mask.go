@@ -3,7 +3,6 @@ package egress
 import (
 	"bufio"
 	"compress/gzip"
-	"encoding/binary"
 	"errors"
 	"io"
 	"net/http"
@@ -74,50 +73,4 @@ type maskedBody struct {
 func (b maskedBody) Close() error {
 	defer b.closed()
 	return b.body.Close()
-}
-
-// frames masks each frame of a WebSocket by itself. As one stream, a message that
-// ends as a secret begins would be held back until the next.
-type frames struct {
-	mask    *secret.Mask
-	from    *bufio.Reader
-	head    []byte
-	payload io.Reader
-}
-
-func (f *frames) Read(p []byte) (n int, err error) {
-	for n == 0 && err == nil && len(p) > 0 {
-		switch {
-		case len(f.head) > 0:
-			n = copy(p, f.head)
-			f.head = f.head[n:]
-		case f.payload == nil:
-			err = f.next()
-		default:
-			if n, err = f.payload.Read(p); err == io.EOF { //nolint:errorlint // A reader never wraps it.
-				f.payload, err = nil, nil
-			}
-		}
-	}
-	return n, err
-}
-
-// next reads the head of a frame, as in RFC 6455.
-func (f *frames) next() error {
-	start, err := f.from.Peek(2)
-	if err != nil {
-		return err
-	} else if start[0]&0x70 != 0 || start[1]&0x80 != 0 {
-		return errors.New("the host sent a frame that is compressed or scrambled")
-	}
-	var length [8]byte
-	short := start[1]
-	head := make([]byte, 2+map[byte]int{126: 2, 127: 8}[short])
-	if _, err := io.ReadFull(f.from, head); err != nil {
-		return err
-	}
-	length[7] = short
-	copy(length[10-len(head):], head[2:])
-	f.head, f.payload = head, f.mask.Reader(io.LimitReader(f.from, int64(binary.BigEndian.Uint64(length[:]))))
-	return nil
 }

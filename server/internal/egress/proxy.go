@@ -11,15 +11,17 @@ import (
 	"net/http/httputil"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/hostname"
 )
 
-// idleTimeout is how long a connection may go without a request.
-const idleTimeout = 5 * time.Minute
+const (
+	// idleTimeout is how long a connection may go without a request.
+	idleTimeout = 5 * time.Minute
+	// drainTime is how long the rest of a request may take once it has been answered.
+	drainTime = time.Second
+)
 
 // quiet keeps what a program or a host does wrong out of the log.
 var quiet = log.New(io.Discard, "", 0)
@@ -52,15 +54,21 @@ func (c *connection) serveHTTP(conn net.Conn, secure bool) {
 	}
 	defer p.transport.CloseIdleConnections()
 	reverse := &httputil.ReverseProxy{Rewrite: p.direct, Transport: p, FlushInterval: -1, ErrorLog: quiet}
-	listener := &single{conn: conn, closed: make(chan struct{})}
+	listener := &single{conn: &served{Conn: conn, done: make(chan struct{})}}
 	server := &http.Server{
 		ReadHeaderTimeout: helloTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, ErrorLog: quiet,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header()["Content-Type"] = nil // Or Go would guess one.
 			// Or the start of a reply would discard the rest of the request.
 			_ = http.NewResponseController(w).EnableFullDuplex()
-			defer r.Body.Close()
-			reverse.ServeHTTP(w, r)
+			defer func() {
+				// Closing reads the rest, and the program may be waiting for the end of the reply.
+				defer time.AfterFunc(drainTime, listener.conn.stopReading).Stop()
+				_ = r.Body.Close()
+			}()
+			sent := *r
+			sent.Body = io.NopCloser(r.Body)
+			reverse.ServeHTTP(w, &sent)
 		}),
 	}
 	_ = server.Serve(listener)
@@ -104,7 +112,9 @@ func (p *proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (p *proxy) forward(r *http.Request) (*http.Response, error) {
 	name, port, hasPort := strings.Cut(r.Host, ":")
-	if named, _ := hostname.Canonical(name); named != p.host || hasPort && port != strconv.Itoa(int(p.port)) {
+	if named, _ := hostname.Canonical(name); r.ProtoMajor > 1 {
+		return nil, denied("HTTP/2 is carried only within TLS, since its requests cannot be checked")
+	} else if named != p.host || hasPort && port != strconv.Itoa(int(p.port)) {
 		return nil, denied("the Host header is not the name that was looked up")
 	} else if r.Method == http.MethodConnect || r.URL.Opaque != "" {
 		return nil, denied("a host is not a tunnel to others")
@@ -113,57 +123,4 @@ func (p *proxy) forward(r *http.Request) (*http.Response, error) {
 		return p.forwardWithSecrets(r)
 	}
 	return p.transport.RoundTrip(r)
-}
-
-// single is a listener with one connection, which ends when that is closed.
-type single struct {
-	conn   net.Conn
-	given  bool
-	closed chan struct{}
-}
-
-func (s *single) Accept() (net.Conn, error) {
-	if s.given {
-		<-s.closed
-		return nil, net.ErrClosed
-	}
-	s.given = true
-	return &served{Conn: s.conn, done: func() { close(s.closed) }}, nil
-}
-
-func (*single) Close() error     { return nil }
-func (s *single) Addr() net.Addr { return s.conn.LocalAddr() }
-
-// served leaves the closing to connection.finish.
-type served struct {
-	net.Conn
-	done func()
-
-	reading sync.Mutex
-	closed  atomic.Bool
-}
-
-func (s *served) Read(p []byte) (int, error) {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	if s.closed.Load() {
-		return 0, net.ErrClosed
-	}
-	return s.Conn.Read(p)
-}
-
-// Close ends any read, as an upgrade or an upload leaves, so that finish is the only reader.
-func (s *served) Close() error {
-	if s.closed.Swap(true) {
-		return nil
-	}
-	_ = s.SetReadDeadline(time.Now())
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	if secured, ok := s.Conn.(*tls.Conn); ok {
-		_ = secured.CloseWrite()
-		_ = secured.SetWriteDeadline(time.Time{})
-	}
-	s.done()
-	return nil
 }

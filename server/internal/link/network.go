@@ -35,6 +35,8 @@ type Network struct {
 type Route struct {
 	Host string `json:"host"`
 	Port uint16 `json:"port"`
+	// Denied says that it is listened on only so that a refusal can say why.
+	Denied bool `json:"denied,omitempty"`
 }
 
 // Knock says that a program has connected to the address of a name.

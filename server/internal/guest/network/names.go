@@ -34,7 +34,7 @@ type name struct {
 // names listens on the address of each name, and on no other.
 type names struct {
 	accepted func(conn *net.TCPConn, host string, port uint16)
-	// taken hears of a port that a rule names and a program holds.
+	// taken hears of a port that a program holds. It must not wait.
 	taken func(host string, port uint16)
 
 	mu     sync.Mutex
@@ -57,24 +57,28 @@ func (n *names) setRoutes(routes []link.Route) {
 	}
 }
 
-// routed returns the ports that rules name for a host. It needs n.mu.
-func (n *names) routed(host string) (ports []uint16) {
+// routed returns the ports that rules name for a host, and those of them that one
+// allows. It needs n.mu.
+func (n *names) routed(host string) (ports, allowed []uint16) {
 	for _, route := range n.routes {
 		if suffix, wildcard := strings.CutPrefix(route.Host, "*"); host == route.Host || wildcard && strings.HasSuffix(host, suffix) {
-			ports = append(ports, route.Port)
+			if ports = append(ports, route.Port); !route.Denied {
+				allowed = append(allowed, route.Port)
+			}
 		}
 	}
-	return ports
+	return ports, allowed
 }
 
 // lookUp returns the address of a host in lower case, or false if it cannot be reached.
 func (n *names) lookUp(host string) (netip.Addr, bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	routed, allowed := n.routed(host)
 	switch top := host[strings.LastIndexByte(host, '.')+1:]; {
 	case top == "localhost":
 		return loopback, true
-	case top == "invalid", top == host && len(n.routed(host)) == 0:
+	case top == "invalid", top == host && len(routed) == 0:
 		return netip.Addr{}, false
 	}
 	known := n.byHost[host]
@@ -90,14 +94,16 @@ func (n *names) lookUp(host string) (netip.Addr, bool) {
 	}
 	n.recent.MoveToFront(known.place)
 	n.listen(known)
-	// A client that meant a remote database must not reach a local one.
-	for _, port := range n.routed(host) {
-		if known.listeners[port] == nil && !slices.Contains(usualPorts, port) {
+	usable := true
+	for _, port := range slices.Concat(usualPorts, allowed) {
+		if known.listeners[port] == nil {
 			n.taken(host, port)
-			return netip.Addr{}, false
+			// A client that meant a remote database must not reach a local one. But a
+			// local server on port 80 must not cut off every host.
+			usable = usable && slices.Contains(usualPorts, port)
 		}
 	}
-	return known.addr, true
+	return known.addr, usable
 }
 
 // forget needs n.mu.
@@ -112,7 +118,8 @@ func (n *names) forget(old *name) {
 // listen makes a name's listeners those that it should have. A port that a
 // program has taken on every address is tried again at the next look-up.
 func (n *names) listen(known *name) {
-	ports := slices.Concat(usualPorts, n.routed(known.host))
+	routed, _ := n.routed(known.host)
+	ports := slices.Concat(usualPorts, routed)
 	for port, listener := range known.listeners {
 		if !slices.Contains(ports, port) {
 			_ = listener.Close()

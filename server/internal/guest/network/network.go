@@ -39,8 +39,8 @@ type Network struct {
 	names   *names
 	resolve func() error
 	slots   chan struct{}
-	// knocks is read by the stream of the present link, if there is one.
-	knocks chan link.Knock
+	// These are read by the stream of the present link, if there is one.
+	knocks, taken chan link.Knock
 
 	// applyMu keeps settings in order.
 	applyMu  sync.Mutex
@@ -53,10 +53,8 @@ type Network struct {
 
 // New returns a Network.
 func New(options Options) *Network {
-	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.Knock), waiting: map[uint32]*net.TCPConn{}}
-	n.names = newNames(n.accepted, func(host string, port uint16) {
-		go n.knock(link.Knock{Host: host, Port: port, Taken: true}, time.Second)
-	})
+	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.Knock), taken: make(chan link.Knock, 16), waiting: map[uint32]*net.TCPConn{}}
+	n.names = newNames(n.accepted, n.noteTaken)
 	n.resolve = sync.OnceValue(func() error { return serveDNS(options.Resolver, n.lookUp) })
 	return n
 }
@@ -71,6 +69,8 @@ func (n *Network) Serve(settings *link.Network, stream *link.Stream) {
 		for {
 			select {
 			case knock := <-n.knocks:
+				_ = stream.Send(knock)
+			case knock := <-n.taken:
 				_ = stream.Send(knock)
 			case <-stream.Context().Done():
 				return
@@ -122,13 +122,19 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	n.waiting[id] = conn
 	n.mu.Unlock()
 	time.AfterFunc(knockTimeout, func() { n.Carry(id, reset) })
-	go n.knock(link.Knock{ID: id, Host: host, Port: port}, knockTimeout)
+	go func() {
+		select {
+		case n.knocks <- link.Knock{ID: id, Host: host, Port: port}:
+		case <-time.After(knockTimeout):
+		}
+	}()
 }
 
-func (n *Network) knock(knock link.Knock, patience time.Duration) {
+// noteTaken drops the news if much of it is waiting. The next look-up repeats it.
+func (n *Network) noteTaken(host string, port uint16) {
 	select {
-	case n.knocks <- knock:
-	case <-time.After(patience):
+	case n.taken <- link.Knock{Host: host, Port: port, Taken: true}:
+	default:
 	}
 }
 

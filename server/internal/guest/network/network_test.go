@@ -51,7 +51,7 @@ func FuzzAnswer(f *testing.F) {
 func isolated(t *testing.T, accepted func(*net.TCPConn, string, uint16)) *names {
 	usual := usualPorts
 	usualPorts = nil
-	n := newNames(accepted, nil)
+	n := newNames(accepted, func(string, uint16) {})
 	t.Cleanup(func() {
 		n.setRoutes(nil)
 		usualPorts = usual
@@ -86,6 +86,22 @@ func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
 	}
 	if n.setRoutes(nil); len(n.byHost["db"].listeners) > 0 {
 		t.Error("a listener outlasted its rule")
+	}
+}
+
+func TestOnlyAnAllowedPortThatIsTakenFailsALookUp(t *testing.T) {
+	n := isolated(t, nil)
+	addr, _ := n.lookUp("db.test")
+	server, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: addr.AsSlice()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	for _, denied := range []bool{true, false} {
+		n.setRoutes([]link.Route{{Host: "db.test", Port: server.Addr().(*net.TCPAddr).AddrPort().Port(), Denied: denied}})
+		if _, usable := n.lookUp("db.test"); usable != denied {
+			t.Errorf("with denied %v, usable is %v", denied, usable)
+		}
 	}
 }
 
