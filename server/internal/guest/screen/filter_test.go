@@ -7,6 +7,7 @@ import (
 
 var filterCases = []struct{ name, in, out, reply string }{
 	{"text", "a\té世\r\n\a\x1b[1;31mb\x1b[m", "a\té世\r\n\a\x1b[1;31mb\x1b[m", ""},
+	{"DEL in a title", "\x1b]0;a\x7fb\a", "\x1b]0;ab\a", ""},
 	{"DA1", "a\x1b[cb\x1b[0c\x1b[1c", "ab", "\x1b[?1;2c\x1b[?1;2c"},
 	{"DA2 and DA3", "\x1b[>c\x1b[=c", "", "\x1b[>0;276;0c"},
 	{"DSR", "ab\x1b[5n\x1b[6n\x1b[?6n\x1b[?15n\x1b[?996n", "ab", "\x1b[0n\x1b[1;3R\x1b[?1;3R"},

@@ -186,7 +186,7 @@ func (s *Screen) stepString(b byte) {
 	case p.state == stateOSC && b == bel:
 		s.endString("\a")
 		p.begin(stateGround)
-	case p.state == stateOSC && b >= ' ', p.state == stateDCS && b != del:
+	case p.state == stateOSC && b >= ' ' && b != del, p.state == stateDCS && b != del:
 		p.hold(b)
 	case p.state != stateDCSHeader || b < ' ' || b == del:
 	case b >= '@':
