@@ -70,8 +70,13 @@ func (s Secret) Binding() (protocol.Binding, error) {
 	return binding.Canonical(b)
 }
 
+// words splits the entries of a list further, at commas and spaces.
+func words(list []string) []string {
+	return strings.FieldsFunc(strings.Join(list, ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
 func (l *loader) validateEgress(e *Egress) {
-	named := strings.FieldsFunc(strings.Join(e.Presets, ","), func(r rune) bool { return r == ',' || r == ' ' })
+	named := words(e.Presets)
 	e.Presets = nil
 	for _, name := range named {
 		if l.oneOf("egress.presets", &name, append(slices.Clone(Presets), "none")...); name != "none" && !slices.Contains(e.Presets, name) {
@@ -94,7 +99,7 @@ func (l *loader) validateRule(name string, r *Rule) {
 		l.reject(name, `a rule needs a host, like "host: example.com"`)
 	case err != nil:
 		l.reject(name+".host", "%w", err)
-	case strings.HasSuffix("."+pattern.Name, ".localhost"):
+	case pattern.Local():
 		l.reject(name+".host", `in a sandbox, localhost is its own: to reach this machine, make up another name and add "to: 127.0.0.1"`)
 	}
 	r.Host = pattern.String()
@@ -141,7 +146,7 @@ func (l *loader) validateSecret(name string, s *Secret) {
 	if len(s.Command) > 0 && strings.ContainsAny(s.Command[0], "/~") {
 		l.absolute(name+".command", &s.Command[0])
 	}
-	s.Methods = strings.FieldsFunc(strings.Join(s.Methods, ","), func(r rune) bool { return r == ',' || r == ' ' })
+	s.Methods = words(s.Methods)
 	l.project(name+".project", &s.Project)
 	if _, err := s.Binding(); err != nil {
 		l.reject(name, "%w", err)

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -146,7 +145,7 @@ func (b *sandbox) noteTaken(knock *link.Knock) {
 	if err != nil {
 		return
 	}
-	f, end := b.traffic.begin(host+":"+strconv.Itoa(int(knock.Port)), host, int(knock.Port), b.Now())
+	f, end := b.traffic.begin(host, knock.Port, b.Now())
 	defer end()
 	b.traffic.update(func() {
 		f.Verdict, f.Reason = protocol.VerdictFailed, "a server in the sandbox has this port on every address, and would answer in the host's place: bind it to 127.0.0.1"

@@ -46,6 +46,9 @@ type connection struct {
 	spare atomic.Pointer[outbound]
 }
 
+// subject is a host and port as the gate is asked for them.
+func subject(host string, port uint16) string { return host + ":" + strconv.Itoa(int(port)) }
+
 func (b *sandbox) carry(ctx context.Context, knock *link.Knock) {
 	stream, err := b.link.Open(link.Carry{ID: knock.ID})
 	if err != nil {
@@ -65,9 +68,9 @@ func (b *sandbox) carry(ctx context.Context, knock *link.Knock) {
 	if b.open.Add(1) > maxConnections {
 		refused = denied("the sandbox has " + strconv.Itoa(maxConnections) + " connections open, which is the limit")
 	}
-	c.request = gate.Request{Asker: b.who, Kind: protocol.AskHost, Subject: c.host + ":" + strconv.Itoa(int(c.port))}
+	c.request = gate.Request{Asker: b.who, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
 	var closed func()
-	c.flow, closed = b.traffic.begin(c.request.Subject, c.host, int(c.port), b.Now())
+	c.flow, closed = b.traffic.begin(c.host, c.port, b.Now())
 	defer closed()
 	if refused != nil {
 		c.listen(refuseTimeout)

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +30,7 @@ var Kinds = map[string]gate.Kind{
 
 func parseHostRule(text string) (string, error) {
 	pattern, err := hostname.Parse(text)
-	if err == nil && strings.HasSuffix("."+pattern.Name, ".localhost") {
+	if err == nil && pattern.Local() {
 		err = errors.New(`in a sandbox, localhost is its own: to reach this machine, give a rule in the config another name and "to"`)
 	}
 	return pattern.String(), err

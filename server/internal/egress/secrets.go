@@ -70,11 +70,12 @@ func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 
 // placeholders returns the names of the secrets that a request stands in for.
 func placeholders(h http.Header) (names []string) {
-	_, text, _ := (&http.Request{Header: h}).BasicAuth()
+	_, password, _ := (&http.Request{Header: h}).BasicAuth()
+	texts := []string{password}
 	for _, values := range h {
-		text += " " + strings.Join(values, " ")
+		texts = append(texts, values...)
 	}
-	for _, found := range placeholder.FindAllStringSubmatch(text, maxPlaceholders) {
+	for _, found := range placeholder.FindAllStringSubmatch(strings.Join(texts, " "), maxPlaceholders) {
 		names = append(names, found[1])
 	}
 	return names
@@ -83,7 +84,13 @@ func placeholders(h http.Header) (names []string) {
 // onePerHeader prefers a secret that the request names, and then one for its project alone.
 func onePerHeader(due []secret.Bound, named []string) []secret.Bound {
 	rank := func(b secret.Bound) int {
-		return slices.Index([]bool{slices.Contains(named, b.Name), b.Project != "", true}, true)
+		switch {
+		case slices.Contains(named, b.Name):
+			return 0
+		case b.Project != "":
+			return 1
+		}
+		return 2
 	}
 	slices.SortStableFunc(due, func(a, b secret.Bound) int { return cmp.Or(cmp.Compare(a.Header, b.Header), rank(a)-rank(b)) })
 	return slices.CompactFunc(due, func(a, b secret.Bound) bool { return a.Header == b.Header })

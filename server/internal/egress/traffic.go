@@ -28,12 +28,13 @@ type flow struct {
 }
 
 // begin counts a connection, until end is called.
-func (t *traffic) begin(target, host string, port int, now time.Time) (f *flow, end func()) {
+func (t *traffic) begin(host string, port uint16, now time.Time) (f *flow, end func()) {
+	target := subject(host, port)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if f = t.byTarget[target]; f == nil {
 		t.makeRoom()
-		f = &flow{Traffic: protocol.Traffic{Host: host, Port: port}}
+		f = &flow{Traffic: protocol.Traffic{Host: host, Port: int(port)}}
 		t.byTarget[target] = f
 	}
 	f.Connections, f.Open, f.At = f.Connections+1, f.Open+1, now.UTC().Truncate(time.Millisecond)

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -30,20 +29,7 @@ type chain struct {
 }
 
 func readChain(dir string) (chain, error) {
-	path := filepath.Join(dir, chainFile)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return chain{}, err
-	}
-	var c chain
-	err = json.Unmarshal(data, &c)
-	switch {
-	case c.Version > chainVersion:
-		return chain{}, fmt.Errorf("%s is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", path, c.Version, chainVersion)
-	case err != nil || c.Version < 1 || len(c.Key) != sha256.Size:
-		return chain{}, fmt.Errorf("%s is damaged: restore it from a backup", path)
-	}
-	return c, nil
+	return store.ReadVersioned(filepath.Join(dir, chainFile), chainVersion, func(c chain) bool { return len(c.Key) == sha256.Size })
 }
 
 func (c chain) write(dir string) error {

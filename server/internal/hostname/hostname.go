@@ -80,6 +80,9 @@ func Parse(text string) (p Pattern, err error) {
 	return p, nil
 }
 
+// Local reports whether it is localhost or under it, which in a sandbox is its own.
+func (p Pattern) Local() bool { return strings.HasSuffix("."+p.Name, ".localhost") }
+
 // Host is the pattern without its port.
 func (p Pattern) Host() string {
 	if p.Wildcard {

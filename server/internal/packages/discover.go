@@ -149,7 +149,7 @@ func (s Settings) Hosts() (hosts, skipped []string) {
 		if err != nil {
 			continue
 		}
-		if p, err := hostname.Parse(u.Scheme + "://" + u.Host); err != nil || p.Wildcard || strings.HasSuffix("."+p.Name, ".localhost") {
+		if p, err := hostname.Parse(u.Scheme + "://" + u.Host); err != nil || p.Wildcard || p.Local() {
 			skipped = append(skipped, u.Host)
 		} else {
 			hosts = append(hosts, p.String())

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -33,29 +32,22 @@ type keys struct {
 // loadKeys makes them the first time, unless something depends on lost ones.
 func loadKeys(dir string, needed bool, now time.Time) (k keys, err error) {
 	path := filepath.Join(dir, keysFile)
-	data, err := os.ReadFile(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && needed:
+	k, err = store.ReadVersioned(path, keysVersion, func(k keys) bool { return len(k.Sealing) == 32 })
+	if !errors.Is(err, fs.ErrNotExist) {
+		return k, err
+	} else if needed {
 		return k, fmt.Errorf("%s is missing, and the stored secrets cannot be read without it: restore it from a backup", path)
-	case errors.Is(err, fs.ErrNotExist):
-		k = keys{Version: keysVersion, Sealing: make([]byte, 32)}
-		rand.Read(k.Sealing)
-		if k.CAKey, k.CACertificate, err = newAuthority(now); err != nil {
-			return k, err
-		}
-		if data, err = json.Marshal(k); err != nil {
-			return k, err
-		}
-		return k, store.WriteFile(path, data)
-	case err != nil:
+	}
+	k = keys{Version: keysVersion, Sealing: make([]byte, 32)}
+	rand.Read(k.Sealing)
+	if k.CAKey, k.CACertificate, err = newAuthority(now); err != nil {
 		return k, err
 	}
-	if err := json.Unmarshal(data, &k); k.Version > keysVersion {
-		return k, fmt.Errorf("%s is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", path, k.Version, keysVersion)
-	} else if err != nil || k.Version < 1 || len(k.Sealing) != 32 {
-		return k, fmt.Errorf("%s is damaged: restore it from a backup", path)
+	data, err := json.Marshal(k)
+	if err != nil {
+		return k, err
 	}
-	return k, nil
+	return k, store.WriteFile(path, data)
 }
 
 func (k keys) sealer() (cipher.AEAD, error) {
