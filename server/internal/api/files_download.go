@@ -23,7 +23,7 @@ func (s *Server) readFile(c *call, file string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	head, err := await[*link.FileHead](t)
+	head, err := await[*link.FileHead](t.guestReply)
 	if err != nil {
 		return nil, err
 	}

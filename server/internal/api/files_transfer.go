@@ -70,13 +70,3 @@ func (t *transfer) proceed(setDeadline func(time.Time) error) error {
 	}
 	return context.Cause(t.ctx)
 }
-
-// await reads the guest's next frame, which must be a message of type M.
-func await[M protocol.Message](t *transfer) (M, error) {
-	message, err := t.next()
-	wanted, ok := message.(M)
-	if err == nil && !ok {
-		err = t.server.misbehaved(t.call)
-	}
-	return wanted, err
-}

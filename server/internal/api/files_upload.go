@@ -46,7 +46,7 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	if _, err = await[*link.Done](t); err != nil && c.r.Header.Get("Expect") != "" {
+	if _, err = await[*link.Done](t.guestReply); err != nil && c.r.Header.Get("Expect") != "" {
 		return nil, err // The client has yet to send anything.
 	} else if err == nil {
 		err = t.upload()

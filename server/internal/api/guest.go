@@ -132,10 +132,15 @@ func firstReply[M protocol.Message](ctx context.Context, s *Server, c *call, cap
 		return reply, err
 	}
 	defer stream.Close()
-	message, err := s.replyOn(c, stream, guestTimeout).next()
-	reply, ok := message.(M)
+	return await[M](s.replyOn(c, stream, guestTimeout))
+}
+
+// await reads the guest's next frame, which must be a message of type M.
+func await[M protocol.Message](r *guestReply) (M, error) {
+	message, err := r.next()
+	wanted, ok := message.(M)
 	if err == nil && !ok {
-		err = s.misbehaved(c)
+		err = r.server.misbehaved(r.call)
 	}
-	return reply, err
+	return wanted, err
 }
