@@ -16,7 +16,7 @@ GOLANGCI := .dev/tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 # Folders are listed too, so that removing a file rebuilds.
 WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name fixtures -o -name test-results -o -name playwright-report \) \
 	-prune -o ! -name '* *' -print)
-SCRIPTS := .ci/run $(wildcard $(DEV)/*.sh) server/internal/doctor/probe.sh $(addprefix deploy/image/rootfs/etc/,profile bash.bashrc)
+SCRIPTS := .ci/run $(wildcard deploy/*/*.sh) server/internal/doctor/probe.sh $(addprefix deploy/image/rootfs/etc/,profile bash.bashrc)
 
 # Two makes in one checkout take turns at the files that they share.
 LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
@@ -30,10 +30,10 @@ GO_TEST := go test -race -count=1 -timeout 20m
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: help build bin/carrel guest web-deps run install engine engine-stop clean \
-	test test-full test-go test-web test-web-full security-test fuzz bench lint lint-go lint-web lint-shell need-go need-node
+	test test-full test-go test-web test-web-full fuzz bench lint lint-go lint-web lint-shell need-go need-node
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: need-go need-node ## Build bin/carrel, with the guest and the web pages inside
 	@$(LOCKED) bin/carrel
@@ -63,12 +63,6 @@ test-full: test fuzz test-web-full ## Also run the fuzz targets and the tests ta
 test-go: build engine ## Run the tests under server/
 	@$(DEV)/need.sh cc
 	$(LIVE) $(GO_TEST) ./server/...
-
-security-test: build engine ## Test each security promise on a real engine
-	@$(DEV)/need.sh cc
-	@$(DEV)/need.sh curl
-	@$(DEV)/need.sh pip
-	$(LIVE) $(GO_TEST) ./security-tests/...
 
 test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium
 	@$(DEV)/need.sh chromium
@@ -131,3 +125,5 @@ web/src/protocol.gen.ts: $(wildcard server/protocol/*.go server/protocol/tsgen/*
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+include security-tests/targets.mk $(wildcard deploy/*/targets.mk)
