@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -107,21 +106,8 @@ func (c *Client) RevokeAPIToken(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/tokens/"+segment(id))
 }
 
-// ReceiptQuery picks a page of receipts. Its zero value is the latest 100.
-type ReceiptQuery struct {
-	// Before is a sequence number that the page stops short of.
-	Before int64
-	Limit  int
-}
-
-// Receipts returns a page of receipts, newest first.
-func (c *Client) Receipts(ctx context.Context, q ReceiptQuery) ([]protocol.Receipt, error) {
-	query := url.Values{}
-	if q.Before != 0 {
-		query.Set("before", strconv.FormatInt(q.Before, 10))
-	}
-	if q.Limit != 0 {
-		query.Set("limit", strconv.Itoa(q.Limit))
-	}
-	return call[[]protocol.Receipt](ctx, c, http.MethodGet, "/api/receipts?"+query.Encode(), nil)
+// LogoutEverywhere ends all of the user's logins, and their tokens if req says so.
+func (c *Client) LogoutEverywhere(ctx context.Context, req protocol.LogoutEverywhere) error {
+	_, err := call[struct{}](ctx, c, http.MethodPost, "/api/logout-everywhere", req)
+	return err
 }

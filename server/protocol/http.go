@@ -63,7 +63,12 @@ const (
 	// Its processes may well be running.
 	StateReconnecting State = "reconnecting"
 	StateStopping     State = "stopping"
+	// StatePaused means that the sandbox is frozen over a limit on the disk.
+	StatePaused State = "paused"
 )
+
+// States lists them all.
+var States = []State{StateStopped, StateStarting, StateRunning, StateReconnecting, StateStopping, StatePaused}
 
 // Session is the durable record of a user's work on a project.
 type Session struct {
@@ -99,6 +104,8 @@ const (
 	NoticeMemory NoticeKind = "memory"
 	// NoticePIDs says that a process could not start at the PID limit.
 	NoticePIDs NoticeKind = "pids"
+	// NoticeDisk says why the sandbox is paused.
+	NoticeDisk NoticeKind = "disk"
 	// NoticeRestarted says why the sandbox was replaced unasked.
 	NoticeRestarted NoticeKind = "restarted"
 	// NoticeStopped says why the session stopped unasked, or did not start.
@@ -148,6 +155,8 @@ type APIToken struct {
 	// Kind is "api" or "login".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
+	// Current marks, in a list, the one that asked for it.
+	Current bool `json:"current,omitempty"`
 	// Token is present only in the reply that creates it.
 	Token     string    `json:"token,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`

@@ -14,9 +14,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by the Makefile.
-var version = "dev"
-
 // Exit statuses. Those of exec and shell stay clear of what programs commonly use.
 const (
 	exitFailure = 1
@@ -50,6 +47,7 @@ func run() int {
 		upCommand(g), serveCommand(g), proxyCommand(g), doctorCommand(g), imageCommand(g),
 		tokenCommand(g), projectCommand(g), sessionCommand(g), shellCommand(g), execCommand(g), previewCommand(g), receiptsCommand(g),
 		egressCommand(g), approvalsCommand(g), secretCommand(g),
+		keyCommand(g), alertsCommand(g), healthCommand(g), versionCommand(g),
 	)
 	// Cobra runs this only once it has accepted the command line.
 	parsed := false

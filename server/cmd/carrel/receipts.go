@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/app"
+	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -40,7 +43,11 @@ func receiptsCommand(g *globals) *cobra.Command {
 	})
 	list.Flags().IntVar(&query.Limit, "limit", 100, "how many to list, up to 1000")
 	list.Flags().Int64Var(&query.Before, "before", 0, "list those before this sequence `number`")
-	return group("receipts", "Read and check the audit log", list, &cobra.Command{
+	list.Flags().StringVar(&query.Action, "action", "", "only this `action`, and those under it")
+	list.Flags().StringVar(&query.Verdict, "verdict", "", "only this `verdict`: allow, deny or event")
+	list.Flags().StringVar(&query.Session, "session", "", "only those of the session with this `id`")
+	list.Flags().StringVar(&query.Text, "text", "", "only those that hold this `text`")
+	return group("receipts", "Read and check the audit log", list, exportCommand(g), &cobra.Command{
 		Use:   "verify",
 		Short: "Check that no receipt was altered, removed or reordered",
 		Long:  "Check the receipts in the data folder on this machine. The server need not be running, and is not asked.",
@@ -49,15 +56,60 @@ func receiptsCommand(g *globals) *cobra.Command {
 	})
 }
 
+func exportCommand(g *globals) *cobra.Command {
+	var after uint64
+	var follow bool
+	cmd := &cobra.Command{
+		Use: "export", Short: "Print every receipt as a line of JSON, for a SIEM", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.localConfig(cmd.Context())
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			last, err := exportReceipts(ctx, cfg, int64(min(after, math.MaxInt64)))
+			for follow && err == nil {
+				select {
+				case <-time.After(time.Second):
+					last, err = exportReceipts(ctx, cfg, last)
+				case <-ctx.Done():
+					return nil
+				}
+			}
+			return err
+		},
+	}
+	cmd.Flags().Uint64Var(&after, "after", 0, "start after this sequence `number`")
+	cmd.Flags().BoolVar(&follow, "follow", false, "go on printing new ones")
+	return cmd
+}
+
+// exportReceipts opens the database anew, since a restore replaces it.
+func exportReceipts(ctx context.Context, cfg config.Config, after int64) (int64, error) {
+	db, err := openReceipts(ctx, cfg)
+	if err != nil {
+		return after, err
+	}
+	defer db.Close()
+	return gate.Export(ctx, db, cfg.StateDir(), after, os.Stdout)
+}
+
+func openReceipts(ctx context.Context, cfg config.Config) (*store.Store, error) {
+	db, err := store.OpenReadOnly(ctx, cfg.Database())
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s holds no receipts: run this on the server's machine, with its --data-dir or --config", cfg.DataDir)
+	}
+	return db, err
+}
+
 func verifyReceipts(ctx context.Context, g *globals) error {
 	cfg, err := g.localConfig(ctx)
 	if err != nil {
 		return err
 	}
-	db, err := store.OpenReadOnly(ctx, app.DatabaseFile(cfg))
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s holds no receipts: run this on the server's machine, with its --data-dir or --config", cfg.DataDir)
-	} else if err != nil {
+	db, err := openReceipts(ctx, cfg)
+	if err != nil {
 		return err
 	}
 	defer db.Close()
@@ -69,4 +121,20 @@ func verifyReceipts(ctx context.Context, g *globals) error {
 		return errors.Join(err, printJSON(map[string]any{"ok": false, "receipts": sound, "error": err.Error()}))
 	}
 	return err
+}
+
+func alertsCommand(g *globals) *cobra.Command {
+	return g.addUserFlag(&cobra.Command{
+		Use: "alerts", Short: "List the latest alerts, oldest first", Args: cobra.NoArgs,
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			alerts, err := c.Alerts(ctx)
+			if err != nil {
+				return err
+			}
+			slices.Reverse(alerts)
+			return printTable(g, alerts, "TIME KIND USER MESSAGE LAST", func(a protocol.Alert) []string {
+				return []string{localTime(a.At), string(a.Kind), cmp.Or(a.User, "-"), a.Message, a.Last}
+			})
+		}),
+	})
 }

@@ -40,13 +40,29 @@ func tokenCommand(g *globals) *cobra.Command {
 				return []string{t.ID, t.Kind, t.Name, localTime(t.CreatedAt), localTime(t.ExpiresAt)}
 			})
 		}),
-	}, &cobra.Command{
-		Use: "revoke ID", Short: "End an API token or a login, and all that was made with it", Args: cobra.ExactArgs(1),
+	}, revokeCommand(g))
+	return g.addUserFlag(cmd)
+}
+
+func revokeCommand(g *globals) *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use: "revoke ID", Short: "End an API token or a login, and all that was made with it",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if all {
+				return cobra.NoArgs(cmd, args)
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if all {
+				return c.LogoutEverywhere(ctx, protocol.LogoutEverywhere{Tokens: true})
+			}
 			return c.RevokeAPIToken(ctx, args[0])
 		}),
-	})
-	return g.addUserFlag(cmd)
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "end every login, link and token of the user")
+	return cmd
 }
 
 func loginCommand(g *globals) *cobra.Command {

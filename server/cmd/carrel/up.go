@@ -56,6 +56,7 @@ func laptopDefaults() config.Config {
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
 		cfg.Sandbox.UID, cfg.Sandbox.GID = uid, cmp.Or(gid, uid)
 	}
+	cfg.Disk.Allowance = 100 * config.GiB // A folder of one's own may be large already.
 	cfg.Log.Level, cfg.Egress.Presets = "warn", config.Presets
 	return cfg
 }

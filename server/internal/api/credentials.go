@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
@@ -48,12 +49,16 @@ func (s *Server) login(c *call) (any, error) {
 		return nil, err
 	}
 	c.user = ticket.User
-	_, secret, err := s.issue(c, "login", "a login link", auth.Login, store.Credential{Name: "from " + c.address(), Parent: ticket.Parent}, auth.LoginLifetime)
-	if err != nil {
-		return nil, err
+	return s.describeCaller(c, ticket.Session), s.logIn(c, "a login link", ticket.Parent)
+}
+
+// logIn gives the call's user the login cookie.
+func (s *Server) logIn(c *call, reason, parent string) error {
+	_, secret, err := s.issue(c, "login", reason, auth.Login, store.Credential{Name: "from " + c.address(), Parent: parent}, s.Login.Lifetime)
+	if err == nil {
+		s.setCookie(c, secret, int(s.Login.Lifetime.Seconds()))
 	}
-	s.setCookie(c, secret, int(auth.LoginLifetime.Seconds()))
-	return s.describeCaller(c, ticket.Session), nil
+	return err
 }
 
 // issue makes a credential for the caller. Its secret is returned only once
@@ -105,6 +110,21 @@ func (s *Server) logout(c *call) (any, error) {
 	return nil, nil
 }
 
+func (s *Server) logoutEverywhere(c *call) (any, error) {
+	body, err := bodyOf[protocol.LogoutEverywhere](c)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Auth.EndAll(c.r.Context(), c.user, body.Tokens); err != nil {
+		return nil, err
+	}
+	receipt := c.receipt("logout", gate.Allow, "the user signed out everywhere")
+	receipt.Detail["tokens"] = strconv.FormatBool(body.Tokens)
+	s.Receipts.Note(receipt)
+	s.setCookie(c, "", -1)
+	return nil, nil
+}
+
 func (s *Server) newLoginLink(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewLoginLink](c)
 	if err != nil {
@@ -132,7 +152,11 @@ func describeToken(c store.Credential, secret string) protocol.APIToken {
 func (s *Server) listAPITokens(c *call) (any, error) {
 	tokens, tokensErr := s.Auth.List(c.r.Context(), c.user, auth.API)
 	logins, loginsErr := s.Auth.List(c.r.Context(), c.user, auth.Login)
-	return describeAll(append(tokens, logins...), func(c store.Credential) protocol.APIToken { return describeToken(c, "") }), errors.Join(tokensErr, loginsErr)
+	return describeAll(append(tokens, logins...), func(credential store.Credential) protocol.APIToken {
+		described := describeToken(credential, "")
+		described.Current = c.credential != nil && c.credential.ID == credential.ID
+		return described
+	}), errors.Join(tokensErr, loginsErr)
 }
 
 func (s *Server) newAPIToken(c *call) (any, error) {

@@ -15,7 +15,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/health"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -31,18 +33,25 @@ type fixture struct {
 	url    string
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Rig: rig.New(t)}
 	sessions := rig.Must(session.Open(t.Context(), session.Options{
 		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
 		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
 	}))(t)
-	f.server = rig.Must(New(Options{
+	options := Options{
+		Login: Login{Lifetime: f.Config.Login.Lifetime}, Health: &health.Monitor{}, Count: func(string, string) {},
+		Alerts: rig.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
 		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
 		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
-	}))(t)
+	}
+	f.Receipts.OnEvent = options.Alerts.Observe
+	for _, change := range changes {
+		change(&options)
+	}
+	f.server = rig.Must(New(options))(t)
 	web := httptest.NewServer(f.server.Handler())
 	f.url = web.URL
 	t.Cleanup(func() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -112,7 +113,7 @@ var errWrongSession = errors.New("the token's session belongs to another user or
 // identify sets the call's principal. Each kind of credential has one place in
 // the request, and is looked for nowhere else.
 func (s *Server) identify(c *call) error {
-	if c.r.Context().Value(operatorKey{}) != nil {
+	if c.onOperatorSocket() {
 		name, err := url.PathUnescape(cmp.Or(c.r.Header.Get(protocol.OperatorHeader), LocalUser))
 		if err != nil || !auth.ValidName(name) {
 			return protocol.Errorf(protocol.CodeInvalid, "a user's name is 1 to 128 bytes, with no control characters")
@@ -137,7 +138,13 @@ func (s *Server) identify(c *call) error {
 	case errors.Is(err, auth.ErrExpired):
 		return s.refuse(c, "http", "an expired token", protocol.Errorf(protocol.CodeUnauthenticated, "%v", err))
 	case errors.Is(err, auth.ErrInvalid):
-		return s.refuse(c, "http", "an invalid credential", protocol.Errorf(protocol.CodeUnauthenticated, "the credential is wrong, expired or revoked"))
+		receipt := c.receipt("http", gate.Deny, "an invalid credential")
+		// A browser goes on sending a cookie that has ended, and that is no guess.
+		if c.r.Header.Get("Authorization") != "" {
+			receipt.Detail["credential"] = gate.Invalid
+		}
+		s.Receipts.Fold(receipt)
+		return protocol.Errorf(protocol.CodeUnauthenticated, "the credential is wrong, expired or revoked")
 	}
 	return err
 }

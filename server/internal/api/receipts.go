@@ -1,37 +1,84 @@
 package api
 
 import (
+	"context"
+	"errors"
 	"math"
+	"net/url"
+	"slices"
 	"strconv"
+	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
 	defaultReceipts = 100
 	maxReceipts     = 1000
+	maxFilter       = 256
+	searchTimeout   = 10 * time.Second
 )
 
-// listReceipts shows a user their own. The operator, unless acting as a named
-// user, sees everyone's.
+// seesAll reports whether the caller is the operator, and not acting as a named user.
+func (c *call) seesAll() bool { return c.operator && c.r.Header.Get(protocol.OperatorHeader) == "" }
+
+// seesUnowned reports whether the caller is told of what belongs to no user.
+func (s *Server) seesUnowned(c *call) bool {
+	return s.Laptop && c.user == LocalUser || s.Watchers.Has(c.user)
+}
+
+func (s *Server) listAlerts(c *call) (any, error) {
+	return s.Alerts.List(func(user string) bool { return c.seesAll() || user == c.user || user == "" && s.seesUnowned(c) }), nil
+}
+
 func (s *Server) listReceipts(c *call) (any, error) {
-	before, err := c.queryNumber("before", math.MaxInt64, math.MaxInt64)
+	query, err := receiptQuery(c.r.URL.RawQuery)
 	if err != nil {
 		return nil, err
 	}
-	limit, err := c.queryNumber("limit", defaultReceipts, maxReceipts)
+	if !c.seesAll() {
+		query.User, query.Unowned = c.user, s.seesUnowned(c)
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), searchTimeout)
+	defer cancel()
+	found, err := s.Receipts.Search(ctx, query)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = protocol.Errorf(protocol.CodeUnavailable, `the search took over %v: narrow it with "since" or "before", or use "carrel receipts export"`, searchTimeout)
+	}
+	return found, err
+}
+
+func receiptQuery(raw string) (q gate.Query, err error) {
+	values, err := url.ParseQuery(raw)
 	if err != nil {
-		return nil, err
+		return q, protocol.Errorf(protocol.CodeInvalid, "the query must be percent-encoded")
 	}
-	whose := c.user
-	if c.operator && c.r.Header.Get(protocol.OperatorHeader) == "" {
-		whose = ""
+	q = gate.Query{Action: values.Get("action"), Verdict: values.Get("verdict"), Session: values.Get("session"), Text: values.Get("text")}
+	if max(len(q.Action), len(q.Session), len(q.Text)) > maxFilter {
+		return q, protocol.Errorf(protocol.CodeInvalid, "a filter is at most %d bytes", maxFilter)
+	} else if !slices.Contains([]string{"", gate.Allow, gate.Deny, gate.Event}, q.Verdict) {
+		return q, protocol.Errorf(protocol.CodeInvalid, `"verdict" must be allow, deny or event`)
 	}
-	return s.Receipts.List(c.r.Context(), whose, before, int(limit))
+	if since := values.Get("since"); since != "" {
+		if q.Since, err = time.Parse(time.RFC3339, since); err != nil {
+			return q, protocol.Errorf(protocol.CodeInvalid, `"since" must be a time like 2030-01-31T09:00:00Z`)
+		}
+	}
+	if q.Before, err = numberIn(values, "before", math.MaxInt64, math.MaxInt64); err != nil {
+		return q, err
+	}
+	limit, err := numberIn(values, "limit", defaultReceipts, maxReceipts)
+	q.Limit = int(limit)
+	return q, err
 }
 
 func (c *call) queryNumber(key string, fallback, most int64) (int64, error) {
-	text := c.r.URL.Query().Get(key)
+	return numberIn(c.r.URL.Query(), key, fallback, most)
+}
+
+func numberIn(query url.Values, key string, fallback, most int64) (int64, error) {
+	text := query.Get(key)
 	if text == "" {
 		return fallback, nil
 	}

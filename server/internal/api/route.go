@@ -68,9 +68,10 @@ func (s *Server) adapt(route route) http.Handler {
 			result, err = route.handle(c)
 		}
 		if err != nil {
-			s.fail(c, err)
+			s.Count(route.pattern, string(s.fail(c, err)))
 			return
 		}
+		s.Count(route.pattern, "ok")
 		switch result := result.(type) {
 		case written:
 		case nil:
@@ -111,9 +112,11 @@ func (c *call) limitWrite() {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(bodyTimeout))
 }
 
+func (c *call) onOperatorSocket() bool { return c.r.Context().Value(operatorKey{}) != nil }
+
 // address is the caller's IP address, or "operator".
 func (c *call) address() string {
-	if c.r.Context().Value(operatorKey{}) != nil {
+	if c.onOperatorSocket() {
 		return "operator"
 	}
 	host, _, _ := net.SplitHostPort(c.r.RemoteAddr)
@@ -159,7 +162,7 @@ var statusOf = map[protocol.Code]int{
 	protocol.CodeUnavailable:     http.StatusServiceUnavailable,
 }
 
-func (s *Server) fail(c *call, err error) {
+func (s *Server) fail(c *call, err error) protocol.Code {
 	safe := s.safeError(c, err)
 	status, known := statusOf[safe.Code]
 	if !known {
@@ -172,6 +175,7 @@ func (s *Server) fail(c *call, err error) {
 		c.w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	c.reply(status, safe)
+	return safe.Code
 }
 
 // safeError returns what the caller may see of err, and logs the rest. It also

@@ -12,10 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/health"
+	"github.com/carrel-dev/carrel/server/internal/login"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -33,12 +36,19 @@ type Options struct {
 	Version      string
 	Web          fs.FS
 	Auth         *auth.Authority
+	Login        Login
 	Projects     *project.Registry
 	Sessions     *session.Supervisor
 	Receipts     *gate.Receipts
 	Egress       *egress.Service
 	PreviewRules preview.Rules
 	Preview      preview.Settings
+	Health       *health.Monitor
+	Alerts       *alert.Service
+	// Watchers also see the alerts and receipts that belong to no user.
+	Watchers login.Users
+	// Count hears of each request, by its route and its error's code or "ok".
+	Count func(route, code string)
 	// Console is nil when the operator has switched it off.
 	Console *console.Store
 	// Laptop says that LocalUser is the operator, and may add host folders.
@@ -95,8 +105,10 @@ func (s *Server) routes() []route {
 	return slices.Concat([]route{
 		{"GET /{$}", anyone, s.index},
 		{"GET /login", anyone, s.index},
+		{"GET /activity", anyone, s.index},
 		{"GET /s/{id}", anyone, s.index},
-		{"GET /healthz", anyone, func(*call) (any, error) { return map[string]string{"status": "ok"}, nil }},
+		{"GET /healthz", anyone, alive},
+		{"GET /readyz", anyone, s.ready},
 		{"GET /ws", ownAuth, s.socket},
 		{"POST /api/login", anyone, s.login},
 		{"/", anyone, s.asset},
@@ -119,18 +131,20 @@ func (s *Server) routes() []route {
 		{"DELETE /api/projects/{id}", user, s.removeProject},
 		{"POST /api/clones", user, s.clone},
 		{"POST /api/logout", user, s.logout},
+		{"POST /api/logout-everywhere", user, s.logoutEverywhere},
 		{"POST /api/login-links", user, s.newLoginLink},
 		{"GET /api/tokens", user, s.listAPITokens},
 		{"POST /api/tokens", user, s.newAPIToken},
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
-	}, s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes())
+		{"GET /api/alerts", user, s.listAlerts},
+	}, s.providerRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes())
 }
 
 // Handler serves the network.
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength != 0 {
+		if r = s.believeProxy(r); r.ContentLength != 0 {
 			// Also bounds the draining of a body that was refused unread.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		}

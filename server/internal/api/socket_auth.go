@@ -21,7 +21,11 @@ func (c *connection) deny(closeReason, cause string) {
 		if cause != causeSilent {
 			_ = c.server.limits.anonymous.take(c.call.network(), c.server.Now())
 		}
-		c.server.Receipts.Fold(c.call.receipt("connect", gate.Deny, cause))
+		receipt := c.call.receipt("connect", gate.Deny, cause)
+		if closeReason == protocol.CloseInvalidToken && receipt.User == "" {
+			receipt.Detail["credential"] = gate.Invalid
+		}
+		c.server.Receipts.Fold(receipt)
 	}
 	c.end(websocket.ClosePolicyViolation, closeReason)
 }

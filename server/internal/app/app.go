@@ -12,10 +12,9 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/assets"
-	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/login"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
@@ -84,17 +83,12 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(unlock)
-	db, err := store.Open(ctx, DatabaseFile(cfg))
+	db, err := store.Open(ctx, cfg.Database())
 	if err != nil {
 		return err
 	}
 	s.onClose(func() { _ = db.Close() })
-	if secret == nil {
-		if secret, err = ownSecret(cfg); err != nil {
-			return err
-		}
-	}
-	authority, err := auth.New(secret, db, now)
+	authority, err := newAuthority(opts, secret, db)
 	if err != nil {
 		return err
 	}
@@ -103,15 +97,20 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(site.close)
-
-	receipts, err := gate.Open(ctx, db, cfg.StateDir(), opts.Log, now)
+	client, err := ownClient(cfg)
 	if err != nil {
 		return err
 	}
-	s.run(func(ctx context.Context) error {
-		receipts.Run(ctx)
-		return nil
-	})
+	signIn, err := loginSettings(cfg, site.origin, client)
+	if err != nil {
+		return err
+	}
+
+	ops, err := s.startOperations(ctx, opts, db, site.origin.String(), client)
+	if err != nil {
+		return err
+	}
+	receipts := ops.receipts
 	projects, err := project.Open(ctx, db, projectRules(opts), now)
 	if err != nil {
 		return err
@@ -143,9 +142,14 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if cfg.Preview.Console {
 		logs = console.NewStore(func(id string) bool { return s.sessions.Find(id) != nil }, now)
 	}
+	monitor := ops.monitor(cfg, db, runtime)
+	if err := s.serveMetrics(ctx, opts, ops, monitor); err != nil {
+		return err
+	}
 	face, err := api.New(api.Options{
-		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Projects: projects,
+		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+		Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
 	})
@@ -185,6 +189,14 @@ func (s *Server) run(task func(context.Context) error) {
 	s.onClose(func() {
 		cancel()
 		running.Wait()
+	})
+}
+
+// keep is run, for a task that cannot fail.
+func (s *Server) keep(task func(context.Context)) {
+	s.run(func(ctx context.Context) error {
+		task(ctx)
+		return nil
 	})
 }
 

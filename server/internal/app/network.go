@@ -49,11 +49,6 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 			s.Notes = append(s.Notes, "The path of one of your registries seems to hold a token. Sandboxes get that address, and can read it.")
 		}
 	}
-	for _, file := range cfg.Egress.CAFiles {
-		if packages.Certificates(file) == nil {
-			return nil, fmt.Errorf("egress.ca_files: %s cannot be read, or holds no certificate in PEM form", file)
-		}
-	}
 	service.Roots = host.Roots(slices.Concat(cfg.Egress.CAFiles, service.Chosen.RootFiles)...)
 
 	configured, err := configuredSecrets(cfg.Secrets, opts.Getenv, host)
@@ -68,10 +63,7 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 		return nil, err
 	}
 	service.Gate.Fix("config", configuredRules(cfg.Egress.Rules))
-	s.run(func(ctx context.Context) error {
-		service.Gate.Run(ctx)
-		return nil
-	})
+	s.keep(service.Gate.Run)
 	started, err := egress.New(ctx, service)
 	if err == nil {
 		s.onClose(started.Close)

@@ -52,7 +52,7 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 		add("your home folder", false, account.HomeDir)
 	}
 	add("Carrel's data folder", true, cfg.DataDir, config.DefaultDataDir(getenv))
-	add("Carrel's config", false, append(config.UsualFiles(getenv), cfg.File, cfg.JWTSecretFile)...)
+	add("Carrel's config", false, append(config.UsualFiles(getenv), cfg.File, cfg.JWTSecretFile, cfg.Login.OIDC.ClientSecretFile, cfg.Alerts.WebhookSecretFile)...)
 	add("a file of root certificates", false, cfg.Egress.CAFiles...)
 	for _, s := range cfg.Secrets {
 		add("the source of a secret", false, append([]string{s.File}, s.Command...)...)

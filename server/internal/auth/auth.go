@@ -4,19 +4,13 @@ package auth
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
-
-// MinSecret is the length, in bytes, of the shortest signing secret.
-const MinSecret = 32
 
 var (
 	// ErrExpired means that a session token was genuine, but its time is up.
@@ -33,13 +27,19 @@ type Store interface {
 	Credentials(ctx context.Context, user, kind string, now time.Time) ([]store.Credential, error)
 	RemoveCredential(ctx context.Context, user, id string) error
 	RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error)
+	RemoveCredentials(ctx context.Context, user string, kinds ...string) ([]string, error)
 }
 
 // Authority issues, checks and revokes credentials.
 type Authority struct {
-	secret []byte
-	db     Store
-	now    func() time.Time
+	// Admits says whose credentials count. It may be replaced before the Authority is shared.
+	Admits func(user string) bool
+
+	previous      []byte
+	previousUntil time.Time
+	secret        []byte
+	db            Store
+	now           func() time.Time
 
 	issueMu sync.Mutex // Keeps a credential from being made beside the end of its parent.
 
@@ -52,22 +52,7 @@ func New(secret []byte, db Store, now func() time.Time) (*Authority, error) {
 	if err := CheckSecret(secret); err != nil {
 		return nil, err
 	}
-	return &Authority{secret: secret, db: db, now: now, watches: map[*watch]struct{}{}}, nil
-}
-
-// Key derives a key for one purpose. Nothing that it signs passes as a token.
-func (a *Authority) Key(purpose string) []byte {
-	mac := hmac.New(sha256.New, a.secret)
-	mac.Write([]byte("carrel key\x00" + purpose))
-	return mac.Sum(nil)
-}
-
-// CheckSecret refuses a signing secret that is too short.
-func CheckSecret(secret []byte) error {
-	if len(secret) < MinSecret {
-		return fmt.Errorf(`the JWT secret is %d bytes and must be at least %d: make one with "openssl rand -hex 32"`, len(secret), MinSecret)
-	}
-	return nil
+	return &Authority{Admits: func(string) bool { return true }, secret: secret, db: db, now: now, watches: map[*watch]struct{}{}}, nil
 }
 
 // ValidName reports whether s can be a user's id or a session's alias.

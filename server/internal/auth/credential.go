@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,13 +26,15 @@ const (
 	Login Kind = "login"
 	// API is a bearer token for programs.
 	API Kind = "api"
+	// cutoff ends the session tokens that were made before it with no stored
+	// credential. Nobody holds its secret.
+	cutoff Kind = "cutoff"
 )
 
-// Lifetimes.
-const (
-	TicketLifetime = 30 * time.Minute
-	LoginLifetime  = 30 * 24 * time.Hour
-)
+// TicketLifetime is how long a login link works.
+const TicketLifetime = 30 * time.Minute
+
+var errNotAdmitted = fmt.Errorf("%w: its user is not in login.users", ErrInvalid)
 
 // maxCredentials bounds a user's live credentials of each kind.
 const maxCredentials = 1000
@@ -50,8 +53,16 @@ func hash(secret string) []byte {
 // returns it with its secret, which cannot be had again. What is made with an
 // API token does not outlast it.
 func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
+	if !a.Admits(c.User) {
+		return c, "", protocol.Errorf(protocol.CodeForbidden, "the user %q is not in login.users: name another with --user, or add them and restart the server", c.User)
+	}
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
+	return a.issue(ctx, kind, c, lifetime)
+}
+
+// issue needs issueMu.
+func (a *Authority) issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
 	existing, err := a.List(ctx, c.User, kind)
 	if err != nil {
 		return c, "", err
@@ -78,6 +89,9 @@ func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, li
 // Check returns the live credential of this kind that secret belongs to.
 func (a *Authority) Check(ctx context.Context, kind Kind, secret string) (store.Credential, error) {
 	c, err := a.db.CredentialByHash(ctx, string(kind), hash(secret), a.now())
+	if err == nil && !a.Admits(c.User) {
+		return store.Credential{}, errNotAdmitted
+	}
 	return c, invalidIfMissing(err)
 }
 
@@ -101,7 +115,7 @@ func (a *Authority) End(ctx context.Context, user, id string) error {
 	defer a.issueMu.Unlock()
 	err := a.db.RemoveCredential(context.WithoutCancel(ctx), user, id)
 	if err == nil {
-		a.ended(id)
+		a.ended(user, id)
 	}
 	return invalidIfMissing(err)
 }
@@ -115,15 +129,32 @@ func (a *Authority) Revoke(ctx context.Context, user, id string) error {
 	if err == nil && len(removed) == 0 {
 		return ErrInvalid
 	}
-	a.ended(removed...)
+	a.ended(user, removed...)
 	return err
 }
 
-func (a *Authority) ended(credentials ...string) {
+// EndAll ends a user's logins and login links, and with tokens every other credential too.
+func (a *Authority) EndAll(ctx context.Context, user string, tokens bool) error {
+	a.issueMu.Lock()
+	defer a.issueMu.Unlock()
+	ctx, kinds := context.WithoutCancel(ctx), []string{string(Login), string(Ticket)}
+	if tokens {
+		kinds = append(kinds, string(API), string(cutoff))
+	}
+	removed, err := a.db.RemoveCredentials(ctx, user, kinds...)
+	if err == nil && tokens {
+		_, _, err = a.issue(ctx, cutoff, store.Credential{User: user}, protocol.TokenLifetime+2*clockSkew)
+		removed = append(removed, "")
+	}
+	a.ended(user, removed...)
+	return err
+}
+
+func (a *Authority) ended(user string, credentials ...string) {
 	a.watchMu.Lock()
 	defer a.watchMu.Unlock()
 	for w := range a.watches {
-		if slices.Contains(credentials, w.credential) {
+		if w.user == user && slices.Contains(credentials, w.credential) {
 			delete(a.watches, w)
 			w.revoked()
 		}
@@ -131,8 +162,8 @@ func (a *Authority) ended(credentials ...string) {
 }
 
 type watch struct {
-	credential string
-	revoked    func() // Runs under watchMu.
+	user, credential string
+	revoked          func() // Runs under watchMu.
 }
 
 // OnRevoke calls revoked, in its own goroutine, if the credential behind a
@@ -156,7 +187,7 @@ func (a *Authority) WhileValid(ctx context.Context, user, via string) (context.C
 }
 
 func (a *Authority) watch(ctx context.Context, claims Claims, revoked func()) (stop func(), err error) {
-	w := &watch{claims.Via, revoked}
+	w := &watch{claims.UserID, claims.Via, revoked}
 	stop = func() {
 		a.watchMu.Lock()
 		defer a.watchMu.Unlock()

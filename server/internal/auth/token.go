@@ -45,7 +45,7 @@ func (a *Authority) Mint(claims Claims, via *store.Credential) (protocol.Session
 // they name a project or a session.
 func (a *Authority) Verify(ctx context.Context, token string) (Claims, error) {
 	var claims Claims
-	_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return a.secret, nil },
+	_, err := jwt.ParseWithClaims(token, &claims, a.verificationKeys,
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}),
 		jwt.WithExpirationRequired(), jwt.WithStrictDecoding(), jwt.WithTimeFunc(a.now))
 	switch {
@@ -66,9 +66,25 @@ func (a *Authority) Verify(ctx context.Context, token string) (Claims, error) {
 	return claims, nil
 }
 
+func (a *Authority) verificationKeys(*jwt.Token) (any, error) {
+	var set jwt.VerificationKeySet
+	for _, secret := range a.secrets() {
+		set.Keys = append(set.Keys, secret)
+	}
+	return set, nil
+}
+
+// checkVia refuses a token whose user, login or API token has ended since it was made.
 func (a *Authority) checkVia(ctx context.Context, claims Claims) error {
+	if !a.Admits(claims.UserID) {
+		return errNotAdmitted
+	}
 	if claims.Via == "" {
-		return nil
+		cutoffs, err := a.List(ctx, claims.UserID, cutoff)
+		if len(cutoffs) > 0 && claims.IssuedAt != nil && !claims.IssuedAt.After(cutoffs[0].CreatedAt) {
+			return fmt.Errorf("%w: its user signed out everywhere", ErrInvalid)
+		}
+		return err
 	}
 	via, err := a.db.CredentialByID(ctx, claims.Via, a.now())
 	if errors.Is(err, store.ErrNotFound) || err == nil && via.User != claims.UserID {

@@ -25,6 +25,8 @@ type Config struct {
 	DataDir string `yaml:"data_dir"`
 	// JWTSecretFile holds the signing secret, unless JWT_SECRET is set.
 	JWTSecretFile string `yaml:"jwt_secret_file"`
+	// TrustedProxies are the addresses whose word on a client is believed.
+	TrustedProxies Names `yaml:"trusted_proxies"`
 
 	Log      Log      `yaml:"log"`
 	Proxy    Proxy    `yaml:"proxy"`
@@ -34,6 +36,11 @@ type Config struct {
 	Preview  Preview  `yaml:"preview"`
 	Egress   Egress   `yaml:"egress"`
 	Secrets  []Secret `yaml:"secrets"`
+	Login    Login    `yaml:"login"`
+	Disk     Disk     `yaml:"disk"`
+	Metrics  Metrics  `yaml:"metrics"`
+	Alerts   Alerts   `yaml:"alerts"`
+	Receipts Receipts `yaml:"receipts"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`
@@ -112,6 +119,9 @@ type Preview struct {
 
 // StateDir is the server's private folder: its database, keys and socket.
 func (c Config) StateDir() string { return filepath.Join(c.DataDir, "state") }
+
+// Database is where the server keeps its records.
+func (c Config) Database() string { return filepath.Join(c.StateDir(), "carrel.db") }
 
 // OperatorSocket is where the server answers the operator's commands.
 func (c Config) OperatorSocket() string { return filepath.Join(c.StateDir(), "operator.sock") }

@@ -71,7 +71,7 @@ func (l *loader) parse(text string) *yaml.Node {
 // for line 1.
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*\.`)
+var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*(\.|@|\]|$)`)
 
 func (l *loader) rejectSyntax(err error, lines []string) {
 	for i, line := range lines {
@@ -82,7 +82,7 @@ func (l *loader) rejectSyntax(err error, lines []string) {
 	}
 	for i, line := range lines {
 		if bareWildcard.MatchString(line) {
-			l.rejectLine(i+1, `to YAML a star starts an alias: put the host in quotes, like "*.example.com"`)
+			l.rejectLine(i+1, `to YAML a star starts an alias: put the value in quotes, like "*.example.com"`)
 			return
 		}
 	}

@@ -80,7 +80,16 @@ func setField(value reflect.Value, text string) (err error) {
 		*field = text
 	case *[]string:
 		*field = append(*field, text)
+	case *Names:
+		for name := range strings.SplitSeq(text, ",") {
+			if name = strings.TrimSpace(name); name != "" {
+				*field = append(*field, name)
+			}
+		}
 	case *Size:
+		if strings.EqualFold(text, "off") {
+			text = "0"
+		}
 		*field, err = ParseSize(text)
 	case *time.Duration:
 		*field, err = parseDuration(text)

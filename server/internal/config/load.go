@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const (
@@ -143,7 +144,7 @@ func (l *loader) applyEnvironment() {
 		case text == "":
 		case k.holdsRecords():
 			l.applyRecordsFrom(k, text)
-		case k.in(&l.Config).Kind() == reflect.Slice:
+		case k.in(&l.Config).Type() == reflect.TypeFor[[]string]():
 			l.assign(k, origin{place: k.variable()}, filepath.SplitList(text)...)
 		default:
 			l.assign(k, origin{place: k.variable()}, text)
@@ -166,6 +167,9 @@ func (l *loader) applyOverrides(overrides []func(*Config)) {
 
 // derive fits the defaults that depend on another setting.
 func (l *loader) derive() {
+	if _, set := l.origins["login.lifetime"]; !set && l.Login.hasProvider() {
+		l.Login.Lifetime = 24 * time.Hour // So that the provider is asked again each day.
+	}
 	if _, set := l.origins["sandbox.max_memory"]; !set {
 		l.Sandbox.MaxMemory = max(l.Sandbox.MaxMemory, l.Sandbox.Memory)
 	}

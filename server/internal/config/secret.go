@@ -1,28 +1,66 @@
 package config
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
 )
 
 const maxSecretSize = 4 * KiB
 
-// JWTSecret returns $JWT_SECRET as it stands, else the content of
-// JWTSecretFile without a BOM or the space around it, else nil. It does not judge the
-// secret's strength.
+// JWTSecret returns $JWT_SECRET as it stands, else the secret in JWTSecretFile,
+// else nil. It does not judge the secret's strength.
 func (c Config) JWTSecret(getenv func(string) string) ([]byte, error) {
 	if secret := getenv("JWT_SECRET"); secret != "" {
 		return []byte(secret), nil
 	}
-	if c.JWTSecretFile == "" {
+	secret, err := ReadSecret("jwt_secret_file", c.JWTSecretFile)
+	if errors.Is(err, errEmpty) {
+		err = fmt.Errorf(`%w: fill it with "openssl rand -hex 32"`, err)
+	}
+	return secret, err
+}
+
+// PreviousSuffix names, beside a JWT secret's file, the one that it replaced.
+const PreviousSuffix = ".previous"
+
+// PreviousJWTSecret returns the secret before the last rotation, if there is one,
+// and when it was replaced. That of $JWT_PREVIOUS_SECRET was replaced now.
+func (c Config) PreviousJWTSecret(getenv func(string) string, now time.Time) ([]byte, time.Time, error) {
+	if secret := getenv("JWT_PREVIOUS_SECRET"); secret != "" {
+		return []byte(secret), now, nil
+	}
+	if c.JWTSecretFile == "" || getenv("JWT_SECRET") != "" {
+		return nil, now, nil
+	}
+	info, err := os.Stat(c.JWTSecretFile + PreviousSuffix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, now, nil
+	} else if err != nil {
+		return nil, now, err
+	}
+	secret, err := ReadSecret("the previous JWT secret", c.JWTSecretFile+PreviousSuffix)
+	return secret, info.ModTime(), err
+}
+
+var errEmpty = errors.New("is empty")
+
+// ReadSecret returns a file's content without a BOM or the space around it, or nil
+// if no file is named. What is the setting to name in an error.
+func ReadSecret(what, file string) ([]byte, error) {
+	if file == "" {
 		return nil, nil
 	}
-	secret, err := readAtMost(c.JWTSecretFile, maxSecretSize)
+	content, err := readAtMost(file, maxSecretSize)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read jwt_secret_file: %w", err)
+		return nil, fmt.Errorf("cannot read %s: %w", what, err)
 	}
-	if secret = bytes.TrimSpace(bytes.TrimPrefix(secret, []byte("\ufeff"))); len(secret) == 0 {
-		return nil, fmt.Errorf(`%s is empty: fill it with "openssl rand -hex 32"`, c.JWTSecretFile)
+	secret := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
+	if secret == "" {
+		return nil, fmt.Errorf("%s %w", file, errEmpty)
 	}
-	return secret, nil
+	return []byte(secret), nil
 }

@@ -65,6 +65,8 @@ func (l *loader) validate() {
 	l.validateSessions(l.Sessions)
 	l.validatePreview(&l.Preview)
 	l.validateEgress(&l.Egress)
+	l.validateLogin(&l.Login)
+	l.validateOperations()
 	for i := range l.Secrets {
 		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
 	}

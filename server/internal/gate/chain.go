@@ -15,8 +15,11 @@ import (
 )
 
 const (
-	chainFile    = "receipts.json"
+	// ChainFile holds the key and the head, in the state folder.
+	ChainFile    = "receipts.json"
 	chainVersion = 1
+	// anchorVersion is the format once receipts have been pruned.
+	anchorVersion = 2
 )
 
 // chain is the key and the latest head. It lives outside the database, so that
@@ -26,10 +29,33 @@ type chain struct {
 	Key     []byte `json:"key"`
 	Seq     int64  `json:"seq"`
 	MAC     []byte `json:"mac"`
+	// Anchor is the last receipt that was pruned.
+	Anchor *anchor `json:"anchor,omitempty"`
+}
+
+type anchor struct {
+	Seq int64  `json:"seq"`
+	MAC []byte `json:"mac"`
+}
+
+// start returns the chain as it stood before the oldest receipt that is kept.
+func (c chain) start() chain {
+	if c.Anchor == nil {
+		return chain{Key: c.Key}
+	}
+	return chain{Key: c.Key, Seq: c.Anchor.Seq, MAC: c.Anchor.MAC}
+}
+
+// reachedBy fails if the stored receipts end before this head.
+func (c chain) reachedBy(end chain) error {
+	if end.Seq < c.Seq {
+		return fmt.Errorf("%w: it ends at receipt %d, but %d were written", ErrBroken, end.Seq, c.Seq)
+	}
+	return nil
 }
 
 func readChain(dir string) (chain, error) {
-	return store.ReadVersioned(filepath.Join(dir, chainFile), chainVersion, func(c chain) bool { return len(c.Key) == sha256.Size })
+	return store.ReadVersioned(filepath.Join(dir, ChainFile), anchorVersion, func(c chain) bool { return len(c.Key) == sha256.Size })
 }
 
 func (c chain) write(dir string) error {
@@ -37,7 +63,7 @@ func (c chain) write(dir string) error {
 	if err != nil {
 		return err
 	}
-	return store.WriteFile(filepath.Join(dir, chainFile), append(data, '\n'))
+	return store.WriteFile(filepath.Join(dir, ChainFile), append(data, '\n'))
 }
 
 // extend returns the chain with entry as its next receipt.
@@ -56,7 +82,7 @@ var ErrBroken = errors.New("the receipt log is broken")
 
 // follow extends the chain over the stored receipts after its head, calling
 // visit at each, until they end or one does not fit.
-func (c chain) follow(ctx context.Context, db Store, after int64, visit func(chain) error) (chain, error) {
+func (c chain) follow(ctx context.Context, db Store, after int64, visit func(chain, store.Receipt) error) (chain, error) {
 	for {
 		page, err := db.ReceiptsAfter(ctx, after, 1000)
 		if err != nil || len(page) == 0 {
@@ -70,7 +96,7 @@ func (c chain) follow(ctx context.Context, db Store, after int64, visit func(cha
 			if !hmac.Equal(receipt.MAC, next.MAC) {
 				return c, fmt.Errorf("%w: receipt %d was altered", ErrBroken, receipt.Seq)
 			}
-			if err := visit(next); err != nil {
+			if err := visit(next, receipt); err != nil {
 				return c, err
 			}
 			c = next
@@ -79,23 +105,36 @@ func (c chain) follow(ctx context.Context, db Store, after int64, visit func(cha
 	}
 }
 
-// Verify checks every receipt against the key and head in dir, and returns how
-// many are sound. A server may be writing meanwhile.
+// Verify checks every receipt that is kept against the key, anchor and head in dir,
+// and returns how many are sound. A server may be writing and pruning meanwhile.
 func Verify(ctx context.Context, db Store, dir string) (int64, error) {
-	// The head is written after its receipt, so reading it first means
-	// that the database must reach it.
-	head, err := readChain(dir)
-	if err != nil {
-		return 0, err
+	for {
+		// The head is written after its receipt, so reading it first means
+		// that the database must reach it.
+		head, err := readChain(dir)
+		if err != nil {
+			return 0, err
+		}
+		sound, err := head.verify(ctx, db)
+		if later, readErr := readChain(dir); err == nil || readErr != nil || later.start().Seq == head.start().Seq {
+			return sound, err
+		}
 	}
-	end, err := chain{Key: head.Key}.follow(ctx, db, math.MinInt64, func(at chain) error {
-		if at.Seq == head.Seq && !hmac.Equal(at.MAC, head.MAC) {
+}
+
+func (c chain) verify(ctx context.Context, db Store) (int64, error) {
+	start, after := c.start(), int64(math.MinInt64)
+	if c.Anchor != nil {
+		after = start.Seq
+	}
+	end, err := start.follow(ctx, db, after, func(at chain, _ store.Receipt) error {
+		if at.Seq == c.Seq && !hmac.Equal(at.MAC, c.MAC) {
 			return fmt.Errorf("%w: receipt %d is not the recorded head", ErrBroken, at.Seq)
 		}
 		return nil
 	})
-	if err == nil && end.Seq < head.Seq {
-		err = fmt.Errorf("%w: it ends at receipt %d, but %d were written", ErrBroken, end.Seq, head.Seq)
+	if err == nil {
+		err = c.reachedBy(end)
 	}
-	return end.Seq, err
+	return end.Seq - start.Seq, err
 }

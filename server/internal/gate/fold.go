@@ -27,8 +27,8 @@ type foldKey struct{ user, session, action, verdict, reason string }
 // written as one receipt, with the last one's detail, at the next Flush. The
 // action and reason must not hold text that the other party chose.
 func (r *Receipts) Fold(receipt protocol.Receipt) {
-	if r.count(receipt) {
-		r.Note(receipt)
+	if r.OnEvent(receipt); r.count(receipt) {
+		r.tryAppend(receipt)
 	}
 }
 
@@ -57,6 +57,7 @@ type subjectKey struct{ reason, subject string }
 // FoldOn is Fold for a session's decisions, which are told apart by a subject that
 // the sandbox chose. A caller that is about to grant one must not go on after an error.
 func (r *Receipts) FoldOn(subject string, receipt protocol.Receipt) error {
+	r.OnEvent(receipt)
 	r.foldMu.Lock()
 	budget := foldKey{session: receipt.Session, action: receipt.Action, verdict: receipt.Verdict}
 	kinds := r.subjects[budget]
@@ -77,7 +78,7 @@ func (r *Receipts) FoldOn(subject string, receipt protocol.Receipt) error {
 	if earlier != nil {
 		return nil
 	}
-	err := r.Record(receipt)
+	err := r.append(receipt)
 	if err != nil {
 		r.foldMu.Lock()
 		defer r.foldMu.Unlock()
@@ -98,7 +99,7 @@ func (r *Receipts) Flush() {
 	r.foldMu.Unlock()
 	for _, receipt := range folds {
 		if receipt.Count > 0 {
-			r.Note(*receipt)
+			r.tryAppend(*receipt)
 		}
 	}
 }

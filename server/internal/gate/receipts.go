@@ -25,15 +25,24 @@ const (
 	Event = "event"
 )
 
+// Invalid is the detail "credential" of a receipt for one that was not genuine.
+const Invalid = "invalid"
+
 // Store is where receipts are kept.
 type Store interface {
 	AddReceipt(ctx context.Context, r store.Receipt) error
 	ReceiptsAfter(ctx context.Context, seq int64, limit int) ([]store.Receipt, error)
-	ReceiptsBefore(ctx context.Context, user string, seq int64, limit int) ([]store.Receipt, error)
+	ReceiptsBefore(ctx context.Context, whose store.Whose, seq int64, limit int) ([]store.Receipt, error)
+	RemoveReceipts(ctx context.Context, through int64, limit int) (int64, error)
 }
 
 // Receipts is the log. Only one may be open on a store.
 type Receipts struct {
+	// OnEvent hears of each event at once, folded or not, and OnFailure of each receipt that
+	// was not written. They must not wait, and may be replaced before the log is shared.
+	OnEvent   func(protocol.Receipt)
+	OnFailure func()
+
 	db  Store
 	dir string
 	log *slog.Logger
@@ -50,14 +59,14 @@ type Receipts struct {
 
 // Open continues the log whose key and head are in dir, or starts one.
 func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func() time.Time) (*Receipts, error) {
-	last, err := db.ReceiptsBefore(ctx, "", math.MaxInt64, 1)
+	last, err := db.ReceiptsBefore(ctx, store.Whose{}, math.MaxInt64, 1)
 	if err != nil {
 		return nil, err
 	}
 	head, err := readChain(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if len(last) > 0 {
-			return nil, fmt.Errorf("%s is missing, and the receipts cannot be checked or continued without it: restore it from a backup", filepath.Join(dir, chainFile))
+			return nil, fmt.Errorf("%s is missing, and the receipts cannot be checked or continued without it: restore it from a backup", filepath.Join(dir, ChainFile))
 		}
 		head = chain{Version: chainVersion, Key: make([]byte, sha256.Size)}
 		rand.Read(head.Key)
@@ -68,7 +77,7 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 	}
 	// A crash can leave the head behind the store. The head never moves
 	// back, so a tail that was cut stays a gap that Verify finds.
-	head, err = head.follow(ctx, db, head.Seq, func(chain) error { return nil })
+	head, err = head.follow(ctx, db, head.Seq, func(chain, store.Receipt) error { return nil })
 	if err != nil && !errors.Is(err, ErrBroken) {
 		return nil, err
 	}
@@ -80,12 +89,25 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 		log.Error(`the receipt log does not end at its recorded head; run "carrel receipts verify"`, "stored", stored, "head", head.Seq)
 	}
 	head.Seq = max(head.Seq, stored)
-	return &Receipts{db: db, dir: dir, log: log, now: now, head: head, folds: map[foldKey]*protocol.Receipt{}, subjects: map[foldKey]map[subjectKey]*protocol.Receipt{}}, nil
+	return &Receipts{
+		OnEvent: func(protocol.Receipt) {}, OnFailure: func() {},
+		db: db, dir: dir, log: log, now: now, head: head, folds: map[foldKey]*protocol.Receipt{}, subjects: map[foldKey]map[subjectKey]*protocol.Receipt{},
+	}, nil
 }
 
 // Record appends a receipt and returns once it is on disk. A caller that is
 // about to grant something must not go on after an error.
 func (r *Receipts) Record(receipt protocol.Receipt) error {
+	r.OnEvent(receipt)
+	return r.append(receipt)
+}
+
+func (r *Receipts) append(receipt protocol.Receipt) (err error) {
+	defer func() {
+		if err != nil {
+			r.OnFailure()
+		}
+	}()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	receipt.Seq = r.head.Seq + 1
@@ -109,23 +131,12 @@ func (r *Receipts) Record(receipt protocol.Receipt) error {
 
 // Note records what has happened already, and logs a failure to do so.
 func (r *Receipts) Note(receipt protocol.Receipt) {
-	if err := r.Record(receipt); err != nil {
-		r.log.Error("a receipt was lost", "action", receipt.Action, "verdict", receipt.Verdict, "reason", receipt.Reason, "error", err)
-	}
+	r.OnEvent(receipt)
+	r.tryAppend(receipt)
 }
 
-// List returns the last receipts before a sequence number, newest first. With
-// a user, it returns only theirs.
-func (r *Receipts) List(ctx context.Context, user string, before int64, limit int) ([]protocol.Receipt, error) {
-	stored, err := r.db.ReceiptsBefore(ctx, user, before, limit)
-	if err != nil {
-		return nil, err
+func (r *Receipts) tryAppend(receipt protocol.Receipt) {
+	if err := r.append(receipt); err != nil {
+		r.log.Error("a receipt was lost", "action", receipt.Action, "verdict", receipt.Verdict, "reason", receipt.Reason, "error", err)
 	}
-	receipts := make([]protocol.Receipt, len(stored))
-	for i, s := range stored {
-		if err := json.Unmarshal([]byte(s.Entry), &receipts[i]); err != nil {
-			return nil, fmt.Errorf("receipt %d: %w", s.Seq, err)
-		}
-	}
-	return receipts, nil
 }

@@ -126,8 +126,8 @@ func TestVerifyPassesWhileOthersWrite(t *testing.T) {
 
 func TestTheLogDoesNotOpenWithoutItsKey(t *testing.T) {
 	f := newFixture(t)
-	path := filepath.Join(f.dir, chainFile)
-	for content, want := range map[string]string{`{"version":2,"key":7}`: "newer Carrel", `{"version":1}`: "damaged", ``: "damaged"} {
+	path := filepath.Join(f.dir, ChainFile)
+	for content, want := range map[string]string{`{"version":3,"key":7}`: "newer Carrel", `{"version":1}`: "damaged", ``: "damaged"} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		err := f.reopen()
 		if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), want) || string(after) != content {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,10 +30,12 @@ type pass struct {
 	expires time.Time
 }
 
+func (p *Proxy) keys() [][]byte { return p.Auth.Keys("preview") }
+
 // seal binds a pass to one port of one sandbox.
-func (p *Proxy) seal(b *box, port int, ps pass) string {
+func seal(key []byte, b *box, port int, ps pass) string {
 	text := ps.via + "." + strconv.FormatInt(ps.expires.Unix(), 10)
-	mac := hmac.New(sha256.New, p.key)
+	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(b.session.ID + "\x00" + b.container + "\x00" + strconv.Itoa(port) + "\x00" + text))
 	return text + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
@@ -42,7 +45,8 @@ func (p *Proxy) unseal(b *box, port int, value string) (pass, bool) {
 	digits, _, _ := strings.Cut(rest, ".")
 	seconds, err := strconv.ParseInt(digits, 10, 64)
 	ps := pass{via, time.Unix(seconds, 0)}
-	return ps, err == nil && hmac.Equal([]byte(p.seal(b, port, ps)), []byte(value)) && p.Now().Before(ps.expires)
+	sealedBy := func(key []byte) bool { return hmac.Equal([]byte(seal(key, b, port, ps)), []byte(value)) }
+	return ps, err == nil && slices.ContainsFunc(p.keys(), sealedBy) && p.Now().Before(ps.expires)
 }
 
 // passOf finds a current pass among the request's cookies.
@@ -65,7 +69,7 @@ func (v *visit) isLocalProgram(r *http.Request) bool {
 
 func (p *Proxy) setCookie(w http.ResponseWriter, r *http.Request, v *visit, ps pass) {
 	cookie := &http.Cookie{
-		Name: cookieName, Value: p.seal(v.box, v.Port, ps), MaxAge: int(ps.expires.Sub(p.Now()).Seconds()) + 1,
+		Name: cookieName, Value: seal(p.keys()[0], v.box, v.Port, ps), MaxAge: int(ps.expires.Sub(p.Now()).Seconds()) + 1,
 		Path: "/", Secure: true, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	}
 	if v.site.domain != v.site.ideHost {

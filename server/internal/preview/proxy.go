@@ -42,7 +42,6 @@ type Options struct {
 type Proxy struct {
 	Options
 	site    site
-	key     []byte
 	reverse *httputil.ReverseProxy
 
 	ctx      context.Context // Ends at Close, and every box with it.
@@ -55,7 +54,7 @@ type Proxy struct {
 
 // New returns a Proxy.
 func New(opts Options) *Proxy {
-	p := &Proxy{Options: opts, site: newSite(opts.IDE, opts.Domain), key: opts.Auth.Key("preview"), boxes: map[string]*box{}}
+	p := &Proxy{Options: opts, site: newSite(opts.IDE, opts.Domain), boxes: map[string]*box{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.reverse = &httputil.ReverseProxy{
 		Rewrite: p.present, Transport: toApp{}, ModifyResponse: p.rewrite, BufferPool: &buffers{},

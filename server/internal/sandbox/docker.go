@@ -208,7 +208,7 @@ func (d *Docker) explain(err error) error {
 	case err == nil:
 		return nil
 	case client.IsErrConnectionFailed(err):
-		return fmt.Errorf(`the socket proxy does not answer at %s: start "carrel socket-proxy", with proxy.server_uid set to the server's uid`, d.socket)
+		return noProxy(d.socket)
 	case errdefs.IsNotFound(err):
 		return ErrGone
 	case errdefs.IsPermissionDenied(err):

@@ -172,6 +172,13 @@ func (s *Session) Join() (leave func(), err error) {
 	}, nil
 }
 
+// Viewers counts the connections to the session.
+func (s *Session) Viewers() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.viewers
+}
+
 // Link returns the link to a guest that has the capability. It waits a short
 // while for a sandbox that is starting or out of reach.
 func (s *Session) Link(ctx context.Context, capability string) (*link.Link, error) {

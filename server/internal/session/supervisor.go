@@ -222,6 +222,9 @@ func (sup *Supervisor) filter(keep func(*Session) bool) []*Session {
 	return slices.DeleteFunc(slices.Clone(sup.sessions), func(s *Session) bool { return !keep(s) })
 }
 
+// All returns every user's sessions, oldest first.
+func (sup *Supervisor) All() []*Session { return sup.filter(func(*Session) bool { return true }) }
+
 // List returns a user's sessions, oldest first.
 func (sup *Supervisor) List(user string) []*Session {
 	return sup.filter(func(s *Session) bool { return s.Project.User == user })

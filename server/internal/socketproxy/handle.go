@@ -44,6 +44,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case status == http.StatusForbidden:
 		verdict = "refused"
+		p.refusals.add(fmt.Sprintf("%.16s %.80q: %v", r.Method, r.RequestURI, err))
 	case status == http.StatusNotFound || r.Context().Err() != nil:
 		level = slog.LevelDebug
 	}

@@ -5,7 +5,7 @@
 // A request must match a row of routes, its body must equal the spec, and the
 // container that it names must carry this installation's label. The engine
 // then gets a new request, made of the proxy's own values. The proxy remembers
-// nothing between requests.
+// nothing between requests but what it has refused.
 package socketproxy
 
 import (
@@ -66,6 +66,8 @@ type Proxy struct {
 	maxContainers int
 	log           *slog.Logger
 	calls         chan struct{} // one token for each request in progress
+
+	refusals refusals
 
 	// census is held from listing the containers until acting on that list,
 	// so that the cap, the nesting rule and the link folders stay true.

@@ -30,6 +30,8 @@ var routes = []route{
 	{"GET", "/_ping", nil, nil, (*Proxy).forward},
 	{"GET", "/version", nil, nil, (*Proxy).forward},
 	{"GET", "/info", nil, nil, (*Proxy).forward},
+	{"GET", spec.RefusalsPath, nil, nil, (*Proxy).reportRefusals},
+	{"GET", spec.SpacePath, keys{"folder": anyPath}, nil, (*Proxy).reportSpace},
 	{"GET", "/events", keys{"since": timestamp, "until": timestamp}, nil, (*Proxy).events},
 	{"GET", "/containers/json", keys{"all": boolean}, nil, (*Proxy).list},
 	{"POST", "/containers/create", nil, (*Proxy).admitCreate, (*Proxy).create},
@@ -51,6 +53,7 @@ var (
 	seconds   = regexp.MustCompile(`^([1-5]?\d|60)$`)
 	timestamp = regexp.MustCompile(`^\d{1,12}(\.\d{1,9})?$`)
 	condition = regexp.MustCompile(`^(not-running|next-exit|removed)$`)
+	anyPath   = regexp.MustCompile(`^(/.*)?$`)
 	fullID    = regexp.MustCompile(`^[a-f0-9]{64}$`)
 	versioned = regexp.MustCompile(`^/v1\.([1-9]\d{0,2})(/.*)$`)
 )

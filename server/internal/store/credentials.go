@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"time"
 )
@@ -55,27 +56,50 @@ func (s *Store) Credentials(ctx context.Context, user, kind string, now time.Tim
 // RemoveCredential deletes one credential. Those that were made with it pass to
 // its parent. Of several callers at once, all but one get ErrNotFound.
 func (s *Store) RemoveCredential(ctx context.Context, user, id string) error {
-	return transact(ctx, s.db, func(tx *sql.Tx) error {
-		var parent string
-		err := tx.QueryRowContext(ctx, "DELETE FROM credentials WHERE user = ? AND id = ? RETURNING parent", user, id).Scan(&parent)
-		if errors.Is(err, sql.ErrNoRows) {
-			return ErrNotFound
-		} else if err != nil {
-			return err
-		}
-		_, err = tx.ExecContext(ctx, "UPDATE credentials SET parent = ? WHERE parent = ?", parent, id)
+	return transact(ctx, s.db, func(tx *sql.Tx) error { return removeCredential(ctx, tx, user, id) })
+}
+
+func removeCredential(ctx context.Context, tx *sql.Tx, user, id string) error {
+	var parent string
+	err := tx.QueryRowContext(ctx, "DELETE FROM credentials WHERE user = ? AND id = ? RETURNING parent", user, id).Scan(&parent)
+	if errors.Is(err, sql.ErrNoRows) {
+		return ErrNotFound
+	} else if err != nil {
 		return err
-	})
+	}
+	_, err = tx.ExecContext(ctx, "UPDATE credentials SET parent = ? WHERE parent = ?", parent, id)
+	return err
 }
 
 // RemoveCredentialTree deletes a credential and all that descend from it, and
 // returns their ids.
 func (s *Store) RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error) {
-	return all(ctx, s, func(r row) (id string, err error) {
-		err = r.Scan(&id)
-		return id, err
-	}, `WITH RECURSIVE tree (id) AS (
+	return all(ctx, s, scanID, `WITH RECURSIVE tree (id) AS (
 			SELECT id FROM credentials WHERE user = ? AND id = ?
 			UNION SELECT credentials.id FROM credentials JOIN tree ON parent = tree.id)
 		DELETE FROM credentials WHERE id IN tree RETURNING id`, user, id)
+}
+
+// RemoveCredentials deletes all of a user's credentials of some kinds, and returns their
+// ids. What was made with one passes to the nearest above it that remains.
+func (s *Store) RemoveCredentials(ctx context.Context, user string, kinds ...string) (removed []string, err error) {
+	list, _ := json.Marshal(kinds) // Strings always encode.
+	doomed, err := all(ctx, s, scanID, "SELECT id FROM credentials WHERE user = ? AND kind IN (SELECT value FROM json_each(?))", user, string(list))
+	if err != nil {
+		return nil, err
+	}
+	err = transact(ctx, s.db, func(tx *sql.Tx) error {
+		for _, id := range doomed {
+			if err := removeCredential(ctx, tx, user, id); err != nil && !errors.Is(err, ErrNotFound) {
+				return err
+			}
+		}
+		return nil
+	})
+	return doomed, err
+}
+
+func scanID(r row) (id string, err error) {
+	err = r.Scan(&id)
+	return id, err
 }

@@ -24,11 +24,34 @@ func (s *Store) ReceiptsAfter(ctx context.Context, seq int64, limit int) ([]Rece
 	return all(ctx, s, scanReceipt, "SELECT seq, entry, mac FROM receipts WHERE seq > ? ORDER BY seq LIMIT ?", seq, limit)
 }
 
+// Whose picks receipts by their user. The zero value picks all.
+type Whose struct {
+	User string
+	// Unowned adds those that have no user.
+	Unowned bool
+}
+
 // ReceiptsBefore returns the last receipts that precede seq, newest first.
-// With a user, it returns only theirs.
-func (s *Store) ReceiptsBefore(ctx context.Context, user string, seq int64, limit int) ([]Receipt, error) {
-	if user == "" {
-		return all(ctx, s, scanReceipt, "SELECT seq, entry, mac FROM receipts WHERE seq < ? ORDER BY seq DESC LIMIT ?", seq, limit)
+func (s *Store) ReceiptsBefore(ctx context.Context, whose Whose, seq int64, limit int) ([]Receipt, error) {
+	const last = " ORDER BY seq DESC LIMIT ?2"
+	where := func(condition string) string {
+		return "SELECT seq, entry, mac FROM receipts WHERE seq < ?1 AND " + condition + last
 	}
-	return all(ctx, s, scanReceipt, "SELECT seq, entry, mac FROM receipts WHERE user = ? AND seq < ? ORDER BY seq DESC LIMIT ?", user, seq, limit)
+	switch {
+	case whose.User == "":
+		return all(ctx, s, scanReceipt, where("true"), seq, limit)
+	case whose.Unowned:
+		// With OR in place of a union, SQLite would sort all of them.
+		return all(ctx, s, scanReceipt, "SELECT * FROM ("+where("user = ?3")+") UNION ALL SELECT * FROM ("+where("user IS NULL")+")"+last, seq, limit, whose.User)
+	}
+	return all(ctx, s, scanReceipt, where("user = ?3"), seq, limit, whose.User)
+}
+
+// RemoveReceipts deletes at most limit of the receipts up to a sequence number, and says how many.
+func (s *Store) RemoveReceipts(ctx context.Context, through int64, limit int) (int64, error) {
+	result, err := s.db.ExecContext(ctx, "DELETE FROM receipts WHERE seq IN (SELECT seq FROM receipts WHERE seq <= ? ORDER BY seq LIMIT ?)", through, limit)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }

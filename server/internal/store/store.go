@@ -63,6 +63,9 @@ func open(path, options string, prepare func(*sql.DB) error) (*Store, error) {
 // Close closes the database.
 func (s *Store) Close() error { return s.db.Close() }
 
+// Ping fails unless the database can be read.
+func (s *Store) Ping(ctx context.Context) error { return s.exec(ctx, "SELECT 1 FROM projects LIMIT 1") }
+
 func (s *Store) exec(ctx context.Context, query string, args ...any) error {
 	_, err := s.db.ExecContext(ctx, query, args...)
 	return err

@@ -7,6 +7,7 @@ export const STATE_NAMES: Record<State, string> = {
   running: "Running",
   reconnecting: "Reconnecting",
   stopping: "Stopping",
+  paused: "Paused",
 };
 
 export function Dot({ state }: { state: State }) {

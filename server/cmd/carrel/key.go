@@ -1,0 +1,86 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/internal/app"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/ids"
+)
+
+func keyCommand(g *globals) *cobra.Command {
+	var leaked bool
+	rotate := &cobra.Command{
+		Use: "rotate", Short: "Replace the JWT secret, and log nobody out", Args: cobra.NoArgs,
+		Long: "Replace the JWT secret. The server takes the new one when it is next started, and accepts the old one for a day.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := g.localConfig(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if os.Getenv("JWT_SECRET") != "" {
+				return errors.New("the secret is in JWT_SECRET: move it to JWT_PREVIOUS_SECRET, set a new one, and restart the server")
+			}
+			file := app.SecretFile(cfg)
+			if err := rotateSecret(file, !leaked); err != nil {
+				return err
+			}
+			return g.print(map[string]string{"file": file}, fmt.Sprintf("Wrote a new secret to %s. Restart the server to put it in force.", file))
+		},
+	}
+	rotate.Flags().BoolVar(&leaked, "leaked", false, "do not accept the old secret at all")
+	return group("key", "The secret that signs session tokens", rotate)
+}
+
+// rotateSecret keeps the file's owner and mode, so that the server can still read it.
+// The folder may be the server's, so no symlink leads out of it.
+func rotateSecret(file string, keepOld bool) error {
+	dir, err := os.OpenRoot(filepath.Dir(file))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	name := filepath.Base(file)
+	info, err := dir.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist: name the server's --config or --data-dir", file)
+	} else if err != nil {
+		return err
+	}
+	old, err := dir.ReadFile(name)
+	if err == nil && keepOld {
+		err = replaceLike(dir, name+config.PreviousSuffix, old, info)
+	} else if err == nil {
+		if err = dir.Remove(name + config.PreviousSuffix); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return replaceLike(dir, name, append(app.NewSecret(), '\n'), info)
+}
+
+func replaceLike(dir *os.Root, name string, content []byte, like fs.FileInfo) error {
+	next := name + "." + ids.New()
+	file, err := dir.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Remove(next) }()
+	_, err = file.Write(content)
+	if owner, ok := like.Sys().(*syscall.Stat_t); ok {
+		err = errors.Join(err, file.Chown(int(owner.Uid), int(owner.Gid)))
+	}
+	if err := errors.Join(err, file.Chmod(like.Mode().Perm()), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return dir.Rename(next, name)
+}

@@ -1,0 +1,151 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/alert"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/health"
+	"github.com/carrel-dev/carrel/server/internal/metrics"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// operations is what lets the server be left alone.
+type operations struct {
+	receipts *gate.Receipts
+	alerts   *alert.Service
+	metrics  *metrics.Metrics
+	proxy    *sandbox.Proxy
+}
+
+// startOperations opens the receipts, with all that watches them.
+func (s *Server) startOperations(ctx context.Context, opts Options, db *store.Store, origin string, client *http.Client) (o operations, err error) {
+	cfg := opts.Config
+	o.metrics, o.proxy = metrics.New(opts.Version), sandbox.NewProxy(cfg.ProxySocket(), cfg.DataDir)
+	secret, err := config.ReadSecret("alerts.webhook_secret_file", cfg.Alerts.WebhookSecretFile)
+	if err != nil {
+		return o, err
+	}
+	if o.receipts, err = gate.Open(ctx, db, cfg.StateDir(), opts.Log, time.Now); err != nil {
+		return o, err
+	}
+	if o.alerts, err = alert.Open(ctx, o.receipts, opts.Log, time.Now); err != nil {
+		return o, err
+	}
+	o.receipts.OnFailure = o.metrics.ReceiptFailures.Inc
+	o.receipts.OnEvent = func(r protocol.Receipt) {
+		o.metrics.Event(r)
+		o.alerts.Observe(r)
+	}
+	s.keep(o.receipts.Run)
+	if cfg.Receipts.Retention > 0 {
+		s.keep(func(ctx context.Context) { o.receipts.Retain(ctx, cfg.Receipts.Retention) })
+	}
+	post := func(protocol.Alert) {}
+	if cfg.Alerts.Webhook != "" {
+		var run func(context.Context)
+		post, run = alert.Webhook{
+			URL: cfg.Alerts.Webhook, Secret: secret, Server: origin, Client: client, Pauses: alert.Pauses, Log: opts.Log, Lost: o.metrics.WebhookFailures.Inc,
+		}.Start()
+		s.keep(run)
+	}
+	s.keep(func(ctx context.Context) {
+		o.alerts.Run(ctx, func(a protocol.Alert) {
+			o.metrics.Alert(a)
+			post(a)
+		})
+	})
+	s.keep(func(ctx context.Context) {
+		o.alerts.WatchProxy(ctx, alert.ProxyInterval, o.proxy.Refusals, o.receipts.Fold)
+	})
+	return o, nil
+}
+
+func (o operations) monitor(cfg config.Config, db *store.Store, runtime *sandbox.Docker) *health.Monitor {
+	return &health.Monitor{Checks: []health.Check{
+		{Name: "store", Run: func(ctx context.Context) error {
+			probe := filepath.Join(cfg.StateDir(), "probe")
+			defer os.Remove(probe)
+			return errors.Join(db.Ping(ctx), os.WriteFile(probe, make([]byte, 64<<10), 0o600))
+		}},
+		{Name: "proxy", Run: func(ctx context.Context) error {
+			_, err := o.proxy.Refusals(ctx)
+			return err
+		}},
+		{Name: "engine", Run: runtime.Ping},
+		{Name: "disk", Run: func(ctx context.Context) error {
+			free, err := o.freeSpace(ctx)
+			if err == nil && free < int64(cfg.Disk.Reserve) {
+				err = fmt.Errorf("%d MiB are free, and disk.reserve is %v", free>>20, cfg.Disk.Reserve)
+			}
+			return err
+		}},
+	}}
+}
+
+// freeSpace is the least that is free where Carrel keeps projects and homes.
+func (o operations) freeSpace(ctx context.Context) (int64, error) {
+	disks, err := o.proxy.Space(ctx, "")
+	if err != nil || len(disks) == 0 {
+		return 0, err
+	}
+	return spec.LeastFree(disks), nil
+}
+
+func (s *Server) serveMetrics(ctx context.Context, opts Options, o operations, monitor *health.Monitor) error {
+	cfg := opts.Config
+	if cfg.Metrics.Listen == "" {
+		return nil
+	}
+	o.metrics.Gauge("carrel_ready", "Whether each check of /readyz passes.", "check", func() map[string]float64 {
+		passes := map[string]float64{}
+		for _, result := range monitor.Results() {
+			if passes[result.Name] = 0; result.Err == nil {
+				passes[result.Name] = 1
+			}
+		}
+		return passes
+	})
+	o.metrics.Gauge("carrel_sessions", "Sessions in each state.", "state", func() map[string]float64 {
+		counts := map[string]float64{}
+		for _, state := range protocol.States {
+			counts[string(state)] = 0
+		}
+		for _, session := range s.sessions.All() {
+			counts[string(session.View().Session.State)]++
+		}
+		return counts
+	})
+	o.metrics.Gauge("carrel_connections", "Authenticated WebSockets.", "", func() map[string]float64 {
+		viewers := 0
+		for _, session := range s.sessions.All() {
+			viewers += session.Viewers()
+		}
+		return map[string]float64{"": float64(viewers)}
+	})
+	o.metrics.Gauge("carrel_disk_bytes", "Free space on the data folder's disk, and disk.reserve.", "kind", func() map[string]float64 {
+		sizes := map[string]float64{"reserve": float64(cfg.Disk.Reserve)}
+		if free, err := o.freeSpace(context.WithoutCancel(ctx)); err == nil {
+			sizes["free"] = float64(free)
+		}
+		return sizes
+	})
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Metrics.Listen)
+	if err != nil {
+		return fmt.Errorf("metrics.listen: %w", err)
+	}
+	s.serve(listener, o.metrics.Handler(), opts.Log)
+	opts.Log.Info("metrics", "listen", listener.Addr().String())
+	return nil
+}

@@ -1,0 +1,52 @@
+package auth
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"time"
+)
+
+// MinSecret is the length, in bytes, of the shortest signing secret.
+const MinSecret = 32
+
+// RotationGrace is how long a secret is still accepted after it was replaced: as long
+// as the longest-lived thing that it signed, a preview's cookie.
+const RotationGrace = 24 * time.Hour
+
+// CheckSecret refuses a signing secret that is too short.
+func CheckSecret(secret []byte) error {
+	if len(secret) < MinSecret {
+		return fmt.Errorf(`the JWT secret is %d bytes and must be at least %d: make one with "openssl rand -hex 32"`, len(secret), MinSecret)
+	}
+	return nil
+}
+
+// AlsoAccept has what an earlier secret signed accepted for RotationGrace after it
+// was replaced. It must be called before the Authority is shared.
+func (a *Authority) AlsoAccept(previous []byte, replaced time.Time) error {
+	if err := CheckSecret(previous); err != nil {
+		return fmt.Errorf("the previous one: %w", err)
+	}
+	a.previous, a.previousUntil = previous, replaced.Add(RotationGrace)
+	return nil
+}
+
+// secrets returns the one to sign with, and then any other that is accepted.
+func (a *Authority) secrets() [][]byte {
+	if a.previous != nil && a.now().Before(a.previousUntil) {
+		return [][]byte{a.secret, a.previous}
+	}
+	return [][]byte{a.secret}
+}
+
+// Keys derives, for one purpose, the key to sign with and then any other to accept.
+// Nothing that they sign passes as a token.
+func (a *Authority) Keys(purpose string) (keys [][]byte) {
+	for _, secret := range a.secrets() {
+		mac := hmac.New(sha256.New, secret)
+		mac.Write([]byte("carrel key\x00" + purpose))
+		keys = append(keys, mac.Sum(nil))
+	}
+	return keys
+}

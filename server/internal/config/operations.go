@@ -1,0 +1,62 @@
+package config
+
+import (
+	"strings"
+	"time"
+)
+
+// Disk bounds what sandboxes may fill. Zero is off.
+type Disk struct {
+	// Allowance is for each project, with its home.
+	Allowance Size `yaml:"allowance"`
+	// Reserve is the free space to keep on each disk that holds one.
+	Reserve Size `yaml:"reserve"`
+}
+
+// Metrics is the private listener.
+type Metrics struct {
+	Listen string `yaml:"listen"`
+}
+
+// Alerts says where news of suspicious activity goes.
+type Alerts struct {
+	// Users see, beside their own, the alerts and receipts that belong to no user.
+	Users Names `yaml:"users"`
+	// Webhook may hold a secret, so it is never shown.
+	Webhook           string `yaml:"webhook"`
+	WebhookSecretFile string `yaml:"webhook_secret_file"`
+}
+
+// Receipts says how long the audit log is kept. Zero is for ever.
+type Receipts struct {
+	Retention time.Duration `yaml:"retention"`
+}
+
+func (l *loader) validateOperations() {
+	if l.Disk.Allowance != 0 {
+		within(l, "disk.allowance", l.Disk.Allowance, 16*MiB, 1024*TiB)
+	}
+	if l.Disk.Reserve != 0 {
+		within(l, "disk.reserve", l.Disk.Reserve, 16*MiB, 1024*TiB)
+	}
+	switch listen := l.Metrics.Listen; {
+	case listen == "":
+	case !validListen(listen):
+		l.reject("metrics.listen", "%s is not a host and a port: write it like 127.0.0.1:9680", quote(listen))
+	case listen == l.Listen && !strings.HasSuffix(listen, ":0"):
+		l.reject("metrics.listen", "it is the same as listen: metrics need a port of their own")
+	}
+	l.users("alerts.users", l.Alerts.Users)
+	if l.Alerts.Webhook != "" && !secureURL(l.Alerts.Webhook) {
+		l.reject("alerts.webhook", "this is not an https address, or an http one on this machine")
+	}
+	if l.Alerts.WebhookSecretFile != "" {
+		l.absolute("alerts.webhook_secret_file", &l.Alerts.WebhookSecretFile)
+		if l.Alerts.Webhook == "" {
+			l.reject("alerts.webhook_secret_file", "it signs nothing alone: set alerts.webhook")
+		}
+	}
+	if l.Receipts.Retention != 0 {
+		within(l, "receipts.retention", l.Receipts.Retention, time.Hour, maxTimeout)
+	}
+}

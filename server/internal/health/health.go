@@ -1,0 +1,54 @@
+// Package health says whether the server can do its work.
+package health
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// fresh is how long an answer is repeated, so that strangers cannot make work.
+	fresh   = time.Second
+	timeout = 3 * time.Second
+)
+
+// Check is one thing that the server needs.
+type Check struct {
+	Name string
+	Run  func(context.Context) error
+}
+
+// Result is the outcome of a Check. Its error is for the operator alone.
+type Result struct {
+	Name string
+	Err  error
+}
+
+// Monitor runs its checks when it is asked, and not otherwise.
+type Monitor struct {
+	Checks []Check
+
+	mu      sync.Mutex
+	results []Result
+	at      time.Time
+}
+
+// Results returns one for each check, in order.
+func (m *Monitor) Results() []Result {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.at) < fresh {
+		return m.results
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	results := make([]Result, len(m.Checks))
+	var checks sync.WaitGroup
+	for i, check := range m.Checks {
+		checks.Go(func() { results[i] = Result{check.Name, check.Run(ctx)} })
+	}
+	checks.Wait()
+	m.results, m.at = results, time.Now()
+	return results
+}

@@ -1,0 +1,161 @@
+package login
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+)
+
+// discoveryRest is how long a failure to reach the provider is repeated without
+// asking again, so that strangers cannot have Carrel flood it.
+const discoveryRest = 2 * time.Second
+
+// OIDC signs users in with the authorization code flow and PKCE. It keeps no
+// record of a login in progress, and none of the provider's tokens.
+type OIDC struct {
+	Issuer, ClientID string
+	// ClientSecret is empty for a public client.
+	ClientSecret string
+	// Claim is the one that names the user.
+	Claim       string
+	RedirectURL string
+	// Client must have a timeout.
+	Client *http.Client
+	Now    func() time.Time
+
+	mu       sync.Mutex
+	provider *oidc.Provider
+	failure  error
+	failedAt time.Time
+}
+
+// ErrUnverified means that the provider does not vouch for the user's email address.
+var ErrUnverified = errors.New("the provider has not verified the email address")
+
+// Attempt is the secret that one browser holds while it signs in. The state,
+// the nonce and the PKCE verifier all come from it.
+type Attempt string
+
+// NewAttempt returns a random one.
+func NewAttempt() Attempt { return Attempt(rand.Text() + rand.Text()) }
+
+func (a Attempt) derive(purpose string) string {
+	sum := sha256.Sum256([]byte(purpose + "\x00" + string(a)))
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// Began reports whether the provider's answer, by its state, is to this attempt.
+func (a Attempt) Began(state string) bool {
+	return a != "" && subtle.ConstantTimeCompare([]byte(a.derive("state")), []byte(state)) == 1
+}
+
+// discover waits until the first login, so that Carrel starts while the provider is down.
+func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.provider == nil && time.Since(o.failedAt) >= discoveryRest {
+		o.provider, o.failure = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), o.Client), o.Issuer)
+		o.failedAt = time.Now()
+	}
+	if o.provider == nil {
+		return nil, nil, fmt.Errorf("reading the provider's settings: %w", o.failure)
+	}
+	scopes := []string{oidc.ScopeOpenID}
+	switch o.Claim {
+	case "sub":
+	case "email":
+		scopes = append(scopes, "email")
+	default:
+		scopes = append(scopes, "profile")
+	}
+	return o.provider, &oauth2.Config{
+		ClientID: o.ClientID, ClientSecret: o.ClientSecret, Endpoint: o.provider.Endpoint(), RedirectURL: o.RedirectURL, Scopes: scopes,
+	}, nil
+}
+
+// Start returns the provider's page to send the browser to. With again, the provider
+// is asked to let the user choose another account.
+func (o *OIDC) Start(ctx context.Context, a Attempt, again bool) (string, error) {
+	_, client, err := o.discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(a.derive("verifier")), oidc.Nonce(a.derive("nonce"))}
+	if again {
+		options = append(options, oauth2.SetAuthURLParam("prompt", "login"))
+	}
+	return client.AuthCodeURL(a.derive("state"), options...), nil
+}
+
+// Finish trades the provider's code for the user's name. No error holds a token.
+func (o *OIDC) Finish(ctx context.Context, a Attempt, code string) (string, error) {
+	provider, client, err := o.discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	ctx = oidc.ClientContext(ctx, o.Client)
+	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(a.derive("verifier")))
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		// The rest of its reply may repeat the request.
+		return "", fmt.Errorf("the provider refused the code, with status %d and the error %.64q", refusal.Response.StatusCode, refusal.ErrorCode)
+	} else if err != nil {
+		return "", err
+	}
+	raw, _ := token.Extra("id_token").(string)
+	id, err := provider.Verifier(&oidc.Config{ClientID: o.ClientID, Now: o.Now}).Verify(ctx, raw)
+	if err != nil {
+		return "", fmt.Errorf("the ID token: %w", err)
+	}
+	var claims map[string]any
+	switch err := id.Claims(&claims); {
+	case err != nil:
+		return "", err
+	case id.Nonce != a.derive("nonce"):
+		return "", errors.New("the ID token is for another login")
+	case len(id.Audience) > 1 && claims["azp"] != o.ClientID:
+		return "", errors.New("the ID token was given to another client")
+	}
+	// Providers that follow the standard closely keep such claims out of the ID token.
+	if claims[o.Claim] == nil || o.Claim == "email" && claims["email_verified"] == nil && provider.UserInfoEndpoint() != "" {
+		if claims, err = userInfo(ctx, provider, token, id.Subject); err != nil {
+			return "", err
+		}
+	}
+	return o.nameIn(claims)
+}
+
+func userInfo(ctx context.Context, provider *oidc.Provider, token *oauth2.Token, subject string) (claims map[string]any, err error) {
+	info, err := provider.UserInfo(ctx, oauth2.StaticTokenSource(token))
+	if err != nil {
+		// The library's error repeats the reply, which may repeat the token.
+		return nil, errors.New("the ID token lacks the claim, and the provider's userinfo endpoint did not give it")
+	} else if info.Subject != subject {
+		return nil, errors.New("the provider's userinfo is about another user")
+	}
+	err = info.Claims(&claims)
+	return claims, err
+}
+
+func (o *OIDC) nameIn(claims map[string]any) (string, error) {
+	name, _ := claims[o.Claim].(string)
+	switch {
+	case name == "":
+		return "", fmt.Errorf("the provider gave no claim %q: check login.oidc.claim", o.Claim)
+	case o.Claim == "sub":
+		return name, nil
+	case o.Claim == "email" && !slices.ContainsFunc([]any{true, "true"}, func(yes any) bool { return claims["email_verified"] == yes }):
+		return "", ErrUnverified
+	}
+	return Canonical(name), nil
+}

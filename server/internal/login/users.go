@@ -1,0 +1,36 @@
+// Package login finds out from someone else who a browser's user is: from an
+// OpenID Connect provider, or from a reverse proxy.
+package login
+
+import (
+	"slices"
+	"strings"
+)
+
+// Users is a list of names, of *@DOMAIN for each address at a domain, and of * for anyone.
+type Users []string
+
+// Has reports whether the list covers a user.
+func (u Users) Has(name string) bool {
+	name = Canonical(name)
+	local, domain, _ := strings.Cut(name, "@")
+	return slices.ContainsFunc(u, func(pattern string) bool {
+		pattern = Canonical(pattern)
+		return pattern == "*" || pattern == name || local != "" && pattern == "*@"+domain
+	})
+}
+
+// Canonical puts an email address in lower case. Only A to Z change: other
+// letters fold into those, and would let one person pass as another.
+func Canonical(name string) string {
+	if !strings.Contains(name, "@") {
+		return name
+	}
+	folded := []byte(name)
+	for i, b := range folded {
+		if 'A' <= b && b <= 'Z' {
+			folded[i] += 'a' - 'A'
+		}
+	}
+	return string(folded)
+}

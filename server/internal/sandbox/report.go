@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/docker/docker/client"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/unixsock"
+)
+
+const reportTimeout = 5 * time.Second
+
+// Proxy asks the socket proxy what it knows without the engine.
+type Proxy struct {
+	socket, dataDir string
+	transport       *http.Transport
+}
+
+// NewProxy does not contact it.
+func NewProxy(socket, dataDir string) *Proxy {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, socket) }
+	return &Proxy{socket, dataDir, &http.Transport{DialContext: dial, IdleConnTimeout: 30 * time.Second}}
+}
+
+// Refusals also shows that the proxy is alive.
+func (p *Proxy) Refusals(ctx context.Context) (refusals spec.Refusals, err error) {
+	err = p.get(ctx, spec.RefusalsPath, &refusals)
+	return refusals, err
+}
+
+// Folder returns what to give Space for a project's folder. It is the same for all
+// that Carrel makes.
+func (p *Proxy) Folder(workspace string) string {
+	if filepath.Dir(workspace) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
+		return ""
+	}
+	return workspace
+}
+
+// Space returns the disks that hold a Folder and the homes.
+func (p *Proxy) Space(ctx context.Context, folder string) (disks []spec.Disk, err error) {
+	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(folder), &disks)
+	return disks, err
+}
+
+func (p *Proxy) get(ctx context.Context, target string, result any) error {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://proxy"+target, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := p.transport.RoundTrip(req)
+	if err != nil {
+		return noProxy(p.socket)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode == http.StatusOK {
+		return json.NewDecoder(reply.Body).Decode(result)
+	}
+	var failure struct{ Message string }
+	_ = json.NewDecoder(reply.Body).Decode(&failure)
+	if reply.StatusCode == http.StatusForbidden {
+		failure.Message = "run the same version of carrel for it and the server"
+	}
+	return fmt.Errorf("the socket proxy answered %s: %s", reply.Status, failure.Message)
+}
+
+func noProxy(socket string) error {
+	return fmt.Errorf(`the socket proxy does not answer at %s: start "carrel socket-proxy", with proxy.server_uid set to the server's uid`, socket)
+}
+
+// Ping fails unless the engine answers through the proxy.
+func (d *Docker) Ping(ctx context.Context) error {
+	return d.call(ctx, func(context.Context, *client.Client) error { return nil })
+}

@@ -1,0 +1,43 @@
+package spec
+
+import (
+	"math"
+	"time"
+)
+
+// The socket proxy answers these two itself.
+const (
+	RefusalsPath = "/carrel/refusals"
+	SpacePath    = "/carrel/space"
+)
+
+// Refusals is what the socket proxy has refused since it started.
+type Refusals struct {
+	Count int64 `json:"count"`
+	// At and Reason are of the last.
+	At     time.Time `json:"at"`
+	Reason string    `json:"reason"`
+}
+
+// EntryCost is the least that a file or folder counts as, so that a limit on bytes
+// is also one on inodes.
+const EntryCost = 4 << 10
+
+// Disk is a file system that holds a project or its home.
+type Disk struct {
+	ID string `json:"id"`
+	// Free is what an ordinary user can still write. It is less if inodes are short.
+	Free int64 `json:"free"`
+	// Used counts EntryCost for each inode as well, so it grows at least as
+	// fast as any project on the disk.
+	Used int64 `json:"used"`
+}
+
+// LeastFree is the free space of the fullest of some disks.
+func LeastFree(disks []Disk) int64 {
+	free := int64(math.MaxInt64)
+	for _, disk := range disks {
+		free = min(free, disk.Free)
+	}
+	return free
+}

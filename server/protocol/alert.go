@@ -1,0 +1,28 @@
+package protocol
+
+import "time"
+
+// AlertKind is a kind of suspicious activity.
+type AlertKind string
+
+// The kinds of alert.
+const (
+	AlertProxyRefusal AlertKind = "proxy_refusal"
+	AlertFailedLogins AlertKind = "failed_logins"
+	AlertDeniedHosts  AlertKind = "denied_hosts"
+	AlertLimits       AlertKind = "limit_hits"
+	AlertDiskReserve  AlertKind = "disk_reserve"
+)
+
+// Alert is an entry of GET /api/alerts.
+type Alert struct {
+	Kind AlertKind `json:"kind"`
+	At   time.Time `json:"at"`
+	// User is empty for one that concerns the whole server.
+	User    string `json:"user,omitempty"`
+	Session string `json:"session,omitempty"`
+	Message string `json:"message"`
+	// Count is how many events raised it, and Last says what the last was about.
+	Count int    `json:"count"`
+	Last  string `json:"last,omitempty"`
+}
