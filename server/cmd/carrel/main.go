@@ -44,7 +44,7 @@ func run() int {
 	}
 	g.addFlags(root)
 	root.AddCommand(
-		upCommand(g), serveCommand(g), proxyCommand(g), doctorCommand(g), imageCommand(g),
+		upCommand(g), setupCommand(g), serveCommand(g), proxyCommand(g), doctorCommand(g), imageCommand(g),
 		tokenCommand(g), projectCommand(g), sessionCommand(g), shellCommand(g), execCommand(g), previewCommand(g), receiptsCommand(g),
 		egressCommand(g), approvalsCommand(g), secretCommand(g),
 		keyCommand(g), alertsCommand(g), healthCommand(g), versionCommand(g),
