@@ -1,0 +1,22 @@
+/// <reference types="node" />
+import { defineConfig } from "@playwright/test";
+import usual from "../../playwright.config";
+
+// These tests need the engine and the namespace that "make test-compose" gives them,
+// so their files have a name that the usual settings do not match.
+export default defineConfig(usual, {
+  testDir: ".",
+  testMatch: "*.compose.ts",
+  timeout: 240_000,
+  use: {
+    // The tests' own client verifies the certificate.
+    ignoreHTTPSErrors: true,
+    launchOptions: {
+      ...usual.use?.launchOptions,
+      args: [
+        ...(usual.use?.launchOptions?.args ?? []),
+        `--host-resolver-rules=MAP *.test ${process.env.COMPOSE_TEST_HOST}`,
+      ],
+    },
+  },
+});
