@@ -95,7 +95,7 @@ func asRoot(t *testing.T, argv ...string) {
 }
 
 func TestAFullDiskLeavesTheOldContentWhole(t *testing.T) {
-	c := install(t)
+	c := install(t, "CARREL_DISK_RESERVE=off")
 	asRoot(t, "mount", "-t", "tmpfs", "-o", "size=1m,mode=777", "tmpfs", c.project)
 	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.project) })
 	c.startUp()

@@ -43,3 +43,10 @@ type DiskEntry struct {
 	Folder bool   `json:"folder,omitempty"`
 	Size   int64  `json:"size" validate:"min=0"`
 }
+
+// EntryCost is the least that a file or folder counts as, so that a limit on bytes
+// is also one on inodes.
+const EntryCost = 4 << 10
+
+// MaxDiskDepth is how deep in folders a project is measured.
+const MaxDiskDepth = 512

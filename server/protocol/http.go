@@ -119,6 +119,8 @@ type Notice struct {
 	Message string     `json:"message"`
 	At      time.Time  `json:"at"`
 	StopsAt *time.Time `json:"stopsAt,omitempty"`
+	// Code is that of the error that kept a sandbox from starting.
+	Code Code `json:"code,omitempty"`
 }
 
 // NewSession is the body of POST /api/sessions, which also starts it.

@@ -17,6 +17,7 @@ It has nothing to offer from a shell. Run carrel on the host to manage sessions.
 
 Carrel itself starts it as:
   carrel init --link=socket|exec   the sandbox's first process
+  carrel helper --link=...         measures and deletes files, in a container of its own
   carrel relay                     carries the link over standard input and output
 `
 
@@ -29,6 +30,10 @@ func main() {
 		err = pid1.Run(pid1.Socket)
 	case "init --link=exec":
 		err = pid1.Run(pid1.Exec)
+	case "helper --link=socket":
+		err = pid1.RunHelper(pid1.Socket)
+	case "helper --link=exec":
+		err = pid1.RunHelper(pid1.Exec)
 	case "relay":
 		err = pid1.Relay()
 	case "", "help", "-h", "--help":

@@ -21,6 +21,7 @@ type limits struct {
 	failedLogins    *buckets // By address.
 	refusedPreviews *buckets // By address.
 	requests        *buckets // By user, or by session for a session token.
+	helpers         *buckets // By user.
 	control         *buckets // By session, as are all below.
 	heartbeats      *buckets
 
@@ -37,6 +38,7 @@ func newLimits() limits {
 		failedLogins:    newBuckets("failed logins", 20, 20.0/60),
 		refusedPreviews: newBuckets("refused requests", 1000, 200),
 		requests:        newBuckets("requests", 1000, 100),
+		helpers:         newBuckets("measurements and deletions", 60, 1),
 		control:         newBuckets("messages", 1000, 1000.0/60),
 		heartbeats:      newBuckets("heartbeats and renewals", 1000, 1000.0/60),
 		acks:            newBuckets("acknowledgements", 20_000, 20_000),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/assets"
+	"github.com/carrel-dev/carrel/server/internal/backup"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/login"
@@ -43,6 +44,7 @@ type Server struct {
 	// Notes say what sandboxes were given with no setting asking for it.
 	Notes []string
 
+	opts     Options
 	sessions *session.Supervisor
 	failed   chan error
 	// undo holds what Close does, in the order of starting.
@@ -74,6 +76,9 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	if err := backup.AwaitRestore(ctx, cfg.StateDir()); err != nil {
+		return err
+	}
 	patience := 10 * time.Second
 	if opts.Laptop {
 		patience = 0
@@ -97,6 +102,9 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(site.close)
+	// After a restore it comes back on the same port, even one that was picked for it.
+	s.opts, s.Notes = opts, nil
+	s.opts.Config.Listen = site.listeners[0].Addr().String()
 	client, err := ownClient(cfg)
 	if err != nil {
 		return err
@@ -130,14 +138,15 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	s.sessions, err = session.Open(ctx, session.Options{
+	sessions, err := session.Open(ctx, session.Options{
 		Runtime: runtime, Egress: network, Store: db, Projects: projects, Receipts: receipts,
-		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Log: opts.Log, Now: now,
+		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Disk: cfg.Disk, Disks: ops.proxy, Log: opts.Log, Now: now,
 	})
 	if err != nil {
 		return err
 	}
-	s.onClose(s.sessions.Close)
+	s.sessions = sessions
+	s.onClose(sessions.Close)
 	var logs *console.Store
 	if cfg.Preview.Console {
 		logs = console.NewStore(func(id string) bool { return s.sessions.Find(id) != nil }, now)
@@ -161,7 +170,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	s.serve(operator, face.OperatorHandler(), opts.Log)
+	s.serve(operator, s.yielding(face.OperatorHandler()), opts.Log)
 	for _, listener := range site.listeners {
 		s.serve(listener, face.Handler(), opts.Log)
 	}
@@ -180,16 +189,20 @@ func (s *Server) run(task func(context.Context) error) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := task(ctx); err != nil && ctx.Err() == nil {
-			select {
-			case s.failed <- err:
-			default:
-			}
+			s.fail(err)
 		}
 	})
 	s.onClose(func() {
 		cancel()
 		running.Wait()
 	})
+}
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
 }
 
 // keep is run, for a task that cannot fail.
@@ -222,11 +235,18 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Lo
 
 // Wait returns nil when ctx ends, or the error that stopped a part of the server.
 func (s *Server) Wait(ctx context.Context) error {
-	select {
-	case err := <-s.failed:
-		return err
-	case <-ctx.Done():
-		return nil
+	for {
+		select {
+		case err := <-s.failed:
+			if errors.Is(err, errStepAside) {
+				err = s.stepAside(ctx)
+			}
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 

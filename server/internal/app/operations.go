@@ -12,11 +12,11 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/disk"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/health"
 	"github.com/carrel-dev/carrel/server/internal/metrics"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -85,26 +85,23 @@ func (o operations) monitor(cfg config.Config, db *store.Store, runtime *sandbox
 		}},
 		{Name: "engine", Run: runtime.Ping},
 		{Name: "disk", Run: func(ctx context.Context) error {
-			free, err := o.freeSpace(ctx)
-			if err == nil && free < int64(cfg.Disk.Reserve) {
-				err = fmt.Errorf("%d MiB are free, and disk.reserve is %v", free>>20, cfg.Disk.Reserve)
+			room, err := o.room(ctx, cfg)
+			if err == nil && room.Free < room.Reserve {
+				err = fmt.Errorf("%d MiB are free, and disk.reserve is %d MiB", room.Free>>20, room.Reserve>>20)
 			}
 			return err
 		}},
 	}}
 }
 
-// freeSpace is the least that is free where Carrel keeps projects and homes.
-func (o operations) freeSpace(ctx context.Context) (int64, error) {
+// room is that of the disk where Carrel keeps projects and homes.
+func (o operations) room(ctx context.Context, cfg config.Config) (disk.Room, error) {
 	disks, err := o.proxy.Space(ctx, "")
-	if err != nil || len(disks) == 0 {
-		return 0, err
-	}
-	return spec.LeastFree(disks), nil
+	return disk.Tightest(disks, cfg.Disk), err
 }
 
 func (s *Server) serveMetrics(ctx context.Context, opts Options, o operations, monitor *health.Monitor) error {
-	cfg := opts.Config
+	cfg, sessions := opts.Config, s.sessions
 	if cfg.Metrics.Listen == "" {
 		return nil
 	}
@@ -122,24 +119,24 @@ func (s *Server) serveMetrics(ctx context.Context, opts Options, o operations, m
 		for _, state := range protocol.States {
 			counts[string(state)] = 0
 		}
-		for _, session := range s.sessions.All() {
+		for _, session := range sessions.All() {
 			counts[string(session.View().Session.State)]++
 		}
 		return counts
 	})
 	o.metrics.Gauge("carrel_connections", "Authenticated WebSockets.", "", func() map[string]float64 {
 		viewers := 0
-		for _, session := range s.sessions.All() {
+		for _, session := range sessions.All() {
 			viewers += session.Viewers()
 		}
 		return map[string]float64{"": float64(viewers)}
 	})
 	o.metrics.Gauge("carrel_disk_bytes", "Free space on the data folder's disk, and disk.reserve.", "kind", func() map[string]float64 {
-		sizes := map[string]float64{"reserve": float64(cfg.Disk.Reserve)}
-		if free, err := o.freeSpace(context.WithoutCancel(ctx)); err == nil {
-			sizes["free"] = float64(free)
+		room, err := o.room(context.WithoutCancel(ctx), cfg)
+		if err != nil {
+			return nil
 		}
-		return sizes
+		return map[string]float64{"free": float64(room.Free), "reserve": float64(room.Reserve)}
 	})
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Metrics.Listen)
 	if err != nil {

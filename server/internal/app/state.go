@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 // ErrRunning means that another server has the data folder.
 var ErrRunning = errors.New("another Carrel server is using the data folder")
 
-// lockState makes the private folder and keeps other servers out of it. The
-// kernel lets go of the lock when this process ends, however it ends.
+// lockState makes the private folder and keeps other servers out of it.
 func lockState(cfg config.Config, patience time.Duration) (unlock func(), err error) {
 	dir := cfg.StateDir()
 	// A server with a uid of its own gets the folder from the socket proxy,
@@ -38,9 +37,9 @@ func lockState(cfg config.Config, patience time.Duration) (unlock func(), err er
 		err = fmt.Errorf(`%s holds keys, and other users can reach it: run "chmod 700" on it`, dir)
 	}
 	if err == nil {
-		err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		err = store.Lock(folder)
 	}
-	if errors.Is(err, syscall.EWOULDBLOCK) {
+	if errors.Is(err, store.ErrLocked) {
 		err = fmt.Errorf("%w %s", ErrRunning, cfg.DataDir)
 	}
 	if err != nil {

@@ -167,6 +167,9 @@ func (l *loader) applyOverrides(overrides []func(*Config)) {
 
 // derive fits the defaults that depend on another setting.
 func (l *loader) derive() {
+	if _, set := l.origins["disk.reserve"]; set {
+		l.Disk.FitReserve = false
+	}
 	if _, set := l.origins["login.lifetime"]; !set && l.Login.hasProvider() {
 		l.Login.Lifetime = 24 * time.Hour // So that the provider is asked again each day.
 	}

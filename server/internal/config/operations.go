@@ -11,6 +11,19 @@ type Disk struct {
 	Allowance Size `yaml:"allowance"`
 	// Reserve is the free space to keep on each disk that holds one.
 	Reserve Size `yaml:"reserve"`
+	// FitReserve says that Reserve is the default, which gives way on a small disk.
+	FitReserve bool `yaml:"-"`
+}
+
+// Limited reports whether there is anything to enforce.
+func (d Disk) Limited() bool { return d.Allowance > 0 || d.Reserve > 0 }
+
+// ReserveOn returns the reserve of a disk of some size.
+func (d Disk) ReserveOn(size int64) int64 {
+	if d.FitReserve {
+		return min(int64(d.Reserve), size/10)
+	}
+	return int64(d.Reserve)
 }
 
 // Metrics is the private listener.

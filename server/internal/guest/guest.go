@@ -45,6 +45,8 @@ type Options struct {
 	Resolver, Scratch string
 	// Processes is left zero where the guest shares a process.
 	Processes process.Options
+	// Helper makes a guest that only measures and deletes files.
+	Helper bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
 }
@@ -102,8 +104,10 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial}
-	if g.options.Resolver != "" {
+	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld}
+	if g.options.Helper {
+		capabilities = []string{link.CapSpace}
+	} else if g.options.Resolver != "" {
 		capabilities = append(capabilities, link.CapNetwork)
 	}
 	return g.identity.Connect(conn, link.Hello{

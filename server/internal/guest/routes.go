@@ -15,6 +15,9 @@ type handler func(request protocol.Message, stream *link.Stream)
 
 // routes lists the requests that may start a stream.
 func (g *Guest) routes() map[string]handler {
+	if g.options.Helper {
+		return g.helperRoutes()
+	}
 	routes := map[string]handler{}
 	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List) })
 	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
@@ -29,6 +32,7 @@ func (g *Guest) routes() map[string]handler {
 	g.gitRoutes(routes)
 	g.dialRoutes(routes)
 	g.networkRoutes(routes)
+	g.heldRoute(routes)
 	return routes
 }
 

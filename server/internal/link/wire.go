@@ -50,7 +50,7 @@ var ToGuest = slices.Concat([]protocol.Message{
 	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
 	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
 	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}, fileRequests, gitRequests, dialRequests, networkRequests)
+}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests)
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{

@@ -74,8 +74,12 @@ func (d *Docker) Create(ctx context.Context, req Request) (Container, error) {
 			return err
 		}
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
+		role := spec.Sandbox
+		if req.Helper {
+			role = spec.Helper
+		}
 		body, err := d.policy.Build(spec.Params{
-			Role: spec.Sandbox, ID: req.ID, ProjectID: req.ProjectID,
+			Role: role, ID: req.ID, ProjectID: req.ProjectID,
 			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest,
 		})
 		if err != nil {
@@ -128,6 +132,22 @@ func (d *Docker) Remove(ctx context.Context, containerID string) error {
 	return err
 }
 
+// SetPaused implements Runtime.
+func (d *Docker) SetPaused(ctx context.Context, containerID string, paused bool) error {
+	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
+		if paused {
+			return api.ContainerPause(ctx, containerID)
+		}
+		return api.ContainerUnpause(ctx, containerID)
+	})
+	if err != nil {
+		if state, inspectErr := d.Inspect(ctx, containerID); inspectErr == nil && state.Paused == paused {
+			return nil
+		}
+	}
+	return err
+}
+
 // Inspect implements Runtime.
 func (d *Docker) Inspect(ctx context.Context, containerID string) (State, error) {
 	var state State
@@ -139,7 +159,7 @@ func (d *Docker) Inspect(ctx context.Context, containerID string) (State, error)
 		if found.ContainerJSONBase == nil || found.State == nil {
 			return errors.New("the Docker engine reported no state for the container")
 		}
-		state = State{Running: found.State.Running, ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled, Image: found.Image}
+		state = State{Running: found.State.Running, Paused: found.State.Paused, ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled, Image: found.Image}
 		return nil
 	})
 	return state, err

@@ -17,6 +17,8 @@ type Runtime interface {
 	Start(ctx context.Context, containerID string) error
 	// Remove kills and removes a container. One that is gone is no error.
 	Remove(ctx context.Context, containerID string) error
+	// SetPaused freezes a container or thaws it. One that is so already is no error.
+	SetPaused(ctx context.Context, containerID string, paused bool) error
 	// Inspect returns ErrGone for a container that does not exist.
 	Inspect(ctx context.Context, containerID string) (State, error)
 	// List returns the ids of this installation's containers, in any state.
@@ -37,6 +39,8 @@ var ErrRefused = errors.New("the socket proxy refused")
 // Request describes a sandbox. Its ids are 16 characters of a-z and 0-9, made
 // by the server.
 type Request struct {
+	// Helper asks for a container that runs no user code, in place of a sandbox.
+	Helper    bool
 	ID        string
 	ProjectID string
 	// Workspace is the project's folder on the host.
@@ -59,6 +63,7 @@ type Container struct {
 // State is what became of a container.
 type State struct {
 	Running   bool
+	Paused    bool
 	ExitCode  int
 	OOMKilled bool
 	// Image is the id of what it was made from.

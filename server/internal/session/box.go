@@ -41,6 +41,13 @@ type box struct {
 
 	// oomKills and pidRefusals are the counts that the user has been told of.
 	oomKills, pidRefusals atomic.Int64
+	// frozen says that the container is paused. Until an adopted one has linked or
+	// been inspected, that is unknown.
+	frozen, unknown atomic.Bool
+	// held is the guest's last word on the size of deleted files that are open.
+	held atomic.Int64
+	// pause is why the session is shown as paused. The session's mu guards it.
+	pause *protocol.Notice
 
 	mu     sync.Mutex
 	record store.Sandbox
@@ -203,7 +210,7 @@ func (e deathError) Error() string { return e.cause }
 // engine is out of reach it keeps trying.
 func (b *box) connect(ctx context.Context) (*link.Link, error) {
 	for delay := 100 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		if b.socket == "" {
+		if b.socket == "" && !b.frozen.Load() {
 			if l, err := b.relay(ctx); err == nil {
 				return l, nil
 			}
@@ -237,6 +244,9 @@ func (b *box) causeOfDeath(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	state, err := b.session.sup.Runtime.Inspect(ctx, b.container)
+	if err == nil && b.unknown.Swap(false) && state.Paused {
+		b.frozen.Store(true)
+	}
 	switch {
 	case errors.Is(err, sandbox.ErrGone):
 		return "its container was removed from outside Carrel"

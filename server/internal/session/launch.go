@@ -33,6 +33,9 @@ func (s *Session) launch() error {
 	if err := s.sup.Projects.Check(s.Project); err != nil {
 		return err
 	}
+	if err := s.sup.Warden.Admit(s.sup.ctx, s.Project); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(s.sup.ctx, launchTimeout)
 	defer cancel()
 	s.mu.Lock()
@@ -108,7 +111,7 @@ func (s *Session) discard(reason string) error {
 	if b == nil {
 		return nil
 	}
-	if l != nil {
+	if l != nil && !b.frozen.Load() {
 		shutDown(b, l)
 	}
 	b.close()

@@ -39,8 +39,8 @@ func (s *Session) inTurn(ctx context.Context, change func() error) error {
 	return change()
 }
 
-// Start gives the session a sandbox unless it has one. A memory other than 0
-// becomes its limit.
+// Start gives the session a sandbox unless it has one, and resumes one that is paused.
+// A memory other than 0 becomes its limit.
 func (s *Session) Start(ctx context.Context, memory int64) error {
 	return s.inTurn(ctx, func() error {
 		now := s.View().Session
@@ -49,6 +49,8 @@ func (s *Session) Start(ctx context.Context, memory int64) error {
 			return s.replace(memory)
 		case memory != 0 && memory>>20 != now.MemoryMiB:
 			return protocol.Errorf(protocol.CodeConflict, "the session is running with %d MiB: restart it to change that", now.MemoryMiB)
+		case now.State == protocol.StatePaused:
+			return s.sup.Warden.Admit(s.sup.ctx, s.Project)
 		}
 		return nil
 	})
@@ -106,7 +108,9 @@ func (s *Session) relaunch(notice *protocol.Notice, reason string) error {
 	if notice != nil {
 		message = fmt.Sprintf("The sandbox ended (%s), and a new one could not start: %s", reason, refusal.Message)
 	}
-	s.logError("stopping a session", s.halt(s.notice(protocol.NoticeStopped, message), "it did not start"))
+	stopped := s.notice(protocol.NoticeStopped, message)
+	stopped.Code = refusal.Code
+	s.logError("stopping a session", s.halt(stopped, "it did not start"))
 	return refusal
 }
 
@@ -158,6 +162,7 @@ func (s *Session) resume(record *store.Sandbox) {
 	}
 	b := s.newBox(*record)
 	b.adopted = true
+	b.unknown.Store(true)
 	s.update(func() { s.box = b })
 	s.sup.spawn(func() {
 		// Only a missing folder is lost for good. No passing error, such as
@@ -216,5 +221,6 @@ func (sup *Supervisor) RemoveAll(ctx context.Context, project store.Project) err
 			return err
 		}
 	}
+	sup.Warden.Forget(project.ID)
 	return nil
 }

@@ -81,6 +81,10 @@ func (s *Session) View() View {
 	if s.box != nil {
 		session.Container, session.MemoryMiB = s.box.container, s.box.memory>>20
 	}
+	if s.box != nil && s.box.pause != nil && s.record.Running && s.state != protocol.StateStarting {
+		session.State, session.Notice = protocol.StatePaused, s.box.pause
+		return View{Session: session, Changed: s.changed}
+	}
 	return View{session, s.removed, s.link, s.terminals, s.changed}
 }
 
@@ -192,6 +196,8 @@ func (s *Session) Link(ctx context.Context, capability string) (*link.Link, erro
 				return nil, protocol.Errorf(protocol.CodeRestartNeeded, "this sandbox is from an older Carrel and lacks %q: restart the session", capability)
 			}
 			return view.Link, nil
+		case view.Session.State == protocol.StatePaused:
+			return nil, protocol.Errorf(protocol.CodeDiskFull, `the session is paused. %s "carrel disk" lists and deletes files`, view.Session.Notice.Message)
 		case view.Session.State == protocol.StateStopped:
 			return nil, protocol.Errorf(protocol.CodeNotRunning, "the session is stopped: start it first")
 		}

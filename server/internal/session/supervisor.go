@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/disk"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
@@ -75,13 +76,18 @@ type Options struct {
 	Egress  Egress
 	Sandbox config.Sandbox
 	Limits  config.Sessions
-	Log     *slog.Logger
-	Now     func() time.Time
+	Disk    config.Disk
+	// Disks may be nil only if Disk sets no limit.
+	Disks disk.Disks
+	Log   *slog.Logger
+	Now   func() time.Time
 }
 
 // Supervisor owns every session.
 type Supervisor struct {
 	Options
+	// Warden keeps projects within their disk limits.
+	Warden *disk.Warden
 	// ctx outlasts any request, so a caller that hangs up leaves no work
 	// half done. It ends at Close.
 	ctx    context.Context
@@ -118,6 +124,7 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 		owned: map[string]bool{}, launches: map[string]*rate.Limiter{},
 	}
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	sup.Warden = disk.New(disk.Options{Limits: opts.Disk, Disks: opts.Disks, Sandboxes: sup, Fold: opts.Receipts.Fold, Log: opts.Log, Now: opts.Now})
 	projects := map[string]store.Project{}
 	for _, p := range opts.Projects.All() {
 		projects[p.ID] = p
@@ -139,6 +146,7 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 		s.resume(found[s])
 	}
 	sup.spawn(sup.patrol)
+	sup.spawn(func() { sup.Warden.Run(sup.ctx) })
 	return sup, nil
 }
 

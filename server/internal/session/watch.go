@@ -40,6 +40,7 @@ func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
 	defer impatience.Stop()
 	abort := context.AfterFunc(b.ctx, func() { _ = l.Close() })
 	defer abort()
+	b.unknown.Store(false)
 	w := &watcher{box: b, link: l}
 	var err error
 	if s.sup.Egress != nil {

@@ -75,5 +75,5 @@ func diskOf(path string) (spec.Disk, error) {
 		used += (float64(fs.Files) - float64(fs.Ffree)) * spec.EntryCost
 	}
 	whole := func(n float64) int64 { return int64(min(max(n, 0), math.MaxInt64/2)) }
-	return spec.Disk{ID: fmt.Sprint(stat.Dev), Free: whole(free), Used: whole(used)}, nil
+	return spec.Disk{ID: fmt.Sprint(stat.Dev), Size: whole(float64(fs.Blocks) * float64(fs.Bsize)), Free: whole(free), Used: whole(used)}, nil
 }

@@ -68,17 +68,36 @@ func Run(kind Link) error {
 		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},
 		Shutdown:  func() { stop <- struct{}{} },
 	})
-	if kind == Socket {
-		go g.Dial(linkSocket)
-	} else {
-		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: relaySocket, Net: "unix"})
-		if err != nil {
-			return fmt.Errorf("listening for relays: %w", err)
-		}
-		go g.Listen(listener)
+	if err := connect(g, kind); err != nil {
+		return err
 	}
 	<-stop
 	endProcesses()
+	return nil
+}
+
+// RunHelper serves a helper until its container is removed. It has no user code to
+// harden itself against.
+func RunHelper(kind Link) error {
+	if os.Getpid() != 1 {
+		return errors.New("helper runs only as the first process of a container")
+	}
+	if err := connect(guest.New(guest.Options{Helper: true, Workspace: workspace, Home: os.Getenv("HOME")}), kind); err != nil {
+		return err
+	}
+	select {}
+}
+
+func connect(g *guest.Guest, kind Link) error {
+	if kind == Socket {
+		go g.Dial(linkSocket)
+		return nil
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: relaySocket, Net: "unix"})
+	if err != nil {
+		return fmt.Errorf("listening for relays: %w", err)
+	}
+	go g.Listen(listener)
 	return nil
 }
 

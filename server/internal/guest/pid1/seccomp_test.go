@@ -4,6 +4,7 @@ package pid1
 
 import (
 	"encoding/binary"
+	"reflect"
 	"runtime"
 	"testing"
 
@@ -58,6 +59,15 @@ func TestFilterOnEveryABI(t *testing.T) {
 				{a.setpriority, [3]uint64{unix.PRIO_USER, 0}, false},
 				{a.setpriority, [3]uint64{high | unix.PRIO_USER, 1000}, false},
 				{a.ioprioSet, [3]uint64{ioprioWhoUser, 1000}, false},
+				{a.fallocate, [3]uint64{3, 0}, false},
+				{a.fallocate, [3]uint64{3, unix.FALLOC_FL_KEEP_SIZE}, false},
+				{a.fallocate, [3]uint64{3, unix.FALLOC_FL_KEEP_SIZE | unix.FALLOC_FL_PUNCH_HOLE}, true},
+				{ioUringSetup, [3]uint64{}, false},
+			}
+			for request, allowed := range map[uint64]bool{0x40305828: false, 0x402c582a: false, high | 0x40305839: false, unix.TIOCGWINSZ: true} {
+				for _, number := range a.ioctl {
+					calls = append(calls, call{number, [3]uint64{3, request}, allowed})
+				}
 			}
 			for id, allowed := range map[uint64]bool{0: true, 1: false, last: false, high | 1: false, sibling: true} {
 				for which := range uint64(2) { // a process, and a group
@@ -82,8 +92,8 @@ func TestNativeCallNumbers(t *testing.T) {
 	got := abis[runtime.GOARCH][0]
 	want := abi{got.arch, unix.SYS_PRLIMIT64, unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET, [4]uint32{
 		unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETATTR,
-	}}
-	if got != want {
+	}, unix.SYS_FALLOCATE, append([]uint32{unix.SYS_IOCTL}, got.ioctl[1:]...)}
+	if !reflect.DeepEqual(got, want) || ioUringSetup != unix.SYS_IO_URING_SETUP {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -61,7 +61,7 @@ func (r *Runtime) Create(_ context.Context, req sandbox.Request) (sandbox.Contai
 		r.containers = map[string]*container{}
 	}
 	id := "container-" + req.ID
-	r.containers[id] = &container{guest: guest.New(guest.Options{Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
+	r.containers[id] = &container{guest: guest.New(guest.Options{Helper: req.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
 	return sandbox.Container{ID: id, HostUID: 1000, HostGID: 1000}, nil
 }
 
@@ -80,6 +80,11 @@ func (r *Runtime) Remove(_ context.Context, id string) error {
 		return nil
 	}
 	return err
+}
+
+// SetPaused implements sandbox.Runtime. A paused guest takes no new link, but its programs go on.
+func (r *Runtime) SetPaused(_ context.Context, id string, paused bool) error {
+	return r.with(id, func(c *container) { c.state.Paused = paused })
 }
 
 // Inspect implements sandbox.Runtime.
@@ -110,7 +115,7 @@ func (r *Runtime) Relay(_ context.Context, id string) (net.Conn, error) {
 	return ours, r.with(id, func(c *container) {
 		r.links = append(r.links, ours)
 		switch {
-		case !c.state.Running:
+		case !c.state.Running || c.state.Paused:
 			_ = theirs.Close()
 		case r.Serve != nil:
 			go r.Serve(theirs)

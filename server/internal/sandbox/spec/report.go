@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"math"
 	"time"
 )
 
@@ -19,25 +18,16 @@ type Refusals struct {
 	Reason string    `json:"reason"`
 }
 
-// EntryCost is the least that a file or folder counts as, so that a limit on bytes
-// is also one on inodes.
+// EntryCost is protocol.EntryCost, which the proxy does not import.
 const EntryCost = 4 << 10
 
 // Disk is a file system that holds a project or its home.
 type Disk struct {
-	ID string `json:"id"`
+	ID   string `json:"id"`
+	Size int64  `json:"size"`
 	// Free is what an ordinary user can still write. It is less if inodes are short.
 	Free int64 `json:"free"`
 	// Used counts EntryCost for each inode as well, so it grows at least as
 	// fast as any project on the disk.
 	Used int64 `json:"used"`
-}
-
-// LeastFree is the free space of the fullest of some disks.
-func LeastFree(disks []Disk) int64 {
-	free := int64(math.MaxInt64)
-	for _, disk := range disks {
-		free = min(free, disk.Free)
-	}
-	return free
 }

@@ -14,8 +14,16 @@ import (
 // Role is what a container is for.
 type Role string
 
-// Sandbox is the container of a running session.
-const Sandbox Role = "sandbox"
+const (
+	// Sandbox is the container of a running session.
+	Sandbox Role = "sandbox"
+	// Helper measures and deletes a project's files, and runs no user code.
+	Helper Role = "helper"
+)
+
+// MaxHelpers caps the helpers apart from the sandboxes, so that the most sandboxes
+// can still be measured.
+const MaxHelpers = 8
 
 // role is all that sets one kind of container apart from the others.
 type role struct {
@@ -28,6 +36,10 @@ var roles = map[Role]role{
 	Sandbox: {
 		command: "init",
 		capAdd:  []string{"CAP_CHOWN"},
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
+	},
+	Helper: {
+		command: "helper",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
 	},
 }

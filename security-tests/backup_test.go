@@ -1,0 +1,70 @@
+package securitytests
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const describeTrees = `cd /; find workspace home/carrel -mindepth 1 ! -type p ! -name ticks -printf '%p %y %m %U %l\n' | sort; cat workspace/a home/carrel/b; stat -c %h workspace/a`
+
+func TestABackupOfARunningServerRestoresThereAndElsewhere(t *testing.T) {
+	t.Parallel()
+	c := serve(t)
+	in, file := c.enter(), filepath.Join(c.home, "backup.tar.gz")
+	in.sh(`echo work >a; ln a twin; echo home >~/b; mkdir -p empty ro; touch ro/$'odd\xff\nname'; chmod 555 ro; ln -s /etc/passwd out; mkfifo pipe`)
+	in.shell().enter("for i in $(seq 2000); do echo $i >>ticks; sleep 0.01; done")
+	must(c.api.SetSecret(bounded(t), protocol.NewSecret{Name: "kept", Value: "a made-up value"}))(t)
+	revoked, before := must(c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "leaked"}))(t), in.sh(describeTrees)
+	c.line("backup", file)
+	if mode := must(os.Stat(file))(t).Mode(); mode != 0o600 || c.cli("backup", file).status != 1 {
+		t.Errorf("the backup has the mode %v, or was overwritten", mode)
+	}
+
+	in.sh("chmod 755 ro; rm -r a ro out ~/b; echo later >later")
+	check(t, c.api.RevokeAPIToken(bounded(t), revoked.ID))
+	must(c.api.AddProject(bounded(t), protocol.NewProject{Name: "later"}))(t)
+	whole := must(os.ReadFile(file))(t)
+	check(t, os.WriteFile(file+".cut", whole[:len(whole)-4], 0o600))
+	if got := c.cli("restore", file+".cut"); !strings.Contains(got.stderr, "nothing was changed") || c.session().Container != c.ready.Container {
+		t.Errorf("a backup that was cut short gave %+v", got)
+	}
+
+	restored := func(c *carrel) {
+		t.Helper()
+		eventually(t, "the server", func() bool { return c.api.Ready(bounded(t)) == nil })
+		if session := c.session(); session.State != protocol.StateStopped || !strings.Contains(session.Notice.Message, "restored") || !strings.HasPrefix(session.Project.Path, c.dataDir) {
+			t.Errorf("got %+v", session)
+		}
+		if after := c.enter().sh(describeTrees); after != before {
+			t.Errorf("got\n%s\nwant\n%s", after, before)
+		}
+		if len(must(c.api.Projects(bounded(t)))(t)) != 1 || len(must(c.api.Secrets(bounded(t)))(t)) != 1 || !c.hasReceipt("backup.restore", "allow") {
+			t.Error("the records are not those of the backup")
+		}
+		c.line("receipts", "verify")
+	}
+	c.line("restore", file)
+	restored(c)
+	_, err := must(client.New(c.ready.URL, revoked.Token))(t).Me(bounded(t))
+	wantRefusal(t, err, protocol.CodeUnauthenticated, "revoked")
+	if kept := must(filepath.Glob(filepath.Join(c.dataDir, "projects", "replaced-*", "*", "later")))(t); len(kept) != 1 || !c.server.running() {
+		t.Errorf("the later work is in %q, or the server ended", kept)
+	}
+
+	elsewhere := install(t)
+	wantText(t, "the restore", elsewhere.line("restore", file), "tokens are those of that time")
+	elsewhere.startProxy()
+	elsewhere.startServe()
+	elsewhere.ready.Session, elsewhere.api = c.ready.Session, must(client.New(elsewhere.ready.URL, c.ready.APIToken))(t)
+	restored(elsewhere)
+	for _, one := range []*carrel{c, elsewhere} {
+		one.enter().sh("chmod 755 ro") // Or an ordinary user's test could not clear up.
+		one.server.end(t, syscall.SIGTERM)
+	}
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/carrel-dev/carrel/server/internal/app"
+	"github.com/carrel-dev/carrel/server/internal/backup"
+)
+
+func backupCommand(g *globals) *cobra.Command {
+	var stateOnly bool
+	cmd := &cobra.Command{
+		Use: "backup FILE", Short: "Write the database, keys, projects and homes to an archive", Args: cobra.ExactArgs(1),
+		Long: "Write the database, keys, projects and homes to a new .tar.gz, or with - to standard output.\nThe server can go on running. The archive holds secrets.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := g.localConfig(cmd.Context())
+			if err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			var made backup.Summary
+			err = writeNew(args[0], func(to *os.File) (err error) {
+				made, err = backup.Write(ctx, cfg, to, stateOnly)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			for _, path := range made.Outside {
+				fmt.Fprintln(os.Stderr, plain("Not included, since it is a folder of the host: "+path))
+			}
+			if args[0] != "-" {
+				err = g.print(made, fmt.Sprintf("Wrote %s. Projects: %d. Files: %d, of %s.", args[0], made.Projects, made.Files, byteSize(made.Bytes)))
+			}
+			if made.Missed > 0 {
+				err = fmt.Errorf("the archive was written, but with problems (%d):\n\t%s", made.Missed, strings.Join(made.Problems, "\n\t"))
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&stateOnly, "state-only", false, "leave out the projects and homes")
+	return cmd
+}
+
+// writeNew makes a private file that appears only once it is whole.
+func writeNew(name string, write func(*os.File) error) error {
+	if name == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
+		return errors.New("standard output is a terminal: name a file, or add a pipe")
+	} else if name == "-" {
+		return write(os.Stdout)
+	} else if _, err := os.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+		return errors.Join(fmt.Errorf("%s exists already: name a new file", name), err)
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), ".carrel-backup-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), name)
+}
+
+func restoreCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "restore FILE", Short: "Put the data folder back as it was in a backup", Args: cobra.ExactArgs(1),
+		Long: "Put the data folder back as it was in a backup, which - reads from standard input.\n" +
+			"A running server stops every session, waits, and goes on. What is replaced is moved aside, and not deleted.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := g.config()
+			if running, err := g.localConfig(cmd.Context()); err == nil && answers(cmd.Context(), running) {
+				cfg = running
+			}
+			from := os.Stdin
+			if err == nil && args[0] != "-" {
+				from, err = os.Open(args[0])
+			}
+			if err != nil {
+				return err
+			}
+			defer from.Close()
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			done, err := backup.Restore(ctx, cfg, from, func(ctx context.Context) { app.AskToStepAside(ctx, cfg) })
+			if err != nil {
+				return err
+			}
+			return g.print(done, describeRestore(cfg.DataDir, done))
+		},
+	}
+}
+
+func describeRestore(dataDir string, done backup.Restored) string {
+	lines := []string{fmt.Sprintf("Restored %s as it was at %s. Projects: %d. Every session is stopped.", dataDir, localTime(done.CreatedAt), done.Projects)}
+	if done.OldCredentials {
+		lines = append(lines, `Logins and API tokens are those of that time. "carrel token revoke" ends any that you revoked since.`)
+	}
+	if done.Broken != "" {
+		lines = append(lines, "In this backup "+done.Broken+".")
+	}
+	if len(done.Replaced) > 0 {
+		lines = append(lines, "What was there is kept, until you delete it, in:\n  "+strings.Join(done.Replaced, "\n  "))
+	}
+	return strings.Join(lines, "\n")
+}

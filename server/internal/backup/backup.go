@@ -1,0 +1,175 @@
+// Package backup copies a data folder to an archive and back, while a server may be running.
+//
+// An archive is a gzipped tar: the manifest, the files of state/, and then each tree
+// under projects/ and homes/. It runs as the operator, on trees that sandboxes write and
+// a state folder that the server writes, so it opens all of them through os.Root.
+package backup
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
+)
+
+const (
+	manifestName = "carrel-backup.json"
+	version      = 1
+	database     = "carrel.db"
+	// maxKeyFile bounds the manifest and each file of keys.
+	maxKeyFile = 1 << 20
+)
+
+// keyFiles are the files of the state folder beside the database. The first must exist.
+var keyFiles = []string{gate.ChainFile, "keys.json", "jwt-secret", "jwt-secret" + config.PreviousSuffix}
+
+type manifest struct {
+	Version   int       `json:"version"`
+	CreatedAt time.Time `json:"createdAt"`
+	// DataDir is where the projects' paths in the database start.
+	DataDir string `json:"dataDir"`
+}
+
+// Summary says what an archive holds.
+type Summary struct {
+	Projects int   `json:"projects"`
+	Files    int64 `json:"files"`
+	Bytes    int64 `json:"bytes"`
+	// Outside lists the projects that are folders of the host. Only their homes are held.
+	Outside []string `json:"outside"`
+	// Missed counts what could not be copied whole, and Problems describes the first of it.
+	Missed   int      `json:"missed"`
+	Problems []string `json:"problems"`
+}
+
+const maxProblems = 50
+
+func (s *Summary) miss(name string, err error) {
+	if s.Missed++; s.Missed <= maxProblems {
+		s.Problems = append(s.Problems, fmt.Sprintf("%.300q: %v", name, err))
+	}
+}
+
+// Write archives the state as it is at one moment and, unless stateOnly, each file of
+// the projects and homes as it is when its turn comes.
+func Write(ctx context.Context, cfg config.Config, to io.Writer, stateOnly bool) (Summary, error) {
+	scratch, err := os.MkdirTemp("", "carrel-backup-")
+	if err != nil {
+		return Summary{}, err
+	}
+	defer os.RemoveAll(scratch)
+	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // The level is valid.
+	w := &writer{ctx: ctx, tar: tar.NewWriter(zipped), Summary: Summary{Outside: []string{}, Problems: []string{}}}
+	// A pruning between reading the head and the database makes them disagree, once.
+	projects, err := snapshot(ctx, cfg, scratch)
+	if errors.Is(err, gate.ErrBroken) {
+		if projects, err = snapshot(ctx, cfg, scratch); errors.Is(err, gate.ErrBroken) {
+			w.miss("state", err)
+			err = nil
+		}
+	}
+	if err == nil {
+		err = w.manifest(manifest{version, time.Now().UTC().Truncate(time.Second), cfg.DataDir})
+	}
+	if err == nil {
+		err = w.tree(scratch, spec.StateFolder)
+	}
+	for i := 0; i < len(projects) && err == nil && !stateOnly; i++ {
+		err = w.project(cfg.DataDir, projects[i])
+	}
+	w.Projects = len(projects)
+	if err != nil {
+		return w.Summary, err
+	}
+	return w.Summary, errors.Join(w.tar.Close(), zipped.Close())
+}
+
+func (w *writer) manifest(m manifest) error {
+	data, err := json.Marshal(m)
+	if err == nil {
+		err = w.tar.WriteHeader(&tar.Header{Name: manifestName, Mode: 0o600, Size: int64(len(data)), ModTime: m.CreatedAt})
+	}
+	if err == nil {
+		_, err = w.tar.Write(data)
+	}
+	return err
+}
+
+func (w *writer) project(dataDir string, p store.Project) error {
+	if !treeName.MatchString(p.ID) {
+		return fmt.Errorf("the database has a project with the id %.64q", p.ID)
+	}
+	if p.Path != spec.ProjectDir(dataDir, p.ID) {
+		w.Outside = append(w.Outside, p.Path)
+	} else if err := w.tree(p.Path, path.Join(spec.ProjectsFolder, p.ID)); err != nil {
+		return err
+	}
+	return w.tree(spec.HomeDir(dataDir, p.ID), path.Join(spec.HomesFolder, p.ID))
+}
+
+// snapshot copies the state into dir. The receipts' head goes first, so that the
+// database reaches it.
+func snapshot(ctx context.Context, cfg config.Config, dir string) ([]store.Project, error) {
+	state, err := os.OpenRoot(cfg.StateDir())
+	if err == nil {
+		defer state.Close()
+		_, err = state.Stat(database)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s holds nothing to back up: name the server's --config or --data-dir", cfg.DataDir)
+	} else if err != nil {
+		return nil, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
+	}
+	for i, name := range keyFiles {
+		content, err := readKeyFile(state, name)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, name), content, 0o600)
+		}
+		if err != nil && (i == 0 || !errors.Is(err, fs.ErrNotExist)) {
+			return nil, err
+		}
+	}
+	live, err := store.OpenReadOnly(ctx, cfg.Database())
+	if err != nil {
+		return nil, err
+	}
+	defer live.Close()
+	file := filepath.Join(dir, database)
+	if err := errors.Join(os.RemoveAll(file), live.Snapshot(ctx, file), os.Chmod(file, 0o600)); err != nil {
+		return nil, fmt.Errorf("copying the database to %s (TMPDIR names another place): %w", dir, err)
+	}
+	copied, err := store.OpenReadOnly(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	defer copied.Close()
+	projects, err := copied.Projects(ctx)
+	if err == nil {
+		_, err = gate.Verify(ctx, copied, dir)
+	}
+	return projects, err
+}
+
+func readKeyFile(dir *os.Root, name string) ([]byte, error) {
+	file, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxKeyFile))
+}

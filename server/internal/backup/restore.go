@@ -1,0 +1,212 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/secret"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Restored says what a restore did.
+type Restored struct {
+	CreatedAt time.Time `json:"createdAt"`
+	Projects  int       `json:"projects"`
+	// Replaced lists the folders that now hold what was there before.
+	Replaced []string `json:"replaced"`
+	// OldCredentials says that logins and API tokens are the backup's, and not today's.
+	OldCredentials bool `json:"oldCredentials"`
+	// Broken is set if the backup's receipts do not verify.
+	Broken string `json:"broken,omitempty"`
+}
+
+// Restore replaces the state, and each project and home that the archive holds. It
+// changes nothing until all has been unpacked and checked, and deletes nothing. A running
+// server is asked to stepAside, and comes back by itself.
+func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside func(context.Context)) (done Restored, err error) {
+	stamp := time.Now().UTC().Format("20060102-150405-") + ids.New()[:4]
+	s := &stage{dataDir: cfg.DataDir, name: "restoring-" + stamp}
+	defer s.discard()
+	if err := s.prepare(cfg.Proxy.ServerUID); err != nil {
+		return done, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
+	}
+	if err = s.unpack(ctx, from); err == nil {
+		done, err = s.revive(ctx)
+	}
+	if err != nil {
+		return done, fmt.Errorf("the backup cannot be restored, and nothing was changed: %w", err)
+	}
+	state, err := os.OpenRoot(cfg.StateDir())
+	if err != nil {
+		return done, err
+	}
+	defer state.Close()
+	err = exclusively(ctx, state, stepAside, func() (err error) {
+		done.OldCredentials, err = s.keepCredentials(ctx, cfg, state)
+		return err
+	}, func() (err error) {
+		done.Replaced, err = s.replace(state, "replaced-"+stamp)
+		return err
+	})
+	return done, err
+}
+
+// prepare also makes the data folder on a new machine, as the socket proxy would.
+func (s *stage) prepare(serverUID int) error {
+	if err := os.MkdirAll(filepath.Dir(s.dataDir), 0o711); err != nil {
+		return err
+	}
+	for _, parent := range []string{"", spec.ProjectsFolder, spec.HomesFolder} {
+		if err := os.Mkdir(filepath.Join(s.dataDir, parent), 0o711); err == nil {
+			_ = os.Chmod(filepath.Join(s.dataDir, parent), 0o711) // Whatever the umask.
+		}
+	}
+	if state := filepath.Join(s.dataDir, spec.StateFolder); os.Mkdir(state, 0o700) == nil {
+		if err := os.Chown(state, serverUID, -1); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
+}
+
+func (s *stage) open(ctx context.Context) (*store.Store, error) {
+	file := filepath.Join(s.dir(spec.StateFolder), database)
+	if _, err := os.Stat(file); err != nil {
+		return nil, errors.New("it holds no database")
+	}
+	return store.Open(ctx, file)
+}
+
+// revive opens the state as a server would, and fits it to this data folder.
+func (s *stage) revive(ctx context.Context) (Restored, error) {
+	done, dir := Restored{CreatedAt: s.CreatedAt, Replaced: []string{}}, s.dir(spec.StateFolder)
+	db, err := s.open(ctx)
+	if err != nil {
+		return done, err
+	}
+	defer db.Close()
+	projects, err := db.Projects(ctx)
+	if err != nil {
+		return done, err
+	}
+	moved := map[string]string{}
+	for _, p := range projects {
+		if p.Path == spec.ProjectDir(s.DataDir, p.ID) {
+			moved[p.ID] = spec.ProjectDir(s.dataDir, p.ID)
+		}
+	}
+	done.Projects = len(projects)
+	notice := protocol.Notice{
+		Kind: protocol.NoticeStopped, At: time.Now().UTC().Truncate(time.Millisecond),
+		Message: "The server was restored from a backup of " + s.CreatedAt.UTC().Format("2006-01-02 15:04 UTC") + ".",
+	}
+	if err := db.Revive(ctx, notice, moved); err != nil {
+		return done, err
+	} else if _, err := secret.Open(ctx, db, dir, nil, time.Now); err != nil {
+		return done, err
+	} else if _, err := gate.Verify(ctx, db, dir); errors.Is(err, gate.ErrBroken) {
+		done.Broken = err.Error()
+	} else if err != nil {
+		return done, err
+	}
+	receipts, err := gate.Open(ctx, db, dir, slog.New(slog.DiscardHandler), time.Now)
+	if err != nil {
+		return done, err
+	}
+	return done, receipts.Record(protocol.Receipt{
+		Action: "backup.restore", Verdict: gate.Allow, Reason: "the operator asked", Detail: map[string]string{"made": s.CreatedAt.UTC().Format(time.RFC3339)},
+	})
+}
+
+// keepCredentials carries today's credentials over, if the data folder is the installation
+// that was backed up and can still be read. It reports whether it could not.
+func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *os.Root) (old bool, err error) {
+	var live, staged struct{ Key []byte }
+	liveHead, _ := readKeyFile(state, gate.ChainFile)
+	stagedHead, _ := os.ReadFile(filepath.Join(s.dir(spec.StateFolder), gate.ChainFile))
+	if json.Unmarshal(liveHead, &live) != nil || json.Unmarshal(stagedHead, &staged) != nil || !bytes.Equal(live.Key, staged.Key) {
+		return true, nil
+	}
+	db, err := s.open(ctx)
+	if err != nil {
+		return true, err
+	}
+	defer db.Close()
+	later, err := store.OpenReadOnly(ctx, cfg.Database())
+	if err == nil {
+		err = errors.Join(db.TakeCredentials(ctx, later), later.Close())
+	}
+	return err != nil, ctx.Err()
+}
+
+// replace moves what is there into folders with the name aside, and returns those.
+func (s *stage) replace(state *os.Root, aside string) (kept []string, err error) {
+	kept = []string{}
+	syscall.Sync()
+	defer syscall.Sync()
+	moveAside := func(root *os.Root, name string) error {
+		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if root.Mkdir(aside, 0o700) == nil {
+			kept = append(kept, filepath.Join(root.Name(), aside))
+		}
+		return root.Rename(name, filepath.Join(aside, name))
+	}
+	for _, tree := range s.trees {
+		parent, err := os.OpenRoot(filepath.Join(s.dataDir, filepath.Dir(tree)))
+		if err != nil {
+			return kept, err
+		}
+		if err = moveAside(parent, filepath.Base(tree)); err == nil {
+			err = parent.Rename(filepath.Join(s.name, filepath.Base(tree)), filepath.Base(tree))
+		}
+		if err := errors.Join(err, parent.Close()); err != nil {
+			return kept, err
+		}
+	}
+	for _, name := range slices.Concat([]string{database + "-shm", database + "-wal", database}, keyFiles) {
+		if err := moveAside(state, name); err != nil {
+			return kept, err
+		} else if err := s.install(state, name); err != nil {
+			return kept, err
+		}
+	}
+	return kept, nil
+}
+
+// install copies a staged file, if there is one, to the state folder and its owner.
+func (s *stage) install(state *os.Root, name string) error {
+	from, err := os.Open(filepath.Join(s.dir(spec.StateFolder), name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer from.Close()
+	folder, err := state.Stat(".")
+	if err != nil {
+		return err
+	}
+	to, err := state.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Chown(int(statOf(folder).Uid), -1), to.Close())
+}

@@ -1,0 +1,189 @@
+package backup
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+)
+
+var treeName = regexp.MustCompile(`^[a-z0-9]{16}$`)
+
+// stage is an archive that has been unpacked beside what it will replace.
+type stage struct {
+	manifest
+	dataDir, name string
+	// trees are such as "homes/ID".
+	trees []string
+
+	// The tree that is being unpacked, and its folders, whose modes are set last.
+	root    *os.Root
+	folders []*tar.Header
+}
+
+// dir is where the part of the archive under a folder of the data folder is unpacked:
+// on that folder's own disk, and out of the reach of the server and sandboxes.
+func (s *stage) dir(parent string) string {
+	if parent == spec.StateFolder {
+		return filepath.Join(s.dataDir, s.name)
+	}
+	return filepath.Join(s.dataDir, parent, s.name)
+}
+
+func (s *stage) unpack(ctx context.Context, from io.Reader) error {
+	zipped, err := gzip.NewReader(from)
+	if err != nil {
+		return errors.New(`it is not an archive from "carrel backup"`)
+	}
+	archive := tar.NewReader(zipped)
+	if err := s.readManifest(archive); err != nil {
+		return err
+	}
+	defer func() { _ = s.closeTree() }()
+	for ctx.Err() == nil {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			// Only the end of the stream shows that it is whole.
+			_, err := io.Copy(io.Discard, zipped)
+			return errors.Join(err, s.closeTree())
+		} else if err != nil {
+			return err
+		} else if err := s.entry(header, archive); err != nil {
+			return fmt.Errorf("%.200q: %w", header.Name, err)
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *stage) readManifest(archive *tar.Reader) error {
+	header, err := archive.Next()
+	if err == nil && header.Name == manifestName {
+		err = json.NewDecoder(io.LimitReader(archive, maxKeyFile)).Decode(&s.manifest)
+	}
+	if s.Version > version {
+		return fmt.Errorf("it is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", s.Version, version)
+	} else if err != nil || s.Version < 1 {
+		return errors.New(`it is not an archive from "carrel backup"`)
+	}
+	return nil
+}
+
+var errForeign = errors.New("a backup holds no such entry")
+
+func (s *stage) entry(header *tar.Header, content io.Reader) error {
+	parent, rest, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
+	id, inner, _ := strings.Cut(rest, "/")
+	switch {
+	case parent == spec.StateFolder && rest == "":
+		return nil
+	case parent == spec.StateFolder && header.Typeflag == tar.TypeReg && (rest == database || slices.Contains(keyFiles, rest)):
+		file, err := os.OpenFile(filepath.Join(s.dir(parent), rest), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return errors.Join(err, file.Close())
+	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !treeName.MatchString(id):
+		return errForeign
+	case inner == "" && header.Typeflag == tar.TypeDir:
+		if err := s.openTree(parent, id); err != nil {
+			return err
+		}
+		inner = "."
+	case s.root == nil || s.trees[len(s.trees)-1] != path.Join(parent, id) || inner == "":
+		return errForeign
+	}
+	header.Name = inner
+	return s.create(header, content)
+}
+
+func (s *stage) openTree(parent, id string) (err error) {
+	dir := filepath.Join(s.dir(parent), id)
+	if err := errors.Join(s.closeTree(), os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	s.trees = append(s.trees, path.Join(parent, id))
+	s.root, err = os.OpenRoot(dir)
+	return err
+}
+
+func (s *stage) closeTree() (err error) {
+	if s.root == nil {
+		return nil
+	}
+	for _, header := range slices.Backward(s.folders) {
+		err = errors.Join(err, s.describe(header))
+	}
+	err = errors.Join(err, s.root.Close())
+	s.root, s.folders = nil, nil
+	return err
+}
+
+func (s *stage) create(header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		if s.folders = append(s.folders, header); header.Name == "." {
+			return nil
+		}
+		return s.root.Mkdir(header.Name, 0o700)
+	case tar.TypeSymlink:
+		if err := s.root.Symlink(header.Linkname, header.Name); err != nil {
+			return err
+		}
+		return s.own(header)
+	case tar.TypeLink:
+		first, inTree := strings.CutPrefix(header.Linkname, s.trees[len(s.trees)-1]+"/")
+		if !inTree {
+			return errForeign
+		}
+		return s.root.Link(first, header.Name)
+	case tar.TypeReg:
+		file, err := s.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return errors.Join(err, file.Close(), s.describe(header))
+	}
+	return errForeign
+}
+
+func (s *stage) describe(header *tar.Header) error {
+	return errors.Join(
+		s.own(header), s.root.Chtimes(header.Name, header.ModTime, header.ModTime), s.root.Chmod(header.Name, fs.FileMode(header.Mode).Perm()))
+}
+
+// own leaves the files to an ordinary user, whose sandboxes run as them.
+func (s *stage) own(header *tar.Header) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return s.root.Lchown(header.Name, header.Uid, header.Gid)
+}
+
+// discard removes what is left of the stage.
+func (s *stage) discard() {
+	for _, parent := range []string{spec.StateFolder, spec.ProjectsFolder, spec.HomesFolder} {
+		// An ordinary user cannot empty a folder of their own that is read-only.
+		_ = filepath.WalkDir(s.dir(parent), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = os.Chmod(path, 0o700)
+			}
+			return nil
+		})
+		_ = os.RemoveAll(s.dir(parent))
+	}
+}

@@ -1,0 +1,247 @@
+// Package disk keeps each project within its allowance, and free space on the host.
+//
+// Bind mounts have no quota, and walking a project is costly. But no project can have
+// grown by more than its disk has filled, which is cheap to watch. So a project is
+// measured only when that growth nears its headroom.
+package disk
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// interval is the time between two looks at the disks.
+	interval = 250 * time.Millisecond
+	// surveyTimeout bounds a deletion and a measurement together.
+	surveyTimeout = 10 * time.Minute
+)
+
+// Tenant is a project that has a sandbox.
+type Tenant struct {
+	Project store.Project
+	// Frozen says that one of them is paused.
+	Frozen bool
+}
+
+// Sandboxes is what a Warden measures and pauses.
+type Sandboxes interface {
+	InUse() map[string]Tenant
+	Freeze(project string, frozen bool, why string) error
+	Survey(ctx context.Context, p store.Project, purge, folder string) (link.Measured, error)
+	Held(ctx context.Context, project string) int64
+}
+
+// Disks says how full the disks of a project's folder are.
+type Disks interface {
+	// Folder is the same for projects that are known to share their disks.
+	Folder(workspace string) string
+	Space(ctx context.Context, folder string) ([]spec.Disk, error)
+}
+
+// Options are a Warden's settings and collaborators.
+type Options struct {
+	Limits config.Disk
+	// Disks may be nil only with no limits.
+	Disks     Disks
+	Sandboxes Sandboxes
+	Fold      func(protocol.Receipt)
+	Log       *slog.Logger
+	Now       func() time.Time
+}
+
+// Warden pauses the sandboxes of a project that is over a limit.
+type Warden struct {
+	Options
+	// Users' requests have helpers of their own, so that they cannot hold up the watch.
+	watchHelpers, userHelpers chan struct{}
+	tasks                     sync.WaitGroup
+	// filled is each disk's Used at the last look. It belongs to Run.
+	filled map[string]int64
+
+	mu       sync.Mutex
+	accounts map[string]*account
+}
+
+// New returns a Warden that does nothing until it runs.
+func New(opts Options) *Warden {
+	return &Warden{
+		Options: opts, filled: map[string]int64{}, accounts: map[string]*account{},
+		watchHelpers: make(chan struct{}, spec.MaxHelpers/2), userHelpers: make(chan struct{}, spec.MaxHelpers/4),
+	}
+}
+
+// account needs w.mu.
+func (w *Warden) account(p store.Project) *account {
+	if w.accounts[p.ID] == nil {
+		w.accounts[p.ID] = newAccount(p, w.Limits, w.Now())
+	}
+	return w.accounts[p.ID]
+}
+
+// Forget drops what is known of a project that has been removed.
+func (w *Warden) Forget(project string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.accounts, project)
+}
+
+// Run watches until ctx ends. Sandboxes that are paused then stay so.
+func (w *Warden) Run(ctx context.Context) {
+	defer w.tasks.Wait()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			w.look(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *Warden) look(ctx context.Context) {
+	tenants := w.Sandboxes.InUse()
+	if len(tenants) == 0 {
+		clear(w.filled)
+	}
+	readings := w.read(ctx, tenants)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.Now()
+	for id, tenant := range tenants {
+		a := w.account(tenant.Project)
+		if tenant.Frozen && !a.known && a.breach == "" {
+			a.hidden = true // An earlier server paused it.
+		}
+		reading, seen := readings[id]
+		if a.blind = !seen; seen {
+			a.room = reading.room
+		}
+		if a.breach == "" || !tenant.Frozen {
+			a.grown += reading.grown
+		}
+		a.judge(now, false)
+		if a.due(now) {
+			a.waitingSince = now
+			w.tasks.Go(func() { w.remeasure(ctx, a) })
+		}
+		if (a.breach != "" || tenant.Frozen) && a.enforcing.TryLock() {
+			w.tasks.Go(func() {
+				defer a.enforcing.Unlock()
+				_ = w.enforce(a)
+			})
+		}
+	}
+}
+
+type reading struct {
+	room  Room
+	grown int64
+}
+
+// read returns a reading for each project whose disks can be seen.
+func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string]reading {
+	if !w.Limits.Limited() {
+		return nil
+	}
+	readings, byFolder, growth := map[string]reading{}, map[string][]spec.Disk{}, map[string]int64{}
+	for id, tenant := range tenants {
+		folder := w.Disks.Folder(tenant.Project.Path)
+		if _, asked := byFolder[folder]; !asked {
+			byFolder[folder], _ = w.Disks.Space(ctx, folder) // Without them the project is measured often.
+		}
+		for _, disk := range byFolder[folder] {
+			if _, counted := growth[disk.ID]; !counted {
+				before, known := w.filled[disk.ID]
+				if growth[disk.ID], w.filled[disk.ID] = 0, disk.Used; known {
+					growth[disk.ID] = max(disk.Used-before, 0)
+				}
+			}
+			readings[id] = reading{Tightest(byFolder[folder], w.Limits), readings[id].grown + growth[disk.ID]}
+		}
+	}
+	return readings
+}
+
+func (w *Warden) remeasure(ctx context.Context, a *account) {
+	_, err := w.survey(ctx, a, w.watchHelpers, "", "")
+	w.mu.Lock()
+	if a.waitingSince = (time.Time{}); err != nil && ctx.Err() == nil {
+		if a.failure == nil {
+			w.Log.Warn("a project cannot be measured", "project", a.project.ID, "error", err)
+		}
+		a.failure, a.notBefore = err, w.Now().Add(retry)
+	}
+	a.judge(w.Now(), false)
+	w.mu.Unlock()
+	a.enforcing.Lock()
+	defer a.enforcing.Unlock()
+	_ = w.enforce(a)
+}
+
+// survey measures a project, after deleting a path if one is given.
+func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, purge, folder string) (m link.Measured, err error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	for _, slots := range []chan struct{}{a.turn, helpers} {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-ctx.Done():
+			return m, ctx.Err()
+		}
+	}
+	w.mu.Lock()
+	grown := a.grown
+	w.mu.Unlock()
+	held := w.Sandboxes.Held(ctx, a.project.ID)
+	if m, err = w.Sandboxes.Survey(ctx, a.project, purge, folder); err != nil {
+		return m, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a.measured(m, held, grown, w.Now())
+	return m, nil
+}
+
+// enforce makes the sandboxes match the account. It needs a.enforcing.
+func (w *Warden) enforce(a *account) error {
+	w.mu.Lock()
+	breach, why, before := a.breach, a.why(a.breach), a.told
+	if breach == protocol.BreachUnmeasured && before == "" && w.Now().Sub(a.since) < brief {
+		why = ""
+	}
+	w.mu.Unlock()
+	err := w.Sandboxes.Freeze(a.project.ID, breach != "", why)
+	w.mu.Lock()
+	if err != nil && !a.failing {
+		w.Log.Error("sandboxes could not be paused or resumed; trying again", "project", a.project.ID, "error", err)
+	}
+	if a.failing = err != nil; err == nil {
+		a.told = why
+	}
+	w.mu.Unlock()
+	receipt := protocol.Receipt{User: a.project.User, Verdict: gate.Event, Detail: map[string]string{"project": a.project.ID}}
+	switch {
+	case err != nil:
+		return protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not be paused or resumed: %v", err)
+	case before == "" && why != "":
+		receipt.Action, receipt.Reason, receipt.Detail["breach"] = "disk.pause", "the project breached a limit: "+string(breach), string(breach)
+		w.Fold(receipt)
+	case before != "" && why == "":
+		receipt.Action, receipt.Reason = "disk.resume", "the project is within its limits"
+		w.Fold(receipt)
+	}
+	return nil
+}

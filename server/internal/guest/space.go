@@ -1,0 +1,36 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"sync"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/space"
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+func (g *Guest) areas() space.Areas {
+	areas := space.Areas{{Name: "/workspace", Dir: g.options.Workspace}}
+	if home := g.options.Home; home != "" && home != g.options.Workspace {
+		areas = append(areas, space.Area{Name: home, Dir: home})
+	}
+	return areas
+}
+
+// helperRoutes are all that a helper answers. None of them starts a program.
+func (g *Guest) helperRoutes() map[string]handler {
+	routes := map[string]handler{}
+	resulting(routes, func(ctx context.Context, m *link.Measure) (any, error) { return g.areas().Measure(ctx, m.Path) })
+	resulting(routes, func(ctx context.Context, m *link.Purge) (any, error) { return nil, g.areas().Purge(ctx, m.Path) })
+	return routes
+}
+
+func (g *Guest) heldRoute(routes map[string]handler) {
+	var turn sync.Mutex // It takes one of the guest's few threads.
+	resulting(routes, func(ctx context.Context, _ *link.CountHeld) (any, error) {
+		turn.Lock()
+		defer turn.Unlock()
+		return link.Held{Size: g.areas().Held(ctx)}, nil
+	})
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package space
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// tally adds up sizes, and notes what it could not see.
+type tally struct {
+	ctx    context.Context
+	hidden bool
+}
+
+// Measure returns the size of all the areas, and the largest entries of one folder.
+// With no folder, the entries are the areas.
+func (areas Areas) Measure(ctx context.Context, wire string) (m link.Measured, err error) {
+	t := &tally{ctx: ctx}
+	if m.Entries = []protocol.DiskEntry{}; wire != "" {
+		names, err := areas.split(wire)
+		if err != nil {
+			return m, err
+		}
+		if err := within(unix.AT_FDCWD, names, reading, func(f *folder) error { return t.list(f, wire, &m) }); err != nil {
+			return m, explain(wire, err)
+		}
+	}
+	for _, area := range areas {
+		size, _ := t.size(unix.AT_FDCWD, area.Dir, 0)
+		if m.Total += size; wire == "" {
+			keep(&m, protocol.DiskEntry{Path: area.Name, Folder: true, Size: size})
+		}
+	}
+	m.Hidden = t.hidden
+	return m, ctx.Err()
+}
+
+func (t *tally) list(f *folder, wire string, m *link.Measured) error {
+	return f.each(func(name string) error {
+		if size, isFolder := t.size(f.fd, name, 1); size > 0 {
+			keep(m, protocol.DiskEntry{Path: path.Join(wire, protocol.EncodePath(name)), Folder: isFolder, Size: size})
+		}
+		return t.ctx.Err()
+	})
+}
+
+// keep adds an entry, if it is among the largest.
+func keep(m *link.Measured, entry protocol.DiskEntry) {
+	at, _ := slices.BinarySearchFunc(m.Entries, entry, func(a, b protocol.DiskEntry) int {
+		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Path, b.Path))
+	})
+	if m.Entries = slices.Insert(m.Entries, at, entry); len(m.Entries) > protocol.MaxDiskEntries {
+		m.Entries, m.More = m.Entries[:protocol.MaxDiskEntries], m.More+1
+	}
+}
+
+// size is 0 for what is gone. The names of one file share its size.
+func (t *tally) size(parent int, name string, depth int) (size int64, folder bool) {
+	stat, err := lstat(parent, name)
+	if err != nil {
+		t.missed(err)
+		return 0, false
+	}
+	if size = stat.Blocks * 512; !isFolder(stat) {
+		return max(size/max(int64(stat.Nlink), 1), protocol.EntryCost), false
+	}
+	size = max(size, protocol.EntryCost)
+	if depth > protocol.MaxDiskDepth {
+		t.hidden = true
+		return size, true
+	}
+	// A sandbox cannot have written in another user's folder that it cannot enter.
+	if !isOurs(stat) && unix.Faccessat(parent, name, unix.X_OK, 0) != nil {
+		return size, true
+	}
+	f, err := openFolder(parent, name, stat, reading)
+	if err != nil {
+		if isOurs(stat) {
+			t.missed(err)
+		}
+		return size, true
+	}
+	defer f.close()
+	t.missed(f.each(func(name string) error {
+		inner, _ := t.size(f.fd, name, depth+1)
+		size += inner
+		return t.ctx.Err()
+	}))
+	return size, true
+}
+
+// missed forgives only what comes of files being deleted and replaced meanwhile.
+func (t *tally) missed(err error) {
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ELOOP) {
+		t.hidden = true
+	}
+}

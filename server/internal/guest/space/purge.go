@@ -1,0 +1,86 @@
+//go:build linux
+
+package space
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// liftDepth is where a folder is moved to the top of what is being deleted, so that
+	// any depth takes only so many open folders.
+	liftDepth = 64
+	// largeFile is the size from which a file is emptied before it is deleted.
+	largeFile = 1 << 20
+)
+
+// Purge deletes a file, a symlink, or a folder and all in it.
+func (areas Areas) Purge(ctx context.Context, wire string) error {
+	names, err := areas.split(wire)
+	if err != nil {
+		return err
+	} else if len(names) == 1 {
+		return protocol.Errorf(protocol.CodeInvalid, "%q itself cannot be deleted: name something in it", wire)
+	}
+	last := len(names) - 1
+	return explain(wire, within(unix.AT_FDCWD, names[:last], changing, func(f *folder) error {
+		return purge(ctx, f, names[last], nil, 0)
+	}))
+}
+
+func purge(ctx context.Context, parent *folder, name string, top *folder, depth int) error {
+	stat, err := lstat(parent.fd, name)
+	if err != nil {
+		return err
+	} else if !isFolder(stat) {
+		return unlink(parent, name, stat)
+	}
+	f, err := openFolder(parent.fd, name, stat, changing)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	if top == nil {
+		top = f
+	} else if depth >= liftDepth {
+		return unix.Renameat(parent.fd, name, top.fd, ids.New())
+	}
+	// A listing may skip entries while others are removed or lifted.
+	for found := true; found; {
+		found = false
+		err := f.each(func(name string) error {
+			found = true
+			if err := purge(ctx, f, name, top, depth+1); !errors.Is(err, unix.ENOENT) && err != nil {
+				return err
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return unix.Unlinkat(parent.fd, name, unix.AT_REMOVEDIR)
+}
+
+// unlink also empties a large file, since a paused program that has it open would
+// otherwise keep its space.
+func unlink(parent *folder, name string, stat *unix.Stat_t) error {
+	if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Blocks*512 < largeFile {
+		return unix.Unlinkat(parent.fd, name, 0)
+	}
+	fd, openErr := unix.Openat(parent.fd, name, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	err := unix.Unlinkat(parent.fd, name, 0)
+	if openErr == nil {
+		if unix.Fstat(fd, stat) == nil && stat.Nlink == 0 {
+			_ = unix.Ftruncate(fd, 0)
+		}
+		_ = unix.Close(fd)
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/carrel-dev/carrel/server/internal/disk"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// boxes yields the sandboxes that have started, of one project or with "" of all.
+func (sup *Supervisor) boxes(project string) iter.Seq2[*Session, *box] {
+	return func(yield func(*Session, *box) bool) {
+		for _, s := range sup.running() {
+			s.mu.Lock()
+			b, started := s.box, s.state == protocol.StateRunning || s.state == protocol.StateReconnecting
+			s.mu.Unlock()
+			if b != nil && started && (project == "" || s.Project.ID == project) && !yield(s, b) {
+				return
+			}
+		}
+	}
+}
+
+// InUse lists the projects that have a sandbox.
+func (sup *Supervisor) InUse() map[string]disk.Tenant {
+	tenants := map[string]disk.Tenant{}
+	for s, b := range sup.boxes("") {
+		tenants[s.Project.ID] = disk.Tenant{Project: s.Project, Frozen: tenants[s.Project.ID].Frozen || b.frozen.Load()}
+	}
+	return tenants
+}
+
+// Freeze pauses a project's sandboxes, or lets them go on. With a reason their sessions
+// are shown as paused. Without one the pause is meant to be too short to notice.
+func (sup *Supervisor) Freeze(project string, frozen bool, why string) (err error) {
+	for s, b := range sup.boxes(project) {
+		if b.frozen.Load() != frozen {
+			ctx, cancel := context.WithTimeout(b.ctx, engineTimeout)
+			failure := sup.Runtime.SetPaused(ctx, b.container, frozen)
+			cancel()
+			if failure != nil {
+				if b.ctx.Err() == nil {
+					err = errors.Join(err, failure)
+				}
+				continue
+			}
+			b.frozen.Store(frozen)
+		}
+		s.explainPause(b, why)
+	}
+	return err
+}
+
+// explainPause ends the link, so that whoever waits on the sandbox hears why at once.
+func (s *Session) explainPause(b *box, why string) {
+	var l *link.Link
+	s.mu.Lock()
+	switch {
+	case s.box != b || b.pause == nil && why == "" || b.pause != nil && b.pause.Message == why:
+	case why == "":
+		b.pause, s.idle = nil, idleness{activeAt: s.sup.Now()}
+		s.announce()
+	default:
+		b.pause, l = s.notice(protocol.NoticeDisk, why), s.link
+		s.announce()
+	}
+	s.mu.Unlock()
+	if l != nil {
+		_ = l.Close()
+	}
+}

@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Snapshot writes the database, as it is at one moment, to a new file.
+func (s *Store) Snapshot(ctx context.Context, path string) error {
+	return s.exec(ctx, "VACUUM INTO ?", path)
+}
+
+// Revive readies a snapshot for use. Its sandboxes are gone, so its sessions are stopped
+// with the notice, and the projects that moved names by id get those paths.
+func (s *Store) Revive(ctx context.Context, notice protocol.Notice, moved map[string]string) error {
+	var verdict string
+	if err := s.db.QueryRowContext(ctx, "PRAGMA quick_check").Scan(&verdict); err != nil || verdict != "ok" {
+		return errors.Join(errors.New("the database is damaged"), err)
+	}
+	text, err := json.Marshal(notice)
+	if err != nil {
+		return err
+	}
+	return transact(ctx, s.db, func(tx *sql.Tx) error {
+		for id, path := range moved {
+			if _, err := tx.ExecContext(ctx, "UPDATE projects SET path = ? WHERE id = ?", path, id); err != nil {
+				return err
+			}
+		}
+		_, err := tx.ExecContext(ctx, "DELETE FROM sandboxes; DELETE FROM approvals; UPDATE sessions SET running = 0, notice = ?", string(text))
+		return err
+	})
+}
+
+// TakeCredentials replaces the credentials with those of a later database, so that going
+// back in time revives none that was revoked, and ends none that was made.
+func (s *Store) TakeCredentials(ctx context.Context, later *Store) error {
+	const columns = credentialColumns + ", hash"
+	rows, err := all(ctx, later, func(r row) ([]any, error) {
+		values, targets := make([]any, 9), make([]any, 9)
+		for i := range values {
+			targets[i] = &values[i]
+		}
+		return values, r.Scan(targets...)
+	}, "SELECT "+columns+" FROM credentials ORDER BY rowid")
+	if err != nil {
+		return err
+	}
+	return transact(ctx, s.db, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, "DELETE FROM credentials")
+		for i := 0; i < len(rows) && err == nil; i++ {
+			_, err = tx.ExecContext(ctx, "INSERT INTO credentials ("+columns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows[i]...)
+		}
+		return err
+	})
+}
