@@ -218,6 +218,7 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Lo
 		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
+	boundWaiting(server, maxWaiting)
 	s.run(func(ctx context.Context) error {
 		served := make(chan error, 1)
 		go func() { served <- server.Serve(listener) }()
