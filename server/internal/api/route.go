@@ -12,6 +12,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -185,6 +186,9 @@ func (s *Server) safeError(c *call, err error) protocol.Error {
 	if !ok {
 		if c.r.Context().Err() == nil {
 			s.Log.Error("a request failed", "route", c.r.Pattern, "user", c.user, "error", err)
+		}
+		if store.IsFull(err) {
+			return protocol.Error{Code: protocol.CodeDiskFull, Message: "the server's disk is full, and it grants nothing that it cannot record: the operator must free some space"}
 		}
 		return protocol.Error{Code: protocol.CodeInternal, Message: "the server failed; its log says why"}
 	}
