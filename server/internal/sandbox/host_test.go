@@ -37,8 +37,11 @@ func TestCheckHostFailsClosed(t *testing.T) {
 		"AppArmor":       func(i *system.Info) { i.SecurityOptions[1] = "" },
 		"SELinux":        func(i *system.Info) { i.SecurityOptions[2] = "" },
 		"runsc":          func(i *system.Info) { i.Runtimes = nil },
-		"rootless":       func(i *system.Info) { i.SecurityOptions = append(i.SecurityOptions, "name=rootless") },
-		"remaps users":   func(i *system.Info) { i.SecurityOptions = append(i.SecurityOptions, "name=userns") },
+		"--ignore-cgroups": func(i *system.Info) {
+			i.Runtimes["runsc"] = system.RuntimeWithStatus{Runtime: system.Runtime{Args: []string{"--network=none", "--ignore-cgroups"}}}
+		},
+		"rootless":     func(i *system.Info) { i.SecurityOptions = append(i.SecurityOptions, "name=rootless") },
+		"remaps users": func(i *system.Info) { i.SecurityOptions = append(i.SecurityOptions, "name=userns") },
 	} {
 		info := capable()
 		spoil(&info)

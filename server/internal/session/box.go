@@ -256,6 +256,8 @@ func (b *box) causeOfDeath(ctx context.Context) string {
 		return fmt.Sprintf("its guest was killed after the sandbox ran out of its %d MiB of memory", b.memory>>20)
 	case state.ExitCode == 137 || state.ExitCode == 255:
 		return fmt.Sprintf("its container was killed from outside, or the engine or host restarted (exit code %d)", state.ExitCode)
+	case state.ExitCode == 2 && b.socket == "":
+		return fmt.Sprintf("its guest or its runtime crashed (exit code 2), as gVisor does at the limit of %d processes and threads (sandbox.pids)", b.session.sup.Sandbox.PIDs)
 	}
 	return fmt.Sprintf("its guest ended with exit code %d", state.ExitCode)
 }

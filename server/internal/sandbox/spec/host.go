@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -68,6 +69,7 @@ func (p Policy) CheckHost(info system.Info) (Host, error) {
 		{p.DiskIO.Write == 0 || !warns(info, "write_bps", "(wbps)"), "cannot limit disk writes: enable the io cgroup, or unset sandbox.disk_io"},
 		{hasSeccomp && !slices.Contains(seccomp, "profile=unconfined"), "applies no seccomp profile: run it with its default one"},
 		{p.Runtime == "" || hasRuntime, fmt.Sprintf("has no runtime %q: add it to daemon.json, or unset sandbox.runtime", p.Runtime)},
+		{!ignoresCgroups(info.Runtimes[cmp.Or(p.Runtime, info.DefaultRuntime)].Args), "gives its runtime --ignore-cgroups, which lifts every limit: remove that from daemon.json"},
 		{p.AppArmorProfile == "" || hasAppArmor, "has no AppArmor: enable it, or unset sandbox.apparmor_profile"},
 		{p.SELinuxType == "" || hasSELinux, "has no SELinux: start it with --selinux-enabled, or unset sandbox.selinux_type"},
 	} {
@@ -98,6 +100,15 @@ func (p Policy) mapIDs(info system.Info) (Host, error) {
 	uid, uidErr := strconv.Atoi(match[1])
 	gid, gidErr := strconv.Atoi(match[2])
 	return Host{UID: uid + p.UID, GID: gid + p.GID, Remapped: true}, errors.Join(uidErr, gidErr)
+}
+
+// ignoresCgroups looks for gVisor's flag, which the engine knows nothing of.
+func ignoresCgroups(args []string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool {
+		name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		on, err := strconv.ParseBool(value)
+		return name == "ignore-cgroups" && (on || err != nil)
+	})
 }
 
 // securityOption finds an entry such as "name=seccomp,profile=builtin".
