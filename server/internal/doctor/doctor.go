@@ -80,7 +80,7 @@ func checkEngine(ctx context.Context, docker *client.Client, cfg config.Config) 
 	seen, err := probe(ctx, docker, policy, host, cfg.Sandbox.Memory)
 	if err != nil {
 		return append(checks, fail("sandbox", "a test container did not run: "+err.Error(),
-			"check that the image has sh, and that the runtime, profile and disk named under sandbox exist on this machine"))
+			`check that the image has sh, and that the runtime, profile and disk named under sandbox exist on this machine; gVisor may need "--network=none" in its runtimeArgs`))
 	}
 	return append(checks, protections(cfg.Sandbox, info, host, seen)...)
 }

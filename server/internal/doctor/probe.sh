@@ -33,4 +33,10 @@ first pids $cgroup/pids.max $cgroup/pids/pids.max
 first quota $cgroup/cpu.max $cgroup/cpu/cpu.cfs_quota_us
 first period $cgroup/cpu/cpu.cfs_period_us
 first label /proc/self/attr/apparmor/current /proc/self/attr/current
+first kernel /proc/version
+first uid_map /proc/self/uid_map
+
+# It stays until its input ends, to be looked at from outside.
+echo end
+read -r _
 exit 0

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -14,11 +15,16 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 )
 
-// protections compares what was asked for with what a container saw.
-func protections(asked config.Sandbox, info system.Info, host spec.Host, seen sighting) []Check {
+// protections compares what was asked for with what was seen of a container.
+func protections(asked config.Sandbox, info system.Info, host spec.Host, both views) []Check {
 	runtime := cmp.Or(asked.Runtime, info.DefaultRuntime)
-	// Any other runtime may show a kernel of its own, and enforce from outside it.
-	sharedKernel := strings.Contains(runtime, "runc") || strings.Contains(runtime, "crun")
+	seen, outside := sighting{}, sighting{}
+	maps.Copy(seen, both.inside)
+	sharedKernel := sharesKernel(runtime, info, seen["kernel"])
+	if !sharedKernel {
+		outside = both.outside
+		maps.Copy(seen, outside)
+	}
 	period, _ := strconv.ParseFloat(seen["period"], 64) // a missing one fails the comparison below
 
 	var checks []Check
@@ -39,17 +45,43 @@ func protections(asked config.Sandbox, info system.Info, host spec.Host, seen si
 		{"cpu", "quota", int64(math.Round(asked.CPUs * period)), fmt.Sprintf("limited to %g cores", asked.CPUs)},
 	} {
 		got, want := seen[p.key], fmt.Sprint(p.want)
-		mismatch := fmt.Sprintf("a container saw %s=%.40q, and should see %s", p.key, got, want)
+		_, byHost := outside[p.key]
+		witness := map[bool]string{false: "a container", true: "the host"}[byHost]
+		mismatch := fmt.Sprintf("%s saw %s=%.40q, and should see %s", witness, p.key, got, want)
 		switch {
+		case got == want && byHost:
+			checks = append(checks, ok(p.name, p.detail+", as the host sees "+runtime+" itself"))
 		case got == want:
 			checks = append(checks, ok(p.name, p.detail))
-		case got == "" || !sharedKernel:
-			checks = append(checks, warn(p.name, "not confirmed from inside: "+mismatch, "check it from the host; the engine says that it applies"))
+		case got == "" || !sharedKernel && !byHost:
+			checks = append(checks, warn(p.name, "not confirmed: "+mismatch, "run this on the engine's own machine, outside any container; the engine says that it applies"))
 		default:
-			checks = append(checks, fail(p.name, "not in force: "+mismatch, `look at the warnings of "docker info", and upgrade the engine and its runtime`))
+			checks = append(checks, fail(p.name, "not in force: "+mismatch, `look at the warnings of "docker info" and at the runtime's arguments, and upgrade both`))
 		}
 	}
-	return append(checks, checkLabel(asked, info, seen["label"]), checkUserns(host), checkRuntime(runtime, sharedKernel))
+	checks = append(checks, checkLabel(asked, info, seen["label"]), checkUserns(host, seen["uid_map"], sharedKernel), checkRuntime(runtime, sharedKernel))
+	if !sharedKernel && asked.PIDs < roomyPIDs {
+		checks = append(checks, warn("headroom",
+			fmt.Sprintf("%s's own threads count towards sandbox.pids; with gVisor %d may hold only %d programs, and one more ends the whole sandbox", runtime, asked.PIDs, asked.PIDs/threadsPerProgram),
+			fmt.Sprintf("set sandbox.pids to %d or more", roomyPIDs)))
+	}
+	return checks
+}
+
+// On its ptrace platform, gVisor takes about threadsPerProgram of the host's
+// threads for each program.
+const (
+	threadsPerProgram = 15
+	roomyPIDs         = 4096
+)
+
+// sharesKernel goes by the kernel that a container saw, since a runtime can
+// have any name, and by the name only if it saw none.
+func sharesKernel(runtime string, info system.Info, version string) bool {
+	if version == "" || info.KernelVersion == "" {
+		return strings.Contains(runtime, "runc") || strings.Contains(runtime, "crun")
+	}
+	return strings.Contains(version, " "+info.KernelVersion+" ")
 }
 
 // checkLabel judges the AppArmor or SELinux label that the container ran under.
@@ -75,16 +107,28 @@ func checkLabel(asked config.Sandbox, info system.Info, label string) Check {
 	return warn(name, "neither confines sandboxes", "for one more layer, use a host that has AppArmor, or start Docker with --selinux-enabled")
 }
 
-func checkUserns(host spec.Host) Check {
-	if host.Remapped {
-		return ok("userns", fmt.Sprintf("remapped: on the host, a project must belong to %d:%d", host.UID, host.GID))
+// checkUserns holds what the engine says against the first line of the
+// container's own map: an id inside, that id on the host, and a count.
+func checkUserns(host spec.Host, uidMap string, sharedKernel bool) Check {
+	const name = "userns"
+	owner := fmt.Sprintf("%d:%d", host.UID, host.GID)
+	switch ids := strings.Fields(uidMap); {
+	case !host.Remapped:
+		return ok(name, "not remapped: a sandbox's files belong to the host's "+owner)
+	case len(ids) != 3 || !sharedKernel:
+		return warn(name, "not confirmed: the engine says that it remaps users, and that a project must belong to "+owner, "check who owns a file that a sandbox writes")
+	case ids[0] == ids[1]:
+		return fail(name, "not in force: the engine says that it remaps users, and a container's ids are the host's", "use a runtime that applies userns-remap")
 	}
-	return ok("userns", fmt.Sprintf("not remapped: a sandbox's files belong to the host's %d:%d", host.UID, host.GID))
+	return ok(name, "remapped: on the host, a project must belong to "+owner)
 }
 
 func checkRuntime(runtime string, sharedKernel bool) Check {
-	if sharedKernel {
-		return ok("runtime", runtime+": sandboxes share the host's kernel; with gVisor as sandbox.runtime they would not")
+	switch {
+	case !sharedKernel:
+		return ok("runtime", runtime+": sandboxes have a kernel of their own; one that reaches its memory or process limit is restarted whole")
+	case strings.Contains(runtime, "runsc") || strings.Contains(runtime, "gvisor"):
+		return fail("runtime", runtime+" is named for gVisor, and a container saw the host's own kernel", "correct its path under runtimes in daemon.json")
 	}
-	return ok("runtime", runtime)
+	return ok("runtime", runtime+": sandboxes share the host's kernel; with gVisor as sandbox.runtime they would not")
 }
