@@ -84,12 +84,16 @@ func TestASymlinkSwappedDuringAnOperationLeadsNowhere(t *testing.T) {
 	}
 }
 
-func asRoot(t *testing.T, argv ...string) {
-	t.Helper()
+func rootCommand(argv ...string) *exec.Cmd {
 	if os.Getuid() != 0 {
 		argv = append([]string{"sudo", "-n"}, argv...)
 	}
-	if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil { //nolint:noctx // It also runs in cleanups.
+	return exec.Command(argv[0], argv[1:]...) //nolint:noctx // It also runs in cleanups.
+}
+
+func asRoot(t *testing.T, argv ...string) {
+	t.Helper()
+	if out, err := rootCommand(argv...).CombinedOutput(); err != nil {
 		t.Fatalf("%q, which needs root or sudo: %v: %s", argv, err, out)
 	}
 }

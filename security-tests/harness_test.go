@@ -106,12 +106,14 @@ type process struct {
 	exited         chan struct{}
 }
 
-func (p *process) running() bool {
+func (p *process) running() bool { return !ended(p.exited) }
+
+func ended(done <-chan struct{}) bool {
 	select {
-	case <-p.exited:
-		return false
-	default:
+	case <-done:
 		return true
+	default:
+		return false
 	}
 }
 
@@ -127,7 +129,8 @@ func (p *process) end(t *testing.T, signal syscall.Signal) int {
 type carrel struct {
 	t                      *testing.T
 	home, dataDir, project string
-	// env is the whole environment of each command.
+	// binary is the carrel that each command runs, and env its whole environment.
+	binary string
 	env    []string
 	engine *docker.Client
 
@@ -151,11 +154,16 @@ type carrel struct {
 func install(t *testing.T, settings ...string) *carrel {
 	t.Helper()
 	root := must(filepath.EvalSymlinks(t.TempDir()))(t)
-	c := &carrel{t: t, home: filepath.Join(root, "home"), dataDir: filepath.Join(root, "data")}
+	c := &carrel{t: t, binary: requiredEnv(t, "CARREL_BIN"), home: filepath.Join(root, "home"), dataDir: filepath.Join(root, "data")}
 	check(t, os.Mkdir(c.home, 0o700))
 	c.project = c.folder("project")
 	host := requiredEnv(t, "DOCKER_HOST")
 	c.env = append([]string{"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none"}, settings...)
+	for _, setting := range settings {
+		if private, ok := strings.CutPrefix(setting, "DOCKER_HOST="); ok {
+			host = private
+		}
+	}
 	c.engine = must(docker.NewClientWithOpts(docker.WithHost(host), docker.WithAPIVersionNegotiation()))(t)
 	t.Cleanup(func() {
 		for _, id := range c.containers() {
@@ -188,7 +196,7 @@ func (c *carrel) containers() (ids []string) {
 }
 
 func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, requiredEnv(c.t, "CARREL_BIN"), args...)
+	cmd := exec.CommandContext(ctx, c.binary, args...)
 	cmd.Env, cmd.Dir = c.env, c.home
 	return cmd
 }
@@ -273,7 +281,12 @@ func (c *carrel) startUp() {
 // session of the user alice on a project that the proxy makes.
 func serve(t *testing.T, settings ...string) *carrel {
 	t.Helper()
-	c := install(t, settings...)
+	return install(t, settings...).serve()
+}
+
+func (c *carrel) serve() *carrel {
+	t := c.t
+	t.Helper()
 	c.startProxy()
 	c.startServe()
 	c.ready.APIToken = c.line("token", "api", "--user", "alice")
