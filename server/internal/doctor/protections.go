@@ -62,7 +62,7 @@ func protections(asked config.Sandbox, info system.Info, host spec.Host, both vi
 	checks = append(checks, checkLabel(asked, info, seen["label"]), checkUserns(host, seen["uid_map"], sharedKernel), checkRuntime(runtime, sharedKernel))
 	if !sharedKernel && asked.PIDs < roomyPIDs {
 		checks = append(checks, warn("headroom",
-			fmt.Sprintf("%s's own threads count towards sandbox.pids; with gVisor %d may hold only %d programs, and one more ends the whole sandbox", runtime, asked.PIDs, asked.PIDs/threadsPerProgram),
+			fmt.Sprintf("%s's own threads count towards sandbox.pids, and reaching it ends the whole sandbox; on gVisor's older ptrace platform, %d hold only about %d programs", runtime, asked.PIDs, asked.PIDs/threadsPerProgram),
 			fmt.Sprintf("set sandbox.pids to %d or more", roomyPIDs)))
 	}
 	return checks
