@@ -31,6 +31,14 @@ const (
 	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
 )
 
+// byForm picks a size for the short form of a test, or for the long one.
+func byForm(short, long int) int {
+	if longForm {
+		return long
+	}
+	return short
+}
+
 // eventually waits until ready reports true.
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()

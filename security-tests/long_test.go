@@ -1,0 +1,5 @@
+//go:build full
+
+package securitytests
+
+const longForm = true
