@@ -1,0 +1,51 @@
+//go:build full
+
+package securitytests
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func TestAnEngineRestartEndsInRecoveryOrSaysWhy(t *testing.T) {
+	t.Parallel()
+	onEachLink(t, func(t *testing.T, link string) {
+		e := newEngine(t, nil)
+		c := serve(t, e.settings(link)...)
+		c.enter().sh("echo kept >file")
+		e.stop()
+		_, err := c.another()
+		wantRefusal(t, err, protocol.CodeUnavailable, "Docker engine")
+
+		e.start()
+		var now protocol.Session
+		eventually(t, "the session to settle", func() bool {
+			now = c.session()
+			return now.Container != c.ready.Container && (now.State == protocol.StateRunning || now.State == protocol.StateStopped)
+		})
+		// It is stopped if the server saw its sandbox die while the engine still answered.
+		if now.Notice == nil || !strings.Contains(now.Notice.Message, "engine") {
+			t.Errorf("the session does not say what happened: %+v", now)
+		}
+		t.Logf("the session is %s: %+v", now.State, now.Notice)
+		c.enter().sh("grep -q kept file")
+		c.awaitOnlyOwnedContainers()
+		c.line("receipts", "verify")
+	})
+}
+
+func TestShellsSurviveTheRestartOfAnEngineWithLiveRestore(t *testing.T) {
+	t.Parallel()
+	e := newEngine(t, map[string]any{"live-restore": true})
+	c := serve(t, e.settings()...)
+	sh := c.marked()
+	e.stop()
+	c.stillThere(sh)
+	e.start()
+	c.stillThere(sh)
+	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
+	c.enter().sh("true")
+	c.awaitOnlyOwnedContainers()
+}

@@ -1,0 +1,97 @@
+package securitytests
+
+import (
+	"bytes"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// release is the commit of the last release.
+const release = "6184721"
+
+// otherBuild copies carrel, and changes the build id of the guest inside it.
+func otherBuild(t *testing.T) string {
+	const guestFile = "../server/internal/assets/dist/carrel-guest"
+	id := bytes.TrimSpace(must(exec.CommandContext(bounded(t), "go", "tool", "buildid", guestFile).Output())(t))
+	binary := must(os.ReadFile(requiredEnv(t, "CARREL_BIN")))(t)
+	if len(id) == 0 || !bytes.Contains(binary, id) {
+		t.Fatalf(`CARREL_BIN does not hold %s: run "make build"`, guestFile)
+	}
+	// A child of this process could inherit a descriptor that is open for
+	// writing, and the copy would then not run. So another process writes it.
+	copied := filepath.Join(t.TempDir(), "carrel")
+	write := exec.CommandContext(bounded(t), "sh", "-ec", `cat >"$0"; chmod +x "$0"`, copied)
+	write.Stdin = bytes.NewReader(bytes.ReplaceAll(binary, id, bytes.Repeat([]byte("x"), len(id))))
+	check(t, write.Run())
+	return copied
+}
+
+// releasedBuild builds the server and guest of the release, with the present web pages.
+func releasedBuild(t *testing.T) string {
+	const script = `git -C .. archive "$0" | tar -xC "$1"; cd "$1"
+		assets=server/internal/assets/dist; cp -r "$OLDPWD/../$assets/web" $assets
+		export CGO_ENABLED=0
+		go build -trimpath -buildvcs=false -o $assets/carrel-guest ./server/cmd/carrel-guest
+		go build -trimpath -buildvcs=false -o carrel ./server/cmd/carrel`
+	dir := t.TempDir()
+	if out, err := exec.CommandContext(t.Context(), "sh", "-ec", script, release, dir).CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v: %s", release, err, out)
+	}
+	return filepath.Join(dir, "carrel")
+}
+
+func TestAnUpgradeKeepsLiveSandboxes(t *testing.T) {
+	t.Parallel()
+	t.Run("from another build", func(t *testing.T) { upgrade(t, otherBuild(t)) })
+	// A shallow clone, or an archive of the source, has no release to build.
+	if longForm && exec.CommandContext(bounded(t), "git", "cat-file", "-e", release+"^{commit}").Run() == nil {
+		t.Run("from the release", func(t *testing.T) {
+			old := releasedBuild(t)
+			onEachLink(t, func(t *testing.T, link string) { upgrade(t, old, link) })
+		})
+	}
+}
+
+func upgrade(t *testing.T, old string, settings ...string) {
+	o := newOutside(t, "site.test")
+	o.text("/", "hello")
+	c := install(t, o.settings(settings...)...)
+	current := c.binary
+	c.binary = old
+	sh := c.serve().marked()
+	guest := func(session string) string { return c.enterSession(session).sh("sha256sum /usr/local/bin/carrel") }
+	oldGuest := guest(c.ready.Session)
+	c.runApp(c.ready.Session, "127.0.0.1,3000")
+
+	c.binary = current
+	c.server.end(t, syscall.SIGTERM)
+	c.startServe()
+	c.stillThere(sh)
+	_, err := c.another()
+	wantRefusal(t, err, protocol.CodeUnavailable, "run the same version of carrel for both")
+
+	c.proxy.end(t, syscall.SIGTERM)
+	c.startProxy()
+	eventually(t, "the link", func() bool { return c.cli("exec", "--user", "alice", "--session", c.ready.Session, "true").status == 0 })
+	c.stillThere(sh)
+	must(c.api.Files(c.ready.Session).Write(bounded(t), "saved", protocol.ExpectAbsent, strings.NewReader("saved ")))(t)
+	wantText(t, "the old sandbox", c.enter().sh("cat saved; curl -sS https://site.test"), "saved hello")
+	c.visit(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
+	if guest(c.ready.Session) != oldGuest {
+		t.Error("the guest was overwritten in a live sandbox")
+	}
+
+	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
+	if guest(c.ready.Session) == oldGuest {
+		t.Error("a restart kept the old guest")
+	}
+	c.awaitOnlyOwnedContainers()
+	c.line("receipts", "verify")
+}
