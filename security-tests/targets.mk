@@ -1,7 +1,24 @@
-.PHONY: security-test
+.PHONY: security-test security-test-full security-tools
 
-security-test: build engine ## Test each security promise on a real engine
+PROMISES := go run ./security-tests/promises
+# Within "make test", test-go starts its command with $(RECORD), and security-test
+# then reuses the results. The name holds the pid of this make.
+RESULTS := .dev/results/$(shell echo $$PPID).json
+test: RECORD := $(PROMISES) -record $(RESULTS)
+test: REUSE := -reuse $(RESULTS)
+# These tests spend much of their time waiting, so more run at once than there are cores.
+SECURITY_TEST := $(GO_TEST) -parallel 4
+
+security-test: security-tools ## Test each security promise on a real engine, and print a table of them
+	$(LIVE) $(PROMISES) $(REUSE) $(SECURITY_TEST)
+
+security-test-full: security-tools ## The same in long form, with engines that restart, remap users or run gVisor
+	@security-tests/need.sh
+	$(LIVE) $(PROMISES) -full $(SECURITY_TEST) -timeout 60m
+
+security-tools: build engine
 	@$(DEV)/need.sh cc
 	@$(DEV)/need.sh curl
 	@$(DEV)/need.sh pip
-	$(LIVE) $(GO_TEST) ./security-tests/...
+
+SCRIPTS += security-tests/need.sh
