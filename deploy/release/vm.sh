@@ -22,7 +22,7 @@ make_machine() {
 	say "Making a Debian 13 machine in $cache, as root."
 	local root=$work/root
 	bootstrap "$root" --include=linux-image-amd64,systemd-sysv,udev,dbus,kmod,apparmor,docker.io,docker-cli,curl,procps
-	cp -L "$root/vmlinuz" "$root/initrd.img" "$cache"
+	as_root install -m 644 "$root/vmlinuz" "$root/initrd.img" "$cache"
 	bootstrap - --format=tar --include=curl,git,nodejs,procps,strace >"$cache/sandbox.tar"
 	truncate -s 6G "$work/disk"
 	as_root mkfs.ext4 -q -d "$root" "$work/disk"
