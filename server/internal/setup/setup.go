@@ -73,13 +73,15 @@ func Prepare(req Request, host Host) (*Plan, error) {
 }
 
 func (s site) checkPlaces(last record) error {
+	state, _ := os.ReadDir(filepath.Join(last.Options.DataDir, spec.StateFolder))
+	served := last.Made != nil && len(state) > 0
 	switch {
 	case strings.HasPrefix(s.Dir+"/", s.DataDir+"/") || strings.HasPrefix(s.DataDir, s.Dir+"/"):
 		return errors.New("--dir and --data-dir must not hold one another: the server sees all of the first, and must not see projects")
 	case !plainPath.MatchString(s.Socket):
 		return fmt.Errorf("the path of the engine's socket, %q, has a character that Compose would misread", s.Socket)
-	case last.Made != nil && s.UID != last.Options.UID:
-		return fmt.Errorf("--uid cannot change: the files in %s belong to %d", last.Options.DataDir, last.Options.UID)
+	case served && (s.UID != last.Options.UID || s.DataDir != last.Options.DataDir):
+		return fmt.Errorf("--uid and --data-dir cannot change once the server has run: its records are in %s, and belong to %d", last.Options.DataDir, last.Options.UID)
 	}
 	for _, f := range s.folders() {
 		// The owner of such a folder has files in it, which a new owner could not open.

@@ -107,6 +107,17 @@ func TestALaterRunChangesOnlyWhatItMust(t *testing.T) {
 	}
 }
 
+func TestTheServersRecordsAreNeverLeftBehind(t *testing.T) {
+	m := newMachine(t)
+	m.run(m.least())
+	m.run(flags{"uid": 5000})
+	m.ok(os.WriteFile(filepath.Join(m.data, "state", "carrel.db"), nil, 0o600))
+	for _, change := range []flags{{"uid": 6000}, {"data-dir": m.data + "2"}} {
+		_, err := m.try(change)
+		refused(t, err, "cannot change once the server has run")
+	}
+}
+
 func TestLosingTheRecordDoesNotTurnOffMutualTLS(t *testing.T) {
 	m := newMachine(t)
 	m.run(m.least(), flags{"client-ca": m.pair(time.Hour, true)["cert"]})
