@@ -89,7 +89,7 @@ func (s site) checkPlaces(last record) error {
 			return fmt.Errorf(`%s belongs to uid %d: stop what uses it and run "chown -R %d:%[3]d" on it, or choose another --data-dir`, f.path, ownerOf(info), f.uid)
 		}
 	}
-	return cmp.Or(checkAbove(s.Dir), checkAbove(s.DataDir), checkOurs(s.Dir, recordFile, jwtFile, configFile), checkOurs(s.DataDir, spec.LinksFolder))
+	return cmp.Or(checkAbove(s.Dir), checkAbove(s.DataDir), checkOurs(s.Dir, recordFile, jwtFile, configFile), checkOurs(s.DataDir, spec.LinksFolder, spec.StateFolder))
 }
 
 func (p *Plan) addSecrets(given func(string) bool) error {

@@ -118,6 +118,23 @@ test("the operator's commands work on the host @full", async ({ stack }) => {
   await stack.carrel("session", "rm", id, "--user", "operator");
 });
 
+test("a backup made on the host is restored under the running services @full", async ({ stack }) => {
+  await stack.deploy();
+  const { id } = await stack.session("restorer");
+  const shell = (command: string) =>
+    stack.carrel("exec", "-n", "--user", "restorer", "--session", id, "--", "sh", "-c", command);
+  const archive = join(stack.root, "backup.tar.gz");
+  await shell("echo before >note");
+  await stack.carrel("backup", archive);
+  await shell("echo after >note");
+  await stack.carrel("project", "add", "--name", "later", "--user", "restorer");
+  await stack.carrel("restore", archive);
+  await expect(() => stack.carrel("health", "--ready")).toPass({ timeout: 60_000 });
+  expect(await shell("cat note && echo again >note")).toBe("before");
+  expect(await stack.carrel("project", "ls", "--user", "restorer")).not.toContain("later");
+  await stack.carrel("receipts", "verify");
+});
+
 test("with a secret missing or unfit, nothing starts @full", async ({ stack }) => {
   await stack.setup({
     "client-ca": stack.authority.root.certFile,
