@@ -82,6 +82,7 @@ func wantVerdict(t *testing.T, what string, ws *websocket.Conn, want string) {
 }
 
 func TestEveryCloseReason(t *testing.T) {
+	t.Parallel()
 	c := serve(t)
 	silent := c.dial("")
 	bobs := must(must(client.New(c.ready.URL, c.line("token", "api", "--user", "bob")))(t).AddProject(bounded(t), protocol.NewProject{Name: "b"}))(t)
@@ -145,6 +146,7 @@ func TestEveryCloseReason(t *testing.T) {
 }
 
 func TestAnUnknownSessionStartsAndARemovedOneStaysRefused(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	const chosen = "../../Chosen by the caller"
 	first := authMessage(c.sign(jwt.MapClaims{"sessionId": chosen}))
@@ -162,6 +164,7 @@ func TestAnUnknownSessionStartsAndARemovedOneStaysRefused(t *testing.T) {
 	wantVerdict(t, "after a restart", c.dial(first), "Access denied")
 }
 
+// It runs alone, to use a token before it expires.
 func TestExpiryAndRevocationEndLiveConnections(t *testing.T) {
 	c := up(t)
 	expiring := c.dial(authMessage(c.sign(jwt.MapClaims{"exp": time.Now().Add(5 * time.Second).Unix()})))
@@ -178,6 +181,7 @@ func TestExpiryAndRevocationEndLiveConnections(t *testing.T) {
 }
 
 func TestAForeignOriginOrHostIsRefusedBeforeTheUpgrade(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	port := strings.TrimPrefix(c.listen(), "127.0.0.1")
 	for header, want := range map[[2]string]int{
@@ -199,6 +203,7 @@ func TestAForeignOriginOrHostIsRefusedBeforeTheUpgrade(t *testing.T) {
 }
 
 func TestTheSixthSessionIsRefusedUnderConcurrentRequests(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	sockets := make([]*websocket.Conn, 8)
 	for i := range sockets {
@@ -235,6 +240,7 @@ func TestTheSixthSessionIsRefusedUnderConcurrentRequests(t *testing.T) {
 }
 
 func TestServeRefusesAMissingOrShortSecret(t *testing.T) {
+	t.Parallel()
 	for secret, want := range map[string]string{"": "no JWT secret", strings.Repeat("x", 31): "31 bytes"} {
 		got := install(t, "JWT_SECRET="+secret).cli("serve", "--listen", "127.0.0.1:0")
 		if wantText(t, "the error", got.stderr, want, "32"); got.status == 0 {
@@ -244,6 +250,7 @@ func TestServeRefusesAMissingOrShortSecret(t *testing.T) {
 }
 
 func TestNoSecretIsLoggedOrStored(t *testing.T) {
+	t.Parallel()
 	c := up(t, "CARREL_LOG_LEVEL=debug")
 	_, ticket, _ := strings.Cut(c.ready.LoginURL, "#")
 	resp, err := http.Post(c.ready.URL+"/api/login", "application/json", strings.NewReader(`{"ticket":"`+ticket+`"}`))
@@ -273,6 +280,7 @@ func TestNoSecretIsLoggedOrStored(t *testing.T) {
 }
 
 func TestReceiptsVerifyFindsAnEditAndACutTail(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	wantText(t, "while the server runs", c.line("receipts", "verify"), "intact")
 	c.server.end(t, syscall.SIGINT)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestSandboxIsHardenedByInspect(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	found := must(c.engine.ContainerInspect(bounded(t), c.ready.Container))(t)
 	host := found.HostConfig
@@ -55,6 +56,7 @@ const writableMounts = `while read -r _ at type _; do
 done </proc/self/mounts | sort -u | xargs`
 
 func TestSandboxIsHardenedFromInside(t *testing.T) {
+	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		in := up(t, link).enter()
 		uid := strconv.Itoa(sandboxUID())
@@ -94,6 +96,7 @@ func TestSandboxIsHardenedFromInside(t *testing.T) {
 }
 
 func TestSandboxCannotReachTheHostsLoopback(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	// The address is this test's own server, which answers on the host.
 	if got := c.enter().run("curl", "-sS", c.ready.URL+"/healthz"); got.status != 7 {
@@ -102,11 +105,13 @@ func TestSandboxCannotReachTheHostsLoopback(t *testing.T) {
 }
 
 func TestDefaultImageHasTheTools(t *testing.T) {
+	t.Parallel()
 	up(t).enter().sh(`grep -q '^13' /etc/debian_version; git --version; ssh -V; curl --version; rg --version; node --version; npm --version
 		go version; claude --version; python3 -m venv /tmp/venv; /tmp/venv/bin/pip --version`)
 }
 
 func TestHomeIsPrivateToTheProjectAndLasts(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.enter().sh("echo kept >~/note; echo made >/workspace/file; echo lost >/tmp/scratch")
 	if got := must(os.ReadFile(filepath.Join(c.project, "file")))(t); string(got) != "made\n" {
@@ -119,12 +124,14 @@ func TestHomeIsPrivateToTheProjectAndLasts(t *testing.T) {
 }
 
 func TestAnEphemeralHomeLeavesOnlyTheWorkspaceOnDisk(t *testing.T) {
+	t.Parallel()
 	if got := up(t, "CARREL_SANDBOX_HOME=ephemeral").enter().sh(writableMounts); got != "/dev/shm:tmpfs /home/carrel:tmpfs /tmp:tmpfs /workspace" {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestTheMemoryLimitKillsTheProgramAndSparesTheTerminal(t *testing.T) {
+	t.Parallel()
 	c := up(t, "CARREL_SANDBOX_MEMORY=256MiB", "CARREL_SANDBOX_MAX_MEMORY=512MiB")
 	const hog = `python3 -c 'print(len(b"x" * (300 << 20)))'`
 	sh := c.enter().shell()
@@ -147,6 +154,7 @@ func TestTheMemoryLimitKillsTheProgramAndSparesTheTerminal(t *testing.T) {
 }
 
 func TestThePIDLimitIsHitAndExplained(t *testing.T) {
+	t.Parallel()
 	c := up(t, "CARREL_SANDBOX_PIDS=100")
 	in := c.enter()
 	sh := in.shell()
@@ -170,6 +178,7 @@ for child in children:
 	sh.expect("42000")
 }
 
+// It runs alone, since a program that waits for a core stays under its quota.
 func TestTheCPUQuotaThrottles(t *testing.T) {
 	in := up(t, "CARREL_SANDBOX_CPUS=0.2").enter()
 	throttled := func() string {
@@ -185,6 +194,7 @@ while time.process_time() < 0.3: pass'`)
 }
 
 func TestAProtectionThatCannotBeAppliedIsAnError(t *testing.T) {
+	t.Parallel()
 	for setting, want := range map[string]string{
 		"CARREL_SANDBOX_RUNTIME=no-such-runtime":          "no-such-runtime",
 		"CARREL_SANDBOX_APPARMOR_PROFILE=no-such-profile": "apparmor",
@@ -199,6 +209,7 @@ func TestAProtectionThatCannotBeAppliedIsAnError(t *testing.T) {
 }
 
 func TestAProjectCannotHoldWhatControlsCarrel(t *testing.T) {
+	t.Parallel()
 	c := install(t)
 	settings := filepath.Join(c.folder("settings"), "carrel.yaml")
 	check(t, os.WriteFile(settings, []byte("version: 1\n"), 0o600))
@@ -229,6 +240,7 @@ func TestAProjectCannotHoldWhatControlsCarrel(t *testing.T) {
 }
 
 func TestServeOpensOnlyTheFoldersThatTheOperatorListed(t *testing.T) {
+	t.Parallel()
 	listed := install(t).project
 	c := serve(t, "CARREL_PROJECTS_FOLDERS="+listed)
 	wantText(t, "another folder", c.cli("project", "add", c.folder("unlisted"), "--user", "alice").stderr, "projects.folders")
@@ -241,6 +253,7 @@ func TestServeOpensOnlyTheFoldersThatTheOperatorListed(t *testing.T) {
 }
 
 func TestUpChangesNoOwnership(t *testing.T) {
+	t.Parallel()
 	c := install(t)
 	check(t, os.Chown(c.project, os.Getuid(), -1))
 	check(t, os.Chmod(c.project, 0o555))

@@ -59,6 +59,7 @@ func (in inside) start(script string) func() string {
 }
 
 func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
+	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		o := newOutside(t, "site.test", "*.wild.test")
 		o.text("/", "hello")
@@ -98,6 +99,7 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 }
 
 func TestNothingElseGetsOutAndEachRefusalSaysWhy(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "site.test")
 	o.text("/", "hello")
 	c := o.up()
@@ -125,6 +127,7 @@ func TestNothingElseGetsOutAndEachRefusalSaysWhy(t *testing.T) {
 }
 
 func TestAPromptHoldsAConnectionAndOutlastsTheServer(t *testing.T) {
+	t.Parallel()
 	c := up(t, "CARREL_EGRESS_WAIT=80s")
 	in := c.enter()
 	// Each answer denies, since allowing would have the real DNS asked.
@@ -145,6 +148,7 @@ func TestAPromptHoldsAConnectionAndOutlastsTheServer(t *testing.T) {
 }
 
 func TestDenyingAHostEndsItsConnections(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "site.test")
 	o.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
@@ -169,6 +173,7 @@ func zipOf(t *testing.T, files map[string]string) string {
 }
 
 func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "*.mirror.test")
 	var tarball bytes.Buffer
 	squeezed := gzip.NewWriter(&tarball)
@@ -220,6 +225,7 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 }
 
 func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "site.test")
 	o.route("db.test:5432", o.secure)
 	o.text("/", "hello")
@@ -232,6 +238,7 @@ func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
 }
 
 func TestGitWorksOverSSH(t *testing.T) {
+	t.Parallel()
 	o, f := newOutside(t), newForge(t, "app")
 	o.route("forge.test:22", o.listen(f.overSSH("app")))
 	o.up().enter().sh(`export GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=accept-new'; git clone -q git@forge.test:app .; git push -q origin HEAD:pushed`)
@@ -239,6 +246,7 @@ func TestGitWorksOverSSH(t *testing.T) {
 }
 
 func TestAGigabyteDownloadsWithFlatMemory(t *testing.T) {
+	t.Parallel()
 	const allowedMiB = 24
 	o := newOutside(t, "site.test", "bound.test")
 	o.HandleFunc("/{mib}", func(w http.ResponseWriter, r *http.Request) {

@@ -24,6 +24,7 @@ func wantRefusal(t *testing.T, err error, code protocol.Code, words string) {
 }
 
 func TestFilesStayInTheWorkspace(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	sibling := c.folder("project-2")
 	check(t, os.WriteFile(filepath.Join(sibling, "file"), []byte("the host's"), 0o666))
@@ -44,6 +45,7 @@ func TestFilesStayInTheWorkspace(t *testing.T) {
 	}
 }
 
+// It runs alone, since its race needs the cores.
 func TestASymlinkSwappedDuringAnOperationLeadsNowhere(t *testing.T) {
 	c := up(t)
 	in, files := c.enter(), c.api.Files(c.ready.Session)
@@ -99,6 +101,7 @@ func asRoot(t *testing.T, argv ...string) {
 }
 
 func TestAFullDiskLeavesTheOldContentWhole(t *testing.T) {
+	t.Parallel()
 	c := install(t, "CARREL_DISK_RESERVE=off")
 	asRoot(t, "mount", "-t", "tmpfs", "-o", "size=1m,mode=777", "tmpfs", c.project)
 	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.project) })
@@ -113,6 +116,7 @@ func TestAFullDiskLeavesTheOldContentWhole(t *testing.T) {
 }
 
 func TestProjectFilesAreOnlyEverDownloads(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.enter().sh(`echo '<script>alert(1)</script>' | tee a.html a.svg $'b"\r\nX-Forged: 1'; mkfifo pipe`)
 	v, token := c.stranger(c.ready.URL), "Authorization: Bearer "+c.ready.Token
@@ -129,6 +133,7 @@ func TestProjectFilesAreOnlyEverDownloads(t *testing.T) {
 }
 
 func TestGitRunsInTheSandboxAndANewHookRaisesAWarning(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	in, id := c.enter(), c.ready.Session
 	check(t, c.api.GitInit(bounded(t), id))

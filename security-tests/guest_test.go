@@ -70,6 +70,7 @@ func (s *siege) hold(argv ...string) (output *transcript, release func()) {
 	}
 }
 
+// It runs alone, since its race needs the cores.
 func TestGuestSurvivesEverySignal(t *testing.T) {
 	s := besiege(t)
 	output, release := s.hold("python3", "signals.py")
@@ -87,6 +88,7 @@ func TestGuestSurvivesEverySignal(t *testing.T) {
 }
 
 func TestGuestSurvivesKillingEverything(t *testing.T) {
+	t.Parallel()
 	besiegeEachLink(t, func(t *testing.T, s *siege, _ string) {
 		started := s.in.sh("cut -d' ' -f22 /proc/1/stat")
 		// This also kills the relay of an exec link, which the server replaces.
@@ -107,6 +109,7 @@ func TestGuestSurvivesKillingEverything(t *testing.T) {
 	})
 }
 
+// It runs alone, since its race needs the cores.
 func TestGuestSurvivesItsChildrenBeingStopped(t *testing.T) {
 	s := besiege(t)
 	output, release := s.hold("python3", "-c", `
@@ -136,6 +139,7 @@ os.kill(-1, signal.SIGCONT)`)
 }
 
 func TestGuestCannotBeTracedOrRead(t *testing.T) {
+	t.Parallel()
 	s := besiege(t, "CARREL_SANDBOX_LINK=exec")
 	for name, pid := range map[string]string{"guest": "1", "relay": s.in.sh("pgrep -xf '.*/carrel relay'")} {
 		if open := s.in.sh("python3 trace.py " + pid); open != "" {
@@ -148,6 +152,7 @@ func TestGuestCannotBeTracedOrRead(t *testing.T) {
 }
 
 func TestGuestCannotBeStarved(t *testing.T) {
+	t.Parallel()
 	s := besiege(t)
 	s.in.sh("gcc -no-pie -o /tmp/starve starve.c")
 	got := s.in.run("/tmp/starve")
@@ -162,6 +167,7 @@ func TestGuestCannotBeStarved(t *testing.T) {
 }
 
 func TestGuestPassesNothingOfItsOwnToChildren(t *testing.T) {
+	t.Parallel()
 	s := besiege(t)
 	const none = "\t0000000000000000\n"
 	// A shell would change these before they could be seen.
@@ -182,6 +188,7 @@ func TestGuestPassesNothingOfItsOwnToChildren(t *testing.T) {
 }
 
 func TestGuestReapsZombies(t *testing.T) {
+	t.Parallel()
 	s := besiege(t)
 	orphans := s.in.sh("for i in $(seq 40); do (sleep 600 >/dev/null 2>&1 & echo $!); done | xargs")
 	if parents := s.in.sh("ps -o ppid= -p '" + orphans + "' | sort -u"); parents != "1" {
@@ -192,6 +199,7 @@ func TestGuestReapsZombies(t *testing.T) {
 }
 
 func TestGuestSurvivesAFullPIDLimit(t *testing.T) {
+	t.Parallel()
 	besiegeEachLink(t, func(t *testing.T, s *siege, _ string) {
 		threads := s.in.sh("ls /proc/1/task")
 		busy := make([]shell, 6)
@@ -227,6 +235,7 @@ func TestGuestSurvivesAFullPIDLimit(t *testing.T) {
 }
 
 func TestGuestSurvivesAFullTmpfs(t *testing.T) {
+	t.Parallel()
 	s := besiege(t, "CARREL_SANDBOX_MEMORY=256MiB", "CARREL_SANDBOX_HOME=ephemeral")
 	for _, dir := range []string{"/tmp", "/dev/shm", "$HOME"} {
 		if got := s.in.run("bash", "-c", "head -c 300M /dev/zero >"+dir+"/full"); !strings.Contains(got.stderr, "No space left") {
@@ -242,6 +251,7 @@ func TestGuestSurvivesAFullTmpfs(t *testing.T) {
 }
 
 func TestGuestLetsOneTerminalSignalAndInspectAnother(t *testing.T) {
+	t.Parallel()
 	s := besiege(t)
 	s.witness.enter("sleep 600; echo status-$?")
 	eventually(t, "sleep to start", func() bool { return s.in.run("pgrep", "-x", "sleep").status == 0 })
@@ -251,6 +261,7 @@ func TestGuestLetsOneTerminalSignalAndInspectAnother(t *testing.T) {
 }
 
 func TestGuestCannotBeImpersonated(t *testing.T) {
+	t.Parallel()
 	besiegeEachLink(t, func(t *testing.T, s *siege, link string) {
 		want := map[string]string{
 			"socket": "own key refused\nguessed proof refused\nreflected proof refused\ntaking the socket refused",
@@ -264,6 +275,7 @@ func TestGuestCannotBeImpersonated(t *testing.T) {
 }
 
 func TestGuestSurvivesACommandThatHoldsItsPipesLock(t *testing.T) {
+	t.Parallel()
 	s := besiege(t)
 	// The splice waits, for bytes that never come, with the lock of its output held.
 	output, release := s.hold("python3", "-c", `

@@ -104,6 +104,7 @@ func wantEveryLayer(t *testing.T, checks map[string]string) {
 }
 
 func TestAnEngineThatRemapsUsersWorks(t *testing.T) {
+	t.Parallel()
 	c := newEngine(t, map[string]any{"userns-remap": "daemon"}).working()
 	const mapped = firstRemappedID + 1000
 	if owner := strings.TrimSpace(string(must(rootCommand("stat", "-c", "%u:%g", filepath.Join(c.project, "app.pl")).Output())(t))); owner != fmt.Sprint(mapped, ":", mapped) {
@@ -131,6 +132,7 @@ func TestAnEngineThatRemapsUsersWorks(t *testing.T) {
 }
 
 func TestUpOnARemappedEngineSaysWhoMustOwnTheProject(t *testing.T) {
+	t.Parallel()
 	c := install(t, newEngine(t, map[string]any{"userns-remap": "daemon"}).settings()...)
 	mapped := fmt.Sprintf("%[1]d:%[1]d", firstRemappedID+1000)
 	wantText(t, "the error", c.cli("up", c.project, "--listen", "127.0.0.1:0").stderr, "cannot write", "chown -R "+mapped)
@@ -151,12 +153,13 @@ func gVisor(t *testing.T) *privateEngine {
 }
 
 func TestGVisorWorks(t *testing.T) {
+	t.Parallel()
 	c := gVisor(t).working("CARREL_SANDBOX_RUNTIME=runsc")
 	if inside, host := c.enter().sh("cat /proc/version"), must(os.ReadFile("/proc/version"))(t); inside == strings.TrimSpace(string(host)) {
 		t.Errorf("the sandbox sees the host's kernel: %s", inside)
 	}
 	// The host sees gVisor as one program, so a limit ends all of it.
-	for script, words := range map[string]string{hog: "256 MiB of memory", crowd: "exit code 2"} {
+	for script, words := range map[string]string{hog: "256 MiB of memory", crowd: "sandbox.pids"} {
 		before := c.session().Container
 		if got := c.cli("exec", "--user", "alice", "--", "bash", "-c", script); got.status == 0 || got.stdout != "" {
 			t.Errorf("%s: got %+v", script, got)
@@ -177,6 +180,7 @@ func TestGVisorWorks(t *testing.T) {
 }
 
 func TestTheDoctorSeesThroughARuntimeThatOnlySeemsToBeGVisor(t *testing.T) {
+	t.Parallel()
 	e := gVisor(t)
 	checks := install(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc-lax")...).diagnosis(false)
 	wantText(t, "memory", checks["memory"], "fail: not in force")

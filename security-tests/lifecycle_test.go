@@ -33,6 +33,7 @@ func (c *carrel) stillThere(before shell) {
 }
 
 func TestShellsSurviveTheServerAndTheProxy(t *testing.T) {
+	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := serve(t, link)
 		sh := c.marked()
@@ -58,6 +59,7 @@ func TestShellsSurviveTheServerAndTheProxy(t *testing.T) {
 }
 
 func TestUpAdoptsAfterACrashAndStopsOnCtrlC(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	sh, before := c.marked(), c.ready
 	c.server.end(t, syscall.SIGKILL)
@@ -75,6 +77,7 @@ func TestUpAdoptsAfterACrashAndStopsOnCtrlC(t *testing.T) {
 }
 
 func TestOrphansAreRemovedAndOtherInstallationsLeftAlone(t *testing.T) {
+	t.Parallel()
 	neighbour, c := up(t), up(t)
 	orphan := c.line("session", "new", c.project)
 	c.server.end(t, syscall.SIGKILL)
@@ -91,6 +94,7 @@ func TestOrphansAreRemovedAndOtherInstallationsLeftAlone(t *testing.T) {
 }
 
 func TestASessionWhoseGuestDiesRestartsAndSaysWhy(t *testing.T) {
+	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := up(t, link)
 		check(t, c.engine.ContainerKill(bounded(t), c.ready.Container, "KILL"))
@@ -103,6 +107,7 @@ func TestASessionWhoseGuestDiesRestartsAndSaysWhy(t *testing.T) {
 }
 
 func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
+	t.Parallel()
 	c := up(t, "CARREL_SESSIONS_IDLE_TIMEOUT=6s", "CARREL_SESSIONS_IDLE_WARNING=2s", "CARREL_SANDBOX_CPUS=0.3")
 	c.enter().shell().enter("while :; do :; done")
 	// Builtins alone, so that it uses next to no processor time.
@@ -132,6 +137,7 @@ func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
 	}
 }
 
+// It runs alone, to have a viewer before the timeout.
 func TestASessionWithNoViewerStopsHoweverBusy(t *testing.T) {
 	c := up(t, "CARREL_SESSIONS_UNATTENDED_TIMEOUT=4s", "CARREL_SANDBOX_CPUS=0.3")
 	in := c.enter()

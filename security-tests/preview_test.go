@@ -24,6 +24,7 @@ import (
 )
 
 func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000", "127.0.0.1,5432", "127.0.0.1,10000")
 	refused := func(target protocol.NewPreview, words string) {
@@ -57,6 +58,7 @@ func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
 }
 
 func TestPreviewNeverReachesTheHostNorFollowsARedirect(t *testing.T) {
+	t.Parallel()
 	var reached atomic.Int32
 	host := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
 	defer host.Close()
@@ -87,6 +89,7 @@ func TestPreviewNeverReachesTheHostNorFollowsARedirect(t *testing.T) {
 }
 
 func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000", "::1,4000")
 	link := must(url.Parse(c.line("preview", "localhost:3000/page?x=1")))(t)
@@ -123,6 +126,7 @@ func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
 }
 
 func TestAnAppGetsItsOwnCredentialsAndNoneOfCarrels(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v := c.visit(c.api, c.ready.Session, 3000)
@@ -150,6 +154,7 @@ func TestAnAppGetsItsOwnCredentialsAndNoneOfCarrels(t *testing.T) {
 }
 
 func TestAPreviewRefusesOtherSessionsPages(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	second := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: c.project}))(t)
@@ -168,6 +173,7 @@ func TestAPreviewRefusesOtherSessionsPages(t *testing.T) {
 }
 
 func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	endsWith := func(api *client.Client, end func()) {
@@ -197,6 +203,7 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 }
 
 func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v, dead := c.visit(c.api, c.ready.Session, 3000), c.visit(c.api, c.ready.Session, 3001)
@@ -224,6 +231,7 @@ func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
 }
 
 func TestCurlCanFollowAPreviewsLink(t *testing.T) {
+	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	curl := exec.CommandContext(bounded(t), "curl", "-qsSfL", "--cookie", "", "--connect-to", "::"+c.listen(), c.line("preview", "3000"))
@@ -235,6 +243,7 @@ func TestCurlCanFollowAPreviewsLink(t *testing.T) {
 }
 
 func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
+	t.Parallel()
 	page := func(settings ...string) (http.Header, string) {
 		c := up(t, settings...)
 		c.runApp(c.ready.Session, "127.0.0.1,3000")
@@ -250,6 +259,7 @@ func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
 }
 
 func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
+	t.Parallel()
 	const size, allowedMiB = 1 << 30, 24
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")

@@ -26,6 +26,7 @@ import (
 )
 
 func TestProxyRefusesForbiddenRequests(t *testing.T) {
+	t.Parallel()
 	p := proxyStart(t, 5)
 	own := p.create()
 	p.want(http.StatusNoContent, "POST /containers/"+own+"/start", "")
@@ -108,6 +109,7 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 	}
 }
 
+// It runs alone, since the engine remembers few events.
 func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	mine, theirs := proxyStart(t, 5), proxyStart(t, 5)
 	since := time.Now().Unix() - 1
@@ -140,6 +142,7 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 }
 
 func TestProxyCapsContainers(t *testing.T) {
+	t.Parallel()
 	p := proxyStart(t, 3)
 	statuses := make([]int, 12)
 	var all sync.WaitGroup

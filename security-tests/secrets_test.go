@@ -54,6 +54,7 @@ func (c *carrel) setSecret(value string, args ...string) {
 }
 
 func TestClaudeCodeUsesAKeyThatItNeverHolds(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "*.anthropic.com", "claude.ai", "*.claude.com")
 	o.HandleFunc("POST api.anthropic.com/v1/messages", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Api-Key") != madeUpKey {
@@ -82,6 +83,7 @@ func TestClaudeCodeUsesAKeyThatItNeverHolds(t *testing.T) {
 }
 
 func TestAStoredSecretGoesOnlyWhereItIsBound(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "api.test", "other.test")
 	o.route("unverified.test:443", o.secure)
 	o.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -120,6 +122,7 @@ func TestAStoredSecretGoesOnlyWhereItIsBound(t *testing.T) {
 }
 
 func TestSecretsComeFromAFileOrACommand(t *testing.T) {
+	t.Parallel()
 	o := newOutside(t, "*.api.test")
 	o.text("/", "hello")
 	file := filepath.Join(t.TempDir(), "key")
@@ -135,6 +138,7 @@ func TestSecretsComeFromAFileOrACommand(t *testing.T) {
 }
 
 func TestAGitHubTokenServesOnlyGitAndConfirmedRepositories(t *testing.T) {
+	t.Parallel()
 	o, f := newOutside(t, "github.com", "api.github.com"), newForge(t, "me/public", "me/app", "me/other")
 	o.Handle("github.com/me/", f.overHTTP(madeUpKey))
 	c := o.up("GH_TOKEN="+madeUpKey, "CARREL_EGRESS_WAIT=80s")

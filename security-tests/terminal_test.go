@@ -31,6 +31,7 @@ func skipTo(t *testing.T, output *bufio.Reader, text string) {
 
 // One contract, on both links.
 func TestTerminalContract(t *testing.T) {
+	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := up(t, link)
 		// raw types a line into a new terminal that only the test reads.

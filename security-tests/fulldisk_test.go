@@ -1,0 +1,61 @@
+package securitytests
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// fill uses up the file system that holds dir, which must be a small one of the
+// test's own, and returns what frees it again.
+func fill(t *testing.T, dir string) (free func()) {
+	t.Helper()
+	name := filepath.Join(dir, "ballast")
+	if err := os.WriteFile(name, make([]byte, dataDiskMiB<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the disk gave %v", err)
+	}
+	return func() { check(t, os.Remove(name)) }
+}
+
+const dataDiskMiB = 48
+
+func TestAFullDataDiskRefusesClearlyAndRecovers(t *testing.T) {
+	t.Parallel()
+	c := install(t, "CARREL_DISK_RESERVE=0")
+	check(t, os.Mkdir(c.dataDir, 0o711))
+	asRoot(t, "mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm,mode=711,uid=%d", dataDiskMiB, os.Getuid()), "tmpfs", c.dataDir)
+	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.dataDir) })
+	sh, files := c.serve().marked(), c.api.Files(c.ready.Session)
+	first := must(files.Write(bounded(t), "file", protocol.ExpectAbsent, strings.NewReader("old")))(t)
+	free := fill(t, c.dataDir)
+
+	// Nothing is granted that could not be written down.
+	refusals := func() {
+		_, err := files.Write(bounded(t), "file", first.Version, strings.NewReader("new"))
+		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
+		_, err = c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "refused"})
+		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
+		_, err = c.another()
+		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
+	}
+	refusals()
+	c.stillThere(sh)
+	c.server.end(t, syscall.SIGKILL)
+	c.startServe()
+	c.stillThere(sh)
+	refusals()
+
+	free()
+	must(files.Write(bounded(t), "file", first.Version, strings.NewReader("new")))(t)
+	must(c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "granted"}))(t)
+	c.enterSession(must(c.another())(t).ID).sh("grep -q new file")
+	c.stillThere(sh)
+	c.awaitOnlyOwnedContainers()
+	c.line("receipts", "verify")
+}
