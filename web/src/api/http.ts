@@ -1,7 +1,10 @@
 import type {
+  APIToken,
   Code,
   LoginLink,
+  LoginMethod,
   Me,
+  NewAPIToken,
   NewClone,
   NewProject,
   NewSession,
@@ -93,6 +96,11 @@ export const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
 export const api = {
   login: (ticket: string) => call<Me>("POST", "login", { ticket }),
   logout: () => call<void>("POST", "logout", {}),
+  logoutEverywhere: (tokens: boolean) => call<void>("POST", "logout-everywhere", { tokens }),
+  loginMethod: () => call<LoginMethod>("GET", "login"),
+  tokens: () => call<APIToken[]>("GET", "tokens"),
+  newToken: (body: NewAPIToken) => call<APIToken>("POST", "tokens", body),
+  revokeToken: (id: string) => call<void>("DELETE", `tokens/${encodeURIComponent(id)}`),
   me: () => call<Me>("GET", "me"),
   loginLink: (id?: string) => call<LoginLink>("POST", "login-links", { session: id }),
   projects: () => call<Project[]>("GET", "projects"),

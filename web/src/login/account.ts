@@ -1,16 +1,16 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, onUnauthenticated } from "../api/http";
-import type { Me } from "../protocol.gen";
+import type { LoginFailure, Me } from "../protocol.gen";
 
 const RETRY_MS = 3000;
 
-/** What went wrong with a login link. */
-export type Why = "link" | "cookie";
+/** What went wrong with a login. */
+export type Why = "link" | "cookie" | LoginFailure;
 
 export type Account =
   | { kind: "loading" }
   | { kind: "in"; me: Me }
-  | { kind: "out"; why?: Why }
+  | { kind: "out"; why?: string }
   | { kind: "failed"; error: ApiError };
 
 export const account = signal<Account>({ kind: "loading" });
@@ -25,6 +25,12 @@ function refused(cause: unknown): undefined {
   if (code !== "unauthenticated" && code !== "invalid" && code !== "forbidden") throw cause;
 }
 
+/** Where the server sends a browser whose login failed, it says why. */
+function failureInAddress(): string | undefined {
+  const why = new URLSearchParams(location.search).get("error");
+  return location.pathname === "/login" && why ? why : undefined;
+}
+
 async function check(): Promise<void> {
   clearTimeout(retryTimer);
   const offered = ticket;
@@ -34,7 +40,7 @@ async function check(): Promise<void> {
     if (ticket === offered) ticket = "";
     // Only this shows that the cookie was kept, or that a used link met a browser already signed in.
     const me = await api.me().catch(refused);
-    let why = before.kind === "out" ? before.why : undefined;
+    let why = before.kind === "out" ? before.why : failureInAddress();
     if (offered) why = admitted ? "cookie" : "link";
     account.value = me ? { kind: "in", me: admitted ?? me } : { kind: "out", why };
   } catch (cause) {
@@ -67,5 +73,10 @@ export function watchAccount(): void {
 
 export async function signOut(): Promise<void> {
   await api.logout();
+  account.value = { kind: "out" };
+}
+
+export async function signOutEverywhere(tokens: boolean): Promise<void> {
+  await api.logoutEverywhere(tokens);
   account.value = { kind: "out" };
 }

@@ -13,7 +13,8 @@ import { SessionList } from "./SessionList";
 export function Home({ me }: { me: Me }) {
   const { value: sessions, error, reload } = useLoad(api.sessions);
   const first =
-    sessions?.find(({ id }) => id === me.session) ?? sessions?.find(({ state }) => state === "running");
+    sessions?.find(({ id }) => id === me.session) ??
+    sessions?.find(({ state }) => state === "running" || state === "paused");
   useEffect(() => {
     if (sessions) navigate(first?.id, "replaceState");
   }, [sessions, first]);
@@ -22,7 +23,9 @@ export function Home({ me }: { me: Me }) {
   if (!sessions || first) return <Loading title="Finding your sessions…" />;
   return (
     <Message icon={FolderOpen} title={sessions.length ? "Choose a session" : "No sessions yet"}>
-      <p>A session gives you a shell in a sandbox, with one project folder and no network.</p>
+      <p>
+        A session gives you a shell in a sandbox, with one project folder and only the hosts that you allow.
+      </p>
       {sessions.length > 0 && (
         <div class="session-card">
           <SessionList sessions={sessions} />

@@ -121,7 +121,7 @@ function banner(connection: Connection) {
       />
     );
   }
-  if (!session || !notice || notice.kind === "stopped") return null;
+  if (!session || !notice || notice.kind === "stopped" || notice.kind === "disk") return null;
   if (notice.kind !== "idle") return <Event session={session} notice={notice} />;
   return (
     <Banner

@@ -3,6 +3,7 @@ import type { VNode } from "preact";
 import { useAction, useLoad } from "../api/hooks";
 import { type ApiError, api } from "../api/http";
 import type { Connection } from "../connection/connection";
+import { OverLimit } from "../disk/OverLimit";
 import type { Session } from "../protocol.gen";
 import { navigate } from "../shell/route";
 import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
@@ -102,7 +103,10 @@ export function obstacle(connection: Connection, filled: boolean): VNode | undef
   }
   switch (session.state) {
     case "stopped":
+      if (session.notice?.code === "disk_full") return <OverLimit session={session} />;
       return <Stopped session={session} />;
+    case "paused":
+      return <OverLimit session={session} />;
     case "starting":
       return <Loading title="Starting the sandbox…" />;
     case "stopping":

@@ -1,5 +1,7 @@
 import "./shell.css";
 import { useEffect } from "preact/hooks";
+import { ActivityPage } from "../activity/ActivityPage";
+import { watchAlerts } from "../activity/alerts";
 import { account, checkAccount } from "../login/account";
 import { SignedOut } from "../login/SignedOut";
 import { Home } from "../session/Home";
@@ -7,7 +9,7 @@ import { closeDialog, Dialogs } from "../ui/Dialog";
 import { Failure, Loading } from "../ui/Message";
 import { Toasts } from "../ui/toast";
 import { Header } from "./Header";
-import { routed } from "./route";
+import { atActivity, routed } from "./route";
 import { Workbench } from "./Workbench";
 
 function Page() {
@@ -19,7 +21,7 @@ function Page() {
       <Header me={now.kind === "in" ? now.me : undefined} />
       <main>
         <h1 class="unseen">Carrel</h1>
-        {now.kind === "in" && <Home me={now.me} />}
+        {now.kind === "in" && (atActivity.value ? <ActivityPage me={now.me} /> : <Home me={now.me} />)}
         {now.kind === "out" && <SignedOut why={now.why} />}
         {now.kind === "loading" && <Loading title="Signing in…" />}
         {now.kind === "failed" && (
@@ -31,10 +33,8 @@ function Page() {
 }
 
 export function App() {
-  const signedIn = account.value.kind === "in";
-  useEffect(() => {
-    if (!signedIn) closeDialog();
-  }, [signedIn]);
+  const user = account.value.kind === "in" ? account.value.me.user : undefined;
+  useEffect(() => (user ? watchAlerts(user) : closeDialog()), [user]);
   return (
     <>
       <Page />

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { AlertButton } from "../activity/AlertButton";
 import { PaletteButton } from "../commands/Palette";
 import type { Me, Session } from "../protocol.gen";
 import { Switcher } from "../session/Switcher";
@@ -22,6 +23,7 @@ export function Header({
         <>
           <Switcher current={session} />
           <span class="grow" />
+          <AlertButton />
           {children}
           <PaletteButton />
           <SettingsMenu me={me} session={session} />

@@ -1,6 +1,7 @@
-import { Keyboard, LogOut, MonitorSmartphone, Settings } from "lucide-preact";
+import { Keyboard, KeyRound, LogOut, MonitorSmartphone, ScrollText, Settings } from "lucide-preact";
 import { useCommands } from "../commands/commands";
 import { ShortcutsDialog } from "../commands/ShortcutsDialog";
+import { AccountDialog } from "../login/AccountDialog";
 import { signOut } from "../login/account";
 import { DeviceDialog } from "../login/DeviceDialog";
 import type { Me, Session } from "../protocol.gen";
@@ -10,6 +11,7 @@ import { IconButton } from "../ui/IconButton";
 import { Item, Popover } from "../ui/Popover";
 import { THEMES, theme } from "../ui/theme";
 import { toastError } from "../ui/toast";
+import { showActivity } from "./route";
 
 function ThemeSetting() {
   return (
@@ -35,6 +37,8 @@ function ThemeSetting() {
 export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
   const actions = [
     { icon: Keyboard, title: "Keyboard shortcuts", run: () => openDialog(<ShortcutsDialog />) },
+    { icon: ScrollText, title: "Activity", run: showActivity },
+    { icon: KeyRound, title: "Logins and tokens", run: () => openDialog(<AccountDialog />) },
     {
       icon: MonitorSmartphone,
       title: "Sign in another device",

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import type { Connection } from "../connection/connection";
+import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
 import { Dot, STATE_NAMES } from "../session/state";
 import { Usage } from "../status/Usage";
@@ -31,6 +32,7 @@ export function StatusBar({ bench, children }: { bench: Bench; children: Compone
       </span>
       <Usage bench={bench} />
       {connection.ready.value && <NetworkStatus bench={bench} />}
+      {connection.ready.value && <DiskStatus bench={bench} />}
       <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
         {connection.session.value?.project.path}
       </span>

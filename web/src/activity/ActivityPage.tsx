@@ -1,0 +1,60 @@
+import "./activity.css";
+import { ArrowLeft, RotateCw, ShieldAlert } from "lucide-preact";
+import { useEffect, useState } from "preact/hooks";
+import { useLoad } from "../api/hooks";
+import { api } from "../api/http";
+import type { Me } from "../protocol.gen";
+import { leaveActivity } from "../shell/route";
+import { IconButton } from "../ui/IconButton";
+import { When } from "../ui/When";
+import { alerts, markSeen } from "./alerts";
+import type { Filter } from "./api";
+import { Filters, NO_FILTER } from "./Filters";
+import { Receipts } from "./Receipts";
+
+/** Older alerts are found among the receipts. */
+const ALERTS_SHOWN = 5;
+
+function Alerts({ user }: { user: string }) {
+  const latest = alerts.value;
+  useEffect(() => markSeen(user), [latest]);
+  if (latest.length === 0) return null;
+  return (
+    <ul class="alerts" aria-label="Alerts">
+      {latest.slice(0, ALERTS_SHOWN).map(({ kind, at, message, last }) => (
+        <li key={`${kind} ${at}`} class="row">
+          <ShieldAlert />
+          <p class="grow">
+            {message}{" "}
+            {last && (
+              <span class="muted">
+                The last: <code>{last}</code>
+              </span>
+            )}
+          </p>
+          <When at={at} />
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+/** The user's alerts and receipts. */
+export function ActivityPage({ me }: { me: Me }) {
+  const [filter, setFilter] = useState<Filter>(NO_FILTER);
+  const [round, setRound] = useState(0);
+  const sessions = useLoad(api.sessions).value ?? [];
+  const again = () => setRound((n) => n + 1);
+  return (
+    <section class="activity" aria-label="Activity">
+      <header class="row">
+        <IconButton icon={ArrowLeft} label="Back to the session" onClick={leaveActivity} />
+        <h2 class="grow">Activity</h2>
+        <IconButton icon={RotateCw} label="Refresh" onClick={again} />
+      </header>
+      <Alerts user={me.user} />
+      <Filters filter={filter} set={setFilter} sessions={sessions} />
+      <Receipts key={JSON.stringify([filter, round])} filter={filter} sessions={sessions} retry={again} />
+    </section>
+  );
+}

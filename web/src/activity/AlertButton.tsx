@@ -1,0 +1,15 @@
+import { ShieldAlert } from "lucide-preact";
+import { showActivity } from "../shell/route";
+import { unseen } from "./alerts";
+
+/** Stays in the header until the alerts have been looked at. */
+export function AlertButton() {
+  const count = unseen.value.length;
+  if (count === 0) return null;
+  return (
+    <button type="button" class="alert-button" onClick={showActivity}>
+      <ShieldAlert />
+      {count === 1 ? "1 alert" : `${count} alerts`}
+    </button>
+  );
+}

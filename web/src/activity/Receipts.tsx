@@ -1,0 +1,85 @@
+import { SearchX } from "lucide-preact";
+import { useEffect, useState } from "preact/hooks";
+import { useAction } from "../api/hooks";
+import type { Receipt, Session } from "../protocol.gen";
+import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
+import { When } from "../ui/When";
+import { activityApi, type Filter, PAGE } from "./api";
+import { VERDICTS } from "./Filters";
+
+/** Lets a word be typed before it is searched for. */
+const TYPING_MS = 200;
+
+function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
+  const { time, action, verdict, reason, count, session, detail } = receipt;
+  const facts = Object.entries(detail ?? {});
+  if (session) facts.unshift(["session", sessions.find(({ id }) => id === session)?.name ?? session]);
+  return (
+    <li>
+      <When at={time} />
+      <code>{action}</code>
+      <span class={`verdict ${verdict}`}>
+        {VERDICTS.find(([value]) => value === verdict)?.[1] ?? verdict}
+      </span>
+      <div>
+        <p>
+          {sentence(reason)} {count > 1 && <strong>×{count}</strong>}
+        </p>
+        <p class="facts muted">
+          {facts.map(([key, value]) => (
+            <span key={key}>
+              {key} <code title={value}>{key === "container" ? value.slice(0, 12) : value}</code>
+            </span>
+          ))}
+        </p>
+      </div>
+    </li>
+  );
+}
+
+/** The receipts that match one filter, a page at a time. */
+export function Receipts({
+  filter,
+  sessions,
+  retry,
+}: {
+  filter: Filter;
+  sessions: Session[];
+  retry(): void;
+}) {
+  const [pages, setPages] = useState<Receipt[][]>([]);
+  const { busy, error, run } = useAction();
+  const receipts = pages.flat();
+  const older = () =>
+    run(async () => setPages([...pages, await activityApi.receipts(filter, receipts.at(-1)?.seq)]));
+  useEffect(() => {
+    const timer = setTimeout(older, filter.text ? TYPING_MS : 0);
+    return () => clearTimeout(timer);
+  }, []);
+
+  if (pages.length === 0 && error)
+    return <Failure title="Cannot list the receipts" error={error} retry={retry} />;
+  if (pages.length === 0) return <Loading title="Loading…" />;
+  if (receipts.length === 0) {
+    return (
+      <Message icon={SearchX} title="No receipt matches">
+        <p>Try a longer time, or fewer filters.</p>
+      </Message>
+    );
+  }
+  return (
+    <>
+      <ul class="receipts" aria-label="Receipts">
+        {receipts.map((receipt) => (
+          <Row key={receipt.seq} receipt={receipt} sessions={sessions} />
+        ))}
+      </ul>
+      <Problem error={error} />
+      {pages.at(-1)?.length === PAGE && (
+        <button type="button" class="plain" disabled={busy} onClick={older}>
+          Show older
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,47 @@
+import { computed, signal } from "@preact/signals";
+import type { Alert } from "../protocol.gen";
+import { showActivity } from "../shell/route";
+import { recall, remember } from "../ui/preference";
+import { toast } from "../ui/toast";
+import { activityApi } from "./api";
+
+const POLL_MS = 10_000;
+
+/** The signed-in user's latest alerts, newest first. */
+export const alerts = signal<readonly Alert[]>([]);
+const seenUntil = signal(0);
+export const unseen = computed(() => alerts.value.filter(({ at }) => Date.parse(at) > seenUntil.value));
+
+const newest = (list: readonly Alert[]) => Date.parse(list[0]?.at ?? "") || 0;
+
+export function markSeen(user: string): void {
+  seenUntil.value = Math.max(seenUntil.peek(), newest(alerts.peek()));
+  remember(`alerts.${user}`, String(seenUntil.peek()));
+}
+
+/** Keeps the alerts current, and announces each new one, until the result is called. */
+export function watchAlerts(user: string): () => void {
+  let announced: number | undefined;
+  let stopped = false;
+  async function poll() {
+    // A failure is for the connection's own banner to report.
+    const latest = document.hidden ? undefined : await activityApi.alerts().catch(() => undefined);
+    if (!latest || stopped) return;
+    seenUntil.value = Number(recall(`alerts.${user}`)) || 0;
+    alerts.value = latest;
+    for (const { at, message } of unseen.peek()) {
+      if (announced !== undefined && Date.parse(at) > announced)
+        toast({ text: message, problem: true, action: { label: "Show", run: showActivity } });
+    }
+    announced = newest(latest);
+  }
+  const timer = setInterval(poll, POLL_MS);
+  document.addEventListener("visibilitychange", poll);
+  void poll();
+  return () => {
+    stopped = true;
+    clearInterval(timer);
+    document.removeEventListener("visibilitychange", poll);
+    alerts.value = [];
+  };
+}

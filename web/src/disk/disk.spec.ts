@@ -1,0 +1,30 @@
+import { enter, expect, review, test } from "../testing/test";
+
+test("a project over its allowance is paused, and goes on once files are deleted", async ({
+  page,
+  launch,
+}) => {
+  const carrel = await launch({ CARREL_DISK_ALLOWANCE: "16MiB" });
+  const term = await enter(page, carrel.ready.login_url);
+  await term.run(
+    "mkdir build; echo kept >notes.txt; answer=42; sleep 0.3; head -c 24M /dev/zero >'build/<b>ig'",
+  );
+  await expect(page.getByRole("heading", { name: "This session is paused" })).toBeVisible({
+    timeout: 45_000,
+  });
+  await expect(page.getByText("are allowed 16 MiB")).toBeVisible();
+  const press = (name: string) => page.getByRole("button", { name, exact: true }).click();
+  await press("/workspace");
+  await expect(page.getByRole("button", { name: "Delete notes.txt" })).toBeEnabled();
+  await expect(page.getByRole("button", { name: "Resume" })).toBeDisabled();
+  await review(page, "paused");
+  await press("build");
+  await press("Delete <b>ig");
+  await press("Delete");
+  await expect(page.getByText("There is room again.")).toBeVisible();
+  await press("Resume");
+  await term.prompt();
+  await page.locator(".xterm").click();
+  await term.run("echo $answer-$(cat notes.txt)");
+  await term.shows("42-kept");
+});
