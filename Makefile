@@ -24,6 +24,8 @@ LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
 LIVE := DOCKER_HOST=$$($(DEV)/engine.sh) && export DOCKER_HOST CARREL_BIN="$(CURDIR)/bin/carrel" &&
 # The packages of an app that the browser tests preview.
 FIXTURE = web/fixtures/$(1)/node_modules/.package-lock.json
+# Where a target's browser tests leave their results, for the table of promises.
+REPORT = $(CURDIR)/.dev/results/$(1).json
 GO_TEST := go test -race -count=1 -timeout 20m
 
 .DEFAULT_GOAL := build
@@ -55,18 +57,18 @@ engine-stop: ## Stop the private engine
 clean: ## Remove what build made
 	rm -rf bin $(ASSETS)/web $(ASSETS)/carrel-guest web/src/protocol.gen.ts
 
-test: lint test-go security-test test-web ## Lint, then run the Go, security and browser tests
+test: lint test-go test-web security-test ## Lint, then run the Go, browser and security tests
 
-test-full: test fuzz test-web-full ## Also run the fuzz targets and the tests tagged "full"
-	$(LIVE) $(GO_TEST) -timeout 60m -tags full ./server/... ./security-tests/...
+test-full: lint fuzz test-web-full security-test-full test-release ## Run every test in its long form, and the fuzz targets
+	$(LIVE) $(GO_TEST) -timeout 60m -tags full ./server/...
 
 test-go: build engine ## Run the tests under server/
 	@$(DEV)/need.sh cc
-	$(LIVE) $(GO_TEST) ./server/...
+	$(LIVE) $(RECORD) $(GO_TEST) ./server/... ./deploy/...
 
 test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium
 	@$(DEV)/need.sh chromium
-	$(LIVE) cd web && npm test -- --grep-invert @full
+	$(LIVE) cd web && PLAYWRIGHT_JSON_OUTPUT_FILE="$(call REPORT,$@)" npm test -- --grep-invert @full
 
 test-web-full: build engine $(call FIXTURE,next) ## Run the browser tests that need Next.js
 	@$(DEV)/need.sh chromium
@@ -78,7 +80,7 @@ fuzz: web-deps ## Run each fuzz target for FUZZTIME
 bench: build engine ## Run the Go benchmarks that match BENCH
 	$(LIVE) go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 60m $(PKGS)
 
-lint: lint-go lint-web lint-shell ## Run every linter, and check that carrel compiles for macOS
+lint: lint-go lint-web lint-shell lint-workflow ## Run every linter, and check that carrel compiles for macOS
 	GOOS=darwin $(GO) vet ./server/cmd/carrel
 
 lint-go: need-go $(GOLANGCI) ## Run golangci-lint on PKGS

@@ -201,7 +201,7 @@ func (w *workload) checkSessions() {
 		}
 	}
 	eventually(w.t, "only the first session's container to be left", func() bool {
-		return slices.Equal(w.containers(), []string{w.ready.Container})
+		return slices.Equal(w.containersOf("sandbox", "helper"), []string{w.ready.Container})
 	})
 }
 

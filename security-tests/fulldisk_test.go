@@ -12,9 +12,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// fill uses up the file system that holds dir, which must be a small one of the
+// useUp fills the file system that holds dir, which must be a small one of the
 // test's own, and returns what frees it again.
-func fill(t *testing.T, dir string) (free func()) {
+func useUp(t *testing.T, dir string) (free func()) {
 	t.Helper()
 	name := filepath.Join(dir, "ballast")
 	if err := os.WriteFile(name, make([]byte, dataDiskMiB<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
@@ -27,13 +27,13 @@ const dataDiskMiB = 48
 
 func TestAFullDataDiskRefusesClearlyAndRecovers(t *testing.T) {
 	t.Parallel()
-	c := install(t, "CARREL_DISK_RESERVE=0")
+	c := install(t, "CARREL_DISK_RESERVE=off")
 	check(t, os.Mkdir(c.dataDir, 0o711))
 	asRoot(t, "mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm,mode=711,uid=%d", dataDiskMiB, os.Getuid()), "tmpfs", c.dataDir)
 	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.dataDir) })
 	sh, files := c.serve().marked(), c.api.Files(c.ready.Session)
 	first := must(files.Write(bounded(t), "file", protocol.ExpectAbsent, strings.NewReader("old")))(t)
-	free := fill(t, c.dataDir)
+	free := useUp(t, c.dataDir)
 
 	// Nothing is granted that could not be written down.
 	refusals := func() {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -174,7 +175,7 @@ func install(t *testing.T, settings ...string) *carrel {
 	}
 	c.engine = must(docker.NewClientWithOpts(docker.WithHost(host), docker.WithAPIVersionNegotiation()))(t)
 	t.Cleanup(func() {
-		for _, id := range c.containers() {
+		for _, id := range c.containersOf("sandbox", "helper") {
 			_ = c.engine.ContainerRemove(context.Background(), id, container.RemoveOptions{Force: true})
 		}
 		_ = c.engine.Close()
@@ -190,11 +191,13 @@ func (c *carrel) folder(name string) string {
 	return dir
 }
 
-// containers lists this installation's containers, as the engine itself does.
-func (c *carrel) containers() (ids []string) {
+// containers lists this installation's sandboxes, as the engine itself does.
+func (c *carrel) containers() []string { return c.containersOf("sandbox") }
+
+func (c *carrel) containersOf(roles ...string) (ids []string) {
 	for _, found := range must(c.engine.ContainerList(context.Background(), container.ListOptions{All: true}))(c.t) {
 		for _, mount := range found.Mounts {
-			if strings.HasPrefix(mount.Source, c.dataDir+"/") {
+			if strings.HasPrefix(mount.Source, c.dataDir+"/") && slices.Contains(roles, found.Labels["carrel.role"]) {
 				ids = append(ids, found.ID)
 				break
 			}

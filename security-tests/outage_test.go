@@ -25,7 +25,7 @@ func (c *carrel) awaitOnlyOwnedContainers() {
 				owned = append(owned, session.Container)
 			}
 		}
-		return slices.Equal(slices.Sorted(slices.Values(owned)), slices.Sorted(slices.Values(c.containers())))
+		return slices.Equal(slices.Sorted(slices.Values(owned)), slices.Sorted(slices.Values(c.containersOf("sandbox", "helper"))))
 	})
 }
 

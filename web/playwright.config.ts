@@ -16,10 +16,10 @@ export default defineConfig({
   testDir: "src",
   testMatch: "*.spec.ts",
   forbidOnly: true,
-  workers: 1,
+  workers: 2,
   timeout: 60_000,
   expect: { timeout: 15_000 },
-  reporter: "list",
+  reporter: process.env.PLAYWRIGHT_JSON_OUTPUT_FILE ? [["list"], ["json"]] : "list",
   use: {
     viewport: { width: 1100, height: 680 },
     actionTimeout: 15_000,

@@ -1,7 +1,7 @@
 // Promises runs the tests that SECURITY.md names, and prints a table of promise,
 // test and result. It is run from the top of the repository:
 //
-//	promises [-full] [-reuse FILE] go test FLAGS...
+//	promises [-full] [-reuse FILE] [-browser FILE]... go test FLAGS...
 //	promises -record FILE go test FLAGS... PACKAGES...
 //
 // The second form only runs tests, and keeps their results for -reuse.
@@ -32,6 +32,8 @@ func run(args []string, out io.Writer) error {
 	full := flags.Bool("full", false, `use the build tag "full", and require the tests marked ‡`)
 	record := flags.String("record", "", "print no table, and keep the results in this `file`")
 	reuse := flags.String("reuse", "", "take the tests marked † from this `file`, if it exists, and remove it")
+	r := &results{log: out, outcomes: map[testID]outcome{}}
+	flags.Func("browser", "take the browser's tests from this JSON `report` of Playwright's", r.readBrowser)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -39,7 +41,6 @@ func run(args []string, out io.Writer) error {
 		return errors.New(`give the command that runs tests, such as "go test -race"`)
 	}
 	goTest := slices.Insert(flags.Args(), 2, "-json")
-	r := &results{log: out, outcomes: map[testID]outcome{}}
 	if *record != "" {
 		return r.record(*record, goTest)
 	}

@@ -93,3 +93,13 @@ func TestRecordedResultsAreUsedOnce(t *testing.T) {
 	expect(t, false, "-reuse kept/results "+goTest, `TestInner +FAILED`)
 	expect(t, false, "-record kept/results "+goTest+" ./server/...", "FAIL: TestInner")
 }
+
+func TestBrowserTestsAreDueOnceTheirReportIsGiven(t *testing.T) {
+	repository(t, `"a page", "the stack"‡`)
+	for status, want := range map[string]string{"expected": "passed", "unexpected": "FAILED", "flaky": "FAILED", "skipped": "SKIPPED"} {
+		write(t, "report", `{"suites": [{"suites": [{"specs": [{"title": "it shows a page", "tests": [{"status": "`+status+`"}]}]}]}]}`)
+		expect(t, want == "passed", "-browser report "+goTest, `"a page" +`+want, `"the stack" +not run \(full\)`)
+	}
+	write(t, "report", `{"suites": []}`)
+	expect(t, false, "-full -browser report "+goTest, `"a page" +NOT RUN`, `"the stack" +NOT RUN`)
+}

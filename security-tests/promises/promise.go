@@ -22,7 +22,7 @@ type test struct {
 
 var (
 	// Other code is matched too, so that a quote inside it is not taken for a title.
-	mention  = regexp.MustCompile("`([^`]*)`([†‡]*)|\"([^\"]+)\"")
+	mention  = regexp.MustCompile("`([^`]*)`([†‡]*)|\"([^\"]+)\"(‡?)")
 	testName = regexp.MustCompile(`^(Test|Fuzz)\w+$`)
 	cell     = regexp.MustCompile(`((?:\\.|[^|\\])*)\|`)
 	ruler    = regexp.MustCompile(`^[|:\s-]+$`)
@@ -75,7 +75,7 @@ func cells(line string) (row []string) {
 func readTests(text string) (tests []test) {
 	for _, match := range mention.FindAllStringSubmatch(text, -1) {
 		if code, marks, title := match[1], match[2], match[3]; title != "" {
-			tests = append(tests, test{name: title, browser: true})
+			tests = append(tests, test{name: title, browser: true, full: match[4] != ""})
 		} else if testName.MatchString(code) {
 			tests = append(tests, test{name: code, server: strings.Contains(marks, "†"), full: strings.Contains(marks, "‡")})
 		}

@@ -32,6 +32,8 @@ type results struct {
 	// log gets a line for each package, and the output of each failure.
 	log      io.Writer
 	outcomes map[testID]outcome
+	// titles holds the browser tests. It is nil if no report of them was read.
+	titles map[string]outcome
 	// failures names each test and package that failed, promised or not.
 	failures []string
 }

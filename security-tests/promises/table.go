@@ -13,8 +13,8 @@ const promiseWidth = 56
 // verdict is the word for a test in the table, and whether that fails the run.
 // A test that is marked ‡ is due only in a full run.
 func (r *results) verdict(t test, full bool) (word string, broken bool) {
-	switch o := r.outcomes[testID{t.name, t.server}]; {
-	case t.browser:
+	switch o := r.outcome(t); {
+	case t.browser && r.titles == nil:
 		return "not run (browser)", false
 	case o == passed:
 		return "passed", false
@@ -63,7 +63,7 @@ func writeTable(w io.Writer, promises []promise, r *results, full bool) (kept bo
 	}
 	fmt.Fprintf(table, "\nOf %d promises, %d passed every test, %d have a test that was not run here, and %d failed.\n", len(promises), whole, partly, broken)
 	if partly > 0 {
-		fmt.Fprintln(table, `"make security-test-full" runs those marked full, and the targets test-web and test-compose the browser's.`)
+		fmt.Fprintln(table, `"make security-test-full" runs them all.`)
 	}
 	if len(r.failures) > 0 {
 		fmt.Fprintln(table, "These failed, with the output above:", strings.Join(r.failures, ", "))
