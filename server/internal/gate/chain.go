@@ -46,6 +46,15 @@ func (c chain) start() chain {
 	return chain{Key: c.Key, Seq: c.Anchor.Seq, MAC: c.Anchor.MAC}
 }
 
+// pruned returns the number through which stored receipts no longer count. Nothing
+// checks them, so nothing may show them.
+func (c chain) pruned() int64 {
+	if c.Anchor == nil {
+		return math.MinInt64
+	}
+	return c.Anchor.Seq
+}
+
 // reachedBy fails if the stored receipts end before this head.
 func (c chain) reachedBy(end chain) error {
 	if end.Seq < c.Seq {
@@ -55,7 +64,10 @@ func (c chain) reachedBy(end chain) error {
 }
 
 func readChain(dir string) (chain, error) {
-	return store.ReadVersioned(filepath.Join(dir, ChainFile), anchorVersion, func(c chain) bool { return len(c.Key) == sha256.Size })
+	return store.ReadVersioned(filepath.Join(dir, ChainFile), anchorVersion, func(c chain) bool {
+		// The receipt for a pruning always follows its anchor.
+		return len(c.Key) == sha256.Size && (c.Anchor == nil || c.Anchor.Seq > 0 && c.Anchor.Seq < c.Seq)
+	})
 }
 
 func (c chain) write(dir string) error {
@@ -123,11 +135,8 @@ func Verify(ctx context.Context, db Store, dir string) (int64, error) {
 }
 
 func (c chain) verify(ctx context.Context, db Store) (int64, error) {
-	start, after := c.start(), int64(math.MinInt64)
-	if c.Anchor != nil {
-		after = start.Seq
-	}
-	end, err := start.follow(ctx, db, after, func(at chain, _ store.Receipt) error {
+	start := c.start()
+	end, err := start.follow(ctx, db, c.pruned(), func(at chain, _ store.Receipt) error {
 		if at.Seq == c.Seq && !hmac.Equal(at.MAC, c.MAC) {
 			return fmt.Errorf("%w: receipt %d is not the recorded head", ErrBroken, at.Seq)
 		}

@@ -18,11 +18,21 @@ var ErrPruned = errors.New("receipts have been pruned")
 // number. Each is checked against the one before, and is its stored JSON with "mac" added
 // as the last key. After 0 it starts with the oldest that is kept.
 func Export(ctx context.Context, db Store, dir string, after int64, to io.Writer) (int64, error) {
-	head, err := readChain(dir)
-	if err != nil {
-		return after, err
+	for {
+		head, err := readChain(dir)
+		if err != nil {
+			return after, err
+		}
+		after, err = head.export(ctx, db, after, to)
+		// A gap that the server has just made by pruning is no tampering.
+		if later, readErr := readChain(dir); err == nil || readErr != nil || later.pruned() == head.pruned() || later.pruned() < after {
+			return after, err
+		}
 	}
-	from := head.start()
+}
+
+func (c chain) export(ctx context.Context, db Store, after int64, to io.Writer) (int64, error) {
+	from := c.start()
 	if after != 0 && after < from.Seq {
 		return after, fmt.Errorf("%w through %d: go on after that one", ErrPruned, from.Seq)
 	} else if after > from.Seq {
@@ -40,7 +50,9 @@ func Export(ctx context.Context, db Store, dir string, after int64, to io.Writer
 		return err
 	})
 	if err == nil {
-		err = head.reachedBy(end)
+		err = c.reachedBy(end)
+	} else if end.Seq == from.Seq {
+		return after, err
 	}
 	return end.Seq, errors.Join(err, out.Flush())
 }

@@ -23,11 +23,9 @@ var errYoung = errors.New("the receipt is too young to prune")
 // are checked from. It deletes nothing if those do not verify, since that would
 // hide the tampering.
 func (r *Receipts) Prune(ctx context.Context, cutoff time.Time) error {
-	r.mu.Lock()
-	head := r.head
-	r.mu.Unlock()
+	head := r.latest()
 	start := head.start()
-	end, err := start.follow(ctx, r.db, start.Seq, func(at chain, stored store.Receipt) error {
+	end, err := start.follow(ctx, r.db, head.pruned(), func(at chain, stored store.Receipt) error {
 		var receipt protocol.Receipt
 		if err := json.Unmarshal([]byte(stored.Entry), &receipt); err != nil {
 			return err

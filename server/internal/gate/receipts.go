@@ -95,6 +95,12 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 	}, nil
 }
 
+func (r *Receipts) latest() chain {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.head
+}
+
 // Record appends a receipt and returns once it is on disk. A caller that is
 // about to grant something must not go on after an error.
 func (r *Receipts) Record(receipt protocol.Receipt) error {

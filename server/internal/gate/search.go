@@ -42,18 +42,21 @@ func (q Query) matches(r protocol.Receipt) bool {
 
 // Search returns the last receipts that match, newest first.
 func (r *Receipts) Search(ctx context.Context, q Query) ([]protocol.Receipt, error) {
-	found := []protocol.Receipt{}
+	found, after := []protocol.Receipt{}, max(q.After, r.latest().pruned())
 	for before, size := cmp.Or(q.Before, math.MaxInt64), min(q.Limit, searchPage); ; size = searchPage {
 		page, err := r.db.ReceiptsBefore(ctx, store.Whose{User: q.User, Unowned: q.Unowned}, before, size)
 		if err != nil || len(page) == 0 {
 			return found, err
 		}
 		for _, stored := range page {
+			if before = stored.Seq; before <= after {
+				return found, nil
+			}
 			var receipt protocol.Receipt
 			if err := json.Unmarshal([]byte(stored.Entry), &receipt); err != nil {
 				return nil, fmt.Errorf("receipt %d: %w", stored.Seq, err)
 			}
-			if before = stored.Seq; before <= q.After || receipt.Time.Before(q.Since) {
+			if receipt.Time.Before(q.Since) {
 				return found, nil
 			}
 			if q.matches(receipt) {
