@@ -64,12 +64,13 @@ func (a Attempt) Began(state string) bool {
 func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.provider == nil && time.Since(o.failedAt) >= discoveryRest {
+	if o.provider == nil && o.Now().Sub(o.failedAt) >= discoveryRest {
 		o.provider, o.failure = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), o.Client), o.Issuer)
-		o.failedAt = time.Now()
+		o.failedAt = o.Now()
 	}
 	if o.provider == nil {
-		return nil, nil, fmt.Errorf("reading the provider's settings: %w", o.failure)
+		// The library's error holds the whole reply, and any stranger can have this logged.
+		return nil, nil, fmt.Errorf("reading the settings of login.oidc.issuer: %.400v", o.failure)
 	}
 	scopes := []string{oidc.ScopeOpenID}
 	switch o.Claim {
@@ -79,8 +80,13 @@ func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, er
 	default:
 		scopes = append(scopes, "profile")
 	}
+	endpoint := o.provider.Endpoint()
+	if o.ClientSecret == "" {
+		// The library would try an empty password first, which can use up the code.
+		endpoint.AuthStyle = oauth2.AuthStyleInParams
+	}
 	return o.provider, &oauth2.Config{
-		ClientID: o.ClientID, ClientSecret: o.ClientSecret, Endpoint: o.provider.Endpoint(), RedirectURL: o.RedirectURL, Scopes: scopes,
+		ClientID: o.ClientID, ClientSecret: o.ClientSecret, Endpoint: endpoint, RedirectURL: o.RedirectURL, Scopes: scopes,
 	}, nil
 }
 
@@ -115,7 +121,7 @@ func (o *OIDC) Finish(ctx context.Context, a Attempt, code string) (string, erro
 	raw, _ := token.Extra("id_token").(string)
 	id, err := provider.Verifier(&oidc.Config{ClientID: o.ClientID, Now: o.Now}).Verify(ctx, raw)
 	if err != nil {
-		return "", fmt.Errorf("the ID token: %w", err)
+		return "", fmt.Errorf("the ID token: %.400v", err)
 	}
 	var claims map[string]any
 	switch err := id.Claims(&claims); {
