@@ -49,12 +49,12 @@ func (s *Server) login(c *call) (any, error) {
 		return nil, err
 	}
 	c.user = ticket.User
-	return s.describeCaller(c, ticket.Session), s.logIn(c, "a login link", ticket.Parent)
+	return s.describeCaller(c, ticket.Session), s.logIn(c, "a login link", store.Credential{Name: "from " + c.address(), Parent: ticket.Parent})
 }
 
 // logIn gives the call's user the login cookie.
-func (s *Server) logIn(c *call, reason, parent string) error {
-	_, secret, err := s.issue(c, "login", reason, auth.Login, store.Credential{Name: "from " + c.address(), Parent: parent}, s.Login.Lifetime)
+func (s *Server) logIn(c *call, reason string, credential store.Credential) error {
+	_, secret, err := s.issue(c, "login", reason, auth.Login, credential, s.Login.Lifetime)
 	if err == nil {
 		s.setCookie(c, secret, int(s.Login.Lifetime.Seconds()))
 	}

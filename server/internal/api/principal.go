@@ -167,7 +167,9 @@ func (s *Server) identifyBearer(c *call, header string) error {
 
 func (s *Server) identifyStored(c *call, kind auth.Kind, secret string) error {
 	credential, err := s.Auth.Check(c.r.Context(), kind, secret)
-	if err == nil {
+	if err == nil && superseded(c.r, credential) {
+		return auth.ErrInvalid
+	} else if err == nil {
 		c.principal = principal{user: credential.User, credential: &credential}
 	}
 	return err

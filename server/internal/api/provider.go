@@ -7,12 +7,14 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/login"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -53,6 +55,17 @@ func (s *Server) believeProxy(r *http.Request) *http.Request {
 	r = r.WithContext(context.WithValue(r.Context(), vouchedKey{}, names))
 	r.RemoteAddr = netip.AddrPortFrom(s.Login.Proxies.Client(peer.Addr(), r.Header.Values("X-Forwarded-For")), 0).String()
 	return r
+}
+
+// byProxy ends the name of a login that the proxy vouched for.
+const byProxy = ", by the proxy"
+
+// superseded reports whether the proxy vouched for a login, and now names someone else
+// at the same browser.
+func superseded(r *http.Request, credential store.Credential) bool {
+	names, _ := r.Context().Value(vouchedKey{}).([]string)
+	return credential.Kind == string(auth.Login) && strings.HasSuffix(credential.Name, byProxy) &&
+		slices.ContainsFunc(names, func(name string) bool { return login.Canonical(name) != credential.User })
 }
 
 func (s *Server) loginMethod(*call) (any, error) {
@@ -171,5 +184,9 @@ func (s *Server) welcome(c *call, name, reason, next string) (string, error) {
 		return s.turnAway(c, protocol.LoginNotListed, "the user is not in login.users", name)
 	}
 	c.user = name
-	return next, s.logIn(c, reason, "")
+	credential := store.Credential{Name: "from " + c.address()}
+	if s.Login.Header != "" {
+		credential.Name += byProxy
+	}
+	return next, s.logIn(c, reason, credential)
 }

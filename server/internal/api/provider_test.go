@@ -1,0 +1,165 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/login"
+	"github.com/carrel-dev/carrel/server/internal/login/logintest"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	thisPeer  = "127.0.0.1/32"
+	otherPeer = "192.0.2.1/32"
+	asAlice   = "X-User: Alice@example.com"
+)
+
+var listed = login.Users{"*@example.com", LocalUser}
+
+func behind(proxy string) func(*Options) {
+	return func(o *Options) {
+		o.Login.Header, o.Login.Proxies, o.Auth.Admits = "X-User", login.Proxies{netip.MustParsePrefix(proxy)}, listed.Has
+	}
+}
+
+// step follows one step of a login to the page next, and returns the cookie that it set, as a header.
+func (f *fixture) step(next, path string, headers ...string) (set string) {
+	f.t.Helper()
+	got := f.want(http.StatusSeeOther, "GET "+path, "", headers...)
+	for _, c := range (&http.Response{Header: got.header}).Cookies() {
+		if c.Name == "__Host-carrel" {
+			set = cookie(c.Value)
+		}
+	}
+	if to := got.header.Get("Location"); to != next || (set == "") != strings.HasPrefix(next, "/login") {
+		f.t.Errorf("%s %q: led to %s with %q, want %s", path, headers, to, set, next)
+	}
+	return set
+}
+
+func TestAnIdentityHeaderIsBelievedOnlyFromTheProxy(t *testing.T) {
+	f := newFixture(t, behind(otherPeer))
+	f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", asAlice)
+	f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", asAlice, "X-Forwarded-For: 192.0.2.1")
+	f.want(http.StatusUnauthorized, "GET /api/me", "", asAlice)
+	if f.Count("login", gate.Deny) != 2 {
+		t.Error("receipts are missing")
+	}
+}
+
+func TestTheProxyLogsInOneListedUser(t *testing.T) {
+	f := newFixture(t, behind(thisPeer))
+	for _, headers := range [][]string{nil, {"X-User: "}, {asAlice, "X-User: bob@example.com"}, {"X-User: eve, bob@example.com"}, {"X_User: bob@example.com"}} {
+		f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", headers...)
+	}
+	for _, name := range []string{"eve@evil.test", LocalUser, strings.Repeat("a", 128) + "@example.com"} {
+		f.step(failurePage(protocol.LoginNotListed), "/auth/start", "X-User: "+name)
+	}
+	f.want(http.StatusUnauthorized, "GET /api/me", "", asAlice)
+	alice := f.step("/s/abc", "/auth/start?next=/s/abc", asAlice)
+	if got := f.want(http.StatusOK, "GET /api/me", "", alice, asAlice); !strings.Contains(got.body, `"alice@example.com"`) {
+		t.Errorf("got %s", got.body)
+	}
+	for _, next := range []string{"//evil.test", "https://evil.test/activity", `/\evil.test`, "/s/../api/me", "/activity\n"} {
+		f.step("/", "/auth/start?next="+url.QueryEscape(next), asAlice)
+	}
+}
+
+func TestTheNextUserAtABrowserDoesNotInheritAProxyLogin(t *testing.T) {
+	f := newFixture(t, behind(thisPeer))
+	f.want(http.StatusUnauthorized, "GET /api/me", "", f.step("/", "/auth/start", asAlice), "X-User: bob@example.com")
+	f.want(http.StatusOK, "GET /api/me", "", cookie(f.credential(LocalUser, auth.Login)), asAlice)
+}
+
+func TestAForwardedAddressIsBelievedOnlyFromTheProxy(t *testing.T) {
+	for proxy, want := range map[string]struct {
+		from      string
+		neighbour int
+	}{thisPeer: {"198.51.100.1", http.StatusUnauthorized}, otherPeer: {"127.0.0.1", http.StatusTooManyRequests}} {
+		t.Run(proxy, func(t *testing.T) {
+			f := newFixture(t, behind(proxy))
+			const guess = `{"ticket":"guess"}`
+			for i := range 20 {
+				f.want(http.StatusUnauthorized, "POST /api/login", guess, fmt.Sprintf("X-Forwarded-For: 203.0.113.%d, 198.51.100.1", i))
+			}
+			if got := rig.Must(f.Receipts.Search(t.Context(), gate.Query{Limit: 1}))(t)[0]; got.Detail["from"] != want.from {
+				t.Errorf("got %+v", got)
+			}
+			f.step(failurePage(protocol.LoginLimited), "/auth/start", asAlice, "X-Forwarded-For: 198.51.100.1")
+			f.want(want.neighbour, "POST /api/login", guess, "X-Forwarded-For: 198.51.100.2")
+		})
+	}
+}
+
+func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
+	var provider *logintest.Provider
+	f := newFixture(t, func(o *Options) {
+		provider = logintest.New(t, o.Now)
+		o.Login.OIDC, o.Auth.Admits = provider.Client, listed.Has
+	})
+	begin := func(claims map[string]any) (callback, attempt string) {
+		got := f.want(http.StatusSeeOther, "GET /auth/start?next=/activity", "").header
+		set := rig.Must(http.ParseSetCookie(got.Get("Set-Cookie")))(t)
+		if !set.Secure || !set.HttpOnly || !strings.HasPrefix(set.Name, "__Host-") {
+			t.Errorf("got %v", set)
+		}
+		return CallbackPath + "?" + provider.Visit(got.Get("Location"), logintest.Answer{Claims: claims}).Encode(), "Cookie: " + set.Name + "=" + set.Value
+	}
+	for why, claims := range map[protocol.LoginFailure]map[string]any{
+		protocol.LoginNotListed: {"email": "eve@evil.test"}, protocol.LoginUnverified: {"email_verified": false}, protocol.LoginFailed: {"aud": "other"},
+	} {
+		callback, attempt := begin(claims)
+		f.step(failurePage(why), callback, attempt)
+	}
+	callback, attempt := begin(nil)
+	_, another := begin(nil)
+	f.step(failurePage(protocol.LoginExpired), callback)
+	f.step(failurePage(protocol.LoginExpired), callback, another)
+	f.step(failurePage(protocol.LoginRefused), callback+"&error=access_denied", attempt)
+	f.want(http.StatusOK, "GET /api/me", "", f.step("/activity", callback, attempt, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document"))
+	f.step(failurePage(protocol.LoginFailed), callback, attempt)
+	if f.Count("login", gate.Deny) != 7 || f.Count("login", gate.Allow) != 1 {
+		t.Error("receipts are missing")
+	}
+}
+
+func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
+	f := newFixture(t)
+	alice, bob := f.person("alice"), f.person("bob")
+	here, there, ticket := cookie(f.credential("alice", auth.Login)), cookie(f.credential("alice", auth.Login)), f.credential("alice", auth.Ticket)
+	var minted protocol.SessionToken
+	rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", there, ownOrigin).body), &minted))
+	outside := f.token(alice, nil)
+	browser, program := f.open(minted.Token), f.open(outside)
+	bobs := []string{cookie(f.credential("bob", auth.Login)), bearer(bob.apiToken), bearer(f.token(bob, nil))}
+	all := func(status int, credentials ...string) {
+		t.Helper()
+		for _, credential := range credentials {
+			f.want(status, "GET /api/me", "", credential)
+		}
+	}
+
+	f.want(http.StatusNoContent, "POST /api/logout-everywhere", "{}", here, ownOrigin)
+	browser.expectClose(1008, protocol.CloseInvalidToken)
+	all(http.StatusUnauthorized, here, there, bearer(minted.Token))
+	f.want(http.StatusUnauthorized, "POST /api/login", `{"ticket":"`+ticket+`"}`)
+	all(http.StatusOK, bearer(alice.apiToken), bearer(outside))
+
+	rig.Check(t, alice.LogoutEverywhere(t.Context(), protocol.LogoutEverywhere{Tokens: true}))
+	program.expectClose(1008, protocol.CloseInvalidToken)
+	all(http.StatusUnauthorized, bearer(alice.apiToken), bearer(outside))
+	f.Advance(time.Second)
+	all(http.StatusOK, append(bobs, bearer(f.token(alice, nil)))...)
+	f.Advance(protocol.TokenLifetime - time.Minute)
+	all(http.StatusUnauthorized, bearer(outside))
+}
