@@ -51,7 +51,9 @@ func parseProxy(text string) (netip.Prefix, bool) {
 }
 
 var (
-	headerName  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,63}$`)
+	headerName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,63}$`)
+	// ownHeader matches those that Carrel's other checks read. The identity header is removed before them.
+	ownHeader   = regexp.MustCompile(`(?i)^(authorization|cookie|host|origin|sec-.*|x-forwarded-for)$`)
 	userPattern = regexp.MustCompile(`^(\*|\*@[^@*\s]+|[^*@][^*]*)$`)
 )
 
@@ -76,6 +78,8 @@ func (l *loader) validateLogin(login *Login) {
 	case login.Header == "":
 	case !headerName.MatchString(login.Header):
 		l.reject("login.header", "%s is not a header's name: write one like X-Forwarded-User", quote(login.Header))
+	case ownHeader.MatchString(login.Header):
+		l.reject("login.header", "%s has another meaning: name the header in which the proxy puts the user, like X-Forwarded-User", quote(login.Header))
 	case login.OIDC.Issuer != "":
 		l.reject("login.header", "login.oidc.issuer is set too: keep one of the two")
 	case len(l.TrustedProxies) == 0:
