@@ -54,6 +54,9 @@ func (w Webhook) Start() (deliver func(protocol.Alert), run func(context.Context
 					w.giveUp(a, err)
 				}
 			case <-ctx.Done():
+				for len(queue) > 0 {
+					w.giveUp(<-queue, errors.New("the server is stopping"))
+				}
 				return
 			}
 		}
