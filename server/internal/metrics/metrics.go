@@ -3,7 +3,9 @@
 package metrics
 
 import (
+	"net"
 	"net/http"
+	"net/url"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -87,7 +89,18 @@ func (m *Metrics) Handler() http.Handler {
 		if site := r.Header.Get("Sec-Fetch-Site"); r.Header.Get("Origin") != "" || site != "" && site != "none" {
 			http.Error(w, "metrics are not for web pages", http.StatusForbidden)
 			return
+		} else if rebound(r) {
+			http.Error(w, "metrics.listen is on loopback: ask for localhost, or for its address", http.StatusForbidden)
+			return
 		}
 		mux.ServeHTTP(w, r)
 	})
+}
+
+// rebound reports whether a request came to loopback under a name that anyone's DNS could
+// point there. A page that does this sends none of the headers that mark a browser.
+func rebound(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return ok && local.IP.IsLoopback() && host != "localhost" && net.ParseIP(host) == nil
 }
