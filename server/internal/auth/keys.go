@@ -25,8 +25,8 @@ func CheckSecret(secret []byte) error {
 // AlsoAccept has what an earlier secret signed accepted for RotationGrace after it
 // was replaced. It must be called before the Authority is shared.
 func (a *Authority) AlsoAccept(previous []byte, replaced time.Time) error {
-	if err := CheckSecret(previous); err != nil {
-		return fmt.Errorf("the previous one: %w", err)
+	if len(previous) < MinSecret {
+		return fmt.Errorf("the previous JWT secret is under %d bytes: unset JWT_PREVIOUS_SECRET, or remove the .previous file beside the secret's", MinSecret)
 	}
 	a.previous, a.previousUntil = previous, replaced.Add(RotationGrace)
 	return nil
