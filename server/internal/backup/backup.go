@@ -36,7 +36,10 @@ const (
 )
 
 // keyFiles are the files of the state folder beside the database. The first must exist.
-var keyFiles = []string{gate.ChainFile, "keys.json", "jwt-secret", "jwt-secret" + config.PreviousSuffix}
+var keyFiles = append([]string{gate.ChainFile, "keys.json"}, jwtFiles...)
+
+// jwtFiles are the JWT secret and the one before it, whose time says how long it still holds.
+var jwtFiles = []string{"jwt-secret", "jwt-secret" + config.PreviousSuffix}
 
 type manifest struct {
 	Version   int       `json:"version"`
@@ -136,11 +139,7 @@ func snapshot(ctx context.Context, cfg config.Config, dir string) ([]store.Proje
 		return nil, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
 	}
 	for i, name := range keyFiles {
-		content, err := readKeyFile(state, name)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, name), content, 0o600)
-		}
-		if err != nil && (i == 0 || !errors.Is(err, fs.ErrNotExist)) {
+		if err := copyKeyFile(state, name, dir); err != nil && (i == 0 || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
 	}
@@ -163,6 +162,19 @@ func snapshot(ctx context.Context, cfg config.Config, dir string) ([]store.Proje
 		_, err = gate.Verify(ctx, copied, dir)
 	}
 	return projects, err
+}
+
+func copyKeyFile(state *os.Root, name, dir string) error {
+	content, err := readKeyFile(state, name)
+	if err != nil {
+		return err
+	}
+	info, err := state.Stat(name)
+	if err != nil {
+		return err
+	}
+	file := filepath.Join(dir, name)
+	return errors.Join(os.WriteFile(file, content, 0o600), os.Chtimes(file, info.ModTime(), info.ModTime()))
 }
 
 func readKeyFile(dir *os.Root, name string) ([]byte, error) {

@@ -81,7 +81,7 @@ func exclusively(ctx context.Context, state *os.Root, stepAside func(context.Con
 		})
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("the server, or another restore, did not let go of the data folder: stop it, and try again")
+		return errors.New("the server did not let go of the data folder: stop it, and try again")
 	} else if err != nil {
 		return err
 	} else if err := prepare(); err != nil {

@@ -8,23 +8,53 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxHoles is how much of a file may be holes. They cost a sandbox nothing, and each
-// would be read, stored and restored as zeros. Smaller files are not judged, since a
-// file system may have compressed them.
-const maxHoles = 1 << 30
+// maxExcess is how much more a tree may take in the archive than on the disk. Holes, and
+// the names of a file that keeps changing, cost a sandbox nothing, and each is stored whole.
+const maxExcess = 1 << 30
 
 // writer returns errors of the archive, and only notes those of a tree.
 type writer struct {
 	Summary
 	ctx context.Context
 	tar *tar.Writer
-	// linked holds, by inode, the first name of each file of this tree that has several.
-	linked map[uint64]string
+	// linked holds the first name of each file of this tree that has several.
+	linked map[inode]copied
+	// excess is how much of maxExcess this tree has used.
+	excess int64
+}
+
+type inode struct{ device, number uint64 }
+
+// copied tells a file from a later one that was given its inode, and from itself after a change.
+type copied struct {
+	at      *place
+	size    int64
+	changed unix.Timespec
+}
+
+// place is a name in the archive. Places share their folders, so one costs no more
+// memory for being deep.
+type place struct {
+	folder *place
+	name   string
+}
+
+func (p *place) String() string {
+	var names []string
+	for ; p != nil; p = p.folder {
+		names = append(names, p.name)
+	}
+	slices.Reverse(names)
+	return strings.Join(names, "/")
 }
 
 // tree adds a folder under a name. One that does not exist has not been used yet.
@@ -36,35 +66,34 @@ func (w *writer) tree(dir, name string) error {
 		return fmt.Errorf("run this as root, or use --state-only: %w", err)
 	}
 	defer root.Close()
-	w.linked = map[uint64]string{}
-	return w.folder(root, name, 0)
+	w.linked, w.excess = map[inode]copied{}, 0
+	return w.folder(root, &place{name: name}, 0)
 }
 
-func (w *writer) folder(dir *os.Root, name string, depth int) error {
+func (w *writer) folder(dir *os.Root, at *place, depth int) error {
 	self, err := dir.Open(".")
 	if err != nil {
-		return w.skip(name, err)
+		return w.skip(at.String(), err)
 	}
 	defer self.Close()
 	info, err := self.Stat()
 	if err != nil {
-		return w.skip(name, err)
-	} else if err := w.tar.WriteHeader(headerOf(name+"/", tar.TypeDir, info)); err != nil {
+		return w.skip(at.String(), err)
+	} else if err := w.tar.WriteHeader(headerOf(at.String()+"/", tar.TypeDir, info)); err != nil {
 		return err
 	}
-	for {
-		children, err := self.Readdirnames(256)
-		for _, child := range children {
-			if err := w.entry(dir, child, name+"/"+child, depth+1); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return w.skip(name, err)
+	children, err := self.Readdirnames(0)
+	if err != nil {
+		_ = w.skip(at.String(), err)
+	}
+	// A name that is replaced meanwhile can be listed twice, which no restore would take.
+	slices.Sort(children)
+	for _, child := range slices.Compact(children) {
+		if err := w.entry(dir, &place{at, child}, depth+1); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 // skip notes what cannot be copied, unless it was deleted meanwhile.
@@ -79,16 +108,17 @@ func (w *writer) skip(name string, err error) error {
 }
 
 // entry leaves out sockets and pipes, which hold nothing.
-func (w *writer) entry(dir *os.Root, child, name string, depth int) error {
+func (w *writer) entry(dir *os.Root, at *place, depth int) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
+	child, name := at.name, at.String()
 	info, err := dir.Lstat(child)
 	switch {
 	case err != nil:
 		return w.skip(name, err)
 	case info.Mode().IsRegular():
-		return w.file(dir, child, name)
+		return w.file(dir, at, name)
 	case info.Mode().Type() == fs.ModeSymlink:
 		header := headerOf(name, tar.TypeSymlink, info)
 		if header.Linkname, err = dir.Readlink(child); err != nil {
@@ -106,11 +136,11 @@ func (w *writer) entry(dir *os.Root, child, name string, depth int) error {
 		return w.skip(name, err)
 	}
 	defer inner.Close()
-	return w.folder(inner, name, depth)
+	return w.folder(inner, at, depth)
 }
 
-func (w *writer) file(dir *os.Root, child, name string) error {
-	file, err := dir.OpenFile(child, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func (w *writer) file(dir *os.Root, at *place, name string) error {
+	file, err := dir.OpenFile(at.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return w.skip(name, err)
 	}
@@ -119,25 +149,45 @@ func (w *writer) file(dir *os.Root, child, name string) error {
 	if err != nil || !info.Mode().IsRegular() {
 		return w.skip(name, errors.Join(err, errors.New("it was replaced while it was read")))
 	}
-	header, stat := headerOf(name, tar.TypeReg, info), statOf(info)
-	if first, seen := w.linked[stat.Ino]; seen && stat.Nlink > 1 {
-		header.Typeflag, header.Linkname = tar.TypeLink, first
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+		return w.skip(name, err)
+	}
+	header := headerOf(name, tar.TypeReg, info)
+	id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // It is narrower on macOS.
+	excess, why := holesIn(file, info), "it is sparse"
+	if first, seen := w.linked[id]; seen && first.size == stat.Size && first.changed == stat.Ctim {
+		header.Typeflag, header.Linkname = tar.TypeLink, first.at.String()
 		return w.tar.WriteHeader(header)
-	} else if holes := info.Size() - stat.Blocks*512; holes > maxHoles {
-		return w.skip(name, fmt.Errorf("it is sparse, with %d MiB of holes", holes>>20))
-	} else if stat.Nlink > 1 {
-		w.linked[stat.Ino] = name
+	} else if seen && stat.Nlink > 1 {
+		excess, why = info.Size(), "it changed after it was copied under another name"
+	}
+	if excess > maxExcess-w.excess {
+		return w.skip(name, fmt.Errorf("%s, and such files may add only %d MiB to a project or home", why, maxExcess>>20))
+	} else if w.excess += excess; stat.Nlink > 1 {
+		w.linked[id] = copied{at, stat.Size, stat.Ctim}
 	}
 	header.Size = info.Size()
 	if err := w.tar.WriteHeader(header); err != nil {
 		return err
 	}
 	w.Files, w.Bytes = w.Files+1, w.Bytes+header.Size
-	content := &padded{ctx: w.ctx, file: file}
+	content := &padded{ctx: w.ctx, file: io.NewSectionReader(file, 0, header.Size)}
 	if _, err = io.CopyN(w.tar, content, header.Size); err == nil && content.ended != nil {
 		w.miss(name, fmt.Errorf("it ended early while it was read (%w), and the rest is zeros", content.ended))
 	}
 	return err
+}
+
+// holesIn is 0 for a file that is small on the disk only because it is compressed.
+func holesIn(file *os.File, info fs.FileInfo) int64 {
+	missing := info.Size() - statOf(info).Blocks*512
+	if missing <= 0 {
+		return 0
+	} else if first, err := file.Seek(0, unix.SEEK_HOLE); err == nil && first >= info.Size() {
+		return 0
+	}
+	return missing
 }
 
 // padded goes on with zeros, since the header has promised a size.

@@ -41,9 +41,16 @@ type Restored struct {
 // server is asked to stepAside, and comes back by itself.
 func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside func(context.Context)) (done Restored, err error) {
 	stamp := time.Now().UTC().Format("20060102-150405-") + ids.New()[:4]
-	s := &stage{dataDir: cfg.DataDir, name: "restoring-" + stamp}
-	defer s.discard()
-	if err := s.prepare(cfg.Proxy.ServerUID); err != nil {
+	s := &stage{dataDir: cfg.DataDir, name: stagePrefix + stamp}
+	claim, err := s.claim(cfg.Proxy.ServerUID)
+	if err == nil {
+		defer claim.Close()
+		defer s.discard()
+		err = s.prepare()
+	}
+	if errors.Is(err, store.ErrLocked) {
+		return done, fmt.Errorf("another restore of %s is under way", cfg.DataDir)
+	} else if err != nil {
 		return done, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
 	}
 	if err = s.unpack(ctx, from); err == nil {
@@ -67,10 +74,11 @@ func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside f
 	return done, err
 }
 
-// prepare also makes the data folder on a new machine, as the socket proxy would.
-func (s *stage) prepare(serverUID int) error {
+// claim keeps other restores out until it is closed. On a new machine it makes the data
+// folder, as the socket proxy would.
+func (s *stage) claim(serverUID int) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(s.dataDir), 0o711); err != nil {
-		return err
+		return nil, err
 	}
 	for _, parent := range []string{"", spec.ProjectsFolder, spec.HomesFolder} {
 		if err := os.Mkdir(filepath.Join(s.dataDir, parent), 0o711); err == nil {
@@ -79,9 +87,20 @@ func (s *stage) prepare(serverUID int) error {
 	}
 	if state := filepath.Join(s.dataDir, spec.StateFolder); os.Mkdir(state, 0o700) == nil {
 		if err := os.Chown(state, serverUID, -1); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	projects, err := os.Open(filepath.Join(s.dataDir, spec.ProjectsFolder))
+	if err != nil {
+		return nil, err
+	} else if err := store.Lock(projects); err != nil {
+		return nil, errors.Join(err, projects.Close())
+	}
+	return projects, nil
+}
+
+func (s *stage) prepare() error {
+	s.discardEarlier()
 	return errors.Join(os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
 }
 
@@ -134,8 +153,8 @@ func (s *stage) revive(ctx context.Context) (Restored, error) {
 	})
 }
 
-// keepCredentials carries today's credentials over, if the data folder is the installation
-// that was backed up and can still be read. It reports whether it could not.
+// keepCredentials carries today's credentials and JWT secret over, if the data folder is the
+// installation that was backed up and can still be read. It reports whether it could not.
 func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *os.Root) (old bool, err error) {
 	var live, staged struct{ Key []byte }
 	liveHead, _ := readKeyFile(state, gate.ChainFile)
@@ -152,6 +171,8 @@ func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *o
 	if err == nil {
 		err = errors.Join(db.TakeCredentials(ctx, later), later.Close())
 	}
+	jwt, _ := readKeyFile(state, jwtFiles[0])
+	s.keepJWT = err == nil && len(jwt) > 0
 	return err != nil, ctx.Err()
 }
 
@@ -166,7 +187,7 @@ func (s *stage) replace(state *os.Root, aside string) (kept []string, err error)
 		} else if root.Mkdir(aside, 0o700) == nil {
 			kept = append(kept, filepath.Join(root.Name(), aside))
 		}
-		return root.Rename(name, filepath.Join(aside, name))
+		return move(root, name, filepath.Join(aside, name))
 	}
 	for _, tree := range s.trees {
 		parent, err := os.OpenRoot(filepath.Join(s.dataDir, filepath.Dir(tree)))
@@ -174,20 +195,34 @@ func (s *stage) replace(state *os.Root, aside string) (kept []string, err error)
 			return kept, err
 		}
 		if err = moveAside(parent, filepath.Base(tree)); err == nil {
-			err = parent.Rename(filepath.Join(s.name, filepath.Base(tree)), filepath.Base(tree))
+			err = move(parent, filepath.Join(s.name, filepath.Base(tree)), filepath.Base(tree))
 		}
 		if err := errors.Join(err, parent.Close()); err != nil {
 			return kept, err
 		}
 	}
 	for _, name := range slices.Concat([]string{database + "-shm", database + "-wal", database}, keyFiles) {
-		if err := moveAside(state, name); err != nil {
+		if s.keepJWT && slices.Contains(jwtFiles, name) {
+			continue
+		} else if err := moveAside(state, name); err != nil {
 			return kept, err
 		} else if err := s.install(state, name); err != nil {
 			return kept, err
 		}
 	}
 	return kept, nil
+}
+
+// move also moves a read-only folder for an ordinary user, who must be able to write in it.
+func move(root *os.Root, from, to string) error {
+	err := root.Rename(from, to)
+	info, statErr := root.Lstat(from)
+	if !errors.Is(err, fs.ErrPermission) || statErr != nil || !info.IsDir() || root.Chmod(from, info.Mode()|0o700) != nil {
+		return err
+	} else if err := root.Rename(from, to); err != nil {
+		return errors.Join(err, root.Chmod(from, info.Mode()))
+	}
+	return root.Chmod(to, info.Mode())
 }
 
 // install copies a staged file, if there is one, to the state folder and its owner.
@@ -199,6 +234,10 @@ func (s *stage) install(state *os.Root, name string) error {
 		return err
 	}
 	defer from.Close()
+	staged, err := from.Stat()
+	if err != nil {
+		return err
+	}
 	folder, err := state.Stat(".")
 	if err != nil {
 		return err
@@ -208,5 +247,5 @@ func (s *stage) install(state *os.Root, name string) error {
 		return err
 	}
 	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Chown(int(statOf(folder).Uid), -1), to.Close())
+	return errors.Join(err, to.Chown(int(statOf(folder).Uid), -1), to.Close(), state.Chtimes(name, staged.ModTime(), staged.ModTime()))
 }

@@ -22,6 +22,8 @@ import (
 
 var treeName = regexp.MustCompile(`^[a-z0-9]{16}$`)
 
+const stagePrefix = "restoring-"
+
 // stage is an archive that has been unpacked beside what it will replace.
 type stage struct {
 	manifest
@@ -29,7 +31,11 @@ type stage struct {
 	// trees are such as "homes/ID".
 	trees []string
 
-	// The tree that is being unpacked, and its folders, whose modes are set last.
+	// keepJWT says that the data folder's JWT secret stays.
+	keepJWT bool
+
+	// The tree that is being unpacked, and the folders from its top to the last entry.
+	// Each gets its mode once it is left.
 	root    *os.Root
 	folders []*tar.Header
 }
@@ -95,7 +101,7 @@ func (s *stage) entry(header *tar.Header, content io.Reader) error {
 			return err
 		}
 		_, err = io.Copy(file, content)
-		return errors.Join(err, file.Close())
+		return errors.Join(err, file.Close(), os.Chtimes(file.Name(), header.ModTime, header.ModTime))
 	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !treeName.MatchString(id):
 		return errForeign
 	case inner == "" && header.Typeflag == tar.TypeDir:
@@ -103,11 +109,32 @@ func (s *stage) entry(header *tar.Header, content io.Reader) error {
 			return err
 		}
 		inner = "."
-	case s.root == nil || s.trees[len(s.trees)-1] != path.Join(parent, id) || inner == "":
+	case s.root == nil || s.trees[len(s.trees)-1] != path.Join(parent, id) || !isPlain(inner):
 		return errForeign
+	default:
+		if err := s.leaveFor(path.Dir(inner)); err != nil {
+			return err
+		}
 	}
 	header.Name = inner
 	return s.create(header, content)
+}
+
+func isPlain(name string) bool {
+	return name != "." && name == path.Clean(name) && filepath.IsLocal(name)
+}
+
+// leaveFor finishes folders until it is in the one given. An entry follows its folder, so
+// none is written through a symlink, and only as many folders are held as a tree is deep.
+func (s *stage) leaveFor(folder string) error {
+	for ; len(s.folders) > 0; s.folders = s.folders[:len(s.folders)-1] {
+		if last := s.folders[len(s.folders)-1]; last.Name == folder {
+			return nil
+		} else if err := s.describe(last); err != nil {
+			return err
+		}
+	}
+	return errForeign
 }
 
 func (s *stage) openTree(parent, id string) (err error) {
@@ -146,7 +173,7 @@ func (s *stage) create(header *tar.Header, content io.Reader) error {
 		return s.own(header)
 	case tar.TypeLink:
 		first, inTree := strings.CutPrefix(header.Linkname, s.trees[len(s.trees)-1]+"/")
-		if !inTree {
+		if !inTree || !isPlain(first) {
 			return errForeign
 		}
 		return s.root.Link(first, header.Name)
@@ -174,9 +201,19 @@ func (s *stage) own(header *tar.Header) error {
 	return s.root.Lchown(header.Name, header.Uid, header.Gid)
 }
 
-// discard removes what is left of the stage.
+// discardEarlier removes the stages of restores that were killed. None may be under way.
+func (s *stage) discardEarlier() {
+	entries, _ := os.ReadDir(s.dataDir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), stagePrefix) {
+			(&stage{dataDir: s.dataDir, name: entry.Name()}).discard()
+		}
+	}
+}
+
+// discard removes what is left of the stage. The part that discardEarlier looks for goes last.
 func (s *stage) discard() {
-	for _, parent := range []string{spec.StateFolder, spec.ProjectsFolder, spec.HomesFolder} {
+	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder, spec.StateFolder} {
 		// An ordinary user cannot empty a folder of their own that is read-only.
 		_ = filepath.WalkDir(s.dir(parent), func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
