@@ -62,6 +62,9 @@ type account struct {
 	// grown is how much its disks have filled since, which it cannot have outgrown.
 	grown int64
 	room  Room
+	// filled is each disk's Used when it was last seen, however long ago. So what a
+	// sandbox writes while it starts and stops is counted too.
+	filled map[string]int64
 	// growing says that at the last measurement most of that growth was its own.
 	growing bool
 	// hidden says that used is not to be believed, and blind that grown is not.
@@ -80,7 +83,24 @@ type account struct {
 }
 
 func newAccount(p store.Project, limits config.Disk, now time.Time) *account {
-	return &account{project: p, limits: limits, turn: make(chan struct{}, 1), room: Tightest(nil, limits), lookAt: now.Add(firstLook)}
+	return &account{
+		project: p, limits: limits, turn: make(chan struct{}, 1),
+		room: Tightest(nil, limits), filled: map[string]int64{}, lookAt: now.Add(firstLook),
+	}
+}
+
+// see takes a reading of its disks, and returns how much they have filled since the last.
+func (a *account) see(disks []spec.Disk) (grown int64) {
+	for _, disk := range disks {
+		if before, seen := a.filled[disk.ID]; seen {
+			grown += max(disk.Used-before, 0)
+		}
+		a.filled[disk.ID] = disk.Used
+	}
+	if len(disks) > 0 {
+		a.room = Tightest(disks, a.limits)
+	}
+	return grown
 }
 
 func (a *account) short() bool { return a.room.Free < a.room.Reserve }

@@ -18,9 +18,7 @@ func (w *Warden) current(ctx context.Context, p store.Project) *account {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a := w.account(p)
-	if len(disks) > 0 {
-		a.room = Tightest(disks, w.Limits)
-	}
+	a.grown += a.see(disks)
 	return a
 }
 

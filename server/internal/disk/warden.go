@@ -29,8 +29,8 @@ const (
 // Tenant is a project that has a sandbox.
 type Tenant struct {
 	Project store.Project
-	// Frozen says that one of them is paused.
-	Frozen bool
+	// Frozen says that one of them may be paused, and Running that one may not be.
+	Frozen, Running bool
 }
 
 // Sandboxes is what a Warden measures and pauses.
@@ -65,8 +65,6 @@ type Warden struct {
 	// Users' requests have helpers of their own, so that they cannot hold up the watch.
 	watchHelpers, userHelpers chan struct{}
 	tasks                     sync.WaitGroup
-	// filled is each disk's Used at the last look. It belongs to Run.
-	filled map[string]int64
 
 	mu       sync.Mutex
 	accounts map[string]*account
@@ -75,7 +73,7 @@ type Warden struct {
 // New returns a Warden that does nothing until it runs.
 func New(opts Options) *Warden {
 	return &Warden{
-		Options: opts, filled: map[string]int64{}, accounts: map[string]*account{},
+		Options: opts, accounts: map[string]*account{},
 		watchHelpers: make(chan struct{}, spec.MaxHelpers/2), userHelpers: make(chan struct{}, spec.MaxHelpers/4),
 	}
 }
@@ -112,10 +110,7 @@ func (w *Warden) Run(ctx context.Context) {
 
 func (w *Warden) look(ctx context.Context) {
 	tenants := w.Sandboxes.InUse()
-	if len(tenants) == 0 {
-		clear(w.filled)
-	}
-	readings := w.read(ctx, tenants)
+	disks := w.read(ctx, tenants)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := w.Now()
@@ -124,12 +119,9 @@ func (w *Warden) look(ctx context.Context) {
 		if tenant.Frozen && !a.known && a.breach == "" {
 			a.hidden = true // An earlier server paused it.
 		}
-		reading, seen := readings[id]
-		if a.blind = !seen; seen {
-			a.room = reading.room
-		}
-		if a.breach == "" || !tenant.Frozen {
-			a.grown += reading.grown
+		a.blind = len(disks[id]) == 0
+		if grown := a.see(disks[id]); a.breach == "" || tenant.Running {
+			a.grown += grown
 		}
 		a.judge(now, false)
 		if a.due(now) {
@@ -145,33 +137,20 @@ func (w *Warden) look(ctx context.Context) {
 	}
 }
 
-type reading struct {
-	room  Room
-	grown int64
-}
-
-// read returns a reading for each project whose disks can be seen.
-func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string]reading {
+// read returns the disks of each project, or none if they cannot be seen.
+func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string][]spec.Disk {
 	if !w.Limits.Limited() {
 		return nil
 	}
-	readings, byFolder, growth := map[string]reading{}, map[string][]spec.Disk{}, map[string]int64{}
+	byProject, byFolder := map[string][]spec.Disk{}, map[string][]spec.Disk{}
 	for id, tenant := range tenants {
 		folder := w.Disks.Folder(tenant.Project.Path)
 		if _, asked := byFolder[folder]; !asked {
 			byFolder[folder], _ = w.Disks.Space(ctx, folder) // Without them the project is measured often.
 		}
-		for _, disk := range byFolder[folder] {
-			if _, counted := growth[disk.ID]; !counted {
-				before, known := w.filled[disk.ID]
-				if growth[disk.ID], w.filled[disk.ID] = 0, disk.Used; known {
-					growth[disk.ID] = max(disk.Used-before, 0)
-				}
-			}
-			readings[id] = reading{Tightest(byFolder[folder], w.Limits), readings[id].grown + growth[disk.ID]}
-		}
+		byProject[id] = byFolder[folder]
 	}
-	return readings
+	return byProject
 }
 
 func (w *Warden) remeasure(ctx context.Context, a *account) {

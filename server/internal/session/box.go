@@ -44,6 +44,8 @@ type box struct {
 	// frozen says that the container is paused. Until an adopted one has linked or
 	// been inspected, that is unknown.
 	frozen, unknown atomic.Bool
+	// unsure says that the last try to pause or resume it failed, perhaps after it took effect.
+	unsure atomic.Bool
 	// held is the guest's last word on the size of deleted files that are open.
 	held atomic.Int64
 	// pause is why the session is shown as paused. The session's mu guards it.

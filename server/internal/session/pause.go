@@ -28,7 +28,8 @@ func (sup *Supervisor) boxes(project string) iter.Seq2[*Session, *box] {
 func (sup *Supervisor) InUse() map[string]disk.Tenant {
 	tenants := map[string]disk.Tenant{}
 	for s, b := range sup.boxes("") {
-		tenants[s.Project.ID] = disk.Tenant{Project: s.Project, Frozen: tenants[s.Project.ID].Frozen || b.frozen.Load()}
+		others, frozen, unsure := tenants[s.Project.ID], b.frozen.Load(), b.unsure.Load()
+		tenants[s.Project.ID] = disk.Tenant{Project: s.Project, Frozen: others.Frozen || frozen || unsure, Running: others.Running || !frozen || unsure}
 	}
 	return tenants
 }
@@ -37,11 +38,11 @@ func (sup *Supervisor) InUse() map[string]disk.Tenant {
 // are shown as paused. Without one the pause is meant to be too short to notice.
 func (sup *Supervisor) Freeze(project string, frozen bool, why string) (err error) {
 	for s, b := range sup.boxes(project) {
-		if b.frozen.Load() != frozen {
+		if b.frozen.Load() != frozen || b.unsure.Load() {
 			ctx, cancel := context.WithTimeout(b.ctx, engineTimeout)
 			failure := sup.Runtime.SetPaused(ctx, b.container, frozen)
 			cancel()
-			if failure != nil {
+			if b.unsure.Store(failure != nil); failure != nil {
 				if b.ctx.Err() == nil {
 					err = errors.Join(err, failure)
 				}

@@ -1,0 +1,109 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// roomyDisk is a disk that never fills.
+type roomyDisk struct{}
+
+func (roomyDisk) Folder(string) string { return "" }
+
+func (roomyDisk) Space(context.Context, string) ([]spec.Disk, error) {
+	return []spec.Disk{{Size: 1 << 40, Free: 1 << 40}}, nil
+}
+
+// reopen is open, with other options.
+func (f *fixture) reopen(change func(*Options)) {
+	opts := f.sup.Options
+	change(&opts)
+	f.sup.Close()
+	f.sup = rig.Must(Open(f.t.Context(), opts))(f.t)
+	f.t.Cleanup(f.sup.Close)
+}
+
+func (f *fixture) paused(s *Session) bool {
+	return rig.Must(f.Runtime.Inspect(f.t.Context(), s.View().Session.Container))(f.t).Paused
+}
+
+func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
+	f := newFixture(t)
+	limit := func(o *Options) { o.Disk, o.Disks = config.Disk{Allowance: 1 << 20}, roomyDisk{} }
+	f.reopen(limit)
+	s, other := f.start(), f.start()
+	twin := rig.Must(f.sup.Create(Request{Project: s.Project}))(t)
+	rig.Check(t, twin.Start(t.Context(), 0))
+	container := s.View().Session.Container
+	rig.Check(t, os.WriteFile(filepath.Join(s.Project.Path, "big"), make([]byte, 2<<20), 0o600))
+	rig.Must(f.sup.Warden.Use(t.Context(), s.Project, ""))(t)
+	for _, s := range []*Session{s, twin} {
+		wantNotice(t, f.awaitState(s, protocol.StatePaused), protocol.NoticeDisk, "disk.allowance")
+	}
+	if !f.paused(s) || !f.paused(twin) || f.paused(other) {
+		t.Fatal("the wrong containers are paused")
+	}
+	_, err := s.Link(t.Context(), link.CapExec)
+	_ = rig.Refused(t, err, protocol.CodeDiskFull)
+	_ = rig.Refused(t, twin.Restart(t.Context(), 0), protocol.CodeDiskFull)
+
+	f.reopen(limit)
+	s = f.sup.Find(s.ID)
+	f.awaitState(s, protocol.StatePaused)
+	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeDiskFull)
+	rig.Must(f.sup.Warden.Delete(t.Context(), s.Project, "/workspace/big"))(t)
+	rig.Check(t, s.Start(t.Context(), 0))
+	if now := f.awaitState(s, protocol.StateRunning); now.Container != container || f.paused(s) {
+		t.Errorf("got %+v", now)
+	}
+	rig.Eventually(t, "the helpers to go", func() bool { return len(f.containers()) == 2 })
+}
+
+// lossy pauses a container, and loses the first answer.
+type lossy struct {
+	sandbox.Runtime
+	lost atomic.Bool
+}
+
+func (l *lossy) SetPaused(ctx context.Context, id string, paused bool) error {
+	err := l.Runtime.SetPaused(ctx, id, paused)
+	if !l.lost.Swap(true) {
+		return errors.New("no answer")
+	}
+	return err
+}
+
+func TestAPauseWhoseAnswerWasLostIsUndone(t *testing.T) {
+	f := newFixture(t)
+	f.reopen(func(o *Options) { o.Runtime = &lossy{Runtime: o.Runtime} })
+	s := f.start()
+	if f.sup.Freeze(s.Project.ID, true, "") == nil {
+		t.Fatal("the failure was not reported")
+	}
+	rig.Eventually(t, "the sandbox to go on", func() bool { return !f.paused(s) })
+}
+
+func TestAHelperStartsNoProgramAndIsRemoved(t *testing.T) {
+	f := newFixture(t)
+	rig.Check(t, f.sup.withHelper(t.Context(), f.Project("alice"), func(l *link.Link) error {
+		if got := l.Hello().Capabilities; len(got) != 1 || got[0] != link.CapSpace || ask(t.Context(), l, link.CountHeld{}, nil) == nil {
+			t.Errorf("a helper offers %q, or answers as a sandbox does", got)
+		}
+		return nil
+	}))
+	_, err := f.sup.Survey(t.Context(), f.Project("bob"), "/workspace/none", "")
+	if _ = rig.Refused(t, err, protocol.CodeNotFound); len(f.containers()) > 0 {
+		t.Errorf("left behind: %q", f.containers())
+	}
+}
