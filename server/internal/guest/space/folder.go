@@ -51,6 +51,9 @@ func openFolder(parent int, name string, stat *unix.Stat_t, rights uint32) (*fol
 	}
 	var err error
 	if f.fd, err = unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
+		if f.lent {
+			_ = unix.Fchmodat(parent, name, f.mode, 0)
+		}
 		return nil, err
 	}
 	f.File = os.NewFile(uintptr(f.fd), name)

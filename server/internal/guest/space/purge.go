@@ -74,7 +74,14 @@ func unlink(parent *folder, name string, stat *unix.Stat_t) error {
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Blocks*512 < largeFile {
 		return unix.Unlinkat(parent.fd, name, 0)
 	}
-	fd, openErr := unix.Openat(parent.fd, name, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	open := func() (int, error) {
+		return unix.Openat(parent.fd, name, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	}
+	fd, openErr := open()
+	if errors.Is(openErr, unix.EACCES) && stat.Nlink == 1 && unix.Fchmodat(parent.fd, name, unix.S_IWUSR, 0) == nil {
+		fd, openErr = open()
+		_ = unix.Fchmodat(parent.fd, name, stat.Mode&^unix.S_IFMT, 0)
+	}
 	err := unix.Unlinkat(parent.fd, name, 0)
 	if openErr == nil {
 		if unix.Fstat(fd, stat) == nil && stat.Nlink == 0 {
