@@ -1,7 +1,11 @@
 package api
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func (s *Server) diskRoutes() []route {
@@ -28,10 +32,22 @@ func (s *Server) diskUse(c *call, path string) (any, error) {
 func (s *Server) freeDisk(c *call, path string) (any, error) {
 	c.session.Touch()
 	use, err := s.Sessions.Warden.Delete(c.r.Context(), c.session.Project, path)
-	if err == nil {
-		receipt := c.receipt("disk.delete", gate.Allow, "the user asked")
+	if reason := deletionReason(err); reason != "" {
+		receipt := c.receipt("disk.delete", gate.Allow, reason)
 		receipt.Detail["path"] = clip(path, 1024)
 		s.Receipts.Note(receipt)
 	}
 	return use, err
+}
+
+// deletionReason is empty only for a path that was refused before anything was deleted.
+func deletionReason(err error) string {
+	refusal, refused := errors.AsType[*protocol.Error](err)
+	switch {
+	case err == nil:
+		return "the user asked"
+	case refused && slices.Contains([]protocol.Code{protocol.CodeInvalid, protocol.CodeOutside, protocol.CodeNotFound}, refusal.Code):
+		return ""
+	}
+	return "the user asked, and it may not have finished"
 }
