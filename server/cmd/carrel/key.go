@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/internal/app"
+	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 )
@@ -25,11 +27,15 @@ func keyCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if os.Getenv("JWT_SECRET") != "" {
+			if inVariable := os.Getenv("JWT_SECRET") != ""; inVariable && leaked {
+				return errors.New("the secret is in JWT_SECRET: set a new one, unset JWT_PREVIOUS_SECRET, and restart the server")
+			} else if inVariable {
 				return errors.New("the secret is in JWT_SECRET: move it to JWT_PREVIOUS_SECRET, set a new one, and restart the server")
 			}
 			file := app.SecretFile(cfg)
-			if err := rotateSecret(file, !leaked); err != nil {
+			if err := rotateSecret(file, !leaked); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("%s does not exist: name the server's --config or --data-dir", file)
+			} else if err != nil {
 				return err
 			}
 			return g.print(map[string]string{"file": file}, fmt.Sprintf("Wrote a new secret to %s. Restart the server to put it in force.", file))
@@ -49,13 +55,12 @@ func rotateSecret(file string, keepOld bool) error {
 	defer dir.Close()
 	name := filepath.Base(file)
 	info, err := dir.Stat(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s does not exist: name the server's --config or --data-dir", file)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	old, err := dir.ReadFile(name)
-	if err == nil && keepOld {
+	// One that is too short signed nothing, and as the previous one it would stop the server.
+	if err == nil && keepOld && auth.CheckSecret(bytes.TrimSpace(old)) == nil {
 		err = replaceLike(dir, name+config.PreviousSuffix, old, info)
 	} else if err == nil {
 		if err = dir.Remove(name + config.PreviousSuffix); errors.Is(err, fs.ErrNotExist) {

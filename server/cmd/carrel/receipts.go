@@ -77,6 +77,9 @@ func exportCommand(g *globals) *cobra.Command {
 					return nil
 				}
 			}
+			if follow && ctx.Err() != nil {
+				return nil
+			}
 			return err
 		},
 	}
