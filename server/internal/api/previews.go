@@ -52,6 +52,11 @@ func (s *Server) newPreview(c *call) (any, error) {
 	} else if c.claims != nil {
 		request.Via, request.Until = c.claims.Via, c.claims.ExpiresAt.Time
 	}
+	if request.Via == "" {
+		if request.Via, err = s.Auth.Epoch(c.r.Context(), c.user); err != nil {
+			return nil, err
+		}
+	}
 	// Without the list, the link still opens its own port.
 	if status, err := firstReply[*protocol.Status](c.r.Context(), s, c, link.CapUsage, protocol.WatchStatus{}); err == nil {
 		request.Listening = describeAll(status.Ports, func(p protocol.Port) int { return p.Port })

@@ -163,3 +163,26 @@ func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
 	f.Advance(protocol.TokenLifetime - time.Minute)
 	all(http.StatusUnauthorized, bearer(outside))
 }
+
+func TestEndingEveryTokenEndsThePreviewsThatTheyOpened(t *testing.T) {
+	f := newFixture(t, func(o *Options) { o.PreviewRules.MinPort, o.PreviewRules.MaxPort = 3000, 3000 })
+	alice := f.person("alice")
+	link := func() (enter, host string) {
+		f.Advance(time.Second)
+		var opened struct{ URL string }
+		got := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/previews", `{"port":3000}`, bearer(f.token(alice, nil)), "Host: ide.example.com")
+		rig.Check(t, json.Unmarshal([]byte(got.body), &opened))
+		address := rig.Must(url.Parse(opened.URL))(t)
+		return "GET " + address.RequestURI(), "Host: " + address.Host
+	}
+	for range 2 {
+		enter, host := link()
+		unused, _ := link()
+		pass := rig.Must(http.ParseSetCookie(f.do(enter, "", host).header.Get("Set-Cookie")))(t)
+		rig.Check(t, f.server.Auth.EndAll(t.Context(), "alice", true))
+		f.want(http.StatusUnauthorized, "GET /", "", host, "Cookie: "+pass.Name+"="+pass.Value)
+		if got := f.do(unused, "", host); got.header.Get("Set-Cookie") != "" {
+			t.Errorf("a link from before still works: %v", got.header)
+		}
+	}
+}

@@ -26,13 +26,16 @@ const (
 	Login Kind = "login"
 	// API is a bearer token for programs.
 	API Kind = "api"
-	// cutoff ends the session tokens that were made before it with no stored
-	// credential. Nobody holds its secret.
+	// cutoff ends the session tokens and previews that were had before it with no
+	// stored credential. Nobody holds its secret, and a user has at most one.
 	cutoff Kind = "cutoff"
 )
 
 // TicketLifetime is how long a login link works.
 const TicketLifetime = 30 * time.Minute
+
+// cutoffLifetime is for ever, since later previews end with their cutoff.
+const cutoffLifetime = 100 * 365 * 24 * time.Hour
 
 var errNotAdmitted = fmt.Errorf("%w: its user is not in login.users", ErrInvalid)
 
@@ -143,11 +146,21 @@ func (a *Authority) EndAll(ctx context.Context, user string, tokens bool) error 
 	}
 	removed, err := a.db.RemoveCredentials(ctx, user, kinds...)
 	if err == nil && tokens {
-		_, _, err = a.issue(ctx, cutoff, store.Credential{User: user}, protocol.TokenLifetime+2*clockSkew)
+		_, _, err = a.issue(ctx, cutoff, store.Credential{User: user}, cutoffLifetime)
 		removed = append(removed, "")
 	}
 	a.ended(user, removed...)
 	return err
+}
+
+// Epoch returns the via, for WhileValid, of access that a user is given now with no
+// stored credential. It ends at the next EndAll with tokens.
+func (a *Authority) Epoch(ctx context.Context, user string) (string, error) {
+	cutoffs, err := a.List(ctx, user, cutoff)
+	if len(cutoffs) == 0 {
+		return "", err
+	}
+	return cutoffs[0].ID, err
 }
 
 func (a *Authority) ended(user string, credentials ...string) {

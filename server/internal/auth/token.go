@@ -81,7 +81,7 @@ func (a *Authority) checkVia(ctx context.Context, claims Claims) error {
 	}
 	if claims.Via == "" {
 		cutoffs, err := a.List(ctx, claims.UserID, cutoff)
-		if len(cutoffs) > 0 && claims.IssuedAt != nil && !claims.IssuedAt.After(cutoffs[0].CreatedAt) {
+		if len(cutoffs) > 0 && (claims.IssuedAt == nil || !claims.IssuedAt.After(cutoffs[0].CreatedAt)) {
 			return fmt.Errorf("%w: its user signed out everywhere", ErrInvalid)
 		}
 		return err

@@ -37,8 +37,8 @@ type Request struct {
 	Listening []int
 	// Host is the one that the caller reached the server by.
 	Host string
-	// Via is the id of the stored credential behind the request, and Until
-	// the end of the caller's credential. The operator has neither.
+	// Via is the id of the stored credential behind the request, or else the user's
+	// epoch. Until is the end of the caller's credential, if they have one.
 	Via   string
 	Until time.Time
 }
