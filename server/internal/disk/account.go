@@ -78,8 +78,9 @@ type account struct {
 	breach protocol.Breach
 	since  time.Time
 	// told is why the user sees its sandboxes paused.
-	told    string
-	failing bool
+	told string
+	// frozen says that they have been paused, and not yet resumed.
+	frozen, failing bool
 }
 
 func newAccount(p store.Project, limits config.Disk, now time.Time) *account {
@@ -125,7 +126,7 @@ func (a *account) due(now time.Time) bool {
 		return false
 	case a.breach != "":
 		return a.breach == protocol.BreachUnmeasured
-	case !a.limits.Limited():
+	case !a.limits.Limited() || a.frozen:
 		return false
 	case a.limits.Reserve > 0 && a.grown > max((a.room.Free-a.room.Reserve)/2, grace):
 		return true

@@ -185,11 +185,18 @@ func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, 
 	grown := a.grown
 	w.mu.Unlock()
 	held := w.Sandboxes.Held(ctx, a.project.ID)
+	w.mu.Lock()
+	paused := a.frozen || a.breach != ""
+	w.mu.Unlock()
 	if m, err = w.Sandboxes.Survey(ctx, a.project, purge, folder); err != nil {
 		return m, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if paused {
+		// A paused sandbox cannot say what it holds open, so the rest of the growth may be that.
+		grown = min(grown, max(m.Total+held-a.used, 0))
+	}
 	a.measured(m, held, grown, w.Now())
 	return m, nil
 }
@@ -208,7 +215,7 @@ func (w *Warden) enforce(a *account) error {
 		w.Log.Error("sandboxes could not be paused or resumed; trying again", "project", a.project.ID, "error", err)
 	}
 	if a.failing = err != nil; err == nil {
-		a.told = why
+		a.told, a.frozen = why, breach != ""
 	}
 	w.mu.Unlock()
 	receipt := protocol.Receipt{User: a.project.User, Verdict: gate.Event, Detail: map[string]string{"project": a.project.ID}}

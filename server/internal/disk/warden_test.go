@@ -20,7 +20,7 @@ import (
 const mib = 1 << 20
 
 type project struct {
-	size, held              int64
+	size, held, lastHeld    int64
 	stopped, frozen, hidden bool
 	why                     string
 	surveys                 int
@@ -103,7 +103,15 @@ func (h *host) Survey(_ context.Context, of store.Project, purge, _ string) (lin
 	return link.Measured{Total: p.size, Hidden: p.hidden}, h.surveyErr
 }
 
-func (h *host) Held(_ context.Context, id string) int64 { return h.projects()[id].held }
+func (h *host) Held(_ context.Context, id string) int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.projects()[id]
+	if !p.frozen {
+		p.lastHeld = p.held
+	}
+	return p.lastHeld
+}
 
 func (*host) Folder(string) string { return "" }
 
@@ -188,6 +196,18 @@ func TestDeletedFilesThatAreOpenCount(t *testing.T) {
 	h.alice.held = 120 * mib
 	h.pass(interval)
 	h.want("120 MiB of deleted files", "")
+}
+
+func TestWhatIsHeldOpenDuringAPauseIsFoundAfterIt(t *testing.T) {
+	h := newHost(t, config.Disk{Allowance: 100 * mib})
+	h.alice.hidden, h.alice.size = true, 30*mib
+	h.pass(0)
+	h.pass(brief)
+	h.want("cannot be measured", "")
+	h.alice.hidden, h.alice.held = false, 90*mib
+	h.warden.accounts["alice"].grown += 90 * mib // As if written just before the pause took hold.
+	h.pass(firstLook)
+	h.want("deleted files open", "")
 }
 
 func TestTheReservePausesTheWriterAndThenEveryone(t *testing.T) {
