@@ -48,7 +48,8 @@ func (s *Server) stepAside(ctx context.Context) error {
 	}
 	s.Close()
 	select {
-	case <-s.failed: // It was asked again meanwhile.
+	case err := <-s.failed: // It may have been asked again meanwhile.
+		s.opts.Log.Debug("dropped the failure of a server that has ended", "error", err)
 	default:
 	}
 	if err := s.start(ctx, s.opts); ctx.Err() == nil {

@@ -7,6 +7,8 @@ import usual from "../../playwright.config";
 export default defineConfig(usual, {
   testDir: ".",
   testMatch: "*.compose.ts",
+  // There is one port 443.
+  workers: 1,
   timeout: 240_000,
   use: {
     // The tests' own client verifies the certificate.
