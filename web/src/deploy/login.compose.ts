@@ -43,7 +43,7 @@ test("forward-auth logs a user in, and forged headers do not @full", async ({ pa
   const headers = { cookie: cookieOf(await start("sso=erin@example.com")) };
   expect(JSON.parse((await stack.ask("/api/me", { headers })).body).user).toBe("erin@example.com");
   const logins = JSON.parse((await stack.ask("/api/tokens", { headers })).body);
-  expect(logins).toMatchObject([{ name: `from ${HOST}` }]);
+  expect(logins).toMatchObject([{ name: `from ${HOST}, by the proxy` }]);
 
   // From the host itself, around Traefik.
   const server = (await stack.inspect("server")).NetworkSettings.Networks.carrel_default.IPAddress;
