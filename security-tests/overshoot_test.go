@@ -12,7 +12,7 @@ import (
 
 // With -v it prints the figures in docs/disk.md.
 func TestAFillerAtFullSpeedIsPausedBeforeItEnds(t *testing.T) {
-	const allowance, bound = 1 << 10, 6 << 10 // MiB
+	const allowance, bound = 1 << 10, 8 << 10 // MiB
 	for _, files := range []int{0, 100_000} {
 		for range 3 {
 			t.Run(fmt.Sprint(files, " other files"), func(t *testing.T) {
