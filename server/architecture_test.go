@@ -36,12 +36,14 @@ func TestImportsPointOneWay(t *testing.T) {
 			"./protocol", "./internal/link", "./internal/guest", "./internal/ids", "./internal/unixsock",
 			"github.com/creack/pty", "github.com/hashicorp/yamux", "golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
 		}},
-		"client":           {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
-		"internal/api":     {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
-		"internal/session": {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
-		"internal/auth":    {never: []string{docker}},
-		"internal/gate":    {never: []string{docker}},
-		"cmd/carrel":       {never: []string{"./internal/guest", "./internal/rig", "./internal/seeded"}},
+		"client":              {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
+		"internal/api":        {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
+		"internal/session":    {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
+		"internal/mcp":        {never: []string{"./internal/auth", "./internal/egress", "./internal/secret", "./internal/guest", "./internal/api"}},
+		"internal/checkpoint": {never: []string{docker, "./internal/guest"}},
+		"internal/auth":       {never: []string{docker}},
+		"internal/gate":       {never: []string{docker}},
+		"cmd/carrel":          {never: []string{"./internal/guest", "./internal/rig", "./internal/seeded"}},
 	} {
 		for _, dep := range dependencies(t, pkg) {
 			if under(dep, rule.never) || rule.only != nil && !under(dep, rule.only) {

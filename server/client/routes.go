@@ -111,3 +111,8 @@ func (c *Client) LogoutEverywhere(ctx context.Context, req protocol.LogoutEveryw
 	_, err := call[struct{}](ctx, c, http.MethodPost, "/api/logout-everywhere", req)
 	return err
 }
+
+// NewMCPToken makes a token for MCP over HTTP. RevokeAPIToken ends it.
+func (c *Client) NewMCPToken(ctx context.Context, session string, req protocol.NewMCPToken) (protocol.MCPToken, error) {
+	return call[protocol.MCPToken](ctx, c, http.MethodPost, sessionPath(session)+"/mcp-tokens", req)
+}

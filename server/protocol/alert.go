@@ -14,6 +14,13 @@ const (
 	AlertDiskReserve  AlertKind = "disk_reserve"
 )
 
+// The kinds of notification. They go only to the webhook.
+const (
+	NotifyWaiting  AlertKind = "agent_waiting"
+	NotifyDone     AlertKind = "agent_done"
+	NotifyApproval AlertKind = "approval"
+)
+
 // Alert is an entry of GET /api/alerts.
 type Alert struct {
 	Kind AlertKind `json:"kind"`

@@ -1,6 +1,10 @@
 package protocol
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // The console's limits.
 const (
@@ -75,6 +79,14 @@ type ConsoleEntry struct {
 	At    time.Time    `json:"at"`
 	Port  int          `json:"port"`
 	Event ConsoleEvent `json:"event"`
+}
+
+// Line writes the entry for a terminal. Only its first line is at the margin, so a page
+// cannot forge another entry.
+func (e ConsoleEntry) Line() string {
+	text := strings.TrimSpace(e.Event.Text + "\n" + e.Event.Stack)
+	line := fmt.Sprintf("%s %-5s :%d%s %s", e.At.Local().Format(time.TimeOnly), e.Event.Level, e.Port, e.Event.Path, text)
+	return strings.ReplaceAll(Plain(line), "\n", "\n    ")
 }
 
 // WatchConsole asks for the session's console entries, now and as they come.

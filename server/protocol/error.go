@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -53,16 +54,12 @@ func (e Error) Error() string { return e.Message }
 // Fit returns the error with a message that its schema accepts: on one line,
 // with nothing that acts on a terminal, and cut to length.
 func (e Error) Fit() Error {
-	text := []rune(strings.Map(func(r rune) rune {
+	e.Message = Clip(strings.Map(func(r rune) rune {
 		if !Printable(string(r)) {
 			return ' '
 		}
 		return r
-	}, e.Message))
-	if len(text) > maxMessage {
-		text = append(text[:maxMessage-1], '…')
-	}
-	e.Message = string(text)
+	}, e.Message), maxMessage)
 	return e
 }
 
@@ -75,4 +72,25 @@ func Printable(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool {
 		return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 	})
+}
+
+// Plain escapes whatever in text, but for line feeds, would act on a terminal.
+func Plain(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || Printable(string(r)) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Clip cuts text to at most so many characters, the last of which then says so.
+func Clip(text string, most int) string {
+	if utf8.RuneCountInString(text) <= most {
+		return text
+	}
+	return fmt.Sprintf("%.*s…", most-1, text)
 }

@@ -1,6 +1,10 @@
 package protocol
 
-import "time"
+import (
+	"bytes"
+	"time"
+	"unicode/utf8"
+)
 
 // The routes here are under /api/sessions/{id}/git. Their paths are written as
 // those of files are, are relative to the project, and are never patterns.
@@ -136,6 +140,22 @@ type GitSide struct {
 	Text       string `json:"text,omitempty" validate:"max=2097152"`
 	Size       int64  `json:"size" validate:"min=0"`
 	Executable bool   `json:"executable,omitempty"`
+}
+
+// SymlinkSide describes a symlink.
+func SymlinkSide(target string) GitSide {
+	return GitSide{Kind: SideSymlink, Text: EncodePath(target), Size: int64(len(target))}
+}
+
+// FileSide describes a file, whose content is not needed beyond MaxDiffSide.
+func FileSide(content []byte, size int64, executable bool) GitSide {
+	side := GitSide{Kind: SideBinary, Size: size, Executable: executable}
+	if size > MaxDiffSide {
+		side.Kind = SideLarge
+	} else if utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 {
+		side.Kind, side.Text = SideText, string(content)
+	}
+	return side
 }
 
 // GitPaths is the body of POST …/stage and …/unstage. It names files, or all.

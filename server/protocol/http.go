@@ -88,8 +88,10 @@ type Session struct {
 	// Notice is the latest thing that the user should be told.
 	Notice *Notice `json:"notice,omitempty"`
 	// Warning outlasts notices, stops and restarts, until it is dismissed.
-	Warning   *HostWarning `json:"warning,omitempty"`
-	CreatedAt time.Time    `json:"createdAt"`
+	Warning *HostWarning `json:"warning,omitempty"`
+	// Agent is absent until one in this sandbox has said what it is doing.
+	Agent     *Agent    `json:"agent,omitempty"`
+	CreatedAt time.Time `json:"createdAt"`
 }
 
 // NoticeKind says what a Notice is about.
@@ -154,7 +156,7 @@ type NewAPIToken struct {
 // APIToken is a user's credential: a token for programs, or a browser's login.
 type APIToken struct {
 	ID string `json:"id"`
-	// Kind is "api" or "login".
+	// Kind is "api", "login", or for an MCPToken "mcp" or "mcp-read".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Current marks, in a list, the one that asked for it.

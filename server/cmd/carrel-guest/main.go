@@ -1,25 +1,18 @@
 //go:build linux
 
-// Carrel-guest is the first process of every sandbox, where it is named carrel.
+// Carrel-guest is the first process of every sandbox, where it is named carrel. It is
+// also that of a helper, the relay of the exec link, and the command that agents run.
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/desk"
+	"github.com/carrel-dev/carrel/server/internal/guest/inside"
 	"github.com/carrel-dev/carrel/server/internal/guest/pid1"
 )
-
-const help = `This is Carrel's guest: it runs this sandbox's terminals and commands.
-It has nothing to offer from a shell. Run carrel on the host to manage sessions.
-
-Carrel itself starts it as:
-  carrel init --link=socket|exec   the sandbox's first process
-  carrel helper --link=...         measures and deletes files, in a container of its own
-  carrel relay                     carries the link over standard input and output
-`
 
 func main() {
 	log.SetFlags(0)
@@ -36,11 +29,8 @@ func main() {
 		err = pid1.RunHelper(pid1.Exec)
 	case "relay":
 		err = pid1.Relay()
-	case "", "help", "-h", "--help":
-		fmt.Print(help)
 	default:
-		fmt.Fprint(os.Stderr, help)
-		os.Exit(2)
+		os.Exit(inside.Shell{Desk: desk.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -37,24 +36,13 @@ func printTable[T any](g *globals, items []T, headings string, row func(T) []str
 	for _, item := range items {
 		cells := row(item)
 		for i, cell := range cells {
-			cells[i] = strings.ReplaceAll(plain(cell), "\n", `\n`)
+			cells[i] = oneLine(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
 }
 
-// plain escapes whatever in text, but for line feeds, would act on a terminal.
-func plain(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\n' || protocol.Printable(string(r)) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
-}
+func plain(text string) string { return protocol.Plain(text) }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -29,7 +29,7 @@ func tokenCommand(g *globals) *cobra.Command {
 		}),
 	}
 	addSessionFlag(cmd, &session)
-	cmd.AddCommand(loginCommand(g), apiTokenCommand(g), &cobra.Command{
+	cmd.AddCommand(loginCommand(g), apiTokenCommand(g), mcpTokenCommand(g), &cobra.Command{
 		Use: "ls", Short: "List API tokens and logins", Args: cobra.NoArgs,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			tokens, err := c.APITokens(ctx)

@@ -72,10 +72,11 @@ func (c *connection) openChannel(number int, capability string, request protocol
 	} else if open >= protocol.MaxChannels {
 		return protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", open)
 	}
-	stream, err := openStream(c.ctx, c.call, capability, request)
+	x, err := c.server.open(c.ctx, c.call, capability, request, 0)
 	if err != nil {
 		return err
 	}
+	stream := x.Stream
 	ch := &channel{number: number, stream: stream}
 	c.channelMu.Lock()
 	c.channels[number] = ch
@@ -134,7 +135,7 @@ func (c *connection) relay(ch *channel) protocol.ChannelClosed {
 			m.Channel = ch.number
 		case *protocol.Status:
 			m.Channel = ch.number
-			c.server.judgePorts(m)
+			m.Ports = c.server.PreviewRules.Judge(m.Ports)
 		case *protocol.ChannelClosed:
 			return *m
 		case *protocol.Error:

@@ -12,6 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/mcp"
 	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -30,6 +31,7 @@ type connection struct {
 	// endLease and endConsole belong to the reading goroutine.
 	endLease, endConsole func()
 	approvalsOnce        sync.Once
+	pane                 *mcp.Pane
 
 	// tellMu keeps news of the session in order.
 	tellMu sync.Mutex
@@ -58,6 +60,8 @@ func (c *connection) serve() {
 	defer func() { c.endLease() }()
 	c.lease(claims)
 
+	c.pane = &mcp.Pane{Session: c.session.ID, Send: c.send}
+	defer c.server.agents.Panes.Withdraw(c.pane)
 	c.tasks.Go(c.inform)
 	c.listen()
 	c.end(websocket.CloseNormalClosure, "")
@@ -188,6 +192,10 @@ func (c *connection) handle(message protocol.Message) error {
 		return c.watchConsole(m)
 	case *protocol.WatchApprovals:
 		c.watchApprovals()
+	case *protocol.OfferPreview:
+		c.server.agents.Panes.Offer(c.pane)
+	case *protocol.PreviewAnswer:
+		c.server.agents.Panes.Answer(c.pane, m)
 	case *protocol.Ack:
 		return c.acknowledge(m)
 	case *protocol.Resize:

@@ -150,13 +150,19 @@ func describeToken(c store.Credential, secret string) protocol.APIToken {
 }
 
 func (s *Server) listAPITokens(c *call) (any, error) {
-	tokens, tokensErr := s.Auth.List(c.r.Context(), c.user, auth.API)
-	logins, loginsErr := s.Auth.List(c.r.Context(), c.user, auth.Login)
-	return describeAll(append(tokens, logins...), func(credential store.Credential) protocol.APIToken {
+	var all []store.Credential
+	for _, kind := range []auth.Kind{auth.API, auth.MCP, auth.MCPRead, auth.Login} {
+		some, err := s.Auth.List(c.r.Context(), c.user, kind)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return describeAll(all, func(credential store.Credential) protocol.APIToken {
 		described := describeToken(credential, "")
 		described.Current = c.credential != nil && c.credential.ID == credential.ID
 		return described
-	}), errors.Join(tokensErr, loginsErr)
+	}), nil
 }
 
 func (s *Server) newAPIToken(c *call) (any, error) {

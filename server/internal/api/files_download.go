@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -23,7 +24,7 @@ func (s *Server) readFile(c *call, file string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	head, err := await[*link.FileHead](t.guestReply)
+	head, err := ask.Await[*link.FileHead](t.Exchange)
 	if err != nil {
 		return nil, err
 	}

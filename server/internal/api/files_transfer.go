@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -17,7 +18,9 @@ var errCredentialEnded = protocol.Errorf(protocol.CodeUnauthenticated, "the cred
 // transfer is a request that lasts for as long as its bytes keep moving and its
 // credential holds.
 type transfer struct {
-	*guestReply
+	*ask.Exchange
+	server  *Server
+	call    *call
 	ctx     context.Context
 	client  *http.ResponseController
 	expires time.Time
@@ -25,7 +28,7 @@ type transfer struct {
 }
 
 func (s *Server) startTransfer(c *call, request protocol.Message) (*transfer, error) {
-	t := &transfer{client: http.NewResponseController(c.w)}
+	t := &transfer{server: s, call: c, client: http.NewResponseController(c.w)}
 	var claims auth.Claims
 	if c.claims != nil {
 		claims, t.expires = *c.claims, c.claims.ExpiresAt.Time
@@ -53,12 +56,10 @@ func (s *Server) startTransfer(c *call, request protocol.Message) (*transfer, er
 		unwatch()
 		once.Do(func() { cancel(nil) })
 	}
-	stream, err := openStream(ctx, c, link.CapFiles, request)
-	if err != nil {
+	if t.Exchange, err = s.open(ctx, c, link.CapFiles, request, diskTimeout); err != nil {
 		t.end()
 		return nil, err
 	}
-	t.guestReply = s.replyOn(c, stream, diskTimeout)
 	return t, nil
 }
 

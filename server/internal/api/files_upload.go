@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -46,17 +47,17 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	if _, err = await[*link.Done](t.guestReply); err != nil && c.r.Header.Get("Expect") != "" {
+	if _, err = ask.Await[*link.Done](t.Exchange); err != nil && c.r.Header.Get("Expect") != "" {
 		return nil, err // The client has yet to send anything.
 	} else if err == nil {
 		err = t.upload()
 	}
 	var info protocol.FileInfo
 	if err == nil {
-		err = t.result(&info)
+		err = t.Result(&info)
 	}
 	if err != nil {
-		_ = t.stream.Close()
+		_ = t.Close()
 		if t.proceed(t.client.SetReadDeadline) == nil {
 			_, _ = io.CopyN(io.Discard, c.r.Body, maxDrained)
 		}
@@ -71,7 +72,7 @@ var errUploadTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the upload is ov
 // if the guest has ended the stream: its reply then says why.
 func (t *transfer) upload() error {
 	buf := make([]byte, protocol.MaxPayload)
-	for total, ended := int64(0), false; t.stream.Context().Err() == nil; {
+	for total, ended := int64(0), false; t.Stream.Context().Err() == nil; {
 		if err := t.proceed(t.client.SetReadDeadline); err != nil {
 			return err
 		}
@@ -79,7 +80,7 @@ func (t *transfer) upload() error {
 		if ended {
 			// A deadline that passed would now end the request's context.
 			_ = t.client.SetReadDeadline(time.Time{})
-			return t.send(func() error { return t.stream.Send(link.Done{}) })
+			return t.Send(link.Done{})
 		}
 		n, err := t.call.r.Body.Read(buf)
 		if ended = errors.Is(err, io.EOF); err != nil && !ended {
@@ -87,17 +88,9 @@ func (t *transfer) upload() error {
 		} else if total += int64(n); total > protocol.MaxUpload {
 			return errUploadTooLarge
 		}
-		if err := t.send(func() error { return t.stream.SendData(protocol.StreamData, buf[:n]) }); err != nil {
+		if _, err := t.Write(buf[:n]); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (t *transfer) send(frame func() error) error {
-	_ = t.stream.SetDeadline(time.Now().Add(t.patience))
-	if frame() != nil && t.stream.Context().Err() == nil {
-		return errGuestSilent
 	}
 	return nil
 }

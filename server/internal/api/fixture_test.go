@@ -17,6 +17,7 @@ import (
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/health"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -47,6 +48,10 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
 		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	}
+	options.Checkpoints = checkpoint.New(checkpoint.Options{
+		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+	})
+	t.Cleanup(options.Checkpoints.Close)
 	f.Receipts.OnEvent = options.Alerts.Observe
 	for _, change := range changes {
 		change(&options)

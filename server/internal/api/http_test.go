@@ -26,7 +26,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 		"GET /api/login", "GET /activity", "GET /readyz", "GET /auth/start", "GET /auth/callback",
 	}
 	// A token can run commands, so it gets all under its session but these.
-	ownerOnly := []string{"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token"}
+	ownerOnly := []string{"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token", "POST /api/sessions/{id}/mcp-tokens", "DELETE /api/sessions/{id}/checkpoints/{checkpoint}"}
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
 	sibling := rig.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: alice.session.Project.ID}))(t)
@@ -37,6 +37,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	ids["secrets"] = rig.Must(alice.SetSecret(t.Context(), protocol.NewSecret{Name: "alice_key", Value: "made up"}))(t).Name
 	ids["approvals"] = f.raise(alice, "more.alice.test:443")
 	login, ticket, token := f.credential("alice", auth.Login), f.credential("alice", auth.Ticket), f.token(alice, nil)
+	agents := f.credential("alice", auth.MCP)
 	for _, route := range f.server.routes() {
 		if slices.Contains(public, route.pattern) {
 			continue
@@ -44,7 +45,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 		line := strings.Replace(route.pattern, "{id}", ids[strings.Split(route.pattern, "/")[2]], 1)
 		for _, wrong := range []string{
 			"Accept: */*", protocol.OperatorHeader + ": alice", bearer(""), bearer("junk"), "Authorization: Basic " + alice.apiToken,
-			bearer(login), bearer(ticket), cookie(alice.apiToken), cookie(ticket), cookie(token),
+			bearer(login), bearer(ticket), cookie(alice.apiToken), cookie(ticket), cookie(token), bearer(agents), cookie(agents),
 		} {
 			f.want(http.StatusUnauthorized, line, "", ownOrigin, wrong)
 		}

@@ -22,6 +22,8 @@ type limits struct {
 	refusedPreviews *buckets // By address.
 	requests        *buckets // By user, or by session for a session token.
 	helpers         *buckets // By user.
+	checkpoints     *buckets // By user.
+	toolCalls       *buckets // By session, for its sandbox and again for those outside.
 	control         *buckets // By session, as are all below.
 	heartbeats      *buckets
 
@@ -39,6 +41,8 @@ func newLimits() limits {
 		refusedPreviews: newBuckets("refused requests", 1000, 200),
 		requests:        newBuckets("requests", 1000, 100),
 		helpers:         newBuckets("measurements and deletions", 60, 1),
+		checkpoints:     newBuckets("checkpoints", 120, 2),
+		toolCalls:       newBuckets("calls of tools", 300, 5),
 		control:         newBuckets("messages", 1000, 1000.0/60),
 		heartbeats:      newBuckets("heartbeats and renewals", 1000, 1000.0/60),
 		acks:            newBuckets("acknowledgements", 20_000, 20_000),

@@ -56,7 +56,7 @@ func (s *Server) forgetProject(ctx context.Context, c *call, p store.Project) er
 		return err
 	}
 	s.noteProject(c, "project.remove", p)
-	return nil
+	return s.Checkpoints.Forget(p.ID)
 }
 
 func (s *Server) noteProject(c *call, action string, p store.Project) {

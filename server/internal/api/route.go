@@ -91,15 +91,22 @@ func bodyOf[T any](c *call) (body T, err error) {
 	if c.user == "" {
 		limit = protocol.MaxAuthMessage
 	}
+	data, err := readBody(c, limit)
+	if err == nil {
+		err = schema.Body(data, &body)
+	}
+	return body, err
+}
+
+func readBody(c *call, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, protocol.Errorf(protocol.CodeTooLarge, "the body is over the limit of %d bytes", limit)
+		return nil, protocol.Errorf(protocol.CodeTooLarge, "the body is over the limit of %d bytes", limit)
 	} else if err != nil {
-		return body, protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole")
+		return nil, protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole")
 	}
 	_ = http.NewResponseController(c.w).SetReadDeadline(time.Time{})
-	err = schema.Body(data, &body)
-	return body, err
+	return data, nil
 }
 
 func (c *call) reply(status int, body any) {

@@ -14,11 +14,13 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/health"
 	"github.com/carrel-dev/carrel/server/internal/login"
+	"github.com/carrel-dev/carrel/server/internal/mcp"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -43,6 +45,8 @@ type Options struct {
 	Egress       *egress.Service
 	PreviewRules preview.Rules
 	Preview      preview.Settings
+	Checkpoints  *checkpoint.Service
+	MCP          MCP
 	Health       *health.Monitor
 	Alerts       *alert.Service
 	// Watchers also see the alerts and receipts that belong to no user.
@@ -65,6 +69,7 @@ type Server struct {
 	limits    limits
 	strangers strangers
 	previews  *preview.Proxy
+	agents    *mcp.Service
 	// opened is the id of the session that the operator last opened.
 	opened atomic.Pointer[string]
 
@@ -85,6 +90,8 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.agents = s.newAgents()
+	s.Sessions.OnLink(s.agents.ServeLink)
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.adapt(route))
 	}
@@ -122,6 +129,7 @@ func (s *Server) routes() []route {
 		{"POST /api/sessions/{id}/stop", sessionHolder, s.stopSession},
 
 		{"POST /api/sessions/{id}/token", sessionOwner, s.newSessionToken},
+		{"POST /api/sessions/{id}/mcp-tokens", sessionOwner, s.newMCPToken},
 		{"DELETE /api/sessions/{id}", sessionOwner, s.removeSession},
 
 		{"GET /api/sessions", user, s.listSessions},
@@ -138,7 +146,7 @@ func (s *Server) routes() []route {
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
-	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes())
+	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes())
 }
 
 // Handler serves the network.

@@ -13,6 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/assets"
 	"github.com/carrel-dev/carrel/server/internal/backup"
+	"github.com/carrel-dev/carrel/server/internal/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/console"
 	"github.com/carrel-dev/carrel/server/internal/login"
@@ -140,13 +141,21 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	sessions, err := session.Open(ctx, session.Options{
 		Runtime: runtime, Egress: network, Store: db, Projects: projects, Receipts: receipts,
-		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Disk: cfg.Disk, Disks: ops.proxy, Log: opts.Log, Now: now,
+		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Disk: cfg.Disk, Disks: ops.proxy, OnAgent: ops.notifier.Agent, Log: opts.Log, Now: now,
 	})
 	if err != nil {
 		return err
 	}
 	s.sessions = sessions
 	s.onClose(sessions.Close)
+	checkpoints := checkpoint.New(checkpoint.Options{
+		StateDir: cfg.StateDir(), Settings: cfg.Checkpoints, Disk: cfg.Disk, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: receipts, Log: opts.Log, Now: now,
+	})
+	s.keep(checkpoints.Run)
+	outside, agents, err := s.listenForAgents(ctx, cfg.MCP)
+	if err != nil {
+		return err
+	}
 	var logs *console.Store
 	if cfg.Preview.Console {
 		logs = console.NewStore(func(id string) bool { return s.sessions.Find(id) != nil }, now)
@@ -158,6 +167,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
+		Checkpoints: checkpoints, MCP: outside,
 		Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
@@ -173,6 +183,9 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	s.serve(operator, s.yielding(face.OperatorHandler()), opts.Log)
 	for _, listener := range site.listeners {
 		s.serve(listener, face.Handler(), opts.Log)
+	}
+	if agents != nil {
+		s.serve(agents, face.MCPHandler(), opts.Log)
 	}
 	for _, note := range s.Notes {
 		opts.Log.Info(note)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -87,4 +88,25 @@ func (s *site) nameLocal(ctx context.Context, bound netip.AddrPort) error {
 	}
 	s.url = "http://" + netip.AddrPortFrom(addr, bound.Port()).String()
 	return nil
+}
+
+// listenForAgents opens the listener for MCP over HTTP, if the settings ask for one.
+func (s *Server) listenForAgents(ctx context.Context, cfg config.MCP) (api.MCP, net.Listener, error) {
+	if cfg.Listen == "" {
+		return api.MCP{}, nil, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Listen)
+	if err != nil {
+		return api.MCP{}, nil, fmt.Errorf("mcp.listen: %w", err)
+	}
+	s.onClose(func() { _ = listener.Close() })
+	s.opts.Config.MCP.Listen = listener.Addr().String()
+	bound, err := netip.ParseAddrPort(listener.Addr().String())
+	host, note := bound.Addr().Unmap().String(), ""
+	if !bound.Addr().IsLoopback() {
+		host, note = append(slices.Clip(cfg.Hosts), "127.0.0.1")[0], " It is beyond loopback, and has no TLS: keep it on a private network."
+	}
+	address := "http://" + net.JoinHostPort(host, strconv.Itoa(int(bound.Port()))) + api.MCPPath
+	s.Notes = append(s.Notes, "Agents outside reach MCP at "+address+`, with a token from "carrel token mcp".`+note)
+	return api.MCP{URL: address, Hosts: cfg.Hosts}, listener, err
 }

@@ -25,6 +25,7 @@ import (
 type operations struct {
 	receipts *gate.Receipts
 	alerts   *alert.Service
+	notifier *alert.Notifier
 	metrics  *metrics.Metrics
 	proxy    *sandbox.Proxy
 }
@@ -43,10 +44,12 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 	if o.alerts, err = alert.Open(ctx, o.receipts, opts.Log, time.Now); err != nil {
 		return o, err
 	}
+	o.notifier = &alert.Notifier{Wanted: cfg.Alerts.Notify, Now: time.Now}
 	o.receipts.OnFailure = o.metrics.ReceiptFailures.Inc
 	o.receipts.OnEvent = func(r protocol.Receipt) {
 		o.metrics.Event(r)
 		o.alerts.Observe(r)
+		o.notifier.Observe(r)
 	}
 	s.keep(o.receipts.Run)
 	if cfg.Receipts.Retention > 0 {
@@ -54,11 +57,15 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 	}
 	post := func(protocol.Alert) {}
 	if cfg.Alerts.Webhook != "" {
-		var run func(context.Context)
-		post, run = alert.Webhook{
+		webhook := alert.Webhook{
 			URL: cfg.Alerts.Webhook, Secret: secret, Server: origin, Client: client, Pauses: alert.Pauses, Log: opts.Log, Lost: o.metrics.WebhookFailures.Inc,
-		}.Start()
-		s.keep(run)
+		}
+		// Each has a queue of its own, so that notifications cannot crowd out an alert.
+		for _, deliver := range []*func(protocol.Alert){&post, &o.notifier.Deliver} {
+			var run func(context.Context)
+			*deliver, run = webhook.Start()
+			s.keep(run)
+		}
 	}
 	s.keep(func(ctx context.Context) {
 		o.alerts.Run(ctx, func(a protocol.Alert) {

@@ -24,6 +24,7 @@ type Store interface {
 	AddCredential(ctx context.Context, c store.Credential, hash []byte) error
 	CredentialByHash(ctx context.Context, kind string, hash []byte, now time.Time) (store.Credential, error)
 	CredentialByID(ctx context.Context, id string, now time.Time) (store.Credential, error)
+	CredentialHash(ctx context.Context, id string) ([]byte, error)
 	Credentials(ctx context.Context, user, kind string, now time.Time) ([]store.Credential, error)
 	RemoveCredential(ctx context.Context, user, id string) error
 	RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error)

@@ -26,6 +26,9 @@ const (
 	Login Kind = "login"
 	// API is a bearer token for programs.
 	API Kind = "api"
+	// MCP and MCPRead are bearer tokens for agents, one for each tier.
+	MCP     Kind = "mcp"
+	MCPRead Kind = "mcp-read"
 	// cutoff ends the session tokens and previews that were had before it with no
 	// stored credential. Nobody holds its secret, and a user has at most one.
 	cutoff Kind = "cutoff"
@@ -85,7 +88,11 @@ func (a *Authority) issue(ctx context.Context, kind Kind, c store.Credential, li
 			c.ExpiresAt = parent.ExpiresAt
 		}
 	}
-	secret := kind.prefix() + strings.ToLower(rand.Text()+rand.Text())
+	secret := kind.prefix()
+	if kind.isMCP() {
+		secret += c.ID + "_"
+	}
+	secret += strings.ToLower(rand.Text() + rand.Text())
 	return c, secret, a.db.AddCredential(ctx, c, hash(secret))
 }
 
@@ -142,7 +149,7 @@ func (a *Authority) EndAll(ctx context.Context, user string, tokens bool) error 
 	defer a.issueMu.Unlock()
 	ctx, kinds := context.WithoutCancel(ctx), []string{string(Login), string(Ticket)}
 	if tokens {
-		kinds = append(kinds, string(API), string(cutoff))
+		kinds = append(kinds, string(API), string(MCP), string(MCPRead), string(cutoff))
 	}
 	removed, err := a.db.RemoveCredentials(ctx, user, kinds...)
 	if err == nil && tokens {

@@ -28,19 +28,21 @@ type Config struct {
 	// TrustedProxies are the addresses whose word on a client is believed.
 	TrustedProxies Names `yaml:"trusted_proxies"`
 
-	Log      Log      `yaml:"log"`
-	Proxy    Proxy    `yaml:"proxy"`
-	Projects Projects `yaml:"projects"`
-	Sandbox  Sandbox  `yaml:"sandbox"`
-	Sessions Sessions `yaml:"sessions"`
-	Preview  Preview  `yaml:"preview"`
-	Egress   Egress   `yaml:"egress"`
-	Secrets  []Secret `yaml:"secrets"`
-	Login    Login    `yaml:"login"`
-	Disk     Disk     `yaml:"disk"`
-	Metrics  Metrics  `yaml:"metrics"`
-	Alerts   Alerts   `yaml:"alerts"`
-	Receipts Receipts `yaml:"receipts"`
+	Log         Log         `yaml:"log"`
+	Proxy       Proxy       `yaml:"proxy"`
+	Projects    Projects    `yaml:"projects"`
+	Sandbox     Sandbox     `yaml:"sandbox"`
+	Sessions    Sessions    `yaml:"sessions"`
+	Preview     Preview     `yaml:"preview"`
+	Egress      Egress      `yaml:"egress"`
+	Secrets     []Secret    `yaml:"secrets"`
+	Login       Login       `yaml:"login"`
+	Disk        Disk        `yaml:"disk"`
+	Metrics     Metrics     `yaml:"metrics"`
+	Alerts      Alerts      `yaml:"alerts"`
+	Receipts    Receipts    `yaml:"receipts"`
+	MCP         MCP         `yaml:"mcp"`
+	Checkpoints Checkpoints `yaml:"checkpoints"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`

@@ -71,7 +71,7 @@ func (l *loader) parse(text string) *yaml.Node {
 // for line 1.
 var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*(\.|@|\]|$)`)
+var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*(\.|@|\*|/|\]|$)`)
 
 func (l *loader) rejectSyntax(err error, lines []string) {
 	for i, line := range lines {
@@ -132,7 +132,7 @@ func (l *loader) applyValue(k key, value *yaml.Node, line int) {
 	}
 }
 
-const notPlain = "expected a plain value: put it in quotes if it holds brackets or a colon"
+const notPlain = "expected a plain value: put it in quotes if it holds brackets or a colon, or starts with !"
 
 // plainValues returns one text or, for a field that is a list, any number.
 func plainValues(value *yaml.Node, field reflect.Value) (texts []string, ok bool) {
@@ -141,7 +141,8 @@ func plainValues(value *yaml.Node, field reflect.Value) (texts []string, ok bool
 		items = value.Content
 	}
 	for _, item := range items {
-		if item = resolve(item); item.Kind != yaml.ScalarNode {
+		// To YAML, "!" starts a tag, and what is left of the value is not what was meant.
+		if item = resolve(item); item.Kind != yaml.ScalarNode || !strings.HasPrefix(item.ShortTag(), "!!") {
 			return nil, false
 		}
 		texts = append(texts, item.Value)

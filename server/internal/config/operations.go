@@ -38,6 +38,8 @@ type Alerts struct {
 	// Webhook may hold a secret, so it is never shown.
 	Webhook           string `yaml:"webhook"`
 	WebhookSecretFile string `yaml:"webhook_secret_file"`
+	// Notify lists the Notifications that the webhook gets too.
+	Notify Names `yaml:"notify"`
 }
 
 // Receipts says how long the audit log is kept. Zero is for ever.

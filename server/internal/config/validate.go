@@ -67,6 +67,7 @@ func (l *loader) validate() {
 	l.validateEgress(&l.Egress)
 	l.validateLogin(&l.Login)
 	l.validateOperations()
+	l.validateAgents()
 	for i := range l.Secrets {
 		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
 	}

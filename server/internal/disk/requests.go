@@ -49,6 +49,25 @@ func (w *Warden) Admit(ctx context.Context, p store.Project) error {
 	return w.enforce(a)
 }
 
+// Hold runs work while the project's sandboxes are paused. Those that were running then go on.
+func (w *Warden) Hold(p store.Project, work func() error) error {
+	w.mu.Lock()
+	a := w.account(p)
+	w.mu.Unlock()
+	a.enforcing.Lock()
+	defer a.enforcing.Unlock()
+	// Should this fail, the watch tries again.
+	defer func() { _ = w.enforce(a) }()
+	w.mu.Lock()
+	a.frozen = true
+	told := a.told
+	w.mu.Unlock()
+	if err := w.Sandboxes.Freeze(p.ID, true, told); err != nil {
+		return protocol.Errorf(protocol.CodeUnavailable, "nothing was changed, because a sandbox could not be paused: %v", err)
+	}
+	return work()
+}
+
 // Use measures a project now, and lists the largest entries of one folder.
 func (w *Warden) Use(ctx context.Context, p store.Project, folder string) (protocol.DiskUse, error) {
 	return w.report(ctx, p, "", folder)

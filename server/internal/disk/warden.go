@@ -116,7 +116,7 @@ func (w *Warden) look(ctx context.Context) {
 	now := w.Now()
 	for id, tenant := range tenants {
 		a := w.account(tenant.Project)
-		if tenant.Frozen && !a.known && a.breach == "" {
+		if tenant.Frozen && !a.frozen && !a.known && a.breach == "" {
 			a.hidden = true // An earlier server paused it.
 		}
 		a.blind = len(disks[id]) == 0

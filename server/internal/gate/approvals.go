@@ -34,6 +34,9 @@ type approval struct {
 	settled chan struct{}
 }
 
+// Asked is the reason in the receipt of a new approval.
+const Asked = "no rule covers it, so the user is asked"
+
 func (a *approval) receipt(verdict, reason string) protocol.Receipt {
 	return protocol.Receipt{
 		User: a.User, Session: a.Session, Action: "approval", Verdict: verdict, Reason: reason,
@@ -69,7 +72,7 @@ func (g *Gate) enqueue(req Request) (*approval, *Refusal) {
 		return nil, g.failed(err)
 	}
 	g.pending = append(g.pending, a)
-	g.Receipts.Note(a.receipt(Event, "no rule covers it, so the user is asked"))
+	g.Receipts.Note(a.receipt(Event, Asked))
 	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, a.Subject, "approval", a.ID, "project", req.Project.Name)
 	g.announce()
 	return a, nil

@@ -20,6 +20,7 @@ func (g *Guest) fileRoutes(routes map[string]handler) {
 	resulting(routes, func(ctx context.Context, m *link.RemoveFile) (any, error) { return nil, w.Remove(ctx, m.Path) })
 	resulting(routes, func(ctx context.Context, m *link.FindFiles) (any, error) { return w.Find(ctx, m.Query) })
 	resulting(routes, func(ctx context.Context, m *link.SearchFiles) (any, error) { return w.Search(ctx, protocol.Search(*m)) })
+	resulting(routes, func(ctx context.Context, m *link.LastChange) (any, error) { return w.LastChange(ctx, m) })
 	streaming(routes, func(m *link.ArchiveFolder, s *link.Stream) { s.Reply(nil, w.Archive(s.Context(), m.Path, download{s})) })
 	streaming(routes, func(m *link.ReadFile, s *link.Stream) {
 		s.Reply(nil, w.Read(m.Path, func(info protocol.FileInfo) error { return s.Send(link.FileHead(info)) }, download{s}))

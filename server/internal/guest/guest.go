@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/internal/guest/command"
+	"github.com/carrel-dev/carrel/server/internal/guest/desk"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/guest/terminal"
 	"github.com/carrel-dev/carrel/server/internal/guest/usage"
@@ -45,7 +46,7 @@ type Options struct {
 	Resolver, Scratch string
 	// Processes is left zero where the guest shares a process.
 	Processes process.Options
-	// Helper makes a guest that only measures and deletes files.
+	// Helper makes a guest that only measures, deletes and restores files.
 	Helper bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
@@ -53,6 +54,9 @@ type Options struct {
 
 // Guest holds a sandbox's terminals, which outlive any one link.
 type Guest struct {
+	// Desk takes calls from the sandbox's programs, once it is given a listener.
+	Desk *desk.Desk
+
 	options   Options
 	env       []string // The children's.
 	identity  *link.Identity
@@ -77,7 +81,7 @@ func New(options Options) *Guest {
 		g.options.Shutdown = func() { go g.Close() }
 	}
 	shell, env := environment(options)
-	g.env = env
+	g.env, g.Desk = env, desk.New(g.monitor.listed.fire)
 	g.processes = process.NewTable(options.Processes, g.monitor.activity.fire)
 	g.terminals = terminal.NewSet(terminal.Options{
 		Processes: g.processes,
@@ -104,9 +108,9 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld}
+	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent}
 	if g.options.Helper {
-		capabilities = []string{link.CapSpace}
+		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
 	} else if g.options.Resolver != "" {
 		capabilities = append(capabilities, link.CapNetwork)
 	}

@@ -19,7 +19,7 @@ func (g *Guest) routes() map[string]handler {
 		return g.helperRoutes()
 	}
 	routes := map[string]handler{}
-	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List) })
+	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.Desk.Now) })
 	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
 	meter := &usage.Meter{Cgroup: g.options.Cgroup}
 	streaming(routes, func(_ *protocol.WatchStatus, s *link.Stream) { meter.Watch(s.Context(), s.Send) })
@@ -33,6 +33,8 @@ func (g *Guest) routes() map[string]handler {
 	g.dialRoutes(routes)
 	g.networkRoutes(routes)
 	g.heldRoute(routes)
+	g.snapshotRoutes(routes)
+	streaming(routes, g.Desk.Take)
 	return routes
 }
 

@@ -23,6 +23,7 @@ func (g *Guest) helperRoutes() map[string]handler {
 	routes := map[string]handler{}
 	resulting(routes, func(ctx context.Context, m *link.Measure) (any, error) { return g.areas().Measure(ctx, m.Path) })
 	resulting(routes, func(ctx context.Context, m *link.Purge) (any, error) { return nil, g.areas().Purge(ctx, m.Path) })
+	g.snapshotRoutes(routes)
 	return routes
 }
 

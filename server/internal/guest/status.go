@@ -66,13 +66,14 @@ func (m *monitor) countOutput(n int) {
 	m.activity.fire()
 }
 
-func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal) {
+func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, agent func() *protocol.Agent) {
 	var last link.Status
 	var sentAt, lookedAt time.Time
 	for stream.Context().Err() == nil {
 		listed, activity := m.listed.wait(), m.activity.wait()
 		now := link.Status{
 			Terminals: list(),
+			Agent:     agent(),
 			Output:    m.output.Load(),
 			// A read can fail when memory is short; the counters never fall.
 			OOMKills:    max(last.OOMKills, m.cgroup.OOMKills()-m.oomBase),
@@ -85,7 +86,7 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal) {
 				now.HostRun = &found
 			}
 		}
-		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) ||
+		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) || now.Agent != last.Agent ||
 			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostRun != last.HostRun
 		pause := idleCheck - time.Since(lookedAt)
 		switch {

@@ -17,7 +17,7 @@
 //	                         ← data, stderr, protocol.InputAck, protocol.ChannelClosed
 //	protocol.WatchStatus     ← protocol.Status, at once and after each change
 //
-// The requests for files, git, dialling and the network stand in files of their own.
+// The requests for files, git, dialling, the network, space, checkpoints and agents stand in files of their own.
 //
 // Guests outlive upgrades of the server, so this format only grows: a guest
 // ignores keys that it does not know, and the server asks only for what the
@@ -50,7 +50,7 @@ var ToGuest = slices.Concat([]protocol.Message{
 	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
 	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
 	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests)
+}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests, treeRequests, agentRequests)
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{
@@ -81,6 +81,8 @@ type Status struct {
 	// HostRun is looked at anew for a stream's first report, and then as often
 	// as the counters. An older guest leaves it out.
 	HostRun *HostRun `json:"hostRun,omitempty"`
+	// Agent is absent until one has spoken. A change to it is sent at once.
+	Agent *protocol.Agent `json:"agent,omitempty"`
 }
 
 func (Watch) Type() string    { return "watch" }

@@ -28,3 +28,15 @@ func (r Rules) Check(host string, port int) error {
 	}
 	return nil
 }
+
+// Judge replaces whatever a guest said of its ports with the rules' verdict.
+func (r Rules) Judge(listening []protocol.Port) []protocol.Port {
+	judged := make([]protocol.Port, len(listening))
+	for i, p := range listening {
+		judged[i].Port = p.Port
+		if err := r.Check("localhost", p.Port); err != nil {
+			judged[i].Refusal = err.Error()
+		}
+	}
+	return judged
+}

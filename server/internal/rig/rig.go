@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -38,6 +39,7 @@ type Rig struct {
 	Log   *slog.Logger
 
 	t   *testing.T
+	dir string
 	now atomic.Int64
 }
 
@@ -45,7 +47,7 @@ type Rig struct {
 func New(t *testing.T) *Rig {
 	t.Helper()
 	dir := t.TempDir()
-	r := &Rig{t: t, Config: config.Default(func(string) string { return "" }), Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler)}
+	r := &Rig{t: t, dir: dir, Config: config.Default(func(string) string { return "" }), Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler)}
 	r.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	r.Store = Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
 	t.Cleanup(func() {
@@ -96,6 +98,11 @@ func (r *Rig) Count(action, verdict string) (n int64) {
 		}
 	}
 	return n
+}
+
+// BreakReceipts makes each later receipt fail to be written.
+func (r *Rig) BreakReceipts() {
+	Check(r.t, os.Mkdir(filepath.Join(r.dir, gate.ChainFile+".next"), 0o700))
 }
 
 // Check ends the test on an error.

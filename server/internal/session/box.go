@@ -48,8 +48,11 @@ type box struct {
 	unsure atomic.Bool
 	// held is the guest's last word on the size of deleted files that are open.
 	held atomic.Int64
-	// pause is why the session is shown as paused. The session's mu guards it.
+	// pause is why the session is shown as paused. The session's mu guards it, and the next two.
 	pause *protocol.Notice
+	agent *protocol.Agent
+	// reported says that this server has had a report from the guest.
+	reported bool
 
 	mu     sync.Mutex
 	record store.Sandbox

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
@@ -27,6 +28,9 @@ type Session struct {
 	Project   store.Project
 	name      string
 	sup       *Supervisor
+
+	// served is the last link that was given to the supervisor's onLink.
+	served atomic.Pointer[link.Link]
 
 	// turn holds a token during each change of sandbox, so that they take
 	// turns. It guards crashes.
@@ -79,7 +83,7 @@ func (s *Session) View() View {
 		Notice: cmp.Or(s.idle.warning, s.record.Notice), Warning: s.warning(), CreatedAt: s.record.CreatedAt,
 	}
 	if s.box != nil {
-		session.Container, session.MemoryMiB = s.box.container, s.box.memory>>20
+		session.Container, session.MemoryMiB, session.Agent = s.box.container, s.box.memory>>20, s.box.agent
 	}
 	if s.box != nil && s.box.pause != nil && s.record.Running && s.state != protocol.StateStarting {
 		session.State, session.Notice = protocol.StatePaused, s.box.pause

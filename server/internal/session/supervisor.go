@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -79,8 +80,10 @@ type Options struct {
 	Disk    config.Disk
 	// Disks may be nil only if Disk sets no limit.
 	Disks disk.Disks
-	Log   *slog.Logger
-	Now   func() time.Time
+	// OnAgent, if set, hears of each change of an agent's state. It must not wait.
+	OnAgent func(user, session string, state protocol.AgentState)
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 // Supervisor owns every session.
@@ -97,6 +100,9 @@ type Supervisor struct {
 	// creating is held for reading while a container may exist that owned
 	// does not list yet.
 	creating sync.RWMutex
+	// These hold a token for each helper that checkpoints have. The Warden has the others.
+	readers, restorers chan struct{}
+	onLink             atomic.Pointer[func(context.Context, *Session, *link.Link)]
 
 	mu       sync.Mutex
 	closed   bool
@@ -106,6 +112,7 @@ type Supervisor struct {
 	slots    map[*Session]bool   // Those that count as running.
 	owned    map[string]bool     // Containers that are not orphans.
 	launches map[string]*rate.Limiter
+	doors    map[string]*sync.RWMutex // By project.
 }
 
 // Open loads the sessions, adopts the sandboxes that still run, replaces those
@@ -121,7 +128,8 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 	}
 	sup := &Supervisor{
 		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{},
-		owned: map[string]bool{}, launches: map[string]*rate.Limiter{},
+		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*sync.RWMutex{},
+		readers: make(chan struct{}, 1), restorers: make(chan struct{}, 1),
 	}
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	sup.Warden = disk.New(disk.Options{Limits: opts.Disk, Disks: opts.Disks, Sandboxes: sup, Fold: opts.Receipts.Fold, Log: opts.Log, Now: opts.Now})

@@ -56,6 +56,7 @@ func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
 		_ = l.Close()
 		return nil, err
 	}
+	s.linked(l)
 	return w, nil
 }
 
@@ -132,6 +133,10 @@ func (w *watcher) next() error {
 		s.announce()
 	}
 	s.mu.Unlock()
+	if status.Agent != nil {
+		status.Agent.Since = status.Agent.Since.UTC()
+	}
+	w.box.noteAgent(status.Agent)
 
 	if status.Output != w.output {
 		w.output = status.Output
@@ -162,5 +167,20 @@ func (w *watcher) tell(kind protocol.NoticeKind, action, message string) {
 	if now := s.sup.Now(); now.Sub(w.toldAt) >= noticeGap {
 		w.toldAt = now
 		s.flush()
+	}
+}
+
+// noteAgent does not announce again what an earlier server has.
+func (b *box) noteAgent(agent *protocol.Agent) {
+	s := b.session
+	s.mu.Lock()
+	changed, known := agent != nil && (b.agent == nil || *b.agent != *agent), b.reported
+	if b.reported = true; changed {
+		b.agent = agent
+		s.announce()
+	}
+	s.mu.Unlock()
+	if changed && known && s.sup.OnAgent != nil {
+		s.sup.OnAgent(s.Project.User, s.ID, agent.State)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // secret is stored.
 type Credential struct {
 	ID, Kind, User, Name string
-	// Session is the one that a ticket opens.
+	// Session is the one that a ticket opens, or an MCP token reaches.
 	Session string
 	// Parent is the id of the credential that this one was made with, if any.
 	Parent               string
@@ -44,6 +44,14 @@ func (s *Store) CredentialByHash(ctx context.Context, kind string, hash []byte, 
 // CredentialByID finds a credential that is valid at now.
 func (s *Store) CredentialByID(ctx context.Context, id string, now time.Time) (Credential, error) {
 	return one(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE id = ? AND expires_at > ?", id, now.UnixMilli())
+}
+
+// CredentialHash returns the hash of a credential's secret.
+func (s *Store) CredentialHash(ctx context.Context, id string) ([]byte, error) {
+	return one(ctx, s, func(r row) (hash []byte, err error) {
+		err = r.Scan(&hash)
+		return hash, err
+	}, "SELECT hash FROM credentials WHERE id = ?", id)
 }
 
 // Credentials returns a user's credentials of one kind that are valid at now,

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"time"
@@ -22,17 +23,27 @@ type Store struct{ db *sql.DB }
 // Open opens or creates the database at path and brings it up to date. One
 // from a newer Carrel is refused untouched.
 func Open(ctx context.Context, path string) (*Store, error) {
-	// SQLite gives its journal files the mode of this one.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	return create(ctx, path, "_pragma=synchronous(FULL)&_pragma=foreign_keys(ON)&_txlock=immediate", migrations)
+}
+
+// OpenVersioned is Open, for a database with formats of its own.
+func OpenVersioned(ctx context.Context, path, options string, steps []string) (*sql.DB, error) {
+	s, err := create(ctx, path, options, steps)
 	if err != nil {
 		return nil, err
 	}
-	if err := file.Close(); err != nil {
+	return s.db, nil
+}
+
+func create(ctx context.Context, path, options string, steps []string) (*Store, error) {
+	// SQLite gives its journal files the mode of this one. One that exists is not opened
+	// here, since closing it would drop the locks of this process's other connections.
+	if file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close()
+	} else if !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	return open(path, "_pragma=synchronous(FULL)&_pragma=foreign_keys(ON)&_txlock=immediate", func(db *sql.DB) error {
-		return migrate(ctx, db, migrations)
-	})
+	return open(path, options, func(db *sql.DB) error { return migrate(ctx, db, steps) })
 }
 
 // OpenReadOnly opens an existing database, which a server may be using.

@@ -3,14 +3,12 @@
 package git
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -98,9 +96,9 @@ func (j *job) stored(mode, object string) (protocol.GitSide, error) {
 		content, err = j.read("cat-file", "blob", object)
 	}
 	if mode == "120000" {
-		return symlink(string(content)), err
+		return protocol.SymlinkSide(string(content)), err
 	}
-	return regular(content, size, mode == "100755"), err
+	return protocol.FileSide(content, size, mode == "100755"), err
 }
 
 func (j *job) inProject(path string) (protocol.GitSide, error) {
@@ -110,31 +108,17 @@ func (j *job) inProject(path string) (protocol.GitSide, error) {
 		return absent, err
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := j.root.Readlink(path)
-		return symlink(target), err
+		return protocol.SymlinkSide(target), err
 	case info.Mode().IsRegular():
 		content, info, err := readRegular(j.root, path, protocol.MaxDiffSide)
 		if err != nil {
 			return absent, err
 		}
-		return regular(content, info.Size(), info.Mode()&0o100 != 0), nil
+		return protocol.FileSide(content, info.Size(), info.Mode()&0o100 != 0), nil
 	}
 	if _, err := j.root.Lstat(path + "/.git"); err != nil {
 		return protocol.GitSide{Kind: protocol.SideOther}, nil
 	}
 	commit, err := j.head("-C", "./"+path)
 	return protocol.GitSide{Kind: protocol.SideRepository, Text: commit}, err
-}
-
-func symlink(target string) protocol.GitSide {
-	return protocol.GitSide{Kind: protocol.SideSymlink, Text: protocol.EncodePath(target), Size: int64(len(target))}
-}
-
-func regular(content []byte, size int64, executable bool) protocol.GitSide {
-	side := protocol.GitSide{Kind: protocol.SideBinary, Size: size, Executable: executable}
-	if size > protocol.MaxDiffSide {
-		side.Kind = protocol.SideLarge
-	} else if utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 {
-		side.Kind, side.Text = protocol.SideText, string(content)
-	}
-	return side
 }

@@ -20,8 +20,8 @@ const (
 	maxProcs = 2
 	// spareThreads covers maxProcs, the poller, the two threads of os/signal,
 	// and the system calls that can be under way at once: four on pipes, three
-	// for files, three for git, a fork, a wait, and the reading of usage.
-	spareThreads = 20
+	// for files, three for git, a checkpoint, a fork, a wait, and the reading of usage.
+	spareThreads = 21
 	// memoryLimit is where the garbage collector starts to work harder.
 	memoryLimit = 96 << 20
 )

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
+	"github.com/carrel-dev/carrel/server/internal/guest/desk"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 )
 
@@ -68,6 +69,11 @@ func Run(kind Link) error {
 		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},
 		Shutdown:  func() { stop <- struct{}{} },
 	})
+	callers, err := net.Listen("unix", desk.Socket)
+	if err != nil {
+		return fmt.Errorf("listening for callers: %w", err)
+	}
+	go g.Desk.Listen(callers)
 	if err := connect(g, kind); err != nil {
 		return err
 	}

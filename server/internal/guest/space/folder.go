@@ -1,19 +1,17 @@
 //go:build linux
 
-// Package space measures and frees what a project takes on the disk. The tree is
-// hostile: no symlink is followed, and no mode hides anything from its owner.
+// Package space measures and frees what a project takes on the disk.
 package space
 
 import (
 	"errors"
-	"io"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/owned"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -25,73 +23,6 @@ type Area struct {
 
 // Areas are all of a project's.
 type Areas []Area
-
-const (
-	reading  = unix.S_IRUSR | unix.S_IXUSR
-	changing = unix.S_IRWXU
-	// batch is how many names are held for each level of a walk.
-	batch = 256
-)
-
-// folder is open, and its owner has the rights that were asked for until it is closed.
-type folder struct {
-	*os.File
-	fd int
-	// lent says that mode is to be put back.
-	lent bool
-	mode uint32
-}
-
-// openFolder takes the folder that stat describes. Should it have been swapped for a
-// symlink, the change of mode reaches nothing that the sandbox could not change itself.
-func openFolder(parent int, name string, stat *unix.Stat_t, rights uint32) (*folder, error) {
-	f := &folder{mode: stat.Mode &^ unix.S_IFMT}
-	if f.mode&rights != rights && isOurs(stat) {
-		f.lent = unix.Fchmodat(parent, name, f.mode|rights, 0) == nil
-	}
-	var err error
-	if f.fd, err = unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
-		if f.lent {
-			_ = unix.Fchmodat(parent, name, f.mode, 0)
-		}
-		return nil, err
-	}
-	f.File = os.NewFile(uintptr(f.fd), name)
-	return f, nil
-}
-
-func (f *folder) close() {
-	if f.lent {
-		_ = unix.Fchmod(f.fd, f.mode)
-	}
-	_ = f.Close()
-}
-
-func isOurs(stat *unix.Stat_t) bool   { return int(stat.Uid) == os.Getuid() }
-func isFolder(stat *unix.Stat_t) bool { return stat.Mode&unix.S_IFMT == unix.S_IFDIR }
-
-func lstat(parent int, name string) (*unix.Stat_t, error) {
-	stat := new(unix.Stat_t)
-	return stat, unix.Fstatat(parent, name, stat, unix.AT_SYMLINK_NOFOLLOW)
-}
-
-// each visits the names in a folder, from the first.
-func (f *folder) each(visit func(name string) error) error {
-	_, err := f.Seek(0, io.SeekStart)
-	for err == nil {
-		var names []string
-		names, err = f.Readdirnames(batch)
-		for _, name := range names {
-			if err := visit(name); err != nil {
-				return err
-			}
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
 
 // split returns an area's folder, and then the names that lead from it to a path on the wire.
 func (areas Areas) split(wire string) ([]string, error) {
@@ -110,26 +41,20 @@ func (areas Areas) split(wire string) ([]string, error) {
 }
 
 // within runs work in the folder that some names lead to.
-func within(parent int, names []string, rights uint32, work func(*folder) error) error {
-	stat, err := lstat(parent, names[0])
-	if err != nil {
-		return err
-	} else if !isFolder(stat) {
-		return unix.ENOTDIR
-	}
-	passing := uint32(reading)
+func within(parent int, names []string, rights uint32, work func(*owned.Folder) error) error {
+	passing := uint32(owned.Reading)
 	if len(names) == 1 {
 		passing = rights
 	}
-	f, err := openFolder(parent, names[0], stat, passing)
+	f, err := owned.Enter(parent, names[0], passing)
 	if err != nil {
 		return err
 	}
-	defer f.close()
+	defer f.Close()
 	if len(names) == 1 {
 		return work(f)
 	}
-	return within(f.fd, names[1:], rights, work)
+	return within(f.FD, names[1:], rights, work)
 }
 
 func explain(wire string, err error) error {

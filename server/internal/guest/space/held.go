@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/owned"
 )
 
 // Held returns the size of the areas' deleted files that processes still have open. No
@@ -37,9 +39,9 @@ func (areas Areas) Held(ctx context.Context) (size int64) {
 }
 
 func eachIn(dir string, visit func(name string)) {
-	if file, err := os.Open(dir); err == nil {
-		defer file.Close()
-		_ = (&folder{File: file}).each(func(name string) error {
+	if f, err := owned.Enter(unix.AT_FDCWD, dir, owned.AsItIs); err == nil {
+		defer f.Close()
+		_ = f.Each(func(name string) error {
 			visit(name)
 			return nil
 		})

@@ -5,12 +5,12 @@ package space
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/owned"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -30,7 +30,7 @@ func (areas Areas) Measure(ctx context.Context, wire string) (m link.Measured, e
 		if err != nil {
 			return m, err
 		}
-		if err := within(unix.AT_FDCWD, names, reading, func(f *folder) error { return t.list(f, wire, &m) }); err != nil {
+		if err := within(unix.AT_FDCWD, names, owned.Reading, func(f *owned.Folder) error { return t.list(f, wire, &m) }); err != nil {
 			return m, explain(wire, err)
 		}
 	}
@@ -44,9 +44,9 @@ func (areas Areas) Measure(ctx context.Context, wire string) (m link.Measured, e
 	return m, ctx.Err()
 }
 
-func (t *tally) list(f *folder, wire string, m *link.Measured) error {
-	return f.each(func(name string) error {
-		if size, isFolder := t.size(f.fd, name, 1); size > 0 {
+func (t *tally) list(f *owned.Folder, wire string, m *link.Measured) error {
+	return f.Each(func(name string) error {
+		if size, isFolder := t.size(f.FD, name, 1); size > 0 {
 			keep(m, protocol.DiskEntry{Path: path.Join(wire, protocol.EncodePath(name)), Folder: isFolder, Size: size})
 		}
 		return t.ctx.Err()
@@ -65,12 +65,12 @@ func keep(m *link.Measured, entry protocol.DiskEntry) {
 
 // size is 0 for what is gone. The names of one file share its size.
 func (t *tally) size(parent int, name string, depth int) (size int64, folder bool) {
-	stat, err := lstat(parent, name)
+	stat, err := owned.Lstat(parent, name)
 	if err != nil {
 		t.missed(err)
 		return 0, false
 	}
-	if size = stat.Blocks * 512; !isFolder(stat) {
+	if size = stat.Blocks * 512; !owned.IsFolder(stat) {
 		return max(size/max(int64(stat.Nlink), 1), protocol.EntryCost), false
 	}
 	size = max(size, protocol.EntryCost)
@@ -79,19 +79,19 @@ func (t *tally) size(parent int, name string, depth int) (size int64, folder boo
 		return size, true
 	}
 	// A sandbox cannot have written in another user's folder that it cannot enter.
-	if !isOurs(stat) && unix.Faccessat(parent, name, unix.X_OK, 0) != nil {
+	if !owned.IsOurs(stat) && unix.Faccessat(parent, name, unix.X_OK, 0) != nil {
 		return size, true
 	}
-	f, err := openFolder(parent, name, stat, reading)
+	f, err := owned.Open(parent, name, stat, owned.Reading)
 	if err != nil {
-		if isOurs(stat) {
+		if owned.IsOurs(stat) {
 			t.missed(err)
 		}
 		return size, true
 	}
-	defer f.close()
-	t.missed(f.each(func(name string) error {
-		inner, _ := t.size(f.fd, name, depth+1)
+	defer f.Close()
+	t.missed(f.Each(func(name string) error {
+		inner, _ := t.size(f.FD, name, depth+1)
 		size += inner
 		return t.ctx.Err()
 	}))
@@ -100,7 +100,7 @@ func (t *tally) size(parent int, name string, depth int) (size int64, folder boo
 
 // missed forgives only what comes of files being deleted and replaced meanwhile.
 func (t *tally) missed(err error) {
-	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ELOOP) {
+	if err != nil && !owned.Vanished(err) {
 		t.hidden = true
 	}
 }

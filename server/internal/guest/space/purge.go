@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/owned"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -29,32 +30,32 @@ func (areas Areas) Purge(ctx context.Context, wire string) error {
 		return protocol.Errorf(protocol.CodeInvalid, "%q itself cannot be deleted: name something in it", wire)
 	}
 	last := len(names) - 1
-	return explain(wire, within(unix.AT_FDCWD, names[:last], changing, func(f *folder) error {
+	return explain(wire, within(unix.AT_FDCWD, names[:last], owned.Changing, func(f *owned.Folder) error {
 		return purge(ctx, f, names[last], nil, 0)
 	}))
 }
 
-func purge(ctx context.Context, parent *folder, name string, top *folder, depth int) error {
-	stat, err := lstat(parent.fd, name)
+func purge(ctx context.Context, parent *owned.Folder, name string, top *owned.Folder, depth int) error {
+	stat, err := owned.Lstat(parent.FD, name)
 	if err != nil {
 		return err
-	} else if !isFolder(stat) {
+	} else if !owned.IsFolder(stat) {
 		return unlink(parent, name, stat)
 	}
-	f, err := openFolder(parent.fd, name, stat, changing)
+	f, err := owned.Open(parent.FD, name, stat, owned.Changing)
 	if err != nil {
 		return err
 	}
-	defer f.close()
+	defer f.Close()
 	if top == nil {
 		top = f
 	} else if depth >= liftDepth {
-		return unix.Renameat(parent.fd, name, top.fd, ids.New())
+		return unix.Renameat(parent.FD, name, top.FD, ids.New())
 	}
 	// A listing may skip entries while others are removed or lifted.
 	for found := true; found; {
 		found = false
-		err := f.each(func(name string) error {
+		err := f.Each(func(name string) error {
 			found = true
 			if err := purge(ctx, f, name, top, depth+1); !errors.Is(err, unix.ENOENT) && err != nil {
 				return err
@@ -65,24 +66,24 @@ func purge(ctx context.Context, parent *folder, name string, top *folder, depth 
 			return err
 		}
 	}
-	return unix.Unlinkat(parent.fd, name, unix.AT_REMOVEDIR)
+	return unix.Unlinkat(parent.FD, name, unix.AT_REMOVEDIR)
 }
 
 // unlink also empties a large file, since a paused program that has it open would
 // otherwise keep its space.
-func unlink(parent *folder, name string, stat *unix.Stat_t) error {
+func unlink(parent *owned.Folder, name string, stat *unix.Stat_t) error {
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Blocks*512 < largeFile {
-		return unix.Unlinkat(parent.fd, name, 0)
+		return unix.Unlinkat(parent.FD, name, 0)
 	}
 	open := func() (int, error) {
-		return unix.Openat(parent.fd, name, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		return unix.Openat(parent.FD, name, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	}
 	fd, openErr := open()
-	if errors.Is(openErr, unix.EACCES) && stat.Nlink == 1 && unix.Fchmodat(parent.fd, name, unix.S_IWUSR, 0) == nil {
+	if errors.Is(openErr, unix.EACCES) && stat.Nlink == 1 && unix.Fchmodat(parent.FD, name, unix.S_IWUSR, 0) == nil {
 		fd, openErr = open()
-		_ = unix.Fchmodat(parent.fd, name, stat.Mode&^unix.S_IFMT, 0)
+		_ = unix.Fchmodat(parent.FD, name, stat.Mode&^unix.S_IFMT, 0)
 	}
-	err := unix.Unlinkat(parent.fd, name, 0)
+	err := unix.Unlinkat(parent.FD, name, 0)
 	if openErr == nil {
 		if unix.Fstat(fd, stat) == nil && stat.Nlink == 0 {
 			_ = unix.Ftruncate(fd, 0)

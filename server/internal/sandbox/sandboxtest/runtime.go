@@ -143,6 +143,11 @@ func (r *Runtime) Kill(id string, state sandbox.State) error {
 	})
 }
 
+// TakeCallers has a container's guest take the calls of programs, until the listener is closed.
+func (r *Runtime) TakeCallers(id string, listener net.Listener) error {
+	return r.with(id, func(c *container) { go c.guest.Desk.Listen(listener) })
+}
+
 // Burn adds to the processor time that a container has used.
 func (r *Runtime) Burn(id string, cpu time.Duration) error {
 	return r.with(id, func(c *container) { c.cpu += cpu })

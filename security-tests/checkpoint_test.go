@@ -1,0 +1,86 @@
+package securitytests
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// fingerprint lists the kind, mode, target and content of all that checkpoints cover.
+const fingerprint = `cd /workspace; find . -name node_modules -prune -o -printf '%y %m %l %p\n' -type f -exec sha256sum {} + | sort`
+
+func TestARestoreUndoesAnyDamageByteForByte(t *testing.T) {
+	t.Parallel()
+	c := serve(t)
+	in, sh := c.enter(), c.marked()
+	in.sh(`git init -q; git config user.name a; git config user.email a@example.com; printf '.env\nnode_modules\n' >.gitignore
+		mkdir -p src empty/too node_modules/a; echo 1 >src/a; echo 1 >run; chmod 750 run; ln -s src/a link; git add -A; git commit -qm 1
+		echo 2 >>src/a; echo key >.env; chmod 600 .env; head -c 3M /dev/urandom >untracked; echo 1 >node_modules/a/b; chmod 555 src`)
+	want, id := in.sh(fingerprint), in.sh("carrel checkpoint new")
+	for _, damage := range []string{
+		"chmod 755 src; git reset -q --hard; git clean -qfdx -e node_modules; git commit -q --amend -m 2; git reflog expire --expire=now --all; git gc -q --prune=now",
+		"echo 2 >node_modules/a/b; mkdir new; echo 1 >new/a; chmod 0 new/a new .env src .git .",
+	} {
+		in.sh(damage)
+		if c.line("checkpoint", "restore", id, "--user", "alice"); in.sh(fingerprint) != want {
+			t.Fatalf("after %s, got:\n%s\nwant:\n%s", damage, in.sh(fingerprint), want)
+		}
+	}
+	in.sh("grep -q 2 node_modules/a/b; git fsck; chmod 755 src; find /workspace -mindepth 1 -delete")
+	c.server.end(t, syscall.SIGKILL)
+	c.startServe()
+	wantText(t, "the diff", c.line("checkpoint", "diff", id, "--user", "alice"), "deleted  .git/\n", "--- a/src/a\n", "-2\n")
+	wantText(t, "the restore", c.line("checkpoint", "restore", id, "--user", "alice"), "Removed: 0", "undoes this")
+	if in = c.enter(); in.sh(fingerprint) != want {
+		t.Errorf("after deleting everything, got:\n%s", in.sh(fingerprint))
+	}
+	c.stillThere(sh)
+	c.awaitOnlyOwnedContainers()
+
+	// Neither a mount nor a command shows the sandbox a checkpoint.
+	if got := in.run("carrel", "checkpoint", "restore", id); got.status != 1 || strings.Contains(in.sh("cat /proc/mounts /proc/self/mountinfo"), "/state") {
+		t.Errorf("got %+v, or the server's state is mounted", got)
+	}
+}
+
+func TestAnAgentInTheSandboxKeepsItsToolsThroughARestartAndCanApproveNothing(t *testing.T) {
+	t.Parallel()
+	onEachLink(t, func(t *testing.T, link string) {
+		var posts transcript
+		hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&posts, r.Body) }))
+		t.Cleanup(hook.Close)
+		c := serve(t, link, "CARREL_ALERTS_WEBHOOK="+hook.URL, "CARREL_ALERTS_NOTIFY=waiting,approval", "CARREL_EGRESS_WAIT=0s")
+		in := c.enter()
+		sh := in.shell()
+		sh.enter("carrel agent waiting private words; echo $((6*7))-ready; carrel mcp")
+		sh.expect("42-ready")
+		sh.enter(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
+		sh.expect(`"serverInfo"`)
+		in.sh("curl -s http://asked.test")
+		eventually(t, "two posts", func() bool { return strings.Count(posts.String(), `"text"`) == 2 })
+
+		c.server.end(t, syscall.SIGKILL)
+		c.startServe()
+		c.awaitState(protocol.StateRunning)
+		sh = c.enter().attach(sh.id)
+		asked := must(c.api.Approvals(bounded(t)))(t)
+		sh.enter(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"approve","arguments":{"id":"` + asked[0].ID + `"}}}`)
+		sh.expect("unknown tool")
+		sh.enter(`{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"create_checkpoint"}}`)
+		sh.expect(`"cause":"agent"`)
+		if agent := c.session().Agent; agent == nil || agent.Message != "private words" || len(must(c.api.Approvals(bounded(t)))(t)) != 1 {
+			t.Errorf("the agent is %+v, or the question is gone", agent)
+		}
+		if wantText(t, "the posts", posts.String(), `"agent_waiting"`, `"approval"`); strings.Count(posts.String(), `"text"`) != 2 || strings.Contains(posts.String(), "private") {
+			t.Errorf("the webhook got %s", posts.String())
+		}
+		if !c.hasReceipt("mcp", "allow") || !c.hasReceipt("mcp", "deny") {
+			t.Error("receipts are missing")
+		}
+	})
+}

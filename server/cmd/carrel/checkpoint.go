@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// withCheckpoints gives a command those of the session's project.
+func (g *globals) withCheckpoints(cmd *cobra.Command, run func(context.Context, client.Checkpoints, []string) error) *cobra.Command {
+	var session string
+	addSessionFlag(cmd, &session)
+	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		id, err := pickSession(ctx, c, session)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c.Checkpoints(id), args)
+	})
+	return cmd
+}
+
+func checkpointCommand(g *globals) *cobra.Command {
+	return g.addUserFlag(group("checkpoint", "Save a project's files, and go back to them",
+		listCheckpointsCommand(g), checkpointDiffCommand(g),
+		g.withCheckpoints(&cobra.Command{Use: "new [LABEL]", Short: "Take a checkpoint, and print its id"}, g.newCheckpoint),
+		g.withCheckpoints(&cobra.Command{Use: "show ID", Short: "List what a checkpoint lacks", Args: cobra.ExactArgs(1)}, g.showCheckpoint),
+		g.withCheckpoints(&cobra.Command{
+			Use: "restore ID [PATH...]", Short: "Put back some files and folders, or all", Args: cobra.MinimumNArgs(1),
+			Long: "Put back some files and folders, given relative to the project, or all.\nIt takes a checkpoint first, so it can be undone.",
+		}, g.restoreCheckpoint),
+		g.withCheckpoints(&cobra.Command{Use: "rm ID...", Short: "Delete checkpoints, for good", Args: cobra.MinimumNArgs(1)},
+			func(ctx context.Context, c client.Checkpoints, ids []string) (err error) {
+				for i := 0; i < len(ids) && err == nil; i++ {
+					err = c.Remove(ctx, ids[i])
+				}
+				return err
+			}),
+	))
+}
+
+func listCheckpointsCommand(g *globals) *cobra.Command {
+	var before string
+	var limit int
+	cmd := g.withCheckpoints(&cobra.Command{Use: "ls", Short: "List checkpoints, newest first", Args: cobra.NoArgs},
+		func(ctx context.Context, c client.Checkpoints, _ []string) error {
+			timeline, err := c.List(ctx, before, limit)
+			if err != nil {
+				return err
+			} else if timeline.Trouble != "" {
+				warn("the last checkpoint failed: " + timeline.Trouble)
+			}
+			return printTable(g, timeline.Checkpoints, "ID TIME CAUSE CHANGED SKIPPED LABEL", func(c protocol.Checkpoint) []string {
+				label := protocol.Clip(strings.Join(strings.Fields(c.Label), " "), 72)
+				if r := c.Restore; r != nil {
+					label = "before restoring " + r.From + map[bool]string{false: ", which has not finished"}[r.Finished]
+				}
+				return []string{c.ID, localTime(c.At), string(c.Cause), strconv.FormatInt(c.Changed, 10), strconv.FormatInt(c.Skipped, 10), cmp.Or(label, "-")}
+			})
+		})
+	cmd.Flags().StringVar(&before, "before", "", "list those older than this `id`")
+	cmd.Flags().IntVar(&limit, "limit", 50, "how many to list, up to 200")
+	return cmd
+}
+
+func warn(text string) { fmt.Fprintln(os.Stderr, "carrel:", plain(text)) }
+
+func (g *globals) newCheckpoint(ctx context.Context, c client.Checkpoints, words []string) error {
+	made, err := c.New(ctx, protocol.NewCheckpoint{Label: strings.Join(words, " ")})
+	if err != nil {
+		return err
+	} else if made.Skipped > 0 {
+		warn(fmt.Sprintf(`files or folders skipped: %d. "carrel checkpoint show %s" says why.`, made.Skipped, made.ID))
+	}
+	return g.print(made, made.ID)
+}
+
+func (g *globals) showCheckpoint(ctx context.Context, c client.Checkpoints, args []string) error {
+	detail, err := c.Detail(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	shown := detail.Checkpoint
+	lines := []string{fmt.Sprintf("Taken at %s. Files: %d, of %s.", localTime(shown.At), shown.Files, byteSize(shown.Bytes))}
+	if shown.Label != "" {
+		lines = append(lines, "  "+strings.ReplaceAll(shown.Label, "\n", "\n  "))
+	}
+	for _, skipped := range detail.Skipped {
+		lines = append(lines, fmt.Sprintf("It lacks %q: %s.", skipped.Path, skipped.Reason.Why()))
+	}
+	return g.print(detail, strings.Join(lines, "\n"))
+}
+
+func (g *globals) restoreCheckpoint(ctx context.Context, c client.Checkpoints, args []string) error {
+	for i, path := range args {
+		args[i] = protocol.EncodePath(path)
+	}
+	done, err := c.Restore(ctx, args[0], args[1:]...)
+	if err != nil {
+		return err
+	}
+	lines := []string{fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, done.Written, done.Removed, done.Undo)}
+	for _, skipped := range done.Skipped {
+		lines = append(lines, fmt.Sprintf("%q was left as it is: %s.", skipped.Path, skipped.Reason.Why()))
+	}
+	for _, path := range done.SetAside {
+		lines = append(lines, fmt.Sprintf("Something that no checkpoint holds was in the way, and is now %q.", path))
+	}
+	return g.print(done, strings.Join(lines, "\n"))
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func consoleCommand(g *globals) *cobra.Command {
+	var session, level string
+	var query client.ConsoleQuery
+	cmd := &cobra.Command{
+		Use: "console", Short: "Print what a session's previewed pages have logged", Args: cobra.NoArgs,
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			id, err := pickSession(ctx, c, session)
+			if err != nil {
+				return err
+			}
+			for query.Level = protocol.ConsoleLevel(level); ; {
+				page, err := c.Console(ctx, id, query)
+				if err != nil {
+					return err
+				} else if !page.Enabled {
+					return errors.New("the operator has switched off preview.console")
+				} else if err := printConsole(g, page); err != nil || !page.More {
+					return err
+				}
+				query.After = page.Next
+			}
+		}),
+	}
+	addSessionFlag(cmd, &session)
+	cmd.Flags().Int64Var(&query.After, "after", 0, "only what came after this `cursor`")
+	cmd.Flags().StringVar(&level, "level", "debug", "the least serious `level`: debug, info, warn or error")
+	return g.addUserFlag(cmd)
+}
+
+func printConsole(g *globals, page protocol.ConsoleEntries) error {
+	if g.json {
+		return printJSON(page)
+	}
+	for _, entry := range page.Entries {
+		fmt.Println(entry.Line())
+	}
+	return nil
+}

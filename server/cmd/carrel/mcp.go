@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// guestPath is where a sandbox has its carrel.
+const guestPath = "/usr/local/bin/carrel"
+
+func mcpCommand(g *globals) *cobra.Command {
+	return g.inSession(&cobra.Command{
+		Use: "mcp", Short: "Serve a session's MCP tools on standard input and output", Args: cobra.NoArgs,
+		Long: "Serve the MCP tools that an agent in the session's sandbox has, on standard input and output.\n" +
+			`For commands and files too, use MCP over HTTP: see "carrel token mcp".`,
+	}, func(ctx context.Context, conn *client.Conn, _ []string) (int, error) {
+		result, err := conn.Exec(ctx, client.Command{Argv: []string{guestPath, "mcp"}, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+		return result.ExitCode, err
+	})
+}
+
+func mcpTokenCommand(g *globals) *cobra.Command {
+	var session, name string
+	var readOnly bool
+	var lifetime time.Duration
+	cmd := &cobra.Command{
+		Use: "mcp", Short: "Print a new token for MCP over HTTP, which reaches one session",
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if lifetime < time.Minute {
+				return errors.New("--for must be at least 1m")
+			}
+			return nil
+		}),
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			id, err := pickSession(ctx, c, session)
+			if err != nil {
+				return err
+			}
+			tier := map[bool]protocol.Tier{true: protocol.TierRead, false: protocol.TierFull}[readOnly]
+			token, err := c.NewMCPToken(ctx, id, protocol.NewMCPToken{Name: name, Tier: tier, Minutes: int(lifetime.Minutes())})
+			if err != nil {
+				return err
+			} else if !g.json {
+				fmt.Fprintf(os.Stderr, "Send it as a bearer token to %s, until %s.\n", plain(token.URL), localTime(token.ExpiresAt))
+			}
+			return g.print(token, token.Token)
+		}),
+	}
+	addSessionFlag(cmd, &session)
+	cmd.Flags().StringVar(&name, "name", "", "what the token is for")
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "let it look, and neither run nor change anything")
+	cmd.Flags().DurationVar(&lifetime, "for", 24*time.Hour, "how long it lasts, up to 2160h")
+	return cmd
+}

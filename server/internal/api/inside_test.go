@@ -1,0 +1,140 @@
+package api
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/inside"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// sandbox runs the carrel command of a session's sandbox.
+type sandbox struct {
+	*fixture
+	desk string
+}
+
+func (f *fixture) inside(p person) sandbox {
+	listener := rig.Must(net.Listen("unix", "@carrel-test/"+p.session.ID))(f.t)
+	f.t.Cleanup(func() { _ = listener.Close() })
+	rig.Check(f.t, f.Runtime.TakeCallers(p.session.Container, listener))
+	return sandbox{f, listener.Addr().String()}
+}
+
+// run wants the status, and all that it prints to hold each part.
+func (s sandbox) run(status int, line, input string, parts ...string) string {
+	s.t.Helper()
+	var out strings.Builder
+	got := inside.Shell{Desk: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
+	for _, part := range append(parts, "") {
+		if got != status || !strings.Contains(out.String(), part) {
+			s.t.Errorf("carrel %s gave %d and %.500q, want %q", line, got, &out, part)
+		}
+	}
+	return out.String()
+}
+
+func (s sandbox) agent() agent {
+	stdin, toRelay := io.Pipe()
+	fromRelay, stdout := io.Pipe()
+	go inside.Shell{Desk: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
+	return s.agentOver(&sdk.IOTransport{Reader: fromRelay, Writer: toRelay})
+}
+
+func TestAnAgentInsideNeedsNoTokenAndOutlastsABrokenLink(t *testing.T) {
+	f, _ := withMCP(t)
+	alice := f.person("alice")
+	a := f.inside(alice).agent()
+	if got := a.tools(); got != "console_entries create_checkpoint failed_requests list_checkpoints list_ports open_preview read_preview reload_preview" {
+		t.Error(got)
+	}
+	a.want("run_command", `{"command":"true"}`, "error: ", "unknown tool")
+	cut := make(chan string)
+	go func() { cut <- a.try(t.Context(), "console_entries", `{"wait_seconds":30}`) }()
+	rig.Eventually(t, "the call", func() bool { return f.Count("mcp", "allow") == 1 })
+	f.Runtime.SetDown(true)
+	if got := <-cut; !strings.Contains(got, "try again") {
+		t.Error(got)
+	}
+	f.Runtime.SetDown(false)
+	a.want("create_checkpoint", `{}`, alice.session.ID)
+}
+
+func TestTheRelayAnswersWhatItCannotPassOn(t *testing.T) {
+	f, _ := withMCP(t)
+	const hello = `{"jsonrpc":"2.0","id":"a","method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"x","version":"1"}}}`
+	input := "\uFEFF" + hello + "\r\n\nnot json\n" + `{"id":{},"method":"ping"}` + "\n" + strings.Repeat("x", 2<<20) + "\n" + ping
+	out := f.inside(f.person("alice")).run(0, "mcp", input, `"id":"a","result"`, "not one JSON-RPC message", "neither a number", "over the limit", `"id":1,"result":{}`)
+	if got := strings.Count(out, "\n"); got != 5 {
+		t.Errorf("it wrote %d lines", got)
+	}
+}
+
+func TestTheCommandsOfASandbox(t *testing.T) {
+	f, _ := withMCP(t)
+	alice := f.person("alice")
+	s := f.inside(alice)
+	f.logs(alice, protocol.KindConsole, protocol.LevelInfo, "red\x1b[31m\n00:00:00 error forged")
+	f.logs(alice, protocol.KindRequest, protocol.LevelError, "GET /a 404")
+	s.run(0, "console", "", ` info  :3000/ red\x1b[31m`+"\n    00:00:00 error forged\n", " error :3000/ GET /a 404\n")
+	if got := s.run(0, "console --failed --json", "", `"text":"GET /a 404"`); strings.Contains(got, "red") {
+		t.Error(got)
+	}
+	s.run(1, "console --level loud", "", "must be one of")
+	id := strings.TrimSpace(s.run(0, "checkpoint new before the risk", ""))
+	s.run(0, "checkpoint ls", "", id, "agent    before the risk")
+	s.run(1, "checkpoint restore "+id, "", "cannot read, restore or delete")
+	s.run(2, "approvals allow", "", "carrel mcp")
+	s.run(1, "agent asleep", "", "working, waiting or done")
+}
+
+func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
+	f, _ := withMCP(t)
+	alice := f.person("alice")
+	s := f.inside(alice)
+	await := func(state protocol.AgentState, message string) {
+		t.Helper()
+		rig.Eventually(t, string(state), func() bool {
+			agent := rig.Must(alice.Session(t.Context(), alice.session.ID))(t).Agent
+			return agent != nil && agent.State == state && strings.HasPrefix(agent.Message, message)
+		})
+	}
+	if out := s.run(0, "hook", fmt.Sprintf(`{"hook_event_name":"UserPromptSubmit","prompt":"Mend it%s"}`, strings.Repeat(`\u0001`, 9000))); out != "" {
+		t.Errorf("the agent would be told %q", out)
+	}
+	await(protocol.AgentWorking, "")
+	s.run(0, "hook", `{"hook_event_name":"Notification","notification_type":"permission_prompt","message":"May I\u001b?"}`)
+	await(protocol.AgentWaiting, "May I ?")
+	s.run(0, "hook", `{"hook_event_name":"PostToolUse"}`)
+	await(protocol.AgentWorking, "")
+	rig.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "a"), nil, 0o644))
+	s.run(0, "hook", `{"hook_event_name":"Stop","last_assistant_message":"Mended."}`)
+	s.run(0, "hook", `{"hook_event_name":"Notification","notification_type":"idle_prompt"}`)
+	await(protocol.AgentDone, "Mended.")
+	list := rig.Must(alice.Checkpoints(alice.session.ID).List(t.Context(), "", 9))(t).Checkpoints
+	if len(list) != 2 || list[0].Changed != 1 || list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
+		t.Errorf("got %.300v", list)
+	}
+
+	other := exec.Command("sleep", "500")
+	rig.Check(t, other.Start())
+	conn := rig.Must(net.Dial("unix", s.desk))(t)
+	defer conn.Close()
+	rig.Check(t, link.WriteLine(conn, link.CallState{PID: other.Process.Pid, State: protocol.AgentWorking}))
+	await(protocol.AgentWorking, "")
+	_, _ = other.Process.Kill(), other.Wait()
+	await(protocol.AgentDone, "The agent ended")
+
+	f.server.Checkpoints.Close()
+	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"Again"}`, `{"systemMessage":"Carrel took no checkpoint`)
+}

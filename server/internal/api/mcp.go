@@ -1,0 +1,126 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/mcp"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// MCPPath is the only one that the MCP listener serves.
+const MCPPath = "/mcp"
+
+// MCP describes the listener for agents outside.
+type MCP struct {
+	// URL is empty if there is none.
+	URL   string
+	Hosts []string
+}
+
+var tierKinds = map[protocol.Tier]auth.Kind{protocol.TierRead: auth.MCPRead, protocol.TierFull: auth.MCP}
+
+func (s *Server) newAgents() *mcp.Service {
+	return mcp.New(mcp.Options{
+		Version: s.Version, Console: s.Console, Checkpoints: s.Checkpoints, PreviewRules: s.PreviewRules, Receipts: s.Receipts, Log: s.Log, Now: s.Now,
+		Limit: func(key string) error { return s.limits.toolCalls.take(key, s.Now()) },
+	})
+}
+
+func (s *Server) newMCPToken(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewMCPToken](c)
+	if err != nil {
+		return nil, err
+	} else if s.MCP.URL == "" {
+		return nil, protocol.Errorf(protocol.CodeConflict, "MCP over HTTP is off: the operator turns it on with mcp.listen, such as CARREL_MCP_LISTEN=7681")
+	}
+	credential := store.Credential{Name: cmp.Or(body.Name, c.session.View().Session.Name), Session: c.session.ID}
+	token, secret, err := s.issue(c, "token.create", "the user asked", tierKinds[body.Tier], credential, time.Duration(cmp.Or(body.Minutes, 24*60))*time.Minute)
+	return created{protocol.MCPToken{ID: token.ID, Token: secret, Tier: body.Tier, URL: s.MCP.URL, ExpiresAt: token.ExpiresAt}}, err
+}
+
+// MCPHandler serves the listener for agents outside. Only an MCP token is a credential there.
+func (s *Server) MCPHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c := &call{w: w, r: r}
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+		code := protocol.Code("ok")
+		if err := s.serveMCP(c); err != nil {
+			code = s.fail(c, err)
+		}
+		s.Count(MCPPath, string(code))
+	})
+}
+
+func (s *Server) serveMCP(c *call) error {
+	caller, err := s.admitAgent(c)
+	if err != nil {
+		return cmp.Or(s.limits.anonymous.take(c.network(), s.Now()), err)
+	} else if err := s.limits.requests.take(c.user+"\x00mcp"+c.session.ID, s.Now()); err != nil {
+		return err
+	} else if c.r.URL.Path != MCPPath {
+		return protocol.Errorf(protocol.CodeNotFound, "this listener serves only %s", MCPPath)
+	}
+	body, err := readBody(c, mcp.MaxRequest)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), c.credential.ExpiresAt.Sub(s.Now()))
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	if ctx, err = s.Auth.WhileValid(ctx, c.user, caller.Token); err != nil {
+		return errBadMCPToken
+	}
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(mcp.MaxCall + 4*bodyTimeout))
+	r := c.r.WithContext(ctx)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	s.agents.ServeHTTP(c.w, r, caller)
+	return nil
+}
+
+var errBadMCPToken = protocol.Errorf(protocol.CodeUnauthenticated, `this needs an MCP token that has not ended, as "Authorization: Bearer": "carrel token mcp" makes one`)
+
+func (s *Server) admitAgent(c *call) (mcp.Caller, error) {
+	host := strings.ToLower((&url.URL{Host: c.r.Host}).Hostname())
+	// A name under .localhost may be a preview's.
+	if !slices.Contains(s.MCP.Hosts, host) && (!config.IsLoopback(host) || strings.HasSuffix(host, ".localhost")) {
+		return mcp.Caller{}, s.refuse(c, "mcp", "a Host that is not listed", protocol.Errorf(protocol.CodeForbidden, "the host %.64q is not in mcp.hosts", host))
+	}
+	if origins := c.r.Header.Values("Origin"); len(origins) > 1 || len(origins) == 1 && origins[0] != "http://"+c.r.Host && origins[0] != "https://"+c.r.Host {
+		return mcp.Caller{}, s.refuse(c, "mcp", "a foreign Origin", protocol.Errorf(protocol.CodeForbidden, "web pages may not call this"))
+	}
+	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	token, err := s.Auth.CheckMCP(c.r.Context(), strings.TrimSpace(secret))
+	if err != nil && !errors.Is(err, auth.ErrInvalid) {
+		return mcp.Caller{}, err
+	}
+	found := s.Sessions.Find(token.Session)
+	if err != nil || !strings.EqualFold(scheme, "Bearer") || found == nil || found.ID != token.Session || found.Project.User != token.User {
+		receipt := c.receipt("mcp", gate.Deny, "no valid token")
+		if secret != "" {
+			receipt.Detail["credential"] = gate.Invalid
+		}
+		s.Receipts.Fold(receipt)
+		return mcp.Caller{}, errBadMCPToken
+	}
+	c.principal, c.session = principal{user: token.User, credential: &token}, found
+	caller := mcp.Caller{Session: found, Tier: protocol.TierRead, Token: token.ID}
+	if token.Kind == string(auth.MCP) {
+		caller.Tier = protocol.TierFull
+	}
+	return caller, nil
+}

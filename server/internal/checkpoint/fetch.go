@@ -1,0 +1,148 @@
+package checkpoint
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// gone is the kind of a draft's entry that was deleted before it could be read.
+const gone tree.Kind = 0
+
+// room is how large a database may grow for each kind of object. Large files give way
+// first, so that sources still fit, and then the other files, so that a checkpoint can
+// still say what it lacks.
+type room struct{ large, small, all int64 }
+
+func (r room) forFile(size int64) int64 {
+	if size > chunkSize {
+		return r.large
+	}
+	return r.small
+}
+
+func (w wanted) entry() *entry { return &w.in.entries[w.index] }
+
+// skip also has the next scan look again.
+func (w wanted) skip(reason protocol.SkipReason) {
+	w.entry().skip(reason)
+	w.in.digest = ""
+}
+
+// fetch reads the small files together, and then each large one alone, so that it can be given up.
+func (c *capture) fetch() error {
+	var small, large []wanted
+	for _, w := range c.wanted {
+		if w.entry().bytes > chunkSize {
+			large = append(large, w)
+		} else {
+			small = append(small, w)
+		}
+	}
+	for batch := range slices.Chunk(small, tree.MaxBatch) {
+		if err := c.fetchBatch(batch); err != nil {
+			return err
+		}
+	}
+	for _, w := range large {
+		if err := c.fetchBatch([]wanted{w}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *capture) fetchBatch(batch []wanted) error {
+	var paths []string
+	batch = slices.DeleteFunc(batch, func(w wanted) bool {
+		// A restore reads it anyway, since it may be stored already.
+		if size := w.entry().bytes; c.doubted == nil && c.used+size > c.room.forFile(size) {
+			w.skip(protocol.SkipNoRoom)
+			return true
+		}
+		paths = append(paths, w.path)
+		return false
+	})
+	if len(batch) == 0 {
+		return nil
+	}
+	x, err := c.send(link.ReadTree{MaxFile: c.request.MaxFile}, paths)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	r := tree.NewReader(x)
+	var chunk []byte
+	for _, w := range batch {
+		file := &content{capture: c, chunk: chunk[:0], alone: len(batch) == 1}
+		ending := r.Content(file.add)
+		if r.Err == nil && ending == tree.Whole {
+			r.Err = file.flush()
+		}
+		if chunk = file.chunk; r.Err != nil && !errors.Is(r.Err, errNoRoom) {
+			return guestsFault(r.Err)
+		} else if err := file.settle(w, ending); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// content is a file as it arrives.
+type content struct {
+	*capture
+	chunk, ref []byte
+	size       int64
+	// full says that a chunk did not fit. Unless the file is alone, the rest is read and dropped.
+	full, alone bool
+}
+
+func (f *content) add(piece []byte) error {
+	if f.size += int64(len(piece)); f.size > f.request.MaxFile {
+		return tree.ErrMalformed
+	}
+	for len(piece) > 0 {
+		n := min(len(piece), chunkSize-len(f.chunk))
+		if f.chunk, piece = append(f.chunk, piece[:n]...), piece[n:]; len(f.chunk) == chunkSize {
+			if err := f.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *content) flush() (err error) {
+	if len(f.chunk) > 0 && !f.full {
+		var hash string
+		hash, err = f.put(f.chunk, f.room.forFile(f.size))
+		f.ref, f.full = append(f.ref, hash...), errors.Is(err, errNoRoom)
+	}
+	if f.chunk = f.chunk[:0]; f.full && !f.alone {
+		return nil
+	}
+	return err
+}
+
+func (f *content) settle(w wanted, ending tree.Ending) error {
+	switch e := w.entry(); {
+	case f.full:
+		w.skip(protocol.SkipNoRoom)
+	case ending == tree.Whole:
+		e.ref, e.bytes = string(f.ref), f.size
+		return nil
+	case ending == tree.Gone:
+		e.kind, w.in.digest = gone, ""
+	case ending == tree.Large:
+		w.skip(protocol.SkipLarge)
+	default:
+		w.skip(protocol.SkipUnreadable)
+	}
+	if len(f.ref) > 0 {
+		return f.markUntidy()
+	}
+	return nil
+}

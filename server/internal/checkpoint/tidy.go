@@ -1,0 +1,131 @@
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+)
+
+// thinAfter is the age from which only the first automatic checkpoint of each hour is kept.
+const thinAfter = 24 * time.Hour
+
+// expire goes by age alone, so no number of new checkpoints can push out an old one. The newest stays.
+func (d *database) expire(now time.Time, retention time.Duration) error {
+	return d.prune(`seq < (SELECT max(seq) FROM checkpoints) AND (at < ?1 OR cause = 'auto' AND at < ?2
+		AND seq NOT IN (SELECT min(seq) FROM checkpoints WHERE cause = 'auto' GROUP BY at / 3600000))`,
+		now.Add(-retention).UnixMilli(), now.Add(-thinAfter).UnixMilli())
+}
+
+// prune deletes the checkpoints that meet a condition, and then all that no other needs.
+func (d *database) prune(condition string, args ...any) error {
+	if err := d.exec("DELETE FROM checkpoints WHERE "+condition, args...); err != nil {
+		return err
+	}
+	var untidy bool
+	if err := d.row("SELECT changes() > 0 OR EXISTS (SELECT 1 FROM untidy)").Scan(&untidy); err != nil || !untidy {
+		return err
+	}
+	m := marks{database: d, needed: map[[sha256.Size]byte]bool{}}
+	for _, step := range []func() error{d.markUntidy, d.commit, m.markAll, m.sweep, d.commit, d.shrink} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// marks holds the objects that checkpoints need. A node is true once it has been walked: a
+// file's chunk can have the very bytes of one.
+type marks struct {
+	*database
+	needed map[[sha256.Size]byte]bool
+}
+
+func (m marks) markAll() error {
+	var roots []*entry
+	err := m.each(func(rows *sql.Rows) error {
+		var data []byte
+		if err := rows.Scan(&data); err != nil {
+			return err
+		}
+		root, err := decodeEntry(data)
+		roots = append(roots, root)
+		return err
+	}, "SELECT DISTINCT root FROM checkpoints")
+	for i := 0; i < len(roots) && err == nil; i++ {
+		err = m.mark(roots[i])
+	}
+	return err
+}
+
+func (m marks) mark(e *entry) error {
+	if e.kind == tree.File {
+		for hash := range e.chunks() {
+			m.needed[[sha256.Size]byte(hash)] = m.needed[[sha256.Size]byte(hash)]
+		}
+	}
+	if e.kind != tree.Dir || m.walked(e) {
+		return nil
+	}
+	m.needed[[sha256.Size]byte([]byte(e.ref))] = true
+	n, err := m.node(e)
+	for i := 0; i < len(n.entries) && err == nil; i++ {
+		err = m.mark(&n.entries[i])
+	}
+	return err
+}
+
+func (m marks) walked(folder *entry) bool { return m.needed[[sha256.Size]byte([]byte(folder.ref))] }
+
+func (m marks) sweep() error {
+	for _, table := range []struct {
+		name, column string
+		keep         func([]byte) bool
+	}{
+		{"folders", "entry", func(data []byte) bool {
+			e, err := decodeEntry(data)
+			return err == nil && m.walked(e)
+		}},
+		{"objects", "hash", func(hash []byte) bool {
+			_, needed := m.needed[[sha256.Size]byte(append(hash, make([]byte, sha256.Size)...))]
+			return needed
+		}},
+	} {
+		var doomed []int64
+		err := m.each(func(rows *sql.Rows) error {
+			var id int64
+			var data []byte
+			err := rows.Scan(&id, &data)
+			if err == nil && !table.keep(data) {
+				doomed = append(doomed, id)
+			}
+			return err
+		}, "SELECT rowid, "+table.column+" FROM "+table.name)
+		for i := 0; i < len(doomed) && err == nil; i++ {
+			err = m.exec("DELETE FROM "+table.name+" WHERE rowid = ?", doomed[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.exec("DELETE FROM untidy")
+}
+
+// shrink gives free pages back to the disk, a few at a time, since each that moves goes through the journal.
+func (d *database) shrink() error {
+	for last := int64(-1); ; {
+		var free int64
+		if err := d.row("PRAGMA freelist_count").Scan(&free); err != nil || free == 0 || free == last {
+			return err
+		}
+		// It frees one page for each row that is read.
+		if err := d.each(func(*sql.Rows) error { return nil }, "PRAGMA incremental_vacuum(8192)"); err != nil {
+			return err
+		} else if err := d.commit(); err != nil {
+			return err
+		}
+		last = free
+	}
+}

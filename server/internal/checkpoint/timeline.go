@@ -1,0 +1,109 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Timeline lists checkpoints, newest first: with before, those older than that one.
+func (s *Service) Timeline(ctx context.Context, project, before string, limit int) (protocol.Timeline, error) {
+	p := s.project(project)
+	p.mu.Lock()
+	t := protocol.Timeline{Checkpoints: []protocol.Checkpoint{}, Quota: int64(s.Settings.Quota), Restoring: p.restoring, Trouble: p.trouble}
+	p.mu.Unlock()
+	err := s.reading(ctx, p, func(d *database) (err error) {
+		last := record{seq: math.MaxInt64}
+		if before != "" {
+			if last, err = d.record(before); err != nil {
+				return err
+			}
+		}
+		found, err := d.records("WHERE seq < ? ORDER BY seq DESC LIMIT ?", last.seq, limit+1)
+		for _, r := range found[:min(len(found), limit)] {
+			t.Checkpoints = append(t.Checkpoints, r.Checkpoint)
+		}
+		t.More, t.Used = len(found) > limit, d.used
+		return err
+	})
+	return t, err
+}
+
+// Detail says what a checkpoint lacks.
+func (s *Service) Detail(ctx context.Context, project, id string) (detail protocol.CheckpointDetail, err error) {
+	err = s.reading(ctx, s.project(project), func(d *database) error {
+		r, err := d.record(id)
+		detail = protocol.CheckpointDetail{Checkpoint: r.Checkpoint, Skipped: []protocol.Skipped{}}
+		for _, excluded := range []bool{false, true} {
+			if err == nil {
+				detail.Skipped, err = d.skipped(detail.Skipped, "", r.root, nil, excluded)
+			}
+		}
+		return err
+	})
+	return detail, err
+}
+
+func (s *Service) between(ctx context.Context, project, from, to string, work func(d *database, before, after *entry) error) error {
+	return s.reading(ctx, s.project(project), func(d *database) error {
+		before, err := d.record(from)
+		if err != nil {
+			return err
+		}
+		after, err := d.record(to)
+		if err != nil {
+			return err
+		}
+		return work(d, before.root, after.root)
+	})
+}
+
+// Changes lists the paths that differ between two checkpoints.
+func (s *Service) Changes(ctx context.Context, project, from, to string) (protocol.CheckpointChanges, error) {
+	list := protocol.CheckpointChanges{Changes: []protocol.CheckpointChange{}}
+	err := s.between(ctx, project, from, to, func(d *database, before, after *entry) error {
+		bytes := 0
+		return d.compare("", before, after, func(change protocol.CheckpointChange) error {
+			bytes += len(change.Path)
+			if list.More = len(list.Changes) == protocol.MaxChanges || bytes > protocol.MaxChangeBytes; list.More {
+				return errEnough
+			}
+			list.Changes = append(list.Changes, change)
+			return nil
+		})
+	})
+	if list.More {
+		err = nil
+	}
+	return list, err
+}
+
+// Diff returns what is at a path in two checkpoints.
+func (s *Service) Diff(ctx context.Context, project, from, to, path string) (diff protocol.GitDiff, err error) {
+	names, err := namesOf(path)
+	if err != nil {
+		return diff, err
+	}
+	err = s.between(ctx, project, from, to, func(d *database, before, after *entry) error {
+		var beforeErr, afterErr error
+		diff.Before, beforeErr = d.side(before, names)
+		diff.After, afterErr = d.side(after, names)
+		return errors.Join(beforeErr, afterErr)
+	})
+	return diff, err
+}
+
+// Remove deletes a checkpoint, and frees what only it held.
+func (s *Service) Remove(ctx context.Context, by Caller, id string) error {
+	return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
+		if _, err := d.record(id); err != nil {
+			return err
+		} else if err := s.Receipts.Record(by.receipt("checkpoint.remove", gate.Allow, "the user asked", id)); err != nil {
+			return err
+		}
+		return d.prune("id = ?", id)
+	})
+}

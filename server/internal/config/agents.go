@@ -1,0 +1,81 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// MCP is the listener for agents outside the sandbox.
+type MCP struct {
+	// Listen is empty for none.
+	Listen string `yaml:"listen"`
+	// Hosts are the names that it answers to, beside those of the loopback.
+	Hosts Names `yaml:"hosts"`
+}
+
+// Checkpoints says what is kept of a project's past.
+type Checkpoints struct {
+	// Interval is the time between two looks for changes. Zero is never.
+	Interval  time.Duration `yaml:"interval"`
+	Retention time.Duration `yaml:"retention"`
+	// Quota is for each project.
+	Quota   Size `yaml:"quota"`
+	MaxFile Size `yaml:"max_file"`
+	// Exclude is in the form of .gitignore, and follows Rebuildable.
+	Exclude Names `yaml:"exclude"`
+}
+
+// Rebuildable is what checkpoints leave out by default.
+var Rebuildable = []string{
+	"node_modules/", ".pnpm-store/", ".next/", ".nuxt/", ".svelte-kit/", ".angular/", ".turbo/", ".parcel-cache/", ".vite/",
+	".venv/", "/venv/", "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".tox/",
+	"/target/", ".gradle/",
+}
+
+// Excluded is the whole list, in which a later pattern wins.
+func (c Checkpoints) Excluded() []string { return slices.Concat(Rebuildable, c.Exclude) }
+
+// Notifications are what alerts.notify may list.
+var Notifications = []string{"waiting", "done", "approval"}
+
+const maxPatterns = 1000
+
+func (l *loader) validateAgents() {
+	switch listen := &l.MCP.Listen; {
+	case *listen == "":
+		if len(l.MCP.Hosts) > 0 {
+			l.reject("mcp.hosts", "it does nothing alone: set mcp.listen")
+		}
+	case validPort(strings.TrimPrefix(*listen, ":")):
+		*listen = "127.0.0.1:" + strings.TrimPrefix(*listen, ":")
+	case !validListen(*listen):
+		l.reject("mcp.listen", "%s is neither a port nor a host and a port: write it like 7681", quote(*listen))
+	}
+	if listen := l.MCP.Listen; listen != "" && !strings.HasSuffix(listen, ":0") && (listen == l.Listen || listen == l.Metrics.Listen) {
+		l.reject("mcp.listen", "it is the same as listen or metrics.listen: MCP needs a port of its own")
+	}
+	for i, host := range l.MCP.Hosts {
+		if l.MCP.Hosts[i] = strings.ToLower(host); !validHost(l.MCP.Hosts[i]) {
+			l.reject("mcp.hosts", "%s is not a host's name or address: write it with no scheme and no port", quote(host))
+		}
+	}
+
+	c := l.Checkpoints
+	if c.Interval != 0 {
+		within(l, "checkpoints.interval", c.Interval, time.Second, 24*time.Hour)
+	}
+	within(l, "checkpoints.retention", c.Retention, time.Hour, maxTimeout)
+	within(l, "checkpoints.quota", c.Quota, 4*MiB, TiB)
+	within(l, "checkpoints.max_file", c.MaxFile, MiB, 64*GiB)
+	if len(c.Exclude) > maxPatterns || len(strings.Join(c.Exclude, "\n")) > 64<<10 {
+		l.reject("checkpoints.exclude", "it may have at most %d patterns, of 64KiB in all", maxPatterns)
+	}
+
+	for i := range l.Alerts.Notify {
+		l.oneOf("alerts.notify", &l.Alerts.Notify[i], Notifications...)
+	}
+	if len(l.Alerts.Notify) > 0 && l.Alerts.Webhook == "" {
+		l.reject("alerts.notify", "it has nowhere to go: set alerts.webhook")
+	}
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package snapshot
+
+import (
+	"errors"
+	"io"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/owned"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+)
+
+// cursor keeps open the folders that lead to the last file, since the next is likely near.
+type cursor struct {
+	Project
+	names []string // The first is the project's own.
+	open  []*owned.Folder
+}
+
+func (c *cursor) upTo(depth int) {
+	for ; len(c.open) > depth; c.open, c.names = c.open[:len(c.open)-1], c.names[:len(c.names)-1] {
+		c.open[len(c.open)-1].Close()
+	}
+}
+
+func (c *cursor) goTo(names []string) (int, error) {
+	fd := unix.AT_FDCWD
+	for depth, name := range append([]string{c.Dir}, names...) {
+		if depth >= len(c.names) || c.names[depth] != name {
+			c.upTo(depth)
+			f, err := owned.Enter(fd, name, c.reading())
+			if err != nil {
+				return 0, err
+			}
+			c.names, c.open = append(c.names, name), append(c.open, f)
+		}
+		fd = c.open[depth].FD
+	}
+	return fd, nil
+}
+
+// Read takes paths, and writes the content of each.
+func (p Project) Read(request *link.ReadTree, in io.Reader, out io.Writer) error {
+	var paths []string
+	list := tree.NewReader(in)
+	for list.More() {
+		paths = append(paths, list.Path())
+		list.Require(len(paths) <= tree.MaxBatch)
+	}
+	if list.Err != nil {
+		return list.Err
+	}
+	c := &cursor{Project: p}
+	defer c.upTo(0)
+	piece, framed := make([]byte, tree.MaxPiece), []byte{}
+	for _, path := range paths {
+		var outErr error
+		ending := c.read(path, request.MaxFile, piece, func(p []byte) bool {
+			framed = tree.AppendText(framed[:0], p)
+			_, outErr = out.Write(framed)
+			return outErr == nil
+		})
+		if _, err := out.Write(tree.AppendEnding(nil, ending)); err != nil || outErr != nil {
+			return errors.Join(err, outErr)
+		}
+	}
+	return nil
+}
+
+// read stops at the size that the file had when it was opened, so it ends even on a log.
+func (c *cursor) read(path string, maxFile int64, piece []byte, send func([]byte) bool) tree.Ending {
+	fd, err := c.openFile(strings.Split(path, "/"))
+	if owned.Vanished(err) || errors.Is(err, unix.ENXIO) {
+		return tree.Gone
+	} else if err != nil {
+		return tree.Unreadable
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return tree.Gone
+	} else if stat.Size > maxFile {
+		return tree.Large
+	}
+	for left := stat.Size; left > 0; {
+		n, err := unix.Read(fd, piece[:min(left, int64(len(piece)))])
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil {
+			return tree.Unreadable
+		} else if n == 0 || !send(piece[:n]) {
+			break
+		}
+		left -= int64(n)
+	}
+	return tree.Whole
+}
+
+func (c *cursor) openFile(names []string) (int, error) {
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
+	name := names[len(names)-1]
+	in, err := c.goTo(names[:len(names)-1])
+	if err != nil {
+		return 0, err
+	}
+	fd, err := unix.Openat(in, name, flags, 0)
+	if !errors.Is(err, unix.EACCES) || !c.Lend {
+		return fd, err
+	}
+	stat, statErr := owned.Lstat(in, name)
+	if statErr != nil || unix.Fchmodat(in, name, stat.Mode&tree.ModeBits|unix.S_IRUSR, 0) != nil {
+		return 0, err
+	}
+	defer func() { _ = unix.Fchmodat(in, name, stat.Mode&tree.ModeBits, 0) }()
+	return unix.Openat(in, name, flags, 0)
+}

@@ -1,0 +1,65 @@
+package link
+
+import (
+	"io"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// CapAgent is the capability behind the requests in this file.
+//
+//	TakeCaller  ← Done, once a program in the sandbox calls. The stream is then a Pipe to it.
+//	LastChange  ← Change as a result
+const CapAgent = "agent"
+
+var agentRequests = []protocol.Message{TakeCaller{}, LastChange{}}
+
+// TakeCaller waits for a program that has something to ask of the server.
+type TakeCaller struct{}
+
+// LastChange asks when a file that is not ignored last changed.
+type LastChange struct{}
+
+// Change has an age, since the guest's clock may not be the server's.
+type Change struct {
+	Path  string `json:"path" validate:"max=16384"`
+	AgeMS int64  `json:"ageMs" validate:"min=0,max=3153600000000"`
+}
+
+// MaxCallLine bounds each line that a caller sends.
+const MaxCallLine = 1 << 20
+
+// FromCaller lists what a caller's first line may be.
+var FromCaller = []protocol.Message{CallMCP{}, CallTurn{}, CallState{}}
+
+// CallMCP is answered by a line with Done or protocol.Error. MCP follows, as over stdio.
+type CallMCP struct{}
+
+// CallTurn asks for a checkpoint, before a turn or after one. It is answered likewise.
+type CallTurn struct {
+	Prompt string `json:"prompt" validate:"max=4000"`
+	Ended  bool   `json:"ended"`
+}
+
+// CallState is for the guest itself, which reports it in Status.
+type CallState struct {
+	// PID is the agent's. Once that process ends, it is done.
+	PID     int                 `json:"pid"`
+	State   protocol.AgentState `json:"state"`
+	Message string              `json:"message"`
+}
+
+// WriteLine writes a caller's first line, or the answer to it.
+func WriteLine(to io.Writer, m protocol.Message) error {
+	text, err := protocol.Encode(m)
+	if err == nil {
+		_, err = to.Write(append(text, '\n'))
+	}
+	return err
+}
+
+func (TakeCaller) Type() string { return "agent:take" }
+func (LastChange) Type() string { return "agent:change" }
+func (CallMCP) Type() string    { return "call:mcp" }
+func (CallTurn) Type() string   { return "call:turn" }
+func (CallState) Type() string  { return "call:state" }

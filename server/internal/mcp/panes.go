@@ -1,0 +1,113 @@
+package mcp
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// paneTimeout is longer than a pane waits for its page.
+const paneTimeout = 30 * time.Second
+
+// Pane is the preview pane of one tab.
+type Pane struct {
+	Session string
+	// Send may wait for a slow tab.
+	Send func(protocol.Message)
+}
+
+// Panes passes orders to the pane that a session's user was last at. Its zero value is ready for use.
+type Panes struct {
+	mu      sync.Mutex
+	offers  []*Pane // The latest last.
+	lastID  int
+	waiting map[order]chan *protocol.PreviewAnswer
+}
+
+type order struct {
+	pane *Pane
+	id   int
+}
+
+// Offer makes a pane the one that gets its session's orders.
+func (p *Panes) Offer(pane *Pane) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offers = append(slices.DeleteFunc(p.offers, func(other *Pane) bool { return other == pane }), pane)
+}
+
+// Withdraw is for a pane whose tab has gone.
+func (p *Panes) Withdraw(pane *Pane) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offers = slices.DeleteFunc(p.offers, func(other *Pane) bool { return other == pane })
+	for o, answer := range p.waiting {
+		if o.pane == pane {
+			close(answer)
+			delete(p.waiting, o)
+		}
+	}
+}
+
+// Answer drops one that this pane was not asked for.
+func (p *Panes) Answer(pane *Pane, answer *protocol.PreviewAnswer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if o := (order{pane, answer.ID}); p.waiting[o] != nil {
+		p.waiting[o] <- answer
+		delete(p.waiting, o)
+	}
+}
+
+// latest needs p.mu.
+func (p *Panes) latest(session string) *Pane {
+	for _, pane := range slices.Backward(p.offers) {
+		if pane.Session == session {
+			return pane
+		}
+	}
+	return nil
+}
+
+func (p *Panes) offered(session string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.latest(session) != nil
+}
+
+var errNoPane = protocol.Errorf(protocol.CodeUnavailable, "the user has no IDE open on this session, so there is no preview: ask them to open it, or fetch the page with curl")
+
+func (p *Panes) order(ctx context.Context, session string, m protocol.PreviewOrder) (*protocol.PreviewAnswer, error) {
+	answered := make(chan *protocol.PreviewAnswer, 1)
+	p.mu.Lock()
+	p.lastID++
+	o := order{p.latest(session), p.lastID}
+	if p.waiting == nil {
+		p.waiting = map[order]chan *protocol.PreviewAnswer{}
+	}
+	p.waiting[o] = answered
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, o)
+	}()
+	if m.ID = o.id; o.pane == nil {
+		return nil, errNoPane
+	}
+	o.pane.Send(m)
+	select {
+	case answer := <-answered:
+		if answer == nil {
+			return nil, errNoPane
+		}
+		return answer, nil
+	case <-time.After(paneTimeout):
+		return nil, protocol.Errorf(protocol.CodeUnavailable, "the user's browser did not answer: its tab may be asleep")
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

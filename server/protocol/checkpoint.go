@@ -1,0 +1,156 @@
+package protocol
+
+import "time"
+
+// The routes here are under /api/sessions/{id}/checkpoints. A project's sessions share
+// its checkpoints.
+
+// Limits on checkpoints.
+const (
+	// MaxLabel bounds a checkpoint's label, in characters. A longer prompt is cut.
+	MaxLabel = 4000
+	// MaxTimeline bounds one page of a Timeline.
+	MaxTimeline = 200
+	// MaxSkipped bounds each list of paths that were not handled.
+	MaxSkipped = 200
+)
+
+// Cause is why a checkpoint was taken.
+type Cause string
+
+// The causes of a checkpoint.
+const (
+	// CauseTurn is before an agent's turn. The label is the prompt.
+	CauseTurn Cause = "turn"
+	// CauseAuto is because files had changed.
+	CauseAuto Cause = "auto"
+	// CauseUser and CauseAgent are on demand.
+	CauseUser  Cause = "user"
+	CauseAgent Cause = "agent"
+	// CauseRestore is before a restore.
+	CauseRestore Cause = "restore"
+)
+
+// Checkpoint is a project's files at one time.
+type Checkpoint struct {
+	ID      string    `json:"id"`
+	At      time.Time `json:"at"`
+	Cause   Cause     `json:"cause"`
+	Label   string    `json:"label,omitempty"`
+	Session string    `json:"session,omitempty"`
+	// Files and Bytes are what it holds.
+	Files int64 `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Changed counts the files that differ from the checkpoint before, with .git as one.
+	Changed int64 `json:"changed"`
+	// Skipped counts what it lacks, beside what checkpoints.exclude covers.
+	Skipped int64 `json:"skipped"`
+	// Restore is the one that followed, for CauseRestore.
+	Restore *RestoreNote `json:"restore,omitempty"`
+}
+
+// RestoreNote says what was restored.
+type RestoreNote struct {
+	From  string   `json:"from"`
+	Paths []string `json:"paths,omitempty"`
+	// Finished is false while it runs, and after one that failed or was interrupted.
+	Finished bool `json:"finished"`
+}
+
+// Timeline answers GET ?before=&limit=, newest first.
+type Timeline struct {
+	Checkpoints []Checkpoint `json:"checkpoints"`
+	More        bool         `json:"more,omitempty"`
+	// Used and Quota are bytes of the server's disk.
+	Used  int64 `json:"used"`
+	Quota int64 `json:"quota"`
+	// Restoring says that a restore is under way.
+	Restoring bool `json:"restoring,omitempty"`
+	// Trouble is why the last try at a checkpoint failed, if it did.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// NewCheckpoint is the body of POST.
+type NewCheckpoint struct {
+	Label string `json:"label,omitempty" validate:"max=4000,nonul"`
+	// IfChanged answers with the newest checkpoint, if the files are still as in it.
+	IfChanged bool `json:"ifChanged,omitempty"`
+}
+
+// SkipReason is why a checkpoint lacks something.
+type SkipReason string
+
+// The reasons to skip.
+const (
+	// SkipExcluded is covered by checkpoints.exclude.
+	SkipExcluded SkipReason = "excluded"
+	// SkipLarge is over checkpoints.max_file.
+	SkipLarge SkipReason = "large"
+	// SkipNoRoom did not fit in checkpoints.quota, or on the disk.
+	SkipNoRoom     SkipReason = "room"
+	SkipUnreadable SkipReason = "unreadable"
+	// SkipSpecial is a FIFO, a socket or a device.
+	SkipSpecial SkipReason = "special"
+	// SkipDeep and SkipCrowded are folders beyond the limits on depth and on entries.
+	SkipDeep    SkipReason = "deep"
+	SkipCrowded SkipReason = "crowded"
+)
+
+// Why completes a sentence about what was skipped.
+func (r SkipReason) Why() string {
+	return map[SkipReason]string{
+		SkipExcluded:   "it is in checkpoints.exclude",
+		SkipLarge:      "it is over checkpoints.max_file",
+		SkipNoRoom:     "there was no room for it, in checkpoints.quota or on the disk",
+		SkipUnreadable: "it could not be read",
+		SkipSpecial:    "it is a socket, a pipe or a device",
+		SkipDeep:       "it is nested too deep",
+		SkipCrowded:    "it has too many entries",
+	}[r]
+}
+
+// Skipped is a path that a checkpoint lacks.
+type Skipped struct {
+	Path   string     `json:"path"`
+	Reason SkipReason `json:"reason"`
+}
+
+// CheckpointDetail answers GET …/{checkpoint}.
+type CheckpointDetail struct {
+	Checkpoint Checkpoint `json:"checkpoint"`
+	// Skipped has the first of what was skipped, and then of what was excluded.
+	Skipped []Skipped `json:"skipped"`
+}
+
+// CheckpointChange is one path that differs between two checkpoints.
+type CheckpointChange struct {
+	Path string     `json:"path"`
+	Kind ChangeKind `json:"kind"`
+	// Folder marks a folder that is empty or has a new mode, and .git.
+	Folder bool `json:"folder,omitempty"`
+}
+
+// CheckpointChanges answers GET …/{checkpoint}/changes?to=. It has the first MaxChanges.
+// GET …/{checkpoint}/diff?to=&path= returns a GitDiff of one.
+type CheckpointChanges struct {
+	Changes []CheckpointChange `json:"changes"`
+	More    bool               `json:"more,omitempty"`
+}
+
+// Restore is the body of POST …/{checkpoint}/restore.
+type Restore struct {
+	// Paths are files or folders. With none, all is restored.
+	Paths []string `json:"paths,omitempty" validate:"max=1000,dive,required,max=4096,nonul"`
+}
+
+// Restored answers a restore that went through.
+type Restored struct {
+	// Undo is the checkpoint that was taken first.
+	Undo    string `json:"undo"`
+	Written int64  `json:"written"`
+	Removed int64  `json:"removed"`
+	// Skipped is what was left as it is, because one of the two checkpoints lacks it.
+	Skipped []Skipped `json:"skipped"`
+	// SetAside has the new names of what Undo lacks, and was in the way.
+	SetAside []string `json:"setAside"`
+}
