@@ -6,5 +6,5 @@ import "embed"
 
 // Recipe is the build context, less the host/ folder that the builder adds.
 //
-//go:embed Dockerfile rootfs
+//go:embed Dockerfile all:rootfs
 var Recipe embed.FS
