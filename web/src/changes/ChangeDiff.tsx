@@ -37,12 +37,12 @@ function inWords({ kind, size, text = "" }: GitSide): string {
   }[kind];
 }
 
-function modeChange({ before, after }: GitDiff): string {
+export function modeChange({ before, after }: GitDiff): string {
   if (after.kind === "absent" || !before.executable === !after.executable) return "";
   return after.executable ? ", made executable" : ", no longer executable";
 }
 
-function Sides({ path, diff: { before, after } }: { path: string; diff: GitDiff }) {
+export function Sides({ path, diff: { before, after } }: { path: string; diff: GitDiff }) {
   if (isText(before) && isText(after))
     return <DiffView path={path} before={before.text ?? ""} after={after.text ?? ""} />;
   return (

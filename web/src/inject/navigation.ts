@@ -1,6 +1,33 @@
-import type { Order, Report } from "../preview/messages";
-import { intercept } from "./guard";
+import type { Description, Order, Report } from "../preview/messages";
+import { attempt, intercept } from "./guard";
+import { outline } from "./outline";
 import type { Page } from "./page";
+
+/** How long a page has to load before it is described as it stands, and then to draw itself. */
+const LOAD_MS = 5000;
+const DRAW_MS = 200;
+
+// Taken before the app's mocks can replace it.
+const later = setTimeout.bind(window);
+
+async function describe(id: number, whole: boolean): Promise<Description> {
+  if (document.readyState !== "complete") {
+    await new Promise((loaded) => {
+      addEventListener("load", loaded, { once: true });
+      later(loaded, LOAD_MS);
+    });
+  }
+  await new Promise((drawn) => later(drawn, DRAW_MS));
+  const [load] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
+  const text = (whole && attempt(outline)) || "";
+  return {
+    carrel: "description",
+    id,
+    title: document.title,
+    status: load?.responseStatus ?? 0,
+    outline: text,
+  };
+}
 
 /** The part of the Navigation API in use. Unlike `history`, it moves only this frame. */
 interface FrameHistory extends EventTarget {
@@ -35,6 +62,10 @@ export function reportNavigation(page: Page): void {
     if (order === "report") report();
     else if (order === "reload") location.reload();
     else if (order === "back" || order === "forward") frame?.[order]();
+    else if (order === "describe" || order === "outline")
+      void describe(event.data?.id ?? 0, order === "outline").then((said) =>
+        parent.postMessage(said, page.ide),
+      );
   });
   if (frame) frame.addEventListener("currententrychange", report);
   else for (const name of ["popstate", "hashchange"]) addEventListener(name, report);

@@ -14,10 +14,11 @@ import { signOutEverywhere } from "./account";
 
 function Credential({ token, revoke }: { token: APIToken; revoke(): void }) {
   const { kind, name, current, expiresAt } = token;
-  const title = kind === "api" ? name : current ? "This browser" : `A browser ${name}`;
+  const browser = current ? "This browser" : `A browser ${name}`;
+  const title = { login: browser, mcp: `MCP: ${name}`, "mcp-read": `MCP, read-only: ${name}` }[kind] ?? name;
   return (
     <li class="row">
-      {kind === "api" ? <KeyRound /> : <Monitor />}
+      {kind === "login" ? <Monitor /> : <KeyRound />}
       <span class="grow clip">{title}</span>
       <span class="muted">
         until <When at={expiresAt} />

@@ -27,6 +27,7 @@ export function PreviewPanel({ bench }: { bench: Bench }) {
   const loadedIn = useRef<string | undefined>(undefined);
   if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
   const sandbox = address && loadedIn.current;
+  preview.framed = Boolean(sandbox);
   useEffect(() => (sandbox ? admitToPorts(bench) : undefined), [sandbox]);
 
   const choosing = !sandbox || preview.choosing.value;

@@ -8,7 +8,18 @@ export interface Report {
   canGoForward: boolean;
 }
 
-/** To the frame. */
+/** From the frame, for an agent. It is no more trusted. */
+export interface Description {
+  carrel: "description";
+  /** That of the order. */
+  id: number;
+  title: string;
+  status: number;
+  outline: string;
+}
+
+/** To the frame. Both "describe" and "outline" get a Description. */
 export interface Order {
-  carrel: "report" | "reload" | "back" | "forward";
+  carrel: "report" | "reload" | "back" | "forward" | "describe" | "outline";
+  id?: number;
 }

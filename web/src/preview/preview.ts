@@ -5,13 +5,14 @@ import { preference, recall, remember } from "../ui/preference";
 import { toastError } from "../ui/toast";
 import { type Address, MAX_PATH, parseAddress, portOf, showAddress, tidyPath } from "./address";
 import { newLink } from "./link";
-import type { Order, Report } from "./messages";
+import type { Description, Order, Report } from "./messages";
+import { takeOrders } from "./orders";
 
 const MAX_HISTORY = 50;
 
 /** The script in the frame's page. A page that is not HTML has none. */
 interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
-  tell(order: Order["carrel"]): void;
+  tell(order: Order["carrel"], id?: number): void;
 }
 
 /** Where the preview pane is, and where it has been. */
@@ -29,12 +30,20 @@ export class Preview {
   readonly choosing = signal(false);
   readonly reloadOnSave = preference<boolean>("preview.reloadOnSave", [true, false], false);
 
+  /** Whether the frame's page has Carrel's script, and whether it has ended loading. */
+  readonly scripted = computed(() => this.script.value !== undefined);
+  readonly settled = signal(false);
+  /** Whether there is a frame. A remembered address gets one only once the pane is seen. */
+  framed = false;
+
   /** One entry for each address that the pane was sent to. The frame keeps the steps within each. */
   private readonly visited = signal<readonly Address[]>([]);
   private readonly at = signal(0);
   private readonly script = signal<Script | undefined>(undefined);
   /** Whether the frame has gone on from the address to something with no script, such as an image. */
   private readonly strayed = signal(false);
+  private readonly describing = new Map<number, (said?: Partial<Description>) => void>();
+  private lastOrder = 0;
   private readonly stops: (() => void)[];
 
   constructor(readonly bench: Bench) {
@@ -44,6 +53,7 @@ export class Preview {
     this.stops = [
       this.address.subscribe((address) => address && remember(key, showAddress(address))),
       bench.editor.onSave(() => this.reloadOnSave.value && this.reload()),
+      takeOrders(this),
     ];
   }
 
@@ -77,6 +87,7 @@ export class Preview {
   /** A page that reloads itself keeps its scroll and history. If it does not answer, the next try replaces it. */
   reload(): void {
     const script = this.script.value;
+    this.settled.value = false;
     this.script.value = undefined;
     if (script) script.tell("reload");
     else this.loads.value++;
@@ -95,13 +106,31 @@ export class Preview {
   loaded(frame: Window): void {
     this.strayed.value = this.script.value !== undefined;
     this.script.value = undefined;
+    this.settled.value = true;
     // It may be on any of the session's ports by now, and the order holds nothing.
     frame.postMessage({ carrel: "report" } satisfies Order, "*");
   }
 
+  /** Asks the page about itself. It gives nothing if the page does not answer in time. */
+  describe(whole: boolean, ms: number): Promise<Partial<Description> | undefined> {
+    const id = ++this.lastOrder;
+    return new Promise((resolve) => {
+      // A page that is replaced meanwhile never answers, so its successor is asked too.
+      const stop = this.script.subscribe((script) => script?.tell(whole ? "outline" : "describe", id));
+      const end = (said?: Partial<Description>) => {
+        stop();
+        this.describing.delete(id);
+        resolve(said);
+      };
+      this.describing.set(id, end);
+      setTimeout(end, ms);
+    });
+  }
+
   /** Takes a message from the frame. */
-  hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | null>): void {
+  hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | Partial<Description> | null>): void {
     const port = portOf(origin, this.bench.connection.id);
+    if (port && data?.carrel === "description") this.describing.get(Number(data.id))?.(data);
     if (!port || data?.carrel !== "location" || typeof data.path !== "string") return;
     const path = tidyPath(data.path.slice(0, MAX_PATH));
     const address = { host: "localhost", port, path: path.length < MAX_PATH ? path : "/" };
@@ -111,7 +140,7 @@ export class Preview {
       this.script.value = {
         canGoBack: data.canGoBack === true,
         canGoForward: data.canGoForward === true,
-        tell: (carrel) => frame.postMessage({ carrel } satisfies Order, origin),
+        tell: (carrel, id) => frame.postMessage({ carrel, id } satisfies Order, origin),
       };
     });
   }
@@ -124,7 +153,7 @@ export class Preview {
     batch(() => {
       this.at.value = at;
       this.script.value = undefined;
-      this.strayed.value = this.choosing.value = false;
+      this.strayed.value = this.choosing.value = this.settled.value = false;
       this.loads.value++;
     });
   }

@@ -1,3 +1,4 @@
+import { AgentMark } from "../agent/state";
 import type { Session } from "../protocol.gen";
 import { navigate, sessionPath } from "../shell/route";
 import { Dot, STATE_NAMES } from "./state";
@@ -20,7 +21,7 @@ export function SessionList({ sessions, current }: { sessions: Session[]; curren
           </h3>
           {sessions
             .filter((session) => session.project.id === project.id)
-            .map(({ id, name, state }) => (
+            .map(({ id, name, state, agent }) => (
               <a
                 key={id}
                 class="item"
@@ -30,7 +31,11 @@ export function SessionList({ sessions, current }: { sessions: Session[]; curren
               >
                 <Dot state={state} />
                 <span class="grow clip">{name}</span>
-                <span class="muted">{STATE_NAMES[state]}</span>
+                {agent && state === "running" ? (
+                  <AgentMark agent={agent} />
+                ) : (
+                  <span class="muted">{STATE_NAMES[state]}</span>
+                )}
               </a>
             ))}
         </div>

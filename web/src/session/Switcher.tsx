@@ -1,5 +1,6 @@
 import { ChevronsUpDown, GitFork, type LucideIcon, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
 import type { VNode } from "preact";
+import { useEffect } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { useCommands } from "../commands/commands";
@@ -10,6 +11,8 @@ import { Item, Popover } from "../ui/Popover";
 import { RemoveDialog, RestartDialog, StopDialog } from "./dialogs";
 import { CLONE, NewSessionDialog } from "./NewSessionDialog";
 import { SessionList } from "./SessionList";
+
+const POLL_MS = 3000;
 
 function actions(session?: Session) {
   const action = (icon: LucideIcon, title: string, dialog: VNode) => ({
@@ -30,7 +33,11 @@ function actions(session?: Session) {
 }
 
 function Choices({ current }: { current?: Session }) {
-  const { value: sessions, error } = useLoad(api.sessions);
+  const { value: sessions, error, reload } = useLoad(api.sessions);
+  useEffect(() => {
+    const timer = setInterval(reload, POLL_MS);
+    return () => clearInterval(timer);
+  }, []);
   return (
     <>
       <Problem error={error} />

@@ -2,6 +2,7 @@ import "./shell.css";
 import { useEffect } from "preact/hooks";
 import { ActivityPage } from "../activity/ActivityPage";
 import { watchAlerts } from "../activity/alerts";
+import { followAllSessions } from "../agent/notify";
 import { account, checkAccount } from "../login/account";
 import { SignedOut } from "../login/SignedOut";
 import { Home } from "../session/Home";
@@ -35,6 +36,7 @@ function Page() {
 export function App() {
   const user = account.value.kind === "in" ? account.value.me.user : undefined;
   useEffect(() => (user ? watchAlerts(user) : closeDialog()), [user]);
+  useEffect(() => (user ? followAllSessions() : undefined), [user]);
   return (
     <>
       <Page />

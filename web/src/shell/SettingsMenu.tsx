@@ -1,4 +1,14 @@
-import { Keyboard, KeyRound, LogOut, MonitorSmartphone, ScrollText, Settings } from "lucide-preact";
+import {
+  Bell,
+  BellOff,
+  Keyboard,
+  KeyRound,
+  LogOut,
+  MonitorSmartphone,
+  ScrollText,
+  Settings,
+} from "lucide-preact";
+import { notifying, setNotifying } from "../agent/notify";
 import { useCommands } from "../commands/commands";
 import { ShortcutsDialog } from "../commands/ShortcutsDialog";
 import { AccountDialog } from "../login/AccountDialog";
@@ -37,6 +47,9 @@ function ThemeSetting() {
 export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
   const actions = [
     { icon: Keyboard, title: "Keyboard shortcuts", run: () => openDialog(<ShortcutsDialog />) },
+    notifying.value
+      ? { icon: BellOff, title: "Stop notifications", run: () => void setNotifying(false) }
+      : { icon: Bell, title: "Notify me when I am wanted", run: () => void setNotifying(true) },
     { icon: ScrollText, title: "Activity", run: showActivity },
     { icon: KeyRound, title: "Logins and tokens", run: () => openDialog(<AccountDialog />) },
     {

@@ -1,9 +1,11 @@
 import type { ComponentChildren } from "preact";
+import { AgentStatus } from "../agent/state";
 import type { Connection } from "../connection/connection";
 import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
 import { Dot, STATE_NAMES } from "../session/state";
 import { Usage } from "../status/Usage";
+import { TimelineStatus } from "../timeline/entry";
 import type { Bench } from "./bench";
 
 function summary(connection: Connection) {
@@ -33,6 +35,8 @@ export function StatusBar({ bench, children }: { bench: Bench; children: Compone
       <Usage bench={bench} />
       {connection.ready.value && <NetworkStatus bench={bench} />}
       {connection.ready.value && <DiskStatus bench={bench} />}
+      {connection.ready.value && <TimelineStatus bench={bench} />}
+      <AgentStatus bench={bench} />
       <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
         {connection.session.value?.project.path}
       </span>

@@ -1,4 +1,6 @@
 import { useEffect, useMemo } from "preact/hooks";
+import { followSession } from "../agent/notify";
+import { titleMark } from "../agent/state";
 import { EditorStatus } from "../editor/EditorStatus";
 import { Prompt } from "../network/entry";
 import type { Me } from "../protocol.gen";
@@ -15,16 +17,18 @@ import { StatusBar } from "./StatusBar";
 export function Workbench({ id, me }: { id: string; me: Me }) {
   const bench = useMemo(() => new Bench(id), [id]);
   useEffect(() => () => bench.dispose(), [bench]);
+  useEffect(() => followSession(bench), [bench]);
   const { connection, terminals } = bench;
 
   const session = connection.session.value;
   const title = session ? `${session.project.name} · Carrel` : "Carrel";
+  const mark = titleMark(bench);
   useEffect(() => {
-    document.title = title;
+    document.title = mark + title;
     return () => {
       document.title = "Carrel";
     };
-  }, [title]);
+  }, [mark, title]);
 
   const instead = obstacle(connection, terminals.known.value);
   return (

@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { createHmac, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import {
@@ -14,6 +14,7 @@ import {
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
 import type { LoginLink, Session } from "../protocol.gen";
 
 const BIN = resolve(process.env.CARREL_BIN ?? join(import.meta.dirname, "../../../bin/carrel"));
@@ -99,6 +100,14 @@ export class Carrel {
     const answer = await reply.text();
     if (!reply.ok) throw new Error(`${method} ${path}: ${reply.status} ${answer}`);
     return answer && JSON.parse(answer);
+  }
+
+  /** Runs a client command as the user, and returns what it printed. */
+  async cli(...args: string[]): Promise<string> {
+    const env = { CARREL_URL: this.ready.url, CARREL_TOKEN: this.ready.api_token };
+    const running = promisify(execFile)(BIN, args, { env, cwd: this.root });
+    running.child.stdin?.end();
+    return (await running).stdout;
   }
 
   async loginLink(session?: string): Promise<string> {

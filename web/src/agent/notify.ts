@@ -1,0 +1,101 @@
+// Tells a user who has walked away that they are wanted.
+
+import { computed, effect, signal } from "@preact/signals";
+import { api, call } from "../api/http";
+import type { Approval, Session } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { navigate, routed } from "../shell/route";
+import { preference, recall, remember } from "../ui/preference";
+import { toast } from "../ui/toast";
+
+const POLL_MS = 5000;
+
+const supported = "Notification" in window;
+const permission = signal(supported ? Notification.permission : "denied");
+const wanted = preference<boolean>("notify", [true, false], true);
+export const notifying = computed(() => wanted.value && permission.value === "granted");
+
+export async function setNotifying(on: boolean): Promise<void> {
+  wanted.value = on;
+  if (on && supported) permission.value = await Notification.requestPermission();
+  if (on && permission.value !== "granted")
+    toast({
+      text: "This browser does not allow notifications. Its site settings may change that.",
+      problem: true,
+    });
+}
+
+/** What to do on a click, while the user has yet to be asked. */
+export function offerNotifications(): (() => void) | undefined {
+  return wanted.value && permission.value === "default" ? () => void setNotifying(true) : undefined;
+}
+
+/** The tabs tell each other which session the user is looking at. */
+function noteWatching(): void {
+  if (document.hasFocus()) remember("watching", `${Date.now()} ${routed.peek() ?? ""}`);
+}
+
+function isWatched(id: string): boolean {
+  if (routed.peek() === id) return document.hasFocus();
+  const [at, watched] = (recall("watching") ?? "").split(" ");
+  return watched === id && Date.now() - Number(at) < 2 * POLL_MS;
+}
+
+/** The last news of each session's agent, and each approval, that has been seen. */
+const seen = new Map<string, string>();
+
+function tell(key: string, news: string, quietly: boolean, session: Session, title: string, body = ""): void {
+  if (seen.get(key) === news) return;
+  seen.set(key, news);
+  if (quietly || !title || !notifying.peek() || isWatched(session.id)) return;
+  try {
+    // With one tag, several tabs show one notification.
+    const shown = new Notification(`${session.name}: ${title}`, { body, tag: `${key} ${news}` });
+    shown.onclick = () => {
+      focus();
+      navigate(session.id);
+      shown.close();
+    };
+  } catch {} // A phone may allow them only from a service worker.
+}
+
+function consider(session: Session, approvals: readonly Approval[], quietly: boolean): void {
+  const { agent, id } = session;
+  // A poll's answer can be older than what the socket has said.
+  if (agent && Date.parse(agent.since) >= Number(seen.get(id) ?? 0)) {
+    const title = { working: "", waiting: "the agent is waiting for you", done: "the agent is done" };
+    tell(id, String(Date.parse(agent.since)), quietly, session, title[agent.state], agent.message);
+  }
+  for (const approval of approvals) {
+    if (approval.session === id)
+      tell(approval.id, "", quietly, session, "your approval is needed", approval.subject);
+  }
+}
+
+/** Follows the page's own session, whose socket is heard at once even in a hidden tab. */
+export function followSession({ connection, approvals }: Bench): () => void {
+  let first = true;
+  return effect(() => {
+    const session = connection.session.value;
+    if (session) consider(session, approvals.list.value, first);
+    first &&= !session;
+  });
+}
+
+/** Follows all of the user's sessions, until the result is called. */
+export function followAllSessions(): () => void {
+  let first = true;
+  async function poll(): Promise<void> {
+    first ||= !notifying.peek();
+    if (!notifying.peek()) return;
+    noteWatching();
+    const [sessions, approvals] = await Promise.all([api.sessions(), call<Approval[]>("GET", "approvals")]);
+    for (const session of sessions) consider(session, approvals, first);
+    first = false;
+  }
+  // A failure is for the connection's own banner to report.
+  const attempt = () => void poll().catch(() => {});
+  const timer = setInterval(attempt, POLL_MS);
+  attempt();
+  return () => clearInterval(timer);
+}

@@ -1,0 +1,54 @@
+import "./agent.css";
+import { CircleCheck, Hand, LoaderCircle } from "lucide-preact";
+import type { Agent, AgentState } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { enter } from "../shell/layout";
+import { offerNotifications } from "./notify";
+
+export const AGENT_NAMES: Record<AgentState, string> = {
+  working: "Working",
+  waiting: "Waiting for you",
+  done: "Done",
+};
+
+const ICONS = { working: LoaderCircle, waiting: Hand, done: CircleCheck };
+
+export function AgentMark({ agent: { state } }: { agent: Agent }) {
+  const Icon = ICONS[state];
+  return (
+    <span class="agent row" data-state={state}>
+      <Icon />
+      {AGENT_NAMES[state]}
+    </span>
+  );
+}
+
+/** What goes before the project's name in the tab. */
+export function titleMark({ connection, approvals }: Bench): string {
+  const state = approvals.list.value.length > 0 ? "waiting" : connection.session.value?.agent?.state;
+  return state ? `${{ working: "⋯ Working", waiting: "● Waiting", done: "✓ Done" }[state]} · ` : "";
+}
+
+export function AgentStatus({ bench }: { bench: Bench }) {
+  const agent = bench.connection.session.value?.agent;
+  if (!agent) return null;
+  const offer = offerNotifications();
+  return (
+    <>
+      <button
+        type="button"
+        class="figure"
+        aria-label={`Agent: ${AGENT_NAMES[agent.state]}`}
+        title={agent.message}
+        onClick={() => enter("terminal")}
+      >
+        <AgentMark agent={agent} />
+      </button>
+      {offer && (
+        <button type="button" class="figure wide-only" onClick={offer}>
+          Notify me
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,73 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
+
+/** A call of the tool whose name ends so, or with only text, the end of the turn. */
+export type Step = { tool: string; input?: object } | { text: string };
+
+interface Request {
+  tools?: { name: string }[];
+  messages: { content: string | { type: string; content?: unknown }[] }[];
+}
+
+/** A stand-in for the Messages API on loopback, which follows a script. */
+export class Model {
+  /** What each tool gave in the last turn, as JSON. */
+  results: string[] = [];
+  private steps: Step[] = [];
+  private readonly server = createServer(async (request, reply) => {
+    if (!request.url?.startsWith("/v1/messages?")) return void reply.writeHead(404).end();
+    reply.writeHead(200, { "content-type": "text/event-stream" });
+    for (const event of this.answer((await json(request)) as Request))
+      reply.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+    reply.end();
+  });
+
+  /** Returns the setting that makes it http://model.test in a sandbox. */
+  async start(): Promise<Record<string, string>> {
+    await once(this.server.listen(0, "127.0.0.1").unref(), "listening");
+    const { port } = this.server.address() as AddressInfo;
+    return { CARREL_EGRESS_RULES: `{host: "model.test:80", to: "127.0.0.1:${port}"}` };
+  }
+
+  script(...steps: Step[]): void {
+    this.steps = steps;
+  }
+
+  private answer({ tools = [], messages }: Request) {
+    const blocks = messages.flatMap(({ content }) => (typeof content === "string" ? [] : content));
+    const results = blocks.filter(({ type }) => type === "tool_result");
+    // A request with no tools is for something on the side, such as a title.
+    if (tools.length > 0) this.results = results.map(({ content }) => JSON.stringify(content));
+    const step = (tools.length > 0 && this.steps[results.length]) || { text: "Nothing." };
+    const name = "tool" in step && tools.find(({ name }) => name.endsWith(step.tool))?.name;
+    const [block, delta] =
+      "tool" in step && name
+        ? [
+            { type: "tool_use", id: `toolu_${results.length}`, name, input: {} },
+            { type: "input_json_delta", partial_json: JSON.stringify(step.input ?? {}) },
+          ]
+        : [
+            { type: "text", text: "" },
+            { type: "text_delta", text: "text" in step ? step.text : `There is no ${step.tool}.` },
+          ];
+    const usage = { input_tokens: 1, output_tokens: 1 };
+    const message = {
+      id: `msg_${results.length}`,
+      type: "message",
+      role: "assistant",
+      model: "m",
+      content: [],
+      usage,
+    };
+    return [
+      { type: "message_start", message },
+      { type: "content_block_start", index: 0, content_block: block },
+      { type: "content_block_delta", index: 0, delta },
+      { type: "content_block_stop", index: 0 },
+      { type: "message_delta", delta: { stop_reason: name ? "tool_use" : "end_turn" }, usage },
+      { type: "message_stop" },
+    ];
+  }
+}

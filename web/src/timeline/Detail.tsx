@@ -1,0 +1,188 @@
+import { FileDiff, Trash2, Undo2 } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { useLoad } from "../api/hooks";
+import { modeChange, Sides } from "../changes/ChangeDiff";
+import { KINDS } from "../changes/words";
+import { nameOf, shown } from "../files/paths";
+import type { Checkpoint, CheckpointChange } from "../protocol.gen";
+import { openDialog } from "../ui/Dialog";
+import { IconButton } from "../ui/IconButton";
+import { Failure, Loading, Problem } from "../ui/Message";
+import { When } from "../ui/When";
+import { askToRestore, RemoveDialog } from "./dialogs";
+import type { History, Span } from "./history";
+import { files, lines, SKIPPED } from "./words";
+
+const PAGE = 200;
+
+interface Props {
+  history: History;
+  checkpoint: Checkpoint;
+}
+
+/** The earlier side is what a restore from here brings back. */
+interface Pair {
+  history: History;
+  from: Pick<Checkpoint, "id" | "at">;
+  to: string;
+}
+
+function FileChange({ history, from, to, change: { path, kind } }: Pair & { change: CheckpointChange }) {
+  const { value: diff, error, reload } = useLoad(() => history.api.diff(from.id, to, path));
+  if (error) return <Failure title="Cannot show this diff" error={error} retry={reload} />;
+  if (!diff) return <Loading title="Comparing…" />;
+  return (
+    <div class="panel">
+      <div class="editor-tools">
+        <span class="grow clip">
+          <bdi>{shown(path)}</bdi>{" "}
+          <span class="muted">
+            {KINDS[kind].word + modeChange(diff)} after <When at={from.at} />
+          </span>
+        </span>
+        <IconButton
+          icon={Undo2}
+          label="Restore this file"
+          onClick={() => askToRestore({ history, checkpoint: from, paths: [path] })}
+        />
+      </div>
+      <Sides path={path} diff={diff} />
+    </div>
+  );
+}
+
+function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
+  const { path, kind, folder } = change;
+  const name = shown(path) + (folder ? "/" : "");
+  const show = () =>
+    pair.history.bench.editor.show({
+      key: "diff",
+      title: `${shown(nameOf(path))} (diff)`,
+      icon: FileDiff,
+      content: <FileChange key={`${pair.from.id} ${pair.to} ${path}`} change={change} {...pair} />,
+    });
+  return (
+    <li class="row">
+      <button
+        type="button"
+        class="grow"
+        aria-label={`${name}, ${KINDS[kind].word}`}
+        disabled={folder}
+        onClick={show}
+      >
+        <span class={`mark ${kind}`}>{KINDS[kind].letter}</span>
+        <bdi class="clip">{name}</bdi>
+      </button>
+      {path !== "." && (
+        <IconButton
+          icon={Undo2}
+          label={`Restore ${name}`}
+          onClick={() => askToRestore({ history: pair.history, checkpoint: pair.from, paths: [path] })}
+        />
+      )}
+    </li>
+  );
+}
+
+function Changes({ history, checkpoint, span }: Props & { span: Span }) {
+  const [most, setMost] = useState(PAGE);
+  const { value, error } = useLoad(async () => {
+    const [earlier, later] = history.ends(checkpoint, span);
+    const from = history.timeline.peek()?.checkpoints.find(({ id }) => id === earlier);
+    if (!from) return { changes: [] };
+    const to = later ?? (await history.api.take({ ifChanged: true })).id;
+    return { pair: { history, from, to }, ...(await history.api.changes(from.id, to)) };
+  });
+  if (error) return <Problem error={error} />;
+  if (!value) return <p class="muted">Comparing…</p>;
+  if (!("pair" in value)) return <p class="muted">No earlier checkpoint is listed.</p>;
+  if (value.changes.length === 0) return <p class="muted">No file differs.</p>;
+  return (
+    <>
+      <ul class="changed" aria-label="Changed files">
+        {value.changes.slice(0, most).map((change) => (
+          <ChangeRow key={`${change.path} ${change.folder}`} change={change} {...value.pair} />
+        ))}
+      </ul>
+      {value.changes.length > most ? (
+        <button type="button" class="plain" onClick={() => setMost(most * 5)}>
+          Show more of {files(value.changes.length)}
+        </button>
+      ) : (
+        value.more && <p class="muted">More differs than can be listed.</p>
+      )}
+    </>
+  );
+}
+
+function Lacking({ history, checkpoint }: Props) {
+  const skipped = useLoad(() => history.api.detail(checkpoint.id)).value?.skipped ?? [];
+  if (skipped.length === 0) return null;
+  return (
+    <details open={checkpoint.skipped > 0}>
+      <summary>Not in this checkpoint</summary>
+      <ul class="leftovers muted">
+        {skipped.map(({ path, reason }) => (
+          <li key={path}>
+            <bdi>{shown(path)}</bdi> {SKIPPED[reason]}
+          </li>
+        ))}
+      </ul>
+    </details>
+  );
+}
+
+/** A checkpoint's prompt, its changes, and what can be done with it. */
+export function Detail({ history, checkpoint }: Props) {
+  const { cause, label, restore } = checkpoint;
+  const own: [Span, string] = cause === "turn" ? ["turn", "In this turn"] : ["before", "Up to here"];
+  const [span, setSpan] = useState<Span>(cause === "turn" || cause === "auto" ? own[0] : "now");
+  const source = history.timeline.value?.checkpoints.find(({ id }) => id === restore?.from);
+  return (
+    <div class="checkpoint-detail">
+      {label && (label.length > 50 || label.includes("\n")) && <blockquote>{lines(label)}</blockquote>}
+      {restore && !restore.finished && !history.timeline.value?.restoring && (
+        <p class="row problem">
+          <span class="grow">The restore that followed did not finish.</span>
+          <button
+            type="button"
+            class="plain"
+            onClick={() =>
+              askToRestore({
+                history,
+                checkpoint: source ?? { ...checkpoint, id: restore.from },
+                paths: restore.paths,
+              })
+            }
+          >
+            Run it again…
+          </button>
+        </p>
+      )}
+      <div class="row">
+        <fieldset class="row grow" aria-label="Changes to show">
+          {([own, ["now", "Since then"]] as [Span, string][]).map(([choice, name]) => (
+            <button key={choice} type="button" aria-pressed={span === choice} onClick={() => setSpan(choice)}>
+              {name}
+            </button>
+          ))}
+        </fieldset>
+        <button type="button" class="plain" onClick={() => askToRestore({ history, checkpoint })}>
+          Restore all…
+        </button>
+        <IconButton
+          icon={Trash2}
+          label="Delete this checkpoint"
+          onClick={() => openDialog(<RemoveDialog history={history} checkpoint={checkpoint} />)}
+        />
+      </div>
+      <Changes
+        key={`${span} ${history.restores.value}`}
+        history={history}
+        checkpoint={checkpoint}
+        span={span}
+      />
+      <Lacking history={history} checkpoint={checkpoint} />
+    </div>
+  );
+}

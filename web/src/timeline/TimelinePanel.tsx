@@ -1,0 +1,102 @@
+import "./timeline.css";
+import {
+  Bookmark,
+  Bot,
+  Clock,
+  History as HistoryIcon,
+  MessageSquare,
+  TriangleAlert,
+  Undo2,
+} from "lucide-preact";
+import { useEffect } from "preact/hooks";
+import type { Checkpoint } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { Failure, Loading, Message, sentence } from "../ui/Message";
+import { formatBytes } from "../ui/size";
+import { When } from "../ui/When";
+import { Detail } from "./Detail";
+import { askToTake } from "./dialogs";
+import { type History, historyOf } from "./history";
+import { titleOf } from "./words";
+
+const POLL_MS = 3000;
+
+const ICONS = { turn: MessageSquare, auto: Clock, user: Bookmark, agent: Bot, restore: Undo2 };
+
+function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint }) {
+  const { id, cause, at, skipped, restore } = checkpoint;
+  const Icon = ICONS[cause];
+  const open = history.chosen.value === id;
+  const unfinished = restore && !restore.finished && !history.timeline.value?.restoring;
+  return (
+    <li data-cause={cause}>
+      <button
+        type="button"
+        class="checkpoint"
+        aria-expanded={open}
+        onClick={() => {
+          history.chosen.value = open ? undefined : id;
+        }}
+      >
+        <Icon />
+        <bdi class="grow clip">{titleOf(checkpoint)}</bdi>
+        {(skipped > 0 || unfinished) && (
+          <span class="row caution">
+            <TriangleAlert />
+            {unfinished ? "Unfinished" : `${skipped.toLocaleString("en")} skipped`}
+          </span>
+        )}
+        <When at={at} />
+      </button>
+      {open && <Detail history={history} checkpoint={checkpoint} />}
+    </li>
+  );
+}
+
+export function TimelinePanel({ bench }: { bench: Bench }) {
+  const history = historyOf(bench);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || history.refresh(), POLL_MS);
+    void history.refresh();
+    return () => clearInterval(timer);
+  }, [history]);
+
+  const [timeline, error] = [history.timeline.value, history.error.value];
+  if (!timeline && error)
+    return <Failure title="Cannot list the checkpoints" error={error} retry={() => history.refresh()} />;
+  if (!timeline) return <Loading title="Listing the checkpoints…" />;
+  const { checkpoints, more, used, quota, trouble, restoring } = timeline;
+  return (
+    <section class="panel timeline" aria-label="Timeline">
+      <div class="editor-tools">
+        <span class="grow clip muted">
+          {restoring ? "Restoring…" : `${formatBytes(used)} of ${formatBytes(quota)} used`}
+        </span>
+        <button type="button" onClick={() => askToTake(bench)}>
+          <Bookmark />
+          Take a checkpoint…
+        </button>
+      </div>
+      {error && <p class="files-remark problem">This list is out of date. {sentence(error.message)}</p>}
+      {trouble && <p class="files-remark problem">The last checkpoint failed. {sentence(trouble)}</p>}
+      {checkpoints.length === 0 ? (
+        <Message icon={HistoryIcon} title="No checkpoints yet">
+          <p>One is taken before each of the agent's turns, and while files change.</p>
+        </Message>
+      ) : (
+        <ul class="checkpoints" aria-label="Checkpoints">
+          {checkpoints.map((checkpoint) => (
+            <Row key={checkpoint.id} history={history} checkpoint={checkpoint} />
+          ))}
+          {more && (
+            <li>
+              <button type="button" class="checkpoint muted" onClick={() => history.showOlder()}>
+                Show older ones
+              </button>
+            </li>
+          )}
+        </ul>
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,30 @@
+import { call, session } from "../api/http";
+import type {
+  Checkpoint,
+  CheckpointChanges,
+  CheckpointDetail,
+  GitDiff,
+  NewCheckpoint,
+  Restored,
+  Timeline,
+} from "../protocol.gen";
+
+/** The server's own limit on a checkpoint or a restore. */
+const LONG_MS = 3_600_000;
+
+export function timelineApi(id: string) {
+  const all = `${session(id)}/checkpoints`;
+  const query = (values: Record<string, string>) => `?${new URLSearchParams(values)}`;
+  return {
+    list: (before: string) => call<Timeline>("GET", all + query({ before })),
+    take: (body: NewCheckpoint) => call<Checkpoint>("POST", all, body, LONG_MS),
+    detail: (checkpoint: string) => call<CheckpointDetail>("GET", `${all}/${checkpoint}`),
+    changes: (from: string, to: string) =>
+      call<CheckpointChanges>("GET", `${all}/${from}/changes${query({ to })}`),
+    diff: (from: string, to: string, path: string) =>
+      call<GitDiff>("GET", `${all}/${from}/diff${query({ to, path })}`),
+    restore: (checkpoint: string, paths?: string[]) =>
+      call<Restored>("POST", `${all}/${checkpoint}/restore`, { paths }, LONG_MS),
+    remove: (checkpoint: string) => call<void>("DELETE", `${all}/${checkpoint}`, undefined, LONG_MS),
+  };
+}

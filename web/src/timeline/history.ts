@@ -1,0 +1,69 @@
+import { batch, signal } from "@preact/signals";
+import { ApiError } from "../api/http";
+import type { Checkpoint, Timeline } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { timelineApi } from "./api";
+
+/** What a checkpoint is compared with: the end of its turn, the one before it, or the files now. */
+export type Span = "turn" | "before" | "now";
+
+/** The Timeline's state, which outlasts its tab. */
+export class History {
+  readonly api: ReturnType<typeof timelineApi>;
+  /** The pages that have been asked for, as one. */
+  readonly timeline = signal<Timeline | undefined>(undefined);
+  readonly error = signal<ApiError | undefined>(undefined);
+  readonly chosen = signal<string | undefined>(undefined);
+  /** Rises with each restore, after which "now" is another. */
+  readonly restores = signal(0);
+  private pages = 1;
+  private round = 0;
+
+  constructor(readonly bench: Bench) {
+    this.api = timelineApi(bench.connection.id);
+  }
+
+  async refresh(): Promise<void> {
+    const round = ++this.round;
+    try {
+      const all = await this.api.list("");
+      for (let page = 1; page < this.pages && all.more; page++) {
+        const older = await this.api.list(all.checkpoints.at(-1)?.id ?? "");
+        all.checkpoints.push(...older.checkpoints);
+        all.more = older.more;
+      }
+      if (round !== this.round) return;
+      batch(() => {
+        this.timeline.value = all;
+        this.error.value = undefined;
+      });
+    } catch (cause) {
+      if (round === this.round) this.error.value = ApiError.from(cause);
+    }
+  }
+
+  showOlder(): Promise<void> {
+    this.pages++;
+    return this.refresh();
+  }
+
+  /** The earlier and the later checkpoint of a span. With no later one it reaches to now. */
+  ends({ id }: Checkpoint, span: Span): [from: string | undefined, to: string | undefined] {
+    const list = this.timeline.peek()?.checkpoints ?? [];
+    const at = list.findIndex((other) => other.id === id);
+    if (span === "before") return [list[at + 1]?.id, id];
+    const later = list.slice(0, at).reverse();
+    return [
+      id,
+      span === "now" ? undefined : later.find(({ cause }) => cause === "turn" || cause === "restore")?.id,
+    ];
+  }
+}
+
+const histories = new WeakMap<Bench, History>();
+
+export function historyOf(bench: Bench): History {
+  const history = histories.get(bench) ?? new History(bench);
+  histories.set(bench, history);
+  return history;
+}

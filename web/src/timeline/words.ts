@@ -1,0 +1,27 @@
+import { shown } from "../files/paths";
+import type { Checkpoint, SkipReason } from "../protocol.gen";
+
+export const SKIPPED: Record<SkipReason, string> = {
+  excluded: "can be rebuilt",
+  large: "is too large",
+  room: "did not fit",
+  unreadable: "could not be read",
+  special: "is a socket, a pipe or a device",
+  deep: "is nested too deep",
+  crowded: "has too many entries",
+};
+
+export const files = (count: number) => `${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}`;
+
+/** A prompt's lines, with its control characters as marks. */
+export const lines = (label: string) => label.split(/\r?\n/).map(shown).join("\n");
+
+export function titleOf({ cause, label, changed, restore }: Checkpoint): string {
+  const text = shown((label ?? "").replace(/\s+/g, " ").trim());
+  if (restore) {
+    const [only, ...others] = restore.paths ?? [];
+    return `Before restoring ${only ? (others.length ? files(others.length + 1) : shown(only)) : "everything"}`;
+  }
+  if (cause === "auto") return changed ? `${files(changed)} changed` : "The first checkpoint";
+  return text || { turn: "A turn", user: "Saved by you", agent: "Saved by the agent", restore: "" }[cause];
+}
