@@ -2,7 +2,7 @@
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
-PKGS ?= ./server/... ./deploy/... ./security-tests/...
+PKGS ?= ./server/... ./deploy/... ./security-tests/... ./bench/...
 FUZZTIME ?= 20s
 BENCH ?= .
 ARGS ?=
