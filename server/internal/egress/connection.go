@@ -262,6 +262,10 @@ func (c *connection) finish() {
 	if spare := c.spare.Swap(nil); spare != nil {
 		_ = spare.Close()
 	}
+	if c.ctx.Err() != nil {
+		// A proper end would tell the program that it has all there was.
+		return
+	}
 	_, _ = c.pipe.CloseWrite(), c.pipe.SetReadDeadline(time.Time{})
 	_, _ = io.Copy(io.Discard, c.pipe)
 	<-c.stream.Context().Done()
