@@ -15,7 +15,12 @@ const here = "github.com/carrel-dev/carrel/server/"
 // Carrel's own packages named from this folder.
 func dependencies(t *testing.T, pkg string) []string {
 	t.Helper()
-	list := exec.Command("go", "list", "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}", "./"+pkg)
+	return goList(t, "-deps", "-f", "{{if and .DepOnly (not .Standard)}}{{.ImportPath}}{{end}}", "./"+pkg)
+}
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	list := exec.Command("go", append([]string{"list"}, args...)...)
 	list.Env, list.Stderr = append(os.Environ(), "GOOS=linux"), os.Stderr
 	out, err := list.Output()
 	if err != nil {
@@ -39,7 +44,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"client":              {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
 		"internal/api":        {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
 		"internal/session":    {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
-		"internal/mcp":        {never: []string{"./internal/auth", "./internal/egress", "./internal/secret", "./internal/guest", "./internal/api"}},
+		"internal/mcp":        {never: []string{"./internal/egress", "./internal/guest", "./internal/api"}},
 		"internal/checkpoint": {never: []string{docker, "./internal/guest"}},
 		"internal/auth":       {never: []string{docker}},
 		"internal/gate":       {never: []string{docker}},
@@ -49,6 +54,12 @@ func TestImportsPointOneWay(t *testing.T) {
 			if under(dep, rule.never) || rule.only != nil && !under(dep, rule.only) {
 				t.Errorf("%s depends on %s", pkg, dep)
 			}
+		}
+	}
+	// It needs previews and settings, which need these. It may not use them itself.
+	for _, dep := range goList(t, "-f", `{{join .Imports " "}}`, "./internal/mcp") {
+		if under(dep, []string{"./internal/auth", "./internal/secret"}) {
+			t.Errorf("internal/mcp imports %s", dep)
 		}
 	}
 	for _, dep := range dependencies(t, "internal/socketproxy") {

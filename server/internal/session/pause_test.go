@@ -5,9 +5,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/rig"
@@ -96,8 +99,9 @@ func TestAPauseWhoseAnswerWasLostIsUndone(t *testing.T) {
 
 func TestAHelperStartsNoProgramAndIsRemoved(t *testing.T) {
 	f := newFixture(t)
-	rig.Check(t, f.sup.withHelper(t.Context(), f.Project("alice"), func(l *link.Link) error {
-		if got := l.Hello().Capabilities; len(got) != 1 || got[0] != link.CapSpace || ask(t.Context(), l, link.CountHeld{}, nil) == nil {
+	rig.Check(t, f.sup.withHelper(t.Context(), f.Project("alice"), "a test", func(l *link.Link) error {
+		got := l.Hello().Capabilities
+		if !slices.Equal(got, []string{link.CapSpace, link.CapTree, link.CapRestore}) || ask.For(t.Context(), l, link.CountHeld{}, time.Minute, new(link.Held)) == nil {
 			t.Errorf("a helper offers %q, or answers as a sandbox does", got)
 		}
 		return nil
