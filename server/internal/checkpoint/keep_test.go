@@ -173,6 +173,23 @@ func TestRetentionGoesByAgeAlone(t *testing.T) {
 	wantEqual(t, []string{fmt.Sprint(len(f.timeline().Checkpoints)), kept(25 * time.Hour), kept(14 * 24 * time.Hour)}, "7", "01356", "6")
 }
 
+func TestDamageAfterALongRestCanBeUndone(t *testing.T) {
+	f := newFixture(t)
+	auto := func(content string) protocol.Checkpoint {
+		f.write("a", content)
+		return rig.Must(f.Take(t.Context(), f.by, protocol.CauseAuto, ""))(t)
+	}
+	auto("a draft")
+	good := auto("finished")
+	f.Advance(2 * f.Settings.Retention)
+	auto("spoiled")
+	f.Advance(f.Settings.Retention - time.Hour)
+	f.Expire(t.Context())
+	if f.restore(good.ID); f.read("a") != "finished" || len(f.timeline().Checkpoints) != 3 {
+		t.Errorf("got %+v", f.timeline())
+	}
+}
+
 func TestCheckpointsAreTakenWhileFilesChange(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Settings.Interval = 10 * time.Millisecond })
 	ctx, stop := context.WithCancel(t.Context())

@@ -8,14 +8,17 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// thinAfter is the age from which only the first automatic checkpoint of each hour is kept.
+// thinAfter is the age from which an automatic checkpoint is kept only if it is the first of
+// its hour, or stood for an hour.
 const thinAfter = 24 * time.Hour
 
-// expire goes by age alone, so no number of new checkpoints can push out an old one. The newest stays.
+// expire goes by age alone, so no number of new checkpoints can push out an old one. Age counts
+// from when the next was taken: until then a checkpoint is how the project is, however old.
 func (d *database) expire(now time.Time, retention time.Duration) error {
-	return d.prune(`seq < (SELECT max(seq) FROM checkpoints) AND (at < ?1 OR cause = 'auto' AND at < ?2
-		AND seq NOT IN (SELECT min(seq) FROM checkpoints WHERE cause = 'auto' GROUP BY at / 3600000))`,
-		now.Add(-retention).UnixMilli(), now.Add(-thinAfter).UnixMilli())
+	return d.prune(`seq IN (SELECT seq FROM (SELECT seq, at, cause, max(at, lead(at) OVER (ORDER BY seq)) AS ended FROM checkpoints)
+		WHERE ended < ?1 OR cause = 'auto' AND ended < ?2 AND ended - at < ?3
+		AND seq NOT IN (SELECT min(seq) FROM checkpoints WHERE cause = 'auto' GROUP BY at / ?3))`,
+		now.Add(-retention).UnixMilli(), now.Add(-thinAfter).UnixMilli(), time.Hour.Milliseconds())
 }
 
 // prune deletes the checkpoints that meet a condition, and then all that no other needs.
