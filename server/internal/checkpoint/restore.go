@@ -42,8 +42,19 @@ func (s *Service) restoreOver(l *link.Link, r *restore, by Caller, paths []strin
 	now, err := s.capture(r.database, l, &r.chosen)
 	if err != nil {
 		return err
-	} else if err := r.checkAbsent(now); err != nil {
+	}
+	cutShort, err := r.records("WHERE cause = ? AND restore ->> 'finished' IS NOT TRUE", protocol.CauseRestore)
+	if err != nil {
 		return err
+	}
+	// An earlier try may have removed a path already, or not yet have written one that this undoes.
+	cutShort = slices.DeleteFunc(cutShort, func(c record) bool {
+		return c.Restore.From != r.from.ID && c.ID != r.from.ID || !slices.Equal(c.Restore.Paths, paths)
+	})
+	if len(cutShort) == 0 {
+		if err := r.checkAbsent(now); err != nil {
+			return err
+		}
 	}
 	undo, err := s.add(r.database, by, now, protocol.Checkpoint{Cause: protocol.CauseRestore, Restore: &protocol.RestoreNote{From: r.from.ID, Paths: paths}})
 	if err != nil {
@@ -58,8 +69,13 @@ func (s *Service) restoreOver(l *link.Link, r *restore, by Caller, paths []strin
 	if err := r.apply(l, now); err != nil {
 		return protocol.Errorf(protocol.CodeConflict, "the restore did not finish: run it again, or restore %s to undo it. %v", undo.ID, s.explain(err))
 	}
-	undo.Restore.Finished = true
-	return r.save(undo)
+	for _, c := range append(cutShort, undo) {
+		c.Restore.Finished = true
+		if err := r.save(c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // restore turns the difference between two checkpoints into steps.

@@ -159,6 +159,22 @@ func TestAnInterruptedRestoreCanBeRunAgainOrUndone(t *testing.T) {
 	}
 }
 
+func TestARestoreOfSomePathsCanBeRunAgain(t *testing.T) {
+	f := newFixture(t)
+	f.write("edited", "1")
+	first, want := f.take(), f.state()
+	f.write("edited", "2", "added", "2")
+	f.restore(first.ID, "added", "edited")
+	// As if it had been cut short between its two steps.
+	f.write("edited", "2")
+	f.sql(`UPDATE checkpoints SET restore = json_set(restore, '$.finished', json('false')) WHERE cause = 'restore'`)
+	f.restore(first.ID, "added", "edited")
+	f.wantState(want)
+	if earlier := f.timeline().Checkpoints[1]; !earlier.Restore.Finished {
+		t.Error("the Timeline still asks for it to be run again")
+	}
+}
+
 func TestASandboxCannotHoldUpARestore(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "1")
