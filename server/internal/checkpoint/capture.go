@@ -17,9 +17,7 @@ import (
 const (
 	// patience is how long a guest may be silent, as it is while it walks what has not changed.
 	patience = 5 * time.Minute
-	// maxScan bounds a guest's listings, which are held in memory. Beyond lightScan they
-	// wait for one of a few places.
-	maxScan   = 64 << 20
+	// A guest's listings are held in memory. Beyond lightScan they wait for one of a few places.
 	lightScan = 1 << 20
 	stampSize = 8
 	maxHeld   = 10_000
@@ -62,9 +60,10 @@ type draft struct {
 
 // wanted is a file that must be read.
 type wanted struct {
-	path  string
-	in    *draft
-	index int
+	// folder is shared by its files, whose whole paths could take gigabytes.
+	folder string
+	in     *draft
+	index  int
 }
 
 func (c *capture) doubts(path string) bool { return c.doubted != nil && c.doubted.touches(path) }
@@ -72,16 +71,22 @@ func (c *capture) doubts(path string) bool { return c.doubted != nil && c.doubte
 // run returns the root. It commits only what would make a transaction too long.
 func (c *capture) run() (*entry, error) {
 	c.seen, c.drafts = map[string]seen{}, map[string]*draft{}
+	remembered := 0
 	err := c.each(func(rows *sql.Rows) error {
 		var path, digest string
 		var data []byte
 		if err := rows.Scan(&path, &digest, &data); err != nil {
 			return err
+		} else if remembered += len(path); remembered > tree.MaxListed {
+			return errEnough
 		}
 		e, err := decodeEntry(data)
 		c.seen[path[1:]] = seen{digest, e}
 		return err
 	}, "SELECT path, digest, entry FROM folders")
+	if errors.Is(err, errEnough) { // A guest has piled up more than one scan may list.
+		c.seen, err = map[string]seen{}, c.exec("DELETE FROM folders")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +151,8 @@ type metered struct {
 }
 
 func (m *metered) Read(p []byte) (int, error) {
-	if m.read > maxScan {
-		return 0, protocol.Errorf(protocol.CodeTooLarge, "the names of the project's files take over %d MiB: add to checkpoints.exclude", maxScan>>20)
+	if m.read > tree.MaxListed {
+		return 0, tree.ErrMalformed
 	} else if m.read > lightScan {
 		if err := m.heavy(); err != nil {
 			return 0, err
@@ -211,7 +216,7 @@ func (c *capture) plan(path string) error {
 		if same && (c.doubted == nil || !c.doubts(tree.Join(path, e.name))) {
 			e.ref = old.ref
 		} else {
-			c.wanted = append(c.wanted, wanted{tree.Join(path, e.name), d, index})
+			c.wanted = append(c.wanted, wanted{path, d, index})
 		}
 	}
 	return nil

@@ -63,7 +63,7 @@ func (c *capture) fetchBatch(batch []wanted) error {
 			w.skip(protocol.SkipNoRoom)
 			return true
 		}
-		paths = append(paths, w.path)
+		paths = append(paths, tree.Join(w.folder, w.entry().name))
 		return false
 	})
 	if len(batch) == 0 {

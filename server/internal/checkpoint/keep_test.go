@@ -243,6 +243,23 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 	}
 }
 
+func TestFilesInADeepFolderCostNoPathEach(t *testing.T) {
+	const files = 2000
+	folder, d := strings.Repeat("deep/", 800), &draft{node{entries: make([]entry, files)}, make([]uint64, files), ""}
+	for i := range d.entries {
+		d.entries[i] = entry{name: fmt.Sprintf("%04d", i), kind: tree.File}
+	}
+	allocations := testing.AllocsPerRun(1, func() {
+		c := &capture{database: new(database), drafts: map[string]*draft{folder: d}}
+		if err := c.plan(folder); err != nil || len(c.wanted) != files {
+			t.Errorf("got %v, and %d files", err, len(c.wanted))
+		}
+	})
+	if allocations > files/10 {
+		t.Errorf("it made %.0f allocations", allocations)
+	}
+}
+
 func TestDamageIsNeverRestored(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "the only copy")

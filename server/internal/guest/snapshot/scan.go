@@ -38,7 +38,7 @@ func (p Project) reading() uint32 {
 	return owned.AsItIs
 }
 
-var errCrowded = fmt.Errorf("it has more than %d entries", tree.MaxFolder)
+var errCrowded = fmt.Errorf("it has more than %d entries, or their names take over %d MiB", tree.MaxFolder, tree.MaxListed>>20)
 
 type scan struct {
 	ctx     context.Context
@@ -51,13 +51,14 @@ type scan struct {
 	out     io.Writer
 	outErr  error
 	room    int // for more entries
+	bytes   int // for more listings, whether they are written or not
 	buf     []byte
 }
 
 // Scan reads the known digests, and writes each folder that has another.
 func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader, out io.Writer) error {
 	s := &scan{
-		ctx: ctx, rights: p.reading(), maxFile: request.MaxFile, out: out, room: tree.MaxEntries, known: map[string]bool{},
+		ctx: ctx, rights: p.reading(), maxFile: request.MaxFile, out: out, room: tree.MaxEntries, bytes: tree.MaxListed, known: map[string]bool{},
 		exclude: new(ignore.Rules).With(0, []byte(strings.Join(request.Exclude, "\n"))),
 	}
 	digests := tree.NewReader(in)
@@ -82,19 +83,22 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 // folder returns its digest. It fails only before it has written anything.
 func (s *scan) folder(f *owned.Folder, path string, trail []string) (string, error) {
 	var names []string
+	size := len(path) + tree.Overhead
 	err := f.Each(func(name string) error {
-		if names = append(names, name); len(names) > min(s.room, tree.MaxFolder) {
+		if names, size = append(names, name), size+len(name)+tree.Overhead; len(names) > min(s.room, tree.MaxFolder) || size > s.bytes {
 			return errCrowded
 		}
 		return nil
 	})
 	if err != nil {
 		return "", err
+	} else if size > s.bytes {
+		return "", errCrowded
 	}
 	// A listing repeats a name that is removed and made again meanwhile.
 	slices.Sort(names)
 	names = slices.Compact(names)
-	s.room -= len(names)
+	s.room, s.bytes = s.room-len(names), s.bytes-size
 	listing := tree.Folder{Path: path, Mode: f.Mode, Entries: make([]tree.Entry, 0, len(names))}
 	hash, settled := sha256.New(), true
 	trail = append(slices.Clip(trail), "")
@@ -155,8 +159,14 @@ func (s *scan) entry(in *owned.Folder, path string, trail []string) (e tree.Entr
 		n, err := unix.Readlinkat(in.FD, name, target)
 		if err == nil && n == 0 {
 			err = unix.EINVAL
+		} else if n > s.bytes {
+			err = errCrowded
 		}
-		return tree.Entry{Name: name, Kind: tree.Symlink, Text: string(target[:max(n, 0)])}, "", err
+		if err != nil {
+			return e, "", err
+		}
+		s.bytes -= n
+		return tree.Entry{Name: name, Kind: tree.Symlink, Text: string(target[:n])}, "", nil
 	case kind != unix.S_IFDIR:
 		return skipped(name, protocol.SkipSpecial), "", nil
 	case len(trail) > protocol.MaxNesting || len(path)+1+len(name) > protocol.MaxPath:

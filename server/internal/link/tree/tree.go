@@ -15,6 +15,10 @@ const (
 	// MaxEntries bounds a project's entries, and MaxFolder those of one folder.
 	MaxEntries = 500_000
 	MaxFolder  = 250_000
+	// MaxListed bounds the bytes of all a project's listings, and Overhead what one of them,
+	// or an entry, takes beside its path, its name or a symlink's target.
+	MaxListed = 64 << 20
+	Overhead  = 32
 	// MaxBatch bounds the paths of one request for contents.
 	MaxBatch = 4096
 	// MaxName bounds a name, and MaxPiece one piece of a content.
