@@ -33,6 +33,8 @@ type capture struct {
 	link    *link.Link
 	request link.ScanTree
 	room    room
+	// unread is how many more bytes of content it may ask for.
+	unread int64
 	// doubted is read again, whatever its stamps say. It is nil but for a restore.
 	doubted *scope
 	// heavy is called before much memory is used.

@@ -17,6 +17,12 @@ const gone tree.Kind = 0
 // still say what it lacks.
 type room struct{ large, small, all int64 }
 
+// readQuotas is how many times the quota one capture may read. Sparse or equal files take no
+// room, so nothing else would keep it, or a restore, from taking its whole hour.
+const readQuotas = 4
+
+var errGrew = protocol.Errorf(protocol.CodeTooLarge, "the project's files grew by too much while they were being read: try again")
+
 func (r room) forFile(size int64) int64 {
 	if size > chunkSize {
 		return r.large
@@ -57,12 +63,15 @@ func (c *capture) fetch() error {
 
 func (c *capture) fetchBatch(batch []wanted) error {
 	var paths []string
+	unread := c.unread
 	batch = slices.DeleteFunc(batch, func(w wanted) bool {
 		// A restore reads it anyway, since it may be stored already.
-		if size := w.entry().bytes; c.doubted == nil && c.used+size > c.room.forFile(size) {
+		size := w.entry().bytes
+		if size > max(unread, 0) || c.doubted == nil && c.used+size > c.room.forFile(size) {
 			w.skip(protocol.SkipNoRoom)
 			return true
 		}
+		unread -= size
 		paths = append(paths, tree.Join(w.folder, w.entry().name))
 		return false
 	})
@@ -103,6 +112,8 @@ type content struct {
 func (f *content) add(piece []byte) error {
 	if f.size += int64(len(piece)); f.size > f.request.MaxFile {
 		return tree.ErrMalformed
+	} else if f.unread -= int64(len(piece)); f.unread < -f.request.MaxFile {
+		return errGrew
 	}
 	for len(piece) > 0 {
 		n := min(len(piece), chunkSize-len(f.chunk))

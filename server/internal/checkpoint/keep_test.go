@@ -260,6 +260,22 @@ func TestFilesInADeepFolderCostNoPathEach(t *testing.T) {
 	}
 }
 
+func TestSparseFilesHoldUpNoCheckpointOrRestore(t *testing.T) {
+	f := newFixture(t, func(o *Options) { o.Settings.Quota = 4 * config.MiB })
+	f.write("source", "precious")
+	first := f.take()
+	f.write("source", "spoiled")
+	for i := range 100 {
+		f.write(fmt.Sprint("hole", i), "")
+		rig.Check(t, os.Truncate(f.path(fmt.Sprint("hole", i)), 2<<20))
+	}
+	sent := f.through(func(conn net.Conn) { _ = guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(conn) })
+	second := f.take()
+	if f.restore(first.ID); f.read("source") != "precious" || second.Skipped == 0 || sent.Load() > 2*readQuotas*int64(f.Settings.Quota) {
+		t.Errorf("for %+v and a restore the guest sent %d bytes", second, sent.Load())
+	}
+}
+
 func TestDamageIsNeverRestored(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "the only copy")

@@ -59,7 +59,7 @@ func (s *Service) capture(d *database, l *link.Link, doubted *scope) (*entry, er
 		}
 	}()
 	c := &capture{
-		database: d, link: l, doubted: doubted, room: s.room(d, doubted != nil),
+		database: d, link: l, doubted: doubted, room: s.room(d, doubted != nil), unread: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
 		request: link.ScanTree{Exclude: s.Settings.Excluded(), MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds()},
 		heavy: sync.OnceValue(func() error {
 			if doubted != nil {
