@@ -59,17 +59,20 @@ func (sh Shell) hook([]string) error {
 	if err := json.NewDecoder(io.LimitReader(sh.In, maxEvent)).Decode(&event); err != nil {
 		return fmt.Errorf("reading the hook's event: %w", err)
 	}
+	// The state goes first, since Claude Code ends a hook whose checkpoint is slow.
 	switch event.Name {
 	case "UserPromptSubmit":
+		err := sh.setState(protocol.AgentWorking, "")
 		if err := sh.tell(link.CallTurn{Prompt: protocol.Clip(event.Prompt, protocol.MaxLabel)}); err != nil {
 			_ = json.NewEncoder(sh.Out).Encode(map[string]string{"systemMessage": "Carrel took no checkpoint before this turn: " + err.Error()})
 		}
-		return sh.setState(protocol.AgentWorking, "")
+		return err
 	case "PostToolUse", "PostToolUseFailure":
 		return sh.setState(protocol.AgentWorking, "")
 	case "Stop", "StopFailure":
+		err := sh.setState(protocol.AgentDone, cmp.Or(event.Reply, map[string]string{"StopFailure": "The turn ended with an error."}[event.Name]))
 		_ = sh.tell(link.CallTurn{Ended: true}) // The Timeline shows a failure.
-		return sh.setState(protocol.AgentDone, cmp.Or(event.Reply, map[string]string{"StopFailure": "The turn ended with an error."}[event.Name]))
+		return err
 	case "Notification":
 		switch event.Notification {
 		case "permission_prompt", "elicitation_dialog":
