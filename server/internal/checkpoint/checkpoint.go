@@ -70,11 +70,13 @@ type Service struct {
 
 	mu       sync.Mutex
 	projects map[string]*project
+	// shares keep a user to one of the heavy places.
+	shares map[string]chan struct{}
 }
 
 // New returns a Service that takes no checkpoint by itself until it runs.
 func New(opts Options) *Service {
-	s := &Service{Options: opts, heavy: make(chan struct{}, maxHeavy), projects: map[string]*project{}}
+	s := &Service{Options: opts, heavy: make(chan struct{}, maxHeavy), projects: map[string]*project{}, shares: map[string]chan struct{}{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }

@@ -276,6 +276,18 @@ func TestSparseFilesHoldUpNoCheckpointOrRestore(t *testing.T) {
 	}
 }
 
+func TestOneUserCannotTakeEveryHeavyPlace(t *testing.T) {
+	s := New(Options{})
+	for i, user := range []string{"alice", "alice", "bob"} {
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		leave, err := s.enterHeavy(ctx, user)
+		t.Cleanup(leave)
+		if cancel(); (err != nil) != (i == 1) {
+			t.Errorf("call %d, by %s: got %v", i, user, err)
+		}
+	}
+}
+
 func TestDamageIsNeverRestored(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "the only copy")

@@ -39,7 +39,7 @@ func (s *Service) Restore(ctx context.Context, by Caller, id string, paths []str
 
 func (s *Service) restoreOver(l *link.Link, r *restore, by Caller, paths []string) error {
 	// A program can change a mapped file and leave its stamp as it was, and a guest can lie.
-	now, err := s.capture(r.database, l, &r.chosen)
+	now, err := s.capture(r.database, by, l, &r.chosen)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (s *Service) Take(ctx context.Context, by Caller, cause protocol.Cause, lab
 			return protocol.Errorf(protocol.CodeLimit, "the project has had %d checkpoints of this kind within a day, which is the limit", today)
 		}
 		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
-			root, err := s.capture(d, l, nil)
+			root, err := s.capture(d, by, l, nil)
 			if err != nil {
 				return err
 			}
@@ -51,26 +51,42 @@ func (s *Service) Take(ctx context.Context, by Caller, cause protocol.Cause, lab
 	return taken, err
 }
 
-func (s *Service) capture(d *database, l *link.Link, doubted *scope) (*entry, error) {
-	entered := false
-	defer func() {
-		if entered {
-			<-s.heavy
+// enterHeavy waits for a place. Even after a failure, leave must be called.
+func (s *Service) enterHeavy(ctx context.Context, user string) (leave func(), err error) {
+	s.mu.Lock()
+	if s.shares[user] == nil {
+		s.shares[user] = make(chan struct{}, 1)
+	}
+	places := []chan struct{}{s.shares[user], s.heavy}
+	s.mu.Unlock()
+	var taken []chan struct{}
+	for i := 0; i < len(places) && err == nil; i++ {
+		select {
+		case places[i] <- struct{}{}:
+			taken = append(taken, places[i])
+		case <-ctx.Done():
+			err = ctx.Err()
 		}
-	}()
+	}
+	return func() {
+		for _, place := range taken {
+			<-place
+		}
+	}, err
+}
+
+func (s *Service) capture(d *database, by Caller, l *link.Link, doubted *scope) (*entry, error) {
+	leave := func() {}
+	defer func() { leave() }()
 	c := &capture{
 		database: d, link: l, doubted: doubted, room: s.room(d, doubted != nil), unread: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
 		request: link.ScanTree{Exclude: s.Settings.Excluded(), MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds()},
-		heavy: sync.OnceValue(func() error {
+		heavy: sync.OnceValue(func() (err error) {
 			if doubted != nil {
 				return nil // Sandboxes can keep those places taken.
 			}
-			select {
-			case s.heavy <- struct{}{}:
-				entered = true
-			case <-d.ctx.Done():
-			}
-			return d.ctx.Err()
+			leave, err = s.enterHeavy(d.ctx, by.Project.User)
+			return err
 		}),
 	}
 	root, err := c.run()
