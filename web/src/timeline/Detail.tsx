@@ -43,7 +43,9 @@ function FileChange({ history, from, to, change: { path, kind } }: Pair & { chan
         <IconButton
           icon={Undo2}
           label="Restore this file"
-          onClick={() => askToRestore({ history, checkpoint: from, paths: [path] })}
+          onClick={() =>
+            askToRestore({ history, checkpoint: from, paths: [path], deletes: kind === "added" })
+          }
         />
       </div>
       <Sides path={path} diff={diff} />
@@ -71,13 +73,20 @@ function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
         onClick={show}
       >
         <span class={`mark ${kind}`}>{KINDS[kind].letter}</span>
-        <bdi class="clip">{name}</bdi>
+        <bdi>{name}</bdi>
       </button>
       {path !== "." && (
         <IconButton
           icon={Undo2}
           label={`Restore ${name}`}
-          onClick={() => askToRestore({ history: pair.history, checkpoint: pair.from, paths: [path] })}
+          onClick={() =>
+            askToRestore({
+              history: pair.history,
+              checkpoint: pair.from,
+              paths: [path],
+              deletes: kind === "added",
+            })
+          }
         />
       )}
     </li>
@@ -167,14 +176,16 @@ export function Detail({ history, checkpoint }: Props) {
             </button>
           ))}
         </fieldset>
-        <button type="button" class="plain" onClick={() => askToRestore({ history, checkpoint })}>
-          Restore all…
-        </button>
-        <IconButton
-          icon={Trash2}
-          label="Delete this checkpoint"
-          onClick={() => openDialog(<RemoveDialog history={history} checkpoint={checkpoint} />)}
-        />
+        <span class="row">
+          <button type="button" class="plain" onClick={() => askToRestore({ history, checkpoint })}>
+            Restore all…
+          </button>
+          <IconButton
+            icon={Trash2}
+            label="Delete this checkpoint"
+            onClick={() => openDialog(<RemoveDialog history={history} checkpoint={checkpoint} />)}
+          />
+        </span>
       </div>
       <Changes
         key={`${span} ${history.restores.value}`}

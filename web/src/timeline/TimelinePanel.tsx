@@ -27,7 +27,9 @@ function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint
   const { id, cause, at, skipped, restore } = checkpoint;
   const Icon = ICONS[cause];
   const open = history.chosen.value === id;
-  const unfinished = restore && !restore.finished && !history.timeline.value?.restoring;
+  const timeline = history.timeline.value;
+  const isOldest = !timeline?.more && timeline?.checkpoints.at(-1)?.id === id;
+  const unfinished = restore && !restore.finished && !timeline?.restoring;
   return (
     <li data-cause={cause}>
       <button
@@ -39,7 +41,7 @@ function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint
         }}
       >
         <Icon />
-        <bdi class="grow clip">{titleOf(checkpoint)}</bdi>
+        <bdi class="grow clip">{titleOf(checkpoint, isOldest)}</bdi>
         {(skipped > 0 || unfinished) && (
           <span class="row caution">
             <TriangleAlert />

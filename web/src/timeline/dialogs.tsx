@@ -56,9 +56,11 @@ interface Target {
   history: History;
   checkpoint: Pick<Checkpoint, "id" | "at">;
   paths?: string[];
+  /** The checkpoint lacks the one path. */
+  deletes?: boolean;
 }
 
-function RestoreDialog({ history, checkpoint, paths }: Target) {
+function RestoreDialog({ history, checkpoint, paths, deletes }: Target) {
   const { busy, error, run } = useAction();
   const restore = () =>
     run(async () => {
@@ -87,8 +89,12 @@ function RestoreDialog({ history, checkpoint, paths }: Target) {
     >
       <p>
         {paths ? "It goes" : "The project goes"} back to how it was at <When at={checkpoint.at} />
-        {paths ? "." : ", git's commits and branches included."} A checkpoint is taken first, so you can undo
-        this. Programs pause meanwhile.
+        {deletes
+          ? ", when it was not there: it is deleted."
+          : paths
+            ? "."
+            : ", git's commits and branches included."}{" "}
+        A checkpoint is taken first, so you can undo this. Programs pause meanwhile.
       </p>
       {agent?.state === "working" && (
         <p class="problem">The agent is still working, and will go on afterwards.</p>

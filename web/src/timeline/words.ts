@@ -16,12 +16,13 @@ export const files = (count: number) => `${count.toLocaleString("en")} ${count =
 /** A prompt's lines, with its control characters as marks. */
 export const lines = (label: string) => label.split(/\r?\n/).map(shown).join("\n");
 
-export function titleOf({ cause, label, changed, restore }: Checkpoint): string {
+export function titleOf({ cause, label, changed, restore }: Checkpoint, isOldest: boolean): string {
   const text = shown((label ?? "").replace(/\s+/g, " ").trim());
   if (restore) {
     const [only, ...others] = restore.paths ?? [];
     return `Before restoring ${only ? (others.length ? files(others.length + 1) : shown(only)) : "everything"}`;
   }
-  if (cause === "auto") return changed ? `${files(changed)} changed` : "The first checkpoint";
+  if (cause === "auto" && changed) return `${files(changed)} changed`;
+  if (cause === "auto") return isOldest ? "The first checkpoint" : "Only what is left out changed";
   return text || { turn: "A turn", user: "Saved by you", agent: "Saved by the agent", restore: "" }[cause];
 }
