@@ -16,14 +16,16 @@ import (
 
 // JSON-RPC's error codes.
 const (
-	parseError    = -32700
-	internalError = -32603
+	parseError     = -32700
+	invalidRequest = -32600
+	internalError  = -32603
 )
 
 // head is all that the relay reads of a message.
 type head struct {
-	ID     any
-	Method string
+	JSONRPC string
+	ID      any
+	Method  string
 }
 
 func readHead(text []byte) (h head, err error) {
@@ -85,6 +87,13 @@ func (r *relay) pass(text []byte) {
 		return
 	}
 	isRequest := h.Method != "" && h.ID != nil
+	// The server would hang up on it, and so on every call in progress.
+	if h.JSONRPC != "2.0" {
+		if isRequest {
+			r.refuse(h.ID, invalidRequest, errors.New(`the request lacks "jsonrpc":"2.0"`))
+		}
+		return
+	}
 	// A subscription is never answered, so nothing waits for it.
 	for !r.expect(h.ID, isRequest && h.Method != "subscriptions/listen") {
 		if !isRequest {
