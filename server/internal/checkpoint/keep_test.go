@@ -96,7 +96,7 @@ func TestChangesAndDiffs(t *testing.T) {
 		}
 	}
 	_, err := f.Changes(ctx, f.Project("bob").ID, first.ID, second.ID)
-	rig.Refused(t, err, protocol.CodeNotFound)
+	_ = rig.Refused(t, err, protocol.CodeNotFound)
 }
 
 func TestAFloodPushesOutNoOldCheckpoint(t *testing.T) {

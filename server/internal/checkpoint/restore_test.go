@@ -81,7 +81,7 @@ func TestARestoreWritesThroughNoLink(t *testing.T) {
 	}
 	for path, code := range map[string]protocol.Code{"../x": protocol.CodeOutside, "/etc/passwd": protocol.CodeOutside, "typo": protocol.CodeNotFound} {
 		_, err := f.Restore(t.Context(), f.by, first.ID, []string{path})
-		rig.Refused(t, err, code)
+		_ = rig.Refused(t, err, code)
 	}
 	if got := len(f.timeline().Checkpoints); got != 2 {
 		t.Errorf("there are %d checkpoints", got)
@@ -208,7 +208,7 @@ func TestASandboxCannotHoldUpARestore(t *testing.T) {
 	if f.restore(first.ID); f.read("a") != "1" {
 		t.Error("it was not restored")
 	}
-	rig.Refused(t, <-failed, protocol.CodeConflict)
+	_ = rig.Refused(t, <-failed, protocol.CodeConflict)
 }
 
 func TestAStoppedProjectIsSavedAndRestoredByAHelper(t *testing.T) {
