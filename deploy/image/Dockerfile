@@ -12,7 +12,7 @@ RUN set -eu; \
     $apt update; \
     $apt upgrade; \
     $apt install \
-        bash-completion ca-certificates curl file g++ gcc git golang-go htop jq less libc6-dev \
+        bash-completion ca-certificates curl file g++ gcc gh git golang-go htop jq kubectl less libc6-dev \
         libnss-extrausers make nano ncurses-term nodejs npm openssh-client patch procps \
         python-is-python3 python3 python3-pip python3-venv ripgrep unzip vim xz-utils; \
     apt-get clean; \
