@@ -25,6 +25,7 @@ func check(b *testing.B, err error) {
 type carrel struct {
 	*client.Client
 	b       *testing.B
+	env     []string
 	session string
 	conn    *client.Conn
 }
@@ -47,12 +48,22 @@ func up(b *testing.B, settings ...string) *carrel {
 		Token        string `json:"api_token"`
 	}
 	check(b, json.NewDecoder(out).Decode(&ready))
-	c := &carrel{b: b, session: ready.Session}
+	c := &carrel{b: b, env: cmd.Env, session: ready.Session}
 	c.Client, err = client.New(ready.URL, ready.Token)
 	check(b, err)
 	c.conn, err = c.Connect(b.Context(), c.session)
 	check(b, err)
 	return c
+}
+
+// cli runs one of the operator's commands.
+func (c *carrel) cli(args ...string) {
+	c.b.Helper()
+	cmd := exec.Command(os.Getenv("CARREL_BIN"), args...)
+	cmd.Env = c.env
+	if out, err := cmd.CombinedOutput(); err != nil {
+		c.b.Fatalf("carrel %q: %s", args, out)
+	}
 }
 
 // sh runs a script in the sandbox, and returns what it printed.

@@ -21,4 +21,4 @@ security-tools: build engine
 	@$(DEV)/need.sh curl
 	@$(DEV)/need.sh pip
 
-SCRIPTS += security-tests/need.sh
+SCRIPTS += security-tests/need.sh security-tests/kube.sh

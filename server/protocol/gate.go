@@ -9,6 +9,8 @@ const (
 	AskHost = "host"
 	// AskGit is the use of a secret to fetch or push. Its subject is HOST/PATH.
 	AskGit = "git"
+	// AskTool is one call of a gateway tool. Its subject is the exact command. It has no rules.
+	AskTool = "tool"
 )
 
 // Verdict is the answer to a request.

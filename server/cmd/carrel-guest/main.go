@@ -1,7 +1,7 @@
 //go:build linux
 
 // Carrel-guest is the first process of every sandbox, where it is named carrel. It is
-// also that of a helper, the relay of the exec link, and the command that agents run.
+// also that of a helper or a worker, the relay of the exec link, and the command that agents run.
 package main
 
 import (
@@ -27,6 +27,10 @@ func main() {
 		err = pid1.RunHelper(pid1.Socket)
 	case "helper --link=exec":
 		err = pid1.RunHelper(pid1.Exec)
+	case "worker --link=socket":
+		err = pid1.RunWorker(pid1.Socket)
+	case "worker --link=exec":
+		err = pid1.RunWorker(pid1.Exec)
 	case "relay":
 		err = pid1.Relay()
 	default:

@@ -34,8 +34,11 @@ func approvalsCommand(g *globals) *cobra.Command {
 }
 
 func wants(a protocol.Approval) string {
-	if a.Kind == protocol.AskGit {
+	switch a.Kind {
+	case protocol.AskGit:
 		return "to use your git token for " + a.Subject
+	case protocol.AskTool:
+		return "to run " + a.Subject
 	}
 	return "to reach " + a.Subject
 }
@@ -61,6 +64,9 @@ func answerCommand(g *globals, verdict protocol.Verdict, usual protocol.Scope, s
 			case 1:
 			default:
 				return fmt.Errorf(`%d requests are for %.128q: give an id from "carrel approvals ls"`, len(approvals), args[0])
+			}
+			if approvals[0].Kind == protocol.AskTool && verdict == protocol.VerdictDeny {
+				scope = string(protocol.ScopeOnce)
 			}
 			if err := c.Answer(ctx, approvals[0].ID, protocol.Answer{Verdict: verdict, Scope: protocol.Scope(scope)}); err != nil {
 				return err

@@ -90,7 +90,7 @@ func setSecretCommand(g *globals) *cobra.Command {
 				fmt.Fprintln(os.Stderr, plain(fmt.Sprintf("This takes the place of the value (%s) that was bound %s.", before[i].Source, boundTo(before[i]))))
 			}
 			if len(set.Bindings) == 0 {
-				return g.print(set, set.Name+" is stored, and bound to no host. To use it, set it again with --host.")
+				return g.print(set, set.Name+" is stored, and bound to no host. The gateway's tools can use it. For a sandbox's requests, set it again with --host.")
 			}
 			return g.print(set, fmt.Sprintf("%s is stored, and bound %s.", set.Name, boundTo(set)))
 		}),

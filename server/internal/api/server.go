@@ -24,6 +24,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/tool"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -47,6 +48,7 @@ type Options struct {
 	Preview      preview.Settings
 	Checkpoints  *checkpoint.Service
 	MCP          MCP
+	Gateway      *tool.Gateway
 	Health       *health.Monitor
 	Alerts       *alert.Service
 	// Watchers also see the alerts and receipts that belong to no user.
@@ -146,7 +148,7 @@ func (s *Server) routes() []route {
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
-	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes())
+	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes())
 }
 
 // Handler serves the network.

@@ -152,6 +152,10 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		StateDir: cfg.StateDir(), Settings: cfg.Checkpoints, Disk: cfg.Disk, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: receipts, Log: opts.Log, Now: now,
 	})
 	s.keep(checkpoints.Run)
+	gateway, err := s.startGateway(opts, network, hostTools(opts, projects), client)
+	if err != nil {
+		return err
+	}
 	outside, agents, err := s.listenForAgents(ctx, cfg.MCP)
 	if err != nil {
 		return err
@@ -167,7 +171,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
-		Checkpoints: checkpoints, MCP: outside,
+		Checkpoints: checkpoints, MCP: outside, Gateway: gateway,
 		Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},

@@ -25,12 +25,7 @@ import (
 // startEgress assembles the gate, the secrets and what carries connections.
 func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store, receipts *gate.Receipts, projects *project.Registry) (*egress.Service, error) {
 	cfg, service := opts.Config, egress.Options{Store: db, Presets: opts.Config.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now}
-	host := packages.Host{Env: opts.Environ, Projects: func() (dirs []string) {
-		for _, p := range projects.All() {
-			dirs = append(dirs, p.Path)
-		}
-		return append(dirs, opts.Opening...)
-	}}
+	host := hostTools(opts, projects)
 	if len(cfg.Egress.Presets) > 0 {
 		s.Notes = append(s.Notes, "Sandboxes can reach the hosts of these presets: "+strings.Join(cfg.Egress.Presets, ", ")+`. "carrel egress ls" lists them. Any other host asks you first.`)
 	}
@@ -62,6 +57,7 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 	if err != nil {
 		return nil, err
 	}
+	service.ForTools = configuredRules(cfg.Tools.Hosts)
 	service.Gate.Fix("config", configuredRules(cfg.Egress.Rules))
 	s.keep(service.Gate.Run)
 	started, err := egress.New(ctx, service)
@@ -69,6 +65,15 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 		s.onClose(started.Close)
 	}
 	return started, err
+}
+
+func hostTools(opts Options, projects *project.Registry) packages.Host {
+	return packages.Host{Env: opts.Environ, Projects: func() (dirs []string) {
+		for _, p := range projects.All() {
+			dirs = append(dirs, p.Path)
+		}
+		return append(dirs, opts.Opening...)
+	}}
 }
 
 func configuredRules(rules []config.Rule) (fixed []store.Rule) {

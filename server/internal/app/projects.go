@@ -57,6 +57,10 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 	for _, s := range cfg.Secrets {
 		add("the source of a secret", false, append([]string{s.File}, s.Command...)...)
 	}
+	add("the folder of packs and the policy", true, cfg.ToolsDir())
+	for _, c := range cfg.Tools.Credentials {
+		add("the source of a credential", false, append([]string{c.File, c.ClientSecretFile, c.SubjectTokenFile}, c.Command...)...)
+	}
 	add("Docker's config", true, cmp.Or(getenv("DOCKER_CONFIG"), filepath.Join(home, ".docker")))
 	if binary, err := os.Executable(); err == nil {
 		add("the carrel binary", false, binary)

@@ -43,6 +43,7 @@ type Config struct {
 	Receipts    Receipts    `yaml:"receipts"`
 	MCP         MCP         `yaml:"mcp"`
 	Checkpoints Checkpoints `yaml:"checkpoints"`
+	Tools       Tools       `yaml:"tools"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`

@@ -1,18 +1,15 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/carrel-dev/carrel/server/internal/yamlfile"
 )
 
 func (l *loader) place(line int) string { return l.File + ":" + strconv.Itoa(line) }
@@ -23,8 +20,11 @@ func (l *loader) rejectLine(line int, format string, args ...any) {
 }
 
 func (l *loader) applyFile(content []byte) {
-	root := l.parse(plainText(content))
-	if root == nil || isEmpty(root) {
+	root, err := yamlfile.Parse(l.File, content)
+	if err != nil {
+		l.problems = append(l.problems, err)
+	}
+	if root == nil {
 		return
 	}
 	if root.Kind != yaml.MappingNode {
@@ -39,63 +39,11 @@ func (l *loader) applyFile(content []byte) {
 	}
 }
 
-// parse returns the root of the file's one document, or nil.
-func (l *loader) parse(text string) *yaml.Node {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
-			l.rejectLine(i+1, "this line is not UTF-8 text: save the file as UTF-8, with no control characters")
-			return nil
-		}
-	}
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root
-		case err != nil:
-			l.rejectSyntax(err, lines)
-			return nil
-		case len(document.Content) == 0 || isEmpty(document.Content[0]):
-		case root != nil:
-			l.rejectLine(document.Line, `a second YAML document starts here: remove the "---" line`)
-			return nil
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-// The YAML library gives the line only in its error's text, and leaves it out
-// for line 1.
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-var bareWildcard = regexp.MustCompile(`^[^#"']*[-:\[,]\s*\*(\.|@|\*|/|\]|$)`)
-
-func (l *loader) rejectSyntax(err error, lines []string) {
-	for i, line := range lines {
-		if rest := strings.TrimLeft(line, " "); strings.HasPrefix(rest, "\t") {
-			l.rejectLine(i+1, "YAML does not allow a tab here: indent with spaces")
-			return
-		}
-	}
-	for i, line := range lines {
-		if bareWildcard.MatchString(line) {
-			l.rejectLine(i+1, `to YAML a star starts an alias: put the value in quotes, like "*.example.com"`)
-			return
-		}
-	}
-	match := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1])
-	l.rejectLine(max(line, 1), "not valid YAML (%.120s): from this line on, check the indentation, the quotes and the space after each colon", match[2])
-}
-
 // applySection recurses only into known sections, so no alias can take it
 // deeper than Config goes.
 func (l *loader) applySection(section *yaml.Node, prefix string, seen map[string]int) {
 	for i := 0; i+1 < len(section.Content); i += 2 {
-		label, value := resolve(section.Content[i]), resolve(section.Content[i+1])
+		label, value := yamlfile.Resolve(section.Content[i]), yamlfile.Resolve(section.Content[i+1])
 		line := section.Content[i].Line
 		name := prefix + strings.ReplaceAll(strings.ToLower(strings.TrimSpace(label.Value)), "-", "_")
 		k, isKey := findKey(name)
@@ -110,7 +58,7 @@ func (l *loader) applySection(section *yaml.Node, prefix string, seen map[string
 		}
 		seen[name] = line
 		switch {
-		case isEmpty(value):
+		case yamlfile.IsEmpty(value):
 		case isKey:
 			l.applyValue(k, value, line)
 		case value.Kind == yaml.MappingNode:
@@ -142,7 +90,7 @@ func plainValues(value *yaml.Node, field reflect.Value) (texts []string, ok bool
 	}
 	for _, item := range items {
 		// To YAML, "!" starts a tag, and what is left of the value is not what was meant.
-		if item = resolve(item); item.Kind != yaml.ScalarNode || !strings.HasPrefix(item.ShortTag(), "!!") {
+		if item = yamlfile.Resolve(item); item.Kind != yaml.ScalarNode || !strings.HasPrefix(item.ShortTag(), "!!") {
 			return nil, false
 		}
 		texts = append(texts, item.Value)
@@ -157,12 +105,3 @@ func (l *loader) rejectUnknown(line int, name string) {
 		l.rejectLine(line, "unknown key %s: remove it, or see docs/configuration.md for the keys", quote(name))
 	}
 }
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isEmpty(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

@@ -138,17 +138,24 @@ func (l *loader) validateSecret(name string, s *Secret) {
 	if s.File != "" {
 		l.absolute(name+".file", &s.File)
 	}
-	if len(s.Command) == 1 && strings.ContainsAny(s.Command[0], "\"'`$|&;<>\\") {
-		l.reject(name+".command", `no shell runs it: write its words as a list, like [op, read, "op://Private/My item/key"]`)
-	} else if len(s.Command) == 1 {
-		s.Command = strings.Fields(s.Command[0])
-	}
-	if len(s.Command) > 0 && strings.ContainsAny(s.Command[0], "/~") {
-		l.absolute(name+".command", &s.Command[0])
-	}
+	l.command(name+".command", &s.Command)
 	s.Methods = words(s.Methods)
 	l.project(name+".project", &s.Project)
 	if _, err := s.Binding(); err != nil {
 		l.reject(name, "%w", err)
 	}
+}
+
+// command takes words, or one line of them that needs no shell.
+func (l *loader) command(name string, words *[]string) {
+	argv := *words
+	if len(argv) == 1 && strings.ContainsAny(argv[0], "\"'`$|&;<>\\") {
+		l.reject(name, `no shell runs it: write its words as a list, like [op, read, "op://Private/My item/key"]`)
+	} else if len(argv) == 1 {
+		argv = strings.Fields(argv[0])
+	}
+	if len(argv) > 0 && strings.ContainsAny(argv[0], "/~") {
+		l.absolute(name, &argv[0])
+	}
+	*words = argv
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/carrel-dev/carrel/server/internal/yamlfile"
 )
 
 // maxRecords bounds each list of records.
@@ -37,8 +39,8 @@ func (l *loader) applyRecords(k key, value *yaml.Node, from func(line int) origi
 			fields = append(fields, field.Tag.Get("yaml"))
 			l.origins[name+"."+field.Tag.Get("yaml")] = from(entry.Line)
 		}
-		pairs := resolve(entry).Content
-		if resolve(entry).Kind != yaml.MappingNode {
+		pairs := yamlfile.Resolve(entry).Content
+		if yamlfile.Resolve(entry).Kind != yaml.MappingNode {
 			pairs = []*yaml.Node{{Value: fields[0], Line: entry.Line}, entry}
 		}
 		seen := map[string]bool{}
@@ -52,7 +54,7 @@ func (l *loader) applyRecords(k key, value *yaml.Node, from func(line int) origi
 			case seen[label]:
 				l.reject(full, `it is set twice: start a second entry with "- "`)
 			default:
-				l.applyField(full, record.Field(at), resolve(pair[1]))
+				l.applyField(full, record.Field(at), yamlfile.Resolve(pair[1]))
 			}
 			seen[label] = true
 		}
@@ -64,12 +66,12 @@ func (l *loader) applyField(name string, field reflect.Value, value *yaml.Node) 
 	texts, ok := plainValues(value, field)
 	if !ok {
 		l.reject(name, "%s", notPlain)
-	} else if strings.TrimSpace(strings.Join(texts, "")) == "" || isEmpty(value) {
+	} else if strings.TrimSpace(strings.Join(texts, "")) == "" || yamlfile.IsEmpty(value) {
 		// Taken as absent, a key that narrows would leave the entry wider than was meant.
 		l.reject(name, "it has no value: give one, or remove the key")
 	}
 	for _, text := range texts {
-		if err := setField(field, text); err != nil && !isEmpty(value) {
+		if err := setField(field, text); err != nil && !yamlfile.IsEmpty(value) {
 			l.reject(name, "%w", err)
 		}
 	}

@@ -68,6 +68,7 @@ func (l *loader) validate() {
 	l.validateLogin(&l.Login)
 	l.validateOperations()
 	l.validateAgents()
+	l.validateTools(&l.Tools)
 	for i := range l.Secrets {
 		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
 	}

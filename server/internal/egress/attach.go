@@ -38,6 +38,8 @@ type sandbox struct {
 	link    *link.Link
 	traffic *traffic
 	open    atomic.Int32
+	// worker is set for a worker's link, which no rule and no secret serves.
+	worker *Worker
 }
 
 // Attach gives a sandbox egress for as long as its link lasts. It returns once the
@@ -46,8 +48,11 @@ func (s *Service) Attach(l *link.Link, who gate.Asker) error {
 	if !slices.Contains(l.Hello().Capabilities, link.CapNetwork) {
 		return nil
 	}
-	b := &sandbox{Service: s, who: who, link: l, traffic: s.trafficOf(who.Session)}
-	sent := b.settings()
+	return (&sandbox{Service: s, who: who, link: l, traffic: s.trafficOf(who.Session)}).attach()
+}
+
+func (b *sandbox) attach() error {
+	s, l, who, sent := b.Service, b.link, b.who, b.settings()
 	stream, err := l.Open(sent)
 	if err != nil {
 		return err
@@ -74,6 +79,9 @@ func (s *Service) Attach(l *link.Link, who gate.Asker) error {
 
 // settings holds nothing secret.
 func (b *sandbox) settings() link.Network {
+	if b.worker != nil {
+		return link.Network{Roots: string(b.Roots), Routes: b.worker.routes}
+	}
 	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.npmrc()}
 	route := func(subject string, denied bool) {
 		if p, err := hostname.Parse(subject); err == nil {

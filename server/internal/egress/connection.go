@@ -42,6 +42,8 @@ type connection struct {
 	flow    *flow
 	speech  speech
 	grant   *gate.Grant
+	// lease is the one that a worker had when the connection was made.
+	lease *lease
 	// spare is a connection to the host that has yet to be used.
 	spare atomic.Pointer[outbound]
 }
@@ -69,6 +71,10 @@ func (b *sandbox) carry(ctx context.Context, knock *link.Knock) {
 		refused = denied("the sandbox has " + strconv.Itoa(maxConnections) + " connections open, which is the limit")
 	}
 	c.request = gate.Request{Asker: b.who, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
+	if b.worker != nil {
+		c.lease = b.worker.lease.Load()
+		c.request.Asker = c.lease.who
+	}
 	var closed func()
 	c.flow, closed = b.traffic.begin(c.host, c.port, b.Now())
 	defer closed()
@@ -160,16 +166,12 @@ func (c *connection) connect() *refusal {
 	if c.grant != nil {
 		return nil
 	}
-	waiting, giveUp := context.WithCancel(c.ctx)
-	defer giveUp()
-	stop := func() {}
-	if c.Gate.Judge(c.request).Verdict == protocol.VerdictAsk {
-		c.note(protocol.VerdictAsk, "waiting for the user")
-		// Or an answer of "once" could be spent on a program that has gone.
-		stop = c.in.watch(giveUp)
+	seek := c.seekGrant
+	if c.worker != nil {
+		seek = c.leased
 	}
-	grant, refused := c.ask(waiting, c.request)
-	if stop(); refused != nil {
+	grant, refused := seek()
+	if refused != nil {
 		return refused
 	}
 	c.grant = grant
@@ -177,6 +179,17 @@ func (c *connection) connect() *refusal {
 	out, refused := c.dial()
 	c.spare.Store(out)
 	return refused
+}
+
+func (c *connection) seekGrant() (*gate.Grant, *refusal) {
+	waiting, giveUp := context.WithCancel(c.ctx)
+	defer giveUp()
+	if c.Gate.Judge(c.request).Verdict == protocol.VerdictAsk {
+		c.note(protocol.VerdictAsk, "waiting for the user")
+		// Or an answer of "once" could be spent on a program that has gone.
+		defer c.in.watch(giveUp)()
+	}
+	return c.ask(waiting, c.request)
 }
 
 // ask ends the connection if what it grants is revoked.
@@ -229,6 +242,9 @@ func (c *connection) letHostSpeak() (spoke bool, _ *refusal) {
 
 // secrets lists those that are bound to this host and port.
 func (c *connection) secrets() []secret.Bound {
+	if c.worker != nil {
+		return nil
+	}
 	return slices.DeleteFunc(c.Vault.For(c.who.Project), func(b secret.Bound) bool { return b.Host != c.request.Subject })
 }
 

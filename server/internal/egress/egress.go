@@ -19,6 +19,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/packages"
 	"github.com/carrel-dev/carrel/server/internal/secret"
 	"github.com/carrel-dev/carrel/server/internal/secret/binding"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -47,10 +48,12 @@ type Options struct {
 	// Roots are certificates, as PEM, that the server and sandboxes trust beside their own.
 	Roots []byte
 	// Env is added to every sandbox's.
-	Env     []string
-	Network Network
-	Log     *slog.Logger
-	Now     func() time.Time
+	Env []string
+	// ForTools are the operator's rules for workers alone. They say how to reach a host, and allow none.
+	ForTools []store.Rule
+	Network  Network
+	Log      *slog.Logger
+	Now      func() time.Time
 }
 
 // Service is the server's side of every sandbox's egress.

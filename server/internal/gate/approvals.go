@@ -30,31 +30,43 @@ type approval struct {
 	count, waiting int
 	// once is an answer for the requests that are waiting, and no others.
 	once protocol.Verdict
+	// from is where that answer came from.
+	from string
 	// settled is closed when it leaves the queue.
 	settled chan struct{}
 }
 
 // Asked is the reason in the receipt of a new approval.
-const Asked = "no rule covers it, so the user is asked"
+const Asked = "no rule allows it outright, so the user is asked"
+
+// maxShown bounds a subject in a receipt or the log. A tool's command has a receipt of its own.
+const maxShown = 2000
 
 func (a *approval) receipt(verdict, reason string) protocol.Receipt {
 	return protocol.Receipt{
 		User: a.User, Session: a.Session, Action: "approval", Verdict: verdict, Reason: reason,
-		Detail: map[string]string{"approval": a.ID, a.Kind: a.Subject},
+		Detail: map[string]string{"approval": a.ID, a.Kind: protocol.Clip(a.Subject, maxShown)},
 	}
 }
 
 // enqueue joins a request to its approval, which it raises if there is none. It needs g.mu.
 func (g *Gate) enqueue(req Request) (*approval, *Refusal) {
-	open := 0
 	for _, a := range g.pending {
-		if a.Session != req.Session || g.expired(a.ExpiresAt) {
-			continue
-		}
-		if open++; a.Kind == req.Kind && a.Subject == req.Subject {
+		if a.Session == req.Session && !g.expired(a.ExpiresAt) && a.Kind == req.Kind && a.Subject == req.Subject {
 			a.count++
 			a.waiting++
 			return a, nil
+		}
+	}
+	return g.raise(ids.New(), req)
+}
+
+// raise adds an approval, within the session's limits. It needs g.mu.
+func (g *Gate) raise(id string, req Request) (*approval, *Refusal) {
+	open := 0
+	for _, a := range g.pending {
+		if a.Session == req.Session && !g.expired(a.ExpiresAt) {
+			open++
 		}
 	}
 	if g.prompts[req.Session] == nil {
@@ -62,10 +74,10 @@ func (g *Gate) enqueue(req Request) (*approval, *Refusal) {
 	}
 	now := g.Now().UTC().Truncate(time.Millisecond)
 	if open >= maxPending || !g.prompts[req.Session].AllowN(now, 1) {
-		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: "no rule covers it, and the session has asked the user for too much already"}
+		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: "no rule allows it outright, and the session has asked the user for too much already"}
 	}
 	a := &approval{count: 1, waiting: 1, settled: make(chan struct{}), Approval: store.Approval{
-		ID: ids.New(), Kind: req.Kind, Subject: req.Subject, User: req.Project.User, Project: req.Project.ID, Session: req.Session,
+		ID: id, Kind: req.Kind, Subject: req.Subject, User: req.Project.User, Project: req.Project.ID, Session: req.Session,
 		CreatedAt: now, ExpiresAt: now.Add(approvalLifetime),
 	}}
 	if err := g.Store.AddApproval(context.Background(), a.Approval); err != nil {
@@ -73,7 +85,7 @@ func (g *Gate) enqueue(req Request) (*approval, *Refusal) {
 	}
 	g.pending = append(g.pending, a)
 	g.Receipts.Note(a.receipt(Event, Asked))
-	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, a.Subject, "approval", a.ID, "project", req.Project.Name)
+	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, protocol.Clip(a.Subject, maxShown), "approval", a.ID, "project", req.Project.Name)
 	g.announce()
 	return a, nil
 }
@@ -110,6 +122,12 @@ func (g *Gate) Answer(user, id string, answer protocol.Answer, from string) erro
 	}
 	a, allow := g.pending[i], answer.Verdict == protocol.VerdictAllow
 	scope := cmp.Or(answer.Scope, map[bool]protocol.Scope{true: protocol.ScopeOnce, false: protocol.ScopeSession}[allow])
+	if a.Kind == protocol.AskTool {
+		if allow && scope != protocol.ScopeOnce {
+			return protocol.Errorf(protocol.CodeInvalid, "a tool's call is allowed only once: anything wider takes a rule in the operator's policy")
+		}
+		scope = protocol.ScopeOnce
+	}
 	receipt := a.receipt(string(answer.Verdict), "the user answered")
 	receipt.Detail["scope"], receipt.Detail["from"] = string(scope), from
 
@@ -126,7 +144,7 @@ func (g *Gate) Answer(user, id string, answer protocol.Answer, from string) erro
 			err = g.apply([]string{id})
 		}
 		if err == nil {
-			a.once = answer.Verdict
+			a.once, a.from = answer.Verdict, from
 		}
 		return err
 	}

@@ -135,12 +135,12 @@ func Verify(ctx context.Context, db Store, dir string) (int64, error) {
 }
 
 func (c chain) verify(ctx context.Context, db Store) (int64, error) {
-	start := c.start()
-	end, err := start.follow(ctx, db, c.pruned(), func(at chain, _ store.Receipt) error {
+	start, calls := c.start(), toolCalls{}
+	end, err := start.follow(ctx, db, c.pruned(), func(at chain, stored store.Receipt) error {
 		if at.Seq == c.Seq && !hmac.Equal(at.MAC, c.MAC) {
 			return fmt.Errorf("%w: receipt %d is not the recorded head", ErrBroken, at.Seq)
 		}
-		return nil
+		return calls.check(stored)
 	})
 	if err == nil {
 		err = c.reachedBy(end)

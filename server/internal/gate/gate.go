@@ -117,6 +117,11 @@ func (g *Gate) Reload(ctx context.Context) error {
 		}
 		g.pending = append(g.pending, a)
 	}
+	for _, a := range known {
+		if !slices.Contains(g.pending, a) {
+			close(a.settled)
+		}
+	}
 	g.announce()
 	return nil
 }

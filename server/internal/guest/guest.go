@@ -48,6 +48,8 @@ type Options struct {
 	Processes process.Options
 	// Helper makes a guest that only measures, deletes and restores files.
 	Helper bool
+	// Worker makes one that only runs tools, in a jail.
+	Worker bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
 }
@@ -111,6 +113,8 @@ func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
 	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent}
 	if g.options.Helper {
 		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
+	} else if g.options.Worker {
+		capabilities = []string{link.CapJail, link.CapNetwork}
 	} else if g.options.Resolver != "" {
 		capabilities = append(capabilities, link.CapNetwork)
 	}

@@ -17,6 +17,8 @@ type handler func(request protocol.Message, stream *link.Stream)
 func (g *Guest) routes() map[string]handler {
 	if g.options.Helper {
 		return g.helperRoutes()
+	} else if g.options.Worker {
+		return g.workerRoutes()
 	}
 	routes := map[string]handler{}
 	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.Desk.Now) })

@@ -63,3 +63,7 @@ func (LastChange) Type() string { return "agent:change" }
 func (CallMCP) Type() string    { return "call:mcp" }
 func (CallTurn) Type() string   { return "call:turn" }
 func (CallState) Type() string  { return "call:state" }
+
+// GatewayCall names the MCP tool behind "carrel tool", which is not listed. Its arguments are
+// a protocol.ToolCall, or none to list the tools.
+const GatewayCall = "carrel.gateway"

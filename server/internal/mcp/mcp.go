@@ -20,6 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/session"
+	gateway "github.com/carrel-dev/carrel/server/internal/tool"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -42,6 +43,7 @@ type Options struct {
 	// Console is nil when the operator has switched it off.
 	Console      *console.Store
 	Checkpoints  *checkpoint.Service
+	Gateway      *gateway.Gateway
 	PreviewRules preview.Rules
 	Receipts     *gate.Receipts
 	// Limit refuses a call that is beyond the rate for its key.
@@ -168,7 +170,7 @@ func (s *Service) server(ctx context.Context, c Caller) *sdk.Server {
 			}}, by)
 		}
 	}
-	server.AddReceivingMiddleware(by.guard)
+	server.AddReceivingMiddleware(by.throughGateway, by.guard)
 	return server
 }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -74,12 +75,8 @@ func (d *Docker) Create(ctx context.Context, req Request) (Container, error) {
 			return err
 		}
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
-		role := spec.Sandbox
-		if req.Helper {
-			role = spec.Helper
-		}
 		body, err := d.policy.Build(spec.Params{
-			Role: role, ID: req.ID, ProjectID: req.ProjectID,
+			Role: cmp.Or(req.Role, spec.Sandbox), ID: req.ID, ProjectID: req.ProjectID,
 			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest,
 		})
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 )
 
 // Runtime is all that the server needs of a container engine. Its errors say
@@ -39,8 +41,8 @@ var ErrRefused = errors.New("the socket proxy refused")
 // Request describes a sandbox. Its ids are 16 characters of a-z and 0-9, made
 // by the server.
 type Request struct {
-	// Helper asks for a container that runs no user code, in place of a sandbox.
-	Helper    bool
+	// Role is empty for a sandbox.
+	Role      spec.Role
 	ID        string
 	ProjectID string
 	// Workspace is the project's folder on the host.

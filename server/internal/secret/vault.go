@@ -204,6 +204,20 @@ func (v *Vault) For(project store.Project) []Bound {
 	})
 }
 
+// Unbound returns one of a user's stored secrets, for a tool. A binding is the user's word
+// on where a secret may go, so one that has any is refused.
+func (v *Vault) Unbound(user, name string) (string, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	at := v.find(user, name)
+	if at < 0 {
+		return "", protocol.Errorf(protocol.CodeNotFound, `the user has not stored it: "carrel secret set %s" does, outside the sandbox`, name)
+	} else if slices.ContainsFunc(v.bound(user), func(b Bound) bool { return b.Name == name }) {
+		return "", protocol.Errorf(protocol.CodeConflict, "the secret of that name is bound to a host, and goes nowhere else: remove it, and store it with no host")
+	}
+	return v.stored[at].value, nil
+}
+
 // List describes a user's secrets, and the operator's that serve them.
 func (v *Vault) List(user string) []protocol.Secret {
 	v.mu.Lock()

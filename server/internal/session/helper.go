@@ -12,6 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/unixsock"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -46,22 +47,17 @@ func (sup *Supervisor) withHelper(ctx context.Context, p store.Project, purpose 
 	// A caller that hangs up must not leave a container half made.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), launchTimeout)
 	defer cancel()
-	container, err := sup.create(starting, sandbox.Request{Helper: true, ID: ids.New(), ProjectID: p.ID, Workspace: p.Path, Memory: min(helperMemory, max(int64(sup.Sandbox.MaxMemory), minMemory))})
+	container, err := sup.create(starting, sandbox.Request{Role: spec.Helper, ID: ids.New(), ProjectID: p.ID, Workspace: p.Path, Memory: min(helperMemory, max(int64(sup.Sandbox.MaxMemory), minMemory))})
 	if err != nil {
 		return helperFailure(err)
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), engineTimeout)
-		defer cancel()
-		_ = sup.Runtime.Remove(ctx, container.ID) // Otherwise it is an orphan, which the patrol takes.
-		sup.disown(container.ID)
-	}()
+	defer sup.discard(ctx, container)
 	// Unlike a sandbox it runs with no receipt on disk, since it is what frees a full one.
 	sup.Receipts.Fold(protocol.Receipt{
 		User: p.User, Action: "container.helper", Verdict: gate.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
 	})
 	defer context.AfterFunc(ctx, cancel)()
-	l, err := sup.linkToHelper(starting, container)
+	l, err := sup.startAndLink(starting, container)
 	if err != nil {
 		return helperFailure(err)
 	}
@@ -69,11 +65,19 @@ func (sup *Supervisor) withHelper(ctx context.Context, p store.Project, purpose 
 	return work(l)
 }
 
+// discard removes a container that no session has, even if ctx has ended.
+func (sup *Supervisor) discard(ctx context.Context, container sandbox.Container) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), engineTimeout)
+	defer cancel()
+	_ = sup.Runtime.Remove(ctx, container.ID) // Otherwise it is an orphan, which the patrol takes.
+	sup.disown(container.ID)
+}
+
 func helperFailure(err error) error {
 	return protocol.Errorf(protocol.CodeUnavailable, "the helper container did not start: %v", err)
 }
 
-func (sup *Supervisor) linkToHelper(ctx context.Context, container sandbox.Container) (*link.Link, error) {
+func (sup *Supervisor) startAndLink(ctx context.Context, container sandbox.Container) (*link.Link, error) {
 	connect := func() (net.Conn, error) { return sup.Runtime.Relay(ctx, container.ID) }
 	if container.LinkSocket != "" {
 		listener, err := unixsock.Listen(container.LinkSocket, 0o666)
@@ -91,7 +95,7 @@ func (sup *Supervisor) linkToHelper(ctx context.Context, container sandbox.Conta
 	if err != nil {
 		return nil, errors.Join(ctx.Err(), err)
 	}
-	// Nothing else runs there that could pose as the guest.
+	// Nothing else runs there yet that could pose as the guest.
 	return link.Accept(conn, nil, func([]byte) error { return nil })
 }
 

@@ -103,10 +103,11 @@ func (p *Proxy) createCounted(ctx context.Context, c *call, body container.Creat
 	if err != nil {
 		return created, err
 	}
-	alike := len(slices.DeleteFunc(slices.Clone(others), func(other spec.Params) bool { return (other.Role == spec.Helper) != (c.params.Role == spec.Helper) }))
-	if c.params.Role == spec.Helper && alike >= spec.MaxHelpers {
-		return created, refuse("the cap of %d helpers is reached: try again in a minute", spec.MaxHelpers)
-	} else if c.params.Role != spec.Helper && alike >= p.maxContainers {
+	family := c.params.Role.Family()
+	alike := len(slices.DeleteFunc(slices.Clone(others), func(other spec.Params) bool { return other.Role.Family() != family }))
+	if most, own := map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers}[family]; own && alike >= most {
+		return created, refuse("the cap of %d %ss is reached: try again in a minute", most, family)
+	} else if !own && alike >= p.maxContainers {
 		return created, refuse("the cap of %d containers is reached: stop a session, or raise proxy.max_containers", p.maxContainers)
 	}
 	// A client that hangs up must not free the lock while the engine works.

@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"bytes"
@@ -16,9 +16,9 @@ var (
 	trailingSpaces   = regexp.MustCompile(`(?m)[ \t\x{a0}]+$`)
 )
 
-// plainText undoes what editors and other systems do to a text file, and
+// PlainText undoes what editors and other systems do to a text file, and
 // keeps its lines' numbers.
-func plainText(content []byte) string {
+func PlainText(content []byte) string {
 	text := string(content)
 	if order := utf16Order(content); order != nil {
 		units := make([]uint16, len(content)/2)

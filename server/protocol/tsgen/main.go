@@ -132,6 +132,10 @@ func tsType(t types.Type) string {
 		return tsType(t.Elem()) + "[]"
 	case *types.Map:
 		return "Record<string, " + tsType(t.Elem()) + ">"
+	case *types.Alias:
+		if t.String() == "any" {
+			return "unknown"
+		}
 	case *types.Named:
 		if t.String() == "time.Time" {
 			return "string"

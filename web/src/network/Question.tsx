@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Answer, type Approval, AskGit } from "../protocol.gen";
+import { type Answer, type Approval, AskGit, AskTool } from "../protocol.gen";
 import { toastError } from "../ui/toast";
 import { networkApi } from "./api";
 
@@ -13,7 +13,31 @@ const ANSWERS: [string, Answer][] = [
   ["Deny", { verdict: "deny" }],
 ];
 
+/** Anything wider than one call takes a rule in the operator's policy. */
+const TOOL_ANSWERS: [string, Answer][] = [
+  ["Run once", { verdict: "allow", scope: "once" }],
+  ["Deny", { verdict: "deny" }],
+];
+
+/** The subject is "NAME (CLASS): COMMAND". */
+function Command({ subject }: { subject: string }) {
+  const split = subject.indexOf(": ");
+  const command = subject.slice(split + 2);
+  const lines = command.split("\n").length;
+  return (
+    <>
+      The sandbox asks to run <strong>{subject.slice(0, split)}</strong>
+      {lines > 1 || command.length > 300 ? `, of ${command.length} characters` : ""}:
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and must do so by keyboard. */}
+      <code class="asked-command" tabIndex={0}>
+        {command}
+      </code>
+    </>
+  );
+}
+
 export function Wish({ approval: { kind, subject } }: { approval: Approval }) {
+  if (kind === AskTool) return <Command subject={subject} />;
   return (
     <>
       {kind === AskGit ? "Git asks to use your token for " : "The sandbox asks to reach "}
@@ -28,7 +52,7 @@ export function Answers({ approval }: { approval: Approval }) {
     const timer = setTimeout(() => setSettled(approval.id), SETTLE_MS);
     return () => clearTimeout(timer);
   }, [approval.id]);
-  return ANSWERS.map(([label, answer]) => (
+  return (approval.kind === AskTool ? TOOL_ANSWERS : ANSWERS).map(([label, answer]) => (
     <button
       key={label}
       type="button"

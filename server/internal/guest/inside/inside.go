@@ -24,6 +24,9 @@ const help = `Carrel, as a sandbox sees it. Run carrel on the host to manage ses
   carrel console [flags]          print what the previewed pages have logged
   carrel checkpoint new [LABEL]   take a checkpoint, and print its id
   carrel checkpoint ls            list the latest checkpoints
+  carrel tool ls                  list the tools that run outside, with credentials
+  carrel tool run [--dry-run] [--json] [--input JSON] TOOL [NAME=VALUE...]
+  carrel tool result ID           wait for a call that needed approval
   carrel agent working|waiting|done [MESSAGE]
                                   tell the user what an agent is doing
   carrel hook                     take an event from Claude Code's hooks
@@ -41,7 +44,7 @@ var errUsage = errors.New("a mistake in the command line")
 // Run returns the exit status.
 func (sh Shell) Run(args []string) int {
 	commands := map[string]func([]string) error{
-		"mcp": sh.mcp, "console": sh.console, "checkpoint": sh.checkpoint, "agent": sh.agent, "hook": sh.hook,
+		"mcp": sh.mcp, "console": sh.console, "checkpoint": sh.checkpoint, "agent": sh.agent, "hook": sh.hook, "tool": sh.gateway,
 	}
 	err := errUsage
 	if len(args) == 0 || args[0] == "help" || args[0] == "-h" || args[0] == "--help" {
@@ -49,6 +52,9 @@ func (sh Shell) Run(args []string) int {
 		return 0
 	} else if command := commands[args[0]]; command != nil {
 		err = command(args[1:])
+	}
+	if status, given := errors.AsType[exitError](err); given {
+		return int(status)
 	}
 	switch {
 	case err == nil, errors.Is(err, flag.ErrHelp):

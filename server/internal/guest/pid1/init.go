@@ -94,6 +94,19 @@ func RunHelper(kind Link) error {
 	select {}
 }
 
+// RunWorker serves a worker until its container is removed. Its only children are jailed tools.
+func RunWorker(kind Link) error {
+	if os.Getpid() != 1 {
+		return errors.New("worker runs only as the first process of a container")
+	} else if _, err := harden(); err != nil {
+		return err
+	}
+	if err := connect(guest.New(guest.Options{Worker: true, Workspace: workspace, Env: os.Environ(), Resolver: resolver, Scratch: scratch}), kind); err != nil {
+		return err
+	}
+	select {}
+}
+
 func connect(g *guest.Guest, kind Link) error {
 	if kind == Socket {
 		go g.Dial(linkSocket)

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/seccomp"
 )
 
 // abi numbers the system calls by which one process can starve another of the
@@ -38,18 +39,6 @@ var abis = map[string][]abi{
 }
 
 const (
-	// x32Bit marks the calls of x32, which numbers these as x86-64 does.
-	x32Bit = 0x40000000
-
-	// Offsets in struct seccomp_data. The kernel takes an id from the low
-	// half of its argument, so the high half must not sway a verdict.
-	atNumber   = 0
-	atArch     = 4
-	atArg0     = 16
-	atArg1     = 24
-	atArg2     = 32
-	atArg2High = 36
-
 	ioprioWhoUser = 3
 
 	// ioUringSetup has this number on every ABI. A ring would get past the filter.
@@ -60,89 +49,57 @@ const (
 // type and number. The upper half holds a size that differs between ABIs.
 var preallocating = []uint32{'X'<<8 | 40, 'X'<<8 | 42, 'X'<<8 | 57}
 
-type program = []unix.SockFilter
-
-var (
-	allow = program{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}}
-	deny  = fail(unix.EPERM)
-)
-
-func fail(errno unix.Errno) program {
-	return program{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)}}
-}
-
-func mask(bits uint32) program {
-	return program{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}}
-}
-
-func load(offset uint32) program {
-	return program{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}}
-}
-
-// when runs then if the loaded word passes the test, and otherwise skips it.
-func when(test uint16, k uint32, then ...program) program {
-	body := slices.Concat(then...)
-	return append(program{{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jf: uint8(len(body))}}, body...)
-}
-
 // filter refuses to set the limits of any process but the caller, and to
 // reschedule the guest's threads, whose ids and group run from 1 to lastThread,
 // or a whole user. It leaves signals and tracing between siblings alone. To a program
 // that preallocates, the file system seems not to support that.
-func filter(abis []abi, lastThread uint32) program {
-	unlessGuest := func(id uint32) program {
-		return slices.Concat(load(id), when(unix.BPF_JEQ, 0, allow), when(unix.BPF_JGT, lastThread, allow), deny)
+func filter(abis []abi, lastThread uint32) seccomp.Program {
+	unlessGuest := func(id uint32) seccomp.Program {
+		return slices.Concat(seccomp.Load(id), seccomp.When(unix.BPF_JEQ, 0, seccomp.Allow), seccomp.When(unix.BPF_JGT, lastThread, seccomp.Allow), seccomp.Deny)
 	}
-	unlessUserOrGuest := func(user uint32) program {
-		return slices.Concat(load(atArg0), when(unix.BPF_JEQ, user, deny), unlessGuest(atArg1))
+	unlessUserOrGuest := func(user uint32) seccomp.Program {
+		return slices.Concat(seccomp.Load(seccomp.AtArg0), seccomp.When(unix.BPF_JEQ, user, seccomp.Deny), unlessGuest(seccomp.AtArg1))
 	}
 	selfOrReading := slices.Concat(
-		load(atArg0), when(unix.BPF_JEQ, 0, allow),
-		load(atArg2), when(unix.BPF_JEQ, 0, load(atArg2High), when(unix.BPF_JEQ, 0, allow)),
-		deny)
+		seccomp.Load(seccomp.AtArg0), seccomp.When(unix.BPF_JEQ, 0, seccomp.Allow),
+		seccomp.Load(seccomp.AtArg2), seccomp.When(unix.BPF_JEQ, 0, seccomp.Load(seccomp.AtArg2High), seccomp.When(unix.BPF_JEQ, 0, seccomp.Allow)),
+		seccomp.Deny)
 
-	unlessPreallocating := slices.Concat(load(atArg1), mask(0xffff))
+	unlessPreallocating := slices.Concat(seccomp.Load(seccomp.AtArg1), seccomp.Mask(0xffff))
 	for _, request := range preallocating {
-		unlessPreallocating = append(unlessPreallocating, when(unix.BPF_JEQ, request, fail(unix.EOPNOTSUPP))...)
+		unlessPreallocating = append(unlessPreallocating, seccomp.When(unix.BPF_JEQ, request, seccomp.Fail(unix.EOPNOTSUPP))...)
 	}
 
-	p := load(atArch)
+	p := seccomp.Load(seccomp.AtArch)
 	for _, a := range abis {
 		calls := slices.Concat(
-			load(atNumber), mask(^uint32(x32Bit)),
-			when(unix.BPF_JEQ, a.fallocate, load(atArg1), when(unix.BPF_JSET, unix.FALLOC_FL_PUNCH_HOLE, allow), fail(unix.EOPNOTSUPP)),
-			when(unix.BPF_JEQ, ioUringSetup, fail(unix.ENOSYS)),
-			when(unix.BPF_JEQ, a.prlimit, selfOrReading),
-			when(unix.BPF_JEQ, a.setpriority, unlessUserOrGuest(unix.PRIO_USER)),
-			when(unix.BPF_JEQ, a.ioprioSet, unlessUserOrGuest(ioprioWhoUser)))
+			seccomp.Load(seccomp.AtNumber), seccomp.Mask(^uint32(seccomp.X32Bit)),
+			seccomp.When(unix.BPF_JEQ, a.fallocate, seccomp.Load(seccomp.AtArg1), seccomp.When(unix.BPF_JSET, unix.FALLOC_FL_PUNCH_HOLE, seccomp.Allow), seccomp.Fail(unix.EOPNOTSUPP)),
+			seccomp.When(unix.BPF_JEQ, ioUringSetup, seccomp.Fail(unix.ENOSYS)),
+			seccomp.When(unix.BPF_JEQ, a.prlimit, selfOrReading),
+			seccomp.When(unix.BPF_JEQ, a.setpriority, unlessUserOrGuest(unix.PRIO_USER)),
+			seccomp.When(unix.BPF_JEQ, a.ioprioSet, unlessUserOrGuest(ioprioWhoUser)))
 		for _, number := range a.sched {
-			calls = append(calls, when(unix.BPF_JEQ, number, unlessGuest(atArg0))...)
+			calls = append(calls, seccomp.When(unix.BPF_JEQ, number, unlessGuest(seccomp.AtArg0))...)
 		}
 		for _, number := range a.ioctl {
-			calls = append(calls, when(unix.BPF_JEQ, number, unlessPreallocating, allow)...)
+			calls = append(calls, seccomp.When(unix.BPF_JEQ, number, unlessPreallocating, seccomp.Allow)...)
 		}
-		p = append(p, when(unix.BPF_JEQ, a.arch, calls, allow)...)
+		p = append(p, seccomp.When(unix.BPF_JEQ, a.arch, calls, seccomp.Allow)...)
 	}
-	return append(p, deny...)
+	return append(p, seccomp.Deny...)
 }
 
 // install applies p to every thread, and so to every descendant.
-func install(p program) error {
+func install(p seccomp.Program) error {
 	if abis[runtime.GOARCH] == nil {
 		return errors.New("there is none for " + runtime.GOARCH)
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
+	thread, err := seccomp.Install(p, unix.SECCOMP_FILTER_FLAG_TSYNC)
+	if err == nil && thread != 0 {
+		err = fmt.Errorf("thread %d cannot take it", thread)
 	}
-	header := unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
-	thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&header)))
-	switch {
-	case errno != 0:
-		return errno
-	case thread != 0:
-		return fmt.Errorf("thread %d cannot take it", thread)
-	}
-	return nil
+	return err
 }

@@ -10,11 +10,13 @@ import (
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/seccomp"
 )
 
 // allows runs a filter on one call. This machine loads words big-endian, and
 // the kernel's in its own order.
-func allows(t *testing.T, p program, arch, number uint32, args [3]uint64) bool {
+func allows(t *testing.T, p seccomp.Program, arch, number uint32, args [3]uint64) bool {
 	t.Helper()
 	var instructions []bpf.Instruction
 	for _, i := range p {
@@ -78,7 +80,7 @@ func TestFilterOnEveryABI(t *testing.T) {
 				}
 			}
 			for _, c := range calls {
-				for _, number := range []uint32{c.number, c.number | x32Bit} {
+				for _, number := range []uint32{c.number, c.number | seccomp.X32Bit} {
 					if allows(t, p, a.arch, number, c.args) != c.allowed {
 						t.Errorf("arch %#x, call %#x%v: want allowed = %v", a.arch, number, c.args, c.allowed)
 					}

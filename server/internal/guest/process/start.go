@@ -67,7 +67,7 @@ func (t *Table) Start(spec Spec) (*Process, *StartError) {
 		return nil, explain(spec.Argv[0], err)
 	}
 	attr := &syscall.ProcAttr{
-		Dir: spec.Dir, Env: lastOfEach(spec.Env),
+		Dir: spec.Dir, Env: LastOfEach(spec.Env),
 		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
 	}
 	for _, fd := range spec.Stdio {
@@ -160,7 +160,8 @@ func Getenv(env []string, name string) (string, bool) {
 	return "", false
 }
 
-func lastOfEach(env []string) []string {
+// LastOfEach keeps, of the entries for each name, the last.
+func LastOfEach(env []string) []string {
 	var out []string
 	at := map[string]int{}
 	for _, entry := range env {

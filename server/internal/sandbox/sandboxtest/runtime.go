@@ -15,6 +15,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 )
 
 // ErrDown is every call's error while the Runtime is down.
@@ -61,7 +62,7 @@ func (r *Runtime) Create(_ context.Context, req sandbox.Request) (sandbox.Contai
 		r.containers = map[string]*container{}
 	}
 	id := "container-" + req.ID
-	r.containers[id] = &container{guest: guest.New(guest.Options{Helper: req.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
+	r.containers[id] = &container{guest: guest.New(guest.Options{Helper: req.Role == spec.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
 	return sandbox.Container{ID: id, HostUID: 1000, HostGID: 1000}, nil
 }
 

@@ -5,6 +5,7 @@ package spec
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/docker/docker/api/types/blkiodev"
 	"github.com/docker/docker/api/types/container"
@@ -19,7 +20,20 @@ const (
 	Sandbox Role = "sandbox"
 	// Helper measures and deletes a project's files, and runs no user code.
 	Helper Role = "helper"
+	// Worker runs the gateway's tools, with none of the project's files. The next two have them.
+	Worker        Role = "worker"
+	ReadingWorker Role = "worker-read"
+	WritingWorker Role = "worker-write"
 )
+
+// Family names the roles that share a cap: sandbox, helper or worker.
+func (r Role) Family() Role {
+	family, _, _ := strings.Cut(string(r), "-")
+	return Role(family)
+}
+
+// MaxWorkers caps the workers, apart from all else.
+const MaxWorkers = 16
 
 // MaxHelpers caps the helpers apart from the sandboxes, so that the most sandboxes
 // can still be measured.
@@ -41,6 +55,18 @@ var roles = map[Role]role{
 	Helper: {
 		command: "helper",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
+	},
+	Worker: {
+		command: "worker",
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountLink, mountInertScratch},
+	},
+	ReadingWorker: {
+		command: "worker",
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspaceReadOnly, mountLink, mountInertScratch},
+	},
+	WritingWorker: {
+		command: "worker",
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountLink, mountInertScratch},
 	},
 }
 
@@ -136,6 +162,10 @@ func mountWorkspace(_ Policy, c Params, host *container.HostConfig) {
 	bind(host, mount.Mount{Source: c.Workspace, Target: WorkspacePath})
 }
 
+func mountWorkspaceReadOnly(_ Policy, c Params, host *container.HostConfig) {
+	bind(host, mount.Mount{Source: c.Workspace, Target: WorkspacePath, ReadOnly: true})
+}
+
 func mountHome(p Policy, c Params, host *container.HostConfig) {
 	if p.EphemeralHome {
 		host.Tmpfs[HomePath] = tmpfs(c.Memory/8, fmt.Sprintf("exec,mode=700,uid=%d,gid=%d", p.UID, p.GID))
@@ -161,6 +191,12 @@ func mountScratch(p Policy, c Params, host *container.HostConfig) {
 	host.Tmpfs["/tmp"] = tmpfs(size, "exec,mode=1777")
 	host.ShmSize = c.Memory / 16
 	host.Tmpfs["/dev/shm"] = tmpfs(host.ShmSize, "noexec,mode=1777")
+}
+
+// mountInertScratch is mountScratch, from which nothing can be run.
+func mountInertScratch(p Policy, c Params, host *container.HostConfig) {
+	mountScratch(p, c, host)
+	host.Tmpfs["/tmp"] = tmpfs(c.Memory/8*3, "noexec,mode=1777")
 }
 
 // tmpfs caps inodes too, since each takes about 1 KiB of memory beyond size.

@@ -1,0 +1,31 @@
+package app
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/egress"
+	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/tool"
+	"github.com/carrel-dev/carrel/server/internal/tool/broker"
+)
+
+// startGateway assembles what runs tools, and tells of all that is amiss with its packs and policy.
+func (s *Server) startGateway(opts Options, network *egress.Service, host packages.Host, client *http.Client) (*tool.Gateway, error) {
+	cfg := opts.Config
+	gateway, err := tool.New(tool.Options{
+		Settings: cfg.Tools, Dir: cfg.ToolsDir(), StateDir: cfg.StateDir(), Gate: network.Gate, Containers: s.sessions, Egress: network, Log: opts.Log, Now: time.Now,
+		Broker: broker.Broker{Configured: cfg.Tools.Credentials, Stored: network.Vault.Unbound, Command: host.Command, Client: client},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.onClose(gateway.Close)
+	for _, warning := range gateway.List().Warnings {
+		opts.Log.Warn(warning)
+	}
+	if cfg.Tools.AllowUnsigned {
+		opts.Log.Warn("tools.allow_unsigned is on: a pack needs no signature")
+	}
+	return gateway, nil
+}

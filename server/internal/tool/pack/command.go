@@ -1,0 +1,125 @@
+package pack
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// maxCommand bounds the bytes of a command's arguments and standard input, as it is shown.
+const maxCommand = 128 << 10
+
+// Command is all that an input decides of a call.
+type Command struct {
+	Argv  []string
+	Stdin string
+}
+
+// Command fills a tool's templates with an input that ReadInput returned.
+func (p *Pack) Command(t *Tool, input map[string]any) (Command, error) {
+	known := values{}.add(fromSettings, p.Settings)
+	for name, value := range input {
+		known[fromInput+"."+name] = asText(value)
+	}
+	c := Command{Argv: []string{p.Programs[t.Binary].Path}}
+	for _, group := range t.Args {
+		if set, given := input[group.If]; group.If != "" && (!given || set == false) {
+			continue
+		}
+		args, err := t.fillGroup(group, input, known)
+		if err != nil {
+			return Command{}, err
+		}
+		c.Argv = append(c.Argv, args...)
+	}
+	if c.Stdin, _ = known.fill(t.Stdin); len(c.String()) > maxCommand {
+		return Command{}, fmt.Errorf("the command is over the limit of %d KiB", maxCommand>>10)
+	}
+	return c, nil
+}
+
+func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args []string, err error) {
+	for _, template := range group.Args {
+		rounds := []values{known}
+		for _, name := range t.lists(template) {
+			items, _ := input[name].([]any)
+			rounds = nil
+			for _, item := range items {
+				rounds = append(rounds, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
+			}
+		}
+		// An option left without its value would take the next argument for it.
+		if len(rounds) == 0 {
+			return nil, nil
+		}
+		lead, hasInput := beforeInput(template)
+		for _, round := range rounds {
+			arg, whole := round.fill(template)
+			switch fixed, _ := round.fill(lead); {
+			case !whole:
+				return nil, nil
+			case strings.ContainsRune(arg, 0):
+				return nil, errors.New("an argument cannot hold a NUL")
+			case hasInput && strings.HasPrefix(arg, "-") && !strings.Contains(fixed, "="):
+				return nil, fmt.Errorf("%.64q starts with a dash, and an input can never become an option", arg)
+			}
+			args = append(args, arg)
+		}
+	}
+	return args, nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// String shows a command so that no two look alike: what is not plain ASCII is quoted and escaped.
+func (c Command) String() string {
+	words := make([]string, len(c.Argv))
+	for i, arg := range c.Argv {
+		if words[i] = arg; !plainWord.MatchString(arg) {
+			words[i] = strconv.QuoteToASCII(arg)
+		}
+	}
+	var text strings.Builder
+	text.WriteString(strings.Join(words, " "))
+	for line := range strings.Lines(c.Stdin) {
+		quoted := strconv.QuoteToASCII(strings.TrimSuffix(line, "\n"))
+		text.WriteString("\n< " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
+	}
+	return text.String()
+}
+
+// Surroundings are a call's variables and the files in its home. They hold credentials.
+type Surroundings struct {
+	Env   []string
+	Files map[string]string
+	// Secrets are the credentials in each form that they were given in.
+	Secrets []string
+}
+
+// Surroundings leaves out each variable and file that needs a credential which is not given.
+func (p *Pack) Surroundings(credentials map[string]string) Surroundings {
+	known, s := values{}.add(fromSettings, p.Settings), Surroundings{Files: map[string]string{}}
+	for name, value := range credentials {
+		s.Secrets = append(s.Secrets, value)
+		if user, _ := known.fill(p.Credentials[name].Basic); user != "" {
+			value = base64.StdEncoding.EncodeToString([]byte(user + ":" + value))
+			s.Secrets = append(s.Secrets, value)
+		}
+		known[fromCredentials+"."+name] = value
+	}
+	for _, name := range sortedKeys(p.Env) {
+		if value, whole := known.fill(p.Env[name]); whole {
+			s.Env = append(s.Env, name+"="+value)
+		}
+	}
+	for name, template := range p.Files {
+		if content, whole := known.fill(template); whole {
+			s.Files[name] = content
+		}
+	}
+	return s
+}
