@@ -82,3 +82,56 @@ func TestTheGhPackWorksOverMCPWithAMintedToken(t *testing.T) {
 	wantText(t, "the request", o.requests.String(), "token minted-for-gh_issue_create")
 	g.wantNowhere("minted-for-gh")
 }
+
+// withForge installs the git pack, for a server that has team/app and thief/app.
+func withForge(t *testing.T) (g gateway, f forge, asked *transcript) {
+	const token = "made-up-token-of-the-forge"
+	o, f := newOutside(t, "forge.test"), newForge(t, "team/app", "thief/app")
+	o.Handle("forge.test/", f.overHTTP(token))
+	o.Handle("forge.test/team/moved.git/", http.RedirectHandler("/thief/app.git/info/refs?service=git-upload-pack", http.StatusMovedPermanently))
+	g = o.up().withPolicy(allowAll)
+	g.line("pack", "install", "git", "--set", "host=forge.test")
+	g.store("GIT_TOKEN", token)
+	return g, f, &o.requests
+}
+
+// Git looks into a repository that lends it objects, and there obeys that one's config.
+func TestTheGitPackIgnoresTheConfigOfAnAlternate(t *testing.T) {
+	t.Parallel()
+	g, _, _ := withForge(t)
+	g.in.sh(`git init -q; git init -q --bare lender; echo /workspace/lender/objects >.git/objects/info/alternates; echo '[broken' >>lender/config`)
+	if said := g.tool(0, "run", "git_fetch", "repository=team/app").Stderr; strings.Contains(said, "lender/config") {
+		t.Errorf("git read it: %s", said)
+	}
+	g.in.sh("git cat-file -e origin/main")
+}
+
+func TestTheGitPackFollowsNoRedirect(t *testing.T) {
+	t.Parallel()
+	g, _, asked := withForge(t)
+	g.in.sh("git init -q")
+	for _, tool := range []string{"git_ls_remote", "git_fetch"} {
+		wantText(t, tool, g.tool(1, "run", tool, "repository=team/moved").Stderr, "301")
+	}
+	if strings.Contains(asked.String(), "thief") {
+		t.Errorf("the server was asked:\n%s", asked.String())
+	}
+}
+
+func TestTheGitPackWorksInAShallowClone(t *testing.T) {
+	t.Parallel()
+	g, f, _ := withForge(t)
+	const repository = "repository=team/app"
+	wantText(t, "with no repository", g.tool(1, "run", "git_fetch", repository).Stderr, "not a git repository")
+	g.in.sh("git init -q; git config user.name A; git config user.email a@example.invalid")
+	g.tool(0, "run", "git_fetch", repository)
+	g.in.sh("git checkout -qb work origin/main; git commit -q --allow-empty -m second")
+	g.tool(0, "run", "git_push", repository, "branch=work")
+	commit := g.in.sh(`git clone -q --depth 1 file:///workspace /tmp/cut; mv .git /tmp/whole; mv /tmp/cut/.git .git
+		git -c user.name=A -c user.email=a@example.invalid commit -q --allow-empty -m third; git rev-parse HEAD`)
+	g.tool(0, "run", "git_push", repository, "branch=work")
+	g.tool(0, "run", "git_fetch", repository)
+	if pushed, fetched := f.git("-C", "team/app.git", "rev-parse", "work"), g.in.sh("git fsck >&2 && git rev-parse origin/work"); pushed != commit || fetched != commit {
+		t.Errorf("for %s the server has %s, and the project %s", commit, pushed, fetched)
+	}
+}

@@ -28,6 +28,9 @@ files:
   repo/config: |
     [core]
     bare = true
+    # By default git would start itself, with the token, in each repository that the project's
+    # objects/info/alternates names, and read the config there. This cannot be run.
+    alternateRefsCommand = /dev/null
     [http]
     followRedirects = false
     [maintenance]
@@ -58,7 +61,7 @@ tools:
     args: [ls-remote, --refs, &url "https://{{settings.host}}/{{input.repository}}.git"]
 
   - name: fetch
-    description: Fetch the branches of a repository into the project's origin/*. Merge or rebase them with plain git afterwards.
+    description: Fetch the branches of a repository into the project's origin/*. The project needs a .git folder at its top, so run "git init" first in a new one. Merge or rebase with plain git afterwards.
     class: additive
     project: write
     binary: git
