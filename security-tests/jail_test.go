@@ -64,7 +64,8 @@ func TestAToolReachesOnlyTheHostsOfItsCall(t *testing.T) {
 		"urlopen('https://declared.test').read()": true, "urlopen('https://allowed.test')": false, "urlopen('http://declared.test')": false,
 		"socket.create_connection(('127.0.0.1', " + port + "))": false,
 		"socket.socket(socket.AF_INET, socket.SOCK_RAW, 1)":     false, "socket.socket(socket.AF_PACKET, socket.SOCK_RAW)": false,
-		"socket.socket(socket.AF_UNIX)": false,
+		"socket.socket(socket.AF_UNIX)": false, "socket.socketpair()": true,
+		"socket.socketpair(type=socket.SOCK_DGRAM)": false, "socket.socketpair(type=socket.SOCK_RAW)": false,
 	})
 	// The same worker, and a tool that declares no host.
 	g.attempts("probe_offline", get, map[string]bool{"urlopen('https://declared.test')": false})

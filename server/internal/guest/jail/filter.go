@@ -37,6 +37,9 @@ func filter(ask bool) seccomp.Program {
 	}
 	calls = append(calls, seccomp.When(unix.BPF_JEQ, unix.SYS_SOCKET, seccomp.Load(seccomp.AtArg0),
 		seccomp.When(unix.BPF_JEQ, unix.AF_INET, seccomp.Allow), seccomp.When(unix.BPF_JEQ, unix.AF_INET6, seccomp.Allow), seccomp.Fail(unix.EAFNOSUPPORT))...)
+	// One of a pair of datagram sockets can still send to any path. SOCK_RAW, which has the same bit, makes those too.
+	calls = append(calls, seccomp.When(unix.BPF_JEQ, unix.SYS_SOCKETPAIR, seccomp.Load(seccomp.AtArg1),
+		seccomp.When(unix.BPF_JSET, unix.SOCK_DGRAM, seccomp.Deny), seccomp.Allow)...)
 	if ask {
 		calls = append(calls, seccomp.When(unix.BPF_JEQ, unix.SYS_MMAP, seccomp.Load(seccomp.AtArg3),
 			seccomp.When(unix.BPF_JSET, unix.MAP_ANONYMOUS, seccomp.Allow), seccomp.Return(unix.SECCOMP_RET_USER_NOTIF))...)
