@@ -66,19 +66,31 @@ func (c *call) takeWorker() (w *worker, waited bool, err error) {
 		} else if w, err = c.findWorker(); err != nil {
 			return nil, waited, err
 		}
-		waited = waited || len(w.turn) == 0
-		select {
-		case <-w.turn:
-			if w.serves(c) && !closed(w.Link.Done()) {
-				return w, waited, nil
-			}
+		taken, late := w.take()
+		switch {
+		case taken && w.serves(c) && !closed(w.Link.Done()):
+			return w, waited || late, nil
+		case taken:
 			w.retire()
 			<-w.gone
-		case <-w.gone:
-			if w.failure != nil && w.serves(c) {
-				return nil, waited, w.failure
-			}
+		case w.failure != nil && w.serves(c):
+			return nil, true, w.failure
 		}
+	}
+}
+
+// take waits for the worker's turn, or for its end. Late says that the turn was not to be had at once.
+func (w *worker) take() (taken, late bool) {
+	select {
+	case <-w.turn:
+		return true, false
+	default:
+	}
+	select {
+	case <-w.turn:
+		return true, true
+	case <-w.gone:
+		return false, true
 	}
 }
 
