@@ -94,7 +94,7 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 	// Nobody is waiting for it, and it runs.
 	g.line("approvals", "allow", first.ID)
 	eventually(t, "the call to run", func() bool { return g.in.run("test", "-s", "runs").status == 0 })
-	if retried := g.tool(0, call...); retried.ID != first.ID || g.api.Answer(bounded(t), first.ID, allow) == nil {
+	if retried := g.tool(0, call...); retried.ID != first.ID || !strings.Contains(strings.Join(retried.Warnings, ""), "earlier call") || g.api.Answer(bounded(t), first.ID, allow) == nil {
 		t.Errorf("a retry gave %+v, or the approval could be used again", retried)
 	}
 	next := g.tool(75, call...)

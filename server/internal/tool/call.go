@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
@@ -34,8 +35,10 @@ type call struct {
 	detail map[string]string
 	result protocol.ToolResult
 
-	// The rest is for others to see. awaiting and key are fixed before the call is listed.
+	// The rest is for others to see. awaiting, shownBytes and key are fixed before the call is listed.
 	awaiting protocol.ToolResult
+	// shownBytes is the size, as JSON, of a command that is put to the user.
+	shownBytes int
 	// key is the same for two calls that would run the same thing for the same session.
 	key string
 	// raised is closed once its approval can be answered, answered once it needs none, and done once it has its result.
@@ -80,7 +83,11 @@ func (g *Gateway) Call(ctx context.Context, by Caller, req protocol.ToolCall) (p
 	if err != nil {
 		return protocol.ToolResult{}, err
 	}
-	return admitted.await(ctx, patience)
+	result, err := admitted.await(ctx, patience)
+	if err == nil && admitted != c && result.Outcome != protocol.OutcomeAwaiting {
+		result.Warnings = append(slices.Clip(result.Warnings), "this is the result of an earlier call with the same input, which was put to the user: call again for a new one")
+	}
+	return result, err
 }
 
 // prepare finds the tool and fills its command. If it cannot, it ends the call.

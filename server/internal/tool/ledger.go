@@ -2,6 +2,7 @@ package tool
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,8 +19,9 @@ import (
 const (
 	callBurst, callsPerSecond = 300, 5
 	maxInProgress             = 16
-	// maxAwaiting commands fit in the one message that lists a session's approvals.
-	maxAwaiting = 5
+	maxAwaiting               = 5
+	// Commands of maxAwaitingBytes, as JSON, fit in the one message that lists a session's approvals.
+	maxAwaitingBytes = protocol.MaxControlMessage * 7 / 8
 )
 
 // Results are kept for keepTime, while those of one user are within the other two.
@@ -62,6 +64,10 @@ func (g *Gateway) overLimit(by Caller, err *protocol.Error) error {
 // admit starts a call. One that repeats a call which was put to the user, and whose result
 // nobody has had yet, is that same call: an agent that tries again must not run it twice.
 func (g *Gateway) admit(c *call, decision toolpolicy.Decision) (*call, error) {
+	if decision.Verdict == protocol.VerdictAsk {
+		shown, _ := json.Marshal(c.result.Command) // A string always can be.
+		c.shownBytes = len(shown)
+	}
 	admitted, refusal := g.list(c, decision)
 	if refusal != nil {
 		return nil, g.overLimit(c.by, refusal)
@@ -75,13 +81,14 @@ func (g *Gateway) list(c *call, decision toolpolicy.Decision) (*call, *protocol.
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.forget()
-	inProgress, awaiting := 0, 0
+	inProgress, awaiting, awaitingBytes := 0, 0, c.shownBytes
 	for _, other := range g.calls {
 		if other.key == c.key && other.awaiting.Outcome != "" && !other.told {
 			return other, nil
 		} else if other.by.Session == c.by.Session && other.endedAt.IsZero() {
 			if inProgress++; !closed(other.answered) && other.awaiting.Outcome != "" {
 				awaiting++
+				awaitingBytes += other.shownBytes
 			}
 		}
 	}
@@ -93,6 +100,8 @@ func (g *Gateway) list(c *call, decision toolpolicy.Decision) (*call, *protocol.
 		return nil, protocol.Errorf(protocol.CodeLimit, "%d calls of tools are in progress, which is the limit: wait for one to end", maxInProgress)
 	case asks && awaiting >= maxAwaiting:
 		return nil, protocol.Errorf(protocol.CodeLimit, "%d calls of tools wait for the user, which is the limit: wait for an answer", maxAwaiting)
+	case asks && awaitingBytes > maxAwaitingBytes:
+		return nil, protocol.Errorf(protocol.CodeLimit, "the commands that wait for the user would be over the limit of %d KiB: wait for an answer", maxAwaitingBytes>>10)
 	}
 	if c.awaiting = c.result; asks {
 		c.awaiting.Outcome, c.awaiting.Reason = protocol.OutcomeAwaiting, fmt.Sprintf(
