@@ -93,8 +93,8 @@ func TestWhereTheJailCannotBeEnforcedAToolIsRefusedUnlessTheOperatorOptsOut(t *t
 	t.Parallel()
 	e := gVisor(t)
 	g := up(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc", "CARREL_TOOLS_ALLOW_UNSIGNED=true")...).withPolicy(allowAll)
-	check(t, os.WriteFile(filepath.Join(g.folder("pack"), "pack.yaml"), []byte(`{name: probe, programs: {echo: /usr/bin/echo},
-  tools: [{name: say, description: Greet., class: read-only, binary: echo, args: hello}]}`), 0o644))
+	check(t, os.WriteFile(filepath.Join(g.folder("pack"), "pack.yaml"), []byte(`{name: probe, programs: {bash: /usr/bin/bash},
+  tools: [{name: say, description: Greet., class: read-only, binary: bash, args: [-c, echo hello]}]}`), 0o644))
 	g.line("pack", "install", g.folder("pack"))
 	if got := g.tool(125, "run", "probe_say"); got.ExitCode != nil || !strings.Contains(got.Reason, "the jail cannot be enforced here (landlock") {
 		t.Errorf("got %+v", got)

@@ -42,7 +42,7 @@ func TestEveryKeyReadsTheSameFromTheFileAndTheEnvironment(t *testing.T) {
 	for _, k := range keys[1:] { // the first is the version
 		rapid.Check(t, func(t *rapid.T) {
 			value := values.Draw(t, "value")
-			if k.in(&Config{}).Kind() == reflect.Slice || strings.HasSuffix(k.name, "_dir") || strings.HasSuffix(k.name, "_file") {
+			if k.in(&Config{}).Kind() == reflect.Slice || strings.HasSuffix(k.name, "dir") || strings.HasSuffix(k.name, "_file") {
 				value = "/" + strings.ReplaceAll(value, ":", "") // relative paths differ by design
 			}
 			fromFile, fileErr := loadText(fmt.Sprintf("%s: %q", k.name, value), nil)

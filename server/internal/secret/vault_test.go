@@ -173,3 +173,15 @@ func TestAFileIsReadAgainAfterAWhile(t *testing.T) {
 		t.Errorf("%q would be masked", got)
 	}
 }
+
+func TestAToolGetsOnlyTheUsersOwnSecretThatIsBoundToNoHost(t *testing.T) {
+	f := newFixture(t)
+	f.set("alice", "FREE", "one")
+	f.set("alice", "BOUND", "two", protocol.Binding{Host: "a.test"})
+	f.set("alice", "GH_TOKEN", "three")
+	for _, c := range [][3]string{{"alice", "FREE", "one"}, {"bob", "FREE"}, {"alice", "BOUND"}, {"alice", "GH_TOKEN"}} {
+		if got, err := f.Unbound(c[0], c[1]); got != c[2] || (err == nil) != (got != "") {
+			t.Errorf("%q: got %q, %v", c, got, err)
+		}
+	}
+}

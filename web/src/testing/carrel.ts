@@ -110,6 +110,12 @@ export class Carrel {
     return (await running).stdout;
   }
 
+  /** Runs one of the operator's commands on the data folder. */
+  async operate(...args: string[]): Promise<void> {
+    const env = { DOCKER_HOST: process.env.DOCKER_HOST, HOME: join(this.root, "home"), ...this.settings };
+    await promisify(execFile)(BIN, [...args, "--data-dir", join(this.root, "data")], { env, cwd: this.root });
+  }
+
   async loginLink(session?: string): Promise<string> {
     return (await this.api<LoginLink>("POST", "login-links", { session })).url;
   }
