@@ -70,7 +70,7 @@ func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, er
 	}
 	if o.provider == nil {
 		// The library's error holds the whole reply, and any stranger can have this logged.
-		return nil, nil, fmt.Errorf("reading the settings of login.oidc.issuer: %.400v", o.failure)
+		return nil, nil, fmt.Errorf("reading the settings of login.oidc.issuer: %.400s", o.failure.Error())
 	}
 	scopes := []string{oidc.ScopeOpenID}
 	switch o.Claim {
@@ -121,7 +121,7 @@ func (o *OIDC) Finish(ctx context.Context, a Attempt, code string) (string, erro
 	raw, _ := token.Extra("id_token").(string)
 	id, err := provider.Verifier(&oidc.Config{ClientID: o.ClientID, Now: o.Now}).Verify(ctx, raw)
 	if err != nil {
-		return "", fmt.Errorf("the ID token: %.400v", err)
+		return "", fmt.Errorf("the ID token: %.400s", err.Error())
 	}
 	var claims map[string]any
 	switch err := id.Claims(&claims); {

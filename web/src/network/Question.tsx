@@ -27,7 +27,7 @@ function Command({ subject }: { subject: string }) {
   return (
     <>
       The sandbox asks to run <strong>{subject.slice(0, split)}</strong>
-      {lines > 1 || command.length > 300 ? `, of ${command.length} characters` : ""}:
+      {lines > 5 || command.length > 300 ? `, of ${command.length} characters` : ""}:
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and must do so by keyboard. */}
       <code class="asked-command" tabIndex={0}>
         {command}

@@ -45,7 +45,7 @@ func (t *Tool) compileSchema() error {
 		t.schema.resolved, err = root.Resolve(&jsonschema.ResolveOptions{ValidateDefaults: true})
 	}
 	if err != nil {
-		return fmt.Errorf("not a JSON Schema that can be used: %.300v", err)
+		return fmt.Errorf("not a JSON Schema that can be used: %.300s", err.Error())
 	}
 	t.schema.types = map[string]string{}
 	for _, name := range sortedKeys(root.Properties) {
