@@ -99,7 +99,7 @@ func (d *decoder) fill(v reflect.Value, node *yaml.Node, name string, depth int)
 		return Errorf(d.file, line, "%s takes a plain value: put it in quotes if it holds brackets, braces or a colon", name)
 	} else if v.Kind() == reflect.String {
 		v.SetString(node.Value)
-	} else if node.Decode(v.Addr().Interface()) != nil {
+	} else if unquoted := (yaml.Node{Kind: yaml.ScalarNode, Value: strings.TrimSpace(node.Value)}); unquoted.ShortTag() == "!!null" || unquoted.Decode(v.Addr().Interface()) != nil {
 		return Errorf(d.file, line, "%s cannot be %.60q: it takes %s", name, node.Value, map[reflect.Kind]string{
 			reflect.Bool: "true or false", reflect.Int: "a whole number", reflect.Int64: "a time, like 30s",
 		}[v.Kind()])

@@ -24,8 +24,8 @@ func decode(text string) error { return Decode("f", []byte(text), 1, new(sample)
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	var got sample
-	err := Decode("f", []byte("\ufeffNames: 010  \r\nMAX-WAIT:\u00a02s\r\nenv: {Key: no}\r\nfree: {a: [1, true, 2024-01-02, null]}\r\n"), 1, &got)
-	want := sample{Names: []string{"010"}, Wait: 2 * time.Second, Env: map[string]string{"Key": "no"}, Free: map[string]any{"a": []any{1.0, true, "2024-01-02", nil}}}
+	err := Decode("f", []byte("\ufeffversion: '1'\r\nNames: 010  \r\nMAX-WAIT:\u00a02s\r\nenv: {Key: no}\r\nfree: {a: [1, true, 2024-01-02, null]}\r\n"), 1, &got)
+	want := sample{Version: 1, Names: []string{"010"}, Wait: 2 * time.Second, Env: map[string]string{"Key": "no"}, Free: map[string]any{"a": []any{1.0, true, "2024-01-02", nil}}}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v", got, err)
 	}
@@ -37,6 +37,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"names: a\nNAMES: b":         "f:2: \"names\" is already set on line 1",
 		"\nnames:":                   "f:2: names has no value",
 		"other: 1\nversion: 2":       "f:2: this carrel reads version 1",
+		"max_wait: ''":               "f:1: max_wait cannot be",
 		"max_wait: 30":               "f:1: max_wait cannot be",
 		"names: !a b":                "f:1: names starts with !",
 		"env: {a: {{input.b}}}":      `f:1: "a" takes a plain value`,

@@ -110,7 +110,7 @@ func (r *Rule) prepare() error {
 	case r.Name == "" || len(r.Name) > 100 || !protocol.Printable(r.Name):
 		return fmt.Errorf(`a rule needs a name of one line and up to 100 bytes, which its verdicts will carry`)
 	case !slices.Contains(strictness, r.Verdict):
-		return fmt.Errorf(`the rule %q needs "verdict" with allow, ask or deny`, r.Name)
+		return fmt.Errorf(`the rule %q needs "verdict" with allow, ask or deny, and has %.40q`, r.Name, r.Verdict)
 	case isEmpty(r.Tool) || isEmpty(r.Class) || isEmpty(r.User) || isEmpty(r.Project):
 		return fmt.Errorf("the rule %q has an empty list, which could mean all or none: fill it, or remove the key", r.Name)
 	}

@@ -196,7 +196,7 @@ func (m *Manifest) prepare(t *Tool) (err error) {
 	case t.Description == "":
 		return errors.New("a tool needs a description")
 	case !slices.Contains(protocol.ToolClasses, t.Class):
-		return fmt.Errorf("a tool needs a class: one of %v", protocol.ToolClasses)
+		return fmt.Errorf("a tool needs a class: one of %v, and not %.40q", protocol.ToolClasses, t.Class)
 	case !slices.Contains([]Access{AccessNone, AccessRead, AccessWrite}, t.Project):
 		return fmt.Errorf("project is none, read or write, and not %.40q", t.Project)
 	case t.Class == protocol.ClassReadOnly && t.Project == AccessWrite:
