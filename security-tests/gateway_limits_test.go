@@ -127,3 +127,22 @@ func TestAReadOnlyTokenHasNoneOfAPacksTools(t *testing.T) {
 		}
 	}
 }
+
+func TestAToolThatWritesHoldsUpNoRestoreAndAStoppedSessionRunsNone(t *testing.T) {
+	t.Parallel()
+	g := up(t, "CARREL_TOOLS_WAIT=0s").withProbe("rules: [{name: asking, verdict: ask}]")
+	checkpoint := g.line("checkpoint", "new")
+	writer, late := g.tool(75, "run", "probe_write", "code=import time; open('begun', 'w'); time.sleep(100)"), g.tool(75, "run", "probe_say")
+	g.line("approvals", "allow", writer.ID)
+	eventually(t, "the tool to begin", func() bool { return g.in.run("test", "-e", "begun").status == 0 })
+	wantText(t, "a restore", g.cli("checkpoint", "restore", checkpoint).stderr, "is writing to the project")
+
+	other := g.line("session", "new", g.project)
+	g.line("session", "stop", g.ready.Session)
+	g.line("approvals", "allow", late.ID)
+	result := func(id string) outcome { return g.cli("tool", "result", "--session", g.ready.Session, id) }
+	wantText(t, "a call of the stopped session", result(late.ID).stderr, "the session is stopped")
+	g.line("session", "stop", other)
+	wantText(t, "the tool that was writing", result(writer.ID).stderr, "its worker ended before it did")
+	wantText(t, "a restore", g.line("checkpoint", "restore", "--session", other, checkpoint), "Removed: 1")
+}

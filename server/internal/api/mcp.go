@@ -85,12 +85,31 @@ func (s *Server) serveMCP(c *call) error {
 	if ctx, err = s.Auth.WhileValid(ctx, c.user, caller.Token); err != nil {
 		return errBadMCPToken
 	}
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(mcp.MaxCall + 4*bodyTimeout))
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 	r := c.r.WithContext(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	s.agents.ServeHTTP(c.w, r, caller)
+	s.agents.ServeHTTP(lateReply{c.w, c}, r, caller)
 	return nil
 }
+
+// lateReply starts the time for writing a reply when there is one. A tool may have waited an
+// hour for its user, and a caller who lost the reply would run it again.
+type lateReply struct {
+	http.ResponseWriter
+	call *call
+}
+
+func (l lateReply) Write(p []byte) (int, error) {
+	l.call.limitWrite()
+	return l.ResponseWriter.Write(p)
+}
+
+func (l lateReply) WriteHeader(status int) {
+	l.call.limitWrite()
+	l.ResponseWriter.WriteHeader(status)
+}
+
+func (l lateReply) Unwrap() http.ResponseWriter { return l.ResponseWriter }
 
 var errBadMCPToken = protocol.Errorf(protocol.CodeUnauthenticated, `this needs an MCP token that has not ended, as "Authorization: Bearer": "carrel token mcp" makes one`)
 

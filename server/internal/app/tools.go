@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/egress"
+	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/tool"
 	"github.com/carrel-dev/carrel/server/internal/tool/broker"
 )
@@ -14,7 +16,10 @@ import (
 func (s *Server) startGateway(opts Options, network *egress.Service, host packages.Host, client *http.Client) (*tool.Gateway, error) {
 	cfg := opts.Config
 	gateway, err := tool.New(tool.Options{
-		Settings: cfg.Tools, Dir: cfg.ToolsDir(), StateDir: cfg.StateDir(), Gate: network.Gate, Containers: s.sessions, Egress: network, Log: opts.Log, Now: time.Now,
+		Settings: cfg.Tools, Dir: cfg.ToolsDir(), StateDir: cfg.StateDir(), Gate: network.Gate, Containers: s.sessions, Log: opts.Log, Now: time.Now,
+		Connect: func(l *link.Link, p store.Project, hosts []string) (tool.Egress, error) {
+			return network.AttachWorker(l, p, hosts)
+		},
 		Broker: broker.Broker{Configured: cfg.Tools.Credentials, Stored: network.Vault.Unbound, Command: host.Command, Client: client},
 	})
 	if err != nil {

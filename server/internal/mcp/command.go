@@ -15,8 +15,8 @@ import (
 
 const (
 	usualSeconds = 60
-	// MaxCall is the longest that a command may run.
-	MaxCall = 10 * time.Minute
+	// maxCommandTime is the longest that a command may run.
+	maxCommandTime = 10 * time.Minute
 	// keptEnd is how much is kept of each end of each of a command's outputs.
 	keptEnd = pageBytes / 4
 )
@@ -68,8 +68,8 @@ func (e *ends) String() string {
 }
 
 func runCommand(c call, in command) (outcome, error) {
-	if in.TimeoutSeconds < 0 || in.TimeoutSeconds > int(MaxCall.Seconds()) {
-		return outcome{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, MaxCall.Seconds())
+	if in.TimeoutSeconds < 0 || in.TimeoutSeconds > int(maxCommandTime.Seconds()) {
+		return outcome{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, maxCommandTime.Seconds())
 	}
 	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, usualSeconds)) * time.Second
 	request := protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds()}

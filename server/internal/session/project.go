@@ -4,10 +4,12 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // Awake lists the projects that have a sandbox which is running and within reach.
@@ -37,7 +39,17 @@ func (sup *Supervisor) Reading(ctx context.Context, p store.Project, work func(*
 func (sup *Supervisor) Alone(ctx context.Context, p store.Project, work func(*link.Link) error) error {
 	return sup.inTurnWithHelper(ctx, sup.restorers, p, "a checkpoint was restored", func(l *link.Link) error {
 		door := sup.door(p.ID)
-		door.Lock()
+		// Waiting for a tool would hold up every other restore, for as long as an agent liked.
+		for !door.TryLock() {
+			if door.writers.Load() > 0 {
+				return protocol.Errorf(protocol.CodeConflict, "one of the gateway's tools is writing to the project: wait for it, or stop the project's sessions, which ends it")
+			}
+			select {
+			case <-time.After(20 * time.Millisecond):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 		defer door.Unlock()
 		return sup.Warden.Hold(p, func() error { return work(l) })
 	})
@@ -53,12 +65,17 @@ func (sup *Supervisor) inTurnWithHelper(ctx context.Context, turn chan struct{},
 	}
 }
 
-// door is held for reading while one of the project's sandboxes starts.
-func (sup *Supervisor) door(project string) *sync.RWMutex {
+// door is held for reading while one of a project's sandboxes starts, or a tool writes to it.
+type door struct {
+	sync.RWMutex
+	writers atomic.Int32
+}
+
+func (sup *Supervisor) door(project string) *door {
 	sup.mu.Lock()
 	defer sup.mu.Unlock()
 	if sup.doors[project] == nil {
-		sup.doors[project] = new(sync.RWMutex)
+		sup.doors[project] = new(door)
 	}
 	return sup.doors[project]
 }

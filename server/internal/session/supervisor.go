@@ -112,7 +112,7 @@ type Supervisor struct {
 	slots    map[*Session]bool   // Those that count as running.
 	owned    map[string]bool     // Containers that are not orphans.
 	launches map[string]*rate.Limiter
-	doors    map[string]*sync.RWMutex // By project.
+	doors    map[string]*door // By project.
 }
 
 // Open loads the sessions, adopts the sandboxes that still run, replaces those
@@ -128,7 +128,7 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 	}
 	sup := &Supervisor{
 		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{},
-		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*sync.RWMutex{},
+		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*door{},
 		readers: make(chan struct{}, 1), restorers: make(chan struct{}, 1),
 	}
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))

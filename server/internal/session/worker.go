@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/carrel-dev/carrel/server/internal/ids"
@@ -45,10 +46,10 @@ func (sup *Supervisor) StartWorker(ctx context.Context, p store.Project, role sp
 	return nil, protocol.Errorf(protocol.CodeUnavailable, "the worker did not start: %v", err)
 }
 
-// Active reports whether the project has a sandbox that is neither stopped nor paused for its disk.
-func (sup *Supervisor) Active(project string) bool {
+// Active reports whether one of the project's sessions, or with "" any, is neither stopped nor paused for its disk.
+func (sup *Supervisor) Active(project, session string) bool {
 	for s := range sup.boxes(project) {
-		if s.View().Session.State != protocol.StatePaused {
+		if cmp.Or(session, s.ID) == s.ID && s.View().Session.State != protocol.StatePaused {
 			return true
 		}
 	}
@@ -59,5 +60,9 @@ func (sup *Supervisor) Active(project string) bool {
 func (sup *Supervisor) Writing(project string) (done func()) {
 	door := sup.door(project)
 	door.RLock()
-	return door.RUnlock
+	door.writers.Add(1)
+	return func() {
+		door.writers.Add(-1)
+		door.RUnlock()
+	}
 }

@@ -13,9 +13,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/gate/toolpolicy"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/tool/broker"
 	"github.com/carrel-dev/carrel/server/internal/tool/pack"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -31,9 +32,10 @@ type Options struct {
 	Gate          *gate.Gate
 	Broker        broker.Broker
 	Containers    Containers
-	Egress        *egress.Service
-	Log           *slog.Logger
-	Now           func() time.Time
+	// Connect gives a worker its egress. Hosts are all that its calls may be lent.
+	Connect func(l *link.Link, p store.Project, hosts []string) (Egress, error)
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 // Gateway runs tools.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -27,10 +26,15 @@ const (
 // Containers makes workers.
 type Containers interface {
 	StartWorker(ctx context.Context, p store.Project, role spec.Role) (*session.Worker, error)
-	// Active reports whether the project has a sandbox that runs.
-	Active(project string) bool
+	// Active reports whether one of the project's sessions, or with "" any, has a sandbox that runs.
+	Active(project, session string) bool
 	// Writing holds off a restore of the project.
 	Writing(project string) (done func())
+}
+
+// Egress lets a worker reach some hosts, for one call.
+type Egress interface {
+	Lend(ctx context.Context, who gate.Asker, tool string, hosts []string) (takeBack func())
 }
 
 var roles = map[pack.Access]spec.Role{pack.AccessNone: spec.Worker, pack.AccessRead: spec.ReadingWorker, pack.AccessWrite: spec.WritingWorker}
@@ -44,7 +48,7 @@ type worker struct {
 
 	// These are set before its first turn is given.
 	*session.Worker
-	egress *egress.Worker
+	egress Egress
 	// turn holds a token while it is free. Whoever takes that owns spent.
 	turn  chan struct{}
 	spent bool
@@ -61,7 +65,7 @@ var errInactive = errors.New("the session is stopped or paused, and tools run on
 // takeWorker returns the call's worker once that is free, and reports whether it had to wait.
 func (c *call) takeWorker() (w *worker, waited bool, err error) {
 	for ; ; waited = true {
-		if !c.Containers.Active(c.by.Project.ID) {
+		if !c.Containers.Active(c.by.Project.ID, c.by.Session) {
 			return nil, waited, errInactive
 		} else if w, err = c.findWorker(); err != nil {
 			return nil, waited, err
@@ -148,7 +152,7 @@ func (w *worker) live(ctx context.Context) (err error) {
 	for _, t := range w.pack.Tools {
 		hosts = append(hosts, w.pack.Hosts(t)...)
 	}
-	if w.egress, err = g.Egress.AttachWorker(w.Link, w.project, hosts); err != nil {
+	if w.egress, err = g.Connect(w.Link, w.project, hosts); err != nil {
 		return fmt.Errorf("the worker did not start: %w", err)
 	}
 	g.Gate.Receipts.Note(protocol.Receipt{
@@ -156,7 +160,7 @@ func (w *worker) live(ctx context.Context) (err error) {
 		Detail: map[string]string{"project": w.project.ID, "container": w.Container, "pack": w.pack.Name, "access": string(w.access)},
 	})
 	w.turn <- struct{}{}
-	for g.Containers.Active(w.project.ID) && !w.takeIfIdle() {
+	for g.Containers.Active(w.project.ID, "") && !w.takeIfIdle() {
 		select {
 		case <-time.After(lookInterval):
 		case <-w.Link.Done():

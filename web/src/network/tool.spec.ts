@@ -29,7 +29,7 @@ test("a tool's command is shown as text, and runs once it is allowed", async ({ 
   );
   await expect(prompt).toContainText("The sandbox asks to run note_add (additive)");
   expect(await prompt.locator("code").textContent()).toBe(
-    "/usr/bin/tee --append notes.txt\n< <b>one</b>\n< \\u202etwo",
+    "/usr/bin/tee --append notes.txt\n< <b>one</b>\n< \\u202etwo\n< ",
   );
   await expect(prompt.getByRole("button", { name: /session|project/ })).toHaveCount(0);
   await expect(prompt.getByRole("button", { name: "Run once" })).toBeEnabled();

@@ -85,8 +85,11 @@ func (c Command) String() string {
 	}
 	var text strings.Builder
 	text.WriteString(strings.Join(words, " "))
-	for line := range strings.Lines(c.Stdin) {
-		quoted := strconv.QuoteToASCII(strings.TrimSuffix(line, "\n"))
+	if c.Stdin == "" {
+		return text.String()
+	}
+	for line := range strings.SplitSeq(c.Stdin, "\n") {
+		quoted := strconv.QuoteToASCII(line)
 		text.WriteString("\n< " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
 	}
 	return text.String()

@@ -58,6 +58,7 @@ func TestACommandIsFilledFromItsInput(t *testing.T) {
 		"on=true|list=1|list=x y":           `/bin/x --n=1000000 -on -l 1 "x y"`,
 		"a={{input.n}}$(id)":                `/bin/x --n=1000000 -a "{{input.n}}$(id)"`,
 		"a=x\n< y\u202e|b=\"one\"\n\x1btwo": `/bin/x --n=1000000 -a "x\n< y\u202e"` + "\n< \"one\"\n< \\x1btwo",
+		"b=x\n":                             "/bin/x --n=1000000\n< x\n< ",
 		"a=-x":                              "can never become an option",
 		"list=x|list=--y":                   "can never become an option",
 		"a=\x00":                            "NUL",
