@@ -69,6 +69,19 @@ configure() {
 	mkdir -p /home/alice/app && chown -R 1000:1000 /home/alice
 }
 
+install_pack() {
+	mkdir /run/pack
+	cat >/run/pack/pack.yaml <<-YAML
+		name: shell
+		programs: {bash: /usr/bin/bash}
+		tools:
+		- {name: run, description: Run a script., class: read-only, binary: bash, args: [-c, "{{input.script}}"], input: {properties: {script: {type: string}}}}
+	YAML
+	carrel pack keygen /run/author && carrel pack sign /run/pack --key /run/author.key &&
+		carrel pack trust /run/author.pub && carrel pack install /run/pack &&
+		echo 'rules: [{name: all, verdict: allow}]' >/var/lib/carrel/state/tools/policy.yaml
+}
+
 # Each of these works under Docker's own profile, which shows that Carrel's is what refuses it.
 refused() {
 	check "Docker's profile lets a program $1" docker exec plain bash -ec "$2"
@@ -114,6 +127,10 @@ check "Node.js serves on the loopback" inside 'node -e "require(\"http\").create
 	curl -fsS --retry 60 --retry-delay 1 --retry-connrefused http://localhost:3000'
 preview() { curl -fsSL -b /dev/null "$(operator preview 3000)"; }
 check "a preview reaches it" prints 'served$' preview
+check "a pack installs" install_pack
+check "its tool runs, in a worker" prints '^42$' inside 'carrel tool run shell_run "script=echo \$((6*7))"'
+check "and can start nothing else" prints 'Permission denied' inside 'carrel tool run shell_run script=/usr/bin/id'
+check "even through ld.so" prints 'failed to map segment' inside 'carrel tool run shell_run "script=/lib64/ld-linux-x86-64.so.2 /usr/bin/id"'
 check "none of that lacked a rule" not refusals
 
 modprobe tipc
