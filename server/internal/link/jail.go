@@ -10,20 +10,16 @@ import (
 
 // CapJail is a worker's capability.
 //
-//	RunJailed  → a JailedCall as data, and then protocol.EndInput
-//	           ← JailedResult as a result, or protocol.Error if nothing was run
+//	JailedCall  ← JailedResult as a result, or protocol.Error if nothing was run
 const CapJail = "jail"
 
 // JailHome is a tool's home, and the only place beside the project where it can write.
 const JailHome = "/tmp/home"
 
-var jailRequests = []protocol.Message{RunJailed{}}
-
-// RunJailed runs one tool. It is killed if the stream ends.
-type RunJailed struct{}
+var jailRequests = []protocol.Message{JailedCall{}}
 
 // Type implements protocol.Message.
-func (RunJailed) Type() string { return "jail:run" }
+func (JailedCall) Type() string { return "jail:run" }
 
 // Jail is the settings of one call's jail. Nothing in it is secret.
 type Jail struct {
@@ -52,7 +48,7 @@ func (j Jail) Describe() (text, digest string) {
 	return string(encoded), hex.EncodeToString(sum[:])
 }
 
-// JailedCall holds credentials, in Env and Files.
+// JailedCall runs one tool, which is killed if the stream ends. It holds credentials, in Env and Files.
 type JailedCall struct {
 	Jail  Jail     `json:"jail"`
 	Argv  []string `json:"argv"`

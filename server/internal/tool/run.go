@@ -2,7 +2,6 @@ package tool
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -86,17 +85,7 @@ func (c *call) run(reason string) {
 
 func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
 	defer w.egress.Lend(c.ctx, c.by.Asker, c.tool.Name, jailed.Jail.Hosts)()
-	x, err := ask.Open(c.ctx, w.Link, link.RunJailed{}, c.tool.Timeout+workerPatience)
-	if err != nil {
-		return ran, err
-	}
-	defer x.Close()
-	if err = json.NewEncoder(x).Encode(jailed); err == nil {
-		err = x.Send(protocol.EndInput{})
-	}
-	if err == nil {
-		err = x.Result(&ran)
-	}
+	err = ask.For(c.ctx, w.Link, jailed, c.tool.Timeout+workerPatience, &ran)
 	return ran, err
 }
 

@@ -4,7 +4,9 @@ package jail
 
 import (
 	"fmt"
+	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -14,76 +16,106 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// cell is one call's jail.
-type cell struct {
-	link.Jail
-	programs         []*program
-	workspace, roots string
+// plan is all that a cell depends on.
+type plan struct {
+	programs []*program
+	// access is none, read or write.
+	access, workspace, roots string
 }
 
-// prisoner is a tool that has started.
-type prisoner struct {
-	pid int
+func (p plan) equal(other plan) bool {
+	return p.access == other.access && slices.Equal(p.programs, other.programs)
+}
+
+// cell is an empty home, and a jailed thread that forks one tool and then ends. Landlock and
+// seccomp both bind one thread and its children, so no second program is needed to apply them.
+type cell struct {
+	plan
 	// listener takes the filter's questions. It is -1 if there is none.
 	listener          int
 	enforced, lacking []string
+	// order is what the thread runs before it ends.
+	order chan func()
 }
 
-// start jails a thread, forks the tool from it, and ends the thread. Landlock and seccomp
-// both bind one thread and its children, so no second program is needed to apply them.
-func (c cell) start(argv, env []string, stdio []uintptr) (p prisoner, err error) {
-	dir := c.workspace
-	if c.Project == "none" {
-		dir = link.JailHome
+func (p plan) build() (*cell, error) {
+	if err := os.Mkdir(link.JailHome, 0o700); err != nil {
+		return nil, fmt.Errorf("making the tool's home: %w", err)
 	}
+	c, ready := &cell{plan: p, enforced: []string{"sha256"}, order: make(chan func(), 1)}, make(chan struct{})
 	onSpareThread(func() {
-		if p = c.confine(); len(p.lacking) > 0 && !c.Optional {
-			err = fmt.Errorf("the jail cannot be enforced here (%s), so the tool was not run. It needs Linux 5.13 with Landlock on, and not gVisor; or the operator's tools.jail: optional", strings.Join(p.lacking, "; "))
-			return
-		}
-		p.pid, err = syscall.ForkExec(c.programs[0].path, argv, &syscall.ProcAttr{Dir: dir, Env: env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true}})
-		if err != nil {
-			err = fmt.Errorf("starting %s: %w", argv[0], err)
-		}
+		c.confine()
+		close(ready)
+		(<-c.order)()
 	})
-	if err != nil && p.listener >= 0 {
-		_ = unix.Close(p.listener)
-	}
-	return p, err
+	<-ready
+	return c, nil
 }
 
-func (c cell) confine() prisoner {
-	p := prisoner{listener: -1, enforced: []string{"sha256"}}
+func (c *cell) confine() {
 	note := func(name string, err error) {
 		if err == nil {
-			p.enforced = append(p.enforced, name)
+			c.enforced = append(c.enforced, name)
 		} else {
-			p.lacking = append(p.lacking, fmt.Sprintf("%s: %v", name, err))
+			c.lacking = append(c.lacking, fmt.Sprintf("%s: %v", name, err))
 		}
 	}
 	note(c.landlock())
 	listener, guardErr := seccomp.Install(filter(true), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	var filterErr error
-	if p.listener = listener; guardErr != nil {
+	if c.listener = listener; guardErr != nil {
 		_, filterErr = seccomp.Install(filter(false), 0)
 	}
 	note("seccomp", filterErr)
 	note("loader-guard", guardErr)
-	return p
 }
 
-// onSpareThread runs work on a thread that ends with it. The main thread cannot end, so it is passed over.
+// start uses the cell up. Unless it fails, the listener is then the caller's.
+func (c *cell) start(call link.JailedCall, env []string, stdio []uintptr) (pid int, err error) {
+	if len(c.lacking) > 0 && !call.Jail.Optional {
+		c.abandon()
+		return 0, fmt.Errorf("the jail cannot be enforced here (%s), so the tool was not run. It needs Linux 5.13 with Landlock on, and not gVisor; or the operator's tools.jail: optional", strings.Join(c.lacking, "; "))
+	}
+	attr, forked := &syscall.ProcAttr{Dir: c.workspace, Env: env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true}}, make(chan struct{})
+	if c.access == "none" {
+		attr.Dir = link.JailHome
+	}
+	c.order <- func() {
+		defer close(forked)
+		pid, err = syscall.ForkExec(c.programs[0].path, call.Argv, attr)
+	}
+	if <-forked; err != nil {
+		c.closeListener()
+		return 0, fmt.Errorf("starting %s: %w", call.Argv[0], err)
+	}
+	return pid, nil
+}
+
+// abandon ends a cell that will not be started. It leaves the home.
+func (c *cell) abandon() {
+	c.order <- func() {}
+	c.closeListener()
+}
+
+func (c *cell) closeListener() {
+	if c.listener >= 0 {
+		_ = unix.Close(c.listener)
+	}
+}
+
+// onSpareThread starts work on a thread that ends with it. The main thread cannot end, so it is passed over.
 func onSpareThread(work func()) {
-	done := make(chan struct{})
+	placed := make(chan struct{})
 	go func() {
-		defer close(done)
 		runtime.LockOSThread()
 		if unix.Gettid() != unix.Getpid() {
+			close(placed)
 			work()
 			return
 		}
 		defer runtime.UnlockOSThread()
 		onSpareThread(work)
+		close(placed)
 	}()
-	<-done
+	<-placed
 }

@@ -28,6 +28,8 @@ type Runner struct {
 	pins pins
 	// dirty says that something of a call is left, so no other may follow.
 	dirty bool
+	// next is built after a call, like that call's, so that a second one need not wait for it.
+	next *cell
 }
 
 // SetEnv sets what is added to the environment of later calls.
@@ -51,20 +53,44 @@ func (r *Runner) Run(ctx context.Context, call link.JailedCall) (result link.Jai
 	}
 	_, result.Jail = call.Jail.Describe()
 	result.Binary = programs[0].sha256
-	defer func() {
-		r.dirty = os.RemoveAll(link.JailHome) != nil
-		result.Clean = !r.dirty
-	}()
-	if err := furnish(call); err != nil {
-		return result, fmt.Errorf("making the tool's home: %w", err)
+	wanted := plan{programs, call.Jail.Project, r.Workspace, r.Roots}
+	c, err := r.takeCell(wanted)
+	if err != nil {
+		return result, err
 	}
-	err = r.run(ctx, call, programs, &result)
+	err = r.run(ctx, call, c, &result)
+	r.dirty = os.RemoveAll(link.JailHome) != nil
+	if result.Clean = !r.dirty; result.Clean {
+		go r.prepare(wanted)
+	}
 	return result, err
 }
 
+// takeCell needs r.mu.
+func (r *Runner) takeCell(wanted plan) (*cell, error) {
+	ready := r.next
+	if r.next = nil; ready == nil {
+		return wanted.build()
+	} else if ready.equal(wanted) {
+		return ready, nil
+	}
+	ready.abandon()
+	if err := os.Remove(link.JailHome); err != nil {
+		return nil, err
+	}
+	return wanted.build()
+}
+
+func (r *Runner) prepare(p plan) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next == nil && !r.dirty {
+		r.next, _ = p.build() // The next call meets the same failure, and reports it.
+	}
+}
+
 // furnish makes the links last, so that no file is written through one.
-func furnish(call link.JailedCall) error {
-	err := os.Mkdir(link.JailHome, 0o700)
+func furnish(call link.JailedCall) (err error) {
 	add := func(entries map[string]string, create func(path, value string) error) {
 		for name, value := range entries {
 			if path := filepath.Join(link.JailHome, name); err == nil {
@@ -85,20 +111,24 @@ func (r *Runner) environment(call link.JailedCall) []string {
 	return process.LastOfEach(append(usual, call.Env...))
 }
 
-func (r *Runner) run(ctx context.Context, call link.JailedCall, programs []*program, result *link.JailedResult) error {
-	streams, err := openStreams()
-	if err != nil {
-		return err
+func (r *Runner) run(ctx context.Context, call link.JailedCall, c *cell, result *link.JailedResult) error {
+	var streams *streams
+	err := furnish(call)
+	if err == nil {
+		streams, err = openStreams()
 	}
-	cell := cell{Jail: call.Jail, programs: programs, workspace: r.Workspace, roots: r.Roots}
-	child, err := cell.start(call.Argv, r.environment(call), streams.theirs)
+	if err != nil {
+		c.abandon()
+		return fmt.Errorf("preparing the tool's home and pipes: %w", err)
+	}
+	pid, err := c.start(call, r.environment(call), streams.theirs)
 	finish := streams.serve(call.Stdin, call.Jail.OutputBytes)
 	if err != nil {
 		finish()
 		return err
 	}
-	result.Enforced, result.Lacking = child.enforced, child.lacking
-	stopGuarding := guardMappings(child.listener, programs)
+	result.Enforced, result.Lacking = c.enforced, c.lacking
+	stopGuarding := guardMappings(c.listener, c.programs)
 
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.Jail.TimeoutMS)*time.Millisecond)
 	defer cancel()
@@ -107,7 +137,7 @@ func (r *Runner) run(ctx context.Context, call link.JailedCall, programs []*prog
 		killAll()
 		close(killed)
 	})
-	status := await(child.pid)
+	status := await(pid)
 	if !spare() {
 		<-killed // Or it could strike the next call.
 		result.TimedOut = status.Signaled()

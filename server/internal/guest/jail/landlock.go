@@ -36,7 +36,7 @@ func handled(version uintptr) (attr unix.LandlockRulesetAttr) {
 }
 
 // places lists all that the tool can open. It has no /proc, where another process could be seen.
-func (c cell) places() map[string]uint64 {
+func (c plan) places() map[string]uint64 {
 	places := map[string]uint64{
 		link.JailHome: writeAll, c.roots: readAll,
 		"/dev/null": readFile | unix.LANDLOCK_ACCESS_FS_WRITE_FILE, "/dev/zero": readFile, "/dev/urandom": readFile, "/dev/random": readFile,
@@ -44,7 +44,7 @@ func (c cell) places() map[string]uint64 {
 	for _, dir := range imageDirs {
 		places[dir] = readAll
 	}
-	if rights := map[string]uint64{"read": readAll, "write": writeAll}[c.Project]; rights != 0 {
+	if rights := map[string]uint64{"read": readAll, "write": writeAll}[c.access]; rights != 0 {
 		places[c.workspace] = rights
 	}
 	for _, p := range c.programs {
@@ -56,7 +56,7 @@ func (c cell) places() map[string]uint64 {
 }
 
 // landlock confines the calling thread, and names what it applied.
-func (c cell) landlock() (string, error) {
+func (c plan) landlock() (string, error) {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return "landlock", errno
