@@ -12,9 +12,9 @@ RUN set -eu; \
     $apt update; \
     $apt upgrade; \
     $apt install \
-        bash-completion ca-certificates curl file g++ gcc gh git golang-go htop jq kubectl less libc6-dev \
+        bash-completion ca-certificates curl delve file g++ gcc gh git golang-go htop jq kubectl less libc6-dev \
         libnss-extrausers make nano ncurses-term nodejs npm openssh-client patch procps \
-        python-is-python3 python3 python3-pip python3-venv ripgrep unzip vim xz-utils; \
+        python-is-python3 python3 python3-debugpy python3-pip python3-venv ripgrep unzip vim xz-utils; \
     apt-get clean; \
     rm -rf /var/lib/apt/lists/*
 

@@ -24,7 +24,7 @@ var FromClient = []Message{
 	ListTerminals{}, OpenTerminal{}, RenameTerminal{}, CloseTerminal{},
 	Attach{}, Resize{}, Exec{}, EndInput{}, Signal{}, Ack{}, CloseChannel{},
 	WatchFiles{}, RewatchFiles{}, WatchStatus{}, WatchConsole{}, WatchApprovals{},
-	OfferPreview{}, PreviewAnswer{},
+	OfferPreview{}, PreviewAnswer{}, WatchDebug{},
 }
 
 // FromServer lists the messages that the server may send. A client ignores
@@ -33,7 +33,7 @@ var FromServer = []Message{
 	AuthOK{}, Heartbeat{}, Pong{}, Error{}, SessionChanged{},
 	TerminalList{}, TerminalOpened{},
 	Attached{}, Resized{}, InputAck{}, ChannelClosed{},
-	FilesChanged{}, Status{}, ConsoleEntries{}, Approvals{}, PreviewOrder{},
+	FilesChanged{}, Status{}, ConsoleEntries{}, Approvals{}, PreviewOrder{}, DebugState{},
 }
 
 // Auth is the first message. Sent again with a newer token for the same

@@ -107,21 +107,29 @@ func tsDeclaration(pkg *types.Package, t *types.TypeName) string {
 		}
 		return fmt.Sprintf("export type %s = %s;\n", t.Name(), strings.Join(values, " | "))
 	case *types.Struct:
-		if under.NumFields() > 0 && under.Tag(0) == "" {
+		if under.NumFields() > 0 && under.Tag(0) == "" && !under.Field(0).Embedded() {
 			return "" // Not JSON.
 		}
-		var fields strings.Builder
-		for i := range under.NumFields() {
-			key, options, _ := strings.Cut(reflect.StructTag(under.Tag(i)).Get("json"), ",")
-			optional := ""
-			if options != "" {
-				optional = "?"
-			}
-			fmt.Fprintf(&fields, "  %s%s: %s;\n", strconv.Quote(key), optional, tsType(under.Field(i).Type()))
-		}
-		return fmt.Sprintf("export interface %s {\n%s}\n", tsName(t.Name()), fields.String())
+		return fmt.Sprintf("export interface %s {\n%s}\n", tsName(t.Name()), tsFields(under))
 	}
 	return ""
+}
+
+func tsFields(s *types.Struct) string {
+	var fields strings.Builder
+	for i := range s.NumFields() {
+		if embedded, ok := s.Field(i).Type().Underlying().(*types.Struct); ok && s.Field(i).Embedded() {
+			fields.WriteString(tsFields(embedded))
+			continue
+		}
+		key, options, _ := strings.Cut(reflect.StructTag(s.Tag(i)).Get("json"), ",")
+		optional := ""
+		if options != "" {
+			optional = "?"
+		}
+		fmt.Fprintf(&fields, "  %s%s: %s;\n", strconv.Quote(key), optional, tsType(s.Field(i).Type()))
+	}
+	return fields.String()
 }
 
 func tsType(t types.Type) string {

@@ -1,0 +1,241 @@
+package protocol
+
+// The debugger's calls. Each is an MCP tool, and also POST /api/sessions/{id}/debug/{tool}.
+//
+//	debug_launch               DebugLaunch       DebugReport
+//	debug_attach               DebugAttach       DebugReport
+//	debug_restart              DebugWait         DebugReport
+//	debug_stop                 DebugTarget       DebugReport
+//	debug_continue             DebugWait         DebugReport
+//	debug_step                 DebugStep         DebugReport
+//	debug_pause                DebugWait         DebugReport
+//	debug_wait                 DebugWait         DebugReport
+//	debug_status               nothing           DebugState
+//	list_processes             DebugPage         DebugProcesses
+//	set_auto_attach            AutoAttach        DebugState
+//	set_breakpoint             NewBreakpoint     Breakpoint
+//	remove_breakpoint          BreakpointRemoval DebugState
+//	set_exception_breakpoints  ExceptionChoice   DebugState
+//	get_threads, list_tasks    DebugListing      DebugTasks
+//	get_call_stack             StackQuery        DebugStack
+//	get_scopes                 FrameQuery        DebugVariables
+//	get_variables              VariablesQuery    DebugVariables
+//	get_exception              DebugTarget       DebugException
+//	get_output                 OutputQuery       DebugOutput
+//	evaluate                   Evaluation        DebugVariable
+
+// DebugTarget picks a program.
+type DebugTarget struct {
+	ID int `json:"id,omitempty" validate:"min=0" jsonschema:"the program; it may be left out if only one fits"`
+}
+
+// DebugPatience bounds the wait for a stop.
+type DebugPatience struct {
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty" validate:"omitnil,min=0,max=300" jsonschema:"how long to wait for a stop or the end: 10 by default, 0 for not at all, at most 300"`
+}
+
+// DebugPage picks a page of a list.
+type DebugPage struct {
+	Offset int `json:"offset,omitempty" validate:"min=0,max=2000000000" jsonschema:"the next_offset of an earlier result"`
+}
+
+// DebugWait names a program, and waits for it.
+type DebugWait struct {
+	DebugTarget
+	DebugPatience
+}
+
+// DebugLaunch starts a program.
+type DebugLaunch struct {
+	Program  string            `json:"program" validate:"required,max=4096,printable" jsonschema:"a source file, relative to /workspace. For Go it may be a package's folder or a binary"`
+	Test     string            `json:"test,omitempty" validate:"max=1024,printable" jsonschema:"run only this test of the file or package: TestSum, test_sum, Class.test_sum, or its title in node:test"`
+	Language string            `json:"language,omitempty" validate:"max=32" jsonschema:"go, python, node or one of the operator's; by default the name of the program tells"`
+	Args     []string          `json:"args,omitempty" validate:"max=256,dive,max=16384"`
+	Dir      string            `json:"dir,omitempty" validate:"max=4096,printable" jsonschema:"the working folder"`
+	Env      map[string]string `json:"env,omitempty" validate:"max=256,dive,max=16384"`
+	Runtime  []string          `json:"runtime,omitempty" validate:"max=64,dive,required,max=4096" jsonschema:"the interpreter and its options, such as [node, --import, tsx]. For Go, flags of go build"`
+	DebugPatience
+}
+
+// DebugAttach joins a process.
+type DebugAttach struct {
+	PID      int    `json:"pid" validate:"min=1,max=4194304" jsonschema:"from list_processes"`
+	Language string `json:"language,omitempty" validate:"max=32" jsonschema:"if list_processes could not tell"`
+}
+
+// StepKind is how far a step goes.
+type StepKind string
+
+// The kinds of step.
+const (
+	StepOver StepKind = "over"
+	StepInto StepKind = "into"
+	StepOut  StepKind = "out"
+)
+
+// DebugStep moves the thread that stopped.
+type DebugStep struct {
+	Step StepKind `json:"step,omitempty" validate:"omitempty,oneof=over into out" jsonschema:"over (the default), into or out"`
+	DebugWait
+}
+
+// DebugReport is a program after a call that waited for it. All from Source to Exception is for a stop.
+type DebugReport struct {
+	Program DebugProgram `json:"program"`
+	// Source is the lines around the stop, if its file is the project's.
+	Source    []SourceLine    `json:"source,omitempty"`
+	Stack     *DebugStack     `json:"stack,omitempty"`
+	Locals    *DebugVariables `json:"locals,omitempty"`
+	Exception *DebugException `json:"exception,omitempty"`
+	// Output is the end of what it wrote since it was last set going.
+	Output string `json:"output,omitempty"`
+}
+
+// SourceLine is one line of a file.
+type SourceLine struct {
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}
+
+// DebugProcess is a process of the sandbox.
+type DebugProcess struct {
+	PID     int    `json:"pid" validate:"min=1"`
+	Parent  int    `json:"parent"`
+	Command string `json:"command" validate:"max=1000"`
+	// Language is absent if no built-in debugger fits.
+	Language string `json:"language,omitempty" validate:"omitempty,oneof=go python node"`
+	// Sealed says that it is not dumpable.
+	Sealed bool `json:"sealed,omitempty"`
+	// Program is its id, if it is being debugged.
+	Program int `json:"program,omitempty"`
+}
+
+// DebugProcesses is a page of them, lowest pid first.
+type DebugProcesses struct {
+	Processes  []DebugProcess `json:"processes"`
+	NextOffset int            `json:"next_offset,omitempty"`
+}
+
+// AutoAttach says whether the children of debugged programs are debugged too.
+type AutoAttach struct {
+	Enabled bool `json:"enabled"`
+}
+
+// NewBreakpoint replaces any at the same place. It has Function, or Path with Line or Text.
+type NewBreakpoint struct {
+	Path      string `json:"path,omitempty" validate:"max=4096,printable" jsonschema:"a source file, relative to /workspace"`
+	Line      int    `json:"line,omitempty" validate:"min=0,max=10000000" jsonschema:"from 1"`
+	Text      string `json:"text,omitempty" validate:"max=1000" jsonschema:"a part of the line, in place of its number. If several lines have it, the nearest to line is taken"`
+	Function  string `json:"function,omitempty" validate:"max=500,printable" jsonschema:"in place of path: a function's name, such as main.total or total"`
+	Condition string `json:"condition,omitempty" validate:"max=4096" jsonschema:"stop only if this expression is true. It runs in the program"`
+	Log       string `json:"log,omitempty" validate:"max=4096" jsonschema:"do not stop, but add this to the output, with each {expression} run in the program"`
+	// Replaces is the id of a breakpoint that this one takes the place of, as when its line moves.
+	Replaces int `json:"replaces,omitempty" validate:"min=0" jsonschema:"the id of a breakpoint to remove with the same call"`
+}
+
+// BreakpointRemoval names one breakpoint, or all.
+type BreakpointRemoval struct {
+	Breakpoint int  `json:"breakpoint,omitempty" validate:"min=0" jsonschema:"its id"`
+	All        bool `json:"all,omitempty"`
+}
+
+// ExceptionChoice sets the session's mode.
+type ExceptionChoice struct {
+	Mode ExceptionMode `json:"mode" validate:"oneof=none uncaught all" jsonschema:"none, uncaught or all"`
+}
+
+// DebugListing asks for a page of a program's threads or tasks.
+type DebugListing struct {
+	DebugTarget
+	DebugPage
+}
+
+// DebugTask is a thread, a goroutine or an asyncio task.
+type DebugTask struct {
+	// Thread is absent for an asyncio task.
+	Thread int          `json:"thread,omitempty"`
+	Name   string       `json:"name"`
+	Stack  []DebugFrame `json:"stack,omitempty"`
+}
+
+// DebugTasks is a page of them.
+type DebugTasks struct {
+	Tasks      []DebugTask `json:"tasks"`
+	Total      int         `json:"total"`
+	NextOffset int         `json:"next_offset,omitempty"`
+}
+
+// ThreadQuery picks a thread of a program that is stopped.
+type ThreadQuery struct {
+	DebugTarget
+	Thread int `json:"thread,omitempty" validate:"min=0" jsonschema:"by default the one that stopped"`
+}
+
+// StackQuery asks for a page of a thread's stack.
+type StackQuery struct {
+	ThreadQuery
+	DebugPage
+}
+
+// DebugStack is a page of frames, innermost first.
+type DebugStack struct {
+	Frames     []DebugFrame `json:"frames"`
+	NextOffset int          `json:"next_offset,omitempty"`
+}
+
+// FrameQuery picks a frame.
+type FrameQuery struct {
+	ThreadQuery
+	Frame int `json:"frame,omitempty" validate:"min=0,max=100000" jsonschema:"its depth; 0, the default, is the innermost"`
+}
+
+// VariablesQuery asks for what a Ref holds, or with none for a frame's locals.
+type VariablesQuery struct {
+	Ref int `json:"ref,omitempty" validate:"min=0" jsonschema:"of a scope or a variable, from this stop; without it, the frame's locals"`
+	FrameQuery
+	DebugPage
+}
+
+// DebugVariable is a value, or a scope. A long Value is cut, and then has a Ref.
+type DebugVariable struct {
+	Name  string `json:"name"`
+	Value string `json:"value,omitempty"`
+	Type  string `json:"type,omitempty"`
+	// Ref leads to its parts or its whole text, until the program moves.
+	Ref int `json:"ref,omitempty"`
+}
+
+// DebugVariables is a page of a value's parts, or of its Text if it has none.
+type DebugVariables struct {
+	Variables  []DebugVariable `json:"variables"`
+	Text       string          `json:"text,omitempty"`
+	NextOffset int             `json:"next_offset,omitempty"`
+}
+
+// DebugException is what a program stopped for.
+type DebugException struct {
+	Type    string `json:"type"`
+	Message string `json:"message"`
+	Trace   string `json:"trace,omitempty"`
+}
+
+// OutputQuery asks for a program's output.
+type OutputQuery struct {
+	DebugTarget
+	Cursor int `json:"cursor,omitempty" validate:"min=0" jsonschema:"from an earlier result; by default the start"`
+}
+
+// DebugOutput is a page of standard output, standard error and log breakpoints, as they came.
+type DebugOutput struct {
+	Text   string `json:"text"`
+	Cursor int    `json:"cursor"`
+	More   bool   `json:"more"`
+	// Lost counts the bytes before Text that are no longer kept.
+	Lost int `json:"lost,omitempty"`
+}
+
+// Evaluation runs an expression in a frame.
+type Evaluation struct {
+	Expression string `json:"expression" validate:"required,max=16384" jsonschema:"in the program's language. In Go, put call before one that calls a function"`
+	FrameQuery
+}
