@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -103,12 +102,10 @@ func TestAToolsWholeOutputArrives(t *testing.T) {
 
 func TestAReadOnlyTokenHasNoneOfAPacksTools(t *testing.T) {
 	t.Parallel()
-	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
-	check(t, free.Close())
-	g := up(t, "CARREL_MCP_LISTEN="+free.Addr().String()).withProbe(allowAll)
+	g := upWithMCP(t).withProbe(allowAll)
 	earlier := g.tool(0, "run", "probe_say", "word=spoken").ID
 	for _, tier := range []protocol.Tier{protocol.TierRead, protocol.TierFull} {
-		token := must(g.api.NewMCPToken(bounded(t), g.ready.Session, protocol.NewMCPToken{Tier: tier}))(t)
+		token := g.mcpToken(tier)
 		for request, sign := range map[string]string{
 			`"tools/list"`: "probe_say",
 			`"tools/call","params":{"name":"probe_say","arguments":{"word":"spoken"}}`:                                 "spoken",

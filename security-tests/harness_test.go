@@ -175,7 +175,7 @@ func install(t *testing.T, settings ...string) *carrel {
 	}
 	c.engine = must(docker.NewClientWithOpts(docker.WithHost(host), docker.WithAPIVersionNegotiation()))(t)
 	t.Cleanup(func() {
-		for _, id := range c.containersOf("sandbox", "helper", "worker", "worker-read", "worker-write") {
+		for _, id := range c.containersOf("sandbox", "helper", "worker", "worker-read", "worker-write", "sidecar") {
 			_ = c.engine.ContainerRemove(context.Background(), id, container.RemoveOptions{Force: true})
 		}
 		_ = c.engine.Close()

@@ -45,6 +45,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/api":        {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
 		"internal/session":    {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
 		"internal/mcp":        {never: []string{"./internal/egress", "./internal/guest", "./internal/api"}},
+		"internal/debug":      {never: []string{"./internal/egress", "./internal/guest", "./internal/api"}},
 		"internal/checkpoint": {never: []string{docker, "./internal/guest"}},
 		"internal/auth":       {never: []string{docker}},
 		"internal/gate":       {never: []string{docker}},

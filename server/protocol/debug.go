@@ -57,7 +57,7 @@ type DebugLanguage struct {
 // ProgramState is where a debugged program is in its life.
 type ProgramState string
 
-// The states of a program. The last three are final.
+// The states of a program. No debugger is on one in the last three.
 const (
 	ProgramStarting ProgramState = "starting"
 	ProgramRunning  ProgramState = "running"
@@ -103,12 +103,13 @@ type DebugProgram struct {
 
 // DebugStop is why and where a program stopped.
 type DebugStop struct {
-	// Number counts the program's stops.
+	// Number counts the session's stops.
 	Number int `json:"number"`
 	// Reason is breakpoint, step, pause or exception, or an adapter's own word.
-	Reason string     `json:"reason"`
-	Thread int        `json:"thread"`
-	Place  DebugFrame `json:"place"`
+	Reason string `json:"reason"`
+	Thread int    `json:"thread"`
+	// Place is the innermost frame. At a pause or an exception it is the innermost of the project's.
+	Place DebugFrame `json:"place"`
 }
 
 // DebugFrame is one call on a stack.

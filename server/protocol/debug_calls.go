@@ -186,7 +186,7 @@ type DebugStack struct {
 // FrameQuery picks a frame.
 type FrameQuery struct {
 	ThreadQuery
-	Frame int `json:"frame,omitempty" validate:"min=0,max=100000" jsonschema:"its depth; 0, the default, is the innermost"`
+	Frame *int `json:"frame,omitempty" validate:"omitnil,min=0,max=100000" jsonschema:"its depth, where 0 is the innermost; by default the stop's place"`
 }
 
 // VariablesQuery asks for what a Ref holds, or with none for a frame's locals.

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Carrel-guest is the first process of every sandbox, where it is named carrel. It is
-// also that of a helper or a worker, the relay of the exec link, and the command that agents run.
+// also that of a helper, a worker or a sidecar, the relay of the exec link, and the command that agents run.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/desk"
 	"github.com/carrel-dev/carrel/server/internal/guest/inside"
 	"github.com/carrel-dev/carrel/server/internal/guest/pid1"
+	"github.com/carrel-dev/carrel/server/internal/guest/tracing"
 )
 
 func main() {
@@ -31,9 +32,16 @@ func main() {
 		err = pid1.RunWorker(pid1.Socket)
 	case "worker --link=exec":
 		err = pid1.RunWorker(pid1.Exec)
+	case "sidecar --link=socket":
+		err = pid1.RunSidecar(pid1.Socket)
+	case "sidecar --link=exec":
+		err = pid1.RunSidecar(pid1.Exec)
 	case "relay":
 		err = pid1.Relay()
 	default:
+		if tracing.Wanted(os.Args) {
+			os.Exit(tracing.Run(os.Args[2:]))
+		}
 		os.Exit(inside.Shell{Desk: desk.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
 	}
 	if err != nil {

@@ -39,6 +39,8 @@ func wants(a protocol.Approval) string {
 		return "to use your git token for " + a.Subject
 	case protocol.AskTool:
 		return "to run " + a.Subject
+	case protocol.AskDebug:
+		return "to use the debugger, for " + a.Subject
 	}
 	return "to reach " + a.Subject
 }
@@ -65,7 +67,7 @@ func answerCommand(g *globals, verdict protocol.Verdict, usual protocol.Scope, s
 			default:
 				return fmt.Errorf(`%d requests are for %.128q: give an id from "carrel approvals ls"`, len(approvals), args[0])
 			}
-			if approvals[0].Kind == protocol.AskTool && verdict == protocol.VerdictDeny {
+			if kind := approvals[0].Kind; (kind == protocol.AskTool || kind == protocol.AskDebug) && verdict == protocol.VerdictDeny {
 				scope = string(protocol.ScopeOnce)
 			}
 			if err := c.Answer(ctx, approvals[0].ID, protocol.Answer{Verdict: verdict, Scope: protocol.Scope(scope)}); err != nil {

@@ -16,16 +16,9 @@ import (
 
 // withCheckpoints gives a command those of the session's project.
 func (g *globals) withCheckpoints(cmd *cobra.Command, run func(context.Context, client.Checkpoints, []string) error) *cobra.Command {
-	var session string
-	addSessionFlag(cmd, &session)
-	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		id, err := pickSession(ctx, c, session)
-		if err != nil {
-			return err
-		}
-		return run(ctx, c.Checkpoints(id), args)
+	return g.withSession(cmd, func(ctx context.Context, c *client.Client, session string, args []string) error {
+		return run(ctx, c.Checkpoints(session), args)
 	})
-	return cmd
 }
 
 func checkpointCommand(g *globals) *cobra.Command {

@@ -118,3 +118,17 @@ func pickProject(ctx context.Context, c *client.Client, arg string) (string, err
 	}
 	return "", errors.New(`name a project from "carrel project ls"`)
 }
+
+// withSession gives a command the id of the session that it is for.
+func (g *globals) withSession(cmd *cobra.Command, run func(ctx context.Context, c *client.Client, session string, args []string) error) *cobra.Command {
+	var session string
+	addSessionFlag(cmd, &session)
+	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		id, err := pickSession(ctx, c, session)
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, id, args)
+	})
+	return cmd
+}

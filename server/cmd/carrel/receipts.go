@@ -36,7 +36,7 @@ func receiptsCommand(g *globals) *cobra.Command {
 				if r.Count > 1 {
 					r.Reason += fmt.Sprintf(" (%d times)", r.Count)
 				}
-				about := strings.TrimSpace(r.Detail["secret"] + " " + r.Detail[protocol.AskHost] + r.Detail[protocol.AskGit] + protocol.Clip(r.Detail[protocol.AskTool], 48))
+				about := strings.TrimSpace(r.Detail["secret"] + " " + r.Detail[protocol.AskHost] + r.Detail[protocol.AskGit] + protocol.Clip(r.Detail[protocol.AskTool]+r.Detail[protocol.AskDebug], 48))
 				return []string{strconv.FormatInt(r.Seq, 10), localTime(r.Time), cmp.Or(r.User, "-"), cmp.Or(r.Session, "-"), r.Action, r.Verdict, cmp.Or(about, "-"), r.Reason}
 			})
 		}),

@@ -29,9 +29,9 @@ type connection struct {
 	tasks   sync.WaitGroup
 
 	// endLease and endConsole belong to the reading goroutine.
-	endLease, endConsole func()
-	approvalsOnce        sync.Once
-	pane                 *mcp.Pane
+	endLease, endConsole     func()
+	approvalsOnce, debugOnce sync.Once
+	pane                     *mcp.Pane
 
 	// tellMu keeps news of the session in order.
 	tellMu sync.Mutex
@@ -192,6 +192,8 @@ func (c *connection) handle(message protocol.Message) error {
 		return c.watchConsole(m)
 	case *protocol.WatchApprovals:
 		c.watchApprovals()
+	case *protocol.WatchDebug:
+		c.watchDebug()
 	case *protocol.OfferPreview:
 		c.server.agents.Panes.Offer(c.pane)
 	case *protocol.PreviewAnswer:

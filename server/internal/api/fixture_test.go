@@ -18,6 +18,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/alert"
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/checkpoint"
+	"github.com/carrel-dev/carrel/server/internal/debug"
 	"github.com/carrel-dev/carrel/server/internal/health"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/session"
@@ -52,6 +53,8 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	})
 	t.Cleanup(options.Checkpoints.Close)
+	options.Debugger = debug.New(debug.Options{Settings: f.Config.Debug, Gate: f.Egress.Gate, Secrets: f.Egress.Vault.Known, Log: f.Log, Now: f.Now})
+	t.Cleanup(options.Debugger.Close)
 	f.Receipts.OnEvent = options.Alerts.Observe
 	for _, change := range changes {
 		change(&options)

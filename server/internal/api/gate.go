@@ -53,7 +53,7 @@ func (s *Server) listRules(c *call) (any, error) {
 	rules := []protocol.Rule{}
 	for _, rule := range s.Egress.Gate.Rules(c.user) {
 		var theirs bool
-		if rule.Project, theirs = s.projectID(c, rule.Project); theirs {
+		if rule.Project, theirs = s.projectID(c, rule.Project); theirs && rule.Kind != protocol.AskDebug {
 			rules = append(rules, describeRule(rule))
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -67,7 +66,7 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 	bob := f.connect(f.person("bob"))
 	before := liveMiB()
 	var links, cutOff atomic.Int64
-	identity := link.NewIdentity()
+	identity, started := link.NewIdentity(), make(chan struct{})
 	f.Runtime.Serve = func(conn net.Conn) {
 		defer conn.Close()
 		l, err := identity.Connect(conn, link.Hello{Writable: true})
@@ -80,18 +79,14 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 			return
 		}
 		// The first report is honest, so that the server takes the link into use.
+		<-started
 		if misdeeds[int(links.Add(1))%len(misdeeds)](conn, l, reports) == nil {
 			t.Error("the server took the whole of a flood")
 		}
 		cutOff.Add(1)
 	}
-	// The first link may be cut before the session counts as started.
-	project := f.Project("mallory")
-	mallory := rig.Must(client.New(f.url, f.credential("mallory", auth.API)))(t)
-	rig.Eventually(t, "the hostile session", func() bool {
-		_, err := mallory.NewSession(t.Context(), protocol.NewSession{Project: project.ID})
-		return err == nil
-	})
+	f.person("mallory")
+	close(started)
 
 	for round := range int64(rounds) {
 		rig.Eventually(t, "each flood to be cut off", func() bool { return cutOff.Load() >= (round+1)*int64(len(misdeeds)) })

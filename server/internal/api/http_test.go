@@ -26,7 +26,10 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 		"GET /api/login", "GET /activity", "GET /readyz", "GET /auth/start", "GET /auth/callback",
 	}
 	// A token can run commands, so it gets all under its session but these.
-	ownerOnly := []string{"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token", "POST /api/sessions/{id}/mcp-tokens", "DELETE /api/sessions/{id}/checkpoints/{checkpoint}"}
+	ownerOnly := []string{
+		"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token", "POST /api/sessions/{id}/mcp-tokens", "DELETE /api/sessions/{id}/checkpoints/{checkpoint}",
+		"POST /api/sessions/{id}/debug-grant", "DELETE /api/sessions/{id}/debug-grant",
+	}
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
 	sibling := rig.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: alice.session.Project.ID}))(t)

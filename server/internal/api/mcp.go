@@ -34,7 +34,7 @@ var tierKinds = map[protocol.Tier]auth.Kind{protocol.TierRead: auth.MCPRead, pro
 
 func (s *Server) newAgents() *mcp.Service {
 	return mcp.New(mcp.Options{
-		Version: s.Version, Console: s.Console, Checkpoints: s.Checkpoints, Gateway: s.Gateway, PreviewRules: s.PreviewRules, Receipts: s.Receipts, Log: s.Log, Now: s.Now,
+		Version: s.Version, Console: s.Console, Checkpoints: s.Checkpoints, Gateway: s.Gateway, Debugger: s.Debugger, PreviewRules: s.PreviewRules, Receipts: s.Receipts, Log: s.Log, Now: s.Now,
 		Limit: func(key string) error { return s.limits.toolCalls.take(key, s.Now()) },
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/console"
+	"github.com/carrel-dev/carrel/server/internal/debug"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/health"
@@ -49,6 +50,7 @@ type Options struct {
 	Checkpoints  *checkpoint.Service
 	MCP          MCP
 	Gateway      *tool.Gateway
+	Debugger     *debug.Service
 	Health       *health.Monitor
 	Alerts       *alert.Service
 	// Watchers also see the alerts and receipts that belong to no user.
@@ -148,7 +150,7 @@ func (s *Server) routes() []route {
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
-	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes())
+	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
 }
 
 // Handler serves the network.

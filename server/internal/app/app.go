@@ -16,6 +16,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/console"
+	"github.com/carrel-dev/carrel/server/internal/debug"
 	"github.com/carrel-dev/carrel/server/internal/login"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -156,6 +157,8 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
+	debugger := debug.New(debug.Options{Settings: cfg.Debug, Gate: network.Gate, Secrets: network.Vault.Known, Log: opts.Log, Now: now})
+	s.onClose(debugger.Close)
 	outside, agents, err := s.listenForAgents(ctx, cfg.MCP)
 	if err != nil {
 		return err
@@ -171,7 +174,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	face, err := api.New(api.Options{
 		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, Projects: projects,
 		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
-		Checkpoints: checkpoints, MCP: outside, Gateway: gateway,
+		Checkpoints: checkpoints, MCP: outside, Gateway: gateway, Debugger: debugger,
 		Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
 		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
 		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"os/exec"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/debug"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/packages"
@@ -53,7 +55,9 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 	if service.Vault, err = secret.Open(ctx, db, cfg.StateDir(), configured, time.Now); err != nil {
 		return nil, err
 	}
-	service.Gate, err = gate.New(ctx, gate.Options{Store: db, Receipts: receipts, Kinds: egress.Kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
+	kinds := map[string]gate.Kind{protocol.AskDebug: debug.Kind}
+	maps.Copy(kinds, egress.Kinds)
+	service.Gate, err = gate.New(ctx, gate.Options{Store: db, Receipts: receipts, Kinds: kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
 	if err != nil {
 		return nil, err
 	}

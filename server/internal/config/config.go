@@ -44,6 +44,7 @@ type Config struct {
 	MCP         MCP         `yaml:"mcp"`
 	Checkpoints Checkpoints `yaml:"checkpoints"`
 	Tools       Tools       `yaml:"tools"`
+	Debug       Debug       `yaml:"debug"`
 
 	// File is the absolute path that the settings came from, if any.
 	File string `yaml:"-"`

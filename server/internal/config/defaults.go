@@ -38,6 +38,7 @@ func Default(getenv func(string) string) Config {
 		Login:       Login{Lifetime: 30 * 24 * time.Hour, OIDC: OIDC{Claim: "email"}},
 		Disk:        Disk{Allowance: 20 * GiB, Reserve: 2 * GiB, FitReserve: true},
 		Tools:       Tools{Wait: 30 * time.Second, Jail: JailRequired},
+		Debug:       Debug{Mask: true},
 		Checkpoints: Checkpoints{Interval: time.Minute, Retention: 14 * 24 * time.Hour, Quota: 10 * GiB, MaxFile: GiB},
 		Sessions: Sessions{
 			MaxRunning:        5,

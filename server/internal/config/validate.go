@@ -69,6 +69,7 @@ func (l *loader) validate() {
 	l.validateOperations()
 	l.validateAgents()
 	l.validateTools(&l.Tools)
+	l.validateDebug(&l.Debug)
 	for i := range l.Secrets {
 		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
 	}

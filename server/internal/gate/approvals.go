@@ -128,10 +128,18 @@ func (g *Gate) Answer(user, id string, answer protocol.Answer, from string) erro
 		}
 		scope = protocol.ScopeOnce
 	}
+	subject := a.Subject
+	if widen := g.Kinds[a.Kind].Widen; widen != nil && !allow {
+		scope = protocol.ScopeOnce
+	} else if widen != nil && scope == protocol.ScopeProject {
+		return protocol.Errorf(protocol.CodeInvalid, "this is allowed once or for the session: anything wider takes the operator's settings")
+	} else if widen != nil && scope == protocol.ScopeSession {
+		subject = widen(subject)
+	}
 	receipt := a.receipt(string(answer.Verdict), "the user answered")
 	receipt.Detail["scope"], receipt.Detail["from"] = string(scope), from
 
-	rule := store.Rule{ID: ids.New(), Kind: a.Kind, Subject: a.Subject, User: user, Project: a.Project, Allow: allow}
+	rule := store.Rule{ID: ids.New(), Kind: a.Kind, Subject: subject, User: user, Project: a.Project, Allow: allow}
 	switch {
 	case scope == protocol.ScopeProject:
 	case scope == protocol.ScopeSession:

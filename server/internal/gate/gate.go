@@ -43,6 +43,9 @@ type Kind struct {
 	Covers func(rule, request string) bool
 	// Bars does so for a rule that denies, if such a one reaches further.
 	Bars func(rule, request string) bool
+	// Widen is set for a kind whose requests are all different. It returns the subject of the
+	// rule that allows a request's like for a session. Every other answer is for once.
+	Widen func(request string) string
 }
 
 // Applies reports whether a rule, which allows or denies, is about a request.

@@ -168,7 +168,7 @@ func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 // about adds a rule to the detail of a receipt.
 func about(receipt protocol.Receipt, rule store.Rule) protocol.Receipt {
 	detail := map[string]string{
-		rule.Kind: rule.Subject, "rule": rule.ID, "effect": map[bool]string{true: Allow, false: Deny}[rule.Allow],
+		rule.Kind: protocol.Clip(rule.Subject, maxShown), "rule": rule.ID, "effect": map[bool]string{true: Allow, false: Deny}[rule.Allow],
 		"for": cmp.Or(rule.Session, rule.Project, rule.User, "everyone"),
 	}
 	if maps.Copy(detail, receipt.Detail); rule.Extra != "" {

@@ -50,6 +50,8 @@ type Options struct {
 	Helper bool
 	// Worker makes one that only runs tools, in a jail.
 	Worker bool
+	// Sidecar makes one that only opens processes to debuggers, and shuts down with its link.
+	Sidecar bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
 }
@@ -110,11 +112,13 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent}
+	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent, link.CapDebug}
 	if g.options.Helper {
 		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
 	} else if g.options.Worker {
 		capabilities = []string{link.CapJail, link.CapNetwork}
+	} else if g.options.Sidecar {
+		capabilities = []string{link.CapUnseal}
 	} else if g.options.Resolver != "" {
 		capabilities = append(capabilities, link.CapNetwork)
 	}
@@ -130,6 +134,9 @@ func (g *Guest) serve(l *link.Link) error {
 		return ErrClosed
 	}
 	defer g.serving.Done()
+	if g.options.Sidecar {
+		defer g.options.Shutdown()
+	}
 	var requests sync.WaitGroup
 	defer requests.Wait()
 	slots := make(chan struct{}, maxStreams)

@@ -5,6 +5,7 @@ package guest
 import (
 	"context"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/tracing"
 	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -21,6 +22,10 @@ func (g *Guest) routes() map[string]handler {
 		return g.workerRoutes()
 	}
 	routes := map[string]handler{}
+	if g.options.Sidecar {
+		streaming(routes, tracing.Unseal)
+		return routes
+	}
 	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.Desk.Now) })
 	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
 	meter := &usage.Meter{Cgroup: g.options.Cgroup}

@@ -17,7 +17,7 @@
 //	                         ← data, stderr, protocol.InputAck, protocol.ChannelClosed
 //	protocol.WatchStatus     ← protocol.Status, at once and after each change
 //
-// The requests for files, git, dialling, the network, space, checkpoints, agents and jails stand in files of their own.
+// The requests for files, git, dialling, the network, space, checkpoints, agents, jails and debugging stand in files of their own.
 //
 // Guests outlive upgrades of the server, so this format only grows: a guest
 // ignores keys that it does not know, and the server asks only for what the
@@ -50,13 +50,13 @@ var ToGuest = slices.Concat([]protocol.Message{
 	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
 	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
 	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests, treeRequests, agentRequests, jailRequests)
+}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests, treeRequests, agentRequests, jailRequests, debugRequests)
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{
 	Status{}, Done{}, protocol.Error{}, protocol.TerminalOpened{},
 	protocol.Attached{}, protocol.Resized{}, protocol.InputAck{}, protocol.ChannelClosed{},
-	protocol.Status{}, protocol.FilesChanged{}, FileHead{}, Knock{},
+	protocol.Status{}, protocol.FilesChanged{}, FileHead{}, Knock{}, Kept{},
 }
 
 // Watch asks for the guest's Status for as long as the stream lasts.

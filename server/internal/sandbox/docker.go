@@ -77,7 +77,7 @@ func (d *Docker) Create(ctx context.Context, req Request) (Container, error) {
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
 		body, err := d.policy.Build(spec.Params{
 			Role: cmp.Or(req.Role, spec.Sandbox), ID: req.ID, ProjectID: req.ProjectID,
-			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest,
+			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest, Target: req.Target,
 		})
 		if err != nil {
 			return err

@@ -27,6 +27,7 @@ func PolicyFor(cfg config.Config) spec.Policy {
 		AppArmorProfile: s.AppArmorProfile,
 		SELinuxType:     s.SELinuxType,
 		EphemeralHome:   s.Home == "ephemeral",
+		Sidecar:         cfg.Debug.Sidecar,
 	}
 }
 

@@ -49,6 +49,8 @@ type Request struct {
 	Workspace string
 	// Memory is the limit in bytes.
 	Memory int64
+	// Target is the container whose processes a sidecar sees.
+	Target string
 }
 
 // Container is a sandbox that exists.

@@ -218,6 +218,23 @@ func (v *Vault) Unbound(user, name string) (string, error) {
 	return v.stored[at].value, nil
 }
 
+// Known returns every value that is held for a user, for masking.
+func (v *Vault) Known(user string) (values []string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, s := range v.stored {
+		if s.user == user {
+			values = append(values, s.value)
+		}
+	}
+	for _, c := range v.configured {
+		if c.Source != nil && cmp.Or(c.User, user) == user {
+			values = append(values, c.Source.Given()...)
+		}
+	}
+	return values
+}
+
 // List describes a user's secrets, and the operator's that serve them.
 func (v *Vault) List(user string) []protocol.Secret {
 	v.mu.Lock()

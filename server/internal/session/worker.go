@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
@@ -14,7 +15,7 @@ import (
 
 const workerMemory = 512 << 20
 
-// Worker is a container that runs the gateway's tools.
+// Worker is a container that runs the gateway's tools, or a sidecar.
 type Worker struct {
 	Link      *link.Link
 	Container string
@@ -24,6 +25,21 @@ type Worker struct {
 
 // StartWorker makes a worker of one of the workers' roles.
 func (sup *Supervisor) StartWorker(ctx context.Context, p store.Project, role spec.Role) (*Worker, error) {
+	return sup.startBeside(ctx, p, sandbox.Request{Role: role, Memory: min(workerMemory, int64(sup.Sandbox.MaxMemory))})
+}
+
+// StartSidecar makes a container that sees the processes of the session's sandbox, and can trace them.
+func (s *Session) StartSidecar(ctx context.Context) (*Worker, error) {
+	b := s.currentBox()
+	if b == nil {
+		return nil, protocol.Errorf(protocol.CodeNotRunning, "the session is stopped: start it first")
+	} else if err := s.sup.Receipts.Record(b.receipt("container.sidecar", gate.Allow, "a debugger could not reach a process, and there is a grant")); err != nil {
+		return nil, err
+	}
+	return s.sup.startBeside(ctx, s.Project, sandbox.Request{Role: spec.Sidecar, Memory: minMemory, Target: b.container})
+}
+
+func (sup *Supervisor) startBeside(ctx context.Context, p store.Project, req sandbox.Request) (*Worker, error) {
 	if err := sup.Projects.Check(p); err != nil {
 		return nil, err
 	} else if err := sup.allowLaunch(p.User); err != nil {
@@ -32,7 +48,8 @@ func (sup *Supervisor) StartWorker(ctx context.Context, p store.Project, role sp
 	// A server that stops must not leave a container half made.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), launchTimeout)
 	defer cancel()
-	container, err := sup.create(ctx, sandbox.Request{Role: role, ID: ids.New(), ProjectID: p.ID, Workspace: p.Path, Memory: min(workerMemory, int64(sup.Sandbox.MaxMemory))})
+	req.ID, req.ProjectID, req.Workspace = ids.New(), p.ID, p.Path
+	container, err := sup.create(ctx, req)
 	if err == nil {
 		var l *link.Link
 		if l, err = sup.startAndLink(ctx, container); err == nil {
@@ -43,7 +60,7 @@ func (sup *Supervisor) StartWorker(ctx context.Context, p store.Project, role sp
 		}
 		sup.discard(ctx, container)
 	}
-	return nil, protocol.Errorf(protocol.CodeUnavailable, "the worker did not start: %v", err)
+	return nil, protocol.Errorf(protocol.CodeUnavailable, "the %s did not start: %v", req.Role.Family(), err)
 }
 
 // Active reports whether one of the project's sessions, or with "" any, is neither stopped nor paused for its disk.

@@ -50,6 +50,9 @@ func (p *Proxy) create(ctx context.Context, w http.ResponseWriter, c *call) erro
 	if err != nil {
 		return err
 	}
+	if err := p.checkTarget(ctx, c.params); err != nil {
+		return err
+	}
 	var info system.Info
 	if err := p.engine.get(ctx, "/info", &info); err != nil {
 		return err
@@ -105,7 +108,7 @@ func (p *Proxy) createCounted(ctx context.Context, c *call, body container.Creat
 	}
 	family := c.params.Role.Family()
 	alike := len(slices.DeleteFunc(slices.Clone(others), func(other spec.Params) bool { return other.Role.Family() != family }))
-	if most, own := map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers}[family]; own && alike >= most {
+	if most, own := map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers, spec.Sidecar: spec.MaxSidecars}[family]; own && alike >= most {
 		return created, refuse("the cap of %d %ss is reached: try again in a minute", most, family)
 	} else if !own && alike >= p.maxContainers {
 		return created, refuse("the cap of %d containers is reached: stop a session, or raise proxy.max_containers", p.maxContainers)
@@ -147,6 +150,9 @@ func (p *Proxy) start(ctx context.Context, w http.ResponseWriter, c *call) error
 	body, err := p.policy.Build(c.params)
 	if err != nil {
 		return refuse("the container no longer fits the settings: %v", err)
+	}
+	if err := p.checkTarget(ctx, c.params); err != nil {
+		return err
 	}
 	others, err := p.existing(ctx)
 	if err != nil {

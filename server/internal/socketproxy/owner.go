@@ -61,6 +61,21 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 	return nil
 }
 
+// checkTarget lets a sidecar join only a sandbox of its own project: never a worker, which
+// holds credentials. The engine resolves the id again at start, so it is checked then too.
+func (p *Proxy) checkTarget(ctx context.Context, c spec.Params) error {
+	if c.Role != spec.Sidecar {
+		return nil
+	}
+	target := &call{containerID: c.Target}
+	if err := p.checkOwner(ctx, target); err != nil {
+		return err
+	} else if target.params.Role != spec.Sandbox || target.params.ProjectID != c.ProjectID {
+		return refuse("a sidecar can join only a sandbox of its own project")
+	}
+	return nil
+}
+
 func (p *Proxy) list(ctx context.Context, w http.ResponseWriter, c *call) error {
 	c.query.Set("filters", p.ownFilter(""))
 	return p.forward(ctx, w, c)

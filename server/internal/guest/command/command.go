@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,7 +28,7 @@ const (
 
 var signals = map[string]syscall.Signal{
 	"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT,
-	"TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL,
+	"TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL, "CONT": syscall.SIGCONT,
 }
 
 // Options say how commands start.
@@ -50,19 +51,28 @@ func NewRunner(options Options) *Runner {
 	return &Runner{options: options, running: make(chan struct{}, maxCommands), leftOpen: make(chan struct{}, maxLeftOpen)}
 }
 
-// Run runs one command on stream, and kills its group if the stream ends first.
+// Run runs one command on stream, and kills its group if the stream ends first. One that
+// link.Keep has spared holds up nobody: Run then returns with the stream.
 func (r *Runner) Run(request *protocol.Exec, stream *link.Stream) {
-	var receiving sync.WaitGroup
-	_ = stream.Send(r.run(request, stream, &receiving))
-	_ = stream.Close()
-	receiving.Wait()
+	var grace atomic.Int64
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var receiving sync.WaitGroup
+		_ = stream.Send(r.run(request, stream, &grace, &receiving))
+		_ = stream.Close()
+		receiving.Wait()
+	}()
+	if <-stream.Context().Done(); grace.Load() == 0 {
+		<-done
+	}
 }
 
 func refusal(reason *protocol.Error) protocol.ChannelClosed {
 	return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: reason}
 }
 
-func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *sync.WaitGroup) protocol.ChannelClosed {
+func (r *Runner) run(request *protocol.Exec, stream *link.Stream, grace *atomic.Int64, receiving *sync.WaitGroup) protocol.ChannelClosed {
 	if len(request.Argv) == 0 {
 		return refusal(protocol.Errorf(protocol.CodeInvalid, "Name a command to run."))
 	}
@@ -99,6 +109,9 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 			if sig, ok := signals[m.Signal]; ok {
 				child.Signal(sig)
 			}
+		case *link.Keep:
+			grace.Store(m.GraceMS)
+			_ = stream.Send(link.Kept{PID: child.PID()})
 		}
 	})
 	defer stopInput()
@@ -106,11 +119,11 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, receiving *syn
 	output.Go(func() { r.forward(pipes.Ours[1], child, window, protocol.StreamData) })
 	output.Go(func() { r.forward(pipes.Ours[2], child, window, protocol.StreamStderr) })
 	defer output.Wait()
-	return await(stream.Context(), child, time.Duration(request.TimeoutMS)*time.Millisecond)
+	return await(stream.Context(), child, grace, time.Duration(request.TimeoutMS)*time.Millisecond)
 }
 
 // await returns how the child ended, having killed it if need be.
-func await(ctx context.Context, child *process.Process, timeout time.Duration) protocol.ChannelClosed {
+func await(ctx context.Context, child *process.Process, graceMS *atomic.Int64, timeout time.Duration) protocol.ChannelClosed {
 	var expired <-chan time.Time
 	if timeout > 0 {
 		expired = time.After(timeout)
@@ -119,7 +132,9 @@ func await(ctx context.Context, child *process.Process, timeout time.Duration) p
 	select {
 	case <-child.Done():
 	case <-ctx.Done():
-		child.Signal(syscall.SIGKILL)
+		if grace := time.Duration(graceMS.Load()) * time.Millisecond; grace >= 0 {
+			defer time.AfterFunc(grace, func() { child.Signal(syscall.SIGKILL) }).Stop()
+		}
 	case <-expired:
 		if child.Signal(syscall.SIGKILL) {
 			reason = protocol.ClosedTimeout
@@ -146,6 +161,7 @@ func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, h
 			}
 			handle(m)
 		})
+		queue.End()
 		_ = stream.Close()
 	})
 	var wg sync.WaitGroup

@@ -107,6 +107,20 @@ func RunWorker(kind Link) error {
 	select {}
 }
 
+// RunSidecar serves a sidecar for as long as its one link lasts. It is in a sandbox's PID
+// namespace, where it is not the first, and runs no other program.
+func RunSidecar(kind Link) error {
+	if os.Getuid() != 0 {
+		return errors.New("sidecar runs only in a container of its own")
+	}
+	ended := make(chan struct{}, 1)
+	if err := connect(guest.New(guest.Options{Sidecar: true, Shutdown: func() { ended <- struct{}{} }}), kind); err != nil {
+		return err
+	}
+	<-ended
+	return nil
+}
+
 func connect(g *guest.Guest, kind Link) error {
 	if kind == Socket {
 		go g.Dial(linkSocket)

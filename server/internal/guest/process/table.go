@@ -127,6 +127,9 @@ func (t *Table) collect(which int) bool {
 	return true
 }
 
+// PID is the process's, and its group's.
+func (p *Process) PID() int { return p.pid }
+
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 

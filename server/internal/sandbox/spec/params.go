@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -31,6 +32,8 @@ type Params struct {
 	// Guest is the GuestHash of the binary that runs as PID 1.
 	Guest  string
 	Memory int64
+	// Target is the engine's id of a sidecar's sandbox.
+	Target string
 }
 
 const (
@@ -40,6 +43,7 @@ const (
 	labelWorkspace = "carrel.workspace"
 	labelLink      = "carrel.link"
 	labelGuest     = "carrel.guest"
+	labelTarget    = "carrel.target"
 )
 
 // ParamsOf reads back the Params of a container, unchecked. They travel as
@@ -53,11 +57,12 @@ func ParamsOf(labels map[string]string, memory int64) Params {
 		Link:      Link(labels[labelLink]),
 		Guest:     labels[labelGuest],
 		Memory:    memory,
+		Target:    labels[labelTarget],
 	}
 }
 
 func (c Params) labels() map[string]string {
-	return map[string]string{
+	labels := map[string]string{
 		labelRole:      string(c.Role),
 		labelID:        c.ID,
 		labelProject:   c.ProjectID,
@@ -65,6 +70,10 @@ func (c Params) labels() map[string]string {
 		labelLink:      string(c.Link),
 		labelGuest:     c.Guest,
 	}
+	if c.Target != "" {
+		labels[labelTarget] = c.Target
+	}
+	return labels
 }
 
 var (
@@ -79,6 +88,10 @@ func (p Policy) check(c Params) error {
 	switch {
 	case !known:
 		return fmt.Errorf("the label %s names no known role: %.40q", labelRole, c.Role)
+	case c.Role == Sidecar && !p.Sidecar:
+		return errors.New("the debug sidecar is off: the operator turns it on with debug.sidecar, for the server and the socket proxy")
+	case c.Role == Sidecar && !hashPattern.MatchString(c.Target), c.Role != Sidecar && c.Target != "":
+		return fmt.Errorf("only a sidecar has a target, which is a container's full id, not %.80q", c.Target)
 	case !idPattern.MatchString(c.ID) || !idPattern.MatchString(c.ProjectID):
 		return fmt.Errorf("ids are 16 characters of a-z and 0-9, not %.40q and %.40q", c.ID, c.ProjectID)
 	case !plainPath(c.Workspace):

@@ -28,6 +28,8 @@ type Policy struct {
 	SELinuxType     string
 	// EphemeralHome makes the home a tmpfs.
 	EphemeralHome bool
+	// Sidecar admits the role of that name.
+	Sidecar bool
 }
 
 // DiskIO limits the bytes a second on one block device. Zero is no limit.

@@ -24,9 +24,12 @@ const (
 	Worker        Role = "worker"
 	ReadingWorker Role = "worker-read"
 	WritingWorker Role = "worker-write"
+	// Sidecar opens a process of one sandbox to its debuggers. It has none of the project's
+	// files, and exists only if the policy says so.
+	Sidecar Role = "sidecar"
 )
 
-// Family names the roles that share a cap: sandbox, helper or worker.
+// Family names the roles that share a cap: sandbox, helper, worker or sidecar.
 func (r Role) Family() Role {
 	family, _, _ := strings.Cut(string(r), "-")
 	return Role(family)
@@ -34,6 +37,9 @@ func (r Role) Family() Role {
 
 // MaxWorkers caps the workers, apart from all else.
 const MaxWorkers = 16
+
+// MaxSidecars caps the sidecars, apart from all else.
+const MaxSidecars = 8
 
 // MaxHelpers caps the helpers apart from the sandboxes, so that the most sandboxes
 // can still be measured.
@@ -67,6 +73,11 @@ var roles = map[Role]role{
 	WritingWorker: {
 		command: "worker",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountLink, mountInertScratch},
+	},
+	Sidecar: {
+		command: "sidecar",
+		capAdd:  []string{"CAP_SYS_PTRACE"},
+		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountLink, mountInertScratch},
 	},
 }
 
@@ -132,6 +143,10 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 			// RLIMIT_NPROC stays unset: it counts a uid across containers.
 			Ulimits: []*container.Ulimit{{Name: "core", Soft: 0, Hard: 0}},
 		},
+	}
+	if c.Role == Sidecar {
+		// The engine makes a capability effective for uid 0 only.
+		config.User, host.PidMode = fmt.Sprintf("0:%d", p.GID), container.PidMode("container:"+c.Target)
 	}
 	for _, add := range role.mounts {
 		add(p, c, host)

@@ -1,0 +1,70 @@
+package securitytests
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func TestAnAdapterThatTheOperatorAddsDebugsItsLanguage(t *testing.T) {
+	t.Parallel()
+	c := up(t, "CARREL_DEBUG_ADAPTERS={name: c, command: [gdb, -i, dap], extensions: [.c]}, {name: broken, command: [echo, hello]}")
+	c.plant("c")
+	a, in := c.agent(t), c.enter()
+	in.sh("gcc -g -o shop shop.c")
+	a.do("set_breakpoint", with{"path": "shop.c", "text": "prints"})
+	a.drive("debug_launch", with{"program": "shop", "language": "c", "args": []string{"tea"}}).at("breakpoint", "prints", "price=42")
+	a.drive("debug_continue", nil).exited(true)
+	if got := a.drive("debug_launch", with{"program": "shop", "language": "broken"}); got.Program.State != protocol.ProgramFailed {
+		t.Errorf("an adapter that is none gave %v", got)
+	}
+	in.wantNoDebugger()
+}
+
+// typed has lines that the compiler drops, and code that runs as soon as it is loaded.
+const typed = `interface Item {
+  price: number;
+}
+
+function total(items: Item[]): number {
+  let sum: number = 0;
+  for (const item of items) {
+    sum += item.price; // adds
+  }
+  return sum;
+}
+
+const first: number = 5;
+console.log(total([{ price: first }])); // starts
+`
+
+func TestNodeIsDebuggedThroughItsSourceMaps(t *testing.T) {
+	t.Parallel()
+	c := up(t)
+	source := filepath.Join(c.project, "src", "shop cart.ts")
+	check(t, os.Mkdir(filepath.Dir(source), 0o755))
+	check(t, os.WriteFile(source, []byte(typed), 0o644))
+	a := c.agent(t)
+	a.do("set_breakpoint", with{"path": "src/shop cart.ts", "text": "starts"})
+	a.do("set_breakpoint", with{"function": "total"})
+	for module, maps := range map[string]string{"commonjs": "--sourceMap", "es2022": "--inlineSourceMap"} {
+		compiler := exec.CommandContext(bounded(t), must(filepath.Abs("../web/node_modules/.bin/tsc"))(t), source, "--module", module, maps, "--outDir", module)
+		compiler.Dir = c.project
+		if said, err := compiler.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, said)
+		}
+		kind := map[string]string{"commonjs": "commonjs", "es2022": "module"}[module]
+		check(t, os.WriteFile(filepath.Join(c.project, module, "package.json"), []byte(`{"type": "`+kind+`"}`), 0o644))
+		name := module + "/shop cart.js"
+		if stop := a.drive("debug_launch", with{"program": name}).at("breakpoint", "starts", "first=5"); stop.Program.Stop.Place.Path != "src/shop cart.ts" {
+			t.Errorf("%s: %v", name, stop)
+		}
+		a.drive("debug_continue", nil).at("breakpoint", "let sum: number")
+		a.drive("debug_step", nil).at("step", "for (const item", "sum=0")
+		a.drive("debug_step", nil).at("step", "adds")
+		a.drive("debug_continue", nil).exited(true, "5")
+	}
+}

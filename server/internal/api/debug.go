@@ -1,0 +1,62 @@
+package api
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/debug"
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// debugPause is the least time between two messages of the debugger's state.
+const debugPause = 30 * time.Millisecond
+
+func (s *Server) debugRoutes() []route {
+	return []route{
+		{"POST /api/sessions/{id}/debug/{tool}", sessionHolder, s.callDebugger},
+		{"POST /api/sessions/{id}/debug-grant", sessionOwner, s.grantDebugging},
+		{"DELETE /api/sessions/{id}/debug-grant", sessionOwner, func(c *call) (any, error) {
+			return nil, s.Debugger.Revoke(c.session, c.receipt("debug.revoke", gate.Allow, "the user asked"))
+		}},
+	}
+}
+
+// callDebugger needs no grant: whoever holds the session has its terminals.
+func (s *Server) callDebugger(c *call) (any, error) {
+	arguments, err := readBody(c, protocol.MaxControlMessage)
+	if err != nil {
+		return nil, err
+	}
+	by := debug.Caller{Session: c.session, By: protocol.ByUser, Tier: protocol.TierFull, Detail: map[string]string{"from": c.address()}}
+	return s.Debugger.Call(c.r.Context(), by, c.r.PathValue("tool"), arguments)
+}
+
+func (s *Server) grantDebugging(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewDebugGrant](c)
+	if err != nil {
+		return nil, err
+	}
+	length := time.Duration(body.Seconds) * time.Second
+	receipt := c.receipt("debug.grant", gate.Allow, "the user asked")
+	receipt.Detail["length"] = length.String()
+	grant, err := s.Debugger.Grant(c.session, length, receipt)
+	return created{grant}, err
+}
+
+func (c *connection) watchDebug() {
+	c.debugOnce.Do(func() {
+		c.tasks.Go(func() {
+			var told protocol.DebugState
+			for c.ctx.Err() == nil {
+				now, changed := c.server.Debugger.State(c.session)
+				if !reflect.DeepEqual(now, told) {
+					c.send(now)
+				}
+				told = now
+				awaitEvent(c.ctx, time.After(debugPause))
+				awaitEvent(c.ctx, changed)
+			}
+		})
+	})
+}

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Debug is the debugger.
+type Debug struct {
+	// Ask and Deny list protocol.DebugActions. Agents may do the others.
+	Ask  Names `yaml:"ask"`
+	Deny Names `yaml:"deny"`
+	// Mask hides secrets, and values that look like them.
+	Mask bool `yaml:"mask"`
+	// Sidecar allows the break-glass sidecar.
+	Sidecar  bool      `yaml:"sidecar"`
+	Adapters []Adapter `yaml:"adapters"`
+}
+
+// Adapter is a program in the sandbox that speaks the Debug Adapter Protocol.
+type Adapter struct {
+	Name       string   `yaml:"name"`
+	Command    []string `yaml:"command"`
+	Extensions Names    `yaml:"extensions"`
+	// Launch and Attach are JSON objects, laid over the usual arguments of those requests.
+	Launch string `yaml:"launch"`
+	Attach string `yaml:"attach"`
+}
+
+const maxAdapters = 32
+
+var (
+	languageName = regexp.MustCompile(`^[a-z][a-z0-9+#-]{0,31}$`)
+	extension    = regexp.MustCompile(`^\.[a-z0-9+_-]{1,16}$`)
+)
+
+func (l *loader) validateDebug(d *Debug) {
+	for i := range d.Ask {
+		l.oneOf("debug.ask", &d.Ask[i], protocol.DebugActions...)
+	}
+	for i := range d.Deny {
+		if l.oneOf("debug.deny", &d.Deny[i], protocol.DebugActions...); slices.Contains(d.Ask, d.Deny[i]) {
+			l.reject("debug.deny", "%s is in debug.ask too: keep one", quote(d.Deny[i]))
+		}
+	}
+	if len(d.Adapters) > maxAdapters {
+		l.reject("debug.adapters", "it may have at most %d entries", maxAdapters)
+	}
+	for i := range d.Adapters {
+		name, a := entryName("debug.adapters", i), &d.Adapters[i]
+		if a.Name = strings.ToLower(a.Name); !languageName.MatchString(a.Name) {
+			l.reject(name, `it needs a short name for its language, like "name: dotnet"`)
+		} else if slices.ContainsFunc(d.Adapters[:i], func(other Adapter) bool { return other.Name == a.Name }) {
+			l.reject(name, "an earlier entry is named %s too", quote(a.Name))
+		}
+		l.validateAdapter(name, a)
+	}
+}
+
+func (l *loader) validateAdapter(name string, a *Adapter) {
+	if len(a.Command) == 0 {
+		l.reject(name, `it needs the adapter's command in the sandbox, like "command: [netcoredbg, --interpreter=vscode]"`)
+	} else if len(a.Command) == 1 && strings.ContainsAny(a.Command[0], "\"'`|&;<>\\") {
+		l.reject(name+".command", "no shell runs it: write its words as a list")
+	} else if len(a.Command) == 1 {
+		a.Command = strings.Fields(a.Command[0])
+	}
+	a.Extensions = words(a.Extensions)
+	for i, given := range a.Extensions {
+		if a.Extensions[i] = "." + strings.TrimLeft(strings.ToLower(given), "*."); !extension.MatchString(a.Extensions[i]) {
+			l.reject(name+".extensions", "%s is not the ending of a file's name, like .cs", quote(given))
+		}
+	}
+	for i, text := range []string{a.Launch, a.Attach} {
+		if arguments := map[string]any{}; text != "" && (json.Unmarshal([]byte(text), &arguments) != nil || arguments == nil) {
+			l.reject(name+[]string{".launch", ".attach"}[i], `it must be a JSON object in single quotes, like '{"stopAtEntry": false}'`)
+		}
+	}
+}

@@ -1,0 +1,181 @@
+// Package sourcemap reads source maps (ECMA-426), and looks places up in both directions.
+package sourcemap
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Position counts lines and columns from 0.
+type Position struct {
+	Line   int32 `json:"line"`
+	Column int32 `json:"column"`
+}
+
+func (p Position) compare(q Position) int {
+	return cmp.Or(cmp.Compare(p.Line, q.Line), cmp.Compare(p.Column, q.Column))
+}
+
+type segment struct {
+	generated, original Position
+	// source is noSource for code that the compiler made up.
+	source int32
+}
+
+const noSource = -1
+
+// Map ties one generated file to its sources.
+type Map struct {
+	sources  []string
+	segments []segment // In the order of the generated file.
+}
+
+// File is a map as JSON has it.
+type File struct {
+	Version    int      `json:"version"`
+	SourceRoot string   `json:"sourceRoot"`
+	Sources    []string `json:"sources"`
+	Mappings   string   `json:"mappings"`
+	Sections   []struct {
+		Offset Position        `json:"offset"`
+		Map    json.RawMessage `json:"map"`
+	} `json:"sections"`
+}
+
+// Reader says how maps are read.
+type Reader struct {
+	// Decode reads JSON, within the caller's limits.
+	Decode func(data []byte, v any) error
+	// Resolve turns a source's name, with its root before it, into the name that lookups use.
+	Resolve func(source string) string
+	// Room is the most segments that the map may have.
+	Room int
+}
+
+var (
+	// ErrNoRoom is for a map with more segments than the Reader's Room.
+	ErrNoRoom    = errors.New("it is too large")
+	errMalformed = errors.New("its mappings are malformed")
+)
+
+// Parse reads a map, which may be made of sections.
+func (r Reader) Parse(data []byte) (*Map, error) {
+	var file File
+	m, text := &Map{}, strings.TrimPrefix(string(data), "\uFEFF")
+	if strings.HasPrefix(text, ")]}'") {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	if err := r.Decode([]byte(text), &file); err != nil {
+		return nil, errors.New("it is not the JSON of a source map")
+	} else if err := r.add(m, file, Position{}); err != nil {
+		return nil, err
+	}
+	for _, section := range file.Sections {
+		var part File
+		if r.Decode(section.Map, &part) != nil || section.Offset.Line < 0 || section.Offset.Column < 0 {
+			return nil, errMalformed
+		} else if err := r.add(m, part, section.Offset); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(m.segments, func(a, b segment) int { return a.generated.compare(b.generated) })
+	return m, nil
+}
+
+func (r Reader) add(m *Map, file File, offset Position) error {
+	if file.Version != 3 {
+		return errors.New("it is not of version 3")
+	}
+	first := int64(len(m.sources))
+	for _, name := range file.Sources {
+		if file.SourceRoot != "" && !strings.HasPrefix(name, "/") && !strings.Contains(name, "://") {
+			name = strings.TrimSuffix(file.SourceRoot, "/") + "/" + name
+		}
+		if m.sources = append(m.sources, r.Resolve(name)); m.Size() > r.Room {
+			return ErrNoRoom
+		}
+	}
+	// The column, the source, and the line and column in it. Each is given as a change.
+	now, line := [4]int64{int64(offset.Column)}, int64(offset.Line)
+	for group := range strings.SplitSeq(file.Mappings, ";") {
+		for text := range strings.FieldsFuncSeq(group, func(c rune) bool { return c == ',' }) {
+			changes, n := numbers(text)
+			for i := range now {
+				if now[i] += changes[i]; now[i] < 0 || now[i] > math.MaxInt32 {
+					return errMalformed
+				}
+			}
+			s := segment{Position{int32(line), int32(now[0])}, Position{int32(now[2]), int32(now[3])}, int32(first + now[1])}
+			if n == 1 {
+				s.source = noSource
+			} else if n < 4 || now[1] >= int64(len(file.Sources)) {
+				return errMalformed
+			}
+			if m.segments = append(m.segments, s); m.Size() > r.Room {
+				return ErrNoRoom
+			}
+		}
+		if now[0], line = 0, line+1; line > math.MaxInt32 {
+			return errMalformed
+		}
+	}
+	return nil
+}
+
+const digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
+// numbers reads a segment's base64 VLQs. It counts none in one that is malformed.
+func numbers(text string) (values [5]int64, n int) {
+	shift := 0
+	for i := range len(text) {
+		digit := int64(strings.IndexByte(digits, text[i]))
+		if digit < 0 || n == len(values) || shift > 30 {
+			return [5]int64{}, 0
+		}
+		values[n] |= digit & 31 << shift
+		if shift += 5; digit < 32 {
+			values[n], n, shift = values[n]>>1*(1-values[n]&1*2), n+1, 0
+		}
+	}
+	if shift > 0 {
+		return [5]int64{}, 0
+	}
+	return values, n
+}
+
+// sourceCost is the most that a source's name weighs, in segments.
+const sourceCost = 20
+
+// Size is what the map takes of a Reader's Room.
+func (m *Map) Size() int { return len(m.segments) + sourceCost*len(m.sources) }
+
+// Has reports whether some of the generated file may come from a source.
+func (m *Map) Has(source string) bool { return slices.Contains(m.sources, source) }
+
+// Original returns where a place in the generated file comes from, if from anywhere.
+func (m *Map) Original(at Position) (source string, original Position, found bool) {
+	i, exact := slices.BinarySearchFunc(m.segments, at, func(s segment, at Position) int { return s.generated.compare(at) })
+	if !exact && i > 0 && m.segments[i-1].generated.Line == at.Line {
+		i--
+	}
+	if i == len(m.segments) || m.segments[i].generated.Line != at.Line || m.segments[i].source == noSource {
+		return "", Position{}, false
+	}
+	return m.sources[m.segments[i].source], m.segments[i].original, true
+}
+
+// Generated returns the first code that was made of a source's line, from a column on. If there
+// is none, it is that of the next line that has any.
+func (m *Map) Generated(source string, from Position) (generated Position, found bool) {
+	line := int32(math.MaxInt32)
+	for _, s := range m.segments {
+		if s.source != noSource && s.original.compare(from) >= 0 && (!found || s.original.Line < line) && m.sources[s.source] == source {
+			generated, line, found = s.generated, s.original.Line, true
+		}
+	}
+	return generated, found
+}

@@ -1,0 +1,75 @@
+package link
+
+import "github.com/carrel-dev/carrel/server/protocol"
+
+// CapDebug says that a command's stream takes Keep and the signal CONT, and that the
+// sandbox's carrel has the subcommand DebugAid.
+const CapDebug = "debug"
+
+// CapUnseal is a sidecar's capability.
+//
+//	Unseal  ← Done, once any process of the sandbox can trace it
+//	        → Done, or the stream's end
+//	        ← Done, once it is as it was
+const CapUnseal = "unseal"
+
+var debugRequests = []protocol.Message{Keep{}, Unseal{}}
+
+// DebugAid starts a command line of the sandbox's carrel, which goes on with one of:
+//
+//	ps [PID]       prints a Census, of all processes or of one
+//	watch          prints one at once, and after each change
+//	hold ARGV…     starts a program, stopped before its first instruction, and prints its pid
+//	adapt ARGV…    starts an adapter that listens at AdapterSocket or AdapterPort, and joins
+//	               standard input and output to it
+var DebugAid = []string{"/usr/local/bin/carrel", "debugger"}
+
+// These stand, in an adapter's arguments, for where it is to listen.
+const (
+	AdapterSocket = "${socket}"
+	AdapterPort   = "${port}"
+)
+
+// Keep lets a command outlive its stream, whose end then closes its input. It is answered by Kept.
+type Keep struct {
+	// GraceMS is how long it then has to end. Below 0 it runs on.
+	GraceMS int64 `json:"graceMs"`
+}
+
+// Kept answers Keep.
+type Kept struct {
+	PID int `json:"pid" validate:"min=1"`
+}
+
+// Unseal asks a sidecar to open a process to the sandbox's debuggers.
+type Unseal struct {
+	PID int `json:"pid"`
+}
+
+// MaxCensus bounds the processes of a Census.
+const MaxCensus = 4096
+
+// Census lists the processes of the user's.
+type Census struct {
+	Processes []Process `json:"processes" validate:"max=4096,dive"`
+}
+
+// Process is what a debugger needs to know of one.
+type Process struct {
+	protocol.DebugProcess
+	// Stripped says that it is a Go program with no debug information.
+	Stripped bool `json:"stripped,omitempty"`
+	// Forked says that it has run no program of its own yet, and Settled that it is 2 seconds old.
+	Forked  bool `json:"forked,omitempty"`
+	Settled bool `json:"settled,omitempty"`
+	Traced  bool `json:"traced,omitempty"`
+	// Listens says that it catches SIGUSR1.
+	Listens bool `json:"listens,omitempty"`
+	// Barred says that the kernel lets no sibling trace it. It and Ports are given for one process only.
+	Barred bool  `json:"barred,omitempty"`
+	Ports  []int `json:"ports,omitempty" validate:"max=256,dive,min=1,max=65535"`
+}
+
+func (Keep) Type() string   { return "exec:keep" }
+func (Kept) Type() string   { return "exec:kept" }
+func (Unseal) Type() string { return "unseal" }
