@@ -1,9 +1,10 @@
 import { Hourglass, type LucideIcon, RotateCw, ShieldAlert, TriangleAlert, Unplug, X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
-import { api, serverNow } from "../api/http";
+import { useState } from "preact/hooks";
+import { api } from "../api/http";
 import type { Connection } from "../connection/connection";
 import type { Notice, Session } from "../protocol.gen";
+import { Countdown } from "../ui/Countdown";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { sentence } from "../ui/Message";
@@ -38,20 +39,6 @@ export function Banner({ icon: Icon, text, late, action, dismiss, children }: Ba
         {dismiss && <IconButton icon={X} label="Dismiss" onMouseDown={keepFocus} onClick={dismiss} />}
       </div>
     </div>
-  );
-}
-
-function Countdown({ until }: { until: string }) {
-  const [now, setNow] = useState(serverNow);
-  useEffect(() => {
-    const timer = setInterval(() => setNow(serverNow()), 500);
-    return () => clearInterval(timer);
-  }, []);
-  const seconds = Math.max(0, Math.ceil((Date.parse(until) - now) / 1000));
-  return (
-    <strong role="timer" aria-live="off">
-      {Math.floor(seconds / 60)}:{String(seconds % 60).padStart(2, "0")}
-    </strong>
   );
 }
 
