@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Answer, type Approval, AskGit, AskTool } from "../protocol.gen";
+import { type Answer, type Approval, AskDebug, AskGit, AskTool } from "../protocol.gen";
 import { toastError } from "../ui/toast";
 import { networkApi } from "./api";
 
@@ -19,25 +19,38 @@ const TOOL_ANSWERS: [string, Answer][] = [
   ["Deny", { verdict: "deny" }],
 ];
 
-/** The subject is "NAME (CLASS): COMMAND". */
-function Command({ subject }: { subject: string }) {
+const DEBUG_ACTIONS: Record<string, string> = {
+  launch: "start a program",
+  attach: "attach to a process",
+  evaluate: "evaluate an expression",
+  breakpoint: "set a breakpoint that runs code",
+};
+
+/** The subject is "NAME (CLASS): COMMAND" for a tool, and "ACTION: CODE" for the debugger. */
+function Command({ approval: { kind, subject } }: { approval: Approval }) {
   const split = subject.indexOf(": ");
+  const name = subject.slice(0, split);
   const command = subject.slice(split + 2);
   const lines = command.split("\n").length;
   return (
     <>
-      The sandbox asks to run <strong>{subject.slice(0, split)}</strong>
+      {kind === AskDebug ? "An agent asks the debugger to " : "The sandbox asks to run "}
+      <strong>{(kind === AskDebug && DEBUG_ACTIONS[name]) || name}</strong>
       {lines > 5 || command.length > 300 ? `, of ${command.length} characters` : ""}:
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and must do so by keyboard. */}
       <code class="asked-command" tabIndex={0}>
         {command}
       </code>
+      {kind === AskDebug && (
+        <span class="muted">Allowing it for longer covers every request of this kind.</span>
+      )}
     </>
   );
 }
 
-export function Wish({ approval: { kind, subject } }: { approval: Approval }) {
-  if (kind === AskTool) return <Command subject={subject} />;
+export function Wish({ approval }: { approval: Approval }) {
+  const { kind, subject } = approval;
+  if (kind === AskTool || kind === AskDebug) return <Command approval={approval} />;
   return (
     <>
       {kind === AskGit ? "Git asks to use your token for " : "The sandbox asks to reach "}

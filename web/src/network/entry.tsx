@@ -1,10 +1,10 @@
 // The ways into the Network panel: the status bar, the palette, and the prompt.
 
 import "./network.css";
-import { Globe } from "lucide-preact";
+import { Bug, Globe } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { useCommands } from "../commands/commands";
-import type { Approval } from "../protocol.gen";
+import { type Approval, AskDebug } from "../protocol.gen";
 import { Banner } from "../session/Notices";
 import type { Bench } from "../shell/bench";
 import { openDialog } from "../ui/Dialog";
@@ -49,7 +49,11 @@ export function Prompt({ bench }: { bench: Bench }) {
   const [first, ...others] = all.filter(({ id }) => !putOff.some((old) => old.id === id));
   if (!first || bench.editor.visible.value?.key === "network") return null;
   return (
-    <Banner icon={Globe} text={<Wish approval={first} />} dismiss={() => setPutOff(all)}>
+    <Banner
+      icon={first.kind === AskDebug ? Bug : Globe}
+      text={<Wish approval={first} />}
+      dismiss={() => setPutOff(all)}
+    >
       <Answers approval={first} />
       {others.length > 0 && (
         <button type="button" onClick={() => show(bench)}>
