@@ -58,7 +58,7 @@ function keysOf(event: KeyboardEvent): string | undefined {
 /** Runs the command that a key press names. It comes before the terminal and the editor. */
 export function runShortcut(event: KeyboardEvent): void {
   const keys = keysOf(event);
-  if (!keys || !/^(Mod\+|F\d)/.test(keys)) return;
+  if (!keys || !/^(Mod\+|(Shift\+)?F\d)/.test(keys)) return;
   const command = allCommands().find((candidate) => candidate.keys === keys);
   if (!command) return;
   event.preventDefault();

@@ -18,6 +18,8 @@ export interface OpenOptions {
   at?: { line: number; column?: number; length?: number };
   /** Whether the editor takes the focus. It does by default. */
   focus?: boolean;
+  /** Whether the editor is brought into view, which may hide another pane. It is by default. */
+  show?: boolean;
 }
 
 /** A tab that another panel draws, such as a diff. It is not kept across reloads. */
@@ -47,6 +49,8 @@ export class Editor {
     isShown("editor") && this.bench.terminals.known.value ? this.active.value : undefined,
   );
   readonly drafts = new Drafts(() => this.project.peek() ?? "");
+  /** When a key was last pressed in it, by performance.now. */
+  typedAt = -Infinity;
 
   private readonly project = computed(() => this.bench.connection.session.value?.project.id);
   private readonly listeners = new Set<(path: string) => void>();
@@ -73,10 +77,10 @@ export class Editor {
     return [...new Set(files.map((tab) => tab.path.peek()))];
   }
 
-  open(given: string, { at, focus = true }: OpenOptions = {}): void {
+  open(given: string, { at, focus = true, show = true }: OpenOptions = {}): void {
     const path = given.replace(/^\/workspace\//, "");
     const tab = this.find(path) ?? this.add(new FileTab(this, path));
-    this.select(tab, focus);
+    this.select(tab, focus, show);
     if (!at) return;
     tab.asText.value = true;
     // At once, for the keys that follow, and again if the text was out of date.
@@ -92,9 +96,9 @@ export class Editor {
     this.select(tab, false);
   }
 
-  select(tab: Tab, focus = true): void {
+  select(tab: Tab, focus = true, show = true): void {
     this.order.value = [tab.key, ...this.order.peek().filter((key) => key !== tab.key)];
-    reveal("editor");
+    if (show) reveal("editor");
     this.remember();
     if (focus) this.focus();
   }
@@ -130,6 +134,7 @@ export class Editor {
 
   /** Keeps the session from idling while the user types. */
   typed(): void {
+    this.typedAt = performance.now();
     if (performance.now() < this.activeUntil) return;
     this.activeUntil = performance.now() + ACTIVE_MS;
     this.bench.connection.send({ type: "session:keepalive" });

@@ -1,6 +1,7 @@
 import "./panes.css";
 import {
   AppWindow,
+  Bug,
   FileCode,
   Files,
   GitBranch,
@@ -14,6 +15,7 @@ import type { ComponentChildren } from "preact";
 import { ChangesPanel } from "../changes/ChangesPanel";
 import { useCommands } from "../commands/commands";
 import { ConsolePanel } from "../console/ConsolePanel";
+import { DebugPane } from "../debug/entry";
 import { EditorPanel } from "../editor/EditorPanel";
 import { FilesPanel } from "../files/FilesPanel";
 import { SearchPanel } from "../files/SearchPanel";
@@ -44,6 +46,7 @@ const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: stri
   preview: { name: "Preview", icon: AppWindow },
   terminal: { name: "Terminal", icon: SquareTerminal, keys: "Mod+Shift+X" },
   console: { name: "Console", icon: Logs },
+  debugger: { name: "Debugger", icon: Bug, keys: "Mod+Shift+D" },
 };
 
 const REGIONS = Object.keys(regions) as Region[];
@@ -119,60 +122,65 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
     })),
   ]);
   const above = anyShown(...SIDE_PANES, "editor", "preview");
+  const below = anyShown("terminal", "console");
   return (
     <div class="panes">
       <Split
-        name="top"
-        label="Height of the terminal"
-        initial={60}
-        stacked
-        shown={[above, anyShown("terminal", "console")]}
+        name="debugger"
+        label="Width beside the debugger"
+        initial={72}
+        shown={[above || below, isShown("debugger")]}
       >
-        <Split
-          name="side"
-          label="Width of the sidebar"
-          initial={19}
-          shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
-        >
-          <div class="side">
-            {!narrow.value && <Chooser bench={bench} panes={SIDE_PANES} class="bar side-tabs" />}
-            <Slot pane="files">
-              <FilesPanel bench={bench} />
-            </Slot>
-            <Slot pane="search">
-              <SearchPanel bench={bench} />
-            </Slot>
-            <Slot pane="changes">
-              <ChangesPanel bench={bench} />
-            </Slot>
-          </div>
+        <Split name="top" label="Height of the terminal" initial={60} stacked shown={[above, below]}>
           <Split
-            name="editor"
-            label="Width of the editor"
-            initial={56}
-            shown={[isShown("editor"), isShown("preview")]}
+            name="side"
+            label="Width of the sidebar"
+            initial={19}
+            shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
           >
-            <Slot pane="editor">
-              <EditorPanel bench={bench} />
+            <div class="side">
+              {!narrow.value && <Chooser bench={bench} panes={SIDE_PANES} class="bar side-tabs" />}
+              <Slot pane="files">
+                <FilesPanel bench={bench} />
+              </Slot>
+              <Slot pane="search">
+                <SearchPanel bench={bench} />
+              </Slot>
+              <Slot pane="changes">
+                <ChangesPanel bench={bench} />
+              </Slot>
+            </div>
+            <Split
+              name="editor"
+              label="Width of the editor"
+              initial={56}
+              shown={[isShown("editor"), isShown("preview")]}
+            >
+              <Slot pane="editor">
+                <EditorPanel bench={bench} />
+              </Slot>
+              <Slot pane="preview">
+                <PreviewPanel bench={bench} />
+              </Slot>
+            </Split>
+          </Split>
+          <Split
+            name="terminal"
+            label="Width of the terminal"
+            initial={64.4}
+            shown={[isShown("terminal"), isShown("console")]}
+          >
+            <Slot pane="terminal">
+              <TerminalPanel terminals={bench.terminals} shown={shown && isShown("terminal")} />
             </Slot>
-            <Slot pane="preview">
-              <PreviewPanel bench={bench} />
+            <Slot pane="console">
+              <ConsolePanel bench={bench} />
             </Slot>
           </Split>
         </Split>
-        <Split
-          name="terminal"
-          label="Width of the terminal"
-          initial={64.4}
-          shown={[isShown("terminal"), isShown("console")]}
-        >
-          <Slot pane="terminal">
-            <TerminalPanel terminals={bench.terminals} shown={shown && isShown("terminal")} />
-          </Slot>
-          <Slot pane="console">
-            <ConsolePanel bench={bench} />
-          </Slot>
-        </Split>
+        <Slot pane="debugger">
+          <DebugPane bench={bench} />
+        </Slot>
       </Split>
       {narrow.value && <Chooser bench={bench} panes={PANES} class="dock" />}
     </div>

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { AgentStatus } from "../agent/state";
 import type { Connection } from "../connection/connection";
+import { DebugStatus } from "../debug/entry";
 import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
 import { Dot, STATE_NAMES } from "../session/state";
@@ -32,6 +33,7 @@ export function StatusBar({ bench, children }: { bench: Bench; children: Compone
         <Dot state={state} />
         {text}
       </span>
+      <DebugStatus bench={bench} />
       <Usage bench={bench} />
       {connection.ready.value && <NetworkStatus bench={bench} />}
       {connection.ready.value && <DiskStatus bench={bench} />}

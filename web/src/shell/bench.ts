@@ -1,6 +1,7 @@
 import { Changes } from "../changes/changes";
 import { Connection } from "../connection/connection";
 import { ConsoleLog } from "../console/log";
+import { DebugWatch } from "../debug/watch";
 import { Editor } from "../editor/editor";
 import { FilesApi } from "../files/api";
 import { Tree } from "../files/tree";
@@ -24,6 +25,7 @@ export class Bench {
   readonly preview: Preview;
   readonly console: ConsoleLog;
   readonly approvals: Approvals;
+  readonly debug: DebugWatch;
 
   constructor(id: string) {
     this.connection = new Connection(id);
@@ -38,11 +40,12 @@ export class Bench {
     this.preview = new Preview(this);
     this.console = new ConsoleLog(this);
     this.approvals = new Approvals(this.connection);
+    this.debug = new DebugWatch(this.connection);
   }
 
   dispose(): void {
-    const { approvals, console, preview, changes, tree, editor, terminals, watch, status } = this;
-    for (const part of [approvals, console, preview, changes, tree, editor, terminals, watch, status])
+    const { debug, approvals, console, preview, changes, tree, editor, terminals, watch, status } = this;
+    for (const part of [debug, approvals, console, preview, changes, tree, editor, terminals, watch, status])
       part.dispose();
     this.connection.close();
   }

@@ -2,7 +2,7 @@ import { signal } from "@preact/signals";
 import { preference } from "../ui/preference";
 
 export const SIDE_PANES = ["files", "search", "changes"] as const;
-export const PANES = [...SIDE_PANES, "editor", "preview", "terminal", "console"] as const;
+export const PANES = [...SIDE_PANES, "editor", "preview", "terminal", "console", "debugger"] as const;
 export type Pane = (typeof PANES)[number];
 type SidePane = (typeof SIDE_PANES)[number];
 
@@ -18,13 +18,14 @@ phone.addEventListener("change", () => {
 
 const onlyPane = preference<Pane>("layout.pane", PANES, "terminal");
 export const sidePane = preference<SidePane>("layout.side", SIDE_PANES, "files");
-const region = (name: Region) => preference<boolean>(`layout.${name}.open`, [true, false], true);
+const region = (name: Region, open = true) => preference<boolean>(`layout.${name}.open`, [true, false], open);
 export const regions = {
   side: region("side"),
   editor: region("editor"),
   preview: region("preview"),
   terminal: region("terminal"),
   console: region("console"),
+  debugger: region("debugger", false),
 };
 
 /** Whether the terminal has the whole page for now. The regions keep their state. */

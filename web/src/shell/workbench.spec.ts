@@ -79,7 +79,16 @@ test.describe("on a phone", () => {
 
   test("each pane fills the page in turn, and keeps its state", async ({ page, term }) => {
     await term.run("echo kept-$?");
-    for (const name of ["Files", "Search", "Changes", "Editor", "Preview", "Console", "Terminal"]) {
+    for (const name of [
+      "Files",
+      "Search",
+      "Changes",
+      "Editor",
+      "Preview",
+      "Console",
+      "Debugger",
+      "Terminal",
+    ]) {
       await page.getByRole("navigation", { name: "Views" }).getByRole("button", { name }).tap();
       expect((await page.locator(`#pane-${name.toLowerCase()}`).boundingBox())?.width).toBe(360);
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);

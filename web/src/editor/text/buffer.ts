@@ -74,6 +74,8 @@ export class Buffer {
   private readonly language = computed(() => languageOf(this.tab.path.value, this.base.value.doc));
   private readonly indent = computed(() => indentOf(this.tab.path.value, this.base.value.doc));
   readonly syntax = signal<Extension>([]);
+  /** What the debugger adds to the text's own view. */
+  readonly debugging = signal<Extension>([]);
   readonly setup = computed<Extension>(() => [
     this.syntax.value,
     indentUnit.of(this.indent.value),
@@ -109,7 +111,12 @@ export class Buffer {
         };
       }),
       effect(() => {
-        const all = [this.setup.value, wrapping(wordWrap.value), labelled(shown(tab.path.value))];
+        const all = [
+          this.setup.value,
+          this.debugging.value,
+          wrapping(wordWrap.value),
+          labelled(shown(tab.path.value)),
+        ];
         untracked(() => this.apply({ effects: settings.reconfigure(all) }));
       }),
     ];

@@ -1,0 +1,72 @@
+import "./marks.css";
+import { ListX, Pencil, SquareFunction, X } from "lucide-preact";
+import { shown } from "../files/paths";
+import type { Breakpoint } from "../protocol.gen";
+import { IconButton } from "../ui/IconButton";
+import { sentence } from "../ui/Message";
+import { askForBreakpoint } from "./BreakpointDialog";
+import { type Debugging, inProject } from "./debugging";
+import { Section } from "./Section";
+import { describe, lookOf, placeOf, plain, WHO } from "./words";
+
+function Row({ debugging, breakpoint }: { debugging: Debugging; breakpoint: Breakpoint }) {
+  const { path, line = 1, condition, log, problem, by } = breakpoint;
+  const name = breakpoint.function ? shown(breakpoint.function) : placeOf(breakpoint);
+  const notes = [condition && `if ${condition}`, log && `log ${log}`, by !== "user" && `by ${WHO[by]}`];
+  const edit = () => askForBreakpoint(debugging, breakpoint);
+  return (
+    <li>
+      <div class="breakpoint-row">
+        <button
+          type="button"
+          class="debug-row grow"
+          title={describe(breakpoint)}
+          onClick={() => (inProject(path) ? debugging.bench.editor.open(path, { at: { line } }) : edit())}
+        >
+          <span class={lookOf(breakpoint)} />
+          <bdi class="clip">{name}</bdi>
+          <bdi class="grow clip muted">{shown(notes.filter(Boolean).join(" · "))}</bdi>
+        </button>
+        <IconButton icon={Pencil} label={`Edit ${name}`} onClick={edit} />
+        <IconButton
+          icon={X}
+          label={`Remove ${name}`}
+          onClick={() => debugging.breakpoints.remove(breakpoint)}
+        />
+      </div>
+      {problem && <p class="debug-note problem">{sentence(plain(problem))}</p>}
+    </li>
+  );
+}
+
+const byPlace = (a: Breakpoint, b: Breakpoint) =>
+  (a.path ?? "").localeCompare(b.path ?? "") || (a.line ?? 0) - (b.line ?? 0);
+
+export function BreakpointList({ debugging }: { debugging: Debugging }) {
+  const list = debugging.breakpoints.list.value;
+  const tools = (
+    <>
+      <IconButton
+        icon={SquareFunction}
+        label="Break at a function…"
+        onClick={() => askForBreakpoint(debugging, {})}
+      />
+      <IconButton
+        icon={ListX}
+        label="Remove all breakpoints"
+        disabled={list.length === 0}
+        onClick={() => debugging.breakpoints.removeAll()}
+      />
+    </>
+  );
+  return (
+    <Section title="Breakpoints" tools={tools}>
+      <ul>
+        {list.length === 0 && <li class="debug-note">None. F9 sets one at the cursor.</li>}
+        {list.toSorted(byPlace).map((breakpoint) => (
+          <Row key={breakpoint.id} debugging={debugging} breakpoint={breakpoint} />
+        ))}
+      </ul>
+    </Section>
+  );
+}

@@ -1,0 +1,58 @@
+import { useState } from "preact/hooks";
+import { useAction } from "../api/hooks";
+import { save } from "../editor/actions";
+import { reveal } from "../shell/layout";
+import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
+import { Problem } from "../ui/Message";
+import { TextField } from "../ui/TextField";
+import type { Debugging } from "./debugging";
+
+/** What was last typed for each program, the latest last. */
+const launches = new Map<string, { test: string; args: string }>();
+
+/** Splits at spaces, but not within quotes. Nothing is expanded. */
+function split(args: string): string[] {
+  const words = args.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+  return words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
+}
+
+function LaunchDialog({ debugging, first }: { debugging: Debugging; first: string }) {
+  const { editor } = debugging.bench;
+  const [program, setProgram] = useState(first);
+  const [test, setTest] = useState(launches.get(first)?.test ?? "");
+  const [args, setArgs] = useState(launches.get(first)?.args ?? "");
+  const { busy, error, run } = useAction();
+  const dirty = editor.files.value.filter((tab) => tab.dirty.value);
+  const start = () =>
+    run(async () => {
+      launches.delete(program);
+      launches.set(program, { test, args });
+      if (!(await save(editor, dirty))) return closeDialog();
+      const launch = { program: program.trim(), test: test.trim(), args: split(args) };
+      await debugging.drive((now) => debugging.api("debug_launch", { ...launch, ...now }));
+      closeDialog();
+      reveal("debugger");
+    });
+  const label = busy ? "Starting…" : dirty.length > 0 ? "Save all and start" : "Start";
+  return (
+    <Dialog title="Debug a program" action={{ label, disabled: busy, run: start }}>
+      <TextField label="File, or Go package" required value={program} set={setProgram} maxLength={4096} />
+      <TextField
+        label="Only this test"
+        placeholder="Optional: TestSum, test_sum, or a title"
+        value={test}
+        set={setTest}
+        maxLength={1024}
+      />
+      <TextField label="Arguments" placeholder="Optional" value={args} set={setArgs} maxLength={16384} />
+      <Problem error={error} />
+    </Dialog>
+  );
+}
+
+/** Offers the open file, or else the last program. */
+export function askToLaunch(debugging: Debugging): void {
+  const open = debugging.bench.editor.activePath.peek();
+  const first = open && debugging.breakpoints.fits(open) ? open : [...launches.keys()].at(-1);
+  openDialog(<LaunchDialog debugging={debugging} first={first ?? ""} />);
+}

@@ -1,0 +1,49 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { ApiError } from "../api/http";
+import { sentence } from "../ui/Message";
+import type { Debugging } from "./debugging";
+
+interface Props<T> {
+  debugging: Debugging;
+  /** Names what is listed. When it changes, the old pages stay until the first new one comes. */
+  of: string;
+  load(offset: number): Promise<T>;
+  /** Draws the items of a list. It is given the name that the pages were loaded under. */
+  children(pages: T[], of: string): ComponentChildren;
+}
+
+/** The items of a list that a stopped program gives a page at a time. */
+export function Paged<T extends { next_offset?: number }>({ debugging, of, load, children }: Props<T>) {
+  const [got, setGot] = useState<{ of: string; pages: T[]; error?: ApiError }>();
+  const latest = useRef(0);
+  const held = debugging.held.value;
+  async function extend(pages: T[]) {
+    const round = ++latest.current;
+    const result = await load(pages.at(-1)?.next_offset ?? 0).then(
+      (page) => ({ pages: [...pages, page] }),
+      (cause) => ({ pages, error: ApiError.from(cause) }),
+    );
+    if (round === latest.current) setGot({ of, ...result });
+  }
+  useEffect(() => {
+    if (held && (got?.of !== of || got.error)) void extend([]);
+    return () => void latest.current++;
+  }, [of, held]);
+
+  if (!got) return <li class="debug-note late">Loading…</li>;
+  const { pages, error } = got;
+  return (
+    <>
+      {children(pages, got.of)}
+      {error && <li class="debug-note problem">{sentence(error.message)}</li>}
+      {(error || !!pages.at(-1)?.next_offset) && (
+        <li>
+          <button type="button" class="debug-row more" onClick={() => held && got.of === of && extend(pages)}>
+            {error ? "Try again" : "Show more"}
+          </button>
+        </li>
+      )}
+    </>
+  );
+}

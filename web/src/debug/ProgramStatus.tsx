@@ -1,0 +1,43 @@
+import { Bug } from "lucide-preact";
+import { useEffect, useRef } from "preact/hooks";
+import { useCommands } from "../commands/commands";
+import type { Bench } from "../shell/bench";
+import { enter } from "../shell/layout";
+import { debugCommands } from "./commands";
+import { debuggingOf, isLive } from "./debugging";
+import { Margins } from "./margins";
+import { placeOf, stateOf } from "./words";
+
+/** The chosen program in the status bar. It also runs all that must work while the panel is closed. */
+export function ProgramStatus({ bench }: { bench: Bench }) {
+  const debugging = debuggingOf(bench);
+  const margins = useRef<Margins | undefined>(undefined);
+  useEffect(() => debugging.follow(), [debugging]);
+  useEffect(() => {
+    margins.current = new Margins(debugging);
+    return () => margins.current?.dispose();
+  }, [debugging]);
+  useCommands(() => debugCommands(debugging, margins.current));
+
+  const program = debugging.program.value;
+  if (!program || !isLive(program)) return null;
+  const place = program.stop && placeOf(program.stop.place);
+  function show() {
+    const focus = debugging.focus.peek();
+    enter("debugger");
+    if (focus) debugging.open(focus.place);
+  }
+  return (
+    <button
+      type="button"
+      class={program.stop ? "row figure tight" : "row figure"}
+      title="Show the debugger"
+      onClick={show}
+    >
+      <Bug />
+      <span class="debug-place clip" role="status">
+        {place ? `Stopped at ${place}` : stateOf(program)}
+      </span>
+    </button>
+  );
+}

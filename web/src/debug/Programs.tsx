@@ -1,0 +1,83 @@
+import {
+  Bug,
+  CircleCheck,
+  CirclePause,
+  CirclePlay,
+  CircleX,
+  LoaderCircle,
+  type LucideIcon,
+  Unplug,
+} from "lucide-preact";
+import { shown } from "../files/paths";
+import type { DebugProgram, ProgramState } from "../protocol.gen";
+import { Message, sentence } from "../ui/Message";
+import { askToAttach } from "./AttachPicker";
+import type { Debugging } from "./debugging";
+import { askToLaunch } from "./LaunchDialog";
+import { Section } from "./Section";
+import { plain, stateOf, WHO } from "./words";
+
+const ICONS: Record<ProgramState, LucideIcon> = {
+  starting: LoaderCircle,
+  running: CirclePlay,
+  stopped: CirclePause,
+  exited: CircleCheck,
+  detached: Unplug,
+  failed: CircleX,
+};
+
+function Program({ debugging, program }: { debugging: Debugging; program: DebugProgram }) {
+  const { id, name, state, by, pid, attached, parent, problem, exit_code } = program;
+  const current = id === debugging.program.value?.id;
+  const Icon = ICONS[exit_code ? "failed" : state];
+  const how = parent ? "a child, followed" : attached ? "attached" : "started";
+  return (
+    <li>
+      <button
+        type="button"
+        class="debug-row program"
+        data-state={state}
+        aria-current={current}
+        title={`${program.language}${pid ? `, process ${pid}` : ""}`}
+        onClick={() => debugging.choose(program)}
+      >
+        <Icon class={state === "starting" ? "spin" : undefined} />
+        <span class="grow">
+          <bdi class="clip">{shown(name)}</bdi>
+          <span class="clip muted">
+            {stateOf(program)} · {how} by {WHO[by]}
+          </span>
+        </span>
+      </button>
+      {current && problem && <p class="debug-text problem">{sentence(plain(problem).trim())}</p>}
+    </li>
+  );
+}
+
+export function Programs({ debugging }: { debugging: Debugging }) {
+  const programs = debugging.programs.value;
+  const disabled = !debugging.bench.connection.ready.value;
+  if (programs.length === 0)
+    return (
+      <Message icon={Bug} title="Nothing is being debugged">
+        <p>Click left of a line's number to set a breakpoint. What the agent debugs shows here too.</p>
+        <div class="row">
+          <button type="button" class="primary" disabled={disabled} onClick={() => askToLaunch(debugging)}>
+            Start…
+          </button>
+          <button type="button" class="plain" disabled={disabled} onClick={() => askToAttach(debugging)}>
+            Attach…
+          </button>
+        </div>
+      </Message>
+    );
+  return (
+    <Section title="Programs">
+      <ul class="programs">
+        {programs.toReversed().map((program) => (
+          <Program key={program.id} debugging={debugging} program={program} />
+        ))}
+      </ul>
+    </Section>
+  );
+}

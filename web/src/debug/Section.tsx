@@ -1,0 +1,37 @@
+import { signal } from "@preact/signals";
+import { ChevronRight } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+
+/** The sections that the person has opened or closed, by title. They stay so from stop to stop. */
+const chosen = signal<Record<string, boolean>>({});
+
+interface Props {
+  title: string;
+  /** Whether it starts closed. */
+  closed?: boolean;
+  /** Buttons beside the title. */
+  tools?: ComponentChildren;
+  children: ComponentChildren;
+}
+
+/** A part of the panel that folds. Its children exist, and so load, only while it is open. */
+export function Section({ title, closed, tools, children }: Props) {
+  const open = chosen.value[title] ?? !closed;
+  const toggle = () => {
+    chosen.value = { ...chosen.peek(), [title]: !open };
+  };
+  return (
+    <section class="debug-section" aria-label={title}>
+      <header>
+        <h3 class="grow">
+          <button type="button" class="debug-row" aria-expanded={open} onClick={toggle}>
+            <ChevronRight class="twisty" />
+            {title}
+          </button>
+        </h3>
+        {tools}
+      </header>
+      {open && children}
+    </section>
+  );
+}

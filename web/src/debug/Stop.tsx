@@ -1,0 +1,70 @@
+import { useLatest } from "../files/latest";
+import { isShown } from "../shell/layout";
+import { Problem } from "../ui/Message";
+import { AT_ONCE } from "./api";
+import type { Debugging, Focus } from "./debugging";
+import { Section } from "./Section";
+import { Stack, Tasks } from "./Stack";
+import { Variables } from "./Variables";
+import { plain } from "./words";
+
+interface Props {
+  debugging: Debugging;
+  focus: Focus;
+}
+
+/** The exception, and the lines around the stop while the editor cannot show them. */
+function Report({ debugging, focus: { id, key } }: Props) {
+  const { value, error } = useLatest(key, 0, () => debugging.api("debug_wait", { id, ...AT_ONCE }));
+  const { exception, source, program } = value ?? {};
+  return (
+    <>
+      <Problem error={error} />
+      {exception && (
+        <Section title="Exception">
+          <p class="debug-text problem">
+            <strong>{plain(exception.type)}</strong> {plain(exception.message)}
+          </p>
+          {exception.trace && (
+            <Section title="Trace" closed>
+              <p class="debug-text muted">{plain(exception.trace)}</p>
+            </Section>
+          )}
+        </Section>
+      )}
+      {source && !isShown("editor") && (
+        <Section title="Source">
+          <ul class="debug-source">
+            {source.map(({ line, text }) => (
+              <li key={line} aria-current={line === program?.stop?.place.line}>
+                <span class="muted">{line}</span>
+                {plain(text)}
+              </li>
+            ))}
+          </ul>
+        </Section>
+      )}
+    </>
+  );
+}
+
+/** All that there is to see of a stopped program. */
+export function Stop(props: Props) {
+  return (
+    <>
+      {(props.focus.stop.reason === "exception" || !isShown("editor")) && <Report {...props} />}
+      <Section title="Variables">
+        <Variables {...props} />
+      </Section>
+      <Section title="Call stack">
+        <Stack {...props} />
+      </Section>
+      <Section title="Threads" closed>
+        <Tasks {...props} tool="get_threads" />
+      </Section>
+      <Section title="Tasks" closed>
+        <Tasks {...props} tool="list_tasks" />
+      </Section>
+    </>
+  );
+}

@@ -1,0 +1,91 @@
+import { ChevronRight } from "lucide-preact";
+import { shown } from "../files/paths";
+import type { DebugVariable, DebugVariables } from "../protocol.gen";
+import type { Debugging, Focus } from "./debugging";
+import { Paged } from "./Paged";
+import { plain } from "./words";
+
+interface Branch {
+  debugging: Debugging;
+  /** The program. */
+  id: number;
+  /** The names that lead here. */
+  trail: string;
+  /** Changes whenever the values may have. */
+  of: string;
+}
+
+type Load = (offset: number) => Promise<DebugVariables>;
+
+function Parts({ load, ...branch }: Branch & { load: Load }) {
+  return (
+    <Paged debugging={branch.debugging} of={branch.of} load={load}>
+      {(pages, of) => {
+        const variables = pages.flatMap((page) => page.variables);
+        const text = pages.map((page) => page.text ?? "").join("");
+        if (text) return <li class="debug-text">{plain(text)}</li>;
+        if (variables.length === 0 && pages.length > 0) return <li class="debug-note">Nothing here.</li>;
+        return variables.map((variable, i) => (
+          <Variable key={`${i} ${variable.name}`} {...branch} of={of} variable={variable} />
+        ));
+      }}
+    </Paged>
+  );
+}
+
+/** An item of a list, which opens if it has a ref or its own way to load. */
+export function Variable({ variable, load, ...branch }: Branch & { variable: DebugVariable; load?: Load }) {
+  const { debugging, id } = branch;
+  const { name, value = "", type, ref } = variable;
+  const label = (
+    <span class="grow" title={type && shown(type)}>
+      {name && <bdi class={value ? "name" : "muted"}>{shown(name)}</bdi>} <bdi>{plain(value)}</bdi>
+    </span>
+  );
+  if (!ref && !load) return <li class="variable leaf">{label}</li>;
+
+  const trail = `${branch.trail}\n${name}`;
+  const open = debugging.opened.value.has(trail);
+  function toggle() {
+    const opened = new Set(debugging.opened.peek());
+    if (!opened.delete(trail)) opened.add(trail);
+    debugging.opened.value = opened;
+  }
+  return (
+    <li>
+      <button type="button" class="debug-row variable" aria-expanded={open} onClick={toggle}>
+        <ChevronRight class="twisty" />
+        {label}
+      </button>
+      {open && (
+        <ul class="parts">
+          <Parts
+            {...branch}
+            trail={trail}
+            of={`${branch.of} ${ref}`}
+            load={load ?? ((offset) => debugging.api("get_variables", { id, ref, offset }))}
+          />
+        </ul>
+      )}
+    </li>
+  );
+}
+
+/** The locals of the chosen frame, and the way to its other scopes. */
+export function Variables({ debugging, focus }: { debugging: Debugging; focus: Focus }) {
+  const { api } = debugging;
+  const frame = { id: focus.id, thread: focus.thread, frame: focus.place.frame };
+  const of = `${focus.key} ${frame.thread} ${frame.frame} ${debugging.evaluations.value}`;
+  const branch = { debugging, id: focus.id, of };
+  return (
+    <ul>
+      <Parts {...branch} trail="locals" load={(offset) => api("get_variables", { ...frame, offset })} />
+      <Variable
+        {...branch}
+        trail="scopes"
+        variable={{ name: "All scopes" }}
+        load={() => api("get_scopes", frame)}
+      />
+    </ul>
+  );
+}

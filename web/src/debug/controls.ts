@@ -1,0 +1,70 @@
+import {
+  ArrowDownToDot,
+  ArrowUpFromDot,
+  type LucideIcon,
+  Pause,
+  Play,
+  RedoDot,
+  RotateCw,
+  Square,
+  Unplug,
+} from "lucide-preact";
+import type { StepKind } from "../protocol.gen";
+import { toastError } from "../ui/toast";
+import { type Debugging, isLive } from "./debugging";
+
+export interface Control {
+  label: string;
+  icon: LucideIcon;
+  keys: string;
+  disabled: boolean;
+  run(): void;
+}
+
+/** What can be done to the chosen program, for the toolbar and the palette alike. */
+export function controls(debugging: Debugging): Control[] {
+  const { api } = debugging;
+  const program = debugging.program.value;
+  const { id, attached, parent, state } = (debugging.bench.connection.ready.value && program) || {};
+  const drive = (act: Parameters<Debugging["drive"]>[0]) => () => void debugging.drive(act).catch(toastError);
+  const step = (kind: StepKind, icon: LucideIcon, keys: string): Control => ({
+    label: `Step ${kind}`,
+    icon,
+    keys,
+    disabled: state !== "stopped",
+    run: drive((now) => api("debug_step", { id, step: kind, ...now })),
+  });
+  return [
+    {
+      label: "Continue",
+      icon: Play,
+      keys: "F5",
+      disabled: state !== "stopped",
+      run: drive((now) => api("debug_continue", { id, ...now })),
+    },
+    {
+      label: "Pause",
+      icon: Pause,
+      keys: "F6",
+      disabled: state !== "running",
+      run: drive((now) => api("debug_pause", { id, ...now })),
+    },
+    step("over", RedoDot, "F10"),
+    step("into", ArrowDownToDot, "F11"),
+    step("out", ArrowUpFromDot, "Shift+F11"),
+    {
+      label: "Restart",
+      icon: RotateCw,
+      keys: "Mod+Shift+F5",
+      disabled: !id || !!attached || !!parent,
+      run: drive((now) => api("debug_restart", { id, ...now })),
+    },
+    {
+      label: attached ? "Detach" : "Stop",
+      icon: attached ? Unplug : Square,
+      keys: "Shift+F5",
+      disabled: !id || !isLive(program),
+      run: drive(() => api("debug_stop", { id })),
+    },
+  ];
+}

@@ -1,0 +1,130 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import type { DebugReport, DebugState, MCPToken } from "../protocol.gen";
+import type { Carrel } from "../testing/carrel";
+import { Desk, test } from "../testing/desk";
+import { enter, expect, review } from "../testing/test";
+
+const CART = `function total(items) {
+  let sum = 0;
+  for (const item of items) {
+    sum += item.price;
+  }
+  return sum;
+}
+
+console.log("<b>adding</b>");
+console.log("total", total([{ name: "<i>tea</i>", price: 3 }, { name: "jam", price: 4 }]));
+`;
+
+/** Connects an agent from outside, and returns its way to call a tool. */
+async function connect(carrel: Carrel) {
+  const { url, token }: MCPToken = JSON.parse(await carrel.cli("token", "mcp", "--json"));
+  const client = new Client({ name: "agent", version: "1" });
+  const requestInit = { headers: { authorization: `Bearer ${token}` } };
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  return async <T>(name: string, input = {}) => {
+    const { isError, content, structuredContent } = await client.callTool({ name, arguments: input });
+    if (isError) throw new Error(JSON.stringify(content));
+    return structuredContent as T;
+  };
+}
+
+/** The cell of the gutter beside a line. */
+const gutter = (desk: Desk, line: number) =>
+  desk.pane.locator(".breakpoint-gutter .cm-gutterElement").nth(line - 1);
+
+test("the person and an agent share a stop, for as long as the grant lasts", async ({ page, launch }) => {
+  const carrel = await launch({ CARREL_MCP_LISTEN: "0" });
+  const term = await enter(page, carrel.ready.login_url);
+  const desk = new Desk(page, carrel.project, "shop");
+  const panel = page.getByRole("region", { name: "Debugger" });
+  const part = (name: string) => panel.getByRole("region", { name });
+  const stopped = desk.pane.locator(".stop-line");
+  const grant = page.getByRole("group", { name: "Debug grant" });
+
+  await desk.edit("cart.js", CART);
+  await gutter(desk, 4).click();
+  await expect(gutter(desk, 4).locator(".breakpoint")).toBeVisible();
+  await desk.tab("cart.js").press("Delete");
+  await carrel.api("POST", `sessions/${carrel.ready.session}/debug-grant`, { seconds: 600 });
+  await expect(grant.getByRole("timer")).toHaveText(/^(10:0|9:)\d+$/);
+
+  const call = await connect(carrel);
+  await term.input.focus();
+  const launched = call<DebugReport>("debug_launch", { program: "shop/cart.js", timeout_seconds: 30 });
+  await expect(page.getByRole("alert")).toContainText("asks the debugger to start a program");
+  await page.getByRole("button", { name: "Allow once" }).click();
+  expect((await launched).program.stop?.place).toMatchObject({ path: "shop/cart.js", line: 4 });
+  await expect(stopped).toHaveText("sum += item.price;");
+  await expect(term.input).toBeFocused();
+
+  await page.getByRole("button", { name: "Stopped at cart.js:4" }).click();
+  await expect(part("Programs")).toContainText("At a breakpoint · started by an outside agent");
+  await expect(part("Call stack").locator("[aria-current=true]")).toHaveText(/total.*cart\.js:4/);
+  await part("Variables")
+    .getByRole("button", { name: /^item / })
+    .click();
+  await expect(part("Variables").locator(".parts")).toContainText(/name .<i>tea<\/i>/);
+  await expect(panel.getByRole("log")).toContainText("<b>adding</b>");
+
+  await desk.press("F10");
+  await expect(stopped).toContainText("for (const item of items)");
+  await expect(part("Variables")).toContainText("sum 3");
+  await panel.getByRole("textbox", { name: "Evaluate" }).fill("sum = sum * 100");
+  await desk.press("Enter");
+  await expect(part("Variables")).toContainText("sum 300");
+  const seen = await call<DebugReport>("debug_wait");
+  expect(seen.program.stop).toMatchObject({ reason: "step", place: { line: 3 } });
+  expect(seen.locals?.variables).toContainEqual(expect.objectContaining({ name: "sum", value: "300" }));
+  await review(page, "debug-stop");
+
+  await part("Call stack").getByRole("button", { name: "cart.js:10" }).click();
+  await expect(stopped).toContainText('console.log("total"');
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.setViewportSize({ width: 360, height: 740 });
+  await expect(part("Source")).toContainText("let sum = 0;");
+  await review(page, "debug-phone");
+
+  await grant.getByRole("button", { name: "End the grant" }).click();
+  await expect(grant).toBeHidden();
+  await expect(panel.getByRole("log")).toContainText("total 304");
+  await expect(call("debug_wait")).rejects.toThrow(/grant/);
+});
+
+test("breakpoints follow their lines, and move when the file is saved", async ({ desk, carrel, session }) => {
+  const { page } = desk;
+  const places = async () => {
+    const { breakpoints } = await carrel.api<DebugState>(
+      "POST",
+      `sessions/${session.id}/debug/debug_status`,
+      {},
+    );
+    return breakpoints.map(({ line, condition = "" }) => `${line} ${condition}`.trim()).sort();
+  };
+  await desk.edit("cart.js", CART);
+  await gutter(desk, 3).click();
+  await gutter(desk, 4).click({ button: "right" });
+  await page.getByLabel("Only if").fill("item.price > 3");
+  await desk.press("Enter");
+  await expect(gutter(desk, 4).locator(".conditional")).toBeVisible();
+
+  await desk.text.press("Control+Home");
+  await desk.type("// new\n");
+  await expect(gutter(desk, 5).locator(".conditional")).toBeVisible();
+  await desk.press("F9");
+  await expect.poll(places).toEqual(["1", "3", "4 item.price > 3"]);
+  await desk.press("Control+s");
+  await expect.poll(places).toEqual(["2", "4", "5 item.price > 3"]);
+  await gutter(desk, 2).click();
+  await expect.poll(places).toEqual(["4", "5 item.price > 3"]);
+  await gutter(desk, 4).click();
+
+  await desk.press("Control+Shift+D");
+  await page.getByRole("button", { name: "Start…" }).click();
+  await desk.press("Enter");
+  await expect(desk.pane.locator(".stop-line")).toHaveText("sum += item.price;");
+  await expect(page.getByRole("region", { name: "Variables" })).toContainText("sum 3");
+  await desk.press("F5");
+  await expect(page.getByRole("region", { name: "Programs" })).toContainText("Exited with 0");
+});

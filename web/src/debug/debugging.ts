@@ -1,0 +1,149 @@
+import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import type { DebugFrame, DebugProgram, DebugReport, DebugStop } from "../protocol.gen";
+import type { Bench } from "../shell/bench";
+import { maximized, narrow } from "../shell/layout";
+import { AT_ONCE, type DebugApi, debugApi } from "./api";
+import { Breakpoints } from "./breakpoints";
+import { Transcript } from "./transcript";
+
+/** A stop stays on show for this long after its program moves, so that a step does not flash. */
+const LINGER_MS = 400;
+/** For this long after a key in the editor, a stop leaves the cursor alone. */
+const TYPING_MS = 2000;
+
+/** The frame that the person is looking at. */
+export interface Focus {
+  id: number;
+  /** Is another at each stop of any program. */
+  key: string;
+  stop: DebugStop;
+  thread: number;
+  place: DebugFrame;
+}
+
+export const isLive = (program?: DebugProgram) =>
+  program?.state === "starting" || program?.state === "running" || program?.state === "stopped";
+
+/** Only a file of the project can be opened. */
+export const inProject = (path?: string): path is string => !!path && !/^(\/|<|[a-z]+:)/.test(path);
+
+const stopKey = ({ id, pid, stop }: DebugProgram) => stop && `${id} ${pid} ${stop.number}`;
+
+/** What this page has chosen of the shared state. It outlasts the panel. */
+export class Debugging {
+  readonly api: DebugApi;
+  readonly breakpoints: Breakpoints;
+  readonly programs = computed(() => this.bench.debug.state.value?.programs ?? []);
+  private readonly chosen = signal<number | undefined>(undefined);
+  readonly program = computed(() => {
+    const all = this.programs.value;
+    return all.find(({ id }) => id === this.chosen.value) ?? all.findLast(isLive) ?? all.at(-1);
+  });
+  readonly focus = signal<Focus | undefined>(undefined);
+  /** Whether the focus is of a stop that still lasts, and can be asked about. */
+  readonly held = computed(() => {
+    const program = this.program.value;
+    return this.bench.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key;
+  });
+  /** Rises with each evaluation, which may have changed a variable. */
+  readonly evaluations = signal(0);
+  /** The variables that are open, by the names that lead to them, so that they stay so after a step. */
+  readonly opened = signal<ReadonlySet<string>>(new Set());
+  /** The expressions that were evaluated, oldest first. */
+  history: readonly string[] = [];
+
+  private readonly transcripts = new Map<number, Transcript>();
+  /** Each program's stop, as last seen. */
+  private seen = new Map<number, string | undefined>();
+  private drivenAt = 0;
+
+  constructor(readonly bench: Bench) {
+    this.api = debugApi(bench.connection.id);
+    this.breakpoints = new Breakpoints(bench, this.api);
+  }
+
+  /** Goes to each new stop, until the result is called. */
+  follow(): () => void {
+    const left = computed(() => !!this.focus.value && !this.program.value?.stop);
+    const stops = [
+      effect(() => {
+        const programs = this.programs.value;
+        untracked(() => this.notice(programs));
+      }),
+      effect(() => {
+        if (!left.value) return;
+        const timer = setTimeout(() => this.choose(this.program.peek()), LINGER_MS);
+        return () => clearTimeout(timer);
+      }),
+    ];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  }
+
+  choose(program?: DebugProgram, open = true): void {
+    const [stop, key] = [program?.stop, program && stopKey(program)];
+    batch(() => {
+      this.chosen.value = program?.id;
+      this.focus.value =
+        program && stop && key
+          ? { id: program.id, key, stop, thread: stop.thread, place: stop.place }
+          : undefined;
+    });
+    if (stop && open) this.open(stop.place);
+  }
+
+  /** Moves the editor and the variables to a frame. */
+  look(thread: number, place: DebugFrame): void {
+    const focus = this.focus.peek();
+    if (focus) this.focus.value = { ...focus, thread, place };
+    this.open(place);
+  }
+
+  /** Opens a place in the editor. It takes no focus, and hides no pane. */
+  open({ path, line }: DebugFrame): void {
+    if (!inProject(path)) return;
+    const show = !narrow.peek() && !maximized.peek();
+    this.bench.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
+  }
+
+  /** Makes a call that sets a program going, once every change of a breakpoint has arrived. */
+  async drive(act: (now: typeof AT_ONCE) => Promise<DebugReport>): Promise<void> {
+    this.drivenAt = performance.now();
+    await this.breakpoints.settled;
+    const before = new Set(this.seen.keys());
+    const { id } = (await act(AT_ONCE)).program;
+    if (before.has(id) || this.chosen.peek() === id) return;
+    this.choose(this.programs.peek().find((program) => program.id === id));
+    this.chosen.value = id;
+  }
+
+  transcript(id: number): Transcript {
+    const transcript = this.transcripts.get(id) ?? new Transcript(this.api, id);
+    this.transcripts.set(id, transcript);
+    return transcript;
+  }
+
+  private notice(programs: DebugProgram[]): void {
+    const stopped = programs.findLast(
+      (program) => program.stop && stopKey(program) !== this.seen.get(program.id),
+    );
+    const added = programs.findLast(({ id, parent }) => !parent && !this.seen.has(id));
+    this.seen = new Map(programs.map((program) => [program.id, stopKey(program)]));
+    for (const id of this.transcripts.keys()) if (!this.seen.has(id)) this.transcripts.delete(id);
+    const { typedAt } = this.bench.editor;
+    const typing = typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
+    const current = this.program.peek();
+    if (stopped) this.choose(stopped, !typing);
+    else if (added && !current?.stop) this.choose(added);
+    else if (current?.id !== (this.focus.peek() ?? current)?.id) this.choose(current, false);
+  }
+}
+
+const all = new WeakMap<Bench, Debugging>();
+
+export function debuggingOf(bench: Bench): Debugging {
+  const debugging = all.get(bench) ?? new Debugging(bench);
+  all.set(bench, debugging);
+  return debugging;
+}

@@ -1,0 +1,88 @@
+// How CodeMirror draws breakpoints and the stopped line, and keeps them on their text through edits.
+
+import "./marks.css";
+import { type EditorState, type Extension, Prec, RangeSet, StateEffect, StateField } from "@codemirror/state";
+import { Decoration, EditorView, GutterMarker, gutter } from "@codemirror/view";
+import type { Breakpoint } from "../protocol.gen";
+import { describe, lookOf } from "./words";
+
+export interface Mark {
+  key: string;
+  /** A position in its line. */
+  at: number;
+  /** Without one, it marks where a program is. */
+  breakpoint?: Breakpoint;
+  /** Says that the place is further up the stack than the stop. */
+  caller?: boolean;
+}
+
+export const setMarks = StateEffect.define<readonly Mark[]>();
+
+const field = StateField.define<readonly Mark[]>({
+  create: () => [],
+  update: (marks, { effects, changes }) =>
+    effects.find((effect) => effect.is(setMarks))?.value ??
+    (changes.empty ? marks : marks.map((mark) => ({ ...mark, at: changes.mapPos(mark.at, 1) }))),
+});
+
+export const marksOf = (state: EditorState) => state.field(field, false) ?? [];
+
+class Sign extends GutterMarker {
+  constructor(
+    readonly look: string,
+    readonly title: string,
+  ) {
+    super();
+  }
+
+  override eq(other: Sign): boolean {
+    return other.look === this.look && other.title === this.title;
+  }
+
+  override toDOM(): Node {
+    return Object.assign(document.createElement("span"), { className: this.look, title: this.title });
+  }
+}
+
+const whereClass = ({ caller }: Mark) => (caller ? "caller" : "innermost");
+
+function signs({ state }: EditorView): RangeSet<GutterMarker> {
+  const ranges = marksOf(state).map((mark) => {
+    const sign = mark.breakpoint
+      ? new Sign(lookOf(mark.breakpoint), describe(mark.breakpoint))
+      : new Sign(`stop-arrow ${whereClass(mark)}`, "");
+    return sign.range(state.doc.lineAt(mark.at).from);
+  });
+  return RangeSet.of(ranges, true);
+}
+
+const stoppedLine = EditorView.decorations.compute([field], (state) =>
+  Decoration.set(
+    marksOf(state)
+      .filter(({ breakpoint }) => !breakpoint)
+      .map((mark) =>
+        Decoration.line({ class: `stop-line ${whereClass(mark)}` }).range(state.doc.lineAt(mark.at).from),
+      ),
+  ),
+);
+
+/** A click in the gutter calls toggle. One with Shift or the right button, or a long press, calls edit. */
+export function marking(toggle: (line: number) => void, edit: (line: number) => void): Extension {
+  const handle = (view: EditorView, { from }: { from: number }, event: Event) => {
+    const simple = event.type === "click" && !(event instanceof MouseEvent && event.shiftKey);
+    (simple ? toggle : edit)(view.state.doc.lineAt(from).number);
+    return true;
+  };
+  return [
+    field,
+    stoppedLine,
+    Prec.high(
+      gutter({
+        class: "breakpoint-gutter",
+        markers: signs,
+        renderEmptyElements: true,
+        domEventHandlers: { click: handle, contextmenu: handle },
+      }),
+    ),
+  ];
+}

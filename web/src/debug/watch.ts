@@ -1,0 +1,27 @@
+import { signal } from "@preact/signals";
+import { call, SLOW_MS, session } from "../api/http";
+import type { Connection } from "../connection/connection";
+import type { DebugGrant, DebugState } from "../protocol.gen";
+
+/** The debugger's state, which the person shares with the agent, and its grant. */
+export class DebugWatch {
+  readonly state = signal<DebugState | undefined>(undefined);
+  readonly dispose: () => void;
+  private readonly grantPath: string;
+
+  constructor(connection: Connection) {
+    this.grantPath = `${session(connection.id)}/debug-grant`;
+    this.dispose = connection.listen((message) => {
+      if (message.type === "auth:ok") connection.send({ type: "debug:watch" });
+      else if (message.type === "debug:state") this.state.value = message;
+    });
+  }
+
+  grant(seconds: number): Promise<DebugGrant> {
+    return call("POST", this.grantPath, { seconds });
+  }
+
+  endGrant(): Promise<void> {
+    return call("DELETE", this.grantPath, undefined, SLOW_MS);
+  }
+}

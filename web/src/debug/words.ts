@@ -1,0 +1,48 @@
+import { nameOf, shown } from "../files/paths";
+import type { Breakpoint, DebugFrame, Debugger, DebugProgram } from "../protocol.gen";
+
+export const WHO: Record<Debugger, string> = {
+  user: "you",
+  agent: "the agent",
+  outside: "an outside agent",
+};
+
+const REASONS: Record<string, string> = {
+  breakpoint: "At a breakpoint",
+  step: "After a step",
+  pause: "Paused",
+  exception: "At an exception",
+};
+
+export function stateOf({ state, stop, exit_code }: DebugProgram): string {
+  if (stop) return REASONS[stop.reason] ?? `Stopped: ${shown(stop.reason)}`;
+  if (exit_code !== undefined) return `Exited with ${exit_code}`;
+  return state.charAt(0).toUpperCase() + state.slice(1);
+}
+
+export function placeOf({ path, line }: Pick<DebugFrame, "path" | "line">): string {
+  return path ? shown(nameOf(path)) + (line ? `:${line}` : "") : "";
+}
+
+/** The classes that draw a breakpoint, in the gutter and in the list. */
+export function lookOf({ condition, log, verified, problem }: Breakpoint): string {
+  const kind = log ? "logging" : condition ? "conditional" : "simple";
+  return `breakpoint ${kind} ${verified ? "verified" : problem ? "refused" : "unverified"}`;
+}
+
+export function describe({ condition, log, verified, problem, by }: Breakpoint): string {
+  return [
+    `Breakpoint set by ${WHO[by]}`,
+    condition && `If ${condition}`,
+    log && `Logs ${log}`,
+    !verified && (problem ? `Refused: ${problem}` : "No program has it yet"),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+/** A program's text without its colour codes, and with a mark for anything else that cannot be seen. */
+export function plain(text: string): string {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it removes.
+  return text.replace(/\x1b\[[0-9;?]*[A-Za-z]|\r/g, "").replace(/[^\n\t]+/g, shown);
+}
