@@ -167,7 +167,10 @@ func install(t *testing.T, settings ...string) *carrel {
 	check(t, os.Mkdir(c.home, 0o700))
 	c.project = c.folder("project")
 	host := requiredEnv(t, "DOCKER_HOST")
-	c.env = append([]string{"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none"}, settings...)
+	c.env = append([]string{
+		"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none",
+		"CARREL_SESSIONS_SPARES=0", // So that a test can count containers. Spares have tests of their own.
+	}, settings...)
 	for _, setting := range settings {
 		if private, ok := strings.CutPrefix(setting, "DOCKER_HOST="); ok {
 			host = private

@@ -53,6 +53,7 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	})
 	t.Cleanup(options.Checkpoints.Close)
+	f.Egress.Gate.Kinds[protocol.AskDebug] = debug.Kind
 	options.Debugger = debug.New(debug.Options{Settings: f.Config.Debug, Gate: f.Egress.Gate, Secrets: f.Egress.Vault.Known, Log: f.Log, Now: f.Now})
 	t.Cleanup(options.Debugger.Close)
 	f.Receipts.OnEvent = options.Alerts.Observe

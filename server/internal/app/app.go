@@ -142,7 +142,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	sessions, err := session.Open(ctx, session.Options{
 		Runtime: runtime, Egress: network, Store: db, Projects: projects, Receipts: receipts,
-		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, Disk: cfg.Disk, Disks: ops.proxy, OnAgent: ops.notifier.Agent, Log: opts.Log, Now: now,
+		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, MaxContainers: cfg.Proxy.MaxContainers, Disk: cfg.Disk, Disks: ops.proxy, OnAgent: ops.notifier.Agent, Log: opts.Log, Now: now,
 	})
 	if err != nil {
 		return err

@@ -103,6 +103,7 @@ type DiskIO struct {
 // is off.
 type Sessions struct {
 	MaxRunning        int           `yaml:"max_running"`
+	Spares            int           `yaml:"spares"`
 	IdleTimeout       time.Duration `yaml:"idle_timeout"`
 	IdleWarning       time.Duration `yaml:"idle_warning"`
 	UnattendedTimeout time.Duration `yaml:"unattended_timeout"`

@@ -42,6 +42,7 @@ func Default(getenv func(string) string) Config {
 		Checkpoints: Checkpoints{Interval: time.Minute, Retention: 14 * 24 * time.Hour, Quota: 10 * GiB, MaxFile: GiB},
 		Sessions: Sessions{
 			MaxRunning:        5,
+			Spares:            8,
 			IdleTimeout:       time.Hour,
 			IdleWarning:       5 * time.Minute,
 			UnattendedTimeout: 24 * time.Hour,

@@ -119,6 +119,7 @@ func (l *loader) validateDiskIO(d DiskIO) {
 
 func (l *loader) validateSessions(s Sessions) {
 	within(l, "sessions.max_running", s.MaxRunning, 1, 10000)
+	within(l, "sessions.spares", s.Spares, 0, 10000)
 	within(l, "sessions.idle_timeout", s.IdleTimeout, 0, maxTimeout)
 	within(l, "sessions.idle_warning", s.IdleWarning, 0, maxTimeout)
 	within(l, "sessions.unattended_timeout", s.UnattendedTimeout, 0, maxTimeout)

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/debug"
 	"github.com/carrel-dev/carrel/server/internal/egress"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
@@ -60,10 +59,8 @@ func New(t *testing.T) *Rig {
 	rules := project.Rules{Managed: func(id string) string { return filepath.Join(dir, id) }, Admit: project.Resolve}
 	r.Projects = Must(project.Open(t.Context(), r.Store, rules, r.Now))(t)
 	r.World = &World{}
-	kinds := map[string]gate.Kind{protocol.AskDebug: debug.Kind}
-	maps.Copy(kinds, egress.Kinds)
 	r.Egress = Must(egress.New(t.Context(), egress.Options{
-		Gate:  Must(gate.New(t.Context(), gate.Options{Store: r.Store, Receipts: r.Receipts, Kinds: kinds, Wait: time.Minute, Log: r.Log, Now: r.Now}))(t),
+		Gate:  Must(gate.New(t.Context(), gate.Options{Store: r.Store, Receipts: r.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: r.Log, Now: r.Now}))(t),
 		Vault: Must(secret.Open(t.Context(), r.Store, dir, nil, r.Now))(t), Store: r.Store, Network: r.World, Log: r.Log, Now: r.Now,
 	}))(t)
 	t.Cleanup(r.Egress.Close)

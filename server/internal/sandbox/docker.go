@@ -36,10 +36,10 @@ type Options struct {
 }
 
 // Docker is the Runtime that reaches a Docker engine through the socket proxy.
-// It keeps no connection, so either may be down, restarted or upgraded
-// between two calls.
+// Either may be down, restarted or upgraded between two calls.
 type Docker struct {
 	socket string
+	proxy  *Proxy
 	policy spec.Policy
 	guest  string
 	link   string
@@ -58,7 +58,7 @@ func NewDocker(o Options) (*Docker, error) {
 	if err := o.Policy.Validate(); err != nil {
 		return nil, err
 	}
-	return &Docker{socket: o.ProxySocket, policy: o.Policy, guest: spec.GuestHash(o.Guest), link: o.Link}, nil
+	return &Docker{socket: o.ProxySocket, proxy: NewProxy(o.ProxySocket, o.Policy.DataDir), policy: o.Policy, guest: spec.GuestHash(o.Guest), link: o.Link}, nil
 }
 
 // Create implements Runtime. The proxy makes the mounts, and removes a
@@ -160,6 +160,12 @@ func (d *Docker) Inspect(ctx context.Context, containerID string) (State, error)
 		return nil
 	})
 	return state, err
+}
+
+// Current implements Runtime.
+func (d *Docker) Current(ctx context.Context, containerID string) (current bool, err error) {
+	err = d.proxy.get(ctx, "/containers/"+containerID+"/current", &current)
+	return current, err
 }
 
 // List implements Runtime.

@@ -23,6 +23,8 @@ type Runtime interface {
 	SetPaused(ctx context.Context, containerID string, paused bool) error
 	// Inspect returns ErrGone for a container that does not exist.
 	Inspect(ctx context.Context, containerID string) (State, error)
+	// Current reports whether a container is just what Create would make of its request now.
+	Current(ctx context.Context, containerID string) (bool, error)
 	// List returns the ids of this installation's containers, in any state.
 	List(ctx context.Context) ([]string, error)
 	// CPUTime returns the processor time that a container has used.

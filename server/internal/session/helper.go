@@ -57,7 +57,7 @@ func (sup *Supervisor) withHelper(ctx context.Context, p store.Project, purpose 
 		User: p.User, Action: "container.helper", Verdict: gate.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
 	})
 	defer context.AfterFunc(ctx, cancel)()
-	l, err := sup.startAndLink(starting, container)
+	l, _, err := sup.startAndLink(starting, container)
 	if err != nil {
 		return helperFailure(err)
 	}
@@ -77,26 +77,30 @@ func helperFailure(err error) error {
 	return protocol.Errorf(protocol.CodeUnavailable, "the helper container did not start: %v", err)
 }
 
-func (sup *Supervisor) startAndLink(ctx context.Context, container sandbox.Container) (*link.Link, error) {
+func (sup *Supervisor) startAndLink(ctx context.Context, container sandbox.Container) (l *link.Link, key []byte, err error) {
 	connect := func() (net.Conn, error) { return sup.Runtime.Relay(ctx, container.ID) }
 	if container.LinkSocket != "" {
 		listener, err := unixsock.Listen(container.LinkSocket, 0o666)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		defer listener.Close()
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 		connect = listener.Accept
 	}
 	if err := sup.Runtime.Start(ctx, container.ID); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	conn, err := connect()
 	if err != nil {
-		return nil, errors.Join(ctx.Err(), err)
+		return nil, nil, errors.Join(ctx.Err(), err)
 	}
 	// Nothing else runs there yet that could pose as the guest.
-	return link.Accept(conn, nil, func([]byte) error { return nil })
+	l, err = link.Accept(conn, nil, func(given []byte) error {
+		key = given
+		return nil
+	})
+	return l, key, err
 }
 
 // heldPatience is how long a sandbox has to say what its programs hold.

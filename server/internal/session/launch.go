@@ -42,41 +42,15 @@ func (s *Session) launch() error {
 	ctx, cancel := context.WithTimeout(s.sup.ctx, launchTimeout)
 	defer cancel()
 	s.mu.Lock()
-	req := sandbox.Request{ID: ids.New(), ProjectID: s.Project.ID, Workspace: s.Project.Path, Memory: s.memory()}
+	memory := s.memory()
 	s.mu.Unlock()
-	container, err := s.sup.create(ctx, req)
+	b, l, err := s.newSandbox(ctx, memory)
 	if err != nil {
 		return err
 	}
-	b := s.newBox(store.Sandbox{ID: req.ID, Session: s.ID, Container: container.ID, LinkSocket: container.LinkSocket, Memory: req.Memory})
-	s.update(func() { s.box = b })
-	if err := b.listen(); err != nil {
-		return err
-	}
-	// No container runs without its receipt.
-	if err := s.sup.Receipts.Record(b.receipt("container.start", gate.Allow, "the session started")); err != nil {
-		return err
-	}
-	if err := s.sup.Runtime.Start(ctx, container.ID); err != nil {
-		return err
-	}
-	l, err := b.connect(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		why := b.trouble()
-		if why == "" && b.socket != "" {
-			why = `. If sockets cannot cross a mount on this engine, set "sandbox.link: exec"`
-		}
-		return fmt.Errorf("its guest did not answer within %s%s", inWords(launchTimeout), why)
-	} else if err != nil {
-		return err
-	}
-	if !l.Hello().Writable {
-		_ = l.Close()
-		return unwritable(s.Project.Path, container)
-	}
 	if s.sup.Egress != nil {
 		err := s.sup.Egress.Survey(ctx, l, func() (string, error) {
-			state, err := s.sup.Runtime.Inspect(ctx, container.ID)
+			state, err := s.sup.Runtime.Inspect(ctx, b.container)
 			return state.Image, err
 		})
 		if err != nil {
@@ -88,7 +62,56 @@ func (s *Session) launch() error {
 		return fmt.Errorf("its guest did not report: %w", err)
 	}
 	s.sup.spawn(func() { s.keep(b, w) })
+	s.sup.wantSpare(s.Project, memory)
 	return nil
+}
+
+// newSandbox takes the project's spare, or else starts a container.
+func (s *Session) newSandbox(ctx context.Context, memory int64) (b *box, l *link.Link, err error) {
+	made, ready := s.sup.takeSpare(ctx, s.Project, memory)
+	if !ready {
+		made.id = ids.New()
+		if made.Container, err = s.sup.create(ctx, sandbox.Request{ID: made.id, ProjectID: s.Project.ID, Workspace: s.Project.Path, Memory: memory}); err != nil {
+			return nil, nil, err
+		}
+	}
+	b = s.newBox(store.Sandbox{ID: made.id, Session: s.ID, Container: made.ID, LinkSocket: made.LinkSocket, GuestKey: made.key, Memory: memory})
+	s.update(func() { s.box = b })
+	if err = b.listen(); err == nil {
+		// No code of the user's runs without its receipt.
+		err = s.sup.Receipts.Record(b.receipt("container.start", gate.Allow, "the session started"))
+	}
+	if ready {
+		if err == nil {
+			err = b.change(func(*store.Sandbox) error { return nil })
+		}
+		if err != nil {
+			_ = made.link.Close()
+		}
+		return b, made.link, err
+	} else if err == nil {
+		l, err = b.start(ctx)
+	}
+	if err == nil && !l.Hello().Writable {
+		_ = l.Close()
+		err = unwritable(s.Project.Path, made.Container)
+	}
+	return b, l, err
+}
+
+func (b *box) start(ctx context.Context) (*link.Link, error) {
+	if err := b.session.sup.Runtime.Start(ctx, b.container); err != nil {
+		return nil, err
+	}
+	l, err := b.connect(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		why := b.trouble()
+		if why == "" && b.socket != "" {
+			why = `. If sockets cannot cross a mount on this engine, set "sandbox.link: exec"`
+		}
+		err = fmt.Errorf("its guest did not answer within %s%s", inWords(launchTimeout), why)
+	}
+	return l, err
 }
 
 func unwritable(path string, c sandbox.Container) error {

@@ -221,6 +221,7 @@ func (sup *Supervisor) RemoveAll(ctx context.Context, project store.Project) err
 			return err
 		}
 	}
+	dropSpares(sup.sparesOf(project.ID))
 	sup.Warden.Forget(project.ID)
 	return nil
 }

@@ -77,7 +77,9 @@ type Options struct {
 	Egress  Egress
 	Sandbox config.Sandbox
 	Limits  config.Sessions
-	Disk    config.Disk
+	// MaxContainers is the socket proxy's cap, under which spares give way to sessions.
+	MaxContainers int
+	Disk          config.Disk
 	// Disks may be nil only if Disk sets no limit.
 	Disks disk.Disks
 	// OnAgent, if set, hears of each change of an agent's state. It must not wait.
@@ -113,6 +115,7 @@ type Supervisor struct {
 	owned    map[string]bool     // Containers that are not orphans.
 	launches map[string]*rate.Limiter
 	doors    map[string]*door // By project.
+	spares   []*spare         // Oldest first.
 }
 
 // Open loads the sessions, adopts the sandboxes that still run, replaces those
@@ -179,24 +182,25 @@ func (sup *Supervisor) spawn(task func()) {
 	}
 }
 
-// StopAll stops every session, and lets no other start. With spareAdopted it
+// StopAll stops every session, and lets no other start. With keepAdopted it
 // leaves the sandboxes that were running before Open, and says how many.
-func (sup *Supervisor) StopAll(reason string, spareAdopted bool) (spared int, err error) {
+func (sup *Supervisor) StopAll(reason string, keepAdopted bool) (kept int, err error) {
 	sup.mu.Lock()
 	sup.draining = true
 	sup.mu.Unlock()
 	running := sup.running()
 	errs := make([]error, len(running))
 	var stops sync.WaitGroup
+	stops.Go(func() { dropSpares(sup.sparesOf("")) })
 	for i, s := range running {
-		if b := s.currentBox(); spareAdopted && b != nil && b.adopted {
-			spared++
+		if b := s.currentBox(); keepAdopted && b != nil && b.adopted {
+			kept++
 			continue
 		}
 		stops.Go(func() { errs[i] = s.Stop(sup.ctx, reason) })
 	}
 	stops.Wait()
-	return spared, errors.Join(errs...)
+	return kept, errors.Join(errs...)
 }
 
 // add needs sup.mu, once the supervisor is shared.

@@ -52,7 +52,7 @@ func (sup *Supervisor) startBeside(ctx context.Context, p store.Project, req san
 	container, err := sup.create(ctx, req)
 	if err == nil {
 		var l *link.Link
-		if l, err = sup.startAndLink(ctx, container); err == nil {
+		if l, _, err = sup.startAndLink(ctx, container); err == nil {
 			return &Worker{l, container.ID, func() {
 				_ = l.Close()
 				sup.discard(ctx, container)

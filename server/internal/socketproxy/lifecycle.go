@@ -126,6 +126,9 @@ func (p *Proxy) createCounted(ctx context.Context, c *call, body container.Creat
 	if err := p.folders.makeSources(c.params, body.HostConfig.Mounts, host); err != nil {
 		return created, err
 	}
+	if body.Labels[stampLabel], err = p.stamp(c.params, body.Image); err != nil {
+		return created, err
+	}
 	p.allow(ctx, c)
 	if err := p.engine.ask(ctx, c.request(), &created); err != nil {
 		return created, err

@@ -57,7 +57,7 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 			return refuse("the exec is not the relay")
 		}
 	}
-	c.params = spec.ParamsOf(found.Config.Labels, found.HostConfig.Memory)
+	c.params, c.stamp = spec.ParamsOf(found.Config.Labels, found.HostConfig.Memory), found.Config.Labels[stampLabel]
 	return nil
 }
 

@@ -37,6 +37,7 @@ func TestTheEngineGetsTheProxysOwnBytes(t *testing.T) {
 
 	want := r.spec(r.params(1))
 	want.Image, want.Labels[ownerLabel] = imageID, r.proxy.installation
+	want.Labels[stampLabel] = must(r.proxy.stamp(r.params(1), imageID))
 	got := r.engine.writes()
 	if len(got) != 1 || got[0].body != encode(want) {
 		t.Fatalf("the engine heard %v, want %s", got, encode(want))

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -68,4 +69,27 @@ func TestSpaceIsReportedOnlyForProjectFolders(t *testing.T) {
 	r.want(ask(r.folder("unlisted")), http.StatusNotFound, "not an allowed project")
 	r.want(ask(r.root+"/gone"), http.StatusNotFound, "cannot be read")
 	r.want(ask("relative"), http.StatusForbidden, "cannot be")
+}
+
+func TestAContainerIsCurrentUntilItsImageSettingsOrFolderChange(t *testing.T) {
+	for name, change := range map[string]func(r *rig, folder string){
+		"image": func(r *rig, _ string) { r.engine.reply("/images/allowed:latest/json", `{"Id":"sha256:newer"}`) },
+		"settings": func(r *rig, _ string) {
+			r.stop()
+			r.options.Policy.PIDs--
+			r.start()
+		},
+		"folder": func(r *rig, folder string) {
+			r.ok(os.Rename(folder, folder+".old"))
+			r.ok(os.Mkdir(folder, 0o755))
+		},
+	} {
+		r := newRig(t)
+		folder := r.folder("app")
+		line := "GET /containers/" + r.mustCreate(r.on(1, folder)) + "/current"
+		before := r.do(line, "").body
+		if change(r, folder); before != "true\n" || r.do(line, "").body != "false\n" {
+			t.Errorf("a change of the %s went from %q to %q", name, before, r.do(line, "").body)
+		}
+	}
 }

@@ -37,6 +37,7 @@ var routes = []route{
 	{"POST", "/containers/create", nil, (*Proxy).admitCreate, (*Proxy).create},
 	{"GET", "/containers/{container}/json", nil, nil, (*Proxy).forward},
 	{"GET", "/containers/{container}/stats", keys{"stream": boolean, "one-shot": boolean}, nil, (*Proxy).forward},
+	{"GET", "/containers/{container}/current", nil, nil, (*Proxy).reportCurrent},
 	{"POST", "/containers/{container}/start", nil, nil, (*Proxy).start},
 	{"POST", "/containers/{container}/stop", keys{"t": seconds}, nil, (*Proxy).forward},
 	{"POST", "/containers/{container}/pause", nil, nil, (*Proxy).forward},
@@ -77,6 +78,7 @@ type call struct {
 	body any
 	// params are those of the container that is made or named.
 	params spec.Params
+	stamp  string
 }
 
 // parseCall matches the request line as it was sent. Nothing in the path is

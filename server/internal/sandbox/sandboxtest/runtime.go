@@ -33,9 +33,10 @@ type Runtime struct {
 }
 
 type container struct {
-	guest *guest.Guest
-	state sandbox.State
-	cpu   time.Duration
+	guest    *guest.Guest
+	state    sandbox.State
+	cpu      time.Duration
+	outdated bool
 }
 
 func (r *Runtime) with(id string, act func(*container)) error {
@@ -92,6 +93,17 @@ func (r *Runtime) SetPaused(_ context.Context, id string, paused bool) error {
 func (r *Runtime) Inspect(_ context.Context, id string) (state sandbox.State, err error) {
 	err = r.with(id, func(c *container) { state = c.state })
 	return state, err
+}
+
+// Current implements sandbox.Runtime.
+func (r *Runtime) Current(_ context.Context, id string) (current bool, err error) {
+	err = r.with(id, func(c *container) { current = !c.outdated })
+	return current, err
+}
+
+// Outdate makes a container unlike those that are made from now on.
+func (r *Runtime) Outdate(id string) error {
+	return r.with(id, func(c *container) { c.outdated = true })
 }
 
 // List implements sandbox.Runtime.

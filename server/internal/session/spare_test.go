@@ -1,0 +1,96 @@
+package session
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func withSpares(t *testing.T, spares, maxContainers int) *fixture {
+	f := newFixture(t)
+	f.sup.Limits.Spares, f.sup.MaxContainers = spares, maxContainers
+	return f
+}
+
+func (f *fixture) startOn(p store.Project, memory int64) (s *Session, container string) {
+	s = rig.Must(f.sup.Create(Request{Project: p, Memory: memory}))(f.t)
+	rig.Check(f.t, s.Start(f.t.Context(), 0))
+	return s, s.View().Session.Container
+}
+
+// spareOf waits until there is one spare, and it is the project's and runs.
+func (f *fixture) spareOf(p store.Project) string {
+	var left []string
+	rig.Eventually(f.t, "a spare", func() bool {
+		if spares := f.sup.sparesOf(""); len(spares) != 1 || spares[0].project != p || !ended(spares[0].begun) {
+			return false
+		}
+		left = slices.DeleteFunc(f.containers(), func(id string) bool {
+			state, _ := f.Runtime.Inspect(f.t.Context(), id)
+			return !state.Running || slices.ContainsFunc(f.sup.All(), func(s *Session) bool { return s.View().Session.Container == id })
+		})
+		return len(left) == 1
+	})
+	return left[0]
+}
+
+func TestASpareServesOneSessionOfItsProjectAndOutlastsTheServerThere(t *testing.T) {
+	f := withSpares(t, 8, 100)
+	p := f.Project("alice")
+	f.startOn(p, 0)
+	spare := f.spareOf(p)
+	if _, other := f.startOn(f.Project("alice"), 0); other == spare {
+		t.Fatal("another project took it")
+	}
+	s, second := f.startOn(p, 0)
+	if _, third := f.startOn(p, 0); second != spare || third == spare || f.Count("container.start", gate.Allow) != 4 {
+		t.Fatalf("the spare was %s, and the sessions got %s and %s", spare, second, third)
+	}
+	f.open()
+	if now := f.await(f.sup.Find(s.ID), "the session", func(s protocol.Session) bool { return s.State == protocol.StateRunning }); now.Container != spare || len(f.containers()) != 4 {
+		t.Errorf("got %+v, and the containers %v", now, f.containers())
+	}
+}
+
+func TestASpareThatDiffersFromANewSandboxIsNotUsed(t *testing.T) {
+	f := withSpares(t, 8, 100)
+	p := f.Project("alice")
+	s, _ := f.startOn(p, 0)
+	for _, spoil := range []func(string) (memory int64, err error){
+		func(spare string) (int64, error) { return 0, f.Runtime.Outdate(spare) },
+		func(string) (int64, error) { return 256 << 20, nil },
+	} {
+		spare := f.spareOf(p)
+		rig.Check(t, s.Restart(t.Context(), rig.Must(spoil(spare))(t)))
+		rig.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), spare) })
+	}
+	rig.Check(t, f.Runtime.Kill(f.spareOf(p), sandbox.State{}))
+	rig.Eventually(t, "a dead spare to go", func() bool { return len(f.containers()) == 1 })
+}
+
+func TestSparesAreBoundedAndGiveWay(t *testing.T) {
+	f := withSpares(t, 1, 4)
+	first, second := f.Project("alice"), f.Project("alice")
+	f.startOn(first, 0)
+	f.spareOf(first)
+	s, _ := f.startOn(second, 0)
+	if f.spareOf(second); len(f.containers()) != 3 {
+		t.Fatalf("with room for one spare, got %v", f.containers())
+	}
+	rig.Check(t, s.Stop(t.Context(), "test"))
+	rig.Check(t, f.sup.RemoveAll(t.Context(), second))
+	if len(f.containers()) != 1 {
+		t.Fatalf("after a project was removed, got %v", f.containers())
+	}
+	f.startOn(first, 0)
+	f.spareOf(first)
+	f.start()
+	if f.start(); len(f.containers()) != 4 || len(f.sup.sparesOf("")) > 0 {
+		t.Errorf("at the cap, got %v", f.containers())
+	}
+}
