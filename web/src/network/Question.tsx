@@ -6,18 +6,18 @@ import { networkApi } from "./api";
 /** A question that has just appeared takes no click, which may have been meant for what was there before. */
 const SETTLE_MS = 600;
 
-const ANSWERS: [string, Answer][] = [
-  ["Allow once", { verdict: "allow", scope: "once" }],
-  ["For this session", { verdict: "allow", scope: "session" }],
-  ["Always for this project", { verdict: "allow", scope: "project" }],
-  ["Deny", { verdict: "deny" }],
-];
+type Choice = [label: string, answer: Answer];
 
-/** Anything wider than one call takes a rule in the operator's policy. */
-const TOOL_ANSWERS: [string, Answer][] = [
-  ["Run once", { verdict: "allow", scope: "once" }],
-  ["Deny", { verdict: "deny" }],
-];
+const ONCE: Choice = ["Allow once", { verdict: "allow", scope: "once" }];
+const SESSION: Choice = ["For this session", { verdict: "allow", scope: "session" }];
+const PROJECT: Choice = ["Always for this project", { verdict: "allow", scope: "project" }];
+const DENY: Choice = ["Deny", { verdict: "deny" }];
+
+/** For code that is to be run, anything wider than these is the operator's to allow. */
+const NARROWER: Record<string, Choice[]> = {
+  [AskTool]: [["Run once", ONCE[1]], DENY],
+  [AskDebug]: [ONCE, SESSION, DENY],
+};
 
 const DEBUG_ACTIONS: Record<string, string> = {
   launch: "start a program",
@@ -42,7 +42,7 @@ function Command({ approval: { kind, subject } }: { approval: Approval }) {
         {command}
       </code>
       {kind === AskDebug && (
-        <span class="muted">Allowing it for longer covers every request of this kind.</span>
+        <span class="muted">Allowing it for the session covers every request of this kind.</span>
       )}
     </>
   );
@@ -65,7 +65,7 @@ export function Answers({ approval }: { approval: Approval }) {
     const timer = setTimeout(() => setSettled(approval.id), SETTLE_MS);
     return () => clearTimeout(timer);
   }, [approval.id]);
-  return (approval.kind === AskTool ? TOOL_ANSWERS : ANSWERS).map(([label, answer]) => (
+  return (NARROWER[approval.kind] ?? [ONCE, SESSION, PROJECT, DENY]).map(([label, answer]) => (
     <button
       key={label}
       type="button"
