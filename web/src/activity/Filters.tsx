@@ -10,6 +10,7 @@ const ACTIONS: Choices = [
   ["alert", "Alerts"],
   ["approval", "Approvals"],
   ["checkpoint", "Checkpoints"],
+  ["debug", "Debugger"],
   ["disk", "Disk"],
   ["limit", "Limits"],
   ["login", "Logins"],

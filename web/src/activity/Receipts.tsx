@@ -12,7 +12,9 @@ const TYPING_MS = 200;
 
 function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
   const { time, action, verdict, reason, count, session, detail } = receipt;
-  const facts = Object.entries(detail ?? {});
+  // The reason alone does not tell one call from the next.
+  const { tool, ...rest } = detail ?? {};
+  const facts = Object.entries(rest);
   if (session) facts.unshift(["session", sessions.find(({ id }) => id === session)?.name ?? session]);
   return (
     <li>
@@ -23,6 +25,7 @@ function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
       </span>
       <div>
         <p>
+          {tool && <code>{tool}: </code>}
           {sentence(reason)} {count > 1 && <strong>×{count}</strong>}
         </p>
         <p class="facts muted">
