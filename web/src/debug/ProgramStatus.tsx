@@ -35,7 +35,7 @@ export function ProgramStatus({ bench }: { bench: Bench }) {
       onClick={show}
     >
       <Bug />
-      <span class="debug-place clip" role="status">
+      <span class="debug-place clip" aria-live="polite">
         {place ? `Stopped at ${place}` : stateOf(program)}
       </span>
     </button>

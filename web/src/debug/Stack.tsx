@@ -59,7 +59,7 @@ function Task({ debugging, focus, task: { name, thread, stack = [] } }: Props & 
     <li>
       <button
         type="button"
-        class="debug-row"
+        class="debug-row frame"
         aria-current={thread === focus.thread}
         onClick={() => choose(own[0] ?? stack[0] ?? { frame: 0, function: "" })}
       >

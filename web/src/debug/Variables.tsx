@@ -39,7 +39,9 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
   const { name, value = "", type, ref } = variable;
   const label = (
     <span class="grow" title={type && shown(type)}>
-      {name && <bdi class={value ? "name" : "muted"}>{shown(name)}</bdi>} <bdi>{plain(value)}</bdi>
+      {name && <bdi class={value ? "name" : "muted"}>{shown(name)}</bdi>}
+      {name && " "}
+      <bdi>{plain(value)}</bdi>
     </span>
   );
   if (!ref && !load) return <li class="variable leaf">{label}</li>;

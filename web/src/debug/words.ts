@@ -14,8 +14,12 @@ const REASONS: Record<string, string> = {
   exception: "At an exception",
 };
 
+/** The exit code after SIGKILL, which is how a program is stopped. */
+const KILLED = 137;
+
 export function stateOf({ state, stop, exit_code }: DebugProgram): string {
   if (stop) return REASONS[stop.reason] ?? `Stopped: ${shown(stop.reason)}`;
+  if (exit_code === KILLED) return "Killed";
   if (exit_code !== undefined) return `Exited with ${exit_code}`;
   return state.charAt(0).toUpperCase() + state.slice(1);
 }
