@@ -1,6 +1,5 @@
 import { Ban, ChevronRight } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { ApiError } from "../api/http";
 import type { DebugProgram } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
 import { sentence } from "../ui/Message";
@@ -9,7 +8,6 @@ import type { Entry } from "./transcript";
 import { Variable } from "./Variables";
 import { plain } from "./words";
 
-const MAX_HISTORY = 100;
 /** How near the end, in pixels, still counts as there. */
 const NEAR = 8;
 
@@ -34,26 +32,14 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
   const recalled = useRef({ back: 0, typed: "" });
   const held = debugging.held.value;
 
-  async function submit(event: Event) {
+  function submit(event: Event) {
     event.preventDefault();
     const [focus, expression] = [debugging.focus.peek(), text.trim()];
     if (!held || !focus || !expression) return;
-    const { id, thread, place, key } = focus;
-    const transcript = debugging.transcript(id);
-    debugging.history = [...debugging.history.filter((old) => old !== expression), expression].slice(
-      -MAX_HISTORY,
-    );
     recalled.current.back = 0;
     setText("");
     sent();
-    transcript.add({ kind: "input", text: expression });
-    try {
-      const result = await debugging.api("evaluate", { id, thread, frame: place.frame, expression });
-      transcript.add({ kind: "result", result, stop: key });
-    } catch (cause) {
-      transcript.add({ kind: "problem", text: ApiError.from(cause).message });
-    }
-    debugging.evaluations.value++;
+    debugging.evaluate(focus, expression);
   }
   function recall(event: KeyboardEvent) {
     const by = { ArrowUp: 1, ArrowDown: -1 }[event.key];

@@ -4,6 +4,9 @@ import { ApiError } from "../api/http";
 import { sentence } from "../ui/Message";
 import type { Debugging } from "./debugging";
 
+/** A refusal may only mean that the program has moved. Word of that comes within this time. */
+const DOUBT_MS = 250;
+
 interface Props<T> {
   debugging: Debugging;
   /** Names what is listed. When it changes, the old pages stay until the first new one comes. */
@@ -22,7 +25,10 @@ export function Paged<T extends { next_offset?: number }>({ debugging, of, load,
     const round = ++latest.current;
     const result = await load(pages.at(-1)?.next_offset ?? 0).then(
       (page) => ({ pages: [...pages, page] }),
-      (cause) => ({ pages, error: ApiError.from(cause) }),
+      async (cause) => {
+        await new Promise((done) => setTimeout(done, DOUBT_MS));
+        return { pages, error: ApiError.from(cause) };
+      },
     );
     if (round === latest.current) setGot({ of, ...result });
   }

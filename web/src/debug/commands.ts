@@ -1,4 +1,5 @@
 import type { Command } from "../commands/commands";
+import { isShown } from "../shell/layout";
 import { askToAttach } from "./AttachPicker";
 import { askForBreakpoint } from "./BreakpointDialog";
 import { controls } from "./controls";
@@ -12,15 +13,21 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
   const disabled = !bench.connection.ready.value;
   const live = isLive(debugging.program.value);
   const cursor = margins?.atCursor();
+  // One F5 too many must not reload the page. With no program and no panel, it and F11 are the browser's.
+  const shown = isShown("debugger");
   const commands: Command[] = [
-    // With no program, F5 and F11 stay the browser's.
+    {
+      title: "Start a program or a test…",
+      keys: shown && !live ? "F5" : undefined,
+      disabled,
+      run: () => askToLaunch(debugging),
+    },
     ...controls(debugging).map(({ label, keys, disabled, run }) => ({
       title: label,
-      ...(live ? { keys } : { hint: keys }),
+      ...(live || shown ? { keys } : { hint: keys }),
       disabled,
       run,
     })),
-    { title: "Start a program or a test…", disabled, run: () => askToLaunch(debugging) },
     { title: "Attach to a process…", disabled, run: () => askToAttach(debugging) },
     {
       title: "Set or remove a breakpoint",

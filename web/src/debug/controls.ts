@@ -9,6 +9,8 @@ import {
   Square,
   Unplug,
 } from "lucide-preact";
+import type { ApiError } from "../api/http";
+import { save } from "../editor/actions";
 import type { StepKind } from "../protocol.gen";
 import { toastError } from "../ui/toast";
 import { type Debugging, isLive } from "./debugging";
@@ -21,12 +23,19 @@ export interface Control {
   run(): void;
 }
 
+/** A conflict means that the program had moved already, by a quick second key or by the agent. That shows. */
+function report(error: ApiError): void {
+  if (error.code !== "conflict") toastError(error);
+}
+
 /** What can be done to the chosen program, for the toolbar and the palette alike. */
 export function controls(debugging: Debugging): Control[] {
   const { api } = debugging;
+  const { editor } = debugging.bench;
   const program = debugging.program.value;
   const { id, attached, parent, state } = (debugging.bench.connection.ready.value && program) || {};
-  const drive = (act: Parameters<Debugging["drive"]>[0]) => () => void debugging.drive(act).catch(toastError);
+  const drive = (act: Parameters<Debugging["drive"]>[0]) => () => void debugging.drive(act).catch(report);
+  const restart = drive((now) => api("debug_restart", { id, ...now }));
   const step = (kind: StepKind, icon: LucideIcon, keys: string): Control => ({
     label: `Step ${kind}`,
     icon,
@@ -57,7 +66,11 @@ export function controls(debugging: Debugging): Control[] {
       icon: RotateCw,
       keys: "Mod+Shift+F5",
       disabled: !id || !!attached || !!parent,
-      run: drive((now) => api("debug_restart", { id, ...now })),
+      run: async () =>
+        (await save(
+          editor,
+          editor.files.peek().filter((tab) => tab.dirty.peek()),
+        )) && restart(),
     },
     {
       label: attached ? "Detach" : "Stop",

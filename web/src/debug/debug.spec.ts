@@ -26,7 +26,7 @@ async function connect(carrel: Carrel) {
   return async <T>(name: string, input = {}) => {
     const { isError, content, structuredContent } = await client.callTool({ name, arguments: input });
     if (isError) throw new Error(JSON.stringify(content));
-    return structuredContent as T;
+    return (structuredContent as { untrusted: T }).untrusted;
   };
 }
 
@@ -35,7 +35,7 @@ const gutter = (desk: Desk, line: number) =>
   desk.pane.locator(".breakpoint-gutter .cm-gutterElement").nth(line - 1);
 
 test("the person and an agent share a stop, for as long as the grant lasts", async ({ page, launch }) => {
-  const carrel = await launch({ CARREL_MCP_LISTEN: "0" });
+  const carrel = await launch({ CARREL_MCP_LISTEN: "0", CARREL_DEBUG_ASK: "launch" });
   const term = await enter(page, carrel.ready.login_url);
   const desk = new Desk(page, carrel.project, "shop");
   const panel = page.getByRole("region", { name: "Debugger" });
@@ -54,6 +54,12 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await term.input.focus();
   const launched = call<DebugReport>("debug_launch", { program: "shop/cart.js", timeout_seconds: 30 });
   await expect(page.getByRole("alert")).toContainText("asks the debugger to start a program");
+  await expect(page.getByRole("alert").locator("button.plain")).toHaveText([
+    "Allow once",
+    "For this session",
+    "Deny",
+  ]);
+  await review(page, "debug-prompt");
   await page.getByRole("button", { name: "Allow once" }).click();
   expect((await launched).program.stop?.place).toMatchObject({ path: "shop/cart.js", line: 4 });
   await expect(stopped).toHaveText("sum += item.price;");
@@ -71,25 +77,41 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await desk.press("F10");
   await expect(stopped).toContainText("for (const item of items)");
   await expect(part("Variables")).toContainText("sum 3");
-  await panel.getByRole("textbox", { name: "Evaluate" }).fill("sum = sum * 100");
+  await panel.getByRole("textbox", { name: "Evaluate" }).fill("items.push({ price: 100 })");
   await desk.press("Enter");
-  await expect(part("Variables")).toContainText("sum 300");
+  await expect(part("Variables")).toContainText("items Array(3)");
   const seen = await call<DebugReport>("debug_wait");
   expect(seen.program.stop).toMatchObject({ reason: "step", place: { line: 3 } });
-  expect(seen.locals?.variables).toContainEqual(expect.objectContaining({ name: "sum", value: "300" }));
+  expect(seen.locals?.variables).toContainEqual(
+    expect.objectContaining({ name: "items", value: expect.stringContaining("Array(3)") }),
+  );
+
+  await call("set_breakpoint", { path: "shop/cart.js", text: "return sum" });
+  await expect(part("Breakpoints")).toContainText("by an outside agent");
+  await gutter(desk, 4).click();
+  await expect(gutter(desk, 4).locator(".breakpoint")).toBeHidden();
+  await call("debug_continue");
+  await expect(stopped).toHaveText("return sum;");
+  await expect(part("Variables")).toContainText("sum 107");
   await review(page, "debug-stop");
 
   await part("Call stack").getByRole("button", { name: "cart.js:10" }).click();
   await expect(stopped).toContainText('console.log("total"');
   await page.emulateMedia({ colorScheme: "dark" });
   await page.setViewportSize({ width: 360, height: 740 });
-  await expect(part("Source")).toContainText("let sum = 0;");
+  await page.getByRole("navigation", { name: "Views" }).getByRole("button", { name: "Debugger" }).click();
+  await expect(part("Source")).toContainText("return sum;");
   await review(page, "debug-phone");
 
   await grant.getByRole("button", { name: "End the grant" }).click();
   await expect(grant).toBeHidden();
-  await expect(panel.getByRole("log")).toContainText("total 304");
+  await expect(panel.getByRole("log")).toContainText("total 107");
   await expect(call("debug_wait")).rejects.toThrow(/grant/);
+
+  await page.goto(`${carrel.url}/activity`);
+  await page.getByLabel("Action").selectOption("Debugger");
+  await expect(page.getByRole("list", { name: "Receipts" })).toContainText(/debug\s*Denied\s*debug_wait: /);
+  await review(page, "debug-receipts");
 });
 
 test("breakpoints follow their lines, and move when the file is saved", async ({ desk, carrel, session }) => {
@@ -127,4 +149,17 @@ test("breakpoints follow their lines, and move when the file is saved", async ({
   await expect(page.getByRole("region", { name: "Variables" })).toContainText("sum 3");
   await desk.press("F5");
   await expect(page.getByRole("region", { name: "Programs" })).toContainText("Exited with 0");
+  const log = page.getByRole("log", { name: "Output and results" });
+  await expect(log).toContainText("total 7");
+
+  await desk.text.press("Control+End");
+  await desk.type('console.log("again")');
+  await desk.press("Control+Shift+F5");
+  await expect(page.getByRole("region", { name: "Variables" })).toContainText("sum 3");
+  await expect(log).toHaveText("<b>adding</b>");
+  await desk.press("F5");
+  await expect(log).toContainText("again");
+  await expect(page.getByRole("region", { name: "Programs" })).toContainText("Exited with 0");
+  await desk.press("F5");
+  await expect(page.getByRole("dialog", { name: "Debug a program" })).toBeVisible();
 });

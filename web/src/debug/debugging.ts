@@ -1,7 +1,8 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import { ApiError } from "../api/http";
 import type { DebugFrame, DebugProgram, DebugReport, DebugStop } from "../protocol.gen";
 import type { Bench } from "../shell/bench";
-import { maximized, narrow } from "../shell/layout";
+import { maximized, narrow, paneOf } from "../shell/layout";
 import { AT_ONCE, type DebugApi, debugApi } from "./api";
 import { Breakpoints } from "./breakpoints";
 import { Transcript } from "./transcript";
@@ -10,6 +11,7 @@ import { Transcript } from "./transcript";
 const LINGER_MS = 400;
 /** For this long after a key in the editor, a stop leaves the cursor alone. */
 const TYPING_MS = 2000;
+const MAX_HISTORY = 100;
 
 /** The frame that the person is looking at. */
 export interface Focus {
@@ -28,6 +30,13 @@ export const isLive = (program?: DebugProgram) =>
 export const inProject = (path?: string): path is string => !!path && !/^(\/|<|[a-z]+:)/.test(path);
 
 const stopKey = ({ id, pid, stop }: DebugProgram) => stop && `${id} ${pid} ${stop.number}`;
+
+/** A restart keeps a program's id, and the states between may never have been sent. */
+const isSameRun = (old: DebugProgram | undefined, now: DebugProgram) =>
+  !!old &&
+  (old.pid ?? now.pid) === now.pid &&
+  old.output_end <= now.output_end &&
+  (isLive(old) || !isLive(now));
 
 /** What this page has chosen of the shared state. It outlasts the panel. */
 export class Debugging {
@@ -53,8 +62,8 @@ export class Debugging {
   history: readonly string[] = [];
 
   private readonly transcripts = new Map<number, Transcript>();
-  /** Each program's stop, as last seen. */
-  private seen = new Map<number, string | undefined>();
+  private seen = new Map<number, DebugProgram>();
+  private evaluating = Promise.resolve();
   private drivenAt = 0;
 
   constructor(readonly bench: Bench) {
@@ -118,6 +127,23 @@ export class Debugging {
     this.chosen.value = id;
   }
 
+  /** Runs an expression in a frame, after those before it, so that each result follows its own. */
+  evaluate({ id, thread, place, key }: Focus, expression: string): void {
+    const transcript = this.transcript(id);
+    this.history = [...this.history.filter((old) => old !== expression), expression].slice(-MAX_HISTORY);
+    this.evaluating = this.evaluating.then(async () => {
+      transcript.add({ kind: "input", text: expression });
+      try {
+        if (key !== this.focus.peek()?.key) throw new Error("It was not run: that stop is over.");
+        const result = await this.api("evaluate", { id, thread, frame: place.frame, expression });
+        transcript.add({ kind: "result", result, stop: key });
+      } catch (cause) {
+        transcript.add({ kind: "problem", text: ApiError.from(cause).message });
+      }
+      this.evaluations.value++;
+    });
+  }
+
   transcript(id: number): Transcript {
     const transcript = this.transcripts.get(id) ?? new Transcript(this.api, id);
     this.transcripts.set(id, transcript);
@@ -125,14 +151,20 @@ export class Debugging {
   }
 
   private notice(programs: DebugProgram[]): void {
-    const stopped = programs.findLast(
-      (program) => program.stop && stopKey(program) !== this.seen.get(program.id),
-    );
-    const added = programs.findLast(({ id, parent }) => !parent && !this.seen.has(id));
-    this.seen = new Map(programs.map((program) => [program.id, stopKey(program)]));
+    const before = this.seen;
+    this.seen = new Map(programs.map((program) => [program.id, program]));
+    const begun = programs.filter((program) => !isSameRun(before.get(program.id), program));
+    for (const { id } of begun) this.transcripts.delete(id);
     for (const id of this.transcripts.keys()) if (!this.seen.has(id)) this.transcripts.delete(id);
+    const added = begun.findLast(({ parent }) => !parent);
+    const stopped = programs.findLast((program) => {
+      const old = before.get(program.id);
+      return program.stop && stopKey(program) !== (old && stopKey(old));
+    });
     const { typedAt } = this.bench.editor;
-    const typing = typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
+    const typing =
+      paneOf(document.activeElement) === "editor" &&
+      typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
     const current = this.program.peek();
     if (stopped) this.choose(stopped, !typing);
     else if (added && !current?.stop) this.choose(added);

@@ -15,7 +15,7 @@ type Said =
 
 export type Entry = Said & { key: number };
 
-/** One program's debug console: its output, and what this page has evaluated in it. */
+/** The debug console of one run of a program: its output, and what this page has evaluated in it. */
 export class Transcript {
   readonly entries = signal<readonly Entry[]>([]);
   readonly error = signal<ApiError | undefined>(undefined);
@@ -49,7 +49,6 @@ export class Transcript {
 
   /** Reads the output up to the cursor end. A failure is left in error. */
   async read(end: number): Promise<void> {
-    if (end < this.end) this.cursor = 0;
     this.end = end;
     if (this.reading) return;
     this.reading = true;
