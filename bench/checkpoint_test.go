@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/carrel-dev/carrel/bench/report"
+	"github.com/carrel-dev/carrel/bench/rig"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -13,8 +15,8 @@ import (
 func BenchmarkCheckpoint(b *testing.B) {
 	for _, perFolder := range []int{10, 100, 50_000} {
 		b.Run(fmt.Sprint(perFolder, "-files-a-folder"), func(b *testing.B) {
-			c := up(b, "CARREL_CHECKPOINTS_INTERVAL=off")
-			c.sh(fmt.Sprintf(`python3 -c '
+			c := rig.Up(b, "CARREL_CHECKPOINTS_INTERVAL=off")
+			c.Sh(fmt.Sprintf(`python3 -c '
 import os
 for i in range(50000):
     folder = "src/%%d/%%d" %% divmod(i // %d, 50)
@@ -23,29 +25,29 @@ for i in range(50000):
 				git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 -c user.name=a -c user.email=a@example.com commit -qm 1; git gc -q; sleep 3; git status`, perFolder))
 			take := func() (protocol.Checkpoint, time.Duration) {
 				began := time.Now()
-				taken, err := c.Checkpoints(c.session).New(b.Context(), protocol.NewCheckpoint{})
-				check(b, err)
+				taken, err := c.Checkpoints(c.First).New(b.Context(), protocol.NewCheckpoint{})
+				rig.Check(b, err)
 				return taken, time.Since(began)
 			}
 			// A file that is under 2 seconds old is read again each time.
-			c.sh("sync; sleep 2")
+			c.Sh("sync; sleep 2")
 			_, first := take()
-			var ours, theirs []time.Duration
+			var ours, theirs []float64
 			for b.Loop() {
 				// This git status writes no index, which would be a second change.
-				status, err := time.ParseDuration(c.sh(`echo // >>src/0/0/file0.js; TIMEFORMAT=%Rs; { time git --no-optional-locks status >/dev/null; } 2>&1`))
-				check(b, err)
+				status, err := time.ParseDuration(c.Sh(`echo // >>src/0/0/file0.js; TIMEFORMAT=%Rs; { time git --no-optional-locks status >/dev/null; } 2>&1`))
+				rig.Check(b, err)
 				taken, took := take()
 				if taken.Changed != 1 || taken.Files < 50_000 {
 					b.Fatalf("got %+v", taken)
 				}
-				ours, theirs = append(ours, took), append(theirs, status)
+				ours, theirs = append(ours, took.Seconds()*1000), append(theirs, status.Seconds()*1000)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(first.Seconds(), "s/first")
-			b.ReportMetric(median(ours), "ms/checkpoint")
-			b.ReportMetric(median(theirs), "ms/git-status")
-			b.ReportMetric(median(ours)/median(theirs), "ratio")
+			b.ReportMetric(report.Median(ours), "ms/checkpoint")
+			b.ReportMetric(report.Median(theirs), "ms/git-status")
+			b.ReportMetric(report.Median(ours)/report.Median(theirs), "ratio")
 		})
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/carrel-dev/carrel/bench/rig"
 )
 
 const versionPack = `name: bench
@@ -51,18 +53,18 @@ func BenchmarkToolCall(b *testing.B) {
 
 func benchmarkToolCall(b *testing.B, rest time.Duration) {
 	dir := b.TempDir()
-	check(b, os.Mkdir(filepath.Join(dir, "pack"), 0o755))
+	rig.Check(b, os.Mkdir(filepath.Join(dir, "pack"), 0o755))
 	for name, content := range map[string]string{"pack/pack.yaml": versionPack, "token": "made-up-token", "policy.yaml": `rules: [{name: all, verdict: allow, when: 'size(input) == 0'}]`} {
-		check(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		rig.Check(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	c := up(b, "CARREL_TOOLS_DIR="+dir, "CARREL_TOOLS_CREDENTIALS={name: TOKEN, file: "+dir+"/token}")
-	c.cli("pack", "keygen", dir+"/key")
-	c.cli("pack", "sign", dir+"/pack", "--key", dir+"/key.key")
-	c.cli("pack", "trust", dir+"/key.pub")
-	c.cli("pack", "install", dir+"/pack")
+	c := rig.Up(b, "CARREL_TOOLS_DIR="+dir, "CARREL_TOOLS_CREDENTIALS={name: TOKEN, file: "+dir+"/token}")
+	c.CLI("pack", "keygen", dir+"/key")
+	c.CLI("pack", "sign", dir+"/pack", "--key", dir+"/key.key")
+	c.CLI("pack", "trust", dir+"/key.pub")
+	c.CLI("pack", "install", dir+"/pack")
 	var medians map[string]float64
 	for b.Loop() {
-		check(b, json.Unmarshal([]byte(c.sh(fmt.Sprintf(takeTurns, rest.Seconds()))), &medians))
+		rig.Check(b, json.Unmarshal([]byte(c.Sh(fmt.Sprintf(takeTurns, rest.Seconds()))), &medians))
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, value := range medians {
