@@ -4,7 +4,6 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 PKGS ?= ./server/... ./deploy/... ./security-tests/... ./bench/...
 FUZZTIME ?= 20s
-BENCH ?= .
 ARGS ?=
 
 DEV := deploy/dev
@@ -32,7 +31,7 @@ GO_TEST := go test -race -count=1 -timeout 20m
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: help build bin/carrel guest web-deps run install engine engine-stop clean \
-	test test-full test-go test-web test-web-full fuzz bench lint lint-go lint-web lint-shell need-go need-node
+	test test-full test-go test-web test-web-full fuzz lint lint-go lint-web lint-shell need-go need-node
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -76,9 +75,6 @@ test-web-full: build engine $(call FIXTURE,next) ## Run the browser tests that n
 
 fuzz: web-deps ## Run each fuzz target for FUZZTIME
 	@$(DEV)/fuzz.sh $(FUZZTIME) $(PKGS)
-
-bench: build engine ## Run the Go benchmarks that match BENCH
-	$(LIVE) go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 60m $(PKGS)
 
 lint: lint-go lint-web lint-shell lint-workflow ## Run every linter, and check that carrel compiles for macOS
 	GOOS=darwin $(GO) vet ./server/cmd/carrel
@@ -128,4 +124,4 @@ web/src/protocol.gen.ts: $(wildcard server/protocol/*.go server/protocol/tsgen/*
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include security-tests/targets.mk $(wildcard deploy/*/targets.mk)
+include bench/targets.mk security-tests/targets.mk $(wildcard deploy/*/targets.mk)

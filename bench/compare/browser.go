@@ -1,0 +1,47 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// visit is what browser.mjs is asked to open. Only code-server has a password.
+type visit struct {
+	URL      string `json:"url"`
+	Password string `json:"password,omitempty"`
+}
+
+// load is what it took to reach a prompt.
+type load struct{ Millis, Bytes float64 }
+
+func chromium(t *trial) string {
+	for _, name := range []string{os.Getenv("CHROMIUM"), "chromium", "chromium-browser"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	t.Fatalf("the page is loaded in chromium: put it on PATH, or its full path in CHROMIUM")
+	return ""
+}
+
+// browse opens an IDE in a new Chromium, and leaves it at a working terminal while meanwhile runs.
+func browse(t *trial, v visit, meanwhile func()) (took load) {
+	cmd := bare(t, "node", "bench/compare/browser.mjs", chromium(t), string(rig.Must(json.Marshal(v))(t)))
+	var errors strings.Builder
+	cmd.Stderr = &errors
+	hold, out := rig.Must(cmd.StdinPipe())(t), rig.Must(cmd.StdoutPipe())(t)
+	rig.Check(t, cmd.Start())
+	defer func() {
+		hold.Close()
+		if err := cmd.Wait(); err != nil {
+			t.Fatalf("the browser: %v: %s", err, &errors)
+		}
+	}()
+	rig.Check(t, json.NewDecoder(out).Decode(&took))
+	meanwhile()
+	return took
+}

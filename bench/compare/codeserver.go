@@ -1,0 +1,33 @@
+package main
+
+import (
+	"crypto/rand"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// These take from code-server's start what a terminal does not need, keep it from
+// restarting the shell, and have it draw with the DOM, as Carrel does with no GPU.
+const codeServerSettings = `{
+	"workbench.startupEditor": "none",
+	"workbench.secondarySideBar.defaultVisibility": "hidden",
+	"chat.disableAIFeatures": true,
+	"terminal.integrated.enablePersistentSessions": false,
+	"terminal.integrated.environmentChangesRelaunch": false,
+	"terminal.integrated.shellIntegration.enabled": false,
+	"terminal.integrated.gpuAcceleration": "off"
+}`
+
+const codeServerScript = `mkdir -p /tmp/data/User && echo "$SETTINGS" >/tmp/data/User/settings.json &&
+exec "$0" "$@" --user-data-dir /tmp/data --disable-telemetry --disable-update-check --disable-workspace-trust /workspace`
+
+// startCodeServer returns how to visit it, and its container.
+func startCodeServer(t *trial, c *rig.Carrel) (visit, string) {
+	address, password := freeAddress(t), rand.Text()
+	id := startContainer(t, c, []string{
+		"--network=host", "--volume", peer("") + ":" + peer("") + ":ro",
+		"--env", "PASSWORD=" + password, "--env", "SETTINGS=" + codeServerSettings, "--env", "EXTENSIONS_GALLERY={}",
+	}, "sh", "-c", codeServerScript, peer("bin/node"), peer("share/code-server/out/node/entry.js"), "--bind-addr", address)
+	awaitListener(t, address)
+	return visit{URL: "http://" + address + "/?folder=/workspace", Password: password}, id
+}

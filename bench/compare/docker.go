@@ -1,0 +1,51 @@
+package main
+
+import (
+	"crypto/rand"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+const image = "carrel-sandbox:latest"
+
+func docker(t *trial, args ...string) string { return rig.Output(t, exec.Command("docker", args...)) }
+
+// dockerRun gives the arguments that run a peer in the sandbox's image, on Carrel's project.
+// The containers that they make are removed with the trial.
+func dockerRun(t *trial, c *rig.Carrel, options []string, command ...string) []string {
+	label := "carrel-bench=" + rand.Text()
+	t.Cleanup(func() {
+		if left := strings.Fields(docker(t, "ps", "--all", "--quiet", "--filter", "label="+label)); len(left) > 0 {
+			// This fails for one that is removing itself.
+			_ = exec.Command("docker", append([]string{"rm", "--force"}, left...)...).Run()
+		}
+	})
+	return slices.Concat([]string{"run", "--rm", "--label", label, "--volume", c.Project + ":/workspace"}, options, []string{image}, command)
+}
+
+// startContainer leaves a command running, and returns its container's id.
+func startContainer(t *trial, c *rig.Carrel, options []string, command ...string) string {
+	return docker(t, dockerRun(t, c, append(options, "--detach"), command...)...)
+}
+
+// initsOf returns the first process of each container, as the host numbers it.
+func initsOf(t *trial, containers ...string) (pids []int) {
+	for pid := range strings.FieldsSeq(docker(t, append([]string{"inspect", "--format={{.State.Pid}}"}, containers...)...)) {
+		pids = append(pids, rig.Must(strconv.Atoi(pid))(t))
+	}
+	return pids
+}
+
+// containersOf lists all that one Carrel has running, with a session or without.
+func containersOf(t *trial, c *rig.Carrel) (ids []string) {
+	for line := range strings.Lines(docker(t, "ps", "--no-trunc", "--format={{.ID}} {{.Mounts}}")) {
+		if id, mounts, _ := strings.Cut(line, " "); strings.Contains(mounts, c.DataDir+"/") {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

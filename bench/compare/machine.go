@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// field returns the value of a "name: value" line, as files in /proc have them.
+func field(text, name string) string {
+	_, rest, _ := strings.Cut("\n"+text, "\n"+name)
+	line, _, _ := strings.Cut(rest, "\n")
+	return strings.Trim(line, ": \t")
+}
+
+func mebibytes(text, name string) float64 {
+	var kibibytes float64
+	_, _ = fmt.Sscan(field(text, name), &kibibytes)
+	return kibibytes / 1024
+}
+
+func readProc(t *trial, name string) string { return string(rig.Must(os.ReadFile("/proc/" + name))(t)) }
+
+func machine(t *trial) string {
+	return fmt.Sprintf("%d cores (%s) with %.0f GiB", runtime.NumCPU(),
+		strings.TrimSpace(runtime.GOARCH+" "+field(readProc(t, "cpuinfo"), "model name")), mebibytes(readProc(t, "meminfo"), "MemTotal")/1024)
+}
+
+func versions(t *trial) []string {
+	release := func(name, program string, args ...string) string {
+		return name + " " + regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(rig.Output(t, bare(t, program, args...)))
+	}
+	carrel := strings.Fields(rig.Output(t, bare(t, os.Getenv("CARREL_BIN"), "--version")))
+	return []string{
+		"Carrel " + carrel[len(carrel)-1],
+		release("Linux", "uname", "-r"),
+		release("Docker", "docker", "version", "--format={{.Server.Version}}"),
+		release("ttyd", peer("bin/ttyd"), "--version"),
+		release("Traefik", peer("bin/traefik"), "version"),
+		release("code-server", peer("bin/node"), "-p", fmt.Sprintf("require(%q).version", peer("share/code-server/package.json"))),
+		release("Chromium", chromium(t), "--version"),
+	}
+}
+
+// settle rests, and then waits a few seconds at most for the machine to be idle.
+func settle(t *trial, rest time.Duration) {
+	const window = 200 * time.Millisecond
+	busy := func() time.Duration {
+		var user, nice, system int
+		rig.Must(fmt.Sscan(field(readProc(t, "stat"), "cpu"), &user, &nice, &system))(t)
+		return time.Duration(user+nice+system) * 10 * time.Millisecond
+	}
+	t.sleep(rest)
+	for range byForm(3, 15) {
+		before := busy()
+		if t.sleep(window); busy()-before <= window/5 {
+			return
+		}
+	}
+}

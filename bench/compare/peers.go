@@ -1,0 +1,36 @@
+package main
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// peer is a path in the folder that the peers are installed in.
+func peer(path string) string { return filepath.Join(os.Getenv("BENCH_PEERS"), path) }
+
+// bare is a command with an empty home, and none of the user's settings or keys.
+func bare(t *trial, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Env = []string{"HOME=" + t.TempDir(), "PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + os.Getenv("DOCKER_HOST")}
+	return cmd
+}
+
+func freeAddress(t *trial) string {
+	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func awaitListener(t *trial, address string) {
+	t.eventually(func() error {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	})
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/carrel-dev/carrel/bench/report"
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// The host is never resolved: on both sides it leads to a server here, on loopback.
+func egressDownload(t *trial) []report.Result {
+	const host = "download.test:443"
+	size := byForm(200_000_000, 1_000_000_000)
+	server := httptest.NewTLSServer(http.HandlerFunc(servePayload))
+	t.Cleanup(server.Close)
+	address := server.Listener.Addr().String()
+	c := rig.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address), "CARREL_EGRESS_WAIT=0s")
+	direct := startContainer(t, c, []string{"--network=host"}, "sleep", "infinity")
+	// The certificate is a stand-in. TLS still authenticates each byte, so their count says that all came.
+	curl := fmt.Sprintf("curl -fsS --insecure --noproxy '*' -m 120 -o /dev/null -w '%%{size_download} %%{time_total}s' https://%s/%d", host, size)
+	rate := func(printed string) float64 {
+		var received int
+		var took string
+		if _, err := fmt.Sscan(printed, &received, &took); err != nil || received != size {
+			t.Fatalf("curl printed %q for a download of %d bytes", printed, size)
+		}
+		return megabytesASecond(size, rig.Must(time.ParseDuration(took))(t))
+	}
+	settle(t, time.Second)
+	samples := byTurns(5,
+		func() float64 { return rate(c.Sh(curl)) },
+		func() float64 { return rate(docker(t, "exec", direct, "sh", "-c", curl+" --connect-to ::"+address)) })
+	return []report.Result{
+		report.Beside("HTTPS download through egress", "MB/s", report.Of("Carrel", samples[0]...), report.Of("a direct download", samples[1]...), report.Target{AtLeast: 0.5}),
+	}
+}

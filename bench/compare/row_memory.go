@@ -1,0 +1,37 @@
+package main
+
+import (
+	"time"
+
+	"github.com/carrel-dev/carrel/bench/report"
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// Each session bears an equal share of the whole server, and of any spare sandbox.
+func idleMemory(t *trial) []report.Result {
+	const sessions = 5 // The most that a user may run by default.
+	c := rig.Up(t)
+	carrelTerminal(t, c.Conn)
+	first := rig.Must(c.Session(t.ctx, c.First))(t)
+	for range sessions - 1 {
+		_, conn := newSession(t, c, first.Project.ID)
+		carrelTerminal(t, conn)
+	}
+	codeServer, container := startCodeServer(t, c)
+	var ours, theirs, guests []float64
+	browse(t, codeServer, func() {
+		settle(t, byForm(3*time.Second, 20*time.Second))
+		roots, peer, guest := append(initsOf(t, containersOf(t, c)...), c.PID), initsOf(t, container), initsOf(t, first.Container)[0]
+		for range byForm(3, 5) {
+			t.sleep(time.Second)
+			all := allProcesses(t)
+			ours = append(ours, all.under(t, roots...).memory()/sessions)
+			theirs = append(theirs, all.under(t, peer...).memory())
+			guests = append(guests, all[guest].private+all[guest].mapped)
+		}
+	})
+	return []report.Result{
+		report.Beside("Memory of an idle session", "MiB", report.Of("Carrel", ours...), report.Of("code-server", theirs...), report.Target{AtMost: 0.1}),
+		report.Alone("Memory of its guest", "MiB", report.Of("Carrel", guests...), report.Target{AtMost: 12}),
+	}
+}

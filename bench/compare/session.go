@@ -1,0 +1,28 @@
+package main
+
+import (
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func newProject(t *trial, c *rig.Carrel) string {
+	return rig.Must(c.AddProject(t.ctx, protocol.NewProject{Name: rand.Text()}))(t).ID
+}
+
+// newSession starts a session and connects to it. It waits out the limit on container starts.
+func newSession(t *trial, c *rig.Carrel, project string) (protocol.Session, *client.Conn) {
+	for {
+		session, err := c.NewSession(t.ctx, protocol.NewSession{Project: project})
+		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeRateLimited {
+			t.sleep(time.Duration(refusal.RetryAfterMS) * time.Millisecond)
+			continue
+		}
+		rig.Check(t, err)
+		return session, rig.Must(c.Connect(t.ctx, session.ID))(t)
+	}
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/carrel-dev/carrel/bench/rig"
+)
+
+// patience bounds a row. Only one that hangs uses it up.
+const patience = 8 * time.Minute
+
+// trial is to a row what testing.B is to a benchmark. Only the row's own goroutine may call Fatalf.
+type trial struct {
+	ctx      context.Context
+	cleanups []func()
+	err      error
+}
+
+// try runs work, and then its cleanups, the latest first.
+func try(ctx context.Context, work func(*trial)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	t := &trial{ctx: ctx}
+	step := func(f func()) {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			f()
+		}()
+		<-done
+	}
+	step(func() { work(t) })
+	cancel()
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		step(cleanup)
+	}
+	return t.err
+}
+
+func (t *trial) Helper()                  {}
+func (t *trial) Context() context.Context { return t.ctx }
+func (t *trial) Cleanup(f func())         { t.cleanups = append(t.cleanups, f) }
+
+func (t *trial) Fatalf(format string, args ...any) {
+	t.err = errors.Join(t.err, fmt.Errorf(format, args...))
+	runtime.Goexit()
+}
+
+func (t *trial) TempDir() string {
+	dir := rig.Must(os.MkdirTemp("", "carrel-bench-"))(t)
+	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
+	return dir
+}
+
+func (t *trial) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-t.ctx.Done():
+		t.Fatalf("%v", context.Cause(t.ctx))
+	}
+}
+
+// eventually repeats an attempt until it succeeds, for half a minute at most.
+func (t *trial) eventually(attempt func() error) {
+	deadline := time.Now().Add(30 * time.Second)
+	for err := attempt(); err != nil; err = attempt() {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting: %v", err)
+		}
+		t.sleep(50 * time.Millisecond)
+	}
+}
