@@ -3,8 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/creack/pty"
@@ -19,7 +17,7 @@ func terminalOutput(t *trial) []report.Result {
 	for line := 0; len(text) < 50e6; line++ {
 		text = fmt.Appendf(text, "%08d The quick brown fox jumps over the lazy dog, and then comes back again\n", line)
 	}
-	rig.Check(t, os.WriteFile(filepath.Join(c.Project, "large.txt"), text, 0o644))
+	addFile(t, c, "large.txt", text)
 	shown := bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
 	cat := func(term *terminal) func() float64 {
 		return func() float64 {

@@ -3,6 +3,8 @@ package main
 import (
 	"crypto/rand"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/rig"
@@ -12,6 +14,14 @@ import (
 
 func newProject(t *trial, c *rig.Carrel) string {
 	return rig.Must(c.AddProject(t.ctx, protocol.NewProject{Name: rand.Text()}))(t).ID
+}
+
+// addFile puts a large file in the first project. It takes the checkpoint that would otherwise fall within a round.
+func addFile(t *trial, c *rig.Carrel, name string, content []byte) {
+	rig.Check(t, os.WriteFile(filepath.Join(c.Project, name), content, 0o755))
+	// A checkpoint that finds a file under 2 seconds old leaves it to be read again.
+	t.sleep(2 * time.Second)
+	rig.Must(c.Checkpoints(c.First).New(t.ctx, protocol.NewCheckpoint{}))(t)
 }
 
 // newSession starts a session and connects to it. It waits out the limit on container starts.

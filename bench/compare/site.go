@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/carrel-dev/carrel/bench/rig"
@@ -67,8 +66,7 @@ func (s *site) await(t *trial) *site {
 
 // previewedApp copies this program into the project as ./app, serves it there and opens its preview.
 func previewedApp(t *trial, c *rig.Carrel) *site {
-	self := rig.Must(os.ReadFile(rig.Must(os.Executable())(t)))(t)
-	rig.Check(t, os.WriteFile(filepath.Join(c.Project, "app"), self, 0o755))
+	addFile(t, c, "app", rig.Must(os.ReadFile(rig.Must(os.Executable())(t)))(t))
 	carrelTerminal(t, c.Conn).send("./app --serve 127.0.0.1:3000\r")
 	link := rig.Must(c.Preview(t.ctx, c.First, protocol.NewPreview{Port: 3000}))(t)
 	s := newSite(t, link.Origin, c.Address)
