@@ -109,7 +109,13 @@ export function DebugConsole({ debugging, program }: Props) {
         }}
       >
         <ul>
-          {entries.length === 0 && !error && <li class="debug-note">What the program prints shows here.</li>}
+          {entries.length === 0 && !error && (
+            <li class="debug-note">
+              {program.parent
+                ? "What a child prints is with its parent's output."
+                : "What the program prints shows here."}
+            </li>
+          )}
           {entries.map((entry) => (
             <Line key={entry.key} debugging={debugging} program={program} entry={entry} />
           ))}

@@ -30,7 +30,7 @@ function Program({ debugging, program }: { debugging: Debugging; program: DebugP
   const { id, name, state, by, pid, attached, parent, problem, exit_code } = program;
   const current = id === debugging.program.value?.id;
   const Icon = ICONS[exit_code ? "failed" : state];
-  const how = parent ? "a child, followed" : attached ? "attached" : "started";
+  const how = parent ? "a child process" : `${attached ? "attached" : "started"} by ${WHO[by]}`;
   return (
     <li>
       <button
@@ -45,7 +45,7 @@ function Program({ debugging, program }: { debugging: Debugging; program: DebugP
         <span class="grow">
           <bdi class="clip">{shown(name)}</bdi>
           <span class="clip muted">
-            {stateOf(program)} · {how} by {WHO[by]}
+            {stateOf(program)} · {how}
           </span>
         </span>
       </button>

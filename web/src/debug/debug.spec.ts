@@ -163,3 +163,22 @@ test("breakpoints follow their lines, and move when the file is saved", async ({
   await desk.press("F5");
   await expect(page.getByRole("dialog", { name: "Debug a program" })).toBeVisible();
 });
+
+test("a child's stop is shown, and then its parent again", async ({ desk }) => {
+  const panel = desk.page.getByRole("region", { name: "Debugger" });
+  desk.write("parent.js", 'require("node:child_process").fork(require.resolve("./cart.js"));\n');
+  await desk.edit("cart.js", CART);
+  await gutter(desk, 6).click();
+  await desk.open("parent.js");
+  await desk.press("Control+Shift+D");
+  await panel.getByLabel("Attach to child processes").click();
+  await expect(panel.getByLabel("Attach to child processes")).toBeChecked();
+  await panel.getByRole("button", { name: "Start…" }).click();
+  await desk.press("Enter");
+  await expect(desk.pane.locator(".stop-line")).toHaveText("return sum;");
+  const chosen = panel.getByRole("region", { name: "Programs" }).locator("[aria-current=true]");
+  await expect(chosen).toContainText("a child process");
+  await desk.press("F5");
+  await expect(chosen).toContainText("parent.js");
+  await expect(panel.getByRole("log")).toContainText("total 7");
+});

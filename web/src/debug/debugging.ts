@@ -166,7 +166,12 @@ export class Debugging {
       paneOf(document.activeElement) === "editor" &&
       typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
     const current = this.program.peek();
-    if (stopped) this.choose(stopped, !typing);
+    // A stop must not go unseen behind a program that has just ended, and a child's output is its parent's.
+    const heir =
+      current && !isLive(current) && isLive(before.get(current.id))
+        ? (programs.findLast(({ stop }) => stop) ?? programs.find(({ id }) => id === current.parent))
+        : undefined;
+    if (stopped ?? heir) this.choose(stopped ?? heir, !typing);
     else if (added && !current?.stop) this.choose(added);
     else if (current?.id !== (this.focus.peek() ?? current)?.id) this.choose(current, false);
   }
