@@ -93,7 +93,7 @@ func (s *Service) Call(ctx context.Context, by Caller, name string, arguments []
 		// A debugger's words may quote the program's memory, so the receipt has only the code.
 		err = protocol.Errorf(refusal.Code, "%s", c.mask.text(refusal.Message))
 		if receipt.Reason, receipt.Detail["outcome"] = "it failed", string(refusal.Code); refusal.Code == protocol.CodeForbidden {
-			receipt.Verdict, receipt.Reason = gate.Deny, protocol.Clip(refusal.Message, 500)
+			receipt.Verdict, receipt.Reason = gate.Deny, c.mask.clip(refusal.Message, 500)
 		}
 	} else if err != nil {
 		receipt.Reason, receipt.Detail["outcome"] = "it was cut short", string(protocol.CodeUnavailable)

@@ -184,7 +184,9 @@ func (d *debugger) hasBreakpoint(id int) bool {
 }
 
 func (p *program) Placed(id int, placement driver.Placement) {
-	placement.Problem = protocol.Clip(placement.Problem, 300)
+	if placement.Problem != "" {
+		placement.Problem = p.d.newMask().clip(placement.Problem, 300)
+	}
 	p.d.update(func() {
 		if p.placed != nil && p.d.hasBreakpoint(id) {
 			p.placed[id] = placement

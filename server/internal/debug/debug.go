@@ -48,6 +48,7 @@ func New(opts Options) *Service {
 	s := &Service{Options: opts, debuggers: map[*session.Session]*debugger{}}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.fixRules()
+	s.Gate.Mask(protocol.AskDebug, func(user, subject string) string { return s.maskFor(user).text(subject) })
 	return s
 }
 

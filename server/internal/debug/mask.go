@@ -2,6 +2,8 @@ package debug
 
 import (
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +17,8 @@ const (
 	minKnown = 8
 	// margin is how much is searched on each side of a part of a text, so that no cut splits a secret.
 	margin = 8 << 10
+	// maxSummary is more than a debugger leaves of a string that it shortens within another value.
+	maxSummary = 200
 )
 
 // shapes match what looks like a token. Where one has a group, only that is masked.
@@ -25,26 +29,50 @@ var shapes = []*regexp.Regexp{
 	regexp.MustCompile(`(?:Bearer|Basic) ([\w.~+/=-]{16,})`),
 	regexp.MustCompile(`://[^\s/:@"']*:([^\s/@"']+)@`),
 	regexp.MustCompile(`PRIVATE KEY-----((?:[\w+/=\s\\:,]|-\w)+)`),
-	regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}(?: ?[:=] ?b?(?:"((?:[^"\\\n]|\\.)+)|'((?:[^'\\\n]|\\.)+))|=([^\s&;"']+))`),
-	regexp.MustCompile(`(?i)(?:secret|token|(?:api|access|private|secret)[_-]?key|credentials?)["'\]]{0,2}(?: ?[:=] ?b?["']|=)([\w.~+/=-]{16,})`),
+	regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}(?: ?[:=] ?` + beforeQuote + `(?:"((?:[^"\\\n]|\\.)+)|'((?:[^'\\\n]|\\.)+))|=([^\s&;"']+))`),
+	regexp.MustCompile(`(?i)(?:secret|token|(?:api|access|private|secret)[_-]?key|credentials?)["'\]]{0,2}(?: ?[:=] ?` + beforeQuote + `["']|=)([\w.~+/=-]{16,})`),
 }
 
-var longWord = regexp.MustCompile(`[\w+-]{32,}`)
+// beforeQuote is what may stand between a name's colon and its string.
+const beforeQuote = `(?:b|\*+|interface \{\}\(string\) )?`
+
+var (
+	longWord     = regexp.MustCompile(`[\w+-]{32,}`)
+	ellipsis     = regexp.MustCompile(`\.{3,}|…`)
+	passwordName = regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}$`)
+)
 
 // mask hides secrets, and keeps lengths. Its zero value hides nothing.
-type mask struct{ known *secret.Mask }
+type mask struct {
+	known *secret.Mask
+	// forms are the known secrets as they are, and as debuggers quote them.
+	forms []string
+}
 
-func (d *debugger) newMask() (m mask) {
-	if d.Settings.Mask {
-		m.known = &secret.Mask{}
-		for _, value := range d.Secrets(d.session.Project.User) {
-			if len(value) >= minKnown {
-				m.known.Add(value)
-			}
+func maskOf(secrets ...string) mask {
+	m := mask{known: &secret.Mask{}}
+	for _, value := range secrets {
+		if len(value) >= minKnown {
+			quoted := strconv.Quote(value)
+			inGo := quoted[1 : len(quoted)-1]
+			inPython := strings.ReplaceAll(inGo, `\"`, `"`)
+			m.forms = append(m.forms, slices.Compact([]string{value, inGo, inPython, strings.ReplaceAll(inPython, `'`, `\'`)})...)
 		}
+	}
+	for _, form := range m.forms {
+		m.known.Add(form)
 	}
 	return m
 }
+
+func (s *Service) maskFor(user string) mask {
+	if !s.Settings.Mask {
+		return mask{}
+	}
+	return maskOf(s.Secrets(user)...)
+}
+
+func (d *debugger) newMask() mask { return d.maskFor(d.session.Project.User) }
 
 func (m mask) text(text string) string {
 	if m.known == nil {
@@ -66,7 +94,40 @@ func (m mask) text(text string) string {
 			blot(at[0], at[1])
 		}
 	}
+	for _, at := range ellipsis.FindAllStringIndex(text, -1) {
+		for _, form := range m.forms {
+			before, after := beside(text[:at[0]], text[at[1]:], form)
+			blot(at[0]-before, at[0])
+			blot(at[1], at[1]+after)
+		}
+	}
 	return string(masked)
+}
+
+// beside measures the start and the end of a secret that a debugger has left on each side of an ellipsis.
+func beside(left, right, secret string) (before, after int) {
+	for n := minKnown; n < min(len(secret), maxSummary); n++ {
+		if strings.HasSuffix(left, secret[:n]) {
+			before = n
+		}
+		if strings.HasPrefix(right, secret[len(secret)-n:]) {
+			after = n
+		}
+	}
+	return before, after
+}
+
+// seals reports whether a value is a password that has parts, such as its bytes. None of it is shown.
+func (m mask) seals(v driver.Value) bool {
+	return m.known != nil && v.Parts != nil && passwordName.MatchString(bare(v.Name))
+}
+
+// bare drops the brackets in which Delve names a variable that is shadowed.
+func bare(name string) string {
+	if strings.HasPrefix(name, "(") {
+		return strings.Trim(name, "()")
+	}
+	return name
 }
 
 // looksRandom tells a key from a name, and from a hash or a UUID, by how often it changes between
@@ -98,6 +159,7 @@ func (m mask) value(name, text string, from, size int) (part string, start, end 
 	}
 	start = whole(min(from, len(text)))
 	end = whole(min(start+size, len(text)))
+	name = bare(name)
 	first, lead := max(0, start-margin), name[max(0, len(name)-maxName):]+": "
 	masked := m.text(lead + text[first:min(end+margin, len(text))])
 	return masked[len(lead)+start-first : len(lead)+end-first], start, end

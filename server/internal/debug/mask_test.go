@@ -1,23 +1,19 @@
 package debug
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/carrel-dev/carrel/server/internal/debug/driver"
-	"github.com/carrel-dev/carrel/server/internal/secret"
 	_ "github.com/carrel-dev/carrel/server/internal/seeded"
 )
 
 const stored = "correct horse battery"
 
-func testMask() mask {
-	m := mask{known: &secret.Mask{}}
-	m.known.Add(stored)
-	return m
-}
+func testMask() mask { return maskOf(stored) }
 
 // tokens are made up. Each is a text, with what must be hidden of it in braces.
 var tokens = []string{
@@ -54,6 +50,29 @@ func TestOrdinaryValuesAreNotMasked(t *testing.T) {
 	}
 	if got := (mask{}).text(stored); got != stored {
 		t.Errorf("with masking off, got %s", got)
+	}
+}
+
+func TestASecretIsMaskedAsDebuggersShowIt(t *testing.T) {
+	m := maskOf(stored, `it's "a" <b>\c`)
+	for _, c := range []struct{ name, text string }{
+		{"(password)", `"{hunter2}"`}, {"user", `main.User «Password: *"{hunter2}"»`}, {"m", `["password": interface «»(string) "{hunter2}"]`},
+		{"go", `"{it's \"a\" <b>\\c}"`}, {"python", `'{it\'s "a" <b>\\c}'`},
+		{"go", `"{correct horse}...+8 more"`}, {"node", `"{correct ho}…{e battery}"`},
+	} {
+		parts := strings.FieldsFunc(c.text, func(r rune) bool { return r == '{' || r == '}' })
+		braces := strings.NewReplacer("«", "{", "»", "}")
+		text := braces.Replace(strings.Join(parts, ""))
+		for i := 1; i < len(parts); i += 2 {
+			parts[i] = strings.Repeat("*", len(parts[i]))
+		}
+		if got, _, _ := m.value(c.name, text, 0, pageBytes); got != braces.Replace(strings.Join(parts, "")) {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+	parts := func(context.Context, int, int) ([]driver.Value, error) { return nil, nil }
+	if !m.seals(driver.Value{Name: "dbPassword", Parts: parts}) || m.seals(driver.Value{Name: "passwordRules", Parts: parts}) {
+		t.Error("only a password's parts are to be hidden")
 	}
 }
 

@@ -54,6 +54,9 @@ func (c *call) hold(at *stop, v driver.Value) int {
 }
 
 func (c *call) describeValue(at *stop, v driver.Value, most int) protocol.DebugVariable {
+	if c.mask.seals(v) {
+		v = driver.Value{Name: v.Name, Type: v.Type, Text: "********"}
+	}
 	text, _, end := c.mask.value(v.Name, v.Text, 0, most)
 	out := protocol.DebugVariable{Name: c.mask.clip(v.Name, maxName), Value: text, Type: protocol.Clip(v.Type, maxName)}
 	if end < len(v.Text) {
@@ -130,6 +133,9 @@ func (c *call) variables(in protocol.VariablesQuery) (out protocol.DebugVariable
 		c.mu.Unlock()
 	case v.Parts != nil:
 		parts, err := v.Parts(c.ctx, in.Offset, pageItems+1)
+		if len(parts) == 1 && parts[0].Name == "" {
+			parts[0].Name = "*" + bare(v.Name) // What a pointer leads to is as secret as its name says.
+		}
 		return c.pageOf(at, parts, in.Offset, pageItems), err
 	}
 	out.Variables = []protocol.DebugVariable{}

@@ -42,10 +42,22 @@ const Asked = "no rule allows it outright, so the user is asked"
 // maxShown bounds a subject in a receipt or the log. A tool's command has a receipt of its own.
 const maxShown = 2000
 
-func (a *approval) receipt(verdict, reason string) protocol.Receipt {
+// Mask has hide take the secrets out of a kind's subjects, for receipts and the log. The user
+// who is asked still sees all. It is called under the gate's lock.
+func (g *Gate) Mask(kind string, hide func(user, subject string) string) { g.masks.Store(kind, hide) }
+
+func (g *Gate) shown(kind, user, subject string) string {
+	found, _ := g.masks.Load(kind)
+	if hide, ok := found.(func(user, subject string) string); ok {
+		subject = hide(user, subject)
+	}
+	return protocol.Clip(subject, maxShown)
+}
+
+func (g *Gate) receiptOf(a *approval, verdict, reason string) protocol.Receipt {
 	return protocol.Receipt{
 		User: a.User, Session: a.Session, Action: "approval", Verdict: verdict, Reason: reason,
-		Detail: map[string]string{"approval": a.ID, a.Kind: protocol.Clip(a.Subject, maxShown)},
+		Detail: map[string]string{"approval": a.ID, a.Kind: g.shown(a.Kind, a.User, a.Subject)},
 	}
 }
 
@@ -84,8 +96,8 @@ func (g *Gate) raise(id string, req Request) (*approval, *Refusal) {
 		return nil, g.failed(err)
 	}
 	g.pending = append(g.pending, a)
-	g.Receipts.Note(a.receipt(Event, Asked))
-	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, protocol.Clip(a.Subject, maxShown), "approval", a.ID, "project", req.Project.Name)
+	g.Receipts.Note(g.receiptOf(a, Event, Asked))
+	g.Log.Warn(`a sandbox is asking: answer in the IDE, or with "carrel approvals"`, a.Kind, g.shown(a.Kind, a.User, a.Subject), "approval", a.ID, "project", req.Project.Name)
 	g.announce()
 	return a, nil
 }
@@ -136,7 +148,7 @@ func (g *Gate) Answer(user, id string, answer protocol.Answer, from string) erro
 	} else if widen != nil && scope == protocol.ScopeSession {
 		subject = widen(subject)
 	}
-	receipt := a.receipt(string(answer.Verdict), "the user answered")
+	receipt := g.receiptOf(a, string(answer.Verdict), "the user answered")
 	receipt.Detail["scope"], receipt.Detail["from"] = string(scope), from
 
 	rule := store.Rule{ID: ids.New(), Kind: a.Kind, Subject: subject, User: user, Project: a.Project, Allow: allow}

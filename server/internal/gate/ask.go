@@ -71,7 +71,7 @@ func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
 func (g *Gate) Receipt(req Request, verdict, reason string) protocol.Receipt {
 	return protocol.Receipt{
 		User: req.Project.User, Session: req.Session, Action: g.Kinds[req.Kind].Action, Verdict: verdict, Reason: reason,
-		Detail: map[string]string{req.Kind: protocol.Clip(req.Subject, maxShown)},
+		Detail: map[string]string{req.Kind: g.shown(req.Kind, req.Project.User, req.Subject)},
 	}
 }
 

@@ -79,6 +79,9 @@ type Options struct {
 type Gate struct {
 	Options
 
+	// masks holds what Mask was given, by kind.
+	masks sync.Map
+
 	mu      sync.Mutex
 	fixed   map[string][]Rule // By origin.
 	stored  []Rule
@@ -176,7 +179,7 @@ func (g *Gate) Sweep() {
 	for _, a := range g.pending {
 		if g.expired(a.ExpiresAt) {
 			gone = append(gone, a.ID)
-			g.Receipts.Note(a.receipt(Deny, "nobody answered in time"))
+			g.Receipts.Note(g.receiptOf(a, Deny, "nobody answered in time"))
 		}
 	}
 	maps.DeleteFunc(g.prompts, func(_ string, l *rate.Limiter) bool { return l.TokensAt(g.Now()) >= maxPending })

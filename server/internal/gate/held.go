@@ -45,7 +45,7 @@ func (g *Gate) DropHeld() error {
 	for _, a := range g.pending {
 		if a.Kind == protocol.AskTool {
 			gone = append(gone, a.ID)
-			g.Receipts.Note(a.receipt(Deny, "the server restarted before it was answered"))
+			g.Receipts.Note(g.receiptOf(a, Deny, "the server restarted before it was answered"))
 		}
 	}
 	if len(gone) == 0 {

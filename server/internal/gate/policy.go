@@ -159,16 +159,16 @@ func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 			replaced = append(replaced, a.ID)
 		}
 	}
-	if err := g.Receipts.Record(about(receipt, rule)); err != nil {
+	if err := g.Receipts.Record(g.about(receipt, rule)); err != nil {
 		return err
 	}
 	return g.apply(replaced, rule)
 }
 
 // about adds a rule to the detail of a receipt.
-func about(receipt protocol.Receipt, rule store.Rule) protocol.Receipt {
+func (g *Gate) about(receipt protocol.Receipt, rule store.Rule) protocol.Receipt {
 	detail := map[string]string{
-		rule.Kind: protocol.Clip(rule.Subject, maxShown), "rule": rule.ID, "effect": map[bool]string{true: Allow, false: Deny}[rule.Allow],
+		rule.Kind: g.shown(rule.Kind, rule.User, rule.Subject), "rule": rule.ID, "effect": map[bool]string{true: Allow, false: Deny}[rule.Allow],
 		"for": cmp.Or(rule.Session, rule.Project, rule.User, "everyone"),
 	}
 	if maps.Copy(detail, receipt.Detail); rule.Extra != "" {
@@ -189,8 +189,8 @@ func (g *Gate) RemoveRule(id string, owners []string, receipt protocol.Receipt) 
 	}
 	// Removing a denial grants something. Removing an allowance must never be held up.
 	if rule := g.stored[i].Rule; rule.Allow {
-		g.Receipts.Note(about(receipt, rule))
-	} else if err := g.Receipts.Record(about(receipt, rule)); err != nil {
+		g.Receipts.Note(g.about(receipt, rule))
+	} else if err := g.Receipts.Record(g.about(receipt, rule)); err != nil {
 		return err
 	}
 	return g.apply([]string{id})
