@@ -67,7 +67,8 @@ func TestEveryLanguagePassesTheDebuggersSuite(t *testing.T) {
 				name string
 				run  func(trial)
 			}{
-				{"finds the planted bug", findsTheBug}, {"breakpoints", breaksInEveryWay}, {"one test", runsOneTest}, {"crashes", showsCrashes},
+				{"finds the planted bug", findsTheBug}, {"breakpoints", breaksInEveryWay}, {"bad conditions", survivesBadConditions},
+				{"one test", runsOneTest}, {"crashes", showsCrashes},
 				{"large and secret values", pagesAndMasks}, {"two at once", debugsTwo}, {"attach", attaches}, {"children", followsChildren},
 			} {
 				t.Run(part.name, func(t *testing.T) {
@@ -123,7 +124,8 @@ func findsTheBug(r trial) {
 func breaksInEveryWay(r trial) {
 	r.do("set_breakpoint", with{"function": r.total})
 	r.breakAt("adds", with{"condition": "price == 30"})
-	r.breakAt("calls", with{"log": "sum is {sum}"})
+	r.breakAt("calls", with{"log": "100% of sum is {sum % 100}"})
+	r.breakAt("in discounted", with{"log": "5% off"})
 	if first := r.launch(); first.Program.Stop == nil || first.Program.Stop.Reason != "breakpoint" || first.Program.Stop.Place.Function != r.total {
 		r.t.Fatalf("did not stop in the function: %v", first)
 	}
@@ -131,9 +133,24 @@ func breaksInEveryWay(r trial) {
 	r.breakAt("returns", nil)
 	r.drive("debug_continue", nil).at("breakpoint", "returns", "sum=57")
 	r.drive("debug_continue", nil).exited(true, "total 57")
-	wantText(r.t, "the output", use[protocol.DebugOutput](r.agent, "get_output", nil).Text, "sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
+	wantText(r.t, "the output", use[protocol.DebugOutput](r.agent, "get_output", nil).Text, "5% off\n", "100% of sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
 	r.refused("set_breakpoint", with{"path": r.file, "text": "no such text"}, "no line of the file has")
 	r.refused("debug_step", nil, "not stopped, but exited")
+}
+
+func survivesBadConditions(r trial) {
+	r.breakAt("adds", nil)
+	r.breakAt("calls", with{"condition": "sum +"})
+	r.launch().at("breakpoint", "adds")
+	r.breakAt("calls", nil)
+	r.drive("debug_continue", nil).at("breakpoint", "calls", "sum=10")
+	if err := r.try("evaluate", with{"expression": "sum +"}, nil); err == nil || len(err.Error()) > 300 {
+		r.t.Errorf("a malformed expression gave: %v", err)
+	}
+	r.breakAt("adds", with{"condition": "nowhere > 1"})
+	if next := r.drive("debug_continue", nil); r.language != "python" { // debugpy passes over an unknown name in silence.
+		wantText(r.t, "the stop", fmt.Sprint(next.Exception, next.Output), "nowhere")
+	}
 }
 
 func runsOneTest(r trial) {
@@ -255,4 +272,7 @@ func followsChildren(r trial) {
 	}
 	r.do("debug_stop", with{"id": child.Parent})
 	eventually(r.t, "the child to end with its parent", func() bool { return r.in.run("test", "-e", fmt.Sprint("/proc/", child.PID)).status != 0 })
+	if after := r.drive("debug_wait", with{"id": child.ID}); after.Program.State != protocol.ProgramExited {
+		r.t.Errorf("the child is said to run on: %v", after)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,6 +61,10 @@ func (s *session) lacks(b protocol.Breakpoint) string {
 		return "this debugger has no conditions"
 	case b.Log != "" && !has.SupportsLogPoints:
 		return "this debugger has no log breakpoints"
+	case b.Condition != "" && s.vet != nil:
+		if err := s.vet(b.Condition); err != nil {
+			return "the condition is malformed: " + err.Error()
+		}
 	}
 	return ""
 }
@@ -112,4 +117,16 @@ func (s *session) moved(b godap.Breakpoint) {
 		id, _ := found.(int)
 		s.host.Placed(id, placement(b))
 	}
+}
+
+var logPart = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}|%`)
+
+// asFormat is a log's text for an adapter that takes what is outside the braces for a format.
+func asFormat(log string) string {
+	return logPart.ReplaceAllStringFunc(log, func(part string) string {
+		if part == "%" {
+			return "%%"
+		}
+		return part
+	})
 }

@@ -122,7 +122,7 @@ func (m message) refusal() error {
 	if json.Unmarshal(m.Body, &body) == nil && body.Error != nil && body.Error.Format != "" {
 		text = body.Error.Format
 	}
-	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(text), 4000))
+	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(debugpysFrames.ReplaceAllString(text, "")), 4000))
 }
 
 var errNotDAP = errors.New("it wrote something that is not the Debug Adapter Protocol")

@@ -41,6 +41,9 @@ runtime = runtime or ["python3"]
 print(os.path.dirname(found.origin), runtime[0], sep="\n")
 print(wants_test and subprocess.run([*runtime, "-c", "import pytest"], capture_output=True).returncode == 0)`
 
+// adapterScript lifts the adapter's own limit on a message, past which it would never answer again.
+const adapterScript = `import runpy, sys, debugpy.common.messaging as m; m.JsonIOStream.MAX_BODY_SIZE = 2**31 - 1; runpy.run_path(sys.argv.pop(), run_name="__main__")`
+
 type pythonFacts struct {
 	debugpy, interpreter string
 	pytest               bool
@@ -116,7 +119,7 @@ func listenForPython(ctx context.Context, h driver.Host, facts pythonFacts, atta
 			}()
 		})
 	}
-	s, err := startAdapter(ctx, h, []string{"python3", facts.debugpy + "/adapter"}, d)
+	s, err := startAdapter(ctx, h, []string{"python3", "-I", "-c", adapterScript, facts.debugpy + "/adapter"}, d)
 	if err != nil {
 		return nil, err
 	}
@@ -210,6 +213,9 @@ func (d *debugpy) Configure(ctx context.Context, settings driver.Settings) (map[
 	settings.Breakpoints = slices.Clone(settings.Breakpoints)
 	for i, b := range settings.Breakpoints {
 		settings.Breakpoints[i].Function = b.Function[strings.LastIndex(b.Function, ".")+1:]
+		if strings.Contains(b.Log, "{") {
+			settings.Breakpoints[i].Log = asFormat(b.Log)
+		}
 	}
 	return d.session.Configure(ctx, settings)
 }
@@ -241,6 +247,12 @@ func keepPythonStop(_ context.Context, _ *session, _ *driver.Stop, event godap.S
 	return event.Reason != driver.AtException || !strings.HasPrefix(event.Text, "SystemExit")
 }
 
+// maxPythonText is in characters, of which each may take 12 bytes of an answer.
+const maxPythonText = 1 << 20
+
+// debugpysFrames matches its own part of a traceback, which would bury the error.
+var debugpysFrames = regexp.MustCompile(`(?m)^  File "[^"\n]*/debugpy/.*\n(?:    .*\n)*`)
+
 // plainName is a way to a value that names no call.
 var plainName = regexp.MustCompile(`^\w+(\.\w+|\[\d+\]|\['[\w .-]*'\])*$`)
 
@@ -248,7 +260,7 @@ var plainName = regexp.MustCompile(`^\w+(\.\w+|\[\d+\]|\['[\w .-]*'\])*$`)
 func wholePythonString(s *session, frame int, v godap.Variable, into *driver.Value) {
 	if (v.Type == "str" || v.Type == "bytes") && strings.Contains(v.Value, "...") && len(v.Value) > 1000 && plainName.MatchString(v.EvaluateName) {
 		into.Whole = func(ctx context.Context) (string, error) {
-			whole, err := s.evaluate(ctx, frame, fmt.Sprintf("%s[:%d]", v.EvaluateName, driver.MaxText), "clipboard")
+			whole, err := s.evaluate(ctx, frame, fmt.Sprintf("%s[:%d]", v.EvaluateName, maxPythonText), "clipboard")
 			return whole.Value, err
 		}
 	}

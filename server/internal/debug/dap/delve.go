@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"go/parser"
 	"path"
 	"regexp"
 	"slices"
@@ -76,7 +77,7 @@ case $(go env GOMOD) in /dev/null | "") ;; *) what=. ;; esac
 mkdir -p "${out%/*}" && exec "$@" "-gcflags=all=-N -l" -gcflags=std= -o "$out" "$what"`
 
 func build(ctx context.Context, h driver.Host, l driver.Launch, folder, binary string, isTest bool) error {
-	verb := []string{"go", "build"}
+	verb := []string{"go", "build", "-buildmode=exe"}
 	if isTest {
 		verb = []string{"go", "test", "-c", "-vet=off"}
 	}
@@ -115,7 +116,7 @@ func (d Delve) Attach(ctx context.Context, h driver.Host, p link.Process) (drive
 
 func (Delve) attach(ctx context.Context, h driver.Host, pid int) (driver.Session, error) {
 	argv := []string{"dlv", "dap", "--check-go-version=false", "--listen", "unix:" + link.AdapterSocket}
-	s, err := startAdapter(ctx, h, argv, dialect{keep: keepGoStop, show: showGoLog, value: wholeGoString})
+	s, err := startAdapter(ctx, h, argv, dialect{keep: keepGoStop, vet: vetGo, show: showGoLog, value: wholeGoString})
 	if err != nil {
 		return nil, err
 	}
@@ -129,6 +130,9 @@ const panicking = "runtime.gopanic"
 
 func (d delve) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.Placement, error) {
 	settings.Breakpoints = slices.Clone(settings.Breakpoints)
+	for i, b := range settings.Breakpoints {
+		settings.Breakpoints[i].Log = asFormat(b.Log)
+	}
 	if settings.Exceptions == protocol.ExceptionsAll {
 		settings.Breakpoints = append(settings.Breakpoints, protocol.Breakpoint{Function: panicking})
 	}
@@ -191,6 +195,12 @@ func keepGoStop(ctx context.Context, s *session, stop *driver.Stop, event godap.
 		}
 	}
 	return true
+}
+
+// vetGo parses as Delve does, which after a malformed condition takes no other breakpoint on that line.
+func vetGo(condition string) error {
+	_, err := parser.ParseExpr(condition)
+	return err
 }
 
 // showGoLog keeps what log breakpoints say. The rest is Delve's talk.

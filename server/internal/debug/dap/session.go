@@ -25,6 +25,8 @@ type dialect struct {
 	keep func(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool
 	// show says whether some output is the program's or a log breakpoint's.
 	show func(godap.OutputEventBody) (string, bool)
+	// vet refuses a condition that the adapter must not be given.
+	vet func(condition string) error
 	// value completes a variable that the adapter has cut short.
 	value func(s *session, frame int, v godap.Variable, into *driver.Value)
 }
