@@ -1,6 +1,7 @@
 package inspector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/carrel-dev/carrel/server/internal/debug/driver"
 	"github.com/carrel-dev/carrel/server/internal/debug/sourcemap"
@@ -17,8 +17,8 @@ import (
 
 // breakpoints is what a program has been told.
 type breakpoints struct {
-	// compiler is the id of the breakpoint on Module._compile.
-	compiler atomic.Pointer[string]
+	// compiler is on Module._compile, and fatal on the handler of what nothing has caught.
+	compiler, fatal trap
 
 	placing sync.Mutex
 	wanted  map[protocol.Breakpoint]*wish
@@ -55,7 +55,7 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 		return nil, err
 	}
 	if s.mode != settings.Exceptions {
-		if err := s.call(ctx, "Debugger.setPauseOnExceptions", params{"state": settings.Exceptions}, nil); err != nil {
+		if err := s.stopFor(ctx, settings.Exceptions); err != nil {
 			return nil, err
 		}
 		s.mode = settings.Exceptions
@@ -70,6 +70,18 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 	return s.reconcile(ctx)
 }
 
+// stopFor also traps what the engine would not stop for: an overflow of the stack, and an
+// exception of a module's top level, which Node catches and throws again.
+func (s *session) stopFor(ctx context.Context, mode protocol.ExceptionMode) (err error) {
+	if set := s.fatal.Load(); set == nil && mode != protocol.ExceptionsNone {
+		err = s.trap(ctx, &s.fatal, "process._fatalException", "")
+	} else if set != nil && mode == protocol.ExceptionsNone {
+		err = s.call(ctx, "Debugger.removeBreakpoint", params{"breakpointId": *set}, nil)
+		s.fatal.Store(nil)
+	}
+	return cmp.Or(err, s.call(ctx, "Debugger.setPauseOnExceptions", params{"state": mode}, nil))
+}
+
 func (s *session) wish(ctx context.Context, b protocol.Breakpoint) *wish {
 	w := &wish{spots: []spot{{b.Path, sourcemap.Position{Line: int32(b.Line - 1)}}}, condition: condition(b)}
 	var compiled outcome
@@ -78,7 +90,7 @@ func (s *session) wish(ctx context.Context, b protocol.Breakpoint) *wish {
 		w.spots, err = declarations(ctx, s.host.Sandbox, b.Function)
 	}
 	if err == nil && w.condition != "true" {
-		err = errors.Join(s.call(ctx, "Runtime.compileScript", params{"expression": w.condition, "sourceURL": "", "persistScript": false}, &compiled), compiled.thrown())
+		err = errors.Join(s.call(ctx, "Runtime.evaluate", ours("void Function("+quote(w.condition)+")"), &compiled), compiled.thrown())
 	}
 	if err != nil {
 		return &wish{problem: err.Error()}
@@ -89,10 +101,12 @@ func (s *session) wish(ctx context.Context, b protocol.Breakpoint) *wish {
 var inBraces = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})+\}`)
 
 // condition is code that does a breakpoint's logging, and is true if the program is to stop.
+// A condition that throws says so, and counts as true.
 func condition(b protocol.Breakpoint) string {
 	test := "true"
 	if b.Condition != "" {
-		test = "(" + b.Condition + "\n)"
+		const guarded = `(() => { try { return (%s` + "\n" + `) } catch (e) { %s("carrel: the condition of breakpoint %d failed: " + e); return true } })()`
+		test = fmt.Sprintf(guarded, b.Condition, logBinding, b.ID)
 	}
 	if b.Log == "" {
 		return test

@@ -2,6 +2,7 @@ package inspector
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,8 @@ type session struct {
 	step *step
 	// pausing says that a pause was asked for.
 	pausing bool
+	// lastThrown is the last exception that it stopped for.
+	lastThrown string
 }
 
 const (
@@ -78,8 +81,11 @@ func join(ctx context.Context, h driver.Host, address string, m manner) (driver.
 }
 
 func (s *session) begin(ctx context.Context) error {
+	if s.attached {
+		// This sends every call of the console, which slows a program down.
+		s.send("Runtime.enable", nil).Forget()
+	}
 	for _, p := range []driver.Pending{
-		s.send("Runtime.enable", nil),
 		s.send("Runtime.addBinding", params{"name": logBinding}),
 		s.send("NodeRuntime.notifyWhenWaitingForDisconnect", params{"enabled": true}),
 		s.send("Debugger.enable", nil),
@@ -92,13 +98,25 @@ func (s *session) begin(ctx context.Context) error {
 		}
 	}
 	// That does not hold up CommonJS, which is caught on its way to the compiler.
-	var compiler outcome
+	return s.trap(ctx, &s.compiler, `require("node:module").prototype._compile`, compiles)
+}
+
+// trap is the id of a breakpoint on a function of Node's own.
+type trap struct{ atomic.Pointer[string] }
+
+func (t *trap) caught(p *pause) bool {
+	id := t.Load()
+	return id != nil && slices.Contains(p.hit, *id) && len(p.frames) > 0
+}
+
+func (s *session) trap(ctx context.Context, t *trap, function, condition string) error {
+	var found outcome
 	var set struct{ BreakpointID string }
-	err := s.call(ctx, "Runtime.evaluate", ours(`require("node:module").prototype._compile`), &compiler)
+	err := s.call(ctx, "Runtime.evaluate", ours(function), &found)
 	if err == nil {
-		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", params{"objectId": compiler.Result.ObjectID, "condition": compiles}, &set)
+		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", params{"objectId": found.Result.ObjectID, "condition": condition}, &set)
 	}
-	s.compiler.Store(&set.BreakpointID)
+	t.Store(&set.BreakpointID)
 	return err
 }
 

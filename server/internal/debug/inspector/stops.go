@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +25,16 @@ type callFrame struct {
 	CallFrameID, FunctionName string
 	Location                  location
 	ScopeChain                []scope
-	This                      remote
+	This, ReturnValue         remote
+}
+
+// at is within the return statement, for a frame that returns a value. The inspector's place is
+// just after it, which in compact code is the source's closing brace.
+func (f callFrame) at() location {
+	if f.ReturnValue.Type != "" && f.ReturnValue.Type != "undefined" && f.Location.ColumnNumber > 0 {
+		f.Location.ColumnNumber--
+	}
+	return f.Location
 }
 
 // pause is the event of that name.
@@ -84,10 +92,13 @@ var moves = map[protocol.StepKind]string{
 
 // judge tells of a pause, or lets the program go on from one that is the debugger's own business.
 func (s *session) judge(p *pause) {
-	compiling := false
-	if id := s.compiler.Load(); id != nil && slices.Contains(p.hit, *id) && len(p.frames) > 0 {
-		compiling = true
+	compiling, dying := s.compiler.caught(p), s.fatal.caught(p)
+	if compiling {
 		s.mapCompiled(p.frames[0])
+	} else if dying {
+		var argument outcome
+		_ = s.call(s.life, "Debugger.evaluateOnCallFrame", params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}, &argument)
+		p.thrown = argument.Result
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,8 +110,10 @@ func (s *session) judge(p *pause) {
 		} else if s.step != nil && compiling {
 			move, s.step.astray = moves[protocol.StepOut], true
 		}
-	case p.reason == "exception" || p.reason == "promiseRejection":
-		reason = driver.AtException
+	case dying && p.thrown.summary() == s.lastThrown:
+		move = moves[""]
+	case dying || p.reason == "exception" || p.reason == "promiseRejection":
+		reason, s.lastThrown = driver.AtException, p.thrown.summary()
 	case len(p.hit) > 0 || s.step == nil && !s.pausing:
 		reason = driver.AtBreakpoint
 	case s.step != nil && !s.pausing:
@@ -121,7 +134,7 @@ func (s *session) onward(p *pause) string {
 	if step.moves++; step.moves > maxMoves || len(p.frames) == 0 {
 		return ""
 	}
-	file, line, made := s.place(p.frames[0].Location)
+	file, line, made := s.place(p.frames[0].at())
 	switch {
 	case step.astray && (p.depth > step.depth || p.depth == step.depth && step.kind == protocol.StepOut):
 		return moves[protocol.StepOut]
@@ -157,7 +170,7 @@ func (s *session) Resume(ctx context.Context, _ int, kind protocol.StepKind) err
 	s.mu.Lock()
 	if p := s.stop; p != nil && kind != "" && len(p.frames) > 0 {
 		s.step = &step{kind: kind, depth: p.depth}
-		s.step.file, s.step.line, _ = s.place(p.frames[0].Location)
+		s.step.file, s.step.line, _ = s.place(p.frames[0].at())
 	}
 	s.stop = nil
 	s.mu.Unlock()
@@ -197,7 +210,7 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 			},
 		}
 		frame.Function = cmp.Or(f.FunctionName, "(anonymous)")
-		if frame.Path, frame.Line, _ = s.place(f.Location); frame.Path == idleFile {
+		if frame.Path, frame.Line, _ = s.place(f.at()); frame.Path == idleFile {
 			frame.DebugFrame = protocol.DebugFrame{Function: "(idle)"}
 		}
 		if all = append(all, frame); !strings.HasPrefix(frame.Path, "node:") {

@@ -41,6 +41,9 @@ func (o outcome) thrown() error {
 
 func (r remote) kind() string { return cmp.Or(r.ClassName, r.Subtype, r.Type) }
 
+// summary tells one thrown value from another.
+func (r remote) summary() string { return r.Type + r.Description + string(r.Value) }
+
 func (r remote) text() string {
 	switch {
 	case r.Type == "string":
