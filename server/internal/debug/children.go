@@ -55,6 +55,18 @@ func (p *program) Child(pid int, language string, join driver.Join) {
 	})
 }
 
+// noteDeaths finds the children that have ended with their parent, after their debuggers left them.
+func (c *call) noteDeaths(s driver.Sandbox, family []*program) {
+	alive, err := s.Census(c.ctx)
+	c.update(func() {
+		for _, p := range family {
+			if err == nil && p.view.State == protocol.ProgramDetached && !slices.ContainsFunc(alive, func(q link.Process) bool { return q.PID == p.view.PID }) {
+				p.view.State = protocol.ProgramExited
+			}
+		}
+	})
+}
+
 // unheard is the driver.Events of a child that is joined only to be let go.
 type unheard struct{ parent *program }
 

@@ -19,8 +19,15 @@ const (
 
 func (c *call) status(struct{}) (protocol.DebugState, error) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state(), nil
+	state := c.state()
+	c.mu.Unlock()
+	// The user edits these, and would send the stars back.
+	for i := range state.Breakpoints {
+		if b := &state.Breakpoints[i]; c.by != protocol.ByUser {
+			b.Condition, b.Log = c.mask.text(b.Condition), c.mask.text(b.Log)
+		}
+	}
+	return state, nil
 }
 
 func isStopped(p *program) bool { return p.at != nil }
@@ -132,6 +139,7 @@ func (c *call) pause(in protocol.DebugWait) (protocol.DebugReport, error) {
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
+	c.await(c.ctx, usualWait, func() bool { return p.view.State != protocol.ProgramStarting })
 	var s driver.Session
 	var stops int
 	err = c.change(func() error {
@@ -181,6 +189,9 @@ func (c *call) finish(p *program) error {
 	}
 	if err == nil && !c.await(c.ctx, driver.Patience, over) {
 		return driver.Failure("the debugger is slow to let go: see debug_status")
+	}
+	if err == nil && p.launched != nil && len(family) > 1 {
+		c.noteDeaths(p.sandbox, family)
 	}
 	return err
 }

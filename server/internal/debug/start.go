@@ -63,6 +63,8 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 	err = c.change(func() error {
 		if stops = c.lastStop; old != nil && slices.Contains(c.programs, old) {
 			p.view.ID = old.view.ID
+		} else if old != nil && slices.ContainsFunc(c.programs, func(q *program) bool { return q.view.ID == old.view.ID }) {
+			return conflict("another call has just restarted program %d: call debug_wait", old.view.ID)
 		}
 		return c.add(p, func(ctx context.Context, h driver.Host) (driver.Session, error) { return p.language.Launch(ctx, h, l) }, nil)
 	})

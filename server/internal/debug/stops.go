@@ -69,22 +69,29 @@ func (c *call) report(p *program) protocol.DebugReport {
 	report, at, since := protocol.DebugReport{Program: p.describe()}, p.at, p.since
 	c.mu.Unlock()
 	if at != nil {
-		if stack, err := c.frames(at, at.Thread, 0, reportFrames+at.Place.Frame); err == nil {
-			report.Stack = &stack
-		}
-		if frame, err := c.frameAt(at, at.Thread, nil); err == nil {
-			if locals, err := c.locals(at, frame, 0, reportLocals); err == nil {
-				report.Locals = &locals
-			}
-			report.Source = c.source(p.sandbox, frame.DebugFrame)
-		}
-		if exception, err := c.thrown(at); err == nil {
-			report.Exception = &exception
-		}
+		c.describeStop(p, at, &report)
 	}
 	report.Program.OutputEnd = p.output.End()
 	report.Output, _, _ = c.mask.output(&p.output, max(since, report.Program.OutputEnd-reportOutput), 2*reportOutput)
 	return report
+}
+
+// describeStop asks no more of a debugger that gives no stack, for each question may take its time.
+func (c *call) describeStop(p *program, at *stop, report *protocol.DebugReport) {
+	stack, err := c.frames(at, at.Thread, 0, reportFrames+at.Place.Frame)
+	if err != nil {
+		return
+	}
+	report.Stack = &stack
+	if frame, err := c.frameAt(at, at.Thread, nil); err == nil {
+		if locals, err := c.locals(at, frame, 0, reportLocals); err == nil {
+			report.Locals = &locals
+		}
+		report.Source = c.source(p.sandbox, frame.DebugFrame)
+	}
+	if exception, err := c.thrown(at); err == nil {
+		report.Exception = &exception
+	}
 }
 
 func (c *call) source(s driver.Sandbox, at protocol.DebugFrame) (around []protocol.SourceLine) {

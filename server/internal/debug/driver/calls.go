@@ -121,7 +121,7 @@ func (p Pending) Await(ctx context.Context, result any) error {
 		return Decode(a.body, result)
 	case <-ctx.Done():
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return Failure("the debugger did not answer in time")
+			return Failure("the debugger did not answer in time. If an expression or a condition never returns, only debug_stop or debug_restart ends it")
 		}
 		return ctx.Err()
 	}
