@@ -38,8 +38,8 @@ func TestImportsPointOneWay(t *testing.T) {
 	for pkg, rule := range map[string]struct{ only, never []string }{
 		"protocol": {only: []string{"nothing"}},
 		"cmd/carrel-guest": {only: []string{
-			"./protocol", "./internal/link", "./internal/guest", "./internal/ids", "./internal/unixsock",
-			"github.com/creack/pty", "github.com/hashicorp/yamux", "golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
+			"./protocol", "./internal/link", "./internal/guest", "./internal/ids", "./internal/quick", "./internal/unixsock",
+			"golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
 		}},
 		"client":              {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
 		"internal/api":        {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},

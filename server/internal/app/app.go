@@ -20,6 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/login"
 	"github.com/carrel-dev/carrel/server/internal/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -241,7 +242,7 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Lo
 	boundWaiting(server, maxWaiting)
 	s.run(func(ctx context.Context) error {
 		served := make(chan error, 1)
-		go func() { served <- server.Serve(listener) }()
+		go func() { served <- server.Serve(quick.Listener{Listener: listener}) }()
 		select {
 		case err := <-served:
 			return err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -56,12 +57,12 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 func splice(stream *link.Stream, conn *net.TCPConn, linger time.Duration) {
 	defer conn.Close()
 	defer context.AfterFunc(stream.Context(), func() { _ = conn.SetDeadline(time.Now().Add(drainTimeout)) })()
-	pipe := link.NewPipe(stream)
+	pipe, socket := link.NewPipe(stream), quick.Wrap(conn)
 	var inbound sync.WaitGroup
 	defer inbound.Wait()
 	inbound.Go(func() {
 		// After a failed write, the program's reply may still be unread.
-		if _, err := io.Copy(conn, pipe); errors.Is(err, io.ErrUnexpectedEOF) {
+		if _, err := io.Copy(socket, pipe); errors.Is(err, io.ErrUnexpectedEOF) {
 			// A reset, so that what broke off is not taken for whole.
 			_ = conn.SetLinger(0)
 			_ = conn.Close()
@@ -69,7 +70,7 @@ func splice(stream *link.Stream, conn *net.TCPConn, linger time.Duration) {
 			_ = conn.SetReadDeadline(time.Now().Add(linger))
 		}
 	})
-	if _, err := io.Copy(pipe, conn); err != nil || pipe.CloseWrite() != nil {
+	if _, err := io.Copy(pipe, socket); err != nil || pipe.CloseWrite() != nil {
 		_ = pipe.Close()
 		_ = conn.Close()
 	}

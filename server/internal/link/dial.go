@@ -77,6 +77,43 @@ func (p *Pipe) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
+// WriteTo implements io.WriterTo, and needs no buffer.
+func (p *Pipe) WriteTo(w io.Writer) (total int64, err error) {
+	for err == nil {
+		if len(p.unread) == 0 && p.err == nil {
+			p.unread, p.err = p.next()
+		}
+		if len(p.unread) == 0 {
+			if _, err = p.Read(nil); errors.Is(err, io.EOF) {
+				return total, nil
+			}
+			break
+		}
+		var n int
+		n, err = w.Write(p.unread)
+		p.unread, total = p.unread[n:], total+int64(n)
+	}
+	return total, err
+}
+
+// ReadFrom implements io.ReaderFrom. Its buffer stays small for as long as the traffic is.
+func (p *Pipe) ReadFrom(r io.Reader) (total int64, err error) {
+	for buf := make([]byte, 8<<10); err == nil; {
+		var n int
+		n, err = r.Read(buf)
+		if _, err := p.Write(buf[:n]); err != nil {
+			return total, err
+		}
+		if total += int64(n); n == len(buf) && n < protocol.MaxPayload {
+			buf = make([]byte, protocol.MaxPayload)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return total, nil
+	}
+	return total, err
+}
+
 // CloseWrite gives the peer io.EOF, and leaves the other way open.
 func (p *Pipe) CloseWrite() error { return p.stream.Send(Done{}) }
 
@@ -86,5 +123,5 @@ func (p *Pipe) Close() error { return p.stream.Close() }
 func (*Pipe) LocalAddr() net.Addr                  { return &net.UnixAddr{Net: "link"} }
 func (*Pipe) RemoteAddr() net.Addr                 { return &net.UnixAddr{Net: "link"} }
 func (p *Pipe) SetDeadline(t time.Time) error      { return p.stream.SetDeadline(t) }
-func (p *Pipe) SetReadDeadline(t time.Time) error  { return p.stream.raw.SetReadDeadline(t) }
-func (p *Pipe) SetWriteDeadline(t time.Time) error { return p.stream.raw.SetWriteDeadline(t) }
+func (p *Pipe) SetReadDeadline(t time.Time) error  { return p.stream.flow.setDeadlines(&t, nil) }
+func (p *Pipe) SetWriteDeadline(t time.Time) error { return p.stream.flow.setDeadlines(nil, &t) }

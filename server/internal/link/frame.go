@@ -31,9 +31,10 @@ type Frame struct {
 	Data    []byte
 }
 
-func appendFrame(dst []byte, kind byte, body []byte) []byte {
-	dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(len(body)))
-	return append(dst, body...)
+func frameHead(kind byte, size int) (head [frameHeader]byte) {
+	head[0] = kind
+	binary.BigEndian.PutUint32(head[1:], uint32(size))
+	return head
 }
 
 // frameReader keeps its place across a timeout. A malformed frame fails every

@@ -94,3 +94,8 @@ func FuzzFrames(f *testing.F) {
 		}
 	})
 }
+
+func appendFrame(dst []byte, kind byte, body []byte) []byte {
+	head := frameHead(kind, len(body))
+	return slices.Concat(dst, head[:], body)
+}

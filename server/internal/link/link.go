@@ -1,20 +1,22 @@
 package link
 
 import (
+	"bufio"
+	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"net"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
+	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // patience is the time between keepalives, and how long the peer has to answer
-// one, take a write or acknowledge a stream. So a dead peer shows within twice
-// this time.
+// one or take a write. So a dead peer shows within twice this time.
 const patience = 10 * time.Second
 
 type side int
@@ -26,53 +28,65 @@ const (
 
 // Link is a connection whose ends have proved themselves.
 type Link struct {
-	hello     Hello
-	transport *transport
-	mux       *yamux.Session
+	// Immutable.
+	hello    Hello
+	side     side
+	conn     net.Conn
+	out      *writer
+	ctx      context.Context // Ends with the link.
+	cancel   context.CancelFunc
+	arrivals chan *Stream
+
+	awaitsPong atomic.Bool
+	opened     atomic.Uint32 // Counts streams.
+
+	// These belong to the reading goroutine. Pings counts those that came while pong was unsent.
+	pong  <-chan struct{}
+	pings int
+
+	mu      sync.Mutex
+	streams map[uint32]*Stream // Those that this end has not closed.
 }
 
 func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
-	t, err := newTransport(conn, s, keys)
-	if err != nil {
+	in, inErr := newDirection(keys.toServer)
+	out, outErr := newDirection(keys.toGuest)
+	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	config := yamux.DefaultConfig()
-	config.LogOutput = io.Discard
-	config.MaxStreamWindowSize = muxWindow
-	config.KeepAliveInterval = patience
-	config.ConnectionWriteTimeout = patience
-	config.StreamOpenTimeout = patience
-	config.StreamCloseTimeout = patience
-	begin := yamux.Client
+	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), streams: map[uint32]*Stream{}}
 	if s == guestSide {
-		begin = yamux.Server
-		// A timeout here would discard output that a slow server has yet
-		// to read.
-		config.StreamCloseTimeout = 0
+		in, out, l.arrivals = out, in, make(chan *Stream, 256)
 	}
-	mux, err := begin(t, config)
-	if err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	return &Link{hello: hello, transport: t, mux: mux}, nil
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.out = newWriter(l.conn, out, func() { _ = l.Close() })
+	go l.read(bufio.NewReaderSize(l.conn, 16<<10), in)
+	time.AfterFunc(patience, l.keepAlive)
+	return l, nil
 }
 
 // Hello returns what the guest said of itself.
 func (l *Link) Hello() Hello { return l.hello }
 
 // Done is closed when the link has ended, for whatever reason.
-func (l *Link) Done() <-chan struct{} { return l.mux.CloseChan() }
+func (l *Link) Done() <-chan struct{} { return l.ctx.Done() }
 
 // Close ends the link and every stream on it.
-func (l *Link) Close() error { return l.mux.Close() }
+func (l *Link) Close() error {
+	l.cancel()
+	_ = l.conn.Close() // It may have been closed before.
+	return nil
+}
 
 // Open starts a stream with its request. It is for the server's side.
 func (l *Link) Open(request protocol.Message) (*Stream, error) {
-	raw, err := l.mux.OpenStream()
-	if err != nil {
-		return nil, fmt.Errorf("opening a stream to the guest: %w", err)
+	// The server's ids are odd. When they run out, the guest dials again.
+	n := l.opened.Add(1)
+	if n > math.MaxUint32/2 {
+		_ = l.Close()
 	}
-	s := newStream(l.transport, raw)
+	s := l.newStream(2*n - 1)
+	s.flow.flags = muxSYN
 	// A request larger than the window waits for the guest to read it.
 	timer := time.AfterFunc(patience, func() { _ = s.Close() })
 	defer timer.Stop()
@@ -86,9 +100,12 @@ func (l *Link) Open(request protocol.Message) (*Stream, error) {
 // Accept waits for a stream, whose first frame is its request. It is for the
 // guest's side.
 func (l *Link) Accept() (*Stream, error) {
-	raw, err := l.mux.AcceptStream()
-	if err != nil {
-		return nil, err
+	select {
+	case s := <-l.arrivals:
+		return s, nil
+	case <-l.Done():
+		return nil, errEnded
 	}
-	return newStream(l.transport, raw), nil
 }
+
+var errEnded = errors.New("the link has ended")

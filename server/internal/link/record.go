@@ -45,13 +45,18 @@ func (d *direction) nextNonce() []byte {
 	return d.nonce[:]
 }
 
-// seal returns the record of head and body, valid until the next call.
-func (d *direction) seal(head, body []byte) []byte {
-	size := len(head) + len(body) + sealOverhead
-	d.buf = slices.Grow(d.buf[:0], recordHeader+size)
-	d.buf = binary.BigEndian.AppendUint32(d.buf, uint32(size))
-	d.buf = append(append(d.buf, head...), body...)
-	return d.aead.Seal(d.buf[:recordHeader], d.nextNonce(), d.buf[recordHeader:], nil)
+// seal appends the record of some parts to dst.
+func (d *direction) seal(dst []byte, parts ...[]byte) []byte {
+	size := sealOverhead
+	for _, part := range parts {
+		size += len(part)
+	}
+	dst = binary.BigEndian.AppendUint32(slices.Grow(dst, recordHeader+size), uint32(size))
+	start := len(dst)
+	for _, part := range parts {
+		dst = append(dst, part...)
+	}
+	return d.aead.Seal(dst[:start], d.nextNonce(), dst[start:], nil)
 }
 
 // open reads one record and returns its content, valid until the next call.

@@ -2,45 +2,41 @@ package link
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"os"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // Stream is one request and all that follows from it. Both ends must close it.
 type Stream struct {
-	transport  *transport
-	raw        *yamux.Stream
+	flow       flow
 	ctx        context.Context
 	maxControl int // of messages that this end sends
-	closed     chan struct{}
 	closeOnce  sync.Once
 
 	reader frameReader // owned by the caller of Next
 
 	sendMu  sync.Mutex
-	sendBuf []byte
 	sendErr error // sticky, since half a frame may have gone out
 }
 
-func newStream(t *transport, raw *yamux.Stream) *Stream {
+func (l *Link) newStream(id uint32) *Stream {
 	in, out := maxFromGuest, maxToGuest
-	if t.side == guestSide {
+	if l.side == guestSide {
 		in, out = out, in
 	}
-	return &Stream{
-		transport: t, raw: raw, ctx: t.life(raw.StreamID()), maxControl: out,
-		closed: make(chan struct{}), reader: frameReader{r: raw, maxControl: in},
-	}
+	s := &Stream{maxControl: out, flow: flow{
+		link: l, id: id, room: muxWindow, closed: make(chan struct{}), readable: make(chan struct{}, 1), writable: make(chan struct{}, 1),
+	}}
+	s.ctx, s.flow.over = context.WithCancel(l.ctx)
+	s.reader = frameReader{r: &s.flow, maxControl: in}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.streams[id] = s
+	return s
 }
 
 // Context ends once either end has closed the stream, or the link has ended.
@@ -79,61 +75,25 @@ func (s *Stream) send(kind byte, body []byte) error {
 	if s.sendErr != nil {
 		return s.sendErr
 	}
-	frame := appendFrame(s.sendBuf[:0], kind, body)
-	if len(body) <= protocol.MaxPayload {
-		s.sendBuf = frame
-	}
-	_, s.sendErr = untilClosed(s, func() (int, error) { return s.raw.Write(frame) })
+	head := frameHead(kind, len(body))
+	s.sendErr = s.flow.write(head[:], body)
 	return s.sendErr
 }
 
 // Next returns the next frame, which is valid until the next call, or io.EOF
 // after the last. One goroutine at a time may call it.
-func (s *Stream) Next() (Frame, error) { return untilClosed(s, s.reader.next) }
-
-// untilClosed stops waiting for op when the stream is closed. Both reads and
-// writes in yamux can wait on a peer that takes nothing, and cannot be
-// interrupted; an abandoned op ends with the link at the latest.
-func untilClosed[T any](s *Stream, op func() (T, error)) (T, error) {
-	var none T
-	select {
-	case <-s.closed:
-		return none, net.ErrClosed
-	default:
-	}
-	var value T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = op()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if errors.Is(err, yamux.ErrTimeout) {
-			err = os.ErrDeadlineExceeded
-		}
-		return value, err
-	case <-s.closed:
-		return none, net.ErrClosed
-	}
-}
+func (s *Stream) Next() (Frame, error) { return s.reader.next() }
 
 // SetDeadline makes Next and the sends fail with os.ErrDeadlineExceeded rather
 // than wait past t. Next may be called again afterwards; a send may not.
-func (s *Stream) SetDeadline(t time.Time) error { return s.raw.SetDeadline(t) }
+func (s *Stream) SetDeadline(t time.Time) error { return s.flow.setDeadlines(&t, &t) }
 
 // Close ends the stream, after what was sent. It never waits, and makes Next
 // and the sends return net.ErrClosed at once.
 func (s *Stream) Close() error {
 	s.closeOnce.Do(func() {
-		close(s.closed)
-		s.transport.forget(s.raw.StreamID())
-		go func() {
-			_ = s.raw.Close()
-			// Keep the window open, so that the peer is not stuck in a send.
-			_, _ = io.Copy(io.Discard, s.raw)
-		}()
+		s.flow.close()
+		s.flow.over()
 	})
 	return nil
 }

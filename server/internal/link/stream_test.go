@@ -107,11 +107,7 @@ func TestEndOfTheLinkEndsItsStreams(t *testing.T) {
 
 func TestCloseUnblocksAgainstAPeerThatTakesNothing(t *testing.T) {
 	server, peer := hostile(t)
-	go func() {
-		for range 2 { // The stream's opening, and its request.
-			_, _ = peer.in.open(peer.reader)
-		}
-	}()
+	go func() { _, _ = peer.in.open(peer.reader) }()
 	stream, err := server.Open(Watch{})
 	must(t, err)
 	results := make(chan error)

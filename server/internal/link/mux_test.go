@@ -7,8 +7,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
-	"os/exec"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -20,16 +18,23 @@ import (
 )
 
 // hostile returns a link to a guest that holds the key and obeys no rules.
-func hostile(t *testing.T) (*Link, *transport) {
+func hostile(t *testing.T) (*Link, *rogue) {
 	t.Helper()
 	near, far := net.Pipe()
 	keys := derive(random(keySize), nil, nil)
 	server, err := start(near, serverSide, keys, Hello{})
 	must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
-	peer, err := newTransport(far, guestSide, keys)
-	must(t, err)
+	peer := &rogue{conn: far, reader: bufio.NewReader(far)}
+	peer.in, _ = newDirection(keys.toGuest)
+	peer.out, _ = newDirection(keys.toServer)
 	return server, peer
+}
+
+type rogue struct {
+	conn    net.Conn
+	reader  *bufio.Reader
+	in, out *direction
 }
 
 func header(kind byte, flags uint16, stream, length uint32) []byte {
@@ -40,16 +45,18 @@ func header(kind byte, flags uint16, stream, length uint32) []byte {
 func TestHostileGuestLosesItsLink(t *testing.T) {
 	harmless := header(muxWindowUpdate, 0, 9, 1)
 	for name, record := range map[string]func(*direction) []byte{
-		"opens streams":       func(d *direction) []byte { return d.seal(header(muxWindowUpdate, muxSYN, uint32(2+2*d.count), 0), nil) },
-		"floods with pings":   func(d *direction) []byte { return d.seal(header(muxPing, muxSYN, 0, 1), nil) },
-		"sends half a frame":  func(d *direction) []byte { return d.seal(header(muxData, 0, 1, 1<<31), []byte("x")) },
-		"sends a short frame": func(d *direction) []byte { return d.seal([]byte("x"), nil) },
-		"sends an odd type":   func(d *direction) []byte { return d.seal(header(99, 0, 0, 0), nil) },
+		"opens streams": func(d *direction) []byte {
+			return d.seal(nil, header(muxWindowUpdate, muxSYN, uint32(2+2*d.count), 0), nil)
+		},
+		"floods with pings":   func(d *direction) []byte { return d.seal(nil, header(muxPing, muxSYN, 0, 1), nil) },
+		"sends half a frame":  func(d *direction) []byte { return d.seal(nil, header(muxData, 0, 1, 1<<31), []byte("x")) },
+		"sends a short frame": func(d *direction) []byte { return d.seal(nil, []byte("x"), nil) },
+		"sends an odd type":   func(d *direction) []byte { return d.seal(nil, header(99, 0, 0, 0), nil) },
 		"claims a huge size":  func(*direction) []byte { return []byte{0x7f, 0, 0, 0} },
 		"does not seal":       func(*direction) []byte { return append([]byte{0, 0, 0, muxHeader}, harmless...) },
 		"repeats a record": func(d *direction) []byte {
 			d.count = 0
-			return d.seal(harmless, nil)
+			return d.seal(nil, harmless, nil)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -62,17 +69,22 @@ func TestHostileGuestLosesItsLink(t *testing.T) {
 	}
 }
 
-func TestKeepalivesTellADeadPeerFromAQuietOne(t *testing.T) {
-	// yamux pools timers for the whole process, and those of a fake clock must
-	// not mix with real ones.
-	if os.Getenv("LINK_TEST_ALONE") == "" {
-		alone := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		alone.Env = append(os.Environ(), "LINK_TEST_ALONE=1")
-		if out, err := alone.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		return
+func TestAGuestThatIgnoresWindowsLosesItsLink(t *testing.T) {
+	for name, stream := range map[string]uint32{"overruns an open stream": 1, "takes no credit for a closed one": 3} {
+		t.Run(name, func(t *testing.T) {
+			server, peer := hostile(t)
+			go func() { _, _ = peer.in.open(peer.reader) }()
+			_, err := server.Open(Watch{})
+			must(t, err)
+			for n := 0; n < 3*maxPosted && err == nil; n++ {
+				_, err = peer.conn.Write(peer.out.seal(nil, header(muxData, 0, stream, 8), make([]byte, 8)))
+			}
+			receive(t, server.Done(), "the link's end")
+		})
 	}
+}
+
+func TestKeepalivesTellADeadPeerFromAQuietOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		quiet, _ := linked(t)
 		dead, peer := hostile(t)
@@ -128,7 +140,7 @@ func TestRecordsOpenOnlyUnchanged(t *testing.T) {
 		}
 		head, body := rapid.SliceOf(rapid.Byte()).Draw(t, "head"), rapid.SliceOf(rapid.Byte()).Draw(t, "body")
 		d, _ := newDirection(key)
-		record := d.seal(head, body)
+		record := d.seal(nil, head, body)
 		if got, err := open(record); err != nil || !bytes.Equal(got, slices.Concat(head, body)) {
 			t.Fatalf("got %x and %v", got, err)
 		}
@@ -157,9 +169,9 @@ func FuzzHostileGuest(f *testing.F) {
 			}
 		}()
 		for frame := range bytes.SplitSeq(frames, []byte{0xfe}) {
-			_, _ = peer.conn.Write(peer.out.seal(frame, nil))
+			_, _ = peer.conn.Write(peer.out.seal(nil, frame, nil))
 		}
-		_ = peer.Close()
+		_ = peer.conn.Close()
 		receive(t, ended, "the stream's end")
 		receive(t, server.Done(), "the link's end")
 	})
