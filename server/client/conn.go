@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -202,11 +203,15 @@ func (c *Conn) send(m protocol.Message) error {
 
 // listen never waits for a channel's reader, so a slow one holds up no other.
 func (c *Conn) listen() {
+	var buf bytes.Buffer
 	for {
 		_ = c.ws.SetReadDeadline(time.Now().Add(protocol.SilenceTimeout))
-		kind, data, err := c.ws.ReadMessage()
+		kind, message, err := c.ws.NextReader()
+		if buf.Reset(); err == nil {
+			_, err = buf.ReadFrom(message)
+		}
 		if err == nil {
-			err = c.receive(kind, data)
+			err = c.receive(kind, bytes.Clone(buf.Bytes()))
 		}
 		if err != nil {
 			_ = c.fail(err)

@@ -95,7 +95,9 @@ func (t *terminal) publish(out []byte) {
 		if v.behind() == 0 {
 			v.movedAt = time.Now()
 		}
-		v.wake.send()
+		if v.wake.send(); v.behind()+int64(len(out)) >= gatherSize {
+			v.gathered.send()
+		}
 	}
 	t.ring.write(out)
 }

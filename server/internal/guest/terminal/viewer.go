@@ -17,6 +17,11 @@ const (
 	// maxResizes bounds the resizes that a viewer has yet to reach. With
 	// more it gets a fresh screen instead.
 	maxResizes = 256
+	// A PTY gives at most 4 KiB at a time. After a piece of bulkSize, which no typing makes, a
+	// viewer waits up to gatherTime for gatherSize more, and so wakes the server less often.
+	bulkSize   = 1 << 10
+	gatherSize = 48 << 10
+	gatherTime = 2 * time.Millisecond
 )
 
 // viewer is one channel's place in a terminal's output.
@@ -24,8 +29,9 @@ type viewer struct {
 	terminal *terminal
 	source   *input.Source
 	accepted int64 // from this writer, before this channel
-	wake     nudge
-	buf      []byte // owned by the sending goroutine
+	// wake is for any news, and gathered for gatherSize of output.
+	wake, gathered nudge
+	buf            []byte // owned by the sending goroutine
 
 	// Guarded by terminal.mu. They are sent in this order.
 	attached *protocol.Attached
@@ -49,7 +55,7 @@ func (t *terminal) attach(request *protocol.Attach) (*viewer, *protocol.Error) {
 	if len(t.viewers) >= maxViewers {
 		return nil, protocol.Errorf(protocol.CodeLimit, "This terminal has %d viewers, which is the limit. Close one.", maxViewers)
 	}
-	v := &viewer{terminal: t, wake: newNudge(), movedAt: time.Now()}
+	v := &viewer{terminal: t, wake: newNudge(), gathered: newNudge(), movedAt: time.Now()}
 	v.source, v.accepted = t.input.Attach(request.Writer, v.wake.send)
 	if request.Foreground != "" || request.Background != "" {
 		t.screen.SetColors(request.Foreground, request.Background)
@@ -134,7 +140,9 @@ func (v *viewer) send(stream *link.Stream) {
 				_ = stream.Close()
 			}
 		case data != nil:
-			err = stream.SendData(protocol.StreamData, data)
+			if err = stream.SendData(protocol.StreamData, data); len(data) >= bulkSize {
+				v.gather()
+			}
 		default:
 			select {
 			case <-v.wake:
@@ -143,6 +151,22 @@ func (v *viewer) send(stream *link.Stream) {
 		}
 		if err != nil {
 			return
+		}
+	}
+}
+
+func (v *viewer) gather() {
+	v.terminal.mu.Lock()
+	enough := v.behind() >= gatherSize
+	select {
+	case <-v.gathered:
+	default:
+	}
+	v.terminal.mu.Unlock()
+	if !enough {
+		select {
+		case <-v.gathered:
+		case <-time.After(gatherTime):
 		}
 	}
 }
