@@ -79,6 +79,10 @@ func (g *Guest) dispatch(stream *link.Stream) {
 	if request, err := protocol.Decode(link.ToGuest, frame.Control); err == nil {
 		if handle := g.handlers[request.Type()]; handle != nil {
 			handle(request, stream)
+			// Checkpoints scan all day, and change nothing.
+			if _, scans := request.(*link.ScanTree); !scans {
+				g.monitor.activity.fire()
+			}
 			return
 		}
 	}

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// idleCheck is the longest time between looks at the counters.
-	idleCheck = 2 * time.Second
+	// idleCheck is the longest time between looks at the counters, until there has been no
+	// output, request or child's end for quietCheck. From then on it is that.
+	idleCheck  = 2 * time.Second
+	quietCheck = 10 * time.Second
 	// busyCheck is the time from output, or a child's end, to the next look.
 	busyCheck = 100 * time.Millisecond
 	// outputReport is the least time between reports of output alone.
@@ -69,7 +71,7 @@ func (m *monitor) countOutput(n int) {
 func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, agent func() *protocol.Agent) {
 	var last link.Status
 	var sentAt, lookedAt time.Time
-	for stream.Context().Err() == nil {
+	for activeAt := time.Now(); stream.Context().Err() == nil; {
 		listed, activity := m.listed.wait(), m.activity.wait()
 		now := link.Status{
 			Terminals: list(),
@@ -89,6 +91,9 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) || now.Agent != last.Agent ||
 			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostRun != last.HostRun
 		pause := idleCheck - time.Since(lookedAt)
+		if time.Since(activeAt) > quietCheck {
+			pause = quietCheck
+		}
 		switch {
 		case urgent, now.Output != last.Output && time.Since(sentAt) >= outputReport:
 			if stream.Send(now) != nil {
@@ -103,6 +108,7 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 		case <-listed:
 		case <-time.After(pause):
 		case <-activity:
+			activeAt = time.Now()
 			select {
 			case <-listed:
 			case <-time.After(busyCheck):

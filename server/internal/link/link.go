@@ -16,7 +16,7 @@ import (
 )
 
 // patience is the time between keepalives, and how long the peer has to answer
-// one or take a write. So a dead peer shows within twice this time.
+// one or take a write. So a dead peer shows within about twice this time.
 const patience = 10 * time.Second
 
 type side int
@@ -36,6 +36,7 @@ type Link struct {
 	ctx      context.Context // Ends with the link.
 	cancel   context.CancelFunc
 	arrivals chan *Stream
+	pinger   *time.Ticker
 
 	awaitsPong atomic.Bool
 	opened     atomic.Uint32 // Counts streams.
@@ -54,14 +55,14 @@ func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), streams: map[uint32]*Stream{}}
+	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), pinger: time.NewTicker(patience), streams: map[uint32]*Stream{}}
 	if s == guestSide {
 		in, out, l.arrivals = out, in, make(chan *Stream, 256)
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.out = newWriter(l.conn, out, func() { _ = l.Close() })
 	go l.read(bufio.NewReaderSize(l.conn, 16<<10), in)
-	time.AfterFunc(patience, l.keepAlive)
+	go l.keepAlive()
 	return l, nil
 }
 

@@ -101,6 +101,10 @@ func (l *Link) pinged(f muxFrame) error {
 	case !f.has(muxSYN):
 		l.awaitsPong.Store(false)
 	case l.pong == nil || ended(l.pong):
+		if l.side == guestSide {
+			// The server's pings show that it lives, so an idle guest need not wake for its own.
+			l.pinger.Reset(patience + time.Second)
+		}
 		l.pings, l.pong = 0, l.out.post(muxHead(muxPing, muxACK, 0, f.length()))
 	default:
 		if l.pings++; l.pings > maxPings {
@@ -110,14 +114,19 @@ func (l *Link) pinged(f muxFrame) error {
 	return nil
 }
 
-// keepAlive ends the link if the last ping has had no answer, and else sends another.
+// keepAlive pings, and ends the link if the ping before has had no answer.
 func (l *Link) keepAlive() {
-	if l.awaitsPong.Swap(true) || ended(l.Done()) {
-		_ = l.Close()
-		return
+	for {
+		select {
+		case <-l.pinger.C:
+		case <-l.Done():
+			return
+		}
+		if l.awaitsPong.Swap(true) {
+			_ = l.Close()
+		}
+		l.out.post(muxHead(muxPing, muxSYN, 0, 0))
 	}
-	l.out.post(muxHead(muxPing, muxSYN, 0, 0))
-	time.AfterFunc(patience, l.keepAlive)
 }
 
 func ended(done <-chan struct{}) bool {

@@ -99,6 +99,13 @@ func (sup *Supervisor) enforceTimeouts() {
 // sampleCPU counts the use of the processor as activity. So does not knowing:
 // a busy agent must never be stopped as idle.
 func (s *Session) sampleCPU(b *box) {
+	s.mu.Lock()
+	idle, limits := s.idle, s.sup.Limits
+	s.mu.Unlock()
+	// The engine's answer is dear, so until a warning is near it is seldom asked.
+	if now := s.sup.Now(); now.Sub(idle.cpuAt) < limits.IdleTimeout/20 && now.Sub(idle.activeAt) < limits.IdleTimeout-limits.IdleWarning-patrolInterval {
+		return
+	}
 	ctx, cancel := context.WithTimeout(b.ctx, engineTimeout)
 	defer cancel()
 	cpu, err := s.sup.Runtime.CPUTime(ctx, b.container)

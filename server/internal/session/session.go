@@ -137,7 +137,7 @@ func (s *Session) currentBox() *box {
 // was viewed, its notice, and its sandbox's counters.
 func (s *Session) flush() {
 	s.mu.Lock()
-	if s.viewers > 0 {
+	if s.viewers > 0 && s.sup.Now().Sub(s.record.ViewedAt) >= cmp.Or(s.sup.Limits.UnattendedTimeout, 24*time.Hour)/500 {
 		s.record.ViewedAt = s.sup.Now()
 	}
 	s.mu.Unlock()
