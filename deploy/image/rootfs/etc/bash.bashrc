@@ -23,4 +23,13 @@ alias ll='ls -lh'
 # ahead of the prompt, its CR has become LF.
 bind '"\e\C-m": "\C-v\C-j"' '"\e\C-j": "\C-v\C-j"' 2>/dev/null
 
-. /usr/share/bash-completion/bash_completion
+# Loading this is most of a shell's start, so it waits for the first Tab. A ~/.bashrc may need it sooner.
+_load_completion() {
+	. /usr/share/bash-completion/bash_completion
+	return 124 # Has bash try again.
+}
+if [[ -e ~/.bashrc ]]; then
+	. /usr/share/bash-completion/bash_completion
+else
+	complete -D -F _load_completion
+fi
