@@ -3,6 +3,7 @@ import { build, defineConfig, type Plugin } from "vite";
 const outDir = "../server/internal/assets/dist/web";
 // The first versions with light-dark() and popovers.
 const target = ["chrome123", "firefox125", "safari17.5"];
+const logLevel = "warn";
 
 /** Builds the script that previews are given. It must run before the app's own, so it is not a module. */
 const addedScript: Plugin = {
@@ -11,6 +12,7 @@ const addedScript: Plugin = {
   async closeBundle() {
     await build({
       configFile: false,
+      logLevel,
       publicDir: false,
       build: {
         outDir,
@@ -26,6 +28,7 @@ const addedScript: Plugin = {
 };
 
 export default defineConfig({
+  logLevel,
   publicDir: false,
   plugins: [addedScript],
   build: {
@@ -34,6 +37,6 @@ export default defineConfig({
     emptyOutDir: true,
     assetsInlineLimit: 0,
     modulePreload: { polyfill: false },
-    chunkSizeWarningLimit: 600,
+    chunkSizeWarningLimit: 700,
   },
 });

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +28,7 @@ func egressCommand(g *globals) *cobra.Command {
 				return err
 			}
 			return printTable(g, flows, "HOST VERDICT SENT RECEIVED REASON", func(t protocol.Traffic) []string {
-				return []string{fmt.Sprintf("%s:%d", t.Host, t.Port), string(t.Verdict), strconv.FormatInt(t.Sent, 10), strconv.FormatInt(t.Received, 10), t.Reason}
+				return []string{fmt.Sprintf("%s:%d", t.Host, t.Port), string(t.Verdict), byteSize(t.Sent), byteSize(t.Received), t.Reason}
 			})
 		}),
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -104,6 +105,9 @@ func announce(ctx context.Context, g *globals, cfg config.Config, dir string, no
 		said += plain(note) + "\n"
 	}
 	if !g.json {
+		if _, err := exec.LookPath("carrel"); err != nil {
+			footer = fmt.Sprintf("\"carrel\" is not on your PATH, so type %s for it.\n%s", plain(os.Args[0]), footer)
+		}
 		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox.\n%s\n    %s\n\nThe link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
 			plain(session.Project.Path), said, link.URL, footer)
 		return err

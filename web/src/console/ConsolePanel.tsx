@@ -42,7 +42,7 @@ function Empty({ enabled, online }: { enabled?: boolean; online: boolean }) {
 
 function Losses({ log }: { log: ConsoleLog }) {
   const notes = [
-    [log.dropped.value, "dropped by the rate limit"],
+    [log.dropped.value, "dropped (too many at once, or not delivered)"],
     [log.evicted.value, "older not kept"],
   ] as const;
   const text = notes.flatMap(([count, what]) => (count > 0 ? `${count.toLocaleString("en")} ${what}` : []));

@@ -106,7 +106,7 @@ it("counts what a flood loses, and keeps the error that follows it", async ({ op
     for (let i = 0; i < 50_000; i++) console.debug("flood", i);
     console.error("x".repeat(1 << 20));
   });
-  await expect(previews.console).toContainText(/4\d,\d{3} dropped by the rate limit/);
+  await expect(previews.console).toContainText(/4\d,\d{3} dropped/);
   await expect(previews.console.getByRole("button", { name: "Errors: 1" })).toBeVisible();
   await previews.console.getByRole("button", { name: "Details" }).last().click();
   await expect(previews.entries.last()).toContainText(/x… 10\d{5} more characters$/);

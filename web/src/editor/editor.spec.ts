@@ -75,6 +75,13 @@ test("each tab has its own history, and closing asks about unsaved text", async 
   await desk.shows("Bsecond");
 });
 
+test("the selected tab stays in view when its pane narrows", async ({ page, desk }) => {
+  for (const name of ["first", "second", "third"]) await desk.edit(`the-${name}-file.txt`, name);
+  await page.getByRole("button", { name: "Show the debugger" }).click();
+  await expect(desk.tab("first")).not.toBeInViewport();
+  await expect(desk.tab("third").getByTitle("Close")).toBeInViewport();
+});
+
 test("a save keeps the BOM, each line's ending and the missing final newline", async ({ desk }) => {
   await desk.edit("mixed.txt", "\ufeffone\r\ntwo\nthree\r\nfour\rfive");
   await expect(desk.status).toContainText(/Mixed \(CRLF\).*UTF-8 with BOM/);

@@ -94,6 +94,15 @@ test("a file that was deleted or turned binary is not written over unasked", asy
   expect(desk.read("gone.txt")).toBe("my text");
 });
 
+test("a tab in the background loses its warning when its file comes back", async ({ desk }) => {
+  await desk.edit("back.txt", "text");
+  rmSync(desk.path("back.txt"));
+  await expect(desk.tab("back.txt")).toHaveAttribute("title", /changed on disk/);
+  await desk.edit("other.txt", "other");
+  desk.write("back.txt", "text");
+  await expect(desk.tab("back.txt")).not.toHaveAttribute("title", /changed on disk/);
+});
+
 test("text typed during a save, or whose save fails, stays unsaved and whole", async ({ page, desk }) => {
   await desk.edit("slow.txt", "");
   await desk.type("1");

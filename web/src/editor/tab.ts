@@ -55,7 +55,8 @@ export class FileTab {
     this.path = signal(path);
     this.drafted = recovered !== undefined;
     this.asText.value = this.drafted;
-    const attended = computed(() => editor.visible.value === this || !!this.buffer.value?.dirty.value);
+    // A stale tab bears a warning, which must go when its file comes back.
+    const attended = computed(() => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value);
     this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
   }
 

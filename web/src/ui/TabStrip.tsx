@@ -28,8 +28,12 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
   const strip = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const tab = strip.current?.querySelector<HTMLElement>("[aria-selected=true]");
-    tab?.scrollIntoView({ block: "nearest", inline: "nearest" });
-    if (strip.current?.querySelector(":focus")) tab?.focus();
+    if (!strip.current || !tab) return;
+    if (strip.current.querySelector(":focus")) tab.focus();
+    // It reports at once, and again when the pane is resized.
+    const observer = new ResizeObserver(() => tab.scrollIntoView({ block: "nearest", inline: "nearest" }));
+    observer.observe(strip.current);
+    return () => observer.disconnect();
   }, [active]);
 
   function press(event: KeyboardEvent, key: string, index: number) {
