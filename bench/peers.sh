@@ -14,8 +14,6 @@ folder=$(realpath -m "${1:?usage: $0 FOLDER}")
 peers=(ttyd=1.7.7 code-server=4.114 "traefik=$(sed -n 's/^ *image: traefik:v//p' docker-compose.prod.yml)")
 
 if [ "$(cat "$folder/peers" 2>/dev/null)" != "${peers[*]}" ]; then
-	have micromamba || die "The benchmark takes its peers from conda-forge, and micromamba is not on PATH." "Install it, then try again."
-	say "Installing ${peers[*]} in $folder"
-	micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${peers[@]}" >&2
+	from_conda "The benchmark takes its peers" "Install it" create "$folder" "${peers[@]}"
 	echo "${peers[*]}" >"$folder/peers"
 fi

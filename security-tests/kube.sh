@@ -6,8 +6,7 @@ set -euo pipefail
 
 folder=$(realpath -m "$(dirname "$0")/../.dev/tools/kube")
 if ! [[ -x $folder/bin/kube-apiserver && -x $folder/bin/etcd ]]; then
-	have micromamba || die "The test of the kubectl pack takes kube-apiserver and etcd from conda-forge, and micromamba is not on PATH." \
-		"Install it, or put the two in $folder/bin, then try again."
-	micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge kubernetes-server etcd >&2
+	from_conda "The test of the kubectl pack takes kube-apiserver and etcd" "Install it, or put the two in $folder/bin" \
+		create "$folder" kubernetes-server etcd
 fi
 echo "$folder/bin"

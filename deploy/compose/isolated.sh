@@ -48,14 +48,7 @@ finish() {
 trap finish EXIT
 trap 'exit 1' INT TERM
 
-deadline=$((SECONDS + 120))
-until answers "$DOCKER_HOST"; do
-	if ! kill -0 "$engine" 2>/dev/null || ((SECONDS > deadline)); then
-		tail -n 15 "$work/dockerd.log" >&2
-		die "The engine of the Compose test did not start."
-	fi
-	sleep 0.2
-done
+await_engine "$DOCKER_HOST" "$engine" "$work/dockerd.log" "The engine of the Compose test did not start."
 
 docker --host "$outer" save carrel-sandbox:latest | docker load --quiet >&2
 docker create --name stand-in carrel-sandbox:latest true >&2

@@ -17,11 +17,10 @@ folder=$(realpath -m "${1:?usage: $0 FOLDER}")
 traefik=$(sed -n 's/^ *image: traefik:v//p' docker-compose.prod.yml)
 
 if ! [[ -x $folder/bin/docker-compose && $("$folder/bin/traefik" version 2>/dev/null) == *" $traefik."* ]]; then
-	have micromamba || die "The Compose test takes Traefik and Compose from conda-forge, and micromamba is not on PATH." \
-		"Install it, or put traefik $traefik and docker-compose in $folder/bin, then try again."
 	verb=create
 	[ -d "$folder/conda-meta" ] && verb=install
-	micromamba "$verb" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "traefik=$traefik" docker-compose >&2
+	from_conda "The Compose test takes Traefik and Compose" "Install it, or put traefik $traefik and docker-compose in $folder/bin" \
+		"$verb" "$folder" "traefik=$traefik" docker-compose
 fi
 [ -x "$folder/bin/pebble-challtestsrv" ] ||
 	GOBIN=$folder/bin CGO_ENABLED=0 go install github.com/letsencrypt/pebble/v2/cmd/...@v2.10.3

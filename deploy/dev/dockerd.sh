@@ -32,14 +32,7 @@ launch() {
 
 start() {
 	running || launch
-	local deadline=$((SECONDS + 120))
-	until answers "unix://$socket"; do
-		if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
-			tail -n 15 "$log" >&2
-			die "The private Docker engine did not start. Its whole log is $log."
-		fi
-		sleep 0.2
-	done
+	await_engine "unix://$socket" "$pid" "$log" "The private Docker engine did not start. Its whole log is $log."
 	chown "$1" "$socket"
 }
 

@@ -41,6 +41,16 @@ install_packages() {
 	as_root "${apt[@]}" install -y --no-install-recommends "$@" >&2
 }
 
+# from_conda REASON ADVICE VERB FOLDER PACKAGE... runs micromamba's create or
+# install on conda-forge alone, or stops and says what to do.
+from_conda() {
+	local reason=$1 advice=$2 verb=$3 folder=$4
+	shift 4
+	have micromamba || die "$reason from conda-forge, and micromamba is not on PATH." "$advice, then try again."
+	say "Installing $* in $folder"
+	micromamba "$verb" --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
+}
+
 # answers HOST succeeds if an engine answers this user at that unix:// address.
 answers() {
 	[ -S "${1#unix://}" ] || return 1
@@ -49,4 +59,17 @@ answers() {
 	else
 		docker -H "$1" version >/dev/null 2>&1
 	fi
+}
+
+# await_engine HOST PID LOG FAILURE waits until an engine that was just started
+# answers, or stops with the end of its log.
+await_engine() {
+	local deadline=$((SECONDS + 120))
+	until answers "$1"; do
+		if ! kill -0 "$2" 2>/dev/null || ((SECONDS > deadline)); then
+			tail -n 15 "$3" >&2
+			die "$4"
+		fi
+		sleep 0.2
+	done
 }
