@@ -5,7 +5,7 @@ import type { Bench } from "../shell/bench";
 import { enter } from "../shell/layout";
 import { offerNotifications } from "./notify";
 
-export const AGENT_NAMES: Record<AgentState, string> = {
+const AGENT_NAMES: Record<AgentState, string> = {
   working: "Working",
   waiting: "Waiting for you",
   done: "Done",

@@ -17,7 +17,7 @@ phone.addEventListener("change", () => {
 });
 
 const onlyPane = preference<Pane>("layout.pane", PANES, "terminal");
-export const sidePane = preference<SidePane>("layout.side", SIDE_PANES, "files");
+const sidePane = preference<SidePane>("layout.side", SIDE_PANES, "files");
 const region = (name: Region, open = true) => preference<boolean>(`layout.${name}.open`, [true, false], open);
 export const regions = {
   side: region("side"),

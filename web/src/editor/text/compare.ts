@@ -12,7 +12,7 @@ const linesOf = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? []
 const lengthOf = (lines: string[]) => lines.reduce((sum, line) => sum + line.length, 0);
 
 /** The runs of whole lines that differ, in order. */
-export function hunks(before: string, after: string): Change[] {
+function hunks(before: string, after: string): Change[] {
   const [a, b] = [linesOf(before), linesOf(after)];
   const most = Math.min(a.length, b.length);
   let [head, tail] = [0, 0];
