@@ -31,5 +31,6 @@ _load_completion() {
 if [[ -e ~/.bashrc ]]; then
 	. /usr/share/bash-completion/bash_completion
 else
+	shopt -s extglob # Loading turns this on, and a Tab must not change what a pattern means.
 	complete -D -F _load_completion
 fi
