@@ -81,9 +81,9 @@ func up(ctx context.Context, g *globals, cfg config.Config, dir, resolved string
 		err = nil
 	}
 	// A mistake on the command line must not end shells that outlived a crash.
-	spared, stopErr := server.StopSandboxes(err != nil)
-	if spared > 0 {
-		err = fmt.Errorf("%w\nSandboxes from an earlier run are still running (%d): the next \"carrel up\" takes them up again", err, spared)
+	kept, stopErr := server.StopSandboxes(err != nil)
+	if kept > 0 {
+		err = fmt.Errorf("%w\nSandboxes from an earlier run are still running (%d): the next \"carrel up\" takes them up again", err, kept)
 	}
 	return errors.Join(err, stopErr)
 }

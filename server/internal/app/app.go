@@ -272,10 +272,10 @@ func (s *Server) Wait(ctx context.Context) error {
 	}
 }
 
-// StopSandboxes stops every session, and lets no other start. With spareAdopted
+// StopSandboxes stops every session, and lets no other start. With keepAdopted
 // it leaves those that were running before this server, and says how many.
-func (s *Server) StopSandboxes(spareAdopted bool) (spared int, err error) {
-	return s.sessions.StopAll(`"carrel up" ended`, spareAdopted)
+func (s *Server) StopSandboxes(keepAdopted bool) (kept int, err error) {
+	return s.sessions.StopAll(`"carrel up" ended`, keepAdopted)
 }
 
 // Close ends the server and leaves its sandboxes running.
