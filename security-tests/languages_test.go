@@ -111,6 +111,11 @@ func findsTheBug(r trial) {
 		r.t.Error("there is no thread")
 	}
 
+	if r.language != "go" { // Delve assigns only through "call".
+		r.do("evaluate", with{"expression": "sum = 77"})
+		wantText(r.t, "the locals", fmt.Sprint(use[protocol.DebugVariables](r.agent, "get_variables", nil)), "sum 77")
+	}
+
 	r.in.sh(`sed -i 's/sum - 1/sum - 0/' ` + r.file)
 	defer r.in.sh(`sed -i 's/sum - 0/sum - 1/' ` + r.file)
 	if again := r.drive("debug_restart", nil).at("breakpoint", "adds", "sum=0"); again.Program.ID != stop.Program.ID {

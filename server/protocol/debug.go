@@ -99,6 +99,8 @@ type DebugProgram struct {
 	Stop *DebugStop `json:"stop,omitempty"`
 	// OutputEnd is the cursor at the end of its output.
 	OutputEnd int `json:"output_end"`
+	// Evaluations counts the expressions that were run in it. Each may have changed a variable.
+	Evaluations int `json:"evaluations,omitempty"`
 }
 
 // DebugStop is why and where a program stopped.

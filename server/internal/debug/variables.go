@@ -175,6 +175,7 @@ func (c *call) evaluate(in protocol.Evaluation) (protocol.DebugVariable, error) 
 		return protocol.DebugVariable{}, err
 	}
 	v, err := frame.Evaluate(c.ctx, in.Expression)
+	c.update(func() { p.view.Evaluations++ })
 	v.Name = strings.TrimSpace(in.Expression)
 	return c.describeValue(at, v, resultText), err
 }

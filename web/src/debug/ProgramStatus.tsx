@@ -4,8 +4,9 @@ import { useCommands } from "../commands/commands";
 import type { Bench } from "../shell/bench";
 import { enter } from "../shell/layout";
 import { debugCommands } from "./commands";
-import { debuggingOf, isLive } from "./debugging";
+import { debuggingOf } from "./debugging";
 import { Margins } from "./margins";
+import { isLive } from "./watch";
 import { placeOf, stateOf } from "./words";
 
 /** The chosen program in the status bar. It also runs all that must work while the panel is closed. */

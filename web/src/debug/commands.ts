@@ -3,10 +3,11 @@ import { isShown } from "../shell/layout";
 import { askToAttach } from "./AttachPicker";
 import { askForBreakpoint } from "./BreakpointDialog";
 import { controls } from "./controls";
-import { type Debugging, isLive } from "./debugging";
+import type { Debugging } from "./debugging";
 import { askToGrant } from "./GrantDialog";
 import { askToLaunch } from "./LaunchDialog";
 import type { Margins } from "./margins";
+import { isLive } from "./watch";
 
 export function debugCommands(debugging: Debugging, margins?: Margins): Command[] {
   const { bench, breakpoints } = debugging;

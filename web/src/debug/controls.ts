@@ -13,7 +13,8 @@ import type { ApiError } from "../api/http";
 import { save } from "../editor/actions";
 import type { StepKind } from "../protocol.gen";
 import { toastError } from "../ui/toast";
-import { type Debugging, isLive } from "./debugging";
+import type { Debugging } from "./debugging";
+import { isLive } from "./watch";
 
 export interface Control {
   label: string;

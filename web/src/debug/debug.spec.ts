@@ -93,6 +93,10 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await call("debug_continue");
   await expect(stopped).toHaveText("return sum;");
   await expect(part("Variables")).toContainText("sum 107");
+  await call("evaluate", { expression: "sum += 1" });
+  await expect(part("Variables")).toContainText("sum 108");
+  await call("evaluate", { expression: "sum -= 1" });
+  await expect(page.getByRole("group", { name: "Listening ports" })).toHaveText("No ports");
   await review(page, "debug-stop");
 
   await part("Call stack").getByRole("button", { name: "cart.js:10" }).click();

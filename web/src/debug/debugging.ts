@@ -6,6 +6,7 @@ import { maximized, narrow, paneOf } from "../shell/layout";
 import { AT_ONCE, type DebugApi, debugApi } from "./api";
 import { Breakpoints } from "./breakpoints";
 import { Transcript } from "./transcript";
+import { isLive } from "./watch";
 
 /** A stop stays on show for this long after its program moves, so that a step does not flash. */
 const LINGER_MS = 400;
@@ -22,9 +23,6 @@ export interface Focus {
   thread: number;
   place: DebugFrame;
 }
-
-export const isLive = (program?: DebugProgram) =>
-  program?.state === "starting" || program?.state === "running" || program?.state === "stopped";
 
 /** Only a file of the project can be opened. */
 export const inProject = (path?: string): path is string => !!path && !/^(\/|<|[a-z]+:)/.test(path);
@@ -54,8 +52,8 @@ export class Debugging {
     const program = this.program.value;
     return this.bench.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key;
   });
-  /** Rises with each evaluation, which may have changed a variable. */
-  readonly evaluations = signal(0);
+  /** Rises with each evaluation, whoever's it is. */
+  readonly evaluations = computed(() => this.program.value?.evaluations ?? 0);
   /** The variables that are open, by the names that lead to them, so that they stay so after a step. */
   readonly opened = signal<ReadonlySet<string>>(new Set());
   /** The expressions that were evaluated, oldest first. */
@@ -140,7 +138,6 @@ export class Debugging {
       } catch (cause) {
         transcript.add({ kind: "problem", text: ApiError.from(cause).message });
       }
-      this.evaluations.value++;
     });
   }
 

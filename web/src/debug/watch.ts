@@ -1,7 +1,10 @@
 import { signal } from "@preact/signals";
 import { call, SLOW_MS, session } from "../api/http";
 import type { Connection } from "../connection/connection";
-import type { DebugGrant, DebugState } from "../protocol.gen";
+import type { DebugGrant, DebugProgram, DebugState } from "../protocol.gen";
+
+export const isLive = (program?: DebugProgram) =>
+  program?.state === "starting" || program?.state === "running" || program?.state === "stopped";
 
 /** The debugger's state, which the person shares with the agent, and its grant. */
 export class DebugWatch {

@@ -56,7 +56,9 @@ export class FileTab {
     this.drafted = recovered !== undefined;
     this.asText.value = this.drafted;
     // A stale tab bears a warning, which must go when its file comes back.
-    const attended = computed(() => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value);
+    const attended = computed(
+      () => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value,
+    );
     this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
   }
 

@@ -30,7 +30,8 @@ export class Bench {
   constructor(id: string) {
     this.connection = new Connection(id);
     this.connection.listen((message) => message.type === "error" && toastError(message));
-    this.status = new SandboxStatus(this.connection);
+    this.debug = new DebugWatch(this.connection);
+    this.status = new SandboxStatus(this.connection, this.debug);
     this.files = new FilesApi(id);
     this.watch = new FolderWatch(this.connection);
     this.terminals = new Terminals(this.connection, (port, path) => this.preview.open(port, path));
@@ -40,7 +41,6 @@ export class Bench {
     this.preview = new Preview(this);
     this.console = new ConsoleLog(this);
     this.approvals = new Approvals(this.connection);
-    this.debug = new DebugWatch(this.connection);
   }
 
   dispose(): void {

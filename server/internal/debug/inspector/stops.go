@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/debug/driver"
@@ -44,6 +45,8 @@ type pause struct {
 	reason string
 	hit    []string
 	thrown remote
+	// evaluated says that an expression has run since.
+	evaluated atomic.Bool
 }
 
 // readPause also takes a message that was cut short.
@@ -204,8 +207,9 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 	var all, users []driver.Frame
 	for _, f := range p.frames {
 		frame := driver.Frame{
-			Scopes: func(context.Context) ([]driver.Scope, error) { return s.scopes(f), nil },
+			Scopes: func(context.Context) ([]driver.Scope, error) { return s.scopes(p, f), nil },
 			Evaluate: func(ctx context.Context, expression string) (driver.Value, error) {
+				p.evaluated.Store(true)
 				return s.evaluate(ctx, f, expression)
 			},
 		}

@@ -104,15 +104,18 @@ type scope struct {
 // wrapper is what CommonJS adds to the variables of every file.
 var wrapper = []string{"exports", "require", "module", "__filename", "__dirname"}
 
-func (s *session) scopes(f callFrame) (scopes []driver.Scope) {
+func (s *session) scopes(p *pause, f callFrame) (scopes []driver.Scope) {
 	local := true
-	for _, one := range f.ScopeChain {
+	for depth, one := range f.ScopeChain {
 		name := strings.TrimSpace(one.Type + " " + one.Name)
 		v := driver.Value{Name: strings.ToUpper(name[:min(1, len(name))]) + name[min(1, len(name)):]}
 		v.Parts = func(ctx context.Context, from, _ int) ([]driver.Value, error) {
 			all, err := s.properties(ctx, one.Object)
 			if errors.Is(err, driver.ErrTooLarge) {
 				all, err = s.page(ctx, one.Object, 0, 1000)
+			}
+			if p.evaluated.Load() && one.Type != "global" && one.Type != "with" {
+				s.reread(ctx, f, depth, all)
 			}
 			if slices.ContainsFunc(all, func(v driver.Value) bool { return v.Name == "__dirname" }) {
 				all = slices.DeleteFunc(all, func(v driver.Value) bool { return slices.Contains(wrapper, v.Name) })
@@ -126,6 +129,36 @@ func (s *session) scopes(f callFrame) (scopes []driver.Scope) {
 	}
 	return scopes
 }
+
+// reread brings a scope's variables up to date, since V8 gives a copy that it made at the stop.
+// One that an inner scope hides cannot have been assigned to from this frame.
+func (s *session) reread(ctx context.Context, f callFrame, depth int, variables []driver.Value) {
+	hidden := map[string]bool{}
+	for _, inner := range f.ScopeChain[:depth] {
+		names, err := s.list(ctx, inner.Object.ObjectID)
+		if err != nil {
+			return
+		}
+		for _, p := range names {
+			hidden[p.Name] = true
+		}
+	}
+	for i, v := range variables[:min(len(variables), maxReread)] {
+		if hidden[v.Name] {
+			continue
+		}
+		var out outcome
+		err := s.call(ctx, "Debugger.evaluateOnCallFrame", params{
+			"callFrameId": f.CallFrameID, "expression": v.Name, "objectGroup": objectGroup, "generatePreview": true, "silent": true, "throwOnSideEffect": true,
+		}, &out)
+		if err == nil && out.thrown() == nil {
+			variables[i] = s.valueOf(v.Name, out.Result)
+		}
+	}
+}
+
+// maxReread bounds the variables of one scope that are read again, at one call each.
+const maxReread = 200
 
 func (s *session) evaluate(ctx context.Context, f callFrame, expression string) (driver.Value, error) {
 	var out outcome
