@@ -17,6 +17,8 @@ const (
 	// spareDelay lets a session reach its prompt before the next one's sandbox takes the processor.
 	spareDelay = 500 * time.Millisecond
 	spareLife  = 24 * time.Hour
+	// sparePatience is how long a session waits for one that is still starting.
+	sparePatience = 5 * time.Second
 )
 
 // spare is a sandbox that waits for its project's next session. Nothing is asked of its guest
@@ -130,6 +132,8 @@ func (sup *Supervisor) takeSpare(ctx context.Context, p store.Project, memory in
 			_ = made.link.Close()
 			sup.discard(ctx, made.Container)
 		case <-sp.done:
+		case <-time.After(sparePatience):
+			sp.cancel()
 		}
 	}
 	sup.mu.Lock()

@@ -1,8 +1,12 @@
 package session
 
 import (
+	"context"
+	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/rig"
@@ -93,4 +97,45 @@ func TestSparesAreBoundedAndGiveWay(t *testing.T) {
 	if f.start(); len(f.containers()) != 4 || len(f.sup.sparesOf("")) > 0 {
 		t.Errorf("at the cap, got %v", f.containers())
 	}
+}
+
+// stalled is an engine whose next link, once it is armed, is not made until the stall is over.
+type stalled struct {
+	sandbox.Runtime
+	armed   atomic.Bool
+	reached chan string
+	over    func(context.Context) error
+}
+
+func (r *stalled) Relay(ctx context.Context, id string) (net.Conn, error) {
+	if r.armed.Swap(false) {
+		r.reached <- id
+		if err := r.over(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r.Runtime.Relay(ctx, id)
+}
+
+// stallingSpare has a spare made for a project, and returns its container once that has stalled.
+func (f *fixture) stallingSpare(p store.Project, over func(context.Context) error) string {
+	engine := &stalled{Runtime: f.Runtime, reached: make(chan string, 1), over: over}
+	engine.armed.Store(true)
+	f.sup.Runtime = engine
+	f.sup.wantSpare(p, int64(f.Config.Sandbox.Memory))
+	return <-engine.reached
+}
+
+func TestASessionDoesNotWaitLongForASpareThatIsStuck(t *testing.T) {
+	f := withSpares(t, 8, 100)
+	p := f.Project("alice")
+	stuck := f.stallingSpare(p, func(ctx context.Context) error {
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	began := time.Now()
+	if f.startOn(p, 0); time.Since(began) > launchTimeout/2 {
+		t.Errorf("the start took %v", time.Since(began))
+	}
+	rig.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), stuck) })
 }
