@@ -120,7 +120,7 @@ func (sup *Supervisor) keepSpare(sp *spare) error {
 // it sees that no spare stands in the way of a new sandbox.
 func (sup *Supervisor) takeSpare(ctx context.Context, p store.Project, memory int64) (made linked, taken bool) {
 	for _, sp := range sup.sparesOf(p.ID) {
-		if sp.memory != memory || !ended(sp.begun) {
+		if sp.memory != memory || !ended(sp.begun) || sp.ctx.Err() != nil {
 			continue
 		}
 		select {
@@ -138,6 +138,10 @@ func (sup *Supervisor) takeSpare(ctx context.Context, p store.Project, memory in
 	}
 	sup.mu.Lock()
 	excess := slices.Clone(sup.spares[:max(0, len(sup.spares)-max(0, sup.MaxContainers-len(sup.slots)))])
+	// Under the lock, so that no session whose slot was not counted here can take one of them.
+	for _, sp := range excess {
+		sp.cancel()
+	}
 	sup.mu.Unlock()
 	dropSpares(excess)
 	return linked{}, false

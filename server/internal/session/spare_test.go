@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -138,4 +139,35 @@ func TestASessionDoesNotWaitLongForASpareThatIsStuck(t *testing.T) {
 		t.Errorf("the start took %v", time.Since(began))
 	}
 	rig.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), stuck) })
+}
+
+func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
+	f := withSpares(t, 8, 2)
+	p := f.Project("alice")
+	release := make(chan struct{})
+	doomed := f.stallingSpare(p, func(context.Context) error {
+		<-release
+		return nil
+	})
+	f.sup.wantSpare(f.Project("alice"), int64(f.Config.Sandbox.Memory))
+	rig.Eventually(t, "two spares", func() bool { return len(f.containers()) == 2 })
+	oldest := f.sup.sparesOf(p.ID)[0]
+
+	var starts sync.WaitGroup
+	start := func(p store.Project) {
+		s := rig.Must(f.sup.Create(Request{Project: p}))(t)
+		starts.Go(func() {
+			if err := s.Start(t.Context(), 0); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	start(f.Project("alice"))
+	<-oldest.ctx.Done()
+	start(p)
+	time.AfterFunc(time.Second, func() { close(release) })
+	starts.Wait()
+	if left := f.containers(); len(left) != 2 || slices.Contains(left, doomed) {
+		t.Errorf("under a cap of 2, got %v after %s gave way", left, doomed)
+	}
 }
