@@ -66,11 +66,11 @@ func (sup *Supervisor) withHelper(ctx context.Context, p store.Project, purpose 
 }
 
 // discard removes a container that no session has, even if ctx has ended.
-func (sup *Supervisor) discard(ctx context.Context, container sandbox.Container) {
+func (sup *Supervisor) discard(ctx context.Context, container sandbox.Container) (removed bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), engineTimeout)
 	defer cancel()
-	_ = sup.Runtime.Remove(ctx, container.ID) // Otherwise it is an orphan, which the patrol takes.
-	sup.disown(container.ID)
+	defer sup.disown(container.ID)
+	return sup.Runtime.Remove(ctx, container.ID) == nil // Otherwise it is an orphan, which the patrol takes.
 }
 
 func helperFailure(err error) error {

@@ -95,10 +95,7 @@ func (sup *Supervisor) keepSpare(sp *spare) error {
 	if made.Container, err = sup.create(starting, sandbox.Request{ID: made.id, ProjectID: sp.project.ID, Workspace: sp.project.Path, Memory: sp.memory}); err != nil {
 		return err
 	}
-	err = sup.Receipts.Record(protocol.Receipt{
-		User: sp.project.User, Action: "container.spare", Verdict: gate.Allow, Reason: "it is kept ready for the project's next session",
-		Detail: map[string]string{"container": made.ID, "project": sp.project.ID},
-	})
+	err = sup.Receipts.Record(sp.receipt(made.Container, "container.spare", gate.Allow, "it is kept ready for the project's next session"))
 	if err == nil {
 		defer context.AfterFunc(sp.ctx, cancel)()
 		made.link, made.key, err = sup.startAndLink(starting, made.Container)
@@ -112,8 +109,22 @@ func (sup *Supervisor) keepSpare(sp *spare) error {
 		}
 		_ = made.link.Close()
 	}
-	sup.discard(starting, made.Container)
+	sup.discardSpare(starting, sp, made.Container, "the spare was not used")
 	return err
+}
+
+// discardSpare leaves the receipt of one that cannot be removed to the patrol.
+func (sup *Supervisor) discardSpare(ctx context.Context, sp *spare, c sandbox.Container, reason string) {
+	if sup.discard(ctx, c) {
+		sup.Receipts.Note(sp.receipt(c, "container.remove", gate.Event, reason))
+	}
+}
+
+func (sp *spare) receipt(c sandbox.Container, action, verdict, reason string) protocol.Receipt {
+	return protocol.Receipt{
+		User: sp.project.User, Action: action, Verdict: verdict, Reason: reason,
+		Detail: map[string]string{"container": c.ID, "project": sp.project.ID},
+	}
 }
 
 // takeSpare returns the project's, if that has begun and is just what would be made now. If not,
@@ -130,7 +141,7 @@ func (sup *Supervisor) takeSpare(ctx context.Context, p store.Project, memory in
 				return made, true
 			}
 			_ = made.link.Close()
-			sup.discard(ctx, made.Container)
+			sup.discardSpare(ctx, sp, made.Container, "the spare was not known to be like a new sandbox")
 		case <-sp.done:
 		case <-time.After(sparePatience):
 			sp.cancel()

@@ -171,3 +171,16 @@ func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
 		t.Errorf("under a cap of 2, got %v after %s gave way", left, doomed)
 	}
 }
+
+func TestASpareThatGoesUnusedLeavesAReceipt(t *testing.T) {
+	f := withSpares(t, 8, 100)
+	p := f.Project("alice")
+	f.startOn(p, 0)
+	rig.Check(t, f.Runtime.Outdate(f.spareOf(p)))
+	f.startOn(p, 0)
+	f.spareOf(p)
+	f.sup.Close()
+	if made, removed := f.Count("container.spare", gate.Allow), f.Count("container.remove", gate.Event); made != 2 || removed != 2 {
+		t.Errorf("got receipts for %d spares and %d removals", made, removed)
+	}
+}
