@@ -67,6 +67,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 func (s *Server) start(ctx context.Context, opts Options) error {
 	cfg, now := opts.Config, time.Now
+	s.onClose(holdHeapFloor())
 	secret, err := givenSecret(cfg, opts.Getenv)
 	if err != nil && (!opts.Laptop || !errors.Is(err, errNoSecret)) {
 		return err

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -116,7 +117,7 @@ func (c *connection) dial() (*outbound, *refusal) {
 		ctx, cancel := context.WithTimeout(c.grant.Context, dialTimeout)
 		conn, err := c.Network.Dial(ctx, address)
 		if cancel(); err == nil {
-			return &outbound{Conn: conn, flow: c.flow, release: context.AfterFunc(c.grant.Context, func() { _ = conn.Close() })}, nil
+			return &outbound{Conn: quick.Wrap(conn), flow: c.flow, release: context.AfterFunc(c.grant.Context, func() { _ = conn.Close() })}, nil
 		}
 		first = cmp.Or(first, err)
 	}
