@@ -51,9 +51,9 @@ func versions(t *trial) []string {
 func settle(t *trial, rest time.Duration) {
 	const window = 200 * time.Millisecond
 	busy := func() time.Duration {
-		var user, nice, system int
-		rig.Must(fmt.Sscan(field(readProc(t, "stat"), "cpu"), &user, &nice, &system))(t)
-		return time.Duration(user+nice+system) * 10 * time.Millisecond
+		var user, nice, system, idle, awaitingDisk int
+		rig.Must(fmt.Sscan(field(readProc(t, "stat"), "cpu"), &user, &nice, &system, &idle, &awaitingDisk))(t)
+		return time.Duration(user+nice+system+awaitingDisk) * 10 * time.Millisecond
 	}
 	t.sleep(rest)
 	for range byForm(3, 15) {
@@ -61,5 +61,8 @@ func settle(t *trial, rest time.Duration) {
 		if t.sleep(window); busy()-before <= window/5 {
 			return
 		}
+	}
+	if !*quick {
+		fmt.Fprintln(os.Stderr, "The machine did not become idle, so the next figure may be off.")
 	}
 }

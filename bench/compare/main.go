@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/carrel-dev/carrel/bench/report"
@@ -54,12 +55,22 @@ func run() error {
 		_, err = fmt.Print(figures.Text())
 	}
 	if *page != "" {
-		err = errors.Join(err, figures.Rewrite(*page))
+		err = errors.Join(err, rewrite(*page, figures))
 	}
 	if len(figures.Failures) > 0 {
 		err = errors.Join(err, errors.New("not every row was measured"))
 	}
 	return err
+}
+
+// rewrite also looks at a saved run, which may have been of some rows only.
+func rewrite(page string, figures report.Run) error {
+	for _, r := range rows {
+		if !slices.ContainsFunc(figures.Results, func(result report.Result) bool { return result.Row == r.name }) {
+			return fmt.Errorf("%s is left as it was, because the run lacks the row %s", page, r.name)
+		}
+	}
+	return figures.Rewrite(page)
 }
 
 func obtain() (figures report.Run, err error) {

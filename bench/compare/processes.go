@@ -15,11 +15,17 @@ import (
 // process is read from what any user may see. A guest's smaps, which would give
 // its proportional share of memory, are for root alone.
 type process struct {
-	name   string
+	program
 	parent int
 	// private and mapped are its resident memory in MiB: its own, and that of files.
 	private, mapped float64
 	cpu             time.Duration
+}
+
+// program tells the server from the guest, which has the same name.
+type program struct {
+	name      string
+	contained bool
 }
 
 // processes are keyed by pid.
@@ -37,7 +43,8 @@ func allProcesses(t *trial) processes {
 		}
 		status := string(content)
 		parent, _ := strconv.Atoi(field(status, "PPid"))
-		all[pid] = process{field(status, "Name"), parent, mebibytes(status, "RssAnon") + mebibytes(status, "RssShmem"), mebibytes(status, "RssFile"), time.Duration(cpu.Nano())}
+		runs := program{field(status, "Name"), len(strings.Fields(field(status, "NSpid"))) > 1}
+		all[pid] = process{runs, parent, mebibytes(status, "RssAnon") + mebibytes(status, "RssShmem"), mebibytes(status, "RssFile"), time.Duration(cpu.Nano())}
 	}
 	return all
 }
@@ -71,10 +78,10 @@ func (all processes) engine() processes {
 
 // memory is in MiB. The processes of one program share its files, so those count once.
 func (all processes) memory() (total float64) {
-	mapped := map[string]float64{}
+	mapped := map[program]float64{}
 	for _, p := range all {
 		total += p.private
-		mapped[p.name] = max(mapped[p.name], p.mapped)
+		mapped[p.program] = max(mapped[p.program], p.mapped)
 	}
 	for _, size := range mapped {
 		total += size

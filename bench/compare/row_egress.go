@@ -17,7 +17,7 @@ func egressDownload(t *trial) []report.Result {
 	server := httptest.NewTLSServer(http.HandlerFunc(servePayload))
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()
-	c := rig.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address), "CARREL_EGRESS_WAIT=0s")
+	c := rig.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address))
 	direct := startContainer(t, c, []string{"--network=host"}, "sleep", "infinity")
 	// The certificate is a stand-in. TLS still authenticates each byte, so their count says that all came.
 	curl := fmt.Sprintf("curl -fsS --insecure --noproxy '*' -m 120 -o /dev/null -w '%%{size_download} %%{time_total}s' https://%s/%d", host, size)

@@ -7,14 +7,14 @@ import (
 	"github.com/carrel-dev/carrel/bench/rig"
 )
 
-// Each session bears an equal share of the whole server, and of any spare sandbox.
+// Each session has a project, and so a spare sandbox, of its own. It bears an equal share of the server.
 func idleMemory(t *trial) []report.Result {
 	const sessions = 5 // The most that a user may run by default.
 	c := rig.Up(t)
 	carrelTerminal(t, c.Conn)
 	first := rig.Must(c.Session(t.ctx, c.First))(t)
 	for range sessions - 1 {
-		_, conn := newSession(t, c, first.Project.ID)
+		_, conn := newSession(t, c, newProject(t, c))
 		carrelTerminal(t, conn)
 	}
 	codeServer, container := startCodeServer(t, c)

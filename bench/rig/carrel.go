@@ -34,7 +34,7 @@ func Up(t T, settings ...string) *Carrel {
 	if os.Getuid() == 0 {
 		Check(t, os.Chown(c.Project, 1000, 1000))
 	}
-	c.env = append(settings, "HOME="+filepath.Join(root, "home"), "DOCKER_HOST="+os.Getenv("DOCKER_HOST"), "CARREL_EGRESS_PRESETS=none")
+	c.env = append(settings, "HOME="+filepath.Join(root, "home"), "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))
 	cmd := c.command("up", c.Project, "--json", "--listen", "127.0.0.1:0", "--data-dir", c.DataDir)
 	cmd.Stderr = os.Stderr
 	out := Must(cmd.StdoutPipe())(t)
