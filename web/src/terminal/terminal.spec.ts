@@ -16,6 +16,14 @@ test("it is a real shell in the sandbox, in true colour", async ({ page, term, c
   expect(carrel.read("facts")).toBe("/workspace truecolor lo\n");
 });
 
+test("a shell's very first Tab completes a command's arguments", async ({ page, term }) => {
+  await term.run("echo ready-$?");
+  await term.shows(/ready-0\n[^\n]*\$ $/);
+  await page.keyboard.type("git chec");
+  await page.keyboard.press("Tab");
+  await term.shows("git checkout");
+});
+
 test("tabs open, rename, keep up while hidden, are remembered and close", async ({ page, term, carrel }) => {
   const tabs = page.getByRole("tab");
   await term.run("until [ -e tabs-go ]; do sleep 0.05; done; seq 200000; echo >tabs-done");

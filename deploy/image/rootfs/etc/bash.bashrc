@@ -26,7 +26,9 @@ bind '"\e\C-m": "\C-v\C-j"' '"\e\C-j": "\C-v\C-j"' 2>/dev/null
 # Loading this is most of a shell's start, so it waits for the first Tab. A ~/.bashrc may need it sooner.
 _load_completion() {
 	. /usr/share/bash-completion/bash_completion
-	return 124 # Has bash try again.
+	# Bash tries again only if the command itself now has a rule.
+	complete -p -- "$1" &>/dev/null || _comp_complete_load "$@"
+	return 124
 }
 if [[ -e ~/.bashrc ]]; then
 	. /usr/share/bash-completion/bash_completion
