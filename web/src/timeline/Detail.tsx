@@ -145,7 +145,8 @@ function Lacking({ history, checkpoint }: Props) {
 export function Detail({ history, checkpoint }: Props) {
   const { cause, label, restore } = checkpoint;
   const own: [Span, string] = cause === "turn" ? ["turn", "In this turn"] : ["before", "Up to here"];
-  const [span, setSpan] = useState<Span>(cause === "turn" || cause === "auto" ? own[0] : "now");
+  const oldest = history.timeline.value?.checkpoints.at(-1)?.id === checkpoint.id;
+  const [span, setSpan] = useState<Span>(cause === "turn" || (cause === "auto" && !oldest) ? own[0] : "now");
   const source = history.timeline.value?.checkpoints.find(({ id }) => id === restore?.from);
   return (
     <div class="checkpoint-detail">
