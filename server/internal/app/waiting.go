@@ -2,10 +2,11 @@ package app
 
 import (
 	"container/list"
-	"context"
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/carrel-dev/carrel/server/internal/quick"
 )
 
 // maxWaiting bounds a listener's connections that no handler is working for.
@@ -24,19 +25,15 @@ type waiting struct {
 	places map[net.Conn]*list.Element
 }
 
-type connKey struct{}
-
 // boundWaiting closes a server's longest-waiting connection beyond limit. One
 // waits again once its handler returns, since the rest of a body may never come.
 func boundWaiting(server *http.Server, limit int) {
 	w := &waiting{limit: limit, places: map[net.Conn]*list.Element{}}
-	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return context.WithValue(ctx, connKey{}, conn)
-	}
+	server.ConnContext = quick.NewContext
 	server.ConnState = w.follow
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-		conn, _ := r.Context().Value(connKey{}).(net.Conn)
+		conn := quick.FromContext(r.Context())
 		w.set(conn, false)
 		defer w.set(conn, true)
 		handler.ServeHTTP(reply, r)

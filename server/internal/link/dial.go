@@ -114,6 +114,14 @@ func (p *Pipe) ReadFrom(r io.Reader) (total int64, err error) {
 	return total, err
 }
 
+// Quiet reports whether the peer has neither sent anything that is unread, nor closed. It is for the reader.
+func (p *Pipe) Quiet() bool {
+	f := &p.stream.flow
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(p.unread) == 0 && p.err == nil && f.unread == nil && p.stream.ctx.Err() == nil
+}
+
 // CloseWrite gives the peer io.EOF, and leaves the other way open.
 func (p *Pipe) CloseWrite() error { return p.stream.Send(Done{}) }
 

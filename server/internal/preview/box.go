@@ -31,6 +31,7 @@ type box struct {
 	container string
 	ctx       context.Context
 	transport *http.Transport
+	fetcher   fetcher
 	requests  *rate.Limiter
 	// dials holds a token for each open connection.
 	dials chan struct{}
@@ -70,7 +71,7 @@ func (p *Proxy) boxOf(s *session.Session) *box {
 		requests: rate.NewLimiter(requestsPerSecond, requestsPerSecond), dials: make(chan struct{}, link.MaxDials),
 		tickets: map[string]ticket{}, granted: map[string]context.Context{},
 	}
-	b.transport = newTransport(b)
+	b.transport, b.fetcher.dial = newTransport(b), b.dial
 	p.boxes[container] = b
 	p.watching.Go(func() {
 		b.awaitEnd()

@@ -34,7 +34,13 @@ var (
 // or socket, and never follows a redirect.
 func newTransport(b *box) *http.Transport {
 	return &http.Transport{
-		DialContext:            b.dial,
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			c, err := b.dial(address)
+			if err != nil {
+				return nil, err
+			}
+			return c, nil
+		},
 		DisableCompression:     true,
 		MaxConnsPerHost:        link.MaxDials / 2,
 		MaxIdleConns:           link.MaxDials / 4,
@@ -46,7 +52,7 @@ func newTransport(b *box) *http.Transport {
 }
 
 // dial uses only the port of the address.
-func (b *box) dial(_ context.Context, _, address string) (net.Conn, error) {
+func (b *box) dial(address string) (*conn, error) {
 	_, digits, _ := net.SplitHostPort(address)
 	port, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
@@ -64,7 +70,8 @@ func (b *box) dial(_ context.Context, _, address string) (net.Conn, error) {
 		<-b.dials
 		return nil, err
 	}
-	return &conn{Conn: link.NewPipe(stream), release: sync.OnceFunc(func() { <-b.dials })}, nil
+	pipe := link.NewPipe(stream)
+	return &conn{Conn: pipe, quiet: pipe.Quiet, release: sync.OnceFunc(func() { <-b.dials })}, nil
 }
 
 func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
@@ -95,6 +102,7 @@ func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
 // keep its place for as long as the app leaves the other half open.
 type conn struct {
 	net.Conn
+	quiet   func() bool
 	release func()
 }
 

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -201,7 +202,7 @@ func (p *Proxy) forward(access context.Context, w http.ResponseWriter, r *http.R
 	}
 	if !own {
 		w.Header()["Content-Type"] = nil // Or Go would guess one.
-		p.reverse.ServeHTTP(w, r)
+		gathered(w, r, p.reverse)
 		return
 	}
 	// A page could otherwise frame such a reply, and act from inside it.
@@ -216,9 +217,12 @@ type toApp struct{}
 
 func (toApp) RoundTrip(r *http.Request) (*http.Response, error) {
 	v := visitOf(r)
-	// The visit's own context has no hook to pass on 1xx replies, whose
-	// headers would not be rewritten.
-	resp, err := v.box.transport.RoundTrip(r.WithContext(v.ctx))
+	resp, err := v.box.fetcher.fetch(v.ctx, r)
+	if errors.Is(err, errNotFetched) {
+		// The visit's own context has no hook to pass on 1xx replies, whose
+		// headers would not be rewritten.
+		resp, err = v.box.transport.RoundTrip(r.WithContext(v.ctx))
+	}
 	if err != nil && v.ctx.Err() == nil {
 		return troublePage(r, v.Port, err).response(r), nil
 	}

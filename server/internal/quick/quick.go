@@ -15,6 +15,8 @@ import (
 type Conn struct {
 	socket
 	raw syscall.RawConn
+	// held is nil unless writes are being gathered.
+	held []byte
 }
 
 type socket interface {
@@ -29,7 +31,7 @@ func Wrap(conn net.Conn) net.Conn {
 	case *net.TCPConn, *net.UnixConn:
 		s, _ := conn.(socket)
 		if raw, err := s.SyscallConn(); err == nil {
-			return &Conn{s, raw}
+			return &Conn{socket: s, raw: raw}
 		}
 	}
 	return conn
@@ -49,8 +51,6 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 	}
 	return n, err
 }
-
-func (c *Conn) Write(p []byte) (int, error) { return c.write(p, true) }
 
 // TryWrite writes what the socket takes at once. A failure shows in the next Write.
 func (c *Conn) TryWrite(p []byte) int {
