@@ -104,8 +104,10 @@ func (p *Pipe) ReadFrom(r io.Reader) (total int64, err error) {
 		if _, err := p.Write(buf[:n]); err != nil {
 			return total, err
 		}
-		if total += int64(n); n == len(buf) && n < protocol.MaxPayload {
-			buf = make([]byte, protocol.MaxPayload)
+		if total += int64(n); n == len(buf) {
+			if size := p.stream.flow.batch(); size > n {
+				buf = make([]byte, size)
+			}
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -28,6 +28,9 @@ type flow struct {
 	taken  int
 	// room is what may still be sent.
 	room int
+	// read counts all that was ever taken.
+	read int64
+	wide bool
 	// end is what follows unread, once that is known.
 	end             error
 	readBy, writeBy time.Time
@@ -58,11 +61,14 @@ func (f *flow) receive(frame muxFrame) error {
 	defer f.mu.Unlock()
 	switch body := frame[muxHeader:]; {
 	case frame.kind() == muxWindowUpdate:
-		f.room = min(f.room+frame.length(), muxWindow)
+		if f.link.side == serverSide && frame.length() > muxWindow {
+			f.widen()
+		}
+		f.room = min(f.room+frame.length(), f.window(f.link.side.other()))
 		wake(f.writable)
 	case ended(f.closed):
 		f.link.discarded(f.id, len(body))
-	case f.held()+len(body) > muxWindow:
+	case f.held()+len(body) > f.window(f.link.side):
 		return errors.New("the peer sent beyond a stream's window")
 	case len(body) > 0 && f.end == nil:
 		if f.unread == nil {
@@ -134,7 +140,11 @@ func (f *flow) take(p []byte) int {
 		buffers.Put(f.unread)
 		f.unread = nil
 	}
-	if f.taken += n; f.taken >= muxWindow/2 {
+	// A server that has not widened the stream has only the ordinary window, so no wait is longer than that.
+	if f.taken, f.read = f.taken+n, f.read+int64(n); f.taken >= min(f.window(f.link.side)/2, muxWindow) {
+		if f.link.side == guestSide && f.read >= wideAfter && f.widen() {
+			f.taken += wideWindow - muxWindow
+		}
 		f.link.out.post(muxHead(muxWindowUpdate, 0, f.id, f.taken))
 		f.taken = 0
 	}
@@ -142,11 +152,13 @@ func (f *flow) take(p []byte) int {
 }
 
 // write sends the two parts as one run of bytes, and returns once the connection has them.
-func (f *flow) write(first, second []byte) error {
+// With more, the caller is about to write again, and they may wait for that.
+func (f *flow) write(first, second []byte, more bool) error {
 	for len(first)+len(second) > 0 {
 		f.mu.Lock()
-		size, deadline, end := min(f.room, len(first)+len(second)), f.writeBy, f.end
+		size, deadline, end := min(f.room, len(first)+len(second), muxWindow), f.writeBy, f.end
 		f.room -= size
+		follows := more && f.room > 0
 		f.mu.Unlock()
 		if errors.Is(end, errReset) {
 			return end
@@ -157,7 +169,7 @@ func (f *flow) write(first, second []byte) error {
 		if size > 0 {
 			head, cut := muxHead(muxData, f.flags, f.id, size), min(size, len(first))
 			var err error
-			if next, err = f.link.out.put(f.closed, head[:], first[:cut], second[:size-cut]); err != nil {
+			if next, err = f.link.out.put(f.closed, head[:], first[:cut], second[:size-cut], follows); err != nil {
 				return err
 			}
 			f.flags, first, second = 0, first[cut:], second[size-cut:]
@@ -191,7 +203,9 @@ func (f *flow) close() {
 	f.mu.Lock()
 	close(f.closed)
 	f.link.out.post(muxHead(muxWindowUpdate, muxFIN, f.id, f.held()))
-	f.unread = nil
+	if f.unread = nil; f.wide {
+		<-f.link.wide
+	}
 	f.mu.Unlock()
 	f.link.mu.Lock()
 	defer f.link.mu.Unlock()

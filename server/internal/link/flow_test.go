@@ -104,7 +104,7 @@ func TestAnyFramesKeepStreamsApartAndBounded(t *testing.T) {
 			}
 			for id, a := range accounts {
 				f := &a.stream.flow
-				if f.held() > muxWindow || f.room > muxWindow || (server.streams[id] == nil) != a.closed || ended(a.stream.Context().Done()) != (a.ended || a.closed) {
+				if f.held() > muxWindow || f.room > f.window(guestSide) || (server.streams[id] == nil) != a.closed || ended(a.stream.Context().Done()) != (a.ended || a.closed) {
 					r.Fatalf("stream %d holds %d, has room for %d, and its context says %v", id, f.held(), f.room, a.stream.Context().Err())
 				}
 			}
@@ -123,11 +123,10 @@ func narrowLinks(t *testing.T) (server, guest *Link) {
 	keys := derive(random(keySize), nil, nil)
 	end := func(s side) *Link {
 		file := os.NewFile(uintptr(fds[s]), "socket")
-		must(t, syscall.SetsockoptInt(fds[s], syscall.SOL_SOCKET, syscall.SO_SNDBUF, 16<<10))
 		conn, err := net.FileConn(file)
-		must(t, errors.Join(err, file.Close()))
-		l, err := start(conn, s, keys, Hello{})
 		must(t, err)
+		l, err := start(conn, s, keys, Hello{})
+		must(t, errors.Join(err, syscall.SetsockoptInt(fds[s], syscall.SOL_SOCKET, syscall.SO_SNDBUF, 16<<10), file.Close()))
 		t.Cleanup(func() { _ = l.Close() })
 		return l
 	}
@@ -207,5 +206,30 @@ func TestClosingAFullStreamFreesItsSender(t *testing.T) {
 		synctest.Wait() // The window is full.
 		must(t, guest.Close())
 		must(t, receive(t, sent, "the send"))
+	})
+}
+
+func TestAPipeIsQuietUntilItsPeerSpeaksOrLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, guest := opened(t)
+		pipe := NewPipe(server)
+		readOne := func() error {
+			_, err := pipe.Read(make([]byte, 1))
+			return err
+		}
+		for i, step := range []struct {
+			act   func() error
+			quiet bool
+		}{
+			{func() error { return guest.SendData(protocol.StreamData, []byte("ab")) }, false},
+			{readOne, false},
+			{readOne, true},
+			{guest.Close, false},
+		} {
+			must(t, step.act())
+			if synctest.Wait(); pipe.Quiet() != step.quiet {
+				t.Errorf("after step %d, quiet is not %t", i, step.quiet)
+			}
+		}
 	})
 }

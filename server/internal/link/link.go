@@ -26,6 +26,8 @@ const (
 	guestSide
 )
 
+func (s side) other() side { return guestSide - s }
+
 // Link is a connection whose ends have proved themselves.
 type Link struct {
 	// Immutable.
@@ -37,6 +39,7 @@ type Link struct {
 	cancel   context.CancelFunc
 	arrivals chan *Stream
 	pinger   *time.Ticker
+	wide     chan struct{} // Holds a token for each wide stream.
 
 	awaitsPong atomic.Bool
 	opened     atomic.Uint32 // Counts streams.
@@ -56,8 +59,11 @@ func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
 		return nil, errors.Join(err, conn.Close())
 	}
 	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), pinger: time.NewTicker(patience), streams: map[uint32]*Stream{}}
+	l.wide = make(chan struct{}, maxWide)
 	if s == guestSide {
 		in, out, l.arrivals = out, in, make(chan *Stream, 256)
+	} else if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(wideWindow / 2) // With less, a download is only slower.
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.out = newWriter(l.conn, out, func() { _ = l.Close() })

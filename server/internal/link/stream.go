@@ -52,7 +52,7 @@ func (s *Stream) Send(m protocol.Message) error {
 	if len(body) > s.maxControl {
 		return tooLarge("control message", len(body), s.maxControl)
 	}
-	return s.send(kindControl, body)
+	return s.send(kindControl, body, false)
 }
 
 // SendData sends p, in several frames if it is over protocol.MaxPayload. It is
@@ -61,22 +61,24 @@ func (s *Stream) SendData(stream protocol.Stream, p []byte) error {
 	if stream > protocol.StreamStderr {
 		return fmt.Errorf("there is no data stream %d", stream)
 	}
+	left := len(p)
 	for part := range slices.Chunk(p, protocol.MaxPayload) {
-		if err := s.send(byte(stream), part); err != nil {
+		left -= len(part)
+		if err := s.send(byte(stream), part, left > 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Stream) send(kind byte, body []byte) error {
+func (s *Stream) send(kind byte, body []byte, more bool) error {
 	s.sendMu.Lock()
 	defer s.sendMu.Unlock()
 	if s.sendErr != nil {
 		return s.sendErr
 	}
 	head := frameHead(kind, len(body))
-	s.sendErr = s.flow.write(head[:], body)
+	s.sendErr = s.flow.write(head[:], body, more)
 	return s.sendErr
 }
 

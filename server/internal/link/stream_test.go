@@ -54,7 +54,7 @@ func TestOnlyTheServerSendsLargeMessages(t *testing.T) {
 	if f, err := guest.Next(); err != nil || len(f.Control) < protocol.MaxControlMessage {
 		t.Errorf("got %d bytes and %v", len(f.Control), err)
 	}
-	go func() { _ = guest.send(kindControl, make([]byte, maxFromGuest+1)) }()
+	go func() { _ = guest.send(kindControl, make([]byte, maxFromGuest+1), false) }()
 	if _, err := server.Next(); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("got %v", err)
 	}

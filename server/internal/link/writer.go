@@ -43,12 +43,13 @@ func newWriter(conn net.Conn, out *direction, fail func()) *writer {
 
 // post sends a frame that has no body.
 func (w *writer) post(head [muxHeader]byte) (sent <-chan struct{}) {
-	sent, _ = w.put(nil, head[:], nil, nil)
+	sent, _ = w.put(nil, head[:], nil, nil, false)
 	return sent
 }
 
-// put sends a frame, unless closed is. The result is nil if it is written already.
-func (w *writer) put(closed <-chan struct{}, head, first, second []byte) (sent <-chan struct{}, err error) {
+// put sends a frame, unless closed is. The result is nil if it is written already, or is
+// to go with one that follows at once.
+func (w *writer) put(closed <-chan struct{}, head, first, second []byte, follows bool) (sent <-chan struct{}, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if ended(closed) {
@@ -63,6 +64,10 @@ func (w *writer) put(closed <-chan struct{}, head, first, second []byte) (sent <
 	}
 	data := w.out.seal(*w.queued, head, first, second)
 	if !w.flushing && w.now != nil {
+		if follows && len(data) < wideBatch {
+			*w.queued = data
+			return nil, nil
+		}
 		data = data[:copy(data, data[w.now(data):])]
 	}
 	if *w.queued = data; len(data) == 0 {

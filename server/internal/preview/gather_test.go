@@ -1,0 +1,51 @@
+package preview
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/quick"
+	"github.com/carrel-dev/carrel/server/internal/rig"
+)
+
+func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
+	seen := make(chan struct{})
+	part := func(size int) []byte { return bytes.Repeat([]byte(strconv.Itoa(size)), size)[:size] }
+	sizes := []int{1, 5000, 32 << 10, 30 << 10, 100_000, 7}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		gathered(w, r, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if _, ok := w.(*gathering); !ok {
+				t.Error("nothing is gathered")
+			}
+			for _, size := range sizes {
+				_, _ = w.Write(part(size)[:size/2])
+				_, _ = w.Write(part(size)[size/2:])
+				_ = http.NewResponseController(w).Flush()
+				<-seen
+			}
+			_, _ = w.Write(part(6000))
+		}))
+	}))
+	server.Listener, server.Config.ConnContext = quick.Listener{Listener: server.Listener}, quick.NewContext
+	server.Start()
+	defer server.Close()
+	defer close(seen)
+	for range 2 {
+		resp := rig.Must(server.Client().Do(rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))(t)))(t)
+		for _, size := range sizes {
+			got := make([]byte, size)
+			if _, err := io.ReadFull(resp.Body, got); err != nil || !bytes.Equal(got, part(size)) {
+				t.Fatalf("the part of %d bytes is wrong: %v", size, err)
+			}
+			seen <- struct{}{}
+		}
+		if rest, err := io.ReadAll(resp.Body); err != nil || !bytes.Equal(rest, part(6000)) {
+			t.Fatalf("the end has %d bytes: %v", len(rest), err)
+		}
+		rig.Check(t, resp.Body.Close())
+	}
+}
