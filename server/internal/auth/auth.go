@@ -46,6 +46,8 @@ type Authority struct {
 
 	watchMu sync.Mutex
 	watches map[*watch]struct{}
+
+	derived sync.Map // What Keys has returned, by purpose.
 }
 
 // New returns an Authority that signs with secret.

@@ -41,12 +41,19 @@ func (a *Authority) secrets() [][]byte {
 }
 
 // Keys derives, for one purpose, the key to sign with and then any other to accept.
-// Nothing that they sign passes as a token.
-func (a *Authority) Keys(purpose string) (keys [][]byte) {
-	for _, secret := range a.secrets() {
+// Nothing that they sign passes as a token. The caller must not change them.
+func (a *Authority) Keys(purpose string) [][]byte {
+	secrets := a.secrets()
+	known, _ := a.derived.Load(purpose)
+	if keys, _ := known.([][]byte); len(keys) == len(secrets) {
+		return keys
+	}
+	var keys [][]byte
+	for _, secret := range secrets {
 		mac := hmac.New(sha256.New, secret)
 		mac.Write([]byte("carrel key\x00" + purpose))
 		keys = append(keys, mac.Sum(nil))
 	}
+	a.derived.Store(purpose, keys)
 	return keys
 }
