@@ -48,7 +48,8 @@ func (all *crowd) grow(size int) {
 			all.terms = append(all.terms, echoing(carrelTerminal(all.t, conn)))
 		}
 	}
-	settle(all.t, 3*time.Second)
+	// A new project is first measured, by a helper container, half a minute after its start.
+	settle(all.t, byForm(3*time.Second, 45*time.Second))
 }
 
 // memory leaves out spare sandboxes, whose number does not follow that of the sessions.
