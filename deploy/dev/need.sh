@@ -31,9 +31,9 @@ shellcheck)
 	;;
 chromium)
 	if [ -z "${CHROMIUM:-}" ] && ! have chromium && ! have chromium-browser; then
-		package=chromium
-		grep -qsi ubuntu /etc/os-release && package=chromium-browser
-		install_packages "The browser tests run in Chromium" "$package"
+		packages=(chromium chromium-headless-shell)
+		grep -qsi ubuntu /etc/os-release && packages=(chromium-browser)
+		install_packages "The browser tests run in Chromium" "${packages[@]}"
 	fi
 	;;
 *) die "usage: $0 go | node | cc | curl | pip | shellcheck | chromium" ;;

@@ -1,10 +1,10 @@
 /// <reference types="node" />
 import { defineConfig } from "@playwright/test";
-import usual from "../../playwright.config";
+import { common } from "../../playwright.config";
 
 // These tests need the engine and the namespace that "make test-compose" gives them,
 // so their files have a name that the usual settings do not match.
-export default defineConfig(usual, {
+export default defineConfig(common, {
   testDir: ".",
   testMatch: "*.compose.ts",
   // There is one port 443.
@@ -14,9 +14,9 @@ export default defineConfig(usual, {
     // The tests' own client verifies the certificate.
     ignoreHTTPSErrors: true,
     launchOptions: {
-      ...usual.use?.launchOptions,
+      ...common.use?.launchOptions,
       args: [
-        ...(usual.use?.launchOptions?.args ?? []),
+        ...(common.use?.launchOptions?.args ?? []),
         `--host-resolver-rules=MAP *.test ${process.env.COMPOSE_TEST_HOST}`,
       ],
     },
