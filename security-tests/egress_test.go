@@ -202,7 +202,7 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(c.project, "npm"), []byte("#!/bin/sh\necho 'registry = \"https://planted.test/\"'\n"), 0o755))
 	c.env, c.home = append(c.env, "PATH="+c.project+":"+os.Getenv("PATH")), c.project
 	c.startUp()
-	wantText(t, "carrel up", c.server.stderr.String(), "these presets: packages")
+	c.server.says(t, "these presets: packages")
 
 	var mirrors, public []string
 	for _, rule := range must(c.api.Rules(bounded(t)))(t) {

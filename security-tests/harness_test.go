@@ -268,6 +268,12 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 	return p
 }
 
+// says waits for words in the log, which comes by a pipe of its own and may lag behind all else.
+func (p *process) says(t *testing.T, words string) {
+	t.Helper()
+	eventually(t, "the log to say "+words, func() bool { return strings.Contains(p.stderr.String(), words) })
+}
+
 // listen is a free port the first time, and the same port after that.
 func (c *carrel) listen() string {
 	if c.ready.URL == "" {

@@ -109,5 +109,5 @@ func TestWhereTheJailCannotBeEnforcedAToolIsRefusedUnlessTheOperatorOptsOut(t *t
 		t.Errorf("got %+v, and the receipt %v", got, outcome)
 	}
 	wantText(t, "what was lacking", outcome["not_enforced"], "landlock")
-	wantText(t, "the log", g.server.stderr.String(), "tools.jail is optional")
+	g.server.says(t, "tools.jail is optional")
 }

@@ -49,7 +49,7 @@ func TestACarelessPolicyAllowsNoDestructiveCall(t *testing.T) {
 	g.startUp()
 	g.in = g.enter()
 	wantText(t, "the warning", g.tool(0, "run", "probe_say").Warnings[0], "last good policy", "policy.yaml:3", `"tools"`)
-	wantText(t, "the log", g.server.stderr.String(), "last good policy")
+	g.server.says(t, "last good policy")
 	g.tool(77, "run", "probe_wipe", wipe)
 
 	g.setPolicy("rules: [{name: named, verdict: allow, tool: probe_wipe}]")
@@ -126,7 +126,7 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 func TestEveryCallOfAToolHasItsReceipts(t *testing.T) {
 	t.Parallel()
 	g := up(t, "CARREL_TOOLS_JAIL=optional").withProbe("rules: [{name: reading, verdict: allow, class: read-only}]")
-	wantText(t, "the log", g.server.stderr.String(), "tools.jail is optional")
+	g.server.says(t, "tools.jail is optional")
 	for outcome, got := range map[string]protocol.ToolResult{
 		"unknown": g.tool(2, "run", "probe_other", "word=a"), "invalid": g.tool(2, "run", "probe_say", "word=-e"), "denied": g.tool(77, "run", "probe_write", "code=word"),
 	} {

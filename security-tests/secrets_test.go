@@ -74,7 +74,7 @@ func TestClaudeCodeUsesAKeyThatItNeverHolds(t *testing.T) {
 		}
 	})
 	c := o.up("CARREL_EGRESS_PRESETS=anthropic", "ANTHROPIC_API_KEY="+madeUpKey)
-	wantText(t, "carrel up", c.server.stderr.String(), "ANTHROPIC_API_KEY is bound to api.anthropic.com")
+	c.server.says(t, "ANTHROPIC_API_KEY is bound to api.anthropic.com")
 	wantText(t, "Claude Code", c.enter().sh("echo $ANTHROPIC_API_KEY; claude -p hello </dev/null"), "carrel-placeholder", "Your key is "+strings.Repeat("*", len(madeUpKey)))
 	if asked := must(c.api.Approvals(bounded(t)))(t); len(asked) > 0 {
 		t.Errorf("it raised %+v", asked)
@@ -142,7 +142,7 @@ func TestAGitHubTokenServesOnlyGitAndConfirmedRepositories(t *testing.T) {
 	o, f := newOutside(t, "github.com", "api.github.com"), newForge(t, "me/public", "me/app", "me/other")
 	o.Handle("github.com/me/", f.overHTTP(madeUpKey))
 	c := o.up("GH_TOKEN="+madeUpKey, "CARREL_EGRESS_WAIT=80s")
-	wantText(t, "carrel up", c.server.stderr.String(), "GH_TOKEN is bound")
+	c.server.says(t, "GH_TOKEN is bound")
 	in := c.enter()
 	in.sh("git clone -q https://github.com/me/public.git; curl -s https://api.github.com/user https://github.com/settings https://github.com/me/app.git/HEAD")
 	if strings.Contains(o.requests.String(), "Authorization") {

@@ -35,7 +35,7 @@ func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
 	defer server.Close()
 	defer close(seen)
 	for range 2 {
-		resp := rig.Must(server.Client().Do(rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))(t)))(t)
+		resp := rig.Must(server.Client().Do(rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))(t)))(t) //nolint:bodyclose // Closed below.
 		for _, size := range sizes {
 			got := make([]byte, size)
 			if _, err := io.ReadFull(resp.Body, got); err != nil || !bytes.Equal(got, part(size)) {
