@@ -150,12 +150,16 @@ type replyBody struct {
 	keep            func() bool
 	reusable, whole bool
 	closing         sync.Once
+	// err is kept, since net/http's body says only once that it was cut short, and then io.EOF.
+	err error
 }
 
-func (b *replyBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	b.whole = err == io.EOF
-	return n, err
+func (b *replyBody) Read(p []byte) (n int, err error) {
+	if b.err == nil {
+		n, b.err = b.Reader.Read(p)
+		b.whole = b.err == io.EOF
+	}
+	return n, b.err
 }
 
 func (b *replyBody) Close() error {

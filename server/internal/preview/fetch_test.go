@@ -128,3 +128,14 @@ func TestLinesAreBoundedAndEndWithTheirRequests(t *testing.T) {
 		t.Errorf("%d lines are open and %d idle", app.open, len(app.idle))
 	}
 }
+
+func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
+	resp := rig.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").ask(t.Context()))(t)
+	defer resp.Body.Close()
+	// A reader that peeks, as the console's does, passes over the first error.
+	in := bufio.NewReader(resp.Body)
+	_, _ = in.Peek(512)
+	if body, err := io.ReadAll(in); err == nil {
+		t.Errorf("%q passed for whole", body)
+	}
+}
