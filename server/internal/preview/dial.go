@@ -35,7 +35,7 @@ var (
 func newTransport(b *box) *http.Transport {
 	return &http.Transport{
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			c, err := b.dial(address)
+			c, err := b.dial(b.ctx, address)
 			if err != nil {
 				return nil, err
 			}
@@ -51,14 +51,14 @@ func newTransport(b *box) *http.Transport {
 	}
 }
 
-// dial uses only the port of the address.
-func (b *box) dial(address string) (*conn, error) {
+// dial uses only the port of the address. The connection outlasts ctx.
+func (b *box) dial(ctx context.Context, address string) (*conn, error) {
 	_, digits, _ := net.SplitHostPort(address)
 	port, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(b.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	select {
 	case b.dials <- struct{}{}:

@@ -19,7 +19,7 @@ const maxLines = 32
 // goroutine. http.Transport passes each through two more, to watch its idle connections. The link
 // can say whether one is still quiet, so none needs watching.
 type fetcher struct {
-	dial func(address string) (*conn, error)
+	dial func(ctx context.Context, address string) (*conn, error)
 
 	mu   sync.Mutex
 	idle []*line // The latest is last.
@@ -47,11 +47,14 @@ func (f *fetcher) fetch(ctx context.Context, r *http.Request) (*http.Response, e
 		return nil, errNotFetched
 	}
 	for {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		l := f.takeIdle(r.URL.Host)
 		used := l != nil
 		if !used {
 			var err error
-			if l, err = f.newLine(r.URL.Host); err != nil {
+			if l, err = f.newLine(ctx, r.URL.Host); err != nil {
 				return nil, err
 			}
 		}
@@ -92,7 +95,7 @@ func (f *fetcher) takeIdle(address string) *line {
 	}
 }
 
-func (f *fetcher) newLine(address string) (*line, error) {
+func (f *fetcher) newLine(ctx context.Context, address string) (*line, error) {
 	l := &line{fetcher: f, address: address}
 	f.mu.Lock()
 	f.open++
@@ -100,7 +103,7 @@ func (f *fetcher) newLine(address string) (*line, error) {
 	f.mu.Unlock()
 	err := errNotFetched
 	if !full {
-		l.conn, err = f.dial(address)
+		l.conn, err = f.dial(ctx, address)
 	}
 	if err != nil {
 		f.forget(l)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/rig"
 )
@@ -30,7 +32,7 @@ func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
 	for _, reply := range replies {
 		app.replies <- reply
 	}
-	app.dial = func(string) (*conn, error) {
+	app.dial = func(context.Context, string) (*conn, error) {
 		app.dials.Add(1)
 		near, far := net.Pipe()
 		context.AfterFunc(t.Context(), func() { _ = far.Close() })
@@ -137,5 +139,28 @@ func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
 	_, _ = in.Peek(512)
 	if body, err := io.ReadAll(in); err == nil {
 		t.Errorf("%q passed for whole", body)
+	}
+}
+
+func TestARequestThatHasEndedWaitsForNoConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		full := &box{ctx: t.Context(), dials: make(chan struct{})}
+		app := &scriptedApp{t: t, fetcher: fetcher{dial: full.dial}}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		start := time.Now()
+		if _, err := app.ask(ctx); err == nil || time.Since(start) != time.Second || app.open != 0 { //nolint:bodyclose // There is none.
+			t.Errorf("got %v after %v, with %d lines open", err, time.Since(start), app.open)
+		}
+	})
+}
+
+func TestARequestThatHasEndedIsNotSent(t *testing.T) {
+	app := newScriptedApp(t, hello, hello)
+	app.text()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := app.ask(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
+		t.Errorf("got %v, and the app has %d replies left", err, len(app.replies))
 	}
 }
