@@ -2,11 +2,14 @@ package preview
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/internal/rig"
@@ -47,5 +50,42 @@ func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
 			t.Fatalf("the end has %d bytes: %v", len(rest), err)
 		}
 		rig.Check(t, resp.Body.Close())
+	}
+}
+
+// askGathered makes one request that reply answers. It returns once the handler has.
+func askGathered(t *testing.T, header http.Header, reply http.HandlerFunc) error {
+	t.Helper()
+	panicked := make(chan any, 1)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() { panicked <- recover() }()
+		gathered(w, r, reply)
+	}))
+	server.Listener, server.Config.ConnContext = quick.Listener{Listener: server.Listener}, quick.NewContext
+	server.Start()
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	r := rig.Must(http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil))(t)
+	r.Header = header
+	resp, err := server.Client().Do(r)
+	if err == nil {
+		rig.Check(t, resp.Body.Close())
+	}
+	if cause := <-panicked; cause != nil {
+		t.Errorf("the handler panicked: %v", cause)
+	}
+	return err
+}
+
+func TestABrowserIsNotLeftWaitingForAReplyThatWasLost(t *testing.T) {
+	err := askGathered(t, http.Header{}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "5")
+		_, _ = io.WriteString(w, "hello")
+		// As when access is revoked.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now())
+	})
+	if err == nil || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -19,11 +19,14 @@ func (c *Conn) Hold() {
 	}
 }
 
-// Release sends what has gathered.
+// Release sends what has gathered. If that fails it closes the connection, since
+// the writer was told that those bytes were sent.
 func (c *Conn) Release() (err error) {
 	if held := c.held; held != nil {
 		if c.held = nil; len(held) > 0 {
-			_, err = c.write(held, true)
+			if _, err = c.write(held, true); err != nil {
+				_ = c.Close()
+			}
 		}
 		holds.Put((*[maxHeld]byte)(held[:maxHeld]))
 	}
