@@ -19,7 +19,8 @@ type gathering struct {
 func gathered(w http.ResponseWriter, r *http.Request, reply http.Handler) {
 	conn, ok := quick.FromContext(r.Context()).(*quick.Conn)
 	// With a body to read, net/http may write "100 Continue" from another goroutine.
-	if !ok || r.ContentLength != 0 || r.ProtoMajor != 1 {
+	// An upgrade takes the connection, after which a flush would panic.
+	if !ok || r.ContentLength != 0 || r.ProtoMajor != 1 || len(r.Header["Upgrade"]) > 0 {
 		reply.ServeHTTP(w, r)
 		return
 	}

@@ -89,3 +89,13 @@ func TestABrowserIsNotLeftWaitingForAReplyThatWasLost(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnUpgradeMayFailAfterItTookTheConnection(t *testing.T) {
+	_ = askGathered(t, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}, func(w http.ResponseWriter, _ *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			defer conn.Close()
+		}
+		// ReverseProxy calls its ErrorHandler if the 101 cannot be sent.
+		_, _ = io.WriteString(w, "trouble")
+	})
+}
