@@ -42,7 +42,7 @@ func newTransport(b *box) *http.Transport {
 			return c, nil
 		},
 		DisableCompression:     true,
-		MaxConnsPerHost:        link.MaxDials / 2,
+		MaxConnsPerHost:        link.MaxDials/2 - maxLines,
 		MaxIdleConns:           link.MaxDials / 4,
 		MaxIdleConnsPerHost:    link.MaxDials / 4,
 		IdleConnTimeout:        idleTimeout,

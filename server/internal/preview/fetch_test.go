@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 )
 
@@ -162,5 +163,11 @@ func TestARequestThatHasEndedIsNotSent(t *testing.T) {
 	cancel()
 	if _, err := app.ask(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
 		t.Errorf("got %v, and the app has %d replies left", err, len(app.replies))
+	}
+}
+
+func TestOnePortGetsAtMostHalfOfTheConnections(t *testing.T) {
+	if most := maxLines + newTransport(&box{}).MaxConnsPerHost; most > link.MaxDials/2 {
+		t.Errorf("one port may have %d", most)
 	}
 }
