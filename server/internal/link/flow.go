@@ -36,10 +36,7 @@ type flow struct {
 	readBy, writeBy time.Time
 }
 
-var (
-	buffers  = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-	errReset = errors.New("the peer reset the stream")
-)
+var errReset = errors.New("the peer reset the stream")
 
 func wake(waiter chan struct{}) {
 	select {
@@ -72,7 +69,7 @@ func (f *flow) receive(frame muxFrame) error {
 		return errors.New("the peer sent beyond a stream's window")
 	case len(body) > 0 && f.end == nil:
 		if f.unread == nil {
-			f.unread, _ = buffers.Get().(*bytes.Buffer)
+			f.unread, _ = f.pool().Get().(*bytes.Buffer)
 		}
 		f.unread.Write(body)
 		wake(f.readable)
@@ -137,7 +134,7 @@ func (f *flow) take(p []byte) int {
 	n, _ := f.unread.Read(p)
 	if f.unread.Len() == 0 {
 		f.unread.Reset()
-		buffers.Put(f.unread)
+		f.pool().Put(f.unread)
 		f.unread = nil
 	}
 	// A server that has not widened the stream has only the ordinary window, so no wait is longer than that.

@@ -1,6 +1,11 @@
 package link
 
-import "github.com/carrel-dev/carrel/server/protocol"
+import (
+	"bytes"
+	"sync"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
 
 // A download into the sandbox would stall on the ordinary window, so the guest widens it, by giving
 // more room than it has been sent. Each end counts its wide streams, and so bounds its own memory.
@@ -41,4 +46,16 @@ func (f *flow) batch() int {
 		return wideBatch
 	}
 	return protocol.MaxPayload
+}
+
+var buffers, wideBuffers = sync.Pool{New: newBuffer}, sync.Pool{New: newBuffer}
+
+func newBuffer() any { return new(bytes.Buffer) }
+
+// pool keeps a buffer that grew on a wide stream from the many others. It needs f.mu.
+func (f *flow) pool() *sync.Pool {
+	if f.wide {
+		return &wideBuffers
+	}
+	return &buffers
 }
