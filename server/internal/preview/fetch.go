@@ -160,7 +160,7 @@ type replyBody struct {
 func (b *replyBody) Read(p []byte) (n int, err error) {
 	if b.err == nil {
 		n, b.err = b.Reader.Read(p)
-		b.whole = b.err == io.EOF
+		b.whole = errors.Is(b.err, io.EOF)
 	}
 	return n, b.err
 }

@@ -133,7 +133,7 @@ func TestLinesAreBoundedAndEndWithTheirRequests(t *testing.T) {
 }
 
 func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
-	resp := rig.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").ask(t.Context()))(t)
+	resp := rig.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").ask(t.Context()))(t) //nolint:bodyclose // Closed below.
 	defer resp.Body.Close()
 	// A reader that peeks, as the console's does, passes over the first error.
 	in := bufio.NewReader(resp.Body)
