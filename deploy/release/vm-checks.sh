@@ -108,7 +108,8 @@ check "a listed folder becomes a project" operator project add /home/alice/app -
 check "a session starts on it" operator session new listed --name listed
 check "and writes there" inside 'touch made'
 check "the session is removed" operator session rm listed
-check "and its link folder with it" prints '^$' ls -A /var/lib/carrel/links
+check "and then the project" operator project rm listed
+check "and the link folders with them, the spare's too" prints '^$' ls -A /var/lib/carrel/links
 check "Carrel makes a project" operator project add --name app
 check "a session starts on it" operator session new app || finish
 check "doctor passes" carrel doctor
@@ -165,8 +166,9 @@ check "the session restarts with the exec link" soon operator session restart
 check "which works under the profile" prints '^carrel-sandbox \(enforce\)' inside 'pgrep -f "carrel rela[y]" >/dev/null; cat /proc/self/attr/current'
 
 check "the session stops" operator session stop
-check "and leaves no container" prints '^$' docker ps -aq
+check "and leaves only a spare" test "$(docker ps -aq | wc -l)" -le 1
 check "the package is purged" dpkg --purge carrel
 check "which stops the units" not systemctl is-active $server $proxy
+check "and leaves no container" prints '^$' docker ps -aq
 check "and keeps the projects" compgen -G '/var/lib/carrel/projects/*/.git'
 finish
