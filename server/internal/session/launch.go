@@ -44,7 +44,24 @@ func (s *Session) launch() error {
 	s.mu.Lock()
 	memory := s.memory()
 	s.mu.Unlock()
-	b, l, err := s.newSandbox(ctx, memory)
+	made, ready := s.sup.takeSpare(ctx, s.Project, memory)
+	err := s.occupy(ctx, made, memory)
+	if ready && errors.Is(err, errSilentGuest) && ctx.Err() == nil {
+		if err = s.discard("the spare ended as it was taken"); err == nil {
+			err = s.occupy(ctx, linked{}, memory)
+		}
+	}
+	if err == nil {
+		s.sup.wantSpare(s.Project, memory)
+	}
+	return err
+}
+
+var errSilentGuest = errors.New("its guest did not report")
+
+// occupy makes the session run in a spare or, given none, in a new container.
+func (s *Session) occupy(ctx context.Context, spare linked, memory int64) error {
+	b, l, err := s.newSandbox(ctx, spare, memory)
 	if err != nil {
 		return err
 	}
@@ -59,16 +76,14 @@ func (s *Session) launch() error {
 	}
 	w, err := s.watch(b, l)
 	if err != nil {
-		return fmt.Errorf("its guest did not report: %w", err)
+		return fmt.Errorf("%w: %w", errSilentGuest, err)
 	}
 	s.sup.spawn(func() { s.keep(b, w) })
-	s.sup.wantSpare(s.Project, memory)
 	return nil
 }
 
-// newSandbox takes the project's spare, or else starts a container.
-func (s *Session) newSandbox(ctx context.Context, memory int64) (b *box, l *link.Link, err error) {
-	made, ready := s.sup.takeSpare(ctx, s.Project, memory)
+func (s *Session) newSandbox(ctx context.Context, made linked, memory int64) (b *box, l *link.Link, err error) {
+	ready := made.link != nil
 	if !ready {
 		made.id = ids.New()
 		if made.Container, err = s.sup.create(ctx, sandbox.Request{ID: made.id, ProjectID: s.Project.ID, Workspace: s.Project.Path, Memory: memory}); err != nil {

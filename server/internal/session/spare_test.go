@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"sync"
@@ -182,5 +183,28 @@ func TestASpareThatGoesUnusedLeavesAReceipt(t *testing.T) {
 	f.sup.Close()
 	if made, removed := f.Count("container.spare", gate.Allow), f.Count("container.remove", gate.Event); made != 2 || removed != 2 {
 		t.Errorf("got receipts for %d spares and %d removals", made, removed)
+	}
+}
+
+// doomed kills a spare just after it has vouched for it.
+type doomed struct {
+	sandbox.Runtime
+	kill func(id string) error
+}
+
+func (r doomed) Current(ctx context.Context, id string) (bool, error) {
+	current, err := r.Runtime.Current(ctx, id)
+	return current, errors.Join(err, r.kill(id))
+}
+
+func TestASpareThatDiesAsItIsTakenIsReplaced(t *testing.T) {
+	f := withSpares(t, 8, 100)
+	f.sup.Runtime = doomed{f.Runtime, func(id string) error { return f.Runtime.Kill(id, sandbox.State{}) }}
+	p := f.Project("alice")
+	f.startOn(p, 0)
+	spare := f.spareOf(p)
+	s, container := f.startOn(p, 0)
+	if now := s.View().Session; container == spare || now.State != protocol.StateRunning || now.Notice != nil || slices.Contains(f.containers(), spare) {
+		t.Errorf("the spare was %s; got %+v, and the containers %v", spare, now, f.containers())
 	}
 }
