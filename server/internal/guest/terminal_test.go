@@ -4,8 +4,11 @@ package guest_test
 
 import (
 	"bytes"
+	"os"
+	"os/signal"
 	"regexp"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
@@ -290,6 +293,9 @@ func TestShellEndsThoughAChildHoldsTheTerminal(t *testing.T) {
 }
 
 func TestClosingHangsUpAndThenKills(t *testing.T) {
+	if signal.Ignored(syscall.SIGHUP) { // Under nohup the shell would inherit that, but not a handler.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for trap, want := range map[string]int{"-": 129, "''": 137} {
 		t.Run(trap, func(t *testing.T) {
 			s := newSandbox(t, guest.Options{})
