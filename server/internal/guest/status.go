@@ -16,9 +16,10 @@ import (
 
 const (
 	// idleCheck is the longest time between looks at the counters, until there has been no
-	// output, request or child's end for quietCheck. From then on it is that.
+	// output, request or child's end for quietCheck. From then on the looks come with the link's
+	// keepalives, or after quietCheck if one is late.
 	idleCheck  = 2 * time.Second
-	quietCheck = 10 * time.Second
+	quietCheck = 11 * time.Second
 	// busyCheck is the time from output, or a child's end, to the next look.
 	busyCheck = 100 * time.Millisecond
 	// outputReport is the least time between reports of output alone.
@@ -106,6 +107,7 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 		select {
 		case <-stream.Context().Done():
 		case <-listed:
+		case <-stream.Pulse():
 		case <-time.After(pause):
 		case <-activity:
 			activeAt = time.Now()

@@ -38,8 +38,10 @@ type Link struct {
 	ctx      context.Context // Ends with the link.
 	cancel   context.CancelFunc
 	arrivals chan *Stream
-	pinger   *time.Ticker
 	wide     chan struct{} // Holds a token for each wide stream.
+
+	// On the guest's side, a ping puts a token in heard, which keepAlive passes on to pulse.
+	heard, pulse chan struct{}
 
 	awaitsPong atomic.Bool
 	opened     atomic.Uint32 // Counts streams.
@@ -58,10 +60,11 @@ func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), pinger: time.NewTicker(patience), streams: map[uint32]*Stream{}}
+	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), streams: map[uint32]*Stream{}}
 	l.wide = make(chan struct{}, maxWide)
 	if s == guestSide {
 		in, out, l.arrivals = out, in, make(chan *Stream, 256)
+		l.heard, l.pulse = make(chan struct{}, 1), make(chan struct{}, 1)
 	} else if socket, ok := conn.(*net.UnixConn); ok {
 		_ = socket.SetWriteBuffer(wideWindow / 2) // With less, a download is only slower.
 	}

@@ -101,10 +101,7 @@ func (l *Link) pinged(f muxFrame) error {
 	case !f.has(muxSYN):
 		l.awaitsPong.Store(false)
 	case l.pong == nil || ended(l.pong):
-		if l.side == guestSide {
-			// The server's pings show that it lives, so an idle guest need not wake for its own.
-			l.pinger.Reset(patience + time.Second)
-		}
+		wake(l.heard)
 		l.pings, l.pong = 0, l.out.post(muxHead(muxPing, muxACK, 0, f.length()))
 	default:
 		if l.pings++; l.pings > maxPings {
@@ -116,9 +113,16 @@ func (l *Link) pinged(f muxFrame) error {
 
 // keepAlive pings, and ends the link if the ping before has had no answer.
 func (l *Link) keepAlive() {
+	pause := patience
+	if l.side == guestSide {
+		pause += time.Second // The server's pings show that it lives, so an idle guest need not wake for its own.
+	}
 	for {
 		select {
-		case <-l.pinger.C:
+		case <-time.After(pause): // A timer that is reset would still wake the process at its old time.
+		case <-l.heard:
+			wake(l.pulse)
+			continue
 		case <-l.Done():
 			return
 		}

@@ -102,6 +102,28 @@ func TestKeepalivesTellADeadPeerFromAQuietOne(t *testing.T) {
 	})
 }
 
+func TestAGuestFeelsEachKeepaliveAndMissesThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, guest := opened(t)
+		<-guest.Pulse()
+		for range 3 {
+			began := time.Now()
+			if <-guest.Pulse(); time.Since(began) != patience {
+				t.Errorf("a pulse came after %s", time.Since(began))
+			}
+		}
+
+		near, far := net.Pipe()
+		forsaken, err := start(near, guestSide, derive(random(keySize), nil, nil), Hello{})
+		must(t, err)
+		go func() { _, _ = io.Copy(io.Discard, far) }()
+		began := time.Now()
+		if <-forsaken.Done(); time.Since(began) > 2*(patience+time.Second) {
+			t.Errorf("a dead server showed after %s", time.Since(began))
+		}
+	})
+}
+
 type tap struct {
 	net.Conn
 	seen bytes.Buffer
