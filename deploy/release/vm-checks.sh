@@ -166,7 +166,8 @@ check "the session restarts with the exec link" soon operator session restart
 check "which works under the profile" prints '^carrel-sandbox \(enforce\)' inside 'pgrep -f "carrel rela[y]" >/dev/null; cat /proc/self/attr/current'
 
 check "the session stops" operator session stop
-check "and leaves only a spare" test "$(docker ps -aq | wc -l)" -le 1
+# A helper may still be measuring the project.
+check "and leaves only a spare" soon prints '^[0-9a-f]*$' docker ps -aq
 check "the package is purged" dpkg --purge carrel
 check "which stops the units" not systemctl is-active $server $proxy
 check "and leaves no container" prints '^$' docker ps -aq
