@@ -81,12 +81,7 @@ export class Editor {
     const path = given.replace(/^\/workspace\//, "");
     const tab = this.find(path) ?? this.add(new FileTab(this, path));
     this.select(tab, focus, show);
-    if (!at) return;
-    tab.asText.value = true;
-    // At once, for the keys that follow, and again if the text was out of date.
-    const known = tab.buffer.peek()?.base.peek();
-    tab.buffer.peek()?.goTo(at);
-    void tab.refresh().then(() => tab.buffer.peek()?.base.peek() !== known && tab.buffer.peek()?.goTo(at));
+    if (at) tab.goTo(at);
   }
 
   show(tab: GuestTab): void {

@@ -5,7 +5,7 @@ import { parentOf } from "../files/paths";
 import { UTF8 } from "./decode";
 import { look, type OnDisk } from "./disk";
 import type { Draft } from "./drafts";
-import type { Editor } from "./editor";
+import type { Editor, OpenOptions } from "./editor";
 import type { Place } from "./places";
 import type { Buffer, Merge } from "./text/buffer";
 import { loadCode } from "./WithCode";
@@ -70,6 +70,22 @@ export class FileTab {
       } catch (cause) {
         this.readError.value = ApiError.from(cause);
       }
+    });
+  }
+
+  /** Selects a place as soon as there is text, for the keys that follow, and again if that was out of date. */
+  goTo(at: NonNullable<OpenOptions["at"]>): void {
+    this.asText.value = true;
+    let known: unknown;
+    const go = () => {
+      const buffer = this.buffer.peek();
+      if (buffer?.base.peek() !== known) buffer?.goTo(at);
+      known = buffer?.base.peek();
+    };
+    const stop = this.buffer.subscribe(go);
+    void this.refresh().then(() => {
+      stop();
+      go();
     });
   }
 

@@ -10,6 +10,24 @@ const SAMPLE = {
   "many.txt": "hay\n".repeat(2100),
 };
 
+test("the cursor is at the place as soon as the text shows", async ({ page, project }) => {
+  await project.open(SAMPLE);
+  const editor = page.locator(".cm-content");
+  // Once the file has been read, no further look at it is answered.
+  let read = false;
+  await page.route(/app\.ts/, (route) => {
+    if (read) return;
+    read = new URL(route.request().url()).pathname.endsWith("/file");
+    return route.continue();
+  });
+  await project.tree.press("Control+p");
+  await page.keyboard.insertText("src/app.ts:2:7");
+  await page.keyboard.press("Enter");
+  await expect(editor).toBeFocused();
+  await page.keyboard.insertText("my_");
+  await expect(editor).toContainText("const my_needle = 2");
+});
+
 test("quick open and search lead to the place", async ({ page, project }) => {
   await project.open(SAMPLE);
   const { keyboard } = page;
