@@ -1,5 +1,6 @@
 import type { IBuffer, IBufferCellPosition, ILink, Terminal as Xterm } from "@xterm/xterm";
 import { LOOPBACK } from "../inject/localhost";
+import { keepHoverCurrent } from "./hover";
 
 /** How far a URL may reach before and after the row under the pointer. */
 const MAX_CELLS = 8192;
@@ -86,6 +87,7 @@ export function enableLinks(xterm: Xterm, host: HTMLElement, openLocal: OpenLoca
     },
     leave: () => host.removeAttribute("title"),
   };
+  keepHoverCurrent(xterm, host);
   xterm.options.linkHandler = handler;
   xterm.registerLinkProvider({
     provideLinks(y, done) {

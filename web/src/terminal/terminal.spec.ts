@@ -121,7 +121,6 @@ test.describe("links", () => {
     await term.shows(/\n[^\n]*\$ $/);
     await term.drawn();
     const { x, y } = await term.locate(needle);
-    await term.page.mouse.move(x, y + 200);
     await term.page.mouse.click(x, y);
   }
 
@@ -136,16 +135,45 @@ test.describe("links", () => {
   test.beforeEach(({ context }) => context.route(`${SITE}/**`, (route) => route.fulfill({ body: "linked" })));
 
   test("a wrapped URL opens whole, however it was wrapped", async ({ term, carrel }) => {
-    const url = `${SITE}/a_(b)?state=${"0123456789".repeat(35)}&end=TAIL`;
-    carrel.write("url", url);
-    for (const print of ['echo "(見て $(cat url))."', "fold -w $COLUMNS url; echo"]) {
-      await term.run(`clear; ${print}; echo printed-$((++n))`);
-      await term.shows(print.startsWith("fold") ? "printed-2" : "printed-1");
+    for (const [n, print] of ['echo "(見て $(cat url))."', "fold -w $COLUMNS url; echo"].entries()) {
+      const url = `${SITE}/a_(${n})?state=${"0123456789".repeat(35)}&end=TAIL`;
+      carrel.write("url", url);
+      await term.run(`clear; ${print}; echo printed-$((${n}))`);
+      await term.shows(`printed-${n}`);
       const opened = await follow(term, "TAIL");
       expect(opened.url()).toBe(url);
       expect(await opened.evaluate(() => [window.opener, document.referrer])).toEqual([null, ""]);
       await opened.close();
     }
+  });
+
+  test("the link under the pointer is the one that its row shows now", async ({ page, term, context }) => {
+    async function show(text: string): Promise<void> {
+      await term.run(`clear; echo ${text}`);
+      await term.shows(new RegExp(`^${text}\\n[^\\n]*\\$ $`));
+      await term.drawn();
+    }
+    await show("no-link-is-here");
+    const { x, y } = await term.locate("link");
+    await page.mouse.move(x, y);
+
+    await show(`${SITE}/printed`);
+    const opening = context.waitForEvent("page");
+    await page.mouse.down();
+    await page.mouse.up();
+    const opened = await opening;
+    await expect(opened).toHaveURL(`${SITE}/printed`);
+    await opened.close();
+
+    await page.mouse.move(x, 0);
+    await expect(term.host).not.toHaveAttribute("title");
+    await page.mouse.move(x, y);
+    await expect(term.host, "back on the same cell").toHaveAttribute("title", `${SITE}/printed`);
+
+    await page.mouse.move(x, 0);
+    await show(`${SITE}/changed`);
+    await page.mouse.move(x + 30, y);
+    await expect(term.host, "back on the same row").toHaveAttribute("title", `${SITE}/changed`);
   });
 
   test("an OSC 8 link opens only a web address, and shows it first", async ({ term, context }) => {

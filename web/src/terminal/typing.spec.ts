@@ -144,3 +144,12 @@ test("a mouse report in the old encoding arrives as bytes, not as UTF-8", async 
   await page.mouse.click(x, y);
   await term.shows(/27 +91 +77 +32 +133 +33/);
 });
+
+test("a program that tracks the pointer hears only of its real moves", async ({ page, term, carrel }) => {
+  await term.record("moves", String.raw`clear; printf '\e[?1003;1006h'`);
+  await term.drawn();
+  const { x, y } = await term.locate("recording");
+  await page.mouse.move(x, y);
+  await page.keyboard.type("!");
+  await expect.poll(() => carrel.read("moves")).toBe("\x1b[<35;1;1M!");
+});
