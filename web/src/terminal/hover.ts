@@ -1,29 +1,55 @@
 import type { Terminal as Xterm } from "@xterm/xterm";
 
+/** How often the link under a resting pointer is looked up while output flows. */
+const RESTING_MS = 200;
+
 /**
  * xterm.js looks for links only when the pointer reaches another row. It keeps
  * that answer when the row's text changes, and finds nothing when the pointer
  * comes back to the cell that it left. It has no call that makes it look again,
- * so the next move or press is preceded by a visit to another row.
+ * so it is told of a visit to another row and back.
  */
 export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
   let stale = false;
-  const outdate = () => {
-    stale = true;
-  };
-  function lookAgain({ target, clientX, clientY }: MouseEvent): void {
-    const screen = stale && target instanceof Element && target.closest(".xterm-screen");
-    if (!screen) return;
+  let pointer: { screen: Element; event: MouseEvent } | undefined;
+  let due = false;
+
+  function lookAgain(): void {
+    if (!stale || !pointer) return;
     stale = false;
+    const { screen, event } = pointer;
+    const { clientX, clientY, altKey } = event;
     const { top, bottom } = screen.getBoundingClientRect();
     const farEdge = clientY - top < bottom - clientY ? bottom : top;
     // These do not bubble, so no program gets a mouse report for them and no selection follows them.
     for (const y of [farEdge, clientY]) {
-      screen.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY: y }));
+      screen.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY: y, altKey }));
     }
   }
-  xterm.onRender(outdate);
-  host.addEventListener("mouseleave", outdate, { capture: true });
-  host.addEventListener("mousemove", lookAgain, { capture: true });
-  host.addEventListener("mousedown", lookAgain, { capture: true });
+
+  function follow(event: MouseEvent): void {
+    if (!event.isTrusted) return;
+    const screen = event.type !== "mouseleave" && screenOf(event);
+    pointer = screen ? { screen, event } : undefined;
+    if (!pointer) stale = true;
+    lookAgain();
+  }
+
+  for (const type of ["mousemove", "mousedown", "mouseleave"] as const) {
+    host.addEventListener(type, follow, { capture: true });
+  }
+  xterm.onRender(() => {
+    stale = true;
+    if (!pointer || due) return;
+    due = true;
+    setTimeout(() => {
+      due = false;
+      lookAgain();
+    }, RESTING_MS);
+  });
+}
+
+/** The grid of cells, if the event is on it and not on the margin or the scroll bar. */
+export function screenOf({ target }: MouseEvent): Element | null {
+  return target instanceof Element ? target.closest(".xterm-screen") : null;
 }

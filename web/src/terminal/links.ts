@@ -1,6 +1,6 @@
 import type { IBuffer, IBufferCellPosition, ILink, Terminal as Xterm } from "@xterm/xterm";
 import { LOOPBACK } from "../inject/localhost";
-import { keepHoverCurrent } from "./hover";
+import { keepHoverCurrent, screenOf } from "./hover";
 
 /** How far a URL may reach before and after the row under the pointer. */
 const MAX_CELLS = 8192;
@@ -69,15 +69,30 @@ function webAddress(text: string): string | undefined {
   return url?.protocol === "http:" || url?.protocol === "https:" ? url.href : undefined;
 }
 
+/**
+ * Returns a test of whether a release of the button ends a plain click. xterm.js also offers
+ * the second half of a double click, and a drag from outside onto the link that was last pressed.
+ */
+function clickTest(xterm: Xterm, host: HTMLElement): (release: MouseEvent) => boolean {
+  let pressed = false;
+  const note = (event: MouseEvent) => {
+    pressed = event.type === "mousedown" && screenOf(event) !== null;
+  };
+  host.addEventListener("mousedown", note, { capture: true });
+  host.addEventListener("mouseleave", note);
+  return ({ button, detail }) => pressed && button === 0 && detail <= 1 && !xterm.hasSelection();
+}
+
 /** Shows a page of a server in the sandbox. */
 export type OpenLocal = (port: number, path: string) => void;
 
 /** Makes web addresses and OSC 8 links clickable. Hovering shows where one really leads. */
 export function enableLinks(xterm: Xterm, host: HTMLElement, openLocal: OpenLocal): void {
+  const isClick = clickTest(xterm, host);
   const handler = {
     activate(event: MouseEvent, text: string) {
       const address = webAddress(text);
-      if (!address || event.button !== 0 || xterm.hasSelection()) return;
+      if (!address || !isClick(event)) return;
       const { hostname, port, pathname, search, hash } = new URL(address);
       if (port && LOOPBACK.includes(hostname)) openLocal(Number(port), pathname + search + hash);
       else open(address, "_blank", "noopener,noreferrer");

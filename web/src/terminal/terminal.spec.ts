@@ -158,6 +158,7 @@ test.describe("links", () => {
     await page.mouse.move(x, y);
 
     await show(`${SITE}/printed`);
+    await expect(term.host, "at rest").toHaveAttribute("title", `${SITE}/printed`);
     const opening = context.waitForEvent("page");
     await page.mouse.down();
     await page.mouse.up();
@@ -174,6 +175,43 @@ test.describe("links", () => {
     await show(`${SITE}/changed`);
     await page.mouse.move(x + 30, y);
     await expect(term.host, "back on the same row").toHaveAttribute("title", `${SITE}/changed`);
+  });
+
+  test("a second click and a drag from the margin open no link", async ({ page, term, carrel }) => {
+    const opens = await page.evaluateHandle(() => {
+      const addresses: string[] = [];
+      Object.assign(window, { open: (address: string) => addresses.push(address) });
+      return addresses;
+    });
+    carrel.write("url", `${SITE}/once\r\n`);
+    // With the mouse tracked, neither gesture leaves a selection.
+    await term.record("clicks", String.raw`clear; cat url; printf '\e[?1000h'`);
+    await term.drawn();
+    const { x, y } = await term.locate("once");
+    await page.mouse.dblclick(x, y);
+    expect(await opens.jsonValue()).toEqual([`${SITE}/once`]);
+
+    await page.mouse.move(2, y);
+    await page.mouse.down();
+    await page.mouse.move(x, y);
+    await expect(term.host).toHaveAttribute("title", `${SITE}/once`);
+    await page.mouse.up();
+    expect(await opens.jsonValue(), "after the drag").toHaveLength(1);
+  });
+
+  test("a tap opens a link", async ({ device }) => {
+    const phone = await device({ viewport: { width: 390, height: 700 }, hasTouch: true, isMobile: true });
+    const context = phone.page.context();
+    await context.route(`${SITE}/**`, (route) => route.fulfill({ body: "linked" }));
+    await phone.prompt();
+    await phone.host.tap();
+    await phone.run(`clear; echo ${SITE}/tapped$?`);
+    await phone.shows(/tapped0\n[^\n]*\$ $/);
+    await phone.drawn();
+    const { x, y } = await phone.locate("tapped0");
+    const opening = context.waitForEvent("page");
+    await phone.page.touchscreen.tap(x, y);
+    await expect(await opening).toHaveURL(`${SITE}/tapped0`);
   });
 
   test("an OSC 8 link opens only a web address, and shows it first", async ({ term, context }) => {
