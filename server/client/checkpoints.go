@@ -48,8 +48,13 @@ func (c Checkpoints) Diff(ctx context.Context, from, to, path string) (protocol.
 }
 
 // Restore puts back some paths, or with none all. It goes on even if ctx ends.
-func (c Checkpoints) Restore(ctx context.Context, id string, paths ...string) (protocol.Restored, error) {
-	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(id)+"/restore", protocol.Restore{Paths: paths})
+func (c Checkpoints) Restore(ctx context.Context, id string, asked protocol.Restore) (protocol.Restored, error) {
+	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(id)+"/restore", asked)
+}
+
+// Revert undoes one turn, and keeps later edits. It goes on even if ctx ends.
+func (c Checkpoints) Revert(ctx context.Context, turn string, asked protocol.Revert) (protocol.Restored, error) {
+	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(turn)+"/revert", asked)
 }
 
 // Remove deletes one for good.

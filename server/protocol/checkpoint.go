@@ -15,6 +15,9 @@ const (
 	MaxSkipped = 200
 )
 
+// Present stands for the files as they are now, in place of the later of two checkpoints.
+const Present = "now"
+
 // Cause is why a checkpoint was taken.
 type Cause string
 
@@ -43,8 +46,11 @@ type Checkpoint struct {
 	Bytes int64 `json:"bytes"`
 	// Changed counts the files that differ from the checkpoint before, with .git as one.
 	Changed int64 `json:"changed"`
-	// Skipped counts what it lacks, beside what checkpoints.exclude covers.
+	// Skipped counts what it lacks, beside what is excluded.
 	Skipped int64 `json:"skipped"`
+	// End is how a turn left the files, for CauseTurn. It is absent while the turn runs, and
+	// if the agent never said that it had ended.
+	End string `json:"end,omitempty"`
 	// Restore is the one that followed, for CauseRestore.
 	Restore *RestoreNote `json:"restore,omitempty"`
 }
@@ -53,6 +59,9 @@ type Checkpoint struct {
 type RestoreNote struct {
 	From  string   `json:"from"`
 	Paths []string `json:"paths,omitempty"`
+	// ChangedBy is as in Restore. Revert says that the turn at From was undone.
+	ChangedBy string `json:"changedBy,omitempty"`
+	Revert    bool   `json:"revert,omitempty"`
 	// Finished is false while it runs, and after one that failed or was interrupted.
 	Finished bool `json:"finished"`
 }
@@ -82,7 +91,7 @@ type SkipReason string
 
 // The reasons to skip.
 const (
-	// SkipExcluded is covered by checkpoints.exclude.
+	// SkipExcluded can be rebuilt, or is in checkpoints.exclude.
 	SkipExcluded SkipReason = "excluded"
 	// SkipLarge is over checkpoints.max_file.
 	SkipLarge SkipReason = "large"
@@ -99,7 +108,7 @@ const (
 // Why completes a sentence about what was skipped.
 func (r SkipReason) Why() string {
 	return map[SkipReason]string{
-		SkipExcluded:   "it is in checkpoints.exclude",
+		SkipExcluded:   "it can be rebuilt, or is in checkpoints.exclude",
 		SkipLarge:      "it is over checkpoints.max_file",
 		SkipNoRoom:     "there was no room for it, in checkpoints.quota or on the disk",
 		SkipUnreadable: "it could not be read",
@@ -113,6 +122,8 @@ func (r SkipReason) Why() string {
 type Skipped struct {
 	Path   string     `json:"path"`
 	Reason SkipReason `json:"reason"`
+	// Ignored says that git ignores it, or that it can be rebuilt. Lists have the others first.
+	Ignored bool `json:"ignored,omitempty"`
 }
 
 // CheckpointDetail answers GET …/{checkpoint}.
@@ -135,22 +146,4 @@ type CheckpointChange struct {
 type CheckpointChanges struct {
 	Changes []CheckpointChange `json:"changes"`
 	More    bool               `json:"more,omitempty"`
-}
-
-// Restore is the body of POST …/{checkpoint}/restore.
-type Restore struct {
-	// Paths are files or folders. With none, all is restored.
-	Paths []string `json:"paths,omitempty" validate:"max=1000,dive,required,max=4096,nonul"`
-}
-
-// Restored answers a restore that went through.
-type Restored struct {
-	// Undo is the checkpoint that was taken first.
-	Undo    string `json:"undo"`
-	Written int64  `json:"written"`
-	Removed int64  `json:"removed"`
-	// Skipped is what was left as it is, because one of the two checkpoints lacks it.
-	Skipped []Skipped `json:"skipped"`
-	// SetAside has the new names of what Undo lacks, and was in the way.
-	SetAside []string `json:"setAside"`
 }

@@ -108,6 +108,8 @@ const (
 	NoticePIDs NoticeKind = "pids"
 	// NoticeDisk says why the sandbox is paused.
 	NoticeDisk NoticeKind = "disk"
+	// NoticeCheckpoint says what of an agent's turn cannot be undone.
+	NoticeCheckpoint NoticeKind = "checkpoint"
 	// NoticeRestarted says why the sandbox was replaced unasked.
 	NoticeRestarted NoticeKind = "restarted"
 	// NoticeStopped says why the session stopped unasked, or did not start.

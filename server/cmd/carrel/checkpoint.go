@@ -23,13 +23,9 @@ func (g *globals) withCheckpoints(cmd *cobra.Command, run func(context.Context, 
 
 func checkpointCommand(g *globals) *cobra.Command {
 	return g.addUserFlag(group("checkpoint", "Save a project's files, and go back to them",
-		listCheckpointsCommand(g), checkpointDiffCommand(g),
+		listCheckpointsCommand(g), checkpointDiffCommand(g), restoreCheckpointCommand(g), revertTurnCommand(g),
 		g.withCheckpoints(&cobra.Command{Use: "new [LABEL]", Short: "Take a checkpoint, and print its id"}, g.newCheckpoint),
 		g.withCheckpoints(&cobra.Command{Use: "show ID", Short: "List what a checkpoint lacks", Args: cobra.ExactArgs(1)}, g.showCheckpoint),
-		g.withCheckpoints(&cobra.Command{
-			Use: "restore ID [PATH...]", Short: "Put back some files and folders, or all", Args: cobra.MinimumNArgs(1),
-			Long: "Put back some files and folders, given relative to the project, or all.\nIt takes a checkpoint first, so it can be undone.",
-		}, g.restoreCheckpoint),
 		g.withCheckpoints(&cobra.Command{Use: "rm ID...", Short: "Delete checkpoints, for good", Args: cobra.MinimumNArgs(1)},
 			func(ctx context.Context, c client.Checkpoints, ids []string) (err error) {
 				for i := 0; i < len(ids) && err == nil; i++ {
@@ -54,7 +50,8 @@ func listCheckpointsCommand(g *globals) *cobra.Command {
 			return printTable(g, timeline.Checkpoints, "ID TIME CAUSE CHANGED SKIPPED LABEL", func(c protocol.Checkpoint) []string {
 				label := protocol.Clip(strings.Join(strings.Fields(c.Label), " "), 72)
 				if r := c.Restore; r != nil {
-					label = "before restoring " + r.From + map[bool]string{false: ", which has not finished"}[r.Finished]
+					verb := map[bool]string{false: "restoring", true: "reverting"}[r.Revert]
+					label = "before " + verb + " " + r.From + map[bool]string{false: ", which has not finished"}[r.Finished]
 				}
 				return []string{c.ID, localTime(c.At), string(c.Cause), strconv.FormatInt(c.Changed, 10), strconv.FormatInt(c.Skipped, 10), cmp.Or(label, "-")}
 			})
@@ -90,22 +87,4 @@ func (g *globals) showCheckpoint(ctx context.Context, c client.Checkpoints, args
 		lines = append(lines, fmt.Sprintf("It lacks %q: %s.", skipped.Path, skipped.Reason.Why()))
 	}
 	return g.print(detail, strings.Join(lines, "\n"))
-}
-
-func (g *globals) restoreCheckpoint(ctx context.Context, c client.Checkpoints, args []string) error {
-	for i, path := range args {
-		args[i] = protocol.EncodePath(path)
-	}
-	done, err := c.Restore(ctx, args[0], args[1:]...)
-	if err != nil {
-		return err
-	}
-	lines := []string{fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, done.Written, done.Removed, done.Undo)}
-	for _, skipped := range done.Skipped {
-		lines = append(lines, fmt.Sprintf("%q was left as it is: %s.", skipped.Path, skipped.Reason.Why()))
-	}
-	for _, path := range done.SetAside {
-		lines = append(lines, fmt.Sprintf("Something that no checkpoint holds was in the way, and is now %q.", path))
-	}
-	return g.print(done, strings.Join(lines, "\n"))
 }

@@ -16,6 +16,7 @@ func (s *Server) checkpointRoutes() []route {
 		{"GET /api/sessions/{id}/checkpoints/{checkpoint}/changes", sessionHolder, s.checkpointChanges},
 		{"GET /api/sessions/{id}/checkpoints/{checkpoint}/diff", sessionHolder, withPath(s.checkpointDiff)},
 		{"POST /api/sessions/{id}/checkpoints/{checkpoint}/restore", sessionHolder, s.restoreCheckpoint},
+		{"POST /api/sessions/{id}/checkpoints/{checkpoint}/revert", sessionHolder, s.revertTurn},
 		{"DELETE /api/sessions/{id}/checkpoints/{checkpoint}", sessionOwner, s.removeCheckpoint},
 	}
 }
@@ -57,28 +58,30 @@ func (s *Server) checkpointDetail(c *call) (any, error) {
 	return s.Checkpoints.Detail(c.r.Context(), c.session.Project.ID, c.checkpoint())
 }
 
-func laterCheckpoint(c *call) (string, error) {
+func (s *Server) laterCheckpoint(c *call) (string, error) {
 	to, err := queryValue(c, "to")
 	if err == nil && to == "" {
-		err = protocol.Errorf(protocol.CodeInvalid, `"to" must name the checkpoint to compare with`)
+		err = protocol.Errorf(protocol.CodeInvalid, `"to" must name the checkpoint to compare with, or be "now"`)
+	} else if to == protocol.Present {
+		err = s.limits.checkpoints.take(c.user, s.Now())
 	}
 	return to, err
 }
 
 func (s *Server) checkpointChanges(c *call) (any, error) {
-	to, err := laterCheckpoint(c)
+	to, err := s.laterCheckpoint(c)
 	if err != nil {
 		return nil, err
 	}
-	return s.Checkpoints.Changes(c.r.Context(), c.session.Project.ID, c.checkpoint(), to)
+	return s.Checkpoints.Changes(c.r.Context(), c.ofProject(), c.checkpoint(), to)
 }
 
 func (s *Server) checkpointDiff(c *call, path string) (any, error) {
-	to, err := laterCheckpoint(c)
+	to, err := s.laterCheckpoint(c)
 	if err != nil {
 		return nil, err
 	}
-	return s.Checkpoints.Diff(c.r.Context(), c.session.Project.ID, c.checkpoint(), to, path)
+	return s.Checkpoints.Diff(c.r.Context(), c.ofProject(), c.checkpoint(), to, path)
 }
 
 func (s *Server) restoreCheckpoint(c *call) (any, error) {
@@ -89,7 +92,18 @@ func (s *Server) restoreCheckpoint(c *call) (any, error) {
 		return nil, err
 	}
 	c.session.Touch()
-	return s.Checkpoints.Restore(c.r.Context(), c.ofProject(), c.checkpoint(), body.Paths)
+	return s.Checkpoints.Restore(c.r.Context(), c.ofProject(), c.checkpoint(), body)
+}
+
+func (s *Server) revertTurn(c *call) (any, error) {
+	body, err := bodyOf[protocol.Revert](c)
+	if err != nil {
+		return nil, err
+	} else if err := s.limits.helpers.take(c.user, s.Now()); err != nil {
+		return nil, err
+	}
+	c.session.Touch()
+	return s.Checkpoints.Revert(c.r.Context(), c.ofProject(), c.checkpoint(), body)
 }
 
 func (s *Server) removeCheckpoint(c *call) (any, error) {

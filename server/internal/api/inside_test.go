@@ -124,7 +124,7 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	s.run(0, "hook", `{"hook_event_name":"Notification","notification_type":"idle_prompt"}`)
 	await(protocol.AgentDone, "Mended.")
 	list := rig.Must(alice.Checkpoints(alice.session.ID).List(t.Context(), "", 9))(t).Checkpoints
-	if len(list) != 2 || list[0].Changed != 1 || list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
+	if len(list) != 2 || list[0].Changed != 1 || list[1].End != list[0].ID || list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
 		t.Errorf("got %.300v", list)
 	}
 
@@ -136,6 +136,12 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	await(protocol.AgentWorking, "")
 	_, _ = other.Process.Kill(), other.Wait()
 	await(protocol.AgentDone, "The agent ended")
+
+	rig.Check(t, os.Truncate(filepath.Join(alice.session.Project.Path, "a"), 2<<30))
+	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`, `{"systemMessage":"Carrel: This turn cannot be fully undone`, `such as \"a\"`)
+	if notice := rig.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice; notice == nil || notice.Kind != protocol.NoticeCheckpoint {
+		t.Errorf("the IDE is told %+v", notice)
+	}
 
 	f.server.Checkpoints.Close()
 	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"Again"}`, `{"systemMessage":"Carrel took no checkpoint`)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/ask"
@@ -35,8 +36,7 @@ type capture struct {
 	room    room
 	// unread is how many more bytes of content it may ask for.
 	unread int64
-	// doubted is read again, whatever its stamps say. It is nil but for a restore.
-	doubted *scope
+	reach
 	// heavy is called before much memory is used.
 	heavy func() error
 
@@ -45,6 +45,14 @@ type capture struct {
 	wanted []wanted
 	// heldEntries counts those of the earlier nodes in held.
 	heldEntries int
+}
+
+// reach is what a capture takes beyond the usual.
+type reach struct {
+	// doubted is read again, whatever its stamps say. It is nil but for a restore.
+	doubted *scope
+	// include are paths to take even if they are excluded.
+	include []string
 }
 
 // seen is a folder as the last scan left it.
@@ -57,7 +65,13 @@ type seen struct {
 type draft struct {
 	node
 	stamps []uint64
+	ranks  []tree.Rank
 	digest string
+}
+
+func (d *draft) skip(index int, reason protocol.SkipReason) {
+	omitted := omission{reason, d.ranks[index] != tree.Source, d.stamps[index]}
+	d.entries[index] = entry{name: d.entries[index].name, kind: tree.Skipped, ref: omitted.encode()}
 }
 
 // wanted is a file that must be read.
@@ -121,13 +135,14 @@ func (c *capture) send(request protocol.Message, texts []string) (*ask.Exchange,
 }
 
 func (c *capture) scan() error {
-	var digests []string
+	texts := slices.Clone(c.include)
+	c.request.Include = len(texts)
 	for path, folder := range c.seen {
 		if folder.digest != "" && !c.doubts(path) {
-			digests = append(digests, folder.digest)
+			texts = append(texts, folder.digest)
 		}
 	}
-	x, err := c.send(c.request, digests)
+	x, err := c.send(c.request, texts)
 	if err != nil {
 		return err
 	}
@@ -135,9 +150,13 @@ func (c *capture) scan() error {
 	r, entries := tree.NewReader(&metered{from: x, heavy: c.heavy}), 0
 	for r.More() {
 		folder := r.Folder()
-		d := &draft{node{folder.Mode, make([]entry, len(folder.Entries))}, make([]uint64, len(folder.Entries)), folder.Digest}
+		size := len(folder.Entries)
+		d := &draft{node{folder.Mode, make([]entry, size)}, make([]uint64, size), make([]tree.Rank, size), folder.Digest}
 		for i, e := range folder.Entries {
-			d.entries[i], d.stamps[i] = entry{name: e.Name, kind: e.Kind, mode: e.Mode, ref: e.Text, totals: totals{bytes: e.Size}}, e.Stamp
+			d.entries[i] = entry{name: e.Name, kind: e.Kind, mode: e.Mode, ref: e.Text, totals: totals{bytes: e.Size}}
+			if d.stamps[i], d.ranks[i] = e.Stamp, e.Rank; e.Kind == tree.Skipped {
+				d.skip(i, protocol.SkipReason(e.Text))
+			}
 		}
 		c.drafts[folder.Path], entries = d, entries+len(folder.Entries)
 		r.Require(entries <= tree.MaxEntries && len(c.drafts) <= tree.MaxEntries)

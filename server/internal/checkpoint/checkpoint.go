@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/fair"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -33,8 +34,14 @@ const (
 type Sandboxes interface {
 	// Reading runs work on the link to a sandbox of the project, or else to a helper.
 	Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error
-	// Alone runs work on the link to a helper, while the project's sandboxes are paused.
-	Alone(ctx context.Context, p store.Project, work func(*link.Link) error) error
+	// Restoring runs work on the link to a helper that can change the project's files.
+	Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error
+	// Alone runs work while the project's sandboxes are paused.
+	Alone(ctx context.Context, p store.Project, work func() error) error
+	// Links has an entry for each of the project's sessions that has a sandbox. It is nil for one that is out of reach.
+	Links(project string) map[string]*link.Link
+	// StopSession ends all programs of a session.
+	StopSession(ctx context.Context, id, reason string) error
 	// Awake lists the projects whose files a sandbox may be changing.
 	Awake() []store.Project
 }
@@ -61,7 +68,7 @@ type Options struct {
 // Service takes, compares and restores checkpoints.
 type Service struct {
 	Options
-	heavy chan struct{}
+	heavy *fair.Places
 	// ctx ends at Close, and is that of all that writes.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -70,13 +77,14 @@ type Service struct {
 
 	mu       sync.Mutex
 	projects map[string]*project
-	// shares keep a user to one of the heavy places.
-	shares map[string]chan struct{}
+
+	// lending is held while the spare room is made, or is in use.
+	lending sync.Mutex
 }
 
 // New returns a Service that takes no checkpoint by itself until it runs.
 func New(opts Options) *Service {
-	s := &Service{Options: opts, heavy: make(chan struct{}, maxHeavy), projects: map[string]*project{}, shares: map[string]chan struct{}{}}
+	s := &Service{Options: opts, heavy: fair.New(maxHeavy), projects: map[string]*project{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -192,8 +200,8 @@ func (s *Service) writing(ctx context.Context, p *project, isRestore bool, work 
 func (s *Service) explain(err error) *protocol.Error {
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
 		return refusal
-	} else if store.IsFull(err) {
-		return protocol.Errorf(protocol.CodeDiskFull, "the server's disk is full")
+	} else if s.isFull(err) {
+		return protocol.Errorf(protocol.CodeDiskFull, "the server's disk is full: delete some checkpoints, or have the operator make room")
 	} else if errors.Is(err, store.ErrNewer) {
 		return protocol.Errorf(protocol.CodeConflict, "the project's checkpoints are from a newer Carrel: upgrade it")
 	} else if errors.Is(err, context.Canceled) {
@@ -201,6 +209,14 @@ func (s *Service) explain(err error) *protocol.Error {
 	}
 	s.Log.Error("checkpoints failed", "error", err)
 	return protocol.Errorf(protocol.CodeInternal, "the server failed; its log says why")
+}
+
+// explained is explain, for an error that may be nil.
+func (s *Service) explained(err error) error {
+	if err == nil {
+		return nil
+	}
+	return s.explain(err)
 }
 
 // Forget deletes the checkpoints of a project that has been removed.

@@ -47,31 +47,11 @@ func (d *database) compare(path string, a, b *entry, visit func(protocol.Checkpo
 	for x, y := range pairs(before, after) {
 		if x.equals(y) {
 			continue
-		} else if err := d.compare(tree.Join(path, cmp.Or(x, y).name), x, y, visit); err != nil {
+		} else if err := d.compare(tree.Join(path, nameOf(x, y)), x, y, visit); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// skipped adds to a list, until it is full, what a folder lacks: either what is excluded, or the rest.
-func (d *database) skipped(list []protocol.Skipped, path string, folder *entry, within scope, excluded bool) ([]protocol.Skipped, error) {
-	if len(list) == protocol.MaxSkipped || excluded && folder.excluded == 0 || !excluded && folder.skipped == 0 {
-		return list, nil
-	}
-	n, err := d.node(folder)
-	for _, e := range n.entries {
-		inner, meant := within.in(e.name)
-		reason := protocol.SkipReason(e.ref)
-		switch {
-		case !meant || err != nil || len(list) == protocol.MaxSkipped:
-		case e.kind == tree.Dir:
-			list, err = d.skipped(list, tree.Join(path, e.name), &e, inner, excluded)
-		case e.kind == tree.Skipped && excluded == (reason == protocol.SkipExcluded):
-			list = append(list, protocol.Skipped{Path: protocol.EncodePath(tree.Join(path, e.name)), Reason: reason})
-		}
-	}
-	return list, err
 }
 
 // lookUp returns what is at a path, or what was skipped on the way there, or nil.
@@ -96,21 +76,14 @@ func (d *database) side(root *entry, names []string) (protocol.GitSide, error) {
 		return protocol.GitSide{Kind: protocol.SideAbsent}, err
 	case e.kind == tree.Symlink:
 		return protocol.SymlinkSide(e.ref), nil
-	case e.kind == tree.Skipped && e.ref == string(protocol.SkipLarge):
+	case e.kind == tree.Skipped && e.omission().reason == protocol.SkipLarge:
 		return protocol.GitSide{Kind: protocol.SideLarge}, nil
 	case e.kind != tree.File:
 		return protocol.GitSide{Kind: protocol.SideOther}, nil
 	}
 	var content []byte
-	for hash := range e.chunks() {
-		if e.bytes > protocol.MaxDiffSide {
-			break
-		}
-		chunk, err := d.get(hash)
-		if err != nil {
-			return protocol.GitSide{}, err
-		}
-		content = append(content, chunk...)
+	if e.bytes <= protocol.MaxDiffSide {
+		content, err = d.content(e)
 	}
-	return protocol.FileSide(content, e.bytes, e.mode&0o100 != 0), nil
+	return protocol.FileSide(content, e.bytes, e.mode&0o100 != 0), err
 }

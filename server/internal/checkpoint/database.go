@@ -44,6 +44,10 @@ CREATE TABLE folders (
 
 -- It has a row while there may be objects that no checkpoint needs.
 CREATE TABLE untidy (one INTEGER PRIMARY KEY) STRICT;
+`, `
+-- A turn has the agent's own name for its conversation, and the id of the checkpoint that it ended in.
+ALTER TABLE checkpoints ADD COLUMN conversation TEXT NOT NULL DEFAULT '';
+ALTER TABLE checkpoints ADD COLUMN ended_in TEXT NOT NULL DEFAULT '';
 `}
 
 const (
@@ -71,8 +75,10 @@ type database struct {
 	tx   *sql.Tx
 	// used is its size on the disk, and pending what the transaction has added to that.
 	used, pending int64
-	// held has the nodes that a capture had in memory anyway, by hash. The comparison that follows needs the same.
+	// held has, by hash, the nodes that a capture had in memory anyway, and those that a restore has made up.
 	held map[string]node
+	// trial says that nothing is to be committed, and tight that the disk is full.
+	trial, tight bool
 }
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
@@ -154,7 +160,7 @@ func (d *database) put(data []byte, limit int64) (string, error) {
 		return "", errNoRoom
 	}
 	err := d.exec("INSERT INTO objects VALUES (?, ?)", hash[:], packed)
-	if d.used, d.pending = d.used+cost, d.pending+cost; err == nil && d.pending > commitEvery {
+	if d.used, d.pending = d.used+cost, d.pending+cost; err == nil && d.pending > commitEvery && !d.trial {
 		if err = d.markUntidy(); err == nil {
 			err = d.commit()
 		}
@@ -190,6 +196,18 @@ func (d *database) node(e *entry) (node, error) {
 		return node{}, err
 	}
 	return decodeNode(data)
+}
+
+// content returns all of a file.
+func (d *database) content(e *entry) (content []byte, err error) {
+	for hash := range e.chunks() {
+		chunk, err := d.get(hash)
+		if err != nil {
+			return nil, err
+		}
+		content = append(content, chunk...)
+	}
+	return content, nil
 }
 
 // nodes is node, for two.

@@ -12,10 +12,24 @@ import (
 // gone is the kind of a draft's entry that was deleted before it could be read.
 const gone tree.Kind = 0
 
-// room is how large a database may grow for each kind of object. Large files give way
-// first, so that sources still fit, and then the other files, so that a checkpoint can
-// still say what it lacks.
-type room struct{ large, small, all int64 }
+// class is the order in which files get room.
+type class int
+
+const (
+	smallSource class = iota
+	largeSource
+	// smallIgnored is such as .env.
+	smallIgnored
+	output
+	classes
+)
+
+// room is how large a database may grow for each class of file, and for all. What is left
+// after the files lets a checkpoint still say what it lacks.
+type room struct {
+	files [classes]int64
+	all   int64
+}
 
 // readQuotas is how many times the quota one capture may read. Sparse or equal files take no
 // room, so nothing else would keep it, or a restore, from taking its whole hour.
@@ -23,39 +37,41 @@ const readQuotas = 4
 
 var errGrew = protocol.Errorf(protocol.CodeTooLarge, "the project's files grew by too much while they were being read: try again")
 
-func (r room) forFile(size int64) int64 {
-	if size > chunkSize {
-		return r.large
-	}
-	return r.small
-}
-
 func (w wanted) entry() *entry { return &w.in.entries[w.index] }
+
+func (w wanted) class(size int64) class {
+	switch rank := w.in.ranks[w.index]; {
+	case rank == tree.Source && size <= chunkSize:
+		return smallSource
+	case rank == tree.Source:
+		return largeSource
+	case rank == tree.Ignored && size <= chunkSize:
+		return smallIgnored
+	}
+	return output
+}
 
 // skip also has the next scan look again.
 func (w wanted) skip(reason protocol.SkipReason) {
-	w.entry().skip(reason)
+	w.in.skip(w.index, reason)
 	w.in.digest = ""
 }
 
-// fetch reads the small files together, and then each large one alone, so that it can be given up.
+// fetch reads each class in turn: its small files together, and then each large one alone, so that it can be given up.
 func (c *capture) fetch() error {
-	var small, large []wanted
+	var small, large [classes][]wanted
 	for _, w := range c.wanted {
-		if w.entry().bytes > chunkSize {
-			large = append(large, w)
+		if size := w.entry().bytes; size > chunkSize {
+			large[w.class(size)] = append(large[w.class(size)], w)
 		} else {
-			small = append(small, w)
+			small[w.class(size)] = append(small[w.class(size)], w)
 		}
 	}
-	for batch := range slices.Chunk(small, tree.MaxBatch) {
-		if err := c.fetchBatch(batch); err != nil {
-			return err
-		}
-	}
-	for _, w := range large {
-		if err := c.fetchBatch([]wanted{w}); err != nil {
-			return err
+	for class := range classes {
+		for _, batch := range slices.AppendSeq(slices.Collect(slices.Chunk(small[class], tree.MaxBatch)), slices.Chunk(large[class], 1)) {
+			if err := c.fetchBatch(batch); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -65,9 +81,9 @@ func (c *capture) fetchBatch(batch []wanted) error {
 	var paths []string
 	unread := c.unread
 	batch = slices.DeleteFunc(batch, func(w wanted) bool {
-		// A restore reads it anyway, since it may be stored already.
+		// Small source is read anyway, as is all for a restore, since it may be stored already.
 		size := w.entry().bytes
-		if size > max(unread, 0) || c.doubted == nil && c.used+size > c.room.forFile(size) {
+		if class := w.class(size); size > max(unread, 0) || c.doubted == nil && class != smallSource && c.used+size > c.room.files[class] {
 			w.skip(protocol.SkipNoRoom)
 			return true
 		}
@@ -86,14 +102,14 @@ func (c *capture) fetchBatch(batch []wanted) error {
 	r := tree.NewReader(x)
 	var chunk []byte
 	for _, w := range batch {
-		file := &content{capture: c, chunk: chunk[:0], alone: len(batch) == 1}
+		file := &content{capture: c, file: w, chunk: chunk[:0], alone: len(batch) == 1}
 		ending := r.Content(file.add)
 		if r.Err == nil && ending == tree.Whole {
 			r.Err = file.flush()
 		}
 		if chunk = file.chunk; r.Err != nil && !errors.Is(r.Err, errNoRoom) {
 			return guestsFault(r.Err)
-		} else if err := file.settle(w, ending); err != nil {
+		} else if err := file.settle(ending); err != nil {
 			return err
 		}
 	}
@@ -103,6 +119,7 @@ func (c *capture) fetchBatch(batch []wanted) error {
 // content is a file as it arrives.
 type content struct {
 	*capture
+	file       wanted
 	chunk, ref []byte
 	size       int64
 	// full says that a chunk did not fit. Unless the file is alone, the rest is read and dropped.
@@ -129,7 +146,7 @@ func (f *content) add(piece []byte) error {
 func (f *content) flush() (err error) {
 	if len(f.chunk) > 0 && !f.full {
 		var hash string
-		hash, err = f.put(f.chunk, f.room.forFile(f.size))
+		hash, err = f.put(f.chunk, f.room.files[f.file.class(f.size)])
 		f.ref, f.full = append(f.ref, hash...), errors.Is(err, errNoRoom)
 	}
 	if f.chunk = f.chunk[:0]; f.full && !f.alone {
@@ -138,7 +155,8 @@ func (f *content) flush() (err error) {
 	return err
 }
 
-func (f *content) settle(w wanted, ending tree.Ending) error {
+func (f *content) settle(ending tree.Ending) error {
+	w := f.file
 	switch e := w.entry(); {
 	case f.full:
 		w.skip(protocol.SkipNoRoom)

@@ -3,13 +3,16 @@
 package checkpoint
 
 import (
+	"bufio"
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -102,7 +105,7 @@ func (f *fixture) take() protocol.Checkpoint {
 
 func (f *fixture) restore(id string, paths ...string) protocol.Restored {
 	f.t.Helper()
-	return rig.Must(f.Restore(f.t.Context(), f.by, id, paths))(f.t)
+	return rig.Must(f.Restore(f.t.Context(), f.by, id, protocol.Restore{Paths: paths}))(f.t)
 }
 
 func (f *fixture) timeline() protocol.Timeline {
@@ -170,6 +173,67 @@ func (s tapped) Reading(ctx context.Context, p store.Project, work func(*link.Li
 	return s.Sandboxes.Reading(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
 }
 
-func (s tapped) Alone(ctx context.Context, p store.Project, work func(*link.Link) error) error {
-	return s.Sandboxes.Alone(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
+func (s tapped) Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+	return s.Sandboxes.Restoring(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
+}
+
+// sh runs a script in the project, as on the host, with no settings of this machine's.
+func (f *fixture) sh(script string) string {
+	f.t.Helper()
+	out, err := f.try(script)
+	if err != nil {
+		f.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return out
+}
+
+func (f *fixture) try(script string) (string, error) {
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = f.dir, []string{
+		"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_TEMPLATE_DIR=", "GIT_CONFIG_COUNT=3",
+		"GIT_CONFIG_KEY_0=user.name", "GIT_CONFIG_VALUE_0=a", "GIT_CONFIG_KEY_1=user.email", "GIT_CONFIG_VALUE_1=a@example.com",
+		"GIT_CONFIG_KEY_2=init.defaultBranch", "GIT_CONFIG_VALUE_2=main",
+	}
+	out, err := cmd.CombinedOutput()
+	return strings.TrimSpace(string(out)), err
+}
+
+func (f *fixture) dryRun(id string) protocol.Restored {
+	f.t.Helper()
+	return rig.Must(f.Restore(f.t.Context(), f.by, id, protocol.Restore{DryRun: true}))(f.t)
+}
+
+// turn returns the checkpoint before one that does some work.
+func (f *fixture) turn(work func()) protocol.Checkpoint {
+	f.t.Helper()
+	rig.Must(f.BeginTurn(f.t.Context(), f.by, "a conversation", "a prompt"))(f.t)
+	id := f.timeline().Checkpoints[0].ID
+	work()
+	rig.Check(f.t, f.EndTurn(f.t.Context(), f.by, "a conversation", false))
+	return rig.Must(f.Detail(f.t.Context(), f.by.Project.ID, id))(f.t).Checkpoint
+}
+
+// appender is a program that holds a file open.
+type appender struct {
+	pid  int
+	in   io.Writer
+	acks *bufio.Reader
+}
+
+func (f *fixture) startAppender(path, prelude string) *appender {
+	cmd := exec.Command("sh", "-c", prelude+`exec 3>>"$0"; echo; while read -r line; do echo "$line" >&3; echo; done`, path)
+	cmd.Dir = f.dir
+	a := &appender{in: rig.Must(cmd.StdinPipe())(f.t), acks: bufio.NewReader(rig.Must(cmd.StdoutPipe())(f.t))}
+	rig.Check(f.t, cmd.Start())
+	f.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	a.pid = cmd.Process.Pid
+	rig.Must(a.acks.ReadByte())(f.t)
+	return a
+}
+
+// append reports whether the program said that it had written the line.
+func (a *appender) append(line string) bool {
+	_, _ = fmt.Fprintln(a.in, line)
+	_, err := a.acks.ReadByte()
+	return err == nil
 }

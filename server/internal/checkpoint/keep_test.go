@@ -76,14 +76,14 @@ func TestCostFollowsTheChange(t *testing.T) {
 
 func TestChangesAndDiffs(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
-	f.write("a", "1\n", "gone/x", "1", ".git/HEAD", "1", ".git/index", "1", "same", "1", "turns", "file")
+	f.write("a", "1\n", "gone/x", "1", ".git/HEAD", "1", ".git/index", "1", ".gitignore", "node_modules", "same", "1", "turns", "file")
 	first := f.take()
 	f.remove("gone", "turns")
 	f.write("a", "2\n", ".git/HEAD", "2", ".git/index", "2", "caf\xe9", "\x00", "turns/y", "1", "node_modules/z", "1")
 	rig.Check(t, os.Mkdir(f.path("empty"), 0o755))
 	second := f.take()
 	var got []string
-	for _, c := range rig.Must(f.Changes(ctx, f.by.Project.ID, first.ID, second.ID))(t).Changes {
+	for _, c := range rig.Must(f.Changes(ctx, f.by, first.ID, second.ID))(t).Changes {
 		got = append(got, fmt.Sprint(protocol.DecodePath(c.Path), " ", c.Kind, " ", c.Folder))
 	}
 	wantEqual(t, got, ".git modified true", "a modified false", "caf\xe9 added false", "empty added true", "gone/x deleted false", "turns deleted false", "turns/y added false")
@@ -91,11 +91,11 @@ func TestChangesAndDiffs(t *testing.T) {
 		"a":                            {Before: protocol.GitSide{Kind: "text", Text: "1\n", Size: 2}, After: protocol.GitSide{Kind: "text", Text: "2\n", Size: 2}},
 		protocol.EncodePath("caf\xe9"): {Before: protocol.GitSide{Kind: "absent"}, After: protocol.GitSide{Kind: "binary", Size: 1}},
 	} {
-		if diff := rig.Must(f.Diff(ctx, f.by.Project.ID, first.ID, second.ID, path))(t); diff != want || second.Changed != 7 {
+		if diff := rig.Must(f.Diff(ctx, f.by, first.ID, second.ID, path))(t); diff != want || second.Changed != 7 {
 			t.Errorf("%s: got %+v, of %d", path, diff, second.Changed)
 		}
 	}
-	_, err := f.Changes(ctx, f.Project("bob").ID, first.ID, second.ID)
+	_, err := f.Changes(ctx, Caller{Project: f.Project("bob")}, first.ID, second.ID)
 	_ = rig.Refused(t, err, protocol.CodeNotFound)
 }
 
@@ -131,7 +131,7 @@ func TestAFloodOfOneKindStopsOnlyThatKindForADay(t *testing.T) {
 	f := newFixture(t)
 	rig.Must(f.Take(t.Context(), f.by, protocol.CauseAgent, ""))(t)
 	f.sql(fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO checkpoints SELECT NULL, i, at, cause, label, session, root, changed, restore FROM n, checkpoints WHERE seq = 1`, maxDaily))
+		INSERT INTO checkpoints SELECT NULL, i, at, cause, label, session, root, changed, restore, '', '' FROM n, checkpoints WHERE seq = 1`, maxDaily))
 	_, err := f.Take(t.Context(), f.by, protocol.CauseAgent, "")
 	if refusal := rig.Refused(t, err, protocol.CodeLimit); f.timeline().Trouble != refusal.Message {
 		t.Errorf("the timeline says %q", f.timeline().Trouble)
@@ -245,7 +245,7 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 
 func TestFilesInADeepFolderCostNoPathEach(t *testing.T) {
 	const files = 2000
-	folder, d := strings.Repeat("deep/", 800), &draft{node{entries: make([]entry, files)}, make([]uint64, files), ""}
+	folder, d := strings.Repeat("deep/", 800), &draft{node{entries: make([]entry, files)}, make([]uint64, files), nil, ""}
 	for i := range d.entries {
 		d.entries[i] = entry{name: fmt.Sprintf("%04d", i), kind: tree.File}
 	}
@@ -276,25 +276,13 @@ func TestSparseFilesHoldUpNoCheckpointOrRestore(t *testing.T) {
 	}
 }
 
-func TestOneUserCannotTakeEveryHeavyPlace(t *testing.T) {
-	s := New(Options{})
-	for i, user := range []string{"alice", "alice", "bob"} {
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		leave, err := s.enterHeavy(ctx, user)
-		t.Cleanup(leave)
-		if cancel(); (err != nil) != (i == 1) {
-			t.Errorf("call %d, by %s: got %v", i, user, err)
-		}
-	}
-}
-
 func TestDamageIsNeverRestored(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "the only copy")
 	first := f.take()
 	f.write("a", "newer")
 	f.sql(fmt.Sprintf("UPDATE objects SET data = x'%x' WHERE rowid = 1", encoder().EncodeAll([]byte("another text!"), nil)))
-	if _, err := f.Restore(t.Context(), f.by, first.ID, nil); err == nil || f.read("a") != "newer" {
+	if _, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{}); err == nil || f.read("a") != "newer" {
 		t.Errorf("got %v, and %q", err, f.read("a"))
 	}
 }
@@ -312,7 +300,7 @@ func TestFormat1StillRestores(t *testing.T) {
 
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	f := newFixture(t)
-	f.sql("CREATE TABLE later (x); PRAGMA user_version = 2")
+	f.sql("CREATE TABLE later (x); PRAGMA user_version = 3")
 	path := f.project(f.by.Project.ID).path
 	before := rig.Must(os.ReadFile(path))(t)
 	_, err := f.Take(t.Context(), f.by, protocol.CauseUser, "")

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"iter"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
-	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // chunkSize is the unit in which files are stored, so a large one that is appended to or
@@ -28,7 +28,7 @@ type entry struct {
 	kind tree.Kind
 	mode uint32 // A file's.
 	// ref is the hashes of a file's chunks, the hash of a folder's node, a symlink's
-	// target, or a protocol.SkipReason.
+	// target, or an omission.
 	ref string
 	// totals has only bytes for a file.
 	totals
@@ -50,9 +50,8 @@ func (e *entry) equals(other *entry) bool {
 	return e != nil && other != nil && e.kind == other.kind && e.mode == other.mode && e.ref == other.ref
 }
 
-func (e *entry) skip(reason protocol.SkipReason) {
-	*e = entry{name: e.name, kind: tree.Skipped, ref: string(reason)}
-}
+// same is equals, for entries that may both be absent.
+func (e *entry) same(other *entry) bool { return e == nil && other == nil || e.equals(other) }
 
 func (e *entry) chunks() iter.Seq[[]byte] { return slices.Chunk([]byte(e.ref), sha256.Size) }
 
@@ -61,7 +60,7 @@ func (n node) totals() (sum totals) {
 		sum.entries, sum.files, sum.bytes = sum.entries+e.entries+1, sum.files+e.files, sum.bytes+e.bytes
 		sum.skipped, sum.excluded = sum.skipped+e.skipped, sum.excluded+e.excluded
 		switch {
-		case e.kind == tree.Skipped && e.ref == string(protocol.SkipExcluded):
+		case e.isExcluded():
 			sum.excluded++
 		case e.kind == tree.Skipped:
 			sum.skipped++
@@ -96,6 +95,9 @@ func pairs(a, b node) iter.Seq2[*entry, *entry] {
 		}
 	}
 }
+
+// nameOf is that of a pair.
+func nameOf(a, b *entry) string { return cmp.Or(a, b).name }
 
 // A node is stored as its mode and then its entries. Numbers are uvarints, and a text is
 // its length and its bytes. An entry is a name, a kind and a ref, and then a file's mode

@@ -12,8 +12,9 @@ import (
 // record is a stored checkpoint.
 type record struct {
 	protocol.Checkpoint
-	seq  int64
-	root *entry
+	seq          int64
+	root         *entry
+	conversation string
 }
 
 func (r *record) setRoot(root *entry) {
@@ -26,7 +27,7 @@ func (d *database) records(clauses string, args ...any) (found []record, err err
 		var r record
 		var at int64
 		var root, restore []byte
-		if err := rows.Scan(&r.seq, &r.ID, &at, &r.Cause, &r.Label, &r.Session, &root, &r.Changed, &restore); err != nil {
+		if err := rows.Scan(&r.seq, &r.ID, &at, &r.Cause, &r.Label, &r.Session, &root, &r.Changed, &restore, &r.conversation, &r.End); err != nil {
 			return err
 		}
 		e, err := decodeEntry(root)
@@ -35,7 +36,7 @@ func (d *database) records(clauses string, args ...any) (found []record, err err
 		err = errors.Join(err, json.Unmarshal(restore, &r.Restore))
 		found = append(found, r)
 		return err
-	}, "SELECT seq, id, at, cause, label, session, root, changed, restore FROM checkpoints "+clauses, args...)
+	}, "SELECT seq, id, at, cause, label, session, root, changed, restore, conversation, ended_in FROM checkpoints "+clauses, args...)
 	return found, err
 }
 
@@ -59,8 +60,8 @@ func (d *database) newest() (record, error) {
 func (d *database) save(r record) error {
 	restore, err := json.Marshal(r.Restore)
 	if err == nil {
-		err = d.exec("INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET restore = excluded.restore",
-			r.ID, r.At.UnixMilli(), r.Cause, r.Label, r.Session, r.root.append(nil), r.Changed, string(restore))
+		err = d.exec("INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, '') ON CONFLICT (id) DO UPDATE SET restore = excluded.restore",
+			r.ID, r.At.UnixMilli(), r.Cause, r.Label, r.Session, r.root.append(nil), r.Changed, string(restore), r.conversation)
 	}
 	if err != nil {
 		return err

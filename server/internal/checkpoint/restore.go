@@ -1,227 +1,230 @@
 package checkpoint
 
 import (
-	"bufio"
-	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
+const (
+	// maxRounds is how often a restore looks for a moment when no program writes to its files.
+	maxRounds = 4
+	// dryRunPatience is how long a dry run waits for a checkpoint, before it breaks that off as a restore does.
+	dryRunPatience = 20 * time.Second
+)
+
 // Restore puts back some paths, or with none all, as they are in a checkpoint. It takes a
 // checkpoint first, and destroys nothing that this one lacks. Once begun it does not
 // depend on the caller.
-func (s *Service) Restore(ctx context.Context, by Caller, id string, paths []string) (result protocol.Restored, err error) {
-	p := s.project(by.Project.ID)
+func (s *Service) Restore(ctx context.Context, by Caller, id string, asked protocol.Restore) (protocol.Restored, error) {
+	note := protocol.RestoreNote{From: id, Paths: asked.Paths, ChangedBy: asked.ChangedBy}
+	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms})
+}
+
+// Revert is a restore that reverses the changes of one turn, and keeps those made since.
+func (s *Service) Revert(ctx context.Context, by Caller, turn string, asked protocol.Revert) (protocol.Restored, error) {
+	note := protocol.RestoreNote{From: turn, Revert: true}
+	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, keepClashes: asked.KeepClashes})
+}
+
+// restore is one request.
+type restore struct {
+	*Service
+	by                                Caller
+	note                              protocol.RestoreNote
+	dryRun, stopPrograms, keepClashes bool
+
+	d      *database
+	helper *link.Link
+	// from is the checkpoint to go back to. With until, only what differs there goes back.
+	from, until record
+	chosen      scope
+	// absent are the chosen paths that the checkpoint does not have.
+	absent []string
+	// cutShort are the earlier tries that this one completes or undoes.
+	cutShort []record
+	// include are excluded paths that it would write to, and so must save first.
+	include []string
+}
+
+func (s *Service) run(ctx context.Context, r *restore) (result protocol.Restored, err error) {
+	p := s.project(r.by.Project.ID)
+	work := func(d *database) error {
+		r.d, d.trial = d, r.dryRun
+		if err := r.prepare(); err != nil {
+			return err
+		}
+		return s.Sandboxes.Restoring(d.ctx, r.by.Project, func(l *link.Link) (err error) {
+			r.helper = l
+			result, err = r.inRounds()
+			return err
+		})
+	}
+	if r.dryRun {
+		waiting, cancel := context.WithTimeout(ctx, dryRunPatience)
+		defer cancel()
+		if err = s.writing(waiting, p, false, work); r.d != nil || waiting.Err() == nil || ctx.Err() != nil {
+			return result, s.explained(err)
+		}
+	}
 	if !p.beginRestore() {
 		return result, errRestoring
 	}
 	defer p.endRestore()
-	err = s.writing(ctx, p, true, func(d *database) error {
-		r := &restore{database: d}
-		if r.from, err = d.record(id); err != nil {
-			return err
-		} else if err := r.choose(paths); err != nil {
-			return err
-		}
-		defer func() { result = r.Restored }()
-		return s.Sandboxes.Alone(d.ctx, by.Project, func(l *link.Link) error { return s.restoreOver(l, r, by, paths) })
+	err = s.writing(ctx, p, true, work)
+	return result, s.explained(err)
+}
+
+// prepare refuses what it can before a helper is started.
+func (r *restore) prepare() (err error) {
+	if r.from, err = r.d.record(r.note.From); err != nil {
+		return err
+	} else if r.note.Revert {
+		r.until, err = r.d.endOf(r.from)
+	} else if r.note.ChangedBy != "" {
+		r.until, err = r.d.record(r.note.ChangedBy)
+	} else {
+		err = r.choose()
+	}
+	if err != nil {
+		return err
+	}
+	r.cutShort, err = r.d.records("WHERE cause = ? AND restore ->> 'finished' IS NOT TRUE", protocol.CauseRestore)
+	r.cutShort = slices.DeleteFunc(r.cutShort, func(c record) bool {
+		again := c.Restore.From == r.from.ID && c.Restore.ChangedBy == r.note.ChangedBy && c.Restore.Revert == r.note.Revert
+		return !again && c.ID != r.from.ID || !slices.Equal(c.Restore.Paths, r.note.Paths)
 	})
-	return result, err
+	return err
 }
 
-func (s *Service) restoreOver(l *link.Link, r *restore, by Caller, paths []string) error {
-	// A program can change a mapped file and leave its stamp as it was, and a guest can lie.
-	now, err := s.capture(r.database, by, l, &r.chosen)
-	if err != nil {
-		return err
-	}
-	cutShort, err := r.records("WHERE cause = ? AND restore ->> 'finished' IS NOT TRUE", protocol.CauseRestore)
-	if err != nil {
-		return err
-	}
-	// An earlier try may have removed a path already, or not yet have written one that this undoes.
-	cutShort = slices.DeleteFunc(cutShort, func(c record) bool {
-		return c.Restore.From != r.from.ID && c.ID != r.from.ID || !slices.Equal(c.Restore.Paths, paths)
-	})
-	if len(cutShort) == 0 {
-		if err := r.checkAbsent(now); err != nil {
-			return err
-		}
-	}
-	undo, err := s.add(r.database, by, now, protocol.Checkpoint{Cause: protocol.CauseRestore, Restore: &protocol.RestoreNote{From: r.from.ID, Paths: paths}})
-	if err != nil {
-		return err
-	}
-	receipt := by.receipt("checkpoint.restore", gate.Allow, "the user asked", r.from.ID)
-	receipt.Detail["undo"], receipt.Detail["paths"] = undo.ID, strconv.Itoa(len(paths))
-	if err := s.Receipts.Record(receipt); err != nil {
-		return err
-	}
-	r.Undo = undo.ID
-	if err := r.apply(l, now); err != nil {
-		return protocol.Errorf(protocol.CodeConflict, "the restore did not finish: run it again, or restore %s to undo it. %v", undo.ID, s.explain(err))
-	}
-	for _, c := range append(cutShort, undo) {
-		c.Restore.Finished = true
-		if err := r.save(c); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// restore turns the difference between two checkpoints into steps.
-type restore struct {
-	*database
-	protocol.Restored
-	from   record
-	chosen scope
-	// absent are the chosen paths that the checkpoint does not have.
-	absent []string
-	out    *bufio.Writer
-}
-
-func (r *restore) choose(paths []string) error {
-	if len(paths) > 0 {
+func (r *restore) choose() error {
+	if len(r.note.Paths) > 0 {
 		r.chosen = scope{}
 	}
-	for _, path := range paths {
+	for _, path := range r.note.Paths {
 		names, err := namesOf(path)
 		if err != nil {
 			return err
 		}
-		switch e, err := r.lookUp(r.from.root, names); {
+		switch e, err := r.d.lookUp(r.from.root, names); {
 		case err != nil:
 			return err
 		case e == nil:
 			r.absent = append(r.absent, path)
 		case e.kind == tree.Skipped:
-			return protocol.Errorf(protocol.CodeNotFound, "the checkpoint lacks %.200q: %s", path, protocol.SkipReason(e.ref).Why())
+			return protocol.Errorf(protocol.CodeNotFound, "the checkpoint lacks %.200q: %s", path, e.omission().reason.Why())
 		}
 		r.chosen = r.chosen.with(names)
 	}
 	return nil
 }
 
-// checkAbsent refuses what is likely a slip of the keyboard.
+// checkAbsent refuses what is likely a slip of the keyboard. An earlier try may have removed
+// a path already, or not yet have written one that this undoes.
 func (r *restore) checkAbsent(now *entry) error {
 	for _, path := range r.absent {
 		names, _ := namesOf(path)
-		if e, err := r.lookUp(now, names); err != nil {
+		if e, err := r.d.lookUp(now, names); err != nil {
 			return err
-		} else if e == nil {
+		} else if e == nil && len(r.cutShort) == 0 {
 			return protocol.Errorf(protocol.CodeNotFound, "%.200q is neither in the checkpoint nor in the project", path)
 		}
 	}
 	return nil
 }
 
-func (r *restore) apply(l *link.Link, now *entry) error {
-	x, err := ask.Open(r.ctx, l, link.ChangeTree{}, timeout)
-	if err != nil {
-		return err
-	}
-	defer x.Close()
-	r.out = bufio.NewWriterSize(x, protocol.MaxPayload)
-	if r.Skipped, err = r.skipped([]protocol.Skipped{}, "", r.from.root, r.chosen, false); err != nil {
-		return err
-	} else if err := r.folder("", now, r.from.root, r.chosen); err != nil {
-		return err
-	}
-	var changed link.TreeChanged
-	if err := cmp.Or(r.out.Flush(), x.Send(link.Done{})); err != nil {
-		return err
-	} else if err := x.Result(&changed); err != nil {
-		return err
-	} else if changed.Failed > 0 {
-		return protocol.Errorf(protocol.CodeConflict, "Steps that failed: %d. %s", changed.Failed, protocol.Clip(strings.Join(changed.Failures, "; "), 600))
-	}
-	r.SetAside = append([]string{}, changed.SetAside...)
-	return nil
-}
-
-// step leaves any error to Flush.
-func (r *restore) step(s tree.Step) { _, _ = r.out.Write(s.Append(r.out.AvailableBuffer())) }
-
-// folder gives the steps within one that has been entered, and the step that leaves it.
-func (r *restore) folder(path string, now, then *entry, within scope) error {
-	current, wanted, err := r.nodes(now, then)
-	if err != nil {
-		return err
-	}
-	// All is cleared first, which frees space, and names that differ only in case.
-	for _, pass := range []func(string, *entry, *entry, scope) error{r.clear, r.fill} {
-		for a, b := range pairs(current, wanted) {
-			name := cmp.Or(a, b).name
-			if inner, meant := within.in(name); meant && !a.equals(b) && !b.is(tree.Skipped) {
-				if err := pass(tree.Join(path, name), a, b, inner); err != nil {
-					return err
-				}
+// inRounds looks at the files with the sandboxes paused, and restores them if no program is
+// writing to one. A guest can name or end a program only between two rounds, when it runs.
+func (r *restore) inRounds() (protocol.Restored, error) {
+	var ended []protocol.Program
+	for round := 1; ; round++ {
+		var found *survey
+		var err error
+		writers := r.listWriters(r.d.ctx, r.by.Project.ID)
+		if r.dryRun {
+			if found, err = r.survey(writers, writers.scope()); err != nil {
+				return protocol.Restored{}, err
+			}
+			return found.Restored, nil
+		}
+		// A program can change a mapped file and leave its stamp as it was, and a guest can lie.
+		err = r.Sandboxes.Alone(r.d.ctx, r.by.Project, func() (err error) {
+			if found, err = r.survey(writers, r.chosen); err != nil {
+				return err
+			} else if len(found.Clashes) > 0 && !r.keepClashes {
+				return errClashes(found.Clashes)
+			} else if len(found.Programs) > 0 {
+				return r.d.markUntidy()
+			}
+			return r.commit(found, len(ended))
+		})
+		if err != nil {
+			return protocol.Restored{}, err
+		} else if len(found.Programs) == 0 {
+			found.Programs = append(found.Programs, ended[:min(len(ended), protocol.MaxSkipped)]...)
+			return found.Restored, nil
+		}
+		// One that nobody has named may only have opened the file since the guests were asked.
+		switch programs := found.Programs; {
+		case slices.ContainsFunc(programs, outOfReach) && round < maxRounds:
+		case slices.ContainsFunc(programs, outOfReach):
+			return protocol.Restored{}, errWriting(programs, "Close it, or stop the session if it runs there")
+		case !r.stopPrograms:
+			return protocol.Restored{}, errWriting(programs, "What it wrote from then on would be lost: end it, or add --stop-programs")
+		case round == maxRounds:
+			return protocol.Restored{}, errWriting(programs, "It starts again each time it is ended: end what starts it, or stop the session")
+		default:
+			if ended = append(ended, programs...); r.endWriters(r.d.ctx, writers, programs) != nil {
+				return protocol.Restored{}, errWriting(programs, "It could not be ended: stop the session")
 			}
 		}
 	}
-	switch {
-	case within != nil && now.is(tree.Dir):
-		r.step(tree.Step{Verb: tree.Leave, Mode: current.mode})
-	case then.is(tree.Dir):
-		r.step(tree.Step{Verb: tree.Leave, Mode: wanted.mode})
-	default:
-		r.step(tree.Step{Verb: tree.Drop})
-	}
-	return nil
 }
 
-// clear removes what is there now, unless fill will replace it or go into it.
-func (r *restore) clear(path string, now, then *entry, within scope) error {
-	switch {
-	case now.is(tree.Dir) && !then.is(tree.Dir):
-		r.step(tree.Step{Verb: tree.Enter, Name: now.name})
-		return r.folder(path, now, nil, within)
-	case now == nil, now.is(tree.Dir), within != nil && !then.is(tree.Dir):
-	case now.is(tree.Skipped) && then != nil:
-		r.step(tree.Step{Verb: tree.SetAside, Name: now.name})
-	case now.is(tree.Skipped):
-		if reason := protocol.SkipReason(now.ref); reason != protocol.SkipExcluded && len(r.Skipped) < protocol.MaxSkipped {
-			r.Skipped = append(r.Skipped, protocol.Skipped{Path: protocol.EncodePath(path), Reason: reason})
+func errClashes(paths []string) error {
+	others := ""
+	if len(paths) > 1 {
+		others = fmt.Sprintf(" and %d more", len(paths)-1)
+	}
+	return protocol.Errorf(protocol.CodeConflict,
+		"no file was changed, because later edits overlap the turn's in %.200q%s. --keep-clashes leaves such files as they are, and undoes the rest", paths[0], others)
+}
+
+// commit takes the checkpoint to undo it by, and changes the files.
+func (r *restore) commit(found *survey, ended int) error {
+	undo, err := r.add(r.d, r.by, found.now, record{Checkpoint: protocol.Checkpoint{Cause: protocol.CauseRestore, Restore: &r.note}})
+	if err != nil {
+		return err
+	}
+	action := "checkpoint.restore"
+	if r.note.Revert {
+		action = "checkpoint.revert"
+	}
+	receipt := r.by.receipt(action, gate.Allow, "the user asked", r.from.ID)
+	receipt.Detail["undo"], receipt.Detail["paths"], receipt.Detail["ended"] = undo.ID, strconv.Itoa(len(r.note.Paths)), strconv.Itoa(ended)
+	if err := r.Receipts.Record(receipt); err != nil {
+		return err
+	}
+	found.Undo = undo.ID
+	if found.SetAside, err = r.d.apply(r.helper, found.now, found.wanted); err != nil {
+		cause, code := r.explain(err), protocol.CodeConflict
+		if cause.Code == protocol.CodeDiskFull {
+			code = cause.Code
 		}
-	case then == nil || then.is(tree.Dir):
-		r.step(tree.Step{Verb: tree.Remove, Name: now.name})
-		r.Removed++
+		return protocol.Errorf(code, "the restore did not finish: run it again, or restore %s to undo it. %v", undo.ID, cause)
 	}
-	return nil
-}
-
-func (r *restore) fill(path string, now, then *entry, within scope) error {
-	switch {
-	case then.is(tree.Dir):
-		r.step(tree.Step{Verb: tree.Enter, Name: then.name})
-		return r.folder(path, now, then, within)
-	case then == nil || within != nil:
-		return nil
-	case then.is(tree.Symlink):
-		r.step(tree.Step{Verb: tree.Link, Name: then.name, Target: then.ref})
-		r.Written++
-		return nil
-	}
-	r.step(tree.Step{Verb: tree.Write, Name: then.name, Mode: then.mode})
-	for hash := range then.chunks() {
-		chunk, err := r.get(hash)
-		if err != nil {
+	for _, c := range append(r.cutShort, undo) {
+		c.Restore.Finished = true
+		if err := r.d.save(c); err != nil {
 			return err
 		}
-		for piece := range slices.Chunk(chunk, tree.MaxPiece) {
-			_, _ = r.out.Write(tree.AppendText(r.out.AvailableBuffer(), piece))
-		}
 	}
-	r.Written++
-	_, err := r.out.Write(tree.AppendEnding(nil, tree.Whole))
-	return err
+	return nil
 }

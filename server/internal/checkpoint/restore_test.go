@@ -5,6 +5,7 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -27,27 +28,27 @@ func TestWhatIsSkippedIsReportedAndLeftAlone(t *testing.T) {
 	})
 	big := strings.Repeat("x", 1<<20+1)
 	f.write("web/node_modules/a/index.js", "1", "web/main.js", "1", ".next/kept", "1", "dev.log", "1", "video", big,
-		".git/refs/heads/node_modules/fix", "1", "src/target/kept", "1", "target/debug", "1")
+		"old/.git/refs/heads/node_modules/fix", "1", "src/target/kept", "1", "target/debug", "1", "target/CACHEDIR.TAG", "")
 	rig.Check(t, syscall.Mkfifo(f.path("pipe"), 0o644))
 	first := f.take()
-	wantEqual(t, f.lacks(first.ID), "pipe special", "video large", "dev.log excluded", "target excluded", "web/node_modules excluded")
+	wantEqual(t, f.lacks(first.ID), "video large", "pipe special", "dev.log excluded", "target excluded", "web/node_modules excluded")
 	if first.Files != 4 || first.Skipped != 2 {
 		t.Errorf("got %+v", first)
 	}
 
-	f.remove(".git", ".next", "src", "web/main.js")
+	f.remove("old", ".next", "src", "web/main.js")
 	f.write("web/node_modules/a/index.js", "2", "video", big+"2", "new/node_modules/b", "2", "new/index.js", "2", "dump", big)
 	restored := f.restore(first.ID)
-	wantEqual(t, restored.Skipped, protocol.Skipped{Path: "pipe", Reason: "special"}, protocol.Skipped{Path: "video", Reason: "large"}, protocol.Skipped{Path: "dump", Reason: "large"})
+	wantEqual(t, restored.Skipped, protocol.Skipped{Path: "video", Reason: "large"}, protocol.Skipped{Path: "dump", Reason: "large"}, protocol.Skipped{Path: "pipe", Reason: "special"})
 	for name, want := range map[string]string{
 		"web/node_modules/a/index.js": "2", "video": big + "2", "new/node_modules/b": "2", "dump": big, "new/index.js": "",
-		"web/main.js": "1", ".next/kept": "1", ".git/refs/heads/node_modules/fix": "1", "src/target/kept": "1",
+		"web/main.js": "1", ".next/kept": "1", "old/.git/refs/heads/node_modules/fix": "1", "src/target/kept": "1",
 	} {
 		if f.read(name) != want {
 			t.Errorf("%s holds %.20q", name, f.read(name))
 		}
 	}
-	_, err := f.Restore(t.Context(), f.by, first.ID, []string{"web/node_modules/a"})
+	_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Paths: []string{"web/node_modules/a"}})
 	if refusal := rig.Refused(t, err, protocol.CodeNotFound); !strings.Contains(refusal.Message, "checkpoints.exclude") {
 		t.Error(refusal)
 	}
@@ -80,7 +81,7 @@ func TestARestoreWritesThroughNoLink(t *testing.T) {
 		t.Error("a file outside the project was written")
 	}
 	for path, code := range map[string]protocol.Code{"../x": protocol.CodeOutside, "/etc/passwd": protocol.CodeOutside, "typo": protocol.CodeNotFound} {
-		_, err := f.Restore(t.Context(), f.by, first.ID, []string{path})
+		_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Paths: []string{path}})
 		_ = rig.Refused(t, err, code)
 	}
 	if got := len(f.timeline().Checkpoints); got != 2 {
@@ -93,13 +94,12 @@ func TestARestoreUndoesAChangeThatNoStampShows(t *testing.T) {
 	f := newFixture(t)
 	f.write("dir/file", "good")
 	file := rig.Must(os.OpenFile(f.path("dir/file"), os.O_RDWR, 0))(t)
-	defer file.Close()
 	mapped := rig.Must(syscall.Mmap(int(file.Fd()), 0, 4, syscall.PROT_WRITE, syscall.MAP_SHARED))(t)
-	defer func() { rig.Check(t, syscall.Munmap(mapped)) }()
 	copy(mapped, "good")
 	f.age()
 	first := f.take()
 	copy(mapped, "evil")
+	rig.Check(t, errors.Join(syscall.Munmap(mapped), file.Close()))
 	if f.restore(first.ID, "dir"); f.read("dir/file") != "good" {
 		t.Errorf("it holds %q", f.read("dir/file"))
 	}
@@ -108,12 +108,14 @@ func TestARestoreUndoesAChangeThatNoStampShows(t *testing.T) {
 // brittle breaks once so many bytes have been read.
 type brittle struct {
 	net.Conn
-	left int
+	left    int
+	onBreak func()
 }
 
 func (c *brittle) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if c.left -= n; c.left < 0 {
+	if c.left -= n; c.left < 0 && c.left+n >= 0 {
+		c.onBreak()
 		_ = c.Close()
 	}
 	return n, err
@@ -129,18 +131,19 @@ func TestAnInterruptedRestoreCanBeRunAgainOrUndone(t *testing.T) {
 	f.write("new", "1")
 	before := f.state()
 	f.Sandboxes = tapped{f.sessions, func(_ *link.Link, work func(*link.Link) error) error {
-		if !rig.Must(f.Runtime.Inspect(t.Context(), f.session.View().Session.Container))(t).Paused {
-			t.Error("the sandbox runs on")
-		}
 		ours, theirs := net.Pipe()
 		ended := make(chan error)
 		go func() {
-			ended <- guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(&brittle{theirs, 3 << 20})
+			ended <- guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(&brittle{theirs, 3 << 20, func() {
+				if !rig.Must(f.Runtime.Inspect(t.Context(), f.session.View().Session.Container))(t).Paused {
+					t.Error("the sandbox runs on")
+				}
+			}})
 		}()
 		err := work(rig.Must(link.Accept(ours, nil, func([]byte) error { return nil }))(t))
 		return cmp.Or(<-ended, err)
 	}}
-	_, err := f.Restore(t.Context(), f.by, first.ID, nil)
+	_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{})
 	undo := f.timeline().Checkpoints[0]
 	if refusal := rig.Refused(t, err, protocol.CodeConflict); !strings.Contains(refusal.Message, undo.ID) || undo.Restore.Finished || undo.Restore.From != first.ID {
 		t.Errorf("got %v, and %+v", err, undo)

@@ -72,13 +72,19 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // Expire deletes every project's checkpoints that are too old.
 func (s *Service) Expire(ctx context.Context) {
-	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // There is none before the first checkpoint.
+	s.keepSpareRoom()
+	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // There is none on a disk that was always full.
 	for _, file := range files {
 		id, isDatabase := strings.CutSuffix(file.Name(), ".db")
 		if !isDatabase {
 			continue
 		}
-		err := s.writing(ctx, s.project(id), false, func(d *database) error { return d.expire(s.Now(), s.Settings.Retention) })
+		err := s.evenIfFull(func(tight bool) error {
+			return s.writing(ctx, s.project(id), false, func(d *database) error {
+				d.tight = tight
+				return d.expire(s.Now(), s.Settings.Retention)
+			})
+		})
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errRestoring) {
 			s.Log.Error("old checkpoints were not deleted", "project", id, "error", err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
@@ -19,73 +20,58 @@ import (
 const maxDaily = 5000
 
 // Take adds a checkpoint. For CauseAuto it returns the newest instead, if nothing has changed.
-func (s *Service) Take(ctx context.Context, by Caller, cause protocol.Cause, label string) (taken protocol.Checkpoint, err error) {
+func (s *Service) Take(ctx context.Context, by Caller, cause protocol.Cause, label string) (protocol.Checkpoint, error) {
+	return s.take(ctx, by, record{Checkpoint: protocol.Checkpoint{Cause: cause, Label: label}}, func(*database, record) error { return nil })
+}
+
+// take passes what it has taken to then, in the same turn.
+func (s *Service) take(ctx context.Context, by Caller, r record, then func(*database, record) error) (protocol.Checkpoint, error) {
 	p := s.project(by.Project.ID)
-	err = s.writing(ctx, p, false, func(d *database) error {
+	err := s.writing(ctx, p, false, func(d *database) error {
 		var today int
-		if err := d.row("SELECT count(*) FROM checkpoints WHERE cause = ? AND at > ?", cause, s.Now().Add(-24*time.Hour).UnixMilli()).Scan(&today); err != nil {
+		if err := d.row("SELECT count(*) FROM checkpoints WHERE cause = ? AND at > ?", r.Cause, s.Now().Add(-24*time.Hour).UnixMilli()).Scan(&today); err != nil {
 			return err
 		} else if today >= maxDaily {
 			return protocol.Errorf(protocol.CodeLimit, "the project has had %d checkpoints of this kind within a day, which is the limit", today)
 		}
 		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
-			root, err := s.capture(d, by, l, nil)
+			root, err := s.capture(d, by, l, reach{})
 			if err != nil {
 				return err
+			} else if r, err = s.add(d, by, root, r); err != nil {
+				return err
 			}
-			r, err := s.add(d, by, root, protocol.Checkpoint{Cause: cause, Label: label})
-			taken = r.Checkpoint
-			return err
+			return then(d, r)
 		})
 	})
 	if errors.Is(err, errRestoring) || err != nil && ctx.Err() != nil {
-		return taken, err
+		return protocol.Checkpoint{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.trouble = ""; err != nil {
 		refusal := s.explain(err)
 		s.Receipts.Fold(by.receipt("checkpoint.take", gate.Deny, string(refusal.Code), ""))
-		p.trouble, err = refusal.Message, refusal
+		p.trouble = refusal.Message
+		return protocol.Checkpoint{}, refusal
 	}
-	return taken, err
+	return r.Checkpoint, nil
 }
 
-// enterHeavy waits for a place. Even after a failure, leave must be called.
-func (s *Service) enterHeavy(ctx context.Context, user string) (leave func(), err error) {
-	s.mu.Lock()
-	if s.shares[user] == nil {
-		s.shares[user] = make(chan struct{}, 1)
-	}
-	places := []chan struct{}{s.shares[user], s.heavy}
-	s.mu.Unlock()
-	var taken []chan struct{}
-	for i := 0; i < len(places) && err == nil; i++ {
-		select {
-		case places[i] <- struct{}{}:
-			taken = append(taken, places[i])
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-	}
-	return func() {
-		for _, place := range taken {
-			<-place
-		}
-	}, err
-}
-
-func (s *Service) capture(d *database, by Caller, l *link.Link, doubted *scope) (*entry, error) {
+func (s *Service) capture(d *database, by Caller, l *link.Link, reach reach) (*entry, error) {
 	leave := func() {}
 	defer func() { leave() }()
+	isRestore := reach.doubted != nil
 	c := &capture{
-		database: d, link: l, doubted: doubted, room: s.room(d, doubted != nil), unread: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
-		request: link.ScanTree{Exclude: s.Settings.Excluded(), MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds()},
+		database: d, link: l, reach: reach, room: s.room(d, isRestore), unread: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
+		request: link.ScanTree{
+			Rebuildable: config.Rebuildable, Exclude: s.Settings.Exclude, MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds(),
+		},
 		heavy: sync.OnceValue(func() (err error) {
-			if doubted != nil {
+			if isRestore {
 				return nil // Sandboxes can keep those places taken.
 			}
-			leave, err = s.enterHeavy(d.ctx, by.Project.User)
+			leave, err = s.heavy.Enter(d.ctx, by.Project.User)
 			return err
 		}),
 	}
@@ -95,6 +81,12 @@ func (s *Service) capture(d *database, by Caller, l *link.Link, doubted *scope) 
 	}
 	return root, err
 }
+
+// The percentage of the quota at which each class of file gives way.
+var (
+	usualShares   = [classes]int64{smallSource: 90, largeSource: 75, smallIgnored: 60, output: 40}
+	restoreShares = [classes]int64{smallSource: 125, largeSource: 100, smallIgnored: 80, output: 60}
+)
 
 // room keeps to the quota and the disk's reserve. A restore may go beyond both, since it is how a flood is undone.
 func (s *Service) room(d *database, isRestore bool) room {
@@ -110,21 +102,28 @@ func (s *Service) room(d *database, isRestore bool) room {
 		spare := blocks(disk.Bavail) - reserve
 		onDisk = d.used + spare - min(spare/2, 2*commitEvery)
 	}
+	r, shares := room{all: min(quota, onDisk)}, usualShares
 	if isRestore {
-		return room{min(quota, onDisk), min(quota+quota/4, onDisk), math.MaxInt64}
+		r.all, shares = math.MaxInt64, restoreShares
 	}
-	return room{min(quota/10*7, onDisk), min(quota/10*9, onDisk), min(quota, onDisk)}
+	// Where the disk is tighter than the quota, output leaves room for source there too.
+	whole := min(quota, onDisk)
+	for class, share := range shares {
+		r.files[class] = whole / 100 * share
+	}
+	r.files[smallSource] = min(quota/100*shares[smallSource], onDisk)
+	r.files[largeSource] = min(quota/100*shares[largeSource], onDisk)
+	return r
 }
 
 // add stores a checkpoint of root, with all that capture left uncommitted.
-func (s *Service) add(d *database, by Caller, root *entry, c protocol.Checkpoint) (record, error) {
+func (s *Service) add(d *database, by Caller, root *entry, r record) (record, error) {
 	newest, err := d.newest()
 	if err != nil {
 		return record{}, err
-	} else if c.Cause == protocol.CauseAuto && root.equals(newest.root) {
+	} else if r.Cause == protocol.CauseAuto && root.equals(newest.root) {
 		return newest, d.commit()
 	}
-	r := record{Checkpoint: c}
 	r.ID, r.At, r.Session = ids.New(), s.Now().UTC().Truncate(time.Millisecond), by.Session
 	if r.setRoot(root); newest.root != nil {
 		err = d.compare("", newest.root, root, func(protocol.CheckpointChange) error {

@@ -3,21 +3,23 @@ package checkpoint
 import (
 	"crypto/sha256"
 	"database/sql"
+	"fmt"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
 // thinAfter is the age from which an automatic checkpoint is kept only if it is the first of
-// its hour, or stood for an hour.
+// its hour, stood for an hour, or is the end of a turn.
 const thinAfter = 24 * time.Hour
 
 // expire goes by age alone, so no number of new checkpoints can push out an old one. Age counts
 // from when the next was taken: until then a checkpoint is how the project is, however old.
 func (d *database) expire(now time.Time, retention time.Duration) error {
-	return d.prune(`seq IN (SELECT seq FROM (SELECT seq, at, cause, max(at, lead(at) OVER (ORDER BY seq)) AS ended FROM checkpoints)
+	return d.prune(`seq IN (SELECT seq FROM (SELECT seq, id, at, cause, max(at, lead(at) OVER (ORDER BY seq)) AS ended FROM checkpoints)
 		WHERE ended < ?1 OR cause = 'auto' AND ended < ?2 AND ended - at < ?3
-		AND seq NOT IN (SELECT min(seq) FROM checkpoints WHERE cause = 'auto' GROUP BY at / ?3))`,
+		AND seq NOT IN (SELECT min(seq) FROM checkpoints WHERE cause = 'auto' GROUP BY at / ?3)
+		AND id NOT IN (SELECT ended_in FROM checkpoints))`,
 		now.Add(-retention).UnixMilli(), now.Add(-thinAfter).UnixMilli(), time.Hour.Milliseconds())
 }
 
@@ -31,12 +33,16 @@ func (d *database) prune(condition string, args ...any) error {
 		return err
 	}
 	m := marks{database: d, needed: map[[sha256.Size]byte]bool{}}
-	for _, step := range []func() error{d.markUntidy, d.commit, m.markAll, m.sweep, d.commit, d.shrink} {
+	for _, step := range []func() error{d.forgetEnds, d.markUntidy, d.commit, m.markAll, m.sweep, d.settle, d.shrink} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (d *database) forgetEnds() error {
+	return d.exec("UPDATE checkpoints SET ended_in = '' WHERE ended_in != '' AND ended_in NOT IN (SELECT id FROM checkpoints)")
 }
 
 // marks holds the objects that checkpoints need. A node is true once it has been walked: a
@@ -108,6 +114,9 @@ func (m marks) sweep() error {
 		}, "SELECT rowid, "+table.column+" FROM "+table.name)
 		for i := 0; i < len(doomed) && err == nil; i++ {
 			err = m.exec("DELETE FROM "+table.name+" WHERE rowid = ?", doomed[i])
+			if err == nil && m.tight && i%tightRows == tightRows-1 {
+				err = m.settle()
+			}
 		}
 		if err != nil {
 			return err
@@ -118,15 +127,19 @@ func (m marks) sweep() error {
 
 // shrink gives free pages back to the disk, a few at a time, since each that moves goes through the journal.
 func (d *database) shrink() error {
+	pages := 8192
+	if d.tight {
+		pages = tightPages
+	}
 	for last := int64(-1); ; {
 		var free int64
 		if err := d.row("PRAGMA freelist_count").Scan(&free); err != nil || free == 0 || free == last {
 			return err
 		}
 		// It frees one page for each row that is read.
-		if err := d.each(func(*sql.Rows) error { return nil }, "PRAGMA incremental_vacuum(8192)"); err != nil {
+		if err := d.each(func(*sql.Rows) error { return nil }, fmt.Sprintf("PRAGMA incremental_vacuum(%d)", pages)); err != nil {
 			return err
-		} else if err := d.commit(); err != nil {
+		} else if err := d.settle(); err != nil {
 			return err
 		}
 		last = free

@@ -1,11 +1,13 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -15,7 +17,7 @@ func (s *Service) Timeline(ctx context.Context, project, before string, limit in
 	p.mu.Lock()
 	t := protocol.Timeline{Checkpoints: []protocol.Checkpoint{}, Quota: int64(s.Settings.Quota), Restoring: p.restoring, Trouble: p.trouble}
 	p.mu.Unlock()
-	err := s.reading(ctx, p, func(d *database) (err error) {
+	err := s.viewing(ctx, project, func(d *database) (err error) {
 		last := record{seq: math.MaxInt64}
 		if before != "" {
 			if last, err = d.record(before); err != nil {
@@ -34,39 +36,57 @@ func (s *Service) Timeline(ctx context.Context, project, before string, limit in
 
 // Detail says what a checkpoint lacks.
 func (s *Service) Detail(ctx context.Context, project, id string) (detail protocol.CheckpointDetail, err error) {
-	err = s.reading(ctx, s.project(project), func(d *database) error {
+	err = s.viewing(ctx, project, func(d *database) error {
 		r, err := d.record(id)
-		detail = protocol.CheckpointDetail{Checkpoint: r.Checkpoint, Skipped: []protocol.Skipped{}}
-		for _, excluded := range []bool{false, true} {
-			if err == nil {
-				detail.Skipped, err = d.skipped(detail.Skipped, "", r.root, nil, excluded)
-			}
+		if err != nil {
+			return err
 		}
+		var list omissions
+		err = d.eachSkipped("", r.root, nil, true, func(path string, e, _ *entry) { list.add(path, e) })
+		detail = protocol.CheckpointDetail{Checkpoint: r.Checkpoint, Skipped: list.first()}
 		return err
 	})
 	return detail, err
 }
 
-func (s *Service) between(ctx context.Context, project, from, to string, work func(d *database, before, after *entry) error) error {
-	return s.reading(ctx, s.project(project), func(d *database) error {
+// viewing is reading, for a user, and works on a full disk.
+func (s *Service) viewing(ctx context.Context, project string, work func(*database) error) error {
+	return s.explained(s.evenIfFull(func(bool) error { return s.reading(ctx, s.project(project), work) }))
+}
+
+// between keeps nothing of the files that it reads for protocol.Present, so that they can be looked at often.
+func (s *Service) between(ctx context.Context, by Caller, from, to string, work func(d *database, before, after *entry) error) error {
+	if to != protocol.Present {
+		return s.viewing(ctx, by.Project.ID, func(d *database) error {
+			before, beforeErr := d.record(from)
+			after, afterErr := d.record(to)
+			if err := cmp.Or(beforeErr, afterErr); err != nil {
+				return err
+			}
+			return work(d, before.root, after.root)
+		})
+	}
+	return s.explained(s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
 		before, err := d.record(from)
-		if err != nil {
+		if d.trial = true; err != nil {
 			return err
 		}
-		after, err := d.record(to)
-		if err != nil {
-			return err
-		}
-		return work(d, before.root, after.root)
-	})
+		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
+			now, err := s.capture(d, by, l, reach{})
+			if err != nil {
+				return err
+			}
+			return work(d, before.root, now)
+		})
+	}))
 }
 
 // Changes lists the paths that differ between two checkpoints.
-func (s *Service) Changes(ctx context.Context, project, from, to string) (protocol.CheckpointChanges, error) {
+func (s *Service) Changes(ctx context.Context, by Caller, from, to string) (protocol.CheckpointChanges, error) {
 	list := protocol.CheckpointChanges{Changes: []protocol.CheckpointChange{}}
-	err := s.between(ctx, project, from, to, func(d *database, before, after *entry) error {
+	err := s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
 		bytes := 0
-		return d.compare("", before, after, func(change protocol.CheckpointChange) error {
+		err := d.compare("", before, after, func(change protocol.CheckpointChange) error {
 			bytes += len(change.Path)
 			if list.More = len(list.Changes) == protocol.MaxChanges || bytes > protocol.MaxChangeBytes; list.More {
 				return errEnough
@@ -74,20 +94,21 @@ func (s *Service) Changes(ctx context.Context, project, from, to string) (protoc
 			list.Changes = append(list.Changes, change)
 			return nil
 		})
+		if list.More {
+			return nil
+		}
+		return err
 	})
-	if list.More {
-		err = nil
-	}
 	return list, err
 }
 
 // Diff returns what is at a path in two checkpoints.
-func (s *Service) Diff(ctx context.Context, project, from, to, path string) (diff protocol.GitDiff, err error) {
+func (s *Service) Diff(ctx context.Context, by Caller, from, to, path string) (diff protocol.GitDiff, err error) {
 	names, err := namesOf(path)
 	if err != nil {
 		return diff, err
 	}
-	err = s.between(ctx, project, from, to, func(d *database, before, after *entry) error {
+	err = s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
 		var beforeErr, afterErr error
 		diff.Before, beforeErr = d.side(before, names)
 		diff.After, afterErr = d.side(after, names)
@@ -96,14 +117,20 @@ func (s *Service) Diff(ctx context.Context, project, from, to, path string) (dif
 	return diff, err
 }
 
-// Remove deletes a checkpoint, and frees what only it held.
+// Remove deletes a checkpoint, and frees what only it held. It works on a full disk.
 func (s *Service) Remove(ctx context.Context, by Caller, id string) error {
-	return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
-		if _, err := d.record(id); err != nil {
-			return err
-		} else if err := s.Receipts.Record(by.receipt("checkpoint.remove", gate.Allow, "the user asked", id)); err != nil {
-			return err
-		}
-		return d.prune("id = ?", id)
-	})
+	recorded := false
+	return s.explained(s.evenIfFull(func(tight bool) error {
+		return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
+			if d.tight = tight; !recorded {
+				if _, err := d.record(id); err != nil {
+					return err
+				} else if err := s.Receipts.Record(by.receipt("checkpoint.remove", gate.Allow, "the user asked", id)); err != nil {
+					return err
+				}
+			}
+			recorded = true
+			return d.prune("id = ?", id)
+		})
+	}))
 }

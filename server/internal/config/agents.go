@@ -1,7 +1,6 @@
 package config
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -22,19 +21,16 @@ type Checkpoints struct {
 	// Quota is for each project.
 	Quota   Size `yaml:"quota"`
 	MaxFile Size `yaml:"max_file"`
-	// Exclude is in the form of .gitignore, and follows Rebuildable.
+	// Exclude is in the form of .gitignore, and overrules Rebuildable.
 	Exclude Names `yaml:"exclude"`
 }
 
-// Rebuildable is what checkpoints leave out by default.
+// Rebuildable is what checkpoints leave out by default, but for what git tracks or does not ignore there.
 var Rebuildable = []string{
 	"node_modules/", ".pnpm-store/", ".next/", ".nuxt/", ".svelte-kit/", ".angular/", ".turbo/", ".parcel-cache/", ".vite/",
 	".venv/", "/venv/", "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".tox/",
 	"/target/", ".gradle/",
 }
-
-// Excluded is the whole list, in which a later pattern wins.
-func (c Checkpoints) Excluded() []string { return slices.Concat(Rebuildable, c.Exclude) }
 
 // Notifications are what alerts.notify may list.
 var Notifications = []string{"waiting", "done", "approval"}

@@ -14,7 +14,7 @@ func TestMCPIsOffUnlessAskedForAndThenOnLoopback(t *testing.T) {
 func TestAgentSettings(t *testing.T) {
 	c := mustLoad(t, "mcp: {listen: 1, hosts: [Box.Example.com]}\nalerts: {webhook: 'https://a.test', notify: [Done, approval]}\ncheckpoints.interval: off",
 		env{"CARREL_CHECKPOINTS_EXCLUDE": "dist/, !.next/"})
-	same(t, []Names{c.MCP.Hosts, c.Alerts.Notify, c.Checkpoints.Excluded()[len(Rebuildable):]}, []Names{{"box.example.com"}, {"done", "approval"}, {"dist/", "!.next/"}})
+	same(t, []Names{c.MCP.Hosts, c.Alerts.Notify, c.Checkpoints.Exclude}, []Names{{"box.example.com"}, {"done", "approval"}, {"dist/", "!.next/"}})
 	for content, want := range map[string]string{
 		"mcp.listen: 7680":                      "a port of its own",
 		"mcp.listen: http://a":                  "neither a port",

@@ -74,7 +74,7 @@ type Warden struct {
 func New(opts Options) *Warden {
 	return &Warden{
 		Options: opts, accounts: map[string]*account{},
-		watchHelpers: make(chan struct{}, spec.MaxHelpers/2), userHelpers: make(chan struct{}, spec.MaxHelpers/4),
+		watchHelpers: make(chan struct{}, spec.MaxHelpers/4), userHelpers: make(chan struct{}, spec.MaxHelpers/8),
 	}
 }
 

@@ -112,7 +112,10 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent, link.CapDebug}
+	capabilities := []string{
+		link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld,
+		link.CapTree, link.CapWriters, link.CapAgent, link.CapDebug,
+	}
 	if g.options.Helper {
 		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
 	} else if g.options.Worker {

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"sync"
 
@@ -34,5 +35,9 @@ func (g *Guest) snapshotRoutes(routes map[string]handler) {
 	})
 	if g.options.Helper {
 		streaming(routes, func(_ *link.ChangeTree, stream *link.Stream) { stream.Reply(project.Change(link.NewPipe(stream))) })
+		streaming(routes, func(_ *link.FindOpen, stream *link.Stream) { stream.Reply(project.FindOpen(link.NewPipe(stream))) })
+		return
 	}
+	resulting(routes, func(context.Context, *link.ListWriters) (any, error) { return project.Writers(), nil })
+	resulting(routes, func(ctx context.Context, m *link.EndWriters) (any, error) { return nil, project.EndWriters(ctx, m.PIDs) })
 }

@@ -35,10 +35,19 @@ var FromCaller = []protocol.Message{CallMCP{}, CallTurn{}, CallState{}}
 // CallMCP is answered by a line with Done or protocol.Error. MCP follows, as over stdio.
 type CallMCP struct{}
 
-// CallTurn asks for a checkpoint, before a turn or after one. It is answered likewise.
+// CallTurn asks for a checkpoint, before a turn or after one. It is answered by Answer or protocol.Error.
 type CallTurn struct {
-	Prompt string `json:"prompt" validate:"max=4000"`
-	Ended  bool   `json:"ended"`
+	// Conversation tells apart the agents of one sandbox.
+	Conversation string `json:"conversation" validate:"max=200"`
+	Prompt       string `json:"prompt" validate:"max=4000"`
+	Ended        bool   `json:"ended"`
+	// WentOn says that the turn had ended before, and the agent was made to go on.
+	WentOn bool `json:"wentOn"`
+}
+
+// Answer is Done, with anything that the caller should tell the user.
+type Answer struct {
+	Warning string `json:"warning,omitempty"`
 }
 
 // CallState is for the guest itself, which reports it in Status.
@@ -63,6 +72,7 @@ func (LastChange) Type() string { return "agent:change" }
 func (CallMCP) Type() string    { return "call:mcp" }
 func (CallTurn) Type() string   { return "call:turn" }
 func (CallState) Type() string  { return "call:state" }
+func (Answer) Type() string     { return "done" }
 
 // GatewayCall names the MCP tool behind "carrel tool", which is not listed. Its arguments are
 // a protocol.ToolCall, or none to list the tools.

@@ -2,27 +2,36 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// Sandboxes and helpers have CapTree, and only helpers CapRestore. The data is in the
-// forms of package tree, and ends with Done each way.
+// Sandboxes and helpers have CapTree, only helpers CapRestore, and only sandboxes CapWriters.
+// The data is in the forms of package tree, and ends with Done each way.
 //
-//	ScanTree    → the digests that the server knows
-//	            ← a Folder for each that has another, inner ones first
-//	ReadTree    → paths
-//	            ← a content for each
-//	ChangeTree  → steps
-//	            ← TreeChanged as a result
+//	ScanTree     → the paths to include, and then the digests that the server knows
+//	             ← a Folder for each that has another, inner ones first
+//	ReadTree     → paths
+//	             ← a content for each
+//	ChangeTree   → steps
+//	             ← TreeChanged as a result
+//	FindOpen     → paths
+//	             ← OpenFiles as a result
+//	ListWriters  ← Writers as a result
+//	EndWriters   ← Done, once they have ended
 const (
-	CapTree    = "tree"
+	CapTree    = "tree:2"
 	CapRestore = "restore"
+	CapWriters = "writers"
 )
 
-var treeRequests = []protocol.Message{ScanTree{}, ReadTree{}, ChangeTree{}}
+var treeRequests = []protocol.Message{ScanTree{}, ReadTree{}, ChangeTree{}, FindOpen{}, ListWriters{}, EndWriters{}}
 
 // ScanTree asks what has changed in the project.
 type ScanTree struct {
-	// Exclude is in the form of .gitignore.
-	Exclude []string `json:"exclude"`
-	MaxFile int64    `json:"maxFile"`
+	// Rebuildable is left out unless git wants it. Exclude overrules that either way. Both
+	// are in the form of .gitignore.
+	Rebuildable []string `json:"rebuildable"`
+	Exclude     []string `json:"exclude"`
+	// Include counts the paths that neither may leave out.
+	Include int   `json:"include"`
+	MaxFile int64 `json:"maxFile"`
 	// SettleMS is the age under which a file could change again within one tick of its clock.
 	SettleMS int64 `json:"settleMs"`
 }
@@ -40,8 +49,48 @@ type TreeChanged struct {
 	Failures []string `json:"failures" validate:"max=200,dive,max=8192"`
 	Failed   int      `json:"failed" validate:"min=0"`
 	SetAside []string `json:"setAside" validate:"max=200,dive,max=8192"`
+	// Full says that a step found no room on the disk.
+	Full bool `json:"full"`
 }
 
-func (ScanTree) Type() string   { return "tree:scan" }
-func (ReadTree) Type() string   { return "tree:read" }
-func (ChangeTree) Type() string { return "tree:change" }
+// FindOpen asks which files any program of the machine has open for writing.
+type FindOpen struct{}
+
+// OpenFiles has the first of them, as paths on the wire.
+type OpenFiles struct {
+	Paths []string `json:"paths" validate:"max=200,dive,max=16384"`
+}
+
+// Limits on Writers.
+const (
+	MaxWriters = 1024
+	// MaxWritten bounds the bytes of all their paths.
+	MaxWritten = 256 << 10
+)
+
+// ListWriters asks which of a sandbox's programs have files of the project open for writing.
+type ListWriters struct{}
+
+// Writers are in order of their PIDs.
+type Writers struct {
+	Writers []Writer `json:"writers" validate:"max=1024,dive"`
+}
+
+// Writer is a process, and the paths on the wire that it can write to.
+type Writer struct {
+	PID     int      `json:"pid" validate:"min=1"`
+	Command string   `json:"command" validate:"max=200"`
+	Paths   []string `json:"paths" validate:"dive,max=16384"`
+}
+
+// EndWriters ends those of some processes that still write to the project: gently, and then by force.
+type EndWriters struct {
+	PIDs []int `json:"pids"`
+}
+
+func (ScanTree) Type() string    { return "tree:scan" }
+func (ReadTree) Type() string    { return "tree:read" }
+func (ChangeTree) Type() string  { return "tree:change" }
+func (FindOpen) Type() string    { return "tree:open" }
+func (ListWriters) Type() string { return "writers:list" }
+func (EndWriters) Type() string  { return "writers:end" }

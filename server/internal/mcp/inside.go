@@ -70,34 +70,37 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 	}
 	_ = pipe.SetReadDeadline(time.Time{})
 	message, err := schema.Guest(link.FromCaller, first)
+	var answer link.Answer
 	if turn, ok := message.(*link.CallTurn); ok && err == nil {
-		err = c.turn(turn)
+		answer.Warning, err = c.turn(turn)
 	}
 	if refusal, refused := errors.AsType[*protocol.Error](c.explain(c.ctx, err)); refused {
 		_ = link.WriteLine(lines, refusal.Fit())
 		return
 	}
-	if _, wanted := message.(*link.CallMCP); link.WriteLine(lines, link.Done{}) == nil && wanted {
+	if _, wanted := message.(*link.CallMCP); link.WriteLine(lines, answer) == nil && wanted {
 		_ = c.server(c.ctx, c.Caller).Run(c.ctx, &sdk.IOTransport{Reader: lines, Writer: lines, MaxLineLength: link.MaxCallLine})
 	}
 }
 
 // turn takes the checkpoint that a hook asks for.
-func (c call) turn(turn *link.CallTurn) error {
+func (c call) turn(turn *link.CallTurn) (warning string, err error) {
 	leave, err := c.enter()
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer leave()
-	cause := protocol.CauseTurn
-	if turn.Ended {
-		cause, turn.Prompt = protocol.CauseAuto, ""
+	if c.Session.Touch(); turn.Ended {
+		return "", c.Checkpoints.EndTurn(c.ctx, c.ofProject(), turn.Conversation, turn.WentOn)
 	}
-	c.Session.Touch()
-	if _, err = c.Checkpoints.Take(c.ctx, c.ofProject(), cause, turn.Prompt); err == nil && !turn.Ended {
-		c.Receipts.Fold(c.receipt("checkpoint.take", gate.Allow, "an agent began a turn"))
+	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.ofProject(), turn.Conversation, turn.Prompt)
+	if err != nil {
+		c.Session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.explain(c.ctx, err).Error())
+		return "", err
 	}
-	return err
+	c.Session.WarnUncovered(warning)
+	c.Receipts.Fold(c.receipt("checkpoint.take", gate.Allow, "an agent began a turn"))
+	return warning, nil
 }
 
 // paced is a caller's pipe. A read never goes past the end of a line.

@@ -33,9 +33,6 @@ func (s *Session) launch() error {
 	if err := s.sup.Projects.Check(s.Project); err != nil {
 		return err
 	}
-	door := s.sup.door(s.Project.ID)
-	door.RLock()
-	defer door.RUnlock()
 	if err := s.sup.Warden.Admit(s.sup.ctx, s.Project); err != nil {
 		return err
 	}

@@ -87,6 +87,7 @@ func (s *Session) replace(memory int64) error {
 // relaunch ends any sandbox for the given reason and starts another. If that
 // fails, the session is stopped with a notice that says why.
 func (s *Session) relaunch(notice *protocol.Notice, reason string) error {
+	defer s.holdOffRestores()()
 	s.update(func() {
 		s.state, s.record.Running, s.record.Notice = protocol.StateStarting, true, notice
 		s.idle = idleness{activeAt: s.sup.Now()}
@@ -128,6 +129,7 @@ func (s *Session) Stop(ctx context.Context, reason string) error {
 // halt always leaves the session stopped. A container that could not be
 // removed has become an orphan, which the patrol takes.
 func (s *Session) halt(notice *protocol.Notice, reason string) error {
+	defer s.holdOffRestores()()
 	s.update(func() {
 		s.state, s.record.Running, s.record.Notice, s.idle.warning = protocol.StateStopping, false, notice, nil
 	})

@@ -19,10 +19,12 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/disk"
+	"github.com/carrel-dev/carrel/server/internal/fair"
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -102,8 +104,8 @@ type Supervisor struct {
 	// creating is held for reading while a container may exist that owned
 	// does not list yet.
 	creating sync.RWMutex
-	// These hold a token for each helper that checkpoints have. The Warden has the others.
-	readers, restorers chan struct{}
+	// These are the helpers that checkpoints have. The Warden has the others.
+	readers, restorers *fair.Places
 	onLink             atomic.Pointer[func(context.Context, *Session, *link.Link)]
 
 	mu       sync.Mutex
@@ -132,7 +134,7 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 	sup := &Supervisor{
 		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{},
 		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*door{},
-		readers: make(chan struct{}, 1), restorers: make(chan struct{}, 1),
+		readers: fair.New(spec.MaxHelpers / 4), restorers: fair.New(spec.MaxHelpers * 3 / 8),
 	}
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	sup.Warden = disk.New(disk.Options{Limits: opts.Disk, Disks: opts.Disks, Sandboxes: sup, Fold: opts.Receipts.Fold, Log: opts.Log, Now: opts.Now})

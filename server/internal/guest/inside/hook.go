@@ -10,13 +10,17 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxEvent bounds a hook's input, which may hold a whole file.
-const maxEvent = 64 << 20
+const (
+	// maxEvent bounds a hook's input, which may hold a whole file.
+	maxEvent    = 64 << 20
+	endPatience = 3 * time.Second
+)
 
 func (sh Shell) agent(args []string) error {
 	if len(args) == 0 {
@@ -46,40 +50,70 @@ func agentPID() int {
 	}
 }
 
-// hook takes one event of Claude Code's. It never holds up a turn for good: if there can be
-// no checkpoint, the user is told and the turn goes on.
+// event is one of Claude Code's.
+type event struct {
+	Name         string `json:"hook_event_name"`
+	Conversation string `json:"session_id"`
+	Prompt       string `json:"prompt"`
+	Notification string `json:"notification_type"`
+	Message      string `json:"message"`
+	Reply        string `json:"last_assistant_message"`
+	WentOn       bool   `json:"stop_hook_active"`
+	Interrupted  bool   `json:"is_interrupt"`
+}
+
 func (sh Shell) hook([]string) error {
-	var event struct {
-		Name         string `json:"hook_event_name"`
-		Prompt       string `json:"prompt"`
-		Notification string `json:"notification_type"`
-		Message      string `json:"message"`
-		Reply        string `json:"last_assistant_message"`
-	}
-	if err := json.NewDecoder(io.LimitReader(sh.In, maxEvent)).Decode(&event); err != nil {
+	var e event
+	if err := json.NewDecoder(io.LimitReader(sh.In, maxEvent)).Decode(&e); err != nil {
 		return fmt.Errorf("reading the hook's event: %w", err)
 	}
-	// The state goes first, since Claude Code ends a hook whose checkpoint is slow.
-	switch event.Name {
-	case "UserPromptSubmit":
-		err := sh.setState(protocol.AgentWorking, "")
-		if err := sh.tell(link.CallTurn{Prompt: protocol.Clip(event.Prompt, protocol.MaxLabel)}); err != nil {
-			_ = json.NewEncoder(sh.Out).Encode(map[string]string{"systemMessage": "Carrel took no checkpoint before this turn: " + err.Error()})
-		}
-		return err
-	case "PostToolUse", "PostToolUseFailure":
+	e.Conversation = protocol.Clip(e.Conversation, 200)
+	switch {
+	case e.Name == "UserPromptSubmit":
+		return sh.beginTurn(e)
+	case e.Name == "Stop", e.Name == "StopFailure":
+		return sh.endTurn(e, cmp.Or(e.Reply, map[string]string{"StopFailure": "The turn ended with an error."}[e.Name]))
+	// A turn that the user interrupts has no Stop.
+	case e.Interrupted, e.Notification == "idle_prompt":
+		return sh.endTurn(e, "")
+	case e.Name == "SessionEnd":
+		_ = sh.tell(link.CallTurn{Conversation: e.Conversation, Ended: true}) // The Timeline shows a failure.
+	case e.Name == "PostToolUse", e.Name == "PostToolUseFailure":
 		return sh.setState(protocol.AgentWorking, "")
-	case "Stop", "StopFailure":
-		err := sh.setState(protocol.AgentDone, cmp.Or(event.Reply, map[string]string{"StopFailure": "The turn ended with an error."}[event.Name]))
-		_ = sh.tell(link.CallTurn{Ended: true}) // The Timeline shows a failure.
-		return err
-	case "Notification":
-		switch event.Notification {
-		case "permission_prompt", "elicitation_dialog":
-			return sh.setState(protocol.AgentWaiting, event.Message)
-		case "idle_prompt": // A turn that the user interrupts has no Stop.
-			return sh.setState(protocol.AgentDone, "")
-		}
+	case e.Notification == "permission_prompt", e.Notification == "elicitation_dialog":
+		return sh.setState(protocol.AgentWaiting, e.Message)
 	}
 	return nil
+}
+
+// beginTurn never holds up a turn for good: if it cannot be undone, the user is told and it goes on.
+func (sh Shell) beginTurn(e event) error {
+	// The state goes first, since Claude Code ends a hook whose checkpoint is slow.
+	stateErr := sh.setState(protocol.AgentWorking, "")
+	var warning string
+	if l, err := sh.call(link.CallTurn{Conversation: e.Conversation, Prompt: protocol.Clip(e.Prompt, protocol.MaxLabel)}); err != nil {
+		warning = "Carrel took no checkpoint before this turn: " + err.Error()
+	} else if _ = l.Close(); l.Warning != "" {
+		warning = "Carrel: " + l.Warning
+	}
+	if warning != "" {
+		_ = json.NewEncoder(sh.Out).Encode(map[string]string{"systemMessage": warning})
+	}
+	return stateErr
+}
+
+// endTurn says "done" after the checkpoint, so that what the user then edits is not the turn's. It does not wait for a slow one.
+func (sh Shell) endTurn(e event, reply string) error {
+	taken := make(chan struct{})
+	go func() {
+		defer close(taken)
+		_ = sh.tell(link.CallTurn{Conversation: e.Conversation, Ended: true, WentOn: e.WentOn}) // The Timeline shows a failure.
+	}()
+	select {
+	case <-taken:
+	case <-time.After(endPatience):
+	}
+	err := sh.setState(protocol.AgentDone, reply)
+	<-taken
+	return err
 }

@@ -87,6 +87,7 @@ func (sh Shell) parse(flags *flag.FlagSet, args []string) (rest []string, err er
 type line struct {
 	net.Conn
 	replies *bufio.Reader
+	link.Answer
 }
 
 func (sh Shell) call(first protocol.Message) (*line, error) {
@@ -94,13 +95,15 @@ func (sh Shell) call(first protocol.Message) (*line, error) {
 	if err != nil {
 		return nil, fmt.Errorf("this works only in a sandbox of Carrel's: %w", err)
 	}
-	l := &line{conn, bufio.NewReader(conn)}
+	l := &line{Conn: conn, replies: bufio.NewReader(conn)}
 	_ = link.WriteLine(conn, first) // A refusal may be waiting.
 	answer, err := l.replies.ReadBytes('\n')
-	message, _ := protocol.Decode([]protocol.Message{link.Done{}, protocol.Error{}}, answer)
+	message, _ := protocol.Decode([]protocol.Message{link.Answer{}, protocol.Error{}}, answer)
 	if refusal, ok := message.(*protocol.Error); ok {
 		err = refusal
-	} else if message == nil || err != nil {
+	} else if said, ok := message.(*link.Answer); ok && err == nil {
+		l.Answer = *said
+	} else {
 		err = errLost
 	}
 	if err != nil {

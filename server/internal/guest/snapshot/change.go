@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -17,12 +18,6 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
-)
-
-const (
-	asideSuffix = ".before-restore"
-	// maxStem leaves room in a name for the suffix and a number.
-	maxStem = 230
 )
 
 type change struct {
@@ -51,6 +46,7 @@ func (c *change) note(path string, err error) {
 	if err == nil {
 		return
 	}
+	c.result.Full = c.result.Full || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
 	if c.result.Failed++; len(c.result.Failures) < protocol.MaxSkipped {
 		c.result.Failures = append(c.result.Failures, fmt.Sprintf("%.300q: %v", protocol.EncodePath(path), err))
 	}
@@ -148,14 +144,16 @@ func (c *change) passOver() {
 func (c *change) write(in int, name string, mode uint32) error {
 	fd, err := unix.Openat(in, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	file := os.NewFile(uintptr(fd), name)
+	var size int64
 	c.steps.Content(func(piece []byte) error {
 		if err == nil {
-			_, err = file.Write(piece)
+			err = writeSparse(file, piece, size)
 		}
+		size += int64(len(piece))
 		return nil
 	})
 	if err = cmp.Or(err, c.steps.Err); err == nil {
-		err = unix.Fchmod(fd, mode)
+		err = cmp.Or(file.Truncate(size), unix.Fchmod(fd, mode))
 	}
 	if err = cmp.Or(err, file.Close()); errors.Unwrap(err) != nil {
 		return errors.Unwrap(err) // Without the passing name.
@@ -163,11 +161,28 @@ func (c *change) write(in int, name string, mode uint32) error {
 	return err
 }
 
+var zeros [4096]byte
+
+// writeSparse leaves a hole for each block of zeros.
+func writeSparse(file *os.File, data []byte, offset int64) error {
+	start := 0 // of what has yet to be written
+	for at := 0; at+len(zeros) <= len(data); at += len(zeros) {
+		if !bytes.Equal(data[at:at+len(zeros)], zeros[:]) {
+			continue
+		} else if _, err := file.WriteAt(data[start:at], offset+int64(start)); err != nil {
+			return err
+		}
+		start = at + len(zeros)
+	}
+	_, err := file.WriteAt(data[start:], offset+int64(start))
+	return err
+}
+
 func (c *change) setAside(in int, path, name string) error {
 	if _, err := owned.Lstat(in, name); err != nil {
 		return unless(err, unix.ENOENT)
 	}
-	stem := name[:min(len(name), maxStem)] + asideSuffix
+	stem := tree.AsideName(name)
 	aside := stem
 	for n := 2; unix.Faccessat(in, aside, unix.F_OK, unix.AT_SYMLINK_NOFOLLOW) == nil; n++ {
 		aside = fmt.Sprint(stem, "-", n)

@@ -5,13 +5,13 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,12 +38,15 @@ func (p Project) reading() uint32 {
 	return owned.AsItIs
 }
 
-var errCrowded = fmt.Errorf("it has more than %d entries, or their names take over %d MiB", tree.MaxFolder, tree.MaxListed>>20)
+var (
+	errCrowded     = fmt.Errorf("it has more than %d entries, or their names take over %d MiB", tree.MaxFolder, tree.MaxListed>>20)
+	errAllExcluded = errors.New("all in it can be rebuilt")
+)
 
 type scan struct {
 	ctx     context.Context
 	rights  uint32
-	exclude *ignore.Rules
+	cover   *cover
 	maxFile int64
 	// settled is the latest time of change, in nanoseconds, that gets a stamp.
 	settled int64
@@ -55,24 +58,28 @@ type scan struct {
 	buf     []byte
 }
 
-// Scan reads the known digests, and writes each folder that has another.
+// Scan reads the paths to include and the known digests, and writes each folder that has another.
 func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader, out io.Writer) error {
 	s := &scan{
 		ctx: ctx, rights: p.reading(), maxFile: request.MaxFile, out: out, room: tree.MaxEntries, bytes: tree.MaxListed, known: map[string]bool{},
-		exclude: new(ignore.Rules).With(0, []byte(strings.Join(request.Exclude, "\n"))),
 	}
-	digests := tree.NewReader(in)
-	for digests.More() {
-		s.known[digests.Text(tree.DigestSize)] = true
+	texts := tree.NewReader(in)
+	var include []string
+	for len(include) < request.Include && texts.Err == nil {
+		include = append(include, texts.Path())
 	}
-	if digests.Err != nil {
-		return digests.Err
+	for texts.More() {
+		s.known[texts.Text(tree.DigestSize)] = true
 	}
+	if texts.Err != nil {
+		return texts.Err
+	}
+	s.cover = newCover(p.Dir, request, include)
 	s.settled = time.Now().Add(-time.Duration(request.SettleMS) * time.Millisecond).UnixNano()
 	root, err := owned.Enter(unix.AT_FDCWD, p.Dir, s.rights)
 	if err == nil {
 		defer root.Close()
-		_, err = s.folder(root, "", nil)
+		_, err = s.folder(root, "", nil, standing{rules: new(ignore.Rules)})
 	}
 	if err != nil {
 		return protocol.Errorf(protocol.CodeConflict, "the project's folder cannot be read: %v", err)
@@ -80,49 +87,71 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 	return errors.Join(s.outErr, ctx.Err())
 }
 
-// folder returns its digest. It fails only before it has written anything.
-func (s *scan) folder(f *owned.Folder, path string, trail []string) (string, error) {
-	var names []string
+// names returns those in a folder, in order, and counts them against the limits.
+func (s *scan) names(f *owned.Folder, path string) (names []string, err error) {
 	size := len(path) + tree.Overhead
-	err := f.Each(func(name string) error {
+	err = f.Each(func(name string) error {
 		if names, size = append(names, name), size+len(name)+tree.Overhead; len(names) > min(s.room, tree.MaxFolder) || size > s.bytes {
 			return errCrowded
 		}
 		return nil
 	})
 	if err != nil {
-		return "", err
+		return nil, err
 	} else if size > s.bytes {
-		return "", errCrowded
+		return nil, errCrowded
 	}
 	// A listing repeats a name that is removed and made again meanwhile.
 	slices.Sort(names)
 	names = slices.Compact(names)
 	s.room, s.bytes = s.room-len(names), s.bytes-size
-	listing := tree.Folder{Path: path, Mode: f.Mode, Entries: make([]tree.Entry, 0, len(names))}
-	hash, settled := sha256.New(), true
+	return names, nil
+}
+
+// subfolder is an entry that has yet to be walked.
+type subfolder struct {
+	index int
+	standing
+}
+
+// folder returns its digest. It fails only before it has written anything.
+func (s *scan) folder(f *owned.Folder, path string, trail []string, here standing) (string, error) {
+	names, err := s.names(f, path)
+	if err != nil {
+		return "", err
+	}
+	here = s.cover.enter(here, path, len(trail), names)
+	entries, hash, settled := make([]tree.Entry, len(names)), sha256.New(), true
 	trail = append(slices.Clip(trail), "")
-	for _, name := range names {
+	var subfolders []subfolder
+	for i, name := range names {
+		trail[len(trail)-1] = name
+		var inner standing
+		if entries[i], inner = s.entry(f, path, trail, here); entries[i].Kind == tree.Dir {
+			subfolders = append(subfolders, subfolder{i, inner})
+		}
+		settled = settled && (entries[i].Kind != tree.File || entries[i].Stamp != 0)
+	}
+	// Output comes last, so that it cannot crowd out source.
+	slices.SortStableFunc(subfolders, func(a, b subfolder) int { return cmp.Compare(a.rank, b.rank) })
+	for _, sub := range subfolders {
 		if s.outErr != nil || s.ctx.Err() != nil {
 			return "", nil
 		}
-		trail[len(trail)-1] = name
-		entry, digest, err := s.entry(f, path, trail)
-		switch {
-		case owned.Vanished(err):
-			continue
-		case errors.Is(err, errCrowded):
-			entry = skipped(name, protocol.SkipCrowded)
-		case err != nil:
-			entry = skipped(name, protocol.SkipUnreadable)
-		case entry.Kind == tree.Dir:
-			_, _ = io.WriteString(hash, digest)
-			settled = settled && digest != ""
-		case entry.Kind == tree.File:
-			settled = settled && entry.Stamp != 0
+		trail[len(trail)-1] = names[sub.index]
+		digest, err := s.subfolder(f, path, trail, sub.standing)
+		if err != nil {
+			entries[sub.index] = failed(names[sub.index], sub.rank, err)
 		}
-		listing.Entries = append(listing.Entries, entry)
+		_, _ = io.WriteString(hash, digest)
+		settled = settled && (digest != "" || err != nil)
 	}
+	entries = slices.DeleteFunc(entries, func(e tree.Entry) bool { return e.Kind == 0 })
+	wanted := func(e tree.Entry) bool { return e.Kind != tree.Skipped || e.Text != string(protocol.SkipExcluded) }
+	if here.rebuildable && !slices.ContainsFunc(entries, wanted) && !s.cover.include.touches(path) {
+		return "", errAllExcluded
+	}
+	listing := tree.Folder{Path: path, Mode: f.Mode, Entries: entries}
 	if settled {
 		s.buf = listing.Append(s.buf[:0])
 		hash.Write(s.buf)
@@ -135,50 +164,74 @@ func (s *scan) folder(f *owned.Folder, path string, trail []string) (string, err
 	return listing.Digest, nil
 }
 
-func skipped(name string, reason protocol.SkipReason) tree.Entry {
-	return tree.Entry{Name: name, Kind: tree.Skipped, Text: string(reason)}
+func (s *scan) subfolder(in *owned.Folder, path string, trail []string, here standing) (digest string, err error) {
+	name := trail[len(trail)-1]
+	inner, err := owned.Enter(in.FD, name, s.rights)
+	if err != nil {
+		return "", err
+	}
+	defer inner.Close()
+	return s.folder(inner, tree.Join(path, name), trail, here)
 }
 
-// entry describes the last name of trail, and for a folder gives its digest.
-func (s *scan) entry(in *owned.Folder, path string, trail []string) (e tree.Entry, digest string, err error) {
+func skipped(name string, rank tree.Rank, reason protocol.SkipReason) tree.Entry {
+	return tree.Entry{Name: name, Kind: tree.Skipped, Text: string(reason), Rank: rank}
+}
+
+// failed has no kind for what is no longer there.
+func failed(name string, rank tree.Rank, err error) tree.Entry {
+	switch {
+	case owned.Vanished(err):
+		return tree.Entry{}
+	case errors.Is(err, errAllExcluded):
+		return skipped(name, rank, protocol.SkipExcluded)
+	case errors.Is(err, errCrowded):
+		return skipped(name, rank, protocol.SkipCrowded)
+	}
+	return skipped(name, rank, protocol.SkipUnreadable)
+}
+
+// entry describes the last name of trail.
+func (s *scan) entry(in *owned.Folder, path string, trail []string, above standing) (tree.Entry, standing) {
 	var stat unix.Stat_t
 	name := trail[len(trail)-1]
 	if err := unix.Fstatat(in.FD, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return e, "", err
+		return failed(name, above.rank, err), above
 	}
-	switch kind := stat.Mode & unix.S_IFMT; {
-	// A branch may have the name of something that is excluded.
-	case s.exclude.Match(trail, kind == unix.S_IFDIR) && !slices.Contains(trail, ".git"):
-		return skipped(name, protocol.SkipExcluded), "", nil
+	kind := stat.Mode & unix.S_IFMT
+	its, covered := s.cover.judge(above, path, trail, kind == unix.S_IFDIR)
+	e := tree.Entry{Name: name, Kind: tree.Dir}
+	switch {
+	case !covered:
+		e = skipped(name, its.rank, protocol.SkipExcluded)
 	case kind == unix.S_IFREG && stat.Size > s.maxFile:
-		return skipped(name, protocol.SkipLarge), "", nil
+		e = skipped(name, its.rank, protocol.SkipLarge)
+		e.Stamp = s.stamp(&stat)
 	case kind == unix.S_IFREG:
-		return tree.Entry{Name: name, Kind: tree.File, Mode: stat.Mode & tree.ModeBits, Size: stat.Size, Stamp: s.stamp(&stat)}, "", nil
+		e = tree.Entry{Name: name, Kind: tree.File, Mode: stat.Mode & tree.ModeBits, Size: stat.Size, Stamp: s.stamp(&stat), Rank: its.rank}
 	case kind == unix.S_IFLNK:
-		target := make([]byte, protocol.MaxPath)
-		n, err := unix.Readlinkat(in.FD, name, target)
-		if err == nil && n == 0 {
-			err = unix.EINVAL
-		} else if n > s.bytes {
-			err = errCrowded
-		}
-		if err != nil {
-			return e, "", err
-		}
-		s.bytes -= n
-		return tree.Entry{Name: name, Kind: tree.Symlink, Text: string(target[:n])}, "", nil
+		e = s.symlink(in, name, its.rank)
 	case kind != unix.S_IFDIR:
-		return skipped(name, protocol.SkipSpecial), "", nil
+		e = skipped(name, its.rank, protocol.SkipSpecial)
 	case len(trail) > protocol.MaxNesting || len(path)+1+len(name) > protocol.MaxPath:
-		return skipped(name, protocol.SkipDeep), "", nil
+		e = skipped(name, its.rank, protocol.SkipDeep)
 	}
-	inner, err := owned.Open(in.FD, name, new(stat), s.rights)
+	return e, its
+}
+
+func (s *scan) symlink(in *owned.Folder, name string, rank tree.Rank) tree.Entry {
+	target := make([]byte, protocol.MaxPath)
+	n, err := unix.Readlinkat(in.FD, name, target)
+	if err == nil && n == 0 {
+		err = unix.EINVAL
+	} else if n > s.bytes {
+		err = errCrowded
+	}
 	if err != nil {
-		return e, "", err
+		return failed(name, rank, err)
 	}
-	defer inner.Close()
-	digest, err = s.folder(inner, tree.Join(path, name), trail)
-	return tree.Entry{Name: name, Kind: tree.Dir}, digest, err
+	s.bytes -= n
+	return tree.Entry{Name: name, Kind: tree.Symlink, Text: string(target[:n])}
 }
 
 // stamp rests on the time of change, which no program can set.

@@ -43,15 +43,30 @@ const (
 	Skipped Kind = 4
 )
 
+// Rank is a file's claim to room in a checkpoint. The lowest comes first.
+type Rank uint8
+
+// The ranks.
+const (
+	// Source is all that git tracks or does not ignore, and .git itself.
+	Source Rank = iota
+	// Ignored is ignored by its own name, as .env is.
+	Ignored
+	// Output is in a folder that is ignored, or that can be rebuilt.
+	Output
+)
+
 // Entry is one name in a folder.
 type Entry struct {
 	Name string
 	Kind Kind
-	// Mode, Size and Stamp are a file's. The stamp differs after any change to it, and is 0
-	// if that cannot be promised.
-	Mode  uint32
-	Size  int64
+	// Mode and Size are a file's.
+	Mode uint32
+	Size int64
+	// Stamp and Rank are also those of what is skipped. The stamp differs after any change
+	// to a file, and is 0 if that cannot be promised.
 	Stamp uint64
+	Rank  Rank
 	// Text is a symlink's target, or a protocol.SkipReason.
 	Text string
 }
@@ -73,9 +88,12 @@ func (f Folder) Append(dst []byte) []byte {
 	for _, e := range f.Entries {
 		switch dst = append(AppendText(dst, e.Name), byte(e.Kind)); e.Kind {
 		case File:
-			dst = binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.Mode)), uint64(e.Size)), e.Stamp)
+			dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(e.Mode)), uint64(e.Size))
 		case Symlink, Skipped:
 			dst = AppendText(dst, e.Text)
+		}
+		if e.Kind == File || e.Kind == Skipped {
+			dst = append(binary.AppendUvarint(dst, e.Stamp), byte(e.Rank))
 		}
 	}
 	return AppendText(dst, f.Digest)
@@ -93,7 +111,7 @@ func (r *Reader) Folder() (f Folder) {
 		e := Entry{Name: r.Name(), Kind: Kind(r.Number(uint64(Skipped)))}
 		switch e.Kind {
 		case File:
-			e.Mode, e.Size, e.Stamp = uint32(r.Number(ModeBits)), int64(r.Number(MaxSize)), r.Number(math.MaxUint64)
+			e.Mode, e.Size = uint32(r.Number(ModeBits)), int64(r.Number(MaxSize))
 		case Symlink:
 			e.Text = r.Text(protocol.MaxPath)
 			r.Require(e.Text != "" && !strings.Contains(e.Text, "\x00"))
@@ -102,6 +120,9 @@ func (r *Reader) Folder() (f Folder) {
 			r.Require(slices.Contains(reasons, protocol.SkipReason(e.Text)))
 		default:
 			r.Require(e.Kind == Dir)
+		}
+		if e.Kind == File || e.Kind == Skipped {
+			e.Stamp, e.Rank = r.Number(math.MaxUint64), Rank(r.Number(uint64(Output)))
 		}
 		r.Require(previous < e.Name)
 		f.Entries, previous = append(f.Entries, e), e.Name
@@ -182,6 +203,9 @@ const (
 	Write
 	Link
 )
+
+// AsideName is what something that is set aside is renamed to. It has room for a number, should it be taken.
+func AsideName(name string) string { return name[:min(len(name), 230)] + ".before-restore" }
 
 // Step is one change.
 type Step struct {

@@ -19,8 +19,8 @@ func TestAFolderComesBackAsItWasWrittenAndNeverFromAPart(t *testing.T) {
 		folder := Folder{Path: strings.Join(rapid.SliceOfN(name, 0, 3).Draw(t, "path"), "/"), Mode: rapid.Uint32Max(ModeBits).Draw(t, "mode")}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(rapid.SliceOf(name).Draw(t, "names")))) {
 			folder.Entries = append(folder.Entries, rapid.SampledFrom([]Entry{
-				{Name: name, Kind: File, Mode: 0o4755, Size: MaxSize, Stamp: 1 << 63}, {Name: name, Kind: Dir},
-				{Name: name, Kind: Symlink, Text: "../" + name}, {Name: name, Kind: Skipped, Text: "large"},
+				{Name: name, Kind: File, Mode: 0o4755, Size: MaxSize, Stamp: 1 << 63, Rank: Output}, {Name: name, Kind: Dir},
+				{Name: name, Kind: Symlink, Text: "../" + name}, {Name: name, Kind: Skipped, Text: "large", Stamp: 7, Rank: Ignored},
 			}).Draw(t, "entry"))
 		}
 		data := folder.Append(nil)

@@ -43,7 +43,7 @@ const MaxSidecars = 8
 
 // MaxHelpers caps the helpers apart from the sandboxes, so that the most sandboxes
 // can still be measured.
-const MaxHelpers = 8
+const MaxHelpers = 16
 
 // role is all that sets one kind of container apart from the others.
 type role struct {

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func addRestoreFlags(cmd *cobra.Command, dryRun, stopPrograms *bool) *cobra.Command {
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "say what it would do, and change nothing")
+	cmd.Flags().BoolVar(stopPrograms, "stop-programs", false, "end the programs that are writing to a file that it replaces")
+	return cmd
+}
+
+func restoreCheckpointCommand(g *globals) *cobra.Command {
+	var asked protocol.Restore
+	return addRestoreFlags(g.withCheckpoints(&cobra.Command{
+		Use: "restore ID [PATH...]", Short: "Put back some files and folders, or all", Args: cobra.MinimumNArgs(1),
+		Long: "Put back some files and folders, given relative to the project, or all.\nIt takes a checkpoint first, so it can be undone.",
+	}, func(ctx context.Context, c client.Checkpoints, args []string) error {
+		for _, path := range args[1:] {
+			asked.Paths = append(asked.Paths, protocol.EncodePath(path))
+		}
+		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
+			asked.DryRun = dryRun
+			return c.Restore(ctx, args[0], asked)
+		})
+	}), &asked.DryRun, &asked.StopPrograms)
+}
+
+func revertTurnCommand(g *globals) *cobra.Command {
+	var asked protocol.Revert
+	cmd := g.withCheckpoints(&cobra.Command{
+		Use: "revert ID", Short: "Undo one turn of an agent, and keep later edits", Args: cobra.ExactArgs(1),
+		Long: "Undo the turn that began with a checkpoint, and keep later edits.\nIt takes a checkpoint first, so it can be undone.",
+	}, func(ctx context.Context, c client.Checkpoints, args []string) error {
+		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
+			asked.DryRun = dryRun
+			return c.Revert(ctx, args[0], asked)
+		})
+	})
+	cmd.Flags().BoolVar(&asked.KeepClashes, "keep-clashes", false, "leave as they are the files where later edits overlap the turn's")
+	return addRestoreFlags(cmd, &asked.DryRun, &asked.StopPrograms)
+}
+
+// restore tells a person what it will do before it does so.
+func (g *globals) restore(dryRun bool, run func(dryRun bool) (protocol.Restored, error)) error {
+	var told []protocol.GitNote
+	if dryRun || !g.json {
+		plan, err := run(true)
+		if err != nil {
+			return err
+		} else if dryRun {
+			return g.report(plan, planLines(plan), "the restore would be incomplete")
+		}
+		warn(fmt.Sprintf("files to write: %d. To delete: %d.", plan.Written, plan.Removed))
+		for _, note := range plan.Git {
+			warn(note.Message)
+		}
+		for _, path := range plan.Clashes {
+			warn(fmt.Sprintf("later edits overlap the turn's in %q.", path))
+		}
+		told = plan.Git
+	}
+	done, err := run(false)
+	if err != nil {
+		return err
+	}
+	return g.report(done, doneLines(done, told), "the restore is incomplete")
+}
+
+// report fails for an incomplete restore, and names the first of what is lacking.
+func (g *globals) report(r protocol.Restored, lines []string, incomplete string) error {
+	if err := g.print(r, strings.Join(lines, "\n")); err != nil || !r.Incomplete {
+		return err
+	} else if len(r.Skipped) == 0 {
+		return errors.New(incomplete + ": a repository is left as it is")
+	}
+	return fmt.Errorf("%s, beginning with %q: %s", incomplete, r.Skipped[0].Path, r.Skipped[0].Reason.Why())
+}
+
+func planLines(r protocol.Restored) []string {
+	lines := []string{fmt.Sprintf("Files to write: %d. To delete: %d. Nothing was changed.", r.Written, r.Removed)}
+	lines = append(lines, leftLines(r, "would be")...)
+	for _, program := range r.Programs {
+		lines = append(lines, "It must end first: "+program.Describe()+".")
+	}
+	for _, note := range r.Git {
+		lines = append(lines, note.Message)
+	}
+	for _, path := range r.SetAside {
+		lines = append(lines, fmt.Sprintf("Something that no checkpoint can hold is in the way, and would become %q.", path))
+	}
+	return lines
+}
+
+func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
+	lines := []string{fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, r.Written, r.Removed, r.Undo)}
+	lines = append(lines, leftLines(r, "was")...)
+	for _, program := range r.Programs {
+		if program.PID == 0 {
+			lines = append(lines, fmt.Sprintf("Session %s was stopped.", program.Session))
+		} else {
+			lines = append(lines, fmt.Sprintf("%q (process %d) was ended.", program.Command, program.PID))
+		}
+	}
+	for _, note := range r.Git {
+		if !slices.Contains(told, note) {
+			lines = append(lines, note.Message)
+		}
+	}
+	for _, path := range r.SetAside {
+		lines = append(lines, fmt.Sprintf("Something that no checkpoint holds was in the way, and is now %q.", path))
+	}
+	return lines
+}
+
+func leftLines(r protocol.Restored, tense string) (lines []string) {
+	for _, skipped := range r.Skipped {
+		ignored := map[bool]string{true: ", which git ignores,"}[skipped.Ignored]
+		lines = append(lines, fmt.Sprintf("%q%s %s left as it is: %s.", skipped.Path, ignored, tense, skipped.Reason.Why()))
+	}
+	for _, path := range r.Clashes {
+		lines = append(lines, fmt.Sprintf("%q has later edits that overlap the turn's, and %s left as it is.", path, tense))
+	}
+	return lines
+}

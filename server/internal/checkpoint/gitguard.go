@@ -1,0 +1,238 @@
+package checkpoint
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// keptRefs holds the commits that a restore would otherwise leave with no name.
+	keptRefs = "refs/carrel/kept/"
+	// salvageSuffix follows the name of git's folder, for a part of one that is gone.
+	salvageSuffix = ".incomplete"
+)
+
+// guard changes the tree that is wanted so that it breaks no repository, loses no commit, and harms no worktree outside.
+func (p *plan) guard(at string, now, wanted *entry) *entry {
+	if now.same(wanted) || wanted.is(tree.Skipped) || !now.is(tree.Dir) && !wanted.is(tree.Dir) {
+		return wanted
+	} else if p.isRepository(wanted) {
+		wanted = p.guardRepository(at, now, wanted)
+	}
+	changes, inGit := map[string]*entry{}, p.isRepository(wanted)
+	for a, b := range pairs(p.list(now), p.list(wanted)) {
+		if !a.is(tree.Dir) && !b.is(tree.Dir) || a.same(b) || inGit && !slices.Contains([]string{"modules", "worktrees"}, nameOf(a, b)) {
+			continue
+		}
+		name := nameOf(a, b)
+		if changes[name] != nil {
+			continue
+		}
+		inner, guarded := tree.Join(at, name), b
+		if !p.isRepository(a) || p.isRepository(b) || b.is(tree.Skipped) {
+			guarded = p.guard(inner, a, b)
+		} else if p.mustStay(inner, a, wanted) {
+			guarded = a
+		}
+		if !guarded.same(b) {
+			changes[name] = guarded
+		}
+		if p.isRepository(b) && !p.isRepository(guarded) && p.at(wanted, name+salvageSuffix) == nil {
+			changes[name+salvageSuffix] = b
+		}
+	}
+	if len(changes) > 0 && wanted != nil && wanted.kind != tree.Dir {
+		return wanted // What stays in the folder is set aside for the file.
+	}
+	return p.edit(wanted, changes)
+}
+
+// mustStay is for a repository that the checkpoint does not have. One goes only with its
+// working folder, as a clone does, and if the undo can bring all of it back.
+func (p *plan) mustStay(at string, repository, wantedParent *entry) bool {
+	refs := p.refs(repository)
+	if len(refs.ids()) == 0 && !refs.unknown && repository.skipped == 0 {
+		return false
+	}
+	stays := repository.skipped > 0 || len(p.outsideWorktrees(at, repository)) > 0 ||
+		path.Base(at) == ".git" && wantedParent.is(tree.Dir) || strings.Contains("/"+at, "/.git/")
+	if stays {
+		p.note(protocol.GitNote{Kind: protocol.GitNewer, Repository: at})
+	} else {
+		p.note(protocol.GitNote{Kind: protocol.GitRemoved, Repository: at})
+	}
+	return stays
+}
+
+// guardRepository returns now if the one that is wanted would be broken.
+func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
+	if p.isRepository(now) && p.sameHistory(now, wanted) {
+		return wanted
+	}
+	nowRefs, wantedRefs := p.refs(now), p.refs(wanted)
+	changes := map[string]*entry{
+		"objects":     p.union("objects", p.at(now, "objects"), p.at(wanted, "objects"), isObjectPath),
+		"lfs/objects": p.union("", p.at(now, "lfs/objects"), p.at(wanted, "lfs/objects"), func(string) bool { return true }),
+	}
+	if nowRefs.unknown && p.isRepository(now) || p.wouldBreak(now, wanted, changes["objects"], wantedRefs) {
+		note := protocol.GitNote{Kind: protocol.GitLacking, Repository: at}
+		if p.lacksGit = true; !p.isRepository(now) {
+			note.KeptAs = protocol.EncodePath(at + salvageSuffix)
+		}
+		p.note(note)
+		return now
+	}
+	p.dropLocks("", wanted, changes)
+	for name, worktree := range p.outsideWorktrees(at, now) {
+		changes["worktrees/"+name] = worktree
+		branch, _ := strings.CutPrefix(strings.TrimSpace(string(p.read(p.at(worktree, "HEAD"), maxRef))), "ref: ")
+		if tip := nowRefs.tips[branch]; strings.HasPrefix(branch, "refs/") && objectID.MatchString(tip) && tip != wantedRefs.tips[branch] {
+			changes[branch], changes["logs/"+branch] = p.newFile(0o644, []byte(tip+"\n")), p.at(now, "logs/"+branch)
+			wantedRefs.tips[branch] = tip
+			p.note(protocol.GitNote{Kind: protocol.GitCheckedOut, Repository: at, Ref: branch})
+		}
+	}
+	p.keepCommits(at, now, wanted, nowRefs, wantedRefs, changes)
+	return p.with(wanted, changes)
+}
+
+// sameHistory reports whether two repositories differ only in their settings.
+func (p *plan) sameHistory(now, wanted *entry) bool {
+	for a, b := range pairs(p.list(now), p.list(wanted)) {
+		if !a.same(b) && !slices.Contains(gitSettings, nameOf(a, b)) {
+			return false
+		}
+	}
+	return true
+}
+
+// union returns what is wanted, with all that is there now and that keep holds for.
+func (p *plan) union(at string, now, wanted *entry, keep func(path string) bool) *entry {
+	switch {
+	case now == nil, now.same(wanted):
+		return wanted
+	case now.is(tree.Skipped) && (keep(at) || wanted.is(tree.Dir)), wanted == nil && !now.is(tree.Dir) && keep(at):
+		return now
+	case !now.is(tree.Dir) || wanted != nil && wanted.kind != tree.Dir:
+		return wanted
+	}
+	changes := map[string]*entry{}
+	for a, b := range pairs(p.list(now), p.list(wanted)) {
+		if merged := p.union(tree.Join(at, nameOf(a, b)), a, b, keep); !merged.same(b) {
+			changes[nameOf(a, b)] = merged
+		}
+	}
+	if wanted == nil {
+		return p.withMode(p.edit(nil, changes), p.list(now).mode)
+	}
+	return p.edit(wanted, changes)
+}
+
+// wouldBreak reports whether the checkpoint lacks a part of a repository that is not still there, or caught it in mid-change.
+func (p *plan) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken bool) {
+	p.fail(p.eachSkipped("", wanted, now, false, func(at string, e, now *entry) {
+		first, _, _ := strings.Cut(at, "/")
+		optional := !e.omission().isLoss() || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
+		broken = broken || !optional && (now == nil || !isObjectPath(at))
+	}))
+	missing := p.missing(objects, wantedRefs.ids())
+	// One that is no better now has nothing to lose.
+	return broken || len(missing) > 0 && p.isRepository(now) && len(p.missing(p.at(now, "objects"), p.refs(now).ids())) == 0
+}
+
+// dropLocks leaves out those of a git that was at work. They would stop every later one.
+func (p *plan) dropLocks(at string, e *entry, changes map[string]*entry) {
+	for _, inner := range p.list(e).entries {
+		if name := tree.Join(at, inner.name); inner.kind == tree.File && strings.HasSuffix(name, ".lock") {
+			changes[name] = nil
+		} else if name == "refs" || at != "" {
+			p.dropLocks(name, &inner, changes)
+		}
+	}
+}
+
+// outsideWorktrees returns, by name, git's records of those that are not in the project.
+func (p *plan) outsideWorktrees(at string, repository *entry) map[string]*entry {
+	found := map[string]*entry{}
+	for _, worktree := range p.list(p.at(repository, "worktrees")).entries {
+		target := strings.TrimSpace(string(p.read(p.at(&worktree, "gitdir"), maxRef)))
+		if target == "" || p.at(&worktree, "HEAD") == nil {
+			continue
+		} else if !path.IsAbs(target) {
+			target = path.Join("/workspace", at, "worktrees", worktree.name, target)
+		}
+		if !strings.HasPrefix(target, "/workspace/") {
+			found[worktree.name] = &worktree
+		}
+	}
+	return found
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// keepCommits gives a name under keptRefs to each tip that would lose its own.
+func (p *plan) keepCommits(at string, now, wanted *entry, nowRefs, wantedRefs *refs, changes map[string]*entry) {
+	named, missing := wantedRefs.ids(), p.missing(changes["objects"], nowRefs.ids())
+	for _, name := range slices.Sorted(maps.Keys(nowRefs.tips)) {
+		id := nowRefs.tips[name]
+		// A remote's branches are safe there.
+		if !objectID.MatchString(id) || named[id] || missing[id] || strings.HasPrefix(name, "refs/remotes/") {
+			continue
+		}
+		keptAs := name
+		if name, _, _ = strings.Cut(name, "@"+id); !strings.HasPrefix(name, keptRefs) {
+			// The checkpoint may have moved on from there itself, as when a restore is undone.
+			if slices.Contains(parseReflog(string(p.read(p.at(wanted, "logs/"+name), maxRefFile))), id) {
+				continue
+			}
+			short := notInName.ReplaceAllString(strings.TrimPrefix(strings.TrimPrefix(name, "refs/"), "heads/"), "-")
+			keptAs = fmt.Sprintf("%s%.100s-%.10s", keptRefs, short, id)
+			p.note(protocol.GitNote{Kind: protocol.GitKept, Repository: at, Ref: name, KeptAs: keptAs})
+		}
+		changes[keptAs], named[id] = p.newFile(0o644, []byte(id+"\n")), true
+		// Its history may end where a later fetch stopped.
+		if shallow := p.at(now, "shallow"); shallow != nil && changes["shallow"] == nil {
+			ends := strings.Fields(string(p.read(shallow, maxRefFile)) + string(p.read(p.at(wanted, "shallow"), maxRefFile)))
+			slices.Sort(ends)
+			changes["shallow"] = p.newFile(0o644, []byte(strings.Join(slices.Compact(ends), "\n")+"\n"))
+		}
+	}
+}
+
+func (p *plan) note(n protocol.GitNote) {
+	n.Repository, n.Ref = protocol.EncodePath(n.Repository), protocol.EncodePath(n.Ref)
+	ref := fmt.Sprintf("%.200q", n.Ref)
+	for prefix, kind := range map[string]string{"refs/heads/": "The branch", "refs/tags/": "The tag"} {
+		if name, found := strings.CutPrefix(n.Ref, prefix); found {
+			ref = fmt.Sprintf("%s %.200q", kind, name)
+		}
+	}
+	if n.Ref == "refs/stash" {
+		ref = "A stash"
+	}
+	if n.Repository != ".git" {
+		ref += fmt.Sprintf(" of %.200q", n.Repository)
+	}
+	repository := fmt.Sprintf("The repository %.200q", n.Repository)
+	n.Message = map[protocol.GitNoteKind]string{
+		protocol.GitKept:       ref + " is newer than the checkpoint. Its commits stay in git, as " + n.KeptAs + ".",
+		protocol.GitCheckedOut: ref + " stays as it is, because a worktree outside the sandbox is on it.",
+		protocol.GitNewer:      repository + " is not in the checkpoint. It stays, with its commits.",
+		protocol.GitRemoved:    repository + " is not in the checkpoint. It goes with its folder, and undoing this brings it back.",
+		protocol.GitLacking:    repository + " is not restored: a part of it is missing or cannot be read, and that could break it.",
+		protocol.GitBuiltOn:    repository + " keeps the turn's commits, because it has moved on since.",
+	}[n.Kind]
+	if n.Kind == protocol.GitLacking && n.KeptAs != "" {
+		n.Message += fmt.Sprintf(" What the checkpoint has of it goes to %.200q.", n.KeptAs)
+	}
+	if len(p.git) < protocol.MaxSkipped {
+		p.git = append(p.git, n)
+	}
+}

@@ -1,0 +1,85 @@
+package checkpoint
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sergi/go-diff/diffmatchpatch"
+)
+
+// maxMergedLines keeps the lines of two texts well under the count of characters that can stand for them.
+const maxMergedLines = 200_000
+
+// edit replaces some whole lines of a text, from one offset to another.
+type edit struct {
+	start, end int
+	text       string
+}
+
+// lineEdits returns those that turn before into after, in order. A diff that takes over a second gives coarser ones.
+func lineEdits(before, after string) (edits []edit) {
+	differ := diffmatchpatch.New()
+	// Each line stands as one character.
+	a, b, _ := differ.DiffLinesToRunes(before, after)
+	skip := func(text string, at, lines int) int {
+		for ; lines > 0; lines-- {
+			line, _, _ := strings.Cut(text[at:], "\n")
+			at = min(at+len(line)+1, len(text))
+		}
+		return at
+	}
+	at, to := 0, 0
+	for _, part := range differ.DiffMainRunes(a, b, false) {
+		next, lines, from := edit{start: at}, utf8.RuneCountInString(part.Text), to
+		if part.Type != diffmatchpatch.DiffInsert {
+			at = skip(before, at, lines)
+		}
+		if part.Type != diffmatchpatch.DiffDelete {
+			to = skip(after, to, lines)
+		}
+		next.end, next.text = at, after[from:to]
+		if last := len(edits) - 1; part.Type == diffmatchpatch.DiffEqual {
+			continue
+		} else if last >= 0 && edits[last].end == next.start {
+			edits[last].end, edits[last].text = next.end, edits[last].text+next.text
+		} else {
+			edits = append(edits, next)
+		}
+	}
+	return edits
+}
+
+// includes reports whether an edit begins or ends by making another.
+func (e edit) includes(other edit) bool {
+	if other.start < e.start || other.end > e.end {
+		return false
+	} else if other.text == "" {
+		return e.text == ""
+	}
+	return other.start == e.start && strings.HasPrefix(e.text, other.text) ||
+		other.end == e.end && strings.HasSuffix("\n"+e.text, "\n"+other.text)
+}
+
+// mergeLines applies to base both the edits that lead to now and those that lead to goal.
+// They may touch, but not overlap.
+func mergeLines(base, now, goal string) (text string, clean bool) {
+	made := lineEdits(base, now)
+	edits := slices.Concat(slices.DeleteFunc(lineEdits(base, goal), func(e edit) bool {
+		at, _ := slices.BinarySearchFunc(made, e.end, func(made edit, end int) int { return cmp.Compare(made.end, end) })
+		return at < len(made) && made[at].includes(e)
+	}), made)
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
+	var merged strings.Builder
+	at := 0
+	for _, e := range edits {
+		// A last line with no newline can have nothing after it.
+		if e.start < at || merged.Len() > 0 && !strings.HasSuffix(merged.String(), "\n") {
+			return "", false
+		}
+		merged.WriteString(base[at:e.start] + e.text)
+		at = e.end
+	}
+	return merged.String() + base[at:], true
+}

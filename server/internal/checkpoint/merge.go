@@ -1,0 +1,127 @@
+package checkpoint
+
+import (
+	"bytes"
+	"maps"
+
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// merge makes in now the change that leads from base to goal. To undo a turn, base is its end and goal its start.
+type merge struct {
+	*plan
+	// overwrite takes goal's side of a file that has changed since base too.
+	overwrite bool
+}
+
+func (m merge) entry(path string, base, now, goal *entry) *entry {
+	folderOrNothing := func(e *entry) bool { return e == nil || e.kind == tree.Dir }
+	switch {
+	case base.same(goal):
+		m.take(path, base, goal) // What both lack may have changed between them.
+		return now
+	case now.same(base), now.same(goal), goal.is(tree.Skipped):
+		return m.take(path, now, goal)
+	case m.isRepository(base) || m.isRepository(now) || m.isRepository(goal):
+		return m.repository(path, base, now, goal)
+	case folderOrNothing(base) && folderOrNothing(now) && folderOrNothing(goal):
+		return m.folder(path, base, now, goal)
+	case m.overwrite:
+		return m.take(path, now, goal)
+	case base.is(tree.File) && now.is(tree.File) && goal.is(tree.File):
+		if merged := m.file(base, now, goal); merged != nil {
+			return merged
+		}
+	}
+	return m.clash(path, now)
+}
+
+func (m merge) clash(path string, now *entry) *entry {
+	if len(m.clashes) < protocol.MaxSkipped {
+		m.clashes = append(m.clashes, protocol.EncodePath(path))
+	}
+	return now
+}
+
+// threeWay is for a value that cannot clash.
+func threeWay[T comparable](base, now, goal T) T {
+	if now == base {
+		return goal
+	}
+	return now
+}
+
+func (m merge) folder(path string, base, now, goal *entry) *entry {
+	before, current, wanted := m.list(base), m.list(now), m.list(goal)
+	changes := map[string]*entry{}
+	for a, b := range pairs(before, wanted) {
+		name := nameOf(a, b)
+		if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
+			changes[name] = merged
+		}
+	}
+	mode := current.mode
+	if now == nil {
+		mode = wanted.mode
+	} else if base != nil && goal != nil {
+		mode = threeWay(before.mode, current.mode, wanted.mode)
+	}
+	merged := m.edit(m.newFolder(node{mode, current.entries}), changes)
+	if merged.entries == 0 && !threeWay(base != nil, now != nil, goal != nil) {
+		return nil
+	}
+	return merged
+}
+
+// file returns nil for a clash.
+func (m merge) file(base, now, goal *entry) *entry {
+	mode := threeWay(base.mode, now.mode, goal.mode)
+	for _, whole := range []struct {
+		applies bool
+		entry
+	}{{base.ref == goal.ref || now.ref == goal.ref, *now}, {base.ref == now.ref, *goal}} {
+		if whole.mode = mode; whole.applies {
+			return &whole.entry
+		}
+	}
+	var texts [3]string
+	for i, e := range []*entry{base, now, goal} {
+		content := m.read(e, protocol.MaxDiffSide)
+		if e.bytes > protocol.MaxDiffSide || bytes.IndexByte(content, 0) >= 0 || bytes.Count(content, []byte("\n")) > maxMergedLines {
+			return nil
+		}
+		texts[i] = string(content)
+	}
+	merged, clean := mergeLines(texts[0], texts[1], texts[2])
+	if !clean {
+		return nil
+	}
+	return m.newFile(mode, []byte(merged))
+}
+
+// repository merges git's settings file by file. Its history goes back as a whole, or not at all.
+func (m merge) repository(path string, base, now, goal *entry) *entry {
+	if m.overwrite {
+		return m.take(path, now, goal)
+	}
+	baseRefs, nowRefs, goalRefs := m.refs(base), m.refs(now), m.refs(goal)
+	moved, movedSince := !maps.Equal(baseRefs.tips, goalRefs.tips), !maps.Equal(baseRefs.tips, nowRefs.tips)
+	merged := now
+	switch {
+	case m.isRepository(base) != m.isRepository(now):
+		return m.clash(path, now)
+	case moved && movedSince:
+		m.note(protocol.GitNote{Kind: protocol.GitBuiltOn, Repository: path})
+	case moved:
+		merged = m.take(path, now, goal)
+	}
+	if !m.isRepository(merged) || !m.isRepository(goal) {
+		return merged
+	}
+	settings := map[string]*entry{}
+	for _, name := range gitSettings {
+		settings[name] = m.entry(tree.Join(path, name), m.at(base, name), m.at(now, name), m.at(goal, name))
+	}
+	return m.edit(merged, settings)
+}

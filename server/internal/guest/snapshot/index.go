@@ -1,0 +1,65 @@
+package snapshot
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"iter"
+)
+
+// The layout of git's index, from gitformat-index(5).
+const (
+	indexHeaderSize = 12
+	// statSize is what comes before an entry's hash and its two bytes of flags.
+	statSize     = 40
+	extendedFlag = 0x4000
+	maxIndexPath = 16 << 10
+)
+
+// indexPaths yields the paths in a git index of version 2, 3 or 4, up to the first fault.
+func indexPaths(file io.Reader, hashSize int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		r, header := bufio.NewReaderSize(file, maxIndexPath), make([]byte, indexHeaderSize)
+		if _, err := io.ReadFull(r, header); err != nil || string(header[:4]) != "DIRC" {
+			return
+		}
+		version, fixed, path := binary.BigEndian.Uint32(header[4:]), make([]byte, statSize+hashSize+2), ""
+		for left := binary.BigEndian.Uint32(header[8:]); left > 0 && version >= 2 && version <= 4; left-- {
+			size, err := io.ReadFull(r, fixed)
+			if err != nil {
+				return
+			} else if binary.BigEndian.Uint16(fixed[size-2:])&extendedFlag != 0 {
+				_, _ = r.Discard(2) // The next read has any error.
+				size += 2
+			}
+			shared := 0
+			if version == 4 {
+				shared = len(path) - readOffset(r)
+			}
+			rest, err := r.ReadSlice(0)
+			if err != nil || shared < 0 || shared+len(rest) > maxIndexPath {
+				return
+			}
+			path = path[:shared] + string(rest[:len(rest)-1])
+			if version < 4 {
+				_, _ = r.Discard(-(size + len(rest)) & 7)
+			}
+			if !yield(path) {
+				return
+			}
+		}
+	}
+}
+
+// readOffset reads git's own form of a number. After a fault it is longer than any path.
+func readOffset(r *bufio.Reader) int {
+	for n := 0; n <= maxIndexPath; n++ {
+		b, err := r.ReadByte()
+		if n = n<<7 | int(b&0x7f); err != nil {
+			break
+		} else if b < 0x80 {
+			return n
+		}
+	}
+	return maxIndexPath + 1
+}
