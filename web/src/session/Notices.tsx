@@ -53,7 +53,7 @@ function Event({ session, notice }: { session: Session; notice: Notice }) {
   }
 
   const canGrow = session.memoryMiB < session.maxMemoryMiB;
-  const more = notice.kind !== "restarted" && canGrow;
+  const more = (notice.kind === "memory" || notice.kind === "pids") && canGrow;
   const atCeiling = notice.kind === "memory" && !canGrow;
   return (
     <Banner

@@ -4,13 +4,15 @@ import { useLoad } from "../api/hooks";
 import { modeChange, Sides } from "../changes/ChangeDiff";
 import { KINDS } from "../changes/words";
 import { nameOf, shown } from "../files/paths";
-import type { Checkpoint, CheckpointChange } from "../protocol.gen";
+import { type Checkpoint, type CheckpointChange, Present } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Failure, Loading, Problem } from "../ui/Message";
 import { When } from "../ui/When";
-import { askToRestore, RemoveDialog } from "./dialogs";
+import { RemoveDialog } from "./dialogs";
+import { useFollowing } from "./following";
 import type { History, Span } from "./history";
+import { askToRestore } from "./RestoreDialog";
 import { files, lines, SKIPPED } from "./words";
 
 const PAGE = 200;
@@ -43,9 +45,7 @@ function FileChange({ history, from, to, change: { path, kind } }: Pair & { chan
         <IconButton
           icon={Undo2}
           label="Restore this file"
-          onClick={() =>
-            askToRestore({ history, checkpoint: from, paths: [path], deletes: kind === "added" })
-          }
+          onClick={() => askToRestore({ history, checkpoint: from, paths: [path] })}
         />
       </div>
       <Sides path={path} diff={diff} />
@@ -61,7 +61,7 @@ function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
       key: "diff",
       title: `${shown(nameOf(path))} (diff)`,
       icon: FileDiff,
-      content: <FileChange key={`${pair.from.id} ${pair.to} ${path}`} change={change} {...pair} />,
+      content: <FileChange key={performance.now()} change={change} {...pair} />,
     });
   return (
     <li class="row">
@@ -79,38 +79,27 @@ function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
         <IconButton
           icon={Undo2}
           label={`Restore ${name}`}
-          onClick={() =>
-            askToRestore({
-              history: pair.history,
-              checkpoint: pair.from,
-              paths: [path],
-              deletes: kind === "added",
-            })
-          }
+          onClick={() => askToRestore({ history: pair.history, checkpoint: pair.from, paths: [path] })}
         />
       )}
     </li>
   );
 }
 
-function Changes({ history, checkpoint, span }: Props & { span: Span }) {
+function Changes(pair: Pair) {
   const [most, setMost] = useState(PAGE);
-  const { value, error } = useLoad(async () => {
-    const [earlier, later] = history.ends(checkpoint, span);
-    const from = history.timeline.peek()?.checkpoints.find(({ id }) => id === earlier);
-    if (!from) return { changes: [] };
-    const to = later ?? (await history.api.take({ ifChanged: true })).id;
-    return { pair: { history, from, to }, ...(await history.api.changes(from.id, to)) };
-  });
+  const { value, error } = useFollowing(
+    () => pair.history.api.changes(pair.from.id, pair.to),
+    pair.to === Present,
+  );
   if (error) return <Problem error={error} />;
   if (!value) return <p class="muted">Comparing…</p>;
-  if (!("pair" in value)) return <p class="muted">No earlier checkpoint is listed.</p>;
   if (value.changes.length === 0) return <p class="muted">No file differs.</p>;
   return (
     <>
       <ul class="changed" aria-label="Changed files">
         {value.changes.slice(0, most).map((change) => (
-          <ChangeRow key={`${change.path} ${change.folder}`} change={change} {...value.pair} />
+          <ChangeRow key={`${change.path} ${change.folder}`} change={change} {...pair} />
         ))}
       </ul>
       {value.changes.length > most ? (
@@ -148,6 +137,7 @@ export function Detail({ history, checkpoint }: Props) {
   const oldest = history.timeline.value?.checkpoints.at(-1)?.id === checkpoint.id;
   const [span, setSpan] = useState<Span>(cause === "turn" || (cause === "auto" && !oldest) ? own[0] : "now");
   const source = history.timeline.value?.checkpoints.find(({ id }) => id === restore?.from);
+  const [from, to] = history.ends(checkpoint, span);
   return (
     <div class="checkpoint-detail">
       {label && (label.length > 50 || label.includes("\n")) && <blockquote>{lines(label)}</blockquote>}
@@ -162,6 +152,8 @@ export function Detail({ history, checkpoint }: Props) {
                 history,
                 checkpoint: source ?? { ...checkpoint, id: restore.from },
                 paths: restore.paths,
+                changedBy: restore.changedBy,
+                revert: restore.revert,
               })
             }
           >
@@ -178,9 +170,26 @@ export function Detail({ history, checkpoint }: Props) {
           ))}
         </fieldset>
         <span class="row">
-          <button type="button" class="plain" onClick={() => askToRestore({ history, checkpoint })}>
-            Restore all…
-          </button>
+          {cause === "turn" && (
+            <button
+              type="button"
+              class="plain"
+              onClick={() => askToRestore({ history, checkpoint, revert: true })}
+            >
+              Undo this turn…
+            </button>
+          )}
+          {from && (
+            <button
+              type="button"
+              class="plain"
+              onClick={() =>
+                askToRestore({ history, checkpoint: from, changedBy: to === Present ? undefined : to })
+              }
+            >
+              Restore all…
+            </button>
+          )}
           <IconButton
             icon={Trash2}
             label="Delete this checkpoint"
@@ -188,12 +197,16 @@ export function Detail({ history, checkpoint }: Props) {
           />
         </span>
       </div>
-      <Changes
-        key={`${span} ${history.restores.value}`}
-        history={history}
-        checkpoint={checkpoint}
-        span={span}
-      />
+      {span === "turn" && !checkpoint.end && (
+        <p class="muted">
+          The agent has not said that this turn ended, so edits by others may be listed too.
+        </p>
+      )}
+      {from ? (
+        <Changes key={`${from.id} ${to} ${history.restores.value}`} history={history} from={from} to={to} />
+      ) : (
+        <p class="muted">No earlier checkpoint is listed.</p>
+      )}
       <Lacking history={history} checkpoint={checkpoint} />
     </div>
   );

@@ -5,7 +5,9 @@ import type {
   CheckpointDetail,
   GitDiff,
   NewCheckpoint,
+  Restore,
   Restored,
+  Revert,
   Timeline,
 } from "../protocol.gen";
 
@@ -20,11 +22,12 @@ export function timelineApi(id: string) {
     take: (body: NewCheckpoint) => call<Checkpoint>("POST", all, body, LONG_MS),
     detail: (checkpoint: string) => call<CheckpointDetail>("GET", `${all}/${checkpoint}`),
     changes: (from: string, to: string) =>
-      call<CheckpointChanges>("GET", `${all}/${from}/changes${query({ to })}`),
+      call<CheckpointChanges>("GET", `${all}/${from}/changes${query({ to })}`, undefined, LONG_MS),
     diff: (from: string, to: string, path: string) =>
-      call<GitDiff>("GET", `${all}/${from}/diff${query({ to, path })}`),
-    restore: (checkpoint: string, paths?: string[]) =>
-      call<Restored>("POST", `${all}/${checkpoint}/restore`, { paths }, LONG_MS),
+      call<GitDiff>("GET", `${all}/${from}/diff${query({ to, path })}`, undefined, LONG_MS),
+    restore: (checkpoint: string, body: Restore) =>
+      call<Restored>("POST", `${all}/${checkpoint}/restore`, body, LONG_MS),
+    revert: (turn: string, body: Revert) => call<Restored>("POST", `${all}/${turn}/revert`, body, LONG_MS),
     remove: (checkpoint: string) => call<void>("DELETE", `${all}/${checkpoint}`, undefined, LONG_MS),
   };
 }

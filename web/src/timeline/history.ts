@@ -1,6 +1,6 @@
 import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
-import type { Checkpoint, Timeline } from "../protocol.gen";
+import { type Checkpoint, Present, type Timeline } from "../protocol.gen";
 import type { Bench } from "../shell/bench";
 import { timelineApi } from "./api";
 
@@ -47,16 +47,15 @@ export class History {
     return this.refresh();
   }
 
-  /** The earlier and the later checkpoint of a span. With no later one it reaches to now. */
-  ends({ id }: Checkpoint, span: Span): [from: string | undefined, to: string | undefined] {
-    const list = this.timeline.peek()?.checkpoints ?? [];
-    const at = list.findIndex((other) => other.id === id);
-    if (span === "before") return [list[at + 1]?.id, id];
-    const later = list.slice(0, at).reverse();
-    return [
-      id,
-      span === "now" ? undefined : later.find(({ cause }) => cause === "turn" || cause === "restore")?.id,
-    ];
+  /** The earlier checkpoint of a span, if it is listed, and the id of the later one. */
+  ends(checkpoint: Checkpoint, span: Span): [from: Checkpoint | undefined, to: string] {
+    const list = this.timeline.value?.checkpoints ?? [];
+    const at = list.findIndex(({ id }) => id === checkpoint.id);
+    if (span === "before") return [list[at + 1], checkpoint.id];
+    if (span === "now") return [checkpoint, Present];
+    // A turn that never said it had ended lasted until the next one, or a restore.
+    const next = list.slice(0, at).findLast(({ cause }) => cause === "turn" || cause === "restore");
+    return [checkpoint, checkpoint.end ?? next?.id ?? Present];
   }
 }
 

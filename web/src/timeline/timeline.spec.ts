@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { enter, expect, review, test } from "../testing/test";
 
@@ -24,9 +24,55 @@ test("the Timeline names each checkpoint truly, and fits a phone", async ({ page
   await expect(timeline.getByRole("button", { name: "The first checkpoint" })).toHaveCount(1);
   await expect(timeline.getByRole("button", { name: "Delete this checkpoint" })).toBeInViewport({ ratio: 1 });
   await timeline.getByRole("button", { name: /^Restore src/ }).click();
-  await expect(page.getByRole("dialog")).toContainText("it is deleted");
+  await expect(page.getByRole("dialog")).toContainText("Deletes 1 file");
   await review(page, "timeline-phone-restore");
   await expect(page.getByRole("dialog").getByRole("button", { name: "Restore" })).toBeInViewport({
     ratio: 1,
   });
+});
+
+test("the Timeline follows the files, undoes one turn, and asks before it ends a program", async ({
+  page,
+  launch,
+}) => {
+  const carrel = await launch({ CARREL_CHECKPOINTS_INTERVAL: "off" });
+  const take = () => carrel.api("POST", `sessions/${carrel.ready.session}/checkpoints`, { ifChanged: true });
+  const hook = (name: string) => `echo '{"hook_event_name":"${name}","prompt":"Rename it"}' | carrel hook`;
+  carrel.write("notes", "one\ntwo\nthree\n");
+  const term = await enter(page, carrel.ready.login_url);
+  const timeline = page.getByRole("region", { name: "Timeline" });
+  const [dialog, row] = [page.getByRole("dialog"), (name: string) => timeline.getByRole("button", { name })];
+  await term.run(
+    `${hook("UserPromptSubmit")}; sed -i s/one/ONE/ notes; echo 1 >log; ${hook("Stop")}; touch mine; echo four >>notes; sleep 600 >>log &`,
+  );
+  await expect.poll(() => carrel.read("notes")).toContain("four");
+
+  await page.getByRole("button", { name: "Timeline" }).click();
+  await row("Rename it").click();
+  await expect(timeline.getByRole("listitem").getByRole("listitem")).toHaveText(["Alog", "Mnotes"]);
+  await row("Since then").click();
+  await expect(row("mine, added")).toBeVisible();
+  carrel.write("later", "1");
+  await expect(row("later, added")).toBeVisible();
+
+  await row("Undo this turn…").click();
+  await expect(dialog).toContainText("Writes 1 file and deletes 1.");
+  await expect(dialog).toContainText("sleep 600 is writing to log, and will be ended.");
+  await review(page, "timeline-undo-turn");
+  await dialog.getByRole("button", { name: "End it and undo" }).click();
+  await expect(dialog).toBeHidden();
+  expect([carrel.read("notes"), carrel.read("later")]).toEqual(["one\ntwo\nthree\nfour\n", "1"]);
+
+  // The button above the rows brings back what they do, also once the session has stopped.
+  await take();
+  for (const name of ["notes", "mine", "later"]) rmSync(join(carrel.project, name));
+  await take();
+  await carrel.api("POST", `sessions/${carrel.ready.session}/stop`);
+  await row("3 files changed").click();
+  await expect(row("notes, deleted")).toBeVisible();
+  await row("Restore all…").click();
+  await expect(dialog).toContainText("Writes 3 files.");
+  await dialog.getByRole("button", { name: "Restore" }).click();
+  await expect(dialog).toBeHidden();
+  expect(carrel.read("notes")).toContain("four");
 });

@@ -19,6 +19,8 @@ export const lines = (label: string) => label.split(/\r?\n/).map(shown).join("\n
 export function titleOf({ cause, label, changed, restore }: Checkpoint, isOldest: boolean): string {
   const text = shown((label ?? "").replace(/\s+/g, " ").trim());
   if (restore) {
+    if (restore.revert) return "Before undoing a turn";
+    if (restore.changedBy) return "Before restoring some files";
     const [only, ...others] = restore.paths ?? [];
     return `Before restoring ${only ? (others.length ? files(others.length + 1) : shown(only)) : "everything"}`;
   }

@@ -1,0 +1,187 @@
+import { useAction, useLoad } from "../api/hooks";
+import { shown } from "../files/paths";
+import type { Checkpoint, Program, Restored } from "../protocol.gen";
+import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
+import { Problem } from "../ui/Message";
+import { toast } from "../ui/toast";
+import { When } from "../ui/When";
+import type { History } from "./history";
+import { files, SKIPPED } from "./words";
+
+interface Target {
+  history: History;
+  checkpoint: Pick<Checkpoint, "id" | "at">;
+  paths?: string[];
+  /** Only what differs in this later checkpoint is restored. */
+  changedBy?: string;
+  /** The checkpoint is that of a turn, which is undone. */
+  revert?: boolean;
+}
+
+/** What has been shown is what is agreed to. With no plan it asks for one. */
+function send({ history, checkpoint, paths, changedBy, revert }: Target, plan?: Restored): Promise<Restored> {
+  const terms = { dryRun: !plan, stopPrograms: Boolean(plan?.programs.length) };
+  return revert
+    ? history.api.revert(checkpoint.id, { ...terms, keepClashes: Boolean(plan?.clashes.length) })
+    : history.api.restore(checkpoint.id, { ...terms, paths, changedBy });
+}
+
+function Path({ path }: { path: string }) {
+  return <bdi>{shown(path)}</bdi>;
+}
+
+function Writer({ program: { session, pid, command, path } }: { program: Program }) {
+  if (pid) {
+    return (
+      <li>
+        <Path path={command ?? ""} /> is writing to <Path path={path} />, and will be ended.
+      </li>
+    );
+  }
+  return (
+    <li>
+      {session ? "A session that is paused or does not answer" : "A program that Carrel cannot end"} is
+      writing to <Path path={path} />
+      {session ? ", and will be stopped." : ". Close it first: it may be on the host."}
+    </li>
+  );
+}
+
+/** All that is not simply put back, source first. */
+function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of: Restored }) {
+  if (programs.length + clashes.length + skipped.length + git.length + setAside.length === 0) return null;
+  return (
+    <ul class="leftovers exceptions" aria-label="Exceptions">
+      {programs.map((program) => (
+        <Writer key={`${program.session} ${program.pid}`} program={program} />
+      ))}
+      {clashes.map((path) => (
+        <li key={path}>
+          <Path path={path} /> has later edits that overlap the turn's, so it stays as it is.
+        </li>
+      ))}
+      {git.map(({ message }) => (
+        <li key={message}>{shown(message)}</li>
+      ))}
+      {skipped.map(({ path, reason, ignored }) => (
+        <li key={path}>
+          <Path path={path} />
+          {ignored && ", which git ignores,"} {SKIPPED[reason]}, so it stays as it is.
+        </li>
+      ))}
+      {setAside.map((path) => (
+        <li key={path}>
+          <Path path={path} /> is the new name of something in the way that no checkpoint holds.
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function counts({ written, removed, inGit }: Restored): string {
+  const own = inGit ? ` Of these, ${inGit.toLocaleString("en")} ${inGit === 1 ? "is" : "are"} in .git.` : "";
+  if (written && removed)
+    return `Writes ${files(written)} and deletes ${removed.toLocaleString("en")}.${own}`;
+  if (written || removed) return `${written ? "Writes" : "Deletes"} ${files(written + removed)}.${own}`;
+  return "No file would be written or deleted.";
+}
+
+function titleOf({ paths = [], changedBy, revert }: Target): string {
+  if (revert) return "Undo this turn?";
+  if (changedBy) return "Restore all the listed files?";
+  if (paths.length === 0) return "Restore everything?";
+  return `Restore ${paths.length > 1 ? files(paths.length) : shown(paths[0] ?? "")}?`;
+}
+
+function labelOf({ revert }: Target, plan?: Restored): string {
+  const verb = revert ? (plan?.clashes.length ? "Undo the rest" : "Undo") : "Restore";
+  if (!plan?.programs.length) return verb;
+  return `End ${plan.programs.length > 1 ? "them" : "it"} and ${verb.toLowerCase()}`;
+}
+
+/** Says so if more was left than the plan had shown. */
+function report(target: Target, plan: Restored, done: Restored): void {
+  const surprises = ({ skipped, git, setAside, clashes }: Restored) =>
+    JSON.stringify([skipped, git, setAside, clashes]);
+  if (surprises(done) !== surprises(plan)) {
+    openDialog(
+      <Dialog title="Restored, but for these">
+        <Exceptions of={{ ...done, programs: [] }} />
+      </Dialog>,
+    );
+  }
+  const undo = { history: target.history, checkpoint: { id: done.undo, at: new Date().toISOString() } };
+  const what = `${target.revert ? "Undone" : "Restored"}${done.incomplete || done.clashes.length ? " in part" : ""}`;
+  toast({
+    text: `${what}: ${files(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
+    action: { label: "Undo", run: () => askToRestore({ ...undo, paths: target.paths }) },
+  });
+}
+
+function RestoreDialog(target: Target) {
+  const { history, checkpoint, paths, changedBy, revert } = target;
+  const { value: plan, error: planError, reload } = useLoad(() => send(target));
+  const { busy, error, run } = useAction();
+  const restore = () =>
+    run(async () => {
+      if (!plan) return;
+      try {
+        const done = await send(target, plan);
+        closeDialog();
+        report(target, plan, done);
+      } catch (cause) {
+        reload();
+        throw cause;
+      } finally {
+        history.restores.value++;
+        void history.refresh();
+      }
+    });
+  const agent = history.bench.connection.session.value?.agent;
+  return (
+    <Dialog
+      title={titleOf(target)}
+      action={
+        planError
+          ? { label: "Try again", run: reload }
+          : {
+              label: busy ? "Restoring…" : labelOf(target, plan),
+              danger: Boolean(plan?.programs.length),
+              disabled: busy || !plan,
+              run: restore,
+            }
+      }
+    >
+      <p>
+        {revert ? (
+          "The turn's changes are reversed, and later edits stay."
+        ) : (
+          <>
+            {changedBy ? "They go" : paths ? "It goes" : "The project goes"} back to{" "}
+            <When at={checkpoint.at} />
+            {changedBy ? ", and lose any later edits." : "."}
+          </>
+        )}{" "}
+        A checkpoint is taken first, so you can undo this. Programs pause meanwhile.
+      </p>
+      <p role="status">
+        {plan ? (
+          <strong>{counts(plan)}</strong>
+        ) : (
+          !planError && <span class="muted">Counting the files…</span>
+        )}
+      </p>
+      {plan && <Exceptions of={plan} />}
+      {agent?.state === "working" && (
+        <p class="problem">The agent is still working, and will go on afterwards.</p>
+      )}
+      <Problem error={planError ?? error} />
+    </Dialog>
+  );
+}
+
+let opened = 0;
+
+export function askToRestore(target: Target): void {
+  openDialog(<RestoreDialog key={++opened} {...target} />);
+}
