@@ -1,9 +1,12 @@
 package securitytests
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,8 +14,10 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// fingerprint lists the kind, mode, target and content of all that checkpoints cover.
-const fingerprint = `cd /workspace; find . -name node_modules -prune -o -printf '%y %m %l %p\n' -type f -exec sha256sum {} + | sort`
+// fingerprint lists the kind, mode, target and content of all that checkpoints cover. A restore
+// keeps later commits, so of git's objects it has those that the checkpoint's own refs reach.
+const fingerprint = `cd /workspace; find . \( -name node_modules -o -path ./.git/objects -o -path ./.git/refs/carrel \) -prune -o \
+	-printf '%y %m %l %p\n' -type f -exec sha256sum {} + | sort; git rev-list --objects --branches --reflog; git fsck --no-dangling`
 
 func TestARestoreUndoesAnyDamageByteForByte(t *testing.T) {
 	t.Parallel()
@@ -45,6 +50,57 @@ func TestARestoreUndoesAnyDamageByteForByte(t *testing.T) {
 	// Neither a mount nor a command shows the sandbox a checkpoint.
 	if got := in.run("carrel", "checkpoint", "restore", id); got.status != 1 || strings.Contains(in.sh("cat /proc/mounts /proc/self/mountinfo"), "/state") {
 		t.Errorf("got %+v, or the server's state is mounted", got)
+	}
+}
+
+// rowWriter commits a row each time it reads a line, and then prints how many it has committed.
+const rowWriter = `import sqlite3, sys
+db = sqlite3.connect("app.db")
+db.execute("pragma journal_mode=wal")
+db.execute("create table rows (n)")
+print(0, "rows", flush=True)
+for n, _ in enumerate(sys.stdin, 1):
+    with db: db.execute("insert into rows values (?)", (n,))
+    print(n, "rows", flush=True)
+`
+
+func TestARestoreLosesNoRowOfADatabaseInUse(t *testing.T) {
+	t.Parallel()
+	c := serve(t)
+	in, bystander := c.enter(), c.marked()
+	check(t, os.WriteFile(filepath.Join(c.project, "writer.py"), []byte(rowWriter), 0o644))
+	const count = `python3 -c 'import sqlite3; print(sqlite3.connect("app.db").execute("select count(*) from rows").fetchone()[0])'`
+	sh := in.shell()
+	sh.enter("python3 writer.py; echo $((6*7))-ended")
+	sh.expect("0 rows")
+	sh.enter("a")
+	sh.expect("1 rows")
+	id := in.sh("carrel checkpoint new")
+	sh.enter("b")
+	sh.expect("2 rows")
+	restore := []string{"checkpoint", "restore", id, "--user", "alice"}
+	wantText(t, "the dry run", c.line(append(restore, "--dry-run")...), "Nothing was changed", `"python3 writer.py"`)
+	if got := c.cli(restore...); got.status != 1 || !strings.Contains(got.stderr, "--stop-programs") {
+		t.Fatalf("got %+v", got)
+	}
+	sh.enter("c")
+	sh.expect("3 rows")
+
+	var restored protocol.Restored
+	check(t, json.Unmarshal([]byte(c.line(append(restore, "--stop-programs", "--json")...)), &restored))
+	sh.expect("42-ended")
+	then := in.sh(count)
+	if c.line("checkpoint", "restore", restored.Undo, "--user", "alice"); then != "1" || in.sh(count) != "3" {
+		t.Errorf("the restore gave %s rows, and its undo %s", then, in.sh(count))
+	}
+	c.stillThere(bystander)
+
+	// A program on the host is found too, and cannot be ended.
+	in.sh("touch host.log; chmod a+w host.log")
+	onHost := must(os.OpenFile(filepath.Join(c.project, "host.log"), os.O_WRONLY, 0))(t)
+	defer onHost.Close()
+	if got := c.cli(append(restore, "--stop-programs")...); got.status != 1 || !strings.Contains(got.stderr, `on the host, is writing to "host.log"`) {
+		t.Errorf("got %+v", got)
 	}
 }
 
