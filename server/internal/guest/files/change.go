@@ -27,6 +27,8 @@ func (w *Workspace) Move(from, to string) error {
 			return err
 		} else if len(source.trail) == 0 {
 			return errRoot
+		} else if namesFolder(to) && stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+			return explain(to, errFolderPath)
 		}
 		target, err := w.find(to, reach{making: true, avoid: source.trail})
 		if err != nil {

@@ -85,31 +85,32 @@ func (s *save) inherit(old *unix.Stat_t) error {
 // exchange swaps the draft with the file, and then looks at what it took out.
 // So a write that landed after the last check is seen, and put back.
 func (s *save) exchange() error {
-	err := s.w.rename(s.fd, s.temp, s.fd, s.name, unix.RENAME_EXCHANGE)
-	if unsupported(err) {
-		if err := s.holds(s.name, s.expect); err != nil {
-			return err
-		}
-		return s.w.rename(s.fd, s.temp, s.fd, s.name, 0)
-	} else if err != nil {
+	if err := s.w.swap(s.folder, s.temp, s.name); err != nil {
 		return err
 	}
 	s.awaitWriters(s.temp)
 	if s.holds(s.temp, s.expect) == nil {
 		return nil
 	}
-	if s.w.rename(s.fd, s.temp, s.fd, s.name, unix.RENAME_EXCHANGE) == nil {
+	if s.w.swap(s.folder, s.temp, s.name) == nil {
 		if s.awaitWriters(s.temp); s.size > protocol.MaxEditable || s.holds(s.temp, s.written.String()) == nil {
 			return errChanged
 		}
 	}
 	// Yet another write landed in between. Neither is ours to drop.
-	kept, temp := "carrel-conflict-"+rand.Text()[:8], s.temp
+	kept, temp := conflictName(), s.temp
 	s.temp = ""
 	if err := s.w.renameNew(s.folder, temp, s.folder, kept); err != nil {
 		kept = temp
 	}
-	return fault{protocol.CodeChanged, "changed twice during the save; one of those versions is kept beside it as " + kept}
+	return errKeptAs(kept)
+}
+
+// conflictName names a version of a file that a save displaced and may not delete.
+func conflictName() string { return "carrel-conflict-" + rand.Text()[:8] }
+
+func errKeptAs(name string) error {
+	return fault{protocol.CodeChanged, "changed during the save; another version is kept beside it as " + name}
 }
 
 // awaitWriters gives a program that has a file open for writing a moment to
@@ -125,25 +126,4 @@ func (f folder) awaitWriters(name string) {
 			return
 		}
 	}
-}
-
-// unsupported is how NFS, some FUSE mounts and gVisor refuse a flag.
-func unsupported(err error) bool {
-	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
-}
-
-// renameNew renames unless the new name is taken.
-func (w *Workspace) renameNew(from folder, oldName string, to folder, newName string) error {
-	err := w.rename(from.fd, oldName, to.fd, newName, unix.RENAME_NOREPLACE)
-	if !unsupported(err) {
-		return err
-	}
-	if err := unix.Linkat(from.fd, oldName, to.fd, newName, 0); err == nil {
-		return unix.Unlinkat(from.fd, oldName, 0)
-	}
-	// A folder cannot be linked, but its rename replaces only an empty one.
-	if _, err := to.stat(newName); err == nil {
-		return unix.EEXIST
-	}
-	return w.rename(from.fd, oldName, to.fd, newName, 0)
 }

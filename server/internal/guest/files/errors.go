@@ -27,6 +27,7 @@ var (
 	errRoot       = fault{protocol.CodeInvalid, "is the project itself"}
 	errIntoItself = fault{protocol.CodeInvalid, "is inside the folder that would be moved"}
 	errReserved   = fault{protocol.CodeInvalid, "is a name that is kept for saves in progress"}
+	errFolderPath = fault{protocol.CodeInvalid, "ends in a slash, so it cannot be the name of a file"}
 	errTooDeep    = fault{protocol.CodeTooLarge, "has folders nested more than 256 deep"}
 	errTooLarge   = fault{protocol.CodeTooLarge, "would be over the limit of 16 GiB"}
 	errSpecial    = fault{protocol.CodeConflict, "is a FIFO, socket or device, and not a file"}

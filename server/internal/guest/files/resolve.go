@@ -35,6 +35,11 @@ func split(path string) trail {
 	return slices.DeleteFunc(strings.Split(path, "/"), func(name string) bool { return name == "" || name == "." })
 }
 
+// namesFolder reports whether a path is written as only a folder's can be.
+func namesFolder(path string) bool {
+	return strings.HasSuffix(path, "/") || strings.HasSuffix(path, "/.")
+}
+
 // parse reads a path from the wire.
 func parse(wire string) (trail, error) {
 	raw := protocol.DecodePath(wire)

@@ -35,6 +35,8 @@ type Workspace struct {
 	notifier notifier
 	// rename is renameat2, but for tests that race with it or refuse its flags.
 	rename func(fromDir int, from string, toDir int, to string, flags uint) error
+	// flagsTrusted holds, by device, whether a file system can be given rename's flags.
+	flagsTrusted sync.Map
 	// commitMu makes one save at a time check and replace its file.
 	commitMu sync.Mutex
 	// changes counts the changes that are known to have been made.

@@ -26,6 +26,8 @@ const (
 	syncEvery = 32 << 20
 )
 
+func temporaryName() string { return tempPrefix + rand.Text()[:tempRandom] + tempSuffix }
+
 func isTemporary(name string) bool {
 	return len(name) == len(tempPrefix)+tempRandom+len(tempSuffix) && strings.HasPrefix(name, tempPrefix) && strings.HasSuffix(name, tempSuffix)
 }
@@ -80,6 +82,9 @@ func (s *save) versioned() bool {
 }
 
 func (s *save) begin(path string) (err error) {
+	if namesFolder(path) {
+		return errFolderPath
+	}
 	if s.place, err = s.w.find(path, reach{through: s.expect != protocol.ExpectAbsent, making: !s.versioned()}); err != nil {
 		return err
 	}
@@ -91,7 +96,7 @@ func (s *save) begin(path string) (err error) {
 	if old != nil {
 		mode = old.Mode & 0o600
 	}
-	temp := tempPrefix + rand.Text()[:tempRandom] + tempSuffix
+	temp := temporaryName()
 	fd, err := s.open(temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 	if errors.Is(err, unix.EACCES) {
 		return errShutFolder

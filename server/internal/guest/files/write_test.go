@@ -15,19 +15,35 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// onEachDisk also runs a test as on NFS, whose rename takes no flags.
+// onEachDisk also runs a test as on NFS, whose rename refuses flags, and as on
+// Docker Desktop's shared folders, where it ignores them.
 func onEachDisk(t *testing.T, script string, test func(p project)) {
 	t.Run("local", func(t *testing.T) { test(newProject(t, script)) })
-	t.Run("plain rename", func(t *testing.T) {
-		p := newProject(t, script)
-		p.rename = func(fromDir int, from string, toDir int, to string, flags uint) error {
-			if flags != 0 {
-				return unix.EINVAL
+	for name, refuses := range map[string]bool{"flags refused": true, "flags ignored": false} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, script)
+			p.rename = func(fromDir int, from string, toDir int, to string, flags uint) error {
+				if flags != 0 && refuses {
+					return unix.EINVAL
+				}
+				return unix.Renameat(fromDir, from, toDir, to)
 			}
-			return unix.Renameat(fromDir, from, toDir, to)
+			test(p)
+		})
+	}
+}
+
+// aroundRenames calls race just before and just after each rename that moves the file "a".
+func (p project) aroundRenames(race func(done bool)) {
+	rename := p.rename
+	refused := unsupported(rename(-1, "a", -1, "b", unix.RENAME_EXCHANGE))
+	p.rename = func(fromDir int, from string, toDir int, to string, flags uint) error {
+		if (from == "a" || to == "a") && (flags == 0 || !refused) {
+			race(false)
+			defer race(true)
 		}
-		test(p)
-	})
+		return rename(fromDir, from, toDir, to, flags)
+	}
 }
 
 func TestASaveKeepsTheModeAndTheSymlink(t *testing.T) {
@@ -51,26 +67,63 @@ func TestASaveOverwritesNothingThatItHasNotSeen(t *testing.T) {
 }
 
 func TestAWriteAtTheLastInstantIsPutBack(t *testing.T) {
-	p := newProject(t, "echo one >a")
-	agent := sync.OnceFunc(func() { p.sh("echo agent >a") })
-	p.rename = func(fromDir int, from string, toDir int, to string, flags uint) error {
-		agent()
-		return unix.Renameat2(fromDir, from, toDir, to, flags)
+	for _, script := range []string{"echo agent >a", "echo agent >new; mv new a"} {
+		onEachDisk(t, "echo one >a", func(p project) {
+			agent := sync.OnceFunc(func() { p.sh(script) })
+			p.aroundRenames(func(bool) { agent() })
+			p.refused(p.write("a", p.version("a"), "mine"), protocol.CodeChanged, "has changed")
+			p.prints("ls -A; cat a", "a agent")
+		})
 	}
-	p.refused(p.write("a", p.version("a"), "mine"), protocol.CodeChanged, "has changed")
-	p.prints("ls -A; cat a", "a agent")
 }
 
 func TestTwoWritesDuringASaveAreBothKept(t *testing.T) {
-	p := newProject(t, "echo one >a")
-	writes := []string{"echo first >a", "echo second >a", ""}
-	p.rename = func(fromDir int, from string, toDir int, to string, flags uint) error {
-		p.sh(writes[0])
-		writes = writes[1:]
-		return unix.Renameat2(fromDir, from, toDir, to, flags)
+	onEachDisk(t, "echo one >a", func(p project) {
+		writes := []string{"echo first >a", "echo second >a"}
+		p.aroundRenames(func(done bool) {
+			if !done && len(writes) > 0 {
+				p.sh(writes[0])
+				writes = writes[1:]
+			}
+		})
+		p.refused(p.write("a", p.version("a"), "mine"), protocol.CodeChanged, "kept beside it")
+		p.prints("cat a carrel-conflict-* | sort", "first second")
+	})
+}
+
+func TestALineAppendedInTheMiddleOfASaveLosesNothing(t *testing.T) {
+	onEachDisk(t, "echo one >a", func(p project) {
+		agent := sync.OnceFunc(func() { p.sh("echo agent >>a") })
+		p.aroundRenames(func(done bool) {
+			if done {
+				agent()
+			}
+		})
+		if err := p.write("a", p.version("a"), "mine\n"); err == nil {
+			p.prints("ls -A; cat a", "a mine agent")
+		} else {
+			p.refused(err, protocol.CodeChanged, "kept beside it")
+			p.prints("cat carrel-conflict-* a", "one agent")
+		}
+	})
+}
+
+func TestAMoveReplacesNothing(t *testing.T) {
+	onEachDisk(t, "echo 1 >a; echo 2 >b; mkdir d", func(p project) {
+		p.refused(p.Move("a", "b"), protocol.CodeExists, "exists")
+		p.check(p.Move("a", "d/c"))
+		p.check(p.Move("d", "e/"))
+		p.prints("ls -A . e; cat b e/c", ".: b e e: c 2 1")
+	})
+}
+
+func TestAPathThatEndsInASlashNeverBecomesAFile(t *testing.T) {
+	p := newProject(t, "touch a")
+	for _, path := range []string{"stuff/", "more/stuff/."} {
+		p.refused(p.Move("a", path), protocol.CodeInvalid, "slash")
+		p.refused(p.write(path, protocol.ExpectAnything, "x"), protocol.CodeInvalid, "slash")
 	}
-	p.refused(p.write("a", p.version("a"), "mine"), protocol.CodeChanged, "kept beside it")
-	p.prints("cat a carrel-conflict-*", "first second")
+	p.prints("ls -A", "a")
 }
 
 func TestOfSavesFromOneVersionOnlyOneWins(t *testing.T) {
