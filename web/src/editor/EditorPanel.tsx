@@ -1,5 +1,16 @@
 import "./editor.css";
-import { Code, FileCode, FileImage, FileText, Save, Search, TriangleAlert, WrapText } from "lucide-preact";
+import {
+  Code,
+  FileCode,
+  FileImage,
+  FileText,
+  Redo2,
+  Save,
+  Search,
+  TriangleAlert,
+  Undo2,
+  WrapText,
+} from "lucide-preact";
 import { Fragment } from "preact";
 import { showKeys, useCommands } from "../commands/commands";
 import { shown } from "../files/paths";
@@ -43,11 +54,20 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
       choice.value = !choice.value;
     },
   });
+  const history = (way: "undo" | "redo", possible: boolean) => ({
+    class: "editor-history",
+    disabled: !possible,
+    // The text keeps the focus, and so a phone its keyboard.
+    onMouseDown: (event: MouseEvent) => event.preventDefault(),
+    onClick: () => buffer.step(way),
+  });
   return (
     <>
       {svg && <IconButton icon={Code} label="Edit as text" {...toggle(tab.asText)} />}
       {(!svg || tab.asText.value) && (
         <>
+          <IconButton icon={Undo2} label="Undo" {...history("undo", buffer.canUndo.value)} />
+          <IconButton icon={Redo2} label="Redo" {...history("redo", buffer.canRedo.value)} />
           <IconButton
             icon={Search}
             label="Find in file"

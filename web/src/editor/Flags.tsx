@@ -29,14 +29,22 @@ function mergeFlag({ tab, buffer }: Props, { theirs, again }: Merge): Flag {
       actions: { "Merge again": () => tab.merge(), ...cancel },
     };
   const places = clashes === 1 ? "1 marked place" : `${clashes} marked places`;
-  const todo =
-    clashes > 0
-      ? `In ${places} you both changed the same lines, and yours stand unless you take the disk's.`
-      : "Its changes and yours are combined on the right.";
+  const save = { "Save merged": () => tab.save() };
+  if (buffer.undone.value && clashes > 0)
+    return {
+      text: `Not saved yet: undo took back a change that was made on disk. Yours differs in ${places}, and stands unless you take the disk's.`,
+      actions: { ...save, ...cancel },
+    };
+  const why = `Not saved yet: the file changed on disk${again ? " again" : ""}.`;
+  if (clashes > 0)
+    return {
+      text: `${why} In ${places} you both changed the same lines, and yours stand unless you take the disk's or keep both.`,
+      actions: { "Keep both": () => buffer.keepBoth(), ...save, ...cancel },
+    };
   return {
-    icon: clashes > 0 ? undefined : GitMerge,
-    text: `Not saved yet: the file changed on disk${again ? " again" : ""}. ${todo}`,
-    actions: { "Save merged": () => tab.save(), ...cancel },
+    icon: GitMerge,
+    text: `${why} Its changes and yours are combined on the right.`,
+    actions: { ...save, ...cancel },
   };
 }
 
@@ -69,6 +77,11 @@ function diskFlag(props: Props): Flag | undefined {
       actions: { ...replace, "Download my text": () => downloadText(tab), ...discard },
     };
   }
+  if (buffer.undone.value)
+    return {
+      text: "Undo took back a change that was made on disk. Saving removes it from the file.",
+      actions: { Compare: () => tab.merge() },
+    };
   if (!editable)
     return {
       icon: Lock,

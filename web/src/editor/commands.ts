@@ -1,4 +1,4 @@
-import { type Command, MAC } from "../commands/commands";
+import { type Command, MAC, showKeys } from "../commands/commands";
 import { close, goToLine, revert, save } from "./actions";
 import type { Editor } from "./editor";
 import { wordWrap } from "./settings";
@@ -12,12 +12,20 @@ export function editorCommands(editor: Editor): Command[] {
     const next = active && tabs.at((tabs.indexOf(active) + by) % tabs.length);
     if (next) editor.select(next);
   };
-  const find = (field: "find" | "replace") => () => {
+  /** Brings the text into view before acting on it. */
+  const inText = (act: () => void) => () => {
     if (!file) return;
     file.asText.value = true;
     editor.select(file, false);
-    requestAnimationFrame(() => buffer?.find(field));
+    requestAnimationFrame(act);
   };
+  const find = (field: "find" | "replace") => inText(() => buffer?.find(field));
+  const history = (way: "undo" | "redo") =>
+    inText(() => {
+      buffer?.view?.focus();
+      buffer?.step(way);
+    });
+  const fixed = !buffer || buffer.readOnly.value;
   return [
     { title: "Save", keys: "Mod+S", disabled: !buffer, run: () => file && save(editor, [file]) },
     { title: "Save all", keys: "Mod+Shift+S", disabled: dirty.length === 0, run: () => save(editor, dirty) },
@@ -26,8 +34,10 @@ export function editorCommands(editor: Editor): Command[] {
       disabled: !file?.dirty.value,
       run: () => file && revert(editor, file),
     },
-    { title: "Find in file", hint: "Mod+F", disabled: !buffer, run: find("find") },
-    { title: "Replace in file", disabled: !buffer || buffer.readOnly.value, run: find("replace") },
+    { title: "Undo", hint: showKeys("Mod+Z"), disabled: fixed, run: history("undo") },
+    { title: "Redo", hint: showKeys(MAC ? "Mod+Shift+Z" : "Mod+Y"), disabled: fixed, run: history("redo") },
+    { title: "Find in file", hint: showKeys("Mod+F"), disabled: !buffer, run: find("find") },
+    { title: "Replace in file", disabled: fixed, run: find("replace") },
     {
       title: "Go to line",
       // On a Mac, Command+G finds the next match.

@@ -18,6 +18,8 @@ export interface Draft {
   path: string;
   raw: string;
   base: Source;
+  /** Whether undo has taken out of the text a change that came from the disk. */
+  undone?: boolean;
 }
 
 function result<T>(request: IDBRequest<T>): Promise<T> {

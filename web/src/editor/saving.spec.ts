@@ -20,8 +20,71 @@ test("a clean file follows the disk, keeping the cursor and the way back", async
   await desk.shows("zero\none\ntwo too\nthree");
   await expect(desk.status).toContainText(/Ln 3, Col 2.*CRLF/);
   await expect(desk.tab("notes.txt")).not.toContainText("unsaved");
-  await desk.press("Control+z", "Control+s");
+  await desk.press("Control+z");
+  await expect(desk.flag).toContainText("Undo took back a change that was made on disk");
+  await desk.press("Control+s");
   await desk.holds("notes.txt", "one\ntwo\nthree");
+
+  // The same undo, of a change that is out of sight.
+  const long = `one\ntwo\nthree${"\n.".repeat(60)}\n`;
+  desk.write("notes.txt", long);
+  await expect(desk.text).toContainText("three...");
+  await desk.press("Control+Home");
+  await desk.type("my ");
+  await desk.press("Control+s");
+  await desk.holds("notes.txt", `my ${long}`);
+  desk.write("notes.txt", `my ${long}shell\r\n`);
+  await expect(desk.status).toContainText("Mixed");
+  await desk.press("Control+z", "Control+s");
+  await expect(desk.pane.locator(".clash")).toHaveText("shell");
+  await desk.press("Control+s");
+  await review(desk.page, "editor-undone");
+  expect(desk.read("notes.txt")).toBe(`my ${long}shell\r\n`);
+  await desk.button("Save merged").click();
+  await desk.holds("notes.txt", `my ${long}`);
+});
+
+test("undo never drops a merged line, and a clash can keep both sides", async ({ page, desk }) => {
+  await desk.edit("log.txt", "one\n");
+  await desk.type("my ");
+  desk.write("log.txt", "one\nshell\n");
+  await desk.press("Control+s");
+  await desk.button("Not now").click();
+  await expect(desk.text).toBeFocused();
+  await desk.press("Control+z");
+  await desk.shows("my one\n");
+  await desk.press("Control+s");
+  await expect(desk.flag).toContainText("combined on the right");
+  await desk.press("Control+s");
+  await desk.holds("log.txt", "my one\nshell\n");
+
+  await expect(desk.flag).toBeHidden();
+  await desk.press("Control+End");
+  await page.keyboard.insertText("mine\n");
+  desk.write("log.txt", "my one\nshell\nagent\n");
+  await desk.press("Control+s");
+  await desk.button("Keep both").click();
+  const both = "my one\nshell\nmine\nagent\n";
+  await desk.shows(both);
+  const run = async (command: string) => {
+    await desk.press("Control+Shift+P");
+    await page.getByRole("option", { name: command }).click();
+  };
+  await run("Undo");
+  await expect(desk.flag).toContainText("In 1 marked place");
+  await run("Redo");
+  await expect(desk.flag).toContainText("combined on the right");
+  await desk.press("Control+z");
+  await desk.shows("my one\nshell\nmine\n");
+  await expect(desk.button("Undo")).toBeHidden();
+  await page.setViewportSize({ width: 375, height: 667 });
+  await review(page, "editor-clash-phone");
+  await desk.button("Redo").click();
+  await expect(desk.button("Redo")).toBeDisabled();
+  await desk.press("Control+s");
+  await desk.holds("log.txt", both);
+  await desk.button("Undo").click();
+  await expect(desk.flag).toContainText("Undo took back");
 });
 
 test("a save over the agent's change opens a merge, however often the file changes", async ({

@@ -182,7 +182,7 @@ export class FileTab {
     if (!draft) return;
     const { Buffer } = await loadCode();
     this.recovered = undefined;
-    this.buffer.value = new Buffer(this, draft.base, draft.raw);
+    this.buffer.value = new Buffer(this, draft.base, draft);
   }
 
   private async sync(): Promise<void> {
@@ -214,6 +214,11 @@ export class FileTab {
     if (merge && merge !== reviewed) return false;
     const create = gone && this.disk.peek()?.kind === "gone";
     if (!buffer.dirty.peek() && !merge && !create) return true;
+    if (buffer.needsReview && !merge && !over && !create) {
+      await this.sync();
+      this.merge();
+      return !buffer.dirty.peek();
+    }
     const expected = over ?? (create ? "absent" : { version: (merge?.theirs ?? buffer.base.peek()).version });
     const path = this.path.peek();
     const raw = buffer.send();

@@ -1,6 +1,6 @@
 import { standardKeymap } from "@codemirror/commands";
 import { MergeView } from "@codemirror/merge";
-import { EditorState, type Extension } from "@codemirror/state";
+import { EditorState, type Extension, type Text, Transaction } from "@codemirror/state";
 import { Decoration, EditorView, keymap } from "@codemirror/view";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { attach } from "./attach";
@@ -12,11 +12,12 @@ import { Steps } from "./Steps";
 
 const CLASH = Decoration.line({ class: "clash", attributes: { title: "You changed this too" } });
 
+const startOf = (doc: Text, line: number) => doc.line(Math.min(line + 1, doc.lines)).from;
+
 function marks({ theirs: { doc }, clashes }: Merge): Extension {
   const starts = new Set<number>();
   for (const { from, to } of clashes) {
-    const last = doc.lineAt(Math.max(from, to - 1)).number;
-    for (let line = doc.lineAt(from).number; line <= last; line++) starts.add(doc.line(line).from);
+    for (let line = from; line < Math.max(to, from + 1); line++) starts.add(startOf(doc, line));
   }
   const ranges = [...starts].map((start) => CLASH.range(start));
   return EditorView.decorations.of(Decoration.set(ranges, true));
@@ -36,6 +37,31 @@ function takeButton(): HTMLElement {
   return button;
 }
 
+/** Passes edits, undo and redo on to the buffer, so that the text has one history in and out of a merge. */
+function passOn(buffer: Buffer): Extension {
+  const [undo, redo] = [() => buffer.step("undo"), () => buffer.step("redo")];
+  return [
+    EditorView.updateListener.of(({ transactions }) => {
+      for (const tr of transactions) {
+        if (tr.annotation(Transaction.remote) || !(tr.docChanged || tr.selection)) continue;
+        buffer.apply({
+          changes: tr.changes,
+          selection: tr.newSelection,
+          userEvent: tr.annotation(Transaction.userEvent),
+        });
+      }
+    }),
+    keymap.of([
+      { key: "Mod-z", run: undo, shift: redo, preventDefault: true },
+      { win: "Mod-y", linux: "Mod-y", run: redo, preventDefault: true },
+    ]),
+    EditorView.domEventHandlers({
+      beforeinput: ({ inputType }) =>
+        inputType === "historyUndo" ? undo() : inputType === "historyRedo" && redo(),
+    }),
+  ];
+}
+
 /** The version on disk beside the user's text, which is what a save writes. */
 export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) {
   const host = useRef<HTMLDivElement>(null);
@@ -43,9 +69,6 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
   const syntax = buffer.syntax.value;
   useLayoutEffect(() => {
     const { doc, selection } = buffer.state.peek();
-    const passOn = EditorView.updateListener.of(({ changes, state, docChanged, selectionSet }) => {
-      if (docChanged || selectionSet) buffer.apply({ changes, selection: state.selection });
-    });
     const view = new MergeView({
       parent: host.current ?? undefined,
       a: {
@@ -63,7 +86,13 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
       b: {
         doc,
         selection,
-        extensions: [editing, buffer.setup.peek(), labelled("Yours"), EditorView.lineWrapping, passOn],
+        extensions: [
+          editing,
+          buffer.setup.peek(),
+          labelled("Yours"),
+          EditorView.lineWrapping,
+          passOn(buffer),
+        ],
       },
       revertControls: "a-to-b",
       renderRevertControl: takeButton,
@@ -72,7 +101,10 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
     });
     const detach = attach(buffer, view.b, view.dom);
     const [first] = merge.clashes;
-    if (first) view.a.dispatch({ effects: EditorView.scrollIntoView(first.from, { y: "center" }) });
+    if (first)
+      view.a.dispatch({
+        effects: EditorView.scrollIntoView(startOf(merge.theirs.doc, first.from), { y: "center" }),
+      });
     setMine(view.b);
     return () => {
       detach();

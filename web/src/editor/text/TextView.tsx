@@ -1,4 +1,5 @@
 import { EditorView } from "@codemirror/view";
+import { batch } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Editor } from "../editor";
 import { attach } from "./attach";
@@ -15,8 +16,11 @@ export function TextView({ editor, buffer }: { editor: Editor; buffer: Buffer })
       state,
       scrollTo: top > 0 ? EditorView.scrollIntoView(top, { y: "start", yMargin: 0 }) : undefined,
       dispatchTransactions: (transactions) => {
-        view.update(transactions);
-        buffer.changed(view.state);
+        // The buffer sees the view as it was, and its effects run only once the view has caught up.
+        batch(() => {
+          for (const tr of transactions) buffer.changed(tr);
+          view.update(transactions);
+        });
         editor.remember();
       },
     });

@@ -1,5 +1,5 @@
 import { Change, type DiffConfig, diff } from "@codemirror/merge";
-import { ChangeSet, type ChangeSpec, type Text } from "@codemirror/state";
+import { ChangeSet, type Text } from "@codemirror/state";
 import { diffArrays } from "diff";
 
 /** After this long, all between the first difference and the last counts as one. */
@@ -11,9 +11,8 @@ const MAX_REFINED = 100_000;
 const linesOf = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 const lengthOf = (lines: string[]) => lines.reduce((sum, line) => sum + line.length, 0);
 
-/** The runs of whole lines that differ, in order. */
-function hunks(before: string, after: string): Change[] {
-  const [a, b] = [linesOf(before), linesOf(after)];
+/** The runs that differ between two lists of lines, in order, as ranges of their indexes. */
+export function lineHunks(a: string[], b: string[]): Change[] {
   const most = Math.min(a.length, b.length);
   let [head, tail] = [0, 0];
   while (head < most && a[head] === b[head]) head++;
@@ -26,18 +25,32 @@ function hunks(before: string, after: string): Change[] {
   ];
 
   const found: Change[] = [];
-  let atA = lengthOf(a.slice(0, head));
-  let atB = atA;
+  let [atA, atB] = [head, head];
   for (const { value, added, removed } of parts) {
-    const length = lengthOf(value);
-    const [toA, toB] = [added ? atA : atA + length, removed ? atB : atB + length];
-    if (length > 0 && (added || removed)) {
+    const [toA, toB] = [added ? atA : atA + value.length, removed ? atB : atB + value.length];
+    if (value.length > 0 && (added || removed)) {
       const joined = found.at(-1)?.toA === atA ? found.pop() : undefined;
       found.push(new Change(joined?.fromA ?? atA, toA, joined?.fromB ?? atB, toB));
     }
     [atA, atB] = [toA, toB];
   }
   return found;
+}
+
+/** The runs of whole lines that differ, in order, as ranges of characters. */
+function hunks(before: string, after: string): Change[] {
+  const [a, b] = [linesOf(before), linesOf(after)];
+  let [line, endA, endB] = [0, 0, 0];
+  return lineHunks(a, b).map(({ fromA, toA, fromB, toB }) => {
+    const unchanged = lengthOf(a.slice(line, fromA));
+    const [startA, startB] = [endA + unchanged, endB + unchanged];
+    [line, endA, endB] = [
+      toA,
+      startA + lengthOf(a.slice(fromA, toA)),
+      startB + lengthOf(b.slice(fromB, toB)),
+    ];
+    return new Change(startA, endA, startB, endB);
+  });
 }
 
 /** Lines first: on a large or repetitive text, a diff of characters alone is too coarse or too slow. */
@@ -64,58 +77,4 @@ export function edits(before: Text, after: Text): ChangeSet {
     insert: after.slice(fromB, toB),
   }));
   return ChangeSet.of(changes, before.length);
-}
-
-export interface Span {
-  from: number;
-  to: number;
-}
-
-/** Whether two changes to one text cannot both be made. An insertion beside a change has no clear order. */
-function collide(x: Change, y: Change): boolean {
-  const gap = Math.max(x.fromA, y.fromA) - Math.min(x.toA, y.toA);
-  return gap < 0 || (gap === 0 && (x.fromA === x.toA || y.fromA === y.toA));
-}
-
-interface Combined {
-  /** Brings into mine what theirs alone changed. */
-  changes: ChangeSet;
-  /** Takes the base to all that the two then share. */
-  shared: ChangeSet;
-  /** The spans of theirs that mine changed too. */
-  clashes: Span[];
-}
-
-export function combine(base: Text, mine: Text, theirs: Text): Combined {
-  const original = base.toString();
-  const own = hunks(original, mine.toString());
-  const [changes, shared]: [ChangeSpec[], ChangeSpec[]] = [[], []];
-  const clashes: Span[] = [];
-  let [next, shift] = [0, 0];
-  for (const hunk of hunks(original, theirs.toString())) {
-    let near = own[next];
-    while (near && near.toA <= hunk.fromA && !collide(near, hunk)) {
-      shift = near.toB - near.toA;
-      near = own[++next];
-    }
-    const insert = theirs.slice(hunk.fromB, hunk.toB);
-    if (!near || !collide(near, hunk))
-      changes.push({ from: hunk.fromA + shift, to: hunk.toA + shift, insert });
-    else if (
-      near.fromA !== hunk.fromA ||
-      near.toA !== hunk.toA ||
-      !insert.eq(mine.slice(near.fromB, near.toB))
-    ) {
-      clashes.push({ from: hunk.fromB, to: hunk.toB });
-      continue;
-    }
-    shared.push({ from: hunk.fromA, to: hunk.toA, insert });
-  }
-  return { changes: ChangeSet.of(changes, mine.length), shared: ChangeSet.of(shared, base.length), clashes };
-}
-
-/** The clashes at which mine still differs from theirs. */
-export function unsettled(clashes: Span[], mine: Text, theirs: Text): Span[] {
-  const left = clashes.length > 0 ? hunks(theirs.toString(), mine.toString()) : [];
-  return clashes.filter(({ from, to }) => left.some(({ fromA, toA }) => fromA <= to && from <= toA));
 }

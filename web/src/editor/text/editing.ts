@@ -1,5 +1,5 @@
 import { autocompletion, closeBrackets, closeBracketsKeymap } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap, indentLess, indentMore } from "@codemirror/commands";
+import { defaultKeymap, indentLess, indentMore } from "@codemirror/commands";
 import { bracketMatching, foldGutter, foldKeymap, indentOnInput, indentUnit } from "@codemirror/language";
 import { highlightSelectionMatches } from "@codemirror/search";
 import { EditorState, type Extension } from "@codemirror/state";
@@ -37,7 +37,6 @@ export const editing: Extension = [
   dropCursor(),
   rectangularSelection(),
   EditorState.allowMultipleSelections.of(true),
-  history(),
   indentOnInput(),
   closeBrackets(),
   autocompletion({ icons: false }),
@@ -45,7 +44,6 @@ export const editing: Extension = [
   keymap.of([
     ...closeBracketsKeymap,
     ...defaultKeymap,
-    ...historyKeymap,
     ...foldKeymap,
     { key: "Tab", run: tab, shift: indentLess },
   ]),

@@ -4,7 +4,8 @@ import { EditorState, type StateCommand, Text } from "@codemirror/state";
 import { expect, test } from "@playwright/test";
 import { decode, UTF8 } from "../decode";
 import { labels } from "../labels";
-import { combine, edits } from "./compare";
+import { combine } from "./combine";
+import { edits } from "./compare";
 import { contentOf, keepFormat, parse, serialize } from "./format";
 import { indentOf } from "./indent";
 
@@ -105,19 +106,41 @@ test("a merge keeps every line of mine, and takes or marks every line of theirs"
       base.map((line, i) => [`${who} ${i}\n`, "", `${line}${who} ${i}\n`][below(12)] ?? line);
     const [mine, theirs] = [vary("mine"), vary("theirs")];
     const [b, m, t] = [text(base.join("")), text(mine.join("")), text(theirs.join(""))];
-    const { changes, clashes } = combine(b, m, t);
-    const merged = changes.apply(m).toString();
-    const marked = clashes.map(({ from, to }) => t.sliceString(from, to)).join("");
-    const own = (who: string, raw: string) => raw.match(new RegExp(`${who} \\d+`, "g"))?.sort() ?? [];
+    const { merged, shared, clashes, both } = combine(b, m, t);
+    const marked = clashes.flatMap(({ from, to }) => t.toJSON().slice(from, to)).join("\n");
+    const own = (who: string, raw: unknown) => `${raw}`.match(new RegExp(`${who} \\d+`, "g"))?.sort() ?? [];
     deepEqual(
-      [own("mine", merged), own("theirs", merged + marked)],
-      [own("mine", m.toString()), own("theirs", t.toString())],
+      [own("mine", merged), own("theirs", `${merged}\n${marked}`), own("mine", both), own("theirs", both)],
+      [own("mine", m), own("theirs", t), own("mine", m), own("theirs", t)],
     );
     if (clashes.length > 0) continue;
     clean++;
-    deepEqual(combine(b, t, m).changes.apply(t).toString(), merged);
+    deepEqual([combine(b, t, m).merged, both, shared].map(String), [merged, merged, t].map(String));
   }
   expect(clean).toBeGreaterThan(300);
+});
+
+test("edits to neighbouring lines are both kept, and only those to one place clash", () => {
+  const cases = [
+    // The base, mine, theirs, the merge, and with a clash what keeping both gives.
+    ["a b c", "A b c", "a B c", "A B c"],
+    ["a b", "A b", "a new b", "A new b"],
+    ["a b", "a B", "a new b", "a new B"],
+    ["a b", "a B", "a b new", "a B new"],
+    ["a ", "a mine", "a new ", "a new mine"],
+    ["a b c", "a c", "a b new c", "a new c"],
+    ["a b", "a same b", "a same b", "a same b"],
+    ["a ", "a mine ", "a new ", "a mine ", "a mine new "],
+    ["a b c", "a mine c", "a new c", "a mine c", "a mine new c"],
+    ["a b c", "A b c", "x y c", "A b c", "A x y c"],
+    ["a b c", "a B c", "a c", "a B c", "a B c"],
+  ] as const;
+  const lines = (words: string) => Text.of(words.split(" "));
+  for (const [base, mine, theirs, merge, kept] of cases) {
+    const { merged, clashes, both } = combine(lines(base), lines(mine), lines(theirs));
+    const got = [merged.toJSON().join(" "), clashes.length, both.toJSON().join(" ")];
+    expect(got, `${mine} | ${theirs}`).toEqual([merge, kept ? 1 : 0, kept ?? merge]);
+  }
 });
 
 test("indentation is that of the file", () => {
