@@ -62,6 +62,16 @@ func (c *Client) GitCommit(ctx context.Context, session, message string) (protoc
 	return call[protocol.CommitResult](ctx, c, http.MethodPost, gitPath(session, "commit"), protocol.NewCommit{Message: message})
 }
 
+// GitCommitAll stages every change and commits. If no commit is made, the index is left as it was.
+func (c *Client) GitCommitAll(ctx context.Context, session, message string) (protocol.CommitResult, error) {
+	return call[protocol.CommitResult](ctx, c, http.MethodPost, gitPath(session, "commit"), protocol.NewCommit{Message: message, All: true})
+}
+
+// GitStopCommit ends any commit in progress. The call that began it says whether it was made.
+func (c *Client) GitStopCommit(ctx context.Context, session string) error {
+	return c.remove(ctx, gitPath(session, "commit"))
+}
+
 // DismissWarning withdraws a session's warning, unless a newer one has replaced it.
 func (c *Client) DismissWarning(ctx context.Context, session string, warning protocol.HostWarning) error {
 	return c.remove(ctx, sessionPath(session)+"/warning?"+url.Values{"at": {warning.At.Format(time.RFC3339Nano)}}.Encode())

@@ -178,14 +178,19 @@ type GitSeen struct {
 }
 
 // NewCommit is the body of POST …/commit. Hanging up ends git and its hooks.
+// So does DELETE …/commit, after which the POST still says how it went.
 type NewCommit struct {
 	Message string `json:"message" validate:"required,max=100000,nonul"`
+	// All stages every change first, and takes that back if no commit is made.
+	All bool `json:"all,omitempty"`
 }
 
 // CommitResult answers a NewCommit.
 type CommitResult struct {
-	// Commit is empty if git or a hook refused.
+	// Commit is empty if none was made.
 	Commit string `json:"commit,omitempty" validate:"omitempty,max=64,hexadecimal"`
+	// Stopped says that git was ended early, which may have been after it made Commit.
+	Stopped bool `json:"stopped,omitempty"`
 	// NeedsIdentity says that nothing was tried, for want of a GitIdentity.
 	NeedsIdentity bool `json:"needsIdentity,omitempty"`
 	// Output is what git and the hooks printed, control characters included.

@@ -18,6 +18,7 @@ func (s *Server) gitRoutes() []route {
 		{"POST /api/sessions/{id}/git/discard", sessionHolder, gitChange[link.GitDiscard](s)},
 		{"PUT /api/sessions/{id}/git/identity", sessionHolder, gitChange[link.GitIdentify](s)},
 		{"POST /api/sessions/{id}/git/commit", sessionHolder, s.gitCommit},
+		{"DELETE /api/sessions/{id}/git/commit", sessionHolder, s.gitStopCommit},
 		{"DELETE /api/sessions/{id}/warning", sessionHolder, s.dismissWarning},
 	}
 }
@@ -63,13 +64,21 @@ func gitChange[M protocol.Message](s *Server) func(*call) (any, error) {
 }
 
 func (s *Server) gitCommit(c *call) (any, error) {
-	request, err := bodyOf[link.GitCommit](c)
+	body, err := bodyOf[protocol.NewCommit](c)
 	if err != nil {
 		return nil, err
 	}
+	var request protocol.Message = link.GitCommit{Message: body.Message}
+	if body.All {
+		request = link.GitCommitAll{Message: body.Message}
+	}
 	c.session.Touch()
 	var result protocol.CommitResult
-	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+guestTimeout, &result)
+	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+gitPatience, &result)
+}
+
+func (s *Server) gitStopCommit(c *call) (any, error) {
+	return nil, s.ask(c, link.CapGit, link.GitStopCommit{}, guestTimeout, nil)
 }
 
 func (s *Server) dismissWarning(c *call) (any, error) {

@@ -44,6 +44,12 @@ func TestGitFromInitToCommit(t *testing.T) {
 	if diff := rig.Must(alice.GitDiff(ctx, id, seen, false))(t); diff.After.Text != "one" {
 		t.Errorf("got %+v", diff)
 	}
+
+	write("four")
+	rig.Check(t, alice.GitStopCommit(ctx, id))
+	if result := rig.Must(alice.GitCommitAll(ctx, id, "Second"))(t); result.Stopped || result.Commit != status().Head || status().Files != 0 {
+		t.Errorf("got %+v, and then %+v", result, status())
+	}
 }
 
 func TestGitRoutesNameWhatIsWrongWithARequest(t *testing.T) {

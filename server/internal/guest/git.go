@@ -17,6 +17,11 @@ func (g *Guest) gitRoutes(routes map[string]handler) {
 		return repo.Diff(ctx, r.Path, r.From, r.Staged)
 	})
 	resulting(routes, func(ctx context.Context, r *link.GitCommit) (any, error) { return repo.Commit(ctx, r.Message) })
+	resulting(routes, func(ctx context.Context, r *link.GitCommitAll) (any, error) { return repo.CommitAll(ctx, r.Message) })
+	resulting(routes, func(context.Context, *link.GitStopCommit) (any, error) {
+		repo.StopCommits()
+		return nil, nil
+	})
 	resulting(routes, func(ctx context.Context, r *link.GitClone) (any, error) { return nil, repo.Clone(ctx, r.URL) })
 	resulting(routes, func(ctx context.Context, _ *link.GitInit) (any, error) { return nil, repo.Init(ctx) })
 	resulting(routes, func(ctx context.Context, r *link.GitStage) (any, error) {

@@ -7,7 +7,8 @@ import "github.com/carrel-dev/carrel/server/protocol"
 const CapGit = "git"
 
 var gitRequests = []protocol.Message{
-	GitStatus{}, GitDiff{}, GitInit{}, GitStage{}, GitUnstage{}, GitDiscard{}, GitCommit{}, GitIdentify{},
+	GitStatus{}, GitDiff{}, GitInit{}, GitStage{}, GitUnstage{}, GitDiscard{}, GitIdentify{},
+	GitCommit{}, GitCommitAll{}, GitStopCommit{},
 }
 
 // GitStatus asks for a protocol.GitStatus.
@@ -21,25 +22,34 @@ type GitDiff struct {
 }
 
 // GitCommit asks for a protocol.CommitResult.
-type GitCommit protocol.NewCommit
+type GitCommit struct {
+	Message string `json:"message" validate:"required,max=100000,nonul"`
+}
+
+// GitCommitAll is a GitCommit that first stages every change. It is a request of
+// its own so that a guest which lacks it refuses, and does not commit less.
+type GitCommitAll GitCommit
 
 // These have no result.
 type (
-	GitInit     struct{}
-	GitStage    protocol.GitPaths
-	GitUnstage  protocol.GitPaths
-	GitDiscard  protocol.GitDiscard
-	GitIdentify protocol.GitIdentity
+	GitInit       struct{}
+	GitStopCommit struct{}
+	GitStage      protocol.GitPaths
+	GitUnstage    protocol.GitPaths
+	GitDiscard    protocol.GitDiscard
+	GitIdentify   protocol.GitIdentity
 )
 
-func (GitStatus) Type() string   { return "git:status" }
-func (GitDiff) Type() string     { return "git:diff" }
-func (GitInit) Type() string     { return "git:init" }
-func (GitStage) Type() string    { return "git:stage" }
-func (GitUnstage) Type() string  { return "git:unstage" }
-func (GitDiscard) Type() string  { return "git:discard" }
-func (GitCommit) Type() string   { return "git:commit" }
-func (GitIdentify) Type() string { return "git:identify" }
+func (GitStatus) Type() string     { return "git:status" }
+func (GitDiff) Type() string       { return "git:diff" }
+func (GitInit) Type() string       { return "git:init" }
+func (GitStage) Type() string      { return "git:stage" }
+func (GitUnstage) Type() string    { return "git:unstage" }
+func (GitDiscard) Type() string    { return "git:discard" }
+func (GitCommit) Type() string     { return "git:commit" }
+func (GitCommitAll) Type() string  { return "git:commit-all" }
+func (GitStopCommit) Type() string { return "git:stop-commit" }
+func (GitIdentify) Type() string   { return "git:identify" }
 
 // HostRun holds digests of what tools on the host would run from a project.
 // Each is empty while there is nothing of its kind.

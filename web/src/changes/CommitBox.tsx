@@ -26,13 +26,20 @@ export function CommitBox({ commit }: { commit: Commit }) {
       />
       <button
         type="button"
-        class={running ? "plain" : "primary"}
-        title={running ? "End git and its hooks" : showKeys("Mod+Enter")}
-        onClick={() => (running ? running.abort() : commit.run())}
+        class="primary"
+        title={showKeys("Mod+Enter")}
+        aria-disabled={running}
+        // A quick commit can end between the two clicks of a double click.
+        onClick={({ detail }) => detail < 2 && commit.run()}
       >
         {running && <LoaderCircle class="spin" />}
-        {running ? "Stop" : commit.takesAll ? "Stage all and commit" : "Commit"}
+        {running ? "Committing…" : commit.takesAll ? "Stage all and commit" : "Commit"}
       </button>
+      {running && (
+        <button type="button" class="plain" title="End git and its hooks" onClick={() => commit.stop()}>
+          Stop
+        </button>
+      )}
       <Problem error={problem} />
       {output && (
         <div class="commit-output">

@@ -1,5 +1,13 @@
 import { call, session } from "../api/http";
-import type { CommitResult, GitChange, GitDiff, GitIdentity, GitPaths, GitStatus } from "../protocol.gen";
+import type {
+  CommitResult,
+  GitChange,
+  GitDiff,
+  GitIdentity,
+  GitPaths,
+  GitStatus,
+  NewCommit,
+} from "../protocol.gen";
 
 /** Longer than the guest's own limit, whose error says more. */
 const PATIENCE_MS = 90_000;
@@ -13,8 +21,8 @@ export class GitApi {
   stage = (which: GitPaths) => this.ask<void>("POST", "stage", which);
   unstage = (which: GitPaths) => this.ask<void>("POST", "unstage", which);
   identify = (identity: GitIdentity) => this.ask<void>("PUT", "identity", identity);
-  commit = (message: string, until: AbortSignal) =>
-    this.ask<CommitResult>("POST", "commit", { message }, until);
+  commit = (commit: NewCommit, until: AbortSignal) => this.ask<CommitResult>("POST", "commit", commit, until);
+  stopCommit = () => this.ask<void>("DELETE", "commit");
   discard = (changes: readonly GitChange[]) =>
     this.ask<void>("POST", "discard", { changes: changes.map(({ path, stamp }) => ({ path, stamp })) });
 

@@ -131,7 +131,11 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await review(page, "changes-hook");
 
   project.carrel.write(hook, "#!/bin/sh\ntouch .git/began; sleep 50");
+  project.carrel.write("a.txt", "fixed");
   await message.press("Control+Enter");
+  await expect(page.getByRole("dialog")).toContainText("changed since they were staged");
+  await review(page, "changes-newer");
+  await page.getByRole("button", { name: "Stage and commit" }).click();
   await project.holds(".git/began", "");
   await panel.getByRole("button", { name: "Stop" }).click();
   await expect(panel.getByRole("alert")).toHaveText("Git was stopped.");
@@ -140,6 +144,24 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await term.shows("gone0");
   await message.press("Control+Enter");
   await expect(panel).toContainText("No changes");
+
+  await term.input.focus();
+  await term.run(
+    `echo '! grep bad a.txt' >${hook}; echo 'touch .git/made; sleep 50' >.git/hooks/post-commit; chmod +x .git/hooks/*; echo bad >a.txt`,
+  );
+  await message.fill("second");
+  const commitAll = panel.getByRole("button", { name: "Stage all and commit" });
+  await commitAll.click();
+  await expect(panel.getByRole("log")).toHaveText("bad");
+  project.carrel.write("a.txt", "good");
+  await commitAll.dblclick({ delay: 30 });
+  await project.holds(".git/made", "");
+  await review(page, "changes-committing");
+  await panel.getByRole("button", { name: "Stop" }).click();
+  await expect(page.getByText(/^Committed \w{7} before git was stopped/)).toBeVisible();
+  await expect(panel.getByRole("alert")).toHaveCount(0);
+  await expect(panel).toContainText("No changes");
+  await expect(message).toHaveValue("");
 
   await project.carrel.api("POST", `sessions/${project.carrel.ready.session}/stop`, {});
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();

@@ -1,20 +1,25 @@
 import { signal } from "@preact/signals";
 import { ApiError } from "../api/http";
 import { openDialog } from "../ui/Dialog";
+import { sentence } from "../ui/Message";
 import { recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 import type { Changes } from "./changes";
-import { IdentityDialog } from "./dialogs";
+import { IdentityDialog, NewerDialog } from "./dialogs";
 import { onceSaved } from "./staging";
 import { plainOutput } from "./words";
 
+const STOPPED = "Git was stopped.";
+
 /** The next commit: its message, and how the last try went. */
 export class Commit {
-  readonly running = signal<AbortController | undefined>(undefined);
+  readonly running = signal(false);
   readonly outcome = signal<{ problem?: { message: string }; output?: string }>({});
 
   private readonly key: string;
   private readonly typed = signal<string | undefined>(undefined);
+  /** Hangs up on the commit that is running. */
+  private request?: AbortController;
 
   constructor(private readonly changes: Changes) {
     this.key = `commit.${changes.bench.connection.id}`;
@@ -49,31 +54,73 @@ export class Commit {
 
   run(): void {
     if (this.running.value) return;
-    const { changes, obstacle } = this;
+    const { changes, obstacle, takesAll } = this;
     this.outcome.value = obstacle ? { problem: { message: obstacle } } : {};
-    if (!obstacle) onceSaved(changes, this.takesAll ? undefined : [], () => this.send());
+    if (obstacle) return;
+    if (takesAll) onceSaved(changes, undefined, () => this.send(true));
+    else if (this.failedBefore) onceSaved(changes, changes.list("staged"), () => this.retry());
+    else void this.send(false);
   }
 
-  private async send(): Promise<void> {
-    const { changes, message } = this;
-    const stop = new AbortController();
-    this.running.value = stop;
+  /** Asks git to end, and leaves the commit's own answer to say whether it was made. */
+  stop(): void {
+    const { request } = this;
+    this.changes.git.stopCommit().catch(() => request?.abort());
+  }
+
+  /** Whether the last try on top of this HEAD made no commit. It outlasts a reload. */
+  private get failedBefore(): boolean {
+    return recall(`${this.key}.failed`) === this.position;
+  }
+
+  private get position(): string {
+    return this.changes.status.peek()?.head ?? "unborn";
+  }
+
+  /** A file that has changed since a refusal is most likely its fix, which the index does not have. */
+  private async retry(): Promise<void> {
+    const { changes } = this;
+    await changes.refresh();
+    const staged = new Set(changes.list("staged").map(({ path }) => path));
+    const paths = changes.list("unstaged").flatMap(({ path }) => (staged.has(path) ? [path] : []));
+    if (paths.length === 0) return this.send(false);
+    openDialog(<NewerDialog changes={changes} paths={paths} done={() => void this.send(false)} />);
+  }
+
+  private async send(all: boolean): Promise<void> {
+    if (this.running.value) return;
+    const { changes, message, position } = this;
+    const request = new AbortController();
+    this.request = request;
+    this.running.value = true;
+    // Git's answer may never come. A commit that is made moves HEAD on.
+    const failed = `${this.key}.failed`;
+    const failedBefore = recall(failed) ?? "";
+    remember(failed, position);
     try {
-      if (this.takesAll) await changes.git.stage({ all: true });
-      const { commit, needsIdentity, output } = await changes.after(changes.git.commit(message, stop.signal));
-      if (needsIdentity)
-        return openDialog(<IdentityDialog changes={changes} done={() => void this.send()} />);
-      const problem = commit ? undefined : { message: "Git or a hook refused the commit." };
-      this.outcome.value = { problem, output: plainOutput(output ?? "") };
-      if (!commit) return;
+      const result = await changes.after(changes.git.commit({ message, all }, request.signal));
+      const { commit, needsIdentity, stopped } = result;
+      if (needsIdentity) {
+        remember(failed, failedBefore);
+        return openDialog(<IdentityDialog changes={changes} done={() => void this.send(all)} />);
+      }
+      const output = plainOutput(result.output ?? "");
+      if (!commit)
+        return this.fail(stopped ? STOPPED : "Git or a hook refused the commit.", position, output);
+      remember(failed, "");
+      this.outcome.value = { output };
       if (this.message === message || this.typed.value === undefined) this.message = undefined;
-      toast({ text: `Committed ${commit.slice(0, 7)}` });
+      toast({ text: `Committed ${commit.slice(0, 7)}${stopped ? " before git was stopped" : ""}` });
     } catch (cause) {
-      this.outcome.value = {
-        problem: stop.signal.aborted ? { message: "Git was stopped." } : ApiError.from(cause),
-      };
+      this.fail(request.signal.aborted ? STOPPED : sentence(ApiError.from(cause).message), position);
     } finally {
-      this.running.value = undefined;
+      this.running.value = false;
     }
+  }
+
+  private fail(why: string, before: string, output?: string): void {
+    const { position } = this;
+    const moved = position === before ? "" : ` There is a new commit all the same: ${position.slice(0, 7)}.`;
+    this.outcome.value = { problem: { message: why + moved }, output };
   }
 }

@@ -31,6 +31,27 @@ export function DiscardDialog({ changes, seen }: { changes: Changes; seen: reado
   );
 }
 
+/** Asks whether a commit that is tried again should take the newer content of its staged files. */
+export function NewerDialog({ changes, paths, done }: { changes: Changes; paths: string[]; done(): void }) {
+  const { busy, error, run } = useAction();
+  function commit() {
+    closeDialog();
+    done();
+  }
+  const stage = () => run(() => changes.after(changes.git.stage({ paths })).then(commit));
+  return (
+    <Dialog
+      title="Stage the newer changes?"
+      action={{ label: "Stage and commit", disabled: busy, run: stage }}
+      other={{ label: "Commit as staged", run: commit }}
+    >
+      <p>The last try made no commit, and these files have changed since they were staged:</p>
+      <Names names={paths} />
+      <Problem error={error} />
+    </Dialog>
+  );
+}
+
 export function IdentityDialog({ changes, done }: { changes: Changes; done(): void }) {
   const [name, setName] = useState("");
   const [email, setEmail] = useState("");

@@ -4,7 +4,6 @@ package git
 
 import (
 	"context"
-	"errors"
 
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -66,32 +65,6 @@ func (r *Repo) Identify(ctx context.Context, name, email string) error {
 		}
 		return j.do(nil, "config", "--global", "--replace-all", "--", "user.email", email)
 	})
-}
-
-// Commit commits the index. A refusal by git or a hook is a result, not an error.
-func (r *Repo) Commit(ctx context.Context, message string) (result protocol.CommitResult, err error) {
-	err = r.inTurn(ctx, r.writers, protocol.CommitTimeout, func(j *job) error {
-		if _, err := j.locate(); err != nil {
-			return err
-		}
-		// Git would otherwise make an author up from the container's name.
-		err := j.do(nil, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
-		if _, result.NeedsIdentity = errors.AsType[*failure](err); result.NeedsIdentity {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		output := tail{limit: protocol.MaxCommitOutput}
-		status, err := j.run([]string{"commit", "--quiet", "--cleanup=whitespace", "--file=-"}, []byte(message), output.add, nil)
-		if result.Output = output.String(); output.cut {
-			result.Output = "[earlier output is left out]\n" + result.Output
-		}
-		if err == nil && status == 0 {
-			result.Commit, err = j.head()
-		}
-		return err
-	})
-	return result, err
 }
 
 // Clone fills the project, which is empty, from a URL.

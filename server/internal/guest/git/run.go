@@ -43,6 +43,10 @@ type Options struct {
 type Repo struct {
 	options          Options
 	readers, writers chan struct{}
+
+	mu sync.Mutex
+	// commits can end each commit that runs or waits for its turn.
+	commits map[context.Context]context.CancelCauseFunc
 }
 
 // New returns a Repo. It does no work until it is asked.
@@ -51,7 +55,10 @@ func New(options Options) *Repo {
 	options.Env = slices.Concat(options.Env, []string{
 		"LANGUAGE=en", "NO_COLOR=1", "TERM=dumb", "GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(options.Dir),
 	})
-	return &Repo{options: options, readers: make(chan struct{}, maxReaders), writers: make(chan struct{}, 1)}
+	return &Repo{
+		options: options, readers: make(chan struct{}, maxReaders), writers: make(chan struct{}, 1),
+		commits: map[context.Context]context.CancelCauseFunc{},
+	}
 }
 
 // job is one request, once it has its turn.
@@ -72,6 +79,9 @@ func (r *Repo) inTurn(ctx context.Context, slots chan struct{}, timeout time.Dur
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
 	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), errStopped) {
+			return errStopped
+		}
 		return protocol.Errorf(protocol.CodeUnavailable, "Git is still busy with an earlier request, such as a commit. Try again when that ends.")
 	}
 	root, err := os.OpenRoot(r.options.Dir)
