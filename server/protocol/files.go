@@ -83,6 +83,14 @@ const (
 	ExpectAnything = "anything"
 )
 
+// Download answers GET /api/sessions/{id}/downloads/{name}, for a GET of a file
+// or an archive whose query had download=NAME.
+type Download struct {
+	Ended bool `json:"ended"`
+	// Problem says why it failed, unless that was the client's own doing.
+	Problem string `json:"problem,omitempty"`
+}
+
 // NewFolder is the body of POST /api/sessions/{id}/folder. It makes any missing
 // parents, and fails with CodeExists if the name is taken.
 type NewFolder struct {

@@ -16,15 +16,17 @@ const (
 )
 
 func (s *Server) fileRoutes() []route {
+	downloads := &downloads{byUser: map[string][]*trackedDownload{}}
 	return []route{
 		{"GET /api/sessions/{id}/folder", sessionHolder, withPath(s.listFolder)},
 		{"POST /api/sessions/{id}/folder", sessionHolder, s.makeFolder},
 		{"GET /api/sessions/{id}/stat", sessionHolder, withPath(s.statFile)},
-		{"GET /api/sessions/{id}/file", sessionHolder, withPath(s.readFile)},
+		{"GET /api/sessions/{id}/file", sessionHolder, downloads.track(withPath(s.readFile))},
 		{"PUT /api/sessions/{id}/file", sessionHolder, withPath(s.writeFile)},
 		{"DELETE /api/sessions/{id}/file", sessionHolder, withPath(s.removeFile)},
 		{"POST /api/sessions/{id}/move", sessionHolder, s.moveFile},
-		{"GET /api/sessions/{id}/archive", sessionHolder, withPath(s.archiveFolder)},
+		{"GET /api/sessions/{id}/archive", sessionHolder, downloads.track(withPath(s.archiveFolder))},
+		{"GET /api/sessions/{id}/downloads/{name}", sessionHolder, downloads.get},
 		{"GET /api/sessions/{id}/find", sessionHolder, s.findFiles},
 		{"POST /api/sessions/{id}/search", sessionHolder, s.searchFiles},
 	}

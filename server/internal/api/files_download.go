@@ -49,8 +49,7 @@ func (s *Server) archiveFolder(c *call, folder string) (any, error) {
 }
 
 // download passes on at most limit bytes from the guest, as something that a
-// browser will only save. A failure after the first byte breaks the connection,
-// so that no client takes a part for the whole.
+// browser will only save. A failure after the first byte is a brokenOff.
 func (t *transfer) download(name string, header http.Header, limit int64) (any, error) {
 	buf := make([]byte, protocol.MaxPayload)
 	n, err := t.Read(buf)
@@ -71,11 +70,11 @@ func (t *transfer) download(name string, header http.Header, limit int64) (any, 
 			_, err = t.call.w.Write(buf[:n])
 		}
 		if err != nil {
-			panic(http.ErrAbortHandler)
+			return nil, brokenOff{err}
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		panic(http.ErrAbortHandler)
+		return nil, brokenOff{err}
 	}
 	t.call.limitWrite()
 	return written{}, nil

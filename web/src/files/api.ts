@@ -1,5 +1,6 @@
 import { call, request, SLOW_MS, session } from "../api/http";
 import type { FileInfo, Found, Listing, Matches, Search } from "../protocol.gen";
+import { download } from "./download";
 
 /** What a write expects to find: the version that it started from, no file, or anything. */
 export type Expected = { version: string } | "absent" | "anything";
@@ -41,9 +42,8 @@ export class FilesApi {
     return (await request(this.route("file", path), init)).json();
   }
 
-  /** Hands a file, or a folder as a zip, to the browser's downloads. */
+  /** Hands a file, or a folder as a zip, to the browser's downloads, and says so if that fails. */
   download(path: string, folder = false): void {
-    const href = `/api/${this.route(folder ? "archive" : "file", path)}`;
-    Object.assign(document.createElement("a"), { href, download: "" }).click();
+    void download(this.id, this.route(folder ? "archive" : "file", path), path);
   }
 }

@@ -18,6 +18,9 @@ export function shown(name: string): string {
 
 export const absolute = (path: string) => `/workspace/${path}`;
 
+/** Whether what a user typed can only be a folder, as "a/" and ".." can. */
+export const namesFolder = (typed: string) => /(^|\/)\.{0,2}$/.test(typed.trim());
+
 const MAX_NAME = 255;
 
 /**

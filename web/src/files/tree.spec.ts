@@ -1,5 +1,7 @@
-import { readFileSync } from "node:fs";
-import { test } from "../testing/project";
+import { randomBytes } from "node:crypto";
+import { chmodSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { plant, test } from "../testing/project";
 import { expect, review } from "../testing/test";
 
 const SAMPLE = {
@@ -106,6 +108,18 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   await keyboard.press("Escape");
   await project.holds("file2.txt", "two");
 
+  for (const [typed, path] of [
+    ["stuff/", "stuff/file10.txt"],
+    ["..", "file10.txt"],
+  ] as const) {
+    await keyboard.press("F2");
+    await field.fill(typed);
+    await keyboard.press("Enter");
+    await project.holds(path, "ten");
+    await expect(project.selected).toHaveText("file10.txt");
+    await expect(project.tree).toBeFocused();
+  }
+
   await keyboard.press("ContextMenu");
   await review(page, "files-menu-dark");
   for (const key of ["End", "ArrowUp", "Enter"]) await keyboard.press(key);
@@ -174,6 +188,22 @@ test("script in a file's name stays text, and odd names work", async ({ page, pr
     expect(download.suggestedFilename()).toMatch(saved);
     expect(readFileSync(await download.path(), "latin1")).toMatch(content);
   }
+
+  // A zip fails at once, or when it is well under way, at a file that cannot be read.
+  const { project: root } = project.carrel;
+  plant(root, { "#?/~closed": "" });
+  chmodSync(join(root, "#?/~closed"), 0);
+  const failure = page.getByText(/“#\?” was not downloaded.*~closed.*permission denied/);
+  await project.menu("#?", "Download");
+  await expect(failure).toBeVisible();
+  plant(root, { "#?/noise": randomBytes(4 << 20) });
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByRole("button", { name: "Try again" }).click(),
+  ]);
+  expect(await download.failure()).not.toBeNull();
+  await expect(failure).toBeVisible();
+  await review(page, "files-download-failed");
 
   await page.keyboard.press("Control+Shift+H");
   await page.getByRole("textbox", { name: "Search the project" }).fill("needle");

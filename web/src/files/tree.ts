@@ -3,7 +3,7 @@ import type { Bench } from "../shell/bench";
 import { reveal } from "../shell/layout";
 import { recall, remember } from "../ui/preference";
 import { Listings } from "./listings";
-import { nameOf, parentOf, resolve, within } from "./paths";
+import { join, nameOf, namesFolder, parentOf, resolve, within } from "./paths";
 import { DRAFT, flatten, type Row } from "./rows";
 import { Selection } from "./selection";
 import { Uploads } from "./uploads";
@@ -100,9 +100,11 @@ export class Tree {
     const { files, editor } = this.bench;
     const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
     const path = resolve(folder, typed);
+    if ("rename" in naming && this.movesInto(naming.rename, typed))
+      return this.move(naming.rename, join(path, nameOf(naming.rename)));
     if (within(path, folder)) throw new Error("That is the name of a folder that this is in.");
     if ("rename" in naming) return this.move(naming.rename, path);
-    const isFolder = naming.make === "folder" || typed.trim().endsWith("/");
+    const isFolder = naming.make === "folder" || namesFolder(typed);
     await (isFolder ? files.makeFolder(path) : files.write(path, new Uint8Array(), "absent"));
     this.changed(path);
     this.show(path);
@@ -136,6 +138,13 @@ export class Tree {
     for (const stop of this.stops) stop();
     this.uploads.dispose();
     this.listings.dispose();
+  }
+
+  /** Whether a new name is that of a folder to move into. A folder's own new name may end in a slash. */
+  private movesInto(from: string, typed: string): boolean {
+    const { entry } = this.rows.find(({ key }) => key === from) ?? {};
+    const above = within(resolve(parentOf(from), typed), parentOf(from));
+    return namesFolder(typed) && (entry?.kind !== "folder" || above);
   }
 
   /** Shows this page's own change without waiting for the watch. Any folder above may be new. */

@@ -1,0 +1,54 @@
+// The browser saves a download itself, whatever its size, and tells the page nothing. So the page asks the server.
+
+import { ApiError, call, request, SLOW_MS, session } from "../api/http";
+import type { Download } from "../protocol.gen";
+import { sentence } from "../ui/Message";
+import { toast } from "../ui/toast";
+import { nameOf, shown } from "./paths";
+
+const FIRST_POLL_MS = 250;
+const SLOWEST_POLL_MS = 5000;
+/** After this many polls in a row that tell nothing, the page gives up. */
+const MAX_MISSES = 8;
+
+/** Throws what the server would refuse the download with, before the browser lists it or saves the refusal. */
+async function check(route: string): Promise<void> {
+  const response = await request(route, { signal: AbortSignal.timeout(SLOW_MS) });
+  await response.body?.cancel().catch(() => {});
+}
+
+/** Waits for a download to end, and throws if it failed. */
+async function follow(id: string, name: string): Promise<void> {
+  for (let wait = FIRST_POLL_MS, misses = 0; ; wait = Math.min(wait * 2, SLOWEST_POLL_MS)) {
+    await new Promise((resume) => setTimeout(resume, wait));
+    const outcome = await call<Download>("GET", `${session(id)}/downloads/${name}`).catch(ApiError.from);
+    if (outcome instanceof ApiError) {
+      if (++misses < MAX_MISSES) continue;
+      // The browser may have asked its user, who declined.
+      if (outcome.code === "not_found") return;
+      throw outcome;
+    }
+    if (outcome.problem) throw new Error(outcome.problem);
+    if (outcome.ended) return;
+    misses = 0;
+  }
+}
+
+export async function download(id: string, route: string, path: string): Promise<void> {
+  const name = crypto.getRandomValues(new Uint32Array(4)).join("");
+  try {
+    await check(route);
+    Object.assign(document.createElement("a"), {
+      href: `/api/${route}&download=${name}`,
+      download: "",
+    }).click();
+    await follow(id, name);
+  } catch (cause) {
+    const subject = path ? `“${shown(nameOf(path))}”` : "The project";
+    toast({
+      text: `${subject} was not downloaded. ${sentence(ApiError.from(cause).message)}`,
+      problem: true,
+      action: { label: "Try again", run: () => void download(id, route, path) },
+    });
+  }
+}
