@@ -43,7 +43,8 @@ func TestANamedDownloadTellsHowItEnded(t *testing.T) {
 	_, target, _ := strings.Cut(p.route("GET", "archive", ""), " ")
 	request := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, f.url+target+"&download=cut", nil))(t)
 	request.Header.Set("Authorization", "Bearer "+p.apiToken)
-	response := rig.Must(http.DefaultClient.Do(request))(t)
+	response, err := http.DefaultClient.Do(request)
+	rig.Check(t, err)
 	defer response.Body.Close()
 	if _, err := io.Copy(io.Discard, response.Body); err == nil || response.StatusCode != http.StatusOK {
 		t.Errorf("got status %d and %v, want a broken connection", response.StatusCode, err)

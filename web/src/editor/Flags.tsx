@@ -32,7 +32,7 @@ function mergeFlag({ tab, buffer }: Props, { theirs, again }: Merge): Flag {
   const save = { "Save merged": () => tab.save() };
   if (buffer.undone.value && clashes > 0)
     return {
-      text: `Not saved yet: undo took back a change that was made on disk. Yours differs in ${places}, and stands unless you take the disk's.`,
+      text: `Not saved yet: undo took back a change made on disk. In ${places} your lines stand unless you take the disk's.`,
       actions: { ...save, ...cancel },
     };
   const why = `Not saved yet: the file changed on disk${again ? " again" : ""}.`;
