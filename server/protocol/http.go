@@ -161,6 +161,10 @@ type APIToken struct {
 	Name string `json:"name"`
 	// Current marks, in a list, the one that asked for it.
 	Current bool `json:"current,omitempty"`
+	// Parent is, in a list, the id of the listed credential that this one was made with.
+	Parent string `json:"parent,omitempty"`
+	// EndsCurrent marks, in a list, another whose revocation would also end the current one.
+	EndsCurrent bool `json:"endsCurrent,omitempty"`
 	// Token is present only in the reply that creates it.
 	Token     string    `json:"token,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`

@@ -80,6 +80,8 @@ type RenameTerminal struct {
 type CloseTerminal struct {
 	ID       int    `json:"id,omitempty" validate:"min=0"`
 	Terminal string `json:"terminal" validate:"id"`
+	// IfIdle refuses, with a conflict that names them, while the shell has programs running.
+	IfIdle bool `json:"ifIdle,omitempty"`
 }
 
 // Attach opens a channel that views a terminal. It is answered by Attached.
