@@ -8,6 +8,7 @@ import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Failure, Loading, Message } from "../ui/Message";
+import { CloseDialog } from "./CloseDialog";
 import { Find } from "./Find";
 import { commandFor, keysFor, SHORTCUTS } from "./shortcuts";
 import { RenameDialog, Tabs } from "./Tabs";
@@ -77,6 +78,12 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     return hide;
   }, [active, shown]);
 
+  const busy = terminals.busy.value;
+  useLayoutEffect(() => {
+    if (busy) openDialog(<CloseDialog terminals={terminals} {...busy} />);
+    terminals.busy.value = undefined;
+  }, [busy]);
+
   function find() {
     setFinding(true);
     panel.current?.querySelector<HTMLElement>(".find input")?.focus();
@@ -128,6 +135,11 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     inView("next", list.length < 2, () => terminals.step(1)),
     inView("find", !active, () => requestAnimationFrame(find)),
     { title: "Rename the terminal…", disabled: !terminal || !ready, run: rename },
+    {
+      title: "Close terminal",
+      disabled: !terminal || !ready,
+      run: () => terminal && terminals.close(terminal.id),
+    },
   ]);
 
   const covering = cover(terminals);

@@ -48,6 +48,21 @@ function swallowQueries({ parser }: Xterm): void {
     parser.registerOscHandler(command, (data) => data.split(";").includes("?"));
 }
 
+/** The part of xterm.js's internals that limits the alternate screen's length. */
+interface Internals {
+  _core: { buffers: { alt: { lines: { maxLength: number } } } };
+}
+
+/**
+ * The alternate screen has no scrollback. But xterm.js 6.0 does not shorten it when the terminal
+ * loses rows while it is unused, so the next full-screen program could scroll into its old rows.
+ */
+function keepAlternateScreenShort(xterm: Xterm): void {
+  xterm.onResize(({ rows }) => {
+    (xterm as unknown as Internals)._core.buffers.alt.lines.maxLength = rows;
+  });
+}
+
 /** The guest's restores assume this scrollback, Unicode 11 widths and the default reflow. */
 export function createXterm(): Xterm {
   const xterm = new Xterm({
@@ -62,5 +77,6 @@ export function createXterm(): Xterm {
   xterm.loadAddon(new Unicode11Addon());
   xterm.unicode.activeVersion = "11";
   swallowQueries(xterm);
+  keepAlternateScreenShort(xterm);
   return xterm;
 }

@@ -53,6 +53,26 @@ test("tabs open, rename, keep up while hidden, are remembered and close", async 
   await term.prompt();
 });
 
+test("closing a terminal asks first, if a program runs in it", async ({ page, term, carrel }) => {
+  const dialog = page.getByRole("dialog", { name: "Close “Terminal 1”?" });
+  await term.run(`python3 -c 'print("up", 6 * 7); open("typed", "w").write(input()); input()'`);
+  await term.shows("up 42");
+  await page.getByRole("tab").getByTitle("Close").click();
+  await expect(dialog).toContainText('running "python3"');
+  await expect(page.locator(".toast")).toHaveCount(0);
+  await review(page, "close-terminal");
+  await page.keyboard.press("Enter");
+  await expect(dialog, "Enter is Cancel").toBeHidden();
+  await term.run("still here");
+  await expect.poll(() => carrel.read("typed")).toBe("still here");
+
+  await page.keyboard.press("Control+Shift+P");
+  await page.getByRole("combobox", { name: "Run a command" }).fill("close terminal");
+  await page.keyboard.press("Enter");
+  await dialog.getByRole("button", { name: "Close terminal" }).click();
+  await expect(page.getByRole("heading", { name: "No terminals are open" })).toBeVisible();
+});
+
 test("search finds text in the scrollback", async ({ page, term }) => {
   await term.run("printf 'nee%s\\n' dle-old; seq 300; printf 'NEE%s\\n' dle-new");
   await term.shows("NEEdle-new");
@@ -77,6 +97,25 @@ test("search finds text in the scrollback", async ({ page, term }) => {
   }
   await page.keyboard.press("Escape");
   await expect(term.input).toBeFocused();
+});
+
+test("a pager has no scrollback, in a new terminal or in one that has lost rows", async ({ page, term }) => {
+  async function pageThrough() {
+    await term.run("seq 500 | less");
+    await term.shows(/^1\n2\n.*:$/s);
+    await page.keyboard.type("  ");
+    const { rows } = await term.size();
+    await term.shows(new RegExp(`^${3 * (rows - 1)}\\n:$`, "m"));
+    expect((await term.state()).alternate).toHaveLength(rows);
+    await page.keyboard.type("q");
+    await term.prompt();
+  }
+  await pageThrough();
+  const { rows } = await term.size();
+  await term.maximize();
+  await page.keyboard.press("Control+Shift+Enter");
+  await expect.poll(async () => (await term.size()).rows).toBe(rows);
+  await pageThrough();
 });
 
 test("the size follows the window and the font", async ({ page, term }) => {

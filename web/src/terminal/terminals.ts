@@ -1,6 +1,6 @@
 import { batch, signal } from "@preact/signals";
 import type { Connection } from "../connection/connection";
-import type { ServerMessage, Session, Terminal } from "../protocol.gen";
+import type { ServerMessage, Session, Terminal, WireError } from "../protocol.gen";
 import { recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { createXterm } from "./emulator";
@@ -40,10 +40,16 @@ export class Terminals {
   /** Whether the user asked for the next terminal that is shown, which may then take the focus. */
   asked = false;
 
+  /** A terminal that was not closed because programs run in it, until the panel has asked the user. */
+  readonly busy = signal<{ terminal: Terminal; why: string } | undefined>(undefined);
+
   private readonly views = new Map<string, View>();
   private readonly unlisten: () => void;
   private container?: string;
   private lastRequest = 0;
+  private opening?: number;
+  /** The terminal that each request to close one was about. */
+  private readonly closing = new Map<number, string>();
 
   constructor(
     readonly connection: Connection,
@@ -56,15 +62,28 @@ export class Terminals {
     this.asked = !ifNone;
     const size =
       this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? USUAL_SIZE;
-    this.connection.send({ type: "terminal:open", id: ++this.lastRequest, ...size, ifNone });
+    this.opening = ++this.lastRequest;
+    this.connection.send({ type: "terminal:open", id: this.opening, ...size, ifNone });
   }
 
   rename(terminal: string, name: string): void {
     this.connection.send({ type: "terminal:rename", terminal, name });
   }
 
+  /** Closes a terminal that runs only its shell. Any other is reported through busy. */
   close(terminal: string): void {
+    this.closing.set(++this.lastRequest, terminal);
+    this.connection.send({ type: "terminal:close", id: this.lastRequest, terminal, ifIdle: true });
+  }
+
+  /** Closes a terminal whatever it runs. */
+  hangUp(terminal: string): void {
     this.connection.send({ type: "terminal:close", terminal });
+  }
+
+  /** Whether an error only says that close found programs running. */
+  refusedClose({ id = 0, code }: WireError): boolean {
+    return code === "conflict" && this.closing.has(id);
   }
 
   select(id: string): void {
@@ -110,9 +129,15 @@ export class Terminals {
         this.select(message.terminal.id);
         break;
       case "error":
-        if (message.id === this.lastRequest) this.fresh.value = false;
+        if (message.id === this.opening) this.fresh.value = false;
+        this.noteBusy(message);
         break;
     }
+  }
+
+  private noteBusy(error: WireError): void {
+    const terminal = this.list.peek().find(({ id }) => id === this.closing.get(error.id ?? 0));
+    if (terminal && this.refusedClose(error)) this.busy.value = { terminal, why: error.message };
   }
 
   /** Terminals end with their container. */
@@ -128,6 +153,8 @@ export class Terminals {
     const index = this.activeIndex();
     this.list.value = list;
     if (list.length > 0) this.fresh.value = false;
+    for (const [request, id] of this.closing)
+      if (!list.some((terminal) => terminal.id === id)) this.closing.delete(request);
     for (const [id, view] of this.views) {
       if (list.some((terminal) => terminal.id === id)) continue;
       view.dispose();

@@ -6,6 +6,7 @@ package terminal
 
 import (
 	"crypto/rand"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 		return failure.Reason
 	}
 	t := &terminal{
-		id: strings.ToLower(rand.Text()[:16]), name: request.Name,
+		id: strings.ToLower(rand.Text()[:16]), name: request.Name, shellName: path.Base(spec.Argv[0]),
 		master: master, shell: shell, input: input.NewQueue(), paced: newNudge(),
 		screen: screen.New(request.Cols, request.Rows), ring: ring{size: ringSize}, viewers: map[*viewer]struct{}{},
 	}
@@ -149,8 +150,15 @@ func (s *Set) Rename(request *protocol.RenameTerminal) protocol.Message {
 // Close takes a terminal off the list and hangs up on it, and returns the reply
 // to the request.
 func (s *Set) Close(request *protocol.CloseTerminal) protocol.Message {
-	t := s.remove(request.Terminal)
-	if t == nil {
+	s.mu.Lock()
+	t := s.find(request.Terminal)
+	s.mu.Unlock()
+	if t != nil && request.IfIdle {
+		if busy := t.checkIdle(); busy != nil {
+			return busy
+		}
+	}
+	if s.remove(request.Terminal) == nil {
 		return notFound()
 	}
 	t.hangUp()

@@ -36,6 +36,8 @@ type terminal struct {
 	master *process.File
 	shell  *process.Process
 	input  *input.Queue
+	// shellName is the file name that the shell was started by.
+	shellName string
 	// paced wakes the reader when a viewer has moved on or left.
 	paced nudge
 
