@@ -158,11 +158,30 @@ func (s *Server) listAPITokens(c *call) (any, error) {
 		}
 		all = append(all, some...)
 	}
+	lineage, err := s.Auth.Lineage(c.r.Context(), c.user)
+	if err != nil {
+		return nil, err
+	}
+	now, endsCurrent := s.Now(), lineage.EndsAsker(c.credentialID())
 	return describeAll(all, func(credential store.Credential) protocol.APIToken {
 		described := describeToken(credential, "")
-		described.Current = c.credential != nil && c.credential.ID == credential.ID
+		described.Current, described.EndsCurrent = credential.ID == c.credentialID(), endsCurrent[credential.ID]
+		for ancestor := range lineage.Ancestors(credential) {
+			if ancestor.ExpiresAt.After(now) {
+				described.Parent = ancestor.ID
+				break
+			}
+		}
 		return described
 	}), nil
+}
+
+// credentialID is empty for a caller that has no stored credential.
+func (c *call) credentialID() string {
+	if c.credential == nil {
+		return ""
+	}
+	return c.credential.ID
 }
 
 func (s *Server) newAPIToken(c *call) (any, error) {
@@ -177,7 +196,10 @@ func (s *Server) newAPIToken(c *call) (any, error) {
 
 func (s *Server) revokeAPIToken(c *call) (any, error) {
 	id := c.r.PathValue("id")
-	err := s.revoke(c, "token.revoke", s.Auth.Revoke, id)
+	end := func(ctx context.Context, user, id string) error {
+		return s.Auth.RevokeAs(ctx, user, id, c.credentialID())
+	}
+	err := s.revoke(c, "token.revoke", end, id)
 	if errors.Is(err, auth.ErrInvalid) {
 		err = protocol.Errorf(protocol.CodeNotFound, `you have no API token or login %.64q: see "carrel token ls"`, id)
 	}

@@ -29,6 +29,7 @@ type Store interface {
 	RemoveCredential(ctx context.Context, user, id string) error
 	RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error)
 	RemoveCredentials(ctx context.Context, user string, kinds ...string) ([]string, error)
+	SetCredentialParent(ctx context.Context, user, id, parent string) error
 }
 
 // Authority issues, checks and revokes credentials.

@@ -135,6 +135,11 @@ func (a *Authority) End(ctx context.Context, user, id string) error {
 func (a *Authority) Revoke(ctx context.Context, user, id string) error {
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
+	return a.revoke(ctx, user, id)
+}
+
+// revoke needs issueMu.
+func (a *Authority) revoke(ctx context.Context, user, id string) error {
 	removed, err := a.db.RemoveCredentialTree(context.WithoutCancel(ctx), user, id)
 	if err == nil && len(removed) == 0 {
 		return ErrInvalid

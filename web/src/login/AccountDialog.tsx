@@ -11,11 +11,11 @@ import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import { When } from "../ui/When";
 import { signOutEverywhere } from "./account";
+import { RevokeDialog, titleOf } from "./RevokeDialog";
 
 function Credential({ token, revoke }: { token: APIToken; revoke(): void }) {
-  const { kind, name, current, expiresAt } = token;
-  const browser = current ? "This browser" : `A browser ${name}`;
-  const title = { login: browser, mcp: `MCP: ${name}`, "mcp-read": `MCP, read-only: ${name}` }[kind] ?? name;
+  const { kind, current, expiresAt } = token;
+  const title = titleOf(token);
   return (
     <li class="row">
       {kind === "login" ? <Monitor /> : <KeyRound />}
@@ -30,8 +30,8 @@ function Credential({ token, revoke }: { token: APIToken; revoke(): void }) {
 
 /** Lists all that can act as the user. */
 export function AccountDialog() {
-  const { value: tokens, error, reload } = useLoad(api.tokens);
-  const revoking = useAction();
+  const { value: tokens, error } = useLoad(api.tokens);
+  const back = () => openDialog(<AccountDialog />);
   return (
     <Dialog title="Logins and tokens">
       {!tokens && !error && <p>Loading…</p>}
@@ -40,12 +40,11 @@ export function AccountDialog() {
           <Credential
             key={token.id}
             token={token}
-            revoke={() => revoking.run(() => api.revokeToken(token.id).then(reload))}
+            revoke={() => openDialog(<RevokeDialog token={token} all={tokens} done={back} />)}
           />
         ))}
       </ul>
-      <p class="muted">Revoking one also ends every login and token that was made with it.</p>
-      <Problem error={error ?? revoking.error} />
+      <Problem error={error} />
       <footer class="row">
         <button type="button" class="plain" onClick={() => openDialog(<EverywhereDialog />)}>
           Sign out everywhere…

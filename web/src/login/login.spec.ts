@@ -1,4 +1,5 @@
 import { gzipSync } from "node:zlib";
+import type { APIToken } from "../protocol.gen";
 import { Screen } from "../testing/screen";
 import { enter, expect, review, test } from "../testing/test";
 
@@ -66,7 +67,11 @@ test("a browser that drops the cookie is told so", async ({ page, carrel }) => {
   await expect(page.getByRole("heading", { name: "This browser did not keep the login" })).toBeVisible();
 });
 
-test("a link made in the page signs in another device", async ({ page, term, browser }) => {
+test("a link made in the page signs in another device, which outlasts that login", async ({
+  page,
+  term,
+  browser,
+}) => {
   await term.run("echo $((6 * 7))-here");
   await page.getByRole("button", { name: "Settings" }).click();
   await page.getByRole("button", { name: "Sign in another device" }).click();
@@ -74,6 +79,30 @@ test("a link made in the page signs in another device", async ({ page, term, bro
   await review(page, "device-link");
   const other = await browser.newPage();
   await other.goto(link);
+  await new Screen(other).shows("42-here");
+
+  const tokens: APIToken[] = await other.evaluate(async () => (await fetch("/api/tokens")).json());
+  async function askToRevoke(id?: string) {
+    await other.getByRole("button", { name: "Settings" }).click();
+    await other.getByRole("button", { name: "Logins and tokens" }).click();
+    const row = tokens.toReversed().findIndex((token) => token.id === id);
+    await other
+      .getByRole("button", { name: /^Revoke: / })
+      .nth(row)
+      .click();
+  }
+  const dialog = other.getByRole("dialog");
+  await askToRevoke(tokens.find(({ endsCurrent }) => endsCurrent)?.id);
+  await expect(dialog.getByRole("list", { name: "Also revoked" })).toContainText("This browser");
+  await expect(dialog.getByRole("button", { name: "Revoke and sign out" })).toBeVisible();
+  await review(other, "revoke-token");
+  await dialog.getByRole("button", { name: "Cancel" }).click();
+
+  await askToRevoke(tokens.find(({ current }) => current)?.parent);
+  await expect(dialog).toContainText("This browser stays signed in");
+  await dialog.getByRole("button", { name: "Revoke", exact: true }).click();
+  await expect(page.getByRole("heading", { name: "You are signed out" })).toBeVisible();
+  await other.reload();
   await new Screen(other).shows("42-here");
   await other.close();
 });
