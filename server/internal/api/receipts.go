@@ -40,6 +40,7 @@ func (s *Server) listReceipts(c *call) (any, error) {
 	if !c.seesAll() {
 		query.User, query.Unowned = c.user, s.seesUnowned(c)
 	}
+	query.Names = s.namesFor(c)
 	ctx, cancel := context.WithTimeout(c.r.Context(), searchTimeout)
 	defer cancel()
 	found, err := s.Receipts.Search(ctx, query)
@@ -47,6 +48,22 @@ func (s *Server) listReceipts(c *call) (any, error) {
 		err = protocol.Errorf(protocol.CodeUnavailable, `the search took over %v: narrow it with "since" or "before", or use "carrel receipts export"`, searchTimeout)
 	}
 	return found, err
+}
+
+// namesFor returns, by id, the names of the projects and sessions that the caller may see.
+func (s *Server) namesFor(c *call) map[string]string {
+	projects, sessions := s.Projects.List(c.user), s.Sessions.List(c.user)
+	if c.seesAll() {
+		projects, sessions = s.Projects.All(), s.Sessions.All()
+	}
+	names := map[string]string{}
+	for _, p := range projects {
+		names[p.ID] = p.Name
+	}
+	for _, session := range sessions {
+		names[session.ID] = session.View().Session.Name
+	}
+	return names
 }
 
 func receiptQuery(raw string) (q gate.Query, err error) {

@@ -214,7 +214,7 @@ func TestAnExportCanBeResumedAndCheckedElsewhere(t *testing.T) {
 
 func TestSearch(t *testing.T) {
 	f, cutoff := aged(t)
-	for q, want := range map[Query][]int64{
+	for q, want := range map[*Query][]int64{
 		{Limit: 2}:                               {7, 6},
 		{Limit: 9, User: "user1"}:                {4, 2},
 		{Limit: 2, User: "user1", Unowned: true}: {7, 4},
@@ -227,7 +227,7 @@ func TestSearch(t *testing.T) {
 		{Limit: 9, Since: cutoff}:                {7, 6},
 		{Limit: 9, After: 2, Before: 5}:          {4, 3},
 	} {
-		found, err := f.Search(t.Context(), q)
+		found, err := f.Search(t.Context(), *q)
 		var got []int64
 		for _, receipt := range found {
 			got = append(got, receipt.Seq)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -25,8 +24,10 @@ type Query struct {
 	Unowned bool
 	// Action also matches the actions under it: "container" matches "container.start".
 	Action, Verdict, Session string
-	// Text is looked for, in any case, in the action, the reason and the details.
-	Text  string
+	// Text holds words that must all be in the receipt, in any case and any order.
+	Text string
+	// Names gives the names of sessions and projects by id, so that Text finds those too.
+	Names map[string]string
 	Since time.Time
 	// After and Before are sequence numbers, which are left out.
 	After, Before int64
@@ -34,10 +35,39 @@ type Query struct {
 }
 
 func (q Query) matches(r protocol.Receipt) bool {
-	holds := func(text string) bool { return strings.Contains(strings.ToLower(text), strings.ToLower(q.Text)) }
 	return (q.Action == "" || strings.HasPrefix(r.Action+".", q.Action+".")) &&
 		cmp.Or(q.Verdict, r.Verdict) == r.Verdict && cmp.Or(q.Session, r.Session) == r.Session &&
-		(q.Text == "" || holds(r.Action) || holds(r.Reason) || slices.ContainsFunc(slices.Collect(maps.Values(r.Detail)), holds))
+		(q.Text == "" || hasWords(searchText(r, q.Names), q.Text))
+}
+
+// verdictWords are the verdicts as the Activity page shows them.
+var verdictWords = map[string]string{Allow: "allowed", Deny: "denied", Event: "happened"}
+
+// searchText has every word of a receipt's row on the Activity page but its time, and the ids behind the names.
+func searchText(r protocol.Receipt, names map[string]string) string {
+	parts := []string{r.Action, r.Verdict, verdictWords[r.Verdict], r.Reason + "."}
+	if r.Count > 1 {
+		parts = append(parts, fmt.Sprintf("×%d", r.Count))
+	}
+	if r.Session != "" {
+		parts = append(parts, "session", r.Session, names[r.Session])
+	}
+	for key, value := range r.Detail {
+		switch key {
+		case protocol.AskTool:
+			parts = append(parts, value+":")
+		case "project":
+			parts = append(parts, key, value, names[value])
+		default:
+			parts = append(parts, key, value)
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+func hasWords(text, words string) bool {
+	text = strings.ToLower(text)
+	return !slices.ContainsFunc(strings.Fields(strings.ToLower(words)), func(word string) bool { return !strings.Contains(text, word) })
 }
 
 // Search returns the last receipts that match, newest first.

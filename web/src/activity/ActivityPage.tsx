@@ -44,6 +44,8 @@ export function ActivityPage({ me }: { me: Me }) {
   const [filter, setFilter] = useState<Filter>(NO_FILTER);
   const [round, setRound] = useState(0);
   const sessions = useLoad(api.sessions).value ?? [];
+  const projects = useLoad(api.projects).value ?? [];
+  const names = new Map([...sessions, ...projects].map(({ id, name }) => [id, name]));
   const again = () => setRound((n) => n + 1);
   return (
     <section class="activity" aria-label="Activity">
@@ -54,7 +56,7 @@ export function ActivityPage({ me }: { me: Me }) {
       </header>
       <Alerts user={me.user} />
       <Filters filter={filter} set={setFilter} sessions={sessions} />
-      <Receipts key={JSON.stringify([filter, round])} filter={filter} sessions={sessions} retry={again} />
+      <Receipts key={JSON.stringify([filter, round])} filter={filter} names={names} retry={again} />
     </section>
   );
 }

@@ -55,7 +55,8 @@ export function Filters(props: { filter: Filter; set(filter: Filter): void; sess
   const { filter } = props;
   const set = (change: Partial<Filter>) => props.set({ ...filter, ...change });
   const sessions: Choices = [["", "Any session"]];
-  for (const { id, name } of props.sessions) sessions.push([id, name]);
+  for (const { id, name, project } of props.sessions)
+    sessions.push([id, name === project.name ? name : `${project.name} / ${name}`]);
   return (
     <search class="filters">
       <input

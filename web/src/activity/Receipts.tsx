@@ -1,7 +1,7 @@
 import { SearchX } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
-import type { Receipt, Session } from "../protocol.gen";
+import type { Receipt } from "../protocol.gen";
 import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
 import { When } from "../ui/When";
 import { activityApi, type Filter, PAGE } from "./api";
@@ -10,12 +10,21 @@ import { VERDICTS } from "./Filters";
 /** Lets a word be typed before it is searched for. */
 const TYPING_MS = 200;
 
-function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
+/** The names of sessions and projects, by id. */
+type Names = ReadonlyMap<string, string>;
+
+function shownAs(key: string, value: string, names: Names): string {
+  if (key === "session" || key === "project") return names.get(value) ?? value;
+  return key === "container" ? value.slice(0, 12) : value;
+}
+
+/** The server's search knows the words of this row: see searchText in the package gate. */
+function Row({ receipt, names }: { receipt: Receipt; names: Names }) {
   const { time, action, verdict, reason, count, session, detail } = receipt;
   // The reason alone does not tell one call from the next.
   const { tool, ...rest } = detail ?? {};
   const facts = Object.entries(rest);
-  if (session) facts.unshift(["session", sessions.find(({ id }) => id === session)?.name ?? session]);
+  if (session) facts.unshift(["session", session]);
   return (
     <li>
       <When at={time} />
@@ -31,7 +40,7 @@ function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
         <p class="facts muted">
           {facts.map(([key, value]) => (
             <span key={key}>
-              {key} <code title={value}>{key === "container" ? value.slice(0, 12) : value}</code>
+              {key} <code title={value}>{shownAs(key, value, names)}</code>
             </span>
           ))}
         </p>
@@ -41,15 +50,7 @@ function Row({ receipt, sessions }: { receipt: Receipt; sessions: Session[] }) {
 }
 
 /** The receipts that match one filter, a page at a time. */
-export function Receipts({
-  filter,
-  sessions,
-  retry,
-}: {
-  filter: Filter;
-  sessions: Session[];
-  retry(): void;
-}) {
+export function Receipts({ filter, names, retry }: { filter: Filter; names: Names; retry(): void }) {
   const [pages, setPages] = useState<Receipt[][]>([]);
   const { busy, error, run } = useAction();
   const receipts = pages.flat();
@@ -74,7 +75,7 @@ export function Receipts({
     <>
       <ul class="receipts" aria-label="Receipts">
         {receipts.map((receipt) => (
-          <Row key={receipt.seq} receipt={receipt} sessions={sessions} />
+          <Row key={receipt.seq} receipt={receipt} names={names} />
         ))}
       </ul>
       <Problem error={error} />

@@ -22,12 +22,17 @@ test("a burst of denied hosts raises an alert, and the Activity page filters the
   await expect(rows).toHaveCount(120);
   await page.getByLabel("Search the receipts").fill("HOST11");
   await expect(rows).toHaveCount(11);
+  await page.getByLabel("Search the receipts").fill("host119 denied session notes");
+  await expect(rows).toHaveCount(1);
   await page.getByLabel("Action").selectOption("Logins");
   await expect(page.getByRole("heading", { name: "No receipt matches" })).toBeVisible();
   await page.getByLabel("Search the receipts").fill("");
   await page.getByLabel("Verdict").selectOption("Any verdict");
   await page.getByLabel("Time").selectOption("Last hour");
   await expect(rows).toContainText([/a login link/i, /the user asked/i]);
+  await page.getByLabel("Action").selectOption("Any action");
+  await page.getByLabel("Search the receipts").fill("container.start project notes");
+  await expect(rows.first()).toContainText(/container\.start.*project notes/);
   await review(page, "activity");
   await page.getByRole("button", { name: "Back to the session" }).click();
   await term.shows("42-done");
