@@ -9,15 +9,22 @@ const DOUBT_MS = 250;
 
 interface Props<T> {
   debugging: Debugging;
-  /** Names what is listed. When it changes, the old pages stay until the first new one comes. */
+  /** Names what is listed. When it changes, the old pages stay, marked as stale, until the first new one comes. */
   of: string;
+  class?: string;
   load(offset: number): Promise<T>;
   /** Draws the items of a list. It is given the name that the pages were loaded under. */
   children(pages: T[], of: string): ComponentChildren;
 }
 
-/** The items of a list that a stopped program gives a page at a time. */
-export function Paged<T extends { next_offset?: number }>({ debugging, of, load, children }: Props<T>) {
+/** A list that a stopped program gives a page at a time. */
+export function Paged<T extends { next_offset?: number }>({
+  debugging,
+  of,
+  class: style,
+  load,
+  children,
+}: Props<T>) {
   const [got, setGot] = useState<{ of: string; pages: T[]; error?: ApiError }>();
   const latest = useRef(0);
   const held = debugging.held.value;
@@ -37,10 +44,15 @@ export function Paged<T extends { next_offset?: number }>({ debugging, of, load,
     return () => void latest.current++;
   }, [of, held]);
 
-  if (!got) return <li class="debug-note late">Loading…</li>;
+  if (!got)
+    return (
+      <ul class={style}>
+        <li class="debug-note late">Loading…</li>
+      </ul>
+    );
   const { pages, error } = got;
   return (
-    <>
+    <ul class={style} aria-busy={!held || got.of !== of}>
       {children(pages, got.of)}
       {error && <li class="debug-note problem">{sentence(error.message)}</li>}
       {(error || !!pages.at(-1)?.next_offset) && (
@@ -50,6 +62,6 @@ export function Paged<T extends { next_offset?: number }>({ debugging, of, load,
           </button>
         </li>
       )}
-    </>
+    </ul>
   );
 }

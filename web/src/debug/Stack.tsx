@@ -28,26 +28,24 @@ function Frame({ frame, current, choose }: { frame: DebugFrame; current?: boolea
 
 export function Stack({ debugging, focus: { id, key, thread, place } }: Props) {
   return (
-    <ul>
-      <Paged
-        debugging={debugging}
-        of={`${key} ${thread}`}
-        load={(offset) => debugging.api("get_call_stack", { id, thread, offset })}
-      >
-        {(pages) =>
-          pages
-            .flatMap((page) => page.frames)
-            .map((frame) => (
-              <Frame
-                key={frame.frame}
-                frame={frame}
-                current={frame.frame === place.frame}
-                choose={() => debugging.look(thread, frame)}
-              />
-            ))
-        }
-      </Paged>
-    </ul>
+    <Paged
+      debugging={debugging}
+      of={`${key} ${thread}`}
+      load={(offset) => debugging.api("get_call_stack", { id, thread, offset })}
+    >
+      {(pages) =>
+        pages
+          .flatMap((page) => page.frames)
+          .map((frame) => (
+            <Frame
+              key={frame.frame}
+              frame={frame}
+              current={frame.frame === place.frame}
+              choose={() => debugging.look(thread, frame)}
+            />
+          ))
+      }
+    </Paged>
   );
 }
 
@@ -78,20 +76,18 @@ function Task({ debugging, focus, task: { name, thread, stack = [] } }: Props & 
 export function Tasks({ tool, ...props }: Props & { tool: "get_threads" | "list_tasks" }) {
   const { debugging, focus } = props;
   return (
-    <ul>
-      <Paged
-        debugging={debugging}
-        of={focus.key}
-        load={(offset) => debugging.api(tool, { id: focus.id, offset })}
-      >
-        {(pages) =>
-          pages[0]?.total === 0 ? (
-            <li class="debug-note">It has none.</li>
-          ) : (
-            pages.flatMap((page) => page.tasks).map((task, i) => <Task key={i} {...props} task={task} />)
-          )
-        }
-      </Paged>
-    </ul>
+    <Paged
+      debugging={debugging}
+      of={focus.key}
+      load={(offset) => debugging.api(tool, { id: focus.id, offset })}
+    >
+      {(pages) =>
+        pages[0]?.total === 0 ? (
+          <li class="debug-note">It has none.</li>
+        ) : (
+          pages.flatMap((page) => page.tasks).map((task, i) => <Task key={i} {...props} task={task} />)
+        )
+      }
+    </Paged>
   );
 }

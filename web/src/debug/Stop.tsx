@@ -15,10 +15,10 @@ interface Props {
 
 /** The exception, and the lines around the stop while the editor cannot show them. */
 function Report({ debugging, focus: { id, key } }: Props) {
-  const { value, error } = useLatest(key, 0, () => debugging.api("debug_wait", { id, ...AT_ONCE }));
+  const { value, error, busy } = useLatest(key, 0, () => debugging.api("debug_wait", { id, ...AT_ONCE }));
   const { exception, source, program } = value ?? {};
   return (
-    <>
+    <div aria-busy={busy || !debugging.held.value}>
       <Problem error={error} />
       {exception && (
         <Section title="Exception">
@@ -44,7 +44,7 @@ function Report({ debugging, focus: { id, key } }: Props) {
           </ul>
         </Section>
       )}
-    </>
+    </div>
   );
 }
 

@@ -17,9 +17,9 @@ interface Branch {
 
 type Load = (offset: number) => Promise<DebugVariables>;
 
-function Parts({ load, ...branch }: Branch & { load: Load }) {
+function Parts({ load, nested, ...branch }: Branch & { load: Load; nested?: boolean }) {
   return (
-    <Paged debugging={branch.debugging} of={branch.of} load={load}>
+    <Paged debugging={branch.debugging} of={branch.of} class={nested ? "parts" : undefined} load={load}>
       {(pages, of) => {
         const variables = pages.flatMap((page) => page.variables);
         const text = pages.map((page) => page.text ?? "").join("");
@@ -60,14 +60,13 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
         {label}
       </button>
       {open && (
-        <ul class="parts">
-          <Parts
-            {...branch}
-            trail={trail}
-            of={`${branch.of} ${ref}`}
-            load={load ?? ((offset) => debugging.api("get_variables", { id, ref, offset }))}
-          />
-        </ul>
+        <Parts
+          nested
+          {...branch}
+          trail={trail}
+          of={`${branch.of} ${ref}`}
+          load={load ?? ((offset) => debugging.api("get_variables", { id, ref, offset }))}
+        />
       )}
     </li>
   );
@@ -80,14 +79,17 @@ export function Variables({ debugging, focus }: { debugging: Debugging; focus: F
   const of = `${focus.key} ${frame.thread} ${frame.frame} ${debugging.evaluations.value}`;
   const branch = { debugging, id: focus.id, of };
   return (
-    <ul>
+    <>
       <Parts {...branch} trail="locals" load={(offset) => api("get_variables", { ...frame, offset })} />
-      <Variable
-        {...branch}
-        trail="scopes"
-        variable={{ name: "All scopes" }}
-        load={() => api("get_scopes", frame)}
-      />
-    </ul>
+      <ul>
+        {" "}
+        <Variable
+          {...branch}
+          trail="scopes"
+          variable={{ name: "All scopes" }}
+          load={() => api("get_scopes", frame)}
+        />
+      </ul>
+    </>
   );
 }

@@ -74,9 +74,22 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await expect(part("Variables").locator(".parts")).toContainText(/name .<i>tea<\/i>/);
   await expect(panel.getByRole("log")).toContainText("<b>adding</b>");
 
+  let release = () => {};
+  const released = new Promise<void>((done) => {
+    release = done;
+  });
+  await page.route("**/get_variables", (route) => released.then(() => route.continue()));
+  const locals = part("Variables").getByRole("list").first();
+  await expect(locals).toHaveCSS("opacity", "1");
   await desk.press("F10");
   await expect(stopped).toContainText("for (const item of items)");
-  await expect(part("Variables")).toContainText("sum 3");
+  // After a slow step the old values are gone, and after a quick one they are faded.
+  const lookCurrent = (list: Element) =>
+    /sum 0/.test(list.textContent) && getComputedStyle(list).opacity === "1";
+  await expect.poll(() => locals.evaluate(lookCurrent)).toBe(false);
+  release();
+  await expect(locals).toContainText("sum 3");
+  await expect(locals).toHaveCSS("opacity", "1");
   await panel.getByRole("textbox", { name: "Evaluate" }).fill("items.push({ price: 100 })");
   await desk.press("Enter");
   await expect(part("Variables")).toContainText("items Array(3)");
