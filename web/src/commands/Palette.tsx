@@ -51,6 +51,6 @@ function Palette() {
 export function PaletteButton() {
   const run = () => openDialog(<Palette />);
   // Firefox keeps the first for itself.
-  useCommands(() => [KEYS, "F1"].map((keys) => ({ title: TITLE, keys, run })));
+  useCommands(() => [{ title: TITLE, keys: KEYS, otherKeys: "F1", run }]);
   return <IconButton icon={CommandIcon} label={TITLE} keys={showKeys(KEYS)} onClick={run} />;
 }

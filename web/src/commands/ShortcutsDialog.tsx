@@ -6,8 +6,7 @@ export function ShortcutsDialog() {
   const rows = new Map<string, string>();
   for (const command of allCommands()) {
     const keys = keysLabel(command);
-    const before = rows.get(command.title);
-    if (keys) rows.set(command.title, before ? `${before}, ${keys}` : keys);
+    if (keys) rows.set(command.title, keys);
   }
   return (
     <Dialog title="Keyboard shortcuts">

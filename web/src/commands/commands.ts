@@ -3,6 +3,9 @@ import { useEffect, useRef } from "preact/hooks";
 
 export const MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
 
+/** Goes to a file from anywhere. Ctrl+P does not, since a terminal gives it to the program. */
+export const GO_TO_FILE_KEYS = MAC ? "Mod+P" : "Mod+Shift+O";
+
 /** Something that the palette offers. */
 export interface Command {
   title: string;
@@ -11,6 +14,8 @@ export interface Command {
    * Ctrl with no Shift belongs to the program.
    */
   keys?: string;
+  /** A second shortcut, for where the terminal or the browser takes the first. */
+  otherKeys?: string;
   /** What to show in place of keys, for a shortcut that the panel handles itself. */
   hint?: string;
   /** A command that cannot run now is left out of the palette. */
@@ -41,7 +46,8 @@ export function showKeys(keys: string): string {
   return MAC ? keys.replace("Mod+", "⌘").replace("Shift+", "⇧") : keys.replace("Mod", "Ctrl");
 }
 
-export function keysLabel({ keys, hint }: Command): string | undefined {
+export function keysLabel({ keys, otherKeys, hint }: Command): string | undefined {
+  if (keys && otherKeys && otherKeys !== keys) return `${showKeys(keys)}, ${showKeys(otherKeys)}`;
   return keys ? showKeys(keys) : hint;
 }
 
@@ -59,7 +65,7 @@ function keysOf(event: KeyboardEvent): string | undefined {
 export function runShortcut(event: KeyboardEvent): void {
   const keys = keysOf(event);
   if (!keys || !/^(Mod\+|(Shift\+)?F\d)/.test(keys)) return;
-  const command = allCommands().find((candidate) => candidate.keys === keys);
+  const command = allCommands().find((candidate) => candidate.keys === keys || candidate.otherKeys === keys);
   if (!command) return;
   event.preventDefault();
   event.stopPropagation();
