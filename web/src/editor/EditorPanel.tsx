@@ -1,7 +1,7 @@
 import "./editor.css";
 import { Code, FileCode, FileImage, FileText, Save, Search, TriangleAlert, WrapText } from "lucide-preact";
 import { Fragment } from "preact";
-import { showKeys, useCommands } from "../commands/commands";
+import { GO_TO_FILE_KEYS, showKeys, useCommands } from "../commands/commands";
 import { shown } from "../files/paths";
 import type { Bench } from "../shell/bench";
 import { IconButton } from "../ui/IconButton";
@@ -119,7 +119,7 @@ export function EditorPanel({ bench }: { bench: Bench }) {
           <Message icon={FileCode} title="No file is open">
             <p>
               Choose one in Files
-              <span class="wide-only">, or press {showKeys("Mod+P")} to find one by name</span>.
+              <span class="wide-only">, or press {showKeys(GO_TO_FILE_KEYS)} to find one by name</span>.
             </p>
           </Message>
         )}

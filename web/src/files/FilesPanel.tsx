@@ -1,6 +1,6 @@
 import "./files.css";
 import { CopyMinus, Ellipsis, FolderOpen } from "lucide-preact";
-import { useCommands } from "../commands/commands";
+import { GO_TO_FILE_KEYS, useCommands } from "../commands/commands";
 import type { Bench } from "../shell/bench";
 import { enter } from "../shell/layout";
 import { openDialog } from "../ui/Dialog";
@@ -27,7 +27,12 @@ function commands(bench: Bench) {
     enter("files");
   }
   return [
-    { title: "Go to file…", keys: "Mod+P", run: () => openDialog(<QuickOpen bench={bench} />) },
+    {
+      title: "Go to file…",
+      keys: "Mod+P",
+      otherKeys: GO_TO_FILE_KEYS,
+      run: () => openDialog(<QuickOpen bench={bench} />),
+    },
     ...[...additions(tree, folderAt(row)), ...projectActions(tree)].map(command),
     ...(row ? rowActions(tree, row).flat() : []).map((item) =>
       command({ ...item, label: `${item.label.replace("…", "")}: ${what}` }),
