@@ -28,8 +28,12 @@ export class Connection {
   private readonly channels = new Map<number, ChannelListener>();
   private lastChannel = 0;
 
-  constructor(readonly id: string) {
-    this.socket = new Socket(id, {
+  /** With start, connecting starts the session if it is stopped. */
+  constructor(
+    readonly id: string,
+    readonly start: boolean,
+  ) {
+    this.socket = new Socket(id, !start, {
       message: (message) => this.receive(message),
       binary: (data) => {
         const { channel, payload } = decodeFrame(data);

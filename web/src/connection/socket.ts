@@ -39,8 +39,6 @@ export class Socket {
   private attempt = 0;
   private failures = 0;
   private denials = 0;
-  /** Only the user's own request may start a stopped session. */
-  private passive = false;
   private reason?: ApiError;
   private onlineAt = 0;
   private deadAt = Infinity;
@@ -48,6 +46,8 @@ export class Socket {
 
   constructor(
     private readonly session: string,
+    /** Leaves a stopped session stopped. Every attempt after the first success does. */
+    private passive: boolean,
     private readonly receiver: Receiver,
   ) {
     const options = { signal: this.life.signal };
@@ -70,10 +70,7 @@ export class Socket {
   /** Tries now, at the user's request. */
   retry(): void {
     if (this.online) return;
-    if (this.status.peek().kind === "refused") {
-      this.status.value = { kind: "connecting" };
-      this.passive = false;
-    }
+    if (this.status.peek().kind === "refused") this.status.value = { kind: "connecting" };
     this.failures = this.denials = 0;
     void this.connect();
   }

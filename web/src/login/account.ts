@@ -1,6 +1,7 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, onUnauthenticated } from "../api/http";
 import type { LoginFailure, Me } from "../protocol.gen";
+import { choose } from "../shell/route";
 
 const RETRY_MS = 3000;
 
@@ -42,6 +43,7 @@ async function check(): Promise<void> {
     const me = await api.me().catch(refused);
     let why = before.kind === "out" ? before.why : failureInAddress();
     if (offered) why = admitted ? "cookie" : "link";
+    if (admitted) choose(admitted.session);
     account.value = me ? { kind: "in", me: admitted ?? me } : { kind: "out", why };
   } catch (cause) {
     if (before.kind === "out" && !offered) return;

@@ -108,8 +108,7 @@ function banner(connection: Connection) {
       />
     );
   }
-  if (!session || !notice || notice.kind === "stopped" || notice.kind === "disk") return null;
-  if (notice.kind !== "idle") return <Event session={session} notice={notice} />;
+  if (notice?.kind !== "idle") return null;
   return (
     <Banner
       icon={Hourglass}
@@ -124,16 +123,28 @@ function banner(connection: Connection) {
   );
 }
 
+/** What stays until it is dismissed has a row of its own above the panels, where it covers nothing. */
+export function Warnings({ session }: { session?: Session }) {
+  const notice = session?.notice;
+  return (
+    <div class="warnings">
+      {session && notice && !["idle", "stopped", "disk"].includes(notice.kind) && (
+        <Event session={session} notice={notice} />
+      )}
+      <HostWarning session={session} />
+    </div>
+  );
+}
+
 /**
- * Notices float over the panels. One that took up room would resize the
- * terminal, and the shell's redrawn prompt would count as activity.
+ * What passes by itself floats over the panels. If it took up room it would resize
+ * the terminal, and the shell's redrawn prompt would count as activity.
  */
 export function Notices({ connection, children }: { connection: Connection; children: ComponentChildren }) {
   return (
     <div class="notices">
       {children}
       {banner(connection)}
-      <HostWarning session={connection.session.value} />
     </div>
   );
 }

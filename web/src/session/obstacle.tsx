@@ -13,11 +13,13 @@ import { Dot } from "./state";
 function Stopped({ session }: { session: Session }) {
   const { busy, error, run } = useAction();
   const why = session.notice?.kind === "stopped" ? session.notice.message : undefined;
+  const start = () => run(() => api.start(session.id));
+  if (error?.code === "session_limit") return <AtLimit error={error} retry={start} />;
   return (
     <Message icon={CirclePause} title="This session is stopped">
       <p>{why ? sentence(why) : "Its files are kept."}</p>
-      <p>Start it to get a new shell.</p>
-      <button type="button" class="primary" disabled={busy} onClick={() => run(() => api.start(session.id))}>
+      <p>Start it to get a new shell. The Timeline, in the status bar, restores files without starting it.</p>
+      <button type="button" class="primary" disabled={busy} onClick={start}>
         Start
       </button>
       {error?.message !== why && <Problem error={error} />}
@@ -76,6 +78,12 @@ function refusal(error: ApiError, retry: () => void): VNode {
   );
 }
 
+/** Whether the server answers, but the session runs nothing until the user starts or resumes it. */
+export function isDormant({ status, session }: Connection): boolean {
+  const state = session.value?.state;
+  return status.value.kind === "online" && (state === "stopped" || state === "paused");
+}
+
 /**
  * Returns what to show in place of the panels, if anything. Panels that have
  * something to show (filled) stay through a break in the connection.
@@ -97,9 +105,8 @@ export function obstacle(connection: Connection, filled: boolean): VNode | undef
     );
   }
   if (status.kind === "connecting" || !session) {
-    return (
-      <Loading title={session && session.state !== "running" ? "Starting the sandbox…" : "Connecting…"} />
-    );
+    const starting = session?.state === "starting" || (session?.state === "stopped" && connection.start);
+    return <Loading title={starting ? "Starting the sandbox…" : "Connecting…"} />;
   }
   switch (session.state) {
     case "stopped":

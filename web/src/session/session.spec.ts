@@ -13,17 +13,46 @@ async function choose(page: Page, name: string): Promise<void> {
 const confirm = (page: Page, name: string) =>
   page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
 
-test("a session stops and starts, with its files and a new shell", async ({ page, term }) => {
+test("a session stops and starts, with its files and a new shell", async ({
+  page,
+  term,
+  carrel,
+  session,
+}) => {
   await term.run("old=shell; echo kept >stop.txt; echo saved-$?");
   await term.shows("saved-0");
   await choose(page, "Stop this session");
   await confirm(page, "Stop");
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();
   await review(page, "stopped");
+  await test.step("neither a reload nor the way back from another page starts it", async () => {
+    const stopped = page.getByRole("heading", { name: "This session is stopped" });
+    await page.reload();
+    await expect(stopped).toBeVisible();
+    await page.getByRole("button", { name: "Settings" }).click();
+    await page.getByRole("button", { name: "Activity" }).click();
+    await page.getByRole("button", { name: "Back to the session" }).click();
+    await expect(stopped).toBeVisible();
+  });
+  await test.step("the Timeline opens, and leaves it stopped", async () => {
+    await page.getByRole("button", { name: "Timeline" }).click();
+    await expect(page.getByRole("region", { name: "Timeline" })).toBeVisible();
+    await review(page, "stopped-timeline");
+    await page.getByRole("button", { name: "Back to the stopped session" }).click();
+    expect((await carrel.api<Session>("GET", `sessions/${session.id}`)).state).toBe("stopped");
+  });
   await page.getByRole("button", { name: "Start" }).click();
   await term.prompt();
   await term.run('echo "[$old] $(cat stop.txt)"');
   await term.shows("[] kept");
+
+  await test.step("picking a stopped session starts it", async () => {
+    await page.goto(`${carrel.url}/activity`);
+    await carrel.api("POST", `sessions/${session.id}/stop`, {});
+    await page.getByRole("button", { name: /^Sessions/ }).click();
+    await page.locator(`a[href="/s/${session.id}"]`).click();
+    await term.prompt();
+  });
 });
 
 test("a sandbox that dies is replaced, and the page says why until dismissed", async ({
@@ -99,6 +128,8 @@ test("at the cap the page offers to stop another session, and with none it offer
   await page.goto(carrel.ready.login_url);
   await expect(page.getByRole("heading", { name: "Too many sessions are running" })).toBeVisible();
   await review(page, "at-limit");
+  await page.reload();
+  await page.getByRole("button", { name: "Start", exact: true }).click();
   await page.getByRole("button", { name: "Stop other" }).click();
   await expect(page.getByRole("tab")).toHaveCount(1);
 

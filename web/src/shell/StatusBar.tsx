@@ -4,10 +4,12 @@ import type { Connection } from "../connection/connection";
 import { DebugStatus } from "../debug/entry";
 import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
+import { isDormant } from "../session/obstacle";
 import { Dot, STATE_NAMES } from "../session/state";
 import { Usage } from "../status/Usage";
 import { TimelineStatus } from "../timeline/entry";
 import type { Bench } from "./bench";
+import { narrow } from "./layout";
 
 function summary(connection: Connection) {
   const state = connection.session.value?.state ?? "starting";
@@ -23,7 +25,10 @@ function summary(connection: Connection) {
   }
 }
 
-/** The session's state on the left, and on the right what the panels have to say. */
+/**
+ * The session's state on the left, and on the right what the panels have to say.
+ * On a phone the bar may overflow, so what needs the user comes first and the figures last.
+ */
 export function StatusBar({ bench, children }: { bench: Bench; children: ComponentChildren }) {
   const { connection } = bench;
   const { state, text } = summary(connection);
@@ -31,14 +36,15 @@ export function StatusBar({ bench, children }: { bench: Bench; children: Compone
     <footer class="status-bar">
       <span class="row" role="status" aria-label="Connection">
         <Dot state={state} />
-        {text}
+        <span class={narrow.value && state === "running" ? "unseen" : undefined}>{text}</span>
       </span>
+      {narrow.value && <AgentStatus bench={bench} />}
       <DebugStatus bench={bench} />
-      <Usage bench={bench} />
+      {!narrow.value && <Usage bench={bench} />}
       {connection.ready.value && <NetworkStatus bench={bench} />}
       {connection.ready.value && <DiskStatus bench={bench} />}
-      {connection.ready.value && <TimelineStatus bench={bench} />}
-      <AgentStatus bench={bench} />
+      {(connection.ready.value || isDormant(connection)) && <TimelineStatus bench={bench} />}
+      {narrow.value ? <Usage bench={bench} /> : <AgentStatus bench={bench} />}
       <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
         {connection.session.value?.project.path}
       </span>

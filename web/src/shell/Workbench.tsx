@@ -4,18 +4,20 @@ import { titleMark } from "../agent/state";
 import { EditorStatus } from "../editor/EditorStatus";
 import { Prompt } from "../network/entry";
 import type { Me } from "../protocol.gen";
-import { Notices } from "../session/Notices";
-import { obstacle } from "../session/obstacle";
+import { Notices, Warnings } from "../session/Notices";
+import { isDormant, obstacle } from "../session/obstacle";
 import { TerminalStatus } from "../terminal/TerminalStatus";
 import { Bench } from "./bench";
+import { Dormant } from "./Dormant";
 import { Header } from "./Header";
 import { isShown } from "./layout";
 import { Panes, RegionToggles } from "./Panes";
+import { takeChoice } from "./route";
 import { StatusBar } from "./StatusBar";
 
 /** One session's page. It owns the connection, and the state of each panel. */
 export function Workbench({ id, me }: { id: string; me: Me }) {
-  const bench = useMemo(() => new Bench(id), [id]);
+  const bench = useMemo(() => new Bench(id, takeChoice(id)), [id]);
   useEffect(() => () => bench.dispose(), [bench]);
   useEffect(() => followSession(bench), [bench]);
   const { connection, terminals } = bench;
@@ -38,12 +40,21 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
       </Header>
       <main>
         <h1 class="unseen">{title}</h1>
-        {instead}
+        {session && isDormant(connection) ? (
+          <Dormant bench={bench} session={session}>
+            {instead}
+          </Dormant>
+        ) : (
+          instead
+        )}
         <div class="panels" hidden={instead !== undefined}>
-          <Notices connection={connection}>
-            <Prompt bench={bench} />
-          </Notices>
-          <Panes bench={bench} shown={instead === undefined} />
+          {!instead && <Warnings session={session} />}
+          <div class="panels-body">
+            <Notices connection={connection}>
+              <Prompt bench={bench} />
+            </Notices>
+            <Panes bench={bench} shown={instead === undefined} />
+          </div>
         </div>
       </main>
       <StatusBar bench={bench}>

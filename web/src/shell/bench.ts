@@ -27,9 +27,12 @@ export class Bench {
   readonly approvals: Approvals;
   readonly debug: DebugWatch;
 
-  constructor(id: string) {
-    this.connection = new Connection(id);
-    this.connection.listen((message) => message.type === "error" && toastError(message));
+  /** With start, the session is started if it is stopped. */
+  constructor(id: string, start: boolean) {
+    this.connection = new Connection(id, start);
+    this.connection.listen((message) => {
+      if (message.type === "error" && !this.terminals.refusedClose(message)) toastError(message);
+    });
     this.debug = new DebugWatch(this.connection);
     this.status = new SandboxStatus(this.connection, this.debug);
     this.files = new FilesApi(id);

@@ -31,10 +31,14 @@ export const regions = {
 /** Whether the terminal has the whole page for now. The regions keep their state. */
 export const maximized = preference<boolean>("layout.maximized", [true, false], false);
 
+/** Whether the page of a stopped or paused session stands in for all the panes. */
+export const covered = signal(false);
+
 const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side === pane);
 
 /** Every panel stays on the page. This says whether it can be seen, and can be subscribed to. */
 export function isShown(pane: Pane): boolean {
+  if (covered.value) return false;
   if (narrow.value) return onlyPane.value === pane;
   if (maximized.value) return pane === "terminal";
   return isSide(pane) ? regions.side.value && sidePane.value === pane : regions[pane].value;
@@ -42,6 +46,7 @@ export function isShown(pane: Pane): boolean {
 
 /** Brings a pane into view. */
 export function reveal(pane: Pane): void {
+  if (covered.peek()) return;
   onlyPane.value = pane;
   if (narrow.peek()) return;
   if (pane !== "terminal") maximized.value = false;

@@ -26,7 +26,27 @@ export function sessionPath(id?: string): string {
   return id ? `/s/${encodeURIComponent(id)}` : "/";
 }
 
+let chosen: string | undefined;
+
+/** Notes that the user asked for a session, whose page will then start it if it is stopped. */
+export function choose(id?: string): void {
+  chosen = id === routed.peek() ? undefined : id;
+}
+
+/** Whether the user has just asked for this session. A reload, the history and a redirect do not count. */
+export function takeChoice(id: string): boolean {
+  const asked = chosen === id;
+  chosen = undefined;
+  return asked;
+}
+
+/** Goes to the session that the user picked, or with replaceState, redirects to one. */
 export function navigate(id?: string, how: "pushState" | "replaceState" = "pushState"): void {
+  if (how === "pushState") choose(id);
+  go(id, how);
+}
+
+function go(id: string | undefined, how: "pushState" | "replaceState"): void {
   if (location.pathname !== sessionPath(id)) history[how](null, "", sessionPath(id));
   routed.value = id;
   atActivity.value = false;
@@ -41,5 +61,5 @@ export function showActivity(): void {
 }
 
 export function leaveActivity(): void {
-  navigate(cameFrom);
+  go(cameFrom, "pushState");
 }

@@ -35,6 +35,17 @@ test("the palette runs commands from a terminal, and switches sessions", async (
     await page.getByRole("combobox", { name: "Run a command" }).fill(words);
     await page.keyboard.press("Enter");
   }
+  const quickOpen = page.getByRole("combobox", { name: "Go to file" });
+  await test.step("the keys that the first screen names work where the focus is", async () => {
+    await expect(term.input).toBeFocused();
+    const hint = await page.getByText(/to find one by name/).innerText();
+    await page.keyboard.press(/press (\S+)/.exec(hint)?.[1]?.replace("Ctrl", "Control") ?? hint);
+    await expect(quickOpen).toBeFocused();
+    await page.keyboard.press("Escape");
+  });
+  await run("open file");
+  await expect(quickOpen).toBeFocused();
+  await page.keyboard.press("Escape");
   await run("theme dark");
   await expect(page.locator("html")).toHaveAttribute("data-theme", "dark");
   await expect(term.input).toBeFocused();
@@ -95,5 +106,14 @@ test.describe("on a phone", () => {
       await review(page, `phone-${name}`);
     }
     await term.shows("kept-0");
+
+    await term.host.tap();
+    await term.run("carrel agent waiting; python3 -m http.server 8123");
+    const bar = page.getByRole("contentinfo");
+    await expect(bar.getByRole("button", { name: "8123" })).toBeVisible();
+    await expect(bar.getByText("Waiting for you")).toBeVisible();
+    for (const button of await bar.getByRole("button").all())
+      await expect(button).toBeInViewport({ ratio: 1 });
+    await review(page, "phone-waiting");
   });
 });

@@ -71,8 +71,8 @@ export function Usage({ bench }: { bench: Bench }) {
         onClick={() => openDialog(<RestartDialog session={session} />)}
       >
         <MemoryStick />
-        {memoryMiB !== undefined && `${formatMemory(memoryMiB)} / `}
-        {formatMemory(session.memoryMiB)}
+        {formatMemory(memoryMiB ?? session.memoryMiB)}
+        {memoryMiB !== undefined && !narrow.value && ` / ${formatMemory(session.memoryMiB)}`}
       </button>
       {now && <Ports bench={bench} />}
     </>

@@ -1,0 +1,88 @@
+import "./dormant.css";
+import { ArrowLeft } from "lucide-preact";
+import { type ComponentChildren, Fragment } from "preact";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { GuestTab } from "../editor/editor";
+import { FileTab } from "../editor/tab";
+import type { Session } from "../protocol.gen";
+import { TabStrip } from "../ui/TabStrip";
+import type { Bench } from "./bench";
+import { covered } from "./layout";
+
+const AREA = "dormant-area";
+
+interface Props {
+  bench: Bench;
+  session: Session;
+  /** Says why the session does not run, and how to start it. */
+  children: ComponentChildren;
+}
+
+/**
+ * The page of a stopped or paused session. The editor's pane is hidden then, so the tabs
+ * that need no sandbox, such as the Timeline and its diffs, open here in its place.
+ */
+export function Dormant({ bench: { editor }, session, children }: Props) {
+  const area = useRef<HTMLDivElement>(null);
+  const page = useRef<HTMLDivElement>(null);
+  // A tab from before the stop may need the sandbox, and must not hide the reason for the stop.
+  const before = useMemo(() => editor.tabs.peek(), [editor]);
+  const tabs = editor.tabs.value.filter(
+    (tab): tab is GuestTab => !(tab instanceof FileTab || before.includes(tab)),
+  );
+  const active = tabs.find((tab) => tab === editor.active.value) ?? tabs.at(-1);
+
+  useLayoutEffect(() => {
+    covered.value = true;
+    return () => {
+      covered.value = false;
+    };
+  }, []);
+  useLayoutEffect(() => {
+    if (!document.activeElement?.closest("[role=tab], dialog, [popover]"))
+      (area.current ?? page.current)?.focus();
+  }, [active]);
+
+  const withTab = (act: (tab: GuestTab) => void) => (key: string) =>
+    tabs.filter((tab) => tab.key === key).forEach(act);
+  function closeAll() {
+    for (const tab of tabs) editor.close(tab);
+  }
+  return (
+    <div ref={page} class="panel dormant" tabIndex={-1}>
+      {active ? (
+        <>
+          <div class="bar">
+            <button type="button" aria-label={`Back to the ${session.state} session`} onClick={closeAll}>
+              <ArrowLeft />
+              Back
+            </button>
+            <TabStrip
+              label="Open views"
+              controls={AREA}
+              tabs={tabs.map(({ key, title, icon }) => ({ key, label: title, icon }))}
+              active={active.key}
+              select={withTab((tab) => editor.select(tab, false))}
+              enter={() => area.current?.focus()}
+              close={withTab((tab) => editor.close(tab))}
+            />
+            <span class="grow" />
+            <span class="muted wide-only">This session is {session.state}.</span>
+          </div>
+          <div
+            ref={area}
+            id={AREA}
+            class="panel"
+            role="tabpanel"
+            aria-labelledby={`${AREA}-tab`}
+            tabIndex={-1}
+          >
+            <Fragment key={active.key}>{active.content}</Fragment>
+          </div>
+        </>
+      ) : (
+        children
+      )}
+    </div>
+  );
+}
