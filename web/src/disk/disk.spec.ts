@@ -14,6 +14,9 @@ test("a project over its allowance is paused, and goes on once files are deleted
   });
   await expect(page.getByText("are allowed 16 MiB")).toBeVisible();
   const press = (name: string) => page.getByRole("button", { name, exact: true }).click();
+  await press("Timeline");
+  await expect(page.locator(".timeline")).toBeVisible();
+  await press("Back to the paused session");
   await press("/workspace");
   await expect(page.getByRole("button", { name: "Delete notes.txt" })).toBeEnabled();
   await expect(page.getByRole("button", { name: "Resume" })).toBeDisabled();
