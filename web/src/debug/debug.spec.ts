@@ -59,6 +59,11 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
     "For this session",
     "Deny",
   ]);
+  const [question, tabs] = [
+    await page.getByRole("alert").boundingBox(),
+    await page.locator(".side-tabs").boundingBox(),
+  ];
+  expect(question?.y, "it is below the tabs").toBeGreaterThanOrEqual(tabs ? tabs.y + tabs.height : Infinity);
   await review(page, "debug-prompt");
   await page.getByRole("button", { name: "Allow once" }).click();
   expect((await launched).program.stop?.place).toMatchObject({ path: "shop/cart.js", line: 4 });

@@ -144,7 +144,7 @@ export function Notices({ connection, children }: { connection: Connection; chil
   return (
     <div class="notices">
       {children}
-      {banner(connection)}
+      <div class="session-notice">{banner(connection)}</div>
     </div>
   );
 }
