@@ -46,7 +46,7 @@ func receiptsCommand(g *globals) *cobra.Command {
 	list.Flags().StringVar(&query.Action, "action", "", "only this `action`, and those under it")
 	list.Flags().StringVar(&query.Verdict, "verdict", "", "only this `verdict`: allow, deny or event")
 	list.Flags().StringVar(&query.Session, "session", "", "only those of the session with this `id`")
-	list.Flags().StringVar(&query.Text, "text", "", "only those that hold this `text`")
+	list.Flags().StringVar(&query.Text, "text", "", "only those that hold all of these `words`")
 	return group("receipts", "Read and check the audit log", list, exportCommand(g), &cobra.Command{
 		Use:   "verify",
 		Short: "Check that no receipt was altered, removed or reordered",
