@@ -34,7 +34,9 @@ func TestALoginOutlastsTheLoginsThatInvitedItButNoAPIToken(t *testing.T) {
 
 	var listed []protocol.APIToken
 	rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusOK, "GET /api/tokens", "", headers["phone"]).body), &listed))
-	parents := map[string]string{"laptop": "token", "laptop's token": "laptop", "tablet": "laptop", "phone": "laptop", "phone's token": "phone"}
+	parents := map[string]string{
+		"laptop": "token", "laptop's token": "laptop", "tablet": "laptop", "phone": "laptop", "phone's token": "phone",
+	}
 	for _, token := range listed {
 		if len(listed) != 6 || token.Parent != ids[parents[token.Name]] || token.EndsCurrent != (token.Name == "token") {
 			t.Errorf("got %+v among %d", token, len(listed))
