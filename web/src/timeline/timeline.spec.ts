@@ -68,6 +68,8 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   for (const name of ["notes", "mine", "later"]) rmSync(join(carrel.project, name));
   await take();
   await carrel.api("POST", `sessions/${carrel.ready.session}/stop`);
+  await expect(page.getByText("This session is stopped")).toBeVisible();
+  await page.getByRole("button", { name: "Timeline" }).click();
   await row("3 files changed").click();
   await expect(row("notes, deleted")).toBeVisible();
   await row("Restore all…").click();
