@@ -14,6 +14,8 @@ func segment(s string) string { return strings.ReplaceAll(url.PathEscape(s), "."
 
 func sessionPath(id string) string { return "/api/sessions/" + segment(id) }
 
+func projectPath(key string) string { return "/api/projects/" + segment(key) }
+
 func (c *Client) remove(ctx context.Context, path string) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, path, nil)
 	return err
@@ -34,10 +36,31 @@ func (c *Client) AddProject(ctx context.Context, req protocol.NewProject) (proto
 	return call[protocol.Project](ctx, c, http.MethodPost, "/api/projects", req)
 }
 
-// RemoveProject forgets a project, by id, name or path, and its stopped
-// sessions. It deletes no file.
+// RemovedProjects lists the user's projects that were removed and not purged.
+func (c *Client) RemovedProjects(ctx context.Context) ([]protocol.Project, error) {
+	return call[[]protocol.Project](ctx, c, http.MethodGet, "/api/projects?removed=true", nil)
+}
+
+// Project returns one project, removed or not, by id, name or path.
+func (c *Client) Project(ctx context.Context, project string) (protocol.Project, error) {
+	return call[protocol.Project](ctx, c, http.MethodGet, projectPath(project), nil)
+}
+
+// RemoveProject removes a project, by id, name or path, and its stopped sessions.
+// It deletes no file, and AddProject brings the project back.
 func (c *Client) RemoveProject(ctx context.Context, project string) (protocol.Project, error) {
-	return call[protocol.Project](ctx, c, http.MethodDelete, "/api/projects/"+segment(project), nil)
+	return call[protocol.Project](ctx, c, http.MethodDelete, projectPath(project), nil)
+}
+
+// PurgeProject deletes a project for good, with its home, checkpoints and rules, and
+// its folder if Carrel made that.
+func (c *Client) PurgeProject(ctx context.Context, project string) (protocol.Project, error) {
+	return call[protocol.Project](ctx, c, http.MethodDelete, projectPath(project)+"?purge=true", nil)
+}
+
+// MoveProject says where a project's folder is now. It moves no file.
+func (c *Client) MoveProject(ctx context.Context, project string, req protocol.MoveProject) (protocol.Project, error) {
+	return call[protocol.Project](ctx, c, http.MethodPost, projectPath(project)+"/move", req)
 }
 
 // Sessions lists the user's sessions.

@@ -29,6 +29,7 @@ const (
 	CodeNotRunning      Code = "not_running"
 	CodeRestartNeeded   Code = "restart_needed"
 	CodeUnwritable      Code = "workspace_unwritable"
+	CodeFolderReplaced  Code = "folder_replaced"
 	CodeUnavailable     Code = "unavailable"
 	CodeInternal        Code = "internal"
 )

@@ -38,16 +38,40 @@ type Project struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	// Path is the folder on the host, and a session token's projectPath.
-	Path      string    `json:"path"`
+	Path string `json:"path"`
+	// Managed says that Carrel made the folder, and deletes it in a purge.
+	Managed   bool      `json:"managed,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
+	// RemovedAt is set for a project that was removed, and can be added again.
+	RemovedAt *time.Time `json:"removedAt,omitempty"`
+	// Folder is set, by GET /api/projects, when Path does not lead to the project's folder.
+	Folder FolderState `json:"folder,omitempty"`
+	// Note, in the reply to a change, says what happened that the request does not imply.
+	Note string `json:"note,omitempty"`
+}
+
+// FolderState says what is at a project's path in place of its folder.
+type FolderState string
+
+// The states of a folder that is not in its place.
+const (
+	FolderMissing  FolderState = "missing"
+	FolderReplaced FolderState = "replaced"
+)
+
+// MoveProject is the body of POST /api/projects/{id}/move.
+type MoveProject struct {
+	// Path is where the folder is now. The project's own path accepts a folder that replaced it.
+	Path string `json:"path" validate:"required,max=4096,nonul"`
 }
 
 // NewProject is the body of POST /api/projects.
 type NewProject struct {
-	// Name defaults to the last element of Path.
+	// Name defaults to the last element of Path, with a number if that is taken.
 	Name string `json:"name,omitempty" validate:"required_without=Path,max=128,printable"`
 	// Path is an existing folder on the host. Without it Carrel makes an
-	// empty one. Adding a folder that is already the user's returns it.
+	// empty one. Adding a folder that is already the user's returns it. A removed
+	// project comes back by its folder or, if Carrel made that, by its name.
 	Path string `json:"path,omitempty" validate:"max=4096,nonul"`
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -21,6 +23,8 @@ func projectCommand(g *globals) *cobra.Command {
 	add := &cobra.Command{
 		Use:   "add [DIR]",
 		Short: "Add a folder as a project, or with only --name make an empty one",
+		Long: "Add a folder as a project, or with only --name make an empty one.\n" +
+			"A removed project comes back, with its home, Timeline and rules, by its folder or, if Carrel made that, by its name.",
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
 			if optional(args) == "" && req.Name == "" {
 				return errors.New("give a folder, or --name for a new, empty project")
@@ -37,29 +41,122 @@ func projectCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			printNote(project)
 			return g.print(project, project.ID)
 		}),
 	}
 	add.Flags().StringVar(&req.Name, "name", "", "the project's name (default: the folder's)")
-	return g.addUserFlag(group("project", "List, add, clone and forget projects", add, cloneCommand(g), &cobra.Command{
+	return g.addUserFlag(group("project", "List, add, clone, move and remove projects",
+		add, cloneCommand(g), projectListCommand(g), projectMoveCommand(g), projectRemoveCommand(g)))
+}
+
+// printNote tells what a change did beyond what was asked.
+func printNote(p protocol.Project) {
+	if p.Note != "" {
+		fmt.Fprintln(os.Stderr, plain(p.Note))
+	}
+}
+
+func projectListCommand(g *globals) *cobra.Command {
+	var removed bool
+	cmd := &cobra.Command{
 		Use: "ls", Short: "List projects", Args: cobra.NoArgs,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+			if removed {
+				projects, err := c.RemovedProjects(ctx)
+				if err != nil {
+					return err
+				}
+				return printTable(g, projects, "ID NAME REMOVED PATH", func(p protocol.Project) []string {
+					return []string{p.ID, p.Name, localTime(*cmp.Or(p.RemovedAt, new(time.Time))), pathAndState(p)}
+				})
+			}
 			projects, err := c.Projects(ctx)
+			if err == nil {
+				err = printTable(g, projects, "ID NAME PATH", func(p protocol.Project) []string { return []string{p.ID, p.Name, pathAndState(p)} })
+			}
+			if err != nil || g.json {
+				return err
+			}
+			if others, _ := c.RemovedProjects(ctx); len(others) > 0 {
+				fmt.Fprintf(os.Stderr, "Removed projects, which still take space: %d. \"carrel project ls --removed\" lists them.\n", len(others))
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&removed, "removed", false, "list the projects that were removed, and can be added again or purged")
+	return cmd
+}
+
+func pathAndState(p protocol.Project) string {
+	if p.Folder == "" {
+		return p.Path
+	}
+	return fmt.Sprintf("%s (%s)", p.Path, p.Folder)
+}
+
+func projectMoveCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "move PROJECT DIR", Short: "Say where a project's folder is now; no file is moved", Args: cobra.ExactArgs(2),
+		Long: "Say where a project's folder is now, after you have moved it. The project keeps its sessions, home, Timeline and rules.\n" +
+			"Sessions that still run on the old path are stopped. The project's own path accepts a folder that has replaced it.",
+		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if args[1] == "" {
+				return errors.New("the folder's name is empty")
+			}
+			dir, err := filepath.Abs(args[1])
 			if err != nil {
 				return err
 			}
-			return printTable(g, projects, "ID NAME PATH", func(p protocol.Project) []string { return []string{p.ID, p.Name, p.Path} })
+			project, err := c.MoveProject(ctx, projectKey(args[0]), protocol.MoveProject{Path: dir})
+			if err != nil {
+				return err
+			}
+			printNote(project)
+			return g.print(project, fmt.Sprintf("The project %s is at %s.", project.Name, project.Path))
 		}),
-	}, &cobra.Command{
-		Use: "rm PROJECT", Short: "Forget a project and its stopped sessions; no file is deleted", Args: cobra.ExactArgs(1),
+	}
+}
+
+func projectRemoveCommand(g *globals) *cobra.Command {
+	var purge, yes bool
+	cmd := &cobra.Command{
+		Use: "rm PROJECT", Short: "Remove a project and its stopped sessions; without --purge nothing is deleted", Args: cobra.ExactArgs(1),
+		Long: "Remove a project and its stopped sessions. Its files, home, Timeline and rules stay, and \"carrel project add\" brings it back.\n" +
+			"--purge deletes those for good, also of a project that was removed before. It never deletes a folder of the host.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			if purge {
+				return purgeProject(ctx, g, c, projectKey(args[0]), yes)
+			}
 			project, err := c.RemoveProject(ctx, projectKey(args[0]))
 			if err != nil {
 				return err
 			}
-			return g.print(project, fmt.Sprintf("Forgot %s. Its files remain in %s.", project.Name, project.Path))
+			return g.print(project, fmt.Sprintf("Removed %s. Its files remain in %s, and its home, Timeline and rules are kept.\n"+
+				"\"carrel project add\" with that folder brings it back. \"carrel project rm %s --purge\" frees the space.", project.Name, project.Path, project.ID))
 		}),
-	}))
+	}
+	cmd.Flags().BoolVar(&purge, "purge", false, "delete its home, checkpoints and rules for good, and its folder if Carrel made that")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before a purge")
+	return cmd
+}
+
+func purgeProject(ctx context.Context, g *globals, c *client.Client, key string, yes bool) error {
+	project, err := c.Project(ctx, key)
+	if err != nil {
+		return err
+	}
+	what, rest := "the home, checkpoints and rules of "+project.Name, fmt.Sprintf(" Its folder, %s, is left as it is.", project.Path)
+	if project.Managed {
+		what, rest = fmt.Sprintf("%s, and all its files in %s", what, project.Path), ""
+	}
+	if err := confirm(yes, fmt.Sprintf("Delete for good %s?%s", what, rest)); err != nil {
+		return err
+	}
+	if project, err = c.PurgeProject(ctx, project.ID); err != nil {
+		return err
+	}
+	return g.print(project, fmt.Sprintf("Deleted %s.%s", what, rest))
 }
 
 func cloneCommand(g *globals) *cobra.Command {

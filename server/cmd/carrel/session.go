@@ -105,6 +105,7 @@ func sessionNewCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			printNote(session.Project)
 			return g.print(session, session.ID)
 		}),
 	}

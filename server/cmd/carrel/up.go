@@ -137,6 +137,7 @@ func announce(ctx context.Context, g *globals, cfg config.Config, dir string, no
 
 // openFolder returns a running session on dir, the one from last time if there is one.
 func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir string) (session protocol.Session, err error) {
+	began := time.Now().Truncate(time.Millisecond)
 	known, err := c.Projects(ctx)
 	if err != nil {
 		return session, err
@@ -145,10 +146,15 @@ func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir st
 	if err != nil {
 		return session, err
 	}
+	printNote(p)
 	defer func() {
 		// A project that never opened would only stand in the way of one
-		// above or below it.
-		if err != nil && !slices.Contains(known, p) {
+		// above or below it. Only one that this call made is purged: it holds nothing yet.
+		switch {
+		case err == nil || slices.ContainsFunc(known, func(other protocol.Project) bool { return other.ID == p.ID }):
+		case p.Note == "" && !p.CreatedAt.Before(began):
+			_, _ = c.PurgeProject(ctx, p.ID)
+		default:
 			_, _ = c.RemoveProject(ctx, p.ID)
 		}
 	}()

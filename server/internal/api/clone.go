@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -52,7 +51,7 @@ func parseRemote(text string) (r remote, err error) {
 	return r, nil
 }
 
-// clone leaves no project behind if it fails.
+// clone purges its project if it fails. Should that fail too, or the server be killed, the project stays listed.
 func (s *Server) clone(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewClone](c)
 	if err != nil {
@@ -62,7 +61,7 @@ func (s *Server) clone(c *call) (any, error) {
 	if err != nil {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "%v", err)
 	}
-	p, _, err := s.Projects.Add(c.r.Context(), c.user, protocol.NewProject{Name: cmp.Or(strings.TrimSpace(body.Name), from.name)})
+	p, err := s.Projects.Create(c.r.Context(), c.user, strings.TrimSpace(body.Name), from.name)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +71,9 @@ func (s *Server) clone(c *call) (any, error) {
 		if c.session != nil {
 			undoErr = c.session.Remove(s.ctx)
 		}
-		if undoErr = cmp.Or(undoErr, s.forgetProject(s.ctx, c, p)); undoErr != nil {
-			s.Log.Error("removing a project whose clone failed", "project", p.ID, "error", undoErr)
+		if _, purgeErr := s.purgeProject(c, p.ID); cmp.Or(undoErr, purgeErr) != nil {
+			s.Log.Error("purging a project whose clone failed", "project", p.ID, "error", errors.Join(undoErr, purgeErr))
 		}
-		_ = os.Remove(p.Path) // Only if it is empty.
 		return nil, err
 	}
 	return created{describeSession(c.session)}, nil

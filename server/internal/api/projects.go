@@ -1,13 +1,26 @@
 package api
 
 import (
-	"context"
+	"errors"
+	"strconv"
+	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
+
+func (s *Server) projectRoutes() []route {
+	return []route{
+		{"GET /api/projects", user, s.listProjects},
+		{"POST /api/projects", user, s.addProject},
+		{"GET /api/projects/{id}", user, s.getProject},
+		{"DELETE /api/projects/{id}", user, s.removeProject},
+		{"POST /api/projects/{id}/move", user, s.moveProject},
+		{"POST /api/clones", user, s.clone},
+	}
+}
 
 // describeAll never returns nil, so an empty list is [] in JSON.
 func describeAll[R, D any](records []R, describe func(R) D) []D {
@@ -18,8 +31,31 @@ func describeAll[R, D any](records []R, describe func(R) D) []D {
 	return described
 }
 
+// queryBool is false for a key that is absent.
+func queryBool(c *call, key string) (bool, error) {
+	query := c.r.URL.Query()
+	value, err := strconv.ParseBool(query.Get(key))
+	if err != nil && query.Has(key) {
+		return false, protocol.Errorf(protocol.CodeInvalid, "%q must be true or false", key)
+	}
+	return value, nil
+}
+
 func (s *Server) listProjects(c *call) (any, error) {
-	return describeAll(s.Projects.List(c.user), project.Describe), nil
+	removed, err := queryBool(c, "removed")
+	if err != nil {
+		return nil, err
+	}
+	records, err := s.Projects.Records(c.r.Context(), c.user, removed)
+	return describeAll(records, s.Projects.DescribeRecord), err
+}
+
+func (s *Server) getProject(c *call) (any, error) {
+	p, err := s.Projects.FindAny(c.user, c.r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return s.Projects.DescribeRecord(p), nil
 }
 
 func (s *Server) addProject(c *call) (any, error) {
@@ -27,40 +63,83 @@ func (s *Server) addProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if body.Path != "" && !s.ownsHost(c) {
+	if body.Path != "" && !s.ownsHost(c) && !s.Projects.IsManaged(c.user, body.Path) {
 		return nil, s.refuse(c, "project.add", "only the operator adds host folders", protocol.Errorf(protocol.CodeForbidden,
 			"only the operator can add a folder of the host; leave out the path to make an empty project"))
 	}
-	p, added, err := s.Projects.Add(c.r.Context(), c.user, body)
-	if err != nil || !added {
-		return project.Describe(p), err
+	p, outcome, err := s.Projects.Add(c.r.Context(), c.user, body)
+	described := s.report(c, p, outcome)
+	if err != nil || !outcome.Added {
+		return described, err
 	}
 	s.noteProject(c, "project.add", p)
-	return created{project.Describe(p)}, nil
+	return created{described}, nil
 }
 
-func (s *Server) removeProject(c *call) (any, error) {
+func (s *Server) moveProject(c *call) (any, error) {
 	p, err := s.Projects.Find(c.user, c.r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	return project.Describe(p), s.forgetProject(c.r.Context(), c, p)
+	body, err := bodyOf[protocol.MoveProject](c)
+	if err != nil {
+		return nil, err
+	}
+	p, outcome, err := s.Projects.Move(c.r.Context(), c.user, p.ID, body.Path, s.ownsHost(c))
+	if errors.Is(err, project.ErrOperatorOnly) {
+		return nil, s.refuse(c, "project.move", "only the operator chooses host folders", project.ErrOperatorOnly)
+	}
+	return s.report(c, p, outcome), err
 }
 
-func (s *Server) forgetProject(ctx context.Context, c *call, p store.Project) error {
-	defer s.sweep()
-	if err := s.Sessions.RemoveAll(ctx, p); err != nil {
-		return err
+// report keeps a receipt of each move, and returns the project with the outcome's notes.
+func (s *Server) report(c *call, p store.Project, outcome project.Outcome) protocol.Project {
+	for _, moved := range outcome.Moved {
+		s.noteProject(c, "project.move", moved)
 	}
-	if err := s.Projects.Remove(ctx, p.ID); err != nil {
-		return err
+	described := project.Describe(p)
+	described.Note = strings.Join(outcome.Notes, " ")
+	return described
+}
+
+func (s *Server) removeProject(c *call) (any, error) {
+	purge, err := queryBool(c, "purge")
+	if err != nil {
+		return nil, err
 	}
-	s.noteProject(c, "project.remove", p)
-	return s.Checkpoints.Forget(p.ID)
+	var p store.ProjectRecord
+	if purge {
+		p, err = s.purgeProject(c, c.r.PathValue("id"))
+	} else if p, err = s.Projects.Remove(c.r.Context(), c.user, c.r.PathValue("id")); err == nil {
+		s.noteProject(c, "project.remove", p.Project)
+		s.sweep()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Projects.DescribeRecord(p), nil
+}
+
+// purgeProject goes on if the caller hangs up.
+func (s *Server) purgeProject(c *call, key string) (store.ProjectRecord, error) {
+	p, err := s.Projects.Purge(s.ctx, c.user, key, s.Checkpoints.Forget)
+	if p.Removed() {
+		receipt := projectReceipt(c, "project.purge", p.Project)
+		if err != nil {
+			receipt.Reason += ", and it did not finish"
+		}
+		s.Receipts.Note(receipt)
+		s.sweep()
+	}
+	return p, err
 }
 
 func (s *Server) noteProject(c *call, action string, p store.Project) {
+	s.Receipts.Note(projectReceipt(c, action, p))
+}
+
+func projectReceipt(c *call, action string, p store.Project) protocol.Receipt {
 	receipt := c.receipt(action, gate.Allow, "the user asked")
 	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Path
-	s.Receipts.Note(receipt)
+	return receipt
 }

@@ -159,6 +159,7 @@ var statusOf = map[protocol.Code]int{
 	protocol.CodeNotRunning:      http.StatusConflict,
 	protocol.CodeRestartNeeded:   http.StatusConflict,
 	protocol.CodeUnwritable:      http.StatusConflict,
+	protocol.CodeFolderReplaced:  http.StatusConflict,
 	protocol.CodeExists:          http.StatusPreconditionFailed,
 	protocol.CodeChanged:         http.StatusPreconditionFailed,
 	protocol.CodeOutside:         http.StatusForbidden,

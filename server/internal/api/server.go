@@ -138,10 +138,6 @@ func (s *Server) routes() []route {
 
 		{"GET /api/sessions", user, s.listSessions},
 		{"POST /api/sessions", user, s.newSession},
-		{"GET /api/projects", user, s.listProjects},
-		{"POST /api/projects", user, s.addProject},
-		{"DELETE /api/projects/{id}", user, s.removeProject},
-		{"POST /api/clones", user, s.clone},
 		{"POST /api/logout", user, s.logout},
 		{"POST /api/logout-everywhere", user, s.logoutEverywhere},
 		{"POST /api/login-links", user, s.newLoginLink},
@@ -150,7 +146,7 @@ func (s *Server) routes() []route {
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
-	}, s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
+	}, s.projectRoutes(), s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
 }
 
 // Handler serves the network.

@@ -24,6 +24,12 @@ func (s *Server) newSession(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A session that has yet to do any work can only be meant for the folder that is there now.
+	outcome, err := s.Projects.AcceptReplacement(c.r.Context(), project)
+	if err != nil {
+		return nil, err
+	}
+	described := s.report(c, project, outcome)
 	made, err := s.Sessions.Create(session.Request{Project: project, Name: body.Name, Memory: body.MemoryMiB << 20})
 	if err != nil {
 		return nil, err
@@ -35,7 +41,9 @@ func (s *Server) newSession(c *call) (any, error) {
 		}
 		return nil, err
 	}
-	return created{describeSession(made)}, nil
+	reply := describeSession(made)
+	reply.Project = described
+	return created{reply}, nil
 }
 
 func (s *Server) launchSession(launch func(*session.Session, context.Context, int64) error) func(*call) (any, error) {

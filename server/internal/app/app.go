@@ -123,7 +123,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	receipts := ops.receipts
-	projects, err := project.Open(ctx, db, projectRules(opts), now)
+	projects, err := project.Open(ctx, db, projectRules(opts, ops.proxy), now)
 	if err != nil {
 		return err
 	}

@@ -8,21 +8,29 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/engine"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func projectRules(opts Options) project.Rules {
+func projectRules(opts Options, proxy *sandbox.Proxy) project.Rules {
 	cfg := opts.Config
 	rules := project.Rules{
 		Managed:   func(id string) string { return spec.ProjectDir(cfg.DataDir, id) },
 		Admit:     project.Resolve,
 		Protected: protectedPlaces(cfg, opts.Getenv),
+		Identify:  spec.Identify,
+		Beside:    project.Siblings,
+		Storage:   proxy,
+		Operator:  api.LocalUser,
 	}
 	if !opts.Laptop {
+		rules.Identify = proxy.Identify
+		rules.Beside = func(string) []string { return cfg.Projects.Folders }
 		// The server may not see these folders at all. The proxy checks
 		// that each exists and has no symlink in its path.
 		rules.Admit = func(path string) (string, error) {

@@ -64,7 +64,8 @@ func newSite(t *testing.T) site {
 	s.write("homes/"+projectID+"/file", "home")
 	s.write("state/jwt-secret", "first secret")
 	s.withStore(func(db *store.Store) {
-		check(db.AddProject(t.Context(), store.Project{ID: projectID, User: "alice", Name: "app", Path: spec.ProjectDir(s.DataDir, projectID)}))
+		p := store.Project{ID: projectID, User: "alice", Name: "app", Path: spec.ProjectDir(s.DataDir, projectID)}
+		check(db.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
 		receipts := must(gate.Open(t.Context(), db, s.StateDir(), slog.New(slog.DiscardHandler), time.Now))
 		check(receipts.Record(protocol.Receipt{Action: "test", Verdict: gate.Event}))
 	})

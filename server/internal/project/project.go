@@ -3,200 +3,336 @@
 package project
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
-	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxProjects bounds one user's projects.
-const maxProjects = 1000
+const (
+	// maxProjects bounds one user's projects, removed ones included.
+	maxProjects = 1000
+	// maxName is the limit in protocol.NewProject's schema.
+	maxName = 128
+)
 
 // Store is where projects are kept.
 type Store interface {
-	Projects(ctx context.Context) ([]store.Project, error)
-	AddProject(ctx context.Context, p store.Project) error
+	ProjectRecords(ctx context.Context) ([]store.ProjectRecord, error)
+	SaveProject(ctx context.Context, p store.ProjectRecord) error
 	RemoveProject(ctx context.Context, id string) error
+	ProjectInReceipts(ctx context.Context, id string) (store.Project, error)
 }
 
-// Rules says which folders can be projects.
+// Storage holds the projects' homes, and the folders that Carrel makes.
+type Storage interface {
+	// Stored returns the ids of the projects that have either.
+	Stored(ctx context.Context) ([]string, error)
+	// Purge deletes both of a project's.
+	Purge(ctx context.Context, project string) error
+}
+
+// Sessions are what works in the projects' folders.
+type Sessions interface {
+	// Vacate returns once no container has the project's folder. Running sessions
+	// are stopped for the reason given; with no reason they make it refuse.
+	Vacate(ctx context.Context, p store.Project, reason string) error
+	// RemoveAll removes the sessions of a project that is vacant.
+	RemoveAll(ctx context.Context, p store.Project) error
+	// Follow gives the sessions of a project that is vacant its new path and name.
+	Follow(p store.Project)
+}
+
+// Rules says which folders can be projects, and how to tell them apart.
 type Rules struct {
 	// Managed returns the folder that the socket proxy makes for a project.
 	Managed func(id string) string
 	// Admit returns the real path of an existing folder, or refuses it.
 	Admit     func(path string) (string, error)
 	Protected []Protected
+	// Identify is spec.Identify, for a path that is managed or has been admitted.
+	Identify func(path string) (string, error)
+	// Beside lists the paths where a folder that has left a path is looked for.
+	Beside  func(path string) []string
+	Storage Storage
+	// Operator is the user who gets what is in Storage and belongs to nobody.
+	Operator string
 }
 
 // Registry holds every project. Its refusals are *protocol.Error.
 type Registry struct {
-	db    Store
-	rules Rules
-	now   func() time.Time
+	db       Store
+	rules    Rules
+	now      func() time.Time
+	sessions Sessions
 
 	mu       sync.Mutex
-	projects []store.Project
+	projects []store.ProjectRecord
+	// changing holds the projects that are being moved or removed. Nothing starts on those.
+	changing map[string]bool
+	// purged holds the projects that this server has purged.
+	purged map[string]bool
+	// turns holds, by user, a token during each change to that user's projects.
+	turns map[string]chan struct{}
 }
 
-// Open loads the projects.
+// Open loads the projects. One that has the name of an older one gets a number.
 func Open(ctx context.Context, db Store, rules Rules, now func() time.Time) (*Registry, error) {
-	projects, err := db.Projects(ctx)
-	return &Registry{db: db, rules: rules, now: now, projects: projects}, err
-}
-
-// Add makes an empty project, or one of the folder in req.Path. A folder that
-// is the user's project already is returned as it is, with added false.
-func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject) (p store.Project, added bool, err error) {
-	p = store.Project{ID: ids.New(), User: user, Name: strings.TrimSpace(req.Name), CreatedAt: r.now().UTC().Truncate(time.Millisecond)}
-	if req.Path == "" {
-		p.Path = r.rules.Managed(p.ID)
-	} else if p.Path, err = r.admit(req.Path); err != nil {
-		return p, false, err
+	projects, err := db.ProjectRecords(ctx)
+	if err != nil {
+		return nil, err
 	}
-	p.Name = cmp.Or(p.Name, defaultName(p.Path))
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	owned := 0
-	for _, other := range r.projects {
-		if other.User == user {
-			owned++
-		}
-		if req.Path == "" || !contains(other.Path, p.Path) && !contains(p.Path, other.Path) {
+	r := &Registry{
+		db: db, rules: rules, now: now, sessions: noSessions{}, projects: projects,
+		changing: map[string]bool{}, purged: map[string]bool{}, turns: map[string]chan struct{}{},
+	}
+	seen := map[[2]string]bool{}
+	for _, p := range slices.Clone(projects) {
+		if p.Removed() {
 			continue
 		}
-		switch {
-		case other.User != user:
-			return p, false, protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Path)
-		case other.Path == p.Path:
-			return other, false, nil
+		if seen[[2]string{p.User, p.Name}] {
+			p.Name = r.freeName(p, p.Name)
+			if err := r.save(ctx, p); err != nil && !store.IsFull(err) { // A full disk must not keep the server down.
+				return nil, err
+			}
 		}
-		return p, false, protocol.Errorf(protocol.CodeConflict,
-			`%q overlaps the project at %q, and projects never nest. Open that one, or forget it with "carrel project rm %s", which deletes no file`, p.Path, other.Path, other.ID)
+		seen[[2]string{p.User, p.Name}] = true
 	}
-	if owned >= maxProjects {
-		return p, false, protocol.Errorf(protocol.CodeLimit, "you have %d projects, which is the limit", owned)
-	}
-	if err := r.db.AddProject(context.WithoutCancel(ctx), p); err != nil {
-		return p, false, err
-	}
-	r.projects = append(r.projects, p)
-	return p, true, nil
+	return r, nil
 }
 
-func (r *Registry) admit(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		return "", protocol.Errorf(protocol.CodeInvalid, "the path %q is not absolute", path)
+// Attach names the sessions that changes to projects affect. It must precede any change.
+func (r *Registry) Attach(sessions Sessions) { r.sessions = sessions }
+
+type noSessions struct{}
+
+func (noSessions) Vacate(context.Context, store.Project, string) error { return nil }
+func (noSessions) RemoveAll(context.Context, store.Project) error      { return nil }
+func (noSessions) Follow(store.Project)                                {}
+
+// lockUser waits until no other change to the user's projects is under way.
+func (r *Registry) lockUser(ctx context.Context, user string) (unlock func(), err error) {
+	r.mu.Lock()
+	if r.turns[user] == nil {
+		r.turns[user] = make(chan struct{}, 1)
 	}
-	resolved, err := r.rules.Admit(path)
-	if err != nil {
-		return "", err
+	turn := r.turns[user]
+	r.mu.Unlock()
+	select {
+	case turn <- struct{}{}:
+		return func() { <-turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	return resolved, checkProtected(resolved, r.rules.Protected)
 }
 
-func defaultName(path string) string {
-	return strings.Map(func(r rune) rune {
-		if !protocol.Printable(string(r)) {
-			return utf8.RuneError
-		}
-		return r
-	}, filepath.Base(path))
-}
-
-// Check repeats the checks of Add, because the settings and the folders around
-// a project can change between two of its sandboxes.
-func (r *Registry) Check(p store.Project) error {
-	if p.Path == r.rules.Managed(p.ID) {
-		return nil
-	}
-	resolved, err := r.admit(p.Path)
-	if err == nil && resolved != p.Path {
-		err = protocol.Errorf(protocol.CodeConflict, "%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
-	}
-	return err
-}
-
-func (r *Registry) filter(keep func(store.Project) bool) []store.Project {
+// beginChange keeps new sessions and containers off a project until end is called.
+func (r *Registry) beginChange(id string) (end func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.projects), func(p store.Project) bool { return !keep(p) })
+	r.changing[id] = true
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.changing, id)
+	}
 }
 
-// All returns every user's projects, oldest first.
+// save stores a new or changed project, unless its folder overlaps another's.
+func (r *Registry) save(ctx context.Context, p store.ProjectRecord) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := r.index(p.ID)
+	if at < 0 || r.projects[at].Removed() || r.projects[at].Path != p.Path {
+		if err := r.checkOverlap(p); err != nil {
+			return err
+		}
+	}
+	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err != nil {
+		return err
+	}
+	if at < 0 {
+		r.projects = append(r.projects, p)
+	} else {
+		r.projects[at] = p
+	}
+	return nil
+}
+
+// index needs r.mu.
+func (r *Registry) index(id string) int {
+	return slices.IndexFunc(r.projects, func(p store.ProjectRecord) bool { return p.ID == id })
+}
+
+// checkOverlap needs r.mu.
+func (r *Registry) checkOverlap(p store.ProjectRecord) error {
+	if p.Removed() || r.managed(p.Project) {
+		return nil
+	}
+	for _, other := range r.projects {
+		switch {
+		case other.Removed() || other.ID == p.ID || !contains(other.Path, p.Path) && !contains(p.Path, other.Path):
+		case other.User != p.User:
+			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Path)
+		default:
+			return protocol.Errorf(protocol.CodeConflict,
+				`%q overlaps the project at %q, and projects never nest. Open that one, or remove it with "carrel project rm %s", which deletes no file`,
+				p.Path, other.Path, other.ID)
+		}
+	}
+	return nil
+}
+
+func (r *Registry) managed(p store.Project) bool { return p.Path == r.rules.Managed(p.ID) }
+
+// freeName returns name, with a number if another of the user's projects has it.
+func (r *Registry) freeName(p store.ProjectRecord, name string) string {
+	taken := map[string]bool{}
+	for _, other := range r.List(p.User) {
+		if other.ID != p.ID {
+			taken[other.Name] = true
+		}
+	}
+	free := name
+	for n := 2; taken[free]; n++ {
+		free = fmt.Sprintf("%.*s-%d", maxName-len("-1000"), name, n)
+	}
+	return free
+}
+
+func (r *Registry) filter(keep func(store.ProjectRecord) bool) []store.ProjectRecord {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var kept []store.ProjectRecord
+	for _, p := range r.projects {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+// owned returns a user's projects, removed ones included, oldest first.
+func (r *Registry) owned(user string) []store.ProjectRecord {
+	return r.filter(func(p store.ProjectRecord) bool { return p.User == user })
+}
+
+func active(records []store.ProjectRecord) (projects []store.Project) {
+	for _, p := range records {
+		if !p.Removed() {
+			projects = append(projects, p.Project)
+		}
+	}
+	return projects
+}
+
+// All returns every user's projects, oldest first. Like List, Has, At and Find, it leaves out removed ones.
 func (r *Registry) All() []store.Project {
-	return r.filter(func(store.Project) bool { return true })
+	return active(r.filter(func(store.ProjectRecord) bool { return true }))
 }
 
 // List returns a user's projects, oldest first.
-func (r *Registry) List(user string) []store.Project {
-	return r.filter(func(p store.Project) bool { return p.User == user })
-}
+func (r *Registry) List(user string) []store.Project { return active(r.owned(user)) }
 
 // Has reports whether path is exactly some project's folder.
 func (r *Registry) Has(path string) bool {
-	return len(r.filter(func(p store.Project) bool { return p.Path == path })) > 0
+	return len(r.filter(func(p store.ProjectRecord) bool { return p.Path == path && !p.Removed() })) > 0
 }
 
-// At returns the user's project that an absolute path resolves to.
-func (r *Registry) At(user, path string) (store.Project, bool) {
+// leadsTo returns a test of whether a path, if it is absolute, resolves to a project's.
+func leadsTo(path string) func(store.Project) bool {
 	if !filepath.IsAbs(path) {
-		return store.Project{}, false
+		return func(store.Project) bool { return false }
 	}
 	// In production the server cannot see project folders, and the name
 	// alone decides.
 	resolved, _ := filepath.EvalSymlinks(path)
-	for _, p := range r.List(user) {
-		if p.Path == filepath.Clean(path) || p.Path == resolved {
-			return p, true
-		}
+	return func(p store.Project) bool { return p.Path == filepath.Clean(path) || p.Path == resolved }
+}
+
+// At returns the user's project that an absolute path resolves to.
+func (r *Registry) At(user, path string) (store.Project, bool) {
+	projects := r.List(user)
+	if at := slices.IndexFunc(projects, leadsTo(path)); at >= 0 {
+		return projects[at], true
 	}
 	return store.Project{}, false
 }
 
 // Find returns the user's project with this id, path or name.
 func (r *Registry) Find(user, key string) (store.Project, error) {
-	if p, ok := r.At(user, key); ok {
-		return p, nil
-	}
-	var named []store.Project
-	for _, p := range r.List(user) {
-		if p.ID == key {
-			return p, nil
-		}
-		if p.Name == key {
-			named = append(named, p)
-		}
-	}
-	switch len(named) {
-	case 0:
-		return store.Project{}, protocol.Errorf(protocol.CodeNotFound, `you have no project %.200q: see "carrel project ls"`, key)
-	case 1:
-		return named[0], nil
-	}
-	return store.Project{}, protocol.Errorf(protocol.CodeConflict, "%d projects are named %q: give an id or a path", len(named), key)
+	p, err := r.findActive(user, key)
+	return p.Project, err
 }
 
-// Remove forgets a project that has no sessions. Its files stay.
-func (r *Registry) Remove(ctx context.Context, id string) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.db.RemoveProject(context.WithoutCancel(ctx), id); err != nil {
-		return err
+func (r *Registry) findActive(user, key string) (store.ProjectRecord, error) {
+	matches := r.matching(user, key)
+	if at := slices.IndexFunc(matches, func(p store.ProjectRecord) bool { return !p.Removed() }); at >= 0 {
+		return matches[at], nil
+	} else if len(matches) > 0 {
+		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound, `the project %.200q was removed: see "carrel project ls --removed"`, key)
 	}
-	r.projects = slices.DeleteFunc(r.projects, func(p store.Project) bool { return p.ID == id })
-	return nil
+	return store.ProjectRecord{}, noProject(key)
+}
+
+// FindAny is Find, among removed projects too. It refuses a key that fits several, since it leads to a purge.
+func (r *Registry) FindAny(user, key string) (store.ProjectRecord, error) {
+	switch matches := r.matching(user, key); len(matches) {
+	case 0:
+		return store.ProjectRecord{}, noProject(key)
+	case 1:
+		return matches[0], nil
+	default:
+		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeConflict,
+			`%.200q fits %d projects, counting removed ones: give an id from "carrel project ls", with or without --removed`, key, len(matches))
+	}
+}
+
+// matching returns the user's project with this id, else those at this path, else those of this name.
+func (r *Registry) matching(user, key string) (matches []store.ProjectRecord) {
+	for _, fits := range []func(store.Project) bool{
+		func(p store.Project) bool { return p.ID == key }, leadsTo(key), func(p store.Project) bool { return p.Name == key },
+	} {
+		if matches = r.filter(func(p store.ProjectRecord) bool { return p.User == user && fits(p.Project) }); len(matches) > 0 {
+			break
+		}
+	}
+	return matches
+}
+
+func noProject(key string) error {
+	return protocol.Errorf(protocol.CodeNotFound, `you have no project %.200q: see "carrel project ls"`, key)
 }
 
 // Describe returns a project as clients see it.
 func Describe(p store.Project) protocol.Project {
-	return protocol.Project{ID: p.ID, Name: p.Name, Path: p.Path, CreatedAt: p.CreatedAt}
+	return protocol.Project{ID: p.ID, Name: p.Name, Path: p.Path, Managed: filepath.Base(p.Path) == p.ID, CreatedAt: p.CreatedAt}
 }
+
+// DescribeRecord is Describe, with when the project was removed and whether its folder is in its place.
+func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
+	described := Describe(p.Project)
+	if p.Removed() {
+		described.RemovedAt = &p.RemovedAt
+	}
+	described.Folder, _, _ = r.look(p) // What cannot be seen is not known to be out of place.
+	return described
+}
+
+// Records returns a user's projects that are removed, or those that are not, oldest first.
+func (r *Registry) Records(ctx context.Context, user string, removed bool) ([]store.ProjectRecord, error) {
+	if removed {
+		if err := r.adoptStranded(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r.filter(func(p store.ProjectRecord) bool { return p.User == user && p.Removed() == removed }), nil
+}
+
+func (r *Registry) timestamp() time.Time { return r.now().UTC().Truncate(time.Millisecond) }

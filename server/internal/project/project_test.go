@@ -29,12 +29,14 @@ func TestProtectedPlaces(t *testing.T) {
 	at := tree(t, "home/code", "homely", "data/projects", "dotfiles", "hop", "real", "etc",
 		"to-home>home", "etc/carrel>../hop/conf", "hop/conf>../real", "loop>loop")
 	r := rig.New(t)
-	registry := rig.Must(project.Open(t.Context(), r.Store, project.Rules{Admit: project.Resolve, Protected: []project.Protected{
+	rules := r.Rules()
+	rules.Protected = []project.Protected{
 		{What: "home", Path: at("home")},
 		{What: "data", Path: at("data"), Sealed: true},
 		{What: "config", Path: at("etc/carrel/not-yet.yaml")},
 		{What: "loop", Path: at("loop/x")},
-	}}, r.Now))(t)
+	}
+	registry := rig.Must(project.Open(t.Context(), r.Store, rules, r.Now))(t)
 	for name, want := range map[string]string{
 		"home": "home", "to-home": "home", "home/code/..": "home", "": "home", "data": "data", "data/projects": "inside data",
 		"etc": "config", "hop": "config", "real": "config",
@@ -83,8 +85,11 @@ func TestFinding(t *testing.T) {
 	}
 	_, err := r.Projects.Find("bob", at("a/app"))
 	_ = rig.Refused(t, err, protocol.CodeNotFound)
-	_, err = r.Projects.Find("alice", "app")
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	for name, path := range map[string]string{"app": "a/app", "app-2": "b/app"} {
+		if p := rig.Must(r.Projects.Find("alice", name))(t); p.Path != at(path) {
+			t.Errorf("%s: got %+v", name, p)
+		}
+	}
 	rig.Must(r.Projects.Find("alice", "odd\ufffdname"))(t)
 }
 

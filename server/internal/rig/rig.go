@@ -22,6 +22,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
 	"github.com/carrel-dev/carrel/server/internal/secret"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -34,6 +35,7 @@ type Rig struct {
 	Store    *store.Store
 	Receipts *gate.Receipts
 	Projects *project.Registry
+	Storage  *Storage
 	Egress   *egress.Service
 	// World is all that egress can reach.
 	World *World
@@ -56,8 +58,8 @@ func New(t *testing.T) *Rig {
 		_ = r.Store.Close()
 	})
 	r.Receipts = Must(gate.Open(t.Context(), r.Store, dir, r.Log, r.Now))(t)
-	rules := project.Rules{Managed: func(id string) string { return filepath.Join(dir, id) }, Admit: project.Resolve}
-	r.Projects = Must(project.Open(t.Context(), r.Store, rules, r.Now))(t)
+	r.Storage = &Storage{dir: Must(filepath.EvalSymlinks(t.TempDir()))(t)}
+	r.Projects = Must(project.Open(t.Context(), r.Store, r.Rules(), r.Now))(t)
 	r.World = &World{}
 	r.Egress = Must(egress.New(t.Context(), egress.Options{
 		Gate:  Must(gate.New(t.Context(), gate.Options{Store: r.Store, Receipts: r.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: r.Log, Now: r.Now}))(t),
@@ -65,6 +67,13 @@ func New(t *testing.T) *Rig {
 	}))(t)
 	t.Cleanup(r.Egress.Close)
 	return r
+}
+
+// Rules are those of "carrel up", with nothing protected.
+func (r *Rig) Rules() project.Rules {
+	return project.Rules{
+		Managed: r.Storage.folder, Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings, Storage: r.Storage, Operator: "local",
+	}
 }
 
 // Now is the rig's time.

@@ -16,7 +16,12 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/unixsock"
 )
 
-const reportTimeout = 5 * time.Second
+const (
+	reportTimeout = 5 * time.Second
+	// identifyTimeout is short, since each request to a sandbox waits for the answer.
+	identifyTimeout = 2 * time.Second
+	purgeTimeout    = time.Hour
+)
 
 // Proxy asks the socket proxy what it knows without the engine.
 type Proxy struct {
@@ -51,10 +56,31 @@ func (p *Proxy) Space(ctx context.Context, folder string) (disks []spec.Disk, er
 	return disks, err
 }
 
+// Identify is spec.Identify, for a folder that the server may not see.
+func (p *Proxy) Identify(folder string) (identity string, err error) {
+	err = p.ask(context.Background(), http.MethodGet, spec.IdentityPath+"?folder="+url.QueryEscape(folder), identifyTimeout, &identity)
+	return identity, err
+}
+
+// Stored returns the ids of the projects that have a folder or a home in the data folder.
+func (p *Proxy) Stored(ctx context.Context) (projects []string, err error) {
+	err = p.get(ctx, spec.FoldersPath, &projects)
+	return projects, err
+}
+
+// Purge deletes what a project has in the data folder. The project must have no container.
+func (p *Proxy) Purge(ctx context.Context, project string) error {
+	return p.ask(ctx, http.MethodDelete, spec.FoldersPath+"?project="+url.QueryEscape(project), purgeTimeout, new(struct{}))
+}
+
 func (p *Proxy) get(ctx context.Context, target string, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	return p.ask(ctx, http.MethodGet, target, reportTimeout, result)
+}
+
+func (p *Proxy) ask(ctx context.Context, method, target string, timeout time.Duration, result any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://proxy"+target, nil)
+	req, err := http.NewRequestWithContext(ctx, method, "http://proxy"+target, nil)
 	if err != nil {
 		return err
 	}

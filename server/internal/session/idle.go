@@ -82,7 +82,7 @@ func (sup *Supervisor) patrol() {
 func (sup *Supervisor) enforceTimeouts() {
 	for _, s := range sup.running() {
 		b := s.currentBox()
-		if b == nil {
+		if b == nil || sup.checkFolder(s.Project) != nil {
 			continue
 		}
 		s.flush()

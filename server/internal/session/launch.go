@@ -188,6 +188,7 @@ func (sup *Supervisor) create(ctx context.Context, req sandbox.Request) (sandbox
 		sup.mu.Lock()
 		defer sup.mu.Unlock()
 		sup.owned[container.ID] = true
+		sup.mounted[container.ID] = store.Project{ID: req.ProjectID, Path: req.Workspace}
 	}
 	return container, err
 }
@@ -196,6 +197,7 @@ func (sup *Supervisor) disown(container string) {
 	sup.mu.Lock()
 	defer sup.mu.Unlock()
 	delete(sup.owned, container)
+	delete(sup.mounted, container)
 }
 
 // removeOrphans removes this installation's containers that no session has.

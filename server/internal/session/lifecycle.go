@@ -43,10 +43,12 @@ func (s *Session) inTurn(ctx context.Context, change func() error) error {
 // A memory other than 0 becomes its limit.
 func (s *Session) Start(ctx context.Context, memory int64) error {
 	return s.inTurn(ctx, func() error {
-		now := s.View().Session
+		now, replaced := s.View().Session, s.sup.checkFolder(s.Project)
 		switch {
 		case now.State == protocol.StateStopped:
 			return s.replace(memory)
+		case replaced != nil:
+			return replaced
 		case memory != 0 && memory>>20 != now.MemoryMiB:
 			return protocol.Errorf(protocol.CodeConflict, "the session is running with %d MiB: restart it to change that", now.MemoryMiB)
 		case now.State == protocol.StatePaused:
@@ -209,19 +211,4 @@ func (s *Session) recover(dead *box, cause string) {
 	if !errors.Is(err, errRemoved) {
 		s.logError("restarting a sandbox", err)
 	}
-}
-
-// RemoveAll removes the sessions of a project, unless one of them is running.
-func (sup *Supervisor) RemoveAll(ctx context.Context, project store.Project) error {
-	if running := sup.filter(func(s *Session) bool { return s.Project.ID == project.ID && sup.slots[s] }); len(running) > 0 {
-		return protocol.Errorf(protocol.CodeConflict, `the project has a session running: stop it first with "carrel session stop %s"`, running[0].ID)
-	}
-	for _, s := range sup.filter(func(s *Session) bool { return s.Project.ID == project.ID }) {
-		if err := s.Remove(ctx); err != nil && !errors.Is(err, errRemoved) {
-			return err
-		}
-	}
-	dropSpares(sup.sparesOf(project.ID))
-	sup.Warden.Forget(project.ID)
-	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -50,6 +51,9 @@ type Store interface {
 type Projects interface {
 	All() []store.Project
 	Check(store.Project) error
+	CheckCurrent(store.Project) error
+	CheckReplaced(store.Project) error
+	Attach(project.Sessions)
 }
 
 // Receipts is the audit log.
@@ -102,6 +106,8 @@ type Supervisor struct {
 	// creating is held for reading while a container may exist that owned
 	// does not list yet.
 	creating sync.RWMutex
+	// stopping holds the sessions that are about to be stopped over a replaced folder.
+	stopping sync.Map
 	// These hold a token for each helper that checkpoints have. The Warden has the others.
 	readers, restorers chan struct{}
 	onLink             atomic.Pointer[func(context.Context, *Session, *link.Link)]
@@ -109,10 +115,11 @@ type Supervisor struct {
 	mu       sync.Mutex
 	closed   bool
 	draining bool
-	sessions []*Session          // Oldest first.
-	byName   map[string]*Session // By id and by alias.
-	slots    map[*Session]bool   // Those that count as running.
-	owned    map[string]bool     // Containers that are not orphans.
+	sessions []*Session               // Oldest first.
+	byName   map[string]*Session      // By id and by alias.
+	slots    map[*Session]bool        // Those that count as running.
+	owned    map[string]bool          // Containers that are not orphans.
+	mounted  map[string]store.Project // By container, for those that this server made.
 	launches map[string]*rate.Limiter
 	doors    map[string]*door // By project.
 	spares   []*spare         // Oldest first.
@@ -134,6 +141,8 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*door{},
 		readers: make(chan struct{}, 1), restorers: make(chan struct{}, 1),
 	}
+	sup.Runtime, sup.mounted = checkedRuntime{opts.Runtime, sup}, map[string]store.Project{}
+	opts.Projects.Attach(sup)
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	sup.Warden = disk.New(disk.Options{Limits: opts.Disk, Disks: opts.Disks, Sandboxes: sup, Fold: opts.Receipts.Fold, Log: opts.Log, Now: opts.Now})
 	projects := map[string]store.Project{}
@@ -204,8 +213,8 @@ func (sup *Supervisor) StopAll(reason string, keepAdopted bool) (kept int, err e
 }
 
 // add needs sup.mu, once the supervisor is shared.
-func (sup *Supervisor) add(record store.Session, project store.Project) *Session {
-	s := newSession(sup, record, project)
+func (sup *Supervisor) add(record store.Session, p store.Project) *Session {
+	s := newSession(sup, record, p)
 	sup.sessions = append(sup.sessions, s)
 	sup.byName[s.ID] = s
 	if s.Alias != "" {
@@ -275,6 +284,10 @@ func (sup *Supervisor) Create(req Request) (*Session, error) {
 	defer sup.mu.Unlock()
 	if s := sup.byName[req.Alias]; s != nil {
 		return s, nil
+	}
+	// Under sup.mu, so that a project's removal either sees this session or refuses it.
+	if err := sup.Projects.CheckCurrent(req.Project); err != nil {
+		return nil, err
 	}
 	if removed, err := sup.Store.SessionRemoved(sup.ctx, req.Alias); err != nil {
 		return nil, err

@@ -102,6 +102,9 @@ func (p *Proxy) pinImage(ctx context.Context) (string, error) {
 func (p *Proxy) createCounted(ctx context.Context, c *call, body container.CreateRequest, host spec.Host) (created container.CreateResponse, err error) {
 	p.census.Lock()
 	defer p.census.Unlock()
+	if p.purging[c.params.ProjectID] {
+		return created, errPurging
+	}
 	others, err := p.existing(ctx)
 	if err != nil {
 		return created, err

@@ -72,6 +72,8 @@ type Proxy struct {
 	// census is held from listing the containers until acting on that list,
 	// so that the cap, the nesting rule and the link folders stay true.
 	census sync.Mutex
+	// purging holds the projects whose folders are being deleted. Census guards it.
+	purging map[string]bool
 }
 
 // New prepares the data folder and stores the guest. It does not contact the
@@ -110,6 +112,7 @@ func New(o Options) (*Proxy, error) {
 		installation:  hex.EncodeToString(sum[:16]),
 		maxContainers: o.MaxContainers,
 		log:           o.Log,
+		purging:       map[string]bool{},
 		calls:         make(chan struct{}, baseCalls+callsPerContainer*o.MaxContainers),
 	}, nil
 }

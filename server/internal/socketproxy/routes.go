@@ -32,6 +32,9 @@ var routes = []route{
 	{"GET", "/info", nil, nil, (*Proxy).forward},
 	{"GET", spec.RefusalsPath, nil, nil, (*Proxy).reportRefusals},
 	{"GET", spec.SpacePath, keys{"folder": anyPath}, nil, (*Proxy).reportSpace},
+	{"GET", spec.IdentityPath, keys{"folder": anyPath}, nil, (*Proxy).reportIdentity},
+	{"GET", spec.FoldersPath, nil, nil, (*Proxy).reportFolders},
+	{"DELETE", spec.FoldersPath, keys{"project": projectID}, nil, (*Proxy).purge},
 	{"GET", "/events", keys{"since": timestamp, "until": timestamp}, nil, (*Proxy).events},
 	{"GET", "/containers/json", keys{"all": boolean}, nil, (*Proxy).list},
 	{"POST", "/containers/create", nil, (*Proxy).admitCreate, (*Proxy).create},
@@ -55,6 +58,7 @@ var (
 	timestamp = regexp.MustCompile(`^\d{1,12}(\.\d{1,9})?$`)
 	condition = regexp.MustCompile(`^(not-running|next-exit|removed)$`)
 	anyPath   = regexp.MustCompile(`^(/.*)?$`)
+	projectID = regexp.MustCompile(`^[a-z0-9]{16}$`)
 	fullID    = regexp.MustCompile(`^[a-f0-9]{64}$`)
 	versioned = regexp.MustCompile(`^/v1\.([1-9]\d{0,2})(/.*)$`)
 )

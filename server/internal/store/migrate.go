@@ -99,6 +99,21 @@ CREATE TABLE secrets (
 ) STRICT;
 
 CREATE TABLE image_registries (image TEXT NOT NULL, json TEXT NOT NULL) STRICT;
+`, `
+-- A removed project keeps its row, and does not hold its path against another.
+CREATE TABLE new_projects (
+	id         TEXT PRIMARY KEY,
+	user       TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	path       TEXT NOT NULL,
+	created_at INTEGER NOT NULL,
+	identity   TEXT NOT NULL DEFAULT '',
+	removed_at INTEGER
+) STRICT;
+INSERT INTO new_projects (id, user, name, path, created_at) SELECT id, user, name, path, created_at FROM projects ORDER BY rowid;
+DROP TABLE projects;
+ALTER TABLE new_projects RENAME TO projects;
+CREATE UNIQUE INDEX projects_by_path ON projects (path) WHERE removed_at IS NULL;
 `}
 
 // ErrNewer means that a later release of Carrel wrote the database.
@@ -116,7 +131,7 @@ func formatVersion(ctx context.Context, db *sql.DB, newest int) (int, error) {
 }
 
 // migrate applies all the missing steps or none.
-func migrate(ctx context.Context, db *sql.DB, steps []string) error {
+func migrate(ctx context.Context, db *sql.DB, steps []string) (err error) {
 	version, err := formatVersion(ctx, db, len(steps))
 	if err != nil {
 		return err
@@ -124,6 +139,18 @@ func migrate(ctx context.Context, db *sql.DB, steps []string) error {
 	if _, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil || version == len(steps) {
 		return err
 	}
+	// A step that rebuilds a table drops the old one, which must not cascade. SQLite ignores
+	// this pragma within a transaction.
+	var enforced bool
+	if err := db.QueryRowContext(ctx, "PRAGMA foreign_keys").Scan(&enforced); err != nil {
+		return err
+	} else if _, err := db.ExecContext(ctx, "PRAGMA foreign_keys = false"); err != nil {
+		return err
+	}
+	defer func() {
+		_, restoreErr := db.ExecContext(ctx, fmt.Sprintf("PRAGMA foreign_keys = %t", enforced))
+		err = errors.Join(err, restoreErr)
+	}()
 	return transact(ctx, db, func(tx *sql.Tx) error {
 		for i := version; i < len(steps); i++ {
 			if _, err := tx.ExecContext(ctx, steps[i]); err != nil {

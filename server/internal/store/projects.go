@@ -11,23 +11,59 @@ type Project struct {
 	CreatedAt            time.Time
 }
 
-func scanProject(r row) (p Project, err error) {
-	err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt})
-	return p, err
+// ProjectRecord is all that is stored of a project.
+type ProjectRecord struct {
+	Project
+	// Identity tells a folder of the host from another at the same path. It is empty until that has been seen.
+	Identity string
+	// RemovedAt is zero unless the project was removed, and can be added again.
+	RemovedAt time.Time
 }
 
-// Projects returns every user's projects, oldest first.
+// Removed reports whether the project waits to be added again or purged.
+func (p ProjectRecord) Removed() bool { return !p.RemovedAt.IsZero() }
+
+// Projects returns every user's projects, removed ones included, oldest first. It works on
+// every format, so a database that is open read-only need not have been migrated.
 func (s *Store) Projects(ctx context.Context) ([]Project, error) {
-	return all(ctx, s, scanProject, "SELECT id, user, name, path, created_at FROM projects ORDER BY rowid")
+	return all(ctx, s, func(r row) (p Project, err error) {
+		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt})
+		return p, err
+	}, "SELECT id, user, name, path, created_at FROM projects ORDER BY rowid")
 }
 
-// AddProject stores a new project.
-func (s *Store) AddProject(ctx context.Context, p Project) error {
-	return s.exec(ctx, "INSERT INTO projects (id, user, name, path, created_at) VALUES (?, ?, ?, ?, ?)",
-		p.ID, p.User, p.Name, p.Path, p.CreatedAt.UnixMilli())
+// ProjectRecords is Projects, with all that is stored of each.
+func (s *Store) ProjectRecords(ctx context.Context) ([]ProjectRecord, error) {
+	return all(ctx, s, func(r row) (p ProjectRecord, err error) {
+		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt}, &p.Identity, millis{&p.RemovedAt})
+		return p, err
+	}, "SELECT id, user, name, path, created_at, identity, removed_at FROM projects ORDER BY rowid")
 }
 
-// RemoveProject forgets a project. It fails if the project has sessions.
+// SaveProject stores a new or changed project.
+func (s *Store) SaveProject(ctx context.Context, p ProjectRecord) error {
+	var removedAt *int64
+	if p.Removed() {
+		removedAt = new(p.RemovedAt.UnixMilli())
+	}
+	return s.exec(ctx, `INSERT INTO projects (id, user, name, path, created_at, identity, removed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+		ON CONFLICT (id) DO UPDATE SET name = ?3, path = ?4, identity = ?6, removed_at = ?7`,
+		p.ID, p.User, p.Name, p.Path, p.CreatedAt.UnixMilli(), p.Identity, removedAt)
+}
+
+// RemoveProject deletes a project's record and its rules. It fails if the project has sessions.
 func (s *Store) RemoveProject(ctx context.Context, id string) error {
 	return s.exec(ctx, "DELETE FROM projects WHERE id = ?", id)
+}
+
+// ProjectInReceipts returns the user and the path of a project that has no record, from the last
+// receipt of its adding or removal. It returns ErrNotFound if none is left.
+func (s *Store) ProjectInReceipts(ctx context.Context, id string) (Project, error) {
+	return one(ctx, s, func(r row) (Project, error) {
+		p := Project{ID: id}
+		err := r.Scan(&p.User, &p.Path)
+		return p, err
+	}, `SELECT user, entry ->> '$.detail.path' AS path FROM receipts
+		WHERE entry ->> 'action' IN ('project.add', 'project.remove') AND entry ->> '$.detail.project' = ?
+		AND user IS NOT NULL AND path IS NOT NULL ORDER BY seq DESC LIMIT 1`, id)
 }

@@ -109,10 +109,14 @@ func one[T any](ctx context.Context, s *Store, scan func(row) (T, error), query 
 	return record, err
 }
 
-// millis scans a column of Unix milliseconds into a time.
+// millis scans a column of Unix milliseconds into a time. NULL is the zero time.
 type millis struct{ t *time.Time }
 
 func (m millis) Scan(value any) error {
+	if value == nil {
+		*m.t = time.Time{}
+		return nil
+	}
 	ms, ok := value.(int64)
 	if !ok {
 		return fmt.Errorf("a time column holds %T", value)

@@ -123,7 +123,7 @@ func TestRemovingASessionRemembersBothNames(t *testing.T) {
 	check(t, err)
 	defer s.Close()
 	ctx := t.Context()
-	check(t, s.AddProject(ctx, Project{ID: "p", Path: "/p"}))
+	check(t, s.SaveProject(ctx, ProjectRecord{Project: Project{ID: "p", Path: "/p"}}))
 	for _, session := range []Session{{ID: "a", Alias: "alias"}, {ID: "b"}, {ID: "c"}} {
 		session.Project = "p"
 		check(t, s.SaveSession(ctx, session))

@@ -4,10 +4,12 @@ import (
 	"time"
 )
 
-// The socket proxy answers these two itself.
+// The socket proxy answers these itself.
 const (
 	RefusalsPath = "/carrel/refusals"
 	SpacePath    = "/carrel/space"
+	IdentityPath = "/carrel/identity"
+	FoldersPath  = "/carrel/folders"
 )
 
 // Refusals is what the socket proxy has refused since it started.

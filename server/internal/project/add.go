@@ -1,0 +1,190 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Outcome says what a change did.
+type Outcome struct {
+	// Added is true for a project that is new, or back from removal.
+	Added bool
+	// Moved lists the projects that got another path, or another folder at the same one.
+	Moved []store.Project
+	// Notes are sentences for the user, on what the request did not imply.
+	Notes []string
+}
+
+func (o *Outcome) note(format string, args ...any) {
+	o.Notes = append(o.Notes, fmt.Sprintf(format, args...))
+}
+
+// Add returns the project of the folder in req.Path, or with no path makes an empty one. A folder that is or
+// was a project of the user's stays that project, even if it was renamed. So does the name of a removed one
+// whose folder Carrel made.
+func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject) (store.Project, Outcome, error) {
+	var out Outcome
+	unlock, err := r.lockUser(ctx, user)
+	if err != nil {
+		return store.Project{}, out, err
+	}
+	defer unlock()
+	_ = r.adoptStranded(ctx) // If the proxy is down, they are listed later.
+	var p store.ProjectRecord
+	name := strings.TrimSpace(req.Name)
+	if req.Path == "" {
+		p, err = r.addNamed(ctx, user, name, &out)
+	} else {
+		p, err = r.addFolder(ctx, user, req.Path, name, &out)
+	}
+	return p.Project, out, err
+}
+
+// Create makes an empty project, and never brings back a removed one. With no name it takes the fallback, or that and a number.
+func (r *Registry) Create(ctx context.Context, user, name, fallback string) (store.Project, error) {
+	unlock, err := r.lockUser(ctx, user)
+	if err != nil {
+		return store.Project{}, err
+	}
+	defer unlock()
+	p := r.newRecord(user)
+	p.Name = printable(fallback)
+	p, err = r.activate(ctx, p, name)
+	return p.Project, err
+}
+
+// newRecord is of a project whose folder Carrel makes.
+func (r *Registry) newRecord(user string) store.ProjectRecord {
+	id := ids.New()
+	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Path: r.rules.Managed(id), CreatedAt: r.timestamp()}}
+}
+
+func (r *Registry) addNamed(ctx context.Context, user, name string, out *Outcome) (store.ProjectRecord, error) {
+	p, found := r.latest(user, func(p store.ProjectRecord) bool { return p.Removed() && p.Name == name && r.managed(p.Project) })
+	if found {
+		return r.revive(ctx, p, name, out)
+	}
+	p = r.newRecord(user)
+	p.Name, out.Added = p.ID, true
+	return r.activate(ctx, p, name)
+}
+
+func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *Outcome) (store.ProjectRecord, error) {
+	isPath := leadsTo(path)
+	if p, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && isPath(p.Project) }); found {
+		return r.revive(ctx, p, name, out)
+	}
+	path, err := r.admit(path)
+	if err != nil {
+		return store.ProjectRecord{}, err
+	}
+	identity, _ := r.rules.Identify(path) // Check records it later.
+	atPath := func(p store.ProjectRecord) bool { return p.Path == path }
+
+	// A project goes with its folder. It stays with its path only if the folder cannot be found.
+	old, occupied := r.latest(user, atPath)
+	if occupied && differ(old.Identity, identity) {
+		if to, found := r.findBeside(old); found {
+			if old, err = r.relocate(ctx, old, to, old.Identity, out); err != nil {
+				return old, err
+			}
+			out.note("%s was replaced by another folder. The earlier one is at %s, and keeps its home and Timeline as the project %q.", path, to, old.Name)
+			old, occupied = r.latest(user, atPath)
+		}
+	}
+	if occupied && !differ(old.Identity, identity) {
+		return r.revive(ctx, old, name, out)
+	}
+	if p, found := r.latest(user, func(p store.ProjectRecord) bool { return r.hasLeftFor(p, identity) }); found {
+		from := p.Path
+		if p, err = r.relocate(ctx, p, path, identity, out); err != nil {
+			return p, err
+		}
+		out.note("This folder was at %s, and keeps its home and Timeline.", from)
+		return r.revive(ctx, p, name, out)
+	}
+	if occupied {
+		if old, err = r.relocate(ctx, old, path, identity, out); err != nil {
+			return old, err
+		}
+		return r.revive(ctx, old, name, out)
+	}
+	p := r.newRecord(user)
+	p.Name, p.Path, p.Identity, out.Added = defaultName(path), path, identity, true
+	return r.activate(ctx, p, name)
+}
+
+// IsManaged reports whether path is exactly a folder that Carrel made for the user, removed or not.
+func (r *Registry) IsManaged(user, path string) bool {
+	_, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && p.Path == path })
+	return found
+}
+
+// latest returns the user's project that passes a test. Of several it prefers one that is not removed, and then the last to be.
+func (r *Registry) latest(user string, fits func(store.ProjectRecord) bool) (best store.ProjectRecord, found bool) {
+	for _, p := range r.owned(user) {
+		if fits(p) && (!found || best.Removed() && (!p.Removed() || !p.RemovedAt.Before(best.RemovedAt))) {
+			best, found = p, true
+		}
+	}
+	return best, found
+}
+
+// revive brings a project back, if it was removed.
+func (r *Registry) revive(ctx context.Context, p store.ProjectRecord, name string, out *Outcome) (store.ProjectRecord, error) {
+	if !p.Removed() {
+		return p, nil
+	}
+	p, err := r.activate(ctx, p, name)
+	if err == nil {
+		out.Added = true
+		out.note("The project %q had been removed. It is back, with its home, Timeline and rules.", p.Name)
+	}
+	return p, err
+}
+
+// activate stores a new or removed project as one in use. A name that the user chose must be free; p's own gets a number.
+func (r *Registry) activate(ctx context.Context, p store.ProjectRecord, chosen string) (store.ProjectRecord, error) {
+	owned := r.owned(p.User)
+	if !p.Removed() && len(owned) >= maxProjects {
+		return p, protocol.Errorf(protocol.CodeLimit,
+			`you have %d projects, counting removed ones, which is the limit: delete some with "carrel project rm --purge"`, len(owned))
+	}
+	if slices.ContainsFunc(active(owned), func(other store.Project) bool { return other.Name == chosen }) {
+		return p, protocol.Errorf(protocol.CodeConflict, "you have a project named %q already: choose another name", chosen)
+	}
+	p.Name, p.RemovedAt = cmp.Or(chosen, r.freeName(p, p.Name)), time.Time{}
+	return p, r.save(ctx, p)
+}
+
+func (r *Registry) admit(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		return "", protocol.Errorf(protocol.CodeInvalid, "the path %q is not absolute", path)
+	}
+	resolved, err := r.rules.Admit(path)
+	if err != nil {
+		return "", err
+	}
+	return resolved, checkProtected(resolved, r.rules.Protected)
+}
+
+func defaultName(path string) string { return printable(filepath.Base(path)) }
+
+func printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if !protocol.Printable(string(r)) {
+			return utf8.RuneError
+		}
+		return r
+	}, name)
+}

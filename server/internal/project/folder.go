@@ -1,0 +1,247 @@
+package project
+
+// A mount keeps the folder that it was made with, and a path names whichever is there now. So each
+// project of the host's records its folder's identity, and no container starts on another folder.
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// maxSiblings bounds the search for a folder that was renamed.
+const maxSiblings = 10_000
+
+// differ is false if either identity is unknown.
+func differ(a, b string) bool { return a != "" && b != "" && a != b }
+
+// unique reports whether no later folder can have this identity, so that it proves a rename.
+func unique(identity string) bool { return strings.Contains(identity, ":") }
+
+// look says what is at a project's path, if that is not its folder, and returns the identity of what is there.
+func (r *Registry) look(p store.ProjectRecord) (state protocol.FolderState, identity string, err error) {
+	if r.managed(p.Project) {
+		return "", "", nil
+	}
+	switch identity, err = r.rules.Identify(p.Path); {
+	case err != nil:
+	case identity == "":
+		state = protocol.FolderMissing
+	case differ(p.Identity, identity):
+		state = protocol.FolderReplaced
+	}
+	return state, identity, err
+}
+
+// hasLeftFor reports whether the folder with this identity is p's, and no longer at p's path.
+func (r *Registry) hasLeftFor(p store.ProjectRecord, identity string) bool {
+	if !unique(identity) || p.Identity != identity {
+		return false
+	}
+	now, _ := r.rules.Identify(p.Path) // A snapshot of a disk has its folders' identities too.
+	return now != identity
+}
+
+// findBeside looks for p's folder near its path.
+func (r *Registry) findBeside(p store.ProjectRecord) (path string, found bool) {
+	if !unique(p.Identity) {
+		return "", false
+	}
+	for _, path := range r.rules.Beside(p.Path) {
+		if identity, _ := r.rules.Identify(path); identity == p.Identity && !r.Has(path) {
+			resolved, err := r.admit(path)
+			return resolved, err == nil
+		}
+	}
+	return "", false
+}
+
+// Siblings lists the folders that have the same parent as path.
+func Siblings(path string) (siblings []string) {
+	parent, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return nil
+	}
+	defer parent.Close()
+	entries, _ := parent.ReadDir(maxSiblings)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			siblings = append(siblings, filepath.Join(parent.Name(), entry.Name()))
+		}
+	}
+	return siblings
+}
+
+// current returns p's record, unless the project has been moved or removed since p was read, or is about to be.
+func (r *Registry) current(p store.Project) (store.ProjectRecord, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch at := r.index(p.ID); {
+	case at < 0 || r.projects[at].Removed():
+		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound, "the project was removed")
+	case r.changing[p.ID] || r.projects[at].Path != p.Path:
+		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeConflict, "the project is being moved or removed: try again")
+	default:
+		return r.projects[at], nil
+	}
+}
+
+// CheckCurrent refuses a project that has been moved or removed since p was read, or is about to be. It touches no disk.
+func (r *Registry) CheckCurrent(p store.Project) error {
+	_, err := r.current(p)
+	return err
+}
+
+// Check says whether a container may start on a project. It repeats the checks of Add, because the settings
+// and the folders around a project can change, and requires the very folder that the project had.
+func (r *Registry) Check(p store.Project) error {
+	record, err := r.current(p)
+	if err != nil || r.managed(p) {
+		return err
+	}
+	state, identity, lookErr := r.look(record)
+	if state == protocol.FolderMissing {
+		return protocol.Errorf(protocol.CodeInvalid, `the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Path, p.ID)
+	}
+	switch resolved, err := r.admit(p.Path); {
+	case err != nil:
+		return err
+	case resolved != p.Path:
+		return protocol.Errorf(protocol.CodeConflict, "%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
+	case lookErr != nil:
+		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", lookErr)
+	case state == protocol.FolderReplaced:
+		return errReplaced(p)
+	case record.Identity == "":
+		r.recordIdentity(p, identity)
+	}
+	return nil
+}
+
+// recordIdentity is for a project whose folder had not been seen.
+func (r *Registry) recordIdentity(p store.Project, identity string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if at := r.index(p.ID); at >= 0 && r.projects[at].Path == p.Path && r.projects[at].Identity == "" {
+		r.projects[at].Identity = identity
+		// A full disk must not keep out the helper that frees it. The next server records it again.
+		_ = r.db.SaveProject(context.Background(), r.projects[at])
+	}
+}
+
+// CheckReplaced refuses a project at whose path there is another folder. A sandbox that runs
+// is not hindered by a folder that was only renamed, or by a socket proxy that is down.
+func (r *Registry) CheckReplaced(p store.Project) error {
+	record, err := r.current(p)
+	if err != nil {
+		return nil //nolint:nilerr // Whatever changes the project also stops its sessions.
+	}
+	state, identity, _ := r.look(record)
+	if state == protocol.FolderReplaced {
+		return errReplaced(p)
+	} else if record.Identity == "" && identity != "" {
+		r.recordIdentity(p, identity)
+	}
+	return nil
+}
+
+func errReplaced(p store.Project) error {
+	return protocol.Errorf(protocol.CodeFolderReplaced,
+		`the project's folder, %.400q, was replaced by another. Run "carrel project move %s DIR" with the folder that the project should use: `+
+			"the same path for the new one, or the place where the earlier one is now", p.Path, p.ID)
+}
+
+// Move says where a project's folder is now, and moves no file. Its own path accepts a folder that has
+// replaced it. Any other path needs mayChoose, since it gives the user a folder of the host.
+func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose bool) (store.Project, Outcome, error) {
+	var out Outcome
+	unlock, err := r.lockUser(ctx, user)
+	if err != nil {
+		return store.Project{}, out, err
+	}
+	defer unlock()
+	p, err := r.findActive(user, key)
+	if err != nil {
+		return p.Project, out, err
+	} else if !mayChoose && filepath.Clean(path) != p.Path {
+		return p.Project, out, ErrOperatorOnly
+	} else if err := r.checkNothingStranded(p.Project); err != nil {
+		return p.Project, out, err
+	} else if path, err = r.admit(path); err != nil {
+		return p.Project, out, err
+	}
+	identity, err := r.rules.Identify(path)
+	switch {
+	case err != nil:
+		err = protocol.Errorf(protocol.CodeUnavailable, "the folder cannot be checked: %v", err)
+	case identity == "":
+		err = protocol.Errorf(protocol.CodeInvalid, "the folder %q does not exist", path)
+	case path != p.Path || differ(p.Identity, identity):
+		p, err = r.relocate(ctx, p, path, identity, &out)
+	}
+	return p.Project, out, err
+}
+
+// ErrOperatorOnly refuses a user who may not choose folders of the host.
+var ErrOperatorOnly = protocol.Errorf(protocol.CodeForbidden, "only the operator can give a project another folder of the host")
+
+// checkNothingStranded refuses to turn a project away from a folder that Carrel made and still holds.
+func (r *Registry) checkNothingStranded(p store.Project) error {
+	if !r.managed(p) {
+		return nil
+	} else if identity, err := r.rules.Identify(p.Path); err != nil {
+		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", err)
+	} else if identity != "" {
+		return protocol.Errorf(protocol.CodeConflict, "the project's files are still in %q, which Carrel made: move that folder first", p.Path)
+	}
+	return nil
+}
+
+// AcceptReplacement has a project use the folder that has replaced its own, if one has.
+func (r *Registry) AcceptReplacement(ctx context.Context, p store.Project) (Outcome, error) {
+	if r.CheckReplaced(p) == nil {
+		return Outcome{}, nil
+	}
+	_, out, err := r.Move(ctx, p.User, p.ID, p.Path, false)
+	return out, err
+}
+
+// relocate gives a project another folder, or its folder's new path. It needs the user's lock.
+func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, identity string, out *Outcome) (store.ProjectRecord, error) {
+	next := p
+	next.Path, next.Identity = path, identity
+	if path != p.Path && p.Name == defaultName(p.Path) {
+		next.Name = r.freeName(p, defaultName(path))
+	}
+	// Before any session is stopped for it.
+	r.mu.Lock()
+	err := r.checkOverlap(next)
+	r.mu.Unlock()
+	if err != nil {
+		return p, err
+	}
+	// Only sessions that have lost their folder are stopped unasked.
+	var reason string
+	if path == p.Path {
+		reason = "its project's folder was replaced"
+	} else if state, _, _ := r.look(p); state != "" {
+		reason = "its project's folder was moved to " + path
+	}
+	defer r.beginChange(p.ID)()
+	if err := r.sessions.Vacate(ctx, p.Project, reason); err != nil {
+		return p, err
+	} else if err := r.save(ctx, next); err != nil {
+		return p, err
+	}
+	out.Moved = append(out.Moved, next.Project)
+	if path != p.Path {
+		r.sessions.Follow(next.Project)
+	} else {
+		out.note("The folder at %s was replaced, and the project now uses the new one. It keeps its home, and its Timeline so far is of the earlier folder.", path)
+	}
+	return next, nil
+}

@@ -1,0 +1,119 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Remove removes a project and its sessions, unless one is running. Its files, home,
+// checkpoints and rules stay, and Add brings it back.
+func (r *Registry) Remove(ctx context.Context, user, key string) (store.ProjectRecord, error) {
+	unlock, err := r.lockUser(ctx, user)
+	if err != nil {
+		return store.ProjectRecord{}, err
+	}
+	defer unlock()
+	p, err := r.findActive(user, key)
+	if err != nil {
+		return p, err
+	}
+	return r.remove(ctx, p)
+}
+
+func (r *Registry) remove(ctx context.Context, p store.ProjectRecord) (store.ProjectRecord, error) {
+	defer r.beginChange(p.ID)()
+	if err := r.sessions.Vacate(ctx, p.Project, ""); err != nil {
+		return p, err
+	} else if err := r.sessions.RemoveAll(ctx, p.Project); err != nil {
+		return p, err
+	}
+	removed := p
+	removed.RemovedAt = r.timestamp()
+	if err := r.save(ctx, removed); err != nil {
+		return p, err
+	}
+	return removed, nil
+}
+
+// Purge removes a project and deletes its home, its folder if Carrel made that, what deleteRest deletes, and
+// its rules. Its record goes last, so a purge that fails or is killed leaves a removed project, which is returned.
+func (r *Registry) Purge(ctx context.Context, user, key string, deleteRest func(project string) error) (store.ProjectRecord, error) {
+	unlock, err := r.lockUser(ctx, user)
+	if err != nil {
+		return store.ProjectRecord{}, err
+	}
+	defer unlock()
+	p, err := r.FindAny(user, key)
+	if err == nil && !p.Removed() {
+		p, err = r.remove(ctx, p)
+	}
+	if err != nil {
+		return store.ProjectRecord{}, err
+	}
+	if err := r.rules.Storage.Purge(ctx, p.ID); err != nil {
+		return p, protocol.Errorf(protocol.CodeUnavailable,
+			`the project is removed, but not all of it was deleted (%.600v): run "carrel project rm %s --purge" again`, err, p.ID)
+	} else if err := deleteRest(p.ID); err != nil {
+		return p, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.db.RemoveProject(context.WithoutCancel(ctx), p.ID); err != nil {
+		return p, err
+	}
+	r.projects = slices.DeleteFunc(r.projects, func(other store.ProjectRecord) bool { return other.ID == p.ID })
+	r.purged[p.ID] = true
+	return p, nil
+}
+
+// adoptStranded records as a removed project each folder or home in the data folder that has no record,
+// so that it can be listed, added again and purged. The receipts say whose it was, if they go back that far.
+func (r *Registry) adoptStranded(ctx context.Context) error {
+	stored, err := r.rules.Storage.Stored(ctx)
+	if err != nil {
+		return protocol.Errorf(protocol.CodeUnavailable, "the data folder cannot be listed: %v", err)
+	}
+	for _, id := range r.unrecorded(stored) {
+		p, err := r.db.ProjectInReceipts(ctx, id)
+		if errors.Is(err, store.ErrNotFound) {
+			p = store.Project{ID: id, User: r.rules.Operator, Path: r.rules.Managed(id)}
+		} else if err != nil {
+			return err
+		}
+		if p.Name = defaultName(p.Path); p.Name == id {
+			p.Path = r.rules.Managed(id) // The data folder may have moved since.
+		}
+		p.CreatedAt = r.timestamp()
+		if err := r.adopt(ctx, store.ProjectRecord{Project: p, RemovedAt: p.CreatedAt}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Registry) unrecorded(ids []string) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	recorded := make(map[string]bool, len(r.projects))
+	for _, p := range r.projects {
+		recorded[p.ID] = true
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return recorded[id] })
+}
+
+func (r *Registry) adopt(ctx context.Context, p store.ProjectRecord) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.index(p.ID) >= 0 || r.purged[p.ID] { // Since the folders were listed.
+		return nil
+	}
+	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err != nil {
+		return err
+	}
+	r.projects = append(r.projects, p)
+	return nil
+}
