@@ -190,6 +190,9 @@ func (s *Session) Viewers() int {
 // Link returns the link to a guest that has the capability. It waits a short
 // while for a sandbox that is starting or out of reach.
 func (s *Session) Link(ctx context.Context, capability string) (*link.Link, error) {
+	if err := s.sup.checkFolder(s.Project); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, linkPatience)
 	defer cancel()
 	for {
