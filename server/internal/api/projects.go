@@ -46,12 +46,11 @@ func (s *Server) listProjects(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := s.Projects.Records(c.r.Context(), c.user, removed)
-	return describeAll(records, s.Projects.DescribeRecord), err
+	return describeAll(s.Projects.Records(c.r.Context(), c.user, removed), s.Projects.DescribeRecord), nil
 }
 
 func (s *Server) getProject(c *call) (any, error) {
-	p, err := s.Projects.FindAny(c.user, c.r.PathValue("id"))
+	p, err := s.Projects.FindAny(c.r.Context(), c.user, c.r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}

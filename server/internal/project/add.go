@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -39,7 +40,7 @@ func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject
 		return store.Project{}, out, err
 	}
 	defer unlock()
-	_ = r.adoptStranded(ctx) // If the proxy is down, they are listed later.
+	r.adoptStranded(ctx)
 	var p store.ProjectRecord
 	name := strings.TrimSpace(req.Name)
 	if req.Path == "" {
@@ -163,7 +164,11 @@ func (r *Registry) activate(ctx context.Context, p store.ProjectRecord, chosen s
 	if slices.ContainsFunc(active(owned), func(other store.Project) bool { return other.Name == chosen }) {
 		return p, protocol.Errorf(protocol.CodeConflict, "you have a project named %q already: choose another name", chosen)
 	}
-	p.Name, p.RemovedAt = cmp.Or(chosen, r.freeName(p, p.Name)), time.Time{}
+	name := r.freeName(p, p.Name)
+	if name != p.Name && namedAfterFolder(p.Project) {
+		name = r.freeName(p, defaultName(p.Path))
+	}
+	p.Name, p.RemovedAt = cmp.Or(chosen, name), time.Time{}
 	return p, r.save(ctx, p)
 }
 
@@ -179,6 +184,14 @@ func (r *Registry) admit(path string) (string, error) {
 }
 
 func defaultName(path string) string { return printable(filepath.Base(path)) }
+
+var nameNumber = regexp.MustCompile(`^(-\d+)?$`)
+
+// namedAfterFolder is false for a name that the user chose.
+func namedAfterFolder(p store.Project) bool {
+	rest, found := strings.CutPrefix(p.Name, defaultName(p.Path))
+	return found && nameNumber.MatchString(rest)
+}
 
 func printable(name string) string {
 	return strings.Map(func(r rune) rune {

@@ -214,7 +214,7 @@ func (r *Registry) AcceptReplacement(ctx context.Context, p store.Project) (Outc
 func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, identity string, out *Outcome) (store.ProjectRecord, error) {
 	next := p
 	next.Path, next.Identity = path, identity
-	if path != p.Path && p.Name == defaultName(p.Path) {
+	if path != p.Path && namedAfterFolder(p.Project) {
 		next.Name = r.freeName(p, defaultName(path))
 	}
 	// Before any session is stopped for it.

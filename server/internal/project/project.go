@@ -282,7 +282,8 @@ func (r *Registry) findActive(user, key string) (store.ProjectRecord, error) {
 }
 
 // FindAny is Find, among removed projects too. It refuses a key that fits several, since it leads to a purge.
-func (r *Registry) FindAny(user, key string) (store.ProjectRecord, error) {
+func (r *Registry) FindAny(ctx context.Context, user, key string) (store.ProjectRecord, error) {
+	r.adoptStranded(ctx)
 	switch matches := r.matching(user, key); len(matches) {
 	case 0:
 		return store.ProjectRecord{}, noProject(key)
@@ -326,13 +327,11 @@ func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
 }
 
 // Records returns a user's projects that are removed, or those that are not, oldest first.
-func (r *Registry) Records(ctx context.Context, user string, removed bool) ([]store.ProjectRecord, error) {
+func (r *Registry) Records(ctx context.Context, user string, removed bool) []store.ProjectRecord {
 	if removed {
-		if err := r.adoptStranded(ctx); err != nil {
-			return nil, err
-		}
+		r.adoptStranded(ctx)
 	}
-	return r.filter(func(p store.ProjectRecord) bool { return p.User == user && p.Removed() == removed }), nil
+	return r.filter(func(p store.ProjectRecord) bool { return p.User == user && p.Removed() == removed })
 }
 
 func (r *Registry) timestamp() time.Time { return r.now().UTC().Truncate(time.Millisecond) }

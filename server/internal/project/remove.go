@@ -47,7 +47,7 @@ func (r *Registry) Purge(ctx context.Context, user, key string, deleteRest func(
 		return store.ProjectRecord{}, err
 	}
 	defer unlock()
-	p, err := r.FindAny(user, key)
+	p, err := r.FindAny(ctx, user, key)
 	if err == nil && !p.Removed() {
 		p, err = r.remove(ctx, p)
 	}
@@ -72,27 +72,22 @@ func (r *Registry) Purge(ctx context.Context, user, key string, deleteRest func(
 
 // adoptStranded records as a removed project each folder or home in the data folder that has no record,
 // so that it can be listed, added again and purged. The receipts say whose it was, if they go back that far.
-func (r *Registry) adoptStranded(ctx context.Context) error {
-	stored, err := r.rules.Storage.Stored(ctx)
-	if err != nil {
-		return protocol.Errorf(protocol.CodeUnavailable, "the data folder cannot be listed: %v", err)
-	}
+// What it cannot do now, as when the proxy is down, it does at its next call.
+func (r *Registry) adoptStranded(ctx context.Context) {
+	stored, _ := r.rules.Storage.Stored(ctx)
 	for _, id := range r.unrecorded(stored) {
 		p, err := r.db.ProjectInReceipts(ctx, id)
 		if errors.Is(err, store.ErrNotFound) {
 			p = store.Project{ID: id, User: r.rules.Operator, Path: r.rules.Managed(id)}
 		} else if err != nil {
-			return err
+			return
 		}
 		if p.Name = defaultName(p.Path); p.Name == id {
 			p.Path = r.rules.Managed(id) // The data folder may have moved since.
 		}
 		p.CreatedAt = r.timestamp()
-		if err := r.adopt(ctx, store.ProjectRecord{Project: p, RemovedAt: p.CreatedAt}); err != nil {
-			return err
-		}
+		r.adopt(ctx, store.ProjectRecord{Project: p, RemovedAt: p.CreatedAt})
 	}
-	return nil
 }
 
 func (r *Registry) unrecorded(ids []string) []string {
@@ -105,15 +100,14 @@ func (r *Registry) unrecorded(ids []string) []string {
 	return slices.DeleteFunc(ids, func(id string) bool { return recorded[id] })
 }
 
-func (r *Registry) adopt(ctx context.Context, p store.ProjectRecord) error {
+func (r *Registry) adopt(ctx context.Context, p store.ProjectRecord) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.index(p.ID) >= 0 || r.purged[p.ID] { // Since the folders were listed.
-		return nil
+		return
 	}
-	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err != nil {
-		return err
+	// On a full disk it is listed all the same, so that it can be purged.
+	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err == nil || store.IsFull(err) {
+		r.projects = append(r.projects, p)
 	}
-	r.projects = append(r.projects, p)
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -17,21 +16,16 @@ import (
 // vacateTimeout is how long a project's helpers and workers have to end, once its sessions have stopped.
 const vacateTimeout = 15 * time.Second
 
-// checkedRuntime checks a project's folder again after each start. The engine resolves a
-// mount only then, and nothing has been asked of the container yet.
-type checkedRuntime struct {
-	sandbox.Runtime
-	sup *Supervisor
-}
-
-func (r checkedRuntime) Start(ctx context.Context, container string) error {
-	if err := r.Runtime.Start(ctx, container); err != nil {
+// start starts a container that create has made, and checks its project's folder again. The
+// engine resolves a mount only now, and nothing has been asked of the container yet.
+func (sup *Supervisor) start(ctx context.Context, container string) error {
+	if err := sup.Runtime.Start(ctx, container); err != nil {
 		return err
 	}
-	r.sup.mu.Lock()
-	p := r.sup.mounted[container]
-	r.sup.mu.Unlock()
-	return r.sup.Projects.Check(p)
+	sup.mu.Lock()
+	p := sup.mounted[container]
+	sup.mu.Unlock()
+	return sup.Projects.Check(p)
 }
 
 // checkFolder refuses a project whose folder was replaced, and has its sessions stopped:

@@ -115,7 +115,7 @@ func (s *Session) newSandbox(ctx context.Context, made linked, memory int64) (b 
 }
 
 func (b *box) start(ctx context.Context) (*link.Link, error) {
-	if err := b.session.sup.Runtime.Start(ctx, b.container); err != nil {
+	if err := b.session.sup.start(ctx, b.container); err != nil {
 		return nil, err
 	}
 	l, err := b.connect(ctx)

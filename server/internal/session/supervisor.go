@@ -137,11 +137,10 @@ func Open(ctx context.Context, opts Options) (*Supervisor, error) {
 		return nil, err
 	}
 	sup := &Supervisor{
-		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{},
+		Options: opts, byName: map[string]*Session{}, slots: map[*Session]bool{}, mounted: map[string]store.Project{},
 		owned: map[string]bool{}, launches: map[string]*rate.Limiter{}, doors: map[string]*door{},
 		readers: make(chan struct{}, 1), restorers: make(chan struct{}, 1),
 	}
-	sup.Runtime, sup.mounted = checkedRuntime{opts.Runtime, sup}, map[string]store.Project{}
 	opts.Projects.Attach(sup)
 	sup.ctx, sup.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	sup.Warden = disk.New(disk.Options{Limits: opts.Disk, Disks: opts.Disks, Sandboxes: sup, Fold: opts.Receipts.Fold, Log: opts.Log, Now: opts.Now})

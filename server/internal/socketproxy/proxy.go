@@ -1,6 +1,6 @@
 // Package socketproxy is the only holder of the Docker socket. It lets the
-// server make hardened containers on project folders, manage those, and do
-// nothing else.
+// server make hardened containers on project folders, manage those and the
+// folders that it made for them, and do nothing else.
 //
 // A request must match a row of routes, its body must equal the spec, and the
 // container that it names must carry this installation's label. The engine

@@ -81,6 +81,16 @@ func TestFormat3OpensWhole(t *testing.T) {
 	want([]Secret{{"alice", "KEY", "[]", []byte{5}, at}})(s.Secrets(ctx))
 	want(ImageRegistries{"sha256:0", "{}"})(s.ImageRegistries(ctx))
 
+	want([]ProjectRecord{{Project: Project{"p1", "alice", "app", "/srv/app", at}}})(s.ProjectRecords(ctx))
+
+	// The table of projects was rebuilt, and its keys still hold.
+	twin := ProjectRecord{Project: Project{ID: "p2", Path: "/srv/app"}}
+	if s.RemoveProject(ctx, "p1") == nil || s.SaveProject(ctx, twin) == nil {
+		t.Error("a project with a session was removed, or two have one path")
+	}
+	twin.RemovedAt = at
+	check(t, s.SaveProject(ctx, twin))
+
 	check(t, s.RemoveSession(ctx, "s1"))
 	rules, err := s.Rules(ctx)
 	approvals, _ := s.Approvals(ctx)
