@@ -88,7 +88,7 @@ func (sup *Supervisor) startAndLink(ctx context.Context, container sandbox.Conta
 		defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 		connect = listener.Accept
 	}
-	if err := sup.Runtime.Start(ctx, container.ID); err != nil {
+	if err := sup.start(ctx, container.ID); err != nil {
 		return nil, nil, err
 	}
 	conn, err := connect()
