@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,13 +13,15 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/app"
 	"github.com/carrel-dev/carrel/server/internal/backup"
+	"github.com/carrel-dev/carrel/server/internal/config"
 )
 
 func backupCommand(g *globals) *cobra.Command {
 	var stateOnly bool
 	cmd := &cobra.Command{
-		Use: "backup FILE", Short: "Write the database, keys, projects and homes to an archive", Args: cobra.ExactArgs(1),
-		Long: "Write the database, keys, projects and homes to a new .tar.gz, or with - to standard output.\nThe server can go on running. The archive holds secrets.",
+		Use: "backup FILE", Short: "Write the data folder, the packs and the policy to an archive", Args: cobra.ExactArgs(1),
+		Long: "Write the database, keys, packs, policy, projects, homes and checkpoints to a new .tar.gz, or with - to standard output.\n" +
+			"The server can go on running. The archive holds secrets.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := g.localConfig(cmd.Context())
 			if err != nil {
@@ -39,6 +40,9 @@ func backupCommand(g *globals) *cobra.Command {
 			for _, path := range made.Outside {
 				fmt.Fprintln(os.Stderr, plain("Not included, since it is a folder of the host: "+path))
 			}
+			for _, path := range backup.Leftovers(cfg) {
+				fmt.Fprintln(os.Stderr, plain("Not included, since a restore left it: "+path))
+			}
 			if args[0] != "-" {
 				err = g.print(made, fmt.Sprintf("Wrote %s. Projects: %d. Files: %d, of %s.", args[0], made.Projects, made.Files, byteSize(made.Bytes)))
 			}
@@ -48,28 +52,18 @@ func backupCommand(g *globals) *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&stateOnly, "state-only", false, "leave out the projects and homes")
+	cmd.Flags().BoolVar(&stateOnly, "state-only", false, "leave out the projects, homes and checkpoints")
 	return cmd
 }
 
-// writeNew makes a private file that appears only once it is whole.
+// writeNew writes to a new file, or with "-" to standard output.
 func writeNew(name string, write func(*os.File) error) error {
 	if name == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
 		return errors.New("standard output is a terminal: name a file, or add a pipe")
 	} else if name == "-" {
 		return write(os.Stdout)
-	} else if _, err := os.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(fmt.Errorf("%s exists already: name a new file", name), err)
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".carrel-backup-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	return backup.WriteNew(name, write)
 }
 
 func restoreCommand(g *globals) *cobra.Command {
@@ -96,21 +90,30 @@ func restoreCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return g.print(done, describeRestore(cfg.DataDir, done))
+			return g.print(done, describeRestore(cfg, done))
 		},
 	}
 }
 
-func describeRestore(dataDir string, done backup.Restored) string {
-	lines := []string{fmt.Sprintf("Restored %s as it was at %s. Projects: %d. Every session is stopped.", dataDir, localTime(done.CreatedAt), done.Projects)}
+func describeRestore(cfg config.Config, done backup.Restored) string {
+	lines := []string{fmt.Sprintf("Restored %s as it was at %s. Projects: %d. Every session is stopped.",
+		cfg.DataDir, localTime(done.CreatedAt), done.Projects)}
 	if done.OldCredentials {
 		lines = append(lines, `Logins and API tokens are those of that time. "carrel token revoke" ends any that you revoked since.`)
 	}
 	if done.Broken != "" {
 		lines = append(lines, "In this backup "+done.Broken+".")
 	}
+	if len(done.Later) > 0 {
+		lines = append(lines, fmt.Sprintf(`Projects that are not in the backup keep their files, and "carrel project ls --removed" lists them: %s.`,
+			strings.Join(done.Later, ", ")))
+	}
 	if len(done.Replaced) > 0 {
 		lines = append(lines, "What was there is kept, until you delete it, in:\n  "+strings.Join(done.Replaced, "\n  "))
+	}
+	earlier := slices.DeleteFunc(backup.Leftovers(cfg), func(path string) bool { return slices.Contains(done.Replaced, path) })
+	if len(earlier) > 0 {
+		lines = append(lines, "Earlier restores kept:\n  "+strings.Join(earlier, "\n  "))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -92,6 +92,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(unlock)
+	s.keep(func(ctx context.Context) { sweepLeftovers(ctx, cfg) })
 	db, err := store.Open(ctx, cfg.Database())
 	if err != nil {
 		return err

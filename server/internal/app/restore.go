@@ -5,13 +5,17 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/backup"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/unixsock"
 )
 
 // stepAsidePath is served on the operator's socket alone.
 const stepAsidePath = "/step-aside"
+
+const sweepInterval = time.Minute
 
 var errStepAside = errors.New("a restore needs the data folder")
 
@@ -27,6 +31,20 @@ func AskToStepAside(ctx context.Context, cfg config.Config) {
 	if req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://operator"+stepAsidePath, nil); err == nil {
 		if reply, err := transport.RoundTrip(req); err == nil {
 			_ = reply.Body.Close()
+		}
+	}
+}
+
+// sweepLeftovers deletes what killed backups and restores were writing, until ctx ends.
+func sweepLeftovers(ctx context.Context, cfg config.Config) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		backup.Sweep(cfg)
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
 		}
 	}
 }

@@ -79,7 +79,7 @@ func (w *writer) folder(dir *os.Root, at *place, depth int) error {
 	info, err := self.Stat()
 	if err != nil {
 		return w.skip(at.String(), err)
-	} else if err := w.tar.WriteHeader(headerOf(at.String()+"/", tar.TypeDir, info)); err != nil {
+	} else if err := w.folderHeader(at.String(), info); err != nil {
 		return err
 	}
 	children, err := self.Readdirnames(0)
@@ -94,6 +94,10 @@ func (w *writer) folder(dir *os.Root, at *place, depth int) error {
 		}
 	}
 	return nil
+}
+
+func (w *writer) folderHeader(name string, info fs.FileInfo) error {
+	return w.tar.WriteHeader(headerOf(name+"/", tar.TypeDir, info))
 }
 
 // skip notes what cannot be copied, unless it was deleted meanwhile.

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/config"
@@ -28,6 +26,8 @@ import (
 type Restored struct {
 	CreatedAt time.Time `json:"createdAt"`
 	Projects  int       `json:"projects"`
+	// Later names the projects that are newer than the backup. They are now removed ones, and can be added again.
+	Later []string `json:"later"`
 	// Replaced lists the folders that now hold what was there before.
 	Replaced []string `json:"replaced"`
 	// OldCredentials says that logins and API tokens are the backup's, and not today's.
@@ -36,8 +36,8 @@ type Restored struct {
 	Broken string `json:"broken,omitempty"`
 }
 
-// Restore replaces the state, and each project and home that the archive holds. It
-// changes nothing until all has been unpacked and checked, and deletes nothing. A running
+// Restore replaces the state, and the tools and each project, home and Timeline that the
+// archive holds. It changes nothing until all has been unpacked and checked, and deletes nothing. A running
 // server is asked to stepAside, and comes back by itself.
 func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside func(context.Context)) (done Restored, err error) {
 	stamp := time.Now().UTC().Format("20060102-150405-") + ids.New()[:4]
@@ -64,13 +64,20 @@ func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside f
 		return done, err
 	}
 	defer state.Close()
+	tools, err := s.prepareTools(cfg, state)
+	if err != nil {
+		return done, err
+	} else if tools != nil {
+		defer tools.Close()
+	}
+	r := &replacement{stage: s, cfg: cfg, state: state, tools: tools, aside: asidePrefix + stamp, kept: []string{}}
 	err = exclusively(ctx, state, stepAside, func() (err error) {
-		done.OldCredentials, err = s.keepCredentials(ctx, cfg, state)
+		if done.Later, err = s.keepLaterProjects(ctx, cfg); err == nil {
+			done.OldCredentials, err = s.keepCredentials(ctx, cfg, state)
+		}
 		return err
-	}, func() (err error) {
-		done.Replaced, err = s.replace(state, "replaced-"+stamp)
-		return err
-	})
+	}, r.run)
+	done.Replaced = r.kept
 	return done, err
 }
 
@@ -90,17 +97,11 @@ func (s *stage) claim(serverUID int) (*os.File, error) {
 			return nil, err
 		}
 	}
-	projects, err := os.Open(filepath.Join(s.dataDir, spec.ProjectsFolder))
-	if err != nil {
-		return nil, err
-	} else if err := store.Lock(projects); err != nil {
-		return nil, errors.Join(err, projects.Close())
-	}
-	return projects, nil
+	return openLocked(filepath.Join(s.dataDir, spec.ProjectsFolder), os.O_RDONLY)
 }
 
 func (s *stage) prepare() error {
-	s.discardEarlier()
+	discardStages(s.dataDir)
 	return errors.Join(os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
 }
 
@@ -153,6 +154,29 @@ func (s *stage) revive(ctx context.Context) (Restored, error) {
 	})
 }
 
+// keepLaterProjects records as removed each project that the data folder has and the backup lacks, since its
+// files stay. If today's database cannot be read, the server finds those that have a folder or a home.
+func (s *stage) keepLaterProjects(ctx context.Context, cfg config.Config) (names []string, err error) {
+	names = []string{}
+	var today []store.Project
+	if live, err := store.OpenReadOnly(ctx, cfg.Database()); err == nil {
+		today, _ = live.Projects(ctx)
+		_ = live.Close()
+	}
+	db, err := s.open(ctx)
+	if err != nil {
+		return names, err
+	}
+	defer db.Close()
+	held, err := db.Projects(ctx)
+	for i := 0; i < len(today) && err == nil; i++ {
+		if p := today[i]; !slices.ContainsFunc(held, func(other store.Project) bool { return other.ID == p.ID }) {
+			names, err = append(names, p.Name), db.SaveProject(ctx, store.ProjectRecord{Project: p, RemovedAt: time.Now()})
+		}
+	}
+	return names, err
+}
+
 // keepCredentials carries today's credentials and JWT secret over, if the data folder is the
 // installation that was backed up and can still be read. It reports whether it could not.
 func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *os.Root) (old bool, err error) {
@@ -174,78 +198,4 @@ func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *o
 	jwt, _ := readKeyFile(state, jwtFiles[0])
 	s.keepJWT = err == nil && len(jwt) > 0
 	return err != nil, ctx.Err()
-}
-
-// replace moves what is there into folders with the name aside, and returns those.
-func (s *stage) replace(state *os.Root, aside string) (kept []string, err error) {
-	kept = []string{}
-	syscall.Sync()
-	defer syscall.Sync()
-	moveAside := func(root *os.Root, name string) error {
-		if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if root.Mkdir(aside, 0o700) == nil {
-			kept = append(kept, filepath.Join(root.Name(), aside))
-		}
-		return move(root, name, filepath.Join(aside, name))
-	}
-	for _, tree := range s.trees {
-		parent, err := os.OpenRoot(filepath.Join(s.dataDir, filepath.Dir(tree)))
-		if err != nil {
-			return kept, err
-		}
-		if err = moveAside(parent, filepath.Base(tree)); err == nil {
-			err = move(parent, filepath.Join(s.name, filepath.Base(tree)), filepath.Base(tree))
-		}
-		if err := errors.Join(err, parent.Close()); err != nil {
-			return kept, err
-		}
-	}
-	for _, name := range slices.Concat([]string{database + "-shm", database + "-wal", database}, keyFiles) {
-		if s.keepJWT && slices.Contains(jwtFiles, name) {
-			continue
-		} else if err := moveAside(state, name); err != nil {
-			return kept, err
-		} else if err := s.install(state, name); err != nil {
-			return kept, err
-		}
-	}
-	return kept, nil
-}
-
-// move also moves a read-only folder for an ordinary user, who must be able to write in it.
-func move(root *os.Root, from, to string) error {
-	err := root.Rename(from, to)
-	info, statErr := root.Lstat(from)
-	if !errors.Is(err, fs.ErrPermission) || statErr != nil || !info.IsDir() || root.Chmod(from, info.Mode()|0o700) != nil {
-		return err
-	} else if err := root.Rename(from, to); err != nil {
-		return errors.Join(err, root.Chmod(from, info.Mode()))
-	}
-	return root.Chmod(to, info.Mode())
-}
-
-// install copies a staged file, if there is one, to the state folder and its owner.
-func (s *stage) install(state *os.Root, name string) error {
-	from, err := os.Open(filepath.Join(s.dir(spec.StateFolder), name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer from.Close()
-	staged, err := from.Stat()
-	if err != nil {
-		return err
-	}
-	folder, err := state.Stat(".")
-	if err != nil {
-		return err
-	}
-	to, err := state.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Chown(int(statOf(folder).Uid), -1), to.Close(), state.Chtimes(name, staged.ModTime(), staged.ModTime()))
 }

@@ -117,7 +117,7 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 	}{
 		"empty":              {nil, "not an archive"},
 		"no manifest":        {zip(tarOf(entry{tar.TypeReg, "a", ""})), "not an archive"},
-		"newer":              {zip(tarOf(entry{tar.TypeReg, manifestName, `{"createdAt":"2030-01-01T00:00:00Z","dataDir":7,"version":2}`})), "upgrade Carrel"},
+		"newer":              {zip(tarOf(entry{tar.TypeReg, manifestName, `{"createdAt":"2030-01-01T00:00:00Z","dataDir":7,"version":3}`})), "upgrade Carrel"},
 		"cut in half":        {whole[:len(whole)/2], "EOF"},
 		"cut at the end":     {whole[:len(whole)-1], "EOF"},
 		"altered":            {flipped, "checksum"},
@@ -138,6 +138,10 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 		"hard link out":      {inTree(entry{tar.TypeLink, top + "/h", victim}), foreign},
 		"hard link by dots":  {inTree(entry{tar.TypeLink, top + "/h", top + up + "/victim"}), foreign},
 		"hard link by link":  {inTree(entry{tar.TypeSymlink, top + "/l", around}, entry{tar.TypeLink, top + "/h", top + "/l/victim"}), "escapes"},
+		"other tools":        {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeReg, "tools/config.yaml", "x"}), foreign},
+		"tools as a link":    {inTree(entry{tar.TypeSymlink, "tools", around}), foreign},
+		"through a pack":     {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeSymlink, "tools/packs", around}, entry{tar.TypeReg, "tools/packs/new", "x"}), foreign},
+		"other checkpoints":  {inTree(entry{tar.TypeReg, "state/checkpoints/../../../" + projectID + ".db", "x"}), foreign},
 		"device":             {inTree(entry{tar.TypeChar, top + "/d", ""}), foreign},
 		"a tree twice":       {inTree(entry{tar.TypeDir, top + "/", ""}), "exists"},
 	} {

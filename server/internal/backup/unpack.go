@@ -22,20 +22,22 @@ import (
 
 var treeName = regexp.MustCompile(`^[a-z0-9]{16}$`)
 
-const stagePrefix = "restoring-"
-
 // stage is an archive that has been unpacked beside what it will replace.
 type stage struct {
 	manifest
 	dataDir, name string
 	// trees are such as "homes/ID".
 	trees []string
+	// checkpoints are such as "checkpoints/ID.db".
+	checkpoints []string
+	hasTools    bool
 
 	// keepJWT says that the data folder's JWT secret stays.
 	keepJWT bool
 
 	// The tree that is being unpacked, and the folders from its top to the last entry.
 	// Each gets its mode once it is left.
+	tree    string
 	root    *os.Root
 	folders []*tar.Header
 }
@@ -43,8 +45,11 @@ type stage struct {
 // dir is where the part of the archive under a folder of the data folder is unpacked:
 // on that folder's own disk, and out of the reach of the server and sandboxes.
 func (s *stage) dir(parent string) string {
-	if parent == spec.StateFolder {
+	switch parent {
+	case spec.StateFolder:
 		return filepath.Join(s.dataDir, s.name)
+	case toolsTree:
+		return filepath.Join(s.dataDir, s.name, toolsTree)
 	}
 	return filepath.Join(s.dataDir, parent, s.name)
 }
@@ -92,24 +97,22 @@ var errForeign = errors.New("a backup holds no such entry")
 func (s *stage) entry(header *tar.Header, content io.Reader) error {
 	parent, rest, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
 	id, inner, _ := strings.Cut(rest, "/")
+	tree, dir := path.Join(parent, id), filepath.Join(s.dir(parent), id)
 	switch {
-	case parent == spec.StateFolder && rest == "":
-		return nil
-	case parent == spec.StateFolder && header.Typeflag == tar.TypeReg && (rest == database || slices.Contains(keyFiles, rest)):
-		file, err := os.OpenFile(filepath.Join(s.dir(parent), rest), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(file, content)
-		return errors.Join(err, file.Close(), os.Chtimes(file.Name(), header.ModTime, header.ModTime))
+	case parent == spec.StateFolder:
+		return s.stateEntry(rest, header, content)
+	case parent == toolsTree && (id == "" || slices.Contains(toolsEntries, id)):
+		tree, dir, inner = toolsTree, s.dir(toolsTree), rest
 	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !treeName.MatchString(id):
 		return errForeign
+	}
+	switch {
 	case inner == "" && header.Typeflag == tar.TypeDir:
-		if err := s.openTree(parent, id); err != nil {
+		if err := s.openTree(tree, dir); err != nil {
 			return err
 		}
 		inner = "."
-	case s.root == nil || s.trees[len(s.trees)-1] != path.Join(parent, id) || !isPlain(inner):
+	case s.root == nil || s.tree != tree || !isPlain(inner):
 		return errForeign
 	default:
 		if err := s.leaveFor(path.Dir(inner)); err != nil {
@@ -118,6 +121,29 @@ func (s *stage) entry(header *tar.Header, content io.Reader) error {
 	}
 	header.Name = inner
 	return s.create(header, content)
+}
+
+func (s *stage) stateEntry(name string, header *tar.Header, content io.Reader) error {
+	target := filepath.Join(s.dir(spec.StateFolder), name)
+	switch {
+	case name == "":
+		return nil
+	case header.Typeflag != tar.TypeReg:
+		return errForeign
+	case isCheckpoints(name):
+		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+			return err
+		}
+		s.checkpoints = append(s.checkpoints, name)
+	case name != database && !slices.Contains(keyFiles, name):
+		return errForeign
+	}
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), os.Chtimes(target, header.ModTime, header.ModTime))
 }
 
 func isPlain(name string) bool {
@@ -137,12 +163,15 @@ func (s *stage) leaveFor(folder string) error {
 	return errForeign
 }
 
-func (s *stage) openTree(parent, id string) (err error) {
-	dir := filepath.Join(s.dir(parent), id)
+func (s *stage) openTree(tree, dir string) (err error) {
 	if err := errors.Join(s.closeTree(), os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
-	s.trees = append(s.trees, path.Join(parent, id))
+	if s.tree = tree; tree == toolsTree {
+		s.hasTools = true
+	} else {
+		s.trees = append(s.trees, tree)
+	}
 	s.root, err = os.OpenRoot(dir)
 	return err
 }
@@ -172,7 +201,7 @@ func (s *stage) create(header *tar.Header, content io.Reader) error {
 		}
 		return s.own(header)
 	case tar.TypeLink:
-		first, inTree := strings.CutPrefix(header.Linkname, s.trees[len(s.trees)-1]+"/")
+		first, inTree := strings.CutPrefix(header.Linkname, s.tree+"/")
 		if !inTree || !isPlain(first) {
 			return errForeign
 		}
@@ -199,28 +228,4 @@ func (s *stage) own(header *tar.Header) error {
 		return nil
 	}
 	return s.root.Lchown(header.Name, header.Uid, header.Gid)
-}
-
-// discardEarlier removes the stages of restores that were killed. None may be under way.
-func (s *stage) discardEarlier() {
-	entries, _ := os.ReadDir(s.dataDir)
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), stagePrefix) {
-			(&stage{dataDir: s.dataDir, name: entry.Name()}).discard()
-		}
-	}
-}
-
-// discard removes what is left of the stage. The part that discardEarlier looks for goes last.
-func (s *stage) discard() {
-	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder, spec.StateFolder} {
-		// An ordinary user cannot empty a folder of their own that is read-only.
-		_ = filepath.WalkDir(s.dir(parent), func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = os.Chmod(path, 0o700)
-			}
-			return nil
-		})
-		_ = os.RemoveAll(s.dir(parent))
-	}
 }

@@ -52,6 +52,7 @@ func Run(ctx context.Context, cfg config.Config, opts Options) Report {
 		checkListen(ctx, cfg),
 		checkSeparation(cfg, socket),
 	)
+	report.Checks = append(report.Checks, checkLeftovers(cfg)...)
 	report.OK = report.count(Fail) == 0
 	return report
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/backup"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/unixsock"
 )
@@ -70,6 +71,14 @@ func checkDataDir(cfg config.Config) Check {
 		return fail(name, "other users can reach the database and keys in "+cfg.StateDir(), "chmod 700 "+shellWord(cfg.StateDir()))
 	}
 	return ok(name, cfg.DataDir+", which only its owner can write")
+}
+
+// checkLeftovers has a line for each folder that a restore has left.
+func checkLeftovers(cfg config.Config) (checks []Check) {
+	for _, path := range backup.Leftovers(cfg) {
+		checks = append(checks, warn("leftovers", "a restore left "+path, "delete it, once no restore is running and you need nothing from it"))
+	}
+	return checks
 }
 
 func checkSecret(cfg config.Config, getenv func(string) string) Check {

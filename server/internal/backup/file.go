@@ -1,0 +1,56 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/carrel-dev/carrel/server/internal/store"
+)
+
+// partialSuffix ends the name of an archive that is being written, where a file must have a name.
+const partialSuffix = ".partial"
+
+// WriteNew makes a private file that appears only once it is whole. If the process is killed meanwhile, it
+// leaves nothing on most Linux file systems. Elsewhere it leaves NAME.partial, which the next try replaces.
+func WriteNew(name string, write func(*os.File) error) error {
+	if _, err := os.Lstat(name); err == nil {
+		return fmt.Errorf("%s exists already: name a new file", name)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, link, err := createUnnamed(name)
+	if err != nil {
+		return writePartial(name, write)
+	}
+	defer file.Close()
+	if err := errors.Join(write(file), file.Sync()); err != nil {
+		return err
+	}
+	return link()
+}
+
+func writePartial(name string, write func(*os.File) error) error {
+	partial := name + partialSuffix
+	if earlier, err := openLocked(partial, os.O_RDONLY); errors.Is(err, store.ErrLocked) {
+		return fmt.Errorf("another backup is writing %s", name)
+	} else if err == nil {
+		if err := errors.Join(os.Remove(partial), earlier.Close()); err != nil {
+			return err
+		}
+	}
+	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_ = store.Lock(file) // Some network file systems have no locks.
+	if err = errors.Join(write(file), file.Sync()); err == nil {
+		err = os.Rename(partial, name)
+	}
+	if err != nil {
+		_ = os.Remove(partial)
+	}
+	return err
+}

@@ -1,0 +1,10 @@
+package backup
+
+import (
+	"errors"
+	"os"
+)
+
+func createUnnamed(string) (file *os.File, link func() error, err error) {
+	return nil, nil, errors.ErrUnsupported
+}

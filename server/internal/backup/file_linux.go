@@ -1,0 +1,27 @@
+package backup
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// createUnnamed makes a file that the kernel deletes unless link gives it the name.
+func createUnnamed(name string) (file *os.File, link func() error, err error) {
+	if file, err = os.OpenFile(filepath.Dir(name), unix.O_TMPFILE|os.O_WRONLY, 0o600); err != nil {
+		return nil, nil, err
+	}
+	self := fmt.Sprintf("/proc/self/fd/%d", file.Fd())
+	if _, err := os.Stat(self); err != nil {
+		_ = file.Close()
+		return nil, nil, err
+	}
+	return file, func() error {
+		if err := unix.Linkat(unix.AT_FDCWD, self, unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW); err != nil {
+			return &os.PathError{Op: "create", Path: name, Err: err}
+		}
+		return nil
+	}, nil
+}
