@@ -2,6 +2,7 @@ import { FolderOpen } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
+import { removals } from "../projects/RemoveProjectDialog";
 import type { Me } from "../protocol.gen";
 import { navigate } from "../shell/route";
 import { openDialog } from "../ui/Dialog";
@@ -11,6 +12,10 @@ import { SessionList } from "./SessionList";
 
 /** Goes on to the login's session, or to a running one. It starts no other unasked. */
 export function Home({ me }: { me: Me }) {
+  return <Sessions key={removals.value} me={me} />;
+}
+
+function Sessions({ me }: { me: Me }) {
   const { value: sessions, error, reload } = useLoad(api.sessions);
   const first =
     sessions?.find(({ id }) => id === me.session) ??

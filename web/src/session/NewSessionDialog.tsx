@@ -1,6 +1,7 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { api } from "../api/http";
+import { MAX_PATH, tellNote } from "../projects/api";
 import { navigate } from "../shell/route";
 import { closeDialog, Dialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
@@ -11,7 +12,6 @@ const EMPTY = "/empty";
 const FOLDER = "/folder";
 export const CLONE = "/clone";
 const MAX_NAME = 128;
-const MAX_PATH = 4096;
 
 export function NewSessionDialog({ project }: { project?: string }) {
   const projects = useLoad(api.projects);
@@ -36,14 +36,17 @@ export function NewSessionDialog({ project }: { project?: string }) {
     if (choice === CLONE) return clone();
     let id = choice;
     if (choice === EMPTY || choice === FOLDER) {
-      ({ id } = await api.addProject(
+      const added = await api.addProject(
         choice === EMPTY ? { name: projectName.trim() } : { path: path.trim() },
-      ));
+      );
+      tellNote(added);
+      id = added.id;
       // If the session fails to start, trying again must not add the project twice.
       setPicked(id);
       projects.reload();
     }
     const session = await api.newSession({ project: id, name: name.trim() });
+    tellNote(session.project);
     closeDialog();
     navigate(session.id);
   }

@@ -1,9 +1,19 @@
-import { ChevronsUpDown, GitFork, type LucideIcon, Plus, RotateCw, Square, Trash2 } from "lucide-preact";
+import {
+  ChevronsUpDown,
+  Folders,
+  GitFork,
+  type LucideIcon,
+  Plus,
+  RotateCw,
+  Square,
+  Trash2,
+} from "lucide-preact";
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { useCommands } from "../commands/commands";
+import { ProjectsDialog } from "../projects/ProjectsDialog";
 import type { Session } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
@@ -23,6 +33,7 @@ function actions(session?: Session) {
   const list = [
     action(Plus, "New session…", <NewSessionDialog project={session?.project.id} />),
     action(GitFork, "Clone a repository…", <NewSessionDialog project={CLONE} />),
+    action(Folders, "Projects…", <ProjectsDialog />),
   ];
   if (session && session.state !== "stopped") {
     list.push(action(RotateCw, "Restart this session…", <RestartDialog session={session} />));

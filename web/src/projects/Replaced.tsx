@@ -1,0 +1,34 @@
+import { FolderX } from "lucide-preact";
+import { useAction } from "../api/hooks";
+import { api } from "../api/http";
+import type { Session } from "../protocol.gen";
+import { openDialog } from "../ui/Dialog";
+import { Message, Problem } from "../ui/Message";
+import { projectsApi } from "./api";
+import { MoveDialog } from "./MoveDialog";
+
+/** Stands in for a session that stopped because another folder is at its project's path. */
+export function Replaced({ session: { id, project } }: { session: Session }) {
+  const { busy, error, run } = useAction();
+  async function accept() {
+    await projectsApi.move(project.id, project.path);
+    await api.start(id);
+  }
+  return (
+    <Message icon={FolderX} title="This project's folder was replaced">
+      <p>
+        Another folder is now at <code>{project.path}</code>, so the session is stopped. Either way the
+        project keeps its home, and the Timeline of the earlier folder.
+      </p>
+      <div class="row">
+        <button type="button" class="plain" onClick={() => openDialog(<MoveDialog project={project} />)}>
+          Find the earlier folder…
+        </button>
+        <button type="button" class="primary" disabled={busy} onClick={() => run(accept)}>
+          Use the new folder
+        </button>
+      </div>
+      <Problem error={error} />
+    </Message>
+  );
+}

@@ -1,0 +1,21 @@
+import { call, SLOW_MS } from "../api/http";
+import type { Project } from "../protocol.gen";
+import { toast } from "../ui/toast";
+
+/** The server's limit on a purge. */
+const PURGE_MS = 3_600_000;
+export const MAX_PATH = 4096;
+
+const route = (id: string) => `projects/${encodeURIComponent(id)}`;
+
+export const projectsApi = {
+  removed: () => call<Project[]>("GET", "projects?removed=true"),
+  remove: (id: string) => call<Project>("DELETE", route(id), undefined, SLOW_MS),
+  purge: (id: string) => call<Project>("DELETE", `${route(id)}?purge=true`, undefined, PURGE_MS),
+  move: (id: string, path: string) => call<Project>("POST", `${route(id)}/move`, { path }, SLOW_MS),
+};
+
+/** Tells what a change did beyond what was asked. */
+export function tellNote({ note }: Project): void {
+  if (note) toast({ text: note, action: { label: "OK", run() {} } });
+}
