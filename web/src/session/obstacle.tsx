@@ -4,6 +4,7 @@ import { useAction, useLoad } from "../api/hooks";
 import { type ApiError, api } from "../api/http";
 import type { Connection } from "../connection/connection";
 import { OverLimit } from "../disk/OverLimit";
+import { Replaced } from "../projects/Replaced";
 import type { Session } from "../protocol.gen";
 import { navigate } from "../shell/route";
 import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
@@ -104,6 +105,7 @@ export function obstacle(connection: Connection, filled: boolean): VNode | undef
   switch (session.state) {
     case "stopped":
       if (session.notice?.code === "disk_full") return <OverLimit session={session} />;
+      if (session.notice?.code === "folder_replaced") return <Replaced session={session} />;
       return <Stopped session={session} />;
     case "paused":
       return <OverLimit session={session} />;
