@@ -21,7 +21,7 @@ func TestABackupOfARunningServerRestoresThereAndElsewhere(t *testing.T) {
 	in.shell().enter("for i in $(seq 2000); do echo $i >>ticks; sleep 0.01; done")
 	must(c.api.SetSecret(bounded(t), protocol.NewSecret{Name: "kept", Value: "a made-up value"}))(t)
 	revoked, before := must(c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "leaked"}))(t), in.sh(describeTrees)
-	c.line("checkpoint", "new", "held", "--session", c.ready.Session)
+	c.line("checkpoint", "new", "held", "--user", "alice", "--session", c.ready.Session)
 	c.line("backup", file)
 	if mode := must(os.Stat(file))(t).Mode(); mode != 0o600 || c.cli("backup", file).status != 1 {
 		t.Errorf("the backup has the mode %v, or was overwritten", mode)
@@ -48,13 +48,13 @@ func TestABackupOfARunningServerRestoresThereAndElsewhere(t *testing.T) {
 		if len(must(c.api.Projects(bounded(t)))(t)) != 1 || len(must(c.api.Secrets(bounded(t)))(t)) != 1 || !c.hasReceipt("backup.restore", "allow") {
 			t.Error("the records are not those of the backup")
 		}
-		wantText(t, "the Timeline", c.line("checkpoint", "ls", "--session", c.ready.Session), "held")
-		c.line("checkpoint", "new", "--session", c.ready.Session)
+		wantText(t, "the Timeline", c.line("checkpoint", "ls", "--user", "alice", "--session", c.ready.Session), "held")
+		c.line("checkpoint", "new", "--user", "alice", "--session", c.ready.Session)
 		c.line("receipts", "verify")
 	}
 	c.line("restore", file)
 	restored(c)
-	wantText(t, "the removed projects", c.line("project", "ls", "--removed"), "later")
+	wantText(t, "the removed projects", c.line("project", "ls", "--removed", "--user", "alice"), "later")
 	_, err := must(client.New(c.ready.URL, revoked.Token))(t).Me(bounded(t))
 	wantRefusal(t, err, protocol.CodeUnauthenticated, "revoked")
 	if kept := must(filepath.Glob(filepath.Join(c.dataDir, "projects", "replaced-*", "*", "later")))(t); len(kept) != 1 || !c.server.running() {
@@ -68,9 +68,8 @@ func TestABackupOfARunningServerRestoresThereAndElsewhere(t *testing.T) {
 	elsewhere.ready.Session, elsewhere.api = c.ready.Session, must(client.New(elsewhere.ready.URL, c.ready.APIToken))(t)
 	restored(elsewhere)
 
-	// The server cannot delete these folders itself.
-	elsewhere.line("session", "stop", c.ready.Session)
-	elsewhere.line("project", "rm", elsewhere.session().Project.ID, "--purge", "--yes")
+	elsewhere.line("session", "stop", c.ready.Session, "--user", "alice")
+	elsewhere.line("project", "rm", elsewhere.session().Project.ID, "--purge", "--yes", "--user", "alice")
 	for _, parent := range []string{"projects", "homes", "state/checkpoints"} {
 		if left := must(os.ReadDir(filepath.Join(elsewhere.dataDir, parent)))(t); len(left) > 0 {
 			t.Errorf("a purge left %v in %s", left, parent)

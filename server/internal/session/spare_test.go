@@ -89,7 +89,7 @@ func TestSparesAreBoundedAndGiveWay(t *testing.T) {
 		t.Fatalf("with room for one spare, got %v", f.containers())
 	}
 	rig.Check(t, s.Stop(t.Context(), "test"))
-	rig.Check(t, f.sup.RemoveAll(t.Context(), second))
+	rig.Must(f.Projects.Remove(t.Context(), "alice", second.ID))(t)
 	if len(f.containers()) != 1 {
 		t.Fatalf("after a project was removed, got %v", f.containers())
 	}

@@ -97,6 +97,18 @@ func TestFormat3OpensWhole(t *testing.T) {
 	want([]int{1, 0})([]int{len(rules), len(approvals)}, err)
 }
 
+// A backup reads the database of a server that has yet to be upgraded.
+func TestProjectsAreReadWithoutMigrating(t *testing.T) {
+	script, err := os.ReadFile("testdata/format1.sql")
+	check(t, err)
+	s, err := OpenReadOnly(t.Context(), rawDatabase(t, string(script)))
+	check(t, err)
+	defer s.Close()
+	if projects, err := s.Projects(t.Context()); err != nil || len(projects) != 1 {
+		t.Errorf("got %+v, %v", projects, err)
+	}
+}
+
 func TestANewerDatabaseIsRefusedUntouched(t *testing.T) {
 	path := rawDatabase(t, fmt.Sprintf("CREATE TABLE later (x); PRAGMA user_version = %d", len(migrations)+1))
 	before, err := os.ReadFile(path)
