@@ -105,8 +105,8 @@ func describeRestore(cfg config.Config, done backup.Restored) string {
 		lines = append(lines, "In this backup "+done.Broken+".")
 	}
 	if len(done.Later) > 0 {
-		lines = append(lines, fmt.Sprintf(`Projects that are not in the backup keep their files, and "carrel project ls --removed" lists them: %s.`,
-			strings.Join(done.Later, ", ")))
+		lines = append(lines, fmt.Sprintf(
+			`Projects that are not in the backup keep their files, and "carrel project ls --removed" lists them: %s.`, strings.Join(done.Later, ", ")))
 	}
 	if len(done.Replaced) > 0 {
 		lines = append(lines, "What was there is kept, until you delete it, in:\n  "+strings.Join(done.Replaced, "\n  "))

@@ -73,13 +73,15 @@ func projectListCommand(g *globals) *cobra.Command {
 			}
 			projects, err := c.Projects(ctx)
 			if err == nil {
-				err = printTable(g, projects, "ID NAME PATH", func(p protocol.Project) []string { return []string{p.ID, p.Name, pathAndState(p)} })
+				err = printTable(g, projects, "ID NAME PATH", func(p protocol.Project) []string {
+					return []string{p.ID, p.Name, pathAndState(p)}
+				})
 			}
 			if err != nil || g.json {
 				return err
 			}
 			if others, _ := c.RemovedProjects(ctx); len(others) > 0 {
-				fmt.Fprintf(os.Stderr, "Removed projects, which still take space: %d. \"carrel project ls --removed\" lists them.\n", len(others))
+				fmt.Fprintf(os.Stderr, "Removed projects still take space (%d): see \"carrel project ls --removed\".\n", len(others))
 			}
 			return nil
 		}),
@@ -122,7 +124,8 @@ func projectRemoveCommand(g *globals) *cobra.Command {
 	var purge, yes bool
 	cmd := &cobra.Command{
 		Use: "rm PROJECT", Short: "Remove a project and its stopped sessions; without --purge nothing is deleted", Args: cobra.ExactArgs(1),
-		Long: "Remove a project and its stopped sessions. Its files, home, Timeline and rules stay, and \"carrel project add\" brings it back.\n" +
+		Long: "Remove a project and its stopped sessions. Its files, home, Timeline and rules stay, " +
+			"and \"carrel project add\" brings it back.\n" +
 			"--purge deletes those for good, also of a project that was removed before. It never deletes a folder of the host.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if purge {
@@ -133,7 +136,8 @@ func projectRemoveCommand(g *globals) *cobra.Command {
 				return err
 			}
 			return g.print(project, fmt.Sprintf("Removed %s. Its files remain in %s, and its home, Timeline and rules are kept.\n"+
-				"\"carrel project add\" with that folder brings it back. \"carrel project rm %s --purge\" frees the space.", project.Name, project.Path, project.ID))
+				"\"carrel project add\" with that folder brings it back. \"carrel project rm %s --purge\" frees the space.",
+				project.Name, project.Path, project.ID))
 		}),
 	}
 	cmd.Flags().BoolVar(&purge, "purge", false, "delete its home, checkpoints and rules for good, and its folder if Carrel made that")

@@ -29,22 +29,26 @@ func TestARemovalKeepsCheckpointsAndRulesAndAPurgeDoesNot(t *testing.T) {
 
 	f.want(http.StatusBadRequest, "DELETE /api/projects/made?purge=perhaps", "", bearer(alice.apiToken))
 	rig.Must(alice.RemoveProject(ctx, "made"))(t)
-	if removed := rig.Must(alice.RemovedProjects(ctx))(t); len(removed) != 1 || removed[0].RemovedAt == nil || !removed[0].Managed || rules() != 0 {
+	removed := rig.Must(alice.RemovedProjects(ctx))(t)
+	if len(removed) != 1 || removed[0].RemovedAt == nil || !removed[0].Managed || rules() != 0 {
 		t.Errorf("got %+v", removed)
 	}
 	// A failed clone is purged, so it must not be the removed project of that name.
 	f.Runtime.SetDown(true)
-	if _, err = alice.Clone(ctx, protocol.NewClone{URL: "https://forge.test/a", Name: "made"}); err == nil || len(rig.Must(alice.RemovedProjects(ctx))(t)) != 1 {
+	_, err = alice.Clone(ctx, protocol.NewClone{URL: "https://forge.test/a", Name: "made"})
+	if err == nil || len(rig.Must(alice.RemovedProjects(ctx))(t)) != 1 {
 		t.Errorf("got %v", err)
 	}
 	f.Runtime.SetDown(false)
 
 	// She is not the operator, and the folder is Carrel's.
-	if back := rig.Must(alice.AddProject(ctx, protocol.NewProject{Path: p.Path}))(t); back.ID != p.ID || back.Note == "" || rules() != 1 || databases() == 0 {
+	back := rig.Must(alice.AddProject(ctx, protocol.NewProject{Path: p.Path}))(t)
+	if back.ID != p.ID || back.Note == "" || rules() != 1 || databases() == 0 {
 		t.Errorf("got %+v", back)
 	}
 	rig.Must(alice.PurgeProject(ctx, "made"))(t)
-	if _, err := os.Stat(p.Path); err == nil || rules()+databases() > 0 || len(rig.Must(alice.RemovedProjects(ctx))(t)) > 0 || f.Count("project.purge", gate.Allow) != 2 {
+	_, err = os.Stat(p.Path)
+	if err == nil || rules()+databases() > 0 || len(rig.Must(alice.RemovedProjects(ctx))(t)) > 0 || f.Count("project.purge", gate.Allow) != 2 {
 		t.Error("the purge left something, or no receipt")
 	}
 }
@@ -61,7 +65,8 @@ func TestOnlyTheOperatorGivesAProjectAnotherFolder(t *testing.T) {
 	f.want(http.StatusConflict, "GET /api/sessions/"+alice.session.ID+"/status", "", bearer(alice.apiToken))
 	_, err := alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path + ".old"})
 	_ = rig.Refused(t, err, protocol.CodeForbidden)
-	if moved := rig.Must(alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path}))(t); moved.Note == "" || f.Count("project.move", gate.Allow) != 1 {
+	moved := rig.Must(alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path}))(t)
+	if moved.Note == "" || f.Count("project.move", gate.Allow) != 1 {
 		t.Errorf("got %+v", moved)
 	}
 	rig.Must(alice.StartSession(ctx, alice.session.ID, protocol.StartSession{}))(t)

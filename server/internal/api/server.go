@@ -146,7 +146,8 @@ func (s *Server) routes() []route {
 		{"DELETE /api/tokens/{id}", user, s.revokeAPIToken},
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
-	}, s.projectRoutes(), s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(), s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
+	}, s.projectRoutes(), s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(),
+		s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
 }
 
 // Handler serves the network.

@@ -89,7 +89,8 @@ func TestCheckpointsThatCannotBeReadAreReported(t *testing.T) {
 	}} {
 		damage()
 		var archive bytes.Buffer
-		if made := must(Write(t.Context(), s.Config, &archive, false)); made.Missed != 1 || !strings.Contains(made.Problems[0], "checkpoints") {
+		made := must(Write(t.Context(), s.Config, &archive, false))
+		if made.Missed != 1 || !strings.Contains(made.Problems[0], "checkpoints") {
 			t.Errorf("got %+v", made)
 		}
 		must(emptySite(t).restore(archive.Bytes()))
@@ -98,7 +99,9 @@ func TestCheckpointsThatCannotBeReadAreReported(t *testing.T) {
 
 func TestPacksAndThePolicyComeBackWhereverTheToolsAre(t *testing.T) {
 	s := newSite(t)
-	for name, content := range map[string]string{"packs/git/pack.yaml": "pack", "packs/git.json": "pins", "trusted/me.pub": "key", "policy.yaml": "rules"} {
+	for name, content := range map[string]string{
+		"packs/git/pack.yaml": "pack", "packs/git.json": "pins", "trusted/me.pub": "key", "policy.yaml": "rules",
+	} {
 		s.write("state/tools/"+name, content)
 	}
 	s.write("state/"+lastGoodPolicy, "rules")
@@ -159,14 +162,17 @@ func TestNoFolderOfCarrelsIsLeftOutOrLeftUnlisted(t *testing.T) {
 	s.write("homes/"+unrecorded+"/file", "c")
 	archive, elsewhere := s.backup(), emptySite(t)
 	must(elsewhere.restore(archive))
-	if got := elsewhere.read("projects/"+removed+"/file") + elsewhere.read("projects/"+unrecorded+"/file") + elsewhere.read("homes/"+unrecorded+"/file"); got != "abc" {
+	got := elsewhere.read("projects/"+removed+"/file") + elsewhere.read("projects/"+unrecorded+"/file") +
+		elsewhere.read("homes/"+unrecorded+"/file")
+	if got != "abc" {
 		t.Errorf("got %q", got)
 	}
 
 	add(later, false)
 	done := must(s.restore(archive))
 	s.withStore(func(db *store.Store) {
-		if got := must(db.ProjectRecords(t.Context())); len(got) != 3 || got[2].ID != later || got[2].User != "bob" || !got[2].Removed() || !got[1].Removed() {
+		got := must(db.ProjectRecords(t.Context()))
+		if len(got) != 3 || got[2].ID != later || got[2].User != "bob" || !got[2].Removed() || !got[1].Removed() {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -140,10 +140,11 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 		"hard link by link":  {inTree(entry{tar.TypeSymlink, top + "/l", around}, entry{tar.TypeLink, top + "/h", top + "/l/victim"}), "escapes"},
 		"other tools":        {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeReg, "tools/config.yaml", "x"}), foreign},
 		"tools as a link":    {inTree(entry{tar.TypeSymlink, "tools", around}), foreign},
-		"through a pack":     {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeSymlink, "tools/packs", around}, entry{tar.TypeReg, "tools/packs/new", "x"}), foreign},
-		"other checkpoints":  {inTree(entry{tar.TypeReg, "state/checkpoints/../../../" + projectID + ".db", "x"}), foreign},
-		"device":             {inTree(entry{tar.TypeChar, top + "/d", ""}), foreign},
-		"a tree twice":       {inTree(entry{tar.TypeDir, top + "/", ""}), "exists"},
+		"through a pack": {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeSymlink, "tools/packs", around},
+			entry{tar.TypeReg, "tools/packs/new", "x"}), foreign},
+		"other checkpoints": {inTree(entry{tar.TypeReg, "state/checkpoints/../../../" + projectID + ".db", "x"}), foreign},
+		"device":            {inTree(entry{tar.TypeChar, top + "/d", ""}), foreign},
+		"a tree twice":      {inTree(entry{tar.TypeDir, top + "/", ""}), "exists"},
 	} {
 		_, err := s.restore(bad.archive)
 		if err == nil || !strings.Contains(err.Error(), bad.words) || !strings.Contains(err.Error(), "nothing was changed") {

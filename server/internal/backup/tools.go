@@ -72,7 +72,7 @@ func (s *stage) prepareTools(cfg config.Config, state *os.Root) (dir *os.Root, e
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("nothing was changed, because the packs and the policy cannot be written to tools.dir (%s): %w", cfg.ToolsDir(), err)
+		return nil, fmt.Errorf("nothing was changed, because tools.dir (%s) cannot be written: %w", cfg.ToolsDir(), err)
 	}
 	return dir, nil
 }

@@ -76,7 +76,7 @@ func checkDataDir(cfg config.Config) Check {
 // checkLeftovers has a line for each folder that a restore has left.
 func checkLeftovers(cfg config.Config) (checks []Check) {
 	for _, path := range backup.Leftovers(cfg) {
-		checks = append(checks, warn("leftovers", "a restore left "+path, "delete it, once no restore is running and you need nothing from it"))
+		checks = append(checks, warn("leftovers", "a restore left "+path, "delete it once no restore runs and you need none of it"))
 	}
 	return checks
 }

@@ -99,7 +99,8 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 			if old, err = r.relocate(ctx, old, to, old.Identity, out); err != nil {
 				return old, err
 			}
-			out.note("%s was replaced by another folder. The earlier one is at %s, and keeps its home and Timeline as the project %q.", path, to, old.Name)
+			out.note("%s was replaced by another folder. The earlier one is at %s, and keeps its home and Timeline as the project %q.",
+				path, to, old.Name)
 			old, occupied = r.latest(user, atPath)
 		}
 	}

@@ -105,13 +105,15 @@ func (r *Registry) Check(p store.Project) error {
 	}
 	state, identity, lookErr := r.look(record)
 	if state == protocol.FolderMissing {
-		return protocol.Errorf(protocol.CodeInvalid, `the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Path, p.ID)
+		return protocol.Errorf(protocol.CodeInvalid,
+			`the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Path, p.ID)
 	}
 	switch resolved, err := r.admit(p.Path); {
 	case err != nil:
 		return err
 	case resolved != p.Path:
-		return protocol.Errorf(protocol.CodeConflict, "%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
+		return protocol.Errorf(protocol.CodeConflict,
+			"%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
 	case lookErr != nil:
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", lookErr)
 	case state == protocol.FolderReplaced:
@@ -151,7 +153,8 @@ func (r *Registry) CheckReplaced(p store.Project) error {
 
 func errReplaced(p store.Project) error {
 	return protocol.Errorf(protocol.CodeFolderReplaced,
-		`the project's folder, %.400q, was replaced by another. Run "carrel project move %s DIR" with the folder that the project should use: `+
+		`the project's folder, %.400q, was replaced by another. `+
+			`Run "carrel project move %s DIR" with the folder that the project should use: `+
 			"the same path for the new one, or the place where the earlier one is now", p.Path, p.ID)
 }
 
@@ -196,7 +199,8 @@ func (r *Registry) checkNothingStranded(p store.Project) error {
 	} else if identity, err := r.rules.Identify(p.Path); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", err)
 	} else if identity != "" {
-		return protocol.Errorf(protocol.CodeConflict, "the project's files are still in %q, which Carrel made: move that folder first", p.Path)
+		return protocol.Errorf(protocol.CodeConflict,
+			"the project's files are still in %q, which Carrel made: move that folder first", p.Path)
 	}
 	return nil
 }
@@ -241,7 +245,8 @@ func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, id
 	if path != p.Path {
 		r.sessions.Follow(next.Project)
 	} else {
-		out.note("The folder at %s was replaced, and the project now uses the new one. It keeps its home, and its Timeline so far is of the earlier folder.", path)
+		out.note("The folder at %s was replaced, and the project now uses the new one. "+
+			"It keeps its home, and its Timeline so far is of the earlier folder.", path)
 	}
 	return next, nil
 }

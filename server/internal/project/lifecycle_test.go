@@ -84,7 +84,8 @@ func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
 		f.remove(want)
 		f.reopen(f.Rules())
 		_ = rig.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
-		if removed := f.removed("alice"); len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Path) || len(f.removed("bob")) > 0 {
+		removed := f.removed("alice")
+		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Path) || len(f.removed("bob")) > 0 {
 			t.Errorf("got %+v", removed)
 		}
 		f.wantSame(f.add(req), want)
@@ -137,7 +138,9 @@ func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 func TestAFolderWithNoRecordIsListedAsRemoved(t *testing.T) {
 	f := newFixture(t, "app")
 	const hosts, unknown = "host000000000001", "unknown000000001"
-	rig.Check(t, f.Receipts.Record(protocol.Receipt{User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")}}))
+	rig.Check(t, f.Receipts.Record(protocol.Receipt{
+		User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")},
+	}))
 	for _, id := range []string{hosts, unknown} {
 		rig.Check(t, os.Mkdir(f.Rules().Managed(id), 0o700))
 	}
@@ -187,7 +190,8 @@ func TestAReplacedFolderIsRefusedUntilItIsNamed(t *testing.T) {
 
 	// The earlier folder is beside it, and keeps the project.
 	fresh, outcome, err := f.try(protocol.NewProject{Path: f.at("app")})
-	if rig.Check(t, err); fresh.ID == old.ID || fresh.Name != "app" || len(outcome.Moved) != 1 || !strings.Contains(outcome.Notes[0], "app.old") {
+	rig.Check(t, err)
+	if fresh.ID == old.ID || fresh.Name != "app" || len(outcome.Moved) != 1 || !strings.Contains(outcome.Notes[0], "app.old") {
 		t.Fatalf("got %+v and %+v", fresh, outcome)
 	}
 	f.wantSame(f.open("app.old"), old)

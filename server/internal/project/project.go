@@ -182,7 +182,8 @@ func (r *Registry) checkOverlap(p store.ProjectRecord) error {
 			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Path)
 		default:
 			return protocol.Errorf(protocol.CodeConflict,
-				`%q overlaps the project at %q, and projects never nest. Open that one, or remove it with "carrel project rm %s", which deletes no file`,
+				`%q overlaps the project at %q, and projects never nest. `+
+					`Open that one, or remove it with "carrel project rm %s", which deletes no file`,
 				p.Path, other.Path, other.ID)
 		}
 	}
@@ -276,7 +277,8 @@ func (r *Registry) findActive(user, key string) (store.ProjectRecord, error) {
 	if at := slices.IndexFunc(matches, func(p store.ProjectRecord) bool { return !p.Removed() }); at >= 0 {
 		return matches[at], nil
 	} else if len(matches) > 0 {
-		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound, `the project %.200q was removed: see "carrel project ls --removed"`, key)
+		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound,
+			`the project %.200q was removed: see "carrel project ls --removed"`, key)
 	}
 	return store.ProjectRecord{}, noProject(key)
 }
@@ -291,7 +293,8 @@ func (r *Registry) FindAny(ctx context.Context, user, key string) (store.Project
 		return matches[0], nil
 	default:
 		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeConflict,
-			`%.200q fits %d projects, counting removed ones: give an id from "carrel project ls", with or without --removed`, key, len(matches))
+			`%.200q fits %d projects, counting removed ones: give an id from "carrel project ls", with or without --removed`,
+			key, len(matches))
 	}
 }
 

@@ -72,7 +72,8 @@ func New(t *testing.T) *Rig {
 // Rules are those of "carrel up", with nothing protected.
 func (r *Rig) Rules() project.Rules {
 	return project.Rules{
-		Managed: r.Storage.folder, Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings, Storage: r.Storage, Operator: "local",
+		Managed: r.Storage.folder, Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings,
+		Storage: r.Storage, Operator: "local",
 	}
 }
 

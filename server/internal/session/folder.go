@@ -68,7 +68,8 @@ func (sup *Supervisor) sessionsOf(project string) []*Session {
 func (sup *Supervisor) Vacate(ctx context.Context, p store.Project, reason string) error {
 	running := sup.filter(func(s *Session) bool { return s.Project.ID == p.ID && sup.slots[s] })
 	if reason == "" && len(running) > 0 {
-		return protocol.Errorf(protocol.CodeConflict, `the project has a session running: stop it first with "carrel session stop %s"`, running[0].ID)
+		return protocol.Errorf(protocol.CodeConflict,
+			`the project has a session running: stop it first with "carrel session stop %s"`, running[0].ID)
 	}
 	for _, s := range sup.sessionsOf(p.ID) {
 		if err := s.inTurn(ctx, func() error { return s.stopBecause(reason) }); err != nil && !errors.Is(err, errRemoved) {
@@ -80,7 +81,8 @@ func (sup *Supervisor) Vacate(ctx context.Context, p store.Project, reason strin
 		select {
 		case <-time.After(20 * time.Millisecond):
 		case <-deadline:
-			return protocol.Errorf(protocol.CodeConflict, "a checkpoint, a restore or a tool is still at work in the project: try again when it has ended")
+			return protocol.Errorf(protocol.CodeConflict,
+				"a checkpoint, a restore or a tool is still at work in the project: try again when it has ended")
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -65,7 +65,7 @@ func (sup *Supervisor) wantSpare(p store.Project, memory int64) {
 	sup.spares = append(sup.spares, sp)
 	sup.tasks.Go(func() {
 		dropSpares(before)
-		if err := sup.keepSpare(sp); err != nil && ctx.Err() == nil {
+		if err := sup.keepSpare(sp); err != nil && ctx.Err() == nil && sup.Projects.CheckCurrent(p) == nil {
 			sup.Log.Warn("a spare sandbox did not start", "project", p.ID, "error", err)
 		}
 		cancel()

@@ -54,7 +54,8 @@ func TestOnlyAProjectsFolderIsIdentified(t *testing.T) {
 	before := identify(app).body
 	r.ok(os.WriteFile(app+"/file", nil, 0o600))
 	r.ok(os.Rename(app, app+".old"))
-	if gone, moved := identify(app).body, identify(app+".old").body; gone != `""`+"\n" || moved != before || identify(r.folder("app")).body == before {
+	gone, moved := identify(app).body, identify(app+".old").body
+	if gone != `""`+"\n" || moved != before || identify(r.folder("app")).body == before {
 		t.Errorf("got %q and %q, after %q", gone, moved, before)
 	}
 }
@@ -91,7 +92,8 @@ func TestARemovalEntersNoMount(t *testing.T) {
 	must(0, unix.Mount(host, tree+"/a/mounted", "", unix.MS_BIND, ""))
 	defer func() { must(0, unix.Unmount(tree+"/a/mounted", 0)) }()
 	for _, top := range []string{tree, tree + "/a/mounted"} {
-		if err := removeTree(t.Context(), top); err == nil || !strings.Contains(err.Error(), "unmount") || len(must(os.ReadDir(host))) != 1 {
+		err := removeTree(t.Context(), top)
+		if err == nil || !strings.Contains(err.Error(), "unmount") || len(must(os.ReadDir(host))) != 1 {
 			t.Errorf("got %v, or the mounted folder changed", err)
 		}
 	}
