@@ -112,7 +112,7 @@ func (s *Session) newSandbox(ctx context.Context, made linked, memory int64) (b 
 }
 
 func (b *box) start(ctx context.Context) (*link.Link, error) {
-	if err := b.session.sup.Runtime.Start(ctx, b.container); err != nil {
+	if err := b.session.sup.start(ctx, b.container); err != nil {
 		return nil, err
 	}
 	l, err := b.connect(ctx)
@@ -185,6 +185,7 @@ func (sup *Supervisor) create(ctx context.Context, req sandbox.Request) (sandbox
 		sup.mu.Lock()
 		defer sup.mu.Unlock()
 		sup.owned[container.ID] = true
+		sup.mounted[container.ID] = store.Project{ID: req.ProjectID, Path: req.Workspace}
 	}
 	return container, err
 }
@@ -193,6 +194,7 @@ func (sup *Supervisor) disown(container string) {
 	sup.mu.Lock()
 	defer sup.mu.Unlock()
 	delete(sup.owned, container)
+	delete(sup.mounted, container)
 }
 
 // removeOrphans removes this installation's containers that no session has.

@@ -81,10 +81,32 @@ func TestFormat3OpensWhole(t *testing.T) {
 	want([]Secret{{"alice", "KEY", "[]", []byte{5}, at}})(s.Secrets(ctx))
 	want(ImageRegistries{"sha256:0", "{}"})(s.ImageRegistries(ctx))
 
+	want([]ProjectRecord{{Project: Project{"p1", "alice", "app", "/srv/app", at}}})(s.ProjectRecords(ctx))
+
+	// The table of projects was rebuilt, and its keys still hold.
+	twin := ProjectRecord{Project: Project{ID: "p2", Path: "/srv/app"}}
+	if s.RemoveProject(ctx, "p1") == nil || s.SaveProject(ctx, twin) == nil {
+		t.Error("a project with a session was removed, or two have one path")
+	}
+	twin.RemovedAt = at
+	check(t, s.SaveProject(ctx, twin))
+
 	check(t, s.RemoveSession(ctx, "s1"))
 	rules, err := s.Rules(ctx)
 	approvals, _ := s.Approvals(ctx)
 	want([]int{1, 0})([]int{len(rules), len(approvals)}, err)
+}
+
+// A backup reads the database of a server that has yet to be upgraded.
+func TestProjectsAreReadWithoutMigrating(t *testing.T) {
+	script, err := os.ReadFile("testdata/format1.sql")
+	check(t, err)
+	s, err := OpenReadOnly(t.Context(), rawDatabase(t, string(script)))
+	check(t, err)
+	defer s.Close()
+	if projects, err := s.Projects(t.Context()); err != nil || len(projects) != 1 {
+		t.Errorf("got %+v, %v", projects, err)
+	}
 }
 
 func TestANewerDatabaseIsRefusedUntouched(t *testing.T) {
@@ -123,7 +145,7 @@ func TestRemovingASessionRemembersBothNames(t *testing.T) {
 	check(t, err)
 	defer s.Close()
 	ctx := t.Context()
-	check(t, s.AddProject(ctx, Project{ID: "p", Path: "/p"}))
+	check(t, s.SaveProject(ctx, ProjectRecord{Project: Project{ID: "p", Path: "/p"}}))
 	for _, session := range []Session{{ID: "a", Alias: "alias"}, {ID: "b"}, {ID: "c"}} {
 		session.Project = "p"
 		check(t, s.SaveSession(ctx, session))
