@@ -116,6 +116,8 @@ type project struct {
 	turn chan struct{}
 	// opening keeps two from making the database at once.
 	opening sync.Mutex
+	// deleting keeps expiry, which would make the database again, apart from Forget.
+	deleting sync.Mutex
 
 	mu        sync.Mutex
 	restoring bool
@@ -219,12 +221,14 @@ func (s *Service) explained(err error) error {
 	return s.explain(err)
 }
 
-// Forget deletes the checkpoints of a project that has been removed.
+// Forget deletes the checkpoints of a project that is being purged.
 func (s *Service) Forget(id string) (err error) {
 	p := s.project(id)
 	if p.beginRestore() {
 		defer p.endRestore()
 	}
+	p.deleting.Lock()
+	defer p.deleting.Unlock()
 	p.turn <- struct{}{}
 	defer func() { <-p.turn }()
 	for _, suffix := range []string{"-wal", "-shm", ""} {

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -79,14 +80,22 @@ func (s *Service) Expire(ctx context.Context) {
 		if !isDatabase {
 			continue
 		}
-		err := s.evenIfFull(func(tight bool) error {
-			return s.writing(ctx, s.project(id), false, func(d *database) error {
-				d.tight = tight
-				return d.expire(s.Now(), s.Settings.Retention)
-			})
-		})
-		if err != nil && ctx.Err() == nil && !errors.Is(err, errRestoring) {
+		if err := s.expire(ctx, s.project(id)); err != nil && ctx.Err() == nil && !errors.Is(err, errRestoring) {
 			s.Log.Error("old checkpoints were not deleted", "project", id, "error", err)
 		}
 	}
+}
+
+func (s *Service) expire(ctx context.Context, p *project) error {
+	p.deleting.Lock()
+	defer p.deleting.Unlock()
+	if _, err := os.Stat(p.path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return s.evenIfFull(func(tight bool) error {
+		return s.writing(ctx, p, false, func(d *database) error {
+			d.tight = tight
+			return d.expire(s.Now(), s.Settings.Retention)
+		})
+	})
 }

@@ -26,10 +26,10 @@ func newFixture(t *testing.T, folders ...string) *fixture {
 	return &fixture{t: t, Rig: rig.New(t), at: tree(t, folders...)}
 }
 
-// needRenames skips a test on a file system where a folder cannot be known by its identity.
+// needRenames says why a test fails on a file system where a folder cannot be known by its identity.
 func (f *fixture) needRenames() {
 	if !strings.Contains(rig.Must(f.Rules().Identify(f.at("")))(f.t), ":") {
-		f.t.Skip("the file system of TMPDIR keeps no birth times")
+		f.t.Fatal("the file system of TMPDIR keeps no birth times: choose another")
 	}
 }
 

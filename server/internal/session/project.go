@@ -26,6 +26,9 @@ func (sup *Supervisor) Awake() (projects []store.Project) {
 // Reading runs work on the link to a guest that has link.CapTree and the project's files:
 // that of a running sandbox, or else a helper. It does not count as activity.
 func (sup *Supervisor) Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+	if err := sup.checkFolder(p); err != nil {
+		return err
+	}
 	for s := range sup.boxes(p.ID) {
 		if l := s.View().Link; l != nil && slices.Contains(l.Hello().Capabilities, link.CapTree) {
 			done, began := s.Chore(), time.Now()

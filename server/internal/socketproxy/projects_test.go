@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -80,14 +81,18 @@ func TestATreeOfAnyDepthAndModeIsRemoved(t *testing.T) {
 }
 
 func TestARemovalEntersNoMount(t *testing.T) {
+	if os.Getuid() != 0 {
+		if out, err := exec.Command("sudo", "-n", os.Args[0], "-test.run=^"+t.Name()+"$").CombinedOutput(); err != nil {
+			t.Fatalf("it needs root or sudo, to mount: %v: %s", err, out)
+		}
+		return
+	}
 	host, tree := t.TempDir(), t.TempDir()
 	must(0, os.WriteFile(host+"/file", nil, 0o600))
 	must(0, os.MkdirAll(tree+"/a/mounted", 0o700))
 	// The mount is in a namespace of this thread's, and ends with the test.
 	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		t.Skip("it takes root to mount: ", err)
-	}
+	must(0, unix.Unshare(unix.CLONE_NEWNS))
 	must(0, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
 	must(0, unix.Mount(host, tree+"/a/mounted", "", unix.MS_BIND, ""))
 	defer func() { must(0, unix.Unmount(tree+"/a/mounted", 0)) }()
