@@ -21,7 +21,7 @@ type Command struct {
 	Env []string
 	// Timeout kills the command's process group, if it is not zero.
 	Timeout time.Duration
-	// A nil Stdin is empty; a nil Stdout or Stderr is discarded. Exec does
+	// A nil Stdin is /dev/null; a nil Stdout or Stderr is discarded. Exec does
 	// not wait for a Read of Stdin that outlasts the command.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -55,7 +55,8 @@ func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
 		return Result{}, err
 	}
 	timeout := (cmd.Timeout + time.Millisecond - 1).Milliseconds()
-	if err := ch.open(protocol.Exec{Channel: ch.number, Argv: cmd.Argv, Dir: cmd.Dir, Env: cmd.Env, TimeoutMS: timeout}); err != nil {
+	request := protocol.Exec{Channel: ch.number, Argv: cmd.Argv, Dir: cmd.Dir, Env: cmd.Env, TimeoutMS: timeout, NoInput: cmd.Stdin == nil}
+	if err := ch.open(request); err != nil {
 		return Result{}, err
 	}
 	defer ch.close()

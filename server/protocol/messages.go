@@ -64,6 +64,8 @@ type OpenTerminal struct {
 	Name string `json:"name,omitempty" validate:"max=64,printable"`
 	Cols int    `json:"cols" validate:"min=2,max=1000"`
 	Rows int    `json:"rows" validate:"min=1,max=500"`
+	// Dir is where the shell starts: absolute, or relative to /workspace.
+	Dir string `json:"dir,omitempty" validate:"max=4096,nonul"`
 	// IfNone answers with the first terminal if there is one already, so
 	// that two pages loading at once share a shell.
 	IfNone bool `json:"ifNone,omitempty"`
@@ -114,6 +116,9 @@ type Exec struct {
 	// Env holds NAME=value entries to add.
 	Env       []string `json:"env,omitempty" validate:"max=1024,dive,nonul,contains=="`
 	TimeoutMS int64    `json:"timeoutMs,omitempty" validate:"min=0,max=604800000"`
+	// NoInput gives it /dev/null to read, in place of a pipe. Programs such as
+	// ripgrep tell the two apart.
+	NoInput bool `json:"noInput,omitempty"`
 }
 
 // EndInput closes a command's standard input, after what was sent.

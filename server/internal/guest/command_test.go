@@ -41,6 +41,7 @@ func TestCommandResults(t *testing.T) {
 		"overriding":         {request: protocol.Exec{Argv: argv("printenv", "TERM"), Env: argv("TERM=dumb")}, out: "dumb\n"},
 		"relative folder":    {request: protocol.Exec{Argv: argv("./own", "hi"), Dir: "bin"}, out: "hi\n"},
 		"absolute folder":    {request: protocol.Exec{Argv: argv("pwd"), Dir: "/"}, out: "/\n"},
+		"no input":           {request: protocol.Exec{Argv: argv("readlink", "/proc/self/fd/0"), NoInput: true}, out: "/dev/null\n"},
 		"missing":            {request: protocol.Exec{Argv: argv("no\x1bsuch")}, code: 127, why: `"no\x1bsuch": command not found`},
 		"missing path":       {request: protocol.Exec{Argv: argv("./nothing")}, code: 127, why: "no such file"},
 		"long name":          {request: protocol.Exec{Argv: argv(strings.Repeat("é", 60_000))}, code: 127, why: "é…"},

@@ -6,6 +6,7 @@ package command
 import (
 	"context"
 	"io"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -87,6 +88,16 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, grace *atomic.
 		return refusal(protocol.Errorf(protocol.CodeUnavailable, "Cannot make pipes for the command: %v.", err))
 	}
 	spec := process.Spec{Argv: request.Argv, Dir: request.Dir, Env: r.options.Env, Overrides: request.Env, Stdio: pipes.Theirs}
+	if request.NoInput {
+		null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			pipes.CloseTheirs()
+			pipes.CloseOurs()
+			return refusal(protocol.Errorf(protocol.CodeUnavailable, "Cannot open %s for the command: %v.", os.DevNull, err))
+		}
+		defer syscall.Close(null)
+		spec.Stdio[0] = null
+	}
 	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(r.options.Dir, spec.Dir)
 	}
