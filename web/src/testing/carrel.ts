@@ -104,7 +104,8 @@ export class Carrel {
 
   /** Runs a client command as the user, and returns what it printed. */
   async cli(...args: string[]): Promise<string> {
-    const env = { CARREL_URL: this.ready.url, CARREL_TOKEN: this.ready.api_token };
+    const { url, api_token, session } = this.ready;
+    const env = { CARREL_URL: url, CARREL_TOKEN: api_token, CARREL_SESSION: session };
     const running = promisify(execFile)(BIN, args, { env, cwd: this.root });
     running.child.stdin?.end();
     return (await running).stdout;

@@ -6,6 +6,7 @@ package terminal
 
 import (
 	"crypto/rand"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +76,9 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 		return protocol.Errorf(protocol.CodeUnavailable, "Cannot make a terminal: %q. Close some, or restart the session.", err.Error())
 	}
 	spec := s.options.Shell
+	if spec.Dir = request.Dir; !filepath.IsAbs(spec.Dir) {
+		spec.Dir = filepath.Join(s.options.Shell.Dir, spec.Dir)
+	}
 	spec.Stdio, spec.Terminal = [3]int{slave, slave, slave}, true
 	shell, failure := s.options.Processes.Start(spec)
 	if failure != nil {
