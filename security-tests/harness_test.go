@@ -209,9 +209,10 @@ func (c *carrel) containersOf(roles ...string) (ids []string) {
 	return ids
 }
 
+// command runs outside the project, and acts on the first session unless it names another.
 func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.binary, args...)
-	cmd.Env, cmd.Dir = c.env, c.home
+	cmd.Env, cmd.Dir = slices.Concat([]string{"CARREL_SESSION=" + c.ready.Session}, c.env), c.home
 	return cmd
 }
 

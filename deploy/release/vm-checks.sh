@@ -106,12 +106,14 @@ check "the proxy has no network" test "$(readlink "/proc/$(pid_of $proxy)/ns/net
 check "the server's account cannot open the Docker socket" prints 'permission denied' runuser -u carrel -- docker version
 check "a listed folder becomes a project" operator project add /home/alice/app --name listed
 check "a session starts on it" operator session new listed --name listed
+export CARREL_SESSION=listed
 check "and writes there" inside 'touch made'
 check "the session is removed" operator session rm listed
 check "and then the project" operator project rm listed
 check "and the link folders with them, the spare's too" prints '^$' ls -A /var/lib/carrel/links
 check "Carrel makes a project" operator project add --name app
 check "a session starts on it" operator session new app || finish
+export CARREL_SESSION=app
 check "doctor passes" carrel doctor
 cat /run/check.log
 cp /run/check.log /run/doctor.log

@@ -15,15 +15,15 @@ import (
 
 // inSession adapts a command that runs a program in a session and passes on
 // its status. Carrel's own failures get a status that is not the program's.
-func (g *globals) inSession(cmd *cobra.Command, run func(ctx context.Context, conn *client.Conn, args []string) (status int, err error)) *cobra.Command {
+func (g *globals) inSession(cmd *cobra.Command, run func(context.Context, *client.Conn, place, []string) (int, error)) *cobra.Command {
 	var session string
 	addSessionFlag(cmd, &session)
 	connected := g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		id, err := pickSession(ctx, c, session)
+		at, err := pickPlace(ctx, c, session)
 		if err != nil {
 			return err
 		}
-		conn, err := c.Connect(ctx, id)
+		conn, err := c.Connect(ctx, at.session)
 		if err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (g *globals) inSession(cmd *cobra.Command, run func(ctx context.Context, co
 		if before.State == protocol.StateStopped && before.Notice != nil {
 			return errors.New(before.Notice.Message)
 		}
-		status, err := run(ctx, conn, args)
+		status, err := run(ctx, conn, at, args)
 		if status != 0 || err != nil {
 			explain(conn, before, status == killedStatus || errors.Is(err, client.ErrLinkLost))
 		}

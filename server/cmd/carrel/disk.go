@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,15 +17,15 @@ func diskCommand(g *globals) *cobra.Command {
 		cmd := &cobra.Command{
 			Use: use, Short: short, Args: args,
 			RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-				id, err := pickSession(ctx, c, session)
+				at, err := pickPlace(ctx, c, session)
 				if err != nil {
 					return err
 				}
-				target := protocol.EncodePath(optional(args))
-				if target != "" && !path.IsAbs(target) {
-					target = "/workspace/" + target
+				target := optional(args)
+				if target != "" {
+					target = protocol.EncodePath(at.resolve(target))
 				}
-				use, err := ask(c, ctx, id, target)
+				use, err := ask(c, ctx, at.session, target)
 				if err != nil {
 					return err
 				}

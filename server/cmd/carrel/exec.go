@@ -35,11 +35,11 @@ func execCommand(g *globals) *cobra.Command {
 			}
 			return nil
 		}),
-	}, func(ctx context.Context, conn *client.Conn, args []string) (int, error) {
+	}, func(ctx context.Context, conn *client.Conn, at place, args []string) (int, error) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		command.Argv, command.Signals = args, passSignals(ctx)
-		if stdin := int(os.Stdin.Fd()); noInput || term.IsTerminal(stdin) && !inForeground(stdin) {
+		command.Argv, command.Dir, command.Signals = args, at.resolve(command.Dir), passSignals(ctx)
+		if stdin := int(os.Stdin.Fd()); noInput || isNull(os.Stdin) || term.IsTerminal(stdin) && !inForeground(stdin) {
 			command.Stdin = nil
 		}
 		if err := conn.WatchApprovals(); err != nil {
@@ -59,10 +59,16 @@ func execCommand(g *globals) *cobra.Command {
 	})
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().DurationVar(&command.Timeout, "timeout", 0, "kill the command after this long, such as 90s")
-	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default /workspace)")
+	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default: the current one, or /workspace in a named session)")
 	cmd.Flags().StringArrayVarP(&command.Env, "env", "e", nil, "set `NAME=value` for the command")
-	cmd.Flags().BoolVarP(&noInput, "no-input", "n", false, "leave standard input unread")
+	cmd.Flags().BoolVarP(&noInput, "no-input", "n", false, "give the command /dev/null, and leave standard input unread")
 	return cmd
+}
+
+func isNull(file *os.File) bool {
+	info, err := file.Stat()
+	null, nullErr := os.Stat(os.DevNull)
+	return err == nil && nullErr == nil && os.SameFile(info, null)
 }
 
 // passSignals hands the first signal to the command. The second ends this

@@ -21,7 +21,7 @@ func mcpCommand(g *globals) *cobra.Command {
 		Use: "mcp", Short: "Serve a session's MCP tools on standard input and output", Args: cobra.NoArgs,
 		Long: "Serve the MCP tools that an agent in the session's sandbox has, on standard input and output.\n" +
 			`For commands and files too, use MCP over HTTP: see "carrel token mcp".`,
-	}, func(ctx context.Context, conn *client.Conn, _ []string) (int, error) {
+	}, func(ctx context.Context, conn *client.Conn, _ place, _ []string) (int, error) {
 		result, err := conn.Exec(ctx, client.Command{Argv: []string{guestPath, "mcp"}, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
 		return result.ExitCode, err
 	})

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -49,35 +51,63 @@ func namedSession(ctx context.Context, c *client.Client, arg string) (string, er
 	}
 }
 
-// pickSession returns the session that was named, else the one on the current
-// folder, else the one that "carrel up" opened, else the only one.
-func pickSession(ctx context.Context, c *client.Client, arg string) (string, error) {
+// place is where a command is to act.
+type place struct {
+	session string
+	// dir is the current folder, relative to the project's. It is empty if the session was named.
+	dir string
+}
+
+// resolve returns a path as the sandbox has it. A relative one starts from p.
+func (p place) resolve(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return strings.TrimSuffix(path.Join("/workspace", p.dir)+"/"+name, "/")
+}
+
+// pickPlace returns the session that was named, else the one on the current folder.
+// It never guesses: a command meant for one folder must not change another.
+func pickPlace(ctx context.Context, c *client.Client, arg string) (place, error) {
 	if id, err := namedSession(ctx, c, arg); id != "" || err != nil {
-		return id, err
+		return place{session: id}, err
 	}
 	me, err := c.Me(ctx)
+	if err != nil || c.HasSessionToken() { // Such a token names its session.
+		return place{session: me.Session}, err
+	}
+	projects, err := c.Projects(ctx)
 	if err != nil {
-		return "", err
+		return place{}, err
 	}
-	sessions, err := listSessions(ctx, c)
+	sessions, err := c.Sessions(ctx)
 	if err != nil {
-		return "", err
+		return place{}, err
 	}
-	here := slices.DeleteFunc(slices.Clone(sessions), func(s protocol.Session) bool { return !holdsWorkingDir(s.Project) })
-	if session, found := latest(here, func(s protocol.Session) bool { return s.ID == me.Session }); found {
-		return session.ID, nil
-	} else if session, found := latest(here, func(protocol.Session) bool { return true }); found {
-		return session.ID, nil
-	}
+	project, dir, inside := projectHere(projects)
 	switch {
-	case me.Session != "":
-		return me.Session, nil
-	case len(sessions) == 1:
-		return sessions[0].ID, nil
-	case len(sessions) == 0:
-		return "", errors.New(`you have no session: make one with "carrel session new PROJECT"`)
+	case !inside && len(sessions) == 0:
+		return place{}, errors.New(`you have no session: make one with "carrel up DIR" or "carrel session new PROJECT"`)
+	case !inside:
+		return place{}, outsideError("name a session (--session or CARREL_SESSION)", sessions, func(s protocol.Session) []string {
+			return []string{s.ID, s.Name, string(s.State), s.Project.Path}
+		})
 	}
-	return "", errors.New(`you have several sessions: pick one from "carrel session ls" with --session or CARREL_SESSION`)
+	here := slices.DeleteFunc(sessions, func(s protocol.Session) bool { return s.Project.ID != project.ID })
+	session, found := latest(here, func(s protocol.Session) bool { return s.ID == me.Session })
+	if !found {
+		session, found = latest(here, func(protocol.Session) bool { return true })
+	}
+	if !found {
+		return place{}, fmt.Errorf(`the project %q has no session: make one with "carrel session new"`, project.Name)
+	}
+	return place{session.ID, dir}, nil
+}
+
+// pickSession is pickPlace, for a command that takes no path.
+func pickSession(ctx context.Context, c *client.Client, arg string) (string, error) {
+	at, err := pickPlace(ctx, c, arg)
+	return at.session, err
 }
 
 // latest returns the newest matching session, preferring one that is not stopped.
@@ -90,33 +120,62 @@ func latest(sessions []protocol.Session, match func(protocol.Session) bool) (bes
 	return best, found
 }
 
-func holdsWorkingDir(p protocol.Project) bool {
-	dir, err := os.Getwd()
+// projectHere returns the project that holds the current folder, and the path from one to the other.
+// It compares folders and not their names, which can differ in case or lead through links.
+func projectHere(projects []protocol.Project) (project protocol.Project, dir string, found bool) {
+	current, err := os.Getwd()
 	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+		current, err = filepath.EvalSymlinks(current)
 	}
-	if err == nil {
-		dir, err = filepath.Rel(p.Path, dir)
+	if err != nil {
+		return project, "", false
 	}
-	return err == nil && filepath.IsLocal(dir)
+	for _, p := range projects {
+		root, err := os.Stat(p.Path)
+		if err != nil {
+			continue // It may be on another machine.
+		}
+		for above, below := current, ""; ; above, below = filepath.Dir(above), path.Join(filepath.Base(above), below) {
+			if info, err := os.Stat(above); err == nil && os.SameFile(info, root) {
+				return p, below, true
+			} else if above == filepath.Dir(above) {
+				break
+			}
+		}
+	}
+	return project, "", false
 }
 
-// pickProject returns the project that was named, else the one on the current
-// folder, else the only one.
+// outsideError refuses a command that was run outside every project, and lists what it could name.
+func outsideError[T any](remedy string, choices []T, row func(T) []string) error {
+	var list strings.Builder
+	table := tabwriter.NewWriter(&list, 0, 0, 2, ' ', 0)
+	for _, choice := range choices {
+		fmt.Fprint(table, "\n")
+		for _, cell := range row(choice) {
+			fmt.Fprint(table, "\t", oneLine(cell))
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return fmt.Errorf("the current folder is in none of your projects. Go into one, or %s:%s", remedy, list.String())
+}
+
+// pickProject returns the project that was named, else the one on the current folder.
 func pickProject(ctx context.Context, c *client.Client, arg string) (string, error) {
 	if arg != "" {
 		return projectKey(arg), nil
 	}
 	projects, err := c.Projects(ctx)
-	switch here := slices.IndexFunc(projects, holdsWorkingDir); {
-	case err != nil:
+	if err != nil {
 		return "", err
-	case here >= 0:
-		return projects[here].ID, nil
-	case len(projects) == 1:
-		return projects[0].ID, nil
+	} else if len(projects) == 0 {
+		return "", errors.New(`you have no project: add one with "carrel project add"`)
+	} else if project, _, inside := projectHere(projects); inside {
+		return project.ID, nil
 	}
-	return "", errors.New(`name a project from "carrel project ls"`)
+	return "", outsideError("name it", projects, func(p protocol.Project) []string { return []string{p.ID, p.Name, p.Path} })
 }
 
 // withSession gives a command the id of the session that it is for.

@@ -29,7 +29,7 @@ func shellCommand(g *globals) *cobra.Command {
 		Short: "Open a terminal in a session",
 		Long:  "Open a terminal in a session. It is also a tab in the IDE, and lasts until its shell ends.",
 		Args:  cobra.NoArgs,
-	}, func(ctx context.Context, conn *client.Conn, _ []string) (int, error) {
+	}, func(ctx context.Context, conn *client.Conn, at place, _ []string) (int, error) {
 		if session, _ := conn.Session(); session.State != protocol.StateRunning {
 			fmt.Fprintln(os.Stderr, "carrel: waiting for the sandbox…")
 		}
@@ -42,7 +42,7 @@ func shellCommand(g *globals) *cobra.Command {
 		} else {
 			var opened protocol.Terminal
 			cols, rows := windowSize()
-			opened, err = conn.OpenTerminal(ctx, protocol.OpenTerminal{Name: name, Cols: cols, Rows: rows})
+			opened, err = conn.OpenTerminal(ctx, protocol.OpenTerminal{Name: name, Dir: at.dir, Cols: cols, Rows: rows})
 			request.Terminal, request.Offset = opened.ID, new(int64)
 		}
 		if err != nil {
