@@ -13,6 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/inside"
 	"github.com/carrel-dev/carrel/server/internal/guest/pid1"
 	"github.com/carrel-dev/carrel/server/internal/guest/tracing"
+	"github.com/carrel-dev/carrel/server/internal/guest/worktree"
 )
 
 func main() {
@@ -41,6 +42,8 @@ func main() {
 	default:
 		if tracing.Wanted(os.Args) {
 			os.Exit(tracing.Run(os.Args[2:]))
+		} else if worktree.Wanted(os.Args) {
+			os.Exit(worktree.Main(os.Args))
 		}
 		os.Exit(inside.Shell{Desk: desk.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
 	}

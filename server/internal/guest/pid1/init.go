@@ -17,11 +17,13 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/guest/desk"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
+	"github.com/carrel-dev/carrel/server/internal/guest/worktree"
 )
 
 const (
 	workspace  = "/workspace"
 	scratch    = "/tmp/.carrel"
+	guestPath  = "/usr/local/bin/carrel"
 	resolver   = "127.0.0.53:53"
 	linkSocket = "/run/carrel/link.sock"
 	// relaySocket is abstract: nothing can unlink it, and the name is taken
@@ -61,9 +63,13 @@ func Run(kind Link) error {
 	if err != nil {
 		log.Printf("uid %d will have no name: %v", self.uid, err)
 	}
+	env, err := worktree.Install(scratch+"/git", guestPath, os.Environ(), workspace, self.home)
+	if err != nil {
+		return fmt.Errorf("protecting the host's git worktrees: %w", err)
+	}
 	stop := make(chan struct{}, 1)
 	g := guest.New(guest.Options{
-		Workspace: workspace, Home: self.home, User: user, Shell: self.shell, Env: os.Environ(),
+		Workspace: workspace, Home: self.home, User: user, Shell: self.shell, Env: env,
 		Resolver: resolver, Scratch: scratch,
 		Cgroup:    "/sys/fs/cgroup",
 		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},

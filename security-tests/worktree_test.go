@@ -1,0 +1,43 @@
+package securitytests
+
+import (
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+)
+
+func TestGitInASandboxSparesTheHostsWorktrees(t *testing.T) {
+	t.Parallel()
+	c := install(t)
+	trees := c.folder("trees")
+	onHost := func(script string) {
+		t.Helper()
+		cmd := exec.CommandContext(bounded(t), "sh", "-ec", script)
+		cmd.Dir, cmd.Env = c.project, []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + trees}
+		if uid := sandboxUID(); uid != syscall.Getuid() {
+			check(t, syscall.Chmod(filepath.Dir(filepath.Dir(trees)), 0o711))
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}}
+		}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v: %s", script, err, out)
+		}
+	}
+	onHost(`git init -q; git config user.name a; git config user.email a@example.test; git commit -q --allow-empty -m first
+		git worktree add -q ~/before; cd ~/before; echo staged >file; git add file`)
+	c.startUp()
+	in := c.enter()
+	sh := in.shell()
+	onHost("git worktree add -q ~/during; git worktree add -q nested; touch -t 200001010000 .git/worktrees/*/index")
+
+	sh.enter("git worktree prune; echo pruned$?")
+	sh.expect("pruned0")
+	in.sh("git worktree add -q /tmp/own; rm -r /tmp/own; bash -lc 'git worktree prune'; test ! -e .git/worktrees/own")
+	in.sh("git -c gc.worktreePruneExpire=now gc -q --prune=now; /usr/bin/git gc -q; git -c alias.tidy='worktree prune' tidy")
+	wantText(t, "remove", in.run("git", "worktree", "remove", "--force", "during").stderr, "outside this sandbox")
+	wantText(t, "repair", in.run("git", "worktree", "repair", "nested").stderr, "outside this sandbox")
+	for _, args := range [][]string{{"branch", "-D", "before"}, {"checkout", "-B", "before"}} {
+		wantText(t, args[0], in.run(append([]string{"git"}, args...)...).stderr, "used by worktree")
+	}
+	onHost(`test "$(git -C ~/before show :file)" = staged; git -C nested status; git fsck; git worktree remove ~/during`)
+}

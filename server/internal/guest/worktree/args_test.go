@@ -1,0 +1,52 @@
+//go:build linux
+
+package worktree
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+)
+
+func TestACallIsFoundBehindAnyOfGitsOwnOptions(t *testing.T) {
+	value := rapid.SampledFrom([]string{"worktree", "prune", "-C", "--help", "a=b", ""})
+	option := rapid.Custom(func(t *rapid.T) []string {
+		if rapid.Bool().Draw(t, "alone") {
+			return []string{rapid.SampledFrom([]string{"-p", "--bare", "--git-dir=worktree"}).Draw(t, "flag")}
+		}
+		return []string{rapid.SampledFrom(takesValue).Draw(t, "option"), value.Draw(t, "value")}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		globals, args := slices.Concat(rapid.SliceOf(option).Draw(t, "globals")...), rapid.SliceOf(value).Draw(t, "args")
+		c, ok := parseCall(slices.Concat(globals, []string{"worktree", "prune"}, args))
+		if !ok || c.action != "prune" || !slices.Equal(c.globals, globals) || !slices.Equal(c.args, args) {
+			t.Fatalf("got %+v, %v", c, ok)
+		}
+		if c, ok := parseCall(slices.Concat(globals, []string{"log", "worktree"}, args)); ok {
+			t.Fatalf("took git log for %+v", c)
+		}
+	})
+}
+
+func FuzzParseCall(f *testing.F) {
+	f.Add("-C a worktree prune -nv --expire --no-dry-run")
+	f.Add("worktree add -fb x --reason y -- - z")
+	f.Fuzz(func(t *testing.T, line string) {
+		words := strings.Split(line, " ")
+		c, ok := parseCall(words)
+		if ok && !slices.Equal(slices.Concat(c.globals, []string{"worktree", c.action}, c.args), words) || len(c.operands()) > len(c.args) {
+			t.Fatalf("got %+v", c)
+		}
+		// What is passed on to git must not be able to undo its --dry-run.
+		p, _ := parsePruning(c.args)
+		for _, word := range p.expiry {
+			if !strings.HasPrefix(word, "--no-e") && (!strings.HasPrefix(word, "--e") || !strings.Contains(word, "=")) {
+				t.Fatalf("%q is passed on", word)
+			}
+		}
+	})
+}

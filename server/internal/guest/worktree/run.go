@@ -1,0 +1,141 @@
+//go:build linux
+
+package worktree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// fatalStatus is git's own for a command that it refuses.
+const fatalStatus = 128
+
+// run does what git would with these words, unless that changes a worktree outside.
+func run(git string, words []string) error {
+	c, ok := parseCall(words)
+	if !ok || slices.Contains([]string{"list", "-h", "--help"}, c.action) {
+		return syscall.Exec(git, append([]string{git}, words...), os.Environ())
+	}
+	ask := exec.Command(git, slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--git-common-dir"})...) //nolint:noctx // It ends with its caller.
+	ask.Stderr = os.Stderr
+	common, err := ask.Output()
+	if err != nil {
+		return err
+	}
+	folder := resolve(from(c.dir, strings.TrimSuffix(string(common), "\n")) + "/worktrees")
+	all, err := readEntries(folder)
+	if err != nil {
+		return err
+	}
+	all.mark()
+	if c.action == "prune" {
+		return c.prune(git, folder)
+	} else if e, found := c.harms(all); found {
+		return fmt.Errorf("the worktree %q lies outside this sandbox, so it can be changed only on the host", cmp.Or(e.path, e.dir))
+	}
+	err = passOn(git, words)
+	all, _ = readEntries(folder)
+	all.mark()
+	return err
+}
+
+// harms returns a worktree outside whose entry the call would delete or rewrite.
+func (c call) harms(all entries) (entry, bool) {
+	operands := c.operands()
+	var targets []func(entry) bool
+	switch {
+	case c.action == "repair":
+		for _, path := range append(operands, ".") {
+			// Git would take the folder for the worktree whose entry has the same name, and tie the two to the sandbox's paths.
+			name := filepath.Base(backlink(from(c.dir, path)))
+			targets = append(targets, func(e entry) bool { return filepath.Base(e.dir) == name })
+		}
+		// So it would any folder here that happens to have the worktree's path.
+		targets = append(targets, func(e entry) bool { return sameFile(e.path, e.path) })
+	case len(operands) == 0:
+	case c.action == "add":
+		// With --force, git deletes the entry that has the path already.
+		targets = append(targets, at(from(c.dir, operands[0])))
+	case c.action == "move" && len(operands) > 1:
+		targets = append(targets, all.named(c.dir, operands[0]), at(from(c.dir, operands[1])))
+		for _, e := range all {
+			if all.named(c.dir, operands[0])(e) {
+				targets = append(targets, at(from(c.dir, operands[1]+"/"+filepath.Base(e.path))))
+			}
+		}
+	default:
+		targets = append(targets, all.named(c.dir, operands[0]))
+	}
+	return all.outside(func(e entry) bool {
+		return slices.ContainsFunc(targets, func(matches func(entry) bool) bool { return matches(e) })
+	})
+}
+
+// prune asks git what it would delete, and deletes what is not outside.
+func (c call) prune(git, folder string) error {
+	p, ok := parsePruning(c.args)
+	if !ok {
+		return passOn(git, slices.Concat(c.globals, []string{"worktree", "prune", "-h"}))
+	}
+	words := slices.Concat(c.globals, []string{"--no-pager", "worktree", "prune", "--dry-run", "--verbose"}, p.expiry)
+	dryRun := exec.Command(git, words...) //nolint:noctx // It ends with its caller.
+	dryRun.Env = append(os.Environ(), "LC_ALL=C")
+	said, err := dryRun.CombinedOutput()
+	for line := range strings.Lines(string(said)) {
+		rest, removing := strings.CutPrefix(line, "Removing worktrees/")
+		name, _, _ := strings.Cut(rest, ": ")
+		if !removing || !filepath.IsLocal(name) || name != filepath.Base(name) || name == "." {
+			fmt.Fprint(os.Stderr, line)
+			continue
+		}
+		// It is read now, since the host may have added it a moment ago.
+		e := readEntry(filepath.Join(folder, name))
+		if e.outside {
+			line = fmt.Sprintf("Keeping worktrees/%s: it lies outside this sandbox\n", name)
+		} else if !p.dryRun {
+			err = errors.Join(err, os.RemoveAll(e.dir))
+		}
+		if p.dryRun || p.verbose {
+			fmt.Fprint(os.Stderr, line)
+		}
+	}
+	if !p.dryRun {
+		_ = syscall.Rmdir(folder) // As git does, if it is empty.
+	}
+	return err
+}
+
+// passOn runs git with this process's input, output and signals.
+func passOn(git string, words []string) error {
+	cmd := exec.Command(git, words...) //nolint:noctx // Signals end it.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	signals, done := make(chan os.Signal, 1), make(chan error, 1)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case sig := <-signals:
+			_ = cmd.Process.Signal(sig)
+		case err := <-done:
+			return err
+		}
+	}
+}
+
+func exitStatus(exit *exec.ExitError) int {
+	if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return exit.ExitCode()
+}
