@@ -8,6 +8,10 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // With -v it prints the figures in docs/disk.md.
@@ -31,5 +35,54 @@ func TestAFillerAtFullSpeedIsPausedBeforeItEnds(t *testing.T) {
 				t.Logf("%d MiB over, writing %.0f MiB/s", before+written-allowance, float64(written)/big.ModTime().Sub(began).Seconds())
 			})
 		}
+	}
+}
+
+// onOwnDisk is serve, with the data folder on a new ext4 file system.
+func onOwnDisk(t *testing.T, size string, settings ...string) *carrel {
+	c := install(t, settings...)
+	image := filepath.Join(c.home, "disk.img")
+	check(t, os.Mkdir(c.dataDir, 0o711))
+	asRoot(t, "mkfs.ext4", "-q", "-m0", "-E", fmt.Sprint("root_owner=", os.Getuid(), ":0"), image, size)
+	asRoot(t, "mount", "-o", "loop", image, c.dataDir)
+	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.dataDir) })
+	return c.serve()
+}
+
+func TestUnderTheDefaultsAFillerAtFullSpeedLeavesRoomOnTheDisk(t *testing.T) {
+	for name, filler := range map[string]string{
+		"one writer":      "dd if=/dev/zero of=big bs=1M count=4096",
+		"four writers":    "for i in 1 2 3 4; do dd if=/dev/zero of=big$i bs=1M count=1024 & done",
+		"a deleted file":  "exec 3>big; rm big; dd if=/dev/zero bs=1M count=4096 >&3",
+		"posix_fallocate": "fallocate --posix --length 4G big",
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := onOwnDisk(t, "3G")
+			c.enter().shell().enter(filler)
+			c.awaitPause("disk.reserve")
+			var disk unix.Statfs_t
+			check(t, unix.Statfs(c.dataDir, &disk))
+			free, size := int64(disk.Bavail)*disk.Bsize>>20, int64(disk.Blocks)*disk.Bsize>>20
+			if t.Logf("%d MiB are free, with a reserve of %d", free, size/10); free < 16 {
+				t.Error("the disk is full")
+			}
+		})
+	}
+}
+
+func TestAnIdleProjectRunsOnWhileOthersWriteToItsDisk(t *testing.T) {
+	c := onOwnDisk(t, "3G", "CARREL_DISK_ALLOWANCE=256MiB")
+	// These make each measurement slow, and leave little of the allowance.
+	c.enter().sh("seq 50000 | xargs touch")
+	must(c.api.DiskUse(bounded(t), c.ready.Session, ""))(t)
+	ballast := make([]byte, 256<<20)
+	for range 20 {
+		check(t, os.WriteFile(filepath.Join(c.dataDir, "of the host"), ballast, 0o600))
+		if must(c.engine.ContainerInspect(bounded(t), c.ready.Container))(t).State.Paused || c.session().State != protocol.StateRunning {
+			t.Fatalf("it was paused: %+v", c.session())
+		}
+	}
+	if c.hasReceipt("disk.pause", "event") {
+		t.Error("there is a receipt of a pause")
 	}
 }

@@ -24,8 +24,10 @@ const (
 	routine   = 10 * time.Minute
 	// retry is the wait after a measurement that told nothing.
 	retry = 5 * time.Second
-	// slow is how long a project that may be over its limit runs on unmeasured.
+	// slow is how long a bystander that may be over its limit runs on unmeasured.
 	slow = 5 * time.Second
+	// bystanderLife is how long a project that was found not to be the writer is taken for a bystander.
+	bystanderLife = 10 * time.Second
 	// brief is how long a pause for a measurement goes unexplained.
 	brief = 3 * time.Second
 )
@@ -65,8 +67,11 @@ type account struct {
 	// filled is each disk's Used when it was last seen, however long ago. So what a
 	// sandbox writes while it starts and stops is counted too.
 	filled map[string]int64
-	// growing says that at the last measurement most of that growth was its own.
-	growing bool
+	// bystanderUntil is set by a measurement which found that most of that growth was not its own.
+	bystanderUntil time.Time
+	cpu            activity
+	trend          trend
+	brake          *brake
 	// hidden says that used is not to be believed, and blind that grown is not.
 	hidden, blind bool
 	failure       error
@@ -81,6 +86,8 @@ type account struct {
 	told string
 	// frozen says that they have been paused, and not yet resumed.
 	frozen, failing bool
+	// everFrozen says that this server has paused them, or tried to.
+	everFrozen bool
 }
 
 func newAccount(p store.Project, limits config.Disk, now time.Time) *account {
@@ -125,7 +132,7 @@ func (a *account) due(now time.Time) bool {
 	case !a.waitingSince.IsZero() || now.Before(a.notBefore):
 		return false
 	case a.breach != "":
-		return a.breach == protocol.BreachUnmeasured
+		return a.breach == protocol.BreachUnmeasured && (a.brake == nil || a.brake.stopped)
 	case !a.limits.Limited() || a.frozen:
 		return false
 	case a.limits.Reserve > 0 && a.grown > max((a.room.Free-a.room.Reserve)/2, grace):
@@ -139,9 +146,16 @@ func (a *account) due(now time.Time) bool {
 }
 
 // measured takes a result. Grown is the growth that came before the measurement began.
-func (a *account) measured(m link.Measured, held, grown int64, now time.Time) {
+func (a *account) measured(m link.Measured, held, grown int64, paused bool, now time.Time) {
 	used := m.Total + held
-	a.growing = grown > leastGrowth && used-a.used > grown/2 && a.breach == ""
+	a.cpu.spent, a.cpu.silent = 0, false
+	if a.bystanderUntil = (time.Time{}); grown > leastGrowth && used-a.used <= grown/2 {
+		a.bystanderUntil = now.Add(bystanderLife)
+	}
+	if paused {
+		// A paused sandbox cannot say what it holds open, so the rest of the growth may be that.
+		grown = min(grown, max(used-a.used, 0))
+	}
 	if !a.known || !a.short() {
 		a.baseline = used
 	}
@@ -151,17 +165,30 @@ func (a *account) measured(m link.Measured, held, grown int64, now time.Time) {
 	}
 }
 
+// inDoubt reports whether it is waiting for a measurement, or has failed to get one.
+func (a *account) inDoubt() bool { return !a.waitingSince.IsZero() || a.failure != nil }
+
+// suspect reports whether it may have written past a limit since it was measured. That
+// its disk has filled is not enough: others write there too.
+func (a *account) suspect(now time.Time) bool {
+	overdue := !a.waitingSince.IsZero() && now.Sub(a.waitingSince) > slow
+	excused := now.Before(a.bystanderUntil) && !overdue && a.failure == nil
+	headroom := max(a.headroom(), leastGrowth)
+	return a.inDoubt() && a.grown > headroom && a.cpu.mayHaveWritten(headroom) && !excused
+}
+
 // verdict says why its sandboxes may not run now, if they may not.
 func (a *account) verdict(now time.Time) protocol.Breach {
-	overdue := !a.waitingSince.IsZero() && now.Sub(a.waitingSince) > slow
 	switch {
 	case !a.limits.Limited():
 		return ""
 	case a.limits.Allowance > 0 && a.used > int64(a.limits.Allowance):
 		return protocol.BreachAllowance
-	case a.room.Free < a.room.Reserve/2, a.known && a.headroom() < 0:
+	case a.room.aboveFloor() < 0, a.known && a.headroom() < 0:
 		return protocol.BreachReserve
-	case a.hidden, a.grown > max(a.headroom(), leastGrowth) && (a.growing || overdue || a.failure != nil):
+	case a.brake != nil:
+		return a.brake.breach()
+	case a.hidden, a.suspect(now):
 		return protocol.BreachUnmeasured
 	}
 	return ""
@@ -189,6 +216,9 @@ func (a *account) why(breach protocol.Breach) string {
 	case breach == protocol.BreachAllowance:
 		return fmt.Sprintf("The project and its home take %s of disk, and are allowed %s (disk.allowance). Delete some files to go on.%s",
 			inWords(a.used), inWords(int64(a.limits.Allowance)), held)
+	case breach == protocol.BreachReserve && !a.short():
+		return "The project writes so fast that its disk could fill before it is paused again (disk.reserve). " +
+			"Delete some files, or restart the session to end what is writing." + held
 	case breach == protocol.BreachReserve:
 		return fmt.Sprintf("The project's disk has less than the %s of free space that must be kept (disk.reserve). Delete some files, or have the operator make room.%s",
 			inWords(a.room.Reserve), held)

@@ -15,10 +15,13 @@ func (w *Warden) current(ctx context.Context, p store.Project) *account {
 	if w.Disks != nil {
 		disks, _ = w.Disks.Space(ctx, w.Disks.Folder(p.Path)) // Whatever needs the proxy next says why.
 	}
+	_, inUse := w.Sandboxes.InUse()[p.ID]
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a := w.account(p)
-	a.grown += a.see(disks)
+	if a.grown += a.see(disks); !inUse {
+		a.brake, a.cpu = nil, activity{} // Whatever was writing has ended.
+	}
 	return a
 }
 
@@ -59,7 +62,7 @@ func (w *Warden) Hold(p store.Project, work func() error) error {
 	// Should this fail, the watch tries again.
 	defer func() { _ = w.enforce(a) }()
 	w.mu.Lock()
-	a.frozen = true
+	a.frozen, a.everFrozen = true, true
 	told := a.told
 	w.mu.Unlock()
 	if err := w.Sandboxes.Freeze(p.ID, true, told); err != nil {

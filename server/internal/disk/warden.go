@@ -20,8 +20,11 @@ import (
 )
 
 const (
-	// interval is the time between two looks at the disks.
-	interval = 250 * time.Millisecond
+	// interval is the time between two looks at the disks. It is busyInterval while one
+	// is filling, and down to leastInterval where there is little room.
+	interval      = 250 * time.Millisecond
+	busyInterval  = 50 * time.Millisecond
+	leastInterval = 10 * time.Millisecond
 	// surveyTimeout bounds a deletion and a measurement together.
 	surveyTimeout = 10 * time.Minute
 )
@@ -37,8 +40,12 @@ type Tenant struct {
 type Sandboxes interface {
 	InUse() map[string]Tenant
 	Freeze(project string, frozen bool, why string) error
+	// Halt stands in for a Freeze that failed, for a few seconds.
+	Halt(project string)
 	Survey(ctx context.Context, p store.Project, purge, folder string) (link.Measured, error)
 	Held(ctx context.Context, project string) int64
+	// CPUTime answers within 2 seconds, or reports false.
+	CPUTime(ctx context.Context, project string) (total time.Duration, known bool)
 }
 
 // Disks says how full the disks of a project's folder are.
@@ -96,37 +103,50 @@ func (w *Warden) Forget(project string) {
 // Run watches until ctx ends. Sandboxes that are paused then stay so.
 func (w *Warden) Run(ctx context.Context) {
 	defer w.tasks.Wait()
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	timer := time.NewTimer(interval)
+	defer timer.Stop()
 	for {
 		select {
-		case <-ticker.C:
-			w.look(ctx)
+		case <-timer.C:
+			timer.Reset(w.look(ctx))
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (w *Warden) look(ctx context.Context) {
+// look returns how long to wait for the next.
+func (w *Warden) look(ctx context.Context) time.Duration {
 	tenants := w.Sandboxes.InUse()
 	disks := w.read(ctx, tenants)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := w.Now()
+	now, wait := w.Now(), interval
 	for id, tenant := range tenants {
 		a := w.account(tenant.Project)
-		if tenant.Frozen && !a.frozen && !a.known && a.breach == "" {
+		if tenant.Frozen && !a.everFrozen && !a.known && a.breach == "" {
 			a.hidden = true // An earlier server paused it.
 		}
 		a.blind = len(disks[id]) == 0
-		if grown := a.see(disks[id]); a.breach == "" || tenant.Running {
+		if grown := a.see(disks[id]); a.breach == "" || tenant.Running || a.brake != nil && !a.brake.stopped {
 			a.grown += grown
+		}
+		if !a.blind {
+			a.steer(tenant.Running, now)
 		}
 		a.judge(now, false)
 		if a.due(now) {
+			if a.failure == nil {
+				a.cpu.spent = 0
+			}
 			a.waitingSince = now
 			w.tasks.Go(func() { w.remeasure(ctx, a) })
+		}
+		if nearing := a.fillsWithin(warning); !tenant.Running {
+			a.cpu.interrupt()
+		} else if (nearing || a.inDoubt()) && a.cpu.due(now, nearing) {
+			a.cpu.asking = true
+			w.tasks.Go(func() { w.sample(ctx, a) })
 		}
 		if (a.breach != "" || tenant.Frozen) && a.enforcing.TryLock() {
 			w.tasks.Go(func() {
@@ -134,7 +154,18 @@ func (w *Warden) look(ctx context.Context) {
 				_ = w.enforce(a)
 			})
 		}
+		if !a.failing && (tenant.Running || a.breach == "" || a.breach == protocol.BreachUnmeasured) {
+			wait = min(wait, a.nextLook())
+		}
 	}
+	return wait
+}
+
+func (w *Warden) sample(ctx context.Context, a *account) {
+	total, known := w.Sandboxes.CPUTime(ctx, a.project.ID)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a.cpu.note(total, known, w.Now())
 }
 
 // read returns the disks of each project, or none if they cannot be seen.
@@ -182,7 +213,10 @@ func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, 
 		}
 	}
 	w.mu.Lock()
-	grown := a.grown
+	grown, braked := a.grown, a.brake
+	if braked != nil && !braked.stopped {
+		braked = nil
+	}
 	w.mu.Unlock()
 	held := w.Sandboxes.Held(ctx, a.project.ID)
 	w.mu.Lock()
@@ -193,12 +227,16 @@ func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, 
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if paused {
-		// A paused sandbox cannot say what it holds open, so the rest of the growth may be that.
-		grown = min(grown, max(m.Total+held-a.used, 0))
-	}
-	a.measured(m, held, grown, w.Now())
+	a.measured(m, held, grown, paused, w.Now())
+	a.blame(braked, w.Now())
 	return m, nil
+}
+
+// pauseReasons are for receipts. Only one of them finds fault with the project.
+var pauseReasons = map[protocol.Breach]string{
+	protocol.BreachAllowance:  "the project is over its allowance",
+	protocol.BreachReserve:    "the project's disk is short of free space",
+	protocol.BreachUnmeasured: "the project is waiting to be measured",
 }
 
 // enforce makes the sandboxes match the account. It needs a.enforcing.
@@ -208,8 +246,12 @@ func (w *Warden) enforce(a *account) error {
 	if breach == protocol.BreachUnmeasured && before == "" && w.Now().Sub(a.since) < brief {
 		why = ""
 	}
+	a.everFrozen = a.everFrozen || breach != ""
 	w.mu.Unlock()
 	err := w.Sandboxes.Freeze(a.project.ID, breach != "", why)
+	if err != nil && breach != "" {
+		w.Sandboxes.Halt(a.project.ID)
+	}
 	w.mu.Lock()
 	if err != nil && !a.failing {
 		w.Log.Error("sandboxes could not be paused or resumed; trying again", "project", a.project.ID, "error", err)
@@ -223,7 +265,9 @@ func (w *Warden) enforce(a *account) error {
 	case err != nil:
 		return protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not be paused or resumed: %v", err)
 	case before == "" && why != "":
-		receipt.Action, receipt.Reason, receipt.Detail["breach"] = "disk.pause", "the project breached a limit: "+string(breach), string(breach)
+		if receipt.Action, receipt.Reason = "disk.pause", pauseReasons[breach]; breach != protocol.BreachUnmeasured {
+			receipt.Detail["breach"] = string(breach)
+		}
 		w.Fold(receipt)
 	case before != "" && why == "":
 		receipt.Action, receipt.Reason = "disk.resume", "the project is within its limits"

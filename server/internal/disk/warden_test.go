@@ -23,7 +23,12 @@ type project struct {
 	size, held, lastHeld    int64
 	stopped, frozen, hidden bool
 	why                     string
-	surveys                 int
+	surveys, pauses, halts  int
+	// cpu is what it has used. A silent one does not say.
+	cpu    time.Duration
+	silent bool
+	// slip is what it still writes once it is told to pause.
+	slip int64
 }
 
 // host stands in for a disk of 1,000 MiB with two projects. Its fields are changed only
@@ -35,7 +40,7 @@ type host struct {
 	mu                   sync.Mutex
 	now                  time.Time
 	alice, bob           project
-	others               int64
+	size, others         int64
 	surveyErr, freezeErr error
 	spaceErr             error
 	receipts             []string
@@ -45,7 +50,7 @@ var alice = store.Project{ID: "alice"}
 
 // newHost has measured both projects.
 func newHost(t *testing.T, limits config.Disk) *host {
-	h := &host{t: t, now: time.Unix(1e9, 0)}
+	h := &host{t: t, size: 1000 * mib, now: time.Unix(1e9, 0)}
 	h.restart(limits)
 	h.pass(0)
 	h.pass(firstLook)
@@ -90,12 +95,17 @@ func (h *host) Freeze(id string, frozen bool, why string) error {
 	if p := h.projects()[id]; h.freezeErr == nil && !p.stopped {
 		h.mu.Lock()
 		defer h.mu.Unlock()
+		if frozen && !p.frozen {
+			p.pauses, p.size = p.pauses+1, p.size+p.slip
+		}
 		p.frozen, p.why = frozen, why
 	}
 	return h.freezeErr
 }
 
 func (h *host) Survey(_ context.Context, of store.Project, purge, _ string) (link.Measured, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	p := h.projects()[of.ID]
 	if p.surveys++; purge != "" {
 		p.size = 0
@@ -113,6 +123,13 @@ func (h *host) Held(_ context.Context, id string) int64 {
 	return p.lastHeld
 }
 
+func (h *host) CPUTime(_ context.Context, id string) (time.Duration, bool) {
+	p := h.projects()[id]
+	return p.cpu, !p.silent
+}
+
+func (h *host) Halt(id string) { h.projects()[id].halts++ }
+
 func (*host) Folder(string) string { return "" }
 
 func (h *host) Space(context.Context, string) ([]spec.Disk, error) {
@@ -120,7 +137,7 @@ func (h *host) Space(context.Context, string) ([]spec.Disk, error) {
 		return nil, h.spaceErr
 	}
 	used := h.alice.size + h.alice.held + h.bob.size + h.others
-	return []spec.Disk{{ID: "disk", Size: 1000 * mib, Free: 1000*mib - used, Used: used}}, nil
+	return []spec.Disk{{ID: "disk", Size: h.size, Free: h.size - used, Used: used}}, nil
 }
 
 // want checks why each is paused. With "" it must run.
@@ -232,6 +249,8 @@ func TestAProjectThatCannotBeMeasuredIsPausedUntilItCanBe(t *testing.T) {
 	h := newHost(t, allowance)
 	h.bob.stopped, h.surveyErr, h.others = true, errors.New("no helper"), 150*mib
 	h.pass(interval)
+	h.alice.cpu += interval
+	h.pass(interval)
 	h.pass(brief)
 	h.want("cannot be measured: no helper", "")
 	h.surveyErr, h.alice.hidden = nil, true
@@ -256,7 +275,9 @@ func TestAPauseThatFailsIsTriedAgain(t *testing.T) {
 	h := newHost(t, allowance)
 	h.freezeErr, h.alice.size = errors.New("the engine is down"), 150*mib
 	h.pass(interval)
-	h.want("", "")
+	if h.want("", ""); h.alice.halts == 0 || h.bob.halts > 0 {
+		t.Errorf("meanwhile only the writer is to be halted: got %+v and %+v", h.alice, h.bob)
+	}
 	h.freezeErr = nil
 	h.pass(interval)
 	if h.want("disk.allowance", ""); len(h.receipts) != 1 {
@@ -275,11 +296,11 @@ func TestANewServerResumesOnlyWhatIsWithinItsLimits(t *testing.T) {
 	h.want("", "")
 }
 
-func TestASlowMeasurementPausesOnlyAProjectThatMayBeOver(t *testing.T) {
+func TestASlowMeasurementPausesOnlyABystanderThatMayBeOver(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	for grown, want := range map[int64]protocol.Breach{90 * mib: "", 110 * mib: protocol.BreachUnmeasured} {
 		a := newAccount(alice, allowance, now)
-		a.grown, a.waitingSince = grown, now
+		a.grown, a.waitingSince, a.cpu.spent, a.bystanderUntil = grown, now, time.Second, now.Add(bystanderLife)
 		if early, late := a.verdict(now.Add(slow)), a.verdict(now.Add(slow+1)); early != "" || late != want {
 			t.Errorf("after %d MiB: got %q and then %q", grown/mib, early, late)
 		}

@@ -54,6 +54,8 @@ type Options struct {
 	Sidecar bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
+	// Halt answers link.Halt. Without it that does nothing.
+	Halt func()
 }
 
 // Guest holds a sandbox's terminals, which outlive any one link.
@@ -112,7 +114,10 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial, link.CapHeld, link.CapTree, link.CapAgent, link.CapDebug}
+	capabilities := []string{
+		link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial,
+		link.CapHeld, link.CapCPU, link.CapTree, link.CapAgent, link.CapDebug,
+	}
 	if g.options.Helper {
 		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
 	} else if g.options.Worker {

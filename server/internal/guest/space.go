@@ -8,6 +8,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/guest/space"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func (g *Guest) areas() space.Areas {
@@ -27,11 +28,25 @@ func (g *Guest) helperRoutes() map[string]handler {
 	return routes
 }
 
+// heldRoute answers what the limits on the disk need of the sandbox itself.
 func (g *Guest) heldRoute(routes map[string]handler) {
 	var turn sync.Mutex // It takes one of the guest's few threads.
 	resulting(routes, func(ctx context.Context, _ *link.CountHeld) (any, error) {
 		turn.Lock()
 		defer turn.Unlock()
 		return link.Held{Size: g.areas().Held(ctx)}, nil
+	})
+	resulting(routes, func(context.Context, *link.Halt) (any, error) {
+		if g.options.Halt != nil {
+			g.options.Halt()
+		}
+		return nil, nil //nolint:nilnil // It has no result.
+	})
+	resulting(routes, func(context.Context, *link.CountCPU) (any, error) {
+		total, known := g.options.Cgroup.CPUTime()
+		if !known {
+			return nil, protocol.Errorf(protocol.CodeUnavailable, "The sandbox cannot read its processor time.")
+		}
+		return link.CPUTime{Total: total}, nil
 	})
 }

@@ -2,17 +2,20 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// A helper has CapSpace and nothing else. A sandbox has CapHeld.
+// A helper has CapSpace and nothing else. A sandbox has CapHeld, and CapCPU for the last two.
 //
 //	Measure    ← Measured as a result
 //	Purge      ← Done
 //	CountHeld  ← Held as a result
+//	CountCPU   ← CPUTime as a result
+//	Halt       ← Done
 const (
 	CapSpace = "space"
 	CapHeld  = "held"
+	CapCPU   = "cpu"
 )
 
-var spaceRequests = []protocol.Message{Measure{}, Purge{}, CountHeld{}}
+var spaceRequests = []protocol.Message{Measure{}, Purge{}, CountHeld{}, CountCPU{}, Halt{}}
 
 // Measure asks for the size of the project and its home, and of what is in one
 // folder of them. Its path, like that of Purge, is absolute. It may be empty.
@@ -38,6 +41,20 @@ type Held struct {
 	Size int64 `json:"size" validate:"min=0,max=1125899906842624"`
 }
 
+// CountCPU asks how much processor time the sandbox has used. The engine knows too, but
+// can take a second to say.
+type CountCPU struct{}
+
+// CPUTime is in nanoseconds.
+type CPUTime struct {
+	Total int64 `json:"total" validate:"min=0,max=72057594037927936"`
+}
+
+// Halt stops the sandbox's programs for a few seconds, by signals.
+type Halt struct{}
+
+func (Halt) Type() string      { return "space:halt" }
+func (CountCPU) Type() string  { return "space:cpu" }
 func (Measure) Type() string   { return "space:measure" }
 func (Purge) Type() string     { return "space:purge" }
 func (CountHeld) Type() string { return "space:held" }

@@ -120,3 +120,25 @@ func (sup *Supervisor) Held(ctx context.Context, project string) (size int64) {
 	}
 	return size
 }
+
+// cpuPatience is how long it may take to learn how busy a project has been.
+const cpuPatience = 1500 * time.Millisecond
+
+// CPUTime returns the processor time of the project's sandboxes. It is the guests' word where
+// they can give it, since the engine can take a second.
+func (sup *Supervisor) CPUTime(ctx context.Context, project string) (total time.Duration, known bool) {
+	ctx, cancel := context.WithTimeout(ctx, cpuPatience)
+	defer cancel()
+	for s, b := range sup.boxes(project) {
+		var cpu link.CPUTime
+		l := s.View().Link
+		if l != nil && slices.Contains(l.Hello().Capabilities, link.CapCPU) && ask.For(ctx, l, link.CountCPU{}, cpuPatience, &cpu) == nil {
+			total += time.Duration(cpu.Total)
+		} else if used, err := sup.Runtime.CPUTime(ctx, b.container); err == nil {
+			total += used
+		} else {
+			return 0, false
+		}
+	}
+	return total, true
+}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
+	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/disk"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -55,9 +58,22 @@ func (sup *Supervisor) Freeze(project string, frozen bool, why string) (err erro
 	return err
 }
 
+// haltPatience is how long a guest has to stop its programs.
+const haltPatience = 2 * time.Second
+
+// Halt asks the guests of a project to stop their programs for a few seconds.
+func (sup *Supervisor) Halt(project string) {
+	for s, b := range sup.boxes(project) {
+		if l := s.View().Link; l != nil && !b.frozen.Load() && slices.Contains(l.Hello().Capabilities, link.CapCPU) {
+			_ = ask.For(b.ctx, l, link.Halt{}, haltPatience, nil) // The pause is tried again either way.
+		}
+	}
+}
+
 // explainPause ends the link, so that whoever waits on the sandbox hears why at once.
 func (s *Session) explainPause(b *box, why string) {
 	var l *link.Link
+	interrupted := false
 	s.mu.Lock()
 	switch {
 	case s.box != b || b.pause == nil && why == "" || b.pause != nil && b.pause.Message == why:
@@ -65,6 +81,7 @@ func (s *Session) explainPause(b *box, why string) {
 		b.pause, s.idle = nil, idleness{activeAt: s.sup.Now()}
 		s.announce()
 	default:
+		interrupted = b.pause == nil && isWorking(b.agent)
 		b.pause, l = s.notice(protocol.NoticeDisk, why), s.link
 		s.announce()
 	}
@@ -72,4 +89,19 @@ func (s *Session) explainPause(b *box, why string) {
 	if l != nil {
 		_ = l.Close()
 	}
+	if interrupted && s.sup.OnAgent != nil {
+		s.sup.OnAgent(s.Project.User, s.ID, protocol.AgentWaiting)
+	}
+}
+
+func isWorking(agent *protocol.Agent) bool {
+	return agent != nil && agent.State == protocol.AgentWorking
+}
+
+// pausedAgent is how the agent of a paused sandbox is shown. One that was working cannot say that it needs the user.
+func pausedAgent(agent *protocol.Agent, pause *protocol.Notice) *protocol.Agent {
+	if !isWorking(agent) {
+		return agent
+	}
+	return &protocol.Agent{State: protocol.AgentWaiting, Message: "The session is paused over a limit on its disk.", Since: pause.At}
 }

@@ -73,6 +73,31 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 	rig.Eventually(t, "the helpers to go", func() bool { return len(f.containers()) == 2 })
 }
 
+func TestAPausedAgentIsWaitingForTheUser(t *testing.T) {
+	f := newFixture(t)
+	var told []protocol.AgentState
+	f.reopen(func(o *Options) {
+		o.OnAgent = func(_, _ string, state protocol.AgentState) { told = append(told, state) }
+	})
+	s := f.start()
+	b := s.currentBox()
+	s.update(func() { b.agent = &protocol.Agent{State: protocol.AgentWorking} })
+	rig.Check(t, f.sup.Warden.Hold(s.Project, func() error {
+		for _, step := range []struct {
+			why  string
+			want protocol.AgentState
+		}{{"", protocol.AgentWorking}, {"full", protocol.AgentWaiting}, {"fuller", protocol.AgentWaiting}, {"", protocol.AgentWorking}} {
+			if s.explainPause(b, step.why); s.View().Session.Agent.State != step.want {
+				t.Errorf("paused over %q, the agent is %+v", step.why, s.View().Session.Agent)
+			}
+		}
+		return nil
+	}))
+	if !slices.Equal(told, []protocol.AgentState{protocol.AgentWaiting}) {
+		t.Errorf("the webhook was told %q", told)
+	}
+}
+
 // lossy pauses a container, and loses the first answer.
 type lossy struct {
 	sandbox.Runtime

@@ -87,6 +87,7 @@ func (s *Session) View() View {
 	}
 	if s.box != nil && s.box.pause != nil && s.record.Running && s.state != protocol.StateStarting {
 		session.State, session.Notice = protocol.StatePaused, s.box.pause
+		session.Agent = pausedAgent(s.box.agent, s.box.pause)
 		return View{Session: session, Changed: s.changed}
 	}
 	return View{session, s.removed, s.link, s.terminals, s.changed}

@@ -41,6 +41,9 @@ func (c Cgroup) PIDRefusals() int64 {
 	return n
 }
 
+// CPUTime returns the processor time that the sandbox has used.
+func (c Cgroup) CPUTime() (nanoseconds int64, known bool) { return c.read(cpuNanos) }
+
 // memory leaves out the cache that the kernel would drop first, as "docker stats" does.
 func (c Cgroup) memory() (bytes int64, known bool) {
 	all, known := c.read(memoryBytes)
