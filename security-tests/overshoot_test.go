@@ -52,7 +52,7 @@ func onOwnDisk(t *testing.T, size string, settings ...string) *carrel {
 func TestUnderTheDefaultsAFillerAtFullSpeedLeavesRoomOnTheDisk(t *testing.T) {
 	for name, filler := range map[string]string{
 		"one writer":      "dd if=/dev/zero of=big bs=1M count=4096",
-		"four writers":    "for i in 1 2 3 4; do dd if=/dev/zero of=big$i bs=1M count=1024 & done",
+		"twelve writers":  "for i in $(seq 12); do dd if=/dev/zero of=big$i bs=8M count=40 & done", // Cgroup v1 fails to freeze these.
 		"a deleted file":  "exec 3>big; rm big; dd if=/dev/zero bs=1M count=4096 >&3",
 		"posix_fallocate": "fallocate --posix --length 4G big",
 	} {

@@ -59,7 +59,7 @@ func execCommand(g *globals) *cobra.Command {
 	})
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().DurationVar(&command.Timeout, "timeout", 0, "kill the command after this long, such as 90s")
-	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default: the current one, or /workspace in a named session)")
+	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default: this one, or /workspace in a named session)")
 	cmd.Flags().StringArrayVarP(&command.Env, "env", "e", nil, "set `NAME=value` for the command")
 	cmd.Flags().BoolVarP(&noInput, "no-input", "n", false, "give the command /dev/null, and leave standard input unread")
 	return cmd

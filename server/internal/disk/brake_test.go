@@ -59,7 +59,8 @@ func TestUnderTheDefaultsAFastWriterDoesNotFillTheDisk(t *testing.T) {
 				h.size, h.others, h.surveyErr, h.bob.stopped = c.size, c.size-c.free, surveyErr, surveyErr != nil
 				h.restart(defaults)
 				h.write(c.rate, c.size, c.latency)
-				if left := c.free - h.alice.size; left < defaults.ReserveOn(c.size)/2 || !h.alice.frozen || h.alice.why == "" || h.bob.frozen {
+				left := c.free - h.alice.size
+				if left < defaults.ReserveOn(c.size)/2 || !h.alice.frozen || h.alice.why == "" || h.bob.frozen {
 					t.Errorf("%d MiB are left, with %+v and %+v", left/mib, h.alice, h.bob)
 				}
 			})

@@ -60,7 +60,8 @@ func (g *Guest) askTool(ctx context.Context, argv []string) (link.ToolOutput, er
 		return link.ToolOutput{}, protocol.Errorf(protocol.CodeUnavailable, "The tool could not be started.")
 	}
 	defer pipes.CloseOurs()
-	child, refused := g.processes.Start(process.Spec{Argv: argv, Dir: "/", Env: imageOnly(g.env, g.options.Workspace, g.options.Home, g.options.Scratch), Stdio: pipes.Theirs})
+	env := imageOnly(g.env, g.options.Workspace, g.options.Home, g.options.Scratch)
+	child, refused := g.processes.Start(process.Spec{Argv: argv, Dir: "/", Env: env, Stdio: pipes.Theirs})
 	if pipes.CloseTheirs(); refused != nil {
 		return link.ToolOutput{}, refused.Reason
 	}

@@ -72,7 +72,9 @@ func runCommand(c call, in command) (outcome, error) {
 		return outcome{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, maxCommandTime.Seconds())
 	}
 	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, usualSeconds)) * time.Second
-	request := protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds(), NoInput: true}
+	request := protocol.Exec{
+		Channel: 1, Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds(), NoInput: true,
+	}
 	if err := schema.Check(request); err != nil {
 		return outcome{}, err
 	}

@@ -24,7 +24,8 @@ func run(git string, words []string) error {
 	if !ok || slices.Contains([]string{"list", "-h", "--help"}, c.action) {
 		return syscall.Exec(git, append([]string{git}, words...), os.Environ())
 	}
-	ask := exec.Command(git, slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--git-common-dir"})...) //nolint:noctx // It ends with its caller.
+	question := slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--git-common-dir"})
+	ask := exec.Command(git, question...) //nolint:noctx // It ends with its caller.
 	ask.Stderr = os.Stderr
 	common, err := ask.Output()
 	if err != nil {
