@@ -6,7 +6,7 @@ package terminal
 
 import (
 	"crypto/rand"
-	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,6 +76,9 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 		return protocol.Errorf(protocol.CodeUnavailable, "Cannot make a terminal: %q. Close some, or restart the session.", err.Error())
 	}
 	spec := s.options.Shell
+	if spec.Dir = request.Dir; !filepath.IsAbs(spec.Dir) {
+		spec.Dir = filepath.Join(s.options.Shell.Dir, spec.Dir)
+	}
 	spec.Stdio, spec.Terminal = [3]int{slave, slave, slave}, true
 	shell, failure := s.options.Processes.Start(spec)
 	if failure != nil {
@@ -83,7 +86,7 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 		return failure.Reason
 	}
 	t := &terminal{
-		id: strings.ToLower(rand.Text()[:16]), name: request.Name, shellName: path.Base(spec.Argv[0]),
+		id: strings.ToLower(rand.Text()[:16]), name: request.Name, shellName: filepath.Base(spec.Argv[0]),
 		master: master, shell: shell, input: input.NewQueue(), paced: newNudge(),
 		screen: screen.New(request.Cols, request.Rows), ring: ring{size: ringSize}, viewers: map[*viewer]struct{}{},
 	}
