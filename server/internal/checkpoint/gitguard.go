@@ -158,12 +158,14 @@ func (p *plan) dropLocks(at string, e *entry, changes map[string]*entry) {
 	}
 }
 
-// outsideWorktrees returns, by name, git's records of those that are not in the project.
+// outsideWorktrees returns, by name, git's records of those that are not in the sandbox.
 func (p *plan) outsideWorktrees(at string, repository *entry) map[string]*entry {
 	found := map[string]*entry{}
 	for _, worktree := range p.list(p.at(repository, "worktrees")).entries {
-		target := strings.TrimSpace(string(p.read(p.at(&worktree, "gitdir"), maxRef)))
-		if target == "" || p.at(&worktree, "HEAD") == nil {
+		gitdir := p.at(&worktree, "gitdir")
+		target := strings.TrimSpace(string(p.read(gitdir, maxRef)))
+		// The sandbox's git marks its own with a copy.
+		if mark := p.at(&worktree, "carrel-inside"); target == "" || p.at(&worktree, "HEAD") == nil || mark != nil && mark.ref == gitdir.ref {
 			continue
 		} else if !path.IsAbs(target) {
 			target = path.Join("/workspace", at, "worktrees", worktree.name, target)
