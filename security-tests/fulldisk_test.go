@@ -51,7 +51,7 @@ func TestAFullDataDiskRefusesClearlyAndRecovers(t *testing.T) {
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
 		_, err = checkpoints.New(bounded(t), protocol.NewCheckpoint{})
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
-		_, err = checkpoints.Restore(bounded(t), kept.ID, protocol.Restore{})
+		_, err = checkpoints.Restore(bounded(t), kept.ID)
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
 	}
 	refusals()
@@ -67,7 +67,7 @@ func TestAFullDataDiskRefusesClearlyAndRecovers(t *testing.T) {
 	if left := must(checkpoints.List(bounded(t), "", 9))(t).Used; used < 10<<20 || left > 1<<20 {
 		t.Errorf("they took %d bytes, and now take %d", used, left)
 	}
-	must(checkpoints.Restore(bounded(t), kept.ID, protocol.Restore{}))(t)
+	must(checkpoints.Restore(bounded(t), kept.ID))(t)
 
 	free()
 	must(files.Write(bounded(t), "file", first.Version, strings.NewReader("new")))(t)

@@ -48,7 +48,12 @@ func (c Checkpoints) Diff(ctx context.Context, from, to, path string) (protocol.
 }
 
 // Restore puts back some paths, or with none all. It goes on even if ctx ends.
-func (c Checkpoints) Restore(ctx context.Context, id string, asked protocol.Restore) (protocol.Restored, error) {
+func (c Checkpoints) Restore(ctx context.Context, id string, paths ...string) (protocol.Restored, error) {
+	return c.RestoreWith(ctx, id, protocol.Restore{Paths: paths})
+}
+
+// RestoreWith is Restore with options, such as a dry run.
+func (c Checkpoints) RestoreWith(ctx context.Context, id string, asked protocol.Restore) (protocol.Restored, error) {
 	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(id)+"/restore", asked)
 }
 

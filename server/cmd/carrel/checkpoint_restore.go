@@ -30,7 +30,7 @@ func restoreCheckpointCommand(g *globals) *cobra.Command {
 		}
 		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
 			asked.DryRun = dryRun
-			return c.Restore(ctx, args[0], asked)
+			return c.RestoreWith(ctx, args[0], asked)
 		})
 	}), &asked.DryRun, &asked.StopPrograms)
 }

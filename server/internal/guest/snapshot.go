@@ -39,5 +39,7 @@ func (g *Guest) snapshotRoutes(routes map[string]handler) {
 		return
 	}
 	resulting(routes, func(context.Context, *link.ListWriters) (any, error) { return project.Writers(), nil })
-	resulting(routes, func(ctx context.Context, m *link.EndWriters) (any, error) { return nil, project.EndWriters(ctx, m.PIDs) })
+	resulting(routes, func(ctx context.Context, m *link.EndWriters) (any, error) {
+		return nil, project.EndWriters(ctx, m.PIDs)
+	})
 }
