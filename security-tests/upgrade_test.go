@@ -14,7 +14,7 @@ import (
 )
 
 // release is the commit of the last release.
-const release = "6184721"
+const release = "29f8e19"
 
 // otherBuild copies carrel, and changes the build id of the guest inside it.
 func otherBuild(t *testing.T) string {

@@ -74,7 +74,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // Expire deletes every project's checkpoints that are too old.
 func (s *Service) Expire(ctx context.Context) {
 	s.keepSpareRoom()
-	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // There is none on a disk that was always full.
+	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // There is none before the first checkpoint.
 	for _, file := range files {
 		id, isDatabase := strings.CutSuffix(file.Name(), ".db")
 		if !isDatabase {

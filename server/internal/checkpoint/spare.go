@@ -13,10 +13,10 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Even to read a database, or to delete from it, SQLite needs some room. A file in Folder
+// Even to read a database, or to delete from it, SQLite needs some room. A file beside Folder
 // keeps that much free, and is deleted for as long as it is needed.
 const (
-	spareName = "spare-room"
+	spareName = Folder + ".spare"
 	spareSize = 4 << 20
 	// What is done in one transaction then: rows deleted, or pages moved.
 	tightRows  = 32
@@ -25,7 +25,7 @@ const (
 	nearlyFull = 128 << 10
 )
 
-func (s *Service) sparePath() string { return filepath.Join(s.StateDir, Folder, spareName) }
+func (s *Service) sparePath() string { return filepath.Join(s.StateDir, spareName) }
 
 func (s *Service) keepSpareRoom() {
 	s.lending.Lock()
@@ -35,7 +35,6 @@ func (s *Service) keepSpareRoom() {
 
 // fillSpareRoom takes what it can get. Zeros would take no room on a disk that compresses.
 func (s *Service) fillSpareRoom() {
-	_ = os.MkdirAll(filepath.Dir(s.sparePath()), 0o700) // The next call has any error.
 	file, err := os.OpenFile(s.sparePath(), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return
