@@ -24,6 +24,15 @@ type call struct {
 
 // parseCall reports false for any other command line.
 func parseCall(words []string) (c call, ok bool) {
+	if c, ok = parseCommand(words, "worktree"); !ok || len(c.args) == 0 {
+		return call{}, false
+	}
+	c.action, c.args = c.args[0], c.args[1:]
+	return c, true
+}
+
+// parseCommand reads a command line of the form: git GLOBALS COMMAND ARGS.
+func parseCommand(words []string, command string) (c call, ok bool) {
 	at := 0
 	for ; at < len(words) && strings.HasPrefix(words[at], "-"); at++ {
 		if option := words[at]; slices.Contains(takesValue, option) && at+1 < len(words) {
@@ -34,10 +43,10 @@ func parseCall(words []string) (c call, ok bool) {
 			return call{}, false
 		}
 	}
-	if at+1 >= len(words) || words[at] != "worktree" {
+	if at == len(words) || words[at] != command {
 		return call{}, false
 	}
-	c.globals, c.action, c.args = words[:at], words[at+1], words[at+2:]
+	c.globals, c.args = words[:at], words[at+1:]
 	return c, true
 }
 

@@ -20,6 +20,9 @@ const fatalStatus = 128
 
 // run does what git would with these words, unless that changes a worktree outside.
 func run(git string, words []string) error {
+	if clean, ok := parseCommand(words, "clean"); ok {
+		words = clean.sparing(git)
+	}
 	c, ok := parseCall(words)
 	if !ok || slices.Contains([]string{"list", "-h", "--help"}, c.action) {
 		return syscall.Exec(git, append([]string{git}, words...), os.Environ())

@@ -5,7 +5,7 @@
 // Such a worktree has an entry in the project's .git/worktrees, but its folder is not in the
 // sandbox, so git takes it for deleted and prunes the entry. Git's own remedy, a lock, would
 // also stop "git worktree remove" on the host. So a shim stands in front of git, and sends
-// "git worktree" through the guest.
+// "git worktree" and "git clean" through the guest.
 package worktree
 
 import (
@@ -31,14 +31,14 @@ const neverExpire = "'gc.worktreePruneExpire=never'"
 // Git runs itself for gc, aliases and hooks, and looks first in GIT_EXEC_PATH. That is made a
 // folder of links to git's helpers, in which git is the shim again.
 const script = `#!/bin/sh
-# Carrel runs "git worktree" itself, to spare the worktrees that lie outside this sandbox.
+# Carrel runs "git worktree" and "git clean" itself, to spare the worktrees that lie outside this sandbox.
 guest=%[1]s git=%[2]s dir=%[3]s
 if [ -z "${GIT_EXEC_PATH-}" ] && { [ -d "$dir/core" ] || "$guest" %[4]s link "$git" "$dir"; }; then
 	export GIT_EXEC_PATH="$dir/core"
 	[ "${GIT_CONFIG_PARAMETERS-}" != "%[5]s" ] || unset GIT_CONFIG_PARAMETERS
 fi
 for word; do
-	[ "$word" != worktree ] || exec "$guest" %[4]s run "$git" "$@"
+	case $word in worktree | clean) exec "$guest" %[4]s run "$git" "$@" ;; esac
 done
 exec "$git" "$@"
 `

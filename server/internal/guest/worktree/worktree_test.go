@@ -167,3 +167,26 @@ func TestTheShimStandsOnlyForTheImagesGit(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestCleaningSparesAWorktreeThatTheHostMadeInTheProject(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// The links hold the host's paths, which lead nowhere in a sandbox.
+	w.onHost(`echo trees/ >.gitignore; echo '*.o' >>.gitignore; mkdir src; touch src/a; git add .; git commit -qm more
+		git worktree add -q plain; git worktree add -qb one 'trees/[one]'; git worktree add -q loose/two
+		for tree in plain trees/?one? loose/two; do touch "$tree/work" "$tree/work.o"; done
+		sed -i "s|$ROOT/app|/on/the/host|" plain/.git trees/*/.git loose/two/.git .git/worktrees/*/gitdir`)
+	const whole = `; for tree in plain 'trees/[one]' loose/two; do ls "$tree/.git" "$tree/work" "$tree/work.o" "$tree/src/a"; done`
+	for _, script := range []string{
+		"touch junk loose/junk; git clean -fd; test ! -e junk; test ! -e loose/junk",
+		"touch a.o trees/junk; git clean -xdff; test ! -e a.o; test ! -e trees/junk",
+		"touch a.o junk; git clean -fdX; test ! -e a.o; test -e junk",
+		"git -C src clean -fdx -eX -- :/ ../trees ../plain/work",
+		"git -c alias.tidy='clean -fdx' tidy",
+		"git stash -qu",
+	} {
+		if out, err := w.inSandbox(script + whole); err != nil {
+			t.Fatalf("%s: %v: %s", script, err, out)
+		}
+	}
+}
