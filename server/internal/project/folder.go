@@ -112,8 +112,7 @@ func (r *Registry) Check(p store.Project) error {
 	case err != nil:
 		return err
 	case resolved != p.Path:
-		return protocol.Errorf(protocol.CodeConflict,
-			"%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
+		return errSymlink(p, resolved)
 	case lookErr != nil:
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", lookErr)
 	case state == protocol.FolderReplaced:
@@ -151,6 +150,11 @@ func (r *Registry) CheckReplaced(p store.Project) error {
 	return nil
 }
 
+func errSymlink(p store.Project, resolved string) error {
+	return protocol.Errorf(protocol.CodeConflict,
+		"%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
+}
+
 func errReplaced(p store.Project) error {
 	return protocol.Errorf(protocol.CodeFolderReplaced,
 		`the project's folder, %.400q, was replaced by another. `+
@@ -176,6 +180,8 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 		return p.Project, out, err
 	} else if path, err = r.admit(path); err != nil {
 		return p.Project, out, err
+	} else if !mayChoose && path != p.Path {
+		return p.Project, out, errSymlink(p.Project, path)
 	}
 	identity, err := r.rules.Identify(path)
 	switch {

@@ -294,3 +294,33 @@ func TestNoTwoProjectsShareAName(t *testing.T) {
 		t.Errorf("bob got %+v, %v", p, err)
 	}
 }
+
+func TestAReplacementIsNotAcceptedThroughASymlink(t *testing.T) {
+	f := newFixture(t, "app", "private")
+	p := f.open("app")
+	f.rename("app", "app.old")
+	rig.Check(t, os.Symlink(f.at("private"), p.Path))
+	_, err := f.Projects.AcceptReplacement(t.Context(), p)
+	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Path, false)
+	_ = rig.Refused(t, err, protocol.CodeConflict)
+	if f.Projects.Has(f.at("private")) {
+		t.Error("the project got a folder that nobody chose")
+	}
+}
+
+func TestAFolderThatWasTakenOutOfTheDataFolderIsTheHosts(t *testing.T) {
+	f := newFixture(t, "code")
+	p := f.add(protocol.NewProject{Name: "made"})
+	f.mkdir("code/" + p.ID)
+	rig.Must(f.move(p, "code/"+p.ID))(t)
+	record := rig.Must(f.Projects.FindAny(t.Context(), "alice", p.ID))(t)
+	if f.Projects.DescribeRecord(record).Managed {
+		t.Error("a purge would claim to delete its files")
+	}
+	// So it is when the whole data folder has moved, and the record has the old path.
+	rig.Check(t, os.MkdirAll(p.Path, 0o755))
+	if !f.Projects.DescribeRecord(record).Managed {
+		t.Error("a purge would delete files without saying so")
+	}
+}

@@ -325,6 +325,11 @@ func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
 	if p.Removed() {
 		described.RemovedAt = &p.RemovedAt
 	}
+	if described.Managed && !r.managed(p.Project) {
+		// The folder was taken out of the data folder, or all of that has moved. Only then does a purge delete files.
+		identity, err := r.rules.Identify(r.rules.Managed(p.ID))
+		described.Managed = identity != "" || err != nil
+	}
 	described.Folder, _, _ = r.look(p) // What cannot be seen is not known to be out of place.
 	return described
 }
