@@ -32,11 +32,26 @@ func TestACallIsFoundBehindAnyOfGitsOwnOptions(t *testing.T) {
 	})
 }
 
+func TestCleanIsKnownToTakeOnlyIgnoredFiles(t *testing.T) {
+	for line, want := range map[string]bool{
+		"-fdX": true, "dir -f -X": true, "-Xe a": true, "--exclude=a -X": true, "-ea -X": true, "--quiet -X": true,
+		"-fdx": false, "-eX": false, "-fe -X": false, "--excl -X": false, "-- -X": false, "X": false,
+	} {
+		if got := (call{args: strings.Fields(line)}).onlyIgnored(); got != want {
+			t.Errorf("%s: got %v", line, got)
+		}
+	}
+}
+
 func FuzzParseCall(f *testing.F) {
 	f.Add("-C a worktree prune -nv --expire --no-dry-run")
 	f.Add("worktree add -fb x --reason y -- - z")
+	f.Add("-fe -X --exclude a -dX -- b")
 	f.Fuzz(func(t *testing.T, line string) {
 		words := strings.Split(line, " ")
+		if (call{args: words}).onlyIgnored() && !strings.Contains(line, "X") {
+			t.Fatal("found an -X")
+		}
 		c, ok := parseCall(words)
 		if ok && !slices.Equal(slices.Concat(c.globals, []string{"worktree", c.action}, c.args), words) || len(c.operands()) > len(c.args) {
 			t.Fatalf("got %+v", c)
