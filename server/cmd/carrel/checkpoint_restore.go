@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,16 +22,19 @@ func addRestoreFlags(cmd *cobra.Command, dryRun, stopPrograms *bool) *cobra.Comm
 
 func restoreCheckpointCommand(g *globals) *cobra.Command {
 	var asked protocol.Restore
-	return addRestoreFlags(g.withCheckpoints(&cobra.Command{
+	return addRestoreFlags(g.withPlace(&cobra.Command{
 		Use: "restore ID [PATH...]", Short: "Put back some files and folders, or all", Args: cobra.MinimumNArgs(1),
-		Long: "Put back some files and folders, given relative to the project, or all.\nIt takes a checkpoint first, so it can be undone.",
-	}, func(ctx context.Context, c client.Checkpoints, args []string) error {
-		for _, path := range args[1:] {
-			asked.Paths = append(asked.Paths, protocol.EncodePath(path))
+		Long: "Put back some files and folders, or all. With a session named, paths start at the project's top.\nIt takes a checkpoint first, so it can be undone.",
+	}, func(ctx context.Context, c *client.Client, at place, args []string) error {
+		for _, name := range args[1:] {
+			if at.dir != "" && name != "" && !path.IsAbs(name) {
+				name = path.Join(at.dir, name)
+			}
+			asked.Paths = append(asked.Paths, protocol.EncodePath(name))
 		}
 		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
 			asked.DryRun = dryRun
-			return c.RestoreWith(ctx, args[0], asked)
+			return c.Checkpoints(at.session).RestoreWith(ctx, args[0], asked)
 		})
 	}), &asked.DryRun, &asked.StopPrograms)
 }

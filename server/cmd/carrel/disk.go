@@ -13,27 +13,18 @@ import (
 
 func diskCommand(g *globals) *cobra.Command {
 	command := func(use, short string, args cobra.PositionalArgs, ask func(*client.Client, context.Context, string, string) (protocol.DiskUse, error)) *cobra.Command {
-		var session string
-		cmd := &cobra.Command{
-			Use: use, Short: short, Args: args,
-			RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-				at, err := pickPlace(ctx, c, session)
-				if err != nil {
-					return err
-				}
-				target := optional(args)
-				if target != "" {
-					target = protocol.EncodePath(at.resolve(target))
-				}
-				use, err := ask(c, ctx, at.session, target)
-				if err != nil {
-					return err
-				}
-				return printDiskUse(g, use)
-			}),
-		}
-		addSessionFlag(cmd, &session)
-		return cmd
+		cmd := &cobra.Command{Use: use, Short: short, Args: args}
+		return g.withPlace(cmd, func(ctx context.Context, c *client.Client, at place, args []string) error {
+			target := optional(args)
+			if target != "" {
+				target = protocol.EncodePath(at.resolve(target))
+			}
+			use, err := ask(c, ctx, at.session, target)
+			if err != nil {
+				return err
+			}
+			return printDiskUse(g, use)
+		})
 	}
 	return g.addUserFlag(group("disk", "See what fills a project, and free space while it is paused",
 		command("ls [FOLDER]", "List the largest entries of the project or its home", cobra.MaximumNArgs(1), (*client.Client).DiskUse),

@@ -180,14 +180,21 @@ func pickProject(ctx context.Context, c *client.Client, arg string) (string, err
 
 // withSession gives a command the id of the session that it is for.
 func (g *globals) withSession(cmd *cobra.Command, run func(ctx context.Context, c *client.Client, session string, args []string) error) *cobra.Command {
+	return g.withPlace(cmd, func(ctx context.Context, c *client.Client, at place, args []string) error {
+		return run(ctx, c, at.session, args)
+	})
+}
+
+// withPlace is withSession, for a command that takes paths.
+func (g *globals) withPlace(cmd *cobra.Command, run func(ctx context.Context, c *client.Client, at place, args []string) error) *cobra.Command {
 	var session string
 	addSessionFlag(cmd, &session)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		id, err := pickSession(ctx, c, session)
+		at, err := pickPlace(ctx, c, session)
 		if err != nil {
 			return err
 		}
-		return run(ctx, c, id, args)
+		return run(ctx, c, at, args)
 	})
 	return cmd
 }
