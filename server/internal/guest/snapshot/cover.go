@@ -6,13 +6,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/gitindex"
 	"github.com/carrel-dev/carrel/server/internal/guest/files/ignore"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
@@ -118,14 +118,9 @@ func (c *cover) gitDir(path string) string {
 	return filepath.Join(path, target)
 }
 
-var usesSHA256 = regexp.MustCompile(`(?im)^\s*objectformat\s*=\s*"?sha256`)
-
 // tracked lists what is in a repository's index, and in the shared parts of a split one.
 func (c *cover) tracked(gitDir string) (paths pathSet) {
-	hashSize := 20
-	if usesSHA256.Match(c.read(filepath.Join(gitDir, "config"), ignore.MaxSize)) {
-		hashSize = 32
-	}
+	hashSize := gitindex.HashSize(c.read(filepath.Join(gitDir, "config"), ignore.MaxSize))
 	indexes := []string{"index"}
 	if folder, err := c.open(gitDir); err == nil {
 		names, _ := folder.Readdirnames(tree.MaxBatch)
@@ -137,11 +132,11 @@ func (c *cover) tracked(gitDir string) (paths pathSet) {
 		if err != nil {
 			continue
 		}
-		for path := range indexPaths(index, hashSize) {
-			if c.unread -= len(path) + tree.Overhead; c.unread < 0 {
+		for e := range gitindex.Entries(index, hashSize) {
+			if c.unread -= len(e.Path) + tree.Overhead; c.unread < 0 {
 				break
 			}
-			paths = append(paths, path)
+			paths = append(paths, e.Path)
 		}
 		_ = index.Close()
 	}

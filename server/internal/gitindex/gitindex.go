@@ -1,10 +1,12 @@
-package snapshot
+// Package gitindex reads git's index, which may be hostile.
+package gitindex
 
 import (
 	"bufio"
 	"encoding/binary"
 	"io"
 	"iter"
+	"regexp"
 )
 
 // The layout of git's index, from gitformat-index(5).
@@ -12,13 +14,35 @@ const (
 	indexHeaderSize = 12
 	// statSize is what comes before an entry's hash and its two bytes of flags.
 	statSize     = 40
+	modeOffset   = 24
 	extendedFlag = 0x4000
+	stageFlags   = 0x3000
 	maxIndexPath = 16 << 10
 )
 
-// indexPaths yields the paths in a git index of version 2, 3 or 4, up to the first fault.
-func indexPaths(file io.Reader, hashSize int) iter.Seq[string] {
-	return func(yield func(string) bool) {
+// Entry is what is staged at a path, without the times that git keeps of its file.
+type Entry struct {
+	Path string
+	Mode uint32
+	// Stage is 0, or a side of a conflict.
+	Stage uint16
+	// ID is the object's hash, in bytes.
+	ID string
+}
+
+var usesSHA256 = regexp.MustCompile(`(?im)^\s*objectformat\s*=\s*"?sha256`)
+
+// HashSize is that of a repository with some settings.
+func HashSize(config []byte) int {
+	if usesSHA256.Match(config) {
+		return 32
+	}
+	return 20
+}
+
+// Entries yields those of an index of version 2, 3 or 4, up to the first fault.
+func Entries(file io.Reader, hashSize int) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
 		r, header := bufio.NewReaderSize(file, maxIndexPath), make([]byte, indexHeaderSize)
 		if _, err := io.ReadFull(r, header); err != nil || string(header[:4]) != "DIRC" {
 			return
@@ -28,7 +52,9 @@ func indexPaths(file io.Reader, hashSize int) iter.Seq[string] {
 			size, err := io.ReadFull(r, fixed)
 			if err != nil {
 				return
-			} else if binary.BigEndian.Uint16(fixed[size-2:])&extendedFlag != 0 {
+			}
+			flags := binary.BigEndian.Uint16(fixed[size-2:])
+			if flags&extendedFlag != 0 {
 				_, _ = r.Discard(2) // The next read has any error.
 				size += 2
 			}
@@ -44,7 +70,7 @@ func indexPaths(file io.Reader, hashSize int) iter.Seq[string] {
 			if version < 4 {
 				_, _ = r.Discard(-(size + len(rest)) & 7)
 			}
-			if !yield(path) {
+			if !yield(Entry{path, binary.BigEndian.Uint32(fixed[modeOffset:]), flags & stageFlags >> 12, string(fixed[statSize:][:hashSize])}) {
 				return
 			}
 		}
