@@ -16,6 +16,8 @@ const maxMergedLines = 200_000
 type edit struct {
 	start, end int
 	text       string
+	// later marks one that leads to now.
+	later bool
 }
 
 // lineEdits returns those that turn before into after, in order. A diff that takes over a second gives coarser ones.
@@ -58,14 +60,34 @@ func (e edit) includes(other edit) bool {
 	} else if other.text == "" {
 		return e.text == ""
 	}
-	return other.start == e.start && strings.HasPrefix(e.text, other.text) ||
+	firstLines := e.text == other.text || strings.HasPrefix(e.text, other.text) && strings.HasSuffix(other.text, "\n")
+	return other.start == e.start && firstLines ||
 		other.end == e.end && strings.HasSuffix("\n"+e.text, "\n"+other.text)
+}
+
+// mayOverlap reports whether an edit and the next would overlap, had the diff put one that only deletes
+// somewhere else. It can, where the deleted lines begin or end as their neighbours do.
+func mayOverlap(base string, first, second edit) bool {
+	if size := first.end - first.start; first.text == "" && second.start < len(base) {
+		line, _, _ := strings.Cut(base[second.start:], "\n")
+		if to := min(second.start+len(line)+1, len(base)); base[first.end:to] == base[first.start:to-size] {
+			return true
+		}
+	}
+	if size := second.end - second.start; second.text == "" && first.end > 0 {
+		from := strings.LastIndexByte(base[:first.end-1], '\n') + 1
+		return base[from:second.start] == base[from+size:second.end] && base[from+size-1] == '\n'
+	}
+	return false
 }
 
 // mergeLines applies to base both the edits that lead to now and those that lead to goal.
 // They may touch, but not overlap.
 func mergeLines(base, now, goal string) (text string, clean bool) {
 	made := lineEdits(base, now)
+	for i := range made {
+		made[i].later = true
+	}
 	edits := slices.Concat(slices.DeleteFunc(lineEdits(base, goal), func(e edit) bool {
 		at, _ := slices.BinarySearchFunc(made, e.end, func(made edit, end int) int { return cmp.Compare(made.end, end) })
 		return at < len(made) && made[at].includes(e)
@@ -73,9 +95,11 @@ func mergeLines(base, now, goal string) (text string, clean bool) {
 	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
 	var merged strings.Builder
 	at := 0
-	for _, e := range edits {
+	for i, e := range edits {
 		// A last line with no newline can have nothing after it.
 		if e.start < at || merged.Len() > 0 && !strings.HasSuffix(merged.String(), "\n") {
+			return "", false
+		} else if i > 0 && edits[i-1].later != e.later && mayOverlap(base, edits[i-1], e) {
 			return "", false
 		}
 		merged.WriteString(base[at:e.start] + e.text)

@@ -143,6 +143,22 @@ func TestEditsToOtherLinesMergeAndOverlappingOnesDoNot(t *testing.T) {
 	}
 }
 
+func TestAnEditInATurnsBlockIsNotMovedToItsNeighbour(t *testing.T) {
+	const added, old = "@Test\nvoid added() {\n}\n", "@Test\nvoid old() {\n}\n"
+	for _, texts := range [][3]string{
+		{added + old, strings.Replace(added, "@Test\n", "@Test\n@Disabled\n", 1) + old, old},
+		{added + old, strings.Replace(added, "@Test\n", "@Slow\n", 1) + old, old},
+		{"x", "ab", "a"},
+	} {
+		if got, clean := mergeLines("class {\n"+texts[0], "class {\n"+texts[1], "class {\n"+texts[2]); clean {
+			t.Errorf("%q gave %q", texts, got)
+		}
+	}
+	if got, _ := mergeLines(old+added, "mine\n"+old+added+"mine\n", old); got != "mine\n"+old+"mine\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func FuzzMergeLines(f *testing.F) {
 	f.Add("a\nb\nc\n", "x\nb\nc\n", "a\nb\ny")
 	f.Fuzz(func(t *testing.T, base, now, goal string) {
