@@ -49,7 +49,8 @@ func (p *plan) guard(at string, now, wanted *entry) *entry {
 		}
 	}
 	if len(changes) > 0 && wanted != nil && wanted.kind != tree.Dir {
-		return wanted // What stays in the folder is set aside for the file.
+		p.lacksGit = true // A repository stays in the folder, so the file cannot take its place.
+		return now
 	}
 	return p.edit(wanted, changes)
 }
@@ -81,6 +82,10 @@ func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
 		"objects":     p.union("objects", p.at(now, "objects"), p.at(wanted, "objects"), isObjectPath),
 		"lfs/objects": p.union("", p.at(now, "lfs/objects"), p.at(wanted, "lfs/objects"), func(string) bool { return true }),
 	}
+	// Objects that another repository lends stay too.
+	if lenders := p.at(now, "objects/"+alternates); lenders != nil && changes["objects"].is(tree.Dir) {
+		changes["objects"] = p.with(changes["objects"], map[string]*entry{alternates: p.joinLists(lenders, p.at(wanted, "objects/"+alternates))})
+	}
 	if nowRefs.unknown && p.isRepository(now) || p.wouldBreak(now, wanted, changes["objects"], wantedRefs) {
 		note := protocol.GitNote{Kind: protocol.GitLacking, Repository: at}
 		if p.lacksGit = true; !p.isRepository(now) {
@@ -90,16 +95,32 @@ func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
 		return now
 	}
 	p.dropLocks("", wanted, changes)
-	for name, worktree := range p.outsideWorktrees(at, now) {
-		changes["worktrees/"+name] = worktree
-		branch, _ := strings.CutPrefix(strings.TrimSpace(string(p.read(p.at(worktree, "HEAD"), maxRef))), "ref: ")
-		if tip := nowRefs.tips[branch]; strings.HasPrefix(branch, "refs/") && objectID.MatchString(tip) && tip != wantedRefs.tips[branch] {
-			changes[branch], changes["logs/"+branch] = p.newFile(0o644, []byte(tip+"\n")), p.at(now, "logs/"+branch)
-			wantedRefs.tips[branch] = tip
-			p.note(protocol.GitNote{Kind: protocol.GitCheckedOut, Repository: at, Ref: branch})
+	outside := p.outsideWorktrees(at, now)
+	for _, name := range slices.Sorted(maps.Keys(outside)) {
+		head := "worktrees/" + name + "/HEAD"
+		changes["worktrees/"+name], wantedRefs.tips[head] = outside[name], nowRefs.tips[head]
+		// A rebase leaves its branch until it ends, and must then find it unmoved.
+		for _, file := range []string{"HEAD", "rebase-merge/head-name", "rebase-apply/head-name"} {
+			branch, _ := strings.CutPrefix(strings.TrimSpace(string(p.read(p.at(outside[name], file), maxRef))), "ref: ")
+			if tip := nowRefs.tips[branch]; strings.HasPrefix(branch, "refs/") && objectID.MatchString(tip) && tip != wantedRefs.tips[branch] {
+				changes[branch], changes["logs/"+branch] = p.newFile(0o644, []byte(tip+"\n")), p.at(now, "logs/"+branch)
+				wantedRefs.tips[branch] = tip
+				p.note(protocol.GitNote{Kind: protocol.GitCheckedOut, Repository: at, Ref: branch})
+			}
 		}
 	}
-	p.keepCommits(at, now, wanted, nowRefs, wantedRefs, changes)
+	kept := p.keepCommits(at, wanted, changes["objects"], nowRefs, wantedRefs)
+	maps.Copy(changes, kept)
+	if len(kept)+len(outside) > 0 {
+		// The history of what stays may end where a later fetch stopped.
+		changes["shallow"] = p.joinLists(p.at(now, "shallow"), p.at(wanted, "shallow"))
+	}
+	if p.isRepository(now) {
+		p.ahead[tree.Join(at, "objects")] = p.union("objects", changes["objects"], p.at(now, "objects"), isObjectPath)
+		for name, ref := range kept {
+			p.ahead[tree.Join(at, name)] = ref
+		}
+	}
 	return p.with(wanted, changes)
 }
 
@@ -139,7 +160,8 @@ func (p *plan) union(at string, now, wanted *entry, keep func(path string) bool)
 func (p *plan) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken bool) {
 	p.fail(p.eachSkipped("", wanted, now, false, func(at string, e, now *entry) {
 		first, _, _ := strings.Cut(at, "/")
-		optional := !e.omission().isLoss() || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
+		leftover := first == "objects" && strings.HasPrefix(path.Base(at), "tmp_")
+		optional := !e.omission().isLoss() || leftover || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
 		broken = broken || !optional && (now == nil || !isObjectPath(at))
 	}))
 	missing := p.missing(objects, wantedRefs.ids())
@@ -179,13 +201,14 @@ func (p *plan) outsideWorktrees(at string, repository *entry) map[string]*entry 
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-// keepCommits gives a name under keptRefs to each tip that would lose its own.
-func (p *plan) keepCommits(at string, now, wanted *entry, nowRefs, wantedRefs *refs, changes map[string]*entry) {
-	named, missing := wantedRefs.ids(), p.missing(changes["objects"], nowRefs.ids())
+// keepCommits returns a name under keptRefs for each tip that would lose its own.
+func (p *plan) keepCommits(at string, wanted, objects *entry, nowRefs, wantedRefs *refs) map[string]*entry {
+	kept, named, missing := map[string]*entry{}, wantedRefs.ids(), p.missing(objects, nowRefs.ids())
 	for _, name := range slices.Sorted(maps.Keys(nowRefs.tips)) {
 		id := nowRefs.tips[name]
-		// A remote's branches are safe there.
-		if !objectID.MatchString(id) || named[id] || missing[id] || strings.HasPrefix(name, "refs/remotes/") {
+		// The user misses a branch or a tag even if its commit has another name. A remote's branches are safe there.
+		own := strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")
+		if !objectID.MatchString(id) || wantedRefs.tips[name] == id || named[id] && !own || missing[id] || strings.HasPrefix(name, "refs/remotes/") {
 			continue
 		}
 		keptAs := name
@@ -198,14 +221,21 @@ func (p *plan) keepCommits(at string, now, wanted *entry, nowRefs, wantedRefs *r
 			keptAs = fmt.Sprintf("%s%.100s-%.10s", keptRefs, short, id)
 			p.note(protocol.GitNote{Kind: protocol.GitKept, Repository: at, Ref: name, KeptAs: keptAs})
 		}
-		changes[keptAs], named[id] = p.newFile(0o644, []byte(id+"\n")), true
-		// Its history may end where a later fetch stopped.
-		if shallow := p.at(now, "shallow"); shallow != nil && changes["shallow"] == nil {
-			ends := strings.Fields(string(p.read(shallow, maxRefFile)) + string(p.read(p.at(wanted, "shallow"), maxRefFile)))
-			slices.Sort(ends)
-			changes["shallow"] = p.newFile(0o644, []byte(strings.Join(slices.Compact(ends), "\n")+"\n"))
-		}
+		kept[keptAs] = p.newFile(0o644, []byte(id+"\n"))
 	}
+	return kept
+}
+
+// joinLists returns a file with the lines of two, each once.
+func (p *plan) joinLists(now, wanted *entry) *entry {
+	if !now.is(tree.File) || now.same(wanted) {
+		return wanted
+	} else if !wanted.is(tree.File) || now.bytes+wanted.bytes > maxList {
+		return now
+	}
+	lines := strings.FieldsFunc(string(p.read(now, maxList))+"\n"+string(p.read(wanted, maxList)), func(r rune) bool { return r == '\n' })
+	slices.Sort(lines)
+	return p.newFile(0o644, []byte(strings.Join(slices.Compact(lines), "\n")+"\n"))
 }
 
 func (p *plan) note(n protocol.GitNote) {
@@ -216,7 +246,7 @@ func (p *plan) note(n protocol.GitNote) {
 			ref = fmt.Sprintf("%s %.200q", kind, name)
 		}
 	}
-	if n.Ref == "refs/stash" {
+	if n.Ref == "refs/stash" || slices.Contains(autostashes, n.Ref) {
 		ref = "A stash"
 	}
 	if n.Repository != ".git" {
@@ -229,7 +259,7 @@ func (p *plan) note(n protocol.GitNote) {
 		protocol.GitNewer:      repository + " is not in the checkpoint. It stays, with its commits.",
 		protocol.GitRemoved:    repository + " is not in the checkpoint. It goes with its folder, and undoing this brings it back.",
 		protocol.GitLacking:    repository + " is not restored: a part of it is missing or cannot be read, and that could break it.",
-		protocol.GitBuiltOn:    repository + " keeps the turn's commits, because it has moved on since.",
+		protocol.GitBuiltOn:    repository + " keeps what the turn committed or staged, because it has moved on since.",
 	}[n.Kind]
 	if n.Kind == protocol.GitLacking && n.KeptAs != "" {
 		n.Message += fmt.Sprintf(" What the checkpoint has of it goes to %.200q.", n.KeptAs)

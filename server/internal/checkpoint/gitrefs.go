@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
@@ -19,10 +20,19 @@ const (
 	// maxRefs bounds those of a repository, and maxRefBytes what is read for them.
 	maxRefs     = 200_000
 	maxRefBytes = 256 << 20
+	// lookUpCost is what it counts as to look one id up in one pack.
+	lookUpCost = 16
+	// maxList bounds two versions of a file that has one id or one path on each line.
+	maxList = 8 << 20
+	// alternates lists the repositories that lend their objects.
+	alternates = "info/alternates"
 )
 
 // gitSettings are the parts of git's folder that need no objects.
 var gitSettings = []string{"config", "description", "hooks", "info"}
+
+// autostashes name the changes that git has put away until a rebase or a merge ends.
+var autostashes = []string{"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"}
 
 var (
 	objectID = regexp.MustCompile(`^[0-9a-f]{40}(?:[0-9a-f]{24})?$`)
@@ -40,7 +50,7 @@ func (p *plan) isRepository(e *entry) bool {
 
 // refs are a repository's names for its commits.
 type refs struct {
-	// tips has an object's id, or "ref: " and another name, for HEAD, each ref and each stash.
+	// tips has an object's id, or "ref: " and another name, for each HEAD, ref and stash.
 	tips map[string]string
 	// unknown says that some could not be read.
 	unknown bool
@@ -69,14 +79,19 @@ func (p *plan) refs(repository *entry) *refs {
 			r.tips[name] = r.text(p, e, maxRef)
 		}
 	}
-	walk("HEAD", p.at(repository, "HEAD"))
-	walk("refs", p.at(repository, "refs"))
+	for _, name := range append([]string{"HEAD", "refs"}, autostashes...) {
+		walk(name, p.at(repository, name))
+	}
+	for _, worktree := range p.list(p.at(repository, "worktrees")).entries {
+		walk("worktrees/"+worktree.name+"/HEAD", p.at(&worktree, "HEAD"))
+	}
 	// All stashes but the newest have their only names in its log.
 	for _, id := range parseReflog(r.text(p, p.at(repository, "logs/refs/stash"), maxRefFile)) {
-		if id != r.tips["refs/stash"] {
+		if id != r.tips["refs/stash"] && len(r.tips) <= maxRefs {
 			r.tips["refs/stash@"+id] = id
 		}
 	}
+	r.unknown = r.unknown || len(r.tips) > maxRefs
 	return r
 }
 
@@ -122,7 +137,7 @@ func parseReflog(text string) (ids []string) {
 // read, such as another repository that lends objects, is taken to have them all.
 func (p *plan) missing(objects *entry, ids map[string]bool) map[string]bool {
 	missing, all := map[string]bool{}, p.list(objects)
-	if !objects.is(tree.Dir) && objects != nil || p.at(objects, "info/alternates") != nil {
+	if !objects.is(tree.Dir) && objects != nil || p.at(objects, alternates) != nil {
 		return missing
 	}
 	folders := map[string]node{}
@@ -142,6 +157,9 @@ func (p *plan) missing(objects *entry, ids map[string]bool) map[string]bool {
 			return map[string]bool{}
 		}
 		content := p.read(&index, maxRefFile)
+		if unread -= int64(len(missing)) * lookUpCost; unread < 0 {
+			return map[string]bool{}
+		}
 		for id := range missing {
 			if packHas(content, id) {
 				delete(missing, id)
@@ -160,10 +178,13 @@ func packHas(index []byte, id string) bool {
 	}
 	upTo := func(first int) int {
 		if first < 0 {
-			return names
+			return 0
 		}
-		return min(names+int(binary.BigEndian.Uint32(index[header+first*4:]))*len(raw), len(index))
+		return min(int(binary.BigEndian.Uint32(index[header+first*4:])), (len(index)-names)/len(raw))
 	}
-	end := upTo(int(raw[0]))
-	return bytes.Contains(index[min(upTo(int(raw[0])-1), end):end], raw)
+	start := upTo(int(raw[0]) - 1)
+	_, found := sort.Find(upTo(int(raw[0]))-start, func(i int) int {
+		return bytes.Compare(raw, index[names+(start+i)*len(raw):][:len(raw)])
+	})
+	return found
 }

@@ -22,6 +22,8 @@ type plan struct {
 	clashes []string
 	// lacksGit says that a repository could not be restored.
 	lacksGit bool
+	// ahead has, by path, what must be on the disk before anything else changes.
+	ahead map[string]*entry
 }
 
 func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
@@ -35,10 +37,14 @@ func (p *plan) list(e *entry) node {
 	return n
 }
 
-// at returns what is at a path under e.
+// at returns what is at a path under e. It holds the folders on the way, since each of many refs is looked up in the same few.
 func (p *plan) at(e *entry, path string) *entry {
 	for name := range strings.SplitSeq(path, "/") {
-		e = p.list(e).find(name)
+		n := p.list(e)
+		if e.is(tree.Dir) && p.err == nil {
+			p.held[e.ref] = n
+		}
+		e = n.find(name)
 	}
 	return e
 }

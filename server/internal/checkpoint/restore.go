@@ -213,7 +213,14 @@ func (r *restore) commit(found *survey, ended int) error {
 		return err
 	}
 	found.Undo = undo.ID
-	if found.SetAside, err = r.d.apply(r.helper, found.now, found.wanted); err != nil {
+	// So a restore that is cut short leaves no commit without a name, and no name without its objects.
+	if !found.safe.same(found.now) {
+		_, err = r.d.apply(r.helper, found.now, found.safe)
+	}
+	if err == nil {
+		found.SetAside, err = r.d.apply(r.helper, found.safe, found.wanted)
+	}
+	if err != nil {
 		cause, code := r.explain(err), protocol.CodeConflict
 		if cause.Code == protocol.CodeDiskFull {
 			code = cause.Code

@@ -13,7 +13,8 @@ import (
 // survey is what a restore would do to the files as they are.
 type survey struct {
 	protocol.Restored
-	now, wanted *entry
+	// safe is now, with the objects and kept refs that wanted has.
+	now, safe, wanted *entry
 
 	plan    *plan
 	writers *writers
@@ -41,14 +42,15 @@ func (r *restore) surveyOnce(w *writers, doubted scope) (*survey, error) {
 	} else if err := r.checkAbsent(now); err != nil {
 		return nil, err
 	}
-	p := &plan{database: r.d}
+	p := &plan{database: r.d, ahead: map[string]*entry{}}
 	s := &survey{now: now, plan: p, writers: w, Restored: protocol.Restored{SetAside: []string{}}}
 	if r.note.Revert || r.note.ChangedBy != "" {
 		s.wanted = merge{p, !r.note.Revert}.entry("", cmp.Or(r.until.root, now), now, r.from.root)
 	} else {
 		s.wanted = p.pick("", now, r.from.root, r.chosen)
 	}
-	if s.wanted = p.guard("", now, s.wanted); p.err != nil {
+	s.wanted = p.guard("", now, s.wanted)
+	if s.safe = p.with(now, p.ahead); p.err != nil {
 		return nil, p.err
 	}
 	var open link.OpenFiles
