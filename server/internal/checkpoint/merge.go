@@ -2,8 +2,12 @@ package checkpoint
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"maps"
+	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/gitindex"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -100,28 +104,58 @@ func (m merge) file(base, now, goal *entry) *entry {
 	return m.newFile(mode, []byte(merged))
 }
 
-// repository merges git's settings file by file. Its history goes back as a whole, or not at all.
+// repository merges git's settings file by file, and each submodule by itself. Its refs and index go back together, or not at all.
 func (m merge) repository(path string, base, now, goal *entry) *entry {
 	if m.overwrite {
 		return m.take(path, now, goal)
+	} else if m.isRepository(base) != m.isRepository(now) {
+		return m.clash(path, now)
 	}
-	baseRefs, nowRefs, goalRefs := m.refs(base), m.refs(now), m.refs(goal)
-	moved, movedSince := !maps.Equal(baseRefs.tips, goalRefs.tips), !maps.Equal(baseRefs.tips, nowRefs.tips)
+	before, current, wanted := m.position(base), m.position(now), m.position(goal)
+	// What is as wanted already was put back by the user, or by an earlier try.
+	movedSince := false
+	for _, side := range []map[string]string{before, current} {
+		for name := range side {
+			movedSince = movedSince || current[name] != before[name] && current[name] != wanted[name]
+		}
+	}
 	merged := now
 	switch {
-	case m.isRepository(base) != m.isRepository(now):
-		return m.clash(path, now)
-	case moved && movedSince:
+	case maps.Equal(before, wanted), maps.Equal(current, wanted):
+	case movedSince:
 		m.note(protocol.GitNote{Kind: protocol.GitBuiltOn, Repository: path})
-	case moved:
+	default:
 		merged = m.take(path, now, goal)
 	}
 	if !m.isRepository(merged) || !m.isRepository(goal) {
 		return merged
 	}
-	settings := map[string]*entry{}
-	for _, name := range gitSettings {
-		settings[name] = m.entry(tree.Join(path, name), m.at(base, name), m.at(now, name), m.at(goal, name))
+	parts := map[string]*entry{}
+	for _, name := range append([]string{"modules"}, gitSettings...) {
+		parts[name] = m.entry(tree.Join(path, name), m.at(base, name), m.at(now, name), m.at(goal, name))
 	}
-	return m.edit(merged, settings)
+	return m.edit(merged, parts)
+}
+
+// position has a repository's refs, but for those that restores keep, and a digest of what is staged.
+func (m merge) position(repository *entry) map[string]string {
+	position := m.refs(repository).tips
+	maps.DeleteFunc(position, func(name, _ string) bool { return strings.HasPrefix(name, keptRefs) })
+	if tables := m.at(repository, "reftable"); tables != nil {
+		position["reftable"] = tables.ref
+	}
+	if index := m.at(repository, "index"); index.is(tree.File) && index.bytes <= maxRefFile {
+		// The file itself changes with each "git status".
+		digest, room := sha256.New(), maxRefBytes
+		for e := range gitindex.Entries(bytes.NewReader(m.read(index, maxRefFile)), gitindex.HashSize(m.read(m.at(repository, "config"), maxList))) {
+			size, _ := fmt.Fprintf(digest, "%o %d %s %s\x00", e.Mode, e.Stage, e.ID, e.Path)
+			if room -= size; room < 0 {
+				break
+			}
+		}
+		position["index"] = string(digest.Sum(nil))
+	} else if index != nil {
+		position["index"] = index.ref
+	}
+	return position
 }

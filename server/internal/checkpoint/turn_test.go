@@ -105,6 +105,49 @@ func TestUndoingATurnTakesBackItsCommitsUnlessOthersFollow(t *testing.T) {
 	wantEqual(t, []string{f.sh("git log --format=%s; git status -s; git fsck --no-dangling"), f.read("a")}, "user\nagent\nfirst\n M a", "1\n")
 }
 
+func TestTurnsAreUndoneInGitOneAfterAnother(t *testing.T) {
+	f := newFixture(t)
+	f.sh(firstCommit)
+	var turns []string
+	for _, work := range []string{"echo 2 >a; git commit -qam second", "echo 3 >a; git commit -qam third", "git mv a b"} {
+		turns = append(turns, f.turn(func() { f.sh(work) }).ID)
+	}
+	for i, want := range []string{"third", "second", "first"} {
+		f.sh("touch -d 2001-01-01 *; git status")
+		f.revert(turns[2-i])
+		wantEqual(t, []string{f.sh("git log -1 --format=%s; git status -s")}, want)
+	}
+	if again := f.revert(turns[0]); len(again.Git) > 0 || again.Written+again.Removed > 0 {
+		t.Errorf("a second press did %+v", again)
+	}
+}
+
+func TestUndoingATurnKeepsLaterWorkInGit(t *testing.T) {
+	for name, c := range map[string]struct{ later, check string }{
+		"staged":         {"echo mine >b; git add b; rm b", "git show :b"},
+		"in a submodule": {"git -C sub commit -q --allow-empty -m mine", "git -C sub log -1 --format=%s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.sh(firstCommit + "git -c protocol.file.allow=always submodule -q add $PWD sub; git commit -qm sub")
+			turn := f.turn(func() { f.sh("echo 2 >a; git commit -qam agent") })
+			f.sh(c.later)
+			f.revert(turn.ID)
+			wantEqual(t, []string{f.read("a"), f.sh(c.check)}, "1\n", "mine")
+		})
+	}
+}
+
+func TestUndoingATurnSaysThatItCannotReadAReftable(t *testing.T) {
+	f := newFixture(t)
+	f.write(".git/HEAD", "ref: refs/heads/.invalid\n", ".git/refs/heads", "", ".git/objects/info/packs", "", ".git/reftable/tables.list", "1")
+	turn := f.turn(func() { f.write(".git/reftable/tables.list", "2") })
+	f.write(".git/FETCH_HEAD", "")
+	if reverted := f.revert(turn.ID); !reverted.Incomplete || !slices.Equal(notes(reverted), []string{"lacking .git"}) {
+		t.Errorf("got %+v", reverted)
+	}
+}
+
 func TestRestoringWhatOneStepChangedLeavesTheRest(t *testing.T) {
 	f := newFixture(t)
 	f.write("dir/listed", "1", "dir/other", "1")
