@@ -73,12 +73,19 @@ func TestARestoreLeavesNoRepositoryBroken(t *testing.T) {
 		},
 		"a skipped pack is still there": {largePack, "echo 2 >a; git commit -qam second", []string{"kept .git refs/heads/main"}, false, `test -z "$(git status -s)"`},
 		"a skipped pack is gone":        {largePack, "rm -rf .git", []string{"lacking .git"}, true, "test ! -e .git; test -s .git.incomplete/HEAD; " + firstCommit},
-		"a new commit has no objects":   {firstCommit, "git commit -q --allow-empty -m second; rm -rf .git/objects", nil, false, "git log"},
-		"the objects are spoiled":       {firstCommit, "chmod -R u+w .git; for f in .git/objects/??/*; do echo x >$f; done; echo x >.git/objects/junk", nil, false, "git log"},
-		"git was at work":               {firstCommit + "touch .git/index.lock .git/refs/heads/main.lock", "rm -rf .git", nil, false, "git commit -q --allow-empty -m second"},
-		"a branch was caught early":     {firstCommit + "echo " + strings.Repeat("1", 40) + " >.git/refs/heads/new", "rm .git/refs/heads/new", []string{"lacking .git"}, true, "git log"},
-		"the repository is newer":       {"echo 0 >a", firstCommit, []string{"newer .git"}, false, "git log; grep -q 0 a"},
-		"a clone is newer":              {firstCommit, "git clone -q . vendor/x", []string{"removed vendor/x/.git"}, false, "test ! -e vendor"},
+		"a submodule's pack is gone": {
+			firstCommit + "git init -q src; (cd src; " + largePack + "); git -c protocol.file.allow=always submodule -q add $PWD/src sub; rm -rf src",
+			"rm -rf sub .git/modules", []string{"lacking .git/modules/sub"}, true, "test -s sub/a",
+		},
+		"HEAD was caught early": {
+			firstCommit + "echo " + strings.Repeat("1", 40) + " >.git/refs/heads/main", "rm -rf .git", []string{"lacking .git"}, true, firstCommit,
+		},
+		"a new commit has no objects": {firstCommit, "git commit -q --allow-empty -m second; rm -rf .git/objects", nil, false, "git log"},
+		"the objects are spoiled":     {firstCommit, "chmod -R u+w .git; for f in .git/objects/??/*; do echo x >$f; done; echo x >.git/objects/junk", nil, false, "git log"},
+		"git was at work":             {firstCommit + "touch .git/index.lock .git/refs/heads/main.lock", "rm -rf .git", nil, false, "git commit -q --allow-empty -m second"},
+		"a branch was caught early":   {firstCommit + "echo " + strings.Repeat("1", 40) + " >.git/refs/heads/new", "rm .git/refs/heads/new", []string{"lacking .git"}, true, "git log"},
+		"the repository is newer":     {"echo 0 >a", firstCommit, []string{"newer .git"}, false, "git log; grep -q 0 a"},
+		"a clone is newer":            {firstCommit, "git clone -q . vendor/x", []string{"removed vendor/x/.git"}, false, "test ! -e vendor"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, func(o *Options) { o.Settings.MaxFile = config.MiB })

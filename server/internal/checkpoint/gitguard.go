@@ -19,7 +19,21 @@ const (
 	salvageSuffix = ".incomplete"
 )
 
-// guard changes the tree that is wanted so that it breaks no repository, loses no commit, and harms no worktree outside.
+var submoduleFolder = regexp.MustCompile(`(?m)^\s*worktree = (\.\./.{1,1000})$`)
+
+// guardAll changes the tree that is wanted so that it breaks no repository, loses no commit, and harms no worktree outside.
+func (p *plan) guardAll(now, wanted *entry) *entry {
+	wanted = p.guard("", now, wanted)
+	// A link to a submodule's repository that is not there would stop git in the one around it.
+	links := map[string]*entry{}
+	for _, link := range p.unlinked {
+		if p.at(wanted, link).is(tree.File) {
+			links[link] = nil
+		}
+	}
+	return p.with(wanted, links)
+}
+
 func (p *plan) guard(at string, now, wanted *entry) *entry {
 	if now.same(wanted) || wanted.is(tree.Skipped) || !now.is(tree.Dir) && !wanted.is(tree.Dir) {
 		return wanted
@@ -46,6 +60,9 @@ func (p *plan) guard(at string, now, wanted *entry) *entry {
 		}
 		if p.isRepository(b) && !p.isRepository(guarded) && p.at(wanted, name+salvageSuffix) == nil {
 			changes[name+salvageSuffix] = b
+			if folder := submoduleFolder.FindSubmatch(p.read(p.at(b, "config"), maxList)); folder != nil {
+				p.unlinked = append(p.unlinked, path.Join(inner, string(folder[1]), ".git"))
+			}
 		}
 	}
 	if len(changes) > 0 && wanted != nil && wanted.kind != tree.Dir {
@@ -165,8 +182,11 @@ func (p *plan) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken
 		broken = broken || !optional && (now == nil || !isObjectPath(at))
 	}))
 	missing := p.missing(objects, wantedRefs.ids())
+	if head := wantedRefs.tips["HEAD"]; !p.isRepository(now) {
+		return broken || missing[head] || missing[wantedRefs.tips[strings.TrimPrefix(head, "ref: ")]]
+	}
 	// One that is no better now has nothing to lose.
-	return broken || len(missing) > 0 && p.isRepository(now) && len(p.missing(p.at(now, "objects"), p.refs(now).ids())) == 0
+	return broken || len(missing) > 0 && len(p.missing(p.at(now, "objects"), p.refs(now).ids())) == 0
 }
 
 // dropLocks leaves out those of a git that was at work. They would stop every later one.

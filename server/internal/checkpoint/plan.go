@@ -24,6 +24,8 @@ type plan struct {
 	lacksGit bool
 	// ahead has, by path, what must be on the disk before anything else changes.
 	ahead map[string]*entry
+	// unlinked are the .git files of the submodules that could not be restored.
+	unlinked []string
 }
 
 func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }

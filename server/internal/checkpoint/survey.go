@@ -49,7 +49,7 @@ func (r *restore) surveyOnce(w *writers, doubted scope) (*survey, error) {
 	} else {
 		s.wanted = p.pick("", now, r.from.root, r.chosen)
 	}
-	s.wanted = p.guard("", now, s.wanted)
+	s.wanted = p.guardAll(now, s.wanted)
 	if s.safe = p.with(now, p.ahead); p.err != nil {
 		return nil, p.err
 	}
