@@ -33,6 +33,15 @@ func TestWhatGitTracksOrDoesNotIgnoreIsCovered(t *testing.T) {
 	}
 }
 
+func TestARestoreNamesSourceThatItLeavesInAFolderOnceLeftOut(t *testing.T) {
+	f := newFixture(t)
+	f.write(".gitignore", "*.pyc\n", "venv/a.pyc", "1", "src/__pycache__/a.pyc", "1")
+	f.sh("git init -q")
+	first := f.take()
+	f.write("venv/new.py", "1")
+	wantEqual(t, f.restore(first.ID).Skipped, protocol.Skipped{Path: "venv", Reason: protocol.SkipExcluded})
+}
+
 func TestWithNoGitAnEverydayNameIsNotTakenForOutput(t *testing.T) {
 	f := newFixture(t)
 	f.write("target/board.c", "1", "venv/__init__.py", "1", "node_modules/a", "1")

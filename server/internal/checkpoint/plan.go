@@ -135,7 +135,10 @@ func (p *plan) withMode(folder *entry, mode uint32) *entry {
 
 // take returns then, and notes what that lacks of what may have changed since.
 func (p *plan) take(path string, now, then *entry) *entry {
-	p.fail(p.eachSkipped(path, then, now, false, func(path string, then, now *entry) {
+	p.fail(p.eachSkipped(path, then, now, true, func(path string, then, now *entry) {
+		if then.isExcluded() && !now.covered() {
+			return
+		}
 		stamp := then.omission().stamp
 		unchanged := stamp != 0 && now.is(tree.Skipped) && now.omission().stamp == stamp
 		// Git names its objects by their content.
