@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
+const modelMaxFile = 200 << 10
+
 // model is a project in use. Each case goes on from where the last one left it, so the quota fills.
 type model struct {
 	*fixture
@@ -25,6 +28,8 @@ type model struct {
 	writers    map[string]*appender
 	// acked has the lines that a writer has written, by its file.
 	acked map[string][]string
+	// then has the files as they were at each checkpoint.
+	then map[string]map[string]string
 }
 
 func (m *model) unique() string {
@@ -37,16 +42,20 @@ func (m *model) edit(t *rapid.T) {
 	case rapid.IntRange(0, 4).Draw(t, "delete") == 0:
 		m.remove(strings.Split(path, "/")[0])
 	case path == "dist/d", path == "large":
-		m.write(path, noise(byte(m.count), 600<<10)+m.unique())
+		m.write(path, noise(byte(m.count), 150<<10)+m.unique())
+	case rapid.IntRange(0, 2).Draw(t, "too large") == 0:
+		m.write(path, noise(byte(m.count), modelMaxFile)+m.unique())
 	default:
-		m.write(path, m.read(path)+m.unique()+"\n")
+		m.write(path, m.unique()+"\n")
 	}
 }
 
 func (m *model) git(t *rapid.T) {
+	const collect = "git reflog expire --expire=now HEAD refs/heads/main; git gc -q --prune=now"
 	script := rapid.SampledFrom([]string{
 		"git add -A; git commit -qm NOTE", "git add -A; git commit -q --amend -m NOTE", "git stash -qm NOTE", "git switch -qC topic",
-		"git switch -q main", "git reset -q --hard HEAD~", "git reflog expire --expire=now HEAD refs/heads/main; git gc -q --prune=now",
+		"git switch -q main", "git reset -q --hard HEAD~", collect,
+		"git for-each-ref --format='delete %(refname)' refs/carrel | git update-ref --stdin; git add -A; git commit -q --amend -m NOTE; " + collect,
 	}).Draw(t, "git")
 	// Some find nothing to do, and say so with their status.
 	_, _ = m.try(strings.ReplaceAll(script, "NOTE", "'"+m.unique()+"'"))
@@ -78,7 +87,7 @@ func (m *model) checkpoint(t *rapid.T) {
 		return
 	}
 	id := m.timeline().Checkpoints[0].ID
-	m.ids, m.turns = append(m.ids, id), append(m.turns, id)
+	m.ids, m.turns, m.then[id] = append(m.ids, id), append(m.turns, id), m.files()
 	m.edit(t)
 	m.git(t)
 	m.full(t, m.EndTurn(m.t.Context(), m.by, "", false))
@@ -110,6 +119,21 @@ func (m *model) files() map[string]string {
 	return files
 }
 
+// checkRestored wants each file as it was, or else named as excluded, or by a restore that calls itself incomplete.
+func (m *model) checkRestored(t *rapid.T, want map[string]string, done protocol.Restored) {
+	got := m.files()
+	for _, files := range []map[string]string{got, want} {
+		for path := range files {
+			named := slices.ContainsFunc(done.Skipped, func(s protocol.Skipped) bool {
+				return s.Path == path && done.Incomplete || s.Reason == protocol.SkipExcluded && strings.HasPrefix(path, s.Path+"/")
+			})
+			if got[path] != want[path] && !named && !strings.Contains(path, ".before-restore") {
+				t.Fatalf("%s is not as it was, after %+v", path, done)
+			}
+		}
+	}
+}
+
 // goBack restores, undoes or reverts, and checks that nothing was lost.
 func (m *model) goBack(t *rapid.T) {
 	recent := func(ids []string) string { return ids[len(ids)-1-rapid.IntRange(0, 9).Draw(t, "age")%len(ids)] }
@@ -119,12 +143,15 @@ func (m *model) goBack(t *rapid.T) {
 	if len(m.turns) > 0 && rapid.IntRange(0, 2).Draw(t, "revert") == 0 {
 		done, err = m.Revert(m.t.Context(), m.by, recent(m.turns), protocol.Revert{StopPrograms: true, KeepClashes: true})
 	} else {
-		done, err = m.Restore(m.t.Context(), m.by, recent(m.ids), protocol.Restore{StopPrograms: true})
+		id := recent(m.ids)
+		if done, err = m.Restore(m.t.Context(), m.by, id, protocol.Restore{StopPrograms: true}); err == nil {
+			m.checkRestored(t, m.then[id], done)
+		}
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.ids = append(m.ids, done.Undo)
+	m.ids, m.then[done.Undo] = append(m.ids, done.Undo), before
 	onDisk := map[string]bool{}
 	for _, content := range m.files() {
 		onDisk[content] = true
@@ -143,10 +170,11 @@ func (m *model) goBack(t *rapid.T) {
 }
 
 func TestNoAcknowledgedWriteIsLostAndGitStaysWhole(t *testing.T) {
-	f := newFixture(t, func(o *Options) { o.Settings.Quota, o.Settings.MaxFile = 12*config.MiB, config.MiB })
+	f := newFixture(t, func(o *Options) { o.Settings.Quota, o.Settings.MaxFile = 3*config.MiB, modelMaxFile })
 	f.write(".gitignore", "dist\n.env\n*.log*\n*.before-restore*\n")
 	f.sh(firstCommit)
 	m := &model{fixture: f, ids: []string{f.take().ID}, writers: map[string]*appender{}, acked: map[string][]string{}}
+	m.then = map[string]map[string]string{m.ids[0]: m.files()}
 	rapid.Check(t, func(t *rapid.T) {
 		actions := []func(*rapid.T){m.edit, m.edit, m.git, m.git, m.append, m.append, m.checkpoint}
 		for range rapid.IntRange(2, 6).Draw(t, "actions") {
