@@ -228,7 +228,8 @@ func (p *plan) keepCommits(at string, wanted, objects *entry, nowRefs, wantedRef
 		id := nowRefs.tips[name]
 		// The user misses a branch or a tag even if its commit has another name. A remote's branches are safe there.
 		own := strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")
-		if !objectID.MatchString(id) || wantedRefs.tips[name] == id || named[id] && !own || missing[id] || strings.HasPrefix(name, "refs/remotes/") {
+		safe := wantedRefs.tips[name] == id || named[id] && !own || strings.HasPrefix(name, "refs/remotes/")
+		if safe || !objectID.MatchString(id) || missing[id] {
 			continue
 		}
 		keptAs := name

@@ -146,8 +146,8 @@ func (m merge) position(repository *entry) map[string]string {
 	}
 	if index := m.at(repository, "index"); index.is(tree.File) && index.bytes <= maxRefFile {
 		// The file itself changes with each "git status".
-		digest, room := sha256.New(), maxRefBytes
-		for e := range gitindex.Entries(bytes.NewReader(m.read(index, maxRefFile)), gitindex.HashSize(m.read(m.at(repository, "config"), maxList))) {
+		digest, room, hashSize := sha256.New(), maxRefBytes, gitindex.HashSize(m.read(m.at(repository, "config"), maxList))
+		for e := range gitindex.Entries(bytes.NewReader(m.read(index, maxRefFile)), hashSize) {
 			size, _ := fmt.Fprintf(digest, "%o %d %s %s\x00", e.Mode, e.Stage, e.ID, e.Path)
 			if room -= size; room < 0 {
 				break
