@@ -22,6 +22,10 @@ type plan struct {
 	clashes []string
 	// lacksGit says that a repository could not be restored.
 	lacksGit bool
+	// ahead has, by path, what must be on the disk before anything else changes.
+	ahead map[string]*entry
+	// unlinked are the .git files of the submodules that could not be restored.
+	unlinked []string
 }
 
 func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
@@ -35,10 +39,14 @@ func (p *plan) list(e *entry) node {
 	return n
 }
 
-// at returns what is at a path under e.
+// at returns what is at a path under e. It holds the folders on the way, since each of many refs is looked up in the same few.
 func (p *plan) at(e *entry, path string) *entry {
 	for name := range strings.SplitSeq(path, "/") {
-		e = p.list(e).find(name)
+		n := p.list(e)
+		if e.is(tree.Dir) && p.err == nil {
+			p.held[e.ref] = n
+		}
+		e = n.find(name)
 	}
 	return e
 }
@@ -127,7 +135,10 @@ func (p *plan) withMode(folder *entry, mode uint32) *entry {
 
 // take returns then, and notes what that lacks of what may have changed since.
 func (p *plan) take(path string, now, then *entry) *entry {
-	p.fail(p.eachSkipped(path, then, now, false, func(path string, then, now *entry) {
+	p.fail(p.eachSkipped(path, then, now, true, func(path string, then, now *entry) {
+		if then.isExcluded() && !now.covered() {
+			return
+		}
 		stamp := then.omission().stamp
 		unchanged := stamp != 0 && now.is(tree.Skipped) && now.omission().stamp == stamp
 		// Git names its objects by their content.
