@@ -105,6 +105,9 @@ const (
 	SkipCrowded SkipReason = "crowded"
 )
 
+// IsLoss reports whether content is missing that should be there. A socket or a pipe has none.
+func (r SkipReason) IsLoss() bool { return r != SkipExcluded && r != SkipSpecial }
+
 // Why completes a sentence about what was skipped.
 func (r SkipReason) Why() string {
 	return map[SkipReason]string{

@@ -84,7 +84,7 @@ func (g *globals) restore(dryRun bool, run func(dryRun bool) (protocol.Restored,
 func (g *globals) report(r protocol.Restored, lines []string, incomplete string) error {
 	if err := g.print(r, strings.Join(lines, "\n")); err != nil || !r.Incomplete {
 		return err
-	} else if len(r.Skipped) == 0 {
+	} else if len(r.Skipped) == 0 || !r.Skipped[0].Reason.IsLoss() {
 		return errors.New(incomplete + ": a repository is left as it is")
 	}
 	return fmt.Errorf("%s, beginning with %q: %s", incomplete, r.Skipped[0].Path, r.Skipped[0].Reason.Why())

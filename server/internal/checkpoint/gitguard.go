@@ -178,7 +178,7 @@ func (p *plan) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken
 	p.fail(p.eachSkipped("", wanted, now, false, func(at string, e, now *entry) {
 		first, _, _ := strings.Cut(at, "/")
 		leftover := first == "objects" && strings.HasPrefix(path.Base(at), "tmp_")
-		optional := !e.omission().isLoss() || leftover || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
+		optional := !e.omission().reason.IsLoss() || leftover || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
 		broken = broken || !optional && (now == nil || !isObjectPath(at))
 	}))
 	missing := p.missing(objects, wantedRefs.ids())

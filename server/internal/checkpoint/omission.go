@@ -39,11 +39,6 @@ func (e *entry) isExcluded() bool {
 	return e.is(tree.Skipped) && e.ref == string(protocol.SkipExcluded)
 }
 
-// isLoss reports whether content is missing. A socket or a pipe has none.
-func (o omission) isLoss() bool {
-	return o.reason != protocol.SkipExcluded && o.reason != protocol.SkipSpecial
-}
-
 // omissions keeps the first of each of these: source, what git ignores, what has no content, and what is excluded.
 type omissions struct {
 	lists [4][]protocol.Skipped
@@ -56,7 +51,7 @@ func (l *omissions) add(path string, e *entry) {
 	switch {
 	case e.isExcluded():
 		list = 3
-	case !o.isLoss():
+	case !o.reason.IsLoss():
 		list = 2
 	case o.ignored:
 		list, l.ignored = 1, l.ignored+1
@@ -64,7 +59,7 @@ func (l *omissions) add(path string, e *entry) {
 		l.source++
 	}
 	if len(l.lists[list]) < protocol.MaxSkipped {
-		l.lists[list] = append(l.lists[list], protocol.Skipped{Path: protocol.EncodePath(path), Reason: o.reason, Ignored: o.ignored && o.isLoss()})
+		l.lists[list] = append(l.lists[list], protocol.Skipped{Path: protocol.EncodePath(path), Reason: o.reason, Ignored: o.ignored && o.reason.IsLoss()})
 	}
 }
 

@@ -84,7 +84,7 @@ func (s *survey) count(next step) (replaces bool) {
 		if s.setAside(next.path); next.now.isExcluded() {
 			s.hide(next.path, next.wanted)
 		}
-		replaces = next.now.omission().isLoss()
+		replaces = next.now.omission().reason.IsLoss()
 	case tree.Write, tree.Link, tree.Remove:
 		if next.Verb == tree.Remove {
 			s.Removed++
