@@ -25,7 +25,12 @@ LIVE := DOCKER_HOST=$$($(DEV)/engine.sh) && export DOCKER_HOST CARREL_BIN="$(CUR
 FIXTURE = web/fixtures/$(1)/node_modules/.package-lock.json
 # Where a target's browser tests leave their results, for the table of promises.
 REPORT = $(CURDIR)/.dev/results/$(1).json
-GO_TEST := go test -race -count=1 -timeout 20m
+# Vet is part of lint.
+GO_TEST := go test -race -count=1 -timeout 20m -vet=off
+# The race detector spends most of its time in SQLite's translated C. Only test-full has it look there.
+QUICK_RACE := '-gcflags=modernc.org/sqlite/lib=-race=false -d=checkptr=0'
+# It would also sleep for a second at each exit.
+export GORACE := atexit_sleep_ms=0
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
@@ -63,7 +68,7 @@ test-full: lint fuzz test-web-full security-test-full test-release ## Run every 
 
 test-go: build engine ## Run the tests under server/
 	@$(DEV)/need.sh cc
-	$(LIVE) $(RECORD) $(GO_TEST) ./server/... ./deploy/...
+	$(LIVE) $(RECORD) $(GO_TEST) $(QUICK_RACE) -p 3 ./server/... ./deploy/...
 
 test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium
 	@$(DEV)/need.sh chromium

@@ -38,7 +38,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	for pkg, rule := range map[string]struct{ only, never []string }{
 		"protocol": {only: []string{"nothing"}},
 		"cmd/carrel-guest": {only: []string{
-			"./protocol", "./internal/link", "./internal/guest", "./internal/ids", "./internal/quick", "./internal/unixsock",
+			"./protocol", "./internal/link", "./internal/guest", "./internal/gitindex", "./internal/ids", "./internal/quick", "./internal/unixsock",
 			"golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
 		}},
 		"client":              {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},

@@ -111,23 +111,25 @@ func TestNoGitCommandHarmsAWorktreeOutside(t *testing.T) {
 			t.Errorf("%s: %v: %s", script, err, out)
 		}
 	}
+	// It goes again, or "feat" would fit two worktrees in the cases that follow.
+	const namesake = "git worktree add -qd in/feat; trap 'git worktree remove in/feat' EXIT; "
 	for script, words := range map[string]string{
-		"git worktree remove feat":                                           "outside this sandbox",
-		"git worktree remove -ff -- ../host/../host/feat/":                   "outside this sandbox",
-		"git -c core.ignoreCase=true worktree remove FEAT":                   "outside this sandbox",
-		"git worktree lock --reason why host/feat":                           "outside this sandbox",
-		"git worktree add -fb new ../host/feat":                              "outside this sandbox",
-		"ln -s ../host link; git worktree add -f --detach link/feat":         "outside this sandbox",
-		"git worktree add -qd in/feat; git worktree move -f in/feat ../host": "outside this sandbox",
-		"mkdir copy; cp ../hidden/.git copy; git worktree repair copy":       "outside this sandbox",
-		"mkdir ../host/feat; git worktree repair":                            "outside this sandbox",
-		"git worktree prune --no-such-option":                                "usage",
-		"git worktree prune --expire nonsense":                               "nonsense",
-		"git worktree -- prune":                                              "usage",
-		"git branch -D feat":                                                 "feat",
-		"git branch -f feat HEAD":                                            "feat",
-		"git worktree prune; git worktree add ../second feat":                "already",
-		"cd /; GIT_CEILING_DIRECTORIES=/ git worktree prune":                 "not a git repository",
+		"git worktree remove feat":                                     "outside this sandbox",
+		"git worktree remove -ff -- ../host/../host/feat/":             "outside this sandbox",
+		"git -c core.ignoreCase=true worktree remove FEAT":             "outside this sandbox",
+		"git worktree lock --reason why host/feat":                     "outside this sandbox",
+		"git worktree add -fb new ../host/feat":                        "outside this sandbox",
+		"ln -s ../host link; git worktree add -f --detach link/feat":   "outside this sandbox",
+		namesake + "git worktree move -f in/feat ../host":              "outside this sandbox",
+		"mkdir copy; cp ../hidden/.git copy; git worktree repair copy": "outside this sandbox",
+		"mkdir ../host/feat; git worktree repair":                      "outside this sandbox",
+		"git worktree prune --no-such-option":                          "usage",
+		"git worktree prune --expire nonsense":                         "nonsense",
+		"git worktree -- prune":                                        "usage",
+		"git branch -D feat":                                           "feat",
+		"git branch -f feat HEAD":                                      "feat",
+		"git worktree prune; git worktree add ../second feat":          "already",
+		"cd /; GIT_CEILING_DIRECTORIES=/ git worktree prune":           "not a git repository",
 	} {
 		if out, err := w.inSandbox(script); err == nil || !strings.Contains(out, words) {
 			t.Errorf("%s: got %q and %v, want a refusal with %q", script, out, err, words)
