@@ -263,7 +263,9 @@ func TestAGigabyteDownloadsWithFlatMemory(t *testing.T) {
 		return peakMiB(t, string(status)), peakMiB(t, in.sh("cat /proc/1/status"))
 	}
 	serverBefore, guestBefore := peaks()
-	if got := in.sh(`curl -sS -o /dev/null -w '%{size_download} ' https://site.test/1024 -o /dev/null https://bound.test/256`); got != "1073741824 268435456" {
+	plain, bound := byForm(256, 1024), byForm(128, 256)
+	urls := fmt.Sprintf("https://site.test/%d -o /dev/null https://bound.test/%d", plain, bound)
+	if got := in.sh(`curl -sS -o /dev/null -w '%{size_download} ' ` + urls); got != fmt.Sprint(plain<<20, bound<<20) {
 		t.Errorf("got %s bytes", got)
 	}
 	if server, guest := peaks(); max(server-serverBefore, guest-guestBefore) > allowedMiB {

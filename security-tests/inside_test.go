@@ -32,7 +32,8 @@ func (c *carrel) enterSession(id string) inside {
 func (in inside) run(argv ...string) outcome {
 	in.t.Helper()
 	var stdout, stderr strings.Builder
-	result := must(in.Exec(bounded(in.t), client.Command{Argv: argv, Stdout: &stdout, Stderr: &stderr}))(in.t)
+	// With an empty input it asks nothing that the last release's server would refuse.
+	result := must(in.Exec(bounded(in.t), client.Command{Argv: argv, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr}))(in.t)
 	return outcome{stdout.String(), stderr.String() + result.Problem, result.ExitCode}
 }
 

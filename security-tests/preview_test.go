@@ -260,7 +260,8 @@ func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
 
 func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	t.Parallel()
-	const size, allowedMiB = 1 << 30, 24
+	const allowedMiB = 24
+	mib := byForm(256, 1024)
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v := c.visit(c.api, c.ready.Session, 3000)
@@ -270,12 +271,12 @@ func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	}
 	serverBefore, guestBefore := peaks()
 
-	down := v.send(http.MethodGet, "/zeros?mib=1024", nil)
+	down := v.send(http.MethodGet, fmt.Sprint("/zeros?mib=", mib), nil)
 	defer down.Body.Close()
 	back := v.send(http.MethodPut, "/", down.Body)
 	defer back.Body.Close()
 	var got seen
-	if err := json.NewDecoder(back.Body).Decode(&got); got.Size != size {
+	if err := json.NewDecoder(back.Body).Decode(&got); int(got.Size) != mib<<20 {
 		t.Errorf("%d bytes came out and went back in: %v", got.Size, err)
 	}
 	if server, guest := peaks(); max(server-serverBefore, guest-guestBefore) > allowedMiB {

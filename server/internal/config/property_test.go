@@ -38,10 +38,9 @@ func TestASizeSurvivesPrinting(t *testing.T) {
 }
 
 func TestEveryKeyReadsTheSameFromTheFileAndTheEnvironment(t *testing.T) {
-	values := rapid.SampledFrom([]string{"0", "1", "700", "-5", "0.5", "2g", "10m", "/srv/x", "json", "exec", ":80", "https://a.test", "unix:///s"})
+	values := []string{"0", "1", "700", "-5", "0.5", "2g", "10m", "/srv/x", "json", "exec", ":80", "https://a.test", "unix:///s"}
 	for _, k := range keys[1:] { // the first is the version
-		rapid.Check(t, func(t *rapid.T) {
-			value := values.Draw(t, "value")
+		for _, value := range values {
 			if k.in(&Config{}).Kind() == reflect.Slice || strings.HasSuffix(k.name, "dir") || strings.HasSuffix(k.name, "_file") {
 				value = "/" + strings.ReplaceAll(value, ":", "") // relative paths differ by design
 			}
@@ -50,7 +49,7 @@ func TestEveryKeyReadsTheSameFromTheFileAndTheEnvironment(t *testing.T) {
 			if !reflect.DeepEqual(fromFile, fromEnv) {
 				t.Fatalf("%s: the file gave %+v, %v; the environment gave %+v, %v", k.name, fromFile, fileErr, fromEnv, envErr)
 			}
-		})
+		}
 	}
 }
 
