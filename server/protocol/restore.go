@@ -12,12 +12,15 @@ type Restore struct {
 	DryRun bool `json:"dryRun,omitempty"`
 	// StopPrograms ends those in Restored.Programs. Without it they stop the restore.
 	StopPrograms bool `json:"stopPrograms,omitempty"`
+	// Plan is that of a dry run. If the restore would now do anything else, it fails with CodeChanged.
+	Plan string `json:"plan,omitempty" validate:"max=64"`
 }
 
 // Revert is the body of POST …/{checkpoint}/revert, which undoes one turn and keeps later edits.
 type Revert struct {
-	DryRun       bool `json:"dryRun,omitempty"`
-	StopPrograms bool `json:"stopPrograms,omitempty"`
+	DryRun       bool   `json:"dryRun,omitempty"`
+	StopPrograms bool   `json:"stopPrograms,omitempty"`
+	Plan         string `json:"plan,omitempty" validate:"max=64"`
 	// KeepClashes leaves what is in Restored.Clashes as it is. Without it they stop the revert.
 	KeepClashes bool `json:"keepClashes,omitempty"`
 }
@@ -31,9 +34,13 @@ type Restored struct {
 	Removed int64  `json:"removed"`
 	// InGit counts those of both that are git's own.
 	InGit int64 `json:"inGit"`
+	// Deleted has the paths of those that are removed, outside .git.
+	Deleted []string `json:"deleted"`
+	// Plan stands for the paths, programs, clashes and notes, and not for any content.
+	Plan string `json:"plan"`
 	// Incomplete says that something in Skipped or Git is not as the checkpoint had it.
 	Incomplete bool `json:"incomplete"`
-	// Skipped is what was left as it is, because one of the two checkpoints lacks it.
+	// Skipped is what was not restored, because one of the two checkpoints lacks it.
 	Skipped []Skipped `json:"skipped"`
 	// SetAside has the new names of what Undo lacks, and was in the way.
 	SetAside []string `json:"setAside"`

@@ -92,7 +92,10 @@ func (g *globals) report(r protocol.Restored, lines []string, incomplete string)
 
 func planLines(r protocol.Restored) []string {
 	lines := []string{fmt.Sprintf("Files to write: %d. To delete: %d. Nothing was changed.", r.Written, r.Removed)}
-	lines = append(lines, leftLines(r, "would be")...)
+	lines = append(lines, skippedLines(r, "would not be")...)
+	for _, path := range r.Clashes {
+		lines = append(lines, fmt.Sprintf("Later edits overlap the turn's in %q.", path))
+	}
 	for _, program := range r.Programs {
 		lines = append(lines, "It must end first: "+program.Describe()+".")
 	}
@@ -102,12 +105,15 @@ func planLines(r protocol.Restored) []string {
 	for _, path := range r.SetAside {
 		lines = append(lines, fmt.Sprintf("Something that no checkpoint can hold is in the way, and would become %q.", path))
 	}
+	for _, path := range r.Deleted {
+		lines = append(lines, fmt.Sprintf("%q would be deleted.", path))
+	}
 	return lines
 }
 
 func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
 	lines := []string{fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, r.Written, r.Removed, r.Undo)}
-	lines = append(lines, leftLines(r, "was")...)
+	lines = append(lines, skippedLines(r, "was not")...)
 	for _, program := range r.Programs {
 		if program.PID == 0 {
 			lines = append(lines, fmt.Sprintf("Session %s was stopped.", program.Session))
@@ -126,13 +132,10 @@ func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
 	return lines
 }
 
-func leftLines(r protocol.Restored, tense string) (lines []string) {
+func skippedLines(r protocol.Restored, tense string) (lines []string) {
 	for _, skipped := range r.Skipped {
 		ignored := map[bool]string{true: ", which git ignores,"}[skipped.Ignored]
-		lines = append(lines, fmt.Sprintf("%q%s %s left as it is: %s.", skipped.Path, ignored, tense, skipped.Reason.Why()))
-	}
-	for _, path := range r.Clashes {
-		lines = append(lines, fmt.Sprintf("%q has later edits that overlap the turn's, and %s left as it is.", path, tense))
+		lines = append(lines, fmt.Sprintf("%q%s %s restored: %s.", skipped.Path, ignored, tense, skipped.Reason.Why()))
 	}
 	return lines
 }

@@ -138,7 +138,7 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	await(protocol.AgentDone, "The agent ended")
 
 	rig.Check(t, os.Truncate(filepath.Join(alice.session.Project.Path, "a"), 2<<30))
-	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`, `{"systemMessage":"Carrel: This turn cannot be fully undone`, `such as \"a\"`)
+	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`, `{"systemMessage":"Carrel: This turn's checkpoint lacks \"a\"`)
 	if notice := rig.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice; notice == nil || notice.Kind != protocol.NoticeCheckpoint {
 		t.Errorf("the IDE is told %+v", notice)
 	}

@@ -41,7 +41,8 @@ func (p *plan) guard(at string, now, wanted *entry) *entry {
 		wanted = p.guardRepository(at, now, wanted)
 	}
 	changes, inGit := map[string]*entry{}, p.isRepository(wanted)
-	for a, b := range pairs(p.list(now), p.list(wanted)) {
+	current, goal := p.list(now), p.list(wanted)
+	for a, b := range pairs(current, goal) {
 		if !a.is(tree.Dir) && !b.is(tree.Dir) || a.same(b) || inGit && !slices.Contains([]string{"modules", "worktrees"}, nameOf(a, b)) {
 			continue
 		}
@@ -68,6 +69,8 @@ func (p *plan) guard(at string, now, wanted *entry) *entry {
 	if len(changes) > 0 && wanted != nil && wanted.kind != tree.Dir {
 		p.lacksGit = true // A repository stays in the folder, so the file cannot take its place.
 		return now
+	} else if wanted == nil || wanted.kind == tree.Dir {
+		p.guardDatabases(at, current, goal, changes)
 	}
 	return p.edit(wanted, changes)
 }

@@ -59,9 +59,14 @@ func threeWay[T comparable](base, now, goal T) T {
 func (m merge) folder(path string, base, now, goal *entry) *entry {
 	before, current, wanted := m.list(base), m.list(now), m.list(goal)
 	changes := map[string]*entry{}
+	for _, names := range databases(before, current, wanted) {
+		m.sqlite(path, names, before, current, wanted, changes)
+	}
 	for a, b := range pairs(before, wanted) {
 		name := nameOf(a, b)
-		if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
+		if _, decided := changes[name]; decided {
+			continue
+		} else if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
 			changes[name] = merged
 		}
 	}

@@ -136,7 +136,7 @@ func (p *plan) withMode(folder *entry, mode uint32) *entry {
 // take returns then, and notes what that lacks of what may have changed since.
 func (p *plan) take(path string, now, then *entry) *entry {
 	p.fail(p.eachSkipped(path, then, now, true, func(path string, then, now *entry) {
-		if then.isExcluded() && !now.covered() {
+		if then.isExcluded() && now.isExcluded() {
 			return
 		}
 		stamp := then.omission().stamp
@@ -158,11 +158,17 @@ func (p *plan) pick(path string, now, then *entry, within scope) *entry {
 	for name, inner := range within {
 		changes[name] = p.pick(tree.Join(path, name), current.find(name), wanted.find(name), inner)
 	}
+	for _, names := range databases(current, wanted) {
+		chosen := slices.ContainsFunc(names, within.has)
+		for _, name := range names {
+			if chosen && !within.has(name) {
+				changes[name] = p.take(tree.Join(path, name), current.find(name), wanted.find(name))
+			}
+		}
+	}
 	// A branch or an index is of no use without its objects.
-	if _, meant := within["objects"]; !meant && p.isRepository(then) && slices.ContainsFunc(wanted.entries, func(e entry) bool {
-		_, meant := within[e.name]
-		return meant && !slices.Contains(gitSettings, e.name)
-	}) {
+	needsObjects := func(e entry) bool { return within.has(e.name) && !slices.Contains(gitSettings, e.name) }
+	if !within.has("objects") && p.isRepository(then) && slices.ContainsFunc(wanted.entries, needsObjects) {
 		changes["objects"] = p.take(tree.Join(path, "objects"), current.find("objects"), wanted.find("objects"))
 	}
 	if now.is(tree.Dir) || !then.is(tree.Dir) {

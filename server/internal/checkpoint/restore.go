@@ -25,13 +25,15 @@ const (
 // depend on the caller.
 func (s *Service) Restore(ctx context.Context, by Caller, id string, asked protocol.Restore) (protocol.Restored, error) {
 	note := protocol.RestoreNote{From: id, Paths: asked.Paths, ChangedBy: asked.ChangedBy}
-	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms})
+	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, agreed: asked.Plan})
 }
 
 // Revert is a restore that reverses the changes of one turn, and keeps those made since.
 func (s *Service) Revert(ctx context.Context, by Caller, turn string, asked protocol.Revert) (protocol.Restored, error) {
 	note := protocol.RestoreNote{From: turn, Revert: true}
-	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, keepClashes: asked.KeepClashes})
+	return s.run(ctx, &restore{
+		Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, keepClashes: asked.KeepClashes, agreed: asked.Plan,
+	})
 }
 
 // restore is one request.
@@ -40,6 +42,8 @@ type restore struct {
 	by                                Caller
 	note                              protocol.RestoreNote
 	dryRun, stopPrograms, keepClashes bool
+	// agreed is the plan that the user was shown, if any.
+	agreed string
 
 	d      *database
 	helper *link.Link
@@ -158,6 +162,8 @@ func (r *restore) inRounds() (protocol.Restored, error) {
 		err = r.Sandboxes.Alone(r.d.ctx, r.by.Project, func() (err error) {
 			if found, err = r.survey(writers, r.chosen); err != nil {
 				return err
+			} else if r.agreed != "" && found.Plan != r.agreed && round == 1 {
+				return protocol.Errorf(protocol.CodeChanged, "no file was changed, because the project has changed since this was shown: look again")
 			} else if len(found.Clashes) > 0 && !r.keepClashes {
 				return errClashes(found.Clashes)
 			} else if len(found.Programs) > 0 {

@@ -179,6 +179,19 @@ func TestARestoreOfSomePathsCanBeRunAgain(t *testing.T) {
 	}
 }
 
+func TestARestoreDoesNoMoreThanWasAgreedTo(t *testing.T) {
+	f := newFixture(t)
+	first := f.take()
+	f.write("shown", "1")
+	plan := f.dryRun(first.ID)
+	wantEqual(t, plan.Deleted, "shown")
+	f.write("shown", "2", "unseen", "1")
+	_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Plan: plan.Plan})
+	_ = rig.Refused(t, err, protocol.CodeChanged)
+	f.remove("unseen")
+	wantEqual(t, rig.Must(f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Plan: plan.Plan}))(t).Deleted, "shown")
+}
+
 func TestLongNamesStopNoRestore(t *testing.T) {
 	f := newFixture(t)
 	f.write("a", "1")

@@ -15,6 +15,11 @@ func (s scope) in(name string) (inner scope, meant bool) {
 	return inner, meant || s == nil
 }
 
+func (s scope) has(name string) bool {
+	_, meant := s.in(name)
+	return meant
+}
+
 // touches reports whether something at or under a path is meant.
 func (s scope) touches(path string) bool {
 	meant := true

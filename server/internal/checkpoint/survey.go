@@ -3,6 +3,10 @@ package checkpoint
 import (
 	"bufio"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
@@ -18,6 +22,8 @@ type survey struct {
 
 	plan    *plan
 	writers *writers
+	// paths is a digest of those that change, outside .git.
+	paths hash.Hash
 	// held are the files to be replaced that a guest has named a writer of.
 	held []string
 	// hidden are the paths to be written that the capture took for excluded.
@@ -43,7 +49,7 @@ func (r *restore) surveyOnce(w *writers, doubted scope) (*survey, error) {
 		return nil, err
 	}
 	p := &plan{database: r.d, ahead: map[string]*entry{}}
-	s := &survey{now: now, plan: p, writers: w, Restored: protocol.Restored{SetAside: []string{}}}
+	s := &survey{now: now, plan: p, writers: w, Restored: protocol.Restored{SetAside: []string{}, Deleted: []string{}}, paths: sha256.New()}
 	if r.note.Revert || r.note.ChangedBy != "" {
 		s.wanted = merge{p, !r.note.Revert}.entry("", cmp.Or(r.until.root, now), now, r.from.root)
 	} else {
@@ -66,6 +72,8 @@ func (r *restore) surveyOnce(w *writers, doubted scope) (*survey, error) {
 	s.Programs = append([]protocol.Program{}, programs[:min(len(programs), link.MaxWriters)]...)
 	s.Skipped, s.Git, s.Clashes = p.skipped.first(), append([]protocol.GitNote{}, p.git...), append([]string{}, p.clashes...)
 	s.Incomplete = p.lacksGit || p.skipped.source+p.skipped.ignored > 0
+	_, _ = fmt.Fprint(s.paths, s.Programs, s.Clashes, s.Git, s.Incomplete)
+	s.Plan = hex.EncodeToString(s.paths.Sum(nil))
 	return s, cmp.Or(err, p.err)
 }
 
@@ -93,6 +101,8 @@ func (s *survey) count(next step) (replaces bool) {
 		}
 		if strings.Contains("/"+next.path, "/.git/") {
 			s.InGit++
+		} else if _, _ = fmt.Fprintf(s.paths, "%d %s\x00", next.Verb, next.path); next.Verb == tree.Remove && len(s.Deleted) < protocol.MaxSkipped {
+			s.Deleted = append(s.Deleted, protocol.EncodePath(next.path))
 		}
 		replaces = next.now.is(tree.File)
 	}

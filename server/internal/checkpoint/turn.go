@@ -24,17 +24,17 @@ func (s *Service) BeginTurn(ctx context.Context, by Caller, conversation, prompt
 func (l *omissions) warning() string {
 	var parts []string
 	if l.source > 0 {
-		parts = append(parts, fmt.Sprintf("%d of the project's source files", l.source))
+		parts = append(parts, fmt.Sprintf("%d in the source or .git", l.source))
 	}
 	if l.ignored > 0 {
-		parts = append(parts, fmt.Sprintf("%d of the files that git ignores", l.ignored))
+		parts = append(parts, fmt.Sprintf("%d that git ignores", l.ignored))
 	}
 	if len(parts) == 0 {
 		return ""
 	}
 	first := l.first()[0]
-	return fmt.Sprintf("This turn cannot be fully undone. Its checkpoint lacks %s, such as %.200q: %s.",
-		strings.Join(parts, " and "), first.Path, first.Reason.Why())
+	return fmt.Sprintf("This turn's checkpoint lacks %.200q: %s. Files whose changes cannot be undone: %s.",
+		first.Path, first.Reason.Why(), strings.Join(parts, ", and "))
 }
 
 // EndTurn notes how a conversation's latest turn left the files. A turn ends once, unless the agent was made to go on.
