@@ -1,4 +1,6 @@
+import { useRef, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
+import { ApiError } from "../api/http";
 import { shown } from "../files/paths";
 import type { Checkpoint, Program, Restored } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
@@ -16,11 +18,18 @@ interface Target {
   changedBy?: string;
   /** The checkpoint is that of a turn, which is undone. */
   revert?: boolean;
+  /** The checkpoint is the one before a restore, and changedBy the one after it. */
+  undo?: boolean;
 }
 
-/** What has been shown is what is agreed to. With no plan it asks for one. */
-function send({ history, checkpoint, paths, changedBy, revert }: Target, plan?: Restored): Promise<Restored> {
-  const terms = { dryRun: !plan, stopPrograms: Boolean(plan?.programs.length) };
+/** With no plan it asks for one. Unless told to go on regardless, the server does only what the plan showed. */
+function send(target: Target, plan?: Restored, regardless = false): Promise<Restored> {
+  const { history, checkpoint, paths, changedBy, revert } = target;
+  const terms = {
+    dryRun: !plan,
+    stopPrograms: Boolean(plan?.programs.length),
+    plan: regardless ? undefined : plan?.plan,
+  };
   return revert
     ? history.api.revert(checkpoint.id, { ...terms, keepClashes: Boolean(plan?.clashes.length) })
     : history.api.restore(checkpoint.id, { ...terms, paths, changedBy });
@@ -66,7 +75,7 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
       {skipped.map(({ path, reason, ignored }) => (
         <li key={path}>
           <Path path={path} />
-          {ignored && ", which git ignores,"} {SKIPPED[reason]}, so it stays as it is.
+          {ignored && ", which git ignores,"} {SKIPPED[reason]}, so it is not restored.
         </li>
       ))}
       {setAside.map((path) => (
@@ -78,6 +87,22 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
   );
 }
 
+function Deleted({ paths }: { paths: string[] }) {
+  if (paths.length === 0) return null;
+  return (
+    <details>
+      <summary>What is deleted</summary>
+      <ul class="leftovers exceptions">
+        {paths.map((path) => (
+          <li key={path}>
+            <Path path={path} />
+          </li>
+        ))}
+      </ul>
+    </details>
+  );
+}
+
 function counts({ written, removed, inGit }: Restored): string {
   const own = inGit ? ` Of these, ${inGit.toLocaleString("en")} ${inGit === 1 ? "is" : "are"} in .git.` : "";
   if (written && removed)
@@ -86,7 +111,8 @@ function counts({ written, removed, inGit }: Restored): string {
   return "No file would be written or deleted.";
 }
 
-function titleOf({ paths = [], changedBy, revert }: Target): string {
+function titleOf({ paths = [], changedBy, revert, undo }: Target): string {
+  if (undo) return "Undo this restore?";
   if (revert) return "Undo this turn?";
   if (changedBy) return "Restore all the listed files?";
   if (paths.length === 0) return "Restore everything?";
@@ -105,31 +131,45 @@ function report(target: Target, plan: Restored, done: Restored): void {
     JSON.stringify([skipped, git, setAside, clashes]);
   if (surprises(done) !== surprises(plan)) {
     openDialog(
-      <Dialog title="Restored, but for these">
+      <Dialog title="Done, but for these">
         <Exceptions of={{ ...done, programs: [] }} />
       </Dialog>,
     );
   }
-  const undo = { history: target.history, checkpoint: { id: done.undo, at: new Date().toISOString() } };
+  const { history, paths } = target;
+  const checkpoint = { id: done.undo, at: new Date().toISOString() };
+  // The checkpoint after it shows which files it changed, so that undoing it spares all others.
+  const undo: Promise<Target> = history.api.take({ ifChanged: true }).then(
+    ({ id }) => ({ history, checkpoint, changedBy: id, undo: true }),
+    () => ({ history, checkpoint, paths }),
+  );
+  void undo.then(() => history.refresh());
   const what = `${target.revert ? "Undone" : "Restored"}${done.incomplete || done.clashes.length ? " in part" : ""}`;
   toast({
     text: `${what}: ${files(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
-    action: { label: "Undo", run: () => askToRestore({ ...undo, paths: target.paths }) },
+    action: { label: "Undo", run: () => void undo.then(askToRestore) },
   });
 }
 
 function RestoreDialog(target: Target) {
   const { history, checkpoint, paths, changedBy, revert } = target;
-  const { value: plan, error: planError, reload } = useLoad(() => send(target));
+  const { value, error: planError, reload } = useLoad(() => send(target));
+  // A plan that has been tried is not offered again while the next one loads.
+  const [tried, setTried] = useState<Restored>();
+  const plan = value === tried ? undefined : value;
   const { busy, error, run } = useAction();
+  // A dry run that says the same again cannot see what differs, such as a write through a mapping.
+  const refused = useRef<string>(undefined);
   const restore = () =>
     run(async () => {
       if (!plan) return;
       try {
-        const done = await send(target, plan);
+        const done = await send(target, plan, refused.current === plan.plan);
         closeDialog();
         report(target, plan, done);
       } catch (cause) {
+        if (ApiError.from(cause).code === "changed") refused.current = plan.plan;
+        setTried(plan);
         reload();
         throw cause;
       } finally {
@@ -157,7 +197,7 @@ function RestoreDialog(target: Target) {
           "The turn's changes are reversed, and later edits stay."
         ) : (
           <>
-            {changedBy ? "They go" : paths ? "It goes" : "The project goes"} back to{" "}
+            {changedBy ? "These files go" : paths ? "It goes" : "The project goes"} back to{" "}
             <When at={checkpoint.at} />
             {changedBy ? ", and lose any later edits." : "."}
           </>
@@ -171,6 +211,10 @@ function RestoreDialog(target: Target) {
           !planError && <span class="muted">Counting the files…</span>
         )}
       </p>
+      {plan && !paths && <Deleted paths={plan.deleted} />}
+      {plan?.incomplete && (
+        <p class="problem">It will be incomplete: a checkpoint lacks what is named below.</p>
+      )}
       {plan && <Exceptions of={plan} />}
       {agent?.state === "working" && (
         <p class="problem">The agent is still working, and will go on afterwards.</p>

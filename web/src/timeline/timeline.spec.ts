@@ -63,6 +63,19 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   await expect(dialog).toBeHidden();
   expect([carrel.read("notes"), carrel.read("later")]).toEqual(["one\ntwo\nthree\nfour\n", "1"]);
 
+  // Undoing that spares a file made since, and does no more than it showed.
+  await row("2 files changed").nth(1).waitFor();
+  carrel.write("spared", "1");
+  await page.getByRole("button", { name: "Undo", exact: true }).click();
+  await expect(dialog).toContainText("Writes 2 files.");
+  carrel.write("log", "1\n");
+  await dialog.getByRole("button", { name: "Restore" }).click();
+  await expect(dialog).toContainText("has changed since this was shown");
+  await expect(dialog).toContainText("Writes 1 file.");
+  await dialog.getByRole("button", { name: "Restore" }).click();
+  await expect(dialog).toBeHidden();
+  expect([carrel.read("notes"), carrel.read("spared")]).toEqual(["ONE\ntwo\nthree\nfour\n", "1"]);
+
   // The button above the rows brings back what they do, also once the session has stopped.
   await take();
   for (const name of ["notes", "mine", "later"]) rmSync(join(carrel.project, name));
@@ -70,7 +83,7 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   await carrel.api("POST", `sessions/${carrel.ready.session}/stop`);
   await expect(page.getByText("This session is stopped")).toBeVisible();
   await page.getByRole("button", { name: "Timeline" }).click();
-  await row("3 files changed").click();
+  await row("3 files changed").first().click();
   await expect(row("notes, deleted")).toBeVisible();
   await row("Restore all…").click();
   await expect(dialog).toContainText("Writes 3 files.");
