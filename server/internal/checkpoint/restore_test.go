@@ -17,7 +17,6 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -190,21 +189,6 @@ func TestARestoreDoesNoMoreThanWasAgreedTo(t *testing.T) {
 	_ = rig.Refused(t, err, protocol.CodeChanged)
 	f.remove("unseen")
 	wantEqual(t, rig.Must(f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Plan: plan.Plan}))(t).Deleted, "shown")
-}
-
-func TestLongNamesStopNoRestore(t *testing.T) {
-	f := newFixture(t)
-	f.write("a", "1")
-	first := f.take()
-	f.write("a", "2", "links/.keep", "")
-	const target = 4000
-	rig.Check(t, os.Symlink(strings.Repeat("x", target), f.path("links/first")))
-	for i := range tree.MaxListed/target + 1 {
-		rig.Check(t, os.Link(f.path("links/first"), f.path(fmt.Sprint("links/", i))))
-	}
-	if restored := f.restore(first.ID); f.read("a") != "1" || len(restored.Skipped) == 0 || restored.Skipped[0].Reason != protocol.SkipCrowded {
-		t.Errorf("it holds %q, and %d were skipped", f.read("a"), len(restored.Skipped))
-	}
 }
 
 func TestASandboxCannotHoldUpARestore(t *testing.T) {

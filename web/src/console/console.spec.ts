@@ -100,7 +100,7 @@ it("copes with compression, streaming and the app's own policy", async ({ open }
   await expect(previews.entries).toHaveText([...logged, /Content-Security-Policy blocked inline/]);
 });
 
-it("counts what a flood loses, and keeps the error that follows it", async ({ open }) => {
+it("counts what a flood loses, and keeps the error that follows it @full", async ({ open }) => {
   const previews = await open();
   await previews.run(() => {
     for (let i = 0; i < 50_000; i++) console.debug("flood", i);

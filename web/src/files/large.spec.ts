@@ -5,7 +5,7 @@ import { expect } from "../testing/test";
 
 const FILES = 99_990;
 
-test("a project of 100,000 files, in a folder that keeps changing", async ({ page, project }) => {
+test("a project of 100,000 files, in a folder that keeps changing @full", async ({ page, project }) => {
   const root = project.carrel.project;
   const others = Array.from({ length: 10 }, (_, i) => [`closed/${i}/x.txt`, ""]);
   plant(root, { "big/": "", ...Object.fromEntries(others) });
