@@ -73,7 +73,7 @@ func (sup *Supervisor) Links(project string) map[string]*link.Link {
 
 // StopSession is Stop, by a session's id.
 func (sup *Supervisor) StopSession(ctx context.Context, id, reason string) error {
-	for _, s := range sup.filter(func(s *Session) bool { return s.ID == id }) {
+	if s := sup.Find(id); s != nil {
 		return s.Stop(ctx, reason)
 	}
 	return nil

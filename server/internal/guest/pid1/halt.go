@@ -3,14 +3,13 @@
 package pid1
 
 import (
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 )
 
 const (
@@ -65,30 +64,15 @@ func (h *halter) resume() {
 	h.stopped = nil
 }
 
-func childrenOf(parents []int) (children []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if _, parent := stateOf(pid); slices.Contains(parents, parent) {
-				children = append(children, pid)
-			}
-		}
-	}
-	return children
+func childrenOf(parents []int) []int {
+	pids, _ := process.PIDs()
+	return slices.DeleteFunc(pids, func(pid int) bool {
+		stat, ok := process.ReadStat(pid)
+		return !ok || !slices.Contains(parents, stat.Parent)
+	})
 }
 
 func isStopped(pid int) bool {
-	state, _ := stateOf(pid)
-	return state == "T" || state == "t"
-}
-
-// stateOf returns nothing for a process that is gone.
-func stateOf(pid int) (state string, parent int) {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name, in brackets, can hold anything.
-	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > 1 {
-		parent, _ = strconv.Atoi(fields[1])
-		return fields[0], parent
-	}
-	return "", 0
+	stat, _ := process.ReadStat(pid)
+	return stat.State == "T" || stat.State == "t"
 }

@@ -10,12 +10,12 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -27,13 +27,7 @@ const grace = 5 * time.Second
 // Writers lists the first of the sandbox's programs that can write to a file of the project.
 // It misses a process that has closed itself to its own user.
 func (p Project) Writers() link.Writers {
-	var pids []int
-	for _, name := range namesIn("/proc") {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	slices.Sort(pids)
+	pids, _ := process.PIDs()
 	found, room := link.Writers{Writers: []link.Writer{}}, link.MaxWritten
 	for _, pid := range pids {
 		paths := slices.DeleteFunc(p.writtenBy(pid), func(path string) bool {

@@ -4,11 +4,11 @@ package terminal
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -19,43 +19,20 @@ const (
 	maxComm = 15
 )
 
-// stat is the start of a process's /proc/PID/stat.
-type stat struct {
-	name, state     string
-	parent, session int
-}
-
-// parseStat reads "PID (NAME) STATE PARENT GROUP SESSION ...". The name can hold anything.
-func parseStat(text string) (s stat, ok bool) {
-	start, end := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	if start < 0 || end < start {
-		return s, false
-	}
-	s.name = text[start+1 : end]
-	var group int
-	_, err := fmt.Sscan(text[end+1:], &s.state, &s.parent, &group, &s.session)
-	return s, err == nil
-}
-
 // programs names, once each, what a hang-up would interrupt: the shell's jobs, whether in the
 // foreground, in the background or stopped, and any program that has replaced the shell.
 func (t *terminal) programs() ([]string, error) {
-	entries, err := os.ReadDir("/proc")
+	pids, err := process.PIDs()
 	if err != nil {
 		return nil, err
 	}
 	shell, idleName := t.shell.PID(), t.shellName[:min(len(t.shellName), maxComm)]
 	var names []string
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		text, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It may have just ended.
-		s, ok := parseStat(string(text))
-		isJob, isReplacement := s.parent == shell && s.session == shell, pid == shell && s.name != idleName
-		if ok && s.state != "Z" && (isJob || isReplacement) {
-			names = append(names, s.name)
+	for _, pid := range pids {
+		s, ok := process.ReadStat(pid)
+		isJob, isReplacement := s.Parent == shell && s.Session == shell, pid == shell && s.Name != idleName
+		if ok && s.State != "Z" && (isJob || isReplacement) {
+			names = append(names, s.Name)
 		}
 	}
 	slices.Sort(names)

@@ -1,6 +1,6 @@
 //go:build linux
 
-package terminal
+package process
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ func FuzzParseStat(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string, parent, session int) {
 		parseStat(name)
 		got, ok := parseStat(fmt.Sprintf("12 (%s) S %d 12 %d 34816 12 4194560\n", name, parent, session))
-		if want := (stat{name, "S", parent, session}); !ok || got != want {
+		if want := (Stat{name, "S", parent, session}); !ok || got != want {
 			t.Errorf("got %+v and %v, want %+v", got, ok, want)
 		}
 	})
