@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -15,7 +15,7 @@ import (
 func BenchmarkCheckpoint(b *testing.B) {
 	for _, perFolder := range []int{10, 100, 50_000} {
 		b.Run(fmt.Sprint(perFolder, "-files-a-folder"), func(b *testing.B) {
-			c := rig.Up(b, "CARREL_CHECKPOINTS_INTERVAL=off")
+			c := testserver.Up(b, "CARREL_CHECKPOINTS_INTERVAL=off")
 			c.Sh(fmt.Sprintf(`python3 -c '
 import os
 for i in range(50000):
@@ -26,7 +26,7 @@ for i in range(50000):
 			take := func() (protocol.Checkpoint, time.Duration) {
 				began := time.Now()
 				taken, err := c.Checkpoints(c.First).New(b.Context(), protocol.NewCheckpoint{})
-				rig.Check(b, err)
+				testserver.Check(b, err)
 				return taken, time.Since(began)
 			}
 			// A file that is under 2 seconds old is read again each time.
@@ -36,7 +36,7 @@ for i in range(50000):
 			for b.Loop() {
 				// This git status writes no index, which would be a second change.
 				status, err := time.ParseDuration(c.Sh(`echo // >>src/0/0/file0.js; TIMEFORMAT=%Rs; { time git --no-optional-locks status >/dev/null; } 2>&1`))
-				rig.Check(b, err)
+				testserver.Check(b, err)
 				taken, took := take()
 				if taken.Changed != 1 || taken.Files < 50_000 {
 					b.Fatalf("got %+v", taken)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 const versionPack = `name: bench
@@ -53,18 +53,18 @@ func BenchmarkToolCall(b *testing.B) {
 
 func benchmarkToolCall(b *testing.B, rest time.Duration) {
 	dir := b.TempDir()
-	rig.Check(b, os.Mkdir(filepath.Join(dir, "pack"), 0o755))
+	testserver.Check(b, os.Mkdir(filepath.Join(dir, "pack"), 0o755))
 	for name, content := range map[string]string{"pack/pack.yaml": versionPack, "token": "made-up-token", "policy.yaml": `rules: [{name: all, verdict: allow, when: 'size(input) == 0'}]`} {
-		rig.Check(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		testserver.Check(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	c := rig.Up(b, "CARREL_TOOLS_DIR="+dir, "CARREL_TOOLS_CREDENTIALS={name: TOKEN, file: "+dir+"/token}")
+	c := testserver.Up(b, "CARREL_TOOLS_DIR="+dir, "CARREL_TOOLS_CREDENTIALS={name: TOKEN, file: "+dir+"/token}")
 	c.CLI("pack", "keygen", dir+"/key")
 	c.CLI("pack", "sign", dir+"/pack", "--key", dir+"/key.key")
 	c.CLI("pack", "trust", dir+"/key.pub")
 	c.CLI("pack", "install", dir+"/pack")
 	var medians map[string]float64
 	for b.Loop() {
-		rig.Check(b, json.Unmarshal([]byte(c.Sh(fmt.Sprintf(takeTurns, rest.Seconds()))), &medians))
+		testserver.Check(b, json.Unmarshal([]byte(c.Sh(fmt.Sprintf(takeTurns, rest.Seconds()))), &medians))
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, value := range medians {

@@ -52,7 +52,7 @@ func (c *carrel) dial(first string) *websocket.Conn {
 	ws, _, err := websocket.DefaultDialer.Dial("ws://"+c.listen()+"/ws", nil)
 	check(c.t, err)
 	c.t.Cleanup(func() { ws.Close() })
-	check(c.t, ws.SetReadDeadline(time.Now().Add(patience)))
+	check(c.t, ws.SetReadDeadline(time.Now().Add(waitLimit)))
 	if first != "" {
 		check(c.t, ws.WriteMessage(websocket.TextMessage, []byte(first)))
 	}

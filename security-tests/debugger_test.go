@@ -86,11 +86,11 @@ type report struct {
 // drive calls a tool that waits for a stop.
 func (a agent) drive(tool string, arguments with) report {
 	a.t.Helper()
-	patient := with{"timeout_seconds": int(patience.Seconds()) - 5}
+	waiting := with{"timeout_seconds": int(waitLimit.Seconds()) - 5}
 	for name, value := range arguments {
-		patient[name] = value
+		waiting[name] = value
 	}
-	return report{a.t, use[protocol.DebugReport](a, tool, patient)}
+	return report{a.t, use[protocol.DebugReport](a, tool, waiting)}
 }
 
 func (r report) String() string { return string(must(json.MarshalIndent(r.DebugReport, "", " "))(r.t)) }

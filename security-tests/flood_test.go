@@ -56,7 +56,7 @@ func (c *carrel) rawDial(text string) net.Conn {
 	c.t.Helper()
 	conn := must(new(net.Dialer).DialContext(bounded(c.t), "tcp", c.listen()))(c.t)
 	c.t.Cleanup(func() { _ = conn.Close() })
-	check(c.t, errors.Join(conn.SetDeadline(time.Now().Add(patience)), conn.(*net.TCPConn).SetReadBuffer(16<<10)))
+	check(c.t, errors.Join(conn.SetDeadline(time.Now().Add(waitLimit)), conn.(*net.TCPConn).SetReadBuffer(16<<10)))
 	must(io.WriteString(conn, text))(c.t)
 	return conn
 }

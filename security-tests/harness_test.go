@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing test uses it up.
-	patience = 90 * time.Second
+	// waitLimit bounds every wait. Only a failing test uses it up.
+	waitLimit = 90 * time.Second
 	// jwtSecret is made up, and signs tokens only for servers that the tests start.
 	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
 )
@@ -43,7 +43,7 @@ func byForm(short, long int) int {
 // eventually waits until ready reports true.
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !ready(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !ready(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -69,7 +69,7 @@ func check(t *testing.T, err error) {
 }
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -186,7 +186,7 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 		if socket == nil {
 			t.Fatalf("the upgrade got %d", status)
 		}
-		check(t, socket.SetReadDeadline(time.Now().Add(patience)))
+		check(t, socket.SetReadDeadline(time.Now().Add(waitLimit)))
 		if _, greeting, err := socket.ReadMessage(); string(greeting) != "http://localhost:3000" {
 			t.Fatalf("the socket said %q, %v", greeting, err)
 		}

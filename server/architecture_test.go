@@ -38,18 +38,18 @@ func TestImportsPointOneWay(t *testing.T) {
 	for pkg, rule := range map[string]struct{ only, never []string }{
 		"protocol": {only: []string{"nothing"}},
 		"cmd/carrel-guest": {only: []string{
-			"./protocol", "./internal/link", "./internal/guest", "./internal/gitindex", "./internal/ids", "./internal/quick", "./internal/unixsock",
+			"./protocol", "./internal/link", "./internal/guest", "./internal/base/gitindex", "./internal/base/ids", "./internal/base/rawconn", "./internal/base/unixsock",
 			"golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
 		}},
-		"client":              {only: []string{"./protocol", "./internal/unixsock", "github.com/gorilla/websocket"}},
-		"internal/api":        {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest"}},
-		"internal/session":    {never: []string{"./internal/socketproxy", "./internal/engine", "./internal/guest", "./internal/api"}},
-		"internal/mcp":        {never: []string{"./internal/egress", "./internal/guest", "./internal/api"}},
-		"internal/debug":      {never: []string{"./internal/egress", "./internal/guest", "./internal/api"}},
-		"internal/checkpoint": {never: []string{docker, "./internal/guest"}},
-		"internal/auth":       {never: []string{docker}},
-		"internal/gate":       {never: []string{docker}},
-		"cmd/carrel":          {never: []string{"./internal/guest", "./internal/rig", "./internal/seeded"}},
+		"client":                      {only: []string{"./protocol", "./internal/base/unixsock", "github.com/gorilla/websocket"}},
+		"internal/api":                {never: []string{"./internal/sandbox/docker/proxy", "./internal/sandbox/docker/engine", "./internal/guest"}},
+		"internal/session":            {never: []string{"./internal/sandbox/docker/proxy", "./internal/sandbox/docker/engine", "./internal/guest", "./internal/api"}},
+		"internal/agent/mcp":          {never: []string{"./internal/network/egress", "./internal/guest", "./internal/api"}},
+		"internal/agent/debug":        {never: []string{"./internal/network/egress", "./internal/guest", "./internal/api"}},
+		"internal/project/checkpoint": {never: []string{docker, "./internal/guest"}},
+		"internal/identity/auth":      {never: []string{docker}},
+		"internal/approval":           {never: []string{docker}},
+		"cmd/carrel":                  {never: []string{"./internal/guest", "./internal/testenv"}},
 	} {
 		for _, dep := range dependencies(t, pkg) {
 			if under(dep, rule.never) || rule.only != nil && !under(dep, rule.only) {
@@ -58,13 +58,13 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 	}
 	// It needs previews and settings, which need these. It may not use them itself.
-	for _, dep := range goList(t, "-f", `{{join .Imports " "}}`, "./internal/mcp") {
-		if under(dep, []string{"./internal/auth", "./internal/secret"}) {
-			t.Errorf("internal/mcp imports %s", dep)
+	for _, dep := range goList(t, "-f", `{{join .Imports " "}}`, "./internal/agent/mcp") {
+		if under(dep, []string{"./internal/identity/auth", "./internal/network/secret"}) {
+			t.Errorf("internal/agent/mcp imports %s", dep)
 		}
 	}
-	for _, dep := range dependencies(t, "internal/socketproxy") {
-		if strings.HasPrefix(dep, "./") && dep != "./internal/sandbox/spec" && dep != "./internal/unixsock" {
+	for _, dep := range dependencies(t, "internal/sandbox/docker/proxy") {
+		if strings.HasPrefix(dep, "./") && dep != "./internal/sandbox/docker/spec" && dep != "./internal/base/unixsock" {
 			t.Errorf("the socket proxy shares %s with the server", dep)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // visit is what browser.mjs is asked to open. Only code-server has a password.
@@ -30,18 +30,18 @@ func chromium(t *trial) string {
 
 // browse opens an IDE in a new Chromium, and leaves it at a working terminal while meanwhile runs.
 func browse(t *trial, v visit, meanwhile func()) (took load) {
-	cmd := bare(t, "node", "bench/compare/browser.mjs", chromium(t), string(rig.Must(json.Marshal(v))(t)))
+	cmd := bare(t, "node", "bench/compare/browser.mjs", chromium(t), string(testserver.Must(json.Marshal(v))(t)))
 	var errors strings.Builder
 	cmd.Stderr = &errors
-	hold, out := rig.Must(cmd.StdinPipe())(t), rig.Must(cmd.StdoutPipe())(t)
-	rig.Check(t, cmd.Start())
+	hold, out := testserver.Must(cmd.StdinPipe())(t), testserver.Must(cmd.StdoutPipe())(t)
+	testserver.Check(t, cmd.Start())
 	defer func() {
 		hold.Close()
 		if err := cmd.Wait(); err != nil {
 			t.Fatalf("the browser: %v: %s", err, &errors)
 		}
 	}()
-	rig.Check(t, json.NewDecoder(out).Decode(&took))
+	testserver.Check(t, json.NewDecoder(out).Decode(&took))
 	meanwhile()
 	return took
 }

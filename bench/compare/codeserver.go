@@ -3,7 +3,7 @@ package main
 import (
 	"crypto/rand"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // These take from code-server's start what a terminal does not need, keep it from
@@ -22,7 +22,7 @@ const codeServerScript = `mkdir -p /tmp/data/User && echo "$SETTINGS" >/tmp/data
 exec "$0" "$@" --user-data-dir /tmp/data --disable-telemetry --disable-update-check --disable-workspace-trust /workspace`
 
 // startCodeServer returns how to visit it, and its container.
-func startCodeServer(t *trial, c *rig.Carrel) (visit, string) {
+func startCodeServer(t *trial, c *testserver.Carrel) (visit, string) {
 	address, password := freeAddress(t), rand.Text()
 	id := startContainer(t, c, []string{
 		"--network=host", "--volume", peer("") + ":" + peer("") + ":ro",

@@ -7,16 +7,18 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 const image = "carrel-sandbox:latest"
 
-func docker(t *trial, args ...string) string { return rig.Output(t, exec.Command("docker", args...)) }
+func docker(t *trial, args ...string) string {
+	return testserver.Output(t, exec.Command("docker", args...))
+}
 
 // dockerRun gives the arguments that run a peer in the sandbox's image, on Carrel's project.
 // The containers that they make are removed with the trial.
-func dockerRun(t *trial, c *rig.Carrel, options []string, command ...string) []string {
+func dockerRun(t *trial, c *testserver.Carrel, options []string, command ...string) []string {
 	label := "carrel-bench=" + rand.Text()
 	t.Cleanup(func() {
 		if left := strings.Fields(docker(t, "ps", "--all", "--quiet", "--filter", "label="+label)); len(left) > 0 {
@@ -28,20 +30,20 @@ func dockerRun(t *trial, c *rig.Carrel, options []string, command ...string) []s
 }
 
 // startContainer leaves a command running, and returns its container's id.
-func startContainer(t *trial, c *rig.Carrel, options []string, command ...string) string {
+func startContainer(t *trial, c *testserver.Carrel, options []string, command ...string) string {
 	return docker(t, dockerRun(t, c, append(options, "--detach"), command...)...)
 }
 
 // initsOf returns the first process of each container, as the host numbers it.
 func initsOf(t *trial, containers ...string) (pids []int) {
 	for pid := range strings.FieldsSeq(docker(t, append([]string{"inspect", "--format={{.State.Pid}}"}, containers...)...)) {
-		pids = append(pids, rig.Must(strconv.Atoi(pid))(t))
+		pids = append(pids, testserver.Must(strconv.Atoi(pid))(t))
 	}
 	return pids
 }
 
 // containersOf lists all that one Carrel has running, with a session or without.
-func containersOf(t *trial, c *rig.Carrel) (ids []string) {
+func containersOf(t *trial, c *testserver.Carrel) (ids []string) {
 	for line := range strings.Lines(docker(t, "ps", "--no-trunc", "--format={{.ID}} {{.Mounts}}")) {
 		if id, mounts, _ := strings.Cut(line, " "); strings.Contains(mounts, c.DataDir+"/") {
 			ids = append(ids, id)

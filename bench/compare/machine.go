@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // field returns the value of a "name: value" line, as files in /proc have them.
@@ -24,7 +24,9 @@ func mebibytes(text, name string) float64 {
 	return kibibytes / 1024
 }
 
-func readProc(t *trial, name string) string { return string(rig.Must(os.ReadFile("/proc/" + name))(t)) }
+func readProc(t *trial, name string) string {
+	return string(testserver.Must(os.ReadFile("/proc/" + name))(t))
+}
 
 func machine(t *trial) string {
 	return fmt.Sprintf("%d cores (%s) with %.0f GiB", runtime.NumCPU(),
@@ -33,9 +35,9 @@ func machine(t *trial) string {
 
 func versions(t *trial) []string {
 	release := func(name, program string, args ...string) string {
-		return name + " " + regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(rig.Output(t, bare(t, program, args...)))
+		return name + " " + regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(testserver.Output(t, bare(t, program, args...)))
 	}
-	carrel := strings.Fields(rig.Output(t, bare(t, os.Getenv("CARREL_BIN"), "--version")))
+	carrel := strings.Fields(testserver.Output(t, bare(t, os.Getenv("CARREL_BIN"), "--version")))
 	return []string{
 		"Carrel " + carrel[len(carrel)-1],
 		release("Linux", "uname", "-r"),
@@ -52,7 +54,7 @@ func settle(t *trial, rest time.Duration) {
 	const window = 200 * time.Millisecond
 	busy := func() time.Duration {
 		var user, nice, system, idle, awaitingDisk int
-		rig.Must(fmt.Sscan(field(readProc(t, "stat"), "cpu"), &user, &nice, &system, &idle, &awaitingDisk))(t)
+		testserver.Must(fmt.Sscan(field(readProc(t, "stat"), "cpu"), &user, &nice, &system, &idle, &awaitingDisk))(t)
 		return time.Duration(user+nice+system+awaitingDisk) * 10 * time.Millisecond
 	}
 	t.sleep(rest)

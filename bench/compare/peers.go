@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // peer is a path in the folder that the peers are installed in.
@@ -20,7 +20,7 @@ func bare(t *trial, program string, args ...string) *exec.Cmd {
 }
 
 func freeAddress(t *trial) string {
-	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	listener := testserver.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer listener.Close()
 	return listener.Addr().String()
 }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // process is read from what any user may see. A guest's smaps, which would give
@@ -33,7 +33,7 @@ type processes map[int]process
 
 func allProcesses(t *trial) processes {
 	all := processes{}
-	for _, entry := range rig.Must(os.ReadDir("/proc"))(t) {
+	for _, entry := range testserver.Must(os.ReadDir("/proc"))(t) {
 		pid, notPID := strconv.Atoi(entry.Name())
 		content, gone := os.ReadFile("/proc/" + entry.Name() + "/status")
 		// This is clock_getcpuclockid. The ticks in /proc are too coarse to add up over hundreds of idle processes.

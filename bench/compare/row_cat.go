@@ -8,11 +8,11 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 func terminalOutput(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	var text []byte
 	for line := 0; len(text) < 50e6; line++ {
 		text = fmt.Appendf(text, "%08d The quick brown fox jumps over the lazy dog, and then comes back again\n", line)
@@ -44,7 +44,7 @@ func terminalOutput(t *trial) []report.Result {
 func barePTY(t *trial, dir string) *terminal {
 	cmd := bare(t, "sh", "-i")
 	cmd.Dir, cmd.Env = dir, append(cmd.Env, "PS1="+prompt)
-	file := rig.Must(pty.StartWithSize(cmd, &pty.Winsize{Cols: termCols, Rows: termRows}))(t)
+	file := testserver.Must(pty.StartWithSize(cmd, &pty.Winsize{Cols: termCols, Rows: termRows}))(t)
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	return atPrompt(t, file)
 }

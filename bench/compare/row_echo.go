@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 const echoRounds = 7
@@ -35,7 +35,7 @@ func typeKeys(terms ...*terminal) (times []float64) {
 func p99(times []float64) float64 { return report.Quantile(times, 0.99) }
 
 func keystrokeEcho(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	ours, theirs := echoing(carrelTerminal(t, c.Conn)), echoing(ttydOverExec(t, c))
 	settle(t, time.Second)
 	samples := byTurns(echoRounds, func() []float64 { return typeKeys(ours) }, func() []float64 { return typeKeys(theirs) })
@@ -46,7 +46,7 @@ func keystrokeEcho(t *trial) []report.Result {
 }
 
 func echoDuringDownload(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	app, term := previewedApp(t, c), echoing(carrelTerminal(t, c.Conn))
 	settle(t, time.Second)
 	var rates []float64

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // The host is never resolved: on both sides it leads to a server here, on loopback.
@@ -17,7 +17,7 @@ func egressDownload(t *trial) []report.Result {
 	server := httptest.NewTLSServer(http.HandlerFunc(servePayload))
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()
-	c := rig.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address))
+	c := testserver.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address))
 	direct := startContainer(t, c, []string{"--network=host"}, "sleep", "infinity")
 	// The certificate is a stand-in. TLS still authenticates each byte, so their count says that all came.
 	curl := fmt.Sprintf("curl -fsS --insecure --noproxy '*' -m 120 -o /dev/null -w '%%{size_download} %%{time_total}s' https://%s/%d", host, size)
@@ -27,7 +27,7 @@ func egressDownload(t *trial) []report.Result {
 		if _, err := fmt.Sscan(printed, &received, &took); err != nil || received != size {
 			t.Fatalf("curl printed %q for a download of %d bytes", printed, size)
 		}
-		return megabytesASecond(size, rig.Must(time.ParseDuration(took))(t))
+		return megabytesASecond(size, testserver.Must(time.ParseDuration(took))(t))
 	}
 	settle(t, time.Second)
 	samples := byTurns(5,

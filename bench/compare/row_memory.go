@@ -4,15 +4,15 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // Each session has a project, and so a spare sandbox, of its own. It bears an equal share of the server.
 func idleMemory(t *trial) []report.Result {
 	const sessions = 5 // The most that a user may run by default.
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	carrelTerminal(t, c.Conn)
-	first := rig.Must(c.Session(t.ctx, c.First))(t)
+	first := testserver.Must(c.Session(t.ctx, c.First))(t)
 	for range sessions - 1 {
 		_, conn := newSession(t, c, newProject(t, c))
 		carrelTerminal(t, conn)

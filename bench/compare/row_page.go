@@ -2,12 +2,12 @@ package main
 
 import (
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func pageLoad(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	codeServer, _ := startCodeServer(t, c)
 	timed := func(v visit) load {
 		settle(t, 0)
@@ -15,10 +15,10 @@ func pageLoad(t *trial) []report.Result {
 	}
 	samples := byTurns(byForm(2, 5), func() load {
 		// Each load starts a shell, as code-server's does.
-		for _, old := range rig.Must(c.Conn.Terminals(t.ctx))(t) {
-			rig.Check(t, c.Conn.CloseTerminal(t.ctx, old.ID))
+		for _, old := range testserver.Must(c.Conn.Terminals(t.ctx))(t) {
+			testserver.Check(t, c.Conn.CloseTerminal(t.ctx, old.ID))
 		}
-		return timed(visit{URL: rig.Must(c.LoginLink(t.ctx, protocol.NewLoginLink{Session: c.First}))(t).URL})
+		return timed(visit{URL: testserver.Must(c.LoginLink(t.ctx, protocol.NewLoginLink{Session: c.First}))(t).URL})
 	}, func() load { return timed(codeServer) })
 	millis, kilobytes := func(l load) float64 { return l.Millis }, func(l load) float64 { return l.Bytes / 1000 }
 	return []report.Result{

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 func previewRequests(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	ours := previewedApp(t, c)
 	app := freeAddress(t)
 	startContainer(t, c, []string{"--network=host"}, "./app", "--serve", app)
@@ -32,11 +32,11 @@ const traefikRoutes = `http:
 func behindTraefik(t *trial, app string) *site {
 	address, dir := freeAddress(t), t.TempDir()
 	routes := filepath.Join(dir, "routes.yml")
-	rig.Check(t, os.WriteFile(routes, fmt.Appendf(nil, traefikRoutes, app), 0o644))
+	testserver.Check(t, os.WriteFile(routes, fmt.Appendf(nil, traefikRoutes, app), 0o644))
 	cmd := bare(t, peer("bin/traefik"), "--entryPoints.web.address="+address, "--providers.file.filename="+routes,
 		"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false")
 	cmd.Dir = dir
-	rig.Start(t, cmd)
+	testserver.Start(t, cmd)
 	return newSite(t, "http://"+address, address).await(t)
 }
 
@@ -56,7 +56,7 @@ func requestRate(t *trial, s *site) float64 {
 		}()
 	}
 	for range connections {
-		rig.Check(t, <-ended)
+		testserver.Check(t, <-ended)
 	}
 	return float64(replies.Load()) / time.Since(began).Seconds()
 }

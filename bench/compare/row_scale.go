@@ -5,13 +5,13 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // crowd is one server's sessions, each on a project of its own and with three terminals.
 type crowd struct {
 	t          *trial
-	c          *rig.Carrel
+	c          *testserver.Carrel
 	containers []string
 	terms      []*terminal
 }
@@ -19,8 +19,8 @@ type crowd struct {
 // The two sizes cannot take turns: the larger would slow the smaller as much as itself.
 func manySessions(t *trial) []report.Result {
 	few, many := byForm(3, 10), byForm(12, 100)
-	all := &crowd{t: t, c: rig.Up(t, fmt.Sprint("CARREL_SESSIONS_MAX_RUNNING=", many))}
-	rig.Must(all.c.StopSession(t.ctx, all.c.First))(t)
+	all := &crowd{t: t, c: testserver.Up(t, fmt.Sprint("CARREL_SESSIONS_MAX_RUNNING=", many))}
+	testserver.Must(all.c.StopSession(t.ctx, all.c.First))(t)
 	all.grow(1)
 	alone := all.memory()
 	at := func(size int) (memory, echo report.Series) {

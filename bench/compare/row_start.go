@@ -4,23 +4,23 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/bench/report"
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
 // The round that warms up is the project's first use.
 func warmStart(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	project := newProject(t, c)
 	return firstPrompt(t, c, "New session to prompt, recent project", 0.1, func() string { return project })
 }
 
 // A project that has never had a session has no spare sandbox.
 func coldStart(t *trial) []report.Result {
-	c := rig.Up(t)
+	c := testserver.Up(t)
 	return firstPrompt(t, c, "New session to prompt, cold", 1.2, func() string { return newProject(t, c) })
 }
 
-func firstPrompt(t *trial, c *rig.Carrel, work string, atMost float64, nextProject func() string) []report.Result {
+func firstPrompt(t *trial, c *testserver.Carrel, work string, atMost float64, nextProject func() string) []report.Result {
 	const rest = 1500 * time.Millisecond
 	openPeer := ttydOverRun(t, c)
 	samples := byTurns(9, func() float64 {
@@ -32,7 +32,7 @@ func firstPrompt(t *trial, c *rig.Carrel, work string, atMost float64, nextProje
 		term := carrelTerminal(t, conn)
 		took := millisSince(began)
 		term.exit()
-		rig.Must(c.StopSession(t.ctx, session.ID))(t)
+		testserver.Must(c.StopSession(t.ctx, session.ID))(t)
 		return took
 	}, func() float64 {
 		settle(t, rest)

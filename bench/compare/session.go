@@ -7,32 +7,32 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func newProject(t *trial, c *rig.Carrel) string {
-	return rig.Must(c.AddProject(t.ctx, protocol.NewProject{Name: rand.Text()}))(t).ID
+func newProject(t *trial, c *testserver.Carrel) string {
+	return testserver.Must(c.AddProject(t.ctx, protocol.NewProject{Name: rand.Text()}))(t).ID
 }
 
 // addFile puts a large file in the first project. It takes the checkpoint that would otherwise fall within a round.
-func addFile(t *trial, c *rig.Carrel, name string, content []byte) {
-	rig.Check(t, os.WriteFile(filepath.Join(c.Project, name), content, 0o755))
+func addFile(t *trial, c *testserver.Carrel, name string, content []byte) {
+	testserver.Check(t, os.WriteFile(filepath.Join(c.Project, name), content, 0o755))
 	// A checkpoint that finds a file under 2 seconds old leaves it to be read again.
 	t.sleep(2 * time.Second)
-	rig.Must(c.Checkpoints(c.First).New(t.ctx, protocol.NewCheckpoint{}))(t)
+	testserver.Must(c.Checkpoints(c.First).New(t.ctx, protocol.NewCheckpoint{}))(t)
 }
 
 // newSession starts a session and connects to it. It waits out the limit on container starts.
-func newSession(t *trial, c *rig.Carrel, project string) (protocol.Session, *client.Conn) {
+func newSession(t *trial, c *testserver.Carrel, project string) (protocol.Session, *client.Conn) {
 	for {
 		session, err := c.NewSession(t.ctx, protocol.NewSession{Project: project})
 		if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeRateLimited {
 			t.sleep(time.Duration(refusal.RetryAfterMS) * time.Millisecond)
 			continue
 		}
-		rig.Check(t, err)
-		return session, rig.Must(c.Connect(t.ctx, session.ID))(t)
+		testserver.Check(t, err)
+		return session, testserver.Must(c.Connect(t.ctx, session.ID))(t)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -65,13 +65,13 @@ func (s *site) await(t *trial) *site {
 }
 
 // previewedApp copies this program into the project as ./app, serves it there and opens its preview.
-func previewedApp(t *trial, c *rig.Carrel) *site {
-	addFile(t, c, "app", rig.Must(os.ReadFile(rig.Must(os.Executable())(t)))(t))
+func previewedApp(t *trial, c *testserver.Carrel) *site {
+	addFile(t, c, "app", testserver.Must(os.ReadFile(testserver.Must(os.Executable())(t)))(t))
 	carrelTerminal(t, c.Conn).send("./app --serve 127.0.0.1:3000\r")
-	link := rig.Must(c.Preview(t.ctx, c.First, protocol.NewPreview{Port: 3000}))(t)
+	link := testserver.Must(c.Preview(t.ctx, c.First, protocol.NewPreview{Port: 3000}))(t)
 	s := newSite(t, link.Origin, c.Address)
 	reply, err := s.get(t.ctx, link.URL)
-	rig.Check(t, err)
+	testserver.Check(t, err)
 	reply.Body.Close()
 	s.cookie, _, _ = strings.Cut(reply.Header.Get("Set-Cookie"), ";")
 	return s.await(t)

@@ -6,7 +6,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -34,11 +34,11 @@ func atPrompt(t *trial, stream io.ReadWriteCloser) *terminal {
 
 // carrelTerminal opens a terminal as the IDE does.
 func carrelTerminal(t *trial, conn *client.Conn) *terminal {
-	opened := rig.Must(conn.OpenTerminal(t.ctx, protocol.OpenTerminal{Cols: termCols, Rows: termRows}))(t)
-	return atPrompt(t, rig.Must(conn.Attach(t.ctx, protocol.Attach{Terminal: opened.ID}))(t))
+	opened := testserver.Must(conn.OpenTerminal(t.ctx, protocol.OpenTerminal{Cols: termCols, Rows: termRows}))(t)
+	return atPrompt(t, testserver.Must(conn.Attach(t.ctx, protocol.Attach{Terminal: opened.ID}))(t))
 }
 
-func (term *terminal) send(text string) { rig.Must(io.WriteString(term.input, text))(term.t) }
+func (term *terminal) send(text string) { testserver.Must(io.WriteString(term.input, text))(term.t) }
 
 // await reads to the end of some text, and no further.
 func (term *terminal) await(text string) {
@@ -55,7 +55,7 @@ func (term *terminal) await(text string) {
 // expect reads just these bytes.
 func (term *terminal) expect(want []byte) {
 	for len(want) > 0 {
-		rig.Must(term.output.Peek(1))(term.t)
+		testserver.Must(term.output.Peek(1))(term.t)
 		got, _ := term.output.Peek(min(len(want), term.output.Buffered()))
 		if !bytes.HasPrefix(want, got) {
 			term.t.Fatalf("with %d bytes to come, the terminal gave %.200q, not %.200q", len(want), got, want)

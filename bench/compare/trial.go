@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/bench/rig"
+	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// patience bounds a row. Only one that hangs uses it up.
-const patience = 8 * time.Minute
+// rowTimeout bounds a row. Only one that hangs uses it up.
+const rowTimeout = 8 * time.Minute
 
 // trial is to a row what testing.B is to a benchmark. Only the row's own goroutine may call Fatalf.
 type trial struct {
@@ -24,7 +24,7 @@ type trial struct {
 
 // try runs work, and then its cleanups, the latest first.
 func try(ctx context.Context, work func(*trial)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, rowTimeout)
 	t := &trial{ctx: ctx}
 	step := func(f func()) {
 		done := make(chan struct{})
@@ -52,8 +52,8 @@ func (t *trial) Fatalf(format string, args ...any) {
 }
 
 func (t *trial) TempDir() string {
-	dir := rig.Must(os.MkdirTemp("", "carrel-bench-"))(t)
-	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
+	dir := testserver.Must(os.MkdirTemp("", "carrel-bench-"))(t)
+	t.Cleanup(func() { testserver.Check(t, os.RemoveAll(dir)) })
 	return dir
 }
 

@@ -17,7 +17,7 @@ use_if_answers() {
 	fi
 }
 
-# The order is that of server/internal/engine, so carrel finds the same one.
+# The order is that of server/internal/sandbox/docker/engine, so carrel finds the same one.
 use_existing() {
 	if have docker; then
 		use_if_answers "$(docker context inspect --format '{{.Endpoints.docker.Host}}' 2>/dev/null)"

@@ -20,8 +20,8 @@ import (
 const (
 	version = "v1.2.3-rc1"
 	stem    = "carrel_1.2.3-rc1"
-	// patience bounds every command but the build. Only a failing test uses it up.
-	patience = 3 * time.Minute
+	// waitLimit bounds every command but the build. Only a failing test uses it up.
+	waitLimit = 3 * time.Minute
 )
 
 var (
@@ -85,7 +85,7 @@ func must[T any](v T, err error) func(*testing.T) T {
 }
 
 func command(t *testing.T, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.WaitDelay = time.Second

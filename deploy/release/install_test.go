@@ -65,7 +65,7 @@ func get(t *testing.T, url string) string {
 	t.Helper()
 	request := must(http.NewRequest(http.MethodGet, url, nil))(t)
 	request.Host = "ide.localhost:" + request.URL.Port()
-	response, err := (&http.Client{Timeout: patience}).Do(request)
+	response, err := (&http.Client{Timeout: waitLimit}).Do(request)
 	check(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

@@ -16,7 +16,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

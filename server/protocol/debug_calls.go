@@ -29,8 +29,8 @@ type DebugTarget struct {
 	ID int `json:"id,omitempty" validate:"min=0" jsonschema:"the program; it may be left out if only one fits"`
 }
 
-// DebugPatience bounds the wait for a stop.
-type DebugPatience struct {
+// DebugWaitLimit bounds the wait for a stop.
+type DebugWaitLimit struct {
 	TimeoutSeconds *int `json:"timeout_seconds,omitempty" validate:"omitnil,min=0,max=300" jsonschema:"how long to wait for a stop or the end: 10 by default, 0 for not at all, at most 300"`
 }
 
@@ -42,7 +42,7 @@ type DebugPage struct {
 // DebugWait names a program, and waits for it.
 type DebugWait struct {
 	DebugTarget
-	DebugPatience
+	DebugWaitLimit
 }
 
 // DebugLaunch starts a program.
@@ -54,7 +54,7 @@ type DebugLaunch struct {
 	Dir      string            `json:"dir,omitempty" validate:"max=4096,printable" jsonschema:"the working folder"`
 	Env      map[string]string `json:"env,omitempty" validate:"max=256,dive,max=16384"`
 	Runtime  []string          `json:"runtime,omitempty" validate:"max=64,dive,required,max=4096" jsonschema:"the interpreter and its options, such as [node, --import, tsx]. For Go, flags of go build"`
-	DebugPatience
+	DebugWaitLimit
 }
 
 // DebugAttach joins a process.

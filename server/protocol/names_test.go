@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
 func survivesTheWire(raw string) bool {

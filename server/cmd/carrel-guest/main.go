@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/guest/desk"
-	"github.com/carrel-dev/carrel/server/internal/guest/inside"
+	"github.com/carrel-dev/carrel/server/internal/guest/agentsocket"
+	"github.com/carrel-dev/carrel/server/internal/guest/cli"
 	"github.com/carrel-dev/carrel/server/internal/guest/pid1"
 	"github.com/carrel-dev/carrel/server/internal/guest/tracing"
 	"github.com/carrel-dev/carrel/server/internal/guest/worktree"
@@ -45,7 +45,7 @@ func main() {
 		} else if worktree.Wanted(os.Args) {
 			os.Exit(worktree.Main(os.Args))
 		}
-		os.Exit(inside.Shell{Desk: desk.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
+		os.Exit(cli.Shell{Desk: agentsocket.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/carrel-dev/carrel/server/internal/app"
-	"github.com/carrel-dev/carrel/server/internal/backup"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/project/backup"
 )
 
 func backupCommand(g *globals) *cobra.Command {

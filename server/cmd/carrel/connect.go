@@ -57,7 +57,7 @@ const killedStatus = 137
 // explain prints a notice that is newer than before. The news of a kill can
 // come just after its effect, so an expected notice is waited for.
 func explain(conn *client.Conn, before protocol.Session, expected bool) {
-	patience := time.After(time.Second)
+	expired := time.After(time.Second)
 	for {
 		session, changed := conn.Session()
 		if hasNewNotice(before, session) {
@@ -69,7 +69,7 @@ func explain(conn *client.Conn, before protocol.Session, expected bool) {
 		}
 		select {
 		case <-changed:
-		case <-patience:
+		case <-expired:
 			return
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/internal/assets"
-	"github.com/carrel-dev/carrel/server/internal/doctor"
+	"github.com/carrel-dev/carrel/server/internal/ops/doctor"
 )
 
 func doctorCommand(g *globals) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
 )
 
 func healthCommand(g *globals) *cobra.Command {
@@ -47,7 +47,7 @@ func (g *globals) checkServer(ctx context.Context, ready bool) error {
 func (g *globals) checkProxy(ctx context.Context, _ bool) error {
 	cfg, err := g.localConfig(ctx)
 	if err == nil {
-		_, err = sandbox.NewProxy(cfg.ProxySocket(), cfg.DataDir).Refusals(ctx)
+		_, err = docker.NewProxy(cfg.ProxySocket(), cfg.DataDir).Refusals(ctx)
 	}
 	return err
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/carrel-dev/carrel/server/internal/image"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/image"
 )
 
 func imageCommand(g *globals) *cobra.Command {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/internal/app"
-	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 )
 
 func keyCommand(g *globals) *cobra.Command {

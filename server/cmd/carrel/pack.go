@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/pack"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/engine"
-	"github.com/carrel-dev/carrel/server/internal/tool/pack"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
 )
 
 // shelf is the operator's packs, and the settings that they go with.

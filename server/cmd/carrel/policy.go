@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/pack"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/toolpolicy"
 	"github.com/carrel-dev/carrel/server/internal/api"
-	"github.com/carrel-dev/carrel/server/internal/gate/toolpolicy"
-	"github.com/carrel-dev/carrel/server/internal/tool/pack"
-	"github.com/carrel-dev/carrel/server/internal/yamlfile"
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/client"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/gate"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -95,7 +95,7 @@ func exportReceipts(ctx context.Context, cfg config.Config, after int64) (int64,
 		return after, err
 	}
 	defer db.Close()
-	return gate.Export(ctx, db, cfg.StateDir(), after, os.Stdout)
+	return audit.Export(ctx, db, cfg.StateDir(), after, os.Stdout)
 }
 
 func openReceipts(ctx context.Context, cfg config.Config) (*store.Store, error) {
@@ -116,7 +116,7 @@ func verifyReceipts(ctx context.Context, g *globals) error {
 		return err
 	}
 	defer db.Close()
-	sound, err := gate.Verify(ctx, db, cfg.StateDir())
+	sound, err := audit.Verify(ctx, db, cfg.StateDir())
 	if err == nil {
 		return g.print(map[string]any{"ok": true, "receipts": sound}, fmt.Sprintf("All %d receipts in %s are intact.", sound, cfg.DataDir))
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/secret"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/internal/assets"
-	"github.com/carrel-dev/carrel/server/internal/engine"
-	"github.com/carrel-dev/carrel/server/internal/setup"
+	"github.com/carrel-dev/carrel/server/internal/ops/setup"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
 )
 
 func setupCommand(g *globals) *cobra.Command {

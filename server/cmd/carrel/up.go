@@ -17,8 +17,8 @@ import (
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/internal/app"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/image"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/image"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -183,7 +183,7 @@ func awaitLink(ctx context.Context, c *client.Client, id string) (protocol.Sessi
 		return protocol.Session{}, err
 	}
 	defer conn.Close()
-	patience := time.After(15 * time.Second)
+	expired := time.After(15 * time.Second)
 	for {
 		session, changed := conn.Session()
 		switch {
@@ -194,7 +194,7 @@ func awaitLink(ctx context.Context, c *client.Client, id string) (protocol.Sessi
 		}
 		select {
 		case <-changed:
-		case <-patience:
+		case <-expired:
 			return session, nil
 		case <-ctx.Done():
 			return session, ctx.Err()

@@ -7,8 +7,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

@@ -3,8 +3,8 @@ package api
 import (
 	"errors"
 
-	"github.com/carrel-dev/carrel/server/internal/checkpoint"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -47,7 +47,7 @@ func (s *Server) newCheckpoint(c *call) (any, error) {
 	}
 	taken, err := s.Checkpoints.Take(c.r.Context(), c.ofProject(), protocol.CauseUser, body.Label)
 	if err == nil {
-		receipt := c.receipt("checkpoint.take", gate.Allow, "the user asked")
+		receipt := c.receipt("checkpoint.take", audit.Allow, "the user asked")
 		receipt.Detail["checkpoint"] = taken.ID
 		s.Receipts.Note(receipt)
 	}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -47,18 +47,18 @@ func TestHowCommandsFail(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	conn := f.connect(alice)
-	if got := rig.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"sleep", "600"}, Timeout: time.Microsecond}))(t); !got.TimedOut {
+	if got := testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"sleep", "600"}, Timeout: time.Microsecond}))(t); !got.TimedOut {
 		t.Errorf("a timeout: %+v", got)
 	}
-	if got := rig.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"no-such-command"}}))(t); got.ExitCode != 127 || got.Problem == "" {
+	if got := testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"no-such-command"}}))(t); got.ExitCode != 127 || got.Problem == "" {
 		t.Errorf("a missing command: %+v", got)
 	}
 	for _, argv := range [][]string{nil, {"echo", "\xff"}} {
 		_, err := conn.Exec(t.Context(), client.Command{Argv: argv})
-		_ = rig.Refused(t, err, protocol.CodeInvalid)
+		_ = testenv.Refused(t, err, protocol.CodeInvalid)
 	}
 	_, err := conn.Exec(t.Context(), client.Command{Argv: []string{"echo", strings.Repeat("x", protocol.MaxControlMessage)}})
-	_ = rig.Refused(t, err, protocol.CodeTooLarge)
+	_ = testenv.Refused(t, err, protocol.CodeTooLarge)
 
 	broken := errors.New("broken input")
 	if _, err := conn.Exec(t.Context(), client.Command{Argv: []string{"cat"}, Stdin: iotest.ErrReader(broken)}); !errors.Is(err, broken) {
@@ -70,7 +70,7 @@ func TestHowCommandsFail(t *testing.T) {
 	if _, err := conn.Exec(ctx, client.Command{Argv: []string{"sh", "-c", "printf $$; exec sleep 600"}, Stdout: pid}); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled command: %v", err)
 	}
-	rig.Eventually(t, "the cancelled command to end", func() bool {
+	testenv.Eventually(t, "the cancelled command to end", func() bool {
 		_, err := os.Stat(filepath.Join("/proc", pid.String()))
 		return err != nil
 	})
@@ -90,7 +90,7 @@ func readUntil(t *testing.T, terminal *client.Terminal, text string) string {
 	t.Helper()
 	var seen []byte
 	for one := make([]byte, 1); !bytes.HasSuffix(seen, []byte(text)); seen = append(seen, one...) {
-		rig.Must(io.ReadFull(terminal, one))(t)
+		testenv.Must(io.ReadFull(terminal, one))(t)
 	}
 	return string(seen)
 }
@@ -99,31 +99,31 @@ func TestATerminalResumesWhereItsViewerLeftOff(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	first := f.connect(alice)
-	opened := rig.Must(first.OpenTerminal(t.Context(), protocol.OpenTerminal{Cols: 80, Rows: 24}))(t)
-	view := rig.Must(first.Attach(t.Context(), protocol.Attach{Terminal: opened.ID}))(t)
+	opened := testenv.Must(first.OpenTerminal(t.Context(), protocol.OpenTerminal{Cols: 80, Rows: 24}))(t)
+	view := testenv.Must(first.Attach(t.Context(), protocol.Attach{Terminal: opened.ID}))(t)
 	if view.Offset() != nil {
 		t.Error("there is an offset before the restore has been read")
 	}
-	rig.Must(io.WriteString(view, "echo $((6*7))-and-$((7*8))\r"))(t)
+	testenv.Must(io.WriteString(view, "echo $((6*7))-and-$((7*8))\r"))(t)
 	readUntil(t, view, "42")
-	rig.Check(t, first.Close())
+	testenv.Check(t, first.Close())
 
 	second := f.connect(alice)
-	_ = rig.Refused(t, second.RenameTerminal(t.Context(), "missing", "x"), protocol.CodeNotFound)
+	_ = testenv.Refused(t, second.RenameTerminal(t.Context(), "missing", "x"), protocol.CodeNotFound)
 	for i := range 50 {
 		name := fmt.Sprintf("<b>%d</b>", i)
-		rig.Check(t, second.RenameTerminal(t.Context(), opened.ID, name))
-		if got := rig.Must(second.Terminals(t.Context()))(t)[0].Name; got != name {
+		testenv.Check(t, second.RenameTerminal(t.Context(), opened.ID, name))
+		if got := testenv.Must(second.Terminals(t.Context()))(t)[0].Name; got != name {
 			t.Fatalf("the list has %q after the rename to %q", got, name)
 		}
 	}
-	resumed := rig.Must(second.Attach(t.Context(), protocol.Attach{Terminal: opened.ID, Offset: view.Offset()}))(t)
+	resumed := testenv.Must(second.Attach(t.Context(), protocol.Attach{Terminal: opened.ID, Offset: view.Offset()}))(t)
 	if got := readUntil(t, resumed, "56"); got != "-and-56" || resumed.Attached().Reset {
 		t.Errorf("got %q, %+v", got, resumed.Attached())
 	}
-	rig.Check(t, resumed.Resize(100, 30))
-	rig.Must(io.WriteString(resumed, "stty size; exit 9\r"))(t)
-	rest := rig.Must(io.ReadAll(resumed))(t)
+	testenv.Check(t, resumed.Resize(100, 30))
+	testenv.Must(io.WriteString(resumed, "stty size; exit 9\r"))(t)
+	rest := testenv.Must(io.ReadAll(resumed))(t)
 	if cols, rows := resumed.Size(); !bytes.Contains(rest, []byte("30 100")) || cols != 100 || rows != 30 || resumed.ExitCode() != 9 {
 		t.Errorf("got %q at %dx%d, status %d", rest, cols, rows, resumed.ExitCode())
 	}
@@ -149,21 +149,21 @@ func TestTheClientRenewsItsToken(t *testing.T) {
 func TestASessionTokenReachesOnlyItsSession(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
-	holder := rig.Must(client.New(f.url, f.token(alice, map[string]any{"sessionId": "chosen/by ../caller"})))(t)
-	conn := rig.Must(holder.Connect(t.Context(), ""))(t)
+	holder := testenv.Must(client.New(f.url, f.token(alice, map[string]any{"sessionId": "chosen/by ../caller"})))(t)
+	conn := testenv.Must(holder.Connect(t.Context(), ""))(t)
 	defer conn.Close()
 	made, _ := conn.Session()
-	if made.Alias != "chosen/by ../caller" || made.ID == made.Alias || rig.Must(holder.Session(t.Context(), made.Alias))(t).ID != made.ID {
+	if made.Alias != "chosen/by ../caller" || made.ID == made.Alias || testenv.Must(holder.Session(t.Context(), made.Alias))(t).ID != made.ID {
 		t.Errorf("got %+v", made)
 	}
 	_, err := holder.Connect(t.Context(), alice.session.ID)
-	_ = rig.Refused(t, err, protocol.CodeNotFound)
+	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 
-	rig.Check(t, alice.RemoveSession(t.Context(), made.ID))
+	testenv.Check(t, alice.RemoveSession(t.Context(), made.ID))
 	<-conn.Done()
 	if closed, ok := errors.AsType[*client.CloseError](conn.Err()); !ok || closed.Reason != protocol.CloseAccessDenied {
 		t.Errorf("got %v", conn.Err())
 	}
 	_, err = holder.Me(t.Context())
-	_ = rig.Refused(t, err, protocol.CodeForbidden)
+	_ = testenv.Refused(t, err, protocol.CodeForbidden)
 }

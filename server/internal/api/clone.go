@@ -8,10 +8,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/hostname"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/secret/binding"
+	"github.com/carrel-dev/carrel/server/internal/network/hostname"
+	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -82,12 +83,12 @@ func (s *Server) clone(c *call) (any, error) {
 // cloneInto takes the user's naming of a repository as leave for the project to reach it.
 func (s *Server) cloneInto(c *call, p store.Project, from remote) (err error) {
 	for kind, subject := range map[string]string{protocol.AskHost: from.host, protocol.AskGit: from.repository} {
-		request := gate.Request{Asker: gate.Asker{Project: p}, Kind: kind, Subject: subject}
+		request := approval.Request{Asker: approval.Asker{Project: p}, Kind: kind, Subject: subject}
 		if subject == "" || s.Egress.Gate.Judge(request).Verdict != protocol.VerdictAsk {
 			continue
 		}
 		rule := store.Rule{Kind: kind, Subject: subject, User: c.user, Project: p.ID, Allow: true}
-		if _, err := s.Egress.Gate.AddRule(rule, c.receipt("rule.add", gate.Allow, "the user asked for a clone")); err != nil {
+		if _, err := s.Egress.Gate.AddRule(rule, c.receipt("rule.add", audit.Allow, "the user asked for a clone")); err != nil {
 			return err
 		}
 	}

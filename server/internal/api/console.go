@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/console"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

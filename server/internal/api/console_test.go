@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -40,7 +40,7 @@ func TestEachSessionHasItsOwnConsoleUntilItIsRemoved(t *testing.T) {
 	f.logged(alice, protocol.LevelError, "c")
 	f.logged(bob, protocol.LevelInfo, "bob's")
 	read := func(p person, q client.ConsoleQuery) protocol.ConsoleEntries {
-		return rig.Must(p.Console(t.Context(), p.session.ID, q))(t)
+		return testenv.Must(p.Console(t.Context(), p.session.ID, q))(t)
 	}
 	first := read(alice, client.ConsoleQuery{Limit: 2})
 	wantTexts(t, first, "a <b>")
@@ -49,7 +49,7 @@ func TestEachSessionHasItsOwnConsoleUntilItIsRemoved(t *testing.T) {
 	for query, status := range map[string]int{"after=0": 200, "after=-1": 400, "level=loud": 400, "limit=0": 400, "limit=501": 400} {
 		f.want(status, "GET /api/sessions/"+alice.session.ID+"/console?"+query, "", bearer(alice.apiToken))
 	}
-	rig.Check(t, alice.ClearConsole(t.Context(), alice.session.ID))
+	testenv.Check(t, alice.ClearConsole(t.Context(), alice.session.ID))
 	wantTexts(t, read(alice, client.ConsoleQuery{}), "")
 	wantTexts(t, read(bob, client.ConsoleQuery{}), "bob's")
 
@@ -70,7 +70,7 @@ func TestAConsoleViewerHearsEntriesAndClearsWhileAnotherStalls(t *testing.T) {
 		f.logged(alice, protocol.LevelInfo, strings.Repeat("<", protocol.MaxConsoleText))
 	}
 	f.logged(alice, protocol.LevelError, "seen")
-	seen := rig.Must(alice.Console(t.Context(), alice.session.ID, client.ConsoleQuery{Level: protocol.LevelError}))(t)
+	seen := testenv.Must(alice.Console(t.Context(), alice.session.ID, client.ConsoleQuery{Level: protocol.LevelError}))(t)
 	f.logged(alice, protocol.LevelInfo, "missed")
 
 	viewer.send(protocol.WatchConsole{After: seen.Next})
@@ -78,7 +78,7 @@ func TestAConsoleViewerHearsEntriesAndClearsWhileAnotherStalls(t *testing.T) {
 	f.logged(alice, protocol.LevelInfo, "live")
 	live := expect[protocol.ConsoleEntries](viewer)
 	wantTexts(t, *live, "live")
-	rig.Check(t, alice.ClearConsole(t.Context(), alice.session.ID))
+	testenv.Check(t, alice.ClearConsole(t.Context(), alice.session.ID))
 	if cleared := expect[protocol.ConsoleEntries](viewer); cleared.First <= live.Next {
 		t.Errorf("after a clear, entries are kept from %d", cleared.First)
 	}

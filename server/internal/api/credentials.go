@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -74,7 +74,7 @@ func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credentia
 	} else if err != nil {
 		return credential, "", err
 	}
-	receipt := c.receipt(action, gate.Allow, reason)
+	receipt := c.receipt(action, audit.Allow, reason)
 	receipt.Detail["credential"] = credential.ID
 	if err := s.Receipts.Record(receipt); err != nil {
 		return credential, "", err
@@ -85,7 +85,7 @@ func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credentia
 func (s *Server) revoke(c *call, action string, end func(ctx context.Context, user, id string) error, id string) error {
 	err := end(c.r.Context(), c.user, id)
 	if err == nil {
-		receipt := c.receipt(action, gate.Allow, "the user asked")
+		receipt := c.receipt(action, audit.Allow, "the user asked")
 		receipt.Detail["credential"] = id
 		s.Receipts.Note(receipt)
 	}
@@ -118,7 +118,7 @@ func (s *Server) logoutEverywhere(c *call) (any, error) {
 	if err := s.Auth.EndAll(c.r.Context(), c.user, body.Tokens); err != nil {
 		return nil, err
 	}
-	receipt := c.receipt("logout", gate.Allow, "the user signed out everywhere")
+	receipt := c.receipt("logout", audit.Allow, "the user signed out everywhere")
 	receipt.Detail["tokens"] = strconv.FormatBool(body.Tokens)
 	s.Receipts.Note(receipt)
 	s.setCookie(c, "", -1)

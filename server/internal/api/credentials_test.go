@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -17,7 +17,7 @@ func TestALoginOutlastsTheLoginsThatInvitedItButNoAPIToken(t *testing.T) {
 	ids, headers := map[string]string{}, map[string]string{}
 	issue := func(name string, kind auth.Kind, parent string, lifetime time.Duration) {
 		c, secret, err := f.server.Auth.Issue(t.Context(), kind, store.Credential{User: "alice", Name: name, Parent: ids[parent]}, lifetime)
-		rig.Check(t, err)
+		testenv.Check(t, err)
 		if ids[name], headers[name] = c.ID, bearer(secret); kind == auth.Login {
 			headers[name] = cookie(secret)
 		}
@@ -33,7 +33,7 @@ func TestALoginOutlastsTheLoginsThatInvitedItButNoAPIToken(t *testing.T) {
 	f.Advance(time.Hour)
 
 	var listed []protocol.APIToken
-	rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusOK, "GET /api/tokens", "", headers["phone"]).body), &listed))
+	testenv.Check(t, json.Unmarshal([]byte(f.want(http.StatusOK, "GET /api/tokens", "", headers["phone"]).body), &listed))
 	parents := map[string]string{
 		"laptop": "token", "laptop's token": "laptop", "tablet": "laptop", "phone": "laptop", "phone's token": "phone",
 	}

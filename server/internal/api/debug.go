@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/debug"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -17,7 +17,7 @@ func (s *Server) debugRoutes() []route {
 		{"POST /api/sessions/{id}/debug/{tool}", sessionHolder, s.callDebugger},
 		{"POST /api/sessions/{id}/debug-grant", sessionOwner, s.grantDebugging},
 		{"DELETE /api/sessions/{id}/debug-grant", sessionOwner, func(c *call) (any, error) {
-			return nil, s.Debugger.Revoke(c.session, c.receipt("debug.revoke", gate.Allow, "the user asked"))
+			return nil, s.Debugger.Revoke(c.session, c.receipt("debug.revoke", audit.Allow, "the user asked"))
 		}},
 	}
 }
@@ -38,7 +38,7 @@ func (s *Server) grantDebugging(c *call) (any, error) {
 		return nil, err
 	}
 	length := time.Duration(body.Seconds) * time.Second
-	receipt := c.receipt("debug.grant", gate.Allow, "the user asked")
+	receipt := c.receipt("debug.grant", audit.Allow, "the user asked")
 	receipt.Detail["length"] = length.String()
 	grant, err := s.Debugger.Grant(c.session, length, receipt)
 	return created{grant}, err

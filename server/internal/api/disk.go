@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -33,7 +33,7 @@ func (s *Server) freeDisk(c *call, path string) (any, error) {
 	c.session.Touch()
 	use, err := s.Sessions.Warden.Delete(c.r.Context(), c.session.Project, path)
 	if reason := deletionReason(err); reason != "" {
-		receipt := c.receipt("disk.delete", gate.Allow, reason)
+		receipt := c.receipt("disk.delete", audit.Allow, reason)
 		receipt.Detail["path"] = clip(path, 1024)
 		s.Receipts.Note(receipt)
 	}

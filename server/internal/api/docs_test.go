@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func TestTheReferenceHasEveryRouteMessageAndCode(t *testing.T) {
 	var reference string
-	for _, page := range rig.Must(filepath.Glob("../../../docs/*.md"))(t) {
-		reference += string(rig.Must(os.ReadFile(page))(t))
+	for _, page := range testenv.Must(filepath.Glob("../../../docs/*.md"))(t) {
+		reference += string(testenv.Must(os.ReadFile(page))(t))
 	}
 	var names []string
 	for _, route := range new(Server).routes() {

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -24,7 +24,7 @@ func (s *Server) readFile(c *call, file string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	head, err := ask.Await[*link.FileHead](t.Exchange)
+	head, err := guestclient.Await[*link.FileHead](t.Exchange)
 	if err != nil {
 		return nil, err
 	}

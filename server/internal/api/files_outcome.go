@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -22,12 +22,12 @@ func TestANamedDownloadTellsHowItEnded(t *testing.T) {
 	ended := func(name, problem string) {
 		t.Helper()
 		var got protocol.Download
-		rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusOK, outcomeRoute+name, "", token).body), &got))
+		testenv.Check(t, json.Unmarshal([]byte(f.want(http.StatusOK, outcomeRoute+name, "", token).body), &got))
 		if !got.Ended || !strings.Contains(got.Problem, problem) || problem == "" && got.Problem != "" {
 			t.Errorf("%s: got %+v, want the problem %q", name, got, problem)
 		}
 	}
-	rig.Check(t, os.WriteFile(p.onDisk("a"), []byte("a"), 0o644))
+	testenv.Check(t, os.WriteFile(p.onDisk("a"), []byte("a"), 0o644))
 	f.want(http.StatusOK, p.route("GET", "file", "a")+"&download=whole", "", token)
 	ended("whole", "")
 	f.want(http.StatusNotFound, p.route("GET", "file", "b")+"&download=missing", "", token)
@@ -38,13 +38,13 @@ func TestANamedDownloadTellsHowItEnded(t *testing.T) {
 	noise := make([]byte, 1<<20)
 	_, _ = rand.Read(noise)
 	nested := strings.Repeat("d/", protocol.MaxNesting-1)
-	rig.Check(t, os.MkdirAll(p.onDisk(nested+"d/d/d"), 0o755))
-	rig.Check(t, os.WriteFile(p.onDisk(nested+"a"), noise, 0o644))
+	testenv.Check(t, os.MkdirAll(p.onDisk(nested+"d/d/d"), 0o755))
+	testenv.Check(t, os.WriteFile(p.onDisk(nested+"a"), noise, 0o644))
 	_, target, _ := strings.Cut(p.route("GET", "archive", ""), " ")
-	request := rig.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, f.url+target+"&download=cut", nil))(t)
+	request := testenv.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, f.url+target+"&download=cut", nil))(t)
 	request.Header.Set("Authorization", "Bearer "+p.apiToken)
 	response, err := http.DefaultClient.Do(request)
-	rig.Check(t, err)
+	testenv.Check(t, err)
 	defer response.Body.Close()
 	if _, err := io.Copy(io.Discard, response.Body); err == nil || response.StatusCode != http.StatusOK {
 		t.Errorf("got status %d and %v, want a broken connection", response.StatusCode, err)

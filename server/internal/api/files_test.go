@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -35,39 +35,39 @@ func (p filer) route(method, name, path string) string {
 func TestAFileFromCreationToDeletion(t *testing.T) {
 	f := newFixture(t)
 	p, ctx := f.filer(), t.Context()
-	watch := rig.Must(f.connect(p.person).Watch("", "src"))(t)
-	if got := rig.Must(watch.Next(ctx))(t); !slices.Equal(got, []string{"", "src"}) {
+	watch := testenv.Must(f.connect(p.person).Watch("", "src"))(t)
+	if got := testenv.Must(watch.Next(ctx))(t); !slices.Equal(got, []string{"", "src"}) {
 		t.Fatalf("the watch began with %q", got)
 	}
-	first := rig.Must(p.files.Write(ctx, "src/a.txt", protocol.ExpectAbsent, strings.NewReader("one")))(t)
-	for !slices.Contains(rig.Must(watch.Next(ctx))(t), "src") {
+	first := testenv.Must(p.files.Write(ctx, "src/a.txt", protocol.ExpectAbsent, strings.NewReader("one")))(t)
+	for !slices.Contains(testenv.Must(watch.Next(ctx))(t), "src") {
 	}
 	_, err := p.files.Write(ctx, "src/a.txt", protocol.ExpectAbsent, strings.NewReader("two"))
-	_ = rig.Refused(t, err, protocol.CodeExists)
+	_ = testenv.Refused(t, err, protocol.CodeExists)
 	large := strings.Repeat("0123456789", 100_000)
-	second := rig.Must(p.files.Write(ctx, "/workspace/src/a.txt", first.Version, strings.NewReader(large)))(t)
+	second := testenv.Must(p.files.Write(ctx, "/workspace/src/a.txt", first.Version, strings.NewReader(large)))(t)
 	_, err = p.files.Write(ctx, "src/a.txt", first.Version, strings.NewReader(large+large))
-	_ = rig.Refused(t, err, protocol.CodeChanged)
+	_ = testenv.Refused(t, err, protocol.CodeChanged)
 
-	rig.Check(t, p.files.MakeFolder(ctx, "lib"))
-	rig.Check(t, watch.Set("lib"))
-	for !slices.Contains(rig.Must(watch.Next(ctx))(t), "lib") {
+	testenv.Check(t, p.files.MakeFolder(ctx, "lib"))
+	testenv.Check(t, watch.Set("lib"))
+	for !slices.Contains(testenv.Must(watch.Next(ctx))(t), "lib") {
 	}
-	rig.Check(t, p.files.Move(ctx, "src/a.txt", "lib/b.txt"))
-	if got := rig.Must(watch.Next(ctx))(t); !slices.Equal(got, []string{"lib"}) {
+	testenv.Check(t, p.files.Move(ctx, "src/a.txt", "lib/b.txt"))
+	if got := testenv.Must(watch.Next(ctx))(t); !slices.Equal(got, []string{"lib"}) {
 		t.Errorf("the move was reported as %q", got)
 	}
 	if content, version, err := p.files.Read(ctx, "lib/b.txt"); err != nil || string(content) != large || version != second.Version {
 		t.Errorf("read %d bytes of version %s, want %s: %v", len(content), version, second.Version, err)
 	}
-	if got := rig.Must(p.files.Stat(ctx, "lib/b.txt"))(t); got != second {
+	if got := testenv.Must(p.files.Stat(ctx, "lib/b.txt"))(t); got != second {
 		t.Errorf("got %+v, but the write gave %+v", got, second)
 	}
-	rig.Check(t, p.files.Remove(ctx, "lib"))
-	if got := rig.Must(p.files.List(ctx, ""))(t).Entries; !slices.Equal(got, []protocol.FileEntry{{Name: "src", Kind: protocol.KindFolder}}) {
+	testenv.Check(t, p.files.Remove(ctx, "lib"))
+	if got := testenv.Must(p.files.List(ctx, ""))(t).Entries; !slices.Equal(got, []protocol.FileEntry{{Name: "src", Kind: protocol.KindFolder}}) {
 		t.Errorf("what is left is %+v", got)
 	}
-	rig.Check(t, watch.Close())
+	testenv.Check(t, watch.Close())
 	for err = nil; err == nil; {
 		_, err = watch.Next(ctx)
 	}
@@ -80,7 +80,7 @@ func TestFileRequestsThatAreMalformed(t *testing.T) {
 	f := newFixture(t)
 	p := f.filer()
 	token := bearer(p.apiToken)
-	rig.Check(t, os.WriteFile(p.onDisk("a"), []byte("kept"), 0o644))
+	testenv.Check(t, os.WriteFile(p.onDisk("a"), []byte("kept"), 0o644))
 	for _, headers := range [][]string{
 		{}, {"If-Match: abc"}, {`If-Match: "absent"`}, {`If-Match: ""`}, {"If-Match: *", "If-None-Match: *"}, {`If-None-Match: "abc"`},
 	} {

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
-	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -18,7 +18,7 @@ var errCredentialEnded = protocol.Errorf(protocol.CodeUnauthenticated, "the cred
 // transfer is a request that lasts for as long as its bytes keep moving and its
 // credential holds.
 type transfer struct {
-	*ask.Exchange
+	*guestclient.Exchange
 	server  *Server
 	call    *call
 	ctx     context.Context

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -47,7 +47,7 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	if _, err = ask.Await[*link.Done](t.Exchange); err != nil && c.r.Header.Get("Expect") != "" {
+	if _, err = guestclient.Await[*link.Done](t.Exchange); err != nil && c.r.Header.Get("Expect") != "" {
 		return nil, err // The client has yet to send anything.
 	} else if err == nil {
 		err = t.upload()

@@ -15,14 +15,14 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/alert"
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/checkpoint"
-	"github.com/carrel-dev/carrel/server/internal/debug"
-	"github.com/carrel-dev/carrel/server/internal/health"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/ops/alert"
+	"github.com/carrel-dev/carrel/server/internal/ops/health"
+	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -30,24 +30,24 @@ var secret = []byte("a made-up secret for tests, of more than 32 bytes")
 
 type fixture struct {
 	t *testing.T
-	*rig.Rig
+	*testenv.Env
 	server *Server
 	url    string
 }
 
 func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, Rig: rig.New(t)}
-	sessions := rig.Must(session.Open(t.Context(), session.Options{
+	f := &fixture{t: t, Env: testenv.New(t)}
+	sessions := testenv.Must(session.Open(t.Context(), session.Options{
 		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
 		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
 	}))(t)
 	options := Options{
 		Login: Login{Lifetime: f.Config.Login.Lifetime}, Health: &health.Monitor{}, Count: func(string, string) {},
-		Alerts: rig.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
+		Alerts: testenv.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
 		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
-		Auth:   rig.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		Auth:   testenv.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	}
 	options.Checkpoints = checkpoint.New(checkpoint.Options{
 		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
@@ -60,7 +60,7 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	for _, change := range changes {
 		change(&options)
 	}
-	f.server = rig.Must(New(options))(t)
+	f.server = testenv.Must(New(options))(t)
 	web := httptest.NewServer(f.server.Handler())
 	f.url = web.URL
 	t.Cleanup(func() {
@@ -80,19 +80,19 @@ type person struct {
 
 func (f *fixture) credential(user string, kind auth.Kind) string {
 	_, secret, err := f.server.Auth.Issue(f.t.Context(), kind, store.Credential{User: user}, 1000*time.Hour)
-	rig.Check(f.t, err)
+	testenv.Check(f.t, err)
 	return secret
 }
 
 func (f *fixture) person(name string) person {
 	p := person{name: name, apiToken: f.credential(name, auth.API)}
-	p.Client = rig.Must(client.New(f.url, p.apiToken))(f.t)
-	p.session = rig.Must(p.NewSession(f.t.Context(), protocol.NewSession{Project: f.Project(name).ID}))(f.t)
+	p.Client = testenv.Must(client.New(f.url, p.apiToken))(f.t)
+	p.session = testenv.Must(p.NewSession(f.t.Context(), protocol.NewSession{Project: f.Project(name).ID}))(f.t)
 	return p
 }
 
 func (f *fixture) connect(p person) *client.Conn {
-	conn := rig.Must(p.Connect(f.t.Context(), p.session.ID))(f.t)
+	conn := testenv.Must(p.Connect(f.t.Context(), p.session.ID))(f.t)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -109,7 +109,7 @@ func (f *fixture) token(p person, changes jwt.MapClaims) string {
 			delete(claims, name)
 		}
 	}
-	return rig.Must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret))(f.t)
+	return testenv.Must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret))(f.t)
 }
 
 type reply struct {
@@ -122,7 +122,7 @@ type reply struct {
 func (f *fixture) do(line, body string, headers ...string) reply {
 	f.t.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	req := rig.Must(http.NewRequest(method, f.url+path, strings.NewReader(body)))(f.t)
+	req := testenv.Must(http.NewRequest(method, f.url+path, strings.NewReader(body)))(f.t)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		if req.Header.Add(name, value); name == "Host" {
@@ -130,9 +130,9 @@ func (f *fixture) do(line, body string, headers ...string) reply {
 		}
 	}
 	resp, err := http.DefaultTransport.RoundTrip(req)
-	rig.Check(f.t, err)
+	testenv.Check(f.t, err)
 	defer resp.Body.Close()
-	return reply{resp.StatusCode, resp.Header, string(rig.Must(io.ReadAll(resp.Body))(f.t))}
+	return reply{resp.StatusCode, resp.Header, string(testenv.Must(io.ReadAll(resp.Body))(f.t))}
 }
 
 func (f *fixture) want(status int, line, body string, headers ...string) reply {
@@ -153,9 +153,9 @@ type socket struct {
 func (f *fixture) dial() socket {
 	f.t.Helper()
 	ws, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(f.url, "http")+"/ws", nil)
-	rig.Check(f.t, err)
+	testenv.Check(f.t, err)
 	f.t.Cleanup(func() { ws.Close() })
-	rig.Check(f.t, ws.SetReadDeadline(time.Now().Add(time.Minute)))
+	testenv.Check(f.t, ws.SetReadDeadline(time.Now().Add(time.Minute)))
 	return socket{f.t, ws}
 }
 
@@ -168,11 +168,11 @@ func (f *fixture) open(token string) socket {
 	return s
 }
 
-func (s socket) send(m protocol.Message) { s.text(string(rig.Must(protocol.Encode(m))(s.t))) }
+func (s socket) send(m protocol.Message) { s.text(string(testenv.Must(protocol.Encode(m))(s.t))) }
 
 func (s socket) text(data string) {
 	s.t.Helper()
-	rig.Check(s.t, s.WriteMessage(websocket.TextMessage, []byte(data)))
+	testenv.Check(s.t, s.WriteMessage(websocket.TextMessage, []byte(data)))
 }
 
 // expect skips to the next message of type M. An error on the way fails the test.
@@ -180,11 +180,11 @@ func expect[M any](s socket) *M {
 	s.t.Helper()
 	for {
 		kind, data, err := s.ReadMessage()
-		rig.Check(s.t, err)
+		testenv.Check(s.t, err)
 		if kind == websocket.BinaryMessage {
 			continue
 		}
-		message := rig.Must(protocol.Decode(protocol.FromServer, data))(s.t)
+		message := testenv.Must(protocol.Decode(protocol.FromServer, data))(s.t)
 		if m, ok := any(message).(*M); ok {
 			return m
 		} else if _, failed := message.(*protocol.Error); failed {

@@ -5,8 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/carrel-dev/carrel/server/internal/egress"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/network/egress"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -35,7 +36,7 @@ func (s *Server) projectID(c *call, name string) (string, bool) {
 	return p.ID, err == nil && (p.ID == name || p.Path == name)
 }
 
-func describeRule(rule gate.Rule) protocol.Rule {
+func describeRule(rule approval.Rule) protocol.Rule {
 	described := protocol.Rule{
 		ID: rule.ID, Kind: rule.Kind, Subject: rule.Subject, Verdict: protocol.VerdictDeny, Origin: rule.Origin,
 		Project: rule.Project, Session: rule.Session, Once: rule.Once, Private: rule.Extra != "",
@@ -84,7 +85,7 @@ func (s *Server) addRule(c *call) (any, error) {
 	if body.Private {
 		rule.Extra = egress.Private
 	}
-	added, err := s.Egress.Gate.AddRule(rule, c.receipt("rule.add", gate.Allow, "the user asked"))
+	added, err := s.Egress.Gate.AddRule(rule, c.receipt("rule.add", audit.Allow, "the user asked"))
 	return created{describeRule(added)}, err
 }
 
@@ -93,13 +94,13 @@ func (s *Server) removeRule(c *call) (any, error) {
 	if s.ownsHost(c) {
 		owners = append(owners, "")
 	}
-	return nil, s.Egress.Gate.RemoveRule(c.r.PathValue("id"), owners, c.receipt("rule.remove", gate.Allow, "the user asked"))
+	return nil, s.Egress.Gate.RemoveRule(c.r.PathValue("id"), owners, c.receipt("rule.remove", audit.Allow, "the user asked"))
 }
 
 func (s *Server) answerApproval(c *call) (any, error) {
 	id := c.r.PathValue("id")
 	if !slices.ContainsFunc(s.Egress.Gate.Approvals(c.user), func(a protocol.Approval) bool { return a.ID == id }) {
-		return nil, gate.NoApproval(id)
+		return nil, approval.NoApproval(id)
 	}
 	answer, err := bodyOf[protocol.Answer](c)
 	if err != nil {

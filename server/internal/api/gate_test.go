@@ -10,9 +10,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -20,9 +20,9 @@ import (
 func (f *fixture) raise(p person, subject string) string {
 	gone, cancel := context.WithCancel(f.t.Context())
 	cancel()
-	who := gate.Asker{Project: rig.Must(f.Projects.Find(p.name, p.session.Project.ID))(f.t), Session: p.session.ID}
-	_, err := f.Egress.Gate.Ask(f.t.Context(), gone, gate.Request{Asker: who, Kind: protocol.AskHost, Subject: subject})
-	refusal, _ := errors.AsType[*gate.Refusal](err)
+	who := approval.Asker{Project: testenv.Must(f.Projects.Find(p.name, p.session.Project.ID))(f.t), Session: p.session.ID}
+	_, err := f.Egress.Gate.Ask(f.t.Context(), gone, approval.Request{Asker: who, Kind: protocol.AskHost, Subject: subject})
+	refusal, _ := errors.AsType[*approval.Refusal](err)
 	return refusal.Approval
 }
 
@@ -42,13 +42,13 @@ func TestASessionsTokenSeesItsApprovalsAndCannotAnswer(t *testing.T) {
 	}
 	f.want(http.StatusForbidden, "POST /api/approvals/"+id, `{"verdict":"allow"}`, bearer(token))
 	f.want(http.StatusBadRequest, "POST /api/approvals/"+id, `{}`, bearer(alice.apiToken))
-	rig.Check(t, alice.Answer(t.Context(), id, protocol.Answer{Verdict: protocol.VerdictAllow, Scope: protocol.ScopeSession}))
-	if got := expect[protocol.Approvals](s).Approvals; len(got) != 0 || len(rig.Must(alice.Rules(t.Context()))(t)) != 1 {
+	testenv.Check(t, alice.Answer(t.Context(), id, protocol.Answer{Verdict: protocol.VerdictAllow, Scope: protocol.ScopeSession}))
+	if got := expect[protocol.Approvals](s).Approvals; len(got) != 0 || len(testenv.Must(alice.Rules(t.Context()))(t)) != 1 {
 		t.Errorf("after the answer: %+v", got)
 	}
 	f.raise(alice, "b.test:443")
-	rig.Check(t, alice.RemoveSession(t.Context(), alice.session.ID))
-	if left := len(rig.Must(alice.Rules(t.Context()))(t)) + len(rig.Must(alice.Approvals(t.Context()))(t)); left > 0 {
+	testenv.Check(t, alice.RemoveSession(t.Context(), alice.session.ID))
+	if left := len(testenv.Must(alice.Rules(t.Context()))(t)) + len(testenv.Must(alice.Approvals(t.Context()))(t)); left > 0 {
 		t.Errorf("%d outlasted the session", left)
 	}
 }
@@ -59,7 +59,7 @@ func TestOnlyTheOperatorOpensPrivateAddressesOrRulesForEveryone(t *testing.T) {
 	for _, rule := range []protocol.NewRule{{Private: true}, {Everyone: true}} {
 		rule.Subject, rule.Verdict = "a.test", protocol.VerdictAllow
 		_, err := alice.AddRule(t.Context(), rule)
-		_ = rig.Refused(t, err, protocol.CodeForbidden)
+		_ = testenv.Refused(t, err, protocol.CodeForbidden)
 	}
 }
 

@@ -3,8 +3,8 @@ package api
 import (
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -23,14 +23,14 @@ func (s *Server) gitRoutes() []route {
 	}
 }
 
-// gitPatience lets the guest's own timeout, which says more, come first.
-const gitPatience = protocol.GitTimeout + guestTimeout
+// gitTimeout lets the guest's own timeout, which says more, come first.
+const gitTimeout = protocol.GitTimeout + guestTimeout
 
 // gitStatus is polled by an open page, so it is not activity.
 func (s *Server) gitStatus(c *call) (any, error) {
 	var status protocol.GitStatus
 	done := c.session.Chore()
-	if err := s.ask(c, link.CapGit, link.GitStatus{}, gitPatience, &status); err != nil {
+	if err := s.ask(c, link.CapGit, link.GitStatus{}, gitTimeout, &status); err != nil {
 		done(0)
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (s *Server) gitDiff(c *call) (any, error) {
 		return nil, err
 	}
 	var diff protocol.GitDiff
-	return &diff, s.ask(c, link.CapGit, request, gitPatience, &diff)
+	return &diff, s.ask(c, link.CapGit, request, gitTimeout, &diff)
 }
 
 // gitChange handles a route whose body is the request M, which has no result.
@@ -59,7 +59,7 @@ func gitChange[M protocol.Message](s *Server) func(*call) (any, error) {
 			return nil, err
 		}
 		c.session.Touch()
-		return nil, s.ask(c, link.CapGit, request, gitPatience, nil)
+		return nil, s.ask(c, link.CapGit, request, gitTimeout, nil)
 	}
 }
 
@@ -74,7 +74,7 @@ func (s *Server) gitCommit(c *call) (any, error) {
 	}
 	c.session.Touch()
 	var result protocol.CommitResult
-	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+gitPatience, &result)
+	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+gitTimeout, &result)
 }
 
 func (s *Server) gitStopCommit(c *call) (any, error) {

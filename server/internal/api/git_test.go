@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -16,38 +16,38 @@ func TestGitFromInitToCommit(t *testing.T) {
 	alice := f.person("alice")
 	ctx, id := t.Context(), alice.session.ID
 	write := func(text string) {
-		rig.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "a&b #\xff"), []byte(text), 0o644))
+		testenv.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "a&b #\xff"), []byte(text), 0o644))
 	}
-	status := func() protocol.GitStatus { return rig.Must(alice.GitStatus(ctx, id))(t) }
+	status := func() protocol.GitStatus { return testenv.Must(alice.GitStatus(ctx, id))(t) }
 	if state := status().State; state != protocol.GitAbsent {
 		t.Fatalf("got %s", state)
 	}
-	rig.Check(t, alice.GitInit(ctx, id))
+	testenv.Check(t, alice.GitInit(ctx, id))
 	write("one")
 	named := protocol.GitPaths{Paths: []string{status().Unstaged.Changes[0].Path}}
-	rig.Check(t, alice.GitStage(ctx, id, named))
-	if diff := rig.Must(alice.GitDiff(ctx, id, status().Staged.Changes[0], true))(t); diff.Before.Kind != protocol.SideAbsent || diff.After.Text != "one" {
+	testenv.Check(t, alice.GitStage(ctx, id, named))
+	if diff := testenv.Must(alice.GitDiff(ctx, id, status().Staged.Changes[0], true))(t); diff.Before.Kind != protocol.SideAbsent || diff.After.Text != "one" {
 		t.Errorf("got %+v", diff)
 	}
-	rig.Check(t, alice.GitIdentify(ctx, id, protocol.GitIdentity{Name: "Alice", Email: "alice@example.com"}))
-	if result := rig.Must(alice.GitCommit(ctx, id, "First"))(t); result.Commit == "" || result.Commit != status().Head {
+	testenv.Check(t, alice.GitIdentify(ctx, id, protocol.GitIdentity{Name: "Alice", Email: "alice@example.com"}))
+	if result := testenv.Must(alice.GitCommit(ctx, id, "First"))(t); result.Commit == "" || result.Commit != status().Head {
 		t.Fatalf("got %+v", result)
 	}
 
 	write("two!")
-	rig.Check(t, alice.GitStage(ctx, id, named))
-	rig.Check(t, alice.GitUnstage(ctx, id, named))
+	testenv.Check(t, alice.GitStage(ctx, id, named))
+	testenv.Check(t, alice.GitUnstage(ctx, id, named))
 	seen := status().Unstaged.Changes[0]
 	write("three")
-	_ = rig.Refused(t, alice.GitDiscard(ctx, id, seen), protocol.CodeChanged)
-	rig.Check(t, alice.GitDiscard(ctx, id, status().Unstaged.Changes[0]))
-	if diff := rig.Must(alice.GitDiff(ctx, id, seen, false))(t); diff.After.Text != "one" {
+	_ = testenv.Refused(t, alice.GitDiscard(ctx, id, seen), protocol.CodeChanged)
+	testenv.Check(t, alice.GitDiscard(ctx, id, status().Unstaged.Changes[0]))
+	if diff := testenv.Must(alice.GitDiff(ctx, id, seen, false))(t); diff.After.Text != "one" {
 		t.Errorf("got %+v", diff)
 	}
 
 	write("four")
-	rig.Check(t, alice.GitStopCommit(ctx, id))
-	if result := rig.Must(alice.GitCommitAll(ctx, id, "Second"))(t); result.Stopped || result.Commit != status().Head || status().Files != 0 {
+	testenv.Check(t, alice.GitStopCommit(ctx, id))
+	if result := testenv.Must(alice.GitCommitAll(ctx, id, "Second"))(t); result.Stopped || result.Commit != status().Head || status().Files != 0 {
 		t.Errorf("got %+v, and then %+v", result, status())
 	}
 }

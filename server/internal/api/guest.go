@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -13,12 +13,12 @@ import (
 const guestTimeout = 10 * time.Second
 
 // open sends a request to the guest of the call's session. The exchange closes when ctx ends.
-func (s *Server) open(ctx context.Context, c *call, capability string, request protocol.Message, patience time.Duration) (*ask.Exchange, error) {
+func (s *Server) open(ctx context.Context, c *call, capability string, request protocol.Message, timeout time.Duration) (*guestclient.Exchange, error) {
 	l, err := c.session.Link(ctx, capability)
 	if err != nil {
 		return nil, err
 	}
-	x, err := ask.Open(ctx, l, request, patience)
+	x, err := guestclient.Open(ctx, l, request, timeout)
 	if err == nil {
 		x.OnBroken = func() { _ = s.misbehaved(c) }
 	}
@@ -27,8 +27,8 @@ func (s *Server) open(ctx context.Context, c *call, capability string, request p
 
 // misbehaved keeps a receipt of a guest that broke the protocol.
 func (s *Server) misbehaved(c *call) *protocol.Error {
-	s.Receipts.Fold(c.receipt("link", gate.Deny, "the guest broke the protocol"))
-	return ask.ErrBroken
+	s.Receipts.Fold(c.receipt("link", audit.Deny, "the guest broke the protocol"))
+	return guestclient.ErrBroken
 }
 
 // ask sends a request to the guest and waits at most timeout for its result.
@@ -50,5 +50,5 @@ func firstReply[M protocol.Message](ctx context.Context, s *Server, c *call, cap
 		return reply, err
 	}
 	defer x.Close()
-	return ask.Await[M](x)
+	return guestclient.Await[M](x)
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -89,8 +89,8 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 	close(started)
 
 	for round := range int64(rounds) {
-		rig.Eventually(t, "each flood to be cut off", func() bool { return cutOff.Load() >= (round+1)*int64(len(misdeeds)) })
-		if result := rig.Must(bob.Exec(t.Context(), client.Command{Argv: []string{"true"}}))(t); result.ExitCode != 0 {
+		testenv.Eventually(t, "each flood to be cut off", func() bool { return cutOff.Load() >= (round+1)*int64(len(misdeeds)) })
+		if result := testenv.Must(bob.Exec(t.Context(), client.Command{Argv: []string{"true"}}))(t); result.ExitCode != 0 {
 			t.Errorf("bob got %+v", result)
 		}
 		if grown := liveMiB() - before; grown > 16 {

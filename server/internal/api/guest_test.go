@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -54,7 +54,7 @@ func TestAHostileGuestIsHeldToTheProtocol(t *testing.T) {
 			t.Errorf("%s: got %+v", name, closed)
 		}
 	}
-	if got := f.Count("link", gate.Deny); got != int64(len(misdeeds)) {
+	if got := f.Count("link", audit.Deny); got != int64(len(misdeeds)) {
 		t.Errorf("got %d receipts", got)
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -32,12 +32,12 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	}
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
-	sibling := rig.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: alice.session.Project.ID}))(t)
+	sibling := testenv.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: alice.session.Project.ID}))(t)
 	ids := map[string]string{
-		"sessions": alice.session.ID, "projects": alice.session.Project.ID, "tokens": rig.Must(alice.APITokens(t.Context()))(t)[0].ID,
+		"sessions": alice.session.ID, "projects": alice.session.Project.ID, "tokens": testenv.Must(alice.APITokens(t.Context()))(t)[0].ID,
 	}
-	ids["rules"] = rig.Must(alice.AddRule(t.Context(), protocol.NewRule{Subject: "alice.test", Verdict: protocol.VerdictAllow}))(t).ID
-	ids["secrets"] = rig.Must(alice.SetSecret(t.Context(), protocol.NewSecret{Name: "alice_key", Value: "made up"}))(t).Name
+	ids["rules"] = testenv.Must(alice.AddRule(t.Context(), protocol.NewRule{Subject: "alice.test", Verdict: protocol.VerdictAllow}))(t).ID
+	ids["secrets"] = testenv.Must(alice.SetSecret(t.Context(), protocol.NewSecret{Name: "alice_key", Value: "made up"}))(t).Name
 	ids["approvals"] = f.raise(alice, "more.alice.test:443")
 	login, ticket, token := f.credential("alice", auth.Login), f.credential("alice", auth.Ticket), f.token(alice, nil)
 	agents := f.credential("alice", auth.MCP)
@@ -73,7 +73,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	f.want(http.StatusNotFound, "POST /api/login-links", `{"session":"`+ids["sessions"]+`"}`, bearer(bob.apiToken))
 	f.want(http.StatusNotFound, "POST /api/rules", `{"subject":"a.test","verdict":"allow","project":"`+ids["projects"]+`"}`, bearer(bob.apiToken))
 	f.want(http.StatusForbidden, "POST /api/projects", `{"path":"`+t.TempDir()+`"}`, bearer(bob.apiToken))
-	if now := rig.Must(alice.Session(t.Context(), alice.session.ID))(t); now.Container != alice.session.Container {
+	if now := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t); now.Container != alice.session.Container {
 		t.Errorf("a refused request changed the session: %+v", now)
 	}
 }
@@ -119,11 +119,11 @@ func TestPages(t *testing.T) {
 func TestALoginLinkWorksOnceAndLogoutEndsItsConnections(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
-	link := rig.Must(alice.LoginLink(t.Context(), protocol.NewLoginLink{Session: alice.session.ID}))(t)
+	link := testenv.Must(alice.LoginLink(t.Context(), protocol.NewLoginLink{Session: alice.session.ID}))(t)
 	page, ticket, _ := strings.Cut(link.URL, "#")
 	body := `{"ticket":"` + ticket + `"}`
 	got := f.want(http.StatusOK, "POST /api/login", body, ownOrigin)
-	set := rig.Must(http.ParseSetCookie(got.header.Get("Set-Cookie")))(t)
+	set := testenv.Must(http.ParseSetCookie(got.header.Get("Set-Cookie")))(t)
 	if page != "https://ide.example.com/login" || !strings.Contains(got.body, alice.session.ID) ||
 		!set.Secure || !set.HttpOnly || set.SameSite != http.SameSiteStrictMode || set.Domain != "" || set.Path != "/" {
 		t.Fatalf("%s gave %s and %v", page, got.body, set)
@@ -132,14 +132,14 @@ func TestALoginLinkWorksOnceAndLogoutEndsItsConnections(t *testing.T) {
 
 	var token protocol.SessionToken
 	minted := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", cookie(set.Value), ownOrigin)
-	rig.Check(t, json.Unmarshal([]byte(minted.body), &token))
+	testenv.Check(t, json.Unmarshal([]byte(minted.body), &token))
 	browser, other := f.open(token.Token), f.connect(alice)
 	f.want(http.StatusNoContent, "POST /api/logout", "", cookie(set.Value), ownOrigin)
 	browser.expectClose(1008, protocol.CloseInvalidToken)
 	f.want(http.StatusUnauthorized, "GET /api/me", "", cookie(set.Value))
 	f.want(http.StatusUnauthorized, "GET /api/me", "", bearer(token.Token))
-	rig.Must(other.Terminals(t.Context()))(t)
-	if f.Count("login", gate.Allow) != 1 || f.Count("login", gate.Deny) != 1 || f.Count("logout", gate.Allow) != 1 {
+	testenv.Must(other.Terminals(t.Context()))(t)
+	if f.Count("login", audit.Allow) != 1 || f.Count("login", audit.Deny) != 1 || f.Count("logout", audit.Allow) != 1 {
 		t.Error("receipts are missing")
 	}
 }
@@ -178,20 +178,20 @@ func TestBadBodiesAreNamed(t *testing.T) {
 	f.want(http.StatusRequestEntityTooLarge, "POST /api/login", strings.Repeat(" ", protocol.MaxAuthMessage+1))
 	f.want(http.StatusBadRequest, "GET /api/receipts?limit=1001", "", bearer(alice.apiToken))
 	_, err := alice.Session(t.Context(), "..")
-	_ = rig.Refused(t, err, protocol.CodeNotFound)
+	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 }
 
 func TestRemovingAProjectNeedsItsSessionsStopped(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	_, err := alice.RemoveProject(t.Context(), alice.session.Project.Path)
-	_ = rig.Refused(t, err, protocol.CodeConflict)
-	rig.Must(alice.StopSession(t.Context(), alice.session.ID))(t)
-	rig.Must(alice.RemoveProject(t.Context(), alice.session.Project.Path))(t)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
+	testenv.Must(alice.StopSession(t.Context(), alice.session.ID))(t)
+	testenv.Must(alice.RemoveProject(t.Context(), alice.session.Project.Path))(t)
 	if got := f.want(http.StatusOK, "GET /api/sessions", "", bearer(alice.apiToken)); got.body != "[]\n" {
 		t.Errorf("got %s", got.body)
 	}
-	if latest := rig.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Limit: 1}))(t); len(latest) != 1 || latest[0].Action != "project.remove" {
+	if latest := testenv.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Limit: 1}))(t); len(latest) != 1 || latest[0].Action != "project.remove" {
 		t.Errorf("got %+v", latest)
 	}
 }
@@ -200,7 +200,7 @@ func TestRevokingACredentialEndsAllThatWasMadeWithIt(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	made := func(line, body string, credential string) (reply struct{ ID, URL, Token string }) {
-		rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, line, body, ownOrigin, credential).body), &reply))
+		testenv.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, line, body, ownOrigin, credential).body), &reply))
 		return reply
 	}
 	link := func(credential string) string {
@@ -208,7 +208,7 @@ func TestRevokingACredentialEndsAllThatWasMadeWithIt(t *testing.T) {
 		return `{"ticket":"` + ticket + `"}`
 	}
 	logIn := func(credential string) string {
-		return cookie(rig.Must(http.ParseSetCookie(f.want(http.StatusOK, "POST /api/login", link(credential)).header.Get("Set-Cookie")))(t).Value)
+		return cookie(testenv.Must(http.ParseSetCookie(f.want(http.StatusOK, "POST /api/login", link(credential)).header.Get("Set-Cookie")))(t).Value)
 	}
 	leaked := made("POST /api/tokens", `{"name":"leaked","days":1}`, bearer(alice.apiToken))
 	child, unused := made("POST /api/tokens", `{"name":"child","days":3650}`, bearer(leaked.Token)), link(bearer(leaked.Token))
@@ -218,12 +218,12 @@ func TestRevokingACredentialEndsAllThatWasMadeWithIt(t *testing.T) {
 
 	f.want(http.StatusNoContent, "POST /api/logout", "", ownOrigin, laptop)
 	f.want(http.StatusOK, "GET /api/me", "", phone)
-	tokens := rig.Must(alice.APITokens(t.Context()))(t)
+	tokens := testenv.Must(alice.APITokens(t.Context()))(t)
 	if len(tokens) != 4 || tokens[3].Kind != "login" || !tokens[2].ExpiresAt.Equal(tokens[1].ExpiresAt) {
 		t.Errorf("got %+v", tokens)
 	}
 
-	rig.Check(t, alice.RevokeAPIToken(t.Context(), leaked.ID))
+	testenv.Check(t, alice.RevokeAPIToken(t.Context(), leaked.ID))
 	live.expectClose(1008, protocol.CloseInvalidToken)
 	f.want(http.StatusUnauthorized, "GET /api/me", "", phone)
 	f.want(http.StatusUnauthorized, "GET /api/me", "", bearer(child.Token))

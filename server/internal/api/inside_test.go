@@ -12,9 +12,9 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/carrel-dev/carrel/server/internal/guest/inside"
+	"github.com/carrel-dev/carrel/server/internal/guest/cli"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -25,9 +25,9 @@ type sandbox struct {
 }
 
 func (f *fixture) inside(p person) sandbox {
-	listener := rig.Must(net.Listen("unix", "@carrel-test/"+p.session.ID))(f.t)
+	listener := testenv.Must(net.Listen("unix", "@carrel-test/"+p.session.ID))(f.t)
 	f.t.Cleanup(func() { _ = listener.Close() })
-	rig.Check(f.t, f.Runtime.TakeCallers(p.session.Container, listener))
+	testenv.Check(f.t, f.Runtime.TakeCallers(p.session.Container, listener))
 	return sandbox{f, listener.Addr().String()}
 }
 
@@ -35,7 +35,7 @@ func (f *fixture) inside(p person) sandbox {
 func (s sandbox) run(status int, line, input string, parts ...string) string {
 	s.t.Helper()
 	var out strings.Builder
-	got := inside.Shell{Desk: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
+	got := cli.Shell{Desk: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
 	for _, part := range append(parts, "") {
 		if got != status || !strings.Contains(out.String(), part) {
 			s.t.Errorf("carrel %s gave %d and %.500q, want %q", line, got, &out, part)
@@ -47,7 +47,7 @@ func (s sandbox) run(status int, line, input string, parts ...string) string {
 func (s sandbox) agent() agent {
 	stdin, toRelay := io.Pipe()
 	fromRelay, stdout := io.Pipe()
-	go inside.Shell{Desk: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
+	go cli.Shell{Desk: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
 	return s.agentOver(&sdk.IOTransport{Reader: fromRelay, Writer: toRelay})
 }
 
@@ -63,7 +63,7 @@ func TestAnAgentInsideNeedsNoTokenAndOutlastsABrokenLink(t *testing.T) {
 	a.want("run_command", `{"command":"true"}`, "error: ", "unknown tool")
 	cut := make(chan string)
 	go func() { cut <- a.try(t.Context(), "console_entries", `{"wait_seconds":30}`) }()
-	rig.Eventually(t, "the call", func() bool { return f.Count("mcp", "allow") == 1 })
+	testenv.Eventually(t, "the call", func() bool { return f.Count("mcp", "allow") == 1 })
 	f.Runtime.SetDown(true)
 	if got := <-cut; !strings.Contains(got, "try again") {
 		t.Error(got)
@@ -106,8 +106,8 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	s := f.inside(alice)
 	await := func(state protocol.AgentState, message string) {
 		t.Helper()
-		rig.Eventually(t, string(state), func() bool {
-			agent := rig.Must(alice.Session(t.Context(), alice.session.ID))(t).Agent
+		testenv.Eventually(t, string(state), func() bool {
+			agent := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t).Agent
 			return agent != nil && agent.State == state && strings.HasPrefix(agent.Message, message)
 		})
 	}
@@ -119,27 +119,27 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	await(protocol.AgentWaiting, "May I ?")
 	s.run(0, "hook", `{"hook_event_name":"PostToolUse"}`)
 	await(protocol.AgentWorking, "")
-	rig.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "a"), nil, 0o644))
+	testenv.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "a"), nil, 0o644))
 	s.run(0, "hook", `{"hook_event_name":"Stop","last_assistant_message":"Mended."}`)
 	s.run(0, "hook", `{"hook_event_name":"Notification","notification_type":"idle_prompt"}`)
 	await(protocol.AgentDone, "Mended.")
-	list := rig.Must(alice.Checkpoints(alice.session.ID).List(t.Context(), "", 9))(t).Checkpoints
+	list := testenv.Must(alice.Checkpoints(alice.session.ID).List(t.Context(), "", 9))(t).Checkpoints
 	if len(list) != 2 || list[0].Changed != 1 || list[1].End != list[0].ID || list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
 		t.Errorf("got %.300v", list)
 	}
 
 	other := exec.Command("sleep", "500")
-	rig.Check(t, other.Start())
-	conn := rig.Must(net.Dial("unix", s.desk))(t)
+	testenv.Check(t, other.Start())
+	conn := testenv.Must(net.Dial("unix", s.desk))(t)
 	defer conn.Close()
-	rig.Check(t, link.WriteLine(conn, link.CallState{PID: other.Process.Pid, State: protocol.AgentWorking}))
+	testenv.Check(t, link.WriteLine(conn, link.CallState{PID: other.Process.Pid, State: protocol.AgentWorking}))
 	await(protocol.AgentWorking, "")
 	_, _ = other.Process.Kill(), other.Wait()
 	await(protocol.AgentDone, "The agent ended")
 
-	rig.Check(t, os.Truncate(filepath.Join(alice.session.Project.Path, "a"), 2<<30))
+	testenv.Check(t, os.Truncate(filepath.Join(alice.session.Project.Path, "a"), 2<<30))
 	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`, `{"systemMessage":"Carrel: This turn's checkpoint lacks \"a\"`)
-	if notice := rig.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice; notice == nil || notice.Kind != protocol.NoticeCheckpoint {
+	if notice := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice; notice == nil || notice.Kind != protocol.NoticeCheckpoint {
 		t.Errorf("the IDE is told %+v", notice)
 	}
 

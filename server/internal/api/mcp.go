@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
+	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/mcp"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -129,9 +129,9 @@ func (s *Server) admitAgent(c *call) (mcp.Caller, error) {
 	}
 	found := s.Sessions.Find(token.Session)
 	if err != nil || !strings.EqualFold(scheme, "Bearer") || found == nil || found.ID != token.Session || found.Project.User != token.User {
-		receipt := c.receipt("mcp", gate.Deny, "no valid token")
+		receipt := c.receipt("mcp", audit.Deny, "no valid token")
 		if secret != "" {
-			receipt.Detail["credential"] = gate.Invalid
+			receipt.Detail["credential"] = audit.Invalid
 		}
 		s.Receipts.Fold(receipt)
 		return mcp.Caller{}, errBadMCPToken

@@ -17,11 +17,11 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/preview"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -40,7 +40,7 @@ func withMCP(t *testing.T) (f, outside *fixture) {
 }
 
 func (f *fixture) mcpToken(p person, tier protocol.Tier) protocol.MCPToken {
-	return rig.Must(p.NewMCPToken(f.t.Context(), p.session.ID, protocol.NewMCPToken{Tier: tier, Minutes: 60}))(f.t)
+	return testenv.Must(p.NewMCPToken(f.t.Context(), p.session.ID, protocol.NewMCPToken{Tier: tier, Minutes: 60}))(f.t)
 }
 
 type bearing string
@@ -57,7 +57,7 @@ type agent struct {
 }
 
 func (f *fixture) agentOver(transport sdk.Transport) agent {
-	session := rig.Must(sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(f.t.Context(), transport, nil))(f.t)
+	session := testenv.Must(sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(f.t.Context(), transport, nil))(f.t)
 	f.t.Cleanup(func() { _ = session.Close() })
 	return agent{f.t, session}
 }
@@ -68,7 +68,7 @@ func (f *fixture) agent(token protocol.MCPToken) agent {
 
 func (a agent) tools() string {
 	var names []string
-	for _, tool := range rig.Must(a.ListTools(a.t.Context(), nil))(a.t).Tools {
+	for _, tool := range testenv.Must(a.ListTools(a.t.Context(), nil))(a.t).Tools {
 		names = append(names, tool.Name)
 	}
 	return strings.Join(slices.Sorted(slices.Values(names)), " ")
@@ -110,8 +110,8 @@ func TestMCPOverHTTPFailsClosed(t *testing.T) {
 	f, outside := withMCP(t)
 	alice := f.person("alice")
 	token, revoked, read := f.mcpToken(alice, protocol.TierFull), f.mcpToken(alice, protocol.TierFull), f.mcpToken(alice, protocol.TierRead)
-	rig.Check(t, alice.RevokeAPIToken(t.Context(), revoked.ID))
-	apiID := rig.Must(alice.APITokens(t.Context()))(t)[0].ID
+	testenv.Check(t, alice.RevokeAPIToken(t.Context(), revoked.ID))
+	apiID := testenv.Must(alice.APITokens(t.Context()))(t)[0].ID
 	for _, wrong := range []string{
 		"X-None: 1", bearer(""), bearer("junk"), bearer(token.Token + "x"), bearer(token.Token[:len(token.Token)-1]), "Authorization: Basic " + token.Token,
 		bearer(revoked.Token), bearer(strings.Replace(read.Token, "mcp-read", "mcp", 1)), bearer(strings.Replace(token.Token, token.ID, apiID, 1)),
@@ -134,12 +134,12 @@ func TestMCPOverHTTPFailsClosed(t *testing.T) {
 
 	other := f.person("alice")
 	removed := f.mcpToken(other, protocol.TierFull)
-	rig.Check(t, other.RemoveSession(t.Context(), other.session.ID))
+	testenv.Check(t, other.RemoveSession(t.Context(), other.session.ID))
 	outside.wantPing(http.StatusUnauthorized, bearer(removed.Token))
 	f.Advance(time.Hour)
 	outside.wantPing(http.StatusUnauthorized, bearer(token.Token))
 	last := f.mcpToken(alice, protocol.TierRead)
-	rig.Check(t, alice.LogoutEverywhere(t.Context(), protocol.LogoutEverywhere{Tokens: true}))
+	testenv.Check(t, alice.LogoutEverywhere(t.Context(), protocol.LogoutEverywhere{Tokens: true}))
 	outside.wantPing(http.StatusUnauthorized, bearer(last.Token))
 }
 
@@ -159,7 +159,7 @@ func TestAReadOnlyTokenRunsAndChangesNothingAndEachCallIsAReceipt(t *testing.T) 
 	reader.want("approve", `{}`, "error: ", "unknown tool")
 	reader.want("read_file", `{"path":7}`, "error: ", "path")
 	reader.want("list_files", `{"path":""}`, `"entries":[]`)
-	if denied, allowed := f.Count("mcp", gate.Deny), f.Count("mcp", gate.Allow); denied != 6 || allowed != 2 {
+	if denied, allowed := f.Count("mcp", audit.Deny), f.Count("mcp", audit.Allow); denied != 6 || allowed != 2 {
 		t.Errorf("there are receipts of %d refusals and %d calls", denied, allowed)
 	}
 	if got := f.do("GET /api/receipts?text=touch+a", "", bearer(alice.apiToken)).body; !strings.Contains(got, `"tool":"run_command"`) {
@@ -213,11 +213,11 @@ func TestAnAgentOutsideRunsCommandsAndEditsFiles(t *testing.T) {
 	go func() {
 		ended <- a.try(t.Context(), "run_command", `{"command":"touch began; sleep 500","timeout_seconds":600}`)
 	}()
-	rig.Eventually(t, "the command", func() bool {
+	testenv.Eventually(t, "the command", func() bool {
 		_, err := os.Stat(filepath.Join(alice.session.Project.Path, "began"))
 		return err == nil
 	})
-	rig.Check(t, alice.RevokeAPIToken(t.Context(), token.ID))
+	testenv.Check(t, alice.RevokeAPIToken(t.Context(), token.ID))
 	if got := <-ended; !strings.HasPrefix(got, "error: ") {
 		t.Errorf("after its token was revoked, a command gave %s", got)
 	}
@@ -251,13 +251,13 @@ func TestTheConsoleIsPagedAndMarkedAsUntrusted(t *testing.T) {
 	a.want("console_entries", `{"level":"loud"}`, "error: ", "debug info warn error")
 
 	f.Advance(time.Hour - time.Minute)
-	rig.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "app.js"), nil, 0o644))
+	testenv.Check(t, os.WriteFile(filepath.Join(alice.session.Project.Path, "app.js"), nil, 0o644))
 	a.want("console_entries", `{"since_last_change":true}`, `"untrusted":[]`, `"path":"app.js"`)
-	calls, waited := f.Count("mcp", gate.Allow), make(chan string)
+	calls, waited := f.Count("mcp", audit.Allow), make(chan string)
 	go func() {
 		waited <- a.try(t.Context(), "console_entries", fmt.Sprintf(`{"cursor":%.0f,"level":"warn","wait_seconds":30,"since_last_change":true}`, latest["cursor"]))
 	}()
-	rig.Eventually(t, "the call", func() bool { return f.Count("mcp", gate.Allow) > calls })
+	testenv.Eventually(t, "the call", func() bool { return f.Count("mcp", audit.Allow) > calls })
 	f.logs(alice, protocol.KindConsole, protocol.LevelInfo, "chatter")
 	f.logs(alice, protocol.KindException, protocol.LevelError, "TypeError")
 	if got := <-waited; !strings.Contains(got, "TypeError") || strings.Contains(got, "chatter") {
@@ -269,7 +269,7 @@ func TestAnAgentSendsThePreviewOnlyToAPortAndPathOfItsSession(t *testing.T) {
 	f, outside := withMCP(t)
 	alice, bob := f.person("alice"), f.person("bob")
 	a := outside.agent(f.mcpToken(alice, protocol.TierFull))
-	app := rig.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	app := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer app.Close()
 	_, port, _ := net.SplitHostPort(app.Addr().String())
 	offer := func(p person) socket {
@@ -321,7 +321,7 @@ func TestCallsOfToolsAreLimited(t *testing.T) {
 	for range 16 {
 		go a.try(ctx, "console_entries", `{"wait_seconds":30}`)
 	}
-	rig.Eventually(t, "the calls", func() bool { return f.Count("mcp", gate.Allow) == 16 })
+	testenv.Eventually(t, "the calls", func() bool { return f.Count("mcp", audit.Allow) == 16 })
 	a.want("list_ports", `{}`, "error: ", "16 calls")
 	for f.server.limits.toolCalls.take(fmt.Sprint(alice.session.ID, true), f.Now()) == nil {
 	}

@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/preview"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -31,7 +31,7 @@ func (s *Server) newPreviews() (*preview.Proxy, error) {
 		Auth: s.Auth, Sessions: s.Sessions, Now: s.Now,
 		Refused: func(r *http.Request, reason string) error {
 			c := &call{r: r}
-			s.Receipts.Fold(c.receipt("preview", gate.Deny, reason))
+			s.Receipts.Fold(c.receipt("preview", audit.Deny, reason))
 			return s.limits.refusedPreviews.take(c.network(), s.Now())
 		},
 	}), nil
@@ -43,7 +43,7 @@ func (s *Server) newPreview(c *call) (any, error) {
 		return nil, err
 	}
 	if err := s.PreviewRules.Check(cmp.Or(body.Host, "localhost"), body.Port); err != nil {
-		s.Receipts.Fold(c.receipt("preview", gate.Deny, "a host or port outside the rules"))
+		s.Receipts.Fold(c.receipt("preview", audit.Deny, "a host or port outside the rules"))
 		return nil, err
 	}
 	request := preview.Request{Session: c.session, Port: body.Port, Path: body.Path, Host: c.r.Host}
@@ -65,7 +65,7 @@ func (s *Server) newPreview(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipt := c.receipt("preview", gate.Allow, "the user asked")
+	receipt := c.receipt("preview", audit.Allow, "the user asked")
 	receipt.Detail["port"] = strconv.Itoa(body.Port)
 	s.Receipts.Fold(receipt)
 	return created{opened}, nil

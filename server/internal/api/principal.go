@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -138,10 +138,10 @@ func (s *Server) identify(c *call) error {
 	case errors.Is(err, auth.ErrExpired):
 		return s.refuse(c, "http", "an expired token", protocol.Errorf(protocol.CodeUnauthenticated, "%v", err))
 	case errors.Is(err, auth.ErrInvalid):
-		receipt := c.receipt("http", gate.Deny, "an invalid credential")
+		receipt := c.receipt("http", audit.Deny, "an invalid credential")
 		// A browser goes on sending a cookie that has ended, and that is no guess.
 		if c.r.Header.Get("Authorization") != "" {
-			receipt.Detail["credential"] = gate.Invalid
+			receipt.Detail["credential"] = audit.Invalid
 		}
 		s.Receipts.Fold(receipt)
 		return protocol.Errorf(protocol.CodeUnauthenticated, "the credential is wrong, expired or revoked")

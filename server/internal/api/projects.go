@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -138,7 +138,7 @@ func (s *Server) noteProject(c *call, action string, p store.Project) {
 }
 
 func projectReceipt(c *call, action string, p store.Project) protocol.Receipt {
-	receipt := c.receipt(action, gate.Allow, "the user asked")
+	receipt := c.receipt(action, audit.Allow, "the user asked")
 	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Path
 	return receipt
 }

@@ -6,49 +6,49 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func TestARemovalKeepsCheckpointsAndRulesAndAPurgeDoesNot(t *testing.T) {
 	f := newFixture(t)
 	alice, ctx := f.person("alice"), t.Context()
-	p := rig.Must(alice.AddProject(ctx, protocol.NewProject{Name: "made"}))(t)
-	rig.Check(t, os.Mkdir(p.Path, 0o700))
-	rig.Must(alice.AddRule(ctx, protocol.NewRule{Subject: "a.test", Verdict: protocol.VerdictAllow, Project: p.ID}))(t)
+	p := testenv.Must(alice.AddProject(ctx, protocol.NewProject{Name: "made"}))(t)
+	testenv.Check(t, os.Mkdir(p.Path, 0o700))
+	testenv.Must(alice.AddRule(ctx, protocol.NewRule{Subject: "a.test", Verdict: protocol.VerdictAllow, Project: p.ID}))(t)
 	rules := func() int {
-		return len(slices.DeleteFunc(rig.Must(alice.Rules(ctx))(t), func(r protocol.Rule) bool { return r.Project != p.ID }))
+		return len(slices.DeleteFunc(testenv.Must(alice.Rules(ctx))(t), func(r protocol.Rule) bool { return r.Project != p.ID }))
 	}
-	session := rig.Must(alice.NewSession(ctx, protocol.NewSession{Project: p.ID}))(t)
+	session := testenv.Must(alice.NewSession(ctx, protocol.NewSession{Project: p.ID}))(t)
 	f.want(http.StatusCreated, "POST /api/sessions/"+session.ID+"/checkpoints", `{"label":"kept"}`, bearer(alice.apiToken))
-	databases := func() int { return len(rig.Must(os.ReadDir(f.server.Checkpoints.StateDir + "/checkpoints"))(t)) }
+	databases := func() int { return len(testenv.Must(os.ReadDir(f.server.Checkpoints.StateDir + "/checkpoints"))(t)) }
 	_, err := alice.PurgeProject(ctx, p.ID)
-	_ = rig.Refused(t, err, protocol.CodeConflict)
-	rig.Must(alice.StopSession(ctx, session.ID))(t)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
+	testenv.Must(alice.StopSession(ctx, session.ID))(t)
 
 	f.want(http.StatusBadRequest, "DELETE /api/projects/made?purge=perhaps", "", bearer(alice.apiToken))
-	rig.Must(alice.RemoveProject(ctx, "made"))(t)
-	removed := rig.Must(alice.RemovedProjects(ctx))(t)
+	testenv.Must(alice.RemoveProject(ctx, "made"))(t)
+	removed := testenv.Must(alice.RemovedProjects(ctx))(t)
 	if len(removed) != 1 || removed[0].RemovedAt == nil || !removed[0].Managed || rules() != 0 {
 		t.Errorf("got %+v", removed)
 	}
 	// A failed clone is purged, so it must not be the removed project of that name.
 	f.Runtime.SetDown(true)
 	_, err = alice.Clone(ctx, protocol.NewClone{URL: "https://forge.test/a", Name: "made"})
-	if err == nil || len(rig.Must(alice.RemovedProjects(ctx))(t)) != 1 {
+	if err == nil || len(testenv.Must(alice.RemovedProjects(ctx))(t)) != 1 {
 		t.Errorf("got %v", err)
 	}
 	f.Runtime.SetDown(false)
 
 	// She is not the operator, and the folder is Carrel's.
-	back := rig.Must(alice.AddProject(ctx, protocol.NewProject{Path: p.Path}))(t)
+	back := testenv.Must(alice.AddProject(ctx, protocol.NewProject{Path: p.Path}))(t)
 	if back.ID != p.ID || back.Note == "" || rules() != 1 || databases() == 0 {
 		t.Errorf("got %+v", back)
 	}
-	rig.Must(alice.PurgeProject(ctx, "made"))(t)
+	testenv.Must(alice.PurgeProject(ctx, "made"))(t)
 	_, err = os.Stat(p.Path)
-	if err == nil || rules()+databases() > 0 || len(rig.Must(alice.RemovedProjects(ctx))(t)) > 0 || f.Count("project.purge", gate.Allow) != 2 {
+	if err == nil || rules()+databases() > 0 || len(testenv.Must(alice.RemovedProjects(ctx))(t)) > 0 || f.Count("project.purge", audit.Allow) != 2 {
 		t.Error("the purge left something, or no receipt")
 	}
 }
@@ -57,23 +57,23 @@ func TestOnlyTheOperatorGivesAProjectAnotherFolder(t *testing.T) {
 	f := newFixture(t)
 	alice, ctx := f.person("alice"), t.Context()
 	p := alice.session.Project
-	rig.Check(t, os.Rename(p.Path, p.Path+".old"))
-	rig.Check(t, os.Mkdir(p.Path, 0o700))
-	if got := rig.Must(alice.Projects(ctx))(t); got[0].Folder != protocol.FolderReplaced {
+	testenv.Check(t, os.Rename(p.Path, p.Path+".old"))
+	testenv.Check(t, os.Mkdir(p.Path, 0o700))
+	if got := testenv.Must(alice.Projects(ctx))(t); got[0].Folder != protocol.FolderReplaced {
 		t.Errorf("got %+v", got)
 	}
 	f.want(http.StatusConflict, "GET /api/sessions/"+alice.session.ID+"/status", "", bearer(alice.apiToken))
 	_, err := alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path + ".old"})
-	_ = rig.Refused(t, err, protocol.CodeForbidden)
-	moved := rig.Must(alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path}))(t)
-	if moved.Note == "" || f.Count("project.move", gate.Allow) != 1 {
+	_ = testenv.Refused(t, err, protocol.CodeForbidden)
+	moved := testenv.Must(alice.MoveProject(ctx, p.ID, protocol.MoveProject{Path: p.Path}))(t)
+	if moved.Note == "" || f.Count("project.move", audit.Allow) != 1 {
 		t.Errorf("got %+v", moved)
 	}
-	rig.Must(alice.StartSession(ctx, alice.session.ID, protocol.StartSession{}))(t)
+	testenv.Must(alice.StartSession(ctx, alice.session.ID, protocol.StartSession{}))(t)
 
 	// Nor can she take back a folder of the host that was removed.
-	rig.Must(alice.StopSession(ctx, alice.session.ID))(t)
-	rig.Must(alice.RemoveProject(ctx, p.ID))(t)
+	testenv.Must(alice.StopSession(ctx, alice.session.ID))(t)
+	testenv.Must(alice.RemoveProject(ctx, p.ID))(t)
 	_, err = alice.AddProject(ctx, protocol.NewProject{Path: p.Path})
-	_ = rig.Refused(t, err, protocol.CodeForbidden)
+	_ = testenv.Refused(t, err, protocol.CodeForbidden)
 }

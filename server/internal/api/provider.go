@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/login"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/identity/login"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -101,7 +101,7 @@ func failurePage(why protocol.LoginFailure) string { return "/login?error=" + st
 // turnAway counts a failed login, and returns the page that explains it.
 func (s *Server) turnAway(c *call, why protocol.LoginFailure, reason, name string) (string, error) {
 	_ = s.limits.failedLogins.take(c.network(), s.Now())
-	receipt := c.receipt("login", gate.Deny, reason)
+	receipt := c.receipt("login", audit.Deny, reason)
 	if auth.ValidName(name) {
 		receipt.Detail["name"] = name
 	}

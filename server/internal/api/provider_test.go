@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/login"
-	"github.com/carrel-dev/carrel/server/internal/login/logintest"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/identity/login"
+	"github.com/carrel-dev/carrel/server/internal/identity/login/logintest"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -52,7 +52,7 @@ func TestAnIdentityHeaderIsBelievedOnlyFromTheProxy(t *testing.T) {
 	f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", asAlice)
 	f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", asAlice, "X-Forwarded-For: 192.0.2.1")
 	f.want(http.StatusUnauthorized, "GET /api/me", "", asAlice)
-	if f.Count("login", gate.Deny) != 2 {
+	if f.Count("login", audit.Deny) != 2 {
 		t.Error("receipts are missing")
 	}
 }
@@ -92,7 +92,7 @@ func TestAForwardedAddressIsBelievedOnlyFromTheProxy(t *testing.T) {
 			for i := range 20 {
 				f.want(http.StatusUnauthorized, "POST /api/login", guess, fmt.Sprintf("X-Forwarded-For: 203.0.113.%d, 198.51.100.1", i))
 			}
-			if got := rig.Must(f.Receipts.Search(t.Context(), gate.Query{Limit: 1}))(t)[0]; got.Detail["from"] != want.from {
+			if got := testenv.Must(f.Receipts.Search(t.Context(), audit.Query{Limit: 1}))(t)[0]; got.Detail["from"] != want.from {
 				t.Errorf("got %+v", got)
 			}
 			f.step(failurePage(protocol.LoginLimited), "/auth/start", asAlice, "X-Forwarded-For: 198.51.100.1")
@@ -109,7 +109,7 @@ func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
 	})
 	begin := func(claims map[string]any) (callback, attempt string) {
 		got := f.want(http.StatusSeeOther, "GET /auth/start?next=/activity", "").header
-		set := rig.Must(http.ParseSetCookie(got.Get("Set-Cookie")))(t)
+		set := testenv.Must(http.ParseSetCookie(got.Get("Set-Cookie")))(t)
 		if !set.Secure || !set.HttpOnly || !strings.HasPrefix(set.Name, "__Host-") {
 			t.Errorf("got %v", set)
 		}
@@ -128,7 +128,7 @@ func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
 	f.step(failurePage(protocol.LoginRefused), callback+"&error=access_denied", attempt)
 	f.want(http.StatusOK, "GET /api/me", "", f.step("/activity", callback, attempt, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document"))
 	f.step(failurePage(protocol.LoginFailed), callback, attempt)
-	if f.Count("login", gate.Deny) != 7 || f.Count("login", gate.Allow) != 1 {
+	if f.Count("login", audit.Deny) != 7 || f.Count("login", audit.Allow) != 1 {
 		t.Error("receipts are missing")
 	}
 }
@@ -138,7 +138,7 @@ func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
 	alice, bob := f.person("alice"), f.person("bob")
 	here, there, ticket := cookie(f.credential("alice", auth.Login)), cookie(f.credential("alice", auth.Login)), f.credential("alice", auth.Ticket)
 	var minted protocol.SessionToken
-	rig.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", there, ownOrigin).body), &minted))
+	testenv.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", there, ownOrigin).body), &minted))
 	outside := f.token(alice, nil)
 	browser, program := f.open(minted.Token), f.open(outside)
 	bobs := []string{cookie(f.credential("bob", auth.Login)), bearer(bob.apiToken), bearer(f.token(bob, nil))}
@@ -155,7 +155,7 @@ func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
 	f.want(http.StatusUnauthorized, "POST /api/login", `{"ticket":"`+ticket+`"}`)
 	all(http.StatusOK, bearer(alice.apiToken), bearer(outside))
 
-	rig.Check(t, alice.LogoutEverywhere(t.Context(), protocol.LogoutEverywhere{Tokens: true}))
+	testenv.Check(t, alice.LogoutEverywhere(t.Context(), protocol.LogoutEverywhere{Tokens: true}))
 	program.expectClose(1008, protocol.CloseInvalidToken)
 	all(http.StatusUnauthorized, bearer(alice.apiToken), bearer(outside))
 	f.Advance(time.Second)
@@ -171,15 +171,15 @@ func TestEndingEveryTokenEndsThePreviewsThatTheyOpened(t *testing.T) {
 		f.Advance(time.Second)
 		var opened struct{ URL string }
 		got := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/previews", `{"port":3000}`, bearer(f.token(alice, nil)), "Host: ide.example.com")
-		rig.Check(t, json.Unmarshal([]byte(got.body), &opened))
-		address := rig.Must(url.Parse(opened.URL))(t)
+		testenv.Check(t, json.Unmarshal([]byte(got.body), &opened))
+		address := testenv.Must(url.Parse(opened.URL))(t)
 		return "GET " + address.RequestURI(), "Host: " + address.Host
 	}
 	for range 2 {
 		enter, host := link()
 		unused, _ := link()
-		pass := rig.Must(http.ParseSetCookie(f.do(enter, "", host).header.Get("Set-Cookie")))(t)
-		rig.Check(t, f.server.Auth.EndAll(t.Context(), "alice", true))
+		pass := testenv.Must(http.ParseSetCookie(f.do(enter, "", host).header.Get("Set-Cookie")))(t)
+		testenv.Check(t, f.server.Auth.EndAll(t.Context(), "alice", true))
 		f.want(http.StatusUnauthorized, "GET /", "", host, "Cookie: "+pass.Name+"="+pass.Value)
 		if got := f.do(unused, "", host); got.header.Get("Set-Cookie") != "" {
 			t.Errorf("a link from before still works: %v", got.header)

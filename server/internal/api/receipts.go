@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -66,15 +66,15 @@ func (s *Server) namesFor(c *call) map[string]string {
 	return names
 }
 
-func receiptQuery(raw string) (q gate.Query, err error) {
+func receiptQuery(raw string) (q audit.Query, err error) {
 	values, err := url.ParseQuery(raw)
 	if err != nil {
 		return q, protocol.Errorf(protocol.CodeInvalid, "the query must be percent-encoded")
 	}
-	q = gate.Query{Action: values.Get("action"), Verdict: values.Get("verdict"), Session: values.Get("session"), Text: values.Get("text")}
+	q = audit.Query{Action: values.Get("action"), Verdict: values.Get("verdict"), Session: values.Get("session"), Text: values.Get("text")}
 	if max(len(q.Action), len(q.Session), len(q.Text)) > maxFilter {
 		return q, protocol.Errorf(protocol.CodeInvalid, "a filter is at most %d bytes", maxFilter)
-	} else if !slices.Contains([]string{"", gate.Allow, gate.Deny, gate.Event}, q.Verdict) {
+	} else if !slices.Contains([]string{"", audit.Allow, audit.Deny, audit.Event}, q.Verdict) {
 		return q, protocol.Errorf(protocol.CodeInvalid, `"verdict" must be allow, deny or event`)
 	}
 	if since := values.Get("since"); since != "" {

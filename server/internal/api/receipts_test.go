@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/client"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -14,14 +14,14 @@ func TestReceiptsAreFoundByEveryWordOfTheirRow(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	project, _, err := f.Projects.Add(t.Context(), "alice", protocol.NewProject{Name: "Corner shop", Path: t.TempDir()})
-	rig.Check(t, err)
-	session := rig.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: project.ID, Name: "night shift"}))(t)
-	rig.Check(t, f.Receipts.Record(protocol.Receipt{
-		User: "alice", Session: session.ID, Action: "sample", Verdict: gate.Deny, Reason: "no rule matches", Count: 3,
+	testenv.Check(t, err)
+	session := testenv.Must(alice.NewSession(t.Context(), protocol.NewSession{Project: project.ID, Name: "night shift"}))(t)
+	testenv.Check(t, f.Receipts.Record(protocol.Receipt{
+		User: "alice", Session: session.ID, Action: "sample", Verdict: audit.Deny, Reason: "no rule matches", Count: 3,
 		Detail: map[string]string{"project": project.ID, "host": "a.test:80", "tool": "fetch"},
 	}))
 	found := func(text string) bool {
-		receipts := rig.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Text: text, Limit: 100}))(t)
+		receipts := testenv.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Text: text, Limit: 100}))(t)
 		return slices.ContainsFunc(receipts, func(r protocol.Receipt) bool { return r.Action == "sample" })
 	}
 	for _, text := range []string{

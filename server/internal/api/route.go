@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"

@@ -3,7 +3,7 @@ package api
 import (
 	"slices"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -63,7 +63,7 @@ func (s *Server) removeSecret(c *call) (any, error) {
 }
 
 func (s *Server) noteSecret(c *call, action, name string) {
-	receipt := c.receipt(action, gate.Allow, "the user asked")
+	receipt := c.receipt(action, audit.Allow, "the user asked")
 	receipt.Detail["secret"] = name
 	s.Receipts.Note(receipt)
 }

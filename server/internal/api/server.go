@@ -12,20 +12,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/alert"
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/checkpoint"
-	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/debug"
-	"github.com/carrel-dev/carrel/server/internal/egress"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/health"
-	"github.com/carrel-dev/carrel/server/internal/login"
-	"github.com/carrel-dev/carrel/server/internal/mcp"
-	"github.com/carrel-dev/carrel/server/internal/preview"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
+	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/identity/login"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
+	"github.com/carrel-dev/carrel/server/internal/network/egress"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
+	"github.com/carrel-dev/carrel/server/internal/ops/alert"
+	"github.com/carrel-dev/carrel/server/internal/ops/health"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/session"
-	"github.com/carrel-dev/carrel/server/internal/tool"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -43,7 +43,7 @@ type Options struct {
 	Login        Login
 	Projects     *project.Registry
 	Sessions     *session.Supervisor
-	Receipts     *gate.Receipts
+	Receipts     *audit.Log
 	Egress       *egress.Service
 	PreviewRules preview.Rules
 	Preview      preview.Settings
@@ -181,6 +181,6 @@ func (s *Server) OperatorHandler() http.Handler {
 
 // refuse folds a refusal into the receipts and returns it.
 func (s *Server) refuse(c *call, action, reason string, refusal *protocol.Error) error {
-	s.Receipts.Fold(c.receipt(action, gate.Deny, reason))
+	s.Receipts.Fold(c.receipt(action, audit.Deny, reason))
 	return refusal
 }

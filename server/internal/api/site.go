@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/preview"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

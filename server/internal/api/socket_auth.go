@@ -7,9 +7,9 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/schema"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -21,9 +21,9 @@ func (c *connection) deny(closeReason, cause string) {
 		if cause != causeSilent {
 			_ = c.server.limits.anonymous.take(c.call.network(), c.server.Now())
 		}
-		receipt := c.call.receipt("connect", gate.Deny, cause)
+		receipt := c.call.receipt("connect", audit.Deny, cause)
 		if closeReason == protocol.CloseInvalidToken && receipt.User == "" {
-			receipt.Detail["credential"] = gate.Invalid
+			receipt.Detail["credential"] = audit.Invalid
 		}
 		c.server.Receipts.Fold(receipt)
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/gorilla/websocket"
 
-	"github.com/carrel-dev/carrel/server/internal/auth"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -24,7 +24,7 @@ func TestNoMessageWorksBeforeAuth(t *testing.T) {
 		s.send(m)
 		s.expectClose(1008, protocol.CloseAuthRequired)
 	}
-	if got := f.Count("connect", gate.Deny); got != int64(len(protocol.FromClient)) {
+	if got := f.Count("connect", audit.Deny); got != int64(len(protocol.FromClient)) {
 		t.Errorf("got %d receipts", got)
 	}
 }
@@ -69,7 +69,7 @@ func TestThe1001stMessageIsRefusedWithTheTimeToRetry(t *testing.T) {
 	f.Advance(time.Hour)
 	spend(second, 1000)
 	_ = refused()
-	if f.Count("limit", gate.Deny) != 4 {
+	if f.Count("limit", audit.Deny) != 4 {
 		t.Error("the refusals left no receipts")
 	}
 }
@@ -79,7 +79,7 @@ func TestTypingResizingAndAckingNeverTripTheLimit(t *testing.T) {
 	s := f.open(f.token(f.person("alice"), nil))
 	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", `test "$(wc -c)" -eq 5000`}})
 	for i := range 5000 {
-		rig.Check(t, s.WriteMessage(websocket.BinaryMessage, protocol.Frame{Channel: 1, Payload: []byte("a")}.Append(nil)))
+		testenv.Check(t, s.WriteMessage(websocket.BinaryMessage, protocol.Frame{Channel: 1, Payload: []byte("a")}.Append(nil)))
 		s.send(protocol.Ack{Channel: 1})
 		if i < 130 {
 			s.send(protocol.Resize{Channel: 2, Cols: 80, Rows: 24})
@@ -105,8 +105,8 @@ func TestBadMessagesAreAnsweredAndTheConnectionLives(t *testing.T) {
 		}
 	}
 	for _, bad := range []string{"", "\x01\x00\x01x"} {
-		rig.Check(t, s.WriteMessage(websocket.BinaryMessage, []byte(bad)))
-		_ = rig.Refused(t, expect[protocol.Error](s), protocol.CodeInvalid)
+		testenv.Check(t, s.WriteMessage(websocket.BinaryMessage, []byte(bad)))
+		_ = testenv.Refused(t, expect[protocol.Error](s), protocol.CodeInvalid)
 	}
 	s.send(protocol.CloseChannel{Channel: 1})
 	if closed := expect[protocol.ChannelClosed](s); closed.Reason != protocol.ClosedByClient {
@@ -151,14 +151,14 @@ func TestRenewal(t *testing.T) {
 func TestAPassiveConnectionLeavesASessionStopped(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
-	rig.Must(alice.StopSession(t.Context(), alice.session.ID))(t)
+	testenv.Must(alice.StopSession(t.Context(), alice.session.ID))(t)
 	s := f.dial()
 	s.send(protocol.Auth{Token: f.token(alice, nil), Passive: true})
 	if state := expect[protocol.AuthOK](s).Session.State; state != protocol.StateStopped {
 		t.Fatalf("got %s", state)
 	}
 	s.send(protocol.OpenTerminal{Cols: 80, Rows: 24})
-	_ = rig.Refused(t, expect[protocol.Error](s), protocol.CodeNotRunning)
+	_ = testenv.Refused(t, expect[protocol.Error](s), protocol.CodeNotRunning)
 	f.open(f.token(alice, nil))
 	if list := expect[protocol.TerminalList](s); list.Terminals == nil {
 		t.Error("an empty list was sent as null")
@@ -232,7 +232,7 @@ func TestBadTokensAreLimitedWithoutShuttingUsersOut(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	for range 999 {
-		rig.Check(t, f.server.limits.anonymous.take("127.0.0.1", f.Now()))
+		testenv.Check(t, f.server.limits.anonymous.take("127.0.0.1", f.Now()))
 	}
 	s := f.dial()
 	s.send(protocol.Auth{Token: "a guess"})

@@ -10,21 +10,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/assets"
-	"github.com/carrel-dev/carrel/server/internal/backup"
-	"github.com/carrel-dev/carrel/server/internal/checkpoint"
+	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/console"
-	"github.com/carrel-dev/carrel/server/internal/debug"
-	"github.com/carrel-dev/carrel/server/internal/login"
-	"github.com/carrel-dev/carrel/server/internal/preview"
+	"github.com/carrel-dev/carrel/server/internal/identity/login"
+	"github.com/carrel-dev/carrel/server/internal/network/console"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/internal/project"
-	"github.com/carrel-dev/carrel/server/internal/quick"
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/project/backup"
+	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
-	"github.com/carrel-dev/carrel/server/internal/unixsock"
 )
 
 // Options say how to run the server.
@@ -83,11 +83,11 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err := backup.AwaitRestore(ctx, cfg.StateDir()); err != nil {
 		return err
 	}
-	patience := 10 * time.Second
+	lockTimeout := 10 * time.Second
 	if opts.Laptop {
-		patience = 0
+		lockTimeout = 0
 	}
-	unlock, err := lockState(cfg, patience)
+	unlock, err := lockState(cfg, lockTimeout)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		}
 		s.run(serve)
 	}
-	runtime, err := sandbox.NewDocker(sandbox.Options{ProxySocket: cfg.ProxySocket(), Policy: sandbox.PolicyFor(cfg), Guest: guest, Link: cfg.Sandbox.Link})
+	runtime, err := docker.NewDocker(docker.Options{ProxySocket: cfg.ProxySocket(), Policy: docker.PolicyFor(cfg), Guest: guest, Link: cfg.Sandbox.Link})
 	if err != nil {
 		return err
 	}
@@ -244,7 +244,7 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Lo
 	boundWaiting(server, maxWaiting)
 	s.run(func(ctx context.Context) error {
 		served := make(chan error, 1)
-		go func() { served <- server.Serve(quick.Listener{Listener: listener}) }()
+		go func() { served <- server.Serve(rawconn.Listener{Listener: listener}) }()
 		select {
 		case err := <-served:
 			return err

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/api"
-	"github.com/carrel-dev/carrel/server/internal/auth"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/login"
-	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/identity/login"
+	"github.com/carrel-dev/carrel/server/internal/network/packages"
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 

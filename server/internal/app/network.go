@@ -11,21 +11,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/api"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/debug"
-	"github.com/carrel-dev/carrel/server/internal/egress"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/network/egress"
+	"github.com/carrel-dev/carrel/server/internal/network/packages"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
+	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
 	"github.com/carrel-dev/carrel/server/internal/project"
-	"github.com/carrel-dev/carrel/server/internal/secret"
-	"github.com/carrel-dev/carrel/server/internal/secret/binding"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // startEgress assembles the gate, the secrets and what carries connections.
-func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store, receipts *gate.Receipts, projects *project.Registry) (*egress.Service, error) {
+func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store, receipts *audit.Log, projects *project.Registry) (*egress.Service, error) {
 	cfg, service := opts.Config, egress.Options{Store: db, Presets: opts.Config.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now}
 	host := hostTools(opts, projects)
 	if len(cfg.Egress.Presets) > 0 {
@@ -55,9 +56,9 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 	if service.Vault, err = secret.Open(ctx, db, cfg.StateDir(), configured, time.Now); err != nil {
 		return nil, err
 	}
-	kinds := map[string]gate.Kind{protocol.AskDebug: debug.Kind}
+	kinds := map[string]approval.Kind{protocol.AskDebug: debug.Kind}
 	maps.Copy(kinds, egress.Kinds)
-	service.Gate, err = gate.New(ctx, gate.Options{Store: db, Receipts: receipts, Kinds: kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
+	service.Gate, err = approval.New(ctx, approval.Options{Store: db, Receipts: receipts, Kinds: kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
 	if err != nil {
 		return nil, err
 	}

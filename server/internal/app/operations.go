@@ -10,35 +10,35 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/alert"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/disk"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/health"
-	"github.com/carrel-dev/carrel/server/internal/metrics"
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/ops/alert"
+	"github.com/carrel-dev/carrel/server/internal/ops/health"
+	"github.com/carrel-dev/carrel/server/internal/ops/metrics"
+	"github.com/carrel-dev/carrel/server/internal/project/disk"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // operations is what lets the server be left alone.
 type operations struct {
-	receipts *gate.Receipts
+	receipts *audit.Log
 	alerts   *alert.Service
 	notifier *alert.Notifier
 	metrics  *metrics.Metrics
-	proxy    *sandbox.Proxy
+	proxy    *docker.Proxy
 }
 
 // startOperations opens the receipts, with all that watches them.
 func (s *Server) startOperations(ctx context.Context, opts Options, db *store.Store, origin string, client *http.Client) (o operations, err error) {
 	cfg := opts.Config
-	o.metrics, o.proxy = metrics.New(opts.Version), sandbox.NewProxy(cfg.ProxySocket(), cfg.DataDir)
+	o.metrics, o.proxy = metrics.New(opts.Version), docker.NewProxy(cfg.ProxySocket(), cfg.DataDir)
 	secret, err := config.ReadSecret("alerts.webhook_secret_file", cfg.Alerts.WebhookSecretFile)
 	if err != nil {
 		return o, err
 	}
-	if o.receipts, err = gate.Open(ctx, db, cfg.StateDir(), opts.Log, time.Now); err != nil {
+	if o.receipts, err = audit.Open(ctx, db, cfg.StateDir(), opts.Log, time.Now); err != nil {
 		return o, err
 	}
 	if o.alerts, err = alert.Open(ctx, o.receipts, opts.Log, time.Now); err != nil {
@@ -79,7 +79,7 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 	return o, nil
 }
 
-func (o operations) monitor(cfg config.Config, db *store.Store, runtime *sandbox.Docker) *health.Monitor {
+func (o operations) monitor(cfg config.Config, db *store.Store, runtime *docker.Docker) *health.Monitor {
 	return &health.Monitor{Checks: []health.Check{
 		{Name: "store", Run: func(ctx context.Context) error {
 			probe := filepath.Join(cfg.StateDir(), "probe")

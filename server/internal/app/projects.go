@@ -10,14 +10,14 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/engine"
 	"github.com/carrel-dev/carrel/server/internal/project"
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func projectRules(opts Options, proxy *sandbox.Proxy) project.Rules {
+func projectRules(opts Options, proxy *docker.Proxy) project.Rules {
 	cfg := opts.Config
 	rules := project.Rules{
 		Managed:   func(id string) string { return spec.ProjectDir(cfg.DataDir, id) },

@@ -6,9 +6,9 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/assets"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/engine"
-	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/socketproxy"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/proxy"
 )
 
 // NewProxy prepares the data folder and listens on the proxy's socket. The
@@ -22,8 +22,8 @@ func NewProxy(cfg config.Config, allowFolder func(string) bool, log *slog.Logger
 	if err != nil {
 		return nil, err
 	}
-	proxy, err := socketproxy.New(socketproxy.Options{
-		Policy: sandbox.PolicyFor(cfg), DockerHost: dockerHost, ServerUID: cfg.Proxy.ServerUID,
+	proxy, err := proxy.New(proxy.Options{
+		Policy: docker.PolicyFor(cfg), DockerHost: dockerHost, ServerUID: cfg.Proxy.ServerUID,
 		MaxContainers: cfg.Proxy.MaxContainers, Guest: guest, AllowFolder: allowFolder, Log: log,
 	})
 	if err != nil {

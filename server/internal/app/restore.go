@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/backup"
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/project/backup"
 )
 
 // stepAsidePath is served on the operator's socket alone.

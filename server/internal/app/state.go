@@ -16,11 +16,11 @@ import (
 var ErrRunning = errors.New("another Carrel server is using the data folder")
 
 // lockState makes the private folder and keeps other servers out of it.
-func lockState(cfg config.Config, patience time.Duration) (unlock func(), err error) {
+func lockState(cfg config.Config, timeout time.Duration) (unlock func(), err error) {
 	dir := cfg.StateDir()
 	// A server with a uid of its own gets the folder from the socket proxy,
 	// which may have been started in the same breath.
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(100 * time.Millisecond) {
 		err := cmp.Or(os.MkdirAll(cfg.DataDir, 0o711), os.MkdirAll(dir, 0o700))
 		if err == nil {
 			break

@@ -4,12 +4,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/egress"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/broker"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/packages"
+	"github.com/carrel-dev/carrel/server/internal/network/egress"
+	"github.com/carrel-dev/carrel/server/internal/network/packages"
 	"github.com/carrel-dev/carrel/server/internal/store"
-	"github.com/carrel-dev/carrel/server/internal/tool"
-	"github.com/carrel-dev/carrel/server/internal/tool/broker"
 )
 
 // startGateway assembles what runs tools, and tells of all that is amiss with its packs and policy.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/carrel-dev/carrel/server/internal/quick"
+	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 )
 
 // maxWaiting bounds a listener's connections that no handler is working for.
@@ -29,11 +29,11 @@ type waiting struct {
 // waits again once its handler returns, since the rest of a body may never come.
 func boundWaiting(server *http.Server, limit int) {
 	w := &waiting{limit: limit, places: map[net.Conn]*list.Element{}}
-	server.ConnContext = quick.NewContext
+	server.ConnContext = rawconn.NewContext
 	server.ConnState = w.follow
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-		conn := quick.FromContext(r.Context())
+		conn := rawconn.FromContext(r.Context())
 		w.set(conn, false)
 		defer w.set(conn, true)
 		handler.ServeHTTP(reply, r)

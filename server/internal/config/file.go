@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/carrel-dev/carrel/server/internal/yamlfile"
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
 func (l *loader) place(line int) string { return l.File + ":" + strconv.Itoa(line) }

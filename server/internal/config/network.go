@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/hostname"
-	"github.com/carrel-dev/carrel/server/internal/secret/binding"
+	"github.com/carrel-dev/carrel/server/internal/network/hostname"
+	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/carrel-dev/carrel/server/internal/yamlfile"
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
 // maxRecords bounds each list of records.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/quick"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -57,7 +57,7 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 func splice(stream *link.Stream, conn *net.TCPConn, linger time.Duration) {
 	defer conn.Close()
 	defer context.AfterFunc(stream.Context(), func() { _ = conn.SetDeadline(time.Now().Add(drainTimeout)) })()
-	pipe, socket := link.NewPipe(stream), quick.Wrap(conn)
+	pipe, socket := link.NewPipe(stream), rawconn.Wrap(conn)
 	var inbound sync.WaitGroup
 	defer inbound.Wait()
 	inbound.Go(func() {

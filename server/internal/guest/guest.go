@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/agentsocket"
 	"github.com/carrel-dev/carrel/server/internal/guest/command"
-	"github.com/carrel-dev/carrel/server/internal/guest/desk"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/guest/terminal"
 	"github.com/carrel-dev/carrel/server/internal/guest/usage"
@@ -60,8 +60,8 @@ type Options struct {
 
 // Guest holds a sandbox's terminals, which outlive any one link.
 type Guest struct {
-	// Desk takes calls from the sandbox's programs, once it is given a listener.
-	Desk *desk.Desk
+	// AgentSocket takes calls from the sandbox's programs, once it is given a listener.
+	AgentSocket *agentsocket.Server
 
 	options   Options
 	env       []string // The children's.
@@ -87,7 +87,7 @@ func New(options Options) *Guest {
 		g.options.Shutdown = func() { go g.Close() }
 	}
 	shell, env := environment(options)
-	g.env, g.Desk = env, desk.New(g.monitor.listed.fire)
+	g.env, g.AgentSocket = env, agentsocket.New(g.monitor.listed.fire)
 	g.processes = process.NewTable(options.Processes, g.monitor.activity.fire)
 	g.terminals = terminal.NewSet(terminal.Options{
 		Processes: g.processes,
@@ -116,10 +116,10 @@ func (g *Guest) Serve(conn net.Conn) error {
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
 	capabilities := []string{
 		link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial,
-		link.CapHeld, link.CapCPU, link.CapTree, link.CapWriters, link.CapAgent, link.CapDebug,
+		link.CapOpenDeleted, link.CapCPU, link.CapTree, link.CapWriters, link.CapAgent, link.CapDebug,
 	}
 	if g.options.Helper {
-		capabilities = []string{link.CapSpace, link.CapTree, link.CapRestore}
+		capabilities = []string{link.CapDiskUsage, link.CapTree, link.CapRestore}
 	} else if g.options.Worker {
 		capabilities = []string{link.CapJail, link.CapNetwork}
 	} else if g.options.Sidecar {

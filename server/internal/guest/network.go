@@ -26,13 +26,15 @@ func (g *Guest) networkRoutes(routes map[string]handler) {
 		return
 	}
 	g.egressRoutes(routes, g.processes.SetEnv)
-	resulting(routes, func(ctx context.Context, request *link.AskTool) (any, error) { return g.askTool(ctx, request.Argv) })
+	resulting(routes, func(ctx context.Context, request *link.RunImageTool) (any, error) {
+		return g.askTool(ctx, request.Argv)
+	})
 }
 
 func (g *Guest) egressRoutes(routes map[string]handler, setEnv func([]string)) {
 	n := network.New(network.Options{Resolver: g.options.Resolver, Dir: g.options.Scratch, Env: g.options.Env, SetEnv: setEnv})
 	streaming(routes, n.Serve)
-	streaming(routes, func(request *link.Carry, stream *link.Stream) {
+	streaming(routes, func(request *link.AcceptConnection, stream *link.Stream) {
 		n.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
 	})
 }

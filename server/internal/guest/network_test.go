@@ -6,16 +6,16 @@ import (
 	"testing"
 	"time"
 
-	asking "github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	asking "github.com/carrel-dev/carrel/server/internal/link/guestclient"
 )
 
 func TestAToolThatTheServerAsksIsNotLookedForBesideTheGitShim(t *testing.T) {
 	scratch := t.TempDir()
 	s := newSandbox(t, guest.Options{Resolver: "127.0.0.1:0", Scratch: scratch, Env: []string{"PATH=" + scratch + "/git/bin:/usr/bin:/bin"}})
 	var said link.ToolOutput
-	s.must(asking.For(t.Context(), s.link, link.AskTool{Argv: []string{"printenv", "PATH"}}, time.Minute, &said))
+	s.must(asking.For(t.Context(), s.link, link.RunImageTool{Argv: []string{"printenv", "PATH"}}, time.Minute, &said))
 	if said.Text != "/usr/bin:/bin\n" {
 		t.Errorf("its PATH is %q", said.Text)
 	}

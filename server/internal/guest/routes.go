@@ -26,7 +26,7 @@ func (g *Guest) routes() map[string]handler {
 		streaming(routes, tracing.Unseal)
 		return routes
 	}
-	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.Desk.Now) })
+	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.AgentSocket.Now) })
 	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
 	meter := &usage.Meter{Cgroup: g.options.Cgroup}
 	streaming(routes, func(_ *protocol.WatchStatus, s *link.Stream) { meter.Watch(s.Context(), s.Send) })
@@ -41,7 +41,7 @@ func (g *Guest) routes() map[string]handler {
 	g.networkRoutes(routes)
 	g.heldRoute(routes)
 	g.snapshotRoutes(routes)
-	streaming(routes, g.Desk.Take)
+	streaming(routes, g.AgentSocket.Accept)
 	return routes
 }
 

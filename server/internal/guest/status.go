@@ -79,18 +79,18 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 			Agent:     agent(),
 			Output:    m.output.Load(),
 			// A read can fail when memory is short; the counters never fall.
-			OOMKills:    max(last.OOMKills, m.cgroup.OOMKills()-m.oomBase),
-			PIDRefusals: max(last.PIDRefusals, m.cgroup.PIDRefusals()-m.pidBase),
-			HostRun:     last.HostRun,
+			OOMKills:        max(last.OOMKills, m.cgroup.OOMKills()-m.oomBase),
+			PIDRefusals:     max(last.PIDRefusals, m.cgroup.PIDRefusals()-m.pidBase),
+			HostExecutables: last.HostExecutables,
 		}
 		if time.Since(lookedAt) >= idleCheck {
 			lookedAt = time.Now()
-			if found, err := git.HostRun(m.workspace); err == nil && (now.HostRun == nil || found != *now.HostRun) {
-				now.HostRun = &found
+			if found, err := git.HostRun(m.workspace); err == nil && (now.HostExecutables == nil || found != *now.HostExecutables) {
+				now.HostExecutables = &found
 			}
 		}
 		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) || now.Agent != last.Agent ||
-			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostRun != last.HostRun
+			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostExecutables != last.HostExecutables
 		pause := idleCheck - time.Since(lookedAt)
 		if time.Since(activeAt) > quietCheck {
 			pause = quietCheck
@@ -107,7 +107,7 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 		select {
 		case <-stream.Context().Done():
 		case <-listed:
-		case <-stream.Pulse():
+		case <-stream.Keepalives():
 		case <-time.After(pause):
 		case <-activity:
 			activeAt = time.Now()

@@ -12,10 +12,10 @@ import (
 //	LastChange  ← Change as a result
 const CapAgent = "agent"
 
-var agentRequests = []protocol.Message{TakeCaller{}, LastChange{}}
+var agentRequests = []protocol.Message{AcceptCaller{}, LastChange{}}
 
-// TakeCaller waits for a program that has something to ask of the server.
-type TakeCaller struct{}
+// AcceptCaller waits for a program that has something to ask of the server.
+type AcceptCaller struct{}
 
 // LastChange asks when a file that is not ignored last changed.
 type LastChange struct{}
@@ -41,8 +41,8 @@ type CallTurn struct {
 	Conversation string `json:"conversation" validate:"max=200"`
 	Prompt       string `json:"prompt" validate:"max=4000"`
 	Ended        bool   `json:"ended"`
-	// WentOn says that the turn had ended before, and the agent was made to go on.
-	WentOn bool `json:"wentOn"`
+	// Continued says that the turn had ended before, and the agent was made to go on.
+	Continued bool `json:"wentOn"`
 }
 
 // Answer is Done, with anything that the caller should tell the user.
@@ -67,12 +67,12 @@ func WriteLine(to io.Writer, m protocol.Message) error {
 	return err
 }
 
-func (TakeCaller) Type() string { return "agent:take" }
-func (LastChange) Type() string { return "agent:change" }
-func (CallMCP) Type() string    { return "call:mcp" }
-func (CallTurn) Type() string   { return "call:turn" }
-func (CallState) Type() string  { return "call:state" }
-func (Answer) Type() string     { return "done" }
+func (AcceptCaller) Type() string { return "agent:take" }
+func (LastChange) Type() string   { return "agent:change" }
+func (CallMCP) Type() string      { return "call:mcp" }
+func (CallTurn) Type() string     { return "call:turn" }
+func (CallState) Type() string    { return "call:state" }
+func (Answer) Type() string       { return "done" }
 
 // GatewayCall names the MCP tool behind "carrel tool", which is not listed. Its arguments are
 // a protocol.ToolCall, or none to list the tools.

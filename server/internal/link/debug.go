@@ -13,16 +13,16 @@ const CapDebug = "debug"
 //	        ← Done, once it is as it was
 const CapUnseal = "unseal"
 
-var debugRequests = []protocol.Message{Keep{}, Unseal{}}
+var debugRequests = []protocol.Message{Detach{}, Unseal{}}
 
-// DebugAid starts a command line of the sandbox's carrel, which goes on with one of:
+// DebugCommand starts a command line of the sandbox's carrel, which goes on with one of:
 //
 //	ps [PID]       prints a Census, of all processes or of one
 //	watch          prints one at once, and after each change
 //	hold ARGV…     starts a program, stopped before its first instruction, and prints its pid
 //	adapt ARGV…    starts an adapter that listens at AdapterSocket or AdapterPort, and joins
 //	               standard input and output to it
-var DebugAid = []string{"/usr/local/bin/carrel", "debugger"}
+var DebugCommand = []string{"/usr/local/bin/carrel", "debugger"}
 
 // These stand, in an adapter's arguments, for where it is to listen.
 const (
@@ -30,14 +30,14 @@ const (
 	AdapterPort   = "${port}"
 )
 
-// Keep lets a command outlive its stream, whose end then closes its input. It is answered by Kept.
-type Keep struct {
+// Detach lets a command outlive its stream, whose end then closes its input. It is answered by Kept.
+type Detach struct {
 	// GraceMS is how long it then has to end. Below 0 it runs on.
 	GraceMS int64 `json:"graceMs"`
 }
 
-// Kept answers Keep.
-type Kept struct {
+// Detached answers Keep.
+type Detached struct {
 	PID int `json:"pid" validate:"min=1"`
 }
 
@@ -46,11 +46,11 @@ type Unseal struct {
 	PID int `json:"pid"`
 }
 
-// MaxCensus bounds the processes of a Census.
-const MaxCensus = 4096
+// MaxProcesses bounds the processes of a Census.
+const MaxProcesses = 4096
 
-// Census lists the processes of the user's.
-type Census struct {
+// ProcessList lists the processes of the user's.
+type ProcessList struct {
 	Processes []Process `json:"processes" validate:"max=4096,dive"`
 }
 
@@ -63,13 +63,13 @@ type Process struct {
 	Forked  bool `json:"forked,omitempty"`
 	Settled bool `json:"settled,omitempty"`
 	Traced  bool `json:"traced,omitempty"`
-	// Listens says that it catches SIGUSR1.
-	Listens bool `json:"listens,omitempty"`
-	// Barred says that the kernel lets no sibling trace it. It and Ports are given for one process only.
-	Barred bool  `json:"barred,omitempty"`
-	Ports  []int `json:"ports,omitempty" validate:"max=256,dive,min=1,max=65535"`
+	// CatchesUSR1 says that it catches SIGUSR1.
+	CatchesUSR1 bool `json:"listens,omitempty"`
+	// TracingBlocked says that the kernel lets no sibling trace it. It and Ports are given for one process only.
+	TracingBlocked bool  `json:"barred,omitempty"`
+	Ports          []int `json:"ports,omitempty" validate:"max=256,dive,min=1,max=65535"`
 }
 
-func (Keep) Type() string   { return "exec:keep" }
-func (Kept) Type() string   { return "exec:kept" }
-func (Unseal) Type() string { return "unseal" }
+func (Detach) Type() string   { return "exec:keep" }
+func (Detached) Type() string { return "exec:kept" }
+func (Unseal) Type() string   { return "unseal" }

@@ -149,7 +149,7 @@ func TestStreamsArriveWholeOverANarrowSocket(t *testing.T) {
 			to, err := guest.Accept()
 			must(t, err)
 			_, err = to.Next()
-			deadline := time.Now().Add(patience)
+			deadline := time.Now().Add(keepAliveInterval)
 			must(t, errors.Join(err, from.SetDeadline(deadline), to.SetDeadline(deadline)))
 			if fromGuest {
 				from, to = to, from

@@ -51,9 +51,9 @@ func (GitCommitAll) Type() string  { return "git:commit-all" }
 func (GitStopCommit) Type() string { return "git:stop-commit" }
 func (GitIdentify) Type() string   { return "git:identify" }
 
-// HostRun holds digests of what tools on the host would run from a project.
+// HostExecutables holds digests of what tools on the host would run from a project.
 // Each is empty while there is nothing of its kind.
-type HostRun struct {
+type HostExecutables struct {
 	Hooks  string `json:"hooks" validate:"omitempty,max=64,hexadecimal"`
 	Config string `json:"config" validate:"omitempty,max=64,hexadecimal"`
 	Envrc  string `json:"envrc" validate:"omitempty,max=64,hexadecimal"`

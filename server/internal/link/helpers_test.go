@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
 // tooLong bounds waits that end at once unless the code is wrong. It is shorter

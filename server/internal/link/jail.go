@@ -78,6 +78,6 @@ type JailedResult struct {
 
 // Output is what a program wrote to one stream, up to the limit.
 type Output struct {
-	Data []byte `json:"data"`
-	Cut  bool   `json:"cut"`
+	Data      []byte `json:"data"`
+	Truncated bool   `json:"cut"`
 }

@@ -11,13 +11,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/quick"
+	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// patience is the time between keepalives, and how long the peer has to answer
+// keepAliveInterval is the time between keepalives, and how long the peer has to answer
 // one or take a write. So a dead peer shows within about twice this time.
-const patience = 10 * time.Second
+const keepAliveInterval = 10 * time.Second
 
 type side int
 
@@ -60,7 +60,7 @@ func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
 	if err := errors.Join(inErr, outErr); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	l := &Link{hello: hello, side: s, conn: quick.Wrap(conn), streams: map[uint32]*Stream{}}
+	l := &Link{hello: hello, side: s, conn: rawconn.Wrap(conn), streams: map[uint32]*Stream{}}
 	l.wide = make(chan struct{}, maxWide)
 	if s == guestSide {
 		in, out, l.arrivals = out, in, make(chan *Stream, 256)
@@ -98,7 +98,7 @@ func (l *Link) Open(request protocol.Message) (*Stream, error) {
 	s := l.newStream(2*n - 1)
 	s.flow.flags = muxSYN
 	// A request larger than the window waits for the guest to read it.
-	timer := time.AfterFunc(patience, func() { _ = s.Close() })
+	timer := time.AfterFunc(keepAliveInterval, func() { _ = s.Close() })
 	defer timer.Stop()
 	if err := s.Send(request); err != nil {
 		_ = s.Close()

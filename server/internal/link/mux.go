@@ -113,7 +113,7 @@ func (l *Link) pinged(f muxFrame) error {
 
 // keepAlive pings, and ends the link if the ping before has had no answer.
 func (l *Link) keepAlive() {
-	pause := patience
+	pause := keepAliveInterval
 	if l.side == guestSide {
 		pause += time.Second // The server's pings show that it lives, so an idle guest need not wake for its own.
 	}

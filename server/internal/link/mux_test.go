@@ -91,13 +91,13 @@ func TestKeepalivesTellADeadPeerFromAQuietOne(t *testing.T) {
 		go func() { _, _ = io.Copy(io.Discard, peer.conn) }()
 		began := time.Now()
 		<-dead.Done()
-		if took := time.Since(began); took > 2*patience {
+		if took := time.Since(began); took > 2*keepAliveInterval {
 			t.Errorf("a dead peer showed after %s", took)
 		}
 		select {
 		case <-quiet.Done():
 			t.Error("a quiet link ended")
-		case <-time.After(4 * maxPings * patience):
+		case <-time.After(4 * maxPings * keepAliveInterval):
 		}
 	})
 }
@@ -105,10 +105,10 @@ func TestKeepalivesTellADeadPeerFromAQuietOne(t *testing.T) {
 func TestAGuestFeelsEachKeepaliveAndMissesThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, guest := opened(t)
-		<-guest.Pulse()
+		<-guest.Keepalives()
 		for range 3 {
 			began := time.Now()
-			if <-guest.Pulse(); time.Since(began) != patience {
+			if <-guest.Keepalives(); time.Since(began) != keepAliveInterval {
 				t.Errorf("a pulse came after %s", time.Since(began))
 			}
 		}
@@ -118,7 +118,7 @@ func TestAGuestFeelsEachKeepaliveAndMissesThem(t *testing.T) {
 		must(t, err)
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		began := time.Now()
-		if <-forsaken.Done(); time.Since(began) > 2*(patience+time.Second) {
+		if <-forsaken.Done(); time.Since(began) > 2*(keepAliveInterval+time.Second) {
 			t.Errorf("a dead server showed after %s", time.Since(began))
 		}
 	})

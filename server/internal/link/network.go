@@ -15,7 +15,7 @@ const CapNetwork = "network"
 // MaxToolOutput bounds a ToolOutput, in bytes.
 const MaxToolOutput = 64 << 10
 
-var networkRequests = []protocol.Message{Network{}, Carry{}, AskTool{}, GitClone{}}
+var networkRequests = []protocol.Message{Network{}, AcceptConnection{}, RunImageTool{}, GitClone{}}
 
 // Network sets up a sandbox's side of egress. Nothing in it is secret, and the
 // server relies on none of it being obeyed.
@@ -39,23 +39,23 @@ type Route struct {
 	Denied bool `json:"denied,omitempty"`
 }
 
-// Knock says that a program has connected to the address of a name.
-type Knock struct {
+// ConnectRequest says that a program has connected to the address of a name.
+type ConnectRequest struct {
 	ID   uint32 `json:"id"`
 	Host string `json:"host" validate:"max=1024"`
 	Port uint16 `json:"port" validate:"min=1"`
-	// Taken says that there is no connection, and can be none: a program in the
+	// PortInUse says that there is no connection, and can be none: a program in the
 	// sandbox listens on that port of every address.
-	Taken bool `json:"taken,omitempty"`
+	PortInUse bool `json:"taken,omitempty"`
 }
 
-// Carry takes up a Knock.
-type Carry struct {
+// AcceptConnection takes up a Knock.
+type AcceptConnection struct {
 	ID uint32 `json:"id"`
 }
 
-// AskTool runs one of the image's programs, out of reach of the project and the home.
-type AskTool struct {
+// RunImageTool runs one of the image's programs, out of reach of the project and the home.
+type RunImageTool struct {
 	Argv []string `json:"argv"`
 }
 
@@ -69,8 +69,8 @@ type GitClone struct {
 	URL string `json:"url"`
 }
 
-func (Network) Type() string  { return "network" }
-func (Knock) Type() string    { return "network:knock" }
-func (Carry) Type() string    { return "network:carry" }
-func (AskTool) Type() string  { return "network:tool" }
-func (GitClone) Type() string { return "git:clone" }
+func (Network) Type() string          { return "network" }
+func (ConnectRequest) Type() string   { return "network:knock" }
+func (AcceptConnection) Type() string { return "network:carry" }
+func (RunImageTool) Type() string     { return "network:tool" }
+func (GitClone) Type() string         { return "git:clone" }

@@ -43,9 +43,9 @@ func (l *Link) newStream(id uint32) *Stream {
 // Next still returns what the peer sent before it closed.
 func (s *Stream) Context() context.Context { return s.ctx }
 
-// Pulse tells one of the guest's streams of each of the server's keepalives. A chore that is
+// Keepalives tells one of the guest's streams of each of the server's keepalives. A chore that is
 // done then costs no waking of its own.
-func (s *Stream) Pulse() <-chan struct{} { return s.flow.link.pulse }
+func (s *Stream) Keepalives() <-chan struct{} { return s.flow.link.pulse }
 
 // Send sends a control message. It is safe for concurrent use.
 func (s *Stream) Send(m protocol.Message) error {

@@ -19,7 +19,7 @@ func download(t *testing.T, server, guest *Link) (from, to *Stream) {
 	to, err = guest.Accept()
 	must(t, err)
 	_, err = to.Next()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(keepAliveInterval)
 	must(t, errors.Join(err, from.SetDeadline(deadline), to.SetDeadline(deadline)))
 	want, sent := random(wideAfter+2*wideWindow), make(chan error, 1)
 	go func() {

@@ -56,7 +56,7 @@ var ToGuest = slices.Concat([]protocol.Message{
 var FromGuest = []protocol.Message{
 	Status{}, Done{}, protocol.Error{}, protocol.TerminalOpened{},
 	protocol.Attached{}, protocol.Resized{}, protocol.InputAck{}, protocol.ChannelClosed{},
-	protocol.Status{}, protocol.FilesChanged{}, FileHead{}, Knock{}, Kept{},
+	protocol.Status{}, protocol.FilesChanged{}, FileHead{}, ConnectRequest{}, Detached{},
 }
 
 // Watch asks for the guest's Status for as long as the stream lasts.
@@ -78,9 +78,9 @@ type Status struct {
 	OOMKills int64 `json:"oomKills"`
 	// PIDRefusals counts the forks refused at the PID limit.
 	PIDRefusals int64 `json:"pidRefusals"`
-	// HostRun is looked at anew for a stream's first report, and then as often
+	// HostExecutables is looked at anew for a stream's first report, and then as often
 	// as the counters. An older guest leaves it out.
-	HostRun *HostRun `json:"hostRun,omitempty"`
+	HostExecutables *HostExecutables `json:"hostRun,omitempty"`
 	// Agent is absent until one has spoken. A change to it is sent at once.
 	Agent *protocol.Agent `json:"agent,omitempty"`
 }

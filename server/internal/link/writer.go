@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/quick"
+	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 )
 
 // maxPosted bounds the frames that wait for a peer which takes nothing, and for which nobody waits.
@@ -35,7 +35,7 @@ var records = sync.Pool{New: func() any { return new([]byte) }}
 
 func newWriter(conn net.Conn, out *direction, fail func()) *writer {
 	w := &writer{conn: conn, out: out, fail: fail}
-	if socket, ok := conn.(*quick.Conn); ok {
+	if socket, ok := conn.(*rawconn.Conn); ok {
 		w.now = socket.TryWrite
 	}
 	return w
@@ -94,9 +94,9 @@ func (w *writer) flush() {
 		if data == nil {
 			return
 		}
-		impatience := time.AfterFunc(patience, w.fail)
+		timer := time.AfterFunc(keepAliveInterval, w.fail)
 		_, err := w.conn.Write(*data)
-		if impatience.Stop(); err != nil {
+		if timer.Stop(); err != nil {
 			w.fail()
 		} else {
 			close(sent)

@@ -9,32 +9,32 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/project"
-	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // fixture acts as alice.
 type fixture struct {
 	t *testing.T
-	*rig.Rig
+	*testenv.Env
 	at func(string) string
 }
 
 func newFixture(t *testing.T, folders ...string) *fixture {
 	t.Parallel()
-	return &fixture{t: t, Rig: rig.New(t), at: tree(t, folders...)}
+	return &fixture{t: t, Env: testenv.New(t), at: tree(t, folders...)}
 }
 
 // needRenames says why a test fails on a file system where a folder cannot be known by its identity.
 func (f *fixture) needRenames() {
-	if !strings.Contains(rig.Must(f.Rules().Identify(f.at("")))(f.t), ":") {
+	if !strings.Contains(testenv.Must(f.Rules().Identify(f.at("")))(f.t), ":") {
 		f.t.Fatal("the file system of TMPDIR keeps no birth times: choose another")
 	}
 }
 
 func (f *fixture) reopen(rules project.Rules) {
-	f.Projects = rig.Must(project.Open(f.t.Context(), f.Store, rules, f.Now))(f.t)
+	f.Projects = testenv.Must(project.Open(f.t.Context(), f.Store, rules, f.Now))(f.t)
 }
 
 func (f *fixture) try(req protocol.NewProject) (store.Project, project.Outcome, error) {
@@ -44,7 +44,7 @@ func (f *fixture) try(req protocol.NewProject) (store.Project, project.Outcome, 
 func (f *fixture) add(req protocol.NewProject) store.Project {
 	f.t.Helper()
 	p, _, err := f.try(req)
-	rig.Check(f.t, err)
+	testenv.Check(f.t, err)
 	return p
 }
 
@@ -54,15 +54,15 @@ func (f *fixture) open(folder string) store.Project {
 }
 
 func (f *fixture) remove(p store.Project) {
-	rig.Must(f.Projects.Remove(f.t.Context(), "alice", p.ID))(f.t)
+	testenv.Must(f.Projects.Remove(f.t.Context(), "alice", p.ID))(f.t)
 }
 
 func (f *fixture) removed(user string) []store.ProjectRecord {
 	return f.Projects.Records(f.t.Context(), user, true)
 }
 
-func (f *fixture) rename(from, to string) { rig.Check(f.t, os.Rename(f.at(from), f.at(to))) }
-func (f *fixture) mkdir(name string)      { rig.Check(f.t, os.Mkdir(f.at(name), 0o755)) }
+func (f *fixture) rename(from, to string) { testenv.Check(f.t, os.Rename(f.at(from), f.at(to))) }
+func (f *fixture) mkdir(name string)      { testenv.Check(f.t, os.Mkdir(f.at(name), 0o755)) }
 
 func (f *fixture) move(p store.Project, folder string) (store.Project, error) {
 	p, _, err := f.Projects.Move(f.t.Context(), "alice", p.ID, f.at(folder), true)
@@ -74,7 +74,7 @@ func (f *fixture) wantSame(got, want store.Project) {
 	if got.ID != want.ID {
 		f.t.Errorf("got the project %+v, want %+v", got, want)
 	}
-	rig.Check(f.t, f.Projects.Check(got))
+	testenv.Check(f.t, f.Projects.Check(got))
 }
 
 func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
@@ -83,7 +83,7 @@ func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
 	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Path}: host, {Name: "made"}: made, {Path: made.Path}: made} {
 		f.remove(want)
 		f.reopen(f.Rules())
-		_ = rig.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
+		_ = testenv.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
 		removed := f.removed("alice")
 		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Path) || len(f.removed("bob")) > 0 {
 			t.Errorf("got %+v", removed)
@@ -97,25 +97,25 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 	p := f.open("code/app")
 	f.remove(p)
 	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Path: p.Path})
-	if rig.Check(t, err); bobs.ID == p.ID {
+	if testenv.Check(t, err); bobs.ID == p.ID {
 		t.Fatal("bob got alice's home")
 	}
 	_, _, err = f.try(protocol.NewProject{Path: p.Path})
-	_ = rig.Refused(t, err, protocol.CodeConflict)
-	rig.Must(f.Projects.Remove(t.Context(), "bob", bobs.ID))(t)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
+	testenv.Must(f.Projects.Remove(t.Context(), "bob", bobs.ID))(t)
 	f.open("code")
 	// A name alone gives no folder of the host, which the operator may have taken away.
 	if empty := f.add(protocol.NewProject{Name: "app"}); empty.ID == p.ID {
 		t.Error("a name brought back a folder of the host")
 	}
 	_, err = f.Projects.Purge(t.Context(), "alice", "app", nil)
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
 }
 
 func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 	f := newFixture(t)
 	p := f.add(protocol.NewProject{Name: "made"})
-	rig.Check(t, os.Mkdir(p.Path, 0o700))
+	testenv.Check(t, os.Mkdir(p.Path, 0o700))
 	var forgotten []string
 	purge := func() error {
 		_, err := f.Projects.Purge(t.Context(), "alice", "made", func(id string) error {
@@ -125,11 +125,11 @@ func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 		return err
 	}
 	f.Storage.Broken.Store(true)
-	if _ = rig.Refused(t, purge(), protocol.CodeUnavailable); len(f.removed("alice")) != 1 || forgotten != nil {
+	if _ = testenv.Refused(t, purge(), protocol.CodeUnavailable); len(f.removed("alice")) != 1 || forgotten != nil {
 		t.Fatalf("got %+v, and %q were deleted", f.removed("alice"), forgotten)
 	}
 	f.Storage.Broken.Store(false)
-	rig.Check(t, purge())
+	testenv.Check(t, purge())
 	if f.reopen(f.Rules()); len(f.removed("alice"))+len(f.removed("local")) > 0 || !slices.Equal(forgotten, []string{p.ID}) {
 		t.Errorf("got %+v and %q", f.removed("alice"), forgotten)
 	}
@@ -138,11 +138,11 @@ func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 func TestAFolderWithNoRecordIsListedAsRemoved(t *testing.T) {
 	f := newFixture(t, "app")
 	const hosts, unknown = "host000000000001", "unknown000000001"
-	rig.Check(t, f.Receipts.Record(protocol.Receipt{
+	testenv.Check(t, f.Receipts.Record(protocol.Receipt{
 		User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")},
 	}))
 	for _, id := range []string{hosts, unknown} {
-		rig.Check(t, os.Mkdir(f.Rules().Managed(id), 0o700))
+		testenv.Check(t, os.Mkdir(f.Rules().Managed(id), 0o700))
 	}
 	if p := f.open("app"); p.ID != hosts || p.Name != "app" {
 		t.Errorf("got %+v", p)
@@ -157,11 +157,11 @@ func TestARenamedFolderStaysItsProject(t *testing.T) {
 	f.needRenames()
 	p := f.open("code/app")
 	f.rename("code", "work")
-	if refusal := rig.Refused(t, f.Projects.Check(p), protocol.CodeInvalid); !strings.Contains(refusal.Message, "project move") {
+	if refusal := testenv.Refused(t, f.Projects.Check(p), protocol.CodeInvalid); !strings.Contains(refusal.Message, "project move") {
 		t.Errorf("got %v", refusal)
 	}
 	f.wantSame(f.open("work/app"), p)
-	_ = rig.Refused(t, f.Projects.Check(p), protocol.CodeConflict) // It has the old path.
+	_ = testenv.Refused(t, f.Projects.Check(p), protocol.CodeConflict) // It has the old path.
 
 	f.remove(p)
 	f.rename("work/app", "shop")
@@ -171,7 +171,7 @@ func TestARenamedFolderStaysItsProject(t *testing.T) {
 	}
 
 	// A new folder can get the inode of one that was deleted.
-	rig.Check(t, os.Remove(f.at("shop")))
+	testenv.Check(t, os.Remove(f.at("shop")))
 	f.mkdir("new")
 	if f.open("new").ID == p.ID {
 		t.Error("a new folder was taken for the project's")
@@ -185,12 +185,12 @@ func TestAReplacedFolderIsRefusedUntilItIsNamed(t *testing.T) {
 	f.rename("app", "app.old")
 	f.mkdir("app")
 	f.reopen(f.Rules())
-	_ = rig.Refused(t, f.Projects.Check(old), protocol.CodeFolderReplaced)
-	_ = rig.Refused(t, f.Projects.CheckReplaced(old), protocol.CodeFolderReplaced)
+	_ = testenv.Refused(t, f.Projects.Check(old), protocol.CodeFolderReplaced)
+	_ = testenv.Refused(t, f.Projects.CheckReplaced(old), protocol.CodeFolderReplaced)
 
 	// The earlier folder is beside it, and keeps the project.
 	fresh, outcome, err := f.try(protocol.NewProject{Path: f.at("app")})
-	rig.Check(t, err)
+	testenv.Check(t, err)
 	if fresh.ID == old.ID || fresh.Name != "app" || len(outcome.Moved) != 1 || !strings.Contains(outcome.Notes[0], "app.old") {
 		t.Fatalf("got %+v and %+v", fresh, outcome)
 	}
@@ -199,11 +199,11 @@ func TestAReplacedFolderIsRefusedUntilItIsNamed(t *testing.T) {
 	// It is nowhere near, as after a restore from a copy, so the path keeps the project.
 	for i, accept := range []func() store.Project{
 		func() store.Project { return f.open("app") },
-		func() store.Project { return rig.Must(f.move(fresh, "app"))(t) },
+		func() store.Project { return testenv.Must(f.move(fresh, "app"))(t) },
 	} {
 		f.rename("app", "far/"+strings.Repeat("a", i+1))
 		f.mkdir("app")
-		_ = rig.Refused(t, f.Projects.Check(fresh), protocol.CodeFolderReplaced)
+		_ = testenv.Refused(t, f.Projects.Check(fresh), protocol.CodeFolderReplaced)
 		f.wantSame(accept(), fresh)
 	}
 }
@@ -219,7 +219,7 @@ func TestAnInodeNumberAloneProvesNoRename(t *testing.T) {
 	}
 	f.reopen(rules)
 	p := f.open("app")
-	rig.Check(t, os.Remove(p.Path))
+	testenv.Check(t, os.Remove(p.Path))
 	if f.open("other").ID == p.ID {
 		t.Error("another folder got the project's home")
 	}
@@ -229,15 +229,15 @@ func TestAProjectOfAnEarlierFormatLearnsItsFolder(t *testing.T) {
 	f := newFixture(t, "a/app", "b/app")
 	for _, id := range []string{"a", "b"} {
 		p := store.Project{ID: id, User: "alice", Name: "app", Path: f.at(id + "/app")}
-		rig.Check(t, f.Store.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
+		testenv.Check(t, f.Store.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
 	}
 	f.reopen(f.Rules())
-	p := rig.Must(f.Projects.Find("alice", "app-2"))(t)
-	rig.Check(t, f.Projects.Check(p))
+	p := testenv.Must(f.Projects.Find("alice", "app-2"))(t)
+	testenv.Check(t, f.Projects.Check(p))
 	f.rename("b/app", "b/old")
 	f.mkdir("b/app")
 	f.reopen(f.Rules())
-	_ = rig.Refused(t, f.Projects.Check(p), protocol.CodeFolderReplaced)
+	_ = testenv.Refused(t, f.Projects.Check(p), protocol.CodeFolderReplaced)
 }
 
 func TestAMoveIsCheckedLikeAnAdd(t *testing.T) {
@@ -251,19 +251,19 @@ func TestAMoveIsCheckedLikeAnAdd(t *testing.T) {
 		"absent": protocol.CodeInvalid, "other": protocol.CodeConflict, "other/src": protocol.CodeConflict, "secret": protocol.CodeForbidden,
 	} {
 		_, err := f.move(p, folder)
-		_ = rig.Refused(t, err, code)
+		_ = testenv.Refused(t, err, code)
 	}
 	_, _, err := f.Projects.Move(t.Context(), "alice", p.ID, f.at("copy"), false)
-	_ = rig.Refused(t, err, protocol.CodeForbidden)
-	if moved := rig.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Path) {
+	_ = testenv.Refused(t, err, protocol.CodeForbidden)
+	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Path) {
 		t.Errorf("got %+v", moved)
 	}
 
-	rig.Check(t, os.Mkdir(made.Path, 0o700))
+	testenv.Check(t, os.Mkdir(made.Path, 0o700))
 	_, err = f.move(made, "app")
-	_ = rig.Refused(t, err, protocol.CodeConflict)
-	rig.Check(t, os.Rename(made.Path, f.at("taken-out")))
-	f.wantSame(rig.Must(f.move(made, "taken-out"))(t), made)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
+	testenv.Check(t, os.Rename(made.Path, f.at("taken-out")))
+	f.wantSame(testenv.Must(f.move(made, "taken-out"))(t), made)
 }
 
 func TestNoTwoProjectsShareAName(t *testing.T) {
@@ -275,12 +275,12 @@ func TestNoTwoProjectsShareAName(t *testing.T) {
 	}
 	racers.Wait()
 	_, _, err := f.try(protocol.NewProject{Name: " app ", Path: f.at("c")})
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	a := f.open("a/app")
 	f.remove(a)
 	f.open("b/app")
 	f.open("a/app")
-	rig.Must(f.Projects.Create(t.Context(), "alice", "", "app"))(t)
+	testenv.Must(f.Projects.Create(t.Context(), "alice", "", "app"))(t)
 	f.open("a/" + long)
 	f.open("b/" + long)
 	var names []string
@@ -299,11 +299,11 @@ func TestAReplacementIsNotAcceptedThroughASymlink(t *testing.T) {
 	f := newFixture(t, "app", "private")
 	p := f.open("app")
 	f.rename("app", "app.old")
-	rig.Check(t, os.Symlink(f.at("private"), p.Path))
+	testenv.Check(t, os.Symlink(f.at("private"), p.Path))
 	_, err := f.Projects.AcceptReplacement(t.Context(), p)
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Path, false)
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	if f.Projects.Has(f.at("private")) {
 		t.Error("the project got a folder that nobody chose")
 	}
@@ -313,13 +313,13 @@ func TestAFolderThatWasTakenOutOfTheDataFolderIsTheHosts(t *testing.T) {
 	f := newFixture(t, "code")
 	p := f.add(protocol.NewProject{Name: "made"})
 	f.mkdir("code/" + p.ID)
-	rig.Must(f.move(p, "code/"+p.ID))(t)
-	record := rig.Must(f.Projects.FindAny(t.Context(), "alice", p.ID))(t)
+	testenv.Must(f.move(p, "code/"+p.ID))(t)
+	record := testenv.Must(f.Projects.FindAny(t.Context(), "alice", p.ID))(t)
 	if f.Projects.DescribeRecord(record).Managed {
 		t.Error("a purge would claim to delete its files")
 	}
 	// So it is when the whole data folder has moved, and the record has the old path.
-	rig.Check(t, os.MkdirAll(p.Path, 0o755))
+	testenv.Check(t, os.MkdirAll(p.Path, 0o755))
 	if !f.Projects.DescribeRecord(record).Managed {
 		t.Error("a purge would delete files without saying so")
 	}

@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
 // Runtime is all that the server needs of a container engine. Its errors say
@@ -36,9 +36,6 @@ type Runtime interface {
 
 // ErrGone means that the engine has no such container.
 var ErrGone = errors.New("the container is gone")
-
-// ErrRefused wraps the socket proxy's refusal of a call.
-var ErrRefused = errors.New("the socket proxy refused")
 
 // Request describes a sandbox. Its ids are 16 characters of a-z and 0-9, made
 // by the server.

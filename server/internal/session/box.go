@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
-	"github.com/carrel-dev/carrel/server/internal/unixsock"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -152,7 +152,7 @@ func (b *box) handshake(ctx context.Context, conn net.Conn) (*link.Link, error) 
 		})
 	})
 	if errors.Is(err, link.ErrImpostor) {
-		b.session.sup.Receipts.Fold(b.receipt("link", gate.Deny, "a process in the sandbox posed as its guest"))
+		b.session.sup.Receipts.Fold(b.receipt("link", audit.Deny, "a process in the sandbox posed as its guest"))
 	} else if ctx.Err() == nil {
 		b.tried(err)
 	}

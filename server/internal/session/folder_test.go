@@ -7,23 +7,23 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // moveAway moves a project's folder to where it is not looked for.
 func moveAway(t *testing.T, p store.Project) (to string) {
 	to = filepath.Join(t.TempDir(), "moved")
-	rig.Check(t, os.Rename(p.Path, to))
+	testenv.Check(t, os.Rename(p.Path, to))
 	return to
 }
 
 func replaceFolder(t *testing.T, p store.Project) {
 	moveAway(t, p)
-	rig.Check(t, os.Mkdir(p.Path, 0o755))
+	testenv.Check(t, os.Mkdir(p.Path, 0o755))
 }
 
 func TestAReplacedFolderStopsItsSessionsAndAdmitsNoContainer(t *testing.T) {
@@ -39,19 +39,19 @@ func TestAReplacedFolderStopsItsSessionsAndAdmitsNoContainer(t *testing.T) {
 	} {
 		s := f.start()
 		replaceFolder(t, s.Project)
-		_ = rig.Refused(t, notice(s), protocol.CodeFolderReplaced)
+		_ = testenv.Refused(t, notice(s), protocol.CodeFolderReplaced)
 		if now := f.awaitState(s, protocol.StateStopped); now.Notice.Code != protocol.CodeFolderReplaced {
 			t.Errorf("%s: got %+v", name, now.Notice)
 		}
-		_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeFolderReplaced)
+		_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeFolderReplaced)
 		_, err := f.sup.Survey(t.Context(), s.Project, "", "")
-		_ = rig.Refused(t, err, protocol.CodeFolderReplaced)
+		_ = testenv.Refused(t, err, protocol.CodeFolderReplaced)
 		_, err = f.sup.StartWorker(t.Context(), s.Project, spec.WritingWorker)
-		_ = rig.Refused(t, err, protocol.CodeFolderReplaced)
+		_ = testenv.Refused(t, err, protocol.CodeFolderReplaced)
 
-		rig.Must(f.Projects.AcceptReplacement(t.Context(), s.Project))(t)
-		rig.Check(t, s.Start(t.Context(), 0))
-		rig.Check(t, s.Stop(t.Context(), "test"))
+		testenv.Must(f.Projects.AcceptReplacement(t.Context(), s.Project))(t)
+		testenv.Check(t, s.Start(t.Context(), 0))
+		testenv.Check(t, s.Stop(t.Context(), "test"))
 	}
 }
 
@@ -67,9 +67,9 @@ func (r beforeStart) Start(ctx context.Context, container string) error {
 
 func TestAFolderThatIsReplacedAsAHelperStartsIsNotWorkedIn(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testenv.New(t)
 	p := r.Project("alice")
-	sup := rig.Must(Open(t.Context(), Options{
+	sup := testenv.Must(Open(t.Context(), Options{
 		Runtime: beforeStart{r.Runtime, func() { replaceFolder(t, p) }}, Store: r.Store, Projects: r.Projects, Receipts: r.Receipts,
 		Sandbox: r.Config.Sandbox, Limits: r.Config.Sessions, Log: r.Log, Now: r.Now,
 	}))(t)
@@ -87,13 +87,13 @@ func TestSessionsFollowAMovedProject(t *testing.T) {
 		return err
 	}
 	// While its folder is in place, nothing is stopped unasked. Nor does a rename alone stop it.
-	_ = rig.Refused(t, move(t.TempDir()), protocol.CodeConflict)
+	_ = testenv.Refused(t, move(t.TempDir()), protocol.CodeConflict)
 	to := moveAway(t, s.Project)
-	rig.Must(s.Link(t.Context(), link.CapDial))(t)
+	testenv.Must(s.Link(t.Context(), link.CapDial))(t)
 
-	rig.Check(t, move(to))
+	testenv.Check(t, move(to))
 	_, err := f.sup.Create(Request{Project: s.Project})
-	if _ = rig.Refused(t, err, protocol.CodeConflict); !s.View().Removed || len(f.containers()) > 0 {
+	if _ = testenv.Refused(t, err, protocol.CodeConflict); !s.View().Removed || len(f.containers()) > 0 {
 		t.Fatalf("the old path still has %v", f.containers())
 	}
 	for range 2 {
@@ -101,7 +101,7 @@ func TestSessionsFollowAMovedProject(t *testing.T) {
 		if now := next.View().Session; now.Project.Path != to || now.Name != "moved" || len(f.sup.All()) != 1 {
 			t.Errorf("got %+v", now)
 		}
-		rig.Check(t, next.Start(t.Context(), 0))
+		testenv.Check(t, next.Start(t.Context(), 0))
 		f.open()
 	}
 }
@@ -109,15 +109,15 @@ func TestSessionsFollowAMovedProject(t *testing.T) {
 func TestAProjectIsNotRemovedUnderAContainer(t *testing.T) {
 	f := newFixture(t)
 	p := f.Project("alice")
-	worker := rig.Must(f.sup.StartWorker(t.Context(), p, spec.WritingWorker))(t)
+	worker := testenv.Must(f.sup.StartWorker(t.Context(), p, spec.WritingWorker))(t)
 	done := make(chan error)
 	go func() {
 		_, err := f.Projects.Remove(t.Context(), "alice", p.ID)
 		done <- err
 	}()
-	rig.Eventually(t, "the removal to begin", func() bool { return f.Projects.CheckCurrent(p) != nil })
+	testenv.Eventually(t, "the removal to begin", func() bool { return f.Projects.CheckCurrent(p) != nil })
 	_, err := f.sup.Create(Request{Project: p})
-	_ = rig.Refused(t, err, protocol.CodeConflict)
+	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	worker.Remove()
-	rig.Check(t, <-done)
+	testenv.Check(t, <-done)
 }

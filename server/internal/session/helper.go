@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
-	"github.com/carrel-dev/carrel/server/internal/unixsock"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -29,11 +29,11 @@ const (
 func (sup *Supervisor) Survey(ctx context.Context, p store.Project, purge, folder string) (m link.Measured, err error) {
 	err = sup.withHelper(ctx, p, "a project was measured", func(l *link.Link) error {
 		if purge != "" {
-			if err := ask.For(ctx, l, link.Purge{Path: purge}, surveyTimeout, nil); err != nil {
+			if err := guestclient.For(ctx, l, link.DeletePath{Path: purge}, surveyTimeout, nil); err != nil {
 				return err
 			}
 		}
-		return ask.For(ctx, l, link.Measure{Path: folder}, surveyTimeout, &m)
+		return guestclient.For(ctx, l, link.Measure{Path: folder}, surveyTimeout, &m)
 	})
 	return m, err
 }
@@ -54,7 +54,7 @@ func (sup *Supervisor) withHelper(ctx context.Context, p store.Project, purpose 
 	defer sup.discard(ctx, container)
 	// Unlike a sandbox it runs with no receipt on disk, since it is what frees a full one.
 	sup.Receipts.Fold(protocol.Receipt{
-		User: p.User, Action: "container.helper", Verdict: gate.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
+		User: p.User, Action: "container.helper", Verdict: audit.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
 	})
 	defer context.AfterFunc(ctx, cancel)()
 	l, _, err := sup.startAndLink(starting, container)
@@ -103,17 +103,17 @@ func (sup *Supervisor) startAndLink(ctx context.Context, container sandbox.Conta
 	return l, key, err
 }
 
-// heldPatience is how long a sandbox has to say what its programs hold.
-const heldPatience = 2 * time.Second
+// heldTimeout is how long a sandbox has to say what its programs hold.
+const heldTimeout = 2 * time.Second
 
 // Held returns how much is in the project's deleted files that programs have open. It is
 // the guests' word, and for one that does not answer its last.
 func (sup *Supervisor) Held(ctx context.Context, project string) (size int64) {
-	ctx, cancel := context.WithTimeout(ctx, heldPatience)
+	ctx, cancel := context.WithTimeout(ctx, heldTimeout)
 	defer cancel()
 	for s, b := range sup.boxes(project) {
-		var held link.Held
-		if l := s.View().Link; l != nil && !b.frozen.Load() && slices.Contains(l.Hello().Capabilities, link.CapHeld) && ask.For(ctx, l, link.CountHeld{}, heldPatience, &held) == nil {
+		var held link.OpenDeleted
+		if l := s.View().Link; l != nil && !b.frozen.Load() && slices.Contains(l.Hello().Capabilities, link.CapOpenDeleted) && guestclient.For(ctx, l, link.MeasureOpenDeleted{}, heldTimeout, &held) == nil {
 			b.held.Store(held.Size)
 		}
 		size += b.held.Load()
@@ -121,18 +121,18 @@ func (sup *Supervisor) Held(ctx context.Context, project string) (size int64) {
 	return size
 }
 
-// cpuPatience is how long it may take to learn how busy a project has been.
-const cpuPatience = 1500 * time.Millisecond
+// cpuTimeout is how long it may take to learn how busy a project has been.
+const cpuTimeout = 1500 * time.Millisecond
 
 // CPUTime returns the processor time of the project's sandboxes. It is the guests' word where
 // they can give it, since the engine can take a second.
 func (sup *Supervisor) CPUTime(ctx context.Context, project string) (total time.Duration, known bool) {
-	ctx, cancel := context.WithTimeout(ctx, cpuPatience)
+	ctx, cancel := context.WithTimeout(ctx, cpuTimeout)
 	defer cancel()
 	for s, b := range sup.boxes(project) {
 		var cpu link.CPUTime
 		l := s.View().Link
-		if l != nil && slices.Contains(l.Hello().Capabilities, link.CapCPU) && ask.For(ctx, l, link.CountCPU{}, cpuPatience, &cpu) == nil {
+		if l != nil && slices.Contains(l.Hello().Capabilities, link.CapCPU) && guestclient.For(ctx, l, link.ReadCPUTime{}, cpuTimeout, &cpu) == nil {
 			total += time.Duration(cpu.Total)
 		} else if used, err := sup.Runtime.CPUTime(ctx, b.container); err == nil {
 			total += used

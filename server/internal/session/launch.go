@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -91,7 +91,7 @@ func (s *Session) newSandbox(ctx context.Context, made linked, memory int64) (b 
 	s.update(func() { s.box = b })
 	if err = b.listen(); err == nil {
 		// No code of the user's runs without its receipt.
-		err = s.sup.Receipts.Record(b.receipt("container.start", gate.Allow, "the session started"))
+		err = s.sup.Receipts.Record(b.receipt("container.start", audit.Allow, "the session started"))
 	}
 	if ready {
 		if err == nil {
@@ -161,14 +161,14 @@ func (s *Session) discard(reason string) error {
 	if removeErr != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the container could not be removed yet, and Carrel will keep trying: %v", removeErr)
 	}
-	s.sup.Receipts.Note(b.receipt("container.remove", gate.Event, reason))
+	s.sup.Receipts.Note(b.receipt("container.remove", audit.Event, reason))
 	return forgetErr
 }
 
 // shutDown gives the guest a moment to let shells and editors save their state.
 func shutDown(b *box, l *link.Link) {
-	impatience := time.AfterFunc(shutdownGrace, func() { _ = l.Close() })
-	defer impatience.Stop()
+	timer := time.AfterFunc(shutdownGrace, func() { _ = l.Close() })
+	defer timer.Stop()
 	b.lastLook(l)
 	if stream, err := l.Open(link.Shutdown{}); err == nil {
 		defer stream.Close()
@@ -212,7 +212,7 @@ func (sup *Supervisor) removeOrphans() {
 			continue
 		}
 		sup.Receipts.Note(protocol.Receipt{
-			Action: "container.remove", Verdict: gate.Event, Reason: "it belonged to no session", Detail: map[string]string{"container": id},
+			Action: "container.remove", Verdict: audit.Event, Reason: "it belonged to no session", Detail: map[string]string{"container": id},
 		})
 	}
 }

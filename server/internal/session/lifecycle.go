@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -106,7 +106,7 @@ func (s *Session) relaunch(notice *protocol.Notice, reason string) error {
 	if !ok {
 		refusal = protocol.Errorf(protocol.CodeUnavailable, "%v", err)
 	}
-	s.sup.Receipts.Note(s.receipt("container.start", gate.Deny, refusal.Message, nil))
+	s.sup.Receipts.Note(s.receipt("container.start", audit.Deny, refusal.Message, nil))
 	message := "The sandbox could not start: " + refusal.Message
 	if notice != nil {
 		message = fmt.Sprintf("The sandbox ended (%s), and a new one could not start: %s", reason, refusal.Message)
@@ -152,7 +152,7 @@ func (s *Session) Remove(ctx context.Context) error {
 			return err
 		}
 		s.sup.forget(s)
-		s.sup.Receipts.Note(s.receipt("session.remove", gate.Allow, "the user asked", nil))
+		s.sup.Receipts.Note(s.receipt("session.remove", audit.Allow, "the user asked", nil))
 		s.update(func() { s.removed = true })
 		return nil
 	})
@@ -183,7 +183,7 @@ func (s *Session) resume(record *store.Sandbox) {
 				return
 			}
 		}
-		s.sup.Receipts.Note(b.receipt("container.adopt", gate.Event, "the server started"))
+		s.sup.Receipts.Note(b.receipt("container.adopt", audit.Event, "the server started"))
 		s.keep(b, nil)
 	})
 }
@@ -199,7 +199,7 @@ func (s *Session) recover(dead *box, cause string) {
 			return nil
 		}
 		if dead != nil {
-			s.sup.Receipts.Note(dead.receipt("container.die", gate.Event, cause))
+			s.sup.Receipts.Note(dead.receipt("container.die", audit.Event, cause))
 		}
 		now := s.sup.Now()
 		s.crashes = append(slices.DeleteFunc(s.crashes, func(at time.Time) bool { return now.Sub(at) > crashWindow }), now)

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
-	"github.com/carrel-dev/carrel/server/internal/disk"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/project/disk"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -58,14 +58,14 @@ func (sup *Supervisor) Freeze(project string, frozen bool, why string) (err erro
 	return err
 }
 
-// haltPatience is how long a guest has to stop its programs.
-const haltPatience = 2 * time.Second
+// haltTimeout is how long a guest has to stop its programs.
+const haltTimeout = 2 * time.Second
 
 // Halt asks the guests of a project to stop their programs for a few seconds.
 func (sup *Supervisor) Halt(project string) {
 	for s, b := range sup.boxes(project) {
 		if l := s.View().Link; l != nil && !b.frozen.Load() && slices.Contains(l.Hello().Capabilities, link.CapCPU) {
-			_ = ask.For(b.ctx, l, link.Halt{}, haltPatience, nil) // The pause is tried again either way.
+			_ = guestclient.For(b.ctx, l, link.SuspendPrograms{}, haltTimeout, nil) // The pause is tried again either way.
 		}
 	}
 }

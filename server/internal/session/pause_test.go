@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/ask"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -33,12 +33,12 @@ func (f *fixture) reopen(change func(*Options)) {
 	opts := f.sup.Options
 	change(&opts)
 	f.sup.Close()
-	f.sup = rig.Must(Open(f.t.Context(), opts))(f.t)
+	f.sup = testenv.Must(Open(f.t.Context(), opts))(f.t)
 	f.t.Cleanup(f.sup.Close)
 }
 
 func (f *fixture) paused(s *Session) bool {
-	return rig.Must(f.Runtime.Inspect(f.t.Context(), s.View().Session.Container))(f.t).Paused
+	return testenv.Must(f.Runtime.Inspect(f.t.Context(), s.View().Session.Container))(f.t).Paused
 }
 
 func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
@@ -46,11 +46,11 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 	limit := func(o *Options) { o.Disk, o.Disks = config.Disk{Allowance: 1 << 20}, roomyDisk{} }
 	f.reopen(limit)
 	s, other := f.start(), f.start()
-	twin := rig.Must(f.sup.Create(Request{Project: s.Project}))(t)
-	rig.Check(t, twin.Start(t.Context(), 0))
+	twin := testenv.Must(f.sup.Create(Request{Project: s.Project}))(t)
+	testenv.Check(t, twin.Start(t.Context(), 0))
 	container := s.View().Session.Container
-	rig.Check(t, os.WriteFile(filepath.Join(s.Project.Path, "big"), make([]byte, 2<<20), 0o600))
-	rig.Must(f.sup.Warden.Use(t.Context(), s.Project, ""))(t)
+	testenv.Check(t, os.WriteFile(filepath.Join(s.Project.Path, "big"), make([]byte, 2<<20), 0o600))
+	testenv.Must(f.sup.Warden.Use(t.Context(), s.Project, ""))(t)
 	for _, s := range []*Session{s, twin} {
 		wantNotice(t, f.awaitState(s, protocol.StatePaused), protocol.NoticeDisk, "disk.allowance")
 	}
@@ -58,19 +58,19 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 		t.Fatal("the wrong containers are paused")
 	}
 	_, err := s.Link(t.Context(), link.CapExec)
-	_ = rig.Refused(t, err, protocol.CodeDiskFull)
-	_ = rig.Refused(t, twin.Restart(t.Context(), 0), protocol.CodeDiskFull)
+	_ = testenv.Refused(t, err, protocol.CodeDiskFull)
+	_ = testenv.Refused(t, twin.Restart(t.Context(), 0), protocol.CodeDiskFull)
 
 	f.reopen(limit)
 	s = f.sup.Find(s.ID)
 	f.awaitState(s, protocol.StatePaused)
-	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeDiskFull)
-	rig.Must(f.sup.Warden.Delete(t.Context(), s.Project, "/workspace/big"))(t)
-	rig.Check(t, s.Start(t.Context(), 0))
+	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeDiskFull)
+	testenv.Must(f.sup.Warden.Delete(t.Context(), s.Project, "/workspace/big"))(t)
+	testenv.Check(t, s.Start(t.Context(), 0))
 	if now := f.awaitState(s, protocol.StateRunning); now.Container != container || f.paused(s) {
 		t.Errorf("got %+v", now)
 	}
-	rig.Eventually(t, "the helpers to go", func() bool { return len(f.containers()) == 2 })
+	testenv.Eventually(t, "the helpers to go", func() bool { return len(f.containers()) == 2 })
 }
 
 func TestAPausedAgentIsWaitingForTheUser(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAPausedAgentIsWaitingForTheUser(t *testing.T) {
 	s := f.start()
 	b := s.currentBox()
 	s.update(func() { b.agent = &protocol.Agent{State: protocol.AgentWorking} })
-	rig.Check(t, f.sup.Warden.Hold(s.Project, func() error {
+	testenv.Check(t, f.sup.Warden.Hold(s.Project, func() error {
 		for _, step := range []struct {
 			why  string
 			want protocol.AgentState
@@ -119,20 +119,20 @@ func TestAPauseWhoseAnswerWasLostIsUndone(t *testing.T) {
 	if f.sup.Freeze(s.Project.ID, true, "") == nil {
 		t.Fatal("the failure was not reported")
 	}
-	rig.Eventually(t, "the sandbox to go on", func() bool { return !f.paused(s) })
+	testenv.Eventually(t, "the sandbox to go on", func() bool { return !f.paused(s) })
 }
 
 func TestAHelperStartsNoProgramAndIsRemoved(t *testing.T) {
 	f := newFixture(t)
-	rig.Check(t, f.sup.withHelper(t.Context(), f.Project("alice"), "a test", func(l *link.Link) error {
+	testenv.Check(t, f.sup.withHelper(t.Context(), f.Project("alice"), "a test", func(l *link.Link) error {
 		got := l.Hello().Capabilities
-		if !slices.Equal(got, []string{link.CapSpace, link.CapTree, link.CapRestore}) || ask.For(t.Context(), l, link.CountHeld{}, time.Minute, new(link.Held)) == nil {
+		if !slices.Equal(got, []string{link.CapDiskUsage, link.CapTree, link.CapRestore}) || guestclient.For(t.Context(), l, link.MeasureOpenDeleted{}, time.Minute, new(link.OpenDeleted)) == nil {
 			t.Errorf("a helper offers %q, or answers as a sandbox does", got)
 		}
 		return nil
 	}))
 	_, err := f.sup.Survey(t.Context(), f.Project("bob"), "/workspace/none", "")
-	if _ = rig.Refused(t, err, protocol.CodeNotFound); len(f.containers()) > 0 {
+	if _ = testenv.Refused(t, err, protocol.CodeNotFound); len(f.containers()) > 0 {
 		t.Errorf("left behind: %q", f.containers())
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/fair"
+	"github.com/carrel-dev/carrel/server/internal/base/fair"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -92,8 +92,8 @@ func (s *Session) WarnUncovered(message string) {
 	})
 }
 
-func (sup *Supervisor) inTurnWithHelper(ctx context.Context, places *fair.Places, p store.Project, purpose string, work func(*link.Link) error) error {
-	leave, err := places.Enter(ctx, p.User)
+func (sup *Supervisor) inTurnWithHelper(ctx context.Context, places *fair.Semaphore, p store.Project, purpose string, work func(*link.Link) error) error {
+	leave, err := places.Acquire(ctx, p.User)
 	if err != nil {
 		return err
 	}

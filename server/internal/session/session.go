@@ -17,8 +17,8 @@ import (
 const (
 	// maxViewers bounds the connections to one session.
 	maxViewers = 64
-	// linkPatience is how long a request waits for a sandbox that is on its way.
-	linkPatience = 10 * time.Second
+	// linkTimeout is how long a request waits for a sandbox that is on its way.
+	linkTimeout = 10 * time.Second
 )
 
 // Session is one session, whether or not it has a sandbox.
@@ -194,7 +194,7 @@ func (s *Session) Link(ctx context.Context, capability string) (*link.Link, erro
 	if err := s.sup.checkFolder(s.Project); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, linkPatience)
+	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
 	defer cancel()
 	for {
 		view := s.View()

@@ -11,22 +11,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/rig"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 type fixture struct {
 	t *testing.T
-	*rig.Rig
+	*testenv.Env
 	sup *Supervisor
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, Rig: rig.New(t)}
+	f := &fixture{t: t, Env: testenv.New(t)}
 	f.open()
 	return f
 }
@@ -36,7 +36,7 @@ func (f *fixture) open() {
 	if f.sup != nil {
 		f.sup.Close()
 	}
-	f.sup = rig.Must(Open(f.t.Context(), Options{
+	f.sup = testenv.Must(Open(f.t.Context(), Options{
 		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
 		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
 	}))(f.t)
@@ -44,16 +44,16 @@ func (f *fixture) open() {
 }
 
 func (f *fixture) start() *Session {
-	s := rig.Must(f.sup.Create(Request{Project: f.Project("alice")}))(f.t)
-	rig.Check(f.t, s.Start(f.t.Context(), 0))
+	s := testenv.Must(f.sup.Create(Request{Project: f.Project("alice")}))(f.t)
+	testenv.Check(f.t, s.Start(f.t.Context(), 0))
 	return s
 }
 
-func (f *fixture) containers() []string { return rig.Must(f.Runtime.List(f.t.Context()))(f.t) }
+func (f *fixture) containers() []string { return testenv.Must(f.Runtime.List(f.t.Context()))(f.t) }
 
 func (f *fixture) await(s *Session, what string, ready func(protocol.Session) bool) (now protocol.Session) {
 	f.t.Helper()
-	rig.Eventually(f.t, what, func() bool {
+	testenv.Eventually(f.t, what, func() bool {
 		now = s.View().Session
 		return ready(now)
 	})
@@ -76,7 +76,7 @@ func TestTheSixthSessionIsRefusedUnderConcurrency(t *testing.T) {
 	f := newFixture(t)
 	p := f.Project("alice")
 	stopped := f.start()
-	rig.Check(t, stopped.Stop(t.Context(), "test"))
+	testenv.Check(t, stopped.Stop(t.Context(), "test"))
 	errs := make([]error, 20)
 	var racers sync.WaitGroup
 	racers.Go(func() { errs[0] = stopped.Start(t.Context(), 0) })
@@ -91,13 +91,13 @@ func TestTheSixthSessionIsRefusedUnderConcurrency(t *testing.T) {
 	racers.Wait()
 	refusals := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	for _, err := range refusals {
-		_ = rig.Refused(t, err, protocol.CodeSessionLimit)
+		_ = testenv.Refused(t, err, protocol.CodeSessionLimit)
 	}
 	if len(refusals) != 15 || len(f.containers()) != 5 {
 		t.Fatalf("%d refusals and %d containers", len(refusals), len(f.containers()))
 	}
-	rig.Must(f.sup.Create(Request{Project: f.Project("bob")}))(t)
-	rig.Check(t, f.sup.running()[0].Restart(t.Context(), 0))
+	testenv.Must(f.sup.Create(Request{Project: f.Project("bob")}))(t)
+	testenv.Check(t, f.sup.running()[0].Restart(t.Context(), 0))
 }
 
 func TestOneAliasMakesOneSessionAndStaysRemoved(t *testing.T) {
@@ -120,23 +120,23 @@ func TestOneAliasMakesOneSessionAndStaysRemoved(t *testing.T) {
 		t.Fatalf("%d sessions and %d containers", len(sessions), len(f.containers()))
 	}
 	s := f.sup.Find("mine")
-	rig.Check(t, s.Remove(t.Context()))
-	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeNotFound)
+	testenv.Check(t, s.Remove(t.Context()))
+	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeNotFound)
 	f.open()
 	for _, req.Alias = range []string{"mine", s.ID} {
 		_, err := f.sup.Create(req)
-		_ = rig.Refused(t, err, protocol.CodeNotFound)
+		_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	}
 }
 
 func TestOpenAdoptsReplacesAndSweeps(t *testing.T) {
 	f := newFixture(t)
 	alive, dead, stopped := f.start(), f.start(), f.start()
-	rig.Check(t, stopped.Stop(t.Context(), "test"))
+	testenv.Check(t, stopped.Stop(t.Context(), "test"))
 	aliveID, deadID := alive.View().Session.Container, dead.View().Session.Container
 	f.sup.Close()
-	rig.Check(t, f.Runtime.Kill(deadID, sandbox.State{ExitCode: 255}))
-	rig.Must(f.Runtime.Create(t.Context(), sandbox.Request{ID: "orphan", Workspace: t.TempDir()}))(t)
+	testenv.Check(t, f.Runtime.Kill(deadID, sandbox.State{ExitCode: 255}))
+	testenv.Must(f.Runtime.Create(t.Context(), sandbox.Request{ID: "orphan", Workspace: t.TempDir()}))(t)
 
 	f.open()
 	if now := f.awaitState(f.sup.Find(alive.ID), protocol.StateRunning); now.Container != aliveID || now.Notice != nil {
@@ -167,8 +167,8 @@ func TestAStopDuringAnOutageIsFinishedLater(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
 	f.Runtime.SetDown(true)
-	_ = rig.Refused(t, s.Stop(t.Context(), "test"), protocol.CodeUnavailable)
-	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
+	_ = testenv.Refused(t, s.Stop(t.Context(), "test"), protocol.CodeUnavailable)
+	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
 	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "the engine is down")
 	f.Runtime.SetDown(false)
 	f.sup.removeOrphans()
@@ -182,7 +182,7 @@ func TestADeadGuestRestartsAndACrashLoopStops(t *testing.T) {
 	s := f.start()
 	kill := func() protocol.Session {
 		old := s.View().Session.Container
-		rig.Check(t, f.Runtime.Kill(old, sandbox.State{ExitCode: 137, OOMKilled: true}))
+		testenv.Check(t, f.Runtime.Kill(old, sandbox.State{ExitCode: 137, OOMKilled: true}))
 		return f.await(s, "a new state", func(now protocol.Session) bool {
 			return now.Container != old && (now.State == protocol.StateRunning || now.State == protocol.StateStopped)
 		})
@@ -195,7 +195,7 @@ func TestADeadGuestRestartsAndACrashLoopStops(t *testing.T) {
 		wantNotice(t, kill(), protocol.NoticeRestarted, "ran out")
 	}
 	wantNotice(t, kill(), protocol.NoticeStopped, "ended 4 times within 5 minutes")
-	if n := f.Count("container.die", gate.Event); n != 7 || len(f.containers()) != 0 {
+	if n := f.Count("container.die", audit.Event); n != 7 || len(f.containers()) != 0 {
 		t.Errorf("%d receipts, and the containers %v", n, f.containers())
 	}
 }
@@ -204,13 +204,13 @@ func TestMemoryIsKeptAndBoundedByTheCeiling(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
 	before := s.View().Session.Container
-	_ = rig.Refused(t, s.Restart(t.Context(), 4097<<20), protocol.CodeInvalid)
-	_ = rig.Refused(t, s.Start(t.Context(), 2<<30), protocol.CodeConflict)
+	_ = testenv.Refused(t, s.Restart(t.Context(), 4097<<20), protocol.CodeInvalid)
+	_ = testenv.Refused(t, s.Start(t.Context(), 2<<30), protocol.CodeConflict)
 	if s.View().Session.Container != before {
 		t.Fatal("a refused restart ended the sandbox")
 	}
-	rig.Check(t, s.Restart(t.Context(), 4<<30))
-	rig.Check(t, s.Stop(t.Context(), "test"))
+	testenv.Check(t, s.Restart(t.Context(), 4<<30))
+	testenv.Check(t, s.Stop(t.Context(), "test"))
 	f.Config.Sandbox.MaxMemory = 3 << 30
 	f.open()
 	if got := f.sup.Find(s.ID).View().Session.MemoryMiB; got != 3072 {
@@ -222,11 +222,11 @@ func TestContainerCreationIsRateLimited(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
 	for range launchBurst - 1 {
-		rig.Check(t, f.sup.allowLaunch("alice"))
+		testenv.Check(t, f.sup.allowLaunch("alice"))
 	}
-	_ = rig.Refused(t, s.Restart(t.Context(), 0), protocol.CodeRateLimited)
+	_ = testenv.Refused(t, s.Restart(t.Context(), 0), protocol.CodeRateLimited)
 	f.Advance(time.Second)
-	rig.Check(t, s.Restart(t.Context(), 0))
+	testenv.Check(t, s.Restart(t.Context(), 0))
 }
 
 func TestNothingStartsAfterStopAll(t *testing.T) {
@@ -234,12 +234,12 @@ func TestNothingStartsAfterStopAll(t *testing.T) {
 	adopted := f.start().ID
 	f.open()
 	s := f.start()
-	if spared := rig.Must(f.sup.StopAll("test", true))(t); spared != 1 || len(f.containers()) != 1 {
+	if spared := testenv.Must(f.sup.StopAll("test", true))(t); spared != 1 || len(f.containers()) != 1 {
 		t.Fatalf("%d spared, of %v", spared, f.containers())
 	}
 	f.awaitState(f.sup.Find(adopted), protocol.StateRunning)
-	rig.Must(f.sup.StopAll("test", false))(t)
-	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
+	testenv.Must(f.sup.StopAll("test", false))(t)
+	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
 	if len(f.containers()) != 0 {
 		t.Errorf("left behind: %v", f.containers())
 	}
@@ -247,9 +247,9 @@ func TestNothingStartsAfterStopAll(t *testing.T) {
 
 func TestAMissingFolderIsNamed(t *testing.T) {
 	f := newFixture(t)
-	s := rig.Must(f.sup.Create(Request{Project: f.Project("alice")}))(t)
-	rig.Check(t, os.Remove(s.Project.Path))
-	_ = rig.Refused(t, s.Start(t.Context(), 0), protocol.CodeInvalid)
+	s := testenv.Must(f.sup.Create(Request{Project: f.Project("alice")}))(t)
+	testenv.Check(t, os.Remove(s.Project.Path))
+	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeInvalid)
 	wantNotice(t, s.View().Session, protocol.NoticeStopped, fmt.Sprintf("%q does not exist", s.Project.Path))
 }
 
@@ -280,7 +280,7 @@ func TestEachKillIsToldOnceAndOnlyWhenItHappens(t *testing.T) {
 	for range 2 {
 		f.Advance(time.Second)
 		kills.Add(1)
-		rig.Check(t, report(watch.Load()))
+		testenv.Check(t, report(watch.Load()))
 		f.await(s, "a new notice", func(now protocol.Session) bool { return now.Notice != nil && now.Notice.At.Equal(f.Now()) })
 	}
 	last := f.Now()
@@ -295,10 +295,10 @@ func TestBriefViewersCountAfterACrash(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
 	f.pass(25*time.Hour, func() {
-		rig.Must(s.Join())(t)()
+		testenv.Must(s.Join())(t)()
 		s.Touch()
 	})
-	if stored := rig.Must(f.Store.Sessions(t.Context()))(t)[0]; f.Now().Sub(stored.ViewedAt) > 5*time.Minute {
+	if stored := testenv.Must(f.Store.Sessions(t.Context()))(t)[0]; f.Now().Sub(stored.ViewedAt) > 5*time.Minute {
 		t.Errorf("at %v the store has %v", f.Now(), stored.ViewedAt)
 	}
 }
@@ -307,9 +307,9 @@ func TestAnOldGuestKeepsItsTerminalsAndAsksForARestart(t *testing.T) {
 	f := newFixture(t)
 	f.Runtime.Serve = reporting(func(stream *link.Stream) error { return stream.Send(link.Status{}) })
 	s := f.start()
-	rig.Must(s.Link(t.Context(), link.CapTerminal))(t)
+	testenv.Must(s.Link(t.Context(), link.CapTerminal))(t)
 	_, err := s.Link(t.Context(), link.CapExec)
-	_ = rig.Refused(t, err, protocol.CodeRestartNeeded)
+	_ = testenv.Refused(t, err, protocol.CodeRestartNeeded)
 }
 
 // pass lets time go by in the patrol's steps, calling each before every step.
@@ -325,7 +325,7 @@ func (f *fixture) pass(d time.Duration, each func()) {
 func TestAnIdleSessionIsWarnedThenStopped(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
-	defer rig.Must(s.Join())(t)()
+	defer testenv.Must(s.Join())(t)()
 	f.pass(50*time.Minute, func() {})
 	if notice := s.View().Session.Notice; notice != nil {
 		t.Fatalf("warned early: %+v", notice)
@@ -354,9 +354,9 @@ func TestABusySessionIsNeverIdleButStopsUnattended(t *testing.T) {
 		if now := s.View().Session; now.State != protocol.StateRunning || now.Notice != nil || s.overdue() != "" {
 			t.Fatalf("at %v: %+v", f.Now(), now)
 		}
-		rig.Check(t, f.Runtime.Burn(s.View().Session.Container, 10*time.Second))
+		testenv.Check(t, f.Runtime.Burn(s.View().Session.Container, 10*time.Second))
 	}
-	leave := rig.Must(s.Join())(t)
+	leave := testenv.Must(s.Join())(t)
 	f.pass(2*time.Hour, work)
 	leave()
 	f.pass(12*time.Hour, work)

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -17,8 +17,8 @@ const (
 	// spareDelay lets a session reach its prompt before the next one's sandbox takes the processor.
 	spareDelay = 500 * time.Millisecond
 	spareLife  = 24 * time.Hour
-	// sparePatience is how long a session waits for one that is still starting.
-	sparePatience = 5 * time.Second
+	// spareTimeout is how long a session waits for one that is still starting.
+	spareTimeout = 5 * time.Second
 )
 
 // spare is a sandbox that waits for its project's next session. Nothing is asked of its guest
@@ -95,7 +95,7 @@ func (sup *Supervisor) keepSpare(sp *spare) error {
 	if made.Container, err = sup.create(starting, sandbox.Request{ID: made.id, ProjectID: sp.project.ID, Workspace: sp.project.Path, Memory: sp.memory}); err != nil {
 		return err
 	}
-	err = sup.Receipts.Record(sp.receipt(made.Container, "container.spare", gate.Allow, "it is kept ready for the project's next session"))
+	err = sup.Receipts.Record(sp.receipt(made.Container, "container.spare", audit.Allow, "it is kept ready for the project's next session"))
 	if err == nil {
 		defer context.AfterFunc(sp.ctx, cancel)()
 		made.link, made.key, err = sup.startAndLink(starting, made.Container)
@@ -116,7 +116,7 @@ func (sup *Supervisor) keepSpare(sp *spare) error {
 // discardSpare leaves the receipt of one that cannot be removed to the patrol.
 func (sup *Supervisor) discardSpare(ctx context.Context, sp *spare, c sandbox.Container, reason string) {
 	if sup.discard(ctx, c) {
-		sup.Receipts.Note(sp.receipt(c, "container.remove", gate.Event, reason))
+		sup.Receipts.Note(sp.receipt(c, "container.remove", audit.Event, reason))
 	}
 }
 
@@ -143,7 +143,7 @@ func (sup *Supervisor) takeSpare(ctx context.Context, p store.Project, memory in
 			_ = made.link.Close()
 			sup.discardSpare(ctx, sp, made.Container, "the spare was not known to be like a new sandbox")
 		case <-sp.done:
-		case <-time.After(sparePatience):
+		case <-time.After(spareTimeout):
 			sp.cancel()
 		}
 	}

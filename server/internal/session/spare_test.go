@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/rig"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -24,15 +24,15 @@ func withSpares(t *testing.T, spares, maxContainers int) *fixture {
 }
 
 func (f *fixture) startOn(p store.Project, memory int64) (s *Session, container string) {
-	s = rig.Must(f.sup.Create(Request{Project: p, Memory: memory}))(f.t)
-	rig.Check(f.t, s.Start(f.t.Context(), 0))
+	s = testenv.Must(f.sup.Create(Request{Project: p, Memory: memory}))(f.t)
+	testenv.Check(f.t, s.Start(f.t.Context(), 0))
 	return s, s.View().Session.Container
 }
 
 // spareOf waits until there is one spare, and it is the project's and runs.
 func (f *fixture) spareOf(p store.Project) string {
 	var left []string
-	rig.Eventually(f.t, "a spare", func() bool {
+	testenv.Eventually(f.t, "a spare", func() bool {
 		if spares := f.sup.sparesOf(""); len(spares) != 1 || spares[0].project != p || !ended(spares[0].begun) {
 			return false
 		}
@@ -54,7 +54,7 @@ func TestASpareServesOneSessionOfItsProjectAndOutlastsTheServerThere(t *testing.
 		t.Fatal("another project took it")
 	}
 	s, second := f.startOn(p, 0)
-	if _, third := f.startOn(p, 0); second != spare || third == spare || f.Count("container.start", gate.Allow) != 4 {
+	if _, third := f.startOn(p, 0); second != spare || third == spare || f.Count("container.start", audit.Allow) != 4 {
 		t.Fatalf("the spare was %s, and the sessions got %s and %s", spare, second, third)
 	}
 	f.open()
@@ -72,11 +72,11 @@ func TestASpareThatDiffersFromANewSandboxIsNotUsed(t *testing.T) {
 		func(string) (int64, error) { return 256 << 20, nil },
 	} {
 		spare := f.spareOf(p)
-		rig.Check(t, s.Restart(t.Context(), rig.Must(spoil(spare))(t)))
-		rig.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), spare) })
+		testenv.Check(t, s.Restart(t.Context(), testenv.Must(spoil(spare))(t)))
+		testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), spare) })
 	}
-	rig.Check(t, f.Runtime.Kill(f.spareOf(p), sandbox.State{}))
-	rig.Eventually(t, "a dead spare to go", func() bool { return len(f.containers()) == 1 })
+	testenv.Check(t, f.Runtime.Kill(f.spareOf(p), sandbox.State{}))
+	testenv.Eventually(t, "a dead spare to go", func() bool { return len(f.containers()) == 1 })
 }
 
 func TestSparesAreBoundedAndGiveWay(t *testing.T) {
@@ -88,8 +88,8 @@ func TestSparesAreBoundedAndGiveWay(t *testing.T) {
 	if f.spareOf(second); len(f.containers()) != 3 {
 		t.Fatalf("with room for one spare, got %v", f.containers())
 	}
-	rig.Check(t, s.Stop(t.Context(), "test"))
-	rig.Must(f.Projects.Remove(t.Context(), "alice", second.ID))(t)
+	testenv.Check(t, s.Stop(t.Context(), "test"))
+	testenv.Must(f.Projects.Remove(t.Context(), "alice", second.ID))(t)
 	if len(f.containers()) != 1 {
 		t.Fatalf("after a project was removed, got %v", f.containers())
 	}
@@ -139,7 +139,7 @@ func TestASessionDoesNotWaitLongForASpareThatIsStuck(t *testing.T) {
 	if f.startOn(p, 0); time.Since(began) > launchTimeout/2 {
 		t.Errorf("the start took %v", time.Since(began))
 	}
-	rig.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), stuck) })
+	testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), stuck) })
 }
 
 func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
@@ -151,12 +151,12 @@ func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
 		return nil
 	})
 	f.sup.wantSpare(f.Project("alice"), int64(f.Config.Sandbox.Memory))
-	rig.Eventually(t, "two spares", func() bool { return len(f.containers()) == 2 })
+	testenv.Eventually(t, "two spares", func() bool { return len(f.containers()) == 2 })
 	oldest := f.sup.sparesOf(p.ID)[0]
 
 	var starts sync.WaitGroup
 	start := func(p store.Project) {
-		s := rig.Must(f.sup.Create(Request{Project: p}))(t)
+		s := testenv.Must(f.sup.Create(Request{Project: p}))(t)
 		starts.Go(func() {
 			if err := s.Start(t.Context(), 0); err != nil {
 				t.Error(err)
@@ -177,11 +177,11 @@ func TestASpareThatGoesUnusedLeavesAReceipt(t *testing.T) {
 	f := withSpares(t, 8, 100)
 	p := f.Project("alice")
 	f.startOn(p, 0)
-	rig.Check(t, f.Runtime.Outdate(f.spareOf(p)))
+	testenv.Check(t, f.Runtime.Outdate(f.spareOf(p)))
 	f.startOn(p, 0)
 	f.spareOf(p)
 	f.sup.Close()
-	if made, removed := f.Count("container.spare", gate.Allow), f.Count("container.remove", gate.Event); made != 2 || removed != 2 {
+	if made, removed := f.Count("container.spare", audit.Allow), f.Count("container.remove", audit.Event); made != 2 || removed != 2 {
 		t.Errorf("got receipts for %d spares and %d removals", made, removed)
 	}
 }

@@ -17,15 +17,15 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/base/fair"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/config"
-	"github.com/carrel-dev/carrel/server/internal/disk"
-	"github.com/carrel-dev/carrel/server/internal/fair"
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/project/disk"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -70,7 +70,7 @@ type Egress interface {
 	// Survey is for a new sandbox, before any of the user's code runs there.
 	Survey(ctx context.Context, l *link.Link, image func() (string, error)) error
 	// Attach is for each link, before it is used.
-	Attach(l *link.Link, who gate.Asker) error
+	Attach(l *link.Link, who approval.Asker) error
 }
 
 // Options are a Supervisor's settings and collaborators.
@@ -111,7 +111,7 @@ type Supervisor struct {
 	// stopping holds the sessions that are about to be stopped over a replaced folder.
 	stopping sync.Map
 	// These are the helpers that checkpoints have. The Warden has the others.
-	readers, restorers *fair.Places
+	readers, restorers *fair.Semaphore
 	onLink             atomic.Pointer[func(context.Context, *Session, *link.Link)]
 
 	mu       sync.Mutex

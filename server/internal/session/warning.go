@@ -5,20 +5,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// lastLookPatience is how long a stop waits for the guest's last report.
-const lastLookPatience = time.Second
+// lastLookTimeout is how long a stop waits for the guest's last report.
+const lastLookTimeout = time.Second
 
 // compare warns of each change, since the session's last report, to what tools
 // on the host would run. The first report of all comes before any user code
 // runs, and only sets the baseline.
-func (b *box) compare(report *link.HostRun) {
+func (b *box) compare(report *link.HostExecutables) {
 	if report == nil {
 		return
 	}
@@ -44,7 +44,7 @@ func (b *box) compare(report *link.HostRun) {
 	s.mu.Unlock()
 
 	for _, path := range changed {
-		s.sup.Receipts.Fold(b.receipt("project.warning", gate.Event, path+" changed, and tools on the host may run it"))
+		s.sup.Receipts.Fold(b.receipt("project.warning", audit.Event, path+" changed, and tools on the host may run it"))
 	}
 	// A path that changes over and over is left for the patrol to store.
 	news := slices.DeleteFunc(changed, func(path string) bool { return known.Warning != nil && slices.Contains(known.Warning.Paths, path) })
@@ -78,11 +78,11 @@ func (b *box) lastLook(l *link.Link) {
 		return
 	}
 	defer stream.Close()
-	_ = stream.SetDeadline(time.Now().Add(lastLookPatience))
+	_ = stream.SetDeadline(time.Now().Add(lastLookTimeout))
 	if frame, err := stream.Next(); err == nil {
 		message, err := schema.Guest(link.FromGuest, frame.Control)
 		if status, ok := message.(*link.Status); ok && err == nil {
-			b.compare(status.HostRun)
+			b.compare(status.HostExecutables)
 		}
 	}
 }
@@ -126,6 +126,6 @@ func (s *Session) DismissWarning(at time.Time) error {
 	case !warning.At.Equal(at):
 		return protocol.Errorf(protocol.CodeChanged, "the files have changed again since that warning: read them again")
 	}
-	s.sup.Receipts.Fold(s.receipt("project.warning", gate.Allow, "the user dismissed the warning", map[string]string{"project": s.Project.ID}))
+	s.sup.Receipts.Fold(s.receipt("project.warning", audit.Allow, "the user dismissed the warning", map[string]string{"project": s.Project.ID}))
 	return s.save()
 }

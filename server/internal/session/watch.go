@@ -9,9 +9,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/schema"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -36,15 +37,15 @@ type watcher struct {
 // watch waits for the guest's first report and makes the session running. It
 // closes l if it fails.
 func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
-	impatience := time.AfterFunc(linkPatience, func() { _ = l.Close() })
-	defer impatience.Stop()
+	timer := time.AfterFunc(linkTimeout, func() { _ = l.Close() })
+	defer timer.Stop()
 	abort := context.AfterFunc(b.ctx, func() { _ = l.Close() })
 	defer abort()
 	b.unknown.Store(false)
 	w := &watcher{box: b, link: l}
 	var err error
 	if s.sup.Egress != nil {
-		err = s.sup.Egress.Attach(l, gate.Asker{Project: s.Project, Session: s.ID})
+		err = s.sup.Egress.Attach(l, approval.Asker{Project: s.Project, Session: s.ID})
 	}
 	if err == nil {
 		w.stream, err = l.Open(link.Watch{})
@@ -122,11 +123,11 @@ func (w *watcher) next() error {
 	message, err := schema.Guest(link.FromGuest, frame.Control)
 	status, ok := message.(*link.Status)
 	if err != nil || !ok {
-		s.sup.Receipts.Fold(w.box.receipt("link", gate.Deny, "the guest sent a malformed report"))
+		s.sup.Receipts.Fold(w.box.receipt("link", audit.Deny, "the guest sent a malformed report"))
 		return errors.New("a malformed report")
 	}
 
-	w.box.compare(status.HostRun)
+	w.box.compare(status.HostExecutables)
 	s.mu.Lock()
 	if s.box == w.box && s.state != protocol.StateStopping && (s.link != w.link || !slices.Equal(s.terminals, status.Terminals)) {
 		s.state, s.link, s.terminals = protocol.StateRunning, w.link, status.Terminals
@@ -158,7 +159,7 @@ func (w *watcher) next() error {
 // follows another is stored by the patrol.
 func (w *watcher) tell(kind protocol.NoticeKind, action, message string) {
 	s := w.box.session
-	s.sup.Receipts.Fold(w.box.receipt(action, gate.Event, "the sandbox reached a limit"))
+	s.sup.Receipts.Fold(w.box.receipt(action, audit.Event, "the sandbox reached a limit"))
 	s.update(func() {
 		if s.box == w.box {
 			s.record.Notice = s.notice(kind, message)

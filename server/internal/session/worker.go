@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/carrel-dev/carrel/server/internal/gate"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -33,7 +33,7 @@ func (s *Session) StartSidecar(ctx context.Context) (*Worker, error) {
 	b := s.currentBox()
 	if b == nil {
 		return nil, protocol.Errorf(protocol.CodeNotRunning, "the session is stopped: start it first")
-	} else if err := s.sup.Receipts.Record(b.receipt("container.sidecar", gate.Allow, "a debugger could not reach a process, and there is a grant")); err != nil {
+	} else if err := s.sup.Receipts.Record(b.receipt("container.sidecar", audit.Allow, "a debugger could not reach a process, and there is a grant")); err != nil {
 		return nil, err
 	}
 	return s.sup.startBeside(ctx, s.Project, sandbox.Request{Role: spec.Sidecar, Memory: minMemory, Target: b.container})

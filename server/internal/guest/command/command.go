@@ -120,9 +120,9 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, grace *atomic.
 			if sig, ok := signals[m.Signal]; ok {
 				child.Signal(sig)
 			}
-		case *link.Keep:
+		case *link.Detach:
 			grace.Store(m.GraceMS)
-			_ = stream.Send(link.Kept{PID: child.PID()})
+			_ = stream.Send(link.Detached{PID: child.PID()})
 		}
 	})
 	defer stopInput()

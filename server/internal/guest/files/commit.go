@@ -13,9 +13,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// writerPatience is how long a save waits for a program that had the old file
+// writerTimeout is how long a save waits for a program that had the old file
 // open for writing.
-const writerPatience = 250 * time.Millisecond
+const writerTimeout = 250 * time.Millisecond
 
 // commit puts the draft in its place.
 func (s *save) commit() (info protocol.FileInfo, err error) {
@@ -121,7 +121,7 @@ func (f folder) awaitWriters(name string) {
 		return
 	}
 	defer opened.Close()
-	for deadline := time.Now().Add(writerPatience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(writerTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if _, err := unix.FcntlInt(uintptr(opened.fd), unix.F_SETLEASE, unix.F_RDLCK); !errors.Is(err, unix.EAGAIN) {
 			return
 		}

@@ -26,16 +26,16 @@ const (
 
 // HostRun digests what tools on the host would run from the project in dir. It
 // starts no process. What it cannot read counts as something.
-func HostRun(dir string) (link.HostRun, error) {
+func HostRun(dir string) (link.HostExecutables, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return link.HostRun{}, err
+		return link.HostExecutables{}, err
 	}
 	defer root.Close()
 	// The first two can point git at another folder's hooks and settings.
 	config := []string{pointer(root, ".git"), describe(root, ".git/commondir", whole),
 		describe(root, ".git/config", riskySettings), describe(root, ".git/config.worktree", riskySettings)}
-	return link.HostRun{Hooks: digest(hooks(root)...), Config: digest(config...), Envrc: digest(describe(root, ".envrc", whole))}, nil
+	return link.HostExecutables{Hooks: digest(hooks(root)...), Config: digest(config...), Envrc: digest(describe(root, ".envrc", whole))}, nil
 }
 
 func digest(parts ...string) string {

@@ -14,7 +14,7 @@ import (
 
 func TestHostRunChangesOnlyWithWhatCouldRun(t *testing.T) {
 	p := newProject(t, "")
-	var last link.HostRun
+	var last link.HostExecutables
 	for _, step := range [][2]string{
 		{repository + "touch a; save; git checkout -qb topic --track main; git config pull.rebase true", ""},
 		{"echo x >.git/hooks/pre-push.sample; echo '# note' >>.git/config", ""},

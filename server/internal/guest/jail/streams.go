@@ -43,7 +43,7 @@ func (s *streams) serve(input string, limit int) (finish func() (stdout, stderr 
 		moving.Go(func() {
 			outputs[i].Data, _ = io.ReadAll(io.LimitReader(pipe, int64(limit)))
 			dropped, _ := io.Copy(io.Discard, pipe)
-			outputs[i].Cut = dropped > 0
+			outputs[i].Truncated = dropped > 0
 		})
 	}
 	return func() (link.Output, link.Output) {

@@ -40,7 +40,7 @@ type Network struct {
 	resolve func() error
 	slots   chan struct{}
 	// These are read by the stream of the present link, if there is one.
-	knocks, taken chan link.Knock
+	knocks, taken chan link.ConnectRequest
 
 	// applyMu keeps settings in order.
 	applyMu  sync.Mutex
@@ -53,7 +53,7 @@ type Network struct {
 
 // New returns a Network.
 func New(options Options) *Network {
-	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.Knock), taken: make(chan link.Knock, 16), waiting: map[uint32]*net.TCPConn{}}
+	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.ConnectRequest), taken: make(chan link.ConnectRequest, 16), waiting: map[uint32]*net.TCPConn{}}
 	n.names = newNames(n.accepted, n.noteTaken)
 	n.resolve = sync.OnceValue(func() error { return serveDNS(options.Resolver, n.lookUp) })
 	return n
@@ -124,7 +124,7 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	time.AfterFunc(knockTimeout, func() { n.Carry(id, reset) })
 	go func() {
 		select {
-		case n.knocks <- link.Knock{ID: id, Host: host, Port: port}:
+		case n.knocks <- link.ConnectRequest{ID: id, Host: host, Port: port}:
 		case <-time.After(knockTimeout):
 		}
 	}()
@@ -133,7 +133,7 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 // noteTaken drops the news if much of it is waiting. The next look-up repeats it.
 func (n *Network) noteTaken(host string, port uint16) {
 	select {
-	case n.taken <- link.Knock{Host: host, Port: port, Taken: true}:
+	case n.taken <- link.ConnectRequest{Host: host, Port: port, PortInUse: true}:
 	default:
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
 func query(host string, kind dnsmessage.Type) []byte {

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forkPatience is how long a fork may take before the guest looks for a reason.
-const forkPatience = 100 * time.Millisecond
+// forkTimeout is how long a fork may take before the guest looks for a reason.
+const forkTimeout = 100 * time.Millisecond
 
 // superviseFork keeps a sibling from freezing the guest with SIGSTOP. The
 // forking thread cannot be interrupted until the child has run its program, so a
@@ -28,13 +28,13 @@ func superviseFork(fork func()) {
 	runtime.GC()
 	forked := make(chan struct{})
 	defer close(forked)
-	watchdog := time.AfterFunc(forkPatience, func() {
+	watchdog := time.AfterFunc(forkTimeout, func() {
 		for {
 			killStoppedCopies()
 			select {
 			case <-forked:
 				return
-			case <-time.After(forkPatience):
+			case <-time.After(forkTimeout):
 			}
 		}
 	})

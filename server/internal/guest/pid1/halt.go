@@ -15,8 +15,8 @@ import (
 const (
 	// haltTime is how long a halt lasts unless it is renewed. It ends by itself, so that no lost link or server can leave it in force.
 	haltTime = 3 * time.Second
-	// stopPatience is how long processes have to stop before their children are stopped too.
-	stopPatience = 20 * time.Millisecond
+	// stopTimeout is how long processes have to stop before their children are stopped too.
+	stopTimeout = 20 * time.Millisecond
 )
 
 // halter stops the sandbox's processes with SIGSTOP, for when the engine cannot pause them.
@@ -45,7 +45,7 @@ func (h *halter) halt() {
 				h.stopped = append(h.stopped, pid)
 			}
 		}
-		for deadline := time.Now().Add(stopPatience); len(running) > 0 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		for deadline := time.Now().Add(stopTimeout); len(running) > 0 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 			running = slices.DeleteFunc(running, isStopped)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
-	"github.com/carrel-dev/carrel/server/internal/guest/desk"
+	"github.com/carrel-dev/carrel/server/internal/guest/agentsocket"
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/guest/worktree"
 )
@@ -76,11 +76,11 @@ func Run(kind Link) error {
 		Shutdown:  func() { stop <- struct{}{} },
 		Halt:      (&halter{root: 1}).halt,
 	})
-	callers, err := net.Listen("unix", desk.Socket)
+	callers, err := net.Listen("unix", agentsocket.Socket)
 	if err != nil {
 		return fmt.Errorf("listening for callers: %w", err)
 	}
-	go g.Desk.Listen(callers)
+	go g.AgentSocket.Listen(callers)
 	if err := connect(g, kind); err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// relayPatience is how long a relay waits for the guest to start listening.
-const relayPatience = 5 * time.Second
+// relayTimeout is how long a relay waits for the guest to start listening.
+const relayTimeout = 5 * time.Second
 
 // Relay joins standard input and output to the guest, until either side ends.
 func Relay() error {
@@ -43,7 +43,7 @@ func pump(to io.Writer, from io.Reader) error {
 }
 
 func dialGuest() (*net.UnixConn, error) {
-	deadline := time.Now().Add(relayPatience)
+	deadline := time.Now().Add(relayTimeout)
 	for {
 		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: relaySocket, Net: "unix"})
 		if err == nil || time.Now().After(deadline) {

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-dev/carrel/server/internal/guest/owned"
-	"github.com/carrel-dev/carrel/server/internal/ids"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/guest/safedir"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -28,7 +28,7 @@ type change struct {
 // Change takes steps, and goes on past those that fail. Each file appears whole or not at all.
 func (p Project) Change(in io.Reader) (link.TreeChanged, error) {
 	c := &change{steps: tree.NewReader(in)}
-	disk, err := owned.Enter(unix.AT_FDCWD, p.Dir, owned.Changing)
+	disk, err := safedir.Enter(unix.AT_FDCWD, p.Dir, safedir.Changing)
 	if err != nil {
 		return c.result, err
 	}
@@ -53,7 +53,7 @@ func (c *change) note(path string, err error) {
 }
 
 // folder takes the steps in f, closes it, and returns the verb that left it.
-func (c *change) folder(f *owned.Folder, path string) tree.Verb {
+func (c *change) folder(f *safedir.Folder, path string) tree.Verb {
 	for {
 		step := c.steps.Step()
 		if c.steps.Err != nil || step.Verb == tree.Drop {
@@ -93,7 +93,7 @@ func (c *change) take(in int, path string, step tree.Step) error {
 	} else {
 		err = c.write(in, next, step.Mode)
 	}
-	if stat, statErr := owned.Lstat(in, step.Name); err == nil && statErr == nil && owned.IsFolder(stat) {
+	if stat, statErr := safedir.Lstat(in, step.Name); err == nil && statErr == nil && safedir.IsFolder(stat) {
 		err = c.setAside(in, path, step.Name)
 	}
 	if err == nil {
@@ -112,18 +112,18 @@ func unless(err, harmless error) error {
 	return err
 }
 
-func (c *change) enter(in int, path, name string) (*owned.Folder, error) {
-	f, err := owned.Enter(in, name, owned.Changing)
-	if !owned.Vanished(err) {
+func (c *change) enter(in int, path, name string) (*safedir.Folder, error) {
+	f, err := safedir.Enter(in, name, safedir.Changing)
+	if !safedir.Vanished(err) {
 		return f, err
 	}
 	if err := c.setAside(in, path, name); err != nil {
 		return nil, err
 	}
-	if err := unix.Mkdirat(in, name, owned.Changing); err != nil {
+	if err := unix.Mkdirat(in, name, safedir.Changing); err != nil {
 		return nil, err
 	}
-	return owned.Enter(in, name, owned.Changing)
+	return safedir.Enter(in, name, safedir.Changing)
 }
 
 // passOver drops the steps in a folder that could not be entered.
@@ -179,7 +179,7 @@ func writeSparse(file *os.File, data []byte, offset int64) error {
 }
 
 func (c *change) setAside(in int, path, name string) error {
-	if _, err := owned.Lstat(in, name); err != nil {
+	if _, err := safedir.Lstat(in, name); err != nil {
 		return unless(err, unix.ENOENT)
 	}
 	stem := tree.AsideName(name)

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-dev/carrel/server/internal/gitindex"
+	"github.com/carrel-dev/carrel/server/internal/base/gitindex"
 	"github.com/carrel-dev/carrel/server/internal/guest/files/ignore"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/carrel-dev/carrel/server/internal/guest/owned"
+	"github.com/carrel-dev/carrel/server/internal/guest/safedir"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
@@ -18,7 +18,7 @@ import (
 type cursor struct {
 	Project
 	names []string // The first is the project's own.
-	open  []*owned.Folder
+	open  []*safedir.Folder
 }
 
 func (c *cursor) upTo(depth int) {
@@ -32,7 +32,7 @@ func (c *cursor) goTo(names []string) (int, error) {
 	for depth, name := range append([]string{c.Dir}, names...) {
 		if depth >= len(c.names) || c.names[depth] != name {
 			c.upTo(depth)
-			f, err := owned.Enter(fd, name, c.reading())
+			f, err := safedir.Enter(fd, name, c.reading())
 			if err != nil {
 				return 0, err
 			}
@@ -74,7 +74,7 @@ func (p Project) Read(request *link.ReadTree, in io.Reader, out io.Writer) error
 // read stops at the size that the file had when it was opened, so it ends even on a log.
 func (c *cursor) read(path string, maxFile int64, piece []byte, send func([]byte) bool) tree.Ending {
 	fd, err := c.openFile(strings.Split(path, "/"))
-	if owned.Vanished(err) || errors.Is(err, unix.ENXIO) {
+	if safedir.Vanished(err) || errors.Is(err, unix.ENXIO) {
 		return tree.Gone
 	} else if err != nil {
 		return tree.Unreadable
@@ -111,7 +111,7 @@ func (c *cursor) openFile(names []string) (int, error) {
 	if !errors.Is(err, unix.EACCES) || !c.Lend {
 		return fd, err
 	}
-	stat, statErr := owned.Lstat(in, name)
+	stat, statErr := safedir.Lstat(in, name)
 	if statErr != nil || unix.Fchmodat(in, name, stat.Mode&tree.ModeBits|unix.S_IRUSR, 0) != nil {
 		return 0, err
 	}

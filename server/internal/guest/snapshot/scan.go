@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/carrel-dev/carrel/server/internal/guest/files/ignore"
-	"github.com/carrel-dev/carrel/server/internal/guest/owned"
+	"github.com/carrel-dev/carrel/server/internal/guest/safedir"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -33,9 +33,9 @@ type Project struct {
 
 func (p Project) reading() uint32 {
 	if p.Lend {
-		return owned.Reading
+		return safedir.Reading
 	}
-	return owned.AsItIs
+	return safedir.AsItIs
 }
 
 var (
@@ -76,7 +76,7 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 	}
 	s.cover = newCover(p.Dir, request, include)
 	s.settled = time.Now().Add(-time.Duration(request.SettleMS) * time.Millisecond).UnixNano()
-	root, err := owned.Enter(unix.AT_FDCWD, p.Dir, s.rights)
+	root, err := safedir.Enter(unix.AT_FDCWD, p.Dir, s.rights)
 	if err == nil {
 		defer root.Close()
 		_, err = s.folder(root, "", nil, standing{rules: new(ignore.Rules)})
@@ -88,7 +88,7 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 }
 
 // names returns those in a folder, in order, and counts them against the limits.
-func (s *scan) names(f *owned.Folder, path string) (names []string, err error) {
+func (s *scan) names(f *safedir.Folder, path string) (names []string, err error) {
 	size := len(path) + tree.Overhead
 	err = f.Each(func(name string) error {
 		if names, size = append(names, name), size+len(name)+tree.Overhead; len(names) > min(s.room, tree.MaxFolder) || size > s.bytes {
@@ -115,7 +115,7 @@ type subfolder struct {
 }
 
 // folder returns its digest. It fails only before it has written anything.
-func (s *scan) folder(f *owned.Folder, path string, trail []string, here standing) (string, error) {
+func (s *scan) folder(f *safedir.Folder, path string, trail []string, here standing) (string, error) {
 	names, err := s.names(f, path)
 	if err != nil {
 		return "", err
@@ -164,9 +164,9 @@ func (s *scan) folder(f *owned.Folder, path string, trail []string, here standin
 	return listing.Digest, nil
 }
 
-func (s *scan) subfolder(in *owned.Folder, path string, trail []string, here standing) (digest string, err error) {
+func (s *scan) subfolder(in *safedir.Folder, path string, trail []string, here standing) (digest string, err error) {
 	name := trail[len(trail)-1]
-	inner, err := owned.Enter(in.FD, name, s.rights)
+	inner, err := safedir.Enter(in.FD, name, s.rights)
 	if err != nil {
 		return "", err
 	}
@@ -181,7 +181,7 @@ func skipped(name string, rank tree.Rank, reason protocol.SkipReason) tree.Entry
 // failed has no kind for what is no longer there.
 func failed(name string, rank tree.Rank, err error) tree.Entry {
 	switch {
-	case owned.Vanished(err):
+	case safedir.Vanished(err):
 		return tree.Entry{}
 	case errors.Is(err, errAllExcluded):
 		return skipped(name, rank, protocol.SkipExcluded)
@@ -192,7 +192,7 @@ func failed(name string, rank tree.Rank, err error) tree.Entry {
 }
 
 // entry describes the last name of trail.
-func (s *scan) entry(in *owned.Folder, path string, trail []string, above standing) (tree.Entry, standing) {
+func (s *scan) entry(in *safedir.Folder, path string, trail []string, above standing) (tree.Entry, standing) {
 	var stat unix.Stat_t
 	name := trail[len(trail)-1]
 	if err := unix.Fstatat(in.FD, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
@@ -219,7 +219,7 @@ func (s *scan) entry(in *owned.Folder, path string, trail []string, above standi
 	return e, its
 }
 
-func (s *scan) symlink(in *owned.Folder, name string, rank tree.Rank) tree.Entry {
+func (s *scan) symlink(in *safedir.Folder, name string, rank tree.Rank) tree.Entry {
 	target := make([]byte, protocol.MaxPath)
 	n, err := unix.Readlinkat(in.FD, name, target)
 	if err == nil && n == 0 {

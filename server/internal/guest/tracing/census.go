@@ -61,14 +61,14 @@ type binaryID struct{ device, inode, changed int64 }
 
 type binaryKind struct{ golang, stripped bool }
 
-func (c census) take() link.Census {
-	all := link.Census{Processes: []link.Process{}}
+func (c census) take() link.ProcessList {
+	all := link.ProcessList{Processes: []link.Process{}}
 	text, _ := os.ReadFile("/proc/uptime")
 	var uptime float64
 	_, _ = fmt.Sscan(string(text), &uptime)
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && len(all.Processes) < link.MaxCensus {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && len(all.Processes) < link.MaxProcesses {
 			if p, ok := c.describe(pid, int64(uptime*100)); ok {
 				all.Processes = append(all.Processes, p)
 			}
@@ -115,7 +115,7 @@ func (c census) describe(pid int, now int64) (p link.Process, ok bool) {
 	p.PID, p.Command = pid, protocol.Clip(strings.ToValidUTF8(strings.Join(argv, " "), "?"), 500)
 	p.Parent, _ = strconv.Atoi(status["PPid"])
 	p.Forked, p.Settled, p.Traced = flags&forkNoExec != 0, now-started >= settling, status["TracerPid"] != "0"
-	p.Listens = caught&(1<<(syscall.SIGUSR1-1)) != 0
+	p.CatchesUSR1 = caught&(1<<(syscall.SIGUSR1-1)) != 0
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
 		p.Sealed = int(owner.Uid) != os.Getuid()
 	}
@@ -144,7 +144,7 @@ func (c census) kindOf(path string) binaryKind {
 	}
 	id := binaryID{int64(stat.Dev), int64(stat.Ino), stat.Ctim.Nano()}
 	if _, known := c[id]; !known {
-		if len(c) >= link.MaxCensus {
+		if len(c) >= link.MaxProcesses {
 			clear(c)
 		}
 		c[id] = binaryKind{}
@@ -160,7 +160,7 @@ func (c census) kindOf(path string) binaryKind {
 func examine(p *link.Process) {
 	// Opening this takes the same leave as attaching.
 	memory, err := os.Open(procFile(p.PID, "mem"))
-	if p.Barred = errors.Is(err, fs.ErrPermission); err == nil {
+	if p.TracingBlocked = errors.Is(err, fs.ErrPermission); err == nil {
 		_ = memory.Close()
 	}
 	held := map[string]bool{}

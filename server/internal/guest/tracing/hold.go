@@ -16,7 +16,7 @@ import (
 // hold starts a program for a debugger to attach to. Delve kills what it has launched itself,
 // so only a program that it has attached to can be left running.
 func hold(argv []string) (int, error) {
-	pid, err := syscall.ForkExec("/proc/self/exe", slices.Concat(link.DebugAid, []string{"become"}, argv), &syscall.ProcAttr{
+	pid, err := syscall.ForkExec("/proc/self/exe", slices.Concat(link.DebugCommand, []string{"become"}, argv), &syscall.ProcAttr{
 		Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Ptrace: true},
 	})
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stopPatience is how long a process has to reach each stop.
-const stopPatience = 5 * time.Second
+// stopTimeout is how long a process has to reach each stop.
+const stopTimeout = 5 * time.Second
 
 var errNoProcess = errors.New("the user has no such process")
 
@@ -89,7 +89,7 @@ func (t tracee) borrow(started *string, work func(caller) error) (err error) {
 
 // await waits for an interrupt or a system call, and passes on the signals that come first.
 func (t tracee) await() error {
-	for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
+	for deadline := time.Now().Add(stopTimeout); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(int(t), &status, unix.WALL|unix.WNOHANG, nil)
 		switch {

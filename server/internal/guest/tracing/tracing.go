@@ -23,7 +23,7 @@ func init() {
 }
 
 // Wanted reports whether a command line is one of link.DebugAid's.
-func Wanted(argv []string) bool { return len(argv) > 2 && argv[1] == link.DebugAid[1] }
+func Wanted(argv []string) bool { return len(argv) > 2 && argv[1] == link.DebugCommand[1] }
 
 // Run returns the exit status.
 func Run(args []string) int {

@@ -13,8 +13,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// resealPatience outlasts an adapter that is slow to let go.
-const resealPatience = 15 * time.Second
+// resealTimeout outlasts an adapter that is slow to let go.
+const resealTimeout = 15 * time.Second
 
 // Unseal has a process make itself traceable by its siblings, for as long as the stream lasts.
 // The debugger cannot run here instead: with SYS_PTRACE alone it could not signal the process.
@@ -33,7 +33,7 @@ func Unseal(request *link.Unseal, stream *link.Stream) {
 	}
 	stream.Reply(nil, nil)
 	_, _ = stream.Next()
-	for deadline := time.Now().Add(resealPatience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(resealTimeout); ; time.Sleep(20 * time.Millisecond) {
 		_, err = inject(pid, started, func(call caller) (err error) {
 			if sealed {
 				_, err = call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)

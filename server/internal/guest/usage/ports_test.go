@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
 func TestTheKernelsOwnTableIsRead(t *testing.T) {

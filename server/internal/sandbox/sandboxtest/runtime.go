@@ -15,7 +15,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
 // ErrDown is every call's error while the Runtime is down.
@@ -158,7 +158,7 @@ func (r *Runtime) Kill(id string, state sandbox.State) error {
 
 // TakeCallers has a container's guest take the calls of programs, until the listener is closed.
 func (r *Runtime) TakeCallers(id string, listener net.Listener) error {
-	return r.with(id, func(c *container) { go c.guest.Desk.Listen(listener) })
+	return r.with(id, func(c *container) { go c.guest.AgentSocket.Listen(listener) })
 }
 
 // Burn adds to the processor time that a container has used.

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	_ "github.com/carrel-dev/carrel/server/internal/seeded"
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
 func best(text string, limit int, paths ...string) ([]string, bool) {

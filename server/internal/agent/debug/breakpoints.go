@@ -1,0 +1,195 @@
+package debug
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func (c *call) setBreakpoint(in protocol.NewBreakpoint) (protocol.Breakpoint, error) {
+	b := protocol.Breakpoint{Function: strings.TrimSpace(in.Function), Condition: strings.TrimSpace(in.Condition), Log: in.Log, By: c.by}
+	var err error
+	switch inFile := in.Path != "" || in.Line != 0 || in.Text != ""; {
+	case inFile == (b.Function != ""), inFile && (in.Path == "" || in.Line == 0 && strings.TrimSpace(in.Text) == ""):
+		return b, invalid(`give "path" with "line" or "text", or else "function" alone`)
+	case !inFile && b.Log != "":
+		return b, invalid(`"log" needs a line, and not a function`)
+	case inFile:
+		b.Path = absolute(in.Path)
+		b.Line, err = c.findLine(b.Path, in.Line, strings.TrimSpace(in.Text))
+	}
+	if err == nil && b.Condition+b.Log != "" {
+		code := map[bool]string{true: fmt.Sprintf(" if %q", b.Condition)}[b.Condition != ""] + map[bool]string{true: fmt.Sprintf(" log %q", b.Log)}[b.Log != ""]
+		err = c.pass("breakpoint", "%s%s", cmp.Or(b.Function, fmt.Sprint(shown(b.Path), ":", b.Line)), code)
+	}
+	if err != nil {
+		return b, err
+	}
+	err = c.change(func() error {
+		others := slices.DeleteFunc(slices.Clone(c.breakpoints), func(old protocol.Breakpoint) bool {
+			return old.ID == in.Replaces || old.Path == b.Path && old.Line == b.Line && old.Function == b.Function
+		})
+		if len(others) >= protocol.MaxBreakpoints {
+			return protocol.Errorf(protocol.CodeLimit, "there are %d breakpoints, which is the limit: remove some", len(others))
+		}
+		c.lastBreakpoint++
+		b.ID = c.lastBreakpoint
+		c.breakpoints = append(others, b)
+		return nil
+	})
+	c.configure(c.ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.describeBreakpoint(b), err
+}
+
+func (c *call) findLine(file string, near int, text string) (int, error) {
+	s, err := c.sandbox(c.ctx)
+	if err != nil {
+		return 0, err
+	}
+	source, err := s.Read(c.ctx, file)
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeOutside && text == "" {
+		return near, nil // A library's is taken on trust.
+	} else if err != nil {
+		return 0, err
+	}
+	return lineOf(source, near, text)
+}
+
+// lineOf prefers a line that is the text to one that only has it.
+func lineOf(source string, near int, text string) (int, error) {
+	var have, are []int
+	count := 0
+	for line := range strings.Lines(source) {
+		if count++; text != "" && strings.Contains(line, text) {
+			if have = append(have, count); strings.TrimSpace(line) == text {
+				are = append(are, count)
+			}
+		}
+	}
+	switch {
+	case text == "" && near > count:
+		return 0, invalid("the file has only %d lines", count)
+	case text == "":
+		return near, nil
+	case len(have) == 0:
+		return 0, protocol.Errorf(protocol.CodeNotFound, "no line of the file has %.100q", text)
+	case near != 0 || len(have) == 1:
+		return slices.MinFunc(have, func(a, b int) int { return max(a-near, near-a) - max(b-near, near-b) }), nil
+	case len(are) == 1:
+		return are[0], nil
+	}
+	return 0, invalid(`%d lines have that text, such as %v: give more of it, or "line" too`, len(have), have[:min(len(have), 10)])
+}
+
+func (c *call) removeBreakpoint(in protocol.BreakpointRemoval) (protocol.DebugState, error) {
+	return c.reconfigure(func() error {
+		named := func(b protocol.Breakpoint) bool { return in.All || b.ID == in.Breakpoint }
+		if in.All == (in.Breakpoint != 0) {
+			return invalid(`give "breakpoint" or "all"`)
+		} else if !in.All && !slices.ContainsFunc(c.breakpoints, named) {
+			return protocol.Errorf(protocol.CodeNotFound, "there is no breakpoint %d: see debug_status", in.Breakpoint)
+		}
+		c.breakpoints = slices.DeleteFunc(c.breakpoints, named)
+		return nil
+	})
+}
+
+func (c *call) setExceptions(in protocol.ExceptionChoice) (protocol.DebugState, error) {
+	return c.reconfigure(func() error {
+		c.exceptions, c.exceptionsBy = in.Mode, c.by
+		return nil
+	})
+}
+
+func (c *call) reconfigure(edit func() error) (protocol.DebugState, error) {
+	if err := c.change(edit); err != nil {
+		return protocol.DebugState{}, err
+	}
+	c.configure(c.ctx)
+	return c.status(struct{}{})
+}
+
+// describeBreakpoint needs d.mu.
+func (d *debugger) describeBreakpoint(b protocol.Breakpoint) protocol.Breakpoint {
+	for _, p := range d.programs {
+		b.Verified, b.Problem = b.Verified || p.placed[b.ID].Verified, cmp.Or(b.Problem, p.placed[b.ID].Problem)
+	}
+	if b.Path = shown(b.Path); b.Verified {
+		b.Problem = ""
+	}
+	return b
+}
+
+// configure gives every program the settings. It waits for none that is slow, and for none once ctx ends.
+func (d *debugger) configure(ctx context.Context) {
+	d.mu.Lock()
+	programs := slices.Clone(d.programs)
+	d.mu.Unlock()
+	ctx, done := context.WithTimeout(ctx, usualWait)
+	var all sync.WaitGroup
+	for _, p := range programs {
+		all.Go(func() {
+			if err := p.configure(p.ctx); err != nil && p.ctx.Err() == nil {
+				d.Log.Debug("a debugger did not take its breakpoints", "session", d.session.ID, "error", err)
+			}
+		})
+	}
+	go func() {
+		all.Wait()
+		done()
+	}()
+	<-ctx.Done()
+}
+
+func (p *program) configure(ctx context.Context) error {
+	select {
+	case p.configuring <- struct{}{}:
+		defer func() { <-p.configuring }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	d := p.d
+	d.mu.Lock()
+	s, settings := p.session, driver.Settings{Exceptions: d.exceptions, AutoAttach: d.autoAttach}
+	for _, b := range d.breakpoints {
+		if p.language.has(b.Path) || !slices.ContainsFunc(d.languages, func(l language) bool { return l.has(b.Path) }) {
+			settings.Breakpoints = append(settings.Breakpoints, b)
+		}
+	}
+	maps.DeleteFunc(p.placed, func(id int, _ driver.Placement) bool { return !d.hasBreakpoint(id) })
+	d.mu.Unlock()
+	if s == nil {
+		return nil
+	}
+	placed, err := s.Configure(ctx, settings)
+	for id, placement := range placed {
+		p.Placed(id, placement)
+	}
+	return err
+}
+
+// hasBreakpoint needs d.mu.
+func (d *debugger) hasBreakpoint(id int) bool {
+	return slices.ContainsFunc(d.breakpoints, func(b protocol.Breakpoint) bool { return b.ID == id })
+}
+
+func (p *program) Placed(id int, placement driver.Placement) {
+	if placement.Problem != "" {
+		placement.Problem = p.d.newMask().clip(placement.Problem, 300)
+	}
+	p.d.update(func() {
+		if p.placed != nil && p.d.hasBreakpoint(id) {
+			p.placed[id] = placement
+		}
+	})
+}

@@ -1,0 +1,197 @@
+package debug
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// usualWait is for a stop. Unless the caller names a time, a start may take startTimeout before it.
+	usualWait    = 10 * time.Second
+	startTimeout = 45 * time.Second
+)
+
+func (c *call) status(struct{}) (protocol.DebugState, error) {
+	c.mu.Lock()
+	state := c.state()
+	c.mu.Unlock()
+	// The user edits these, and would send the stars back.
+	for i := range state.Breakpoints {
+		if b := &state.Breakpoints[i]; c.by != protocol.ByUser {
+			b.Condition, b.Log = c.mask.text(b.Condition), c.mask.text(b.Log)
+		}
+	}
+	return state, nil
+}
+
+func isStopped(p *program) bool { return p.at != nil }
+
+// pick finds a program. With no id it is the only one that fits, or the only one alive, or the last.
+func (c *call) pick(id int, fits func(*program) bool) (*program, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if id != 0 {
+		if at := slices.IndexFunc(c.programs, func(p *program) bool { return p.view.ID == id }); at >= 0 {
+			return c.programs[at], nil
+		}
+		return nil, protocol.Errorf(protocol.CodeNotFound, "there is no program %d: see debug_status", id)
+	} else if len(c.programs) == 0 {
+		return nil, protocol.Errorf(protocol.CodeNotFound, "nothing is being debugged: call debug_launch or debug_attach")
+	}
+	for _, fits := range []func(*program) bool{fits, (*program).live} {
+		var names []string
+		var found *program
+		for _, p := range c.programs {
+			if fits(p) {
+				found, names = p, append(names, fmt.Sprintf("%d (%.40s)", p.view.ID, p.view.Name))
+			}
+		}
+		if len(names) > 1 {
+			return nil, invalid(`give "id" as one of %s`, strings.Join(names, ", "))
+		} else if found != nil {
+			return found, nil
+		}
+	}
+	return c.programs[len(c.programs)-1], nil
+}
+
+// unfit says why a program cannot do what needs another state. It needs d.mu.
+func (p *program) unfit() error {
+	advice := map[protocol.ProgramState]string{
+		protocol.ProgramStarting: "call debug_wait", protocol.ProgramRunning: "call debug_pause, or debug_wait for a breakpoint",
+	}[p.view.State]
+	return conflict("program %d is not stopped, but %s: %s", p.view.ID, p.view.State, cmp.Or(advice, "get_output still has what it wrote"))
+}
+
+// descends is also true of the program itself.
+func (p *program) descends(from *program) bool {
+	return p != nil && (p == from || p.parent.descends(from))
+}
+
+// next waits for a program's end, or for a stop of its own or a child's that is later than the one with this number.
+func (c *call) next(p *program, after int, limit protocol.DebugWaitLimit) (protocol.DebugReport, error) {
+	wait := usualWait
+	if limit.TimeoutSeconds != nil {
+		wait = time.Duration(*limit.TimeoutSeconds) * time.Second
+	} else {
+		c.await(c.ctx, startTimeout, func() bool { return p.view.State != protocol.ProgramStarting })
+	}
+	found := p
+	c.await(c.ctx, wait, func() bool {
+		at := slices.IndexFunc(c.programs, func(q *program) bool { return q.at != nil && q.at.Number > after && q.descends(p) })
+		if at >= 0 {
+			found = c.programs[at]
+		}
+		return at >= 0 || !p.live()
+	})
+	return c.report(found), nil
+}
+
+func (c *call) wait(in protocol.DebugWait) (protocol.DebugReport, error) {
+	p, err := c.pick(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	return c.next(p, 0, in.DebugWaitLimit)
+}
+
+func (c *call) step(in protocol.DebugStep) (protocol.DebugReport, error) {
+	return c.resume(in.DebugWait, cmp.Or(in.Step, protocol.StepOver))
+}
+
+func (c *call) resume(in protocol.DebugWait, step protocol.StepKind) (protocol.DebugReport, error) {
+	p, err := c.pick(in.ID, isStopped)
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	var at *stop
+	var stops int
+	err = c.change(func() error {
+		if at, stops = p.at, c.lastStop; at == nil {
+			return p.unfit()
+		}
+		p.at, p.view.State, p.since, p.leased = nil, protocol.ProgramRunning, p.output.End(), p.leased || c.lease != nil
+		return nil
+	})
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	// A caller that hangs up must not leave the state and the program apart.
+	if err := at.session.Resume(p.ctx, at.Thread, step); err != nil && !c.await(c.ctx, exitGrace/3, func() bool { return p.view.State != protocol.ProgramRunning }) {
+		c.update(func() {
+			if p.view.State == protocol.ProgramRunning {
+				p.at, p.view.State = at, protocol.ProgramStopped
+			}
+		})
+		return protocol.DebugReport{}, err
+	}
+	return c.next(p, stops, in.DebugWaitLimit)
+}
+
+func (c *call) pause(in protocol.DebugWait) (protocol.DebugReport, error) {
+	p, err := c.pick(in.ID, func(p *program) bool { return p.view.State == protocol.ProgramRunning })
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	c.await(c.ctx, usualWait, func() bool { return p.view.State != protocol.ProgramStarting })
+	var s driver.Session
+	var stops int
+	err = c.change(func() error {
+		if p.view.State == protocol.ProgramRunning {
+			s, stops, p.leased = p.session, c.lastStop, p.leased || c.lease != nil
+		} else if p.at == nil {
+			return p.unfit()
+		}
+		return nil
+	})
+	if err == nil && s != nil {
+		err = s.Pause(c.ctx)
+	}
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	return c.next(p, stops, in.DebugWaitLimit)
+}
+
+func (c *call) stop(in protocol.DebugTarget) (protocol.DebugReport, error) {
+	p, err := c.pick(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
+	if err == nil {
+		err = c.finish(p)
+	}
+	if err != nil {
+		return protocol.DebugReport{}, err
+	}
+	return c.report(p), nil
+}
+
+// finish ends a launched program, and detaches from any other. It does the same to its children's debuggers.
+func (c *call) finish(p *program) error {
+	var family []*program
+	err := c.change(func() error {
+		for _, q := range c.programs {
+			if q.descends(p) {
+				family = append(family, q)
+				q.order(ending{kill: q.launched != nil})
+			}
+		}
+		return nil
+	})
+	over := func() bool {
+		return !slices.ContainsFunc(family, func(q *program) bool {
+			return q.live() || q.command != nil && q.view.State == protocol.ProgramDetached && q.ctx.Err() == nil
+		})
+	}
+	if err == nil && !c.await(c.ctx, driver.Timeout, over) {
+		return driver.Failure("the debugger is slow to let go: see debug_status")
+	}
+	if err == nil && p.launched != nil && len(family) > 1 {
+		c.noteDeaths(p.sandbox, family)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package dap
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Custom is an adapter that the operator has described. It launches its programs itself.
+type Custom struct{ config config.Adapter }
+
+// NewCustom takes an adapter whose settings have been checked.
+func NewCustom(a config.Adapter) Custom { return Custom{a} }
+
+// Launch implements driver.Language.
+func (c Custom) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver.Session, error) {
+	if l.Test != "" && !strings.Contains(c.config.Launch, "${test}") || len(l.Runtime) > 0 {
+		return nil, protocol.Errorf(protocol.CodeInvalid, `the adapter for %s has no use for "test" or "runtime": give the program what it needs in "args"`, c.config.Name)
+	}
+	env := map[string]string{}
+	for _, entry := range l.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	values := arguments{"program": l.Program, "args": append([]string{}, l.Args...), "dir": cmp.Or(l.Dir, driver.Workspace), "env": env, "test": l.Test}
+	usual := arguments{"program": "${program}", "args": "${args}", "cwd": "${dir}"}
+	if len(env) > 0 {
+		usual["env"] = "${env}"
+	}
+	return c.start(ctx, h, "launch", fill(usual, c.config.Launch, values))
+}
+
+// Attach implements driver.Language.
+func (c Custom) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
+	return c.start(ctx, h, "attach", fill(arguments{"pid": "${pid}", "processId": "${pid}"}, c.config.Attach, arguments{"pid": p.PID}))
+}
+
+func (c Custom) start(ctx context.Context, h driver.Host, request string, args arguments) (driver.Session, error) {
+	s, err := startAdapter(ctx, h, c.config.Command, dialect{})
+	if err != nil {
+		return nil, err
+	}
+	return s, s.begin(ctx, c.config.Name, request, args)
+}
+
+// fill lays the operator's JSON over the usual arguments, where null removes one. A string that
+// is all of ${name} becomes that value, so no text of a caller's is ever read as JSON.
+func fill(usual arguments, given string, values arguments) arguments {
+	_ = json.Unmarshal([]byte(given), &usual) // It is empty, or was checked.
+	maps.DeleteFunc(usual, func(_ string, v any) bool { return v == nil })
+	var replace func(any) any
+	replace = func(v any) any {
+		switch v := v.(type) {
+		case string:
+			for name, value := range values {
+				if v == "${"+name+"}" {
+					return value
+				}
+			}
+		case []any:
+			for i := range v {
+				v[i] = replace(v[i])
+			}
+		case arguments:
+			for key := range v {
+				v[key] = replace(v[key])
+			}
+		}
+		return v
+	}
+	replace(usual)
+	return usual
+}

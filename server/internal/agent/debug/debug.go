@@ -1,0 +1,249 @@
+// Package debug is the debugger that a session's person and agents share. The debuggers themselves
+// run in the sandbox. Here are their common state, and the rules on who may do what.
+package debug
+
+import (
+	"context"
+	"log/slog"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/dap"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/inspector"
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Options are a Service's settings and collaborators.
+type Options struct {
+	Settings config.Debug
+	// Gate must know Kind.
+	Gate *approval.Gate
+	// Secrets lists the values that Carrel holds for a user.
+	Secrets func(user string) []string
+	Log     *slog.Logger
+	Now     func() time.Time
+}
+
+// Service has a debugger for each session that has wanted one. Its refusals are *protocol.Error.
+type Service struct {
+	Options
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+
+	mu        sync.Mutex
+	debuggers map[*session.Session]*debugger
+}
+
+// New gives the gate the operator's rules.
+func New(opts Options) *Service {
+	s := &Service{Options: opts, debuggers: map[*session.Session]*debugger{}}
+	s.life, s.end = context.WithCancel(context.Background())
+	s.fixRules()
+	s.Gate.Mask(protocol.AskDebug, func(user, subject string) string { return s.maskFor(user).text(subject) })
+	return s
+}
+
+// Close detaches from every program. Those that were launched run on.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.end()
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
+
+// State returns a session's, and a channel that is closed when that is out of date.
+func (s *Service) State(in *session.Session) (protocol.DebugState, <-chan struct{}) {
+	d := s.debugger(in)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.state(), d.changed
+}
+
+func (s *Service) debugger(in *session.Session) *debugger {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d := s.debuggers[in]
+	if d == nil {
+		d = &debugger{Service: s, session: in, languages: s.languages(), exceptions: protocol.ExceptionsNone, changed: make(chan struct{})}
+		if d.closed = s.life.Err() != nil; !d.closed {
+			s.debuggers[in] = d
+			s.tasks.Go(d.keep)
+		}
+	}
+	return d
+}
+
+type language struct {
+	protocol.DebugLanguage
+	driver.Language
+}
+
+// languages has the operator's first, and so lets one take the place of a built-in one.
+func (s *Service) languages() (all []language) {
+	add := func(name string, with driver.Language, extensions ...string) {
+		if !slices.ContainsFunc(all, func(l language) bool { return l.Name == name }) {
+			all = append(all, language{protocol.DebugLanguage{Name: name, Extensions: append([]string{}, extensions...)}, with})
+		}
+	}
+	for _, a := range s.Settings.Adapters {
+		add(a.Name, dap.NewCustom(a), a.Extensions...)
+	}
+	add("go", dap.Delve{}, ".go")
+	add("python", dap.Debugpy{}, ".py")
+	add("node", &inspector.Node{}, inspector.Extensions...)
+	return all
+}
+
+func (l language) has(file string) bool {
+	return slices.Contains(l.Extensions, strings.ToLower(path.Ext(file)))
+}
+
+// debugger is one session's.
+type debugger struct {
+	*Service
+	session   *session.Session
+	languages []language
+
+	// checking makes looks at the grant take turns, and opening the starts of a sidecar.
+	checking, opening sync.Mutex
+
+	mu          sync.Mutex
+	closed      bool
+	programs    []*program
+	breakpoints []protocol.Breakpoint
+	exceptions  protocol.ExceptionMode
+	autoAttach  bool
+	// These say who last chose the two above.
+	exceptionsBy, autoAttachBy protocol.Debugger
+	// stopWatching is set while the sandbox is watched for children.
+	stopWatching context.CancelFunc
+	// releasing counts the children that are being let go.
+	releasing int
+	grant     *grant
+	// These count what has been numbered.
+	lastProgram, lastBreakpoint, lastStop, lastRef int
+	changed                                        chan struct{} // Closed and replaced at each change of state.
+}
+
+// keep follows the grant, until the session is removed or the service closes.
+func (d *debugger) keep() {
+	for d.life.Err() == nil {
+		rules, view := d.Gate.Changed(), d.session.View()
+		if view.Removed {
+			break
+		}
+		var expired <-chan time.Time
+		if _, ends := d.checkGrant(); !ends.IsZero() {
+			expired = time.After(ends.Sub(d.Now()))
+		}
+		select {
+		case <-rules:
+		case <-expired:
+		case <-view.Changed:
+		case <-d.life.Done():
+		}
+	}
+	d.update(func() {
+		d.closed = true
+		for _, p := range d.programs {
+			p.order(ending{forget: true})
+		}
+	})
+	d.checkGrant()
+	d.Service.mu.Lock()
+	defer d.Service.mu.Unlock()
+	delete(d.debuggers, d.session)
+}
+
+// update runs change under d.mu, and wakes those who wait for one.
+func (d *debugger) update(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+	d.watchChildren()
+	close(d.changed)
+	d.changed = make(chan struct{})
+}
+
+// await reports whether done, which is called under d.mu, came true in time.
+func (d *debugger) await(ctx context.Context, timeout time.Duration, done func() bool) bool {
+	for expired := time.After(timeout); ; {
+		d.mu.Lock()
+		over, changed := done(), d.changed
+		d.mu.Unlock()
+		if over {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-expired:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// state needs d.mu.
+func (d *debugger) state() protocol.DebugState {
+	state := protocol.DebugState{Programs: []protocol.DebugProgram{}, Breakpoints: []protocol.Breakpoint{}, Exceptions: d.exceptions, AutoAttach: d.autoAttach}
+	for _, p := range d.programs {
+		state.Programs = append(state.Programs, p.describe())
+	}
+	for _, b := range d.breakpoints {
+		state.Breakpoints = append(state.Breakpoints, d.describeBreakpoint(b))
+	}
+	for _, l := range d.languages {
+		state.Languages = append(state.Languages, l.DebugLanguage)
+	}
+	if d.grant != nil {
+		state.GrantEnds, state.Sidecar = new(d.grant.ends), d.grant.sidecar != nil
+	}
+	return state
+}
+
+func (d *debugger) sandbox(ctx context.Context) (driver.Sandbox, error) {
+	l, err := d.session.Link(ctx, link.CapDebug)
+	return driver.Sandbox{Link: l}, err
+}
+
+func (d *debugger) language(name string) (language, error) {
+	var names []string
+	for _, l := range d.languages {
+		if names = append(names, l.Name); strings.EqualFold(l.Name, strings.TrimSpace(name)) {
+			return l, nil
+		}
+	}
+	return language{}, invalid(`give "language" as one of %s`, strings.Join(names, ", "))
+}
+
+// absolute takes a caller's path.
+func absolute(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(driver.Workspace, name)
+}
+
+// shown is a path as callers see it.
+func shown(name string) string {
+	relative, _ := driver.Relative(name)
+	return relative
+}
+
+func invalid(format string, args ...any) error {
+	return protocol.Errorf(protocol.CodeInvalid, format, args...)
+}
+
+func conflict(format string, args ...any) error {
+	return protocol.Errorf(protocol.CodeConflict, format, args...)
+}

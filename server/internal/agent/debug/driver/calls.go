@@ -1,0 +1,131 @@
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// MaxMessage bounds a debugger's message, and maxItems the values in it: a few bytes of JSON
+	// can become a large struct.
+	MaxMessage = 16 << 20
+	maxItems   = 300_000
+)
+
+// ErrTooLarge stands for a message that is over a limit.
+var ErrTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the debugger's answer is over the limit of %d MiB or %d values: evaluate a part of it", MaxMessage>>20, maxItems)
+
+// Decode reads a debugger's JSON.
+func Decode(data []byte, v any) error {
+	items, quoted := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case !quoted && (c == ',' || c == '{' || c == '['):
+			items++
+		}
+	}
+	if items > maxItems {
+		return ErrTooLarge
+	} else if err := json.Unmarshal(data, v); err != nil {
+		return Failure("the debugger's answer is malformed: %v", err)
+	}
+	return nil
+}
+
+// Pace returns what a reader of a debugger's messages calls after each, with its size.
+func Pace() func(size int) {
+	limiter := rate.NewLimiter(bytesPerSecond, MaxMessage)
+	return func(size int) { time.Sleep(limiter.ReserveN(time.Now(), min(max(size, minCost), MaxMessage)).Delay()) }
+}
+
+// Calls pairs a debugger's answers with the requests that wait for them. Its zero value is ready for use.
+type Calls struct {
+	mu      sync.Mutex
+	last    int
+	waiting map[int]chan answer
+	ended   error
+}
+
+type answer struct {
+	body []byte
+	err  error
+}
+
+// Pending is a request that was sent.
+type Pending struct {
+	ID     int
+	calls  *Calls
+	answer chan answer
+}
+
+// Begin numbers a request.
+func (c *Calls) Begin() Pending {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last++
+	p := Pending{c.last, c, make(chan answer, 1)}
+	if c.ended != nil {
+		p.answer <- answer{err: c.ended}
+	} else if c.waiting == nil {
+		c.waiting = map[int]chan answer{p.ID: p.answer}
+	} else {
+		c.waiting[p.ID] = p.answer
+	}
+	return p
+}
+
+// Answer drops one that nothing waits for.
+func (c *Calls) Answer(id int, body []byte, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if to := c.waiting[id]; to != nil {
+		to <- answer{body, err}
+		delete(c.waiting, id)
+	}
+}
+
+// End fails every request, now and later.
+func (c *Calls) End(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, to := range c.waiting {
+		to <- answer{err: cause}
+	}
+	c.waiting, c.ended = nil, cause
+}
+
+// Await decodes the answer into result, unless that is nil. With no deadline in ctx it waits for Timeout.
+func (p Pending) Await(ctx context.Context, result any) error {
+	defer p.Forget()
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, Timeout)
+		defer cancel()
+	}
+	select {
+	case a := <-p.answer:
+		if a.err != nil || result == nil || len(a.body) == 0 {
+			return a.err
+		}
+		return Decode(a.body, result)
+	case <-ctx.Done():
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return Failure("the debugger did not answer in time. If an expression or a condition never returns, only debug_stop or debug_restart ends it")
+		}
+		return ctx.Err()
+	}
+}
+
+// Forget drops the answer.
+func (p Pending) Forget() { p.calls.Answer(p.ID, nil, nil) }

@@ -1,0 +1,47 @@
+package inspector
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/sourcemap"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Extensions are those of the files that Node.js runs, or that are compiled for it.
+var Extensions = []string{".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"}
+
+// declaration matches up to a place inside the function NAME: one that is declared, assigned, or a method.
+const declaration = `\bfunction\s*\*?\s*NAME\s*(<.*>)?\(` +
+	`|(^|[^\w$])NAME\s*(:[^=]+=|[=:])\s*(async\s*)?(function\b[^(]*\(|(<.*>)?\([^()]*\)\s*(:[^=]+)?=>|[\w$]+\s*=>)` +
+	`|^\s*((static|async|get|set|public|private|protected|override)\s+)*\*?NAME\s*(<.*>)?\([^()]*\)\s*(:[^{;]+)?\{`
+
+const maxDeclarations = 50
+
+// declarations searches the project, for the inspector can break only on a function that exists already.
+func declarations(ctx context.Context, s driver.Sandbox, function string) (spots []spot, err error) {
+	name := function[strings.LastIndex(function, ".")+1:]
+	search := link.SearchFiles{
+		Query: strings.ReplaceAll(declaration, "NAME", regexp.QuoteMeta(name)), Regexp: true, CaseSensitive: true,
+		Include: "*" + strings.Join(Extensions, ",*"),
+	}
+	var found protocol.Matches
+	if err := guestclient.For(ctx, s.Link, search, driver.Timeout, &found); err != nil {
+		return nil, err
+	}
+	for _, m := range found.Matches {
+		if !strings.Contains("/"+m.Path, "/node_modules/") && len(spots) < maxDeclarations {
+			column := m.Column + len(utf16.Encode([]rune(m.Text)))
+			spots = append(spots, spot{driver.Workspace + "/" + m.Path, sourcemap.Position{Line: int32(m.Line - 1), Column: int32(column)}})
+		}
+	}
+	if len(spots) == 0 {
+		return nil, driver.Failure("no file of the project declares a function %s", name)
+	}
+	return spots, nil
+}

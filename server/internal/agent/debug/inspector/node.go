@@ -1,0 +1,136 @@
+package inspector
+
+import (
+	"context"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Node is the driver.Language of one sandbox.
+type Node struct {
+	// opening is held while a process has usualPort.
+	opening sync.Mutex
+}
+
+// usualPort is where a signal opens the inspector.
+const usualPort = 9229
+
+// chatter is what the inspector adds to a program's standard error.
+var chatter = regexp.MustCompile(`(Debugger (listening|ending) on ws://\S+|For help, see: https://nodejs\.org/\S+|Debugger attached\.|Waiting for the debugger to disconnect\.\.\.)\n`)
+
+// Launch implements driver.Language.
+func (*Node) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver.Session, error) {
+	argv := slices.Clone(l.Runtime)
+	if len(argv) == 0 {
+		argv = append([]string{"node"}, loaderFor(ctx, h.Sandbox, l.Program)...)
+	}
+	if l.Test != "" {
+		argv = append(argv, "--test-name-pattern=^"+regexp.QuoteMeta(l.Test)+"$")
+	}
+	arrived := make(chan arrival, 1)
+	door, err := openDoor(ctx, h.Sandbox, func(a arrival) { driver.Offer(arrived, a) })
+	if err != nil {
+		return nil, err
+	}
+	defer door.Close()
+	command, err := h.Debuggee(ctx, driver.Command{
+		Argv: door.command(slices.Concat(argv, []string{l.Program}, l.Args)), Dir: l.Dir, Env: l.Env,
+		Stderr: func(b []byte) { h.Output(string(chatter.ReplaceAll(b, nil))) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case a := <-arrived:
+		h.Named(a.pid)
+		return join(ctx, h, a.address, manner{opened: true})
+	case <-command.Done():
+		return nil, driver.Failure("the program ended before the debugger reached it")
+	case <-time.After(driver.Timeout):
+		return nil, driver.Failure("%s did not start Node.js in time", argv[0])
+	}
+}
+
+// loaderFor has tsx run TypeScript, if the project has it.
+func loaderFor(ctx context.Context, s driver.Sandbox, program string) []string {
+	if slices.Contains([]string{".ts", ".mts", ".cts", ".tsx", ".jsx"}, path.Ext(program)) {
+		for dir := path.Dir(program); dir != "/"; dir = path.Dir(dir) {
+			if _, err := s.Stat(ctx, dir+"/node_modules/tsx/dist/loader.mjs"); err == nil {
+				return []string{"--import", dir + "/node_modules/tsx/dist/loader.mjs"}
+			}
+		}
+	}
+	return nil
+}
+
+// Attach has a signal open the inspector, unless it is open.
+func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
+	n.opening.Lock()
+	defer n.opening.Unlock()
+	if slices.Contains(p.Ports, usualPort) {
+		if address := discover(ctx, h.Sandbox, usualPort); address != "" {
+			return join(ctx, h, address, manner{attached: true})
+		}
+	}
+	if !p.CatchesUSR1 {
+		return nil, protocol.Errorf(protocol.CodeInvalid, "process %d does not catch SIGUSR1, which would end it: it is not Node.js, or has that signal switched off", p.PID)
+	} else if _, err := h.Run(ctx, driver.Command{Argv: []string{"sh", "-c", "kill -USR1 " + strconv.Itoa(p.PID)}}, ""); err != nil {
+		return nil, err
+	}
+	port, address := awaitInspector(ctx, h.Sandbox, p)
+	if port == usualPort {
+		if err := moveOn(ctx, h.Sandbox, address); err != nil {
+			return nil, err
+		}
+		p.Ports = append(p.Ports, port)
+		_, address = awaitInspector(ctx, h.Sandbox, p)
+	}
+	if address != "" {
+		return join(ctx, h, address, manner{attached: true, opened: true})
+	}
+	for _, port := range p.Ports[:min(len(p.Ports), 8)] {
+		if address := discover(ctx, h.Sandbox, port); address != "" {
+			return join(ctx, h, address, manner{attached: true})
+		}
+	}
+	return nil, driver.Failure("process %d did not open its inspector: it has its own use for SIGUSR1, or another program has port %d", p.PID, usualPort)
+}
+
+// awaitInspector looks for one on a port that the process did not have.
+func awaitInspector(ctx context.Context, s driver.Sandbox, before link.Process) (port int, address string) {
+	for deadline := time.Now().Add(4 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		now, err := s.Examine(ctx, before.PID)
+		if err != nil {
+			break
+		}
+		for _, port := range now.Ports {
+			if !slices.Contains(before.Ports, port) {
+				if address := discover(ctx, s, port); address != "" {
+					return port, address
+				}
+			}
+		}
+	}
+	return 0, ""
+}
+
+// moveOn frees usualPort for the next process.
+func moveOn(ctx context.Context, s driver.Sandbox, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, driver.Timeout)
+	defer cancel()
+	c, err := dial(ctx, s, address)
+	if err != nil {
+		return err
+	}
+	c.send("Runtime.evaluate", ours(`(i => { i.close(); i.open(0, "127.0.0.1") })(require("node:inspector"))`))
+	c.read(func(string, []byte) {})
+	return nil
+}

@@ -1,0 +1,242 @@
+package inspector
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// maxFrames are kept of a stack. The inspector sends them all, even after an endless recursion.
+	maxFrames = 1000
+	// maxMoves bounds the statements that one step passes, as in a loop on one line.
+	maxMoves = 500
+	// idleFile stands for the code in which a program is paused that was running none.
+	idleFile = "idle"
+)
+
+type callFrame struct {
+	CallFrameID, FunctionName string
+	Location                  location
+	ScopeChain                []scope
+	This, ReturnValue         remote
+}
+
+// at is within the return statement, for a frame that returns a value. The inspector's place is
+// just after it, which in compact code is the source's closing brace.
+func (f callFrame) at() location {
+	if f.ReturnValue.Type != "" && f.ReturnValue.Type != "undefined" && f.Location.ColumnNumber > 0 {
+		f.Location.ColumnNumber--
+	}
+	return f.Location
+}
+
+// pause is the event of that name.
+type pause struct {
+	frames []callFrame
+	depth  int
+	reason string
+	hit    []string
+	thrown remote
+	// evaluated says that an expression has run since.
+	evaluated atomic.Bool
+}
+
+// readPause also takes a message that was cut short.
+func readPause(message []byte) *pause {
+	p, in := &pause{}, json.NewDecoder(bytes.NewReader(message))
+	next := func(into any) bool {
+		var raw json.RawMessage
+		return in.Decode(&raw) == nil && (into == nil || driver.Decode(raw, into) == nil)
+	}
+	for token, err := in.Token(); err == nil; token, err = in.Token() {
+		switch token {
+		case "callFrames":
+			for _, _ = in.Token(); in.More(); p.depth++ {
+				var frame any
+				if len(p.frames) < maxFrames && in.InputOffset() < driver.MaxMessage/8 {
+					p.frames = append(p.frames, callFrame{})
+					frame = &p.frames[len(p.frames)-1]
+				}
+				if !next(frame) {
+					return p
+				}
+			}
+		case "reason":
+			next(&p.reason)
+		case "hitBreakpoints":
+			next(&p.hit)
+		case "data":
+			next(&p.thrown)
+		}
+	}
+	return p
+}
+
+// step is one in progress, and where it began.
+type step struct {
+	kind               protocol.StepKind
+	file               string
+	line, depth, moves int
+	// astray says that the program was caught on the way, which makes the inspector forget the step.
+	astray bool
+}
+
+var moves = map[protocol.StepKind]string{
+	"": "Debugger.resume", protocol.StepOver: "Debugger.stepOver", protocol.StepInto: "Debugger.stepInto", protocol.StepOut: "Debugger.stepOut",
+}
+
+// judge tells of a pause, or lets the program go on from one that is the debugger's own business.
+func (s *session) judge(p *pause) {
+	compiling, dying := s.compiler.caught(p), s.fatal.caught(p)
+	if compiling {
+		s.mapCompiled(p.frames[0])
+	} else if dying {
+		var argument outcome
+		_ = s.call(s.life, "Debugger.evaluateOnCallFrame", params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}, &argument)
+		p.thrown = argument.Result
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reason, move := driver.AtPause, ""
+	switch {
+	case compiling || p.reason == "instrumentation":
+		if move = moves[""]; s.pausing || s.step != nil && s.step.kind == protocol.StepInto {
+			move = moves[protocol.StepInto]
+		} else if s.step != nil && compiling {
+			move, s.step.astray = moves[protocol.StepOut], true
+		}
+	case dying && p.thrown.summary() == s.lastThrown:
+		move = moves[""]
+	case dying || p.reason == "exception" || p.reason == "promiseRejection":
+		reason, s.lastThrown = driver.AtException, p.thrown.summary()
+	case len(p.hit) > 0 || s.step == nil && !s.pausing:
+		reason = driver.AtBreakpoint
+	case s.step != nil && !s.pausing:
+		reason, move = driver.AtStep, s.onward(p)
+	}
+	if move != "" {
+		s.send(move, nil).Forget()
+		return
+	}
+	s.stop, s.step, s.pausing = p, nil, false
+	s.host.Stopped(driver.Stop{Reason: reason, Thread: mainThread})
+}
+
+// onward returns the move that goes on with a step, if it has not arrived: the inspector's steps
+// go by statements of the generated code, and a user's by lines of the source. It needs s.mu.
+func (s *session) onward(p *pause) string {
+	step := s.step
+	if step.moves++; step.moves > maxMoves || len(p.frames) == 0 {
+		return ""
+	}
+	file, line, made := s.place(p.frames[0].at())
+	switch {
+	case step.astray && (p.depth > step.depth || p.depth == step.depth && step.kind == protocol.StepOut):
+		return moves[protocol.StepOut]
+	case !made && (p.depth != step.depth || file != step.file || line != step.line):
+		return ""
+	case step.kind == protocol.StepInto:
+		return moves[protocol.StepInto]
+	}
+	return moves[protocol.StepOver]
+}
+
+// mapCompiled loads the map of the file that Module._compile was given.
+func (s *session) mapCompiled(frame callFrame) {
+	const code = `[arguments[1], arguments[0].slice(arguments[0].lastIndexOf("sourceMappingURL=")).match(/=(\S*)/)[1]]`
+	var found struct{ Result struct{ Value [2]string } }
+	if s.call(s.life, "Debugger.evaluateOnCallFrame", params{"callFrameId": frame.CallFrameID, "expression": code, "returnByValue": true}, &found) == nil {
+		s.loadMap(found.Result.Value[0], found.Result.Value[1])
+	}
+}
+
+var errRunning = protocol.Errorf(protocol.CodeConflict, "the program is running")
+
+func (s *session) paused() (*pause, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stop == nil {
+		return nil, errRunning
+	}
+	return s.stop, nil
+}
+
+func (s *session) Resume(ctx context.Context, _ int, kind protocol.StepKind) error {
+	s.mu.Lock()
+	if p := s.stop; p != nil && kind != "" && len(p.frames) > 0 {
+		s.step = &step{kind: kind, depth: p.depth}
+		s.step.file, s.step.line, _ = s.place(p.frames[0].at())
+	}
+	s.stop = nil
+	s.mu.Unlock()
+	s.send("Runtime.releaseObjectGroup", params{"objectGroup": objectGroup}).Forget()
+	return s.call(ctx, moves[kind], nil, nil)
+}
+
+// Pause gives a program that runs no code of its own some to stop in.
+func (s *session) Pause(ctx context.Context) error {
+	s.mu.Lock()
+	s.pausing = s.stop == nil
+	s.mu.Unlock()
+	time.AfterFunc(250*time.Millisecond, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.pausing {
+			s.send("Runtime.evaluate", params{"expression": "debugger\n//# sourceURL=" + idleFile}).Forget()
+		}
+	})
+	return s.call(ctx, "Debugger.pause", nil, nil)
+}
+
+// Stack leaves out Node's own frames, unless there are no others.
+func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame, error) {
+	p, err := s.paused()
+	if err != nil {
+		return nil, err
+	} else if thread != mainThread {
+		return nil, protocol.Errorf(protocol.CodeNotFound, "only thread %d of a Node.js program is debugged", mainThread)
+	}
+	var all, users []driver.Frame
+	for _, f := range p.frames {
+		frame := driver.Frame{
+			Scopes: func(context.Context) ([]driver.Scope, error) { return s.scopes(p, f), nil },
+			Evaluate: func(ctx context.Context, expression string) (driver.Value, error) {
+				p.evaluated.Store(true)
+				return s.evaluate(ctx, f, expression)
+			},
+		}
+		frame.Function = cmp.Or(f.FunctionName, "(anonymous)")
+		if frame.Path, frame.Line, _ = s.place(f.at()); frame.Path == idleFile {
+			frame.DebugFrame = protocol.DebugFrame{Function: "(idle)"}
+		}
+		if all = append(all, frame); !strings.HasPrefix(frame.Path, "node:") {
+			users = append(users, frame)
+		}
+	}
+	if len(users) == 0 {
+		users = all
+	}
+	return driver.From(users, from), nil
+}
+
+func (s *session) Exception(context.Context, int) (protocol.DebugException, error) {
+	p, err := s.paused()
+	if err != nil {
+		return protocol.DebugException{}, err
+	} else if p.thrown.Subtype != "error" {
+		return protocol.DebugException{Type: p.thrown.kind(), Message: p.thrown.text()}, nil
+	}
+	message, _, _ := strings.Cut(p.thrown.Description, "\n    at ")
+	if name, rest, found := strings.Cut(message, ": "); found && !strings.Contains(name, " ") {
+		message = rest
+	}
+	return protocol.DebugException{Type: p.thrown.ClassName, Message: message, Trace: p.thrown.Description}, nil
+}

@@ -1,0 +1,119 @@
+package debug
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// obstacle says why a debugger of the same uid cannot reach a process, if so.
+func obstacle(p link.Process, language string) string {
+	if p.Sealed {
+		return "is not dumpable"
+	} else if p.TracingBlocked && language != "node" {
+		return "is closed to tracing by the host's kernel (Yama's ptrace_scope)"
+	}
+	return ""
+}
+
+// unseal has the sidecar open a process, until reseal is called.
+func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), err error) {
+	cause := fmt.Sprintf("process %d %s, and a sandbox has no SYS_PTRACE. The break-glass sidecar can reach it", pid, obstacle)
+	g, _ := c.checkGrant()
+	if !c.Settings.Sidecar {
+		return nil, nil, protocol.Errorf(protocol.CodeForbidden, `%s: the operator turns that on with debug.sidecar, and the user then runs "carrel debug grant"`, cause)
+	} else if g == nil {
+		return nil, nil, protocol.Errorf(protocol.CodeForbidden, `%s, during a grant: the user gives one with "carrel debug grant --for 30m"`, cause)
+	}
+	sidecar, err := c.sidecar(g)
+	if err != nil {
+		return nil, nil, err
+	}
+	x, err := guestclient.Open(context.WithoutCancel(c.ctx), sidecar.Link, link.Unseal{PID: pid}, driver.Timeout)
+	if err == nil {
+		if _, err = guestclient.Await[*link.Done](x); err != nil {
+			_ = x.Close()
+		}
+	}
+	if err != nil {
+		g.unsealed.Done()
+		return nil, nil, err
+	}
+	_ = x.Stream.SetDeadline(time.Time{})
+	return g, sync.OnceFunc(func() {
+		defer g.unsealed.Done()
+		defer x.Close()
+		err := x.Send(link.Done{})
+		if err == nil {
+			_, err = guestclient.Await[*link.Done](x)
+		}
+		if err != nil && c.session.View().Link != nil {
+			c.Gate.Receipts.Note(protocol.Receipt{
+				User: c.session.Project.User, Session: c.session.ID, Action: "debug.grant", Verdict: audit.Event,
+				Reason: fmt.Sprintf("process %d may not have been sealed again: %v", pid, err),
+			})
+		}
+	}), nil
+}
+
+// sidecar returns the grant's, which it starts if need be, and adds one to g.unsealed.
+func (c *call) sidecar(g *grant) (*session.Worker, error) {
+	c.opening.Lock()
+	defer c.opening.Unlock()
+	c.mu.Lock()
+	w := g.sidecar
+	c.mu.Unlock()
+	fresh := w == nil
+	var err error
+	if fresh {
+		if w, err = c.session.StartSidecar(c.ctx); err != nil {
+			return nil, err
+		}
+	}
+	c.update(func() {
+		if err = g.ctx.Err(); err != nil {
+			return
+		}
+		g.unsealed.Add(1)
+		if fresh {
+			g.sidecar = w
+			c.tasks.Go(func() { c.removeSidecar(g, w) })
+		}
+	})
+	if err != nil && fresh {
+		w.Remove()
+	}
+	if err != nil {
+		return nil, errNoGrant
+	}
+	return w, nil
+}
+
+// removeSidecar waits for the end of the grant, or of the sandbox.
+func (d *debugger) removeSidecar(g *grant, w *session.Worker) {
+	select {
+	case <-w.Link.Done():
+	case <-g.ctx.Done():
+		// Whatever the sandbox does, the sidecar goes.
+		defer time.AfterFunc(driver.Timeout, func() { _ = w.Link.Close() }).Stop()
+		sealed := make(chan struct{})
+		go func() {
+			g.unsealed.Wait()
+			close(sealed)
+		}()
+		select {
+		case <-sealed:
+		case <-w.Link.Done():
+		}
+	}
+	d.update(func() { g.sidecar = nil })
+	w.Remove()
+}

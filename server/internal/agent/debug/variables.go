@@ -1,0 +1,181 @@
+package debug
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// A page has at most pageItems, and about pageBytes.
+	pageItems = 100
+	pageBytes = 20 << 10
+	// A value is cut to listedText in a list, and to resultText as a result.
+	listedText = 200
+	resultText = 2000
+	// maxHeld bounds the bytes behind one stop's refs, of which each counts as at least refCost.
+	maxHeld = 32 << 20
+	refCost = 1 << 10
+)
+
+// fit converts the items that fit on a page. They start at an offset, and the next is 0 if none are left.
+func fit[In, Out any](offset int, items []In, most int, convert func(In) Out) (page []Out, next int) {
+	page = []Out{}
+	size := 0
+	for i, item := range items {
+		if i == most || size > pageBytes {
+			return page, offset + i
+		}
+		page = append(page, convert(item))
+		encoded, _ := json.Marshal(page[i]) // It is the protocol's.
+		size += len(encoded)
+	}
+	return page, 0
+}
+
+// refs are the values that callers can ask more of. The debugger's lock guards them.
+type refs struct {
+	values map[int]driver.Value
+	held   int
+}
+
+// hold drops the older refs when there is no room.
+func (c *call) hold(at *stop, v driver.Value) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at.held += refCost + len(v.Name) + len(v.Text) + len(v.Type); at.values == nil || at.held > maxHeld {
+		at.values, at.held = map[int]driver.Value{}, len(v.Text)
+	}
+	c.lastRef++
+	at.values[c.lastRef] = v
+	return c.lastRef
+}
+
+func (c *call) describeValue(at *stop, v driver.Value, most int) protocol.DebugVariable {
+	if c.mask.seals(v) {
+		v = driver.Value{Name: v.Name, Type: v.Type, Text: "********"}
+	}
+	text, _, end := c.mask.value(v.Name, v.Text, 0, most)
+	out := protocol.DebugVariable{Name: c.mask.clip(v.Name, maxName), Value: text, Type: protocol.Clip(v.Type, maxName)}
+	if end < len(v.Text) {
+		out.Value += "…"
+	}
+	if v.Parts != nil || v.Whole != nil || end < len(v.Text) {
+		out.Ref = c.hold(at, v)
+	}
+	return out
+}
+
+func (c *call) pageOf(at *stop, values []driver.Value, from, count int) (out protocol.DebugVariables) {
+	out.Variables, out.NextOffset = fit(from, values, count, func(v driver.Value) protocol.DebugVariable { return c.describeValue(at, v, listedText) })
+	return out
+}
+
+// locals are those of every block of a frame.
+func (c *call) locals(at *stop, frame driver.Frame, from, count int) (protocol.DebugVariables, error) {
+	scopes, err := frame.Scopes(c.ctx)
+	var all []driver.Value
+	for _, scope := range scopes[:min(len(scopes), pageItems)] {
+		if missing := from + count + 1 - len(all); scope.Local && scope.Parts != nil && missing > 0 && err == nil {
+			var some []driver.Value
+			some, err = scope.Parts(c.ctx, 0, missing)
+			all = append(all, some...)
+		}
+	}
+	return c.pageOf(at, driver.From(all, from), from, count), err
+}
+
+func (c *call) frame(q protocol.FrameQuery) (*program, *stop, driver.Frame, error) {
+	p, at, thread, err := c.stopped(q.ThreadQuery)
+	if err != nil {
+		return nil, nil, driver.Frame{}, err
+	}
+	frame, err := c.frameAt(at, thread, q.Frame)
+	return p, at, frame, err
+}
+
+func (c *call) scopes(in protocol.FrameQuery) (protocol.DebugVariables, error) {
+	_, at, frame, err := c.frame(in)
+	if err != nil {
+		return protocol.DebugVariables{}, err
+	}
+	scopes, err := frame.Scopes(c.ctx)
+	var values []driver.Value
+	for _, scope := range scopes {
+		values = append(values, scope.Value)
+	}
+	return protocol.DebugVariables{Variables: c.pageOf(at, values, 0, pageItems).Variables}, err
+}
+
+func (c *call) variables(in protocol.VariablesQuery) (out protocol.DebugVariables, err error) {
+	if in.Ref == 0 {
+		_, at, frame, err := c.frame(in.FrameQuery)
+		if err != nil {
+			return out, err
+		}
+		return c.locals(at, frame, in.Offset, pageItems)
+	}
+	at, v := c.behind(in.Ref)
+	switch {
+	case at == nil:
+		return out, protocol.Errorf(protocol.CodeNotFound, "the ref %d is not from a present stop: get the variables again", in.Ref)
+	case v.Whole != nil:
+		if v.Text, err = v.Whole(c.ctx); err != nil {
+			return out, err
+		}
+		v.Whole, v.Parts = nil, nil
+		c.mu.Lock()
+		if at.held+len(v.Text) <= maxHeld {
+			at.values[in.Ref], at.held = v, at.held+len(v.Text)
+		}
+		c.mu.Unlock()
+	case v.Parts != nil:
+		parts, err := v.Parts(c.ctx, in.Offset, pageItems+1)
+		if len(parts) == 1 && parts[0].Name == "" {
+			parts[0].Name = "*" + bare(v.Name) // What a pointer leads to is as secret as its name says.
+		}
+		return c.pageOf(at, parts, in.Offset, pageItems), err
+	}
+	out.Variables = []protocol.DebugVariable{}
+	if out.Text, _, out.NextOffset = c.mask.value(v.Name, v.Text, in.Offset, pageBytes); out.NextOffset == len(v.Text) {
+		out.NextOffset = 0
+	}
+	return out, nil
+}
+
+func (c *call) behind(ref int) (*stop, driver.Value) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.programs {
+		if p.at != nil {
+			if v, found := p.at.values[ref]; found {
+				return p.at, v
+			}
+		}
+	}
+	return nil, driver.Value{}
+}
+
+func (c *call) evaluate(in protocol.Evaluation) (protocol.DebugVariable, error) {
+	if _, _, _, err := c.stopped(in.ThreadQuery); err != nil {
+		return protocol.DebugVariable{}, err
+	} else if err := c.pass("evaluate", "%s", in.Expression); err != nil {
+		return protocol.DebugVariable{}, err
+	}
+	p, at, frame, err := c.frame(in.FrameQuery)
+	if err == nil {
+		err = c.change(func() error {
+			p.leased = p.leased || c.lease != nil
+			return nil
+		})
+	}
+	if err != nil {
+		return protocol.DebugVariable{}, err
+	}
+	v, err := frame.Evaluate(c.ctx, in.Expression)
+	c.update(func() { p.view.Evaluations++ })
+	v.Name = strings.TrimSpace(in.Expression)
+	return c.describeValue(at, v, resultText), err
+}

@@ -1,0 +1,127 @@
+package tool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/broker"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/pack"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// workerTimeout is how long a worker has beyond the tool's own time.
+const workerTimeout = 30 * time.Second
+
+func (c *call) jail() link.Jail {
+	jail := link.Jail{
+		Project: string(c.tool.Project), Hosts: c.pack.Hosts(c.tool), TimeoutMS: c.tool.Timeout.Milliseconds(),
+		OutputBytes: c.tool.OutputKiB << 10, Optional: c.jailOptional(),
+	}
+	for _, path := range c.pack.Executables(c.tool) {
+		jail.Programs = append(jail.Programs, link.Pin{Path: path, SHA256: c.pack.Pins[path]})
+	}
+	return jail
+}
+
+func (c *call) need(credential string) broker.Need {
+	return broker.Need{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.by.Project.User, Project: c.by.Project.Path}
+}
+
+// run mints no credential, and starts no tool, before the call's receipt is on the disk.
+func (c *call) run(reason string) {
+	w, waited, err := c.takeWorker()
+	if err != nil {
+		c.refuse(protocol.OutcomeRefused, err.Error())
+		return
+	}
+	defer w.release()
+	if c.tool.Project == pack.AccessWrite {
+		defer c.Containers.Writing(c.by.Project.ID)()
+		waited = true
+	}
+	if (waited || c.detail["approver"] != "") && !c.stillAllowed() {
+		return
+	}
+	jail := c.jail()
+	var credentials []string
+	for _, name := range c.tool.Credentials {
+		credentials = append(credentials, c.Broker.ID(c.need(name)))
+	}
+	c.detail["credentials"], c.detail["container"] = strings.Join(credentials, " "), w.Container
+	settings, digest := jail.Describe()
+	if c.record(audit.ToolCall, audit.Allow, reason, map[string]string{"jail": settings, "jail_sha256": digest, "binary_sha256": jail.Programs[0].SHA256}) != nil {
+		return
+	}
+	values := map[string]string{}
+	for _, name := range c.tool.Credentials {
+		if values[name], err = c.Broker.Resolve(c.ctx, c.need(name)); err != nil {
+			c.conclude(protocol.OutcomeRefused, err.Error(), nil)
+			return
+		}
+	}
+	around, mask := c.pack.Surroundings(values), &secret.Mask{}
+	for _, value := range around.Secrets {
+		mask.Add(value)
+	}
+	ran, err := c.send(w, link.JailedCall{Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: around.Env, Files: around.Files, Links: c.pack.Links})
+	switch w.spent = err != nil || !ran.Clean; {
+	case errors.Is(err, guestclient.ErrSilent), errors.Is(err, guestclient.ErrBroken):
+		c.conclude(protocol.OutcomeLost, "its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
+	case err != nil:
+		c.conclude(protocol.OutcomeRefused, mask.String(err.Error()), nil)
+	default:
+		c.report(ran, mask)
+	}
+}
+
+func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
+	defer w.egress.Lend(c.ctx, c.by.Asker, c.tool.Name, jailed.Jail.Hosts)()
+	err = guestclient.For(c.ctx, w.Link, jailed, c.tool.Timeout+workerTimeout, &ran)
+	return ran, err
+}
+
+func (c *call) report(ran link.JailedResult, mask *secret.Mask) {
+	killed := ran.ExitCode > 128
+	r := &c.result
+	r.ExitCode, r.Truncated = &ran.ExitCode, ran.Stdout.Truncated || ran.Stderr.Truncated
+	r.Stdout, r.Stderr = masked(mask, ran.Stdout, killed), masked(mask, ran.Stderr, killed)
+	more := map[string]string{
+		"exit": strconv.Itoa(ran.ExitCode), "enforced": strings.Join(ran.Enforced, " "), "jail_sha256": ran.Jail, "binary_sha256": ran.Binary,
+		"stdout_sha256": audit.Digest(r.Stdout), "stderr_sha256": audit.Digest(r.Stderr),
+	}
+	if len(ran.Lacking) > 0 {
+		more["not_enforced"] = strings.Join(ran.Lacking, "; ")
+		r.Warnings = append(r.Warnings, "it ran without "+more["not_enforced"])
+	}
+	switch {
+	case ran.TimedOut:
+		c.conclude(protocol.OutcomeTimeout, fmt.Sprintf("%s was killed at its limit of %v", c.tool.Name, c.tool.Timeout), more)
+	case ran.ExitCode != 0:
+		c.conclude(protocol.OutcomeFailed, fmt.Sprintf("%s ended with status %d", c.tool.Name, ran.ExitCode), more)
+	default:
+		c.conclude(protocol.OutcomeOK, c.tool.Name+" succeeded", more)
+	}
+}
+
+// masked drops, from output that broke off, an end that may be the start of a secret.
+func masked(mask *secret.Mask, out link.Output, killed bool) string {
+	var from io.Reader = bytes.NewReader(out.Data)
+	if out.Truncated || killed {
+		from = io.MultiReader(from, brokenOff{})
+	}
+	text, _ := io.ReadAll(mask.Reader(from))
+	return strings.ToValidUTF8(string(text), "\uFFFD")
+}
+
+type brokenOff struct{}
+
+func (brokenOff) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }

@@ -1,0 +1,144 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const allowedOnce = "the user allowed it once"
+
+// ErrRevoked is the cause of a grant that ended with its rule.
+var ErrRevoked = errors.New("its rule was revoked")
+
+// Grant is leave to go on with a request, for as long as its context lasts.
+type Grant struct {
+	Decision
+	Context context.Context
+
+	request Request
+	once    bool
+	end     context.CancelCauseFunc
+}
+
+// Refusal is the error for a request that is not granted.
+type Refusal struct {
+	// Verdict is VerdictAsk if the user may yet allow it.
+	Verdict protocol.Verdict
+	Reason  string
+	// Approval is the id of the request that waits for the user, if any.
+	Approval string
+}
+
+func (r *Refusal) Error() string { return r.Reason + r.Advice() }
+
+// Advice continues the reason with what the user can still do, if anything.
+func (r *Refusal) Advice() string {
+	if r.Approval == "" {
+		return ""
+	}
+	return fmt.Sprintf(`. The user can allow it in the IDE, or with "carrel approvals allow %s" outside the sandbox`, r.Approval)
+}
+
+// Ask decides a request, and writes its receipt. One that no rule covers waits a
+// short while for its user, or until waiting ends. A grant lasts until ctx ends,
+// which it must, or until it is revoked. The error is a *Refusal.
+func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
+	grant, a, refusal := g.decide(ctx, req)
+	if a != nil {
+		select {
+		case <-a.settled:
+		case <-waiting.Done():
+		case <-time.After(g.Wait):
+		}
+		grant, refusal = g.resume(ctx, req, a)
+	}
+	if refusal != nil {
+		g.Refused(req, refusal.Reason)
+		return nil, refusal
+	}
+	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Allow, grant.Reason)); err != nil {
+		g.Log.Error("a request was refused for want of its receipt", "session", req.Session, "error", err)
+		return nil, &Refusal{Verdict: protocol.VerdictFailed, Reason: "the server could not write the receipt"}
+	}
+	return grant, nil
+}
+
+// Receipt describes a decision on a request.
+func (g *Gate) Receipt(req Request, verdict, reason string) protocol.Receipt {
+	return protocol.Receipt{
+		User: req.Project.User, Session: req.Session, Action: g.Kinds[req.Kind].Action, Verdict: verdict, Reason: reason,
+		Detail: map[string]string{req.Kind: g.shown(req.Kind, req.Project.User, req.Subject)},
+	}
+}
+
+// Refused writes the receipt of a refusal, which may be the caller's own.
+func (g *Gate) Refused(req Request, reason string) {
+	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Deny, reason)); err != nil {
+		g.Log.Error("the receipt of a refusal was lost", "session", req.Session, "error", err)
+	}
+}
+
+// decide returns one of a grant, an approval to wait for, and a refusal.
+func (g *Gate) decide(ctx context.Context, req Request) (*Grant, *approval, *Refusal) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	d := g.judge(req, true)
+	if d.Verdict == protocol.VerdictAsk {
+		a, refusal := g.enqueue(req)
+		return nil, a, refusal
+	}
+	grant, refusal := g.grant(ctx, req, d)
+	return grant, nil, refusal
+}
+
+// resume decides a request that has waited.
+func (g *Gate) resume(ctx context.Context, req Request, a *approval) (*Grant, *Refusal) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a.waiting--
+	d := g.judge(req, true)
+	switch {
+	case d.Verdict != protocol.VerdictAsk:
+	case a.once == protocol.VerdictAllow:
+		d.Verdict, d.Reason = a.once, allowedOnce
+	case a.once == protocol.VerdictDeny:
+		d.Verdict, d.Reason = a.once, "the user denied it"
+	default:
+		return nil, &Refusal{Verdict: protocol.VerdictAsk, Reason: "no rule covers it, and the user has not answered yet", Approval: a.ID}
+	}
+	return g.grant(ctx, req, d)
+}
+
+// grant acts on a decision to allow or deny. It needs g.mu.
+func (g *Gate) grant(ctx context.Context, req Request, d Decision) (*Grant, *Refusal) {
+	if d.Verdict != protocol.VerdictAllow {
+		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: d.Reason}
+	}
+	if d.spends != "" {
+		if err := g.apply([]string{d.spends}); err != nil {
+			return nil, g.failed(err)
+		}
+	}
+	grant := &Grant{Decision: d, request: req, once: d.Reason == allowedOnce}
+	grant.Context, grant.end = context.WithCancelCause(ctx)
+	g.grants[grant] = struct{}{}
+	context.AfterFunc(grant.Context, func() {
+		g.mu.Lock()
+		delete(g.grants, grant)
+		g.mu.Unlock()
+		if errors.Is(context.Cause(grant.Context), ErrRevoked) && ctx.Err() == nil {
+			g.Refused(req, ErrRevoked.Error())
+		}
+	})
+	return grant, nil
+}
+
+func (g *Gate) failed(err error) *Refusal {
+	g.Log.Error("the gate cannot write to the store", "error", err)
+	return &Refusal{Verdict: protocol.VerdictFailed, Reason: "the server failed, and its log says why"}
+}

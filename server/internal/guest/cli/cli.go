@@ -1,0 +1,178 @@
+//go:build linux
+
+// Package cli is the carrel command of a sandbox: what an agent may do. It holds no
+// credential, and calls the guest's desk.
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const help = `Carrel, as a sandbox sees it. Run carrel on the host to manage sessions.
+
+  carrel mcp                      serve MCP on standard input and output
+  carrel console [flags]          print what the previewed pages have logged
+  carrel checkpoint new [LABEL]   take a checkpoint, and print its id
+  carrel checkpoint ls            list the latest checkpoints
+  carrel tool ls                  list the tools that run outside, with credentials
+  carrel tool run [--dry-run] [--json] [--input JSON] TOOL [NAME=VALUE...]
+  carrel tool result ID           wait for a call that needed approval
+  carrel agent working|waiting|done [MESSAGE]
+                                  tell the user what an agent is doing
+  carrel hook                     take an event from Claude Code's hooks
+`
+
+// Shell is where a command runs.
+type Shell struct {
+	Desk     string
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+var errUsage = errors.New("a mistake in the command line")
+
+// Run returns the exit status.
+func (sh Shell) Run(args []string) int {
+	commands := map[string]func([]string) error{
+		"mcp": sh.mcp, "console": sh.console, "checkpoint": sh.checkpoint, "agent": sh.agent, "hook": sh.hook, "tool": sh.gateway,
+	}
+	err := errUsage
+	if len(args) == 0 || args[0] == "help" || args[0] == "-h" || args[0] == "--help" {
+		fmt.Fprint(sh.Out, help)
+		return 0
+	} else if command := commands[args[0]]; command != nil {
+		err = command(args[1:])
+	}
+	if status, given := errors.AsType[exitError](err); given {
+		return int(status)
+	}
+	switch {
+	case err == nil, errors.Is(err, flag.ErrHelp):
+		return 0
+	case errors.Is(err, errUsage):
+		fmt.Fprint(sh.Err, help)
+		return 2
+	}
+	fmt.Fprintln(sh.Err, "carrel:", protocol.Plain(err.Error()))
+	return 1
+}
+
+// parse takes flags wherever they stand, and returns the rest.
+func (sh Shell) parse(flags *flag.FlagSet, args []string) (rest []string, err error) {
+	flags.SetOutput(sh.Err)
+	for len(args) > 0 {
+		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+			return nil, err
+		} else if err != nil {
+			return nil, errUsage
+		}
+		if args = flags.Args(); len(args) > 0 {
+			rest, args = append(rest, args[0]), args[1:]
+		}
+	}
+	return rest, nil
+}
+
+// line is a call that has been answered.
+type line struct {
+	net.Conn
+	replies *bufio.Reader
+	link.Answer
+}
+
+func (sh Shell) call(first protocol.Message) (*line, error) {
+	conn, err := net.Dial("unix", sh.Desk)
+	if err != nil {
+		return nil, fmt.Errorf("this works only in a sandbox of Carrel's: %w", err)
+	}
+	l := &line{Conn: conn, replies: bufio.NewReader(conn)}
+	_ = link.WriteLine(conn, first) // A refusal may be waiting.
+	answer, err := l.replies.ReadBytes('\n')
+	message, _ := protocol.Decode([]protocol.Message{link.Answer{}, protocol.Error{}}, answer)
+	if refusal, ok := message.(*protocol.Error); ok {
+		err = refusal
+	} else if said, ok := message.(*link.Answer); ok && err == nil {
+		l.Answer = *said
+	} else {
+		err = errLost
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+var errLost = errors.New("the link to Carrel's server broke before it answered: try again")
+
+// tell makes a call that has no more to it than its answer.
+func (sh Shell) tell(m protocol.Message) error {
+	l, err := sh.call(m)
+	if err == nil {
+		_ = l.Close()
+	}
+	return err
+}
+
+// request sends a JSON-RPC request, and returns the reply to it.
+func (l *line) request(text []byte) (reply []byte, err error) {
+	if _, err := l.Write(text); err != nil {
+		return nil, errLost
+	}
+	for {
+		if reply, err = l.replies.ReadBytes('\n'); err != nil {
+			return nil, errLost
+		} else if head, _ := readHead(reply); head.Method == "" {
+			return reply, nil
+		}
+	}
+}
+
+const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"carrel","version":"1"}}}` + "\n"
+
+// tool calls an MCP tool, and returns its structured result.
+func (sh Shell) tool(name string, arguments map[string]any) (json.RawMessage, error) {
+	l, err := sh.call(link.CallMCP{})
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	if _, err := l.request([]byte(greeting)); err != nil {
+		return nil, err
+	}
+	params, err := json.Marshal(map[string]any{"name": name, "arguments": arguments})
+	if err != nil {
+		return nil, err
+	}
+	text, err := l.request(fmt.Appendf(nil, "%s\n"+`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":%s}`+"\n", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, params))
+	if err != nil {
+		return nil, err
+	}
+	var reply struct {
+		Error  *struct{ Message string }
+		Result struct {
+			IsError           bool
+			Content           []struct{ Text string }
+			StructuredContent json.RawMessage
+		}
+	}
+	switch err := json.Unmarshal(text, &reply); {
+	case err != nil:
+		return nil, err
+	case reply.Error != nil:
+		return nil, errors.New(reply.Error.Message)
+	case reply.Result.IsError && len(reply.Result.Content) > 0:
+		return nil, errors.New(strings.TrimSpace(reply.Result.Content[0].Text))
+	}
+	return reply.Result.StructuredContent, nil
+}

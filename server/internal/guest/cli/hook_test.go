@@ -1,0 +1,49 @@
+//go:build linux
+
+package cli
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
+	desk := filepath.Join(t.TempDir(), "d")
+	listener, err := net.Listen("unix", desk)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	state, turn := link.CallState{}.Type(), link.CallTurn{}.Type()
+	for event, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
+		status := make(chan int, 1)
+		go func() {
+			status <- Shell{Desk: desk, In: strings.NewReader(`{"hook_event_name":"` + event + `"}`), Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
+		}()
+		var waiting net.Conn
+		for _, want := range calls {
+			conn, err := listener.Accept()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if call, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(call, want) {
+				t.Errorf("%s: got %s, want %s", event, call, want)
+			}
+			if want == turn {
+				waiting = conn
+			} else {
+				_, _ = link.WriteLine(conn, link.Done{}), conn.Close()
+			}
+		}
+		_, _ = link.WriteLine(waiting, link.Done{}), waiting.Close()
+		if got := <-status; got != 0 {
+			t.Errorf("%s: its status is %d", event, got)
+		}
+	}
+}

@@ -1,0 +1,199 @@
+//go:build linux
+
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+)
+
+// JSON-RPC's error codes.
+const (
+	parseError     = -32700
+	invalidRequest = -32600
+	internalError  = -32603
+)
+
+// head is all that the relay reads of a message.
+type head struct {
+	JSONRPC string
+	ID      any
+	Method  string
+}
+
+func readHead(text []byte) (h head, err error) {
+	if err := json.Unmarshal(text, &h); err != nil {
+		return head{}, err
+	}
+	switch h.ID.(type) {
+	case nil, string, float64:
+		return h, nil
+	}
+	return head{}, errors.New("its id is neither a number nor a string")
+}
+
+// relay carries MCP to the server, which has the tools. An agent does not start a stdio
+// server again, so the relay outlasts the server: it calls anew, and repeats the greeting.
+type relay struct {
+	Shell
+	initialize, initialized []byte
+	to                      *line
+	listening               sync.WaitGroup
+
+	mu sync.Mutex // Also guards Out.
+	// pending holds the ids that the present line has yet to answer. It is nil once that has ended.
+	pending map[any]bool
+	settled *sync.Cond
+}
+
+func (sh Shell) mcp(args []string) error {
+	if len(args) > 0 {
+		return errUsage
+	}
+	r := &relay{Shell: sh}
+	r.settled = sync.NewCond(&r.mu)
+	defer r.hangUp()
+	in := bufio.NewReaderSize(sh.In, link.MaxCallLine)
+	for {
+		text, err := in.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			r.refuse(nil, parseError, fmt.Errorf("a message is over the limit of %d bytes", link.MaxCallLine))
+			for text = nil; errors.Is(err, bufio.ErrBufferFull); {
+				_, err = in.ReadSlice('\n')
+			}
+		}
+		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(text) > 0 {
+			r.pass(append(bytes.Clone(text), '\n'))
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *relay) pass(text []byte) {
+	h, err := readHead(text)
+	if err != nil {
+		r.refuse(nil, parseError, fmt.Errorf("a line is not one JSON-RPC message: %w", err))
+		return
+	}
+	isRequest := h.Method != "" && h.ID != nil
+	// The server would hang up on it, and so on every call in progress.
+	if h.JSONRPC != "2.0" {
+		if isRequest {
+			r.refuse(h.ID, invalidRequest, errors.New(`the request lacks "jsonrpc":"2.0"`))
+		}
+		return
+	}
+	// A subscription is never answered, so nothing waits for it.
+	for !r.expect(h.ID, isRequest && h.Method != "subscriptions/listen") {
+		if !isRequest {
+			return
+		} else if err := r.connect(h.Method != "initialize"); err != nil {
+			r.refuse(h.ID, internalError, err)
+			return
+		}
+	}
+	switch h.Method {
+	case "initialize":
+		r.initialize = text
+	case "notifications/initialized":
+		r.initialized = text
+	case "notifications/cancelled":
+		var cancelled struct {
+			Params struct{ RequestID json.RawMessage }
+		}
+		_ = json.Unmarshal(text, &cancelled)
+		if target, err := readHead(fmt.Appendf(nil, `{"id":%s}`, cancelled.Params.RequestID)); err == nil {
+			r.answered(target.ID, nil)
+		}
+	}
+	if _, err := r.to.Write(text); err != nil {
+		_ = r.to.Close()
+	}
+}
+
+// expect reports whether there is a line.
+func (r *relay) expect(id any, awaited bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.pending != nil && awaited {
+		r.pending[id] = true
+	}
+	return r.pending != nil
+}
+
+func (r *relay) connect(greet bool) error {
+	to, err := r.call(link.CallMCP{})
+	if err != nil {
+		return err
+	}
+	if greet && r.initialize != nil {
+		if _, err := to.request(r.initialize); err != nil {
+			return errors.Join(err, to.Close())
+		}
+		_, _ = to.Write(r.initialized)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.to, r.pending = to, map[any]bool{}
+	r.listening.Go(func() { r.listen(to) })
+	return nil
+}
+
+func (r *relay) listen(from *line) {
+	defer from.Close()
+	for text, err := from.replies.ReadBytes('\n'); err == nil; text, err = from.replies.ReadBytes('\n') {
+		h, _ := readHead(text)
+		if h.Method != "" {
+			h.ID = nil
+		}
+		r.answered(h.ID, text)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for id := range r.pending {
+		_, _ = r.Out.Write(refusal(id, internalError, errLost))
+	}
+	r.pending = nil
+	r.settled.Broadcast()
+}
+
+func (r *relay) answered(id any, text []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(text) > 0 {
+		_, _ = r.Out.Write(text)
+	}
+	delete(r.pending, id)
+	r.settled.Broadcast()
+}
+
+func (r *relay) refuse(id any, code int, err error) { r.answered(nil, refusal(id, code, err)) }
+
+func refusal(id any, code int, err error) []byte {
+	text, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id, "error": map[string]any{"code": code, "message": err.Error()}})
+	return append(text, '\n')
+}
+
+// hangUp first waits for the answers, so that requests can be piped in.
+func (r *relay) hangUp() {
+	r.mu.Lock()
+	for len(r.pending) > 0 {
+		r.settled.Wait()
+	}
+	r.mu.Unlock()
+	if r.to != nil {
+		_ = r.to.Close()
+	}
+	r.listening.Wait()
+}

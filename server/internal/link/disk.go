@@ -1,0 +1,60 @@
+package link
+
+import "github.com/carrel-dev/carrel/server/protocol"
+
+// A helper has CapSpace and nothing else. A sandbox has CapHeld, and CapCPU for the last two.
+//
+//	Measure    ← Measured as a result
+//	Purge      ← Done
+//	CountHeld  ← Held as a result
+//	CountCPU   ← CPUTime as a result
+//	Halt       ← Done
+const (
+	CapDiskUsage   = "space"
+	CapOpenDeleted = "held"
+	CapCPU         = "cpu"
+)
+
+var spaceRequests = []protocol.Message{Measure{}, DeletePath{}, MeasureOpenDeleted{}, ReadCPUTime{}, SuspendPrograms{}}
+
+// Measure asks for the size of the project and its home, and of what is in one
+// folder of them. Its path, like that of Purge, is absolute. It may be empty.
+type Measure AtPath
+
+// Measured is in bytes on the disk.
+type Measured struct {
+	Total   int64                `json:"total" validate:"min=0"`
+	Entries []protocol.DiskEntry `json:"entries" validate:"max=200,dive"`
+	More    int                  `json:"more" validate:"min=0"`
+	// Hidden says that Total leaves out something that a sandbox could have written.
+	Hidden bool `json:"hidden"`
+}
+
+// DeletePath deletes a file or a folder, whatever its modes and its depth.
+type DeletePath AtPath
+
+// MeasureOpenDeleted asks how much is in deleted files that programs still have open.
+type MeasureOpenDeleted struct{}
+
+// OpenDeleted is in bytes on the disk.
+type OpenDeleted struct {
+	Size int64 `json:"size" validate:"min=0,max=1125899906842624"`
+}
+
+// ReadCPUTime asks how much processor time the sandbox has used. The engine knows too, but
+// can take a second to say.
+type ReadCPUTime struct{}
+
+// CPUTime is in nanoseconds.
+type CPUTime struct {
+	Total int64 `json:"total" validate:"min=0,max=72057594037927936"`
+}
+
+// SuspendPrograms stops the sandbox's programs for a few seconds, by signals.
+type SuspendPrograms struct{}
+
+func (SuspendPrograms) Type() string    { return "space:halt" }
+func (ReadCPUTime) Type() string        { return "space:cpu" }
+func (Measure) Type() string            { return "space:measure" }
+func (DeletePath) Type() string         { return "space:purge" }
+func (MeasureOpenDeleted) Type() string { return "space:held" }

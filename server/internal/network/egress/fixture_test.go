@@ -1,0 +1,143 @@
+//go:build linux
+
+package egress_test
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/network/egress"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// siteAddress is where, in the World, the fixture's servers are.
+const siteAddress = "203.0.113.7"
+
+// fixture speaks the link as a guest that follows no rule of its own.
+type fixture struct {
+	t *testing.T
+	*testenv.Env
+	*http.ServeMux
+	service *egress.Service
+	who     approval.Asker
+	guest   *link.Link
+	knocks  *link.Stream
+	// settings is the first message of the server's, as it was sent.
+	settings string
+	roots    *x509.CertPool
+
+	mu sync.Mutex // One knock at a time.
+}
+
+// newFixture has a web server at site.test, which no rule covers yet.
+func newFixture(t *testing.T) *fixture {
+	t.Parallel()
+	f := &fixture{t: t, Env: testenv.New(t), ServeMux: http.NewServeMux(), roots: x509.NewCertPool()}
+	f.who = f.Asker(f.Project("alice"))
+	f.World.Name("site.test", siteAddress)
+
+	// Another installation's authority stands in for a public one.
+	dir := t.TempDir()
+	db := testenv.Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
+	defer db.Close()
+	public := testenv.Must(secret.Open(t.Context(), db, dir, nil, time.Now))(t).Authority
+	plain, secure := httptest.NewServer(f), httptest.NewUnstartedServer(f)
+	secure.TLS, secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{*testenv.Must(public.Issue("site.test"))(t)}}, log.New(io.Discard, "", 0)
+	secure.StartTLS()
+	t.Cleanup(plain.Close)
+	t.Cleanup(secure.Close)
+	f.World.Serve(siteAddress+":80", plain.Listener)
+	f.World.Serve(siteAddress+":443", secure.Listener)
+
+	options := f.Egress.Options
+	options.Roots, options.Gate.Wait = public.PEM(), 0
+	options.Vault = testenv.Must(secret.Open(t.Context(), f.Store, t.TempDir(), nil, time.Now))(t)
+	f.roots.AppendCertsFromPEM(append(public.PEM(), options.Vault.Authority.PEM()...))
+	f.service = testenv.Must(egress.New(t.Context(), options))(t)
+	t.Cleanup(f.service.Close)
+	f.attach()
+	return f
+}
+
+func (f *fixture) attach() {
+	near, far := net.Pipe()
+	attached := make(chan error)
+	go func() {
+		l, err := link.Accept(far, nil, func([]byte) error { return nil })
+		if err == nil {
+			err = f.service.Attach(l, f.who)
+		}
+		attached <- err
+	}()
+	guest := testenv.Must(link.NewIdentity().Connect(near, link.Hello{Capabilities: []string{link.CapNetwork}}))(f.t)
+	f.t.Cleanup(func() { _ = guest.Close() })
+	f.guest, f.knocks = guest, testenv.Must(guest.Accept())(f.t)
+	f.settings = string(testenv.Must(f.knocks.Next())(f.t).Control)
+	testenv.Check(f.t, f.knocks.Send(link.Done{}))
+	testenv.Check(f.t, <-attached)
+}
+
+func (f *fixture) allow(subject, extra string) string {
+	return testenv.Must(f.service.Gate.AddRule(store.Rule{Kind: protocol.AskHost, Subject: subject, Allow: true, Extra: extra}, protocol.Receipt{}))(f.t).ID
+}
+
+// dial knocks, and returns the connection that the server takes up.
+func (f *fixture) dial(host string, port uint16) net.Conn {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	testenv.Check(f.t, f.knocks.Send(link.ConnectRequest{Host: host, Port: port}))
+	stream := testenv.Must(f.guest.Accept())(f.t)
+	testenv.Must(stream.Next())(f.t)
+	testenv.Check(f.t, stream.SetDeadline(time.Now().Add(time.Minute)))
+	return link.NewPipe(stream)
+}
+
+func (f *fixture) dialTLS(host, serverName string) net.Conn {
+	return tls.Client(f.dial(host, 443), &tls.Config{ServerName: serverName, RootCAs: f.roots})
+}
+
+// send writes a request whose lines end in "\n", and reads the head of the reply.
+func (f *fixture) send(conn net.Conn, request string) *http.Response {
+	f.t.Helper()
+	testenv.Must(io.WriteString(conn, strings.ReplaceAll(request, "\n", "\r\n")))(f.t)
+	return testenv.Must(http.ReadResponse(bufio.NewReader(conn), nil))(f.t)
+}
+
+// want sends a request, and looks for a text in the body of the reply.
+func (f *fixture) want(conn net.Conn, request, want string) {
+	f.t.Helper()
+	resp := f.send(conn, request)
+	defer resp.Body.Close()
+	if got := string(testenv.Must(io.ReadAll(resp.Body))(f.t)); !strings.Contains(got, want) {
+		f.t.Errorf("%q: got %s %q, want %q", request, resp.Status, got, want)
+	}
+}
+
+func get(host string) string { return "GET / HTTP/1.1\nHost: " + host + "\n\n" }
+
+func (f *fixture) text(pattern, text string) {
+	f.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) })
+}
+
+func (f *fixture) wantAsked(want ...string) {
+	f.t.Helper()
+	if got := f.World.Asked(); strings.Join(got, " ") != strings.Join(want, " ") {
+		f.t.Errorf("the world was asked for %q, want %q", got, want)
+	}
+}

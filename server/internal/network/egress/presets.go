@@ -1,0 +1,154 @@
+package egress
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/base/schema"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/network/packages"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// surveyTimeout bounds the asking of an image's tools.
+const surveyTimeout = 20 * time.Second
+
+// presets lists those whose hosts are not discovered. GitHub's leaves out its API.
+var presets = map[string]struct{ hosts, env []string }{
+	"github": {hosts: []string{"github.com", "github.com:22", "ssh.github.com:443", "codeload.github.com:443", "*.githubusercontent.com:443"}},
+	"anthropic": {
+		hosts: []string{"api.anthropic.com:443", "claude.ai:443", "console.anthropic.com:443", "platform.claude.com:443"},
+		// Or its telemetry would raise prompts.
+		env: []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
+	},
+}
+
+// Store keeps what an image's tools said, since only a new sandbox can be asked.
+type Store interface {
+	ImageRegistries(ctx context.Context) (store.ImageRegistries, error)
+	SaveImageRegistries(ctx context.Context, found store.ImageRegistries) error
+}
+
+func allowing(hosts []string, extra string) (rules []store.Rule) {
+	for _, host := range hosts {
+		rules = append(rules, store.Rule{Kind: protocol.AskHost, Subject: host, Allow: true, Extra: extra})
+	}
+	return rules
+}
+
+func (s *Service) startPresets(ctx context.Context) error {
+	for _, name := range s.Presets {
+		s.Gate.Fix("preset "+name, allowing(presets[name].hosts, ""))
+		s.Env = append(s.Env, presets[name].env...)
+	}
+	if !slices.Contains(s.Presets, "packages") {
+		return nil
+	}
+	known, err := s.Store.ImageRegistries(ctx)
+	var found survey
+	if err == nil && json.Unmarshal([]byte(known.JSON), &found) == nil {
+		s.image = known.Image
+	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	s.allowRegistries(found)
+	return nil
+}
+
+// survey is what an image's tools said.
+type survey struct {
+	InForce packages.Settings `json:"inForce"`
+	Chosen  packages.Settings `json:"chosen"`
+}
+
+// allowRegistries lets a mirror be private, since the operator chose it or the
+// image that names it. A tool's own default may not be.
+func (s *Service) allowRegistries(image survey) {
+	s.surveyed.Store(&image)
+	onHost, _ := s.Chosen.Hosts()
+	inImage, _ := image.Chosen.Hosts()
+	inForce, _ := image.InForce.Hosts()
+	var rules []store.Rule
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(onHost, inImage, inForce)))) {
+		extra := Private
+		if slices.Contains(inForce, host) && !slices.Contains(inImage, host) {
+			extra = ""
+		}
+		rules = append(rules, allowing([]string{host}, extra)...)
+	}
+	s.Gate.Fix("preset packages", rules)
+}
+
+// npmrc takes the place of the image's global file, and so repeats its registries first.
+func (s *Service) npmrc() string {
+	if image := s.surveyed.Load(); image != nil && len(s.Chosen.NPM) > 0 {
+		return image.Chosen.NPMRC() + s.Chosen.NPMRC()
+	}
+	return s.Chosen.NPMRC()
+}
+
+// Survey asks the tools of a new sandbox for their registries, unless its image
+// has been asked. It must come before any of the user's code has run there.
+func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string, error)) error {
+	if !slices.Contains(s.Presets, "packages") || !slices.Contains(l.Hello().Capabilities, link.CapNetwork) {
+		return nil
+	}
+	id, err := image()
+	s.imageMu.Lock()
+	defer s.imageMu.Unlock()
+	if err != nil || id == s.image {
+		return err
+	}
+	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	var unanswered atomic.Bool
+	run := func(ctx context.Context, argv ...string) string {
+		text, answered := askTool(ctx, l, argv)
+		unanswered.CompareAndSwap(false, !answered)
+		return text
+	}
+	found := survey{packages.InForce(asking, run), packages.Chosen(asking, run)}
+	if unanswered.Load() {
+		s.Log.Warn("the image's tools did not all say which registries they use; the next sandbox is asked again")
+		// A whole answer about an earlier image is the better guess.
+		if s.image == "" {
+			s.allowRegistries(found)
+		}
+		return nil
+	}
+	s.allowRegistries(found)
+	data, err := json.Marshal(found)
+	if err != nil {
+		return err
+	}
+	s.image = id
+	return s.Store.SaveImageRegistries(ctx, store.ImageRegistries{Image: id, JSON: string(data)})
+}
+
+// askTool counts a tool that is missing, or fails, as having answered.
+func askTool(ctx context.Context, l *link.Link, argv []string) (text string, answered bool) {
+	stream, err := l.Open(link.RunImageTool{Argv: argv})
+	if err != nil {
+		return "", false
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	var data []byte
+	for len(data) <= 6*link.MaxToolOutput {
+		frame, err := stream.Next()
+		if err != nil {
+			break
+		} else if data = append(data, frame.Data...); frame.Control != nil {
+			var out link.ToolOutput
+			_, err := schema.Guest(link.FromGuest, frame.Control)
+			_ = json.Unmarshal(data, &out) // After a refusal there is none.
+			return out.Text, err == nil
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,112 @@
+// Package binding says which requests a secret is added to, and in what form.
+package binding
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/carrel-dev/carrel/server/internal/network/hostname"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// The secrets that have a binding by their name alone.
+const (
+	AnthropicKey = "ANTHROPIC_API_KEY"
+	GitHubToken  = "GH_TOKEN"
+)
+
+// Usual returns the bindings of a well-known secret, or nil.
+func Usual(name string) []protocol.Binding {
+	return map[string][]protocol.Binding{
+		AnthropicKey: {{Host: "api.anthropic.com:443", Header: "X-Api-Key"}},
+		GitHubToken:  {{Host: "github.com:443", Header: "Authorization", Username: gitUser, Git: true}},
+	}[name]
+}
+
+const gitUser = "x-access-token"
+
+var (
+	secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,127}$`)
+	// essential are the variables that a placeholder must not replace.
+	essential = regexp.MustCompile(`^(PATH|HOME|SHELL|USER|TERM|LANG|LD_.*)$`)
+	// framing are the headers that say how a request travels.
+	framing = []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Upgrade", "Te", "Trailer", "Expect", "Accept-Encoding"}
+)
+
+// CheckName refuses what cannot name a secret.
+func CheckName(name string) error {
+	if !secretName.MatchString(name) {
+		return errors.New("a secret's name is a letter and then up to 127 letters, digits, underscores, dots or hyphens")
+	} else if essential.MatchString(name) {
+		return fmt.Errorf("a secret's name becomes a variable in the sandbox, and %s is needed there: choose another", name)
+	}
+	return nil
+}
+
+// Canonical checks a binding, and fills in its defaults.
+func Canonical(b protocol.Binding) (protocol.Binding, error) {
+	host, err := hostname.Parse(b.Host)
+	switch {
+	case err != nil:
+		return b, err
+	case host.Wildcard:
+		return b, errors.New("a secret is bound to one host, and not to a wildcard")
+	case host.Port == 80 || strings.HasPrefix(strings.ToLower(strings.TrimSpace(b.Host)), "http://"):
+		return b, errors.New("a secret is sent only over TLS, and not over plain HTTP")
+	}
+	host.Port = cmp.Or(host.Port, 443)
+	b.Host = host.String()
+	b.Header = http.CanonicalHeaderKey(cmp.Or(strings.TrimSuffix(strings.TrimSpace(b.Header), ":"), "Authorization"))
+	if b.Prefix, b.Username = strings.TrimSpace(b.Prefix), strings.TrimSpace(b.Username); b.Git && b.Prefix == "" {
+		b.Username = cmp.Or(b.Username, gitUser)
+	}
+	switch {
+	case !httpguts.ValidHeaderFieldName(b.Header) || slices.Contains(framing, b.Header):
+		return b, fmt.Errorf("%.64q is not a header that can carry a secret: write one like X-Api-Key", b.Header)
+	case !protocol.Printable(b.Prefix+b.Username) || strings.Contains(b.Username, ":"):
+		return b, errors.New("a prefix or user name has no control characters, and a user name no colon")
+	case b.Prefix != "" && b.Username != "":
+		return b, errors.New("give a prefix or a user name, and not both")
+	}
+	b.Methods = slices.Clone(b.Methods)
+	for i, method := range b.Methods {
+		if b.Methods[i] = strings.ToUpper(strings.TrimSpace(method)); !httpguts.ValidHeaderFieldName(b.Methods[i]) {
+			return b, fmt.Errorf("%.64q is not a method: write one like GET", method)
+		}
+	}
+	b.Paths = slices.Clone(b.Paths)
+	for i, pattern := range b.Paths {
+		if b.Paths[i], err = canonicalPattern(strings.TrimSpace(pattern)); err != nil {
+			return b, err
+		}
+	}
+	return b, nil
+}
+
+// Covers reports whether a canonical binding is for a method, and a path that
+// Normalise gave. It leaves out what a git binding asks of the request.
+func Covers(b protocol.Binding, method, path string) bool {
+	return (len(b.Methods) == 0 || slices.Contains(b.Methods, method)) &&
+		(len(b.Paths) == 0 || path != "" && slices.ContainsFunc(b.Paths, func(pattern string) bool { return matches(pattern, path) && matches(opened(pattern), opened(path)) }))
+}
+
+// Credential returns the value of a canonical binding's header.
+func Credential(b protocol.Binding, secret string) string {
+	switch {
+	case b.Username != "":
+		return "Basic " + base64.StdEncoding.EncodeToString([]byte(b.Username+":"+secret))
+	case b.Prefix == "" && b.Header == "Authorization" && !strings.Contains(secret, " "):
+		return "Bearer " + secret
+	case b.Prefix == "" || strings.EqualFold(b.Prefix, "none"):
+		return secret
+	}
+	return b.Prefix + " " + secret
+}

@@ -1,0 +1,116 @@
+package binding
+
+import (
+	"net/url"
+	"path"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+func TestABindingIsMadeCanonicalOrRefused(t *testing.T) {
+	got, err := Canonical(protocol.Binding{Host: " https://API.example/ ", Header: " x-api-key: ", Methods: []string{" post"}, Paths: []string{" /v1//** "}})
+	if err != nil || got.Host != "api.example:443" || got.Header != "X-Api-Key" || got.Methods[0] != "POST" || got.Paths[0] != "/v1/*" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for want, b := range map[string]protocol.Binding{
+		"wildcard": {Host: "*.a.example"}, "plain HTTP": {Host: "a.example:80"}, "only over TLS": {Host: " http://a.example:8080"},
+		"not a header": {Host: "a.example", Header: "host"}, "control": {Host: "a.example", Prefix: "a\r\nb"},
+		"not both": {Host: "a.example", Prefix: "a", Username: "b"}, "not a method": {Host: "a.example", Methods: []string{"GET POST"}},
+		"plain path": {Host: "a.example", Paths: []string{"v1"}}, "no query": {Host: "a.example", Paths: []string{"/v1?a=b"}},
+		"like /v1": {Host: "a.example", Paths: []string{"/v1/.."}}, "stand alone": {Host: "a.example", Paths: []string{"/a*b/c"}},
+	} {
+		if got, err := Canonical(b); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %+v, %v", b, got, err)
+		}
+	}
+}
+
+func TestCredential(t *testing.T) {
+	for want, b := range map[string]protocol.Binding{
+		"Bearer k": {Header: "Authorization"}, "k": {Header: "Authorization", Prefix: "None"}, "token k": {Prefix: "token"}, "Basic bWU6aw==": {Username: "me"},
+	} {
+		if got := Credential(b, "k"); got != want {
+			t.Errorf("%+v: got %q", b, got)
+		}
+	}
+}
+
+var pathCases = map[string]bool{
+	"/v1/a": true, "/v1/a/b": true, "/v1/": true, "//v1/./a": true, "/%76%31/a": true, "/x/../v1/a": true, "/repos/me/issues": true, "/exact": true,
+	"/v1/@corp%2fpkg": true, "/v1%2Fa": false, "/repos/me%2Fapp/issues": false, "/v1/a%2F%2Fb": false,
+	"/v1": false, "/v10/a": false, "/V1/a": false, "/v1/../admin": false, "/v1/%2e%2E/admin": false, "/v1/%252e%252e/admin": false,
+	"/v1/..%2fadmin": false, "/v1/..;/admin": false, `/v1/..\admin`: false, "/v1/..%20/admin": false, "/v1/%c0%ae%c0%ae/admin": false,
+	"/v1/%ef%bc%8e%ef%bc%8e/admin": false, "/v1/a%00": false, "/v1/%": false, "*": false, "": false,
+	"/repos/me/app/issues": false, "/repos//issues": false, "/exact/": false, "/exactly": false,
+}
+
+func TestOnlyBoundPathsAreCovered(t *testing.T) {
+	b := protocol.Binding{Methods: []string{"GET"}, Paths: []string{"/v1/*", "/repos/*/issues", "/exact"}}
+	for escaped, want := range pathCases {
+		if Covers(b, "GET", Normalise(escaped)) != want || Covers(b, "PUT", Normalise(escaped)) {
+			t.Errorf("%q reads as %q, want %v", escaped, Normalise(escaped), want)
+		}
+	}
+}
+
+// checkSettled holds a path that is sent on to having only one reading.
+func checkSettled(t rapid.TB, escaped string) {
+	clean := Normalise(escaped)
+	if clean == "" {
+		return
+	}
+	plain, sent := Forms(clean)
+	if Normalise((&url.URL{Path: plain, RawPath: sent}).EscapedPath()) != clean || strings.TrimSuffix(plain, "/") != strings.TrimSuffix(path.Clean(plain), "/") ||
+		strings.ContainsAny(plain, `%\;`) {
+		t.Fatalf("%q reads as %q", escaped, clean)
+	}
+}
+
+func TestANormalPathHasOneReading(t *testing.T) {
+	parts := rapid.SliceOf(rapid.SampledFrom([]string{"/", "/", "/", ".", "..", "%2e", "%2f", "%25", "a", "v1", "%20", "é"}))
+	rapid.Check(t, func(t *rapid.T) { checkSettled(t, "/"+strings.Join(parts.Draw(t, "parts"), "")) })
+}
+
+func FuzzPath(f *testing.F) {
+	for escaped := range pathCases {
+		f.Add(escaped)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		checkSettled(t, text)
+		if pattern, err := canonicalPattern(text); err == nil && !matches(pattern, strings.ReplaceAll(pattern, "*", "name")) {
+			t.Fatalf("%q reads as %q, which does not match its like", text, pattern)
+		}
+	})
+}
+
+func TestOnlyGitsOwnRequestsNameARepository(t *testing.T) {
+	for request, want := range map[string]string{
+		"GET /Me/App.git/info/refs?service=git-upload-pack": "github.com/me/app", "POST /me/app/git-receive-pack": "github.com/me/app",
+		"GET /me/app.git/info/refs": "", "GET /me/app.git/git-upload-pack": "", "POST /me/app.git/git-upload-pack?a=b": "",
+		"DELETE /me/app.git/git-receive-pack": "", "POST /me/app/settings/git-receive-pack": "", "POST /me/git-upload-pack": "",
+		"GET /me/app/info/refs?service=git-upload-pack&x=1": "", "POST /me/app.git.git/git-upload-pack": "", "GET /user": "",
+	} {
+		method, target, _ := strings.Cut(request, " ")
+		path, query, _ := strings.Cut(target, "?")
+		if got := Repository(method, "github.com:443", path, query); got != want {
+			t.Errorf("%s: got %q", request, got)
+		}
+	}
+}
+
+func FuzzParseRepository(f *testing.F) {
+	f.Add("https://GitHub.com/Me/App.git/")
+	f.Add("forge.example:8443/a/b/c")
+	f.Fuzz(func(t *testing.T, text string) {
+		if repository, err := ParseRepository(text); err == nil {
+			if again, err := ParseRepository(repository); again != repository || !protocol.Printable(repository) {
+				t.Fatalf("%q read as %q, then as %q, %v", text, repository, again, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,263 @@
+// Package secret keeps the credentials that the server adds to a sandbox's
+// requests, and that never enter it.
+package secret
+
+import (
+	"cmp"
+	"context"
+	"crypto/cipher"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// maxSecrets bounds those that one user stores.
+	maxSecrets = 200
+	// Placeholder, followed by its name, is what a sandbox has in place of a secret.
+	Placeholder = "carrel-placeholder-"
+)
+
+// Store is where secrets are kept, encrypted.
+type Store interface {
+	Secrets(ctx context.Context) ([]store.Secret, error)
+	SaveSecret(ctx context.Context, s store.Secret) error
+	RemoveSecret(ctx context.Context, user, name string) error
+}
+
+// Configured is a binding that the operator made.
+type Configured struct {
+	Name string
+	// User is empty for everyone.
+	User    string
+	Binding protocol.Binding
+	// Source is nil where each user supplies the value, by storing a secret of that name.
+	Source *Source
+}
+
+type owned struct {
+	user, name, value string
+	bindings          []protocol.Binding
+	updatedAt         time.Time
+}
+
+// Vault holds the secrets. Its refusals are *protocol.Error.
+type Vault struct {
+	// Immutable.
+	Authority  *Authority
+	db         Store
+	sealer     cipher.AEAD
+	configured []Configured
+	now        func() time.Time
+
+	mu      sync.Mutex
+	stored  []owned
+	changed chan struct{} // Closed and replaced when stored changes.
+}
+
+// Open reads the stored secrets with the keys in dir.
+func Open(ctx context.Context, db Store, dir string, configured []Configured, now func() time.Time) (*Vault, error) {
+	records, err := db.Secrets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	k, err := loadKeys(dir, len(records) > 0, now())
+	if err != nil {
+		return nil, err
+	}
+	v := &Vault{db: db, configured: configured, now: now, changed: make(chan struct{})}
+	if v.sealer, err = k.sealer(); err != nil {
+		return nil, err
+	}
+	if v.Authority, err = k.authority(); err != nil {
+		return nil, fmt.Errorf("%s is damaged: restore it from a backup: %w", keysFile, err)
+	}
+	for _, record := range records {
+		value, err := v.sealer.Open(nil, nil, record.Sealed, vouched(record))
+		s := owned{user: record.User, name: record.Name, value: string(value), updatedAt: record.UpdatedAt}
+		if err != nil || json.Unmarshal([]byte(record.Bindings), &s.bindings) != nil {
+			return nil, fmt.Errorf("the secret %q of %q does not open with %s: one was changed, so restore both from the same backup", record.Name, record.User, keysFile)
+		}
+		v.stored = append(v.stored, s)
+	}
+	return v, nil
+}
+
+// Changed returns a channel that is closed when a secret is next set or removed.
+func (v *Vault) Changed() <-chan struct{} {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.changed
+}
+
+// find needs v.mu.
+func (v *Vault) find(user, name string) int {
+	return slices.IndexFunc(v.stored, func(s owned) bool { return s.user == user && s.name == name })
+}
+
+// replace needs v.mu.
+func (v *Vault) replace(user, name string, with ...owned) {
+	v.stored = append(slices.DeleteFunc(v.stored, func(s owned) bool { return s.user == user && s.name == name }), with...)
+	close(v.changed)
+	v.changed = make(chan struct{})
+}
+
+// Set stores one of a user's secrets.
+func (v *Vault) Set(ctx context.Context, user string, req protocol.NewSecret) error {
+	value, err := Tidy(req.Value)
+	err = cmp.Or(binding.CheckName(req.Name), err)
+	s := owned{user: user, name: req.Name, value: value, bindings: slices.Clone(req.Bindings), updatedAt: v.now().UTC().Truncate(time.Millisecond)}
+	for i := 0; err == nil && i < len(s.bindings); i++ {
+		s.bindings[i], err = binding.Canonical(s.bindings[i])
+	}
+	if err != nil {
+		return protocol.Errorf(protocol.CodeInvalid, "%v", err)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	old := v.find(user, s.name)
+	if others := slices.DeleteFunc(slices.Clone(v.stored), func(s owned) bool { return s.user != user }); old < 0 && len(others) >= maxSecrets {
+		return protocol.Errorf(protocol.CodeLimit, `you have %d secrets, which is the limit: remove some with "carrel secret rm"`, maxSecrets)
+	} else if old >= 0 && len(s.bindings) == 0 {
+		s.bindings = v.stored[old].bindings
+	}
+	bindings, err := json.Marshal(s.bindings)
+	if err != nil {
+		return err
+	}
+	record := store.Secret{User: user, Name: s.name, Bindings: string(bindings), UpdatedAt: s.updatedAt}
+	record.Sealed = v.sealer.Seal(nil, nil, []byte(value), vouched(record))
+	if err := v.db.SaveSecret(context.WithoutCancel(ctx), record); err != nil {
+		return err
+	}
+	v.replace(user, s.name, s)
+	return nil
+}
+
+// Remove deletes one of a user's secrets.
+func (v *Vault) Remove(ctx context.Context, user, name string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.find(user, name) < 0 {
+		return protocol.Errorf(protocol.CodeNotFound, `you have stored no secret %.128q: see "carrel secret ls"`, name)
+	}
+	if err := v.db.RemoveSecret(context.WithoutCancel(ctx), user, name); err != nil {
+		return err
+	}
+	v.replace(user, name)
+	return nil
+}
+
+// Bound is a secret, with one of its bindings.
+type Bound struct {
+	Name string
+	protocol.Binding
+	Value func() (string, error)
+	// Given lists, at once, the values that a host could echo.
+	Given func() []string
+	// source is as in protocol.Secret.
+	source string
+}
+
+// bound lists what is bound for a user. A stored secret takes the place of the
+// operator's of the same name. It needs v.mu.
+func (v *Vault) bound(user string) (list []Bound) {
+	for _, s := range v.stored {
+		if s.user != user {
+			continue
+		}
+		bindings := slices.Clone(s.bindings)
+		for _, c := range v.configured {
+			// The user's own bindings are not widened by those of a value that theirs replaces.
+			if c.Name == s.name && cmp.Or(c.User, user) == user && (c.Source == nil || len(s.bindings) == 0) {
+				bindings = append(bindings, c.Binding)
+			}
+		}
+		if len(bindings) == 0 {
+			bindings = binding.Usual(s.name)
+		}
+		for _, b := range bindings {
+			list = append(list, Bound{s.name, b, func() (string, error) { return s.value, nil }, func() []string { return []string{s.value} }, "stored"})
+		}
+	}
+	for _, c := range v.configured {
+		if c.Source != nil && cmp.Or(c.User, user) == user && v.find(user, c.Name) < 0 {
+			list = append(list, Bound{c.Name, c.Binding, func() (string, error) { return c.Source.Value(v.now) }, c.Source.Given, c.Source.kind})
+		}
+	}
+	return list
+}
+
+// For returns what is bound for a project.
+func (v *Vault) For(project store.Project) []Bound {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.DeleteFunc(v.bound(project.User), func(b Bound) bool {
+		return b.Project != "" && b.Project != project.ID && b.Project != project.Path
+	})
+}
+
+// Unbound returns one of a user's stored secrets, for a tool. A binding is the user's word
+// on where a secret may go, so one that has any is refused.
+func (v *Vault) Unbound(user, name string) (string, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	at := v.find(user, name)
+	if at < 0 {
+		return "", protocol.Errorf(protocol.CodeNotFound, `the user has not stored it: "carrel secret set %s" does, outside the sandbox`, name)
+	} else if slices.ContainsFunc(v.bound(user), func(b Bound) bool { return b.Name == name }) {
+		return "", protocol.Errorf(protocol.CodeConflict, "the secret of that name is bound to a host, and goes nowhere else: remove it, and store it with no host")
+	}
+	return v.stored[at].value, nil
+}
+
+// Known returns every value that is held for a user, for masking.
+func (v *Vault) Known(user string) (values []string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, s := range v.stored {
+		if s.user == user {
+			values = append(values, s.value)
+		}
+	}
+	for _, c := range v.configured {
+		if c.Source != nil && cmp.Or(c.User, user) == user {
+			values = append(values, c.Source.Given()...)
+		}
+	}
+	return values
+}
+
+// List describes a user's secrets, and the operator's that serve them.
+func (v *Vault) List(user string) []protocol.Secret {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	list := []protocol.Secret{}
+	for _, s := range v.stored {
+		if s.user == user {
+			list = append(list, protocol.Secret{Name: s.name, Source: "stored", Bindings: []protocol.Binding{}, UpdatedAt: &s.updatedAt})
+		}
+	}
+	bound := v.bound(user)
+	for _, c := range v.configured {
+		if cmp.Or(c.User, user) == user && c.Source == nil && v.find(user, c.Name) < 0 {
+			bound = append(bound, Bound{Name: c.Name, Binding: c.Binding, source: "unset"})
+		}
+	}
+	for _, b := range bound {
+		i := slices.IndexFunc(list, func(s protocol.Secret) bool { return s.Name == b.Name })
+		if i < 0 {
+			i, list = len(list), append(list, protocol.Secret{Name: b.Name, Source: b.source})
+		}
+		list[i].Bindings = append(list[i].Bindings, b.Binding)
+	}
+	slices.SortFunc(list, func(a, b protocol.Secret) int { return strings.Compare(a.Name, b.Name) })
+	return list
+}

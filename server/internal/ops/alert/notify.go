@@ -1,0 +1,63 @@
+package alert
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// A user's sandboxes may cause notifyBurst notifications at once, and then one each notifyEvery.
+const (
+	notifyBurst = 20
+	notifyEvery = 10 * time.Second
+)
+
+// Notifier tells the webhook that a user is wanted. It passes on none of a sandbox's words.
+type Notifier struct {
+	// Wanted is the setting alerts.notify.
+	Wanted  []string
+	Deliver func(protocol.Alert)
+	Now     func() time.Time
+
+	mu    sync.Mutex
+	paces map[string]*rate.Limiter
+}
+
+// Agent takes a change of an agent's state.
+func (n *Notifier) Agent(user, session string, state protocol.AgentState) {
+	switch state {
+	case protocol.AgentWaiting:
+		n.tell("waiting", protocol.Alert{Kind: protocol.NotifyWaiting, User: user, Session: session, Message: "An agent is waiting for an answer."})
+	case protocol.AgentDone:
+		n.tell("done", protocol.Alert{Kind: protocol.NotifyDone, User: user, Session: session, Message: "An agent is done."})
+	}
+}
+
+// Observe takes each receipt.
+func (n *Notifier) Observe(r protocol.Receipt) {
+	if r.Action == "approval" && r.Reason == approval.Asked {
+		n.tell("approval", protocol.Alert{Kind: protocol.NotifyApproval, User: r.User, Session: r.Session, Message: "A sandbox is asking for approval."})
+	}
+}
+
+func (n *Notifier) tell(name string, a protocol.Alert) {
+	if !slices.Contains(n.Wanted, name) {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.paces == nil {
+		n.paces = map[string]*rate.Limiter{}
+	}
+	if n.paces[a.User] == nil {
+		n.paces[a.User] = rate.NewLimiter(rate.Every(notifyEvery), notifyBurst)
+	}
+	if a.At, a.Count = n.Now().UTC().Truncate(time.Millisecond), 1; n.paces[a.User].AllowN(a.At, 1) {
+		n.Deliver(a)
+	}
+}

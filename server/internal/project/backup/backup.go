@@ -1,0 +1,255 @@
+// Package backup copies a data folder to an archive and back, while a server may be running.
+//
+// An archive is a gzipped tar: the manifest, the files of state/, tools/, and then for each project its
+// checkpoints and its trees under projects/ and homes/. It runs as the operator, on trees that sandboxes write and
+// a state folder that the server writes, so it opens all of them through os.Root.
+package backup
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
+)
+
+const (
+	manifestName = "carrel-backup.json"
+	version      = 2
+	database     = "carrel.db"
+	// lastGoodPolicy is what stays in force while the policy's own file has a mistake.
+	lastGoodPolicy = "last-good-policy.yaml"
+	// maxKeyFile bounds the manifest and each file of keys.
+	maxKeyFile = 1 << 20
+)
+
+// keyFiles are the files of the state folder beside the database. The first must exist.
+var keyFiles = append([]string{audit.ChainFile, "keys.json", lastGoodPolicy}, jwtFiles...)
+
+// jwtFiles are the JWT secret and the one before it, whose time says how long it still holds.
+var jwtFiles = []string{"jwt-secret", "jwt-secret" + config.PreviousSuffix}
+
+type manifest struct {
+	Version   int       `json:"version"`
+	CreatedAt time.Time `json:"createdAt"`
+	// DataDir is where the projects' paths in the database start.
+	DataDir string `json:"dataDir"`
+}
+
+// Summary says what an archive holds.
+type Summary struct {
+	Projects int   `json:"projects"`
+	Files    int64 `json:"files"`
+	Bytes    int64 `json:"bytes"`
+	// Outside lists the projects that are folders of the host. Only their homes and checkpoints are held.
+	Outside []string `json:"outside"`
+	// Missed counts what could not be copied whole, and Problems describes the first of it.
+	Missed   int      `json:"missed"`
+	Problems []string `json:"problems"`
+}
+
+const maxProblems = 50
+
+func (s *Summary) miss(name string, err error) {
+	if s.Missed++; s.Missed <= maxProblems {
+		s.Problems = append(s.Problems, fmt.Sprintf("%.300q: %v", name, err))
+	}
+}
+
+// Write archives the state as it is at one moment, the packs and the policy. Unless stateOnly, it adds
+// each project's checkpoints, and each file of the projects and homes, as they are when their turn comes.
+func Write(ctx context.Context, cfg config.Config, to io.Writer, stateOnly bool) (Summary, error) {
+	state, err := os.OpenRoot(cfg.StateDir())
+	if err == nil {
+		defer state.Close()
+		_, err = state.Stat(database)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return Summary{}, fmt.Errorf("%s holds nothing to back up: name the server's --config or --data-dir", cfg.DataDir)
+	} else if err != nil {
+		return Summary{}, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
+	}
+	Sweep(cfg)
+	zipped, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // The level is valid.
+	w := &writer{ctx: ctx, tar: tar.NewWriter(zipped), Summary: Summary{Outside: []string{}, Problems: []string{}}}
+	projects, err := w.state(cfg, state)
+	if err == nil {
+		err = w.tools(cfg, state)
+	}
+	w.Projects = len(projects)
+	if !stateOnly {
+		projects = append(projects, unrecorded(cfg.DataDir, projects)...)
+		for i := 0; i < len(projects) && err == nil; i++ {
+			err = w.project(cfg.DataDir, state, projects[i])
+		}
+	}
+	if err != nil {
+		return w.Summary, err
+	}
+	return w.Summary, errors.Join(w.tar.Close(), zipped.Close())
+}
+
+// state adds the manifest, the database and the keys, and returns the database's projects.
+func (w *writer) state(cfg config.Config, state *os.Root) ([]store.Project, error) {
+	files, projects, err := w.openSnapshot(cfg, state)
+	for _, file := range files {
+		defer file.Close()
+	}
+	if err == nil {
+		err = w.manifest(manifest{version, time.Now().UTC().Truncate(time.Second), cfg.DataDir})
+	}
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = w.stateFile(files[i])
+	}
+	return projects, err
+}
+
+// openSnapshot returns a copy of the state as open files that have no name, so that a
+// backup that is killed while it writes the archive leaves no keys behind.
+func (w *writer) openSnapshot(cfg config.Config, state *os.Root) (files []*os.File, projects []store.Project, err error) {
+	scratch, remove, err := newScratch()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer remove()
+	// A pruning between reading the head and the database makes them disagree, once.
+	projects, err = snapshot(w.ctx, cfg, state, scratch)
+	if errors.Is(err, audit.ErrBroken) {
+		if projects, err = snapshot(w.ctx, cfg, state, scratch); errors.Is(err, audit.ErrBroken) {
+			w.miss("state", err)
+			err = nil
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range append([]string{database}, keyFiles...) {
+		if file, err := os.Open(filepath.Join(scratch, name)); err == nil {
+			files = append(files, file)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return files, nil, err
+		}
+	}
+	return files, projects, nil
+}
+
+func (w *writer) stateFile(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	header := headerOf(path.Join(spec.StateFolder, info.Name()), tar.TypeReg, info)
+	header.Size = info.Size()
+	if err := w.tar.WriteHeader(header); err != nil {
+		return err
+	}
+	w.Files, w.Bytes = w.Files+1, w.Bytes+header.Size
+	_, err = io.Copy(w.tar, file)
+	return err
+}
+
+// unrecorded lists the projects that have a folder or a home, and no record. A server lists them as removed.
+func unrecorded(dataDir string, recorded []store.Project) (found []store.Project) {
+	seen := map[string]bool{}
+	for _, p := range recorded {
+		seen[p.ID] = true
+	}
+	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder} {
+		for _, dir := range foldersIn(filepath.Join(dataDir, parent), "") {
+			if id := filepath.Base(dir); treeName.MatchString(id) && !seen[id] {
+				found, seen[id] = append(found, store.Project{ID: id, Path: spec.ProjectDir(dataDir, id)}), true
+			}
+		}
+	}
+	return found
+}
+
+func (w *writer) manifest(m manifest) error {
+	data, err := json.Marshal(m)
+	if err == nil {
+		err = w.tar.WriteHeader(&tar.Header{Name: manifestName, Mode: 0o600, Size: int64(len(data)), ModTime: m.CreatedAt})
+	}
+	if err == nil {
+		_, err = w.tar.Write(data)
+	}
+	return err
+}
+
+func (w *writer) project(dataDir string, state *os.Root, p store.Project) error {
+	if !treeName.MatchString(p.ID) {
+		return fmt.Errorf("the database has a project with the id %.64q", p.ID)
+	} else if err := w.checkpoints(state, p.ID); err != nil {
+		return err
+	}
+	if p.Path != spec.ProjectDir(dataDir, p.ID) {
+		w.Outside = append(w.Outside, p.Path)
+	} else if err := w.tree(p.Path, path.Join(spec.ProjectsFolder, p.ID)); err != nil {
+		return err
+	}
+	return w.tree(spec.HomeDir(dataDir, p.ID), path.Join(spec.HomesFolder, p.ID))
+}
+
+// snapshot copies the state into dir. The receipts' head goes first, so that the
+// database reaches it.
+func snapshot(ctx context.Context, cfg config.Config, state *os.Root, dir string) ([]store.Project, error) {
+	for i, name := range keyFiles {
+		if err := copyKeyFile(state, name, dir); err != nil && (i == 0 || !errors.Is(err, fs.ErrNotExist)) {
+			return nil, err
+		}
+	}
+	live, err := store.OpenReadOnly(ctx, cfg.Database())
+	if err != nil {
+		return nil, err
+	}
+	defer live.Close()
+	file := filepath.Join(dir, database)
+	if err := errors.Join(os.RemoveAll(file), live.Snapshot(ctx, file), os.Chmod(file, 0o600)); err != nil {
+		return nil, fmt.Errorf("copying the database to %s (TMPDIR names another place): %w", dir, err)
+	}
+	copied, err := store.OpenReadOnly(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	defer copied.Close()
+	projects, err := copied.Projects(ctx)
+	if err == nil {
+		_, err = audit.Verify(ctx, copied, dir)
+	}
+	return projects, err
+}
+
+func copyKeyFile(state *os.Root, name, dir string) error {
+	content, err := readKeyFile(state, name)
+	if err != nil {
+		return err
+	}
+	info, err := state.Stat(name)
+	if err != nil {
+		return err
+	}
+	file := filepath.Join(dir, name)
+	return errors.Join(os.WriteFile(file, content, 0o600), os.Chtimes(file, info.ModTime(), info.ModTime()))
+}
+
+func readKeyFile(dir *os.Root, name string) ([]byte, error) {
+	file, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxKeyFile))
+}

@@ -1,0 +1,201 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Restored says what a restore did.
+type Restored struct {
+	CreatedAt time.Time `json:"createdAt"`
+	Projects  int       `json:"projects"`
+	// Later names the projects that are newer than the backup. They are now removed ones, and can be added again.
+	Later []string `json:"later"`
+	// Replaced lists the folders that now hold what was there before.
+	Replaced []string `json:"replaced"`
+	// OldCredentials says that logins and API tokens are the backup's, and not today's.
+	OldCredentials bool `json:"oldCredentials"`
+	// Broken is set if the backup's receipts do not verify.
+	Broken string `json:"broken,omitempty"`
+}
+
+// Restore replaces the state, and the tools and each project, home and Timeline that the
+// archive holds. It changes nothing until all has been unpacked and checked, and deletes nothing. A running
+// server is asked to stepAside, and comes back by itself.
+func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside func(context.Context)) (done Restored, err error) {
+	stamp := time.Now().UTC().Format("20060102-150405-") + ids.New()[:4]
+	s := &stage{dataDir: cfg.DataDir, name: stagePrefix + stamp}
+	claim, err := s.claim(cfg.Proxy.ServerUID)
+	if err == nil {
+		defer claim.Close()
+		defer s.discard()
+		err = s.prepare()
+	}
+	if errors.Is(err, store.ErrLocked) {
+		return done, fmt.Errorf("another restore of %s is under way", cfg.DataDir)
+	} else if err != nil {
+		return done, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
+	}
+	if err = s.unpack(ctx, from); err == nil {
+		done, err = s.revive(ctx)
+	}
+	if err != nil {
+		return done, fmt.Errorf("the backup cannot be restored, and nothing was changed: %w", err)
+	}
+	state, err := os.OpenRoot(cfg.StateDir())
+	if err != nil {
+		return done, err
+	}
+	defer state.Close()
+	tools, err := s.prepareTools(cfg, state)
+	if err != nil {
+		return done, err
+	} else if tools != nil {
+		defer tools.Close()
+	}
+	r := &replacement{stage: s, cfg: cfg, state: state, tools: tools, aside: asidePrefix + stamp, kept: []string{}}
+	err = exclusively(ctx, state, stepAside, func() (err error) {
+		if done.Later, err = s.keepLaterProjects(ctx, cfg); err == nil {
+			done.OldCredentials, err = s.keepCredentials(ctx, cfg, state)
+		}
+		return err
+	}, r.run)
+	done.Replaced = r.kept
+	return done, err
+}
+
+// claim keeps other restores out until it is closed. On a new machine it makes the data
+// folder, as the socket proxy would.
+func (s *stage) claim(serverUID int) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(s.dataDir), 0o711); err != nil {
+		return nil, err
+	}
+	for _, parent := range []string{"", spec.ProjectsFolder, spec.HomesFolder} {
+		if err := os.Mkdir(filepath.Join(s.dataDir, parent), 0o711); err == nil {
+			_ = os.Chmod(filepath.Join(s.dataDir, parent), 0o711) // Whatever the umask.
+		}
+	}
+	if state := filepath.Join(s.dataDir, spec.StateFolder); os.Mkdir(state, 0o700) == nil {
+		if err := os.Chown(state, serverUID, -1); err != nil {
+			return nil, err
+		}
+	}
+	return openLocked(filepath.Join(s.dataDir, spec.ProjectsFolder), os.O_RDONLY)
+}
+
+func (s *stage) prepare() error {
+	discardStages(s.dataDir)
+	return errors.Join(os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
+}
+
+func (s *stage) open(ctx context.Context) (*store.Store, error) {
+	file := filepath.Join(s.dir(spec.StateFolder), database)
+	if _, err := os.Stat(file); err != nil {
+		return nil, errors.New("it holds no database")
+	}
+	return store.Open(ctx, file)
+}
+
+// revive opens the state as a server would, and fits it to this data folder.
+func (s *stage) revive(ctx context.Context) (Restored, error) {
+	done, dir := Restored{CreatedAt: s.CreatedAt, Replaced: []string{}}, s.dir(spec.StateFolder)
+	db, err := s.open(ctx)
+	if err != nil {
+		return done, err
+	}
+	defer db.Close()
+	projects, err := db.Projects(ctx)
+	if err != nil {
+		return done, err
+	}
+	moved := map[string]string{}
+	for _, p := range projects {
+		if p.Path == spec.ProjectDir(s.DataDir, p.ID) {
+			moved[p.ID] = spec.ProjectDir(s.dataDir, p.ID)
+		}
+	}
+	done.Projects = len(projects)
+	notice := protocol.Notice{
+		Kind: protocol.NoticeStopped, At: time.Now().UTC().Truncate(time.Millisecond),
+		Message: "The server was restored from a backup of " + s.CreatedAt.UTC().Format("2006-01-02 15:04 UTC") + ".",
+	}
+	if err := db.Revive(ctx, notice, moved); err != nil {
+		return done, err
+	} else if _, err := secret.Open(ctx, db, dir, nil, time.Now); err != nil {
+		return done, err
+	} else if _, err := audit.Verify(ctx, db, dir); errors.Is(err, audit.ErrBroken) {
+		done.Broken = err.Error()
+	} else if err != nil {
+		return done, err
+	}
+	receipts, err := audit.Open(ctx, db, dir, slog.New(slog.DiscardHandler), time.Now)
+	if err != nil {
+		return done, err
+	}
+	return done, receipts.Record(protocol.Receipt{
+		Action: "backup.restore", Verdict: audit.Allow, Reason: "the operator asked", Detail: map[string]string{"made": s.CreatedAt.UTC().Format(time.RFC3339)},
+	})
+}
+
+// keepLaterProjects records as removed each project that the data folder has and the backup lacks, since its
+// files stay. If today's database cannot be read, the server finds those that have a folder or a home.
+func (s *stage) keepLaterProjects(ctx context.Context, cfg config.Config) (names []string, err error) {
+	names = []string{}
+	var today []store.Project
+	if live, err := store.OpenReadOnly(ctx, cfg.Database()); err == nil {
+		today, _ = live.Projects(ctx)
+		_ = live.Close()
+	}
+	db, err := s.open(ctx)
+	if err != nil {
+		return names, err
+	}
+	defer db.Close()
+	held, err := db.Projects(ctx)
+	for i := 0; i < len(today) && err == nil; i++ {
+		if p := today[i]; !slices.ContainsFunc(held, func(other store.Project) bool { return other.ID == p.ID }) {
+			names, err = append(names, p.Name), db.SaveProject(ctx, store.ProjectRecord{Project: p, RemovedAt: time.Now()})
+		}
+	}
+	return names, err
+}
+
+// keepCredentials carries today's credentials and JWT secret over, if the data folder is the
+// installation that was backed up and can still be read. It reports whether it could not.
+func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *os.Root) (old bool, err error) {
+	var live, staged struct{ Key []byte }
+	liveHead, _ := readKeyFile(state, audit.ChainFile)
+	stagedHead, _ := os.ReadFile(filepath.Join(s.dir(spec.StateFolder), audit.ChainFile))
+	if json.Unmarshal(liveHead, &live) != nil || json.Unmarshal(stagedHead, &staged) != nil || !bytes.Equal(live.Key, staged.Key) {
+		return true, nil
+	}
+	db, err := s.open(ctx)
+	if err != nil {
+		return true, err
+	}
+	defer db.Close()
+	later, err := store.OpenReadOnly(ctx, cfg.Database())
+	if err == nil {
+		err = errors.Join(db.TakeCredentials(ctx, later), later.Close())
+	}
+	jwt, _ := readKeyFile(state, jwtFiles[0])
+	s.keepJWT = err == nil && len(jwt) > 0
+	return err != nil, ctx.Err()
+}

@@ -1,0 +1,231 @@
+package backup
+
+import (
+	"archive/tar"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+var treeName = regexp.MustCompile(`^[a-z0-9]{16}$`)
+
+// stage is an archive that has been unpacked beside what it will replace.
+type stage struct {
+	manifest
+	dataDir, name string
+	// trees are such as "homes/ID".
+	trees []string
+	// checkpoints are such as "checkpoints/ID.db".
+	checkpoints []string
+	hasTools    bool
+
+	// keepJWT says that the data folder's JWT secret stays.
+	keepJWT bool
+
+	// The tree that is being unpacked, and the folders from its top to the last entry.
+	// Each gets its mode once it is left.
+	tree    string
+	root    *os.Root
+	folders []*tar.Header
+}
+
+// dir is where the part of the archive under a folder of the data folder is unpacked:
+// on that folder's own disk, and out of the reach of the server and sandboxes.
+func (s *stage) dir(parent string) string {
+	switch parent {
+	case spec.StateFolder:
+		return filepath.Join(s.dataDir, s.name)
+	case toolsTree:
+		return filepath.Join(s.dataDir, s.name, toolsTree)
+	}
+	return filepath.Join(s.dataDir, parent, s.name)
+}
+
+func (s *stage) unpack(ctx context.Context, from io.Reader) error {
+	zipped, err := gzip.NewReader(from)
+	if err != nil {
+		return errors.New(`it is not an archive from "carrel backup"`)
+	}
+	archive := tar.NewReader(zipped)
+	if err := s.readManifest(archive); err != nil {
+		return err
+	}
+	defer func() { _ = s.closeTree() }()
+	for ctx.Err() == nil {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			// Only the end of the stream shows that it is whole.
+			_, err := io.Copy(io.Discard, zipped)
+			return errors.Join(err, s.closeTree())
+		} else if err != nil {
+			return err
+		} else if err := s.entry(header, archive); err != nil {
+			return fmt.Errorf("%.200q: %w", header.Name, err)
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *stage) readManifest(archive *tar.Reader) error {
+	header, err := archive.Next()
+	if err == nil && header.Name == manifestName {
+		err = json.NewDecoder(io.LimitReader(archive, maxKeyFile)).Decode(&s.manifest)
+	}
+	if s.Version > version {
+		return fmt.Errorf("it is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", s.Version, version)
+	} else if err != nil || s.Version < 1 {
+		return errors.New(`it is not an archive from "carrel backup"`)
+	}
+	return nil
+}
+
+var errForeign = errors.New("a backup holds no such entry")
+
+func (s *stage) entry(header *tar.Header, content io.Reader) error {
+	parent, rest, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
+	id, inner, _ := strings.Cut(rest, "/")
+	tree, dir := path.Join(parent, id), filepath.Join(s.dir(parent), id)
+	switch {
+	case parent == spec.StateFolder:
+		return s.stateEntry(rest, header, content)
+	case parent == toolsTree && (id == "" || slices.Contains(toolsEntries, id)):
+		tree, dir, inner = toolsTree, s.dir(toolsTree), rest
+	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !treeName.MatchString(id):
+		return errForeign
+	}
+	switch {
+	case inner == "" && header.Typeflag == tar.TypeDir:
+		if err := s.openTree(tree, dir); err != nil {
+			return err
+		}
+		inner = "."
+	case s.root == nil || s.tree != tree || !isPlain(inner):
+		return errForeign
+	default:
+		if err := s.leaveFor(path.Dir(inner)); err != nil {
+			return err
+		}
+	}
+	header.Name = inner
+	return s.create(header, content)
+}
+
+func (s *stage) stateEntry(name string, header *tar.Header, content io.Reader) error {
+	target := filepath.Join(s.dir(spec.StateFolder), name)
+	switch {
+	case name == "":
+		return nil
+	case header.Typeflag != tar.TypeReg:
+		return errForeign
+	case isCheckpoints(name):
+		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+			return err
+		}
+		s.checkpoints = append(s.checkpoints, name)
+	case name != database && !slices.Contains(keyFiles, name):
+		return errForeign
+	}
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), os.Chtimes(target, header.ModTime, header.ModTime))
+}
+
+func isPlain(name string) bool {
+	return name != "." && name == path.Clean(name) && filepath.IsLocal(name)
+}
+
+// leaveFor finishes folders until it is in the one given. An entry follows its folder, so
+// none is written through a symlink, and only as many folders are held as a tree is deep.
+func (s *stage) leaveFor(folder string) error {
+	for ; len(s.folders) > 0; s.folders = s.folders[:len(s.folders)-1] {
+		if last := s.folders[len(s.folders)-1]; last.Name == folder {
+			return nil
+		} else if err := s.describe(last); err != nil {
+			return err
+		}
+	}
+	return errForeign
+}
+
+func (s *stage) openTree(tree, dir string) (err error) {
+	if err := errors.Join(s.closeTree(), os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	if s.tree = tree; tree == toolsTree {
+		s.hasTools = true
+	} else {
+		s.trees = append(s.trees, tree)
+	}
+	s.root, err = os.OpenRoot(dir)
+	return err
+}
+
+func (s *stage) closeTree() (err error) {
+	if s.root == nil {
+		return nil
+	}
+	for _, header := range slices.Backward(s.folders) {
+		err = errors.Join(err, s.describe(header))
+	}
+	err = errors.Join(err, s.root.Close())
+	s.root, s.folders = nil, nil
+	return err
+}
+
+func (s *stage) create(header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		if s.folders = append(s.folders, header); header.Name == "." {
+			return nil
+		}
+		return s.root.Mkdir(header.Name, 0o700)
+	case tar.TypeSymlink:
+		if err := s.root.Symlink(header.Linkname, header.Name); err != nil {
+			return err
+		}
+		return s.own(header)
+	case tar.TypeLink:
+		first, inTree := strings.CutPrefix(header.Linkname, s.tree+"/")
+		if !inTree || !isPlain(first) {
+			return errForeign
+		}
+		return s.root.Link(first, header.Name)
+	case tar.TypeReg:
+		file, err := s.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return errors.Join(err, file.Close(), s.describe(header))
+	}
+	return errForeign
+}
+
+func (s *stage) describe(header *tar.Header) error {
+	return errors.Join(
+		s.own(header), s.root.Chtimes(header.Name, header.ModTime, header.ModTime), s.root.Chmod(header.Name, fs.FileMode(header.Mode).Perm()))
+}
+
+// own leaves the files to an ordinary user, whose sandboxes run as them.
+func (s *stage) own(header *tar.Header) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return s.root.Lchown(header.Name, header.Uid, header.Gid)
+}

@@ -1,0 +1,166 @@
+package checkpoint
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/base/gitindex"
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// merge makes in now the change that leads from base to goal. To undo a turn, base is its end and goal its start.
+type merge struct {
+	*plan
+	// overwrite takes goal's side of a file that has changed since base too.
+	overwrite bool
+}
+
+func (m merge) entry(path string, base, now, goal *entry) *entry {
+	folderOrNothing := func(e *entry) bool { return e == nil || e.kind == tree.Dir }
+	switch {
+	case base.same(goal):
+		m.take(path, base, goal) // What both lack may have changed between them.
+		return now
+	case now.same(base), now.same(goal), goal.is(tree.Skipped):
+		return m.take(path, now, goal)
+	case m.isRepository(base) || m.isRepository(now) || m.isRepository(goal):
+		return m.repository(path, base, now, goal)
+	case folderOrNothing(base) && folderOrNothing(now) && folderOrNothing(goal):
+		return m.folder(path, base, now, goal)
+	case m.overwrite:
+		return m.take(path, now, goal)
+	case base.is(tree.File) && now.is(tree.File) && goal.is(tree.File):
+		if merged := m.file(base, now, goal); merged != nil {
+			return merged
+		}
+	}
+	return m.clash(path, now)
+}
+
+func (m merge) clash(path string, now *entry) *entry {
+	if len(m.clashes) < protocol.MaxSkipped {
+		m.clashes = append(m.clashes, protocol.EncodePath(path))
+	}
+	return now
+}
+
+// threeWay is for a value that cannot clash.
+func threeWay[T comparable](base, now, goal T) T {
+	if now == base {
+		return goal
+	}
+	return now
+}
+
+func (m merge) folder(path string, base, now, goal *entry) *entry {
+	before, current, wanted := m.list(base), m.list(now), m.list(goal)
+	changes := map[string]*entry{}
+	for _, names := range databases(before, current, wanted) {
+		m.sqlite(path, names, before, current, wanted, changes)
+	}
+	for a, b := range pairs(before, wanted) {
+		name := nameOf(a, b)
+		if _, decided := changes[name]; decided {
+			continue
+		} else if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
+			changes[name] = merged
+		}
+	}
+	mode := current.mode
+	if now == nil {
+		mode = wanted.mode
+	} else if base != nil && goal != nil {
+		mode = threeWay(before.mode, current.mode, wanted.mode)
+	}
+	merged := m.edit(m.newFolder(node{mode, current.entries}), changes)
+	if merged.entries == 0 && !threeWay(base != nil, now != nil, goal != nil) {
+		return nil
+	}
+	return merged
+}
+
+// file returns nil for a clash.
+func (m merge) file(base, now, goal *entry) *entry {
+	mode := threeWay(base.mode, now.mode, goal.mode)
+	for _, whole := range []struct {
+		applies bool
+		entry
+	}{{base.ref == goal.ref || now.ref == goal.ref, *now}, {base.ref == now.ref, *goal}} {
+		if whole.mode = mode; whole.applies {
+			return &whole.entry
+		}
+	}
+	var texts [3]string
+	for i, e := range []*entry{base, now, goal} {
+		content := m.read(e, protocol.MaxDiffSide)
+		if e.bytes > protocol.MaxDiffSide || bytes.IndexByte(content, 0) >= 0 || bytes.Count(content, []byte("\n")) > maxMergedLines {
+			return nil
+		}
+		texts[i] = string(content)
+	}
+	merged, clean := mergeLines(texts[0], texts[1], texts[2])
+	if !clean {
+		return nil
+	}
+	return m.newFile(mode, []byte(merged))
+}
+
+// repository merges git's settings file by file, and each submodule by itself. Its refs and index go back together, or not at all.
+func (m merge) repository(path string, base, now, goal *entry) *entry {
+	if m.overwrite {
+		return m.take(path, now, goal)
+	} else if m.isRepository(base) != m.isRepository(now) {
+		return m.clash(path, now)
+	}
+	before, current, wanted := m.position(base), m.position(now), m.position(goal)
+	// What is as wanted already was put back by the user, or by an earlier try.
+	movedSince := false
+	for _, side := range []map[string]string{before, current} {
+		for name := range side {
+			movedSince = movedSince || current[name] != before[name] && current[name] != wanted[name]
+		}
+	}
+	merged := now
+	switch {
+	case maps.Equal(before, wanted), maps.Equal(current, wanted):
+	case movedSince:
+		m.note(protocol.GitNote{Kind: protocol.GitBuiltOn, Repository: path})
+	default:
+		merged = m.take(path, now, goal)
+	}
+	if !m.isRepository(merged) || !m.isRepository(goal) {
+		return merged
+	}
+	parts := map[string]*entry{}
+	for _, name := range append([]string{"modules"}, gitSettings...) {
+		parts[name] = m.entry(tree.Join(path, name), m.at(base, name), m.at(now, name), m.at(goal, name))
+	}
+	return m.edit(merged, parts)
+}
+
+// position has a repository's refs, but for those that restores keep, and a digest of what is staged.
+func (m merge) position(repository *entry) map[string]string {
+	position := m.refs(repository).tips
+	maps.DeleteFunc(position, func(name, _ string) bool { return strings.HasPrefix(name, keptRefs) })
+	if tables := m.at(repository, "reftable"); tables != nil {
+		position["reftable"] = tables.ref
+	}
+	if index := m.at(repository, "index"); index.is(tree.File) && index.bytes <= maxRefFile {
+		// The file itself changes with each "git status".
+		digest, room, hashSize := sha256.New(), maxRefBytes, gitindex.HashSize(m.read(m.at(repository, "config"), maxList))
+		for e := range gitindex.Entries(bytes.NewReader(m.read(index, maxRefFile)), hashSize) {
+			size, _ := fmt.Fprintf(digest, "%o %d %s %s\x00", e.Mode, e.Stage, e.ID, e.Path)
+			if room -= size; room < 0 {
+				break
+			}
+		}
+		position["index"] = string(digest.Sum(nil))
+	} else if index != nil {
+		position["index"] = index.ref
+	}
+	return position
+}

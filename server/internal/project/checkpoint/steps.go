@@ -1,0 +1,129 @@
+package checkpoint
+
+import (
+	"bufio"
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/link/tree"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// step is one change at a path, with what is there now and what is wanted. One with no verb
+// leaves something that should go, because no checkpoint holds it.
+type step struct {
+	tree.Step
+	path        string
+	now, wanted *entry
+}
+
+// steps visits those that turn a folder which has been entered into another, and the one that leaves it.
+func (d *database) steps(path string, now, wanted *entry, visit func(step) error) error {
+	current, goal, err := d.nodes(now, wanted)
+	if err != nil {
+		return err
+	}
+	// All is cleared first, which frees space, and names that differ only in case.
+	for _, pass := range []func(now, wanted *entry) (tree.Step, bool){clearing, filling} {
+		for a, b := range pairs(current, goal) {
+			next, needed := pass(a, b)
+			if !needed || a.equals(b) || b.is(tree.Skipped) {
+				continue
+			}
+			next.Name = nameOf(a, b)
+			inner := tree.Join(path, next.Name)
+			if err := visit(step{next, inner, a, b}); err != nil {
+				return err
+			} else if next.Verb != tree.Enter {
+				continue
+			} else if err := d.steps(inner, a, b, visit); err != nil {
+				return err
+			}
+		}
+	}
+	if wanted.is(tree.Dir) {
+		return visit(step{Step: tree.Step{Verb: tree.Leave, Mode: goal.mode}})
+	}
+	return visit(step{tree.Step{Verb: tree.Drop}, path, now, wanted})
+}
+
+// clearing removes what is there now, unless filling will replace it or go into it.
+func clearing(now, wanted *entry) (tree.Step, bool) {
+	switch {
+	case now.is(tree.Dir):
+		return tree.Step{Verb: tree.Enter}, !wanted.is(tree.Dir)
+	case now.is(tree.Skipped) && wanted != nil:
+		return tree.Step{Verb: tree.SetAside}, true
+	case now.is(tree.Skipped):
+		return tree.Step{}, !now.isExcluded()
+	}
+	return tree.Step{Verb: tree.Remove}, now != nil && (wanted == nil || wanted.is(tree.Dir))
+}
+
+func filling(_, wanted *entry) (tree.Step, bool) {
+	switch {
+	case wanted.is(tree.Dir):
+		return tree.Step{Verb: tree.Enter}, true
+	case wanted.is(tree.Symlink):
+		return tree.Step{Verb: tree.Link, Target: wanted.ref}, true
+	case wanted.is(tree.File):
+		return tree.Step{Verb: tree.Write, Mode: wanted.mode}, true
+	}
+	return tree.Step{}, false
+}
+
+// apply has a helper take the steps, and returns what it set aside.
+func (d *database) apply(l *link.Link, now, wanted *entry) (setAside []string, err error) {
+	var changed link.TreeChanged
+	err = d.exchange(l, link.ChangeTree{}, &changed, func(out *bufio.Writer) error {
+		return d.steps("", now, wanted, func(s step) error {
+			if s.Verb == 0 {
+				return nil
+			} else if _, err := out.Write(s.Append(out.AvailableBuffer())); err != nil || s.Verb != tree.Write {
+				return err
+			}
+			return d.writeContent(out, s.wanted)
+		})
+	})
+	if err == nil && changed.Failed > 0 {
+		code, failures := protocol.CodeConflict, strings.Join(changed.Failures, "; ")
+		if changed.Full {
+			code = protocol.CodeDiskFull
+		}
+		err = protocol.Errorf(code, "Steps that failed: %d. %s", changed.Failed, protocol.Clip(failures, 600))
+	}
+	return append([]string{}, changed.SetAside...), err
+}
+
+func (d *database) writeContent(out *bufio.Writer, file *entry) error {
+	for hash := range file.chunks() {
+		chunk, err := d.get(hash)
+		if err != nil {
+			return err
+		}
+		for piece := range slices.Chunk(chunk, tree.MaxPiece) {
+			_, _ = out.Write(tree.AppendText(out.AvailableBuffer(), piece)) // The last write has any error.
+		}
+	}
+	_, err := out.Write(tree.AppendEnding(nil, tree.Whole))
+	return err
+}
+
+// exchange sends a request with the data that write gives, and reads its result.
+func (d *database) exchange(l *link.Link, request protocol.Message, result any, write func(*bufio.Writer) error) error {
+	x, err := guestclient.Open(d.ctx, l, request, timeout)
+	if err != nil {
+		return err
+	}
+	defer x.Close()
+	out := bufio.NewWriterSize(x, protocol.MaxPayload)
+	if err := write(out); err != nil {
+		return err
+	} else if err := cmp.Or(out.Flush(), x.Send(link.Done{})); err != nil {
+		return err
+	}
+	return x.Result(result)
+}

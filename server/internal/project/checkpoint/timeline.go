@@ -1,0 +1,136 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Timeline lists checkpoints, newest first: with before, those older than that one.
+func (s *Service) Timeline(ctx context.Context, project, before string, limit int) (protocol.Timeline, error) {
+	p := s.project(project)
+	p.mu.Lock()
+	t := protocol.Timeline{Checkpoints: []protocol.Checkpoint{}, Quota: int64(s.Settings.Quota), Restoring: p.restoring, Trouble: p.trouble}
+	p.mu.Unlock()
+	err := s.viewing(ctx, project, func(d *database) (err error) {
+		last := record{seq: math.MaxInt64}
+		if before != "" {
+			if last, err = d.record(before); err != nil {
+				return err
+			}
+		}
+		found, err := d.records("WHERE seq < ? ORDER BY seq DESC LIMIT ?", last.seq, limit+1)
+		for _, r := range found[:min(len(found), limit)] {
+			t.Checkpoints = append(t.Checkpoints, r.Checkpoint)
+		}
+		t.More, t.Used = len(found) > limit, d.used
+		return err
+	})
+	return t, err
+}
+
+// Detail says what a checkpoint lacks.
+func (s *Service) Detail(ctx context.Context, project, id string) (detail protocol.CheckpointDetail, err error) {
+	err = s.viewing(ctx, project, func(d *database) error {
+		r, err := d.record(id)
+		if err != nil {
+			return err
+		}
+		var list omissions
+		err = d.eachSkipped("", r.root, nil, true, func(path string, e, _ *entry) { list.add(path, e) })
+		detail = protocol.CheckpointDetail{Checkpoint: r.Checkpoint, Skipped: list.first()}
+		return err
+	})
+	return detail, err
+}
+
+// viewing is reading, for a user, and works on a full disk.
+func (s *Service) viewing(ctx context.Context, project string, work func(*database) error) error {
+	return s.explained(s.evenIfFull(func(bool) error { return s.reading(ctx, s.project(project), work) }))
+}
+
+// between keeps nothing of the files that it reads for protocol.Present, so that they can be looked at often.
+func (s *Service) between(ctx context.Context, by Caller, from, to string, work func(d *database, before, after *entry) error) error {
+	if to != protocol.Present {
+		return s.viewing(ctx, by.Project.ID, func(d *database) error {
+			before, beforeErr := d.record(from)
+			after, afterErr := d.record(to)
+			if err := cmp.Or(beforeErr, afterErr); err != nil {
+				return err
+			}
+			return work(d, before.root, after.root)
+		})
+	}
+	return s.explained(s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
+		before, err := d.record(from)
+		if d.trial = true; err != nil {
+			return err
+		}
+		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
+			now, err := s.capture(d, by, l, reach{})
+			if err != nil {
+				return err
+			}
+			return work(d, before.root, now)
+		})
+	}))
+}
+
+// Changes lists the paths that differ between two checkpoints.
+func (s *Service) Changes(ctx context.Context, by Caller, from, to string) (protocol.CheckpointChanges, error) {
+	list := protocol.CheckpointChanges{Changes: []protocol.CheckpointChange{}}
+	err := s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
+		bytes := 0
+		err := d.compare("", before, after, func(change protocol.CheckpointChange) error {
+			bytes += len(change.Path)
+			if list.More = len(list.Changes) == protocol.MaxChanges || bytes > protocol.MaxChangeBytes; list.More {
+				return errEnough
+			}
+			list.Changes = append(list.Changes, change)
+			return nil
+		})
+		if list.More {
+			return nil
+		}
+		return err
+	})
+	return list, err
+}
+
+// Diff returns what is at a path in two checkpoints.
+func (s *Service) Diff(ctx context.Context, by Caller, from, to, path string) (diff protocol.GitDiff, err error) {
+	names, err := namesOf(path)
+	if err != nil {
+		return diff, err
+	}
+	err = s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
+		var beforeErr, afterErr error
+		diff.Before, beforeErr = d.side(before, names)
+		diff.After, afterErr = d.side(after, names)
+		return errors.Join(beforeErr, afterErr)
+	})
+	return diff, err
+}
+
+// Remove deletes a checkpoint, and frees what only it held. It works on a full disk.
+func (s *Service) Remove(ctx context.Context, by Caller, id string) error {
+	recorded := false
+	return s.explained(s.evenIfFull(func(tight bool) error {
+		return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
+			if d.tight = tight; !recorded {
+				if _, err := d.record(id); err != nil {
+					return err
+				} else if err := s.Receipts.Record(by.receipt("checkpoint.remove", audit.Allow, "the user asked", id)); err != nil {
+					return err
+				}
+			}
+			recorded = true
+			return d.prune("id = ?", id)
+		})
+	}))
+}

@@ -1,0 +1,60 @@
+package docker
+
+import (
+	"path"
+	"strings"
+
+	"github.com/docker/docker/api/types/system"
+
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+// PolicyFor picks the settings of the hardened spec out of cfg.
+func PolicyFor(cfg config.Config) spec.Policy {
+	s := cfg.Sandbox
+	return spec.Policy{
+		DataDir:         cfg.DataDir,
+		Image:           s.Image,
+		UID:             s.UID,
+		GID:             s.GID,
+		MaxMemory:       int64(s.MaxMemory),
+		CPUs:            s.CPUs,
+		CPUShares:       s.CPUShares,
+		PIDs:            s.PIDs,
+		DiskIO:          spec.DiskIO{Device: s.DiskIO.Device, Read: int64(s.DiskIO.Read), Write: int64(s.DiskIO.Write)},
+		Runtime:         s.Runtime,
+		AppArmorProfile: s.AppArmorProfile,
+		SELinuxType:     s.SELinuxType,
+		EphemeralHome:   s.Home == "ephemeral",
+		Sidecar:         cfg.Debug.Sidecar,
+	}
+}
+
+// CheckHost reports every protection that the engine cannot apply, one a line.
+func CheckHost(info system.Info, policy spec.Policy) error {
+	_, err := policy.CheckHost(info)
+	return err
+}
+
+// LinkFor resolves the setting auto, socket or exec for a server that runs on
+// goos. Auto picks exec wherever a socket cannot cross a mount.
+func LinkFor(setting, goos string, info system.Info, policy spec.Policy) spec.Link {
+	if link := spec.Link(setting); link == spec.LinkBySocket || link == spec.LinkByExec {
+		return link
+	}
+	if goos != "linux" || strings.Contains(info.OperatingSystem, "Docker Desktop") || usesGVisor(info, policy) {
+		return spec.LinkByExec
+	}
+	return spec.LinkBySocket
+}
+
+func usesGVisor(info system.Info, policy spec.Policy) bool {
+	name := policy.Runtime
+	if name == "" {
+		name = info.DefaultRuntime
+	}
+	runtime := info.Runtimes[name]
+	names := strings.Join([]string{name, path.Base(runtime.Path), runtime.Type}, " ")
+	return strings.Contains(names, "runsc") || strings.Contains(names, "gvisor")
+}

@@ -1,0 +1,118 @@
+package proxy
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+)
+
+// maxReply caps a reply that the proxy reads for itself.
+const maxReply = 32 << 20
+
+// engine speaks to Docker, on a new connection for each request.
+type engine struct{ socket string }
+
+// request has no headers, so none of a client's can be passed on.
+type request struct {
+	method, path string
+	query        url.Values
+	body         any
+	upgrade      bool
+}
+
+func (r request) target() string {
+	return (&url.URL{Path: r.path, RawQuery: r.query.Encode()}).RequestURI()
+}
+
+// reply lasts until it is closed or its context ends.
+type reply struct {
+	*http.Response
+	conn net.Conn
+	// rest is what follows the head, for an upgraded connection.
+	rest  *bufio.Reader
+	close func()
+}
+
+func (e engine) send(ctx context.Context, r request) (*reply, error) {
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, "http://docker"+r.target(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "carrel-socket-proxy")
+	if r.body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if r.upgrade {
+		req.Header.Set("Connection", "Upgrade")
+		req.Header.Set("Upgrade", "tcp")
+	}
+
+	conn, err := unixsock.Dial(ctx, e.socket)
+	if err != nil {
+		return nil, e.down(err)
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	answer := &reply{conn: conn, rest: bufio.NewReader(conn), close: func() { stop(); _ = conn.Close() }}
+	if err = errors.Join(conn.SetDeadline(time.Now().Add(engineTimeout)), req.Write(conn)); err == nil {
+		answer.Response, err = http.ReadResponse(answer.rest, req) //nolint:bodyclose // close ends the connection
+	}
+	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
+		answer.close()
+		return nil, e.down(err)
+	}
+	return answer, nil
+}
+
+// ask decodes a successful reply into result, unless that is nil. Any other
+// reply becomes an error with the engine's status and message.
+func (e engine) ask(ctx context.Context, r request, result any) error {
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
+	defer cancel()
+	answer, err := e.send(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer answer.close()
+	if answer.StatusCode/100 != 2 {
+		return answer.failure()
+	}
+	if result == nil {
+		return nil
+	}
+	if err := json.NewDecoder(io.LimitReader(answer.Body, maxReply)).Decode(result); err != nil {
+		return fail(http.StatusBadGateway, "the Docker engine's reply to %s is unreadable: %v", r.path, err)
+	}
+	return nil
+}
+
+func (e engine) get(ctx context.Context, path string, result any) error {
+	return e.ask(ctx, request{method: http.MethodGet, path: path}, result)
+}
+
+func (e engine) down(err error) error {
+	return fail(http.StatusServiceUnavailable, "the Docker engine does not answer at %s: start it, or set proxy.docker_host (%v)", e.socket, err)
+}
+
+func (r *reply) failure() error {
+	var body struct{ Message string }
+	if json.NewDecoder(io.LimitReader(r.Body, maxBody)).Decode(&body) != nil || r.StatusCode < http.StatusBadRequest {
+		return fail(http.StatusBadGateway, "the Docker engine answered %s", r.Status)
+	}
+	return fail(r.StatusCode, "%s", body.Message)
+}

@@ -1,0 +1,173 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+// folders makes and checks the sources of mounts. Those in the data folder sit
+// in parents that only the proxy can write, so no one can swap them.
+type folders struct {
+	dataDir      string
+	realDataDir  string // with symlinks resolved; set by prepare
+	serverUID    int
+	engineSocket string
+	allow        func(path string) bool
+}
+
+const (
+	keepGroup = -1
+	// passable lets the server and a remapped engine through, unable to list.
+	passable fs.FileMode = 0o711
+)
+
+func (f *folders) prepare() error {
+	if err := os.MkdirAll(filepath.Dir(f.dataDir), passable); err != nil {
+		return err
+	}
+	if _, err := makeFolder(f.dataDir, passable); err != nil {
+		return err
+	}
+	var err error
+	if f.realDataDir, err = filepath.EvalSymlinks(f.dataDir); err != nil {
+		return err
+	}
+	if f.separateServer() && f.realDataDir != f.dataDir {
+		return fmt.Errorf("the path %s has a symlink in it: set data_dir to %s", f.dataDir, f.realDataDir)
+	}
+	for _, name := range []string{spec.ProjectsFolder, spec.HomesFolder, spec.LinksFolder, spec.GuestsFolder, spec.RunFolder} {
+		if err := f.prepareParent(filepath.Join(f.dataDir, name)); err != nil {
+			return err
+		}
+	}
+	state := filepath.Join(f.dataDir, spec.StateFolder)
+	if made, err := makeFolder(state, 0o700); err != nil || !made {
+		return err
+	}
+	if err := setOwner(state, f.serverUID, keepGroup); err != nil {
+		return errors.Join(err, os.Remove(state))
+	}
+	return nil
+}
+
+func (f *folders) prepareParent(path string) error {
+	if _, err := makeFolder(path, passable); err != nil {
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if uid, _ := ownerOf(info); !info.IsDir() || uid != os.Geteuid() {
+		return fmt.Errorf("%s must be a folder, not a symlink, that belongs to the socket proxy's uid %d: mend it, or use another data folder", path, os.Geteuid())
+	}
+	if err := f.checkAncestors(path); err != nil {
+		return err
+	}
+	return os.Chmod(path, passable)
+}
+
+// storeGuest never overwrites: running containers have their guests mounted.
+func (f *folders) storeGuest(guest []byte) error {
+	path := spec.GuestFile(f.dataDir, spec.GuestHash(guest))
+	stored, err := os.ReadFile(path)
+	if err == nil && !bytes.Equal(stored, guest) {
+		return fmt.Errorf("%s does not match its hash: remove it", path)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".new")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	_, err = file.Write(guest)
+	if err := errors.Join(err, file.Chmod(0o555), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// makeSources creates the mounts that lie in the data folder. It never creates
+// a project's folder elsewhere, or changes its owner.
+func (f *folders) makeSources(c spec.Params, mounts []mount.Mount, host spec.Host) error {
+	for _, m := range mounts {
+		mode, uid := fs.FileMode(0o700), host.UID
+		switch m.Source {
+		case spec.LinkDir(f.dataDir, c.ID):
+			mode, uid = 0o710, f.serverUID // the sandbox passes through by its group
+			fallthrough
+		case spec.ProjectDir(f.dataDir, c.ProjectID), spec.HomeDir(f.dataDir, c.ProjectID):
+			if _, err := makeFolder(m.Source, mode); err != nil {
+				return err
+			}
+			if err := f.checkSource(m); err != nil {
+				return err
+			}
+			if err := setOwner(m.Source, uid, host.GID); err != nil {
+				return err
+			}
+		default:
+			if err := f.checkSource(m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *folders) removeLinksExcept(keep []spec.Params) error {
+	entries, err := os.ReadDir(filepath.Join(f.dataDir, spec.LinksFolder))
+	for _, entry := range entries {
+		if !slices.ContainsFunc(keep, func(c spec.Params) bool { return c.ID == entry.Name() }) {
+			// RemoveAll follows none of the symlinks that the server could leave.
+			err = errors.Join(err, os.RemoveAll(spec.LinkDir(f.dataDir, entry.Name())))
+		}
+	}
+	return err
+}
+
+// makeFolder gives a new folder its mode whatever the umask, and leaves
+// anything that exists alone.
+func makeFolder(path string, mode fs.FileMode) (made bool, err error) {
+	if err := os.Mkdir(path, mode); errors.Is(err, fs.ErrExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, os.Chmod(path, mode)
+}
+
+// setOwner needs no privilege where the owner is right already.
+func setOwner(path string, uid, gid int) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if hasUID, hasGID := ownerOf(info); hasUID == uid && (gid == keepGroup || hasGID == gid) {
+		return nil
+	}
+	if err := os.Lchown(path, uid, gid); err != nil {
+		return fmt.Errorf("the socket proxy cannot give a file to uid %d: run it as root, or with the uid and gid of the server and the sandboxes (%w)", uid, err)
+	}
+	return nil
+}
+
+func ownerOf(info fs.FileInfo) (uid, gid int) {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok {
+		return -1, -1
+	}
+	return int(stat.Uid), int(stat.Gid)
+}

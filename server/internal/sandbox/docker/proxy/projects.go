@@ -1,0 +1,99 @@
+package proxy
+
+// The server can neither list nor delete what projects have in the data folder, so it asks here.
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+// reportIdentity tells of an allowed folder, or of one that the proxy makes for a project.
+func (p *Proxy) reportIdentity(_ context.Context, w http.ResponseWriter, c *call) error {
+	folder := c.query.Get("folder")
+	id := filepath.Base(folder)
+	managed := projectID.MatchString(id) && folder == spec.ProjectDir(p.policy.DataDir, id)
+	if !managed && (p.folders.allow == nil || !p.folders.allow(folder)) {
+		return fail(http.StatusNotFound, "the folder is not an allowed project")
+	}
+	identity, err := spec.Identify(folder)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(identity)
+}
+
+// reportFolders lists the projects that have a folder or a home in the data folder.
+func (p *Proxy) reportFolders(_ context.Context, w http.ResponseWriter, _ *call) error {
+	projects := []string{}
+	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder} {
+		entries, err := os.ReadDir(filepath.Join(p.policy.DataDir, parent))
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if entry.IsDir() && projectID.MatchString(entry.Name()) {
+				projects = append(projects, entry.Name())
+			}
+		}
+	}
+	slices.Sort(projects)
+	return json.NewEncoder(w).Encode(slices.Compact(projects))
+}
+
+var errPurging = fail(http.StatusConflict, "the project is being purged")
+
+// purge deletes a project's home, and the folder that the proxy made for it. It is given
+// an id and no path, so it cannot be aimed at a folder of the host.
+func (p *Proxy) purge(ctx context.Context, w http.ResponseWriter, c *call) error {
+	id := c.query.Get("project")
+	if id == "" {
+		return refuse(`the query key "project" is missing`)
+	}
+	trees := slices.DeleteFunc([]string{spec.ProjectDir(p.policy.DataDir, id), spec.HomeDir(p.policy.DataDir, id)}, func(tree string) bool {
+		_, err := os.Lstat(tree)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	if len(trees) > 0 {
+		release, err := p.reserve(ctx, id)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	p.allow(ctx, c)
+	for _, tree := range trees {
+		if err := removeTree(ctx, tree); err != nil {
+			return fail(http.StatusConflict, "%s could not be deleted: %v", tree, err)
+		}
+	}
+	return json.NewEncoder(w).Encode(struct{}{})
+}
+
+// reserve makes sure that a project has no container until release is called, so that nothing changes its folders.
+func (p *Proxy) reserve(ctx context.Context, project string) (release func(), err error) {
+	p.census.Lock()
+	defer p.census.Unlock()
+	containers, err := p.existing(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case p.purging[project]:
+		return nil, errPurging
+	case slices.ContainsFunc(containers, func(c spec.Params) bool { return c.ProjectID == project }):
+		return nil, fail(http.StatusConflict, "the project still has a container")
+	}
+	p.purging[project] = true
+	return func() {
+		p.census.Lock()
+		defer p.census.Unlock()
+		delete(p.purging, project)
+	}, nil
+}

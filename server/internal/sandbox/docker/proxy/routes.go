@@ -1,0 +1,144 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+// A route is one allowed call. A path with {container} or {exec} is served
+// only for this installation's containers. What a row leaves out is refused.
+type route struct {
+	method, path string
+	query        keys
+	// body admits a request's body, and sets the one that the engine gets.
+	body  func(*Proxy, *call, []byte) error
+	serve func(*Proxy, context.Context, http.ResponseWriter, *call) error
+}
+
+type keys map[string]*regexp.Regexp
+
+var routes = []route{
+	{"HEAD", "/_ping", nil, nil, (*Proxy).forward},
+	{"GET", "/_ping", nil, nil, (*Proxy).forward},
+	{"GET", "/version", nil, nil, (*Proxy).forward},
+	{"GET", "/info", nil, nil, (*Proxy).forward},
+	{"GET", spec.RefusalsPath, nil, nil, (*Proxy).reportRefusals},
+	{"GET", spec.SpacePath, keys{"folder": anyPath}, nil, (*Proxy).reportSpace},
+	{"GET", spec.IdentityPath, keys{"folder": anyPath}, nil, (*Proxy).reportIdentity},
+	{"GET", spec.FoldersPath, nil, nil, (*Proxy).reportFolders},
+	{"DELETE", spec.FoldersPath, keys{"project": projectID}, nil, (*Proxy).purge},
+	{"GET", "/events", keys{"since": timestamp, "until": timestamp}, nil, (*Proxy).events},
+	{"GET", "/containers/json", keys{"all": boolean}, nil, (*Proxy).list},
+	{"POST", "/containers/create", nil, (*Proxy).admitCreate, (*Proxy).create},
+	{"GET", "/containers/{container}/json", nil, nil, (*Proxy).forward},
+	{"GET", "/containers/{container}/stats", keys{"stream": boolean, "one-shot": boolean}, nil, (*Proxy).forward},
+	{"GET", "/containers/{container}/current", nil, nil, (*Proxy).reportCurrent},
+	{"POST", "/containers/{container}/start", nil, nil, (*Proxy).start},
+	{"POST", "/containers/{container}/stop", keys{"t": seconds}, nil, (*Proxy).forward},
+	{"POST", "/containers/{container}/pause", nil, nil, (*Proxy).forward},
+	{"POST", "/containers/{container}/unpause", nil, nil, (*Proxy).forward},
+	{"POST", "/containers/{container}/wait", keys{"condition": condition}, nil, (*Proxy).forward},
+	{"DELETE", "/containers/{container}", keys{"force": boolean}, nil, (*Proxy).remove},
+	{"POST", "/containers/{container}/exec", nil, exactly(spec.Relay()), (*Proxy).forward},
+	{"POST", "/exec/{exec}/start", nil, exactly(container.ExecStartOptions{}), (*Proxy).attach},
+	{"GET", "/exec/{exec}/json", nil, nil, (*Proxy).forward},
+}
+
+var (
+	boolean   = regexp.MustCompile(`^(0|1|false|true)$`)
+	seconds   = regexp.MustCompile(`^([1-5]?\d|60)$`)
+	timestamp = regexp.MustCompile(`^\d{1,12}(\.\d{1,9})?$`)
+	condition = regexp.MustCompile(`^(not-running|next-exit|removed)$`)
+	anyPath   = regexp.MustCompile(`^(/.*)?$`)
+	projectID = regexp.MustCompile(`^[a-z0-9]{16}$`)
+	fullID    = regexp.MustCompile(`^[a-f0-9]{64}$`)
+	versioned = regexp.MustCompile(`^/v1\.([1-9]\d{0,2})(/.*)$`)
+)
+
+// The minor API versions whose bodies mean what the spec means. Older ones
+// ignore some of its settings, and the oldest take a HostConfig at start.
+const (
+	minVersion = 41
+	maxVersion = 51
+)
+
+// A call is a request that matched a route. It holds only checked values.
+type call struct {
+	route *route
+	// version is "/v1.NN", or empty for the engine's own.
+	version string
+	// containerID and execID are set if the path names them.
+	containerID, execID string
+	query               url.Values
+	// body is what the engine gets. Nil is none.
+	body any
+	// params are those of the container that is made or named.
+	params spec.Params
+	stamp  string
+}
+
+// parseCall matches the request line as it was sent. Nothing in the path is
+// decoded or cleaned, so no path means one thing here and another to Docker.
+func parseCall(method, target string) (*call, error) {
+	c := &call{query: url.Values{}}
+	path, query, _ := strings.Cut(target, "?")
+	if match := versioned.FindStringSubmatch(path); match != nil {
+		minor, err := strconv.Atoi(match[1])
+		if err != nil || minor < minVersion || minor > maxVersion {
+			return nil, refuse("API version 1.%s is not allowed: use 1.%d to 1.%d", match[1], minVersion, maxVersion)
+		}
+		c.version, path = "/v1."+strconv.Itoa(minor), match[2]
+	}
+	// An id can only be the second part of a path.
+	if parts := strings.Split(path, "/"); len(parts) > 2 && fullID.MatchString(parts[2]) {
+		if parts[1] == "exec" {
+			c.execID, parts[2] = parts[2], "{exec}"
+		} else {
+			c.containerID, parts[2] = parts[2], "{container}"
+		}
+		path = strings.Join(parts, "/")
+	} else if strings.Contains(path, "{") {
+		path = ""
+	}
+	for i := range routes {
+		if routes[i].method == method && routes[i].path == path {
+			c.route = &routes[i]
+			return c, c.parseQuery(query)
+		}
+	}
+	return nil, refuse("the call is not on the list of allowed calls, which name containers by their full id")
+}
+
+func (c *call) parseQuery(query string) error {
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return refuse("the query is malformed")
+	}
+	for key, given := range values {
+		pattern := c.route.query[key]
+		switch {
+		case pattern == nil:
+			return refuse("the query key %.40q is not allowed", key)
+		case len(given) > 1:
+			return refuse("the query key %q is repeated", key)
+		case !pattern.MatchString(given[0]):
+			return refuse("the query key %q cannot be %.40q", key, given[0])
+		}
+		c.query.Set(key, given[0])
+	}
+	return nil
+}
+
+// request is what the engine is asked.
+func (c *call) request() request {
+	path := strings.NewReplacer("{container}", c.containerID, "{exec}", c.execID).Replace(c.route.path)
+	return request{method: c.route.method, path: c.version + path, query: c.query, body: c.body}
+}

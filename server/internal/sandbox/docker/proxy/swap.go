@@ -1,0 +1,107 @@
+package proxy
+
+// The engine resolves a mount's source at start, after every check. So it is
+// not enough that a path has no symlink now: neither a sandbox nor the server
+// may be able to put one there.
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+// checkWorkspace admits the project's managed folder, or an allowed folder
+// outside the data folder.
+func (f *folders) checkWorkspace(c spec.Params) error {
+	path := c.Workspace
+	switch {
+	case path == spec.ProjectDir(f.dataDir, c.ProjectID):
+		return nil
+	case overlap(path, f.dataDir) || overlap(path, f.realDataDir):
+		return refuse("the folder %s overlaps Carrel's data folder %s: choose another project or data folder", path, f.dataDir)
+	case f.allow == nil || !f.allow(path):
+		return refuse("the folder %s is not an allowed project: add it to projects.folders", path)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return refuse("the project's folder cannot be opened: %v", err)
+	}
+	if resolved != path {
+		return refuse("the path %s has a symlink in it: name the real folder", path)
+	}
+	realSocket, err := filepath.EvalSymlinks(f.engineSocket)
+	if within(f.engineSocket, path) || (err == nil && within(realSocket, path)) {
+		return refuse("the folder %s holds the Docker socket: choose another", path)
+	}
+	return f.checkAncestors(path)
+}
+
+// checkProject also refuses a folder that nests with another container's: the
+// outer sandbox could swap the inner folder.
+func (f *folders) checkProject(c spec.Params, others []spec.Params) error {
+	for _, other := range others {
+		sameProject := other.ProjectID == c.ProjectID && other.Workspace == c.Workspace
+		if !sameProject && overlap(c.Workspace, other.Workspace) {
+			return refuse("the folder %s overlaps another project that is in use, and projects never nest: stop its sessions first", c.Workspace)
+		}
+	}
+	return f.checkWorkspace(c)
+}
+
+// checkSource requires the guest to be a plain file and all else a folder.
+func (f *folders) checkSource(m mount.Mount) error {
+	want, kind := fs.ModeDir, "folder"
+	if m.Target == spec.GuestPath {
+		want, kind = 0, "file"
+	}
+	path := m.Source
+	if within(path, f.dataDir) {
+		path = filepath.Join(f.realDataDir, strings.TrimPrefix(path, f.dataDir))
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return refuse("the source of %s cannot be opened: %v", m.Target, err)
+	}
+	if info, err := os.Lstat(path); err != nil || resolved != path || info.Mode().Type() != want {
+		return refuse("%s must be a %s with no symlink in its path", m.Source, kind)
+	}
+	return nil
+}
+
+// separateServer is false when the server has the proxy's uid. It could then
+// open the Docker socket itself, so there is nothing to hold it to.
+func (f *folders) separateServer() bool { return f.serverUID != os.Geteuid() }
+
+// checkAncestors refuses a path in which the server could rename a part. The
+// server's groups are unknown, so any group may be one of them.
+func (f *folders) checkAncestors(path string) error {
+	if !f.separateServer() {
+		return nil
+	}
+	for child := path; child != "/"; child = filepath.Dir(child) {
+		childInfo, childErr := os.Lstat(child)
+		info, err := os.Lstat(filepath.Dir(child))
+		if err != nil || childErr != nil {
+			return refuse("the folders above %s cannot be read", path)
+		}
+		owner, _ := ownerOf(info)
+		childOwner, _ := ownerOf(childInfo)
+		// In a sticky folder, such as /tmp, only an entry's owner can rename it.
+		sticky := info.Mode()&fs.ModeSticky != 0 && childOwner != f.serverUID
+		if !info.IsDir() || owner == f.serverUID || (info.Mode()&0o022 != 0 && !sticky) {
+			return refuse("the server (uid %d) could replace %s with a symlink: give %s to another user, and let only that user write in it", f.serverUID, child, filepath.Dir(child))
+		}
+	}
+	return nil
+}
+
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func overlap(a, b string) bool { return within(a, b) || within(b, a) }

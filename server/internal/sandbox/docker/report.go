@@ -1,0 +1,110 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/docker/docker/client"
+
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+)
+
+const (
+	reportTimeout = 5 * time.Second
+	// identifyTimeout is short, since each request to a sandbox waits for the answer.
+	identifyTimeout = 2 * time.Second
+	purgeTimeout    = time.Hour
+)
+
+// Proxy asks the socket proxy what it knows without the engine.
+type Proxy struct {
+	socket, dataDir string
+	transport       *http.Transport
+}
+
+// NewProxy does not contact it.
+func NewProxy(socket, dataDir string) *Proxy {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, socket) }
+	return &Proxy{socket, dataDir, &http.Transport{DialContext: dial, IdleConnTimeout: 30 * time.Second}}
+}
+
+// Refusals also shows that the proxy is alive.
+func (p *Proxy) Refusals(ctx context.Context) (refusals spec.Refusals, err error) {
+	err = p.get(ctx, spec.RefusalsPath, &refusals)
+	return refusals, err
+}
+
+// Folder returns what to give Space for a project's folder. It is the same for all
+// that Carrel makes.
+func (p *Proxy) Folder(workspace string) string {
+	if filepath.Dir(workspace) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
+		return ""
+	}
+	return workspace
+}
+
+// Space returns the disks that hold a Folder and the homes.
+func (p *Proxy) Space(ctx context.Context, folder string) (disks []spec.Disk, err error) {
+	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(folder), &disks)
+	return disks, err
+}
+
+// Identify is spec.Identify, for a folder that the server may not see.
+func (p *Proxy) Identify(folder string) (identity string, err error) {
+	err = p.ask(context.Background(), http.MethodGet, spec.IdentityPath+"?folder="+url.QueryEscape(folder), identifyTimeout, &identity)
+	return identity, err
+}
+
+// Stored returns the ids of the projects that have a folder or a home in the data folder.
+func (p *Proxy) Stored(ctx context.Context) (projects []string, err error) {
+	err = p.get(ctx, spec.FoldersPath, &projects)
+	return projects, err
+}
+
+// Purge deletes what a project has in the data folder. The project must have no container.
+func (p *Proxy) Purge(ctx context.Context, project string) error {
+	return p.ask(ctx, http.MethodDelete, spec.FoldersPath+"?project="+url.QueryEscape(project), purgeTimeout, new(struct{}))
+}
+
+func (p *Proxy) get(ctx context.Context, target string, result any) error {
+	return p.ask(ctx, http.MethodGet, target, reportTimeout, result)
+}
+
+func (p *Proxy) ask(ctx context.Context, method, target string, timeout time.Duration, result any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, "http://proxy"+target, nil)
+	if err != nil {
+		return err
+	}
+	reply, err := p.transport.RoundTrip(req)
+	if err != nil {
+		return noProxy(p.socket)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode == http.StatusOK {
+		return json.NewDecoder(reply.Body).Decode(result)
+	}
+	var failure struct{ Message string }
+	_ = json.NewDecoder(reply.Body).Decode(&failure)
+	if reply.StatusCode == http.StatusForbidden {
+		failure.Message = "run the same version of carrel for it and the server"
+	}
+	return fmt.Errorf("the socket proxy answered %s: %s", reply.Status, failure.Message)
+}
+
+func noProxy(socket string) error {
+	return fmt.Errorf(`the socket proxy does not answer at %s: start "carrel socket-proxy", with proxy.server_uid set to the server's uid`, socket)
+}
+
+// Ping fails unless the engine answers through the proxy.
+func (d *Docker) Ping(ctx context.Context) error {
+	return d.call(ctx, func(context.Context, *client.Client) error { return nil })
+}

@@ -1,0 +1,35 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+)
+
+// Storage stands in for the socket proxy's part of the data folder. It has projects' folders, and no homes.
+type Storage struct {
+	// Broken makes a purge fail.
+	Broken atomic.Bool
+	dir    string
+}
+
+func (s *Storage) folder(project string) string { return filepath.Join(s.dir, project) }
+
+// Stored implements project.Storage.
+func (s *Storage) Stored(context.Context) (projects []string, err error) {
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		projects = append(projects, entry.Name())
+	}
+	return projects, err
+}
+
+// Purge implements project.Storage.
+func (s *Storage) Purge(_ context.Context, project string) error {
+	if s.Broken.Load() {
+		return errors.New("the socket proxy is down")
+	}
+	return os.RemoveAll(s.folder(project))
+}
