@@ -3,19 +3,26 @@ package api
 import (
 	"cmp"
 	"errors"
+	"reflect"
 	"sync/atomic"
 
 	"github.com/gorilla/websocket"
 
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// askGuest passes on a request that has one answer.
-func (c *connection) askGuest(request protocol.Message) error {
-	c.session.Touch()
-	reply, err := firstReply[protocol.Message](c.ctx, c.server, c.call, link.CapTerminal, request)
+// forwardRequest passes on a request in the link's table of forwarded requests.
+func (c *connection) forwardRequest(row link.Forwarded, request protocol.Message) error {
+	if row.IsActivity {
+		c.session.Touch()
+	}
+	if row.OpensChannel {
+		return c.openChannel(request)
+	}
+	x, err := c.server.guest(c.call).Forward(c.ctx, request, guestTimeout)
+	reply, err := guestclient.FirstReply[protocol.Message](x, err)
 	if err != nil {
 		return err
 	}
@@ -25,7 +32,7 @@ func (c *connection) askGuest(request protocol.Message) error {
 		reply.ID = requestID(request)
 		c.send(reply)
 	default:
-		return c.server.misbehaved(c.call)
+		return x.Violation()
 	}
 	return nil
 }
@@ -33,7 +40,7 @@ func (c *connection) askGuest(request protocol.Message) error {
 // listTerminals asks the guest, because the session's own list may lag behind
 // the request before this one.
 func (c *connection) listTerminals(id int) error {
-	status, err := firstReply[*link.Status](c.ctx, c.server, c.call, link.CapTerminal, link.Watch{})
+	status, err := c.server.guest(c.call).Status(c.ctx, guestTimeout)
 	if err == nil {
 		c.send(protocol.TerminalList{ID: id, Terminals: append([]protocol.Terminal{}, status.Terminals...)})
 	}
@@ -44,11 +51,19 @@ func (c *connection) listTerminals(id int) error {
 // buffers nothing: the two ends hold each other to their windows.
 type channel struct {
 	number int
-	stream *link.Stream
+	stream *guestclient.Exchange
 	// sent and acked count payload bytes of output.
 	sent, acked    atomic.Int64
 	closedByClient atomic.Bool
 }
+
+// channelField returns the field Channel of the message that m points to. It is invalid if the message has none.
+func channelField(m protocol.Message) reflect.Value {
+	return reflect.ValueOf(m).Elem().FieldByName("Channel")
+}
+
+// channelOf is for a message that has a channel.
+func channelOf(m protocol.Message) int { return int(channelField(m).Int()) }
 
 func (ch *channel) close() {
 	ch.closedByClient.Store(true)
@@ -63,7 +78,8 @@ func (c *connection) channel(number int) *channel {
 	return c.channels[number]
 }
 
-func (c *connection) openChannel(number int, capability string, request protocol.Message) error {
+func (c *connection) openChannel(request protocol.Message) error {
+	number := channelOf(request)
 	c.channelMu.Lock()
 	inUse, open := c.channels[number] != nil, len(c.channels)
 	c.channelMu.Unlock()
@@ -72,11 +88,10 @@ func (c *connection) openChannel(number int, capability string, request protocol
 	} else if open >= protocol.MaxChannels {
 		return protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", open)
 	}
-	x, err := c.server.open(c.ctx, c.call, capability, request, 0)
+	stream, err := c.server.guest(c.call).Forward(c.ctx, request, 0)
 	if err != nil {
 		return err
 	}
-	stream := x.Stream
 	ch := &channel{number: number, stream: stream}
 	c.channelMu.Lock()
 	c.channels[number] = ch
@@ -100,48 +115,40 @@ func (c *connection) openChannel(number int, capability string, request protocol
 // relay passes the guest's side of a channel to the client, and returns how it
 // ended. Messages are checked and written anew; none passes as it came.
 func (c *connection) relay(ch *channel) protocol.ChannelClosed {
-	broken := func() protocol.ChannelClosed {
-		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: c.server.misbehaved(c.call)}
+	failed := func(err *protocol.Error) protocol.ChannelClosed {
+		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: err}
 	}
 	var buf []byte
 	for c.ctx.Err() == nil {
-		frame, err := ch.stream.Next()
+		message, frame, err := ch.stream.Next()
+		refusal, refused := errors.AsType[*protocol.Error](err)
 		switch {
 		case ch.closedByClient.Load():
 			return protocol.ChannelClosed{Reason: protocol.ClosedByClient}
-		case err != nil:
+		case errors.Is(err, guestclient.ErrNoAnswer):
 			return protocol.ChannelClosed{Reason: protocol.ClosedLink}
-		case frame.Control == nil:
-			if len(frame.Data) == 0 || ch.sent.Add(int64(len(frame.Data)))-ch.acked.Load() > protocol.OutputWindow {
-				return broken()
+		case refused:
+			return failed(refusal)
+		case message == nil:
+			if ch.sent.Add(int64(len(frame.Data)))-ch.acked.Load() > protocol.OutputWindow {
+				return failed(ch.stream.Violation())
 			}
 			buf = protocol.Frame{Stream: frame.Stream, Channel: ch.number, Payload: frame.Data}.Append(buf[:0])
 			c.write(websocket.BinaryMessage, buf)
 			continue
 		}
-		c.server.limits.guestMessages.wait(c.ctx, c.session.ID, 1)
-		message, err := schema.Guest(link.FromGuest, frame.Control)
-		if err != nil {
-			return broken()
+		c.server.limits.guestMessages.Wait(c.ctx, c.session.ID, 1)
+		// Only a message about a channel may pass, and the guest does not get to say which channel.
+		number := channelField(message)
+		if !number.IsValid() {
+			return failed(ch.stream.Violation())
 		}
+		number.SetInt(int64(ch.number))
 		switch m := message.(type) {
-		case *protocol.Attached:
-			m.Channel = ch.number
-		case *protocol.Resized:
-			m.Channel = ch.number
-		case *protocol.InputAck:
-			m.Channel = ch.number
-		case *protocol.FilesChanged:
-			m.Channel = ch.number
-		case *protocol.Status:
-			m.Channel = ch.number
-			m.Ports = c.server.PreviewRules.Judge(m.Ports)
 		case *protocol.ChannelClosed:
 			return *m
-		case *protocol.Error:
-			return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: m}
-		default:
-			return broken()
+		case *protocol.Status:
+			m.Ports = c.server.Previews.Rules.Judge(m.Ports)
 		}
 		c.send(message)
 	}
@@ -160,13 +167,14 @@ func (c *connection) input(data []byte) error {
 	if ch := c.channel(frame.Channel); ch != nil && len(frame.Payload) > 0 {
 		c.session.Touch()
 		// A failure ends the stream, and relay reports that.
-		_ = ch.stream.SendData(protocol.StreamData, frame.Payload)
+		_, _ = ch.stream.Write(frame.Payload)
 	}
 	return nil
 }
 
-func (c *connection) forward(number int, m protocol.Message) {
-	if ch := c.channel(number); ch != nil {
+// forward passes a message on to its channel's stream.
+func (c *connection) forward(m protocol.Message) {
+	if ch := c.channel(channelOf(m)); ch != nil {
 		_ = ch.stream.Send(m)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -19,10 +18,6 @@ func (s *Server) checkpointRoutes() []route {
 		{"POST /api/sessions/{id}/checkpoints/{checkpoint}/revert", sessionHolder, s.revertTurn},
 		{"DELETE /api/sessions/{id}/checkpoints/{checkpoint}", sessionOwner, s.removeCheckpoint},
 	}
-}
-
-func (c *call) ofProject() checkpoint.Caller {
-	return checkpoint.Caller{Project: c.session.Project, Session: c.session.ID}
 }
 
 func (c *call) checkpoint() string { return c.r.PathValue("checkpoint") }
@@ -40,12 +35,12 @@ func (s *Server) newCheckpoint(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewCheckpoint](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.checkpoints.take(c.user, s.Now()); err != nil {
+	} else if err := s.limits.checkpoints.Take(c.user, s.Now()); err != nil {
 		return nil, err
 	} else if body.IfChanged {
-		return s.Checkpoints.Take(c.r.Context(), c.ofProject(), protocol.CauseAuto, body.Label)
+		return s.Checkpoints.Take(c.r.Context(), c.caller(), protocol.CauseAuto, body.Label)
 	}
-	taken, err := s.Checkpoints.Take(c.r.Context(), c.ofProject(), protocol.CauseUser, body.Label)
+	taken, err := s.Checkpoints.Take(c.r.Context(), c.caller(), protocol.CauseUser, body.Label)
 	if err == nil {
 		receipt := c.receipt("checkpoint.take", audit.Allow, "the user asked")
 		receipt.Detail["checkpoint"] = taken.ID
@@ -63,7 +58,7 @@ func (s *Server) laterCheckpoint(c *call) (string, error) {
 	if err == nil && to == "" {
 		err = protocol.Errorf(protocol.CodeInvalid, `"to" must name the checkpoint to compare with, or be "now"`)
 	} else if to == protocol.Present {
-		err = s.limits.checkpoints.take(c.user, s.Now())
+		err = s.limits.checkpoints.Take(c.user, s.Now())
 	}
 	return to, err
 }
@@ -73,7 +68,7 @@ func (s *Server) checkpointChanges(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Checkpoints.Changes(c.r.Context(), c.ofProject(), c.checkpoint(), to)
+	return s.Checkpoints.Changes(c.r.Context(), c.caller(), c.checkpoint(), to)
 }
 
 func (s *Server) checkpointDiff(c *call, path string) (any, error) {
@@ -81,31 +76,31 @@ func (s *Server) checkpointDiff(c *call, path string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Checkpoints.Diff(c.r.Context(), c.ofProject(), c.checkpoint(), to, path)
+	return s.Checkpoints.Diff(c.r.Context(), c.caller(), c.checkpoint(), to, path)
 }
 
 func (s *Server) restoreCheckpoint(c *call) (any, error) {
 	body, err := bodyOf[protocol.Restore](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.helpers.take(c.user, s.Now()); err != nil {
+	} else if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 		return nil, err
 	}
 	c.session.Touch()
-	return s.Checkpoints.Restore(c.r.Context(), c.ofProject(), c.checkpoint(), body)
+	return s.Checkpoints.Restore(c.r.Context(), c.caller(), c.checkpoint(), body)
 }
 
 func (s *Server) revertTurn(c *call) (any, error) {
 	body, err := bodyOf[protocol.Revert](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.helpers.take(c.user, s.Now()); err != nil {
+	} else if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 		return nil, err
 	}
 	c.session.Touch()
-	return s.Checkpoints.Revert(c.r.Context(), c.ofProject(), c.checkpoint(), body)
+	return s.Checkpoints.Revert(c.r.Context(), c.caller(), c.checkpoint(), body)
 }
 
 func (s *Server) removeCheckpoint(c *call) (any, error) {
-	return nil, s.Checkpoints.Remove(c.r.Context(), c.ofProject(), c.checkpoint())
+	return nil, s.Checkpoints.Remove(c.r.Context(), c.caller(), c.checkpoint())
 }

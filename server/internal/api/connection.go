@@ -61,7 +61,7 @@ func (c *connection) serve() {
 	c.lease(claims)
 
 	c.pane = &mcp.Pane{Session: c.session.ID, Send: c.send}
-	defer c.server.agents.Panes.Withdraw(c.pane)
+	defer c.server.Agents.Panes.Withdraw(c.pane)
 	c.tasks.Go(c.inform)
 	c.listen()
 	c.end(websocket.CloseNormalClosure, "")
@@ -144,7 +144,7 @@ func (c *connection) listen() {
 }
 
 func (c *connection) meter(size int) {
-	c.server.limits.inputBytes.wait(c.ctx, c.session.ID, max(size, minFrameCost))
+	c.server.limits.inputBytes.Wait(c.ctx, c.session.ID, max(size, minFrameCost))
 }
 
 // charge counts a message against the limit of its kind.
@@ -153,16 +153,16 @@ func (c *connection) charge(message protocol.Message, valid bool) error {
 	if valid {
 		switch message.(type) {
 		case *protocol.Ack, *protocol.EndInput, *protocol.Signal, *protocol.CloseChannel:
-			limits.acks.wait(c.ctx, key, 1)
+			limits.acks.Wait(c.ctx, key, 1)
 			return nil
 		case *protocol.Resize, *protocol.RewatchFiles:
-			limits.resizes.wait(c.ctx, key, 1)
+			limits.resizes.Wait(c.ctx, key, 1)
 			return nil
 		case *protocol.Ping, *protocol.Auth:
-			return limits.heartbeats.take(key, c.server.Now())
+			return limits.heartbeats.Take(key, c.server.Now())
 		}
 	}
-	return limits.control.take(key, c.server.Now())
+	return limits.control.Take(key, c.server.Now())
 }
 
 func (c *connection) handle(message protocol.Message) error {
@@ -175,19 +175,8 @@ func (c *connection) handle(message protocol.Message) error {
 		c.session.Touch()
 	case *protocol.ListTerminals:
 		return c.listTerminals(m.ID)
-	case *protocol.OpenTerminal, *protocol.RenameTerminal, *protocol.CloseTerminal:
-		return c.askGuest(m)
-	case *protocol.Attach:
-		return c.openChannel(m.Channel, link.CapTerminal, m)
-	case *protocol.Exec:
-		c.session.Touch()
-		return c.openChannel(m.Channel, link.CapExec, m)
-	case *protocol.WatchStatus:
-		return c.openChannel(m.Channel, link.CapUsage, m)
-	case *protocol.WatchFiles:
-		return c.openChannel(m.Channel, link.CapFiles, m)
-	case *protocol.RewatchFiles:
-		c.forward(m.Channel, m)
+	case *protocol.Resize, *protocol.EndInput, *protocol.Signal, *protocol.RewatchFiles:
+		c.forward(m)
 	case *protocol.WatchConsole:
 		return c.watchConsole(m)
 	case *protocol.WatchApprovals:
@@ -195,22 +184,19 @@ func (c *connection) handle(message protocol.Message) error {
 	case *protocol.WatchDebug:
 		c.watchDebug()
 	case *protocol.OfferPreview:
-		c.server.agents.Panes.Offer(c.pane)
+		c.server.Agents.Panes.Offer(c.pane)
 	case *protocol.PreviewAnswer:
-		c.server.agents.Panes.Answer(c.pane, m)
+		c.server.Agents.Panes.Answer(c.pane, m)
 	case *protocol.Ack:
 		return c.acknowledge(m)
-	case *protocol.Resize:
-		c.forward(m.Channel, m)
-	case *protocol.EndInput:
-		c.forward(m.Channel, m)
-	case *protocol.Signal:
-		c.forward(m.Channel, m)
 	case *protocol.CloseChannel:
 		if ch := c.channel(m.Channel); ch != nil {
 			ch.close()
 		}
 	default:
+		if row, found := link.FindForwarded(m); found {
+			return c.forwardRequest(row, m)
+		}
 		return fmt.Errorf("no handler for the message %q", message.Type())
 	}
 	return nil
@@ -223,15 +209,10 @@ func (c *connection) answer(message protocol.Message, err error) {
 	}
 	safe := c.server.safeError(c.call, err)
 	opening := 0
-	switch m := message.(type) {
-	case *protocol.Attach:
-		opening = m.Channel
-	case *protocol.Exec:
-		opening = m.Channel
-	case *protocol.WatchStatus:
-		opening = m.Channel
-	case *protocol.WatchFiles:
-		opening = m.Channel
+	if message != nil {
+		if row, _ := link.FindForwarded(message); row.OpensChannel {
+			opening = channelOf(message)
+		}
 	}
 	if opening > 0 && c.channel(opening) == nil {
 		c.send(protocol.ChannelClosed{Channel: opening, Reason: protocol.ClosedError, Error: &safe})

@@ -59,13 +59,6 @@ func (s *Server) clearConsole(c *call) (any, error) {
 	return nil, nil
 }
 
-// sweepConsoles frees the logs of sessions that were removed.
-func (s *Server) sweepConsoles() {
-	if s.Console != nil {
-		s.Console.Sweep()
-	}
-}
-
 // watchConsole reads the log at this viewer's own pace. One that falls behind
 // misses entries, and holds up nobody.
 func (c *connection) watchConsole(m *protocol.WatchConsole) error {

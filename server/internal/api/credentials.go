@@ -33,7 +33,7 @@ func (s *Server) me(c *call) (any, error) {
 }
 
 func (s *Server) login(c *call) (any, error) {
-	if err := s.limits.failedLogins.check(c.network(), s.Now()); err != nil {
+	if err := s.limits.failedLogins.Check(c.network(), s.Now()); err != nil {
 		return nil, err
 	}
 	body, err := bodyOf[protocol.Login](c)
@@ -42,7 +42,7 @@ func (s *Server) login(c *call) (any, error) {
 	}
 	ticket, err := s.Auth.Redeem(c.r.Context(), body.Ticket)
 	if errors.Is(err, auth.ErrInvalid) {
-		_ = s.limits.failedLogins.take(c.network(), s.Now())
+		_ = s.limits.failedLogins.Take(c.network(), s.Now())
 		return nil, s.refuse(c, "login", "a used, expired or unknown link", protocol.Errorf(protocol.CodeUnauthenticated,
 			`this login link was used already or has expired: "carrel token login" prints a new one`))
 	} else if err != nil {

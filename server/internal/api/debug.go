@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -28,8 +27,7 @@ func (s *Server) callDebugger(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	by := debug.Caller{Session: c.session, By: protocol.ByUser, Tier: protocol.TierFull, Detail: map[string]string{"from": c.address()}}
-	return s.Debugger.Call(c.r.Context(), by, c.r.PathValue("tool"), arguments)
+	return s.Debugger.Call(c.r.Context(), c.caller(), c.r.PathValue("tool"), arguments)
 }
 
 func (s *Server) grantDebugging(c *call) (any, error) {

@@ -18,7 +18,7 @@ func (s *Server) diskRoutes() []route {
 // withHelper is for a route that starts a container.
 func (s *Server) withHelper(handle func(c *call, path string) (any, error)) func(*call) (any, error) {
 	return withPath(func(c *call, path string) (any, error) {
-		if err := s.limits.helpers.take(c.user, s.Now()); err != nil {
+		if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 			return nil, err
 		}
 		return handle(c, path)
@@ -26,12 +26,12 @@ func (s *Server) withHelper(handle func(c *call, path string) (any, error)) func
 }
 
 func (s *Server) diskUse(c *call, path string) (any, error) {
-	return s.Sessions.Warden.Use(c.r.Context(), c.session.Project, path)
+	return s.Disk.Use(c.r.Context(), c.session.Project, path)
 }
 
 func (s *Server) freeDisk(c *call, path string) (any, error) {
 	c.session.Touch()
-	use, err := s.Sessions.Warden.Delete(c.r.Context(), c.session.Project, path)
+	use, err := s.Disk.Delete(c.r.Context(), c.session.Project, path)
 	if reason := deletionReason(err); reason != "" {
 		receipt := c.receipt("disk.delete", audit.Allow, reason)
 		receipt.Detail["path"] = clip(path, 1024)

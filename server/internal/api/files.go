@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -54,25 +55,19 @@ func withPath(handle func(c *call, path string) (any, error)) func(*call) (any, 
 	}
 }
 
-func askFiles[T any](s *Server, c *call, request protocol.Message) (any, error) {
-	var result T
-	err := s.ask(c, link.CapFiles, request, diskTimeout, &result)
-	return result, err
-}
-
 // changeFiles counts as activity. Reads do not, since an unattended page makes
 // them.
-func (s *Server) changeFiles(c *call, request protocol.Message, timeout time.Duration) (any, error) {
+func (s *Server) changeFiles(c *call, request link.Request[link.NoResult], timeout time.Duration) (any, error) {
 	c.session.Touch()
-	return nil, s.ask(c, link.CapFiles, request, timeout, nil)
+	return nil, s.guest(c).Do(c.r.Context(), request, timeout)
 }
 
 func (s *Server) listFolder(c *call, path string) (any, error) {
-	return askFiles[protocol.Listing](s, c, link.ListFolder{Path: path})
+	return guestclient.Call(c.r.Context(), s.guest(c), link.ListFolder{Path: path}, diskTimeout)
 }
 
 func (s *Server) statFile(c *call, path string) (any, error) {
-	return askFiles[protocol.FileInfo](s, c, link.StatFile{Path: path})
+	return guestclient.Call(c.r.Context(), s.guest(c), link.StatFile{Path: path}, diskTimeout)
 }
 
 func (s *Server) removeFile(c *call, path string) (any, error) {
@@ -100,7 +95,7 @@ func (s *Server) findFiles(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return askFiles[protocol.Found](s, c, link.FindFiles{Query: query})
+	return guestclient.Call(c.r.Context(), s.guest(c), link.FindFiles{Query: query}, diskTimeout)
 }
 
 func (s *Server) searchFiles(c *call) (any, error) {
@@ -108,5 +103,5 @@ func (s *Server) searchFiles(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return askFiles[protocol.Matches](s, c, link.SearchFiles(body))
+	return guestclient.Call(c.r.Context(), s.guest(c), link.SearchFiles(body), diskTimeout)
 }

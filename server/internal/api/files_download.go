@@ -65,7 +65,7 @@ func (t *transfer) download(name string, header http.Header, limit int64) (any, 
 	}
 	for ; err == nil && t.call.r.Method != http.MethodHead; n, err = t.Read(buf) {
 		if limit -= int64(n); limit < 0 {
-			err = t.server.misbehaved(t.call)
+			err = t.Violation()
 		} else if err = t.proceed(t.client.SetWriteDeadline); err == nil {
 			_, err = t.call.w.Write(buf[:n])
 		}

@@ -27,7 +27,7 @@ type transfer struct {
 	end     func()
 }
 
-func (s *Server) startTransfer(c *call, request protocol.Message) (*transfer, error) {
+func (s *Server) startTransfer(c *call, request link.Request[link.Streamed]) (*transfer, error) {
 	t := &transfer{server: s, call: c, client: http.NewResponseController(c.w)}
 	var claims auth.Claims
 	if c.claims != nil {
@@ -56,7 +56,7 @@ func (s *Server) startTransfer(c *call, request protocol.Message) (*transfer, er
 		unwatch()
 		once.Do(func() { cancel(nil) })
 	}
-	if t.Exchange, err = s.open(ctx, c, link.CapFiles, request, diskTimeout); err != nil {
+	if t.Exchange, err = s.guest(c).Open(ctx, request, diskTimeout); err != nil {
 		t.end()
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 	}
 	var info protocol.FileInfo
 	if err == nil {
-		err = t.Result(&info)
+		info, err = guestclient.Result[protocol.FileInfo](t.Exchange)
 	}
 	if err != nil {
 		_ = t.Close()
@@ -72,7 +72,7 @@ var errUploadTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the upload is ov
 // if the guest has ended the stream: its reply then says why.
 func (t *transfer) upload() error {
 	buf := make([]byte, protocol.MaxPayload)
-	for total, ended := int64(0), false; t.Stream.Context().Err() == nil; {
+	for total, ended := int64(0), false; t.Context().Err() == nil; {
 		if err := t.proceed(t.client.SetReadDeadline); err != nil {
 			return err
 		}

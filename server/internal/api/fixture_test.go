@@ -16,17 +16,23 @@ import (
 
 	"github.com/carrel-dev/carrel/server/client"
 	"github.com/carrel-dev/carrel/server/internal/agent/debug"
+	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
+	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/identity/auth"
+	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/internal/ops/alert"
 	"github.com/carrel-dev/carrel/server/internal/ops/health"
+	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
-	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/project/clone"
+	"github.com/carrel-dev/carrel/server/internal/project/hostexec"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
+	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-var secret = []byte("a made-up secret for tests, of more than 32 bytes")
+var jwtSecret = []byte("a made-up secret for tests, of more than 32 bytes")
 
 type fixture struct {
 	t *testing.T
@@ -38,33 +44,54 @@ type fixture struct {
 func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Env: testenv.New(t)}
-	sessions := testenv.Must(session.Open(t.Context(), session.Options{
-		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
-		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
-	}))(t)
+	server := sessiontest.Open(t, f.Env, f.Runtime)
+	sessions := server.Supervisor
+	warden, _ := server.WatchDisk(config.Disk{}, nil)
 	options := Options{
 		Login: Login{Lifetime: f.Config.Login.Lifetime}, Health: &health.Monitor{}, Count: func(string, string) {},
 		Alerts: testenv.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
 		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
-		Auth:   testenv.Must(auth.New(secret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		Auth:   testenv.Must(auth.New(jwtSecret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+	}
+	options.Gate, options.Vault, options.Disk = f.Gate, f.Vault, warden
+	options.HostExec = &hostexec.Watcher{Receipts: f.Receipts, Log: f.Log, Now: f.Now}
+	options.Cloner = &clone.Service{
+		Projects: f.Projects, Sessions: sessions, Gate: f.Gate, HostExec: options.HostExec, Receipts: f.Receipts, Log: f.Log,
 	}
 	options.Checkpoints = checkpoint.New(checkpoint.Options{
-		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		Sandboxes: checkpoint.Sessions{Supervisor: sessions, Workspaces: server.Workspaces, WhilePaused: warden.Hold},
 	})
 	t.Cleanup(options.Checkpoints.Close)
-	f.Egress.Gate.Kinds[protocol.AskDebug] = debug.Kind
-	options.Debugger = debug.New(debug.Options{Settings: f.Config.Debug, Gate: f.Egress.Gate, Secrets: f.Egress.Vault.Known, Log: f.Log, Now: f.Now})
+	f.Gate.Kinds[protocol.AskDebug] = debug.Kind
+	options.Debugger = debug.New(debug.Options{
+		Settings: f.Config.Debug, Gate: f.Gate, Receipts: f.Receipts, Sessions: sessions, Secrets: f.Vault.Known, Log: f.Log, Now: f.Now,
+	})
 	t.Cleanup(options.Debugger.Close)
+	options.Previews = preview.New(preview.Options{IDE: options.Origin, Auth: options.Auth, Sessions: sessions, Now: f.Now})
 	f.Receipts.OnEvent = options.Alerts.Observe
 	for _, change := range changes {
 		change(&options)
 	}
+	options.Agents = mcp.New(mcp.Options{
+		Console: options.Console, Checkpoints: options.Checkpoints, Debugger: options.Debugger, PreviewRules: options.Previews.Rules,
+		Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+	})
+	sessions.Subscribe(options.HostExec.Hooks())
+	sessions.Subscribe(options.Agents.Hooks())
+	if options.Console != nil {
+		sessions.Subscribe(options.Console.Hooks())
+	}
+	f.Projects.Subscribe(project.Hooks{Purge: options.Checkpoints.Forget})
+	f.Projects.Subscribe(project.Hooks{Purged: func(string) { testenv.Check(t, f.Gate.Reload(t.Context())) }})
+	sessions.Start()
 	f.server = testenv.Must(New(options))(t)
 	web := httptest.NewServer(f.server.Handler())
 	f.url = web.URL
 	t.Cleanup(func() {
 		f.server.Close()
+		options.Previews.Close()
 		web.Close()
 		sessions.Close()
 	})
@@ -109,7 +136,7 @@ func (f *fixture) token(p person, changes jwt.MapClaims) string {
 			delete(claims, name)
 		}
 	}
-	return testenv.Must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret))(f.t)
+	return testenv.Must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(jwtSecret))(f.t)
 }
 
 type reply struct {

@@ -17,7 +17,7 @@ func (s *Server) gateRoutes() []route {
 		{"GET /api/rules", user, s.listRules},
 		{"POST /api/rules", user, s.addRule},
 		{"DELETE /api/rules/{id}", user, s.removeRule},
-		{"GET /api/approvals", user, func(c *call) (any, error) { return s.Egress.Gate.Approvals(c.user), nil }},
+		{"GET /api/approvals", user, func(c *call) (any, error) { return s.Gate.Approvals(c.user), nil }},
 		{"POST /api/approvals/{id}", user, s.answerApproval},
 		{"GET /api/sessions/{id}/network", sessionHolder, func(c *call) (any, error) { return s.Egress.Traffic(c.session.ID), nil }},
 	}
@@ -52,7 +52,7 @@ func describeRule(rule approval.Rule) protocol.Rule {
 
 func (s *Server) listRules(c *call) (any, error) {
 	rules := []protocol.Rule{}
-	for _, rule := range s.Egress.Gate.Rules(c.user) {
+	for _, rule := range s.Gate.Rules(c.user) {
 		var theirs bool
 		if rule.Project, theirs = s.projectID(c, rule.Project); theirs && rule.Kind != protocol.AskDebug {
 			rules = append(rules, describeRule(rule))
@@ -85,7 +85,7 @@ func (s *Server) addRule(c *call) (any, error) {
 	if body.Private {
 		rule.Extra = egress.Private
 	}
-	added, err := s.Egress.Gate.AddRule(rule, c.receipt("rule.add", audit.Allow, "the user asked"))
+	added, err := s.Gate.AddRule(rule, c.receipt("rule.add", audit.Allow, "the user asked"))
 	return created{describeRule(added)}, err
 }
 
@@ -94,19 +94,19 @@ func (s *Server) removeRule(c *call) (any, error) {
 	if s.ownsHost(c) {
 		owners = append(owners, "")
 	}
-	return nil, s.Egress.Gate.RemoveRule(c.r.PathValue("id"), owners, c.receipt("rule.remove", audit.Allow, "the user asked"))
+	return nil, s.Gate.RemoveRule(c.r.PathValue("id"), owners, c.receipt("rule.remove", audit.Allow, "the user asked"))
 }
 
 func (s *Server) answerApproval(c *call) (any, error) {
 	id := c.r.PathValue("id")
-	if !slices.ContainsFunc(s.Egress.Gate.Approvals(c.user), func(a protocol.Approval) bool { return a.ID == id }) {
+	if !slices.ContainsFunc(s.Gate.Approvals(c.user), func(a protocol.Approval) bool { return a.ID == id }) {
 		return nil, approval.NoApproval(id)
 	}
 	answer, err := bodyOf[protocol.Answer](c)
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.Egress.Gate.Answer(c.user, id, answer, c.address())
+	return nil, s.Gate.Answer(c.user, id, answer, c.address())
 }
 
 // watchApprovals lets a session's token see what is asked. It cannot answer.
@@ -115,8 +115,8 @@ func (c *connection) watchApprovals() {
 		c.tasks.Go(func() {
 			var told []protocol.Approval
 			for c.ctx.Err() == nil {
-				changed := c.server.Egress.Gate.Changed()
-				now := slices.DeleteFunc(c.server.Egress.Gate.Approvals(c.session.Project.User), func(a protocol.Approval) bool { return a.Session != c.session.ID })
+				changed := c.server.Gate.Changed()
+				now := slices.DeleteFunc(c.server.Gate.Approvals(c.session.Project.User), func(a protocol.Approval) bool { return a.Session != c.session.ID })
 				if !reflect.DeepEqual(now, told) {
 					c.send(protocol.Approvals{Approvals: now})
 				}
@@ -125,13 +125,4 @@ func (c *connection) watchApprovals() {
 			}
 		})
 	})
-}
-
-// sweep frees what was kept for sessions and projects that have been removed.
-func (s *Server) sweep() {
-	s.sweepConsoles()
-	s.Egress.Sweep(func(id string) bool { return s.Sessions.Find(id) != nil })
-	if err := s.Egress.Gate.Reload(s.ctx); err != nil && s.ctx.Err() == nil {
-		s.Log.Error("reading the rules again", "error", err)
-	}
 }

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -20,8 +18,8 @@ import (
 func (f *fixture) raise(p person, subject string) string {
 	gone, cancel := context.WithCancel(f.t.Context())
 	cancel()
-	who := approval.Asker{Project: testenv.Must(f.Projects.Find(p.name, p.session.Project.ID))(f.t), Session: p.session.ID}
-	_, err := f.Egress.Gate.Ask(f.t.Context(), gone, approval.Request{Asker: who, Kind: protocol.AskHost, Subject: subject})
+	who := identity.Caller{Project: testenv.Must(f.Projects.Find(p.name, p.session.Project.ID))(f.t), Session: p.session.ID}
+	_, err := f.Gate.Ask(f.t.Context(), gone, approval.Request{Caller: who, Kind: protocol.AskHost, Subject: subject})
 	refusal, _ := errors.AsType[*approval.Refusal](err)
 	return refusal.Approval
 }
@@ -75,38 +73,4 @@ func TestNoReplyHoldsASecretsValue(t *testing.T) {
 			t.Errorf("after %s: %s", body, all)
 		}
 	}
-}
-
-var remotes = map[string]string{
-	" github.com/Me/App ": "App github.com:443 github.com/me/app", "https://me@forge.test:8443/a/b.git/": "b forge.test:8443 forge.test:8443/a/b",
-	"http://forge.test/app.git": "app forge.test:80 ", "git@forge.test:app.git": "no SSH key", "https://me:made-up@forge.test/app": "a password",
-	"file:///etc": "give the address", "ext::sh -c id": "give the address", "--upload-pack=id": "give the address", "https://10.0.0.1/app": "an address",
-}
-
-func TestParseRemote(t *testing.T) {
-	for text, want := range remotes {
-		r, err := parseRemote(text)
-		if err == nil && r.name+" "+r.host+" "+r.repository != want || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %+v, %v", text, r, err)
-		}
-	}
-	parts := rapid.SliceOf(rapid.SampledFrom([]string{"https://", "http://", "a.test", "/", "/app", "@", ":", "-", "?", "#", "%2f", "\\", " "}))
-	rapid.Check(t, func(t *rapid.T) { checkRemote(t, strings.Join(parts.Draw(t, "parts"), "")) })
-}
-
-// checkRemote holds git to the host that the new rule names.
-func checkRemote(t rapid.TB, text string) {
-	if r, err := parseRemote(text); err == nil {
-		u, err := url.Parse(r.url)
-		if err != nil || u.User != nil || !strings.HasPrefix(r.url, "http") || !strings.HasPrefix(r.host, strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")+":") {
-			t.Fatalf("%q read as %+v", text, r)
-		}
-	}
-}
-
-func FuzzParseRemote(f *testing.F) {
-	for text := range remotes {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) { checkRemote(t, text) })
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -28,14 +29,10 @@ const gitTimeout = protocol.GitTimeout + guestTimeout
 
 // gitStatus is polled by an open page, so it is not activity.
 func (s *Server) gitStatus(c *call) (any, error) {
-	var status protocol.GitStatus
-	done := c.session.Chore()
-	if err := s.ask(c, link.CapGit, link.GitStatus{}, gitTimeout, &status); err != nil {
-		done(0)
-		return nil, err
-	}
+	done := c.session.BeginBackgroundWork()
+	status, err := guestclient.Call(c.r.Context(), s.guest(c), link.GitStatus{}, gitTimeout)
 	done(time.Duration(status.CostMS) * time.Millisecond)
-	return status, nil
+	return status, err
 }
 
 func (s *Server) gitDiff(c *call) (any, error) {
@@ -47,19 +44,18 @@ func (s *Server) gitDiff(c *call) (any, error) {
 	if err := schema.Check(request); err != nil {
 		return nil, err
 	}
-	var diff protocol.GitDiff
-	return &diff, s.ask(c, link.CapGit, request, gitTimeout, &diff)
+	return guestclient.Call(c.r.Context(), s.guest(c), request, gitTimeout)
 }
 
 // gitChange handles a route whose body is the request M, which has no result.
-func gitChange[M protocol.Message](s *Server) func(*call) (any, error) {
+func gitChange[M link.Request[link.NoResult]](s *Server) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		request, err := bodyOf[M](c)
 		if err != nil {
 			return nil, err
 		}
 		c.session.Touch()
-		return nil, s.ask(c, link.CapGit, request, gitTimeout, nil)
+		return nil, s.guest(c).Do(c.r.Context(), request, gitTimeout)
 	}
 }
 
@@ -68,17 +64,16 @@ func (s *Server) gitCommit(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var request protocol.Message = link.GitCommit{Message: body.Message}
+	var request link.Request[protocol.CommitResult] = link.GitCommit{Message: body.Message}
 	if body.All {
 		request = link.GitCommitAll{Message: body.Message}
 	}
 	c.session.Touch()
-	var result protocol.CommitResult
-	return &result, s.ask(c, link.CapGit, request, protocol.CommitTimeout+gitTimeout, &result)
+	return guestclient.Call(c.r.Context(), s.guest(c), request, protocol.CommitTimeout+gitTimeout)
 }
 
 func (s *Server) gitStopCommit(c *call) (any, error) {
-	return nil, s.ask(c, link.CapGit, link.GitStopCommit{}, guestTimeout, nil)
+	return nil, s.guest(c).Do(c.r.Context(), link.GitStopCommit{}, guestTimeout)
 }
 
 func (s *Server) dismissWarning(c *call) (any, error) {
@@ -86,5 +81,5 @@ func (s *Server) dismissWarning(c *call) (any, error) {
 	if err != nil {
 		return nil, protocol.Errorf(protocol.CodeInvalid, `"at" must be the time of the warning, as the session gives it`)
 	}
-	return nil, c.session.DismissWarning(at)
+	return nil, s.HostExec.Dismiss(c.session, at)
 }

@@ -22,7 +22,7 @@ func hostile(misdeeds map[string]func(*link.Stream) error) func(net.Conn) {
 				return
 			}
 			frame, _ := stream.Next()
-			switch request, _ := protocol.Decode(link.ToGuest, frame.Control); request := request.(type) {
+			switch request, _ := protocol.Decode([]protocol.Message{link.Watch{}, protocol.Exec{}}, frame.Control); request := request.(type) {
 			case *link.Watch:
 				err = stream.Send(link.Status{})
 			case *protocol.Exec:

@@ -15,6 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -31,13 +32,6 @@ type MCP struct {
 }
 
 var tierKinds = map[protocol.Tier]auth.Kind{protocol.TierRead: auth.MCPRead, protocol.TierFull: auth.MCP}
-
-func (s *Server) newAgents() *mcp.Service {
-	return mcp.New(mcp.Options{
-		Version: s.Version, Console: s.Console, Checkpoints: s.Checkpoints, Gateway: s.Gateway, Debugger: s.Debugger, PreviewRules: s.PreviewRules, Receipts: s.Receipts, Log: s.Log, Now: s.Now,
-		Limit: func(key string) error { return s.limits.toolCalls.take(key, s.Now()) },
-	})
-}
 
 func (s *Server) newMCPToken(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewMCPToken](c)
@@ -69,8 +63,8 @@ func (s *Server) MCPHandler() http.Handler {
 func (s *Server) serveMCP(c *call) error {
 	caller, err := s.admitAgent(c)
 	if err != nil {
-		return cmp.Or(s.limits.anonymous.take(c.network(), s.Now()), err)
-	} else if err := s.limits.requests.take(c.user+"\x00mcp"+c.session.ID, s.Now()); err != nil {
+		return cmp.Or(s.limits.anonymous.Take(c.network(), s.Now()), err)
+	} else if err := s.limits.requests.Take(c.user+"\x00mcp"+c.session.ID, s.Now()); err != nil {
 		return err
 	} else if c.r.URL.Path != MCPPath {
 		return protocol.Errorf(protocol.CodeNotFound, "this listener serves only %s", MCPPath)
@@ -88,7 +82,7 @@ func (s *Server) serveMCP(c *call) error {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 	r := c.r.WithContext(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	s.agents.ServeHTTP(lateReply{c.w, c}, r, caller)
+	s.Agents.ServeHTTP(lateReply{c.w, c}, r, c.session, caller)
 	return nil
 }
 
@@ -113,19 +107,19 @@ func (l lateReply) Unwrap() http.ResponseWriter { return l.ResponseWriter }
 
 var errBadMCPToken = protocol.Errorf(protocol.CodeUnauthenticated, `this needs an MCP token that has not ended, as "Authorization: Bearer": "carrel token mcp" makes one`)
 
-func (s *Server) admitAgent(c *call) (mcp.Caller, error) {
+func (s *Server) admitAgent(c *call) (identity.Caller, error) {
 	host := strings.ToLower((&url.URL{Host: c.r.Host}).Hostname())
 	// A name under .localhost may be a preview's.
 	if !slices.Contains(s.MCP.Hosts, host) && (!config.IsLoopback(host) || strings.HasSuffix(host, ".localhost")) {
-		return mcp.Caller{}, s.refuse(c, "mcp", "a Host that is not listed", protocol.Errorf(protocol.CodeForbidden, "the host %.64q is not in mcp.hosts", host))
+		return identity.Caller{}, s.refuse(c, "mcp", "a Host that is not listed", protocol.Errorf(protocol.CodeForbidden, "the host %.64q is not in mcp.hosts", host))
 	}
 	if origins := c.r.Header.Values("Origin"); len(origins) > 1 || len(origins) == 1 && origins[0] != "http://"+c.r.Host && origins[0] != "https://"+c.r.Host {
-		return mcp.Caller{}, s.refuse(c, "mcp", "a foreign Origin", protocol.Errorf(protocol.CodeForbidden, "web pages may not call this"))
+		return identity.Caller{}, s.refuse(c, "mcp", "a foreign Origin", protocol.Errorf(protocol.CodeForbidden, "web pages may not call this"))
 	}
 	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	token, err := s.Auth.CheckMCP(c.r.Context(), strings.TrimSpace(secret))
 	if err != nil && !errors.Is(err, auth.ErrInvalid) {
-		return mcp.Caller{}, err
+		return identity.Caller{}, err
 	}
 	found := s.Sessions.Find(token.Session)
 	if err != nil || !strings.EqualFold(scheme, "Bearer") || found == nil || found.ID != token.Session || found.Project.User != token.User {
@@ -134,10 +128,11 @@ func (s *Server) admitAgent(c *call) (mcp.Caller, error) {
 			receipt.Detail["credential"] = audit.Invalid
 		}
 		s.Receipts.Fold(receipt)
-		return mcp.Caller{}, errBadMCPToken
+		return identity.Caller{}, errBadMCPToken
 	}
 	c.principal, c.session = principal{user: token.User, credential: &token}, found
-	caller := mcp.Caller{Session: found, Tier: protocol.TierRead, Token: token.ID}
+	caller := found.Caller(identity.FromMCP)
+	caller.Tier, caller.Token = protocol.TierRead, token.ID
 	if token.Kind == string(auth.MCP) {
 		caller.Tier = protocol.TierFull
 	}

@@ -28,7 +28,7 @@ import (
 // withMCP returns a fixture, and a copy whose requests go to the MCP listener.
 func withMCP(t *testing.T) (f, outside *fixture) {
 	f = newFixture(t, func(o *Options) {
-		o.MCP, o.PreviewRules = MCP{URL: "http://127.0.0.1:1/mcp", Hosts: []string{"agents.example.com"}}, preview.Rules{MinPort: 3000, MaxPort: 65535}
+		o.MCP, o.Previews.Rules = MCP{URL: "http://127.0.0.1:1/mcp", Hosts: []string{"agents.example.com"}}, preview.Rules{MinPort: 3000, MaxPort: 65535}
 		o.Web = fstest.MapFS{"index.html": {}, console.ScriptFile: {}}
 		o.Console = console.NewStore(func(string) bool { return true }, o.Now)
 	})
@@ -323,7 +323,7 @@ func TestCallsOfToolsAreLimited(t *testing.T) {
 	}
 	testenv.Eventually(t, "the calls", func() bool { return f.Count("mcp", audit.Allow) == 16 })
 	a.want("list_ports", `{}`, "error: ", "16 calls")
-	for f.server.limits.toolCalls.take(fmt.Sprint(alice.session.ID, true), f.Now()) == nil {
+	for f.server.Agents.CallRate.Take(fmt.Sprint(alice.session.ID, true), f.Now()) == nil {
 	}
 	a.want("list_ports", `{}`, "error: ", "retry in")
 	f.inside(alice).agent().want("list_checkpoints", `{}`, `"checkpoints":[]`)

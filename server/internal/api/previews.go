@@ -2,13 +2,10 @@ package api
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"strconv"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/network/console"
 	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -17,24 +14,11 @@ func (s *Server) previewRoutes() []route {
 	return []route{{"POST /api/sessions/{id}/previews", sessionHolder, s.newPreview}}
 }
 
-func (s *Server) newPreviews() (*preview.Proxy, error) {
-	var instrument preview.Instrument
-	if s.Console != nil {
-		script, ok := s.pages["/"+console.ScriptFile]
-		if !ok {
-			return nil, errors.New(`the web bundle lacks the console's script: build carrel with "make build"`)
-		}
-		instrument = console.NewInstrument(s.Console, script.plain)
-	}
-	return preview.New(preview.Options{
-		Settings: s.Preview, Rules: s.PreviewRules, IDE: s.Origin, Instrument: instrument,
-		Auth: s.Auth, Sessions: s.Sessions, Now: s.Now,
-		Refused: func(r *http.Request, reason string) error {
-			c := &call{r: r}
-			s.Receipts.Fold(c.receipt("preview", audit.Deny, reason))
-			return s.limits.refusedPreviews.take(c.network(), s.Now())
-		},
-	}), nil
+// refusePreview writes the receipt of a refused request to a preview. It fails if the address has had too many.
+func (s *Server) refusePreview(r *http.Request, reason string) error {
+	c := &call{r: r}
+	s.Receipts.Fold(c.receipt("preview", audit.Deny, reason))
+	return s.limits.refusedPreviews.Take(c.network(), s.Now())
 }
 
 func (s *Server) newPreview(c *call) (any, error) {
@@ -42,7 +26,7 @@ func (s *Server) newPreview(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.PreviewRules.Check(cmp.Or(body.Host, "localhost"), body.Port); err != nil {
+	if err := s.Previews.Rules.Check(cmp.Or(body.Host, "localhost"), body.Port); err != nil {
 		s.Receipts.Fold(c.receipt("preview", audit.Deny, "a host or port outside the rules"))
 		return nil, err
 	}
@@ -58,10 +42,10 @@ func (s *Server) newPreview(c *call) (any, error) {
 		}
 	}
 	// Without the list, the link still opens its own port.
-	if status, err := firstReply[*protocol.Status](c.r.Context(), s, c, link.CapUsage, protocol.WatchStatus{}); err == nil {
+	if status, err := s.guest(c).Usage(c.r.Context(), guestTimeout); err == nil {
 		request.Listening = describeAll(status.Ports, func(p protocol.Port) int { return p.Port })
 	}
-	opened, err := s.previews.Link(c.r.Context(), request)
+	opened, err := s.Previews.Link(c.r.Context(), request)
 	if err != nil {
 		return nil, err
 	}

@@ -29,22 +29,22 @@ func (s *Server) admit(c *call, a audience) error {
 	switch a {
 	case ownAuth:
 		// A socket is charged only once it has shown a bad token.
-		return s.unlessKnown(c, s.limits.anonymous.check(c.network(), s.Now()))
+		return s.unlessKnown(c, s.limits.anonymous.Check(c.network(), s.Now()))
 	case anyone:
-		return s.unlessKnown(c, s.limits.anonymous.take(c.network(), s.Now()))
+		return s.unlessKnown(c, s.limits.anonymous.Take(c.network(), s.Now()))
 	case anyCredential, sessionHolder, sessionOwner, user:
 	default:
 		return errors.New("the route has no audience")
 	}
 	if err := s.identify(c); err != nil {
-		return cmp.Or(s.limits.anonymous.take(c.network(), s.Now()), err)
+		return cmp.Or(s.limits.anonymous.Take(c.network(), s.Now()), err)
 	}
 	// A session token has a bucket of its own, so it cannot use up its user's.
 	bucket := c.user
 	if c.claims != nil {
 		bucket += "\x00" + c.claims.SessionID
 	}
-	if err := s.limits.requests.take(bucket, s.Now()); err != nil {
+	if err := s.limits.requests.Take(bucket, s.Now()); err != nil {
 		return err
 	}
 	if c.claims != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/project/clone"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -111,7 +112,6 @@ func (s *Server) removeProject(c *call) (any, error) {
 		p, err = s.purgeProject(c, c.r.PathValue("id"))
 	} else if p, err = s.Projects.Remove(c.r.Context(), c.user, c.r.PathValue("id")); err == nil {
 		s.noteProject(c, "project.remove", p.Project)
-		s.sweep()
 	}
 	if err != nil {
 		return nil, err
@@ -121,24 +121,25 @@ func (s *Server) removeProject(c *call) (any, error) {
 
 // purgeProject goes on if the caller hangs up.
 func (s *Server) purgeProject(c *call, key string) (store.ProjectRecord, error) {
-	p, err := s.Projects.Purge(s.ctx, c.user, key, s.Checkpoints.Forget)
+	p, err := s.Projects.Purge(s.ctx, c.user, key)
 	if p.Removed() {
-		receipt := projectReceipt(c, "project.purge", p.Project)
-		if err != nil {
-			receipt.Reason += ", and it did not finish"
-		}
-		s.Receipts.Note(receipt)
-		s.sweep()
+		s.Receipts.Note(project.Receipt(c.receipt("project.purge", audit.Allow, "the user asked"), p.Project, err))
 	}
 	return p, err
 }
 
 func (s *Server) noteProject(c *call, action string, p store.Project) {
-	s.Receipts.Note(projectReceipt(c, action, p))
+	s.Receipts.Note(project.Receipt(c.receipt(action, audit.Allow, "the user asked"), p, nil))
 }
 
-func projectReceipt(c *call, action string, p store.Project) protocol.Receipt {
-	receipt := c.receipt(action, audit.Allow, "the user asked")
-	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Path
-	return receipt
+func (s *Server) clone(c *call) (any, error) {
+	body, err := bodyOf[protocol.NewClone](c)
+	if err != nil {
+		return nil, err
+	}
+	made, err := s.Cloner.Clone(c.r.Context(), clone.Request{User: c.user, URL: body.URL, Name: body.Name, Receipt: c.receipt})
+	if err != nil {
+		return nil, err
+	}
+	return created{describeSession(made)}, nil
 }

@@ -81,7 +81,7 @@ func (s *Server) loginMethod(*call) (any, error) {
 // redirecting adapts a step of a login, which returns the address to go on to.
 func (s *Server) redirecting(step func(*call) (string, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
-		next, err := "", s.limits.failedLogins.check(c.network(), s.Now())
+		next, err := "", s.limits.failedLogins.Check(c.network(), s.Now())
 		if err == nil {
 			next, err = step(c)
 		}
@@ -100,7 +100,7 @@ func failurePage(why protocol.LoginFailure) string { return "/login?error=" + st
 
 // turnAway counts a failed login, and returns the page that explains it.
 func (s *Server) turnAway(c *call, why protocol.LoginFailure, reason, name string) (string, error) {
-	_ = s.limits.failedLogins.take(c.network(), s.Now())
+	_ = s.limits.failedLogins.Take(c.network(), s.Now())
 	receipt := c.receipt("login", audit.Deny, reason)
 	if auth.ValidName(name) {
 		receipt.Detail["name"] = name

@@ -165,7 +165,7 @@ func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
 }
 
 func TestEndingEveryTokenEndsThePreviewsThatTheyOpened(t *testing.T) {
-	f := newFixture(t, func(o *Options) { o.PreviewRules.MinPort, o.PreviewRules.MaxPort = 3000, 3000 })
+	f := newFixture(t, func(o *Options) { o.Previews.Rules.MinPort, o.Previews.Rules.MaxPort = 3000, 3000 })
 	alice := f.person("alice")
 	link := func() (enter, host string) {
 		f.Advance(time.Second)

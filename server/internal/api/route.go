@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/base/schema"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -137,6 +138,13 @@ func (c *call) network() string {
 		return netip.PrefixFrom(addr, 64).Masked().String()
 	}
 	return c.address()
+}
+
+// caller describes the call to a service. The route's audience must have set the session.
+func (c *call) caller() identity.Caller {
+	caller := c.session.Caller(identity.FromAPI)
+	caller.Address = c.address()
+	return caller
 }
 
 func (c *call) receipt(action, verdict, reason string) protocol.Receipt {

@@ -17,7 +17,7 @@ func (s *Server) secretRoutes() []route {
 
 // secretsOf leaves out what the operator has bound for other users' projects.
 func (s *Server) secretsOf(c *call) []protocol.Secret {
-	secrets := s.Egress.Vault.List(c.user)
+	secrets := s.Vault.List(c.user)
 	for i := range secrets {
 		secrets[i].Bindings = slices.DeleteFunc(secrets[i].Bindings, func(b protocol.Binding) bool {
 			_, theirs := s.projectID(c, b.Project)
@@ -42,7 +42,7 @@ func (s *Server) setSecret(c *call) (any, error) {
 		}
 		body.Bindings[i].Project = p.ID
 	}
-	if err := s.Egress.Vault.Set(c.r.Context(), c.user, body); err != nil {
+	if err := s.Vault.Set(c.r.Context(), c.user, body); err != nil {
 		return nil, err
 	}
 	s.noteSecret(c, "secret.set", body.Name)
@@ -55,7 +55,7 @@ func (s *Server) setSecret(c *call) (any, error) {
 }
 
 func (s *Server) removeSecret(c *call) (any, error) {
-	err := s.Egress.Vault.Remove(c.r.Context(), c.user, c.r.PathValue("id"))
+	err := s.Vault.Remove(c.r.Context(), c.user, c.r.PathValue("id"))
 	if err == nil {
 		s.noteSecret(c, "secret.remove", c.r.PathValue("id"))
 	}

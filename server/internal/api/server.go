@@ -15,16 +15,21 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
 	"github.com/carrel-dev/carrel/server/internal/agent/tool"
+	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 	"github.com/carrel-dev/carrel/server/internal/identity/login"
 	"github.com/carrel-dev/carrel/server/internal/network/console"
 	"github.com/carrel-dev/carrel/server/internal/network/egress"
 	"github.com/carrel-dev/carrel/server/internal/network/preview"
+	"github.com/carrel-dev/carrel/server/internal/network/secret"
 	"github.com/carrel-dev/carrel/server/internal/ops/alert"
 	"github.com/carrel-dev/carrel/server/internal/ops/health"
 	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
+	"github.com/carrel-dev/carrel/server/internal/project/clone"
+	"github.com/carrel-dev/carrel/server/internal/project/disk"
+	"github.com/carrel-dev/carrel/server/internal/project/hostexec"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -35,24 +40,29 @@ const LocalUser = "local"
 // Options are a Server's settings and collaborators.
 type Options struct {
 	// Origin is where browsers reach the IDE, and URL where programs do.
-	Origin       *url.URL
-	URL          string
-	Version      string
-	Web          fs.FS
-	Auth         *auth.Authority
-	Login        Login
-	Projects     *project.Registry
-	Sessions     *session.Supervisor
-	Receipts     *audit.Log
-	Egress       *egress.Service
-	PreviewRules preview.Rules
-	Preview      preview.Settings
-	Checkpoints  *checkpoint.Service
-	MCP          MCP
-	Gateway      *tool.Gateway
-	Debugger     *debug.Service
-	Health       *health.Monitor
-	Alerts       *alert.Service
+	Origin      *url.URL
+	URL         string
+	Version     string
+	Web         fs.FS
+	Auth        *auth.Authority
+	Login       Login
+	Projects    *project.Registry
+	Sessions    *session.Supervisor
+	Receipts    *audit.Log
+	Gate        *approval.Gate
+	Vault       *secret.Vault
+	Egress      *egress.Service
+	Disk        *disk.Warden
+	HostExec    *hostexec.Watcher
+	Cloner      *clone.Service
+	Previews    *preview.Proxy
+	Agents      *mcp.Service
+	Checkpoints *checkpoint.Service
+	MCP         MCP
+	Gateway     *tool.Gateway
+	Debugger    *debug.Service
+	Health      *health.Monitor
+	Alerts      *alert.Service
 	// Watchers also see the alerts and receipts that belong to no user.
 	Watchers login.Users
 	// Count hears of each request, by its route and its error's code or "ok".
@@ -72,8 +82,6 @@ type Server struct {
 	pages     map[string]page
 	limits    limits
 	strangers strangers
-	previews  *preview.Proxy
-	agents    *mcp.Service
 	// opened is the id of the session that the operator last opened.
 	opened atomic.Pointer[string]
 
@@ -90,12 +98,7 @@ func New(opts Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Options: opts, mux: http.NewServeMux(), pages: pages, limits: newLimits()}
-	if s.previews, err = s.newPreviews(); err != nil {
-		return nil, err
-	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.agents = s.newAgents()
-	s.Sessions.OnLink(s.agents.ServeLink)
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.adapt(route))
 	}
@@ -105,7 +108,6 @@ func New(opts Options) (*Server, error) {
 // Close ends every WebSocket, which http.Server does not, and waits for them.
 func (s *Server) Close() {
 	s.cancel()
-	s.previews.Close()
 	s.sockets.Lock()
 	defer s.sockets.Unlock()
 }
@@ -157,7 +159,7 @@ func (s *Server) Handler() http.Handler {
 			// Also bounds the draining of a body that was refused unread.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		}
-		if s.previews.Serve(w, r) {
+		if s.Previews.Serve(w, r, s.refusePreview) {
 			return
 		}
 		s.setHeaders(w.Header(), r)

@@ -30,15 +30,8 @@ func (s *Server) newSession(c *call) (any, error) {
 		return nil, err
 	}
 	described := s.report(c, project, outcome)
-	made, err := s.Sessions.Create(session.Request{Project: project, Name: body.Name, Memory: body.MemoryMiB << 20})
+	made, err := s.Sessions.CreateAndStart(session.Request{Project: project, Name: body.Name, Memory: body.MemoryMiB << 20})
 	if err != nil {
-		return nil, err
-	}
-	if err := made.Start(s.ctx, 0); err != nil {
-		// The caller never learns its id, so it would only be litter.
-		if removeErr := made.Remove(s.ctx); removeErr != nil {
-			s.Log.Error("removing a session that did not start", "session", made.ID, "error", removeErr)
-		}
 		return nil, err
 	}
 	reply := describeSession(made)
@@ -62,6 +55,5 @@ func (s *Server) stopSession(c *call) (any, error) {
 }
 
 func (s *Server) removeSession(c *call) (any, error) {
-	defer s.sweep()
 	return nil, c.session.Remove(c.r.Context())
 }

@@ -66,7 +66,7 @@ func (s *Server) setHeaders(h http.Header, r *http.Request) {
 	}
 	// The page frames previews, and fetches their tickets to get their cookies.
 	previews := ""
-	if source := s.previews.Source(r.Host); source != "" {
+	if source := s.Previews.Source(r.Host); source != "" {
 		previews = " " + source + preview.EnterPath + "; frame-src " + source
 	}
 	// xterm.js writes style elements and attributes. With images and fonts

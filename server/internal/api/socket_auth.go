@@ -19,7 +19,7 @@ import (
 func (c *connection) deny(closeReason, cause string) {
 	if c.ctx.Err() == nil {
 		if cause != causeSilent {
-			_ = c.server.limits.anonymous.take(c.call.network(), c.server.Now())
+			_ = c.server.limits.anonymous.Take(c.call.network(), c.server.Now())
 		}
 		receipt := c.call.receipt("connect", audit.Deny, cause)
 		if closeReason == protocol.CloseInvalidToken && receipt.User == "" {

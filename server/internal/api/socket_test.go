@@ -232,7 +232,7 @@ func TestBadTokensAreLimitedWithoutShuttingUsersOut(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	for range 999 {
-		testenv.Check(t, f.server.limits.anonymous.take("127.0.0.1", f.Now()))
+		testenv.Check(t, f.server.limits.anonymous.Take("127.0.0.1", f.Now()))
 	}
 	s := f.dial()
 	s.send(protocol.Auth{Token: "a guess"})

@@ -1,15 +1,10 @@
 package api
 
-import (
-	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/protocol"
-)
-
 func (s *Server) getStatus(c *call) (any, error) {
-	status, err := firstReply[*protocol.Status](c.r.Context(), s, c, link.CapUsage, protocol.WatchStatus{})
+	status, err := s.guest(c).Usage(c.r.Context(), guestTimeout)
 	if err != nil {
 		return nil, err
 	}
-	status.Ports = s.PreviewRules.Judge(status.Ports)
+	status.Ports = s.Previews.Rules.Judge(status.Ports)
 	return status, nil
 }

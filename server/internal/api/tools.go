@@ -1,8 +1,6 @@
 package api
 
 import (
-	"github.com/carrel-dev/carrel/server/internal/agent/tool"
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -20,5 +18,5 @@ func (s *Server) callTool(c *call) (any, error) {
 		return nil, err
 	}
 	c.session.Touch()
-	return s.Gateway.Call(c.r.Context(), tool.Caller{Asker: approval.Asker{Project: c.session.Project, Session: c.session.ID}, Via: "api " + c.address()}, body)
+	return s.Gateway.Call(c.r.Context(), c.caller(), body)
 }

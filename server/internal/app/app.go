@@ -10,19 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/assets"
 	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/identity/login"
-	"github.com/carrel-dev/carrel/server/internal/network/console"
-	"github.com/carrel-dev/carrel/server/internal/network/preview"
-	"github.com/carrel-dev/carrel/server/internal/project"
 	"github.com/carrel-dev/carrel/server/internal/project/backup"
-	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
@@ -66,7 +60,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context, opts Options) error {
-	cfg, now := opts.Config, time.Now
+	cfg := opts.Config
 	s.onClose(holdHeapFloor())
 	secret, err := givenSecret(cfg, opts.Getenv)
 	if err != nil && (!opts.Laptop || !errors.Is(err, errNoSecret)) {
@@ -92,7 +86,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(unlock)
-	s.keep(func(ctx context.Context) { sweepLeftovers(ctx, cfg) })
+	s.runUntilClose(func(ctx context.Context) { sweepLeftovers(ctx, cfg) })
 	db, err := store.Open(ctx, cfg.Database())
 	if err != nil {
 		return err
@@ -123,79 +117,41 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	receipts := ops.receipts
-	projects, err := project.Open(ctx, db, projectRules(opts, ops.proxy), now)
+	services, err := s.startServices(ctx, opts, foundation{db, authority, site.origin, client, guest, web, ops})
 	if err != nil {
 		return err
 	}
-	if opts.Laptop {
-		serve, err := NewProxy(cfg, projects.Has, opts.Log)
-		if err != nil {
-			return err
-		}
-		s.run(serve)
-	}
-	runtime, err := docker.NewDocker(docker.Options{ProxySocket: cfg.ProxySocket(), Policy: docker.PolicyFor(cfg), Guest: guest, Link: cfg.Sandbox.Link})
-	if err != nil {
-		return err
-	}
-	network, err := s.startEgress(ctx, opts, db, receipts, projects)
-	if err != nil {
-		return err
-	}
-	sessions, err := session.Open(ctx, session.Options{
-		Runtime: runtime, Egress: network, Store: db, Projects: projects, Receipts: receipts,
-		Sandbox: cfg.Sandbox, Limits: cfg.Sessions, MaxContainers: cfg.Proxy.MaxContainers, Disk: cfg.Disk, Disks: ops.proxy, OnAgent: ops.notifier.Agent, Log: opts.Log, Now: now,
-	})
-	if err != nil {
-		return err
-	}
-	s.sessions = sessions
-	s.onClose(sessions.Close)
-	checkpoints := checkpoint.New(checkpoint.Options{
-		StateDir: cfg.StateDir(), Settings: cfg.Checkpoints, Disk: cfg.Disk, Settle: checkpoint.Settle, Sandboxes: sessions, Receipts: receipts, Log: opts.Log, Now: now,
-	})
-	s.keep(checkpoints.Run)
-	gateway, err := s.startGateway(opts, network, hostTools(opts, projects), client)
-	if err != nil {
-		return err
-	}
-	debugger := debug.New(debug.Options{Settings: cfg.Debug, Gate: network.Gate, Secrets: network.Vault.Known, Log: opts.Log, Now: now})
-	s.onClose(debugger.Close)
 	outside, agents, err := s.listenForAgents(ctx, cfg.MCP)
 	if err != nil {
 		return err
 	}
-	var logs *console.Store
-	if cfg.Preview.Console {
-		logs = console.NewStore(func(id string) bool { return s.sessions.Find(id) != nil }, now)
-	}
-	monitor := ops.monitor(cfg, db, runtime)
+	monitor := ops.monitor(cfg, db, services.runtime)
 	if err := s.serveMetrics(ctx, opts, ops, monitor); err != nil {
 		return err
 	}
-	face, err := api.New(api.Options{
-		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, Projects: projects,
-		Sessions: s.sessions, Receipts: receipts, Console: logs, Egress: network, Laptop: opts.Laptop, Log: opts.Log, Now: now,
-		Checkpoints: checkpoints, MCP: outside, Gateway: gateway, Debugger: debugger,
-		Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
-		PreviewRules: preview.Rules{MinPort: cfg.Preview.MinPort, MaxPort: cfg.Preview.MaxPort},
-		Preview:      preview.Settings{Domain: cfg.Preview.Domain, Confine: cfg.Preview.Confine},
+	handlers, err := api.New(api.Options{
+		Origin: site.origin, URL: site.url, Version: opts.Version, Web: web, Auth: authority, Login: signIn, MCP: outside,
+		Projects: services.projects, Sessions: services.sessions, Disk: services.disk, Checkpoints: services.checkpoints,
+		HostExec: services.hostExec, Cloner: services.cloner, Gate: services.gate, Vault: services.vault, Egress: services.egress,
+		Previews: services.previews, Console: services.console,
+		Agents: services.agents, Gateway: services.gateway, Debugger: services.debugger,
+		Receipts: ops.receipts, Health: monitor, Alerts: ops.alerts, Watchers: login.Users(cfg.Alerts.Users), Count: ops.metrics.Request,
+		Laptop: opts.Laptop, Log: opts.Log, Now: time.Now,
 	})
 	if err != nil {
 		return err
 	}
-	s.onClose(face.Close)
+	s.onClose(handlers.Close)
 	operator, err := unixsock.Listen(cfg.OperatorSocket(), 0o600)
 	if err != nil {
 		return err
 	}
-	s.serve(operator, s.yielding(face.OperatorHandler()), opts.Log)
+	s.serve(operator, s.yielding(handlers.OperatorHandler()), opts.Log)
 	for _, listener := range site.listeners {
-		s.serve(listener, face.Handler(), opts.Log)
+		s.serve(listener, handlers.Handler(), opts.Log)
 	}
 	if agents != nil {
-		s.serve(agents, face.MCPHandler(), opts.Log)
+		s.serve(agents, handlers.MCPHandler(), opts.Log)
 	}
 	for _, note := range s.Notes {
 		opts.Log.Info(note)
@@ -228,8 +184,8 @@ func (s *Server) fail(err error) {
 	}
 }
 
-// keep is run, for a task that cannot fail.
-func (s *Server) keep(task func(context.Context)) {
+// runUntilClose is run, for a task that cannot fail.
+func (s *Server) runUntilClose(task func(context.Context)) {
 	s.run(func(ctx context.Context) error {
 		task(ctx)
 		return nil

@@ -14,7 +14,6 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	"github.com/carrel-dev/carrel/server/internal/api"
 	"github.com/carrel-dev/carrel/server/internal/approval"
-	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/network/egress"
 	"github.com/carrel-dev/carrel/server/internal/network/packages"
@@ -25,10 +24,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// startEgress assembles the gate, the secrets and what carries connections.
-func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store, receipts *audit.Log, projects *project.Registry) (*egress.Service, error) {
-	cfg, service := opts.Config, egress.Options{Store: db, Presets: opts.Config.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now}
-	host := hostTools(opts, projects)
+// buildNetwork builds the gate, the vault, and the service that carries connections.
+func (s *Server) buildNetwork(ctx context.Context, opts Options, all *services) error {
+	cfg, host := opts.Config, hostTools(opts, all.projects)
+	service := egress.Options{
+		Store: all.db, Receipts: all.receipts, Presets: cfg.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now,
+	}
 	if len(cfg.Egress.Presets) > 0 {
 		s.Notes = append(s.Notes, "Sandboxes can reach the hosts of these presets: "+strings.Join(cfg.Egress.Presets, ", ")+`. "carrel egress ls" lists them. Any other host asks you first.`)
 	}
@@ -51,25 +52,27 @@ func (s *Server) startEgress(ctx context.Context, opts Options, db *store.Store,
 
 	configured, err := configuredSecrets(cfg.Secrets, opts.Getenv, host)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if service.Vault, err = secret.Open(ctx, db, cfg.StateDir(), configured, time.Now); err != nil {
-		return nil, err
+	if all.vault, err = secret.Open(ctx, all.db, cfg.StateDir(), configured, time.Now); err != nil {
+		return err
 	}
 	kinds := map[string]approval.Kind{protocol.AskDebug: debug.Kind}
 	maps.Copy(kinds, egress.Kinds)
-	service.Gate, err = approval.New(ctx, approval.Options{Store: db, Receipts: receipts, Kinds: kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now})
+	all.gate, err = approval.New(ctx, approval.Options{
+		Store: all.db, Receipts: all.receipts, Kinds: kinds, Wait: cfg.Egress.Wait, Log: opts.Log, Now: time.Now,
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	service.ForTools = configuredRules(cfg.Tools.Hosts)
-	service.Gate.Fix("config", configuredRules(cfg.Egress.Rules))
-	s.keep(service.Gate.Run)
-	started, err := egress.New(ctx, service)
-	if err == nil {
-		s.onClose(started.Close)
+	all.gate.Fix("config", configuredRules(cfg.Egress.Rules))
+	s.runUntilClose(all.gate.Run)
+	service.Gate, service.Vault, service.ForTools = all.gate, all.vault, configuredRules(cfg.Tools.Hosts)
+	if all.egress, err = egress.New(ctx, service); err != nil {
+		return err
 	}
-	return started, err
+	s.onClose(all.egress.Close)
+	return nil
 }
 
 func hostTools(opts Options, projects *project.Registry) packages.Host {

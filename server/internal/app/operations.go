@@ -51,9 +51,9 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 		o.alerts.Observe(r)
 		o.notifier.Observe(r)
 	}
-	s.keep(o.receipts.Run)
+	s.runUntilClose(o.receipts.Run)
 	if cfg.Receipts.Retention > 0 {
-		s.keep(func(ctx context.Context) { o.receipts.Retain(ctx, cfg.Receipts.Retention) })
+		s.runUntilClose(func(ctx context.Context) { o.receipts.Retain(ctx, cfg.Receipts.Retention) })
 	}
 	post := func(protocol.Alert) {}
 	if cfg.Alerts.Webhook != "" {
@@ -64,16 +64,16 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 		for _, deliver := range []*func(protocol.Alert){&post, &o.notifier.Deliver} {
 			var run func(context.Context)
 			*deliver, run = webhook.Start()
-			s.keep(run)
+			s.runUntilClose(run)
 		}
 	}
-	s.keep(func(ctx context.Context) {
+	s.runUntilClose(func(ctx context.Context) {
 		o.alerts.Run(ctx, func(a protocol.Alert) {
 			o.metrics.Alert(a)
 			post(a)
 		})
 	})
-	s.keep(func(ctx context.Context) {
+	s.runUntilClose(func(ctx context.Context) {
 		o.alerts.WatchProxy(ctx, alert.ProxyInterval, o.proxy.Refusals, o.receipts.Fold)
 	})
 	return o, nil

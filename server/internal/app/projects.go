@@ -20,13 +20,12 @@ import (
 func projectRules(opts Options, proxy *docker.Proxy) project.Rules {
 	cfg := opts.Config
 	rules := project.Rules{
-		Managed:   func(id string) string { return spec.ProjectDir(cfg.DataDir, id) },
-		Admit:     project.Resolve,
-		Protected: protectedPlaces(cfg, opts.Getenv),
-		Identify:  spec.Identify,
-		Beside:    project.Siblings,
-		Storage:   proxy,
-		Operator:  api.LocalUser,
+		Admit:      project.Resolve,
+		Protected:  protectedPlaces(cfg, opts.Getenv),
+		Identify:   spec.Identify,
+		Beside:     project.Siblings,
+		Workspaces: proxy,
+		Operator:   api.LocalUser,
 	}
 	if !opts.Laptop {
 		rules.Identify = proxy.Identify

@@ -1,6 +1,5 @@
-// Package approval decides what a sandbox may do beyond itself. It holds a policy
-// that denies by default, the requests that wait for a user, and an append-only,
-// hash-chained log of the decisions.
+// Package approval decides what a sandbox may do beyond itself. The Gate holds a policy that denies by
+// default, and the requests that wait for a user's answer. Each decision goes into the audit log.
 package approval
 
 import (
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -21,15 +21,9 @@ import (
 // sweepInterval is the time between looks for what has expired.
 const sweepInterval = 10 * time.Second
 
-// Asker is the sandbox behind a request. The server knows it from the link.
-type Asker struct {
-	Project store.Project
-	Session string
-}
-
 // Request is one thing that a sandbox wants.
 type Request struct {
-	Asker
+	identity.Caller
 	// Subject is canonical, and fit to show.
 	Kind, Subject string
 }

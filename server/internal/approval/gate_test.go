@@ -13,6 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -24,23 +25,23 @@ type fixture struct {
 	t *testing.T
 	*testenv.Env
 	gate *approval.Gate
-	who  approval.Asker
+	who  identity.Caller
 }
 
 // newFixture has a gate at which nothing waits.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Env: testenv.New(t)}
-	f.gate, f.who = f.Egress.Gate, f.Asker(f.Project("alice"))
+	f.gate, f.who = f.Gate, f.NewCaller(f.Project("alice"))
 	f.gate.Wait = 0
 	return f
 }
 
-func request(who approval.Asker, host string) approval.Request {
-	return approval.Request{Asker: who, Kind: protocol.AskHost, Subject: host + ":443"}
+func request(who identity.Caller, host string) approval.Request {
+	return approval.Request{Caller: who, Kind: protocol.AskHost, Subject: host + ":443"}
 }
 
-func (f *fixture) verdict(who approval.Asker, host string) protocol.Verdict {
+func (f *fixture) verdict(who identity.Caller, host string) protocol.Verdict {
 	_, err := f.gate.Ask(f.t.Context(), f.t.Context(), request(who, host))
 	if refusal, refused := errors.AsType[*approval.Refusal](err); refused {
 		return refusal.Verdict
@@ -48,7 +49,7 @@ func (f *fixture) verdict(who approval.Asker, host string) protocol.Verdict {
 	return allow
 }
 
-func (f *fixture) want(want protocol.Verdict, who approval.Asker, host string) {
+func (f *fixture) want(want protocol.Verdict, who identity.Caller, host string) {
 	f.t.Helper()
 	if got := f.verdict(who, host); got != want {
 		f.t.Errorf("%s: got %s, want %s", host, got, want)
@@ -80,7 +81,7 @@ func TestAnAnswerReachesAsFarAsItsScope(t *testing.T) {
 			f.restart()
 			f.answer(answer.Verdict, answer.Scope)
 			var got []string
-			for i, who := range []approval.Asker{f.who, f.who, f.Asker(f.who.Project), f.Asker(f.Project("alice")), f.who} {
+			for i, who := range []identity.Caller{f.who, f.who, f.NewCaller(f.who.Project), f.NewCaller(f.Project("alice")), f.who} {
 				if f.restart(); i == 4 {
 					f.Advance(24 * time.Hour)
 				}
@@ -130,7 +131,7 @@ func TestAFloodRaisesFewPromptsAndIsStillCounted(t *testing.T) {
 	}
 	f.answer(deny, "")
 	f.want(deny, f.who, "soon.test")
-	f.want(ask, f.Asker(f.who.Project), "sibling.test")
+	f.want(ask, f.NewCaller(f.who.Project), "sibling.test")
 	f.Advance(10 * time.Second)
 	f.want(ask, f.who, "later.test")
 }
@@ -154,7 +155,7 @@ func TestApprovalsAndUnusedAnswersExpire(t *testing.T) {
 
 func TestADenialOutweighsEveryAllowance(t *testing.T) {
 	f := newFixture(t)
-	bob := f.Asker(f.Project("bob"))
+	bob := f.NewCaller(f.Project("bob"))
 	f.gate.Fix("config", []store.Rule{{Kind: protocol.AskHost, Subject: "*.bad.test"}, {Kind: protocol.AskHost, Subject: "good.test", Allow: true}})
 	denial := f.rule(store.Rule{Subject: "banned.test"})
 	for _, host := range []string{"a.bad.test", "banned.test"} {
@@ -167,11 +168,11 @@ func TestADenialOutweighsEveryAllowance(t *testing.T) {
 	f.want(deny, f.who, "good.test")
 	f.want(allow, bob, "good.test")
 	f.rule(store.Rule{Subject: "good.test:22", Allow: true})
-	if got := f.gate.Judge(approval.Request{Asker: f.who, Kind: protocol.AskHost, Subject: "good.test:22"}); got.Verdict != deny {
+	if got := f.gate.Judge(approval.Request{Caller: f.who, Kind: protocol.AskHost, Subject: "good.test:22"}); got.Verdict != deny {
 		t.Errorf("another port of a host that is denied got %+v", got)
 	}
 	f.want(ask, bob, "hers.test")
-	if got := f.gate.Judge(approval.Request{Asker: bob, Kind: "novel", Subject: "good.test:443"}); got.Verdict != deny {
+	if got := f.gate.Judge(approval.Request{Caller: bob, Kind: "novel", Subject: "good.test:443"}); got.Verdict != deny {
 		t.Errorf("an unknown kind got %+v", got)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -15,7 +16,7 @@ type Held struct {
 }
 
 // Hold puts a command to the user, as the approval with this id.
-func (g *Gate) Hold(id string, who Asker, command string) (*Held, *Refusal) {
+func (g *Gate) Hold(id string, who identity.Caller, command string) (*Held, *Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	a, refusal := g.raise(id, Request{who, protocol.AskTool, command})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -29,7 +30,7 @@ func fromStore(rule store.Rule) Rule {
 }
 
 // Reaches reports whether the rule is for this sandbox.
-func (r Rule) Reaches(who Asker) bool {
+func (r Rule) Reaches(who identity.Caller) bool {
 	return slices.Contains([]string{"", who.Project.User}, r.User) && slices.Contains([]string{"", who.Session}, r.Session) &&
 		slices.Contains([]string{"", who.Project.ID, who.Project.Path}, r.Project)
 }
@@ -97,7 +98,7 @@ func (g *Gate) judge(req Request, withOnce bool) Decision {
 	}
 	d := Decision{Verdict: protocol.VerdictAsk, Reason: "no rule covers it"}
 	for rule := range g.each {
-		if rule.Kind != req.Kind || rule.Once && !withOnce || !rule.Reaches(req.Asker) || !kind.Applies(rule.Subject, rule.Allow, req.Subject) {
+		if rule.Kind != req.Kind || rule.Once && !withOnce || !rule.Reaches(req.Caller) || !kind.Applies(rule.Subject, rule.Allow, req.Subject) {
 			continue
 		}
 		if !rule.Allow {
@@ -137,7 +138,7 @@ func (g *Gate) AddRule(rule store.Rule, receipt protocol.Receipt) (Rule, error) 
 // add needs g.mu.
 func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 	covers := func(kind, user, project, session, subject string) bool {
-		who := Asker{store.Project{ID: project, User: user}, session}
+		who := identity.Caller{Project: store.Project{ID: project, User: user}, Session: session}
 		return kind == rule.Kind && fromStore(rule).Reaches(who) && g.Kinds[kind].Applies(rule.Subject, rule.Allow, subject)
 	}
 	var replaced []string

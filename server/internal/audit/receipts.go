@@ -1,3 +1,4 @@
+// Package audit is the append-only, hash-chained log of receipts: one for each decision and each notable event.
 package audit
 
 import (

@@ -25,13 +25,12 @@ const (
 	drainTimeout = time.Second
 )
 
-func (g *Guest) dialRoutes(routes map[string]handler) {
-	streaming(routes, func(request *link.Dial, stream *link.Stream) {
-		conn, err := dialLoopback(stream.Context(), request.Port)
-		if stream.Reply(nil, err); err == nil {
-			splice(stream, conn, 0)
-		}
-	})
+func dial(request *link.Dial, stream *link.Stream) {
+	conn, err := dialLoopback(stream.Context(), request.Port)
+	stream.Reply(nil, err)
+	if err == nil {
+		splice(stream, conn, 0)
+	}
 }
 
 // dialLoopback tries 127.0.0.1 and then ::1. It looks up no name, since the

@@ -11,22 +11,24 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func (g *Guest) fileRoutes(routes map[string]handler) {
-	w := files.New(g.options.Workspace)
-	resulting(routes, func(_ context.Context, m *link.ListFolder) (any, error) { return w.List(m.Path) })
-	resulting(routes, func(_ context.Context, m *link.StatFile) (any, error) { return w.Stat(m.Path) })
-	resulting(routes, func(_ context.Context, m *link.MakeFolder) (any, error) { return nil, w.MakeFolder(m.Path) })
-	resulting(routes, func(_ context.Context, m *link.MoveFile) (any, error) { return nil, w.Move(m.From, m.To) })
-	resulting(routes, func(ctx context.Context, m *link.RemoveFile) (any, error) { return nil, w.Remove(ctx, m.Path) })
-	resulting(routes, func(ctx context.Context, m *link.FindFiles) (any, error) { return w.Find(ctx, m.Query) })
-	resulting(routes, func(ctx context.Context, m *link.SearchFiles) (any, error) { return w.Search(ctx, protocol.Search(*m)) })
-	resulting(routes, func(ctx context.Context, m *link.LastChange) (any, error) { return w.LastChange(ctx, m) })
-	streaming(routes, func(m *link.ArchiveFolder, s *link.Stream) { s.Reply(nil, w.Archive(s.Context(), m.Path, download{s})) })
-	streaming(routes, func(m *link.ReadFile, s *link.Stream) {
-		s.Reply(nil, w.Read(m.Path, func(info protocol.FileInfo) error { return s.Send(link.FileHead(info)) }, download{s}))
-	})
-	streaming(routes, func(m *link.WriteFile, s *link.Stream) { s.Reply(w.Write(m.Path, m.Expect, &upload{stream: s})) })
-	streaming(routes, func(m *protocol.WatchFiles, s *link.Stream) { watchFiles(w, m.Folders, s) })
+// fileHandlers adapt the workspace's methods to the link's streams.
+type fileHandlers struct{ *files.Workspace }
+
+func (w fileHandlers) search(ctx context.Context, m *link.SearchFiles) (protocol.Matches, error) {
+	return w.Search(ctx, protocol.Search(*m))
+}
+
+func (w fileHandlers) archive(m *link.ArchiveFolder, s *link.Stream) {
+	s.Reply(nil, w.Archive(s.Context(), m.Path, download{s}))
+}
+
+func (w fileHandlers) read(m *link.ReadFile, s *link.Stream) {
+	sendHead := func(info protocol.FileInfo) error { return s.Send(link.FileHead(info)) }
+	s.Reply(nil, w.Read(m.Path, sendHead, download{s}))
+}
+
+func (w fileHandlers) write(m *link.WriteFile, s *link.Stream) {
+	s.Reply(w.Write(m.Path, m.Expect, &fileUpload{stream: s}))
 }
 
 // download writes to the server, until it stops listening.
@@ -42,15 +44,15 @@ func (d download) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// upload asks for the content of a write when it is first read. It gives io.EOF
+// fileUpload asks for the content of a write when it is first read. It gives io.EOF
 // only after link.Done.
-type upload struct {
+type fileUpload struct {
 	stream *link.Stream
 	asked  bool
 	unread []byte
 }
 
-func (u *upload) Read(p []byte) (int, error) {
+func (u *fileUpload) Read(p []byte) (int, error) {
 	if !u.asked {
 		u.asked = true
 		if err := u.stream.Send(link.Done{}); err != nil {
@@ -77,9 +79,9 @@ func (u *upload) Read(p []byte) (int, error) {
 // reportSize keeps a FilesChanged within a frame, however its names are escaped.
 const reportSize = 4 << 10
 
-func watchFiles(w *files.Workspace, folders []string, s *link.Stream) {
+func (w fileHandlers) watch(request *protocol.WatchFiles, s *link.Stream) {
 	wanted := make(chan []string, 1)
-	wanted <- folders
+	wanted <- request.Folders
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

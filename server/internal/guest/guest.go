@@ -70,9 +70,11 @@ type Guest struct {
 	terminals *terminal.Set
 	commands  *command.Runner
 	monitor   *monitor
-	handlers  map[string]handler
+	router    router
 	serving   sync.WaitGroup
 	closeOnce sync.Once
+	// measureMu admits one link.MeasureOpenDeleted at a time, since each blocks one of the guest's few threads.
+	measureMu sync.Mutex
 
 	mu     sync.Mutex
 	link   *link.Link
@@ -98,7 +100,7 @@ func New(options Options) *Guest {
 	g.commands = command.NewRunner(command.Options{
 		Processes: g.processes, Dir: options.Workspace, Env: env, OnOutput: g.monitor.countOutput,
 	})
-	g.handlers = g.routes()
+	g.router = newRouter(g.routeTable())
 	return g
 }
 
@@ -114,21 +116,8 @@ func (g *Guest) Serve(conn net.Conn) error {
 }
 
 func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
-	capabilities := []string{
-		link.CapTerminal, link.CapExec, link.CapUsage, link.CapFiles, link.CapGit, link.CapDial,
-		link.CapOpenDeleted, link.CapCPU, link.CapTree, link.CapWriters, link.CapAgent, link.CapDebug,
-	}
-	if g.options.Helper {
-		capabilities = []string{link.CapDiskUsage, link.CapTree, link.CapRestore}
-	} else if g.options.Worker {
-		capabilities = []string{link.CapJail, link.CapNetwork}
-	} else if g.options.Sidecar {
-		capabilities = []string{link.CapUnseal}
-	} else if g.options.Resolver != "" {
-		capabilities = append(capabilities, link.CapNetwork)
-	}
 	return g.identity.Connect(conn, link.Hello{
-		Capabilities: capabilities,
+		Capabilities: g.router.capabilities,
 		Writable:     unix.Access(g.options.Workspace, unix.W_OK|unix.X_OK) == nil,
 	})
 }

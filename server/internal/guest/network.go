@@ -21,22 +21,15 @@ import (
 // One that keeps such a connection in a pool would otherwise hold its place.
 const lingerTime = 10 * time.Second
 
-func (g *Guest) networkRoutes(routes map[string]handler) {
-	if g.options.Resolver == "" {
-		return
-	}
-	g.egressRoutes(routes, g.processes.SetEnv)
-	resulting(routes, func(ctx context.Context, request *link.RunImageTool) (any, error) {
-		return g.askTool(ctx, request.Argv)
-	})
+// egressHandlers answer the requests that carry connections out of the container.
+type egressHandlers struct{ *network.Network }
+
+func newEgressHandlers(options Options, setEnv func([]string)) egressHandlers {
+	return egressHandlers{network.New(network.Options{Resolver: options.Resolver, Dir: options.Scratch, Env: options.Env, SetEnv: setEnv})}
 }
 
-func (g *Guest) egressRoutes(routes map[string]handler, setEnv func([]string)) {
-	n := network.New(network.Options{Resolver: g.options.Resolver, Dir: g.options.Scratch, Env: g.options.Env, SetEnv: setEnv})
-	streaming(routes, n.Serve)
-	streaming(routes, func(request *link.AcceptConnection, stream *link.Stream) {
-		n.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
-	})
+func (e egressHandlers) accept(request *link.AcceptConnection, stream *link.Stream) {
+	e.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
 }
 
 // imageOnly drops from an environment all that leads to a place where a sandbox writes.
@@ -55,7 +48,8 @@ func imageOnly(env []string, writable ...string) (kept []string) {
 	return append(kept, "HOME=/nonexistent", "GOTOOLCHAIN=local")
 }
 
-func (g *Guest) askTool(ctx context.Context, argv []string) (link.ToolOutput, error) {
+func (g *Guest) runImageTool(ctx context.Context, request *link.RunImageTool) (link.ToolOutput, error) {
+	argv := request.Argv
 	var out []byte
 	pipes, err := process.NewPipes()
 	if err != nil || len(argv) == 0 {

@@ -8,14 +8,14 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	asking "github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 )
 
 func TestAToolThatTheServerAsksIsNotLookedForBesideTheGitShim(t *testing.T) {
 	scratch := t.TempDir()
 	s := newSandbox(t, guest.Options{Resolver: "127.0.0.1:0", Scratch: scratch, Env: []string{"PATH=" + scratch + "/git/bin:/usr/bin:/bin"}})
-	var said link.ToolOutput
-	s.must(asking.For(t.Context(), s.link, link.RunImageTool{Argv: []string{"printenv", "PATH"}}, time.Minute, &said))
+	said, err := guestclient.Call(t.Context(), guestclient.On(s.link), link.RunImageTool{Argv: []string{"printenv", "PATH"}}, time.Minute)
+	s.must(err)
 	if said.Text != "/usr/bin:/bin\n" {
 		t.Errorf("its PATH is %q", said.Text)
 	}

@@ -5,86 +5,116 @@ package guest
 import (
 	"context"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/files"
+	"github.com/carrel-dev/carrel/server/internal/guest/git"
+	"github.com/carrel-dev/carrel/server/internal/guest/jail"
 	"github.com/carrel-dev/carrel/server/internal/guest/tracing"
 	"github.com/carrel-dev/carrel/server/internal/guest/usage"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// handler answers one kind of request. The stream is closed when it returns.
-type handler func(request protocol.Message, stream *link.Stream)
+// routeTable lists the requests that a guest answers in its role. The handshake's capabilities
+// follow from it, so a new request is one entry here.
+func (g *Guest) routeTable() []route {
+	trees := newTreeHandlers(g.options)
+	switch {
+	case g.options.Sidecar:
+		return []route{stream(tracing.Unseal)}
 
-// routes lists the requests that may start a stream.
-func (g *Guest) routes() map[string]handler {
-	if g.options.Helper {
-		return g.helperRoutes()
-	} else if g.options.Worker {
-		return g.workerRoutes()
+	case g.options.Worker: // It has no terminals, commands or files.
+		runner := &jail.Runner{Workspace: g.options.Workspace, Roots: g.options.Scratch}
+		egress := newEgressHandlers(g.options, runner.SetEnv)
+		return []route{
+			call(func(ctx context.Context, m *link.JailedCall) (link.JailedResult, error) { return runner.Run(ctx, *m) }),
+			stream(egress.Serve),
+			stream(egress.accept),
+		}
+
+	case g.options.Helper: // None of these starts a program.
+		return []route{
+			call(func(ctx context.Context, m *link.Measure) (link.Measured, error) {
+				return g.areas().Measure(ctx, m.Path)
+			}),
+			action(func(ctx context.Context, m *link.DeletePath) error { return g.areas().Purge(ctx, m.Path) }),
+			stream(trees.scan),
+			stream(trees.read),
+			upload[link.ChangeTree](trees.project.Change),
+			upload[link.FindOpen](trees.project.FindOpen),
+			stream(trees.export),
+		}
 	}
-	routes := map[string]handler{}
-	if g.options.Sidecar {
-		streaming(routes, tracing.Unseal)
+
+	workspace := fileHandlers{files.New(g.options.Workspace)}
+	repo := git.New(git.Options{Processes: g.processes, Dir: g.options.Workspace, Env: g.env})
+	meter := &usage.Meter{Cgroup: g.options.Cgroup}
+	routes := []route{
+		stream(func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.AgentSocket.Now) }),
+		stream(func(*link.Shutdown, *link.Stream) { g.options.Shutdown() }),
+		stream(g.AgentSocket.Accept),
+		stream(dial),
+
+		reply(g.terminals.Open),
+		reply(g.terminals.Rename),
+		reply(g.terminals.Close),
+		channel(g.terminals.Attach),
+		channel(g.commands.Run),
+		channel(func(_ *protocol.WatchStatus, s *link.Stream) { meter.Watch(s.Context(), s.Send) }),
+		channel(workspace.watch),
+
+		call(func(_ context.Context, m *link.ListFolder) (protocol.Listing, error) { return workspace.List(m.Path) }),
+		call(func(_ context.Context, m *link.StatFile) (protocol.FileInfo, error) { return workspace.Stat(m.Path) }),
+		call(func(ctx context.Context, m *link.FindFiles) (protocol.Found, error) {
+			return workspace.Find(ctx, m.Query)
+		}),
+		call(workspace.search),
+		call(workspace.LastChange),
+		action(func(_ context.Context, m *link.MakeFolder) error { return workspace.MakeFolder(m.Path) }),
+		action(func(_ context.Context, m *link.MoveFile) error { return workspace.Move(m.From, m.To) }),
+		action(func(ctx context.Context, m *link.RemoveFile) error { return workspace.Remove(ctx, m.Path) }),
+		stream(workspace.archive),
+		stream(workspace.read),
+		stream(workspace.write),
+
+		call(func(ctx context.Context, _ *link.GitStatus) (protocol.GitStatus, error) { return repo.Status(ctx) }),
+		call(func(ctx context.Context, m *link.GitDiff) (protocol.GitDiff, error) {
+			return repo.Diff(ctx, m.Path, m.From, m.Staged)
+		}),
+		call(func(ctx context.Context, m *link.GitCommit) (protocol.CommitResult, error) {
+			return repo.Commit(ctx, m.Message)
+		}),
+		call(func(ctx context.Context, m *link.GitCommitAll) (protocol.CommitResult, error) {
+			return repo.CommitAll(ctx, m.Message)
+		}),
+		action(func(ctx context.Context, _ *link.GitInit) error { return repo.Init(ctx) }),
+		action(func(ctx context.Context, m *link.GitStage) error { return repo.Stage(ctx, protocol.GitPaths(*m)) }),
+		action(func(ctx context.Context, m *link.GitUnstage) error { return repo.Unstage(ctx, protocol.GitPaths(*m)) }),
+		action(func(ctx context.Context, m *link.GitDiscard) error { return repo.Discard(ctx, m.Changes) }),
+		action(func(ctx context.Context, m *link.GitIdentify) error { return repo.Identify(ctx, m.Name, m.Email) }),
+		action(func(context.Context, *link.GitStopCommit) error {
+			repo.StopCommits()
+			return nil
+		}),
+
+		call(g.measureOpenDeleted),
+		call(g.readCPUTime),
+		action(g.suspendPrograms),
+
+		stream(trees.scan),
+		stream(trees.read),
+		call(func(context.Context, *link.ListWriters) (link.Writers, error) { return trees.project.Writers(), nil }),
+		action(func(ctx context.Context, m *link.EndWriters) error { return trees.project.EndWriters(ctx, m.PIDs) }),
+
+		{capability: link.CapDebug}, // It extends protocol.Exec, and has no request of its own.
+	}
+	if g.options.Resolver == "" {
 		return routes
 	}
-	streaming(routes, func(_ *link.Watch, s *link.Stream) { g.monitor.watch(s, g.terminals.List, g.AgentSocket.Now) })
-	streaming(routes, func(*link.Shutdown, *link.Stream) { g.options.Shutdown() })
-	meter := &usage.Meter{Cgroup: g.options.Cgroup}
-	streaming(routes, func(_ *protocol.WatchStatus, s *link.Stream) { meter.Watch(s.Context(), s.Send) })
-	replying(routes, g.terminals.Open)
-	replying(routes, g.terminals.Rename)
-	replying(routes, g.terminals.Close)
-	streaming(routes, g.terminals.Attach)
-	streaming(routes, g.commands.Run)
-	g.fileRoutes(routes)
-	g.gitRoutes(routes)
-	g.dialRoutes(routes)
-	g.networkRoutes(routes)
-	g.heldRoute(routes)
-	g.snapshotRoutes(routes)
-	streaming(routes, g.AgentSocket.Accept)
-	return routes
-}
-
-// pointerTo is a message as protocol.Decode returns it.
-type pointerTo[M protocol.Message] interface {
-	*M
-	protocol.Message
-}
-
-func streaming[M protocol.Message, P pointerTo[M]](routes map[string]handler, handle func(P, *link.Stream)) {
-	var kind M
-	routes[kind.Type()] = func(m protocol.Message, stream *link.Stream) {
-		if request, ok := m.(P); ok {
-			handle(request, stream)
-		}
-	}
-}
-
-func replying[M protocol.Message, P pointerTo[M]](routes map[string]handler, reply func(P) protocol.Message) {
-	streaming(routes, func(request P, stream *link.Stream) { _ = stream.Send(reply(request)) })
-}
-
-// resulting adds a request that is answered by link.Stream.Reply. The context
-// ends if the server stops waiting.
-func resulting[M protocol.Message, P pointerTo[M]](routes map[string]handler, work func(context.Context, P) (any, error)) {
-	streaming(routes, func(request P, stream *link.Stream) { stream.Reply(work(stream.Context(), request)) })
-}
-
-func (g *Guest) dispatch(stream *link.Stream) {
-	defer stream.Close()
-	frame, err := stream.Next()
-	if err != nil {
-		return
-	}
-	if request, err := protocol.Decode(link.ToGuest, frame.Control); err == nil {
-		if handle := g.handlers[request.Type()]; handle != nil {
-			handle(request, stream)
-			// Checkpoints scan all day, and change nothing.
-			if _, scans := request.(*link.ScanTree); !scans {
-				g.monitor.activity.fire()
-			}
-			return
-		}
-	}
-	_ = stream.Send(protocol.Errorf(protocol.CodeRestartNeeded, "This sandbox does not know that request. Restart the session to update it."))
+	egress := newEgressHandlers(g.options, g.processes.SetEnv)
+	return append(routes,
+		stream(egress.Serve),
+		stream(egress.accept),
+		call(g.runImageTool),
+		action(func(ctx context.Context, m *link.GitClone) error { return repo.Clone(ctx, m.URL) }),
+	)
 }

@@ -4,7 +4,6 @@ package guest
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"sync"
 
@@ -13,33 +12,37 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func (g *Guest) snapshotRoutes(routes map[string]handler) {
-	project := snapshot.Project{Dir: g.options.Workspace, Lend: g.options.Helper}
-	var turn sync.Mutex // Each takes one of the guest's few threads.
-	exchange := func(stream *link.Stream, work func(io.Reader, io.Writer) error) {
-		turn.Lock()
-		defer turn.Unlock()
-		pipe := link.NewPipe(stream)
-		out := bufio.NewWriterSize(pipe, protocol.MaxPayload)
-		err := work(pipe, out)
-		if err == nil {
-			err = out.Flush()
-		}
-		stream.Reply(nil, err)
+// treeHandlers answer the requests that read the project as a whole.
+type treeHandlers struct {
+	project snapshot.Project
+	// mu admits one request at a time, since each blocks one of the guest's few threads.
+	mu sync.Mutex
+}
+
+func newTreeHandlers(options Options) *treeHandlers {
+	return &treeHandlers{project: snapshot.Project{Dir: options.Workspace, Lend: options.Helper}}
+}
+
+func (t *treeHandlers) scan(request *link.ScanTree, stream *link.Stream) {
+	t.exchange(stream, func(in io.Reader, out io.Writer) error { return t.project.Scan(stream.Context(), request, in, out) })
+}
+
+func (t *treeHandlers) read(request *link.ReadTree, stream *link.Stream) {
+	t.exchange(stream, func(in io.Reader, out io.Writer) error { return t.project.Read(request, in, out) })
+}
+
+func (t *treeHandlers) export(_ *link.ExportTree, stream *link.Stream) {
+	t.exchange(stream, func(_ io.Reader, out io.Writer) error { return t.project.Export(stream.Context(), out) })
+}
+
+func (t *treeHandlers) exchange(stream *link.Stream, work func(io.Reader, io.Writer) error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	pipe := link.NewPipe(stream)
+	out := bufio.NewWriterSize(pipe, protocol.MaxPayload)
+	err := work(pipe, out)
+	if err == nil {
+		err = out.Flush()
 	}
-	streaming(routes, func(request *link.ScanTree, stream *link.Stream) {
-		exchange(stream, func(in io.Reader, out io.Writer) error { return project.Scan(stream.Context(), request, in, out) })
-	})
-	streaming(routes, func(request *link.ReadTree, stream *link.Stream) {
-		exchange(stream, func(in io.Reader, out io.Writer) error { return project.Read(request, in, out) })
-	})
-	if g.options.Helper {
-		streaming(routes, func(_ *link.ChangeTree, stream *link.Stream) { stream.Reply(project.Change(link.NewPipe(stream))) })
-		streaming(routes, func(_ *link.FindOpen, stream *link.Stream) { stream.Reply(project.FindOpen(link.NewPipe(stream))) })
-		return
-	}
-	resulting(routes, func(context.Context, *link.ListWriters) (any, error) { return project.Writers(), nil })
-	resulting(routes, func(ctx context.Context, m *link.EndWriters) (any, error) {
-		return nil, project.EndWriters(ctx, m.PIDs)
-	})
+	stream.Reply(nil, err)
 }

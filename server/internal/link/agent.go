@@ -12,8 +12,6 @@ import (
 //	LastChange  ← Change as a result
 const CapAgent = "agent"
 
-var agentRequests = []protocol.Message{AcceptCaller{}, LastChange{}}
-
 // AcceptCaller waits for a program that has something to ask of the server.
 type AcceptCaller struct{}
 
@@ -73,6 +71,9 @@ func (CallMCP) Type() string      { return "call:mcp" }
 func (CallTurn) Type() string     { return "call:turn" }
 func (CallState) Type() string    { return "call:state" }
 func (Answer) Type() string       { return "done" }
+
+func (AcceptCaller) route() (string, *Streamed) { return CapAgent, nil }
+func (LastChange) route() (string, *Change)     { return CapAgent, nil }
 
 // GatewayCall names the MCP tool behind "carrel tool", which is not listed. Its arguments are
 // a protocol.ToolCall, or none to list the tools.

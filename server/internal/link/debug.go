@@ -13,8 +13,6 @@ const CapDebug = "debug"
 //	        ← Done, once it is as it was
 const CapUnseal = "unseal"
 
-var debugRequests = []protocol.Message{Detach{}, Unseal{}}
-
 // DebugCommand starts a command line of the sandbox's carrel, which goes on with one of:
 //
 //	ps [PID]       prints a Census, of all processes or of one
@@ -73,3 +71,5 @@ type Process struct {
 func (Detach) Type() string   { return "exec:keep" }
 func (Detached) Type() string { return "exec:kept" }
 func (Unseal) Type() string   { return "unseal" }
+
+func (Unseal) route() (string, *Streamed) { return CapUnseal, nil }

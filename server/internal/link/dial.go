@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -17,8 +18,6 @@ const CapDial = "dial"
 // streams to terminals and files.
 const MaxDials = 256
 
-var dialRequests = []protocol.Message{Dial{}}
-
 // Dial asks for a TCP connection to the sandbox's own loopback; no other host
 // can be named. The answer is Done, after which the stream is a Pipe, or a
 // protocol.Error, whose code is not_found if nothing listens.
@@ -27,6 +26,8 @@ type Dial struct {
 }
 
 func (Dial) Type() string { return "dial" }
+
+func (Dial) route() (string, *Streamed) { return CapDial, nil }
 
 // Pipe is a stream as a net.Conn. Each way ends with Done, so a stream
 // that breaks is never taken for one that ended. One goroutine may read while
@@ -116,13 +117,8 @@ func (p *Pipe) ReadFrom(r io.Reader) (total int64, err error) {
 	return total, err
 }
 
-// Quiet reports whether the peer has neither sent anything that is unread, nor closed. It is for the reader.
-func (p *Pipe) Quiet() bool {
-	f := &p.stream.flow
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return len(p.unread) == 0 && p.err == nil && f.unread == nil && p.stream.ctx.Err() == nil
-}
+// Context ends once either end has closed the pipe, or the link has ended.
+func (p *Pipe) Context() context.Context { return p.stream.Context() }
 
 // CloseWrite gives the peer io.EOF, and leaves the other way open.
 func (p *Pipe) CloseWrite() error { return p.stream.Send(Done{}) }

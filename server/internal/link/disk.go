@@ -15,8 +15,6 @@ const (
 	CapCPU         = "cpu"
 )
 
-var spaceRequests = []protocol.Message{Measure{}, DeletePath{}, MeasureOpenDeleted{}, ReadCPUTime{}, SuspendPrograms{}}
-
 // Measure asks for the size of the project and its home, and of what is in one
 // folder of them. Its path, like that of Purge, is absolute. It may be empty.
 type Measure AtPath
@@ -58,3 +56,9 @@ func (ReadCPUTime) Type() string        { return "space:cpu" }
 func (Measure) Type() string            { return "space:measure" }
 func (DeletePath) Type() string         { return "space:purge" }
 func (MeasureOpenDeleted) Type() string { return "space:held" }
+
+func (Measure) route() (string, *Measured)               { return CapDiskUsage, nil }
+func (DeletePath) route() (string, *NoResult)            { return CapDiskUsage, nil }
+func (MeasureOpenDeleted) route() (string, *OpenDeleted) { return CapOpenDeleted, nil }
+func (ReadCPUTime) route() (string, *CPUTime)            { return CapCPU, nil }
+func (SuspendPrograms) route() (string, *NoResult)       { return CapCPU, nil }

@@ -20,11 +20,6 @@ import "github.com/carrel-dev/carrel/server/protocol"
 //	                     ← protocol.FilesChanged
 const CapFiles = "files"
 
-var fileRequests = []protocol.Message{
-	ListFolder{}, StatFile{}, MakeFolder{}, MoveFile{}, RemoveFile{}, FindFiles{}, SearchFiles{},
-	ReadFile{}, ArchiveFolder{}, WriteFile{}, Done{}, protocol.WatchFiles{}, protocol.RewatchFiles{},
-}
-
 // AtPath is a request that needs only a path.
 type AtPath struct {
 	Path string `json:"path"`
@@ -66,3 +61,14 @@ func (SearchFiles) Type() string   { return "files:search" }
 func (FileHead) Type() string      { return "files:head" }
 func (FindFiles) Type() string     { return "files:find" }
 func (WriteFile) Type() string     { return "files:write" }
+
+func (ListFolder) route() (string, *protocol.Listing)  { return CapFiles, nil }
+func (StatFile) route() (string, *protocol.FileInfo)   { return CapFiles, nil }
+func (MakeFolder) route() (string, *NoResult)          { return CapFiles, nil }
+func (RemoveFile) route() (string, *NoResult)          { return CapFiles, nil }
+func (ReadFile) route() (string, *Streamed)            { return CapFiles, nil }
+func (ArchiveFolder) route() (string, *Streamed)       { return CapFiles, nil }
+func (MoveFile) route() (string, *NoResult)            { return CapFiles, nil }
+func (SearchFiles) route() (string, *protocol.Matches) { return CapFiles, nil }
+func (FindFiles) route() (string, *protocol.Found)     { return CapFiles, nil }
+func (WriteFile) route() (string, *Streamed)           { return CapFiles, nil }

@@ -208,28 +208,3 @@ func TestClosingAFullStreamFreesItsSender(t *testing.T) {
 		must(t, receive(t, sent, "the send"))
 	})
 }
-
-func TestAPipeIsQuietUntilItsPeerSpeaksOrLeaves(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		server, guest := opened(t)
-		pipe := NewPipe(server)
-		readOne := func() error {
-			_, err := pipe.Read(make([]byte, 1))
-			return err
-		}
-		for i, step := range []struct {
-			act   func() error
-			quiet bool
-		}{
-			{func() error { return guest.SendData(protocol.StreamData, []byte("ab")) }, false},
-			{readOne, false},
-			{readOne, true},
-			{guest.Close, false},
-		} {
-			must(t, step.act())
-			if synctest.Wait(); pipe.Quiet() != step.quiet {
-				t.Errorf("after step %d, quiet is not %t", i, step.quiet)
-			}
-		}
-	})
-}

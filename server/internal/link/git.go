@@ -6,11 +6,6 @@ import "github.com/carrel-dev/carrel/server/protocol"
 // by Stream.Reply.
 const CapGit = "git"
 
-var gitRequests = []protocol.Message{
-	GitStatus{}, GitDiff{}, GitInit{}, GitStage{}, GitUnstage{}, GitDiscard{}, GitIdentify{},
-	GitCommit{}, GitCommitAll{}, GitStopCommit{},
-}
-
 // GitStatus asks for a protocol.GitStatus.
 type GitStatus struct{}
 
@@ -50,6 +45,17 @@ func (GitCommit) Type() string     { return "git:commit" }
 func (GitCommitAll) Type() string  { return "git:commit-all" }
 func (GitStopCommit) Type() string { return "git:stop-commit" }
 func (GitIdentify) Type() string   { return "git:identify" }
+
+func (GitInit) route() (string, *NoResult)                   { return CapGit, nil }
+func (GitStage) route() (string, *NoResult)                  { return CapGit, nil }
+func (GitUnstage) route() (string, *NoResult)                { return CapGit, nil }
+func (GitDiscard) route() (string, *NoResult)                { return CapGit, nil }
+func (GitStopCommit) route() (string, *NoResult)             { return CapGit, nil }
+func (GitIdentify) route() (string, *NoResult)               { return CapGit, nil }
+func (GitStatus) route() (string, *protocol.GitStatus)       { return CapGit, nil }
+func (GitDiff) route() (string, *protocol.GitDiff)           { return CapGit, nil }
+func (GitCommit) route() (string, *protocol.CommitResult)    { return CapGit, nil }
+func (GitCommitAll) route() (string, *protocol.CommitResult) { return CapGit, nil }
 
 // HostExecutables holds digests of what tools on the host would run from a project.
 // Each is empty while there is nothing of its kind.

@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-
-	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // CapJail is a worker's capability.
@@ -16,10 +14,10 @@ const CapJail = "jail"
 // JailHome is a tool's home, and the only place beside the project where it can write.
 const JailHome = "/tmp/home"
 
-var jailRequests = []protocol.Message{JailedCall{}}
-
 // Type implements protocol.Message.
 func (JailedCall) Type() string { return "jail:run" }
+
+func (JailedCall) route() (string, *JailedResult) { return CapJail, nil }
 
 // Jail is the settings of one call's jail. Nothing in it is secret.
 type Jail struct {

@@ -81,6 +81,9 @@ func (l *Link) Hello() Hello { return l.hello }
 // Done is closed when the link has ended, for whatever reason.
 func (l *Link) Done() <-chan struct{} { return l.ctx.Done() }
 
+// Context ends when the link has ended.
+func (l *Link) Context() context.Context { return l.ctx }
+
 // Close ends the link and every stream on it.
 func (l *Link) Close() error {
 	l.cancel()

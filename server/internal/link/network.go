@@ -1,7 +1,5 @@
 package link
 
-import "github.com/carrel-dev/carrel/server/protocol"
-
 // CapNetwork is the capability behind the requests in this file.
 //
 //	Network   ← Done or protocol.Error, once the settings are in force
@@ -14,8 +12,6 @@ const CapNetwork = "network"
 
 // MaxToolOutput bounds a ToolOutput, in bytes.
 const MaxToolOutput = 64 << 10
-
-var networkRequests = []protocol.Message{Network{}, AcceptConnection{}, RunImageTool{}, GitClone{}}
 
 // Network sets up a sandbox's side of egress. Nothing in it is secret, and the
 // server relies on none of it being obeyed.
@@ -61,7 +57,7 @@ type RunImageTool struct {
 
 // ToolOutput is what a tool that succeeded printed.
 type ToolOutput struct {
-	Text string `json:"text"`
+	Text string `json:"text" validate:"max=65536"`
 }
 
 // GitClone clones into the project, which is empty.
@@ -74,3 +70,8 @@ func (ConnectRequest) Type() string   { return "network:knock" }
 func (AcceptConnection) Type() string { return "network:carry" }
 func (RunImageTool) Type() string     { return "network:tool" }
 func (GitClone) Type() string         { return "git:clone" }
+
+func (Network) route() (string, *Streamed)          { return CapNetwork, nil }
+func (AcceptConnection) route() (string, *Streamed) { return CapNetwork, nil }
+func (RunImageTool) route() (string, *ToolOutput)   { return CapNetwork, nil }
+func (GitClone) route() (string, *NoResult)         { return CapNetwork, nil }

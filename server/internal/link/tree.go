@@ -1,14 +1,19 @@
 package link
 
-import "github.com/carrel-dev/carrel/server/protocol"
+import (
+	"strings"
 
-// Sandboxes and helpers have CapTree, only helpers CapRestore, and only sandboxes CapWriters.
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// Sandboxes and helpers have CapTree, only helpers CapRestore and CapExport, and only sandboxes CapWriters.
 // The data is in the forms of package tree, and ends with Done each way.
 //
 //	ScanTree     → the paths to include, and then the digests that the server knows
 //	             ← a Folder for each that has another, inner ones first
 //	ReadTree     → paths
 //	             ← a content for each
+//	ExportTree   ← steps
 //	ChangeTree   → steps
 //	             ← TreeChanged as a result
 //	FindOpen     → paths
@@ -18,10 +23,9 @@ import "github.com/carrel-dev/carrel/server/protocol"
 const (
 	CapTree    = "tree:2"
 	CapRestore = "restore"
+	CapExport  = "export"
 	CapWriters = "writers"
 )
-
-var treeRequests = []protocol.Message{ScanTree{}, ReadTree{}, ChangeTree{}, FindOpen{}, ListWriters{}, EndWriters{}}
 
 // ScanTree asks what has changed in the project.
 type ScanTree struct {
@@ -41,6 +45,9 @@ type ReadTree struct {
 	MaxFile int64 `json:"maxFile"`
 }
 
+// ExportTree asks for the steps that would make a copy of the project in an empty folder.
+type ExportTree struct{}
+
 // ChangeTree writes and removes files.
 type ChangeTree struct{}
 
@@ -51,6 +58,18 @@ type TreeChanged struct {
 	SetAside []string `json:"setAside" validate:"max=200,dive,max=8192"`
 	// Full says that a step found no room on the disk.
 	Full bool `json:"full"`
+}
+
+// Err describes the steps that failed, if any.
+func (c TreeChanged) Err() error {
+	if c.Failed == 0 {
+		return nil
+	}
+	code := protocol.CodeConflict
+	if c.Full {
+		code = protocol.CodeDiskFull
+	}
+	return protocol.Errorf(code, "Steps that failed: %d. %s", c.Failed, protocol.Clip(strings.Join(c.Failures, "; "), 600))
 }
 
 // FindOpen asks which files any program of the machine has open for writing.
@@ -90,7 +109,16 @@ type EndWriters struct {
 
 func (ScanTree) Type() string    { return "tree:scan" }
 func (ReadTree) Type() string    { return "tree:read" }
+func (ExportTree) Type() string  { return "tree:export" }
 func (ChangeTree) Type() string  { return "tree:change" }
 func (FindOpen) Type() string    { return "tree:open" }
 func (ListWriters) Type() string { return "writers:list" }
 func (EndWriters) Type() string  { return "writers:end" }
+
+func (ScanTree) route() (string, *Streamed)      { return CapTree, nil }
+func (ReadTree) route() (string, *Streamed)      { return CapTree, nil }
+func (ExportTree) route() (string, *Streamed)    { return CapExport, nil }
+func (ChangeTree) route() (string, *TreeChanged) { return CapRestore, nil }
+func (FindOpen) route() (string, *OpenFiles)     { return CapRestore, nil }
+func (ListWriters) route() (string, *Writers)    { return CapWriters, nil }
+func (EndWriters) route() (string, *NoResult)    { return CapWriters, nil }

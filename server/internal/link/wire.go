@@ -17,7 +17,8 @@
 //	                         ← data, stderr, protocol.InputAck, protocol.ChannelClosed
 //	protocol.WatchStatus     ← protocol.Status, at once and after each change
 //
-// The requests for files, git, dialling, the network, space, checkpoints, agents, jails and debugging stand in files of their own.
+// The other requests are grouped in files by topic. Each declares its capability and result (see Request).
+// Package guestclient sends requests, and the table in the guest's routes.go answers them.
 //
 // Guests outlive upgrades of the server, so this format only grows: a guest
 // ignores keys that it does not know, and the server asks only for what the
@@ -25,8 +26,6 @@
 package link
 
 import (
-	"slices"
-
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -44,13 +43,11 @@ type Hello struct {
 	Writable bool `json:"writable"`
 }
 
-// ToGuest lists the messages that the server may send.
-var ToGuest = slices.Concat([]protocol.Message{
-	Watch{}, Shutdown{}, protocol.WatchStatus{},
-	protocol.OpenTerminal{}, protocol.RenameTerminal{}, protocol.CloseTerminal{},
-	protocol.Attach{}, protocol.Resize{}, protocol.Ack{},
-	protocol.Exec{}, protocol.EndInput{}, protocol.Signal{},
-}, fileRequests, gitRequests, dialRequests, networkRequests, spaceRequests, treeRequests, agentRequests, jailRequests, debugRequests)
+// ToGuest lists the messages that the server may send on a stream after its request.
+var ToGuest = []protocol.Message{
+	protocol.Ack{}, protocol.Resize{}, protocol.EndInput{}, protocol.Signal{}, protocol.RewatchFiles{},
+	Done{}, Detach{}, Network{},
+}
 
 // FromGuest lists the messages that a guest may send.
 var FromGuest = []protocol.Message{
@@ -89,3 +86,6 @@ func (Watch) Type() string    { return "watch" }
 func (Shutdown) Type() string { return "shutdown" }
 func (Done) Type() string     { return "done" }
 func (Status) Type() string   { return "status" }
+
+func (Watch) route() (string, *Streamed)    { return "", nil }
+func (Shutdown) route() (string, *Streamed) { return "", nil }

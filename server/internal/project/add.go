@@ -35,7 +35,7 @@ func (o *Outcome) note(format string, args ...any) {
 // whose folder Carrel made.
 func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject) (store.Project, Outcome, error) {
 	var out Outcome
-	unlock, err := r.lockUser(ctx, user)
+	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
 		return store.Project{}, out, err
 	}
@@ -53,7 +53,7 @@ func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject
 
 // Create makes an empty project, and never brings back a removed one. With no name it takes the fallback, or that and a number.
 func (r *Registry) Create(ctx context.Context, user, name, fallback string) (store.Project, error) {
-	unlock, err := r.lockUser(ctx, user)
+	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
 		return store.Project{}, err
 	}
@@ -67,7 +67,7 @@ func (r *Registry) Create(ctx context.Context, user, name, fallback string) (sto
 // newRecord is of a project whose folder Carrel makes.
 func (r *Registry) newRecord(user string) store.ProjectRecord {
 	id := ids.New()
-	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Path: r.rules.Managed(id), CreatedAt: r.timestamp()}}
+	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Path: r.rules.Workspaces.New(id), CreatedAt: r.timestamp()}}
 }
 
 func (r *Registry) addNamed(ctx context.Context, user, name string, out *Outcome) (store.ProjectRecord, error) {

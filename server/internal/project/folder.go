@@ -125,12 +125,13 @@ func (r *Registry) Check(p store.Project) error {
 
 // recordIdentity is for a project whose folder had not been seen.
 func (r *Registry) recordIdentity(p store.Project, identity string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if at := r.index(p.ID); at >= 0 && r.projects[at].Path == p.Path && r.projects[at].Identity == "" {
-		r.projects[at].Identity = identity
-		// A full disk must not keep out the helper that frees it. The next server records it again.
-		_ = r.db.SaveProject(context.Background(), r.projects[at])
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	if record, found := r.record(p.ID); found && record.Path == p.Path && record.Identity == "" {
+		record.Identity = identity
+		r.put(record)
+		// A full disk must not keep out the helper that frees it. The next server records the identity again.
+		_ = r.db.SaveProject(context.Background(), record)
 	}
 }
 
@@ -166,7 +167,7 @@ func errReplaced(p store.Project) error {
 // replaced it. Any other path needs mayChoose, since it gives the user a folder of the host.
 func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose bool) (store.Project, Outcome, error) {
 	var out Outcome
-	unlock, err := r.lockUser(ctx, user)
+	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
 		return store.Project{}, out, err
 	}
@@ -228,10 +229,7 @@ func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, id
 		next.Name = r.freeName(p, defaultName(path))
 	}
 	// Before any session is stopped for it.
-	r.mu.Lock()
-	err := r.checkOverlap(next)
-	r.mu.Unlock()
-	if err != nil {
+	if err := r.checkOverlap(next); err != nil {
 		return p, err
 	}
 	// Only sessions that have lost their folder are stopped unasked.
@@ -250,6 +248,7 @@ func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, id
 	out.Moved = append(out.Moved, next.Project)
 	if path != p.Path {
 		r.sessions.Follow(next.Project)
+		r.announceVacated(p.ID)
 	} else {
 		out.note("The folder at %s was replaced, and the project now uses the new one. "+
 			"It keeps its home, and its Timeline so far is of the earlier folder.", path)

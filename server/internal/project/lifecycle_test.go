@@ -1,11 +1,13 @@
 package project_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -108,7 +110,7 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 	if empty := f.add(protocol.NewProject{Name: "app"}); empty.ID == p.ID {
 		t.Error("a name brought back a folder of the host")
 	}
-	_, err = f.Projects.Purge(t.Context(), "alice", "app", nil)
+	_, err = f.Projects.Purge(t.Context(), "alice", "app")
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 }
 
@@ -117,11 +119,12 @@ func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 	p := f.add(protocol.NewProject{Name: "made"})
 	testenv.Check(t, os.Mkdir(p.Path, 0o700))
 	var forgotten []string
+	f.Projects.Subscribe(project.Hooks{Purge: func(id string) error {
+		forgotten = append(forgotten, id)
+		return nil
+	}})
 	purge := func() error {
-		_, err := f.Projects.Purge(t.Context(), "alice", "made", func(id string) error {
-			forgotten = append(forgotten, id)
-			return nil
-		})
+		_, err := f.Projects.Purge(t.Context(), "alice", "made")
 		return err
 	}
 	f.Storage.Broken.Store(true)
@@ -142,12 +145,12 @@ func TestAFolderWithNoRecordIsListedAsRemoved(t *testing.T) {
 		User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")},
 	}))
 	for _, id := range []string{hosts, unknown} {
-		testenv.Check(t, os.Mkdir(f.Rules().Managed(id), 0o700))
+		testenv.Check(t, os.Mkdir(f.Storage.New(id), 0o700))
 	}
 	if p := f.open("app"); p.ID != hosts || p.Name != "app" {
 		t.Errorf("got %+v", p)
 	}
-	if got := f.removed("local"); len(got) != 1 || got[0].Path != f.Rules().Managed(unknown) {
+	if got := f.removed("local"); len(got) != 1 || got[0].Path != f.Storage.New(unknown) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -323,4 +326,34 @@ func TestAFolderThatWasTakenOutOfTheDataFolderIsTheHosts(t *testing.T) {
 	if !f.Projects.DescribeRecord(record).Managed {
 		t.Error("a purge would delete files without saying so")
 	}
+}
+
+// slowStore holds up each save of a project until it is told to proceed.
+type slowStore struct {
+	project.Store
+	saving, proceed chan struct{}
+}
+
+func (s slowStore) SaveProject(ctx context.Context, p store.ProjectRecord) error {
+	s.saving <- struct{}{}
+	<-s.proceed
+	return s.Store.SaveProject(ctx, p)
+}
+
+func TestLookupsDoNotWaitForAProjectThatIsBeingStored(t *testing.T) {
+	env := testenv.New(t)
+	other := env.Project("bob")
+	slow := slowStore{env.Store, make(chan struct{}), make(chan struct{})}
+	registry := testenv.Must(project.Open(t.Context(), slow, env.Rules(), env.Now))(t)
+	done := make(chan error, 1)
+	go func() {
+		_, err := registry.Create(t.Context(), "alice", "new", "")
+		done <- err
+	}()
+	<-slow.saving
+	var answered atomic.Bool
+	go func() { answered.Store(registry.CheckCurrent(other) == nil && len(registry.All()) == 1) }()
+	testenv.Eventually(t, "the lookups", answered.Load)
+	close(slow.proceed)
+	testenv.Check(t, <-done)
 }

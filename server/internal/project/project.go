@@ -5,11 +5,14 @@ package project
 import (
 	"context"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/base/fair"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -29,12 +32,14 @@ type Store interface {
 	ProjectInReceipts(ctx context.Context, id string) (store.Project, error)
 }
 
-// Storage holds the projects' homes, and the folders that Carrel makes.
-type Storage interface {
-	// Stored returns the ids of the projects that have either.
-	Stored(ctx context.Context) ([]string, error)
-	// Purge deletes both of a project's.
-	Purge(ctx context.Context, project string) error
+// Hooks are a service's subscription to the lifecycle of every project. Any of them may be nil.
+type Hooks struct {
+	// Vacated runs when a project has been removed or has a new path, while nothing can start on it.
+	Vacated func(projectID string)
+	// Purge deletes what the service stores for a project. After an error the project stays listed as removed.
+	Purge func(projectID string) error
+	// Purged runs after the project's record and rules have been deleted.
+	Purged func(projectID string)
 }
 
 // Sessions are what works in the projects' folders.
@@ -50,17 +55,16 @@ type Sessions interface {
 
 // Rules says which folders can be projects, and how to tell them apart.
 type Rules struct {
-	// Managed returns the folder that the socket proxy makes for a project.
-	Managed func(id string) string
 	// Admit returns the real path of an existing folder, or refuses it.
 	Admit     func(path string) (string, error)
 	Protected []Protected
 	// Identify is spec.Identify, for a path that is managed or has been admitted.
 	Identify func(path string) (string, error)
 	// Beside lists the paths where a folder that has left a path is looked for.
-	Beside  func(path string) []string
-	Storage Storage
-	// Operator is the user who gets what is in Storage and belongs to nobody.
+	Beside func(path string) []string
+	// Workspaces holds the homes, and the folders that Carrel makes.
+	Workspaces workspace.Storage
+	// Operator is the user who gets the stored folders and homes that have no record.
 	Operator string
 }
 
@@ -70,15 +74,19 @@ type Registry struct {
 	rules    Rules
 	now      func() time.Time
 	sessions Sessions
+	hooks    []Hooks
+	// userLocks admits one change at a time to each user's projects.
+	userLocks *fair.Semaphore
+
+	// writeMu is held across each write to the store, and by whoever changes projects. Lookups need only mu, and never wait for the disk.
+	writeMu sync.Mutex
+	// purged holds the projects that this server has purged. writeMu guards it.
+	purged map[string]bool
 
 	mu       sync.Mutex
 	projects []store.ProjectRecord
 	// changing holds the projects that are being moved or removed. Nothing starts on those.
 	changing map[string]bool
-	// purged holds the projects that this server has purged.
-	purged map[string]bool
-	// turns holds, by user, a token during each change to that user's projects.
-	turns map[string]chan struct{}
 }
 
 // Open loads the projects. One that has the name of an older one gets a number.
@@ -89,7 +97,7 @@ func Open(ctx context.Context, db Store, rules Rules, now func() time.Time) (*Re
 	}
 	r := &Registry{
 		db: db, rules: rules, now: now, sessions: noSessions{}, projects: projects,
-		changing: map[string]bool{}, purged: map[string]bool{}, turns: map[string]chan struct{}{},
+		changing: map[string]bool{}, purged: map[string]bool{}, userLocks: fair.New(math.MaxInt),
 	}
 	seen := map[[2]string]bool{}
 	for _, p := range slices.Clone(projects) {
@@ -110,27 +118,22 @@ func Open(ctx context.Context, db Store, rules Rules, now func() time.Time) (*Re
 // Attach names the sessions that changes to projects affect. It must precede any change.
 func (r *Registry) Attach(sessions Sessions) { r.sessions = sessions }
 
+// Subscribe adds a service's hooks. It must precede any change.
+func (r *Registry) Subscribe(hooks Hooks) { r.hooks = append(r.hooks, hooks) }
+
+func (r *Registry) announceVacated(projectID string) {
+	for _, h := range r.hooks {
+		if h.Vacated != nil {
+			h.Vacated(projectID)
+		}
+	}
+}
+
 type noSessions struct{}
 
 func (noSessions) Vacate(context.Context, store.Project, string) error { return nil }
 func (noSessions) RemoveAll(context.Context, store.Project) error      { return nil }
 func (noSessions) Follow(store.Project)                                {}
-
-// lockUser waits until no other change to the user's projects is under way.
-func (r *Registry) lockUser(ctx context.Context, user string) (unlock func(), err error) {
-	r.mu.Lock()
-	if r.turns[user] == nil {
-		r.turns[user] = make(chan struct{}, 1)
-	}
-	turn := r.turns[user]
-	r.mu.Unlock()
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
 
 // beginChange keeps new sessions and containers off a project until end is called.
 func (r *Registry) beginChange(id string) (end func()) {
@@ -146,10 +149,9 @@ func (r *Registry) beginChange(id string) (end func()) {
 
 // save stores a new or changed project, unless its folder overlaps another's.
 func (r *Registry) save(ctx context.Context, p store.ProjectRecord) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	at := r.index(p.ID)
-	if at < 0 || r.projects[at].Removed() || r.projects[at].Path != p.Path {
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	if old, found := r.record(p.ID); !found || old.Removed() || old.Path != p.Path {
 		if err := r.checkOverlap(p); err != nil {
 			return err
 		}
@@ -157,12 +159,37 @@ func (r *Registry) save(ctx context.Context, p store.ProjectRecord) error {
 	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err != nil {
 		return err
 	}
-	if at < 0 {
-		r.projects = append(r.projects, p)
-	} else {
-		r.projects[at] = p
-	}
+	r.put(p)
 	return nil
+}
+
+func (r *Registry) record(id string) (store.ProjectRecord, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if at := r.index(id); at >= 0 {
+		return r.projects[at], true
+	}
+	return store.ProjectRecord{}, false
+}
+
+// put adds or replaces a record in memory. The caller must hold r.writeMu.
+func (r *Registry) put(p store.ProjectRecord) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if at := r.index(p.ID); at >= 0 {
+		r.projects[at] = p
+	} else {
+		r.projects = append(r.projects, p)
+	}
+}
+
+// Receipt adds a project to a receipt of a change to it. A change that failed part of the way says so.
+func Receipt(receipt protocol.Receipt, p store.Project, failure error) protocol.Receipt {
+	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Path
+	if failure != nil {
+		receipt.Reason += ", and it did not finish"
+	}
+	return receipt
 }
 
 // index needs r.mu.
@@ -170,12 +197,11 @@ func (r *Registry) index(id string) int {
 	return slices.IndexFunc(r.projects, func(p store.ProjectRecord) bool { return p.ID == id })
 }
 
-// checkOverlap needs r.mu.
 func (r *Registry) checkOverlap(p store.ProjectRecord) error {
 	if p.Removed() || r.managed(p.Project) {
 		return nil
 	}
-	for _, other := range r.projects {
+	for _, other := range r.filter(func(store.ProjectRecord) bool { return true }) {
 		switch {
 		case other.Removed() || other.ID == p.ID || !contains(other.Path, p.Path) && !contains(p.Path, other.Path):
 		case other.User != p.User:
@@ -190,7 +216,7 @@ func (r *Registry) checkOverlap(p store.ProjectRecord) error {
 	return nil
 }
 
-func (r *Registry) managed(p store.Project) bool { return p.Path == r.rules.Managed(p.ID) }
+func (r *Registry) managed(p store.Project) bool { return p.Path == r.rules.Workspaces.New(p.ID) }
 
 // freeName returns name, with a number if another of the user's projects has it.
 func (r *Registry) freeName(p store.ProjectRecord, name string) string {
@@ -327,7 +353,7 @@ func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
 	}
 	if described.Managed && !r.managed(p.Project) {
 		// The folder was taken out of the data folder, or all of that has moved. Only then does a purge delete files.
-		identity, err := r.rules.Identify(r.rules.Managed(p.ID))
+		identity, err := r.rules.Identify(r.rules.Workspaces.New(p.ID))
 		described.Managed = identity != "" || err != nil
 	}
 	described.Folder, _, _ = r.look(p) // What cannot be seen is not known to be out of place.

@@ -12,7 +12,7 @@ import (
 // Remove removes a project and its sessions, unless one is running. Its files, home,
 // checkpoints and rules stay, and Add brings it back.
 func (r *Registry) Remove(ctx context.Context, user, key string) (store.ProjectRecord, error) {
-	unlock, err := r.lockUser(ctx, user)
+	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
 		return store.ProjectRecord{}, err
 	}
@@ -31,6 +31,7 @@ func (r *Registry) remove(ctx context.Context, p store.ProjectRecord) (store.Pro
 	} else if err := r.sessions.RemoveAll(ctx, p.Project); err != nil {
 		return p, err
 	}
+	r.announceVacated(p.ID)
 	removed := p
 	removed.RemovedAt = r.timestamp()
 	if err := r.save(ctx, removed); err != nil {
@@ -39,10 +40,10 @@ func (r *Registry) remove(ctx context.Context, p store.ProjectRecord) (store.Pro
 	return removed, nil
 }
 
-// Purge removes a project and deletes its home, its folder if Carrel made that, what deleteRest deletes, and
+// Purge removes a project and deletes its home, its folder if Carrel made that, what subscribers store for it, and
 // its rules. Its record goes last, so a purge that fails or is killed leaves a removed project, which is returned.
-func (r *Registry) Purge(ctx context.Context, user, key string, deleteRest func(project string) error) (store.ProjectRecord, error) {
-	unlock, err := r.lockUser(ctx, user)
+func (r *Registry) Purge(ctx context.Context, user, key string) (store.ProjectRecord, error) {
+	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
 		return store.ProjectRecord{}, err
 	}
@@ -54,36 +55,56 @@ func (r *Registry) Purge(ctx context.Context, user, key string, deleteRest func(
 	if err != nil {
 		return store.ProjectRecord{}, err
 	}
-	if err := r.rules.Storage.Purge(ctx, p.ID); err != nil {
+	if err := r.rules.Workspaces.Delete(ctx, p.ID); err != nil {
 		return p, protocol.Errorf(protocol.CodeUnavailable,
 			`the project is removed, but not all of it was deleted (%.600v): run "carrel project rm %s --purge" again`, err, p.ID)
-	} else if err := deleteRest(p.ID); err != nil {
+	}
+	for _, h := range r.hooks {
+		if h.Purge == nil {
+			continue
+		}
+		if err := h.Purge(p.ID); err != nil {
+			return p, err
+		}
+	}
+	if err := r.deleteRecord(ctx, p.ID); err != nil {
 		return p, err
 	}
+	for _, h := range r.hooks {
+		if h.Purged != nil {
+			h.Purged(p.ID)
+		}
+	}
+	return p, nil
+}
+
+func (r *Registry) deleteRecord(ctx context.Context, id string) error {
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	if err := r.db.RemoveProject(context.WithoutCancel(ctx), id); err != nil {
+		return err
+	}
+	r.purged[id] = true
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.db.RemoveProject(context.WithoutCancel(ctx), p.ID); err != nil {
-		return p, err
-	}
-	r.projects = slices.DeleteFunc(r.projects, func(other store.ProjectRecord) bool { return other.ID == p.ID })
-	r.purged[p.ID] = true
-	return p, nil
+	r.projects = slices.DeleteFunc(r.projects, func(p store.ProjectRecord) bool { return p.ID == id })
+	return nil
 }
 
 // adoptStranded records as a removed project each folder or home in the data folder that has no record,
 // so that it can be listed, added again and purged. The receipts say whose it was, if they go back that far.
 // What it cannot do now, as when the proxy is down, it does at its next call.
 func (r *Registry) adoptStranded(ctx context.Context) {
-	stored, _ := r.rules.Storage.Stored(ctx)
+	stored, _ := r.rules.Workspaces.List(ctx)
 	for _, id := range r.unrecorded(stored) {
 		p, err := r.db.ProjectInReceipts(ctx, id)
 		if errors.Is(err, store.ErrNotFound) {
-			p = store.Project{ID: id, User: r.rules.Operator, Path: r.rules.Managed(id)}
+			p = store.Project{ID: id, User: r.rules.Operator, Path: r.rules.Workspaces.New(id)}
 		} else if err != nil {
 			return
 		}
 		if p.Name = defaultName(p.Path); p.Name == id {
-			p.Path = r.rules.Managed(id) // The data folder may have moved since.
+			p.Path = r.rules.Workspaces.New(id) // The data folder may have moved since.
 		}
 		p.CreatedAt = r.timestamp()
 		r.adopt(ctx, store.ProjectRecord{Project: p, RemovedAt: p.CreatedAt})
@@ -101,13 +122,13 @@ func (r *Registry) unrecorded(ids []string) []string {
 }
 
 func (r *Registry) adopt(ctx context.Context, p store.ProjectRecord) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.index(p.ID) >= 0 || r.purged[p.ID] { // Since the folders were listed.
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	if _, found := r.record(p.ID); found || r.purged[p.ID] { // Either may have happened since the folders were listed.
 		return
 	}
 	// On a full disk it is listed all the same, so that it can be purged.
 	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err == nil || store.IsFull(err) {
-		r.projects = append(r.projects, p)
+		r.put(p)
 	}
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -12,36 +11,34 @@ import (
 const (
 	// busyShare is the share of one core above which a sandbox is working.
 	busyShare = 0.02
-	// patrolInterval is the longest time between two looks at each session.
-	patrolInterval = 30 * time.Second
-	// orphanInterval is the time between two looks for orphaned containers.
-	orphanInterval = time.Minute
+	// checkInterval is the longest time between two checks of each session's timeouts.
+	checkInterval = 30 * time.Second
 )
 
-// idleness is what is known of a session's recent activity.
-type idleness struct {
+// idleState is what is known of a session's recent activity.
+type idleState struct {
 	activeAt time.Time
 	warning  *protocol.Notice
 	// cpu is the processor time that the sandbox had used at cpuAt.
 	cpu   time.Duration
 	cpuAt time.Time
-	// excused is what chores have used since, and postponed says that the last
-	// sample was put off for one.
-	excused   time.Duration
-	postponed bool
+	// backgroundCPU is what Carrel's own work has used since then.
+	// postponed is true if the last sample was put off until such work had ended.
+	backgroundCPU time.Duration
+	postponed     bool
 }
 
-// Chore marks the start of work that Carrel does in the sandbox for itself. The
+// BeginBackgroundWork marks the start of work that Carrel does in the sandbox for itself. The
 // processor time that is given to done does not count as activity.
-func (s *Session) Chore() (done func(cpu time.Duration)) {
+func (s *Session) BeginBackgroundWork() (done func(cpu time.Duration)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.chores++
+	s.backgroundWork++
 	return func(cpu time.Duration) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.chores--
-		s.idle.excused += cpu
+		s.backgroundWork--
+		s.idle.backgroundCPU += cpu
 	}
 }
 
@@ -56,23 +53,20 @@ func (s *Session) Touch() {
 	}
 }
 
-// patrol stops idle and unattended sessions, and removes orphans.
-func (sup *Supervisor) patrol() {
-	interval := patrolInterval
+// watchTimeouts stops idle and unattended sessions, until the Supervisor is closed.
+func (sup *Supervisor) watchTimeouts() {
+	interval := checkInterval
 	for _, limit := range []time.Duration{sup.Limits.IdleTimeout, sup.Limits.IdleWarning, sup.Limits.UnattendedTimeout} {
 		if limit > 0 {
 			interval = min(interval, max(limit/4, 250*time.Millisecond))
 		}
 	}
-	sessions, orphans := time.NewTicker(interval), time.NewTicker(orphanInterval)
-	defer sessions.Stop()
-	defer orphans.Stop()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
 	for {
 		select {
-		case <-sessions.C:
+		case <-ticker.C:
 			sup.enforceTimeouts()
-		case <-orphans.C:
-			sup.removeOrphans()
 		case <-sup.ctx.Done():
 			return
 		}
@@ -81,46 +75,47 @@ func (sup *Supervisor) patrol() {
 
 func (sup *Supervisor) enforceTimeouts() {
 	for _, s := range sup.running() {
-		b := s.currentBox()
-		if b == nil || sup.checkFolder(s.Project) != nil {
+		sb := s.currentSandbox()
+		if sb == nil || sup.CheckFolder(s.Project) != nil {
 			continue
 		}
-		s.flush()
+		s.Flush()
 		if sup.Limits.IdleTimeout > 0 {
-			s.sampleCPU(b)
+			s.sampleCPU(sb)
 			s.warnIfIdle()
 		}
-		if s.overdue() != "" {
+		if s.stopReason() != "" {
 			sup.spawn(s.stopIfOverdue)
 		}
 	}
 }
 
-// sampleCPU counts the use of the processor as activity. So does not knowing:
-// a busy agent must never be stopped as idle.
-func (s *Session) sampleCPU(b *box) {
+// sampleCPU counts use of the processor as activity. A failure to measure it counts as
+// activity too, because a busy agent must never be stopped as idle.
+func (s *Session) sampleCPU(sb *sandboxState) {
 	s.mu.Lock()
 	idle, limits := s.idle, s.sup.Limits
 	s.mu.Unlock()
-	// The engine's answer is dear, so until a warning is near it is seldom asked.
-	if now := s.sup.Now(); now.Sub(idle.cpuAt) < limits.IdleTimeout/20 && now.Sub(idle.activeAt) < limits.IdleTimeout-limits.IdleWarning-patrolInterval {
+	// Asking the engine is costly, so samples are rare until a warning is near.
+	sampledRecently := s.sup.Now().Sub(idle.cpuAt) < limits.IdleTimeout/20
+	warningIsFar := s.sup.Now().Sub(idle.activeAt) < limits.IdleTimeout-limits.IdleWarning-checkInterval
+	if sampledRecently && warningIsFar {
 		return
 	}
-	ctx, cancel := context.WithTimeout(b.ctx, engineTimeout)
-	defer cancel()
-	cpu, err := s.sup.Runtime.CPUTime(ctx, b.container)
+	cpu, err := sb.CPUTime(sb.ctx)
 	if err != nil {
 		s.Touch()
 		return
 	}
 	now := s.sup.Now()
 	s.mu.Lock()
-	busy := !s.idle.cpuAt.IsZero() && float64(cpu-s.idle.cpu-s.idle.excused) > busyShare*float64(now.Sub(s.idle.cpuAt))
-	// The cost of a chore in progress is not known yet. It gets one more round.
-	if s.idle.postponed = busy && s.chores > 0 && !s.idle.postponed; s.idle.postponed {
+	busy := !s.idle.cpuAt.IsZero() && float64(cpu-s.idle.cpu-s.idle.backgroundCPU) > busyShare*float64(now.Sub(s.idle.cpuAt))
+	// The cost of background work in progress is not known yet, so the verdict waits for one more check.
+	s.idle.postponed = busy && s.backgroundWork > 0 && !s.idle.postponed
+	if s.idle.postponed {
 		busy = false
 	} else {
-		s.idle.cpu, s.idle.cpuAt, s.idle.excused = cpu, now, 0
+		s.idle.cpu, s.idle.cpuAt, s.idle.backgroundCPU = cpu, now, 0
 	}
 	s.mu.Unlock()
 	if busy {
@@ -128,7 +123,7 @@ func (s *Session) sampleCPU(b *box) {
 	}
 }
 
-// warnIfIdle always gives the whole warning period, however late it comes.
+// warnIfIdle always gives the whole warning period, even if the check comes late.
 func (s *Session) warnIfIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -141,25 +136,26 @@ func (s *Session) warnIfIdle() {
 	}
 }
 
-// overdue says why the session must stop now, or is empty.
-func (s *Session) overdue() string {
+// stopReason says why the session must stop now, or is empty.
+func (s *Session) stopReason() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limits, now := s.sup.Limits, s.sup.Now()
 	switch {
 	case !s.record.Running:
 	case limits.UnattendedTimeout > 0 && s.viewers == 0 && now.Sub(s.record.ViewedAt) >= limits.UnattendedTimeout:
-		return "it had no viewer for " + inWords(limits.UnattendedTimeout)
+		return "it had no viewer for " + formatDuration(limits.UnattendedTimeout)
 	case s.idle.warning != nil && !now.Before(*s.idle.warning.StopsAt):
-		return "it was idle for " + inWords(limits.IdleTimeout)
+		return "it was idle for " + formatDuration(limits.IdleTimeout)
 	}
 	return ""
 }
 
 func (s *Session) stopIfOverdue() {
-	err := s.inTurn(s.sup.ctx, func() error {
-		if reason := s.overdue(); reason != "" {
-			return s.halt(s.notice(protocol.NoticeStopped, "The session stopped because "+reason+". The project's files are kept."), reason)
+	err := s.transition(s.sup.ctx, func() error {
+		if reason := s.stopReason(); reason != "" {
+			message := "The session stopped because " + reason + ". The project's files are kept."
+			return s.stop(s.notice(protocol.NoticeStopped, message), reason)
 		}
 		return nil
 	})
@@ -168,8 +164,8 @@ func (s *Session) stopIfOverdue() {
 	}
 }
 
-// inWords writes a duration in the largest unit that fits it exactly.
-func inWords(d time.Duration) string {
+// formatDuration writes a duration in the largest unit that fits it exactly.
+func formatDuration(d time.Duration) string {
 	for _, unit := range []struct {
 		size time.Duration
 		name string

@@ -3,13 +3,15 @@ package session
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -17,7 +19,7 @@ import (
 const (
 	// maxViewers bounds the connections to one session.
 	maxViewers = 64
-	// linkTimeout is how long a request waits for a sandbox that is on its way.
+	// linkTimeout is how long a request waits for a sandbox that is starting or reconnecting.
 	linkTimeout = 10 * time.Second
 )
 
@@ -29,36 +31,34 @@ type Session struct {
 	name      string
 	sup       *Supervisor
 
-	// served is the last link that was given to the supervisor's onLink.
-	served atomic.Pointer[link.Link]
-
-	// turn holds a token during each change of sandbox, so that they take
-	// turns. It guards crashes.
-	turn    chan struct{}
-	crashes []time.Time
+	// transitioning holds a token during each start, restart, stop or removal, so that they run
+	// one at a time. It guards crashes.
+	transitioning chan struct{}
+	crashes       []time.Time
+	// stopQueued is true while a stop over a replaced folder is waiting or running.
+	stopQueued atomic.Bool
 
 	saveMu sync.Mutex // Keeps saves of record in order.
 	saved  store.Session
 
-	mu        sync.Mutex
-	record    store.Session
-	state     protocol.State
-	removed   bool
-	cloning   bool
-	box       *box
-	link      *link.Link // Set while the state is running.
-	terminals []protocol.Terminal
-	viewers   int
-	idle      idleness
-	chores    int           // Those in progress.
-	changed   chan struct{} // Closed and replaced at each change that View shows.
+	mu             sync.Mutex
+	record         store.Session
+	state          protocol.State
+	removed        bool
+	current        *sandboxState
+	link           *link.Link // Set while the state is running.
+	terminals      []protocol.Terminal
+	viewers        int
+	idle           idleState
+	backgroundWork int           // Counts the calls of BeginBackgroundWork that have not ended.
+	changed        chan struct{} // Closed and replaced at each change that View shows.
 }
 
 func newSession(sup *Supervisor, record store.Session, project store.Project) *Session {
 	return &Session{
 		ID: record.ID, Alias: record.Alias, Project: project, name: record.Name, sup: sup,
-		turn: make(chan struct{}, 1), record: record, saved: record, state: protocol.StateStopped,
-		idle: idleness{activeAt: sup.Now()}, changed: make(chan struct{}),
+		transitioning: make(chan struct{}, 1), record: record, saved: record, state: protocol.StateStopped,
+		idle: idleState{activeAt: sup.Now()}, changed: make(chan struct{}),
 	}
 }
 
@@ -80,25 +80,25 @@ func (s *Session) View() View {
 	session := protocol.Session{
 		ID: s.ID, Alias: s.Alias, Name: s.name, Project: project.Describe(s.Project), State: s.state,
 		MemoryMiB: s.memory() >> 20, MaxMemoryMiB: int64(s.sup.Sandbox.MaxMemory) >> 20,
-		Notice: cmp.Or(s.idle.warning, s.record.Notice), Warning: s.warning(), CreatedAt: s.record.CreatedAt,
+		Notice: cmp.Or(s.idle.warning, s.record.Notice), Warning: s.hostWarning(), CreatedAt: s.record.CreatedAt,
 	}
-	if s.box != nil {
-		session.Container, session.MemoryMiB, session.Agent = s.box.container, s.box.memory>>20, s.box.agent
+	if s.current != nil {
+		session.Container, session.MemoryMiB, session.Agent = s.current.Container.ID, s.current.Memory>>20, s.current.agent
 	}
-	if s.box != nil && s.box.pause != nil && s.record.Running && s.state != protocol.StateStarting {
-		session.State, session.Notice = protocol.StatePaused, s.box.pause
-		session.Agent = pausedAgent(s.box.agent, s.box.pause)
+	if s.current != nil && s.current.pause != nil && s.record.Running && s.state != protocol.StateStarting {
+		session.State, session.Notice = protocol.StatePaused, s.current.pause
+		session.Agent = pausedAgent(s.current.agent, s.current.pause)
 		return View{Session: session, Changed: s.changed}
 	}
 	return View{session, s.removed, s.link, s.terminals, s.changed}
 }
 
-// memory is the limit for the next sandbox. It needs s.mu.
+// memory is the limit for the next sandbox. The caller must hold s.mu.
 func (s *Session) memory() int64 {
 	return min(cmp.Or(s.record.Memory, int64(s.sup.Sandbox.Memory)), int64(s.sup.Sandbox.MaxMemory))
 }
 
-// update runs change under s.mu and wakes those who wait for one.
+// update runs change under s.mu and wakes everyone who waits on a View.
 func (s *Session) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,13 +106,14 @@ func (s *Session) update(change func()) {
 	s.announce()
 }
 
-// announce needs s.mu.
+// announce wakes everyone who waits on a View. The caller must hold s.mu.
 func (s *Session) announce() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
-func (s *Session) save() error {
+// Save stores the session's record, if it has changed.
+func (s *Session) Save() error {
 	s.saveMu.Lock()
 	defer s.saveMu.Unlock()
 	s.mu.Lock()
@@ -128,23 +129,31 @@ func (s *Session) save() error {
 	return err
 }
 
-func (s *Session) currentBox() *box {
+func (s *Session) currentSandbox() *sandboxState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.box
+	return s.current
 }
 
-// flush stores what changes too often to be stored each time: when the session
+// Sandbox returns the session's container, or nil.
+func (s *Session) Sandbox() *sandbox.Instance {
+	if sb := s.currentSandbox(); sb != nil {
+		return sb.Instance
+	}
+	return nil
+}
+
+// Flush stores what changes too often to be stored each time: when the session
 // was viewed, its notice, and its sandbox's counters.
-func (s *Session) flush() {
+func (s *Session) Flush() {
 	s.mu.Lock()
 	if s.viewers > 0 && s.sup.Now().Sub(s.record.ViewedAt) >= cmp.Or(s.sup.Limits.UnattendedTimeout, 24*time.Hour)/500 {
 		s.record.ViewedAt = s.sup.Now()
 	}
 	s.mu.Unlock()
-	s.logError("saving a session", s.save())
-	if b := s.currentBox(); b != nil {
-		if err := b.saveCounters(); b.ctx.Err() == nil {
+	s.logError("saving a session", s.Save())
+	if sb := s.currentSandbox(); sb != nil {
+		if err := sb.save(true); sb.ctx.Err() == nil {
 			s.logError("saving a sandbox", err)
 		}
 	}
@@ -161,8 +170,13 @@ func (s *Session) notice(kind protocol.NoticeKind, message string) *protocol.Not
 	return &protocol.Notice{Kind: kind, Message: message, At: s.sup.Now().UTC().Truncate(time.Millisecond)}
 }
 
-func (s *Session) receipt(action, verdict, reason string, detail map[string]string) protocol.Receipt {
-	return protocol.Receipt{User: s.Project.User, Session: s.ID, Action: action, Verdict: verdict, Reason: reason, Detail: detail}
+// Caller describes a request about this session, with the full tier.
+func (s *Session) Caller(origin identity.Origin) identity.Caller {
+	return identity.Caller{Project: s.Project, Session: s.ID, Origin: origin, Tier: protocol.TierFull}
+}
+
+func (s *Session) receipt(action, verdict, reason string) protocol.Receipt {
+	return protocol.Receipt{User: s.Project.User, Session: s.ID, Action: action, Verdict: verdict, Reason: reason}
 }
 
 // Join counts a viewer until leave is called.
@@ -188,10 +202,12 @@ func (s *Session) Viewers() int {
 	return s.viewers
 }
 
-// Link returns the link to a guest that has the capability. It waits a short
-// while for a sandbox that is starting or out of reach.
-func (s *Session) Link(ctx context.Context, capability string) (*link.Link, error) {
-	if err := s.sup.checkFolder(s.Project); err != nil {
+// Guest returns a client for the guest of the session's sandbox. Its requests wait a
+// short while for a sandbox that is starting or out of reach.
+func (s *Session) Guest() guestclient.Client { return guestclient.Client{Connect: s.awaitLink} }
+
+func (s *Session) awaitLink(ctx context.Context) (*link.Link, error) {
+	if err := s.sup.CheckFolder(s.Project); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
@@ -199,29 +215,30 @@ func (s *Session) Link(ctx context.Context, capability string) (*link.Link, erro
 	for {
 		view := s.View()
 		switch {
-		case view.Link != nil && !ended(view.Link.Done()):
-			if !slices.Contains(view.Link.Hello().Capabilities, capability) {
-				return nil, protocol.Errorf(protocol.CodeRestartNeeded, "this sandbox is from an older Carrel and lacks %q: restart the session", capability)
-			}
+		case view.Link != nil && view.Link.Context().Err() == nil:
 			return view.Link, nil
 		case view.Session.State == protocol.StatePaused:
-			return nil, protocol.Errorf(protocol.CodeDiskFull, `the session is paused. %s "carrel disk" lists and deletes files`, view.Session.Notice.Message)
+			return nil, protocol.Errorf(protocol.CodeDiskFull,
+				`the session is paused. %s "carrel disk" lists and deletes files`, view.Session.Notice.Message)
 		case view.Session.State == protocol.StateStopped:
-			return nil, protocol.Errorf(protocol.CodeNotRunning, "the session is stopped: start it first")
+			return nil, ErrStopped
 		}
 		select {
 		case <-view.Changed:
 		case <-ctx.Done():
-			return nil, protocol.Errorf(protocol.CodeUnavailable, `the sandbox is out of reach%s: try again, or run "carrel session restart %s"`, s.currentBox().trouble(), s.ID)
+			return nil, s.errOutOfReach()
 		}
 	}
 }
 
-func ended(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
+// ErrStopped refuses a request that needs a sandbox.
+var ErrStopped = protocol.Errorf(protocol.CodeNotRunning, "the session is stopped: start it first")
+
+func (s *Session) errOutOfReach() error {
+	trouble := ""
+	if in := s.Sandbox(); in != nil {
+		trouble = in.LinkTrouble()
 	}
+	return protocol.Errorf(protocol.CodeUnavailable,
+		`the sandbox is out of reach%s: try again, or run "carrel session restart %s"`, trouble, s.ID)
 }

@@ -32,15 +32,21 @@ func newFixture(t *testing.T) *fixture {
 }
 
 // open starts a supervisor, as a server does after it ended.
-func (f *fixture) open() {
+func (f *fixture) open(hooks ...Hooks) {
 	if f.sup != nil {
 		f.sup.Close()
 	}
-	f.sup = testenv.Must(Open(f.t.Context(), Options{
-		Runtime: f.Runtime, Store: f.Store, Projects: f.Projects, Receipts: f.Receipts,
-		Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
-	}))(f.t)
+	launcher, workspaces := f.NewLauncher(f.Runtime)
+	opts := Options{
+		Launcher: launcher, Spares: sandbox.NewSpares(launcher, 0, 0), Store: f.Store, Projects: f.Projects, Workspaces: workspaces,
+		Receipts: f.Receipts, Sandbox: f.Config.Sandbox, Limits: f.Config.Sessions, Log: f.Log, Now: f.Now,
+	}
+	f.sup = testenv.Must(Open(f.t.Context(), opts))(f.t)
 	f.t.Cleanup(f.sup.Close)
+	for _, h := range hooks {
+		f.sup.Subscribe(h)
+	}
+	f.sup.Start()
 }
 
 func (f *fixture) start() *Session {
@@ -48,8 +54,6 @@ func (f *fixture) start() *Session {
 	testenv.Check(f.t, s.Start(f.t.Context(), 0))
 	return s
 }
-
-func (f *fixture) containers() []string { return testenv.Must(f.Runtime.List(f.t.Context()))(f.t) }
 
 func (f *fixture) await(s *Session, what string, ready func(protocol.Session) bool) (now protocol.Session) {
 	f.t.Helper()
@@ -93,8 +97,8 @@ func TestTheSixthSessionIsRefusedUnderConcurrency(t *testing.T) {
 	for _, err := range refusals {
 		_ = testenv.Refused(t, err, protocol.CodeSessionLimit)
 	}
-	if len(refusals) != 15 || len(f.containers()) != 5 {
-		t.Fatalf("%d refusals and %d containers", len(refusals), len(f.containers()))
+	if len(refusals) != 15 || len(f.Containers()) != 5 {
+		t.Fatalf("%d refusals and %d containers", len(refusals), len(f.Containers()))
 	}
 	testenv.Must(f.sup.Create(Request{Project: f.Project("bob")}))(t)
 	testenv.Check(t, f.sup.running()[0].Restart(t.Context(), 0))
@@ -116,8 +120,8 @@ func TestOneAliasMakesOneSessionAndStaysRemoved(t *testing.T) {
 		})
 	}
 	racers.Wait()
-	if sessions := f.sup.List("alice"); len(sessions) != 1 || len(f.containers()) != 1 {
-		t.Fatalf("%d sessions and %d containers", len(sessions), len(f.containers()))
+	if sessions := f.sup.List("alice"); len(sessions) != 1 || len(f.Containers()) != 1 {
+		t.Fatalf("%d sessions and %d containers", len(sessions), len(f.Containers()))
 	}
 	s := f.sup.Find("mine")
 	testenv.Check(t, s.Remove(t.Context()))
@@ -136,7 +140,7 @@ func TestOpenAdoptsReplacesAndSweeps(t *testing.T) {
 	aliveID, deadID := alive.View().Session.Container, dead.View().Session.Container
 	f.sup.Close()
 	testenv.Check(t, f.Runtime.Kill(deadID, sandbox.State{ExitCode: 255}))
-	testenv.Must(f.Runtime.Create(t.Context(), sandbox.Request{ID: "orphan", Workspace: t.TempDir()}))(t)
+	testenv.Must(f.Runtime.Create(t.Context(), sandbox.Spec{ID: "orphan", Workspace: t.TempDir()}))(t)
 
 	f.open()
 	if now := f.awaitState(f.sup.Find(alive.ID), protocol.StateRunning); now.Container != aliveID || now.Notice != nil {
@@ -145,7 +149,7 @@ func TestOpenAdoptsReplacesAndSweeps(t *testing.T) {
 	replaced := f.awaitState(f.sup.Find(dead.ID), protocol.StateRunning)
 	wantNotice(t, replaced, protocol.NoticeRestarted, "engine or host restarted")
 	f.awaitState(f.sup.Find(stopped.ID), protocol.StateStopped)
-	if got, want := f.containers(), slices.Sorted(slices.Values([]string{aliveID, replaced.Container})); !slices.Equal(got, want) {
+	if got, want := f.Containers(), slices.Sorted(slices.Values([]string{aliveID, replaced.Container})); !slices.Equal(got, want) {
 		t.Errorf("containers: got %v, want %v", got, want)
 	}
 }
@@ -171,9 +175,9 @@ func TestAStopDuringAnOutageIsFinishedLater(t *testing.T) {
 	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
 	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "the engine is down")
 	f.Runtime.SetDown(false)
-	f.sup.removeOrphans()
-	if len(f.containers()) != 0 || len(f.sup.running()) != 0 {
-		t.Errorf("left behind: %v, %v", f.containers(), f.sup.running())
+	f.sup.Launcher.RemoveOrphans(t.Context())
+	if len(f.Containers()) != 0 || len(f.sup.running()) != 0 {
+		t.Errorf("left behind: %v, %v", f.Containers(), f.sup.running())
 	}
 }
 
@@ -195,8 +199,8 @@ func TestADeadGuestRestartsAndACrashLoopStops(t *testing.T) {
 		wantNotice(t, kill(), protocol.NoticeRestarted, "ran out")
 	}
 	wantNotice(t, kill(), protocol.NoticeStopped, "ended 4 times within 5 minutes")
-	if n := f.Count("container.die", audit.Event); n != 7 || len(f.containers()) != 0 {
-		t.Errorf("%d receipts, and the containers %v", n, f.containers())
+	if n := f.Count("container.die", audit.Event); n != 7 || len(f.Containers()) != 0 {
+		t.Errorf("%d receipts, and the containers %v", n, f.Containers())
 	}
 }
 
@@ -221,8 +225,8 @@ func TestMemoryIsKeptAndBoundedByTheCeiling(t *testing.T) {
 func TestContainerCreationIsRateLimited(t *testing.T) {
 	f := newFixture(t)
 	s := f.start()
-	for range launchBurst - 1 {
-		testenv.Check(t, f.sup.allowLaunch("alice"))
+	for range sandbox.LaunchBurst - 1 {
+		testenv.Check(t, f.sup.Launcher.Throttle("alice"))
 	}
 	_ = testenv.Refused(t, s.Restart(t.Context(), 0), protocol.CodeRateLimited)
 	f.Advance(time.Second)
@@ -234,14 +238,14 @@ func TestNothingStartsAfterStopAll(t *testing.T) {
 	adopted := f.start().ID
 	f.open()
 	s := f.start()
-	if spared := testenv.Must(f.sup.StopAll("test", true))(t); spared != 1 || len(f.containers()) != 1 {
-		t.Fatalf("%d spared, of %v", spared, f.containers())
+	if spared := testenv.Must(f.sup.StopAll("test", true))(t); spared != 1 || len(f.Containers()) != 1 {
+		t.Fatalf("%d spared, of %v", spared, f.Containers())
 	}
 	f.awaitState(f.sup.Find(adopted), protocol.StateRunning)
 	testenv.Must(f.sup.StopAll("test", false))(t)
 	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeUnavailable)
-	if len(f.containers()) != 0 {
-		t.Errorf("left behind: %v", f.containers())
+	if len(f.Containers()) != 0 {
+		t.Errorf("left behind: %v", f.Containers())
 	}
 }
 
@@ -307,72 +311,7 @@ func TestAnOldGuestKeepsItsTerminalsAndAsksForARestart(t *testing.T) {
 	f := newFixture(t)
 	f.Runtime.Serve = reporting(func(stream *link.Stream) error { return stream.Send(link.Status{}) })
 	s := f.start()
-	testenv.Must(s.Link(t.Context(), link.CapTerminal))(t)
-	_, err := s.Link(t.Context(), link.CapExec)
+	testenv.Must(s.Guest().Link(t.Context(), link.CapTerminal))(t)
+	_, err := s.Guest().Link(t.Context(), link.CapExec)
 	_ = testenv.Refused(t, err, protocol.CodeRestartNeeded)
-}
-
-// pass lets time go by in the patrol's steps, calling each before every step.
-func (f *fixture) pass(d time.Duration, each func()) {
-	const step = 5 * time.Minute
-	for range d / step {
-		each()
-		f.Advance(step)
-		f.sup.enforceTimeouts()
-	}
-}
-
-func TestAnIdleSessionIsWarnedThenStopped(t *testing.T) {
-	f := newFixture(t)
-	s := f.start()
-	defer testenv.Must(s.Join())(t)()
-	f.pass(50*time.Minute, func() {})
-	if notice := s.View().Session.Notice; notice != nil {
-		t.Fatalf("warned early: %+v", notice)
-	}
-	f.pass(5*time.Minute, func() {})
-	wantNotice(t, s.View().Session, protocol.NoticeIdle, "stop soon")
-	s.Touch()
-	if notice := s.View().Session.Notice; notice != nil {
-		t.Fatalf("activity left the warning: %+v", notice)
-	}
-
-	// However long the host slept, the whole warning is given.
-	f.Advance(10 * time.Hour)
-	f.sup.enforceTimeouts()
-	if now := s.View().Session; s.overdue() != "" || !now.Notice.StopsAt.Equal(f.Now().Add(5*time.Minute)) {
-		t.Fatalf("got %+v", now.Notice)
-	}
-	f.pass(5*time.Minute, func() {})
-	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "idle for 1 hour")
-}
-
-func TestABusySessionIsNeverIdleButStopsUnattended(t *testing.T) {
-	f := newFixture(t)
-	s := f.start()
-	work := func() {
-		if now := s.View().Session; now.State != protocol.StateRunning || now.Notice != nil || s.overdue() != "" {
-			t.Fatalf("at %v: %+v", f.Now(), now)
-		}
-		testenv.Check(t, f.Runtime.Burn(s.View().Session.Container, 10*time.Second))
-	}
-	leave := testenv.Must(s.Join())(t)
-	f.pass(2*time.Hour, work)
-	leave()
-	f.pass(12*time.Hour, work)
-	f.open() // A restart of the server does not start the day anew.
-	s = f.sup.Find(s.ID)
-	f.awaitState(s, protocol.StateRunning)
-	f.pass(12*time.Hour, work)
-	wantNotice(t, f.awaitState(s, protocol.StateStopped), protocol.NoticeStopped, "no viewer for 24 hours")
-}
-
-func TestASessionWhoseCPUIsUnknownIsNotIdle(t *testing.T) {
-	f := newFixture(t)
-	s := f.start()
-	f.Runtime.SetDown(true)
-	f.pass(2*time.Hour, func() {})
-	if now := s.View().Session; now.Notice != nil {
-		t.Errorf("got %+v", now.Notice)
-	}
 }

@@ -9,127 +9,117 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
-	// statusesPerSecond is the pace at which a guest's reports are read.
-	statusesPerSecond = 50
-	// noticeGap is the least time between two notices of the PID limit, which
-	// is hit over and over, and between two writes of a notice to the store.
+	// reportsPerSecond is the rate at which a guest's reports are read.
+	reportsPerSecond = 50
+	// noticeGap is the least time between two notices of the PID limit, which is hit
+	// over and over, and between two writes of a notice to the store.
 	noticeGap = 5 * time.Second
 )
 
 // watcher follows a guest's reports over one link.
 type watcher struct {
-	box    *box
-	link   *link.Link
-	stream *link.Stream
-	output int64
-	// toldAt is when a notice was last stored, and pidsAt when one was of PIDs.
-	toldAt, pidsAt time.Time
+	sandbox *sandboxState
+	link    *link.Link
+	reports *guestclient.Exchange
+	// output is the last report's count of bytes written.
+	output                        int64
+	noticeSavedAt, lastPIDsNotice time.Time
 }
 
-// watch waits for the guest's first report and makes the session running. It
-// closes l if it fails.
-func (s *Session) watch(b *box, l *link.Link) (*watcher, error) {
+// watch waits for the guest's first report, which makes the session running. It closes l if it fails.
+func (sb *sandboxState) watch(l *link.Link) (*watcher, error) {
 	timer := time.AfterFunc(linkTimeout, func() { _ = l.Close() })
 	defer timer.Stop()
-	abort := context.AfterFunc(b.ctx, func() { _ = l.Close() })
+	abort := context.AfterFunc(sb.ctx, func() { _ = l.Close() })
 	defer abort()
-	b.unknown.Store(false)
-	w := &watcher{box: b, link: l}
-	var err error
-	if s.sup.Egress != nil {
-		err = s.sup.Egress.Attach(l, approval.Asker{Project: s.Project, Session: s.ID})
+	sup, w := sb.session.sup, &watcher{sandbox: sb, link: l}
+	err := sup.attach(sb.active(), l)
+	if err == nil {
+		w.reports, err = guestclient.On(l).Open(l.Context(), link.Watch{}, 0)
 	}
 	if err == nil {
-		w.stream, err = l.Open(link.Watch{})
-	}
-	if err == nil {
-		err = w.next()
+		err = w.applyNextReport()
 	}
 	if err != nil {
 		_ = l.Close()
 		return nil, err
 	}
-	s.linked(l)
+	sup.serve(sb.active(), l)
 	return w, nil
 }
 
-// keep holds a sandbox's link, through any number of breaks, until the box
-// closes or the sandbox dies. It starts from w if there is a link already.
-func (s *Session) keep(b *box, w *watcher) {
-	redials := rate.NewLimiter(5, 10)
-	var next *link.Link
+// stayLinked reconnects after each break of the link, until the session lets go of the sandbox or
+// the sandbox ends. It starts from w if there is a link already.
+func (sb *sandboxState) stayLinked(w *watcher) {
+	s, limiter := sb.session, rate.NewLimiter(5, 10)
 	for {
+		var next *link.Link
 		if w != nil {
 			next = w.follow()
 			s.update(func() {
-				if s.box == b && s.state == protocol.StateRunning {
+				if s.current == sb && s.state == protocol.StateRunning {
 					s.state, s.link, s.terminals = protocol.StateReconnecting, nil, nil
 				}
 			})
 		}
-		err := redials.Wait(b.ctx)
+		err := limiter.Wait(sb.ctx)
 		if next == nil && err == nil {
-			next, err = b.connect(b.ctx)
+			next, err = sb.Connect(sb.ctx)
 		}
-		if death, died := errors.AsType[deathError](err); died {
-			s.recover(b, death.cause)
+		if exit, exited := errors.AsType[sandbox.ExitError](err); exited {
+			s.restartAfterExit(sb, exit.Cause)
 		}
 		if next == nil {
 			return
 		}
-		w, _ = s.watch(b, next)
-		next = nil
+		w, _ = sb.watch(next) // After a failure w is nil, and the loop connects again.
 	}
 }
 
-// follow applies reports until the link ends. If the guest dials again first,
-// it returns the newer link.
+// follow applies reports until the link ends. If the guest dials again first, it returns the newer link.
 func (w *watcher) follow() (newer *link.Link) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		pace := rate.NewLimiter(statusesPerSecond, 2*statusesPerSecond)
-		for pace.Wait(w.box.ctx) == nil {
-			if w.next() != nil {
+		limiter := rate.NewLimiter(reportsPerSecond, 2*reportsPerSecond)
+		for limiter.Wait(w.sandbox.ctx) == nil {
+			if w.applyNextReport() != nil {
 				return
 			}
 		}
 	}()
 	select {
 	case <-done:
-	case <-w.box.ctx.Done():
-	case newer = <-w.box.proven:
+	case <-w.sandbox.ctx.Done():
+	case newer = <-w.sandbox.Redials():
 	}
 	_ = w.link.Close()
 	<-done
 	return newer
 }
 
-// next reads and applies one report.
-func (w *watcher) next() error {
-	frame, err := w.stream.Next()
-	if err != nil {
-		return err
+func (w *watcher) applyNextReport() error {
+	sb, s := w.sandbox, w.sandbox.session
+	status, err := guestclient.Await[*link.Status](w.reports)
+	if errors.Is(err, guestclient.ErrNoAnswer) {
+		return errors.New("its link ended")
 	}
-	s := w.box.session
-	message, err := schema.Guest(link.FromGuest, frame.Control)
-	status, ok := message.(*link.Status)
-	if err != nil || !ok {
-		s.sup.Receipts.Fold(w.box.receipt("link", audit.Deny, "the guest sent a malformed report"))
+	if err != nil {
+		s.sup.Receipts.Fold(sb.Receipt("link", audit.Deny, "the guest sent a malformed report"))
 		return errors.New("a malformed report")
 	}
 
-	w.box.compare(status.HostExecutables)
+	s.sup.report(sb.active(), status)
 	s.mu.Lock()
-	if s.box == w.box && s.state != protocol.StateStopping && (s.link != w.link || !slices.Equal(s.terminals, status.Terminals)) {
+	if s.current == sb && s.state != protocol.StateStopping && (s.link != w.link || !slices.Equal(s.terminals, status.Terminals)) {
 		s.state, s.link, s.terminals = protocol.StateRunning, w.link, status.Terminals
 		s.announce()
 	}
@@ -137,51 +127,55 @@ func (w *watcher) next() error {
 	if status.Agent != nil {
 		status.Agent.Since = status.Agent.Since.UTC()
 	}
-	w.box.noteAgent(status.Agent)
+	sb.setAgent(status.Agent)
 
 	if status.Output != w.output {
 		w.output = status.Output
 		s.Touch()
 	}
-	if now := s.sup.Now(); w.box.pidRefusals.Swap(status.PIDRefusals) < status.PIDRefusals && now.Sub(w.pidsAt) >= noticeGap {
-		w.pidsAt = now
-		w.tell(protocol.NoticePIDs, "container.pids", fmt.Sprintf(
-			"A program could not start, because the sandbox reached its limit of %d processes and threads. End some programs, or restart the session.", s.sup.Sandbox.PIDs))
+	now := s.sup.Now()
+	if sb.pidRefusals.Swap(status.PIDRefusals) < status.PIDRefusals && now.Sub(w.lastPIDsNotice) >= noticeGap {
+		w.lastPIDsNotice = now
+		w.notifyLimit(protocol.NoticePIDs, "container.pids", fmt.Sprintf(
+			"A program could not start, because the sandbox reached its limit of %d processes and threads. "+
+				"End some programs, or restart the session.", s.sup.Sandbox.PIDs))
 	}
-	if w.box.oomKills.Swap(status.OOMKills) < status.OOMKills {
-		w.tell(protocol.NoticeMemory, "container.oom", fmt.Sprintf(
-			"A program was killed, because the sandbox reached its memory limit of %d MiB.", w.box.memory>>20))
+	if sb.oomKills.Swap(status.OOMKills) < status.OOMKills {
+		w.notifyLimit(protocol.NoticeMemory, "container.oom", fmt.Sprintf(
+			"A program was killed, because the sandbox reached its memory limit of %d MiB.", sb.Memory>>20))
 	}
 	return nil
 }
 
-// tell gives the user a notice of a limit that was hit. One that closely
-// follows another is stored by the patrol.
-func (w *watcher) tell(kind protocol.NoticeKind, action, message string) {
-	s := w.box.session
-	s.sup.Receipts.Fold(w.box.receipt(action, audit.Event, "the sandbox reached a limit"))
+// notifyLimit gives the user a notice of a limit that was hit. A notice that closely
+// follows another is stored later, by enforceTimeouts.
+func (w *watcher) notifyLimit(kind protocol.NoticeKind, action, message string) {
+	s := w.sandbox.session
+	s.sup.Receipts.Fold(w.sandbox.Receipt(action, audit.Event, "the sandbox reached a limit"))
 	s.update(func() {
-		if s.box == w.box {
+		if s.current == w.sandbox {
 			s.record.Notice = s.notice(kind, message)
 		}
 	})
-	if now := s.sup.Now(); now.Sub(w.toldAt) >= noticeGap {
-		w.toldAt = now
-		s.flush()
+	if now := s.sup.Now(); now.Sub(w.noticeSavedAt) >= noticeGap {
+		w.noticeSavedAt = now
+		s.Flush()
 	}
 }
 
-// noteAgent does not announce again what an earlier server has.
-func (b *box) noteAgent(agent *protocol.Agent) {
-	s := b.session
+// setAgent runs no hook for the first report, since an earlier server has announced that state already.
+func (sb *sandboxState) setAgent(agent *protocol.Agent) {
+	s := sb.session
 	s.mu.Lock()
-	changed, known := agent != nil && (b.agent == nil || *b.agent != *agent), b.reported
-	if b.reported = true; changed {
-		b.agent = agent
+	isFirst := !sb.reported
+	sb.reported = true
+	changed := agent != nil && (sb.agent == nil || *sb.agent != *agent)
+	if changed {
+		sb.agent = agent
 		s.announce()
 	}
 	s.mu.Unlock()
-	if changed && known && s.sup.OnAgent != nil {
-		s.sup.OnAgent(s.Project.User, s.ID, agent.State)
+	if changed && !isFirst {
+		s.sup.agentChanged(s, agent.State)
 	}
 }

@@ -15,10 +15,11 @@ type Storage struct {
 	dir    string
 }
 
-func (s *Storage) folder(project string) string { return filepath.Join(s.dir, project) }
+// New implements workspace.Storage.
+func (s *Storage) New(project string) string { return filepath.Join(s.dir, project) }
 
-// Stored implements project.Storage.
-func (s *Storage) Stored(context.Context) (projects []string, err error) {
+// List implements workspace.Storage.
+func (s *Storage) List(context.Context) (projects []string, err error) {
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		projects = append(projects, entry.Name())
@@ -26,10 +27,10 @@ func (s *Storage) Stored(context.Context) (projects []string, err error) {
 	return projects, err
 }
 
-// Purge implements project.Storage.
-func (s *Storage) Purge(_ context.Context, project string) error {
+// Delete implements workspace.Storage.
+func (s *Storage) Delete(_ context.Context, project string) error {
 	if s.Broken.Load() {
 		return errors.New("the socket proxy is down")
 	}
-	return os.RemoveAll(s.folder(project))
+	return os.RemoveAll(s.New(project))
 }

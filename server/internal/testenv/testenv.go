@@ -20,9 +20,12 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/network/egress"
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -37,6 +40,8 @@ type Env struct {
 	Receipts *audit.Log
 	Projects *project.Registry
 	Storage  *Storage
+	Gate     *approval.Gate
+	Vault    *secret.Vault
 	Egress   *egress.Service
 	// World is all that egress can reach.
 	World *World
@@ -47,11 +52,12 @@ type Env struct {
 	now atomic.Int64
 }
 
-// New returns a Rig with the default settings, which ends with the test.
+// New returns a Rig with the default settings but no spares, which ends with the test.
 func New(t *testing.T) *Env {
 	t.Helper()
 	dir := t.TempDir()
 	r := &Env{t: t, dir: dir, Config: config.Default(func(string) string { return "" }), Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler)}
+	r.Config.Sessions.Spares = 0
 	r.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	r.Store = Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
 	t.Cleanup(func() {
@@ -62,19 +68,34 @@ func New(t *testing.T) *Env {
 	r.Storage = &Storage{dir: Must(filepath.EvalSymlinks(t.TempDir()))(t)}
 	r.Projects = Must(project.Open(t.Context(), r.Store, r.Rules(), r.Now))(t)
 	r.World = &World{}
+	r.Gate = Must(approval.New(t.Context(), approval.Options{
+		Store: r.Store, Receipts: r.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: r.Log, Now: r.Now,
+	}))(t)
+	r.Vault = Must(secret.Open(t.Context(), r.Store, dir, nil, r.Now))(t)
 	r.Egress = Must(egress.New(t.Context(), egress.Options{
-		Gate:  Must(approval.New(t.Context(), approval.Options{Store: r.Store, Receipts: r.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: r.Log, Now: r.Now}))(t),
-		Vault: Must(secret.Open(t.Context(), r.Store, dir, nil, r.Now))(t), Store: r.Store, Network: r.World, Log: r.Log, Now: r.Now,
+		Gate: r.Gate, Vault: r.Vault, Receipts: r.Receipts, Store: r.Store, Network: r.World, Log: r.Log, Now: r.Now,
 	}))(t)
 	t.Cleanup(r.Egress.Close)
 	return r
 }
 
+// NewLauncher returns a launcher and the workspaces that use it, as a new server has. They end with the test.
+func (r *Env) NewLauncher(runtime sandbox.Runtime) (*sandbox.Launcher, *workspace.Service) {
+	launcher := sandbox.NewLauncher(sandbox.Options{
+		Runtime: runtime, Settings: r.Config.Sandbox, CheckProject: r.Projects.Check, Receipts: r.Receipts, Log: r.Log, Now: r.Now,
+	})
+	r.t.Cleanup(launcher.Close)
+	return launcher, workspace.New(r.Storage, launcher)
+}
+
+// Containers lists the runtime's containers.
+func (r *Env) Containers() []string { return Must(r.Runtime.List(r.t.Context()))(r.t) }
+
 // Rules are those of "carrel up", with nothing protected.
 func (r *Env) Rules() project.Rules {
 	return project.Rules{
-		Managed: r.Storage.folder, Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings,
-		Storage: r.Storage, Operator: "local",
+		Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings,
+		Workspaces: r.Storage, Operator: "local",
 	}
 }
 
@@ -92,12 +113,12 @@ func (r *Env) Project(user string) store.Project {
 	return p
 }
 
-// Asker gives a project a session, which has no sandbox.
-func (r *Env) Asker(p store.Project) approval.Asker {
+// NewCaller gives a project a session, which has no sandbox.
+func (r *Env) NewCaller(p store.Project) identity.Caller {
 	r.t.Helper()
 	id := ids.New()
 	Check(r.t, r.Store.SaveSession(r.t.Context(), store.Session{ID: id, Project: p.ID}))
-	return approval.Asker{Project: p, Session: id}
+	return identity.Caller{Project: p, Session: id}
 }
 
 // Count adds up the receipts of one action and verdict, folded ones included.

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -45,13 +44,15 @@ func (s *Service) fixRules() {
 	s.Gate.Fix("debug settings", rules)
 }
 
-// Caller is who calls. The zero Tier may do nothing.
-type Caller struct {
-	Session *session.Session
-	By      protocol.Debugger
-	Tier    protocol.Tier
-	// Detail goes into its receipts.
-	Detail map[string]string
+// driverOf says in the debugger's terms who a caller is. A caller of unknown origin is an outsider.
+func driverOf(by identity.Caller) protocol.Debugger {
+	switch by.Origin {
+	case identity.FromAPI:
+		return protocol.ByUser
+	case identity.FromSandbox:
+		return protocol.ByAgent
+	}
+	return protocol.ByOutsider
 }
 
 // call is what a tool works with.
@@ -65,17 +66,21 @@ type call struct {
 }
 
 // Call runs a tool, and writes the receipt of its outcome.
-func (s *Service) Call(ctx context.Context, by Caller, name string, arguments []byte) (any, error) {
+func (s *Service) Call(ctx context.Context, by identity.Caller, name string, arguments []byte) (any, error) {
+	in := s.Sessions.Find(by.Session)
+	if in == nil {
+		return nil, protocol.Errorf(protocol.CodeNotFound, "the session was removed")
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	c := &call{debugger: s.debugger(by.Session), by: by.By, ctx: ctx}
+	c := &call{debugger: s.debugger(in), by: driverOf(by), ctx: ctx}
 	c.mask = c.newMask()
 	var t Tool
 	if at := slices.IndexFunc(Tools, func(t Tool) bool { return t.Name == name }); at >= 0 {
 		t = Tools[at]
 	}
 	var result any
-	err := c.admit(t, by.Tier)
+	err := c.admit(t, by)
 	if err == nil && c.lease != nil {
 		defer context.AfterFunc(c.lease.ctx, func() { cancel(errNoGrant) })()
 	}
@@ -85,11 +90,14 @@ func (s *Service) Call(ctx context.Context, by Caller, name string, arguments []
 	if c.lease != nil && c.lease.ctx.Err() != nil {
 		err = errNoGrant
 	}
-	receipt := protocol.Receipt{
-		User: by.Session.Project.User, Session: by.Session.ID, Action: "debug", Verdict: audit.Allow, Reason: "it was done",
-		Detail: map[string]string{"tool": protocol.Clip(name, 64), "by": string(by.By), "outcome": "ok"},
+	receipt := by.Receipt("debug", audit.Allow, "it was done")
+	receipt.Detail = map[string]string{"tool": protocol.Clip(name, 64), "by": string(c.by), "outcome": "ok"}
+	switch by.Origin {
+	case identity.FromAPI:
+		receipt.Detail["from"] = by.Address
+	case identity.FromMCP:
+		receipt.Detail["credential"] = by.Token
 	}
-	maps.Copy(receipt.Detail, by.Detail)
 	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
 		// A debugger's words may quote the program's memory, so the receipt has only the code.
 		err = protocol.Errorf(refusal.Code, "%s", c.mask.text(refusal.Message))
@@ -101,11 +109,11 @@ func (s *Service) Call(ctx context.Context, by Caller, name string, arguments []
 	} else if report, ok := result.(protocol.DebugReport); ok {
 		receipt.Detail["program"], receipt.Detail["outcome"] = strconv.Itoa(report.Program.ID), string(report.Program.State)
 	}
-	if by.By == protocol.ByUser && (t.Effect == Looks || t.Name == "") {
+	if c.by == protocol.ByUser && (t.Effect == Looks || t.Name == "") {
 		// The IDE looks many times at each stop.
-		_ = s.Gate.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
+		_ = s.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
 	} else {
-		s.Gate.Receipts.Note(receipt)
+		s.Receipts.Note(receipt)
 	}
 	if err != nil {
 		return nil, err
@@ -113,10 +121,10 @@ func (s *Service) Call(ctx context.Context, by Caller, name string, arguments []
 	return result, nil
 }
 
-func (c *call) admit(t Tool, tier protocol.Tier) error {
+func (c *call) admit(t Tool, by identity.Caller) error {
 	if t.Name == "" {
 		return protocol.Errorf(protocol.CodeNotFound, "the debugger has no such tool")
-	} else if tier != protocol.TierFull && (tier != protocol.TierRead || t.Effect != Looks) {
+	} else if !by.May(t.Effect == Looks) {
 		return protocol.Errorf(protocol.CodeForbidden, "the token is read-only, and this tool needs the full tier")
 	}
 	if g, _ := c.checkGrant(); c.by != protocol.ByUser && c.by != protocol.ByAgent {
@@ -139,8 +147,8 @@ func (c *call) pass(action, format string, args ...any) error {
 	if !protocol.Printable(code) {
 		code = strconv.Quote(code)
 	}
-	req := approval.Request{Asker: c.asker(), Kind: protocol.AskDebug, Subject: action + ": " + code}
-	switch verdict := c.Gate.Judge(approval.Request{Asker: req.Asker, Kind: req.Kind, Subject: action}).Verdict; {
+	req := approval.Request{Caller: c.session.Caller(identity.FromSandbox), Kind: protocol.AskDebug, Subject: action + ": " + code}
+	switch verdict := c.Gate.Judge(approval.Request{Caller: req.Caller, Kind: req.Kind, Subject: action}).Verdict; {
 	case verdict != protocol.VerdictAsk:
 		req.Subject = c.mask.clip(req.Subject, 1000)
 	case c.by == protocol.ByUser:
@@ -152,8 +160,4 @@ func (c *call) pass(action, format string, args ...any) error {
 		return protocol.Errorf(protocol.CodeForbidden, "%s is not allowed: %v", action, err)
 	}
 	return nil
-}
-
-func (d *debugger) asker() approval.Asker {
-	return approval.Asker{Project: d.session.Project, Session: d.session.ID}
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/debug/driver"
 	"github.com/carrel-dev/carrel/server/internal/agent/debug/inspector"
 	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -25,7 +27,13 @@ import (
 type Options struct {
 	Settings config.Debug
 	// Gate must know Kind.
-	Gate *approval.Gate
+	Gate     *approval.Gate
+	Receipts *audit.Log
+	Sessions *session.Supervisor
+	// Launcher starts sidecars.
+	Launcher interface {
+		Launch(context.Context, sandbox.Request) (*sandbox.Instance, error)
+	}
 	// Secrets lists the values that Carrel holds for a user.
 	Secrets func(user string) []string
 	Log     *slog.Logger
@@ -212,7 +220,7 @@ func (d *debugger) state() protocol.DebugState {
 }
 
 func (d *debugger) sandbox(ctx context.Context) (driver.Sandbox, error) {
-	l, err := d.session.Link(ctx, link.CapDebug)
+	l, err := d.session.Guest().Link(ctx, link.CapDebug)
 	return driver.Sandbox{Link: l}, err
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -21,7 +22,7 @@ type grant struct {
 	end context.CancelFunc
 	// These are guarded by the debugger's lock.
 	ends    time.Time
-	sidecar *session.Worker
+	sidecar *sandbox.Instance
 	// unsealed counts the processes that the sidecar has yet to seal again.
 	unsealed sync.WaitGroup
 }
@@ -97,7 +98,7 @@ func (d *debugger) endGrant(g *grant, tell bool) {
 		}
 	})
 	if tell {
-		d.Gate.Receipts.Note(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
+		d.Receipts.Note(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
 	}
 	d.tasks.Go(func() { d.configure(d.life) })
 }

@@ -167,7 +167,7 @@ func (p *program) begin(s driver.Session) error {
 		return err
 	}
 	if command != nil {
-		if _, err := command.Keep(p.ctx, driver.RunsOn); err != nil {
+		if _, err := command.Detach(p.ctx, driver.RunsOn); err != nil {
 			return err
 		}
 	}

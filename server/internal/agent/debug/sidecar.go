@@ -10,6 +10,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -37,7 +39,7 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 	if err != nil {
 		return nil, nil, err
 	}
-	x, err := guestclient.Open(context.WithoutCancel(c.ctx), sidecar.Link, link.Unseal{PID: pid}, driver.Timeout)
+	x, err := guestclient.On(sidecar.Link).Open(context.WithoutCancel(c.ctx), link.Unseal{PID: pid}, driver.Timeout)
 	if err == nil {
 		if _, err = guestclient.Await[*link.Done](x); err != nil {
 			_ = x.Close()
@@ -47,7 +49,6 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 		g.unsealed.Done()
 		return nil, nil, err
 	}
-	_ = x.Stream.SetDeadline(time.Time{})
 	return g, sync.OnceFunc(func() {
 		defer g.unsealed.Done()
 		defer x.Close()
@@ -56,7 +57,7 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 			_, err = guestclient.Await[*link.Done](x)
 		}
 		if err != nil && c.session.View().Link != nil {
-			c.Gate.Receipts.Note(protocol.Receipt{
+			c.Receipts.Note(protocol.Receipt{
 				User: c.session.Project.User, Session: c.session.ID, Action: "debug.grant", Verdict: audit.Event,
 				Reason: fmt.Sprintf("process %d may not have been sealed again: %v", pid, err),
 			})
@@ -65,7 +66,7 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 }
 
 // sidecar returns the grant's, which it starts if need be, and adds one to g.unsealed.
-func (c *call) sidecar(g *grant) (*session.Worker, error) {
+func (c *call) sidecar(g *grant) (*sandbox.Instance, error) {
 	c.opening.Lock()
 	defer c.opening.Unlock()
 	c.mu.Lock()
@@ -74,7 +75,7 @@ func (c *call) sidecar(g *grant) (*session.Worker, error) {
 	fresh := w == nil
 	var err error
 	if fresh {
-		if w, err = c.session.StartSidecar(c.ctx); err != nil {
+		if w, err = c.startSidecar(); err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +90,7 @@ func (c *call) sidecar(g *grant) (*session.Worker, error) {
 		}
 	})
 	if err != nil && fresh {
-		w.Remove()
+		_ = w.Remove()
 	}
 	if err != nil {
 		return nil, errNoGrant
@@ -97,8 +98,20 @@ func (c *call) sidecar(g *grant) (*session.Worker, error) {
 	return w, nil
 }
 
+func (c *call) startSidecar() (*sandbox.Instance, error) {
+	target := c.session.Sandbox()
+	if target == nil {
+		return nil, session.ErrStopped
+	}
+	receipt := target.Receipt("container.sidecar", audit.Allow, "a debugger could not reach a process, and there is a grant")
+	if err := c.Receipts.Record(receipt); err != nil {
+		return nil, err
+	}
+	return c.Launcher.Launch(c.ctx, sandbox.Request{Role: role.Sidecar, Project: c.session.Project, Target: target})
+}
+
 // removeSidecar waits for the end of the grant, or of the sandbox.
-func (d *debugger) removeSidecar(g *grant, w *session.Worker) {
+func (d *debugger) removeSidecar(g *grant, w *sandbox.Instance) {
 	select {
 	case <-w.Link.Done():
 	case <-g.ctx.Done():
@@ -115,5 +128,5 @@ func (d *debugger) removeSidecar(g *grant, w *session.Worker) {
 		}
 	}
 	d.update(func() { g.sidecar = nil })
-	w.Remove()
+	_ = w.Remove()
 }

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -18,16 +17,12 @@ func checkpointTools() []tool {
 	}
 }
 
-func (c call) ofProject() checkpoint.Caller {
-	return checkpoint.Caller{Project: c.Session.Project, Session: c.Session.ID}
-}
-
 type newCheckpoint struct {
 	Label string `json:"label,omitempty" jsonschema:"what the user should know it by"`
 }
 
 func createCheckpoint(c call, in newCheckpoint) (protocol.Checkpoint, error) {
-	return c.Checkpoints.Take(c.ctx, c.ofProject(), protocol.CauseAgent, protocol.Clip(in.Label, protocol.MaxLabel))
+	return c.Checkpoints.Take(c.ctx, c.by, protocol.CauseAgent, protocol.Clip(in.Label, protocol.MaxLabel))
 }
 
 type checkpointQuery struct {
@@ -40,7 +35,7 @@ type checkpointList struct {
 }
 
 func listCheckpoints(c call, q checkpointQuery) (checkpointList, error) {
-	timeline, err := c.Checkpoints.Timeline(c.ctx, c.Session.Project.ID, q.Before, 20)
+	timeline, err := c.Checkpoints.Timeline(c.ctx, c.session.Project.ID, q.Before, 20)
 	for i := range timeline.Checkpoints {
 		listed := &timeline.Checkpoints[i]
 		if listed.Label = protocol.Clip(listed.Label, 200); listed.Restore != nil {

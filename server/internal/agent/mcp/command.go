@@ -7,9 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
-	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -72,39 +69,21 @@ func runCommand(c call, in command) (outcome, error) {
 		return outcome{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, maxCommandTime.Seconds())
 	}
 	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, usualSeconds)) * time.Second
-	request := protocol.Exec{
-		Channel: 1, Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds(), NoInput: true,
-	}
-	if err := schema.Check(request); err != nil {
-		return outcome{}, err
-	}
-	var cancel context.CancelFunc
-	c.ctx, cancel = context.WithTimeout(c.ctx, timeout+guestTimeout)
+	request := protocol.Exec{Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds(), NoInput: true}
+	ctx, cancel := context.WithTimeout(c.ctx, timeout+guestTimeout)
 	defer cancel()
-	x, err := c.open(link.CapExec, request, timeout+guestTimeout)
+	var stdout, stderr ends
+	process, err := c.session.Guest().Exec(ctx, request, stdout.add, stderr.add)
 	if err != nil {
 		return outcome{}, err
 	}
-	defer x.Close()
-	var written [2]ends
-	for taken, err := int64(0), x.Send(protocol.EndInput{Channel: 1}); err == nil; {
-		message, frame, nextErr := x.Next()
-		switch m := message.(type) {
-		case nil:
-			if nextErr != nil {
-				return outcome{}, nextErr
-			}
-			written[frame.Stream].add(frame.Data)
-			taken += int64(len(frame.Data))
-			err = x.Send(protocol.Ack{Channel: 1, Bytes: taken})
-		case *protocol.ChannelClosed:
-			if m.Error != nil {
-				return outcome{}, m.Error
-			}
-			return outcome{m.ExitCode, m.Reason == protocol.ClosedTimeout, outputs{written[0].String(), written[1].String()}}, nil
-		default:
-			return outcome{}, guestclient.ErrBroken
-		}
+	process.EndInput()
+	exit, err := process.Exit()
+	if err != nil {
+		return outcome{}, err
 	}
-	return outcome{}, guestclient.ErrSilent
+	if exit.Error != nil {
+		return outcome{}, exit.Error
+	}
+	return outcome{exit.ExitCode, exit.Reason == protocol.ClosedTimeout, outputs{stdout.String(), stderr.String()}}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/network/console"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -88,16 +89,17 @@ func (c call) readConsole(r consoleRange, level protocol.ConsoleLevel, kind prot
 	}
 	var since time.Time
 	if r.SinceLastChange {
-		var change link.Change
-		if err := c.ask(link.CapAgent, link.LastChange{}, &change); err != nil {
+		change, err := guestclient.Call(c.ctx, c.session.Guest(), link.LastChange{}, guestTimeout)
+		if err != nil {
 			return out, err
-		} else if change.Path != "" {
+		}
+		if change.Path != "" {
 			since = c.Now().Add(-time.Duration(change.AgeMS) * time.Millisecond).UTC().Truncate(time.Millisecond)
 			out.LastChange = &fileChange{change.Path, since}
 		}
 	}
 	var found []consoleEntry
-	log, expired := c.Console.Log(c.Session.ID), time.After(time.Duration(r.WaitSeconds)*time.Second)
+	log, expired := c.Console.Log(c.session.ID), time.After(time.Duration(r.WaitSeconds)*time.Second)
 	for out.Cursor = r.Cursor; ; {
 		read, changed := log.Read(console.Query{After: out.Cursor, Level: level, Limit: protocol.MaxConsolePage})
 		for _, e := range read.Entries {
@@ -118,7 +120,7 @@ func (c call) readConsole(r consoleRange, level protocol.ConsoleLevel, kind prot
 		break
 	}
 	out.fill(found, r.Cursor == 0 && !r.SinceLastChange)
-	if out.Notice = untrustedNotice; len(found) == 0 && !c.Panes.offered(c.Session.ID) {
+	if out.Notice = untrustedNotice; len(found) == 0 && !c.Panes.offered(c.session.ID) {
 		out.Notice = "The user has no IDE open on this session, so no page may be running. That there are no entries does not mean that the app works."
 	}
 	return out, nil

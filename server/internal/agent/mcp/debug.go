@@ -34,15 +34,11 @@ func debugTools() (tools []tool) {
 }
 
 func (c call) callDebugger(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-	by := debug.Caller{Session: c.Session, By: protocol.ByAgent, Tier: c.Tier}
-	if c.Token != "" {
-		by.By, by.Detail = protocol.ByOutsider, map[string]string{"credential": c.Token}
-	}
 	arguments := request.Params.Arguments
 	if string(arguments) == "null" {
 		arguments = nil
 	}
-	out, err := c.Debugger.Call(ctx, by, request.Params.Name, arguments)
+	out, err := c.Debugger.Call(ctx, c.by, request.Params.Name, arguments)
 	if err != nil {
 		var refused sdk.CallToolResult
 		refused.SetError(c.explain(ctx, err))

@@ -40,8 +40,8 @@ type listing struct {
 }
 
 func listFiles(c call, at place) (out listing, err error) {
-	var all protocol.Listing
-	if err := c.ask(link.CapFiles, link.ListFolder{Path: at.Path}, &all); err != nil {
+	all, err := guestclient.Call(c.ctx, c.session.Guest(), link.ListFolder{Path: at.Path}, guestTimeout)
+	if err != nil {
 		return out, err
 	}
 	slices.SortFunc(all.Entries, func(a, b protocol.FileEntry) int { return strings.Compare(a.Name, b.Name) })
@@ -62,15 +62,12 @@ func readFile(c call, at place) (filePage, error) {
 	if at.Offset < 0 || at.Offset > maxOffset {
 		return filePage{}, invalid(`"offset" must be from 0 to %d bytes`, maxOffset)
 	}
-	x, err := c.open(link.CapFiles, link.ReadFile{Path: at.Path}, guestTimeout)
+	head, x, err := c.session.Guest().ReadFile(c.ctx, at.Path, guestTimeout)
 	if err != nil {
 		return filePage{}, err
 	}
 	defer x.Close()
-	head, err := guestclient.Await[*link.FileHead](x)
-	if err != nil {
-		return filePage{}, err
-	} else if _, err := io.CopyN(io.Discard, x, int64(at.Offset)); err != nil && !errors.Is(err, io.EOF) {
+	if _, err := io.CopyN(io.Discard, x, int64(at.Offset)); err != nil && !errors.Is(err, io.EOF) {
 		return filePage{}, err
 	}
 	content, err := io.ReadAll(io.LimitReader(x, pageBytes+1))
@@ -109,11 +106,12 @@ type match struct {
 }
 
 func searchFiles(c call, s search) (out matches, err error) {
-	var found protocol.Matches
 	request := link.SearchFiles{Query: s.Query, Regexp: s.Regexp, CaseSensitive: s.CaseSensitive, Include: s.Include}
 	if err := schema.Check(request); err != nil {
 		return out, err
-	} else if err := c.ask(link.CapFiles, request, &found); err != nil {
+	}
+	found, err := guestclient.Call(c.ctx, c.session.Guest(), request, guestTimeout)
+	if err != nil {
 		return out, err
 	}
 	var all []match
@@ -132,7 +130,7 @@ type write struct {
 }
 
 func writeFile(c call, w write) (info protocol.FileInfo, err error) {
-	x, err := c.open(link.CapFiles, link.WriteFile{Path: w.Path, Expect: cmp.Or(w.Version, protocol.ExpectAnything)}, guestTimeout)
+	x, err := c.session.Guest().Open(c.ctx, link.WriteFile{Path: w.Path, Expect: cmp.Or(w.Version, protocol.ExpectAnything)}, guestTimeout)
 	if err != nil {
 		return info, err
 	}
@@ -144,6 +142,5 @@ func writeFile(c call, w write) (info protocol.FileInfo, err error) {
 	} else if err := x.Send(link.Done{}); err != nil {
 		return info, err
 	}
-	err = x.Result(&info)
-	return info, err
+	return guestclient.Result[protocol.FileInfo](x)
 }

@@ -9,8 +9,6 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	gateway "github.com/carrel-dev/carrel/server/internal/agent/tool"
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -26,7 +24,7 @@ var resultTool = &sdk.Tool{
 // throughGateway adds the tools of the packs, which come and go while a caller is connected.
 // They use credentials, so a read-only token has none of them. The gateway writes their receipts.
 func (c call) throughGateway(next sdk.MethodHandler) sdk.MethodHandler {
-	if c.Gateway == nil || c.Tier != protocol.TierFull {
+	if c.Gateway == nil || c.by.Tier != protocol.TierFull {
 		return next
 	}
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
@@ -34,7 +32,7 @@ func (c call) throughGateway(next sdk.MethodHandler) sdk.MethodHandler {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(c.ctx, cancel)()
-			result, err := call{c.Service, c.Caller, ctx}.callGateway(asked.Params)
+			result, err := c.withContext(ctx).callGateway(asked.Params)
 			if err != nil {
 				result = &sdk.CallToolResult{}
 				result.SetError(c.explain(ctx, err))
@@ -105,12 +103,8 @@ func (c call) callGateway(params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, e
 	if err != nil {
 		return nil, err
 	}
-	by := gateway.Caller{Asker: approval.Asker{Project: c.Session.Project, Session: c.Session.ID}, Via: "sandbox"}
-	if c.Token != "" {
-		by.Via = "token " + c.Token
-	}
-	c.Session.Touch()
-	result, err := c.Gateway.Call(c.ctx, by, request)
+	c.session.Touch()
+	result, err := c.Gateway.Call(c.ctx, c.by, request)
 	if err != nil {
 		return nil, err
 	} else if params.Name == link.GatewayCall {

@@ -44,9 +44,9 @@ func (c call) guard(next sdk.MethodHandler) sdk.MethodHandler {
 }
 
 func (c call) receipt(action, verdict, reason string) protocol.Receipt {
-	receipt := protocol.Receipt{User: c.Session.Project.User, Session: c.Session.ID, Action: action, Verdict: verdict, Reason: reason, Detail: map[string]string{}}
-	if c.Token != "" {
-		receipt.Detail["credential"] = c.Token
+	receipt := c.by.Receipt(action, verdict, reason)
+	if c.isOutside() {
+		receipt.Detail["credential"] = c.by.Token
 	}
 	return receipt
 }
@@ -55,7 +55,7 @@ func (c call) receipt(action, verdict, reason string) protocol.Receipt {
 func (c call) enter() (leave func(), err error) {
 	key := c.key()
 	c.mu.Lock()
-	if err = c.Limit(key); err == nil && c.busy[key] >= maxBusy {
+	if err = c.CallRate.Take(key, c.Now()); err == nil && c.busy[key] >= maxBusy {
 		err = protocol.Errorf(protocol.CodeLimit, "%d calls are in progress, which is the limit: wait for one to end", maxBusy)
 	} else if err == nil {
 		c.busy[key]++
@@ -80,9 +80,9 @@ var audited = []string{"command", "path", "port"}
 // admit leaves the answer about a tool that the caller cannot see to the SDK, which has a code for it.
 func (c call) admit(t tool, params *sdk.CallToolParamsRaw) error {
 	receipt := c.receipt("mcp", audit.Allow, "an agent in the sandbox called it")
-	if refusal := t.refusal(c.Caller); refusal != "" {
+	if refusal := t.refusal(c); refusal != "" {
 		receipt.Verdict, receipt.Reason = audit.Deny, refusal
-	} else if c.Token != "" {
+	} else if c.isOutside() {
 		receipt.Reason = "the token's tier allows it"
 	}
 	receipt.Detail["tool"] = protocol.Clip(params.Name, 64)
@@ -95,11 +95,11 @@ func (c call) admit(t tool, params *sdk.CallToolParamsRaw) error {
 	}
 	if err := c.Receipts.Record(receipt); err != nil {
 		return err
-	} else if receipt.Verdict == audit.Deny && t.name != "" && c.Token != "" {
+	} else if receipt.Verdict == audit.Deny && t.name != "" && c.isOutside() {
 		return protocol.Errorf(protocol.CodeForbidden, "%s", receipt.Reason)
 	}
 	if receipt.Verdict == audit.Allow && t.effect != looks {
-		c.Session.Touch()
+		c.session.Touch()
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +14,9 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/schema"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -33,29 +34,26 @@ const (
 	callerTimeout = 20 * time.Second
 )
 
-// ServeLink answers the programs in a session's sandbox, until its link or ctx ends. The
-// link says who they are, so they show no token.
-func (s *Service) ServeLink(ctx context.Context, in *session.Session, l *link.Link) {
-	if !slices.Contains(l.Hello().Capabilities, link.CapAgent) {
-		return
-	}
+// Hooks subscribes the Service to sessions, so that it answers the programs in their sandboxes.
+func (s *Service) Hooks() session.Hooks { return session.Hooks{Serve: s.serveLink} }
+
+// serveLink answers the programs in a session's sandbox, until ctx ends. The link says who they are, so they show no token.
+func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	pace, slots := rate.NewLimiter(bytesPerSecond, bytesBurst), make(chan struct{}, maxCallers)
 	for pace.WaitN(ctx, messageCost) == nil {
 		slots <- struct{}{}
-		stream, err := l.Open(link.AcceptCaller{})
+		x, err := guestclient.On(l).Open(ctx, link.AcceptCaller{}, 0)
 		if err != nil {
 			return
 		}
-		stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
-		_, err = stream.Next()
+		_, err = guestclient.Await[*link.Done](x)
 		callers.Go(func() {
 			defer func() { <-slots }()
-			defer stream.Close()
-			defer stop()
+			defer x.Close()
 			if err == nil {
-				call{s, Caller{Session: in, Tier: protocol.TierFull}, stream.Context()}.answer(link.NewPipe(stream), pace)
+				call{s, in.Caller(identity.FromSandbox), in.Session, x.Context()}.answer(x.Pipe(), pace)
 			}
 		})
 	}
@@ -79,7 +77,7 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 		return
 	}
 	if _, wanted := message.(*link.CallMCP); link.WriteLine(lines, answer) == nil && wanted {
-		_ = c.server(c.ctx, c.Caller).Run(c.ctx, &sdk.IOTransport{Reader: lines, Writer: lines, MaxLineLength: link.MaxCallLine})
+		_ = c.server().Run(c.ctx, &sdk.IOTransport{Reader: lines, Writer: lines, MaxLineLength: link.MaxCallLine})
 	}
 }
 
@@ -90,15 +88,15 @@ func (c call) turn(turn *link.CallTurn) (warning string, err error) {
 		return "", err
 	}
 	defer leave()
-	if c.Session.Touch(); turn.Ended {
-		return "", c.Checkpoints.EndTurn(c.ctx, c.ofProject(), turn.Conversation, turn.Continued)
+	if c.session.Touch(); turn.Ended {
+		return "", c.Checkpoints.EndTurn(c.ctx, c.by, turn.Conversation, turn.Continued)
 	}
-	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.ofProject(), turn.Conversation, turn.Prompt)
+	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.by, turn.Conversation, turn.Prompt)
 	if err != nil {
-		c.Session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.explain(c.ctx, err).Error())
+		c.session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.explain(c.ctx, err).Error())
 		return "", err
 	}
-	c.Session.WarnUncovered(warning)
+	c.session.WarnUncovered(warning)
 	c.Receipts.Fold(c.receipt("checkpoint.take", audit.Allow, "an agent began a turn"))
 	return warning, nil
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/debug"
 	gateway "github.com/carrel-dev/carrel/server/internal/agent/tool"
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
+	"github.com/carrel-dev/carrel/server/internal/base/ratelimit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/network/console"
 	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
@@ -46,10 +47,8 @@ type Options struct {
 	Debugger     *debug.Service
 	PreviewRules preview.Rules
 	Receipts     *audit.Log
-	// Limit refuses a call that is beyond the rate for its key.
-	Limit func(key string) error
-	Log   *slog.Logger
-	Now   func() time.Time
+	Log          *slog.Logger
+	Now          func() time.Time
 }
 
 // Service answers agents.
@@ -59,6 +58,8 @@ type Service struct {
 	Panes   Panes
 	tools   []tool
 	schemas *sdk.SchemaCache
+	// CallRate is by session, for its sandbox and again for the agents outside.
+	CallRate *ratelimit.Buckets
 
 	mu   sync.Mutex
 	busy map[string]int
@@ -67,45 +68,30 @@ type Service struct {
 // New returns a Service.
 func New(opts Options) *Service {
 	return &Service{
-		Options: opts, schemas: sdk.NewSchemaCache(), busy: map[string]int{},
+		Options: opts, schemas: sdk.NewSchemaCache(), busy: map[string]int{}, CallRate: ratelimit.New("calls of tools", 300, 5),
 		tools: slices.Concat(consoleTools(), previewTools(), checkpointTools(), fileTools(), commandTools(), debugTools()),
 	}
 }
 
-// Caller is who calls. The zero Tier may do nothing.
-type Caller struct {
-	Session *session.Session
-	Tier    protocol.Tier
-	// Token is the id of the one that was shown. It is empty inside the sandbox.
-	Token string
-}
-
-// key keeps a sandbox from using up what is allowed to those outside it.
-func (c Caller) key() string { return fmt.Sprint(c.Session.ID, c.Token != "") }
-
 // call is what a tool works with.
 type call struct {
 	*Service
-	Caller
-	ctx context.Context
+	by      identity.Caller
+	session *session.Session
+	ctx     context.Context
 }
 
-// ask sends a request to the session's guest.
-func (c call) ask(capability string, request protocol.Message, result any) error {
-	l, err := c.Session.Link(c.ctx, capability)
-	if err != nil {
-		return err
-	}
-	return guestclient.For(c.ctx, l, request, guestTimeout, result)
+// withContext returns the call for one request within it.
+func (c call) withContext(ctx context.Context) call {
+	c.ctx = ctx
+	return c
 }
 
-func (c call) open(capability string, request protocol.Message, timeout time.Duration) (*guestclient.Exchange, error) {
-	l, err := c.Session.Link(c.ctx, capability)
-	if err != nil {
-		return nil, err
-	}
-	return guestclient.Open(c.ctx, l, request, timeout)
-}
+// isOutside reports whether the caller is outside the sandbox.
+func (c call) isOutside() bool { return c.by.Origin != identity.FromSandbox }
+
+// key keeps a sandbox from using up the limits of the agents outside it.
+func (c call) key() string { return fmt.Sprint(c.by.Session, c.isOutside()) }
 
 // effect is what a tool does. The zero value is the most guarded.
 type effect int
@@ -127,7 +113,7 @@ type tool struct {
 func handler[In, Out any](run func(call, In) (Out, error)) func(*sdk.Server, *sdk.Tool, call) {
 	return func(server *sdk.Server, t *sdk.Tool, by call) {
 		sdk.AddTool(server, t, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
-			out, err := run(call{by.Service, by.Caller, ctx}, in)
+			out, err := run(by.withContext(ctx), in)
 			return nil, out, by.explain(ctx, err)
 		})
 	}
@@ -147,30 +133,29 @@ func (s *Service) explain(ctx context.Context, err error) error {
 }
 
 // refusal says why a caller may not use the tool, if so.
-func (t tool) refusal(c Caller) string {
+func (t tool) refusal(c call) string {
 	switch {
-	case t.name == "" || t.outside && c.Token == "":
+	case t.name == "" || t.outside && !c.isOutside():
 		return "there is no such tool"
-	case c.Tier != protocol.TierFull && (c.Tier != protocol.TierRead || t.effect != looks):
+	case !c.by.May(t.effect == looks):
 		return "the token is read-only, and this tool needs the full tier"
 	}
 	return ""
 }
 
-// server has only the tools that the caller may use. Its calls end with ctx.
-func (s *Service) server(ctx context.Context, c Caller) *sdk.Server {
-	server := sdk.NewServer(&sdk.Implementation{Name: "carrel", Version: s.Version}, &sdk.ServerOptions{
-		Instructions: instructions, SchemaCache: s.schemas, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+// server has only the tools that the caller may use. Its calls end with the context of c.
+func (c call) server() *sdk.Server {
+	server := sdk.NewServer(&sdk.Implementation{Name: "carrel", Version: c.Version}, &sdk.ServerOptions{
+		Instructions: instructions, SchemaCache: c.schemas, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
-	by := call{s, c, ctx}
-	for _, t := range s.tools {
+	for _, t := range c.tools {
 		if t.refusal(c) == "" {
 			t.add(server, &sdk.Tool{Name: t.name, Description: t.description, Annotations: &sdk.ToolAnnotations{
 				ReadOnlyHint: t.effect == looks, DestructiveHint: new(t.effect == destroys), OpenWorldHint: new(false),
-			}}, by)
+			}}, c)
 		}
 	}
-	server.AddReceivingMiddleware(by.throughGateway, by.guard)
+	server.AddReceivingMiddleware(c.throughGateway, c.guard)
 	return server
 }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/network/preview"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -39,12 +37,7 @@ type portList struct {
 }
 
 func listPorts(c call, _ struct{}) (portList, error) {
-	x, err := c.open(link.CapUsage, protocol.WatchStatus{}, guestTimeout)
-	if err != nil {
-		return portList{}, err
-	}
-	defer x.Close()
-	status, err := guestclient.Await[*protocol.Status](x)
+	status, err := c.session.Guest().Usage(c.ctx, guestTimeout)
 	if err != nil {
 		return portList{}, err
 	}
@@ -118,7 +111,7 @@ func readPreview(c call, at pageOffset) (previewPage, error) {
 }
 
 func (c call) steer(order protocol.PreviewOrder) (previewPage, error) {
-	answer, err := c.Panes.order(c.ctx, c.Session.ID, order)
+	answer, err := c.Panes.order(c.ctx, c.session.ID, order)
 	if err != nil {
 		return previewPage{}, err
 	} else if answer.Failure == protocol.PreviewEmpty {

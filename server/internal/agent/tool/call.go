@@ -11,23 +11,27 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/agent/tool/pack"
 	"github.com/carrel-dev/carrel/server/internal/agent/tool/toolpolicy"
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Caller is who calls a tool.
-type Caller struct {
-	approval.Asker
-	// Via is "sandbox", or says how a caller outside it came in.
-	Via string
+// via says in a receipt how the caller came in.
+func via(by identity.Caller) string {
+	switch by.Origin {
+	case identity.FromMCP:
+		return "token " + by.Token
+	case identity.FromAPI:
+		return "api " + by.Address
+	}
+	return "sandbox"
 }
 
 // call is one call of a tool. One goroutine at a time has it until done is closed.
 type call struct {
 	*Gateway
-	by      Caller
+	by      identity.Caller
 	pack    *pack.Pack
 	tool    *pack.Tool
 	input   map[string]any
@@ -51,7 +55,7 @@ type call struct {
 
 // Call runs a tool, or says why not. Its error is for a call that is beyond the limits, asks
 // for a result that is not there, or is cancelled. A cancelled call still runs to its end.
-func (g *Gateway) Call(ctx context.Context, by Caller, req protocol.ToolCall) (protocol.ToolResult, error) {
+func (g *Gateway) Call(ctx context.Context, by identity.Caller, req protocol.ToolCall) (protocol.ToolResult, error) {
 	timeout := g.Settings.Wait
 	if req.WaitSeconds != nil {
 		timeout = time.Duration(*req.WaitSeconds) * time.Second
@@ -63,7 +67,7 @@ func (g *Gateway) Call(ctx context.Context, by Caller, req protocol.ToolCall) (p
 	}
 	c := &call{Gateway: g, by: by, raised: make(chan struct{}), answered: make(chan struct{}), done: make(chan struct{})}
 	c.result = protocol.ToolResult{ID: ids.New(), Tool: protocol.Clip(req.Tool, 64), DryRun: req.DryRun}
-	c.detail = map[string]string{"call": c.result.ID, "tool": c.result.Tool, "via": by.Via}
+	c.detail = map[string]string{"call": c.result.ID, "tool": c.result.Tool, "via": via(by)}
 	if !c.prepare(req) {
 		return c.result, nil
 	}
@@ -153,7 +157,7 @@ func (c *call) askUser() bool {
 	if c.record(audit.ToolCall, audit.Event, "it waits for the user", nil) != nil {
 		return false
 	}
-	held, refusal := c.Gate.Hold(c.result.ID, c.by.Asker, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
+	held, refusal := c.Gate.Hold(c.result.ID, c.by, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
 	if refusal != nil {
 		c.refuse(protocol.OutcomeDenied, "denied: "+refusal.Reason)
 		return false

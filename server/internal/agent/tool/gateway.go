@@ -19,6 +19,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -32,7 +33,10 @@ type Options struct {
 	Dir, StateDir string
 	Gate          *approval.Gate
 	Broker        broker.Broker
-	Containers    Containers
+	Receipts      *audit.Log
+	Launcher      Launcher
+	Sessions      *session.Supervisor
+	Workspaces    Workspaces
 	// Connect gives a worker its egress. Hosts are all that its calls may be lent.
 	Connect func(l *link.Link, p store.Project, hosts []string) (Egress, error)
 	Log     *slog.Logger
@@ -64,7 +68,7 @@ func New(opts Options) (*Gateway, error) {
 		return nil, err
 	}
 	if g.jailOptional() {
-		if err := g.Gate.Receipts.Record(protocol.Receipt{Action: "tool.jail", Verdict: audit.Event, Reason: OptOut}); err != nil {
+		if err := g.Receipts.Record(protocol.Receipt{Action: "tool.jail", Verdict: audit.Event, Reason: OptOut}); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +92,7 @@ func (g *Gateway) notePolicy(content []byte, err error) {
 		receipt.Verdict, receipt.Reason = audit.Deny, err.Error()
 		g.Log.Warn("the tools' policy has a mistake", "error", err)
 	}
-	g.Gate.Receipts.Note(receipt)
+	g.Receipts.Note(receipt)
 }
 
 // currentPolicy also returns what everyone who uses the gateway should know.

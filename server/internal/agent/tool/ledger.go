@@ -12,6 +12,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/agent/tool/toolpolicy"
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -40,7 +41,7 @@ func closed(done <-chan struct{}) bool {
 	}
 }
 
-func (g *Gateway) pace(by Caller) error {
+func (g *Gateway) pace(by identity.Caller) error {
 	g.mu.Lock()
 	now := g.Now()
 	maps.DeleteFunc(g.paces, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= callBurst })
@@ -56,8 +57,8 @@ func (g *Gateway) pace(by Caller) error {
 	})
 }
 
-func (g *Gateway) overLimit(by Caller, err *protocol.Error) error {
-	g.Gate.Receipts.Fold(protocol.Receipt{User: by.Project.User, Session: by.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
+func (g *Gateway) overLimit(by identity.Caller, err *protocol.Error) error {
+	g.Receipts.Fold(protocol.Receipt{User: by.Project.User, Session: by.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
 	return err
 }
 
@@ -132,7 +133,7 @@ func (g *Gateway) forget() {
 	}
 }
 
-func (g *Gateway) find(ctx context.Context, by Caller, id string, timeout time.Duration) (protocol.ToolResult, error) {
+func (g *Gateway) find(ctx context.Context, by identity.Caller, id string, timeout time.Duration) (protocol.ToolResult, error) {
 	g.mu.Lock()
 	g.forget()
 	calls := slices.Clone(g.calls)

@@ -20,7 +20,7 @@ func (c *call) record(action, verdict, reason string, more map[string]string) er
 		detail["jail_opt_out"] = "true"
 	}
 	began := time.Now()
-	err := c.Gate.Receipts.Record(protocol.Receipt{User: c.by.Project.User, Session: c.by.Session, Action: action, Verdict: verdict, Reason: reason, Detail: detail})
+	err := c.Receipts.Record(protocol.Receipt{User: c.by.Project.User, Session: c.by.Session, Action: action, Verdict: verdict, Reason: reason, Detail: detail})
 	c.result.ReceiptMicros += time.Since(began).Microseconds()
 	if err == nil {
 		return nil

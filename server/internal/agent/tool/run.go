@@ -45,7 +45,7 @@ func (c *call) run(reason string) {
 	}
 	defer w.release()
 	if c.tool.Project == pack.AccessWrite {
-		defer c.Containers.Writing(c.by.Project.ID)()
+		defer c.Workspaces.LockForTool(c.by.Project.ID)()
 		waited = true
 	}
 	if (waited || c.detail["approver"] != "") && !c.stillAllowed() {
@@ -56,7 +56,7 @@ func (c *call) run(reason string) {
 	for _, name := range c.tool.Credentials {
 		credentials = append(credentials, c.Broker.ID(c.need(name)))
 	}
-	c.detail["credentials"], c.detail["container"] = strings.Join(credentials, " "), w.Container
+	c.detail["credentials"], c.detail["container"] = strings.Join(credentials, " "), w.Container.ID
 	settings, digest := jail.Describe()
 	if c.record(audit.ToolCall, audit.Allow, reason, map[string]string{"jail": settings, "jail_sha256": digest, "binary_sha256": jail.Programs[0].SHA256}) != nil {
 		return
@@ -74,7 +74,7 @@ func (c *call) run(reason string) {
 	}
 	ran, err := c.send(w, link.JailedCall{Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: around.Env, Files: around.Files, Links: c.pack.Links})
 	switch w.spent = err != nil || !ran.Clean; {
-	case errors.Is(err, guestclient.ErrSilent), errors.Is(err, guestclient.ErrBroken):
+	case errors.Is(err, guestclient.ErrNoAnswer), errors.Is(err, guestclient.ErrProtocol):
 		c.conclude(protocol.OutcomeLost, "its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
 	case err != nil:
 		c.conclude(protocol.OutcomeRefused, mask.String(err.Error()), nil)
@@ -84,9 +84,8 @@ func (c *call) run(reason string) {
 }
 
 func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
-	defer w.egress.Lend(c.ctx, c.by.Asker, c.tool.Name, jailed.Jail.Hosts)()
-	err = guestclient.For(c.ctx, w.Link, jailed, c.tool.Timeout+workerTimeout, &ran)
-	return ran, err
+	defer w.egress.Lend(c.ctx, c.by, c.tool.Name, jailed.Jail.Hosts)()
+	return guestclient.Call(c.ctx, guestclient.On(w.Link), jailed, c.tool.Timeout+workerTimeout)
 }
 
 func (c *call) report(ran link.JailedResult, mask *secret.Mask) {

@@ -8,37 +8,46 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/agent/tool/pack"
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/identity"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
-	// maxUserWorkers leaves some of spec.MaxWorkers to others.
+	// maxUserWorkers leaves some of role.MaxWorkers to others.
 	maxUserWorkers = 8
 	// A worker is removed once it has rested for idleTime. It is looked at each lookInterval.
 	idleTime     = 10 * time.Minute
 	lookInterval = time.Second
 )
 
-// Containers makes workers.
-type Containers interface {
-	StartWorker(ctx context.Context, p store.Project, role spec.Role) (*session.Worker, error)
-	// Active reports whether one of the project's sessions, or with "" any, has a sandbox that runs.
-	Active(project, session string) bool
-	// Writing holds off a restore of the project.
-	Writing(project string) (done func())
+// Launcher starts workers.
+type Launcher interface {
+	Launch(context.Context, sandbox.Request) (*sandbox.Instance, error)
+}
+
+// Workspaces holds off a restore while a tool writes to a project.
+type Workspaces interface {
+	LockForTool(projectID string) (unlock func())
+}
+
+// isRunning reports whether a session, or with "" any session of the project, is neither stopped nor paused over its disk.
+func (g *Gateway) isRunning(projectID, sessionID string) bool {
+	return slices.ContainsFunc(g.Sessions.Active(projectID), func(a session.Active) bool {
+		return (sessionID == "" || a.ID == sessionID) && a.View().Session.State != protocol.StatePaused
+	})
 }
 
 // Egress lets a worker reach some hosts, for one call.
 type Egress interface {
-	Lend(ctx context.Context, who approval.Asker, tool string, hosts []string) (takeBack func())
+	Lend(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func())
 }
 
-var roles = map[pack.Access]spec.Role{pack.AccessNone: spec.Worker, pack.AccessRead: spec.ReadingWorker, pack.AccessWrite: spec.WritingWorker}
+var roles = map[pack.Access]role.Role{pack.AccessNone: role.Worker, pack.AccessRead: role.ReadingWorker, pack.AccessWrite: role.WritingWorker}
 
 // worker serves one project, one state of one pack, and one level of access.
 type worker struct {
@@ -48,7 +57,7 @@ type worker struct {
 	access  pack.Access
 
 	// These are set before its first turn is given.
-	*session.Worker
+	*sandbox.Instance
 	egress Egress
 	// turn holds a token while it is free. Whoever takes that owns spent.
 	turn  chan struct{}
@@ -66,7 +75,7 @@ var errInactive = errors.New("the session is stopped or paused, and tools run on
 // takeWorker returns the call's worker once that is free, and reports whether it had to wait.
 func (c *call) takeWorker() (w *worker, waited bool, err error) {
 	for ; ; waited = true {
-		if !c.Containers.Active(c.by.Project.ID, c.by.Session) {
+		if !c.isRunning(c.by.Project.ID, c.by.Session) {
 			return nil, waited, errInactive
 		} else if w, err = c.findWorker(); err != nil {
 			return nil, waited, err
@@ -114,12 +123,12 @@ func (c *call) findWorker() (*worker, error) {
 	}
 	rivals := slices.DeleteFunc(slices.Clone(c.workers), func(w *worker) bool { return w.project.User != c.by.Project.User })
 	if len(rivals) < maxUserWorkers {
-		if rivals = slices.Clone(c.workers); len(rivals) < spec.MaxWorkers {
+		if rivals = slices.Clone(c.workers); len(rivals) < role.MaxWorkers {
 			return c.addWorker(), nil
 		}
 	}
 	if rivals = slices.DeleteFunc(rivals, func(w *worker) bool { return len(w.turn) == 0 }); len(rivals) == 0 {
-		return nil, fmt.Errorf("every worker is busy, of %d for a user and %d in all: try again when one has finished", maxUserWorkers, spec.MaxWorkers)
+		return nil, fmt.Errorf("every worker is busy, of %d for a user and %d in all: try again when one has finished", maxUserWorkers, role.MaxWorkers)
 	}
 	return slices.MinFunc(rivals, func(a, b *worker) int { return a.usedAt.Compare(b.usedAt) }), nil
 }
@@ -145,7 +154,7 @@ func (c *call) addWorker() *worker {
 // live starts the worker, and keeps it until it is retired, idle, broken, or its project has stopped.
 func (w *worker) live(ctx context.Context) (err error) {
 	g := w.gateway
-	if w.Worker, err = g.Containers.StartWorker(ctx, w.project, roles[w.access]); err != nil {
+	if w.Instance, err = g.Launcher.Launch(ctx, sandbox.Request{Role: roles[w.access], Project: w.project}); err != nil {
 		return err
 	}
 	defer w.Remove()
@@ -156,12 +165,12 @@ func (w *worker) live(ctx context.Context) (err error) {
 	if w.egress, err = g.Connect(w.Link, w.project, hosts); err != nil {
 		return fmt.Errorf("the worker did not start: %w", err)
 	}
-	g.Gate.Receipts.Note(protocol.Receipt{
+	g.Receipts.Note(protocol.Receipt{
 		User: w.project.User, Action: "container.worker", Verdict: audit.Event, Reason: "a tool was called",
-		Detail: map[string]string{"project": w.project.ID, "container": w.Container, "pack": w.pack.Name, "access": string(w.access)},
+		Detail: map[string]string{"project": w.project.ID, "container": w.Container.ID, "pack": w.pack.Name, "access": string(w.access)},
 	})
 	w.turn <- struct{}{}
-	for g.Containers.Active(w.project.ID, "") && !w.takeIfIdle() {
+	for g.isRunning(w.project.ID, "") && !w.takeIfIdle() {
 		select {
 		case <-time.After(lookInterval):
 		case <-w.Link.Done():

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/session"
 )
 
 // Store holds each session's log, in memory.
@@ -40,4 +42,9 @@ func (s *Store) Sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.logs, func(session string, _ *Log) bool { return !s.exists(session) })
+}
+
+// Hooks subscribes the Store to sessions, so that it frees the log of each that is removed.
+func (s *Store) Hooks() session.Hooks {
+	return session.Hooks{Removed: func(*session.Session) { s.Sweep() }}
 }

@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -35,7 +35,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 // sandbox is one link's egress.
 type sandbox struct {
 	*Service
-	who     approval.Asker
+	who     identity.Caller
 	link    *link.Link
 	traffic *traffic
 	open    atomic.Int32
@@ -45,8 +45,8 @@ type sandbox struct {
 
 // Attach gives a sandbox egress for as long as its link lasts. It returns once the
 // guest has its settings, and so before a program needs them.
-func (s *Service) Attach(l *link.Link, who approval.Asker) error {
-	if !slices.Contains(l.Hello().Capabilities, link.CapNetwork) {
+func (s *Service) Attach(l *link.Link, who identity.Caller) error {
+	if !l.Supports(link.CapNetwork) {
 		return nil
 	}
 	return (&sandbox{Service: s, who: who, link: l, traffic: s.trafficOf(who.Session)}).attach()
@@ -54,17 +54,14 @@ func (s *Service) Attach(l *link.Link, who approval.Asker) error {
 
 func (b *sandbox) attach() error {
 	s, l, who, sent := b.Service, b.link, b.who, b.settings()
-	stream, err := l.Open(sent)
+	stream, err := guestclient.On(l).Open(l.Context(), sent, 0)
 	if err != nil {
 		return err
 	}
-	frame, err := stream.Next()
-	if err != nil {
+	if _, err := guestclient.Await[*link.Done](stream); errors.Is(err, guestclient.ErrNoAnswer) {
 		return errors.Join(err, stream.Close())
-	}
-	answer, _ := schema.Guest(link.FromGuest, frame.Control)
-	if trouble, ok := answer.(*protocol.Error); ok {
-		s.Log.Warn("a sandbox could not set up all of its network", "session", who.Session, "error", trouble.Message)
+	} else if err != nil {
+		s.Log.Warn("a sandbox could not set up all of its network", "session", who.Session, "error", err)
 	}
 	s.spawn(func() {
 		ctx, cancel := context.WithCancel(s.ctx)
@@ -105,7 +102,7 @@ func (b *sandbox) settings() link.Network {
 }
 
 // inform sends the settings again whenever they change.
-func (b *sandbox) inform(ctx context.Context, stream *link.Stream, sent link.Network) {
+func (b *sandbox) inform(ctx context.Context, stream *guestclient.Exchange, sent link.Network) {
 	for ctx.Err() == nil {
 		rules, secrets := b.Gate.Changed(), b.Vault.Changed()
 		if now := b.settings(); !reflect.DeepEqual(now, sent) {
@@ -119,17 +116,14 @@ func (b *sandbox) inform(ctx context.Context, stream *link.Stream, sent link.Net
 	}
 }
 
-func (b *sandbox) answerKnocks(ctx context.Context, stream *link.Stream, running *sync.WaitGroup) {
+func (b *sandbox) answerKnocks(ctx context.Context, stream *guestclient.Exchange, running *sync.WaitGroup) {
 	pace, slots := rate.NewLimiter(knocksPerSecond, knockBurst), make(chan struct{}, maxConnections+maxRefusing)
 	for pace.Wait(ctx) == nil {
-		frame, err := stream.Next()
+		knock, err := guestclient.Await[*link.ConnectRequest](stream)
 		if err != nil {
-			return
-		}
-		message, err := schema.Guest(link.FromGuest, frame.Control)
-		knock, ok := message.(*link.ConnectRequest)
-		if err != nil || !ok {
-			b.Gate.Receipts.Fold(protocol.Receipt{User: b.who.Project.User, Session: b.who.Session, Action: "link", Verdict: audit.Deny, Reason: "the guest broke the protocol"})
+			if !errors.Is(err, guestclient.ErrNoAnswer) {
+				b.Receipts.Fold(b.who.Receipt("link", audit.Deny, "the guest broke the protocol"))
+			}
 			return
 		}
 		if knock.PortInUse {

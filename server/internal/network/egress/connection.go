@@ -13,6 +13,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -32,7 +33,7 @@ type connection struct {
 	// ctx ends with the connection, and end ends both.
 	ctx    context.Context
 	end    context.CancelFunc
-	stream *link.Stream
+	stream *guestclient.Exchange
 	pipe   *link.Pipe
 	in     *inbound
 
@@ -52,11 +53,11 @@ type connection struct {
 func subject(host string, port uint16) string { return host + ":" + strconv.Itoa(int(port)) }
 
 func (b *sandbox) carry(ctx context.Context, knock *link.ConnectRequest) {
-	stream, err := b.link.Open(link.AcceptConnection{ID: knock.ID})
+	stream, err := guestclient.On(b.link).Open(ctx, link.AcceptConnection{ID: knock.ID}, 0)
 	if err != nil {
 		return
 	}
-	c := &connection{sandbox: b, stream: stream, pipe: link.NewPipe(stream), port: knock.Port}
+	c := &connection{sandbox: b, stream: stream, pipe: stream.Pipe(), port: knock.Port}
 	c.in = &inbound{Conn: c.pipe}
 	c.ctx, c.end = context.WithCancel(ctx)
 	defer c.end()
@@ -70,10 +71,10 @@ func (b *sandbox) carry(ctx context.Context, knock *link.ConnectRequest) {
 	if b.open.Add(1) > maxConnections {
 		refused = denied("the sandbox has " + strconv.Itoa(maxConnections) + " connections open, which is the limit")
 	}
-	c.request = approval.Request{Asker: b.who, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
+	c.request = approval.Request{Caller: b.who, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
 	if b.worker != nil {
 		c.lease = b.worker.lease.Load()
-		c.request.Asker = c.lease.who
+		c.request.Caller = c.lease.who
 	}
 	var closed func()
 	c.flow, closed = b.traffic.begin(c.host, c.port, b.Now())

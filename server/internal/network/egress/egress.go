@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 	"github.com/carrel-dev/carrel/server/internal/network/packages"
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
@@ -39,9 +40,10 @@ func parseHostRule(text string) (string, error) {
 
 // Options are a Service's settings and collaborators.
 type Options struct {
-	Gate  *approval.Gate
-	Vault *secret.Vault
-	Store Store
+	Gate     *approval.Gate
+	Vault    *secret.Vault
+	Receipts *audit.Log
+	Store    Store
 	// Presets names those that are on. Chosen is the operator's own registries.
 	Presets []string
 	Chosen  packages.Settings
@@ -66,9 +68,9 @@ type Service struct {
 	tasks  sync.WaitGroup
 
 	// imageMu guards image, and has one sandbox at a time asked.
-	imageMu  sync.Mutex
-	image    string
-	surveyed atomic.Pointer[survey]
+	imageMu    sync.Mutex
+	image      string
+	registries atomic.Pointer[imageRegistries]
 
 	mu      sync.Mutex
 	traffic map[string]*traffic // By session.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/network/egress"
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
@@ -35,7 +35,7 @@ type fixture struct {
 	*testenv.Env
 	*http.ServeMux
 	service *egress.Service
-	who     approval.Asker
+	who     identity.Caller
 	guest   *link.Link
 	knocks  *link.Stream
 	// settings is the first message of the server's, as it was sent.
@@ -49,7 +49,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Env: testenv.New(t), ServeMux: http.NewServeMux(), roots: x509.NewCertPool()}
-	f.who = f.Asker(f.Project("alice"))
+	f.who = f.NewCaller(f.Project("alice"))
 	f.World.Name("site.test", siteAddress)
 
 	// Another installation's authority stands in for a public one.

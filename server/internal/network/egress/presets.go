@@ -8,15 +8,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/network/packages"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// surveyTimeout bounds the asking of an image's tools.
-const surveyTimeout = 20 * time.Second
+// discoveryTimeout bounds the asking of an image's tools.
+const discoveryTimeout = 20 * time.Second
 
 // presets lists those whose hosts are not discovered. GitHub's leaves out its API.
 var presets = map[string]struct{ hosts, env []string }{
@@ -50,7 +50,7 @@ func (s *Service) startPresets(ctx context.Context) error {
 		return nil
 	}
 	known, err := s.Store.ImageRegistries(ctx)
-	var found survey
+	var found imageRegistries
 	if err == nil && json.Unmarshal([]byte(known.JSON), &found) == nil {
 		s.image = known.Image
 	} else if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -60,16 +60,16 @@ func (s *Service) startPresets(ctx context.Context) error {
 	return nil
 }
 
-// survey is what an image's tools said.
-type survey struct {
+// imageRegistries is what an image's tools said.
+type imageRegistries struct {
 	InForce packages.Settings `json:"inForce"`
 	Chosen  packages.Settings `json:"chosen"`
 }
 
 // allowRegistries lets a mirror be private, since the operator chose it or the
 // image that names it. A tool's own default may not be.
-func (s *Service) allowRegistries(image survey) {
-	s.surveyed.Store(&image)
+func (s *Service) allowRegistries(image imageRegistries) {
+	s.registries.Store(&image)
 	onHost, _ := s.Chosen.Hosts()
 	inImage, _ := image.Chosen.Hosts()
 	inForce, _ := image.InForce.Hosts()
@@ -86,16 +86,16 @@ func (s *Service) allowRegistries(image survey) {
 
 // npmrc takes the place of the image's global file, and so repeats its registries first.
 func (s *Service) npmrc() string {
-	if image := s.surveyed.Load(); image != nil && len(s.Chosen.NPM) > 0 {
+	if image := s.registries.Load(); image != nil && len(s.Chosen.NPM) > 0 {
 		return image.Chosen.NPMRC() + s.Chosen.NPMRC()
 	}
 	return s.Chosen.NPMRC()
 }
 
-// Survey asks the tools of a new sandbox for their registries, unless its image
+// DiscoverRegistries asks the tools of a new sandbox for their registries, unless its image
 // has been asked. It must come before any of the user's code has run there.
-func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string, error)) error {
-	if !slices.Contains(s.Presets, "packages") || !slices.Contains(l.Hello().Capabilities, link.CapNetwork) {
+func (s *Service) DiscoverRegistries(ctx context.Context, l *link.Link, image func() (string, error)) error {
+	if !slices.Contains(s.Presets, "packages") || !l.Supports(link.CapNetwork) {
 		return nil
 	}
 	id, err := image()
@@ -104,7 +104,7 @@ func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string
 	if err != nil || id == s.image {
 		return err
 	}
-	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
+	asking, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	var unanswered atomic.Bool
 	run := func(ctx context.Context, argv ...string) string {
@@ -112,7 +112,7 @@ func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string
 		unanswered.CompareAndSwap(false, !answered)
 		return text
 	}
-	found := survey{packages.InForce(asking, run), packages.Chosen(asking, run)}
+	found := imageRegistries{packages.InForce(asking, run), packages.Chosen(asking, run)}
 	if unanswered.Load() {
 		s.Log.Warn("the image's tools did not all say which registries they use; the next sandbox is asked again")
 		// A whole answer about an earlier image is the better guess.
@@ -132,23 +132,6 @@ func (s *Service) Survey(ctx context.Context, l *link.Link, image func() (string
 
 // askTool counts a tool that is missing, or fails, as having answered.
 func askTool(ctx context.Context, l *link.Link, argv []string) (text string, answered bool) {
-	stream, err := l.Open(link.RunImageTool{Argv: argv})
-	if err != nil {
-		return "", false
-	}
-	defer stream.Close()
-	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-	var data []byte
-	for len(data) <= 6*link.MaxToolOutput {
-		frame, err := stream.Next()
-		if err != nil {
-			break
-		} else if data = append(data, frame.Data...); frame.Control != nil {
-			var out link.ToolOutput
-			_, err := schema.Guest(link.FromGuest, frame.Control)
-			_ = json.Unmarshal(data, &out) // After a refusal there is none.
-			return out.Text, err == nil
-		}
-	}
-	return "", false
+	out, err := guestclient.Call(ctx, guestclient.On(l), link.RunImageTool{Argv: argv}, discoveryTimeout)
+	return out.Text, !errors.Is(err, guestclient.ErrNoAnswer) && !errors.Is(err, guestclient.ErrProtocol)
 }

@@ -47,7 +47,7 @@ func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 	r.Header.Del("Sec-Websocket-Extensions")
 
 	if slices.ContainsFunc(due, func(b secret.Bound) bool { return b.Git }) && !p.confirmed[repository] {
-		request := approval.Request{Asker: p.who, Kind: protocol.AskGit, Subject: repository}
+		request := approval.Request{Caller: p.who, Kind: protocol.AskGit, Subject: repository}
 		if p.Gate.Judge(request).Verdict != protocol.VerdictAllow {
 			// A public repository needs no secret, and so no question.
 			resp, err := p.sendMasked(r, bound)
@@ -126,7 +126,7 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 		}
 		receipt := p.Gate.Receipt(p.request, audit.Allow, "the secret is bound to it")
 		receipt.Action, receipt.Detail["secret"], receipt.Detail["method"] = "secret.use", b.Name, r.Method[:min(len(r.Method), 16)]
-		if err := p.Gate.Receipts.FoldOn(p.request.Subject+" "+b.Name, receipt); err != nil {
+		if err := p.Receipts.FoldOn(p.request.Subject+" "+b.Name, receipt); err != nil {
 			return failed("the server could not write the receipt")
 		}
 		r.Header.Set(b.Header, binding.Credential(b.Binding, value))

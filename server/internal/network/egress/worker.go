@@ -8,6 +8,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/approval"
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 	"github.com/carrel-dev/carrel/server/internal/store"
@@ -23,14 +24,14 @@ type Worker struct {
 // lease is one call's hosts.
 type lease struct {
 	ctx   context.Context
-	who   approval.Asker
+	who   identity.Caller
 	tool  string
 	hosts []string
 }
 
 // AttachWorker serves a worker's link. Hosts are all that its calls may be lent.
 func (s *Service) AttachWorker(l *link.Link, project store.Project, hosts []string) (*Worker, error) {
-	w, who := &Worker{}, approval.Asker{Project: project}
+	w, who := &Worker{}, identity.Caller{Project: project}
 	w.lease.Store(&lease{who: who})
 	for _, host := range hosts {
 		if p, err := hostname.Parse(host); err == nil {
@@ -41,7 +42,7 @@ func (s *Service) AttachWorker(l *link.Link, project store.Project, hosts []stri
 }
 
 // Lend lets the worker reach some hosts. Taking them back also ends its connections.
-func (w *Worker) Lend(ctx context.Context, who approval.Asker, tool string, hosts []string) (takeBack func()) {
+func (w *Worker) Lend(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	w.lease.Store(&lease{ctx, who, tool, hosts})
 	return func() {
@@ -68,7 +69,7 @@ func (c *connection) leased() (*approval.Grant, *refusal) {
 		}
 	}
 	grant.Extras = append(grant.Extras, judged.Extras...)
-	if c.Gate.Receipts.FoldOn(target, c.Gate.Receipt(c.request, audit.Allow, grant.Reason)) != nil {
+	if c.Receipts.FoldOn(target, c.Gate.Receipt(c.request, audit.Allow, grant.Reason)) != nil {
 		return nil, failed("the server could not write the receipt")
 	}
 	context.AfterFunc(c.lease.ctx, c.end)

@@ -2,6 +2,7 @@ package preview
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -31,7 +32,6 @@ type box struct {
 	container string
 	ctx       context.Context
 	transport *http.Transport
-	fetcher   fetcher
 	requests  *rate.Limiter
 	// dials holds a token for each open connection.
 	dials chan struct{}
@@ -71,7 +71,7 @@ func (p *Proxy) boxOf(s *session.Session) *box {
 		requests: rate.NewLimiter(requestsPerSecond, requestsPerSecond), dials: make(chan struct{}, link.MaxDials),
 		tickets: map[string]ticket{}, granted: map[string]context.Context{},
 	}
-	b.transport, b.fetcher.dial = newTransport(b), b.dial
+	b.transport = newTransport(func(address string) (net.Conn, error) { return b.dial(b.ctx, address) })
 	p.boxes[container] = b
 	p.watching.Go(func() {
 		b.awaitEnd()

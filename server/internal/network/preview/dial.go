@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/carrel-dev/carrel/server/internal/base/schema"
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -32,17 +32,11 @@ var (
 
 // newTransport reaches one sandbox and nothing else: it has no proxy, resolver
 // or socket, and never follows a redirect.
-func newTransport(b *box) *http.Transport {
+func newTransport(dial func(address string) (net.Conn, error)) *http.Transport {
 	return &http.Transport{
-		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			c, err := b.dial(b.ctx, address)
-			if err != nil {
-				return nil, err
-			}
-			return c, nil
-		},
+		DialContext:            func(_ context.Context, _, address string) (net.Conn, error) { return dial(address) },
 		DisableCompression:     true,
-		MaxConnsPerHost:        link.MaxDials/2 - maxLines,
+		MaxConnsPerHost:        link.MaxDials / 2,
 		MaxIdleConns:           link.MaxDials / 4,
 		MaxIdleConnsPerHost:    link.MaxDials / 4,
 		IdleConnTimeout:        idleTimeout,
@@ -52,7 +46,7 @@ func newTransport(b *box) *http.Transport {
 }
 
 // dial uses only the port of the address. The connection outlasts ctx.
-func (b *box) dial(ctx context.Context, address string) (*conn, error) {
+func (b *box) dial(ctx context.Context, address string) (net.Conn, error) {
 	_, digits, _ := net.SplitHostPort(address)
 	port, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
@@ -65,34 +59,25 @@ func (b *box) dial(ctx context.Context, address string) (*conn, error) {
 	case <-ctx.Done():
 		return nil, errBusy
 	}
-	stream, err := b.connect(ctx, uint16(port))
+	pipe, err := b.connect(ctx, uint16(port))
 	if err != nil {
 		<-b.dials
 		return nil, err
 	}
-	pipe := link.NewPipe(stream)
-	return &conn{Conn: pipe, quiet: pipe.Quiet, release: sync.OnceFunc(func() { <-b.dials })}, nil
+	return &conn{Conn: pipe, release: sync.OnceFunc(func() { <-b.dials })}, nil
 }
 
-func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
-	l, err := b.session.Link(ctx, link.CapDial)
+func (b *box) connect(ctx context.Context, port uint16) (*link.Pipe, error) {
+	l, err := b.session.Guest().Link(ctx, link.CapDial)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := l.Open(link.Dial{Port: port})
-	if err != nil {
-		return nil, errNoAnswer
+	pipe, err := guestclient.On(l).Dial(ctx, port)
+	if err == nil {
+		return pipe, nil
 	}
-	keep := context.AfterFunc(ctx, func() { _ = stream.Close() })
-	var answer protocol.Message
-	if frame, err := stream.Next(); err == nil {
-		answer, _ = schema.Guest(link.FromGuest, frame.Control)
-	}
-	if _, done := answer.(*link.Done); done && keep() {
-		return stream, nil
-	}
-	_ = stream.Close()
-	if refusal, ok := answer.(*protocol.Error); ok && refusal.Code == protocol.CodeNotFound {
+	// The error goes into a page, so the guest's own words are left out.
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
 		return nil, errNotListening
 	}
 	return nil, errNoAnswer
@@ -102,7 +87,6 @@ func (b *box) connect(ctx context.Context, port uint16) (*link.Stream, error) {
 // keep its place for as long as the app leaves the other half open.
 type conn struct {
 	net.Conn
-	quiet   func() bool
 	release func()
 }
 

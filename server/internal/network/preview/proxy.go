@@ -2,7 +2,6 @@ package preview
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -35,8 +34,6 @@ type Options struct {
 	Auth       *auth.Authority
 	Sessions   *session.Supervisor
 	Now        func() time.Time
-	// Refused is told of each refusal. It fails if the caller has had too many.
-	Refused func(r *http.Request, reason string) error
 }
 
 // Proxy answers for the previews' hosts.
@@ -109,7 +106,8 @@ func visitOf(r *http.Request) *visit {
 }
 
 // Serve answers r if its Host is a preview's, and else reports false.
-func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request) bool {
+// onRefusal is told of each refusal, and fails if the caller has had too many.
+func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, onRefusal func(r *http.Request, reason string) error) bool {
 	s := p.site.seenFrom(r.Host)
 	id, port, ok := s.parseHost(r.Host)
 	if !ok {
@@ -125,7 +123,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request) bool {
 	}
 	if refused := p.admit(w, r, v); refused != nil {
 		pg := refused.page
-		if p.Refused(r, refused.reason) != nil {
+		if onRefusal(r, refused.reason) != nil {
 			pg = tooMany
 		}
 		pg.write(w, r)
@@ -217,12 +215,8 @@ type toApp struct{}
 
 func (toApp) RoundTrip(r *http.Request) (*http.Response, error) {
 	v := visitOf(r)
-	resp, err := v.box.fetcher.fetch(v.ctx, r)
-	if errors.Is(err, errNotFetched) {
-		// The visit's own context has no hook to pass on 1xx replies, whose
-		// headers would not be rewritten.
-		resp, err = v.box.transport.RoundTrip(r.WithContext(v.ctx))
-	}
+	// The visit's own context has no hook to pass on 1xx replies, whose headers would not be rewritten.
+	resp, err := v.box.transport.RoundTrip(r.WithContext(v.ctx))
 	if err != nil && v.ctx.Err() == nil {
 		return troublePage(r, v.Port, err).response(r), nil
 	}

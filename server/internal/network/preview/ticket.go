@@ -64,7 +64,7 @@ func (p *Proxy) Link(ctx context.Context, req Request) (protocol.PreviewLink, er
 	} else if path[0] != '/' {
 		return none, protocol.Errorf(protocol.CodeInvalid, `the path %.64q does not start with "/"`, path)
 	}
-	if _, err := req.Session.Link(ctx, link.CapDial); err != nil {
+	if _, err := req.Session.Guest().Link(ctx, link.CapDial); err != nil {
 		return none, err
 	}
 	b := p.boxOf(req.Session)

@@ -113,14 +113,14 @@ func (c *capture) run() (*entry, error) {
 	}
 	root, err := c.seal("")
 	if err == nil && root.entry.entries > tree.MaxEntries {
-		err = guestclient.ErrBroken
+		err = guestclient.ErrProtocol
 	}
 	return root.entry, err
 }
 
 // send opens an exchange, and writes some texts to it.
-func (c *capture) send(request protocol.Message, texts []string) (*guestclient.Exchange, error) {
-	x, err := guestclient.Open(c.ctx, c.link, request, silenceTimeout)
+func (c *capture) send(request link.Request[link.Streamed], texts []string) (*guestclient.Exchange, error) {
+	x, err := guestclient.On(c.link).Open(c.ctx, request, silenceTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func (c *capture) send(request protocol.Message, texts []string) (*guestclient.E
 		_, _ = out.Write(tree.AppendText(nil, text)) // Flush has any error.
 	}
 	if out.Flush() != nil || x.Send(link.Done{}) != nil {
-		return nil, errors.Join(guestclient.ErrSilent, x.Close())
+		return nil, errors.Join(guestclient.ErrNoAnswer, x.Close())
 	}
 	return x, nil
 }
@@ -186,7 +186,7 @@ func (m *metered) Read(p []byte) (int, error) {
 
 func guestsFault(err error) error {
 	if errors.Is(err, tree.ErrMalformed) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return guestclient.ErrBroken
+		return guestclient.ErrProtocol
 	}
 	return err
 }
@@ -196,7 +196,7 @@ func (c *capture) plan(path string) error {
 	d := c.drafts[path]
 	if d == nil {
 		if c.seen[path].entry == nil {
-			return guestclient.ErrBroken
+			return guestclient.ErrProtocol
 		}
 		return nil
 	}

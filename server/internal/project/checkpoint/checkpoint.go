@@ -14,6 +14,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/base/fair"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -36,8 +37,8 @@ type Sandboxes interface {
 	Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error
 	// Restoring runs work on the link to a helper that can change the project's files.
 	Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error
-	// Alone runs work while the project's sandboxes are paused.
-	Alone(ctx context.Context, p store.Project, work func() error) error
+	// WithExclusive runs work while the project's sandboxes are paused.
+	WithExclusive(ctx context.Context, p store.Project, work func() error) error
 	// Links has an entry for each of the project's sessions that has a sandbox. It is nil for one that is out of reach.
 	Links(project string) map[string]*link.Link
 	// StopSession ends all programs of a session.
@@ -96,17 +97,10 @@ func (s *Service) Close() {
 	defer s.open.Unlock()
 }
 
-// Caller is who asks, and of which project.
-type Caller struct {
-	Project store.Project
-	Session string
-}
-
-func (c Caller) receipt(action, verdict, reason, id string) protocol.Receipt {
-	return protocol.Receipt{
-		User: c.Project.User, Session: c.Session, Action: action, Verdict: verdict, Reason: reason,
-		Detail: map[string]string{"project": c.Project.ID, "checkpoint": id},
-	}
+func newReceipt(by identity.Caller, action, verdict, reason, id string) protocol.Receipt {
+	receipt := by.Receipt(action, verdict, reason)
+	receipt.Detail["project"], receipt.Detail["checkpoint"] = by.Project.ID, id
+	return receipt
 }
 
 // project is what is known of one beside its database.

@@ -19,11 +19,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/internal/testenv/seeded"
+	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -37,9 +40,9 @@ type fixture struct {
 	t *testing.T
 	*testenv.Env
 	*Service
-	sessions *session.Supervisor
+	sessions Sessions
 	session  *session.Session
-	by       Caller
+	by       identity.Caller
 	dir      string
 }
 
@@ -47,18 +50,17 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	t.Parallel()
 	r := testenv.New(t)
 	f := &fixture{t: t, Env: r}
-	f.sessions = testenv.Must(session.Open(t.Context(), session.Options{
-		Runtime: r.Runtime, Store: r.Store, Projects: r.Projects, Receipts: r.Receipts, Sandbox: r.Config.Sandbox, Limits: r.Config.Sessions, Log: r.Log, Now: r.Now,
-	}))(t)
-	t.Cleanup(f.sessions.Close)
+	server := sessiontest.Open(t, r, r.Runtime)
+	warden, _ := server.WatchDisk(config.Disk{}, nil)
+	server.Start()
+	f.sessions = Sessions{Supervisor: server.Supervisor, Workspaces: server.Workspaces, WhilePaused: warden.Hold}
 	p := r.Project("alice")
-	f.session = testenv.Must(f.sessions.Create(session.Request{Project: p}))(t)
-	testenv.Check(t, f.session.Start(t.Context(), 0))
+	f.session = server.Run(p)
 	options := Options{StateDir: t.TempDir(), Settings: r.Config.Checkpoints, Settle: settle, Sandboxes: f.sessions, Receipts: r.Receipts, Log: r.Log, Now: r.Now}
 	for _, change := range changes {
 		change(&options)
 	}
-	f.Service, f.by, f.dir = New(options), Caller{p, f.session.ID}, p.Path
+	f.Service, f.by, f.dir = New(options), f.session.Caller(identity.FromAPI), p.Path
 	t.Cleanup(f.Close)
 	return f
 }

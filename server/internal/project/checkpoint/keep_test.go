@@ -18,6 +18,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/guest"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
@@ -95,7 +96,7 @@ func TestChangesAndDiffs(t *testing.T) {
 			t.Errorf("%s: got %+v, of %d", path, diff, second.Changed)
 		}
 	}
-	_, err := f.Changes(ctx, Caller{Project: f.Project("bob")}, first.ID, second.ID)
+	_, err := f.Changes(ctx, identity.Caller{Project: f.Project("bob")}, first.ID, second.ID)
 	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 }
 
@@ -224,7 +225,7 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 		"a content with no end":     {root(file), bytes.Repeat(tree.AppendText(nil, noise(1, tree.MaxPiece)), 17)},
 	} {
 		f.through(func(conn net.Conn) {
-			l, err := link.NewIdentity().Connect(conn, link.Hello{})
+			l, err := link.NewIdentity().Connect(conn, link.Hello{Capabilities: []string{link.CapTree}})
 			for i := 0; i < len(replies) && err == nil; i++ {
 				var stream *link.Stream
 				if stream, err = l.Accept(); err == nil {
@@ -232,7 +233,7 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 				}
 			}
 		})
-		if _, err := f.Take(t.Context(), f.by, protocol.CauseTurn, ""); err == nil || err.Error() != guestclient.ErrBroken.Message {
+		if _, err := f.Take(t.Context(), f.by, protocol.CauseTurn, ""); err == nil || err.Error() != guestclient.ErrProtocol.Message {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

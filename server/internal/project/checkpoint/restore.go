@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -23,13 +24,13 @@ const (
 // Restore puts back some paths, or with none all, as they are in a checkpoint. It takes a
 // checkpoint first, and destroys nothing that this one lacks. Once begun it does not
 // depend on the caller.
-func (s *Service) Restore(ctx context.Context, by Caller, id string, asked protocol.Restore) (protocol.Restored, error) {
+func (s *Service) Restore(ctx context.Context, by identity.Caller, id string, asked protocol.Restore) (protocol.Restored, error) {
 	note := protocol.RestoreNote{From: id, Paths: asked.Paths, ChangedBy: asked.ChangedBy}
 	return s.run(ctx, &restore{Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, agreed: asked.Plan})
 }
 
 // Revert is a restore that reverses the changes of one turn, and keeps those made since.
-func (s *Service) Revert(ctx context.Context, by Caller, turn string, asked protocol.Revert) (protocol.Restored, error) {
+func (s *Service) Revert(ctx context.Context, by identity.Caller, turn string, asked protocol.Revert) (protocol.Restored, error) {
 	note := protocol.RestoreNote{From: turn, Revert: true}
 	return s.run(ctx, &restore{
 		Service: s, by: by, note: note, dryRun: asked.DryRun, stopPrograms: asked.StopPrograms, keepClashes: asked.KeepClashes, agreed: asked.Plan,
@@ -39,7 +40,7 @@ func (s *Service) Revert(ctx context.Context, by Caller, turn string, asked prot
 // restore is one request.
 type restore struct {
 	*Service
-	by                                Caller
+	by                                identity.Caller
 	note                              protocol.RestoreNote
 	dryRun, stopPrograms, keepClashes bool
 	// agreed is the plan that the user was shown, if any.
@@ -159,7 +160,7 @@ func (r *restore) inRounds() (protocol.Restored, error) {
 			return found.Restored, nil
 		}
 		// A program can change a mapped file and leave its stamp as it was, and a guest can lie.
-		err = r.Sandboxes.Alone(r.d.ctx, r.by.Project, func() (err error) {
+		err = r.Sandboxes.WithExclusive(r.d.ctx, r.by.Project, func() (err error) {
 			if found, err = r.survey(writers, r.chosen); err != nil {
 				return err
 			} else if r.agreed != "" && found.Plan != r.agreed && round == 1 {
@@ -213,7 +214,7 @@ func (r *restore) commit(found *survey, ended int) error {
 	if r.note.Revert {
 		action = "checkpoint.revert"
 	}
-	receipt := r.by.receipt(action, audit.Allow, "the user asked", r.from.ID)
+	receipt := newReceipt(r.by, action, audit.Allow, "the user asked", r.from.ID)
 	receipt.Detail["undo"], receipt.Detail["paths"], receipt.Detail["ended"] = undo.ID, strconv.Itoa(len(r.note.Paths)), strconv.Itoa(ended)
 	if err := r.Receipts.Record(receipt); err != nil {
 		return err

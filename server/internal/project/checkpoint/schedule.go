@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -42,7 +43,7 @@ func (s *Service) Run(ctx context.Context) {
 			if delete(asleep, p.ID); watched[p.ID] == nil {
 				var watching context.Context
 				watching, watched[p.ID] = context.WithCancel(ctx)
-				tasks.Go(func() { s.watch(watching, Caller{Project: p}) })
+				tasks.Go(func() { s.watch(watching, identity.Caller{Project: p}) })
 			}
 		}
 		for id, stop := range asleep {
@@ -53,7 +54,7 @@ func (s *Service) Run(ctx context.Context) {
 	<-ctx.Done()
 }
 
-func (s *Service) watch(ctx context.Context, by Caller) {
+func (s *Service) watch(ctx context.Context, by identity.Caller) {
 	for rest := min(firstLook, s.Settings.Interval); sleep(ctx, rest); {
 		began := time.Now()
 		_, _ = s.Take(ctx, by, protocol.CauseAuto, "") // The Timeline shows a failure.

@@ -2,14 +2,11 @@ package checkpoint
 
 import (
 	"bufio"
-	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
-	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // step is one change at a path, with what is there now and what is wanted. One with no verb
@@ -77,8 +74,7 @@ func filling(_, wanted *entry) (tree.Step, bool) {
 
 // apply has a helper take the steps, and returns what it set aside.
 func (d *database) apply(l *link.Link, now, wanted *entry) (setAside []string, err error) {
-	var changed link.TreeChanged
-	err = d.exchange(l, link.ChangeTree{}, &changed, func(out *bufio.Writer) error {
+	changed, err := guestclient.Upload(d.ctx, guestclient.On(l), link.ChangeTree{}, timeout, func(out *bufio.Writer) error {
 		return d.steps("", now, wanted, func(s step) error {
 			if s.Verb == 0 {
 				return nil
@@ -88,12 +84,8 @@ func (d *database) apply(l *link.Link, now, wanted *entry) (setAside []string, e
 			return d.writeContent(out, s.wanted)
 		})
 	})
-	if err == nil && changed.Failed > 0 {
-		code, failures := protocol.CodeConflict, strings.Join(changed.Failures, "; ")
-		if changed.Full {
-			code = protocol.CodeDiskFull
-		}
-		err = protocol.Errorf(code, "Steps that failed: %d. %s", changed.Failed, protocol.Clip(failures, 600))
+	if err == nil {
+		err = changed.Err()
 	}
 	return append([]string{}, changed.SetAside...), err
 }
@@ -110,20 +102,4 @@ func (d *database) writeContent(out *bufio.Writer, file *entry) error {
 	}
 	_, err := out.Write(tree.AppendEnding(nil, tree.Whole))
 	return err
-}
-
-// exchange sends a request with the data that write gives, and reads its result.
-func (d *database) exchange(l *link.Link, request protocol.Message, result any, write func(*bufio.Writer) error) error {
-	x, err := guestclient.Open(d.ctx, l, request, timeout)
-	if err != nil {
-		return err
-	}
-	defer x.Close()
-	out := bufio.NewWriterSize(x, protocol.MaxPayload)
-	if err := write(out); err != nil {
-		return err
-	} else if err := cmp.Or(out.Flush(), x.Send(link.Done{})); err != nil {
-		return err
-	}
-	return x.Result(result)
 }

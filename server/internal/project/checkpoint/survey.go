@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -59,8 +60,7 @@ func (r *restore) surveyOnce(w *writers, doubted scope) (*survey, error) {
 	if s.safe = p.with(now, p.ahead); p.err != nil {
 		return nil, p.err
 	}
-	var open link.OpenFiles
-	err = r.d.exchange(r.helper, link.FindOpen{}, &open, func(out *bufio.Writer) error {
+	open, err := guestclient.Upload(r.d.ctx, guestclient.On(r.helper), link.FindOpen{}, timeout, func(out *bufio.Writer) error {
 		return r.d.steps("", now, s.wanted, func(next step) (err error) {
 			if s.count(next) {
 				_, err = out.Write(tree.AppendText(out.AvailableBuffer(), next.path))

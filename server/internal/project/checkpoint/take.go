@@ -12,6 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/ids"
 	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -20,12 +21,12 @@ import (
 const maxDaily = 5000
 
 // Take adds a checkpoint. For CauseAuto it returns the newest instead, if nothing has changed.
-func (s *Service) Take(ctx context.Context, by Caller, cause protocol.Cause, label string) (protocol.Checkpoint, error) {
+func (s *Service) Take(ctx context.Context, by identity.Caller, cause protocol.Cause, label string) (protocol.Checkpoint, error) {
 	return s.take(ctx, by, record{Checkpoint: protocol.Checkpoint{Cause: cause, Label: label}}, func(*database, record) error { return nil })
 }
 
 // take passes what it has taken to then, in the same turn.
-func (s *Service) take(ctx context.Context, by Caller, r record, then func(*database, record) error) (protocol.Checkpoint, error) {
+func (s *Service) take(ctx context.Context, by identity.Caller, r record, then func(*database, record) error) (protocol.Checkpoint, error) {
 	p := s.project(by.Project.ID)
 	err := s.writing(ctx, p, false, func(d *database) error {
 		var today int
@@ -51,14 +52,14 @@ func (s *Service) take(ctx context.Context, by Caller, r record, then func(*data
 	defer p.mu.Unlock()
 	if p.trouble = ""; err != nil {
 		refusal := s.explain(err)
-		s.Receipts.Fold(by.receipt("checkpoint.take", audit.Deny, string(refusal.Code), ""))
+		s.Receipts.Fold(newReceipt(by, "checkpoint.take", audit.Deny, string(refusal.Code), ""))
 		p.trouble = refusal.Message
 		return protocol.Checkpoint{}, refusal
 	}
 	return r.Checkpoint, nil
 }
 
-func (s *Service) capture(d *database, by Caller, l *link.Link, reach reach) (*entry, error) {
+func (s *Service) capture(d *database, by identity.Caller, l *link.Link, reach reach) (*entry, error) {
 	leave := func() {}
 	defer func() { leave() }()
 	isRestore := reach.doubted != nil
@@ -117,7 +118,7 @@ func (s *Service) room(d *database, isRestore bool) room {
 }
 
 // add stores a checkpoint of root, with all that capture left uncommitted.
-func (s *Service) add(d *database, by Caller, root *entry, r record) (record, error) {
+func (s *Service) add(d *database, by identity.Caller, root *entry, r record) (record, error) {
 	newest, err := d.newest()
 	if err != nil {
 		return record{}, err

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -55,7 +56,7 @@ func (s *Service) viewing(ctx context.Context, project string, work func(*databa
 }
 
 // between keeps nothing of the files that it reads for protocol.Present, so that they can be looked at often.
-func (s *Service) between(ctx context.Context, by Caller, from, to string, work func(d *database, before, after *entry) error) error {
+func (s *Service) between(ctx context.Context, by identity.Caller, from, to string, work func(d *database, before, after *entry) error) error {
 	if to != protocol.Present {
 		return s.viewing(ctx, by.Project.ID, func(d *database) error {
 			before, beforeErr := d.record(from)
@@ -82,7 +83,7 @@ func (s *Service) between(ctx context.Context, by Caller, from, to string, work 
 }
 
 // Changes lists the paths that differ between two checkpoints.
-func (s *Service) Changes(ctx context.Context, by Caller, from, to string) (protocol.CheckpointChanges, error) {
+func (s *Service) Changes(ctx context.Context, by identity.Caller, from, to string) (protocol.CheckpointChanges, error) {
 	list := protocol.CheckpointChanges{Changes: []protocol.CheckpointChange{}}
 	err := s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
 		bytes := 0
@@ -103,7 +104,7 @@ func (s *Service) Changes(ctx context.Context, by Caller, from, to string) (prot
 }
 
 // Diff returns what is at a path in two checkpoints.
-func (s *Service) Diff(ctx context.Context, by Caller, from, to, path string) (diff protocol.GitDiff, err error) {
+func (s *Service) Diff(ctx context.Context, by identity.Caller, from, to, path string) (diff protocol.GitDiff, err error) {
 	names, err := namesOf(path)
 	if err != nil {
 		return diff, err
@@ -118,14 +119,14 @@ func (s *Service) Diff(ctx context.Context, by Caller, from, to, path string) (d
 }
 
 // Remove deletes a checkpoint, and frees what only it held. It works on a full disk.
-func (s *Service) Remove(ctx context.Context, by Caller, id string) error {
+func (s *Service) Remove(ctx context.Context, by identity.Caller, id string) error {
 	recorded := false
 	return s.explained(s.evenIfFull(func(tight bool) error {
 		return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
 			if d.tight = tight; !recorded {
 				if _, err := d.record(id); err != nil {
 					return err
-				} else if err := s.Receipts.Record(by.receipt("checkpoint.remove", audit.Allow, "the user asked", id)); err != nil {
+				} else if err := s.Receipts.Record(newReceipt(by, "checkpoint.remove", audit.Allow, "the user asked", id)); err != nil {
 					return err
 				}
 			}

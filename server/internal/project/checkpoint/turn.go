@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // BeginTurn takes the checkpoint before an agent's turn. If that lacks something, the warning says what.
-func (s *Service) BeginTurn(ctx context.Context, by Caller, conversation, prompt string) (warning string, err error) {
+func (s *Service) BeginTurn(ctx context.Context, by identity.Caller, conversation, prompt string) (warning string, err error) {
 	turn := record{Checkpoint: protocol.Checkpoint{Cause: protocol.CauseTurn, Label: prompt}, conversation: conversation}
 	_, err = s.take(ctx, by, turn, func(d *database, taken record) error {
 		var lacking omissions
@@ -38,7 +39,7 @@ func (l *omissions) warning() string {
 }
 
 // EndTurn notes how a conversation's latest turn left the files. A turn ends once, unless the agent was made to go on.
-func (s *Service) EndTurn(ctx context.Context, by Caller, conversation string, wentOn bool) error {
+func (s *Service) EndTurn(ctx context.Context, by identity.Caller, conversation string, wentOn bool) error {
 	_, err := s.take(ctx, by, record{Checkpoint: protocol.Checkpoint{Cause: protocol.CauseAuto}}, func(d *database, end record) error {
 		err := d.exec(`UPDATE checkpoints SET ended_in = ? WHERE (ended_in = '' OR ?) AND seq = (
 			SELECT max(seq) FROM checkpoints WHERE cause = 'turn' AND session = ? AND conversation = ?)`, end.ID, wentOn, by.Session, conversation)

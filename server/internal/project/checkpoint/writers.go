@@ -36,11 +36,13 @@ func (s *Service) listWriters(ctx context.Context, project string) *writers {
 	for session, l := range w.links {
 		asking.Go(func() {
 			var list link.Writers
-			answered := l != nil && slices.Contains(l.Hello().Capabilities, link.CapWriters) &&
-				guestclient.For(ctx, l, link.ListWriters{}, listTimeout, &list) == nil
+			var err error = guestclient.ErrNoAnswer
+			if l != nil {
+				list, err = guestclient.Call(ctx, guestclient.On(l), link.ListWriters{}, listTimeout)
+			}
 			mu.Lock()
 			defer mu.Unlock()
-			if !answered {
+			if err != nil {
 				w.unasked = append(w.unasked, session)
 				return
 			}
@@ -103,7 +105,7 @@ func (s *Service) endWriters(ctx context.Context, w *writers, programs []protoco
 		if slices.Contains(w.unasked, session) {
 			err = errors.Join(err, s.Sandboxes.StopSession(ctx, session, "a restore had to end its programs"))
 		} else {
-			err = errors.Join(err, guestclient.For(ctx, w.links[session], link.EndWriters{PIDs: pids[session]}, endTimeout, nil))
+			err = errors.Join(err, guestclient.On(w.links[session]).Do(ctx, link.EndWriters{PIDs: pids[session]}, endTimeout))
 		}
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/carrel-dev/carrel/server/internal/identity"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
@@ -78,10 +79,10 @@ func TestAWriterThatNoGuestNamesIsFoundToo(t *testing.T) {
 
 func TestOneUsersRestoreHoldsUpNoOthers(t *testing.T) {
 	f := newFixture(t)
-	bob := Caller{Project: f.Project("bob")}
+	bob := identity.Caller{Project: f.Project("bob")}
 	theirs := testenv.Must(f.Take(t.Context(), bob, protocol.CauseUser, ""))(t)
 	testenv.Check(t, f.sessions.Restoring(t.Context(), f.by.Project, func(*link.Link) error {
-		return f.sessions.Alone(t.Context(), f.by.Project, func() error {
+		return f.sessions.WithExclusive(t.Context(), f.by.Project, func() error {
 			_, err := f.Restore(t.Context(), bob, theirs.ID, protocol.Restore{})
 			return err
 		})
@@ -97,7 +98,7 @@ func TestARestoreOverlapsNoSandboxThatIsStopping(t *testing.T) {
 		ended := make(chan error)
 		go func() { ended <- change(f.session) }()
 		for done := false; !done; {
-			testenv.Check(t, f.sessions.Alone(t.Context(), f.by.Project, func() error {
+			testenv.Check(t, f.sessions.WithExclusive(t.Context(), f.by.Project, func() error {
 				for _, id := range testenv.Must(f.Runtime.List(t.Context()))(t) {
 					if state, err := f.Runtime.Inspect(t.Context(), id); err != nil || !state.Paused {
 						t.Fatalf("a sandbox is %+v, %v", state, err)

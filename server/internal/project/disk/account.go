@@ -8,7 +8,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -36,7 +36,7 @@ const (
 type Room struct{ Free, Reserve int64 }
 
 // Tightest returns the room of the disk that has the least to spare.
-func Tightest(disks []spec.Disk, limits config.Disk) Room {
+func Tightest(disks []workspace.Disk, limits config.Disk) Room {
 	tightest := Room{Free: math.MaxInt64}
 	for _, disk := range disks {
 		if room := (Room{disk.Free, limits.ReserveOn(disk.Size)}); room.Free-room.Reserve < tightest.Free-tightest.Reserve {
@@ -98,7 +98,7 @@ func newAccount(p store.Project, limits config.Disk, now time.Time) *account {
 }
 
 // see takes a reading of its disks, and returns how much they have filled since the last.
-func (a *account) see(disks []spec.Disk) (grown int64) {
+func (a *account) see(disks []workspace.Disk) (grown int64) {
 	for _, disk := range disks {
 		if before, seen := a.filled[disk.ID]; seen {
 			grown += max(disk.Used-before, 0)

@@ -4,14 +4,14 @@ import (
 	"context"
 	"path"
 
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // current returns a project's account, with its free space as it is now.
 func (w *Warden) current(ctx context.Context, p store.Project) *account {
-	var disks []spec.Disk
+	var disks []workspace.Disk
 	if w.Disks != nil {
 		disks, _ = w.Disks.Space(ctx, w.Disks.Folder(p.Path)) // Whatever needs the proxy next says why.
 	}
@@ -31,12 +31,12 @@ func (w *Warden) Admit(ctx context.Context, p store.Project) error {
 	a := w.current(ctx, p)
 	w.mu.Lock()
 	doubtful := a.breach != "" || a.verdict(w.Now()) != ""
-	measure := a.known || a.breach != ""
+	needsMeasuring := a.known || a.breach != ""
 	w.mu.Unlock()
 	if !doubtful {
 		return nil
-	} else if measure {
-		if _, err := w.survey(ctx, a, w.userHelpers, "", ""); err != nil {
+	} else if needsMeasuring {
+		if _, err := w.measure(ctx, a, w.userHelpers, "", ""); err != nil {
 			return err
 		}
 	}
@@ -85,7 +85,7 @@ func (w *Warden) Delete(ctx context.Context, p store.Project, target string) (pr
 }
 
 func (w *Warden) report(ctx context.Context, p store.Project, purge, folder string) (protocol.DiskUse, error) {
-	m, err := w.survey(ctx, w.current(ctx, p), w.userHelpers, purge, folder)
+	m, err := w.measure(ctx, w.current(ctx, p), w.userHelpers, purge, folder)
 	if err != nil {
 		return protocol.DiskUse{}, err
 	}

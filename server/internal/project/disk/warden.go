@@ -14,7 +14,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -25,8 +26,8 @@ const (
 	interval      = 250 * time.Millisecond
 	busyInterval  = 50 * time.Millisecond
 	leastInterval = 10 * time.Millisecond
-	// surveyTimeout bounds a deletion and a measurement together.
-	surveyTimeout = 10 * time.Minute
+	// measureTimeout bounds a deletion and a measurement together.
+	measureTimeout = 10 * time.Minute
 )
 
 // Tenant is a project that has a sandbox.
@@ -42,7 +43,7 @@ type Sandboxes interface {
 	Freeze(project string, frozen bool, why string) error
 	// Halt stands in for a Freeze that failed, for a few seconds.
 	Halt(project string)
-	Survey(ctx context.Context, p store.Project, purge, folder string) (link.Measured, error)
+	Measure(ctx context.Context, p store.Project, purge, folder string) (link.Measured, error)
 	Held(ctx context.Context, project string) int64
 	// CPUTime answers within 2 seconds, or reports false.
 	CPUTime(ctx context.Context, project string) (total time.Duration, known bool)
@@ -51,8 +52,8 @@ type Sandboxes interface {
 // Disks says how full the disks of a project's folder are.
 type Disks interface {
 	// Folder is the same for projects that are known to share their disks.
-	Folder(workspace string) string
-	Space(ctx context.Context, folder string) ([]spec.Disk, error)
+	Folder(path string) string
+	Space(ctx context.Context, folder string) ([]workspace.Disk, error)
 }
 
 // Options are a Warden's settings and collaborators.
@@ -81,7 +82,7 @@ type Warden struct {
 func New(opts Options) *Warden {
 	return &Warden{
 		Options: opts, accounts: map[string]*account{},
-		watchHelpers: make(chan struct{}, spec.MaxHelpers/4), userHelpers: make(chan struct{}, spec.MaxHelpers/8),
+		watchHelpers: make(chan struct{}, role.MaxHelpers/4), userHelpers: make(chan struct{}, role.MaxHelpers/8),
 	}
 }
 
@@ -169,11 +170,11 @@ func (w *Warden) sample(ctx context.Context, a *account) {
 }
 
 // read returns the disks of each project, or none if they cannot be seen.
-func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string][]spec.Disk {
+func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string][]workspace.Disk {
 	if !w.Limits.Limited() {
 		return nil
 	}
-	byProject, byFolder := map[string][]spec.Disk{}, map[string][]spec.Disk{}
+	byProject, byFolder := map[string][]workspace.Disk{}, map[string][]workspace.Disk{}
 	for id, tenant := range tenants {
 		folder := w.Disks.Folder(tenant.Project.Path)
 		if _, asked := byFolder[folder]; !asked {
@@ -185,7 +186,7 @@ func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string
 }
 
 func (w *Warden) remeasure(ctx context.Context, a *account) {
-	_, err := w.survey(ctx, a, w.watchHelpers, "", "")
+	_, err := w.measure(ctx, a, w.watchHelpers, "", "")
 	w.mu.Lock()
 	if a.waitingSince = (time.Time{}); err != nil && ctx.Err() == nil {
 		if a.failure == nil {
@@ -200,9 +201,9 @@ func (w *Warden) remeasure(ctx context.Context, a *account) {
 	_ = w.enforce(a)
 }
 
-// survey measures a project, after deleting a path if one is given.
-func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, purge, folder string) (m link.Measured, err error) {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+// measure measures a project, after deleting a path if one is given.
+func (w *Warden) measure(ctx context.Context, a *account, helpers chan struct{}, purge, folder string) (m link.Measured, err error) {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	for _, slots := range []chan struct{}{a.turn, helpers} {
 		select {
@@ -222,7 +223,7 @@ func (w *Warden) survey(ctx context.Context, a *account, helpers chan struct{}, 
 	w.mu.Lock()
 	paused := a.frozen || a.breach != ""
 	w.mu.Unlock()
-	if m, err = w.Sandboxes.Survey(ctx, a.project, purge, folder); err != nil {
+	if m, err = w.Sandboxes.Measure(ctx, a.project, purge, folder); err != nil {
 		return m, err
 	}
 	w.mu.Lock()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -103,7 +103,7 @@ func (h *host) Freeze(id string, frozen bool, why string) error {
 	return h.freezeErr
 }
 
-func (h *host) Survey(_ context.Context, of store.Project, purge, _ string) (link.Measured, error) {
+func (h *host) Measure(_ context.Context, of store.Project, purge, _ string) (link.Measured, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.projects()[of.ID]
@@ -132,12 +132,12 @@ func (h *host) Halt(id string) { h.projects()[id].halts++ }
 
 func (*host) Folder(string) string { return "" }
 
-func (h *host) Space(context.Context, string) ([]spec.Disk, error) {
+func (h *host) Space(context.Context, string) ([]workspace.Disk, error) {
 	if h.spaceErr != nil {
 		return nil, h.spaceErr
 	}
 	used := h.alice.size + h.alice.held + h.bob.size + h.others
-	return []spec.Disk{{ID: "disk", Size: h.size, Free: h.size - used, Used: used}}, nil
+	return []workspace.Disk{{ID: "disk", Size: h.size, Free: h.size - used, Used: used}}, nil
 }
 
 // want checks why each is paused. With "" it must run.
@@ -308,7 +308,7 @@ func TestASlowMeasurementPausesOnlyABystanderThatMayBeOver(t *testing.T) {
 }
 
 func TestTheTightestDiskDecides(t *testing.T) {
-	disks := []spec.Disk{{Size: 1000, Free: 150}, {Size: 10_000, Free: 520}}
+	disks := []workspace.Disk{{Size: 1000, Free: 150}, {Size: 10_000, Free: 520}}
 	if got := Tightest(disks, config.Disk{Reserve: 500, FitReserve: true}); got != (Room{Free: 520, Reserve: 500}) {
 		t.Errorf("got %+v", got)
 	}

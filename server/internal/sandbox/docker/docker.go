@@ -2,7 +2,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +9,11 @@ import (
 	"io"
 	"math"
 	"net"
+	"os"
 	"runtime"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -66,9 +68,14 @@ func NewDocker(o Options) (*Docker, error) {
 	return &Docker{socket: o.ProxySocket, proxy: NewProxy(o.ProxySocket, o.Policy.DataDir), policy: o.Policy, guest: spec.GuestHash(o.Guest), link: o.Link}, nil
 }
 
+// Features implements sandbox.Runtime.
+func (*Docker) Features() sandbox.Features {
+	return sandbox.Features{Pause: true, Measure: true, Copy: true}
+}
+
 // Create implements Runtime. The proxy makes the mounts, and removes a
 // container whose limits the engine discarded.
-func (d *Docker) Create(ctx context.Context, req sandbox.Request) (sandbox.Container, error) {
+func (d *Docker) Create(ctx context.Context, req sandbox.Spec) (sandbox.Container, error) {
 	var made sandbox.Container
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
 		info, err := api.Info(ctx)
@@ -81,7 +88,7 @@ func (d *Docker) Create(ctx context.Context, req sandbox.Request) (sandbox.Conta
 		}
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
 		body, err := d.policy.Build(spec.Params{
-			Role: cmp.Or(req.Role, spec.Sandbox), ID: req.ID, ProjectID: req.ProjectID,
+			Role: spec.Role(req.Role), ID: req.ID, ProjectID: req.ProjectID,
 			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest, Target: req.Target,
 		})
 		if err != nil {
@@ -93,13 +100,26 @@ func (d *Docker) Create(ctx context.Context, req sandbox.Request) (sandbox.Conta
 		} else if err != nil {
 			return err
 		}
-		made = sandbox.Container{ID: created.ID, HostUID: host.UID, HostGID: host.GID}
+		made.ID = created.ID
+		made.ExplainUnwritable = func() string { return explainUnwritable(req.Workspace, host.UID, host.GID) }
 		if link == spec.LinkBySocket {
-			made.LinkSocket = spec.LinkSocket(d.policy.DataDir, req.ID)
+			made.LinkAddress = spec.LinkSocket(d.policy.DataDir, req.ID)
 		}
 		return nil
 	})
 	return made, err
+}
+
+func explainUnwritable(folder string, uid, gid int) string {
+	quoted := "'" + strings.ReplaceAll(folder, "'", `'\''`) + "'"
+	fix := fmt.Sprintf(`Give it the folder with "sudo chown -R %[1]d:%[2]d %[3]s", `+
+		`or keep the owner and share it with "sudo setfacl -R -m u:%[1]d:rwX -m d:u:%[1]d:rwX %[3]s"`, uid, gid, quoted)
+	if info, err := os.Stat(folder); err == nil {
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) == uid {
+			fix = fmt.Sprintf(`It owns the folder: run "chmod u+rwx %s", and check that the disk is not read-only`, quoted)
+		}
+	}
+	return fmt.Sprintf("the sandbox runs as uid %d, which cannot write in %s. Nothing was changed. %s", uid, quoted, fix)
 }
 
 // Start implements Runtime.

@@ -40,7 +40,7 @@ func TestLifecycle(t *testing.T) {
 	wantState(sandbox.State{})
 	check(t, s.Start(ctx, made.ID))
 
-	listener, err := unixsock.Listen(made.LinkSocket, 0o666)
+	listener, err := unixsock.Listen(made.LinkAddress, 0o666)
 	check(t, err)
 	defer listener.Close()
 	const dial = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("/run/carrel/link.sock")' && echo connected`
@@ -67,7 +67,7 @@ func TestLifecycle(t *testing.T) {
 			t.Errorf("limits of %d bytes and %d processes", first.MemoryStats.Limit, first.PidsStats.Limit)
 		}
 		check(t, api.ContainerPause(ctx, made.ID))
-		_, err = s.Relay(ctx, made.ID)
+		_, err = s.relay(ctx, made.ID)
 		wantError(t, err, "paused")
 		check(t, api.ContainerUnpause(ctx, made.ID))
 
@@ -89,13 +89,13 @@ func TestLifecycle(t *testing.T) {
 	check(t, s.Remove(ctx, made.ID))
 	_, inspectErr := s.Inspect(ctx, made.ID)
 	_, statsErr := s.CPUTime(ctx, made.ID)
-	_, relayErr := s.Relay(ctx, made.ID)
+	_, relayErr := s.relay(ctx, made.ID)
 	for _, err := range []error{inspectErr, statsErr, relayErr, s.Start(ctx, made.ID)} {
 		if !errors.Is(err, sandbox.ErrGone) {
 			t.Errorf("got %v, want ErrGone", err)
 		}
 	}
-	if _, err := os.Lstat(filepath.Dir(made.LinkSocket)); err == nil {
+	if _, err := os.Lstat(filepath.Dir(made.LinkAddress)); err == nil {
 		t.Error("the link folder is left")
 	}
 	if got := s.sh(s.run(s.request()).ID, "cat ~/file"); got != "kept" {
@@ -107,7 +107,7 @@ func TestHardeningFromInside(t *testing.T) {
 	s := newSite(t, "socket", nil)
 	made := s.run(s.request())
 	for script, want := range map[string]string{
-		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 fmt.Sprintf("%d:%d /home/carrel /", made.HostUID, made.HostGID),
+		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 fmt.Sprintf("%d:%d /home/carrel /", s.policy.UID, s.policy.GID),
 		`echo $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/1/status)`:             "CapEff: 0000000000000000 CapBnd: 0000000000000001 NoNewPrivs: 1 Seccomp: 2",
 		`ls /sys/class/net; getent hosts $(hostname) | head -c 9`:                           "lo\n127.0.0.1",
 		`for p in / /run/carrel /usr/local/bin/carrel; do touch $p; done 2>&1 | grep -c .`:  "3",
@@ -135,8 +135,8 @@ func TestAnEphemeralHomeAndAFolderOfTheUsers(t *testing.T) {
 	req.Workspace = folder
 	made := s.run(req)
 	got := s.sh(made.ID, `cp /bin/true ~ && ~/true && echo $(cat /workspace/note) $(stat -f -c %T ~) $(grep -c /run/carrel /proc/mounts)`)
-	if got != "mine tmpfs 0" || made.LinkSocket != "" {
-		t.Errorf("got %q, and the socket %q", got, made.LinkSocket)
+	if got != "mine tmpfs 0" || made.LinkAddress != "" {
+		t.Errorf("got %q, and the socket %q", got, made.LinkAddress)
 	}
 }
 
@@ -144,7 +144,7 @@ func TestRelayIsAConn(t *testing.T) {
 	s := newSite(t, "exec", nil)
 	made := s.run(s.request())
 	ctx, cancel := context.WithCancel(t.Context())
-	conn, err := s.Relay(ctx, made.ID)
+	conn, err := s.relay(ctx, made.ID)
 	cancel() // bounds only the making
 	check(t, err)
 	defer conn.Close()
@@ -183,7 +183,7 @@ func TestInstallationsDoNotSeeEachOther(t *testing.T) {
 		t.Errorf("listed %v, %v", ids, err)
 	}
 	_, inspectErr := mine.Inspect(ctx, foreign)
-	_, relayErr := mine.Relay(ctx, foreign)
+	_, relayErr := mine.relay(ctx, foreign)
 	for _, err := range []error{inspectErr, relayErr, mine.Start(ctx, foreign), mine.Remove(ctx, foreign)} {
 		if !errors.Is(err, ErrRefused) {
 			t.Errorf("got %v, want ErrRefused", err)

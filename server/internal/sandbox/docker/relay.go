@@ -14,11 +14,26 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// Relay implements Runtime.
-func (d *Docker) Relay(ctx context.Context, containerID string) (net.Conn, error) {
+// Endpoint implements sandbox.Runtime. A container's LinkAddress is the path of its socket,
+// or is empty where a socket cannot cross a mount and an exec carries the link.
+func (d *Docker) Endpoint(c sandbox.Container) (sandbox.Endpoint, error) {
+	if c.LinkAddress == "" {
+		return sandbox.Endpoint{Dial: func(ctx context.Context) (net.Conn, error) { return d.relay(ctx, c.ID) }}, nil
+	}
+	// The sandbox's uid is not the server's. The socket's parent folders keep the host's other users out.
+	listener, err := unixsock.Listen(c.LinkAddress, 0o666)
+	if err != nil {
+		return sandbox.Endpoint{}, err
+	}
+	return sandbox.Endpoint{Listener: listener, Advice: `If sockets cannot cross a mount on this engine, set "sandbox.link: exec"`}, nil
+}
+
+// relay connects to the guest through the stdio of an exec. The context bounds only the connecting.
+func (d *Docker) relay(ctx context.Context, containerID string) (net.Conn, error) {
 	// The client library ignores its context while it upgrades a connection,
 	// so each one is closed from here if the call is abandoned.
 	abandoned, abandon := context.WithCancel(context.WithoutCancel(ctx))

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
@@ -43,41 +44,48 @@ func (p *Proxy) Refusals(ctx context.Context) (refusals spec.Refusals, err error
 
 // Folder returns what to give Space for a project's folder. It is the same for all
 // that Carrel makes.
-func (p *Proxy) Folder(workspace string) string {
-	if filepath.Dir(workspace) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
+func (p *Proxy) Folder(path string) string {
+	if filepath.Dir(path) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
 		return ""
 	}
-	return workspace
+	return path
 }
 
 // Space returns the disks that hold a Folder and the homes.
-func (p *Proxy) Space(ctx context.Context, folder string) (disks []spec.Disk, err error) {
-	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(folder), &disks)
+func (p *Proxy) Space(ctx context.Context, folder string) (disks []workspace.Disk, err error) {
+	var reported []spec.Disk
+	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(folder), &reported)
+	for _, disk := range reported {
+		disks = append(disks, workspace.Disk(disk))
+	}
 	return disks, err
 }
 
 // Identify is spec.Identify, for a folder that the server may not see.
 func (p *Proxy) Identify(folder string) (identity string, err error) {
-	err = p.ask(context.Background(), http.MethodGet, spec.IdentityPath+"?folder="+url.QueryEscape(folder), identifyTimeout, &identity)
+	err = p.call(context.Background(), http.MethodGet, spec.IdentityPath+"?folder="+url.QueryEscape(folder), identifyTimeout, &identity)
 	return identity, err
 }
 
-// Stored returns the ids of the projects that have a folder or a home in the data folder.
-func (p *Proxy) Stored(ctx context.Context) (projects []string, err error) {
+// New implements workspace.Storage. The proxy makes the folder when the project's first container is created.
+func (p *Proxy) New(project string) string { return spec.ProjectDir(p.dataDir, project) }
+
+// List implements workspace.Storage.
+func (p *Proxy) List(ctx context.Context) (projects []string, err error) {
 	err = p.get(ctx, spec.FoldersPath, &projects)
 	return projects, err
 }
 
-// Purge deletes what a project has in the data folder. The project must have no container.
-func (p *Proxy) Purge(ctx context.Context, project string) error {
-	return p.ask(ctx, http.MethodDelete, spec.FoldersPath+"?project="+url.QueryEscape(project), purgeTimeout, new(struct{}))
+// Delete implements workspace.Storage.
+func (p *Proxy) Delete(ctx context.Context, project string) error {
+	return p.call(ctx, http.MethodDelete, spec.FoldersPath+"?project="+url.QueryEscape(project), purgeTimeout, new(struct{}))
 }
 
 func (p *Proxy) get(ctx context.Context, target string, result any) error {
-	return p.ask(ctx, http.MethodGet, target, reportTimeout, result)
+	return p.call(ctx, http.MethodGet, target, reportTimeout, result)
 }
 
-func (p *Proxy) ask(ctx context.Context, method, target string, timeout time.Duration, result any) error {
+func (p *Proxy) call(ctx context.Context, method, target string, timeout time.Duration, result any) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://proxy"+target, nil)

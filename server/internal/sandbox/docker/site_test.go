@@ -18,6 +18,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/proxy"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 // scriptGuest idles as PID 1, and its relay is a shell.
@@ -93,14 +94,15 @@ func (s *site) startProxy() {
 
 const testProject = "project000000001"
 
-func (s *site) request() sandbox.Request {
-	return sandbox.Request{
-		ID: strings.ToLower(rand.Text()[:16]), ProjectID: testProject,
+func (s *site) request() sandbox.Spec {
+	return sandbox.Spec{
+		Role: role.Sandbox,
+		ID:   strings.ToLower(rand.Text()[:16]), ProjectID: testProject,
 		Workspace: spec.ProjectDir(s.policy.DataDir, testProject), Memory: spec.MinMemory,
 	}
 }
 
-func (s *site) run(req sandbox.Request) sandbox.Container {
+func (s *site) run(req sandbox.Spec) sandbox.Container {
 	s.t.Helper()
 	made, err := s.Create(s.t.Context(), req)
 	check(s.t, err)
@@ -111,7 +113,7 @@ func (s *site) run(req sandbox.Request) sandbox.Container {
 // sh returns what a script prints in a container.
 func (s *site) sh(id, script string) string {
 	s.t.Helper()
-	conn, err := s.Relay(s.t.Context(), id)
+	conn, err := s.relay(s.t.Context(), id)
 	check(s.t, err)
 	defer conn.Close()
 	check(s.t, conn.SetDeadline(time.Now().Add(time.Minute)))

@@ -15,7 +15,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/guest"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 // ErrDown is every call's error while the Runtime is down.
@@ -53,7 +53,7 @@ func (r *Runtime) with(id string, act func(*container)) error {
 }
 
 // Create implements sandbox.Runtime.
-func (r *Runtime) Create(_ context.Context, req sandbox.Request) (sandbox.Container, error) {
+func (r *Runtime) Create(_ context.Context, req sandbox.Spec) (sandbox.Container, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.down {
@@ -63,8 +63,9 @@ func (r *Runtime) Create(_ context.Context, req sandbox.Request) (sandbox.Contai
 		r.containers = map[string]*container{}
 	}
 	id := "container-" + req.ID
-	r.containers[id] = &container{guest: guest.New(guest.Options{Helper: req.Role == spec.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"})}
-	return sandbox.Container{ID: id, HostUID: 1000, HostGID: 1000}, nil
+	options := guest.Options{Helper: req.Role == role.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"}
+	r.containers[id] = &container{guest: guest.New(options)}
+	return sandbox.Container{ID: id, ExplainUnwritable: func() string { return "the folder is not writable" }}, nil
 }
 
 // Start implements sandbox.Runtime.
@@ -122,8 +123,17 @@ func (r *Runtime) CPUTime(_ context.Context, id string) (cpu time.Duration, err 
 	return cpu, err
 }
 
-// Relay implements sandbox.Runtime.
-func (r *Runtime) Relay(_ context.Context, id string) (net.Conn, error) {
+// Features implements sandbox.Runtime.
+func (*Runtime) Features() sandbox.Features {
+	return sandbox.Features{Pause: true, Measure: true, Copy: true}
+}
+
+// Endpoint implements sandbox.Runtime.
+func (r *Runtime) Endpoint(c sandbox.Container) (sandbox.Endpoint, error) {
+	return sandbox.Endpoint{Dial: func(context.Context) (net.Conn, error) { return r.dial(c.ID) }}, nil
+}
+
+func (r *Runtime) dial(id string) (net.Conn, error) {
 	ours, theirs := net.Pipe()
 	return ours, r.with(id, func(c *container) {
 		r.links = append(r.links, ours)

@@ -68,7 +68,7 @@ func startAdapter(ctx context.Context, h driver.Host, argv []string, d dialect) 
 	}()
 	s := converse(ctx, h, name, from, adapter, adapter.End, d)
 	// The answer to this may come after output, so that must have its reader. A failure shows in begin.
-	_, _ = adapter.Keep(ctx, driver.AdapterGrace)
+	_, _ = adapter.Detach(ctx, driver.AdapterGrace)
 	return s, nil
 }
 

@@ -16,7 +16,10 @@ const (
 	// MaxMessage bounds a debugger's message, and maxItems the values in it: a few bytes of JSON
 	// can become a large struct.
 	MaxMessage = 16 << 20
-	maxItems   = 300_000
+	// Messages are read at this rate, and each counts as at least minCost.
+	bytesPerSecond = 32 << 20
+	minCost        = 2 << 10
+	maxItems       = 300_000
 )
 
 // ErrTooLarge stands for a message that is over a limit.

@@ -29,6 +29,9 @@ const (
 // Sandbox is where programs and their debuggers run.
 type Sandbox struct{ Link *link.Link }
 
+// Guest returns a client on the sandbox's link.
+func (s Sandbox) Guest() guestclient.Client { return guestclient.On(s.Link) }
+
 // Run runs a command to its end, and returns its standard output. If it fails, the
 // error holds the end of what it said.
 func (s Sandbox) Run(ctx context.Context, c Command, input string) (string, error) {
@@ -71,7 +74,7 @@ func (s Sandbox) Census(ctx context.Context, pid ...int) ([]link.Process, error)
 func ParseCensus(text []byte) ([]link.Process, error) {
 	var census link.ProcessList
 	if Decode(text, &census) != nil || schema.Check(census) != nil {
-		return nil, guestclient.ErrBroken
+		return nil, guestclient.ErrProtocol
 	}
 	return census.Processes, nil
 }
@@ -90,17 +93,17 @@ func (s Sandbox) Examine(ctx context.Context, pid int) (link.Process, error) {
 // Dial connects to a port of the sandbox's own loopback, until ctx ends.
 func (s Sandbox) Dial(ctx context.Context, port int) (net.Conn, error) {
 	if port < 1 || port > 65535 {
-		return nil, guestclient.ErrBroken
+		return nil, guestclient.ErrProtocol
 	}
-	x, err := guestclient.Open(ctx, s.Link, link.Dial{Port: uint16(port)}, Timeout)
+	connecting, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	conn, err := s.Guest().Dial(connecting, uint16(port))
 	if err != nil {
 		return nil, err
-	} else if err := x.Result(nil); err != nil {
-		_ = x.Close()
-		return nil, err
 	}
-	_ = x.Stream.SetDeadline(time.Time{})
-	return link.NewPipe(x.Stream), nil
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	context.AfterFunc(conn.Context(), func() { stop() })
+	return conn, nil
 }
 
 // Relative returns a path from the project's folder, if it is in that.
@@ -116,8 +119,7 @@ func (s Sandbox) Stat(ctx context.Context, path string) (info protocol.FileInfo,
 	if !inside {
 		return info, outside(path)
 	}
-	err = guestclient.For(ctx, s.Link, link.StatFile{Path: strings.TrimSuffix(relative, "/")}, Timeout, &info)
-	return info, err
+	return guestclient.Call(ctx, s.Guest(), link.StatFile{Path: strings.TrimSuffix(relative, "/")}, Timeout)
 }
 
 // Read returns the text of a file of the project.
@@ -128,15 +130,12 @@ func (s Sandbox) Read(ctx context.Context, path string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	x, err := guestclient.Open(ctx, s.Link, link.ReadFile{Path: relative}, Timeout)
+	_, content, err := s.Guest().ReadFile(ctx, relative, Timeout)
 	if err != nil {
 		return "", err
 	}
-	defer x.Close()
-	if _, err := guestclient.Await[*link.FileHead](x); err != nil {
-		return "", err
-	}
-	text, err := io.ReadAll(io.LimitReader(x, MaxSource+1))
+	defer content.Close()
+	text, err := io.ReadAll(io.LimitReader(content, MaxSource+1))
 	if len(text) > MaxSource {
 		return "", protocol.Errorf(protocol.CodeTooLarge, "%.300q is over the limit of %d MiB", relative, MaxSource>>20)
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/agent/debug/sourcemap"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
-	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // Extensions are those of the files that Node.js runs, or that are compiled for it.
@@ -30,8 +29,8 @@ func declarations(ctx context.Context, s driver.Sandbox, function string) (spots
 		Query: strings.ReplaceAll(declaration, "NAME", regexp.QuoteMeta(name)), Regexp: true, CaseSensitive: true,
 		Include: "*" + strings.Join(Extensions, ",*"),
 	}
-	var found protocol.Matches
-	if err := guestclient.For(ctx, s.Link, search, driver.Timeout, &found); err != nil {
+	found, err := guestclient.Call(ctx, s.Guest(), search, driver.Timeout)
+	if err != nil {
 		return nil, err
 	}
 	for _, m := range found.Matches {

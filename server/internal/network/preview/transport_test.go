@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -21,11 +22,11 @@ const hello = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 
 // scriptedApp sends each reply as it is written. A "|" at its end hangs up.
 type scriptedApp struct {
-	fetcher
-	t       *testing.T
-	replies chan string
-	dials   atomic.Int32
-	noisy   atomic.Bool
+	transport *http.Transport
+	t         *testing.T
+	replies   chan string
+	dials     atomic.Int32
+	open      atomic.Int32
 }
 
 func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
@@ -33,7 +34,8 @@ func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
 	for _, reply := range replies {
 		app.replies <- reply
 	}
-	app.dial = func(context.Context, string) (*conn, error) {
+	app.transport = newTransport(func(string) (net.Conn, error) {
+		app.open.Add(1)
 		app.dials.Add(1)
 		near, far := net.Pipe()
 		context.AfterFunc(t.Context(), func() { _ = far.Close() })
@@ -48,13 +50,13 @@ func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
 				_, _ = io.WriteString(far, reply)
 			}
 		}()
-		return &conn{Conn: near, quiet: func() bool { return !app.noisy.Load() }, release: func() {}}, nil
-	}
+		return &conn{Conn: near, release: sync.OnceFunc(func() { app.open.Add(-1) })}, nil
+	})
 	return app
 }
 
 func (app *scriptedApp) ask(ctx context.Context) (*http.Response, error) {
-	return app.fetch(ctx, testenv.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost:3000/", nil))(app.t))
+	return app.transport.RoundTrip(testenv.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost:3000/", nil))(app.t))
 }
 
 // text is the next reply's body, or "failed".
@@ -71,7 +73,7 @@ func (app *scriptedApp) text() string {
 	return string(body)
 }
 
-func TestALineIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
+func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 	for name, c := range map[string]struct {
 		first, want string
 		dials       int32
@@ -87,13 +89,15 @@ func TestALineIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 		"a short body":    {strings.TrimSuffix(hello, "o") + "|", "failed", 2},
 		"no reply":        {"|", "failed", 2},
 		"no HTTP":         {"SSH-2.0\r\n", "failed", 2},
-		"an upgrade":      {"HTTP/1.1 101 Switching Protocols\r\nUpgrade: h2c\r\n\r\n", "failed", 2},
 		"a vast header":   {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyHeader) + "\r\n\r\n", "failed", 2},
 		"endless hints":   {strings.Repeat("HTTP/1.1 103 Early Hints\r\n\r\n", maxReplyHeader/16), "failed", 2},
 	} {
 		app := newScriptedApp(t, c.first, hello)
-		if first, second := app.text(), app.text(); first != c.want || second != "hello" || app.dials.Load() != c.dials || app.open != 1 {
-			t.Errorf("%s: got %q and %q after %d dials, with %d lines open", name, first, second, app.dials.Load(), app.open)
+		first := app.text()
+		// The transport notices a spoilt connection in the background.
+		testenv.Eventually(t, name, func() bool { return app.open.Load() == 2-c.dials })
+		if second := app.text(); first != c.want || second != "hello" || app.dials.Load() != c.dials {
+			t.Errorf("%s: got %q and %q after %d dials", name, first, second, app.dials.Load())
 		}
 	}
 }
@@ -103,33 +107,18 @@ func TestARequestIsSentAgainOnlyIfNoReplyBegan(t *testing.T) {
 	if got := strings.Join([]string{app.text(), app.text(), app.text(), app.text()}, " "); got != "hello hello failed hello" {
 		t.Errorf("got %s", got)
 	}
-	if app.noisy.Store(true); app.text() != "hello" || app.dials.Load() != 4 {
-		t.Errorf("a line on which the app had spoken was used: %d dials", app.dials.Load())
-	}
 }
 
-func TestLinesAreBoundedAndEndWithTheirRequests(t *testing.T) {
-	app := newScriptedApp(t)
+func TestAConnectionEndsWithItsRequest(t *testing.T) {
+	app := newScriptedApp(t, strings.TrimSuffix(hello, "o"))
 	ctx, cancel := context.WithCancel(t.Context())
-	var bodies []io.ReadCloser
-	for range maxLines {
-		app.replies <- strings.TrimSuffix(hello, "o")
-		bodies = append(bodies, testenv.Must(app.ask(ctx))(t).Body) //nolint:bodyclose // Closed below.
-	}
-	if _, err := app.ask(ctx); !errors.Is(err, errNotFetched) { //nolint:bodyclose // There is none.
-		t.Errorf("beyond the bound, got %v", err)
-	}
-	testenv.Check(t, bodies[0].Close())
+	resp := testenv.Must(app.ask(ctx))(t) //nolint:bodyclose // Closed below.
+	defer resp.Body.Close()
 	cancel()
-	for _, body := range bodies {
-		if _, err := io.ReadAll(body); err == nil {
-			t.Error("a reply that was cut off passed for whole")
-		}
-		testenv.Check(t, body.Close())
+	if _, err := io.ReadAll(resp.Body); err == nil {
+		t.Error("a reply that was cut off passed for whole")
 	}
-	if app.open != 0 || len(app.idle) != 0 {
-		t.Errorf("%d lines are open and %d idle", app.open, len(app.idle))
-	}
+	testenv.Eventually(t, "the connection to close", func() bool { return app.open.Load() == 0 })
 }
 
 func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
@@ -146,12 +135,12 @@ func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
 func TestARequestThatHasEndedWaitsForNoConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		full := &box{ctx: t.Context(), dials: make(chan struct{})}
-		app := &scriptedApp{t: t, fetcher: fetcher{dial: full.dial}}
+		app := &scriptedApp{t: t, transport: newTransport(func(address string) (net.Conn, error) { return full.dial(full.ctx, address) })}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		if _, err := app.ask(ctx); err == nil || time.Since(start) != time.Second || app.open != 0 { //nolint:bodyclose // There is none.
-			t.Errorf("got %v after %v, with %d lines open", err, time.Since(start), app.open)
+		if _, err := app.ask(ctx); err == nil || time.Since(start) != time.Second { //nolint:bodyclose // There is none.
+			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
 }
@@ -167,7 +156,7 @@ func TestARequestThatHasEndedIsNotSent(t *testing.T) {
 }
 
 func TestOnePortGetsAtMostHalfOfTheConnections(t *testing.T) {
-	if most := maxLines + newTransport(&box{}).MaxConnsPerHost; most > link.MaxDials/2 {
+	if most := newTransport(nil).MaxConnsPerHost; most > link.MaxDials/2 {
 		t.Errorf("one port may have %d", most)
 	}
 }

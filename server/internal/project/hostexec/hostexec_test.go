@@ -1,20 +1,32 @@
-package session
+package hostexec
 
 import (
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
+	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 func TestAWarningStandsUntilItIsDismissed(t *testing.T) {
-	f := newFixture(t)
-	s := testenv.Must(f.sup.Create(Request{Project: f.Project("alice")}))(t)
+	f := testenv.New(t)
+	watcher := &Watcher{Receipts: f.Receipts, Log: f.Log, Now: f.Now}
+	var server *sessiontest.Server
+	restartServer := func() {
+		if server != nil {
+			server.Close()
+		}
+		server = sessiontest.Open(t, f, f.Runtime)
+		server.Subscribe(watcher.Hooks())
+		server.Start()
+	}
+	restartServer()
+	s := testenv.Must(server.Create(session.Request{Project: f.Project("alice")}))(t)
 	write := func(path, text string) {
 		path = filepath.Join(s.Project.Path, path)
 		testenv.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -37,45 +49,19 @@ func TestAWarningStandsUntilItIsDismissed(t *testing.T) {
 	first := warns(".git/hooks")
 
 	write(".envrc", "after the last look")
-	f.open()
-	s = f.sup.Find(s.ID)
+	restartServer()
+	s = server.Find(s.ID)
 	warns(".git/hooks")
 	testenv.Check(t, s.Start(t.Context(), 0))
-	_ = testenv.Refused(t, s.DismissWarning(first.At), protocol.CodeChanged)
-	testenv.Check(t, s.DismissWarning(warns(".envrc", ".git/hooks").At))
+	_ = testenv.Refused(t, watcher.Dismiss(s, first.At), protocol.CodeChanged)
+	testenv.Check(t, watcher.Dismiss(s, warns(".envrc", ".git/hooks").At))
 
 	testenv.Check(t, os.Remove(filepath.Join(s.Project.Path, ".envrc")))
-	f.open()
-	s = f.sup.Find(s.ID)
-	f.awaitState(s, protocol.StateRunning)
+	restartServer()
+	s = server.Find(s.ID)
+	server.Await(s.ID, protocol.StateRunning)
 	warns()
 	if changes, dismissals := f.Count("project.warning", audit.Event), f.Count("project.warning", audit.Allow); changes != 2 || dismissals != 1 {
 		t.Errorf("receipts of %d changes and %d dismissals", changes, dismissals)
 	}
-}
-
-func TestChoresAreNotActivityAndHideNone(t *testing.T) {
-	f := newFixture(t)
-	s := f.start()
-	burn := func() { testenv.Check(t, f.Runtime.Burn(s.View().Session.Container, 20*time.Second)) }
-	// Every other chore is still in progress when the patrol comes.
-	var done func(time.Duration)
-	poll := func() {
-		if done != nil {
-			done(20 * time.Second)
-			done = nil
-			return
-		}
-		done = s.Chore()
-		burn()
-	}
-	f.pass(2*time.Hour, func() {
-		poll()
-		burn()
-		if now := s.View().Session; now.Notice != nil {
-			t.Fatalf("a busy session has %+v", now.Notice)
-		}
-	})
-	f.pass(55*time.Minute, poll)
-	wantNotice(t, s.View().Session, protocol.NoticeIdle, "stop soon")
 }

@@ -1,4 +1,4 @@
-package session
+package sandbox_test
 
 import (
 	"context"
@@ -12,19 +12,38 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
+	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
+type fixture struct {
+	t *testing.T
+	*testenv.Env
+	sup *sessiontest.Server
+}
+
 func withSpares(t *testing.T, spares, maxContainers int) *fixture {
-	f := newFixture(t)
-	f.sup.Limits.Spares, f.sup.MaxContainers = spares, maxContainers
+	t.Parallel()
+	f := &fixture{t: t, Env: testenv.New(t)}
+	f.Config.Sessions.Spares, f.Config.Proxy.MaxContainers = spares, maxContainers
+	f.open(f.Runtime)
 	return f
 }
 
-func (f *fixture) startOn(p store.Project, memory int64) (s *Session, container string) {
-	s = testenv.Must(f.sup.Create(Request{Project: p, Memory: memory}))(f.t)
+// open starts a server in place of the last.
+func (f *fixture) open(runtime sandbox.Runtime) {
+	if f.sup != nil {
+		f.sup.Close()
+	}
+	f.sup = sessiontest.Open(f.t, f.Env, runtime)
+	f.sup.Start()
+}
+
+func (f *fixture) startOn(p store.Project, memory int64) (s *session.Session, container string) {
+	s = testenv.Must(f.sup.Create(session.Request{Project: p, Memory: memory}))(f.t)
 	testenv.Check(f.t, s.Start(f.t.Context(), 0))
 	return s, s.View().Session.Container
 }
@@ -33,12 +52,12 @@ func (f *fixture) startOn(p store.Project, memory int64) (s *Session, container 
 func (f *fixture) spareOf(p store.Project) string {
 	var left []string
 	testenv.Eventually(f.t, "a spare", func() bool {
-		if spares := f.sup.sparesOf(""); len(spares) != 1 || spares[0].project != p || !ended(spares[0].begun) {
+		if spares := f.sup.Spares.List(); len(spares) != 1 || spares[0].Project != p || !spares[0].Begun {
 			return false
 		}
-		left = slices.DeleteFunc(f.containers(), func(id string) bool {
+		left = slices.DeleteFunc(f.Containers(), func(id string) bool {
 			state, _ := f.Runtime.Inspect(f.t.Context(), id)
-			return !state.Running || slices.ContainsFunc(f.sup.All(), func(s *Session) bool { return s.View().Session.Container == id })
+			return !state.Running || slices.ContainsFunc(f.sup.All(), func(s *session.Session) bool { return s.View().Session.Container == id })
 		})
 		return len(left) == 1
 	})
@@ -57,9 +76,9 @@ func TestASpareServesOneSessionOfItsProjectAndOutlastsTheServerThere(t *testing.
 	if _, third := f.startOn(p, 0); second != spare || third == spare || f.Count("container.start", audit.Allow) != 4 {
 		t.Fatalf("the spare was %s, and the sessions got %s and %s", spare, second, third)
 	}
-	f.open()
-	if now := f.await(f.sup.Find(s.ID), "the session", func(s protocol.Session) bool { return s.State == protocol.StateRunning }); now.Container != spare || len(f.containers()) != 4 {
-		t.Errorf("got %+v, and the containers %v", now, f.containers())
+	f.open(f.Runtime)
+	if now := f.sup.Await(s.ID, protocol.StateRunning); now.Container != spare || len(f.Containers()) != 4 {
+		t.Errorf("got %+v, and the containers %v", now, f.Containers())
 	}
 }
 
@@ -73,10 +92,10 @@ func TestASpareThatDiffersFromANewSandboxIsNotUsed(t *testing.T) {
 	} {
 		spare := f.spareOf(p)
 		testenv.Check(t, s.Restart(t.Context(), testenv.Must(spoil(spare))(t)))
-		testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), spare) })
+		testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.Containers(), spare) })
 	}
 	testenv.Check(t, f.Runtime.Kill(f.spareOf(p), sandbox.State{}))
-	testenv.Eventually(t, "a dead spare to go", func() bool { return len(f.containers()) == 1 })
+	testenv.Eventually(t, "a dead spare to go", func() bool { return len(f.Containers()) == 1 })
 }
 
 func TestSparesAreBoundedAndGiveWay(t *testing.T) {
@@ -85,19 +104,19 @@ func TestSparesAreBoundedAndGiveWay(t *testing.T) {
 	f.startOn(first, 0)
 	f.spareOf(first)
 	s, _ := f.startOn(second, 0)
-	if f.spareOf(second); len(f.containers()) != 3 {
-		t.Fatalf("with room for one spare, got %v", f.containers())
+	if f.spareOf(second); len(f.Containers()) != 3 {
+		t.Fatalf("with room for one spare, got %v", f.Containers())
 	}
 	testenv.Check(t, s.Stop(t.Context(), "test"))
 	testenv.Must(f.Projects.Remove(t.Context(), "alice", second.ID))(t)
-	if len(f.containers()) != 1 {
-		t.Fatalf("after a project was removed, got %v", f.containers())
+	if len(f.Containers()) != 1 {
+		t.Fatalf("after a project was removed, got %v", f.Containers())
 	}
 	f.startOn(first, 0)
 	f.spareOf(first)
-	f.start()
-	if f.start(); len(f.containers()) != 4 || len(f.sup.sparesOf("")) > 0 {
-		t.Errorf("at the cap, got %v", f.containers())
+	f.sup.Run(f.Project("alice"))
+	if f.sup.Run(f.Project("alice")); len(f.Containers()) != 4 || len(f.sup.Spares.List()) > 0 {
+		t.Errorf("at the cap, got %v", f.Containers())
 	}
 }
 
@@ -109,22 +128,27 @@ type stalled struct {
 	over    func(context.Context) error
 }
 
-func (r *stalled) Relay(ctx context.Context, id string) (net.Conn, error) {
-	if r.armed.Swap(false) {
-		r.reached <- id
-		if err := r.over(ctx); err != nil {
-			return nil, err
+func (r *stalled) Endpoint(c sandbox.Container) (sandbox.Endpoint, error) {
+	endpoint, err := r.Runtime.Endpoint(c)
+	dial := endpoint.Dial
+	endpoint.Dial = func(ctx context.Context) (net.Conn, error) {
+		if r.armed.Swap(false) {
+			r.reached <- c.ID
+			if err := r.over(ctx); err != nil {
+				return nil, err
+			}
 		}
+		return dial(ctx)
 	}
-	return r.Runtime.Relay(ctx, id)
+	return endpoint, err
 }
 
 // stallingSpare has a spare made for a project, and returns its container once that has stalled.
 func (f *fixture) stallingSpare(p store.Project, over func(context.Context) error) string {
 	engine := &stalled{Runtime: f.Runtime, reached: make(chan string, 1), over: over}
 	engine.armed.Store(true)
-	f.sup.Runtime = engine
-	f.sup.wantSpare(p, int64(f.Config.Sandbox.Memory))
+	f.open(engine)
+	f.sup.Spares.Prepare(p, int64(f.Config.Sandbox.Memory))
 	return <-engine.reached
 }
 
@@ -136,10 +160,10 @@ func TestASessionDoesNotWaitLongForASpareThatIsStuck(t *testing.T) {
 		return ctx.Err()
 	})
 	began := time.Now()
-	if f.startOn(p, 0); time.Since(began) > launchTimeout/2 {
+	if f.startOn(p, 0); time.Since(began) > sandbox.StartTimeout/2 {
 		t.Errorf("the start took %v", time.Since(began))
 	}
-	testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.containers(), stuck) })
+	testenv.Eventually(t, "the spare to go", func() bool { return !slices.Contains(f.Containers(), stuck) })
 }
 
 func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
@@ -150,13 +174,13 @@ func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
 		<-release
 		return nil
 	})
-	f.sup.wantSpare(f.Project("alice"), int64(f.Config.Sandbox.Memory))
-	testenv.Eventually(t, "two spares", func() bool { return len(f.containers()) == 2 })
-	oldest := f.sup.sparesOf(p.ID)[0]
+	f.sup.Spares.Prepare(f.Project("alice"), int64(f.Config.Sandbox.Memory))
+	testenv.Eventually(t, "two spares", func() bool { return len(f.Containers()) == 2 })
+	oldest := f.sup.Spares.List()[0]
 
 	var starts sync.WaitGroup
 	start := func(p store.Project) {
-		s := testenv.Must(f.sup.Create(Request{Project: p}))(t)
+		s := testenv.Must(f.sup.Create(session.Request{Project: p}))(t)
 		starts.Go(func() {
 			if err := s.Start(t.Context(), 0); err != nil {
 				t.Error(err)
@@ -164,11 +188,11 @@ func TestASpareThatHasGivenWayIsNotTaken(t *testing.T) {
 		})
 	}
 	start(f.Project("alice"))
-	<-oldest.ctx.Done()
+	<-oldest.Unwanted
 	start(p)
 	time.AfterFunc(time.Second, func() { close(release) })
 	starts.Wait()
-	if left := f.containers(); len(left) != 2 || slices.Contains(left, doomed) {
+	if left := f.Containers(); len(left) != 2 || slices.Contains(left, doomed) {
 		t.Errorf("under a cap of 2, got %v after %s gave way", left, doomed)
 	}
 }
@@ -199,12 +223,12 @@ func (r doomed) Current(ctx context.Context, id string) (bool, error) {
 
 func TestASpareThatDiesAsItIsTakenIsReplaced(t *testing.T) {
 	f := withSpares(t, 8, 100)
-	f.sup.Runtime = doomed{f.Runtime, func(id string) error { return f.Runtime.Kill(id, sandbox.State{}) }}
+	f.open(doomed{f.Runtime, func(id string) error { return f.Runtime.Kill(id, sandbox.State{}) }})
 	p := f.Project("alice")
 	f.startOn(p, 0)
 	spare := f.spareOf(p)
 	s, container := f.startOn(p, 0)
-	if now := s.View().Session; container == spare || now.State != protocol.StateRunning || now.Notice != nil || slices.Contains(f.containers(), spare) {
-		t.Errorf("the spare was %s; got %+v, and the containers %v", spare, now, f.containers())
+	if now := s.View().Session; container == spare || now.State != protocol.StateRunning || now.Notice != nil || slices.Contains(f.Containers(), spare) {
+		t.Errorf("the spare was %s; got %+v, and the containers %v", spare, now, f.Containers())
 	}
 }

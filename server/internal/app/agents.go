@@ -1,0 +1,50 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/agent/debug"
+	"github.com/carrel-dev/carrel/server/internal/agent/mcp"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool"
+	"github.com/carrel-dev/carrel/server/internal/agent/tool/broker"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/store"
+)
+
+// buildAgents builds the tool gateway, the debugger, and the MCP service that offers both to agents.
+func (s *Server) buildAgents(_ context.Context, opts Options, all *services) (err error) {
+	cfg := opts.Config
+	all.gateway, err = tool.New(tool.Options{
+		Settings: cfg.Tools, Dir: cfg.ToolsDir(), StateDir: cfg.StateDir(), Gate: all.gate, Receipts: all.receipts,
+		Launcher: all.launcher, Sessions: all.sessions, Workspaces: all.workspaces, Log: opts.Log, Now: time.Now,
+		Connect: func(l *link.Link, p store.Project, hosts []string) (tool.Egress, error) {
+			return all.egress.AttachWorker(l, p, hosts)
+		},
+		Broker: broker.Broker{
+			Configured: cfg.Tools.Credentials, Stored: all.vault.Unbound, Command: hostTools(opts, all.projects).Command, Client: all.client,
+		},
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(all.gateway.Close)
+	for _, warning := range all.gateway.List().Warnings {
+		opts.Log.Warn(warning)
+	}
+	if cfg.Tools.AllowUnsigned {
+		opts.Log.Warn("tools.allow_unsigned is on: a pack needs no signature")
+	}
+
+	all.debugger = debug.New(debug.Options{
+		Settings: cfg.Debug, Gate: all.gate, Receipts: all.receipts, Sessions: all.sessions, Launcher: all.launcher,
+		Secrets: all.vault.Known, Log: opts.Log, Now: time.Now,
+	})
+	s.onClose(all.debugger.Close)
+
+	all.agents = mcp.New(mcp.Options{
+		Version: opts.Version, Console: all.console, Checkpoints: all.checkpoints, Gateway: all.gateway, Debugger: all.debugger,
+		PreviewRules: all.previews.Rules, Receipts: all.receipts, Log: opts.Log, Now: time.Now,
+	})
+	return nil
+}

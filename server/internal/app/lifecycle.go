@@ -1,0 +1,46 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/carrel-dev/carrel/server/internal/identity"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// subscribe lists all that happens as sessions and projects come and go.
+func (all *services) subscribe(log *slog.Logger) {
+	// The store deletes the rules and approvals of a session or project along with its record.
+	reloadRules := func() {
+		if err := all.gate.Reload(context.Background()); err != nil {
+			log.Error("reading the rules again", "error", err)
+		}
+	}
+
+	all.sessions.Subscribe(session.Hooks{Admit: all.disk.Admit})
+	all.sessions.Subscribe(session.Hooks{
+		Prepare: func(ctx context.Context, a session.Active, l *link.Link) error {
+			return all.egress.DiscoverRegistries(ctx, l, func() (string, error) { return a.Sandbox.Image(ctx) })
+		},
+		Attach: func(a session.Active, l *link.Link) error {
+			return all.egress.Attach(l, a.Caller(identity.FromSandbox))
+		},
+		Removed: func(*session.Session) { all.egress.Sweep(all.sessionExists) },
+	})
+	all.sessions.Subscribe(all.hostExec.Hooks())
+	all.sessions.Subscribe(all.agents.Hooks())
+	all.sessions.Subscribe(session.Hooks{
+		AgentChanged: func(s *session.Session, state protocol.AgentState) { all.notifier.Agent(s.Project.User, s.ID, state) },
+	})
+	all.sessions.Subscribe(session.Hooks{Removed: func(*session.Session) { reloadRules() }})
+	if all.console != nil {
+		all.sessions.Subscribe(all.console.Hooks())
+	}
+
+	all.projects.Subscribe(project.Hooks{Vacated: all.disk.Forget})
+	all.projects.Subscribe(project.Hooks{Purge: all.checkpoints.Forget})
+	all.projects.Subscribe(project.Hooks{Purged: func(string) { reloadRules() }})
+}

@@ -1,0 +1,114 @@
+// Package clone makes a new project from a git repository. The clone runs in the project's first sandbox.
+package clone
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/approval"
+	"github.com/carrel-dev/carrel/server/internal/audit"
+	"github.com/carrel-dev/carrel/server/internal/identity"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/project"
+	"github.com/carrel-dev/carrel/server/internal/project/hostexec"
+	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+// timeout lets the guest's own timeout, whose message says more, come first.
+const timeout = protocol.CloneTimeout + 10*time.Second
+
+// Service clones repositories. Its refusals are *protocol.Error.
+type Service struct {
+	Projects *project.Registry
+	Sessions *session.Supervisor
+	Gate     *approval.Gate
+	HostExec *hostexec.Watcher
+	Receipts *audit.Log
+	Log      *slog.Logger
+}
+
+// Request is a user's request for a clone.
+type Request struct {
+	User, URL string
+	// Name is the project's. It defaults to the repository's.
+	Name string
+	// Receipt starts a receipt that says where the request came from.
+	Receipt func(action, verdict, reason string) protocol.Receipt
+}
+
+// Clone returns the running session of the new project. If the clone fails, the project is purged.
+// Should the purge fail too, or the server be killed, the project stays listed.
+func (s *Service) Clone(ctx context.Context, req Request) (*session.Session, error) {
+	from, err := parseRemote(req.URL)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalid, "%v", err)
+	}
+	p, err := s.Projects.Create(ctx, req.User, strings.TrimSpace(req.Name), from.name)
+	if err != nil {
+		return nil, err
+	}
+	s.Receipts.Note(project.Receipt(req.Receipt("project.add", audit.Allow, "the user asked"), p, nil))
+
+	var made *session.Session
+	if err = s.allow(req, p, from); err == nil {
+		made, err = s.Sessions.CreateAndStart(session.Request{Project: p})
+	}
+	if err == nil {
+		err = s.runGit(ctx, req, made, from)
+	}
+	if err != nil {
+		s.undo(context.WithoutCancel(ctx), req, p, made)
+		return nil, err
+	}
+	return made, nil
+}
+
+// allow lets the project reach the repository, since the user has named it. It overrides no existing rule.
+func (s *Service) allow(req Request, p store.Project, from remote) error {
+	for kind, subject := range map[string]string{protocol.AskHost: from.host, protocol.AskGit: from.repository} {
+		request := approval.Request{Caller: identity.Caller{Project: p}, Kind: kind, Subject: subject}
+		if subject == "" || s.Gate.Judge(request).Verdict != protocol.VerdictAsk {
+			continue
+		}
+		rule := store.Rule{Kind: kind, Subject: subject, User: req.User, Project: p.ID, Allow: true}
+		if _, err := s.Gate.AddRule(rule, req.Receipt("rule.add", audit.Allow, "the user asked for a clone")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) runGit(ctx context.Context, req Request, in *session.Session, from remote) error {
+	guest := in.Guest()
+	guest.OnViolation = func() {
+		receipt := req.Receipt("link", audit.Deny, "the guest broke the protocol")
+		receipt.Session = in.ID
+		s.Receipts.Fold(receipt)
+	}
+	err := s.HostExec.WhileCloning(in, func() error { return guest.Do(ctx, link.GitClone{URL: from.url}, timeout) })
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && strings.Contains(refusal.Message, "could not read Username") {
+		return protocol.Errorf(refusal.Code, `the repository is private, or does not exist. `+
+			`For a private one, store a token with "carrel secret set NAME --git --host %s"`, strings.TrimSuffix(from.host, ":443"))
+	}
+	return err
+}
+
+// undo removes the session, which may be nil, and purges the project.
+func (s *Service) undo(ctx context.Context, req Request, p store.Project, made *session.Session) {
+	var removeErr error
+	if made != nil {
+		removeErr = made.Remove(ctx)
+	}
+	record, purgeErr := s.Projects.Purge(ctx, req.User, p.ID)
+	if record.Removed() {
+		s.Receipts.Note(project.Receipt(req.Receipt("project.purge", audit.Allow, "the user asked"), p, purgeErr))
+	}
+	if err := errors.Join(removeErr, purgeErr); err != nil {
+		s.Log.Error("purging a project whose clone failed", "project", p.ID, "error", err)
+	}
+}

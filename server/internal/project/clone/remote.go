@@ -1,0 +1,47 @@
+package clone
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/carrel-dev/carrel/server/internal/network/hostname"
+	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
+)
+
+// remote is a repository to clone.
+type remote struct {
+	url, name string
+	// host is a subject for protocol.AskHost, and repository one for protocol.AskGit, if it can be.
+	host, repository string
+}
+
+var scpAddress = regexp.MustCompile(`^[^/]+@[^/:]+:[^/]`)
+
+func parseRemote(text string) (r remote, err error) {
+	if text = strings.TrimSpace(text); scpAddress.MatchString(text) && !strings.Contains(text, "://") || strings.HasPrefix(text, "ssh://") {
+		return r, errors.New("a new project has no SSH key: give the repository's https address")
+	} else if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "https" && u.Scheme != "http" || strings.Trim(u.Path, "/") == "" || u.RawQuery+u.Fragment != "":
+		return r, errors.New("give the address of a repository, like https://github.com/owner/name")
+	case strings.Contains(u.User.String(), ":"):
+		return r, errors.New(`a password in the address would be kept in the project: leave it out, and use "carrel secret set"`)
+	}
+	u.User = nil // Some hosts put a user's name in the address that they offer.
+	host, err := hostname.Parse(u.Scheme + "://" + u.Host)
+	if err != nil || host.Wildcard {
+		return r, cmp.Or(err, errors.New("the address must name one host"))
+	}
+	r = remote{url: u.String(), name: strings.TrimSuffix(path.Base(u.Path), ".git"), host: host.String()}
+	if u.Scheme == "https" {
+		r.repository, _ = binding.ParseRepository(r.host + u.Path)
+	}
+	return r, nil
+}

@@ -1,0 +1,189 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/config"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
+	"github.com/carrel-dev/carrel/server/internal/store"
+	"github.com/carrel-dev/carrel/server/protocol"
+)
+
+const (
+	// StartTimeout bounds the creation of a container, and its start up to a working link.
+	StartTimeout = time.Minute
+	// engineTimeout bounds each other call to the runtime.
+	engineTimeout = 20 * time.Second
+	// A user may start LaunchBurst containers at once, and then one a second.
+	LaunchBurst = 60
+)
+
+// memoryOf is the memory limit of each family of roles. A session chooses its own sandbox's.
+var memoryOf = map[role.Role]int64{
+	role.Helper:  256 << 20, // Enough for the listing of the largest folder that a checkpoint takes.
+	role.Worker:  512 << 20,
+	role.Sidecar: int64(config.MinMemory),
+}
+
+// Receipts is the audit log.
+type Receipts interface {
+	Record(protocol.Receipt) error
+	Note(protocol.Receipt)
+	Fold(protocol.Receipt)
+}
+
+// Options are a Launcher's settings and collaborators.
+type Options struct {
+	Runtime  Runtime
+	Settings config.Sandbox
+	// CheckProject refuses a project on which no container may start.
+	CheckProject func(store.Project) error
+	Receipts     Receipts
+	Log          *slog.Logger
+	Now          func() time.Time
+}
+
+// Launcher creates every container that the server uses, and removes those that it has lost track of.
+type Launcher struct {
+	Options
+
+	// creating is held for reading while a container may exist that instances does not list yet.
+	creating sync.RWMutex
+
+	mu        sync.Mutex
+	instances map[string]*Instance     // By container id.
+	limiters  map[string]*rate.Limiter // By user.
+}
+
+// NewLauncher does not contact the runtime.
+func NewLauncher(opts Options) *Launcher {
+	return &Launcher{Options: opts, instances: map[string]*Instance{}, limiters: map[string]*rate.Limiter{}}
+}
+
+// Request describes a container to start.
+type Request struct {
+	Role    role.Role
+	Project store.Project
+	// Memory is a sandbox's limit in bytes. The other roles have fixed limits.
+	Memory int64
+	// Target is the sandbox whose processes a sidecar sees.
+	Target *Instance
+}
+
+// Launch creates and starts a container, and returns it once its guest is linked. The caller must remove it.
+// A caller that has to act between the two steps uses Create and Instance.Start.
+func (l *Launcher) Launch(ctx context.Context, req Request) (*Instance, error) {
+	// Helpers are exempt, because they enforce disk limits. Their callers bound how many run at once.
+	if req.Role != role.Helper {
+		if err := l.Throttle(req.Project.User); err != nil {
+			return nil, err
+		}
+	}
+	in, err := l.Create(ctx, req)
+	if _, refused := errors.AsType[*protocol.Error](err); refused {
+		return nil, err
+	}
+	if err == nil {
+		if err = in.Start(ctx); err == nil {
+			return in, nil
+		}
+		_ = in.Remove()
+	}
+	return nil, protocol.Errorf(protocol.CodeUnavailable, "the %s container did not start: %v", req.Role.Family(), err)
+}
+
+// Create makes a container and does not start it. The caller must remove it.
+func (l *Launcher) Create(ctx context.Context, req Request) (*Instance, error) {
+	if err := l.CheckProject(req.Project); err != nil {
+		return nil, err
+	}
+	spec := Spec{Role: req.Role, ID: ids.New(), ProjectID: req.Project.ID, Workspace: req.Project.Path, Memory: req.Memory}
+	if fixed, ok := memoryOf[req.Role.Family()]; ok {
+		spec.Memory = min(fixed, int64(max(l.Settings.MaxMemory, config.MinMemory)))
+	}
+	if req.Target != nil {
+		spec.Target = req.Target.Container.ID
+	}
+	// A caller that hangs up must not leave a container half made.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StartTimeout)
+	defer cancel()
+	l.creating.RLock()
+	defer l.creating.RUnlock()
+	container, err := l.Runtime.Create(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return l.track(&Instance{ID: spec.ID, Role: req.Role, Project: req.Project, Memory: spec.Memory, Container: container}), nil
+}
+
+// Adopt takes over a sandbox that an earlier server started. The caller goes on to Listen and Connect.
+func (l *Launcher) Adopt(record store.Sandbox, p store.Project) *Instance {
+	in := &Instance{
+		ID: record.ID, Role: role.Sandbox, Project: p, Memory: record.Memory, Adopted: true,
+		Container: Container{ID: record.Container, LinkAddress: record.LinkSocket}, guestKey: record.GuestKey,
+	}
+	in.pauseUnknown.Store(true)
+	return l.track(in)
+}
+
+func (l *Launcher) track(in *Instance) *Instance {
+	in.launcher, in.redials = l, make(chan *link.Link)
+	in.ctx, in.cancel = context.WithCancel(context.Background())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.instances[in.Container.ID] = in
+	return in
+}
+
+func (l *Launcher) untrack(in *Instance) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.instances, in.Container.ID)
+}
+
+func (l *Launcher) tracked() map[string]*Instance {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.instances)
+}
+
+// InUse reports whether a project has a container in any role.
+func (l *Launcher) InUse(projectID string) bool {
+	for _, in := range l.tracked() {
+		if in.Project.ID == projectID {
+			return true
+		}
+	}
+	return false
+}
+
+// Throttle counts one container against the user's rate, or refuses it.
+func (l *Launcher) Throttle(user string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.limiters[user] == nil {
+		l.limiters[user] = rate.NewLimiter(rate.Every(time.Second), LaunchBurst)
+	}
+	if l.limiters[user].AllowN(l.Now(), 1) {
+		return nil
+	}
+	return &protocol.Error{
+		Code: protocol.CodeRateLimited, Message: "you are starting sandboxes too quickly: retry in 1s", RetryAfterMS: 1000,
+	}
+}
+
+// Close stops listening for guests. Their containers keep running, for the next server to adopt.
+func (l *Launcher) Close() {
+	for _, in := range l.tracked() {
+		in.disconnect()
+	}
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package sandbox_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
+)
+
+// recording notes the spec of each container.
+type recording struct {
+	sandbox.Runtime
+	specs []sandbox.Spec
+}
+
+func (r *recording) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
+	r.specs = append(r.specs, spec)
+	return r.Runtime.Create(ctx, spec)
+}
+
+func TestEveryRoleIsLaunchedWithItsMemoryAndRemoved(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t)
+	env.Config.Sandbox.MaxMemory = 300 << 20
+	runtime := &recording{Runtime: env.Runtime}
+	launcher, _ := env.NewLauncher(runtime)
+	p := env.Project("alice")
+	for kind, wantMiB := range map[role.Role]int64{role.Sandbox: 200, role.Helper: 256, role.ReadingWorker: 300, role.Sidecar: 128} {
+		in := testenv.Must(launcher.Launch(t.Context(), sandbox.Request{Role: kind, Project: p, Memory: 200 << 20}))(t)
+		launcher.RemoveOrphans(t.Context())
+		spec := runtime.specs[len(runtime.specs)-1]
+		if spec.Role != kind || spec.Memory>>20 != wantMiB || !launcher.InUse(p.ID) || len(env.Containers()) != 1 {
+			t.Errorf("%s: got %+v, and the containers %v", kind, spec, env.Containers())
+		}
+		testenv.Check(t, in.Remove())
+		if in.Link.Context().Err() == nil || launcher.InUse(p.ID) || len(env.Containers()) > 0 {
+			t.Errorf("%s: its link or its container is left", kind)
+		}
+	}
+}
+
+type beforeStart struct {
+	sandbox.Runtime
+	act func(container string)
+}
+
+func (r beforeStart) Start(ctx context.Context, container string) error {
+	r.act(container)
+	return r.Runtime.Start(ctx, container)
+}
+
+func TestAFolderThatIsReplacedAsAHelperStartsIsNotWorkedIn(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t)
+	p := env.Project("alice")
+	_, workspaces := env.NewLauncher(beforeStart{env.Runtime, func(string) {
+		testenv.Check(t, os.Rename(p.Path, filepath.Join(t.TempDir(), "moved")))
+		testenv.Check(t, os.Mkdir(p.Path, 0o755))
+	}})
+	if _, err := workspaces.Measure(t.Context(), p, "", ""); err == nil || len(env.Containers()) > 0 {
+		t.Errorf("got %v, and the containers %v", err, env.Containers())
+	}
+}
+
+// listening has each guest dial a socket, as it does by default under Docker.
+type listening struct {
+	*sandboxtest.Runtime
+	socket string
+}
+
+func (r listening) Endpoint(sandbox.Container) (sandbox.Endpoint, error) {
+	listener, err := unixsock.Listen(r.socket, 0o600)
+	return sandbox.Endpoint{Listener: listener}, err
+}
+
+func TestOnlyASandboxCanLinkAgainAndOnlyByItsKey(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []role.Role{role.Sandbox, role.Helper, role.Worker, role.Sidecar} {
+		env := testenv.New(t)
+		socket, guest := filepath.Join(t.TempDir(), "link.sock"), link.NewIdentity()
+		dialAs := func(identity *link.Identity) error {
+			conn, err := unixsock.Dial(t.Context(), socket)
+			if err == nil {
+				_, err = identity.Connect(conn, link.Hello{Writable: true})
+			}
+			return err
+		}
+		launcher, _ := env.NewLauncher(beforeStart{listening{env.Runtime, socket}, func(string) { testenv.Check(t, dialAs(guest)) }})
+		in := testenv.Must(launcher.Launch(t.Context(), sandbox.Request{Role: kind, Project: env.Project("alice")}))(t)
+		if dialAs(link.NewIdentity()) == nil {
+			t.Errorf("%s: an impostor was linked", kind)
+		}
+		if err := dialAs(guest); (err == nil) != (kind == role.Sandbox) {
+			t.Errorf("%s: the guest's second dial gave %v", kind, err)
+		}
+		testenv.Check(t, in.Remove())
+	}
+}
+
+// basic is a runtime with none of the optional features.
+type basic struct{ sandbox.Runtime }
+
+func (basic) Features() sandbox.Features { return sandbox.Features{} }
+
+func TestARuntimeIsNotAskedForWhatItCannotDo(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t)
+	launcher, workspaces := env.NewLauncher(basic{env.Runtime})
+	p := env.Project("alice")
+	in := testenv.Must(launcher.Launch(t.Context(), sandbox.Request{Role: role.Sandbox, Project: p}))(t)
+	_, cpuErr := in.CPUTime(t.Context())
+	_, measureErr := workspaces.Measure(t.Context(), p, "", "")
+	for _, err := range []error{in.SetPaused(true), cpuErr, measureErr, workspaces.Copy(t.Context(), p, env.Project("alice"))} {
+		if err == nil || !strings.Contains(err.Error(), "this runtime cannot") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
