@@ -207,6 +207,6 @@ func (s *Server) revokeAPIToken(c *call) (any, error) {
 }
 
 func (s *Server) newSessionToken(c *call) (any, error) {
-	token, err := s.Auth.Mint(auth.Claims{UserID: c.user, SessionID: c.session.ID, ProjectPath: c.session.Project.Path}, c.credential)
+	token, err := s.Auth.Mint(auth.Claims{UserID: c.user, SessionID: c.session.ID, ProjectPath: c.session.Project.Workspace.Location()}, c.credential)
 	return created{token}, err
 }

@@ -33,7 +33,7 @@ func (s *Server) projectID(c *call, name string) (string, bool) {
 		return "", true
 	}
 	p, err := s.Projects.Find(c.user, name)
-	return p.ID, err == nil && (p.ID == name || p.Path == name)
+	return p.ID, err == nil && (p.ID == name || p.Workspace.Location() == name)
 }
 
 func describeRule(rule approval.Rule) protocol.Rule {

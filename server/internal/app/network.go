@@ -78,7 +78,7 @@ func (s *Server) buildNetwork(ctx context.Context, opts Options, all *services) 
 func hostTools(opts Options, projects *project.Registry) packages.Host {
 	return packages.Host{Env: opts.Environ, Projects: func() (dirs []string) {
 		for _, p := range projects.All() {
-			dirs = append(dirs, p.Path)
+			dirs = append(dirs, p.Workspace.Location())
 		}
 		return append(dirs, opts.Opening...)
 	}}

@@ -32,7 +32,7 @@ func fromStore(rule store.Rule) Rule {
 // Reaches reports whether the rule is for this sandbox.
 func (r Rule) Reaches(who identity.Caller) bool {
 	return slices.Contains([]string{"", who.Project.User}, r.User) && slices.Contains([]string{"", who.Session}, r.Session) &&
-		slices.Contains([]string{"", who.Project.ID, who.Project.Path}, r.Project)
+		slices.Contains([]string{"", who.Project.ID, who.Project.Workspace.Location()}, r.Project)
 }
 
 // Decision is what the rules say of a request.

@@ -67,7 +67,7 @@ func (r *Registry) Create(ctx context.Context, user, name, fallback string) (sto
 // newRecord is of a project whose folder Carrel makes.
 func (r *Registry) newRecord(user string) store.ProjectRecord {
 	id := ids.New()
-	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Path: r.rules.Workspaces.New(id), CreatedAt: r.timestamp()}}
+	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Workspace: r.rules.Workspaces.New(id), CreatedAt: r.timestamp()}}
 }
 
 func (r *Registry) addNamed(ctx context.Context, user, name string, out *Outcome) (store.ProjectRecord, error) {
@@ -90,7 +90,7 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 		return store.ProjectRecord{}, err
 	}
 	identity, _ := r.rules.Identify(path) // Check records it later.
-	atPath := func(p store.ProjectRecord) bool { return p.Path == path }
+	atPath := func(p store.ProjectRecord) bool { return p.Workspace.Location() == path }
 
 	// A project goes with its folder. It stays with its path only if the folder cannot be found.
 	old, occupied := r.latest(user, atPath)
@@ -108,7 +108,7 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 		return r.revive(ctx, old, name, out)
 	}
 	if p, found := r.latest(user, func(p store.ProjectRecord) bool { return r.hasLeftFor(p, identity) }); found {
-		from := p.Path
+		from := p.Workspace.Location()
 		if p, err = r.relocate(ctx, p, path, identity, out); err != nil {
 			return p, err
 		}
@@ -122,13 +122,13 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 		return r.revive(ctx, old, name, out)
 	}
 	p := r.newRecord(user)
-	p.Name, p.Path, p.Identity, out.Added = defaultName(path), path, identity, true
+	p.Name, p.Workspace, p.Identity, out.Added = defaultName(path), store.WorkspaceRef(path), identity, true
 	return r.activate(ctx, p, name)
 }
 
 // IsManaged reports whether path is exactly a folder that Carrel made for the user, removed or not.
 func (r *Registry) IsManaged(user, path string) bool {
-	_, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && p.Path == path })
+	_, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && p.Workspace.Location() == path })
 	return found
 }
 
@@ -167,7 +167,7 @@ func (r *Registry) activate(ctx context.Context, p store.ProjectRecord, chosen s
 	}
 	name := r.freeName(p, p.Name)
 	if name != p.Name && namedAfterFolder(p.Project) {
-		name = r.freeName(p, defaultName(p.Path))
+		name = r.freeName(p, defaultName(p.Workspace.Location()))
 	}
 	p.Name, p.RemovedAt = cmp.Or(chosen, name), time.Time{}
 	return p, r.save(ctx, p)
@@ -190,7 +190,7 @@ var nameNumber = regexp.MustCompile(`^(-\d+)?$`)
 
 // namedAfterFolder is false for a name that the user chose.
 func namedAfterFolder(p store.Project) bool {
-	rest, found := strings.CutPrefix(p.Name, defaultName(p.Path))
+	rest, found := strings.CutPrefix(p.Name, defaultName(p.Workspace.Location()))
 	return found && nameNumber.MatchString(rest)
 }
 

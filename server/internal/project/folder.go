@@ -27,7 +27,7 @@ func (r *Registry) look(p store.ProjectRecord) (state protocol.FolderState, iden
 	if r.managed(p.Project) {
 		return "", "", nil
 	}
-	switch identity, err = r.rules.Identify(p.Path); {
+	switch identity, err = r.rules.Identify(p.Workspace.Location()); {
 	case err != nil:
 	case identity == "":
 		state = protocol.FolderMissing
@@ -42,7 +42,7 @@ func (r *Registry) hasLeftFor(p store.ProjectRecord, identity string) bool {
 	if !unique(identity) || p.Identity != identity {
 		return false
 	}
-	now, _ := r.rules.Identify(p.Path) // A snapshot of a disk has its folders' identities too.
+	now, _ := r.rules.Identify(p.Workspace.Location()) // A snapshot of a disk has its folders' identities too.
 	return now != identity
 }
 
@@ -51,7 +51,7 @@ func (r *Registry) findBeside(p store.ProjectRecord) (path string, found bool) {
 	if !unique(p.Identity) {
 		return "", false
 	}
-	for _, path := range r.rules.Beside(p.Path) {
+	for _, path := range r.rules.Beside(p.Workspace.Location()) {
 		if identity, _ := r.rules.Identify(path); identity == p.Identity && !r.Has(path) {
 			resolved, err := r.admit(path)
 			return resolved, err == nil
@@ -83,7 +83,7 @@ func (r *Registry) current(p store.Project) (store.ProjectRecord, error) {
 	switch at := r.index(p.ID); {
 	case at < 0 || r.projects[at].Removed():
 		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound, "the project was removed")
-	case r.changing[p.ID] || r.projects[at].Path != p.Path:
+	case r.changing[p.ID] || r.projects[at].Workspace != p.Workspace:
 		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeConflict, "the project is being moved or removed: try again")
 	default:
 		return r.projects[at], nil
@@ -106,12 +106,12 @@ func (r *Registry) Check(p store.Project) error {
 	state, identity, lookErr := r.look(record)
 	if state == protocol.FolderMissing {
 		return protocol.Errorf(protocol.CodeInvalid,
-			`the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Path, p.ID)
+			`the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Workspace.Location(), p.ID)
 	}
-	switch resolved, err := r.admit(p.Path); {
+	switch resolved, err := r.admit(p.Workspace.Location()); {
 	case err != nil:
 		return err
-	case resolved != p.Path:
+	case resolved != p.Workspace.Location():
 		return errSymlink(p, resolved)
 	case lookErr != nil:
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", lookErr)
@@ -127,7 +127,7 @@ func (r *Registry) Check(p store.Project) error {
 func (r *Registry) recordIdentity(p store.Project, identity string) {
 	r.writeMu.Lock()
 	defer r.writeMu.Unlock()
-	if record, found := r.record(p.ID); found && record.Path == p.Path && record.Identity == "" {
+	if record, found := r.record(p.ID); found && record.Workspace == p.Workspace && record.Identity == "" {
 		record.Identity = identity
 		r.put(record)
 		// A full disk must not keep out the helper that frees it. The next server records the identity again.
@@ -153,14 +153,14 @@ func (r *Registry) CheckReplaced(p store.Project) error {
 
 func errSymlink(p store.Project, resolved string) error {
 	return protocol.Errorf(protocol.CodeConflict,
-		"%q now leads to %q through a symlink: add that folder as a project instead", p.Path, resolved)
+		"%q now leads to %q through a symlink: add that folder as a project instead", p.Workspace.Location(), resolved)
 }
 
 func errReplaced(p store.Project) error {
 	return protocol.Errorf(protocol.CodeFolderReplaced,
 		`the project's folder, %.400q, was replaced by another. `+
 			`Run "carrel project move %s DIR" with the folder that the project should use: `+
-			"the same path for the new one, or the place where the earlier one is now", p.Path, p.ID)
+			"the same path for the new one, or the place where the earlier one is now", p.Workspace.Location(), p.ID)
 }
 
 // Move says where a project's folder is now, and moves no file. Its own path accepts a folder that has
@@ -175,13 +175,13 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 	p, err := r.findActive(user, key)
 	if err != nil {
 		return p.Project, out, err
-	} else if !mayChoose && filepath.Clean(path) != p.Path {
+	} else if !mayChoose && filepath.Clean(path) != p.Workspace.Location() {
 		return p.Project, out, ErrOperatorOnly
 	} else if err := r.checkNothingStranded(p.Project); err != nil {
 		return p.Project, out, err
 	} else if path, err = r.admit(path); err != nil {
 		return p.Project, out, err
-	} else if !mayChoose && path != p.Path {
+	} else if !mayChoose && path != p.Workspace.Location() {
 		return p.Project, out, errSymlink(p.Project, path)
 	}
 	identity, err := r.rules.Identify(path)
@@ -190,7 +190,7 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 		err = protocol.Errorf(protocol.CodeUnavailable, "the folder cannot be checked: %v", err)
 	case identity == "":
 		err = protocol.Errorf(protocol.CodeInvalid, "the folder %q does not exist", path)
-	case path != p.Path || differ(p.Identity, identity):
+	case path != p.Workspace.Location() || differ(p.Identity, identity):
 		p, err = r.relocate(ctx, p, path, identity, &out)
 	}
 	return p.Project, out, err
@@ -203,11 +203,11 @@ var ErrOperatorOnly = protocol.Errorf(protocol.CodeForbidden, "only the operator
 func (r *Registry) checkNothingStranded(p store.Project) error {
 	if !r.managed(p) {
 		return nil
-	} else if identity, err := r.rules.Identify(p.Path); err != nil {
+	} else if identity, err := r.rules.Identify(p.Workspace.Location()); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", err)
 	} else if identity != "" {
 		return protocol.Errorf(protocol.CodeConflict,
-			"the project's files are still in %q, which Carrel made: move that folder first", p.Path)
+			"the project's files are still in %q, which Carrel made: move that folder first", p.Workspace.Location())
 	}
 	return nil
 }
@@ -217,15 +217,15 @@ func (r *Registry) AcceptReplacement(ctx context.Context, p store.Project) (Outc
 	if r.CheckReplaced(p) == nil {
 		return Outcome{}, nil
 	}
-	_, out, err := r.Move(ctx, p.User, p.ID, p.Path, false)
+	_, out, err := r.Move(ctx, p.User, p.ID, p.Workspace.Location(), false)
 	return out, err
 }
 
 // relocate gives a project another folder, or its folder's new path. It needs the user's lock.
 func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, identity string, out *Outcome) (store.ProjectRecord, error) {
 	next := p
-	next.Path, next.Identity = path, identity
-	if path != p.Path && namedAfterFolder(p.Project) {
+	next.Workspace, next.Identity = store.WorkspaceRef(path), identity
+	if path != p.Workspace.Location() && namedAfterFolder(p.Project) {
 		next.Name = r.freeName(p, defaultName(path))
 	}
 	// Before any session is stopped for it.
@@ -234,7 +234,7 @@ func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, id
 	}
 	// Only sessions that have lost their folder are stopped unasked.
 	var reason string
-	if path == p.Path {
+	if path == p.Workspace.Location() {
 		reason = "its project's folder was replaced"
 	} else if state, _, _ := r.look(p); state != "" {
 		reason = "its project's folder was moved to " + path
@@ -246,7 +246,7 @@ func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, id
 		return p, err
 	}
 	out.Moved = append(out.Moved, next.Project)
-	if path != p.Path {
+	if path != p.Workspace.Location() {
 		r.sessions.Follow(next.Project)
 		r.announceVacated(p.ID)
 	} else {

@@ -82,12 +82,12 @@ func (f *fixture) wantSame(got, want store.Project) {
 func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
 	f := newFixture(t, "app")
 	host, made := f.open("app"), f.add(protocol.NewProject{Name: "made"})
-	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Path}: host, {Name: "made"}: made, {Path: made.Path}: made} {
+	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Workspace.Location()}: host, {Name: "made"}: made, {Path: made.Workspace.Location()}: made} {
 		f.remove(want)
 		f.reopen(f.Rules())
 		_ = testenv.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
 		removed := f.removed("alice")
-		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Path) || len(f.removed("bob")) > 0 {
+		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Workspace.Location()) || len(f.removed("bob")) > 0 {
 			t.Errorf("got %+v", removed)
 		}
 		f.wantSame(f.add(req), want)
@@ -98,11 +98,11 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 	f := newFixture(t, "code/app")
 	p := f.open("code/app")
 	f.remove(p)
-	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Path: p.Path})
+	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Path: p.Workspace.Location()})
 	if testenv.Check(t, err); bobs.ID == p.ID {
 		t.Fatal("bob got alice's home")
 	}
-	_, _, err = f.try(protocol.NewProject{Path: p.Path})
+	_, _, err = f.try(protocol.NewProject{Path: p.Workspace.Location()})
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	testenv.Must(f.Projects.Remove(t.Context(), "bob", bobs.ID))(t)
 	f.open("code")
@@ -117,7 +117,7 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 	f := newFixture(t)
 	p := f.add(protocol.NewProject{Name: "made"})
-	testenv.Check(t, os.Mkdir(p.Path, 0o700))
+	testenv.Check(t, os.Mkdir(p.Workspace.Location(), 0o700))
 	var forgotten []string
 	f.Projects.Subscribe(project.Hooks{Purge: func(id string) error {
 		forgotten = append(forgotten, id)
@@ -145,12 +145,12 @@ func TestAFolderWithNoRecordIsListedAsRemoved(t *testing.T) {
 		User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")},
 	}))
 	for _, id := range []string{hosts, unknown} {
-		testenv.Check(t, os.Mkdir(f.Storage.New(id), 0o700))
+		testenv.Check(t, os.Mkdir(f.Storage.New(id).Location(), 0o700))
 	}
 	if p := f.open("app"); p.ID != hosts || p.Name != "app" {
 		t.Errorf("got %+v", p)
 	}
-	if got := f.removed("local"); len(got) != 1 || got[0].Path != f.Storage.New(unknown) {
+	if got := f.removed("local"); len(got) != 1 || got[0].Workspace != f.Storage.New(unknown) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -222,7 +222,7 @@ func TestAnInodeNumberAloneProvesNoRename(t *testing.T) {
 	}
 	f.reopen(rules)
 	p := f.open("app")
-	testenv.Check(t, os.Remove(p.Path))
+	testenv.Check(t, os.Remove(p.Workspace.Location()))
 	if f.open("other").ID == p.ID {
 		t.Error("another folder got the project's home")
 	}
@@ -231,7 +231,7 @@ func TestAnInodeNumberAloneProvesNoRename(t *testing.T) {
 func TestAProjectOfAnEarlierFormatLearnsItsFolder(t *testing.T) {
 	f := newFixture(t, "a/app", "b/app")
 	for _, id := range []string{"a", "b"} {
-		p := store.Project{ID: id, User: "alice", Name: "app", Path: f.at(id + "/app")}
+		p := store.Project{ID: id, User: "alice", Name: "app", Workspace: store.WorkspaceRef(f.at(id + "/app"))}
 		testenv.Check(t, f.Store.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
 	}
 	f.reopen(f.Rules())
@@ -258,14 +258,14 @@ func TestAMoveIsCheckedLikeAnAdd(t *testing.T) {
 	}
 	_, _, err := f.Projects.Move(t.Context(), "alice", p.ID, f.at("copy"), false)
 	_ = testenv.Refused(t, err, protocol.CodeForbidden)
-	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Path) {
+	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Workspace.Location()) {
 		t.Errorf("got %+v", moved)
 	}
 
-	testenv.Check(t, os.Mkdir(made.Path, 0o700))
+	testenv.Check(t, os.Mkdir(made.Workspace.Location(), 0o700))
 	_, err = f.move(made, "app")
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
-	testenv.Check(t, os.Rename(made.Path, f.at("taken-out")))
+	testenv.Check(t, os.Rename(made.Workspace.Location(), f.at("taken-out")))
 	f.wantSame(testenv.Must(f.move(made, "taken-out"))(t), made)
 }
 
@@ -293,7 +293,7 @@ func TestNoTwoProjectsShareAName(t *testing.T) {
 	if want := []string{"app", "app-3", "app-2", "app-4", long, long + "-2"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
-	if p, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"}); err != nil || filepath.Base(p.Path) != p.ID {
+	if p, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"}); err != nil || filepath.Base(p.Workspace.Location()) != p.ID {
 		t.Errorf("bob got %+v, %v", p, err)
 	}
 }
@@ -302,10 +302,10 @@ func TestAReplacementIsNotAcceptedThroughASymlink(t *testing.T) {
 	f := newFixture(t, "app", "private")
 	p := f.open("app")
 	f.rename("app", "app.old")
-	testenv.Check(t, os.Symlink(f.at("private"), p.Path))
+	testenv.Check(t, os.Symlink(f.at("private"), p.Workspace.Location()))
 	_, err := f.Projects.AcceptReplacement(t.Context(), p)
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
-	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Path, false)
+	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Workspace.Location(), false)
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	if f.Projects.Has(f.at("private")) {
 		t.Error("the project got a folder that nobody chose")
@@ -322,7 +322,7 @@ func TestAFolderThatWasTakenOutOfTheDataFolderIsTheHosts(t *testing.T) {
 		t.Error("a purge would claim to delete its files")
 	}
 	// So it is when the whole data folder has moved, and the record has the old path.
-	testenv.Check(t, os.MkdirAll(p.Path, 0o755))
+	testenv.Check(t, os.MkdirAll(p.Workspace.Location(), 0o755))
 	if !f.Projects.DescribeRecord(record).Managed {
 		t.Error("a purge would delete files without saying so")
 	}

@@ -151,7 +151,7 @@ func (r *Registry) beginChange(id string) (end func()) {
 func (r *Registry) save(ctx context.Context, p store.ProjectRecord) error {
 	r.writeMu.Lock()
 	defer r.writeMu.Unlock()
-	if old, found := r.record(p.ID); !found || old.Removed() || old.Path != p.Path {
+	if old, found := r.record(p.ID); !found || old.Removed() || old.Workspace != p.Workspace {
 		if err := r.checkOverlap(p); err != nil {
 			return err
 		}
@@ -185,7 +185,7 @@ func (r *Registry) put(p store.ProjectRecord) {
 
 // Receipt adds a project to a receipt of a change to it. A change that failed part of the way says so.
 func Receipt(receipt protocol.Receipt, p store.Project, failure error) protocol.Receipt {
-	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Path
+	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Workspace.Location()
 	if failure != nil {
 		receipt.Reason += ", and it did not finish"
 	}
@@ -203,20 +203,20 @@ func (r *Registry) checkOverlap(p store.ProjectRecord) error {
 	}
 	for _, other := range r.filter(func(store.ProjectRecord) bool { return true }) {
 		switch {
-		case other.Removed() || other.ID == p.ID || !contains(other.Path, p.Path) && !contains(p.Path, other.Path):
+		case other.Removed() || other.ID == p.ID || !contains(other.Workspace.Location(), p.Workspace.Location()) && !contains(p.Workspace.Location(), other.Workspace.Location()):
 		case other.User != p.User:
-			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Path)
+			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Workspace.Location())
 		default:
 			return protocol.Errorf(protocol.CodeConflict,
 				`%q overlaps the project at %q, and projects never nest. `+
 					`Open that one, or remove it with "carrel project rm %s", which deletes no file`,
-				p.Path, other.Path, other.ID)
+				p.Workspace.Location(), other.Workspace.Location(), other.ID)
 		}
 	}
 	return nil
 }
 
-func (r *Registry) managed(p store.Project) bool { return p.Path == r.rules.Workspaces.New(p.ID) }
+func (r *Registry) managed(p store.Project) bool { return p.Workspace == r.rules.Workspaces.New(p.ID) }
 
 // freeName returns name, with a number if another of the user's projects has it.
 func (r *Registry) freeName(p store.ProjectRecord, name string) string {
@@ -269,7 +269,7 @@ func (r *Registry) List(user string) []store.Project { return active(r.owned(use
 
 // Has reports whether path is exactly some project's folder.
 func (r *Registry) Has(path string) bool {
-	return len(r.filter(func(p store.ProjectRecord) bool { return p.Path == path && !p.Removed() })) > 0
+	return len(r.filter(func(p store.ProjectRecord) bool { return p.Workspace.Location() == path && !p.Removed() })) > 0
 }
 
 // leadsTo returns a test of whether a path, if it is absolute, resolves to a project's.
@@ -280,7 +280,9 @@ func leadsTo(path string) func(store.Project) bool {
 	// In production the server cannot see project folders, and the name
 	// alone decides.
 	resolved, _ := filepath.EvalSymlinks(path)
-	return func(p store.Project) bool { return p.Path == filepath.Clean(path) || p.Path == resolved }
+	return func(p store.Project) bool {
+		return p.Workspace.Location() == filepath.Clean(path) || p.Workspace.Location() == resolved
+	}
 }
 
 // At returns the user's project that an absolute path resolves to.
@@ -342,7 +344,7 @@ func noProject(key string) error {
 
 // Describe returns a project as clients see it.
 func Describe(p store.Project) protocol.Project {
-	return protocol.Project{ID: p.ID, Name: p.Name, Path: p.Path, Managed: filepath.Base(p.Path) == p.ID, CreatedAt: p.CreatedAt}
+	return protocol.Project{ID: p.ID, Name: p.Name, Path: p.Workspace.Location(), Managed: filepath.Base(p.Workspace.Location()) == p.ID, CreatedAt: p.CreatedAt}
 }
 
 // DescribeRecord is Describe, with when the project was removed and whether its folder is in its place.
@@ -353,7 +355,7 @@ func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
 	}
 	if described.Managed && !r.managed(p.Project) {
 		// The folder was taken out of the data folder, or all of that has moved. Only then does a purge delete files.
-		identity, err := r.rules.Identify(r.rules.Workspaces.New(p.ID))
+		identity, err := r.rules.Identify(r.rules.Workspaces.New(p.ID).Location())
 		described.Managed = identity != "" || err != nil
 	}
 	described.Folder, _, _ = r.look(p) // What cannot be seen is not known to be out of place.

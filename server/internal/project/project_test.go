@@ -86,7 +86,7 @@ func TestFinding(t *testing.T) {
 	_, err := r.Projects.Find("bob", at("a/app"))
 	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	for name, path := range map[string]string{"app": "a/app", "app-2": "b/app"} {
-		if p := testenv.Must(r.Projects.Find("alice", name))(t); p.Path != at(path) {
+		if p := testenv.Must(r.Projects.Find("alice", name))(t); p.Workspace.Location() != at(path) {
 			t.Errorf("%s: got %+v", name, p)
 		}
 	}
@@ -97,8 +97,8 @@ func TestAFolderSwappedForASymlinkIsRefusedAtStart(t *testing.T) {
 	r := testenv.New(t)
 	p := r.Project("alice")
 	testenv.Check(t, r.Projects.Check(p))
-	testenv.Check(t, os.Remove(p.Path))
+	testenv.Check(t, os.Remove(p.Workspace.Location()))
 	_ = testenv.Refused(t, r.Projects.Check(p), protocol.CodeInvalid)
-	testenv.Check(t, os.Symlink(t.TempDir(), p.Path))
+	testenv.Check(t, os.Symlink(t.TempDir(), p.Workspace.Location()))
 	_ = testenv.Refused(t, r.Projects.Check(p), protocol.CodeConflict)
 }

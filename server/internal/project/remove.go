@@ -99,12 +99,12 @@ func (r *Registry) adoptStranded(ctx context.Context) {
 	for _, id := range r.unrecorded(stored) {
 		p, err := r.db.ProjectInReceipts(ctx, id)
 		if errors.Is(err, store.ErrNotFound) {
-			p = store.Project{ID: id, User: r.rules.Operator, Path: r.rules.Workspaces.New(id)}
+			p = store.Project{ID: id, User: r.rules.Operator, Workspace: r.rules.Workspaces.New(id)}
 		} else if err != nil {
 			return
 		}
-		if p.Name = defaultName(p.Path); p.Name == id {
-			p.Path = r.rules.Workspaces.New(id) // The data folder may have moved since.
+		if p.Name = defaultName(p.Workspace.Location()); p.Name == id {
+			p.Workspace = r.rules.Workspaces.New(id) // The data folder may have moved since.
 		}
 		p.CreatedAt = r.timestamp()
 		r.adopt(ctx, store.ProjectRecord{Project: p, RemovedAt: p.CreatedAt})

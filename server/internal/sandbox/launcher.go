@@ -106,7 +106,7 @@ func (l *Launcher) Create(ctx context.Context, req Request) (*Instance, error) {
 	if err := l.CheckProject(req.Project); err != nil {
 		return nil, err
 	}
-	spec := Spec{Role: req.Role, ID: ids.New(), ProjectID: req.Project.ID, Workspace: req.Project.Path, Memory: req.Memory}
+	spec := Spec{Role: req.Role, ID: ids.New(), ProjectID: req.Project.ID, Workspace: req.Project.Workspace, Memory: req.Memory}
 	if fixed, ok := memoryOf[req.Role.Family()]; ok {
 		spec.Memory = min(fixed, int64(max(l.Settings.MaxMemory, config.MinMemory)))
 	}

@@ -64,8 +64,8 @@ func TestAFolderThatIsReplacedAsAHelperStartsIsNotWorkedIn(t *testing.T) {
 	env := testenv.New(t)
 	p := env.Project("alice")
 	_, workspaces := env.NewLauncher(beforeStart{env.Runtime, func(string) {
-		testenv.Check(t, os.Rename(p.Path, filepath.Join(t.TempDir(), "moved")))
-		testenv.Check(t, os.Mkdir(p.Path, 0o755))
+		testenv.Check(t, os.Rename(p.Workspace.Location(), filepath.Join(t.TempDir(), "moved")))
+		testenv.Check(t, os.Mkdir(p.Workspace.Location(), 0o755))
 	}})
 	if _, err := workspaces.Measure(t.Context(), p, "", ""); err == nil || len(env.Containers()) > 0 {
 		t.Errorf("got %v, and the containers %v", err, env.Containers())

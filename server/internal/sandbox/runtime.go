@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 // Runtime is all that the server needs of a container engine. Its errors say what to do, in words fit for the user.
@@ -54,7 +55,7 @@ type Spec struct {
 	Role      role.Role
 	ID        string
 	ProjectID string
-	Workspace string
+	Workspace store.WorkspaceRef
 	// Memory is the limit in bytes.
 	Memory int64
 	// Target is the container whose processes a sidecar sees.

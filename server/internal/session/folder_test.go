@@ -16,13 +16,13 @@ import (
 // moveAway moves a project's folder to where it is not looked for.
 func moveAway(t *testing.T, p store.Project) (to string) {
 	to = filepath.Join(t.TempDir(), "moved")
-	testenv.Check(t, os.Rename(p.Path, to))
+	testenv.Check(t, os.Rename(p.Workspace.Location(), to))
 	return to
 }
 
 func replaceFolder(t *testing.T, p store.Project) {
 	moveAway(t, p)
-	testenv.Check(t, os.Mkdir(p.Path, 0o755))
+	testenv.Check(t, os.Mkdir(p.Workspace.Location(), 0o755))
 }
 
 func TestAReplacedFolderStopsItsSessionsAndAdmitsNoContainer(t *testing.T) {

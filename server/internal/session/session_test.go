@@ -14,6 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -140,7 +141,7 @@ func TestOpenAdoptsReplacesAndSweeps(t *testing.T) {
 	aliveID, deadID := alive.View().Session.Container, dead.View().Session.Container
 	f.sup.Close()
 	testenv.Check(t, f.Runtime.Kill(deadID, sandbox.State{ExitCode: 255}))
-	testenv.Must(f.Runtime.Create(t.Context(), sandbox.Spec{ID: "orphan", Workspace: t.TempDir()}))(t)
+	testenv.Must(f.Runtime.Create(t.Context(), sandbox.Spec{ID: "orphan", Workspace: store.WorkspaceRef(t.TempDir())}))(t)
 
 	f.open()
 	if now := f.awaitState(f.sup.Find(alive.ID), protocol.StateRunning); now.Container != aliveID || now.Notice != nil {
@@ -252,9 +253,9 @@ func TestNothingStartsAfterStopAll(t *testing.T) {
 func TestAMissingFolderIsNamed(t *testing.T) {
 	f := newFixture(t)
 	s := testenv.Must(f.sup.Create(Request{Project: f.Project("alice")}))(t)
-	testenv.Check(t, os.Remove(s.Project.Path))
+	testenv.Check(t, os.Remove(s.Project.Workspace.Location()))
 	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeInvalid)
-	wantNotice(t, s.View().Session, protocol.NoticeStopped, fmt.Sprintf("%q does not exist", s.Project.Path))
+	wantNotice(t, s.View().Session, protocol.NoticeStopped, fmt.Sprintf("%q does not exist", s.Project.Workspace.Location()))
 }
 
 // reporting is a guest with terminals alone, whose reports come from a function.

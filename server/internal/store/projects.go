@@ -5,10 +5,17 @@ import (
 	"time"
 )
 
-// Project is a folder that belongs to a user.
+// WorkspaceRef refers to a project's files. Only the runtime can resolve it: the server passes it on, and never opens it.
+type WorkspaceRef string
+
+// Location is the reference as users, tokens and settings write it. Under Docker that is a folder's path on the host.
+func (r WorkspaceRef) Location() string { return string(r) }
+
+// Project is a workspace that belongs to a user.
 type Project struct {
-	ID, User, Name, Path string
-	CreatedAt            time.Time
+	ID, User, Name string
+	Workspace      WorkspaceRef
+	CreatedAt      time.Time
 }
 
 // ProjectRecord is all that is stored of a project.
@@ -27,7 +34,7 @@ func (p ProjectRecord) Removed() bool { return !p.RemovedAt.IsZero() }
 // every format, so a database that is open read-only need not have been migrated.
 func (s *Store) Projects(ctx context.Context) ([]Project, error) {
 	return all(ctx, s, func(r row) (p Project, err error) {
-		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt})
+		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Workspace, millis{&p.CreatedAt})
 		return p, err
 	}, "SELECT id, user, name, path, created_at FROM projects ORDER BY rowid")
 }
@@ -35,7 +42,7 @@ func (s *Store) Projects(ctx context.Context) ([]Project, error) {
 // ProjectRecords is Projects, with all that is stored of each.
 func (s *Store) ProjectRecords(ctx context.Context) ([]ProjectRecord, error) {
 	return all(ctx, s, func(r row) (p ProjectRecord, err error) {
-		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt}, &p.Identity, millis{&p.RemovedAt})
+		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Workspace, millis{&p.CreatedAt}, &p.Identity, millis{&p.RemovedAt})
 		return p, err
 	}, "SELECT id, user, name, path, created_at, identity, removed_at FROM projects ORDER BY rowid")
 }
@@ -48,7 +55,7 @@ func (s *Store) SaveProject(ctx context.Context, p ProjectRecord) error {
 	}
 	return s.exec(ctx, `INSERT INTO projects (id, user, name, path, created_at, identity, removed_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
 		ON CONFLICT (id) DO UPDATE SET name = ?3, path = ?4, identity = ?6, removed_at = ?7`,
-		p.ID, p.User, p.Name, p.Path, p.CreatedAt.UnixMilli(), p.Identity, removedAt)
+		p.ID, p.User, p.Name, p.Workspace, p.CreatedAt.UnixMilli(), p.Identity, removedAt)
 }
 
 // RemoveProject deletes a project's record and its rules. It fails if the project has sessions.
@@ -61,7 +68,7 @@ func (s *Store) RemoveProject(ctx context.Context, id string) error {
 func (s *Store) ProjectInReceipts(ctx context.Context, id string) (Project, error) {
 	return one(ctx, s, func(r row) (Project, error) {
 		p := Project{ID: id}
-		err := r.Scan(&p.User, &p.Path)
+		err := r.Scan(&p.User, &p.Workspace)
 		return p, err
 	}, `SELECT user, entry ->> '$.detail.path' AS path FROM receipts
 		WHERE entry ->> 'action' IN ('project.add', 'project.remove') AND entry ->> '$.detail.project' = ?

@@ -84,7 +84,7 @@ func TestFormat3OpensWhole(t *testing.T) {
 	want([]ProjectRecord{{Project: Project{"p1", "alice", "app", "/srv/app", at}}})(s.ProjectRecords(ctx))
 
 	// The table of projects was rebuilt, and its keys still hold.
-	twin := ProjectRecord{Project: Project{ID: "p2", Path: "/srv/app"}}
+	twin := ProjectRecord{Project: Project{ID: "p2", Workspace: "/srv/app"}}
 	if s.RemoveProject(ctx, "p1") == nil || s.SaveProject(ctx, twin) == nil {
 		t.Error("a project with a session was removed, or two have one path")
 	}
@@ -145,7 +145,7 @@ func TestRemovingASessionRemembersBothNames(t *testing.T) {
 	check(t, err)
 	defer s.Close()
 	ctx := t.Context()
-	check(t, s.SaveProject(ctx, ProjectRecord{Project: Project{ID: "p", Path: "/p"}}))
+	check(t, s.SaveProject(ctx, ProjectRecord{Project: Project{ID: "p", Workspace: "/p"}}))
 	for _, session := range []Session{{ID: "a", Alias: "alias"}, {ID: "b"}, {ID: "c"}} {
 		session.Project = "p"
 		check(t, s.SaveSession(ctx, session))

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 // Storage stands in for the socket proxy's part of the data folder. It has projects' folders, and no homes.
@@ -16,7 +18,9 @@ type Storage struct {
 }
 
 // New implements workspace.Storage.
-func (s *Storage) New(project string) string { return filepath.Join(s.dir, project) }
+func (s *Storage) New(project string) store.WorkspaceRef {
+	return store.WorkspaceRef(filepath.Join(s.dir, project))
+}
 
 // List implements workspace.Storage.
 func (s *Storage) List(context.Context) (projects []string, err error) {
@@ -32,5 +36,5 @@ func (s *Storage) Delete(_ context.Context, project string) error {
 	if s.Broken.Load() {
 		return errors.New("the socket proxy is down")
 	}
-	return os.RemoveAll(s.New(project))
+	return os.RemoveAll(s.New(project).Location())
 }

@@ -136,7 +136,7 @@ func (c *call) setInput(input map[string]any, words []string) {
 func (c *call) judge() toolpolicy.Decision {
 	policy, warnings := c.currentPolicy()
 	project := c.by.Project
-	d := policy.Judge(toolpolicy.Call{Tool: c.tool.Name, Class: c.tool.Class, User: project.User, Project: []string{project.ID, project.Path}, Input: c.input})
+	d := policy.Judge(toolpolicy.Call{Tool: c.tool.Name, Class: c.tool.Class, User: project.User, Project: []string{project.ID, project.Workspace.Location()}, Input: c.input})
 	c.result.Rule, c.result.Warnings, c.detail["rule"] = d.Rule, warnings, d.Rule
 	return d
 }

@@ -33,7 +33,7 @@ func (c *call) jail() link.Jail {
 }
 
 func (c *call) need(credential string) broker.Need {
-	return broker.Need{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.by.Project.User, Project: c.by.Project.Path}
+	return broker.Need{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.by.Project.User, Project: c.by.Project.Workspace.Location()}
 }
 
 // run mints no credential, and starts no tool, before the call's receipt is on the disk.

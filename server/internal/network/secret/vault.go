@@ -200,7 +200,7 @@ func (v *Vault) For(project store.Project) []Bound {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.DeleteFunc(v.bound(project.User), func(b Bound) bool {
-		return b.Project != "" && b.Project != project.ID && b.Project != project.Path
+		return b.Project != "" && b.Project != project.ID && b.Project != project.Workspace.Location()
 	})
 }
 

@@ -171,7 +171,7 @@ func unrecorded(dataDir string, recorded []store.Project) (found []store.Project
 	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder} {
 		for _, dir := range foldersIn(filepath.Join(dataDir, parent), "") {
 			if id := filepath.Base(dir); treeName.MatchString(id) && !seen[id] {
-				found, seen[id] = append(found, store.Project{ID: id, Path: spec.ProjectDir(dataDir, id)}), true
+				found, seen[id] = append(found, store.Project{ID: id, Workspace: store.WorkspaceRef(spec.ProjectDir(dataDir, id))}), true
 			}
 		}
 	}
@@ -195,9 +195,9 @@ func (w *writer) project(dataDir string, state *os.Root, p store.Project) error 
 	} else if err := w.checkpoints(state, p.ID); err != nil {
 		return err
 	}
-	if p.Path != spec.ProjectDir(dataDir, p.ID) {
-		w.Outside = append(w.Outside, p.Path)
-	} else if err := w.tree(p.Path, path.Join(spec.ProjectsFolder, p.ID)); err != nil {
+	if p.Workspace.Location() != spec.ProjectDir(dataDir, p.ID) {
+		w.Outside = append(w.Outside, p.Workspace.Location())
+	} else if err := w.tree(p.Workspace.Location(), path.Join(spec.ProjectsFolder, p.ID)); err != nil {
 		return err
 	}
 	return w.tree(spec.HomeDir(dataDir, p.ID), path.Join(spec.HomesFolder, p.ID))

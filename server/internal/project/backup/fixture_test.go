@@ -64,7 +64,7 @@ func newSite(t *testing.T) site {
 	s.write("homes/"+projectID+"/file", "home")
 	s.write("state/jwt-secret", "first secret")
 	s.withStore(func(db *store.Store) {
-		p := store.Project{ID: projectID, User: "alice", Name: "app", Path: spec.ProjectDir(s.DataDir, projectID)}
+		p := store.Project{ID: projectID, User: "alice", Name: "app", Workspace: store.WorkspaceRef(spec.ProjectDir(s.DataDir, projectID))}
 		check(db.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
 		receipts := must(audit.Open(t.Context(), db, s.StateDir(), slog.New(slog.DiscardHandler), time.Now))
 		check(receipts.Record(protocol.Receipt{Action: "test", Verdict: audit.Event}))

@@ -127,7 +127,7 @@ func (s *stage) revive(ctx context.Context) (Restored, error) {
 	}
 	moved := map[string]string{}
 	for _, p := range projects {
-		if p.Path == spec.ProjectDir(s.DataDir, p.ID) {
+		if p.Workspace.Location() == spec.ProjectDir(s.DataDir, p.ID) {
 			moved[p.ID] = spec.ProjectDir(s.dataDir, p.ID)
 		}
 	}

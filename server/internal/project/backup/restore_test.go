@@ -204,7 +204,7 @@ func TestFormat1StillRestores(t *testing.T) {
 	}
 	s.withStore(func(db *store.Store) {
 		projects, sessions := must(db.Projects(t.Context())), must(db.Sessions(t.Context()))
-		if projects[0].Path != s.path(top) || projects[1].Path != "/srv/outside" || sessions[0].Running || !strings.Contains(sessions[0].Notice.Message, "2026-12-25") {
+		if projects[0].Workspace.Location() != s.path(top) || projects[1].Workspace.Location() != "/srv/outside" || sessions[0].Running || !strings.Contains(sessions[0].Notice.Message, "2026-12-25") {
 			t.Errorf("got %+v and %+v", projects, sessions)
 		}
 		if len(must(db.Sandboxes(t.Context()))) != 0 || must(audit.Verify(t.Context(), db, s.StateDir())) != 1 {

@@ -60,7 +60,7 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	for _, change := range changes {
 		change(&options)
 	}
-	f.Service, f.by, f.dir = New(options), f.session.Caller(identity.FromAPI), p.Path
+	f.Service, f.by, f.dir = New(options), f.session.Caller(identity.FromAPI), p.Workspace.Location()
 	t.Cleanup(f.Close)
 	return f
 }

@@ -13,7 +13,7 @@ import (
 func (w *Warden) current(ctx context.Context, p store.Project) *account {
 	var disks []workspace.Disk
 	if w.Disks != nil {
-		disks, _ = w.Disks.Space(ctx, w.Disks.Folder(p.Path)) // Whatever needs the proxy next says why.
+		disks, _ = w.Disks.Space(ctx, w.Disks.Group(p.Workspace)) // Whatever needs the proxy next says why.
 	}
 	_, inUse := w.Sandboxes.InUse()[p.ID]
 	w.mu.Lock()

@@ -15,6 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/session"
+	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -23,7 +24,7 @@ import (
 // roomyDisk is a disk that never fills.
 type roomyDisk struct{}
 
-func (roomyDisk) Folder(string) string { return "" }
+func (roomyDisk) Group(store.WorkspaceRef) string { return "" }
 
 func (roomyDisk) Space(context.Context, string) ([]workspace.Disk, error) {
 	return []workspace.Disk{{Size: 1 << 40, Free: 1 << 40}}, nil
@@ -56,7 +57,7 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 	s, other := f.Run(f.Project("alice")), f.Run(f.Project("alice"))
 	twin := f.Run(s.Project)
 	container := s.View().Session.Container
-	testenv.Check(t, os.WriteFile(filepath.Join(s.Project.Path, "big"), make([]byte, 2<<20), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(s.Project.Workspace.Location(), "big"), make([]byte, 2<<20), 0o600))
 	testenv.Must(f.warden.Use(t.Context(), s.Project, ""))(t)
 	for _, s := range []*session.Session{s, twin} {
 		notice := f.Await(s.ID, protocol.StatePaused).Notice

@@ -49,11 +49,11 @@ type Sandboxes interface {
 	CPUTime(ctx context.Context, project string) (total time.Duration, known bool)
 }
 
-// Disks says how full the disks of a project's folder are.
+// Disks says how full the disks are that hold a workspace and its project's home.
 type Disks interface {
-	// Folder is the same for projects that are known to share their disks.
-	Folder(path string) string
-	Space(ctx context.Context, folder string) ([]workspace.Disk, error)
+	// Group returns the same key for workspaces that are known to share their disks.
+	Group(store.WorkspaceRef) string
+	Space(ctx context.Context, group string) ([]workspace.Disk, error)
 }
 
 // Options are a Warden's settings and collaborators.
@@ -176,7 +176,7 @@ func (w *Warden) read(ctx context.Context, tenants map[string]Tenant) map[string
 	}
 	byProject, byFolder := map[string][]workspace.Disk{}, map[string][]workspace.Disk{}
 	for id, tenant := range tenants {
-		folder := w.Disks.Folder(tenant.Project.Path)
+		folder := w.Disks.Group(tenant.Project.Workspace)
 		if _, asked := byFolder[folder]; !asked {
 			byFolder[folder], _ = w.Disks.Space(ctx, folder) // Without them the project is measured often.
 		}

@@ -130,7 +130,7 @@ func (h *host) CPUTime(_ context.Context, id string) (time.Duration, bool) {
 
 func (h *host) Halt(id string) { h.projects()[id].halts++ }
 
-func (*host) Folder(string) string { return "" }
+func (*host) Group(store.WorkspaceRef) string { return "" }
 
 func (h *host) Space(context.Context, string) ([]workspace.Disk, error) {
 	if h.spaceErr != nil {

@@ -79,7 +79,7 @@ func (w *Watcher) compare(a session.Active, status *link.Status) {
 	})
 	if len(firstChanges) > 0 {
 		w.Log.Warn("read these before you use the project outside Carrel: tools on the host may run them",
-			"project", a.Project.Path, "changed", firstChanges)
+			"project", a.Project.Workspace.Location(), "changed", firstChanges)
 	}
 	if before == nil || len(firstChanges) > 0 {
 		a.Flush()

@@ -28,7 +28,7 @@ func TestAWarningStandsUntilItIsDismissed(t *testing.T) {
 	restartServer()
 	s := testenv.Must(server.Create(session.Request{Project: f.Project("alice")}))(t)
 	write := func(path, text string) {
-		path = filepath.Join(s.Project.Path, path)
+		path = filepath.Join(s.Project.Workspace.Location(), path)
 		testenv.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		testenv.Check(t, os.WriteFile(path, []byte(text), 0o644))
 	}
@@ -56,7 +56,7 @@ func TestAWarningStandsUntilItIsDismissed(t *testing.T) {
 	_ = testenv.Refused(t, watcher.Dismiss(s, first.At), protocol.CodeChanged)
 	testenv.Check(t, watcher.Dismiss(s, warns(".envrc", ".git/hooks").At))
 
-	testenv.Check(t, os.Remove(filepath.Join(s.Project.Path, ".envrc")))
+	testenv.Check(t, os.Remove(filepath.Join(s.Project.Workspace.Location(), ".envrc")))
 	restartServer()
 	s = server.Find(s.ID)
 	server.Await(s.ID, protocol.StateRunning)

@@ -30,7 +30,7 @@ const (
 type Storage interface {
 	// New returns the reference of a project's new, empty workspace. The same id always gives the same
 	// reference. The runtime allocates the storage when the project's first container starts.
-	New(projectID string) string
+	New(projectID string) store.WorkspaceRef
 	// List returns the ids of the projects that have a home, or a workspace from New.
 	List(ctx context.Context) ([]string, error)
 	// Delete deletes a project's home, and its workspace if that is from New. The project must have no container.

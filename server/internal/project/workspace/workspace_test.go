@@ -27,7 +27,7 @@ func newService(t *testing.T) (*testenv.Env, *workspace.Service) {
 func shell(t *testing.T, p store.Project, script string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), "sh", "-ec", script)
-	command.Dir = p.Path
+	command.Dir = p.Workspace.Location()
 	out, err := command.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)

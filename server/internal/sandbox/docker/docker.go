@@ -89,7 +89,7 @@ func (d *Docker) Create(ctx context.Context, req sandbox.Spec) (sandbox.Containe
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
 		body, err := d.policy.Build(spec.Params{
 			Role: spec.Role(req.Role), ID: req.ID, ProjectID: req.ProjectID,
-			Workspace: req.Workspace, Memory: req.Memory, Link: link, Guest: d.guest, Target: req.Target,
+			Workspace: req.Workspace.Location(), Memory: req.Memory, Link: link, Guest: d.guest, Target: req.Target,
 		})
 		if err != nil {
 			return err
@@ -101,7 +101,7 @@ func (d *Docker) Create(ctx context.Context, req sandbox.Spec) (sandbox.Containe
 			return err
 		}
 		made.ID = created.ID
-		made.ExplainUnwritable = func() string { return explainUnwritable(req.Workspace, host.UID, host.GID) }
+		made.ExplainUnwritable = func() string { return explainUnwritable(req.Workspace.Location(), host.UID, host.GID) }
 		if link == spec.LinkBySocket {
 			made.LinkAddress = spec.LinkSocket(d.policy.DataDir, req.ID)
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/proxy"
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 func TestLifecycle(t *testing.T) {
@@ -132,7 +133,7 @@ func TestAnEphemeralHomeAndAFolderOfTheUsers(t *testing.T) {
 		o.AllowFolder = func(path string) bool { return path == folder }
 	})
 	req := s.request()
-	req.Workspace = folder
+	req.Workspace = store.WorkspaceRef(folder)
 	made := s.run(req)
 	got := s.sh(made.ID, `cp /bin/true ~ && ~/true && echo $(cat /workspace/note) $(stat -f -c %T ~) $(grep -c /run/carrel /proc/mounts)`)
 	if got != "mine tmpfs 0" || made.LinkAddress != "" {

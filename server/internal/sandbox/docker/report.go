@@ -15,6 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/project/workspace"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 const (
@@ -42,19 +43,18 @@ func (p *Proxy) Refusals(ctx context.Context) (refusals spec.Refusals, err error
 	return refusals, err
 }
 
-// Folder returns what to give Space for a project's folder. It is the same for all
-// that Carrel makes.
-func (p *Proxy) Folder(path string) string {
-	if filepath.Dir(path) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
+// Group implements disk.Disks. All workspaces from New share the data folder's disk, and their group is "".
+func (p *Proxy) Group(ref store.WorkspaceRef) string {
+	if filepath.Dir(ref.Location()) == filepath.Join(p.dataDir, spec.ProjectsFolder) {
 		return ""
 	}
-	return path
+	return ref.Location()
 }
 
-// Space returns the disks that hold a Folder and the homes.
-func (p *Proxy) Space(ctx context.Context, folder string) (disks []workspace.Disk, err error) {
+// Space implements disk.Disks.
+func (p *Proxy) Space(ctx context.Context, group string) (disks []workspace.Disk, err error) {
 	var reported []spec.Disk
-	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(folder), &reported)
+	err = p.get(ctx, spec.SpacePath+"?folder="+url.QueryEscape(group), &reported)
 	for _, disk := range reported {
 		disks = append(disks, workspace.Disk(disk))
 	}
@@ -68,7 +68,9 @@ func (p *Proxy) Identify(folder string) (identity string, err error) {
 }
 
 // New implements workspace.Storage. The proxy makes the folder when the project's first container is created.
-func (p *Proxy) New(project string) string { return spec.ProjectDir(p.dataDir, project) }
+func (p *Proxy) New(project string) store.WorkspaceRef {
+	return store.WorkspaceRef(spec.ProjectDir(p.dataDir, project))
+}
 
 // List implements workspace.Storage.
 func (p *Proxy) List(ctx context.Context) (projects []string, err error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/proxy"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
+	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
 // scriptGuest idles as PID 1, and its relay is a shell.
@@ -98,7 +99,7 @@ func (s *site) request() sandbox.Spec {
 	return sandbox.Spec{
 		Role: role.Sandbox,
 		ID:   strings.ToLower(rand.Text()[:16]), ProjectID: testProject,
-		Workspace: spec.ProjectDir(s.policy.DataDir, testProject), Memory: spec.MinMemory,
+		Workspace: store.WorkspaceRef(spec.ProjectDir(s.policy.DataDir, testProject)), Memory: spec.MinMemory,
 	}
 }
 

@@ -63,7 +63,8 @@ func (r *Runtime) Create(_ context.Context, req sandbox.Spec) (sandbox.Container
 		r.containers = map[string]*container{}
 	}
 	id := "container-" + req.ID
-	options := guest.Options{Helper: req.Role == role.Helper, Workspace: req.Workspace, Home: req.Workspace, Shell: "/bin/sh"}
+	dir := req.Workspace.Location()
+	options := guest.Options{Helper: req.Role == role.Helper, Workspace: dir, Home: dir, Shell: "/bin/sh"}
 	r.containers[id] = &container{guest: guest.New(options)}
 	return sandbox.Container{ID: id, ExplainUnwritable: func() string { return "the folder is not writable" }}, nil
 }
