@@ -7,21 +7,25 @@ import (
 
 // MCP is the listener for agents outside the sandbox.
 type MCP struct {
-	// Listen is empty for none.
+	// Listen is where MCP is served over HTTP: a port on 127.0.0.1, or a host and port. When it is unset, there is
+	// no listener.
 	Listen string `yaml:"listen"`
-	// Hosts are the names that it answers to, beside those of the loopback.
+	// Hosts are the host names that the MCP listener accepts, in addition to the loopback names.
 	Hosts Names `yaml:"hosts"`
 }
 
-// Checkpoints says what is kept of a project's past.
+// Checkpoints says when checkpoints are taken, what they hold and how long they are kept.
 type Checkpoints struct {
-	// Interval is the time between two looks for changes. Zero is never.
-	Interval  time.Duration `yaml:"interval"`
+	// Interval is the time between checks for changed files: 1s to 24h, or "off".
+	Interval time.Duration `yaml:"interval"`
+	// Retention is how long a checkpoint is kept after the next checkpoint was taken: at least an hour.
 	Retention time.Duration `yaml:"retention"`
-	// Quota is for each project.
-	Quota   Size `yaml:"quota"`
+	// Quota is the most space that one project's checkpoints may take: 4MiB to 1TiB.
+	Quota Size `yaml:"quota"`
+	// MaxFile is the size of the largest file that a checkpoint stores: 1MiB to 64GiB.
 	MaxFile Size `yaml:"max_file"`
-	// Exclude is in the form of .gitignore, and overrules Rebuildable.
+	// Exclude are up to 1,000 patterns, written as in ".gitignore", for paths that checkpoints leave out. They
+	// override the built-in patterns.
 	Exclude Names `yaml:"exclude"`
 }
 

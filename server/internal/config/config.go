@@ -14,27 +14,37 @@ type Size int64
 const MiB Size = 1 << 20
 
 // Config is every setting. The server and the socket proxy read the same file.
+//
+// "make docs" builds docs/reference/configuration.md from the doc comments of
+// the fields, so they are written for operators, with literal values in quotes.
 type Config struct {
-	// Version is the version of the file's format.
+	// Version is the version of the file's format. A file in a newer format is refused.
 	Version int `yaml:"version"`
-	// Listen is the server's host:port.
+	// Listen is the host and port that the server listens on. Port 0 picks a free port. Carrel speaks plain HTTP, so
+	// it listens beyond loopback only if "public_url" names a TLS proxy in front of it.
 	Listen string `yaml:"listen"`
-	// PublicURL is where browsers reach the server through a reverse proxy.
+	// PublicURL is the address, with no path, at which browsers reach Carrel through a reverse proxy. It must be
+	// "https", except on a loopback address, "localhost" or a name under "localhost".
 	PublicURL string `yaml:"public_url"`
-	// DataDir is absolute, and the same path on the host and in each service.
-	DataDir string `yaml:"data_dir"`
-	// JWTSecretFile holds the signing secret, unless JWT_SECRET is set.
+	// DataDir is the folder for the database, the keys, the homes and the projects that Carrel creates. The default
+	// is "$XDG_DATA_HOME/carrel", else "~/.local/share/carrel", else "/var/lib/carrel". It must have the same path
+	// on the host and in each service.
+	DataDir string `yaml:"data_dir" defaultdoc:"the user's data folder"`
+	// JWTSecretFile is a file with the secret that signs session tokens, of 32 bytes or more. The variable
+	// "JWT_SECRET" overrides it. "carrel serve" needs one of the two.
 	JWTSecretFile string `yaml:"jwt_secret_file"`
-	// TrustedProxies are the addresses whose word on a client is believed.
+	// TrustedProxies are the addresses or ranges of reverse proxies, such as "127.0.0.1" or "172.30.0.0/24".
+	// "X-Forwarded-For" and "login.header" are trusted only from these.
 	TrustedProxies Names `yaml:"trusted_proxies"`
 
-	Log         Log         `yaml:"log"`
-	Proxy       Proxy       `yaml:"proxy"`
-	Projects    Projects    `yaml:"projects"`
-	Sandbox     Sandbox     `yaml:"sandbox"`
-	Sessions    Sessions    `yaml:"sessions"`
-	Preview     Preview     `yaml:"preview"`
-	Egress      Egress      `yaml:"egress"`
+	Log      Log      `yaml:"log"`
+	Proxy    Proxy    `yaml:"proxy"`
+	Projects Projects `yaml:"projects"`
+	Sandbox  Sandbox  `yaml:"sandbox"`
+	Sessions Sessions `yaml:"sessions"`
+	Preview  Preview  `yaml:"preview"`
+	Egress   Egress   `yaml:"egress"`
+	// Secrets are the operator's secrets and their bindings, up to 2,000.
 	Secrets     []Secret    `yaml:"secrets"`
 	Login       Login       `yaml:"login"`
 	Disk        Disk        `yaml:"disk"`
@@ -52,73 +62,105 @@ type Config struct {
 
 // Log says what is logged and how.
 type Log struct {
-	Level  string `yaml:"level"`  // debug, info, warn or error
-	Format string `yaml:"format"` // text or json
+	// Level is the lowest level that is logged: "debug", "info", "warn" or "error".
+	Level string `yaml:"level"`
+	// Format is the format of the log: "text" or "json".
+	Format string `yaml:"format"`
 }
 
-// Proxy is the socket proxy's side of the engine.
+// Proxy configures the socket proxy.
 type Proxy struct {
-	// DockerHost is the engine's unix:// address. When empty it is found as
-	// the docker command finds it.
+	// DockerHost is the engine's "unix://" address. When it is unset, Carrel searches the usual places.
 	DockerHost string `yaml:"docker_host"`
-	// ServerUID is the uid of the server, the only one that the proxy serves.
-	ServerUID int `yaml:"server_uid"`
-	// MaxContainers caps the containers that exist at once.
+	// ServerUID is the uid of the server. The proxy answers no other uid.
+	ServerUID int `yaml:"server_uid" defaultdoc:"the proxy's own uid"`
+	// MaxContainers is the most sandboxes that may exist at once, for all users together: 1 to 10,000. Spares count,
+	// and are removed to make room for sessions.
 	MaxContainers int `yaml:"max_containers"`
 }
 
 // Projects says which folders may be projects, beside those that Carrel makes.
 type Projects struct {
+	// Folders are the host folders that may be projects, in addition to the folders that Carrel creates.
 	Folders []string `yaml:"folders"`
 }
 
 // Sandbox is the operator's part of the hardened spec.
 type Sandbox struct {
+	// Image is the sandbox image: any Linux image with a shell. The engine must already have it. "carrel image
+	// build" builds the default image.
 	Image string `yaml:"image"`
-	UID   int    `yaml:"uid"`
-	GID   int    `yaml:"gid"`
-	// Memory is a new session's limit, and MaxMemory the most it can ask for.
-	Memory    Size    `yaml:"memory"`
-	MaxMemory Size    `yaml:"max_memory"`
-	CPUs      float64 `yaml:"cpus"`
-	CPUShares int64   `yaml:"cpu_shares"`
-	PIDs      int64   `yaml:"pids"`
-	DiskIO    DiskIO  `yaml:"disk_io"`
-	// Runtime is an OCI runtime that the engine knows, such as runsc.
-	Runtime         string `yaml:"runtime"`
+	// UID is the uid that everything in a sandbox runs as. It is never 0. Under "carrel up", the default for a user
+	// other than root is their own uid.
+	UID int `yaml:"uid"`
+	// GID is the gid that everything in a sandbox runs as, with the same rules as "sandbox.uid".
+	GID int `yaml:"gid"`
+	// Memory is a new session's memory limit, with no swap. It is at least 128MiB, and is rounded down to whole MiB.
+	Memory Size `yaml:"memory"`
+	// MaxMemory is the highest memory limit that a user can restart a session with. When it is unset, it is raised
+	// to "sandbox.memory" if that is higher.
+	MaxMemory Size `yaml:"max_memory"`
+	// CPUs is a sandbox's CPU quota, in cores: 0.01 to 1,024.
+	CPUs float64 `yaml:"cpus"`
+	// CPUShares is a sandbox's CPU weight on a busy machine: 2 to 262,144. Other containers have 1,024.
+	CPUShares int64 `yaml:"cpu_shares"`
+	// PIDs is the most processes and threads in a sandbox: at least 64.
+	PIDs   int64  `yaml:"pids"`
+	DiskIO DiskIO `yaml:"disk_io"`
+	// Runtime is an OCI runtime that the engine knows, such as "runsc" for gVisor.
+	Runtime string `yaml:"runtime"`
+	// AppArmorProfile is a loaded AppArmor profile to use instead of the engine's default. "unconfined" is refused.
 	AppArmorProfile string `yaml:"apparmor_profile"`
-	SELinuxType     string `yaml:"selinux_type"`
-	Home            string `yaml:"home"` // persistent or ephemeral
-	Link            string `yaml:"link"` // auto, socket or exec
+	// SELinuxType is an SELinux type to use instead of the engine's default. "spc_t" and "unconfined_t" are refused.
+	SELinuxType string `yaml:"selinux_type"`
+	// Home is where the sandbox's home folder is kept: "persistent" keeps one on disk for each project, and
+	// "ephemeral" keeps it in memory until the sandbox stops.
+	Home string `yaml:"home"`
+	// Link is how the server connects to the guest: "socket", "exec" or "auto", which picks "exec" where a socket
+	// cannot cross a mount.
+	Link string `yaml:"link"`
 }
 
 // DiskIO limits the bytes a second that a sandbox moves on one block device.
 type DiskIO struct {
+	// Device is the whole disk that the read and write limits apply to, such as "/dev/sda".
 	Device string `yaml:"device"`
-	Read   Size   `yaml:"read"`
-	Write  Size   `yaml:"write"`
+	// Read is the most bytes that a sandbox may read each second, such as "100MiB": at least 64KiB.
+	Read Size `yaml:"read"`
+	// Write is the most bytes that a sandbox may write each second. On cgroup v1 it limits only writes that bypass
+	// the page cache.
+	Write Size `yaml:"write"`
 }
 
 // Sessions bounds how many sessions run, and for how long. A timeout of zero
 // is off.
 type Sessions struct {
-	MaxRunning        int           `yaml:"max_running"`
-	Spares            int           `yaml:"spares"`
-	IdleTimeout       time.Duration `yaml:"idle_timeout"`
-	IdleWarning       time.Duration `yaml:"idle_warning"`
+	// MaxRunning is the most sessions that one user can have running.
+	MaxRunning int `yaml:"max_running"`
+	// Spares is how many recent projects have a spare sandbox kept ready, for all users together. 0 turns spares
+	// off. Spares do not count against "sessions.max_running".
+	Spares int `yaml:"spares"`
+	// IdleTimeout stops a session after this long with no activity. Output and CPU use count as activity.
+	IdleTimeout time.Duration `yaml:"idle_timeout"`
+	// IdleWarning is how long before the idle timeout the user is warned. It must be shorter than the timeout. When
+	// it is unset, it is at most half of the timeout.
+	IdleWarning time.Duration `yaml:"idle_warning"`
+	// UnattendedTimeout stops a session after this long with no viewer, however busy it is.
 	UnattendedTimeout time.Duration `yaml:"unattended_timeout"`
 }
 
 // Preview says which ports can be previewed, and how.
 type Preview struct {
-	// Domain has the previews' hosts directly under it. When empty it is the
-	// IDE's own host.
-	Domain  string `yaml:"domain"`
-	MinPort int    `yaml:"min_port"`
-	MaxPort int    `yaml:"max_port"`
-	// Confine adds a Content-Security-Policy that keeps a page to its session.
+	// Domain is the domain under which each preview gets a host name, so it needs wildcard DNS and a wildcard
+	// certificate. Unless "public_url" is "https", it must end in ".localhost".
+	Domain string `yaml:"domain" defaultdoc:"the IDE's host"`
+	// MinPort is the lowest port that can be previewed. Ports 22, 25, 80, 443, 3306, 5432, 6379 and 27017 never can.
+	MinPort int `yaml:"min_port"`
+	// MaxPort is the highest port that can be previewed: up to 65,535.
+	MaxPort int `yaml:"max_port"`
+	// Confine adds a Content-Security-Policy that lets a previewed page send requests only to previews.
 	Confine bool `yaml:"confine"`
-	// Console adds the script that captures a page's console.
+	// Console adds to each previewed page the script that captures its console and reports its address to the pane.
 	Console bool `yaml:"console"`
 }
 

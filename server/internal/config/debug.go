@@ -9,15 +9,19 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Debug is the debugger.
+// Debug configures the debugger.
 type Debug struct {
-	// Ask and Deny list protocol.DebugActions. Agents may do the others.
-	Ask  Names `yaml:"ask"`
+	// Ask are the debugger actions for which an agent needs the user's approval: any of "launch", "attach",
+	// "evaluate" and "breakpoint".
+	Ask Names `yaml:"ask"`
+	// Deny are the debugger actions that nobody may use, from the same list as "debug.ask".
 	Deny Names `yaml:"deny"`
-	// Mask hides secrets, and values that look like them.
+	// Mask hides secrets, and values that look like secrets, in what the debugger shows.
 	Mask bool `yaml:"mask"`
-	// Sidecar allows the break-glass sidecar.
-	Sidecar  bool      `yaml:"sidecar"`
+	// Sidecar allows the break-glass sidecar, which lets a debugger attach to a process that cannot otherwise be
+	// traced.
+	Sidecar bool `yaml:"sidecar"`
+	// Adapters are up to 32 more debuggers that speak the Debug Adapter Protocol.
 	Adapters []Adapter `yaml:"adapters"`
 }
 
@@ -26,8 +30,9 @@ type Adapter struct {
 	Name       string   `yaml:"name"`
 	Command    []string `yaml:"command"`
 	Extensions Names    `yaml:"extensions"`
-	// Launch and Attach are JSON objects, laid over the usual arguments of those requests.
+	// Launch is a JSON object that is merged over the usual arguments of a launch request.
 	Launch string `yaml:"launch"`
+	// Attach is the same as Launch, for an attach request.
 	Attach string `yaml:"attach"`
 }
 

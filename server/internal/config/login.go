@@ -8,22 +8,27 @@ import (
 	"time"
 )
 
-// Login says who may sign in, and who vouches for them.
+// Login says who may sign in, and how users are authenticated.
 type Login struct {
-	// Users holds names, *@DOMAIN and *. When it is empty, anyone with a credential is let in.
-	Users    Names         `yaml:"users"`
+	// Users are the users who may use Carrel: names, "*@example.com" or "*". The list applies to every kind of
+	// credential, and OIDC and "login.header" require it. When it is empty, anyone with a credential is let in.
+	Users Names `yaml:"users"`
+	// Lifetime is how long a browser stays signed in. With OIDC or "login.header" the default is a day.
 	Lifetime time.Duration `yaml:"lifetime"`
 	OIDC     OIDC          `yaml:"oidc"`
-	// Header carries the user's name from a trusted proxy.
+	// Header is the header in which a trusted proxy names the user. It is an alternative to OIDC.
 	Header string `yaml:"header"`
 }
 
 // OIDC is an OpenID Connect provider, and Carrel's registration there.
 type OIDC struct {
-	Issuer           string `yaml:"issuer"`
-	ClientID         string `yaml:"client_id"`
+	// Issuer is the provider's "https" address, exactly as the provider states it.
+	Issuer string `yaml:"issuer"`
+	// ClientID is Carrel's client id at the provider.
+	ClientID string `yaml:"client_id"`
+	// ClientSecretFile is a file with the client secret. A public client has none.
 	ClientSecretFile string `yaml:"client_secret_file"`
-	// Claim is the one that names the user.
+	// Claim is the claim that names the user. An "email" claim must be verified.
 	Claim string `yaml:"claim"`
 }
 

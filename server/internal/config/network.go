@@ -17,27 +17,31 @@ var Presets = []string{"packages", "github", "anthropic"}
 
 // Egress says which hosts sandboxes may reach without asking.
 type Egress struct {
+	// Presets are the built-in groups of allowed hosts: any of "packages", "github" and "anthropic", or "none".
+	// Under "carrel up" the default is all three.
 	Presets []string `yaml:"presets"`
-	Rules   []Rule   `yaml:"rules"`
-	// Wait is how long a connection waits for the user's answer.
+	// Rules are up to 2,000 rules that allow or deny hosts for every user.
+	Rules []Rule `yaml:"rules"`
+	// Wait is how long a connection waits for the user's answer: up to 10 minutes. With 0 the connection is refused
+	// at once, and the prompt stays open.
 	Wait time.Duration `yaml:"wait"`
-	// CAFiles hold root certificates, beside the host's own.
+	// CAFiles are PEM files with more root certificates for the server and the sandboxes to trust.
 	CAFiles []string `yaml:"ca_files"`
 }
 
-// Rule is the operator's word on a host.
+// Rule is the operator's decision to allow or deny a host.
 type Rule struct {
 	Host string `yaml:"host"`
 	Deny bool   `yaml:"deny"`
 	// Private lets the host resolve to a private or loopback address.
 	Private bool `yaml:"private"`
-	// To is an address, with or without a port, to reach it at in place of DNS.
+	// To is an address, with or without a port, that is dialled instead of resolving the host.
 	To string `yaml:"to"`
-	// Project is an id or a path.
+	// Project limits the rule to the project with this id or path.
 	Project string `yaml:"project"`
 }
 
-// Secret binds one to a host. With no source, each user stores their own value.
+// Secret binds a secret to a host. With no source, each user stores their own value.
 type Secret struct {
 	Name    string   `yaml:"name"`
 	Env     string   `yaml:"env"`

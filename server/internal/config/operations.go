@@ -5,13 +5,15 @@ import (
 	"time"
 )
 
-// Disk bounds what sandboxes may fill. Zero is off.
+// Disk limits the disk space that sandboxes may use. A limit of zero is off.
 type Disk struct {
-	// Allowance is for each project, with its home.
+	// Allowance is the most space that a project and its home may take together: at least 16MiB, or "off". Under
+	// "carrel up" the default is 100GiB.
 	Allowance Size `yaml:"allowance"`
-	// Reserve is the free space to keep on each disk that holds one.
+	// Reserve is the free space to keep on each disk that holds projects or homes: at least 16MiB, or "off". When it
+	// is unset, it is at most a tenth of the disk.
 	Reserve Size `yaml:"reserve"`
-	// FitReserve says that Reserve is the default, which gives way on a small disk.
+	// FitReserve says that Reserve is the default, which is lowered on a small disk.
 	FitReserve bool `yaml:"-"`
 }
 
@@ -26,24 +28,28 @@ func (d Disk) ReserveOn(size int64) int64 {
 	return int64(d.Reserve)
 }
 
-// Metrics is the private listener.
+// Metrics configures the private listener that Prometheus scrapes.
 type Metrics struct {
+	// Listen is the host and port that serve "/metrics". The listener asks for no credential, so keep it private.
 	Listen string `yaml:"listen"`
 }
 
-// Alerts says where news of suspicious activity goes.
+// Alerts says who is told about suspicious activity.
 type Alerts struct {
-	// Users see, beside their own, the alerts and receipts that belong to no user.
+	// Users are the users who also see the alerts and receipts that belong to no user, written as in "login.users".
 	Users Names `yaml:"users"`
-	// Webhook may hold a secret, so it is never shown.
-	Webhook           string `yaml:"webhook"`
+	// Webhook is an "https" address, or an "http" address on this machine, that each alert is posted to. It may hold
+	// a secret, so Carrel never shows it.
+	Webhook string `yaml:"webhook"`
+	// WebhookSecretFile is a file with the key that signs the webhook's posts.
 	WebhookSecretFile string `yaml:"webhook_secret_file"`
-	// Notify lists the Notifications that the webhook gets too.
+	// Notify are the other events that the webhook receives: any of "waiting", "done" and "approval".
 	Notify Names `yaml:"notify"`
 }
 
 // Receipts says how long the audit log is kept. Zero is for ever.
 type Receipts struct {
+	// Retention is how long receipts are kept: at least an hour. With "off" they are kept forever.
 	Retention time.Duration `yaml:"retention"`
 }
 

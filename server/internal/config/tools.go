@@ -17,21 +17,25 @@ const (
 
 // Tools is the gateway that runs real commands for agents.
 type Tools struct {
-	// Dir holds the packs, the trusted keys and the policy. See Config.ToolsDir.
-	Dir string `yaml:"dir"`
-	// Wait is how long a call waits for the user's answer, before it says that it is waiting.
-	Wait          time.Duration `yaml:"wait"`
-	Jail          string        `yaml:"jail"`
-	AllowUnsigned bool          `yaml:"allow_unsigned"`
-	// Hosts say how workers reach a host that is private, or has no name.
-	Hosts       []Rule       `yaml:"hosts"`
+	// Dir is the folder with the tool gateway's packs, trusted keys and policy.
+	Dir string `yaml:"dir" defaultdoc:"state/tools in the data folder"`
+	// Wait is how long a call waits for approval before it returns "awaiting": up to an hour.
+	Wait time.Duration `yaml:"wait"`
+	// Jail is "required" or "optional". With "optional", tools also run where the kernel cannot enforce their jail.
+	Jail string `yaml:"jail"`
+	// AllowUnsigned accepts packs that have no signature.
+	AllowUnsigned bool `yaml:"allow_unsigned"`
+	// Hosts are entries, as in "egress.rules" with "private" or "to", that let tools reach a host which is private
+	// or has only an address.
+	Hosts []Rule `yaml:"hosts"`
+	// Credentials are the sources of the credentials that packs ask for.
 	Credentials []Credential `yaml:"credentials"`
 }
 
-// Credential is the operator's source for one that a pack asks for.
+// Credential is the operator's source for a credential that a pack asks for.
 type Credential struct {
 	Name string `yaml:"name"`
-	// Pack and User narrow it.
+	// Pack and User, if set, limit the entry to one pack or one user.
 	Pack string `yaml:"pack"`
 	User string `yaml:"user"`
 
