@@ -129,4 +129,4 @@ web/src/protocol.gen.ts: $(wildcard server/protocol/*.go server/protocol/tsgen/*
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-include bench/targets.mk security-tests/targets.mk $(wildcard deploy/*/targets.mk)
+include bench/targets.mk docs/targets.mk security-tests/targets.mk $(wildcard deploy/*/targets.mk)

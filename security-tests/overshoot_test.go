@@ -14,7 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// With -v it prints the figures in docs/disk.md.
+// With -v it prints the figures in docs/reference/disk.md.
 func TestAFillerAtFullSpeedIsPausedBeforeItEnds(t *testing.T) {
 	const allowance, bound = 1 << 10, 8 << 10 // MiB
 	for _, files := range []int{0, 100_000} {

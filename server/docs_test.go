@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -42,19 +43,57 @@ func TestEveryPromiseNamesATestThatExists(t *testing.T) {
 	}
 }
 
-func TestLinksBetweenTheDocsLeadSomewhere(t *testing.T) {
-	pages, err := filepath.Glob("../docs/*.md")
+// docPages returns the path of every Markdown page under docs.
+func docPages(t *testing.T) (pages []string) {
+	t.Helper()
+	err := filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".md") {
+			pages = append(pages, path)
+		}
+		return err
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, page := range append(pages, "../README.md", "../SECURITY.md") {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]+))?\)`).FindAllStringSubmatch(read(t, page), -1) {
-			target := filepath.Join(filepath.Dir(page), link[1])
+	return pages
+}
+
+var (
+	markdownLink    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	markdownHeading = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	notInAnchor     = regexp.MustCompile(`[^\w -]`)
+)
+
+// anchors returns the fragment that GitHub gives to each heading of a page.
+func anchors(page string) (fragments []string) {
+	for _, heading := range markdownHeading.FindAllStringSubmatch(page, -1) {
+		words := notInAnchor.ReplaceAllString(strings.ToLower(heading[1]), "")
+		fragments = append(fragments, strings.ReplaceAll(words, " ", "-"))
+	}
+	return fragments
+}
+
+func TestLinksBetweenTheDocsLeadSomewhere(t *testing.T) {
+	for _, page := range append(docPages(t), "../README.md", "../SECURITY.md", "../CHANGELOG.md") {
+		for _, link := range markdownLink.FindAllStringSubmatch(read(t, page), -1) {
+			target, fragment := page, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), heading) {
-				t.Errorf("%s: %s has no heading %q", page, link[1], link[2])
+			} else if fragment != "" && !slices.Contains(anchors(read(t, target)), fragment) {
+				t.Errorf("%s: %s has no heading %q", page, target, fragment)
 			}
+		}
+	}
+}
+
+func TestTheIndexListsEveryPage(t *testing.T) {
+	index := read(t, "../docs/README.md")
+	for _, page := range docPages(t) {
+		if name := strings.TrimPrefix(page, "../docs/"); name != "README.md" && !strings.Contains(index, "]("+name+")") {
+			t.Errorf("docs/README.md does not link to %s", name)
 		}
 	}
 }

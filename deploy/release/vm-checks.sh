@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs as root inside the machine that vm.sh boots, and does what an operator
-# would, following docs/install.md.
+# would, following docs/reference/install.md.
 # Quoted programs are for the sandbox's shell, and functions are run by check.
 # shellcheck disable=SC2016,SC2317,SC2329
 set -uo pipefail

@@ -32,7 +32,7 @@ contents:
   - {src: "${WORK}/carrel.zsh", dst: /usr/share/zsh/vendor-completions/_carrel, expand: true, file_info: *plain}
   - {src: "${WORK}/changelog.gz", dst: /usr/share/doc/carrel/changelog.gz, expand: true, file_info: *plain}
   - {src: "${WORK}/THIRD-PARTY-NOTICES", dst: /usr/share/doc/carrel/THIRD-PARTY-NOTICES, expand: true, file_info: *plain}
-  - {src: docs/install.md, dst: /usr/share/doc/carrel/README.md, file_info: *plain}
+  - {src: docs/reference/install.md, dst: /usr/share/doc/carrel/README.md, file_info: *plain}
   - {src: LICENSE, dst: /usr/share/doc/carrel/LICENSE, file_info: *plain}
   - {src: deploy/release/deb/copyright, dst: /usr/share/doc/carrel/copyright, file_info: *plain}
   - {src: deploy/release/deb/lintian-overrides, dst: /usr/share/lintian/overrides/carrel, file_info: *plain}

@@ -21,7 +21,7 @@ import (
 var (
 	everywhere = map[string]string{
 		"LICENSE":                 "LICENSE",
-		"INSTALL.md":              "docs/install.md",
+		"INSTALL.md":              "docs/reference/install.md",
 		"THIRD-PARTY-NOTICES":     "",
 		"completions/carrel.bash": "",
 		"completions/carrel.fish": "",

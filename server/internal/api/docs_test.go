@@ -14,8 +14,11 @@ import (
 
 func TestTheReferenceHasEveryRouteMessageAndCode(t *testing.T) {
 	var reference string
-	for _, page := range testenv.Must(filepath.Glob("../../../docs/*.md"))(t) {
-		reference += string(testenv.Must(os.ReadFile(page))(t))
+	for _, page := range testenv.Must(filepath.Glob("../../../docs/reference/*.md"))(t) {
+		// The generated list has every route. This test is for the pages that give bodies and replies.
+		if filepath.Base(page) != "routes.md" {
+			reference += string(testenv.Must(os.ReadFile(page))(t))
+		}
 	}
 	var names []string
 	for _, route := range new(Server).routes() {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheExamplesOfTheDebuggerLoad(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/debugger.md")
+	page, err := os.ReadFile("../../../docs/reference/debugger.md")
 	var names []string
 	for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1) {
 		d := mustLoad(t, string(example[1]), nil).Debug

@@ -102,6 +102,6 @@ func (l *loader) rejectUnknown(line int, name string) {
 	if meant := suggest(name); meant != "" {
 		l.rejectLine(line, "unknown key %s: did you mean %s?", quote(name), meant)
 	} else {
-		l.rejectLine(line, "unknown key %s: remove it, or see docs/configuration.md for the keys", quote(name))
+		l.rejectLine(line, "unknown key %s: remove it, or see docs/reference/configuration.md for the keys", quote(name))
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheExamplesOfHostsAndCredentialsLoad(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/tools.md")
+	page, err := os.ReadFile("../../../docs/reference/tools.md")
 	entries := 0
 	for _, example := range regexp.MustCompile("(?s)```yaml\n(tools:.*?)```").FindAllSubmatch(page, -1) {
 		tools := mustLoad(t, string(example[1]), nil).Tools

@@ -18,7 +18,7 @@ export async function run(program: string, ...args: string[]): Promise<string> {
   return (await promisify(execFile)(program, args, options)).stdout.trim();
 }
 
-/** A deployment, made and run as docs/deploy.md says, by a carrel that has no checkout. */
+/** A deployment, made and run as docs/guide/team.md says, by a carrel that has no checkout. */
 export class Stack {
   readonly root = mkdtempSync(join(tmpdir(), "carrel stack-"));
   readonly dir = join(this.root, "etc");

@@ -137,7 +137,7 @@ func TestAManifestThatIsUnsafeOrUnclearIsRefused(t *testing.T) {
 
 // example returns a page's first block of YAML that starts with a version.
 func example(t *testing.T, page string) []byte {
-	text, err := os.ReadFile("../../../../../docs/" + page)
+	text, err := os.ReadFile("../../../../../docs/reference/" + page)
 	if err != nil {
 		t.Fatal(err)
 	}
