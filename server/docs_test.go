@@ -97,3 +97,25 @@ func TestTheIndexListsEveryPage(t *testing.T) {
 		}
 	}
 }
+
+// Messages, comments, scripts and packages name pages by their path in the repository.
+func TestPagesThatTheCodeNamesExist(t *testing.T) {
+	pagePath := regexp.MustCompile(`\bdocs/[\w/-]+\.md`)
+	for _, dir := range []string{"cmd", "internal", "../bench", "../deploy"} {
+		err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+			isSource := slices.Contains([]string{".go", ".sh", ".mk", ".service", ".yaml"}, filepath.Ext(path))
+			if err != nil || !isSource || strings.HasSuffix(path, "_test.go") {
+				return err
+			}
+			for _, page := range pagePath.FindAllString(read(t, path), -1) {
+				if _, err := os.Stat("../" + page); err != nil {
+					t.Errorf("%s names %s, which does not exist", path, page)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
