@@ -22,7 +22,8 @@ func (s *Server) buildAgents(_ context.Context, opts Options, all *services) (er
 			return all.egress.AttachWorker(l, p, hosts)
 		},
 		Broker: broker.Broker{
-			Configured: cfg.Tools.Credentials, Stored: all.vault.Unbound, Command: hostTools(opts, all.projects).Command, Client: all.client,
+			Configured: cfg.Tools.Credentials, Stored: all.vault.Unbound,
+			Command: hostTools(opts, all.projects).Command, Client: all.client,
 		},
 	})
 	if err != nil {

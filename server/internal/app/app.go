@@ -38,14 +38,14 @@ type Options struct {
 
 // Server is a running server.
 type Server struct {
-	// Notes say what sandboxes were given with no setting asking for it.
+	// Notes tell the user what sandboxes were given by default, such as presets and keys.
 	Notes []string
 
 	opts     Options
 	sessions *session.Supervisor
 	failed   chan error
-	// undo holds what Close does, in the order of starting.
-	undo []func()
+	// closers are in the order of starting. Close runs them in reverse.
+	closers []func()
 }
 
 // Start opens the data folder, adopts the running sandboxes and begins to
@@ -62,7 +62,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 func (s *Server) start(ctx context.Context, opts Options) error {
 	cfg := opts.Config
 	s.onClose(holdHeapFloor())
-	secret, err := givenSecret(cfg, opts.Getenv)
+	secret, err := configuredJWTSecret(cfg, opts.Getenv)
 	if err != nil && (!opts.Laptop || !errors.Is(err, errNoSecret)) {
 		return err
 	}
@@ -101,10 +101,10 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	s.onClose(site.close)
-	// After a restore it comes back on the same port, even one that was picked for it.
+	// After a restore the server comes back on the same port, even if the system chose that port.
 	s.opts, s.Notes = opts, nil
 	s.opts.Config.Listen = site.listeners[0].Addr().String()
-	client, err := ownClient(cfg)
+	client, err := newHTTPClient(cfg)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	s.serve(operator, s.yielding(handlers.OperatorHandler()), opts.Log)
+	s.serve(operator, s.withStepAside(handlers.OperatorHandler()), opts.Log)
 	for _, listener := range site.listeners {
 		s.serve(listener, handlers.Handler(), opts.Log)
 	}
@@ -160,7 +160,9 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	return nil
 }
 
-func (s *Server) onClose(undo func()) { s.undo = append(s.undo, undo) }
+func (s *Server) note(text string) { s.Notes = append(s.Notes, text) }
+
+func (s *Server) onClose(closer func()) { s.closers = append(s.closers, closer) }
 
 // run starts a task that lasts until Close. Its error ends Wait.
 func (s *Server) run(task func(context.Context) error) {
@@ -197,7 +199,7 @@ func (s *Server) serve(listener net.Listener, handler http.Handler, log *slog.Lo
 		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
-	boundWaiting(server, maxWaiting)
+	limitIdleConns(server, maxIdleConns)
 	s.run(func(ctx context.Context) error {
 		served := make(chan error, 1)
 		go func() { served <- server.Serve(rawconn.Listener{Listener: listener}) }()
@@ -238,8 +240,8 @@ func (s *Server) StopSandboxes(keepAdopted bool) (kept int, err error) {
 
 // Close ends the server and leaves its sandboxes running.
 func (s *Server) Close() {
-	for i := len(s.undo) - 1; i >= 0; i-- {
-		s.undo[i]()
+	for i := len(s.closers) - 1; i >= 0; i-- {
+		s.closers[i]()
 	}
-	s.undo = nil
+	s.closers = nil
 }

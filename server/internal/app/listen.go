@@ -72,8 +72,8 @@ func (s *site) nameLocal(ctx context.Context, bound netip.AddrPort) error {
 	addr, host := bound.Addr().Unmap(), api.LocalHost
 	switch {
 	case addr == v4 || addr == v6:
-		// Browsers try both for a name under .localhost. Left free, the
-		// other could be taken by a program that is after the login.
+		// Browsers try both for a name under .localhost. If the other were left
+		// free, a program could listen there and steal the login.
 		other := map[netip.Addr]netip.Addr{v4: v6, v6: v4}[addr]
 		if _, err := s.add(ctx, netip.AddrPortFrom(other, bound.Port()).String()); errors.Is(err, syscall.EADDRINUSE) {
 			return err
@@ -81,7 +81,8 @@ func (s *site) nameLocal(ctx context.Context, bound netip.AddrPort) error {
 	case addr.IsLoopback():
 		host = addr.String()
 	default:
-		return fmt.Errorf("listening on %s, beyond loopback, needs public_url, the https address of a reverse proxy in front: a login must not cross a network in the clear", addr)
+		return fmt.Errorf("listening on %s, beyond loopback, needs public_url, "+
+			"the https address of a reverse proxy in front: a login must not cross a network in the clear", addr)
 	}
 	if err := s.namePublic("http://" + net.JoinHostPort(host, strconv.Itoa(int(bound.Port())))); err != nil {
 		return err
@@ -107,6 +108,6 @@ func (s *Server) listenForAgents(ctx context.Context, cfg config.MCP) (api.MCP, 
 		host, note = append(slices.Clip(cfg.Hosts), "127.0.0.1")[0], " It is beyond loopback, and has no TLS: keep it on a private network."
 	}
 	address := "http://" + net.JoinHostPort(host, strconv.Itoa(int(bound.Port()))) + api.MCPPath
-	s.Notes = append(s.Notes, "Agents outside reach MCP at "+address+`, with a token from "carrel token mcp".`+note)
+	s.note("Agents outside reach MCP at " + address + `, with a token from "carrel token mcp".` + note)
 	return api.MCP{URL: address, Hosts: cfg.Hosts}, listener, err
 }

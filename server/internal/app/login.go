@@ -21,10 +21,11 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
-var errNoSecret = fmt.Errorf(`no JWT secret: set JWT_SECRET, or jwt_secret_file in the config, to at least %d bytes, such as the output of "openssl rand -hex 32"`, auth.MinSecret)
+var errNoSecret = fmt.Errorf(`no JWT secret: set JWT_SECRET, or jwt_secret_file in the config, `+
+	`to at least %d bytes, such as the output of "openssl rand -hex 32"`, auth.MinSecret)
 
-// givenSecret returns the operator's signing secret, or errNoSecret.
-func givenSecret(cfg config.Config, getenv func(string) string) ([]byte, error) {
+// configuredJWTSecret returns the operator's signing secret, or errNoSecret.
+func configuredJWTSecret(cfg config.Config, getenv func(string) string) ([]byte, error) {
 	secret, err := cfg.JWTSecret(getenv)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,7 @@ func SecretFile(cfg config.Config) string {
 // NewSecret returns a random signing secret.
 func NewSecret() []byte { return []byte(rand.Text() + rand.Text()) }
 
-// newAuthority signs with secret, or if that is nil with one that it makes the first time.
+// newAuthority signs with secret, or if that is nil with a secret that it makes once and stores.
 func newAuthority(opts Options, secret []byte, db *store.Store) (_ *auth.Authority, err error) {
 	cfg := opts.Config
 	if secret == nil {
@@ -82,8 +83,8 @@ func loginSettings(cfg config.Config, origin *url.URL, client *http.Client) (api
 	return settings, err
 }
 
-// ownClient makes the server's own requests, to addresses that the operator set.
-func ownClient(cfg config.Config) (*http.Client, error) {
+// newHTTPClient makes the server's own requests, to addresses that the operator set.
+func newHTTPClient(cfg config.Config) (*http.Client, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
 	if len(cfg.Egress.CAFiles) > 0 {
 		roots, err := x509.SystemCertPool()

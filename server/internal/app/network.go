@@ -31,7 +31,8 @@ func (s *Server) buildNetwork(ctx context.Context, opts Options, all *services) 
 		Store: all.db, Receipts: all.receipts, Presets: cfg.Egress.Presets, Network: egress.Internet{}, Log: opts.Log, Now: time.Now,
 	}
 	if len(cfg.Egress.Presets) > 0 {
-		s.Notes = append(s.Notes, "Sandboxes can reach the hosts of these presets: "+strings.Join(cfg.Egress.Presets, ", ")+`. "carrel egress ls" lists them. Any other host asks you first.`)
+		s.note("Sandboxes can reach the hosts of these presets: " + strings.Join(cfg.Egress.Presets, ", ") +
+			`. "carrel egress ls" lists them. Any other host asks you first.`)
 	}
 	if opts.Laptop {
 		service.Env = s.bindFoundKeys(&cfg, opts.Getenv)
@@ -39,13 +40,15 @@ func (s *Server) buildNetwork(ctx context.Context, opts Options, all *services) 
 	if slices.Contains(cfg.Egress.Presets, "packages") {
 		service.Chosen = packages.Chosen(ctx, host.Run)
 		if _, skipped := service.Chosen.Hosts(); len(skipped) > 0 {
-			s.Notes = append(s.Notes, "Sandboxes cannot reach the registry at "+strings.Join(skipped, ", ")+": it needs a host name other than localhost.")
+			s.note("Sandboxes cannot reach the registry at " + strings.Join(skipped, ", ") +
+				": it needs a host name other than localhost.")
 		}
 		if dropped := service.Chosen.Dropped; len(dropped) > 0 {
-			s.Notes = append(s.Notes, "Sandboxes do not get your setting of "+strings.Join(dropped, ", ")+": it seems to hold a password that is not percent-encoded.")
+			s.note("Sandboxes do not get your setting of " + strings.Join(dropped, ", ") +
+				": it seems to hold a password that is not percent-encoded.")
 		}
 		if service.Chosen.MayHoldToken() {
-			s.Notes = append(s.Notes, "The path of one of your registries seems to hold a token. Sandboxes get that address, and can read it.")
+			s.note("The path of one of your registries seems to hold a token. Sandboxes get that address, and can read it.")
 		}
 	}
 	service.Roots = host.Roots(slices.Concat(cfg.Egress.CAFiles, service.Chosen.RootFiles)...)
@@ -96,9 +99,11 @@ func configuredRules(rules []config.Rule) (fixed []store.Rule) {
 }
 
 // configuredSecrets fails for a source that plainly will not work. It runs no command.
-func configuredSecrets(secrets []config.Secret, getenv func(string) string, host packages.Host) (configured []secret.Configured, err error) {
+func configuredSecrets(secrets []config.Secret, getenv func(string) string, host packages.Host) ([]secret.Configured, error) {
+	var configured []secret.Configured
 	for _, s := range secrets {
 		c := secret.Configured{Name: s.Name, User: s.User}
+		var err error
 		c.Binding, err = s.Binding()
 		switch {
 		case err != nil:
@@ -123,10 +128,11 @@ func configuredSecrets(secrets []config.Secret, getenv func(string) string, host
 }
 
 // bindFoundKeys binds the well-known keys in the environment, unless the settings
-// speak of them. It returns what sandboxes need in their own.
+// define them. It returns the variables that sandboxes then need.
 func (s *Server) bindFoundKeys(cfg *config.Config, getenv func(string) string) (env []string) {
 	found := func(name string) bool {
-		return strings.TrimSpace(getenv(name)) != "" && !slices.ContainsFunc(cfg.Secrets, func(s config.Secret) bool { return s.Name == name })
+		configured := slices.ContainsFunc(cfg.Secrets, func(s config.Secret) bool { return s.Name == name })
+		return strings.TrimSpace(getenv(name)) != "" && !configured
 	}
 	if found(binding.AnthropicKey) {
 		key := config.Secret{Name: binding.AnthropicKey, Env: binding.AnthropicKey, User: api.LocalUser}
@@ -136,19 +142,20 @@ func (s *Server) bindFoundKeys(cfg *config.Config, getenv func(string) string) (
 			key.Host, key.Header = base.Scheme+"://"+base.Host, "X-Api-Key"
 		}
 		if bound, bindErr := key.Binding(); cmp.Or(err, bindErr) != nil {
-			s.Notes = append(s.Notes, "ANTHROPIC_API_KEY is not bound, because ANTHROPIC_BASE_URL is not an https address with a host name.")
+			s.note("ANTHROPIC_API_KEY is not bound, because ANTHROPIC_BASE_URL is not an https address with a host name.")
 		} else {
 			if key.Host != "" {
 				cfg.Egress.Rules = append(slices.Clip(cfg.Egress.Rules), config.Rule{Host: bound.Host, Private: true})
 				env = append(env, "ANTHROPIC_BASE_URL=https://"+base.Host+base.Path)
 			}
 			cfg.Secrets = append(slices.Clip(cfg.Secrets), key)
-			s.Notes = append(s.Notes, "ANTHROPIC_API_KEY is bound to "+strings.TrimSuffix(bound.Host, ":443")+". Sandboxes hold only a placeholder.")
+			s.note("ANTHROPIC_API_KEY is bound to " + strings.TrimSuffix(bound.Host, ":443") + ". Sandboxes hold only a placeholder.")
 		}
 	}
 	if found(binding.GitHubToken) {
-		cfg.Secrets = append(slices.Clip(cfg.Secrets), config.Secret{Name: binding.GitHubToken, Env: binding.GitHubToken, User: api.LocalUser})
-		s.Notes = append(s.Notes, "GH_TOKEN is bound to git fetch and push on github.com, for the repositories that you confirm. It never enters a sandbox.")
+		token := config.Secret{Name: binding.GitHubToken, Env: binding.GitHubToken, User: api.LocalUser}
+		cfg.Secrets = append(slices.Clip(cfg.Secrets), token)
+		s.note("GH_TOKEN is bound to git fetch and push on github.com, for the repositories that you confirm. It never enters a sandbox.")
 	}
 	return env
 }

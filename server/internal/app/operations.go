@@ -21,7 +21,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// operations is what lets the server be left alone.
+// operations is the audit log and the monitoring that follows it.
 type operations struct {
 	receipts *audit.Log
 	alerts   *alert.Service
@@ -31,7 +31,9 @@ type operations struct {
 }
 
 // startOperations opens the receipts, with all that watches them.
-func (s *Server) startOperations(ctx context.Context, opts Options, db *store.Store, origin string, client *http.Client) (o operations, err error) {
+func (s *Server) startOperations(
+	ctx context.Context, opts Options, db *store.Store, origin string, client *http.Client,
+) (o operations, err error) {
 	cfg := opts.Config
 	o.metrics, o.proxy = metrics.New(opts.Version), docker.NewProxy(cfg.ProxySocket(), cfg.DataDir)
 	secret, err := config.ReadSecret("alerts.webhook_secret_file", cfg.Alerts.WebhookSecretFile)
@@ -58,7 +60,8 @@ func (s *Server) startOperations(ctx context.Context, opts Options, db *store.St
 	post := func(protocol.Alert) {}
 	if cfg.Alerts.Webhook != "" {
 		webhook := alert.Webhook{
-			URL: cfg.Alerts.Webhook, Secret: secret, Server: origin, Client: client, Pauses: alert.Pauses, Log: opts.Log, Lost: o.metrics.WebhookFailures.Inc,
+			URL: cfg.Alerts.Webhook, Secret: secret, Server: origin, Client: client,
+			Pauses: alert.Pauses, Log: opts.Log, Lost: o.metrics.WebhookFailures.Inc,
 		}
 		// Each has a queue of its own, so that notifications cannot crowd out an alert.
 		for _, deliver := range []*func(protocol.Alert){&post, &o.notifier.Deliver} {
@@ -101,7 +104,7 @@ func (o operations) monitor(cfg config.Config, db *store.Store, runtime *docker.
 	}}
 }
 
-// room is that of the disk where Carrel keeps projects and homes.
+// room returns the free space and the reserve of the disk where Carrel keeps projects and homes.
 func (o operations) room(ctx context.Context, cfg config.Config) (disk.Room, error) {
 	disks, err := o.proxy.Space(ctx, "")
 	return disk.Tightest(disks, cfg.Disk), err
@@ -115,7 +118,8 @@ func (s *Server) serveMetrics(ctx context.Context, opts Options, o operations, m
 	o.metrics.Gauge("carrel_ready", "Whether each check of /readyz passes.", "check", func() map[string]float64 {
 		passes := map[string]float64{}
 		for _, result := range monitor.Results() {
-			if passes[result.Name] = 0; result.Err == nil {
+			passes[result.Name] = 0
+			if result.Err == nil {
 				passes[result.Name] = 1
 			}
 		}

@@ -21,7 +21,7 @@ func projectRules(opts Options, proxy *docker.Proxy) project.Rules {
 	cfg := opts.Config
 	rules := project.Rules{
 		Admit:      project.Resolve,
-		Protected:  protectedPlaces(cfg, opts.Getenv),
+		Protected:  protectedPaths(cfg, opts.Getenv),
 		Identify:   spec.Identify,
 		Beside:     project.Siblings,
 		Workspaces: proxy,
@@ -36,15 +36,16 @@ func projectRules(opts Options, proxy *docker.Proxy) project.Rules {
 			if path = filepath.Clean(path); slices.Contains(cfg.Projects.Folders, path) {
 				return path, nil
 			}
-			return "", protocol.Errorf(protocol.CodeForbidden, "%q is not in projects.folders: list it there, then restart the socket proxy and the server", path)
+			return "", protocol.Errorf(protocol.CodeForbidden,
+				"%q is not in projects.folders: list it there, then restart the socket proxy and the server", path)
 		}
 	}
 	return rules
 }
 
-// protectedPlaces includes where settings would be read from if they existed,
+// protectedPaths includes where settings would be read from if they existed,
 // so that no file in a project can loosen one.
-func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Protected {
+func protectedPaths(cfg config.Config, getenv func(string) string) []project.Protected {
 	var places []project.Protected
 	add := func(what string, sealed bool, paths ...string) {
 		for _, path := range paths {
@@ -59,7 +60,8 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 		add("your home folder", false, account.HomeDir)
 	}
 	add("Carrel's data folder", true, cfg.DataDir, config.DefaultDataDir(getenv))
-	add("Carrel's config", false, append(config.UsualFiles(getenv), cfg.File, cfg.JWTSecretFile, cfg.Login.OIDC.ClientSecretFile, cfg.Alerts.WebhookSecretFile)...)
+	add("Carrel's config", false, config.UsualFiles(getenv)...)
+	add("Carrel's config", false, cfg.File, cfg.JWTSecretFile, cfg.Login.OIDC.ClientSecretFile, cfg.Alerts.WebhookSecretFile)
 	add("a file of root certificates", false, cfg.Egress.CAFiles...)
 	for _, s := range cfg.Secrets {
 		add("the source of a secret", false, append([]string{s.File}, s.Command...)...)
@@ -73,7 +75,8 @@ func protectedPlaces(cfg config.Config, getenv func(string) string) []project.Pr
 		add("the carrel binary", false, binary)
 	}
 	add("a container engine's socket", false, engine.Sockets()...)
-	add("a container engine's socket", false, strings.TrimPrefix(cfg.Proxy.DockerHost, "unix://"), strings.TrimPrefix(getenv("DOCKER_HOST"), "unix://"))
+	add("a container engine's socket", false,
+		strings.TrimPrefix(cfg.Proxy.DockerHost, "unix://"), strings.TrimPrefix(getenv("DOCKER_HOST"), "unix://"))
 	add("a folder of the kernel's", true, "/proc", "/sys", "/dev")
 	return places
 }

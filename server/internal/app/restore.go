@@ -49,7 +49,7 @@ func sweepLeftovers(ctx context.Context, cfg config.Config) {
 	}
 }
 
-func (s *Server) yielding(operator http.Handler) http.Handler {
+func (s *Server) withStepAside(operator http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost && r.URL.Path == stepAsidePath {
 			s.fail(errStepAside)

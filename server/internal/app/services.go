@@ -156,8 +156,9 @@ func (s *Server) buildPreviews(_ context.Context, opts Options, all *services) e
 		instrument = console.NewInstrument(all.console, script)
 	}
 	all.previews = preview.New(preview.Options{
-		Settings: preview.Settings{Domain: cfg.Domain, Confine: cfg.Confine}, Rules: preview.Rules{MinPort: cfg.MinPort, MaxPort: cfg.MaxPort},
-		IDE: all.origin, Instrument: instrument, Auth: all.authority, Sessions: all.sessions, Now: time.Now,
+		Settings: preview.Settings{Domain: cfg.Domain, Confine: cfg.Confine},
+		Rules:    preview.Rules{MinPort: cfg.MinPort, MaxPort: cfg.MaxPort},
+		IDE:      all.origin, Instrument: instrument, Auth: all.authority, Sessions: all.sessions, Now: time.Now,
 	})
 	s.onClose(all.previews.Close)
 	return nil

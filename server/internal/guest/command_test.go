@@ -57,7 +57,8 @@ func TestCommandResults(t *testing.T) {
 			why = got.closed.Error.Message
 		}
 		if string(got.out) != c.out || string(got.stderr) != c.stderr || got.closed.ExitCode != c.code ||
-			(got.closed.Reason == protocol.ClosedError) != c.refused || (why == "") != (c.why == "") || !strings.Contains(why, c.why) || len(why) > 1024 {
+			(got.closed.Reason == protocol.ClosedError) != c.refused || (why == "") != (c.why == "") ||
+			!strings.Contains(why, c.why) || len(why) > 1024 {
 			t.Errorf("%s: got %q, %q, %+v, %q", name, got.out, got.stderr, got.closed, why)
 		}
 	}

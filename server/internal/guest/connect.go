@@ -22,7 +22,7 @@ const (
 	eagerTime  = 10 * time.Second
 	lateRetry  = time.Second
 
-	// maxUnproven bounds the handshakes in progress in each lobby.
+	// maxUnproven bounds the handshakes in progress in each queue.
 	maxUnproven = 8
 )
 
@@ -48,10 +48,10 @@ func (g *Guest) isClosed() bool {
 }
 
 // Listen takes links from relays until the listener is closed. Anything in the
-// sandbox can connect too, so processes that the engine started wait in a lobby
+// sandbox can connect too, so processes that the engine started wait in a queue
 // of their own, which the others cannot crowd.
 func (g *Guest) Listen(listener *net.UnixListener) {
-	var relays, others lobby
+	var relays, others handshakeQueue
 	for {
 		conn, err := listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
@@ -67,7 +67,7 @@ func (g *Guest) Listen(listener *net.UnixListener) {
 		}
 		leave := waiting.enter(conn)
 		go func() {
-			l, err := g.prove(conn)
+			l, err := g.handshake(conn)
 			leave()
 			if err == nil {
 				_ = g.serve(l)
@@ -76,23 +76,23 @@ func (g *Guest) Listen(listener *net.UnixListener) {
 	}
 }
 
-// lobby holds connections that have not proved themselves.
-type lobby struct {
-	mu       sync.Mutex
-	visitors []*visitor // oldest first
+// handshakeQueue holds connections that have not proved themselves.
+type handshakeQueue struct {
+	mu      sync.Mutex
+	pending []*pendingConn // oldest first
 }
 
-type visitor struct {
+type pendingConn struct {
 	conn net.Conn
 	left chan struct{}
 }
 
-// enter makes room, if need be, by ending the oldest handshake.
-func (l *lobby) enter(conn net.Conn) (leave func()) {
-	v := &visitor{conn: conn, left: make(chan struct{})}
+// enter adds a connection. If the queue is full, it first ends the oldest handshake.
+func (l *handshakeQueue) enter(conn net.Conn) (leave func()) {
+	v := &pendingConn{conn: conn, left: make(chan struct{})}
 	l.mu.Lock()
-	l.visitors = append(l.visitors, v)
-	oldest, full := l.visitors[0], len(l.visitors) > maxUnproven
+	l.pending = append(l.pending, v)
+	oldest, full := l.pending[0], len(l.pending) > maxUnproven
 	if full {
 		_ = oldest.conn.Close()
 	}
@@ -103,7 +103,7 @@ func (l *lobby) enter(conn net.Conn) (leave func()) {
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.visitors = slices.DeleteFunc(l.visitors, func(other *visitor) bool { return other == v })
+		l.pending = slices.DeleteFunc(l.pending, func(other *pendingConn) bool { return other == v })
 		close(v.left)
 	}
 }

@@ -25,8 +25,8 @@ func (g *Guest) measureOpenDeleted(ctx context.Context, _ *link.MeasureOpenDelet
 }
 
 func (g *Guest) suspendPrograms(context.Context, *link.SuspendPrograms) error {
-	if g.options.Halt != nil {
-		g.options.Halt()
+	if g.options.Suspend != nil {
+		g.options.Suspend()
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package guest answers the server's requests from inside a sandbox. What it
-// takes to be PID 1 there is in package pid1.
+// Package guest answers the server's requests from inside a sandbox. Package
+// pid1 does the rest of the work of PID 1.
 package guest
 
 import (
@@ -46,16 +46,16 @@ type Options struct {
 	Resolver, Scratch string
 	// Processes is left zero where the guest shares a process.
 	Processes process.Options
-	// Helper makes a guest that only measures, deletes and restores files.
+	// Helper makes a guest that only measures, deletes, copies and restores files.
 	Helper bool
-	// Worker makes one that only runs tools, in a jail.
+	// Worker makes a guest that only runs tools, in a jail.
 	Worker bool
-	// Sidecar makes one that only opens processes to debuggers, and shuts down with its link.
+	// Sidecar makes a guest that only opens processes to debuggers, and shuts down with its link.
 	Sidecar bool
 	// Shutdown answers link.Shutdown. It defaults to closing the guest.
 	Shutdown func()
-	// Halt answers link.Halt. Without it that does nothing.
-	Halt func()
+	// Suspend answers link.SuspendPrograms. If it is nil, that request does nothing.
+	Suspend func()
 }
 
 // Guest holds a sandbox's terminals, which outlive any one link.
@@ -89,12 +89,12 @@ func New(options Options) *Guest {
 		g.options.Shutdown = func() { go g.Close() }
 	}
 	shell, env := environment(options)
-	g.env, g.AgentSocket = env, agentsocket.New(g.monitor.listed.fire)
+	g.env, g.AgentSocket = env, agentsocket.New(g.monitor.listChanged.fire)
 	g.processes = process.NewTable(options.Processes, g.monitor.activity.fire)
 	g.terminals = terminal.NewSet(terminal.Options{
 		Processes: g.processes,
 		Shell:     process.Spec{Argv: []string{shell, "-i"}, Dir: options.Workspace, Env: env},
-		OnChange:  g.monitor.listed.fire,
+		OnChange:  g.monitor.listChanged.fire,
 		OnOutput:  g.monitor.countOutput,
 	})
 	g.commands = command.NewRunner(command.Options{
@@ -108,14 +108,14 @@ func New(options Options) *Guest {
 // and returns nil. A connection that proves itself replaces the one before it;
 // one that does not changes nothing, and gives an error. Serve closes conn.
 func (g *Guest) Serve(conn net.Conn) error {
-	l, err := g.prove(conn)
+	l, err := g.handshake(conn)
 	if err != nil {
 		return err
 	}
 	return g.serve(l)
 }
 
-func (g *Guest) prove(conn net.Conn) (*link.Link, error) {
+func (g *Guest) handshake(conn net.Conn) (*link.Link, error) {
 	return g.identity.Connect(conn, link.Hello{
 		Capabilities: g.router.capabilities,
 		Writable:     unix.Access(g.options.Workspace, unix.W_OK|unix.X_OK) == nil,

@@ -18,7 +18,7 @@ import (
 )
 
 // lingerTime is how long a program may go on sending to a host that has finished.
-// One that keeps such a connection in a pool would otherwise hold its place.
+// A program that keeps such a connection in a pool would otherwise use up the limit on connections.
 const lingerTime = 10 * time.Second
 
 // egressHandlers answer the requests that carry connections out of the container.
@@ -32,7 +32,7 @@ func (e egressHandlers) accept(request *link.AcceptConnection, stream *link.Stre
 	e.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
 }
 
-// imageOnly drops from an environment all that leads to a place where a sandbox writes.
+// imageOnly removes from an environment every value that names a folder which the sandbox can write to.
 func imageOnly(env []string, writable ...string) (kept []string) {
 	tainted := func(value string) bool {
 		return slices.ContainsFunc(writable, func(dir string) bool { return dir != "" && strings.Contains(value, dir) })

@@ -13,7 +13,8 @@ import (
 
 func TestAToolThatTheServerAsksIsNotLookedForBesideTheGitShim(t *testing.T) {
 	scratch := t.TempDir()
-	s := newSandbox(t, guest.Options{Resolver: "127.0.0.1:0", Scratch: scratch, Env: []string{"PATH=" + scratch + "/git/bin:/usr/bin:/bin"}})
+	env := []string{"PATH=" + scratch + "/git/bin:/usr/bin:/bin"}
+	s := newSandbox(t, guest.Options{Resolver: "127.0.0.1:0", Scratch: scratch, Env: env})
 	said, err := guestclient.Call(t.Context(), guestclient.On(s.link), link.RunImageTool{Argv: []string{"printenv", "PATH"}}, time.Minute)
 	s.must(err)
 	if said.Text != "/usr/bin:/bin\n" {

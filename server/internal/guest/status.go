@@ -15,25 +15,25 @@ import (
 )
 
 const (
-	// idleCheck is the longest time between looks at the counters, until there has been no
-	// output, request or child's end for quietCheck. From then on the looks come with the link's
+	// idleCheck is the longest time between checks of the counters, until there has been no
+	// output, request or child's end for quietCheck. From then on the checks come with the link's
 	// keepalives, or after quietCheck if one is late.
 	idleCheck  = 2 * time.Second
 	quietCheck = 11 * time.Second
-	// busyCheck is the time from output, or a child's end, to the next look.
+	// busyCheck is the time from output, or a child's end, to the next check.
 	busyCheck = 100 * time.Millisecond
 	// outputReport is the least time between reports of output alone.
 	outputReport = time.Second
 )
 
-// beacon wakes everyone who waits for it.
-type beacon struct {
+// broadcast wakes everyone who waits for it.
+type broadcast struct {
 	mu   sync.Mutex
 	next chan struct{}
 }
 
 // wait returns a channel that the next fire closes.
-func (b *beacon) wait() <-chan struct{} {
+func (b *broadcast) wait() <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.next == nil {
@@ -42,7 +42,7 @@ func (b *beacon) wait() <-chan struct{} {
 	return b.next
 }
 
-func (b *beacon) fire() {
+func (b *broadcast) fire() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.next != nil {
@@ -53,11 +53,11 @@ func (b *beacon) fire() {
 
 // monitor gathers the sandbox's Status. It does no work while nobody watches.
 type monitor struct {
-	workspace        string
-	cgroup           usage.Cgroup
-	oomBase, pidBase int64
-	output           atomic.Int64
-	listed, activity beacon
+	workspace             string
+	cgroup                usage.Cgroup
+	oomBase, pidBase      int64
+	output                atomic.Int64
+	listChanged, activity broadcast
 }
 
 func newMonitor(cgroup usage.Cgroup, workspace string) *monitor {
@@ -71,9 +71,9 @@ func (m *monitor) countOutput(n int) {
 
 func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, agent func() *protocol.Agent) {
 	var last link.Status
-	var sentAt, lookedAt time.Time
+	var sentAt, checkedAt time.Time
 	for activeAt := time.Now(); stream.Context().Err() == nil; {
-		listed, activity := m.listed.wait(), m.activity.wait()
+		listed, activity := m.listChanged.wait(), m.activity.wait()
 		now := link.Status{
 			Terminals: list(),
 			Agent:     agent(),
@@ -83,15 +83,15 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 			PIDRefusals:     max(last.PIDRefusals, m.cgroup.PIDRefusals()-m.pidBase),
 			HostExecutables: last.HostExecutables,
 		}
-		if time.Since(lookedAt) >= idleCheck {
-			lookedAt = time.Now()
+		if time.Since(checkedAt) >= idleCheck {
+			checkedAt = time.Now()
 			if found, err := git.HostRun(m.workspace); err == nil && (now.HostExecutables == nil || found != *now.HostExecutables) {
 				now.HostExecutables = &found
 			}
 		}
 		urgent := sentAt.IsZero() || !slices.Equal(now.Terminals, last.Terminals) || now.Agent != last.Agent ||
 			now.OOMKills != last.OOMKills || now.PIDRefusals != last.PIDRefusals || now.HostExecutables != last.HostExecutables
-		pause := idleCheck - time.Since(lookedAt)
+		pause := idleCheck - time.Since(checkedAt)
 		if time.Since(activeAt) > quietCheck {
 			pause = quietCheck
 		}

@@ -59,7 +59,8 @@ func TestTerminalsAreNamedListedAndBounded(t *testing.T) {
 			t.Errorf("%+v gave %+v", request, got)
 		}
 	}
-	if end := s.open(protocol.Attach{Terminal: first}).end(); end.Reason != protocol.ClosedError || end.Error.Code != protocol.CodeNotFound {
+	if end := s.open(protocol.Attach{Terminal: first}).end(); end.Reason != protocol.ClosedError ||
+		end.Error.Code != protocol.CodeNotFound {
 		t.Errorf("attaching to a closed terminal gave %+v", end)
 	}
 }
@@ -199,7 +200,8 @@ func TestShortGapResumesByOffset(t *testing.T) {
 		t.Errorf("got %+v and %q", attached, c.out)
 	}
 	for _, at := range []*int64{nil, &future} {
-		if c, attached := s.attach(protocol.Attach{Terminal: id, Offset: at}); !attached.Reset || !bytes.Contains(c.out, []byte("one two")) {
+		if c, attached := s.attach(protocol.Attach{Terminal: id, Offset: at}); !attached.Reset ||
+			!bytes.Contains(c.out, []byte("one two")) {
 			t.Errorf("got %+v and %q", attached, c.out)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 //	LastChange  ← Change as a result
 const CapAgent = "agent"
 
-// AcceptCaller waits for a program that has something to ask of the server.
+// AcceptCaller waits for a program in the sandbox to call the server.
 type AcceptCaller struct{}
 
 // LastChange asks when a file that is not ignored last changed.
@@ -39,18 +39,18 @@ type CallTurn struct {
 	Conversation string `json:"conversation" validate:"max=200"`
 	Prompt       string `json:"prompt" validate:"max=4000"`
 	Ended        bool   `json:"ended"`
-	// Continued says that the turn had ended before, and the agent was made to go on.
+	// Continued is true if the turn had ended before, and a hook made the agent continue.
 	Continued bool `json:"wentOn"`
 }
 
-// Answer is Done, with anything that the caller should tell the user.
+// Answer has the type of Done, and adds any warning that the caller should show the user.
 type Answer struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-// CallState is for the guest itself, which reports it in Status.
+// CallState sets an agent's state. The guest handles it itself, and reports it in Status.
 type CallState struct {
-	// PID is the agent's. Once that process ends, it is done.
+	// PID is the agent's process. Once that ends, the agent's state is done.
 	PID     int                 `json:"pid"`
 	State   protocol.AgentState `json:"state"`
 	Message string              `json:"message"`

@@ -2,21 +2,21 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// CapDebug says that a command's stream takes Keep and the signal CONT, and that the
-// sandbox's carrel has the subcommand DebugAid.
+// CapDebug says that a command's stream takes Detach and the signal CONT, and that the
+// sandbox's carrel has the subcommand DebugCommand.
 const CapDebug = "debug"
 
 // CapUnseal is a sidecar's capability.
 //
 //	Unseal  ← Done, once any process of the sandbox can trace it
 //	        → Done, or the stream's end
-//	        ← Done, once it is as it was
+//	        ← Done, once the process is sealed again
 const CapUnseal = "unseal"
 
 // DebugCommand starts a command line of the sandbox's carrel, which goes on with one of:
 //
-//	ps [PID]       prints a Census, of all processes or of one
-//	watch          prints one at once, and after each change
+//	ps [PID]       prints a ProcessList, of all processes or of one
+//	watch          prints a ProcessList at once, and after each change
 //	hold ARGV…     starts a program, stopped before its first instruction, and prints its pid
 //	adapt ARGV…    starts an adapter that listens at AdapterSocket or AdapterPort, and joins
 //	               standard input and output to it
@@ -28,13 +28,13 @@ const (
 	AdapterPort   = "${port}"
 )
 
-// Detach lets a command outlive its stream, whose end then closes its input. It is answered by Kept.
+// Detach lets a command outlive its stream, whose end then closes its input. It is answered by Detached.
 type Detach struct {
-	// GraceMS is how long it then has to end. Below 0 it runs on.
+	// GraceMS is how long the command then has to end. If it is negative, the command runs on.
 	GraceMS int64 `json:"graceMs"`
 }
 
-// Detached answers Keep.
+// Detached answers Detach.
 type Detached struct {
 	PID int `json:"pid" validate:"min=1"`
 }
@@ -44,15 +44,15 @@ type Unseal struct {
 	PID int `json:"pid"`
 }
 
-// MaxProcesses bounds the processes of a Census.
+// MaxProcesses bounds the processes of a ProcessList.
 const MaxProcesses = 4096
 
-// ProcessList lists the processes of the user's.
+// ProcessList lists the user's processes.
 type ProcessList struct {
 	Processes []Process `json:"processes" validate:"max=4096,dive"`
 }
 
-// Process is what a debugger needs to know of one.
+// Process is what a debugger needs to know of a process.
 type Process struct {
 	protocol.DebugProcess
 	// Stripped says that it is a Go program with no debug information.
@@ -63,7 +63,7 @@ type Process struct {
 	Traced  bool `json:"traced,omitempty"`
 	// CatchesUSR1 says that it catches SIGUSR1.
 	CatchesUSR1 bool `json:"listens,omitempty"`
-	// TracingBlocked says that the kernel lets no sibling trace it. It and Ports are given for one process only.
+	// TracingBlocked says that the kernel lets no sibling trace it. It and Ports are set only when one process is asked for.
 	TracingBlocked bool  `json:"barred,omitempty"`
 	Ports          []int `json:"ports,omitempty" validate:"max=256,dive,min=1,max=65535"`
 }

@@ -2,13 +2,13 @@ package link
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// A helper has CapSpace and nothing else. A sandbox has CapHeld, and CapCPU for the last two.
+// Only helpers have CapDiskUsage. Sandboxes have CapOpenDeleted and CapCPU.
 //
-//	Measure    ← Measured as a result
-//	Purge      ← Done
-//	CountHeld  ← Held as a result
-//	CountCPU   ← CPUTime as a result
-//	Halt       ← Done
+//	Measure             ← Measured as a result
+//	DeletePath          ← Done
+//	MeasureOpenDeleted  ← OpenDeleted as a result
+//	ReadCPUTime         ← CPUTime as a result
+//	SuspendPrograms     ← Done
 const (
 	CapDiskUsage   = "space"
 	CapOpenDeleted = "held"
@@ -16,7 +16,7 @@ const (
 )
 
 // Measure asks for the size of the project and its home, and of what is in one
-// folder of them. Its path, like that of Purge, is absolute. It may be empty.
+// folder of them. Its path, like that of DeletePath, is absolute. It may be empty.
 type Measure AtPath
 
 // Measured is in bytes on the disk.

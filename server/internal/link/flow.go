@@ -10,28 +10,28 @@ import (
 	"time"
 )
 
-// flow is the bytes of one stream, each way within its window.
+// flow carries one stream's bytes in both directions, with flow control.
 type flow struct {
 	link *Link
 	id   uint32
-	// closed is closed by this end. Readable and writable wake the one caller that waits on each.
+	// closed is closed when this end closes the stream. readable and writable each wake their single waiter.
 	closed             chan struct{}
 	readable, writable chan struct{}
-	// flags go with the next bytes. They belong to the writer.
+	// flags are sent with the next frame of data. Only the writing goroutine uses them.
 	flags uint16
-	// over is called once either end has closed.
-	over func()
+	// onEnd is called once either end has closed.
+	onEnd func()
 
 	mu sync.Mutex
-	// unread is nil when it is empty. Taken is what was read since the peer last heard.
-	unread *bytes.Buffer
-	taken  int
-	// room is what may still be sent.
-	room int
-	// read counts all that was ever taken.
+	// unread is nil when it is empty. consumed counts the bytes read since the last window update.
+	unread   *bytes.Buffer
+	consumed int
+	// sendWindow is how many bytes may still be sent.
+	sendWindow int
+	// read counts all bytes ever read.
 	read int64
 	wide bool
-	// end is what follows unread, once that is known.
+	// end is the error that a reader gets after unread, once the peer has closed.
 	end             error
 	readBy, writeBy time.Time
 }
@@ -45,12 +45,12 @@ func wake(waiter chan struct{}) {
 	}
 }
 
-// held is what the peer has sent and not been given room for again. It needs f.mu.
-func (f *flow) held() int {
+// unacknowledged counts the bytes received that no window update has acknowledged yet. The caller must hold f.mu.
+func (f *flow) unacknowledged() int {
 	if f.unread == nil {
-		return f.taken
+		return f.consumed
 	}
-	return f.taken + f.unread.Len()
+	return f.consumed + f.unread.Len()
 }
 
 func (f *flow) receive(frame muxFrame) error {
@@ -61,11 +61,11 @@ func (f *flow) receive(frame muxFrame) error {
 		if f.link.side == serverSide && frame.length() > muxWindow {
 			f.widen()
 		}
-		f.room = min(f.room+frame.length(), f.window(f.link.side.other()))
+		f.sendWindow = min(f.sendWindow+frame.length(), f.window(f.link.side.other()))
 		wake(f.writable)
-	case ended(f.closed):
-		f.link.discarded(f.id, len(body))
-	case f.held()+len(body) > f.window(f.link.side):
+	case isClosed(f.closed):
+		f.link.acknowledgeDiscarded(f.id, len(body))
+	case f.unacknowledged()+len(body) > f.window(f.link.side):
 		return errors.New("the peer sent beyond a stream's window")
 	case len(body) > 0 && f.end == nil:
 		if f.unread == nil {
@@ -75,17 +75,18 @@ func (f *flow) receive(frame muxFrame) error {
 		wake(f.readable)
 	}
 	if frame.has(muxFIN | muxRST) {
-		if f.end = io.EOF; frame.has(muxRST) {
+		f.end = io.EOF
+		if frame.has(muxRST) {
 			f.end = errReset
 		}
-		f.over()
+		f.onEnd()
 		wake(f.readable)
 		wake(f.writable)
 	}
 	return nil
 }
 
-// await waits for a reason to look again.
+// await blocks until it is woken, the deadline passes, or the stream or the link ends.
 func (f *flow) await(woken <-chan struct{}, deadline time.Time) error {
 	var expired <-chan time.Time
 	if !deadline.IsZero() {
@@ -106,14 +107,14 @@ func (f *flow) await(woken <-chan struct{}, deadline time.Time) error {
 // Read gives all that arrived before the peer closed or the link ended, and then io.EOF.
 func (f *flow) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil {
-		over := ended(f.link.Done())
+		over := isClosed(f.link.Done())
 		f.mu.Lock()
 		deadline := f.readBy
 		switch {
-		case ended(f.closed):
+		case isClosed(f.closed):
 			err = net.ErrClosed
 		case f.unread != nil:
-			n = f.take(p)
+			n = f.consume(p)
 		case f.end == nil && over:
 			err = io.EOF
 		default:
@@ -129,37 +130,39 @@ func (f *flow) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// take needs f.mu.
-func (f *flow) take(p []byte) int {
+// consume must be called with f.mu held.
+func (f *flow) consume(p []byte) int {
 	n, _ := f.unread.Read(p)
 	if f.unread.Len() == 0 {
 		f.unread.Reset()
 		f.pool().Put(f.unread)
 		f.unread = nil
 	}
-	// A server that has not widened the stream has only the ordinary window, so no wait is longer than that.
-	if f.taken, f.read = f.taken+n, f.read+int64(n); f.taken >= min(f.window(f.link.side)/2, muxWindow) {
+	f.consumed += n
+	f.read += int64(n)
+	// The update is never later than one ordinary window, since the server may not have widened the stream.
+	if f.consumed >= min(f.window(f.link.side)/2, muxWindow) {
 		if f.link.side == guestSide && f.read >= wideAfter && f.widen() {
-			f.taken += wideWindow - muxWindow
+			f.consumed += wideWindow - muxWindow
 		}
-		f.link.out.post(muxHead(muxWindowUpdate, 0, f.id, f.taken))
-		f.taken = 0
+		f.link.out.post(muxHead(muxWindowUpdate, 0, f.id, f.consumed))
+		f.consumed = 0
 	}
 	return n
 }
 
 // write sends the two parts as one run of bytes, and returns once the connection has them.
-// With more, the caller is about to write again, and they may wait for that.
+// If more is true the caller is about to write again, and the bytes may be buffered until then.
 func (f *flow) write(first, second []byte, more bool) error {
 	for len(first)+len(second) > 0 {
 		f.mu.Lock()
-		size, deadline, end := min(f.room, len(first)+len(second), muxWindow), f.writeBy, f.end
-		f.room -= size
-		follows := more && f.room > 0
+		size, deadline, end := min(f.sendWindow, len(first)+len(second), muxWindow), f.writeBy, f.end
+		f.sendWindow -= size
+		follows := more && f.sendWindow > 0
 		f.mu.Unlock()
 		if errors.Is(end, errReset) {
 			return end
-		} else if ended(f.link.Done()) {
+		} else if isClosed(f.link.Done()) {
 			return errEnded
 		}
 		var next <-chan struct{} = f.writable
@@ -172,7 +175,7 @@ func (f *flow) write(first, second []byte, more bool) error {
 			f.flags, first, second = 0, first[cut:], second[size-cut:]
 		}
 		if next != nil {
-			if err := f.await(next, deadline); err != nil && !(size > 0 && ended(next)) {
+			if err := f.await(next, deadline); err != nil && !(size > 0 && isClosed(next)) {
 				return err
 			}
 		}
@@ -180,7 +183,7 @@ func (f *flow) write(first, second []byte, more bool) error {
 	return nil
 }
 
-// setDeadlines leaves alone one that is nil. It also reaches a call that waits for the peer.
+// setDeadlines sets each deadline that is not nil. The change also applies to a call that is already blocked.
 func (f *flow) setDeadlines(read, write *time.Time) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -195,12 +198,13 @@ func (f *flow) setDeadlines(read, write *time.Time) error {
 	return nil
 }
 
-// close must be called only once. It gives the peer back the room of all that is unread.
+// close must be called only once. It acknowledges all unread bytes, so that the peer is not left blocked.
 func (f *flow) close() {
 	f.mu.Lock()
 	close(f.closed)
-	f.link.out.post(muxHead(muxWindowUpdate, muxFIN, f.id, f.held()))
-	if f.unread = nil; f.wide {
+	f.link.out.post(muxHead(muxWindowUpdate, muxFIN, f.id, f.unacknowledged()))
+	f.unread = nil
+	if f.wide {
 		<-f.link.wide
 	}
 	f.mu.Unlock()

@@ -104,8 +104,10 @@ func TestAnyFramesKeepStreamsApartAndBounded(t *testing.T) {
 			}
 			for id, a := range accounts {
 				f := &a.stream.flow
-				if f.held() > muxWindow || f.room > f.window(guestSide) || (server.streams[id] == nil) != a.closed || ended(a.stream.Context().Done()) != (a.ended || a.closed) {
-					r.Fatalf("stream %d holds %d, has room for %d, and its context says %v", id, f.held(), f.room, a.stream.Context().Err())
+				if f.unacknowledged() > muxWindow || f.sendWindow > f.window(guestSide) || (server.streams[id] == nil) != a.closed ||
+					isClosed(a.stream.Context().Done()) != (a.ended || a.closed) {
+					r.Fatalf("stream %d holds %d, has room for %d, and its context says %v",
+						id, f.unacknowledged(), f.sendWindow, a.stream.Context().Err())
 				}
 			}
 			if len(server.streams) > len(accounts) {

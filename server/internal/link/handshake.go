@@ -21,7 +21,7 @@ import (
 //	guest  → answer     the guest's proof
 //
 // A proof is an HMAC of the whole greeting and the server's nonce. The server
-// goes first, so the guest signs nothing for a stranger.
+// goes first, so the guest signs nothing for an unproven peer.
 const (
 	version          = 1
 	keySize          = 32
@@ -62,7 +62,7 @@ func derive(key, greeting, serverNonce []byte) secrets {
 }
 
 // Accept runs the server's side of the handshake under a deadline. key is what
-// is stored for this sandbox, nil if none yet; register persists a first key
+// is known for this sandbox, or nil at first. In that case register is given the guest's key
 // before the server proves itself, and may refuse. It closes conn on failure.
 func Accept(conn net.Conn, key []byte, register func(key []byte) error) (*Link, error) {
 	var hello Hello

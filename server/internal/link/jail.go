@@ -62,7 +62,7 @@ type JailedResult struct {
 	// Jail is the digest of the settings that it applied, and Binary the hash that it found.
 	Jail   string `json:"jail" validate:"len=64"`
 	Binary string `json:"binary" validate:"len=64"`
-	// Enforced lists the protections that were in force, and Lacking why each other one was not.
+	// Enforced lists the protections that were in force. Lacking says why each of the others was not.
 	Enforced []string `json:"enforced" validate:"max=16,dive,max=64"`
 	Lacking  []string `json:"lacking" validate:"max=16,dive,max=300"`
 	// ExitCode is 128 and the signal's number for a program that was killed.

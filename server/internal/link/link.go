@@ -40,18 +40,18 @@ type Link struct {
 	arrivals chan *Stream
 	wide     chan struct{} // Holds a token for each wide stream.
 
-	// On the guest's side, a ping puts a token in heard, which keepAlive passes on to pulse.
-	heard, pulse chan struct{}
+	// On the guest's side, each ping signals pingReceived, and keepAlive passes that on to keepalives.
+	pingReceived, keepalives chan struct{}
 
 	awaitsPong atomic.Bool
 	opened     atomic.Uint32 // Counts streams.
 
-	// These belong to the reading goroutine. Pings counts those that came while pong was unsent.
+	// These belong to the reading goroutine. pings counts the pings that came while the last pong was unsent.
 	pong  <-chan struct{}
 	pings int
 
 	mu      sync.Mutex
-	streams map[uint32]*Stream // Those that this end has not closed.
+	streams map[uint32]*Stream // The streams that this end has not closed.
 }
 
 func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
@@ -64,7 +64,7 @@ func start(conn net.Conn, s side, keys secrets, hello Hello) (*Link, error) {
 	l.wide = make(chan struct{}, maxWide)
 	if s == guestSide {
 		in, out, l.arrivals = out, in, make(chan *Stream, 256)
-		l.heard, l.pulse = make(chan struct{}, 1), make(chan struct{}, 1)
+		l.pingReceived, l.keepalives = make(chan struct{}, 1), make(chan struct{}, 1)
 	} else if socket, ok := conn.(*net.UnixConn); ok {
 		_ = socket.SetWriteBuffer(wideWindow / 2) // With less, a download is only slower.
 	}

@@ -12,7 +12,7 @@ import (
 // write through a goroutine of its own, and trusts its peer with locks and memory.
 const (
 	muxHeader = 12
-	// muxWindow is how much a stream may send that its peer has not read.
+	// muxWindow is the most that a stream may have sent and its peer not yet read.
 	muxWindow = 256 << 10
 
 	muxData         = 0
@@ -25,7 +25,7 @@ const (
 	muxRST = 8
 )
 
-// maxPings bounds the pings of a peer that takes no answer. An honest one has at most one.
+// maxPings bounds the pings from a peer that does not read the answers. An honest peer has at most one outstanding.
 const maxPings = 8
 
 type muxFrame []byte
@@ -56,11 +56,11 @@ func (l *Link) read(from *bufio.Reader, in *direction) {
 func (l *Link) receive(f muxFrame) error {
 	switch {
 	case len(f) < muxHeader || f[0] != 0 || f.kind() > muxPing:
-		return errors.New("a record on the link is no frame, or a farewell")
+		return errors.New("a record on the link is not a frame, or is a go-away frame")
 	case f.kind() == muxData && len(f) != muxHeader+f.length(), f.kind() != muxData && len(f) != muxHeader:
 		return errors.New("a record on the link is not one whole frame")
 	case f.kind() == muxPing:
-		return l.pinged(f)
+		return l.handlePing(f)
 	case f.has(muxSYN):
 		if err := l.admit(f.stream()); err != nil {
 			return err
@@ -72,12 +72,12 @@ func (l *Link) receive(f muxFrame) error {
 	if s != nil {
 		return s.flow.receive(f)
 	}
-	l.discarded(f.stream(), len(f)-muxHeader)
+	l.acknowledgeDiscarded(f.stream(), len(f)-muxHeader)
 	return nil
 }
 
-// discarded keeps the window of a closed stream open, so that the peer is not stuck in a send.
-func (l *Link) discarded(stream uint32, size int) {
+// acknowledgeDiscarded keeps the window of a closed stream open, so that the peer is not stuck in a send.
+func (l *Link) acknowledgeDiscarded(stream uint32, size int) {
 	if size > 0 {
 		l.out.post(muxHead(muxWindowUpdate, 0, stream, size))
 	}
@@ -96,12 +96,12 @@ func (l *Link) admit(id uint32) error {
 	return nil
 }
 
-func (l *Link) pinged(f muxFrame) error {
+func (l *Link) handlePing(f muxFrame) error {
 	switch {
 	case !f.has(muxSYN):
 		l.awaitsPong.Store(false)
-	case l.pong == nil || ended(l.pong):
-		wake(l.heard)
+	case l.pong == nil || isClosed(l.pong):
+		wake(l.pingReceived)
 		l.pings, l.pong = 0, l.out.post(muxHead(muxPing, muxACK, 0, f.length()))
 	default:
 		if l.pings++; l.pings > maxPings {
@@ -111,17 +111,17 @@ func (l *Link) pinged(f muxFrame) error {
 	return nil
 }
 
-// keepAlive pings, and ends the link if the ping before has had no answer.
+// keepAlive pings, and ends the link if the previous ping has had no answer.
 func (l *Link) keepAlive() {
 	pause := keepAliveInterval
 	if l.side == guestSide {
-		pause += time.Second // The server's pings show that it lives, so an idle guest need not wake for its own.
+		pause += time.Second // The server's pings show that it is alive, so an idle guest need not wake to send any.
 	}
 	for {
 		select {
 		case <-time.After(pause): // A timer that is reset would still wake the process at its old time.
-		case <-l.heard:
-			wake(l.pulse)
+		case <-l.pingReceived:
+			wake(l.keepalives)
 			continue
 		case <-l.Done():
 			return
@@ -133,7 +133,7 @@ func (l *Link) keepAlive() {
 	}
 }
 
-func ended(done <-chan struct{}) bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true

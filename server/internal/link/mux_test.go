@@ -175,7 +175,8 @@ func TestRecordsOpenOnlyUnchanged(t *testing.T) {
 
 // FuzzHostileGuest sends sealed frames of any content, cut at each 0xfe.
 func FuzzHostileGuest(f *testing.F) {
-	f.Add(slices.Concat(header(muxData, muxACK, 1, 6), appendFrame(nil, 0, []byte("x")), []byte{0xfe}, header(muxWindowUpdate, muxFIN, 1, 0)))
+	f.Add(slices.Concat(header(muxData, muxACK, 1, 6), appendFrame(nil, 0, []byte("x")),
+		[]byte{0xfe}, header(muxWindowUpdate, muxFIN, 1, 0)))
 	f.Add(header(muxWindowUpdate, muxRST|muxFIN, 1, 1<<31))
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		server, peer := hostile(t)

@@ -2,12 +2,12 @@ package link
 
 // CapNetwork is the capability behind the requests in this file.
 //
-//	Network   ← Done or protocol.Error, once the settings are in force
-//	          → Network again, after each change, which is not answered
-//	          ← Knock, for each connection that a program makes
-//	Carry     the stream is a Pipe to that program
-//	AskTool   ← ToolOutput as a result
-//	GitClone  ← Done
+//	Network           ← Done or protocol.Error, once the settings are in force
+//	                  → Network again, after each change, which is not answered
+//	                  ← ConnectRequest, for each connection that a program makes
+//	AcceptConnection  the stream is a Pipe to that program
+//	RunImageTool      ← ToolOutput as a result
+//	GitClone          ← Done
 const CapNetwork = "network"
 
 // MaxToolOutput bounds a ToolOutput, in bytes.
@@ -45,7 +45,7 @@ type ConnectRequest struct {
 	PortInUse bool `json:"taken,omitempty"`
 }
 
-// AcceptConnection takes up a Knock.
+// AcceptConnection takes the connection behind a ConnectRequest.
 type AcceptConnection struct {
 	ID uint32 `json:"id"`
 }

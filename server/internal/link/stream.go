@@ -29,9 +29,10 @@ func (l *Link) newStream(id uint32) *Stream {
 		in, out = out, in
 	}
 	s := &Stream{maxControl: out, flow: flow{
-		link: l, id: id, room: muxWindow, closed: make(chan struct{}), readable: make(chan struct{}, 1), writable: make(chan struct{}, 1),
+		link: l, id: id, sendWindow: muxWindow,
+		closed: make(chan struct{}), readable: make(chan struct{}, 1), writable: make(chan struct{}, 1),
 	}}
-	s.ctx, s.flow.over = context.WithCancel(l.ctx)
+	s.ctx, s.flow.onEnd = context.WithCancel(l.ctx)
 	s.reader = frameReader{r: &s.flow, maxControl: in}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -43,9 +44,9 @@ func (l *Link) newStream(id uint32) *Stream {
 // Next still returns what the peer sent before it closed.
 func (s *Stream) Context() context.Context { return s.ctx }
 
-// Keepalives tells one of the guest's streams of each of the server's keepalives. A chore that is
-// done then costs no waking of its own.
-func (s *Stream) Keepalives() <-chan struct{} { return s.flow.link.pulse }
+// Keepalives signals each of the server's keepalives to one receiver in the guest. Periodic work
+// that runs then needs no wake-up of its own.
+func (s *Stream) Keepalives() <-chan struct{} { return s.flow.link.keepalives }
 
 // Send sends a control message. It is safe for concurrent use.
 func (s *Stream) Send(m protocol.Message) error {
@@ -99,7 +100,7 @@ func (s *Stream) SetDeadline(t time.Time) error { return s.flow.setDeadlines(&t,
 func (s *Stream) Close() error {
 	s.closeOnce.Do(func() {
 		s.flow.close()
-		s.flow.over()
+		s.flow.onEnd()
 	})
 	return nil
 }

@@ -22,7 +22,8 @@ func TestConcurrentSendsStayWhole(t *testing.T) {
 		for i := range byte(senders) {
 			wg.Go(func() {
 				for range each {
-					if err := errors.Join(guest.SendData(protocol.StreamStderr, bytes.Repeat([]byte{i}, 50_000)), guest.Send(Done{})); err != nil {
+					data := bytes.Repeat([]byte{i}, 50_000)
+					if err := errors.Join(guest.SendData(protocol.StreamStderr, data), guest.Send(Done{})); err != nil {
 						t.Error(err)
 					}
 				}

@@ -10,7 +10,7 @@ import (
 // The data is in the forms of package tree, and ends with Done each way.
 //
 //	ScanTree     → the paths to include, and then the digests that the server knows
-//	             ← a Folder for each that has another, inner ones first
+//	             ← a Folder for each folder whose digest the server does not know, innermost first
 //	ReadTree     → paths
 //	             ← a content for each
 //	ExportTree   ← steps
@@ -33,7 +33,7 @@ type ScanTree struct {
 	// are in the form of .gitignore.
 	Rebuildable []string `json:"rebuildable"`
 	Exclude     []string `json:"exclude"`
-	// Include counts the paths that neither may leave out.
+	// Include is the number of paths in the data that are scanned whatever those patterns say.
 	Include int   `json:"include"`
 	MaxFile int64 `json:"maxFile"`
 	// SettleMS is the age under which a file could change again within one tick of its clock.
@@ -51,7 +51,7 @@ type ExportTree struct{}
 // ChangeTree writes and removes files.
 type ChangeTree struct{}
 
-// TreeChanged lists the first of what did not go as planned.
+// TreeChanged lists the first failures, and the first names that were set aside.
 type TreeChanged struct {
 	Failures []string `json:"failures" validate:"max=200,dive,max=8192"`
 	Failed   int      `json:"failed" validate:"min=0"`
@@ -75,7 +75,7 @@ func (c TreeChanged) Err() error {
 // FindOpen asks which files any program of the machine has open for writing.
 type FindOpen struct{}
 
-// OpenFiles has the first of them, as paths on the wire.
+// OpenFiles lists the first such files, with their paths encoded by protocol.EncodePath.
 type OpenFiles struct {
 	Paths []string `json:"paths" validate:"max=200,dive,max=16384"`
 }
@@ -95,14 +95,14 @@ type Writers struct {
 	Writers []Writer `json:"writers" validate:"max=1024,dive"`
 }
 
-// Writer is a process, and the paths on the wire that it can write to.
+// Writer is a process, and the files that it has open for writing, with their paths encoded.
 type Writer struct {
 	PID     int      `json:"pid" validate:"min=1"`
 	Command string   `json:"command" validate:"max=200"`
 	Paths   []string `json:"paths" validate:"dive,max=16384"`
 }
 
-// EndWriters ends those of some processes that still write to the project: gently, and then by force.
+// EndWriters ends each of these processes that still writes to the project: gently, and then by force.
 type EndWriters struct {
 	PIDs []int `json:"pids"`
 }

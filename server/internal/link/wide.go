@@ -7,8 +7,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// A download into the sandbox would stall on the ordinary window, so the guest widens it, by giving
-// more room than it has been sent. Each end counts its wide streams, and so bounds its own memory.
+// A download into the sandbox would stall on the ordinary window. So the guest widens that stream's window, by
+// acknowledging more bytes than it has received. Each end limits its wide streams, which bounds its own memory.
 const (
 	wideAfter  = 4 << 20
 	wideWindow = 2 << 20
@@ -17,9 +17,9 @@ const (
 	wideBatch = 4 * protocol.MaxPayload
 )
 
-// widen reports whether the stream has just become wide. It needs f.mu.
+// widen reports whether the stream has just become wide. The caller must hold f.mu.
 func (f *flow) widen() bool {
-	if f.wide || ended(f.closed) {
+	if f.wide || isClosed(f.closed) {
 		return false
 	}
 	select {
@@ -30,7 +30,7 @@ func (f *flow) widen() bool {
 	return f.wide
 }
 
-// window is that of the way to one side. It needs f.mu.
+// window returns the size of the window in the direction of one side. The caller must hold f.mu.
 func (f *flow) window(to side) int {
 	if f.wide && to == guestSide {
 		return wideWindow
@@ -38,7 +38,7 @@ func (f *flow) window(to side) int {
 	return muxWindow
 }
 
-// batch is the most that is worth reading for one send.
+// batch returns the most bytes that are worth reading for one send.
 func (f *flow) batch() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -52,7 +52,7 @@ var buffers, wideBuffers = sync.Pool{New: newBuffer}, sync.Pool{New: newBuffer}
 
 func newBuffer() any { return new(bytes.Buffer) }
 
-// pool keeps a buffer that grew on a wide stream from the many others. It needs f.mu.
+// pool keeps wide streams' large buffers apart, so that ordinary streams do not hold them. The caller must hold f.mu.
 func (f *flow) pool() *sync.Pool {
 	if f.wide {
 		return &wideBuffers

@@ -56,7 +56,7 @@ func TestAWideStreamStillHoldsUpItsSender(t *testing.T) {
 		sent := make(chan error, 1)
 		go func() { sent <- from.SendData(protocol.StreamData, make([]byte, 2*wideWindow)) }()
 		synctest.Wait()
-		if held := to.flow.held(); held != wideWindow || len(sent) > 0 {
+		if held := to.flow.unacknowledged(); held != wideWindow || len(sent) > 0 {
 			t.Errorf("the guest holds %d bytes", held)
 		}
 		must(t, errors.Join(to.Close(), <-sent, from.Close()))

@@ -9,22 +9,22 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/base/rawconn"
 )
 
-// maxPosted bounds the frames that wait for a peer which takes nothing, and for which nobody waits.
+// maxPosted bounds the bodiless frames queued for a peer that has stopped reading. Their senders never block.
 const maxPosted = 1 << 15
 
 // writer seals frames and sends them in order. It never waits. What the connection cannot take at
 // once is left to a goroutine, which sends all that has gathered in one write.
 type writer struct {
 	conn io.Writer
-	// now is nil for a connection that cannot be written to without waiting.
-	now func([]byte) int
+	// tryWrite writes without blocking. It is nil if the connection cannot do that.
+	tryWrite func([]byte) int
 	// fail ends the link.
 	fail func()
 
 	mu       sync.Mutex
 	out      *direction
 	flushing bool
-	// queued is what no write has begun on. Sent is closed once it is written.
+	// queued holds the records that no write has started on. sent is closed once they are written.
 	queued *[]byte
 	sent   chan struct{}
 	posted int
@@ -36,7 +36,7 @@ var records = sync.Pool{New: func() any { return new([]byte) }}
 func newWriter(conn net.Conn, out *direction, fail func()) *writer {
 	w := &writer{conn: conn, out: out, fail: fail}
 	if socket, ok := conn.(*rawconn.Conn); ok {
-		w.now = socket.TryWrite
+		w.tryWrite = socket.TryWrite
 	}
 	return w
 }
@@ -47,12 +47,12 @@ func (w *writer) post(head [muxHeader]byte) (sent <-chan struct{}) {
 	return sent
 }
 
-// put sends a frame, unless closed is. The result is nil if it is written already, or is
-// to go with one that follows at once.
+// put sends a frame, unless its stream is closed. It returns a channel that is closed once the frame is written.
+// The channel is nil if the frame is written already, or is buffered because another follows at once.
 func (w *writer) put(closed <-chan struct{}, head, first, second []byte, follows bool) (sent <-chan struct{}, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if ended(closed) {
+	if isClosed(closed) {
 		return nil, net.ErrClosed
 	} else if closed == nil && w.posted >= maxPosted {
 		go w.fail()
@@ -63,14 +63,15 @@ func (w *writer) put(closed <-chan struct{}, head, first, second []byte, follows
 		*w.queued = (*w.queued)[:0]
 	}
 	data := w.out.seal(*w.queued, head, first, second)
-	if !w.flushing && w.now != nil {
+	if !w.flushing && w.tryWrite != nil {
 		if follows && len(data) < wideBatch {
 			*w.queued = data
 			return nil, nil
 		}
-		data = data[:copy(data, data[w.now(data):])]
+		data = data[:copy(data, data[w.tryWrite(data):])]
 	}
-	if *w.queued = data; len(data) == 0 {
+	*w.queued = data
+	if len(data) == 0 {
 		records.Put(w.queued)
 		w.queued = nil
 		return nil, nil
@@ -78,7 +79,8 @@ func (w *writer) put(closed <-chan struct{}, head, first, second []byte, follows
 	if w.sent == nil {
 		w.sent = make(chan struct{})
 	}
-	if w.posted++; !w.flushing {
+	w.posted++
+	if !w.flushing {
 		w.flushing = true
 		go w.flush()
 	}
@@ -96,7 +98,8 @@ func (w *writer) flush() {
 		}
 		timer := time.AfterFunc(keepAliveInterval, w.fail)
 		_, err := w.conn.Write(*data)
-		if timer.Stop(); err != nil {
+		timer.Stop()
+		if err != nil {
 			w.fail()
 		} else {
 			close(sent)

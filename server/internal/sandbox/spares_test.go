@@ -57,7 +57,8 @@ func (f *fixture) spareOf(p store.Project) string {
 		}
 		left = slices.DeleteFunc(f.Containers(), func(id string) bool {
 			state, _ := f.Runtime.Inspect(f.t.Context(), id)
-			return !state.Running || slices.ContainsFunc(f.sup.All(), func(s *session.Session) bool { return s.View().Session.Container == id })
+			uses := func(s *session.Session) bool { return s.View().Session.Container == id }
+			return !state.Running || slices.ContainsFunc(f.sup.All(), uses)
 		})
 		return len(left) == 1
 	})
@@ -228,7 +229,8 @@ func TestASpareThatDiesAsItIsTakenIsReplaced(t *testing.T) {
 	f.startOn(p, 0)
 	spare := f.spareOf(p)
 	s, container := f.startOn(p, 0)
-	if now := s.View().Session; container == spare || now.State != protocol.StateRunning || now.Notice != nil || slices.Contains(f.Containers(), spare) {
+	now := s.View().Session
+	if container == spare || now.State != protocol.StateRunning || now.Notice != nil || slices.Contains(f.Containers(), spare) {
 		t.Errorf("the spare was %s; got %+v, and the containers %v", spare, now, f.Containers())
 	}
 }

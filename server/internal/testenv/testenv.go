@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package testenv assembles, for tests, all that stands behind the API: a real
-// store, receipt log and supervisor, on in-process guests and a clock that
+// Package testenv assembles, for tests, the services that others build on: a real
+// store, audit log, gate and project registry, with in-process guests and a clock that
 // moves only when told.
 package testenv
 
@@ -43,7 +43,7 @@ type Env struct {
 	Gate     *approval.Gate
 	Vault    *secret.Vault
 	Egress   *egress.Service
-	// World is all that egress can reach.
+	// World is the fake network that egress dials.
 	World *World
 	Log   *slog.Logger
 
@@ -52,80 +52,84 @@ type Env struct {
 	now atomic.Int64
 }
 
-// New returns a Rig with the default settings but no spares, which ends with the test.
+// New returns an Env with the default settings but no spares, which ends with the test.
 func New(t *testing.T) *Env {
 	t.Helper()
 	dir := t.TempDir()
-	r := &Env{t: t, dir: dir, Config: config.Default(func(string) string { return "" }), Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler)}
-	r.Config.Sessions.Spares = 0
-	r.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
-	r.Store = Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
+	env := &Env{
+		t: t, dir: dir, Config: config.Default(func(string) string { return "" }),
+		Runtime: &sandboxtest.Runtime{}, Log: slog.New(slog.DiscardHandler),
+	}
+	env.Config.Sessions.Spares = 0
+	env.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+	env.Store = Must(store.Open(t.Context(), filepath.Join(dir, "carrel.db")))(t)
 	t.Cleanup(func() {
-		r.Runtime.Close()
-		_ = r.Store.Close()
+		env.Runtime.Close()
+		_ = env.Store.Close()
 	})
-	r.Receipts = Must(audit.Open(t.Context(), r.Store, dir, r.Log, r.Now))(t)
-	r.Storage = &Storage{dir: Must(filepath.EvalSymlinks(t.TempDir()))(t)}
-	r.Projects = Must(project.Open(t.Context(), r.Store, r.Rules(), r.Now))(t)
-	r.World = &World{}
-	r.Gate = Must(approval.New(t.Context(), approval.Options{
-		Store: r.Store, Receipts: r.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: r.Log, Now: r.Now,
+	env.Receipts = Must(audit.Open(t.Context(), env.Store, dir, env.Log, env.Now))(t)
+	env.Storage = &Storage{dir: Must(filepath.EvalSymlinks(t.TempDir()))(t)}
+	env.Projects = Must(project.Open(t.Context(), env.Store, env.Rules(), env.Now))(t)
+	env.World = &World{}
+	env.Gate = Must(approval.New(t.Context(), approval.Options{
+		Store: env.Store, Receipts: env.Receipts, Kinds: maps.Clone(egress.Kinds), Wait: time.Minute, Log: env.Log, Now: env.Now,
 	}))(t)
-	r.Vault = Must(secret.Open(t.Context(), r.Store, dir, nil, r.Now))(t)
-	r.Egress = Must(egress.New(t.Context(), egress.Options{
-		Gate: r.Gate, Vault: r.Vault, Receipts: r.Receipts, Store: r.Store, Network: r.World, Log: r.Log, Now: r.Now,
+	env.Vault = Must(secret.Open(t.Context(), env.Store, dir, nil, env.Now))(t)
+	env.Egress = Must(egress.New(t.Context(), egress.Options{
+		Gate: env.Gate, Vault: env.Vault, Receipts: env.Receipts, Store: env.Store, Network: env.World, Log: env.Log, Now: env.Now,
 	}))(t)
-	t.Cleanup(r.Egress.Close)
-	return r
+	t.Cleanup(env.Egress.Close)
+	return env
 }
 
 // NewLauncher returns a launcher and the workspaces that use it, as a new server has. They end with the test.
-func (r *Env) NewLauncher(runtime sandbox.Runtime) (*sandbox.Launcher, *workspace.Service) {
+func (env *Env) NewLauncher(runtime sandbox.Runtime) (*sandbox.Launcher, *workspace.Service) {
 	launcher := sandbox.NewLauncher(sandbox.Options{
-		Runtime: runtime, Settings: r.Config.Sandbox, CheckProject: r.Projects.Check, Receipts: r.Receipts, Log: r.Log, Now: r.Now,
+		Runtime: runtime, Settings: env.Config.Sandbox, CheckProject: env.Projects.Check,
+		Receipts: env.Receipts, Log: env.Log, Now: env.Now,
 	})
-	r.t.Cleanup(launcher.Close)
-	return launcher, workspace.New(r.Storage, launcher)
+	env.t.Cleanup(launcher.Close)
+	return launcher, workspace.New(env.Storage, launcher)
 }
 
 // Containers lists the runtime's containers.
-func (r *Env) Containers() []string { return Must(r.Runtime.List(r.t.Context()))(r.t) }
+func (env *Env) Containers() []string { return Must(env.Runtime.List(env.t.Context()))(env.t) }
 
 // Rules are those of "carrel up", with nothing protected.
-func (r *Env) Rules() project.Rules {
+func (env *Env) Rules() project.Rules {
 	return project.Rules{
 		Admit: project.Resolve, Identify: spec.Identify, Beside: project.Siblings,
-		Workspaces: r.Storage, Operator: "local",
+		Workspaces: env.Storage, Operator: "local",
 	}
 }
 
-// Now is the rig's time.
-func (r *Env) Now() time.Time { return time.Unix(0, r.now.Load()) }
+// Now is the Env's time.
+func (env *Env) Now() time.Time { return time.Unix(0, env.now.Load()) }
 
 // Advance moves the clock on.
-func (r *Env) Advance(d time.Duration) { r.now.Add(int64(d)) }
+func (env *Env) Advance(d time.Duration) { env.now.Add(int64(d)) }
 
 // Project gives a user a new folder as a project.
-func (r *Env) Project(user string) store.Project {
-	r.t.Helper()
-	p, _, err := r.Projects.Add(r.t.Context(), user, protocol.NewProject{Path: r.t.TempDir()})
-	Check(r.t, err)
+func (env *Env) Project(user string) store.Project {
+	env.t.Helper()
+	p, _, err := env.Projects.Add(env.t.Context(), user, protocol.NewProject{Path: env.t.TempDir()})
+	Check(env.t, err)
 	return p
 }
 
 // NewCaller gives a project a session, which has no sandbox.
-func (r *Env) NewCaller(p store.Project) identity.Caller {
-	r.t.Helper()
+func (env *Env) NewCaller(p store.Project) identity.Caller {
+	env.t.Helper()
 	id := ids.New()
-	Check(r.t, r.Store.SaveSession(r.t.Context(), store.Session{ID: id, Project: p.ID}))
+	Check(env.t, env.Store.SaveSession(env.t.Context(), store.Session{ID: id, Project: p.ID}))
 	return identity.Caller{Project: p, Session: id}
 }
 
 // Count adds up the receipts of one action and verdict, folded ones included.
-func (r *Env) Count(action, verdict string) (n int64) {
-	r.t.Helper()
-	r.Receipts.Flush()
-	for _, receipt := range Must(r.Receipts.List(r.t.Context(), "", math.MaxInt64, 10_000))(r.t) {
+func (env *Env) Count(action, verdict string) (n int64) {
+	env.t.Helper()
+	env.Receipts.Flush()
+	for _, receipt := range Must(env.Receipts.List(env.t.Context(), "", math.MaxInt64, 10_000))(env.t) {
 		if receipt.Action == action && receipt.Verdict == verdict {
 			n += receipt.Count
 		}
@@ -134,8 +138,8 @@ func (r *Env) Count(action, verdict string) (n int64) {
 }
 
 // BreakReceipts makes each later receipt fail to be written.
-func (r *Env) BreakReceipts() {
-	Check(r.t, os.Mkdir(filepath.Join(r.dir, audit.ChainFile+".next"), 0o700))
+func (env *Env) BreakReceipts() {
+	Check(env.t, os.Mkdir(filepath.Join(env.dir, audit.ChainFile+".next"), 0o700))
 }
 
 // Check ends the test on an error.

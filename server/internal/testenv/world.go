@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// World is an egress.Network that has no socket but to the test's own servers, so
+// World is an egress.Network that can reach only the test's own servers, so
 // that even a broken guard dials nothing.
 type World struct {
 	mu      sync.Mutex

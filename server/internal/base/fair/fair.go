@@ -1,4 +1,4 @@
-// Package fair shares a few places among users.
+// Package fair is a semaphore that no single user can fill.
 package fair
 
 import (
@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// Semaphore gives each user at most one, so that nobody can keep the others waiting.
+// Semaphore gives each user at most one slot at a time, so that nobody can keep the others waiting.
 type Semaphore struct {
 	all chan struct{}
 
@@ -14,28 +14,28 @@ type Semaphore struct {
 	byUser map[string]chan struct{}
 }
 
-// New returns so many places.
+// New returns a Semaphore with count slots.
 func New(count int) *Semaphore {
 	return &Semaphore{all: make(chan struct{}, count), byUser: map[string]chan struct{}{}}
 }
 
-// Acquire waits for a place. After an error, leave does nothing.
-func (p *Semaphore) Acquire(ctx context.Context, user string) (leave func(), err error) {
-	p.mu.Lock()
-	if p.byUser[user] == nil {
-		p.byUser[user] = make(chan struct{}, 1)
+// Acquire waits for a slot. After an error, release does nothing.
+func (s *Semaphore) Acquire(ctx context.Context, user string) (release func(), err error) {
+	s.mu.Lock()
+	if s.byUser[user] == nil {
+		s.byUser[user] = make(chan struct{}, 1)
 	}
-	own := p.byUser[user]
-	p.mu.Unlock()
+	own := s.byUser[user]
+	s.mu.Unlock()
 	select {
 	case own <- struct{}{}:
 	case <-ctx.Done():
 		return func() {}, ctx.Err()
 	}
 	select {
-	case p.all <- struct{}{}:
+	case s.all <- struct{}{}:
 		return func() {
-			<-p.all
+			<-s.all
 			<-own
 		}, nil
 	case <-ctx.Done():

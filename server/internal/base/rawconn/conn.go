@@ -1,5 +1,5 @@
 // Package rawconn reads and writes sockets without telling Go's scheduler. The calls never block,
-// since the sockets do not. An ordinary one wakes the runtime's monitor thread, which on an idle
+// since the sockets do not. An ordinary system call wakes the runtime's monitor thread, which on an idle
 // machine costs more than the call.
 package rawconn
 
@@ -25,7 +25,7 @@ type socket interface {
 	CloseWrite() error
 }
 
-// Wrap returns a *Conn, or the connection itself if it is no socket.
+// Wrap returns a *Conn, or the connection itself if it is not a socket.
 func Wrap(conn net.Conn) net.Conn {
 	switch conn.(type) {
 	case *net.TCPConn, *net.UnixConn:
@@ -76,7 +76,9 @@ func (c *Conn) explain(op string, err error, errno syscall.Errno) error {
 	if failed, ok := errors.AsType[*net.OpError](err); ok {
 		failed.Op = op
 	} else if err == nil && errno != 0 {
-		return &net.OpError{Op: op, Net: c.LocalAddr().Network(), Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
+		return &net.OpError{
+			Op: op, Net: c.LocalAddr().Network(), Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno),
+		}
 	}
 	return err
 }

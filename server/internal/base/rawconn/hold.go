@@ -6,12 +6,12 @@ import (
 	"sync"
 )
 
-// maxHeld is the most that a Conn keeps back. A write that would pass it goes out at once.
+// maxHeld is the most that a Conn buffers. A write that would exceed it is sent at once.
 const maxHeld = 32 << 10
 
 var holds = sync.Pool{New: func() any { return new([maxHeld]byte) }}
 
-// Hold has small writes gathered until Release. Only the connection's one writer may call either.
+// Hold buffers small writes until Release. Only the connection's one writer may call either.
 func (c *Conn) Hold() {
 	if c.held == nil {
 		buffer, _ := holds.Get().(*[maxHeld]byte)
@@ -19,7 +19,7 @@ func (c *Conn) Hold() {
 	}
 }
 
-// Release sends what has gathered. If that fails it closes the connection, since
+// Release sends the buffered writes. If that fails it closes the connection, since
 // the writer was told that those bytes were sent.
 func (c *Conn) Release() (err error) {
 	if held := c.held; held != nil {

@@ -48,7 +48,7 @@ var validate = sync.OnceValue(func() *validator.Validate {
 	return v
 })
 
-// Check holds a struct to its validate tags.
+// Check validates a struct against its validate tags.
 func Check(v any) error {
 	err := validate().Struct(v)
 	failures, ok := errors.AsType[validator.ValidationErrors](err)

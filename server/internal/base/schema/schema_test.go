@@ -49,7 +49,8 @@ var refusals = map[string]string{
 func TestRefusalsNameTheCause(t *testing.T) {
 	for data, want := range refusals {
 		_, err := Message([]byte(data))
-		if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeInvalid || !strings.Contains(refusal.Message, want) {
+		refusal, ok := errors.AsType[*protocol.Error](err)
+		if !ok || refusal.Code != protocol.CodeInvalid || !strings.Contains(refusal.Message, want) {
 			t.Errorf("%s: got %v, want %s", data, err, want)
 		}
 	}

@@ -74,7 +74,7 @@ func Run(kind Link) error {
 		Cgroup:    "/sys/fs/cgroup",
 		Processes: process.Options{ReapAll: true, AroundFork: aroundFork},
 		Shutdown:  func() { stop <- struct{}{} },
-		Halt:      (&halter{root: 1}).halt,
+		Suspend:   (&halter{root: 1}).halt,
 	})
 	callers, err := net.Listen("unix", agentsocket.Socket)
 	if err != nil {

@@ -43,7 +43,7 @@ const (
 	Skipped Kind = 4
 )
 
-// Rank is a file's claim to room in a checkpoint. The lowest comes first.
+// Rank is a file's priority when a checkpoint is short of room. The lowest rank is stored first.
 type Rank uint8
 
 // The ranks.
@@ -63,7 +63,7 @@ type Entry struct {
 	// Mode and Size are a file's.
 	Mode uint32
 	Size int64
-	// Stamp and Rank are also those of what is skipped. The stamp differs after any change
+	// Stamp and Rank are set for files and skipped entries. The stamp differs after any change
 	// to a file, and is 0 if that cannot be promised.
 	Stamp uint64
 	Rank  Rank
@@ -77,7 +77,7 @@ type Folder struct {
 	Mode uint32
 	// Entries are in order of name.
 	Entries []Entry
-	// Digest stands for the path and all under it. It is empty if a stamp there is 0.
+	// Digest is a hash of the path and of every listing under it. It is empty if any stamp there is 0.
 	Digest string
 }
 
@@ -103,7 +103,7 @@ var reasons = []protocol.SkipReason{
 	protocol.SkipExcluded, protocol.SkipLarge, protocol.SkipUnreadable, protocol.SkipSpecial, protocol.SkipDeep, protocol.SkipCrowded,
 }
 
-// Folder reads one, and refuses any name that could lead elsewhere.
+// Folder reads a listing, and refuses any name that could lead out of its folder.
 func (r *Reader) Folder() (f Folder) {
 	f.Path, f.Mode = r.Path(), uint32(r.Number(ModeBits))
 	previous := ""
@@ -160,13 +160,13 @@ func Join(path, name string) string {
 	return path + "/" + name
 }
 
-// A content is pieces, each a text, then an empty one and an Ending.
+// Ending says why a file's content ended. A content is sent as a text for each piece, an empty text, and its Ending.
 type Ending uint8
 
 // The endings of a content.
 const (
 	Whole Ending = iota
-	// Gone means that it is no longer a file.
+	// Gone means that the path is no longer a file.
 	Gone
 	Unreadable
 	Large
@@ -219,7 +219,7 @@ func (s Step) Append(dst []byte) []byte {
 	return binary.AppendUvarint(AppendText(AppendText(append(dst, byte(s.Verb)), s.Name), s.Target), uint64(s.Mode))
 }
 
-// Step reads one.
+// Step reads a step.
 func (r *Reader) Step() Step {
 	s := Step{Verb(r.Number(uint64(Link))), r.Text(MaxName), r.Text(protocol.MaxPath), uint32(r.Number(ModeBits))}
 	r.Require(s.Verb == Leave || s.Verb == Drop || s.Verb != 0 && ValidName(s.Name))

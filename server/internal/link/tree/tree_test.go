@@ -16,7 +16,8 @@ import (
 func TestAFolderComesBackAsItWasWrittenAndNeverFromAPart(t *testing.T) {
 	name := rapid.Map(rapid.SliceOfN(rapid.Byte(), 1, 9), func(b []byte) string { return string(b) }).Filter(ValidName)
 	rapid.Check(t, func(t *rapid.T) {
-		folder := Folder{Path: strings.Join(rapid.SliceOfN(name, 0, 3).Draw(t, "path"), "/"), Mode: rapid.Uint32Max(ModeBits).Draw(t, "mode")}
+		path := strings.Join(rapid.SliceOfN(name, 0, 3).Draw(t, "path"), "/")
+		folder := Folder{Path: path, Mode: rapid.Uint32Max(ModeBits).Draw(t, "mode")}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(rapid.SliceOf(name).Draw(t, "names")))) {
 			folder.Entries = append(folder.Entries, rapid.SampledFrom([]Entry{
 				{Name: name, Kind: File, Mode: 0o4755, Size: MaxSize, Stamp: 1 << 63, Rank: Output}, {Name: name, Kind: Dir},
@@ -35,7 +36,8 @@ func TestAFolderComesBackAsItWasWrittenAndNeverFromAPart(t *testing.T) {
 }
 
 func FuzzReader(f *testing.F) {
-	f.Add(Folder{Path: "a/b", Entries: []Entry{{Name: "c", Kind: File}, {Name: "d", Kind: Symlink, Text: "c"}}, Digest: "digest"}.Append(nil))
+	entries := []Entry{{Name: "c", Kind: File}, {Name: "d", Kind: Symlink, Text: "c"}}
+	f.Add(Folder{Path: "a/b", Entries: entries, Digest: "digest"}.Append(nil))
 	f.Add(AppendEnding(AppendText(Step{Verb: Write, Name: "a"}.Append(nil), "piece"), Whole))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := NewReader(bytes.NewReader(data))

@@ -79,7 +79,8 @@ func TestACopyHasEveryFileAndSharesNothing(t *testing.T) {
 func TestACopyThatCannotBeWholeFails(t *testing.T) {
 	env, workspaces := newService(t)
 	from := env.Project("alice")
-	shell(t, from, `name=$(printf %0250d 0); for i in $(seq 10); do mkdir $name; cd $name; done; mkdir -p $name/$name/$name/$name/$name/$name/$name`)
+	shell(t, from, `name=$(printf %0250d 0); for i in $(seq 10); do mkdir $name; cd $name; done
+		mkdir -p $name/$name/$name/$name/$name/$name/$name`)
 	refusal := testenv.Refused(t, workspaces.Copy(t.Context(), from, env.Project("alice")), protocol.CodeConflict)
 	if !strings.Contains(refusal.Message, "cannot be copied: file name too long") {
 		t.Errorf("got %s", refusal.Message)

@@ -65,7 +65,10 @@ func NewDocker(o Options) (*Docker, error) {
 	if err := o.Policy.Validate(); err != nil {
 		return nil, err
 	}
-	return &Docker{socket: o.ProxySocket, proxy: NewProxy(o.ProxySocket, o.Policy.DataDir), policy: o.Policy, guest: spec.GuestHash(o.Guest), link: o.Link}, nil
+	return &Docker{
+		socket: o.ProxySocket, proxy: NewProxy(o.ProxySocket, o.Policy.DataDir),
+		policy: o.Policy, guest: spec.GuestHash(o.Guest), link: o.Link,
+	}, nil
 }
 
 // Features implements sandbox.Runtime.
@@ -73,7 +76,7 @@ func (*Docker) Features() sandbox.Features {
 	return sandbox.Features{Pause: true, Measure: true, Copy: true}
 }
 
-// Create implements Runtime. The proxy makes the mounts, and removes a
+// Create implements sandbox.Runtime. The proxy makes the mounts, and removes a
 // container whose limits the engine discarded.
 func (d *Docker) Create(ctx context.Context, req sandbox.Spec) (sandbox.Container, error) {
 	var made sandbox.Container
@@ -122,14 +125,14 @@ func explainUnwritable(folder string, uid, gid int) string {
 	return fmt.Sprintf("the sandbox runs as uid %d, which cannot write in %s. Nothing was changed. %s", uid, quoted, fix)
 }
 
-// Start implements Runtime.
+// Start implements sandbox.Runtime.
 func (d *Docker) Start(ctx context.Context, containerID string) error {
 	return d.call(ctx, func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, containerID, container.StartOptions{})
 	})
 }
 
-// Remove implements Runtime.
+// Remove implements sandbox.Runtime.
 func (d *Docker) Remove(ctx context.Context, containerID string) error {
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
 		err := api.ContainerRemove(ctx, containerID, container.RemoveOptions{Force: true})
@@ -154,7 +157,7 @@ func (d *Docker) Remove(ctx context.Context, containerID string) error {
 	return err
 }
 
-// SetPaused implements Runtime.
+// SetPaused implements sandbox.Runtime.
 func (d *Docker) SetPaused(ctx context.Context, containerID string, paused bool) error {
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
 		if paused {
@@ -170,7 +173,7 @@ func (d *Docker) SetPaused(ctx context.Context, containerID string, paused bool)
 	return err
 }
 
-// Inspect implements Runtime.
+// Inspect implements sandbox.Runtime.
 func (d *Docker) Inspect(ctx context.Context, containerID string) (sandbox.State, error) {
 	var state sandbox.State
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
@@ -181,19 +184,22 @@ func (d *Docker) Inspect(ctx context.Context, containerID string) (sandbox.State
 		if found.ContainerJSONBase == nil || found.State == nil {
 			return errors.New("the Docker engine reported no state for the container")
 		}
-		state = sandbox.State{Running: found.State.Running, Paused: found.State.Paused, ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled, Image: found.Image}
+		state = sandbox.State{
+			Running: found.State.Running, Paused: found.State.Paused,
+			ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled, Image: found.Image,
+		}
 		return nil
 	})
 	return state, err
 }
 
-// Current implements Runtime.
+// Current implements sandbox.Runtime.
 func (d *Docker) Current(ctx context.Context, containerID string) (current bool, err error) {
 	err = d.proxy.get(ctx, "/containers/"+containerID+"/current", &current)
 	return current, err
 }
 
-// List implements Runtime.
+// List implements sandbox.Runtime.
 func (d *Docker) List(ctx context.Context) ([]string, error) {
 	var ids []string
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
@@ -206,7 +212,7 @@ func (d *Docker) List(ctx context.Context) ([]string, error) {
 	return ids, err
 }
 
-// CPUTime implements Runtime. It is zero for a container that is not running.
+// CPUTime implements sandbox.Runtime. It is zero for a container that is not running.
 func (d *Docker) CPUTime(ctx context.Context, containerID string) (time.Duration, error) {
 	var stats container.StatsResponse
 	err := d.call(ctx, func(ctx context.Context, api *client.Client) error {
@@ -228,7 +234,9 @@ func (d *Docker) call(ctx context.Context, use func(context.Context, *client.Cli
 	return d.callVia(ctx, unixsock.Dial, use)
 }
 
-func (d *Docker) callVia(ctx context.Context, dial func(context.Context, string) (net.Conn, error), use func(context.Context, *client.Client) error) error {
+func (d *Docker) callVia(
+	ctx context.Context, dial func(context.Context, string) (net.Conn, error), use func(context.Context, *client.Client) error,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	api, err := client.NewClientWithOpts(

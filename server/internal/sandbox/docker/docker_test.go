@@ -107,9 +107,11 @@ func TestLifecycle(t *testing.T) {
 func TestHardeningFromInside(t *testing.T) {
 	s := newSite(t, "socket", nil)
 	made := s.run(s.request())
+	user := fmt.Sprintf("%d:%d", s.policy.UID, s.policy.GID)
+	const privileges = "CapEff: 0000000000000000 CapBnd: 0000000000000001 NoNewPrivs: 1 Seccomp: 2"
 	for script, want := range map[string]string{
-		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 fmt.Sprintf("%d:%d /home/carrel /", s.policy.UID, s.policy.GID),
-		`echo $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/1/status)`:             "CapEff: 0000000000000000 CapBnd: 0000000000000001 NoNewPrivs: 1 Seccomp: 2",
+		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 user + " /home/carrel /",
+		`echo $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/1/status)`:             privileges,
 		`ls /sys/class/net; getent hosts $(hostname) | head -c 9`:                           "lo\n127.0.0.1",
 		`for p in / /run/carrel /usr/local/bin/carrel; do touch $p; done 2>&1 | grep -c .`:  "3",
 		`echo $(awk '$4 ~ /^ro/ && $2 ~ /^\/$|carrel/ {print $2}' /proc/mounts | sort)`:     "/ /run/carrel /usr/local/bin/carrel",

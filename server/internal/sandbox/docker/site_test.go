@@ -64,7 +64,8 @@ func newSite(t *testing.T, link string, change func(*proxy.Options)) *site {
 		change(&s.proxy)
 	}
 	var err error
-	s.Docker, err = NewDocker(Options{ProxySocket: filepath.Join(dataDir, "run", "proxy.sock"), Policy: s.proxy.Policy, Guest: scriptGuest, Link: link})
+	socket := filepath.Join(dataDir, "run", "proxy.sock")
+	s.Docker, err = NewDocker(Options{ProxySocket: socket, Policy: s.proxy.Policy, Guest: scriptGuest, Link: link})
 	check(t, err)
 	s.startProxy()
 	t.Cleanup(func() {

@@ -149,7 +149,7 @@ func (r *Runtime) dial(id string) (net.Conn, error) {
 	})
 }
 
-// SetDown breaks every link and makes each call fail, or ends that.
+// SetDown(true) breaks every link and makes each call fail, until SetDown(false).
 func (r *Runtime) SetDown(down bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -167,7 +167,7 @@ func (r *Runtime) Kill(id string, state sandbox.State) error {
 	})
 }
 
-// TakeCallers has a container's guest take the calls of programs, until the listener is closed.
+// TakeCallers makes a container's guest accept the calls of programs, until the listener is closed.
 func (r *Runtime) TakeCallers(id string, listener net.Listener) error {
 	return r.with(id, func(c *container) { go c.guest.AgentSocket.Listen(listener) })
 }

@@ -64,12 +64,16 @@ func (p Policy) CheckHost(info system.Info) (Host, error) {
 		{info.MemoryLimit, "cannot limit memory: enable the memory cgroup (boot with cgroup_enable=memory)"},
 		{info.SwapLimit, "cannot limit swap: use cgroup v2, or boot with swapaccount=1"},
 		{info.PidsLimit, "cannot limit processes: enable the pids cgroup"},
-		{info.CPUCfsQuota && info.CPUCfsPeriod && info.CPUShares, "cannot limit processor time: enable the cpu cgroup, with CFS bandwidth control"},
-		{p.DiskIO.Read == 0 || !warns(info, "read_bps", "(rbps)"), "cannot limit disk reads: enable the io cgroup, or unset sandbox.disk_io"},
-		{p.DiskIO.Write == 0 || !warns(info, "write_bps", "(wbps)"), "cannot limit disk writes: enable the io cgroup, or unset sandbox.disk_io"},
+		{info.CPUCfsQuota && info.CPUCfsPeriod && info.CPUShares,
+			"cannot limit processor time: enable the cpu cgroup, with CFS bandwidth control"},
+		{p.DiskIO.Read == 0 || !warns(info, "read_bps", "(rbps)"),
+			"cannot limit disk reads: enable the io cgroup, or unset sandbox.disk_io"},
+		{p.DiskIO.Write == 0 || !warns(info, "write_bps", "(wbps)"),
+			"cannot limit disk writes: enable the io cgroup, or unset sandbox.disk_io"},
 		{hasSeccomp && !slices.Contains(seccomp, "profile=unconfined"), "applies no seccomp profile: run it with its default one"},
 		{p.Runtime == "" || hasRuntime, fmt.Sprintf("has no runtime %q: add it to daemon.json, or unset sandbox.runtime", p.Runtime)},
-		{!ignoresCgroups(info.Runtimes[cmp.Or(p.Runtime, info.DefaultRuntime)].Args), "gives its runtime --ignore-cgroups, which lifts every limit: remove that from daemon.json"},
+		{!ignoresCgroups(info.Runtimes[cmp.Or(p.Runtime, info.DefaultRuntime)].Args),
+			"gives its runtime --ignore-cgroups, which lifts every limit: remove that from daemon.json"},
 		{p.AppArmorProfile == "" || hasAppArmor, "has no AppArmor: enable it, or unset sandbox.apparmor_profile"},
 		{p.SELinuxType == "" || hasSELinux, "has no SELinux: start it with --selinux-enabled, or unset sandbox.selinux_type"},
 	} {
@@ -95,7 +99,8 @@ func (p Policy) mapIDs(info system.Info) (Host, error) {
 	}
 	match := remappedRoot.FindStringSubmatch(path.Base(info.DockerRootDir))
 	if match == nil {
-		return Host{}, fmt.Errorf("the Docker engine remaps users, but its folder %q does not say to which ids: use its own userns-remap setting, or none", info.DockerRootDir)
+		return Host{}, fmt.Errorf("the Docker engine remaps users, but its folder %q does not say to which ids: "+
+			"use its own userns-remap setting, or none", info.DockerRootDir)
 	}
 	uid, uidErr := strconv.Atoi(match[1])
 	gid, gidErr := strconv.Atoi(match[2])

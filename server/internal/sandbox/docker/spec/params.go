@@ -95,13 +95,15 @@ func (p Policy) check(c Params) error {
 	case !idPattern.MatchString(c.ID) || !idPattern.MatchString(c.ProjectID):
 		return fmt.Errorf("ids are 16 characters of a-z and 0-9, not %.40q and %.40q", c.ID, c.ProjectID)
 	case !plainPath(c.Workspace):
-		return fmt.Errorf("a project's folder must be a clean, absolute path of at most %d bytes of printable UTF-8, not %.200q", maxPath, c.Workspace)
+		return fmt.Errorf("a project's folder must be a clean, absolute path of at most %d bytes of printable UTF-8, not %.200q",
+			maxPath, c.Workspace)
 	case c.Link != LinkBySocket && c.Link != LinkByExec:
 		return fmt.Errorf("the link is socket or exec, not %.40q", c.Link)
 	case !hashPattern.MatchString(c.Guest):
 		return fmt.Errorf("the guest is named by its SHA-256, not by %.80q", c.Guest)
 	case c.Memory < MinMemory || c.Memory > p.MaxMemory:
-		return fmt.Errorf("memory must be from %d MiB to %d MiB (sandbox.max_memory), not %d bytes", MinMemory>>20, p.MaxMemory>>20, c.Memory)
+		return fmt.Errorf("memory must be from %d MiB to %d MiB (sandbox.max_memory), not %d bytes",
+			MinMemory>>20, p.MaxMemory>>20, c.Memory)
 	}
 	return nil
 }

@@ -11,7 +11,10 @@ import (
 
 func example() (Policy, Params) {
 	return Policy{DataDir: "/data", Image: "image", UID: 1000, GID: 1000, MaxMemory: 64 << 30, CPUs: 1.5, CPUShares: 512, PIDs: 512},
-		Params{Role: Sandbox, ID: "sandbox000000001", ProjectID: "project000000001", Workspace: "/code", Link: LinkBySocket, Guest: GuestHash(nil), Memory: 1 << 30}
+		Params{
+			Role: Sandbox, ID: "sandbox000000001", ProjectID: "project000000001", Workspace: "/code",
+			Link: LinkBySocket, Guest: GuestHash(nil), Memory: 1 << 30,
+		}
 }
 
 func TestTmpfsStaysUnderHalfTheMemory(t *testing.T) {
@@ -50,7 +53,8 @@ func TestTheOperatorsSettingsReachTheSpec(t *testing.T) {
 	}
 	host := req.HostConfig
 	if !slices.Equal(host.SecurityOpt, []string{"no-new-privileges", "apparmor=carrel", "label=type:carrel_t"}) ||
-		host.Runtime != "runsc" || host.CPUQuota != 150_000 || host.BlkioDeviceReadBps != nil || host.BlkioDeviceWriteBps[0].String() != "/dev/vda:5" {
+		host.Runtime != "runsc" || host.CPUQuota != 150_000 ||
+		host.BlkioDeviceReadBps != nil || host.BlkioDeviceWriteBps[0].String() != "/dev/vda:5" {
 		t.Errorf("got %+v", host)
 	}
 	if got := ParamsOf(req.Labels, host.Memory); got != params {

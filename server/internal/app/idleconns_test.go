@@ -22,7 +22,7 @@ func TestTheLongestWaitingConnectionMakesWayAndABusyOneDoesNot(t *testing.T) {
 			}
 		}
 	}))
-	boundWaiting(server.Config, 1)
+	limitIdleConns(server.Config, 1)
 	server.Start()
 	t.Cleanup(server.Close)
 	dial := func(text string) net.Conn {

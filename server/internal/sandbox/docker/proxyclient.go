@@ -25,19 +25,19 @@ const (
 	purgeTimeout    = time.Hour
 )
 
-// Proxy asks the socket proxy what it knows without the engine.
+// Proxy is a client for the routes that the socket proxy answers itself, without the engine.
 type Proxy struct {
 	socket, dataDir string
 	transport       *http.Transport
 }
 
-// NewProxy does not contact it.
+// NewProxy does not contact the proxy.
 func NewProxy(socket, dataDir string) *Proxy {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return unixsock.Dial(ctx, socket) }
 	return &Proxy{socket, dataDir, &http.Transport{DialContext: dial, IdleConnTimeout: 30 * time.Second}}
 }
 
-// Refusals also shows that the proxy is alive.
+// Refusals returns what the proxy has refused. It also serves as a check that the proxy is alive.
 func (p *Proxy) Refusals(ctx context.Context) (refusals spec.Refusals, err error) {
 	err = p.get(ctx, spec.RefusalsPath, &refusals)
 	return refusals, err
@@ -111,7 +111,8 @@ func (p *Proxy) call(ctx context.Context, method, target string, timeout time.Du
 }
 
 func noProxy(socket string) error {
-	return fmt.Errorf(`the socket proxy does not answer at %s: start "carrel socket-proxy", with proxy.server_uid set to the server's uid`, socket)
+	return fmt.Errorf(`the socket proxy does not answer at %s: `+
+		`start "carrel socket-proxy", with proxy.server_uid set to the server's uid`, socket)
 }
 
 // Ping fails unless the engine answers through the proxy.
