@@ -1,7 +1,7 @@
 //go:build linux
 
-// Carrel-guest is the first process of every sandbox, where it is named carrel. It is
-// also that of a helper, a worker or a sidecar, the relay of the exec link, and the command that agents run.
+// Carrel-guest is the first process of every sandbox, helper, worker and sidecar, where it is named carrel.
+// The same binary is the relay of the exec link, and the carrel command that agents run.
 package main
 
 import (
@@ -42,7 +42,8 @@ func main() {
 	default:
 		if tracing.Wanted(os.Args) {
 			os.Exit(tracing.Run(os.Args[2:]))
-		} else if worktree.Wanted(os.Args) {
+		}
+		if worktree.Wanted(os.Args) {
 			os.Exit(worktree.Main(os.Args))
 		}
 		os.Exit(cli.Shell{Desk: agentsocket.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))

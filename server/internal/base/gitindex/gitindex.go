@@ -1,4 +1,4 @@
-// Package gitindex reads git's index, which may be hostile.
+// Package gitindex parses git's index file, which it does not trust.
 package gitindex
 
 import (
@@ -12,7 +12,7 @@ import (
 // The layout of git's index, from gitformat-index(5).
 const (
 	indexHeaderSize = 12
-	// statSize is what comes before an entry's hash and its two bytes of flags.
+	// statSize is the size of the fields before an entry's hash and its two bytes of flags.
 	statSize     = 40
 	modeOffset   = 24
 	extendedFlag = 0x4000
@@ -20,19 +20,19 @@ const (
 	maxIndexPath = 16 << 10
 )
 
-// Entry is what is staged at a path, without the times that git keeps of its file.
+// Entry is what is staged at a path. It omits the file times that git caches.
 type Entry struct {
 	Path string
 	Mode uint32
 	// Stage is 0, or a side of a conflict.
 	Stage uint16
-	// ID is the object's hash, in bytes.
+	// ID is the object's hash, as raw bytes.
 	ID string
 }
 
 var usesSHA256 = regexp.MustCompile(`(?im)^\s*objectformat\s*=\s*"?sha256`)
 
-// HashSize is that of a repository with some settings.
+// HashSize returns the size in bytes of a repository's hashes, given the content of its config file.
 func HashSize(config []byte) int {
 	if usesSHA256.Match(config) {
 		return 32
@@ -40,14 +40,15 @@ func HashSize(config []byte) int {
 	return 20
 }
 
-// Entries yields those of an index of version 2, 3 or 4, up to the first fault.
+// Entries yields the entries of an index of version 2, 3 or 4. It stops at the first error.
 func Entries(file io.Reader, hashSize int) iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		r, header := bufio.NewReaderSize(file, maxIndexPath), make([]byte, indexHeaderSize)
 		if _, err := io.ReadFull(r, header); err != nil || string(header[:4]) != "DIRC" {
 			return
 		}
-		version, fixed, path := binary.BigEndian.Uint32(header[4:]), make([]byte, statSize+hashSize+2), ""
+		version := binary.BigEndian.Uint32(header[4:])
+		fixed, path := make([]byte, statSize+hashSize+2), ""
 		for left := binary.BigEndian.Uint32(header[8:]); left > 0 && version >= 2 && version <= 4; left-- {
 			size, err := io.ReadFull(r, fixed)
 			if err != nil {
@@ -55,7 +56,7 @@ func Entries(file io.Reader, hashSize int) iter.Seq[Entry] {
 			}
 			flags := binary.BigEndian.Uint16(fixed[size-2:])
 			if flags&extendedFlag != 0 {
-				_, _ = r.Discard(2) // The next read has any error.
+				_, _ = r.Discard(2) // The next read reports any error.
 				size += 2
 			}
 			shared := 0
@@ -70,20 +71,23 @@ func Entries(file io.Reader, hashSize int) iter.Seq[Entry] {
 			if version < 4 {
 				_, _ = r.Discard(-(size + len(rest)) & 7)
 			}
-			if !yield(Entry{path, binary.BigEndian.Uint32(fixed[modeOffset:]), flags & stageFlags >> 12, string(fixed[statSize:][:hashSize])}) {
+			mode, id := binary.BigEndian.Uint32(fixed[modeOffset:]), string(fixed[statSize:][:hashSize])
+			if !yield(Entry{Path: path, Mode: mode, Stage: flags & stageFlags >> 12, ID: id}) {
 				return
 			}
 		}
 	}
 }
 
-// readOffset reads git's own form of a number. After a fault it is longer than any path.
+// readOffset reads git's variable-length integer. After an error it returns more than the length of any path.
 func readOffset(r *bufio.Reader) int {
 	for n := 0; n <= maxIndexPath; n++ {
 		b, err := r.ReadByte()
-		if n = n<<7 | int(b&0x7f); err != nil {
+		if err != nil {
 			break
-		} else if b < 0x80 {
+		}
+		n = n<<7 | int(b&0x7f)
+		if b < 0x80 {
 			return n
 		}
 	}

@@ -27,9 +27,10 @@ func TestAnIndexIsReadAsGitListsIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		format := rapid.SampledFrom([]string{"sha1", "sha256"}).Draw(t, "format")
+		version := rapid.SampledFrom([]string{"2", "3", "4"}).Draw(t, "version")
 		git := exec.Command("sh", append([]string{"-ec", `git init -q --object-format=$0; version=$1; shift
 			for f; do mkdir -p "$(dirname "$f")"; touch "$f"; done; git add -N "$1"; shift; git add -- "$@"
-			git update-index --index-version $version; git ls-files -sz`, format, rapid.SampledFrom([]string{"2", "3", "4"}).Draw(t, "version")},
+			git update-index --index-version $version; git ls-files -sz`, format, version},
 			rapid.SliceOfN(paths, 2, 8).Draw(t, "paths")...)...)
 		git.Dir, git.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 		listed, err := git.Output()

@@ -16,7 +16,7 @@ import (
 // maxPath is the shortest limit among the systems that Carrel runs on.
 const maxPath = 103
 
-// oPath is Linux's O_PATH, which needs no right to read the folder.
+// oPath is Linux's O_PATH, which needs no permission to read the folder.
 const oPath = 0x200000
 
 // Listen replaces any socket at path with a new one of the given mode. The
@@ -45,7 +45,7 @@ func Dial(ctx context.Context, path string) (net.Conn, error) {
 	})
 }
 
-// viaShortPath names a deep folder by an open descriptor of it.
+// viaShortPath calls use with path or, if path is too long, with an equivalent path through /proc/self/fd.
 func viaShortPath[T any](path string, use func(string) (T, error)) (T, error) {
 	var none T
 	if len(path) <= maxPath {

@@ -16,24 +16,24 @@ import (
 )
 
 const (
-	// maxAgents bounds those that are kept. The one that spoke longest ago makes way.
+	// maxAgents bounds the agents that are tracked. The agent with the oldest report is evicted.
 	maxAgents  = 64
 	maxMessage = 200
 )
 
-// urgency orders the states. The most urgent stands for the sandbox.
+// urgency orders the states from least to most urgent. The sandbox shows the most urgent state of any agent.
 var urgency = []protocol.AgentState{protocol.AgentDone, protocol.AgentWorking, protocol.AgentWaiting}
 
-// Agents is what each agent last said of itself. It is here so that it outlasts the server.
+// Agents holds the state that each agent last reported. The guest holds it so that it survives a restart of the server.
 type Agents struct {
 	onChange func()
 
 	mu    sync.Mutex
-	all   []link.CallState // The latest last.
+	all   []link.CallState // The most recent report is last.
 	shown *protocol.Agent
 }
 
-// Set takes an agent's word, and returns the answer.
+// Set records an agent's state, and returns the reply to the agent.
 func (a *Agents) Set(state link.CallState) protocol.Message {
 	if !slices.Contains(urgency, state.State) || state.PID < 1 {
 		return protocol.Errorf(protocol.CodeInvalid, "the state must be working, waiting or done")
@@ -47,13 +47,14 @@ func (a *Agents) Set(state link.CallState) protocol.Message {
 	}
 	a.all = slices.DeleteFunc(a.all, same)
 	a.all = append(a.all[max(len(a.all)+1-maxAgents, 0):], state)
-	if a.show() {
+	if a.updateShown() {
 		a.onChange()
 	}
 	return link.Done{}
 }
 
-// Now returns the same pointer until there is a change, and nil before any agent has spoken.
+// Now returns the state that the sandbox shows, or nil before any agent has reported.
+// It returns the same pointer until the state changes.
 func (a *Agents) Now() *protocol.Agent {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -61,15 +62,15 @@ func (a *Agents) Now() *protocol.Agent {
 		if agent.State != protocol.AgentDone && errors.Is(unix.Kill(agent.PID, 0), unix.ESRCH) {
 			a.all[i].State, a.all[i].Message = protocol.AgentDone, "The agent ended before it had finished."
 			a.all = append(slices.Delete(slices.Clone(a.all), i, i+1), a.all[i])
-			break // Any other is found at the next look.
+			break // The next call finds any other agent that has exited.
 		}
 	}
-	a.show()
+	a.updateShown()
 	return a.shown
 }
 
-// show needs a.mu.
-func (a *Agents) show() (changed bool) {
+// updateShown recomputes a.shown. The caller must hold a.mu.
+func (a *Agents) updateShown() (changed bool) {
 	var first link.CallState
 	for _, agent := range a.all {
 		if slices.Index(urgency, agent.State) >= slices.Index(urgency, first.State) {

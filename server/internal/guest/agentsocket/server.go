@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package agentsocket is where programs in the sandbox call on Carrel. It hands them to the
-// server, which knows by the link who is calling.
+// Package agentsocket serves the Unix socket on which programs in the sandbox reach Carrel. It forwards
+// their connections to the server, which identifies the sandbox by its link.
 package agentsocket
 
 import (
@@ -19,15 +19,15 @@ import (
 const Socket = "@carrel/desk"
 
 const (
-	// maxCallers is more than the server takes at once. The rest wait their turn.
+	// maxCallers is more connections than the server accepts at once. Further connections wait.
 	maxCallers = 64
-	// callerTimeout is how long a caller has for its first line, and then waits for the server.
+	// callerTimeout is how long a caller has to send its first line, and also how long it then waits for the server.
 	callerTimeout = 20 * time.Second
-	// maxFirstLine admits the longest prompt with every character escaped.
+	// maxFirstLine fits the longest prompt with every character escaped.
 	maxFirstLine = 32 << 10
 )
 
-// Server takes calls.
+// Server accepts connections on the agent socket.
 type Server struct {
 	Agents
 	waiting chan caller
@@ -35,17 +35,17 @@ type Server struct {
 
 type caller struct {
 	net.Conn
-	said  io.Reader
+	input io.Reader
 	ended chan struct{}
 }
 
-// New returns a Desk that calls onChange, which must not wait, when an agent's state does.
+// New returns a Server that calls onChange when the shown state changes. onChange must not block.
 func New(onChange func()) *Server {
 	return &Server{Agents: Agents{onChange: onChange}, waiting: make(chan caller)}
 }
 
-// Listen takes calls until the listener is closed.
-func (d *Server) Listen(listener net.Listener) {
+// Listen accepts connections until the listener is closed.
+func (s *Server) Listen(listener net.Listener) {
 	slots := make(chan struct{}, maxCallers)
 	for {
 		slots <- struct{}{}
@@ -60,30 +60,31 @@ func (d *Server) Listen(listener net.Listener) {
 				return
 			}
 			defer conn.Close()
-			d.answer(conn)
+			s.handle(conn)
 		}()
 	}
 }
 
-func (d *Server) answer(conn net.Conn) {
+func (s *Server) handle(conn net.Conn) {
 	_ = conn.SetDeadline(time.Now().Add(callerTimeout))
-	said := bufio.NewReaderSize(conn, maxFirstLine)
-	first, err := peekLine(said)
+	input := bufio.NewReaderSize(conn, maxFirstLine)
+	first, err := peekLine(input)
 	if err != nil {
 		return
 	}
 	message, _ := protocol.Decode(link.FromCaller, first)
 	if state, ok := message.(*link.CallState); ok {
-		_ = link.WriteLine(conn, d.Set(*state))
+		_ = link.WriteLine(conn, s.Set(*state))
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	c := caller{conn, said, make(chan struct{})}
+	c := caller{conn, input, make(chan struct{})}
 	select {
-	case d.waiting <- c:
+	case s.waiting <- c:
 		<-c.ended
 	case <-time.After(callerTimeout):
-		_ = link.WriteLine(conn, protocol.Errorf(protocol.CodeUnavailable, "Carrel's server is out of reach, or has too many callers from this sandbox"))
+		_ = link.WriteLine(conn, protocol.Errorf(protocol.CodeUnavailable,
+			"Carrel's server is out of reach, or has too many callers from this sandbox"))
 	}
 }
 
@@ -95,11 +96,11 @@ func peekLine(r *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// Accept joins the stream to the next caller, until either ends.
-func (d *Server) Accept(_ *link.AcceptCaller, stream *link.Stream) {
+// Accept waits for the next caller, and copies between it and the stream until either closes.
+func (s *Server) Accept(_ *link.AcceptCaller, stream *link.Stream) {
 	var c caller
 	select {
-	case c = <-d.waiting:
+	case c = <-s.waiting:
 	case <-stream.Context().Done():
 		return
 	}
@@ -108,10 +109,10 @@ func (d *Server) Accept(_ *link.AcceptCaller, stream *link.Stream) {
 	pipe, sent := link.NewPipe(stream), make(chan struct{})
 	go func() {
 		defer close(sent)
-		_, _ = io.Copy(pipe, c.said)
+		_, _ = io.Copy(pipe, c.input)
 		_ = stream.Close()
 	}()
-	// A caller that has stopped reading must not hold this up once the link has ended.
+	// A caller that has stopped reading must not block the copy once the link has ended.
 	go func() {
 		<-stream.Context().Done()
 		_ = c.SetDeadline(time.Now().Add(time.Second))

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package cli is the carrel command of a sandbox: what an agent may do. It holds no
-// credential, and calls the guest's desk.
+// Package cli is the carrel command inside a sandbox, which offers what an agent may do. It holds no
+// credential, and reaches the server through the guest's agent socket.
 package cli
 
 import (
@@ -32,16 +32,16 @@ const help = `Carrel, as a sandbox sees it. Run carrel on the host to manage ses
   carrel hook                     take an event from Claude Code's hooks
 `
 
-// Shell is where a command runs.
+// Shell is the environment of a command: the address of the agent socket, and the standard streams.
 type Shell struct {
 	Desk     string
 	In       io.Reader
 	Out, Err io.Writer
 }
 
-var errUsage = errors.New("a mistake in the command line")
+var errUsage = errors.New("invalid command line")
 
-// Run returns the exit status.
+// Run runs a command line, and returns its exit status.
 func (sh Shell) Run(args []string) int {
 	commands := map[string]func([]string) error{
 		"mcp": sh.mcp, "console": sh.console, "checkpoint": sh.checkpoint, "agent": sh.agent, "hook": sh.hook, "tool": sh.gateway,
@@ -50,7 +50,8 @@ func (sh Shell) Run(args []string) int {
 	if len(args) == 0 || args[0] == "help" || args[0] == "-h" || args[0] == "--help" {
 		fmt.Fprint(sh.Out, help)
 		return 0
-	} else if command := commands[args[0]]; command != nil {
+	}
+	if command := commands[args[0]]; command != nil {
 		err = command(args[1:])
 	}
 	if status, given := errors.AsType[exitError](err); given {
@@ -67,7 +68,7 @@ func (sh Shell) Run(args []string) int {
 	return 1
 }
 
-// parse takes flags wherever they stand, and returns the rest.
+// parse parses flags at any position, and returns the other arguments.
 func (sh Shell) parse(flags *flag.FlagSet, args []string) (rest []string, err error) {
 	flags.SetOutput(sh.Err)
 	for len(args) > 0 {
@@ -76,33 +77,35 @@ func (sh Shell) parse(flags *flag.FlagSet, args []string) (rest []string, err er
 		} else if err != nil {
 			return nil, errUsage
 		}
-		if args = flags.Args(); len(args) > 0 {
+		args = flags.Args()
+		if len(args) > 0 {
 			rest, args = append(rest, args[0]), args[1:]
 		}
 	}
 	return rest, nil
 }
 
-// line is a call that has been answered.
-type line struct {
+// connection is a connection to the agent socket whose first message has been answered.
+type connection struct {
 	net.Conn
 	replies *bufio.Reader
 	link.Answer
 }
 
-func (sh Shell) call(first protocol.Message) (*line, error) {
+// dial connects to the agent socket, sends the first message, and reads the answer.
+func (sh Shell) dial(first protocol.Message) (*connection, error) {
 	conn, err := net.Dial("unix", sh.Desk)
 	if err != nil {
-		return nil, fmt.Errorf("this works only in a sandbox of Carrel's: %w", err)
+		return nil, fmt.Errorf("this command works only inside a Carrel sandbox: %w", err)
 	}
-	l := &line{Conn: conn, replies: bufio.NewReader(conn)}
-	_ = link.WriteLine(conn, first) // A refusal may be waiting.
-	answer, err := l.replies.ReadBytes('\n')
+	c := &connection{Conn: conn, replies: bufio.NewReader(conn)}
+	_ = link.WriteLine(conn, first) // Even if the write fails, there may be a refusal to read.
+	answer, err := c.replies.ReadBytes('\n')
 	message, _ := protocol.Decode([]protocol.Message{link.Answer{}, protocol.Error{}}, answer)
 	if refusal, ok := message.(*protocol.Error); ok {
 		err = refusal
-	} else if said, ok := message.(*link.Answer); ok && err == nil {
-		l.Answer = *said
+	} else if accepted, ok := message.(*link.Answer); ok && err == nil {
+		c.Answer = *accepted
 	} else {
 		err = errLost
 	}
@@ -110,51 +113,59 @@ func (sh Shell) call(first protocol.Message) (*line, error) {
 		_ = conn.Close()
 		return nil, err
 	}
-	return l, nil
+	return c, nil
 }
 
 var errLost = errors.New("the link to Carrel's server broke before it answered: try again")
 
-// tell makes a call that has no more to it than its answer.
-func (sh Shell) tell(m protocol.Message) error {
-	l, err := sh.call(m)
+// send sends one message, and waits for its answer.
+func (sh Shell) send(m protocol.Message) error {
+	c, err := sh.dial(m)
 	if err == nil {
-		_ = l.Close()
+		_ = c.Close()
 	}
 	return err
 }
 
 // request sends a JSON-RPC request, and returns the reply to it.
-func (l *line) request(text []byte) (reply []byte, err error) {
-	if _, err := l.Write(text); err != nil {
+func (c *connection) request(text []byte) (reply []byte, err error) {
+	if _, err := c.Write(text); err != nil {
 		return nil, errLost
 	}
 	for {
-		if reply, err = l.replies.ReadBytes('\n'); err != nil {
+		reply, err = c.replies.ReadBytes('\n')
+		if err != nil {
 			return nil, errLost
-		} else if head, _ := readHead(reply); head.Method == "" {
+		}
+		if envelope, _ := readEnvelope(reply); envelope.Method == "" {
 			return reply, nil
 		}
 	}
 }
 
-const greeting = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"carrel","version":"1"}}}` + "\n"
+// The messages of MCP's handshake, and the format of the call that follows it.
+const (
+	initializeRequest = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
+		`"params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"carrel","version":"1"}}}` + "\n"
+	initializedNotification = `{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n"
+	toolCallFormat          = `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":%s}` + "\n"
+)
 
 // tool calls an MCP tool, and returns its structured result.
 func (sh Shell) tool(name string, arguments map[string]any) (json.RawMessage, error) {
-	l, err := sh.call(link.CallMCP{})
+	c, err := sh.dial(link.CallMCP{})
 	if err != nil {
 		return nil, err
 	}
-	defer l.Close()
-	if _, err := l.request([]byte(greeting)); err != nil {
+	defer c.Close()
+	if _, err := c.request([]byte(initializeRequest)); err != nil {
 		return nil, err
 	}
 	params, err := json.Marshal(map[string]any{"name": name, "arguments": arguments})
 	if err != nil {
 		return nil, err
 	}
-	text, err := l.request(fmt.Appendf(nil, "%s\n"+`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":%s}`+"\n", `{"jsonrpc":"2.0","method":"notifications/initialized"}`, params))
+	text, err := c.request(fmt.Appendf(nil, initializedNotification+toolCallFormat, params))
 	if err != nil {
 		return nil, err
 	}

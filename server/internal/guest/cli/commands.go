@@ -13,12 +13,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// show calls a tool and reads its result into v. With asJSON it prints it too.
-func (sh Shell) show(asJSON bool, tool string, arguments map[string]any, v any) error {
+// callAndDecode calls a tool and decodes its result into v. With asJSON it also prints the result.
+func (sh Shell) callAndDecode(asJSON bool, tool string, arguments map[string]any, v any) error {
 	result, err := sh.tool(tool, arguments)
 	if err != nil {
 		return err
-	} else if asJSON {
+	}
+	if asJSON {
 		fmt.Fprintf(sh.Out, "%s\n", result)
 	}
 	return json.Unmarshal(result, v)
@@ -42,7 +43,7 @@ func (sh Shell) console(args []string) error {
 		tool = "failed_requests"
 		delete(arguments, "level")
 	}
-	// A cursor of 1 is before every entry, where none would mean the latest.
+	// A cursor of 1 is before every entry. With no cursor, the tool would return only the latest entries.
 	for arguments["cursor"] = max(*after, 1); ; {
 		var page struct {
 			Cursor    int64
@@ -54,19 +55,21 @@ func (sh Shell) console(args []string) error {
 				protocol.ConsoleEvent
 			}
 		}
-		if err := sh.show(*asJSON, tool, arguments, &page); err != nil {
+		if err := sh.callAndDecode(*asJSON, tool, arguments, &page); err != nil {
 			return err
 		}
 		for _, e := range page.Untrusted {
-			if e.Path = e.Page; !*asJSON {
+			e.Path = e.Page
+			if !*asJSON {
 				fmt.Fprintln(sh.Out, protocol.ConsoleEntry{At: e.At, Port: e.Port, Event: e.ConsoleEvent}.Line())
 			}
 		}
 		if !page.More && !*follow {
 			return nil
-		} else if !page.More {
+		}
+		if !page.More {
 			arguments["wait_seconds"] = 30
-			time.Sleep(time.Second) // Within the limit on calls, however much is logged.
+			time.Sleep(time.Second) // Stay within the rate limit on calls, however much is logged.
 		}
 		arguments["cursor"], arguments["since_last_change"] = page.Cursor, false
 	}
@@ -81,7 +84,7 @@ func (sh Shell) checkpoint(args []string) error {
 		return err
 	case len(args) > 0 && args[0] == "new":
 		var made protocol.Checkpoint
-		err := sh.show(*asJSON, "create_checkpoint", map[string]any{"label": strings.Join(args[1:], " ")}, &made)
+		err := sh.callAndDecode(*asJSON, "create_checkpoint", map[string]any{"label": strings.Join(args[1:], " ")}, &made)
 		if err == nil && !*asJSON {
 			fmt.Fprintln(sh.Out, made.ID)
 		}
@@ -91,9 +94,10 @@ func (sh Shell) checkpoint(args []string) error {
 		return err
 	case len(args) == 1 && args[0] == "ls":
 		var timeline protocol.Timeline
-		err := sh.show(*asJSON, "list_checkpoints", map[string]any{}, &timeline)
+		err := sh.callAndDecode(*asJSON, "list_checkpoints", map[string]any{}, &timeline)
 		for _, c := range timeline.Checkpoints {
-			if label, _, _ := strings.Cut(c.Label, "\n"); !*asJSON {
+			if !*asJSON {
+				label, _, _ := strings.Cut(c.Label, "\n")
 				fmt.Fprintf(sh.Out, "%s  %s  %-7s  %.80s\n", c.ID, c.At.Local().Format(time.DateTime), c.Cause, protocol.Plain(label))
 			}
 		}

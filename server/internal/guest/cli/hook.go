@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
@@ -30,18 +30,16 @@ func (sh Shell) agent(args []string) error {
 }
 
 func (sh Shell) setState(state protocol.AgentState, message string) error {
-	return sh.tell(link.CallState{PID: agentPID(), State: state, Message: protocol.Clip(message, 200)})
+	return sh.send(link.CallState{PID: agentPID(), State: state, Message: protocol.Clip(message, 200)})
 }
 
-// agentPID is that of the nearest ancestor that is more than a "sh -c".
+// agentPID returns the pid of the nearest ancestor that is not a "sh -c" wrapper.
 func agentPID() int {
 	pid := os.Getppid()
 	for {
 		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
-		rest, _, _ = strings.Cut(rest, "\n")
-		parent, _ := strconv.Atoi(rest)
+		stat, _ := process.ReadStat(pid)
+		parent := stat.Parent
 		program, options, _ := strings.Cut(string(argv), "\x00")
 		if !strings.HasSuffix(program, "sh") || !strings.HasPrefix(options, "-c\x00") || parent < 1 {
 			return pid
@@ -50,20 +48,20 @@ func agentPID() int {
 	}
 }
 
-// event is one of Claude Code's.
-type event struct {
+// hookEvent is the input that Claude Code gives a hook.
+type hookEvent struct {
 	Name         string `json:"hook_event_name"`
 	Conversation string `json:"session_id"`
 	Prompt       string `json:"prompt"`
 	Notification string `json:"notification_type"`
 	Message      string `json:"message"`
 	Reply        string `json:"last_assistant_message"`
-	WentOn       bool   `json:"stop_hook_active"`
+	Continued    bool   `json:"stop_hook_active"`
 	Interrupted  bool   `json:"is_interrupt"`
 }
 
 func (sh Shell) hook([]string) error {
-	var e event
+	var e hookEvent
 	if err := json.NewDecoder(io.LimitReader(sh.In, maxEvent)).Decode(&e); err != nil {
 		return fmt.Errorf("reading the hook's event: %w", err)
 	}
@@ -71,13 +69,15 @@ func (sh Shell) hook([]string) error {
 	switch {
 	case e.Name == "UserPromptSubmit":
 		return sh.beginTurn(e)
-	case e.Name == "Stop", e.Name == "StopFailure":
-		return sh.endTurn(e, cmp.Or(e.Reply, map[string]string{"StopFailure": "The turn ended with an error."}[e.Name]))
+	case e.Name == "Stop":
+		return sh.endTurn(e, e.Reply)
+	case e.Name == "StopFailure":
+		return sh.endTurn(e, cmp.Or(e.Reply, "The turn ended with an error."))
 	// A turn that the user interrupts has no Stop.
 	case e.Interrupted, e.Notification == "idle_prompt":
 		return sh.endTurn(e, "")
 	case e.Name == "SessionEnd":
-		_ = sh.tell(link.CallTurn{Conversation: e.Conversation, Ended: true}) // The Timeline shows a failure.
+		_ = sh.send(link.CallTurn{Conversation: e.Conversation, Ended: true}) // The Timeline shows a failure.
 	case e.Name == "PostToolUse", e.Name == "PostToolUseFailure":
 		return sh.setState(protocol.AgentWorking, "")
 	case e.Notification == "permission_prompt", e.Notification == "elicitation_dialog":
@@ -86,15 +86,19 @@ func (sh Shell) hook([]string) error {
 	return nil
 }
 
-// beginTurn never holds up a turn for good: if it cannot be undone, the user is told and it goes on.
-func (sh Shell) beginTurn(e event) error {
-	// The state goes first, since Claude Code ends a hook whose checkpoint is slow.
+// beginTurn takes the checkpoint before a turn. If that fails, it warns the user and lets the turn go on.
+func (sh Shell) beginTurn(e hookEvent) error {
+	// Set the state first, since Claude Code kills a hook whose checkpoint is slow.
 	stateErr := sh.setState(protocol.AgentWorking, "")
 	var warning string
-	if l, err := sh.call(link.CallTurn{Conversation: e.Conversation, Prompt: protocol.Clip(e.Prompt, protocol.MaxLabel)}); err != nil {
+	c, err := sh.dial(link.CallTurn{Conversation: e.Conversation, Prompt: protocol.Clip(e.Prompt, protocol.MaxLabel)})
+	if err != nil {
 		warning = "Carrel took no checkpoint before this turn: " + err.Error()
-	} else if _ = l.Close(); l.Warning != "" {
-		warning = "Carrel: " + l.Warning
+	} else {
+		_ = c.Close()
+		if c.Warning != "" {
+			warning = "Carrel: " + c.Warning
+		}
 	}
 	if warning != "" {
 		_ = json.NewEncoder(sh.Out).Encode(map[string]string{"systemMessage": warning})
@@ -102,12 +106,13 @@ func (sh Shell) beginTurn(e event) error {
 	return stateErr
 }
 
-// endTurn says "done" after the checkpoint, so that what the user then edits is not the turn's. It does not wait for a slow one.
-func (sh Shell) endTurn(e event, reply string) error {
+// endTurn takes the checkpoint after a turn, and then reports "done", so that the user's next edits do not count as
+// the turn's. If the checkpoint takes longer than endTimeout, it reports "done" early.
+func (sh Shell) endTurn(e hookEvent, reply string) error {
 	taken := make(chan struct{})
 	go func() {
 		defer close(taken)
-		_ = sh.tell(link.CallTurn{Conversation: e.Conversation, Ended: true, Continued: e.WentOn}) // The Timeline shows a failure.
+		_ = sh.send(link.CallTurn{Conversation: e.Conversation, Ended: true, Continued: e.Continued}) // The Timeline shows a failure.
 	}()
 	select {
 	case <-taken:

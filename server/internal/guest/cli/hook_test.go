@@ -14,17 +14,18 @@ import (
 )
 
 func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
-	desk := filepath.Join(t.TempDir(), "d")
-	listener, err := net.Listen("unix", desk)
+	socket := filepath.Join(t.TempDir(), "d")
+	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer listener.Close()
 	state, turn := link.CallState{}.Type(), link.CallTurn{}.Type()
-	for event, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
+	for hookEvent, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
 		status := make(chan int, 1)
 		go func() {
-			status <- Shell{Desk: desk, In: strings.NewReader(`{"hook_event_name":"` + event + `"}`), Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
+			in := strings.NewReader(`{"hook_event_name":"` + hookEvent + `"}`)
+			status <- Shell{Desk: socket, In: in, Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
 		}()
 		var waiting net.Conn
 		for _, want := range calls {
@@ -32,8 +33,8 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if call, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(call, want) {
-				t.Errorf("%s: got %s, want %s", event, call, want)
+			if dial, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(dial, want) {
+				t.Errorf("%s: got %s, want %s", hookEvent, dial, want)
 			}
 			if want == turn {
 				waiting = conn
@@ -43,7 +44,7 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 		}
 		_, _ = link.WriteLine(waiting, link.Done{}), waiting.Close()
 		if got := <-status; got != 0 {
-			t.Errorf("%s: its status is %d", event, got)
+			t.Errorf("%s: its status is %d", hookEvent, got)
 		}
 	}
 }

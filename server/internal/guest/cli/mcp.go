@@ -21,34 +21,34 @@ const (
 	internalError  = -32603
 )
 
-// head is all that the relay reads of a message.
-type head struct {
+// envelope holds the only fields of a JSON-RPC message that the relay reads.
+type envelope struct {
 	JSONRPC string
 	ID      any
 	Method  string
 }
 
-func readHead(text []byte) (h head, err error) {
+func readEnvelope(text []byte) (h envelope, err error) {
 	if err := json.Unmarshal(text, &h); err != nil {
-		return head{}, err
+		return envelope{}, err
 	}
 	switch h.ID.(type) {
 	case nil, string, float64:
 		return h, nil
 	}
-	return head{}, errors.New("its id is neither a number nor a string")
+	return envelope{}, errors.New("its id is neither a number nor a string")
 }
 
-// relay carries MCP to the server, which has the tools. An agent does not start a stdio
-// server again, so the relay outlasts the server: it calls anew, and repeats the greeting.
+// relay forwards MCP messages to the server, which implements the tools. An agent does not restart a stdio
+// server, so the relay must survive a restart of Carrel's server: it reconnects and repeats the handshake.
 type relay struct {
 	Shell
 	initialize, initialized []byte
-	to                      *line
+	to                      *connection
 	listening               sync.WaitGroup
 
 	mu sync.Mutex // Also guards Out.
-	// pending holds the ids that the present line has yet to answer. It is nil once that has ended.
+	// pending holds the ids of the requests that the current connection has yet to answer. It is nil if there is no connection.
 	pending map[any]bool
 	settled *sync.Cond
 }
@@ -59,7 +59,7 @@ func (sh Shell) mcp(args []string) error {
 	}
 	r := &relay{Shell: sh}
 	r.settled = sync.NewCond(&r.mu)
-	defer r.hangUp()
+	defer r.disconnect()
 	in := bufio.NewReaderSize(sh.In, link.MaxCallLine)
 	for {
 		text, err := in.ReadSlice('\n')
@@ -70,24 +70,25 @@ func (sh Shell) mcp(args []string) error {
 			}
 		}
 		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(text) > 0 {
-			r.pass(append(bytes.Clone(text), '\n'))
+			r.forward(append(bytes.Clone(text), '\n'))
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
-func (r *relay) pass(text []byte) {
-	h, err := readHead(text)
+func (r *relay) forward(text []byte) {
+	h, err := readEnvelope(text)
 	if err != nil {
 		r.refuse(nil, parseError, fmt.Errorf("a line is not one JSON-RPC message: %w", err))
 		return
 	}
 	isRequest := h.Method != "" && h.ID != nil
-	// The server would hang up on it, and so on every call in progress.
+	// The server would close the connection on such a message, and so fail every call in progress.
 	if h.JSONRPC != "2.0" {
 		if isRequest {
 			r.refuse(h.ID, invalidRequest, errors.New(`the request lacks "jsonrpc":"2.0"`))
@@ -95,10 +96,11 @@ func (r *relay) pass(text []byte) {
 		return
 	}
 	// A subscription is never answered, so nothing waits for it.
-	for !r.expect(h.ID, isRequest && h.Method != "subscriptions/listen") {
+	for !r.track(h.ID, isRequest && h.Method != "subscriptions/listen") {
 		if !isRequest {
 			return
-		} else if err := r.connect(h.Method != "initialize"); err != nil {
+		}
+		if err := r.connect(h.Method != "initialize"); err != nil {
 			r.refuse(h.ID, internalError, err)
 			return
 		}
@@ -113,7 +115,7 @@ func (r *relay) pass(text []byte) {
 			Params struct{ RequestID json.RawMessage }
 		}
 		_ = json.Unmarshal(text, &cancelled)
-		if target, err := readHead(fmt.Appendf(nil, `{"id":%s}`, cancelled.Params.RequestID)); err == nil {
+		if target, err := readEnvelope(fmt.Appendf(nil, `{"id":%s}`, cancelled.Params.RequestID)); err == nil {
 			r.answered(target.ID, nil)
 		}
 	}
@@ -122,8 +124,8 @@ func (r *relay) pass(text []byte) {
 	}
 }
 
-// expect reports whether there is a line.
-func (r *relay) expect(id any, awaited bool) bool {
+// track reports whether there is a connection. If there is, and awaited is set, it adds id to r.pending.
+func (r *relay) track(id any, awaited bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.pending != nil && awaited {
@@ -132,12 +134,12 @@ func (r *relay) expect(id any, awaited bool) bool {
 	return r.pending != nil
 }
 
-func (r *relay) connect(greet bool) error {
-	to, err := r.call(link.CallMCP{})
+func (r *relay) connect(repeatHandshake bool) error {
+	to, err := r.dial(link.CallMCP{})
 	if err != nil {
 		return err
 	}
-	if greet && r.initialize != nil {
+	if repeatHandshake && r.initialize != nil {
 		if _, err := to.request(r.initialize); err != nil {
 			return errors.Join(err, to.Close())
 		}
@@ -150,10 +152,10 @@ func (r *relay) connect(greet bool) error {
 	return nil
 }
 
-func (r *relay) listen(from *line) {
+func (r *relay) listen(from *connection) {
 	defer from.Close()
 	for text, err := from.replies.ReadBytes('\n'); err == nil; text, err = from.replies.ReadBytes('\n') {
-		h, _ := readHead(text)
+		h, _ := readEnvelope(text)
 		if h.Method != "" {
 			h.ID = nil
 		}
@@ -185,8 +187,8 @@ func refusal(id any, code int, err error) []byte {
 	return append(text, '\n')
 }
 
-// hangUp first waits for the answers, so that requests can be piped in.
-func (r *relay) hangUp() {
+// disconnect waits for the pending answers before it closes the connection, so that requests can be piped in.
+func (r *relay) disconnect() {
 	r.mu.Lock()
 	for len(r.pending) > 0 {
 		r.settled.Wait()

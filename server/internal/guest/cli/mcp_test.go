@@ -12,10 +12,11 @@ import (
 	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
-// With no desk, the relay must answer each request itself, and write nothing but JSON.
+// replies runs the relay with no agent socket. It must then answer each request itself, and write nothing but JSON.
 func replies(t rapid.TB, input string) (ids []any) {
 	var out strings.Builder
-	if status := (Shell{Desk: "/nonexistent/desk", In: strings.NewReader(input), Out: &out, Err: &out}).Run([]string{"mcp"}); status != 0 {
+	sh := Shell{Desk: "/nonexistent/socket", In: strings.NewReader(input), Out: &out, Err: &out}
+	if status := sh.Run([]string{"mcp"}); status != 0 {
 		t.Fatalf("it ended with %d: %s", status, &out)
 	}
 	for line := range strings.Lines(out.String()) {
@@ -33,7 +34,8 @@ func replies(t rapid.TB, input string) (ids []any) {
 
 func TestEveryRequestIsAnsweredByItsIDEvenWithNoServer(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		id := rapid.OneOf(rapid.String().AsAny(), rapid.Map(rapid.Int32(), func(n int32) float64 { return float64(n) }).AsAny()).Draw(t, "id")
+		number := rapid.Map(rapid.Int32(), func(n int32) float64 { return float64(n) })
+		id := rapid.OneOf(rapid.String().AsAny(), number.AsAny()).Draw(t, "id")
 		request, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id, "method": "ping"})
 		ending := rapid.SampledFrom([]string{"", "\n", " \r\n\n"}).Draw(t, "ending")
 		if got := replies(t, `{"method":"notifications/initialized"}`+"\n"+string(request)+ending); len(got) != 1 || got[0] != id {
@@ -53,7 +55,7 @@ func FuzzRelay(f *testing.F) {
 
 func TestARequestWithNoVersionIsRefusedByItself(t *testing.T) {
 	var out strings.Builder
-	Shell{Desk: "/nonexistent/desk", In: strings.NewReader(`{"id":5,"method":"ping"}`), Out: &out, Err: &out}.Run([]string{"mcp"})
+	Shell{Desk: "/nonexistent/socket", In: strings.NewReader(`{"id":5,"method":"ping"}`), Out: &out, Err: &out}.Run([]string{"mcp"})
 	if got := out.String(); !strings.Contains(got, `"code":-32600`) || !strings.Contains(got, `"id":5`) {
 		t.Errorf("got %s", got)
 	}

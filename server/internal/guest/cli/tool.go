@@ -11,12 +11,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// exitError ends a command, which has said all there is to say, with a status.
+// exitError sets the exit status of a command that has already printed its result.
 type exitError int
 
 func (e exitError) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
-// gateway is "carrel tool".
+// gateway implements "carrel tool".
 func (sh Shell) gateway(args []string) error {
 	flags := flag.NewFlagSet("carrel tool", flag.ContinueOnError)
 	asJSON := flags.Bool("json", false, "print JSON")
@@ -31,7 +31,8 @@ func (sh Shell) gateway(args []string) error {
 		return err
 	case len(args) == 1 && args[0] == "ls":
 		var list protocol.Tools
-		if err = sh.show(*asJSON, link.GatewayCall, request, &list); err == nil && !*asJSON {
+		err := sh.callAndDecode(*asJSON, link.GatewayCall, request, &list)
+		if err == nil && !*asJSON {
 			list.Print(sh.Out, sh.Err)
 		}
 		return err
@@ -49,7 +50,7 @@ func (sh Shell) gateway(args []string) error {
 		request["waitSeconds"] = int(wait.Seconds())
 	}
 	result := protocol.ToolResult{Outcome: protocol.OutcomeRefused}
-	if err := sh.show(*asJSON, link.GatewayCall, request, &result); err != nil {
+	if err := sh.callAndDecode(*asJSON, link.GatewayCall, request, &result); err != nil {
 		fmt.Fprintln(sh.Err, "carrel:", protocol.Plain(err.Error()))
 	} else if !*asJSON {
 		result.Print(sh.Out, sh.Err)

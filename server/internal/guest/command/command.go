@@ -22,8 +22,8 @@ import (
 const (
 	// maxCommands bounds the commands that run at once.
 	maxCommands = 64
-	// maxLeftOpen bounds the pipes kept open for processes that commands
-	// have left behind.
+	// maxLeftOpen bounds the pipes that are kept open for background processes
+	// whose command has exited.
 	maxLeftOpen = 2 * maxCommands
 )
 
@@ -37,7 +37,7 @@ type Options struct {
 	Processes *process.Table
 	Dir       string
 	Env       []string
-	// OnOutput must not wait.
+	// OnOutput is called with the size of each piece of output. It must not block.
 	OnOutput func(n int)
 }
 
@@ -52,8 +52,8 @@ func NewRunner(options Options) *Runner {
 	return &Runner{options: options, running: make(chan struct{}, maxCommands), leftOpen: make(chan struct{}, maxLeftOpen)}
 }
 
-// Run runs one command on stream, and kills its group if the stream ends first. One that
-// link.Keep has spared holds up nobody: Run then returns with the stream.
+// Run runs one command on stream, and kills its process group if the stream ends first. After a
+// link.Detach the command may outlive the stream, and Run returns as soon as the stream ends.
 func (r *Runner) Run(request *protocol.Exec, stream *link.Stream) {
 	var grace atomic.Int64
 	done := make(chan struct{})
@@ -64,7 +64,8 @@ func (r *Runner) Run(request *protocol.Exec, stream *link.Stream) {
 		_ = stream.Close()
 		receiving.Wait()
 	}()
-	if <-stream.Context().Done(); grace.Load() == 0 {
+	<-stream.Context().Done()
+	if grace.Load() == 0 {
 		<-done
 	}
 }
@@ -81,7 +82,8 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, grace *atomic.
 	case r.running <- struct{}{}:
 		defer func() { <-r.running }()
 	default:
-		return refusal(protocol.Errorf(protocol.CodeLimit, "This session is running %d commands, which is the limit. Wait for one to end.", maxCommands))
+		return refusal(protocol.Errorf(protocol.CodeLimit,
+			"This session is running %d commands, which is the limit. Wait for one to end.", maxCommands))
 	}
 	pipes, err := process.NewPipes()
 	if err != nil {
@@ -133,7 +135,7 @@ func (r *Runner) run(request *protocol.Exec, stream *link.Stream, grace *atomic.
 	return await(stream.Context(), child, grace, time.Duration(request.TimeoutMS)*time.Millisecond)
 }
 
-// await returns how the child ended, having killed it if need be.
+// await waits for the child to exit. It kills the child at the timeout, or graceMS after ctx ends unless graceMS is negative.
 func await(ctx context.Context, child *process.Process, graceMS *atomic.Int64, timeout time.Duration) protocol.ChannelClosed {
 	var expired <-chan time.Time
 	if timeout > 0 {
@@ -154,8 +156,8 @@ func await(ctx context.Context, child *process.Process, graceMS *atomic.Int64, t
 	return protocol.ChannelClosed{Reason: reason, ExitCode: child.Wait()}
 }
 
-// feed carries the stream's data to stdin, and its other messages to handle.
-// Once stop has returned, it sends nothing more.
+// feed writes the stream's data to stdin, and passes its other messages to handle.
+// Once stop has returned, feed sends no more acknowledgements.
 func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, handle func(protocol.Message)) (stop func()) {
 	queue := input.NewQueue()
 	due := make(chan struct{}, 1)
@@ -195,8 +197,8 @@ func feed(stream *link.Stream, stdin *process.File, receiving *sync.WaitGroup, h
 	}
 }
 
-// forward sends what the child writes to a pipe. Afterwards it discards what any
-// daemon writes there, which a closed pipe would kill.
+// forward sends what the child writes to a pipe. After the child exits, it keeps the pipe open and
+// discards the data, because SIGPIPE would kill a background process that still writes to it.
 func (r *Runner) forward(pipe *process.File, child *process.Process, w *window, kind protocol.Stream) {
 	pipe.Output(child, process.PipeCapacity, func(p []byte) {
 		r.options.OnOutput(len(p))

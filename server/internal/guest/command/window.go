@@ -10,7 +10,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// window holds standard output and error together to one OutputWindow.
+// window is the flow control for a command's output. Standard output and error share one protocol.OutputWindow.
 type window struct {
 	stream *link.Stream
 
@@ -33,7 +33,7 @@ func (w *window) ack(total int64) {
 	w.changed.Broadcast()
 }
 
-// send waits for room. It gives up only when the stream has ended.
+// send blocks until the window has room. It gives up only when the stream has ended.
 func (w *window) send(kind protocol.Stream, p []byte) {
 	for len(p) > 0 {
 		n := w.reserve(int64(len(p)))

@@ -29,7 +29,7 @@ func check(err error) {
 	}
 }
 
-// newAreas also takes root's power over modes from the test's thread, which ends with it.
+// newAreas also drops the capabilities of the test's thread, so that file modes bind even root. The thread exits with the test.
 func newAreas(t *testing.T) (areas Areas, work, home string) {
 	work, home = must(filepath.EvalSymlinks(t.TempDir())), must(filepath.EvalSymlinks(t.TempDir()))
 	runtime.LockOSThread()
@@ -85,7 +85,7 @@ func TestNoModeHidesOrKeepsAFolder(t *testing.T) {
 	write(work+"/ro/kept", 0)
 	check(errors.Join(os.Chmod(work+"/ro/shut", 0), os.Chmod(work+"/ro", 0o500)))
 	if _, err := os.ReadDir(work + "/ro/shut"); err == nil {
-		t.Fatal("modes do not bind the test")
+		t.Fatal("file modes do not restrict the test")
 	}
 	m := must(areas.Measure(t.Context(), "/workspace/ro/shut"))
 	wantAbout(t, "the total", m.Total, mib)
@@ -97,7 +97,7 @@ func TestNoModeHidesOrKeepsAFolder(t *testing.T) {
 	check(areas.Purge(t.Context(), "/workspace/ro/"))
 }
 
-func TestWhatIsTooDeepToMeasureIsOwnedUpToAndCanBeDeleted(t *testing.T) {
+func TestATreeTooDeepToMeasureIsReportedAndCanBeDeleted(t *testing.T) {
 	areas, work, _ := newAreas(t)
 	root := must(os.OpenRoot(work))
 	defer root.Close()
@@ -114,8 +114,9 @@ func TestPurgeStaysInsideTheAreas(t *testing.T) {
 	outside := t.TempDir()
 	write(outside+"/kept", 2*mib)
 	write(work+"/folder/file", 0)
-	check(errors.Join(os.Symlink(outside, work+"/out"), os.Symlink(outside, work+"/folder/out"), os.Link(outside+"/kept", work+"/folder/twin")))
-	for wire, want := range map[string]protocol.Code{
+	check(errors.Join(
+		os.Symlink(outside, work+"/out"), os.Symlink(outside, work+"/folder/out"), os.Link(outside+"/kept", work+"/folder/twin")))
+	for encodedPath, want := range map[string]protocol.Code{
 		"/workspace/../" + filepath.Base(outside): protocol.CodeOutside,
 		outside:               protocol.CodeOutside,
 		"/workspacefolder":    protocol.CodeOutside,
@@ -125,8 +126,8 @@ func TestPurgeStaysInsideTheAreas(t *testing.T) {
 		"/workspace/out/kept": protocol.CodeInvalid,
 		"/workspace/none":     protocol.CodeNotFound,
 	} {
-		if got, ok := errors.AsType[*protocol.Error](areas.Purge(t.Context(), wire)); !ok || got.Code != want {
-			t.Errorf("%s: got %v, want %s", wire, got, want)
+		if got, ok := errors.AsType[*protocol.Error](areas.Purge(t.Context(), encodedPath)); !ok || got.Code != want {
+			t.Errorf("%s: got %v, want %s", encodedPath, got, want)
 		}
 	}
 	if _, err := areas.Measure(t.Context(), "/workspace/out"); err == nil {

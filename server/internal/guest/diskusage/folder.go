@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package diskusage measures and frees what a project takes on the disk.
+// Package diskusage measures and frees the disk space that a project uses.
 package diskusage
 
 import (
@@ -15,20 +15,20 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Area is a folder that counts against the allowance.
+// Area is a folder that counts against the project's disk limit.
 type Area struct {
-	// Name is its path in a sandbox, and Dir its path here.
+	// Name is the folder's path in a sandbox, and Dir is its path in this container.
 	Name, Dir string
 }
 
-// Areas are all of a project's.
+// Areas are all the areas of one project.
 type Areas []Area
 
-// split returns an area's folder, and then the names that lead from it to a path on the wire.
-func (areas Areas) split(wire string) ([]string, error) {
-	full := strings.TrimRight(protocol.DecodePath(wire), "/")
+// split turns a path as the protocol encodes it into its area's Dir, followed by the names that lead from there to the path.
+func (areas Areas) split(encodedPath string) ([]string, error) {
+	full := strings.TrimRight(protocol.DecodePath(encodedPath), "/")
 	if slices.Contains(strings.Split(full, "/"), "..") || strings.Contains(full, "\x00") {
-		return nil, protocol.Errorf(protocol.CodeOutside, `%.200q has ".." or a NUL in it`, wire)
+		return nil, protocol.Errorf(protocol.CodeOutside, `%.200q has ".." or a NUL in it`, encodedPath)
 	}
 	var names []string
 	for _, area := range areas {
@@ -37,16 +37,16 @@ func (areas Areas) split(wire string) ([]string, error) {
 		}
 		names = append(names, area.Name)
 	}
-	return nil, protocol.Errorf(protocol.CodeOutside, "%.200q is not under %s", wire, strings.Join(names, " or "))
+	return nil, protocol.Errorf(protocol.CodeOutside, "%.200q is not under %s", encodedPath, strings.Join(names, " or "))
 }
 
-// within runs work in the folder that some names lead to.
+// within opens each of names in turn, starting from parent, and runs work in the last folder, with rights granted on it.
 func within(parent int, names []string, rights uint32, work func(*safedir.Folder) error) error {
-	passing := uint32(safedir.Reading)
+	granted := uint32(safedir.GrantRead)
 	if len(names) == 1 {
-		passing = rights
+		granted = rights
 	}
-	f, err := safedir.Enter(parent, names[0], passing)
+	f, err := safedir.Enter(parent, names[0], granted)
 	if err != nil {
 		return err
 	}
@@ -57,16 +57,17 @@ func within(parent int, names []string, rights uint32, work func(*safedir.Folder
 	return within(f.FD, names[1:], rights, work)
 }
 
-func explain(wire string, err error) error {
+func explain(encodedPath string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.ENOENT):
-		return protocol.Errorf(protocol.CodeNotFound, "%.200q does not exist", wire)
+		return protocol.Errorf(protocol.CodeNotFound, "%.200q does not exist", encodedPath)
 	case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
-		return protocol.Errorf(protocol.CodeInvalid, "%.200q leads through a file or a symlink", wire)
+		return protocol.Errorf(protocol.CodeInvalid, "%.200q leads through a file or a symlink", encodedPath)
 	case errors.Is(err, unix.EACCES), errors.Is(err, unix.EPERM):
-		return protocol.Errorf(protocol.CodeForbidden, "%.200q is or holds something that belongs to another user: delete that on the host", wire)
+		return protocol.Errorf(protocol.CodeForbidden,
+			"%.200q is or holds something that belongs to another user: delete that on the host", encodedPath)
 	}
-	return protocol.Errorf(protocol.CodeUnavailable, "%.200q: %v", wire, err)
+	return protocol.Errorf(protocol.CodeUnavailable, "%.200q: %v", encodedPath, err)
 }

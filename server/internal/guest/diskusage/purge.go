@@ -14,23 +14,24 @@ import (
 )
 
 const (
-	// liftDepth is where a folder is moved to the top of what is being deleted, so that
-	// any depth takes only so many open folders.
-	liftDepth = 64
+	// maxOpenDepth bounds the folders that a purge holds open. A folder at this depth is
+	// moved to the top of the tree that is being deleted, and is deleted from there.
+	maxOpenDepth = 64
 	// largeFile is the size from which a file is emptied before it is deleted.
 	largeFile = 1 << 20
 )
 
-// Purge deletes a file, a symlink, or a folder and all in it.
-func (areas Areas) Purge(ctx context.Context, wire string) error {
-	names, err := areas.split(wire)
+// Purge deletes a file, a symlink, or a folder and everything in it.
+func (areas Areas) Purge(ctx context.Context, encodedPath string) error {
+	names, err := areas.split(encodedPath)
 	if err != nil {
 		return err
-	} else if len(names) == 1 {
-		return protocol.Errorf(protocol.CodeInvalid, "%q itself cannot be deleted: name something in it", wire)
+	}
+	if len(names) == 1 {
+		return protocol.Errorf(protocol.CodeInvalid, "%q itself cannot be deleted: name something in it", encodedPath)
 	}
 	last := len(names) - 1
-	return explain(wire, within(unix.AT_FDCWD, names[:last], safedir.Changing, func(f *safedir.Folder) error {
+	return explain(encodedPath, within(unix.AT_FDCWD, names[:last], safedir.GrantWrite, func(f *safedir.Folder) error {
 		return purge(ctx, f, names[last], nil, 0)
 	}))
 }
@@ -39,20 +40,21 @@ func purge(ctx context.Context, parent *safedir.Folder, name string, top *safedi
 	stat, err := safedir.Lstat(parent.FD, name)
 	if err != nil {
 		return err
-	} else if !safedir.IsFolder(stat) {
+	}
+	if !safedir.IsFolder(stat) {
 		return unlink(parent, name, stat)
 	}
-	f, err := safedir.Open(parent.FD, name, stat, safedir.Changing)
+	f, err := safedir.Open(parent.FD, name, stat, safedir.GrantWrite)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	if top == nil {
 		top = f
-	} else if depth >= liftDepth {
+	} else if depth >= maxOpenDepth {
 		return unix.Renameat(parent.FD, name, top.FD, ids.New())
 	}
-	// A listing may skip entries while others are removed or lifted.
+	// A listing may skip entries while others are removed or moved, so repeat until a listing is empty.
 	for found := true; found; {
 		found = false
 		err := f.Each(func(name string) error {
@@ -69,8 +71,8 @@ func purge(ctx context.Context, parent *safedir.Folder, name string, top *safedi
 	return unix.Unlinkat(parent.FD, name, unix.AT_REMOVEDIR)
 }
 
-// unlink also empties a large file, since a paused program that has it open would
-// otherwise keep its space.
+// unlink deletes a file. It also truncates a large file that has no other name, since a
+// paused program that has it open would otherwise keep its space in use.
 func unlink(parent *safedir.Folder, name string, stat *unix.Stat_t) error {
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Blocks*512 < largeFile {
 		return unix.Unlinkat(parent.FD, name, 0)

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// A zip ends in a list of its entries, so it holds them all until then.
+	// A zip ends with a directory of its entries, which stay in memory until then.
 	// maxArchived bounds that memory, in bytes, for all zips together.
 	maxArchived = 80 << 20
-	// archiveCost and entryCost are what a zip and an entry take, beside its name.
+	// archiveCost is the memory that a zip takes, and entryCost what an entry takes besides its name.
 	archiveCost, entryCost = 2 << 20, 224
 )
 
@@ -35,19 +35,19 @@ type archive struct {
 	w   *Workspace
 	zip *zip.Writer
 	buf []byte
-	// held is its part of the workspace's count.
-	held int64
+	// reserved is this zip's share of Workspace.archived.
+	reserved int64
 }
 
 // Archive writes a folder, ignored files and all, as a zip. A symlink is stored
 // as a link; FIFOs, sockets and devices are left out. After an error the zip has
-// no central directory, so no program takes it for whole.
+// no central directory, so no program mistakes it for a complete zip.
 func (w *Workspace) Archive(ctx context.Context, folderPath string, out io.Writer) error {
-	defer w.worked()
+	defer w.scheduleFreeMemory()
 	buffered := bufio.NewWriterSize(out, chunkSize)
 	a := &archive{w: w, zip: zip.NewWriter(buffered), buf: make([]byte, chunkSize)}
-	defer func() { w.archived.Add(-a.held) }()
-	if err := a.hold(archiveCost); err != nil {
+	defer func() { w.archived.Add(-a.reserved) }()
+	if err := a.reserve(archiveCost); err != nil {
 		return explain(folderPath, err)
 	}
 	deflater, _ := flate.NewWriter(nil, flate.BestSpeed)
@@ -55,13 +55,13 @@ func (w *Workspace) Archive(ctx context.Context, folderPath string, out io.Write
 		deflater.Reset(to)
 		return deflater, nil
 	})
-	failed := func(names trail, err error) error {
+	failed := func(names components, err error) error {
 		if err == nil || errors.Is(err, errArchiveLimit) {
 			return err
 		}
 		return explain(path.Join(folderPath, protocol.EncodePath(names.String())), err)
 	}
-	add := func(in folder, names trail, _ fs.FileMode) error { return failed(names, a.add(in, names)) }
+	add := func(in folder, names components, _ fs.FileMode) error { return failed(names, a.add(in, names)) }
 	err := walker{w, ctx, add, failed}.from(folderPath, nil)
 	if err == nil {
 		err = cmp.Or(a.zip.Close(), buffered.Flush())
@@ -69,19 +69,20 @@ func (w *Workspace) Archive(ctx context.Context, folderPath string, out io.Write
 	return explain(folderPath, err)
 }
 
-func (a *archive) hold(size int) error {
-	if a.held += int64(size); a.w.archived.Add(int64(size)) > maxArchived {
+func (a *archive) reserve(size int) error {
+	a.reserved += int64(size)
+	if a.w.archived.Add(int64(size)) > maxArchived {
 		return errArchiveLimit
 	}
 	return nil
 }
 
-func (a *archive) add(in folder, names trail) error {
+func (a *archive) add(in folder, names components) error {
 	name := names[len(names)-1]
 	var stat unix.Stat_t
 	var content file
 	var target string
-	err := a.w.disk(func() (err error) {
+	err := a.w.withDisk(func() (err error) {
 		stat, err = in.stat(name)
 		switch stat.Mode & unix.S_IFMT {
 		case unix.S_IFREG:
@@ -93,10 +94,11 @@ func (a *archive) add(in folder, names trail) error {
 	})
 	if vanished(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	// On Windows a backslash separates names, and ".." before one would climb.
+	// On Windows a backslash separates names, so `..\` would lead out of the folder.
 	header := &zip.FileHeader{Name: strings.ReplaceAll(names.String(), `..\`, ".._"), Modified: time.Unix(stat.Mtim.Unix()).UTC()}
 	mode := fs.FileMode(stat.Mode).Perm()
 	switch stat.Mode & unix.S_IFMT {
@@ -111,7 +113,7 @@ func (a *archive) add(in folder, names trail) error {
 		return nil
 	}
 	header.SetMode(mode)
-	if err := a.hold(entryCost + len(header.Name)); err != nil {
+	if err := a.reserve(entryCost + len(header.Name)); err != nil {
 		return err
 	}
 	entry, err := a.zip.CreateHeader(header)

@@ -15,32 +15,35 @@ import (
 
 // MakeFolder makes a folder, and any that are missing above it.
 func (w *Workspace) MakeFolder(path string) error {
-	return w.at(path, reach{making: true}, func(p place) error { return unix.Mkdirat(p.fd, p.name, 0o777) })
+	return w.withLocation(path, locateOptions{makeParents: true}, func(p location) error { return unix.Mkdirat(p.fd, p.name, 0o777) })
 }
 
 // Move renames a file, symlink or folder, and replaces nothing.
 func (w *Workspace) Move(from, to string) error {
 	defer w.changes.Add(1)
-	return w.at(from, reach{}, func(source place) error {
+	return w.withLocation(from, locateOptions{}, func(source location) error {
 		stat, err := source.stat(source.name)
 		if err != nil {
 			return err
-		} else if len(source.trail) == 0 {
+		}
+		if len(source.components) == 0 {
 			return errRoot
-		} else if namesFolder(to) && stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		}
+		if namesFolder(to) && stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 			return explain(to, errFolderPath)
 		}
-		target, err := w.find(to, reach{making: true, avoid: source.trail})
+		target, err := w.locate(to, locateOptions{makeParents: true, avoid: source.components})
 		if err != nil {
 			return explain(to, err)
 		}
 		defer target.Close()
-		if len(target.trail) == 0 {
+		if len(target.components) == 0 {
 			return explain(to, unix.EEXIST)
 		}
 		err = w.renameNew(source.folder, source.name, target.folder, target.name)
-		if errors.Is(err, unix.EEXIST) && source.name != target.name && strings.EqualFold(source.trail.String(), target.trail.String()) {
-			// Where case is ignored, a file stands in its own way.
+		onlyCaseDiffers := source.name != target.name && strings.EqualFold(source.components.String(), target.components.String())
+		if errors.Is(err, unix.EEXIST) && onlyCaseDiffers {
+			// On a case-insensitive file system, a rename that changes only the case collides with the file itself.
 			if there, _ := target.stat(target.name); there.Ino == stat.Ino {
 				err = w.rename(source.fd, source.name, target.fd, target.name, 0)
 			}
@@ -49,27 +52,27 @@ func (w *Workspace) Move(from, to string) error {
 	})
 }
 
-// Remove deletes a file, a symlink, or a folder and all in it.
+// Remove deletes a file, a symlink, or a folder and everything in it.
 func (w *Workspace) Remove(ctx context.Context, path string) error {
 	defer w.changes.Add(1)
-	var p place
-	err := w.disk(func() (err error) {
-		p, err = w.find(path, reach{})
+	var p location
+	err := w.withDisk(func() (err error) {
+		p, err = w.locate(path, locateOptions{})
 		return err
 	})
 	if err != nil {
 		return explain(path, err)
 	}
 	defer w.release(p.Close)
-	if len(p.trail) == 0 {
+	if len(p.components) == 0 {
 		return explain(path, errRoot)
 	}
-	return w.remove(ctx, p.folder, p.trail)
+	return w.remove(ctx, p.folder, p.components)
 }
 
-// remove is not os.Root's RemoveAll, which cannot be stopped, has no bound on
-// depth, and would keep its turn at the disk to the end.
-func (w *Workspace) remove(ctx context.Context, parent folder, names trail) (err error) {
+// remove deletes a tree. os.Root's RemoveAll will not do: it cannot be cancelled, has no
+// bound on depth, and would hold a disk slot until it finished.
+func (w *Workspace) remove(ctx context.Context, parent folder, names components) (err error) {
 	defer func() {
 		if err != nil {
 			err = explain(protocol.EncodePath(names.String()), err)
@@ -77,12 +80,13 @@ func (w *Workspace) remove(ctx context.Context, parent folder, names trail) (err
 	}()
 	name := names[len(names)-1]
 	var inner folder
-	err = w.disk(func() error {
+	err = w.withDisk(func() error {
 		refusal := unix.Unlinkat(parent.fd, name, 0)
 		if refusal == nil {
 			return nil
 		}
-		if inner, err = parent.enter(name); errors.Is(err, unix.ENOTDIR) {
+		inner, err = parent.enter(name)
+		if errors.Is(err, unix.ENOTDIR) {
 			return refusal
 		}
 		return err
@@ -96,10 +100,11 @@ func (w *Workspace) remove(ctx context.Context, parent folder, names trail) (err
 	}
 	// Some file systems skip entries that are read while others are removed.
 	for removed := 1; removed > 0; {
-		if removed, err = w.empty(ctx, inner, names); err != nil {
+		removed, err = w.removeBatch(ctx, inner, names)
+		if err != nil {
 			return err
 		}
-		err = w.disk(func() error { return unix.Unlinkat(parent.fd, name, unix.AT_REMOVEDIR) })
+		err = w.withDisk(func() error { return unix.Unlinkat(parent.fd, name, unix.AT_REMOVEDIR) })
 		if !errors.Is(err, unix.ENOTEMPTY) {
 			break
 		}
@@ -107,11 +112,12 @@ func (w *Workspace) remove(ctx context.Context, parent folder, names trail) (err
 	return err
 }
 
-// empty removes the first entries of a folder, and says how many.
-func (w *Workspace) empty(ctx context.Context, f folder, names trail) (int, error) {
+// removeBatch removes the first entries of a folder, and returns how many.
+func (w *Workspace) removeBatch(ctx context.Context, f folder, names components) (int, error) {
 	var children []string
-	err := w.disk(func() (err error) {
-		if _, err = f.Seek(0, io.SeekStart); err == nil {
+	err := w.withDisk(func() (err error) {
+		_, err = f.Seek(0, io.SeekStart)
+		if err == nil {
 			children, err = f.Readdirnames(1024)
 		}
 		return err

@@ -17,11 +17,11 @@ import (
 // open for writing.
 const writerTimeout = 250 * time.Millisecond
 
-// commit puts the draft in its place.
+// commit renames the draft to its final name.
 func (s *save) commit() (info protocol.FileInfo, err error) {
 	s.w.commitMu.Lock()
 	defer s.w.commitMu.Unlock()
-	err = s.w.disk(func() error {
+	err = s.w.withDisk(func() error {
 		old, err := s.check()
 		if err == nil && old != nil {
 			err = s.inherit(old)
@@ -33,8 +33,8 @@ func (s *save) commit() (info protocol.FileInfo, err error) {
 		if err := unix.Fstat(int(s.draft.Fd()), &stat); err != nil {
 			return err
 		}
-		// Watchers take the close of a written file for a change, and NFS
-		// may report a full disk only here.
+		// Close before the rename: file watchers treat the close of a written file as
+		// a change, and NFS may report a full disk only here.
 		if err := s.draft.Close(); err != nil {
 			return err
 		}
@@ -50,7 +50,8 @@ func (s *save) commit() (info protocol.FileInfo, err error) {
 			return err
 		}
 		_ = s.Sync() // Not every file system can sync a folder.
-		if info = s.info(stat); s.size <= protocol.MaxEditable {
+		info = s.info(stat)
+		if s.size <= protocol.MaxEditable {
 			info.Version = s.written.String()
 		}
 		return nil
@@ -82,22 +83,23 @@ func (s *save) inherit(old *unix.Stat_t) error {
 	return nil
 }
 
-// exchange swaps the draft with the file, and then looks at what it took out.
-// So a write that landed after the last check is seen, and put back.
+// exchange swaps the draft with the file, and then checks the version of the file that it displaced.
+// If another program wrote to that file after the last check, exchange swaps it back.
 func (s *save) exchange() error {
 	if err := s.w.swap(s.folder, s.temp, s.name); err != nil {
 		return err
 	}
 	s.awaitWriters(s.temp)
-	if s.holds(s.temp, s.expect) == nil {
+	if s.checkVersion(s.temp, s.expect) == nil {
 		return nil
 	}
 	if s.w.swap(s.folder, s.temp, s.name) == nil {
-		if s.awaitWriters(s.temp); s.size > protocol.MaxEditable || s.holds(s.temp, s.written.String()) == nil {
+		s.awaitWriters(s.temp)
+		if s.size > protocol.MaxEditable || s.checkVersion(s.temp, s.written.String()) == nil {
 			return errChanged
 		}
 	}
-	// Yet another write landed in between. Neither is ours to drop.
+	// A second write landed between the swaps. Keep both programs' versions.
 	kept, temp := conflictName(), s.temp
 	s.temp = ""
 	if err := s.w.renameNew(s.folder, temp, s.folder, kept); err != nil {
@@ -114,7 +116,7 @@ func errKeptAs(name string) error {
 }
 
 // awaitWriters gives a program that has a file open for writing a moment to
-// finish. The kernel tells of one by refusing a read lease.
+// finish. The kernel refuses a read lease while there is such a program.
 func (f folder) awaitWriters(name string) {
 	opened, err := f.openFile(name)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// fault is a refusal that has yet to be given its path.
+// fault is an error about a path, to which explain adds the path.
 type fault struct {
 	code protocol.Code
 	// text follows the quoted path.
@@ -20,22 +20,22 @@ type fault struct {
 func (f fault) Error() string { return f.text }
 
 var (
-	errDotDot     = fault{protocol.CodeOutside, `has "..", which could lead out of /workspace`}
-	errAbsolute   = fault{protocol.CodeOutside, "is an absolute path outside /workspace"}
-	errLinkEscape = fault{protocol.CodeOutside, "leads out of /workspace through a symlink"}
-	errNUL        = fault{protocol.CodeInvalid, "has a NUL"}
-	errRoot       = fault{protocol.CodeInvalid, "is the project itself"}
-	errIntoItself = fault{protocol.CodeInvalid, "is inside the folder that would be moved"}
-	errReserved   = fault{protocol.CodeInvalid, "is a name that is kept for saves in progress"}
-	errFolderPath = fault{protocol.CodeInvalid, "ends in a slash, so it cannot be the name of a file"}
-	errTooDeep    = fault{protocol.CodeTooLarge, "has folders nested more than 256 deep"}
-	errTooLarge   = fault{protocol.CodeTooLarge, "would be over the limit of 16 GiB"}
-	errSpecial    = fault{protocol.CodeConflict, "is a FIFO, socket or device, and not a file"}
-	errReadOnly   = fault{protocol.CodeForbidden, `is read-only: "chmod u+w" makes it writable`}
-	errShutFolder = fault{protocol.CodeForbidden, "cannot be saved, because its folder is not writable"}
-	errChanged    = fault{protocol.CodeChanged, "has changed since it was read"}
-	errDeleted    = fault{protocol.CodeChanged, "has been deleted since it was read"}
-	errUnsteady   = fault{protocol.CodeConflict, "changed while it was being read: try again"}
+	errDotDot           = fault{protocol.CodeOutside, `has "..", which could lead out of /workspace`}
+	errAbsolute         = fault{protocol.CodeOutside, "is an absolute path outside /workspace"}
+	errLinkEscape       = fault{protocol.CodeOutside, "leads out of /workspace through a symlink"}
+	errNUL              = fault{protocol.CodeInvalid, "has a NUL"}
+	errRoot             = fault{protocol.CodeInvalid, "is the project itself"}
+	errIntoItself       = fault{protocol.CodeInvalid, "is inside the folder that would be moved"}
+	errReserved         = fault{protocol.CodeInvalid, "is a name that is reserved for saves in progress"}
+	errFolderPath       = fault{protocol.CodeInvalid, "ends in a slash, so it cannot be the name of a file"}
+	errTooDeep          = fault{protocol.CodeTooLarge, "has folders nested more than 256 deep"}
+	errTooLarge         = fault{protocol.CodeTooLarge, "would be over the limit of 16 GiB"}
+	errSpecial          = fault{protocol.CodeConflict, "is a FIFO, socket or device, and not a file"}
+	errReadOnly         = fault{protocol.CodeForbidden, `is read-only: "chmod u+w" makes it writable`}
+	errFolderReadOnly   = fault{protocol.CodeForbidden, "cannot be saved, because its folder is not writable"}
+	errChanged          = fault{protocol.CodeChanged, "has changed since it was read"}
+	errDeleted          = fault{protocol.CodeChanged, "has been deleted since it was read"}
+	errChangedWhileRead = fault{protocol.CodeConflict, "changed while it was being read: try again"}
 )
 
 var faultOf = map[unix.Errno]fault{
@@ -49,8 +49,8 @@ var faultOf = map[unix.Errno]fault{
 	unix.ENXIO:        errSpecial,
 	unix.EXDEV:        {protocol.CodeConflict, "is on another file system"},
 	unix.EBUSY:        {protocol.CodeConflict, "is a mount point, or in use"},
-	unix.EACCES:       {protocol.CodeForbidden, "is closed to the sandbox's user: permission denied"},
-	unix.EPERM:        {protocol.CodeForbidden, "is closed to the sandbox's user: operation not permitted"},
+	unix.EACCES:       {protocol.CodeForbidden, "is not accessible to the sandbox's user: permission denied"},
+	unix.EPERM:        {protocol.CodeForbidden, "is not accessible to the sandbox's user: operation not permitted"},
 	unix.EROFS:        {protocol.CodeForbidden, "is on a read-only file system"},
 	unix.ENAMETOOLONG: {protocol.CodeInvalid, "is too long: a name may have 255 bytes, and a path 4096"},
 	unix.ENOSPC:       {protocol.CodeDiskFull, "was not written, because the disk is full"},

@@ -17,20 +17,20 @@ import (
 const (
 	// maxIndex bounds the bytes of all the paths that Find looks at.
 	maxIndex = 24 << 20
-	// An index that took cheapIndex or more to make serves for indexShare
-	// times as long, so that a large project is not walked for each key.
-	cheapIndex = 100 * time.Millisecond
-	indexShare = 30
-	// trustIndex is how long one also serves for a query that it matches loosely.
-	trustIndex = time.Second
+	// An index that took minCachedCost or more to build is cached for cacheFactor
+	// times as long, so that a large project is not walked at each keystroke.
+	minCachedCost = 100 * time.Millisecond
+	cacheFactor   = 30
+	// looseMatchTTL is how long a cached index may answer a query that no path contains literally.
+	looseMatchTTL = time.Second
 )
 
-// index is the paths in a project that are not ignored.
+// index lists the files of a project that are not ignored.
 type index struct {
-	// paths are in the wire's form, and each ends in a NUL.
+	// paths are encoded by protocol.EncodePath, and each ends in a NUL.
 	paths     string
 	truncated bool
-	// changes is the workspace's count from before the walk.
+	// changes is the value of Workspace.changes from before the walk.
 	changes int64
 	made    time.Time
 }
@@ -41,16 +41,17 @@ func (w *Workspace) Find(ctx context.Context, text string) (protocol.Found, erro
 	if !ok {
 		return protocol.Found{}, protocol.Errorf(protocol.CodeInvalid, `"q" must be at most %d characters long`, fuzzy.MaxQuery)
 	}
-	leave, err := enter(ctx, w.finding)
+	release, err := acquire(ctx, w.finding)
 	if err != nil {
 		return protocol.Found{}, err
 	}
-	defer leave()
-	if kept := w.index.Load(); kept != nil && kept.changes == w.changes.Load() {
-		// What is in no path may be the name of a file that is newer.
-		found, err := kept.rank(ctx, query)
-		spelled := func(path string) bool { return strings.Contains(path, text) }
-		if err != nil || slices.ContainsFunc(found.Paths, spelled) || len(found.Paths) > 0 && time.Since(kept.made) < w.trustIndex {
+	defer release()
+	if cached := w.index.Load(); cached != nil && cached.changes == w.changes.Load() {
+		// If no cached path contains the query, it may name a file that is newer than the index.
+		found, err := cached.rank(ctx, query)
+		containsQuery := func(path string) bool { return strings.Contains(path, text) }
+		recent := time.Since(cached.made) < w.looseMatchTTL
+		if err != nil || slices.ContainsFunc(found.Paths, containsQuery) || len(found.Paths) > 0 && recent {
 			return found, err
 		}
 	}
@@ -60,26 +61,26 @@ func (w *Workspace) Find(ctx context.Context, text string) (protocol.Found, erro
 	if err != nil {
 		return protocol.Found{}, explain("", err)
 	}
-	if cost := time.Since(start); cost >= w.cheapIndex {
+	if cost := time.Since(start); cost >= w.minCachedCost {
 		w.index.Store(fresh)
-		time.AfterFunc(min(indexShare*cost, restTime-time.Second), w.forgetter(fresh))
+		time.AfterFunc(min(cacheFactor*cost, freeMemoryDelay-time.Second), w.evictFunc(fresh))
 	}
 	return fresh.rank(ctx, query)
 }
 
-// forgetter returns what drops an index, and does not itself keep it in memory.
-func (w *Workspace) forgetter(x *index) func() {
-	held := weak.Make(x)
-	return func() { w.index.CompareAndSwap(held.Value(), nil) }
+// evictFunc returns a function that drops x from the cache, without itself keeping x in memory.
+func (w *Workspace) evictFunc(x *index) func() {
+	pointer := weak.Make(x)
+	return func() { w.index.CompareAndSwap(pointer.Value(), nil) }
 }
 
 func (w *Workspace) makeIndex(ctx context.Context) (x *index, err error) {
 	x = &index{changes: w.changes.Load()}
 	var paths strings.Builder
-	x.truncated, err = w.walkProject(ctx, func(in folder, names trail, mode fs.FileMode) error {
+	x.truncated, err = w.walkProject(ctx, func(in folder, names components, mode fs.FileMode) error {
 		isFile := mode.IsRegular()
 		if mode == fs.ModeSymlink {
-			_ = w.disk(func() error {
+			_ = w.withDisk(func() error {
 				isFile = w.describe(in, names, mode).Kind == protocol.KindFile
 				return nil
 			})

@@ -15,14 +15,14 @@ import (
 // O_DIRECTORY refuses a FIFO before it can block.
 const folderFlags = unix.O_RDONLY | unix.O_DIRECTORY
 
-// folder is an open folder of the project. Its methods take one name, follow no
-// symlink, and need a turn at the disk.
+// folder is an open folder of the project. Its methods take a single name and follow no
+// symlink. Their callers must hold a disk slot: see Workspace.withDisk.
 type folder struct {
 	*os.File
 	fd int
 }
 
-// retry repeats a call that a signal cut short, as happens on FUSE and NFS.
+// retry repeats a system call that fails with EINTR, as happens on FUSE and NFS.
 func retry[T any](call func() (T, error)) (T, error) {
 	for {
 		if result, err := call(); !errors.Is(err, unix.EINTR) {
@@ -61,17 +61,18 @@ func (f folder) readlink(name string) (string, error) {
 	return string(target[:max(n, 0)]), err
 }
 
-// entries reads at most limit of them, less any saves in progress.
+// entries reads at most limit entries, and leaves out the temporary files of saves.
 func (f folder) entries(limit int) (entries []fs.DirEntry, more bool, err error) {
 	entries, err = f.ReadDir(limit + 1)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if more = len(entries) > limit; more {
+	more = len(entries) > limit
+	if more {
 		entries = entries[:limit]
 	}
 	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
-		return isTemporary(entry.Name()) && f.sweep(entry.Name())
+		return isTemporary(entry.Name()) && f.sweepTemporary(entry.Name())
 	}), more, err
 }
 
@@ -84,10 +85,12 @@ type file struct {
 
 // openListed opens what a listing showed to be a regular file, if it still is.
 func (f folder) openListed(name string) (opened file, err error) {
-	if opened.fd, err = f.open(name, unix.O_RDONLY|unix.O_NONBLOCK, 0); err != nil {
+	opened.fd, err = f.open(name, unix.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
 		return opened, err
 	}
-	if err = unix.Fstat(opened.fd, &opened.stat); err == nil {
+	err = unix.Fstat(opened.fd, &opened.stat)
+	if err == nil {
 		err = needRegular(opened.stat)
 	}
 	if err != nil {
@@ -96,8 +99,8 @@ func (f folder) openListed(name string) (opened file, err error) {
 	return opened, err
 }
 
-// openFile looks before it opens, since even a brief open would release a
-// program that is waiting on a FIFO.
+// openFile opens a regular file. It checks the type first, since even a brief open
+// would unblock a program that is waiting on a FIFO.
 func (f folder) openFile(name string) (file, error) {
 	stat, err := f.stat(name)
 	if err == nil {
@@ -128,7 +131,8 @@ func (f file) ReadAt(p []byte, offset int64) (n int, err error) {
 		got, err := retry(func() (int, error) { return unix.Pread(f.fd, p[n:], offset+int64(n)) })
 		if err != nil {
 			return n, err
-		} else if got == 0 {
+		}
+		if got == 0 {
 			return n, io.EOF
 		}
 		n += got

@@ -14,7 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// project is a Workspace, beside a folder whose name starts as its own does.
+// project is a Workspace in the folder "work". Beside it is "work-2", which no operation may reach.
 type project struct {
 	*Workspace
 	t testing.TB

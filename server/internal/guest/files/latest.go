@@ -15,23 +15,23 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// LastChange finds the file that changed last, of those that are not ignored. A deletion
-// counts as a change to its folder, unless that is the project's own.
+// LastChange finds the most recently changed file that is not ignored. A deletion
+// counts as a change to its folder, except in the project's top folder.
 func (w *Workspace) LastChange(ctx context.Context, _ *link.LastChange) (link.Change, error) {
-	leave, err := enter(ctx, w.searching)
+	release, err := acquire(ctx, w.searching)
 	if err != nil {
 		return link.Change{}, err
 	}
-	defer leave()
+	defer release()
 	var latest int64
 	var path string
-	_, err = w.walkProject(ctx, func(in folder, names trail, _ fs.FileMode) error {
+	_, err = w.walkProject(ctx, func(in folder, names components, _ fs.FileMode) error {
 		if slices.Contains(names, "node_modules") {
 			return nil // A dev server writes there, even where no .gitignore says so.
 		}
-		return w.disk(func() error {
+		return w.withDisk(func() error {
 			var stat unix.Stat_t
-			// Of a folder and the file that was just put in it, the file says more.
+			// On a tie, prefer a file to the folder that it was just put in, which is visited first.
 			if unix.Fstatat(in.fd, names[len(names)-1], &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Ctim.Nano() >= latest {
 				latest, path = stat.Ctim.Nano(), strings.Join(names, "/")
 			}

@@ -18,7 +18,7 @@ const maxListingBytes = 24 << 20
 
 // List returns the entries of a folder.
 func (w *Workspace) List(path string) (listing protocol.Listing, err error) {
-	err = w.disk(func() error {
+	err = w.withDisk(func() error {
 		f, names, err := w.openFolder(path)
 		if err != nil {
 			return err
@@ -35,7 +35,8 @@ func (w *Workspace) List(path string) (listing protocol.Listing, err error) {
 			child[len(names)] = entry.Name()
 			described := w.describe(f, child, entry.Type())
 			described.Ignored = allIgnored || rules.Match(child, entry.IsDir())
-			if room -= 64 + sizeInJSON(described.Name) + sizeInJSON(described.Link); room < 0 {
+			room -= 64 + sizeInJSON(described.Name) + sizeInJSON(described.Link)
+			if room < 0 {
 				listing.Truncated = true
 				break
 			}
@@ -44,12 +45,12 @@ func (w *Workspace) List(path string) (listing protocol.Listing, err error) {
 		return nil
 	})
 	if len(listing.Entries) > protocol.MaxListing/20 {
-		w.worked()
+		w.scheduleFreeMemory()
 	}
 	return listing, explain(path, err)
 }
 
-// sizeInJSON is at least what a string takes once it is escaped.
+// sizeInJSON returns an upper bound on the size of s once it is escaped.
 func sizeInJSON(s string) int {
 	size := len(s)
 	for _, r := range s {
@@ -60,7 +61,7 @@ func sizeInJSON(s string) int {
 	return size
 }
 
-func (w *Workspace) describe(f folder, names trail, mode fs.FileMode) protocol.FileEntry {
+func (w *Workspace) describe(f folder, names components, mode fs.FileMode) protocol.FileEntry {
 	name := names[len(names)-1]
 	entry := protocol.FileEntry{Name: protocol.EncodePath(name), Kind: protocol.KindOther}
 	switch mode {
@@ -71,7 +72,7 @@ func (w *Workspace) describe(f folder, names trail, mode fs.FileMode) protocol.F
 	case fs.ModeSymlink:
 		target, _ := f.readlink(name)
 		entry.Link = protocol.EncodePath(target)
-		if p, err := w.find(protocol.EncodePath(names.String()), reach{through: true}); err == nil {
+		if p, err := w.locate(protocol.EncodePath(names.String()), locateOptions{followLast: true}); err == nil {
 			defer p.Close()
 			if stat, err := p.stat(p.name); err == nil {
 				entry.Kind = kindOf(stat)
@@ -93,7 +94,7 @@ func kindOf(stat unix.Stat_t) protocol.FileKind {
 
 // Stat describes what a path leads to.
 func (w *Workspace) Stat(path string) (info protocol.FileInfo, err error) {
-	err = w.at(path, reach{through: true}, func(p place) error {
+	err = w.withLocation(path, locateOptions{followLast: true}, func(p location) error {
 		f, err := p.openFile(p.name)
 		if err == nil {
 			defer f.Close()
@@ -102,7 +103,8 @@ func (w *Workspace) Stat(path string) (info protocol.FileInfo, err error) {
 			return err
 		}
 		stat, statErr := p.stat(p.name)
-		if info = p.info(stat); statErr == nil && info.Kind == protocol.KindFile && errors.Is(err, unix.EACCES) {
+		info = p.info(stat)
+		if statErr == nil && info.Kind == protocol.KindFile && errors.Is(err, unix.EACCES) {
 			return err
 		}
 		return statErr
@@ -110,7 +112,7 @@ func (w *Workspace) Stat(path string) (info protocol.FileInfo, err error) {
 	return info, err
 }
 
-func (p place) info(stat unix.Stat_t) protocol.FileInfo {
+func (p location) info(stat unix.Stat_t) protocol.FileInfo {
 	// JSON has no form for a year past 9999, which some file systems hold.
 	const latest = 253402300799
 	seconds, nanoseconds := stat.Mtim.Unix()
@@ -120,7 +122,7 @@ func (p place) info(stat unix.Stat_t) protocol.FileInfo {
 	}
 }
 
-func (p place) readOnly(stat unix.Stat_t) bool {
+func (p location) readOnly(stat unix.Stat_t) bool {
 	err := unix.Faccessat(p.fd, p.name, unix.W_OK, 0)
 	return stat.Mode&0o222 == 0 || errors.Is(err, unix.EACCES) || errors.Is(err, unix.EROFS)
 }

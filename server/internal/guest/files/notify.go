@@ -31,20 +31,20 @@ type notifier struct {
 	mu       sync.Mutex
 	instance *process.File
 	// listeners is keyed by watch descriptor.
-	listeners map[int]map[*watched]struct{}
+	listeners map[int]map[*watchedFolder]struct{}
 }
 
-// attach makes events in f, and in no other folder, stir it. It reports whether
-// that is a different watch from before. With no watch to be had, or for the
-// zero folder, it is left to polling.
-func (n *notifier) attach(it *watched, f folder) (moved bool) {
+// attach subscribes target to the events of f, in place of any earlier folder. It reports whether the
+// inotify watch changed. If no watch is available, or f is the zero folder, target is left to polling.
+func (n *notifier) attach(target *watchedFolder, f folder) (moved bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	wd := 0
 	if f.File != nil && n.start() {
 		_ = n.instance.Control(func(fd int) (err error) {
 			// This names the folder that is open, wherever its path leads now.
-			if wd, err = unix.InotifyAddWatch(fd, "/proc/self/fd/"+strconv.Itoa(f.fd), notifyMask); err != nil {
+			wd, err = unix.InotifyAddWatch(fd, "/proc/self/fd/"+strconv.Itoa(f.fd), notifyMask)
+			if err != nil {
 				wd = 0
 			}
 			return nil
@@ -54,15 +54,18 @@ func (n *notifier) attach(it *watched, f folder) (moved bool) {
 		n.drop(wd)
 		wd = 0
 	}
-	if moved = wd != it.wd; moved {
-		if delete(n.listeners[it.wd], it); it.wd != 0 && len(n.listeners[it.wd]) == 0 {
-			n.drop(it.wd)
+	moved = wd != target.wd
+	if moved {
+		delete(n.listeners[target.wd], target)
+		if target.wd != 0 && len(n.listeners[target.wd]) == 0 {
+			n.drop(target.wd)
 		}
-		if it.wd = wd; wd != 0 {
+		target.wd = wd
+		if wd != 0 {
 			if n.listeners[wd] == nil {
-				n.listeners[wd] = map[*watched]struct{}{}
+				n.listeners[wd] = map[*watchedFolder]struct{}{}
 			}
-			n.listeners[wd][it] = struct{}{}
+			n.listeners[wd][target] = struct{}{}
 		}
 	}
 	if len(n.listeners) == 0 && n.instance != nil {
@@ -72,23 +75,24 @@ func (n *notifier) attach(it *watched, f folder) (moved bool) {
 	return moved
 }
 
-// start needs n.mu.
+// start opens the inotify instance if need be, and reports whether it is open. The caller must hold n.mu.
 func (n *notifier) start() bool {
 	if n.instance == nil {
 		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC)
 		if err != nil {
 			return false
 		}
-		if n.instance, err = process.NewFile(fd); err != nil {
+		n.instance, err = process.NewFile(fd)
+		if err != nil {
 			return false
 		}
-		n.listeners = map[int]map[*watched]struct{}{}
+		n.listeners = map[int]map[*watchedFolder]struct{}{}
 		go n.listen(n.instance)
 	}
 	return true
 }
 
-// drop needs n.mu.
+// drop removes an inotify watch. The caller must hold n.mu.
 func (n *notifier) drop(wd int) {
 	delete(n.listeners, wd)
 	_ = n.instance.Control(func(fd int) error {
@@ -97,7 +101,7 @@ func (n *notifier) drop(wd int) {
 	})
 }
 
-// listen ends when the instance is closed.
+// listen delivers events until the instance is closed.
 func (n *notifier) listen(instance *process.File) {
 	buf := make([]byte, 16<<10)
 	for {
@@ -106,7 +110,7 @@ func (n *notifier) listen(instance *process.File) {
 			return
 		}
 		n.deliver(buf[:size])
-		// In a storm the kernel merges events meanwhile, or overflows.
+		// During a burst, this pause lets the kernel merge events, or overflow its queue.
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -114,18 +118,18 @@ func (n *notifier) listen(instance *process.File) {
 func (n *notifier) deliver(buf []byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	stir := func(listeners map[*watched]struct{}) {
-		for it := range listeners {
-			it.stir()
+	markDirty := func(listeners map[*watchedFolder]struct{}) {
+		for target := range listeners {
+			target.markDirty()
 		}
 	}
 	for e := range events(buf) {
 		if e.mask&unix.IN_Q_OVERFLOW != 0 {
 			for _, listeners := range n.listeners {
-				stir(listeners)
+				markDirty(listeners)
 			}
 		} else if !isTemporary(e.name) {
-			stir(n.listeners[e.wd])
+			markDirty(n.listeners[e.wd])
 		}
 	}
 }
@@ -142,7 +146,8 @@ func events(buf []byte) iter.Seq[event] {
 			head, rest := buf[:unix.SizeofInotifyEvent], buf[unix.SizeofInotifyEvent:]
 			size := min(int(binary.NativeEndian.Uint32(head[12:])), len(rest))
 			name := string(bytes.TrimRight(rest[:size], "\x00"))
-			if buf = rest[size:]; !yield(event{int(int32(binary.NativeEndian.Uint32(head))), binary.NativeEndian.Uint32(head[4:]), name}) {
+			buf = rest[size:]
+			if !yield(event{wd: int(int32(binary.NativeEndian.Uint32(head))), mask: binary.NativeEndian.Uint32(head[4:]), name: name}) {
 				return
 			}
 		}

@@ -12,19 +12,19 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// snapshotSize is the size up to which a file is read only once, so that a
-// writer cannot get between its version and its bytes.
+// snapshotSize is the size up to which a file is read only once, so that no write
+// can come between computing its version and sending its bytes.
 const snapshotSize = 256 << 10
 
-// versioner hashes content.
+// versioner computes a file's version, which is a hash of its content.
 type versioner struct{ hash.Hash }
 
 func newVersioner() versioner { return versioner{sha256.New()} }
 
 func (v versioner) String() string { return hex.EncodeToString(v.Sum(nil)[:16]) }
 
-// version hashes as much as the file had when it was opened. It is "" for a file
-// over MaxEditable, and needs a turn at the disk.
+// version hashes the file, up to the size that it had when it was opened. It returns "" for
+// a file over MaxEditable. The caller must hold a disk slot.
 func (f file) version() (string, error) {
 	if f.stat.Size > protocol.MaxEditable {
 		return "", nil
@@ -34,13 +34,14 @@ func (f file) version() (string, error) {
 	return v.String(), err
 }
 
-// Read describes a file to begin, then writes its content to out. It fails
-// before the last byte if that content is not what the version stands for.
+// Read calls begin with a file's info, and then writes its content to out. It fails
+// before the last byte if that content does not match the version in the info.
 func (w *Workspace) Read(path string, begin func(protocol.FileInfo) error, out io.Writer) error {
 	var f file
 	var info protocol.FileInfo
-	err := w.at(path, reach{through: true}, func(p place) (err error) {
-		if f, err = p.openFile(p.name); err == nil {
+	err := w.withLocation(path, locateOptions{followLast: true}, func(p location) (err error) {
+		f, err = p.openFile(p.name)
+		if err == nil {
 			info = p.info(f.stat)
 		}
 		return err
@@ -50,7 +51,7 @@ func (w *Workspace) Read(path string, begin func(protocol.FileInfo) error, out i
 	}
 	defer w.release(f.Close)
 	var snapshot []byte
-	err = w.disk(func() (err error) {
+	err = w.withDisk(func() (err error) {
 		if info.Size > snapshotSize {
 			info.Version, err = f.version()
 			return err
@@ -72,22 +73,24 @@ func (w *Workspace) Read(path string, begin func(protocol.FileInfo) error, out i
 	return explain(path, err)
 }
 
-// copyOut writes as much as the file had when it was opened, and holds that to
-// the version, if there is one.
+// copyOut writes the file to out, up to the size that it had when it was opened. If version
+// is not empty, the content must match it.
 func (w *Workspace) copyOut(out io.Writer, f file, version string, buf []byte) error {
 	v := newVersioner()
 	for offset := int64(0); offset < f.stat.Size; {
 		chunk := buf[:min(int64(len(buf)), f.stat.Size-offset)]
-		err := w.disk(func() error {
+		err := w.withDisk(func() error {
 			_, err := f.ReadAt(chunk, offset)
 			return err
 		})
-		if offset += int64(len(chunk)); version != "" {
+		offset += int64(len(chunk))
+		if version != "" {
 			v.Write(chunk)
 		}
 		if errors.Is(err, io.EOF) || err == nil && offset == f.stat.Size && version != "" && v.String() != version {
-			return errUnsteady
-		} else if err != nil {
+			return errChangedWhileRead
+		}
+		if err != nil {
 			return err
 		}
 		if _, err := out.Write(chunk); err != nil {

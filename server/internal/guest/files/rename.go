@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsupported is how NFS, some FUSE mounts and gVisor refuse a flag.
+// unsupported reports whether err is how NFS, some FUSE mounts and gVisor refuse a flag.
 func unsupported(err error) bool {
 	return errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 }
@@ -23,7 +23,8 @@ func (w *Workspace) renameWith(flags uint, from folder, oldName string, to folde
 	return w.rename(from.fd, oldName, to.fd, newName, flags)
 }
 
-// trustsFlags probes each file system once. A probe that fails is repeated next time.
+// trustsFlags reports whether f's file system can be given rename's flags. It probes each file
+// system once, and repeats a probe that failed with an error.
 func (w *Workspace) trustsFlags(f folder) bool {
 	stat, err := f.stat(".")
 	if err != nil {
@@ -63,7 +64,7 @@ func (w *Workspace) probeFlags(f folder) (bool, error) {
 	return err == nil && stat.Size == 1 && unix.Unlinkat(f.fd, empty, 0) == nil, nil
 }
 
-// renameNew renames unless the new name is taken.
+// renameNew renames a file, and fails if the new name exists.
 func (w *Workspace) renameNew(from folder, oldName string, to folder, newName string) error {
 	err := w.renameWith(unix.RENAME_NOREPLACE, from, oldName, to, newName)
 	if !unsupported(err) {
@@ -72,7 +73,7 @@ func (w *Workspace) renameNew(from folder, oldName string, to folder, newName st
 	if err := unix.Linkat(from.fd, oldName, to.fd, newName, 0); err == nil {
 		return unix.Unlinkat(from.fd, oldName, 0)
 	}
-	// A folder cannot be linked, but its rename replaces only an empty one.
+	// A folder cannot be hard-linked, but renaming it can replace only an empty folder.
 	if _, err := to.stat(newName); err == nil {
 		return unix.EEXIST
 	}
@@ -87,12 +88,13 @@ func (w *Workspace) swap(f folder, temp, name string) error {
 	if !unsupported(err) {
 		return err
 	}
-	// Not a temporary name, so that after a crash it is listed and never swept.
+	// This is not a temporary name, so that after a crash the file is listed and is never cleaned up.
 	aside := conflictName()
 	if err := w.rename(f.fd, name, f.fd, aside, 0); err != nil {
 		return err
 	}
-	if err = w.renameNew(f, temp, f, name); err != nil {
+	err = w.renameNew(f, temp, f, name)
+	if err != nil {
 		temp = name // Put it back, unless a program has taken the name.
 	}
 	if w.renameNew(f, aside, f, temp) != nil {

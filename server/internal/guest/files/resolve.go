@@ -22,27 +22,27 @@ const (
 	maxLookups = 4 * protocol.MaxNesting
 )
 
-// trail is the names that lead from the project's folder to something in it.
-type trail []string
+// components is a path relative to the project's folder, split into its names.
+type components []string
 
-func (t trail) String() string { return cmp.Or(strings.Join(t, "/"), ".") }
+func (t components) String() string { return cmp.Or(strings.Join(t, "/"), ".") }
 
-func (t trail) startsWith(start trail) bool {
+func (t components) startsWith(start components) bool {
 	return len(t) >= len(start) && slices.Equal(t[:len(start)], start)
 }
 
-func split(path string) trail {
+func split(path string) components {
 	return slices.DeleteFunc(strings.Split(path, "/"), func(name string) bool { return name == "" || name == "." })
 }
 
-// namesFolder reports whether a path is written as only a folder's can be.
+// namesFolder reports whether a path ends in a way that only a folder's path can.
 func namesFolder(path string) bool {
 	return strings.HasSuffix(path, "/") || strings.HasSuffix(path, "/.")
 }
 
-// parse reads a path from the wire.
-func parse(wire string) (trail, error) {
-	raw := protocol.DecodePath(wire)
+// parse decodes and checks a path that a client sent.
+func parse(encoded string) (components, error) {
+	raw := protocol.DecodePath(encoded)
 	names := split(raw)
 	switch {
 	case len(raw) > protocol.MaxPath:
@@ -53,109 +53,113 @@ func parse(wire string) (trail, error) {
 		return nil, errDotDot
 	case !path.IsAbs(raw):
 		return names, nil
-	case names.startsWith(trail{"workspace"}):
+	case names.startsWith(components{"workspace"}):
 		return names[1:], nil
 	}
 	return nil, errAbsolute
 }
 
-// follow spells a trail without symlinks, because os.Root refuses an absolute
-// one even when it leads back inside, and a save must replace the target and not
-// the link. This protects nothing: the result is still opened through the root.
-func (w *Workspace) follow(root *os.Root, ahead trail, followLast bool) (trail, error) {
-	var behind trail
-	for links, lookups := 0, 0; len(ahead) > 0; lookups++ {
-		name := ahead[0]
-		ahead = ahead[1:]
+// resolveLinks returns a path with its symlinks resolved. os.Root refuses an absolute symlink even
+// when it leads back inside, and a save must replace a symlink's target and not the symlink.
+// This is not a security check: the result is still opened through the root.
+func (w *Workspace) resolveLinks(root *os.Root, remaining components, followLast bool) (components, error) {
+	var resolved components
+	for links, lookups := 0, 0; len(remaining) > 0; lookups++ {
+		name := remaining[0]
+		remaining = remaining[1:]
 		switch {
 		case links > maxLinks || lookups > maxLookups:
 			return nil, unix.ELOOP
-		case len(behind) > protocol.MaxNesting:
+		case len(resolved) > protocol.MaxNesting:
 			return nil, errTooDeep
-		case name == ".." && len(behind) == 0:
+		case name == ".." && len(resolved) == 0:
 			return nil, errLinkEscape
 		case name == "..":
-			behind = behind[:len(behind)-1]
+			resolved = resolved[:len(resolved)-1]
 			continue
 		}
-		if behind = append(behind, name); len(ahead) == 0 && !followLast {
+		resolved = append(resolved, name)
+		if len(remaining) == 0 && !followLast {
 			break
 		}
-		target, err := root.Readlink(behind.String())
+		target, err := root.Readlink(resolved.String())
 		if err != nil {
-			continue // It is no symlink. Any other cause shows when it is opened.
+			continue // It is not a symlink. Any other error shows when the path is opened.
 		}
 		links++
-		behind, ahead = behind[:len(behind)-1], append(split(target), ahead...)
+		resolved, remaining = resolved[:len(resolved)-1], append(split(target), remaining...)
 		if home := split(w.dir); path.IsAbs(target) {
-			if !ahead.startsWith(home) {
+			if !remaining.startsWith(home) {
 				return nil, errLinkEscape
 			}
-			behind, ahead = nil, ahead[len(home):]
+			resolved, remaining = nil, remaining[len(home):]
 		}
 	}
-	return behind, nil
+	return resolved, nil
 }
 
-// place is a name in an open folder. It need not exist.
-type place struct {
+// location is a name in an open folder. No file of that name need exist.
+type location struct {
 	folder
 	// name is "." for the project itself.
-	name  string
-	trail trail
+	name       string
+	components components
 }
 
-// reach says how to find a place.
-type reach struct {
-	// through follows a symlink at the end of the path too.
-	through bool
-	// making makes the folders that are missing, unless that is inside avoid.
-	making bool
-	avoid  trail
+// locateOptions say how to resolve a path to a location.
+type locateOptions struct {
+	// followLast follows a symlink at the end of the path too.
+	followLast bool
+	// makeParents creates the folders that are missing. A location inside avoid is refused.
+	makeParents bool
+	avoid       components
 }
 
-// find needs a turn at the disk. The caller closes the place.
-func (w *Workspace) find(wire string, how reach) (place, error) {
-	names, err := parse(wire)
+// locate resolves a client's path. The caller must hold a disk slot, and must close the location.
+func (w *Workspace) locate(encoded string, options locateOptions) (location, error) {
+	names, err := parse(encoded)
 	if err != nil {
-		return place{}, err
+		return location{}, err
 	}
 	root, err := os.OpenRoot(w.dir)
 	if err != nil {
-		return place{}, err
+		return location{}, err
 	}
 	defer root.Close()
-	if names, err = w.follow(root, names, how.through); err != nil {
-		return place{}, err
+	names, err = w.resolveLinks(root, names, options.followLast)
+	if err != nil {
+		return location{}, err
 	}
 	parent, name := names, "."
 	if last := len(names) - 1; last >= 0 {
 		parent, name = names[:last], names[last]
 	}
 	switch {
-	case how.avoid != nil && parent.startsWith(how.avoid):
-		return place{}, errIntoItself
-	case how.making && isTemporary(name):
-		return place{}, errReserved
+	case options.avoid != nil && parent.startsWith(options.avoid):
+		return location{}, errIntoItself
+	case options.makeParents && isTemporary(name):
+		return location{}, errReserved
 	}
 	file, err := root.OpenFile(parent.String(), folderFlags, 0)
-	if how.making && errors.Is(err, unix.ENOENT) {
-		if err = root.MkdirAll(parent.String(), 0o777); err == nil {
+	if options.makeParents && errors.Is(err, unix.ENOENT) {
+		err = root.MkdirAll(parent.String(), 0o777)
+		if err == nil {
 			file, err = root.OpenFile(parent.String(), folderFlags, 0)
 		}
 	}
 	if _, fromKernel := errors.AsType[unix.Errno](err); err != nil && !fromKernel {
-		return place{}, errLinkEscape // The root's own refusal has no exported name.
-	} else if err != nil {
-		return place{}, err
+		return location{}, errLinkEscape // os.Root's error for a path that escapes is not exported.
 	}
-	return place{folder{file, int(file.Fd())}, name, names}, nil
+	if err != nil {
+		return location{}, err
+	}
+	return location{folder{file, int(file.Fd())}, name, names}, nil
 }
 
-// at runs use on the place that a path names, in one turn at the disk.
-func (w *Workspace) at(path string, how reach, use func(place) error) error {
-	return explain(path, w.disk(func() error {
-		p, err := w.find(path, how)
+// withLocation calls use with the location of a path, while it holds a disk slot.
+func (w *Workspace) withLocation(path string, options locateOptions, use func(location) error) error {
+	return explain(path, w.withDisk(func() error {
+		p, err := w.locate(path, options)
 		if err != nil {
 			return err
 		}
@@ -164,13 +168,13 @@ func (w *Workspace) at(path string, how reach, use func(place) error) error {
 	}))
 }
 
-// openFolder needs a turn at the disk. The caller closes the folder.
-func (w *Workspace) openFolder(path string) (folder, trail, error) {
-	p, err := w.find(path, reach{through: true})
+// openFolder opens the folder at a client's path. The caller must hold a disk slot, and must close the folder.
+func (w *Workspace) openFolder(path string) (folder, components, error) {
+	p, err := w.locate(path, locateOptions{followLast: true})
 	if err != nil {
 		return folder{}, nil, err
 	}
 	defer p.Close()
 	f, err := p.enter(p.name)
-	return f, p.trail, err
+	return f, p.components, err
 }

@@ -24,7 +24,8 @@ func (p project) everything(path string) []error {
 }
 
 func TestEachWayOutIsRefusedByName(t *testing.T) {
-	p := newProject(t, `touch own; mkdir a; ln -s ../work-2 up; ln -s "$PWD-2" sibling; ln -s ../../work-2 a/deep; ln -s a/deep chain; ln -s .. parent`)
+	p := newProject(t, `touch own; mkdir a; ln -s ../work-2 up; ln -s "$PWD-2" sibling
+		ln -s ../../work-2 a/deep; ln -s a/deep chain; ln -s .. parent`)
 	for path, words := range map[string]string{
 		"../work-2/file": `".."`, "a/../../work-2/file": `".."`, "/workspace/../file": `".."`,
 		"/workspace-2/file": "absolute", p.dir + "-2/file": "absolute",
@@ -60,7 +61,8 @@ func TestNoPathThroughAnyLinksLeadsOut(t *testing.T) {
 }
 
 func TestLinksThatStayInsideWork(t *testing.T) {
-	p := newProject(t, `mkdir a; echo hi >a/f; ln -s "$PWD/a" whole; ln -s a/f near; ln -s gone broken; ln -s loop loop; ln -s ../work-2 out`)
+	p := newProject(t, `mkdir a; echo hi >a/f; ln -s "$PWD/a" whole; ln -s a/f near
+		ln -s gone broken; ln -s loop loop; ln -s ../work-2 out`)
 	for _, path := range []string{"whole/f", "near", "/workspace/near", "./a//f"} {
 		if content, _, err := p.read(path); content != "hi\n" {
 			t.Errorf("%s: got %q, %v", path, content, err)
@@ -69,7 +71,9 @@ func TestLinksThatStayInsideWork(t *testing.T) {
 	p.refused(errOf(p.Stat("loop")), protocol.CodeConflict, "too many symlinks")
 	listing, err := p.List("")
 	p.check(err)
-	want := map[string]protocol.FileKind{"a": "folder", "whole": "folder", "near": "file", "broken": "other", "loop": "other", "out": "other"}
+	want := map[string]protocol.FileKind{
+		"a": "folder", "whole": "folder", "near": "file", "broken": "other", "loop": "other", "out": "other",
+	}
 	for _, entry := range listing.Entries {
 		if entry.Kind != want[entry.Name] || (entry.Link == "") != (entry.Name == "a") {
 			t.Errorf("got %+v", entry)
@@ -83,7 +87,9 @@ func TestLinksThatStayInsideWork(t *testing.T) {
 
 func TestAnyNameThatLinuxAllowsWorks(t *testing.T) {
 	p := newProject(t, "")
-	for _, raw := range []string{" a b ", "#%41?", "line\nbreak", "-rf", `back\slash`, "日本語", "\xff\xfe", "\U0010FFAB", strings.Repeat("n", 255)} {
+	for _, raw := range []string{
+		" a b ", "#%41?", "line\nbreak", "-rf", `back\slash`, "日本語", "\xff\xfe", "\U0010FFAB", strings.Repeat("n", 255),
+	} {
 		name := protocol.EncodePath(raw)
 		p.check(p.write(name+"/"+name, protocol.ExpectAbsent, raw))
 		listing, err := p.List(name)
@@ -124,8 +130,8 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"a/../b", "/workspace//a/.", "/workspace2", "\U0010FF2E\U0010FF2E/a"} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, wire string) {
-		names, err := parse(wire)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		names, err := parse(encoded)
 		if err == nil && slices.ContainsFunc(names, func(name string) bool {
 			return name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00")
 		}) {

@@ -5,23 +5,23 @@ package files
 import "github.com/carrel-dev/carrel/server/internal/guest/files/ignore"
 
 // withRules adds the ignore files of a folder that is depth names into the
-// project. A repository within another starts afresh, as it does in git.
+// project. A nested repository inherits no rules, as in git.
 func (f folder) withRules(above *ignore.Rules, depth int) *ignore.Rules {
 	if _, err := f.stat(".git"); err == nil {
-		above = new(ignore.Rules).With(depth, f.small(trail{".git", "info", "exclude"}))
+		above = new(ignore.Rules).With(depth, f.readIgnoreFile(components{".git", "info", "exclude"}))
 	}
-	return above.With(depth, f.small(trail{".gitignore"}))
+	return above.With(depth, f.readIgnoreFile(components{".gitignore"}))
 }
 
-// small returns the start of a file below f, or nil if it cannot be read.
-func (f folder) small(names trail) []byte {
+// readIgnoreFile returns the start of a file below f, or nil if it cannot be read.
+func (f folder) readIgnoreFile(names components) []byte {
 	if len(names) > 1 {
 		inner, err := f.enter(names[0])
 		if err != nil {
 			return nil
 		}
 		defer inner.Close()
-		return inner.small(names[1:])
+		return inner.readIgnoreFile(names[1:])
 	}
 	opened, err := f.openFile(names[0])
 	if err != nil {
@@ -33,8 +33,8 @@ func (f folder) small(names trail) []byte {
 }
 
 // rulesIn returns the rules for the entries of a folder, and whether the folder
-// is itself ignored. It needs a turn at the disk.
-func (w *Workspace) rulesIn(names trail) (rules *ignore.Rules, ignored bool) {
+// is itself ignored. The caller must hold a disk slot.
+func (w *Workspace) rulesIn(names components) (rules *ignore.Rules, ignored bool) {
 	rules = new(ignore.Rules)
 	f, _, err := w.openFolder("")
 	for depth := 0; err == nil; depth++ {

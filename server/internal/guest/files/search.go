@@ -19,34 +19,34 @@ import (
 const (
 	// maxSearches bounds the searches that run at once. More wait.
 	maxSearches = 2
-	// searchTime is when a search answers with what it has.
-	searchTime = 25 * time.Second
+	// searchTimeout is how long a search runs before it returns the matches found so far.
+	searchTimeout = 25 * time.Second
 	// sniffSize is how far git looks for the NUL that marks a binary file.
 	sniffSize = 8000
 )
 
 // Search looks in the text files that are not ignored.
-func (w *Workspace) Search(asked context.Context, search protocol.Search) (protocol.Matches, error) {
+func (w *Workspace) Search(requestCtx context.Context, search protocol.Search) (protocol.Matches, error) {
 	found := protocol.Matches{Matches: []protocol.Match{}}
 	pattern, err := grep.Compile(search)
 	if err != nil {
 		return found, err
 	}
-	leave, err := enter(asked, w.searching)
+	release, err := acquire(requestCtx, w.searching)
 	if err != nil {
 		return found, err
 	}
-	defer leave()
-	ctx, cancel := context.WithTimeout(asked, searchTime)
+	defer release()
+	ctx, cancel := context.WithTimeout(requestCtx, searchTimeout)
 	defer cancel()
-	included := includer(search.Include)
+	included := includeFilter(search.Include)
 	buf := make([]byte, chunkSize)
-	truncated, err := w.walkProject(ctx, func(in folder, names trail, mode fs.FileMode) error {
+	truncated, err := w.walkProject(ctx, func(in folder, names components, mode fs.FileMode) error {
 		if !mode.IsRegular() || !included(names) {
 			return nil
 		}
 		var text []byte
-		if err := w.disk(func() (err error) {
+		if err := w.withDisk(func() (err error) {
 			text, err = in.text(names[len(names)-1], &buf)
 			return err
 		}); err != nil && !vanished(err) {
@@ -56,7 +56,8 @@ func (w *Workspace) Search(asked context.Context, search protocol.Search) (proto
 			path := names.String()
 			if len(found.Matches) == protocol.MaxMatches {
 				return fs.SkipAll
-			} else if len(path) > protocol.MaxPath {
+			}
+			if len(path) > protocol.MaxPath {
 				found.Truncated = true
 				break
 			}
@@ -66,13 +67,13 @@ func (w *Workspace) Search(asked context.Context, search protocol.Search) (proto
 		return nil
 	})
 	if ctx.Err() != nil {
-		truncated, err = true, asked.Err()
+		truncated, err = true, requestCtx.Err()
 	}
 	found.Truncated = found.Truncated || truncated
 	return found, explain("", err)
 }
 
-// text reads a file into buf, which it grows. A binary file has no text.
+// text reads a file into buf, which it grows if need be. It returns nil for a binary file.
 func (f folder) text(name string, buf *[]byte) ([]byte, error) {
 	opened, err := f.openListed(name)
 	if err != nil {
@@ -98,9 +99,9 @@ func (f folder) text(name string, buf *[]byte) ([]byte, error) {
 	return (*buf)[:n], err
 }
 
-// includer reads Search.Include. A file is in if it or a folder above it is
-// matched, and none is negated. Negations alone mean all the rest.
-func includer(include string) func(names trail) bool {
+// includeFilter parses Search.Include. A file is included if a pattern matches it or a folder above it,
+// and no negated pattern does. If there are only negated patterns, every other file is included.
+func includeFilter(include string) func(names components) bool {
 	var lines []string
 	byDefault := true
 	for _, line := range splitPatterns(include) {
@@ -114,11 +115,12 @@ func includer(include string) func(names trail) bool {
 		lines, byDefault = append(lines, line), byDefault && (negated || line == "")
 	}
 	rules := new(ignore.Rules).With(0, []byte(strings.Join(lines, "\n")))
-	return func(names trail) bool {
+	return func(names components) bool {
 		matched := byDefault
 		for depth := range names {
 			if verdict, decided := rules.Decide(names[:depth+1], depth < len(names)-1); decided {
-				if matched = verdict; !verdict {
+				matched = verdict
+				if !verdict {
 					break
 				}
 			}
@@ -127,7 +129,7 @@ func includer(include string) func(names trail) bool {
 	}
 }
 
-// splitPatterns splits at commas, and spells out a pair of braces in a pattern,
+// splitPatterns splits at commas, and expands one pair of braces in each pattern,
 // as in "*.{js,ts}".
 func splitPatterns(text string) (patterns []string) {
 	for text != "" {

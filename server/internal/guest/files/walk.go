@@ -16,27 +16,27 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxHeld bounds the entries that a walk holds, of a folder and those above it.
-const maxHeld = 250_000
+// maxWalkEntries bounds the entries that a walk holds in memory, for a folder and those above it together.
+const maxWalkEntries = 250_000
 
-var errCrowded = fault{protocol.CodeTooLarge, "has more than 250,000 entries"}
+var errTooManyEntries = fault{protocol.CodeTooLarge, "has more than 250,000 entries"}
 
-// walker goes through a folder in order of path, and follows no symlink.
+// walker walks a tree in order of path, and follows no symlink.
 type walker struct {
 	w   *Workspace
 	ctx context.Context
-	// visit gets each entry and its open folder, outside any turn at the disk.
-	// It must not keep names, and may return fs.SkipAll.
-	visit func(in folder, names trail, mode fs.FileMode) error
-	// missed gets each folder that was not read in full. An error ends the walk.
-	missed func(names trail, cause error) error
+	// visit is called with each entry and its open folder, with no disk slot held.
+	// It must not retain names, and may return fs.SkipAll.
+	visit func(in folder, names components, mode fs.FileMode) error
+	// incomplete is called for each folder that was not read in full. If it returns an error, the walk ends.
+	incomplete func(names components, cause error) error
 }
 
-// walkProject visits all but .git and what is ignored, and reports whether it
+// walkProject visits everything except .git and ignored files, and reports whether it
 // left out anything else.
-func (w *Workspace) walkProject(ctx context.Context, visit func(folder, trail, fs.FileMode) error) (truncated bool, err error) {
-	defer w.worked()
-	k := walker{w, ctx, visit, func(trail, error) error {
+func (w *Workspace) walkProject(ctx context.Context, visit func(folder, components, fs.FileMode) error) (truncated bool, err error) {
+	defer w.scheduleFreeMemory()
+	k := walker{w, ctx, visit, func(components, error) error {
 		truncated = true
 		return nil
 	}}
@@ -53,21 +53,24 @@ func (k walker) from(path string, rules *ignore.Rules) error {
 	return k.walk(func() (folder, error) {
 		f, _, err := k.w.openFolder(path)
 		return f, err
-	}, nil, rules, maxHeld)
+	}, nil, rules, maxWalkEntries)
 }
 
-func (k walker) walk(open func() (folder, error), names trail, rules *ignore.Rules, room int) error {
+func (k walker) walk(open func() (folder, error), names components, rules *ignore.Rules, room int) error {
 	var f folder
 	var entries []fs.DirEntry
-	err := k.w.disk(func() (err error) {
+	err := k.w.withDisk(func() (err error) {
 		if len(names) > protocol.MaxNesting {
 			return errTooDeep
-		} else if f, err = open(); err != nil {
+		}
+		f, err = open()
+		if err != nil {
 			return err
 		}
 		var more bool
-		if entries, more, err = f.entries(room); more {
-			err = errCrowded
+		entries, more, err = f.entries(room)
+		if more {
+			err = errTooManyEntries
 		}
 		if rules != nil && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), ".git") }) {
 			rules = f.withRules(rules, len(names))
@@ -80,7 +83,7 @@ func (k walker) walk(open func() (folder, error), names trail, rules *ignore.Rul
 		return err
 	}
 	if err != nil && !vanished(err) {
-		if err := k.missed(names, err); err != nil {
+		if err := k.incomplete(names, err); err != nil {
 			return err
 		}
 	}
@@ -91,7 +94,8 @@ func (k walker) walk(open func() (folder, error), names trail, rules *ignore.Rul
 			return err
 		}
 		name := entry.Name()
-		if child[len(names)] = name; rules != nil && (name == ".git" || rules.Match(child, entry.IsDir())) {
+		child[len(names)] = name
+		if rules != nil && (name == ".git" || rules.Match(child, entry.IsDir())) {
 			continue
 		}
 		err := k.visit(f, child, entry.Type())
@@ -105,20 +109,21 @@ func (k walker) walk(open func() (folder, error), names trail, rules *ignore.Rul
 	return nil
 }
 
-// vanished reports whether an entry went, or became something else, after it
-// was listed.
+// vanished reports whether err means that an entry was removed, or changed its type,
+// after it was listed.
 func vanished(err error) bool {
 	return slices.ContainsFunc([]error{unix.ENOENT, unix.ENOTDIR, unix.EISDIR, unix.ELOOP, unix.ENXIO, errSpecial},
 		func(cause error) bool { return errors.Is(err, cause) })
 }
 
-// inPathOrder compares names as if a folder's ended in a slash.
+// inPathOrder compares entries as if each folder's name ended in a slash.
 func inPathOrder(a, b fs.DirEntry) int {
 	shared := min(len(a.Name()), len(b.Name()))
 	after := func(e fs.DirEntry) byte {
 		if len(e.Name()) > shared {
 			return e.Name()[shared]
-		} else if e.IsDir() {
+		}
+		if e.IsDir() {
 			return '/'
 		}
 		return 0
@@ -126,8 +131,8 @@ func inPathOrder(a, b fs.DirEntry) int {
 	return cmp.Or(strings.Compare(a.Name()[:shared], b.Name()[:shared]), cmp.Compare(after(a), after(b)))
 }
 
-// enter waits for room among those who share a limit.
-func enter(ctx context.Context, limit chan struct{}) (leave func(), err error) {
+// acquire takes a slot of the semaphore limit, and returns the function that frees it.
+func acquire(ctx context.Context, limit chan struct{}) (release func(), err error) {
 	select {
 	case limit <- struct{}{}:
 		return func() { <-limit }, nil

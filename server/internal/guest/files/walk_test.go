@@ -16,7 +16,9 @@ import (
 
 const sampleTree = `mkdir -p src/gen node_modules/x .git/info
 	printf '\357\273\277node_modules/\r\n*.log\r\n' >.gitignore; printf 'gen\n!keep.log\n' >src/.gitignore; echo private >.git/info/exclude
-	for f in src/app.ts src/app.css src/keep.log src/gen/app.ts a.log node_modules/x/app.ts .git/app private src-app.md; do echo needle >$f; done
+	for f in src/app.ts src/app.css src/keep.log src/gen/app.ts a.log node_modules/x/app.ts .git/app private src-app.md; do
+		echo needle >$f
+	done
 	printf 'needle\0' >app.bin; ln -s ../work-2 out; ln -s ../work-2/file app.out; `
 
 func (p project) matches(search protocol.Search) string {
@@ -33,7 +35,8 @@ func (p project) matches(search protocol.Search) string {
 func TestSearchAndFindRespectIgnoreFiles(t *testing.T) {
 	p := newProject(t, sampleTree)
 	for include, want := range map[string]string{
-		"": "src-app.md src/app.css src/app.ts src/keep.log", "*.{ts, md}": "src-app.md src/app.ts", "./src/, !*.css": "src/app.ts src/keep.log", "!src": "src-app.md",
+		"": "src-app.md src/app.css src/app.ts src/keep.log", "*.{ts, md}": "src-app.md src/app.ts",
+		"./src/, !*.css": "src/app.ts src/keep.log", "!src": "src-app.md",
 	} {
 		if got := p.matches(protocol.Search{Query: "NEEDLE", Include: include}); got != want {
 			t.Errorf("in %q: got %q, want %q", include, got, want)
@@ -55,7 +58,8 @@ func TestSearchAndFindRespectIgnoreFiles(t *testing.T) {
 				ignored = append(ignored, entry.Name)
 			}
 		}
-		if slices.Sort(ignored); strings.Join(ignored, " ") != want {
+		slices.Sort(ignored)
+		if strings.Join(ignored, " ") != want {
 			t.Errorf("in %q, %q are ignored", folder, ignored)
 		}
 	}
@@ -63,7 +67,7 @@ func TestSearchAndFindRespectIgnoreFiles(t *testing.T) {
 
 func TestAKeptIndexStillFindsNewFiles(t *testing.T) {
 	p := newProject(t, "touch old far-e-s-h")
-	p.cheapIndex, p.trustIndex = 0, 0
+	p.minCachedCost, p.looseMatchTTL = 0, 0
 	p.check(errOf(p.Find(t.Context(), "old")))
 	p.sh("touch fresh")
 	if found, _ := p.Find(t.Context(), "fresh"); len(found.Paths) != 2 {
@@ -77,7 +81,8 @@ func TestAKeptIndexStillFindsNewFiles(t *testing.T) {
 
 func TestAnAnswerThatIsCutSaysSo(t *testing.T) {
 	p := newProject(t, "seq 3000 >lines; touch $(seq -f f%g 101)")
-	if found, err := p.Search(t.Context(), protocol.Search{Query: `^\d`, Regexp: true}); len(found.Matches) != protocol.MaxMatches || !found.Truncated {
+	found, err := p.Search(t.Context(), protocol.Search{Query: `^\d`, Regexp: true})
+	if len(found.Matches) != protocol.MaxMatches || !found.Truncated {
 		t.Errorf("got %d matches, %v", len(found.Matches), err)
 	}
 	if found, err := p.Find(t.Context(), "f"); len(found.Paths) != protocol.MaxFound || !found.Truncated {
@@ -86,7 +91,8 @@ func TestAnAnswerThatIsCutSaysSo(t *testing.T) {
 }
 
 func TestAZipHoldsLinksAsLinksAndNoFIFO(t *testing.T) {
-	p := newProject(t, `mkdir -p d/empty; echo hi >d/run; chmod 750 d/run; chmod 755 d/empty; ln -s ../../work-2/file d/link; mkfifo d/pipe; printf x >'d/..\up'; chmod 644 d/..?up`)
+	p := newProject(t, `mkdir -p d/empty; echo hi >d/run; chmod 750 d/run; chmod 755 d/empty
+		ln -s ../../work-2/file d/link; mkfifo d/pipe; printf x >'d/..\up'; chmod 644 d/..?up`)
 	var out bytes.Buffer
 	p.check(p.Archive(t.Context(), "d", &out))
 	reader, err := zip.NewReader(bytes.NewReader(out.Bytes()), int64(out.Len()))
@@ -99,15 +105,17 @@ func TestAZipHoldsLinksAsLinksAndNoFIFO(t *testing.T) {
 		p.check(err)
 		got = append(got, f.Name+" "+f.Mode().String()+" "+string(content))
 	}
-	if want := []string{".._up -rw-r--r-- x", "empty/ drwxr-xr-x ", "link Lrwxrwxrwx ../../work-2/file", "run -rwxr-x--- hi\n"}; !slices.Equal(got, want) {
+	want := []string{".._up -rw-r--r-- x", "empty/ drwxr-xr-x ", "link Lrwxrwxrwx ../../work-2/file", "run -rwxr-x--- hi\n"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
 
-// BenchmarkLargeProject sets quick open and search on 100,000 files beside git's
+// BenchmarkLargeProject compares quick open and search on 100,000 files with git's
 // own listing and search of the same ones.
 func BenchmarkLargeProject(b *testing.B) {
-	p := newProject(b, `git init -q; echo '*.log' >.gitignore; for d in $(seq 1000); do mkdir d$d; seq 10000 | split -l 100 - d$d/f; done; echo needle >d999/wanted`)
+	p := newProject(b, `git init -q; echo '*.log' >.gitignore
+		for d in $(seq 1000); do mkdir d$d; seq 10000 | split -l 100 - d$d/f; done; echo needle >d999/wanted`)
 	git := func(args ...string) func() error {
 		return func() error {
 			return exec.CommandContext(b.Context(), "git", append([]string{"-C", p.dir}, args...)...).Run()

@@ -12,46 +12,46 @@ import (
 )
 
 const (
-	// gatherTime lets the events of one change arrive together, and
+	// debounceTime lets the events of one change arrive together, and
 	// reportGap is the least time between two reports.
-	gatherTime = 20 * time.Millisecond
-	reportGap  = 150 * time.Millisecond
-	// pollGap is the least time between looks at every folder. They catch
+	debounceTime = 20 * time.Millisecond
+	reportGap    = 150 * time.Millisecond
+	// pollGap is the least time between two polls of every folder. Polling catches
 	// what inotify does not: a host that is out of watches, a mount that
-	// sends no events, a renamed parent and a folder that comes back.
+	// sends no events, a renamed parent and a folder that is created again.
 	pollGap = time.Second
-	// pollShare and eventShare are how many times longer than a round of
-	// looks the pause after it lasts. So polling costs 0.5% of a core at most.
-	pollShare, eventShare = 200, 4
-	maxPollGap            = 30 * time.Second
-	// maxCompared bounds the entries of a folder that a look compares.
+	// After checking folders, Watch pauses for pollPauseFactor or eventPauseFactor times as
+	// long as the check took. So polling costs 0.5% of a core at most.
+	pollPauseFactor, eventPauseFactor = 200, 4
+	maxPollGap                        = 30 * time.Second
+	// maxCompared bounds the entries of a folder that its fingerprint covers.
 	maxCompared = 5000
 )
 
-var printSeed = maphash.MakeSeed()
+var fingerprintSeed = maphash.MakeSeed()
 
-// watched is one folder of one watch.
-type watched struct {
-	stirred atomic.Bool
-	wake    chan<- struct{}
+// watchedFolder is one folder of one call to Watch.
+type watchedFolder struct {
+	dirty atomic.Bool
+	wake  chan<- struct{}
 	// wd is guarded by the notifier's lock, and is 0 for none.
 	wd int
-	// print belongs to the watch, and is 0 for a folder that cannot be read.
-	print uint64
+	// lastFingerprint is owned by Watch's goroutine, and is 0 for a folder that cannot be read.
+	lastFingerprint uint64
 }
 
-func (it *watched) stir() {
-	it.stirred.Store(true)
+func (target *watchedFolder) markDirty() {
+	target.dirty.Store(true)
 	select {
-	case it.wake <- struct{}{}:
+	case target.wake <- struct{}{}:
 	default:
 	}
 }
 
-// Watch reports changes directly inside the folders that wanted last named,
+// Watch reports changes directly inside the folders that were last received from wanted,
 // until ctx ends. It also reports each folder once its watch has begun.
 func (w *Workspace) Watch(ctx context.Context, wanted <-chan []string, report func(folders []string)) {
-	folders := map[string]*watched{}
+	folders := map[string]*watchedFolder{}
 	wake := make(chan struct{}, 1)
 	defer func() { w.rewatch(folders, nil, wake) }()
 	poll := time.NewTimer(pollGap)
@@ -64,17 +64,17 @@ func (w *Workspace) Watch(ctx context.Context, wanted <-chan []string, report fu
 		case paths := <-wanted:
 			folders = w.rewatch(folders, paths, wake)
 		case <-wake:
-			pause(ctx, gatherTime)
+			pause(ctx, debounceTime)
 		case <-poll.C:
 			all = true
 		}
-		changed, cost := w.review(ctx, folders, all)
+		changed, cost := w.checkFolders(ctx, folders, all)
 		if all {
-			poll.Reset(min(max(pollGap, pollShare*cost), maxPollGap))
+			poll.Reset(min(max(pollGap, pollPauseFactor*cost), maxPollGap))
 		}
 		if len(changed) > 0 {
 			report(changed)
-			pause(ctx, max(reportGap, eventShare*cost))
+			pause(ctx, max(reportGap, eventPauseFactor*cost))
 		}
 	}
 }
@@ -86,19 +86,20 @@ func pause(ctx context.Context, d time.Duration) {
 	}
 }
 
-// rewatch returns the folders at paths, and lets go of the others.
-func (w *Workspace) rewatch(old map[string]*watched, paths []string, wake chan<- struct{}) map[string]*watched {
-	folders := make(map[string]*watched, len(paths))
+// rewatch returns the watched folders for paths, and stops watching the other folders in old.
+func (w *Workspace) rewatch(old map[string]*watchedFolder, paths []string, wake chan<- struct{}) map[string]*watchedFolder {
+	folders := make(map[string]*watchedFolder, len(paths))
 	for _, path := range paths {
-		if folders[path] = old[path]; folders[path] == nil {
-			folders[path] = &watched{wake: wake}
-			folders[path].stirred.Store(true)
+		folders[path] = old[path]
+		if folders[path] == nil {
+			folders[path] = &watchedFolder{wake: wake}
+			folders[path].dirty.Store(true)
 		}
 	}
-	for path, it := range old {
+	for path, target := range old {
 		if folders[path] == nil {
 			w.release(func() error {
-				w.notifier.attach(it, folder{})
+				w.notifier.attach(target, folder{})
 				return nil
 			})
 		}
@@ -106,22 +107,23 @@ func (w *Workspace) rewatch(old map[string]*watched, paths []string, wake chan<-
 	return folders
 }
 
-// review looks at all the folders, or at those that were stirred.
-func (w *Workspace) review(ctx context.Context, folders map[string]*watched, all bool) (changed []string, cost time.Duration) {
-	for path, it := range folders {
-		stirred := it.stirred.Swap(false)
-		if !all && !stirred || ctx.Err() != nil {
+// checkFolders checks all the folders, or only the dirty folders. It returns those that changed, and the time that it took.
+func (w *Workspace) checkFolders(ctx context.Context, folders map[string]*watchedFolder, all bool) (changed []string, cost time.Duration) {
+	for path, target := range folders {
+		dirty := target.dirty.Swap(false)
+		if !all && !dirty || ctx.Err() != nil {
 			continue
 		}
-		_ = w.disk(func() error {
-			start, before := time.Now(), it.print
+		_ = w.withDisk(func() error {
+			start, before := time.Now(), target.lastFingerprint
 			f, _, err := w.openFolder(path)
-			moved := w.notifier.attach(it, f)
-			if it.print = 0; err == nil {
-				it.print = f.fingerprint()
+			moved := w.notifier.attach(target, f)
+			target.lastFingerprint = 0
+			if err == nil {
+				target.lastFingerprint = f.fingerprint()
 				_ = f.Close()
 			}
-			if stirred || moved || it.print != before {
+			if dirty || moved || target.lastFingerprint != before {
 				changed = append(changed, path)
 				w.changes.Add(1)
 			}
@@ -149,7 +151,7 @@ func (f folder) fingerprint() uint64 {
 			stat, _ := f.stat(name)
 			m = mark{name, stat.Ino, stat.Size, stat.Ctim, stat.Mtim}
 		}
-		sum += maphash.Comparable(printSeed, m)
+		sum += maphash.Comparable(fingerprintSeed, m)
 	}
 	entries, more, _ := f.entries(maxCompared)
 	for _, entry := range entries {

@@ -22,7 +22,8 @@ func (p project) watch(folders ...string) (await func(folder string)) {
 	})
 	p.t.Cleanup(func() {
 		cancel()
-		if watching.Wait(); p.watches() != 0 {
+		watching.Wait()
+		if p.watches() != 0 {
 			p.t.Errorf("%d watches are left", p.watches())
 		}
 	})

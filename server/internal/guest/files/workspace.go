@@ -4,7 +4,7 @@
 //
 // A folder is only ever opened by os.Root, or by one name from a folder that is
 // open already, with O_NOFOLLOW. So no change that races with an operation can
-// lead it out of the project. Paths are in the wire's form, and errors are
+// lead it out of the project. Paths are encoded by protocol.EncodePath, and errors are
 // *protocol.Error.
 package files
 
@@ -19,21 +19,21 @@ import (
 )
 
 const (
-	// maxBlocking bounds the calls to the disk that are under way at once,
-	// since each takes one of the guest's few threads.
+	// maxBlocking is the number of disk slots. It bounds the blocking file system calls
+	// in progress, since each occupies one of the guest's few threads.
 	maxBlocking = 3
-	// chunkSize is how much content moves in one turn at the disk.
+	// chunkSize is how much content is read or written each time a disk slot is held.
 	chunkSize = 64 << 10
-	// restTime is how long after heavy work its memory is given back.
-	restTime = 30 * time.Second
+	// freeMemoryDelay is how long after heavy work its memory is returned to the system.
+	freeMemoryDelay = 30 * time.Second
 )
 
 // Workspace is a project's folder. It holds nothing open while it is not in use.
 type Workspace struct {
-	dir      string
-	turns    chan struct{}
-	notifier notifier
-	// rename is renameat2, but for tests that race with it or refuse its flags.
+	dir       string
+	diskSlots chan struct{}
+	notifier  notifier
+	// rename is renameat2, except in tests that race with it or refuse its flags.
 	rename func(fromDir int, from string, toDir int, to string, flags uint) error
 	// flagsTrusted holds, by device, whether a file system can be given rename's flags.
 	flagsTrusted sync.Map
@@ -43,48 +43,49 @@ type Workspace struct {
 	changes atomic.Int64
 
 	// finding and searching bound the requests that walk the project.
-	finding, searching     chan struct{}
-	index                  atomic.Pointer[index]
-	cheapIndex, trustIndex time.Duration
-	// archived counts the entries that zips in progress hold.
+	finding, searching           chan struct{}
+	index                        atomic.Pointer[index]
+	minCachedCost, looseMatchTTL time.Duration
+	// archived counts the bytes of memory that zips in progress have reserved.
 	archived atomic.Int64
 
-	restMu sync.Mutex
-	rest   *time.Timer
+	freeMu    sync.Mutex
+	freeTimer *time.Timer
 }
 
 // New returns the workspace at dir, which is absolute.
 func New(dir string) *Workspace {
 	return &Workspace{
-		dir: dir, turns: make(chan struct{}, maxBlocking), rename: unix.Renameat2,
+		dir: dir, diskSlots: make(chan struct{}, maxBlocking), rename: unix.Renameat2,
 		notifier: notifier{limit: maxNotified},
-		finding:  make(chan struct{}, 1), searching: make(chan struct{}, maxSearches), cheapIndex: cheapIndex, trustIndex: trustIndex,
+		finding:  make(chan struct{}, 1), searching: make(chan struct{}, maxSearches),
+		minCachedCost: minCachedCost, looseMatchTTL: looseMatchTTL,
 	}
 }
 
-// disk runs work that may block on the disk, in its turn. Work must not wait for
-// the link or call disk. A long job takes many short turns, so none waits long.
-func (w *Workspace) disk(work func() error) error {
-	w.turns <- struct{}{}
-	defer func() { <-w.turns }()
+// withDisk runs work while it holds one of the disk slots. work must not wait for the link or
+// call withDisk. A long job calls withDisk many times, so that other requests do not wait long.
+func (w *Workspace) withDisk(work func() error) error {
+	w.diskSlots <- struct{}{}
+	defer func() { <-w.diskSlots }()
 	return work()
 }
 
-// release closes or removes something, in a turn at the disk.
-func (w *Workspace) release(close func() error) { _ = w.disk(close) }
+// release closes or removes something, while it holds a disk slot.
+func (w *Workspace) release(close func() error) { _ = w.withDisk(close) }
 
-// worked notes the end of work that may have used much memory.
-func (w *Workspace) worked() {
-	w.restMu.Lock()
-	defer w.restMu.Unlock()
-	if w.rest == nil {
-		w.rest = time.AfterFunc(restTime, freeMemory)
+// scheduleFreeMemory is called after work that may have used much memory.
+func (w *Workspace) scheduleFreeMemory() {
+	w.freeMu.Lock()
+	defer w.freeMu.Unlock()
+	if w.freeTimer == nil {
+		w.freeTimer = time.AfterFunc(freeMemoryDelay, freeMemory)
 	}
-	w.rest.Reset(restTime)
+	w.freeTimer.Reset(freeMemoryDelay)
 }
 
-// freeMemory keeps clear of forks. A collection waits for a forking thread, which
-// a sibling can hold up.
+// freeMemory returns unused memory to the system, but not during a fork: a garbage collection
+// waits for the forking thread, which user code can block by stopping the child.
 func freeMemory() {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()

@@ -16,25 +16,26 @@ import (
 )
 
 const (
-	// A temporary name owes nothing to its file's, which may be as long as any.
+	// A temporary name does not include the file's own name, which may already be of the maximum length.
 	tempPrefix, tempSuffix = ".carrel-save-", ".tmp"
 	tempRandom             = 16
 	// abandonedAfter is far longer than any save waits for its next byte.
 	abandonedAfter = time.Hour
-	// syncEvery keeps each wait for the disk short, and dirty pages, which
-	// count against the sandbox's memory, few.
+	// syncEvery is how many bytes are written between syncs. It keeps each sync short, and
+	// limits dirty pages, which count against the sandbox's memory.
 	syncEvery = 32 << 20
 )
 
 func temporaryName() string { return tempPrefix + rand.Text()[:tempRandom] + tempSuffix }
 
 func isTemporary(name string) bool {
-	return len(name) == len(tempPrefix)+tempRandom+len(tempSuffix) && strings.HasPrefix(name, tempPrefix) && strings.HasSuffix(name, tempSuffix)
+	return len(name) == len(tempPrefix)+tempRandom+len(tempSuffix) &&
+		strings.HasPrefix(name, tempPrefix) && strings.HasSuffix(name, tempSuffix)
 }
 
-// sweep reports whether a temporary name is that of a file, and removes one that
-// a killed sandbox left behind.
-func (f folder) sweep(name string) bool {
+// sweepTemporary reports whether a temporary name belongs to a regular file, which listings hide.
+// It removes the file if it is so old that a killed sandbox must have left it.
+func (f folder) sweepTemporary(name string) bool {
 	stat, err := f.stat(name)
 	if err == nil && needRegular(stat) != nil {
 		return false
@@ -45,10 +46,10 @@ func (f folder) sweep(name string) bool {
 	return true
 }
 
-// save is new content on its way to a place.
+// save is one Write in progress. It writes a temporary file, the draft, and then renames it.
 type save struct {
 	w *Workspace
-	place
+	location
 	expect string
 	draft  *os.File
 	// temp is the draft's name, and after an exchange that of the old content.
@@ -58,13 +59,14 @@ type save struct {
 	written versioner
 }
 
-// Write replaces a file with all that content gives before io.EOF, or changes
-// no file. It expects a version, ExpectAbsent or ExpectAnything, and refuses
-// what it can before it reads any content.
+// Write atomically replaces a file with everything that content yields. expect is the version
+// that the file must have, or ExpectAbsent or ExpectAnything. Write makes every check that
+// it can before it reads any content.
 func (w *Workspace) Write(path, expect string, content io.Reader) (info protocol.FileInfo, err error) {
 	s := &save{w: w, expect: expect, written: newVersioner()}
 	defer w.release(s.close)
-	if err = w.disk(func() error { return s.begin(path) }); err == nil {
+	err = w.withDisk(func() error { return s.begin(path) })
+	if err == nil {
 		err = s.fill(content)
 	}
 	if err == nil {
@@ -85,7 +87,8 @@ func (s *save) begin(path string) (err error) {
 	if namesFolder(path) {
 		return errFolderPath
 	}
-	if s.place, err = s.w.find(path, reach{through: s.expect != protocol.ExpectAbsent, making: !s.versioned()}); err != nil {
+	s.location, err = s.w.locate(path, locateOptions{followLast: s.expect != protocol.ExpectAbsent, makeParents: !s.versioned()})
+	if err != nil {
 		return err
 	}
 	old, err := s.check()
@@ -99,15 +102,16 @@ func (s *save) begin(path string) (err error) {
 	temp := temporaryName()
 	fd, err := s.open(temp, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, mode)
 	if errors.Is(err, unix.EACCES) {
-		return errShutFolder
-	} else if err == nil {
+		return errFolderReadOnly
+	}
+	if err == nil {
 		s.draft, s.temp = os.NewFile(uintptr(fd), temp), temp
 	}
 	return err
 }
 
-// check refuses unless the place holds what is expected. It returns the file
-// that is there, if any.
+// check fails unless the location holds what the client expects. It returns the
+// status of the file that is there, if any.
 func (s *save) check() (*unix.Stat_t, error) {
 	stat, err := s.stat(s.name)
 	switch {
@@ -122,12 +126,12 @@ func (s *save) check() (*unix.Stat_t, error) {
 	case s.readOnly(stat):
 		return nil, errReadOnly
 	case s.versioned():
-		err = s.holds(s.name, s.expect)
+		err = s.checkVersion(s.name, s.expect)
 	}
 	return &stat, err
 }
 
-func (f folder) holds(name, version string) error {
+func (f folder) checkVersion(name, version string) error {
 	opened, err := f.openFile(name)
 	if err != nil {
 		return err
@@ -145,14 +149,17 @@ func (s *save) fill(content io.Reader) error {
 	for synced := int64(0); ; {
 		n, readErr := content.Read(buf)
 		ended := errors.Is(readErr, io.EOF)
-		if s.size += int64(n); readErr != nil && !ended {
+		s.size += int64(n)
+		if readErr != nil && !ended {
 			return readErr
-		} else if s.size > protocol.MaxUpload {
+		}
+		if s.size > protocol.MaxUpload {
 			return errTooLarge
-		} else if s.size <= protocol.MaxEditable {
+		}
+		if s.size <= protocol.MaxEditable {
 			s.written.Write(buf[:n])
 		}
-		err := s.w.disk(func() error {
+		err := s.w.withDisk(func() error {
 			if _, err := s.draft.Write(buf[:n]); err != nil || !ended && s.size-synced < syncEvery {
 				return err
 			}

@@ -138,7 +138,8 @@ func TestOfSavesFromOneVersionOnlyOneWins(t *testing.T) {
 				}
 			})
 		}
-		if saves.Wait(); wins.Load() != 1 {
+		saves.Wait()
+		if wins.Load() != 1 {
 			p.t.Errorf("%d saves succeeded", wins.Load())
 		}
 	})

@@ -22,13 +22,13 @@ func (r *Repo) Commit(ctx context.Context, message string) (protocol.CommitResul
 	return r.runCommit(ctx, message, (*job).commit)
 }
 
-// CommitAll stages every change and commits. Unless a commit is made, it puts the
-// index back, so that a later try cannot take the version that was refused.
+// CommitAll stages every change and commits. If no commit is made, it restores the
+// index, so that a later attempt cannot commit the version that was refused.
 func (r *Repo) CommitAll(ctx context.Context, message string) (protocol.CommitResult, error) {
 	return r.runCommit(ctx, message, (*job).commitAll)
 }
 
-// StopCommits ends git and its hooks for each commit that has been asked for.
+// StopCommits cancels every commit that is running or queued, and terminates its git and hooks.
 func (r *Repo) StopCommits() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -37,7 +37,7 @@ func (r *Repo) StopCommits() {
 	}
 }
 
-// stoppable returns a context that StopCommits ends, until release is called.
+// stoppable returns a context that StopCommits cancels, until release is called.
 func (r *Repo) stoppable(ctx context.Context) (_ context.Context, release func()) {
 	ctx, stop := context.WithCancelCause(ctx)
 	r.mu.Lock()
@@ -56,15 +56,17 @@ func (r *Repo) runCommit(
 ) (result protocol.CommitResult, err error) {
 	ctx, release := r.stoppable(ctx)
 	defer release()
-	err = r.inTurn(ctx, r.writers, protocol.CommitTimeout, func(j *job) error {
+	err = r.runJob(ctx, r.writers, protocol.CommitTimeout, func(j *job) error {
 		if _, err := j.locate(); err != nil {
 			return err
 		}
 		// Git would otherwise make an author up from the container's name.
 		err := j.do(nil, "-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
-		if _, result.NeedsIdentity = errors.AsType[*failure](err); result.NeedsIdentity {
+		if _, failed := errors.AsType[*failure](err); failed {
+			result.NeedsIdentity = true
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			result, err = commit(j, message)
 		}
 		return err
@@ -75,7 +77,7 @@ func (r *Repo) runCommit(
 	return result, err
 }
 
-// detached returns a job for what must follow a commit, even one that was stopped.
+// detached returns a job for the cleanup after a commit, which runs even if the commit was stopped.
 func (j *job) detached() (*job, context.CancelFunc) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(j.ctx), protocol.GitTimeout)
 	return &job{Options: j.Options, ctx: ctx, root: j.root}, cancel
@@ -88,7 +90,8 @@ func (j *job) commit(message string) (result protocol.CommitResult, err error) {
 	}
 	output := tail{limit: protocol.MaxCommitOutput}
 	status, ended := j.run([]string{"commit", "--quiet", "--cleanup=whitespace", "--file=-"}, []byte(message), output.add, nil)
-	if result.Output = output.String(); output.cut {
+	result.Output = output.String()
+	if output.cut {
 		result.Output = "[earlier output is left out]\n" + result.Output
 	}
 	after, cancel := j.detached()
@@ -97,23 +100,25 @@ func (j *job) commit(message string) (result protocol.CommitResult, err error) {
 		result.Commit, err = after.head()
 		return result, err
 	}
-	// Git may have been ended, or have failed, after it moved the branch.
-	if result.Commit, err = after.findCommit(before, message); result.Commit == "" {
+	// Git may have been terminated, or have failed, after it moved the branch.
+	result.Commit, err = after.findCommit(before, message)
+	if result.Commit == "" {
 		return result, cmp.Or(err, ended)
 	}
 	result.Stopped = ended != nil
 	return result, nil
 }
 
-// findCommit returns the commit with a message that HEAD has gained since before,
-// or "". It goes by the first line, since a hook may add to the message.
+// findCommit returns the commit with the given message that HEAD has gained since the commit
+// before, or "". It matches only the first line, since a hook may add to the message.
 func (j *job) findCommit(before, message string) (string, error) {
 	head, err := j.head()
 	if err != nil || head == before || head == "" {
 		return "", err
 	}
 	subject, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
-	args := []string{"rev-list", "--max-count=1", "--fixed-strings", fmt.Sprintf("--grep=%.*s", maxSubject, strings.TrimSpace(subject)), head}
+	grep := fmt.Sprintf("--grep=%.*s", maxSubject, strings.TrimSpace(subject))
+	args := []string{"rev-list", "--max-count=1", "--fixed-strings", grep, head}
 	if before != "" {
 		args = append(args, "^"+before)
 	}
@@ -130,7 +135,8 @@ func (j *job) commitAll(message string) (result protocol.CommitResult, err error
 	if err != nil {
 		return result, err
 	}
-	if err = j.do(nil, "add", "--all"); err == nil {
+	err = j.do(nil, "add", "--all")
+	if err == nil {
 		result, err = j.commit(message)
 	}
 	if result.Commit != "" {

@@ -10,8 +10,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// hooked adds to a script a hook that runs ~/hook.
-func hooked(name string) string {
+// installHook returns the lines of a script that install a hook which runs ~/hook.
+func installHook(name string) string {
 	return "\nmkfifo ~/started; mkdir -p .git/hooks; cd .git/hooks; printf '#!/bin/sh\\n. ~/hook' >" + name + "; chmod +x " + name
 }
 
@@ -38,7 +38,7 @@ func TestARefusedCommitOfEverythingLeavesTheIndexAsItWas(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newProject(t, repository+c.script+"; echo '! grep bad a' >~/hook"+hooked("pre-commit"))
+			p := newProject(t, repository+c.script+"; echo '! grep bad a' >~/hook"+installHook("pre-commit"))
 			result, err := p.CommitAll(t.Context(), "try")
 			p.check(err)
 			p.equal(result, protocol.CommitResult{Output: "bad\n"})
@@ -70,7 +70,7 @@ func TestAStoppedCommitSaysWhetherItWasMade(t *testing.T) {
 		{"beside another", "pre-commit", "git commit -qnm other", "|  |", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			p := newProject(t, repository+"git commit -q --allow-empty -m '--mine [x]*'; touch a"+hooked(c.hook))
+			p := newProject(t, repository+"git commit -q --allow-empty -m '--mine [x]*'; touch a"+installHook(c.hook))
 			result, err := p.stopCommit(t.Context(), "echo running; "+c.script, p.StopCommits)
 			p.check(err)
 			want := protocol.CommitResult{Stopped: true, Output: result.Output}
@@ -84,7 +84,7 @@ func TestAStoppedCommitSaysWhetherItWasMade(t *testing.T) {
 }
 
 func TestHangingUpOnACommitOfEverythingUnstagesIt(t *testing.T) {
-	p := newProject(t, repository+"touch a"+hooked("pre-commit"))
+	p := newProject(t, repository+"touch a"+installHook("pre-commit"))
 	ctx, hangUp := context.WithCancel(t.Context())
 	_, err := p.stopCommit(ctx, ":", hangUp)
 	p.equal(err, context.Canceled)

@@ -17,13 +17,13 @@ var absent = protocol.GitSide{Kind: protocol.SideAbsent}
 
 // Diff returns the two sides of a change as they are stored: no filter or diff
 // driver of the project's runs on them.
-func (r *Repo) Diff(ctx context.Context, written, writtenFrom string, isStaged bool) (diff protocol.GitDiff, err error) {
-	path, err := pathOf(written)
-	from, fromErr := pathOf(cmp.Or(writtenFrom, written))
+func (r *Repo) Diff(ctx context.Context, encoded, encodedFrom string, isStaged bool) (diff protocol.GitDiff, err error) {
+	path, err := gitPath(encoded)
+	from, fromErr := gitPath(cmp.Or(encodedFrom, encoded))
 	if err := cmp.Or(err, fromErr); err != nil {
 		return diff, err
 	}
-	err = r.inTurn(ctx, r.readers, protocol.GitTimeout, func(j *job) error {
+	err = r.runJob(ctx, r.readers, protocol.GitTimeout, func(j *job) error {
 		indexed, err := j.inIndex(path)
 		if err != nil {
 			return err
@@ -102,7 +102,7 @@ func (j *job) stored(mode, object string) (protocol.GitSide, error) {
 }
 
 func (j *job) inProject(path string) (protocol.GitSide, error) {
-	at, info, err := find(j.root, path)
+	at, info, err := lstatAlong(j.root, path)
 	switch {
 	case err != nil || at != path:
 		return absent, err

@@ -23,7 +23,7 @@ type project struct {
 	env []string
 }
 
-// newProject runs a script in it.
+// newProject creates a project, and runs a script in it.
 func newProject(t *testing.T, script string, env ...string) project {
 	t.Parallel()
 	p := project{t: t, dir: t.TempDir()}
@@ -35,7 +35,7 @@ func newProject(t *testing.T, script string, env ...string) project {
 	return p
 }
 
-// repository starts a script with one, which has an author.
+// repository is the start of a script: it creates a repository and sets its author.
 const repository = "git init -qb main; git config user.name Ada; git config user.email ada@example.com\n"
 
 // sh runs a script, in which "save" commits everything.
@@ -80,7 +80,7 @@ func (p project) lists(want string) protocol.GitStatus {
 	return status
 }
 
-// seen names some unstaged changes as they are now, or all of them.
+// seen returns the current stamps of the unstaged changes at paths, or of all unstaged changes.
 func (p project) seen(paths ...string) (seen []protocol.GitSeen) {
 	p.t.Helper()
 	for _, c := range p.status().Unstaged.Changes {

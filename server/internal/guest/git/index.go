@@ -10,10 +10,10 @@ import (
 
 // write runs work once no other request is changing the repository.
 func (r *Repo) write(ctx context.Context, work func(*job) error) error {
-	return r.inTurn(ctx, r.writers, protocol.GitTimeout, work)
+	return r.runJob(ctx, r.writers, protocol.GitTimeout, work)
 }
 
-// Init makes the project a repository. It does no harm to one that exists.
+// Init makes the project a repository. It is harmless if the project already is one.
 func (r *Repo) Init(ctx context.Context) error {
 	return r.write(ctx, func(j *job) error { return j.do(nil, "init", "--quiet") })
 }
@@ -25,17 +25,17 @@ func (r *Repo) Stage(ctx context.Context, which protocol.GitPaths) error {
 			return j.do(nil, "add", "--all")
 		}
 		// Unlike "git add", this names files exactly, and takes linear time.
-		return j.do(list(paths), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+		return j.do(joinNUL(paths), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 	})
 }
 
-// Unstage takes paths in the index back to HEAD. A merge stays in progress.
+// Unstage resets paths in the index to HEAD. A merge stays in progress.
 func (r *Repo) Unstage(ctx context.Context, which protocol.GitPaths) error {
 	return r.writePaths(ctx, which, func(j *job, paths []string) error {
 		if which.All {
 			paths = []string{"."}
 		}
-		return j.do(list(paths), "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
+		return j.do(joinNUL(paths), "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
 	})
 }
 
@@ -44,8 +44,9 @@ func (r *Repo) writePaths(ctx context.Context, which protocol.GitPaths, work fun
 		return protocol.Errorf(protocol.CodeInvalid, `Give either "paths" or "all".`)
 	}
 	paths := make([]string, len(which.Paths))
-	for i, written := range which.Paths {
-		if paths[i], err = pathOf(written); err != nil {
+	for i, encoded := range which.Paths {
+		paths[i], err = gitPath(encoded)
+		if err != nil {
 			return err
 		}
 	}
@@ -67,7 +68,7 @@ func (r *Repo) Identify(ctx context.Context, name, email string) error {
 	})
 }
 
-// Clone fills the project, which is empty, from a URL.
+// Clone clones url into the project, which must be empty.
 func (r *Repo) Clone(ctx context.Context, url string) error {
-	return r.inTurn(ctx, r.writers, protocol.CloneTimeout, func(j *job) error { return j.do(nil, "clone", "--quiet", "--", url, ".") })
+	return r.runJob(ctx, r.writers, protocol.CloneTimeout, func(j *job) error { return j.do(nil, "clone", "--quiet", "--", url, ".") })
 }

@@ -42,7 +42,8 @@ func TestPathsThatAreNoFileAreRefused(t *testing.T) {
 	} {
 		_, err := p.Diff(t.Context(), path, "", false)
 		for _, err := range []error{
-			err, p.Stage(t.Context(), paths("a", path)), p.Unstage(t.Context(), paths(path)), p.Discard(t.Context(), []protocol.GitSeen{{Path: path}}),
+			err, p.Stage(t.Context(), paths("a", path)), p.Unstage(t.Context(), paths(path)),
+			p.Discard(t.Context(), []protocol.GitSeen{{Path: path}}),
 		} {
 			p.refused(err, code, "path")
 		}
@@ -69,7 +70,8 @@ func TestStagingWorksBeforeTheFirstCommitAndAfter(t *testing.T) {
 }
 
 func TestDiscardGoesBackToTheIndex(t *testing.T) {
-	p := newProject(t, repository+`mkdir d; echo 1 | tee a d/gone link >mode; save; echo 2 >a; git add a; echo 3 >a; rm -r d link; chmod +x mode
+	p := newProject(t, repository+`mkdir d; echo 1 | tee a d/gone link >mode; save
+		echo 2 >a; git add a; echo 3 >a; rm -r d link; chmod +x mode
 		echo kept >~/outside; ln -s ~/outside link; ln -s ~ home; echo new >intended; git add -N intended`)
 	p.check(p.Discard(t.Context(), p.seen()))
 	p.lists("| modified a |")
@@ -81,12 +83,14 @@ func TestDiscardLosesNothingThatWasNotSeen(t *testing.T) {
 		before, since, path string
 		code                protocol.Code
 	}{
-		"an edit with the same size and time": {"echo 2 >a; touch -t 200001010000 a", "echo 3 >a; touch -t 200001010000 a", "a", protocol.CodeChanged},
-		"an edit of an untracked file":        {"echo 2 >new", "echo 3 >>new", "new", protocol.CodeChanged},
-		"a file that came back":               {"rm a", "echo 3 >a", "a", protocol.CodeChanged},
-		"a folder in a file's place":          {"rm a; mkdir a; echo 2 >a/work", "", "a", protocol.CodeConflict},
-		"a file in a folder's place":          {"rm -r d; echo 2 >d", "", "d/f", protocol.CodeConflict},
-		"a repository":                        {"git init -q inner; echo 2 >inner/work", "", "inner", protocol.CodeConflict},
+		"an edit with the same size and time": {
+			"echo 2 >a; touch -t 200001010000 a", "echo 3 >a; touch -t 200001010000 a", "a", protocol.CodeChanged,
+		},
+		"an edit of an untracked file": {"echo 2 >new", "echo 3 >>new", "new", protocol.CodeChanged},
+		"a file that came back":        {"rm a", "echo 3 >a", "a", protocol.CodeChanged},
+		"a folder in a file's place":   {"rm a; mkdir a; echo 2 >a/work", "", "a", protocol.CodeConflict},
+		"a file in a folder's place":   {"rm -r d; echo 2 >d", "", "d/f", protocol.CodeConflict},
+		"a repository":                 {"git init -q inner; echo 2 >inner/work", "", "inner", protocol.CodeConflict},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, repository+"mkdir d; echo 1 | tee a d/f >other; save; echo 2 >other; "+c.before)
@@ -123,7 +127,8 @@ func TestCommitAsksForAnAuthorAndShowsHooks(t *testing.T) {
 	p.equal(commit(), protocol.CommitResult{Output: "a.js\nno\n"})
 	p.hook("seq 100000")
 	result := commit()
-	if !strings.HasPrefix(result.Output, "[earlier") || !strings.HasSuffix(result.Output, "100000\n") || len(result.Output) > protocol.MaxCommitOutput+100 {
+	if !strings.HasPrefix(result.Output, "[earlier") || !strings.HasSuffix(result.Output, "100000\n") ||
+		len(result.Output) > protocol.MaxCommitOutput+100 {
 		t.Errorf("got %d bytes: %.100q", len(result.Output), result.Output)
 	}
 	p.equal(p.sh("git log --format='%H %an %B'"), result.Commit+" --Ada --amend $(x)\n\n#12 is fixed")

@@ -13,43 +13,46 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// pathOf returns a client's path as git has it. Each path has one spelling, so
-// that none can stand for the whole project.
-func pathOf(written string) (string, error) {
-	path := strings.TrimPrefix(protocol.DecodePath(written), "/workspace/")
+// gitPath converts a client's path to the form that git uses. It accepts only the canonical
+// spelling, so that no path can stand for the whole project.
+func gitPath(encoded string) (string, error) {
+	path := strings.TrimPrefix(protocol.DecodePath(encoded), "/workspace/")
 	for name := range strings.SplitSeq(path, "/") {
 		switch {
 		case name == "..":
-			return "", protocol.Errorf(protocol.CodeOutside, `The path %.200q has a "..", which could lead out of the project.`, written)
+			return "", protocol.Errorf(protocol.CodeOutside, `The path %.200q has a "..", which could lead out of the project.`, encoded)
 		case name == "", name == ".", strings.EqualFold(name, ".git"), strings.Contains(name, "\x00"):
-			return "", protocol.Errorf(protocol.CodeInvalid, "%.200q is not the path of a file that git can track. Write it as the status does.", written)
+			return "", protocol.Errorf(protocol.CodeInvalid,
+				"%.200q is not the path of a file that git can track. Write it as the status does.", encoded)
 		}
 	}
 	return path, nil
 }
 
-// list writes paths as git reads them with -z.
-func list(paths []string) []byte { return []byte(strings.Join(paths, "\x00") + "\x00") }
+// joinNUL encodes paths as git reads them with -z.
+func joinNUL(paths []string) []byte { return []byte(strings.Join(paths, "\x00") + "\x00") }
 
-// find returns the first thing on the way to path that is not a folder, or else
-// what is at path. Like git, it follows no symlink. With nothing there, at is "".
-func find(root *os.Root, path string) (at string, info fs.FileInfo, err error) {
+// lstatAlong walks path, and returns the first prefix that is not a folder, or else path itself.
+// Like git, it follows no symlink. If a prefix does not exist, at is "".
+func lstatAlong(root *os.Root, path string) (at string, info fs.FileInfo, err error) {
 	for end := range len(path) + 1 {
 		if end < len(path) && path[end] != '/' {
 			continue
 		}
 		at = path[:end]
-		if info, err = root.Lstat(at); errors.Is(err, fs.ErrNotExist) {
+		info, err = root.Lstat(at)
+		if errors.Is(err, fs.ErrNotExist) {
 			return "", nil, nil
-		} else if err != nil || !info.IsDir() {
+		}
+		if err != nil || !info.IsDir() {
 			break
 		}
 	}
 	return at, info, err
 }
 
-// readRegular returns the content of a regular file of up to limit bytes. Of
-// anything else it returns the info alone, and it never waits for a FIFO.
+// readRegular returns the content of a regular file of up to limit bytes. For
+// anything else it returns only the info. It never blocks on a FIFO.
 func readRegular(root *os.Root, path string, limit int64) ([]byte, fs.FileInfo, error) {
 	file, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {

@@ -41,15 +41,15 @@ var kinds = map[byte]protocol.ChangeKind{
 // fieldCounts says how many fields each type of record has, the path included.
 var fieldCounts = map[string]int{"1": 9, "2": 10, "u": 11}
 
-// porcelain reads "git status --porcelain=v2 --branch -z" in pieces of any size,
+// porcelain parses the output of "git status --porcelain=v2 --branch -z" in pieces of any size,
 // and holds no more than two records.
 type porcelain struct {
-	// status gets the branch and the count of files.
+	// status receives the branch and the count of files.
 	status *protocol.GitStatus
 	each   func(change)
 
 	partial []byte
-	// moved is a record that waits for the next one, which is its source.
+	// moved holds the fields of a rename or copy until the next record, which is its source path.
 	moved []string
 	err   error
 }
@@ -60,7 +60,10 @@ func (p *porcelain) write(data []byte) {
 		piece, data, whole = bytes.Cut(data, []byte{0})
 		if len(p.partial)+len(piece) > maxRecord {
 			p.err = fmt.Errorf("git listed a path of over %d bytes", maxRecord)
-		} else if p.partial = append(p.partial, piece...); whole {
+			return
+		}
+		p.partial = append(p.partial, piece...)
+		if whole {
 			if !p.record(string(p.partial)) {
 				p.err = fmt.Errorf("git's status has a line that cannot be read: %.100q", p.partial)
 			}
@@ -90,7 +93,9 @@ func (p *porcelain) record(text string) (ok bool) {
 		path, repository := strings.CutSuffix(rest, "/")
 		if path != "" {
 			p.status.Files++
-			p.each(change{area: unstaged, GitChange: protocol.GitChange{Path: path, Kind: protocol.ChangeUntracked, Repository: repository}})
+			p.each(change{area: unstaged, GitChange: protocol.GitChange{
+				Path: path, Kind: protocol.ChangeUntracked, Repository: repository,
+			}})
 		}
 		return path != ""
 	}
@@ -128,8 +133,8 @@ func (p *porcelain) header(text string) {
 	}
 }
 
-// tracked takes the fields: type, XY, submodule, the modes in HEAD, the index
-// and the project, the objects in HEAD and the index, any score, and the path.
+// tracked emits the changes of a tracked file. The fields are: type, XY, submodule, the modes in
+// HEAD, the index and the work tree, the objects in HEAD and the index, any score, and the path.
 func (p *porcelain) tracked(fields []string, from string) (ok bool) {
 	x, y, path := fields[1][0], fields[1][1], fields[len(fields)-1]
 	if x != '.' && kinds[x] == "" || y != '.' && kinds[y] == "" {
@@ -143,8 +148,8 @@ func (p *porcelain) tracked(fields []string, from string) (ok bool) {
 	if x != '.' {
 		emit(staged, x, path, from, fields[3], fields[4], fields[6], fields[7])
 	}
-	// After "git add -N" git finds moves that are not staged. They are staged
-	// and discarded by halves, so they are listed so.
+	// After "git add -N", git reports renames that are not staged. Each half of such a rename is
+	// staged or discarded separately, so it is listed as a deletion and an addition.
 	if y == 'R' && from != "" {
 		emit(unstaged, 'D', from, "", fields[4], fields[7])
 	}

@@ -50,7 +50,8 @@ func TestAnyNamesAreReadBackInPiecesOfAnySize(t *testing.T) {
 		for _, c := range changes {
 			got = append(got, fmt.Sprintf("%d %s %s<%s", c.area, c.Kind, c.Path, c.From))
 		}
-		if err != nil || !slices.Equal(got, want) || !reflect.DeepEqual(status, protocol.GitStatus{Branch: "main", Ahead: 2, Behind: 30, Files: len(records)}) {
+		wantStatus := protocol.GitStatus{Branch: "main", Ahead: 2, Behind: 30, Files: len(records)}
+		if err != nil || !slices.Equal(got, want) || !reflect.DeepEqual(status, wantStatus) {
 			t.Fatalf("got %q, %+v, %v\nwant %q", got, status, err, want)
 		}
 	})
@@ -58,7 +59,8 @@ func TestAnyNamesAreReadBackInPiecesOfAnySize(t *testing.T) {
 
 func TestWhatIsNotAStatusIsAnError(t *testing.T) {
 	for _, text := range []string{
-		"? a", "\x00", "? \x00", "x y\x00", "1 M. N...\x00", "1 Z. N... 1 1 1 a a p\x00", "2 R. N... 1 1 1 a a R1 p\x00", "? " + strings.Repeat("a", maxRecord) + "\x00",
+		"? a", "\x00", "? \x00", "x y\x00", "1 M. N...\x00", "1 Z. N... 1 1 1 a a p\x00", "2 R. N... 1 1 1 a a R1 p\x00",
+		"? " + strings.Repeat("a", maxRecord) + "\x00",
 	} {
 		if _, _, err := parse([]byte(text), 1000); err == nil {
 			t.Errorf("%.40q passed", text)

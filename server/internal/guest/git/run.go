@@ -22,12 +22,12 @@ import (
 )
 
 const (
-	// maxReaders bounds the requests that read at once. One more may write.
+	// maxReaders bounds the read-only requests that run at once. One request that writes may run beside them.
 	maxReaders = 2
-	// maxComplaint is how much is kept of what git says of a failure.
-	maxComplaint = 4 << 10
-	// grace is how long git has to remove its locks before it is killed.
-	grace = 2 * time.Second
+	// maxStderr is how many bytes of git's error output are kept.
+	maxStderr = 4 << 10
+	// termGrace is how long git has to remove its locks before it is killed.
+	termGrace = 2 * time.Second
 )
 
 var errNoGit = protocol.Errorf(protocol.CodeUnavailable, "The sandbox's image has no git.")
@@ -45,13 +45,13 @@ type Repo struct {
 	readers, writers chan struct{}
 
 	mu sync.Mutex
-	// commits can end each commit that runs or waits for its turn.
+	// commits holds the cancel function of each commit that is running or queued.
 	commits map[context.Context]context.CancelCauseFunc
 }
 
-// New returns a Repo. It does no work until it is asked.
+// New returns a Repo. It does not run git or touch the disk.
 func New(options Options) *Repo {
-	// Git's complaints are told apart by their English.
+	// Git's errors are recognised by their English text.
 	options.Env = slices.Concat(options.Env, []string{
 		"LANGUAGE=en", "NO_COLOR=1", "TERM=dumb", "GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES=" + filepath.Dir(options.Dir),
 	})
@@ -61,19 +61,19 @@ func New(options Options) *Repo {
 	}
 }
 
-// job is one request, once it has its turn.
+// job is one request that is running.
 type job struct {
 	Options
 	ctx  context.Context
 	root *os.Root
-	// cpu is what its runs of git have used.
+	// cpu is the CPU time that the job's git processes have used.
 	cpu time.Duration
 }
 
-// inTurn runs work when one of the slots is free. The timeout includes the wait.
-func (r *Repo) inTurn(ctx context.Context, slots chan struct{}, timeout time.Duration, work func(*job) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
-		protocol.Errorf(protocol.CodeUnavailable, "Git did not finish within %.0f seconds, and was stopped. Try it in a terminal.", timeout.Seconds()))
+// runJob runs work once it has acquired the semaphore slots. The timeout includes the wait.
+func (r *Repo) runJob(ctx context.Context, slots chan struct{}, timeout time.Duration, work func(*job) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, protocol.Errorf(protocol.CodeUnavailable,
+		"Git did not finish within %.0f seconds, and was stopped. Try it in a terminal.", timeout.Seconds()))
 	defer cancel()
 	select {
 	case slots <- struct{}{}:
@@ -82,7 +82,8 @@ func (r *Repo) inTurn(ctx context.Context, slots chan struct{}, timeout time.Dur
 		if errors.Is(context.Cause(ctx), errStopped) {
 			return errStopped
 		}
-		return protocol.Errorf(protocol.CodeUnavailable, "Git is still busy with an earlier request, such as a commit. Try again when that ends.")
+		return protocol.Errorf(protocol.CodeUnavailable,
+			"Git is still busy with an earlier request, such as a commit. Try again when that ends.")
 	}
 	root, err := os.OpenRoot(r.options.Dir)
 	if err != nil {
@@ -98,19 +99,20 @@ func (r *Repo) inTurn(ctx context.Context, slots chan struct{}, timeout time.Dur
 
 // failure is a run of git that ended with a status other than 0.
 type failure struct {
-	status int
-	said   string
+	status  int
+	message string
 }
 
 func (f *failure) Error() string {
-	return cmp.Or(strings.TrimPrefix(strings.TrimSpace(f.said), "fatal: "), fmt.Sprintf("it ended with status %d", f.status))
+	return cmp.Or(strings.TrimPrefix(strings.TrimSpace(f.message), "fatal: "), fmt.Sprintf("it ended with status %d", f.status))
 }
 
 func (f *failure) refusal() *protocol.Error {
 	switch {
-	case strings.Contains(f.said, "index.lock': File exists"):
-		return protocol.Errorf(protocol.CodeConflict, "Another git is using the repository, or one that crashed left .git/index.lock behind. Try again in a moment.")
-	case strings.Contains(f.said, "No space left on device"):
+	case strings.Contains(f.message, "index.lock': File exists"):
+		return protocol.Errorf(protocol.CodeConflict,
+			"Another git is using the repository, or one that crashed left .git/index.lock behind. Try again in a moment.")
+	case strings.Contains(f.message, "No space left on device"):
 		return protocol.Errorf(protocol.CodeDiskFull, "Git failed, because the disk is full.")
 	}
 	return protocol.Errorf(protocol.CodeConflict, "Git failed: %v", f)
@@ -132,21 +134,21 @@ func (t *tail) add(p []byte) {
 
 func (t *tail) String() string { return strings.ToValidUTF8(string(t.kept), "\uFFFD") }
 
-// plain starts every command but a commit, whose hooks would inherit it. Paths
-// are literal, no index is refreshed, and no daemon or thread is started.
-var plain = []string{"--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.preloadIndex=false"}
+// globalFlags go before every command except a commit, whose hooks would inherit them. They make paths
+// literal, and keep git from refreshing the index or starting a daemon or threads.
+var globalFlags = []string{"--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.preloadIndex=false"}
 
 // stream runs git, and passes its output to emit.
 func (j *job) stream(stdin []byte, emit func([]byte), args ...string) error {
-	said := tail{limit: maxComplaint}
-	status, err := j.run(slices.Concat(plain, args), stdin, emit, said.add)
+	message := tail{limit: maxStderr}
+	status, err := j.run(slices.Concat(globalFlags, args), stdin, emit, message.add)
 	if err == nil && status != 0 {
-		return &failure{status, said.String()}
+		return &failure{status, message.String()}
 	}
 	return err
 }
 
-// do runs git for its effect.
+// do runs git, and discards its output.
 func (j *job) do(stdin []byte, args ...string) error {
 	return j.stream(stdin, func([]byte) {}, args...)
 }
@@ -158,13 +160,13 @@ func (j *job) read(args ...string) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// line is read, less the last newline.
+// line is like read, but drops the final newline.
 func (j *job) line(args ...string) (string, error) {
 	out, err := j.read(args...)
 	return strings.TrimSuffix(string(out), "\n"), err
 }
 
-// run returns git's exit status. With a nil stderr, stdout gets both in order.
+// run runs git, and returns its exit status. If stderr is nil, stdout gets both outputs in order.
 func (j *job) run(args []string, stdin []byte, stdout, stderr func([]byte)) (int, error) {
 	if j.ctx.Err() != nil {
 		return 0, context.Cause(j.ctx)
@@ -182,28 +184,29 @@ func (j *job) run(args []string, stdin []byte, stdout, stderr func([]byte)) (int
 	pipes.CloseTheirs()
 	if refused != nil && refused.ExitCode == 127 {
 		return 0, errNoGit
-	} else if refused != nil {
+	}
+	if refused != nil {
 		return 0, refused.Reason
 	}
 
-	var moving sync.WaitGroup
-	moving.Go(func() {
+	var copying sync.WaitGroup
+	copying.Go(func() {
 		_, _ = pipes.Ours[0].Write(stdin)
 		_ = pipes.Ours[0].Close()
 	})
-	moving.Go(func() { pipes.Ours[1].Output(child, process.PipeCapacity, stdout) })
+	copying.Go(func() { pipes.Ours[1].Output(child, process.PipeCapacity, stdout) })
 	if stderr != nil {
-		moving.Go(func() { pipes.Ours[2].Output(child, process.PipeCapacity, stderr) })
+		copying.Go(func() { pipes.Ours[2].Output(child, process.PipeCapacity, stderr) })
 	}
 	select {
 	case <-child.Done():
 	case <-j.ctx.Done():
 		err = context.Cause(j.ctx)
 		child.Signal(syscall.SIGTERM)
-		defer time.AfterFunc(grace, func() { child.Signal(syscall.SIGKILL) }).Stop()
+		defer time.AfterFunc(termGrace, func() { child.Signal(syscall.SIGKILL) }).Stop()
 	}
 	j.cpu += child.CPUTime()
 	_ = pipes.Ours[0].Close()
-	moving.Wait()
+	copying.Wait()
 	return child.Wait(), err
 }

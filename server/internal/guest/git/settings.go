@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// harmless lists the settings that everyday use of git writes, and that make it
-// run nothing, with the values for which that holds. Nil stands for any value.
+// harmless lists the settings that everyday use of git writes and that cannot make git run a
+// program. It maps each setting to its harmless values, or to nil if every value is harmless.
 var harmless = map[string][]string{
 	"core.repositoryformatversion": nil, "core.filemode": nil, "core.logallrefupdates": nil, "core.ignorecase": nil,
 	"core.precomposeunicode": nil, "core.symlinks": nil, "core.autocrlf": nil, "core.bare": {"false"},
@@ -18,8 +18,8 @@ var harmless = map[string][]string{
 	"branch.remote": {"origin", "upstream", "."},
 }
 
-// riskySettings returns a git config less its comments and harmless settings.
-// It returns all of one with syntax by which a line could pass for another.
+// riskySettings returns a git config without its comments and harmless settings. It returns
+// the whole config if that has syntax which could disguise one line as another.
 func riskySettings(config string) string {
 	const space = " \t\r\n"
 	var risky strings.Builder

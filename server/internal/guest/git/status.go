@@ -18,19 +18,19 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// staleAfter is the age at which a lock on the index is worth a mention.
+// staleAfter is the age at which the status reports a lock on the index.
 const staleAfter = 10 * time.Second
 
-// operations lists what git keeps in its folder during each. The first counts.
+// operations lists the file that git keeps in its folder during each operation. The first match wins.
 var operations = []struct{ file, name string }{
 	{"rebase-merge", "rebase"}, {"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"}, {"MERGE_HEAD", "merge"},
 	{"CHERRY_PICK_HEAD", "cherry-pick"}, {"REVERT_HEAD", "revert"}, {"BISECT_LOG", "bisect"},
 }
 
-// Status changes nothing and takes no lock. What keeps git from working is a
-// state, not an error.
+// Status returns the repository's status. It changes nothing and takes no lock. If git cannot
+// work in the project, the result's State says why, and there is no error.
 func (r *Repo) Status(ctx context.Context) (status protocol.GitStatus, err error) {
-	err = r.inTurn(ctx, r.readers, protocol.GitTimeout, func(j *job) error {
+	err = r.runJob(ctx, r.readers, protocol.GitTimeout, func(j *job) error {
 		before := process.OwnCPUTime()
 		status, err = j.status()
 		if failed, ok := errors.AsType[*failure](err); ok {
@@ -45,10 +45,10 @@ func (r *Repo) Status(ctx context.Context) (status protocol.GitStatus, err error
 }
 
 func (j *job) diagnose(failed *failure) protocol.GitStatus {
-	if _, err := j.root.Lstat(".git"); errors.Is(err, fs.ErrNotExist) && strings.Contains(failed.said, "not a git repository") {
+	if _, err := j.root.Lstat(".git"); errors.Is(err, fs.ErrNotExist) && strings.Contains(failed.message, "not a git repository") {
 		return protocol.GitStatus{State: protocol.GitAbsent}
 	}
-	if strings.Contains(failed.said, "safe.directory") {
+	if strings.Contains(failed.message, "safe.directory") {
 		return protocol.GitStatus{State: protocol.GitUntrusted}
 	}
 	return protocol.GitStatus{State: protocol.GitBroken, Problem: protocol.Error{Message: failed.Error()}.Fit().Message}
@@ -73,17 +73,17 @@ func (j *job) status() (protocol.GitStatus, error) {
 		}
 	})
 	if err == nil {
-		err = inspect(gitDir, &status)
+		err = readGitDir(gitDir, &status)
 	}
 	return status, err
 }
 
-// locate returns git's folder. It fails unless git's paths are the project's.
+// locate returns git's folder. It fails unless the top of the work tree is the project's folder.
 func (j *job) locate() (string, error) {
 	out, err := j.line("rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir")
 	gitDir, atTop := strings.CutPrefix(out, "true\n\n")
 	if err == nil && !atTop {
-		err = &failure{said: "the repository is bare, or its work tree is not the project: see core.bare and core.worktree in .git/config"}
+		err = &failure{message: "the repository is bare, or its work tree is not the project: see core.bare and core.worktree in .git/config"}
 	}
 	return gitDir, err
 }
@@ -97,7 +97,7 @@ func (j *job) changes(status *protocol.GitStatus, each func(change)) error {
 	return parser.end()
 }
 
-// stamp covers the file's ctime, which no program can set back.
+// stamp returns a hash that identifies the state of a change. It covers the file's ctime, which no program can set back.
 func (j *job) stamp(c change) string {
 	text := string(c.Kind) + c.sides
 	if c.area != staged {
@@ -114,8 +114,8 @@ func fingerprint(info fs.FileInfo) string {
 	return fmt.Sprint(stat.Ino, stat.Mode, stat.Size, stat.Mtim, stat.Ctim)
 }
 
-// inspect adds what only git's folder tells.
-func inspect(gitDir string, status *protocol.GitStatus) error {
+// readGitDir adds to status what "git status" does not report: a stale lock, the operation in progress and its message.
+func readGitDir(gitDir string, status *protocol.GitStatus) error {
 	dir, err := os.OpenRoot(gitDir)
 	if err != nil {
 		return err

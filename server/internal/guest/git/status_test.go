@@ -13,7 +13,8 @@ import (
 )
 
 func TestStatusListsEachKindOfChange(t *testing.T) {
-	p := newProject(t, repository+`for f in both gone link old moved unlisted; do seq 20 | sed s/^/$f/ >$f; done; echo '*.log' >.gitignore; save
+	p := newProject(t, repository+`for f in both gone link old moved unlisted; do seq 20 | sed s/^/$f/ >$f; done
+		echo '*.log' >.gitignore; save
 		echo 1 >>both; git add both; echo 2 >>both; rm gone link; ln -s both link; git mv old new; git rm -q --cached unlisted
 		mv moved intended; git add -N intended; mkdir -p a/b; touch a/b/c x.log; git init -q inner`)
 	status := p.lists("| modified both, renamed new<old, deleted unlisted | " +
@@ -32,7 +33,8 @@ func TestStatusFollowsTheBranch(t *testing.T) {
 		return fmt.Sprintf("%s %q %d %q +%d -%d", s.State, s.Branch, len(s.Head), s.Upstream, s.Ahead, s.Behind)
 	}
 	p.equal(branch(), `ready "trunk" 0 "" +0 -0`)
-	p.sh(repository + "touch a; save; git branch topic; touch b; save; git checkout -q topic; git branch -qu trunk; touch c; save; touch d; save")
+	p.sh(repository + `touch a; save; git branch topic; touch b; save
+		git checkout -q topic; git branch -qu trunk; touch c; save; touch d; save`)
 	p.equal(branch(), `ready "topic" 40 "trunk" +2 -1`)
 	p.sh("git checkout -q --detach")
 	p.equal(branch(), `ready "" 40 "" +0 -0`)
@@ -46,7 +48,8 @@ func TestAMergeIsResolvedAndCommitted(t *testing.T) {
 	diff, err := p.Diff(t.Context(), "a", "", false)
 	p.check(err)
 	p.equal(diff.Before.Text == "ours\n" && strings.HasPrefix(diff.After.Text, "<<<<<<<"), true)
-	p.refused(p.Discard(t.Context(), []protocol.GitSeen{{Path: "a", Stamp: status.Conflicts.Changes[0].Stamp}}), protocol.CodeChanged, `"a"`)
+	conflict := []protocol.GitSeen{{Path: "a", Stamp: status.Conflicts.Changes[0].Stamp}}
+	p.refused(p.Discard(t.Context(), conflict), protocol.CodeChanged, `"a"`)
 
 	p.check(p.Stage(t.Context(), paths("a", "b")))
 	p.check(p.Unstage(t.Context(), all))
@@ -105,9 +108,11 @@ func TestALongListIsCutAndCounted(t *testing.T) {
 }
 
 func TestDiffTellsWhatEachSideIs(t *testing.T) {
-	p := newProject(t, repository+`printf 'a\n' | tee crlf mode gone old fifo latin large >binary; ln -s crlf link; mkdir d e; echo d >d/f; echo e >e/f
+	p := newProject(t, repository+`printf 'a\n' | tee crlf mode gone old fifo latin large >binary
+		ln -s crlf link; mkdir d e; echo d >d/f; echo e >e/f
 		git init -q sub; (cd sub; `+repository+`touch x; save); save 2>/dev/null
-		printf '\357\273\277a\r\n' >crlf; chmod +x mode; rm gone fifo d/f; mkfifo fifo; git mv old new; printf 'a\0' >binary; printf '\351' >latin
+		printf '\357\273\277a\r\n' >crlf; chmod +x mode; rm gone fifo d/f; mkfifo fifo; git mv old new
+		printf 'a\0' >binary; printf '\351' >latin
 		ln -sf /etc/passwd link; rmdir d; ln -s e d; head -c 2097153 /dev/zero >large; git add large; (cd sub; touch y; save)`)
 	type side = protocol.GitSide
 	text := func(s string) side { return side{Kind: protocol.SideText, Text: s, Size: int64(len(s))} }

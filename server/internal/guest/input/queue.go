@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// maxQueued bounds a queue, whose channels may come and go and each
-	// leave a window of input behind.
+	// maxQueued bounds a queue's size in bytes. Without it, any number of channels could
+	// each leave a window of input behind.
 	maxQueued = 16 * protocol.InputWindow
 	// chunkCost is charged against maxQueued for a chunk's bookkeeping.
 	chunkCost = 64
@@ -24,7 +24,7 @@ const (
 	maxWriters = 256
 )
 
-// Queue holds the input that a program has yet to take.
+// Queue holds the input that a program has yet to read.
 type Queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
@@ -40,7 +40,7 @@ type chunk struct {
 	data []byte
 }
 
-// writer is a client's input across its channels.
+// writer is one client, identified by name across reconnections. accepted counts the bytes from all its sources.
 type writer struct {
 	name     string
 	accepted int64
@@ -54,21 +54,21 @@ type Source struct {
 	wake   func()
 
 	// Guarded by queue.mu.
-	queued       int
-	taken, acked int64
-	fenced       bool
-	detached     bool
+	queued          int
+	consumed, acked int64
+	fenced          bool
+	detached        bool
 }
 
-// NewQueue returns an empty queue. Nothing leaves it until Run is called.
+// NewQueue returns an empty queue. Nothing is written to the program until Run is called.
 func NewQueue() *Queue {
 	q := &Queue{replies: Source{wake: func() {}}}
 	q.changed.L = &q.mu
 	return q
 }
 
-// Run writes the input to w, until End and all that came before it. What w
-// refuses counts as taken, so a program that closes its input stalls no one.
+// Run writes the input to w. It returns once End has been called and the queue is empty. Bytes that w
+// refuses count as consumed, so a program that closes its input blocks no channel.
 func (q *Queue) Run(w io.Writer) {
 	for {
 		c, ok := q.next()
@@ -77,7 +77,7 @@ func (q *Queue) Run(w io.Writer) {
 		}
 		for part := range slices.Chunk(c.data, protocol.AckEvery) {
 			_, _ = w.Write(part)
-			q.took(c.from, len(part))
+			q.markConsumed(c.from, len(part))
 		}
 	}
 }
@@ -98,19 +98,19 @@ func (q *Queue) next() (chunk, bool) {
 	return c, true
 }
 
-func (q *Queue) took(s *Source, n int) {
+func (q *Queue) markConsumed(s *Source, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.size -= n
 	s.queued -= n
-	s.taken += int64(n)
-	if s.taken-s.acked >= protocol.AckEvery {
+	s.consumed += int64(n)
+	if s.consumed-s.acked >= protocol.AckEvery {
 		s.wake()
 	}
 	q.changed.Broadcast()
 }
 
-// End marks the end of input. Any more is discarded.
+// End marks the end of input. Later input is discarded.
 func (q *Queue) End() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -118,8 +118,8 @@ func (q *Queue) End() {
 	q.changed.Broadcast()
 }
 
-// Reply queues the answer to a terminal query. It never waits: a program that
-// asks on and on without reading loses answers.
+// Reply queues the answer to a terminal query. It never blocks: a program that
+// keeps sending queries without reading loses answers.
 func (q *Queue) Reply(p []byte) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -140,10 +140,9 @@ func (q *Queue) push(s *Source, p []byte) {
 	q.changed.Broadcast()
 }
 
-// Attach adds a source, and returns how many bytes were accepted before under
-// the writer's name, if it has one. That writer's earlier source is fenced, so
-// the count is final. wake is called, and must not wait, when the source has an
-// acknowledgement due or is fenced.
+// Attach adds a source for the writer with the given name, which may be empty, and returns how many bytes
+// were accepted from that writer before. The writer's previous source is fenced: it can add no more,
+// so the count is final. wake is called when the source has an acknowledgement due or is fenced. It must not block.
 func (q *Queue) Attach(name string, wake func()) (*Source, int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -171,11 +170,11 @@ func (q *Queue) remember(w *writer) {
 	q.writers = append(q.writers, w)
 }
 
-// Put accepts all of p or none, and waits while the source is beyond its window.
-// After false the source must put no more.
+// Put queues all of p or none of it, and blocks while the source's window is full.
+// After it returns false, the source must not call it again.
 //
-// ctx is the channel's life. Little is left to come once it has ended, so the
-// window no longer applies; a full queue then refuses rather than waits.
+// ctx ends when the channel does. Little input can remain by then, so the
+// window stops applying, and a full queue makes Put fail instead of block.
 func (s *Source) Put(ctx context.Context, p []byte) bool {
 	q := s.queue
 	q.mu.Lock()
@@ -204,15 +203,15 @@ func (s *Source) Put(ctx context.Context, p []byte) bool {
 	}
 }
 
-// Ack returns the acknowledgement that is due, if one is.
+// Ack returns an acknowledgement to send, if one is due.
 func (s *Source) Ack() (protocol.InputAck, bool) {
 	s.queue.mu.Lock()
 	defer s.queue.mu.Unlock()
-	if s.taken-s.acked < protocol.AckEvery {
+	if s.consumed-s.acked < protocol.AckEvery {
 		return protocol.InputAck{}, false
 	}
-	s.acked = s.taken
-	return protocol.InputAck{Bytes: s.taken}, true
+	s.acked = s.consumed
+	return protocol.InputAck{Bytes: s.consumed}, true
 }
 
 // Fenced reports whether a newer source has taken over the writer's name.
@@ -222,7 +221,7 @@ func (s *Source) Fenced() bool {
 	return s.fenced
 }
 
-// Detach lets the writer be forgotten in time. What it put stays queued.
+// Detach lets the queue evict the source's writer when it has too many. The source's input stays queued.
 func (s *Source) Detach() {
 	s.queue.mu.Lock()
 	defer s.queue.mu.Unlock()

@@ -44,7 +44,8 @@ func TestPutBeyondTheWindowWaitsUntilReadOrFenced(t *testing.T) {
 				s.Put(t.Context(), make([]byte, protocol.InputWindow))
 				result := make(chan bool, 1)
 				go func() { result <- s.Put(t.Context(), []byte("x")) }()
-				if synctest.Wait(); len(result) > 0 {
+				synctest.Wait()
+				if len(result) > 0 {
 					t.Fatal("Put did not wait")
 				}
 				if !fence {

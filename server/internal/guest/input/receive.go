@@ -5,8 +5,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Receive reads a channel's stream to its end. Data goes to the queue, and each
-// message that this guest knows to handle.
+// Receive reads a channel's stream to its end. It queues the data, and passes each
+// control message that this guest can decode to handle.
 func (s *Source) Receive(stream *link.Stream, handle func(protocol.Message)) {
 	accepting := true
 	for {

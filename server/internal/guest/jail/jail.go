@@ -18,60 +18,63 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// Runner must be the only one to start processes in its container, of which it is PID 1.
+// Runner runs jailed tools. Its process must be PID 1, and nothing else may start processes in the container.
 type Runner struct {
-	// Workspace is where the project is, if it is mounted. Roots holds the certificates to trust.
+	// Workspace is where the project is, if it is mounted. Roots is the folder of the CA certificates to trust.
 	Workspace, Roots string
 
-	env  atomic.Pointer[[]string]
-	mu   sync.Mutex // Held for a whole call.
-	pins pins
-	// dirty says that something of a call is left, so no other may follow.
+	env          atomic.Pointer[[]string]
+	mu           sync.Mutex // Held for a whole call.
+	programCache programCache
+	// dirty is set when a call's files could not be removed. No further call may run.
 	dirty bool
-	// next is built after a call, like that call's, so that a second one need not wait for it.
-	next *cell
+	// next is prepared after each call with that call's spec, so that a similar call starts sooner.
+	next *jailedThread
 }
 
-// SetEnv sets what is added to the environment of later calls.
+// SetEnv sets variables that are added to the environment of later calls.
 func (r *Runner) SetEnv(env []string) { r.env.Store(&env) }
 
-// Run returns an error only if the tool did not start.
+// Run runs one tool to its end. It returns an error only if the tool did not start.
 func (r *Runner) Run(ctx context.Context, call link.JailedCall) (result link.JailedResult, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case os.Getpid() != 1: // Anywhere else, ending every other process would reach too far.
+	case os.Getpid() != 1: // Outside a worker, killing every other process would hit unrelated programs.
 		return result, errors.New("tools run only under the first process of a worker")
 	case r.dirty:
-		return result, errors.New("the worker could not clear away an earlier call")
+		return result, errors.New("the worker could not remove the files of an earlier call")
 	case len(call.Jail.Programs) == 0 || len(call.Argv) == 0:
 		return result, errors.New("the call names no program")
 	}
-	programs, err := r.pins.open(call.Jail.Programs)
+	programs, err := r.programCache.open(call.Jail.Programs)
 	if err != nil {
 		return result, err
 	}
 	_, result.Jail = call.Jail.Describe()
 	result.Binary = programs[0].sha256
-	wanted := plan{programs, call.Jail.Project, r.Workspace, r.Roots}
-	c, err := r.takeCell(wanted)
+	wanted := jailSpec{programs, call.Jail.Project, r.Workspace, r.Roots}
+	c, err := r.takeThread(wanted)
 	if err != nil {
 		return result, err
 	}
 	err = r.run(ctx, call, c, &result)
 	r.dirty = os.RemoveAll(link.JailHome) != nil
-	if result.Clean = !r.dirty; result.Clean {
+	result.Clean = !r.dirty
+	if result.Clean {
 		go r.prepare(wanted)
 	}
 	return result, err
 }
 
-// takeCell needs r.mu.
-func (r *Runner) takeCell(wanted plan) (*cell, error) {
+// takeThread returns the prepared thread if its spec matches, or else a new thread. The caller must hold r.mu.
+func (r *Runner) takeThread(wanted jailSpec) (*jailedThread, error) {
 	ready := r.next
-	if r.next = nil; ready == nil {
+	r.next = nil
+	if ready == nil {
 		return wanted.build()
-	} else if ready.equal(wanted) {
+	}
+	if ready.equal(wanted) {
 		return ready, nil
 	}
 	ready.abandon()
@@ -81,7 +84,7 @@ func (r *Runner) takeCell(wanted plan) (*cell, error) {
 	return wanted.build()
 }
 
-func (r *Runner) prepare(p plan) {
+func (r *Runner) prepare(p jailSpec) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next == nil && !r.dirty {
@@ -89,8 +92,8 @@ func (r *Runner) prepare(p plan) {
 	}
 }
 
-// furnish makes the links last, so that no file is written through one.
-func furnish(call link.JailedCall) (err error) {
+// populateHome writes the call's files and symlinks. The symlinks come last, so that no file is written through a symlink.
+func populateHome(call link.JailedCall) (err error) {
 	add := func(entries map[string]string, create func(path, value string) error) {
 		for name, value := range entries {
 			if path := filepath.Join(link.JailHome, name); err == nil {
@@ -104,16 +107,16 @@ func furnish(call link.JailedCall) (err error) {
 }
 
 func (r *Runner) environment(call link.JailedCall) []string {
-	usual := []string{"HOME=" + link.JailHome, "TMPDIR=" + link.JailHome, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
+	env := []string{"HOME=" + link.JailHome, "TMPDIR=" + link.JailHome, "PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
 	if added := r.env.Load(); added != nil {
-		usual = append(usual, *added...)
+		env = append(env, *added...)
 	}
-	return process.LastOfEach(append(usual, call.Env...))
+	return process.DedupEnv(append(env, call.Env...))
 }
 
-func (r *Runner) run(ctx context.Context, call link.JailedCall, c *cell, result *link.JailedResult) error {
+func (r *Runner) run(ctx context.Context, call link.JailedCall, c *jailedThread, result *link.JailedResult) error {
 	var streams *streams
-	err := furnish(call)
+	err := populateHome(call)
 	if err == nil {
 		streams, err = openStreams()
 	}
@@ -133,19 +136,20 @@ func (r *Runner) run(ctx context.Context, call link.JailedCall, c *cell, result 
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.Jail.TimeoutMS)*time.Millisecond)
 	defer cancel()
 	killed := make(chan struct{})
-	spare := context.AfterFunc(ctx, func() {
+	cancelKill := context.AfterFunc(ctx, func() {
 		killAll()
 		close(killed)
 	})
-	status := await(pid)
-	if !spare() {
-		<-killed // Or it could strike the next call.
+	status := waitFor(pid)
+	if !cancelKill() {
+		<-killed // Otherwise killAll could hit the next call.
 		result.TimedOut = status.Signaled()
 	}
-	if result.ExitCode = status.ExitStatus(); status.Signaled() {
+	result.ExitCode = status.ExitStatus()
+	if status.Signaled() {
 		result.ExitCode = 128 + int(status.Signal())
 	}
-	endAll()
+	killAndReapAll()
 	stopGuarding()
 	result.Stdout, result.Stderr = finish()
 	return nil

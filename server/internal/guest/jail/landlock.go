@@ -21,13 +21,17 @@ const (
 		unix.LANDLOCK_ACCESS_FS_REMOVE_FILE | unix.LANDLOCK_ACCESS_FS_REMOVE_DIR
 )
 
-// handled returns all that a version of Landlock can forbid.
-func handled(version uintptr) (attr unix.LandlockRulesetAttr) {
+// handledAccess returns every kind of access that a version of Landlock can restrict.
+func handledAccess(version uintptr) (attr unix.LandlockRulesetAttr) {
 	attr.Handled_access_fs = unix.LANDLOCK_ACCESS_FS_REFER - 1
-	for since, right := range map[uintptr]uint64{2: unix.LANDLOCK_ACCESS_FS_REFER, 3: unix.LANDLOCK_ACCESS_FS_TRUNCATE, 5: unix.LANDLOCK_ACCESS_FS_IOCTL_DEV} {
-		if version >= since {
-			attr.Handled_access_fs |= right
-		}
+	if version >= 2 {
+		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_REFER
+	}
+	if version >= 3 {
+		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	}
+	if version >= 5 {
+		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 	}
 	if version >= 6 {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
@@ -35,33 +39,37 @@ func handled(version uintptr) (attr unix.LandlockRulesetAttr) {
 	return attr
 }
 
-// places lists all that the tool can open. It has no /proc, where another process could be seen.
-func (c plan) places() map[string]uint64 {
-	places := map[string]uint64{
+// allowedPaths maps each path that the tool may open to its rights. It omits /proc, which would show other processes.
+func (c jailSpec) allowedPaths() map[string]uint64 {
+	allowedPaths := map[string]uint64{
 		link.JailHome: writeAll, c.roots: readAll,
-		"/dev/null": readFile | unix.LANDLOCK_ACCESS_FS_WRITE_FILE, "/dev/zero": readFile, "/dev/urandom": readFile, "/dev/random": readFile,
+		"/dev/null": readFile | unix.LANDLOCK_ACCESS_FS_WRITE_FILE,
+		"/dev/zero": readFile, "/dev/urandom": readFile, "/dev/random": readFile,
 	}
 	for _, dir := range imageDirs {
-		places[dir] = readAll
+		allowedPaths[dir] = readAll
 	}
-	if rights := map[string]uint64{"read": readAll, "write": writeAll}[c.access]; rights != 0 {
-		places[c.workspace] = rights
+	switch c.access {
+	case "read":
+		allowedPaths[c.workspace] = readAll
+	case "write":
+		allowedPaths[c.workspace] = writeAll
 	}
 	for _, p := range c.programs {
 		if p.loader != "" {
-			places[p.loader] = execute
+			allowedPaths[p.loader] = execute
 		}
 	}
-	return places
+	return allowedPaths
 }
 
-// landlock confines the calling thread, and names what it applied.
-func (c plan) landlock() (string, error) {
+// landlock confines the calling thread, and returns the name of the protection, such as "landlock-v5".
+func (c jailSpec) landlock() (string, error) {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return "landlock", errno
 	}
-	name, attr := fmt.Sprint("landlock-v", version), handled(version)
+	name, attr := fmt.Sprint("landlock-v", version), handledAccess(version)
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return name, errno
@@ -70,12 +78,14 @@ func (c plan) landlock() (string, error) {
 	var failures []error
 	allow := func(fd int, rights uint64) {
 		rule := unix.LandlockPathBeneathAttr{Allowed_access: rights & attr.Handled_access_fs, Parent_fd: int32(fd)}
-		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
+		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE,
+			ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		if errno != 0 {
 			failures = append(failures, errno)
 		}
 	}
-	for path, rights := range c.places() {
-		// What cannot be opened stays forbidden.
+	for path, rights := range c.allowedPaths() {
+		// A path that cannot be opened stays forbidden.
 		if fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
 			allow(fd, rights)
 			_ = unix.Close(fd)
@@ -86,7 +96,8 @@ func (c plan) landlock() (string, error) {
 	}
 	if err := errors.Join(append(failures, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))...); err != nil {
 		return name, err
-	} else if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
 		return name, errno
 	}
 	return name, nil

@@ -12,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// question is the kernel's struct seccomp_notif, and answer its seccomp_notif_resp.
+// notification is the kernel's struct seccomp_notif, and response is its struct seccomp_notif_resp.
 type (
-	question struct {
+	notification struct {
 		id                     uint64
 		pid, _, _, _           uint32
 		_                      uint64
 		_, _, prot, _, file, _ uint64
 	}
-	answer struct {
+	response struct {
 		id    uint64
 		_     int64
 		errno int32
@@ -28,31 +28,31 @@ type (
 	}
 )
 
-// guardMappings closes the way round Landlock that leads through ld.so. The kernel needs leave
-// to execute the loader, and "ld.so PROGRAM" would then run anything that can be read. But it
-// must map that program, and a process may map a file only if its own executable is pinned.
-// Even then, code is mapped only from the image, so no library in the project is loaded.
+// guardMappings stops a tool from using ld.so to bypass Landlock. Landlock must allow the loader to be
+// executed, and "ld.so PROGRAM" would then run any readable file. But the loader must mmap that program,
+// and here a process may map a file only if its own executable is pinned. Even then, executable mappings
+// must come from the image, so no library in the project can be loaded.
 //
-// It takes over the listener. Stop must be called once no process is left.
+// guardMappings closes the listener. The caller must call stop once no process is left.
 func guardMappings(listener int, programs []*program) (stop func()) {
 	if listener < 0 {
 		return func() {}
 	}
-	// Has the kernel hand the processor straight over, where it can.
+	// Where the kernel supports it, this switches straight between the tool and the guard on one CPU.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		// Without a listener, each mapping fails.
+		// Once the listener is closed, every mmap of a file fails.
 		defer unix.Close(listener)
-		for awaitQuestion(listener) {
-			var q question
+		for awaitNotification(listener) {
+			var q notification
 			if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&q)) != 0 {
-				continue // Its process was interrupted.
+				continue // The process that made the call was interrupted.
 			}
-			a := answer{id: q.id, errno: -int32(unix.EPERM)}
+			a := response{id: q.id, errno: -int32(unix.EPERM)}
 			if q.permitted(programs) {
-				a = answer{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+				a = response{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 			}
 			ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
 		}
@@ -60,8 +60,8 @@ func guardMappings(listener int, programs []*program) (stop func()) {
 	return func() { <-stopped }
 }
 
-// awaitQuestion reports false once no process is under the filter.
-func awaitQuestion(listener int) bool {
+// awaitNotification blocks until a notification is ready. It reports false once no process uses the filter.
+func awaitNotification(listener int) bool {
 	for {
 		watched := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(watched, -1); !errors.Is(err, unix.EINTR) {
@@ -70,12 +70,13 @@ func awaitQuestion(listener int) bool {
 	}
 }
 
-// permitted cannot be raced by the loader, which has one thread, and that one is waiting.
-func (q question) permitted(programs []*program) bool {
+// permitted reports whether the mmap may go ahead. The loader cannot race this check: its only thread is blocked in the call.
+func (q notification) permitted(programs []*program) bool {
 	exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", q.pid))
 	if !slices.ContainsFunc(programs, func(p *program) bool { return p.path == exe }) {
 		return false
-	} else if q.prot&unix.PROT_EXEC == 0 {
+	}
+	if q.prot&unix.PROT_EXEC == 0 {
 		return true
 	}
 	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", q.pid, int32(q.file)))

@@ -29,25 +29,25 @@ func openStreams() (*streams, error) {
 	return s, nil
 }
 
-// serve must be called once the tool has started or failed to, and finish once no process
-// is left. Output beyond the limit is dropped, since a kill could leave a change half made.
+// serve writes the input and collects the output. Call it once the tool has started or failed to, and call finish once
+// no process is left. Output beyond the limit is dropped, since killing the tool could leave a change half made.
 func (s *streams) serve(input string, limit int) (finish func() (stdout, stderr link.Output)) {
 	s.pipes.CloseTheirs()
-	var moving sync.WaitGroup
-	moving.Go(func() {
+	var copying sync.WaitGroup
+	copying.Go(func() {
 		_, _ = io.WriteString(s.pipes.Ours[0], input)
 		_ = s.pipes.Ours[0].Close()
 	})
 	var outputs [2]link.Output
 	for i, pipe := range s.pipes.Ours[1:] {
-		moving.Go(func() {
+		copying.Go(func() {
 			outputs[i].Data, _ = io.ReadAll(io.LimitReader(pipe, int64(limit)))
 			dropped, _ := io.Copy(io.Discard, pipe)
 			outputs[i].Truncated = dropped > 0
 		})
 	}
 	return func() (link.Output, link.Output) {
-		moving.Wait()
+		copying.Wait()
 		s.pipes.CloseOurs()
 		return outputs[0], outputs[1]
 	}

@@ -9,13 +9,13 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-// ttl is short, so that a name which is in use stays among the recent ones.
+// ttl is short, in seconds, so that a name in use is looked up often and is not evicted.
 const ttl = 5
 
 type lookUp func(host string) (netip.Addr, bool)
 
-// serveDNS answers over UDP for as long as the process lasts. No answer is long
-// enough to need TCP, and no query is passed on.
+// serveDNS answers queries over UDP until the process exits. No answer is long
+// enough to need TCP, and no query is forwarded.
 func serveDNS(address string, find lookUp) error {
 	socket, err := net.ListenPacket("udp4", address)
 	if err != nil {
@@ -33,7 +33,7 @@ func serveDNS(address string, find lookUp) error {
 	return nil
 }
 
-// answer returns nil for what is not a query.
+// answer returns the reply to a DNS query, or nil if the packet is not a query.
 func answer(query []byte, find lookUp) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
@@ -41,7 +41,8 @@ func answer(query []byte, find lookUp) []byte {
 		return nil
 	}
 	reply := dnsmessage.Message{Header: dnsmessage.Header{
-		ID: header.ID, OpCode: header.OpCode, Response: true, Authoritative: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+		ID: header.ID, OpCode: header.OpCode, Response: true, Authoritative: true,
+		RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
 	}}
 	if question, err := parser.Question(); err != nil || header.OpCode != 0 {
 		reply.RCode = dnsmessage.RCodeFormatError

@@ -16,14 +16,18 @@ import (
 const rootsFile = "roots.pem"
 
 var (
-	// systemBundles is where distributions keep their roots.
-	systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
-	// bundleVariables each replace a client's roots.
-	bundleVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE"}
+	// systemBundles lists where distributions keep their root certificates.
+	systemBundles = []string{
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+	}
+	// bundleVariables lists the environment variables that replace a client's root certificates.
+	bundleVariables = []string{
+		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+	}
 )
 
-// writeFiles writes the roots and npm's settings, and returns the variables that
-// point to those which it could write.
+// writeFiles writes the root certificates and npm's settings. It returns the environment
+// variables that point to those files, leaving out any file that does not exist.
 func writeFiles(dir string, imageEnv []string, settings *link.Network) (env []string, err error) {
 	var system, chosen []byte
 	for _, file := range systemBundles {
@@ -36,14 +40,15 @@ func writeFiles(dir string, imageEnv []string, settings *link.Network) (env []st
 			chosen = append(append(chosen, readImageFile(file)...), '\n')
 		}
 	}
-	// Node has roots of its own, and reads these at each start, so they are kept few.
+	// Node has built-in roots and parses the extra file at each start, so that file omits the system's roots.
 	seen := map[string]bool{}
-	system = unseen(system, seen)
-	extra := unseen(append(chosen, settings.Roots...), seen)
+	system = newCertificates(system, seen)
+	extra := newCertificates(append(chosen, settings.Roots...), seen)
 	write := func(name string, content []byte, variables ...string) {
 		path := filepath.Join(dir, name)
 		failure := replaceFile(path, content)
-		if err = cmp.Or(err, failure); failure == nil || fileExists(path) {
+		err = cmp.Or(err, failure)
+		if failure == nil || fileExists(path) {
 			for _, variable := range variables {
 				env = append(env, variable+"="+path)
 			}
@@ -62,7 +67,7 @@ func fileExists(path string) bool {
 	return err == nil
 }
 
-// readImageFile never waits for a FIFO, nor reads what is too large for a bundle.
+// readImageFile returns nil for anything but a regular file small enough to be a bundle, so it does not block on a FIFO.
 func readImageFile(path string) []byte {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 4<<20 {
 		return nil
@@ -71,7 +76,7 @@ func readImageFile(path string) []byte {
 	return content
 }
 
-func unseen(bundle []byte, seen map[string]bool) []byte {
+func newCertificates(bundle []byte, seen map[string]bool) []byte {
 	var kept bytes.Buffer
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" && !seen[string(block.Bytes)] {

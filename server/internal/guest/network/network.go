@@ -1,6 +1,6 @@
-// Package network makes a sandbox that has no network look as if it had one. It
-// gives each name a loopback address of its own, and offers the server each
-// connection to one. It decides nothing.
+// Package network makes a sandbox that has no network appear to have one. It gives
+// each host name its own loopback address, and asks the server to carry each
+// connection to such an address. It makes no policy decisions.
 package network
 
 import (
@@ -15,32 +15,32 @@ import (
 )
 
 const (
-	// maxConnections is more than the server carries, so that it is the one to
-	// refuse, and can say why.
+	// maxConnections is above the server's own limit, so that the server refuses
+	// first, and can say why.
 	maxConnections = 512
-	// knockTimeout is how long a connection waits for the link and the server.
-	knockTimeout = 20 * time.Second
+	// acceptTimeout is how long a connection waits for the server to accept it, including any wait for the link.
+	acceptTimeout = 20 * time.Second
 )
 
 // Options describe the sandbox.
 type Options struct {
 	// Resolver is the address that resolv.conf names, with its port.
 	Resolver string
-	// Dir takes the files of certificates and settings.
+	// Dir is the folder where certificates and settings are written.
 	Dir string
-	// Env is the image's, and SetEnv adds to it for later programs.
+	// Env is the image's environment. SetEnv adds variables to it for programs that start later.
 	Env    []string
 	SetEnv func([]string)
 }
 
-// Network is the guest's side of egress. It does nothing until it is served.
+// Network is the guest's side of egress. It does nothing until Serve is called.
 type Network struct {
-	options Options
-	names   *names
-	resolve func() error
-	slots   chan struct{}
-	// These are read by the stream of the present link, if there is one.
-	knocks, taken chan link.ConnectRequest
+	options   Options
+	hostTable *hostTable
+	resolve   func() error
+	slots     chan struct{}
+	// Serve sends what arrives on these channels to the server, while there is a link.
+	requests, portsInUse chan link.ConnectRequest
 
 	// applyMu keeps settings in order.
 	applyMu  sync.Mutex
@@ -53,25 +53,31 @@ type Network struct {
 
 // New returns a Network.
 func New(options Options) *Network {
-	n := &Network{options: options, slots: make(chan struct{}, maxConnections), knocks: make(chan link.ConnectRequest), taken: make(chan link.ConnectRequest, 16), waiting: map[uint32]*net.TCPConn{}}
-	n.names = newNames(n.accepted, n.noteTaken)
+	n := &Network{
+		options:    options,
+		slots:      make(chan struct{}, maxConnections),
+		requests:   make(chan link.ConnectRequest),
+		portsInUse: make(chan link.ConnectRequest, 16),
+		waiting:    map[uint32]*net.TCPConn{},
+	}
+	n.hostTable = newHostTable(n.accepted, n.reportPortInUse)
 	n.resolve = sync.OnceValue(func() error { return serveDNS(options.Resolver, n.lookUp) })
 	return n
 }
 
-// Serve applies settings and passes on knocks, for as long as the stream lasts.
+// Serve applies the server's settings and sends it connect requests, until the stream ends.
 func (n *Network) Serve(settings *link.Network, stream *link.Stream) {
 	stream.Reply(nil, n.apply(settings))
-	var knocking sync.WaitGroup
-	defer knocking.Wait()
+	var sending sync.WaitGroup
+	defer sending.Wait()
 	defer stream.Close()
-	knocking.Go(func() {
+	sending.Go(func() {
 		for {
 			select {
-			case knock := <-n.knocks:
-				_ = stream.Send(knock)
-			case knock := <-n.taken:
-				_ = stream.Send(knock)
+			case request := <-n.requests:
+				_ = stream.Send(request)
+			case report := <-n.portsInUse:
+				_ = stream.Send(report)
 			case <-stream.Context().Done():
 				return
 			}
@@ -89,7 +95,7 @@ func (n *Network) apply(settings *link.Network) error {
 	n.applyMu.Lock()
 	defer n.applyMu.Unlock()
 	n.settings = settings
-	n.names.setRoutes(settings.Routes)
+	n.hostTable.setRoutes(settings.Routes)
 	env, err := writeFiles(n.options.Dir, n.options.Env, settings)
 	n.options.SetEnv(append(env, settings.Env...))
 	if err := n.resolve(); err != nil {
@@ -105,10 +111,10 @@ func (n *Network) lookUp(host string) (netip.Addr, bool) {
 		_, _ = writeFiles(n.options.Dir, n.options.Env, n.settings)
 	}
 	n.applyMu.Unlock()
-	return n.names.lookUp(host)
+	return n.hostTable.lookUp(host)
 }
 
-// accepted holds a connection until the server takes it, or for knockTimeout.
+// accepted holds a connection until the server accepts it. After acceptTimeout it resets the connection.
 func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	select {
 	case n.slots <- struct{}{}:
@@ -121,24 +127,24 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	id := n.lastID
 	n.waiting[id] = conn
 	n.mu.Unlock()
-	time.AfterFunc(knockTimeout, func() { n.Carry(id, reset) })
+	time.AfterFunc(acceptTimeout, func() { n.Carry(id, reset) })
 	go func() {
 		select {
-		case n.knocks <- link.ConnectRequest{ID: id, Host: host, Port: port}:
-		case <-time.After(knockTimeout):
+		case n.requests <- link.ConnectRequest{ID: id, Host: host, Port: port}:
+		case <-time.After(acceptTimeout):
 		}
 	}()
 }
 
-// noteTaken drops the news if much of it is waiting. The next look-up repeats it.
-func (n *Network) noteTaken(host string, port uint16) {
+// reportPortInUse drops the report if the queue is full. The next lookup repeats it.
+func (n *Network) reportPortInUse(host string, port uint16) {
 	select {
-	case n.taken <- link.ConnectRequest{Host: host, Port: port, PortInUse: true}:
+	case n.portsInUse <- link.ConnectRequest{Host: host, Port: port, PortInUse: true}:
 	default:
 	}
 }
 
-// Carry hands a connection that is still waiting to use, which must close it.
+// Carry calls use with the connection id, if that is still waiting. use must close the connection.
 func (n *Network) Carry(id uint32, use func(*net.TCPConn)) {
 	n.mu.Lock()
 	conn := n.waiting[id]

@@ -18,7 +18,8 @@ import (
 
 func query(host string, kind dnsmessage.Type) []byte {
 	packed, _ := (&dnsmessage.Message{
-		Header: dnsmessage.Header{ID: 7}, Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(host + "."), Type: kind, Class: dnsmessage.ClassINET}},
+		Header:    dnsmessage.Header{ID: 7},
+		Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(host + "."), Type: kind, Class: dnsmessage.ClassINET}},
 	}).Pack()
 	return packed
 }
@@ -47,14 +48,14 @@ func FuzzAnswer(f *testing.F) {
 	})
 }
 
-// isolated returns names that listen only on a port that a rule gives.
-func isolated(t *testing.T, accepted func(*net.TCPConn, string, uint16)) *names {
-	usual := usualPorts
-	usualPorts = nil
-	n := newNames(accepted, func(string, uint16) {})
+// isolated returns a hostTable that listens only on the ports that rules name.
+func isolated(t *testing.T, accepted func(*net.TCPConn, string, uint16)) *hostTable {
+	usual := defaultPorts
+	defaultPorts = nil
+	n := newHostTable(accepted, func(string, uint16) {})
 	t.Cleanup(func() {
 		n.setRoutes(nil)
-		usualPorts = usual
+		defaultPorts = usual
 	})
 	return n
 }
@@ -66,9 +67,9 @@ func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	port, knocks := server.Addr().(*net.TCPAddr).AddrPort().Port(), make(chan string, 1)
+	port, hosts := server.Addr().(*net.TCPAddr).AddrPort().Port(), make(chan string, 1)
 	n := isolated(t, func(conn *net.TCPConn, host string, _ uint16) {
-		knocks <- host
+		hosts <- host
 		_ = conn.Close()
 	})
 	if _, exists := n.lookUp("db"); exists {
@@ -78,13 +79,14 @@ func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
 	for host, want := range map[string]bool{"a.corp.test": true, "b.corp.test": true, "db": true, "corp.test": false} {
 		addr, _ := n.lookUp(host)
 		conn, err := net.Dial("tcp", netip.AddrPortFrom(addr, port).String())
-		if (err == nil) != want || want && <-knocks != host {
+		if (err == nil) != want || want && <-hosts != host {
 			t.Errorf("%s at %s: %v", host, addr, err)
 		} else if want {
 			_ = conn.Close()
 		}
 	}
-	if n.setRoutes(nil); len(n.byHost["db"].listeners) > 0 {
+	n.setRoutes(nil)
+	if len(n.byHost["db"].listeners) > 0 {
 		t.Error("a listener outlasted its rule")
 	}
 }

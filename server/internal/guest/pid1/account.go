@@ -19,15 +19,15 @@ const (
 	noGroup  = 65534
 )
 
-// account is who the sandbox runs as. ssh and git refuse a uid with no name.
+// account is the user that the sandbox runs as. ssh and git refuse a uid that has no name.
 type account struct {
 	uid, gid    int
 	home, shell string
 }
 
-// publish returns the user's name. What etc lacks it writes into extra, where
-// the default image looks next.
-func (a account) publish(etc, extra string) (string, error) {
+// register returns the user's name. If passwd or group in the folder etc lacks an entry, it writes
+// the entry to the folder extra, where the default image looks next.
+func (a account) register(etc, extra string) (string, error) {
 	user, hasUser := nameIn(filepath.Join(etc, "passwd"), a.uid)
 	_, hasGroup := nameIn(filepath.Join(etc, "group"), a.gid)
 	if hasUser && hasGroup {
@@ -58,7 +58,7 @@ func nameIn(file string, id int) (string, bool) {
 	return findName(string(text), id)
 }
 
-// findName reads the format that passwd and group share: name:password:id:...
+// findName looks up an id in the format that passwd and group share: name:password:id:...
 func findName(text string, id int) (string, bool) {
 	for line := range strings.Lines(text) {
 		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[0] != "" && fields[2] == strconv.Itoa(id) {

@@ -29,7 +29,7 @@ func TestAccountIsWrittenOnlyWhereTheImageLacksIt(t *testing.T) {
 		{501, 20, "carrel", "carrel:x:501:65534::/home/carrel:/bin/sh\n", ""},
 	} {
 		extra := filepath.Join(t.TempDir(), "extra")
-		user, err := account{c.uid, c.gid, "/home/carrel", "/bin/sh"}.publish(etc, extra)
+		user, err := account{c.uid, c.gid, "/home/carrel", "/bin/sh"}.register(etc, extra)
 		passwd, _ := os.ReadFile(filepath.Join(extra, "passwd"))
 		group, _ := os.ReadFile(filepath.Join(extra, "group"))
 		if err != nil || user != c.user || string(passwd) != c.passwd || string(group) != c.group {

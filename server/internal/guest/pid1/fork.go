@@ -7,30 +7,32 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
+
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 )
 
-// forkTimeout is how long a fork may take before the guest looks for a reason.
+// forkTimeout is how long a fork may take before the guest looks for a stopped child.
 const forkTimeout = 100 * time.Millisecond
 
-// superviseFork keeps a sibling from freezing the guest with SIGSTOP. The
-// forking thread cannot be interrupted until the child has run its program, so a
-// child that is stopped before then is killed. A garbage collection would wait
-// for that thread, and everything else for the collection, so none may start.
+// superviseFork calls fork, and keeps user code from freezing the guest by sending SIGSTOP to the
+// new child. The forking thread cannot be interrupted until the child has called exec, so a child
+// that is stopped before then is killed. Garbage collection is turned off meanwhile: it would wait
+// for the forking thread, and every other goroutine would wait for the collection.
 func superviseFork(fork func()) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	// One that was triggered just before may not have begun yet. This outlasts it.
+	// A collection that was triggered just before may not have begun yet. This call waits for it.
 	runtime.GC()
 	forked := make(chan struct{})
 	defer close(forked)
 	watchdog := time.AfterFunc(forkTimeout, func() {
 		for {
-			killStoppedCopies()
+			killStoppedForks()
 			select {
 			case <-forked:
 				return
@@ -42,17 +44,13 @@ func superviseFork(fork func()) {
 	fork()
 }
 
-// killStoppedCopies kills each stopped child that still has the guest's name.
-func killStoppedCopies() {
-	name, _ := os.ReadFile("/proc/self/comm")
-	stoppedCopy := " (" + strings.TrimSpace(string(name)) + ") T 1 "
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		if stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat"); strings.HasPrefix(string(stat), entry.Name()+stoppedCopy) {
+// killStoppedForks kills each stopped child that still has the guest's name, and so has not called exec.
+func killStoppedForks() {
+	comm, _ := os.ReadFile("/proc/self/comm")
+	ownName := strings.TrimSpace(string(comm))
+	pids, _ := process.PIDs()
+	for _, pid := range pids {
+		if stat, ok := process.ReadStat(pid); ok && stat.Name == ownName && stat.State == "T" && stat.Parent == 1 {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
 	}

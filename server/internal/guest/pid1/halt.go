@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// haltTime is how long a halt lasts unless it is renewed. It ends by itself, so that no lost link or server can leave it in force.
+	// haltTime is how long a halt lasts unless it is renewed. A halt expires so that a lost link or server cannot leave it in force.
 	haltTime = 3 * time.Second
 	// stopTimeout is how long processes have to stop before their children are stopped too.
 	stopTimeout = 20 * time.Millisecond
@@ -38,7 +38,7 @@ func (h *halter) halt() {
 	defer h.mu.Unlock()
 	for generation := []int{h.root}; len(generation) > 0; {
 		generation = childrenOf(generation)
-		// A job that the user has suspended is not to be continued.
+		// Leave out jobs that the user has suspended, so that resume does not continue them.
 		running := slices.DeleteFunc(slices.Clone(generation), isStopped)
 		for _, pid := range running {
 			if unix.Kill(pid, unix.SIGSTOP) == nil && !slices.Contains(h.stopped, pid) {

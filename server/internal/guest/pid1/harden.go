@@ -18,34 +18,34 @@ import (
 const (
 	// maxProcs keeps the need for threads the same on any host.
 	maxProcs = 2
-	// spareThreads covers maxProcs, the poller, the two threads of os/signal,
-	// and the system calls that can be under way at once: four on pipes, three
-	// for files, three for git, a checkpoint, a fork, a wait, and the reading of usage.
-	spareThreads = 21
+	// reservedThreads covers maxProcs, the poller, the two threads of os/signal, and the system calls that can
+	// be in progress at once: four on pipes, three for files, three for git, and one each for a checkpoint,
+	// a fork, a wait and the usage meter.
+	reservedThreads = 21
 	// memoryLimit is where the garbage collector starts to work harder.
 	memoryLimit = 96 << 20
 )
 
-// harden protects the guest from its siblings, and returns what must wrap each
-// fork. The order matters: /proc/self closes to the guest itself once it cannot
-// be traced, and the filter names the threads that exist.
+// harden protects the guest from user code that shares its uid, and returns a function that must wrap each
+// fork. The order of the steps matters: the guest cannot open its own files in /proc/self once it is
+// not dumpable, and the seccomp filter protects only the threads that already exist.
 func harden() (aroundFork func(fork func()), err error) {
 	runtime.GOMAXPROCS(maxProcs)
 	debug.SetMemoryLimit(memoryLimit)
 	debug.SetGCPercent(50)
-	reserveThreads(spareThreads)
+	reserveThreads(reservedThreads)
 	lastThread, err := lastThreadID()
 	if err != nil {
 		return nil, fmt.Errorf("listing the guest's threads: %w", err)
 	}
-	withOOMScore, err := lendOOMScore()
+	withOOMScore, err := childOOMScore()
 	if err != nil {
 		return nil, fmt.Errorf("opening the guest's OOM score: %w", err)
 	}
 	if err := forbidTracing(); err != nil {
 		return nil, err
 	}
-	if err := deafen(); err != nil {
+	if err := disarmSignals(); err != nil {
 		return nil, err
 	}
 	if err := install(filter(abis[runtime.GOARCH], lastThread)); err != nil {
@@ -54,7 +54,7 @@ func harden() (aroundFork func(fork func()), err error) {
 	return func(fork func()) { superviseFork(func() { withOOMScore(fork) }) }, nil
 }
 
-// forbidTracing also closes /proc/PID/mem, fd and environ to the same uid.
+// forbidTracing makes the process non-dumpable, which also denies /proc/PID/mem, fd and environ to the same uid.
 func forbidTracing() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("forbidding tracing: %w", err)
@@ -62,8 +62,8 @@ func forbidTracing() error {
 	return nil
 }
 
-// reserveThreads makes n threads while that is still possible. The runtime
-// keeps idle ones for good.
+// reserveThreads creates n OS threads before user code can use up the PID limit. The Go
+// runtime never destroys an idle thread.
 func reserveThreads(n int) {
 	var locked, released sync.WaitGroup
 	locked.Add(n)
@@ -94,9 +94,9 @@ func lastThreadID() (uint32, error) {
 	return last, nil
 }
 
-// lendOOMScore has children born as the kernel's first choice at the memory
-// limit. Raising a child's score afterwards would miss its own early children.
-func lendOOMScore() (func(fork func()), error) {
+// childOOMScore returns a wrapper for forks under which the child inherits the highest OOM score, so that the kernel
+// kills it before the guest. Raising the score after the fork would miss any children that the child had already started.
+func childOOMScore() (func(fork func()), error) {
 	file, err := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package pid1 runs the guest as the first process of a container, where it
-// shares a uid with user code and must outlast whatever that code does.
+// shares a uid with user code and must survive whatever that code does.
 package pid1
 
 import (
@@ -30,7 +30,7 @@ const (
 	// for as long as the guest lives.
 	relaySocket = "@carrel/link"
 
-	// shutdownTime is how long processes have to end by themselves.
+	// shutdownTime is how long processes have to exit before they are killed.
 	shutdownTime = 2 * time.Second
 )
 
@@ -59,7 +59,7 @@ func Run(kind Link) error {
 	if self.home == "" {
 		self.home = "/tmp"
 	}
-	user, err := self.publish("/etc", scratch)
+	user, err := self.register("/etc", scratch)
 	if err != nil {
 		log.Printf("uid %d will have no name: %v", self.uid, err)
 	}
@@ -78,7 +78,7 @@ func Run(kind Link) error {
 	})
 	callers, err := net.Listen("unix", agentsocket.Socket)
 	if err != nil {
-		return fmt.Errorf("listening for callers: %w", err)
+		return fmt.Errorf("listening on the agent socket: %w", err)
 	}
 	go g.AgentSocket.Listen(callers)
 	if err := connect(g, kind); err != nil {
@@ -89,8 +89,8 @@ func Run(kind Link) error {
 	return nil
 }
 
-// RunHelper serves a helper until its container is removed. It has no user code to
-// harden itself against.
+// RunHelper serves a helper container until it is removed. A helper runs no user code,
+// so the guest does not harden itself.
 func RunHelper(kind Link) error {
 	if os.Getpid() != 1 {
 		return errors.New("helper runs only as the first process of a container")
@@ -105,17 +105,19 @@ func RunHelper(kind Link) error {
 func RunWorker(kind Link) error {
 	if os.Getpid() != 1 {
 		return errors.New("worker runs only as the first process of a container")
-	} else if _, err := harden(); err != nil {
+	}
+	if _, err := harden(); err != nil {
 		return err
 	}
-	if err := connect(guest.New(guest.Options{Worker: true, Workspace: workspace, Env: os.Environ(), Resolver: resolver, Scratch: scratch}), kind); err != nil {
+	g := guest.New(guest.Options{Worker: true, Workspace: workspace, Env: os.Environ(), Resolver: resolver, Scratch: scratch})
+	if err := connect(g, kind); err != nil {
 		return err
 	}
 	select {}
 }
 
-// RunSidecar serves a sidecar for as long as its one link lasts. It is in a sandbox's PID
-// namespace, where it is not the first, and runs no other program.
+// RunSidecar serves a sidecar until its only link ends. A sidecar joins a sandbox's PID
+// namespace, so it is not PID 1. It runs no other program.
 func RunSidecar(kind Link) error {
 	if os.Getuid() != 0 {
 		return errors.New("sidecar runs only in a container of its own")
@@ -141,7 +143,7 @@ func connect(g *guest.Guest, kind Link) error {
 	return nil
 }
 
-// endProcesses asks every process to end, and gives them a moment. The kernel
+// endProcesses signals every process to exit, and waits up to shutdownTime. The kernel
 // kills the rest when PID 1 exits.
 func endProcesses() {
 	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGTERM, unix.SIGCONT} {

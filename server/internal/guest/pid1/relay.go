@@ -17,7 +17,7 @@ import (
 // relayTimeout is how long a relay waits for the guest to start listening.
 const relayTimeout = 5 * time.Second
 
-// Relay joins standard input and output to the guest, until either side ends.
+// Relay copies between standard input and output and the guest's relay socket, until either side closes.
 func Relay() error {
 	if err := forbidTracing(); err != nil {
 		return err
@@ -27,17 +27,17 @@ func Relay() error {
 	reserveThreads(5)
 	conn, err := dialGuest()
 	if err != nil {
-		return fmt.Errorf("the guest takes no relay: %w", err)
+		return fmt.Errorf("connecting to the guest's relay socket: %w", err)
 	}
 	ended := make(chan error, 2)
-	go func() { ended <- pump(conn, os.Stdin) }()
-	go func() { ended <- pump(os.Stdout, conn) }()
+	go func() { ended <- copyWithoutSplice(conn, os.Stdin) }()
+	go func() { ended <- copyWithoutSplice(os.Stdout, conn) }()
 	return <-ended
 }
 
-// pump hides both ends' types from io.Copy, which would try to splice: a splice
-// that waits holds its pipe's lock, and stalls the engine's end.
-func pump(to io.Writer, from io.Reader) error {
+// copyWithoutSplice hides the types of both ends from io.Copy, which would otherwise use splice(2).
+// A blocked splice holds its pipe's lock, and so stalls the engine at the other end.
+func copyWithoutSplice(to io.Writer, from io.Reader) error {
 	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 128<<10))
 	return err
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/seccomp"
 )
 
-// allows runs a filter on one call. This machine loads words big-endian, and
-// the kernel's in its own order.
+// allows runs a filter on one system call. The bpf package's VM loads words
+// big-endian, whereas the kernel loads them in native order.
 func allows(t *testing.T, p seccomp.Program, arch, number uint32, args [3]uint64) bool {
 	t.Helper()
 	var instructions []bpf.Instruction
@@ -66,14 +66,16 @@ func TestFilterOnEveryABI(t *testing.T) {
 				{a.fallocate, [3]uint64{3, unix.FALLOC_FL_KEEP_SIZE | unix.FALLOC_FL_PUNCH_HOLE}, true},
 				{ioUringSetup, [3]uint64{}, false},
 			}
-			for request, allowed := range map[uint64]bool{0x40305828: false, 0x402c582a: false, high | 0x40305839: false, unix.TIOCGWINSZ: true} {
+			requests := map[uint64]bool{0x40305828: false, 0x402c582a: false, high | 0x40305839: false, unix.TIOCGWINSZ: true}
+			for request, allowed := range requests {
 				for _, number := range a.ioctl {
 					calls = append(calls, call{number, [3]uint64{3, request}, allowed})
 				}
 			}
 			for id, allowed := range map[uint64]bool{0: true, 1: false, last: false, high | 1: false, sibling: true} {
 				for which := range uint64(2) { // a process, and a group
-					calls = append(calls, call{a.setpriority, [3]uint64{which, id}, allowed}, call{a.ioprioSet, [3]uint64{which + 1, id}, allowed})
+					calls = append(calls,
+						call{a.setpriority, [3]uint64{which, id}, allowed}, call{a.ioprioSet, [3]uint64{which + 1, id}, allowed})
 				}
 				for _, number := range a.sched {
 					calls = append(calls, call{number, [3]uint64{id}, allowed})

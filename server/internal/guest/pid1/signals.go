@@ -23,17 +23,16 @@ type sigaction struct {
 // emptyHandler is the address of a signal handler that only returns.
 var emptyHandler uintptr
 
-// deafen makes every signal harmless, behind the Go runtime's back: the runtime
-// takes a queued SIGSEGV or SIGILL for a real fault whatever os/signal was told,
-// and the default action can kill even a namespace's init while some thread
-// blocks the signal. A real fault still ends the guest.
+// disarmSignals makes every signal harmless. It calls sigaction directly, for two reasons. The Go runtime
+// treats a queued SIGSEGV or SIGILL as a real fault whatever os/signal was told. And the default action can
+// kill even a namespace's init while some thread blocks the signal. A real fault still ends the guest.
 //
-// Children must not inherit an ignored signal. The runtime resets the ones that
-// it believes it handles when it forks, so those are ignored. The others (job
-// control, 32 and 34) get an empty handler, which exec resets.
-func deafen() error {
-	var runtimes sigaction
-	if err := swapAction(unix.SIGURG, nil, &runtimes); err != nil {
+// Children must not inherit an ignored signal. When it forks, the runtime resets the signals that it
+// believes it handles, so those can be ignored. The others (job control, 32 and 34) get an empty
+// handler, which exec resets.
+func disarmSignals() error {
+	var runtimeAction sigaction
+	if err := swapAction(unix.SIGURG, nil, &runtimeAction); err != nil {
 		return err
 	}
 	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
@@ -44,9 +43,9 @@ func deafen() error {
 		if err := swapAction(sig, nil, &current); err != nil {
 			return err
 		}
-		action := runtimes
+		action := runtimeAction
 		action.handler = emptyHandler
-		if current.handler == runtimes.handler {
+		if current.handler == runtimeAction.handler {
 			action.handler = sigIgnore
 		}
 		if err := swapAction(sig, &action, nil); err != nil {

@@ -13,25 +13,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stragglerTime is how long output is awaited from the children of a process
-// that has ended.
-const stragglerTime = 100 * time.Millisecond
+// drainTime is how long Output keeps reading after a process has exited, for the
+// sake of its children.
+const drainTime = 100 * time.Millisecond
 
-// pipeCalls bounds the calls on pipes that are under way. A child that splices
-// into a pipe holds its lock while it waits, so even a non-blocking call on one
-// can block. A raw call would then stop the whole guest at the next collection.
+// pipeCalls is a semaphore for system calls on pipes. A child that splices into a pipe holds the pipe's
+// lock while it waits, so even a non-blocking call on a pipe can block. Pipes therefore cannot use raw
+// system calls: a blocked raw call would stop the whole guest at the next garbage collection.
 var pipeCalls = make(chan struct{}, 4)
 
 // File is the guest's end of a pipe or terminal. It waits in the network poller.
-// On a terminal it makes raw system calls: the runtime gives an ordinary call
-// that is slow to be scheduled a thread of its own.
+// On a terminal it makes raw system calls, because the runtime starts another
+// thread whenever an ordinary system call is slow to return.
 type File struct {
 	file *os.File
 	conn syscall.RawConn
 	pipe bool
 }
 
-// NewFile takes over a descriptor, even when it fails.
+// NewFile takes ownership of fd. If it fails, it closes fd.
 func NewFile(fd int) (*File, error) {
 	var stat unix.Stat_t
 	if err := errors.Join(unix.Fstat(fd, &stat), unix.SetNonblock(fd, true)); err != nil {
@@ -90,7 +90,7 @@ func (f *File) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write waits until all of p is taken.
+// Write blocks until all of p is written.
 func (f *File) Write(p []byte) (int, error) {
 	var written int
 	var errno syscall.Errno
@@ -108,16 +108,15 @@ func (f *File) Write(p []byte) (int, error) {
 	return written, err
 }
 
-// Output passes all that p writes to f to emit, which may wait and must not keep
-// its argument. It returns once p has ended and its output is read, even if a
-// process that p left behind holds f open. capacity is the most that the kernel
-// buffers for f.
+// Output calls emit with everything that the process p writes to f. emit may block, and must not
+// retain its argument. Output returns once p has exited and its output is read, even if a child
+// of p still holds f open. capacity is the most that the kernel buffers for f.
 func (f *File) Output(p *Process, capacity int, emit func([]byte)) {
 	armed := make(chan struct{})
 	go func() {
 		defer close(armed)
 		<-p.done
-		_ = f.file.SetReadDeadline(time.Now().Add(stragglerTime))
+		_ = f.file.SetReadDeadline(time.Now().Add(drainTime))
 	}()
 	buf := make([]byte, 32<<10)
 	for {
@@ -129,7 +128,7 @@ func (f *File) Output(p *Process, capacity int, emit func([]byte)) {
 	}
 	<-armed
 	_ = f.file.SetReadDeadline(time.Time{})
-	// A slow emit can outlast the deadline, with p's last words unread.
+	// If emit was slow, the deadline may have passed with the last of p's output unread.
 	for left := capacity; left > 0; {
 		n := 0
 		_ = f.conn.Control(func(fd uintptr) { n, _ = f.transfer(unix.SYS_READ, fd, buf) })

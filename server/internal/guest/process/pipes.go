@@ -7,13 +7,13 @@ import "golang.org/x/sys/unix"
 // PipeCapacity is the most that a program can make its pipe hold.
 const PipeCapacity = 1 << 20
 
-// Pipes are the two ends of a child's standard input, output and error.
+// Pipes holds both ends of a child's standard input, output and error. Ours are the guest's ends, and Theirs the child's.
 type Pipes struct {
 	Ours   [3]*File
 	Theirs [3]int
 }
 
-// NewPipes opens all three, or none.
+// NewPipes opens all three pipes, or none.
 func NewPipes() (*Pipes, error) {
 	p := &Pipes{Theirs: [3]int{-1, -1, -1}}
 	for i := range p.Ours {
@@ -40,7 +40,7 @@ func (p *Pipes) open(i int) (err error) {
 	return err
 }
 
-// CloseTheirs must be called once, after the child has started or failed to.
+// CloseTheirs closes the child's ends. Call it once, after the child has started or failed to.
 func (p *Pipes) CloseTheirs() {
 	for _, fd := range p.Theirs {
 		if fd >= 0 {
@@ -49,7 +49,7 @@ func (p *Pipes) CloseTheirs() {
 	}
 }
 
-// CloseOurs interrupts any read or write.
+// CloseOurs closes the guest's ends, which interrupts any read or write.
 func (p *Pipes) CloseOurs() {
 	for _, file := range p.Ours {
 		if file != nil {

@@ -22,9 +22,9 @@ type Spec struct {
 	// Argv[0] is looked up in Env's PATH, unless it has a slash.
 	Argv []string
 	Dir  string
-	// Env holds NAME=value entries, of which the last for a name counts.
+	// Env holds NAME=value entries. The last entry for a name wins.
 	Env []string
-	// Overrides come after Env, and after what Table.SetEnv adds to it.
+	// Overrides are entries that win over Env and over Table.SetEnv.
 	Overrides []string
 	// Stdio are the descriptors that become 0, 1 and 2.
 	Stdio [3]int
@@ -34,8 +34,8 @@ type Spec struct {
 
 // StartError says why a child did not start.
 type StartError struct {
-	// ExitCode is 127 for a missing program, 126 for one that cannot run,
-	// and 0 when the program is not to blame.
+	// ExitCode is 127 for a missing program, 126 for a program that cannot be run,
+	// and 0 when the cause is not the program.
 	ExitCode int
 	Reason   *protocol.Error
 }
@@ -44,7 +44,7 @@ func startError(exitCode int, code protocol.Code, format string, args ...any) *S
 	return &StartError{ExitCode: exitCode, Reason: protocol.Errorf(code, format, args...)}
 }
 
-// SetEnv sets what is added to the environment of later children.
+// SetEnv sets variables that are added to the environment of later children.
 func (t *Table) SetEnv(env []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -64,10 +64,10 @@ func (t *Table) Start(spec Spec) (*Process, *StartError) {
 	spec.Env = slices.Concat(spec.Env, t.env, spec.Overrides)
 	path, err := LookPath(spec.Argv[0], spec.Dir, spec.Env)
 	if err != nil {
-		return nil, explain(spec.Argv[0], err)
+		return nil, explainStartError(spec.Argv[0], err)
 	}
 	attr := &syscall.ProcAttr{
-		Dir: spec.Dir, Env: LastOfEach(spec.Env),
+		Dir: spec.Dir, Env: DedupEnv(spec.Env),
 		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal},
 	}
 	for _, fd := range spec.Stdio {
@@ -81,7 +81,7 @@ func (t *Table) Start(spec Spec) (*Process, *StartError) {
 		fork()
 	}
 	if err != nil {
-		return nil, explain(spec.Argv[0], err)
+		return nil, explainStartError(spec.Argv[0], err)
 	}
 	t.running[p.pid] = p
 	return p, nil
@@ -89,7 +89,7 @@ func (t *Table) Start(spec Spec) (*Process, *StartError) {
 
 var errNotInPath = errors.New("command not found")
 
-func explain(name string, err error) *StartError {
+func explainStartError(name string, err error) *StartError {
 	switch {
 	case errors.Is(err, syscall.EAGAIN):
 		return startError(0, protocol.CodeLimit,
@@ -106,10 +106,10 @@ func explain(name string, err error) *StartError {
 
 // quote makes a user's text printable, and short enough for an error.
 func quote(s string) string {
-	const most = 300
+	const maxLength = 300
 	quoted := strconv.Quote(s)
-	if len(quoted) > most {
-		return strings.ToValidUTF8(quoted[:most], "") + `…"`
+	if len(quoted) > maxLength {
+		return strings.ToValidUTF8(quoted[:maxLength], "") + `…"`
 	}
 	return quoted
 }
@@ -125,7 +125,7 @@ func checkDir(dir string) error {
 	return unix.Access(dir, unix.X_OK)
 }
 
-// LookPath finds a program as a shell would that works in dir with env.
+// LookPath finds a program as a shell would, given its working directory and environment.
 func LookPath(name, dir string, env []string) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
@@ -143,14 +143,15 @@ func LookPath(name, dir string, env []string) (string, error) {
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
 			continue
 		}
-		if failure = unix.Access(path, unix.X_OK); failure == nil {
+		failure = unix.Access(path, unix.X_OK)
+		if failure == nil {
 			return path, nil
 		}
 	}
 	return "", failure
 }
 
-// Getenv returns the last value that env gives a name.
+// Getenv returns the last value of a variable in env.
 func Getenv(env []string, name string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {
@@ -160,8 +161,8 @@ func Getenv(env []string, name string) (string, bool) {
 	return "", false
 }
 
-// LastOfEach keeps, of the entries for each name, the last.
-func LastOfEach(env []string) []string {
+// DedupEnv returns env with only the last value of each variable.
+func DedupEnv(env []string) []string {
 	var out []string
 	at := map[string]int{}
 	for _, entry := range env {

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Package process starts and reaps the guest's children, and moves their bytes,
-// with a fixed number of threads: at the PID limit the Go runtime cannot make
-// another, and dies of trying.
+// Package process starts and reaps the guest's children, and carries their input and
+// output. It uses a fixed number of threads, because at the PID limit the Go runtime
+// crashes when it fails to create a thread.
 package process
 
 import (
@@ -17,10 +17,10 @@ import (
 // Options adapt a Table to being PID 1. The zero value touches no child but the
 // table's own, so it can share a process with other code.
 type Options struct {
-	// ReapAll collects every child that ends, adopted orphans included.
+	// ReapAll reaps every child that exits, including adopted orphans.
 	ReapAll bool
-	// AroundFork, if set, must call fork once. It can lend the child settings
-	// that are inherited.
+	// AroundFork, if set, must call fork once. It can change settings around the
+	// call for the child to inherit.
 	AroundFork func(fork func())
 }
 
@@ -86,7 +86,7 @@ func (t *Table) Close() {
 
 func (t *Table) reap() {
 	if t.options.ReapAll {
-		for t.collect(-1) {
+		for t.reapOne(-1) {
 		}
 		return
 	}
@@ -97,13 +97,13 @@ func (t *Table) reap() {
 	}
 	t.mu.Unlock()
 	for _, pid := range pids {
-		t.collect(pid)
+		t.reapOne(pid)
 	}
 }
 
-// collect reports whether the kernel had news of the given child, or of any
-// for -1.
-func (t *Table) collect(which int) bool {
+// reapOne reaps the child whose pid is which, or any child for -1. It reports whether
+// a child had changed state, or the call was interrupted, so that another call may find more.
+func (t *Table) reapOne(which int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var status syscall.WaitStatus
@@ -127,7 +127,7 @@ func (t *Table) collect(which int) bool {
 	return true
 }
 
-// PID is the process's, and its group's.
+// PID returns the id of the process, which is also the id of its group.
 func (p *Process) PID() int { return p.pid }
 
 // Done is closed when the process has ended.
@@ -139,14 +139,14 @@ func (p *Process) Wait() int {
 	return p.code
 }
 
-// CPUTime waits, and returns what the process and the children that it waited
-// for have used.
+// CPUTime waits for the process to exit, and returns the CPU time used by it and
+// by the children that it waited for.
 func (p *Process) CPUTime() time.Duration {
 	<-p.done
 	return p.cpu
 }
 
-// OwnCPUTime is what the caller's process has used.
+// OwnCPUTime returns the CPU time that the calling process has used.
 func OwnCPUTime() time.Duration {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
@@ -158,7 +158,7 @@ func cpuTime(usage syscall.Rusage) time.Duration {
 }
 
 // Signal sends sig to the process's group, and reports whether the process was
-// still running. What it left behind when it ended is left alone.
+// still running. Once the process has exited, the rest of its group is not signalled.
 func (p *Process) Signal(sig syscall.Signal) bool {
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()

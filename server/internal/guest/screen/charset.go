@@ -11,7 +11,7 @@ type charsets struct {
 	active charset
 }
 
-// replacements gives, for each set, ASCII characters and what stands for them.
+// replacements maps, for each character set, ASCII characters to the characters that they print as.
 var replacements = func() (tables [del]*[del]rune) {
 	for _, set := range []struct{ finals, from, to string }{
 		{"0", "`abcdefghijklmnopqrstuvwxyz{|}~", "◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·"},
@@ -57,7 +57,7 @@ func (c charset) source(r rune) rune {
 	return r
 }
 
-// designate reports whether final names a known set.
+// designate puts the set that final names in a slot, and reports whether the set is known.
 func (c *charsets) designate(slot int, final byte) bool {
 	set := charset(final)
 	if final == 'B' {
@@ -65,7 +65,8 @@ func (c *charsets) designate(slot int, final byte) bool {
 	} else if replacements[final] == nil {
 		return false
 	}
-	if c.slots[slot] = set; slot == c.level {
+	c.slots[slot] = set
+	if slot == c.level {
 		c.active = set
 	}
 	return true

@@ -13,7 +13,7 @@ func (s *Screen) control(b byte) {
 	}
 	s.execute(b)
 	s.out = append(s.out, b)
-	s.settle(true)
+	s.endSequence(true)
 }
 
 func (s *Screen) execute(b byte) {
@@ -42,14 +42,16 @@ func (s *Screen) dispatchEscape(intermediate, final byte) {
 	case 0:
 		known = s.plainEscape(final)
 	case '#':
-		if known = final == '8'; known {
+		known = final == '8'
+		if known {
 			s.alignmentPattern()
 		}
 	case '%':
-		if known = final == '@' || final == 'G'; known {
+		known = final == '@' || final == 'G'
+		if known {
 			s.charsets.shift(0)
 			s.charsets.designate(0, 'B')
-			// The two are one to xterm.js, but ESC % @ takes other terminals out
+			// xterm.js treats the two alike, but ESC % @ takes other terminals out
 			// of UTF-8, after which they would find C1 controls in plain text.
 			final = 'G'
 		}
@@ -65,7 +67,7 @@ func (s *Screen) dispatchEscape(intermediate, final byte) {
 		}
 		s.out = append(s.out, final)
 	}
-	s.settle(known)
+	s.endSequence(known)
 }
 
 func (s *Screen) plainEscape(final byte) bool {
@@ -100,7 +102,7 @@ func (s *Screen) plainEscape(final byte) bool {
 	return true
 }
 
-// alignmentPattern is DECALN.
+// alignmentPattern implements DECALN, which fills the screen with "E".
 func (s *Screen) alignmentPattern() {
 	g, p := s.grid, s.pen
 	p.extended = false

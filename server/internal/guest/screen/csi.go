@@ -2,13 +2,13 @@ package screen
 
 import "strconv"
 
-// verdict says what viewers get of a control sequence.
+// verdict says what viewers are sent for a control sequence.
 type verdict uint8
 
 const (
 	drop    verdict = iota // nothing
-	pass                   // the bytes that came
-	rewrite                // the sequence with its parameters as they now stand
+	pass                   // the original bytes
+	rewrite                // the sequence with its modified parameters
 )
 
 // dispatchCSI applies a control sequence. Viewers get it only if it is listed
@@ -33,7 +33,7 @@ func (s *Screen) dispatchCSI() {
 	case drop:
 		s.answerCSI()
 	}
-	s.settle(v != drop)
+	s.endSequence(v != drop)
 }
 
 func appendCSI(buf []byte, prefix, final byte, params ...int) []byte {
@@ -130,12 +130,14 @@ func (s *Screen) countedCSI() verdict {
 	case 'Z':
 		s.tab(n, -1)
 	case 'L':
-		if s.confine(); g.inRegion() {
+		s.clampCursor()
+		if g.inRegion() {
 			g.insertLines(g.y, n, bg)
 			g.x = 0
 		}
 	case 'M':
-		if s.confine(); g.inRegion() {
+		s.clampCursor()
+		if g.inRegion() {
 			g.deleteLines(g.y, n, bg)
 			g.x = 0
 		}
@@ -148,7 +150,7 @@ func (s *Screen) countedCSI() verdict {
 			return drop
 		}
 	}
-	// With more parameters, CSI T starts a mouse mode that reports.
+	// With more parameters, CSI T starts a mouse mode in which the terminal sends reports.
 	if params.count > 1 || params.at(0) > n {
 		params.values[0], params.count = n, 1
 		return rewrite

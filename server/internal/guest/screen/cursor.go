@@ -2,7 +2,7 @@ package screen
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// savedCursor is what DECSC keeps.
+// savedCursor is the state that DECSC (save cursor) stores and DECRC restores.
 type savedCursor struct {
 	x int
 	// line counts from the oldest line of history, so it follows the text
@@ -12,10 +12,10 @@ type savedCursor struct {
 	charset charset
 }
 
-// confine brings the cursor inside the screen, or the region in origin mode.
-func (s *Screen) confine() { s.confineTo(s.cols - 1) }
+// clampCursor brings the cursor inside the screen, or inside the scroll region in origin mode.
+func (s *Screen) clampCursor() { s.clampCursorTo(s.cols - 1) }
 
-func (s *Screen) confineTo(lastX int) {
+func (s *Screen) clampCursorTo(lastX int) {
 	g := s.grid
 	g.x = clamp(g.x, 0, lastX)
 	if s.modes.soft.origin {
@@ -31,12 +31,12 @@ func (s *Screen) moveTo(x, y int) {
 		y += g.top
 	}
 	g.x, g.y = x, y
-	s.confine()
+	s.clampCursor()
 }
 
-// moveBy adds the region's top in origin mode once more, as xterm.js does.
+// moveBy moves the cursor. In origin mode it adds the region's top row a second time, as xterm.js does.
 func (s *Screen) moveBy(dx, dy int) {
-	s.confine()
+	s.clampCursor()
 	s.moveTo(s.grid.x+dx, s.grid.y+dy)
 }
 
@@ -56,7 +56,7 @@ func (s *Screen) moveDown(n int) {
 
 func (s *Screen) lineFeed() {
 	g := s.grid
-	if s.modes.lasting.newline {
+	if s.modes.persistent.newline {
 		g.x = 0
 	}
 	if g.down(s.attr.background()) {
@@ -68,26 +68,27 @@ func (s *Screen) lineFeed() {
 }
 
 func (s *Screen) index() {
-	s.confine()
+	s.clampCursor()
 	s.grid.down(s.attr.background())
 }
 
 func (s *Screen) reverseIndex() {
 	g := s.grid
-	if s.confine(); g.y == g.top {
+	s.clampCursor()
+	if g.y == g.top {
 		g.insertLines(g.top, 1, s.attr.background())
 		return
 	}
 	g.y--
-	s.confine()
+	s.clampCursor()
 }
 
 func (s *Screen) backspace() {
 	g, reverse := s.grid, s.modes.soft.reverseWrap
 	if reverse {
-		s.confineTo(s.cols)
+		s.clampCursorTo(s.cols)
 	} else {
-		s.confine()
+		s.clampCursor()
 	}
 	switch {
 	case g.x > 0:
@@ -109,7 +110,8 @@ func (s *Screen) tab(count, step int) {
 		return
 	}
 	for count > 0 && g.x+step >= 0 && g.x+step < s.cols {
-		if g.x += step; g.tabs.has(g.x) {
+		g.x += step
+		if g.tabs.has(g.x) {
 			count--
 		}
 	}
@@ -124,7 +126,7 @@ func (s *Screen) saveCursor() {
 func (s *Screen) restoreCursor() {
 	g, p := s.grid, s.pen
 	g.x, g.y = g.saved.x, g.saved.line-g.history.count
-	s.confine()
+	s.clampCursor()
 	p.restore(g.saved.pen)
 	s.setPen(p)
 	s.charsets.active = g.saved.charset
@@ -144,7 +146,7 @@ func (t *tabStops) set(x int, on bool) {
 	}
 }
 
-// extend sets regular stops from the last one to the edge of the screen.
+// extend sets regular tab stops from the last existing stop to the edge of the screen.
 func (t *tabStops) extend(cols int) {
 	x := cols
 	for x > 0 && !t.has(x) {

@@ -1,6 +1,6 @@
 package screen
 
-// The parameter of ED and EL.
+// The parameter of ED (erase in display) and EL (erase in line).
 const (
 	eraseAfter = iota
 	eraseBefore
@@ -25,7 +25,7 @@ func (s *Screen) eraseLines(lines []*line, selective bool) {
 
 func (s *Screen) eraseInLine(which int, selective bool) {
 	g := s.grid
-	s.confineTo(s.cols)
+	s.clampCursorTo(s.cols)
 	switch {
 	case which == eraseAll, which == eraseAfter && g.x == 0:
 		s.eraseLines(g.lines[g.y:g.y+1], selective)
@@ -38,7 +38,7 @@ func (s *Screen) eraseInLine(which int, selective bool) {
 
 func (s *Screen) eraseInDisplay(selective bool) verdict {
 	g, params := s.grid, &s.parser.params
-	s.confineTo(s.cols)
+	s.clampCursorTo(s.cols)
 	atEdge := g.x >= s.cols-1
 	switch params.at(0) {
 	case eraseAfter:
@@ -55,7 +55,7 @@ func (s *Screen) eraseInDisplay(selective bool) verdict {
 			return rewrite
 		}
 		if atEdge {
-			// xterm.js means the next row, but counts from the top of history.
+			// xterm.js means to unwrap the next row, but counts from the top of the history.
 			g.unwrap(g.y + 1)
 		}
 	case eraseAll:
@@ -66,9 +66,9 @@ func (s *Screen) eraseInDisplay(selective bool) verdict {
 	return pass
 }
 
-// editCharacters is ICH, DCH and ECH.
+// editCharacters implements ICH, DCH and ECH, which insert, delete and erase characters.
 func (s *Screen) editCharacters(final byte, n int) {
-	s.confine()
+	s.clampCursor()
 	g, bg := s.grid, s.attr.background()
 	switch l := g.lines[g.y]; final {
 	case '@':

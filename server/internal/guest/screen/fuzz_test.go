@@ -18,7 +18,7 @@ func checkContract(t fataler, data []byte, chunk, cols, rows int) {
 	for part := range slices.Chunk(data, chunk) {
 		before := len(splitOut)
 		splitOut, splitReply = split.Feed(part, splitOut, splitReply)
-		// If a second filter passes all of it, it is whole and holds no query.
+		// If a second filter passes the piece unchanged, the piece is complete and holds no query.
 		piece := splitOut[before:]
 		if again, answer := second.Feed(piece, nil, nil); !bytes.Equal(again, piece) || len(answer) > 0 {
 			t.Fatalf("filtering %+q again gives %+q and the reply %q", piece, again, answer)

@@ -37,8 +37,8 @@ func blankLines(rows int, bg color) []*line {
 
 func (g *grid) inRegion() bool { return g.y >= g.top && g.y <= g.bottom }
 
-// down moves the cursor one row down and reports true, or else scrolls the
-// region or stays on the last row.
+// down moves the cursor one row down, and reports true. On the region's bottom row it scrolls
+// the region instead, and on the screen's last row it does nothing; then it reports false.
 func (g *grid) down(bg color) bool {
 	if g.y == g.bottom {
 		if g.top == 0 && g.historyLimit > 0 {
@@ -65,7 +65,7 @@ func (g *grid) deleteLines(y, n int, bg color) {
 	rotate(lines, n)
 }
 
-// insertLines adds n blank rows at y, and loses those at the region's bottom.
+// insertLines adds n blank rows at y, and drops as many rows at the region's bottom.
 func (g *grid) insertLines(y, n int, bg color) {
 	lines := g.lines[y : g.bottom+1]
 	kept := max(len(lines)-n, 0)
@@ -87,7 +87,7 @@ func rotate(lines []*line, n int) {
 	slices.Reverse(lines)
 }
 
-// unwrap detaches a line, counted from the oldest of history, from the one above.
+// unwrap clears the wrapped flag of a line. The index counts from the oldest line of history.
 func (g *grid) unwrap(index int) {
 	if y := index - g.history.count; y < 0 {
 		g.history.unwrap(index)

@@ -6,10 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// history is a queue of encoded lines, at about a byte a character.
+// history is the scrollback: a queue of encoded lines, which take about one byte for each character.
 //
-// A record is a 32-bit header, which holds the length of the body above one
-// bit for line.wrapped, and then the body: UTF-8, with the codes below.
+// A record is a 32-bit header and a body. The header's lowest bit is line.wrapped, and the
+// other bits are the length of the body. The body is UTF-8, mixed with the codes below.
 type history struct {
 	buf   []byte
 	start int // of the oldest record
@@ -21,9 +21,9 @@ const headerSize = 4
 const (
 	codeBlank     = 0x00
 	codeRightHalf = 0x01
-	codeMarks     = 0x02 // then 32 bits for the cell before
-	codeFill      = 0x03 // then 32 bits for line.fill
-	codeFG        = 0x04 // these four set 32 bits of attr for the cells after
+	codeMarks     = 0x02 // followed by 32 bits for the previous cell's marks
+	codeFill      = 0x03 // followed by 32 bits for line.fill
+	codeFG        = 0x04 // each of these four is followed by 32 bits of attr for the cells that follow
 	codeBG        = 0x05
 	codeUnderline = 0x06
 	codeLink      = 0x07
@@ -65,7 +65,7 @@ func (h *history) push(l *line) {
 }
 
 // packPlain encodes the leading cells of unstyled ASCII, and counts them.
-// Most output passes through this loop, which has one branch to a cell.
+// Most output passes through this loop, which has one branch for each cell.
 func packPlain(dst []byte, cells []cell) int {
 	dst = dst[:len(cells)]
 	for i := range cells {
@@ -111,7 +111,7 @@ func (h *history) reserve(n int) {
 	h.buf, h.start = append(buf, live...), 0
 }
 
-// next returns the offset of the record after the one at offset.
+// next returns the offset of the record that follows the record at offset.
 func (h *history) next(offset int) int {
 	return offset + headerSize + int(order.Uint32(h.buf[offset:])>>1)
 }
@@ -141,8 +141,8 @@ func (h *history) cut(n int) history {
 
 func (h *history) unwrap(index int) { h.buf[h.offsetOf(index)] &^= 1 }
 
-// all yields each line, oldest first, with the one after it or nil. Both are
-// overwritten by later steps.
+// all yields each line, oldest first, together with the next line or nil. Later
+// iterations overwrite both.
 func (h *history) all() iter.Seq2[*line, *line] {
 	return func(yield func(l, next *line) bool) {
 		l, next := new(line), new(line)

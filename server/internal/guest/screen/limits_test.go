@@ -58,7 +58,9 @@ func TestMemoryIsBounded(t *testing.T) {
 	}{
 		{"idle", "$ ", nil, 0, 16 << 10},
 		{"full scrollback", "", repeat(strings.Repeat("x", 79) + "\r\n"), 12000, 768 << 10},
-		{"a colour for each cell", "", func(i int) string { return fmt.Sprintf("\x1b[38;5;%d;48;5;%[1]dm\U0001d400", i%256) }, 300000, 3 << 20},
+		{"a colour for each cell", "", func(i int) string {
+			return fmt.Sprintf("\x1b[38;5;%d;48;5;%[1]dm\U0001d400", i%256)
+		}, 300000, 3 << 20},
 		{"links", "", func(i int) string { return fmt.Sprintf("\x1b]8;;%04000d\ax", i) }, 800, 1280 << 10},
 		{"marks", "", func(i int) string { return fmt.Sprintf("\ra%c%c%c", 0x300+i%64, 0x300+i/64%64, 0x300+i/4096) }, 30000, 512 << 10},
 		{"endless clipboard", "\x1b]52;c;", repeat(strings.Repeat("A", 1024)), 2048, 768 << 10},

@@ -3,13 +3,13 @@ package screen
 import "slices"
 
 // rightHalf is the content of the cell after a wide character. Every wide
-// character has one, and none stands alone.
+// character is followed by such a cell, and the cell never appears alone.
 const rightHalf = -1
 
 // cell is one column of a line. A blank cell has r 0 and only a background.
 type cell struct {
 	r     rune
-	marks uint32 // in Screen.marks
+	marks uint32 // the id of the cell's combining marks in Screen.marks
 	attr
 }
 
@@ -20,7 +20,7 @@ func blank(bg color) cell { return cell{attr: attr{bg: bg}} }
 type line struct {
 	cells []cell
 	fill  color
-	// wrapped says that the line continues the one above.
+	// wrapped is set if the line continues the line above.
 	wrapped bool
 }
 
@@ -33,7 +33,7 @@ func (l *line) at(x int) cell {
 
 func (l *line) clear(bg color) { l.cells, l.fill, l.wrapped = l.cells[:0], bg, false }
 
-// extend makes the first n cells real.
+// extend appends blank cells until the line has at least n.
 func (l *line) extend(n int) {
 	for len(l.cells) < n {
 		l.cells = append(l.cells, blank(l.fill))
@@ -77,7 +77,7 @@ func (l *line) erase(start, end, cols int, bg color) {
 	}
 }
 
-// eraseUnprotected is erase, but spares cells that DECSCA protects.
+// eraseUnprotected is like erase, but skips the cells that DECSCA protects.
 func (l *line) eraseUnprotected(start, end, cols int, bg color) {
 	end = min(end, cols)
 	for x := start; x < min(end, len(l.cells)); x++ {

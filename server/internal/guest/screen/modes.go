@@ -4,8 +4,8 @@ import "cmp"
 
 // modes are grouped by what resets them in xterm.js. Zero is the default.
 type modes struct {
-	soft    softModes    // DECSTR and RIS
-	lasting lastingModes // neither, but DECSTR shows the cursor
+	soft       softModes       // reset by DECSTR (soft reset) and RIS (full reset)
+	persistent persistentModes // reset by neither, except that DECSTR shows the cursor
 
 	// mouse and mouseEncoding are mode numbers, which RIS resets.
 	mouse, mouseEncoding int
@@ -18,9 +18,9 @@ type softModes struct {
 	cursorStyle                         int // as DECSCUSR sets it
 }
 
-type lastingModes struct {
+type persistentModes struct {
 	newline, cursorHidden bool
-	// blinkChosen says that the program has overridden the viewer's preference.
+	// blinkChosen is set once the program has overridden the viewer's preference.
 	blink, blinkChosen bool
 }
 
@@ -29,13 +29,13 @@ const (
 	modeInsert  = 4
 	modeNewline = 20
 
-	modeOrigin       = 6
-	modeWrap         = 7
-	modeBlink        = 12
-	modeCursor       = 25
-	modeAlternate    = 47
-	modeSaveCursor   = 1048
-	modeSaveAndShift = 1049 // both of the two above
+	modeOrigin           = 6
+	modeWrap             = 7
+	modeBlink            = 12
+	modeCursor           = 25
+	modeAlternate        = 47
+	modeSaveCursor       = 1048
+	modeSaveAndAlternate = 1049 // modeSaveCursor and modeAlternate together
 )
 
 // plainModes are the private modes that are only a flag, and off by default.
@@ -69,7 +69,7 @@ func (m *softModes) setCursorStyle(n int) {
 	m.cursorStyle = n
 }
 
-// setModes applies SM or RM. Viewers get the modes that set accepts.
+// setModes implements SM and RM (set and reset mode). Viewers are sent only the modes that set accepts.
 func (s *Screen) setModes(set func(mode int, on bool) bool) verdict {
 	params, kept := &s.parser.params, 0
 	for _, mode := range params.all() {
@@ -90,14 +90,14 @@ func (s *Screen) setMode(mode int, on bool) bool {
 	case modeInsert:
 		s.modes.soft.insert = on
 	case modeNewline:
-		s.modes.lasting.newline = on
+		s.modes.persistent.newline = on
 	default:
 		return false
 	}
 	return true
 }
 
-// setPrivateMode refuses every mode it does not know. Those include the ones
+// setPrivateMode refuses every mode that it does not know, including the modes
 // that make a terminal report its size (2048) or its colour scheme (2031).
 func (s *Screen) setPrivateMode(mode int, on bool) bool {
 	m := &s.modes
@@ -107,7 +107,7 @@ func (s *Screen) setPrivateMode(mode int, on bool) bool {
 	}
 	switch mode {
 	case 2:
-		// Reset, this puts other terminals in VT52 mode.
+		// Resetting this mode would put other terminals in VT52 mode.
 		if on {
 			s.charsets = charsets{level: s.charsets.level}
 		}
@@ -118,14 +118,14 @@ func (s *Screen) setPrivateMode(mode int, on bool) bool {
 	case modeWrap:
 		m.soft.noWrap = !on
 	case modeBlink:
-		m.lasting.blink, m.lasting.blinkChosen = on, true
+		m.persistent.blink, m.persistent.blinkChosen = on, true
 	case modeCursor:
-		m.lasting.cursorHidden = !on
+		m.persistent.cursorHidden = !on
 	case 9, 1000, 1002, 1003:
 		m.mouse = modeIf(on, mode)
 	case 1006, 1016:
 		m.mouseEncoding = modeIf(on, mode)
-	case modeAlternate, 1047, modeSaveCursor, modeSaveAndShift:
+	case modeAlternate, 1047, modeSaveCursor, modeSaveAndAlternate:
 		s.switchContext(mode, on)
 	case 4, 5, 8, 1005, 1007, 1015, 1034, 1036, 1039:
 		// Harmless in other terminals; xterm.js ignores them.
@@ -143,7 +143,7 @@ func modeIf(on bool, mode int) int {
 }
 
 func (s *Screen) switchContext(mode int, on bool) {
-	saves := mode == modeSaveCursor || mode == modeSaveAndShift
+	saves := mode == modeSaveCursor || mode == modeSaveAndAlternate
 	if saves && on {
 		s.saveCursor()
 	}

@@ -42,7 +42,7 @@ type script struct {
 	Steps []step `json:"steps"`
 }
 
-// outcome is what xterm.js made of a script.
+// outcome is the result of running a script in xterm.js.
 type outcome struct {
 	State     []string
 	Replies   string
@@ -124,11 +124,11 @@ var (
 	ownReplies = regexp.MustCompile(`\x1bP>\|[^\x1b]+\x1b\\|\x1b\[8;\d+;\d+t`)
 )
 
-// judge holds a Screen to xterm.js over a script. The filtered output must have
-// the effect of the raw output and draw no reply, and our replies must be the
-// ones it gives to the raw output. Snapshots are taken at the end, and before
+// compare checks a Screen against xterm.js over a script. The filtered output must have
+// the effect of the raw output and cause no reply, and the Screen's replies must be
+// those that xterm.js gives to the raw output. Snapshots are compared at the end, and before
 // each step in cuts.
-func (o *oracle) judge(t fataler, sc script, cuts ...int) {
+func (o *oracle) compare(t fataler, sc script, cuts ...int) {
 	t.Helper()
 	filtered, replies := filter(sc)
 	raw, live := o.run(t, sc), o.run(t, filtered)
@@ -144,7 +144,7 @@ func (o *oracle) judge(t fataler, sc script, cuts ...int) {
 	s := New(sc.Cols, sc.Rows)
 	for i := 0; i <= len(sc.Steps); i++ {
 		if i == len(sc.Steps) || slices.Contains(cuts, i) {
-			o.judgeSnapshot(t, s, filtered, i, live)
+			o.compareSnapshot(t, s, filtered, i, live)
 		}
 		if i < len(sc.Steps) {
 			apply(s, sc.Steps[i])
@@ -152,8 +152,8 @@ func (o *oracle) judge(t fataler, sc script, cuts ...int) {
 	}
 }
 
-// judgeSnapshot restores s, which has taken the steps of filtered before cut.
-func (o *oracle) judgeSnapshot(t fataler, s *Screen, filtered script, cut int, final outcome) {
+// compareSnapshot checks the snapshot of s, which has been given the steps of filtered before cut.
+func (o *oracle) compareSnapshot(t fataler, s *Screen, filtered script, cut int, final outcome) {
 	t.Helper()
 	restored := o.restore(t, s)
 	what := fmt.Sprintf("snapshot before step %d, %+q", cut, clip(restored.Steps[0].Data))
@@ -213,8 +213,8 @@ func (o *oracle) restore(t fataler, s *Screen) script {
 	return script{s.cols, s.rows, []step{{Data: snapshot}}}
 }
 
-// restoresExactly is false in the states of xterm.js that a snapshot can only
-// come close to. Each is put right by the next save, move or SGR.
+// restoresExactly reports false in the states of xterm.js that a snapshot can only
+// approximate. The next save, move or SGR corrects each of them.
 func restoresExactly(s *Screen) bool {
 	g := s.grid
 	for _, b := range []*grid{&s.normal, &s.alt} {
@@ -227,7 +227,7 @@ func restoresExactly(s *Screen) bool {
 			return false
 		}
 	}
-	// DECRC has parted the pen from its underline or link.
+	// DECRC has restored the pen's flags without its underline or link.
 	if styled := s.pen.underline>>styleShift != 0; s.pen.underlined != styled || s.pen.extended != (styled || s.pen.link != 0) {
 		return false
 	}

@@ -5,7 +5,7 @@ import "bytes"
 var semicolon = []byte{';'}
 
 // dispatchOSC applies an operating system command, and passes it on if it is
-// listed here and asks nothing.
+// listed here and is not a query.
 func (s *Screen) dispatchOSC(body []byte, end string) {
 	name, data, _ := bytes.Cut(body, semicolon)
 	command, passes := parseNumber(name), true
@@ -50,14 +50,14 @@ func parseNumber(digits []byte) int {
 	return n
 }
 
-// isClipboardWrite accepts selections and base64, and so no form of a read.
+// isClipboardWrite reports whether the data of OSC 52 is selections and base64 text, which rules out every form of a read.
 func isClipboardWrite(data []byte) bool {
 	const base64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 	selections, text, ok := bytes.Cut(data, semicolon)
 	return ok && len(bytes.TrimLeft(selections, "cpqs01234567")) == 0 && len(bytes.TrimLeft(text, base64)) == 0
 }
 
-// setLink is OSC 8, whose data is parameters and an address.
+// setLink implements OSC 8 (hyperlink), whose data is parameters and an address.
 func (s *Screen) setLink(data []byte) {
 	params, address, ok := bytes.Cut(data, semicolon)
 	p := s.pen

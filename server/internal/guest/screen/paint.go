@@ -6,26 +6,26 @@ import (
 )
 
 // maxPaintedLinks bounds the bytes that one history or one screen spends on
-// links, each of which is spelt out again wherever it resumes.
+// links, since a link is written in full wherever it resumes.
 const maxPaintedLinks = 2 << 20
 
-// painter writes cells for a viewer whose modes are the defaults.
+// painter writes the sequences that draw cells on a viewer whose modes are the defaults.
 type painter struct {
 	s   *Screen
 	buf []byte
 
-	attr       attr // the viewer's
+	attr       attr // the viewer's current attributes
 	linkBudget int
-	// inked says that the row may hold more than default blanks.
-	inked bool
+	// rowDirty is set if the viewer's row may hold more than default blanks.
+	rowDirty bool
 }
 
 func (p *painter) write(text string) { p.buf = append(p.buf, text...) }
 
 func (p *painter) csi(final byte, params ...int) { p.buf = appendCSI(p.buf, 0, final, params...) }
 
-// paintGrid writes every line from the top left of a blank buffer, and the
-// saved cursor as it passes its line.
+// paintGrid draws every line, starting from the top left of a blank buffer. It sets the
+// saved cursor when it reaches that cursor's line.
 func (p *painter) paintGrid(g *grid) {
 	index := 0
 	saveAt := min(g.saved.line, g.history.count+len(g.lines)-1)
@@ -38,11 +38,12 @@ func (p *painter) paintGrid(g *grid) {
 			p.saveCursor(g.saved)
 		}
 		x := p.paintLine(l)
-		if index++; next != nil {
+		index++
+		if next != nil {
 			p.advance(l, next, x, saves(index))
 		}
 	}
-	p.linkBudget, p.inked = maxPaintedLinks, false
+	p.linkBudget, p.rowDirty = maxPaintedLinks, false
 	for l, next := range g.history.all() {
 		if next == nil {
 			next = g.lines[0]
@@ -57,7 +58,7 @@ func (p *painter) paintGrid(g *grid) {
 	p.setAttr(attr{})
 }
 
-// wrapFirstLine makes the first line the continuation of one that is gone.
+// wrapFirstLine marks the first line as the continuation of a line that has scrolled out of the history.
 func (p *painter) wrapFirstLine() {
 	p.csi('G', p.s.cols)
 	p.write("  ")
@@ -66,20 +67,20 @@ func (p *painter) wrapFirstLine() {
 	} else {
 		p.write("\x1b[S\x1b[H")
 	}
-	p.inked = true
+	p.rowDirty = true
 }
 
 // saveCursor saves c on the current row, and returns to its first column.
 func (p *painter) saveCursor(c savedCursor) {
-	p.assume(c)
+	p.applySaved(c)
 	p.write("\x1b7\r")
 	if c.charset != 0 {
 		p.designate(0, 0)
 	}
 }
 
-// assume takes on the column, pen and character set of c.
-func (p *painter) assume(c savedCursor) {
+// applySaved moves to the column of c, and selects its pen and character set.
+func (p *painter) applySaved(c savedCursor) {
 	p.csi('G', c.x+1)
 	p.setAttr(c.pen.cellAttr())
 	if c.charset != 0 {
@@ -94,7 +95,7 @@ func (p *painter) designate(slot int, set charset) {
 	p.buf = append(p.buf, esc, "()*+"[slot], byte(set))
 }
 
-// paintLine starts in the first column, and returns the one it ends in.
+// paintLine draws a line from the first column, and returns the column where the cursor ends.
 func (p *painter) paintLine(l *line) int {
 	cols := p.s.cols
 	for x := 0; x < cols; {
@@ -111,7 +112,7 @@ func (p *painter) paintLine(l *line) int {
 		if end >= len(l.cells) && c.bg == l.fill {
 			end = cols
 		}
-		if c.bg != 0 || p.inked {
+		if c.bg != 0 || p.rowDirty {
 			p.setAttr(c.attr)
 			p.csi('X', end-x)
 		}
@@ -130,7 +131,7 @@ func (p *painter) paintCell(c cell) {
 	}
 	p.setAttr(c.attr)
 	if c.r >= firstText && runeWidth(c.r) == 0 {
-		p.write("\x00") // or it would join the cell before
+		p.write("\x00") // Otherwise the mark would join the previous cell.
 	}
 	p.buf = utf8.AppendRune(p.buf, c.r)
 	if c.marks != 0 {
@@ -138,14 +139,15 @@ func (p *painter) paintCell(c cell) {
 	}
 }
 
-// advance goes from column x of l to the start of next. Unless it is told to
-// arrive, it may leave a pending wrap for next's first character to complete.
-func (p *painter) advance(l, next *line, x int, arrive bool) {
+// advance moves from column x of l to the start of next. Unless mustMove is set,
+// it may leave a pending wrap for next's first character to complete.
+func (p *painter) advance(l, next *line, x int, mustMove bool) {
 	cols := p.s.cols
 	first := next.at(0).r
-	switch p.inked = next.wrapped; {
+	p.rowDirty = next.wrapped
+	switch {
 	case !next.wrapped:
-		// A line that scrolls in takes the background.
+		// A line that scrolls in is filled with the current background.
 		if p.attr.background() != 0 {
 			p.setAttr(attr{})
 		}
@@ -155,7 +157,7 @@ func (p *painter) advance(l, next *line, x int, arrive bool) {
 		p.csi('G', cols)
 		p.setAttr(l.at(cols - 1).attr)
 		p.write("\u3000\r")
-	case arrive || first == 0 || runeWidth(first) == 0:
+	case mustMove || first == 0 || runeWidth(first) == 0:
 		p.write(" \r")
 	}
 }
@@ -179,7 +181,8 @@ func (p *painter) setAttr(a attr) {
 		}
 	}
 	if style := a.underline >> styleShift; style != 0 {
-		if p.write(";4"); style > 1 {
+		p.write(";4")
+		if style > 1 {
 			p.param(':', style)
 		}
 	}
@@ -211,7 +214,7 @@ func (p *painter) param(separator byte, n uint32) {
 	p.buf = strconv.AppendUint(append(p.buf, separator), uint64(n), 10)
 }
 
-// color writes the parameters for c, of the family that starts at base.
+// color writes the SGR parameters for c. base is 30 for the foreground, 40 for the background and 50 for the underline.
 func (p *painter) color(base uint32, c color) {
 	low := c & 0xff
 	switch c & colorKind {

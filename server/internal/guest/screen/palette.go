@@ -19,8 +19,8 @@ const (
 type palette struct {
 	// foreground and background are the viewer's theme.
 	foreground, background color
-	// chosen are the program's. It is nil until the program first sets one.
-	chosen *[slotCount]color
+	// overrides holds the colours that the program has set. It is nil until the program sets a colour.
+	overrides *[slotCount]color
 }
 
 // basicColors are those of xterm.js's default theme.
@@ -31,8 +31,8 @@ var basicColors = [16]color{
 
 func (p *palette) get(slot int) color {
 	switch {
-	case p.chosen != nil && p.chosen[slot] != 0:
-		return p.chosen[slot]
+	case p.overrides != nil && p.overrides[slot] != 0:
+		return p.overrides[slot]
 	case slot == slotBackground:
 		return p.background
 	case slot >= slotForeground:
@@ -46,34 +46,36 @@ func (p *palette) get(slot int) color {
 	return basicColors[slot]
 }
 
-// restore is OSC 104, 110, 111 and 112.
+// restore implements OSC 104, 110, 111 and 112, which reset colours.
 func (p *palette) restore(command int, data []byte) {
 	switch {
-	case p.chosen == nil:
+	case p.overrides == nil:
 	case command != 104:
-		p.chosen[slotForeground+command-110] = 0
+		p.overrides[slotForeground+command-110] = 0
 	case len(data) == 0:
-		clear(p.chosen[:slotForeground])
+		clear(p.overrides[:slotForeground])
 	default:
 		for field := range bytes.SplitSeq(data, semicolon) {
 			if slot := parseNumber(field); slot >= 0 && slot < slotForeground {
-				p.chosen[slot] = 0
+				p.overrides[slot] = 0
 			}
 		}
 	}
 }
 
-// setColors is OSC 4, 10, 11 and 12, each of which may both set and ask. It
-// reports whether the command can pass as it is; if not, it passes on the
-// settings alone.
+// setColors implements OSC 4, 10, 11 and 12, each of which may both set and query colours. It
+// reports whether the command can be passed on unchanged. If it cannot, setColors passes on
+// only the parts that set a colour.
 func (s *Screen) setColors(command int, data []byte) bool {
-	asks := bytes.ContainsRune(data, '?')
+	isQuery := bytes.ContainsRune(data, '?')
 	slot := slotForeground + command - 11
 	for len(data) > 0 {
 		var spec []byte
 		spec, data, _ = bytes.Cut(data, semicolon)
-		if slot++; command == 4 {
-			if slot = parseNumber(spec); slot >= slotForeground {
+		slot++
+		if command == 4 {
+			slot = parseNumber(spec)
+			if slot >= slotForeground {
 				slot = -1
 			}
 			spec, data, _ = bytes.Cut(data, semicolon)
@@ -83,19 +85,19 @@ func (s *Screen) setColors(command int, data []byte) bool {
 		case string(spec) == "?":
 			s.reply = appendPaletteEntry(s.reply, slot, s.palette.get(slot))
 		case c != 0:
-			if s.palette.chosen == nil {
-				s.palette.chosen = new([slotCount]color)
+			if s.palette.overrides == nil {
+				s.palette.overrides = new([slotCount]color)
 			}
-			s.palette.chosen[slot] = c
-			if asks {
+			s.palette.overrides[slot] = c
+			if isQuery {
 				s.out = appendPaletteEntry(s.out, slot, c)
 			}
 		}
 	}
-	return !asks
+	return !isQuery
 }
 
-// appendPaletteEntry writes the command that sets a colour, and also reports it.
+// appendPaletteEntry appends the command that sets a colour. The reply to a colour query has the same form.
 func appendPaletteEntry(buf []byte, slot int, c color) []byte {
 	if slot < slotForeground {
 		buf = fmt.Appendf(buf, "\x1b]4;%d", slot)

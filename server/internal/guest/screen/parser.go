@@ -60,7 +60,8 @@ func (s *Screen) parse(data []byte) {
 			p.partialLen = 0
 		}
 		if p.state == stateGround && p.partialLen == 0 {
-			if data = data[s.printRun(data):]; len(data) == 0 {
+			data = data[s.printRun(data):]
+			if len(data) == 0 {
 				return
 			}
 		}
@@ -69,13 +70,13 @@ func (s *Screen) parse(data []byte) {
 		if b < utf8.RuneSelf {
 			s.step(b)
 		} else if r, ok := p.decode(b); ok {
-			s.stepWide(r)
+			s.stepNonASCII(r)
 		}
 	}
 }
 
 // decode adds a byte to the partial character. Invalid UTF-8 and byte order
-// marks vanish, as they do in xterm.js.
+// marks are dropped, as they are in xterm.js.
 func (p *parser) decode(b byte) (rune, bool) {
 	p.partial[p.partialLen] = b
 	p.partialLen++
@@ -88,7 +89,7 @@ func (p *parser) decode(b byte) (rune, bool) {
 	return r, size > 1 && r != byteOrderMark
 }
 
-// step takes one ASCII byte that printRun did not.
+// step handles one ASCII byte that printRun did not consume.
 func (s *Screen) step(b byte) {
 	p := &s.parser
 	switch {
@@ -101,7 +102,7 @@ func (s *Screen) step(b byte) {
 	case p.state >= stateOSC:
 		s.stepString(b)
 	case b < ' ':
-		// A control acts at once, so it leaves ahead of the sequence it interrupts.
+		// A control acts at once, so it is passed on ahead of the sequence that it interrupts.
 		s.control(b)
 	case b == del:
 	case p.state == stateEscape:
@@ -120,8 +121,8 @@ func (s *Screen) step(b byte) {
 	}
 }
 
-// stepWide takes one character beyond ASCII, in any state.
-func (s *Screen) stepWide(r rune) {
+// stepNonASCII handles one character beyond ASCII, in any state.
+func (s *Screen) stepNonASCII(r rune) {
 	p := &s.parser
 	switch {
 	case r < firstText:
@@ -208,7 +209,7 @@ func (s *Screen) endString(end string) {
 		if !p.overlong {
 			s.dispatchOSC(p.held, end)
 		}
-		s.settle(len(s.out) > before)
+		s.endSequence(len(s.out) > before)
 	case stateDCS:
 		if p.prefix == 0 && p.intermediate == '$' && p.final == 'q' {
 			s.reportSetting(p.held)
@@ -238,8 +239,8 @@ func (p *parser) hold(b byte) {
 	p.held = append(p.held, b)
 }
 
-// header takes the byte just held, from between an introducer and a final byte,
-// and reports whether it may stand there.
+// header parses a byte between a sequence's introducer and its final byte, which must
+// already be in p.held. It reports whether the byte is valid at that position.
 func (p *parser) header(b byte) bool {
 	switch {
 	case b < '0':
@@ -269,7 +270,7 @@ type params struct {
 	values   [maxParams]int
 	count    int
 	subs     [maxParams]int
-	subEnd   [maxParams]int // where in subs each parameter's share ends
+	subEnd   [maxParams]int // where in subs each parameter's sub-parameters end
 	inSub    bool
 	skipping bool // digits belong to a number that did not fit
 	full     bool
@@ -285,13 +286,15 @@ func (p *params) add(b byte) {
 	switch {
 	case p.full:
 	case b == ';':
-		if p.full = p.count == maxParams; !p.full {
+		p.full = p.count == maxParams
+		if !p.full {
 			p.values[p.count], p.subEnd[p.count] = 0, p.subEnd[last]
 			p.count++
 			p.inSub, p.skipping = false, false
 		}
 	case b == ':':
-		if p.skipping = p.subEnd[last] == maxParams; !p.skipping {
+		p.skipping = p.subEnd[last] == maxParams
+		if !p.skipping {
 			p.subs[p.subEnd[last]] = -1
 			p.subEnd[last]++
 			p.inSub = true

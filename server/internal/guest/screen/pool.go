@@ -1,7 +1,7 @@
 package screen
 
-// pool gives strings ids that fit in a cell. It keeps two generations within
-// its budget: when the newer fills, the older is forgotten, and its ids read as
+// pool interns strings as ids that fit in a cell. It keeps two generations within
+// its budget: when the newer fills, the older is dropped, and its ids read as
 // "". The id 0 always reads as "".
 type pool struct {
 	budget int // in bytes

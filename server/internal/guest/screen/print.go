@@ -33,18 +33,18 @@ scan:
 	}
 	if i > 0 {
 		s.out = append(s.out, data[:i]...)
-		s.unseenBreak = false
+		s.hiddenBreak = false
 	}
 	return i
 }
 
-// printAndPass prints a character beyond ASCII that printRun left.
+// printAndPass prints and passes on a character beyond ASCII that printRun did not consume.
 func (s *Screen) printAndPass(r rune) {
 	width := runeWidth(r)
-	if width == 0 && s.unseenBreak {
+	if width == 0 && s.hiddenBreak {
 		s.out = append(s.out, 0)
 	}
-	s.unseenBreak = false
+	s.hiddenBreak = false
 	if width > 0 || s.lastWidth == 0 {
 		s.put(r, width)
 	} else if !s.addMark(r) {
@@ -82,7 +82,8 @@ func (s *Screen) put(r rune, width int) {
 	g, bg := s.grid, s.attr.background()
 	s.lastWidth = width
 	if g.x+width > s.cols {
-		if s.overflow(); g.x+width > s.cols {
+		s.overflow()
+		if g.x+width > s.cols {
 			return
 		}
 	}
@@ -126,7 +127,7 @@ func (s *Screen) lastCell() *cell {
 	return &l.cells[x]
 }
 
-// addMark joins r to the character just printed, if that has room.
+// addMark adds the combining mark r to the character just printed, and reports whether its cell had room.
 func (s *Screen) addMark(r rune) bool {
 	c := s.lastCell()
 	if c == nil {
@@ -141,7 +142,7 @@ func (s *Screen) addMark(r rune) bool {
 	return true
 }
 
-// repeat is REP. It reports whether there was a character to repeat.
+// repeat implements REP (repeat character). It reports whether there was a character to repeat.
 func (s *Screen) repeat(count int) bool {
 	last := s.lastCell()
 	if last == nil {
@@ -157,10 +158,10 @@ func (s *Screen) repeat(count int) bool {
 	return true
 }
 
-// settle ends a control or sequence, which viewers were or were not sent.
-func (s *Screen) settle(passed bool) {
-	s.unseenBreak = !passed && (s.unseenBreak || s.lastWidth > 0)
+// endSequence updates the state after a control or sequence. passed says whether viewers were sent it.
+func (s *Screen) endSequence(passed bool) {
+	s.hiddenBreak = !passed && (s.hiddenBreak || s.lastWidth > 0)
 	s.lastWidth = 0
 }
 
-func (s *Screen) dropped() { s.settle(false) }
+func (s *Screen) dropped() { s.endSequence(false) }

@@ -37,7 +37,7 @@ func (s *Screen) answerCSI() {
 	}
 }
 
-// What DECRPM says of a mode.
+// The states of a mode in a DECRPM reply.
 const (
 	statusUnknown = iota
 	statusOn
@@ -53,7 +53,7 @@ func status(on bool) int {
 	return statusOff
 }
 
-// reportMode answers DECRQM.
+// reportMode answers DECRQM, the query for a mode.
 func (s *Screen) reportMode(prefix byte, mode int) {
 	switch prefix {
 	case 0:
@@ -72,7 +72,7 @@ func (s *Screen) modeStatus(mode int) int {
 	case modeInsert:
 		return status(s.modes.soft.insert)
 	case modeNewline:
-		return status(s.modes.lasting.newline)
+		return status(s.modes.persistent.newline)
 	}
 	return statusUnknown
 }
@@ -88,14 +88,14 @@ func (s *Screen) privateModeStatus(mode int) int {
 	case modeWrap:
 		return status(!m.soft.noWrap)
 	case modeBlink:
-		return status(m.lasting.blink)
+		return status(m.persistent.blink)
 	case modeCursor:
-		return status(!m.lasting.cursorHidden)
+		return status(!m.persistent.cursorHidden)
 	case 9, 1000, 1002, 1003:
 		return status(m.mouse == mode)
 	case 1006, 1016:
 		return status(m.mouseEncoding == mode)
-	case modeAlternate, 1047, modeSaveAndShift:
+	case modeAlternate, 1047, modeSaveAndAlternate:
 		return status(s.grid == &s.alt)
 	case modeSaveCursor:
 		return statusOn
@@ -107,8 +107,8 @@ func (s *Screen) privateModeStatus(mode int) int {
 	return statusUnknown
 }
 
-// reportSetting answers DECRQSS. Like xterm.js, it reports the default pen and
-// a block cursor whatever they are.
+// reportSetting answers DECRQSS, the query for a setting. Like xterm.js, it always reports
+// the default pen and a block cursor.
 func (s *Screen) reportSetting(name []byte) {
 	answer := "0$r"
 	switch string(name) {
@@ -125,7 +125,7 @@ func (s *Screen) reportSetting(name []byte) {
 		answer = "1$r0m"
 	case " q":
 		answer = "1$r2 q"
-		if s.modes.lasting.blink {
+		if s.modes.persistent.blink {
 			answer = "1$r1 q"
 		}
 	}

@@ -82,7 +82,7 @@ func scripts(resizes bool, pieces ...*rapid.Generator[string]) *rapid.Generator[
 	})
 }
 
-// Some things are kept apart, because together they corrupt xterm.js's buffer:
+// Some features are tested separately, because together they corrupt xterm.js's buffer:
 // a resize swaps the marks of different cells, and a wide character is cut in
 // half when it is cropped or cannot wrap.
 func TestRandomScriptsMatchXterm(t *testing.T) {
@@ -95,7 +95,7 @@ func TestRandomScriptsMatchXterm(t *testing.T) {
 	} {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			sc := generator.Draw(t, "script")
-			o.judge(t, sc, rapid.IntRange(0, len(sc.Steps)).Draw(t, "cut"))
+			o.compare(t, sc, rapid.IntRange(0, len(sc.Steps)).Draw(t, "cut"))
 		}))
 	}
 }
@@ -103,7 +103,8 @@ func TestRandomScriptsMatchXterm(t *testing.T) {
 // noise is fragments of sequences and characters, which may join into whole ones.
 var noise = rapid.Map(rapid.SliceOfN(rapid.OneOf(
 	pattern("^ ^[ ^] ^P ^X ^\\ [ ] \\ ? > ; : $ _ 6 5 1 0 52 11 4 8 n c p q m h t u b J H \a \x18 \x1a \x05 \x7f \x00 \r \n "+
-		"\u009b \u009d \u0090 \u009c \u009a \u009f \xc2 \x9b \x9d \xe2\x82 \xac \xf0\x9f \xff \ufeff é 世 \u0301 ^[6 ^[6n ^P$q ^]11; ^]52;c;"),
+		"\u009b \u009d \u0090 \u009c \u009a \u009f \xc2 \x9b \x9d \xe2\x82 \xac \xf0\x9f \xff \ufeff é 世 \u0301 "+
+		"^[6 ^[6n ^P$q ^]11; ^]52;c;"),
 	queries, flags,
 ), 20, 120), func(parts []string) step { return text(strings.Join(parts, "")) })
 
@@ -111,7 +112,7 @@ func TestNoiseMatchesXterm(t *testing.T) {
 	o := startOracle(t)
 	rapid.Check(t, func(t *rapid.T) {
 		// The last bytes end whatever is held back.
-		o.judge(t, script{40, 10, []step{{Data: append(noise.Draw(t, "noise").Data, can)}}})
+		o.compare(t, script{40, 10, []step{{Data: append(noise.Draw(t, "noise").Data, can)}}})
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// resize leaves text and cursor where xterm.js leaves them. It works on the
+// resize leaves the text and the cursor where xterm.js would. It works on the
 // encoded lines, a few at a time, so it needs little more memory than they do.
 func (g *grid) resize(cols, rows int) {
 	all := &g.history
@@ -36,7 +36,8 @@ func (g *grid) resize(cols, rows int) {
 	for y, offset := 0, visible.start; y < rows; y, offset = y+1, visible.next(offset) {
 		visible.decode(offset, g.lines[y])
 	}
-	if all.trim(g.historyLimit, maxHistoryBytes); all.count == 0 {
+	all.trim(g.historyLimit, maxHistoryBytes)
+	if all.count == 0 {
 		*all = history{}
 	} else if cap(all.buf) > 2*maxHistoryBytes {
 		all.buf, all.start = slices.Clone(all.buf[all.start:]), 0
@@ -55,7 +56,7 @@ func (h *history) pad(n int) {
 	}
 }
 
-// paragraph is a line and those that continue it.
+// paragraph is a line together with the wrapped lines that continue it.
 type paragraph struct {
 	start, rows int // before the resize
 	newRows     int // if it is rewrapped
@@ -80,9 +81,9 @@ func (g *grid) reflow(cols, rows int) {
 
 	g.history = history{}
 	var p *paragraph
-	var row, index int // in p as rewrapped, and in old
+	var row, index int // row counts within p as rewrapped, and index within old
 	emit := func(l *line) {
-		// The rows that planNarrower takes off the bottom are original ones.
+		// planNarrower may drop rows from the bottom. Those are original rows, never rows gained by rewrapping.
 		if row < p.newRows || !p.rewrap {
 			if row >= p.rows || p.start+row < kept {
 				g.history.push(l)
@@ -96,7 +97,8 @@ func (g *grid) reflow(cols, rows int) {
 		if p == nil || !p.holds(index) {
 			p, paragraphs, row = &paragraphs[0], paragraphs[1:], 0
 		}
-		if index++; p.rewrap {
+		index++
+		if p.rewrap {
 			w.add(l, next)
 		} else {
 			l.setWidth(g.cols, cols)
@@ -113,7 +115,8 @@ func (g *grid) measure(cols int) []paragraph {
 	row := 0
 	w := wrapper{oldCols: g.cols, cols: cols, emit: func(l *line) {
 		// Widening removes the empty rows at a paragraph's end.
-		if row++; row == 1 || cols < g.cols || l.textWidth() > 0 {
+		row++
+		if row == 1 || cols < g.cols || l.textWidth() > 0 {
 			p.newRows = row
 		}
 	}}
@@ -121,7 +124,8 @@ func (g *grid) measure(cols int) []paragraph {
 		p.rows++
 		last := next == nil || !next.wrapped
 		alone := last && p.rows == 1 && (cols > g.cols || !l.wrapped && l.textWidth() <= cols)
-		if p.rewrap = g.historyLimit > 0 && !alone; p.rewrap {
+		p.rewrap = g.historyLimit > 0 && !alone
+		if p.rewrap {
 			w.add(l, next)
 		}
 		if last {
@@ -132,12 +136,13 @@ func (g *grid) measure(cols int) []paragraph {
 	return paragraphs
 }
 
-// planWider moves the cursor up for the rows saved, once history is used up.
+// planWider moves the cursor up by the number of rows that rewrapping saves, less the rows that history can supply.
 func (g *grid) planWider(paragraphs []paragraph, rows int) {
 	base, saved := g.history.count-rows, 0
 	for i := range paragraphs {
 		p := &paragraphs[i]
-		if p.rewrap = p.rewrap && !p.holds(base+g.y); p.rewrap {
+		p.rewrap = p.rewrap && !p.holds(base+g.y)
+		if p.rewrap {
 			saved += p.rows - p.newRows
 		}
 	}
@@ -145,15 +150,16 @@ func (g *grid) planWider(paragraphs []paragraph, rows int) {
 	g.saved.line = max(g.saved.line-saved, 0)
 }
 
-// planNarrower works upwards. Each row gained first pushes the cursor down, at
-// the cost of the bottom line, and then goes to history. It returns how many of
-// the original lines are left.
+// planNarrower goes through the paragraphs from the bottom up. The rows that rewrapping adds first
+// push the cursor down, dropping the bottom line, and then push lines into history. It returns
+// how many of the original lines are left.
 func (g *grid) planNarrower(paragraphs []paragraph, rows int) int {
 	kept := g.history.count
 	base := kept - rows
 	for i := range slices.Backward(paragraphs) {
 		p := &paragraphs[i]
-		if p.rewrap = p.rewrap && !p.holds(base+g.y); !p.rewrap {
+		p.rewrap = p.rewrap && !p.holds(base+g.y)
+		if !p.rewrap {
 			continue
 		}
 		gained, pushed := max(p.newRows-p.rows, 0), 0

@@ -3,13 +3,13 @@
 // to a viewer that joins late.
 //
 // The model follows xterm.js 6 with Unicode 11 widths, also where that departs
-// from DEC's terminals: a restored viewer must agree with one that never left.
+// from DEC's terminals: a restored viewer must agree with a viewer that never left.
 package screen
 
 import "github.com/carrel-dev/carrel/server/protocol"
 
-// MaxSequence is the longest escape sequence passed on, in bytes. Longer ones
-// are dropped whole. Only a clipboard write may be this long.
+// MaxSequence is the longest escape sequence that is passed on, in bytes. Longer
+// sequences are dropped whole. Only a clipboard write may be this long.
 const MaxSequence = 512 << 10
 
 // The other limits on what a program can make the model or a viewer hold or do.
@@ -38,18 +38,18 @@ type Screen struct {
 	out, reply []byte
 
 	normal, alt grid
-	grid        *grid // the active one
+	grid        *grid // the active buffer
 	pen         pen
-	attr        attr // what pen gives a cell
+	attr        attr // the attributes that pen gives a cell
 	charsets    charsets
 	modes       modes
 
 	// lastWidth is the width of the character just printed, which a mark joins
 	// and REP repeats. Any control or sequence makes it 0.
 	lastWidth int
-	// unseenBreak says that a dropped sequence zeroed lastWidth, so viewers
-	// would still join a mark to that character.
-	unseenBreak bool
+	// hiddenBreak is set when a dropped sequence has zeroed lastWidth. Viewers did not
+	// see that sequence, so they would still join a mark to the previous character.
+	hiddenBreak bool
 
 	links, marks pool
 	palette      palette
@@ -72,7 +72,7 @@ func New(cols, rows int) *Screen {
 // to reply what should be written back to the PTY.
 //
 // Viewers get whole UTF-8 characters and whole sequences, and only sequences
-// known to draw no answer from a terminal. The rest of p is dropped, or held
+// known to cause no reply from a terminal. The rest of p is dropped, or held
 // until a later call completes it.
 func (s *Screen) Feed(p, out, reply []byte) (newOut, newReply []byte) {
 	s.out, s.reply = out, reply
@@ -112,7 +112,7 @@ func clampSize(cols, rows int) (int, int) {
 
 func clamp(v, low, high int) int { return max(low, min(v, high)) }
 
-// reset is RIS. It spares the title, the palette and the lasting modes.
+// reset implements RIS (full reset). It keeps the title, the palette and the persistent modes.
 func (s *Screen) reset() {
 	s.normal = grid{historyLimit: protocol.ScrollbackLines}
 	s.normal.open(s.cols, s.rows, 0)
@@ -120,10 +120,10 @@ func (s *Screen) reset() {
 	s.grid = &s.normal
 	s.setPen(pen{})
 	s.charsets = charsets{}
-	s.modes = modes{lasting: s.modes.lasting}
+	s.modes = modes{persistent: s.modes.persistent}
 }
 
-// softReset is DECSTR.
+// softReset implements DECSTR.
 func (s *Screen) softReset() {
 	g := s.grid
 	g.top, g.bottom = 0, s.rows-1
@@ -131,5 +131,5 @@ func (s *Screen) softReset() {
 	s.setPen(pen{})
 	s.charsets = charsets{}
 	s.modes.soft = softModes{}
-	s.modes.lasting.cursorHidden = false
+	s.modes.persistent.cursorHidden = false
 }

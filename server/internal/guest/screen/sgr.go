@@ -11,7 +11,7 @@ const (
 	colorKind    color = 3 << 24
 	colorBits    color = 1<<26 - 1
 
-	// colorUnset is what SGR 59 leaves, which xterm.js tells from the default.
+	// colorUnset is what SGR 59 sets, which xterm.js distinguishes from the default.
 	colorUnset = colorBasic
 )
 
@@ -32,7 +32,7 @@ const (
 	protected
 )
 
-// The style of attr.underline, 0 for none and up to 5, is above its colour.
+// styleShift is the position in attr.underline of the style, which is 0 for none and at most 5.
 const styleShift = 26
 
 // attr is how a cell looks.
@@ -43,8 +43,8 @@ type attr struct {
 
 func (a attr) background() color { return a.bg & colorBits }
 
-// pen is the attr in force. DECRC brings back the two flags without the
-// underline and the link that they stand for, so they can disagree with them.
+// pen is the current attr. DECRC restores the two flags but not the underline
+// and the link that they describe, so the flags can disagree with those fields.
 type pen struct {
 	attr
 	underlined bool
@@ -83,8 +83,8 @@ func (p *pen) setUnderline(style int) {
 
 func (s *Screen) setPen(p pen) { s.pen, s.attr = p, p.cellAttr() }
 
-// sgrFlags gives the flags of fg and bg that each parameter sets. Parameter
-// off clears them.
+// sgrFlags lists the flags of fg and bg that the SGR parameter on sets, and
+// that the parameter off clears.
 var sgrFlags = [...]struct {
 	on, off int
 	fg, bg  color

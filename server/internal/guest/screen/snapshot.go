@@ -1,12 +1,12 @@
 package screen
 
 // Snapshot returns the bytes that bring a freshly reset xterm.js of the same
-// size to the state of one that saw all of Feed's output, so that later output
-// continues alike on both. They hold no query, bell or clipboard write.
+// size to the state of a viewer that saw all of Feed's output, so that later output
+// has the same effect on both. They hold no query, bell or clipboard write.
 func (s *Screen) Snapshot() []byte {
 	h := &s.normal.history
 	p := &painter{s: s, buf: make([]byte, 0, len(h.buf)-h.start+s.cols*s.rows+256)}
-	p.restoreLasting()
+	p.restorePersistent()
 
 	if s.grid != &s.alt && s.alt.saved != (savedCursor{}) {
 		p.privateMode(modeAlternate, true)
@@ -37,10 +37,10 @@ func (p *painter) mode(prefix byte, mode int, on bool) {
 
 func (p *painter) privateMode(mode int, on bool) { p.mode('?', mode, on) }
 
-// restoreLasting sets what a reset leaves alone, and which may be stale in a
+// restorePersistent sets the state that a reset keeps, which may be stale in a
 // viewer that has shown this terminal before.
-func (p *painter) restoreLasting() {
-	s, m := p.s, p.s.modes.lasting
+func (p *painter) restorePersistent() {
+	s, m := p.s, p.s.modes.persistent
 	p.mode(0, modeNewline, m.newline)
 	p.privateMode(modeCursor, !m.cursorHidden)
 	if m.blinkChosen {
@@ -49,13 +49,13 @@ func (p *painter) restoreLasting() {
 	if s.titled {
 		p.write("\x1b]2;" + string(s.title) + terminator)
 	}
-	if s.palette.chosen == nil {
+	if s.palette.overrides == nil {
 		return
 	}
 	for _, restore := range [...]string{"104", "110", "111", "112"} {
 		p.write("\x1b]" + restore + terminator)
 	}
-	for slot, c := range s.palette.chosen {
+	for slot, c := range s.palette.overrides {
 		if c != 0 {
 			p.buf = appendPaletteEntry(p.buf, slot, c)
 		}
@@ -71,7 +71,8 @@ func (p *painter) restoreGrid(g *grid) {
 		if g.tabs.has(x) == regular.has(x) {
 			continue
 		}
-		if p.csi('G', x+1); g.tabs.has(x) {
+		p.csi('G', x+1)
+		if g.tabs.has(x) {
 			p.write("\x1bH")
 		} else {
 			p.csi('g')
@@ -82,15 +83,15 @@ func (p *painter) restoreGrid(g *grid) {
 	}
 }
 
-// enterAlternate leaves the normal buffer's cursor on its row, which a resize
-// goes by. It prefers mode 1049, which every terminal has, unless that would
+// enterAlternate switches to the alternate buffer. It leaves the normal buffer's cursor on its row,
+// which a resize depends on. It prefers mode 1049, which every terminal has, unless that would
 // overwrite the saved cursor.
 func (p *painter) enterAlternate() {
 	g := &p.s.normal
 	p.csi('H', g.y+1)
 	if g.saved.line == g.history.count+g.y && g.saved.pen.attr.background() == 0 && g.saved.charset == 0 {
-		p.assume(g.saved)
-		p.privateMode(modeSaveAndShift, true)
+		p.applySaved(g.saved)
+		p.privateMode(modeSaveAndAlternate, true)
 	} else {
 		p.privateMode(modeAlternate, true)
 	}
@@ -142,7 +143,8 @@ func (p *painter) restoreCursor() {
 	last := s.reprintable()
 	switch {
 	case last != nil:
-		if p.moveTo(g.x - s.lastWidth); s.modes.soft.insert {
+		p.moveTo(g.x - s.lastWidth)
+		if s.modes.soft.insert {
 			p.csi('P', s.lastWidth)
 		}
 	case g.x >= s.cols:
@@ -160,7 +162,7 @@ func (p *painter) restoreCursor() {
 	}
 	pen := s.attr
 	if !s.pen.extended {
-		pen.underline |= s.pen.underline & colorBits // waits for an underline
+		pen.underline |= s.pen.underline & colorBits // This colour applies once an underline is turned on.
 	}
 	p.setAttr(pen)
 	if last != nil {
@@ -168,8 +170,8 @@ func (p *painter) restoreCursor() {
 	}
 }
 
-// reprintable returns the character just printed, unless a resize has since put
-// one before the cursor that printing again would change.
+// reprintable returns the character just printed. It returns nil if a resize has since put
+// another character before the cursor, which printing again would change.
 func (s *Screen) reprintable() *cell {
 	c, set := s.lastCell(), s.charsets.active
 	if c == nil || c.attr != s.attr || runeWidth(c.r) != s.lastWidth || set.translate(set.source(c.r)) != c.r {
@@ -198,12 +200,14 @@ func (p *painter) restorePendingWrap() {
 	if c.r == 0 {
 		c.r = ' '
 	}
-	if p.paintCell(c); len(l.cells) == 0 {
+	p.paintCell(c)
+	if len(l.cells) == 0 {
 		p.csi('K', eraseBefore)
 	}
-	// A NUL keeps marks off the character. One that follows it is lost, and
-	// moves the cursor a column further.
-	if p.write("\x00"); g.x > g.cols {
+	// A NUL keeps later marks from joining the character. A mark after the NUL is lost,
+	// but moves the cursor one column further.
+	p.write("\x00")
+	if g.x > g.cols {
 		p.write("\u200b")
 	}
 }

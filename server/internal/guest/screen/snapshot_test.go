@@ -49,11 +49,12 @@ func TestSnapshots(t *testing.T) {
 			var cuts []int
 			for i, part := range strings.Split(c.in, "|") {
 				sc.Steps, cuts = append(sc.Steps, text(part)), append(cuts, i)
-				if apply(s, text(part)); !restoresExactly(s) {
+				apply(s, text(part))
+				if !restoresExactly(s) {
 					t.Fatalf("part %d would not be compared", i)
 				}
 			}
-			o.judge(t, sc, cuts...)
+			o.compare(t, sc, cuts...)
 		})
 	}
 }
@@ -68,7 +69,7 @@ func TestEveryCharset(t *testing.T) {
 	for final := '0'; final < del; final++ {
 		sc.Steps = append(sc.Steps, text(fmt.Sprintf("\x1b(%c%s\r\n", final, ascii)))
 	}
-	o.judge(t, sc)
+	o.compare(t, sc)
 }
 
 func TestFullScrollback(t *testing.T) {
@@ -76,7 +77,7 @@ func TestFullScrollback(t *testing.T) {
 	for i := range protocol.ScrollbackLines {
 		fmt.Fprintf(&lines, "\x1b[3%dm%d%s\r\n", i%8, i, strings.Repeat("世x", i%7))
 	}
-	startOracle(t).judge(t, script{16, 5, []step{
+	startOracle(t).compare(t, script{16, 5, []step{
 		text(lines.String()), {Cols: 11, Rows: 3}, text("\x1b7a\r\nb\r\nc\x1b8"), {Cols: 30, Rows: 8}, text("end"),
 	}}, 1, 3)
 }
@@ -96,8 +97,8 @@ func TestRecordings(t *testing.T) {
 				sc.Steps = append(sc.Steps, step{Data: part})
 				resized.Steps = append(resized.Steps, step{Data: part}, step{Cols: 50 + random.IntN(60), Rows: 15 + random.IntN(20)})
 			}
-			o.judge(t, sc, cuts...)
-			o.judge(t, resized, 4, 11, 18)
+			o.compare(t, sc, cuts...)
+			o.compare(t, resized, 4, 11, 18)
 		})
 	}
 }

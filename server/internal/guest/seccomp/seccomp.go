@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package seccomp builds and installs filters of system calls.
+// Package seccomp builds and installs system call filters.
 package seccomp
 
 import (
@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// X32Bit marks the calls of x32, which numbers most as x86-64 does.
+// X32Bit is set in the system call numbers of the x32 ABI, most of which otherwise match x86-64's.
 const X32Bit = 0x40000000
 
 // Offsets in struct seccomp_data. The kernel takes an id or flags from the low
-// half of an argument, so the high half must not sway a verdict.
+// half of an argument, so the high half must not affect a verdict.
 const (
 	AtNumber   = 0
 	AtArch     = 4
@@ -25,7 +25,7 @@ const (
 	AtArg3     = 40
 )
 
-// Program is a filter, or a part of one.
+// Program is a BPF filter, or a fragment of a filter.
 type Program = []unix.SockFilter
 
 // The usual verdicts.
@@ -37,27 +37,27 @@ var (
 // Return ends a filter with a verdict.
 func Return(verdict uint32) Program { return Program{{Code: unix.BPF_RET | unix.BPF_K, K: verdict}} }
 
-// Fail has the call return an error.
+// Fail makes the system call return errno.
 func Fail(errno unix.Errno) Program { return Return(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
 
-// Mask keeps some bits of the loaded word.
+// Mask ANDs the loaded word with bits.
 func Mask(bits uint32) Program {
 	return Program{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}}
 }
 
-// Load reads a word of the call.
+// Load loads the 32-bit word at an offset in struct seccomp_data.
 func Load(offset uint32) Program {
 	return Program{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}}
 }
 
-// When runs then if the loaded word passes the test, and otherwise skips it.
+// When runs the fragments in then if the loaded word passes the test against k, and otherwise skips them.
 func When(test uint16, k uint32, then ...Program) Program {
 	body := slices.Concat(then...)
 	return append(Program{{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jf: uint8(len(body))}}, body...)
 }
 
 // Install applies p to the calling thread, which must be locked, and so to its descendants.
-// The flags decide what the result means.
+// The result is that of seccomp(2), whose meaning depends on flags.
 func Install(p Program, flags uintptr) (int, error) {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return -1, err

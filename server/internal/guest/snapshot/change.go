@@ -25,10 +25,10 @@ type change struct {
 	result link.TreeChanged
 }
 
-// Change takes steps, and goes on past those that fail. Each file appears whole or not at all.
+// Change applies the steps that it reads from in, and continues past steps that fail. Each file appears whole or not at all.
 func (p Project) Change(in io.Reader) (link.TreeChanged, error) {
 	c := &change{steps: tree.NewReader(in)}
-	disk, err := safedir.Enter(unix.AT_FDCWD, p.Dir, safedir.Changing)
+	disk, err := safedir.Enter(unix.AT_FDCWD, p.Dir, safedir.GrantWrite)
 	if err != nil {
 		return c.result, err
 	}
@@ -42,47 +42,49 @@ func (p Project) Change(in io.Reader) (link.TreeChanged, error) {
 	return c.result, cmp.Or(c.steps.Err, unix.Syncfs(fd))
 }
 
-func (c *change) note(path string, err error) {
+func (c *change) recordFailure(path string, err error) {
 	if err == nil {
 		return
 	}
 	c.result.Full = c.result.Full || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
-	if c.result.Failed++; len(c.result.Failures) < protocol.MaxSkipped {
+	c.result.Failed++
+	if len(c.result.Failures) < protocol.MaxSkipped {
 		c.result.Failures = append(c.result.Failures, fmt.Sprintf("%.300q: %v", protocol.EncodePath(path), err))
 	}
 }
 
-// folder takes the steps in f, closes it, and returns the verb that left it.
+// folder applies the steps inside f, closes f, and returns the verb of the step that ended the folder.
 func (c *change) folder(f *safedir.Folder, path string) tree.Verb {
 	for {
 		step := c.steps.Step()
 		if c.steps.Err != nil || step.Verb == tree.Drop {
 			f.Close()
 			return step.Verb
-		} else if step.Verb == tree.Leave {
-			c.note(path, f.CloseAs(step.Mode))
+		}
+		if step.Verb == tree.Leave {
+			c.recordFailure(path, f.CloseAs(step.Mode))
 			return step.Verb
 		}
 		at := tree.Join(path, step.Name)
-		c.note(at, c.take(f.FD, at, step))
+		c.recordFailure(at, c.apply(f.FD, at, step))
 	}
 }
 
-func (c *change) take(in int, path string, step tree.Step) error {
+func (c *change) apply(in int, path string, step tree.Step) error {
 	switch step.Verb {
 	case tree.Enter:
 		inner, err := c.enter(in, path, step.Name)
 		if err != nil {
-			c.passOver()
+			c.skipFolder()
 			return err
 		}
 		if c.folder(inner, path) != tree.Drop {
 			return nil
 		}
-		// What is still in it is in no checkpoint.
-		return unless(unix.Unlinkat(in, step.Name, unix.AT_REMOVEDIR), unix.ENOTEMPTY)
+		// A folder that is not empty holds files that are in no checkpoint, so it stays.
+		return ignoring(unix.Unlinkat(in, step.Name, unix.AT_REMOVEDIR), unix.ENOTEMPTY)
 	case tree.Remove:
-		return unless(unix.Unlinkat(in, step.Name, 0), unix.ENOENT)
+		return ignoring(unix.Unlinkat(in, step.Name, 0), unix.ENOENT)
 	case tree.SetAside:
 		return c.setAside(in, path, step.Name)
 	}
@@ -105,7 +107,7 @@ func (c *change) take(in int, path string, step tree.Step) error {
 	return err
 }
 
-func unless(err, harmless error) error {
+func ignoring(err, harmless error) error {
 	if errors.Is(err, harmless) {
 		return nil
 	}
@@ -113,21 +115,21 @@ func unless(err, harmless error) error {
 }
 
 func (c *change) enter(in int, path, name string) (*safedir.Folder, error) {
-	f, err := safedir.Enter(in, name, safedir.Changing)
+	f, err := safedir.Enter(in, name, safedir.GrantWrite)
 	if !safedir.Vanished(err) {
 		return f, err
 	}
 	if err := c.setAside(in, path, name); err != nil {
 		return nil, err
 	}
-	if err := unix.Mkdirat(in, name, safedir.Changing); err != nil {
+	if err := unix.Mkdirat(in, name, safedir.GrantWrite); err != nil {
 		return nil, err
 	}
-	return safedir.Enter(in, name, safedir.Changing)
+	return safedir.Enter(in, name, safedir.GrantWrite)
 }
 
-// passOver drops the steps in a folder that could not be entered.
-func (c *change) passOver() {
+// skipFolder discards the steps inside a folder that could not be entered.
+func (c *change) skipFolder() {
 	for depth := 1; depth > 0 && c.steps.Err == nil; {
 		switch c.steps.Step().Verb {
 		case tree.Enter:
@@ -140,7 +142,7 @@ func (c *change) passOver() {
 	}
 }
 
-// write takes the whole content, even after a failure.
+// write creates a file. It consumes the step's whole content even after a failure, so that the next step can be read.
 func (c *change) write(in int, name string, mode uint32) error {
 	fd, err := unix.Openat(in, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	file := os.NewFile(uintptr(fd), name)
@@ -152,11 +154,13 @@ func (c *change) write(in int, name string, mode uint32) error {
 		size += int64(len(piece))
 		return nil
 	})
-	if err = cmp.Or(err, c.steps.Err); err == nil {
+	err = cmp.Or(err, c.steps.Err)
+	if err == nil {
 		err = cmp.Or(file.Truncate(size), unix.Fchmod(fd, mode))
 	}
-	if err = cmp.Or(err, file.Close()); errors.Unwrap(err) != nil {
-		return errors.Unwrap(err) // Without the passing name.
+	err = cmp.Or(err, file.Close())
+	if cause := errors.Unwrap(err); cause != nil {
+		return cause // Leave the temporary name out of the message.
 	}
 	return err
 }
@@ -165,11 +169,12 @@ var zeros [4096]byte
 
 // writeSparse leaves a hole for each block of zeros.
 func writeSparse(file *os.File, data []byte, offset int64) error {
-	start := 0 // of what has yet to be written
+	start := 0 // The first byte that is not yet written.
 	for at := 0; at+len(zeros) <= len(data); at += len(zeros) {
 		if !bytes.Equal(data[at:at+len(zeros)], zeros[:]) {
 			continue
-		} else if _, err := file.WriteAt(data[start:at], offset+int64(start)); err != nil {
+		}
+		if _, err := file.WriteAt(data[start:at], offset+int64(start)); err != nil {
 			return err
 		}
 		start = at + len(zeros)
@@ -178,9 +183,10 @@ func writeSparse(file *os.File, data []byte, offset int64) error {
 	return err
 }
 
+// setAside renames an entry that is in the way, so that a restore never deletes it.
 func (c *change) setAside(in int, path, name string) error {
 	if _, err := safedir.Lstat(in, name); err != nil {
-		return unless(err, unix.ENOENT)
+		return ignoring(err, unix.ENOENT)
 	}
 	stem := tree.AsideName(name)
 	aside := stem

@@ -14,16 +14,19 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// cursor keeps open the folders that lead to the last file, since the next is likely near.
+// cursor keeps the folders above the last file open, since the next file is likely to be nearby.
 type cursor struct {
 	Project
-	names []string // The first is the project's own.
+	names []string // The first is the project's folder.
 	open  []*safedir.Folder
 }
 
-func (c *cursor) upTo(depth int) {
-	for ; len(c.open) > depth; c.open, c.names = c.open[:len(c.open)-1], c.names[:len(c.names)-1] {
-		c.open[len(c.open)-1].Close()
+// closeFrom closes the folders at depth and deeper.
+func (c *cursor) closeFrom(depth int) {
+	for len(c.open) > depth {
+		last := len(c.open) - 1
+		c.open[last].Close()
+		c.open, c.names = c.open[:last], c.names[:last]
 	}
 }
 
@@ -31,8 +34,8 @@ func (c *cursor) goTo(names []string) (int, error) {
 	fd := unix.AT_FDCWD
 	for depth, name := range append([]string{c.Dir}, names...) {
 		if depth >= len(c.names) || c.names[depth] != name {
-			c.upTo(depth)
-			f, err := safedir.Enter(fd, name, c.reading())
+			c.closeFrom(depth)
+			f, err := safedir.Enter(fd, name, c.readGrant())
 			if err != nil {
 				return 0, err
 			}
@@ -43,7 +46,7 @@ func (c *cursor) goTo(names []string) (int, error) {
 	return fd, nil
 }
 
-// Read takes paths, and writes the content of each.
+// Read reads a list of paths from in, and writes the content of each file to out.
 func (p Project) Read(request *link.ReadTree, in io.Reader, out io.Writer) error {
 	var paths []string
 	list := tree.NewReader(in)
@@ -55,7 +58,7 @@ func (p Project) Read(request *link.ReadTree, in io.Reader, out io.Writer) error
 		return list.Err
 	}
 	c := &cursor{Project: p}
-	defer c.upTo(0)
+	defer c.closeFrom(0)
 	piece, framed := make([]byte, tree.MaxPiece), []byte{}
 	for _, path := range paths {
 		var outErr error
@@ -71,28 +74,32 @@ func (p Project) Read(request *link.ReadTree, in io.Reader, out io.Writer) error
 	return nil
 }
 
-// read stops at the size that the file had when it was opened, so it ends even on a log.
+// read sends a file's content. It stops at the size that the file had when it was opened, so it ends even on a growing log.
 func (c *cursor) read(path string, maxFile int64, piece []byte, send func([]byte) bool) tree.Ending {
 	fd, err := c.openFile(strings.Split(path, "/"))
 	if safedir.Vanished(err) || errors.Is(err, unix.ENXIO) {
 		return tree.Gone
-	} else if err != nil {
+	}
+	if err != nil {
 		return tree.Unreadable
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return tree.Gone
-	} else if stat.Size > maxFile {
+	}
+	if stat.Size > maxFile {
 		return tree.Large
 	}
 	for left := stat.Size; left > 0; {
 		n, err := unix.Read(fd, piece[:min(left, int64(len(piece)))])
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return tree.Unreadable
-		} else if n == 0 || !send(piece[:n]) {
+		}
+		if n == 0 || !send(piece[:n]) {
 			break
 		}
 		left -= int64(n)

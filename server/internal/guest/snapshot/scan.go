@@ -1,7 +1,7 @@
 //go:build linux
 
-// Package snapshot is the guest's side of checkpoints. It keeps nothing between requests,
-// and is told of no checkpoint's content, but in a helper that restores one.
+// Package snapshot is the guest's side of checkpoints. It holds no state between requests.
+// Only a helper that restores a checkpoint is ever sent that checkpoint's content.
 package snapshot
 
 import (
@@ -23,45 +23,47 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Project is the folder that checkpoints are of.
+// Project is the folder that is checkpointed.
 type Project struct {
 	Dir string
-	// Lend lets it change modes for a moment, to read what its owner may not. Running
-	// programs would notice that.
+	// Lend allows modes to be changed briefly, in order to read files that their owner cannot.
+	// Running programs would notice the change.
 	Lend bool
 }
 
-func (p Project) reading() uint32 {
+func (p Project) readGrant() uint32 {
 	if p.Lend {
-		return safedir.Reading
+		return safedir.GrantRead
 	}
-	return safedir.AsItIs
+	return safedir.GrantNone
 }
 
 var (
-	errCrowded     = fmt.Errorf("it has more than %d entries, or their names take over %d MiB", tree.MaxFolder, tree.MaxListed>>20)
-	errAllExcluded = errors.New("all in it can be rebuilt")
+	errTooManyEntries = fmt.Errorf("it has more than %d entries, or their names take over %d MiB", tree.MaxFolder, tree.MaxListed>>20)
+	errAllExcluded    = errors.New("everything in it can be rebuilt")
 )
 
 type scan struct {
-	ctx     context.Context
-	rights  uint32
-	cover   *cover
-	maxFile int64
-	// settled is the latest time of change, in nanoseconds, that gets a stamp.
-	settled int64
-	known   map[string]bool
-	out     io.Writer
-	outErr  error
-	room    int // for more entries
-	bytes   int // for more listings, whether they are written or not
-	buf     []byte
+	ctx      context.Context
+	rights   uint32
+	selector *selector
+	maxFile  int64
+	// settled is the latest ctime, in nanoseconds, for which a file gets a stamp.
+	settled     int64
+	known       map[string]bool
+	out         io.Writer
+	outErr      error
+	entriesLeft int // How many more entries may be listed.
+	bytesLeft   int // How many more bytes listings may take, whether or not they are written.
+	buf         []byte
 }
 
-// Scan reads the paths to include and the known digests, and writes each folder that has another.
+// Scan reads from in the paths to include and the folder digests that the server knows.
+// It writes to out the listing of each folder whose digest is not among them.
 func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader, out io.Writer) error {
 	s := &scan{
-		ctx: ctx, rights: p.reading(), maxFile: request.MaxFile, out: out, room: tree.MaxEntries, bytes: tree.MaxListed, known: map[string]bool{},
+		ctx: ctx, rights: p.readGrant(), maxFile: request.MaxFile, out: out,
+		entriesLeft: tree.MaxEntries, bytesLeft: tree.MaxListed, known: map[string]bool{},
 	}
 	texts := tree.NewReader(in)
 	var include []string
@@ -74,12 +76,12 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 	if texts.Err != nil {
 		return texts.Err
 	}
-	s.cover = newCover(p.Dir, request, include)
+	s.selector = newSelector(p.Dir, request, include)
 	s.settled = time.Now().Add(-time.Duration(request.SettleMS) * time.Millisecond).UnixNano()
 	root, err := safedir.Enter(unix.AT_FDCWD, p.Dir, s.rights)
 	if err == nil {
 		defer root.Close()
-		_, err = s.folder(root, "", nil, standing{rules: new(ignore.Rules)})
+		_, err = s.folder(root, "", nil, traits{rules: new(ignore.Rules)})
 	}
 	if err != nil {
 		return protocol.Errorf(protocol.CodeConflict, "the project's folder cannot be read: %v", err)
@@ -87,59 +89,64 @@ func (p Project) Scan(ctx context.Context, request *link.ScanTree, in io.Reader,
 	return errors.Join(s.outErr, ctx.Err())
 }
 
-// names returns those in a folder, in order, and counts them against the limits.
+// names returns the sorted names in a folder, and counts them against the scan's limits.
 func (s *scan) names(f *safedir.Folder, path string) (names []string, err error) {
 	size := len(path) + tree.Overhead
 	err = f.Each(func(name string) error {
-		if names, size = append(names, name), size+len(name)+tree.Overhead; len(names) > min(s.room, tree.MaxFolder) || size > s.bytes {
-			return errCrowded
+		names = append(names, name)
+		size += len(name) + tree.Overhead
+		if len(names) > min(s.entriesLeft, tree.MaxFolder) || size > s.bytesLeft {
+			return errTooManyEntries
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
-	} else if size > s.bytes {
-		return nil, errCrowded
 	}
-	// A listing repeats a name that is removed and made again meanwhile.
+	if size > s.bytesLeft {
+		return nil, errTooManyEntries
+	}
+	// A listing can repeat a name that is removed and created again during the read.
 	slices.Sort(names)
 	names = slices.Compact(names)
-	s.room, s.bytes = s.room-len(names), s.bytes-size
+	s.entriesLeft, s.bytesLeft = s.entriesLeft-len(names), s.bytesLeft-size
 	return names, nil
 }
 
 // subfolder is an entry that has yet to be walked.
 type subfolder struct {
 	index int
-	standing
+	traits
 }
 
-// folder returns its digest. It fails only before it has written anything.
-func (s *scan) folder(f *safedir.Folder, path string, trail []string, here standing) (string, error) {
+// folder scans f and its subfolders, and returns its digest, or "" if a file in it has no stamp.
+// It fails only before it has written anything.
+func (s *scan) folder(f *safedir.Folder, path string, components []string, current traits) (string, error) {
 	names, err := s.names(f, path)
 	if err != nil {
 		return "", err
 	}
-	here = s.cover.enter(here, path, len(trail), names)
+	current = s.selector.enter(current, path, len(components), names)
 	entries, hash, settled := make([]tree.Entry, len(names)), sha256.New(), true
-	trail = append(slices.Clip(trail), "")
+	components = append(slices.Clip(components), "")
 	var subfolders []subfolder
 	for i, name := range names {
-		trail[len(trail)-1] = name
-		var inner standing
-		if entries[i], inner = s.entry(f, path, trail, here); entries[i].Kind == tree.Dir {
+		components[len(components)-1] = name
+		var inner traits
+		entries[i], inner = s.entry(f, path, components, current)
+		if entries[i].Kind == tree.Dir {
 			subfolders = append(subfolders, subfolder{i, inner})
 		}
 		settled = settled && (entries[i].Kind != tree.File || entries[i].Stamp != 0)
 	}
-	// Output comes last, so that it cannot crowd out source.
+	// Scan build output last, so that it cannot use up the limits before source is listed.
 	slices.SortStableFunc(subfolders, func(a, b subfolder) int { return cmp.Compare(a.rank, b.rank) })
 	for _, sub := range subfolders {
 		if s.outErr != nil || s.ctx.Err() != nil {
 			return "", nil
 		}
-		trail[len(trail)-1] = names[sub.index]
-		digest, err := s.subfolder(f, path, trail, sub.standing)
+		components[len(components)-1] = names[sub.index]
+		digest, err := s.subfolder(f, path, components, sub.traits)
 		if err != nil {
 			entries[sub.index] = failed(names[sub.index], sub.rank, err)
 		}
@@ -148,7 +155,7 @@ func (s *scan) folder(f *safedir.Folder, path string, trail []string, here stand
 	}
 	entries = slices.DeleteFunc(entries, func(e tree.Entry) bool { return e.Kind == 0 })
 	wanted := func(e tree.Entry) bool { return e.Kind != tree.Skipped || e.Text != string(protocol.SkipExcluded) }
-	if here.rebuildable && !slices.ContainsFunc(entries, wanted) && !s.cover.include.touches(path) {
+	if current.rebuildable && !slices.ContainsFunc(entries, wanted) && !s.selector.include.hasAtOrUnder(path) {
 		return "", errAllExcluded
 	}
 	listing := tree.Folder{Path: path, Mode: f.Mode, Entries: entries}
@@ -164,59 +171,59 @@ func (s *scan) folder(f *safedir.Folder, path string, trail []string, here stand
 	return listing.Digest, nil
 }
 
-func (s *scan) subfolder(in *safedir.Folder, path string, trail []string, here standing) (digest string, err error) {
-	name := trail[len(trail)-1]
+func (s *scan) subfolder(in *safedir.Folder, path string, components []string, current traits) (digest string, err error) {
+	name := components[len(components)-1]
 	inner, err := safedir.Enter(in.FD, name, s.rights)
 	if err != nil {
 		return "", err
 	}
 	defer inner.Close()
-	return s.folder(inner, tree.Join(path, name), trail, here)
+	return s.folder(inner, tree.Join(path, name), components, current)
 }
 
 func skipped(name string, rank tree.Rank, reason protocol.SkipReason) tree.Entry {
 	return tree.Entry{Name: name, Kind: tree.Skipped, Text: string(reason), Rank: rank}
 }
 
-// failed has no kind for what is no longer there.
+// failed returns the entry for a name that could not be read. If the name has vanished, the entry has no Kind.
 func failed(name string, rank tree.Rank, err error) tree.Entry {
 	switch {
 	case safedir.Vanished(err):
 		return tree.Entry{}
 	case errors.Is(err, errAllExcluded):
 		return skipped(name, rank, protocol.SkipExcluded)
-	case errors.Is(err, errCrowded):
+	case errors.Is(err, errTooManyEntries):
 		return skipped(name, rank, protocol.SkipCrowded)
 	}
 	return skipped(name, rank, protocol.SkipUnreadable)
 }
 
-// entry describes the last name of trail.
-func (s *scan) entry(in *safedir.Folder, path string, trail []string, above standing) (tree.Entry, standing) {
+// entry describes the last name in components.
+func (s *scan) entry(in *safedir.Folder, path string, components []string, above traits) (tree.Entry, traits) {
 	var stat unix.Stat_t
-	name := trail[len(trail)-1]
+	name := components[len(components)-1]
 	if err := unix.Fstatat(in.FD, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return failed(name, above.rank, err), above
 	}
 	kind := stat.Mode & unix.S_IFMT
-	its, covered := s.cover.judge(above, path, trail, kind == unix.S_IFDIR)
+	own, included := s.selector.classify(above, path, components, kind == unix.S_IFDIR)
 	e := tree.Entry{Name: name, Kind: tree.Dir}
 	switch {
-	case !covered:
-		e = skipped(name, its.rank, protocol.SkipExcluded)
+	case !included:
+		e = skipped(name, own.rank, protocol.SkipExcluded)
 	case kind == unix.S_IFREG && stat.Size > s.maxFile:
-		e = skipped(name, its.rank, protocol.SkipLarge)
+		e = skipped(name, own.rank, protocol.SkipLarge)
 		e.Stamp = s.stamp(&stat)
 	case kind == unix.S_IFREG:
-		e = tree.Entry{Name: name, Kind: tree.File, Mode: stat.Mode & tree.ModeBits, Size: stat.Size, Stamp: s.stamp(&stat), Rank: its.rank}
+		e = tree.Entry{Name: name, Kind: tree.File, Mode: stat.Mode & tree.ModeBits, Size: stat.Size, Stamp: s.stamp(&stat), Rank: own.rank}
 	case kind == unix.S_IFLNK:
-		e = s.symlink(in, name, its.rank)
+		e = s.symlink(in, name, own.rank)
 	case kind != unix.S_IFDIR:
-		e = skipped(name, its.rank, protocol.SkipSpecial)
-	case len(trail) > protocol.MaxNesting || len(path)+1+len(name) > protocol.MaxPath:
-		e = skipped(name, its.rank, protocol.SkipDeep)
+		e = skipped(name, own.rank, protocol.SkipSpecial)
+	case len(components) > protocol.MaxNesting || len(path)+1+len(name) > protocol.MaxPath:
+		e = skipped(name, own.rank, protocol.SkipDeep)
 	}
-	return e, its
+	return e, own
 }
 
 func (s *scan) symlink(in *safedir.Folder, name string, rank tree.Rank) tree.Entry {
@@ -224,17 +231,18 @@ func (s *scan) symlink(in *safedir.Folder, name string, rank tree.Rank) tree.Ent
 	n, err := unix.Readlinkat(in.FD, name, target)
 	if err == nil && n == 0 {
 		err = unix.EINVAL
-	} else if n > s.bytes {
-		err = errCrowded
+	} else if n > s.bytesLeft {
+		err = errTooManyEntries
 	}
 	if err != nil {
 		return failed(name, rank, err)
 	}
-	s.bytes -= n
+	s.bytesLeft -= n
 	return tree.Entry{Name: name, Kind: tree.Symlink, Text: string(target[:n])}
 }
 
-// stamp rests on the time of change, which no program can set.
+// stamp returns a value that changes whenever the file does, or 0 if the file changed too recently
+// to tell. It relies on ctime, which no program can set.
 func (s *scan) stamp(stat *unix.Stat_t) uint64 {
 	if stat.Ctim.Nano() > s.settled {
 		return 0

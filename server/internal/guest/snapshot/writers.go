@@ -21,18 +21,18 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// grace is how long a program has to save its state before it is killed.
-const grace = 5 * time.Second
+// termGrace is how long a program has to save its state before it is killed.
+const termGrace = 5 * time.Second
 
-// Writers lists the first of the sandbox's programs that can write to a file of the project.
-// It misses a process that has closed itself to its own user.
+// Writers lists, up to a limit, the sandbox's processes that have a file of the project open for writing.
+// It misses non-dumpable processes.
 func (p Project) Writers() link.Writers {
 	pids, _ := process.PIDs()
-	found, room := link.Writers{Writers: []link.Writer{}}, link.MaxWritten
+	found, bytesLeft := link.Writers{Writers: []link.Writer{}}, link.MaxWritten
 	for _, pid := range pids {
 		paths := slices.DeleteFunc(p.writtenBy(pid), func(path string) bool {
-			room -= len(path) + tree.Overhead
-			return room < 0
+			bytesLeft -= len(path) + tree.Overhead
+			return bytesLeft < 0
 		})
 		if len(paths) > 0 && len(found.Writers) < link.MaxWriters {
 			found.Writers = append(found.Writers, link.Writer{PID: pid, Command: commandOf(pid), Paths: paths})
@@ -72,7 +72,7 @@ func (p Project) writtenBy(pid int) (paths []string) {
 	}
 	proc := fmt.Sprintf("/proc/%d/", pid)
 	for _, fd := range namesIn(proc + "fd") {
-		// The link's own mode says how the file was opened.
+		// The mode of the symlink in /proc shows how the file was opened.
 		if info, err := os.Lstat(proc + "fd/" + fd); err == nil && info.Mode()&0o200 != 0 {
 			target, _ := os.Readlink(proc + "fd/" + fd)
 			add(target)
@@ -90,13 +90,13 @@ func (p Project) writtenBy(pid int) (paths []string) {
 	return slices.Compact(paths)
 }
 
-// EndWriters returns once none of the processes can write to the project.
+// EndWriters terminates the processes, and returns once none of them can write to the project.
 func (p Project) EndWriters(ctx context.Context, pids []int) error {
 	left := func() bool {
 		pids = slices.DeleteFunc(pids, func(pid int) bool { return pid <= 1 || len(p.writtenBy(pid)) == 0 })
 		return len(pids) > 0
 	}
-	// One that is suspended must go on to hear of it.
+	// A stopped process needs SIGCONT to handle SIGTERM.
 	for _, signals := range [][]unix.Signal{{unix.SIGTERM, unix.SIGCONT}, {unix.SIGKILL}} {
 		left()
 		for _, pid := range pids {
@@ -104,7 +104,7 @@ func (p Project) EndWriters(ctx context.Context, pids []int) error {
 				_ = unix.Kill(pid, signal)
 			}
 		}
-		for deadline := time.Now().Add(grace); left() && time.Now().Before(deadline) && ctx.Err() == nil; {
+		for deadline := time.Now().Add(termGrace); left() && time.Now().Before(deadline) && ctx.Err() == nil; {
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
@@ -114,12 +114,12 @@ func (p Project) EndWriters(ctx context.Context, pids []int) error {
 	return nil
 }
 
-// FindOpen takes paths, and returns the first that are open for writing. It asks the kernel
-// for a read lease on each, so it also finds the programs of paused sandboxes and of the host.
-// A file that can have no lease, such as another user's, counts as closed.
+// FindOpen reads paths from in, and returns, up to a limit, those that are open for writing. It asks the
+// kernel for a read lease on each file, so it also detects programs in paused sandboxes and on the host.
+// A file that cannot be leased, such as another user's, counts as closed.
 func (p Project) FindOpen(in io.Reader) (link.OpenFiles, error) {
 	c, found := &cursor{Project: p}, link.OpenFiles{Paths: []string{}}
-	defer c.upTo(0)
+	defer c.closeFrom(0)
 	paths := tree.NewReader(in)
 	for paths.More() {
 		if path := paths.Path(); paths.Err == nil && len(found.Paths) < protocol.MaxSkipped && c.isOpen(path) {
@@ -129,16 +129,16 @@ func (p Project) FindOpen(in io.Reader) (link.OpenFiles, error) {
 	return found, paths.Err
 }
 
-// remote file systems refuse a lease for reasons of their own.
-var remote = []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}
+// remoteFileSystems can refuse a lease even if no program has the file open.
+var remoteFileSystems = []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}
 
 func (c *cursor) isOpen(path string) bool {
 	fd, err := c.openFile(strings.Split(path, "/"))
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd) // That ends the lease.
+	defer unix.Close(fd) // Closing releases the lease.
 	var disk unix.Statfs_t
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	return errors.Is(err, unix.EAGAIN) && unix.Fstatfs(fd, &disk) == nil && !slices.Contains(remote, uint32(disk.Type))
+	return errors.Is(err, unix.EAGAIN) && unix.Fstatfs(fd, &disk) == nil && !slices.Contains(remoteFileSystems, uint32(disk.Type))
 }

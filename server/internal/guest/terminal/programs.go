@@ -19,8 +19,8 @@ const (
 	maxComm = 15
 )
 
-// programs names, once each, what a hang-up would interrupt: the shell's jobs, whether in the
-// foreground, in the background or stopped, and any program that has replaced the shell.
+// programs returns the distinct names of the programs that a hang-up would interrupt: the shell's jobs,
+// whether in the foreground, in the background or stopped, and any program that has replaced the shell.
 func (t *terminal) programs() ([]string, error) {
 	pids, err := process.PIDs()
 	if err != nil {
@@ -44,7 +44,8 @@ func (t *terminal) checkIdle() *protocol.Error {
 	names, err := t.programs()
 	if err != nil {
 		return protocol.Errorf(protocol.CodeConflict, "Cannot tell what the terminal is running: %q.", err.Error())
-	} else if len(names) == 0 {
+	}
+	if len(names) == 0 {
 		return nil
 	}
 	var list []string

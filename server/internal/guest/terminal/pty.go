@@ -11,8 +11,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/process"
 )
 
-// openPTY returns the guest's end of a new terminal, and the program's. The
-// usual library leaves the former blocking, which would cost a thread each.
+// openPTY returns the guest's end of a new terminal, and the program's end. The usual
+// library leaves the guest's end blocking, which would cost a thread for each terminal.
 func openPTY(cols, rows int) (*process.File, int, error) {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
 	fd, err := unix.Open("/dev/ptmx", flags, 0)

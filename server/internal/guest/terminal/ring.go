@@ -2,7 +2,7 @@
 
 package terminal
 
-// ring keeps the latest output by offset. It takes memory only as it fills.
+// ring is a ring buffer of the latest output, addressed by offset in the whole output. It allocates only as it fills.
 type ring struct {
 	size int
 	buf  []byte // offset o is at buf[o%size]

@@ -21,7 +21,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Options say how shells start, and whom to tell. The callbacks must not wait.
+// Options say how shells start, and whom to notify. The callbacks must not block.
 type Options struct {
 	Processes *process.Table
 	// Shell gives the Argv, Dir and Env of every shell.
@@ -43,7 +43,7 @@ type Set struct {
 // NewSet returns a set with no terminals.
 func NewSet(options Options) *Set { return &Set{options: options} }
 
-// Wait returns once every shell has ended. Nothing may open one meanwhile.
+// Wait returns once every shell has exited. Open must not be called meanwhile.
 func (s *Set) Wait() { s.running.Wait() }
 
 // List returns the terminals, oldest first.
@@ -76,7 +76,8 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 		return protocol.Errorf(protocol.CodeUnavailable, "Cannot make a terminal: %q. Close some, or restart the session.", err.Error())
 	}
 	spec := s.options.Shell
-	if spec.Dir = request.Dir; !filepath.IsAbs(spec.Dir) {
+	spec.Dir = request.Dir
+	if !filepath.IsAbs(spec.Dir) {
 		spec.Dir = filepath.Join(s.options.Shell.Dir, spec.Dir)
 	}
 	spec.Stdio, spec.Terminal = [3]int{slave, slave, slave}, true
@@ -87,7 +88,7 @@ func (s *Set) Open(request *protocol.OpenTerminal) protocol.Message {
 	}
 	t := &terminal{
 		id: strings.ToLower(rand.Text()[:16]), name: request.Name, shellName: filepath.Base(spec.Argv[0]),
-		master: master, shell: shell, input: input.NewQueue(), paced: newNudge(),
+		master: master, shell: shell, input: input.NewQueue(), viewerProgress: newWakeup(),
 		screen: screen.New(request.Cols, request.Rows), ring: ring{size: ringSize}, viewers: map[*viewer]struct{}{},
 	}
 	if t.name == "" {
@@ -112,7 +113,7 @@ func (s *Set) freeName() string {
 	}
 }
 
-// find needs s.mu.
+// find returns the terminal with an id, or nil. The caller must hold s.mu.
 func (s *Set) find(id string) *terminal {
 	for _, t := range s.terminals {
 		if t.id == id {

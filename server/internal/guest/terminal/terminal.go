@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	// ringSize leaves room for the longest sequence that the screen may
-	// release at once, so a viewer that sets the pace never falls out.
+	// ringSize leaves room for the longest sequence that the screen may release at once,
+	// so the fastest viewer's unsent output is never overwritten.
 	ringSize = max(1<<20, screen.MaxSequence+2*protocol.OutputWindow)
 	// readAhead is how far output is read beyond the fastest viewer.
 	readAhead = 64 << 10
 	// ptyCapacity is more than the kernel buffers for a terminal.
 	ptyCapacity = 128 << 10
-	// stallTime is how long a viewer that takes nothing holds up a program.
+	// stallTime is how long viewers that consume no output may block the program.
 	stallTime = 2 * time.Second
-	// lingerTime is how long a shell has to obey a hang-up.
-	lingerTime = 2 * time.Second
+	// hangUpGrace is how long a shell has to exit after SIGHUP.
+	hangUpGrace = 2 * time.Second
 )
 
 // terminal is one shell and what it has shown.
@@ -36,10 +36,10 @@ type terminal struct {
 	master *process.File
 	shell  *process.Process
 	input  *input.Queue
-	// shellName is the file name that the shell was started by.
+	// shellName is the base name of the shell's executable.
 	shellName string
-	// paced wakes the reader when a viewer has moved on or left.
-	paced nudge
+	// viewerProgress wakes the PTY's reader when a viewer has consumed output, joined or left.
+	viewerProgress wakeup
 
 	mu        sync.Mutex
 	screen    *screen.Screen
@@ -49,19 +49,19 @@ type terminal struct {
 	exit      *protocol.ChannelClosed // set once the ring is complete
 }
 
-// nudge wakes one goroutine, now or when it next waits.
-type nudge chan struct{}
+// wakeup wakes one goroutine, now or when it next waits.
+type wakeup chan struct{}
 
-func newNudge() nudge { return make(nudge, 1) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func (n nudge) send() {
+func (n wakeup) send() {
 	select {
 	case n <- struct{}{}:
 	default:
 	}
 }
 
-// run moves the shell's bytes until it has ended and all its output is read.
+// run carries the shell's input and output until it has exited and all its output is read.
 // Holding the program's end open until then keeps the terminal usable for a
 // shell that closes and reopens it.
 func (t *terminal) run(slave int, onOutput func(n int)) {
@@ -81,43 +81,44 @@ func (t *terminal) run(slave int, onOutput func(n int)) {
 			t.input.Reply(reply)
 		}
 		onOutput(len(p))
-		t.keepPace()
+		t.throttle()
 	})
 	t.input.End()
 	_ = t.master.Close()
 	wg.Wait()
 }
 
-// publish needs t.mu.
+// publish adds output to the ring and wakes the viewers. The caller must hold t.mu.
 func (t *terminal) publish(out []byte) {
 	if len(out) == 0 {
 		return
 	}
 	for v := range t.viewers {
 		if v.behind() == 0 {
-			v.movedAt = time.Now()
+			v.progressAt = time.Now()
 		}
-		if v.wake.send(); v.behind()+int64(len(out)) >= gatherSize {
-			v.gathered.send()
+		v.wake.send()
+		if v.behind()+int64(len(out)) >= batchSize {
+			v.batchReady.send()
 		}
 	}
 	t.ring.write(out)
 }
 
-// keepPace waits until some viewer wants more output, or none counts.
-func (t *terminal) keepPace() {
-	for wait := t.holdUp(); wait > 0; wait = t.holdUp() {
+// throttle blocks until some viewer is ready for more output, or every viewer has stalled or left.
+func (t *terminal) throttle() {
+	for wait := t.throttleTime(); wait > 0; wait = t.throttleTime() {
 		timer := time.NewTimer(wait)
 		select {
-		case <-t.paced:
+		case <-t.viewerProgress:
 		case <-timer.C:
 		}
 		timer.Stop()
 	}
 }
 
-// holdUp returns how much longer the viewers may keep the program waiting.
-func (t *terminal) holdUp() time.Duration {
+// throttleTime returns how much longer the viewers may block the program.
+func (t *terminal) throttleTime() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var wait time.Duration
@@ -125,12 +126,12 @@ func (t *terminal) holdUp() time.Duration {
 		if v.behind() < readAhead {
 			return 0
 		}
-		wait = max(wait, stallTime-time.Since(v.movedAt))
+		wait = max(wait, stallTime-time.Since(v.progressAt))
 	}
 	return wait
 }
 
-// finish lets each viewer end, once it has had the remaining output.
+// finish records the shell's exit, which each viewer is sent after the remaining output.
 func (t *terminal) finish() {
 	exit := &protocol.ChannelClosed{Reason: protocol.ClosedExit, ExitCode: t.shell.Wait()}
 	t.mu.Lock()
@@ -157,7 +158,7 @@ func (t *terminal) resize(cols, rows int) {
 	t.screen.Resize(cols, rows)
 	t.resizedAt = t.ring.end
 	for v := range t.viewers {
-		v.noteResize(resize{at: t.ring.end, cols: cols, rows: rows})
+		v.queueResize(resize{at: t.ring.end, cols: cols, rows: rows})
 	}
 }
 
@@ -173,5 +174,5 @@ func (t *terminal) hangUp() {
 	})
 	t.shell.Signal(syscall.SIGHUP)
 	t.shell.Signal(syscall.SIGCONT)
-	time.AfterFunc(lingerTime, func() { t.shell.Signal(syscall.SIGKILL) })
+	time.AfterFunc(hangUpGrace, func() { t.shell.Signal(syscall.SIGKILL) })
 }

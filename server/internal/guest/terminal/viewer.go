@@ -14,34 +14,34 @@ import (
 const (
 	// maxViewers bounds the viewers of one terminal.
 	maxViewers = 64
-	// maxResizes bounds the resizes that a viewer has yet to reach. With
-	// more it gets a fresh screen instead.
+	// maxResizes bounds the resizes that are queued for a viewer. Beyond
+	// that, the viewer gets a snapshot instead.
 	maxResizes = 256
-	// A PTY gives at most 4 KiB at a time. After a piece of bulkSize, which no typing makes, a
-	// viewer waits up to gatherTime for gatherSize more, and so wakes the server less often.
-	bulkSize   = 1 << 10
-	gatherSize = 48 << 10
-	gatherTime = 2 * time.Millisecond
+	// A PTY gives at most 4 KiB at a time. After sending bulkSize or more, which typing never produces, a
+	// viewer waits up to batchTime for batchSize more bytes, and so wakes the server less often.
+	bulkSize  = 1 << 10
+	batchSize = 48 << 10
+	batchTime = 2 * time.Millisecond
 )
 
-// viewer is one channel's place in a terminal's output.
+// viewer is one channel's position in a terminal's output.
 type viewer struct {
 	terminal *terminal
 	source   *input.Source
-	accepted int64 // from this writer, before this channel
-	// wake is for any news, and gathered for gatherSize of output.
-	wake, gathered nudge
-	buf            []byte // owned by the sending goroutine
+	accepted int64 // bytes of input accepted from this writer before this channel
+	// wake signals that there may be something to send, and batchReady that batchSize of output is waiting.
+	wake, batchReady wakeup
+	buf              []byte // owned by the sending goroutine
 
-	// Guarded by terminal.mu. They are sent in this order.
+	// Guarded by terminal.mu, as are the fields below. These four are sent in this order.
 	attached *protocol.Attached
 	backlog  []byte
 	offset   int64
 	resizes  []resize
 
-	lost        bool // it has missed resizes
-	sent, acked int64
-	movedAt     time.Time // when it last took output or had none to take
+	needsSnapshot bool // resizes were dropped, so the viewer needs a snapshot
+	sent, acked   int64
+	progressAt    time.Time // when the viewer last consumed output, or had none waiting
 }
 
 type resize struct {
@@ -55,42 +55,42 @@ func (t *terminal) attach(request *protocol.Attach) (*viewer, *protocol.Error) {
 	if len(t.viewers) >= maxViewers {
 		return nil, protocol.Errorf(protocol.CodeLimit, "This terminal has %d viewers, which is the limit. Close one.", maxViewers)
 	}
-	v := &viewer{terminal: t, wake: newNudge(), gathered: newNudge(), movedAt: time.Now()}
+	v := &viewer{terminal: t, wake: newWakeup(), batchReady: newWakeup(), progressAt: time.Now()}
 	v.source, v.accepted = t.input.Attach(request.Writer, v.wake.send)
 	if request.Foreground != "" || request.Background != "" {
 		t.screen.SetColors(request.Foreground, request.Background)
 	}
 	if at := request.Offset; at != nil && *at >= max(t.ring.start(), t.resizedAt) && *at <= t.ring.end {
-		v.begin(false, t.ring.appendRange(nil, *at, t.ring.end))
+		v.catchUp(false, t.ring.appendRange(nil, *at, t.ring.end))
 	} else {
-		v.begin(true, t.screen.Snapshot())
+		v.catchUp(true, t.screen.Snapshot())
 	}
 	t.viewers[v] = struct{}{}
-	t.paced.send()
+	t.viewerProgress.send()
 	return v, nil
 }
 
-// begin moves the viewer to the present, by way of backlog. It needs
-// terminal.mu.
-func (v *viewer) begin(reset bool, backlog []byte) {
+// catchUp moves the viewer to the end of the output, and queues backlog to bring it there.
+// The caller must hold terminal.mu.
+func (v *viewer) catchUp(reset bool, backlog []byte) {
 	t := v.terminal
 	cols, rows := t.screen.Size()
 	v.attached = &protocol.Attached{
 		Cols: cols, Rows: rows, Reset: reset,
 		Backlog: int64(len(backlog)), Offset: t.ring.end, Input: v.accepted,
 	}
-	v.backlog, v.offset, v.resizes, v.lost = backlog, t.ring.end, nil, false
+	v.backlog, v.offset, v.resizes, v.needsSnapshot = backlog, t.ring.end, nil, false
 }
 
-// behind returns how much output awaits the viewer. It needs terminal.mu.
+// behind returns how many bytes of output have yet to be sent to the viewer. The caller must hold terminal.mu.
 func (v *viewer) behind() int64 { return int64(len(v.backlog)) + v.terminal.ring.end - v.offset }
 
-// noteResize needs terminal.mu.
-func (v *viewer) noteResize(r resize) {
+// queueResize queues a resize for the viewer. The caller must hold terminal.mu.
+func (v *viewer) queueResize(r resize) {
 	if len(v.resizes) < maxResizes {
 		v.resizes = append(v.resizes, r)
 	} else {
-		v.lost = true
+		v.needsSnapshot = true
 	}
 	v.wake.send()
 }
@@ -104,7 +104,7 @@ func (v *viewer) serve(stream *link.Stream) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.viewers, v)
-		t.paced.send()
+		t.viewerProgress.send()
 	})
 	v.source.Receive(stream, func(m protocol.Message) {
 		switch m := m.(type) {
@@ -122,8 +122,9 @@ func (v *viewer) serve(stream *link.Stream) {
 func (v *viewer) ack(total int64) {
 	v.terminal.mu.Lock()
 	defer v.terminal.mu.Unlock()
-	if total = min(total, v.sent); total > v.acked {
-		v.acked, v.movedAt = total, time.Now()
+	total = min(total, v.sent)
+	if total > v.acked {
+		v.acked, v.progressAt = total, time.Now()
 		v.wake.send()
 	}
 }
@@ -140,8 +141,9 @@ func (v *viewer) send(stream *link.Stream) {
 				_ = stream.Close()
 			}
 		case data != nil:
-			if err = stream.SendData(protocol.StreamData, data); len(data) >= bulkSize {
-				v.gather()
+			err = stream.SendData(protocol.StreamData, data)
+			if len(data) >= bulkSize {
+				v.awaitBatch()
 			}
 		default:
 			select {
@@ -155,18 +157,18 @@ func (v *viewer) send(stream *link.Stream) {
 	}
 }
 
-func (v *viewer) gather() {
+func (v *viewer) awaitBatch() {
 	v.terminal.mu.Lock()
-	enough := v.behind() >= gatherSize
+	enough := v.behind() >= batchSize
 	select {
-	case <-v.gathered:
+	case <-v.batchReady:
 	default:
 	}
 	v.terminal.mu.Unlock()
 	if !enough {
 		select {
-		case <-v.gathered:
-		case <-time.After(gatherTime):
+		case <-v.batchReady:
+		case <-time.After(batchTime):
 		}
 	}
 }
@@ -177,9 +179,9 @@ func (v *viewer) next() (protocol.Message, []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	room := min(protocol.OutputWindow-(v.sent-v.acked), protocol.MaxPayload)
-	lost := v.lost || v.offset < t.ring.start()
-	if lost && room > 0 && v.attached == nil && len(v.backlog) == 0 {
-		v.begin(true, t.screen.Snapshot())
+	needsSnapshot := v.needsSnapshot || v.offset < t.ring.start()
+	if needsSnapshot && room > 0 && v.attached == nil && len(v.backlog) == 0 {
+		v.catchUp(true, t.screen.Snapshot())
 	}
 	if attached := v.attached; attached != nil {
 		v.attached = nil
@@ -198,7 +200,7 @@ func (v *viewer) next() (protocol.Message, []byte) {
 	switch {
 	case len(v.backlog) > 0:
 		return nil, v.takeBacklog(room)
-	case lost:
+	case needsSnapshot:
 		return nil, nil
 	case v.offset < until:
 		return nil, v.takeLive(min(room, until-v.offset))
@@ -215,7 +217,8 @@ func (v *viewer) next() (protocol.Message, []byte) {
 func (v *viewer) takeBacklog(room int64) []byte {
 	n := min(room, int64(len(v.backlog)))
 	data := v.backlog[:n]
-	if v.backlog = v.backlog[n:]; len(v.backlog) == 0 {
+	v.backlog = v.backlog[n:]
+	if len(v.backlog) == 0 {
 		v.backlog = nil
 	}
 	return v.count(data)
@@ -227,13 +230,13 @@ func (v *viewer) takeLive(n int64) []byte {
 	return v.count(v.buf)
 }
 
-// count charges data to the window, and returns nil if there is none.
+// count charges data to the flow-control window and returns it, or nil if data is empty.
 func (v *viewer) count(data []byte) []byte {
 	if len(data) == 0 {
 		return nil
 	}
 	v.sent += int64(len(data))
-	v.movedAt = time.Now()
-	v.terminal.paced.send()
+	v.progressAt = time.Now()
+	v.terminal.viewerProgress.send()
 	return data
 }

@@ -14,6 +14,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 )
 
 // stopTimeout is how long a process has to reach each stop.
@@ -21,17 +23,20 @@ const stopTimeout = 5 * time.Second
 
 var errNoProcess = errors.New("the user has no such process")
 
-// caller makes a system call in another process.
-type caller func(number, first, second uintptr) (uintptr, error)
+// remoteSyscall makes a system call in another process.
+type remoteSyscall func(number, first, second uintptr) (uintptr, error)
 
-// inject stops a process's first thread, runs work, and leaves the thread as it found it. It
-// returns when the process started, which tells it from a later one with the same pid.
-func inject(pid int, started string, work func(caller) error) (string, error) {
+// anyStartTime tells inject to accept whichever process has the pid.
+const anyStartTime = -1
+
+// inject stops a process's main thread, runs work, and restores the thread. It returns the process's
+// start time. A later call passes that as started, to refuse another process that has reused the pid.
+func inject(pid int, started int64, work func(remoteSyscall) error) (int64, error) {
 	done := make(chan error)
 	go func() {
-		// The thread ends with the goroutine, and so lets go of the process on every path.
+		// The locked thread exits with the goroutine, which detaches it from the process on every path.
 		runtime.LockOSThread()
-		done <- tracee(pid).borrow(&started, work)
+		done <- tracee(pid).withStopped(&started, work)
 	}()
 	err := <-done
 	return started, err
@@ -39,37 +44,43 @@ func inject(pid int, started string, work func(caller) error) (string, error) {
 
 type tracee int
 
-func (t tracee) is(started *string) bool {
-	stat, _ := os.ReadFile(procFile(int(t), "stat"))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) < 20 || *started != "" && *started != fields[19] {
+// matches reports whether t is a user's process with the given start time. It replaces anyStartTime with the actual time.
+func (t tracee) matches(started *int64) bool {
+	stat, ok := process.ReadStat(int(t))
+	if !ok || *started != anyStartTime && *started != stat.StartTime {
 		return false
 	}
-	*started = fields[19]
-	return isUsers(int(t), statusOf(int(t)))
+	*started = stat.StartTime
+	return isUserProcess(int(t), statusOf(int(t)))
 }
 
-func (t tracee) borrow(started *string, work func(caller) error) (err error) {
+func (t tracee) withStopped(started *int64, work func(remoteSyscall) error) (err error) {
 	pid := int(t)
-	if !t.is(started) {
+	if !t.matches(started) {
 		return errNoProcess
-	} else if err := ptrace(unix.PTRACE_SEIZE, pid, 0, unix.PTRACE_O_TRACESYSGOOD); err != nil {
+	}
+	if err := ptrace(unix.PTRACE_SEIZE, pid, 0, unix.PTRACE_O_TRACESYSGOOD); err != nil {
 		return fmt.Errorf("attaching: %w", err)
-	} else if !t.is(started) {
+	}
+	// The pid may have been reused between the first check and the attach.
+	if !t.matches(started) {
 		return errNoProcess
-	} else if err := errors.Join(unix.PtraceInterrupt(pid), t.await()); err != nil {
+	}
+	if err := errors.Join(unix.PtraceInterrupt(pid), t.awaitStop()); err != nil {
 		return err
 	}
 	var saved registers
 	var mask uint64
 	all := ^uint64(0)
-	gadget, err := t.findSyscall()
-	if err = errors.Join(err, t.registers(unix.PTRACE_GETREGSET, &saved), t.mask(unix.PTRACE_GETSIGMASK, &mask)); err != nil {
+	syscallAt, err := t.findSyscall()
+	err = errors.Join(err, t.registers(unix.PTRACE_GETREGSET, &saved), t.mask(unix.PTRACE_GETSIGMASK, &mask))
+	if err != nil {
 		return err
 	}
 	defer func() {
-		// Only on its way out of an interrupt does the kernel restart the call that it was in.
-		err = errors.Join(err, t.registers(unix.PTRACE_SETREGSET, &saved), unix.PtraceInterrupt(pid), unix.PtraceCont(pid, 0), t.await(),
+		// The kernel restarts the system call that the thread was in only when it resumes from an interrupt stop.
+		err = errors.Join(err, t.registers(unix.PTRACE_SETREGSET, &saved),
+			unix.PtraceInterrupt(pid), unix.PtraceCont(pid, 0), t.awaitStop(),
 			t.mask(unix.PTRACE_SETSIGMASK, &mask), unix.PtraceDetach(pid))
 	}()
 	if err := t.mask(unix.PTRACE_SETSIGMASK, &all); err != nil {
@@ -77,9 +88,9 @@ func (t tracee) borrow(started *string, work func(caller) error) (err error) {
 	}
 	return work(func(number, first, second uintptr) (uintptr, error) {
 		now := saved
-		now.prepare(gadget, uint64(number), uint64(first), uint64(second))
+		now.prepare(syscallAt, uint64(number), uint64(first), uint64(second))
 		err := errors.Join(t.registers(unix.PTRACE_SETREGSET, &now),
-			unix.PtraceSyscall(pid, 0), t.await(), unix.PtraceSyscall(pid, 0), t.await(), t.registers(unix.PTRACE_GETREGSET, &now))
+			unix.PtraceSyscall(pid, 0), t.awaitStop(), unix.PtraceSyscall(pid, 0), t.awaitStop(), t.registers(unix.PTRACE_GETREGSET, &now))
 		if result := int64(now.result()); err == nil && result < 0 {
 			err = syscall.Errno(-result)
 		}
@@ -87,8 +98,8 @@ func (t tracee) borrow(started *string, work func(caller) error) (err error) {
 	})
 }
 
-// await waits for an interrupt or a system call, and passes on the signals that come first.
-func (t tracee) await() error {
+// awaitStop waits for an interrupt stop or a system call stop, and delivers any signals that come first.
+func (t tracee) awaitStop() error {
 	for deadline := time.Now().Add(stopTimeout); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(int(t), &status, unix.WALL|unix.WNOHANG, nil)
@@ -112,20 +123,23 @@ func (t tracee) registers(request int, r *registers) error {
 	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t), unix.NT_PRSTATUS, uintptr(unsafe.Pointer(&vector)), 0, 0)
 	if errno != 0 {
 		return errno
-	} else if vector.Len != uint64(unsafe.Sizeof(*r)) {
+	}
+	if vector.Len != uint64(unsafe.Sizeof(*r)) {
 		return errors.New("it is a 32-bit program")
 	}
 	return nil
 }
 
 func (t tracee) mask(request int, signals *uint64) error {
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t), unsafe.Sizeof(*signals), uintptr(unsafe.Pointer(signals)), 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_PTRACE,
+		uintptr(request), uintptr(t), unsafe.Sizeof(*signals), uintptr(unsafe.Pointer(signals)), 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
-// findSyscall returns the address of that instruction in the vDSO, so that no code is written.
+// findSyscall returns the address of a system call instruction in the vDSO, so that no code need be written to the process.
 func (t tracee) findSyscall() (uint64, error) {
 	maps, _ := os.ReadFile(procFile(int(t), "maps"))
 	for line := range strings.Lines(string(maps)) {

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Package tracing is the sandbox's side of the debugger: the commands of link.DebugAid, and a
-// sidecar's one job. The commands are processes of their own, so that nothing in them can block
-// one of the guest's threads.
+// Package tracing is the sandbox's side of the debugger: the subcommands of link.DebugCommand, and the
+// sidecar's Unseal. Each subcommand runs as a separate process, so that it cannot block one of
+// the guest's threads.
 package tracing
 
 import (
@@ -15,31 +15,31 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// A tracer and an exec are both bound to a thread, and only here is it sure to be the first.
+// ptrace and exec are both tied to a thread, and only during init is a goroutine sure to be on the main thread.
 func init() {
 	if Wanted(os.Args) {
 		runtime.LockOSThread()
 	}
 }
 
-// Wanted reports whether a command line is one of link.DebugAid's.
+// Wanted reports whether a command line starts with link.DebugCommand.
 func Wanted(argv []string) bool { return len(argv) > 2 && argv[1] == link.DebugCommand[1] }
 
-// Run returns the exit status.
+// Run runs a subcommand, and returns its exit status.
 func Run(args []string) int {
 	status, err := 0, errors.New("this command is for Carrel's server")
 	switch command, rest := args[0], args[1:]; {
 	case command == "ps":
-		err = printCensus(rest)
+		err = printProcesses(rest)
 	case command == "watch":
-		err = watchCensus()
+		err = watchProcesses()
 	case len(rest) == 0:
 	case command == "hold":
-		status, err = hold(rest)
+		status, err = startStopped(rest)
 	case command == "become":
-		err = become(rest)
+		err = execTraceable(rest)
 	case command == "adapt":
-		err = adapt(rest)
+		err = runAdapter(rest)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "carrel:", err)

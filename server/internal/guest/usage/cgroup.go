@@ -8,34 +8,34 @@ import (
 	"strings"
 )
 
-// Cgroup is where the sandbox's cgroup is mounted. The zero value has no numbers.
+// Cgroup is the path where the sandbox's cgroup is mounted. With the zero value, every metric is unknown.
 type Cgroup string
 
-// source is a number in a file: the one after key, or with no key the only one.
+// source locates a number in a file: the number after key or, with no key, the file's only number.
 type source struct {
 	file, key string
 	scale     int64
 }
 
-// number is where cgroup v2, and then v1, keep a number.
-type number [2]source
+// metric holds a number's source in cgroup v2, and then its source in v1.
+type metric [2]source
 
 var (
-	oomKills    = number{{"memory.events", "oom_kill", 1}, {"memory/memory.oom_control", "oom_kill", 1}}
-	pidRefusals = number{{"pids.events", "max", 1}, {"pids/pids.events", "max", 1}}
-	cpuNanos    = number{{"cpu.stat", "usage_usec", 1000}, {"cpuacct/cpuacct.usage", "", 1}}
-	memoryBytes = number{{"memory.current", "", 1}, {"memory/memory.usage_in_bytes", "", 1}}
-	spareBytes  = number{{"memory.stat", "inactive_file", 1}, {"memory/memory.stat", "total_inactive_file", 1}}
+	oomKills      = metric{{"memory.events", "oom_kill", 1}, {"memory/memory.oom_control", "oom_kill", 1}}
+	pidRefusals   = metric{{"pids.events", "max", 1}, {"pids/pids.events", "max", 1}}
+	cpuNanos      = metric{{"cpu.stat", "usage_usec", 1000}, {"cpuacct/cpuacct.usage", "", 1}}
+	memoryBytes   = metric{{"memory.current", "", 1}, {"memory/memory.usage_in_bytes", "", 1}}
+	inactiveBytes = metric{{"memory.stat", "inactive_file", 1}, {"memory/memory.stat", "total_inactive_file", 1}}
 )
 
-// OOMKills counts the processes killed at the memory limit, or is 0 where the
-// kernel does not.
+// OOMKills returns how many processes were killed at the memory limit, or 0 if the
+// kernel does not count them.
 func (c Cgroup) OOMKills() int64 {
 	n, _ := c.read(oomKills)
 	return n
 }
 
-// PIDRefusals counts the forks refused at the PID limit, likewise.
+// PIDRefusals returns how many forks failed at the PID limit, or 0 if the kernel does not count them.
 func (c Cgroup) PIDRefusals() int64 {
 	n, _ := c.read(pidRefusals)
 	return n
@@ -44,14 +44,14 @@ func (c Cgroup) PIDRefusals() int64 {
 // CPUTime returns the processor time that the sandbox has used.
 func (c Cgroup) CPUTime() (nanoseconds int64, known bool) { return c.read(cpuNanos) }
 
-// memory leaves out the cache that the kernel would drop first, as "docker stats" does.
+// memory returns the memory in use, less the inactive file cache, as "docker stats" does.
 func (c Cgroup) memory() (bytes int64, known bool) {
 	all, known := c.read(memoryBytes)
-	spare, _ := c.read(spareBytes)
-	return max(all-spare, 0), known
+	inactive, _ := c.read(inactiveBytes)
+	return max(all-inactive, 0), known
 }
 
-func (c Cgroup) read(n number) (value int64, known bool) {
+func (c Cgroup) read(n metric) (value int64, known bool) {
 	if c == "" {
 		return 0, false
 	}

@@ -21,10 +21,10 @@ const (
 
 var errNoDiag = errors.New("the kernel does not list sockets over netlink")
 
-// askListeners is far cheaper than /proc/net/tcp, each read of which walks the
-// whole host's table of connections.
-func askListeners() (ports []int, err error) {
-	// The kernel fills each reply during the call, so nothing need wait.
+// netlinkListeners lists listening ports over netlink. That is far cheaper than /proc/net/tcp,
+// each read of which walks the whole host's table of connections.
+func netlinkListeners() (ports []int, err error) {
+	// The kernel fills each reply during the system call, so a non-blocking socket is enough.
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,8 @@ func askListeners() (ports []int, err error) {
 			if err != nil {
 				return nil, err
 			}
-			if ports, done, err = parseDiag(ports, buf[:n]); err != nil {
+			ports, done, err = parseDiag(ports, buf[:n])
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -50,13 +51,15 @@ func askListeners() (ports []int, err error) {
 
 func diagRequest(family byte) []byte {
 	const size = unix.NLMSG_HDRLEN + diagRequestSize
-	header, _ := binary.Append(nil, binary.NativeEndian, unix.NlMsghdr{Len: size, Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP})
+	header, _ := binary.Append(nil, binary.NativeEndian, unix.NlMsghdr{
+		Len: size, Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP,
+	})
 	body := [diagRequestSize]byte{family, unix.IPPROTO_TCP}
 	binary.NativeEndian.PutUint32(body[diagStatesAt:], 1<<unix.BPF_TCP_LISTEN)
 	return append(header, body[:]...)
 }
 
-// parseDiag adds the ports in one datagram, and reports whether it was the last.
+// parseDiag appends the ports in one datagram, and reports whether that datagram was the last.
 func parseDiag(ports []int, datagram []byte) (_ []int, done bool, err error) {
 	if len(datagram)%unix.NLMSG_ALIGNTO != 0 {
 		return nil, false, errNoDiag
@@ -65,7 +68,8 @@ func parseDiag(ports []int, datagram []byte) (_ []int, done bool, err error) {
 	for _, m := range messages {
 		if m.Header.Type == unix.NLMSG_DONE && len(m.Data) >= 4 && binary.NativeEndian.Uint32(m.Data) == 0 {
 			return ports, true, nil
-		} else if m.Header.Type != unix.SOCK_DIAG_BY_FAMILY || len(m.Data) < diagAddressAt+16 {
+		}
+		if m.Header.Type != unix.SOCK_DIAG_BY_FAMILY || len(m.Data) < diagAddressAt+16 {
 			return nil, false, errNoDiag
 		}
 		addr := netip.AddrFrom16([16]byte(m.Data[diagAddressAt:]))

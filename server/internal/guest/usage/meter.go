@@ -15,13 +15,13 @@ const (
 	// period is the time between one watcher's readings.
 	period = time.Second
 	// window is the shortest time over which CPU use is measured. Watchers
-	// share a reading that is younger.
+	// share a reading that is more recent than this.
 	window = 200 * time.Millisecond
-	// stale is the age at which the last reading is no base for the next.
-	stale = 3 * period
+	// staleAfter is the age at which a reading is too old to measure CPU use from.
+	staleAfter = 3 * period
 )
 
-// Meter takes readings, one at a time, and only while someone watches.
+// Meter takes readings, one at a time, and only while Watch is running.
 type Meter struct {
 	Cgroup Cgroup
 
@@ -32,8 +32,8 @@ type Meter struct {
 	cpu    int64 // Nanoseconds used by lastAt.
 }
 
-// Watch sends the first reading, and then each that differs, until ctx ends or
-// send fails.
+// Watch sends the first reading, and then each reading that differs from the last, until
+// ctx ends or send fails.
 func (m *Meter) Watch(ctx context.Context, send func(protocol.Message) error) {
 	var sent protocol.Status
 	for ctx.Err() == nil {
@@ -56,7 +56,7 @@ func (m *Meter) read() protocol.Status {
 	switch age := time.Since(m.lastAt); {
 	case age < window:
 		return m.last
-	case age > stale:
+	case age > staleAfter:
 		m.cpuPercent()
 		time.Sleep(window)
 	}
@@ -67,7 +67,7 @@ func (m *Meter) read() protocol.Status {
 	return m.last
 }
 
-// cpuPercent returns the use since it was last called.
+// cpuPercent returns the CPU use since it was last called, or nil if that is unknown.
 func (m *Meter) cpuPercent() *int {
 	used, known := m.Cgroup.read(cpuNanos)
 	spent, elapsed := max(used-m.cpu, 0), time.Since(m.lastAt)

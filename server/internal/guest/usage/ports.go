@@ -21,31 +21,31 @@ const (
 	stateListen = "0A"
 	// maxSockets bounds the lines read of one table. Linux lists listeners first.
 	maxSockets = 8192
-	// The pause after a read of the tables is tableShare times as long as the
-	// read, or an open page alone would make the session look busy.
-	tableShare   = 200
-	maxTableRest = 10 * time.Second
+	// The pause after reading /proc/net/tcp is procPauseFactor times as long as the read. Otherwise
+	// the polling for an open page would be enough to make the session look busy.
+	procPauseFactor = 200
+	maxProcPause    = 10 * time.Second
 )
 
 // portScanner finds the ports that a dial of 127.0.0.1 or ::1 would reach.
 type portScanner struct {
 	last []protocol.Port
-	// restUntil is when the tables may next be read.
-	restUntil time.Time
+	// nextProcRead is the earliest time at which /proc/net/tcp may be read again.
+	nextProcRead time.Time
 }
 
-// scan reads the tables only where netlink fails, as under gVisor.
+// scan returns the listening ports. It reads /proc/net/tcp only where netlink fails, as under gVisor.
 func (s *portScanner) scan() []protocol.Port {
-	if numbers, err := askListeners(); err == nil {
+	if numbers, err := netlinkListeners(); err == nil {
 		s.last = lowest(numbers)
-	} else if start := time.Now(); start.After(s.restUntil) {
-		s.last = lowest(readListeners())
-		s.restUntil = start.Add(min(tableShare*time.Since(start), maxTableRest))
+	} else if start := time.Now(); start.After(s.nextProcRead) {
+		s.last = lowest(procListeners())
+		s.nextProcRead = start.Add(min(procPauseFactor*time.Since(start), maxProcPause))
 	}
 	return s.last
 }
 
-func readListeners() (ports []int) {
+func procListeners() (ports []int) {
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		if file, err := os.Open(table); err == nil {
 			ports = append(ports, parseListeners(file)...)
@@ -85,8 +85,8 @@ func parseListeners(table io.Reader) (ports []int) {
 	return ports
 }
 
-// parseEndpoint reads ADDRESS:PORT in hex, where the address is 32-bit words
-// that the kernel printed as numbers. It gives the zero value for anything else.
+// parseEndpoint parses ADDRESS:PORT in hex, where the kernel has printed the address as
+// native-endian 32-bit words. It returns the zero value for anything else.
 func parseEndpoint(text string) netip.AddrPort {
 	address, portText, _ := strings.Cut(text, ":")
 	port, portErr := strconv.ParseUint(portText, 16, 16)

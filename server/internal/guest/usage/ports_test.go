@@ -23,8 +23,8 @@ func TestTheKernelsOwnTableIsRead(t *testing.T) {
 	}
 	defer listener.Close()
 	port := int(netip.MustParseAddrPort(listener.Addr().String()).Port())
-	if asked, err := askListeners(); !slices.Contains(asked, port) || !slices.Contains(readListeners(), port) {
-		t.Errorf("%d is not among both %v (%v) and %v", port, asked, err, readListeners())
+	if asked, err := netlinkListeners(); !slices.Contains(asked, port) || !slices.Contains(procListeners(), port) {
+		t.Errorf("%d is not among both %v (%v) and %v", port, asked, err, procListeners())
 	}
 }
 

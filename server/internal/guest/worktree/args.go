@@ -13,45 +13,47 @@ var takesValue = []string{
 	"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source", "--shallow-file", "--super-prefix",
 }
 
-// call is a command line of the form: git GLOBALS worktree ACTION ARGS.
-type call struct {
+// invocation is a command line of the form: git GLOBALS worktree ACTION ARGS.
+type invocation struct {
 	globals []string
-	// dir is where -C has git work. It is empty, or relative, if that depends on the current folder.
+	// dir is the folder that the -C options select. It is empty or relative if it depends on the current folder.
 	dir    string
 	action string
 	args   []string
 }
 
-// parseCall reports false for any other command line.
-func parseCall(words []string) (c call, ok bool) {
-	if c, ok = parseCommand(words, "worktree"); !ok || len(c.args) == 0 {
-		return call{}, false
+// parseInvocation parses a "git worktree" command line. It reports false for any other command.
+func parseInvocation(words []string) (c invocation, ok bool) {
+	c, ok = parseCommand(words, "worktree")
+	if !ok || len(c.args) == 0 {
+		return invocation{}, false
 	}
 	c.action, c.args = c.args[0], c.args[1:]
 	return c, true
 }
 
 // parseCommand reads a command line of the form: git GLOBALS COMMAND ARGS.
-func parseCommand(words []string, command string) (c call, ok bool) {
+func parseCommand(words []string, command string) (c invocation, ok bool) {
 	at := 0
 	for ; at < len(words) && strings.HasPrefix(words[at], "-"); at++ {
 		if option := words[at]; slices.Contains(takesValue, option) && at+1 < len(words) {
-			if at++; option == "-C" && words[at] != "" {
-				c.dir = from(c.dir, words[at])
+			at++
+			if option == "-C" && words[at] != "" {
+				c.dir = joinPath(c.dir, words[at])
 			}
 		} else if slices.Contains([]string{"-h", "--help", "-v", "--version"}, option) {
-			return call{}, false
+			return invocation{}, false
 		}
 	}
 	if at == len(words) || words[at] != command {
-		return call{}, false
+		return invocation{}, false
 	}
 	c.globals, c.args = words[:at], words[at+1:]
 	return c, true
 }
 
-// from returns a path that starts at dir. It cleans nothing, since ".." may follow a link.
-func from(dir, path string) string {
+// joinPath returns path as seen from dir. It does not clean the result, since ".." may follow a symlink.
+func joinPath(dir, path string) string {
 	if dir == "" || filepath.IsAbs(path) {
 		return path
 	}
@@ -66,7 +68,7 @@ func abbreviates(word, option string) bool {
 func endsOptions(word string) bool { return word == "--" || word == "--end-of-options" }
 
 // operands returns the words that are neither options nor their values.
-func (c call) operands() (operands []string) {
+func (c invocation) operands() (operands []string) {
 	for at := 0; at < len(c.args); at++ {
 		switch word := c.args[at]; {
 		case endsOptions(word):
@@ -74,21 +76,22 @@ func (c call) operands() (operands []string) {
 		case word == "-" || !strings.HasPrefix(word, "-"):
 			operands = append(operands, word)
 		case abbreviates(word, "--reason") && len(word) > len("--re"), word[1] != '-' && strings.IndexAny(word, "bB") == len(word)-1:
+			// The next word is the value of --reason, -b or -B.
 			at++
 		}
 	}
 	return operands
 }
 
-// pruning is what "git worktree prune" was asked for.
-type pruning struct {
+// pruneOptions are the options of "git worktree prune".
+type pruneOptions struct {
 	dryRun, verbose bool
 	// expiry holds the options that say how old an entry must be.
 	expiry []string
 }
 
-// parsePruning reports false if there is a word that it does not know.
-func parsePruning(args []string) (p pruning, ok bool) {
+// parsePruneOptions reports false if there is a word that it does not know.
+func parsePruneOptions(args []string) (p pruneOptions, ok bool) {
 	for at := 0; at < len(args); at++ {
 		word := args[at]
 		name, _, hasValue := strings.Cut(word, "=")
@@ -107,7 +110,7 @@ func parsePruning(args []string) (p pruning, ok bool) {
 			at++
 			p.expiry = append(p.expiry, "--expire="+args[at])
 		default:
-			return pruning{}, false
+			return pruneOptions{}, false
 		}
 	}
 	return p, true

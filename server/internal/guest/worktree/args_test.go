@@ -22,11 +22,11 @@ func TestACallIsFoundBehindAnyOfGitsOwnOptions(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		globals, args := slices.Concat(rapid.SliceOf(option).Draw(t, "globals")...), rapid.SliceOf(value).Draw(t, "args")
-		c, ok := parseCall(slices.Concat(globals, []string{"worktree", "prune"}, args))
+		c, ok := parseInvocation(slices.Concat(globals, []string{"worktree", "prune"}, args))
 		if !ok || c.action != "prune" || !slices.Equal(c.globals, globals) || !slices.Equal(c.args, args) {
 			t.Fatalf("got %+v, %v", c, ok)
 		}
-		if c, ok := parseCall(slices.Concat(globals, []string{"log", "worktree"}, args)); ok {
+		if c, ok := parseInvocation(slices.Concat(globals, []string{"log", "worktree"}, args)); ok {
 			t.Fatalf("took git log for %+v", c)
 		}
 	})
@@ -37,7 +37,7 @@ func TestCleanIsKnownToTakeOnlyIgnoredFiles(t *testing.T) {
 		"-fdX": true, "dir -f -X": true, "-Xe a": true, "--exclude=a -X": true, "-ea -X": true, "--quiet -X": true,
 		"-fdx": false, "-eX": false, "-fe -X": false, "--excl -X": false, "-- -X": false, "X": false,
 	} {
-		if got := (call{args: strings.Fields(line)}).onlyIgnored(); got != want {
+		if got := (invocation{args: strings.Fields(line)}).onlyIgnored(); got != want {
 			t.Errorf("%s: got %v", line, got)
 		}
 	}
@@ -49,15 +49,15 @@ func FuzzParseCall(f *testing.F) {
 	f.Add("-fe -X --exclude a -dX -- b")
 	f.Fuzz(func(t *testing.T, line string) {
 		words := strings.Split(line, " ")
-		if (call{args: words}).onlyIgnored() && !strings.Contains(line, "X") {
+		if (invocation{args: words}).onlyIgnored() && !strings.Contains(line, "X") {
 			t.Fatal("found an -X")
 		}
-		c, ok := parseCall(words)
+		c, ok := parseInvocation(words)
 		if ok && !slices.Equal(slices.Concat(c.globals, []string{"worktree", c.action}, c.args), words) || len(c.operands()) > len(c.args) {
 			t.Fatalf("got %+v", c)
 		}
 		// What is passed on to git must not be able to undo its --dry-run.
-		p, _ := parsePruning(c.args)
+		p, _ := parsePruneOptions(c.args)
 		for _, word := range p.expiry {
 			if !strings.HasPrefix(word, "--no-e") && (!strings.HasPrefix(word, "--e") || !strings.Contains(word, "=")) {
 				t.Fatalf("%q is passed on", word)

@@ -2,8 +2,8 @@
 
 package worktree
 
-// "git clean" leaves a worktree in the project alone only if its .git file leads to a repository.
-// That of a worktree which the host made holds the host's path, so here it would be deleted.
+// "git clean" skips a worktree inside the project only if the worktree's .git file leads to a repository.
+// If the host made the worktree, that file holds a path on the host, so git in the sandbox would delete it.
 
 import (
 	"os/exec"
@@ -13,17 +13,17 @@ import (
 	"strings"
 )
 
-// sparing returns the words of a "git clean", with patterns that keep it out of such worktrees.
-func (c call) sparing(git string) []string {
+// safeCleanArgs returns the arguments of a "git clean", with patterns added that exclude such worktrees.
+func (c invocation) safeCleanArgs(git string) []string {
 	words := slices.Concat(c.globals, []string{"clean"})
-	question := slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--show-toplevel", "--git-common-dir"})
-	// Where this fails, so does the command, and says why.
-	if out, err := exec.Command(git, question...).Output(); err == nil { //nolint:noctx // It ends with its caller.
+	revParseArgs := slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--show-toplevel", "--git-common-dir"})
+	// If this fails, "git clean" fails too, and prints the reason.
+	if out, err := exec.Command(git, revParseArgs...).Output(); err == nil { //nolint:noctx // It ends with its caller.
 		top, common, _ := strings.Cut(strings.TrimSuffix(string(out), "\n"), "\n")
-		all, _ := readEntries(resolve(from(c.dir, common) + "/worktrees"))
+		all, _ := readEntries(resolve(joinPath(c.dir, common) + "/worktrees"))
 		for _, e := range all {
 			if inner, found := e.within(top); found {
-				for _, pattern := range keeping(inner, c.onlyIgnored()) {
+				for _, pattern := range keepPatterns(inner, c.onlyIgnored()) {
 					words = append(words, "--exclude="+pattern)
 				}
 			}
@@ -32,10 +32,12 @@ func (c call) sparing(git string) []string {
 	return append(words, c.args...)
 }
 
-// within returns where under top the folder of a worktree outside can be seen. Its path there is the end of the host's.
+// within finds a worktree that the host made under the folder top, and returns its path relative
+// to top. That path is a suffix of the worktree's path on the host.
 func (e entry) within(top string) (inner string, found bool) {
 	for rest, more := e.path, e.outside; more; {
-		if _, rest, more = strings.Cut(rest, "/"); more && filepath.Base(backlink(top+"/"+rest)) == filepath.Base(e.dir) {
+		_, rest, more = strings.Cut(rest, "/")
+		if more && filepath.Base(backlink(top+"/"+rest)) == filepath.Base(e.dir) {
 			return rest, true
 		}
 	}
@@ -44,8 +46,8 @@ func (e entry) within(top string) (inner string, found bool) {
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-// keeping returns the patterns that spare a folder. With -X it is what they do not match that stays.
-func keeping(folder string, onlyIgnored bool) []string {
+// keepPatterns returns the --exclude patterns that protect a folder. With -X, git deletes what the patterns match, so they are negated.
+func keepPatterns(folder string, onlyIgnored bool) []string {
 	folder = "/" + globEscaper.Replace(folder)
 	if !onlyIgnored {
 		return []string{folder + "/"}
@@ -58,7 +60,7 @@ func keeping(folder string, onlyIgnored bool) []string {
 }
 
 // onlyIgnored reports whether a "git clean" has the option -X.
-func (c call) onlyIgnored() bool {
+func (c invocation) onlyIgnored() bool {
 	for at := 0; at < len(c.args) && !endsOptions(c.args[at]); at++ {
 		word := c.args[at]
 		switch flags, value, excludes := strings.Cut(word, "e"); {

@@ -12,18 +12,18 @@ import (
 	"syscall"
 )
 
-// markFile, in an entry, repeats its gitdir file as it was when the worktree was seen in a
-// sandbox. The path alone cannot tell: the host has a /tmp too, and may have a /workspace.
+// markFile is a file in an entry. It holds a copy of the entry's gitdir file from when the worktree was last seen
+// in a sandbox. The path alone cannot show where a worktree is: the host has a /tmp too, and may have a /workspace.
 const markFile = "carrel-inside"
 
 // entry is one folder of .git/worktrees.
 type entry struct {
 	dir string
-	// gitdir is the content of its file of that name, and path the worktree that this names.
+	// gitdir is the content of the entry's gitdir file, and path is the worktree that the file names.
 	gitdir, path string
-	// present says that the worktree is there, and points back at the entry.
+	// present is set if the worktree exists in the sandbox, and points back at the entry.
 	present bool
-	// outside says that it is not, and never was.
+	// outside is set if the worktree is not present, and was never seen in a sandbox.
 	outside bool
 }
 
@@ -47,11 +47,11 @@ func missing(err error) bool {
 func readEntry(dir string) entry {
 	content, err := os.ReadFile(filepath.Join(dir, "gitdir"))
 	if err != nil {
-		// Without that file it is nobody's. One that cannot be read is of another user.
+		// An entry with no gitdir file has no worktree. An entry whose file is unreadable belongs to another user.
 		return entry{dir: dir, outside: !missing(err)}
 	}
 	e := entry{dir: dir, gitdir: string(content)}
-	e.path = resolve(from(dir, strings.TrimSuffix(strings.TrimRight(e.gitdir, "\r\n"), "/.git")))
+	e.path = resolve(joinPath(dir, strings.TrimSuffix(strings.TrimRight(e.gitdir, "\r\n"), "/.git")))
 	e.present = sameFile(backlink(e.path), dir)
 	mark, err := os.ReadFile(filepath.Join(dir, markFile))
 	e.outside = !e.present && (err != nil || string(mark) != e.gitdir)
@@ -62,7 +62,7 @@ func readEntry(dir string) entry {
 func backlink(worktree string) string {
 	content, _ := os.ReadFile(worktree + "/.git")
 	if dir, found := strings.CutPrefix(strings.TrimRight(string(content), "\r\n"), "gitdir: "); found {
-		return from(worktree, dir)
+		return joinPath(worktree, dir)
 	}
 	return ""
 }
@@ -89,8 +89,8 @@ func resolve(path string) string {
 	return resolved
 }
 
-// mark notes the worktrees that are present, so that they can be pruned once they are gone.
-// One that cannot be marked is then only kept for longer.
+// mark writes markFile for each worktree that is present, so that it can be pruned once it is gone.
+// If the write fails, the entry is merely kept for longer.
 func (all entries) mark() {
 	for _, e := range all {
 		file := filepath.Join(e.dir, markFile)
@@ -100,7 +100,7 @@ func (all entries) mark() {
 	}
 }
 
-// outside returns the first entry that matches and is of a worktree outside.
+// outside returns the first matching entry whose worktree is outside the sandbox.
 func (all entries) outside(matches func(entry) bool) (entry, bool) {
 	for _, e := range all {
 		if e.outside && matches(e) {
@@ -110,22 +110,23 @@ func (all entries) outside(matches func(entry) bool) (entry, bool) {
 	return entry{}, false
 }
 
-// at matches the entry of a folder. It ignores case, as git may.
-func at(path string) func(entry) bool {
+// entryAt returns a matcher for the entry of the worktree at path. It ignores case, as git may.
+func entryAt(path string) func(entry) bool {
 	path = resolve(path)
 	return func(e entry) bool { return strings.EqualFold(e.path, path) }
 }
 
-// named matches what git takes a word for: the only worktree whose path ends so, or else a path.
+// named returns a matcher for the worktree that git takes word to mean: the only
+// worktree whose path ends in word, or else the worktree at that path.
 func (all entries) named(dir, word string) func(entry) bool {
 	var found []string
-	// Which of the two git uses depends on core.ignoreCase.
+	// Git compares with or without case, depending on core.ignoreCase, so try both.
 	for _, fold := range []func(string) string{strings.Clone, strings.ToLower} {
 		ending := slices.DeleteFunc(slices.Clone(all), func(e entry) bool { return !strings.HasSuffix(fold(e.path), "/"+fold(word)) })
 		if len(ending) == 1 {
 			found = append(found, ending[0].dir)
 		}
 	}
-	isAt := at(from(dir, word))
+	isAt := entryAt(joinPath(dir, word))
 	return func(e entry) bool { return slices.Contains(found, e.dir) || isAt(e) }
 }

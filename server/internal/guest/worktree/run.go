@@ -15,26 +15,26 @@ import (
 	"syscall"
 )
 
-// fatalStatus is git's own for a command that it refuses.
+// fatalStatus is the exit status with which git refuses a command.
 const fatalStatus = 128
 
-// run does what git would with these words, unless that changes a worktree outside.
+// run runs git with these arguments, unless that would change a worktree outside the sandbox.
 func run(git string, words []string) error {
 	if clean, ok := parseCommand(words, "clean"); ok {
-		words = clean.sparing(git)
+		words = clean.safeCleanArgs(git)
 	}
-	c, ok := parseCall(words)
+	c, ok := parseInvocation(words)
 	if !ok || slices.Contains([]string{"list", "-h", "--help"}, c.action) {
 		return syscall.Exec(git, append([]string{git}, words...), os.Environ())
 	}
-	question := slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--git-common-dir"})
-	ask := exec.Command(git, question...) //nolint:noctx // It ends with its caller.
-	ask.Stderr = os.Stderr
-	common, err := ask.Output()
+	revParseArgs := slices.Concat(c.globals, []string{"--no-pager", "rev-parse", "--git-common-dir"})
+	revParse := exec.Command(git, revParseArgs...) //nolint:noctx // It ends with its caller.
+	revParse.Stderr = os.Stderr
+	common, err := revParse.Output()
 	if err != nil {
 		return err
 	}
-	folder := resolve(from(c.dir, strings.TrimSuffix(string(common), "\n")) + "/worktrees")
+	folder := resolve(joinPath(c.dir, strings.TrimSuffix(string(common), "\n")) + "/worktrees")
 	all, err := readEntries(folder)
 	if err != nil {
 		return err
@@ -42,37 +42,38 @@ func run(git string, words []string) error {
 	all.mark()
 	if c.action == "prune" {
 		return c.prune(git, folder)
-	} else if e, found := c.harms(all); found {
+	}
+	if e, found := c.harms(all); found {
 		return fmt.Errorf("the worktree %q lies outside this sandbox, so it can be changed only on the host", cmp.Or(e.path, e.dir))
 	}
-	err = passOn(git, words)
+	err = runGit(git, words)
 	all, _ = readEntries(folder)
 	all.mark()
 	return err
 }
 
-// harms returns a worktree outside whose entry the call would delete or rewrite.
-func (c call) harms(all entries) (entry, bool) {
+// harms returns an outside worktree whose entry the command would delete or rewrite, if there is one.
+func (c invocation) harms(all entries) (entry, bool) {
 	operands := c.operands()
 	var targets []func(entry) bool
 	switch {
 	case c.action == "repair":
 		for _, path := range append(operands, ".") {
-			// Git would take the folder for the worktree whose entry has the same name, and tie the two to the sandbox's paths.
-			name := filepath.Base(backlink(from(c.dir, path)))
+			// Git would mistake the folder for the worktree whose entry has the same name, and relink both with the sandbox's paths.
+			name := filepath.Base(backlink(joinPath(c.dir, path)))
 			targets = append(targets, func(e entry) bool { return filepath.Base(e.dir) == name })
 		}
-		// So it would any folder here that happens to have the worktree's path.
+		// Git would do the same to any folder in the sandbox that happens to have the worktree's path.
 		targets = append(targets, func(e entry) bool { return sameFile(e.path, e.path) })
 	case len(operands) == 0:
 	case c.action == "add":
-		// With --force, git deletes the entry that has the path already.
-		targets = append(targets, at(from(c.dir, operands[0])))
+		// With --force, git deletes any entry that already has the path.
+		targets = append(targets, entryAt(joinPath(c.dir, operands[0])))
 	case c.action == "move" && len(operands) > 1:
-		targets = append(targets, all.named(c.dir, operands[0]), at(from(c.dir, operands[1])))
+		targets = append(targets, all.named(c.dir, operands[0]), entryAt(joinPath(c.dir, operands[1])))
 		for _, e := range all {
 			if all.named(c.dir, operands[0])(e) {
-				targets = append(targets, at(from(c.dir, operands[1]+"/"+filepath.Base(e.path))))
+				targets = append(targets, entryAt(joinPath(c.dir, operands[1]+"/"+filepath.Base(e.path))))
 			}
 		}
 	default:
@@ -83,24 +84,24 @@ func (c call) harms(all entries) (entry, bool) {
 	})
 }
 
-// prune asks git what it would delete, and deletes what is not outside.
-func (c call) prune(git, folder string) error {
-	p, ok := parsePruning(c.args)
+// prune asks git which entries it would delete, and deletes those whose worktrees are not outside the sandbox.
+func (c invocation) prune(git, folder string) error {
+	p, ok := parsePruneOptions(c.args)
 	if !ok {
-		return passOn(git, slices.Concat(c.globals, []string{"worktree", "prune", "-h"}))
+		return runGit(git, slices.Concat(c.globals, []string{"worktree", "prune", "-h"}))
 	}
 	words := slices.Concat(c.globals, []string{"--no-pager", "worktree", "prune", "--dry-run", "--verbose"}, p.expiry)
 	dryRun := exec.Command(git, words...) //nolint:noctx // It ends with its caller.
 	dryRun.Env = append(os.Environ(), "LC_ALL=C")
-	said, err := dryRun.CombinedOutput()
-	for line := range strings.Lines(string(said)) {
+	output, err := dryRun.CombinedOutput()
+	for line := range strings.Lines(string(output)) {
 		rest, removing := strings.CutPrefix(line, "Removing worktrees/")
 		name, _, _ := strings.Cut(rest, ": ")
 		if !removing || !filepath.IsLocal(name) || name != filepath.Base(name) || name == "." {
 			fmt.Fprint(os.Stderr, line)
 			continue
 		}
-		// It is read now, since the host may have added it a moment ago.
+		// Read the entry again, since the host may have added it a moment ago.
 		e := readEntry(filepath.Join(folder, name))
 		if e.outside {
 			line = fmt.Sprintf("Keeping worktrees/%s: it lies outside this sandbox\n", name)
@@ -117,8 +118,8 @@ func (c call) prune(git, folder string) error {
 	return err
 }
 
-// passOn runs git with this process's input, output and signals.
-func passOn(git string, words []string) error {
+// runGit runs git with this process's standard streams, and forwards signals to it.
+func runGit(git string, words []string) error {
 	cmd := exec.Command(git, words...) //nolint:noctx // Signals end it.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	signals, done := make(chan os.Signal, 1), make(chan error, 1)

@@ -3,7 +3,7 @@
 // Package worktree keeps the sandbox's git from harming worktrees that lie outside it.
 //
 // Such a worktree has an entry in the project's .git/worktrees, but its folder is not in the
-// sandbox, so git takes it for deleted and prunes the entry. Git's own remedy, a lock, would
+// sandbox, so git assumes it was deleted and prunes the entry. Git's own remedy, a lock, would
 // also stop "git worktree remove" on the host. So a shim stands in front of git, and sends
 // "git worktree" and "git clean" through the guest.
 package worktree
@@ -23,13 +23,13 @@ import (
 // command is the guest's first argument when the shim runs it.
 const command = "git-shim"
 
-// neverExpire keeps "git gc" from pruning where it is run by its full path, and so past the shim.
+// neverExpire keeps "git gc" from pruning when git is run by its full path, which bypasses the shim.
 const neverExpire = "'gc.worktreePruneExpire=never'"
 
-// script is the shim. It leaves the guest out of most calls, which saves them some milliseconds.
+// script is the shim. Most calls go straight to git, which saves the milliseconds that the guest takes to start.
 //
-// Git runs itself for gc, aliases and hooks, and looks first in GIT_EXEC_PATH. That is made a
-// folder of links to git's helpers, in which git is the shim again.
+// Git runs itself for gc, aliases and hooks, and looks for itself first in GIT_EXEC_PATH. So the shim
+// points that variable at a folder of symlinks to git's helpers, in which "git" is the shim again.
 const script = `#!/bin/sh
 # Carrel runs "git worktree" and "git clean" itself, to spare the worktrees that lie outside this sandbox.
 guest=%[1]s git=%[2]s dir=%[3]s
@@ -43,8 +43,8 @@ done
 exec "$git" "$@"
 `
 
-// Install writes the shim into dir, and returns env with the shim on its PATH, just ahead of
-// the image's git. Folders under writable are not the image's. With no git it changes nothing.
+// Install writes the shim into dir, and returns env with the shim on its PATH, just ahead of the
+// image's git. A git under one of the writable folders is not the image's. If the image has no git, env is unchanged.
 func Install(dir, guest string, env []string, writable ...string) ([]string, error) {
 	search, _ := process.Getenv(env, "PATH")
 	folders := filepath.SplitList(search)
@@ -62,11 +62,12 @@ func Install(dir, guest string, env []string, writable ...string) ([]string, err
 	text := fmt.Sprintf(script, quote(guest), quote(filepath.Join(folders[at], "git")), quote(dir), command, neverExpire)
 	if err := os.MkdirAll(bin, 0o700); err != nil {
 		return env, err
-	} else if err := os.WriteFile(filepath.Join(bin, "git"), []byte(text), 0o700); err != nil { //nolint:gosec // It is a program.
+	}
+	if err := os.WriteFile(filepath.Join(bin, "git"), []byte(text), 0o700); err != nil { //nolint:gosec // It is a program.
 		return env, err
 	}
 	settings, _ := process.Getenv(env, "GIT_CONFIG_PARAMETERS")
-	return process.LastOfEach(append(slices.Clone(env),
+	return process.DedupEnv(append(slices.Clone(env),
 		"PATH="+strings.Join(slices.Insert(folders, at, bin), ":"),
 		"GIT_CONFIG_PARAMETERS="+strings.TrimSpace(settings+" "+neverExpire),
 	)), nil
@@ -74,7 +75,7 @@ func Install(dir, guest string, env []string, writable ...string) ([]string, err
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
-// linkHelpers makes the folder for GIT_EXEC_PATH, whole or not at all. Several may try at once.
+// linkHelpers creates the folder for GIT_EXEC_PATH atomically, since several shims may try at once.
 func linkHelpers(git, dir string) error {
 	out, err := exec.Command(git, "--exec-path").Output() //nolint:noctx // It ends with its caller.
 	if err != nil {
@@ -118,7 +119,8 @@ func Main(argv []string) int {
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exitStatus(exit)
-	} else if err != nil {
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "carrel:", err)
 		return fatalStatus
 	}

@@ -26,19 +26,19 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// world is a project with a worktree, host/feat, whose folder is out of sight while the sandbox runs.
-type world struct {
+// fixture is a project with a worktree, host/feat, whose folder is hidden while a script runs as the sandbox.
+type fixture struct {
 	t             *testing.T
 	root          string
 	host, sandbox []string
 }
 
-func newWorld(t *testing.T) *world {
+func newFixture(t *testing.T) *fixture {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
 	self, err := os.Executable()
 	check(t, err)
-	w := &world{t: t, root: root, host: []string{
+	w := &fixture{t: t, root: root, host: []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + root, "ROOT=" + root, "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0",
 	}}
 	w.sandbox, err = Install(filepath.Join(root, "it's here"), self, w.host)
@@ -50,14 +50,14 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) sh(env []string, script string) (string, error) {
+func (w *fixture) sh(env []string, script string) (string, error) {
 	cmd := exec.CommandContext(w.t.Context(), "sh", "-ec", script)
 	cmd.Env, cmd.Dir = env, filepath.Join(w.root, "app")
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
 
-func (w *world) onHost(script string) {
+func (w *fixture) onHost(script string) {
 	w.t.Helper()
 	if out, err := w.sh(w.host, script); err != nil {
 		w.t.Fatalf("%s: %v: %s", script, err, out)
@@ -65,7 +65,7 @@ func (w *world) onHost(script string) {
 }
 
 // inSandbox also checks that the script leaves the entry of host/feat as it was.
-func (w *world) inSandbox(script string) (string, error) {
+func (w *fixture) inSandbox(script string) (string, error) {
 	w.t.Helper()
 	host, hidden := filepath.Join(w.root, "host", "feat"), filepath.Join(w.root, "hidden")
 	before := w.entry()
@@ -79,7 +79,7 @@ func (w *world) inSandbox(script string) (string, error) {
 	return out, err
 }
 
-func (w *world) entry() map[string]string {
+func (w *fixture) entry() map[string]string {
 	files, folder := map[string]string{}, os.DirFS(filepath.Join(w.root, "app/.git/worktrees/feat"))
 	_ = fs.WalkDir(folder, ".", func(name string, _ fs.DirEntry, _ error) error {
 		if content, err := fs.ReadFile(folder, name); err == nil && name != "logs/HEAD" { // Any gc expires the reflog.
@@ -92,7 +92,7 @@ func (w *world) entry() map[string]string {
 
 func TestNoGitCommandHarmsAWorktreeOutside(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	git, err := exec.LookPath("git")
 	check(t, err)
 	for _, script := range []string{
@@ -111,7 +111,7 @@ func TestNoGitCommandHarmsAWorktreeOutside(t *testing.T) {
 			t.Errorf("%s: %v: %s", script, err, out)
 		}
 	}
-	// It goes again, or "feat" would fit two worktrees in the cases that follow.
+	// This worktree is removed again, or "feat" would match two worktrees in the cases that follow.
 	const namesake = "git worktree add -qd in/feat; trap 'git worktree remove in/feat' EXIT; "
 	for script, words := range map[string]string{
 		"git worktree remove feat":                                     "outside this sandbox",
@@ -140,7 +140,7 @@ func TestNoGitCommandHarmsAWorktreeOutside(t *testing.T) {
 
 func TestWorktreesOfTheSandboxAreStillPruned(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	for _, script := range []string{
 		"git worktree add -q a; rm -r a; git worktree prune -n; test -d .git/worktrees/a; git worktree prune; test ! -e .git/worktrees/a",
 		"git worktree add -q ../b; git worktree move b c; rm -r c; git worktree remove c; test ! -e .git/worktrees/b",
@@ -154,7 +154,7 @@ func TestWorktreesOfTheSandboxAreStillPruned(t *testing.T) {
 			t.Errorf("%s: %v: %s", script, err, out)
 		}
 	}
-	// Once the host has moved it away, it is the host's.
+	// Once the host has moved the worktree out of the sandbox, it must not be pruned.
 	w.onHost("git worktree move f ../moved; mv ../moved ../unseen")
 	if out, err := w.inSandbox("git worktree prune; test -d .git/worktrees/f"); err != nil {
 		t.Errorf("%v: %s", err, out)
@@ -172,7 +172,7 @@ func TestTheShimStandsOnlyForTheImagesGit(t *testing.T) {
 
 func TestCleaningSparesAWorktreeThatTheHostMadeInTheProject(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t)
 	// The links hold the host's paths, which lead nowhere in a sandbox.
 	w.onHost(`echo trees/ >.gitignore; echo '*.o' >>.gitignore; mkdir src; touch src/a; git add .; git commit -qm more
 		git worktree add -q plain; git worktree add -qb one 'trees/[one]'; git worktree add -q loose/two

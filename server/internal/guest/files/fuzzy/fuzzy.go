@@ -1,4 +1,4 @@
-// Package fuzzy ranks paths by how well some typed characters pick them out.
+// Package fuzzy ranks paths by how well they match a few typed characters.
 package fuzzy
 
 import (
@@ -12,26 +12,26 @@ import (
 // MaxQuery bounds a query, in characters.
 const MaxQuery = 512
 
-// What a matched character earns, and what the gaps between them cost.
+// The score of a matched character, and the penalties for gaps between matches.
 const (
 	atName    = 100 // It starts a file's or folder's name.
 	atWord    = 80  // It follows a separator, or is a capital after a small letter.
-	inRun     = 90  // It follows the one before it.
+	inRun     = 90  // It directly follows the previous match.
 	inFile    = 30  // It is in the file's own name.
 	sameCase  = 2
 	gapStart  = 30
 	gapLength = 2
-	// wholeName is for a word that is the file's name, less any extensions.
+	// wholeName is the bonus for a word that equals the file's name, without extensions.
 	wholeName = 200
 
 	impossible = -1 << 30
 )
 
-// Query is words, each of whose characters a path must have in order, in any
-// case. It is not safe for concurrent use.
+// Query is a list of words. A path matches if it has each word's characters in order,
+// ignoring case. A Query is not safe for concurrent use.
 type Query struct {
 	words []word
-	// These describe the path at hand. Its file's name starts at name.
+	// These describe the path being scored. Its file name starts at index name.
 	path, folded []rune
 	bonus, row   []int
 	name         int
@@ -39,7 +39,7 @@ type Query struct {
 
 type word struct{ typed, folded []rune }
 
-// Parse reads a query. It reports false for one over MaxQuery.
+// Parse parses a query. It reports false if the query is longer than MaxQuery.
 func Parse(text string) (*Query, bool) {
 	if utf8.RuneCountInString(text) > MaxQuery {
 		return nil, false
@@ -57,7 +57,7 @@ func Parse(text string) (*Query, bool) {
 	return q, true
 }
 
-// fold also lets a path be typed as Windows writes it.
+// fold lowers the case of r. It also turns a backslash into a slash, so that a path can be typed as on Windows.
 func fold(r rune) rune {
 	switch {
 	case r >= utf8.RuneSelf:
@@ -74,7 +74,8 @@ func (w word) within(path string) bool {
 	rest := w.folded
 	for _, r := range path {
 		if fold(r) == rest[0] {
-			if rest = rest[1:]; len(rest) == 0 {
+			rest = rest[1:]
+			if len(rest) == 0 {
 				return true
 			}
 		}
@@ -111,22 +112,24 @@ func (q *Query) load(path string) []rune {
 		case before == '_' || before == '-' || before == '.' || before == ' ' || unicode.IsUpper(r) && unicode.IsLower(before):
 			bonus = atWord
 		}
-		q.path, q.folded, q.bonus, before = append(q.path, r), append(q.folded, fold(r)), append(q.bonus, bonus), r
+		q.path, q.folded, q.bonus = append(q.path, r), append(q.folded, fold(r)), append(q.bonus, bonus)
+		before = r
 	}
 	q.name = name
 	q.row = slices.Grow(q.row[:0], len(q.path))[:len(q.path)]
 	return q.folded[name:]
 }
 
-// align returns the score of the best way to find a word in the loaded path.
-// After each of its characters, row[j] is the best that puts that one at j.
+// align returns the score of the best alignment of a word with the loaded path. After each
+// character of the word, row[j] is the best score with that character matched at index j.
 func (q *Query) align(w word) int {
 	for i, wanted := range w.folded {
 		adjacent, apart := impossible, impossible
 		for j, r := range q.folded {
 			score := impossible
 			if r == wanted {
-				if score = q.bonus[j]; i > 0 {
+				score = q.bonus[j]
+				if i > 0 {
 					score = max(adjacent+max(score, inRun), apart+score)
 				}
 				if j >= q.name {
@@ -174,7 +177,8 @@ func (r *Ranking) Add(path string) {
 	}
 	next := ranked{path, score}
 	if len(r.best) == r.limit {
-		if r.more = true; better(next, r.best[r.limit-1]) >= 0 {
+		r.more = true
+		if better(next, r.best[r.limit-1]) >= 0 {
 			return
 		}
 		r.best = r.best[:r.limit-1]

@@ -23,9 +23,12 @@ func best(text string, limit int, paths ...string) ([]string, bool) {
 }
 
 func TestThePathThatWasMeantComesFirst(t *testing.T) {
-	paths := []string{"app/tests/setup.py", "src/app.ts", "src/application.ts", "src/ui/FileTree.tsx", "src/filter.ts", "docs/Ünïcode.md", "lib/app.ts"}
+	paths := []string{
+		"app/tests/setup.py", "src/app.ts", "src/application.ts", "src/ui/FileTree.tsx", "src/filter.ts", "docs/Ünïcode.md", "lib/app.ts",
+	}
 	for query, want := range map[string]string{
-		"app": "lib/app.ts", "app src": "src/app.ts", "FT": "src/ui/FileTree.tsx", `src\app`: "src/app.ts", "ün": "docs/Ünïcode.md", "./src/filt": "src/filter.ts",
+		"app": "lib/app.ts", "app src": "src/app.ts", "FT": "src/ui/FileTree.tsx", `src\app`: "src/app.ts",
+		"ün": "docs/Ünïcode.md", "./src/filt": "src/filter.ts",
 	} {
 		if got, _ := best(query, 3, paths...); len(got) == 0 || got[0] != want {
 			t.Errorf("%q found %q, want %s first", query, got, want)

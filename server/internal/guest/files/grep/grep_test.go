@@ -16,8 +16,8 @@ import (
 
 var lineBreak = regexp.MustCompile("\r\n|\r|\n")
 
-// agrees holds Scan, with its shortcuts, to a plain search of each line.
-func agrees(t *testing.T, search protocol.Search, text string) (got, want [][2]int) {
+// scanBothWays returns the matches that Scan finds, with its shortcuts, and those that a plain search of each line finds.
+func scanBothWays(t *testing.T, search protocol.Search, text string) (got, want [][2]int) {
 	pattern, err := Compile(search)
 	if err != nil {
 		return nil, nil
@@ -47,11 +47,14 @@ func TestScanAgreesWithAPlainSearch(t *testing.T) {
 	joined := func(limit int, pieces ...string) *rapid.Generator[string] {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, limit), func(p []string) string { return strings.Join(p, "") })
 	}
-	texts := joined(30, "a", "A", "b", "k", "\u212a", "é", "É", "😀", ".", " ", "\n", "\r\n", "\r", "\uFEFF", "\xff", strings.Repeat("-", longLine))
+	texts := joined(30,
+		"a", "A", "b", "k", "\u212a", "é", "É", "😀", ".", " ", "\n", "\r\n", "\r", "\uFEFF", "\xff", strings.Repeat("-", longLine))
 	queries := joined(3, "a", "B", "k", "é", ".", "a+", "b*", "^", "$", `\b`, "(a|b)")
 	rapid.Check(t, func(r *rapid.T) {
-		search := protocol.Search{Query: queries.Draw(r, "query"), Regexp: rapid.Bool().Draw(r, "regexp"), CaseSensitive: rapid.Bool().Draw(r, "case")}
-		if got, want := agrees(t, search, texts.Draw(r, "text")); !slices.Equal(got, want) {
+		search := protocol.Search{
+			Query: queries.Draw(r, "query"), Regexp: rapid.Bool().Draw(r, "regexp"), CaseSensitive: rapid.Bool().Draw(r, "case"),
+		}
+		if got, want := scanBothWays(t, search, texts.Draw(r, "text")); !slices.Equal(got, want) {
 			r.Fatalf("got %v, want %v", got, want)
 		}
 	})
@@ -69,7 +72,9 @@ func TestWholeWordsInAnyScript(t *testing.T) {
 }
 
 func TestABadQuerySaysWhy(t *testing.T) {
-	for query, want := range map[string]string{"a(": "missing closing )", "a\nb": "line break", strings.Repeat("a{1000}", 6): "repeats too much"} {
+	for query, want := range map[string]string{
+		"a(": "missing closing )", "a\nb": "line break", strings.Repeat("a{1000}", 6): "repeats too much",
+	} {
 		if _, err := Compile(protocol.Search{Query: query, Regexp: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", query, err)
 		}
@@ -84,7 +89,7 @@ func FuzzScan(f *testing.F) {
 		if !utf8.ValidString(query) || query == "" {
 			return // The schema lets neither through.
 		}
-		if got, want := agrees(t, search, text); !slices.Equal(got, want) {
+		if got, want := scanBothWays(t, search, text); !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

@@ -12,20 +12,20 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxProgram bounds a compiled expression, and so the time that a byte takes.
+// maxProgram bounds the instructions of a compiled expression, and so the time spent on each byte.
 const maxProgram = 5000
 
 // Pattern is a compiled search. It is not safe for concurrent use.
 type Pattern struct {
 	re *regexp.Regexp
-	// resumed is re after one character of context, for a search that goes
-	// on from the middle of a line.
+	// resumed is re preceded by one character of context, for a search that
+	// continues from the middle of a line.
 	resumed   *regexp.Regexp
 	wholeWord bool
-	// needle is in every match. It rules out most lines far faster than re
-	// can. If blurred, it is to be found in text that is blurred too.
+	// needle is a literal that every match contains. It rules out most lines far faster
+	// than re can. If folded is set, the text must go through foldBytes before it is searched for needle.
 	needle  []byte
-	blurred bool
+	folded  bool
 	scratch []byte
 }
 
@@ -34,7 +34,8 @@ func Compile(search protocol.Search) (*Pattern, error) {
 	expr, flags := search.Query, syntax.Perl
 	if strings.ContainsAny(expr, "\r\n") {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "the query has a line break, and a match lies within one line")
-	} else if !search.Regexp {
+	}
+	if !search.Regexp {
 		expr = regexp.QuoteMeta(expr)
 	}
 	if !search.CaseSensitive {
@@ -48,16 +49,18 @@ func Compile(search protocol.Search) (*Pattern, error) {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "the regular expression repeats too much: it may expand to %d steps", maxProgram)
 	}
 	p := &Pattern{wholeWord: search.WholeWord}
-	if p.re, err = regexp.Compile(tree.String()); err == nil {
+	p.re, err = regexp.Compile(tree.String())
+	if err == nil {
 		p.resumed, err = regexp.Compile(`(?s:.)(` + tree.String() + `)`)
 	}
 	if err != nil {
 		return nil, invalid(err)
 	}
 	var needle string
-	needle, p.blurred = required(tree)
-	if p.needle = []byte(needle); p.blurred {
-		blur(p.needle, p.needle)
+	needle, p.folded = requiredLiteral(tree)
+	p.needle = []byte(needle)
+	if p.folded {
+		foldBytes(p.needle, p.needle)
 	}
 	return p, nil
 }
@@ -69,8 +72,8 @@ func invalid(err error) error {
 	return protocol.Errorf(protocol.CodeInvalid, "the regular expression is not valid: %v", err)
 }
 
-// required returns the longest plain text that every match has.
-func required(tree *syntax.Regexp) (text string, anyCase bool) {
+// requiredLiteral returns the longest literal text that every match contains.
+func requiredLiteral(tree *syntax.Regexp) (text string, anyCase bool) {
 	switch tree.Op {
 	case syntax.OpLiteral:
 		anyCase = tree.Flags&syntax.FoldCase != 0
@@ -85,7 +88,7 @@ func required(tree *syntax.Regexp) (text string, anyCase bool) {
 		}
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
 		for _, sub := range tree.Sub {
-			if part, partAnyCase := required(sub); len(part) > len(text) {
+			if part, partAnyCase := requiredLiteral(sub); len(part) > len(text) {
 				text, anyCase = part, partAnyCase
 			}
 		}
@@ -93,8 +96,8 @@ func required(tree *syntax.Regexp) (text string, anyCase bool) {
 	return text, anyCase
 }
 
-// blurs makes ASCII letters small, and all bytes beyond ASCII alike.
-var blurs = func() (table [256]byte) {
+// foldTable maps ASCII letters to lower case, and all bytes beyond ASCII to one value.
+var foldTable = func() (table [256]byte) {
 	for b := range table {
 		table[b] = byte(min(b, utf8.RuneSelf))
 		if 'A' <= b && b <= 'Z' {
@@ -104,9 +107,9 @@ var blurs = func() (table [256]byte) {
 	return table
 }()
 
-func blur(dst, src []byte) {
+func foldBytes(dst, src []byte) {
 	dst = dst[:len(src)]
 	for i, b := range src {
-		dst[i] = blurs[b]
+		dst[i] = foldTable[b]
 	}
 }

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// longLine is the length from which a search can stop within a line.
+	// longLine is the line length from which a search can be cancelled within a line.
 	longLine = 4 << 10
-	// window is how much text is blurred at a time.
+	// window is the most text that is folded at a time.
 	window = 32 << 10
 	// These bound the parts of a Match, in characters.
 	maxBefore, maxText, maxAfter = 60, 256, 160
@@ -36,18 +36,19 @@ func (p *Pattern) Scan(ctx context.Context, content []byte) iter.Seq[protocol.Ma
 			}
 			start, end := lineAround(text[from:], at)
 			start, end = from+start, from+end
-			number, counted = number+breaks(text[counted:start]), start
+			number, counted = number+countLineBreaks(text[counted:start]), start
 			line, column, measured := text[start:end], 0, 0
 			for left, right := range p.spans(ctx, line) {
 				if left == right || p.wholeWord && !standsAlone(line, left, right) {
 					continue
 				}
-				column, measured = column+units(line[measured:left]), left
+				column, measured = column+utf16Len(line[measured:left]), left
 				if !yield(describe(line, left, right, number, column)) {
 					return
 				}
 			}
-			if from = end + 1; bytes.HasPrefix(text[end:], []byte("\r\n")) {
+			from = end + 1
+			if bytes.HasPrefix(text[end:], []byte("\r\n")) {
 				from++
 			}
 		}
@@ -56,15 +57,15 @@ func (p *Pattern) Scan(ctx context.Context, content []byte) iter.Seq[protocol.Ma
 
 // index returns where in text the next match might be, or -1.
 func (p *Pattern) index(text []byte) int {
-	if !p.blurred || len(p.needle) == 0 {
+	if !p.folded || len(p.needle) == 0 {
 		return bytes.Index(text, p.needle)
 	}
-	// Windows grow, so that text with a match on each line is not blurred
-	// over and over.
+	// The window starts small and grows, so that text with a match on each line is
+	// not folded over and over.
 	for from, step := 0, 128; from < len(text); from, step = from+step, min(2*step, window) {
 		part := text[from:min(from+step+len(p.needle), len(text))]
 		p.scratch = slices.Grow(p.scratch[:0], len(part))[:len(part)]
-		blur(p.scratch, part)
+		foldBytes(p.scratch, part)
 		if at := bytes.Index(p.scratch, p.needle); at >= 0 {
 			return from + at
 		}
@@ -82,7 +83,7 @@ func lineAround(text []byte, at int) (start, end int) {
 	return start, end
 }
 
-func breaks(text []byte) int {
+func countLineBreaks(text []byte) int {
 	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
 }
 
@@ -97,29 +98,30 @@ func (p *Pattern) spans(ctx context.Context, line []byte) iter.Seq2[int, int] {
 			}
 			return
 		}
-		span := p.re.FindReaderIndex(&runes{ctx, line})
+		span := p.re.FindReaderIndex(&runeReader{ctx, line})
 		for span != nil && ctx.Err() == nil && yield(span[0], span[1]) {
-			// The context is the last character of the match, or the one
-			// after a match of nothing.
+			// The context is the last character of the match or, after an empty
+			// match, the next character.
 			from := span[1]
 			if span[0] < span[1] {
 				_, size := utf8.DecodeLastRune(line[:from])
 				from -= size
 			}
-			if span = p.resumed.FindReaderSubmatchIndex(&runes{ctx, line[from:]}); span != nil {
+			span = p.resumed.FindReaderSubmatchIndex(&runeReader{ctx, line[from:]})
+			if span != nil {
 				span = []int{from + span[2], from + span[3]}
 			}
 		}
 	}
 }
 
-// runes is text that ends early when ctx does.
-type runes struct {
+// runeReader reads text, and reports io.EOF early when ctx ends.
+type runeReader struct {
 	ctx  context.Context
 	rest []byte
 }
 
-func (r *runes) ReadRune() (rune, int, error) {
+func (r *runeReader) ReadRune() (rune, int, error) {
 	if len(r.rest) == 0 || r.ctx.Err() != nil {
 		return 0, 0, io.EOF
 	}
@@ -135,7 +137,7 @@ func standsAlone(line []byte, left, right int) bool {
 	return !joined(left) && !joined(right)
 }
 
-func units(text []byte) (n int) {
+func utf16Len(text []byte) (n int) {
 	for _, r := range string(text) {
 		n += utf16.RuneLen(r)
 	}

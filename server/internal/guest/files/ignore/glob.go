@@ -11,7 +11,7 @@ type glob struct {
 	anyDepth bool
 }
 
-// step is a star, or else one byte: any in set, or the literal if that is nil.
+// step is a star, or else matches one byte: any byte in set or, if set is nil, the literal.
 type step struct {
 	set     *byteSet
 	literal byte
@@ -35,8 +35,8 @@ func (s step) accepts(b byte) bool {
 	return s.set[b/64]&(1<<(b%64)) != 0
 }
 
-// compile returns a glob for each name in a pattern. One that is malformed
-// matches nothing.
+// compile returns a glob for each name in a pattern. It reports false for a malformed
+// pattern, which matches nothing.
 func compile(text string) (globs []glob, ok bool) {
 	var steps []step
 	for text != "" {
@@ -48,7 +48,8 @@ func compile(text string) (globs []glob, ok bool) {
 		case '?':
 			next.set = anyByte
 		case '[':
-			if next.set, text = bracket(text); next.set == nil {
+			next.set, text = bracket(text)
+			if next.set == nil {
 				return nil, false
 			}
 		case '\\':
@@ -70,7 +71,8 @@ func newGlob(steps []step) glob {
 	var suffix []byte
 	stars := 0
 	for _, s := range steps {
-		if suffix = append(suffix, s.literal); s.star || s.set != nil {
+		suffix = append(suffix, s.literal)
+		if s.star || s.set != nil {
 			suffix = suffix[:0]
 		}
 		if s.star {
@@ -86,7 +88,7 @@ var classes = map[string]string{
 	"lower": "az", "print": " ~", "punct": "!/:@[`{~", "space": "  \t\n\r\r", "upper": "AZ", "xdigit": "09AFaf",
 }
 
-// bracket reads what follows a "[". The set is nil if that is malformed.
+// bracket parses the bracket expression that follows a "[". The set is nil if the expression is malformed.
 func bracket(text string) (set *byteSet, rest string) {
 	set = new(byteSet)
 	negated := strings.HasPrefix(text, "!") || strings.HasPrefix(text, "^")
@@ -106,7 +108,8 @@ func bracket(text string) (set *byteSet, rest string) {
 		}
 		from, after := member(text)
 		set.add(from, from)
-		if text = after; len(text) > 1 && text[0] == '-' && text[1] != ']' {
+		text = after
+		if len(text) > 1 && text[0] == '-' && text[1] != ']' {
 			var to byte
 			to, text = member(text[1:])
 			set.add(from, to)
@@ -122,7 +125,8 @@ func bracket(text string) (set *byteSet, rest string) {
 }
 
 func className(text string) (name, rest string, ok bool) {
-	if text, ok = strings.CutPrefix(text, "[:"); !ok {
+	text, ok = strings.CutPrefix(text, "[:")
+	if !ok {
 		return "", "", false
 	}
 	name, rest, closed := strings.Cut(text, "]")
@@ -131,13 +135,14 @@ func className(text string) (name, rest string, ok bool) {
 }
 
 func member(text string) (b byte, rest string) {
-	if text = strings.TrimPrefix(text, `\`); text == "" {
+	text = strings.TrimPrefix(text, `\`)
+	if text == "" {
 		return 0, ""
 	}
 	return text[0], text[1:]
 }
 
-// match only ever retries from the latest star, so it is at worst quadratic.
+// match reports whether g matches name. It backtracks only to the latest star, so it is at worst quadratic.
 func (g *glob) match(name string) bool {
 	name, ok := strings.CutSuffix(name, g.suffix)
 	if !ok {

@@ -7,13 +7,13 @@ import (
 )
 
 const (
-	// MaxSize bounds the part of one file that counts.
+	// MaxSize is how many bytes of one ignore file are read.
 	MaxSize = 256 << 10
 	// maxTotal bounds the text of all the files that apply to one folder.
 	maxTotal = 4 * MaxSize
 )
 
-// Rules is the files that apply in a folder. The zero value matches nothing.
+// Rules is the stack of ignore files that apply in a folder. The zero value matches nothing.
 type Rules struct {
 	above    *Rules
 	depth    int
@@ -37,14 +37,14 @@ func (r *Rules) With(depth int, file []byte) *Rules {
 	return next
 }
 
-// Match reports whether the rules cover a path, given as its names. The caller
-// sees to it that all within a covered folder is covered.
+// Match reports whether the rules ignore a path, given as its names. It does not check the
+// folders above: the caller must treat everything in an ignored folder as ignored.
 func (r *Rules) Match(names []string, isFolder bool) bool {
 	matched, _ := r.Decide(names, isFolder)
 	return matched
 }
 
-// Decide is Match, and also reports whether any pattern spoke of the path.
+// Decide is like Match, and also reports whether any pattern matched the path, negated or not.
 func (r *Rules) Decide(names []string, isFolder bool) (matched, decided bool) {
 	for ; r != nil; r = r.above {
 		for i := range r.patterns {
@@ -59,7 +59,7 @@ func (r *Rules) Decide(names []string, isFolder bool) (matched, decided bool) {
 // pattern is one line of a file.
 type pattern struct {
 	negated, foldersOnly bool
-	// anchored is matched against the whole path, and not just its last name.
+	// An anchored pattern is matched against the whole path, and not just its last name.
 	anchored bool
 	globs    []glob
 }
@@ -71,11 +71,12 @@ func parse(line string) (p pattern, ok bool) {
 	line, p.negated = strings.CutPrefix(trimSpaces(line), "!")
 	line, p.foldersOnly = strings.CutSuffix(line, "/")
 	p.anchored = strings.Contains(line, "/")
-	if p.globs, ok = compile(strings.TrimPrefix(line, "/")); !ok || line == "" {
+	p.globs, ok = compile(strings.TrimPrefix(line, "/"))
+	if !ok || line == "" {
 		return p, false
 	}
 	if last := len(p.globs) - 1; p.anchored && p.globs[last].anyDepth {
-		// "a/**" covers what is in a, and not a.
+		// "a/**" matches what is in a, but not a itself.
 		p.globs = slices.Insert(p.globs, last, glob{steps: []step{{star: true}}})
 	}
 	return p, true
@@ -88,7 +89,7 @@ func trimSpaces(line string) string {
 	return line[:min(len(line), len(trimmed)+backslashes%2)]
 }
 
-// match only ever retries from the latest "**", so it is at worst quadratic.
+// match reports whether p matches a path. It backtracks only to the latest "**", so it is at worst quadratic.
 func (p *pattern) match(names []string) bool {
 	if !p.anchored {
 		return p.globs[0].match(names[len(names)-1])

@@ -52,7 +52,8 @@ func TestRulesAgreeWithGit(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		end := rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "end")
-		file := []byte(rapid.SampledFrom([]string{"", "\uFEFF"}).Draw(t, "mark") + strings.Join(rapid.SliceOfN(line, 1, 6).Draw(t, "lines"), end) + end)
+		mark := rapid.SampledFrom([]string{"", "\uFEFF"}).Draw(t, "mark")
+		file := []byte(mark + strings.Join(rapid.SliceOfN(line, 1, 6).Draw(t, "lines"), end) + end)
 		if err := os.WriteFile(filepath.Join(dir, ".gitignore"), file, 0o644); err != nil {
 			t.Fatal(err)
 		}

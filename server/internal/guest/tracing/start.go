@@ -13,17 +13,24 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// hold starts a program for a debugger to attach to. Delve kills what it has launched itself,
-// so only a program that it has attached to can be left running.
-func hold(argv []string) (int, error) {
+// startStopped starts a program, stops it before its first instruction, and prints its pid for a debugger to attach to.
+// It returns the program's exit status. Delve kills a program that it launched itself, so only
+// a program that it attached to can be left running.
+func startStopped(argv []string) (int, error) {
 	pid, err := syscall.ForkExec("/proc/self/exe", slices.Concat(link.DebugCommand, []string{"become"}, argv), &syscall.ProcAttr{
 		Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Ptrace: true},
 	})
 	if err != nil {
 		return 0, fmt.Errorf("cannot trace a child here: %w", err)
 	}
-	// The first exec is of this binary, and the second of the program.
-	for execs := 0; ; {
+	// The child calls exec twice: first this binary, and then the program.
+	const (
+		awaitingFirstExec = iota
+		awaitingSecondExec
+		detached
+		announced
+	)
+	for stage := awaitingFirstExec; ; {
 		status, err := wait(pid, syscall.WUNTRACED)
 		signal := status.StopSignal()
 		switch {
@@ -33,16 +40,18 @@ func hold(argv []string) (int, error) {
 			return 128 + int(status.Signal()), nil
 		case status.Exited():
 			return status.ExitStatus(), nil
-		case execs == 2:
+		case stage == detached:
 			fmt.Println(pid)
-			execs++
-		case execs > 2:
+			stage = announced
+		case stage == announced: // Later stops are the debugger's concern.
 		case signal != syscall.SIGTRAP:
 			err = syscall.PtraceCont(pid, int(signal))
-		case execs == 0:
-			execs, err = 1, syscall.PtraceCont(pid, 0)
+		case stage == awaitingFirstExec:
+			stage = awaitingSecondExec
+			err = syscall.PtraceCont(pid, 0)
 		default:
-			execs, err = 2, ptrace(unix.PTRACE_DETACH, pid, 0, uintptr(syscall.SIGSTOP))
+			stage = detached
+			err = ptrace(unix.PTRACE_DETACH, pid, 0, uintptr(syscall.SIGSTOP))
 		}
 		if err != nil {
 			return 0, err
@@ -50,8 +59,8 @@ func hold(argv []string) (int, error) {
 	}
 }
 
-// become lets a sibling trace the program where Yama would allow only an ancestor.
-func become(argv []string) error {
+// execTraceable executes a program that any process of the user may trace, even where Yama allows only ancestors.
+func execTraceable(argv []string) error {
 	_ = unix.Prctl(unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY, 0, 0, 0) // It fails where there is no Yama.
 	return fmt.Errorf("cannot run %s: %w", argv[0], syscall.Exec(argv[0], argv, os.Environ()))
 }

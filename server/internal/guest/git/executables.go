@@ -20,12 +20,12 @@ import (
 const (
 	// maxHooks bounds the names that are read in .git/hooks.
 	maxHooks = 128
-	// maxDigested is the size above which a file is known by its times.
+	// maxDigested is the size above which a file's metadata is hashed instead of its content.
 	maxDigested = 64 << 10
 )
 
-// HostRun digests what tools on the host would run from the project in dir. It
-// starts no process. What it cannot read counts as something.
+// HostRun hashes the files of the project in dir that tools on the host would execute. It starts
+// no process. A file that it cannot read counts as present.
 func HostRun(dir string) (link.HostExecutables, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -33,9 +33,13 @@ func HostRun(dir string) (link.HostExecutables, error) {
 	}
 	defer root.Close()
 	// The first two can point git at another folder's hooks and settings.
-	config := []string{pointer(root, ".git"), describe(root, ".git/commondir", whole),
+	config := []string{describeRedirect(root, ".git"), describe(root, ".git/commondir", whole),
 		describe(root, ".git/config", riskySettings), describe(root, ".git/config.worktree", riskySettings)}
-	return link.HostExecutables{Hooks: digest(hooks(root)...), Config: digest(config...), Envrc: digest(describe(root, ".envrc", whole))}, nil
+	return link.HostExecutables{
+		Hooks:  digest(hooks(root)...),
+		Config: digest(config...),
+		Envrc:  digest(describe(root, ".envrc", whole)),
+	}, nil
 }
 
 func digest(parts ...string) string {
@@ -52,8 +56,9 @@ func missing(err error) bool {
 
 func whole(content string) string { return "content " + content }
 
-// describe is empty if there is nothing at path, or a file of which nothing matters.
-func describe(root *os.Root, path string, matters func(content string) string) string {
+// describe returns a digest of the part of a file that relevant selects. It returns "" if there
+// is no file at path, or if no part of it is relevant.
+func describe(root *os.Root, path string, relevant func(content string) string) string {
 	target, _ := root.Readlink(path)
 	content, info, err := readRegular(root, path, maxDigested)
 	switch {
@@ -64,15 +69,15 @@ func describe(root *os.Root, path string, matters func(content string) string) s
 	case content == nil:
 		return digest(target, fingerprint(info))
 	}
-	text := matters(string(content))
+	text := relevant(string(content))
 	if text != "" && info.Mode()&0o111 != 0 {
 		text = "executable " + text
 	}
 	return digest(target, text)
 }
 
-// pointer describes what should be a folder, unless it is one.
-func pointer(root *os.Root, path string) string {
+// describeRedirect describes a path that should be a folder but may redirect git elsewhere. It returns "" for a plain folder.
+func describeRedirect(root *os.Root, path string) string {
 	if info, err := root.Stat(path); err == nil && info.IsDir() {
 		target, _ := root.Readlink(path)
 		return target
@@ -82,11 +87,12 @@ func pointer(root *os.Root, path string) string {
 
 func hooks(root *os.Root) []string {
 	const folder = ".git/hooks"
-	parts := []string{pointer(root, folder)}
+	parts := []string{describeRedirect(root, folder)}
 	dir, err := root.OpenFile(folder, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if missing(err) {
 		return parts
-	} else if err != nil {
+	}
+	if err != nil {
 		return append(parts, "unreadable")
 	}
 	defer dir.Close()

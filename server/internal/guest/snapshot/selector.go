@@ -18,43 +18,45 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// cover decides what a checkpoint leaves out, and what gives way when room is short.
-type cover struct {
+// selector decides what a checkpoint leaves out, and ranks the rest for when space is short.
+type selector struct {
 	dir                  string
 	rebuildable, exclude *ignore.Rules
 	include              pathSet
-	// unread is how many more bytes of git's indexes may be held.
-	unread int
+	// indexBudget is how many more bytes of git's indexes may be held in memory.
+	indexBudget int
 }
 
-func newCover(dir string, request *link.ScanTree, include []string) *cover {
+func newSelector(dir string, request *link.ScanTree, include []string) *selector {
 	rules := func(patterns []string) *ignore.Rules {
 		return new(ignore.Rules).With(0, []byte(strings.Join(patterns, "\n")))
 	}
 	slices.Sort(include)
-	return &cover{dir: dir, rebuildable: rules(request.Rebuildable), exclude: rules(request.Exclude), include: include, unread: tree.MaxListed}
+	return &selector{
+		dir: dir, rebuildable: rules(request.Rebuildable), exclude: rules(request.Exclude), include: include, indexBudget: tree.MaxListed,
+	}
 }
 
-// standing is what is known of an entry, and handed down to all that is in it.
-type standing struct {
+// traits classifies an entry. The entries of a folder inherit its traits.
+type traits struct {
 	rules *ignore.Rules
-	// tracks is nil outside a repository. For a folder it asks about all under it.
+	// tracks reports whether git tracks a path, or anything under it. It is nil outside a repository.
 	tracks                                func(path string) bool
 	inGit, ignored, rebuildable, excluded bool
 	rank                                  tree.Rank
 }
 
-// enter adds what a folder's own .git and .gitignore say. A repository within another starts afresh.
-func (c *cover) enter(s standing, path string, depth int, names []string) standing {
+// enter applies a folder's own .git and .gitignore to its traits. A nested repository inherits nothing.
+func (c *selector) enter(s traits, path string, depth int, names []string) traits {
 	if s.inGit || s.excluded {
 		return s
 	}
 	if _, found := slices.BinarySearch(names, ".git"); found {
 		gitDir := c.gitDir(path)
 		tracked := sync.OnceValue(func() pathSet { return c.tracked(gitDir) })
-		s = standing{
+		s = traits{
 			rules:  new(ignore.Rules).With(depth, c.read(filepath.Join(gitDir, "info/exclude"), ignore.MaxSize)),
-			tracks: func(inner string) bool { return tracked().touches(strings.TrimPrefix(inner[len(path):], "/")) },
+			tracks: func(inner string) bool { return tracked().hasAtOrUnder(strings.TrimPrefix(inner[len(path):], "/")) },
 		}
 	}
 	if _, found := slices.BinarySearch(names, ".gitignore"); found && !s.ignored {
@@ -63,18 +65,19 @@ func (c *cover) enter(s standing, path string, depth int, names []string) standi
 	return s
 }
 
-// judge is for the last name of trail, which is in the folder at path.
-func (c *cover) judge(above standing, path string, trail []string, isFolder bool) (s standing, covered bool) {
-	name := trail[len(trail)-1]
-	// A branch may have the name of something that is excluded.
+// classify returns the traits of the last name in components, which is in the folder at path, and whether to include it.
+func (c *selector) classify(above traits, path string, components []string, isFolder bool) (s traits, included bool) {
+	name := components[len(components)-1]
+	// Nothing in .git is excluded, since a branch may have the same name as an excluded folder.
 	if above.inGit || name == ".git" && !above.excluded {
-		return standing{inGit: true}, true
+		return traits{inGit: true}, true
 	}
 	s = above
-	excluded, decided := c.exclude.Decide(trail, isFolder)
+	excluded, decided := c.exclude.Decide(components, isFolder)
 	s.excluded = above.excluded || excluded
-	s.ignored = above.ignored || above.rules.Match(trail, isFolder)
-	s.rebuildable = !decided && (above.rebuildable || c.rebuildable.Match(trail, isFolder) && (s.tracks != nil || c.isBuilt(path, name)))
+	s.ignored = above.ignored || above.rules.Match(components, isFolder)
+	s.rebuildable = !decided &&
+		(above.rebuildable || c.rebuildable.Match(components, isFolder) && (s.tracks != nil || c.isBuildOutput(path, name)))
 	if !s.excluded && !s.ignored && !s.rebuildable {
 		s.rank = tree.Source
 		return s, true
@@ -90,36 +93,38 @@ func (c *cover) judge(above standing, path string, trail []string, isFolder bool
 		s.rank = tree.Ignored
 	}
 	leftOut := s.excluded || s.rebuildable && !tracked && (s.ignored || s.tracks == nil)
-	return s, !leftOut || c.include.touches(path)
+	return s, !leftOut || c.include.hasAtOrUnder(path)
 }
 
-// signs show that a folder with an everyday name is a tool's, where there is no git to ask.
-var signs = map[string][]string{
+// buildMarkers lists, for folders with everyday names, the files that show the folder to be build output.
+// They are used outside a repository, where there is no .gitignore to go by.
+var buildMarkers = map[string][]string{
 	"target": {"target/CACHEDIR.TAG", "Cargo.toml", "pom.xml", "build.sbt", "project.clj"},
 	"venv":   {"venv/pyvenv.cfg"},
 }
 
-func (c *cover) isBuilt(path, name string) bool {
-	return signs[name] == nil || slices.ContainsFunc(signs[name], func(sign string) bool {
-		_, err := os.Lstat(filepath.Join(c.dir, path, sign))
+func (c *selector) isBuildOutput(path, name string) bool {
+	return buildMarkers[name] == nil || slices.ContainsFunc(buildMarkers[name], func(marker string) bool {
+		_, err := os.Lstat(filepath.Join(c.dir, path, marker))
 		return err == nil
 	})
 }
 
-// gitDir follows the .git file of a submodule or a worktree.
-func (c *cover) gitDir(path string) string {
+// gitDir returns the git folder of the repository at path. It follows the .git file of a submodule or a worktree.
+func (c *selector) gitDir(path string) string {
 	own := tree.Join(path, ".git")
 	target, isLink := strings.CutPrefix(strings.TrimSpace(string(c.read(own, unix.PathMax))), "gitdir: ")
 	if !isLink {
 		return own
-	} else if inside, absolute := strings.CutPrefix(target, c.dir+"/"); absolute {
+	}
+	if inside, absolute := strings.CutPrefix(target, c.dir+"/"); absolute {
 		return inside
 	}
 	return filepath.Join(path, target)
 }
 
-// tracked lists what is in a repository's index, and in the shared parts of a split one.
-func (c *cover) tracked(gitDir string) (paths pathSet) {
+// tracked lists the paths in a repository's index, including the shared parts of a split index.
+func (c *selector) tracked(gitDir string) (paths pathSet) {
 	hashSize := gitindex.HashSize(c.read(filepath.Join(gitDir, "config"), ignore.MaxSize))
 	indexes := []string{"index"}
 	if folder, err := c.open(gitDir); err == nil {
@@ -133,7 +138,8 @@ func (c *cover) tracked(gitDir string) (paths pathSet) {
 			continue
 		}
 		for e := range gitindex.Entries(index, hashSize) {
-			if c.unread -= len(e.Path) + tree.Overhead; c.unread < 0 {
+			c.indexBudget -= len(e.Path) + tree.Overhead
+			if c.indexBudget < 0 {
 				break
 			}
 			paths = append(paths, e.Path)
@@ -144,8 +150,8 @@ func (c *cover) tracked(gitDir string) (paths pathSet) {
 	return paths
 }
 
-// open stays within the project, and waits on no pipe.
-func (c *cover) open(path string) (*os.File, error) {
+// open opens a file or folder. It cannot leave the project, and does not block on a FIFO.
+func (c *selector) open(path string) (*os.File, error) {
 	root, err := os.OpenRoot(c.dir)
 	if err != nil {
 		return nil, err
@@ -158,21 +164,21 @@ func (c *cover) open(path string) (*os.File, error) {
 }
 
 // read returns the start of a file, or nil if it cannot be read.
-func (c *cover) read(path string, most int64) []byte {
+func (c *selector) read(path string, limit int64) []byte {
 	file, err := c.open(path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, most))
+	content, _ := io.ReadAll(io.LimitReader(file, limit))
 	return content
 }
 
-// pathSet is in order.
+// pathSet is a sorted list of paths.
 type pathSet []string
 
-// touches reports whether it has a path, or one under that.
-func (set pathSet) touches(path string) bool {
+// hasAtOrUnder reports whether the set has path, or any path under it.
+func (set pathSet) hasAtOrUnder(path string) bool {
 	if _, found := slices.BinarySearch(set, path); found || len(set) == 0 {
 		return found
 	}

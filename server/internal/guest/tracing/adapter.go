@@ -17,8 +17,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// adapt returns once the adapter has ended. The server's grace for the command bounds that.
-func adapt(argv []string) error {
+// runAdapter starts a debug adapter and connects its socket to standard input and output. It returns
+// once the adapter has exited, which the server's grace period for the command bounds.
+func runAdapter(argv []string) error {
 	dir, err := os.MkdirTemp("", "adapter")
 	if err != nil {
 		return err
@@ -49,10 +50,12 @@ func adapt(argv []string) error {
 		ended()
 	}()
 	conn, err := new(net.Dialer).DialContext(running, network, address)
-	for ; err != nil; conn, err = new(net.Dialer).DialContext(running, network, address) {
-		if time.Sleep(5 * time.Millisecond); running.Err() != nil {
+	for err != nil {
+		time.Sleep(5 * time.Millisecond)
+		if running.Err() != nil {
 			return fmt.Errorf("%s ended before it listened", argv[0])
 		}
+		conn, err = new(net.Dialer).DialContext(running, network, address)
 	}
 	_ = os.RemoveAll(dir)
 	go func() {

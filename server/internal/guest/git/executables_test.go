@@ -39,22 +39,26 @@ func TestHostRunChangesOnlyWithWhatCouldRun(t *testing.T) {
 		now, err := HostRun(p.dir)
 		p.check(err)
 		var changed string
-		for name, pair := range map[string][2]string{"hooks": {last.Hooks, now.Hooks}, "config": {last.Config, now.Config}, "envrc": {last.Envrc, now.Envrc}} {
+		for name, pair := range map[string][2]string{
+			"hooks": {last.Hooks, now.Hooks}, "config": {last.Config, now.Config}, "envrc": {last.Envrc, now.Envrc},
+		} {
 			if pair[1] != "" && pair[1] != pair[0] {
 				changed += name
 			}
 		}
-		if last = now; changed != step[1] {
+		last = now
+		if changed != step[1] {
 			t.Errorf("%s: got %q, want %q", step[0], changed, step[1])
 		}
 	}
 }
 
-// Git itself is the judge of what a config says.
+// The test asks git itself what each config sets.
 func TestAConfigThatPassesHasOnlyHarmlessSettings(t *testing.T) {
 	t.Parallel()
 	pieces := []string{
-		"[user]\n", "[core]\n", "[USER]\r\n", "[branch \"a]\"]\n", "[branch \"b\"]\n", "[core] ", "[core]#]\n", "name = x\n", "\tName=[core]\n",
+		"[user]\n", "[core]\n", "[USER]\r\n", "[branch \"a]\"]\n", "[branch \"b\"]\n", "[core] ", "[core]#]\n",
+		"name = x\n", "\tName=[core]\n",
 		"name = x\\\n", "name = \"x\n", "filemode\n", "pager = x\n", "remote = origin\n", "remote = x\n", "# x\r", "; x\\\n", "\n",
 	}
 	rapid.Check(t, func(t *rapid.T) {

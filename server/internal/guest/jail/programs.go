@@ -17,18 +17,18 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// imageDirs are all of the image that a tool can read, and so where its programs and libraries are.
+// imageDirs are the folders of the image that a tool can read. Its programs and libraries must be in them.
 var imageDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/etc"}
 
 func inImage(path string) bool {
 	return slices.ContainsFunc(imageDirs, func(dir string) bool { return strings.HasPrefix(path, dir+"/") })
 }
 
-// program is an open file, and the hash of what it holds. Landlock is given this same
-// descriptor, so the file that was hashed is the only one that can be executed in its name.
+// program is an open executable and the hash of its content. Landlock is given this same
+// descriptor, so only the file that was hashed can be executed under its name.
 type program struct {
 	file *os.File
-	// path has no symlink.
+	// path has its symlinks resolved.
 	path, sha256 string
 	// loader is the ld.so that the kernel runs it with, if any.
 	loader string
@@ -41,25 +41,28 @@ type stamp struct {
 	written, changed unix.Timespec
 }
 
-// pins keeps programs open, so that a warm call need not hash them again.
-type pins map[string]*program
+// programCache keeps programs open, by path, so that later calls need not hash them again.
+type programCache map[string]*program
 
-func (p *pins) open(wanted []link.Pin) (programs []*program, err error) {
+func (p *programCache) open(wanted []link.Pin) (programs []*program, err error) {
 	if *p == nil {
-		*p = pins{}
+		*p = programCache{}
 	}
 	for _, pin := range wanted {
 		found := (*p)[pin.Path]
 		if found == nil {
-			if found, err = openProgram(pin.Path); err != nil {
+			found, err = openProgram(pin.Path)
+			if err != nil {
 				return nil, err
 			}
 			(*p)[pin.Path] = found
 		}
 		if err := found.refresh(); err != nil {
 			return nil, err
-		} else if found.sha256 != pin.SHA256 {
-			return nil, fmt.Errorf(`%s has the SHA-256 %s, and is pinned to %s. If the image was rebuilt, the operator runs "carrel pack pin"`, pin.Path, found.sha256, pin.SHA256)
+		}
+		if found.sha256 != pin.SHA256 {
+			return nil, fmt.Errorf(`%s has the SHA-256 %s, and is pinned to %s. `+
+				`If the image was rebuilt, the operator runs "carrel pack pin"`, pin.Path, found.sha256, pin.SHA256)
 		}
 		programs = append(programs, found)
 	}
@@ -72,7 +75,8 @@ func openProgram(path string) (*program, error) {
 		return nil, fmt.Errorf("the image lacks a program of the pack: %w", err)
 	}
 	p := &program{file: file}
-	if p.path, err = os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd())); err == nil && !inImage(p.path) {
+	p.path, err = os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd()))
+	if err == nil && !inImage(p.path) {
 		err = fmt.Errorf("%s is at %s, and a tool's programs must be under one of %s", path, p.path, strings.Join(imageDirs, ", "))
 	}
 	if err != nil {
@@ -82,7 +86,7 @@ func openProgram(path string) (*program, error) {
 	return p, nil
 }
 
-// refresh hashes the file, unless it is as it was. The image is read-only, so only the host could change it.
+// refresh hashes the file again if its size or times have changed. The image is read-only, so only the host could change it.
 func (p *program) refresh() error {
 	var stat unix.Stat_t
 	if err := unix.Fstat(int(p.file.Fd()), &stat); err != nil {
@@ -100,7 +104,8 @@ func (p *program) refresh() error {
 	return nil
 }
 
-// loaderOf is empty for a static program, and for a script, whose interpreter must be a helper.
+// loaderOf returns a program's ELF interpreter. It returns "" for a static program, and for
+// a script, whose interpreter must itself be pinned as a helper.
 func loaderOf(file *os.File) string {
 	parsed, err := elf.NewFile(file)
 	if err != nil {

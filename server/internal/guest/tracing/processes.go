@@ -18,63 +18,67 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/guest/process"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
 	watchInterval = 50 * time.Millisecond
-	// settling is in the kernel's ticks, of 10 ms.
-	settling = 200
+	// settledTicks is the age at which a process counts as settled, in clock ticks of 10 ms.
+	settledTicks = 200
 	// forkNoExec is the kernel's PF_FORKNOEXEC.
 	forkNoExec = 0x40
 )
 
-func printCensus(only []string) error {
-	all := census{}.take()
+// printProcesses prints the process list as JSON. Given a pid, it prints only that process, in more detail.
+func printProcesses(only []string) error {
+	all := processLister{}.list()
 	if len(only) > 0 {
 		all.Processes = slices.DeleteFunc(all.Processes, func(p link.Process) bool { return strconv.Itoa(p.PID) != only[0] })
 		for i := range all.Processes {
-			examine(&all.Processes[i])
+			addDetails(&all.Processes[i])
 		}
 	}
 	return json.NewEncoder(os.Stdout).Encode(all)
 }
 
-func watchCensus() error {
+// watchProcesses prints the process list as a line of JSON whenever it changes.
+func watchProcesses() error {
 	var last []byte
-	for known := (census{}); ; time.Sleep(watchInterval) {
-		now, err := json.Marshal(known.take())
+	for known := (processLister{}); ; time.Sleep(watchInterval) {
+		now, err := json.Marshal(known.list())
 		if err == nil && !bytes.Equal(now, last) {
 			_, err = fmt.Printf("%s\n", now)
 		}
-		if last = now; err != nil {
+		last = now
+		if err != nil {
 			return err
 		}
 	}
 }
 
-// census remembers the binaries that it has looked into.
-type census map[binaryID]binaryKind
+// processLister lists the user's processes. It caches what it has learned of each executable.
+type processLister map[binaryID]binaryKind
 
 type binaryID struct{ device, inode, changed int64 }
 
 type binaryKind struct{ golang, stripped bool }
 
-func (c census) take() link.ProcessList {
+func (c processLister) list() link.ProcessList {
 	all := link.ProcessList{Processes: []link.Process{}}
 	text, _ := os.ReadFile("/proc/uptime")
 	var uptime float64
 	_, _ = fmt.Sscan(string(text), &uptime)
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && len(all.Processes) < link.MaxProcesses {
-			if p, ok := c.describe(pid, int64(uptime*100)); ok {
-				all.Processes = append(all.Processes, p)
-			}
+	pids, _ := process.PIDs()
+	for _, pid := range pids {
+		if len(all.Processes) == link.MaxProcesses {
+			break
+		}
+		if p, ok := c.describe(pid, int64(uptime*100)); ok {
+			all.Processes = append(all.Processes, p)
 		}
 	}
-	slices.SortFunc(all.Processes, func(a, b link.Process) int { return a.PID - b.PID })
 	return all
 }
 
@@ -91,30 +95,28 @@ func statusOf(pid int) map[string]string {
 	return fields
 }
 
-// isUsers is false of a thread, and of all that the engine started: the guest, its relay and a sidecar.
-func isUsers(pid int, status map[string]string) bool {
+// isUserProcess reports false for a thread, a zombie, and whatever the engine started: the guest, its relay and a sidecar.
+func isUserProcess(pid int, status map[string]string) bool {
 	return status["Tgid"] == strconv.Itoa(pid) && status["PPid"] != "0" && !strings.HasPrefix(status["State"], "Z")
 }
 
 var python = regexp.MustCompile(`^python[\d.]*$`)
 
-func (c census) describe(pid int, now int64) (p link.Process, ok bool) {
+func (c processLister) describe(pid int, now int64) (p link.Process, ok bool) {
 	status := statusOf(pid)
-	stat, _ := os.ReadFile(procFile(pid, "stat"))
+	stat, exists := process.ReadStat(pid)
 	line, _ := os.ReadFile(procFile(pid, "cmdline"))
 	info, err := os.Stat(procFile(pid, "status"))
-	// These start at the third, after a name that may hold anything.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	argv := strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")
-	if err != nil || len(fields) < 20 || !isUsers(pid, status) || pid == os.Getpid() {
+	if err != nil || !exists || !isUserProcess(pid, status) || pid == os.Getpid() { // Leave out this command itself.
 		return p, false
 	}
-	flags, _ := strconv.ParseUint(fields[6], 10, 64)
-	started, _ := strconv.ParseInt(fields[19], 10, 64)
 	caught, _ := strconv.ParseUint(status["SigCgt"], 16, 64)
 	p.PID, p.Command = pid, protocol.Clip(strings.ToValidUTF8(strings.Join(argv, " "), "?"), 500)
 	p.Parent, _ = strconv.Atoi(status["PPid"])
-	p.Forked, p.Settled, p.Traced = flags&forkNoExec != 0, now-started >= settling, status["TracerPid"] != "0"
+	p.Forked = stat.Flags&forkNoExec != 0
+	p.Settled = now-stat.StartTime >= settledTicks
+	p.Traced = status["TracerPid"] != "0"
 	p.CatchesUSR1 = caught&(1<<(syscall.SIGUSR1-1)) != 0
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok {
 		p.Sealed = int(owner.Uid) != os.Getuid()
@@ -124,7 +126,8 @@ func (c census) describe(pid int, now int64) (p link.Process, ok bool) {
 	if err != nil {
 		binary, name = argv[0], argv[0]
 	}
-	switch name = filepath.Base(strings.TrimSuffix(name, " (deleted)")); {
+	name = filepath.Base(strings.TrimSuffix(name, " (deleted)"))
+	switch {
 	case name == "node" || name == "nodejs":
 		p.Language = "node"
 	case python.MatchString(name):
@@ -137,7 +140,7 @@ func (c census) describe(pid int, now int64) (p link.Process, ok bool) {
 	return p, true
 }
 
-func (c census) kindOf(path string) binaryKind {
+func (c processLister) kindOf(path string) binaryKind {
 	var stat syscall.Stat_t
 	if syscall.Stat(path, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return binaryKind{}
@@ -149,18 +152,22 @@ func (c census) kindOf(path string) binaryKind {
 		}
 		c[id] = binaryKind{}
 		if file, err := elf.Open(path); err == nil {
-			c[id] = binaryKind{file.Section(".go.buildinfo") != nil, file.Section(".debug_info") == nil && file.Section(".zdebug_info") == nil}
+			c[id] = binaryKind{
+				golang:   file.Section(".go.buildinfo") != nil,
+				stripped: file.Section(".debug_info") == nil && file.Section(".zdebug_info") == nil,
+			}
 			_ = file.Close()
 		}
 	}
 	return c[id]
 }
 
-// examine adds what is too dear to find for every process.
-func examine(p *link.Process) {
-	// Opening this takes the same leave as attaching.
+// addDetails fills in the fields that are too costly to find for every process.
+func addDetails(p *link.Process) {
+	// Opening this file needs the same permission as attaching with ptrace.
 	memory, err := os.Open(procFile(p.PID, "mem"))
-	if p.TracingBlocked = errors.Is(err, fs.ErrPermission); err == nil {
+	p.TracingBlocked = errors.Is(err, fs.ErrPermission)
+	if err == nil {
 		_ = memory.Close()
 	}
 	held := map[string]bool{}
@@ -172,7 +179,8 @@ func examine(p *link.Process) {
 	const listening = "0A"
 	table, _ := os.ReadFile("/proc/net/tcp")
 	for line := range strings.Lines(string(table)) {
-		if row := strings.Fields(line); len(row) > 9 && row[3] == listening && held["socket:["+row[9]+"]"] && len(p.Ports) < protocol.MaxPorts {
+		row := strings.Fields(line)
+		if len(row) > 9 && row[3] == listening && held["socket:["+row[9]+"]"] && len(p.Ports) < protocol.MaxPorts {
 			_, hex, _ := strings.Cut(row[1], ":")
 			port, _ := strconv.ParseUint(hex, 16, 16)
 			p.Ports = append(p.Ports, int(port))
