@@ -50,8 +50,11 @@ func (w *Workspace) Archive(ctx context.Context, folderPath string, out io.Write
 	if err := a.reserve(archiveCost); err != nil {
 		return explain(folderPath, err)
 	}
-	deflater, _ := flate.NewWriter(nil, flate.BestSpeed)
+	var deflater *flate.Writer // It takes about 1 MiB, so it is made on first use and shared by the entries.
 	a.zip.RegisterCompressor(zip.Deflate, func(to io.Writer) (io.WriteCloser, error) {
+		if deflater == nil {
+			deflater, _ = flate.NewWriter(nil, flate.BestSpeed)
+		}
 		deflater.Reset(to)
 		return deflater, nil
 	})

@@ -26,8 +26,10 @@ const secret = "kept outside"
 func newProject(t testing.TB, script string) project {
 	t.Helper()
 	p := project{New(filepath.Join(t.TempDir(), "work")), t}
-	p.check(os.Mkdir(p.dir, 0o755))
-	p.sh("mkdir ../work-2; printf '" + secret + "' >../work-2/file; " + script)
+	p.check(errors.Join(os.Mkdir(p.dir, 0o755), os.Mkdir(p.dir+"-2", 0o755), os.WriteFile(p.dir+"-2/file", []byte(secret), 0o644)))
+	if script != "" {
+		p.sh(script)
+	}
 	return p
 }
 

@@ -3,7 +3,10 @@
 package files
 
 import (
+	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,23 +43,41 @@ func TestEachWayOutIsRefusedByName(t *testing.T) {
 	p.prints("ls ../work-2; cat ../work-2/file", "file "+secret)
 }
 
+// namesIn returns the sorted names in a folder, separated by spaces.
+func (p project) namesIn(dir string) string {
+	p.t.Helper()
+	entries, err := os.ReadDir(dir)
+	p.check(err)
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return strings.Join(names, " ")
+}
+
 func TestNoPathThroughAnyLinksLeadsOut(t *testing.T) {
+	t.Parallel()
 	name := rapid.SampledFrom([]string{"a", "b", "l", "m", "file", ".", "..", "work", "work-2"})
 	path := rapid.Map(rapid.SliceOfN(name, 1, 4), func(names []string) string { return strings.Join(names, "/") })
 	rapid.Check(t, func(r *rapid.T) {
-		start := rapid.SampledFrom([]string{"", "../", "$PWD/", "$PWD-2/"})
-		script := "touch own; mkdir -p a/b"
+		// No shell is used here, since it would start a dozen processes for each case.
+		p := newProject(t, "")
+		p.check(errors.Join(os.WriteFile(p.dir+"/own", nil, 0o644), os.MkdirAll(p.dir+"/a/b", 0o755)))
+		start := rapid.SampledFrom([]string{"", "../", p.dir + "/", p.dir + "-2/"})
 		for _, link := range []string{"l", "m", "a/l", "a/b/m"} {
-			script += "; ln -s " + start.Draw(r, "start") + path.Draw(r, "target") + " " + link
+			p.check(os.Symlink(start.Draw(r, "start")+path.Draw(r, "target"), filepath.Join(p.dir, link)))
 		}
-		p := newProject(t, script)
 		for _, tried := range rapid.SliceOfN(path, 8, 8).Draw(r, "paths") {
 			if content, _, _ := p.read(tried); content == secret {
 				r.Fatalf("%s was read", tried)
 			}
 			p.everything(tried)
 		}
-		p.prints("ls .. ../work-2; cat ../work-2/file", "..: work work-2 ../work-2: file "+secret)
+		beside, outside := p.namesIn(filepath.Dir(p.dir)), p.namesIn(p.dir+"-2")
+		content, err := os.ReadFile(p.dir + "-2/file")
+		if beside != "work work-2" || outside != "file" || string(content) != secret {
+			r.Fatalf("the parent folder holds %q, work-2 holds %q, and its file reads %q, %v", beside, outside, content, err)
+		}
 	})
 }
 

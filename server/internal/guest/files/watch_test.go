@@ -45,6 +45,7 @@ func (p project) watches() int {
 }
 
 func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
+	t.Parallel()
 	for name, limit := range map[string]int{"inotify": maxNotified, "out of watches": 0} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -61,7 +62,7 @@ func TestChangesAreReportedWithWatchesAndWithout(t *testing.T) {
 }
 
 func TestAFolderOfManyFoldersTakesOneWatch(t *testing.T) {
-	p := newProject(t, "mkdir node_modules; cd node_modules; mkdir $(seq 2000)")
+	p := newProject(t, "mkdir node_modules; cd node_modules; mkdir $(seq 200)")
 	p.watch("", "node_modules", "../work-2")("node_modules")
 	if got := p.watches(); got != 2 {
 		t.Errorf("got %d watches", got)

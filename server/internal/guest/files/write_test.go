@@ -159,7 +159,21 @@ func TestAReadNeverPairsAVersionWithOtherBytes(t *testing.T) {
 		return nil
 	}, io.Discard)
 	p.refused(err, protocol.CodeConflict, "changed while")
-	if content, info, err := p.read("huge"); len(content) != 17<<20 || info.Version != "" {
-		t.Errorf("got %d bytes as %+v, %v", len(content), info, err)
+	var info protocol.FileInfo
+	var size byteCounter
+	err = p.Read("huge", func(head protocol.FileInfo) error {
+		info = head
+		return nil
+	}, &size)
+	if size != 17<<20 || info.Version != "" {
+		t.Errorf("got %d bytes as %+v, %v", size, info, err)
 	}
+}
+
+// byteCounter counts what is written to it, and discards it.
+type byteCounter int
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }

@@ -62,9 +62,9 @@ func TestFilter(t *testing.T) {
 }
 
 func TestFilteredOutputDrawsNoReply(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	for _, c := range filterCases {
-		filtered, _ := filter(script{80, 24, []step{text(c.in)}})
+		filtered, _, _ := play(t, script{80, 24, []step{text(c.in)}})
 		got := o.run(t, filtered)
 		if got.Replies != "" || strings.Contains(strings.Join(got.Clipboard, ""), "?") {
 			t.Errorf("%s: xterm.js replied %q, and saw the clipboard commands %q", c.name, got.Replies, got.Clipboard)

@@ -50,6 +50,10 @@ func liveHeap() int64 {
 
 func TestMemoryIsBounded(t *testing.T) {
 	repeat := func(s string) func(int) string { return func(int) string { return s } }
+	var everyColour strings.Builder
+	for i := range 256 {
+		fmt.Fprintf(&everyColour, "\x1b[38;5;%d;48;5;%[1]dm\U0001d400", i)
+	}
 	for _, c := range []struct {
 		name, start string
 		next        func(i int) string
@@ -58,9 +62,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	}{
 		{"idle", "$ ", nil, 0, 16 << 10},
 		{"full scrollback", "", repeat(strings.Repeat("x", 79) + "\r\n"), 12000, 768 << 10},
-		{"a colour for each cell", "", func(i int) string {
-			return fmt.Sprintf("\x1b[38;5;%d;48;5;%[1]dm\U0001d400", i%256)
-		}, 300000, 3 << 20},
+		{"a colour for each cell", "", repeat(everyColour.String()), 1200, 3 << 20},
 		{"links", "", func(i int) string { return fmt.Sprintf("\x1b]8;;%04000d\ax", i) }, 800, 1280 << 10},
 		{"marks", "", func(i int) string { return fmt.Sprintf("\ra%c%c%c", 0x300+i%64, 0x300+i/64%64, 0x300+i/4096) }, 30000, 512 << 10},
 		{"endless clipboard", "\x1b]52;c;", repeat(strings.Repeat("A", 1024)), 2048, 768 << 10},
@@ -98,7 +100,8 @@ func TestScrollingDoesNotAllocate(t *testing.T) {
 		s, data := New(120, 40), load.data()
 		var out []byte
 		feed := func() { out, _ = s.Feed(data, out[:0], nil) }
-		for range 40 {
+		// Scroll until the history is full and its buffer has stopped growing.
+		for range min(40, 1+4*protocol.ScrollbackLines/bytes.Count(data, []byte("\n"))) {
 			feed()
 		}
 		if allocations := testing.AllocsPerRun(10, feed); allocations != 0 {

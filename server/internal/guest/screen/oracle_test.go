@@ -29,6 +29,10 @@ type step struct {
 
 func text(s string) step { return step{Data: []byte(s)} }
 
+func (s step) equal(other step) bool {
+	return s.Cols == other.Cols && s.Rows == other.Rows && bytes.Equal(s.Data, other.Data)
+}
+
 func (s step) GoString() string {
 	if s.Cols != 0 {
 		return fmt.Sprintf("{Cols: %d, Rows: %d}", s.Cols, s.Rows)
@@ -56,11 +60,27 @@ type outcome struct {
 type oracle struct {
 	requests *json.Encoder
 	answers  *json.Decoder
+	stop     func()
 }
 
-func startOracle(t *testing.T) *oracle {
+// sharedOracle serves all tests, one at a time, since each new process would have to compile xterm.js again.
+// Every script gets a new terminal.
+var sharedOracle *oracle
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if sharedOracle != nil {
+		sharedOracle.stop()
+	}
+}
+
+// getOracle returns the shared oracle, and starts it on first use.
+func getOracle(t *testing.T) *oracle {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "node", "testdata/oracle.mjs")
+	if sharedOracle != nil {
+		return sharedOracle
+	}
+	cmd := exec.Command("node", "testdata/oracle.mjs")
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -73,8 +93,11 @@ func startOracle(t *testing.T) *oracle {
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("these tests need Node.js: %v", err)
 	}
-	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
-	return &oracle{json.NewEncoder(stdin), json.NewDecoder(stdout)}
+	sharedOracle = &oracle{requests: json.NewEncoder(stdin), answers: json.NewDecoder(stdout), stop: func() {
+		_ = stdin.Close()
+		_ = cmd.Wait()
+	}}
+	return sharedOracle
 }
 
 func (o *oracle) run(t fataler, sc script) outcome {
@@ -130,8 +153,12 @@ var (
 // each step in cuts.
 func (o *oracle) compare(t fataler, sc script, cuts ...int) {
 	t.Helper()
-	filtered, replies := filter(sc)
-	raw, live := o.run(t, sc), o.run(t, filtered)
+	filtered, replies, snapshots := play(t, sc, append(cuts, len(sc.Steps))...)
+	raw := o.run(t, sc)
+	live := raw
+	if !slices.EqualFunc(sc.Steps, filtered.Steps, step.equal) {
+		live = o.run(t, filtered)
+	}
 	sameState(t, "filtered output differs from raw", live, raw)
 	if live.Replies != "" {
 		t.Fatalf("filtered output drew the reply %q", live.Replies)
@@ -140,28 +167,22 @@ func (o *oracle) compare(t fataler, sc script, cuts ...int) {
 	if string(replies) != raw.Replies {
 		t.Fatalf("replied %q, but xterm.js replies %q", replies, raw.Replies)
 	}
-
-	s := New(sc.Cols, sc.Rows)
-	for i := 0; i <= len(sc.Steps); i++ {
-		if i == len(sc.Steps) || slices.Contains(cuts, i) {
-			o.compareSnapshot(t, s, filtered, i, live)
-		}
-		if i < len(sc.Steps) {
-			apply(s, sc.Steps[i])
-		}
+	for _, snap := range snapshots {
+		o.compareSnapshot(t, snap, filtered, live)
 	}
 }
 
-// compareSnapshot checks the snapshot of s, which has been given the steps of filtered before cut.
-func (o *oracle) compareSnapshot(t fataler, s *Screen, filtered script, cut int, final outcome) {
+// compareSnapshot checks that a snapshot stands for the steps of filtered before its cut.
+// final is the outcome of all the steps.
+func (o *oracle) compareSnapshot(t fataler, snap snapshot, filtered script, final outcome) {
 	t.Helper()
-	restored := o.restore(t, s)
+	restored, cut := snap.replay, snap.cut
 	what := fmt.Sprintf("snapshot before step %d, %+q", cut, clip(restored.Steps[0].Data))
 	got, want := o.run(t, restored), final
 	if cut < len(filtered.Steps) {
 		want = o.run(t, script{filtered.Cols, filtered.Rows, filtered.Steps[:cut]})
 	}
-	if !restoresExactly(s) {
+	if !snap.exact {
 		sameState(t, what, textOf(got), textOf(want))
 		return
 	}
@@ -189,19 +210,34 @@ func textOf(full outcome) (bare outcome) {
 
 func clip(b []byte) []byte { return b[max(len(b)-400, 0):] }
 
-func filter(sc script) (filtered script, replies []byte) {
-	s := New(sc.Cols, sc.Rows)
-	filtered = script{Cols: sc.Cols, Rows: sc.Rows}
-	for _, st := range sc.Steps {
-		out, reply := apply(s, st)
-		filtered.Steps, replies = append(filtered.Steps, out), append(replies, reply...)
-	}
-	return filtered, replies
+// snapshot is a Screen's snapshot from before step cut of a script.
+type snapshot struct {
+	cut    int
+	replay script
+	exact  bool // See restoresExactly.
 }
 
-// restore returns the script that replays a snapshot, having checked that the
+// play runs a script on a new Screen. It returns the script that viewers get, the replies,
+// and a snapshot from before each step in cuts.
+func play(t fataler, sc script, cuts ...int) (filtered script, replies []byte, snapshots []snapshot) {
+	t.Helper()
+	s := New(sc.Cols, sc.Rows)
+	filtered = script{Cols: sc.Cols, Rows: sc.Rows}
+	for i := 0; i <= len(sc.Steps); i++ {
+		if slices.Contains(cuts, i) {
+			snapshots = append(snapshots, snapshot{cut: i, replay: replayScript(t, s), exact: restoresExactly(s)})
+		}
+		if i < len(sc.Steps) {
+			out, reply := apply(s, sc.Steps[i])
+			filtered.Steps, replies = append(filtered.Steps, out), append(replies, reply...)
+		}
+	}
+	return filtered, replies, snapshots
+}
+
+// replayScript returns the script that replays a snapshot of s, having checked that the
 // snapshot only draws.
-func (o *oracle) restore(t fataler, s *Screen) script {
+func replayScript(t fataler, s *Screen) script {
 	t.Helper()
 	snapshot := s.Snapshot()
 	if out, reply := New(s.Size()).Feed(snapshot, nil, nil); !bytes.Equal(out, snapshot) || len(reply) > 0 {

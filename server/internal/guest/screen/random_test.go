@@ -86,7 +86,7 @@ func scripts(resizes bool, pieces ...*rapid.Generator[string]) *rapid.Generator[
 // a resize swaps the marks of different cells, and a wide character is cut in
 // half when it is cropped or cannot wrap.
 func TestRandomScriptsMatchXterm(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	for name, generator := range map[string]*rapid.Generator[script]{
 		"wide":        scripts(false, narrowText, wideText, markedText, newlines, movement, editing, graphics, settings, queries),
 		"modes":       scripts(false, narrowText, wrapping, newlines, movement, editing, settings, flags, tabbing, queries),
@@ -109,7 +109,7 @@ var noise = rapid.Map(rapid.SliceOfN(rapid.OneOf(
 ), 20, 120), func(parts []string) step { return text(strings.Join(parts, "")) })
 
 func TestNoiseMatchesXterm(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	rapid.Check(t, func(t *rapid.T) {
 		// The last bytes end whatever is held back.
 		o.compare(t, script{40, 10, []step{{Data: append(noise.Draw(t, "noise").Data, can)}}})

@@ -42,7 +42,7 @@ var screenCases = []struct{ name, in string }{
 }
 
 func TestSnapshots(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	for _, c := range screenCases {
 		t.Run(c.name, func(t *testing.T) {
 			sc, s := script{Cols: 10, Rows: 4}, New(10, 4)
@@ -60,7 +60,7 @@ func TestSnapshots(t *testing.T) {
 }
 
 func TestEveryCharset(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	var ascii []byte
 	for b := byte(' '); b < del; b++ {
 		ascii = append(ascii, b)
@@ -77,7 +77,7 @@ func TestFullScrollback(t *testing.T) {
 	for i := range protocol.ScrollbackLines {
 		fmt.Fprintf(&lines, "\x1b[3%dm%d%s\r\n", i%8, i, strings.Repeat("世x", i%7))
 	}
-	startOracle(t).compare(t, script{16, 5, []step{
+	getOracle(t).compare(t, script{16, 5, []step{
 		text(lines.String()), {Cols: 11, Rows: 3}, text("\x1b7a\r\nb\r\nc\x1b8"), {Cols: 30, Rows: 8}, text("end"),
 	}}, 1, 3)
 }
@@ -85,7 +85,7 @@ func TestFullScrollback(t *testing.T) {
 // The recordings are of an 80 by 24 terminal. Cuts fall on any byte, and each
 // is followed by a resize in the second pass.
 func TestRecordings(t *testing.T) {
-	o := startOracle(t)
+	o := getOracle(t)
 	for _, name := range []string{"bash", "claude", "htop", "less", "vim"} {
 		t.Run(name, func(t *testing.T) {
 			data := recording(t, name)
@@ -113,7 +113,7 @@ func recording(t testing.TB, name string) []byte {
 }
 
 func TestWidthsMatchTheAddon(t *testing.T) {
-	widths := startOracle(t).run(t, script{}).Widths
+	widths := getOracle(t).run(t, script{}).Widths
 	if len(widths) != 0x110000 {
 		t.Fatalf("got %d widths", len(widths))
 	}
