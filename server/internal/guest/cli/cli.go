@@ -137,7 +137,7 @@ func (c *connection) request(text []byte) (reply []byte, err error) {
 		if err != nil {
 			return nil, errLost
 		}
-		if envelope, _ := readEnvelope(reply); envelope.Method == "" {
+		if message, _ := readEnvelope(reply); message.Method == "" {
 			return reply, nil
 		}
 	}

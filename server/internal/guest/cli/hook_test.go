@@ -13,7 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
+func TestASlowCheckpointDoesNotDelayTheAgentsState(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "d")
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
@@ -21,10 +21,10 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 	}
 	defer listener.Close()
 	state, turn := link.CallState{}.Type(), link.CallTurn{}.Type()
-	for hookEvent, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
+	for event, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
 		status := make(chan int, 1)
 		go func() {
-			in := strings.NewReader(`{"hook_event_name":"` + hookEvent + `"}`)
+			in := strings.NewReader(`{"hook_event_name":"` + event + `"}`)
 			status <- Shell{Desk: socket, In: in, Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
 		}()
 		var waiting net.Conn
@@ -33,8 +33,8 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if dial, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(dial, want) {
-				t.Errorf("%s: got %s, want %s", hookEvent, dial, want)
+			if call, _ := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(call, want) {
+				t.Errorf("%s: got %s, want %s", event, call, want)
 			}
 			if want == turn {
 				waiting = conn
@@ -44,7 +44,7 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 		}
 		_, _ = link.WriteLine(waiting, link.Done{}), waiting.Close()
 		if got := <-status; got != 0 {
-			t.Errorf("%s: its status is %d", hookEvent, got)
+			t.Errorf("%s: its status is %d", event, got)
 		}
 	}
 }

@@ -69,7 +69,8 @@ func (sh Shell) mcp(args []string) error {
 				_, err = in.ReadSlice('\n')
 			}
 		}
-		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(text) > 0 {
+		text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+		if len(text) > 0 {
 			r.forward(append(bytes.Clone(text), '\n'))
 		}
 		if errors.Is(err, io.EOF) {

@@ -53,7 +53,7 @@ func FuzzRelay(f *testing.F) {
 	})
 }
 
-func TestARequestWithNoVersionIsRefusedByItself(t *testing.T) {
+func TestTheRelayRefusesARequestWithNoVersion(t *testing.T) {
 	var out strings.Builder
 	Shell{Desk: "/nonexistent/socket", In: strings.NewReader(`{"id":5,"method":"ping"}`), Out: &out, Err: &out}.Run([]string{"mcp"})
 	if got := out.String(); !strings.Contains(got, `"code":-32600`) || !strings.Contains(got, `"id":5`) {

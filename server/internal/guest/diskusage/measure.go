@@ -24,35 +24,35 @@ type sizer struct {
 // Measure returns the total size of the areas, and the largest entries of one folder.
 // If the folder's path is empty, the entries are the areas.
 func (areas Areas) Measure(ctx context.Context, encodedPath string) (m link.Measured, err error) {
-	t := &sizer{ctx: ctx}
+	s := &sizer{ctx: ctx}
 	m.Entries = []protocol.DiskEntry{}
 	if encodedPath != "" {
 		names, err := areas.split(encodedPath)
 		if err != nil {
 			return m, err
 		}
-		err = within(unix.AT_FDCWD, names, safedir.GrantRead, func(f *safedir.Folder) error { return t.list(f, encodedPath, &m) })
+		err = within(unix.AT_FDCWD, names, safedir.GrantRead, func(f *safedir.Folder) error { return s.list(f, encodedPath, &m) })
 		if err != nil {
 			return m, explain(encodedPath, err)
 		}
 	}
 	for _, area := range areas {
-		size, _ := t.size(unix.AT_FDCWD, area.Dir, 0)
+		size, _ := s.size(unix.AT_FDCWD, area.Dir, 0)
 		m.Total += size
 		if encodedPath == "" {
 			addIfLarge(&m, protocol.DiskEntry{Path: area.Name, Folder: true, Size: size})
 		}
 	}
-	m.Hidden = t.hidden
+	m.Hidden = s.hidden
 	return m, ctx.Err()
 }
 
-func (t *sizer) list(f *safedir.Folder, encodedPath string, m *link.Measured) error {
+func (s *sizer) list(f *safedir.Folder, encodedPath string, m *link.Measured) error {
 	return f.Each(func(name string) error {
-		if size, isFolder := t.size(f.FD, name, 1); size > 0 {
+		if size, isFolder := s.size(f.FD, name, 1); size > 0 {
 			addIfLarge(m, protocol.DiskEntry{Path: path.Join(encodedPath, protocol.EncodePath(name)), Folder: isFolder, Size: size})
 		}
-		return t.ctx.Err()
+		return s.ctx.Err()
 	})
 }
 
@@ -68,10 +68,10 @@ func addIfLarge(m *link.Measured, entry protocol.DiskEntry) {
 }
 
 // size returns the disk usage of a file or tree, or 0 if it is gone. A file's size is divided among its hard links.
-func (t *sizer) size(parent int, name string, depth int) (size int64, folder bool) {
+func (s *sizer) size(parent int, name string, depth int) (size int64, folder bool) {
 	stat, err := safedir.Lstat(parent, name)
 	if err != nil {
-		t.noteError(err)
+		s.noteError(err)
 		return 0, false
 	}
 	size = stat.Blocks * 512
@@ -80,7 +80,7 @@ func (t *sizer) size(parent int, name string, depth int) (size int64, folder boo
 	}
 	size = max(size, protocol.EntryCost)
 	if depth > protocol.MaxDiskDepth {
-		t.hidden = true
+		s.hidden = true
 		return size, true
 	}
 	// A sandbox cannot have written in another user's folder that it cannot enter.
@@ -90,22 +90,22 @@ func (t *sizer) size(parent int, name string, depth int) (size int64, folder boo
 	f, err := safedir.Open(parent, name, stat, safedir.GrantRead)
 	if err != nil {
 		if safedir.IsOurs(stat) {
-			t.noteError(err)
+			s.noteError(err)
 		}
 		return size, true
 	}
 	defer f.Close()
-	t.noteError(f.Each(func(name string) error {
-		inner, _ := t.size(f.FD, name, depth+1)
+	s.noteError(f.Each(func(name string) error {
+		inner, _ := s.size(f.FD, name, depth+1)
 		size += inner
-		return t.ctx.Err()
+		return s.ctx.Err()
 	}))
 	return size, true
 }
 
 // noteError marks the total as incomplete, unless err only means that a file was deleted or replaced concurrently.
-func (t *sizer) noteError(err error) {
+func (s *sizer) noteError(err error) {
 	if err != nil && !safedir.Vanished(err) {
-		t.hidden = true
+		s.hidden = true
 	}
 }

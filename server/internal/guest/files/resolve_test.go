@@ -17,8 +17,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// everything tries each operation on a path.
-func (p project) everything(path string) []error {
+// tryEveryOperation tries each operation on a path.
+func (p project) tryEveryOperation(path string) []error {
 	_, _, err := p.read(path)
 	return []error{
 		err, errOf(p.Stat(path)), errOf(p.List(path)), p.Archive(p.t.Context(), path, io.Discard), p.MakeFolder(path),
@@ -26,7 +26,7 @@ func (p project) everything(path string) []error {
 	}
 }
 
-func TestEachWayOutIsRefusedByName(t *testing.T) {
+func TestEachEscapeIsRefusedWithItsCause(t *testing.T) {
 	p := newProject(t, `touch own; mkdir a; ln -s ../work-2 up; ln -s "$PWD-2" sibling
 		ln -s ../../work-2 a/deep; ln -s a/deep chain; ln -s .. parent`)
 	for path, words := range map[string]string{
@@ -34,7 +34,7 @@ func TestEachWayOutIsRefusedByName(t *testing.T) {
 		"/workspace-2/file": "absolute", p.dir + "-2/file": "absolute",
 		"up/file": "symlink", "sibling/file": "symlink", "chain/file": "symlink", "parent/work-2/file": "symlink", "up/new/file": "symlink",
 	} {
-		for _, err := range p.everything(path) {
+		for _, err := range p.tryEveryOperation(path) {
 			p.refused(err, protocol.CodeOutside, words)
 		}
 	}
@@ -71,7 +71,7 @@ func TestNoPathThroughAnyLinksLeadsOut(t *testing.T) {
 			if content, _, _ := p.read(tried); content == secret {
 				r.Fatalf("%s was read", tried)
 			}
-			p.everything(tried)
+			p.tryEveryOperation(tried)
 		}
 		beside, outside := p.namesIn(filepath.Dir(p.dir)), p.namesIn(p.dir+"-2")
 		content, err := os.ReadFile(p.dir + "-2/file")

@@ -65,7 +65,7 @@ func TestSearchAndFindRespectIgnoreFiles(t *testing.T) {
 	}
 }
 
-func TestAKeptIndexStillFindsNewFiles(t *testing.T) {
+func TestACachedIndexStillFindsNewFiles(t *testing.T) {
 	p := newProject(t, "touch old far-e-s-h")
 	p.minCachedCost, p.looseMatchTTL = 0, 0
 	p.check(errOf(p.Find(t.Context(), "old")))
@@ -79,7 +79,7 @@ func TestAKeptIndexStillFindsNewFiles(t *testing.T) {
 	}
 }
 
-func TestAnAnswerThatIsCutSaysSo(t *testing.T) {
+func TestATruncatedResultSaysSo(t *testing.T) {
 	p := newProject(t, "seq 3000 >lines; touch $(seq -f f%g 101)")
 	found, err := p.Search(t.Context(), protocol.Search{Query: `^\d`, Regexp: true})
 	if len(found.Matches) != protocol.MaxMatches || !found.Truncated {

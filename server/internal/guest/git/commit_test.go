@@ -83,10 +83,10 @@ func TestAStoppedCommitSaysWhetherItWasMade(t *testing.T) {
 	}
 }
 
-func TestHangingUpOnACommitOfEverythingUnstagesIt(t *testing.T) {
+func TestCancellingACommitOfEverythingUnstagesIt(t *testing.T) {
 	p := newProject(t, repository+"touch a"+installHook("pre-commit"))
-	ctx, hangUp := context.WithCancel(t.Context())
-	_, err := p.stopCommit(ctx, ":", hangUp)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := p.stopCommit(ctx, ":", cancel)
 	p.equal(err, context.Canceled)
 	p.lists("|  | untracked a")
 }

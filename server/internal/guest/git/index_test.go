@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func TestOddNamesAreOnlyNames(t *testing.T) {
+func TestOddFileNamesAreTakenLiterally(t *testing.T) {
 	for _, name := range []string{"-rf", "*", ":(top)x", "a\nb", "caf\xe9", ` "$(touch y)" \t`, "0:x"} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t, repository+"echo 1 >x; save; echo 2 >x; git add x; echo 3 >x")
@@ -134,10 +134,10 @@ func TestCommitAsksForAnAuthorAndShowsHooks(t *testing.T) {
 	p.equal(p.sh("git log --format='%H %an %B'"), result.Commit+" --Ada --amend $(x)\n\n#12 is fixed")
 }
 
-func TestHangingUpEndsAHookAndLeavesNoLock(t *testing.T) {
+func TestCancellingEndsAHookAndLeavesNoLock(t *testing.T) {
 	p := newProject(t, repository+"touch a; git add a; mkfifo ~/started")
 	p.hook("echo >~/started; sleep 60")
-	ctx, hangUp := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
 		_, err := p.Commit(ctx, "never")
@@ -145,7 +145,7 @@ func TestHangingUpEndsAHookAndLeavesNoLock(t *testing.T) {
 	}()
 	p.sh("cat ~/started")
 	p.lists("| added a | untracked hook")
-	hangUp()
+	cancel()
 	p.equal(<-ended, context.Canceled)
 	p.check(p.Stage(t.Context(), all))
 	p.equal(p.status().Head, "")

@@ -80,7 +80,7 @@ func TestStatusSaysWhyGitCannotWork(t *testing.T) {
 	}
 }
 
-func TestStatusKeepsOutOfTheWay(t *testing.T) {
+func TestStatusNeitherWritesNorLocksTheIndex(t *testing.T) {
 	p := newProject(t, repository+`echo a >a; save; touch -t 200001010000 a; git config core.fsmonitor 'touch ran'`)
 	const index = "ls -i .git/index; cksum .git/index"
 	before := p.sh(index)

@@ -54,11 +54,11 @@ func (r *Runner) Run(ctx context.Context, call link.JailedCall) (result link.Jai
 	_, result.Jail = call.Jail.Describe()
 	result.Binary = programs[0].sha256
 	wanted := jailSpec{programs, call.Jail.Project, r.Workspace, r.Roots}
-	c, err := r.takeThread(wanted)
+	thread, err := r.takeThread(wanted)
 	if err != nil {
 		return result, err
 	}
-	err = r.run(ctx, call, c, &result)
+	err = r.run(ctx, call, thread, &result)
 	r.dirty = os.RemoveAll(link.JailHome) != nil
 	result.Clean = !r.dirty
 	if result.Clean {
@@ -84,11 +84,11 @@ func (r *Runner) takeThread(wanted jailSpec) (*jailedThread, error) {
 	return wanted.build()
 }
 
-func (r *Runner) prepare(p jailSpec) {
+func (r *Runner) prepare(spec jailSpec) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next == nil && !r.dirty {
-		r.next, _ = p.build() // The next call meets the same failure, and reports it.
+		r.next, _ = spec.build() // The next call meets the same failure, and reports it.
 	}
 }
 
@@ -114,24 +114,24 @@ func (r *Runner) environment(call link.JailedCall) []string {
 	return process.DedupEnv(append(env, call.Env...))
 }
 
-func (r *Runner) run(ctx context.Context, call link.JailedCall, c *jailedThread, result *link.JailedResult) error {
+func (r *Runner) run(ctx context.Context, call link.JailedCall, thread *jailedThread, result *link.JailedResult) error {
 	var streams *streams
 	err := populateHome(call)
 	if err == nil {
 		streams, err = openStreams()
 	}
 	if err != nil {
-		c.abandon()
+		thread.abandon()
 		return fmt.Errorf("preparing the tool's home and pipes: %w", err)
 	}
-	pid, err := c.start(call, r.environment(call), streams.theirs)
+	pid, err := thread.start(call, r.environment(call), streams.theirs)
 	finish := streams.serve(call.Stdin, call.Jail.OutputBytes)
 	if err != nil {
 		finish()
 		return err
 	}
-	result.Enforced, result.Lacking = c.enforced, c.lacking
-	stopGuarding := guardMappings(c.listener, c.programs)
+	result.Enforced, result.Lacking = thread.enforced, thread.lacking
+	stopGuarding := guardMappings(thread.listener, thread.programs)
 
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.Jail.TimeoutMS)*time.Millisecond)
 	defer cancel()

@@ -40,31 +40,31 @@ func handledAccess(version uintptr) (attr unix.LandlockRulesetAttr) {
 }
 
 // allowedPaths maps each path that the tool may open to its rights. It omits /proc, which would show other processes.
-func (c jailSpec) allowedPaths() map[string]uint64 {
-	allowedPaths := map[string]uint64{
-		link.JailHome: writeAll, c.roots: readAll,
+func (s jailSpec) allowedPaths() map[string]uint64 {
+	paths := map[string]uint64{
+		link.JailHome: writeAll, s.roots: readAll,
 		"/dev/null": readFile | unix.LANDLOCK_ACCESS_FS_WRITE_FILE,
 		"/dev/zero": readFile, "/dev/urandom": readFile, "/dev/random": readFile,
 	}
 	for _, dir := range imageDirs {
-		allowedPaths[dir] = readAll
+		paths[dir] = readAll
 	}
-	switch c.access {
+	switch s.access {
 	case "read":
-		allowedPaths[c.workspace] = readAll
+		paths[s.workspace] = readAll
 	case "write":
-		allowedPaths[c.workspace] = writeAll
+		paths[s.workspace] = writeAll
 	}
-	for _, p := range c.programs {
+	for _, p := range s.programs {
 		if p.loader != "" {
-			allowedPaths[p.loader] = execute
+			paths[p.loader] = execute
 		}
 	}
-	return allowedPaths
+	return paths
 }
 
 // landlock confines the calling thread, and returns the name of the protection, such as "landlock-v5".
-func (c jailSpec) landlock() (string, error) {
+func (s jailSpec) landlock() (string, error) {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return "landlock", errno
@@ -84,14 +84,14 @@ func (c jailSpec) landlock() (string, error) {
 			failures = append(failures, errno)
 		}
 	}
-	for path, rights := range c.allowedPaths() {
+	for path, rights := range s.allowedPaths() {
 		// A path that cannot be opened stays forbidden.
 		if fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
 			allow(fd, rights)
 			_ = unix.Close(fd)
 		}
 	}
-	for _, p := range c.programs {
+	for _, p := range s.programs {
 		allow(int(p.file.Fd()), execute)
 	}
 	if err := errors.Join(append(failures, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))...); err != nil {

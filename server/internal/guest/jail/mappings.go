@@ -46,15 +46,15 @@ func guardMappings(listener int, programs []*program) (stop func()) {
 		// Once the listener is closed, every mmap of a file fails.
 		defer unix.Close(listener)
 		for awaitNotification(listener) {
-			var q notification
-			if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&q)) != 0 {
+			var n notification
+			if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
 				continue // The process that made the call was interrupted.
 			}
-			a := response{id: q.id, errno: -int32(unix.EPERM)}
-			if q.permitted(programs) {
-				a = response{id: q.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+			reply := response{id: n.id, errno: -int32(unix.EPERM)}
+			if n.permitted(programs) {
+				reply = response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 			}
-			ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&a))
+			ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply))
 		}
 	}()
 	return func() { <-stopped }
@@ -71,15 +71,15 @@ func awaitNotification(listener int) bool {
 }
 
 // permitted reports whether the mmap may go ahead. The loader cannot race this check: its only thread is blocked in the call.
-func (q notification) permitted(programs []*program) bool {
-	exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", q.pid))
+func (n notification) permitted(programs []*program) bool {
+	exe, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", n.pid))
 	if !slices.ContainsFunc(programs, func(p *program) bool { return p.path == exe }) {
 		return false
 	}
-	if q.prot&unix.PROT_EXEC == 0 {
+	if n.prot&unix.PROT_EXEC == 0 {
 		return true
 	}
-	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", q.pid, int32(q.file)))
+	file, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", n.pid, int32(n.file)))
 	return inImage(file)
 }
 

@@ -23,8 +23,8 @@ type jailSpec struct {
 	access, workspace, roots string
 }
 
-func (p jailSpec) equal(other jailSpec) bool {
-	return p.access == other.access && slices.Equal(p.programs, other.programs)
+func (s jailSpec) equal(other jailSpec) bool {
+	return s.access == other.access && slices.Equal(s.programs, other.programs)
 }
 
 // jailedThread is an empty home folder and a confined thread, which forks one tool and then exits.
@@ -39,33 +39,33 @@ type jailedThread struct {
 	job chan func()
 }
 
-func (p jailSpec) build() (*jailedThread, error) {
+func (s jailSpec) build() (*jailedThread, error) {
 	if err := os.Mkdir(link.JailHome, 0o700); err != nil {
 		return nil, fmt.Errorf("making the tool's home: %w", err)
 	}
-	c := &jailedThread{jailSpec: p, enforced: []string{"sha256"}, job: make(chan func(), 1)}
+	t := &jailedThread{jailSpec: s, enforced: []string{"sha256"}, job: make(chan func(), 1)}
 	ready := make(chan struct{})
 	onDisposableThread(func() {
-		c.confine()
+		t.confine()
 		close(ready)
-		(<-c.job)()
+		(<-t.job)()
 	})
 	<-ready
-	return c, nil
+	return t, nil
 }
 
-func (c *jailedThread) confine() {
+func (t *jailedThread) confine() {
 	note := func(name string, err error) {
 		if err == nil {
-			c.enforced = append(c.enforced, name)
+			t.enforced = append(t.enforced, name)
 		} else {
-			c.lacking = append(c.lacking, fmt.Sprintf("%s: %v", name, err))
+			t.lacking = append(t.lacking, fmt.Sprintf("%s: %v", name, err))
 		}
 	}
-	note(c.landlock())
+	note(t.landlock())
 	listener, guardErr := seccomp.Install(filter(true), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	var filterErr error
-	c.listener = listener
+	t.listener = listener
 	if guardErr != nil {
 		_, filterErr = seccomp.Install(filter(false), 0)
 	}
@@ -73,39 +73,39 @@ func (c *jailedThread) confine() {
 	note("loader-guard", guardErr)
 }
 
-// start forks the tool, and can be called only once. If it succeeds, the caller must close c.listener.
-func (c *jailedThread) start(call link.JailedCall, env []string, stdio []uintptr) (pid int, err error) {
-	if len(c.lacking) > 0 && !call.Jail.Optional {
-		c.abandon()
+// start forks the tool, and can be called only once. If it succeeds, the caller must close t.listener.
+func (t *jailedThread) start(call link.JailedCall, env []string, stdio []uintptr) (pid int, err error) {
+	if len(t.lacking) > 0 && !call.Jail.Optional {
+		t.abandon()
 		return 0, fmt.Errorf("the jail cannot be enforced here (%s), so the tool was not run. "+
-			"It needs Linux 5.13 with Landlock on, and not gVisor; or the operator's tools.jail: optional", strings.Join(c.lacking, "; "))
+			"It needs Linux 5.13 with Landlock on, and not gVisor; or the operator's tools.jail: optional", strings.Join(t.lacking, "; "))
 	}
-	attr := &syscall.ProcAttr{Dir: c.workspace, Env: env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true}}
-	if c.access == "none" {
+	attr := &syscall.ProcAttr{Dir: t.workspace, Env: env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true}}
+	if t.access == "none" {
 		attr.Dir = link.JailHome
 	}
 	forked := make(chan struct{})
-	c.job <- func() {
+	t.job <- func() {
 		defer close(forked)
-		pid, err = syscall.ForkExec(c.programs[0].path, call.Argv, attr)
+		pid, err = syscall.ForkExec(t.programs[0].path, call.Argv, attr)
 	}
 	<-forked
 	if err != nil {
-		c.closeListener()
+		t.closeListener()
 		return 0, fmt.Errorf("starting %s: %w", call.Argv[0], err)
 	}
 	return pid, nil
 }
 
 // abandon ends the thread without starting a tool. It does not remove the home folder.
-func (c *jailedThread) abandon() {
-	c.job <- func() {}
-	c.closeListener()
+func (t *jailedThread) abandon() {
+	t.job <- func() {}
+	t.closeListener()
 }
 
-func (c *jailedThread) closeListener() {
-	if c.listener >= 0 {
-		_ = unix.Close(c.listener)
+func (t *jailedThread) closeListener() {
+	if t.listener >= 0 {
+		_ = unix.Close(t.listener)
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-// maxNames bounds the host names that have an address. The least recently used
+// maxHosts bounds the host names that have an address. The least recently used
 // name is evicted.
-const maxNames = 1024
+const maxHosts = 1024
 
 var (
 	defaultPorts = []uint16{80, 443, 22}
@@ -49,19 +49,19 @@ func newHostTable(accepted func(*net.TCPConn, string, uint16), portInUse func(st
 	return &hostTable{accepted: accepted, portInUse: portInUse, byHost: map[string]*hostEntry{}, last: addresses.Addr()}
 }
 
-func (n *hostTable) setRoutes(routes []link.Route) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.routes = routes
-	for _, entry := range n.byHost {
-		n.listen(entry)
+func (t *hostTable) setRoutes(routes []link.Route) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.routes = routes
+	for _, entry := range t.byHost {
+		t.listen(entry)
 	}
 }
 
 // routed returns the ports that rules name for a host, and which of those ports are
-// allowed. The caller must hold n.mu.
-func (n *hostTable) routed(host string) (ports, allowed []uint16) {
-	for _, route := range n.routes {
+// allowed. The caller must hold t.mu.
+func (t *hostTable) routed(host string) (ports, allowed []uint16) {
+	for _, route := range t.routes {
 		if suffix, wildcard := strings.CutPrefix(route.Host, "*"); host == route.Host || wildcard && strings.HasSuffix(host, suffix) {
 			ports = append(ports, route.Port)
 			if !route.Denied {
@@ -73,34 +73,34 @@ func (n *hostTable) routed(host string) (ports, allowed []uint16) {
 }
 
 // lookUp returns the address of a host, whose name must be in lower case, or false if the host cannot be reached.
-func (n *hostTable) lookUp(host string) (netip.Addr, bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	routed, allowed := n.routed(host)
+func (t *hostTable) lookUp(host string) (netip.Addr, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	routed, allowed := t.routed(host)
 	switch top := host[strings.LastIndexByte(host, '.')+1:]; {
 	case top == "localhost":
 		return loopback, true
 	case top == "invalid", top == host && len(routed) == 0:
 		return netip.Addr{}, false
 	}
-	entry := n.byHost[host]
+	entry := t.byHost[host]
 	if entry == nil {
-		if len(n.byHost) == maxNames {
-			n.evict(n.recent.Back().Value.(*hostEntry))
+		if len(t.byHost) == maxHosts {
+			t.evict(t.recent.Back().Value.(*hostEntry))
 		}
-		n.last = n.last.Next()
-		if !addresses.Contains(n.last) {
-			n.last = addresses.Addr().Next()
+		t.last = t.last.Next()
+		if !addresses.Contains(t.last) {
+			t.last = addresses.Addr().Next()
 		}
-		entry = &hostEntry{host: host, addr: n.last, listeners: map[uint16]*net.TCPListener{}}
-		n.byHost[host], entry.element = entry, n.recent.PushFront(entry)
+		entry = &hostEntry{host: host, addr: t.last, listeners: map[uint16]*net.TCPListener{}}
+		t.byHost[host], entry.element = entry, t.recent.PushFront(entry)
 	}
-	n.recent.MoveToFront(entry.element)
-	n.listen(entry)
+	t.recent.MoveToFront(entry.element)
+	t.listen(entry)
 	usable := true
 	for _, port := range slices.Concat(defaultPorts, allowed) {
 		if entry.listeners[port] == nil {
-			n.portInUse(host, port)
+			t.portInUse(host, port)
 			// A client that meant a remote database must not reach a local one. But a
 			// local server on port 80 must not cut off every host.
 			usable = usable && slices.Contains(defaultPorts, port)
@@ -109,19 +109,19 @@ func (n *hostTable) lookUp(host string) (netip.Addr, bool) {
 	return entry.addr, usable
 }
 
-// evict removes a host and closes its listeners. The caller must hold n.mu.
-func (n *hostTable) evict(old *hostEntry) {
+// evict removes a host and closes its listeners. The caller must hold t.mu.
+func (t *hostTable) evict(old *hostEntry) {
 	for _, listener := range old.listeners {
 		_ = listener.Close()
 	}
-	n.recent.Remove(old.element)
-	delete(n.byHost, old.host)
+	t.recent.Remove(old.element)
+	delete(t.byHost, old.host)
 }
 
 // listen opens and closes a host's listeners to match the routes. If a program already listens
-// on a port on every address, that port is tried again at the next lookup. The caller must hold n.mu.
-func (n *hostTable) listen(entry *hostEntry) {
-	routed, _ := n.routed(entry.host)
+// on a port on every address, that port is tried again at the next lookup. The caller must hold t.mu.
+func (t *hostTable) listen(entry *hostEntry) {
+	routed, _ := t.routed(entry.host)
 	ports := slices.Concat(defaultPorts, routed)
 	for port, listener := range entry.listeners {
 		if !slices.Contains(ports, port) {
@@ -135,7 +135,7 @@ func (n *hostTable) listen(entry *hostEntry) {
 		}
 		if listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(entry.addr, port))); err == nil {
 			entry.listeners[port] = listener
-			go accept(listener, func(conn *net.TCPConn) { n.accepted(conn, entry.host, port) })
+			go accept(listener, func(conn *net.TCPConn) { t.accepted(conn, entry.host, port) })
 		}
 	}
 }

@@ -52,12 +52,12 @@ func FuzzAnswer(f *testing.F) {
 func isolated(t *testing.T, accepted func(*net.TCPConn, string, uint16)) *hostTable {
 	usual := defaultPorts
 	defaultPorts = nil
-	n := newHostTable(accepted, func(string, uint16) {})
+	table := newHostTable(accepted, func(string, uint16) {})
 	t.Cleanup(func() {
-		n.setRoutes(nil)
+		table.setRoutes(nil)
 		defaultPorts = usual
 	})
-	return n
+	return table
 }
 
 func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
@@ -68,16 +68,16 @@ func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
 	}
 	defer server.Close()
 	port, hosts := server.Addr().(*net.TCPAddr).AddrPort().Port(), make(chan string, 1)
-	n := isolated(t, func(conn *net.TCPConn, host string, _ uint16) {
+	table := isolated(t, func(conn *net.TCPConn, host string, _ uint16) {
 		hosts <- host
 		_ = conn.Close()
 	})
-	if _, exists := n.lookUp("db"); exists {
+	if _, exists := table.lookUp("db"); exists {
 		t.Error("a name with no dot and no rule has an address")
 	}
-	n.setRoutes([]link.Route{{Host: "*.corp.test", Port: port}, {Host: "db", Port: port}})
+	table.setRoutes([]link.Route{{Host: "*.corp.test", Port: port}, {Host: "db", Port: port}})
 	for host, want := range map[string]bool{"a.corp.test": true, "b.corp.test": true, "db": true, "corp.test": false} {
-		addr, _ := n.lookUp(host)
+		addr, _ := table.lookUp(host)
 		conn, err := net.Dial("tcp", netip.AddrPortFrom(addr, port).String())
 		if (err == nil) != want || want && <-hosts != host {
 			t.Errorf("%s at %s: %v", host, addr, err)
@@ -85,35 +85,35 @@ func TestEachNameListensOnItsOwnAddressWhileARuleNamesThePort(t *testing.T) {
 			_ = conn.Close()
 		}
 	}
-	n.setRoutes(nil)
-	if len(n.byHost["db"].listeners) > 0 {
+	table.setRoutes(nil)
+	if len(table.byHost["db"].listeners) > 0 {
 		t.Error("a listener outlasted its rule")
 	}
 }
 
 func TestOnlyAnAllowedPortThatIsTakenFailsALookUp(t *testing.T) {
-	n := isolated(t, nil)
-	addr, _ := n.lookUp("db.test")
+	table := isolated(t, nil)
+	addr, _ := table.lookUp("db.test")
 	server, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: addr.AsSlice()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer server.Close()
 	for _, denied := range []bool{true, false} {
-		n.setRoutes([]link.Route{{Host: "db.test", Port: server.Addr().(*net.TCPAddr).AddrPort().Port(), Denied: denied}})
-		if _, usable := n.lookUp("db.test"); usable != denied {
+		table.setRoutes([]link.Route{{Host: "db.test", Port: server.Addr().(*net.TCPAddr).AddrPort().Port(), Denied: denied}})
+		if _, usable := table.lookUp("db.test"); usable != denied {
 			t.Errorf("with denied %v, usable is %v", denied, usable)
 		}
 	}
 }
 
 func TestAFloodOfNamesKeepsThoseInUse(t *testing.T) {
-	n := isolated(t, nil)
-	first, _ := n.lookUp("kept.test")
-	for i := range 3 * maxNames {
-		other, _ := n.lookUp(fmt.Sprint("n", i, ".test"))
-		if again, _ := n.lookUp("kept.test"); again != first || other == first || len(n.byHost) > maxNames {
-			t.Fatalf("after %d names, %s became %s, and %d are held", i, first, again, len(n.byHost))
+	table := isolated(t, nil)
+	first, _ := table.lookUp("kept.test")
+	for i := range 3 * maxHosts {
+		other, _ := table.lookUp(fmt.Sprint("n", i, ".test"))
+		if again, _ := table.lookUp("kept.test"); again != first || other == first || len(table.byHost) > maxHosts {
+			t.Fatalf("after %d names, %s became %s, and %d are held", i, first, again, len(table.byHost))
 		}
 	}
 }

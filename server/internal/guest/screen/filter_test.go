@@ -61,7 +61,7 @@ func TestFilter(t *testing.T) {
 	}
 }
 
-func TestFilteredOutputDrawsNoReply(t *testing.T) {
+func TestFilteredOutputCausesNoReply(t *testing.T) {
 	o := getOracle(t)
 	for _, c := range filterCases {
 		filtered, _, _ := play(t, script{80, 24, []step{text(c.in)}})

@@ -40,7 +40,7 @@ func checkContract(t fataler, data []byte, chunk, cols, rows int) {
 		whole.Feed(data, nil, nil)
 		checkShape(t, whole)
 		if _, answer := New(whole.Size()).Feed(whole.Snapshot(), nil, nil); len(answer) > 0 {
-			t.Fatalf("the snapshot drew the reply %q", answer)
+			t.Fatalf("the snapshot caused the reply %q", answer)
 		}
 	}
 }

@@ -161,7 +161,7 @@ func (o *oracle) compare(t fataler, sc script, cuts ...int) {
 	}
 	sameState(t, "filtered output differs from raw", live, raw)
 	if live.Replies != "" {
-		t.Fatalf("filtered output drew the reply %q", live.Replies)
+		t.Fatalf("filtered output caused the reply %q", live.Replies)
 	}
 	replies = colorReply.ReplaceAll(ownReplies.ReplaceAll(replies, nil), []byte("<color>"))
 	if string(replies) != raw.Replies {

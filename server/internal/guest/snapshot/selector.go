@@ -47,37 +47,37 @@ type traits struct {
 }
 
 // enter applies a folder's own .git and .gitignore to its traits. A nested repository inherits nothing.
-func (c *selector) enter(s traits, path string, depth int, names []string) traits {
+func (sel *selector) enter(s traits, path string, depth int, names []string) traits {
 	if s.inGit || s.excluded {
 		return s
 	}
 	if _, found := slices.BinarySearch(names, ".git"); found {
-		gitDir := c.gitDir(path)
-		tracked := sync.OnceValue(func() pathSet { return c.tracked(gitDir) })
+		gitDir := sel.gitDir(path)
+		tracked := sync.OnceValue(func() pathSet { return sel.tracked(gitDir) })
 		s = traits{
-			rules:  new(ignore.Rules).With(depth, c.read(filepath.Join(gitDir, "info/exclude"), ignore.MaxSize)),
+			rules:  new(ignore.Rules).With(depth, sel.read(filepath.Join(gitDir, "info/exclude"), ignore.MaxSize)),
 			tracks: func(inner string) bool { return tracked().hasAtOrUnder(strings.TrimPrefix(inner[len(path):], "/")) },
 		}
 	}
 	if _, found := slices.BinarySearch(names, ".gitignore"); found && !s.ignored {
-		s.rules = s.rules.With(depth, c.read(tree.Join(path, ".gitignore"), ignore.MaxSize))
+		s.rules = s.rules.With(depth, sel.read(tree.Join(path, ".gitignore"), ignore.MaxSize))
 	}
 	return s
 }
 
 // classify returns the traits of the last name in components, which is in the folder at path, and whether to include it.
-func (c *selector) classify(above traits, path string, components []string, isFolder bool) (s traits, included bool) {
+func (sel *selector) classify(above traits, path string, components []string, isFolder bool) (s traits, included bool) {
 	name := components[len(components)-1]
 	// Nothing in .git is excluded, since a branch may have the same name as an excluded folder.
 	if above.inGit || name == ".git" && !above.excluded {
 		return traits{inGit: true}, true
 	}
 	s = above
-	excluded, decided := c.exclude.Decide(components, isFolder)
+	excluded, decided := sel.exclude.Decide(components, isFolder)
 	s.excluded = above.excluded || excluded
 	s.ignored = above.ignored || above.rules.Match(components, isFolder)
 	s.rebuildable = !decided &&
-		(above.rebuildable || c.rebuildable.Match(components, isFolder) && (s.tracks != nil || c.isBuildOutput(path, name)))
+		(above.rebuildable || sel.rebuildable.Match(components, isFolder) && (s.tracks != nil || sel.isBuildOutput(path, name)))
 	if !s.excluded && !s.ignored && !s.rebuildable {
 		s.rank = tree.Source
 		return s, true
@@ -93,7 +93,7 @@ func (c *selector) classify(above traits, path string, components []string, isFo
 		s.rank = tree.Ignored
 	}
 	leftOut := s.excluded || s.rebuildable && !tracked && (s.ignored || s.tracks == nil)
-	return s, !leftOut || c.include.hasAtOrUnder(path)
+	return s, !leftOut || sel.include.hasAtOrUnder(path)
 }
 
 // buildMarkers lists, for folders with everyday names, the files that show the folder to be build output.
@@ -103,43 +103,43 @@ var buildMarkers = map[string][]string{
 	"venv":   {"venv/pyvenv.cfg"},
 }
 
-func (c *selector) isBuildOutput(path, name string) bool {
+func (sel *selector) isBuildOutput(path, name string) bool {
 	return buildMarkers[name] == nil || slices.ContainsFunc(buildMarkers[name], func(marker string) bool {
-		_, err := os.Lstat(filepath.Join(c.dir, path, marker))
+		_, err := os.Lstat(filepath.Join(sel.dir, path, marker))
 		return err == nil
 	})
 }
 
 // gitDir returns the git folder of the repository at path. It follows the .git file of a submodule or a worktree.
-func (c *selector) gitDir(path string) string {
+func (sel *selector) gitDir(path string) string {
 	own := tree.Join(path, ".git")
-	target, isLink := strings.CutPrefix(strings.TrimSpace(string(c.read(own, unix.PathMax))), "gitdir: ")
+	target, isLink := strings.CutPrefix(strings.TrimSpace(string(sel.read(own, unix.PathMax))), "gitdir: ")
 	if !isLink {
 		return own
 	}
-	if inside, absolute := strings.CutPrefix(target, c.dir+"/"); absolute {
+	if inside, absolute := strings.CutPrefix(target, sel.dir+"/"); absolute {
 		return inside
 	}
 	return filepath.Join(path, target)
 }
 
 // tracked lists the paths in a repository's index, including the shared parts of a split index.
-func (c *selector) tracked(gitDir string) (paths pathSet) {
-	hashSize := gitindex.HashSize(c.read(filepath.Join(gitDir, "config"), ignore.MaxSize))
+func (sel *selector) tracked(gitDir string) (paths pathSet) {
+	hashSize := gitindex.HashSize(sel.read(filepath.Join(gitDir, "config"), ignore.MaxSize))
 	indexes := []string{"index"}
-	if folder, err := c.open(gitDir); err == nil {
+	if folder, err := sel.open(gitDir); err == nil {
 		names, _ := folder.Readdirnames(tree.MaxBatch)
 		indexes = append(indexes, slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "sharedindex.") })...)
 		_ = folder.Close()
 	}
 	for _, name := range indexes {
-		index, err := c.open(filepath.Join(gitDir, name))
+		index, err := sel.open(filepath.Join(gitDir, name))
 		if err != nil {
 			continue
 		}
 		for e := range gitindex.Entries(index, hashSize) {
-			c.indexBudget -= len(e.Path) + tree.Overhead
-			if c.indexBudget < 0 {
+			sel.indexBudget -= len(e.Path) + tree.Overhead
+			if sel.indexBudget < 0 {
 				break
 			}
 			paths = append(paths, e.Path)
@@ -151,8 +151,8 @@ func (c *selector) tracked(gitDir string) (paths pathSet) {
 }
 
 // open opens a file or folder. It cannot leave the project, and does not block on a FIFO.
-func (c *selector) open(path string) (*os.File, error) {
-	root, err := os.OpenRoot(c.dir)
+func (sel *selector) open(path string) (*os.File, error) {
+	root, err := os.OpenRoot(sel.dir)
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +164,8 @@ func (c *selector) open(path string) (*os.File, error) {
 }
 
 // read returns the start of a file, or nil if it cannot be read.
-func (c *selector) read(path string, limit int64) []byte {
-	file, err := c.open(path)
+func (sel *selector) read(path string, limit int64) []byte {
+	file, err := sel.open(path)
 	if err != nil {
 		return nil
 	}

@@ -65,7 +65,7 @@ type binaryID struct{ device, inode, changed int64 }
 
 type binaryKind struct{ golang, stripped bool }
 
-func (c processLister) list() link.ProcessList {
+func (l processLister) list() link.ProcessList {
 	all := link.ProcessList{Processes: []link.Process{}}
 	text, _ := os.ReadFile("/proc/uptime")
 	var uptime float64
@@ -75,7 +75,7 @@ func (c processLister) list() link.ProcessList {
 		if len(all.Processes) == link.MaxProcesses {
 			break
 		}
-		if p, ok := c.describe(pid, int64(uptime*100)); ok {
+		if p, ok := l.describe(pid, int64(uptime*100)); ok {
 			all.Processes = append(all.Processes, p)
 		}
 	}
@@ -102,7 +102,7 @@ func isUserProcess(pid int, status map[string]string) bool {
 
 var python = regexp.MustCompile(`^python[\d.]*$`)
 
-func (c processLister) describe(pid int, now int64) (p link.Process, ok bool) {
+func (l processLister) describe(pid int, now int64) (p link.Process, ok bool) {
 	status := statusOf(pid)
 	stat, exists := process.ReadStat(pid)
 	line, _ := os.ReadFile(procFile(pid, "cmdline"))
@@ -133,33 +133,33 @@ func (c processLister) describe(pid int, now int64) (p link.Process, ok bool) {
 	case python.MatchString(name):
 		p.Language = "python"
 	case name != "carrel" && name != "dlv":
-		if kind := c.kindOf(binary); kind.golang {
+		if kind := l.kindOf(binary); kind.golang {
 			p.Language, p.Stripped = "go", kind.stripped
 		}
 	}
 	return p, true
 }
 
-func (c processLister) kindOf(path string) binaryKind {
+func (l processLister) kindOf(path string) binaryKind {
 	var stat syscall.Stat_t
 	if syscall.Stat(path, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return binaryKind{}
 	}
 	id := binaryID{int64(stat.Dev), int64(stat.Ino), stat.Ctim.Nano()}
-	if _, known := c[id]; !known {
-		if len(c) >= link.MaxProcesses {
-			clear(c)
+	if _, known := l[id]; !known {
+		if len(l) >= link.MaxProcesses {
+			clear(l)
 		}
-		c[id] = binaryKind{}
+		l[id] = binaryKind{}
 		if file, err := elf.Open(path); err == nil {
-			c[id] = binaryKind{
+			l[id] = binaryKind{
 				golang:   file.Section(".go.buildinfo") != nil,
 				stripped: file.Section(".debug_info") == nil && file.Section(".zdebug_info") == nil,
 			}
 			_ = file.Close()
 		}
 	}
-	return c[id]
+	return l[id]
 }
 
 // addDetails fills in the fields that are too costly to find for every process.

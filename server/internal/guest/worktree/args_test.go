@@ -32,7 +32,7 @@ func TestACallIsFoundBehindAnyOfGitsOwnOptions(t *testing.T) {
 	})
 }
 
-func TestCleanIsKnownToTakeOnlyIgnoredFiles(t *testing.T) {
+func TestCleansOptionXIsRecognised(t *testing.T) {
 	for line, want := range map[string]bool{
 		"-fdX": true, "dir -f -X": true, "-Xe a": true, "--exclude=a -X": true, "-ea -X": true, "--quiet -X": true,
 		"-fdx": false, "-eX": false, "-fe -X": false, "--excl -X": false, "-- -X": false, "X": false,

@@ -161,7 +161,7 @@ func TestWorktreesOfTheSandboxAreStillPruned(t *testing.T) {
 	}
 }
 
-func TestTheShimStandsOnlyForTheImagesGit(t *testing.T) {
+func TestTheShimWrapsOnlyTheImagesGit(t *testing.T) {
 	home := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(home, "git"), nil, 0o700))
 	env := []string{"PATH=" + home}
