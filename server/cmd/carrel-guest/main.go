@@ -46,7 +46,7 @@ func main() {
 		if worktree.Wanted(os.Args) {
 			os.Exit(worktree.Main(os.Args))
 		}
-		os.Exit(cli.Shell{Desk: agentsocket.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
+		os.Exit(cli.Shell{Socket: agentsocket.Socket, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}.Run(os.Args[1:]))
 	}
 	if err != nil {
 		log.Fatal(err)

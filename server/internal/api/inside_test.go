@@ -35,7 +35,7 @@ func (f *fixture) inside(p person) sandbox {
 func (s sandbox) run(status int, line, input string, parts ...string) string {
 	s.t.Helper()
 	var out strings.Builder
-	got := cli.Shell{Desk: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
+	got := cli.Shell{Socket: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
 	for _, part := range append(parts, "") {
 		if got != status || !strings.Contains(out.String(), part) {
 			s.t.Errorf("carrel %s gave %d and %.500q, want %q", line, got, &out, part)
@@ -47,7 +47,7 @@ func (s sandbox) run(status int, line, input string, parts ...string) string {
 func (s sandbox) agent() agent {
 	stdin, toRelay := io.Pipe()
 	fromRelay, stdout := io.Pipe()
-	go cli.Shell{Desk: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
+	go cli.Shell{Socket: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
 	return s.agentOver(&sdk.IOTransport{Reader: fromRelay, Writer: toRelay})
 }
 

@@ -34,7 +34,7 @@ func (g *Guest) heldRoute(routes map[string]handler) {
 	resulting(routes, func(ctx context.Context, _ *link.MeasureOpenDeleted) (any, error) {
 		turn.Lock()
 		defer turn.Unlock()
-		return link.OpenDeleted{Size: g.areas().Held(ctx)}, nil
+		return link.OpenDeleted{Size: g.areas().OpenDeleted(ctx)}, nil
 	})
 	resulting(routes, func(context.Context, *link.SuspendPrograms) (any, error) {
 		if g.options.Halt != nil {

@@ -35,7 +35,7 @@ func (g *Guest) egressRoutes(routes map[string]handler, setEnv func([]string)) {
 	n := network.New(network.Options{Resolver: g.options.Resolver, Dir: g.options.Scratch, Env: g.options.Env, SetEnv: setEnv})
 	streaming(routes, n.Serve)
 	streaming(routes, func(request *link.AcceptConnection, stream *link.Stream) {
-		n.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
+		n.TakeConnection(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
 	})
 }
 

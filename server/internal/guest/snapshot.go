@@ -14,7 +14,7 @@ import (
 )
 
 func (g *Guest) snapshotRoutes(routes map[string]handler) {
-	project := snapshot.Project{Dir: g.options.Workspace, Lend: g.options.Helper}
+	project := snapshot.Project{Dir: g.options.Workspace, MayChmod: g.options.Helper}
 	var turn sync.Mutex // Each takes one of the guest's few threads.
 	exchange := func(stream *link.Stream, work func(io.Reader, io.Writer) error) {
 		turn.Lock()

@@ -85,7 +85,7 @@ func (m *monitor) watch(stream *link.Stream, list func() []protocol.Terminal, ag
 		}
 		if time.Since(lookedAt) >= idleCheck {
 			lookedAt = time.Now()
-			if found, err := git.HostRun(m.workspace); err == nil && (now.HostExecutables == nil || found != *now.HostExecutables) {
+			if found, err := git.HostExecutables(m.workspace); err == nil && (now.HostExecutables == nil || found != *now.HostExecutables) {
 				now.HostExecutables = &found
 			}
 		}

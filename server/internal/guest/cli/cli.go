@@ -34,7 +34,7 @@ const help = `Carrel, as a sandbox sees it. Run carrel on the host to manage ses
 
 // Shell is the environment of a command: the address of the agent socket, and the standard streams.
 type Shell struct {
-	Desk     string
+	Socket   string
 	In       io.Reader
 	Out, Err io.Writer
 }
@@ -94,7 +94,7 @@ type connection struct {
 
 // dial connects to the agent socket, sends the first message, and reads the answer.
 func (sh Shell) dial(first protocol.Message) (*connection, error) {
-	conn, err := net.Dial("unix", sh.Desk)
+	conn, err := net.Dial("unix", sh.Socket)
 	if err != nil {
 		return nil, fmt.Errorf("this command works only inside a Carrel sandbox: %w", err)
 	}

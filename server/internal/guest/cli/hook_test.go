@@ -25,7 +25,7 @@ func TestASlowCheckpointDoesNotDelayTheAgentsState(t *testing.T) {
 		status := make(chan int, 1)
 		go func() {
 			in := strings.NewReader(`{"hook_event_name":"` + event + `"}`)
-			status <- Shell{Desk: socket, In: in, Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
+			status <- Shell{Socket: socket, In: in, Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
 		}()
 		var waiting net.Conn
 		for _, want := range calls {

@@ -15,7 +15,7 @@ import (
 // replies runs the relay with no agent socket. It must then answer each request itself, and write nothing but JSON.
 func replies(t rapid.TB, input string) (ids []any) {
 	var out strings.Builder
-	sh := Shell{Desk: "/nonexistent/socket", In: strings.NewReader(input), Out: &out, Err: &out}
+	sh := Shell{Socket: "/nonexistent/socket", In: strings.NewReader(input), Out: &out, Err: &out}
 	if status := sh.Run([]string{"mcp"}); status != 0 {
 		t.Fatalf("it ended with %d: %s", status, &out)
 	}
@@ -55,7 +55,7 @@ func FuzzRelay(f *testing.F) {
 
 func TestTheRelayRefusesARequestWithNoVersion(t *testing.T) {
 	var out strings.Builder
-	Shell{Desk: "/nonexistent/socket", In: strings.NewReader(`{"id":5,"method":"ping"}`), Out: &out, Err: &out}.Run([]string{"mcp"})
+	Shell{Socket: "/nonexistent/socket", In: strings.NewReader(`{"id":5,"method":"ping"}`), Out: &out, Err: &out}.Run([]string{"mcp"})
 	if got := out.String(); !strings.Contains(got, `"code":-32600`) || !strings.Contains(got, `"id":5`) {
 		t.Errorf("got %s", got)
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/guest/safedir"
 )
 
-// Held returns the size of the areas' deleted files that processes still have open, which
+// OpenDeleted returns the size of the areas' deleted files that processes still have open, which
 // no walk can find. It misses the files of a non-dumpable process.
-func (areas Areas) Held(ctx context.Context) (size int64) {
+func (areas Areas) OpenDeleted(ctx context.Context) (size int64) {
 	type identity struct{ device, inode uint64 }
 	seen := map[identity]bool{}
 	pids, _ := process.PIDs()

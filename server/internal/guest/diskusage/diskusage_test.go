@@ -150,5 +150,5 @@ func TestAnOpenFileIsHeldWhenDeletedAndFreedWhenPurged(t *testing.T) {
 	}
 	check(errors.Join(os.Remove(work+"/deleted"), os.Chmod(work+"/read-only", 0o400)))
 	check(errors.Join(areas.Purge(t.Context(), "/workspace/purged"), areas.Purge(t.Context(), "/workspace/read-only")))
-	wantAbout(t, "what is held", areas.Held(t.Context()), 2*mib)
+	wantAbout(t, "what is held", areas.OpenDeleted(t.Context()), 2*mib)
 }

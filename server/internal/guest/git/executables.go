@@ -24,9 +24,9 @@ const (
 	maxDigested = 64 << 10
 )
 
-// HostRun hashes the files of the project in dir that tools on the host would execute. It starts
+// HostExecutables hashes the files of the project in dir that tools on the host would execute. It starts
 // no process. A file that it cannot read counts as present.
-func HostRun(dir string) (link.HostExecutables, error) {
+func HostExecutables(dir string) (link.HostExecutables, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return link.HostExecutables{}, err

@@ -36,7 +36,7 @@ func TestHostRunChangesOnlyWithWhatCouldRun(t *testing.T) {
 		{"mv .git other; echo 'gitdir: other' >.git", "config"},
 	} {
 		p.sh(step[0])
-		now, err := HostRun(p.dir)
+		now, err := HostExecutables(p.dir)
 		p.check(err)
 		var changed string
 		for name, pair := range map[string][2]string{

@@ -127,7 +127,7 @@ func (n *Network) accepted(conn *net.TCPConn, host string, port uint16) {
 	id := n.lastID
 	n.waiting[id] = conn
 	n.mu.Unlock()
-	time.AfterFunc(acceptTimeout, func() { n.Carry(id, reset) })
+	time.AfterFunc(acceptTimeout, func() { n.TakeConnection(id, reset) })
 	go func() {
 		select {
 		case n.requests <- link.ConnectRequest{ID: id, Host: host, Port: port}:
@@ -144,8 +144,8 @@ func (n *Network) reportPortInUse(host string, port uint16) {
 	}
 }
 
-// Carry calls use with the connection id, if that is still waiting. use must close the connection.
-func (n *Network) Carry(id uint32, use func(*net.TCPConn)) {
+// TakeConnection calls use with the connection id, if that is still waiting. use must close the connection.
+func (n *Network) TakeConnection(id uint32, use func(*net.TCPConn)) {
 	n.mu.Lock()
 	conn := n.waiting[id]
 	delete(n.waiting, id)

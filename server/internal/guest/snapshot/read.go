@@ -115,7 +115,7 @@ func (c *cursor) openFile(names []string) (int, error) {
 		return 0, err
 	}
 	fd, err := unix.Openat(in, name, flags, 0)
-	if !errors.Is(err, unix.EACCES) || !c.Lend {
+	if !errors.Is(err, unix.EACCES) || !c.MayChmod {
 		return fd, err
 	}
 	stat, statErr := safedir.Lstat(in, name)

@@ -26,13 +26,13 @@ import (
 // Project is the folder that is checkpointed.
 type Project struct {
 	Dir string
-	// Lend allows modes to be changed briefly, in order to read files that their owner cannot.
+	// MayChmod allows modes to be changed briefly, in order to read files that their owner cannot.
 	// Running programs would notice the change.
-	Lend bool
+	MayChmod bool
 }
 
 func (p Project) readGrant() uint32 {
-	if p.Lend {
+	if p.MayChmod {
 		return safedir.GrantRead
 	}
 	return safedir.GrantNone
