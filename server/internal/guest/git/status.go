@@ -83,7 +83,9 @@ func (j *job) locate() (string, error) {
 	out, err := j.line("rev-parse", "--is-inside-work-tree", "--show-cdup", "--absolute-git-dir")
 	gitDir, atTop := strings.CutPrefix(out, "true\n\n")
 	if err == nil && !atTop {
-		err = &failure{message: "the repository is bare, or its work tree is not the project: see core.bare and core.worktree in .git/config"}
+		err = &failure{
+			message: "the repository is bare, or its work tree is not the project: see core.bare and core.worktree in .git/config",
+		}
 	}
 	return gitDir, err
 }
