@@ -21,7 +21,7 @@ func (g *Guest) areas() diskusage.Areas {
 func (g *Guest) measureOpenDeleted(ctx context.Context, _ *link.MeasureOpenDeleted) (link.OpenDeleted, error) {
 	g.measureMu.Lock()
 	defer g.measureMu.Unlock()
-	return link.OpenDeleted{Size: g.areas().Held(ctx)}, nil
+	return link.OpenDeleted{Size: g.areas().OpenDeleted(ctx)}, nil
 }
 
 func (g *Guest) suspendPrograms(context.Context, *link.SuspendPrograms) error {

@@ -29,7 +29,7 @@ func newEgressHandlers(options Options, setEnv func([]string)) egressHandlers {
 }
 
 func (e egressHandlers) accept(request *link.AcceptConnection, stream *link.Stream) {
-	e.Carry(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
+	e.TakeConnection(request.ID, func(conn *net.TCPConn) { splice(stream, conn, lingerTime) })
 }
 
 // imageOnly removes from an environment every value that names a folder which the sandbox can write to.

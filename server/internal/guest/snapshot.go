@@ -20,7 +20,7 @@ type treeHandlers struct {
 }
 
 func newTreeHandlers(options Options) *treeHandlers {
-	return &treeHandlers{project: snapshot.Project{Dir: options.Workspace, Lend: options.Helper}}
+	return &treeHandlers{project: snapshot.Project{Dir: options.Workspace, MayChmod: options.Helper}}
 }
 
 func (t *treeHandlers) scan(request *link.ScanTree, stream *link.Stream) {

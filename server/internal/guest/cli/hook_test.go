@@ -13,9 +13,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link"
 )
 
-func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
-	desk := filepath.Join(t.TempDir(), "d")
-	listener, err := net.Listen("unix", desk)
+func TestASlowCheckpointDoesNotDelayTheAgentsState(t *testing.T) {
+	socket := filepath.Join(t.TempDir(), "d")
+	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,7 +24,8 @@ func TestASlowCheckpointHoldsUpNoState(t *testing.T) {
 	for event, calls := range map[string][]string{"UserPromptSubmit": {state, turn}, "Stop": {turn, state}} {
 		status := make(chan int, 1)
 		go func() {
-			status <- Shell{Desk: desk, In: strings.NewReader(`{"hook_event_name":"` + event + `"}`), Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
+			in := strings.NewReader(`{"hook_event_name":"` + event + `"}`)
+			status <- Shell{Socket: socket, In: in, Out: io.Discard, Err: io.Discard}.Run([]string{"hook"})
 		}()
 		var waiting net.Conn
 		for _, want := range calls {
