@@ -22,7 +22,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/events"
 )
 
 func TestProxyRefusesForbiddenRequests(t *testing.T) {
@@ -41,6 +40,7 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 		"GET /containers/ID/logs?stdout=1", "GET /containers/ID/top", "POST /containers/ID/kill", "POST /containers/ID/rename",
 		"GET /containers/ID/../../images/json", "GET /containers/ID%2Fjson", "GET //info", "GET /containers/" + own[:12] + "/json",
 		"GET /containers/json?filters=%7B%7D", "GET /containers/json?all=1&all=0", "DELETE /containers/ID?link=1",
+		"GET /version", "GET /events", "POST /containers/ID/stop", "GET /exec/ID/json",
 	} {
 		line = strings.ReplaceAll(line, "ID", own)
 		forbidden = append(forbidden, [2]string{line}, [2]string{strings.Replace(line, " ", " /v1.44", 1)})
@@ -109,17 +109,16 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 	}
 }
 
-// It runs alone, since the engine remembers few events.
 func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
+	t.Parallel()
 	mine, theirs := proxyStart(t, 5), proxyStart(t, 5)
-	since := time.Now().Unix() - 1
 	foreign, own := theirs.create(), mine.create()
 
 	if ids := mine.list(); !slices.Equal(ids, []string{own}) {
 		t.Errorf("listed %v, want only %s", ids, own)
 	}
 	mine.drain()
-	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /stop", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
+	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
 		mine.want(http.StatusForbidden, strings.Replace(line, " ", " /containers/"+foreign, 1), "")
 	}
 	for _, heard := range mine.drain() {
@@ -129,15 +128,10 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	}
 	theirs.want(http.StatusNoContent, "DELETE /containers/"+foreign, "")
 
-	var seen []string
-	stream := mine.want(http.StatusOK, fmt.Sprintf("GET /events?since=%d&until=%d", since, time.Now().Unix()+1), "")
-	for line := range bytes.Lines(stream) {
-		var event events.Message
-		proxyCheck(t, json.Unmarshal(line, &event))
-		seen = append(seen, event.Actor.ID)
-	}
-	if !slices.Equal(seen, []string{own}) {
-		t.Errorf("saw events of %v, want one of %s", seen, own)
+	// The engine's events would reveal other installations' containers, so the server gets none.
+	mine.want(http.StatusForbidden, "GET /events?since=0", "")
+	if heard := mine.drain(); len(heard) > 0 {
+		t.Errorf("the engine heard %v", heard)
 	}
 }
 

@@ -72,7 +72,11 @@ func TestLifecycle(t *testing.T) {
 		check(t, api.ContainerUnpause(ctx, made.ID))
 
 		exited, failed := api.ContainerWait(ctx, made.ID, container.WaitConditionNextExit)
-		check(t, api.ContainerStop(ctx, made.ID, container.StopOptions{Timeout: new(60)}))
+		// The proxy has no route to stop a container, so this goes straight to the engine.
+		engine, err := client.NewClientWithOpts(client.WithHost(s.proxy.DockerHost), client.WithAPIVersionNegotiation())
+		check(t, err)
+		defer engine.Close()
+		check(t, engine.ContainerStop(ctx, made.ID, container.StopOptions{Timeout: new(60)}))
 		select {
 		case exit := <-exited:
 			wantState(sandbox.State{ExitCode: int(exit.StatusCode)})
@@ -175,7 +179,6 @@ func TestRelayIsAConn(t *testing.T) {
 
 func TestInstallationsDoNotSeeEachOther(t *testing.T) {
 	mine, theirs, ctx := newSite(t, "auto", nil), newSite(t, "auto", nil), t.Context()
-	since := fmt.Sprint(time.Now().Unix() - 1)
 	foreign := theirs.run(theirs.request()).ID
 	own := mine.run(mine.request()).ID
 
@@ -190,19 +193,12 @@ func TestInstallationsDoNotSeeEachOther(t *testing.T) {
 		}
 	}
 	mine.api(func(ctx context.Context, api *client.Client) {
-		messages, failed := api.Events(ctx, events.ListOptions{Since: since})
-		check(t, theirs.Remove(ctx, foreign))
-		check(t, api.ContainerPause(ctx, own))
-		check(t, mine.Remove(ctx, own))
-		for message := (events.Message{}); message.Action != events.ActionDestroy; {
-			select {
-			case message = <-messages:
-			case err := <-failed:
-				t.Fatal(err)
-			}
-			if message.Actor.ID != own {
-				t.Fatalf("saw %+v", message)
-			}
+		messages, failed := api.Events(ctx, events.ListOptions{Since: "0"})
+		select {
+		case message := <-messages:
+			t.Errorf("saw %+v", message)
+		case err := <-failed:
+			wantError(t, err, "not on the list")
 		}
 	})
 }

@@ -46,13 +46,15 @@ func TestForbiddenCallsNeverReachTheEngine(t *testing.T) {
 			"POST /containers/ID/kill", "POST /containers/ID/attach", "GET /containers/ID/attach/ws", "GET /containers/ID/logs",
 			"GET /containers/ID/export", "GET /containers/ID/top", "GET /containers/ID/changes", "POST /containers/ID/resize",
 			"POST /containers/ID/checkpoints", "POST /containers/prune", "POST /exec/ID/resize", "DELETE /volumes/ID",
+			// Calls that would be harmless, but that the server has no use for.
+			"GET /version", "GET /events", "GET /v1.51/events?since=1.5", "POST /containers/ID/stop", "GET /exec/ID/json",
 			// The wrong method.
 			"POST /info", "PUT /containers/create", "GET /containers/create", "GET /containers/ID/start", "get /info",
 			"PATCH /containers/ID", "HEAD /info", "OPTIONS *", "CONNECT docker:80", "TRACE /_ping",
 			// Anything but a full id.
 			"GET /containers/" + id[:12] + "/json", "GET /containers/ID0/json", "GET /containers/name/json",
-			"GET /containers/" + strings.Repeat("A", 64) + "/json", "GET /containers/{container}/json", "GET /exec/{exec}/json",
-			"DELETE /containers/", "DELETE /containers/ID/", "DELETE /containers/ID/ID", "GET /exec/abc/json",
+			"GET /containers/" + strings.Repeat("A", 64) + "/json", "GET /containers/{container}/json", "POST /exec/{exec}/start",
+			"DELETE /containers/", "DELETE /containers/ID/", "DELETE /containers/ID/ID", "POST /exec/abc/start",
 			// Paths that another parser would rewrite.
 			"GET //info", "GET /info/", "GET /./info", "GET /INFO", "GET /%69nfo", "GET /info%00", "GET /info#x", "GET /info;x",
 			"GET /containers/ID/../../images/json", "GET /containers/ID%2Fjson", "GET /containers/ID/%2e%2e/json",
@@ -62,12 +64,15 @@ func TestForbiddenCallsNeverReachTheEngine(t *testing.T) {
 		"API version": {"POST /v1.23/containers/ID/start", "GET /v1.40/info", "GET /v1.52/info", "GET /v1.5/info", "GET /v1.410/info"},
 		"is not allowed": {
 			"GET /info?x=1", "GET /containers/json?filters={}", "GET /containers/json?ALL=1", "GET /containers/json?size=1",
-			"GET /containers/json?since=ID", "GET /events?filters={}", "GET /events?%66ilters={}", "POST /containers/create?name=x",
-			"POST /containers/create?platform=x", "POST /containers/ID/start?checkpoint-dir=/", "POST /containers/ID/stop?signal=HUP",
+			"GET /containers/json?since=ID", "GET /containers/json?%66ilters={}", "POST /containers/create?name=x",
+			"POST /containers/create?platform=x", "POST /containers/ID/start?checkpoint-dir=/", "POST /containers/ID/wait?signal=HUP",
 			"DELETE /containers/ID?link=1", "DELETE /containers/ID?v=1", "GET /containers/ID/json?size=1", "GET /info?=",
 		},
-		"repeated":  {"GET /containers/json?all=1&all=1", "GET /containers/json?all=1&%61ll=0"},
-		"cannot be": {"GET /containers/json?all=yes", "GET /containers/json?all=1%0A", "POST /containers/ID/stop?t=-1", "POST /containers/ID/stop?t=61", "POST /containers/ID/wait?condition=x", "GET /events?since=1%26filters"},
+		"repeated": {"GET /containers/json?all=1&all=1", "GET /containers/json?all=1&%61ll=0"},
+		"cannot be": {
+			"GET /containers/json?all=yes", "GET /containers/json?all=1%0A", "DELETE /containers/ID?force=-1",
+			"POST /containers/ID/wait?condition=x", "GET /containers/json?all=1%26filters",
+		},
 		"malformed": {"GET /containers/json?all=1;size=1", "GET /containers/json?all=%zz"},
 	} {
 		for _, line := range lines {

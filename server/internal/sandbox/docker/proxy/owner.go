@@ -50,7 +50,7 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 	if found.ID != id || found.Config.Labels[ownerLabel] != p.installation {
 		return refuse("the container does not belong to this installation")
 	}
-	// Events give away the ids of the operator's own execs, which may be root's.
+	// An operator's own exec may run as root, so only the relay may be started.
 	if process := exec.ProcessConfig; c.execID != "" {
 		isRelay := slices.Equal(append([]string{process.Entrypoint}, process.Arguments...), spec.Relay().Cmd)
 		if !isRelay || process.Privileged || process.Tty || (process.User != "" && process.User != found.Config.User) {
@@ -77,23 +77,19 @@ func (p *Proxy) checkTarget(ctx context.Context, c spec.Params) error {
 }
 
 func (p *Proxy) list(ctx context.Context, w http.ResponseWriter, c *call) error {
-	c.query.Set("filters", p.ownFilter(""))
+	c.query.Set("filters", p.ownFilter())
 	return p.forward(ctx, w, c)
 }
 
-func (p *Proxy) events(ctx context.Context, w http.ResponseWriter, c *call) error {
-	c.query.Set("filters", p.ownFilter(`,"type":{"container":true}`))
-	return p.forward(ctx, w, c)
-}
-
-func (p *Proxy) ownFilter(more string) string {
-	return fmt.Sprintf(`{"label":{"%s=%s":true}%s}`, ownerLabel, p.installation, more)
+// ownFilter returns the engine's filter for this installation's containers.
+func (p *Proxy) ownFilter() string {
+	return fmt.Sprintf(`{"label":{"%s=%s":true}}`, ownerLabel, p.installation)
 }
 
 // existing returns this installation's containers, in any state.
 func (p *Proxy) existing(ctx context.Context) ([]spec.Params, error) {
 	var found []struct{ Labels map[string]string }
-	query := url.Values{"all": {"1"}, "filters": {p.ownFilter("")}}
+	query := url.Values{"all": {"1"}, "filters": {p.ownFilter()}}
 	if err := p.engine.ask(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &found); err != nil {
 		return nil, err
 	}

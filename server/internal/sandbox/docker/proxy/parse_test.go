@@ -98,7 +98,7 @@ func FuzzParseCall(f *testing.F) {
 		f.Add(route.method, route.path)
 		f.Add(route.method, "/v1.41"+withIDs.Replace(route.path))
 	}
-	f.Add("GET", "/events?since=1.5&until=%32")
+	f.Add("GET", "/containers/json?all=%31")
 	f.Fuzz(func(t *testing.T, method, target string) { checkCall(t, method, target) })
 }
 

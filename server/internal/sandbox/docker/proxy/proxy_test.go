@@ -94,12 +94,12 @@ func TestOnlyTheRelayCanBeStarted(t *testing.T) {
 	}
 }
 
-func TestListsAndEventsCarryTheOwnersFilter(t *testing.T) {
+func TestListsCarryTheOwnersFilter(t *testing.T) {
 	r, other := newRig(t), newRig(t)
 	if r.proxy.installation == other.proxy.installation {
 		t.Error("two data folders share a label")
 	}
-	for _, line := range []string{"GET /containers/json?all=1", "GET /v1.51/events?since=1.5"} {
+	for _, line := range []string{"GET /containers/json?all=1", "GET /v1.51/containers/json"} {
 		r.do(line, "")
 		target := must(url.Parse(strings.TrimPrefix(r.engine.drain()[0].line, "GET ")))
 		var filters map[string]map[string]bool
@@ -197,7 +197,7 @@ func TestPingOffersNoVersionThatIsRefused(t *testing.T) {
 func TestStreamsFlowAndEndWithTheirClient(t *testing.T) {
 	r := newRig(t)
 	id := r.mustCreate(r.params(1))
-	for _, line := range []string{"GET /events", "GET /containers/" + id + "/stats", "POST /containers/" + id + "/wait"} {
+	for _, line := range []string{"GET /containers/" + id + "/stats", "POST /containers/" + id + "/wait"} {
 		next, ended := make(chan string), make(chan struct{})
 		r.engine.handle(strings.Fields(line)[1], func(w http.ResponseWriter, req *http.Request) {
 			defer close(ended)
@@ -218,12 +218,12 @@ func TestStreamsFlowAndEndWithTheirClient(t *testing.T) {
 
 func TestCallsInProgressAreCapped(t *testing.T) {
 	r := newRig(t)
-	r.engine.handle("/events", func(w http.ResponseWriter, req *http.Request) {
+	r.engine.handle("/containers/json", func(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprint(flusher{w}, "")
 		<-req.Context().Done()
 	})
 	for range cap(r.proxy.calls) {
-		r.open("GET /events", "") //nolint:bodyclose // the connection is closed
+		r.open("GET /containers/json", "") //nolint:bodyclose // the connection is closed
 	}
 	r.want(r.do("GET /info", ""), http.StatusServiceUnavailable, "276 calls in progress")
 }

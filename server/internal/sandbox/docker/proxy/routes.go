@@ -28,34 +28,28 @@ type keys map[string]*regexp.Regexp
 var routes = []route{
 	{"HEAD", "/_ping", nil, nil, (*Proxy).forward},
 	{"GET", "/_ping", nil, nil, (*Proxy).forward},
-	{"GET", "/version", nil, nil, (*Proxy).forward},
 	{"GET", "/info", nil, nil, (*Proxy).forward},
 	{"GET", spec.RefusalsPath, nil, nil, (*Proxy).reportRefusals},
 	{"GET", spec.SpacePath, keys{"folder": anyPath}, nil, (*Proxy).reportSpace},
 	{"GET", spec.IdentityPath, keys{"folder": anyPath}, nil, (*Proxy).reportIdentity},
 	{"GET", spec.FoldersPath, nil, nil, (*Proxy).reportFolders},
 	{"DELETE", spec.FoldersPath, keys{"project": projectID}, nil, (*Proxy).purge},
-	{"GET", "/events", keys{"since": timestamp, "until": timestamp}, nil, (*Proxy).events},
 	{"GET", "/containers/json", keys{"all": boolean}, nil, (*Proxy).list},
 	{"POST", "/containers/create", nil, (*Proxy).admitCreate, (*Proxy).create},
 	{"GET", "/containers/{container}/json", nil, nil, (*Proxy).forward},
 	{"GET", "/containers/{container}/stats", keys{"stream": boolean, "one-shot": boolean}, nil, (*Proxy).forward},
 	{"GET", "/containers/{container}/current", nil, nil, (*Proxy).reportCurrent},
 	{"POST", "/containers/{container}/start", nil, nil, (*Proxy).start},
-	{"POST", "/containers/{container}/stop", keys{"t": seconds}, nil, (*Proxy).forward},
 	{"POST", "/containers/{container}/pause", nil, nil, (*Proxy).forward},
 	{"POST", "/containers/{container}/unpause", nil, nil, (*Proxy).forward},
 	{"POST", "/containers/{container}/wait", keys{"condition": condition}, nil, (*Proxy).forward},
 	{"DELETE", "/containers/{container}", keys{"force": boolean}, nil, (*Proxy).remove},
 	{"POST", "/containers/{container}/exec", nil, exactly(spec.Relay()), (*Proxy).forward},
 	{"POST", "/exec/{exec}/start", nil, exactly(container.ExecStartOptions{}), (*Proxy).attach},
-	{"GET", "/exec/{exec}/json", nil, nil, (*Proxy).forward},
 }
 
 var (
 	boolean   = regexp.MustCompile(`^(0|1|false|true)$`)
-	seconds   = regexp.MustCompile(`^([1-5]?\d|60)$`)
-	timestamp = regexp.MustCompile(`^\d{1,12}(\.\d{1,9})?$`)
 	condition = regexp.MustCompile(`^(not-running|next-exit|removed)$`)
 	anyPath   = regexp.MustCompile(`^(/.*)?$`)
 	projectID = regexp.MustCompile(`^[a-z0-9]{16}$`)
