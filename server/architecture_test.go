@@ -64,7 +64,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 	}
 	for _, dep := range dependencies(t, "internal/sandbox/docker/proxy") {
-		if strings.HasPrefix(dep, "./") && dep != "./internal/sandbox/docker/spec" && dep != "./internal/base/unixsock" {
+		shared := []string{"./internal/sandbox/docker/spec", "./internal/base/atomicfile", "./internal/base/unixsock"}
+		if strings.HasPrefix(dep, "./") && !slices.Contains(shared, dep) {
 			t.Errorf("the socket proxy shares %s with the server", dep)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/carrel-dev/carrel/server/internal/app"
-	"github.com/carrel-dev/carrel/server/internal/base/ids"
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 )
@@ -73,19 +73,13 @@ func rotateSecret(file string, keepOld bool) error {
 	return replaceLike(dir, name, append(app.NewSecret(), '\n'), info)
 }
 
+// replaceLike replaces a file with one that has the owner and mode of like.
 func replaceLike(dir *os.Root, name string, content []byte, like fs.FileInfo) error {
-	next := name + "." + ids.New()
-	file, err := dir.OpenFile(next, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = dir.Remove(next) }()
-	_, err = file.Write(content)
-	if owner, ok := like.Sys().(*syscall.Stat_t); ok {
-		err = errors.Join(err, file.Chown(int(owner.Uid), int(owner.Gid)))
-	}
-	if err := errors.Join(err, file.Chmod(like.Mode().Perm()), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return dir.Rename(next, name)
+	return atomicfile.WriteFunc(name, atomicfile.Options{Root: dir}, func(file *os.File) error {
+		_, err := file.Write(content)
+		if owner, ok := like.Sys().(*syscall.Stat_t); ok {
+			err = errors.Join(err, file.Chown(int(owner.Uid), int(owner.Gid)))
+		}
+		return errors.Join(err, file.Chmod(like.Mode().Perm()))
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
@@ -163,16 +164,7 @@ func (d disk) apply(dir string, f *file) error {
 
 // write leaves the old file or the new one, whole, and never open to others.
 func (d disk) write(path string, content []byte, a access) error {
-	next, err := os.CreateTemp(filepath.Dir(path), ".new")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(next.Name())
-	_, err = next.Write(content)
-	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(next.Name(), path); err != nil {
+	if err := atomicfile.Write(path, content, atomicfile.Options{}); err != nil {
 		return err
 	}
 	return d.grant(path, a)

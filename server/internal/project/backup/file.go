@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
@@ -40,17 +41,8 @@ func writePartial(name string, write func(*os.File) error) error {
 			return err
 		}
 	}
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_ = store.Lock(file) // Some network file systems have no locks.
-	if err = errors.Join(write(file), file.Sync()); err == nil {
-		err = os.Rename(partial, name)
-	}
-	if err != nil {
-		_ = os.Remove(partial)
-	}
-	return err
+	return atomicfile.WriteFunc(name, atomicfile.Options{TempSuffix: partialSuffix}, func(file *os.File) error {
+		_ = store.Lock(file) // Some network file systems have no locks.
+		return write(file)
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
@@ -35,11 +36,7 @@ func (s *Shelf) write(file string, content []byte) error {
 	if err := s.makeDir(filepath.Dir(file)); err != nil {
 		return err
 	}
-	next := file + ".new"
-	if err := errors.Join(os.WriteFile(next, content, 0o600), os.Chmod(next, 0o644)); err != nil { //nolint:gosec // See above.
-		return err
-	}
-	return os.Rename(next, file)
+	return atomicfile.Write(file, content, atomicfile.Options{Mode: 0o644})
 }
 
 func (s *Shelf) makeDir(dir string) error {

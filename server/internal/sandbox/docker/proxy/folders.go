@@ -12,6 +12,7 @@ import (
 
 	"github.com/docker/docker/api/types/mount"
 
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
@@ -87,16 +88,7 @@ func (f *folders) storeGuest(guest []byte) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.Write(guest)
-	if err := errors.Join(err, file.Chmod(0o555), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return atomicfile.Write(path, guest, atomicfile.Options{Mode: 0o555})
 }
 
 // makeSources creates the mounts that lie in the data folder. It never creates
