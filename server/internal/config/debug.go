@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -51,7 +52,7 @@ func (l *loader) validateDebug(d *Debug) {
 		l.reject("debug.adapters", "it may have at most %d entries", maxAdapters)
 	}
 	for i := range d.Adapters {
-		name, a := entryName("debug.adapters", i), &d.Adapters[i]
+		name, a := yamlfile.EntryPath("debug.adapters", i), &d.Adapters[i]
 		if a.Name = strings.ToLower(a.Name); !languageName.MatchString(a.Name) {
 			l.reject(name, `it needs a short name for its language, like "name: dotnet"`)
 		} else if slices.ContainsFunc(d.Adapters[:i], func(other Adapter) bool { return other.Name == a.Name }) {

@@ -35,26 +35,6 @@ func listKeys(section reflect.Type, parent key) []key {
 	return list
 }
 
-func findKey(name string) (key, bool) {
-	for _, k := range keys {
-		if k.name == name {
-			return k, true
-		}
-	}
-	return key{}, false
-}
-
-// firstKeyIn returns the name of a section's first key, or "" if there is no
-// such section.
-func firstKeyIn(section string) string {
-	for _, k := range keys {
-		if strings.HasPrefix(k.name, section+".") {
-			return k.name
-		}
-	}
-	return ""
-}
-
 // variable returns the key's environment variable. The version describes the
 // file, and has none.
 func (k key) variable() string {

@@ -125,10 +125,15 @@ func (l *loader) assign(k key, from origin, texts ...string) {
 	}
 }
 
-// reject records a problem with a key's value, at the place that set it.
+// reject records a problem with a key's value, at the place that set it. A key that a record leaves out is
+// reported at that record.
 func (l *loader) reject(name, format string, args ...any) {
+	from, set := l.origins[name]
+	if end := strings.LastIndex(name, "]"); !set && end >= 0 {
+		from, set = l.origins[name[:end+1]]
+	}
 	place := "the default"
-	if from, set := l.origins[name]; set {
+	if set {
 		place = from.place
 	}
 	l.problems = append(l.problems, fmt.Errorf("%s: %s: %w", place, name, fmt.Errorf(format, args...)))
@@ -143,7 +148,7 @@ func (l *loader) applyEnvironment() {
 		switch {
 		case text == "":
 		case k.holdsRecords():
-			l.applyRecordsFrom(k, text)
+			l.applyRecordsVariable(k, text)
 		case k.in(&l.Config).Type() == reflect.TypeFor[[]string]():
 			l.assign(k, origin{place: k.variable()}, filepath.SplitList(text)...)
 		default:

@@ -130,15 +130,15 @@ var badFiles = map[string]string{
 	"privileged: true":                                      `c.yaml:1: unknown key "privileged": remove it`,
 	"listen: :1\nLISTEN: :2":                                `c.yaml:2: listen is already set on line 1`,
 	"log.level: warn\nlog: {level: info}":                   `c.yaml:2: log.level is already set on line 1`,
-	"novelty: 1\nversion: 2":                                `c.yaml:2: version: this carrel reads version 1`,
+	"novelty: 1\nversion: 2":                                `c.yaml:2: this carrel reads version 1`,
 	"sandbox:\n\tuid: 5":                                    `c.yaml:2: YAML does not allow a tab`,
 	"listen: :1\nlog:\n  level: a: b":                       `c.yaml:3: not valid YAML`,
 	"listen: :1\n---\nlisten: :2":                           `c.yaml:2: a second YAML document`,
 	"\n# caf\xe9":                                           `c.yaml:2: this line is not UTF-8`,
-	"listen=:1":                                             `c.yaml:1: expected settings`,
-	"sandbox: big":                                          `sandbox is a section`,
+	"listen=:1":                                             `c.yaml:1: the file takes keys`,
+	"sandbox: big":                                          `sandbox takes keys, each on its own line, like "image: VALUE"`,
 	"&a {sandbox: *a}":                                      `unknown key "sandbox.sandbox"`,
-	"listen: [a, b]":                                        `expected a plain value`,
+	"listen: [a, b]":                                        `listen takes a plain value`,
 	"listen: 7680":                                          `is not a host and a port`,
 	"listen: localhost:70000":                               `is not a host and a port`,
 	`data_dir: "/a\e[2J"`:                                   `"/a\x1b[2J" holds a control character`,
@@ -167,17 +167,21 @@ var badFiles = map[string]string{
 	"egress: {presets: [npm]}":                              `use one of packages, github, anthropic`,
 	"egress:\n  rules:\n  - a.test\n  - 10.0.0.1":           `c.yaml:4: egress.rules[2].host: "10.0.0.1" is an address`,
 	"egress: {rules: [{host: a.test, allow: false}]}":       `unknown key "allow"`,
-	"egress:\n  rules:\n  - host: a.test\n    host: b.test": `c.yaml:4: egress.rules[1].host: it is set twice`,
+	"egress:\n  rules:\n  - host: a.test\n    host: b.test": `c.yaml:4: egress.rules[1].host is already set on line 3`,
 	"egress: {rules: [{host: a.test, project: app}]}":       `not a project's path or id`,
 	"egress: {rules: [{host: a.test, to: b.test}]}":         `is not an address`,
 	"egress: {rules: [localhost]}":                          `localhost is its own`,
 	"secrets: [{name: A}]":                                  `needs a host`,
-	"secrets: [{name: A, host: a.test, paths: }]":           `it has no value`,
-	"secrets: [{name: A, host: a.test, paths: []}]":         `it has no value`,
+	"secrets: [{name: A, host: a.test, paths: }]":           `secrets[1].paths has no value`,
+	"secrets: [{name: A, host: a.test, paths: []}]":         `secrets[1].paths has no value`,
 	"secrets: [{name: A, host: a.test, env: sk-1}]":         `and not its value`,
 	"secrets: [{name: A, host: a.test, env: A, file: a}]":   `only one of`,
 	"secrets: [{name: A, host: a.test, command: a | b}]":    `no shell runs it`,
 	"sessions: {idle_warning: 1h}":                          `not shorter than`,
+	"egress.rules: a.test":                                  `egress.rules takes a list`,
+	"secrets: [{name: A, host: ' '}]":                       `secrets[1].host has no value`,
+	"secrets:\n- {name: A, host: a.test}\n- file: a":        `c.yaml:3: secrets[2].name: `,
+	"\x00l\x00o\x00g\x00:":                                  `c.yaml:1: this line is not UTF-8`,
 }
 
 func TestErrorsGiveThePlaceAndTheFix(t *testing.T) {
@@ -189,6 +193,8 @@ func TestErrorsGiveThePlaceAndTheFix(t *testing.T) {
 	}
 	_, err := loadText("sandbox: {pids: 100}", env{"CARREL_SANDBOX_PIDS": "3"})
 	failsWith(t, err, "CARREL_SANDBOX_PIDS: sandbox.pids: 3 is out of range")
+	_, err = loadText("", env{"CARREL_EGRESS_RULES": "{host: a.test, deny: perhaps}"})
+	failsWith(t, err, `CARREL_EGRESS_RULES: egress.rules[1].deny: "perhaps" is neither`)
 	_, err = loadText("listen: :1", nil, func(c *Config) { c.Listen = "nowhere" })
 	failsWith(t, err, `the command line: listen: "nowhere"`)
 	_, err = loadText(strings.Repeat("x: 1\n", 25), nil)
@@ -214,7 +220,6 @@ func TestAnUntidyFileReadsLikeACleanOne(t *testing.T) {
 		"BOM":             "\ufeff" + clean,
 		"UTF-16LE":        utf16Text("\ufeff"+clean, false),
 		"UTF-16BE":        utf16Text("\ufeff"+clean, true),
-		"UTF-16, no BOM":  utf16Text(clean, false),
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
 		"trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n\t\n"),
 		"no-break spaces": strings.ReplaceAll(clean, " ", "\u00a0"),

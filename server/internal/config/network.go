@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 	"github.com/carrel-dev/carrel/server/internal/network/secret/binding"
 	"github.com/carrel-dev/carrel/server/protocol"
@@ -88,7 +89,7 @@ func (l *loader) validateEgress(e *Egress) {
 		l.absolute("egress.ca_files", &e.CAFiles[i])
 	}
 	for i := range e.Rules {
-		l.validateRule(entryName("egress.rules", i), &e.Rules[i])
+		l.validateRule(yamlfile.EntryPath("egress.rules", i), &e.Rules[i])
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
 // The values of tools.jail.
@@ -56,13 +58,13 @@ func (l *loader) validateTools(t *Tools) {
 	within(l, "tools.wait", t.Wait, 0, time.Hour)
 	l.oneOf("tools.jail", &t.Jail, JailRequired, JailOptional)
 	for i := range t.Hosts {
-		name, r := entryName("tools.hosts", i), &t.Hosts[i]
+		name, r := yamlfile.EntryPath("tools.hosts", i), &t.Hosts[i]
 		if l.validateRule(name, r); !r.Private && r.To == "" {
 			l.reject(name, `it needs "to" or "private": a pack's hosts are allowed without it, and egress.rules denies one`)
 		}
 	}
 	for i := range t.Credentials {
-		l.validateCredential(entryName("tools.credentials", i), &t.Credentials[i])
+		l.validateCredential(yamlfile.EntryPath("tools.credentials", i), &t.Credentials[i])
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+
+	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
 // The least that a shell and the guest run in.
@@ -71,7 +73,7 @@ func (l *loader) validate() {
 	l.validateTools(&l.Tools)
 	l.validateDebug(&l.Debug)
 	for i := range l.Secrets {
-		l.validateSecret(entryName("secrets", i), &l.Secrets[i])
+		l.validateSecret(yamlfile.EntryPath("secrets", i), &l.Secrets[i])
 	}
 }
 

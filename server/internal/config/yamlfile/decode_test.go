@@ -34,7 +34,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"names: a\nnmaes: b":         `f:2: unknown key "nmaes"`,
-		"names: a\nNAMES: b":         "f:2: \"names\" is already set on line 1",
+		"names: a\nNAMES: b":         "f:2: names is already set on line 1",
 		"\nnames:":                   "f:2: names has no value",
 		"other: 1\nversion: 2":       "f:2: this carrel reads version 1",
 		"max_wait: ''":               "f:1: max_wait cannot be",

@@ -1,4 +1,5 @@
-// Package yamlfile reads YAML as people save it, and names the line of each mistake.
+// Package yamlfile decodes the YAML files that people write: settings, packs and the policy. It tolerates what
+// editors do to a file, and reports each mistake with its line.
 package yamlfile
 
 import (
@@ -14,12 +15,21 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Errorf returns an error that starts with a file and a line.
-func Errorf(file string, line int, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s", file, line, fmt.Sprintf(format, args...))
+// Error is a mistake at a line of a file.
+type Error struct {
+	File    string
+	Line    int
+	Message string
 }
 
-// Parse returns the root of the file's one document, which is nil if that is empty.
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message) }
+
+// Errorf returns an *Error.
+func Errorf(file string, line int, format string, args ...any) error {
+	return &Error{File: file, Line: line, Message: fmt.Sprintf(format, args...)}
+}
+
+// Parse returns the root of the file's only document, or nil if the file is empty.
 func Parse(file string, content []byte) (*yaml.Node, error) {
 	text := PlainText(content)
 	lines := strings.Split(text, "\n")
@@ -36,7 +46,7 @@ func Parse(file string, content []byte) (*yaml.Node, error) {
 			return root, nil
 		case err != nil:
 			return nil, explainSyntax(file, err, lines)
-		case len(document.Content) == 0 || IsEmpty(document.Content[0]):
+		case len(document.Content) == 0 || isEmpty(document.Content[0]):
 		case root != nil:
 			return nil, Errorf(file, document.Line, `a second YAML document starts here: remove the "---" line`)
 		default:
@@ -64,16 +74,20 @@ func explainSyntax(file string, err error, lines []string) error {
 	}
 	match := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1])
-	return Errorf(file, max(line, 1), "not valid YAML (%.120s): from this line on, check the indentation, the quotes and the space after each colon", match[2])
+	return Errorf(file, max(line, 1),
+		"not valid YAML (%.120s): from this line on, check the indentation, the quotes and the space after each colon", match[2])
 }
 
-// Resolve follows an alias.
-func Resolve(node *yaml.Node) *yaml.Node {
+// resolve follows an alias.
+func resolve(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-// IsEmpty reports whether a key was given no value.
-func IsEmpty(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+// hasCustomTag reports whether a value starts with "!", which YAML takes for a tag and drops from the value.
+func hasCustomTag(node *yaml.Node) bool { return !strings.HasPrefix(node.ShortTag(), "!!") }
+
+// isEmpty reports whether a key was given no value.
+func isEmpty(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }

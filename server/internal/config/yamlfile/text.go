@@ -1,11 +1,11 @@
 package yamlfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 var (
@@ -16,34 +16,14 @@ var (
 	trailingSpaces   = regexp.MustCompile(`(?m)[ \t\x{a0}]+$`)
 )
 
-// PlainText undoes what editors and other systems do to a text file, and
-// keeps its lines' numbers.
+// PlainText decodes a file that is UTF-8, or UTF-16 with a byte order mark. It normalizes line endings and spaces,
+// and keeps the line numbers. Bytes in any other encoding are passed through, for the caller to refuse.
 func PlainText(content []byte) string {
-	text := string(content)
-	if order := utf16Order(content); order != nil {
-		units := make([]uint16, len(content)/2)
-		for i := range units {
-			units[i] = order.Uint16(content[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	text = strings.TrimRight(strings.TrimLeft(text, "\ufeff"), "\x1a")
+	// The decoder replaces malformed UTF-16 with U+FFFD, so it cannot fail.
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(content))
+	text = strings.TrimRight(text, "\x1a") // The end-of-file mark that some Windows tools append.
 	text = trailingSpaces.ReplaceAllString(lineEnds.Replace(text), "")
 	return structuralSpaces.ReplaceAllStringFunc(text, func(spaces string) string {
 		return strings.ReplaceAll(spaces, "\u00a0", " ")
 	})
-}
-
-// utf16Order tells UTF-16 by its byte-order mark or, as YAML does, by the zero
-// half of a first ASCII character.
-func utf16Order(content []byte) binary.ByteOrder {
-	switch {
-	case len(content) < 2 || len(content)%2 != 0:
-		return nil
-	case bytes.HasPrefix(content, []byte{0xff, 0xfe}), content[0] != 0 && content[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(content, []byte{0xfe, 0xff}), content[0] == 0 && content[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
 }
