@@ -12,8 +12,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// ErrLinkLost means that the server lost touch with the sandbox, or that the
-// session stopped. A terminal may still be there to attach to.
+// ErrLinkLost means that the server lost its link to the sandbox, or that the session stopped. A terminal may
+// still be running, and can be attached to again.
 var ErrLinkLost = errors.New("the sandbox stopped or went out of reach")
 
 // event is a message or, when that is nil, a frame.
@@ -22,13 +22,13 @@ type event struct {
 	frame   protocol.Frame
 }
 
-// channel queues a channel's output until it is read, and paces its input.
-// The server's window bounds the queue.
+// channel queues a channel's output until it is read, and applies flow control to its input. The server's output
+// window bounds the queue.
 type channel struct {
 	conn   *Conn
 	number int
 
-	// These belong to the reader.
+	// Only the reading goroutine uses these.
 	consumed, acked int64
 
 	writeMu sync.Mutex
@@ -48,7 +48,8 @@ func (c *Conn) newChannel() (*channel, error) {
 		return nil, protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", len(c.channels))
 	}
 	for {
-		if c.lastNum = c.lastNum%math.MaxUint16 + 1; c.channels[c.lastNum] == nil {
+		c.lastNum = c.lastNum%math.MaxUint16 + 1
+		if c.channels[c.lastNum] == nil {
 			c.channels[c.lastNum] = &channel{conn: c, number: c.lastNum, changed: make(chan struct{})}
 			return c.channels[c.lastNum], nil
 		}
@@ -66,7 +67,8 @@ func (ch *channel) open(request protocol.Message) error {
 	return err
 }
 
-// update does nothing on a nil channel, which is one that has closed.
+// update runs change under ch.mu and wakes the waiters. It does nothing on a nil channel, which is what looking up
+// a closed channel gives.
 func (ch *channel) update(change func()) {
 	if ch == nil {
 		return
@@ -86,14 +88,15 @@ func (ch *channel) finish(closed *protocol.ChannelClosed) { ch.update(func() { c
 // await returns once ready, which runs under ch.mu, reports true.
 func (ch *channel) await(ctx context.Context, ready func() bool) error {
 	for {
-		// Read first: what arrived before the connection ended still counts.
+		// The error is read before the queue, so that what arrived before the connection ended is still delivered.
 		connErr := ch.conn.Err()
 		ch.mu.Lock()
 		ok, changed := ready(), ch.changed
 		ch.mu.Unlock()
 		if ok {
 			return nil
-		} else if connErr != nil {
+		}
+		if connErr != nil {
 			return connErr
 		}
 		select {
@@ -105,12 +108,12 @@ func (ch *channel) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// next returns the next event. From the last one on, it is ChannelClosed.
-// Asking for it acknowledges the one before.
+// next returns the next event, and acknowledges the previous events. After the last event it keeps returning
+// ChannelClosed.
 func (ch *channel) next(ctx context.Context) (e event, err error) {
 	if ch.consumed-ch.acked >= protocol.AckEvery {
 		ch.acked = ch.consumed
-		// A failure ends the connection, which await reports in its turn.
+		// A failure ends the connection, which await then reports.
 		_ = ch.send(protocol.Ack{Channel: ch.number, Bytes: ch.acked})
 	}
 	err = ch.await(ctx, func() bool {
@@ -151,11 +154,13 @@ func (ch *channel) Write(p []byte) (n int, err error) {
 		})
 		if err != nil {
 			return n, err
-		} else if closed {
+		}
+		if closed {
 			return n, io.ErrClosedPipe
 		}
 		size := min(len(p)-n, int(room), protocol.MaxPayload)
-		if err := ch.conn.write(websocket.BinaryMessage, protocol.Frame{Channel: ch.number, Payload: p[n : n+size]}.Append(nil)); err != nil {
+		frame := protocol.Frame{Channel: ch.number, Payload: p[n : n+size]}
+		if err := ch.conn.write(websocket.BinaryMessage, frame.Append(nil)); err != nil {
 			return n, err
 		}
 		n += size
@@ -166,8 +171,8 @@ func (ch *channel) Write(p []byte) (n int, err error) {
 
 func (ch *channel) close() error { return ch.send(protocol.CloseChannel{Channel: ch.number}) }
 
-// failure is nil if the channel's program ended, in whatever way.
-func failure(closed *protocol.ChannelClosed) error {
+// closeError returns why a channel failed, or nil if it closed because its program ended, in whatever way.
+func closeError(closed *protocol.ChannelClosed) error {
 	switch {
 	case closed.Reason == protocol.ClosedExit || closed.Reason == protocol.ClosedTimeout:
 		return nil

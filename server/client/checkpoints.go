@@ -9,60 +9,62 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Checkpoints are those of a session's project.
+// Checkpoints gives access to the checkpoints of a session's project.
 type Checkpoints struct {
 	client *Client
 	path   string
 }
 
-// Checkpoints returns a handle, and asks nothing of the server.
+// Checkpoints returns the checkpoints of a session's project. It makes no request.
 func (c *Client) Checkpoints(session string) Checkpoints {
 	return Checkpoints{c, sessionPath(session) + "/checkpoints"}
 }
 
-func (c Checkpoints) of(id string) string { return c.path + "/" + segment(id) }
+func (c Checkpoints) pathOf(id string) string { return c.path + "/" + segment(id) }
 
-// List returns up to limit, newest first: with before, those older than that one.
+// List returns up to limit checkpoints, newest first. If before is an id, it returns only older checkpoints.
 func (c Checkpoints) List(ctx context.Context, before string, limit int) (protocol.Timeline, error) {
-	return call[protocol.Timeline](ctx, c.client, http.MethodGet, c.path+"?"+url.Values{"before": {before}, "limit": {strconv.Itoa(limit)}}.Encode(), nil)
+	query := url.Values{"before": {before}, "limit": {strconv.Itoa(limit)}}
+	return call[protocol.Timeline](ctx, c.client, http.MethodGet, c.path+"?"+query.Encode(), nil)
 }
 
-// New takes one.
+// New takes a checkpoint.
 func (c Checkpoints) New(ctx context.Context, req protocol.NewCheckpoint) (protocol.Checkpoint, error) {
 	return call[protocol.Checkpoint](ctx, c.client, http.MethodPost, c.path, req)
 }
 
-// Detail says what one lacks.
+// Detail returns a checkpoint and the paths that it skipped.
 func (c Checkpoints) Detail(ctx context.Context, id string) (protocol.CheckpointDetail, error) {
-	return call[protocol.CheckpointDetail](ctx, c.client, http.MethodGet, c.of(id), nil)
+	return call[protocol.CheckpointDetail](ctx, c.client, http.MethodGet, c.pathOf(id), nil)
 }
 
-// Changes lists the paths that differ between two.
+// Changes lists the paths that differ between two checkpoints.
 func (c Checkpoints) Changes(ctx context.Context, from, to string) (protocol.CheckpointChanges, error) {
-	return call[protocol.CheckpointChanges](ctx, c.client, http.MethodGet, c.of(from)+"/changes?"+url.Values{"to": {to}}.Encode(), nil)
+	return call[protocol.CheckpointChanges](ctx, c.client, http.MethodGet, c.pathOf(from)+"/changes?"+url.Values{"to": {to}}.Encode(), nil)
 }
 
-// Diff returns what is at a path in two.
+// Diff returns what is at a path in each of two checkpoints.
 func (c Checkpoints) Diff(ctx context.Context, from, to, path string) (protocol.GitDiff, error) {
-	return call[protocol.GitDiff](ctx, c.client, http.MethodGet, c.of(from)+"/diff?"+url.Values{"to": {to}, "path": {path}}.Encode(), nil)
+	query := url.Values{"to": {to}, "path": {path}}
+	return call[protocol.GitDiff](ctx, c.client, http.MethodGet, c.pathOf(from)+"/diff?"+query.Encode(), nil)
 }
 
-// Restore puts back some paths, or with none all. It goes on even if ctx ends.
+// Restore restores the given paths, or the whole project if none is given. The server finishes it even if ctx ends.
 func (c Checkpoints) Restore(ctx context.Context, id string, paths ...string) (protocol.Restored, error) {
 	return c.RestoreWith(ctx, id, protocol.Restore{Paths: paths})
 }
 
 // RestoreWith is Restore with options, such as a dry run.
 func (c Checkpoints) RestoreWith(ctx context.Context, id string, asked protocol.Restore) (protocol.Restored, error) {
-	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(id)+"/restore", asked)
+	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.pathOf(id)+"/restore", asked)
 }
 
-// Revert undoes one turn, and keeps later edits. It goes on even if ctx ends.
+// Revert undoes one turn, and keeps later edits. The server finishes it even if ctx ends.
 func (c Checkpoints) Revert(ctx context.Context, turn string, asked protocol.Revert) (protocol.Restored, error) {
-	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.of(turn)+"/revert", asked)
+	return call[protocol.Restored](ctx, c.client, http.MethodPost, c.pathOf(turn)+"/revert", asked)
 }
 
-// Remove deletes one for good.
+// Remove deletes a checkpoint permanently.
 func (c Checkpoints) Remove(ctx context.Context, id string) error {
-	return c.client.remove(ctx, c.of(id))
+	return c.client.remove(ctx, c.pathOf(id))
 }

@@ -29,7 +29,7 @@ var ErrUnreachable = errors.New("cannot reach Carrel")
 // Client is a server's address and one credential. It is safe for concurrent use.
 type Client struct {
 	base      *url.URL
-	where     string
+	address   string
 	header    http.Header
 	transport *http.Transport
 	// sessionToken is the credential, when that is a session's JWT.
@@ -46,7 +46,7 @@ func New(rawURL, token string) (*Client, error) {
 	base = &url.URL{Scheme: base.Scheme, Host: base.Host}
 	token = strings.TrimSpace(token)
 	c := &Client{
-		base: base, where: base.String(), header: http.Header{"Authorization": {"Bearer " + token}},
+		base: base, address: base.String(), header: http.Header{"Authorization": {"Bearer " + token}},
 		transport: &http.Transport{DialContext: dial},
 	}
 	if !isLocalhost(base.Hostname()) {
@@ -63,7 +63,7 @@ func New(rawURL, token string) (*Client, error) {
 // or as the user of "carrel up" if that is empty.
 func Operator(socket, user string) *Client {
 	c := &Client{
-		base: &url.URL{Scheme: "http", Host: "operator"}, where: socket, header: http.Header{},
+		base: &url.URL{Scheme: "http", Host: "operator"}, address: socket, header: http.Header{},
 		transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return unixsock.Dial(ctx, socket)
 		}},
@@ -89,7 +89,7 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 func (c *Client) unreachable(err error) error {
-	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.where, err)
+	return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.address, err)
 }
 
 // call makes one request with a JSON body and reply.
@@ -108,8 +108,8 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 	return decode[T](c, resp)
 }
 
-// send makes one request, and returns a reply that is no refusal. No redirect
-// is followed, so the token goes nowhere else.
+// send makes one request, and turns any status other than 2xx into an error. It follows no redirect, so the token
+// is never sent elsewhere.
 func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base.String()+path, body)
 	if err != nil {
@@ -120,7 +120,8 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), c.unreachable(err))
-	} else if resp.StatusCode/100 != 2 {
+	}
+	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
 		return nil, c.refusal(resp)
 	}
@@ -132,7 +133,7 @@ func decode[T any](c *Client, resp *http.Response) (result T, err error) {
 		return result, nil
 	}
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(&result); err != nil {
-		return result, fmt.Errorf("%s did not answer as Carrel does: %w", c.where, err)
+		return result, fmt.Errorf("%s did not answer as Carrel does: %w", c.address, err)
 	}
 	return result, nil
 }
@@ -140,7 +141,7 @@ func decode[T any](c *Client, resp *http.Response) (result T, err error) {
 func (c *Client) refusal(resp *http.Response) error {
 	var refusal protocol.Error
 	if json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(&refusal) != nil || refusal.Code == "" {
-		return fmt.Errorf("%s answered with HTTP status %d", c.where, resp.StatusCode)
+		return fmt.Errorf("%s answered with HTTP status %d", c.address, resp.StatusCode)
 	}
 	return &refusal
 }

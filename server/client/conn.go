@@ -40,7 +40,7 @@ type Conn struct {
 	mu        sync.Mutex
 	session   protocol.Session
 	approvals []protocol.Approval
-	changed   chan struct{} // Closed and replaced when either changes.
+	changed   chan struct{} // Closed and replaced when session or approvals changes.
 	// renewAt is when half of the token's life is over, by the wall clock,
 	// which runs on while the machine sleeps.
 	renewAt  time.Time
@@ -74,15 +74,15 @@ func (c *Client) Connect(ctx context.Context, session string) (*Conn, error) {
 	conn := &Conn{ws: ws, changed: make(chan struct{}), pending: map[int]chan protocol.Message{}, channels: map[int]*channel{}}
 	conn.ctx, conn.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	context.AfterFunc(conn.ctx, func() { _ = ws.Close() })
-	welcome, err := conn.authenticate(ctx, token)
+	authOK, err := conn.authenticate(ctx, token)
 	if err != nil {
 		conn.cancel(err)
 		return nil, err
 	}
-	conn.welcomed(welcome)
-	conn.tasks.Go(conn.listen)
+	conn.applyAuthOK(authOK)
+	conn.tasks.Go(conn.readLoop)
 	if c.sessionToken == "" {
-		conn.tasks.Go(func() { conn.keepRenewed(c, session, time.Duration(welcome.ExpiresInMS)*time.Millisecond) })
+		conn.tasks.Go(func() { conn.keepRenewed(c, session, time.Duration(authOK.ExpiresInMS)*time.Millisecond) })
 	}
 	return conn, nil
 }
@@ -92,7 +92,7 @@ func (c *Client) tokenFor(ctx context.Context, session string) (string, error) {
 		token, err := c.SessionToken(ctx, session)
 		return token.Token, err
 	}
-	// The token picks the session. Make sure that it is the one meant.
+	// The token determines the session. Make sure that it is the session that the caller asked for.
 	me, err := c.Me(ctx)
 	if err == nil && session != "" && session != me.Session {
 		_, err = c.Session(ctx, session)
@@ -119,7 +119,7 @@ func (c *Conn) authenticate(ctx context.Context, token string) (*protocol.AuthOK
 	return nil, errors.Join(errors.New("the server did not answer the token"), err)
 }
 
-// keepRenewed sends new tokens from renewAt on, until the server takes one.
+// keepRenewed sends a new token whenever renewAt has passed, and retries until the server accepts it.
 func (c *Conn) keepRenewed(client *Client, session string, lifetime time.Duration) {
 	ticker := time.NewTicker(max(min(lifetime/8, time.Minute), 100*time.Millisecond))
 	defer ticker.Stop()
@@ -141,9 +141,10 @@ func (c *Conn) keepRenewed(client *Client, session string, lifetime time.Duratio
 	}
 }
 
-// Close ends the connection and its commands. Terminals run on.
+// Close ends the connection and its commands. Terminals keep running.
 func (c *Conn) Close() error {
-	_ = c.ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), time.Now().Add(time.Second))
+	goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+	_ = c.ws.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(time.Second))
 	c.cancel(net.ErrClosed)
 	c.tasks.Wait()
 	return nil
@@ -166,7 +167,8 @@ func (c *Conn) Session() (protocol.Session, <-chan struct{}) {
 // KeepAlive counts as activity, and so answers an idle warning.
 func (c *Conn) KeepAlive() error { return c.send(protocol.KeepAlive{}) }
 
-// fail ends the connection, and returns the first reason that it had to.
+// fail ends the connection because of err. It returns the first cause of the connection's end, which may be an
+// earlier error.
 func (c *Conn) fail(err error) error {
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Code != websocket.CloseAbnormalClosure {
 		c.cancel(&CloseError{closed.Code, closed.Text})
@@ -196,18 +198,21 @@ func (c *Conn) send(m protocol.Message) error {
 		return err
 	}
 	if len(data) > protocol.MaxControlMessage {
-		return protocol.Errorf(protocol.CodeTooLarge, "the request is %d bytes, over the limit of %d", len(data), protocol.MaxControlMessage)
+		return protocol.Errorf(protocol.CodeTooLarge, "the request is %d bytes, over the limit of %d",
+			len(data), protocol.MaxControlMessage)
 	}
 	return c.write(websocket.TextMessage, data)
 }
 
-// listen never waits for a channel's reader, so a slow one holds up no other.
-func (c *Conn) listen() {
+// readLoop dispatches messages until the connection ends. It never waits for a channel's reader, so a slow reader
+// blocks no other channel.
+func (c *Conn) readLoop() {
 	var buf bytes.Buffer
 	for {
 		_ = c.ws.SetReadDeadline(time.Now().Add(protocol.SilenceTimeout))
 		kind, message, err := c.ws.NextReader()
-		if buf.Reset(); err == nil {
+		buf.Reset()
+		if err == nil {
 			_, err = buf.ReadFrom(message)
 		}
 		if err == nil {
@@ -231,26 +236,26 @@ func (c *Conn) receive(kind int, data []byte) error {
 	message, err := protocol.Decode(protocol.FromServer, data)
 	switch m := message.(type) {
 	case *protocol.AuthOK:
-		c.welcomed(m)
+		c.applyAuthOK(m)
 	case *protocol.SessionChanged:
 		c.setSession(m.Session)
 	case *protocol.Approvals:
 		c.approvals = m.Approvals
 		c.setSession(c.session)
 	case *protocol.TerminalList:
-		c.settle(m.ID, m)
+		c.deliver(m.ID, m)
 	case *protocol.Pong:
-		c.settle(m.ID, m)
+		c.deliver(m.ID, m)
 	case *protocol.TerminalOpened:
-		c.settle(m.ID, m)
+		c.deliver(m.ID, m)
 	case *protocol.Error:
-		c.settle(m.ID, m)
+		c.deliver(m.ID, m)
 	case *protocol.Attached:
 		c.channels[m.Channel].push(event{message: m})
 	case *protocol.Resized:
 		c.channels[m.Channel].push(event{message: m})
 	case *protocol.FilesChanged:
-		c.channels[m.Channel].note(m)
+		c.channels[m.Channel].pushFilesChanged(m)
 	case *protocol.InputAck:
 		c.channels[m.Channel].credit(m.Bytes)
 	case *protocol.ChannelClosed:
@@ -263,21 +268,21 @@ func (c *Conn) receive(kind int, data []byte) error {
 	return err
 }
 
-// welcomed needs c.mu, once the connection is shared.
-func (c *Conn) welcomed(m *protocol.AuthOK) {
+// applyAuthOK records a token's lifetime and the session. The caller must hold c.mu, once the connection is shared.
+func (c *Conn) applyAuthOK(m *protocol.AuthOK) {
 	c.renewAt = time.Now().Round(0).Add(time.Duration(m.ExpiresInMS) * time.Millisecond / 2)
 	c.setSession(m.Session)
 }
 
-// setSession needs c.mu.
+// setSession stores the session and wakes its watchers. The caller must hold c.mu.
 func (c *Conn) setSession(session protocol.Session) {
 	c.session = session
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
 
-// settle needs c.mu. The first answer to a request is the one that counts.
-func (c *Conn) settle(id int, answer protocol.Message) {
+// deliver passes the first answer to a request to the goroutine that waits for it. The caller must hold c.mu.
+func (c *Conn) deliver(id int, answer protocol.Message) {
 	if waiting := c.pending[id]; waiting != nil {
 		delete(c.pending, id)
 		waiting <- answer

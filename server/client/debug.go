@@ -21,7 +21,8 @@ func (c *Client) Debug(ctx context.Context, session, tool string, arguments, res
 
 // GrantDebugging lets a session's MCP tokens debug, for whole seconds.
 func (c *Client) GrantDebugging(ctx context.Context, session string, length time.Duration) (protocol.DebugGrant, error) {
-	return call[protocol.DebugGrant](ctx, c, http.MethodPost, sessionPath(session)+"/debug-grant", protocol.NewDebugGrant{Seconds: int(length / time.Second)})
+	grant := protocol.NewDebugGrant{Seconds: int(length / time.Second)}
+	return call[protocol.DebugGrant](ctx, c, http.MethodPost, sessionPath(session)+"/debug-grant", grant)
 }
 
 // RevokeDebugging ends the grant, if there is one.

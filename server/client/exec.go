@@ -41,7 +41,7 @@ type Result struct {
 
 // Exec runs a command to its end. If ctx ends first, the command is killed.
 func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
-	// JSON would replace the odd bytes, and another command would run.
+	// JSON would replace invalid UTF-8, and a different command would run.
 	for _, word := range slices.Concat(cmd.Argv, cmd.Env, []string{cmd.Dir}) {
 		if !utf8.ValidString(word) {
 			return Result{}, protocol.Errorf(protocol.CodeInvalid, "%.100q is not UTF-8: pass such bytes on standard input", word)
@@ -62,7 +62,7 @@ func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
 	defer ch.close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go feed(ch, cmd.Stdin, cancel)
+	go copyStdin(ch, cmd.Stdin, cancel)
 	go passSignals(ctx, ch, cmd.Signals)
 
 	outputs := map[protocol.Stream]io.Writer{protocol.StreamData: cmd.Stdout, protocol.StreamStderr: cmd.Stderr}
@@ -76,7 +76,7 @@ func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
 			if closed.Error != nil {
 				result.Problem = closed.Error.Message
 			}
-			return result, failure(closed)
+			return result, closeError(closed)
 		}
 		if out := outputs[e.frame.Stream]; out != nil && len(e.frame.Payload) > 0 {
 			if _, err := out.Write(e.frame.Payload); err != nil {
@@ -87,9 +87,9 @@ func (c *Conn) Exec(ctx context.Context, cmd Command) (Result, error) {
 	return Result{}, context.Cause(ctx)
 }
 
-// feed aborts the command if stdin fails, so that it never takes a part of its
-// input for the whole.
-func feed(ch *channel, stdin io.Reader, abort func(error)) {
+// copyStdin sends stdin to the command. It aborts the command if reading fails, so that the command never mistakes
+// partial input for all of it.
+func copyStdin(ch *channel, stdin io.Reader, abort func(error)) {
 	buf := make([]byte, protocol.MaxPayload)
 	for stdin != nil {
 		n, err := stdin.Read(buf)

@@ -20,24 +20,24 @@ type Files struct {
 // Files returns the files of a session.
 func (c *Client) Files(session string) Files { return Files{c, sessionPath(session) + "/"} }
 
-func (f Files) at(route, path string) string {
+func (f Files) routeFor(route, path string) string {
 	return f.base + route + "?path=" + url.QueryEscape(path)
 }
 
 // List returns the entries of a folder.
 func (f Files) List(ctx context.Context, path string) (protocol.Listing, error) {
-	return call[protocol.Listing](ctx, f.client, http.MethodGet, f.at("folder", path), nil)
+	return call[protocol.Listing](ctx, f.client, http.MethodGet, f.routeFor("folder", path), nil)
 }
 
 // Stat describes what a path leads to.
 func (f Files) Stat(ctx context.Context, path string) (protocol.FileInfo, error) {
-	return call[protocol.FileInfo](ctx, f.client, http.MethodGet, f.at("stat", path), nil)
+	return call[protocol.FileInfo](ctx, f.client, http.MethodGet, f.routeFor("stat", path), nil)
 }
 
 // Open streams a file, and gives the version of just those bytes, or "" for a
 // file over protocol.MaxEditable. The caller closes the content.
 func (f Files) Open(ctx context.Context, path string) (content io.ReadCloser, version string, err error) {
-	resp, err := f.client.send(ctx, http.MethodGet, f.at("file", path), nil, nil)
+	resp, err := f.client.send(ctx, http.MethodGet, f.routeFor("file", path), nil, nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -57,8 +57,8 @@ func (f Files) Read(ctx context.Context, path string) (content []byte, version s
 	return content, version, err
 }
 
-// Write replaces a file with all of content, or changes no file. It expects to
-// find a version, protocol.ExpectAbsent or protocol.ExpectAnything.
+// Write replaces a file with all of content, or changes no file. expect is the version that the file must have, or
+// protocol.ExpectAbsent or protocol.ExpectAnything.
 func (f Files) Write(ctx context.Context, path, expect string, content io.Reader) (protocol.FileInfo, error) {
 	header := http.Header{"Content-Type": {"application/octet-stream"}}
 	switch expect {
@@ -69,7 +69,7 @@ func (f Files) Write(ctx context.Context, path, expect string, content io.Reader
 	default:
 		header.Set("If-Match", `"`+expect+`"`)
 	}
-	resp, err := f.client.send(ctx, http.MethodPut, f.at("file", path), header, io.NopCloser(content))
+	resp, err := f.client.send(ctx, http.MethodPut, f.routeFor("file", path), header, io.NopCloser(content))
 	if err != nil {
 		return protocol.FileInfo{}, err
 	}
@@ -91,13 +91,13 @@ func (f Files) Move(ctx context.Context, from, to string) error {
 
 // Remove deletes a file, a symlink, or a folder and all in it.
 func (f Files) Remove(ctx context.Context, path string) error {
-	return f.client.remove(ctx, f.at("file", path))
+	return f.client.remove(ctx, f.routeFor("file", path))
 }
 
-// Archive streams a folder as a zip. One that is cut short ends in an error
-// other than io.EOF. The caller closes it.
+// Archive streams a folder as a zip. A truncated archive ends in an error other than io.EOF. The caller closes the
+// reader.
 func (f Files) Archive(ctx context.Context, path string) (io.ReadCloser, error) {
-	resp, err := f.client.send(ctx, http.MethodGet, f.at("archive", path), nil, nil)
+	resp, err := f.client.send(ctx, http.MethodGet, f.routeFor("archive", path), nil, nil)
 	if err != nil {
 		return nil, err
 	}

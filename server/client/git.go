@@ -43,7 +43,8 @@ func (c *Client) GitUnstage(ctx context.Context, session string, which protocol.
 	return c.gitChange(ctx, http.MethodPost, session, "unstage", which)
 }
 
-// GitDiscard undoes unstaged changes, unless one differs from what GitStatus gave.
+// GitDiscard undoes unstaged changes. It does nothing, and fails, if any of them has changed since GitStatus
+// returned it.
 func (c *Client) GitDiscard(ctx context.Context, session string, changes ...protocol.GitChange) error {
 	var body protocol.GitDiscard
 	for _, change := range changes {

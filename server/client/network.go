@@ -18,17 +18,17 @@ func (c *Client) AddRule(ctx context.Context, req protocol.NewRule) (protocol.Ru
 	return call[protocol.Rule](ctx, c, http.MethodPost, "/api/rules", req)
 }
 
-// RemoveRule also ends the connections that only that rule allowed.
+// RemoveRule deletes a rule, and ends the connections that only that rule allowed.
 func (c *Client) RemoveRule(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/rules/"+url.PathEscape(id))
 }
 
-// Approvals lists what waits for the user, oldest first.
+// Approvals lists the requests that wait for the user's answer, oldest first.
 func (c *Client) Approvals(ctx context.Context) ([]protocol.Approval, error) {
 	return call[[]protocol.Approval](ctx, c, http.MethodGet, "/api/approvals", nil)
 }
 
-// Answer settles an approval.
+// Answer allows or denies a waiting request.
 func (c *Client) Answer(ctx context.Context, id string, answer protocol.Answer) error {
 	_, err := call[struct{}](ctx, c, http.MethodPost, "/api/approvals/"+url.PathEscape(id), answer)
 	return err
@@ -39,7 +39,7 @@ func (c *Client) Traffic(ctx context.Context, session string) ([]protocol.Traffi
 	return call[[]protocol.Traffic](ctx, c, http.MethodGet, sessionPath(session)+"/network", nil)
 }
 
-// Secrets lists the secrets that serve the user, with no values.
+// Secrets lists the secrets that are available to the user, without their values.
 func (c *Client) Secrets(ctx context.Context) ([]protocol.Secret, error) {
 	return call[[]protocol.Secret](ctx, c, http.MethodGet, "/api/secrets", nil)
 }
@@ -59,11 +59,11 @@ func (c *Client) Clone(ctx context.Context, req protocol.NewClone) (protocol.Ses
 	return call[protocol.Session](ctx, c, http.MethodPost, "/api/clones", req)
 }
 
-// WatchApprovals has Approvals follow what the session asks its user for.
+// WatchApprovals subscribes to the session's requests for approval, which Approvals then returns.
 func (c *Conn) WatchApprovals() error { return c.send(protocol.WatchApprovals{}) }
 
-// Approvals returns them as the server last listed them, and a channel that is
-// closed when they, or the session, change.
+// Approvals returns the session's waiting requests as the server last listed them, and a channel that is closed
+// when they, or the session, change.
 func (c *Conn) Approvals() ([]protocol.Approval, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -29,12 +29,12 @@ func (c *Client) Alerts(ctx context.Context) ([]protocol.Alert, error) {
 
 // ReceiptQuery picks a page of receipts. Its zero value is the latest 100.
 type ReceiptQuery struct {
-	// Before is a sequence number that the page stops short of.
+	// Before limits the page to lower sequence numbers.
 	Before int64
 	Limit  int
 	// Action also matches the actions under it: "container" matches "container.start".
 	Action, Verdict, Session string
-	// Text is looked for, in any case, in the action, the reason and the details.
+	// Text is searched for, ignoring case, in the action, the reason and the details.
 	Text  string
 	Since time.Time
 }

@@ -37,19 +37,19 @@ func (c *Conn) CloseTerminal(ctx context.Context, terminal string) error {
 	return err
 }
 
-// resetSequence is RIS, which makes a terminal as new.
+// resetSequence is RIS, the escape sequence that fully resets a terminal.
 const resetSequence = "\x1bc"
 
 // Terminal is one view of a terminal. One goroutine may read while others write.
 type Terminal struct {
 	ch       *channel
 	attached protocol.Attached
-	unread   []byte // Belongs to the reader.
+	unread   []byte // Only the reading goroutine uses it.
 
 	mu         sync.Mutex
 	cols, rows int
-	// offset is where the output is, once the restore bytes still to come
-	// have been read.
+	// restore counts the unread bytes of a screen restore. offset is the terminal's output offset once they have
+	// been read.
 	offset, restore int64
 	exitCode        int
 }
@@ -72,7 +72,7 @@ func (c *Conn) Attach(ctx context.Context, req protocol.Attach) (*Terminal, erro
 		t.begin(m)
 		return t, nil
 	case *protocol.ChannelClosed:
-		return nil, cmp.Or(failure(m), io.EOF)
+		return nil, cmp.Or(closeError(m), io.EOF)
 	}
 	return nil, errors.Join(cmp.Or(err, errors.New("the server did not attach")), ch.close())
 }
@@ -89,7 +89,7 @@ func (t *Terminal) begin(m *protocol.Attached) {
 
 // Read returns the terminal's output, and io.EOF once its shell has ended. A
 // restored screen comes as a full reset followed by the bytes that redraw it.
-// The fastest viewer paces the program, and misses nothing while it keeps reading.
+// The fastest viewer sets the program's pace, and misses no output while it keeps reading.
 func (t *Terminal) Read(p []byte) (int, error) {
 	for len(t.unread) == 0 {
 		e, err := t.ch.next(context.Background())
@@ -120,7 +120,7 @@ func (t *Terminal) apply(e event) error {
 		t.cols, t.rows = m.Cols, m.Rows
 	case *protocol.ChannelClosed:
 		t.exitCode = m.ExitCode
-		return cmp.Or(failure(m), io.EOF)
+		return cmp.Or(closeError(m), io.EOF)
 	default:
 		t.unread = e.frame.Payload
 	}
@@ -142,8 +142,8 @@ func (t *Terminal) Size() (cols, rows int) {
 	return t.cols, t.rows
 }
 
-// Offset returns the protocol.Attach.Offset that would go on from what has been
-// read. It is nil in the middle of a restore.
+// Offset returns the protocol.Attach.Offset that resumes after what has been read. It is nil in the middle of a
+// screen restore.
 func (t *Terminal) Offset() *int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -160,5 +160,5 @@ func (t *Terminal) ExitCode() int {
 	return t.exitCode
 }
 
-// Close ends this view. The terminal runs on.
+// Close ends this view. The terminal keeps running.
 func (t *Terminal) Close() error { return t.ch.close() }

@@ -12,7 +12,7 @@ func (c *Client) Tools(ctx context.Context, session string) (protocol.Tools, err
 	return call[protocol.Tools](ctx, c, http.MethodGet, sessionPath(session)+"/tools", nil)
 }
 
-// CallTool runs a tool, or gets the result of an earlier call. A denial is a result, and no error.
+// CallTool runs a tool, or gets the result of an earlier call. A denial is a result, not an error.
 func (c *Client) CallTool(ctx context.Context, session string, req protocol.ToolCall) (protocol.ToolResult, error) {
 	return call[protocol.ToolResult](ctx, c, http.MethodPost, sessionPath(session)+"/tools", req)
 }

@@ -35,7 +35,7 @@ func (w *Watch) Next(ctx context.Context) ([]string, error) {
 	case *protocol.FilesChanged:
 		return m.Folders, nil
 	case *protocol.ChannelClosed:
-		return nil, failure(m)
+		return nil, closeError(m)
 	}
 	return nil, err
 }
@@ -43,8 +43,8 @@ func (w *Watch) Next(ctx context.Context) ([]string, error) {
 // Close ends the watch.
 func (w *Watch) Close() error { return w.ch.close() }
 
-// note merges a report with one that is unread, so the queue does not grow.
-func (ch *channel) note(m *protocol.FilesChanged) {
+// pushFilesChanged queues a report of changes, merged with any unread report so that the queue does not grow.
+func (ch *channel) pushFilesChanged(m *protocol.FilesChanged) {
 	ch.update(func() {
 		for _, e := range ch.queue {
 			if unread, ok := e.message.(*protocol.FilesChanged); ok {

@@ -2,7 +2,7 @@ package protocol
 
 import "time"
 
-// AgentState is what a session's agent is doing, by its own word.
+// AgentState is what a session's agent reports that it is doing.
 type AgentState string
 
 // The states of an agent.
@@ -13,7 +13,7 @@ const (
 	AgentDone    AgentState = "done"
 )
 
-// Agent stands for all of a sandbox's agents: waiting if one is, else working if one is.
+// Agent summarizes all of a sandbox's agents: waiting if any is waiting, else working if any is working.
 type Agent struct {
 	State   AgentState `json:"state" validate:"oneof=working waiting done"`
 	Message string     `json:"message,omitempty" validate:"max=200,printable"`
@@ -25,7 +25,7 @@ type Tier string
 
 // The tiers.
 const (
-	// TierRead looks, and neither runs nor changes anything.
+	// TierRead can read, but cannot run or change anything.
 	TierRead Tier = "read"
 	TierFull Tier = "full"
 )
@@ -34,11 +34,11 @@ const (
 type NewMCPToken struct {
 	Name string `json:"name,omitempty" validate:"max=128,printable"`
 	Tier Tier   `json:"tier" validate:"oneof=read full"`
-	// Minutes is its lifetime: a day by default, and at most 90.
+	// Minutes is the token's lifetime. The default is a day, and the maximum 90 days.
 	Minutes int `json:"minutes,omitempty" validate:"min=0,max=129600"`
 }
 
-// MCPToken is listed and revoked as an APIToken is.
+// MCPToken is a bearer token for MCP over HTTP. It is listed and revoked like an APIToken.
 type MCPToken struct {
 	ID        string    `json:"id"`
 	Token     string    `json:"token"`
@@ -50,8 +50,8 @@ type MCPToken struct {
 // MaxOutline bounds PreviewAnswer.Outline, in UTF-16 units.
 const MaxOutline = 100_000
 
-// OfferPreview says that this connection has a preview pane, and takes PreviewOrders. Of
-// several, the last to offer gets them.
+// OfferPreview says that this connection has a preview pane, and accepts PreviewOrders. If several connections
+// offer, the latest gets the orders.
 type OfferPreview struct{}
 
 // PreviewAction is what a PreviewOrder asks for.
@@ -78,13 +78,14 @@ type PreviewFailure string
 
 // The failures of a pane.
 const (
-	// PreviewEmpty means that it shows no page.
+	// PreviewEmpty means that the pane shows no page.
 	PreviewEmpty PreviewFailure = "empty"
-	// PreviewSilent means that its page has no script of Carrel's, or has yet to load.
+	// PreviewSilent means that the page lacks Carrel's script, or has not loaded yet.
 	PreviewSilent PreviewFailure = "silent"
 )
 
-// PreviewAnswer says where the pane is. All but ID, Failure and Port is the page's own word.
+// PreviewAnswer describes the page in the pane. All fields but ID, Failure and Port come from the page, and cannot
+// be trusted.
 type PreviewAnswer struct {
 	ID      int            `json:"id" validate:"min=1"`
 	Failure PreviewFailure `json:"failure,omitempty" validate:"omitempty,oneof=empty silent"`

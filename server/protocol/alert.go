@@ -25,11 +25,11 @@ const (
 type Alert struct {
 	Kind AlertKind `json:"kind"`
 	At   time.Time `json:"at"`
-	// User is empty for one that concerns the whole server.
+	// User is empty for an alert that concerns the whole server.
 	User    string `json:"user,omitempty"`
 	Session string `json:"session,omitempty"`
 	Message string `json:"message"`
-	// Count is how many events raised it, and Last says what the last was about.
+	// Count is how many events raised the alert. Last describes the last of them.
 	Count int    `json:"count"`
 	Last  string `json:"last,omitempty"`
 }

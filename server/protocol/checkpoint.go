@@ -41,17 +41,17 @@ type Checkpoint struct {
 	Cause   Cause     `json:"cause"`
 	Label   string    `json:"label,omitempty"`
 	Session string    `json:"session,omitempty"`
-	// Files and Bytes are what it holds.
+	// Files and Bytes measure the checkpoint's content.
 	Files int64 `json:"files"`
 	Bytes int64 `json:"bytes"`
-	// Changed counts the files that differ from the checkpoint before, with .git as one.
+	// Changed counts the files that differ from the previous checkpoint. All of .git counts as one file.
 	Changed int64 `json:"changed"`
-	// Skipped counts what it lacks, beside what is excluded.
+	// Skipped counts the paths that could not be saved. Excluded paths do not count.
 	Skipped int64 `json:"skipped"`
-	// End is how a turn left the files, for CauseTurn. It is absent while the turn runs, and
-	// if the agent never said that it had ended.
+	// End is, for CauseTurn, the id of the checkpoint that holds the files as the turn left them. It is absent
+	// while the turn runs, and if the agent never reported the turn's end.
 	End string `json:"end,omitempty"`
-	// Restore is the one that followed, for CauseRestore.
+	// Restore describes, for CauseRestore, the restore that followed this checkpoint.
 	Restore *RestoreNote `json:"restore,omitempty"`
 }
 
@@ -62,7 +62,7 @@ type RestoreNote struct {
 	// ChangedBy is as in Restore. Revert says that the turn at From was undone.
 	ChangedBy string `json:"changedBy,omitempty"`
 	Revert    bool   `json:"revert,omitempty"`
-	// Finished is false while it runs, and after one that failed or was interrupted.
+	// Finished is false while the restore runs, and if it failed or was interrupted.
 	Finished bool `json:"finished"`
 }
 
@@ -75,14 +75,14 @@ type Timeline struct {
 	Quota int64 `json:"quota"`
 	// Restoring says that a restore is under way.
 	Restoring bool `json:"restoring,omitempty"`
-	// Trouble is why the last try at a checkpoint failed, if it did.
+	// Trouble is why the last attempt at a checkpoint failed, if it did.
 	Trouble string `json:"trouble,omitempty"`
 }
 
 // NewCheckpoint is the body of POST.
 type NewCheckpoint struct {
 	Label string `json:"label,omitempty" validate:"max=4000,nonul"`
-	// IfChanged answers with the newest checkpoint, if the files are still as in it.
+	// IfChanged returns the newest checkpoint instead of taking a new one, if no file has changed since.
 	IfChanged bool `json:"ifChanged,omitempty"`
 }
 
@@ -105,34 +105,34 @@ const (
 	SkipCrowded SkipReason = "crowded"
 )
 
-// IsLoss reports whether content is missing that should be there. A socket or a pipe has none.
+// IsLoss reports whether skipping for this reason loses content. Excluded paths, sockets and pipes are no loss.
 func (r SkipReason) IsLoss() bool { return r != SkipExcluded && r != SkipSpecial }
 
-// Why completes a sentence about what was skipped.
-func (r SkipReason) Why() string {
-	return map[SkipReason]string{
-		SkipExcluded:   "it can be rebuilt, or is in checkpoints.exclude",
-		SkipLarge:      "it is over checkpoints.max_file",
-		SkipNoRoom:     "there was no room for it, in checkpoints.quota or on the disk",
-		SkipUnreadable: "it could not be read",
-		SkipSpecial:    "it is a socket, a pipe or a device",
-		SkipDeep:       "it is nested too deep",
-		SkipCrowded:    "it has too many entries",
-	}[r]
+// Why returns the reason as a clause for a message to the user.
+func (r SkipReason) Why() string { return skipClauses[r] }
+
+var skipClauses = map[SkipReason]string{
+	SkipExcluded:   "it can be rebuilt, or is in checkpoints.exclude",
+	SkipLarge:      "it is over checkpoints.max_file",
+	SkipNoRoom:     "there was no room for it, in checkpoints.quota or on the disk",
+	SkipUnreadable: "it could not be read",
+	SkipSpecial:    "it is a socket, a pipe or a device",
+	SkipDeep:       "it is nested too deep",
+	SkipCrowded:    "it has too many entries",
 }
 
 // Skipped is a path that a checkpoint lacks.
 type Skipped struct {
 	Path   string     `json:"path"`
 	Reason SkipReason `json:"reason"`
-	// Ignored says that git ignores it, or that it can be rebuilt. Lists have the others first.
+	// Ignored says that git ignores the path, or that it can be rebuilt. Such paths come last in a list.
 	Ignored bool `json:"ignored,omitempty"`
 }
 
 // CheckpointDetail answers GET …/{checkpoint}.
 type CheckpointDetail struct {
 	Checkpoint Checkpoint `json:"checkpoint"`
-	// Skipped has the first of what was skipped, and then of what was excluded.
+	// Skipped has up to MaxSkipped paths: first those that were skipped, then those that were excluded.
 	Skipped []Skipped `json:"skipped"`
 }
 
@@ -144,8 +144,8 @@ type CheckpointChange struct {
 	Folder bool `json:"folder,omitempty"`
 }
 
-// CheckpointChanges answers GET …/{checkpoint}/changes?to=. It has the first MaxChanges.
-// GET …/{checkpoint}/diff?to=&path= returns a GitDiff of one.
+// CheckpointChanges answers GET …/{checkpoint}/changes?to=, with the first MaxChanges changes. GET
+// …/{checkpoint}/diff?to=&path= returns the GitDiff of one change.
 type CheckpointChanges struct {
 	Changes []CheckpointChange `json:"changes"`
 	More    bool               `json:"more,omitempty"`

@@ -42,7 +42,8 @@ func TestFrameLayout(t *testing.T) {
 	if string(got) != "\x01\x01\x02hi" {
 		t.Errorf("got %q", got)
 	}
-	for _, bad := range []string{"", "\x00\x01", "\x02\x00\x01", "\x00\x00\x00x", "\x00\x00\x01" + string(make([]byte, protocol.MaxPayload+1))} {
+	tooLong := "\x00\x00\x01" + string(make([]byte, protocol.MaxPayload+1))
+	for _, bad := range []string{"", "\x00\x01", "\x02\x00\x01", "\x00\x00\x00x", tooLong} {
 		if _, err := protocol.ParseFrame([]byte(bad)); err == nil {
 			t.Errorf("%.8q was accepted", bad)
 		}

@@ -18,9 +18,8 @@ const (
 	MaxConsoleReport = 256 << 10
 	// MaxConsolePage bounds the entries of a ConsoleEntries.
 	MaxConsolePage = 500
-	// ConsoleBurst is how many entries are taken at once, and ConsoleRate how
-	// many a second after that. Errors have an allowance of their own, so that
-	// chatter cannot crowd them out.
+	// ConsoleBurst and ConsoleRate (entries a second) are the rate limit on entries. Errors have a separate limit,
+	// so that other entries cannot crowd them out.
 	ConsoleBurst = 1000
 	ConsoleRate  = 100
 )
@@ -67,7 +66,7 @@ type ConsoleEvent struct {
 // ConsoleReport is what the added script posts to its own origin.
 type ConsoleReport struct {
 	Events []ConsoleEvent `json:"events" validate:"max=100,dive"`
-	// Dropped counts the events that the page gave up since its last report.
+	// Dropped counts the events that the page discarded since its last report.
 	Dropped int64 `json:"dropped,omitempty" validate:"min=0,max=1000000000"`
 }
 
@@ -81,8 +80,7 @@ type ConsoleEntry struct {
 	Event ConsoleEvent `json:"event"`
 }
 
-// Line writes the entry for a terminal. Only its first line is at the margin, so a page
-// cannot forge another entry.
+// Line formats the entry for a terminal. Every line but the first is indented, so a page cannot forge another entry.
 func (e ConsoleEntry) Line() string {
 	text := strings.TrimSpace(e.Event.Text + "\n" + e.Event.Stack)
 	line := fmt.Sprintf("%s %-5s :%d%s %s", e.At.Local().Format(time.TimeOnly), e.Event.Level, e.Port, e.Event.Path, text)
@@ -101,14 +99,13 @@ type ConsoleEntries struct {
 	// Enabled is false if the operator has switched the console off.
 	Enabled bool           `json:"enabled"`
 	Entries []ConsoleEntry `json:"entries"`
-	// First is the lowest sequence number still kept. Entries below it were
-	// cleared, or made way for newer ones.
+	// First is the lowest sequence number still kept. Earlier entries were cleared or evicted.
 	First int64 `json:"first"`
-	// Next is the cursor to read on from, and More says that entries wait there.
+	// Next is the cursor for the next page, and More says that the next page has entries.
 	Next int64 `json:"next"`
 	More bool  `json:"more"`
-	// Dropped counts the events that a rate limit refused, and Evicted the
-	// entries that made way, since the console was last cleared.
+	// Dropped counts the events that a rate limit refused, and Evicted the entries that newer entries displaced,
+	// since the console was last cleared.
 	Dropped int64 `json:"dropped"`
 	Evicted int64 `json:"evicted"`
 }

@@ -2,14 +2,14 @@ package protocol
 
 import "time"
 
-// AskDebug is a use of the debugger that runs code. Its subject is a DebugAction, and in
-// a request a colon and what is to be run. The subject DebugOutside is a grant.
+// AskDebug is the kind of request for a use of the debugger that runs code. A rule's subject is one of
+// DebugActions, or DebugOutside. A request's subject is the action, a colon, and what is to be run.
 const AskDebug = "debug"
 
 // DebugOutside is the subject of the rule that lets agents outside the sandbox debug.
 const DebugOutside = "grant"
 
-// DebugActions are what the gate is asked about.
+// DebugActions are the debugger's actions that can need approval.
 var DebugActions = []string{"launch", "attach", "evaluate", "breakpoint"}
 
 // The limits of one session's debugger.
@@ -33,14 +33,14 @@ type DebugGrant struct {
 // WatchDebug asks for the session's DebugState, at once and after each change.
 type WatchDebug struct{}
 
-// DebugState is what the agent and the person share.
+// DebugState is the debugger's state, which the agent and the user share.
 type DebugState struct {
 	// Programs are oldest first. The last few that have ended stay listed.
 	Programs    []DebugProgram `json:"programs"`
 	Breakpoints []Breakpoint   `json:"breakpoints"`
 	Exceptions  ExceptionMode  `json:"exceptions"`
 	AutoAttach  bool           `json:"auto_attach"`
-	// Languages are those that can be debugged here.
+	// Languages are the languages that can be debugged in this session.
 	Languages []DebugLanguage `json:"languages"`
 	// GrantEnds is absent if there is no grant.
 	GrantEnds *time.Time `json:"grant_ends,omitempty"`
@@ -48,7 +48,7 @@ type DebugState struct {
 	Sidecar bool `json:"sidecar,omitempty"`
 }
 
-// DebugLanguage is a debugger, and the endings of its files' names, such as ".go".
+// DebugLanguage is a language that has a debugger, and its file extensions, such as ".go".
 type DebugLanguage struct {
 	Name       string   `json:"name"`
 	Extensions []string `json:"extensions"`
@@ -57,13 +57,13 @@ type DebugLanguage struct {
 // ProgramState is where a debugged program is in its life.
 type ProgramState string
 
-// The states of a program. No debugger is on one in the last three.
+// The states of a program. In the last three, no debugger is attached.
 const (
 	ProgramStarting ProgramState = "starting"
 	ProgramRunning  ProgramState = "running"
 	ProgramStopped  ProgramState = "stopped"
 	ProgramExited   ProgramState = "exited"
-	// ProgramDetached runs on, with no debugger.
+	// ProgramDetached keeps running, with no debugger.
 	ProgramDetached ProgramState = "detached"
 	// ProgramFailed could not be started or attached to.
 	ProgramFailed ProgramState = "failed"
@@ -72,10 +72,10 @@ const (
 // Debugger is who acts on a program.
 type Debugger string
 
-// Those who debug.
+// The parties that can use the debugger.
 const (
 	ByUser Debugger = "user"
-	// ByAgent is an agent in the sandbox, and ByOutsider one with an MCP token.
+	// ByAgent is an agent in the sandbox, and ByOutsider an agent outside it, with an MCP token.
 	ByAgent    Debugger = "agent"
 	ByOutsider Debugger = "outside"
 )
@@ -88,12 +88,12 @@ type DebugProgram struct {
 	State    ProgramState `json:"state"`
 	By       Debugger     `json:"by"`
 	PID      int          `json:"pid,omitempty"`
-	// Attached says that it was running before the debugger came.
+	// Attached says that the program was already running when the debugger attached.
 	Attached bool `json:"attached,omitempty"`
-	// Parent is the id of the program whose child it is.
+	// Parent is the id of the debugged program that started this program.
 	Parent   int  `json:"parent,omitempty"`
 	ExitCode *int `json:"exit_code,omitempty"`
-	// Problem says why it failed, or was detached unasked.
+	// Problem says why the program failed, or why the debugger detached by itself.
 	Problem string `json:"problem,omitempty"`
 	// Stop is set while it is stopped.
 	Stop *DebugStop `json:"stop,omitempty"`
@@ -110,7 +110,7 @@ type DebugStop struct {
 	// Reason is breakpoint, step, pause or exception, or an adapter's own word.
 	Reason string `json:"reason"`
 	Thread int    `json:"thread"`
-	// Place is the innermost frame. At a pause or an exception it is the innermost of the project's.
+	// Place is the innermost frame. At a pause or an exception it is the innermost frame in the project's own code.
 	Place DebugFrame `json:"place"`
 }
 
@@ -143,7 +143,7 @@ type Breakpoint struct {
 	Condition string   `json:"condition,omitempty"`
 	Log       string   `json:"log,omitempty"`
 	By        Debugger `json:"by"`
-	// Verified says that a program has it. Problem is a debugger's reason for refusing it.
+	// Verified says that a program has accepted the breakpoint. Problem is a debugger's reason for refusing it.
 	Verified bool   `json:"verified"`
 	Problem  string `json:"problem,omitempty"`
 }

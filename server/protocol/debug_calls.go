@@ -79,7 +79,8 @@ type DebugStep struct {
 	DebugWait
 }
 
-// DebugReport is a program after a call that waited for it. All from Source to Exception is for a stop.
+// DebugReport describes a program after a call that waited for it. Source, Stack, Locals and Exception are set
+// only if it is stopped.
 type DebugReport struct {
 	Program DebugProgram `json:"program"`
 	// Source is the lines around the stop, if its file is the project's.
@@ -87,7 +88,7 @@ type DebugReport struct {
 	Stack     *DebugStack     `json:"stack,omitempty"`
 	Locals    *DebugVariables `json:"locals,omitempty"`
 	Exception *DebugException `json:"exception,omitempty"`
-	// Output is the end of what it wrote since it was last set going.
+	// Output is the end of what the program wrote since it was last started or resumed.
 	Output string `json:"output,omitempty"`
 }
 
@@ -104,13 +105,13 @@ type DebugProcess struct {
 	Command string `json:"command" validate:"max=1000"`
 	// Language is absent if no built-in debugger fits.
 	Language string `json:"language,omitempty" validate:"omitempty,oneof=go python node"`
-	// Sealed says that it is not dumpable.
+	// Sealed says that the process is not dumpable (see PR_SET_DUMPABLE).
 	Sealed bool `json:"sealed,omitempty"`
-	// Program is its id, if it is being debugged.
+	// Program is the DebugProgram's id, if the process is being debugged.
 	Program int `json:"program,omitempty"`
 }
 
-// DebugProcesses is a page of them, lowest pid first.
+// DebugProcesses is a page of processes, lowest pid first.
 type DebugProcesses struct {
 	Processes  []DebugProcess `json:"processes"`
 	NextOffset int            `json:"next_offset,omitempty"`
@@ -121,7 +122,8 @@ type AutoAttach struct {
 	Enabled bool `json:"enabled"`
 }
 
-// NewBreakpoint replaces any at the same place. It has Function, or Path with Line or Text.
+// NewBreakpoint sets a breakpoint, replacing any at the same location. It has either Function, or Path with Line
+// or Text.
 type NewBreakpoint struct {
 	Path      string `json:"path,omitempty" validate:"max=4096,printable" jsonschema:"a source file, relative to /workspace"`
 	Line      int    `json:"line,omitempty" validate:"min=0,max=10000000" jsonschema:"from 1"`
@@ -129,7 +131,7 @@ type NewBreakpoint struct {
 	Function  string `json:"function,omitempty" validate:"max=500,printable" jsonschema:"in place of path: a function's name, such as main.total or total"`
 	Condition string `json:"condition,omitempty" validate:"max=4096" jsonschema:"stop only if this expression is true. It runs in the program"`
 	Log       string `json:"log,omitempty" validate:"max=4096" jsonschema:"do not stop, but add this to the output, with each {expression} run in the program"`
-	// Replaces is the id of a breakpoint that this one takes the place of, as when its line moves.
+	// Replaces is the id of a breakpoint to remove in the same call, as when a breakpoint's line moves.
 	Replaces int `json:"replaces,omitempty" validate:"min=0" jsonschema:"the id of a breakpoint to remove with the same call"`
 }
 
@@ -158,7 +160,7 @@ type DebugTask struct {
 	Stack  []DebugFrame `json:"stack,omitempty"`
 }
 
-// DebugTasks is a page of them.
+// DebugTasks is a page of threads or tasks.
 type DebugTasks struct {
 	Tasks      []DebugTask `json:"tasks"`
 	Total      int         `json:"total"`
@@ -189,7 +191,7 @@ type FrameQuery struct {
 	Frame *int `json:"frame,omitempty" validate:"omitnil,min=0,max=100000" jsonschema:"its depth, where 0 is the innermost; by default the stop's place"`
 }
 
-// VariablesQuery asks for what a Ref holds, or with none for a frame's locals.
+// VariablesQuery asks for the members of the value that Ref names or, with no Ref, for a frame's locals.
 type VariablesQuery struct {
 	Ref int `json:"ref,omitempty" validate:"min=0" jsonschema:"of a scope or a variable, from this stop; without it, the frame's locals"`
 	FrameQuery
@@ -201,7 +203,7 @@ type DebugVariable struct {
 	Name  string `json:"name"`
 	Value string `json:"value,omitempty"`
 	Type  string `json:"type,omitempty"`
-	// Ref leads to its parts or its whole text, until the program moves.
+	// Ref fetches the value's members or its whole text. It is valid until the program resumes.
 	Ref int `json:"ref,omitempty"`
 }
 

@@ -9,7 +9,7 @@ const (
 	BreachAllowance Breach = "allowance"
 	// BreachReserve means that its disk has less free space than disk.reserve.
 	BreachReserve Breach = "reserve"
-	// BreachUnmeasured means that it may be over a limit, and is yet to be measured.
+	// BreachUnmeasured means that the project may be over a limit, and has not been measured yet.
 	BreachUnmeasured Breach = "unmeasured"
 )
 
@@ -17,7 +17,7 @@ const (
 type DiskUse struct {
 	// Used is all that counts against the allowance: the project, its home, and Held.
 	Used int64 `json:"used"`
-	// Held is in deleted files that programs still have open.
+	// Held is the size of deleted files that programs still have open.
 	Held int64 `json:"held"`
 	// Allowance and Reserve are 0 when they are off.
 	Allowance int64 `json:"allowance"`
@@ -26,8 +26,8 @@ type DiskUse struct {
 	// Breach and Message are set while the project may not run.
 	Breach  Breach `json:"breach,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Entries are the largest in the folder that was asked for, largest first. With
-	// no folder they are /workspace and the home.
+	// Entries are the largest entries of the requested folder, largest first. With no folder they are /workspace
+	// and the home.
 	Entries []DiskEntry `json:"entries"`
 	// More counts the entries that are left out.
 	More int `json:"more,omitempty"`
@@ -44,8 +44,7 @@ type DiskEntry struct {
 	Size   int64  `json:"size" validate:"min=0"`
 }
 
-// EntryCost is the least that a file or folder counts as, so that a limit on bytes
-// is also one on inodes.
+// EntryCost is the minimum size that a file or folder is counted at, so that a limit on bytes also limits inodes.
 const EntryCost = 4 << 10
 
 // MaxDiskDepth is how deep in folders a project is measured.

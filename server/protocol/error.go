@@ -75,7 +75,7 @@ func Printable(s string) bool {
 	})
 }
 
-// Plain escapes whatever in text, but for line feeds, would act on a terminal.
+// Plain escapes every character of text that would act on a terminal, except line feeds.
 func Plain(text string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -88,7 +88,7 @@ func Plain(text string) string {
 	return out.String()
 }
 
-// Clip cuts text to at most so many characters, the last of which then says so.
+// Clip shortens text to a maximum number of characters. A shortened text ends with an ellipsis.
 func Clip(text string, most int) string {
 	if utf8.RuneCountInString(text) <= most {
 		return text

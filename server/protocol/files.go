@@ -27,7 +27,7 @@ const (
 	MaxNesting = 256
 )
 
-// FileKind is what a name in a folder stands for.
+// FileKind is the type of a folder's entry.
 type FileKind string
 
 // The kinds of file.
@@ -42,7 +42,7 @@ const (
 // FileEntry is one name in a folder.
 type FileEntry struct {
 	Name string `json:"name" validate:"required,max=1024,nonul,excludes=/,ne=.,ne=.."`
-	// Kind is that of a symlink's target.
+	// Kind is, for a symlink, the kind of its target.
 	Kind FileKind `json:"kind" validate:"oneof=file folder other"`
 	// Link is a symlink's target, as written.
 	Link string `json:"link,omitempty" validate:"max=16384"`
@@ -107,9 +107,9 @@ type Move struct {
 // Found answers GET /api/sessions/{id}/find?q=, a fuzzy search of the paths
 // that are not ignored.
 type Found struct {
-	// Paths has the best first.
+	// Paths has the best match first.
 	Paths []string `json:"paths" validate:"max=100,dive,max=16384"`
-	// Truncated says that more match, or that not all were looked at.
+	// Truncated says that more match, or that not every path was searched.
 	Truncated bool `json:"truncated,omitempty"`
 }
 
@@ -139,7 +139,7 @@ type Match struct {
 // Matches answers a Search, in order of path and place.
 type Matches struct {
 	Matches []Match `json:"matches" validate:"max=2000,dive"`
-	// Truncated says that more match, or that not all were looked at.
+	// Truncated says that more match, or that not every file was searched.
 	Truncated bool `json:"truncated,omitempty"`
 }
 

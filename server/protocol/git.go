@@ -68,11 +68,11 @@ type GitStatus struct {
 	Unstaged GitList `json:"unstaged"`
 	// Files counts what has changed. A file in two lists counts once.
 	Files int `json:"files" validate:"min=0"`
-	// CostMS is the processor time that the answer took, to pace polling by.
+	// CostMS is the processor time that the status took to compute. Clients use it to choose how often to poll.
 	CostMS int64 `json:"costMs" validate:"min=0,max=3600000"`
 }
 
-// GitList holds the first changes of Total, in git's order.
+// GitList holds the first MaxChanges changes, in git's order. Total counts all changes.
 type GitList struct {
 	Changes []GitChange `json:"changes,omitempty" validate:"max=5000,dive"`
 	Total   int         `json:"total" validate:"min=0"`
@@ -104,7 +104,7 @@ type GitChange struct {
 	Conflict string `json:"conflict,omitempty" validate:"omitempty,oneof=DD AU UD UA DU AA UU"`
 	// Repository marks a submodule, or an untracked repository.
 	Repository bool `json:"repository,omitempty"`
-	// Stamp differs once either side of the change does.
+	// Stamp is a fingerprint that changes when either side of the change does.
 	Stamp string `json:"stamp" validate:"max=64,hexadecimal"`
 }
 
@@ -116,7 +116,7 @@ type GitDiff struct {
 	After  GitSide `json:"after"`
 }
 
-// SideKind is what stands at a path on one side of a diff.
+// SideKind is what is at a path on one side of a diff.
 type SideKind string
 
 // The kinds of side.
@@ -171,7 +171,7 @@ type GitDiscard struct {
 	Changes []GitSeen `json:"changes" validate:"min=1,max=5000,dive"`
 }
 
-// GitSeen names a GitChange as it was.
+// GitSeen identifies a GitChange as the client last saw it.
 type GitSeen struct {
 	Path  string `json:"path" validate:"required,max=4096,nonul"`
 	Stamp string `json:"stamp" validate:"required,max=64"`
@@ -191,7 +191,7 @@ type CommitResult struct {
 	Commit string `json:"commit,omitempty" validate:"omitempty,max=64,hexadecimal"`
 	// Stopped says that git was ended early, which may have been after it made Commit.
 	Stopped bool `json:"stopped,omitempty"`
-	// NeedsIdentity says that nothing was tried, for want of a GitIdentity.
+	// NeedsIdentity says that no commit was attempted, because git has no GitIdentity.
 	NeedsIdentity bool `json:"needsIdentity,omitempty"`
 	// Output is what git and the hooks printed, control characters included.
 	Output string `json:"output,omitempty" validate:"max=70000"`
@@ -203,8 +203,8 @@ type GitIdentity struct {
 	Email string `json:"email" validate:"required,max=256,printable,contains=@"`
 }
 
-// HostWarning says that a project's files which tools on the host run have
-// changed. It stands until DELETE /api/sessions/{id}/warning?at= names its At.
+// HostWarning reports changes to project files that tools on the host run. It stays until DELETE
+// /api/sessions/{id}/warning?at= names its At.
 type HostWarning struct {
 	// Paths holds some of ".git/hooks", ".git/config" and ".envrc".
 	Paths []string  `json:"paths"`

@@ -8,8 +8,8 @@ type Me struct {
 	Version string `json:"version"`
 	// URL is the server's address for programs.
 	URL string `json:"url"`
-	// Session is the one to show first, if any: the one that a login link
-	// or session token names, else the one that "carrel up" opened.
+	// Session is the session to show first, if any: the one that a login link or session token names, else the one
+	// that "carrel up" opened.
 	Session string `json:"session,omitempty"`
 	// MaxRunning is how many sessions the user may run at once.
 	MaxRunning int `json:"maxRunning"`
@@ -46,7 +46,7 @@ type Project struct {
 	RemovedAt *time.Time `json:"removedAt,omitempty"`
 	// Folder is set, by GET /api/projects, when Path does not lead to the project's folder.
 	Folder FolderState `json:"folder,omitempty"`
-	// Note, in the reply to a change, says what happened that the request does not imply.
+	// Note, in the reply to a change, describes any side effect.
 	Note string `json:"note,omitempty"`
 }
 
@@ -61,7 +61,8 @@ const (
 
 // MoveProject is the body of POST /api/projects/{id}/move.
 type MoveProject struct {
-	// Path is where the folder is now. The project's own path accepts a folder that replaced it.
+	// Path is where the folder is now. Giving the project's current path accepts a folder that has replaced the
+	// original.
 	Path string `json:"path" validate:"required,max=4096,nonul"`
 }
 
@@ -69,9 +70,9 @@ type MoveProject struct {
 type NewProject struct {
 	// Name defaults to the last element of Path, with a number if that is taken.
 	Name string `json:"name,omitempty" validate:"required_without=Path,max=128,printable"`
-	// Path is an existing folder on the host. Without it Carrel makes an
-	// empty one. Adding a folder that is already the user's returns it. A removed
-	// project comes back by its folder or, if Carrel made that, by its name.
+	// Path is an existing folder on the host. Without it Carrel makes an empty folder. Adding a folder that is
+	// already the user's project returns that project. A removed project is brought back by its Path or, if Carrel
+	// made its folder, by its Name.
 	Path string `json:"path,omitempty" validate:"max=4096,nonul"`
 }
 
@@ -87,11 +88,11 @@ const (
 	// Its processes may well be running.
 	StateReconnecting State = "reconnecting"
 	StateStopping     State = "stopping"
-	// StatePaused means that the sandbox is frozen over a limit on the disk.
+	// StatePaused means that the sandbox is frozen because a disk limit is exceeded.
 	StatePaused State = "paused"
 )
 
-// States lists them all.
+// States lists every State.
 var States = []State{StateStopped, StateStarting, StateRunning, StateReconnecting, StateStopping, StatePaused}
 
 // Session is the durable record of a user's work on a project.
@@ -113,7 +114,7 @@ type Session struct {
 	Notice *Notice `json:"notice,omitempty"`
 	// Warning outlasts notices, stops and restarts, until it is dismissed.
 	Warning *HostWarning `json:"warning,omitempty"`
-	// Agent is absent until one in this sandbox has said what it is doing.
+	// Agent is absent until an agent in this sandbox has reported its state.
 	Agent     *Agent    `json:"agent,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 }
@@ -132,11 +133,11 @@ const (
 	NoticePIDs NoticeKind = "pids"
 	// NoticeDisk says why the sandbox is paused.
 	NoticeDisk NoticeKind = "disk"
-	// NoticeCheckpoint says what of an agent's turn cannot be undone.
+	// NoticeCheckpoint says which part of an agent's turn cannot be undone.
 	NoticeCheckpoint NoticeKind = "checkpoint"
-	// NoticeRestarted says why the sandbox was replaced unasked.
+	// NoticeRestarted says why the server replaced the sandbox on its own initiative.
 	NoticeRestarted NoticeKind = "restarted"
-	// NoticeStopped says why the session stopped unasked, or did not start.
+	// NoticeStopped says why the session stopped without a request, or did not start.
 	NoticeStopped NoticeKind = "stopped"
 )
 
@@ -185,11 +186,11 @@ type APIToken struct {
 	// Kind is "api", "login", or for an MCPToken "mcp" or "mcp-read".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Current marks, in a list, the one that asked for it.
+	// Current marks, in a list, the credential that requested the list.
 	Current bool `json:"current,omitempty"`
 	// Parent is, in a list, the id of the listed credential that this one was made with.
 	Parent string `json:"parent,omitempty"`
-	// EndsCurrent marks, in a list, another whose revocation would also end the current one.
+	// EndsCurrent marks, in a list, another credential whose revocation would also revoke the current credential.
 	EndsCurrent bool `json:"endsCurrent,omitempty"`
 	// Token is present only in the reply that creates it.
 	Token     string    `json:"token,omitempty"`
@@ -206,10 +207,10 @@ type Receipt struct {
 	Session string `json:"session,omitempty"`
 	// Action is what was asked or happened, such as "login".
 	Action string `json:"action"`
-	// Verdict is "allow", "deny", or "event" for what nobody asked for.
+	// Verdict is "allow", "deny", or "event" for something that was not a request.
 	Verdict string `json:"verdict"`
 	Reason  string `json:"reason"`
-	// Count is how many like refusals this entry stands for.
+	// Count is how many identical events were merged into this entry.
 	Count  int64             `json:"count"`
 	Detail map[string]string `json:"detail,omitempty"`
 }

@@ -4,7 +4,7 @@ import "time"
 
 // Sizes, in bytes unless the name says otherwise.
 const (
-	// MaxAuthMessage bounds the first message, which a stranger can send.
+	// MaxAuthMessage bounds the first message, which is read before authentication.
 	MaxAuthMessage = 8 << 10
 	// MaxControlMessage bounds every later JSON message and HTTP body.
 	MaxControlMessage = 1 << 20

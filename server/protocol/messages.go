@@ -82,7 +82,7 @@ type RenameTerminal struct {
 type CloseTerminal struct {
 	ID       int    `json:"id,omitempty" validate:"min=0"`
 	Terminal string `json:"terminal" validate:"id"`
-	// IfIdle refuses, with a conflict that names them, while the shell has programs running.
+	// IfIdle makes the request fail while the shell has programs running, with a conflict that names the programs.
 	IfIdle bool `json:"ifIdle,omitempty"`
 }
 
@@ -96,7 +96,7 @@ type Attach struct {
 	// Writer is a random name for this viewer's input. Attaching under it
 	// again ends the earlier channel and reports how much input arrived.
 	Writer string `json:"writer,omitempty" validate:"omitempty,id"`
-	// Foreground and Background, as #rrggbb, answer programs that ask.
+	// Foreground and Background, as #rrggbb, are reported to programs that query the terminal's colours.
 	Foreground string `json:"foreground,omitempty" validate:"omitempty,len=7,hexcolor"`
 	Background string `json:"background,omitempty" validate:"omitempty,len=7,hexcolor"`
 }
@@ -180,7 +180,7 @@ type Terminal struct {
 // session runs: after AuthOK, when the session becomes running, after any
 // change, and on request.
 type TerminalList struct {
-	// ID repeats that of a ListTerminals, whose answer reflects each request before it.
+	// ID repeats the id of a ListTerminals. The list then reflects every request that preceded it.
 	ID        int        `json:"id,omitempty"`
 	Terminals []Terminal `json:"terminals"`
 }
@@ -203,8 +203,8 @@ type Attached struct {
 	// Reset says that the backlog redraws a freshly reset terminal of this
 	// size. Otherwise it is the output that the viewer missed.
 	Reset bool `json:"reset"`
-	// Backlog is how many of the next payload bytes are not live. While a
-	// viewer draws them it sends nothing that they provoke.
+	// Backlog is how many of the next payload bytes are replayed output. While a viewer draws them, it must not
+	// send the terminal replies that they trigger.
 	Backlog int64 `json:"backlog" validate:"min=0"`
 	// Offset is the terminal's output offset at the end of the backlog.
 	// Each later payload byte adds one.
@@ -251,7 +251,7 @@ const (
 type ChannelClosed struct {
 	Channel int         `json:"channel"`
 	Reason  CloseReason `json:"reason" validate:"oneof=exit timeout client link error"`
-	// ExitCode follows the shell's custom: 128 plus the number of a signal,
+	// ExitCode follows the shell's convention: 128 plus the number of a signal,
 	// 127 for a missing command, 126 for one that cannot run.
 	ExitCode int    `json:"exitCode" validate:"min=0,max=255"`
 	Error    *Error `json:"error,omitempty"`

@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// strayBase is the first of the 256 characters that stand for bytes.
+// strayBase is the first of the 256 characters that encode bytes which are not valid UTF-8.
 const strayBase = 0x10FF00
 
 // EncodePath writes a name or path from the disk, which may be any bytes, as

@@ -9,8 +9,8 @@ const (
 	CloneTimeout = time.Hour
 )
 
-// Traffic is what a session has had to do with one host and port since the
-// server started. GET /api/sessions/{id}/network lists them, latest first.
+// Traffic sums up a session's connections to one host and port since the server started. GET
+// /api/sessions/{id}/network lists them, latest first.
 type Traffic struct {
 	Host string `json:"host"`
 	Port int    `json:"port"`
@@ -21,7 +21,7 @@ type Traffic struct {
 	Open        int64   `json:"open"`
 	Sent        int64   `json:"sent"`
 	Received    int64   `json:"received"`
-	// Secret names the one that was last added to a request.
+	// Secret is the name of the last secret that was added to a request.
 	Secret string    `json:"secret,omitempty"`
 	At     time.Time `json:"at"`
 }
@@ -32,7 +32,7 @@ type Binding struct {
 	Host string `json:"host" validate:"required,max=300"`
 	// Header defaults to Authorization.
 	Header string `json:"header,omitempty" validate:"max=128"`
-	// Prefix stands before the secret, with a space. For Authorization it
+	// Prefix is put before the secret, with a space. For Authorization it
 	// defaults to "Bearer", and "none" leaves it out.
 	Prefix string `json:"prefix,omitempty" validate:"max=128"`
 	// Username makes the secret the password of Basic authentication.
@@ -57,9 +57,9 @@ type Secret struct {
 	UpdatedAt *time.Time `json:"updatedAt,omitempty"`
 }
 
-// NewSecret is the body of POST /api/secrets. With no bindings, a secret keeps
-// those that it has. They change only along with the value, so that whoever
-// lacks it cannot have it sent to a host of their own.
+// NewSecret is the body of POST /api/secrets. With no bindings, a secret keeps its current bindings. Bindings
+// change only together with the value, so that someone who does not know the value cannot have it sent to their
+// own host.
 type NewSecret struct {
 	Name     string    `json:"name" validate:"required,max=128"`
 	Value    string    `json:"value" validate:"required"`

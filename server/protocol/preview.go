@@ -16,7 +16,7 @@ type PreviewLink struct {
 	// URL holds a ticket, which works once and until ExpiresAt.
 	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expiresAt"`
-	// Origin is the preview's own, and IDE the one that may frame it.
+	// Origin is the preview's origin, and IDE is the origin that may frame it.
 	Origin string `json:"origin"`
 	IDE    string `json:"ide"`
 }

@@ -6,13 +6,14 @@ import "fmt"
 type Restore struct {
 	// Paths are files or folders. With none, all is restored.
 	Paths []string `json:"paths,omitempty" validate:"max=1000,dive,required,max=4096,nonul"`
-	// ChangedBy names a later checkpoint, in place of Paths: what differs there is restored.
+	// ChangedBy, an alternative to Paths, names a later checkpoint. The paths that differ in that checkpoint are
+	// restored.
 	ChangedBy string `json:"changedBy,omitempty" validate:"max=64,excluded_with=Paths"`
 	// DryRun says what would be done, and changes nothing.
 	DryRun bool `json:"dryRun,omitempty"`
-	// StopPrograms ends those in Restored.Programs. Without it they stop the restore.
+	// StopPrograms ends the programs in Restored.Programs. Without it, any such program makes the restore fail.
 	StopPrograms bool `json:"stopPrograms,omitempty"`
-	// Plan is that of a dry run. If the restore would now do anything else, it fails with CodeChanged.
+	// Plan is the Restored.Plan of a dry run. If the restore would now do anything else, it fails with CodeChanged.
 	Plan string `json:"plan,omitempty" validate:"max=64"`
 }
 
@@ -21,7 +22,7 @@ type Revert struct {
 	DryRun       bool   `json:"dryRun,omitempty"`
 	StopPrograms bool   `json:"stopPrograms,omitempty"`
 	Plan         string `json:"plan,omitempty" validate:"max=64"`
-	// KeepClashes leaves what is in Restored.Clashes as it is. Without it they stop the revert.
+	// KeepClashes leaves the paths in Restored.Clashes unchanged. Without it, any clash makes the revert fail.
 	KeepClashes bool `json:"keepClashes,omitempty"`
 }
 
@@ -32,19 +33,19 @@ type Restored struct {
 	Undo    string `json:"undo"`
 	Written int64  `json:"written"`
 	Removed int64  `json:"removed"`
-	// InGit counts those of both that are git's own.
+	// InGit counts the written and removed files that are inside a .git folder.
 	InGit int64 `json:"inGit"`
-	// Deleted has the paths of those that are removed, outside .git.
+	// Deleted has the paths of the removed files outside .git.
 	Deleted []string `json:"deleted"`
-	// Plan stands for the paths, programs, clashes and notes, and not for any content.
+	// Plan is a digest of the paths, programs, clashes and notes. It does not cover any file's content.
 	Plan string `json:"plan"`
 	// Incomplete says that something in Skipped or Git is not as the checkpoint had it.
 	Incomplete bool `json:"incomplete"`
 	// Skipped is what was not restored, because one of the two checkpoints lacks it.
 	Skipped []Skipped `json:"skipped"`
-	// SetAside has the new names of what Undo lacks, and was in the way.
+	// SetAside has the new names of files that were in the way, and were renamed because Undo does not hold them.
 	SetAside []string `json:"setAside"`
-	// Programs had files open for writing that were replaced, and were ended.
+	// Programs were ended because they had a replaced file open for writing.
 	Programs []Program `json:"programs"`
 	// Git says what became of commits, branches and repositories.
 	Git []GitNote `json:"git"`
@@ -52,8 +53,8 @@ type Restored struct {
 	Clashes []string `json:"clashes"`
 }
 
-// Program has a file open for writing. With no PID it stands for all of a session that cannot
-// be asked. With no Session either it is out of Carrel's reach, as on the host.
+// Program is a process that has a file open for writing. With no PID, it is an unknown process of a session that
+// is paused or does not answer. With no Session either, it is outside Carrel's control, as on the host.
 type Program struct {
 	Session string `json:"session,omitempty"`
 	PID     int    `json:"pid,omitempty"`
@@ -78,17 +79,17 @@ type GitNoteKind string
 
 // The kinds of GitNote.
 const (
-	// GitKept is a branch, tag, stash or HEAD that goes back. Its commits stay under another name.
+	// GitKept is a branch, tag, stash or HEAD that is moved back. Its commits are kept under another name.
 	GitKept GitNoteKind = "kept"
 	// GitCheckedOut is a branch that stays, because a worktree outside the sandbox is on it.
 	GitCheckedOut GitNoteKind = "checkedOut"
-	// GitNewer is a repository that stays, though the checkpoint has none there.
+	// GitNewer is a repository that is left in place, though the checkpoint has no repository there.
 	GitNewer GitNoteKind = "newer"
-	// GitRemoved is a repository that goes with its folder.
+	// GitRemoved is a repository that is removed with its folder.
 	GitRemoved GitNoteKind = "removed"
 	// GitLacking is a repository that stays as it is, because to restore it would break it.
 	GitLacking GitNoteKind = "lacking"
-	// GitBuiltOn is a repository whose commits a revert leaves, because there are later ones.
+	// GitBuiltOn is a repository in which a revert keeps the turn's commits, because later commits build on them.
 	GitBuiltOn GitNoteKind = "builtOn"
 )
 
@@ -98,7 +99,8 @@ type GitNote struct {
 	// Repository is the path of git's own folder.
 	Repository string `json:"repository"`
 	Ref        string `json:"ref,omitempty"`
-	// KeptAs is a ref for GitKept. For GitLacking it is where the checkpoint's part is put, if anywhere.
+	// KeptAs is, for GitKept, the ref that keeps the commits. For GitLacking it is where the checkpoint's copy of
+	// the repository is put, if anywhere.
 	KeptAs string `json:"keptAs,omitempty"`
 	// Message says all this in a sentence.
 	Message string `json:"message"`

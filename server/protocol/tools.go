@@ -11,7 +11,7 @@ import (
 // MaxToolInput bounds the JSON of a gateway tool's input.
 const MaxToolInput = 64 << 10
 
-// ToolClass is what a tool does to the world.
+// ToolClass is the kind of side effect that a tool has.
 type ToolClass string
 
 // The classes.
@@ -22,10 +22,10 @@ const (
 	ClassDestructive ToolClass = "destructive"
 )
 
-// ToolClasses lists them, mildest first.
+// ToolClasses lists every ToolClass, least harmful first.
 var ToolClasses = []ToolClass{ClassReadOnly, ClassAdditive, ClassMutating, ClassDestructive}
 
-// Tool is one that the gateway can run.
+// Tool describes a tool that the gateway can run.
 type Tool struct {
 	Name        string    `json:"name"`
 	Description string    `json:"description"`
@@ -37,7 +37,7 @@ type Tool struct {
 // Tools is the reply to GET /api/sessions/{id}/tools.
 type Tools struct {
 	Tools []Tool `json:"tools"`
-	// Warnings tell of a refused pack, a bad edit of the policy, or a jail that is optional.
+	// Warnings report a refused pack, a bad edit of the policy, or a jail that is optional.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -77,7 +77,7 @@ const (
 
 // ToolResult is the reply to a ToolCall.
 type ToolResult struct {
-	// ID is that of the call's receipts, and of its approval.
+	// ID identifies the call in its receipts, and is also the id of its approval.
 	ID      string      `json:"id"`
 	Tool    string      `json:"tool"`
 	Outcome ToolOutcome `json:"outcome"`
@@ -96,8 +96,8 @@ type ToolResult struct {
 	ReceiptMicros int64 `json:"receiptMicros,omitempty"`
 }
 
-// ExitStatus is that of "carrel tool run". It is never the program's own, which
-// could be taken for a verdict.
+// ExitStatus returns the exit status of "carrel tool run". It is never the program's own status, which could be
+// mistaken for a verdict.
 func (r ToolResult) ExitStatus() int {
 	switch r.Outcome {
 	case OutcomeOK, OutcomeAllowed:
@@ -122,12 +122,13 @@ func (r ToolResult) Print(stdout, stderr io.Writer) {
 	if r.DryRun && r.Command != "" {
 		r.Stdout = r.Command + "\n"
 	}
-	relay(stdout, r.Stdout)
-	relay(stderr, r.Stderr)
+	writeOutput(stdout, r.Stdout)
+	writeOutput(stderr, r.Stderr)
 	if r.Truncated {
 		warn(stderr, "output beyond the tool's limit was dropped")
 	}
-	if warn(stderr, r.Warnings...); r.Outcome != OutcomeOK {
+	warn(stderr, r.Warnings...)
+	if r.Outcome != OutcomeOK {
 		warn(stderr, r.Reason)
 	}
 }
@@ -138,10 +139,12 @@ func (t Tools) Print(stdout, stderr io.Writer) {
 	fmt.Fprintln(table, "TOOL\tCLASS\tDESCRIPTION")
 	for _, tool := range t.Tools {
 		first, _, _ := strings.Cut(tool.Description, ". ")
-		fmt.Fprintf(table, "%s\t%s\t%s\n", Plain(tool.Name), Plain(string(tool.Class)), Plain(strings.TrimSuffix(strings.Join(strings.Fields(first), " "), ".")))
+		summary := strings.TrimSuffix(strings.Join(strings.Fields(first), " "), ".")
+		fmt.Fprintf(table, "%s\t%s\t%s\n", Plain(tool.Name), Plain(string(tool.Class)), Plain(summary))
 	}
 	_ = table.Flush()
-	if warn(stderr, t.Warnings...); len(t.Tools) == 0 {
+	warn(stderr, t.Warnings...)
+	if len(t.Tools) == 0 {
 		warn(stderr, `there are no tools yet: the operator adds them with "carrel pack install git"`)
 	}
 }
@@ -152,8 +155,9 @@ func warn(to io.Writer, lines ...string) {
 	}
 }
 
-// relay keeps a program's output from acting on a terminal.
-func relay(to io.Writer, text string) {
+// writeOutput writes a program's output. If the destination is a terminal, control characters other than tabs are
+// escaped.
+func writeOutput(to io.Writer, text string) {
 	if file, ok := to.(*os.File); ok {
 		if info, err := file.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
 			cells := strings.Split(text, "\t")

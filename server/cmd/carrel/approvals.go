@@ -22,18 +22,19 @@ func approvalsCommand(g *globals) *cobra.Command {
 		}
 		name := projectNames(ctx, c)
 		return printTable(g, approvals, "ID WANTS TIMES PROJECT SESSION EXPIRES", func(a protocol.Approval) []string {
-			return []string{a.ID, wants(a), strconv.Itoa(a.Count), name(a.Project), a.Session, localTime(a.ExpiresAt)}
+			return []string{a.ID, describeRequest(a), strconv.Itoa(a.Count), name(a.Project), a.Session, localTime(a.ExpiresAt)}
 		})
 	})
-	cmd := group("approvals", "List and answer what sandboxes are asking for",
-		&cobra.Command{Use: "ls", Short: "List the requests that wait for you", Args: cobra.NoArgs, RunE: list},
+	cmd := group("approvals", "List and answer sandboxes' requests for approval",
+		&cobra.Command{Use: "ls", Short: "List the requests that are waiting for your answer", Args: cobra.NoArgs, RunE: list},
 		answerCommand(g, protocol.VerdictAllow, protocol.ScopeOnce, "Allow a request"),
 		answerCommand(g, protocol.VerdictDeny, protocol.ScopeSession, "Deny a request"))
 	cmd.RunE = list
 	return g.addUserFlag(cmd)
 }
 
-func wants(a protocol.Approval) string {
+// describeRequest completes the sentence "The sandbox asks ...".
+func describeRequest(a protocol.Approval) string {
 	switch a.Kind {
 	case protocol.AskGit:
 		return "to use your git token for " + a.Subject
@@ -60,41 +61,48 @@ func answerCommand(g *globals, verdict protocol.Verdict, usual protocol.Scope, s
 			if err != nil {
 				return err
 			}
-			switch approvals = slices.DeleteFunc(approvals, func(a protocol.Approval) bool { return !names(args[0], a.ID, a.Kind, a.Subject) }); len(approvals) {
+			approvals = slices.DeleteFunc(approvals, func(a protocol.Approval) bool {
+				return !matchesArg(args[0], a.ID, a.Kind, a.Subject)
+			})
+			switch len(approvals) {
 			case 0:
-				return fmt.Errorf(`nothing waits as %.128q; it may have been answered, or have expired: see "carrel approvals ls"`, args[0])
+				return fmt.Errorf(`no waiting request matches %.128q; it may have been answered, or have expired: `+
+					`see "carrel approvals ls"`, args[0])
 			case 1:
 			default:
 				return fmt.Errorf(`%d requests are for %.128q: give an id from "carrel approvals ls"`, len(approvals), args[0])
 			}
-			if kind := approvals[0].Kind; (kind == protocol.AskTool || kind == protocol.AskDebug) && verdict == protocol.VerdictDeny {
+			kind := approvals[0].Kind
+			if (kind == protocol.AskTool || kind == protocol.AskDebug) && verdict == protocol.VerdictDeny {
 				scope = string(protocol.ScopeOnce)
 			}
 			if err := c.Answer(ctx, approvals[0].ID, protocol.Answer{Verdict: verdict, Scope: protocol.Scope(scope)}); err != nil {
 				return err
 			}
-			return g.print(approvals[0], fmt.Sprintf("Answered %s (%s) to the request %s.", verdict, scope, wants(approvals[0])))
+			return g.print(approvals[0], fmt.Sprintf("Answered %s (%s) to the request %s.", verdict, scope, describeRequest(approvals[0])))
 		}),
 	}
-	cmd.Flags().StringVar(&scope, "scope", string(usual), "how far the answer reaches: once, session (for a day) or project")
+	cmd.Flags().StringVar(&scope, "scope", string(usual), "what the answer applies to: once, session (for a day) or project")
 	return cmd
 }
 
-// tellOfApprovals says why a command is waiting, until the connection ends.
-func tellOfApprovals(conn *client.Conn) {
-	var told map[string]bool
+// announceApprovals prints each new request for approval until the connection ends, so that the user knows why a
+// command is waiting.
+func announceApprovals(conn *client.Conn) {
+	var announced map[string]bool
 	for {
 		approvals, changed := conn.Approvals()
 		for _, a := range approvals {
 			// The first list holds what others asked for before this command began.
-			if told != nil && !told[a.ID] {
-				fmt.Fprintf(os.Stderr, "carrel: the sandbox asks %s: answer in the IDE, or with \"carrel approvals allow %s\"\n", plain(wants(a)), plain(a.ID))
+			if announced != nil && !announced[a.ID] {
+				fmt.Fprintf(os.Stderr, "carrel: the sandbox asks %s: answer in the IDE, or with \"carrel approvals allow %s\"\n",
+					plain(describeRequest(a)), plain(a.ID))
 			}
 		}
 		if approvals != nil {
-			told = map[string]bool{}
+			announced = map[string]bool{}
 			for _, a := range approvals {
-				told[a.ID] = true
+				announced[a.ID] = true
 			}
 		}
 		select {

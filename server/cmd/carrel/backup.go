@@ -20,8 +20,9 @@ func backupCommand(g *globals) *cobra.Command {
 	var stateOnly bool
 	cmd := &cobra.Command{
 		Use: "backup FILE", Short: "Write the data folder, the packs and the policy to an archive", Args: cobra.ExactArgs(1),
-		Long: "Write the database, keys, packs, policy, projects, homes and checkpoints to a new .tar.gz, or with - to standard output.\n" +
-			"The server can go on running. The archive holds secrets.",
+		Long: "Write the database, keys, packs, policy, projects, homes and checkpoints to a new .tar.gz, " +
+			"or to standard output if FILE is -.\n" +
+			"The server can keep running. The archive holds secrets.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := g.localConfig(cmd.Context())
 			if err != nil {
@@ -44,7 +45,8 @@ func backupCommand(g *globals) *cobra.Command {
 				fmt.Fprintln(os.Stderr, plain("Not included, since a restore left it: "+path))
 			}
 			if args[0] != "-" {
-				err = g.print(made, fmt.Sprintf("Wrote %s. Projects: %d. Files: %d, of %s.", args[0], made.Projects, made.Files, byteSize(made.Bytes)))
+				err = g.print(made, fmt.Sprintf("Wrote %s. Projects: %d. Files: %d, of %s.",
+					args[0], made.Projects, made.Files, byteSize(made.Bytes)))
 			}
 			if made.Missed > 0 {
 				err = fmt.Errorf("the archive was written, but with problems (%d):\n\t%s", made.Missed, strings.Join(made.Problems, "\n\t"))
@@ -58,22 +60,23 @@ func backupCommand(g *globals) *cobra.Command {
 
 // writeNew writes to a new file, or with "-" to standard output.
 func writeNew(name string, write func(*os.File) error) error {
-	if name == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
-		return errors.New("standard output is a terminal: name a file, or add a pipe")
-	} else if name == "-" {
-		return write(os.Stdout)
+	if name != "-" {
+		return backup.WriteNew(name, write)
 	}
-	return backup.WriteNew(name, write)
+	if term.IsTerminal(int(os.Stdout.Fd())) {
+		return errors.New("standard output is a terminal: name a file, or add a pipe")
+	}
+	return write(os.Stdout)
 }
 
 func restoreCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use: "restore FILE", Short: "Put the data folder back as it was in a backup", Args: cobra.ExactArgs(1),
-		Long: "Put the data folder back as it was in a backup, which - reads from standard input.\n" +
-			"A running server stops every session, waits, and goes on. What is replaced is moved aside, and not deleted.",
+		Long: "Put the data folder back as it was in a backup. If FILE is -, the backup is read from standard input.\n" +
+			"A running server stops every session, waits for the restore, and then resumes. Replaced files are moved aside, not deleted.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg, err := g.config()
-			if running, err := g.localConfig(cmd.Context()); err == nil && answers(cmd.Context(), running) {
+			if running, err := g.localConfig(cmd.Context()); err == nil && serverRunning(cmd.Context(), running) {
 				cfg = running
 			}
 			from := os.Stdin
@@ -99,17 +102,19 @@ func describeRestore(cfg config.Config, done backup.Restored) string {
 	lines := []string{fmt.Sprintf("Restored %s as it was at %s. Projects: %d. Every session is stopped.",
 		cfg.DataDir, localTime(done.CreatedAt), done.Projects)}
 	if done.OldCredentials {
-		lines = append(lines, `Logins and API tokens are those of that time. "carrel token revoke" ends any that you revoked since.`)
+		lines = append(lines, `Logins and API tokens are back as they were in the backup. `+
+			`Use "carrel token revoke" again for any that you revoked since.`)
 	}
 	if done.Broken != "" {
 		lines = append(lines, "In this backup "+done.Broken+".")
 	}
 	if len(done.Later) > 0 {
 		lines = append(lines, fmt.Sprintf(
-			`Projects that are not in the backup keep their files, and "carrel project ls --removed" lists them: %s.`, strings.Join(done.Later, ", ")))
+			`Projects that are not in the backup keep their files, and "carrel project ls --removed" lists them: %s.`,
+			strings.Join(done.Later, ", ")))
 	}
 	if len(done.Replaced) > 0 {
-		lines = append(lines, "What was there is kept, until you delete it, in:\n  "+strings.Join(done.Replaced, "\n  "))
+		lines = append(lines, "The replaced files are kept, until you delete them, in:\n  "+strings.Join(done.Replaced, "\n  "))
 	}
 	earlier := slices.DeleteFunc(backup.Leftovers(cfg), func(path string) bool { return slices.Contains(done.Replaced, path) })
 	if len(earlier) > 0 {

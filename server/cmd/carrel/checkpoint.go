@@ -14,7 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// withCheckpoints gives a command those of the session's project.
+// withCheckpoints passes a command the checkpoints of the session's project.
 func (g *globals) withCheckpoints(cmd *cobra.Command, run func(context.Context, client.Checkpoints, []string) error) *cobra.Command {
 	return g.withSession(cmd, func(ctx context.Context, c *client.Client, session string, args []string) error {
 		return run(ctx, c.Checkpoints(session), args)
@@ -25,13 +25,17 @@ func checkpointCommand(g *globals) *cobra.Command {
 	return g.addUserFlag(group("checkpoint", "Save a project's files, and go back to them",
 		listCheckpointsCommand(g), checkpointDiffCommand(g), restoreCheckpointCommand(g), revertTurnCommand(g),
 		g.withCheckpoints(&cobra.Command{Use: "new [LABEL]", Short: "Take a checkpoint, and print its id"}, g.newCheckpoint),
-		g.withCheckpoints(&cobra.Command{Use: "show ID", Short: "List what a checkpoint lacks", Args: cobra.ExactArgs(1)}, g.showCheckpoint),
-		g.withCheckpoints(&cobra.Command{Use: "rm ID...", Short: "Delete checkpoints, for good", Args: cobra.MinimumNArgs(1)},
-			func(ctx context.Context, c client.Checkpoints, ids []string) (err error) {
-				for i := 0; i < len(ids) && err == nil; i++ {
-					err = c.Remove(ctx, ids[i])
+		g.withCheckpoints(&cobra.Command{
+			Use: "show ID", Short: "Describe a checkpoint, and list the files that it skipped", Args: cobra.ExactArgs(1),
+		}, g.showCheckpoint),
+		g.withCheckpoints(&cobra.Command{Use: "rm ID...", Short: "Delete checkpoints permanently", Args: cobra.MinimumNArgs(1)},
+			func(ctx context.Context, c client.Checkpoints, ids []string) error {
+				for _, id := range ids {
+					if err := c.Remove(ctx, id); err != nil {
+						return err
+					}
 				}
-				return err
+				return nil
 			}),
 	))
 }
@@ -44,21 +48,33 @@ func listCheckpointsCommand(g *globals) *cobra.Command {
 			timeline, err := c.List(ctx, before, limit)
 			if err != nil {
 				return err
-			} else if timeline.Trouble != "" {
+			}
+			if timeline.Trouble != "" {
 				warn("the last checkpoint failed: " + timeline.Trouble)
 			}
 			return printTable(g, timeline.Checkpoints, "ID TIME CAUSE CHANGED SKIPPED LABEL", func(c protocol.Checkpoint) []string {
-				label := protocol.Clip(strings.Join(strings.Fields(c.Label), " "), 72)
-				if r := c.Restore; r != nil {
-					verb := map[bool]string{false: "restoring", true: "reverting"}[r.Revert]
-					label = "before " + verb + " " + r.From + map[bool]string{false: ", which has not finished"}[r.Finished]
-				}
-				return []string{c.ID, localTime(c.At), string(c.Cause), strconv.FormatInt(c.Changed, 10), strconv.FormatInt(c.Skipped, 10), cmp.Or(label, "-")}
+				changed, skipped := strconv.FormatInt(c.Changed, 10), strconv.FormatInt(c.Skipped, 10)
+				return []string{c.ID, localTime(c.At), string(c.Cause), changed, skipped, checkpointLabel(c)}
 			})
 		})
-	cmd.Flags().StringVar(&before, "before", "", "list those older than this `id`")
+	cmd.Flags().StringVar(&before, "before", "", "list only checkpoints older than the one with this `id`")
 	cmd.Flags().IntVar(&limit, "limit", 50, "how many to list, up to 200")
 	return cmd
+}
+
+// checkpointLabel returns the LABEL cell of "checkpoint ls".
+func checkpointLabel(c protocol.Checkpoint) string {
+	if c.Restore == nil {
+		return cmp.Or(protocol.Clip(strings.Join(strings.Fields(c.Label), " "), 72), "-")
+	}
+	label := "before restoring " + c.Restore.From
+	if c.Restore.Revert {
+		label = "before reverting " + c.Restore.From
+	}
+	if !c.Restore.Finished {
+		label += ", which has not finished"
+	}
+	return label
 }
 
 func warn(text string) { fmt.Fprintln(os.Stderr, "carrel:", plain(text)) }
@@ -67,7 +83,8 @@ func (g *globals) newCheckpoint(ctx context.Context, c client.Checkpoints, words
 	made, err := c.New(ctx, protocol.NewCheckpoint{Label: strings.Join(words, " ")})
 	if err != nil {
 		return err
-	} else if made.Skipped > 0 {
+	}
+	if made.Skipped > 0 {
 		warn(fmt.Sprintf(`files or folders skipped: %d. "carrel checkpoint show %s" says why.`, made.Skipped, made.ID))
 	}
 	return g.print(made, made.ID)
@@ -84,7 +101,7 @@ func (g *globals) showCheckpoint(ctx context.Context, c client.Checkpoints, args
 		lines = append(lines, "  "+strings.ReplaceAll(shown.Label, "\n", "\n  "))
 	}
 	for _, skipped := range detail.Skipped {
-		lines = append(lines, fmt.Sprintf("It lacks %q: %s.", skipped.Path, skipped.Reason.Why()))
+		lines = append(lines, fmt.Sprintf("Skipped %q: %s.", skipped.Path, skipped.Reason.Why()))
 	}
 	return g.print(detail, strings.Join(lines, "\n"))
 }

@@ -30,11 +30,16 @@ func checkpointDiffCommand(g *globals) *cobra.Command {
 		list, err := c.Changes(ctx, args[0], args[1])
 		if err != nil {
 			return err
-		} else if g.json {
+		}
+		if g.json {
 			return printJSON(list)
 		}
 		for i, change := range list.Changes {
-			fmt.Printf("%-8s %s%s\n", change.Kind, oneLine(change.Path), map[bool]string{true: "/"}[change.Folder])
+			path := oneLine(change.Path)
+			if change.Folder {
+				path += "/"
+			}
+			fmt.Printf("%-8s %s\n", change.Kind, path)
 			if namesOnly || change.Folder || i >= maxPatched {
 				continue
 			}
@@ -49,13 +54,13 @@ func checkpointDiffCommand(g *globals) *cobra.Command {
 		}
 		return nil
 	})
-	cmd.Flags().BoolVar(&namesOnly, "name-only", false, "leave out the lines")
+	cmd.Flags().BoolVar(&namesOnly, "name-only", false, "list the changed paths without their diffs")
 	return cmd
 }
 
 func oneLine(text string) string { return strings.ReplaceAll(plain(text), "\n", `\n`) }
 
-// patch is for reading: but for tabs, what would act on a terminal is escaped.
+// patch returns a unified diff for a person to read. Control characters other than tabs are escaped.
 func patch(path string, sides protocol.GitDiff) string {
 	for _, side := range []protocol.GitSide{sides.Before, sides.After} {
 		if side.Kind != protocol.SideText && side.Kind != protocol.SideAbsent && side.Kind != protocol.SideSymlink {

@@ -15,53 +15,55 @@ import (
 )
 
 func addRestoreFlags(cmd *cobra.Command, dryRun, stopPrograms *bool) *cobra.Command {
-	cmd.Flags().BoolVar(dryRun, "dry-run", false, "say what it would do, and change nothing")
-	cmd.Flags().BoolVar(stopPrograms, "stop-programs", false, "end the programs that are writing to a file that it replaces")
+	cmd.Flags().BoolVar(dryRun, "dry-run", false, "show what would be done, and change nothing")
+	cmd.Flags().BoolVar(stopPrograms, "stop-programs", false, "end the programs that are writing to a file that would be replaced")
 	return cmd
 }
 
 func restoreCheckpointCommand(g *globals) *cobra.Command {
-	var asked protocol.Restore
-	return addRestoreFlags(g.withPlace(&cobra.Command{
-		Use: "restore ID [PATH...]", Short: "Put back some files and folders, or all", Args: cobra.MinimumNArgs(1),
-		Long: "Put back some files and folders, or all. With a session named, paths start at the project's top.\nIt takes a checkpoint first, so it can be undone.",
-	}, func(ctx context.Context, c *client.Client, at place, args []string) error {
+	var request protocol.Restore
+	return addRestoreFlags(g.withLocation(&cobra.Command{
+		Use: "restore ID [PATH...]", Short: "Restore some paths, or the whole project, from a checkpoint", Args: cobra.MinimumNArgs(1),
+		Long: "Restore some paths, or the whole project, from a checkpoint. If a session is named, paths are relative to the project.\n" +
+			"It takes a checkpoint first, so it can be undone.",
+	}, func(ctx context.Context, c *client.Client, at location, args []string) error {
 		for _, name := range args[1:] {
 			if at.dir != "" && name != "" && !path.IsAbs(name) {
 				name = path.Join(at.dir, name)
 			}
-			asked.Paths = append(asked.Paths, protocol.EncodePath(name))
+			request.Paths = append(request.Paths, protocol.EncodePath(name))
 		}
-		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
-			asked.DryRun = dryRun
-			return c.Checkpoints(at.session).RestoreWith(ctx, args[0], asked)
+		return g.restore(request.DryRun, func(dryRun bool) (protocol.Restored, error) {
+			request.DryRun = dryRun
+			return c.Checkpoints(at.session).RestoreWith(ctx, args[0], request)
 		})
-	}), &asked.DryRun, &asked.StopPrograms)
+	}), &request.DryRun, &request.StopPrograms)
 }
 
 func revertTurnCommand(g *globals) *cobra.Command {
-	var asked protocol.Revert
+	var request protocol.Revert
 	cmd := g.withCheckpoints(&cobra.Command{
 		Use: "revert ID", Short: "Undo one turn of an agent, and keep later edits", Args: cobra.ExactArgs(1),
 		Long: "Undo the turn that began with a checkpoint, and keep later edits.\nIt takes a checkpoint first, so it can be undone.",
 	}, func(ctx context.Context, c client.Checkpoints, args []string) error {
-		return g.restore(asked.DryRun, func(dryRun bool) (protocol.Restored, error) {
-			asked.DryRun = dryRun
-			return c.Revert(ctx, args[0], asked)
+		return g.restore(request.DryRun, func(dryRun bool) (protocol.Restored, error) {
+			request.DryRun = dryRun
+			return c.Revert(ctx, args[0], request)
 		})
 	})
-	cmd.Flags().BoolVar(&asked.KeepClashes, "keep-clashes", false, "leave as they are the files where later edits overlap the turn's")
-	return addRestoreFlags(cmd, &asked.DryRun, &asked.StopPrograms)
+	cmd.Flags().BoolVar(&request.KeepClashes, "keep-clashes", false, "skip the files in which later edits overlap the turn's edits")
+	return addRestoreFlags(cmd, &request.DryRun, &request.StopPrograms)
 }
 
-// restore tells a person what it will do before it does so.
+// restore runs a restore or a revert. Without --json it prints the plan first.
 func (g *globals) restore(dryRun bool, run func(dryRun bool) (protocol.Restored, error)) error {
-	var told []protocol.GitNote
+	var announced []protocol.GitNote
 	if dryRun || !g.json {
 		plan, err := run(true)
 		if err != nil {
 			return err
-		} else if dryRun {
+		}
+		if dryRun {
 			return g.report(plan, planLines(plan), "the restore would be incomplete")
 		}
 		warn(fmt.Sprintf("files to write: %d. To delete: %d.", plan.Written, plan.Removed))
@@ -71,20 +73,22 @@ func (g *globals) restore(dryRun bool, run func(dryRun bool) (protocol.Restored,
 		for _, path := range plan.Clashes {
 			warn(fmt.Sprintf("later edits overlap the turn's in %q.", path))
 		}
-		told = plan.Git
+		announced = plan.Git
 	}
 	done, err := run(false)
 	if err != nil {
 		return err
 	}
-	return g.report(done, doneLines(done, told), "the restore is incomplete")
+	return g.report(done, doneLines(done, announced), "the restore is incomplete")
 }
 
-// report fails for an incomplete restore, and names the first of what is lacking.
+// report prints the result of a restore. If the restore is incomplete, it returns an error that names the first
+// missing path.
 func (g *globals) report(r protocol.Restored, lines []string, incomplete string) error {
 	if err := g.print(r, strings.Join(lines, "\n")); err != nil || !r.Incomplete {
 		return err
-	} else if len(r.Skipped) == 0 || !r.Skipped[0].Reason.IsLoss() {
+	}
+	if len(r.Skipped) == 0 || !r.Skipped[0].Reason.IsLoss() {
 		return errors.New(incomplete + ": a repository is left as it is")
 	}
 	return fmt.Errorf("%s, beginning with %q: %s", incomplete, r.Skipped[0].Path, r.Skipped[0].Reason.Why())
@@ -111,8 +115,10 @@ func planLines(r protocol.Restored) []string {
 	return lines
 }
 
-func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
-	lines := []string{fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, r.Written, r.Removed, r.Undo)}
+func doneLines(r protocol.Restored, announced []protocol.GitNote) []string {
+	lines := []string{
+		fmt.Sprintf(`Files written: %d. Removed: %d. "carrel checkpoint restore %s" undoes this.`, r.Written, r.Removed, r.Undo),
+	}
 	lines = append(lines, skippedLines(r, "was not")...)
 	for _, program := range r.Programs {
 		if program.PID == 0 {
@@ -122,7 +128,7 @@ func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
 		}
 	}
 	for _, note := range r.Git {
-		if !slices.Contains(told, note) {
+		if !slices.Contains(announced, note) {
 			lines = append(lines, note.Message)
 		}
 	}
@@ -134,7 +140,10 @@ func doneLines(r protocol.Restored, told []protocol.GitNote) []string {
 
 func skippedLines(r protocol.Restored, tense string) (lines []string) {
 	for _, skipped := range r.Skipped {
-		ignored := map[bool]string{true: ", which git ignores,"}[skipped.Ignored]
+		ignored := ""
+		if skipped.Ignored {
+			ignored = ", which git ignores,"
+		}
 		lines = append(lines, fmt.Sprintf("%q%s %s restored: %s.", skipped.Path, ignored, tense, skipped.Reason.Why()))
 	}
 	return lines

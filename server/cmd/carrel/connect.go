@@ -13,13 +13,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// inSession adapts a command that runs a program in a session and passes on
-// its status. Carrel's own failures get a status that is not the program's.
-func (g *globals) inSession(cmd *cobra.Command, run func(context.Context, *client.Conn, place, []string) (int, error)) *cobra.Command {
+// inSession adapts a command that runs a program in a session and exits with the program's status. Carrel's own
+// failures exit with exitNotRun.
+func (g *globals) inSession(cmd *cobra.Command, run func(context.Context, *client.Conn, location, []string) (int, error)) *cobra.Command {
 	var session string
 	addSessionFlag(cmd, &session)
 	connected := g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		at, err := pickPlace(ctx, c, session)
+		at, err := pickLocation(ctx, c, session)
 		if err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func (g *globals) inSession(cmd *cobra.Command, run func(context.Context, *clien
 		}
 		status, err := run(ctx, conn, at, args)
 		if status != 0 || err != nil {
-			explain(conn, before, status == killedStatus || errors.Is(err, client.ErrLinkLost))
+			printNewNotice(conn, before, status == killedStatus || errors.Is(err, client.ErrLinkLost))
 		}
 		if status != 0 {
 			return exitError{status, err}
@@ -51,12 +51,12 @@ func (g *globals) inSession(cmd *cobra.Command, run func(context.Context, *clien
 	return g.addUserFlag(cmd)
 }
 
-// killedStatus is that of a program that got SIGKILL, as at the memory limit.
+// killedStatus is the exit status of a program that got SIGKILL, as happens at the memory limit.
 const killedStatus = 137
 
-// explain prints a notice that is newer than before. The news of a kill can
-// come just after its effect, so an expected notice is waited for.
-func explain(conn *client.Conn, before protocol.Session, expected bool) {
+// printNewNotice prints the session's notice if it is newer than the notice in before. The notice of a kill can
+// arrive just after the program's exit, so an expected notice is awaited for a second.
+func printNewNotice(conn *client.Conn, before protocol.Session, expected bool) {
 	expired := time.After(time.Second)
 	for {
 		session, changed := conn.Session()
@@ -82,7 +82,8 @@ func hasNewNotice(before, now protocol.Session) bool {
 func describeNotice(session protocol.Session) string {
 	text := plain(session.Notice.Message)
 	if session.Notice.Kind == protocol.NoticeMemory && session.MemoryMiB < session.MaxMemoryMiB {
-		text += fmt.Sprintf(` For more, run "carrel session restart %s --memory %dMiB".`, session.ID, min(2*session.MemoryMiB, session.MaxMemoryMiB))
+		text += fmt.Sprintf(` For more, run "carrel session restart %s --memory %dMiB".`,
+			session.ID, min(2*session.MemoryMiB, session.MaxMemoryMiB))
 	}
 	return text
 }

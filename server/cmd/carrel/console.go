@@ -21,13 +21,16 @@ func consoleCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for query.Level = protocol.ConsoleLevel(level); ; {
+			query.Level = protocol.ConsoleLevel(level)
+			for {
 				page, err := c.Console(ctx, id, query)
 				if err != nil {
 					return err
-				} else if !page.Enabled {
+				}
+				if !page.Enabled {
 					return errors.New("the operator has switched off preview.console")
-				} else if err := printConsole(g, page); err != nil || !page.More {
+				}
+				if err := printConsole(g, page); err != nil || !page.More {
 					return err
 				}
 				query.After = page.Next
@@ -35,8 +38,8 @@ func consoleCommand(g *globals) *cobra.Command {
 		}),
 	}
 	addSessionFlag(cmd, &session)
-	cmd.Flags().Int64Var(&query.After, "after", 0, "only what came after this `cursor`")
-	cmd.Flags().StringVar(&level, "level", "debug", "the least serious `level`: debug, info, warn or error")
+	cmd.Flags().Int64Var(&query.After, "after", 0, "print only entries after this `cursor`")
+	cmd.Flags().StringVar(&level, "level", "debug", "the lowest `level`: debug, info, warn or error")
 	return g.addUserFlag(cmd)
 }
 

@@ -12,23 +12,24 @@ import (
 )
 
 func diskCommand(g *globals) *cobra.Command {
-	command := func(use, short string, args cobra.PositionalArgs, ask func(*client.Client, context.Context, string, string) (protocol.DiskUse, error)) *cobra.Command {
+	type request func(c *client.Client, ctx context.Context, session, path string) (protocol.DiskUse, error)
+	command := func(use, short string, args cobra.PositionalArgs, send request) *cobra.Command {
 		cmd := &cobra.Command{Use: use, Short: short, Args: args}
-		return g.withPlace(cmd, func(ctx context.Context, c *client.Client, at place, args []string) error {
-			target := optional(args)
+		return g.withLocation(cmd, func(ctx context.Context, c *client.Client, at location, args []string) error {
+			target := optionalArg(args)
 			if target != "" {
 				target = protocol.EncodePath(at.resolve(target))
 			}
-			use, err := ask(c, ctx, at.session, target)
+			use, err := send(c, ctx, at.session, target)
 			if err != nil {
 				return err
 			}
 			return printDiskUse(g, use)
 		})
 	}
-	return g.addUserFlag(group("disk", "See what fills a project, and free space while it is paused",
+	return g.addUserFlag(group("disk", "See what uses a project's disk space, and free it, even while paused",
 		command("ls [FOLDER]", "List the largest entries of the project or its home", cobra.MaximumNArgs(1), (*client.Client).DiskUse),
-		command("rm PATH", "Delete a file or a folder, for good", cobra.ExactArgs(1), (*client.Client).FreeDisk),
+		command("rm PATH", "Delete a file or a folder permanently", cobra.ExactArgs(1), (*client.Client).FreeDisk),
 	))
 }
 

@@ -33,10 +33,13 @@ func egressCommand(g *globals) *cobra.Command {
 		}),
 	}
 	addSessionFlag(traffic, &session)
-	return g.addUserFlag(group("egress", "Say which hosts sandboxes may reach",
+	return g.addUserFlag(group("egress", "Control which hosts sandboxes may reach",
 		&cobra.Command{Use: "ls", Short: "List the rules", Args: cobra.NoArgs, RunE: g.withClient(g.listRules)},
 		ruleCommand(g, protocol.VerdictAllow, "Allow a host"), ruleCommand(g, protocol.VerdictDeny, "Deny a host, and end its connections"),
-		&cobra.Command{Use: "rm ID|HOST", Short: "Remove a rule, and end the connections that it allowed", Args: cobra.ExactArgs(1), RunE: g.withClient(g.removeRules)},
+		&cobra.Command{
+			Use: "rm ID|HOST", Short: "Remove a rule, and end the connections that it allowed", Args: cobra.ExactArgs(1),
+			RunE: g.withClient(g.removeRules),
+		},
 		traffic))
 }
 
@@ -47,7 +50,7 @@ func (g *globals) listRules(ctx context.Context, c *client.Client, _ []string) e
 	}
 	name := projectNames(ctx, c)
 	return printTable(g, rules, "ID VERDICT SUBJECT FOR FROM", func(r protocol.Rule) []string {
-		return []string{cmp.Or(r.ID, "-"), string(r.Verdict), subjectOf(r), reachOf(r, name), r.Origin}
+		return []string{cmp.Or(r.ID, "-"), string(r.Verdict), subjectOf(r), scopeOf(r, name), r.Origin}
 	})
 }
 
@@ -61,7 +64,7 @@ func subjectOf(r protocol.Rule) string {
 	return r.Subject
 }
 
-func reachOf(r protocol.Rule, name func(string) string) string {
+func scopeOf(r protocol.Rule, name func(string) string) string {
 	switch {
 	case r.Once:
 		return "one use in session " + r.Session
@@ -80,9 +83,11 @@ func ruleCommand(g *globals, verdict protocol.Verdict, short string) *cobra.Comm
 	req := protocol.NewRule{Verdict: verdict}
 	cmd := &cobra.Command{
 		Use: string(verdict) + " HOST[:PORT]", Short: short, Args: cobra.ExactArgs(1),
-		Long: short + ". With no port a rule allows 80 and 443, or denies every port.\n\"*.example.com\" means every name under that one. A rule that denies outweighs all that allow.",
+		Long: short + ". With no port, a rule allows ports 80 and 443, or denies every port.\n" +
+			`"*.example.com" means every name under example.com. A deny rule overrides every allow rule.`,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			if req.Subject, req.Project = args[0], projectKey(req.Project); git {
+			req.Subject, req.Project = args[0], projectKey(req.Project)
+			if git {
 				req.Kind = protocol.AskGit
 			}
 			rule, err := c.AddRule(ctx, req)
@@ -91,14 +96,15 @@ func ruleCommand(g *globals, verdict protocol.Verdict, short string) *cobra.Comm
 			}
 			rules, _ := c.Rules(ctx)
 			name := projectNames(ctx, c)
-			return g.print(rule, fmt.Sprintf("Rule %s: %s %s, for %s.", rule.ID, rule.Verdict, subjectOf(rule), reachOf(rule, name))+caveats(rule, rules, name))
+			summary := fmt.Sprintf("Rule %s: %s %s, for %s.", rule.ID, rule.Verdict, subjectOf(rule), scopeOf(rule, name))
+			return g.print(rule, summary+caveats(rule, rules, name))
 		}),
 	}
 	cmd.Flags().StringVar(&req.Project, "project", "", "only for this `project` (default: all of yours)")
 	cmd.Flags().BoolVar(&req.Everyone, "everyone", false, "for every user (the operator only)")
 	cmd.Flags().BoolVar(&git, "git", false, "the argument is a repository, like github.com/owner/name, for a git token")
 	if verdict == protocol.VerdictAllow {
-		cmd.Flags().BoolVar(&req.Private, "private", false, "let it have a private or loopback address (the operator only)")
+		cmd.Flags().BoolVar(&req.Private, "private", false, "let the host resolve to a private or loopback address (the operator only)")
 	}
 	return cmd
 }
@@ -108,11 +114,12 @@ func (g *globals) removeRules(ctx context.Context, c *client.Client, args []stri
 	if err != nil {
 		return err
 	}
-	rules = slices.DeleteFunc(rules, func(r protocol.Rule) bool { return !names(args[0], r.ID, r.Kind, r.Subject) })
+	rules = slices.DeleteFunc(rules, func(r protocol.Rule) bool { return !matchesArg(args[0], r.ID, r.Kind, r.Subject) })
 	stored := slices.DeleteFunc(slices.Clone(rules), func(r protocol.Rule) bool { return r.ID == "" })
 	if len(rules) == 0 {
 		return fmt.Errorf(`there is no rule %.128q: see "carrel egress ls"`, args[0])
-	} else if len(stored) == 0 {
+	}
+	if len(stored) == 0 {
 		return fmt.Errorf(`that rule comes from the settings (%s): change those, or use "carrel egress deny"`, rules[0].Origin)
 	}
 	if len(stored) > 1 {
@@ -122,28 +129,30 @@ func (g *globals) removeRules(ctx context.Context, c *client.Client, args []stri
 	if err := c.RemoveRule(ctx, rule.ID); err != nil {
 		return err
 	}
-	return g.print(rule, fmt.Sprintf("Removed: %s %s, for %s.", rule.Verdict, subjectOf(rule), reachOf(rule, projectNames(ctx, c))))
+	return g.print(rule, fmt.Sprintf("Removed: %s %s, for %s.", rule.Verdict, subjectOf(rule), scopeOf(rule, projectNames(ctx, c))))
 }
 
-// caveats says where a rule that allows will not do what it seems to.
+// caveats returns warnings about a new allow rule that will not do all that it seems to.
 func caveats(rule protocol.Rule, rules []protocol.Rule, name func(string) string) (text string) {
 	if rule.Verdict != protocol.VerdictAllow {
 		return ""
 	}
 	for _, other := range rules {
 		overlaps := other.Project == "" || rule.Project == "" || other.Project == rule.Project
-		if other.Verdict == protocol.VerdictDeny && other.Kind == rule.Kind && overlaps && egress.Kinds[rule.Kind].Applies(other.Subject, false, rule.Subject) {
-			text += fmt.Sprintf("\nIt is outweighed by the rule that denies %s, for %s.", other.Subject, reachOf(other, name))
+		if other.Verdict == protocol.VerdictDeny && other.Kind == rule.Kind && overlaps &&
+			egress.Kinds[rule.Kind].Applies(other.Subject, false, rule.Subject) {
+			text += fmt.Sprintf("\nIt is overridden by the rule that denies %s, for %s.", other.Subject, scopeOf(other, name))
 		}
 	}
-	if _, port, ok := strings.Cut(rule.Subject, ":"); ok && rule.Kind == protocol.AskHost && !slices.Contains([]string{"22", "80", "443"}, port) {
+	_, port, hasPort := strings.Cut(rule.Subject, ":")
+	if hasPort && rule.Kind == protocol.AskHost && !slices.Contains([]string{"22", "80", "443"}, port) {
 		text += "\nA server of your own on port " + port + " in the sandbox must now listen on 127.0.0.1, and not on every address."
 	}
 	return text
 }
 
-// names reports whether an argument is the id or the subject of a rule or an approval.
-func names(arg, id, kind, subject string) bool {
+// matchesArg reports whether a command-line argument is the id or the subject of a rule or an approval.
+func matchesArg(arg, id, kind, subject string) bool {
 	known, ok := egress.Kinds[kind]
 	if !ok || arg == id {
 		return arg == id && id != ""

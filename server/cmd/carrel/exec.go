@@ -23,7 +23,7 @@ func execCommand(g *globals) *cobra.Command {
 		Use:   "exec [flags] -- COMMAND [ARG...]",
 		Short: "Run one command in a session",
 		Long: "Run one command in a session, with no shell, passing on its input, output, errors and exit status.\n" +
-			"The status is 124 after --timeout, and 125 if Carrel itself failed.",
+			"The exit status is 124 after --timeout, and 125 if Carrel itself failed.",
 		Args: cobra.MatchAll(cobra.MinimumNArgs(1), func(*cobra.Command, []string) error {
 			if g.json {
 				return errors.New("exec passes on the command's own output, and has no --json")
@@ -35,17 +35,18 @@ func execCommand(g *globals) *cobra.Command {
 			}
 			return nil
 		}),
-	}, func(ctx context.Context, conn *client.Conn, at place, args []string) (int, error) {
+	}, func(ctx context.Context, conn *client.Conn, at location, args []string) (int, error) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		command.Argv, command.Dir, command.Signals = args, at.resolve(command.Dir), passSignals(ctx)
-		if stdin := int(os.Stdin.Fd()); noInput || isNull(os.Stdin) || term.IsTerminal(stdin) && !inForeground(stdin) {
+		stdin := int(os.Stdin.Fd())
+		if noInput || isNull(os.Stdin) || term.IsTerminal(stdin) && !inForeground(stdin) {
 			command.Stdin = nil
 		}
 		if err := conn.WatchApprovals(); err != nil {
 			return 0, err
 		}
-		go tellOfApprovals(conn)
+		go announceApprovals(conn)
 		result, err := conn.Exec(ctx, command)
 		switch {
 		case err != nil:
@@ -59,7 +60,8 @@ func execCommand(g *globals) *cobra.Command {
 	})
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().DurationVar(&command.Timeout, "timeout", 0, "kill the command after this long, such as 90s")
-	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "", "the `folder` to run in (default: this one, or /workspace in a named session)")
+	cmd.Flags().StringVarP(&command.Dir, "dir", "C", "",
+		"the `folder` to run in (default: the current folder, or /workspace if a session is named)")
 	cmd.Flags().StringArrayVarP(&command.Env, "env", "e", nil, "set `NAME=value` for the command")
 	cmd.Flags().BoolVarP(&noInput, "no-input", "n", false, "give the command /dev/null, and leave standard input unread")
 	return cmd

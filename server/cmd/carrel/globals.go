@@ -58,7 +58,7 @@ func (g *globals) configFrom(base config.Config) (config.Config, error) {
 
 func newLogger(cfg config.Log) *slog.Logger {
 	var level slog.Level
-	_ = level.UnmarshalText([]byte(cfg.Level)) // The config has checked it.
+	_ = level.UnmarshalText([]byte(cfg.Level)) // config.Load has checked the level.
 	options := &slog.HandlerOptions{Level: level}
 	if cfg.Format == "json" {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))
@@ -66,8 +66,8 @@ func newLogger(cfg config.Log) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
-// lastUpFile names the data folder of the latest "carrel up", so that commands
-// find one that was started with --data-dir.
+// lastUpFile holds the data folder of the latest "carrel up", so that other commands can find a server that was
+// started with --data-dir.
 func lastUpFile() string { return filepath.Join(config.DefaultDataDir(os.Getenv), "last-up") }
 
 func rememberUp(cfg config.Config) error {
@@ -84,7 +84,7 @@ func rememberUp(cfg config.Config) error {
 func (g *globals) localConfig(ctx context.Context) (config.Config, error) {
 	cfg, err := g.config()
 	chosen := g.dataDir != "" || cfg.DataDir != config.DefaultDataDir(os.Getenv)
-	if err != nil || chosen || answers(ctx, cfg) {
+	if err != nil || chosen || serverRunning(ctx, cfg) {
 		return cfg, err
 	}
 	if last, err := os.ReadFile(lastUpFile()); err == nil {
@@ -93,19 +93,20 @@ func (g *globals) localConfig(ctx context.Context) (config.Config, error) {
 	return cfg, nil
 }
 
-func answers(ctx context.Context, cfg config.Config) bool {
+// serverRunning reports whether a server accepts connections on cfg's operator socket.
+func serverRunning(ctx context.Context, cfg config.Config) bool {
 	conn, err := unixsock.Dial(ctx, cfg.OperatorSocket())
 	return err == nil && conn.Close() == nil
 }
 
-// client uses CARREL_URL and CARREL_TOKEN, and else the server on this machine.
-// A token that is set is always used, so that it never gains the operator's rights.
+// client connects with CARREL_URL and CARREL_TOKEN if they are set, and otherwise to the server on this machine. A
+// token that is set is always used, so that its holder never gains the operator's rights.
 func (g *globals) client(ctx context.Context) (*client.Client, error) {
 	url, token := strings.TrimSpace(os.Getenv("CARREL_URL")), strings.TrimSpace(os.Getenv("CARREL_TOKEN"))
 	switch {
 	case url == "" && token == "":
 	case token == "":
-		return nil, errors.New(`CARREL_URL is set but CARREL_TOKEN is not: "carrel token api", on the server's machine, prints one`)
+		return nil, errors.New(`CARREL_URL is set but CARREL_TOKEN is not: run "carrel token api" on the server's machine to get a token`)
 	case url == "":
 		return nil, errors.New("CARREL_TOKEN is set but CARREL_URL is not: set it to the server's address")
 	case g.user != "":
@@ -119,9 +120,11 @@ func (g *globals) client(ctx context.Context) (*client.Client, error) {
 	}
 	conn, err := unixsock.Dial(ctx, cfg.OperatorSocket())
 	if errors.Is(err, os.ErrPermission) {
-		return nil, fmt.Errorf("the server of %s belongs to another account: run this as that one, or set CARREL_URL and CARREL_TOKEN", cfg.DataDir)
+		return nil, fmt.Errorf("the server of %s belongs to another account: "+
+			"run this as that account, or set CARREL_URL and CARREL_TOKEN", cfg.DataDir)
 	} else if err != nil {
-		return nil, fmt.Errorf(`no server is running on %s: start one with "carrel up" or "carrel serve", name its --config or --data-dir, or set CARREL_URL and CARREL_TOKEN`, cfg.DataDir)
+		return nil, fmt.Errorf(`no server is running on %s: start one with "carrel up" or "carrel serve", `+
+			"name its --config or --data-dir, or set CARREL_URL and CARREL_TOKEN", cfg.DataDir)
 	}
 	return client.Operator(cfg.OperatorSocket(), g.user), conn.Close()
 }

@@ -12,7 +12,7 @@ import (
 func healthCommand(g *globals) *cobra.Command {
 	var ready, proxy bool
 	cmd := &cobra.Command{
-		Use: "health", Short: "Fail unless the server answers", Args: cobra.NoArgs,
+		Use: "health", Short: "Check that the server answers", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), 10*time.Second)
 			defer cancel()
@@ -26,8 +26,8 @@ func healthCommand(g *globals) *cobra.Command {
 			return g.print(map[string]string{"status": "ok"}, "ok")
 		},
 	}
-	cmd.Flags().BoolVar(&ready, "ready", false, "also need the store, the socket proxy, the engine and free space")
-	cmd.Flags().BoolVar(&proxy, "proxy", false, "ask the socket proxy instead")
+	cmd.Flags().BoolVar(&ready, "ready", false, "also check the database, the socket proxy, the engine and free space")
+	cmd.Flags().BoolVar(&proxy, "proxy", false, "check the socket proxy instead of the server")
 	cmd.MarkFlagsMutuallyExclusive("ready", "proxy")
 	return cmd
 }

@@ -29,7 +29,7 @@ func imageCommand(g *globals) *cobra.Command {
 		},
 	}
 	build.Flags().StringVar(&options.Tag, "tag", image.Default, "the image's `name`")
-	build.Flags().BoolVar(&options.IfStale, "if-stale", false, "do nothing if the image is from this version's recipe")
-	build.Flags().BoolVar(&options.NoCache, "no-cache", false, "fetch every package anew")
-	return group("image", "The sandbox image", build)
+	build.Flags().BoolVar(&options.IfStale, "if-stale", false, "do nothing if the image was built by this version of Carrel")
+	build.Flags().BoolVar(&options.NoCache, "no-cache", false, "download every package again")
+	return group("image", "Manage the sandbox image", build)
 }

@@ -20,16 +20,18 @@ import (
 func keyCommand(g *globals) *cobra.Command {
 	var leaked bool
 	rotate := &cobra.Command{
-		Use: "rotate", Short: "Replace the JWT secret, and log nobody out", Args: cobra.NoArgs,
-		Long: "Replace the JWT secret. The server takes the new one when it is next started, and accepts the old one for a day.",
+		Use: "rotate", Short: "Replace the JWT secret without logging anyone out", Args: cobra.NoArgs,
+		Long: "Replace the JWT secret. The server uses the new secret from its next start, and accepts the old secret for a day.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := g.localConfig(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if inVariable := os.Getenv("JWT_SECRET") != ""; inVariable && leaked {
+			inVariable := os.Getenv("JWT_SECRET") != ""
+			if inVariable && leaked {
 				return errors.New("the secret is in JWT_SECRET: set a new one, unset JWT_PREVIOUS_SECRET, and restart the server")
-			} else if inVariable {
+			}
+			if inVariable {
 				return errors.New("the secret is in JWT_SECRET: move it to JWT_PREVIOUS_SECRET, set a new one, and restart the server")
 			}
 			file := app.SecretFile(cfg)
@@ -38,15 +40,15 @@ func keyCommand(g *globals) *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			return g.print(map[string]string{"file": file}, fmt.Sprintf("Wrote a new secret to %s. Restart the server to put it in force.", file))
+			return g.print(map[string]string{"file": file}, fmt.Sprintf("Wrote a new secret to %s. Restart the server to use it.", file))
 		},
 	}
 	rotate.Flags().BoolVar(&leaked, "leaked", false, "do not accept the old secret at all")
-	return group("key", "The secret that signs session tokens", rotate)
+	return group("key", "Manage the secret that signs session tokens", rotate)
 }
 
-// rotateSecret keeps the file's owner and mode, so that the server can still read it.
-// The folder may be the server's, so no symlink leads out of it.
+// rotateSecret keeps the file's owner and mode, so that the server can still read it. The server may own the
+// folder, so no symlink is followed out of it.
 func rotateSecret(file string, keepOld bool) error {
 	dir, err := os.OpenRoot(filepath.Dir(file))
 	if err != nil {
@@ -59,15 +61,16 @@ func rotateSecret(file string, keepOld bool) error {
 		return err
 	}
 	old, err := dir.ReadFile(name)
-	// One that is too short signed nothing, and as the previous one it would stop the server.
-	if err == nil && keepOld && auth.CheckSecret(bytes.TrimSpace(old)) == nil {
-		err = replaceLike(dir, name+config.PreviousSuffix, old, info)
-	} else if err == nil {
-		if err = dir.Remove(name + config.PreviousSuffix); errors.Is(err, fs.ErrNotExist) {
-			err = nil
-		}
-	}
 	if err != nil {
+		return err
+	}
+	// A secret that is too short never signed a token, and as the previous secret it would keep the server from
+	// starting.
+	if keepOld && auth.CheckSecret(bytes.TrimSpace(old)) == nil {
+		if err := replaceLike(dir, name+config.PreviousSuffix, old, info); err != nil {
+			return err
+		}
+	} else if err := dir.Remove(name + config.PreviousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return replaceLike(dir, name, append(app.NewSecret(), '\n'), info)

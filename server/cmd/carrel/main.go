@@ -82,11 +82,10 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// untilSignal returns a context that the first Ctrl-C, or its like, ends. The
-// second ends the process.
+// untilSignal returns a context that ends at the first SIGINT, SIGTERM or SIGHUP. A second signal ends the process.
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP, and it must stay ignored.
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(ctx, signals...)

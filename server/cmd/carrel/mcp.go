@@ -13,7 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// guestPath is where a sandbox has its carrel.
+// guestPath is the path of the carrel binary inside a sandbox.
 const guestPath = "/usr/local/bin/carrel"
 
 func mcpCommand(g *globals) *cobra.Command {
@@ -21,8 +21,9 @@ func mcpCommand(g *globals) *cobra.Command {
 		Use: "mcp", Short: "Serve a session's MCP tools on standard input and output", Args: cobra.NoArgs,
 		Long: "Serve the MCP tools that an agent in the session's sandbox has, on standard input and output.\n" +
 			`For commands and files too, use MCP over HTTP: see "carrel token mcp".`,
-	}, func(ctx context.Context, conn *client.Conn, _ place, _ []string) (int, error) {
-		result, err := conn.Exec(ctx, client.Command{Argv: []string{guestPath, "mcp"}, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	}, func(ctx context.Context, conn *client.Conn, _ location, _ []string) (int, error) {
+		command := client.Command{Argv: []string{guestPath, "mcp"}, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+		result, err := conn.Exec(ctx, command)
 		return result.ExitCode, err
 	})
 }
@@ -44,11 +45,15 @@ func mcpTokenCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tier := map[bool]protocol.Tier{true: protocol.TierRead, false: protocol.TierFull}[readOnly]
+			tier := protocol.TierFull
+			if readOnly {
+				tier = protocol.TierRead
+			}
 			token, err := c.NewMCPToken(ctx, id, protocol.NewMCPToken{Name: name, Tier: tier, Minutes: int(lifetime.Minutes())})
 			if err != nil {
 				return err
-			} else if !g.json {
+			}
+			if !g.json {
 				fmt.Fprintf(os.Stderr, "Send it as a bearer token to %s, until %s.\n", plain(token.URL), localTime(token.ExpiresAt))
 			}
 			return g.print(token, token.Token)
@@ -56,7 +61,7 @@ func mcpTokenCommand(g *globals) *cobra.Command {
 	}
 	addSessionFlag(cmd, &session)
 	cmd.Flags().StringVar(&name, "name", "", "what the token is for")
-	cmd.Flags().BoolVar(&readOnly, "read-only", false, "let it look, and neither run nor change anything")
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "let the token read, but not run or change anything")
 	cmd.Flags().DurationVar(&lifetime, "for", 24*time.Hour, "how long it lasts, up to 2160h")
 	return cmd
 }

@@ -17,7 +17,7 @@ func printJSON(v any) error {
 	return encoder.Encode(v)
 }
 
-// print writes v with --json, and else the line.
+// print writes v as JSON under --json, and otherwise writes line.
 func (g *globals) print(v any, line string) error {
 	if g.json {
 		return printJSON(v)
@@ -26,7 +26,7 @@ func (g *globals) print(v any, line string) error {
 	return err
 }
 
-// printTable writes items with --json, and else a row for each.
+// printTable writes items as JSON under --json, and otherwise as a table.
 func printTable[T any](g *globals, items []T, headings string, row func(T) []string) error {
 	if g.json {
 		return printJSON(items)

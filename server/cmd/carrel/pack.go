@@ -17,22 +17,22 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
 )
 
-// shelf is the operator's packs, and the settings that they go with.
-type shelf struct {
+// localPacks is what the commands that work on this machine's packs and policy need.
+type localPacks struct {
 	*pack.Shelf
 	*globals
 	ctx context.Context
 	cfg config.Config
 }
 
-// withShelf adapts a command that works on this machine's packs. The server need not be running.
-func (g *globals) withShelf(cmd *cobra.Command, run func(shelf, []string) error) *cobra.Command {
+// withLocalPacks adapts a command that works on this machine's packs. The server need not be running.
+func (g *globals) withLocalPacks(cmd *cobra.Command, run func(localPacks, []string) error) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := g.localConfig(cmd.Context())
 		if err != nil {
 			return err
 		}
-		return run(shelf{&pack.Shelf{Dir: cfg.ToolsDir(), AllowUnsigned: cfg.Tools.AllowUnsigned}, g, cmd.Context(), cfg}, args)
+		return run(localPacks{&pack.Shelf{Dir: cfg.ToolsDir(), AllowUnsigned: cfg.Tools.AllowUnsigned}, g, cmd.Context(), cfg}, args)
 	}
 	return cmd
 }
@@ -46,12 +46,13 @@ func packCommand(g *globals) *cobra.Command {
 	}
 	sign.Flags().StringVar(&key, "key", "", "the `file` of the private key")
 	_ = sign.MarkFlagRequired("key") // The flag exists.
-	install := g.withShelf(&cobra.Command{
-		Use: "install " + strings.Join(pack.Shipped, "|") + "|FOLDER", Short: "Install a pack, and pin the programs that the image has now", Args: cobra.ExactArgs(1),
-	}, func(s shelf, args []string) error { return s.install(s.Install, args[0], settings) })
-	pin := g.withShelf(&cobra.Command{
+	install := g.withLocalPacks(&cobra.Command{
+		Use:   "install " + strings.Join(pack.Shipped, "|") + "|FOLDER",
+		Short: "Install a pack, and pin the hashes of its programs in the sandbox image", Args: cobra.ExactArgs(1),
+	}, func(s localPacks, args []string) error { return s.install(s.Install, args[0], settings) })
+	pin := g.withLocalPacks(&cobra.Command{
 		Use: "pin NAME", Short: "Pin a pack's programs again, after the image has changed", Args: cobra.ExactArgs(1),
-	}, func(s shelf, args []string) error { return s.install(s.Pin, args[0], settings) })
+	}, func(s localPacks, args []string) error { return s.install(s.Pin, args[0], settings) })
 	for _, cmd := range []*cobra.Command{install, pin} {
 		cmd.Flags().StringArrayVar(&settings, "set", nil, "one of the pack's settings, as `NAME=VALUE`")
 	}
@@ -60,9 +61,14 @@ func packCommand(g *globals) *cobra.Command {
 			Use: "keygen NAME", Short: "Write a new key pair to NAME.key and NAME.pub", Args: cobra.ExactArgs(1),
 			RunE: func(_ *cobra.Command, args []string) error { return g.newPackKey(args[0]) },
 		},
-		g.withShelf(&cobra.Command{Use: "trust FILE", Short: "Trust the packs that a public key signs", Args: cobra.ExactArgs(1)}, shelf.trust),
-		g.withShelf(&cobra.Command{Use: "ls", Short: "List the packs, and say why any is refused", Args: cobra.NoArgs}, shelf.list),
-		g.withShelf(&cobra.Command{Use: "rm NAME", Short: "Uninstall a pack", Args: cobra.ExactArgs(1)}, func(s shelf, args []string) error { return s.Remove(args[0]) }),
+		g.withLocalPacks(&cobra.Command{
+			Use: "trust FILE", Short: "Trust the packs that are signed with a key, given its public key", Args: cobra.ExactArgs(1),
+		}, localPacks.trust),
+		g.withLocalPacks(&cobra.Command{
+			Use: "ls", Short: "List the packs, and say why any is refused", Args: cobra.NoArgs,
+		}, localPacks.list),
+		g.withLocalPacks(&cobra.Command{Use: "rm NAME", Short: "Uninstall a pack", Args: cobra.ExactArgs(1)},
+			func(s localPacks, args []string) error { return s.Remove(args[0]) }),
 	)
 }
 
@@ -94,7 +100,8 @@ func (g *globals) signPack(dir, keyFile string) error {
 	}
 	for name, content := range files {
 		if strings.Contains(string(content), "-----BEGIN PRIVATE KEY-----") {
-			return fmt.Errorf("%s is a private key, and would go wherever the pack goes: move it out", filepath.Join(dir, name))
+			return fmt.Errorf("%s is a private key, and would be distributed with the pack: move it out of the folder",
+				filepath.Join(dir, name))
 		}
 	}
 	manifest, err := files.Manifest(dir)
@@ -102,32 +109,36 @@ func (g *globals) signPack(dir, keyFile string) error {
 		return err
 	}
 	files.Sign(key)
-	if err := os.WriteFile(filepath.Join(dir, pack.SignatureFile), files[pack.SignatureFile], 0o644); err != nil { //nolint:gosec // It is public.
+	signature := filepath.Join(dir, pack.SignatureFile)
+	if err := os.WriteFile(signature, files[pack.SignatureFile], 0o644); err != nil { //nolint:gosec // It is public.
 		return err
 	}
-	return g.print(map[string]any{"pack": manifest.Name, "files": len(files) - 1}, fmt.Sprintf("Signed the pack %s. Files: %d.", manifest.Name, len(files)-1))
+	return g.print(map[string]any{"pack": manifest.Name, "files": len(files) - 1},
+		fmt.Sprintf("Signed the pack %s. Files: %d.", manifest.Name, len(files)-1))
 }
 
-// prepare refuses to make the server's own folder, which must have the server's owner and mode.
-func (s shelf) prepare() error {
+// checkStateDir fails if the packs belong in the server's state folder and that folder does not exist. Only the
+// server may create it, because it must have the server's owner and mode.
+func (s localPacks) checkStateDir() error {
 	if _, err := os.Stat(s.cfg.StateDir()); err != nil && s.cfg.Tools.Dir == "" {
 		return fmt.Errorf(`start Carrel once first, so that it makes its data folder, or name its --config or --data-dir: %w`, err)
 	}
 	return nil
 }
 
-func (s shelf) trust(args []string) error {
+func (s localPacks) trust(args []string) error {
 	key, err := pack.ReadPublicKey(args[0])
-	if err = cmp.Or(err, s.prepare()); err == nil {
-		err = s.Trust(key)
-	}
-	if err != nil {
+	if err := cmp.Or(err, s.checkStateDir()); err != nil {
 		return err
 	}
-	return s.print(map[string]string{"key": pack.KeyID(key)}, fmt.Sprintf("The key %s is trusted, for as long as %s holds it.", pack.KeyID(key), filepath.Join(s.Dir, "trusted")))
+	if err := s.Trust(key); err != nil {
+		return err
+	}
+	return s.print(map[string]string{"key": pack.KeyID(key)},
+		fmt.Sprintf("The key %s is trusted, for as long as %s holds it.", pack.KeyID(key), filepath.Join(s.Dir, "trusted")))
 }
 
-func (s shelf) hash(paths []string) (map[string]string, error) {
+func (s localPacks) hash(paths []string) (map[string]string, error) {
 	api, err := engine.Connect(s.cfg.Proxy.DockerHost)
 	if err != nil {
 		return nil, err
@@ -136,7 +147,7 @@ func (s shelf) hash(paths []string) (map[string]string, error) {
 	return engine.HashFiles(s.ctx, api, s.cfg.Sandbox.Image, paths)
 }
 
-func (s shelf) install(put func(string, map[string]string, pack.Hasher) (*pack.Pack, error), from string, words []string) error {
+func (s localPacks) install(put func(string, map[string]string, pack.Hasher) (*pack.Pack, error), from string, words []string) error {
 	settings := map[string]string{}
 	for _, word := range words {
 		name, value, isPair := strings.Cut(word, "=")
@@ -145,20 +156,25 @@ func (s shelf) install(put func(string, map[string]string, pack.Hasher) (*pack.P
 		}
 		settings[strings.TrimSpace(name)] = value
 	}
-	if err := s.prepare(); err != nil {
+	if err := s.checkStateDir(); err != nil {
 		return err
 	}
 	p, err := put(from, settings, s.hash)
 	if err != nil {
 		return err
 	}
-	lines := []string{fmt.Sprintf("Installed the pack %s, pinned to the programs in %s. Tools: %d.", p.Name, s.cfg.Sandbox.Image, len(p.Tools))}
+	lines := []string{fmt.Sprintf("Installed the pack %s, pinned to the programs in %s. Tools: %d.",
+		p.Name, s.cfg.Sandbox.Image, len(p.Tools))}
 	for name, credential := range p.Credentials {
-		lines = append(lines, fmt.Sprintf(`It needs %s, %s: store it with "carrel secret set %[1]s", or name its source in tools.credentials.`, name, cmp.Or(credential.Description, "a credential")))
+		lines = append(lines, fmt.Sprintf(
+			`It needs %s, %s: store it with "carrel secret set %[1]s", or name its source in tools.credentials.`,
+			name, cmp.Or(credential.Description, "a credential")))
 	}
-	if started, err := s.StartPolicy(); err != nil {
+	started, err := s.StartPolicy()
+	if err != nil {
 		return err
-	} else if started {
+	}
+	if started {
 		lines = append(lines, "The policy in "+s.PolicyFile()+" denies destructive tools, and asks the user for all others.")
 	}
 	return s.print(describePack(p.Name, p, nil), strings.Join(lines, "\n"))
@@ -181,7 +197,7 @@ func describePack(name string, p *pack.Pack, err error) packInfo {
 	return packInfo{Name: name, Signer: cmp.Or(p.Signer, "unsigned"), Tools: len(p.Tools), Settings: p.Settings, Pins: p.Pins}
 }
 
-func (s shelf) list([]string) error {
+func (s localPacks) list([]string) error {
 	names, err := s.Names()
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ func previewCommand(g *globals) *cobra.Command {
 		Use:   "preview [HOST:]PORT[/PATH]",
 		Short: "Print a single-use link to a port of a session",
 		Long: "Print a link that opens a port of a session in one browser, within two minutes.\n" +
-			"HOST is localhost or 127.0.0.1, and both mean the sandbox's own.",
+			"HOST is localhost or 127.0.0.1, and both mean the sandbox's loopback.",
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) (err error) {
 			target, err = parseTarget(args[0])
 			return err
@@ -41,7 +41,7 @@ func previewCommand(g *globals) *cobra.Command {
 	return g.addUserFlag(cmd)
 }
 
-// parseTarget also takes the address that a dev server prints.
+// parseTarget parses [HOST:]PORT[/PATH]. It also accepts the http:// address that a dev server prints.
 func parseTarget(text string) (protocol.NewPreview, error) {
 	address := strings.TrimPrefix(strings.TrimSpace(text), "http://")
 	if authority, _, _ := strings.Cut(address, "/"); !strings.Contains(authority, ":") {

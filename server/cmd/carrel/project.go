@@ -24,15 +24,15 @@ func projectCommand(g *globals) *cobra.Command {
 		Use:   "add [DIR]",
 		Short: "Add a folder as a project, or with only --name make an empty one",
 		Long: "Add a folder as a project, or with only --name make an empty one.\n" +
-			"A removed project comes back, with its home, Timeline and rules, by its folder or, if Carrel made that, by its name.",
+			"Adding a removed project brings back its home, Timeline and rules. Give its folder or, if Carrel made the folder, its name.",
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
-			if optional(args) == "" && req.Name == "" {
+			if optionalArg(args) == "" && req.Name == "" {
 				return errors.New("give a folder, or --name for a new, empty project")
 			}
 			return nil
 		}),
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) (err error) {
-			if dir := optional(args); dir != "" {
+			if dir := optionalArg(args); dir != "" {
 				if req.Path, err = filepath.Abs(dir); err != nil {
 					return err
 				}
@@ -50,7 +50,7 @@ func projectCommand(g *globals) *cobra.Command {
 		add, cloneCommand(g), projectListCommand(g), projectMoveCommand(g), projectRemoveCommand(g)))
 }
 
-// printNote tells what a change did beyond what was asked.
+// printNote prints the server's note about any side effect of a change to a project.
 func printNote(p protocol.Project) {
 	if p.Note != "" {
 		fmt.Fprintln(os.Stderr, plain(p.Note))
@@ -99,9 +99,10 @@ func pathAndState(p protocol.Project) string {
 
 func projectMoveCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
-		Use: "move PROJECT DIR", Short: "Say where a project's folder is now; no file is moved", Args: cobra.ExactArgs(2),
-		Long: "Say where a project's folder is now, after you have moved it. The project keeps its sessions, home, Timeline and rules.\n" +
-			"Sessions that still run on the old path are stopped. The project's own path accepts a folder that has replaced it.",
+		Use: "move PROJECT DIR", Short: "Tell Carrel where a project's folder is now; no file is moved", Args: cobra.ExactArgs(2),
+		Long: "Tell Carrel where a project's folder is now, after you have moved it. " +
+			"The project keeps its sessions, home, Timeline and rules.\n" +
+			"Sessions that still run on the old path are stopped. To accept a folder that has replaced the project's, give the same path.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if args[1] == "" {
 				return errors.New("the folder's name is empty")
@@ -126,7 +127,7 @@ func projectRemoveCommand(g *globals) *cobra.Command {
 		Use: "rm PROJECT", Short: "Remove a project and its stopped sessions; without --purge nothing is deleted", Args: cobra.ExactArgs(1),
 		Long: "Remove a project and its stopped sessions. Its files, home, Timeline and rules stay, " +
 			"and \"carrel project add\" brings it back.\n" +
-			"--purge deletes those for good, also of a project that was removed before. It never deletes a folder of the host.",
+			"--purge deletes them permanently, even for a project that was removed earlier. It never deletes a folder that you added.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			if purge {
 				return purgeProject(ctx, g, c, projectKey(args[0]), yes)
@@ -140,7 +141,7 @@ func projectRemoveCommand(g *globals) *cobra.Command {
 				project.Name, project.Path, project.ID))
 		}),
 	}
-	cmd.Flags().BoolVar(&purge, "purge", false, "delete its home, checkpoints and rules for good, and its folder if Carrel made that")
+	cmd.Flags().BoolVar(&purge, "purge", false, "permanently delete its home, checkpoints and rules, and its folder if Carrel made it")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before a purge")
 	return cmd
 }
@@ -154,7 +155,7 @@ func purgeProject(ctx context.Context, g *globals, c *client.Client, key string,
 	if project.Managed {
 		what, rest = fmt.Sprintf("%s, and all its files in %s", what, project.Path), ""
 	}
-	if err := confirm(yes, fmt.Sprintf("Delete for good %s?%s", what, rest)); err != nil {
+	if err := confirm(yes, fmt.Sprintf("Permanently delete %s?%s", what, rest)); err != nil {
 		return err
 	}
 	if project, err = c.PurgeProject(ctx, project.ID); err != nil {
@@ -170,7 +171,8 @@ func cloneCommand(g *globals) *cobra.Command {
 		Long: "Make a project from a git repository, and start a session on it. Git runs in the sandbox.\n" +
 			"The project gets rules that let it reach the host, and use your git token for that repository.",
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			if req.URL = args[0]; term.IsTerminal(int(os.Stderr.Fd())) {
+			req.URL = args[0]
+			if term.IsTerminal(int(os.Stderr.Fd())) {
 				fmt.Fprintln(os.Stderr, "Cloning in a new sandbox…")
 			}
 			session, err := c.Clone(ctx, req)
@@ -185,7 +187,7 @@ func cloneCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-// projectNames gives the name for each project's id, and else the id.
+// projectNames returns a function that maps a project's id to its name. An unknown id maps to itself.
 func projectNames(ctx context.Context, c *client.Client) func(id string) string {
 	projects, _ := c.Projects(ctx)
 	return func(id string) string {

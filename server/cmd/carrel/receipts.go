@@ -36,21 +36,25 @@ func receiptsCommand(g *globals) *cobra.Command {
 				if r.Count > 1 {
 					r.Reason += fmt.Sprintf(" (%d times)", r.Count)
 				}
-				about := strings.TrimSpace(r.Detail["secret"] + " " + r.Detail[protocol.AskHost] + r.Detail[protocol.AskGit] + protocol.Clip(r.Detail[protocol.AskTool]+r.Detail[protocol.AskDebug], 48))
-				return []string{strconv.FormatInt(r.Seq, 10), localTime(r.Time), cmp.Or(r.User, "-"), cmp.Or(r.Session, "-"), r.Action, r.Verdict, cmp.Or(about, "-"), r.Reason}
+				command := protocol.Clip(r.Detail[protocol.AskTool]+r.Detail[protocol.AskDebug], 48)
+				about := strings.TrimSpace(r.Detail["secret"] + " " + r.Detail[protocol.AskHost] + r.Detail[protocol.AskGit] + command)
+				return []string{
+					strconv.FormatInt(r.Seq, 10), localTime(r.Time), cmp.Or(r.User, "-"), cmp.Or(r.Session, "-"),
+					r.Action, r.Verdict, cmp.Or(about, "-"), r.Reason,
+				}
 			})
 		}),
 	})
 	list.Flags().IntVar(&query.Limit, "limit", 100, "how many to list, up to 1000")
-	list.Flags().Int64Var(&query.Before, "before", 0, "list those before this sequence `number`")
-	list.Flags().StringVar(&query.Action, "action", "", "only this `action`, and those under it")
+	list.Flags().Int64Var(&query.Before, "before", 0, "only receipts before this sequence `number`")
+	list.Flags().StringVar(&query.Action, "action", "", "only this `action`, and the actions under it")
 	list.Flags().StringVar(&query.Verdict, "verdict", "", "only this `verdict`: allow, deny or event")
-	list.Flags().StringVar(&query.Session, "session", "", "only those of the session with this `id`")
-	list.Flags().StringVar(&query.Text, "text", "", "only those that hold all of these `words`")
+	list.Flags().StringVar(&query.Session, "session", "", "only receipts of the session with this `id`")
+	list.Flags().StringVar(&query.Text, "text", "", "only receipts that contain all of these `words`")
 	return group("receipts", "Read and check the audit log", list, exportCommand(g), &cobra.Command{
 		Use:   "verify",
 		Short: "Check that no receipt was altered, removed or reordered",
-		Long:  "Check the receipts in the data folder on this machine. The server need not be running, and is not asked.",
+		Long:  "Check the receipts in the data folder on this machine. It reads the files directly, so the server need not be running.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return verifyReceipts(cmd.Context(), g) },
 	})
@@ -84,11 +88,11 @@ func exportCommand(g *globals) *cobra.Command {
 		},
 	}
 	cmd.Flags().Uint64Var(&after, "after", 0, "start after this sequence `number`")
-	cmd.Flags().BoolVar(&follow, "follow", false, "go on printing new ones")
+	cmd.Flags().BoolVar(&follow, "follow", false, "keep printing new receipts")
 	return cmd
 }
 
-// exportReceipts opens the database anew, since a restore replaces it.
+// exportReceipts opens the database on each call, since a restore replaces the file.
 func exportReceipts(ctx context.Context, cfg config.Config, after int64) (int64, error) {
 	db, err := openReceipts(ctx, cfg)
 	if err != nil {
@@ -116,12 +120,13 @@ func verifyReceipts(ctx context.Context, g *globals) error {
 		return err
 	}
 	defer db.Close()
-	sound, err := audit.Verify(ctx, db, cfg.StateDir())
+	verified, err := audit.Verify(ctx, db, cfg.StateDir())
 	if err == nil {
-		return g.print(map[string]any{"ok": true, "receipts": sound}, fmt.Sprintf("All %d receipts in %s are intact.", sound, cfg.DataDir))
+		return g.print(map[string]any{"ok": true, "receipts": verified},
+			fmt.Sprintf("All %d receipts in %s are intact.", verified, cfg.DataDir))
 	}
 	if g.json {
-		return errors.Join(err, printJSON(map[string]any{"ok": false, "receipts": sound, "error": err.Error()}))
+		return errors.Join(err, printJSON(map[string]any{"ok": false, "receipts": verified, "error": err.Error()}))
 	}
 	return err
 }

@@ -19,14 +19,16 @@ import (
 )
 
 func secretCommand(g *globals) *cobra.Command {
-	return g.addUserFlag(group("secret", "Keep keys that sandboxes use and never see", setSecretCommand(g), &cobra.Command{
+	return g.addUserFlag(group("secret", "Store secrets that sandboxes can use but never see", setSecretCommand(g), &cobra.Command{
 		Use: "ls", Short: "List secrets, and where each is sent", Args: cobra.NoArgs,
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 			secrets, err := c.Secrets(ctx)
 			if err != nil {
 				return err
 			}
-			return printTable(g, secrets, "NAME SOURCE BOUND", func(s protocol.Secret) []string { return []string{s.Name, s.Source, boundTo(s)} })
+			return printTable(g, secrets, "NAME SOURCE BOUND", func(s protocol.Secret) []string {
+				return []string{s.Name, s.Source, boundTo(s)}
+			})
 		}),
 	}, &cobra.Command{
 		Use: "rm NAME", Short: "Delete a stored secret", Args: cobra.ExactArgs(1),
@@ -63,11 +65,12 @@ func setSecretCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "set NAME", Short: "Store a secret, whose value is read from standard input",
 		Long: "Store a secret, whose value is read from standard input. The server adds it to a sandbox's requests to\n" +
-			"--host. With no --host it keeps the hosts that it has; ANTHROPIC_API_KEY and GH_TOKEN need none.",
+			"--host. With no --host the secret keeps its current hosts; ANTHROPIC_API_KEY and GH_TOKEN need none.",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || strings.Contains(args[0], "=") {
-				return errors.New("give the name alone: the value is read from standard input, so that no history keeps it")
-			} else if len(hosts) == 0 && !reflect.ValueOf(b).IsZero() {
+				return errors.New("give only the name: the value is read from standard input, to keep it out of your shell's history")
+			}
+			if len(hosts) == 0 && !reflect.ValueOf(b).IsZero() {
 				return errors.New("those flags describe requests to a host: add --host")
 			}
 			return nil
@@ -86,11 +89,14 @@ func setSecretCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if i := slices.IndexFunc(before, func(s protocol.Secret) bool { return s.Name == set.Name }); i >= 0 && before[i].Source != "unset" {
-				fmt.Fprintln(os.Stderr, plain(fmt.Sprintf("This takes the place of the value (%s) that was bound %s.", before[i].Source, boundTo(before[i]))))
+			i := slices.IndexFunc(before, func(s protocol.Secret) bool { return s.Name == set.Name })
+			if i >= 0 && before[i].Source != "unset" {
+				note := fmt.Sprintf("This replaces the value (%s) that was bound %s.", before[i].Source, boundTo(before[i]))
+				fmt.Fprintln(os.Stderr, plain(note))
 			}
 			if len(set.Bindings) == 0 {
-				return g.print(set, set.Name+" is stored, and bound to no host. The gateway's tools can use it. For a sandbox's requests, set it again with --host.")
+				return g.print(set, set.Name+" is stored, and bound to no host. The gateway's tools can use it. "+
+					"For a sandbox's requests, set it again with --host.")
 			}
 			return g.print(set, fmt.Sprintf("%s is stored, and bound %s.", set.Name, boundTo(set)))
 		}),
@@ -98,7 +104,7 @@ func setSecretCommand(g *globals) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&hosts, "host", nil, "a `host` to send it to, with a port if that is not 443 (repeatable)")
 	flags.StringVar(&b.Header, "header", "", "the `header` that carries it (default Authorization)")
-	flags.StringVar(&b.Prefix, "prefix", "", "a `word` before it, or none (default Bearer, in Authorization)")
+	flags.StringVar(&b.Prefix, "prefix", "", "a `word` to put before the secret, or \"none\" (default Bearer, in Authorization)")
 	flags.StringVar(&b.Username, "username", "", "send it as the Basic password of this `user`")
 	flags.StringSliceVar(&b.Methods, "method", nil, "only with this `method` (repeatable)")
 	flags.StringArrayVar(&b.Paths, "path", nil, "only for this `path`, like /v1/messages or /v1/* (repeatable)")

@@ -12,8 +12,9 @@ func serveCommand(g *globals) *cobra.Command {
 	return g.addListenFlag(&cobra.Command{
 		Use:   "serve",
 		Short: "Run the server, which reaches Docker only through the socket proxy",
-		Long:  "Run the server. It needs JWT_SECRET, and \"carrel socket-proxy\" on the same data folder.\nSandboxes keep running when it ends.",
-		Args:  cobra.NoArgs,
+		Long: "Run the server. It needs JWT_SECRET, and \"carrel socket-proxy\" on the same data folder.\n" +
+			"Sandboxes keep running when it ends.",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := g.config()
 			if err != nil {
@@ -21,7 +22,9 @@ func serveCommand(g *globals) *cobra.Command {
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: newLogger(cfg.Log)})
+			server, err := app.Start(ctx, app.Options{
+				Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: newLogger(cfg.Log),
+			})
 			if err != nil {
 				return err
 			}

@@ -40,7 +40,7 @@ func sessionCommand(g *globals) *cobra.Command {
 		return &cobra.Command{
 			Use: use + " [SESSION]", Short: short, Args: cobra.MaximumNArgs(1),
 			RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-				id, err := pickSession(ctx, c, optional(args))
+				id, err := pickSession(ctx, c, optionalArg(args))
 				if err != nil {
 					return err
 				}
@@ -54,15 +54,17 @@ func sessionCommand(g *globals) *cobra.Command {
 	}
 	return g.addUserFlag(group("session", "List, make, stop and remove sessions",
 		sessionListCommand(g), sessionNewCommand(g),
-		addMemoryFlag(change("start", "Start a stopped session", func(c *client.Client, ctx context.Context, id string) (protocol.Session, error) {
-			return c.StartSession(ctx, id, start)
-		}), &start.MemoryMiB),
-		addMemoryFlag(change("restart", "End a session's programs and give it a new sandbox", func(c *client.Client, ctx context.Context, id string) (protocol.Session, error) {
-			return c.RestartSession(ctx, id, start)
-		}), &start.MemoryMiB),
+		addMemoryFlag(change("start", "Start a stopped session",
+			func(c *client.Client, ctx context.Context, id string) (protocol.Session, error) {
+				return c.StartSession(ctx, id, start)
+			}), &start.MemoryMiB),
+		addMemoryFlag(change("restart", "End a session's programs and give it a new sandbox",
+			func(c *client.Client, ctx context.Context, id string) (protocol.Session, error) {
+				return c.RestartSession(ctx, id, start)
+			}), &start.MemoryMiB),
 		change("stop", "End a session's programs and remove its sandbox", (*client.Client).StopSession),
 		&cobra.Command{
-			Use: "rm SESSION", Short: "Stop a session and refuse its tokens for good; no file is deleted", Args: cobra.ExactArgs(1),
+			Use: "rm SESSION", Short: "Stop a session and remove it, revoking its tokens; no file is deleted", Args: cobra.ExactArgs(1),
 			RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 				if args[0] == "" {
 					return errors.New("the session's name is empty")
@@ -87,7 +89,8 @@ func sessionListCommand(g *globals) *cobra.Command {
 			}
 			return printTable(g, sessions, "ID NAME PROJECT STATE MEMORY NOTICE", func(s protocol.Session) []string {
 				memory := config.Size(s.MemoryMiB) * config.MiB
-				return []string{s.ID, s.Name, s.Project.Name, string(s.State), memory.String(), cmp.Or(s.Notice, &protocol.Notice{}).Message}
+				notice := cmp.Or(s.Notice, &protocol.Notice{}).Message
+				return []string{s.ID, s.Name, s.Project.Name, string(s.State), memory.String(), notice}
 			})
 		}),
 	}
@@ -98,7 +101,7 @@ func sessionNewCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "new [PROJECT]", Short: "Start a session on a project, given by id, name or path", Args: cobra.MaximumNArgs(1),
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) (err error) {
-			if req.Project, err = pickProject(ctx, c, optional(args)); err != nil {
+			if req.Project, err = pickProject(ctx, c, optionalArg(args)); err != nil {
 				return err
 			}
 			session, err := c.NewSession(ctx, req)

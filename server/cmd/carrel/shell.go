@@ -18,9 +18,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// leaveModes undoes what a full-screen program may have left on: the second
-// screen, mouse and focus reports, bracketed paste, key modes, a hidden cursor.
-const leaveModes = "\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[=0u\x1b[>4m\x1b[?25h\x1b[m"
+// resetModes turns off what a full-screen program may have left on: the alternate screen, mouse and focus reports,
+// bracketed paste, key modes and a hidden cursor.
+const resetModes = "\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004;1l\x1b>\x1b[=0u\x1b[>4m\x1b[?25h\x1b[m"
 
 func shellCommand(g *globals) *cobra.Command {
 	var name, attach string
@@ -29,7 +29,7 @@ func shellCommand(g *globals) *cobra.Command {
 		Short: "Open a terminal in a session",
 		Long:  "Open a terminal in a session. It is also a tab in the IDE, and lasts until its shell ends.",
 		Args:  cobra.NoArgs,
-	}, func(ctx context.Context, conn *client.Conn, at place, _ []string) (int, error) {
+	}, func(ctx context.Context, conn *client.Conn, at location, _ []string) (int, error) {
 		if session, _ := conn.Session(); session.State != protocol.StateRunning {
 			fmt.Fprintln(os.Stderr, "carrel: waiting for the sandbox…")
 		}
@@ -68,8 +68,8 @@ func shellCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
-// leaveSandbox keeps what was typed for the sandbox from the host's shell, which
-// reads this terminal next, and says whose prompt follows.
+// leaveSandbox discards unread input, so that what was typed for the sandbox never reaches the host's shell, and
+// tells the user that the next prompt is the host's.
 func leaveSandbox() {
 	if stdin := int(os.Stdin.Fd()); term.IsTerminal(stdin) && inForeground(stdin) {
 		_ = discardInput(stdin)
@@ -106,8 +106,8 @@ func windowSize() (cols, rows int) {
 	return min(cols, protocol.MaxCols), min(rows, protocol.MaxRows)
 }
 
-// interact joins this process's terminal to the remote one until its shell ends.
-// The end of input ends only a terminal that is this command's own.
+// interact connects this process's terminal to the remote terminal until the remote shell ends. The end of
+// standard input is passed on only if own is true, which means that this command opened the remote terminal.
 func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal, own bool) error {
 	ctx, stop := untilSignal(ctx)
 	defer stop()
@@ -119,7 +119,7 @@ func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal,
 		defer term.Restore(stdin, saved) //nolint:errcheck // The terminal is gone.
 	}
 	if term.IsTerminal(int(os.Stdout.Fd())) {
-		defer fmt.Print(leaveModes)
+		defer fmt.Print(resetModes)
 		_ = terminal.Resize(windowSize())
 	}
 	go func() {
@@ -146,19 +146,22 @@ func interact(ctx context.Context, conn *client.Conn, terminal *client.Terminal,
 			_ = terminal.Resize(windowSize())
 		case <-changed:
 			before := session
-			if session, changed = conn.Session(); hasNewNotice(before, session) {
+			session, changed = conn.Session()
+			if hasNewNotice(before, session) {
 				fmt.Fprintf(os.Stderr, "\r\ncarrel: %s\r\n", describeNotice(session))
 			}
 		}
 	}
 }
 
-// endInput keeps pressing Ctrl-D, because a terminal has no lasting end of input.
+// endInput sends Ctrl-D repeatedly, because on a terminal an end of input applies to only one read.
 func endInput(ctx context.Context, terminal *client.Terminal) {
-	for err := error(nil); err == nil; {
+	for {
 		select {
 		case <-time.After(500 * time.Millisecond):
-			_, err = terminal.Write([]byte{'D' & 0x1f})
+			if _, err := terminal.Write([]byte{'D' & 0x1f}); err != nil {
+				return
+			}
 		case <-ctx.Done():
 			return
 		}

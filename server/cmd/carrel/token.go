@@ -47,7 +47,7 @@ func tokenCommand(g *globals) *cobra.Command {
 func revokeCommand(g *globals) *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use: "revoke ID", Short: "End an API token or a login, and all that was made with it",
+		Use: "revoke ID", Short: "End an API token or a login, and the credentials that were made with it",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if all {
 				return cobra.NoArgs(cmd, args)

@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// jsonObject is a flag that holds one.
+// jsonObject is a flag whose value is a JSON object.
 type jsonObject struct{ to *map[string]any }
 
 func (o jsonObject) Set(text string) error { return json.Unmarshal([]byte(text), o.to) }
@@ -48,7 +48,8 @@ func toolCommand(g *globals) *cobra.Command {
 	}
 	run := &cobra.Command{
 		Use: "run TOOL [NAME=VALUE...]", Short: "Call a tool, as the session's agent would", Args: cobra.MinimumNArgs(1),
-		Long: "Call a tool, as the session's agent would.\nThe exit status is 0 if it succeeded, 1 if it failed, 2 for an unknown tool or an invalid input,\n" +
+		Long: "Call a tool, as the session's agent would.\n" +
+			"The exit status is 0 if it succeeded, 1 if it failed, 2 for an unknown tool or an invalid input,\n" +
 			"75 while it awaits approval, 77 if it is denied, 124 if it ran out of time, and 125 if it could not be run.",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Tool, request.Words = args[0], args[1:]
@@ -65,8 +66,9 @@ func toolCommand(g *globals) *cobra.Command {
 		},
 	}
 	for _, cmd := range []*cobra.Command{list, run, result} {
-		if addSessionFlag(cmd, &session); cmd != list {
-			cmd.Flags().DurationVar(&wait, "wait", 0, "how long to wait for approval, in place of the operator's tools.wait")
+		addSessionFlag(cmd, &session)
+		if cmd != list {
+			cmd.Flags().DurationVar(&wait, "wait", 0, "how long to wait for approval (default: the setting tools.wait)")
 		}
 	}
 	return g.addUserFlag(group("tool", "Run real commands through the gateway", list, run, result))
@@ -84,7 +86,8 @@ func (g *globals) callTool(ctx context.Context, session string, request protocol
 	}
 	if err != nil {
 		return exitError{exitNotRun, err}
-	} else if g.json {
+	}
+	if g.json {
 		err = printJSON(result)
 	} else {
 		result.Print(os.Stdout, os.Stderr)

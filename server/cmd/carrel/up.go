@@ -30,7 +30,7 @@ func upCommand(g *globals) *cobra.Command {
 			"Ctrl-C stops the sandboxes. If Carrel is running already, DIR is opened there.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			dir, err := filepath.Abs(cmp.Or(optional(args), "."))
+			dir, err := filepath.Abs(cmp.Or(optionalArg(args), "."))
 			if err != nil {
 				return err
 			}
@@ -50,23 +50,25 @@ func upCommand(g *globals) *cobra.Command {
 	})
 }
 
-// laptopDefaults run the sandbox as the user, so that their files stay theirs,
-// let it install packages, and keep the log out of the way of the link.
+// laptopDefaults returns the defaults of "carrel up". They run the sandbox as the user, so that the user owns the
+// files that it writes, let it install packages, and log only warnings, so that the login link stands out.
 func laptopDefaults() config.Config {
 	cfg := config.Default(os.Getenv)
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
 		cfg.Sandbox.UID, cfg.Sandbox.GID = uid, cmp.Or(gid, uid)
 	}
-	cfg.Disk.Allowance = 100 * config.GiB // A folder of one's own may be large already.
+	cfg.Disk.Allowance = 100 * config.GiB // The user's own folder may be large already.
 	cfg.Log.Level, cfg.Egress.Presets = "warn", config.Presets
 	return cfg
 }
 
 func up(ctx context.Context, g *globals, cfg config.Config, dir, resolved string) error {
 	log := newLogger(cfg.Log)
-	server, err := app.Start(ctx, app.Options{Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: log, Laptop: true, Opening: []string{dir, resolved}})
-	if errors.Is(err, app.ErrRunning) && answers(ctx, cfg) {
-		return announce(ctx, g, cfg, dir, nil, "It is served by the Carrel that was running already, with the settings of that one.")
+	server, err := app.Start(ctx, app.Options{
+		Config: cfg, Getenv: os.Getenv, Environ: os.Environ(), Version: version, Log: log, Laptop: true, Opening: []string{dir, resolved},
+	})
+	if errors.Is(err, app.ErrRunning) && serverRunning(ctx, cfg) {
+		return announce(ctx, g, cfg, dir, nil, "It is served by the Carrel that was running already, with that server's settings.")
 	} else if err != nil {
 		return err
 	}
@@ -83,7 +85,7 @@ func up(ctx context.Context, g *globals, cfg config.Config, dir, resolved string
 	// A mistake on the command line must not end shells that outlived a crash.
 	kept, stopErr := server.StopSandboxes(err != nil)
 	if kept > 0 {
-		err = fmt.Errorf("%w\nSandboxes from an earlier run are still running (%d): the next \"carrel up\" takes them up again", err, kept)
+		err = fmt.Errorf("%w\nSandboxes from an earlier run are still running (%d): the next \"carrel up\" reconnects to them", err, kept)
 	}
 	return errors.Join(err, stopErr)
 }
@@ -108,7 +110,8 @@ func announce(ctx context.Context, g *globals, cfg config.Config, dir string, no
 		if _, err := exec.LookPath("carrel"); err != nil {
 			footer = fmt.Sprintf("\"carrel\" is not on your PATH, so type %s for it.\n%s", plain(os.Args[0]), footer)
 		}
-		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox.\n%s\n    %s\n\nThe link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
+		_, err := fmt.Printf("\nCarrel has opened %s in a sandbox.\n%s\n    %s\n\n"+
+			"The link logs one browser in, once; \"carrel token login\" prints another.\n%s\n",
 			plain(session.Project.Path), said, link.URL, footer)
 		return err
 	}
@@ -135,7 +138,7 @@ func announce(ctx context.Context, g *globals, cfg config.Config, dir string, no
 	}{me.URL, link.URL, token.Token, apiToken.Token, session.ID, session.Container})
 }
 
-// openFolder returns a running session on dir, the one from last time if there is one.
+// openFolder returns a running session on dir. It reuses the project's latest session if there is one.
 func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir string) (session protocol.Session, err error) {
 	began := time.Now().Truncate(time.Millisecond)
 	known, err := c.Projects(ctx)
@@ -148,8 +151,8 @@ func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir st
 	}
 	printNote(p)
 	defer func() {
-		// A project that never opened would only stand in the way of one
-		// above or below it. Only one that this call made is purged: it holds nothing yet.
+		// A project that failed to open is removed, since it would block a project above or below it. It is purged
+		// only if this call created it, when it holds nothing yet.
 		switch {
 		case err == nil || slices.ContainsFunc(known, func(other protocol.Project) bool { return other.ID == p.ID }):
 		case p.Note == "" && !p.CreatedAt.Before(began):
@@ -165,7 +168,7 @@ func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir st
 	if err != nil {
 		return session, err
 	}
-	session, found := latest(sessions, func(s protocol.Session) bool { return s.Project.ID == p.ID })
+	session, found := latestSession(sessions, func(s protocol.Session) bool { return s.Project.ID == p.ID })
 	if !found {
 		return c.NewSession(ctx, protocol.NewSession{Project: p.ID})
 	}
@@ -175,8 +178,8 @@ func openFolder(ctx context.Context, c *client.Client, cfg config.Config, dir st
 	return awaitLink(ctx, c, session.ID)
 }
 
-// awaitLink gives an adopted sandbox a while to dial in. One that does not is
-// no reason to withhold the IDE, where it can be restarted.
+// awaitLink waits up to 15 seconds for an adopted sandbox to reconnect. A timeout is not an error: the user can
+// restart the sandbox from the IDE.
 func awaitLink(ctx context.Context, c *client.Client, id string) (protocol.Session, error) {
 	conn, err := c.Connect(ctx, id)
 	if err != nil {
@@ -214,5 +217,5 @@ func ensureImage(ctx context.Context, cfg config.Config) error {
 	return image.Build(ctx, image.Options{DockerHost: cfg.Proxy.DockerHost, Tag: image.Default, Progress: os.Stderr})
 }
 
-// optional returns the only argument, or "".
-func optional(args []string) string { return strings.Join(args, "") }
+// optionalArg returns the only argument, or "".
+func optionalArg(args []string) string { return strings.Join(args, "") }

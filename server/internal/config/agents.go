@@ -25,14 +25,15 @@ type Checkpoints struct {
 	Exclude Names `yaml:"exclude"`
 }
 
-// Rebuildable is what checkpoints leave out by default, but for what git tracks or does not ignore there.
+// Rebuildable lists the folders that checkpoints leave out by default. Files in them that git tracks, or does not
+// ignore, are still included.
 var Rebuildable = []string{
 	"node_modules/", ".pnpm-store/", ".next/", ".nuxt/", ".svelte-kit/", ".angular/", ".turbo/", ".parcel-cache/", ".vite/",
 	".venv/", "/venv/", "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".tox/",
 	"/target/", ".gradle/",
 }
 
-// Notifications are what alerts.notify may list.
+// Notifications are the values that alerts.notify may list.
 var Notifications = []string{"waiting", "done", "approval"}
 
 const maxPatterns = 1000
@@ -41,7 +42,7 @@ func (l *loader) validateAgents() {
 	switch listen := &l.MCP.Listen; {
 	case *listen == "":
 		if len(l.MCP.Hosts) > 0 {
-			l.reject("mcp.hosts", "it does nothing alone: set mcp.listen")
+			l.reject("mcp.hosts", "it has no effect unless you also set mcp.listen")
 		}
 	case validPort(strings.TrimPrefix(*listen, ":")):
 		*listen = "127.0.0.1:" + strings.TrimPrefix(*listen, ":")
@@ -52,26 +53,27 @@ func (l *loader) validateAgents() {
 		l.reject("mcp.listen", "it is the same as listen or metrics.listen: MCP needs a port of its own")
 	}
 	for i, host := range l.MCP.Hosts {
-		if l.MCP.Hosts[i] = strings.ToLower(host); !validHost(l.MCP.Hosts[i]) {
+		l.MCP.Hosts[i] = strings.ToLower(host)
+		if !validHost(l.MCP.Hosts[i]) {
 			l.reject("mcp.hosts", "%s is not a host's name or address: write it with no scheme and no port", quote(host))
 		}
 	}
 
 	c := l.Checkpoints
 	if c.Interval != 0 {
-		within(l, "checkpoints.interval", c.Interval, time.Second, 24*time.Hour)
+		checkRange(l, "checkpoints.interval", c.Interval, time.Second, 24*time.Hour)
 	}
-	within(l, "checkpoints.retention", c.Retention, time.Hour, maxTimeout)
-	within(l, "checkpoints.quota", c.Quota, 4*MiB, TiB)
-	within(l, "checkpoints.max_file", c.MaxFile, MiB, 64*GiB)
+	checkRange(l, "checkpoints.retention", c.Retention, time.Hour, maxTimeout)
+	checkRange(l, "checkpoints.quota", c.Quota, 4*MiB, TiB)
+	checkRange(l, "checkpoints.max_file", c.MaxFile, MiB, 64*GiB)
 	if len(c.Exclude) > maxPatterns || len(strings.Join(c.Exclude, "\n")) > 64<<10 {
 		l.reject("checkpoints.exclude", "it may have at most %d patterns, of 64KiB in all", maxPatterns)
 	}
 
 	for i := range l.Alerts.Notify {
-		l.oneOf("alerts.notify", &l.Alerts.Notify[i], Notifications...)
+		l.checkOneOf("alerts.notify", &l.Alerts.Notify[i], Notifications...)
 	}
 	if len(l.Alerts.Notify) > 0 && l.Alerts.Webhook == "" {
-		l.reject("alerts.notify", "it has nowhere to go: set alerts.webhook")
+		l.reject("alerts.notify", "notifications go to a webhook: set alerts.webhook")
 	}
 }

@@ -6,15 +6,19 @@ import (
 )
 
 func TestMCPIsOffUnlessAskedForAndThenOnLoopback(t *testing.T) {
-	for content, want := range map[string]string{"": "", "mcp.listen: 7681": "127.0.0.1:7681", "mcp.listen: ':7681'": "127.0.0.1:7681", "mcp.listen: 0.0.0.0:1": "0.0.0.0:1"} {
+	for content, want := range map[string]string{
+		"": "", "mcp.listen: 7681": "127.0.0.1:7681", "mcp.listen: ':7681'": "127.0.0.1:7681", "mcp.listen: 0.0.0.0:1": "0.0.0.0:1",
+	} {
 		same(t, mustLoad(t, content, nil).MCP.Listen, want)
 	}
 }
 
 func TestAgentSettings(t *testing.T) {
-	c := mustLoad(t, "mcp: {listen: 1, hosts: [Box.Example.com]}\nalerts: {webhook: 'https://a.test', notify: [Done, approval]}\ncheckpoints.interval: off",
+	c := mustLoad(t, "mcp: {listen: 1, hosts: [Box.Example.com]}\n"+
+		"alerts: {webhook: 'https://a.test', notify: [Done, approval]}\ncheckpoints.interval: off",
 		env{"CARREL_CHECKPOINTS_EXCLUDE": "dist/, !.next/"})
-	same(t, []Names{c.MCP.Hosts, c.Alerts.Notify, c.Checkpoints.Exclude}, []Names{{"box.example.com"}, {"done", "approval"}, {"dist/", "!.next/"}})
+	same(t, []Names{c.MCP.Hosts, c.Alerts.Notify, c.Checkpoints.Exclude},
+		[]Names{{"box.example.com"}, {"done", "approval"}, {"dist/", "!.next/"}})
 	for content, want := range map[string]string{
 		"mcp.listen: 7680":                      "a port of its own",
 		"mcp.listen: http://a":                  "neither a port",

@@ -41,10 +41,11 @@ var (
 
 func (l *loader) validateDebug(d *Debug) {
 	for i := range d.Ask {
-		l.oneOf("debug.ask", &d.Ask[i], protocol.DebugActions...)
+		l.checkOneOf("debug.ask", &d.Ask[i], protocol.DebugActions...)
 	}
 	for i := range d.Deny {
-		if l.oneOf("debug.deny", &d.Deny[i], protocol.DebugActions...); slices.Contains(d.Ask, d.Deny[i]) {
+		l.checkOneOf("debug.deny", &d.Deny[i], protocol.DebugActions...)
+		if slices.Contains(d.Ask, d.Deny[i]) {
 			l.reject("debug.deny", "%s is in debug.ask too: keep one", quote(d.Deny[i]))
 		}
 	}
@@ -53,7 +54,8 @@ func (l *loader) validateDebug(d *Debug) {
 	}
 	for i := range d.Adapters {
 		name, a := yamlfile.EntryPath("debug.adapters", i), &d.Adapters[i]
-		if a.Name = strings.ToLower(a.Name); !languageName.MatchString(a.Name) {
+		a.Name = strings.ToLower(a.Name)
+		if !languageName.MatchString(a.Name) {
 			l.reject(name, `it needs a short name for its language, like "name: dotnet"`)
 		} else if slices.ContainsFunc(d.Adapters[:i], func(other Adapter) bool { return other.Name == a.Name }) {
 			l.reject(name, "an earlier entry is named %s too", quote(a.Name))
@@ -63,22 +65,28 @@ func (l *loader) validateDebug(d *Debug) {
 }
 
 func (l *loader) validateAdapter(name string, a *Adapter) {
-	if len(a.Command) == 0 {
+	switch {
+	case len(a.Command) == 0:
 		l.reject(name, `it needs the adapter's command in the sandbox, like "command: [netcoredbg, --interpreter=vscode]"`)
-	} else if len(a.Command) == 1 && strings.ContainsAny(a.Command[0], "\"'`|&;<>\\") {
+	case len(a.Command) == 1 && strings.ContainsAny(a.Command[0], "\"'`|&;<>\\"):
 		l.reject(name+".command", "no shell runs it: write its words as a list")
-	} else if len(a.Command) == 1 {
+	case len(a.Command) == 1:
 		a.Command = strings.Fields(a.Command[0])
 	}
-	a.Extensions = words(a.Extensions)
+	a.Extensions = splitWords(a.Extensions)
 	for i, given := range a.Extensions {
-		if a.Extensions[i] = "." + strings.TrimLeft(strings.ToLower(given), "*."); !extension.MatchString(a.Extensions[i]) {
-			l.reject(name+".extensions", "%s is not the ending of a file's name, like .cs", quote(given))
+		a.Extensions[i] = "." + strings.TrimLeft(strings.ToLower(given), "*.")
+		if !extension.MatchString(a.Extensions[i]) {
+			l.reject(name+".extensions", "%s is not a file extension, like .cs", quote(given))
 		}
 	}
-	for i, text := range []string{a.Launch, a.Attach} {
-		if arguments := map[string]any{}; text != "" && (json.Unmarshal([]byte(text), &arguments) != nil || arguments == nil) {
-			l.reject(name+[]string{".launch", ".attach"}[i], `it must be a JSON object in single quotes, like '{"stopAtEntry": false}'`)
-		}
+	l.checkJSONObject(name+".launch", a.Launch)
+	l.checkJSONObject(name+".attach", a.Attach)
+}
+
+func (l *loader) checkJSONObject(name, text string) {
+	var object map[string]any
+	if text != "" && (json.Unmarshal([]byte(text), &object) != nil || object == nil) {
+		l.reject(name, `it must be a JSON object in single quotes, like '{"stopAtEntry": false}'`)
 	}
 }

@@ -21,8 +21,10 @@ func TestTheExamplesOfTheDebuggerLoad(t *testing.T) {
 }
 
 func TestAnUntidyAdapterReadsLikeACleanOne(t *testing.T) {
-	got := mustLoad(t, "debug: {ask: ' Evaluate', adapters: [{name: DotNet, command: netcoredbg --interpreter=vscode, extensions: ['*.CS', fs]}]}", nil).Debug
-	same(t, []any{got.Ask, got.Adapters}, []any{Names{"evaluate"}, []Adapter{{Name: "dotnet", Command: []string{"netcoredbg", "--interpreter=vscode"}, Extensions: Names{".cs", ".fs"}}}})
+	got := mustLoad(t, "debug: {ask: ' Evaluate', "+
+		"adapters: [{name: DotNet, command: netcoredbg --interpreter=vscode, extensions: ['*.CS', fs]}]}", nil).Debug
+	want := Adapter{Name: "dotnet", Command: []string{"netcoredbg", "--interpreter=vscode"}, Extensions: Names{".cs", ".fs"}}
+	same(t, []any{got.Ask, got.Adapters}, []any{Names{"evaluate"}, []Adapter{want}})
 }
 
 func TestSettingsOfTheDebuggerThatWouldMisleadAreRefused(t *testing.T) {
@@ -33,7 +35,7 @@ func TestSettingsOfTheDebuggerThatWouldMisleadAreRefused(t *testing.T) {
 		"debug.adapters: [{name: a}]":                                    "needs the adapter's command",
 		"debug.adapters: [{name: a, command: 'a | b'}]":                  "no shell",
 		"debug.adapters: [{name: a, command: a}, {name: A, command: a}]": "an earlier entry",
-		"debug.adapters: [{name: a, command: a, extensions: a/b}]":       "not the ending",
+		"debug.adapters: [{name: a, command: a, extensions: a/b}]":       "not a file extension",
 		"debug.adapters: [{name: a, command: a, launch: '[1]'}]":         "a JSON object",
 	} {
 		if _, err := loadText(content, nil); err == nil || !strings.Contains(err.Error(), want) {

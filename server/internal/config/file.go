@@ -27,7 +27,7 @@ func (l *loader) decodeOptions(originAt func(line int) origin) yamlfile.Options 
 
 func (l *loader) applyFile(content []byte) {
 	options := l.decodeOptions(func(line int) origin {
-		return origin{place: fmt.Sprintf("%s:%d", l.File, line), dir: filepath.Dir(l.File)}
+		return origin{source: fmt.Sprintf("%s:%d", l.File, line), dir: filepath.Dir(l.File)}
 	})
 	l.problems = append(l.problems, options.Decode(l.File, content, &l.Config)...)
 }
@@ -38,17 +38,17 @@ func (l *loader) applyRecordsVariable(k key, text string) {
 	if !strings.HasPrefix(text, "[") {
 		text = "[" + text + "]"
 	}
-	from := origin{place: k.variable()}
-	if _, err := yamlfile.Parse(from.place, []byte(text)); err != nil {
+	from := origin{source: k.variable()}
+	if _, err := yamlfile.Parse(from.source, []byte(text)); err != nil {
 		l.origins[k.name] = from
 		l.reject(k.name, `expected a list like [example.com, "*.example.org", {host: mirror.example, private: true}]`)
 		return
 	}
 	options := l.decodeOptions(func(int) origin { return from })
 	options.Path = k.name
-	for _, err := range options.Decode(from.place, []byte(text), k.in(&l.Config).Addr().Interface()) {
+	for _, err := range options.Decode(from.source, []byte(text), k.in(&l.Config).Addr().Interface()) {
 		if problem, ok := errors.AsType[*yamlfile.Error](err); ok {
-			err = fmt.Errorf("%s: %s", from.place, problem.Message) // A variable has no line numbers.
+			err = fmt.Errorf("%s: %s", from.source, problem.Message) // A variable has no line numbers.
 		}
 		l.problems = append(l.problems, err)
 	}

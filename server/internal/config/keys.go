@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// key is one setting. The yaml tags of Config are the only list of them.
+// key is one setting. The list of keys is derived from the yaml tags of Config.
 type key struct {
 	name  string // such as "sandbox.disk_io.read"
 	index []int
@@ -35,8 +35,7 @@ func listKeys(section reflect.Type, parent key) []key {
 	return list
 }
 
-// variable returns the key's environment variable. The version describes the
-// file, and has none.
+// variable returns the name of the key's environment variable, or "" for version, which describes only the file.
 func (k key) variable() string {
 	if k.name == "version" {
 		return ""
@@ -44,10 +43,11 @@ func (k key) variable() string {
 	return "CARREL_" + strings.ToUpper(strings.ReplaceAll(k.name, ".", "_"))
 }
 
+// in returns the key's field in c.
 func (k key) in(c *Config) reflect.Value { return reflect.ValueOf(c).Elem().FieldByIndex(k.index) }
 
-// set parses one value, which comes as text from the file and the environment
-// alike. A list grows by it.
+// set parses one value, which is text whether it comes from the file or the environment. For a list, it appends
+// the value.
 func (k key) set(c *Config, text string) error { return setField(k.in(c), text) }
 
 func setField(value reflect.Value, text string) (err error) {

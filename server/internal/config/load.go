@@ -24,7 +24,7 @@ const (
 // then the overrides, which are the command's flags. With no file named it
 // takes $CARREL_CONFIG, else the user's file, else the system's, and never one
 // from the current folder. Each line of an error says where a value came from
-// and how to mend it.
+// and how to fix it.
 func Load(file string, getenv func(string) string, overrides ...func(*Config)) (Config, error) {
 	return LoadFrom(Default(getenv), file, getenv, overrides...)
 }
@@ -58,8 +58,8 @@ func UsualFiles(getenv func(string) string) []string {
 	return []string{systemFile}
 }
 
-// usualFile returns the first usual file that is not plainly absent. One that
-// cannot be read is an error later, and not a reason to run without it.
+// usualFile returns the first of UsualFiles that may exist. A file that cannot be read causes an error later: it
+// is no reason to run without settings.
 func usualFile(getenv func(string) string) string {
 	for _, file := range UsualFiles(getenv) {
 		if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
@@ -84,8 +84,8 @@ func readAtMost(name string, limit Size) ([]byte, error) {
 
 // origin is where a value was set.
 type origin struct {
-	place string // "FILE:LINE", a variable's name, or "the command line"
-	dir   string // what a relative path starts from; "" is the current folder
+	source string // "FILE:LINE", a variable's name, or "the command line"
+	dir    string // the base of a relative path; "" is the current folder
 }
 
 type loader struct {
@@ -102,7 +102,7 @@ func load(base Config, content []byte, getenv func(string) string, overrides []f
 	l.applyEnvironment()
 	l.applyOverrides(overrides)
 	if len(l.problems) == 0 {
-		l.derive()
+		l.deriveDefaults()
 		l.validate()
 	}
 	if extra := len(l.problems) - maxProblems; extra > 0 {
@@ -114,7 +114,7 @@ func load(base Config, content []byte, getenv func(string) string, overrides []f
 	return l.Config, nil
 }
 
-// assign replaces a key's value. Only a list takes more than one text.
+// assign replaces a key's value with the parsed texts. Only a list takes more than one text.
 func (l *loader) assign(k key, from origin, texts ...string) {
 	l.origins[k.name] = from
 	k.in(&l.Config).SetZero()
@@ -132,11 +132,11 @@ func (l *loader) reject(name, format string, args ...any) {
 	if end := strings.LastIndex(name, "]"); !set && end >= 0 {
 		from, set = l.origins[name[:end+1]]
 	}
-	place := "the default"
+	source := "the default"
 	if set {
-		place = from.place
+		source = from.source
 	}
-	l.problems = append(l.problems, fmt.Errorf("%s: %s: %w", place, name, fmt.Errorf(format, args...)))
+	l.problems = append(l.problems, fmt.Errorf("%s: %s: %w", source, name, fmt.Errorf(format, args...)))
 }
 
 func (l *loader) applyEnvironment() {
@@ -150,9 +150,9 @@ func (l *loader) applyEnvironment() {
 		case k.holdsRecords():
 			l.applyRecordsVariable(k, text)
 		case k.in(&l.Config).Type() == reflect.TypeFor[[]string]():
-			l.assign(k, origin{place: k.variable()}, filepath.SplitList(text)...)
+			l.assign(k, origin{source: k.variable()}, filepath.SplitList(text)...)
 		default:
-			l.assign(k, origin{place: k.variable()}, text)
+			l.assign(k, origin{source: k.variable()}, text)
 		}
 	}
 }
@@ -165,13 +165,13 @@ func (l *loader) applyOverrides(overrides []func(*Config)) {
 	for _, k := range keys {
 		// Compared as text, because NaN differs from itself.
 		if fmt.Sprint(k.in(&before)) != fmt.Sprint(k.in(&l.Config)) {
-			l.origins[k.name] = origin{place: "the command line"}
+			l.origins[k.name] = origin{source: "the command line"}
 		}
 	}
 }
 
-// derive fits the defaults that depend on another setting.
-func (l *loader) derive() {
+// deriveDefaults adjusts the defaults that depend on another setting.
+func (l *loader) deriveDefaults() {
 	if _, set := l.origins["disk.reserve"]; set {
 		l.Disk.FitReserve = false
 	}

@@ -161,7 +161,7 @@ var badFiles = map[string]string{
 	"sandbox: {apparmor_profile: unconfined}":               `turns the protection off`,
 	"sandbox: {selinux_type: 'a,label=disable'}":            `is not a name`,
 	"sandbox: {disk_io: {write: 5m}}":                       `a rate needs a disk`,
-	"sandbox: {disk_io: {device: /dev/sda}}":                `limits nothing alone`,
+	"sandbox: {disk_io: {device: /dev/sda}}":                `no effect without a rate`,
 	"sessions: {idle_timeout: 60}":                          `not a length of time`,
 	"sessions: {idle_timeout: -1s}":                         `out of range`,
 	"egress: {presets: [npm]}":                              `use one of packages, github, anthropic`,
@@ -242,7 +242,10 @@ secrets:
 `, nil)
 	same(t, c.Egress.Presets, []string{"github", "packages"})
 	same(t, c.Egress.Rules, []Rule{{Host: "a.test"}, {Host: "*.corp.test:8443", Private: true}})
-	same(t, c.Secrets, []Secret{{Name: "KEY", Command: []string{"op", "read", "op://a/b"}, Host: "a.test", Methods: []string{"get", "post"}, Paths: []string{"/v1/*"}}})
+	same(t, c.Secrets, []Secret{{
+		Name: "KEY", Command: []string{"op", "read", "op://a/b"}, Host: "a.test",
+		Methods: []string{"get", "post"}, Paths: []string{"/v1/*"},
+	}})
 	same(t, mustLoad(t, "", env{
 		"CARREL_EGRESS_PRESETS": "github:packages", "CARREL_EGRESS_RULES": `a.test, {host: "*.corp.test:8443", private: true}`,
 		"CARREL_SECRETS": `[{name: KEY, command: [op, read, "op://a/b"], host: a.test, methods: "get,post", paths: [/v1/*]}]`,

@@ -32,7 +32,7 @@ type Names []string
 
 func (l Login) hasProvider() bool { return l.OIDC.Issuer != "" || l.Header != "" }
 
-// Proxies returns TrustedProxies, which Load has checked.
+// Proxies returns TrustedProxies as prefixes. Load has checked that they parse.
 func (c Config) Proxies() (prefixes []netip.Prefix) {
 	for _, text := range c.TrustedProxies {
 		if prefix, ok := parseProxy(text); ok {
@@ -52,7 +52,8 @@ func parseProxy(text string) (netip.Prefix, bool) {
 
 var (
 	headerName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,63}$`)
-	// ownHeader matches those that Carrel's other checks read. The identity header is removed before them.
+	// ownHeader matches the headers that Carrel's other checks read. The identity header is removed before those
+	// checks run, so it cannot be one of these.
 	ownHeader   = regexp.MustCompile(`(?i)^(authorization|cookie|host|origin|sec-.*|x-forwarded-for)$`)
 	userPattern = regexp.MustCompile(`^(\*|\*@[^@*\s]+|[^*@][^*]*)$`)
 )
@@ -65,8 +66,8 @@ func (l *loader) validateLogin(login *Login) {
 			l.reject("trusted_proxies", "%s would let anyone claim any address or name: give the proxy's own address", quote(text))
 		}
 	}
-	l.users("login.users", login.Users)
-	within(l, "login.lifetime", login.Lifetime, time.Minute, maxTimeout)
+	l.checkUsers("login.users", login.Users)
+	checkRange(l, "login.lifetime", login.Lifetime, time.Minute, maxTimeout)
 	if login.hasProvider() && len(login.Users) == 0 {
 		name := "login.header"
 		if login.Header == "" {
@@ -79,16 +80,17 @@ func (l *loader) validateLogin(login *Login) {
 	case !headerName.MatchString(login.Header):
 		l.reject("login.header", "%s is not a header's name: write one like X-Forwarded-User", quote(login.Header))
 	case ownHeader.MatchString(login.Header):
-		l.reject("login.header", "%s has another meaning: name the header in which the proxy puts the user, like X-Forwarded-User", quote(login.Header))
+		l.reject("login.header", "%s has another meaning: name the header in which the proxy puts the user, like X-Forwarded-User",
+			quote(login.Header))
 	case login.OIDC.Issuer != "":
 		l.reject("login.header", "login.oidc.issuer is set too: keep one of the two")
 	case len(l.TrustedProxies) == 0:
-		l.reject("login.header", "it is believed only from trusted_proxies: put the proxy's address there")
+		l.reject("login.header", "the header is trusted only from trusted_proxies: put the proxy's address there")
 	}
 	l.validateOIDC(&login.OIDC)
 }
 
-func (l *loader) users(name string, patterns Names) {
+func (l *loader) checkUsers(name string, patterns Names) {
 	for _, pattern := range patterns {
 		if len(pattern) > 128 || !userPattern.MatchString(pattern) {
 			l.reject(name, `%s is not a user: write a name of up to 128 bytes, "*@example.com" for a whole domain, or "*"`, quote(pattern))
@@ -98,7 +100,7 @@ func (l *loader) users(name string, patterns Names) {
 
 func (l *loader) validateOIDC(o *OIDC) {
 	if o.ClientSecretFile != "" {
-		l.absolute("login.oidc.client_secret_file", &o.ClientSecretFile)
+		l.resolvePath("login.oidc.client_secret_file", &o.ClientSecretFile)
 	}
 	switch {
 	case o.Issuer == "" && o.ClientID != "":

@@ -49,11 +49,12 @@ func TestUnsafeLoginAndOperationsSettingsAreRefused(t *testing.T) {
 		"metrics.listen: 9680":                                    "not a host and a port",
 		"listen: :1\nmetrics.listen: :1":                          "a port of their own",
 		"alerts.webhook: http://localhost.a.test/hush":            "not an https address",
-		"alerts.webhook_secret_file: key":                         "signs nothing alone",
+		"alerts.webhook_secret_file: key":                         "no effect without a webhook",
 		"receipts.retention: 30m":                                 "out of range",
 	} {
 		_, err := loadText(content, nil)
-		if failsWith(t, err, want); strings.Contains(fmt.Sprint(err), "hush") {
+		failsWith(t, err, want)
+		if strings.Contains(fmt.Sprint(err), "hush") {
 			t.Errorf("a secret is in %q", err)
 		}
 	}

@@ -57,36 +57,40 @@ type Secret struct {
 	Project  string   `yaml:"project"`
 }
 
-// Binding returns the secret's binding in canonical form. With no host, a
-// well-known secret has its usual one.
+// Binding returns the secret's binding in canonical form. A well-known secret that names no host gets its default
+// binding.
 func (s Secret) Binding() (protocol.Binding, error) {
 	b := protocol.Binding{
-		Host: s.Host, Header: s.Header, Prefix: s.Prefix, Username: s.Username, Methods: s.Methods, Paths: s.Paths, Git: s.Git, Project: s.Project,
+		Host: s.Host, Header: s.Header, Prefix: s.Prefix, Username: s.Username,
+		Methods: s.Methods, Paths: s.Paths, Git: s.Git, Project: s.Project,
 	}
-	if usual := binding.Usual(s.Name); s.Host == "" && usual == nil {
+	usual := binding.Usual(s.Name)
+	if s.Host == "" && usual == nil {
 		return b, fmt.Errorf(`%s needs a host to be sent to, like "host: api.example.com"`, s.Name)
-	} else if s.Host == "" && s.Header+s.Prefix+s.Username == "" {
+	}
+	if s.Host == "" && s.Header+s.Prefix+s.Username == "" {
 		b.Host, b.Header, b.Username, b.Git = usual[0].Host, usual[0].Header, usual[0].Username, usual[0].Git
 	}
 	return binding.Canonical(b)
 }
 
-// words splits the entries of a list further, at commas and spaces.
-func words(list []string) []string {
+// splitWords splits the entries of a list further, at commas and spaces.
+func splitWords(list []string) []string {
 	return strings.FieldsFunc(strings.Join(list, ","), func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 func (l *loader) validateEgress(e *Egress) {
-	named := words(e.Presets)
+	named := splitWords(e.Presets)
 	e.Presets = nil
 	for _, name := range named {
-		if l.oneOf("egress.presets", &name, append(slices.Clone(Presets), "none")...); name != "none" && !slices.Contains(e.Presets, name) {
+		l.checkOneOf("egress.presets", &name, append(slices.Clone(Presets), "none")...)
+		if name != "none" && !slices.Contains(e.Presets, name) {
 			e.Presets = append(e.Presets, name)
 		}
 	}
-	within(l, "egress.wait", e.Wait, 0, 10*time.Minute)
+	checkRange(l, "egress.wait", e.Wait, 0, 10*time.Minute)
 	for i := range e.CAFiles {
-		l.absolute("egress.ca_files", &e.CAFiles[i])
+		l.resolvePath("egress.ca_files", &e.CAFiles[i])
 	}
 	for i := range e.Rules {
 		l.validateRule(yamlfile.EntryPath("egress.rules", i), &e.Rules[i])
@@ -112,13 +116,14 @@ func (l *loader) validateRule(name string, r *Rule) {
 	if r.Deny && (r.Private || r.To != "") {
 		l.reject(name+".deny", `a rule that denies takes neither "private" nor "to"`)
 	}
-	l.project(name+".project", &r.Project)
+	l.checkProject(name+".project", &r.Project)
 }
 
-// project refuses a name, which any user could give a project of theirs.
-func (l *loader) project(name string, value *string) {
+// checkProject accepts a project's path or id. It refuses a name, because any user could give that name to a
+// project of their own.
+func (l *loader) checkProject(name string, value *string) {
 	if strings.ContainsAny(*value, "/~") {
-		l.absolute(name, value)
+		l.resolvePath(name, value)
 	} else if *value != "" && (len(*value) != 16 || strings.Trim(*value, "abcdefghijklmnopqrstuvwxyz234567") != "") {
 		l.reject(name, `%s is not a project's path or id: see "carrel project ls"`, quote(*value))
 	}
@@ -129,26 +134,37 @@ func (l *loader) validateSecret(name string, s *Secret) {
 		l.reject(name+".name", "%w", err)
 		return
 	}
-	if min(len(s.Env), 1)+min(len(s.File), 1)+min(len(s.Command), 1) > 1 {
+	if countSet(s.Env != "", s.File != "", len(s.Command) > 0) > 1 {
 		l.reject(name, "give only one of env, file and command")
 	}
-	if s.Env = strings.TrimPrefix(s.Env, "$"); s.Env != "" && !variableName.MatchString(s.Env) {
-		// It may be the secret itself, so it is not repeated.
+	s.Env = strings.TrimPrefix(s.Env, "$")
+	if s.Env != "" && !variableName.MatchString(s.Env) {
+		// The value may be the secret itself, so the message does not show it.
 		l.reject(name+".env", "write the name of a variable here, and not its value")
 	}
 	if s.File != "" {
-		l.absolute(name+".file", &s.File)
+		l.resolvePath(name+".file", &s.File)
 	}
-	l.command(name+".command", &s.Command)
-	s.Methods = words(s.Methods)
-	l.project(name+".project", &s.Project)
+	l.checkCommand(name+".command", &s.Command)
+	s.Methods = splitWords(s.Methods)
+	l.checkProject(name+".project", &s.Project)
 	if _, err := s.Binding(); err != nil {
 		l.reject(name, "%w", err)
 	}
 }
 
-// command takes words, or one line of them that needs no shell.
-func (l *loader) command(name string, words *[]string) {
+// countSet counts the conditions that are true.
+func countSet(conditions ...bool) (n int) {
+	for _, set := range conditions {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+// checkCommand accepts a command as a list of words, or as one line that needs no shell, which it splits.
+func (l *loader) checkCommand(name string, words *[]string) {
 	argv := *words
 	if len(argv) == 1 && strings.ContainsAny(argv[0], "\"'`$|&;<>\\") {
 		l.reject(name, `no shell runs it: write its words as a list, like [op, read, "op://Private/My item/key"]`)
@@ -156,7 +172,7 @@ func (l *loader) command(name string, words *[]string) {
 		argv = strings.Fields(argv[0])
 	}
 	if len(argv) > 0 && strings.ContainsAny(argv[0], "/~") {
-		l.absolute(name, &argv[0])
+		l.resolvePath(name, &argv[0])
 	}
 	*words = argv
 }

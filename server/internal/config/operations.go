@@ -18,7 +18,7 @@ type Disk struct {
 // Limited reports whether there is anything to enforce.
 func (d Disk) Limited() bool { return d.Allowance > 0 || d.Reserve > 0 }
 
-// ReserveOn returns the reserve of a disk of some size.
+// ReserveOn returns the reserve for a disk of the given size, in bytes.
 func (d Disk) ReserveOn(size int64) int64 {
 	if d.FitReserve {
 		return min(int64(d.Reserve), size/10)
@@ -49,10 +49,10 @@ type Receipts struct {
 
 func (l *loader) validateOperations() {
 	if l.Disk.Allowance != 0 {
-		within(l, "disk.allowance", l.Disk.Allowance, 16*MiB, 1024*TiB)
+		checkRange(l, "disk.allowance", l.Disk.Allowance, 16*MiB, 1024*TiB)
 	}
 	if l.Disk.Reserve != 0 {
-		within(l, "disk.reserve", l.Disk.Reserve, 16*MiB, 1024*TiB)
+		checkRange(l, "disk.reserve", l.Disk.Reserve, 16*MiB, 1024*TiB)
 	}
 	switch listen := l.Metrics.Listen; {
 	case listen == "":
@@ -61,17 +61,17 @@ func (l *loader) validateOperations() {
 	case listen == l.Listen && !strings.HasSuffix(listen, ":0"):
 		l.reject("metrics.listen", "it is the same as listen: metrics need a port of their own")
 	}
-	l.users("alerts.users", l.Alerts.Users)
+	l.checkUsers("alerts.users", l.Alerts.Users)
 	if l.Alerts.Webhook != "" && !secureURL(l.Alerts.Webhook) {
 		l.reject("alerts.webhook", "this is not an https address, or an http one on this machine")
 	}
 	if l.Alerts.WebhookSecretFile != "" {
-		l.absolute("alerts.webhook_secret_file", &l.Alerts.WebhookSecretFile)
+		l.resolvePath("alerts.webhook_secret_file", &l.Alerts.WebhookSecretFile)
 		if l.Alerts.Webhook == "" {
-			l.reject("alerts.webhook_secret_file", "it signs nothing alone: set alerts.webhook")
+			l.reject("alerts.webhook_secret_file", "it has no effect without a webhook: set alerts.webhook")
 		}
 	}
 	if l.Receipts.Retention != 0 {
-		within(l, "receipts.retention", l.Receipts.Retention, time.Hour, maxTimeout)
+		checkRange(l, "receipts.retention", l.Receipts.Retention, time.Hour, maxTimeout)
 	}
 }

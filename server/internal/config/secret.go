@@ -11,8 +11,8 @@ import (
 
 const maxSecretSize = 4 * KiB
 
-// JWTSecret returns $JWT_SECRET as it stands, else the secret in JWTSecretFile,
-// else nil. It does not judge the secret's strength.
+// JWTSecret returns $JWT_SECRET unchanged, else the secret in JWTSecretFile, else nil. It does not check the
+// secret's strength.
 func (c Config) JWTSecret(getenv func(string) string) ([]byte, error) {
 	if secret := getenv("JWT_SECRET"); secret != "" {
 		return []byte(secret), nil
@@ -24,11 +24,11 @@ func (c Config) JWTSecret(getenv func(string) string) ([]byte, error) {
 	return secret, err
 }
 
-// PreviousSuffix names, beside a JWT secret's file, the one that it replaced.
+// PreviousSuffix is added to the name of the JWT secret's file to name the file of the previous secret.
 const PreviousSuffix = ".previous"
 
-// PreviousJWTSecret returns the secret before the last rotation, if there is one,
-// and when it was replaced. That of $JWT_PREVIOUS_SECRET was replaced now.
+// PreviousJWTSecret returns the secret from before the last rotation, if there is one, and the time of that
+// rotation. For $JWT_PREVIOUS_SECRET the time is now.
 func (c Config) PreviousJWTSecret(getenv func(string) string, now time.Time) ([]byte, time.Time, error) {
 	if secret := getenv("JWT_PREVIOUS_SECRET"); secret != "" {
 		return []byte(secret), now, nil
@@ -48,8 +48,8 @@ func (c Config) PreviousJWTSecret(getenv func(string) string, now time.Time) ([]
 
 var errEmpty = errors.New("is empty")
 
-// ReadSecret returns a file's content without a BOM or the space around it, or nil
-// if no file is named. What is the setting to name in an error.
+// ReadSecret returns a file's content without a BOM or surrounding space, or nil if file is empty. Errors name the
+// setting given in what.
 func ReadSecret(what, file string) ([]byte, error) {
 	if file == "" {
 		return nil, nil

@@ -48,19 +48,20 @@ type Credential struct {
 	Audience         string   `yaml:"audience"`
 }
 
-// ToolsDir is tools.dir, or else a folder of the server's own.
+// ToolsDir returns tools.dir, which defaults to a folder in StateDir.
 func (c Config) ToolsDir() string { return cmp.Or(c.Tools.Dir, filepath.Join(c.StateDir(), "tools")) }
 
 func (l *loader) validateTools(t *Tools) {
 	if t.Dir != "" {
-		l.absolute("tools.dir", &t.Dir)
+		l.resolvePath("tools.dir", &t.Dir)
 	}
-	within(l, "tools.wait", t.Wait, 0, time.Hour)
-	l.oneOf("tools.jail", &t.Jail, JailRequired, JailOptional)
+	checkRange(l, "tools.wait", t.Wait, 0, time.Hour)
+	l.checkOneOf("tools.jail", &t.Jail, JailRequired, JailOptional)
 	for i := range t.Hosts {
 		name, r := yamlfile.EntryPath("tools.hosts", i), &t.Hosts[i]
-		if l.validateRule(name, r); !r.Private && r.To == "" {
-			l.reject(name, `it needs "to" or "private": a pack's hosts are allowed without it, and egress.rules denies one`)
+		l.validateRule(name, r)
+		if !r.Private && r.To == "" {
+			l.reject(name, `it needs "to" or "private": a pack's hosts are allowed already. To deny a host, use egress.rules`)
 		}
 	}
 	for i := range t.Credentials {
@@ -71,29 +72,33 @@ func (l *loader) validateTools(t *Tools) {
 func (l *loader) validateCredential(name string, c *Credential) {
 	if !variableName.MatchString(c.Name) {
 		l.reject(name, `it needs the name that the pack knows it by, like "name: KUBE_TOKEN"`)
-	} else if min(len(c.File), 1)+min(len(c.Command), 1)+min(len(c.TokenURL), 1) != 1 {
+	} else if countSet(c.File != "", len(c.Command) > 0, c.TokenURL != "") != 1 {
 		l.reject(name, "give exactly one of file, command and token_url")
 	}
-	c.Pack, c.Scopes = strings.ToLower(c.Pack), words(c.Scopes)
-	l.command(name+".command", &c.Command)
-	for i, path := range []*string{&c.File, &c.ClientSecretFile, &c.SubjectTokenFile} {
+	c.Pack, c.Scopes = strings.ToLower(c.Pack), splitWords(c.Scopes)
+	l.checkCommand(name+".command", &c.Command)
+	resolveIfSet := func(key string, path *string) {
 		if *path != "" {
-			l.absolute(name+[]string{".file", ".client_secret_file", ".subject_token_file"}[i], path)
+			l.resolvePath(name+"."+key, path)
 		}
 	}
+	resolveIfSet("file", &c.File)
+	resolveIfSet("client_secret_file", &c.ClientSecretFile)
+	resolveIfSet("subject_token_file", &c.SubjectTokenFile)
 	switch {
 	case c.TokenURL == "":
 		if c.ClientID+c.ClientSecretFile+c.SubjectTokenFile+c.Audience != "" || len(c.Scopes) > 0 {
 			l.reject(name, "its keys for OAuth 2 do nothing without token_url")
 		}
-	case !keepsSecrets(c.TokenURL):
+	case !validTokenURL(c.TokenURL):
 		l.reject(name+".token_url", "it must start with https://, and hold no password")
 	case c.ClientID == "" || c.ClientSecretFile+c.SubjectTokenFile == "":
 		l.reject(name, "token_url needs client_id, and client_secret_file or subject_token_file")
 	}
 }
 
-func keepsSecrets(address string) bool {
+// validTokenURL reports whether an address is https, or http to a loopback address, and holds no user or password.
+func validTokenURL(address string) bool {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" || parsed.User != nil {
 		return false

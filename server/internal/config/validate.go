@@ -20,7 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/config/yamlfile"
 )
 
-// The least that a shell and the guest run in.
+// The lowest limits under which a shell and the guest can run.
 const (
 	MinMemory = 128 * MiB
 	MinPIDs   = 64
@@ -37,9 +37,9 @@ var (
 	profileName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 )
 
-// validate checks every value, and leaves each in its one canonical form.
+// validate checks every value, and rewrites it in canonical form.
 func (l *loader) validate() {
-	within(l, "version", l.Version, 1, Version)
+	checkRange(l, "version", l.Version, 1, Version)
 	if !validListen(l.Listen) {
 		l.reject("listen", "%s is not a host and a port: write it like 127.0.0.1:7680", quote(l.Listen))
 	}
@@ -49,19 +49,19 @@ func (l *loader) validate() {
 			l.reject("public_url", "%w", err)
 		}
 	}
-	l.absolute("data_dir", &l.DataDir)
+	l.resolvePath("data_dir", &l.DataDir)
 	if l.JWTSecretFile != "" {
-		l.absolute("jwt_secret_file", &l.JWTSecretFile)
+		l.resolvePath("jwt_secret_file", &l.JWTSecretFile)
 	}
-	l.oneOf("log.level", &l.Log.Level, "debug", "info", "warn", "error")
-	l.oneOf("log.format", &l.Log.Format, "text", "json")
+	l.checkOneOf("log.level", &l.Log.Level, "debug", "info", "warn", "error")
+	l.checkOneOf("log.format", &l.Log.Format, "text", "json")
 	if host := l.Proxy.DockerHost; host != "" && !strings.HasPrefix(host, "unix:///") {
 		l.reject("proxy.docker_host", "the engine must be on this machine: write it like unix:///var/run/docker.sock")
 	}
-	within(l, "proxy.server_uid", l.Proxy.ServerUID, 0, math.MaxInt32)
-	within(l, "proxy.max_containers", l.Proxy.MaxContainers, 1, 10000)
+	checkRange(l, "proxy.server_uid", l.Proxy.ServerUID, 0, math.MaxInt32)
+	checkRange(l, "proxy.max_containers", l.Proxy.MaxContainers, 1, 10000)
 	for i := range l.Projects.Folders {
-		l.absolute("projects.folders", &l.Projects.Folders[i])
+		l.resolvePath("projects.folders", &l.Projects.Folders[i])
 	}
 	l.validateSandbox(&l.Sandbox)
 	l.validateSessions(l.Sessions)
@@ -81,24 +81,24 @@ func (l *loader) validateSandbox(s *Sandbox) {
 	if _, err := reference.ParseAnyReference(s.Image); err != nil {
 		l.reject("sandbox.image", "%s is not the name of an image: write one like %s", quote(s.Image), DefaultImage)
 	}
-	l.notRoot("sandbox.uid", s.UID)
-	l.notRoot("sandbox.gid", s.GID)
-	if within(l, "sandbox.memory", s.Memory, MinMemory, maxMemory) &&
-		within(l, "sandbox.max_memory", s.MaxMemory, MinMemory, maxMemory) && s.MaxMemory < s.Memory {
+	l.checkNotRoot("sandbox.uid", s.UID)
+	l.checkNotRoot("sandbox.gid", s.GID)
+	if checkRange(l, "sandbox.memory", s.Memory, MinMemory, maxMemory) &&
+		checkRange(l, "sandbox.max_memory", s.MaxMemory, MinMemory, maxMemory) && s.MaxMemory < s.Memory {
 		l.reject("sandbox.max_memory", "%s is less than sandbox.memory, %s: raise the one or lower the other", s.MaxMemory, s.Memory)
 	}
 	// Sessions ask for memory in whole mebibytes.
 	s.Memory -= s.Memory % MiB
 	s.MaxMemory -= s.MaxMemory % MiB
-	within(l, "sandbox.cpus", s.CPUs, 0.01, 1024)
-	within(l, "sandbox.cpu_shares", s.CPUShares, 2, 262144)
-	within(l, "sandbox.pids", s.PIDs, MinPIDs, 1<<22)
+	checkRange(l, "sandbox.cpus", s.CPUs, 0.01, 1024)
+	checkRange(l, "sandbox.cpu_shares", s.CPUShares, 2, 262144)
+	checkRange(l, "sandbox.pids", s.PIDs, MinPIDs, 1<<22)
 	l.validateDiskIO(s.DiskIO)
-	l.profile("sandbox.runtime", s.Runtime)
-	l.profile("sandbox.apparmor_profile", s.AppArmorProfile, "unconfined")
-	l.profile("sandbox.selinux_type", s.SELinuxType, "spc_t", "unconfined_t")
-	l.oneOf("sandbox.home", &s.Home, "persistent", "ephemeral")
-	l.oneOf("sandbox.link", &s.Link, "auto", "socket", "exec")
+	l.checkProfile("sandbox.runtime", s.Runtime)
+	l.checkProfile("sandbox.apparmor_profile", s.AppArmorProfile, "unconfined")
+	l.checkProfile("sandbox.selinux_type", s.SELinuxType, "spc_t", "unconfined_t")
+	l.checkOneOf("sandbox.home", &s.Home, "persistent", "ephemeral")
+	l.checkOneOf("sandbox.link", &s.Link, "auto", "socket", "exec")
 }
 
 func (l *loader) validateDiskIO(d DiskIO) {
@@ -106,7 +106,7 @@ func (l *loader) validateDiskIO(d DiskIO) {
 		name  string
 		value Size
 	}{{"sandbox.disk_io.read", d.Read}, {"sandbox.disk_io.write", d.Write}} {
-		if rate.value != 0 && within(l, rate.name, rate.value, 64*KiB, TiB) && d.Device == "" {
+		if rate.value != 0 && checkRange(l, rate.name, rate.value, 64*KiB, TiB) && d.Device == "" {
 			l.reject(rate.name, "a rate needs a disk: set sandbox.disk_io.device, like /dev/sda")
 		}
 	}
@@ -115,23 +115,25 @@ func (l *loader) validateDiskIO(d DiskIO) {
 	case !strings.HasPrefix(d.Device, "/dev/") || filepath.Clean(d.Device) != d.Device:
 		l.reject("sandbox.disk_io.device", "%s is not a device: write one like /dev/sda", quote(d.Device))
 	case d.Read == 0 && d.Write == 0:
-		l.reject("sandbox.disk_io.device", "it limits nothing alone: set read or write beside it, like 50MiB")
+		l.reject("sandbox.disk_io.device", "it has no effect without a rate: set read or write beside it, like 50MiB")
 	}
 }
 
 func (l *loader) validateSessions(s Sessions) {
-	within(l, "sessions.max_running", s.MaxRunning, 1, 10000)
-	within(l, "sessions.spares", s.Spares, 0, 10000)
-	within(l, "sessions.idle_timeout", s.IdleTimeout, 0, maxTimeout)
-	within(l, "sessions.idle_warning", s.IdleWarning, 0, maxTimeout)
-	within(l, "sessions.unattended_timeout", s.UnattendedTimeout, 0, maxTimeout)
+	checkRange(l, "sessions.max_running", s.MaxRunning, 1, 10000)
+	checkRange(l, "sessions.spares", s.Spares, 0, 10000)
+	checkRange(l, "sessions.idle_timeout", s.IdleTimeout, 0, maxTimeout)
+	checkRange(l, "sessions.idle_warning", s.IdleWarning, 0, maxTimeout)
+	checkRange(l, "sessions.unattended_timeout", s.UnattendedTimeout, 0, maxTimeout)
 	if s.IdleTimeout > 0 && s.IdleWarning >= s.IdleTimeout {
-		l.reject("sessions.idle_warning", "%s is not shorter than sessions.idle_timeout, %s: shorten it or leave it out", s.IdleWarning, s.IdleTimeout)
+		l.reject("sessions.idle_warning", "%s is not shorter than sessions.idle_timeout, %s: shorten it or leave it out",
+			s.IdleWarning, s.IdleTimeout)
 	}
 }
 
-// within is written so that NaN fails it.
-func within[T cmp.Ordered](l *loader, name string, value, least, most T) bool {
+// checkRange rejects a value outside least to most, and reports whether the value is in range. NaN is out of every
+// range.
+func checkRange[T cmp.Ordered](l *loader, name string, value, least, most T) bool {
 	if value >= least && value <= most {
 		return true
 	}
@@ -139,23 +141,23 @@ func within[T cmp.Ordered](l *loader, name string, value, least, most T) bool {
 	return false
 }
 
-func (l *loader) notRoot(name string, id int) {
+func (l *loader) checkNotRoot(name string, id int) {
 	if id == 0 {
 		l.reject(name, "a sandbox never runs as root: use an ordinary id, such as 1000")
 		return
 	}
-	within(l, name, id, 1, math.MaxInt32)
+	checkRange(l, name, id, 1, math.MaxInt32)
 }
 
-func (l *loader) oneOf(name string, value *string, choices ...string) {
+func (l *loader) checkOneOf(name string, value *string, choices ...string) {
 	if !slices.Contains(choices, strings.ToLower(*value)) {
 		l.reject(name, "%s is not a choice: use one of %s", quote(*value), strings.Join(choices, ", "))
 	}
 	*value = strings.ToLower(*value)
 }
 
-// profile checks an optional name that is passed on to the engine.
-func (l *loader) profile(name, value string, unconfined ...string) {
+// checkProfile checks the optional name of a runtime or a security profile, which is passed on to the engine.
+func (l *loader) checkProfile(name, value string, unconfined ...string) {
 	if slices.Contains(unconfined, strings.ToLower(value)) {
 		l.reject(name, "%s turns the protection off: name a profile that confines, or leave the key out", quote(value))
 	} else if value != "" && !profileName.MatchString(value) {
@@ -163,8 +165,9 @@ func (l *loader) profile(name, value string, unconfined ...string) {
 	}
 }
 
-// absolute expands ~, and resolves a relative path from where it was written.
-func (l *loader) absolute(name string, path *string) {
+// resolvePath makes a path absolute. It expands ~, and resolves a relative path against the folder of the file
+// that set it.
+func (l *loader) resolvePath(name string, path *string) {
 	given := *path
 	if rest, ok := strings.CutPrefix(given+"/", "~/"); ok && filepath.IsAbs(l.getenv("HOME")) {
 		given = filepath.Join(l.getenv("HOME"), rest)

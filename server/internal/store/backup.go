@@ -9,13 +9,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Snapshot writes the database, as it is at one moment, to a new file.
+// Snapshot writes a consistent copy of the database to a new file.
 func (s *Store) Snapshot(ctx context.Context, path string) error {
 	return s.exec(ctx, "VACUUM INTO ?", path)
 }
 
-// Revive readies a snapshot for use. Its sandboxes are gone, so its sessions are stopped
-// with the notice, and the projects that moved names by id get those paths.
+// PrepareRestored checks a restored snapshot and makes it fit to serve from. The snapshot's sandboxes no longer
+// exist, so every session is marked stopped, with the notice. moved maps the ids of projects to their new paths.
 func (s *Store) Revive(ctx context.Context, notice protocol.Notice, moved map[string]string) error {
 	var verdict string
 	if err := s.db.QueryRowContext(ctx, "PRAGMA quick_check").Scan(&verdict); err != nil || verdict != "ok" {
@@ -31,16 +31,17 @@ func (s *Store) Revive(ctx context.Context, notice protocol.Notice, moved map[st
 				return err
 			}
 		}
-		_, err := tx.ExecContext(ctx, "DELETE FROM sandboxes; DELETE FROM approvals; UPDATE sessions SET running = 0, notice = ?", string(text))
+		_, err := tx.ExecContext(ctx, "DELETE FROM sandboxes; DELETE FROM approvals; UPDATE sessions SET running = 0, notice = ?",
+			string(text))
 		return err
 	})
 }
 
-// TakeCredentials replaces the credentials with those of a later database, so that going
-// back in time revives none that was revoked, and ends none that was made.
+// ReplaceCredentials replaces the credentials with those of a later database, so that a restore neither brings
+// back a revoked credential nor drops a newer one.
 func (s *Store) TakeCredentials(ctx context.Context, later *Store) error {
 	const columns = credentialColumns + ", hash"
-	rows, err := all(ctx, later, func(r row) ([]any, error) {
+	rows, err := queryAll(ctx, later, func(r row) ([]any, error) {
 		values, targets := make([]any, 9), make([]any, 9)
 		for i := range values {
 			targets[i] = &values[i]

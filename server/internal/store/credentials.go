@@ -12,7 +12,7 @@ import (
 // secret is stored.
 type Credential struct {
 	ID, Kind, User, Name string
-	// Session is the one that a ticket opens, or an MCP token reaches.
+	// Session is the session that a ticket opens, or that an MCP token reaches.
 	Session string
 	// Parent is the id of the credential that this one was made with, if any.
 	Parent               string
@@ -26,7 +26,7 @@ func scanCredential(r row) (c Credential, err error) {
 	return c, err
 }
 
-// AddCredential stores a credential, and drops those that had expired by then.
+// AddCredential stores a credential, and deletes the credentials that had expired when it was created.
 func (s *Store) AddCredential(ctx context.Context, c Credential, hash []byte) error {
 	if err := s.exec(ctx, "DELETE FROM credentials WHERE expires_at <= ?", c.CreatedAt.UnixMilli()); err != nil {
 		return err
@@ -37,18 +37,19 @@ func (s *Store) AddCredential(ctx context.Context, c Credential, hash []byte) er
 
 // CredentialByHash finds a credential of one kind that is valid at now.
 func (s *Store) CredentialByHash(ctx context.Context, kind string, hash []byte, now time.Time) (Credential, error) {
-	return one(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE kind = ? AND hash = ? AND expires_at > ?",
+	return queryOne(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE kind = ? AND hash = ? AND expires_at > ?",
 		kind, hash, now.UnixMilli())
 }
 
 // CredentialByID finds a credential that is valid at now.
 func (s *Store) CredentialByID(ctx context.Context, id string, now time.Time) (Credential, error) {
-	return one(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE id = ? AND expires_at > ?", id, now.UnixMilli())
+	return queryOne(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE id = ? AND expires_at > ?",
+		id, now.UnixMilli())
 }
 
 // CredentialHash returns the hash of a credential's secret.
 func (s *Store) CredentialHash(ctx context.Context, id string) ([]byte, error) {
-	return one(ctx, s, func(r row) (hash []byte, err error) {
+	return queryOne(ctx, s, func(r row) (hash []byte, err error) {
 		err = r.Scan(&hash)
 		return hash, err
 	}, "SELECT hash FROM credentials WHERE id = ?", id)
@@ -57,12 +58,13 @@ func (s *Store) CredentialHash(ctx context.Context, id string) ([]byte, error) {
 // Credentials returns a user's credentials of one kind that are valid at now,
 // oldest first.
 func (s *Store) Credentials(ctx context.Context, user, kind string, now time.Time) ([]Credential, error) {
-	return all(ctx, s, scanCredential, "SELECT "+credentialColumns+" FROM credentials WHERE user = ? AND kind = ? AND expires_at > ? ORDER BY rowid",
+	return queryAll(ctx, s, scanCredential,
+		"SELECT "+credentialColumns+" FROM credentials WHERE user = ? AND kind = ? AND expires_at > ? ORDER BY rowid",
 		user, kind, now.UnixMilli())
 }
 
-// RemoveCredential deletes one credential. Those that were made with it pass to
-// its parent. Of several callers at once, all but one get ErrNotFound.
+// RemoveCredential deletes one credential, and gives its children to its parent. If several callers remove the
+// same credential at once, all but one get ErrNotFound.
 func (s *Store) RemoveCredential(ctx context.Context, user, id string) error {
 	return transact(ctx, s.db, func(tx *sql.Tx) error { return removeCredential(ctx, tx, user, id) })
 }
@@ -79,32 +81,32 @@ func removeCredential(ctx context.Context, tx *sql.Tx, user, id string) error {
 	return err
 }
 
-// RemoveCredentialTree deletes a credential and all that descend from it, and
-// returns their ids.
+// RemoveCredentialTree deletes a credential and its descendants, and returns their ids.
 func (s *Store) RemoveCredentialTree(ctx context.Context, user, id string) ([]string, error) {
-	return all(ctx, s, scanID, `WITH RECURSIVE tree (id) AS (
+	return queryAll(ctx, s, scanID, `WITH RECURSIVE tree (id) AS (
 			SELECT id FROM credentials WHERE user = ? AND id = ?
 			UNION SELECT credentials.id FROM credentials JOIN tree ON parent = tree.id)
 		DELETE FROM credentials WHERE id IN tree RETURNING id`, user, id)
 }
 
-// RemoveCredentials deletes all of a user's credentials of some kinds, and returns their
-// ids. What was made with one passes to the nearest above it that remains.
+// RemoveCredentials deletes all of a user's credentials of the given kinds, and returns their ids. Their children
+// pass to the nearest ancestor that remains.
 func (s *Store) RemoveCredentials(ctx context.Context, user string, kinds ...string) (removed []string, err error) {
 	list, _ := json.Marshal(kinds) // Strings always encode.
-	doomed, err := all(ctx, s, scanID, "SELECT id FROM credentials WHERE user = ? AND kind IN (SELECT value FROM json_each(?))", user, string(list))
+	ids, err := queryAll(ctx, s, scanID,
+		"SELECT id FROM credentials WHERE user = ? AND kind IN (SELECT value FROM json_each(?))", user, string(list))
 	if err != nil {
 		return nil, err
 	}
 	err = transact(ctx, s.db, func(tx *sql.Tx) error {
-		for _, id := range doomed {
+		for _, id := range ids {
 			if err := removeCredential(ctx, tx, user, id); err != nil && !errors.Is(err, ErrNotFound) {
 				return err
 			}
 		}
 		return nil
 	})
-	return doomed, err
+	return ids, err
 }
 
 func scanID(r row) (id string, err error) {

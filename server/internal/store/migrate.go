@@ -144,7 +144,8 @@ func migrate(ctx context.Context, db *sql.DB, steps []string) (err error) {
 	var enforced bool
 	if err := db.QueryRowContext(ctx, "PRAGMA foreign_keys").Scan(&enforced); err != nil {
 		return err
-	} else if _, err := db.ExecContext(ctx, "PRAGMA foreign_keys = false"); err != nil {
+	}
+	if _, err := db.ExecContext(ctx, "PRAGMA foreign_keys = false"); err != nil {
 		return err
 	}
 	defer func() {

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Secret is one of a user's, encrypted.
+// Secret is a user's secret, as stored: encrypted.
 type Secret struct {
 	User, Name string
-	// Bindings is JSON, which Sealed also vouches for.
+	// Bindings is JSON. The encryption of Sealed also authenticates it.
 	Bindings  string
 	Sealed    []byte
 	UpdatedAt time.Time
@@ -16,7 +16,7 @@ type Secret struct {
 
 // Secrets returns every user's secrets.
 func (s *Store) Secrets(ctx context.Context) ([]Secret, error) {
-	return all(ctx, s, func(r row) (secret Secret, err error) {
+	return queryAll(ctx, s, func(r row) (secret Secret, err error) {
 		err = r.Scan(&secret.User, &secret.Name, &secret.Bindings, &secret.Sealed, millis{&secret.UpdatedAt})
 		return secret, err
 	}, "SELECT user, name, bindings, sealed, updated_at FROM secrets ORDER BY name")
@@ -33,18 +33,18 @@ func (s *Store) RemoveSecret(ctx context.Context, user, name string) error {
 	return s.exec(ctx, "DELETE FROM secrets WHERE user = ? AND name = ?", user, name)
 }
 
-// ImageRegistries is what the tools of the latest image said they download from.
+// ImageRegistries caches the package registries that the tools in the latest image are configured to use.
 type ImageRegistries struct{ Image, JSON string }
 
-// ImageRegistries returns ErrNotFound if no image has been asked.
+// ImageRegistries returns the cached registries, or ErrNotFound if there are none yet.
 func (s *Store) ImageRegistries(ctx context.Context) (ImageRegistries, error) {
-	return one(ctx, s, func(r row) (found ImageRegistries, err error) {
+	return queryOne(ctx, s, func(r row) (found ImageRegistries, err error) {
 		err = r.Scan(&found.Image, &found.JSON)
 		return found, err
 	}, "SELECT image, json FROM image_registries")
 }
 
-// SaveImageRegistries replaces the one record.
+// SaveImageRegistries replaces the cached registries.
 func (s *Store) SaveImageRegistries(ctx context.Context, found ImageRegistries) error {
 	return s.exec(ctx, "REPLACE INTO image_registries (rowid, image, json) VALUES (1, ?, ?)", found.Image, found.JSON)
 }

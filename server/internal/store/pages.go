@@ -6,8 +6,8 @@ import (
 	"io"
 )
 
-// CopyPages copies any SQLite database as it is at one moment, while others write to it. It needs no
-// room on a disk, and does not look at the schema. Begin is given the copy's size, and returns where it goes.
+// CopyPages makes a consistent copy of any SQLite database while others write to it. It needs no temporary file,
+// and does not depend on the schema. begin is called with the copy's size, and returns the writer to copy to.
 func CopyPages(ctx context.Context, path string, begin func(size int64) (io.Writer, error)) error {
 	s, err := open(path, "mode=ro", func(*sql.DB) error { return nil })
 	if err != nil {
@@ -16,7 +16,8 @@ func CopyPages(ctx context.Context, path string, begin func(size int64) (io.Writ
 	defer s.Close()
 	return transact(ctx, s.db, func(tx *sql.Tx) error {
 		var size int64
-		if err := tx.QueryRowContext(ctx, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").Scan(&size); err != nil {
+		const sizeQuery = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+		if err := tx.QueryRowContext(ctx, sizeQuery).Scan(&size); err != nil {
 			return err
 		}
 		to, err := begin(size)
@@ -32,7 +33,8 @@ func CopyPages(ctx context.Context, path string, begin func(size int64) (io.Writ
 			var page sql.RawBytes
 			if err := pages.Scan(&page); err != nil {
 				return err
-			} else if _, err := to.Write(page); err != nil {
+			}
+			if _, err := to.Write(page); err != nil {
 				return err
 			}
 		}

@@ -14,19 +14,20 @@ type Project struct {
 // ProjectRecord is all that is stored of a project.
 type ProjectRecord struct {
 	Project
-	// Identity tells a folder of the host from another at the same path. It is empty until that has been seen.
+	// Identity distinguishes the project's folder from a later folder at the same path. It is empty until the
+	// folder has been examined.
 	Identity string
 	// RemovedAt is zero unless the project was removed, and can be added again.
 	RemovedAt time.Time
 }
 
-// Removed reports whether the project waits to be added again or purged.
+// Removed reports whether the project was removed. It can then be added again or purged.
 func (p ProjectRecord) Removed() bool { return !p.RemovedAt.IsZero() }
 
 // Projects returns every user's projects, removed ones included, oldest first. It works on
 // every format, so a database that is open read-only need not have been migrated.
 func (s *Store) Projects(ctx context.Context) ([]Project, error) {
-	return all(ctx, s, func(r row) (p Project, err error) {
+	return queryAll(ctx, s, func(r row) (p Project, err error) {
 		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt})
 		return p, err
 	}, "SELECT id, user, name, path, created_at FROM projects ORDER BY rowid")
@@ -34,7 +35,7 @@ func (s *Store) Projects(ctx context.Context) ([]Project, error) {
 
 // ProjectRecords is Projects, with all that is stored of each.
 func (s *Store) ProjectRecords(ctx context.Context) ([]ProjectRecord, error) {
-	return all(ctx, s, func(r row) (p ProjectRecord, err error) {
+	return queryAll(ctx, s, func(r row) (p ProjectRecord, err error) {
 		err = r.Scan(&p.ID, &p.User, &p.Name, &p.Path, millis{&p.CreatedAt}, &p.Identity, millis{&p.RemovedAt})
 		return p, err
 	}, "SELECT id, user, name, path, created_at, identity, removed_at FROM projects ORDER BY rowid")
@@ -56,10 +57,10 @@ func (s *Store) RemoveProject(ctx context.Context, id string) error {
 	return s.exec(ctx, "DELETE FROM projects WHERE id = ?", id)
 }
 
-// ProjectInReceipts returns the user and the path of a project that has no record, from the last
-// receipt of its adding or removal. It returns ErrNotFound if none is left.
+// ProjectInReceipts recovers the user and the path of a project that has no record, from the last receipt that
+// added or removed it. It returns ErrNotFound if there is no such receipt.
 func (s *Store) ProjectInReceipts(ctx context.Context, id string) (Project, error) {
-	return one(ctx, s, func(r row) (Project, error) {
+	return queryOne(ctx, s, func(r row) (Project, error) {
 		p := Project{ID: id}
 		err := r.Scan(&p.User, &p.Path)
 		return p, err

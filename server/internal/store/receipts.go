@@ -21,13 +21,13 @@ func (s *Store) AddReceipt(ctx context.Context, r Receipt) error {
 
 // ReceiptsAfter returns the first receipts that follow seq.
 func (s *Store) ReceiptsAfter(ctx context.Context, seq int64, limit int) ([]Receipt, error) {
-	return all(ctx, s, scanReceipt, "SELECT seq, entry, mac FROM receipts WHERE seq > ? ORDER BY seq LIMIT ?", seq, limit)
+	return queryAll(ctx, s, scanReceipt, "SELECT seq, entry, mac FROM receipts WHERE seq > ? ORDER BY seq LIMIT ?", seq, limit)
 }
 
-// Whose picks receipts by their user. The zero value picks all.
+// ReceiptFilter selects receipts by their user. The zero value selects all receipts.
 type Whose struct {
 	User string
-	// Unowned adds those that have no user.
+	// Unowned also selects the receipts that have no user.
 	Unowned bool
 }
 
@@ -39,17 +39,20 @@ func (s *Store) ReceiptsBefore(ctx context.Context, whose Whose, seq int64, limi
 	}
 	switch {
 	case whose.User == "":
-		return all(ctx, s, scanReceipt, where("true"), seq, limit)
+		return queryAll(ctx, s, scanReceipt, where("true"), seq, limit)
 	case whose.Unowned:
-		// With OR in place of a union, SQLite would sort all of them.
-		return all(ctx, s, scanReceipt, "SELECT * FROM ("+where("user = ?3")+") UNION ALL SELECT * FROM ("+where("user IS NULL")+")"+last, seq, limit, whose.User)
+		// With OR in place of a union, SQLite would sort every matching receipt.
+		query := "SELECT * FROM (" + where("user = ?3") + ") UNION ALL SELECT * FROM (" + where("user IS NULL") + ")" + last
+		return queryAll(ctx, s, scanReceipt, query, seq, limit, whose.User)
 	}
-	return all(ctx, s, scanReceipt, where("user = ?3"), seq, limit, whose.User)
+	return queryAll(ctx, s, scanReceipt, where("user = ?3"), seq, limit, whose.User)
 }
 
-// RemoveReceipts deletes at most limit of the receipts up to a sequence number, and says how many.
+// RemoveReceipts deletes at most limit receipts, oldest first, up to the sequence number through. It returns how
+// many it deleted.
 func (s *Store) RemoveReceipts(ctx context.Context, through int64, limit int) (int64, error) {
-	result, err := s.db.ExecContext(ctx, "DELETE FROM receipts WHERE seq IN (SELECT seq FROM receipts WHERE seq <= ? ORDER BY seq LIMIT ?)", through, limit)
+	result, err := s.db.ExecContext(ctx,
+		"DELETE FROM receipts WHERE seq IN (SELECT seq FROM receipts WHERE seq <= ? ORDER BY seq LIMIT ?)", through, limit)
 	if err != nil {
 		return 0, err
 	}

@@ -13,30 +13,31 @@ import (
 // Session is the durable part of a session.
 type Session struct {
 	ID, Alias, Project, Name string
-	// Memory is the limit that the user chose, or 0 for the operator's.
+	// Memory is the limit that the user chose, or 0 for the operator's default.
 	Memory int64
 	// Running says that the session should have a sandbox.
 	Running bool
 	Notice  *protocol.Notice
 	// HostRun is nil until a guest has reported. It is replaced, never edited.
 	HostRun *HostRun
-	// ViewedAt is when it was last started or had a viewer.
+	// ViewedAt is when the session was last started or had a viewer.
 	ViewedAt  time.Time
 	CreatedAt time.Time
 }
 
-// HostRun is what a session knows of the files that tools on the host run.
+// HostRun tracks a project's files that tools on the host would run, such as git hooks and .envrc.
 type HostRun struct {
-	// Digests holds the last report, by path.
+	// Digests holds each file's digest from the guest's last report, by path.
 	Digests map[string]string     `json:"digests"`
 	Warning *protocol.HostWarning `json:"warning,omitempty"`
 }
 
 // Sessions returns every session, oldest first.
 func (s *Store) Sessions(ctx context.Context) ([]Session, error) {
-	return all(ctx, s, func(r row) (v Session, err error) {
+	return queryAll(ctx, s, func(r row) (v Session, err error) {
 		var notice, hostRun []byte
-		err = r.Scan(&v.ID, &v.Alias, &v.Project, &v.Name, &v.Memory, &v.Running, &notice, &hostRun, millis{&v.ViewedAt}, millis{&v.CreatedAt})
+		err = r.Scan(&v.ID, &v.Alias, &v.Project, &v.Name, &v.Memory, &v.Running, &notice, &hostRun,
+			millis{&v.ViewedAt}, millis{&v.CreatedAt})
 		if err == nil {
 			err = errors.Join(json.Unmarshal(notice, &v.Notice), json.Unmarshal(hostRun, &v.HostRun))
 		}
@@ -55,10 +56,11 @@ func (s *Store) SaveSession(ctx context.Context, v Session) error {
 	return s.exec(ctx, `INSERT INTO sessions (id, alias, project, name, memory, running, notice, viewed_at, created_at, host_run)
 		VALUES (?1, nullif(?2, ''), ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
 		ON CONFLICT (id) DO UPDATE SET name = ?4, memory = ?5, running = ?6, notice = ?7, viewed_at = ?8, host_run = ?10`,
-		v.ID, v.Alias, v.Project, v.Name, v.Memory, v.Running, string(notice), v.ViewedAt.UnixMilli(), v.CreatedAt.UnixMilli(), string(hostRun))
+		v.ID, v.Alias, v.Project, v.Name, v.Memory, v.Running, string(notice),
+		v.ViewedAt.UnixMilli(), v.CreatedAt.UnixMilli(), string(hostRun))
 }
 
-// RemoveSession deletes a session, and remembers its id and alias for good.
+// RemoveSession deletes a session, and permanently records its id and alias so that they are never used again.
 func (s *Store) RemoveSession(ctx context.Context, id string) error {
 	return transact(ctx, s.db, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT OR IGNORE INTO removed_sessions
@@ -90,13 +92,13 @@ type Sandbox struct {
 
 // Sandboxes returns every sandbox.
 func (s *Store) Sandboxes(ctx context.Context) ([]Sandbox, error) {
-	return all(ctx, s, func(r row) (v Sandbox, err error) {
+	return queryAll(ctx, s, func(r row) (v Sandbox, err error) {
 		err = r.Scan(&v.ID, &v.Session, &v.Container, &v.LinkSocket, &v.GuestKey, &v.Memory, &v.OOMKills, &v.PIDRefusals)
 		return v, err
 	}, "SELECT id, session, container, link_socket, guest_key, memory, oom_kills, pid_refusals FROM sandboxes")
 }
 
-// SaveSandbox stores a sandbox in place of any other of its session.
+// SaveSandbox stores a sandbox, replacing any other sandbox of its session.
 func (s *Store) SaveSandbox(ctx context.Context, v Sandbox) error {
 	return s.exec(ctx, `INSERT OR REPLACE INTO sandboxes
 		(id, session, container, link_socket, guest_key, memory, oom_kills, pid_refusals) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,

@@ -20,13 +20,13 @@ var ErrNotFound = errors.New("no such record")
 // Store is an open database. A write is on disk when its call returns.
 type Store struct{ db *sql.DB }
 
-// Open opens or creates the database at path and brings it up to date. One
-// from a newer Carrel is refused untouched.
+// Open opens or creates the database at path and migrates it. A database from a newer Carrel is refused and left
+// unchanged.
 func Open(ctx context.Context, path string) (*Store, error) {
 	return create(ctx, path, "_pragma=synchronous(FULL)&_pragma=foreign_keys(ON)&_txlock=immediate", migrations)
 }
 
-// OpenVersioned is Open, for a database with formats of its own.
+// OpenVersioned is Open for another database, with its own connection options and migration steps.
 func OpenVersioned(ctx context.Context, path, options string, steps []string) (*sql.DB, error) {
 	s, err := create(ctx, path, options, steps)
 	if err != nil {
@@ -36,8 +36,8 @@ func OpenVersioned(ctx context.Context, path, options string, steps []string) (*
 }
 
 func create(ctx context.Context, path, options string, steps []string) (*Store, error) {
-	// SQLite gives its journal files the mode of this one. One that exists is not opened
-	// here, since closing it would drop the locks of this process's other connections.
+	// The file is created here to make it private, and SQLite gives its journal files the same mode. An existing
+	// file is not opened, since closing it would drop the locks of this process's other connections.
 	if file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		_ = file.Close()
 	} else if !errors.Is(err, fs.ErrExist) {
@@ -63,7 +63,7 @@ func open(path, options string, prepare func(*sql.DB) error) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	// One connection: statements are short, and writers never meet.
+	// One connection is enough, because statements are short, and it keeps writers from conflicting.
 	db.SetMaxOpenConns(1)
 	if err := prepare(db); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
@@ -84,7 +84,7 @@ func (s *Store) exec(ctx context.Context, query string, args ...any) error {
 
 type row interface{ Scan(dest ...any) error }
 
-func all[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) ([]T, error) {
+func queryAll[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) ([]T, error) {
 	rows, err := s.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func all[T any](ctx context.Context, s *Store, scan func(row) (T, error), query 
 	return found, rows.Err()
 }
 
-func one[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) (T, error) {
+func queryOne[T any](ctx context.Context, s *Store, scan func(row) (T, error), query string, args ...any) (T, error) {
 	record, err := scan(s.db.QueryRowContext(ctx, query, args...))
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrNotFound

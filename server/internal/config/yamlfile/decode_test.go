@@ -24,8 +24,12 @@ func decode(text string) error { return Decode("f", []byte(text), 1, new(sample)
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	var got sample
-	err := Decode("f", []byte("\ufeffversion: '1'\r\nNames: 010  \r\nMAX-WAIT:\u00a02s\r\nenv: {Key: no}\r\nfree: {a: [1, true, 2024-01-02, null]}\r\n"), 1, &got)
-	want := sample{Version: 1, Names: []string{"010"}, Wait: 2 * time.Second, Env: map[string]string{"Key": "no"}, Free: map[string]any{"a": []any{1.0, true, "2024-01-02", nil}}}
+	text := "\ufeffversion: '1'\r\nNames: 010  \r\nMAX-WAIT:\u00a02s\r\nenv: {Key: no}\r\nfree: {a: [1, true, 2024-01-02, null]}\r\n"
+	err := Decode("f", []byte(text), 1, &got)
+	want := sample{
+		Version: 1, Names: []string{"010"}, Wait: 2 * time.Second, Env: map[string]string{"Key": "no"},
+		Free: map[string]any{"a": []any{1.0, true, "2024-01-02", nil}},
+	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, %v", got, err)
 	}
@@ -57,7 +61,8 @@ func TestJSONReadsAsJSONDoes(t *testing.T) {
 	word := rapid.StringMatching(`[a-zA-Z0-9_.:#-]{0,8}`)
 	rapid.Check(t, func(t *rapid.T) {
 		scalar := rapid.OneOf(word.AsAny(), rapid.Bool().AsAny(), rapid.Map(rapid.Int32(), func(n int32) any { return float64(n) / 4 }))
-		want := map[string]any{"list": append([]any{}, rapid.SliceOf(scalar).Draw(t, "list")...), word.Draw(t, "key") + "k": scalar.Draw(t, "value")}
+		want := map[string]any{"list": append([]any{}, rapid.SliceOf(scalar).Draw(t, "list")...)}
+		want[word.Draw(t, "key")+"k"] = scalar.Draw(t, "value")
 		text, _ := json.Marshal(map[string]any{"free": want})
 		var got sample
 		if err := Decode("f", text, 1, &got); err != nil || !reflect.DeepEqual(got.Free, want) {

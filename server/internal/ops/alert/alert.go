@@ -1,5 +1,4 @@
-// Package alert watches the receipts for suspicious activity, and tells users
-// and a webhook of it.
+// Package alert watches the receipts for suspicious activity, and reports it to users and a webhook.
 package alert
 
 import (
@@ -16,12 +15,12 @@ import (
 )
 
 const (
-	// quiet is the least time between two alerts of one kind for one user.
-	quiet = 15 * time.Minute
-	// keptPerUser bounds the alerts that are listed. Older ones are still receipts.
+	// cooldown is the least time between two alerts of one kind for one user.
+	cooldown = 15 * time.Minute
+	// keptPerUser bounds the alerts that are listed. Older alerts remain in the receipts.
 	keptPerUser = 20
-	// recalled is how many of the last receipts are read for alerts at a start.
-	recalled = 20_000
+	// startupScan is how many of the latest receipts are searched for alerts at startup.
+	startupScan = 20_000
 	// maxWaiting bounds the alerts that have yet to be recorded.
 	maxWaiting = 256
 	action     = "alert"
@@ -56,7 +55,7 @@ type burst struct {
 	raisedAt time.Time
 }
 
-// Open recalls the latest alerts.
+// Open returns a Service that has loaded the latest alerts from the receipts.
 func Open(ctx context.Context, receipts Receipts, log *slog.Logger, now func() time.Time) (*Service, error) {
 	s := &Service{
 		receipts: receipts, log: log, now: now, waiting: make(chan protocol.Alert, maxWaiting),
@@ -64,7 +63,7 @@ func Open(ctx context.Context, receipts Receipts, log *slog.Logger, now func() t
 	}
 	last, err := receipts.Search(ctx, audit.Query{Limit: 1})
 	if err == nil && len(last) > 0 {
-		last, err = receipts.Search(ctx, audit.Query{Action: action, After: last[0].Seq - recalled, Limit: recalled})
+		last, err = receipts.Search(ctx, audit.Query{Action: action, After: last[0].Seq - startupScan, Limit: startupScan})
 	}
 	if err != nil {
 		// A damaged log is for "receipts verify" to report, and no reason not to serve.
@@ -74,28 +73,29 @@ func Open(ctx context.Context, receipts Receipts, log *slog.Logger, now func() t
 	for _, r := range slices.Backward(last) {
 		count, _ := strconv.Atoi(r.Detail["count"])
 		at, _ := time.Parse(time.RFC3339Nano, r.Detail["at"])
-		s.keep(protocol.Alert{
-			Kind: protocol.AlertKind(r.Detail["kind"]), At: at, User: r.User, Session: r.Session, Message: r.Reason, Count: count, Last: r.Detail["last"],
+		s.remember(protocol.Alert{
+			Kind: protocol.AlertKind(r.Detail["kind"]), At: at, User: r.User, Session: r.Session,
+			Message: r.Reason, Count: count, Last: r.Detail["last"],
 		})
 	}
 	return s, nil
 }
 
-// keep needs s.mu, once the Service is shared.
-func (s *Service) keep(a protocol.Alert) {
+// remember adds an alert to its user's list. The caller must hold s.mu, once the Service is shared.
+func (s *Service) remember(a protocol.Alert) {
 	older := s.kept[a.User]
 	s.kept[a.User] = append([]protocol.Alert{a}, older[:min(len(older), keptPerUser-1)]...)
 }
 
-// Observe takes each event as it happens. It never waits.
+// Observe counts a receipt towards the alert rules. It never blocks.
 func (s *Service) Observe(r protocol.Receipt) {
-	i := slices.IndexFunc(signs, func(sign sign) bool { return sign.matches(r) })
+	i := slices.IndexFunc(rules, func(rule rule) bool { return rule.matches(r) })
 	if i < 0 {
 		return
 	}
-	sign, now := signs[i], s.now()
-	key := subject{sign.kind, r.User}
-	if sign.hostWide {
+	rule, now := rules[i], s.now()
+	key := subject{rule.kind, r.User}
+	if rule.hostWide {
 		key.user, r.Session = "", ""
 	}
 	s.mu.Lock()
@@ -104,39 +104,43 @@ func (s *Service) Observe(r protocol.Receipt) {
 		s.bursts[key] = &burst{}
 	}
 	b := s.bursts[key]
-	b.times = append(slices.DeleteFunc(b.times, func(at time.Time) bool { return now.Sub(at) >= sign.window }), now)
-	if b.times = b.times[max(0, len(b.times)-sign.count):]; len(b.times) < sign.count || now.Sub(b.raisedAt) < quiet {
+	b.times = append(slices.DeleteFunc(b.times, func(at time.Time) bool { return now.Sub(at) >= rule.window }), now)
+	b.times = b.times[max(0, len(b.times)-rule.count):]
+	if len(b.times) < rule.count || now.Sub(b.raisedAt) < cooldown {
 		return
 	}
 	raised := protocol.Alert{
-		Kind: sign.kind, At: now.UTC().Truncate(time.Millisecond), User: key.user, Session: r.Session,
-		Message: sign.message, Count: sign.count, Last: protocol.Error{Message: cmp.Or(r.Detail[sign.about], r.Reason)}.Fit().Message,
+		Kind: rule.kind, At: now.UTC().Truncate(time.Millisecond), User: key.user, Session: r.Session,
+		Message: rule.message, Count: rule.count, Last: protocol.Error{Message: cmp.Or(r.Detail[rule.detailKey], r.Reason)}.Fit().Message,
 	}
 	select {
 	case s.waiting <- raised:
 		b.times, b.raisedAt = nil, now
-		s.keep(raised)
+		s.remember(raised)
 	default: // The next event tries again.
 	}
 }
 
-// Run records each alert and hands it to deliver, which must not wait, until ctx ends.
+// Run records each alert and hands it to deliver, which must not block, until ctx ends.
 func (s *Service) Run(ctx context.Context, deliver func(protocol.Alert)) {
 	for ctx.Err() == nil || len(s.waiting) > 0 {
 		select {
 		case a := <-s.waiting:
 			s.log.Warn("alert", "kind", a.Kind, "user", a.User, "session", a.Session, "message", a.Message, "last", a.Last)
 			deliver(a)
-			s.receipts.Note(protocol.Receipt{User: a.User, Session: a.Session, Action: action, Verdict: audit.Event, Reason: a.Message, Detail: map[string]string{
-				"kind": string(a.Kind), "count": strconv.Itoa(a.Count), "last": a.Last, "at": a.At.Format(time.RFC3339Nano),
-			}})
+			s.receipts.Note(protocol.Receipt{
+				User: a.User, Session: a.Session, Action: action, Verdict: audit.Event, Reason: a.Message,
+				Detail: map[string]string{
+					"kind": string(a.Kind), "count": strconv.Itoa(a.Count), "last": a.Last, "at": a.At.Format(time.RFC3339Nano),
+				},
+			})
 		case <-ctx.Done():
 		}
 	}
 }
 
-// List returns the latest alerts of the users that sees accepts, newest first. Those
-// that belong to nobody have the empty name.
+// List returns the latest alerts of each user for whom sees returns true, newest first. Alerts about the whole
+// server have the user "".
 func (s *Service) List(sees func(user string) bool) []protocol.Alert {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -71,11 +71,12 @@ func TestEachBurstRaisesOneAlert(t *testing.T) {
 		f.raise(c.count-1, r)
 		f.clock = f.clock.Add(c.window - time.Second)
 		early, first := f.List(everyone), f.raise(1, r)
-		if len(early) != 0 || len(first) != 1 || first[0].Kind != c.kind || first[0].User != c.forUser || (first[0].Session == "") != (c.forUser == "") {
+		if len(early) != 0 || len(first) != 1 || first[0].Kind != c.kind || first[0].User != c.forUser ||
+			(first[0].Session == "") != (c.forUser == "") {
 			t.Fatalf("%s: got %+v, and then %+v", c.action, early, first)
 		}
 		during := f.raise(100, r)
-		f.clock = f.clock.Add(quiet)
+		f.clock = f.clock.Add(cooldown)
 		if after := f.raise(c.count, r); len(during) != 1 || len(after) != 2 {
 			t.Errorf("%s: %d while it is quiet, and %d after", c.action, len(during), len(after))
 		}
@@ -96,7 +97,7 @@ func TestAlertsAreBoundedAndOutlastARestart(t *testing.T) {
 	var log memory
 	f := open(t, &log)
 	for range maxWaiting + 10 {
-		f.clock = f.clock.Add(quiet)
+		f.clock = f.clock.Add(cooldown)
 		f.Observe(refusal)
 	}
 	ended, cancel := context.WithCancel(t.Context())
@@ -121,7 +122,8 @@ func TestEachNewRefusalAtTheProxyIsReportedOnce(t *testing.T) {
 		var watcher sync.WaitGroup
 		watcher.Go(func() {
 			f.WatchProxy(ctx, time.Second, func(context.Context) (reply spec.Refusals, err error) {
-				if reply, replies = replies[0], replies[1:]; len(replies) == 0 {
+				reply, replies = replies[0], replies[1:]
+				if len(replies) == 0 {
 					cancel()
 				} else if reply.Count < 0 {
 					return spec.Refusals{}, io.EOF
@@ -129,7 +131,8 @@ func TestEachNewRefusalAtTheProxyIsReportedOnce(t *testing.T) {
 				return reply, nil
 			}, func(r protocol.Receipt) { got = append(got, r.Detail["last"]) })
 		})
-		if watcher.Wait(); !slices.Equal(got, []string{"new", "a new proxy"}) {
+		watcher.Wait()
+		if !slices.Equal(got, []string{"new", "a new proxy"}) {
 			t.Errorf("got %q", got)
 		}
 	})

@@ -17,47 +17,52 @@ const (
 	notifyEvery = 10 * time.Second
 )
 
-// Notifier tells the webhook that a user is wanted. It passes on none of a sandbox's words.
+// Notifier tells the webhook that a user's attention is needed. It passes on no text from a sandbox.
 type Notifier struct {
 	// Wanted is the setting alerts.notify.
 	Wanted  []string
 	Deliver func(protocol.Alert)
 	Now     func() time.Time
 
-	mu    sync.Mutex
-	paces map[string]*rate.Limiter
+	mu       sync.Mutex
+	limiters map[string]*rate.Limiter
 }
 
-// Agent takes a change of an agent's state.
+// Agent sends any notification for a change in an agent's state.
 func (n *Notifier) Agent(user, session string, state protocol.AgentState) {
 	switch state {
 	case protocol.AgentWaiting:
-		n.tell("waiting", protocol.Alert{Kind: protocol.NotifyWaiting, User: user, Session: session, Message: "An agent is waiting for an answer."})
+		n.notify("waiting", protocol.Alert{
+			Kind: protocol.NotifyWaiting, User: user, Session: session, Message: "An agent is waiting for an answer.",
+		})
 	case protocol.AgentDone:
-		n.tell("done", protocol.Alert{Kind: protocol.NotifyDone, User: user, Session: session, Message: "An agent is done."})
+		n.notify("done", protocol.Alert{Kind: protocol.NotifyDone, User: user, Session: session, Message: "An agent is done."})
 	}
 }
 
-// Observe takes each receipt.
+// Observe sends a notification if a receipt records a new request for approval.
 func (n *Notifier) Observe(r protocol.Receipt) {
 	if r.Action == "approval" && r.Reason == approval.Asked {
-		n.tell("approval", protocol.Alert{Kind: protocol.NotifyApproval, User: r.User, Session: r.Session, Message: "A sandbox is asking for approval."})
+		n.notify("approval", protocol.Alert{
+			Kind: protocol.NotifyApproval, User: r.User, Session: r.Session, Message: "A sandbox is asking for approval.",
+		})
 	}
 }
 
-func (n *Notifier) tell(name string, a protocol.Alert) {
+func (n *Notifier) notify(name string, a protocol.Alert) {
 	if !slices.Contains(n.Wanted, name) {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.paces == nil {
-		n.paces = map[string]*rate.Limiter{}
+	if n.limiters == nil {
+		n.limiters = map[string]*rate.Limiter{}
 	}
-	if n.paces[a.User] == nil {
-		n.paces[a.User] = rate.NewLimiter(rate.Every(notifyEvery), notifyBurst)
+	if n.limiters[a.User] == nil {
+		n.limiters[a.User] = rate.NewLimiter(rate.Every(notifyEvery), notifyBurst)
 	}
-	if a.At, a.Count = n.Now().UTC().Truncate(time.Millisecond), 1; n.paces[a.User].AllowN(a.At, 1) {
+	a.At, a.Count = n.Now().UTC().Truncate(time.Millisecond), 1
+	if n.limiters[a.User].AllowN(a.At, 1) {
 		n.Deliver(a)
 	}
 }

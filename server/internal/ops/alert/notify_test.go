@@ -12,7 +12,11 @@ import (
 
 func TestOnlyWantedNotificationsAreSentAndEachUsersAreLimited(t *testing.T) {
 	var sent []protocol.AlertKind
-	n := &Notifier{Wanted: []string{"waiting", "approval"}, Now: func() time.Time { return time.Unix(1e9, 0) }, Deliver: func(a protocol.Alert) { sent = append(sent, a.Kind) }}
+	n := &Notifier{
+		Wanted:  []string{"waiting", "approval"},
+		Now:     func() time.Time { return time.Unix(1e9, 0) },
+		Deliver: func(a protocol.Alert) { sent = append(sent, a.Kind) },
+	}
 	for range 100 {
 		for _, state := range []protocol.AgentState{protocol.AgentWorking, protocol.AgentWaiting, protocol.AgentDone} {
 			n.Agent("alice", "s", state)
@@ -20,7 +24,8 @@ func TestOnlyWantedNotificationsAreSentAndEachUsersAreLimited(t *testing.T) {
 	}
 	n.Observe(protocol.Receipt{User: "bob", Action: "approval", Verdict: audit.Allow, Reason: "the user answered"})
 	n.Observe(protocol.Receipt{User: "bob", Action: "approval", Verdict: audit.Event, Reason: approval.Asked})
-	if want := append(slices.Repeat([]protocol.AlertKind{protocol.NotifyWaiting}, notifyBurst), protocol.NotifyApproval); !slices.Equal(sent, want) {
+	want := append(slices.Repeat([]protocol.AlertKind{protocol.NotifyWaiting}, notifyBurst), protocol.NotifyApproval)
+	if !slices.Equal(sent, want) {
 		t.Errorf("got %v", sent)
 	}
 }

@@ -10,14 +10,16 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// ProxyInterval is the usual time between two looks at the socket proxy.
+// ProxyInterval is the default interval at which the socket proxy is polled.
 const ProxyInterval = 3 * time.Second
 
-// WatchProxy turns the socket proxy's refusals into receipts, until ctx ends. The proxy
-// has no network to report by, and may be refusing some other process than the server.
-func (s *Service) WatchProxy(ctx context.Context, interval time.Duration, ask func(context.Context) (spec.Refusals, error), fold func(protocol.Receipt)) {
+// WatchProxy polls the socket proxy and records its refusals as receipts, until ctx ends. The proxy has no network
+// to report over, and the process that it refuses may not be the server.
+func (s *Service) WatchProxy(
+	ctx context.Context, interval time.Duration, poll func(context.Context) (spec.Refusals, error), record func(protocol.Receipt),
+) {
 	var seen spec.Refusals
-	// What was reported before this server started is not news.
+	// Refusals that were reported before this server started are not reported again.
 	for _, a := range s.List(func(user string) bool { return user == "" }) {
 		if a.Kind == protocol.AlertProxyRefusal && a.At.After(seen.At) {
 			seen.At = a.At
@@ -31,14 +33,15 @@ func (s *Service) WatchProxy(ctx context.Context, interval time.Duration, ask fu
 		case <-ctx.Done():
 			return
 		}
-		now, err := ask(ctx)
+		now, err := poll(ctx)
 		if err != nil {
 			continue
 		}
 		if now.Count > 0 && !now.At.Equal(seen.At) && (seen.Count > 0 || now.At.After(seen.At)) {
-			fold(protocol.Receipt{Action: "proxy", Verdict: audit.Deny, Reason: "the socket proxy refused a request", Detail: map[string]string{
-				"last": now.Reason, "total": strconv.FormatInt(now.Count, 10),
-			}})
+			record(protocol.Receipt{
+				Action: "proxy", Verdict: audit.Deny, Reason: "the socket proxy refused a request",
+				Detail: map[string]string{"last": now.Reason, "total": strconv.FormatInt(now.Count, 10)},
+			})
 		}
 		seen = now
 	}

@@ -19,7 +19,7 @@ import (
 // SignatureHeader holds "sha256=" and the HMAC of a webhook's body, in hex.
 const SignatureHeader = "Carrel-Signature"
 
-// Pauses are the usual waits before each new try at a delivery.
+// Pauses are the default delays before each retry of a delivery.
 var Pauses = []time.Duration{time.Second, 10 * time.Second, time.Minute}
 
 // Webhook posts alerts, one at a time and in order.
@@ -32,7 +32,7 @@ type Webhook struct {
 	Client *http.Client
 	Pauses []time.Duration
 	Log    *slog.Logger
-	// Lost is called for each alert that is given up.
+	// Lost is called for each alert that could not be delivered.
 	Lost func()
 }
 
@@ -50,7 +50,7 @@ func (w Webhook) Start() (deliver func(protocol.Alert), run func(context.Context
 		for {
 			select {
 			case a := <-queue:
-				if err := w.persist(ctx, a); err != nil {
+				if err := w.postWithRetries(ctx, a); err != nil {
 					w.giveUp(a, err)
 				}
 			case <-ctx.Done():
@@ -68,8 +68,8 @@ func (w Webhook) giveUp(a protocol.Alert, err error) {
 	w.Log.Error("an alert did not reach alerts.webhook", "kind", a.Kind, "error", err)
 }
 
-func (w Webhook) persist(ctx context.Context, a protocol.Alert) error {
-	// Chat services show text, and act on markup in it. So it holds nothing that a user chose.
+func (w Webhook) postWithRetries(ctx context.Context, a protocol.Alert) error {
+	// Chat services show the text field and act on markup in it, so it holds nothing that a user chose.
 	body, err := json.Marshal(struct {
 		protocol.Alert
 		Server string `json:"server"`
@@ -93,7 +93,7 @@ func (w Webhook) persist(ctx context.Context, a protocol.Alert) error {
 	return err
 }
 
-// post keeps the URL out of its errors.
+// post makes one attempt at a delivery. Its errors leave out the URL, which may hold a secret.
 func (w Webhook) post(ctx context.Context, body []byte) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, bytes.NewReader(body))
 	if err != nil {

@@ -32,7 +32,8 @@ func send(t *testing.T, alerts int, runFor time.Duration, answer receiver) (lost
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		deliver, run := Webhook{
-			URL: "https://hooks.example/hush", Secret: []byte("key"), Server: "https://ide.example.com", Client: &http.Client{Transport: answer},
+			URL: "https://hooks.example/hush", Secret: []byte("key"), Server: "https://ide.example.com",
+			Client: &http.Client{Transport: answer},
 			Pauses: Pauses, Log: slog.New(slog.NewTextHandler(&log, nil)), Lost: func() { lost++ },
 		}.Start()
 		for range alerts {
@@ -54,7 +55,8 @@ func TestAWebhookIsSignedAndRetried(t *testing.T) {
 		mac := hmac.New(sha256.New, []byte("key"))
 		mac.Write(body)
 		var got struct{ Kind, Text, Last string }
-		if json.Unmarshal(body, &got) != nil || got.Kind != "denied_hosts" || got.Last != "<!channel>" || got.Text != "Carrel at https://ide.example.com: Refused." ||
+		if json.Unmarshal(body, &got) != nil || got.Kind != "denied_hosts" || got.Last != "<!channel>" ||
+			got.Text != "Carrel at https://ide.example.com: Refused." ||
 			r.Header.Get(SignatureHeader) != "sha256="+hex.EncodeToString(mac.Sum(nil)) {
 			t.Errorf("got %s with %v", body, r.Header)
 		}

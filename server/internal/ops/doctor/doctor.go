@@ -1,5 +1,4 @@
-// Package doctor checks the host: which protections are in force, and how to
-// mend the rest.
+// Package doctor checks the host: which protections are in force, and how to fix what is missing.
 package doctor
 
 import (
@@ -39,7 +38,9 @@ func Run(ctx context.Context, cfg config.Config, opts Options) Report {
 	var report Report
 	var socket string
 	if api, err := engine.Connect(cfg.Proxy.DockerHost); err != nil {
-		report.Checks = []Check{fail("engine", err.Error(), "make a Docker engine reachable, then run this again: no sandbox check was made")}
+		report.Checks = []Check{
+			fail("engine", err.Error(), "make a Docker engine reachable, then run this again: no sandbox check was made"),
+		}
 	} else {
 		defer api.Close()
 		socket = strings.TrimPrefix(api.DaemonHost(), "unix://")
@@ -81,12 +82,13 @@ func checkEngine(ctx context.Context, api *client.Client, cfg config.Config) []C
 	seen, err := probe(ctx, api, policy, host, cfg.Sandbox.Memory)
 	if err != nil {
 		return append(checks, fail("sandbox", "a test container did not run: "+err.Error(),
-			`check that the image has sh, and that the runtime, profile and disk named under sandbox exist on this machine; gVisor may need "--network=none" in its runtimeArgs`))
+			`check that the image has sh, and that the runtime, profile and disk named under sandbox exist on this machine; `+
+				`gVisor may need "--network=none" in its runtimeArgs`))
 	}
 	return append(checks, protections(cfg.Sandbox, info, host, seen)...)
 }
 
-// refusals gives each line of CheckHost's error, "PROBLEM: FIX", a check.
+// refusals turns each line of CheckHost's error, "PROBLEM: FIX", into a failed check.
 func refusals(err error) []Check {
 	var checks []Check
 	for _, line := range strings.Split(err.Error(), "\n") {
@@ -118,10 +120,11 @@ func checkLink(chosen, fitting string) Check {
 	return ok("link", "the server reaches guests by "+chosen)
 }
 
-func checkCgroups(info system.Info, asked config.Sandbox) Check {
+func checkCgroups(info system.Info, configured config.Sandbox) Check {
 	detail := fmt.Sprintf("version %s, %s driver", info.CgroupVersion, info.CgroupDriver)
-	if info.CgroupVersion == "1" && asked.DiskIO.Write > 0 {
-		return warn("cgroups", detail+": sandbox.disk_io.write does not hold for buffered writes", "boot with systemd.unified_cgroup_hierarchy=1")
+	if info.CgroupVersion == "1" && configured.DiskIO.Write > 0 {
+		return warn("cgroups", detail+": sandbox.disk_io.write does not hold for buffered writes",
+			"boot with systemd.unified_cgroup_hierarchy=1")
 	}
 	return ok("cgroups", detail)
 }

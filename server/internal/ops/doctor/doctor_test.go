@@ -94,9 +94,9 @@ func TestAWeakOrAbsentEngineFails(t *testing.T) {
 }
 
 func TestALimitThatIsNotInForceFails(t *testing.T) {
-	asked := settings(t).Sandbox
+	configured := settings(t).Sandbox
 	judge := func(output string) []Check {
-		return protections(asked, system.Info{DefaultRuntime: "runc"}, spec.Host{}, views{inside: readSighting(output)})
+		return protections(configured, system.Info{DefaultRuntime: "runc"}, spec.Host{}, views{inside: parseObservations(output)})
 	}
 	v2 := judge("memory=1073741824\nswap=0\npids=max\nquota=200000 100000\nSeccomp=0\n")
 	expect(t, "memory", OK, "1GiB", v2...)
@@ -172,7 +172,8 @@ func FuzzAnImageCannotDriveTheTerminal(f *testing.F) {
 	f.Add("label=\x1b[2J (enforce)\nquota=1 NaN\nmemory+swap=\x07\n")
 	f.Fuzz(func(t *testing.T, output string) {
 		var text strings.Builder
-		report := Report{Checks: protections(config.Sandbox{}, system.Info{}, spec.Host{}, views{readSighting(output), readSighting(output)})}
+		seen := views{parseObservations(output), parseObservations(output)}
+		report := Report{Checks: protections(config.Sandbox{}, system.Info{}, spec.Host{}, seen)}
 		must(t, report.WriteText(&text))
 		if strings.ContainsAny(text.String(), "\x1b\x07\r\u009b") {
 			t.Fatalf("control characters in %q", &text)

@@ -8,18 +8,18 @@ import (
 	"strings"
 )
 
-// fromOutside reads, under the machine's root, how the kernel confines the
-// process that runs a container. A runtime with a kernel of its own shows none
-// of that inside. The sighting is empty unless the process is in view and names
-// the container, as it is not from another machine or PID namespace.
-func fromOutside(root fs.FS, pid int, containerID string) sighting {
+// fromOutside reads, from the host's /proc and /sys under root, how the kernel confines the process that runs a
+// container. A runtime with its own kernel shows none of that inside the container. The result is empty unless the
+// process is visible and its command line names the container, which is not so from another machine or PID
+// namespace.
+func fromOutside(root fs.FS, pid int, containerID string) observations {
 	read := func(parts ...string) string {
 		text, _ := fs.ReadFile(root, path.Join(parts...)) // what is missing stays unconfirmed
 		return string(text)
 	}
 	process := fmt.Sprint("proc/", pid)
 	if !strings.Contains(read(process, "cmdline"), containerID) {
-		return sighting{}
+		return observations{}
 	}
 	var output strings.Builder
 	for line := range strings.Lines(read(process, "status")) {
@@ -39,7 +39,7 @@ func fromOutside(root fs.FS, pid int, containerID string) sighting {
 			}
 		}
 	}
-	return readSighting(output.String())
+	return parseObservations(output.String())
 }
 
 // limitFiles has the names that probe.sh uses. Cgroup v2 names no controller.

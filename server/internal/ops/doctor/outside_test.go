@@ -26,9 +26,10 @@ func TestARuntimeWithItsOwnKernelIsJudgedFromTheHost(t *testing.T) {
 		"sys/fs/cgroup/docker-abc.scope/pids.max":   "max\n",
 		"sys/fs/cgroup/docker-abc.scope/cpu.max":    "200000 100000\n",
 	})
-	asked, info := settings(t).Sandbox, system.Info{DefaultRuntime: "any", KernelVersion: "6.1.0"}
+	configured, info := settings(t).Sandbox, system.Info{DefaultRuntime: "any", KernelVersion: "6.1.0"}
 	judge := func(container string) []Check {
-		return protections(asked, info, spec.Host{}, views{readSighting("kernel=Linux version 4.4.0 #1\nSeccomp=0\n"), fromOutside(root, 7, container)})
+		inside := parseObservations("kernel=Linux version 4.4.0 #1\nSeccomp=0\n")
+		return protections(configured, info, spec.Host{}, views{inside, fromOutside(root, 7, container)})
 	}
 	checks := judge("abc")
 	for _, name := range []string{"memory", "cpu", "seccomp", "privileges"} {
@@ -48,7 +49,7 @@ func TestARuntimeWithItsOwnKernelIsJudgedFromTheHost(t *testing.T) {
 func TestWhatTheEngineClaimsIsHeldAgainstWhatAContainerSaw(t *testing.T) {
 	judge := func(runtime, output string) []Check {
 		return protections(settings(t).Sandbox, system.Info{DefaultRuntime: runtime, KernelVersion: "6.1.0"}, spec.Host{Remapped: true},
-			views{inside: readSighting("kernel=Linux version 6.1.0 #1\n" + output)})
+			views{inside: parseObservations("kernel=Linux version 6.1.0 #1\n" + output)})
 	}
 	expect(t, "runtime", Fail, "host's own kernel", judge("runsc", "")...)
 	expect(t, "pids", Fail, "not in force", judge("nvidia", "pids=max")...)

@@ -24,14 +24,13 @@ var probeScript string
 
 const maxProbeOutput = 64 << 10
 
-// sighting is what probe.sh printed, by name.
-type sighting map[string]string
+// observations holds the values that probe.sh printed, by name.
+type observations map[string]string
 
 // views is one container, as it saw itself and as the host saw it.
-type views struct{ inside, outside sighting }
+type views struct{ inside, outside observations }
 
-// probe runs probe.sh in a container made from the sandbox's own spec, less
-// its mounts.
+// probe runs probe.sh in a container made from the sandbox's own spec, without its mounts.
 func probe(ctx context.Context, docker *client.Client, policy spec.Policy, host spec.Host, memory config.Size) (views, error) {
 	const id = "doctor0000000000"
 	request, err := policy.Build(spec.Params{
@@ -58,8 +57,8 @@ func probe(ctx context.Context, docker *client.Client, policy spec.Policy, host 
 	return seen, errors.Join(err, removeErr)
 }
 
-// observe starts the container, and looks at it from both sides. It ends by
-// itself once the doctor has gone.
+// observe starts the container and inspects it from inside and from the host. The container exits by itself when
+// its input closes, even if the doctor is killed.
 func observe(ctx context.Context, docker *client.Client, id string) (views, error) {
 	stream, err := docker.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
@@ -82,7 +81,7 @@ func observe(ctx context.Context, docker *client.Client, id string) (views, erro
 	if running.ContainerJSONBase == nil || running.State == nil {
 		return views{}, errors.New("the Docker engine reported no state for it")
 	}
-	return views{readSighting(stdout.String()), fromOutside(os.DirFS("/"), running.State.Pid, id)}, nil
+	return views{parseObservations(stdout.String()), fromOutside(os.DirFS("/"), running.State.Pid, id)}, nil
 }
 
 var errEnd = errors.New("the report has ended")
@@ -91,19 +90,20 @@ var errEnd = errors.New("the report has ended")
 type untilEnd struct{ strings.Builder }
 
 func (u *untilEnd) Write(p []byte) (int, error) {
-	if u.Builder.Write(p); strings.HasSuffix(u.String(), "\nend\n") {
+	u.Builder.Write(p)
+	if strings.HasSuffix(u.String(), "\nend\n") {
 		return len(p), errEnd
 	}
 	return len(p), nil
 }
 
-func readSighting(output string) sighting {
-	seen := sighting{}
+func parseObservations(output string) observations {
+	seen := observations{}
 	for line := range strings.Lines(output) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		seen[name] = value
 	}
-	// The two versions of cgroups say the same things in other ways.
+	// Convert the values of cgroup v1 and v2 to one form.
 	if quota, period, v2 := strings.Cut(seen["quota"], " "); v2 {
 		seen["quota"], seen["period"] = quota, period
 	}

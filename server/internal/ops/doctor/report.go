@@ -19,7 +19,7 @@ const (
 	Fail Status = "fail"
 )
 
-// Check is one finding. Each that is not OK has a Fix.
+// Check is one finding. Every check that is not OK has a Fix.
 type Check struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
@@ -65,7 +65,7 @@ func (r Report) WriteText(w io.Writer) error {
 	return err
 }
 
-// oneLine keeps what an engine or an image said from driving the terminal.
+// oneLine replaces unprintable characters, so that text from an engine or an image cannot control the terminal.
 func oneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {

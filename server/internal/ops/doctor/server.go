@@ -103,7 +103,8 @@ func checkListen(ctx context.Context, cfg config.Config) Check {
 	const name = "listen"
 	if host, _, _ := net.SplitHostPort(cfg.Listen); !config.IsLoopback(host) {
 		if cfg.PublicURL == "" {
-			return fail(name, cfg.Listen+" is open to the network, in plain HTTP, so the server will not start", "listen on 127.0.0.1, or put a TLS proxy in front and set public_url")
+			return fail(name, cfg.Listen+" is open to the network, in plain HTTP, so the server will not start",
+				"listen on 127.0.0.1, or put a TLS proxy in front and set public_url")
 		}
 		return ok(name, fmt.Sprintf("%s, in plain HTTP: only the proxy for %s should be able to reach it", cfg.Listen, cfg.PublicURL))
 	}
@@ -121,9 +122,8 @@ func checkListen(ctx context.Context, cfg config.Config) Check {
 	return warn(name, err.Error(), "free the port, or choose another with --listen")
 }
 
-// checkSeparation says whether a compromised server would be kept from the
-// host. The owners of a data folder show who really runs there, and so
-// outweigh the settings.
+// checkSeparation says whether a compromised server would be kept from the host. The owners of the data folder's
+// parts show which users really run there, so they take precedence over the settings.
 func checkSeparation(cfg config.Config, engineSocket string) Check {
 	const (
 		name   = "separation"
@@ -134,18 +134,22 @@ func checkSeparation(cfg config.Config, engineSocket string) Check {
 	proxy, _ := owner(filepath.Dir(cfg.ProxySocket()), os.Getuid())
 	switch {
 	case server == proxy:
-		return warn(name, fmt.Sprintf(`%s: the server and the socket proxy share uid %d, as they always do under "carrel up"`, broken, server), split)
+		return warn(name,
+			fmt.Sprintf(`%s: the server and the socket proxy share uid %d, as they always do under "carrel up"`, broken, server), split)
 	case server == 0:
 		return warn(name, broken+": the server runs as root", split)
 	case engineSocket == "":
-		return warn(name, "with no engine in reach, it is unknown whether the server could open the engine's socket", "run this as the socket proxy's user")
+		return warn(name, "with no engine in reach, it is unknown whether the server could open the engine's socket",
+			"run this as the socket proxy's user")
 	case canWrite(server, engineSocket):
-		return warn(name, fmt.Sprintf("%s: the server's uid %d can open %s", broken, server, engineSocket), "take that user out of the socket's group, and let no one else write to the socket")
+		return warn(name, fmt.Sprintf("%s: the server's uid %d can open %s", broken, server, engineSocket),
+			"take that user out of the socket's group, and let no one else write to the socket")
 	}
-	return ok(name, fmt.Sprintf(`the server (uid %d) reaches Docker only through the socket proxy (uid %d); under "carrel up" %s`, server, proxy, broken))
+	return ok(name, fmt.Sprintf(`the server (uid %d) reaches Docker only through the socket proxy (uid %d); under "carrel up" %s`,
+		server, proxy, broken))
 }
 
-// canWrite goes by a file's mode and the host's groups, and knows nothing of ACLs.
+// canWrite reports whether uid can write a file, by the file's mode and the host's groups. It ignores ACLs.
 func canWrite(uid int, path string) bool {
 	fileUID, fileGID := owner(path, -1)
 	if fileUID == uid || allows(path, 0o002) {

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// fresh is how long an answer is repeated, so that strangers cannot make work.
-	fresh   = time.Second
-	timeout = 3 * time.Second
+	// cacheFor is how long results are reused, so that unauthenticated callers cannot cause load.
+	cacheFor = time.Second
+	timeout  = 3 * time.Second
 )
 
 // Check is one thing that the server needs.
@@ -25,7 +25,7 @@ type Result struct {
 	Err  error
 }
 
-// Monitor runs its checks when it is asked, and not otherwise.
+// Monitor runs its checks on demand, never in the background.
 type Monitor struct {
 	Checks []Check
 
@@ -34,11 +34,11 @@ type Monitor struct {
 	at      time.Time
 }
 
-// Results returns one for each check, in order.
+// Results returns the result of each check, in order.
 func (m *Monitor) Results() []Result {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if time.Since(m.at) < fresh {
+	if time.Since(m.at) < cacheFor {
 		return m.results
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

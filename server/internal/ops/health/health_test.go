@@ -19,7 +19,7 @@ func TestChecksTimeOutAndAreNotRunForEachCaller(t *testing.T) {
 			if got := m.Results(); runs != want || got[0].Err == nil || got[1] != (Result{Name: "quick"}) {
 				t.Errorf("got %v after %d runs", got, runs)
 			}
-			time.Sleep(fresh)
+			time.Sleep(cacheFor)
 		}
 	})
 }

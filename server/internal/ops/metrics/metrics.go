@@ -35,7 +35,7 @@ func New(version string) *Metrics {
 	}
 	m := &Metrics{
 		registry:        registry,
-		events:          counter("carrel_events_total", "What receipts stand for, folded ones included.", "action", "verdict"),
+		events:          counter("carrel_events_total", "Audited events, including repeats merged into one receipt.", "action", "verdict"),
 		requests:        counter("carrel_http_requests_total", "Requests, by route and by error code or ok.", "route", "code"),
 		alerts:          counter("carrel_alerts_total", "Alerts raised.", "kind"),
 		ReceiptFailures: counter("carrel_receipt_failures_total", "Receipts that could not be written.").WithLabelValues(),
@@ -51,7 +51,7 @@ func New(version string) *Metrics {
 	return m
 }
 
-// Event counts what a receipt stands for.
+// Event counts the event that a receipt records.
 func (m *Metrics) Event(r protocol.Receipt) { m.events.WithLabelValues(r.Action, r.Verdict).Inc() }
 
 // Request counts a request by its route's pattern and its outcome.
@@ -60,10 +60,13 @@ func (m *Metrics) Request(route, code string) { m.requests.WithLabelValues(route
 // Alert counts an alert.
 func (m *Metrics) Alert(a protocol.Alert) { m.alerts.WithLabelValues(string(a.Kind)).Inc() }
 
-// Gauge adds one that is read at each scrape, by the values of its label. With no label
-// the one key is empty.
+// Gauge adds a gauge that is read at each scrape. read returns its values, keyed by the label's values. If label
+// is empty, read returns one value, under the key "".
 func (m *Metrics) Gauge(name, help, label string, read func() map[string]float64) {
-	labels := []string{label}[:min(len(label), 1)]
+	var labels []string
+	if label != "" {
+		labels = []string{label}
+	}
 	m.registry.MustRegister(gauge{prometheus.NewDesc(name, help, labels, nil), len(labels), read})
 }
 
@@ -89,7 +92,8 @@ func (m *Metrics) Handler() http.Handler {
 		if site := r.Header.Get("Sec-Fetch-Site"); r.Header.Get("Origin") != "" || site != "" && site != "none" {
 			http.Error(w, "metrics are not for web pages", http.StatusForbidden)
 			return
-		} else if rebound(r) {
+		}
+		if mayBeDNSRebinding(r) {
 			http.Error(w, "metrics.listen is on loopback: ask for localhost, or for its address", http.StatusForbidden)
 			return
 		}
@@ -97,9 +101,9 @@ func (m *Metrics) Handler() http.Handler {
 	})
 }
 
-// rebound reports whether a request came to loopback under a name that anyone's DNS could
-// point there. A page that does this sends none of the headers that mark a browser.
-func rebound(r *http.Request) bool {
+// mayBeDNSRebinding reports whether a request came to loopback under a name that anyone's DNS could point there. A
+// page that does this sends none of the headers that mark a browser.
+func mayBeDNSRebinding(r *http.Request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	host := (&url.URL{Host: r.Host}).Hostname()
 	return ok && local.IP.IsLoopback() && host != "localhost" && net.ParseIP(host) == nil

@@ -15,7 +15,8 @@ func scrape(t *testing.T, m *Metrics, header string) (status int, body string) {
 	defer server.Close()
 	req, _ := http.NewRequest(http.MethodGet, server.URL+"/metrics", nil)
 	name, value, _ := strings.Cut(header, ": ")
-	if req.Header.Set(name, value); name == "Host" {
+	req.Header.Set(name, value)
+	if name == "Host" {
 		req.Host = value
 	}
 	reply, err := server.Client().Do(req)
@@ -29,7 +30,9 @@ func scrape(t *testing.T, m *Metrics, header string) (status int, body string) {
 
 func TestMetricsCountAndNameNobody(t *testing.T) {
 	m := New("v1")
-	m.Event(protocol.Receipt{User: "alice", Session: "alice", Action: "egress", Verdict: "deny", Reason: "alice", Detail: map[string]string{"host": "alice"}})
+	m.Event(protocol.Receipt{
+		User: "alice", Session: "alice", Action: "egress", Verdict: "deny", Reason: "alice", Detail: map[string]string{"host": "alice"},
+	})
 	m.Alert(protocol.Alert{Kind: protocol.AlertLimits, User: "alice", Last: "alice"})
 	m.Gauge("plain", "Help.", "", func() map[string]float64 { return map[string]float64{"": 3} })
 	_, got := scrape(t, m, "Accept: text/plain")

@@ -11,7 +11,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/identity/auth"
 )
 
-func nothing(string) string { return "" }
+func noEnv(string) string { return "" }
 
 // Check says whether the deployment in dir has all that it needs to start. It
 // only reads.
@@ -22,7 +22,8 @@ func Check(dir string) error {
 	last, err := readRecord(dir)
 	if err != nil {
 		return err
-	} else if last.Made == nil {
+	}
+	if last.Made == nil {
 		return fmt.Errorf(`%s has no %s: run "carrel setup"`, dir, recordFile)
 	}
 	s := site{Options: last.Options, Dir: dir}
@@ -33,11 +34,11 @@ func Check(dir string) error {
 			problems = append(problems, fmt.Errorf(`%w: run "carrel setup"`, err))
 		}
 	}
-	cfg, err := config.Load(filepath.Join(dir, configFile), nothing)
+	cfg, err := config.Load(filepath.Join(dir, configFile), noEnv)
 	if err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	secret, err := cfg.JWTSecret(nothing)
+	secret, err := cfg.JWTSecret(noEnv)
 	if err == nil {
 		err = auth.CheckSecret(secret)
 	}
@@ -46,10 +47,10 @@ func Check(dir string) error {
 	}
 	_, oidcErr := config.ReadSecret("login.oidc.client_secret_file", cfg.Login.OIDC.ClientSecretFile)
 	_, webhookErr := config.ReadSecret("alerts.webhook_secret_file", cfg.Alerts.WebhookSecretFile)
-	return errors.Join(append(problems, oidcErr, webhookErr, s.agrees(cfg))...)
+	return errors.Join(append(problems, oidcErr, webhookErr, s.checkConsistent(cfg))...)
 }
 
-// checkSettings loads settings that are not yet in their place.
+// checkSettings validates the content of config.yaml before it is written.
 func (s site) checkSettings(content []byte) error {
 	trial, err := os.CreateTemp("", "carrel-setup")
 	if err != nil {
@@ -60,16 +61,16 @@ func (s site) checkSettings(content []byte) error {
 	if err := errors.Join(err, trial.Close()); err != nil {
 		return err
 	}
-	cfg, err := config.Load(trial.Name(), nothing)
+	cfg, err := config.Load(trial.Name(), noEnv)
 	if err != nil {
 		return errors.New(strings.ReplaceAll(err.Error(), trial.Name(), filepath.Join(s.Dir, configFile)))
 	}
-	return s.agrees(cfg)
+	return s.checkConsistent(cfg)
 }
 
-// agrees refuses settings that were edited out of step with Traefik or Compose.
-// Above all, anyone could send an identity header that Traefik does not strip.
-func (s site) agrees(cfg config.Config) error {
+// checkConsistent refuses settings that were edited so that they disagree with Traefik or Compose. Above all,
+// anyone could send an identity header that Traefik does not strip.
+func (s site) checkConsistent(cfg config.Config) error {
 	var problems []error
 	header := ""
 	if s.ForwardAuth != "" {
@@ -87,12 +88,14 @@ func (s site) agrees(cfg config.Config) error {
 		{"login.header", "forward-auth and --forward-auth-header", strings.EqualFold(cfg.Login.Header, header)},
 	} {
 		if !key.same {
-			problems = append(problems, fmt.Errorf(`%s: %s is not what Traefik and Compose were set up for: undo the edit, and use "carrel setup --%s"`,
+			problems = append(problems, fmt.Errorf(
+				`%s: %s is not what Traefik and Compose were set up for: undo the edit, and use "carrel setup --%s"`,
 				filepath.Join(s.Dir, configFile), key.name, key.flag))
 		}
 	}
 	if uid := cfg.Sandbox.UID; uid == s.UID || uid == s.traefikUID() {
-		problems = append(problems, fmt.Errorf("sandboxes run as uid %d, which neither the server nor Traefik may share: choose another --uid", uid))
+		problems = append(problems,
+			fmt.Errorf("sandboxes run as uid %d, which neither the server nor Traefik may share: choose another --uid", uid))
 	}
 	return errors.Join(problems...)
 }

@@ -22,7 +22,7 @@ const (
 	Created   Action = "created"
 	Updated   Action = "updated"
 	Unchanged Action = "unchanged"
-	// Kept leaves the operator's edits, in a file for which setup has no news.
+	// Kept leaves the operator's edits, in a file that setup has no change for.
 	Kept Action = "kept"
 	// Replaced moves the operator's edited file aside, to NAME.old.
 	Replaced Action = "replaced"
@@ -41,7 +41,7 @@ func (s site) forTraefik() access { return access{gid: s.traefikUID(), mode: 0o6
 
 type file struct {
 	name string
-	// content is what the file will hold after the run, and before what it holds now.
+	// content is what the file will hold after the run. before is what it holds now.
 	content, before []byte
 	access          access
 	action          Action
@@ -77,23 +77,23 @@ type folder struct {
 	access
 }
 
-// folders lists those that Compose mounts, parents first.
+// folders lists the folders that Compose mounts, parents first.
 func (s site) folders() []folder {
-	passable := access{mode: 0o711}
+	traverseOnly := access{mode: 0o711}
 	return []folder{
 		{s.Dir, access{mode: 0o755}},
 		{filepath.Join(s.Dir, traefikDir), access{gid: s.traefikUID(), mode: 0o750}},
-		{s.DataDir, passable},
-		{filepath.Join(s.DataDir, spec.LinksFolder), passable},
-		{filepath.Join(s.DataDir, spec.RunFolder), passable},
+		{s.DataDir, traverseOnly},
+		{filepath.Join(s.DataDir, spec.LinksFolder), traverseOnly},
+		{filepath.Join(s.DataDir, spec.RunFolder), traverseOnly},
 		{filepath.Join(s.DataDir, spec.StateFolder), access{s.UID, s.UID, 0o700}},
 		{filepath.Join(s.DataDir, "acme"), access{s.traefikUID(), s.traefikUID(), 0o700}},
 	}
 }
 
-// checkAbove refuses a path that anyone but root, or this user, could swap:
-// root will run what the settings say, and mount what is in the data folder.
-func checkAbove(path string) error {
+// checkAncestors refuses a path that anyone but root or this user could replace: root will run what the settings
+// say, and mount what is in the data folder.
+func checkAncestors(path string) error {
 	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
 		info, err := os.Lstat(dir)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -106,14 +106,14 @@ func checkAbove(path string) error {
 		case !info.IsDir():
 			return fmt.Errorf("%s is a symlink or a file: name the real folder", dir)
 		case uid != 0 && uid != os.Geteuid() || info.Mode()&0o022 != 0 && !sticky:
-			return fmt.Errorf("others than root can write in %s: mend its owner and mode, or choose a folder other than %s", dir, path)
+			return fmt.Errorf("others than root can write in %s: fix its owner and mode, or choose a folder other than %s", dir, path)
 		}
 	}
 	return nil
 }
 
-// checkOurs refuses a folder that is in use for something else, since setup
-// would change its mode and mount it in the services.
+// checkOurs refuses a folder that is in use for something else, since setup would change its mode and mount it in
+// the services. A folder is Carrel's if it is empty or holds one of the names in marks.
 func checkOurs(path string, marks ...string) error {
 	entries, err := os.ReadDir(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -133,7 +133,7 @@ type disk struct {
 	chown func(path string, uid, gid int) error
 }
 
-func (d disk) grant(path string, a access) error {
+func (d disk) setAccess(path string, a access) error {
 	return errors.Join(d.chown(path, a.uid, a.gid), os.Chmod(path, a.mode))
 }
 
@@ -146,14 +146,14 @@ func (d disk) makeFolder(f folder) error {
 	if err := os.Mkdir(f.path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return d.grant(f.path, f.access)
+	return d.setAccess(f.path, f.access)
 }
 
 func (d disk) apply(dir string, f *file) error {
 	path := filepath.Join(dir, f.name)
 	switch f.action {
 	case Unchanged, Kept:
-		return d.grant(path, f.access)
+		return d.setAccess(path, f.access)
 	case Replaced:
 		if err := d.write(path+".old", f.before, forRoot); err != nil {
 			return err
@@ -162,10 +162,10 @@ func (d disk) apply(dir string, f *file) error {
 	return d.write(path, f.content, f.access)
 }
 
-// write leaves the old file or the new one, whole, and never open to others.
+// write replaces a file atomically. The new file is private until it has its owner and mode.
 func (d disk) write(path string, content []byte, a access) error {
 	if err := atomicfile.Write(path, content, atomicfile.Options{}); err != nil {
 		return err
 	}
-	return d.grant(path, a)
+	return d.setAccess(path, a)
 }

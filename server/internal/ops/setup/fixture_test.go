@@ -83,8 +83,8 @@ func (m *machine) pair(left time.Duration, authority bool, names ...string) flag
 	}
 }
 
-// least returns the flags that a first run needs.
-func (m *machine) least() flags {
+// minimalFlags returns the flags that a first run needs.
+func (m *machine) minimalFlags() flags {
 	f := m.pair(time.Hour, false, domain, "*."+domain)
 	f["domain"], f["data-dir"] = domain, m.data
 	return f
@@ -127,7 +127,7 @@ func (m *machine) try(all ...flags) (map[string]Action, error) {
 	}})
 }
 
-// run returns what changed, but for the record.
+// run runs setup, and returns the actions on the files that changed, except setup.json.
 func (m *machine) run(all ...flags) map[string]Action {
 	m.Helper()
 	actions, err := m.try(all...)

@@ -22,7 +22,7 @@ import (
 
 // Host is what a deployment takes from the machine.
 type Host struct {
-	// Socket is the path of the engine's.
+	// Socket is the path of the engine's socket.
 	Socket string
 	CPUs   int
 	// Image is the name of the services' image.
@@ -30,10 +30,12 @@ type Host struct {
 }
 
 // rootBundles are where distributions keep their root certificates.
-var rootBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+var rootBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+}
 
-// Image is that of the server and the socket proxy: a carrel binary and the
-// host's root certificates, with no shell.
+// Image is the container image of the server and the socket proxy: a carrel binary and the host's root
+// certificates, with no shell.
 type Image struct{ layer []byte }
 
 // NewImage packs the running binary.
@@ -59,7 +61,7 @@ func NewImage() (Image, error) {
 	return pack(binary, roots)
 }
 
-// pack gives the same bytes for the same files.
+// pack builds the image's only layer. The same files always give the same bytes.
 func pack(binary, roots []byte) (Image, error) {
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
@@ -94,7 +96,7 @@ func (i Image) Host(ctx context.Context, docker *client.Client) (Host, error) {
 	return Host{Socket: strings.TrimPrefix(docker.DaemonHost(), "unix://"), CPUs: info.NCPU, Image: i.Name()}, nil
 }
 
-// Load gives the image to the engine, unless it has it.
+// Load imports the image into the engine, unless it is already there.
 func (i Image) Load(ctx context.Context, docker *client.Client) error {
 	name := i.Name()
 	if _, err := docker.ImageInspect(ctx, name); !cerrdefs.IsNotFound(err) {

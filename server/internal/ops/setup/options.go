@@ -17,7 +17,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Options are the operator's choices. Each one's JSON name is that of its flag.
+// Options are the operator's choices. Each field's JSON name is the name of its flag.
 type Options struct {
 	Domain        string `json:"domain"`
 	PreviewDomain string `json:"preview-domain"`
@@ -65,12 +65,12 @@ var (
 	providerName = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
 	headerName   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,63}$`)
 	// Traefik sets or needs these, so they cannot carry an identity.
-	takenHeader = regexp.MustCompile(`(?i)^(host|cookie|authorization|origin|connection|upgrade|forwarded|x-real-ip|` +
+	reservedHeader = regexp.MustCompile(`(?i)^(host|cookie|authorization|origin|connection|upgrade|forwarded|x-real-ip|` +
 		`(content|sec|transfer)-.*|x-forwarded-(for|host|port|proto|server|prefix|uri|method))$`)
 )
 
-// check reports every mistake, and leaves each value in its one form. given
-// says which flags this run has, as opposed to those that were remembered.
+// check reports every mistake, and rewrites each value in canonical form. given reports whether a flag was passed
+// to this run, as opposed to remembered from an earlier run.
 func (o *Options) check(given func(flag string) bool) error {
 	problems := []error{
 		checkDomain("domain", &o.Domain), checkFolder("data-dir", &o.DataDir), o.checkSubnet(),
@@ -97,7 +97,8 @@ func checkDomain(flag string, domain *string) error {
 	}
 	name, err := hostname.Canonical(*domain)
 	if err != nil || !strings.Contains(name, ".") || strings.Contains(name, "_") {
-		return fmt.Errorf("--%s: %.80q is not a domain: write one like ide.example.com, with no scheme or port, and an international one in its xn-- form", flag, *domain)
+		return fmt.Errorf("--%s: %.80q is not a domain: write one like ide.example.com, with no scheme or port, "+
+			"and an international one in its xn-- form", flag, *domain)
 	}
 	*domain = name
 	return nil
@@ -106,7 +107,8 @@ func checkDomain(flag string, domain *string) error {
 func checkFolder(flag string, path *string) error {
 	full, err := filepath.Abs(*path)
 	if err != nil || *path == "" || !plainPath.MatchString(full) {
-		return fmt.Errorf("--%s: %.200q will not do: name a folder below /, with only letters, digits, spaces and _ . @ + - in its path", flag, cmp.Or(*path, full))
+		return fmt.Errorf("--%s: %.200q cannot be used: name a folder below /, with only letters, digits, spaces and _ . @ + - in its path",
+			flag, cmp.Or(*path, full))
 	}
 	*path = full
 	return nil
@@ -125,11 +127,13 @@ func (o *Options) checkTLS(given func(string) bool) error {
 	case o.ACMEDNS == "" && o.Cert == "":
 		return errors.New("HTTPS needs a certificate: give --cert and --key, or --acme-dns and --acme-env")
 	case o.ACMEDNS != "" && o.Cert != "":
-		return errors.New(`--cert and --acme-dns exclude each other: to drop one of an earlier run, give it as ""`)
+		return errors.New(`--cert and --acme-dns exclude each other: to drop a flag of an earlier run, set it to ""`)
 	case o.Cert != "" && o.Key == "":
 		return errors.New("--cert needs --key")
 	case o.Cert != "":
-		return needless(given, "acme-dns", map[string]string{"acme-env": o.ACMEEnv, "acme-email": o.ACMEEmail, "acme-server": o.ACMEServer, "acme-ca": o.ACMECA})
+		return refuseIneffective(given, "acme-dns", map[string]string{
+			"acme-env": o.ACMEEnv, "acme-email": o.ACMEEmail, "acme-server": o.ACMEServer, "acme-ca": o.ACMECA,
+		})
 	case !providerName.MatchString(o.ACMEDNS):
 		return fmt.Errorf("--acme-dns: %.80q is not the code of a DNS provider: write one like cloudflare or route53", o.ACMEDNS)
 	case o.ACMEEnv == "":
@@ -138,34 +142,46 @@ func (o *Options) checkTLS(given func(string) bool) error {
 	if address, err := mail.ParseAddress(o.ACMEEmail); o.ACMEEmail != "" && (err != nil || address.Address != o.ACMEEmail) {
 		return fmt.Errorf("--acme-email: %.80q is not an email address", o.ACMEEmail)
 	}
-	return errors.Join(checkURL("acme-server", o.ACMEServer, "https"), needless(given, "cert", map[string]string{"key": o.Key}))
+	return errors.Join(checkURL("acme-server", o.ACMEServer, "https"), refuseIneffective(given, "cert", map[string]string{"key": o.Key}))
 }
 
 func (o *Options) checkLogin(given func(string) bool) error {
 	var problems []error
 	if o.Issuer == "" {
-		problems = append(problems, needless(given, "oidc-issuer", map[string]string{"oidc-client-id": o.ClientID, "oidc-client-secret-file": o.ClientSecret, "oidc-claim": o.Claim}))
-	} else if problems = append(problems, checkURL("oidc-issuer", o.Issuer, "https")); o.ClientID == "" {
-		problems = append(problems, errors.New("--oidc-issuer needs --oidc-client-id"))
+		problems = append(problems, refuseIneffective(given, "oidc-issuer", map[string]string{
+			"oidc-client-id": o.ClientID, "oidc-client-secret-file": o.ClientSecret, "oidc-claim": o.Claim,
+		}))
+	} else {
+		problems = append(problems, checkURL("oidc-issuer", o.Issuer, "https"))
+		if o.ClientID == "" {
+			problems = append(problems, errors.New("--oidc-issuer needs --oidc-client-id"))
+		}
 	}
 	if o.ForwardAuth == "" {
-		problems = append(problems, needless(given, "forward-auth", map[string]string{"forward-auth-header": o.Header}))
-	} else if problems = append(problems, checkURL("forward-auth", o.ForwardAuth, "https", "http")); !headerName.MatchString(o.Header) || takenHeader.MatchString(o.Header) {
-		problems = append(problems, fmt.Errorf("--forward-auth-header: %.80q cannot carry a user's name: use one like Remote-User", o.Header))
+		problems = append(problems, refuseIneffective(given, "forward-auth", map[string]string{"forward-auth-header": o.Header}))
+	} else {
+		problems = append(problems, checkURL("forward-auth", o.ForwardAuth, "https", "http"))
+		if !headerName.MatchString(o.Header) || reservedHeader.MatchString(o.Header) {
+			problems = append(problems,
+				fmt.Errorf("--forward-auth-header: %.80q cannot carry a user's name: use one like Remote-User", o.Header))
+		}
 	}
 	switch {
 	case o.Issuer != "" && o.ForwardAuth != "":
-		problems = append(problems, errors.New(`--oidc-issuer and --forward-auth exclude each other: to drop one of an earlier run, give it as ""`))
+		problems = append(problems,
+			errors.New(`--oidc-issuer and --forward-auth exclude each other: to drop a flag of an earlier run, set it to ""`))
 	case o.Issuer == "" && o.ForwardAuth == "":
-		problems = append(problems, needless(given, "oidc-issuer or --forward-auth", map[string]string{"allow": strings.Join(o.Users, "")}))
+		problems = append(problems,
+			refuseIneffective(given, "oidc-issuer or --forward-auth", map[string]string{"allow": strings.Join(o.Users, "")}))
 	case len(o.Users) == 0:
 		problems = append(problems, errors.New("--allow is needed: say who may log in, such as --allow '*@example.com'"))
 	}
 	return errors.Join(problems...)
 }
 
-// needless refuses flags that would silently do nothing.
-func needless(given func(string) bool, missing string, values map[string]string) error {
+// refuseIneffective refuses the given flags among values, which would silently do nothing without the flag named
+// by missing.
+func refuseIneffective(given func(string) bool, missing string, values map[string]string) error {
 	var flags []string
 	for flag, value := range values {
 		if given(flag) && value != "" {
@@ -179,11 +195,13 @@ func needless(given func(string) bool, missing string, values map[string]string)
 	return fmt.Errorf("%s: no effect without --%s", strings.Join(flags, ", "), missing)
 }
 
-// checkURL does not repeat the address, which may hold a password.
+// checkURL checks an address. Its error does not show the address, which may hold a password.
 func checkURL(flag, address string, schemes ...string) error {
 	u, err := url.Parse(address)
-	if err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "" || u.User != nil || u.Fragment != "" || !protocol.Printable(address) {
-		return fmt.Errorf("--%s needs an %s address with no user or password, such as https://auth.example.com/path", flag, strings.Join(schemes, " or "))
+	if err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "" || u.User != nil ||
+		u.Fragment != "" || !protocol.Printable(address) {
+		return fmt.Errorf("--%s needs an %s address with no user or password, such as https://auth.example.com/path",
+			flag, strings.Join(schemes, " or "))
 	}
 	return nil
 }

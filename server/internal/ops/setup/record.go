@@ -12,7 +12,7 @@ import (
 // record is what one run leaves for the next. It holds no secret.
 type record struct {
 	Options Options `json:"options"`
-	// Made has the digest of each file as setup made it, by which an edit shows.
+	// Made has the digest of each file as setup wrote it, to detect the operator's edits.
 	Made map[string]string `json:"made"`
 }
 
@@ -31,7 +31,7 @@ func readRecord(dir string) (record, error) {
 	return r, nil
 }
 
-// overlay sets those of the options whose flags were given.
+// overlay copies the options whose flags were given.
 func (o *Options) overlay(from Options, given func(flag string) bool) error {
 	var fields map[string]json.RawMessage
 	if err := convert(from, &fields); err != nil {

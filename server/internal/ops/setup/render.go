@@ -66,7 +66,7 @@ func (s site) render(name string) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// variables fills in the Compose file. Its two digests make Compose replace the
+// variables returns the .env file that fills in the Compose file. Its two digests make Compose replace the
 // services whose files have changed.
 func (s site) variables(files []*file) []byte {
 	var forCarrel, forTraefik []byte

@@ -63,7 +63,13 @@ func shellWord(path string) string {
 func (r Report) String() string {
 	var out strings.Builder
 	for _, f := range r.Files {
-		note := map[Action]string{Kept: " (with your edits)", Replaced: " (yours is now " + filepath.Base(f.Path) + ".old)"}[f.Action]
+		note := ""
+		switch f.Action {
+		case Kept:
+			note = " (with your edits)"
+		case Replaced:
+			note = " (yours is now " + filepath.Base(f.Path) + ".old)"
+		}
 		fmt.Fprintf(&out, "%-9s  %s%s\n", f.Action, f.Path, note)
 	}
 	fmt.Fprintf(&out, "\nPoint %s at this machine, and open ports 80 and 443.\n", strings.Join(r.DNS, " and "))

@@ -20,8 +20,8 @@ import (
 
 const maxFileSize = 1 << 20
 
-// secrets returns the copies of the operator's files. One that this run does
-// not name is taken from the settings folder, and checked all the same.
+// secrets returns the copies to make of the operator's certificates and credentials. A file that this run does not
+// name is read from the settings folder, and is still checked.
 func (s site) secrets(given func(flag string) bool) ([]*file, error) {
 	var files []*file
 	var problems []error
@@ -33,11 +33,11 @@ func (s site) secrets(given func(flag string) bool) ([]*file, error) {
 		clean              func([]byte) ([]byte, error)
 	}{
 		{"cert", s.Cert, certFile, true, s.forTraefik(), certificates},
-		{"key", s.Key, keyFile, s.Cert != "", s.forTraefik(), filled},
+		{"key", s.Key, keyFile, s.Cert != "", s.forTraefik(), nonEmpty},
 		{"client-ca", s.ClientCA, clientCAs, true, s.forTraefik(), authorities},
 		{"acme-ca", s.ACMECA, acmeCAs, s.ACMEDNS != "", s.forTraefik(), certificates},
 		{"acme-env", s.ACMEEnv, acmeEnvFile, s.ACMEDNS != "", forRoot, credentials},
-		{"oidc-client-secret-file", s.ClientSecret, oidcFile, s.Issuer != "", s.forServer(), filled},
+		{"oidc-client-secret-file", s.ClientSecret, oidcFile, s.Issuer != "", s.forServer(), nonEmpty},
 	} {
 		if in.source == "" || !in.used {
 			continue
@@ -49,18 +49,21 @@ func (s site) secrets(given func(flag string) bool) ([]*file, error) {
 		content, err := readFile(path)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("--%s: %w%s", in.flag, err, remedy))
-		} else if clean, err := in.clean(content); err != nil {
-			problems = append(problems, fmt.Errorf("--%s: %s %w%s", in.flag, path, err, remedy))
-		} else {
-			if given(in.flag) {
-				content = clean
-			}
-			files = append(files, &file{name: in.name, content: content, access: in.access})
-			contents[in.name] = clean
+			continue
 		}
+		clean, err := in.clean(content)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("--%s: %s %w%s", in.flag, path, err, remedy))
+			continue
+		}
+		if given(in.flag) {
+			content = clean
+		}
+		files = append(files, &file{name: in.name, content: content, access: in.access})
+		contents[in.name] = clean
 	}
 	if len(problems) == 0 && s.Cert != "" {
-		// A certificate that ran out since is no reason to keep the services down.
+		// A certificate that has expired since it was given is no reason to keep the services down.
 		problems = append(problems, s.checkPair(contents[certFile], contents[keyFile], given("cert")))
 	}
 	return files, errors.Join(problems...)
@@ -92,14 +95,14 @@ func trim(content []byte) []byte {
 	return bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff")))
 }
 
-func filled(content []byte) ([]byte, error) {
+func nonEmpty(content []byte) ([]byte, error) {
 	if len(trim(content)) == 0 {
 		return nil, errors.New("is empty")
 	}
 	return fmt.Appendf(nil, "%s\n", trim(content)), nil
 }
 
-// certificates keeps those of a PEM file, and no key that lay beside them.
+// certificates returns the certificates of a PEM file, without any key that the file also holds.
 func certificates(content []byte) (clean []byte, err error) {
 	for block, rest := pem.Decode(trim(content)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
@@ -132,7 +135,8 @@ var assignment = regexp.MustCompile(`^(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=(?:'
 // Its errors repeat no value.
 func credentials(content []byte) (clean []byte, err error) {
 	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\ufeff"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		match := assignment.FindStringSubmatch(line)

@@ -20,7 +20,7 @@ import (
 type Request struct {
 	// Dir is the settings folder.
 	Dir string
-	// Options count only where Given says so. The rest are those of the last run.
+	// Options apply only where Given reports their flag. The other options are remembered from the last run.
 	Options Options
 	Given   func(flag string) bool
 	// Force replaces edited files that must change.
@@ -49,7 +49,7 @@ func Prepare(req Request, host Host) (*Plan, error) {
 	if err := s.check(req.Given); err != nil {
 		return nil, err
 	}
-	if err := s.checkPlaces(last); err != nil {
+	if err := s.checkPaths(last); err != nil {
 		return nil, err
 	}
 	p := &Plan{site: s}
@@ -72,24 +72,29 @@ func Prepare(req Request, host Host) (*Plan, error) {
 	return p, nil
 }
 
-func (s site) checkPlaces(last record) error {
+func (s site) checkPaths(last record) error {
 	state, _ := os.ReadDir(filepath.Join(last.Options.DataDir, spec.StateFolder))
 	served := last.Made != nil && len(state) > 0
 	switch {
 	case strings.HasPrefix(s.Dir+"/", s.DataDir+"/") || strings.HasPrefix(s.DataDir, s.Dir+"/"):
-		return errors.New("--dir and --data-dir must not hold one another: the server sees all of the first, and must not see projects")
+		return errors.New("--dir and --data-dir must not hold one another: " +
+			"the server can read all of --dir, and must not be able to read projects")
 	case !plainPath.MatchString(s.Socket):
 		return fmt.Errorf("the path of the engine's socket, %q, has a character that Compose would misread", s.Socket)
 	case served && (s.UID != last.Options.UID || s.DataDir != last.Options.DataDir):
-		return fmt.Errorf("--uid and --data-dir cannot change once the server has run: its records are in %s, and belong to %d", last.Options.DataDir, last.Options.UID)
+		return fmt.Errorf("--uid and --data-dir cannot change once the server has run: its records are in %s, and belong to %d",
+			last.Options.DataDir, last.Options.UID)
 	}
 	for _, f := range s.folders() {
 		// The owner of such a folder has files in it, which a new owner could not open.
 		if info, err := os.Lstat(f.path); err == nil && f.uid != 0 && last.Made == nil && ownerOf(info) != f.uid {
-			return fmt.Errorf(`%s belongs to uid %d: stop what uses it and run "chown -R %d:%[3]d" on it, or choose another --data-dir`, f.path, ownerOf(info), f.uid)
+			return fmt.Errorf(`%s belongs to uid %d: stop what uses it and run "chown -R %d:%[3]d" on it, or choose another --data-dir`,
+				f.path, ownerOf(info), f.uid)
 		}
 	}
-	return cmp.Or(checkAbove(s.Dir), checkAbove(s.DataDir), checkOurs(s.Dir, recordFile, jwtFile, configFile), checkOurs(s.DataDir, spec.LinksFolder, spec.StateFolder))
+	return cmp.Or(
+		checkAncestors(s.Dir), checkAncestors(s.DataDir),
+		checkOurs(s.Dir, recordFile, jwtFile, configFile), checkOurs(s.DataDir, spec.LinksFolder, spec.StateFolder))
 }
 
 func (p *Plan) addSecrets(given func(string) bool) error {
@@ -142,7 +147,8 @@ func (p *Plan) addSettings(before map[string]string) error {
 			return err
 		}
 		next.Made[f.name] = digest(f.content)
-		if f.respectEdits(before[f.name]); f.name == configFile {
+		f.respectEdits(before[f.name])
+		if f.name == configFile {
 			if err := s.checkSettings(f.content); err != nil {
 				return err
 			}

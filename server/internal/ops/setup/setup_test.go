@@ -34,9 +34,9 @@ func TestEachKindOfDeploymentLoadsAndPassesItsCheck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
-			m.run(m.least(), more, flags{"domain": "IDE.example.com."})
+			m.run(m.minimalFlags(), more, flags{"domain": "IDE.example.com."})
 			m.ok(Check(m.dir))
-			cfg, err := config.Load(m.path(configFile), nothing)
+			cfg, err := config.Load(m.path(configFile), noEnv)
 			m.ok(err)
 			if cfg.PublicURL != "https://"+domain || !slices.Equal(cfg.TrustedProxies, []string{"172.16.76.2"}) ||
 				(cfg.Login.Header != "") != (name == "forward-auth") || (cfg.Login.OIDC.Issuer != "") != (name == "oidc") {
@@ -58,7 +58,7 @@ func TestEachServiceCanReadOnlyItsOwnSecrets(t *testing.T) {
 	for _, umask := range []int{0, 0o077} {
 		m := newMachine(t)
 		before := syscall.Umask(umask)
-		_, err := m.try(m.least(), m.oidc())
+		_, err := m.try(m.minimalFlags(), m.oidc())
 		syscall.Umask(before)
 		m.ok(err)
 		for path, want := range map[string]string{
@@ -83,7 +83,7 @@ func TestALaterRunChangesOnlyWhatItMust(t *testing.T) {
 		}
 	}
 	first := m.oidc()
-	m.run(m.least(), first)
+	m.run(m.minimalFlags(), first)
 	m.ok(os.Remove(first["oidc-client-secret-file"].(string)))
 	expect(m.run(), nil)
 
@@ -109,7 +109,7 @@ func TestALaterRunChangesOnlyWhatItMust(t *testing.T) {
 
 func TestTheServersRecordsAreNeverLeftBehind(t *testing.T) {
 	m := newMachine(t)
-	m.run(m.least())
+	m.run(m.minimalFlags())
 	m.run(flags{"uid": 5000})
 	m.ok(os.WriteFile(filepath.Join(m.data, "state", "carrel.db"), nil, 0o600))
 	for _, change := range []flags{{"uid": 6000}, {"data-dir": m.data + "2"}} {
@@ -120,12 +120,12 @@ func TestTheServersRecordsAreNeverLeftBehind(t *testing.T) {
 
 func TestLosingTheRecordDoesNotTurnOffMutualTLS(t *testing.T) {
 	m := newMachine(t)
-	m.run(m.least(), flags{"client-ca": m.pair(time.Hour, true)["cert"]})
+	m.run(m.minimalFlags(), flags{"client-ca": m.pair(time.Hour, true)["cert"]})
 	m.ok(os.Remove(m.path(recordFile)))
 	for _, folder := range []string{"state", "acme"} {
 		m.ok(os.Remove(filepath.Join(m.data, folder)))
 	}
-	_, err := m.try(m.least())
+	_, err := m.try(m.minimalFlags())
 	refused(t, err, m.path(routesFile))
 }
 
@@ -172,14 +172,14 @@ func TestMistakesAreNamedAndNothingIsWritten(t *testing.T) {
 		{"--subnet", []flags{{"subnet": "203.0.113.0/24"}}},
 		{"--uid", []flags{{"uid": 0}}},
 		{"sandboxes run as uid 1000", []flags{{"uid": 999}}},
-		{"will not do", []flags{{"data-dir": m.root + "/$HOME"}}},
-		{"will not do", []flags{{"data-dir": "/"}}},
+		{"cannot be used", []flags{{"data-dir": m.root + "/$HOME"}}},
+		{"cannot be used", []flags{{"data-dir": "/"}}},
 		{"must not hold one another", []flags{{"data-dir": m.path("data")}}},
 		{"is a symlink", []flags{{"data-dir": link + "/data"}}},
 		{"others than root can write", []flags{{"data-dir": open + "/data"}}},
 		{"not Carrel's", []flags{{"data-dir": used}}},
 	} {
-		_, err := m.try(append([]flags{m.least()}, c.flags...)...)
+		_, err := m.try(append([]flags{m.minimalFlags()}, c.flags...)...)
 		refused(t, err, c.want)
 		if _, statErr := os.Stat(m.dir); statErr == nil || strings.Contains(err.Error(), "made-up") {
 			t.Fatalf("%v wrote something, or showed a secret", c.flags)
@@ -191,12 +191,13 @@ func TestTextStaysText(t *testing.T) {
 	const text = `a"b'c\d{{env "HOME"}}$HOME: #é[`
 	m := newMachine(t)
 	address := "http://auth/?" + strings.ReplaceAll(text, "#", "")
-	m.run(m.least(), m.acme(), flags{
+	m.run(m.minimalFlags(), m.acme(), flags{
 		"forward-auth": address, "allow": []string{text, "null", "007"},
 		"acme-env": m.input("# mine\r\nexport A=\"$B c\"\r\nD=e #f\r\n"),
 	})
-	cfg, err := config.Load(m.path(configFile), nothing)
-	if m.ok(err); !slices.Equal(cfg.Login.Users, []string{text, "null", "007"}) {
+	cfg, err := config.Load(m.path(configFile), noEnv)
+	m.ok(err)
+	if !slices.Equal(cfg.Login.Users, []string{text, "null", "007"}) {
 		t.Errorf("the users are %q", cfg.Login.Users)
 	}
 	// Traefik runs the file as a template first.
@@ -219,7 +220,7 @@ func TestTextStaysText(t *testing.T) {
 func TestCheckRefusesWhatIsMissingOrOutOfStep(t *testing.T) {
 	m := newMachine(t)
 	refused(t, Check(m.dir), `run "carrel setup"`)
-	m.run(m.least(), m.oidc(), flags{"client-ca": m.pair(time.Hour, true)["cert"]})
+	m.run(m.minimalFlags(), m.oidc(), flags{"client-ca": m.pair(time.Hour, true)["cert"]})
 	for _, name := range []string{jwtFile, oidcFile, certFile, keyFile, clientCAs, configFile, routesFile} {
 		m.ok(os.Rename(m.path(name), m.path("aside")))
 		refused(t, Check(m.dir), m.path(name))

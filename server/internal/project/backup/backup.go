@@ -1,8 +1,8 @@
 // Package backup copies a data folder to an archive and back, while a server may be running.
 //
-// An archive is a gzipped tar: the manifest, the files of state/, tools/, and then for each project its
-// checkpoints and its trees under projects/ and homes/. It runs as the operator, on trees that sandboxes write and
-// a state folder that the server writes, so it opens all of them through os.Root.
+// An archive is a gzipped tar: the manifest, the files of state/ and tools/, and then each project's checkpoints
+// and its trees under projects/ and homes/. This package runs as the operator, on trees that sandboxes write and a
+// state folder that the server writes, so it opens all of them through os.Root.
 package backup
 
 import (
@@ -31,7 +31,7 @@ const (
 	manifestName = "carrel-backup.json"
 	version      = 2
 	database     = "carrel.db"
-	// lastGoodPolicy is what stays in force while the policy's own file has a mistake.
+	// lastGoodPolicy is the copy of the policy that applies while policy.yaml has a mistake.
 	lastGoodPolicy = "last-good-policy.yaml"
 	// maxKeyFile bounds the manifest and each file of keys.
 	maxKeyFile = 1 << 20
@@ -40,13 +40,14 @@ const (
 // keyFiles are the files of the state folder beside the database. The first must exist.
 var keyFiles = append([]string{audit.ChainFile, "keys.json", lastGoodPolicy}, jwtFiles...)
 
-// jwtFiles are the JWT secret and the one before it, whose time says how long it still holds.
+// jwtFiles are the JWT secret and the previous secret. The latter's modification time decides how long it is still
+// accepted.
 var jwtFiles = []string{"jwt-secret", "jwt-secret" + config.PreviousSuffix}
 
 type manifest struct {
 	Version   int       `json:"version"`
 	CreatedAt time.Time `json:"createdAt"`
-	// DataDir is where the projects' paths in the database start.
+	// DataDir is the data folder that was backed up. The paths of managed projects in the database start with it.
 	DataDir string `json:"dataDir"`
 }
 
@@ -55,23 +56,24 @@ type Summary struct {
 	Projects int   `json:"projects"`
 	Files    int64 `json:"files"`
 	Bytes    int64 `json:"bytes"`
-	// Outside lists the projects that are folders of the host. Only their homes and checkpoints are held.
+	// Outside lists the projects that are folders of the host. Only their homes and checkpoints are included.
 	Outside []string `json:"outside"`
-	// Missed counts what could not be copied whole, and Problems describes the first of it.
+	// Missed counts the files that could not be copied whole. Problems describes up to maxProblems of them.
 	Missed   int      `json:"missed"`
 	Problems []string `json:"problems"`
 }
 
 const maxProblems = 50
 
-func (s *Summary) miss(name string, err error) {
-	if s.Missed++; s.Missed <= maxProblems {
+func (s *Summary) addProblem(name string, err error) {
+	s.Missed++
+	if s.Missed <= maxProblems {
 		s.Problems = append(s.Problems, fmt.Sprintf("%.300q: %v", name, err))
 	}
 }
 
-// Write archives the state as it is at one moment, the packs and the policy. Unless stateOnly, it adds
-// each project's checkpoints, and each file of the projects and homes, as they are when their turn comes.
+// Write archives a consistent snapshot of the state, the packs and the policy. Unless stateOnly is set, it adds
+// each project's checkpoints and the files of the projects and homes, each as it is when it is read.
 func Write(ctx context.Context, cfg config.Config, to io.Writer, stateOnly bool) (Summary, error) {
 	state, err := os.OpenRoot(cfg.StateDir())
 	if err == nil {
@@ -126,11 +128,13 @@ func (w *writer) openSnapshot(cfg config.Config, state *os.Root) (files []*os.Fi
 		return nil, nil, err
 	}
 	defer remove()
-	// A pruning between reading the head and the database makes them disagree, once.
+	// If receipts are pruned between copying the chain's head and the database, the two disagree. A second try
+	// settles it.
 	projects, err = snapshot(w.ctx, cfg, state, scratch)
 	if errors.Is(err, audit.ErrBroken) {
-		if projects, err = snapshot(w.ctx, cfg, state, scratch); errors.Is(err, audit.ErrBroken) {
-			w.miss("state", err)
+		projects, err = snapshot(w.ctx, cfg, state, scratch)
+		if errors.Is(err, audit.ErrBroken) {
+			w.addProblem("state", err)
 			err = nil
 		}
 	}
@@ -170,8 +174,9 @@ func unrecorded(dataDir string, recorded []store.Project) (found []store.Project
 	}
 	for _, parent := range []string{spec.ProjectsFolder, spec.HomesFolder} {
 		for _, dir := range foldersIn(filepath.Join(dataDir, parent), "") {
-			if id := filepath.Base(dir); treeName.MatchString(id) && !seen[id] {
-				found, seen[id] = append(found, store.Project{ID: id, Path: spec.ProjectDir(dataDir, id)}), true
+			if id := filepath.Base(dir); validProjectID.MatchString(id) && !seen[id] {
+				seen[id] = true
+				found = append(found, store.Project{ID: id, Path: spec.ProjectDir(dataDir, id)})
 			}
 		}
 	}
@@ -190,9 +195,10 @@ func (w *writer) manifest(m manifest) error {
 }
 
 func (w *writer) project(dataDir string, state *os.Root, p store.Project) error {
-	if !treeName.MatchString(p.ID) {
+	if !validProjectID.MatchString(p.ID) {
 		return fmt.Errorf("the database has a project with the id %.64q", p.ID)
-	} else if err := w.checkpoints(state, p.ID); err != nil {
+	}
+	if err := w.checkpoints(state, p.ID); err != nil {
 		return err
 	}
 	if p.Path != spec.ProjectDir(dataDir, p.ID) {
@@ -203,8 +209,8 @@ func (w *writer) project(dataDir string, state *os.Root, p store.Project) error 
 	return w.tree(spec.HomeDir(dataDir, p.ID), path.Join(spec.HomesFolder, p.ID))
 }
 
-// snapshot copies the state into dir. The receipts' head goes first, so that the
-// database reaches it.
+// snapshot copies the state into dir. It copies the head of the receipts' chain first, so that the database's copy
+// includes the receipt that the head names.
 func snapshot(ctx context.Context, cfg config.Config, state *os.Root, dir string) ([]store.Project, error) {
 	for i, name := range keyFiles {
 		if err := copyKeyFile(state, name, dir); err != nil && (i == 0 || !errors.Is(err, fs.ErrNotExist)) {

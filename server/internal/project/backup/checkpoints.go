@@ -16,15 +16,15 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
-// checkpointsOf names a project's database of checkpoints, from the state folder.
+// checkpointsOf returns the path of a project's checkpoint database, relative to the state folder.
 func checkpointsOf(project string) string { return path.Join(checkpoint.Folder, project+".db") }
 
 func isCheckpoints(name string) bool {
 	project := strings.TrimSuffix(path.Base(name), ".db")
-	return treeName.MatchString(project) && name == checkpointsOf(project)
+	return validProjectID.MatchString(project) && name == checkpointsOf(project)
 }
 
-// checkpoints adds a project's database, if it has one, as it is at one moment.
+// checkpoints adds a consistent copy of a project's checkpoint database, if it has one.
 func (w *writer) checkpoints(state *os.Root, project string) error {
 	file := checkpointsOf(project)
 	name := path.Join(spec.StateFolder, file)
@@ -32,7 +32,8 @@ func (w *writer) checkpoints(state *os.Root, project string) error {
 	info, err := state.Lstat(file)
 	if err != nil {
 		return w.skip(name, err)
-	} else if !info.Mode().IsRegular() {
+	}
+	if !info.Mode().IsRegular() {
 		return w.skip(name, errors.New("it is not a file"))
 	}
 	header := headerOf(name, tar.TypeReg, info)

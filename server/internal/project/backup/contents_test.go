@@ -37,7 +37,8 @@ func (s site) pairs() (n int) {
 	defer db.Close()
 	var verdict string
 	var format, sum int
-	check(db.QueryRow("SELECT (SELECT * FROM pragma_integrity_check), (SELECT * FROM pragma_user_version), sum(n), count(*) / 2 FROM pairs").
+	check(db.QueryRow("SELECT (SELECT * FROM pragma_integrity_check), (SELECT * FROM pragma_user_version), "+
+		"sum(n), count(*) / 2 FROM pairs").
 		Scan(&verdict, &format, &sum, &n))
 	if verdict != "ok" || format != 99 || sum != 0 {
 		s.t.Errorf("got %q, format %d and a sum of %d", verdict, format, sum)
@@ -185,7 +186,7 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-// What has a name while the archive is written is what a kill would leave.
+// Any file that has a name while the archive is written would be left behind by a kill.
 func TestABackupHasNoFileOnDiskUntilItIsWhole(t *testing.T) {
 	s, dir := newSite(t), scratch(t)
 	t.Setenv("TMPDIR", dir)
@@ -223,7 +224,9 @@ func TestAPartialArchiveIsReplacedByTheNextTry(t *testing.T) {
 func TestSweepDeletesOnlyWhatKilledRunsWereWriting(t *testing.T) {
 	s := newSite(t)
 	t.Setenv("TMPDIR", s.path("tmp"))
-	doomed := []string{"tmp/" + scratchPrefix + "1/" + scratchLock, stagePrefix + "killed/carrel.db", "homes/" + stagePrefix + "killed/file"}
+	doomed := []string{
+		"tmp/" + scratchPrefix + "1/" + scratchLock, stagePrefix + "killed/carrel.db", "homes/" + stagePrefix + "killed/file",
+	}
 	kept := []string{"tmp/" + scratchPrefix + "of-mine/file", "homes/" + asidePrefix + "1/file"}
 	for _, name := range slices.Concat(doomed, kept) {
 		s.write(name, "")
@@ -231,8 +234,9 @@ func TestSweepDeletesOnlyWhatKilledRunsWereWriting(t *testing.T) {
 	live, remove, err := newScratch()
 	check(err)
 	defer remove()
-	restore := must((&stage{dataDir: s.DataDir}).claim(os.Getuid()))
-	if Sweep(s.Config); len(Leftovers(s.Config)) != 3 {
+	restore := must((&stage{dataDir: s.DataDir}).lock(os.Getuid()))
+	Sweep(s.Config)
+	if len(Leftovers(s.Config)) != 3 {
 		t.Errorf("while a restore runs, got %q", Leftovers(s.Config))
 	}
 	check(restore.Close())

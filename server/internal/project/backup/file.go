@@ -10,7 +10,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
-// partialSuffix ends the name of an archive that is being written, where a file must have a name.
+// partialSuffix marks an archive that is being written, on a file system that has no unnamed files.
 const partialSuffix = ".partial"
 
 // WriteNew makes a private file that appears only once it is whole. If the process is killed meanwhile, it

@@ -96,10 +96,11 @@ func (s site) backup() []byte {
 }
 
 func (s site) restore(archive []byte) (Restored, error) {
-	return Restore(s.t.Context(), s.Config, bytes.NewReader(archive), func(context.Context) { s.t.Error("a server was asked to step aside") })
+	return Restore(s.t.Context(), s.Config, bytes.NewReader(archive),
+		func(context.Context) { s.t.Error("a server was asked to step aside") })
 }
 
-// describe lists all that a backup keeps of a tree. Without times it leaves out those of folders.
+// describe lists everything that a backup keeps of a tree. Folders' times are included only if times is true.
 func describe(dir string, times bool) string {
 	var lines strings.Builder
 	check(filepath.Walk(dir, func(name string, info fs.FileInfo, err error) error {

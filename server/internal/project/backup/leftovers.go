@@ -48,13 +48,14 @@ func foldersIn(parent, prefix string) (folders []string) {
 	return folders
 }
 
-// Sweep deletes what killed backups and restores were writing, as far as this user can. None of it is the only copy of anything.
+// Sweep deletes the temporary files of killed backups and restores, as far as this user can. None of them is the
+// only copy of anything.
 func Sweep(cfg config.Config) {
 	for _, dir := range foldersIn(os.TempDir(), scratchPrefix) {
 		if info, err := os.Lstat(dir); err != nil || int(statOf(info).Uid) != os.Geteuid() {
 			continue
 		}
-		// A folder that only has such a name has no lock, and stays.
+		// A folder without a lock file is not a backup's, whatever its name, and is left alone.
 		if lock, err := openLocked(filepath.Join(dir, scratchLock), os.O_RDONLY); err == nil {
 			_ = os.RemoveAll(dir)
 			_ = lock.Close()
@@ -63,18 +64,19 @@ func Sweep(cfg config.Config) {
 	if len(foldersIn(cfg.DataDir, stagePrefix)) == 0 {
 		return
 	}
-	if claim, err := openLocked(filepath.Join(cfg.DataDir, spec.ProjectsFolder), os.O_RDONLY); err == nil {
-		defer claim.Close()
+	if lock, err := openLocked(filepath.Join(cfg.DataDir, spec.ProjectsFolder), os.O_RDONLY); err == nil {
+		defer lock.Close()
 		discardStages(cfg.DataDir)
 	}
 }
 
-// openLocked returns store.ErrLocked if another process has the file or folder.
+// openLocked opens and locks a file or folder. It returns store.ErrLocked if another process holds the lock.
 func openLocked(path string, flag int) (*os.File, error) {
 	file, err := os.OpenFile(path, flag, 0o600)
 	if err != nil {
 		return nil, err
-	} else if err := store.Lock(file); err != nil {
+	}
+	if err := store.Lock(file); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -85,7 +87,7 @@ func newScratch() (dir string, remove func(), err error) {
 	if dir, err = os.MkdirTemp("", scratchPrefix); err != nil {
 		return "", nil, err
 	}
-	// The lock gets its name once it is held.
+	// The lock file gets its final name only once it is locked, so that Sweep never finds it unlocked.
 	name := filepath.Join(dir, scratchLock)
 	lock, err := openLocked(name+".new", os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err == nil {
@@ -102,7 +104,7 @@ func newScratch() (dir string, remove func(), err error) {
 	}, nil
 }
 
-// discardStages removes the stages of restores that were killed. None may be under way.
+// discardStages removes the stages of restores that were killed. The caller must ensure that no restore is under way.
 func discardStages(dataDir string) {
 	for _, dir := range foldersIn(dataDir, stagePrefix) {
 		(&stage{dataDir: dataDir, name: filepath.Base(dir)}).discard()

@@ -21,7 +21,7 @@ func AwaitRestore(ctx context.Context, stateDir string) error {
 	return retry(ctx, func() error {
 		file, err := os.Open(filepath.Join(stateDir, lockFile))
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-			return nil // Whoever cannot open the folder hears of that next.
+			return nil // A caller that cannot open the folder gets that error from its next step.
 		} else if err != nil {
 			return err
 		}
@@ -50,12 +50,12 @@ func retry(ctx context.Context, try func() error) error {
 	}
 }
 
-// lockTimeout is how long a server has to stop its sandboxes and let go.
+// lockTimeout is how long a server has to stop its sandboxes and release the state folder.
 const lockTimeout = 2 * time.Minute
 
-// exclusively runs prepare and then replace while no server has the state folder. If
-// replace fails, none will start.
-func exclusively(ctx context.Context, state *os.Root, stepAside func(context.Context), prepare, replace func() error) error {
+// withExclusiveLock runs prepare and then replace while no server holds the state folder. It calls askServer until
+// a running server releases the folder. If replace fails, no server starts until a restore has finished.
+func withExclusiveLock(ctx context.Context, state *os.Root, askServer func(context.Context), prepare, replace func() error) error {
 	lock, err := state.OpenFile(lockFile, os.O_RDWR|os.O_CREATE, 0o644)
 	if err != nil {
 		return err
@@ -75,22 +75,25 @@ func exclusively(ctx context.Context, state *os.Root, stepAside func(context.Con
 		err = retry(ctx, func() error {
 			err := store.Lock(folder)
 			if err != nil {
-				stepAside(ctx)
+				askServer(ctx)
 			}
 			return err
 		})
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("the server did not let go of the data folder: stop it, and try again")
-	} else if err != nil {
+		return errors.New("the server did not release the data folder: stop it, and try again")
+	}
+	if err != nil {
 		return err
-	} else if err := prepare(); err != nil {
+	}
+	if err := prepare(); err != nil {
 		return err
 	}
 	_, err = lock.WriteString("replacing\n")
 	if err := errors.Join(err, lock.Sync()); err != nil {
 		return err
-	} else if err := replace(); err != nil {
+	}
+	if err := replace(); err != nil {
 		return fmt.Errorf(`the data folder is half replaced, and no server starts until "carrel restore" has finished: %w`, err)
 	}
 	return errors.Join(lock.Truncate(0), lock.Sync())

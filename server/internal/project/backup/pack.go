@@ -17,38 +17,39 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxExcess is how much more a tree may take in the archive than on the disk. Holes, and
-// the names of a file that keeps changing, cost a sandbox nothing, and each is stored whole.
+// maxExcess is how much more space a tree may take in the archive than on the disk. Sparse files, and hard links
+// to a file that keeps changing, cost a sandbox no disk space, but each is stored whole.
 const maxExcess = 1 << 30
 
-// writer returns errors of the archive, and only notes those of a tree.
+// writer writes an archive. Its methods return errors in writing the archive, and only record errors in reading a tree.
 type writer struct {
 	Summary
 	ctx context.Context
 	tar *tar.Writer
-	// linked holds the first name of each file of this tree that has several.
-	linked map[inode]copied
+	// linked holds the first archived name of each file in this tree that has several hard links.
+	linked map[inode]archivedFile
 	// excess is how much of maxExcess this tree has used.
 	excess int64
 }
 
 type inode struct{ device, number uint64 }
 
-// copied tells a file from a later one that was given its inode, and from itself after a change.
-type copied struct {
-	at      *place
+// archivedFile has a file's size and change time, which distinguish it from a later file with the same inode, and
+// from itself after a change.
+type archivedFile struct {
+	at      *archivePath
 	size    int64
 	changed unix.Timespec
 }
 
-// place is a name in the archive. Places share their folders, so one costs no more
-// memory for being deep.
-type place struct {
-	folder *place
+// archivePath is a path in the archive, as a linked list. Paths share their parents, so a deep path takes no more
+// memory.
+type archivePath struct {
+	folder *archivePath
 	name   string
 }
 
-func (p *place) String() string {
+func (p *archivePath) String() string {
 	var names []string
 	for ; p != nil; p = p.folder {
 		names = append(names, p.name)
@@ -57,7 +58,7 @@ func (p *place) String() string {
 	return strings.Join(names, "/")
 }
 
-// tree adds a folder under a name. One that does not exist has not been used yet.
+// tree adds a folder under a name. A folder that does not exist has not been used yet, and is skipped.
 func (w *writer) tree(dir, name string) error {
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,11 +67,11 @@ func (w *writer) tree(dir, name string) error {
 		return fmt.Errorf("run this as root, or use --state-only: %w", err)
 	}
 	defer root.Close()
-	w.linked, w.excess = map[inode]copied{}, 0
-	return w.folder(root, &place{name: name}, 0)
+	w.linked, w.excess = map[inode]archivedFile{}, 0
+	return w.folder(root, &archivePath{name: name}, 0)
 }
 
-func (w *writer) folder(dir *os.Root, at *place, depth int) error {
+func (w *writer) folder(dir *os.Root, at *archivePath, depth int) error {
 	self, err := dir.Open(".")
 	if err != nil {
 		return w.skip(at.String(), err)
@@ -79,17 +80,18 @@ func (w *writer) folder(dir *os.Root, at *place, depth int) error {
 	info, err := self.Stat()
 	if err != nil {
 		return w.skip(at.String(), err)
-	} else if err := w.folderHeader(at.String(), info); err != nil {
+	}
+	if err := w.folderHeader(at.String(), info); err != nil {
 		return err
 	}
 	children, err := self.Readdirnames(0)
 	if err != nil {
 		_ = w.skip(at.String(), err)
 	}
-	// A name that is replaced meanwhile can be listed twice, which no restore would take.
+	// A file that is replaced during the listing can be listed twice, and a restore would refuse the duplicate.
 	slices.Sort(children)
 	for _, child := range slices.Compact(children) {
-		if err := w.entry(dir, &place{at, child}, depth+1); err != nil {
+		if err := w.entry(dir, &archivePath{at, child}, depth+1); err != nil {
 			return err
 		}
 	}
@@ -100,19 +102,19 @@ func (w *writer) folderHeader(name string, info fs.FileInfo) error {
 	return w.tar.WriteHeader(headerOf(name+"/", tar.TypeDir, info))
 }
 
-// skip notes what cannot be copied, unless it was deleted meanwhile.
+// skip records that a file cannot be copied, unless it was deleted meanwhile. It always returns nil.
 func (w *writer) skip(name string, err error) error {
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		err = cause.Err
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
-		w.miss(name, err)
+		w.addProblem(name, err)
 	}
 	return nil
 }
 
-// entry leaves out sockets and pipes, which hold nothing.
-func (w *writer) entry(dir *os.Root, at *place, depth int) error {
+// entry adds one entry of a folder. It leaves out sockets and pipes, which have no content.
+func (w *writer) entry(dir *os.Root, at *archivePath, depth int) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
@@ -134,7 +136,7 @@ func (w *writer) entry(dir *os.Root, at *place, depth int) error {
 	case depth > protocol.MaxDiskDepth:
 		return w.skip(name, fmt.Errorf("it is nested over %d deep", protocol.MaxDiskDepth))
 	}
-	// With the dot, a pipe that has taken the folder's place fails, and does not wait.
+	// With "/." the open fails, instead of blocking, if a pipe has replaced the folder.
 	inner, err := dir.OpenRoot(child + "/.")
 	if err != nil {
 		return w.skip(name, err)
@@ -143,7 +145,7 @@ func (w *writer) entry(dir *os.Root, at *place, depth int) error {
 	return w.folder(inner, at, depth)
 }
 
-func (w *writer) file(dir *os.Root, at *place, name string) error {
+func (w *writer) file(dir *os.Root, at *archivePath, name string) error {
 	file, err := dir.OpenFile(at.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return w.skip(name, err)
@@ -160,16 +162,20 @@ func (w *writer) file(dir *os.Root, at *place, name string) error {
 	header := headerOf(name, tar.TypeReg, info)
 	id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // It is narrower on macOS.
 	excess, why := holesIn(file, info), "it is sparse"
-	if first, seen := w.linked[id]; seen && first.size == stat.Size && first.changed == stat.Ctim {
+	first, seen := w.linked[id]
+	if seen && first.size == stat.Size && first.changed == stat.Ctim {
 		header.Typeflag, header.Linkname = tar.TypeLink, first.at.String()
 		return w.tar.WriteHeader(header)
-	} else if seen && stat.Nlink > 1 {
+	}
+	if seen && stat.Nlink > 1 {
 		excess, why = info.Size(), "it changed after it was copied under another name"
 	}
 	if excess > maxExcess-w.excess {
 		return w.skip(name, fmt.Errorf("%s, and such files may add only %d MiB to a project or home", why, maxExcess>>20))
-	} else if w.excess += excess; stat.Nlink > 1 {
-		w.linked[id] = copied{at, stat.Size, stat.Ctim}
+	}
+	w.excess += excess
+	if stat.Nlink > 1 {
+		w.linked[id] = archivedFile{at, stat.Size, stat.Ctim}
 	}
 	header.Size = info.Size()
 	if err := w.tar.WriteHeader(header); err != nil {
@@ -178,23 +184,25 @@ func (w *writer) file(dir *os.Root, at *place, name string) error {
 	w.Files, w.Bytes = w.Files+1, w.Bytes+header.Size
 	content := &padded{ctx: w.ctx, file: io.NewSectionReader(file, 0, header.Size)}
 	if _, err = io.CopyN(w.tar, content, header.Size); err == nil && content.ended != nil {
-		w.miss(name, fmt.Errorf("it ended early while it was read (%w), and the rest is zeros", content.ended))
+		w.addProblem(name, fmt.Errorf("it ended early while it was read (%w), and the rest is zeros", content.ended))
 	}
 	return err
 }
 
-// holesIn is 0 for a file that is small on the disk only because it is compressed.
+// holesIn returns the size of a sparse file's holes. It is 0 for a file that is small on the disk only because it
+// is compressed.
 func holesIn(file *os.File, info fs.FileInfo) int64 {
 	missing := info.Size() - statOf(info).Blocks*512
 	if missing <= 0 {
 		return 0
-	} else if first, err := file.Seek(0, unix.SEEK_HOLE); err == nil && first >= info.Size() {
+	}
+	if first, err := file.Seek(0, unix.SEEK_HOLE); err == nil && first >= info.Size() {
 		return 0
 	}
 	return missing
 }
 
-// padded goes on with zeros, since the header has promised a size.
+// padded reads a file and then zeros, since the tar header has promised a size that the file may no longer have.
 type padded struct {
 	ctx   context.Context
 	file  io.Reader

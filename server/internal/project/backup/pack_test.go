@@ -48,7 +48,7 @@ func copyTree(t *testing.T, dir string, before func([]byte)) (string, Summary) {
 
 func newStage(t testing.TB) *stage {
 	s := &stage{dataDir: filepath.Join(scratch(t), "data"), name: "stage"}
-	check(must(s.claim(os.Getuid())).Close())
+	check(must(s.lock(os.Getuid())).Close())
 	check(s.prepare())
 	return s
 }
@@ -114,15 +114,16 @@ func TestPackingFollowsNoSymlinkOutAndWaitsOnNoPipe(t *testing.T) {
 		check(os.Symlink(outside, dir+"/c"))
 		check(syscall.Mkfifo(dir+"/d", 0o600))
 	}))
-	if got := describe(copied, false); strings.Contains(got, `"private"`) || strings.Contains(got, `"/d"`) || !strings.Contains(got, `"/a" -rwx`) {
+	got := describe(copied, false)
+	if strings.Contains(got, `"private"`) || strings.Contains(got, `"/d"`) || !strings.Contains(got, `"/a" -rwx`) {
 		t.Errorf("got\n%s", got)
 	}
-	// The same swaps, between a look at an entry and its opening.
+	// The same swaps, between the Lstat of an entry and its opening.
 	root := must(os.OpenRoot(dir))
 	defer root.Close()
 	w := &writer{ctx: t.Context(), tar: tar.NewWriter(io.Discard)}
 	for _, name := range []string{"b", "d"} {
-		check(w.file(root, &place{name: name}, name))
+		check(w.file(root, &archivePath{name: name}, name))
 	}
 	if w.Files != 0 || w.Missed != 2 {
 		t.Errorf("got %+v", w.Summary)
@@ -159,7 +160,8 @@ func TestAFileThatShrinksIsReportedAndSpoilsNoOther(t *testing.T) {
 	check(os.WriteFile(dir+"/a", []byte("four"), 0o600))
 	check(os.WriteFile(dir+"/b", []byte("whole"), 0o600))
 	copied, made := copyTree(t, dir, onceAt("a", func() { check(os.Truncate(dir+"/a", 1)) }))
-	if got := string(must(os.ReadFile(copied+"/a"))) + string(must(os.ReadFile(copied+"/b"))); got != "f\x00\x00\x00whole" || made.Missed != 1 {
+	got := string(must(os.ReadFile(copied+"/a"))) + string(must(os.ReadFile(copied+"/b")))
+	if got != "f\x00\x00\x00whole" || made.Missed != 1 {
 		t.Errorf("got %q and %+v", got, made)
 	}
 }
@@ -174,7 +176,7 @@ func TestHolesAreBoundedForAWholeTree(t *testing.T) {
 	defer root.Close()
 	var archive bytes.Buffer
 	w := &writer{ctx: t.Context(), tar: tar.NewWriter(&archive), excess: maxExcess - 1<<20}
-	check(w.folder(root, &place{name: top}, 0))
+	check(w.folder(root, &archivePath{name: top}, 0))
 	if w.Files != 1 || w.Missed != 2 || !strings.Contains(w.Problems[0], "sparse") || !bytes.Contains(archive.Bytes(), []byte("start")) {
 		t.Errorf("got %+v", w.Summary)
 	}
@@ -186,7 +188,7 @@ func TestWhatIsNestedTooDeepIsReported(t *testing.T) {
 	defer root.Close()
 	check(root.MkdirAll("a/b/c", 0o700))
 	w := &writer{ctx: t.Context(), tar: tar.NewWriter(io.Discard)}
-	check(w.folder(root, &place{name: top}, protocol.MaxDiskDepth-1))
+	check(w.folder(root, &archivePath{name: top}, protocol.MaxDiskDepth-1))
 	if w.Missed != 1 || !strings.Contains(w.Problems[0], `/a/b": it is nested`) {
 		t.Errorf("got %+v", w.Summary)
 	}

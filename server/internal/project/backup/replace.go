@@ -14,14 +14,15 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// replacement puts a stage in place of what the data folder has.
+// replacement moves a stage into the data folder, and moves what it replaces aside.
 type replacement struct {
 	*stage
 	cfg   config.Config
 	state *os.Root
 	// tools is nil if the archive holds none.
 	tools *os.Root
-	// aside names the folders that take what was there, and kept lists those that have been made.
+	// aside is the name of the folders that receive the replaced files. kept lists the paths of those that were
+	// created.
 	aside string
 	kept  []string
 }
@@ -45,14 +46,15 @@ func (r *replacement) run() error {
 	for _, name := range r.stateFiles() {
 		if err := r.moveAside(r.state, name); err != nil {
 			return err
-		} else if err := r.install(name, serverUID); err != nil {
+		}
+		if err := r.install(name, serverUID); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// stateFiles lists the files of the state folder that are replaced. One that the archive lacks is only moved aside.
+// stateFiles lists the files of the state folder that are replaced. A file that the archive lacks is only moved aside.
 func (r *replacement) stateFiles() (names []string) {
 	for _, db := range append(slices.Clone(r.checkpoints), database) {
 		names = append(names, db+"-shm", db+"-wal", db)
@@ -74,7 +76,8 @@ func (r *replacement) replaceTree(tree string) error {
 	return move(parent, path.Join(r.name, path.Base(tree)), path.Base(tree))
 }
 
-// replaceTools gives the files to the server if they lie in its folder, and else to their owners in the archive.
+// replaceTools replaces the contents of tools.dir. The new files belong to the server if they lie in its state
+// folder, and otherwise to their owners in the archive.
 func (r *replacement) replaceTools(serverUID int) error {
 	if r.tools == nil {
 		return nil
@@ -88,7 +91,8 @@ func (r *replacement) replaceTools(serverUID int) error {
 	for _, entry := range toolsEntries {
 		if err := r.moveAside(r.tools, entry); err != nil {
 			return err
-		} else if err := r.installTools(r.tools, entry, owner); err != nil {
+		}
+		if err := r.installTools(r.tools, entry, owner); err != nil {
 			return err
 		}
 	}
@@ -98,7 +102,8 @@ func (r *replacement) replaceTools(serverUID int) error {
 func (r *replacement) moveAside(root *os.Root, name string) error {
 	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if root.Mkdir(r.aside, 0o700) == nil {
+	}
+	if root.Mkdir(r.aside, 0o700) == nil {
 		r.kept = append(r.kept, filepath.Join(root.Name(), r.aside))
 	}
 	to := path.Join(r.aside, name)
@@ -108,13 +113,15 @@ func (r *replacement) moveAside(root *os.Root, name string) error {
 	return move(root, name, to)
 }
 
-// move also moves a read-only folder for an ordinary user, who must be able to write in it.
+// move renames a file or folder. An ordinary user can move a folder only if it is writable, so a read-only folder
+// is made writable for the rename.
 func move(root *os.Root, from, to string) error {
 	err := root.Rename(from, to)
 	info, statErr := root.Lstat(from)
 	if !errors.Is(err, fs.ErrPermission) || statErr != nil || !info.IsDir() || root.Chmod(from, info.Mode()|0o700) != nil {
 		return err
-	} else if err := root.Rename(from, to); err != nil {
+	}
+	if err := root.Rename(from, to); err != nil {
 		return errors.Join(err, root.Chmod(from, info.Mode()))
 	}
 	return root.Chmod(to, info.Mode())
@@ -125,19 +132,22 @@ func (r *replacement) install(name string, serverUID int) error {
 	staged := filepath.Join(r.dir(spec.StateFolder), name)
 	if _, err := os.Lstat(staged); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err := makeFolder(r.state, path.Dir(name)); err != nil {
-		return err
-	} else if err := copyFile(staged, r.state, name, 0o600, serverUID, -1); err != nil {
+	}
+	if err := makeFolder(r.state, path.Dir(name)); err != nil {
 		return err
 	}
-	return os.Remove(staged) // So that the disk need hold only one of them twice.
+	if err := copyFile(staged, r.state, name, 0o600, serverUID, -1); err != nil {
+		return err
+	}
+	return os.Remove(staged) // So the disk holds two copies of only one file at a time.
 }
 
-// makeFolder makes a folder in the state folder, unless it exists, for that folder's owner.
+// makeFolder creates a folder in the state folder, unless it exists, with the state folder's owner.
 func makeFolder(state *os.Root, name string) error {
 	if _, err := state.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
 		return err
-	} else if err := makeFolder(state, path.Dir(name)); err != nil {
+	}
+	if err := makeFolder(state, path.Dir(name)); err != nil {
 		return err
 	}
 	folder, err := state.Stat(".")

@@ -26,7 +26,7 @@ import (
 type Restored struct {
 	CreatedAt time.Time `json:"createdAt"`
 	Projects  int       `json:"projects"`
-	// Later names the projects that are newer than the backup. They are now removed ones, and can be added again.
+	// Later names the projects that are newer than the backup. They are marked as removed, and can be added again.
 	Later []string `json:"later"`
 	// Replaced lists the folders that now hold what was there before.
 	Replaced []string `json:"replaced"`
@@ -36,15 +36,15 @@ type Restored struct {
 	Broken string `json:"broken,omitempty"`
 }
 
-// Restore replaces the state, and the tools and each project, home and Timeline that the
-// archive holds. It changes nothing until all has been unpacked and checked, and deletes nothing. A running
-// server is asked to stepAside, and comes back by itself.
+// Restore replaces the state, and the tools and each project, home and Timeline that the archive holds. It changes
+// nothing until the whole archive has been unpacked and checked, and it deletes nothing. It calls stepAside to ask
+// a running server to release the data folder; the server resumes by itself.
 func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside func(context.Context)) (done Restored, err error) {
 	stamp := time.Now().UTC().Format("20060102-150405-") + ids.New()[:4]
 	s := &stage{dataDir: cfg.DataDir, name: stagePrefix + stamp}
-	claim, err := s.claim(cfg.Proxy.ServerUID)
+	lock, err := s.lock(cfg.Proxy.ServerUID)
 	if err == nil {
-		defer claim.Close()
+		defer lock.Close()
 		defer s.discard()
 		err = s.prepare()
 	}
@@ -54,7 +54,7 @@ func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside f
 		return done, fmt.Errorf("run this as root, or as the user of the data folder: %w", err)
 	}
 	if err = s.unpack(ctx, from); err == nil {
-		done, err = s.revive(ctx)
+		done, err = s.adapt(ctx)
 	}
 	if err != nil {
 		return done, fmt.Errorf("the backup cannot be restored, and nothing was changed: %w", err)
@@ -67,11 +67,12 @@ func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside f
 	tools, err := s.prepareTools(cfg, state)
 	if err != nil {
 		return done, err
-	} else if tools != nil {
+	}
+	if tools != nil {
 		defer tools.Close()
 	}
 	r := &replacement{stage: s, cfg: cfg, state: state, tools: tools, aside: asidePrefix + stamp, kept: []string{}}
-	err = exclusively(ctx, state, stepAside, func() (err error) {
+	err = withExclusiveLock(ctx, state, stepAside, func() (err error) {
 		if done.Later, err = s.keepLaterProjects(ctx, cfg); err == nil {
 			done.OldCredentials, err = s.keepCredentials(ctx, cfg, state)
 		}
@@ -81,9 +82,9 @@ func Restore(ctx context.Context, cfg config.Config, from io.Reader, stepAside f
 	return done, err
 }
 
-// claim keeps other restores out until it is closed. On a new machine it makes the data
+// lock returns a file that keeps other restores out until it is closed. On a new machine it creates the data
 // folder, as the socket proxy would.
-func (s *stage) claim(serverUID int) (*os.File, error) {
+func (s *stage) lock(serverUID int) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(s.dataDir), 0o711); err != nil {
 		return nil, err
 	}
@@ -102,7 +103,8 @@ func (s *stage) claim(serverUID int) (*os.File, error) {
 
 func (s *stage) prepare() error {
 	discardStages(s.dataDir)
-	return errors.Join(os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
+	return errors.Join(
+		os.Mkdir(s.dir(spec.StateFolder), 0o700), os.Mkdir(s.dir(spec.ProjectsFolder), 0o700), os.Mkdir(s.dir(spec.HomesFolder), 0o700))
 }
 
 func (s *stage) open(ctx context.Context) (*store.Store, error) {
@@ -113,8 +115,8 @@ func (s *stage) open(ctx context.Context) (*store.Store, error) {
 	return store.Open(ctx, file)
 }
 
-// revive opens the state as a server would, and fits it to this data folder.
-func (s *stage) revive(ctx context.Context) (Restored, error) {
+// adapt opens the staged state as a server would, to check it, and adapts it to this data folder.
+func (s *stage) adapt(ctx context.Context) (Restored, error) {
 	done, dir := Restored{CreatedAt: s.CreatedAt, Replaced: []string{}}, s.dir(spec.StateFolder)
 	db, err := s.open(ctx)
 	if err != nil {
@@ -138,9 +140,11 @@ func (s *stage) revive(ctx context.Context) (Restored, error) {
 	}
 	if err := db.Revive(ctx, notice, moved); err != nil {
 		return done, err
-	} else if _, err := secret.Open(ctx, db, dir, nil, time.Now); err != nil {
+	}
+	if _, err := secret.Open(ctx, db, dir, nil, time.Now); err != nil {
 		return done, err
-	} else if _, err := audit.Verify(ctx, db, dir); errors.Is(err, audit.ErrBroken) {
+	}
+	if _, err := audit.Verify(ctx, db, dir); errors.Is(err, audit.ErrBroken) {
 		done.Broken = err.Error()
 	} else if err != nil {
 		return done, err
@@ -150,7 +154,8 @@ func (s *stage) revive(ctx context.Context) (Restored, error) {
 		return done, err
 	}
 	return done, receipts.Record(protocol.Receipt{
-		Action: "backup.restore", Verdict: audit.Allow, Reason: "the operator asked", Detail: map[string]string{"made": s.CreatedAt.UTC().Format(time.RFC3339)},
+		Action: "backup.restore", Verdict: audit.Allow, Reason: "the operator asked",
+		Detail: map[string]string{"made": s.CreatedAt.UTC().Format(time.RFC3339)},
 	})
 }
 
@@ -169,16 +174,23 @@ func (s *stage) keepLaterProjects(ctx context.Context, cfg config.Config) (names
 	}
 	defer db.Close()
 	held, err := db.Projects(ctx)
-	for i := 0; i < len(today) && err == nil; i++ {
-		if p := today[i]; !slices.ContainsFunc(held, func(other store.Project) bool { return other.ID == p.ID }) {
-			names, err = append(names, p.Name), db.SaveProject(ctx, store.ProjectRecord{Project: p, RemovedAt: time.Now()})
+	if err != nil {
+		return names, err
+	}
+	for _, p := range today {
+		if slices.ContainsFunc(held, func(other store.Project) bool { return other.ID == p.ID }) {
+			continue
+		}
+		names = append(names, p.Name)
+		if err := db.SaveProject(ctx, store.ProjectRecord{Project: p, RemovedAt: time.Now()}); err != nil {
+			return names, err
 		}
 	}
-	return names, err
+	return names, nil
 }
 
-// keepCredentials carries today's credentials and JWT secret over, if the data folder is the
-// installation that was backed up and can still be read. It reports whether it could not.
+// keepCredentials carries the current credentials and JWT secret over, if the data folder is the installation that
+// was backed up and can still be read. Otherwise old is true: the backup's credentials apply.
 func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *os.Root) (old bool, err error) {
 	var live, staged struct{ Key []byte }
 	liveHead, _ := readKeyFile(state, audit.ChainFile)

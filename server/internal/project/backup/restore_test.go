@@ -34,7 +34,8 @@ func TestARestoreKeepsWhatItReplacesAndWaitsForTheServer(t *testing.T) {
 		check(server.Close())
 	}))
 	check(AwaitRestore(t.Context(), s.StateDir()))
-	if kept := must(os.ReadFile(filepath.Join(done.Replaced[0], projectID, "file"))); string(kept) != "later" || s.read(top+"/file") != "work" || len(done.Replaced) != 3 {
+	kept := must(os.ReadFile(filepath.Join(done.Replaced[0], projectID, "file")))
+	if string(kept) != "later" || s.read(top+"/file") != "work" || len(done.Replaced) != 3 {
 		t.Errorf("got %+v, which keeps %q", done, kept)
 	}
 }
@@ -42,7 +43,8 @@ func TestARestoreKeepsWhatItReplacesAndWaitsForTheServer(t *testing.T) {
 func TestARestoreRevivesNoCredentialOrRotatedSecret(t *testing.T) {
 	s, rotated := newSite(t), time.Unix(1e9, 0)
 	add := func(db *store.Store, id string) {
-		check(db.AddCredential(t.Context(), store.Credential{ID: id, Kind: "api", User: "alice", ExpiresAt: rotated.Add(time.Hour), CreatedAt: rotated}, []byte(id)))
+		credential := store.Credential{ID: id, Kind: "api", User: "alice", ExpiresAt: rotated.Add(time.Hour), CreatedAt: rotated}
+		check(db.AddCredential(t.Context(), credential, []byte(id)))
 	}
 	s.withStore(func(db *store.Store) { add(db, "leaked") })
 	s.write("state/jwt-secret.previous", "expired secret")
@@ -64,7 +66,8 @@ func TestARestoreRevivesNoCredentialOrRotatedSecret(t *testing.T) {
 		done := must(want.restore(archive))
 		want.withStore(func(db *store.Store) {
 			got := must(db.Credentials(t.Context(), "alice", "api", rotated))
-			if secret := want.read("state/jwt-secret"); len(got) != 1 || got[0].ID != want.credential || secret != want.secret || done.OldCredentials != want.old {
+			secret := want.read("state/jwt-secret")
+			if len(got) != 1 || got[0].ID != want.credential || secret != want.secret || done.OldCredentials != want.old {
 				t.Errorf("got %+v, %+v and %q", done, got, secret)
 			}
 		})
@@ -94,7 +97,8 @@ func TestAStateOnlyBackupLeavesTheProjectsAlone(t *testing.T) {
 	var archive bytes.Buffer
 	must(Write(t.Context(), s.Config, &archive, true))
 	s.write(top+"/file", "later")
-	if must(s.restore(archive.Bytes())); s.read(top+"/file") != "later" {
+	must(s.restore(archive.Bytes()))
+	if s.read(top+"/file") != "later" {
 		t.Error("the project was replaced")
 	}
 }
@@ -115,9 +119,11 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 		archive []byte
 		words   string
 	}{
-		"empty":              {nil, "not an archive"},
-		"no manifest":        {zip(tarOf(entry{tar.TypeReg, "a", ""})), "not an archive"},
-		"newer":              {zip(tarOf(entry{tar.TypeReg, manifestName, `{"createdAt":"2030-01-01T00:00:00Z","dataDir":7,"version":3}`})), "upgrade Carrel"},
+		"empty":       {nil, "not an archive"},
+		"no manifest": {zip(tarOf(entry{tar.TypeReg, "a", ""})), "not an archive"},
+		"newer": {
+			zip(tarOf(entry{tar.TypeReg, manifestName, `{"createdAt":"2030-01-01T00:00:00Z","dataDir":7,"version":3}`})), "upgrade Carrel",
+		},
 		"cut in half":        {whole[:len(whole)/2], "EOF"},
 		"cut at the end":     {whole[:len(whole)-1], "EOF"},
 		"altered":            {flipped, "checksum"},
@@ -137,9 +143,11 @@ func TestABadArchiveChangesNothing(t *testing.T) {
 		"folder over a link": {inTree(entry{tar.TypeSymlink, top + "/l", around}, entry{tar.TypeDir, top + "/l/", ""}), "exists"},
 		"hard link out":      {inTree(entry{tar.TypeLink, top + "/h", victim}), foreign},
 		"hard link by dots":  {inTree(entry{tar.TypeLink, top + "/h", top + up + "/victim"}), foreign},
-		"hard link by link":  {inTree(entry{tar.TypeSymlink, top + "/l", around}, entry{tar.TypeLink, top + "/h", top + "/l/victim"}), "escapes"},
-		"other tools":        {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeReg, "tools/config.yaml", "x"}), foreign},
-		"tools as a link":    {inTree(entry{tar.TypeSymlink, "tools", around}), foreign},
+		"hard link by link": {
+			inTree(entry{tar.TypeSymlink, top + "/l", around}, entry{tar.TypeLink, top + "/h", top + "/l/victim"}), "escapes",
+		},
+		"other tools":     {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeReg, "tools/config.yaml", "x"}), foreign},
+		"tools as a link": {inTree(entry{tar.TypeSymlink, "tools", around}), foreign},
 		"through a pack": {inTree(entry{tar.TypeDir, "tools/", ""}, entry{tar.TypeSymlink, "tools/packs", around},
 			entry{tar.TypeReg, "tools/packs/new", "x"}), foreign},
 		"other checkpoints": {inTree(entry{tar.TypeReg, "state/checkpoints/../../../" + projectID + ".db", "x"}), foreign},
@@ -161,10 +169,10 @@ func TestARestoreThatWasCutShortStopsServersUntilItIsRunAgain(t *testing.T) {
 	archive := s.backup()
 	state := must(os.OpenRoot(s.StateDir()))
 	defer state.Close()
-	wantError(t, exclusively(t.Context(), state, nil, func() error { return errors.New("early") }, nil), "early")
+	wantError(t, withExclusiveLock(t.Context(), state, nil, func() error { return errors.New("early") }, nil), "early")
 	check(AwaitRestore(t.Context(), s.StateDir()))
 
-	err := exclusively(t.Context(), state, nil, func() error { return nil }, func() error {
+	err := withExclusiveLock(t.Context(), state, nil, func() error { return nil }, func() error {
 		s.write(stagePrefix+"killed/carrel.db", "left")
 		s.write("projects/"+stagePrefix+"killed/"+projectID+"/file", "left")
 		return errors.Join(os.RemoveAll(s.path(top)), os.Truncate(s.Database(), 100), errors.New("cut"))
@@ -199,12 +207,14 @@ func TestFormat1StillRestores(t *testing.T) {
 		entry{tar.TypeDir, "homes/project000000001/", ""},
 		entry{tar.TypeReg, "homes/project000000001/b", "home"},
 	))))
-	if got := s.read(top+"/link") + s.read("homes/"+projectID+"/b") + s.read("state/jwt-secret"); got != "workhomemade up" || done.Projects != 2 || done.Broken != "" {
+	got := s.read(top+"/link") + s.read("homes/"+projectID+"/b") + s.read("state/jwt-secret")
+	if got != "workhomemade up" || done.Projects != 2 || done.Broken != "" {
 		t.Errorf("got %q and %+v", got, done)
 	}
 	s.withStore(func(db *store.Store) {
 		projects, sessions := must(db.Projects(t.Context())), must(db.Sessions(t.Context()))
-		if projects[0].Path != s.path(top) || projects[1].Path != "/srv/outside" || sessions[0].Running || !strings.Contains(sessions[0].Notice.Message, "2026-12-25") {
+		if projects[0].Path != s.path(top) || projects[1].Path != "/srv/outside" || sessions[0].Running ||
+			!strings.Contains(sessions[0].Notice.Message, "2026-12-25") {
 			t.Errorf("got %+v and %+v", projects, sessions)
 		}
 		if len(must(db.Sandboxes(t.Context()))) != 0 || must(audit.Verify(t.Context(), db, s.StateDir())) != 1 {
@@ -235,7 +245,8 @@ func FuzzUnpack(f *testing.F) {
 		}
 		archive := zip(tarOf(entries...))
 		err := s.unpack(t.Context(), bytes.NewReader(archive[:max(len(archive)-int(cut), 0)]))
-		if s.discard(); describe(victim, true) != before || cut > 0 && err == nil {
+		s.discard()
+		if describe(victim, true) != before || cut > 0 && err == nil {
 			t.Errorf("files outside changed, or a cut archive gave %v", err)
 		}
 	})

@@ -18,12 +18,14 @@ const toolsTree = "tools"
 // toolsEntries are what Carrel keeps in tools.dir. The operator may keep other things there.
 var toolsEntries = []string{"packs", "policy.yaml", "trusted"}
 
-// toolsInState returns the path of tools.dir from the state folder, if it lies there, as it does by default.
+// toolsInState reports whether tools.dir lies in the state folder, as it does by default, and returns its path
+// relative to that folder.
 func toolsInState(cfg config.Config) (string, bool) {
 	return strings.CutPrefix(cfg.ToolsDir(), cfg.StateDir()+"/")
 }
 
-// openTools opens tools.dir. Where the server can write, it follows no symlink out of the state folder.
+// openTools opens tools.dir. If that is in the state folder, which the server can write, no symlink is followed
+// out of it.
 func openTools(cfg config.Config, state *os.Root) (*os.Root, error) {
 	if inner, inState := toolsInState(cfg); inState {
 		return state.OpenRoot(inner + "/.")
@@ -42,10 +44,10 @@ func (w *writer) tools(cfg config.Config, state *os.Root) error {
 	if err != nil {
 		return w.skip(toolsTree, err)
 	}
-	w.linked, w.excess = map[inode]copied{}, 0
+	w.linked, w.excess = map[inode]archivedFile{}, 0
 	err = w.folderHeader(toolsTree, info)
 	for i := 0; i < len(toolsEntries) && err == nil; i++ {
-		err = w.entry(dir, &place{&place{name: toolsTree}, toolsEntries[i]}, 1)
+		err = w.entry(dir, &archivePath{&archivePath{name: toolsTree}, toolsEntries[i]}, 1)
 	}
 	return err
 }
@@ -56,11 +58,13 @@ func (s *stage) prepareTools(cfg config.Config, state *os.Root) (dir *os.Root, e
 		return nil, nil
 	}
 	inner, inState := toolsInState(cfg)
-	if dir, err = openTools(cfg, state); errors.Is(err, fs.ErrNotExist) {
+	dir, err = openTools(cfg, state)
+	if errors.Is(err, fs.ErrNotExist) {
 		if inState {
 			err = makeFolder(state, inner)
 		} else {
-			err = errors.Join(os.MkdirAll(cfg.ToolsDir(), 0o755), os.Chmod(cfg.ToolsDir(), 0o755)) //nolint:gosec // The server must read it.
+			const mode = 0o755 // The server must be able to read the folder.
+			err = errors.Join(os.MkdirAll(cfg.ToolsDir(), mode), os.Chmod(cfg.ToolsDir(), mode))
 		}
 		if err == nil {
 			dir, err = openTools(cfg, state)

@@ -20,7 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-var treeName = regexp.MustCompile(`^[a-z0-9]{16}$`)
+var validProjectID = regexp.MustCompile(`^[a-z0-9]{16}$`)
 
 // stage is an archive that has been unpacked beside what it will replace.
 type stage struct {
@@ -35,15 +35,15 @@ type stage struct {
 	// keepJWT says that the data folder's JWT secret stays.
 	keepJWT bool
 
-	// The tree that is being unpacked, and the folders from its top to the last entry.
-	// Each gets its mode once it is left.
+	// The tree that is being unpacked, and the folders from its top to the latest entry. A folder gets its mode
+	// only after its last entry, since the mode may forbid writing.
 	tree    string
 	root    *os.Root
 	folders []*tar.Header
 }
 
-// dir is where the part of the archive under a folder of the data folder is unpacked:
-// on that folder's own disk, and out of the reach of the server and sandboxes.
+// dir returns where the archive's entries for one folder of the data folder are unpacked. That is on the folder's
+// own disk, and out of the reach of the server and sandboxes.
 func (s *stage) dir(parent string) string {
 	switch parent {
 	case spec.StateFolder:
@@ -70,9 +70,11 @@ func (s *stage) unpack(ctx context.Context, from io.Reader) error {
 			// Only the end of the stream shows that it is whole.
 			_, err := io.Copy(io.Discard, zipped)
 			return errors.Join(err, s.closeTree())
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
-		} else if err := s.entry(header, archive); err != nil {
+		}
+		if err := s.entry(header, archive); err != nil {
 			return fmt.Errorf("%.200q: %w", header.Name, err)
 		}
 	}
@@ -86,13 +88,14 @@ func (s *stage) readManifest(archive *tar.Reader) error {
 	}
 	if s.Version > version {
 		return fmt.Errorf("it is from a newer Carrel (format %d; this one reads up to %d): upgrade Carrel", s.Version, version)
-	} else if err != nil || s.Version < 1 {
+	}
+	if err != nil || s.Version < 1 {
 		return errors.New(`it is not an archive from "carrel backup"`)
 	}
 	return nil
 }
 
-var errForeign = errors.New("a backup holds no such entry")
+var errUnexpectedEntry = errors.New("a backup holds no such entry")
 
 func (s *stage) entry(header *tar.Header, content io.Reader) error {
 	parent, rest, _ := strings.Cut(strings.TrimSuffix(header.Name, "/"), "/")
@@ -103,8 +106,8 @@ func (s *stage) entry(header *tar.Header, content io.Reader) error {
 		return s.stateEntry(rest, header, content)
 	case parent == toolsTree && (id == "" || slices.Contains(toolsEntries, id)):
 		tree, dir, inner = toolsTree, s.dir(toolsTree), rest
-	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !treeName.MatchString(id):
-		return errForeign
+	case parent != spec.ProjectsFolder && parent != spec.HomesFolder || !validProjectID.MatchString(id):
+		return errUnexpectedEntry
 	}
 	switch {
 	case inner == "" && header.Typeflag == tar.TypeDir:
@@ -112,10 +115,10 @@ func (s *stage) entry(header *tar.Header, content io.Reader) error {
 			return err
 		}
 		inner = "."
-	case s.root == nil || s.tree != tree || !isPlain(inner):
-		return errForeign
+	case s.root == nil || s.tree != tree || !isCleanLocal(inner):
+		return errUnexpectedEntry
 	default:
-		if err := s.leaveFor(path.Dir(inner)); err != nil {
+		if err := s.unwindTo(path.Dir(inner)); err != nil {
 			return err
 		}
 	}
@@ -129,14 +132,14 @@ func (s *stage) stateEntry(name string, header *tar.Header, content io.Reader) e
 	case name == "":
 		return nil
 	case header.Typeflag != tar.TypeReg:
-		return errForeign
+		return errUnexpectedEntry
 	case isCheckpoints(name):
 		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 			return err
 		}
 		s.checkpoints = append(s.checkpoints, name)
 	case name != database && !slices.Contains(keyFiles, name):
-		return errForeign
+		return errUnexpectedEntry
 	}
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -146,28 +149,31 @@ func (s *stage) stateEntry(name string, header *tar.Header, content io.Reader) e
 	return errors.Join(err, file.Close(), os.Chtimes(target, header.ModTime, header.ModTime))
 }
 
-func isPlain(name string) bool {
+func isCleanLocal(name string) bool {
 	return name != "." && name == path.Clean(name) && filepath.IsLocal(name)
 }
 
-// leaveFor finishes folders until it is in the one given. An entry follows its folder, so
-// none is written through a symlink, and only as many folders are held as a tree is deep.
-func (s *stage) leaveFor(folder string) error {
+// unwindTo finishes the open folders, innermost first, until folder is the innermost. It fails if folder is not
+// open. So no entry is written through a symlink, and memory grows only with a tree's depth.
+func (s *stage) unwindTo(folder string) error {
 	for ; len(s.folders) > 0; s.folders = s.folders[:len(s.folders)-1] {
-		if last := s.folders[len(s.folders)-1]; last.Name == folder {
+		last := s.folders[len(s.folders)-1]
+		if last.Name == folder {
 			return nil
-		} else if err := s.describe(last); err != nil {
+		}
+		if err := s.setAttributes(last); err != nil {
 			return err
 		}
 	}
-	return errForeign
+	return errUnexpectedEntry
 }
 
 func (s *stage) openTree(tree, dir string) (err error) {
 	if err := errors.Join(s.closeTree(), os.Mkdir(dir, 0o700)); err != nil {
 		return err
 	}
-	if s.tree = tree; tree == toolsTree {
+	s.tree = tree
+	if tree == toolsTree {
 		s.hasTools = true
 	} else {
 		s.trees = append(s.trees, tree)
@@ -181,7 +187,7 @@ func (s *stage) closeTree() (err error) {
 		return nil
 	}
 	for _, header := range slices.Backward(s.folders) {
-		err = errors.Join(err, s.describe(header))
+		err = errors.Join(err, s.setAttributes(header))
 	}
 	err = errors.Join(err, s.root.Close())
 	s.root, s.folders = nil, nil
@@ -191,7 +197,8 @@ func (s *stage) closeTree() (err error) {
 func (s *stage) create(header *tar.Header, content io.Reader) error {
 	switch header.Typeflag {
 	case tar.TypeDir:
-		if s.folders = append(s.folders, header); header.Name == "." {
+		s.folders = append(s.folders, header)
+		if header.Name == "." {
 			return nil
 		}
 		return s.root.Mkdir(header.Name, 0o700)
@@ -199,11 +206,11 @@ func (s *stage) create(header *tar.Header, content io.Reader) error {
 		if err := s.root.Symlink(header.Linkname, header.Name); err != nil {
 			return err
 		}
-		return s.own(header)
+		return s.setOwner(header)
 	case tar.TypeLink:
 		first, inTree := strings.CutPrefix(header.Linkname, s.tree+"/")
-		if !inTree || !isPlain(first) {
-			return errForeign
+		if !inTree || !isCleanLocal(first) {
+			return errUnexpectedEntry
 		}
 		return s.root.Link(first, header.Name)
 	case tar.TypeReg:
@@ -212,18 +219,20 @@ func (s *stage) create(header *tar.Header, content io.Reader) error {
 			return err
 		}
 		_, err = io.Copy(file, content)
-		return errors.Join(err, file.Close(), s.describe(header))
+		return errors.Join(err, file.Close(), s.setAttributes(header))
 	}
-	return errForeign
+	return errUnexpectedEntry
 }
 
-func (s *stage) describe(header *tar.Header) error {
+func (s *stage) setAttributes(header *tar.Header) error {
 	return errors.Join(
-		s.own(header), s.root.Chtimes(header.Name, header.ModTime, header.ModTime), s.root.Chmod(header.Name, fs.FileMode(header.Mode).Perm()))
+		s.setOwner(header), s.root.Chtimes(header.Name, header.ModTime, header.ModTime),
+		s.root.Chmod(header.Name, fs.FileMode(header.Mode).Perm()))
 }
 
-// own leaves the files to an ordinary user, whose sandboxes run as them.
-func (s *stage) own(header *tar.Header) error {
+// setOwner gives a file its owner from the archive. Without root it does nothing: an ordinary user's sandboxes run
+// as that user.
+func (s *stage) setOwner(header *tar.Header) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}

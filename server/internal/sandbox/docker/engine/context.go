@@ -23,7 +23,8 @@ func currentContext(getenv func(string) string) (name, host string, err error) {
 		}
 		dir = filepath.Join(getenv("HOME"), ".docker")
 	}
-	if name = getenv("DOCKER_CONTEXT"); name == "" {
+	name = getenv("DOCKER_CONTEXT")
+	if name == "" {
 		var settings struct{ CurrentContext string }
 		if err := readJSON(filepath.Join(dir, "config.json"), &settings); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", "", fmt.Errorf("read Docker's settings: %w", err)

@@ -36,20 +36,20 @@ func Connect(configured string) (*client.Client, error) {
 
 func find(configured string, getenv func(string) string, usual []string) (string, error) {
 	if configured != "" {
-		return insist(configured, "proxy.docker_host")
+		return checkChosen(configured, "proxy.docker_host")
 	}
 	if host := getenv("DOCKER_HOST"); host != "" {
-		return insist(host, "DOCKER_HOST")
+		return checkChosen(host, "DOCKER_HOST")
 	}
 	var reasons []error
-	if name, host, err := currentContext(getenv); err != nil {
-		reasons = append(reasons, err)
-	} else if host != "" {
-		if _, err := insist(host, fmt.Sprintf("the Docker context %q", name)); err != nil {
-			reasons = append(reasons, err)
-		} else {
+	name, host, err := currentContext(getenv)
+	if err == nil && host != "" {
+		if _, err = checkChosen(host, fmt.Sprintf("the Docker context %q", name)); err == nil {
 			return host, nil
 		}
+	}
+	if err != nil {
+		reasons = append(reasons, err)
 	}
 	for _, socket := range usual {
 		err := probe(socket)
@@ -67,8 +67,8 @@ func find(configured string, getenv func(string) string, usual []string) (string
 		`in a checkout of Carrel, "make engine" sets one up`)
 }
 
-// insist checks an address that the user chose in the setting named source.
-func insist(host, source string) (string, error) {
+// checkChosen checks an address that the user chose. source names the setting, for error messages.
+func checkChosen(host, source string) (string, error) {
 	socket, ok := strings.CutPrefix(host, scheme)
 	if !ok || !filepath.IsAbs(socket) {
 		return "", fmt.Errorf("%s does not name a local socket, and sandboxes mount this machine's folders: "+
@@ -91,7 +91,8 @@ func probe(socket string) error {
 func explain(socket string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf(`this user may not open %s: use sudo, or on your own machine run "sudo usermod -aG docker $USER" and log in again. Never give that to the account of "carrel serve"`, socket)
+		return fmt.Errorf(`this user may not open %s: use sudo, or on your own machine run "sudo usermod -aG docker $USER" `+
+			`and log in again. Never add the account of "carrel serve" to that group`, socket)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no socket at %s: start Docker, or correct the address", socket)
 	default:
@@ -115,8 +116,8 @@ func sockets(getenv func(string) string) []string {
 		"/run/podman/podman.sock",
 		"/var/snap/microk8s/common/run/containerd.sock",
 	)
-	paths = append(paths, under(runtimeDir(getenv), "podman/podman.sock", "containerd/containerd.sock")...)
-	paths = append(paths, under(getenv("HOME"),
+	paths = append(paths, joinAll(runtimeDir(getenv), "podman/podman.sock", "containerd/containerd.sock")...)
+	paths = append(paths, joinAll(getenv("HOME"),
 		".colima/default/docker.sock",
 		".orbstack/run/docker.sock",
 		".rd/docker.sock",
@@ -138,8 +139,8 @@ func sockets(getenv func(string) string) []string {
 func dockerSockets(getenv func(string) string) []string {
 	return slices.Concat(
 		[]string{"/var/run/docker.sock"},
-		under(runtimeDir(getenv), "docker.sock"),
-		under(getenv("HOME"), ".docker/run/docker.sock", ".docker/desktop/docker.sock"),
+		joinAll(runtimeDir(getenv), "docker.sock"),
+		joinAll(getenv("HOME"), ".docker/run/docker.sock", ".docker/desktop/docker.sock"),
 		[]string{"/run/carrel-dev/docker.sock"},
 	)
 }
@@ -151,9 +152,8 @@ func runtimeDir(getenv func(string) string) string {
 	return fmt.Sprintf("/run/user/%d", os.Getuid())
 }
 
-// under joins names to dir. An unset dir gives nothing, never a path in the
-// current folder.
-func under(dir string, names ...string) []string {
+// joinAll joins each name to dir. If dir is not absolute it returns nil, never paths in the current folder.
+func joinAll(dir string, names ...string) []string {
 	if !filepath.IsAbs(dir) {
 		return nil
 	}

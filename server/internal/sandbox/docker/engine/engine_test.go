@@ -50,12 +50,14 @@ func TestFind(t *testing.T) {
 		usual      []string
 		want       string // an address, or words of the error
 	}{
-		"the setting first":           {a, env{"DOCKER_HOST": b}, working, a},
-		"then DOCKER_HOST":            {"", env{"DOCKER_HOST": b, "HOME": homeWithContext(t, a)}, working, b},
-		"then the context":            {"", env{"HOME": homeWithContext(t, a)}, working, a},
-		"then the first live socket":  {"", env{"HOME": homeWithContext(t, a), "DOCKER_CONTEXT": "default"}, working, usual},
-		"a remote context is passed":  {"", env{"HOME": homeWithContext(t, "ssh://far")}, working, usual},
-		"and named if nothing is":     {"", env{"HOME": homeWithContext(t, "ssh://far")}, nil, `context "work" does not name a local socket`},
+		"the setting first":          {a, env{"DOCKER_HOST": b}, working, a},
+		"then DOCKER_HOST":           {"", env{"DOCKER_HOST": b, "HOME": homeWithContext(t, a)}, working, b},
+		"then the context":           {"", env{"HOME": homeWithContext(t, a)}, working, a},
+		"then the first live socket": {"", env{"HOME": homeWithContext(t, a), "DOCKER_CONTEXT": "default"}, working, usual},
+		"a remote context is passed": {"", env{"HOME": homeWithContext(t, "ssh://far")}, working, usual},
+		"and named if nothing is": {
+			"", env{"HOME": homeWithContext(t, "ssh://far")}, nil, `context "work" does not name a local socket`,
+		},
 		"a choice has no fallback":    {"", env{"DOCKER_HOST": scheme + absent}, working, "DOCKER_HOST: there is no socket"},
 		"only Unix sockets":           {"tcp://far:2375", nil, working, "proxy.docker_host does not name a local socket"},
 		"a stopped engine is named":   {"", nil, []string{absent, dead}, "no engine answers at " + dead},

@@ -13,9 +13,10 @@ import (
 	"github.com/docker/docker/client"
 )
 
-// HashFiles returns the SHA-256 of some of an image's files, by their paths. It runs nothing of the image.
+// HashFiles returns the SHA-256 of the given files of an image, by path. It runs none of the image's code.
 func HashFiles(ctx context.Context, api *client.Client, image string, paths []string) (map[string]string, error) {
-	made, err := api.ContainerCreate(ctx, &container.Config{Image: image, Entrypoint: []string{"never-started"}}, &container.HostConfig{NetworkMode: "none"}, nil, nil, "")
+	config := &container.Config{Image: image, Entrypoint: []string{"never-started"}}
+	made, err := api.ContainerCreate(ctx, config, &container.HostConfig{NetworkMode: "none"}, nil, nil, "")
 	if errdefs.IsNotFound(err) {
 		return nil, fmt.Errorf(`the Docker engine has no image %s: build the default one with "carrel image build"`, image)
 	} else if err != nil {
@@ -26,8 +27,10 @@ func HashFiles(ctx context.Context, api *client.Client, image string, paths []st
 	}()
 	hashes := map[string]string{}
 	for _, path := range paths {
-		if hashes[path], err = hashFile(ctx, api, made.ID, path); errdefs.IsNotFound(err) {
-			return nil, fmt.Errorf(`the image %s has no %s: add it, or run "carrel image build" if the image is an old default one`, image, path)
+		hashes[path], err = hashFile(ctx, api, made.ID, path)
+		if errdefs.IsNotFound(err) {
+			return nil, fmt.Errorf(`the image %s has no %s: add it, or run "carrel image build" if the image is an old default one`,
+				image, path)
 		} else if err != nil {
 			return nil, fmt.Errorf("%s in the image %s: %w", path, image, err)
 		}
@@ -39,7 +42,8 @@ func hashFile(ctx context.Context, api *client.Client, id, path string) (string,
 	stat, err := api.ContainerStatPath(ctx, id, path)
 	if err != nil {
 		return "", err
-	} else if stat.LinkTarget != "" {
+	}
+	if stat.LinkTarget != "" {
 		path = stat.LinkTarget // The engine has followed every link.
 	}
 	content, _, err := api.CopyFromContainer(ctx, id, path)
@@ -51,7 +55,8 @@ func hashFile(ctx context.Context, api *client.Client, id, path string) (string,
 	header, err := archive.Next()
 	if err != nil {
 		return "", err
-	} else if header.Typeflag != tar.TypeReg {
+	}
+	if header.Typeflag != tar.TypeReg {
 		return "", fmt.Errorf("it is not a plain file")
 	}
 	_, err = io.CopyN(sum, archive, header.Size)

@@ -21,8 +21,8 @@ const (
 	importedBase = "carrel-base:" + suite
 )
 
-// base returns the name of a Debian image that the engine has: one that is
-// there, else the official one, else one made from Debian's packages.
+// base returns the name of a Debian base image in the engine. It prefers an image that is already there, then
+// pulls the official image, and as a last resort builds one from Debian's packages.
 func (b builder) base(ctx context.Context) (string, error) {
 	if !b.NoCache {
 		for _, name := range []string{pulledBase, importedBase} {
@@ -31,12 +31,12 @@ func (b builder) base(ctx context.Context) (string, error) {
 			}
 		}
 	}
-	b.say("Pulling %s.", pulledBase)
+	b.printf("Pulling %s.", pulledBase)
 	err := b.pull(ctx)
 	if err == nil || ctx.Err() != nil {
 		return pulledBase, err
 	}
-	b.say("Could not pull it: %v\nMaking the base from Debian's packages with mmdebstrap instead.", err)
+	b.printf("Could not pull it: %v\nMaking the base from Debian's packages with mmdebstrap instead.", err)
 	if err := b.importBase(ctx); err != nil {
 		return "", fmt.Errorf("%s could not be pulled, and no base could be made: %w", pulledBase, err)
 	}
@@ -49,11 +49,11 @@ func (b builder) pull(ctx context.Context) error {
 		return err
 	}
 	defer stream.Close()
-	return follow(stream, b.Progress)
+	return showProgress(stream, b.Progress)
 }
 
-// importBase goes through a file, so that a bootstrap that fails half way
-// leaves no image behind.
+// importBase builds a base image with mmdebstrap. It writes a file first, so that a failure halfway leaves no
+// image behind.
 func (b builder) importBase(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "carrel-base-")
 	if err != nil {
@@ -75,7 +75,7 @@ func (b builder) importBase(ctx context.Context) error {
 		return err
 	}
 	defer stream.Close()
-	return follow(stream, b.Progress)
+	return showProgress(stream, b.Progress)
 }
 
 func mmdebstrap(ctx context.Context, tarFile string, progress io.Writer) error {
@@ -102,10 +102,10 @@ func mmdebstrap(ctx context.Context, tarFile string, progress io.Writer) error {
 		`--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf"`,
 		suite, "-",
 	}
-	targets := ask(ctx, "apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)")
+	targets := toolOutput(ctx, "apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)")
 	cmd := exec.CommandContext(ctx, "mmdebstrap", append(args, aptSources(targets)...)...)
 	cmd.Stdout, cmd.Stderr = archive, progress
-	// It has mounts to undo, so it is asked to end before it is killed.
+	// mmdebstrap has mounts to undo, so it gets SIGTERM before SIGKILL.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 30 * time.Second
 	if err := cmd.Run(); err != nil {

@@ -12,9 +12,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/engine"
 )
 
-// inside runs a script in the default image, confined much as a sandbox is,
-// and returns all that it printed.
-func inside(t *testing.T, docker *client.Client, user, script string) string {
+// runInImage runs a script in the default image, confined much as a sandbox is, and returns its output.
+func runInImage(t *testing.T, docker *client.Client, user, script string) string {
 	t.Helper()
 	ctx := t.Context()
 	created, err := docker.ContainerCreate(ctx,
@@ -40,28 +39,42 @@ func inside(t *testing.T, docker *client.Client, user, script string) string {
 func TestTheDefaultImage(t *testing.T) {
 	docker, err := engine.Connect("")
 	must(t, err)
-	defer docker.Close()
+	t.Cleanup(func() { docker.Close() })
 	if status, err := Check(t.Context(), docker, Default); status != Current {
 		t.Fatalf(`%s is not current (%v): run "make engine"`, Default, err)
 	}
 
 	for name, c := range map[string]struct{ user, script, want string }{
-		"has its tools":      {"", `for t in git ssh curl rg make node npm python pip go vim nano htop less ps; do type $t >/dev/null; done; whoami`, "carrel\n"},
-		"runs Claude Code":   {"", `claude --version | cut -d' ' -f2-`, "(Claude Code)\n"},
-		"compiles C":         {"", `echo 'int puts(char*); int main() { puts("c"); }' | cc -w -x c - && ./a.out`, "c\n"},
-		"makes a venv":       {"", `python3 -m venv v && ls v/bin/pip`, "v/bin/pip\n"},
-		"installs into home": {"", `mkdir p; echo '{"name":"hi","version":"1.0.0","bin":"hi"}' >p/package.json; touch p/hi; npm i -g -s --offline ./p; type -p hi`, "/home/carrel/.local/bin/hi\n"},
-		"knows another uid":  {"4321:4321", `mkdir .carrel; echo me:x:4321:4321::/home/carrel:/bin/bash >.carrel/passwd; ssh -TG x | grep '^user '`, "user me\n"},
-		"has no setuid bit":  {"0", `find / -xdev -perm /6000 2>/dev/null || true; echo searched`, "searched\n"},
+		"has its tools": {
+			"", `for t in git ssh curl rg make node npm python pip go vim nano htop less ps; do type $t >/dev/null; done; whoami`,
+			"carrel\n",
+		},
+		"runs Claude Code": {"", `claude --version | cut -d' ' -f2-`, "(Claude Code)\n"},
+		"compiles C":       {"", `echo 'int puts(char*); int main() { puts("c"); }' | cc -w -x c - && ./a.out`, "c\n"},
+		"makes a venv":     {"", `python3 -m venv v && ls v/bin/pip`, "v/bin/pip\n"},
+		"installs into home": {
+			"", `mkdir p; echo '{"name":"hi","version":"1.0.0","bin":"hi"}' >p/package.json; touch p/hi; ` +
+				`npm i -g -s --offline ./p; type -p hi`,
+			"/home/carrel/.local/bin/hi\n",
+		},
+		"knows another uid": {
+			"4321:4321", `mkdir .carrel; echo me:x:4321:4321::/home/carrel:/bin/bash >.carrel/passwd; ssh -TG x | grep '^user '`,
+			"user me\n",
+		},
+		"has no setuid bit": {"0", `find / -xdev -perm /6000 2>/dev/null || true; echo searched`, "searched\n"},
 		"keeps nothing of the host": {
-			"0", `find /usr/local/share/ca-certificates /root /build /etc/npmrc -type f ! -name .bashrc ! -name .profile 2>/dev/null || true; echo searched`, "searched\n",
+			"0", `find /usr/local/share/ca-certificates /root /build /etc/npmrc -type f ! -name .bashrc ! -name .profile ` +
+				`2>/dev/null || true; echo searched`,
+			"searched\n",
 		},
 		"saves history at once, and takes Shift+Enter": {
-			"", `printf 'echo "a\e\rb"\rkill -9 $$\r' | TERM=xterm script -qc bash /dev/null >/dev/null || true; cat ~/.bash_history`, "echo \"a\nb\"\n",
+			"", `printf 'echo "a\e\rb"\rkill -9 $$\r' | TERM=xterm script -qc bash /dev/null >/dev/null || true; cat ~/.bash_history`,
+			"echo \"a\nb\"\n",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := inside(t, docker, c.user, c.script); got != c.want {
+			t.Parallel()
+			if got := runInImage(t, docker, c.user, c.script); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

@@ -14,17 +14,18 @@ import (
 // hostFiles returns what the build borrows from the host to get through a
 // TLS-inspecting proxy or to reach a mirror. It holds no credential.
 func hostFiles(ctx context.Context) map[string][]byte {
-	roots := packages.Host{Env: os.Environ(), Projects: func() []string { return nil }}.Roots(ask(ctx, "npm", "config", "get", "cafile"))
+	host := packages.Host{Env: os.Environ(), Projects: func() []string { return nil }}
+	roots := host.Roots(toolOutput(ctx, "npm", "config", "get", "cafile"))
 	var npmrc []byte
-	if registry, ok := publicAddress(ask(ctx, "npm", "config", "get", "registry")); ok {
+	if registry, ok := publicAddress(toolOutput(ctx, "npm", "config", "get", "registry")); ok {
 		npmrc = []byte("registry=" + registry + "\n")
 	}
 	return map[string][]byte{"host/roots.pem": roots, "host/npmrc": npmrc}
 }
 
-// ask returns a tool's answer, or "" if it has none. The tool runs in /, so
-// that a project's .npmrc, which a sandbox can write, has no say.
-func ask(ctx context.Context, tool string, args ...string) string {
+// toolOutput runs a program and returns its output, or "" if it fails. The program runs in /, so that it does not
+// read a project's .npmrc, which a sandbox can write.
+func toolOutput(ctx context.Context, tool string, args ...string) string {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, tool, args...)

@@ -40,7 +40,7 @@ type Options struct {
 	NoCache bool
 }
 
-// Status is how an image stands to the recipe in this binary.
+// Status is how an image compares with the recipe in this binary.
 type Status int
 
 const (
@@ -97,7 +97,7 @@ func Build(ctx context.Context, opts Options) error {
 		return err
 	}
 	defer docker.Close()
-	b := builder{Options: opts, docker: docker, bootstrap: mmdebstrap}
+	b := builder{Options: opts, docker: docker, bootstrap: mmdebstrap, hostFiles: hostFiles}
 	return b.run(ctx)
 }
 
@@ -106,9 +106,11 @@ type builder struct {
 	docker *client.Client
 	// bootstrap writes a Debian base to a tar file.
 	bootstrap func(ctx context.Context, tarFile string, progress io.Writer) error
+	// hostFiles returns the files that the build borrows from the host.
+	hostFiles func(context.Context) map[string][]byte
 }
 
-func (b builder) say(format string, args ...any) {
+func (b builder) printf(format string, args ...any) {
 	fmt.Fprintf(b.Progress, format+"\n", args...)
 }
 
@@ -120,7 +122,7 @@ func (b builder) run(ctx context.Context) error {
 	if b.IfStale && (status == Current || status == Foreign) {
 		return nil
 	}
-	b.say("Building the sandbox image %s. The first build takes a few minutes.", b.Tag)
+	b.printf("Building the sandbox image %s. The first build takes a few minutes.", b.Tag)
 	base, err := b.base(ctx)
 	if err != nil {
 		return err
@@ -128,7 +130,7 @@ func (b builder) run(ctx context.Context) error {
 	if err := b.build(ctx, base); err != nil {
 		return fmt.Errorf("build the image %s: %w", b.Tag, err)
 	}
-	b.say("Built %s.", b.Tag)
+	b.printf("Built %s.", b.Tag)
 	return nil
 }
 
@@ -138,7 +140,7 @@ func (b builder) build(ctx context.Context, base string) error {
 		return err
 	}
 	var archive bytes.Buffer
-	if err := writeContext(&archive, recipe.Recipe, hostFiles(ctx)); err != nil {
+	if err := writeContext(&archive, recipe.Recipe, b.hostFiles(ctx)); err != nil {
 		return err
 	}
 	networkMode, err := b.networkMode(ctx)
@@ -160,10 +162,10 @@ func (b builder) build(ctx context.Context, base string) error {
 		return err
 	}
 	defer response.Body.Close()
-	return follow(response.Body, b.Progress)
+	return showProgress(response.Body, b.Progress)
 }
 
-// networkMode lends the build the host's network if the engine has no bridge.
+// networkMode gives the build the host's network if the engine has no bridge.
 func (b builder) networkMode(ctx context.Context) (string, error) {
 	_, err := b.docker.NetworkInspect(ctx, network.NetworkBridge, network.InspectOptions{})
 	if cerrdefs.IsNotFound(err) {

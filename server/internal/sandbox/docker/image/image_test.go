@@ -30,8 +30,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// fakeEngine has the images in recipes, each with that recipe label, and
-// notes the calls that would change something.
+// fakeEngine has the images in recipes, each with the given recipe label. It records the calls that would change
+// something.
 type fakeEngine struct {
 	recipes          map[string]string
 	registry, bridge bool
@@ -74,6 +74,8 @@ func (f *fakeEngine) serve(w http.ResponseWriter, r *http.Request) {
 func TestBuildPicksItsBaseAndNetwork(t *testing.T) {
 	current, err := recipeHash(recipe.Recipe)
 	must(t, err)
+	// hostFiles runs npm twice, which is slow, so the cases share one result.
+	borrowed := hostFiles(t.Context())
 	type images = map[string]string
 	const failed = `{"stream":"E: no mirror\n"}{"errorDetail":{"message":"The command 'x' returned a non-zero code: 100"}}`
 	for name, c := range map[string]struct {
@@ -83,10 +85,14 @@ func TestBuildPicksItsBaseAndNetwork(t *testing.T) {
 		calls, says  string
 	}{
 		"with a registry": {engine: &fakeEngine{registry: true, bridge: true}, calls: "pull, build debian:trixie-slim", says: "Built"},
-		"with none":       {engine: &fakeEngine{}, calls: "pull, import tar, build carrel-base:trixie host", says: "Could not pull it: no such host"},
-		"bootstrap fails": {engine: &fakeEngine{}, bootstrapErr: errors.New("no keys"), calls: "pull", says: "no base could be made: no keys"},
-		"current":         {engine: &fakeEngine{recipes: images{Default: current}}, opts: Options{IfStale: true}},
-		"someone else's":  {engine: &fakeEngine{recipes: images{Default: ""}}, opts: Options{IfStale: true}},
+		"with none": {
+			engine: &fakeEngine{}, calls: "pull, import tar, build carrel-base:trixie host", says: "Could not pull it: no such host",
+		},
+		"bootstrap fails": {
+			engine: &fakeEngine{}, bootstrapErr: errors.New("no keys"), calls: "pull", says: "no base could be made: no keys",
+		},
+		"current":        {engine: &fakeEngine{recipes: images{Default: current}}, opts: Options{IfStale: true}},
+		"someone else's": {engine: &fakeEngine{recipes: images{Default: ""}}, opts: Options{IfStale: true}},
 		"stale": {
 			engine: &fakeEngine{recipes: images{Default: "old", importedBase: ""}}, opts: Options{IfStale: true},
 			calls: "build carrel-base:trixie host",
@@ -97,7 +103,8 @@ func TestBuildPicksItsBaseAndNetwork(t *testing.T) {
 		},
 		"a step fails": {
 			engine: &fakeEngine{recipes: images{pulledBase: ""}, buildReply: failed},
-			calls:  "build debian:trixie-slim host", says: "E: no mirror\nbuild the image carrel-sandbox:latest: a step failed with status 100",
+			calls:  "build debian:trixie-slim host",
+			says:   "E: no mirror\nbuild the image carrel-sandbox:latest: a step failed with status 100",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,6 +116,7 @@ func TestBuildPicksItsBaseAndNetwork(t *testing.T) {
 			b := builder{Options: c.opts, docker: docker, bootstrap: func(_ context.Context, tarFile string, _ io.Writer) error {
 				return errors.Join(os.WriteFile(tarFile, []byte("tar"), 0o600), c.bootstrapErr)
 			}}
+			b.hostFiles = func(context.Context) map[string][]byte { return borrowed }
 			if err := b.run(t.Context()); err != nil {
 				said.WriteString(err.Error())
 			}
@@ -142,7 +150,8 @@ func TestNoCredentialIsBorrowed(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 
-	got := aptSources("Other https://other.test/\nDebian mirror+file:/etc/list\nDebian https://me:secret@mirror.test/debian/?token=1\nDebian-Security http://mirror.test/security/\n")
+	got := aptSources("Other https://other.test/\nDebian mirror+file:/etc/list\n" +
+		"Debian https://me:secret@mirror.test/debian/?token=1\nDebian-Security http://mirror.test/security/\n")
 	want := []string{"deb https://mirror.test/debian/ trixie main", "deb http://mirror.test/security/ trixie-security main"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

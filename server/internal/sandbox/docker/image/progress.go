@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// follow shows the engine's account of a pull, import or build, and returns
-// the failure that it ends with: the HTTP status is 200 either way.
-func follow(stream io.Reader, progress io.Writer) error {
+// showProgress prints the engine's progress messages for a pull, import or build. It returns the error that the
+// stream ends with, if any: the HTTP status is 200 either way.
+func showProgress(stream io.Reader, progress io.Writer) error {
 	decoder := json.NewDecoder(stream)
 	for {
 		var message struct {

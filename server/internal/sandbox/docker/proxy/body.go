@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 )
 
-// exactly admits only the given body.
-func exactly(want any) func(*Proxy, *call, []byte) error {
+// requireBody returns a body check that admits only the JSON form of want.
+func requireBody(want any) func(*Proxy, *call, []byte) error {
 	return func(_ *Proxy, c *call, body []byte) error {
 		got, err := parseJSON(body)
 		if err != nil {
@@ -93,7 +93,8 @@ func mustEqual(got, want any) error {
 		return err
 	}
 	if found := difference("body", got, wantTree); found != "" {
-		return refuse("the request differs from the hardened spec: %s (the server and the socket proxy need the same version and settings)", found)
+		return refuse("the request differs from the hardened spec: %s (the server and the socket proxy need the same version and settings)",
+			found)
 	}
 	return nil
 }

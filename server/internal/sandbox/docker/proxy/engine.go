@@ -18,10 +18,10 @@ import (
 // maxReply caps a reply that the proxy reads for itself.
 const maxReply = 32 << 20
 
-// engine speaks to Docker, on a new connection for each request.
+// engine is a minimal Docker client. It opens a new connection for each request.
 type engine struct{ socket string }
 
-// request has no headers, so none of a client's can be passed on.
+// request is a call to the engine. It has no headers, so that no client's header can be passed on.
 type request struct {
 	method, path string
 	query        url.Values
@@ -33,13 +33,13 @@ func (r request) target() string {
 	return (&url.URL{Path: r.path, RawQuery: r.query.Encode()}).RequestURI()
 }
 
-// reply lasts until it is closed or its context ends.
+// reply is the engine's response. Its connection stays open until close is called or the request's context ends.
 type reply struct {
 	*http.Response
 	conn net.Conn
-	// rest is what follows the head, for an upgraded connection.
-	rest  *bufio.Reader
-	close func()
+	// stream reads the bytes after the response's headers, on an upgraded connection.
+	stream *bufio.Reader
+	close  func()
 }
 
 func (e engine) send(ctx context.Context, r request) (*reply, error) {
@@ -65,23 +65,24 @@ func (e engine) send(ctx context.Context, r request) (*reply, error) {
 
 	conn, err := unixsock.Dial(ctx, e.socket)
 	if err != nil {
-		return nil, e.down(err)
+		return nil, e.unreachable(err)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	answer := &reply{conn: conn, rest: bufio.NewReader(conn), close: func() { stop(); _ = conn.Close() }}
-	if err = errors.Join(conn.SetDeadline(time.Now().Add(engineTimeout)), req.Write(conn)); err == nil {
-		answer.Response, err = http.ReadResponse(answer.rest, req) //nolint:bodyclose // close ends the connection
+	answer := &reply{conn: conn, stream: bufio.NewReader(conn), close: func() { stop(); _ = conn.Close() }}
+	err = errors.Join(conn.SetDeadline(time.Now().Add(engineTimeout)), req.Write(conn))
+	if err == nil {
+		answer.Response, err = http.ReadResponse(answer.stream, req) //nolint:bodyclose // close ends the connection
 	}
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		answer.close()
-		return nil, e.down(err)
+		return nil, e.unreachable(err)
 	}
 	return answer, nil
 }
 
-// ask decodes a successful reply into result, unless that is nil. Any other
-// reply becomes an error with the engine's status and message.
-func (e engine) ask(ctx context.Context, r request, result any) error {
+// do sends a request and decodes a successful reply into result, unless result is nil. Any other reply becomes an
+// error with the engine's status and message.
+func (e engine) do(ctx context.Context, r request, result any) error {
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
 	answer, err := e.send(ctx, r)
@@ -102,11 +103,12 @@ func (e engine) ask(ctx context.Context, r request, result any) error {
 }
 
 func (e engine) get(ctx context.Context, path string, result any) error {
-	return e.ask(ctx, request{method: http.MethodGet, path: path}, result)
+	return e.do(ctx, request{method: http.MethodGet, path: path}, result)
 }
 
-func (e engine) down(err error) error {
-	return fail(http.StatusServiceUnavailable, "the Docker engine does not answer at %s: start it, or set proxy.docker_host (%v)", e.socket, err)
+func (e engine) unreachable(err error) error {
+	return fail(http.StatusServiceUnavailable,
+		"the Docker engine does not answer at %s: start it, or set proxy.docker_host (%v)", e.socket, err)
 }
 
 func (r *reply) failure() error {

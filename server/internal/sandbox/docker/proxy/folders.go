@@ -16,8 +16,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// folders makes and checks the sources of mounts. Those in the data folder sit
-// in parents that only the proxy can write, so no one can swap them.
+// folders creates and checks the sources of mounts. Sources in the data folder have parents that only the proxy
+// can write, so nobody else can replace them.
 type folders struct {
 	dataDir      string
 	realDataDir  string // with symlinks resolved; set by prepare
@@ -28,15 +28,15 @@ type folders struct {
 
 const (
 	keepGroup = -1
-	// passable lets the server and a remapped engine through, unable to list.
-	passable fs.FileMode = 0o711
+	// traverseOnly lets the server and a user-remapped engine pass through a folder, but not list it.
+	traverseOnly fs.FileMode = 0o711
 )
 
 func (f *folders) prepare() error {
-	if err := os.MkdirAll(filepath.Dir(f.dataDir), passable); err != nil {
+	if err := os.MkdirAll(filepath.Dir(f.dataDir), traverseOnly); err != nil {
 		return err
 	}
-	if _, err := makeFolder(f.dataDir, passable); err != nil {
+	if _, err := makeFolder(f.dataDir, traverseOnly); err != nil {
 		return err
 	}
 	var err error
@@ -62,7 +62,7 @@ func (f *folders) prepare() error {
 }
 
 func (f *folders) prepareParent(path string) error {
-	if _, err := makeFolder(path, passable); err != nil {
+	if _, err := makeFolder(path, traverseOnly); err != nil {
 		return err
 	}
 	info, err := os.Lstat(path)
@@ -70,15 +70,17 @@ func (f *folders) prepareParent(path string) error {
 		return err
 	}
 	if uid, _ := ownerOf(info); !info.IsDir() || uid != os.Geteuid() {
-		return fmt.Errorf("%s must be a folder, not a symlink, that belongs to the socket proxy's uid %d: mend it, or use another data folder", path, os.Geteuid())
+		return fmt.Errorf("%s must be a folder, not a symlink, that belongs to the socket proxy's uid %d: "+
+			"fix it, or use another data folder", path, os.Geteuid())
 	}
 	if err := f.checkAncestors(path); err != nil {
 		return err
 	}
-	return os.Chmod(path, passable)
+	return os.Chmod(path, traverseOnly)
 }
 
-// storeGuest never overwrites: running containers have their guests mounted.
+// storeGuest writes the guest binary under its hash. It never overwrites one, because running containers have it
+// mounted.
 func (f *folders) storeGuest(guest []byte) error {
 	path := spec.GuestFile(f.dataDir, spec.GuestHash(guest))
 	stored, err := os.ReadFile(path)
@@ -141,7 +143,7 @@ func makeFolder(path string, mode fs.FileMode) (made bool, err error) {
 	return true, os.Chmod(path, mode)
 }
 
-// setOwner needs no privilege where the owner is right already.
+// setOwner changes a file's owner. It needs no privilege if the owner is already right.
 func setOwner(path string, uid, gid int) error {
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -151,7 +153,8 @@ func setOwner(path string, uid, gid int) error {
 		return nil
 	}
 	if err := os.Lchown(path, uid, gid); err != nil {
-		return fmt.Errorf("the socket proxy cannot give a file to uid %d: run it as root, or with the uid and gid of the server and the sandboxes (%w)", uid, err)
+		return fmt.Errorf("the socket proxy cannot give a file to uid %d: "+
+			"run it as root, or with the uid and gid of the server and the sandboxes (%w)", uid, err)
 	}
 	return nil
 }

@@ -19,14 +19,14 @@ func describe(path string) string {
 	return fmt.Sprintf("%s %d:%d", info.Mode(), uid, gid)
 }
 
-func (r *rig) wantFile(path, format string, args ...any) {
+func (r *fixture) wantFile(path, format string, args ...any) {
 	r.Helper()
 	if got, want := describe(path), fmt.Sprintf(format, args...); !strings.HasPrefix(got, want) {
 		r.Errorf("%s is %s, want %s", path, got, want)
 	}
 }
 
-func (r *rig) swap(path string) {
+func (r *fixture) swap(path string) {
 	r.ok(os.Rename(path, path+".old"))
 	r.ok(os.Symlink(path+".old", path))
 }
@@ -51,12 +51,12 @@ func TestFoldersGetTheirOwners(t *testing.T) {
 
 	outside := r.folder("outside")
 	before := describe(outside)
-	r.mustCreate(r.on(2, outside))
+	r.mustCreate(r.paramsOn(2, outside))
 	r.wantFile(outside, "%s", before)
 }
 
 func TestFoldersAllowForRemappedUsers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.engine.reply("/info", strings.Replace(goodInfo, `"SecurityOptions":[`, `"SecurityOptions":["name=userns",`, 1))
 	if os.Getuid() != 0 {
 		r.want(r.create(r.params(1)), http.StatusInternalServerError, "run it as root")
@@ -70,7 +70,7 @@ func TestFoldersAllowForRemappedUsers(t *testing.T) {
 }
 
 func TestForbiddenFoldersNeverReachTheEngine(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	data := r.options.Policy.DataDir
 	r.folder("real/inner")
 	r.ok(os.Symlink("real", filepath.Join(r.root, "link")))
@@ -89,34 +89,34 @@ func TestForbiddenFoldersNeverReachTheEngine(t *testing.T) {
 		filepath.Join(r.root, "link"):          "symlink",
 		filepath.Join(r.root, "link", "inner"): "symlink",
 	} {
-		r.refuses("POST /containers/create", encode(r.spec(r.on(1, path))), reason)
+		r.refuses("POST /containers/create", encode(r.spec(r.paramsOn(1, path))), reason)
 	}
 	if _, err := os.Lstat(filepath.Join(r.root, "missing")); err == nil {
 		t.Error("a folder was made outside the data folder")
 	}
 	file := filepath.Join(r.root, "file")
 	r.ok(os.WriteFile(file, nil, 0o600))
-	r.want(r.create(r.on(1, file)), http.StatusForbidden, "must be a folder")
-	r.mustCreate(r.on(1, r.folder("data-and-more")))
+	r.want(r.create(r.paramsOn(1, file)), http.StatusForbidden, "must be a folder")
+	r.mustCreate(r.paramsOn(1, r.folder("data-and-more")))
 
 	r.stop()
 	r.options.AllowFolder = nil
-	r.start().refuses("POST /containers/create", encode(r.spec(r.on(2, r.folder("real")))), "not an allowed project")
+	r.start().refuses("POST /containers/create", encode(r.spec(r.paramsOn(2, r.folder("real")))), "not an allowed project")
 }
 
 func TestProjectsNeverNest(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	middle := r.folder("outer/middle")
-	first := r.mustCreate(r.on(1, middle))
+	first := r.mustCreate(r.paramsOn(1, middle))
 	for _, path := range []string{r.folder("outer"), middle, r.folder("outer/middle/inner")} {
-		r.want(r.create(r.on(2, path)), http.StatusForbidden, "never nest")
+		r.want(r.create(r.paramsOn(2, path)), http.StatusForbidden, "never nest")
 	}
-	sibling := r.on(1, middle)
+	sibling := r.paramsOn(1, middle)
 	sibling.ID = r.params(3).ID
 	second := r.mustCreate(sibling)
 	r.do("DELETE /containers/"+first, "")
 	r.do("DELETE /containers/"+second, "")
-	r.mustCreate(r.on(2, r.folder("outer")))
+	r.mustCreate(r.paramsOn(2, r.folder("outer")))
 }
 
 func TestASwapForASymlinkIsCaught(t *testing.T) {
@@ -129,7 +129,7 @@ func TestASwapForASymlinkIsCaught(t *testing.T) {
 	} {
 		for _, managed := range []bool{true, false} {
 			t.Run(fmt.Sprint(name, " managed=", managed), func(t *testing.T) {
-				r := newRig(t)
+				r := newFixture(t)
 				params := r.params(1)
 				if !managed {
 					params.Workspace = r.folder("code/app")
@@ -154,7 +154,7 @@ func TestNoAncestorMayBeWritableByTheServer(t *testing.T) {
 	f := folders{dataDir: "/data", realDataDir: "/data", serverUID: 4242, engineSocket: r.engine.socket, allow: r.options.AllowFolder}
 	check := func(what string, safe bool) {
 		t.Helper()
-		if err := f.checkWorkspace(r.on(1, project)); (err == nil) != safe {
+		if err := f.checkWorkspace(r.paramsOn(1, project)); (err == nil) != safe {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}
@@ -180,11 +180,11 @@ func TestNoAncestorMayBeWritableByTheServer(t *testing.T) {
 }
 
 func TestAnUnsafeDataFolderIsRefused(t *testing.T) {
-	for want, spoil := range map[string]func(r *rig, data string){
-		"not a symlink": func(r *rig, data string) { r.swap(filepath.Join(data, "links")) },
-		"could replace": func(r *rig, data string) { r.options.ServerUID = 4242; r.ok(os.Chmod(data, 0o777)) },
-		"set data_dir":  func(r *rig, data string) { r.options.ServerUID = 4242; r.swap(data) },
-		"match its hash": func(r *rig, data string) {
+	for want, spoil := range map[string]func(r *fixture, data string){
+		"not a symlink": func(r *fixture, data string) { r.swap(filepath.Join(data, "links")) },
+		"could replace": func(r *fixture, data string) { r.options.ServerUID = 4242; r.ok(os.Chmod(data, 0o777)) },
+		"set data_dir":  func(r *fixture, data string) { r.options.ServerUID = 4242; r.swap(data) },
+		"match its hash": func(r *fixture, data string) {
 			guest := spec.GuestFile(data, spec.GuestHash(testGuest))
 			r.ok(os.Remove(guest))
 			r.ok(os.WriteFile(guest, []byte("another"), 0o600))
@@ -200,7 +200,7 @@ func TestAnUnsafeDataFolderIsRefused(t *testing.T) {
 }
 
 func TestGuestsAreNeverOverwritten(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	path := spec.GuestFile(r.options.Policy.DataDir, spec.GuestHash(testGuest))
 	first := must(os.Stat(path))
 	must(New(r.options))
@@ -212,7 +212,7 @@ func TestGuestsAreNeverOverwritten(t *testing.T) {
 }
 
 func TestALinkFolderGoesWithItsContainer(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	data := r.options.Policy.DataDir
 	removed, vanished := r.mustCreate(r.params(1)), r.mustCreate(r.params(2))
 	r.mustCreate(r.params(3))
@@ -230,7 +230,7 @@ func TestALinkFolderGoesWithItsContainer(t *testing.T) {
 }
 
 func TestALiveSocketIsNotTakenOver(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	if _, err := must(New(r.options)).Listen(r.socket); err == nil || !strings.Contains(err.Error(), "another socket proxy") {
 		t.Errorf("got %v", err)
 	}

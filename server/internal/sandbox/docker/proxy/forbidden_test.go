@@ -13,7 +13,7 @@ import (
 )
 
 // refuses checks that a request gets a logged 403 and the engine hears nothing.
-func (r *rig) refuses(line, body, reason string) {
+func (r *fixture) refuses(line, body, reason string) {
 	r.Helper()
 	r.engine.drain()
 	logged := len(r.log.String())
@@ -32,7 +32,7 @@ func (r *rig) refuses(line, body, reason string) {
 }
 
 func TestForbiddenCallsNeverReachTheEngine(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	id := r.mustCreate(r.params(0xabc))
 	for reason, lines := range map[string][]string{
 		"not on the list": {
@@ -84,7 +84,7 @@ func TestForbiddenCallsNeverReachTheEngine(t *testing.T) {
 }
 
 func TestForbiddenBodiesNeverReachTheEngine(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	params := r.params(1)
 	good := encode(r.spec(params))
 	user := fmt.Sprintf(`"User":"%d:%d"`, r.options.Policy.UID, r.options.Policy.GID)

@@ -12,7 +12,7 @@ import (
 
 // forward sends the call and streams the reply back as it comes.
 func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, c *call) error {
-	p.allow(ctx, c)
+	p.logAllowed(ctx, c)
 	answer, err := p.engine.send(ctx, c.request())
 	if err != nil {
 		return err
@@ -23,15 +23,15 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, c *call) err
 			w.Header().Set(name, value)
 		}
 	}
-	// Clients negotiate by this header, so it offers no version that is refused.
+	// Clients negotiate by this header, so it must not offer a version that the proxy refuses.
 	if newest := fmt.Sprintf("1.%d", maxVersion); versions.GreaterThan(w.Header().Get("Api-Version"), newest) {
 		w.Header().Set("Api-Version", newest)
 	}
 	w.WriteHeader(answer.StatusCode)
 	out := flusher{w}
-	_, _ = out.Write(nil) // the head of a wait tells the client that it is in place
+	_, _ = out.Write(nil) // the headers tell the client that its wait is registered
 	if _, err := io.Copy(out, answer.Body); err != nil {
-		panic(http.ErrAbortHandler) // a cut reply must not look whole
+		panic(http.ErrAbortHandler) // a truncated reply must not look complete
 	}
 	return nil
 }
@@ -46,10 +46,10 @@ func (f flusher) Write(p []byte) (int, error) {
 	return n, http.NewResponseController(f.w).Flush()
 }
 
-// attach starts an exec and joins the client to its stdio. No byte of the
-// client's crosses until the engine has stopped reading the connection as HTTP.
+// attach starts an exec and connects the client to its stdio. It forwards none of the client's bytes until the
+// engine has stopped reading the connection as HTTP.
 func (p *Proxy) attach(ctx context.Context, w http.ResponseWriter, c *call) error {
-	p.allow(ctx, c)
+	p.logAllowed(ctx, c)
 	req := c.request()
 	req.upgrade = true
 	answer, err := p.engine.send(ctx, req)
@@ -80,7 +80,7 @@ func (p *Proxy) attach(ctx context.Context, w http.ResponseWriter, c *call) erro
 		_ = answer.conn.SetReadDeadline(time.Now().Add(readTimeout))
 	}()
 	if _, err := io.WriteString(client, upgraded); err == nil {
-		_, _ = io.Copy(client, answer.rest)
+		_, _ = io.Copy(client, answer.stream)
 	}
 	_ = client.Close()
 	answer.close()
@@ -88,4 +88,5 @@ func (p *Proxy) attach(ctx context.Context, w http.ResponseWriter, c *call) erro
 	return nil
 }
 
-const upgraded = "HTTP/1.1 101 UPGRADED\r\nContent-Type: application/vnd.docker.multiplexed-stream\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n"
+const upgraded = "HTTP/1.1 101 UPGRADED\r\nContent-Type: application/vnd.docker.multiplexed-stream\r\n" +
+	"Connection: Upgrade\r\nUpgrade: tcp\r\n\r\n"

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// statusError is an answer that the proxy gives in the engine's place.
+// statusError is an HTTP error that the proxy returns in place of the engine's reply.
 type statusError struct {
 	status int
 	reason string
@@ -36,7 +36,7 @@ func statusOf(err error) int {
 
 // handle answers one request, and gives every error in Docker's format.
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
-	err := p.judge(w, r)
+	err := p.checkAndServe(w, r)
 	if err == nil {
 		return
 	}
@@ -48,15 +48,15 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	case status == http.StatusNotFound || r.Context().Err() != nil:
 		level = slog.LevelDebug
 	}
-	p.record(r.Context(), level, verdict, r.Method, r.RequestURI, err.Error())
+	p.logVerdict(r.Context(), level, verdict, r.Method, r.RequestURI, err.Error())
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(map[string]string{"message": err.Error()})
 }
 
-// judge runs the checks in order. The engine hears nothing of a request until
-// its line and its body have passed.
-func (p *Proxy) judge(w http.ResponseWriter, r *http.Request) error {
+// checkAndServe runs the checks in order, and serves a request that passes them. Nothing is sent to the engine
+// until the request line and the body have passed.
+func (p *Proxy) checkAndServe(w http.ResponseWriter, r *http.Request) error {
 	select {
 	case p.calls <- struct{}{}:
 		defer func() { <-p.calls }()
@@ -97,8 +97,8 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return body, conn.SetReadDeadline(time.Time{})
 }
 
-// allow logs the verdict on a call that is about to reach the engine.
-func (p *Proxy) allow(ctx context.Context, c *call) {
+// logAllowed logs the verdict on a call that is about to reach the engine.
+func (p *Proxy) logAllowed(ctx context.Context, c *call) {
 	level, reason := slog.LevelInfo, "the call is on the list"
 	if c.route.method == http.MethodGet || c.route.method == http.MethodHead {
 		level = slog.LevelDebug
@@ -109,10 +109,10 @@ func (p *Proxy) allow(ctx context.Context, c *call) {
 	if c.params.ID != "" {
 		reason += fmt.Sprintf(", and it concerns this installation's %s %s", c.params.Role, c.params.ID)
 	}
-	p.record(ctx, level, "allowed", c.route.method, c.request().target(), reason)
+	p.logVerdict(ctx, level, "allowed", c.route.method, c.request().target(), reason)
 }
 
-func (p *Proxy) record(ctx context.Context, level slog.Level, verdict, method, target, reason string) {
+func (p *Proxy) logVerdict(ctx context.Context, level slog.Level, verdict, method, target, reason string) {
 	p.log.Log(ctx, level, "docker call", "verdict", verdict,
 		"method", fmt.Sprintf("%.16s", method), "target", fmt.Sprintf("%.256s", target), "reason", reason)
 }

@@ -16,14 +16,14 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// admitCreate takes the few choices that the server has out of the body,
-// builds the spec from them, and refuses a body that is anything else.
+// admitCreate reads the few values that the server may choose from the body, builds the spec from them, and
+// refuses a body that differs from that spec.
 func (p *Proxy) admitCreate(c *call, body []byte) error {
 	got, err := parseJSON(body)
 	if err != nil {
 		return err
 	}
-	// This decoding is lax, but mustEqual checks all that comes of it.
+	// This decoding is lax, but mustEqual checks every value that results from it.
 	var chosen struct {
 		Labels     map[string]string
 		HostConfig struct{ Memory int64 }
@@ -70,7 +70,7 @@ func (p *Proxy) create(ctx context.Context, w http.ResponseWriter, c *call) erro
 	// Names are unique, so no two containers share a link folder.
 	c.query.Set("name", fmt.Sprintf("carrel-%.8s-%s", p.installation, c.params.ID))
 
-	created, err := p.createCounted(ctx, c, body, host)
+	created, err := p.createLocked(ctx, c, body, host)
 	if err != nil {
 		return err
 	}
@@ -90,18 +90,45 @@ func (p *Proxy) pinImage(ctx context.Context) (string, error) {
 	err := p.engine.get(ctx, "/images/"+p.policy.Image+"/json", &image)
 	switch {
 	case statusOf(err) == http.StatusNotFound:
-		return "", fail(http.StatusNotFound, `the Docker engine has no image %s: build the default one with "carrel image build", or pull yours with "docker pull"`, p.policy.Image)
+		return "", fail(http.StatusNotFound,
+			`the Docker engine has no image %s: build the default one with "carrel image build", or pull yours with "docker pull"`,
+			p.policy.Image)
 	case err != nil:
 		return "", err
 	case len(image.Config.Volumes) > 0:
-		return "", refuse("the image %s declares a VOLUME, which would be writable disk outside the project: use an image without one", p.policy.Image)
+		return "", refuse("the image %s declares a VOLUME, which would be writable disk outside the project: use an image without one",
+			p.policy.Image)
 	}
 	return image.ID, nil
 }
 
-func (p *Proxy) createCounted(ctx context.Context, c *call, body container.CreateRequest, host spec.Host) (created container.CreateResponse, err error) {
-	p.census.Lock()
-	defer p.census.Unlock()
+// roleCaps holds the caps of the role families that do not count towards proxy.max_containers.
+var roleCaps = map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers, spec.Sidecar: spec.MaxSidecars}
+
+// checkCap refuses one more container of a role whose family has reached its cap.
+func (p *Proxy) checkCap(role spec.Role, existing []spec.Params) error {
+	family, count := role.Family(), 0
+	for _, other := range existing {
+		if other.Role.Family() == family {
+			count++
+		}
+	}
+	limit, hasOwnCap := roleCaps[family]
+	switch {
+	case hasOwnCap && count >= limit:
+		return refuse("the cap of %d %ss is reached: try again in a minute", limit, family)
+	case !hasOwnCap && count >= p.maxContainers:
+		return refuse("the cap of %d containers is reached: stop a session, or raise proxy.max_containers", p.maxContainers)
+	}
+	return nil
+}
+
+// createLocked makes the checks that depend on the other containers and creates the container, all under containersMu.
+func (p *Proxy) createLocked(
+	ctx context.Context, c *call, body container.CreateRequest, host spec.Host,
+) (created container.CreateResponse, err error) {
+	p.containersMu.Lock()
+	defer p.containersMu.Unlock()
 	if p.purging[c.params.ProjectID] {
 		return created, errPurging
 	}
@@ -109,12 +136,8 @@ func (p *Proxy) createCounted(ctx context.Context, c *call, body container.Creat
 	if err != nil {
 		return created, err
 	}
-	family := c.params.Role.Family()
-	alike := len(slices.DeleteFunc(slices.Clone(others), func(other spec.Params) bool { return other.Role.Family() != family }))
-	if most, own := map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers, spec.Sidecar: spec.MaxSidecars}[family]; own && alike >= most {
-		return created, refuse("the cap of %d %ss is reached: try again in a minute", most, family)
-	} else if !own && alike >= p.maxContainers {
-		return created, refuse("the cap of %d containers is reached: stop a session, or raise proxy.max_containers", p.maxContainers)
+	if err := p.checkCap(c.params.Role, others); err != nil {
+		return created, err
 	}
 	// A client that hangs up must not free the lock while the engine works.
 	ctx = context.WithoutCancel(ctx)
@@ -129,25 +152,26 @@ func (p *Proxy) createCounted(ctx context.Context, c *call, body container.Creat
 	if err := p.folders.makeSources(c.params, body.HostConfig.Mounts, host); err != nil {
 		return created, err
 	}
-	if body.Labels[stampLabel], err = p.stamp(c.params, body.Image); err != nil {
+	if body.Labels[fingerprintLabel], err = p.fingerprint(c.params, body.Image); err != nil {
 		return created, err
 	}
-	p.allow(ctx, c)
-	if err := p.engine.ask(ctx, c.request(), &created); err != nil {
+	p.logAllowed(ctx, c)
+	if err := p.engine.do(ctx, c.request(), &created); err != nil {
 		return created, err
 	}
-	if i := slices.IndexFunc(created.Warnings, weakens); i >= 0 {
+	if i := slices.IndexFunc(created.Warnings, weakensSpec); i >= 0 {
+		removal := request{method: http.MethodDelete, path: "/containers/" + created.ID, query: url.Values{"force": {"1"}}}
 		return created, errors.Join(
 			refuse(`the Docker engine would not apply the whole spec: %s (see "carrel doctor")`, created.Warnings[i]),
-			p.engine.ask(ctx, request{method: http.MethodDelete, path: "/containers/" + created.ID, query: url.Values{"force": {"1"}}}, nil),
+			p.engine.do(ctx, removal, nil),
 		)
 	}
 	return created, nil
 }
 
-// weakens is true of every warning but two known to be harmless. The engine
-// drops a limit that it cannot apply, and says so only in a warning.
-func weakens(warning string) bool {
+// weakensSpec reports true for every warning except two that are known to be harmless. The engine drops a limit
+// that it cannot apply, and says so only in a warning.
+func weakensSpec(warning string) bool {
 	return !strings.HasPrefix(warning, "The requested image's platform") && !strings.HasPrefix(warning, "IPv4 forwarding is disabled")
 }
 
@@ -177,19 +201,19 @@ func (p *Proxy) start(ctx context.Context, w http.ResponseWriter, c *call) error
 
 func (p *Proxy) remove(ctx context.Context, w http.ResponseWriter, c *call) error {
 	ctx = context.WithoutCancel(ctx)
-	p.allow(ctx, c)
-	if err := p.engine.ask(ctx, c.request(), nil); err != nil {
+	p.logAllowed(ctx, c)
+	if err := p.engine.do(ctx, c.request(), nil); err != nil {
 		return err
 	}
-	p.census.Lock()
-	defer p.census.Unlock()
+	p.containersMu.Lock()
+	defer p.containersMu.Unlock()
 	p.sweepLinks(ctx)
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-// sweepLinks removes the link folders that have no container, whoever removed
-// it. The caller holds census.
+// sweepLinks removes the link folders whose containers are gone, whoever removed them. The caller must hold
+// p.containersMu.
 func (p *Proxy) sweepLinks(ctx context.Context) {
 	keep, err := p.existing(ctx)
 	if err == nil {

@@ -31,7 +31,8 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 		if err := p.engine.get(ctx, "/exec/"+c.execID+"/json", &exec); err != nil {
 			return err
 		}
-		if id = exec.ContainerID; !fullID.MatchString(id) {
+		id = exec.ContainerID
+		if !fullID.MatchString(id) {
 			return refuse("the exec belongs to no container")
 		}
 	}
@@ -57,7 +58,7 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 			return refuse("the exec is not the relay")
 		}
 	}
-	c.params, c.stamp = spec.ParamsOf(found.Config.Labels, found.HostConfig.Memory), found.Config.Labels[stampLabel]
+	c.params, c.fingerprint = spec.ParamsOf(found.Config.Labels, found.HostConfig.Memory), found.Config.Labels[fingerprintLabel]
 	return nil
 }
 
@@ -70,7 +71,8 @@ func (p *Proxy) checkTarget(ctx context.Context, c spec.Params) error {
 	target := &call{containerID: c.Target}
 	if err := p.checkOwner(ctx, target); err != nil {
 		return err
-	} else if target.params.Role != spec.Sandbox || target.params.ProjectID != c.ProjectID {
+	}
+	if target.params.Role != spec.Sandbox || target.params.ProjectID != c.ProjectID {
 		return refuse("a sidecar can join only a sandbox of its own project")
 	}
 	return nil
@@ -90,7 +92,7 @@ func (p *Proxy) ownFilter() string {
 func (p *Proxy) existing(ctx context.Context) ([]spec.Params, error) {
 	var found []struct{ Labels map[string]string }
 	query := url.Values{"all": {"1"}, "filters": {p.ownFilter()}}
-	if err := p.engine.ask(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &found); err != nil {
+	if err := p.engine.do(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &found); err != nil {
 		return nil, err
 	}
 	all := make([]spec.Params, len(found))

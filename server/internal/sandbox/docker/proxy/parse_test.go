@@ -18,7 +18,8 @@ import (
 
 func init() { seeded.Checks(500) }
 
-// checkJSON holds parseJSON to encoding/json on whatever it accepts.
+// checkJSON checks that parseJSON agrees with encoding/json on whatever it accepts, and reports whether it
+// accepted body.
 func checkJSON(t rapid.TB, body []byte) bool {
 	got, err := parseJSON(body)
 	if err != nil {
@@ -37,14 +38,18 @@ func checkJSON(t rapid.TB, body []byte) bool {
 }
 
 func FuzzParseJSON(f *testing.F) {
-	for _, seed := range []string{encode(spec.Relay()), `{"a":1,"a":2}`, `{"a":[1,{"b":null}]} x`, `[1,]`, `{"a"}`, `{1:2}`, `"\ud800"`, `]`, `[}`} {
+	for _, seed := range []string{
+		encode(spec.Relay()), `{"a":1,"a":2}`, `{"a":[1,{"b":null}]} x`, `[1,]`, `{"a"}`, `{1:2}`, `"\ud800"`, `]`, `[}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) { checkJSON(t, body) })
 }
 
 func jsonValue(depth int) *rapid.Generator[any] {
-	kinds := []*rapid.Generator[any]{rapid.Just[any](nil), rapid.Bool().AsAny(), rapid.IntRange(-2, 2).AsAny(), rapid.StringN(0, 2, -1).AsAny()}
+	kinds := []*rapid.Generator[any]{
+		rapid.Just[any](nil), rapid.Bool().AsAny(), rapid.IntRange(-2, 2).AsAny(), rapid.StringN(0, 2, -1).AsAny(),
+	}
 	if depth > 0 {
 		inner := jsonValue(depth - 1)
 		kinds = append(kinds, rapid.SliceOfN(inner, 0, 3).AsAny(), rapid.MapOfN(rapid.StringMatching(`[sSſ]`), inner, 0, 3).AsAny())
@@ -70,8 +75,8 @@ func TestStrictJSONProperties(t *testing.T) {
 	})
 }
 
-// checkCall requires of an accepted line that the engine gets the same path,
-// that no parser could read that path otherwise, and that it is accepted too.
+// checkCall reports whether a request line is accepted. If it is, the engine must get the same path, no parser may
+// read that path differently, and the forwarded line must be accepted too.
 func checkCall(t rapid.TB, method, target string) bool {
 	c, err := parseCall(method, target)
 	if err != nil {
@@ -79,7 +84,8 @@ func checkCall(t rapid.TB, method, target string) bool {
 	}
 	sent := c.request()
 	given, _, _ := strings.Cut(target, "?")
-	if sent.method != method || sent.path != given || path.Clean(given) != given || must(url.ParseRequestURI(sent.target())).EscapedPath() != given {
+	if sent.method != method || sent.path != given || path.Clean(given) != given ||
+		must(url.ParseRequestURI(sent.target())).EscapedPath() != given {
 		t.Fatalf("%s %s became %s %s", method, target, sent.method, sent.target())
 	}
 	if strings.Contains(c.route.path, "{") != fullID.MatchString(c.containerID+c.execID) {
@@ -110,7 +116,8 @@ func TestRouteProperties(t *testing.T) {
 			t.Fatalf("%s was refused", target)
 		}
 		at := rapid.IntRange(0, len(target)).Draw(t, "at")
-		noise := rapid.SampledFrom([]string{"/", "/..", "/.", "%2f", "%00", "\n", " ", "#", ";", "\\", "0", "{container}", "?x=1&"}).Draw(t, "noise")
+		noises := []string{"/", "/..", "/.", "%2f", "%00", "\n", " ", "#", ";", "\\", "0", "{container}", "?x=1&"}
+		noise := rapid.SampledFrom(noises).Draw(t, "noise")
 		if bad := target[:at] + noise + target[at:]; checkCall(t, route.method, bad) {
 			t.Fatalf("%q was accepted", bad)
 		}

@@ -1,6 +1,6 @@
 package proxy
 
-// The server can neither list nor delete what projects have in the data folder, so it asks here.
+// The server can neither list nor delete the projects' folders in the data folder, so these routes do it on its behalf.
 
 import (
 	"context"
@@ -15,7 +15,8 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// reportIdentity tells of an allowed folder, or of one that the proxy makes for a project.
+// reportIdentity returns the spec.Identify value of an allowed folder, or of a folder that the proxy creates for a
+// project.
 func (p *Proxy) reportIdentity(_ context.Context, w http.ResponseWriter, c *call) error {
 	folder := c.query.Get("folder")
 	id := filepath.Base(folder)
@@ -68,7 +69,7 @@ func (p *Proxy) purge(ctx context.Context, w http.ResponseWriter, c *call) error
 		}
 		defer release()
 	}
-	p.allow(ctx, c)
+	p.logAllowed(ctx, c)
 	for _, tree := range trees {
 		if err := removeTree(ctx, tree); err != nil {
 			return fail(http.StatusConflict, "%s could not be deleted: %v", tree, err)
@@ -77,10 +78,11 @@ func (p *Proxy) purge(ctx context.Context, w http.ResponseWriter, c *call) error
 	return json.NewEncoder(w).Encode(struct{}{})
 }
 
-// reserve makes sure that a project has no container until release is called, so that nothing changes its folders.
+// reserve fails if a project has a container, and keeps it from getting one until release is called. So nothing
+// can change the project's folders meanwhile.
 func (p *Proxy) reserve(ctx context.Context, project string) (release func(), err error) {
-	p.census.Lock()
-	defer p.census.Unlock()
+	p.containersMu.Lock()
+	defer p.containersMu.Unlock()
 	containers, err := p.existing(ctx)
 	switch {
 	case err != nil:
@@ -92,8 +94,8 @@ func (p *Proxy) reserve(ctx context.Context, project string) (release func(), er
 	}
 	p.purging[project] = true
 	return func() {
-		p.census.Lock()
-		defer p.census.Unlock()
+		p.containersMu.Lock()
+		defer p.containersMu.Unlock()
 		delete(p.purging, project)
 	}, nil
 }

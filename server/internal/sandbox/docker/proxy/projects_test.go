@@ -16,10 +16,10 @@ import (
 )
 
 func TestAPurgeDeletesOnlyWhatTheProxyMadeForOneProject(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	host := r.folder("host")
 	r.ok(os.WriteFile(host+"/file", nil, 0o600))
-	hosts, made := r.on(1, host), r.params(2)
+	hosts, made := r.paramsOn(1, host), r.params(2)
 	container := r.mustCreate(hosts)
 	r.mustCreate(made)
 	r.ok(os.Symlink(host, spec.HomeDir(r.options.Policy.DataDir, hosts.ProjectID)+"/link"))
@@ -46,7 +46,7 @@ func TestAPurgeDeletesOnlyWhatTheProxyMadeForOneProject(t *testing.T) {
 }
 
 func TestOnlyAProjectsFolderIsIdentified(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	identify := func(folder string) answer {
 		return r.do("GET "+spec.IdentityPath+"?folder="+url.QueryEscape(folder), "")
 	}
@@ -65,14 +65,14 @@ func TestATreeOfAnyDepthAndModeIsRemoved(t *testing.T) {
 	tree := filepath.Join(t.TempDir(), "tree")
 	deep := tree + strings.Repeat("/d", 3*maxOpenFolders)
 	must(0, os.MkdirAll(deep, 0o700))
-	for i := range 3 * namesAtOnce {
+	for i := range 3 * readdirBatch {
 		must(0, os.WriteFile(filepath.Join(tree, strings.Repeat("f", i%200+1)+string(rune('a'+i/200))), nil, 0))
 	}
 	must(0, unix.Mkfifo(deep+"/pipe", 0))
 	for dir := deep; len(dir) >= len(tree); dir = filepath.Dir(dir) {
 		must(0, os.Chmod(dir, 0))
 	}
-	// The thread gives up root's power over modes, and ends with the test.
+	// The thread drops root's capabilities, so that file modes apply to it. It ends with the test.
 	runtime.LockOSThread()
 	must(0, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
 	if err := removeTree(t.Context(), tree); err != nil || len(must(os.ReadDir(filepath.Dir(tree)))) > 0 {

@@ -1,11 +1,9 @@
-// Package proxy is the only holder of the Docker socket. It lets the
-// server make hardened containers on project folders, manage those and the
-// folders that it made for them, and do nothing else.
+// Package proxy is the only holder of the Docker socket. It lets the server create and manage hardened containers
+// on project folders, manage the folders that the proxy created for them, and do nothing else.
 //
-// A request must match a row of routes, its body must equal the spec, and the
-// container that it names must carry this installation's label. The engine
-// then gets a new request, made of the proxy's own values. The proxy remembers
-// nothing between requests but what it has refused.
+// A request must match a row of the routes table, its body must equal the spec, and the container that it names
+// must carry this installation's label. The engine then gets a new request, built from the proxy's own values. The
+// proxy keeps no state between requests except a record of its refusals.
 package proxy
 
 import (
@@ -32,9 +30,9 @@ const (
 	maxBody       = 64 << 10
 	maxDepth      = 8 // of a JSON body
 	readTimeout   = 10 * time.Second
-	engineTimeout = 90 * time.Second // for the head of a reply, and for a whole lookup
+	engineTimeout = 90 * time.Second // for a reply's headers, and for a whole lookup
 
-	// Requests in progress, streams included, are capped by these.
+	// The cap on requests in progress, streams included, is baseCalls + callsPerContainer*MaxContainers.
 	baseCalls         = 256
 	callsPerContainer = 4
 )
@@ -69,10 +67,10 @@ type Proxy struct {
 
 	refusals refusals
 
-	// census is held from listing the containers until acting on that list,
-	// so that the cap, the nesting rule and the link folders stay true.
-	census sync.Mutex
-	// purging holds the projects whose folders are being deleted. Census guards it.
+	// containersMu is held from listing the containers until acting on that list, so that the caps, the rule that
+	// projects never nest, and the link folders stay consistent.
+	containersMu sync.Mutex
+	// purging holds the projects whose folders are being deleted. It is guarded by containersMu.
 	purging map[string]bool
 }
 

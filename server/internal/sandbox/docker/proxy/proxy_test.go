@@ -28,16 +28,17 @@ func relayExec(containerID string) string {
 }
 
 func TestTheEngineGetsTheProxysOwnBytes(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	// The same JSON, in another order and spelling.
 	var tree map[string]json.RawMessage
 	r.ok(json.Unmarshal([]byte(encode(r.spec(r.params(1)))), &tree))
 	body := strings.Replace(string(must(json.MarshalIndent(tree, " ", "\t"))), `"Image"`, `"\u0049mage"`, 1)
-	r.want(r.do("POST /v1.44/containers/create", body, "X-Registry-Auth: x", "User-Agent: x", "Content-Type: text/x", "Upgrade: h2c"), http.StatusCreated, "")
+	r.want(r.do("POST /v1.44/containers/create", body, "X-Registry-Auth: x", "User-Agent: x", "Content-Type: text/x", "Upgrade: h2c"),
+		http.StatusCreated, "")
 
 	want := r.spec(r.params(1))
 	want.Image, want.Labels[ownerLabel] = imageID, r.proxy.installation
-	want.Labels[stampLabel] = must(r.proxy.stamp(r.params(1), imageID))
+	want.Labels[fingerprintLabel] = must(r.proxy.fingerprint(r.params(1), imageID))
 	got := r.engine.writes()
 	if len(got) != 1 || got[0].body != encode(want) {
 		t.Fatalf("the engine heard %v, want %s", got, encode(want))
@@ -45,29 +46,35 @@ func TestTheEngineGetsTheProxysOwnBytes(t *testing.T) {
 	if line := "POST /v1.44/containers/create?name=carrel-" + r.proxy.installation[:8] + "-" + r.params(1).ID; got[0].line != line {
 		t.Errorf("the engine heard %s, want %s", got[0].line, line)
 	}
-	own := http.Header{"User-Agent": {"carrel-socket-proxy"}, "Content-Type": {"application/json"}, "Content-Length": {fmt.Sprint(len(got[0].body))}}
+	own := http.Header{
+		"User-Agent": {"carrel-socket-proxy"}, "Content-Type": {"application/json"}, "Content-Length": {fmt.Sprint(len(got[0].body))},
+	}
 	if !maps.EqualFunc(got[0].header, own, slices.Equal) {
 		t.Errorf("the engine heard the headers %v", got[0].header)
 	}
-	if log := r.log.String(); !strings.Contains(log, "level=INFO") || !strings.Contains(log, "verdict=allowed") || !strings.Contains(log, "equals the spec") {
+	log := r.log.String()
+	if !strings.Contains(log, "level=INFO") || !strings.Contains(log, "verdict=allowed") || !strings.Contains(log, "equals the spec") {
 		t.Errorf("logged %q", log)
 	}
 }
 
 func TestEveryRouteChecksTheOwner(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	own := r.mustCreate(r.params(1))
-	stranger, neighbour, namesake := strings.Repeat("a", 64), strings.Repeat("b", 64), strings.Repeat("c", 64)
-	r.engine.reply("/containers/"+stranger+"/json", `{"Id":"`+stranger+`"}`)
+	unlabelled, neighbour, namesake := strings.Repeat("a", 64), strings.Repeat("b", 64), strings.Repeat("c", 64)
+	r.engine.reply("/containers/"+unlabelled+"/json", `{"Id":"`+unlabelled+`"}`)
 	r.engine.reply("/containers/"+neighbour+"/json", `{"Id":"`+neighbour+`","Config":{"Labels":{"carrel.installation":"other"}}}`)
 	r.engine.reply("/containers/"+namesake+"/json", r.do("GET /containers/"+own+"/json", "").body)
 	r.engine.drain()
-	bodies := map[string]string{"/containers/{container}/exec": encode(spec.Relay()), "/exec/{exec}/start": encode(container.ExecStartOptions{})}
+	bodies := map[string]string{
+		"/containers/{container}/exec": encode(spec.Relay()),
+		"/exec/{exec}/start":           encode(container.ExecStartOptions{}),
+	}
 	for _, route := range routes {
 		if !strings.Contains(route.path, "{") {
 			continue
 		}
-		for _, id := range []string{stranger, neighbour, namesake} {
+		for _, id := range []string{unlabelled, neighbour, namesake} {
 			r.engine.reply("/exec/"+execID+"/json", relayExec(id))
 			path := strings.NewReplacer("{container}", id, "{exec}", execID).Replace(route.path)
 			r.want(r.do(route.method+" /v1.41"+path, bodies[route.path]), http.StatusForbidden, "does not belong")
@@ -82,7 +89,7 @@ func TestEveryRouteChecksTheOwner(t *testing.T) {
 }
 
 func TestOnlyTheRelayCanBeStarted(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	relay := relayExec(r.mustCreate(r.params(1)))
 	r.engine.drain()
 	for _, change := range []string{`["init"]`, `["relay"],"user":"0"`, `["relay"],"privileged":true`, `["relay"],"tty":true`} {
@@ -95,7 +102,7 @@ func TestOnlyTheRelayCanBeStarted(t *testing.T) {
 }
 
 func TestListsCarryTheOwnersFilter(t *testing.T) {
-	r, other := newRig(t), newRig(t)
+	r, other := newFixture(t), newFixture(t)
 	if r.proxy.installation == other.proxy.installation {
 		t.Error("two data folders share a label")
 	}
@@ -114,7 +121,7 @@ func TestListsCarryTheOwnersFilter(t *testing.T) {
 }
 
 func TestTheCapHoldsUnderConcurrentCreatesAndRestarts(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var made atomic.Int32
 	var all sync.WaitGroup
 	for n := range 30 {
@@ -150,7 +157,7 @@ func TestCreateFailsClosed(t *testing.T) {
 		"bad list":   {"/containers/json", "{", http.StatusBadGateway, "unreadable"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			r.engine.reply(c.path, c.reply)
 			r.want(r.create(r.params(1)), c.status, c.reason)
 			if heard := r.engine.writes(); len(heard) > 0 {
@@ -161,7 +168,7 @@ func TestCreateFailsClosed(t *testing.T) {
 }
 
 func TestAContainerWithADiscardedLimitIsRemoved(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.engine.with(func() {
 		r.engine.warnings = []string{"Your kernel does not support BPS Block I/O write limit. Limit discarded."}
 	})
@@ -180,12 +187,12 @@ func TestTheProxyAnswersWhileTheEngineIsDown(t *testing.T) {
 	r.start()
 	r.want(r.do("GET /_ping", ""), http.StatusServiceUnavailable, "the Docker engine does not answer")
 	r.want(r.create(r.params(1)), http.StatusServiceUnavailable, "start it")
-	r.engine = newStandIn(t, r.engine.socket)
+	r.engine = newFakeEngine(t, r.engine.socket)
 	r.mustCreate(r.params(1))
 }
 
 func TestPingOffersNoVersionThatIsRefused(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for engine, want := range map[string]string{"1.41": "1.41", "1.51": "1.51", "1.53": "1.51", "1.100": "1.51"} {
 		r.engine.handle("/_ping", func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Api-Version", engine) })
 		if got := r.do("HEAD /_ping", "").header.Get("Api-Version"); got != want {
@@ -195,7 +202,7 @@ func TestPingOffersNoVersionThatIsRefused(t *testing.T) {
 }
 
 func TestStreamsFlowAndEndWithTheirClient(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	id := r.mustCreate(r.params(1))
 	for _, line := range []string{"GET /containers/" + id + "/stats", "POST /containers/" + id + "/wait"} {
 		next, ended := make(chan string), make(chan struct{})
@@ -217,7 +224,7 @@ func TestStreamsFlowAndEndWithTheirClient(t *testing.T) {
 }
 
 func TestCallsInProgressAreCapped(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.engine.handle("/containers/json", func(w http.ResponseWriter, req *http.Request) {
 		fmt.Fprint(flusher{w}, "")
 		<-req.Context().Done()
@@ -229,7 +236,7 @@ func TestCallsInProgressAreCapped(t *testing.T) {
 }
 
 func TestExecIsJoinedOnlyAfterAnUpgrade(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.engine.reply("/exec/"+execID+"/json", relayExec(r.mustCreate(r.params(1))))
 	line, body := "POST /exec/"+execID+"/start", encode(container.ExecStartOptions{})
 

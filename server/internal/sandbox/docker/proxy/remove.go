@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	// maxOpenFolders bounds the depth of a removal. A folder below it is moved to the top of the tree.
+	// maxOpenFolders bounds the depth of a removal. A deeper folder is moved to the top of the tree, and removed
+	// from there.
 	maxOpenFolders = 64
-	// namesAtOnce bounds the names that are held for each open folder.
-	namesAtOnce = 256
+	// readdirBatch bounds the names that are held in memory for each open folder.
+	readdirBatch = 256
 )
 
 // removeTree deletes a tree that a sandbox wrote, and that nothing is changing. Unlike os.RemoveAll
@@ -24,7 +25,8 @@ func removeTree(ctx context.Context, path string) error {
 	return removeAt(ctx, unix.AT_FDCWD, path, 0, 0)
 }
 
-// removeAt deletes one entry of a folder. Top is the tree's own folder, once depth is over 0.
+// removeAt deletes one entry of the folder that is open as parent. When depth is above 0, top is the descriptor of
+// the tree's top folder.
 func removeAt(ctx context.Context, parent int, name string, top, depth int) error {
 	for ctx.Err() == nil {
 		// A mount point fails with EBUSY before it is found to hold anything, so none is entered.
@@ -40,12 +42,14 @@ func removeAt(ctx context.Context, parent int, name string, top, depth int) erro
 		case !errors.Is(err, unix.ENOTEMPTY) && !errors.Is(err, unix.EEXIST):
 			return fmt.Errorf("%q: %w", name, err)
 		}
-		// Only its owner can empty a folder that is sticky, or make one writable. If these fail, so does what follows.
+		// Only its owner can empty a sticky folder, or make a folder writable. If these calls fail, the next ones
+		// report it.
 		_ = unix.Fchownat(parent, name, os.Geteuid(), keepGroup, unix.AT_SYMLINK_NOFOLLOW)
 		_ = unix.Fchmodat(parent, name, 0o700, 0)
 		if depth == maxOpenFolders {
 			return unix.Renameat(parent, name, top, rand.Text())
-		} else if err := removeEntries(ctx, parent, name, top, depth); err != nil {
+		}
+		if err := removeEntries(ctx, parent, name, top, depth); err != nil {
 			return err
 		}
 	}
@@ -64,7 +68,7 @@ func removeEntries(ctx context.Context, parent int, name string, top, depth int)
 		top = fd
 	}
 	for first := true; ; first = false {
-		names, err := folder.Readdirnames(namesAtOnce)
+		names, err := folder.Readdirnames(readdirBatch)
 		switch {
 		case errors.Is(err, io.EOF) && first:
 			return fmt.Errorf("%q is not empty, and lists nothing", name)

@@ -16,7 +16,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// refusals only grows, so whoever caused one cannot hide it by reading it.
+// refusals counts the refused requests. Reading it does not reset it, so whoever caused a refusal cannot hide it.
 type refusals struct {
 	mu   sync.Mutex
 	seen spec.Refusals
@@ -35,8 +35,8 @@ func (p *Proxy) reportRefusals(_ context.Context, w http.ResponseWriter, _ *call
 	return json.NewEncoder(w).Encode(seen)
 }
 
-// reportSpace describes the disks of the homes and of a project's folder, which the
-// server may not see. With no folder it is that of the projects that Carrel makes.
+// reportSpace describes the disks that hold the homes and a project's folder, which the server may be unable to
+// see. With no folder given, it uses the parent of the project folders that Carrel creates.
 func (p *Proxy) reportSpace(_ context.Context, w http.ResponseWriter, c *call) error {
 	folder := c.query.Get("folder")
 	if folder == "" {
@@ -57,23 +57,25 @@ func (p *Proxy) reportSpace(_ context.Context, w http.ResponseWriter, c *call) e
 	return json.NewEncoder(w).Encode(disks)
 }
 
-// inodeWorth is how much free space one free inode is good for.
-const inodeWorth = 64 << 10
+// bytesPerInode converts free inodes to free space, so that a disk that is short of inodes counts as full.
+const bytesPerInode = 64 << 10
 
 func diskOf(path string) (spec.Disk, error) {
 	var stat unix.Stat_t
 	var fs unix.Statfs_t
 	if err := unix.Stat(path, &stat); err != nil {
 		return spec.Disk{}, err
-	} else if err := unix.Statfs(path, &fs); err != nil {
+	}
+	if err := unix.Statfs(path, &fs); err != nil {
 		return spec.Disk{}, err
 	}
-	// Some file systems report counts that would overflow, or none of inodes.
+	// Some file systems report counts that would overflow an int64, and some report no inodes.
 	free, used := float64(fs.Bavail)*float64(fs.Bsize), (float64(fs.Blocks)-float64(fs.Bfree))*float64(fs.Bsize)
 	if fs.Files > 0 {
-		free = min(free, float64(fs.Ffree)*inodeWorth)
+		free = min(free, float64(fs.Ffree)*bytesPerInode)
 		used += (float64(fs.Files) - float64(fs.Ffree)) * spec.EntryCost
 	}
-	whole := func(n float64) int64 { return int64(min(max(n, 0), math.MaxInt64/2)) }
-	return spec.Disk{ID: fmt.Sprint(stat.Dev), Size: whole(float64(fs.Blocks) * float64(fs.Bsize)), Free: whole(free), Used: whole(used)}, nil
+	clamp := func(n float64) int64 { return int64(min(max(n, 0), math.MaxInt64/2)) }
+	size := float64(fs.Blocks) * float64(fs.Bsize)
+	return spec.Disk{ID: fmt.Sprint(stat.Dev), Size: clamp(size), Free: clamp(free), Used: clamp(used)}, nil
 }

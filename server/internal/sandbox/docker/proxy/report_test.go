@@ -11,7 +11,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-func (r *rig) helper(n int) spec.Params {
+func (r *fixture) helper(n int) spec.Params {
 	params := r.params(n)
 	params.Role = spec.Helper
 	return params
@@ -33,7 +33,7 @@ func TestHelpersAndSandboxesHaveCapsOfTheirOwn(t *testing.T) {
 }
 
 func TestAHelperCannotBeMadeIntoASandbox(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	sandbox, helper := r.spec(r.params(1)), r.spec(r.helper(1))
 	if len(helper.HostConfig.CapAdd) > 0 || !helper.HostConfig.ReadonlyRootfs || helper.HostConfig.NetworkMode != "none" {
 		t.Errorf("got %+v", helper.HostConfig)
@@ -43,7 +43,7 @@ func TestAHelperCannotBeMadeIntoASandbox(t *testing.T) {
 }
 
 func TestRefusalsAreCountedAndNotClearedByReading(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for range 2 {
 		r.want(r.do("GET /"+strings.Repeat("x", 2000), ""), http.StatusForbidden, "")
 	}
@@ -57,7 +57,7 @@ func TestRefusalsAreCountedAndNotClearedByReading(t *testing.T) {
 }
 
 func TestSpaceIsReportedOnlyForProjectFolders(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	ask := func(folder string) answer { return r.do("GET "+spec.SpacePath+"?folder="+url.QueryEscape(folder), "") }
 	for _, folder := range []string{"", r.folder("project")} {
 		var got []spec.Disk
@@ -72,23 +72,24 @@ func TestSpaceIsReportedOnlyForProjectFolders(t *testing.T) {
 }
 
 func TestAContainerIsCurrentUntilItsImageSettingsOrFolderChange(t *testing.T) {
-	for name, change := range map[string]func(r *rig, folder string){
-		"image": func(r *rig, _ string) { r.engine.reply("/images/allowed:latest/json", `{"Id":"sha256:newer"}`) },
-		"settings": func(r *rig, _ string) {
+	for name, change := range map[string]func(r *fixture, folder string){
+		"image": func(r *fixture, _ string) { r.engine.reply("/images/allowed:latest/json", `{"Id":"sha256:newer"}`) },
+		"settings": func(r *fixture, _ string) {
 			r.stop()
 			r.options.Policy.PIDs--
 			r.start()
 		},
-		"folder": func(r *rig, folder string) {
+		"folder": func(r *fixture, folder string) {
 			r.ok(os.Rename(folder, folder+".old"))
 			r.ok(os.Mkdir(folder, 0o755))
 		},
 	} {
-		r := newRig(t)
+		r := newFixture(t)
 		folder := r.folder("app")
-		line := "GET /containers/" + r.mustCreate(r.on(1, folder)) + "/current"
+		line := "GET /containers/" + r.mustCreate(r.paramsOn(1, folder)) + "/current"
 		before := r.do(line, "").body
-		if change(r, folder); before != "true\n" || r.do(line, "").body != "false\n" {
+		change(r, folder)
+		if before != "true\n" || r.do(line, "").body != "false\n" {
 			t.Errorf("a change of the %s went from %q to %q", name, before, r.do(line, "").body)
 		}
 	}

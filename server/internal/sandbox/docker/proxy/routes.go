@@ -18,7 +18,7 @@ import (
 type route struct {
 	method, path string
 	query        keys
-	// body admits a request's body, and sets the one that the engine gets.
+	// body checks a request's body, and sets the body that the engine gets. If it is nil, no body is allowed.
 	body  func(*Proxy, *call, []byte) error
 	serve func(*Proxy, context.Context, http.ResponseWriter, *call) error
 }
@@ -44,8 +44,8 @@ var routes = []route{
 	{"POST", "/containers/{container}/unpause", nil, nil, (*Proxy).forward},
 	{"POST", "/containers/{container}/wait", keys{"condition": condition}, nil, (*Proxy).forward},
 	{"DELETE", "/containers/{container}", keys{"force": boolean}, nil, (*Proxy).remove},
-	{"POST", "/containers/{container}/exec", nil, exactly(spec.Relay()), (*Proxy).forward},
-	{"POST", "/exec/{exec}/start", nil, exactly(container.ExecStartOptions{}), (*Proxy).attach},
+	{"POST", "/containers/{container}/exec", nil, requireBody(spec.Relay()), (*Proxy).forward},
+	{"POST", "/exec/{exec}/start", nil, requireBody(container.ExecStartOptions{}), (*Proxy).attach},
 }
 
 var (
@@ -57,8 +57,8 @@ var (
 	versioned = regexp.MustCompile(`^/v1\.([1-9]\d{0,2})(/.*)$`)
 )
 
-// The minor API versions whose bodies mean what the spec means. Older ones
-// ignore some of its settings, and the oldest take a HostConfig at start.
+// The range of minor API versions in which the spec has its intended meaning. Older versions ignore some of its
+// settings, and the oldest accept a HostConfig at start.
 const (
 	minVersion = 41
 	maxVersion = 51
@@ -72,11 +72,11 @@ type call struct {
 	// containerID and execID are set if the path names them.
 	containerID, execID string
 	query               url.Values
-	// body is what the engine gets. Nil is none.
+	// body is what the engine gets, or nil for no body.
 	body any
-	// params are those of the container that is made or named.
-	params spec.Params
-	stamp  string
+	// params and fingerprint describe the container that the call creates or names.
+	params      spec.Params
+	fingerprint string
 }
 
 // parseCall matches the request line as it was sent. Nothing in the path is
@@ -131,7 +131,7 @@ func (c *call) parseQuery(query string) error {
 	return nil
 }
 
-// request is what the engine is asked.
+// request builds the request that the engine gets.
 func (c *call) request() request {
 	path := strings.NewReplacer("{container}", c.containerID, "{exec}", c.execID).Replace(c.route.path)
 	return request{method: c.route.method, path: c.version + path, query: c.query, body: c.body}

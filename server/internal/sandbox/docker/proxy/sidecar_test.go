@@ -8,14 +8,14 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-func (r *rig) sidecar(n int, target string) spec.Params {
+func (r *fixture) sidecar(n int, target string) spec.Params {
 	params := r.params(n)
 	params.Role, params.ID, params.Target = spec.Sidecar, "sidecar000000000", target
 	return params
 }
 
 func TestNoSidecarIsAdmittedUnlessItIsEnabled(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	sandbox := r.mustCreate(r.params(1))
 	r.options.Policy.Sidecar = true // The proxy has its own copy.
 	r.refuses("POST /containers/create", encode(r.spec(r.sidecar(1, sandbox))), "debug.sidecar")

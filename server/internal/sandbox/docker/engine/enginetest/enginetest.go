@@ -1,5 +1,5 @@
-// Package enginetest stands in for a Docker engine, where a test needs one that
-// behaves as the real one here cannot.
+// Package enginetest serves a fake Docker engine, for tests that need behaviour that the real engine cannot be
+// made to show.
 package enginetest
 
 import (

@@ -41,19 +41,20 @@ func (f *folders) checkWorkspace(c spec.Params) error {
 	return f.checkAncestors(path)
 }
 
-// checkProject also refuses a folder that nests with another container's: the
-// outer sandbox could swap the inner folder.
+// checkProject is checkWorkspace, and also refuses a folder that contains or lies in another container's folder:
+// the outer sandbox could replace the inner folder.
 func (f *folders) checkProject(c spec.Params, others []spec.Params) error {
 	for _, other := range others {
 		sameProject := other.ProjectID == c.ProjectID && other.Workspace == c.Workspace
 		if !sameProject && overlap(c.Workspace, other.Workspace) {
-			return refuse("the folder %s overlaps another project that is in use, and projects never nest: stop its sessions first", c.Workspace)
+			return refuse("the folder %s overlaps another project that is in use, and projects never nest: stop its sessions first",
+				c.Workspace)
 		}
 	}
 	return f.checkWorkspace(c)
 }
 
-// checkSource requires the guest to be a plain file and all else a folder.
+// checkSource requires the guest to be a regular file and every other source a folder, with no symlink in its path.
 func (f *folders) checkSource(m mount.Mount) error {
 	want, kind := fs.ModeDir, "folder"
 	if m.Target == spec.GuestPath {
@@ -73,12 +74,12 @@ func (f *folders) checkSource(m mount.Mount) error {
 	return nil
 }
 
-// separateServer is false when the server has the proxy's uid. It could then
-// open the Docker socket itself, so there is nothing to hold it to.
+// separateServer reports whether the server's uid differs from the proxy's. A server with the proxy's uid could
+// open the Docker socket itself, so checks against it would be pointless.
 func (f *folders) separateServer() bool { return f.serverUID != os.Geteuid() }
 
-// checkAncestors refuses a path in which the server could rename a part. The
-// server's groups are unknown, so any group may be one of them.
+// checkAncestors refuses a path in which the server could rename an element. The server's groups are unknown, so
+// any group-writable folder counts.
 func (f *folders) checkAncestors(path string) error {
 	if !f.separateServer() {
 		return nil
@@ -94,7 +95,9 @@ func (f *folders) checkAncestors(path string) error {
 		// In a sticky folder, such as /tmp, only an entry's owner can rename it.
 		sticky := info.Mode()&fs.ModeSticky != 0 && childOwner != f.serverUID
 		if !info.IsDir() || owner == f.serverUID || (info.Mode()&0o022 != 0 && !sticky) {
-			return refuse("the server (uid %d) could replace %s with a symlink: give %s to another user, and let only that user write in it", f.serverUID, child, filepath.Dir(child))
+			return refuse("the server (uid %d) could replace %s with a symlink: "+
+				"give %s to another user, and let only that user write in it",
+				f.serverUID, child, filepath.Dir(child))
 		}
 	}
 	return nil

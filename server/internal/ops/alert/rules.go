@@ -8,31 +8,32 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// sign is one kind of suspicious activity: count events that match, within window.
-type sign struct {
+// rule describes one kind of suspicious activity. It raises an alert when count matching events occur within window.
+type rule struct {
 	kind    protocol.AlertKind
 	count   int
 	window  time.Duration
 	matches func(protocol.Receipt) bool
 	message string
-	// about is the detail that says most of an event. Without it the reason does.
-	about string
+	// detailKey names the receipt's detail that best describes an event. If that detail is absent, the receipt's
+	// reason is used.
+	detailKey string
 	// hostWide events are the operator's concern, whoever caused them.
 	hostWide bool
 }
 
-var signs = []sign{
+var rules = []rule{
 	{
-		kind: protocol.AlertProxyRefusal, count: 1, window: time.Minute, hostWide: true, matches: denied("proxy"), about: "last",
+		kind: protocol.AlertProxyRefusal, count: 1, window: time.Minute, hostWide: true, matches: denied("proxy"), detailKey: "last",
 		message: "The socket proxy refused a request. Unless the settings or a limit explain it, the server may be compromised.",
 	},
 	{
-		kind: protocol.AlertFailedLogins, count: 10, window: 5 * time.Minute, hostWide: true, about: "from",
+		kind: protocol.AlertFailedLogins, count: 10, window: 5 * time.Minute, hostWide: true, detailKey: "from",
 		matches: func(r protocol.Receipt) bool { return denied("login")(r) || r.Detail["credential"] == audit.Invalid },
 		message: "There were 10 failed logins or invalid credentials within 5 minutes.",
 	},
 	{
-		kind: protocol.AlertDeniedHosts, count: 20, window: time.Minute, matches: denied("egress"), about: protocol.AskHost,
+		kind: protocol.AlertDeniedHosts, count: 20, window: time.Minute, matches: denied("egress"), detailKey: protocol.AskHost,
 		message: "Sandboxes were refused 20 connections within a minute.",
 	},
 	{
@@ -57,8 +58,8 @@ func denied(action string) func(protocol.Receipt) bool {
 
 // Kinds lists every kind of alert.
 func Kinds() (kinds []protocol.AlertKind) {
-	for _, sign := range signs {
-		kinds = append(kinds, sign.kind)
+	for _, rule := range rules {
+		kinds = append(kinds, rule.kind)
 	}
 	return kinds
 }

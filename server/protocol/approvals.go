@@ -2,7 +2,7 @@ package protocol
 
 import "time"
 
-// The kinds of thing that a sandbox asks the gate for.
+// The kinds of request that a sandbox can make. AskDebug is another.
 const (
 	// AskHost is a connection. Its subject is HOST:PORT. A rule's subject may
 	// start with "*.", and with no port means 80 and 443.
@@ -26,7 +26,7 @@ const (
 	VerdictFailed Verdict = "failed"
 )
 
-// Rule is an entry of GET /api/rules. Any that denies outweighs all that allow.
+// Rule is an entry of GET /api/rules. A deny rule overrides every allow rule.
 type Rule struct {
 	// ID is empty for a rule that comes from the settings.
 	ID      string  `json:"id,omitempty"`
@@ -46,7 +46,7 @@ type Rule struct {
 }
 
 // NewRule is the body of POST /api/rules. It replaces a rule of the same kind,
-// subject and reach.
+// subject and scope.
 type NewRule struct {
 	// Kind defaults to AskHost.
 	Kind    string  `json:"kind,omitempty" validate:"omitempty,oneof=host git"`
@@ -66,18 +66,18 @@ type Approval struct {
 	Project string `json:"project"`
 	Kind    string `json:"kind"`
 	Subject string `json:"subject"`
-	// Count is how often it was asked since the server started.
+	// Count is how many times the request was made since the server started.
 	Count     int       `json:"count"`
 	CreatedAt time.Time `json:"createdAt"`
 	ExpiresAt time.Time `json:"expiresAt"`
 }
 
-// Scope is how far an answer reaches.
+// Scope is what an answer applies to.
 type Scope string
 
 // The scopes.
 const (
-	// ScopeOnce is the requests that are waiting or, with none, the next one.
+	// ScopeOnce applies to the requests that are waiting or, if there are none, to the next request.
 	ScopeOnce Scope = "once"
 	// ScopeSession lasts a day.
 	ScopeSession Scope = "session"

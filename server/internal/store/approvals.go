@@ -6,27 +6,29 @@ import (
 	"time"
 )
 
-// Rule allows or denies one kind of request. It goes with its project or session.
+// Rule allows or denies one kind of request. It is deleted with its project or session.
 type Rule struct {
 	ID, Kind, Subject string
 	// An empty User, Project or Session means any.
 	User, Project, Session string
 	Allow, Once            bool
-	// Extra is what more the rule grants, in its kind's own words.
+	// Extra is an additional grant, such as "private". Its meaning depends on Kind.
 	Extra string
-	// ExpiresAt is zero for a rule that lasts.
+	// ExpiresAt is zero for a rule that never expires.
 	ExpiresAt time.Time
 }
 
 // Rules returns every rule, oldest first.
 func (s *Store) Rules(ctx context.Context) ([]Rule, error) {
-	return all(ctx, s, func(r row) (rule Rule, err error) {
-		err = r.Scan(&rule.ID, &rule.Kind, &rule.Subject, &rule.User, &rule.Project, &rule.Session, &rule.Allow, &rule.Once, &rule.Extra, millis{&rule.ExpiresAt})
+	return queryAll(ctx, s, func(r row) (rule Rule, err error) {
+		err = r.Scan(&rule.ID, &rule.Kind, &rule.Subject, &rule.User, &rule.Project, &rule.Session,
+			&rule.Allow, &rule.Once, &rule.Extra, millis{&rule.ExpiresAt})
 		return rule, err
-	}, "SELECT id, kind, subject, user, coalesce(project, ''), coalesce(session, ''), allow, once, extra, expires_at FROM rules ORDER BY rowid")
+	}, `SELECT id, kind, subject, user, coalesce(project, ''), coalesce(session, ''), allow, once, extra, expires_at
+	FROM rules ORDER BY rowid`)
 }
 
-// Approval is a request that waits for its user. It goes with its session.
+// Approval is a request that waits for its user's answer. It is deleted with its session.
 type Approval struct {
 	ID, Kind, Subject      string
 	User, Project, Session string
@@ -35,7 +37,7 @@ type Approval struct {
 
 // Approvals returns every approval, oldest first.
 func (s *Store) Approvals(ctx context.Context) ([]Approval, error) {
-	return all(ctx, s, func(r row) (a Approval, err error) {
+	return queryAll(ctx, s, func(r row) (a Approval, err error) {
 		err = r.Scan(&a.ID, &a.Kind, &a.Subject, &a.User, &a.Project, &a.Session, millis{&a.CreatedAt}, millis{&a.ExpiresAt})
 		return a, err
 	}, "SELECT id, kind, subject, user, project, session, created_at, expires_at FROM approvals ORDER BY rowid")
@@ -43,11 +45,12 @@ func (s *Store) Approvals(ctx context.Context) ([]Approval, error) {
 
 // AddApproval stores a new approval.
 func (s *Store) AddApproval(ctx context.Context, a Approval) error {
-	return s.exec(ctx, "INSERT INTO approvals (id, kind, subject, user, project, session, created_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+	return s.exec(ctx,
+		"INSERT INTO approvals (id, kind, subject, user, project, session, created_at, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
 		a.ID, a.Kind, a.Subject, a.User, a.Project, a.Session, a.CreatedAt.UnixMilli(), a.ExpiresAt.UnixMilli())
 }
 
-// ChangeGate removes the rules and approvals with some ids, and adds rules, all or none.
+// ChangeRules deletes the rules and approvals with the given ids and adds new rules, in one transaction.
 func (s *Store) ChangeGate(ctx context.Context, remove []string, add ...Rule) error {
 	return transact(ctx, s.db, func(tx *sql.Tx) error {
 		for _, id := range remove {

@@ -13,12 +13,13 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 )
 
-// stampLabel holds what stamp gave when a container was made. Only the proxy sets it.
-const stampLabel = "carrel.stamp"
+// fingerprintLabel holds a container's fingerprint from the time of its creation. Only the proxy sets it.
+const fingerprintLabel = "carrel.stamp"
 
-// stamp is a hash of all that a container would be made of now: the spec, the image, and the very
-// folders that its mounts name. A mount keeps a folder that has since been moved or deleted.
-func (p *Proxy) stamp(c spec.Params, image string) (string, error) {
+// fingerprint hashes everything that a container would be created from now: the spec, the image, and the identity
+// of each mount's source. The identity matters because a mount keeps a folder that has since been moved or
+// deleted.
+func (p *Proxy) fingerprint(c spec.Params, image string) (string, error) {
 	body, err := p.policy.Build(c)
 	if err != nil {
 		return "", err
@@ -33,12 +34,12 @@ func (p *Proxy) stamp(c spec.Params, image string) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
-// reportCurrent says whether a container is just what would be made, and admitted, now.
+// reportCurrent says whether creating the container again now would be admitted, and would give the same container.
 func (p *Proxy) reportCurrent(ctx context.Context, w http.ResponseWriter, c *call) error {
 	image, err := p.pinImage(ctx)
 	if err != nil {
 		return err
 	}
-	stamp, err := p.stamp(c.params, image)
-	return json.NewEncoder(w).Encode(err == nil && stamp == c.stamp && p.folders.checkWorkspace(c.params) == nil)
+	current, err := p.fingerprint(c.params, image)
+	return json.NewEncoder(w).Encode(err == nil && current == c.fingerprint && p.folders.checkWorkspace(c.params) == nil)
 }

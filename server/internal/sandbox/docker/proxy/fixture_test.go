@@ -27,11 +27,11 @@ import (
 
 var testGuest = []byte("a guest")
 
-// rig is the real proxy in front of a stand-in engine.
-type rig struct {
+// fixture is the real proxy in front of a fake engine.
+type fixture struct {
 	*testing.T
 	options Options
-	engine  *standIn
+	engine  *fakeEngine
 	proxy   *Proxy
 	root    string // holds the data folder, the engine's folder and projects
 	socket  string
@@ -46,17 +46,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (r *rig) ok(err error) {
+func (r *fixture) ok(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-// unstarted returns a rig whose options can still be changed.
-func unstarted(t *testing.T) *rig {
-	r := &rig{T: t, root: must(filepath.EvalSymlinks(t.TempDir()))}
-	r.engine = newStandIn(t, filepath.Join(r.folder("engine"), "docker.sock"))
+// unstarted returns a fixture whose options can still be changed.
+func unstarted(t *testing.T) *fixture {
+	r := &fixture{T: t, root: must(filepath.EvalSymlinks(t.TempDir()))}
+	r.engine = newFakeEngine(t, filepath.Join(r.folder("engine"), "docker.sock"))
 	r.options = Options{
 		Policy: spec.Policy{
 			DataDir: filepath.Join(r.root, "data"), Image: "allowed:latest",
@@ -71,9 +71,9 @@ func unstarted(t *testing.T) *rig {
 	return r
 }
 
-func newRig(t *testing.T) *rig { return unstarted(t).start() }
+func newFixture(t *testing.T) *fixture { return unstarted(t).start() }
 
-func (r *rig) start() *rig {
+func (r *fixture) start() *fixture {
 	r.proxy = must(New(r.options))
 	proxy, listener := r.proxy, must(r.proxy.Listen(r.socket))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -84,13 +84,13 @@ func (r *rig) start() *rig {
 	return r
 }
 
-func (r *rig) folder(name string) string {
+func (r *fixture) folder(name string) string {
 	path := filepath.Join(r.root, name)
 	r.ok(os.MkdirAll(path, 0o755))
 	return path
 }
 
-func (r *rig) params(n int) spec.Params {
+func (r *fixture) params(n int) spec.Params {
 	project := fmt.Sprintf("project%09d", n)
 	return spec.Params{
 		Role: spec.Sandbox, ID: fmt.Sprintf("sandbox%09d", n), ProjectID: project,
@@ -99,20 +99,20 @@ func (r *rig) params(n int) spec.Params {
 	}
 }
 
-func (r *rig) on(n int, workspace string) spec.Params {
+func (r *fixture) paramsOn(n int, workspace string) spec.Params {
 	params := r.params(n)
 	params.Workspace = workspace
 	return params
 }
 
-func (r *rig) spec(params spec.Params) container.CreateRequest {
+func (r *fixture) spec(params spec.Params) container.CreateRequest {
 	return must(r.options.Policy.Build(params))
 }
 
 func encode(value any) string { return string(must(json.Marshal(value))) }
 
-// open sends a request line exactly as given, and returns the reply's head.
-func (r *rig) open(line, body string, headers ...string) (*http.Response, net.Conn, *bufio.Reader) {
+// open sends a request line exactly as given, and returns the reply once its headers have arrived.
+func (r *fixture) open(line, body string, headers ...string) (*http.Response, net.Conn, *bufio.Reader) {
 	conn := must(unixsock.Dial(r.Context(), r.socket))
 	r.Cleanup(func() { conn.Close() })
 	r.ok(conn.SetDeadline(time.Now().Add(time.Minute)))
@@ -129,17 +129,17 @@ type answer struct {
 	body   string
 }
 
-func (r *rig) do(line, body string, headers ...string) answer {
+func (r *fixture) do(line, body string, headers ...string) answer {
 	reply, conn, _ := r.open(line, body, headers...) //nolint:bodyclose // the connection is closed
 	defer conn.Close()
 	return answer{reply.StatusCode, reply.Header, string(must(io.ReadAll(reply.Body)))}
 }
 
-func (r *rig) create(params spec.Params) answer {
+func (r *fixture) create(params spec.Params) answer {
 	return r.do("POST /v1.41/containers/create", encode(r.spec(params)))
 }
 
-func (r *rig) mustCreate(params spec.Params) string {
+func (r *fixture) mustCreate(params spec.Params) string {
 	r.Helper()
 	got := r.create(params)
 	r.want(got, http.StatusCreated, "")
@@ -149,7 +149,7 @@ func (r *rig) mustCreate(params spec.Params) string {
 }
 
 // want checks the status and, for an error, the reason in Docker's format.
-func (r *rig) want(got answer, status int, reason string) {
+func (r *fixture) want(got answer, status int, reason string) {
 	r.Helper()
 	var body struct{ Message string }
 	if status >= http.StatusBadRequest && got.header.Get("Content-Type") == "application/json" {
@@ -177,19 +177,19 @@ func (b *lockedBuffer) String() string {
 	return b.buf.String()
 }
 
-// heard is a request as the stand-in engine got it.
-type heard struct {
+// engineRequest is a request as the fake engine received it.
+type engineRequest struct {
 	line, body string
 	header     http.Header
 }
 
-// standIn records requests, and keeps just enough state to answer them.
-type standIn struct {
+// fakeEngine records requests, and keeps just enough state to answer them.
+type fakeEngine struct {
 	socket string
 	server *http.Server
 
 	mu         sync.Mutex
-	heard      []heard
+	received   []engineRequest
 	made       int
 	containers map[string]container.CreateRequest
 	// replies holds canned bodies, and handlers overrides, by unversioned path.
@@ -204,8 +204,8 @@ const (
 		"CPUShares":true,"DockerRootDir":"/var/lib/docker/100000.200000","SecurityOptions":["name=seccomp,profile=builtin"]}`
 )
 
-func newStandIn(t *testing.T, socket string) *standIn {
-	e := &standIn{
+func newFakeEngine(t *testing.T, socket string) *fakeEngine {
+	e := &fakeEngine{
 		socket: socket, containers: map[string]container.CreateRequest{}, handlers: map[string]http.HandlerFunc{},
 		replies: map[string]string{"/info": goodInfo, "/images/allowed:latest/json": `{"Id":"` + imageID + `"}`},
 	}
@@ -216,28 +216,28 @@ func newStandIn(t *testing.T, socket string) *standIn {
 	return e
 }
 
-func (e *standIn) with(change func()) {
+func (e *fakeEngine) with(change func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	change()
 }
 
-func (e *standIn) reply(path, body string) { e.with(func() { e.replies[path] = body }) }
+func (e *fakeEngine) reply(path, body string) { e.with(func() { e.replies[path] = body }) }
 
-func (e *standIn) handle(path string, h http.HandlerFunc) { e.with(func() { e.handlers[path] = h }) }
+func (e *fakeEngine) handle(path string, h http.HandlerFunc) { e.with(func() { e.handlers[path] = h }) }
 
-// drain returns what was heard since the last drain.
-func (e *standIn) drain() (all []heard) {
-	e.with(func() { all, e.heard = e.heard, nil })
+// drain returns the requests received since the last drain.
+func (e *fakeEngine) drain() (all []engineRequest) {
+	e.with(func() { all, e.received = e.received, nil })
 	return all
 }
 
-// writes is drain without the lookups.
-func (e *standIn) writes() []heard {
-	return slices.DeleteFunc(e.drain(), func(h heard) bool { return strings.HasPrefix(h.line, "GET ") })
+// writes is drain without the GET requests.
+func (e *fakeEngine) writes() []engineRequest {
+	return slices.DeleteFunc(e.drain(), func(h engineRequest) bool { return strings.HasPrefix(h.line, "GET ") })
 }
 
-func (e *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e *fakeEngine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	path := r.URL.Path
 	if match := versioned.FindStringSubmatch(path); match != nil {
@@ -245,8 +245,9 @@ func (e *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var handler http.HandlerFunc
 	e.with(func() {
-		e.heard = append(e.heard, heard{r.Method + " " + r.RequestURI, string(body), r.Header})
-		if handler = e.handlers[path]; handler == nil {
+		e.received = append(e.received, engineRequest{r.Method + " " + r.RequestURI, string(body), r.Header})
+		handler = e.handlers[path]
+		if handler == nil {
 			status, reply := e.answer(r.Method, path, body)
 			w.WriteHeader(status)
 			fmt.Fprint(w, reply)
@@ -257,7 +258,7 @@ func (e *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (e *standIn) answer(method, path string, body []byte) (int, string) {
+func (e *fakeEngine) answer(method, path string, body []byte) (int, string) {
 	id, action, _ := strings.Cut(strings.TrimPrefix(path, "/containers/"), "/")
 	found, exists := e.containers[id]
 	switch {
