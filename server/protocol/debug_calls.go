@@ -26,17 +26,17 @@ package protocol
 
 // DebugTarget picks a program.
 type DebugTarget struct {
-	ID int `json:"id,omitempty" validate:"min=0" jsonschema:"the program; it may be left out if only one fits"`
+	ID int `json:"id,omitempty" validate:"min=0"`
 }
 
 // DebugWaitLimit bounds the wait for a stop.
 type DebugWaitLimit struct {
-	TimeoutSeconds *int `json:"timeout_seconds,omitempty" validate:"omitnil,min=0,max=300" jsonschema:"how long to wait for a stop or the end: 10 by default, 0 for not at all, at most 300"`
+	TimeoutSeconds *int `json:"timeout_seconds,omitempty" validate:"omitnil,min=0,max=300"`
 }
 
 // DebugPage picks a page of a list.
 type DebugPage struct {
-	Offset int `json:"offset,omitempty" validate:"min=0,max=2000000000" jsonschema:"the next_offset of an earlier result"`
+	Offset int `json:"offset,omitempty" validate:"min=0,max=2000000000"`
 }
 
 // DebugWait names a program, and waits for it.
@@ -47,20 +47,20 @@ type DebugWait struct {
 
 // DebugLaunch starts a program.
 type DebugLaunch struct {
-	Program  string            `json:"program" validate:"required,max=4096,printable" jsonschema:"a source file, relative to /workspace. For Go it may be a package's folder or a binary"`
-	Test     string            `json:"test,omitempty" validate:"max=1024,printable" jsonschema:"run only this test of the file or package: TestSum, test_sum, Class.test_sum, or its title in node:test"`
-	Language string            `json:"language,omitempty" validate:"max=32" jsonschema:"go, python, node or one of the operator's; by default the name of the program tells"`
+	Program  string            `json:"program" validate:"required,max=4096,printable"`
+	Test     string            `json:"test,omitempty" validate:"max=1024,printable"`
+	Language string            `json:"language,omitempty" validate:"max=32"`
 	Args     []string          `json:"args,omitempty" validate:"max=256,dive,max=16384"`
-	Dir      string            `json:"dir,omitempty" validate:"max=4096,printable" jsonschema:"the working folder"`
+	Dir      string            `json:"dir,omitempty" validate:"max=4096,printable"`
 	Env      map[string]string `json:"env,omitempty" validate:"max=256,dive,max=16384"`
-	Runtime  []string          `json:"runtime,omitempty" validate:"max=64,dive,required,max=4096" jsonschema:"the interpreter and its options, such as [node, --import, tsx]. For Go, flags of go build"`
+	Runtime  []string          `json:"runtime,omitempty" validate:"max=64,dive,required,max=4096"`
 	DebugWaitLimit
 }
 
 // DebugAttach joins a process.
 type DebugAttach struct {
-	PID      int    `json:"pid" validate:"min=1,max=4194304" jsonschema:"from list_processes"`
-	Language string `json:"language,omitempty" validate:"max=32" jsonschema:"if list_processes could not tell"`
+	PID      int    `json:"pid" validate:"min=1,max=4194304"`
+	Language string `json:"language,omitempty" validate:"max=32"`
 }
 
 // StepKind is how far a step goes.
@@ -75,7 +75,7 @@ const (
 
 // DebugStep moves the thread that stopped.
 type DebugStep struct {
-	Step StepKind `json:"step,omitempty" validate:"omitempty,oneof=over into out" jsonschema:"over (the default), into or out"`
+	Step StepKind `json:"step,omitempty" validate:"omitempty,oneof=over into out"`
 	DebugWait
 }
 
@@ -125,25 +125,25 @@ type AutoAttach struct {
 // NewBreakpoint sets a breakpoint, replacing any at the same location. It has either Function, or Path with Line
 // or Text.
 type NewBreakpoint struct {
-	Path      string `json:"path,omitempty" validate:"max=4096,printable" jsonschema:"a source file, relative to /workspace"`
-	Line      int    `json:"line,omitempty" validate:"min=0,max=10000000" jsonschema:"from 1"`
-	Text      string `json:"text,omitempty" validate:"max=1000" jsonschema:"a part of the line, in place of its number. If several lines have it, the nearest to line is taken"`
-	Function  string `json:"function,omitempty" validate:"max=500,printable" jsonschema:"in place of path: a function's name, such as main.total or total"`
-	Condition string `json:"condition,omitempty" validate:"max=4096" jsonschema:"stop only if this expression is true. It runs in the program"`
-	Log       string `json:"log,omitempty" validate:"max=4096" jsonschema:"do not stop, but add this to the output, with each {expression} run in the program"`
+	Path      string `json:"path,omitempty" validate:"max=4096,printable"`
+	Line      int    `json:"line,omitempty" validate:"min=0,max=10000000"`
+	Text      string `json:"text,omitempty" validate:"max=1000"`
+	Function  string `json:"function,omitempty" validate:"max=500,printable"`
+	Condition string `json:"condition,omitempty" validate:"max=4096"`
+	Log       string `json:"log,omitempty" validate:"max=4096"`
 	// Replaces is the id of a breakpoint to remove in the same call, as when a breakpoint's line moves.
-	Replaces int `json:"replaces,omitempty" validate:"min=0" jsonschema:"the id of a breakpoint to remove with the same call"`
+	Replaces int `json:"replaces,omitempty" validate:"min=0"`
 }
 
 // BreakpointRemoval names one breakpoint, or all.
 type BreakpointRemoval struct {
-	Breakpoint int  `json:"breakpoint,omitempty" validate:"min=0" jsonschema:"its id"`
+	Breakpoint int  `json:"breakpoint,omitempty" validate:"min=0"`
 	All        bool `json:"all,omitempty"`
 }
 
 // ExceptionChoice sets the session's mode.
 type ExceptionChoice struct {
-	Mode ExceptionMode `json:"mode" validate:"oneof=none uncaught all" jsonschema:"none, uncaught or all"`
+	Mode ExceptionMode `json:"mode" validate:"oneof=none uncaught all"`
 }
 
 // DebugListing asks for a page of a program's threads or tasks.
@@ -170,7 +170,7 @@ type DebugTasks struct {
 // ThreadQuery picks a thread of a program that is stopped.
 type ThreadQuery struct {
 	DebugTarget
-	Thread int `json:"thread,omitempty" validate:"min=0" jsonschema:"by default the one that stopped"`
+	Thread int `json:"thread,omitempty" validate:"min=0"`
 }
 
 // StackQuery asks for a page of a thread's stack.
@@ -188,12 +188,12 @@ type DebugStack struct {
 // FrameQuery picks a frame.
 type FrameQuery struct {
 	ThreadQuery
-	Frame *int `json:"frame,omitempty" validate:"omitnil,min=0,max=100000" jsonschema:"its depth, where 0 is the innermost; by default the stop's place"`
+	Frame *int `json:"frame,omitempty" validate:"omitnil,min=0,max=100000"`
 }
 
 // VariablesQuery asks for the members of the value that Ref names or, with no Ref, for a frame's locals.
 type VariablesQuery struct {
-	Ref int `json:"ref,omitempty" validate:"min=0" jsonschema:"of a scope or a variable, from this stop; without it, the frame's locals"`
+	Ref int `json:"ref,omitempty" validate:"min=0"`
 	FrameQuery
 	DebugPage
 }
@@ -224,7 +224,7 @@ type DebugException struct {
 // OutputQuery asks for a program's output.
 type OutputQuery struct {
 	DebugTarget
-	Cursor int `json:"cursor,omitempty" validate:"min=0" jsonschema:"from an earlier result; by default the start"`
+	Cursor int `json:"cursor,omitempty" validate:"min=0"`
 }
 
 // DebugOutput is a page of standard output, standard error and log breakpoints, as they came.
@@ -238,6 +238,6 @@ type DebugOutput struct {
 
 // Evaluation runs an expression in a frame.
 type Evaluation struct {
-	Expression string `json:"expression" validate:"required,max=16384" jsonschema:"in the program's language. In Go, put call before one that calls a function"`
+	Expression string `json:"expression" validate:"required,max=16384"`
 	FrameQuery
 }

@@ -22,6 +22,7 @@ func debugTools() (tools []tool) {
 		if err != nil {
 			panic(err)
 		}
+		describeDebugArguments(input, t.Input)
 		tools = append(tools, tool{
 			name: t.Name, description: t.Description, effect: map[debug.Effect]effect{debug.Looks: looks, debug.Steers: adds}[t.Effect],
 			add: func(server *sdk.Server, listed *sdk.Tool, by call) {
