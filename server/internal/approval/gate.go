@@ -62,7 +62,7 @@ type PolicyStore interface {
 	Rules(ctx context.Context) ([]store.Rule, error)
 	Approvals(ctx context.Context) ([]store.Approval, error)
 	AddApproval(ctx context.Context, a store.Approval) error
-	ChangeGate(ctx context.Context, remove []string, add ...store.Rule) error
+	ChangeRules(ctx context.Context, remove []string, add ...store.Rule) error
 }
 
 // Options are a Gate's settings and collaborators.
@@ -197,7 +197,7 @@ func (g *Gate) expired(at time.Time) bool { return !at.IsZero() && !g.Now().Befo
 // It needs g.mu.
 func (g *Gate) apply(remove []string, add ...store.Rule) error {
 	// Not the caller's context: hanging up must not leave the two apart.
-	if err := g.Store.ChangeGate(context.Background(), remove, add...); err != nil {
+	if err := g.Store.ChangeRules(context.Background(), remove, add...); err != nil {
 		return err
 	}
 	g.stored = slices.DeleteFunc(g.stored, func(rule Rule) bool { return slices.Contains(remove, rule.ID) })

@@ -202,7 +202,7 @@ func TestRulesHaveALimit(t *testing.T) {
 	for i := range 2000 {
 		rules = append(rules, store.Rule{ID: ids.New(), Kind: protocol.AskHost, Subject: fmt.Sprint("n", i, ".test"), User: "alice"})
 	}
-	testenv.Check(t, f.Store.ChangeGate(t.Context(), nil, rules...))
+	testenv.Check(t, f.Store.ChangeRules(t.Context(), nil, rules...))
 	f.restart()
 	_, err := f.gate.AddRule(store.Rule{Kind: protocol.AskHost, Subject: "more.test", User: "alice"}, protocol.Receipt{})
 	_ = testenv.Refused(t, err, protocol.CodeLimit)

@@ -32,7 +32,7 @@ const Invalid = "invalid"
 type Store interface {
 	AddReceipt(ctx context.Context, r store.Receipt) error
 	ReceiptsAfter(ctx context.Context, seq int64, limit int) ([]store.Receipt, error)
-	ReceiptsBefore(ctx context.Context, whose store.Whose, seq int64, limit int) ([]store.Receipt, error)
+	ReceiptsBefore(ctx context.Context, whose store.ReceiptFilter, seq int64, limit int) ([]store.Receipt, error)
 	RemoveReceipts(ctx context.Context, through int64, limit int) (int64, error)
 }
 
@@ -59,7 +59,7 @@ type Log struct {
 
 // Open continues the log whose key and head are in dir, or starts one.
 func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func() time.Time) (*Log, error) {
-	last, err := db.ReceiptsBefore(ctx, store.Whose{}, math.MaxInt64, 1)
+	last, err := db.ReceiptsBefore(ctx, store.ReceiptFilter{}, math.MaxInt64, 1)
 	if err != nil {
 		return nil, err
 	}

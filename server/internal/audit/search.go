@@ -74,7 +74,7 @@ func hasWords(text, words string) bool {
 func (r *Log) Search(ctx context.Context, q Query) ([]protocol.Receipt, error) {
 	found, after := []protocol.Receipt{}, max(q.After, r.latest().pruned())
 	for before, size := cmp.Or(q.Before, math.MaxInt64), min(q.Limit, searchPage); ; size = searchPage {
-		page, err := r.db.ReceiptsBefore(ctx, store.Whose{User: q.User, Unowned: q.Unowned}, before, size)
+		page, err := r.db.ReceiptsBefore(ctx, store.ReceiptFilter{User: q.User, Unowned: q.Unowned}, before, size)
 		if err != nil || len(page) == 0 {
 			return found, err
 		}

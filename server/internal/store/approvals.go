@@ -51,7 +51,7 @@ func (s *Store) AddApproval(ctx context.Context, a Approval) error {
 }
 
 // ChangeRules deletes the rules and approvals with the given ids and adds new rules, in one transaction.
-func (s *Store) ChangeGate(ctx context.Context, remove []string, add ...Rule) error {
+func (s *Store) ChangeRules(ctx context.Context, remove []string, add ...Rule) error {
 	return transact(ctx, s.db, func(tx *sql.Tx) error {
 		for _, id := range remove {
 			for _, query := range []string{"DELETE FROM rules WHERE id = ?", "DELETE FROM approvals WHERE id = ?"} {

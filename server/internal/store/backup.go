@@ -16,7 +16,7 @@ func (s *Store) Snapshot(ctx context.Context, path string) error {
 
 // PrepareRestored checks a restored snapshot and makes it fit to serve from. The snapshot's sandboxes no longer
 // exist, so every session is marked stopped, with the notice. moved maps the ids of projects to their new paths.
-func (s *Store) Revive(ctx context.Context, notice protocol.Notice, moved map[string]string) error {
+func (s *Store) PrepareRestored(ctx context.Context, notice protocol.Notice, moved map[string]string) error {
 	var verdict string
 	if err := s.db.QueryRowContext(ctx, "PRAGMA quick_check").Scan(&verdict); err != nil || verdict != "ok" {
 		return errors.Join(errors.New("the database is damaged"), err)
@@ -39,7 +39,7 @@ func (s *Store) Revive(ctx context.Context, notice protocol.Notice, moved map[st
 
 // ReplaceCredentials replaces the credentials with those of a later database, so that a restore neither brings
 // back a revoked credential nor drops a newer one.
-func (s *Store) TakeCredentials(ctx context.Context, later *Store) error {
+func (s *Store) ReplaceCredentials(ctx context.Context, later *Store) error {
 	const columns = credentialColumns + ", hash"
 	rows, err := queryAll(ctx, later, func(r row) ([]any, error) {
 		values, targets := make([]any, 9), make([]any, 9)

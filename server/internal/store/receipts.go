@@ -25,27 +25,27 @@ func (s *Store) ReceiptsAfter(ctx context.Context, seq int64, limit int) ([]Rece
 }
 
 // ReceiptFilter selects receipts by their user. The zero value selects all receipts.
-type Whose struct {
+type ReceiptFilter struct {
 	User string
 	// Unowned also selects the receipts that have no user.
 	Unowned bool
 }
 
 // ReceiptsBefore returns the last receipts that precede seq, newest first.
-func (s *Store) ReceiptsBefore(ctx context.Context, whose Whose, seq int64, limit int) ([]Receipt, error) {
+func (s *Store) ReceiptsBefore(ctx context.Context, filter ReceiptFilter, seq int64, limit int) ([]Receipt, error) {
 	const last = " ORDER BY seq DESC LIMIT ?2"
 	where := func(condition string) string {
 		return "SELECT seq, entry, mac FROM receipts WHERE seq < ?1 AND " + condition + last
 	}
 	switch {
-	case whose.User == "":
+	case filter.User == "":
 		return queryAll(ctx, s, scanReceipt, where("true"), seq, limit)
-	case whose.Unowned:
+	case filter.Unowned:
 		// With OR in place of a union, SQLite would sort every matching receipt.
 		query := "SELECT * FROM (" + where("user = ?3") + ") UNION ALL SELECT * FROM (" + where("user IS NULL") + ")" + last
-		return queryAll(ctx, s, scanReceipt, query, seq, limit, whose.User)
+		return queryAll(ctx, s, scanReceipt, query, seq, limit, filter.User)
 	}
-	return queryAll(ctx, s, scanReceipt, where("user = ?3"), seq, limit, whose.User)
+	return queryAll(ctx, s, scanReceipt, where("user = ?3"), seq, limit, filter.User)
 }
 
 // RemoveReceipts deletes at most limit receipts, oldest first, up to the sequence number through. It returns how

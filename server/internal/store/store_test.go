@@ -68,7 +68,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	want(true)(s.SessionRemoved(ctx, "gone"))
 	want([]Sandbox{{"b1", "s1", "c1", "/data/links/b1/link.sock", []byte{1, 2}, 1 << 30, 3, 4}})(s.Sandboxes(ctx))
 	want(Credential{"k1", "api", "alice", "ci", "", "k0", at, at.Add(time.Second)})(s.CredentialByHash(ctx, "api", []byte{9}, at))
-	want([]Receipt{{1, `{"user":"alice"}`, []byte{7}}})(s.ReceiptsBefore(ctx, Whose{User: "alice"}, 2, 10))
+	want([]Receipt{{1, `{"user":"alice"}`, []byte{7}}})(s.ReceiptsBefore(ctx, ReceiptFilter{User: "alice"}, 2, 10))
 }
 
 func TestFormat3OpensWhole(t *testing.T) {

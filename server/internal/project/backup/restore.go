@@ -138,7 +138,7 @@ func (s *stage) adapt(ctx context.Context) (Restored, error) {
 		Kind: protocol.NoticeStopped, At: time.Now().UTC().Truncate(time.Millisecond),
 		Message: "The server was restored from a backup of " + s.CreatedAt.UTC().Format("2006-01-02 15:04 UTC") + ".",
 	}
-	if err := db.Revive(ctx, notice, moved); err != nil {
+	if err := db.PrepareRestored(ctx, notice, moved); err != nil {
 		return done, err
 	}
 	if _, err := secret.Open(ctx, db, dir, nil, time.Now); err != nil {
@@ -205,7 +205,7 @@ func (s *stage) keepCredentials(ctx context.Context, cfg config.Config, state *o
 	defer db.Close()
 	later, err := store.OpenReadOnly(ctx, cfg.Database())
 	if err == nil {
-		err = errors.Join(db.TakeCredentials(ctx, later), later.Close())
+		err = errors.Join(db.ReplaceCredentials(ctx, later), later.Close())
 	}
 	jwt, _ := readKeyFile(state, jwtFiles[0])
 	s.keepJWT = err == nil && len(jwt) > 0
