@@ -58,7 +58,7 @@ func adviseOnUnknownKey(name string) string {
 	if meant := suggest(name); meant != "" {
 		return "did you mean " + meant + "?"
 	}
-	return "remove it, or see docs/configuration.md for the keys"
+	return "remove it, or see docs/reference/configuration.md for the keys"
 }
 
 // holdsRecords reports whether a key is a list whose entries have keys of their own.

@@ -1,11 +1,13 @@
 package project_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/project"
@@ -80,12 +82,12 @@ func (f *fixture) wantSame(got, want store.Project) {
 func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
 	f := newFixture(t, "app")
 	host, made := f.open("app"), f.add(protocol.NewProject{Name: "made"})
-	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Path}: host, {Name: "made"}: made, {Path: made.Path}: made} {
+	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Workspace.Location()}: host, {Name: "made"}: made, {Path: made.Workspace.Location()}: made} {
 		f.remove(want)
 		f.reopen(f.Rules())
 		_ = testenv.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
 		removed := f.removed("alice")
-		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Path) || len(f.removed("bob")) > 0 {
+		if len(removed) != 1 || removed[0].Project != want || f.Projects.Has(want.Workspace.Location()) || len(f.removed("bob")) > 0 {
 			t.Errorf("got %+v", removed)
 		}
 		f.wantSame(f.add(req), want)
@@ -96,11 +98,11 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 	f := newFixture(t, "code/app")
 	p := f.open("code/app")
 	f.remove(p)
-	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Path: p.Path})
+	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Path: p.Workspace.Location()})
 	if testenv.Check(t, err); bobs.ID == p.ID {
 		t.Fatal("bob got alice's home")
 	}
-	_, _, err = f.try(protocol.NewProject{Path: p.Path})
+	_, _, err = f.try(protocol.NewProject{Path: p.Workspace.Location()})
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	testenv.Must(f.Projects.Remove(t.Context(), "bob", bobs.ID))(t)
 	f.open("code")
@@ -108,20 +110,21 @@ func TestARemovedProjectIsNobodyElsesAndStandsInNoWay(t *testing.T) {
 	if empty := f.add(protocol.NewProject{Name: "app"}); empty.ID == p.ID {
 		t.Error("a name brought back a folder of the host")
 	}
-	_, err = f.Projects.Purge(t.Context(), "alice", "app", nil)
+	_, err = f.Projects.Purge(t.Context(), "alice", "app")
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 }
 
 func TestAPurgeThatFailsLeavesTheProjectListed(t *testing.T) {
 	f := newFixture(t)
 	p := f.add(protocol.NewProject{Name: "made"})
-	testenv.Check(t, os.Mkdir(p.Path, 0o700))
+	testenv.Check(t, os.Mkdir(p.Workspace.Location(), 0o700))
 	var forgotten []string
+	f.Projects.Subscribe(project.Hooks{Purge: func(id string) error {
+		forgotten = append(forgotten, id)
+		return nil
+	}})
 	purge := func() error {
-		_, err := f.Projects.Purge(t.Context(), "alice", "made", func(id string) error {
-			forgotten = append(forgotten, id)
-			return nil
-		})
+		_, err := f.Projects.Purge(t.Context(), "alice", "made")
 		return err
 	}
 	f.Storage.Broken.Store(true)
@@ -142,12 +145,12 @@ func TestAFolderWithNoRecordIsListedAsRemoved(t *testing.T) {
 		User: "alice", Action: "project.remove", Detail: map[string]string{"project": hosts, "path": f.at("app")},
 	}))
 	for _, id := range []string{hosts, unknown} {
-		testenv.Check(t, os.Mkdir(f.Rules().Managed(id), 0o700))
+		testenv.Check(t, os.Mkdir(f.Storage.New(id).Location(), 0o700))
 	}
 	if p := f.open("app"); p.ID != hosts || p.Name != "app" {
 		t.Errorf("got %+v", p)
 	}
-	if got := f.removed("local"); len(got) != 1 || got[0].Path != f.Rules().Managed(unknown) {
+	if got := f.removed("local"); len(got) != 1 || got[0].Workspace != f.Storage.New(unknown) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -219,7 +222,7 @@ func TestAnInodeNumberAloneProvesNoRename(t *testing.T) {
 	}
 	f.reopen(rules)
 	p := f.open("app")
-	testenv.Check(t, os.Remove(p.Path))
+	testenv.Check(t, os.Remove(p.Workspace.Location()))
 	if f.open("other").ID == p.ID {
 		t.Error("another folder got the project's home")
 	}
@@ -228,7 +231,7 @@ func TestAnInodeNumberAloneProvesNoRename(t *testing.T) {
 func TestAProjectOfAnEarlierFormatLearnsItsFolder(t *testing.T) {
 	f := newFixture(t, "a/app", "b/app")
 	for _, id := range []string{"a", "b"} {
-		p := store.Project{ID: id, User: "alice", Name: "app", Path: f.at(id + "/app")}
+		p := store.Project{ID: id, User: "alice", Name: "app", Workspace: store.WorkspaceRef(f.at(id + "/app"))}
 		testenv.Check(t, f.Store.SaveProject(t.Context(), store.ProjectRecord{Project: p}))
 	}
 	f.reopen(f.Rules())
@@ -255,14 +258,14 @@ func TestAMoveIsCheckedLikeAnAdd(t *testing.T) {
 	}
 	_, _, err := f.Projects.Move(t.Context(), "alice", p.ID, f.at("copy"), false)
 	_ = testenv.Refused(t, err, protocol.CodeForbidden)
-	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Path) {
+	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Workspace.Location()) {
 		t.Errorf("got %+v", moved)
 	}
 
-	testenv.Check(t, os.Mkdir(made.Path, 0o700))
+	testenv.Check(t, os.Mkdir(made.Workspace.Location(), 0o700))
 	_, err = f.move(made, "app")
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
-	testenv.Check(t, os.Rename(made.Path, f.at("taken-out")))
+	testenv.Check(t, os.Rename(made.Workspace.Location(), f.at("taken-out")))
 	f.wantSame(testenv.Must(f.move(made, "taken-out"))(t), made)
 }
 
@@ -290,7 +293,7 @@ func TestNoTwoProjectsShareAName(t *testing.T) {
 	if want := []string{"app", "app-3", "app-2", "app-4", long, long + "-2"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
-	if p, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"}); err != nil || filepath.Base(p.Path) != p.ID {
+	if p, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"}); err != nil || filepath.Base(p.Workspace.Location()) != p.ID {
 		t.Errorf("bob got %+v, %v", p, err)
 	}
 }
@@ -299,10 +302,10 @@ func TestAReplacementIsNotAcceptedThroughASymlink(t *testing.T) {
 	f := newFixture(t, "app", "private")
 	p := f.open("app")
 	f.rename("app", "app.old")
-	testenv.Check(t, os.Symlink(f.at("private"), p.Path))
+	testenv.Check(t, os.Symlink(f.at("private"), p.Workspace.Location()))
 	_, err := f.Projects.AcceptReplacement(t.Context(), p)
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
-	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Path, false)
+	_, _, err = f.Projects.Move(t.Context(), "alice", p.ID, p.Workspace.Location(), false)
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	if f.Projects.Has(f.at("private")) {
 		t.Error("the project got a folder that nobody chose")
@@ -319,8 +322,38 @@ func TestAFolderThatWasTakenOutOfTheDataFolderIsTheHosts(t *testing.T) {
 		t.Error("a purge would claim to delete its files")
 	}
 	// So it is when the whole data folder has moved, and the record has the old path.
-	testenv.Check(t, os.MkdirAll(p.Path, 0o755))
+	testenv.Check(t, os.MkdirAll(p.Workspace.Location(), 0o755))
 	if !f.Projects.DescribeRecord(record).Managed {
 		t.Error("a purge would delete files without saying so")
 	}
+}
+
+// slowStore holds up each save of a project until it is told to proceed.
+type slowStore struct {
+	project.Store
+	saving, proceed chan struct{}
+}
+
+func (s slowStore) SaveProject(ctx context.Context, p store.ProjectRecord) error {
+	s.saving <- struct{}{}
+	<-s.proceed
+	return s.Store.SaveProject(ctx, p)
+}
+
+func TestLookupsDoNotWaitForAProjectThatIsBeingStored(t *testing.T) {
+	env := testenv.New(t)
+	other := env.Project("bob")
+	slow := slowStore{env.Store, make(chan struct{}), make(chan struct{})}
+	registry := testenv.Must(project.Open(t.Context(), slow, env.Rules(), env.Now))(t)
+	done := make(chan error, 1)
+	go func() {
+		_, err := registry.Create(t.Context(), "alice", "new", "")
+		done <- err
+	}()
+	<-slow.saving
+	var answered atomic.Bool
+	go func() { answered.Store(registry.CheckCurrent(other) == nil && len(registry.All()) == 1) }()
+	testenv.Eventually(t, "the lookups", answered.Load)
+	close(slow.proceed)
+	testenv.Check(t, <-done)
 }

@@ -176,7 +176,7 @@ func unrecorded(dataDir string, recorded []store.Project) (found []store.Project
 		for _, dir := range foldersIn(filepath.Join(dataDir, parent), "") {
 			if id := filepath.Base(dir); validProjectID.MatchString(id) && !seen[id] {
 				seen[id] = true
-				found = append(found, store.Project{ID: id, Path: spec.ProjectDir(dataDir, id)})
+				found = append(found, store.Project{ID: id, Workspace: store.WorkspaceRef(spec.ProjectDir(dataDir, id))})
 			}
 		}
 	}
@@ -201,9 +201,9 @@ func (w *writer) project(dataDir string, state *os.Root, p store.Project) error 
 	if err := w.checkpoints(state, p.ID); err != nil {
 		return err
 	}
-	if p.Path != spec.ProjectDir(dataDir, p.ID) {
-		w.Outside = append(w.Outside, p.Path)
-	} else if err := w.tree(p.Path, path.Join(spec.ProjectsFolder, p.ID)); err != nil {
+	if p.Workspace.Location() != spec.ProjectDir(dataDir, p.ID) {
+		w.Outside = append(w.Outside, p.Workspace.Location())
+	} else if err := w.tree(p.Workspace.Location(), path.Join(spec.ProjectsFolder, p.ID)); err != nil {
 		return err
 	}
 	return w.tree(spec.HomeDir(dataDir, p.ID), path.Join(spec.HomesFolder, p.ID))

@@ -129,7 +129,7 @@ func (s *stage) adapt(ctx context.Context) (Restored, error) {
 	}
 	moved := map[string]string{}
 	for _, p := range projects {
-		if p.Path == spec.ProjectDir(s.DataDir, p.ID) {
+		if p.Workspace.Location() == spec.ProjectDir(s.DataDir, p.ID) {
 			moved[p.ID] = spec.ProjectDir(s.dataDir, p.ID)
 		}
 	}

@@ -1,0 +1,162 @@
+package preview
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/carrel-dev/carrel/server/internal/link"
+	"github.com/carrel-dev/carrel/server/internal/testenv"
+)
+
+const hello = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
+
+// scriptedApp sends each reply as it is written. A "|" at its end hangs up.
+type scriptedApp struct {
+	transport *http.Transport
+	t         *testing.T
+	replies   chan string
+	dials     atomic.Int32
+	open      atomic.Int32
+}
+
+func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
+	app := &scriptedApp{t: t, replies: make(chan string, 100)}
+	for _, reply := range replies {
+		app.replies <- reply
+	}
+	app.transport = newTransport(func(string) (net.Conn, error) {
+		app.open.Add(1)
+		app.dials.Add(1)
+		near, far := net.Pipe()
+		context.AfterFunc(t.Context(), func() { _ = far.Close() })
+		go func() {
+			defer far.Close()
+			for in, last := bufio.NewReader(far), false; !last; {
+				if _, err := http.ReadRequest(in); err != nil {
+					return
+				}
+				var reply string
+				reply, last = strings.CutSuffix(<-app.replies, "|")
+				_, _ = io.WriteString(far, reply)
+			}
+		}()
+		return &conn{Conn: near, release: sync.OnceFunc(func() { app.open.Add(-1) })}, nil
+	})
+	return app
+}
+
+func (app *scriptedApp) ask(ctx context.Context) (*http.Response, error) {
+	return app.transport.RoundTrip(testenv.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost:3000/", nil))(app.t))
+}
+
+// text is the next reply's body, or "failed".
+func (app *scriptedApp) text() string {
+	resp, err := app.ask(app.t.Context())
+	if err != nil {
+		return "failed"
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return "failed"
+	}
+	return string(body)
+}
+
+func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, want string
+		dials       int32
+	}{
+		"a length":        {hello, "hello", 1},
+		"chunks":          {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n", "hi", 1},
+		"no body":         {"HTTP/1.1 304 Not Modified\r\n\r\n", "", 1},
+		"interim replies": {"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + hello, "hello", 1},
+		"a late hang-up":  {hello + "|", "hello", 2},
+		"no length":       {"HTTP/1.0 200 OK\r\n\r\nall|", "all", 2},
+		"a farewell":      {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "", 2},
+		"a second reply":  {hello + "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nwrong", "hello", 2},
+		"a short body":    {strings.TrimSuffix(hello, "o") + "|", "failed", 2},
+		"no reply":        {"|", "failed", 2},
+		"no HTTP":         {"SSH-2.0\r\n", "failed", 2},
+		"a vast header":   {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyHeader) + "\r\n\r\n", "failed", 2},
+		"endless hints":   {strings.Repeat("HTTP/1.1 103 Early Hints\r\n\r\n", maxReplyHeader/16), "failed", 2},
+	} {
+		app := newScriptedApp(t, c.first, hello)
+		first := app.text()
+		// The transport notices a spoilt connection in the background.
+		testenv.Eventually(t, name, func() bool { return app.open.Load() == 2-c.dials })
+		if second := app.text(); first != c.want || second != "hello" || app.dials.Load() != c.dials {
+			t.Errorf("%s: got %q and %q after %d dials", name, first, second, app.dials.Load())
+		}
+	}
+}
+
+func TestARequestIsSentAgainOnlyIfNoReplyBegan(t *testing.T) {
+	app := newScriptedApp(t, hello, "|", hello, "HTTP/1.1 2|", hello, hello)
+	if got := strings.Join([]string{app.text(), app.text(), app.text(), app.text()}, " "); got != "hello hello failed hello" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAConnectionEndsWithItsRequest(t *testing.T) {
+	app := newScriptedApp(t, strings.TrimSuffix(hello, "o"))
+	ctx, cancel := context.WithCancel(t.Context())
+	resp := testenv.Must(app.ask(ctx))(t) //nolint:bodyclose // Closed below.
+	defer resp.Body.Close()
+	cancel()
+	if _, err := io.ReadAll(resp.Body); err == nil {
+		t.Error("a reply that was cut off passed for whole")
+	}
+	testenv.Eventually(t, "the connection to close", func() bool { return app.open.Load() == 0 })
+}
+
+func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
+	resp := testenv.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").ask(t.Context()))(t) //nolint:bodyclose // Closed below.
+	defer resp.Body.Close()
+	// A reader that peeks, as the console's does, passes over the first error.
+	in := bufio.NewReader(resp.Body)
+	_, _ = in.Peek(512)
+	if body, err := io.ReadAll(in); err == nil {
+		t.Errorf("%q passed for whole", body)
+	}
+}
+
+func TestARequestThatHasEndedWaitsForNoConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		full := &box{ctx: t.Context(), dials: make(chan struct{})}
+		app := &scriptedApp{t: t, transport: newTransport(func(address string) (net.Conn, error) { return full.dial(full.ctx, address) })}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		start := time.Now()
+		if _, err := app.ask(ctx); err == nil || time.Since(start) != time.Second { //nolint:bodyclose // There is none.
+			t.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+func TestARequestThatHasEndedIsNotSent(t *testing.T) {
+	app := newScriptedApp(t, hello, hello)
+	app.text()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := app.ask(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
+		t.Errorf("got %v, and the app has %d replies left", err, len(app.replies))
+	}
+}
+
+func TestOnePortGetsAtMostHalfOfTheConnections(t *testing.T) {
+	if most := newTransport(nil).MaxConnsPerHost; most > link.MaxDials/2 {
+		t.Errorf("one port may have %d", most)
+	}
+}
