@@ -38,18 +38,22 @@ func TestImportsPointOneWay(t *testing.T) {
 	for pkg, rule := range map[string]struct{ only, never []string }{
 		"protocol": {only: []string{"nothing"}},
 		"cmd/carrel-guest": {only: []string{
-			"./protocol", "./internal/link", "./internal/guest", "./internal/base/gitindex", "./internal/base/ids", "./internal/base/rawconn", "./internal/base/unixsock",
+			"./protocol", "./internal/link", "./internal/guest",
+			"./internal/base/gitindex", "./internal/base/ids", "./internal/base/rawconn", "./internal/base/unixsock",
 			"golang.org/x/sys", "golang.org/x/net/bpf", "golang.org/x/net/dns/dnsmessage",
 		}},
-		"client":                      {only: []string{"./protocol", "./internal/base/unixsock", "github.com/gorilla/websocket"}},
-		"internal/api":                {never: []string{"./internal/sandbox/docker/proxy", "./internal/sandbox/docker/engine", "./internal/guest"}},
-		"internal/session":            {never: []string{"./internal/sandbox/docker/proxy", "./internal/sandbox/docker/engine", "./internal/guest", "./internal/api"}},
-		"internal/agent/mcp":          {never: []string{"./internal/network/egress", "./internal/guest", "./internal/api"}},
-		"internal/agent/debug":        {never: []string{"./internal/network/egress", "./internal/guest", "./internal/api"}},
-		"internal/project/checkpoint": {never: []string{docker, "./internal/guest"}},
-		"internal/identity/auth":      {never: []string{docker}},
-		"internal/approval":           {never: []string{docker}},
-		"cmd/carrel":                  {never: []string{"./internal/guest", "./internal/testenv"}},
+		"client":     {only: []string{"./protocol", "./internal/base/unixsock", "github.com/gorilla/websocket"}},
+		"cmd/carrel": {never: []string{"./internal/guest", "./internal/testenv"}},
+		// The API reaches every service, so this keeps Docker out of them all.
+		"internal/api":     {never: []string{docker, "./internal/sandbox/docker", "./internal/guest", "./internal/app"}},
+		"internal/sandbox": {never: []string{"./internal/session", "./internal/project"}},
+		"internal/session": {never: []string{
+			"./internal/api", "./internal/agent", "./internal/approval", "./internal/network/egress", "./internal/network/preview",
+			"./internal/project/disk", "./internal/project/checkpoint",
+		}},
+		"internal/audit":       {never: []string{"./internal/approval"}},
+		"internal/agent/mcp":   {never: []string{"./internal/network/egress", "./internal/api"}},
+		"internal/agent/debug": {never: []string{"./internal/network/egress", "./internal/api"}},
 	} {
 		for _, dep := range dependencies(t, pkg) {
 			if under(dep, rule.never) || rule.only != nil && !under(dep, rule.only) {
@@ -57,16 +61,26 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 	}
-	// It needs previews and settings, which need these. It may not use them itself.
+	// The MCP service depends on previews and settings, which need these packages. It may not use them itself.
 	for _, dep := range goList(t, "-f", `{{join .Imports " "}}`, "./internal/agent/mcp") {
 		if under(dep, []string{"./internal/identity/auth", "./internal/network/secret"}) {
 			t.Errorf("internal/agent/mcp imports %s", dep)
 		}
 	}
 	for _, dep := range dependencies(t, "internal/sandbox/docker/proxy") {
-		shared := []string{"./internal/sandbox/docker/spec", "./internal/base/atomicfile", "./internal/base/unixsock"}
+		shared := []string{
+			"./internal/sandbox/docker/spec", "./internal/sandbox/role", "./internal/base/atomicfile", "./internal/base/unixsock",
+		}
 		if strings.HasPrefix(dep, "./") && !slices.Contains(shared, dep) {
 			t.Errorf("the socket proxy shares %s with the server", dep)
+		}
+	}
+}
+
+func TestBasePackagesDependOnNoService(t *testing.T) {
+	for _, dep := range goList(t, "-deps", "./internal/base/...") {
+		if strings.HasPrefix(dep, "./") && !under(dep, []string{"./internal/base", "./protocol"}) {
+			t.Errorf("a package in base depends on %s", dep)
 		}
 	}
 }

@@ -76,9 +76,11 @@ func (s *Server) startOperations(
 			post(a)
 		})
 	})
-	s.runUntilClose(func(ctx context.Context) {
-		o.alerts.WatchProxy(ctx, alert.ProxyInterval, o.proxy.Refusals, o.receipts.Fold)
-	})
+	poll := func(ctx context.Context) (alert.Refusals, error) {
+		refusals, err := o.proxy.Refusals(ctx)
+		return alert.Refusals(refusals), err
+	}
+	s.runUntilClose(func(ctx context.Context) { o.alerts.WatchProxy(ctx, alert.ProxyInterval, poll, o.receipts.Fold) })
 	return o, nil
 }
 

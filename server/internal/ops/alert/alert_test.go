@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -114,19 +113,19 @@ func TestEachNewRefusalAtTheProxyIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := open(t, &memory{})
 		f.Observe(refusal)
-		old := spec.Refusals{Count: 1, At: f.clock.Add(-time.Second), Reason: "before the restart"}
-		next := spec.Refusals{Count: 2, At: f.clock.Add(time.Second), Reason: "new"}
-		replies := []spec.Refusals{old, old, next, {Count: -1}, next, {}, {Count: 1, At: f.clock.Add(time.Minute), Reason: "a new proxy"}}
+		old := Refusals{Count: 1, At: f.clock.Add(-time.Second), Reason: "before the restart"}
+		next := Refusals{Count: 2, At: f.clock.Add(time.Second), Reason: "new"}
+		replies := []Refusals{old, old, next, {Count: -1}, next, {}, {Count: 1, At: f.clock.Add(time.Minute), Reason: "a new proxy"}}
 		ctx, cancel := context.WithCancel(t.Context())
 		var got []string
 		var watcher sync.WaitGroup
 		watcher.Go(func() {
-			f.WatchProxy(ctx, time.Second, func(context.Context) (reply spec.Refusals, err error) {
+			f.WatchProxy(ctx, time.Second, func(context.Context) (reply Refusals, err error) {
 				reply, replies = replies[0], replies[1:]
 				if len(replies) == 0 {
 					cancel()
 				} else if reply.Count < 0 {
-					return spec.Refusals{}, io.EOF
+					return Refusals{}, io.EOF
 				}
 				return reply, nil
 			}, func(r protocol.Receipt) { got = append(got, r.Detail["last"]) })

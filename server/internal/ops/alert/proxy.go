@@ -6,19 +6,26 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // ProxyInterval is the default interval at which the socket proxy is polled.
 const ProxyInterval = 3 * time.Second
 
+// Refusals is what the socket proxy has refused since it started.
+type Refusals struct {
+	Count int64
+	// At and Reason describe the last refusal.
+	At     time.Time
+	Reason string
+}
+
 // WatchProxy polls the socket proxy and records its refusals as receipts, until ctx ends. The proxy has no network
 // to report over, and the process that it refuses may not be the server.
 func (s *Service) WatchProxy(
-	ctx context.Context, interval time.Duration, poll func(context.Context) (spec.Refusals, error), record func(protocol.Receipt),
+	ctx context.Context, interval time.Duration, poll func(context.Context) (Refusals, error), record func(protocol.Receipt),
 ) {
-	var seen spec.Refusals
+	var seen Refusals
 	// Refusals that were reported before this server started are not reported again.
 	for _, a := range s.List(func(user string) bool { return user == "" }) {
 		if a.Kind == protocol.AlertProxyRefusal && a.At.After(seen.At) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 //go:embed probe.sh
@@ -34,7 +35,7 @@ type views struct{ inside, outside observations }
 func probe(ctx context.Context, docker *client.Client, policy spec.Policy, host spec.Host, memory config.Size) (views, error) {
 	const id = "doctor0000000000"
 	request, err := policy.Build(spec.Params{
-		Role: spec.Sandbox, ID: id, ProjectID: id, Workspace: spec.ProjectDir(policy.DataDir, id),
+		Role: role.Sandbox, ID: id, ProjectID: id, Workspace: spec.ProjectDir(policy.DataDir, id),
 		Link: spec.LinkByExec, Guest: spec.GuestHash(nil), Memory: int64(memory),
 	})
 	if err != nil {

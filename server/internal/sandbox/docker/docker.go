@@ -91,7 +91,7 @@ func (d *Docker) Create(ctx context.Context, req sandbox.Spec) (sandbox.Containe
 		}
 		link := LinkFor(d.link, runtime.GOOS, info, d.policy)
 		body, err := d.policy.Build(spec.Params{
-			Role: spec.Role(req.Role), ID: req.ID, ProjectID: req.ProjectID,
+			Role: req.Role, ID: req.ID, ProjectID: req.ProjectID,
 			Workspace: req.Workspace.Location(), Memory: req.Memory, Link: link, Guest: d.guest, Target: req.Target,
 		})
 		if err != nil {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 var testGuest = []byte("a guest")
@@ -93,7 +94,7 @@ func (r *fixture) folder(name string) string {
 func (r *fixture) params(n int) spec.Params {
 	project := fmt.Sprintf("project%09d", n)
 	return spec.Params{
-		Role: spec.Sandbox, ID: fmt.Sprintf("sandbox%09d", n), ProjectID: project,
+		Role: role.Sandbox, ID: fmt.Sprintf("sandbox%09d", n), ProjectID: project,
 		Workspace: spec.ProjectDir(r.options.Policy.DataDir, project),
 		Link:      spec.LinkBySocket, Guest: spec.GuestHash(testGuest), Memory: 1 << 30,
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 // admitCreate reads the few values that the server may choose from the body, builds the spec from them, and
@@ -103,11 +104,11 @@ func (p *Proxy) pinImage(ctx context.Context) (string, error) {
 }
 
 // roleCaps holds the caps of the role families that do not count towards proxy.max_containers.
-var roleCaps = map[spec.Role]int{spec.Helper: spec.MaxHelpers, spec.Worker: spec.MaxWorkers, spec.Sidecar: spec.MaxSidecars}
+var roleCaps = map[role.Role]int{role.Helper: role.MaxHelpers, role.Worker: role.MaxWorkers, role.Sidecar: role.MaxSidecars}
 
 // checkCap refuses one more container of a role whose family has reached its cap.
-func (p *Proxy) checkCap(role spec.Role, existing []spec.Params) error {
-	family, count := role.Family(), 0
+func (p *Proxy) checkCap(kind role.Role, existing []spec.Params) error {
+	family, count := kind.Family(), 0
 	for _, other := range existing {
 		if other.Role.Family() == family {
 			count++

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 // ownerLabel marks the containers of one installation. Only the proxy sets it.
@@ -65,14 +66,14 @@ func (p *Proxy) checkOwner(ctx context.Context, c *call) error {
 // checkTarget lets a sidecar join only a sandbox of its own project: never a worker, which
 // holds credentials. The engine resolves the id again at start, so it is checked then too.
 func (p *Proxy) checkTarget(ctx context.Context, c spec.Params) error {
-	if c.Role != spec.Sidecar {
+	if c.Role != role.Sidecar {
 		return nil
 	}
 	target := &call{containerID: c.Target}
 	if err := p.checkOwner(ctx, target); err != nil {
 		return err
 	}
-	if target.params.Role != spec.Sandbox || target.params.ProjectID != c.ProjectID {
+	if target.params.Role != role.Sandbox || target.params.ProjectID != c.ProjectID {
 		return refuse("a sidecar can join only a sandbox of its own project")
 	}
 	return nil

@@ -9,11 +9,12 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 func (r *fixture) helper(n int) spec.Params {
 	params := r.params(n)
-	params.Role = spec.Helper
+	params.Role = role.Helper
 	return params
 }
 
@@ -24,7 +25,7 @@ func TestHelpersAndSandboxesHaveCapsOfTheirOwn(t *testing.T) {
 	first := r.mustCreate(r.helper(0))
 	r.mustCreate(r.params(100))
 	r.want(r.create(r.params(101)), http.StatusForbidden, "cap of 1 containers")
-	for n := 1; n < spec.MaxHelpers; n++ {
+	for n := 1; n < role.MaxHelpers; n++ {
 		r.mustCreate(r.helper(n))
 	}
 	r.want(r.create(r.helper(50)), http.StatusForbidden, "helpers is reached")

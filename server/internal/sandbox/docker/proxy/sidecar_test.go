@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 func (r *fixture) sidecar(n int, target string) spec.Params {
 	params := r.params(n)
-	params.Role, params.ID, params.Target = spec.Sidecar, "sidecar000000000", target
+	params.Role, params.ID, params.Target = role.Sidecar, "sidecar000000000", target
 	return params
 }
 
@@ -26,7 +27,7 @@ func TestASidecarHasOneShapeAndJoinsOnlyItsProjectsSandbox(t *testing.T) {
 	r.options.Policy.Sidecar = true
 	r.start()
 	worker := r.params(1)
-	worker.Role, worker.ID = spec.Worker, "worker0000000000"
+	worker.Role, worker.ID = role.Worker, "worker0000000000"
 	sandbox := r.mustCreate(r.params(1))
 	for _, target := range []string{r.mustCreate(worker), r.mustCreate(r.params(2))} {
 		r.want(r.create(r.sidecar(1, target)), http.StatusForbidden, "only a sandbox of its own project")

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 // Link is how the server and a guest reach each other.
@@ -23,7 +25,7 @@ const (
 
 // Params is all that the server may choose about a container.
 type Params struct {
-	Role Role
+	Role role.Role
 	// ID and ProjectID are 16 characters of a-z and 0-9.
 	ID, ProjectID string
 	// Workspace is the project's folder on the host.
@@ -50,7 +52,7 @@ const (
 // labels because some engines rewrite the mounts that they report.
 func ParamsOf(labels map[string]string, memory int64) Params {
 	return Params{
-		Role:      Role(labels[labelRole]),
+		Role:      role.Role(labels[labelRole]),
 		ID:        labels[labelID],
 		ProjectID: labels[labelProject],
 		Workspace: labels[labelWorkspace],
@@ -88,9 +90,9 @@ func (p Policy) check(c Params) error {
 	switch {
 	case !known:
 		return fmt.Errorf("the label %s names no known role: %.40q", labelRole, c.Role)
-	case c.Role == Sidecar && !p.Sidecar:
+	case c.Role == role.Sidecar && !p.Sidecar:
 		return errors.New("the debug sidecar is off: the operator turns it on with debug.sidecar, for the server and the socket proxy")
-	case c.Role == Sidecar && !hashPattern.MatchString(c.Target), c.Role != Sidecar && c.Target != "":
+	case c.Role == role.Sidecar && !hashPattern.MatchString(c.Target), c.Role != role.Sidecar && c.Target != "":
 		return fmt.Errorf("only a sidecar has a target, which is a container's full id, not %.80q", c.Target)
 	case !idPattern.MatchString(c.ID) || !idPattern.MatchString(c.ProjectID):
 		return fmt.Errorf("ids are 16 characters of a-z and 0-9, not %.40q and %.40q", c.ID, c.ProjectID)

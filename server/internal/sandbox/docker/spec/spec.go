@@ -5,76 +5,44 @@ package spec
 import (
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/docker/docker/api/types/blkiodev"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
-// Role is what a container is for.
-type Role string
-
-const (
-	// Sandbox is the container of a running session.
-	Sandbox Role = "sandbox"
-	// Helper measures and deletes a project's files, and runs no user code.
-	Helper Role = "helper"
-	// Worker runs the gateway's tools, with none of the project's files. The next two have them.
-	Worker        Role = "worker"
-	ReadingWorker Role = "worker-read"
-	WritingWorker Role = "worker-write"
-	// Sidecar opens a process of one sandbox to its debuggers. It has none of the project's
-	// files, and exists only if the policy says so.
-	Sidecar Role = "sidecar"
-)
-
-// Family names the roles that share a cap: sandbox, helper, worker or sidecar.
-func (r Role) Family() Role {
-	family, _, _ := strings.Cut(string(r), "-")
-	return Role(family)
-}
-
-// MaxWorkers caps the workers, apart from all else.
-const MaxWorkers = 16
-
-// MaxSidecars caps the sidecars, apart from all else.
-const MaxSidecars = 8
-
-// MaxHelpers caps the helpers apart from the sandboxes, so that the most sandboxes
-// can still be measured.
-const MaxHelpers = 16
-
-// role is all that sets one kind of container apart from the others.
-type role struct {
+// roleSpec is all that sets one kind of container apart from the others.
+type roleSpec struct {
 	command string   // the guest's subcommand
 	capAdd  []string // never DAC_OVERRIDE
 	mounts  []func(Policy, Params, *container.HostConfig)
 }
 
-var roles = map[Role]role{
-	Sandbox: {
+var roles = map[role.Role]roleSpec{
+	role.Sandbox: {
 		command: "init",
 		capAdd:  []string{"CAP_CHOWN"},
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
 	},
-	Helper: {
+	role.Helper: {
 		command: "helper",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountHome, mountLink, mountScratch},
 	},
-	Worker: {
+	role.Worker: {
 		command: "worker",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountLink, mountInertScratch},
 	},
-	ReadingWorker: {
+	role.ReadingWorker: {
 		command: "worker",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspaceReadOnly, mountLink, mountInertScratch},
 	},
-	WritingWorker: {
+	role.WritingWorker: {
 		command: "worker",
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountWorkspace, mountLink, mountInertScratch},
 	},
-	Sidecar: {
+	role.Sidecar: {
 		command: "sidecar",
 		capAdd:  []string{"CAP_SYS_PTRACE"},
 		mounts:  []func(Policy, Params, *container.HostConfig){mountGuest, mountLink, mountInertScratch},
@@ -100,11 +68,11 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 	if err := p.check(c); err != nil {
 		return container.CreateRequest{}, err
 	}
-	role := roles[c.Role]
+	ofRole := roles[c.Role]
 	config := &container.Config{
 		Image:       p.Image,
 		User:        fmt.Sprintf("%d:%d", p.UID, p.GID),
-		Entrypoint:  []string{GuestPath, role.command, "--link=" + string(c.Link)},
+		Entrypoint:  []string{GuestPath, ofRole.command, "--link=" + string(c.Link)},
 		Env:         []string{"HOME=" + HomePath},
 		WorkingDir:  "/",
 		Hostname:    hostname,
@@ -115,7 +83,7 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 	host := &container.HostConfig{
 		ReadonlyRootfs: true,
 		CapDrop:        []string{"ALL"},
-		CapAdd:         append([]string(nil), role.capAdd...),
+		CapAdd:         append([]string(nil), ofRole.capAdd...),
 		SecurityOpt:    p.securityOptions(),
 		Runtime:        p.Runtime,
 		NetworkMode:    "none",
@@ -144,11 +112,11 @@ func (p Policy) Build(c Params) (container.CreateRequest, error) {
 			Ulimits: []*container.Ulimit{{Name: "core", Soft: 0, Hard: 0}},
 		},
 	}
-	if c.Role == Sidecar {
+	if c.Role == role.Sidecar {
 		// The engine makes a capability effective for uid 0 only.
 		config.User, host.PidMode = fmt.Sprintf("0:%d", p.GID), container.PidMode("container:"+c.Target)
 	}
-	for _, add := range role.mounts {
+	for _, add := range ofRole.mounts {
 		add(p, c, host)
 	}
 	return container.CreateRequest{Config: config, HostConfig: host}, nil

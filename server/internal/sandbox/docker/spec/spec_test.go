@@ -7,12 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 )
 
 func example() (Policy, Params) {
 	return Policy{DataDir: "/data", Image: "image", UID: 1000, GID: 1000, MaxMemory: 64 << 30, CPUs: 1.5, CPUShares: 512, PIDs: 512},
 		Params{
-			Role: Sandbox, ID: "sandbox000000001", ProjectID: "project000000001", Workspace: "/code",
+			Role: role.Sandbox, ID: "sandbox000000001", ProjectID: "project000000001", Workspace: "/code",
 			Link: LinkBySocket, Guest: GuestHash(nil), Memory: 1 << 30,
 		}
 }
