@@ -16,6 +16,7 @@ linters:
     - gocheckcompilerdirectives
     - govet
     - ineffassign
+    - lll
     - misspell
     - nolintlint
     - rowserrcheck
@@ -23,6 +24,9 @@ linters:
     - unconvert
     - unused
   settings:
+    lll:
+      line-length: 140
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
