@@ -26,6 +26,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", filepath.Dir(binary)+":"+env.Getenv("PATH"))
 			env.Setenv("DOCKER_HOST", engine)
 			env.Setenv("CARREL_EGRESS_PRESETS", "none")
+			// Each spare is one more container to start and remove. projects.txtar turns them back on.
+			env.Setenv("CARREL_SESSIONS_SPARES", "0")
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 			for _, name := range []string{"home", "app", "site"} {
 				dir := filepath.Join(env.WorkDir, name)

@@ -151,7 +151,8 @@ func TestNoFolderOfCarrelsIsLeftOutOrLeftUnlisted(t *testing.T) {
 	const removed, unrecorded, later = "removed000000001", "unrecorded000001", "later00000000001"
 	s := newSite(t)
 	add := func(id string, removed bool) {
-		p := store.ProjectRecord{Project: store.Project{ID: id, User: "bob", Name: id, Workspace: store.WorkspaceRef(spec.ProjectDir(s.DataDir, id))}}
+		workspace := store.WorkspaceRef(spec.ProjectDir(s.DataDir, id))
+		p := store.ProjectRecord{Project: store.Project{ID: id, User: "bob", Name: id, Workspace: workspace}}
 		if removed {
 			p.RemovedAt = p.RemovedAt.AddDate(2000, 0, 0)
 		}
