@@ -1,5 +1,5 @@
 import { ShieldAlert } from "lucide-preact";
-import { showActivity } from "../shell/route";
+import { showActivity } from "../page/route";
 import { unseen } from "./alerts";
 
 /** Stays in the header until the alerts have been looked at. */

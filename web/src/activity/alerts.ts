@@ -1,6 +1,6 @@
 import { computed, signal } from "@preact/signals";
+import { showActivity } from "../page/route";
 import type { Alert } from "../protocol.gen";
-import { showActivity } from "../shell/route";
 import { recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { activityApi } from "./api";

@@ -2,9 +2,10 @@
 
 import { computed, effect, signal } from "@preact/signals";
 import { api, call } from "../api/http";
+import type { Connection } from "../connection/connection";
+import type { Approvals } from "../network/approvals";
+import { navigate, routed } from "../page/route";
 import type { Approval, Session } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { navigate, routed } from "../shell/route";
 import { preference, recall, remember } from "../ui/preference";
 import { toast } from "../ui/toast";
 
@@ -73,7 +74,7 @@ function consider(session: Session, approvals: readonly Approval[], quietly: boo
 }
 
 /** Follows the page's own session, whose socket is heard at once even in a hidden tab. */
-export function followSession({ connection, approvals }: Bench): () => void {
+export function followSession(connection: Connection, approvals: Approvals): () => void {
   let first = true;
   return effect(() => {
     const session = connection.session.value;

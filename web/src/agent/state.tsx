@@ -1,8 +1,9 @@
+import type { Connection } from "../connection/connection";
+import type { Approvals } from "../network/approvals";
 import "./agent.css";
 import { CircleCheck, Hand, LoaderCircle } from "lucide-preact";
+import { enter } from "../page/layout";
 import type { Agent, AgentState } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { enter } from "../shell/layout";
 import { offerNotifications } from "./notify";
 
 const AGENT_NAMES: Record<AgentState, string> = {
@@ -24,13 +25,13 @@ export function AgentMark({ agent: { state } }: { agent: Agent }) {
 }
 
 /** What goes before the project's name in the tab. */
-export function titleMark({ connection, approvals }: Bench): string {
+export function titleMark(connection: Connection, approvals: Approvals): string {
   const state = approvals.list.value.length > 0 ? "waiting" : connection.session.value?.agent?.state;
   return state ? `${{ working: "⋯ Working", waiting: "● Waiting", done: "✓ Done" }[state]} · ` : "";
 }
 
-export function AgentStatus({ bench }: { bench: Bench }) {
-  const agent = bench.connection.session.value?.agent;
+export function AgentStatus({ connection }: { connection: Connection }) {
+  const agent = connection.session.value?.agent;
   if (!agent) return null;
   const offer = offerNotifications();
   return (

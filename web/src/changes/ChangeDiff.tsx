@@ -13,7 +13,7 @@ import { describe } from "./words";
 
 /** Diffs share one tab, so that reading through a list leaves no trail. */
 export function showDiff(changes: Changes, area: Area, path: string): void {
-  changes.bench.editor.show({
+  changes.services.editor.show({
     key: "diff",
     title: `${shown(nameOf(path))} (diff)`,
     icon: FileDiff,
@@ -71,7 +71,14 @@ function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; p
   }
   if (error) {
     const retry = () => setRound(round + 1);
-    return <Trouble bench={changes.bench} title="Cannot show this diff" error={error} retry={retry} />;
+    return (
+      <Trouble
+        connection={changes.services.connection}
+        title="Cannot show this diff"
+        error={error}
+        retry={retry}
+      />
+    );
   }
   if (!diff) return <Loading title="Comparing…" />;
   return (
@@ -84,7 +91,11 @@ function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; p
           </span>
         </span>
         {canOpen(change) && (
-          <IconButton icon={FileText} label="Open the file" onClick={() => changes.bench.editor.open(path)} />
+          <IconButton
+            icon={FileText}
+            label="Open the file"
+            onClick={() => changes.services.editor.open(path)}
+          />
         )}
       </div>
       <Sides path={path} diff={diff} />

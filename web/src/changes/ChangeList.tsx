@@ -63,7 +63,7 @@ function actionsOf(changes: Changes, { area, change }: Row): Action[] {
         label: "Open the file",
         icon: FileText,
         keys: ["o"],
-        run: () => changes.bench.editor.open(change.path),
+        run: () => changes.services.editor.open(change.path),
       },
     area === "unstaged" && {
       label: `Discard${all}`,

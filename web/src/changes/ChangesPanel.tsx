@@ -5,9 +5,8 @@ import { useAction } from "../api/hooks";
 import { showKeys, useCommands } from "../commands/commands";
 import { shown } from "../files/paths";
 import { Offline, Trouble } from "../files/Trouble";
+import { reveal } from "../page/layout";
 import type { GitStatus } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message, Problem, sentence } from "../ui/Message";
 import { askToDiscard, ChangeList } from "./ChangeList";
@@ -68,10 +67,10 @@ function remarks({ operation, locked }: GitStatus): string {
     .join(" ");
 }
 
-export function ChangesPanel({ bench }: { bench: Bench }) {
-  const { changes } = bench;
+export function ChangesPanel({ changes }: { changes: Changes }) {
+  const { connection } = changes.services;
   const commit = useMemo(() => new Commit(changes), [changes]);
-  const [status, error, ready] = [changes.status.value, changes.error.value, bench.connection.ready.value];
+  const [status, error, ready] = [changes.status.value, changes.error.value, connection.ready.value];
   const none = (area: "staged" | "unstaged") => !ready || !status?.[area].total;
   useCommands(() => [
     { title: "Stage all changes", disabled: none("unstaged"), run: () => move(changes, "unstaged") },
@@ -97,7 +96,14 @@ export function ChangesPanel({ bench }: { bench: Bench }) {
     if (status && status.state !== "ready") return <NoRepository changes={changes} status={status} />;
     if (!status && !ready) return <Message icon={Unplug} title="Changes show when the sandbox is back" />;
     if (!status && error)
-      return <Trouble bench={bench} title="Cannot ask git" error={error} retry={() => changes.refresh()} />;
+      return (
+        <Trouble
+          connection={connection}
+          title="Cannot ask git"
+          error={error}
+          retry={() => changes.refresh()}
+        />
+      );
     if (!status) return <Loading title="Asking git…" />;
     const remark = remarks(status);
     return (

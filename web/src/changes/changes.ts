@@ -1,7 +1,7 @@
 import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
+import type { EditorServices } from "../editor/services";
 import type { GitChange, GitStatus } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { GitApi } from "./api";
 
 const POLL_MS = 3000;
@@ -27,14 +27,14 @@ export class Changes {
   private queued?: Promise<void>;
   private last = "";
 
-  constructor(readonly bench: Bench) {
-    this.git = new GitApi(bench.connection.id);
+  constructor(readonly services: EditorServices) {
+    this.git = new GitApi(services.connection.id);
     const soon = () => this.schedule(GATHER_MS);
     const { signal } = this.ended;
     const stops = [
-      bench.connection.ready.subscribe(soon),
-      bench.watch.addAny(soon),
-      bench.editor.onSave(soon),
+      services.connection.ready.subscribe(soon),
+      services.watch.addAny(soon),
+      services.editor.onSave(soon),
     ];
     for (const stop of stops) signal.addEventListener("abort", stop);
     document.addEventListener("visibilitychange", soon, { signal });
@@ -80,7 +80,7 @@ export class Changes {
     this.due = due;
     this.timer = setTimeout(() => {
       this.due = Number.POSITIVE_INFINITY;
-      if (this.bench.connection.ready.peek() && !document.hidden) void this.refresh();
+      if (this.services.connection.ready.peek() && !document.hidden) void this.refresh();
     }, due - performance.now());
   }
 

@@ -22,7 +22,7 @@ export class Commit {
   private request?: AbortController;
 
   constructor(private readonly changes: Changes) {
-    this.key = `commit.${changes.bench.connection.id}`;
+    this.key = `commit.${changes.services.connection.id}`;
     this.typed.value = recall(this.key) || undefined;
   }
 
@@ -45,7 +45,7 @@ export class Commit {
   /** Why there can be no commit now, if there cannot. */
   get obstacle(): string | undefined {
     const status = this.changes.status.value;
-    if (!status || !this.changes.bench.connection.ready.value) return "The sandbox is out of reach.";
+    if (!status || !this.changes.services.connection.ready.value) return "The sandbox is out of reach.";
     if (status.conflicts.total > 0) return "Resolve the conflicts first.";
     if (status.staged.total === 0 && !this.takesAll && status.operation !== "merge")
       return "There is nothing to commit.";

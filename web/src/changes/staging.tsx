@@ -11,7 +11,7 @@ const MAX_SEARCHED = 50;
 
 /** Git reads the disk. So before going on, this offers to save unsaved text, in these files or in any. */
 export function onceSaved(
-  { bench: { editor } }: Changes,
+  { services: { editor } }: Changes,
   only: GitChange[] | undefined,
   go: () => unknown,
 ): void {

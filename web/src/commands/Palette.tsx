@@ -2,7 +2,7 @@ import { Command as CommandIcon } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
-import { navigate, routed } from "../shell/route";
+import { navigate, routed } from "../page/route";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Picker } from "../ui/Picker";

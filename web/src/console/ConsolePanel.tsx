@@ -1,9 +1,9 @@
+import type { Connection } from "../connection/connection";
 import "./console.css";
 import { Ban, CloudOff, Copy, ListFilter, Logs, PowerOff } from "lucide-preact";
 import { useMemo, useState } from "preact/hooks";
 import { useCommands } from "../commands/commands";
 import type { ConsoleLevel } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
 import { copyRows, EntryList } from "./EntryList";
@@ -49,8 +49,7 @@ function Losses({ log }: { log: ConsoleLog }) {
   return text.length > 0 ? <p class="console-losses">{text.join(" · ")}</p> : null;
 }
 
-export function ConsolePanel({ bench }: { bench: Bench }) {
-  const log = bench.console;
+export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection: Connection }) {
   const entries = log.entries.value;
   const [words, setWords] = useState("");
   /** The levels to show. With none chosen, all are. */
@@ -60,7 +59,7 @@ export function ConsolePanel({ bench }: { bench: Bench }) {
     () => fold(found.filter(({ event }) => levels.length === 0 || levels.includes(event.level))),
     [found, levels],
   );
-  const online = bench.connection.status.value.kind === "online";
+  const online = connection.status.value.kind === "online";
   const clearable = online && entries.length + log.dropped.value > 0;
   const showAll = () => {
     setWords("");

@@ -1,7 +1,7 @@
 import { batch, signal } from "@preact/signals";
 import { call, session } from "../api/http";
+import type { Connection } from "../connection/connection";
 import type { ConsoleEntries, ConsoleEntry } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { toastError } from "../ui/toast";
 
 /** A copy of the server's log of what the session's previews reported. The server bounds it. */
@@ -15,8 +15,7 @@ export class ConsoleLog {
 
   private cursor = 0;
 
-  constructor(private readonly bench: Bench) {
-    const { connection } = bench;
+  constructor(private readonly connection: Connection) {
     this.dispose = connection.listen((message) => {
       if (message.type === "auth:ok") connection.send({ type: "console:watch", after: this.cursor });
       else if (message.type === "console:entries") this.receive(message);
@@ -25,7 +24,7 @@ export class ConsoleLog {
 
   /** Empties the log for every viewer. */
   clear(): void {
-    call("DELETE", `${session(this.bench.connection.id)}/console`).catch(toastError);
+    call("DELETE", `${session(this.connection.id)}/console`).catch(toastError);
   }
 
   private receive(page: ConsoleEntries): void {

@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { shown } from "../files/paths";
+import { reveal } from "../page/layout";
 import type { DebugProcess } from "../protocol.gen";
-import { reveal } from "../shell/layout";
 import { openDialog } from "../ui/Dialog";
 import { sentence } from "../ui/Message";
 import { Picker } from "../ui/Picker";
@@ -22,7 +22,7 @@ function attach(debugging: Debugging, pid: number, language?: string): void {
 
 function LanguagePicker({ debugging, pid }: { debugging: Debugging; pid: number }) {
   const [query, setQuery] = useState("");
-  const choices = (debugging.bench.debug.state.value?.languages ?? [])
+  const choices = (debugging.services.debug.state.value?.languages ?? [])
     .filter(({ name }) => name.includes(query.toLowerCase()))
     .map(({ name }) => ({ key: name, label: name, run: () => attach(debugging, pid, name) }));
   return (

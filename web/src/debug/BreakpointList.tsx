@@ -21,7 +21,7 @@ function Row({ debugging, breakpoint }: { debugging: Debugging; breakpoint: Brea
           type="button"
           class="debug-row grow"
           title={describe(breakpoint)}
-          onClick={() => (inProject(path) ? debugging.bench.editor.open(path, { at: { line } }) : edit())}
+          onClick={() => (inProject(path) ? debugging.services.editor.open(path, { at: { line } }) : edit())}
         >
           <span class={lookOf(breakpoint)} />
           <bdi class="clip">{name}</bdi>

@@ -73,7 +73,7 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
 export function DebugConsole({ debugging, program }: Props) {
   const transcript = debugging.transcript(program.id);
   const [entries, error] = [transcript.entries.value, transcript.error.value];
-  const online = debugging.bench.connection.status.value.kind === "online";
+  const online = debugging.services.connection.status.value.kind === "online";
   useEffect(() => {
     if (online) void transcript.read(program.output_end);
   }, [transcript, program.output_end, online]);

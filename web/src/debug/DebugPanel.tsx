@@ -1,10 +1,9 @@
 import { BugPlay, CloudOff, Plug } from "lucide-preact";
 import { showKeys } from "../commands/commands";
 import { Offline } from "../files/Trouble";
-import type { Bench } from "../shell/bench";
-import { Split } from "../shell/Split";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
+import { Split } from "../ui/Split";
 import { askToAttach } from "./AttachPicker";
 import { BreakpointList } from "./BreakpointList";
 import { controls } from "./controls";
@@ -14,9 +13,10 @@ import { askToLaunch } from "./LaunchDialog";
 import { Options } from "./Options";
 import { Programs } from "./Programs";
 import { Stop } from "./Stop";
+import type { DebugServices } from "./services";
 
 function Toolbar({ debugging }: { debugging: Debugging }) {
-  const offline = !debugging.bench.connection.ready.value;
+  const offline = !debugging.services.connection.ready.value;
   return (
     <div class="bar">
       <h2 class={debugging.program.value ? "unseen" : undefined}>Debugger</h2>
@@ -49,10 +49,14 @@ function Toolbar({ debugging }: { debugging: Debugging }) {
   );
 }
 
-export function DebugPanel({ bench }: { bench: Bench }) {
-  const debugging = debuggingOf(bench);
-  const [state, program, focus] = [bench.debug.state.value, debugging.program.value, debugging.focus.value];
-  const offline = bench.connection.status.value.kind === "offline";
+export function DebugPanel({ services }: { services: DebugServices }) {
+  const debugging = debuggingOf(services);
+  const [state, program, focus] = [
+    services.debug.state.value,
+    debugging.program.value,
+    debugging.focus.value,
+  ];
+  const offline = services.connection.status.value.kind === "offline";
   if (!state && !offline) return <Loading title="Loading the debugger…" />;
   if (!state)
     return (

@@ -1,15 +1,15 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
-import type { Bench } from "../shell/bench";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
+import type { DebugServices } from "./services";
 
 const SPANS = { "10 minutes": 600, "30 minutes": 1800, "2 hours": 7200, "8 hours": 28_800 };
 
-function GrantDialog({ bench }: { bench: Bench }) {
+function GrantDialog({ services }: { services: DebugServices }) {
   const [seconds, setSeconds] = useState(SPANS["30 minutes"]);
   const { busy, error, run } = useAction();
-  const grant = () => run(() => bench.debug.grant(seconds).then(closeDialog));
+  const grant = () => run(() => services.debug.grant(seconds).then(closeDialog));
   return (
     <Dialog title="Let outside agents debug?" action={{ label: "Grant", disabled: busy, run: grant }}>
       <p>
@@ -31,6 +31,6 @@ function GrantDialog({ bench }: { bench: Bench }) {
   );
 }
 
-export function askToGrant(bench: Bench): void {
-  openDialog(<GrantDialog bench={bench} />);
+export function askToGrant(services: DebugServices): void {
+  openDialog(<GrantDialog services={services} />);
 }

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { save } from "../editor/actions";
-import { reveal } from "../shell/layout";
+import { reveal } from "../page/layout";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
@@ -17,7 +17,7 @@ function split(args: string): string[] {
 }
 
 function LaunchDialog({ debugging, first }: { debugging: Debugging; first: string }) {
-  const { editor } = debugging.bench;
+  const { editor } = debugging.services;
   const [program, setProgram] = useState(first);
   const [test, setTest] = useState(launches.get(first)?.test ?? "");
   const [args, setArgs] = useState(launches.get(first)?.args ?? "");
@@ -52,7 +52,7 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
 
 /** Offers the open file, or else the last program. */
 export function askToLaunch(debugging: Debugging): void {
-  const open = debugging.bench.editor.activePath.peek();
+  const open = debugging.services.editor.activePath.peek();
   const first = open && debugging.breakpoints.fits(open) ? open : [...launches.keys()].at(-1);
   openDialog(<LaunchDialog debugging={debugging} first={first ?? ""} />);
 }

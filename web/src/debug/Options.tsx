@@ -9,13 +9,13 @@ const MODES: Record<ExceptionMode, string> = { none: "None", uncaught: "Uncaught
 
 /** The session's settings, which the agent can change too. */
 export function Options({ debugging, state }: { debugging: Debugging; state: DebugState }) {
-  const { api, bench } = debugging;
+  const { api, services } = debugging;
   const { error, run } = useAction();
   // The answer is the new state, and may come before the socket's.
   const change = (ask: () => Promise<DebugState>) =>
     run(async () => {
       const { exceptions, auto_attach } = await ask();
-      bench.debug.state.value = { ...(bench.debug.state.peek() ?? state), exceptions, auto_attach };
+      services.debug.state.value = { ...(services.debug.state.peek() ?? state), exceptions, auto_attach };
     });
   return (
     <Section title="Options">
@@ -45,7 +45,7 @@ export function Options({ debugging, state }: { debugging: Debugging; state: Deb
         </label>
         <div class="row">
           <span class="grow">Outside agents {state.grant_ends ? "may" : "may not"} debug</span>
-          <button type="button" class="plain" onClick={() => askToGrant(bench)}>
+          <button type="button" class="plain" onClick={() => askToGrant(services)}>
             {state.grant_ends ? "Renew…" : "Grant…"}
           </button>
         </div>

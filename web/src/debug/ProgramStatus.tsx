@@ -1,17 +1,17 @@
 import { Bug } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
 import { useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
-import { enter } from "../shell/layout";
+import { enter } from "../page/layout";
 import { debugCommands } from "./commands";
 import { debuggingOf } from "./debugging";
 import { Margins } from "./margins";
+import type { DebugServices } from "./services";
 import { isLive } from "./watch";
 import { placeOf, stateOf } from "./words";
 
 /** The chosen program in the status bar. It also runs all that must work while the panel is closed. */
-export function ProgramStatus({ bench }: { bench: Bench }) {
-  const debugging = debuggingOf(bench);
+export function ProgramStatus({ services }: { services: DebugServices }) {
+  const debugging = debuggingOf(services);
   const margins = useRef<Margins | undefined>(undefined);
   useEffect(() => debugging.follow(), [debugging]);
   useEffect(() => {

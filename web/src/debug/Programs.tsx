@@ -56,7 +56,7 @@ function Program({ debugging, program }: { debugging: Debugging; program: DebugP
 
 export function Programs({ debugging }: { debugging: Debugging }) {
   const programs = debugging.programs.value;
-  const disabled = !debugging.bench.connection.ready.value;
+  const disabled = !debugging.services.connection.ready.value;
   if (programs.length === 0)
     return (
       <Message icon={Bug} title="Nothing is being debugged">

@@ -1,5 +1,5 @@
 import { useLatest } from "../files/latest";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { Problem } from "../ui/Message";
 import { AT_ONCE } from "./api";
 import type { Debugging, Focus } from "./debugging";

@@ -1,8 +1,8 @@
 import { computed } from "@preact/signals";
 import type { Breakpoint, NewBreakpoint } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { toastError } from "../ui/toast";
 import type { DebugApi } from "./api";
+import type { DebugServices } from "./services";
 
 export interface Move {
   breakpoint: Breakpoint;
@@ -11,18 +11,18 @@ export interface Move {
 
 /** The session's breakpoints. Changes are sent one at a time, in order. */
 export class Breakpoints {
-  readonly list = computed(() => this.bench.debug.state.value?.breakpoints ?? []);
+  readonly list = computed(() => this.services.debug.state.value?.breakpoints ?? []);
   /** Resolves when every change so far has been answered. */
   settled: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly bench: Bench,
+    private readonly services: DebugServices,
     private readonly api: DebugApi,
   ) {}
 
   /** Whether some debugger takes files with this name. */
   fits(path: string): boolean {
-    const languages = this.bench.debug.state.value?.languages ?? [];
+    const languages = this.services.debug.state.value?.languages ?? [];
     return languages.some(({ extensions }) => extensions.some((ending) => path.endsWith(ending)));
   }
 

@@ -1,5 +1,5 @@
 import type { Command } from "../commands/commands";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { askToAttach } from "./AttachPicker";
 import { askForBreakpoint } from "./BreakpointDialog";
 import { controls } from "./controls";
@@ -10,8 +10,8 @@ import type { Margins } from "./margins";
 import { isLive } from "./watch";
 
 export function debugCommands(debugging: Debugging, margins?: Margins): Command[] {
-  const { bench, breakpoints } = debugging;
-  const disabled = !bench.connection.ready.value;
+  const { services, breakpoints } = debugging;
+  const disabled = !services.connection.ready.value;
   const live = isLive(debugging.program.value);
   const cursor = margins?.atCursor();
   // One F5 too many must not reload the page. With no program and no panel, it and F11 are the browser's.
@@ -48,7 +48,7 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
       disabled: breakpoints.list.value.length === 0,
       run: () => breakpoints.removeAll(),
     },
-    { title: "Let outside agents debug…", disabled, run: () => askToGrant(bench) },
+    { title: "Let outside agents debug…", disabled, run: () => askToGrant(services) },
   ];
   return commands.map((command) => ({ ...command, title: `Debug: ${command.title}` }));
 }

@@ -32,9 +32,9 @@ function report(error: ApiError): void {
 /** What can be done to the chosen program, for the toolbar and the palette alike. */
 export function controls(debugging: Debugging): Control[] {
   const { api } = debugging;
-  const { editor } = debugging.bench;
+  const { editor } = debugging.services;
   const program = debugging.program.value;
-  const { id, attached, parent, state } = (debugging.bench.connection.ready.value && program) || {};
+  const { id, attached, parent, state } = (debugging.services.connection.ready.value && program) || {};
   const drive = (act: Parameters<Debugging["drive"]>[0]) => () => void debugging.drive(act).catch(report);
   const restart = drive((now) => api("debug_restart", { id, ...now }));
   const step = (kind: StepKind, icon: LucideIcon, keys: string): Control => ({

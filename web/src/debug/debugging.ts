@@ -1,10 +1,10 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { ApiError } from "../api/http";
+import { maximized, narrow, paneOf } from "../page/layout";
 import type { DebugFrame, DebugProgram, DebugReport, DebugStop } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { maximized, narrow, paneOf } from "../shell/layout";
 import { AT_ONCE, type DebugApi, debugApi } from "./api";
 import { Breakpoints } from "./breakpoints";
+import type { DebugServices } from "./services";
 import { Transcript } from "./transcript";
 import { isLive } from "./watch";
 
@@ -40,7 +40,7 @@ const isSameRun = (old: DebugProgram | undefined, now: DebugProgram) =>
 export class Debugging {
   readonly api: DebugApi;
   readonly breakpoints: Breakpoints;
-  readonly programs = computed(() => this.bench.debug.state.value?.programs ?? []);
+  readonly programs = computed(() => this.services.debug.state.value?.programs ?? []);
   private readonly chosen = signal<number | undefined>(undefined);
   readonly program = computed(() => {
     const all = this.programs.value;
@@ -50,7 +50,9 @@ export class Debugging {
   /** Whether the focus is of a stop that still lasts, and can be asked about. */
   readonly held = computed(() => {
     const program = this.program.value;
-    return this.bench.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key;
+    return (
+      this.services.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key
+    );
   });
   /** Rises with each evaluation, whoever's it is. */
   readonly evaluations = computed(() => this.program.value?.evaluations ?? 0);
@@ -64,9 +66,9 @@ export class Debugging {
   private evaluating = Promise.resolve();
   private drivenAt = 0;
 
-  constructor(readonly bench: Bench) {
-    this.api = debugApi(bench.connection.id);
-    this.breakpoints = new Breakpoints(bench, this.api);
+  constructor(readonly services: DebugServices) {
+    this.api = debugApi(services.connection.id);
+    this.breakpoints = new Breakpoints(services, this.api);
   }
 
   /** Goes to each new stop, until the result is called. */
@@ -111,7 +113,7 @@ export class Debugging {
   open({ path, line }: DebugFrame): void {
     if (!inProject(path)) return;
     const show = !narrow.peek() && !maximized.peek();
-    this.bench.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
+    this.services.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
   }
 
   /** Makes a call that sets a program going, once every change of a breakpoint has arrived. */
@@ -158,7 +160,7 @@ export class Debugging {
       const old = before.get(program.id);
       return program.stop && stopKey(program) !== (old && stopKey(old));
     });
-    const { typedAt } = this.bench.editor;
+    const { typedAt } = this.services.editor;
     const typing =
       paneOf(document.activeElement) === "editor" &&
       typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
@@ -174,10 +176,10 @@ export class Debugging {
   }
 }
 
-const all = new WeakMap<Bench, Debugging>();
+const all = new WeakMap<DebugServices, Debugging>();
 
-export function debuggingOf(bench: Bench): Debugging {
-  const debugging = all.get(bench) ?? new Debugging(bench);
-  all.set(bench, debugging);
+export function debuggingOf(services: DebugServices): Debugging {
+  const debugging = all.get(services) ?? new Debugging(services);
+  all.set(services, debugging);
   return debugging;
 }

@@ -1,10 +1,10 @@
 // The ways into the debugger: its pane and the status bar. The rest loads when it is first needed.
 
+import type { DebugServices } from "./services";
 import "./status.css";
 import { ShieldAlert } from "lucide-preact";
 import { useLoad } from "../api/hooks";
-import type { Bench } from "../shell/bench";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { Countdown } from "../ui/Countdown";
 import { Failure, Loading } from "../ui/Message";
 import { toastError } from "../ui/toast";
@@ -14,24 +14,24 @@ const load = () =>
     throw new Error("The debugger's code did not load. Check the connection, then reload the page.");
   });
 
-function Panel({ bench }: { bench: Bench }) {
+function Panel({ services }: { services: DebugServices }) {
   const { value: code, error } = useLoad(load);
-  if (code) return <code.DebugPanel bench={bench} />;
+  if (code) return <code.DebugPanel services={services} />;
   if (error)
     return <Failure title="Cannot show the debugger" error={error} retry={() => location.reload()} />;
   return <Loading title="Loading the debugger…" />;
 }
 
-export function DebugPane({ bench }: { bench: Bench }) {
-  return isShown("debugger") && bench.terminals.known.value ? <Panel bench={bench} /> : null;
+export function DebugPane({ services }: { services: DebugServices }) {
+  return isShown("debugger") && services.terminals.known.value ? <Panel services={services} /> : null;
 }
 
-function Program({ bench }: { bench: Bench }) {
+function Program({ services }: { services: DebugServices }) {
   const { value: code } = useLoad(load);
-  return code ? <code.ProgramStatus bench={bench} /> : null;
+  return code ? <code.ProgramStatus services={services} /> : null;
 }
 
-function Grant({ bench, ends, sidecar }: { bench: Bench; ends: string; sidecar?: boolean }) {
+function Grant({ services, ends, sidecar }: { services: DebugServices; ends: string; sidecar?: boolean }) {
   const title = `Agents with an MCP token may debug in this session.${sidecar ? " The sidecar runs, and can read any process." : ""}`;
   return (
     <fieldset class="row debug-grant" aria-label="Debug grant" title={title}>
@@ -41,7 +41,7 @@ function Grant({ bench, ends, sidecar }: { bench: Bench; ends: string; sidecar?:
       <button
         type="button"
         aria-label="End the grant"
-        onClick={() => bench.debug.endGrant().catch(toastError)}
+        onClick={() => services.debug.endGrant().catch(toastError)}
       >
         End
       </button>
@@ -49,13 +49,13 @@ function Grant({ bench, ends, sidecar }: { bench: Bench; ends: string; sidecar?:
   );
 }
 
-export function DebugStatus({ bench }: { bench: Bench }) {
-  const state = bench.debug.state.value;
-  const needed = isShown("debugger") || !!state?.programs.length || bench.editor.files.value.length > 0;
+export function DebugStatus({ services }: { services: DebugServices }) {
+  const state = services.debug.state.value;
+  const needed = isShown("debugger") || !!state?.programs.length || services.editor.files.value.length > 0;
   return (
     <>
-      {state?.grant_ends && <Grant bench={bench} ends={state.grant_ends} sidecar={state.sidecar} />}
-      {needed && bench.terminals.known.value && <Program bench={bench} />}
+      {state?.grant_ends && <Grant services={services} ends={state.grant_ends} sidecar={state.sidecar} />}
+      {needed && services.terminals.known.value && <Program services={services} />}
     </>
   );
 }

@@ -1,6 +1,7 @@
 import type { Text } from "@codemirror/state";
 import { computed, effect } from "@preact/signals";
 import { save } from "../editor/actions";
+import type { FileTab } from "../editor/tab";
 import type { Buffer } from "../editor/text/buffer";
 import { edits } from "../editor/text/compare";
 import type { Breakpoint } from "../protocol.gen";
@@ -36,9 +37,9 @@ export class Margin {
 
   constructor(
     private readonly debugging: Debugging,
+    private readonly tab: FileTab,
     private readonly buffer: Buffer,
   ) {
-    const { tab } = buffer;
     const extension = marking(
       (line) => this.toggle(line),
       (line) => this.edit(line),
@@ -58,7 +59,7 @@ export class Margin {
         // The buffer may be in the middle of an update.
         if (used.value) queueMicrotask(() => this.draw(marks, keep));
       }),
-      debugging.bench.editor.onSave((path) => path === tab.path.peek() && this.saved()),
+      debugging.services.editor.onSave((path) => path === tab.path.peek() && this.saved()),
     ];
   }
 
@@ -80,7 +81,7 @@ export class Margin {
   }
 
   private wanted(): (Omit<Mark, "at"> & { line: number })[] {
-    const path = this.buffer.tab.path.value;
+    const path = this.tab.path.value;
     const focus = this.debugging.focus.value;
     const marks = this.debugging.breakpoints.list.value.flatMap((breakpoint) => {
       const { id, line } = breakpoint;
@@ -116,10 +117,11 @@ export class Margin {
 
   /** Calls use with the place that a line has on disk. If it has none, it offers to save. */
   private onDisk(line: number, use: (place: { path: string; line: number }) => void): void {
-    const { tab, state } = this.buffer;
+    const { tab } = this;
+    const { state } = this.buffer;
     const [saved, { doc }, path] = [this.savedText(), state.peek(), tab.path.peek()];
     const there = saved.lineAt(mapping(doc, saved)(line)).number;
-    const run = async () => (await save(this.debugging.bench.editor, [tab])) && use({ path, line });
+    const run = async () => (await save(this.debugging.services.editor, [tab])) && use({ path, line });
     if (doc.lineAt(mapping(saved, doc)(there)).number === line) use({ path, line: there });
     else
       toast({ text: "A breakpoint needs a line that is saved.", action: { label: "Save and set it", run } });

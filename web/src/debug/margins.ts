@@ -13,24 +13,25 @@ export class Margins {
 
   constructor(private readonly debugging: Debugging) {
     this.stop = effect(() => {
-      const buffers = debugging.bench.editor.files.value.flatMap((tab) => tab.buffer.value ?? []);
+      const tabs = debugging.services.editor.files.value;
+      const buffers = tabs.flatMap((tab) => tab.buffer.value ?? []);
       const code = this.code.value;
       if (buffers.length > 0) this.loading ??= this.load().catch(toastError);
       this.keep(buffers);
-      for (const buffer of buffers)
-        if (code && !this.all.has(buffer))
-          this.all.set(
-            buffer,
-            untracked(() => new code.Margin(debugging, buffer)),
-          );
+      for (const tab of tabs) {
+        const buffer = tab.buffer.value;
+        if (!code || !buffer || this.all.has(buffer)) continue;
+        const margin = untracked(() => new code.Margin(debugging, tab, buffer));
+        this.all.set(buffer, margin);
+      }
     });
   }
 
   /** The margin of the active file and the cursor's line, if a breakpoint can go there. */
   atCursor(): { margin: Margin; line: number } | undefined {
-    const buffer = this.debugging.bench.editor.activeFile.peek()?.buffer.peek();
+    const buffer = this.debugging.services.editor.activeFile.peek()?.buffer.peek();
     const margin = buffer && this.all.get(buffer);
-    if (!margin || !this.debugging.breakpoints.fits(buffer.tab.path.peek())) return undefined;
+    if (!margin || !this.debugging.breakpoints.fits(buffer.file.path.peek())) return undefined;
     return { margin, line: buffer.describe().line };
   }
 

@@ -1,14 +1,14 @@
 import { HardDrive } from "lucide-preact";
 import { useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
+import type { EditorServices } from "../editor/services";
 import { DiskPanel } from "./DiskPanel";
 
 /** The way into the Disk panel, from the status bar and the palette. */
-export function DiskStatus({ bench }: { bench: Bench }) {
+export function DiskStatus({ services }: { services: EditorServices }) {
   function show() {
-    const content = <DiskPanel id={bench.connection.id} />;
-    bench.editor.show({ key: "disk", title: "Disk", icon: HardDrive, content });
-    bench.editor.focus();
+    const content = <DiskPanel id={services.connection.id} />;
+    services.editor.show({ key: "disk", title: "Disk", icon: HardDrive, content });
+    services.editor.focus();
   }
   useCommands(() => [{ title: "Go to Disk", run: show }]);
   return (

@@ -1,3 +1,4 @@
+import { AREA } from "./area";
 import "./editor.css";
 import {
   Code,
@@ -14,14 +15,13 @@ import {
 import { Fragment } from "preact";
 import { GO_TO_FILE_KEYS, showKeys, useCommands } from "../commands/commands";
 import { shown } from "../files/paths";
-import type { Bench } from "../shell/bench";
 import { IconButton } from "../ui/IconButton";
 import { Message } from "../ui/Message";
 import { type TabItem, TabStrip } from "../ui/TabStrip";
 import { close, save } from "./actions";
 import { editorCommands } from "./commands";
 import { imageType, SVG } from "./disk";
-import { AREA, type Editor, type Tab } from "./editor";
+import type { Editor, Tab } from "./editor";
 import { FileView } from "./FileView";
 import { labels } from "./labels";
 import { wordWrap } from "./settings";
@@ -96,8 +96,7 @@ function handOn({ target, currentTarget }: FocusEvent) {
   (first(".cm-merge-b .cm-content") ?? first(".cm-content"))?.focus({ preventScroll: true });
 }
 
-export function EditorPanel({ bench }: { bench: Bench }) {
-  const { editor } = bench;
+export function EditorPanel({ editor }: { editor: Editor }) {
   useCommands(() => editorCommands(editor));
   const [active, file, visible] = [editor.active.value, editor.activeFile.value, editor.visible.value];
   const withTab = (act: (tab: Tab) => void) => (key: string) =>

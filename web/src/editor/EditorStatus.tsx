@@ -1,8 +1,8 @@
-import type { Bench } from "../shell/bench";
 import { goToLine } from "./actions";
+import type { Editor } from "./editor";
 
 /** The editor's part of the status bar. */
-export function EditorStatus({ bench: { editor } }: { bench: Bench }) {
+export function EditorStatus({ editor }: { editor: Editor }) {
   const tab = editor.activeFile.value;
   const buffer = tab?.buffer.value;
   if (!tab || !buffer || editor.visible.value !== tab) return null;

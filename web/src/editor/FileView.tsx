@@ -39,7 +39,7 @@ function Drawing({ buffer, name, download }: { buffer: Buffer; name: string; dow
 export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
   const [path, disk, buffer, error] = [tab.path.value, tab.disk.value, tab.buffer.value, tab.readError.value];
   const name = shown(nameOf(path));
-  const download = () => editor.bench.files.download(path);
+  const download = () => editor.services.files.download(path);
 
   if (buffer) {
     const merge = buffer.merge.value;
@@ -64,7 +64,12 @@ export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
   }
   if (error && !disk)
     return (
-      <Trouble bench={editor.bench} title={`Cannot open ${name}`} error={error} retry={() => tab.refresh()} />
+      <Trouble
+        connection={editor.services.connection}
+        title={`Cannot open ${name}`}
+        error={error}
+        retry={() => tab.refresh()}
+      />
     );
   if (!disk || disk.kind === "text") return <Loading title={`Opening ${name}…`} />;
   if (disk.kind === "image") return <ImageView blob={disk.blob} name={name} download={download} />;

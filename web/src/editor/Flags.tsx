@@ -86,7 +86,7 @@ function diskFlag(props: Props): Flag | undefined {
     return {
       icon: Lock,
       text: `Read-only: this file is not valid UTF-8. It is shown as ${encoding}.`,
-      actions: { Download: () => editor.bench.files.download(tab.path.value) },
+      actions: { Download: () => editor.services.files.download(tab.path.value) },
     };
   if (buffer.readOnly.value)
     return { icon: Lock, text: "Read-only: the file's permissions do not allow writing.", actions: {} };
@@ -111,7 +111,7 @@ export function Flags(props: Props) {
     save: saveError && (tab.dirty.value || tab.stale.value) && saveFlag(tab, saveError),
     read: readError &&
       !saveError &&
-      editor.bench.connection.ready.value && {
+      editor.services.connection.ready.value && {
         text: `This may be out of date. ${sentence(readError.message)}`,
         actions: { "Try again": () => tab.refresh() },
       },

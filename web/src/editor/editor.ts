@@ -1,21 +1,21 @@
-import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import { batch, computed, effect, type ReadonlySignal, signal, untracked } from "@preact/signals";
 import type { LucideIcon } from "lucide-preact";
 import type { VNode } from "preact";
 import { within } from "../files/paths";
-import type { Bench } from "../shell/bench";
-import { isShown, reveal } from "../shell/layout";
+import type { FileServices } from "../files/services";
+import { isShown, reveal } from "../page/layout";
+import { AREA } from "./area";
 import { type Draft, Drafts } from "./drafts";
+import type { TextLocation } from "./places";
 import { recallTabs, rememberTabs } from "./places";
-import { FileTab } from "./tab";
+import { FileTab, type TabOwner } from "./tab";
 
-/** The id of the element that holds the active tab's content. */
-export const AREA = "editor-area";
 const REMEMBER_MS = 1000;
 const ACTIVE_MS = 10_000;
 
 export interface OpenOptions {
   /** Selects this place. Lines count from 1 and columns from 0. */
-  at?: { line: number; column?: number; length?: number };
+  at?: TextLocation;
   /** Whether the editor takes the focus. It does by default. */
   focus?: boolean;
   /** Whether the editor is brought into view, which may hide another pane. It is by default. */
@@ -33,7 +33,7 @@ export interface GuestTab {
 
 export type Tab = FileTab | GuestTab;
 
-export class Editor {
+export class Editor implements TabOwner {
   readonly tabs = signal<readonly Tab[]>([]);
   /** The tabs' keys, the last used first. */
   private readonly order = signal<readonly string[]>([]);
@@ -46,20 +46,23 @@ export class Editor {
   readonly files = computed(() => this.tabs.value.filter((tab) => tab instanceof FileTab));
   /** The tab on the screen. A restored one waits for the terminals, which come first. */
   readonly visible = computed(() =>
-    isShown("editor") && this.bench.terminals.known.value ? this.active.value : undefined,
+    isShown("editor") && this.terminalsLoaded.value ? this.active.value : undefined,
   );
   readonly drafts = new Drafts(() => this.project.peek() ?? "");
   /** When a key was last pressed in it, by performance.now. */
   typedAt = -Infinity;
 
-  private readonly project = computed(() => this.bench.connection.session.value?.project.id);
+  private readonly project = computed(() => this.services.connection.session.value?.project.id);
   private readonly listeners = new Set<(path: string) => void>();
   private readonly ended = new AbortController();
   private activeUntil = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
-  constructor(readonly bench: Bench) {
-    for (const { path, active, ...place } of recallTabs(bench.connection.id)) {
+  constructor(
+    readonly services: FileServices,
+    private readonly terminalsLoaded: ReadonlySignal<boolean>,
+  ) {
+    for (const { path, active, ...place } of recallTabs(services.connection.id)) {
       if (!this.find(path)) this.add(new FileTab(this, path, place), active);
     }
     const { signal } = this.ended;
@@ -132,7 +135,7 @@ export class Editor {
     this.typedAt = performance.now();
     if (performance.now() < this.activeUntil) return;
     this.activeUntil = performance.now() + ACTIVE_MS;
-    this.bench.connection.send({ type: "session:keepalive" });
+    this.services.connection.send({ type: "session:keepalive" });
   }
 
   /** Calls saved after each save, until the result is called. */
@@ -188,7 +191,7 @@ export class Editor {
     this.timer = undefined;
     const active = this.active.peek();
     rememberTabs(
-      this.bench.connection.id,
+      this.services.connection.id,
       this.files.peek().map((tab) => ({ ...tab.place, path: tab.path.peek(), active: tab === active })),
     );
   }

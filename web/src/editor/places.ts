@@ -7,6 +7,13 @@ export interface Place {
   top: number;
 }
 
+/** A range of text to select. Lines count from 1 and columns from 0. */
+export interface TextLocation {
+  line: number;
+  column?: number;
+  length?: number;
+}
+
 export interface KeptTab extends Place {
   path: string;
   active: boolean;

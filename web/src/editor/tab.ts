@@ -1,13 +1,21 @@
-import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
+import {
+  batch,
+  computed,
+  effect,
+  type ReadonlySignal,
+  type Signal,
+  signal,
+  untracked,
+} from "@preact/signals";
 import { ApiError } from "../api/http";
 import type { Expected } from "../files/api";
 import { parentOf } from "../files/paths";
+import type { FileServices } from "../files/services";
 import { UTF8 } from "./decode";
 import { look, type OnDisk } from "./disk";
-import type { Draft } from "./drafts";
-import type { Editor, OpenOptions } from "./editor";
-import type { Place } from "./places";
-import type { Buffer, Merge } from "./text/buffer";
+import type { Draft, Drafts } from "./drafts";
+import type { Place, TextLocation } from "./places";
+import type { Buffer, BufferFile, Merge } from "./text/buffer";
 import { loadCode } from "./WithCode";
 
 /** Lets a program finish writing, and bounds how often a busy folder has the file checked. */
@@ -16,12 +24,21 @@ const SETTLE_MS = 150;
 /** A draft is written whole, so a long one is written less often. */
 const draftDelay = (length: number) => Math.min(50 + length / 1000, 3000);
 
+/** What a file's tab needs from the editor that holds it. */
+export interface TabOwner {
+  readonly services: FileServices;
+  readonly drafts: Drafts;
+  /** The tab that is on the screen. */
+  readonly visible: ReadonlySignal<{ key: string } | undefined>;
+  saved(path: string): void;
+}
+
 function foldersOver(path: string): string[] {
   return path === "" ? [] : [parentOf(path), ...foldersOver(parentOf(path))];
 }
 
 /** An open file: what is on disk, what the user has made of it, and the way between the two. */
-export class FileTab {
+export class FileTab implements BufferFile {
   readonly path: Signal<string>;
   /** What was last seen on disk. */
   readonly disk = signal<OnDisk | undefined>(undefined);
@@ -45,7 +62,7 @@ export class FileTab {
   private readonly stops: (() => void)[];
 
   constructor(
-    private readonly editor: Editor,
+    private readonly editor: TabOwner,
     path: string,
     readonly place: Place = { anchor: 0, head: 0, top: 0 },
     /** Also the id of the tab's draft. */
@@ -74,7 +91,7 @@ export class FileTab {
   }
 
   /** Selects a place as soon as there is text, for the keys that follow, and again if that was out of date. */
-  goTo(at: NonNullable<OpenOptions["at"]>): void {
+  goTo(at: TextLocation): void {
     this.asText.value = true;
     let known: unknown;
     const go = () => {
@@ -145,7 +162,7 @@ export class FileTab {
   }
 
   private watch(): () => void {
-    const { watch, connection } = this.editor.bench;
+    const { watch, connection } = this.editor.services;
     const soon = () => {
       this.timer ??= setTimeout(
         () =>
@@ -187,7 +204,7 @@ export class FileTab {
 
   private async sync(): Promise<void> {
     await this.restore();
-    const disk = await look(this.editor.bench.files, this.path.peek(), this.disk.peek());
+    const disk = await look(this.editor.services.files, this.path.peek(), this.disk.peek());
     const code = disk.kind === "text" ? await loadCode() : undefined;
     const buffer = this.buffer.peek();
     batch(() => {
@@ -223,7 +240,7 @@ export class FileTab {
     const path = this.path.peek();
     const raw = buffer.send();
     try {
-      const info = await this.editor.bench.files.write(path, new TextEncoder().encode(raw), expected);
+      const info = await this.editor.services.files.write(path, new TextEncoder().encode(raw), expected);
       const source = { raw, encoding: UTF8, version: info.version ?? "" };
       batch(() => {
         this.disk.value = { kind: "text", info, ...source };

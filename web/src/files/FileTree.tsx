@@ -101,7 +101,7 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
       multiple={{ marked: selection.marked.value }}
       select={(row, extend) => selection.set(row?.key, extend)}
       expand={({ key }, expanded) => (expanded ? tree.expand(key) : tree.collapse(key))}
-      open={({ key, entry }, focus) => entry && tree.bench.editor.open(key, { focus })}
+      open={({ key, entry }, focus) => entry && tree.services.editor.open(key, { focus })}
       onKey={key}
       attributes={attributes}
     >

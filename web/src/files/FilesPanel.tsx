@@ -1,8 +1,7 @@
 import "./files.css";
 import { CopyMinus, Ellipsis, FolderOpen } from "lucide-preact";
 import { GO_TO_FILE_KEYS, useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
-import { enter } from "../shell/layout";
+import { enter } from "../page/layout";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
@@ -16,8 +15,8 @@ import { Offline, Trouble } from "./Trouble";
 import type { Tree } from "./tree";
 import { UploadStatus } from "./UploadStatus";
 
-function commands(bench: Bench) {
-  const { tree, editor, connection } = bench;
+function commands(tree: Tree) {
+  const { editor, connection } = tree.services;
   const row = tree.selection.row();
   const what = row && subject(tree.selection.along(row));
   const active = editor.activePath.value;
@@ -31,7 +30,7 @@ function commands(bench: Bench) {
       title: "Go to file…",
       keys: "Mod+P",
       otherKeys: GO_TO_FILE_KEYS,
-      run: () => openDialog(<QuickOpen bench={bench} />),
+      run: () => openDialog(<QuickOpen services={tree.services} />),
     },
     ...[...additions(tree, folderAt(row)), ...projectActions(tree)].map(command),
     ...(row ? rowActions(tree, row).flat() : []).map((item) =>
@@ -47,7 +46,14 @@ function cover(tree: Tree) {
   const root = tree.listings.all.value.get("");
   if (root?.error) {
     const retry = () => tree.listings.refresh();
-    return <Trouble bench={tree.bench} title="Cannot list the files" error={root.error} retry={retry} />;
+    return (
+      <Trouble
+        connection={tree.services.connection}
+        title="Cannot list the files"
+        error={root.error}
+        retry={retry}
+      />
+    );
   }
   if (!root) return <Loading title="Listing the files…" />;
   if (tree.rows.length > 0) return undefined;
@@ -61,11 +67,10 @@ function cover(tree: Tree) {
   );
 }
 
-export function FilesPanel({ bench }: { bench: Bench }) {
-  const { tree, connection } = bench;
-  const ready = connection.ready.value;
+export function FilesPanel({ tree }: { tree: Tree }) {
+  const ready = tree.services.connection.ready.value;
   const { target, handlers } = useDrops(tree);
-  useCommands(() => commands(bench));
+  useCommands(() => commands(tree));
 
   function menu(event: MouseEvent) {
     if (event.defaultPrevented || event.target instanceof HTMLInputElement) return;

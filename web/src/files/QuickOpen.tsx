@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
+import type { EditorServices } from "../editor/services";
 import type { Found } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { sentence } from "../ui/Message";
 import { Picker } from "../ui/Picker";
 import type { FilesApi } from "./api";
@@ -20,7 +20,7 @@ async function find(files: FilesApi, path: string, until: AbortSignal): Promise<
   return { ...found, exact: plain && info?.kind === "file" ? path : undefined };
 }
 
-export function QuickOpen({ bench: { files, editor } }: { bench: Bench }) {
+export function QuickOpen({ services: { files, editor } }: { services: EditorServices }) {
   const [query, setQuery] = useState("");
   const { path: wanted, at } = parsePlace(query);
   const { value: found, error, busy } = useLatest(wanted, WAIT_MS, (until) => find(files, wanted, until));

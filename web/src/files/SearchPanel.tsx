@@ -1,8 +1,8 @@
+import type { EditorServices } from "../editor/services";
 import "./files.css";
 import { CaseSensitive, LoaderCircle, Regex, Search as SearchIcon, SearchX, WholeWord } from "lucide-preact";
 import { useRef, useState } from "preact/hooks";
 import { MaxMatches, type Search } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message, Problem } from "../ui/Message";
 import { useLatest } from "./latest";
@@ -24,11 +24,11 @@ function shortfall(matches: number): string {
     : "The search stopped before it had read everything. Name the files to include.";
 }
 
-export function SearchPanel({ bench }: { bench: Bench }) {
+export function SearchPanel({ services }: { services: EditorServices }) {
   const [search, setSearch] = useState<Search>({ query: "", include: "" });
   const [round, setRound] = useState(0);
   const panel = useRef<HTMLElement>(null);
-  const ready = bench.connection.ready.value;
+  const ready = services.connection.ready.value;
   const change = (some: Partial<Search>) => setSearch((old) => ({ ...old, ...some }));
   const again = () => setRound(round + 1);
   const focus = (selector: string) => panel.current?.querySelector<HTMLElement>(selector)?.focus();
@@ -36,7 +36,7 @@ export function SearchPanel({ bench }: { bench: Bench }) {
   const key = JSON.stringify([search, round]);
   const { value, error, busy } = useLatest(key, search.query ? WAIT_MS : 0, async (until) => {
     if (!search.query) return undefined;
-    const { matches, truncated } = await bench.files.search(search, until);
+    const { matches, truncated } = await services.files.search(search, until);
     return { key, files: byFile(matches), total: matches.length, truncated };
   });
   const invalid = error?.code === "invalid" ? error : undefined;
@@ -58,11 +58,12 @@ export function SearchPanel({ bench }: { bench: Bench }) {
     }
     if (value?.total)
       return (
-        <Results key={value.key} files={value.files} editor={bench.editor} leave={() => focus("input")} />
+        <Results key={value.key} files={value.files} editor={services.editor} leave={() => focus("input")} />
       );
     if (busy) return <Loading title="Searching…" />;
     if (invalid) return undefined;
-    if (error) return <Trouble bench={bench} title="Cannot search" error={error} retry={again} />;
+    if (error)
+      return <Trouble connection={services.connection} title="Cannot search" error={error} retry={again} />;
     return (
       <Message icon={SearchX} title="No matches">
         <p>{value?.truncated ? shortfall(0) : "Ignored and binary files are left out."}</p>

@@ -1,21 +1,21 @@
 import { RotateCw, Unplug } from "lucide-preact";
 import type { ApiError } from "../api/http";
+import type { Connection } from "../connection/connection";
 import { RestartDialog } from "../session/dialogs";
-import type { Bench } from "../shell/bench";
 import { openDialog } from "../ui/Dialog";
 import { Failure, Message, sentence } from "../ui/Message";
 
 /** A failure that fills a panel, with the way out of it. */
 export function Trouble({
-  bench,
+  connection,
   ...failure
 }: {
-  bench: Bench;
+  connection: Connection;
   title: string;
   error: ApiError;
   retry(): void;
 }) {
-  const session = bench.connection.session.value;
+  const session = connection.session.value;
   if (failure.error.code !== "restart_needed" || !session) return <Failure {...failure} />;
   return (
     <Message icon={RotateCw} title="This session needs a restart">

@@ -1,7 +1,7 @@
 import { X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { enter, isShown } from "../shell/layout";
+import { enter, isShown } from "../page/layout";
 import { IconButton } from "../ui/IconButton";
 import { sentence } from "../ui/Message";
 import { toast } from "../ui/toast";

@@ -38,7 +38,7 @@ export function additions(tree: Tree, folder: string): MenuItem[] {
 
 export function projectActions(tree: Tree): MenuItem[] {
   return [
-    { label: "Download the project", icon: Download, run: () => tree.bench.files.download("", true) },
+    { label: "Download the project", icon: Download, run: () => tree.services.files.download("", true) },
     { label: "Refresh the files", icon: RefreshCw, run: () => tree.listings.refresh() },
   ];
 }
@@ -54,7 +54,7 @@ export function rowActions(tree: Tree, row: Row): MenuItem[][] {
   const rows = tree.selection.along(row);
   const paths = rows.map(({ key }) => key);
   const alone = paths.length === 1 && paths[0] === path;
-  const download = () => tree.bench.files.download(path, entry.kind === "folder");
+  const download = () => tree.services.files.download(path, entry.kind === "folder");
   const rename = () => tree.askName({ rename: path });
   const remove = () => openDialog(<DeleteDialog tree={tree} rows={rows} />);
   return [

@@ -1,9 +1,9 @@
 import { effect, signal, untracked } from "@preact/signals";
 import { ApiError } from "../api/http";
-import type { Bench } from "../shell/bench";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { arrange, type Entry } from "./entries";
 import { parentOf } from "./paths";
+import type { FileServices } from "./services";
 
 const AT_ONCE = 3;
 /** After a folder is listed, changes in it wait this long, or this many times as long as the listing took. */
@@ -36,9 +36,9 @@ export class Listings {
   private loading = 0;
   private wanted = false;
 
-  constructor(private readonly bench: Bench) {
+  constructor(private readonly services: FileServices) {
     this.stop = effect(() => {
-      this.wanted = bench.connection.ready.value && isShown("files");
+      this.wanted = services.connection.ready.value && isShown("files");
       untracked(() => this.refresh());
     });
   }
@@ -54,7 +54,10 @@ export class Listings {
     if (gone.length > 0) this.all.value = new Map([...this.all.peek()].filter(([path]) => paths.has(path)));
     for (const path of paths) {
       if (this.folders.has(path)) continue;
-      this.folders.set(path, { stale: true, unwatch: this.bench.watch.add(path, () => this.changed(path)) });
+      this.folders.set(path, {
+        stale: true,
+        unwatch: this.services.watch.add(path, () => this.changed(path)),
+      });
     }
     this.pump();
   }
@@ -94,7 +97,7 @@ export class Listings {
     let rest = REST_MS;
     let now: Listed;
     try {
-      const { entries, truncated } = await this.bench.files.list(path);
+      const { entries, truncated } = await this.services.files.list(path);
       now = { entries: arrange(entries, old?.entries), truncated };
     } catch (cause) {
       const error = ApiError.from(cause);

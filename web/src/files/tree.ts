@@ -1,6 +1,6 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
+import type { EditorServices } from "../editor/services";
+import { reveal } from "../page/layout";
 import { recall, remember } from "../ui/preference";
 import { Listings } from "./listings";
 import { join, nameOf, namesFolder, parentOf, resolve, within } from "./paths";
@@ -38,10 +38,10 @@ export class Tree {
   });
   private readonly stops: (() => void)[];
 
-  constructor(readonly bench: Bench) {
-    const key = `tree.${bench.connection.id}`;
-    this.listings = new Listings(bench);
-    this.uploads = new Uploads(bench.files, (path) => this.changed(path));
+  constructor(readonly services: EditorServices) {
+    const key = `tree.${services.connection.id}`;
+    this.listings = new Listings(services);
+    this.uploads = new Uploads(services.files, (path) => this.changed(path));
     this.open.value = new Set(recallOpen(key));
     this.stops = [
       this.open.subscribe((open) => remember(key, JSON.stringify([...open]))),
@@ -49,9 +49,9 @@ export class Tree {
         const { folders } = this.flat.value;
         untracked(() => this.listings.keep(folders));
       }),
-      bench.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
+      services.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
       // It can dim entries in folders in which nothing has changed.
-      bench.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
+      services.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
     ];
   }
 
@@ -97,7 +97,7 @@ export class Tree {
 
   /** Does what a typed name asks for, and throws if it cannot. */
   async name(naming: Naming, typed: string): Promise<void> {
-    const { files, editor } = this.bench;
+    const { files, editor } = this.services;
     const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
     const path = resolve(folder, typed);
     if ("rename" in naming && this.movesInto(naming.rename, typed))
@@ -115,11 +115,11 @@ export class Tree {
   async move(from: string, to: string): Promise<void> {
     if (from === to) return;
     if (within(from, to)) throw new Error("Nothing can be moved into itself.");
-    await this.bench.files.move(from, to);
+    await this.services.files.move(from, to);
     const follow = (path: string) => (within(from, path) ? to + path.slice(from.length) : path);
     batch(() => {
       this.open.value = new Set([...this.open.peek()].map(follow));
-      this.bench.editor.moved(from, to);
+      this.services.editor.moved(from, to);
     });
     this.changed(from, to);
     this.show(to);
@@ -127,8 +127,8 @@ export class Tree {
 
   async remove(path: string): Promise<void> {
     try {
-      await this.bench.files.remove(path);
-      this.bench.editor.removed(path);
+      await this.services.files.remove(path);
+      this.services.editor.removed(path);
     } finally {
       this.changed(path);
     }

@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { ApiError } from "../api/http";
+import { reveal } from "../page/layout";
 import { MaxUpload } from "../protocol.gen";
-import { reveal } from "../shell/layout";
 import { toast, toastError } from "../ui/toast";
 import type { Expected, FilesApi } from "./api";
 import { join, shown } from "./paths";

@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, onUnauthenticated } from "../api/http";
+import { choose } from "../page/route";
 import type { LoginFailure, Me } from "../protocol.gen";
-import { choose } from "../shell/route";
 
 const RETRY_MS = 3000;
 

@@ -1,16 +1,25 @@
 import { useEffect, useState } from "preact/hooks";
+import type { Connection } from "../connection/connection";
+import type { Editor } from "../editor/editor";
 import { useLatest } from "../files/latest";
 import type { Approval } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { Failure, Loading, Problem } from "../ui/Message";
 import { toastError } from "../ui/toast";
 import { networkApi } from "./api";
+import type { Approvals } from "./approvals";
 import { Hosts } from "./Hosts";
 import { Answers, Wish } from "./Question";
 import { Rules } from "./Rules";
 import { Secrets } from "./Secrets";
 
 const POLL_MS = 1000;
+
+/** What the Network panel and the approval prompt need from the session's page. */
+export interface NetworkServices {
+  readonly connection: Connection;
+  readonly approvals: Approvals;
+  readonly editor: Editor;
+}
 
 function Waiting({ approvals }: { approvals: readonly Approval[] }) {
   if (approvals.length === 0) return null;
@@ -43,8 +52,8 @@ function Waiting({ approvals }: { approvals: readonly Approval[] }) {
   );
 }
 
-export function NetworkPanel({ bench }: { bench: Bench }) {
-  const { id } = bench.connection;
+export function NetworkPanel({ services }: { services: NetworkServices }) {
+  const { id } = services.connection;
   const [round, setRound] = useState(0);
   const again = () => setRound((n) => n + 1);
   const { value, error, busy } = useLatest(String(round), 0, () =>
@@ -58,7 +67,7 @@ export function NetworkPanel({ bench }: { bench: Bench }) {
   const [known, setKnown] = useState(value);
   if (value && value !== known) setKnown(value);
 
-  const project = bench.connection.session.value?.project.id;
+  const project = services.connection.session.value?.project.id;
   if (!known && error) return <Failure title="Cannot show the network" error={error} retry={again} />;
   if (!known || !project) return <Loading title="Loading…" />;
   const [traffic, rules, secrets] = known;
@@ -66,7 +75,7 @@ export function NetworkPanel({ bench }: { bench: Bench }) {
   return (
     <section class="network" aria-label="Network">
       <Problem error={error} />
-      <Waiting approvals={bench.approvals.list.value} />
+      <Waiting approvals={services.approvals.list.value} />
       <Hosts traffic={traffic} />
       <Rules rules={here} project={project} changed={again} />
       <Secrets secrets={secrets} changed={again} />

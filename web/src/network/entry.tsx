@@ -6,34 +6,33 @@ import { useState } from "preact/hooks";
 import { useCommands } from "../commands/commands";
 import { type Approval, AskDebug } from "../protocol.gen";
 import { Banner } from "../session/Notices";
-import type { Bench } from "../shell/bench";
 import { openDialog } from "../ui/Dialog";
-import { NetworkPanel } from "./NetworkPanel";
+import { NetworkPanel, type NetworkServices } from "./NetworkPanel";
 import { Answers, Wish } from "./Question";
 import { SecretDialog } from "./Secrets";
 
-function show(bench: Bench): void {
-  bench.editor.show({
+function show(services: NetworkServices): void {
+  services.editor.show({
     key: "network",
     title: "Network",
     icon: Globe,
-    content: <NetworkPanel bench={bench} />,
+    content: <NetworkPanel services={services} />,
   });
-  bench.editor.focus();
+  services.editor.focus();
 }
 
-export function NetworkStatus({ bench }: { bench: Bench }) {
+export function NetworkStatus({ services }: { services: NetworkServices }) {
   useCommands(() => [
-    { title: "Go to Network", run: () => show(bench) },
+    { title: "Go to Network", run: () => show(services) },
     { title: "Add a secret…", run: () => openDialog(<SecretDialog />) },
   ]);
-  const waiting = bench.approvals.list.value.length;
+  const waiting = services.approvals.list.value.length;
   return (
     <button
       type="button"
       class="row figure"
       aria-label={waiting ? `Network, ${waiting} waiting` : "Network"}
-      onClick={() => show(bench)}
+      onClick={() => show(services)}
     >
       <Globe />
       <span class="wide-only">Network</span>
@@ -43,11 +42,11 @@ export function NetworkStatus({ bench }: { bench: Bench }) {
 }
 
 /** Asks one question at a time, and none while the panel, which has them all, is in view. */
-export function Prompt({ bench }: { bench: Bench }) {
+export function Prompt({ services }: { services: NetworkServices }) {
   const [putOff, setPutOff] = useState<readonly Approval[]>([]);
-  const all = bench.approvals.list.value;
+  const all = services.approvals.list.value;
   const [first, ...others] = all.filter(({ id }) => !putOff.some((old) => old.id === id));
-  if (!first || bench.editor.visible.value?.key === "network") return null;
+  if (!first || services.editor.visible.value?.key === "network") return null;
   return (
     <Banner
       icon={first.kind === AskDebug ? Bug : Globe}
@@ -56,7 +55,7 @@ export function Prompt({ bench }: { bench: Bench }) {
     >
       <Answers approval={first} />
       {others.length > 0 && (
-        <button type="button" onClick={() => show(bench)}>
+        <button type="button" onClick={() => show(services)}>
           {others.length} more…
         </button>
       )}

@@ -14,7 +14,7 @@ const SANDBOX =
 
 /** Opens the address that it was first given. A ticket works once, so each frame asks for its own. */
 export function Frame({ preview, address }: { preview: Preview; address: Address }) {
-  const { id, ready } = preview.bench.connection;
+  const { id, ready } = preview.services.connection;
   const { value: link, error, reload } = useLoad(() => newLink(id, address));
   const frame = useRef<HTMLIFrameElement>(null);
   useLayoutEffect(() => {
@@ -30,7 +30,14 @@ export function Frame({ preview, address }: { preview: Preview; address: Address
   }, [ready.value]);
 
   if (error)
-    return <Trouble bench={preview.bench} title="Cannot open this preview" error={error} retry={reload} />;
+    return (
+      <Trouble
+        connection={preview.services.connection}
+        title="Cannot open this preview"
+        error={error}
+        retry={reload}
+      />
+    );
   if (!link) return <Loading title="Opening the preview…" />;
   if (link.ide !== location.origin) {
     return (

@@ -4,8 +4,8 @@ import type { Preview } from "./preview";
 
 /** Offers the ports that listen. */
 export function Ports({ preview }: { preview: Preview }) {
-  const ports = preview.bench.status.ports.value;
-  if (!preview.bench.connection.ready.value) {
+  const ports = preview.services.status.ports.value;
+  if (!preview.services.connection.ready.value) {
     return (
       <Message icon={Unplug} title="The sandbox is out of reach">
         <p>Its ports will show here when it is back.</p>

@@ -1,16 +1,16 @@
+import type { Preview } from "./preview";
 import "./preview.css";
 import { useEffect, useRef } from "preact/hooks";
 import { useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { DeviceBar, sized } from "./Devices";
 import { Frame } from "./Frame";
 import { admitToPorts } from "./link";
 import { Ports } from "./Ports";
 import { flip, Toolbar } from "./Toolbar";
 
-export function PreviewPanel({ bench }: { bench: Bench }) {
-  const { preview, connection } = bench;
+export function PreviewPanel({ preview }: { preview: Preview }) {
+  const { connection, status } = preview.services;
   const address = preview.address.value;
   const disabled = !address;
   useCommands(() => [
@@ -28,7 +28,7 @@ export function PreviewPanel({ bench }: { bench: Bench }) {
   if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
   const sandbox = address && loadedIn.current;
   preview.framed = Boolean(sandbox);
-  useEffect(() => (sandbox ? admitToPorts(bench) : undefined), [sandbox]);
+  useEffect(() => (sandbox ? admitToPorts(connection, status) : undefined), [sandbox]);
 
   const choosing = !sandbox || preview.choosing.value;
   return (

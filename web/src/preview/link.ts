@@ -1,7 +1,8 @@
 import { effect } from "@preact/signals";
 import { call, session } from "../api/http";
+import type { Connection } from "../connection/connection";
 import type { NewPreview, PreviewLink } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
+import type { SandboxStatus } from "../status/status";
 
 /** Bounds the ports that this browser is let into unasked. */
 const MAX_ADMITTED = 16;
@@ -16,7 +17,7 @@ export function newLink(id: string, target: NewPreview): Promise<PreviewLink> {
  * Keeps a cookie in this browser for each port that listens, so that a page can call a server that was
  * started after it. It goes on until the result is called.
  */
-export function admitToPorts({ connection, status }: Bench): () => void {
+export function admitToPorts(connection: Connection, status: SandboxStatus): () => void {
   let admitted = new Set<number>();
   async function admit(port: number): Promise<void> {
     admitted.add(port);

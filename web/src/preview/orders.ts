@@ -53,7 +53,7 @@ async function obey(preview: Preview, order: PreviewOrder): Promise<Omit<Preview
 
 /** Takes orders while this is the tab that the user was last at, until the result is called. */
 export function takeOrders(preview: Preview): () => void {
-  const { connection } = preview.bench;
+  const { connection } = preview.services;
   const online = computed(() => connection.status.value.kind === "online");
   const offer = () => online.peek() && connection.send({ type: "preview:offer" });
   const stopOffering = online.subscribe(offer);

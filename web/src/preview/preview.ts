@@ -1,14 +1,22 @@
 import { batch, computed, signal } from "@preact/signals";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
+import type { Connection } from "../connection/connection";
+import type { Editor } from "../editor/editor";
+import { reveal } from "../page/layout";
+import type { SandboxStatus } from "../status/status";
 import { preference, recall, remember } from "../ui/preference";
 import { toastError } from "../ui/toast";
 import { type Address, MAX_PATH, parseAddress, portOf, showAddress, tidyPath } from "./address";
 import { newLink } from "./link";
 import type { Description, Order, Report } from "./messages";
-import { takeOrders } from "./orders";
 
 const MAX_HISTORY = 50;
+
+/** What the preview needs from the session's page. */
+export interface PreviewServices {
+  readonly connection: Connection;
+  readonly status: SandboxStatus;
+  readonly editor: Pick<Editor, "onSave">;
+}
 
 /** The script in the frame's page. A page that is not HTML has none. */
 interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
@@ -46,14 +54,13 @@ export class Preview {
   private lastOrder = 0;
   private readonly stops: (() => void)[];
 
-  constructor(readonly bench: Bench) {
-    const key = `preview.address.${bench.connection.id}`;
+  constructor(readonly services: PreviewServices) {
+    const key = `preview.address.${services.connection.id}`;
     const last = parseAddress(recall(key) ?? "");
     if (last) this.visited.value = [last];
     this.stops = [
       this.address.subscribe((address) => address && remember(key, showAddress(address))),
-      bench.editor.onSave(() => this.reloadOnSave.value && this.reload()),
-      takeOrders(this),
+      services.editor.onSave(() => this.reloadOnSave.value && this.reload()),
     ];
   }
 
@@ -96,7 +103,7 @@ export class Preview {
   async openInTab(): Promise<void> {
     const address = this.address.value;
     if (!address) return;
-    await newLink(this.bench.connection.id, address).then(
+    await newLink(this.services.connection.id, address).then(
       ({ url }) => window.open(url, "_blank", "noopener"),
       toastError,
     );
@@ -129,7 +136,7 @@ export class Preview {
 
   /** Takes a message from the frame. */
   hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | Partial<Description> | null>): void {
-    const port = portOf(origin, this.bench.connection.id);
+    const port = portOf(origin, this.services.connection.id);
     if (port && data?.carrel === "description") this.describing.get(Number(data.id))?.(data);
     if (!port || data?.carrel !== "location" || typeof data.path !== "string") return;
     const path = tidyPath(data.path.slice(0, MAX_PATH));

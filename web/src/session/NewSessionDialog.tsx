@@ -1,8 +1,8 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { api } from "../api/http";
+import { navigate } from "../page/route";
 import { MAX_PATH, tellNote } from "../projects/api";
-import { navigate } from "../shell/route";
 import { closeDialog, Dialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";

@@ -1,6 +1,6 @@
 import { AgentMark } from "../agent/state";
+import { navigate, sessionPath } from "../page/route";
 import type { Session } from "../protocol.gen";
-import { navigate, sessionPath } from "../shell/route";
 import { Dot, STATE_NAMES } from "./state";
 
 function follow(event: MouseEvent, id: string): void {

@@ -1,8 +1,8 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { api } from "../api/http";
+import { navigate } from "../page/route";
 import type { Session } from "../protocol.gen";
-import { navigate } from "../shell/route";
 import { closeDialog, Dialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { toastError } from "../ui/toast";

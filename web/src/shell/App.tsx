@@ -5,12 +5,12 @@ import { watchAlerts } from "../activity/alerts";
 import { followAllSessions } from "../agent/notify";
 import { account, checkAccount } from "../login/account";
 import { SignedOut } from "../login/SignedOut";
+import { atActivity, routed } from "../page/route";
 import { Home } from "../session/Home";
 import { closeDialog, Dialogs } from "../ui/Dialog";
 import { Failure, Loading } from "../ui/Message";
 import { Toasts } from "../ui/toast";
 import { Header } from "./Header";
-import { atActivity, routed } from "./route";
 import { Workbench } from "./Workbench";
 
 function Page() {

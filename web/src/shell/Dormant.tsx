@@ -2,17 +2,16 @@ import "./dormant.css";
 import { ArrowLeft } from "lucide-preact";
 import { type ComponentChildren, Fragment } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import type { GuestTab } from "../editor/editor";
+import type { Editor, GuestTab } from "../editor/editor";
 import { FileTab } from "../editor/tab";
+import { covered } from "../page/layout";
 import type { Session } from "../protocol.gen";
 import { TabStrip } from "../ui/TabStrip";
-import type { Bench } from "./bench";
-import { covered } from "./layout";
 
 const AREA = "dormant-area";
 
 interface Props {
-  bench: Bench;
+  editor: Editor;
   session: Session;
   /** Says why the session does not run, and how to start it. */
   children: ComponentChildren;
@@ -22,7 +21,7 @@ interface Props {
  * The page of a stopped or paused session. The editor's pane is hidden then, so the tabs
  * that need no sandbox, such as the Timeline and its diffs, open here in its place.
  */
-export function Dormant({ bench: { editor }, session, children }: Props) {
+export function Dormant({ editor, session, children }: Props) {
   const area = useRef<HTMLDivElement>(null);
   const page = useRef<HTMLDivElement>(null);
   // A tab from before the stop may need the sandbox, and must not hide the reason for the stop.

@@ -19,10 +19,6 @@ import { DebugPane } from "../debug/entry";
 import { EditorPanel } from "../editor/EditorPanel";
 import { FilesPanel } from "../files/FilesPanel";
 import { SearchPanel } from "../files/SearchPanel";
-import { PreviewPanel } from "../preview/PreviewPanel";
-import { TerminalPanel } from "../terminal/TerminalPanel";
-import { IconButton } from "../ui/IconButton";
-import type { Bench } from "./bench";
 import {
   enter,
   isShown,
@@ -34,8 +30,12 @@ import {
   regions,
   reveal,
   SIDE_PANES,
-} from "./layout";
-import { Split } from "./Split";
+} from "../page/layout";
+import { PreviewPanel } from "../preview/PreviewPanel";
+import { TerminalPanel } from "../terminal/TerminalPanel";
+import { IconButton } from "../ui/IconButton";
+import { Split } from "../ui/Split";
+import type { SessionServices } from "./services";
 
 const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
   side: { name: "Sidebar", icon: PanelLeft },
@@ -78,8 +78,16 @@ export function RegionToggles() {
   );
 }
 
-function Chooser({ bench, panes, class: style }: { bench: Bench; panes: readonly Pane[]; class: string }) {
-  const changed = bench.changes.count;
+function Chooser({
+  services,
+  panes,
+  class: style,
+}: {
+  services: SessionServices;
+  panes: readonly Pane[];
+  class: string;
+}) {
+  const changed = services.changes.count;
   return (
     <nav class={style} aria-label="Views">
       {panes.map((pane) => {
@@ -107,7 +115,7 @@ function Slot({ pane, children }: { pane: Pane; children: ComponentChildren }) {
 const anyShown = (...panes: Pane[]) => panes.some(isShown);
 
 /** Every panel, in one tree at any width, so that none loses its state when the layout changes. */
-export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
+export function Panes({ services, shown }: { services: SessionServices; shown: boolean }) {
   useCommands(() => [
     ...PANES.map((pane) => ({
       title: `Go to ${LOOKS[pane].name}`,
@@ -139,15 +147,15 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
             shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
           >
             <div class="side">
-              {!narrow.value && <Chooser bench={bench} panes={SIDE_PANES} class="bar side-tabs" />}
+              {!narrow.value && <Chooser services={services} panes={SIDE_PANES} class="bar side-tabs" />}
               <Slot pane="files">
-                <FilesPanel bench={bench} />
+                <FilesPanel tree={services.tree} />
               </Slot>
               <Slot pane="search">
-                <SearchPanel bench={bench} />
+                <SearchPanel services={services} />
               </Slot>
               <Slot pane="changes">
-                <ChangesPanel bench={bench} />
+                <ChangesPanel changes={services.changes} />
               </Slot>
             </div>
             <Split
@@ -157,10 +165,10 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
               shown={[isShown("editor"), isShown("preview")]}
             >
               <Slot pane="editor">
-                <EditorPanel bench={bench} />
+                <EditorPanel editor={services.editor} />
               </Slot>
               <Slot pane="preview">
-                <PreviewPanel bench={bench} />
+                <PreviewPanel preview={services.preview} />
               </Slot>
             </Split>
           </Split>
@@ -171,18 +179,18 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
             shown={[isShown("terminal"), isShown("console")]}
           >
             <Slot pane="terminal">
-              <TerminalPanel terminals={bench.terminals} shown={shown && isShown("terminal")} />
+              <TerminalPanel terminals={services.terminals} shown={shown && isShown("terminal")} />
             </Slot>
             <Slot pane="console">
-              <ConsolePanel bench={bench} />
+              <ConsolePanel log={services.console} connection={services.connection} />
             </Slot>
           </Split>
         </Split>
         <Slot pane="debugger">
-          <DebugPane bench={bench} />
+          <DebugPane services={services} />
         </Slot>
       </Split>
-      {narrow.value && <Chooser bench={bench} panes={PANES} class="dock" />}
+      {narrow.value && <Chooser services={services} panes={PANES} class="dock" />}
     </div>
   );
 }

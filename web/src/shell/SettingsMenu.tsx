@@ -14,6 +14,7 @@ import { ShortcutsDialog } from "../commands/ShortcutsDialog";
 import { AccountDialog } from "../login/AccountDialog";
 import { signOut } from "../login/account";
 import { DeviceDialog } from "../login/DeviceDialog";
+import { showActivity } from "../page/route";
 import type { Me, Session } from "../protocol.gen";
 import { TerminalSettings } from "../terminal/TerminalSettings";
 import { openDialog } from "../ui/Dialog";
@@ -21,7 +22,6 @@ import { IconButton } from "../ui/IconButton";
 import { Item, Popover } from "../ui/Popover";
 import { THEMES, theme } from "../ui/theme";
 import { toastError } from "../ui/toast";
-import { showActivity } from "./route";
 
 function ThemeSetting() {
   return (

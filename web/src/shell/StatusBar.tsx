@@ -4,12 +4,12 @@ import type { Connection } from "../connection/connection";
 import { DebugStatus } from "../debug/entry";
 import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
+import { narrow } from "../page/layout";
 import { isDormant } from "../session/obstacle";
 import { Dot, STATE_NAMES } from "../session/state";
 import { Usage } from "../status/Usage";
 import { TimelineStatus } from "../timeline/entry";
-import type { Bench } from "./bench";
-import { narrow } from "./layout";
+import type { SessionServices } from "./services";
 
 function summary(connection: Connection) {
   const state = connection.session.value?.state ?? "starting";
@@ -29,8 +29,14 @@ function summary(connection: Connection) {
  * The session's state on the left, and on the right what the panels have to say.
  * On a phone the bar may overflow, so what needs the user comes first and the figures last.
  */
-export function StatusBar({ bench, children }: { bench: Bench; children: ComponentChildren }) {
-  const { connection } = bench;
+export function StatusBar({
+  services,
+  children,
+}: {
+  services: SessionServices;
+  children: ComponentChildren;
+}) {
+  const { connection } = services;
   const { state, text } = summary(connection);
   return (
     <footer class="status-bar">
@@ -38,13 +44,13 @@ export function StatusBar({ bench, children }: { bench: Bench; children: Compone
         <Dot state={state} />
         <span class={narrow.value && state === "running" ? "unseen" : undefined}>{text}</span>
       </span>
-      {narrow.value && <AgentStatus bench={bench} />}
-      <DebugStatus bench={bench} />
-      {!narrow.value && <Usage bench={bench} />}
-      {connection.ready.value && <NetworkStatus bench={bench} />}
-      {connection.ready.value && <DiskStatus bench={bench} />}
-      {(connection.ready.value || isDormant(connection)) && <TimelineStatus bench={bench} />}
-      {narrow.value ? <Usage bench={bench} /> : <AgentStatus bench={bench} />}
+      {narrow.value && <AgentStatus connection={connection} />}
+      <DebugStatus services={services} />
+      {!narrow.value && <Usage services={services} />}
+      {connection.ready.value && <NetworkStatus services={services} />}
+      {connection.ready.value && <DiskStatus services={services} />}
+      {(connection.ready.value || isDormant(connection)) && <TimelineStatus services={services} />}
+      {narrow.value ? <Usage services={services} /> : <AgentStatus connection={connection} />}
       <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
         {connection.session.value?.project.path}
       </span>

@@ -3,28 +3,28 @@ import { followSession } from "../agent/notify";
 import { titleMark } from "../agent/state";
 import { EditorStatus } from "../editor/EditorStatus";
 import { Prompt } from "../network/entry";
+import { isShown } from "../page/layout";
+import { takeChoice } from "../page/route";
 import type { Me } from "../protocol.gen";
 import { Notices, Warnings } from "../session/Notices";
 import { isDormant, obstacle } from "../session/obstacle";
 import { TerminalStatus } from "../terminal/TerminalStatus";
-import { Bench } from "./bench";
 import { Dormant } from "./Dormant";
 import { Header } from "./Header";
-import { isShown } from "./layout";
 import { Panes, RegionToggles } from "./Panes";
-import { takeChoice } from "./route";
 import { StatusBar } from "./StatusBar";
+import { SessionServices } from "./services";
 
 /** One session's page. It owns the connection, and the state of each panel. */
 export function Workbench({ id, me }: { id: string; me: Me }) {
-  const bench = useMemo(() => new Bench(id, takeChoice(id)), [id]);
-  useEffect(() => () => bench.dispose(), [bench]);
-  useEffect(() => followSession(bench), [bench]);
-  const { connection, terminals } = bench;
+  const services = useMemo(() => new SessionServices(id, takeChoice(id)), [id]);
+  useEffect(() => () => services.dispose(), [services]);
+  useEffect(() => followSession(services.connection, services.approvals), [services]);
+  const { connection, terminals } = services;
 
   const session = connection.session.value;
   const title = session ? `${session.project.name} · Carrel` : "Carrel";
-  const mark = titleMark(bench);
+  const mark = titleMark(connection, services.approvals);
   useEffect(() => {
     document.title = mark + title;
     return () => {
@@ -41,7 +41,7 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
       <main>
         <h1 class="unseen">{title}</h1>
         {session && isDormant(connection) ? (
-          <Dormant bench={bench} session={session}>
+          <Dormant editor={services.editor} session={session}>
             {instead}
           </Dormant>
         ) : (
@@ -51,14 +51,14 @@ export function Workbench({ id, me }: { id: string; me: Me }) {
           {!instead && <Warnings session={session} />}
           <div class="panels-body">
             <Notices connection={connection}>
-              <Prompt bench={bench} />
+              <Prompt services={services} />
             </Notices>
-            <Panes bench={bench} shown={instead === undefined} />
+            <Panes services={services} shown={instead === undefined} />
           </div>
         </div>
       </main>
-      <StatusBar bench={bench}>
-        {!instead && isShown("editor") && <EditorStatus bench={bench} />}
+      <StatusBar services={services}>
+        {!instead && isShown("editor") && <EditorStatus editor={services.editor} />}
         {!instead && isShown("terminal") && <TerminalStatus terminals={terminals} />}
       </StatusBar>
     </>

@@ -1,23 +1,31 @@
 import { Cpu, MemoryStick, Plug } from "lucide-preact";
 import { useCommands } from "../commands/commands";
+import type { Connection } from "../connection/connection";
+import { narrow, reveal } from "../page/layout";
 import { RestartDialog } from "../session/dialogs";
 import { formatMemory } from "../session/memory";
-import type { Bench } from "../shell/bench";
-import { narrow, reveal } from "../shell/layout";
 import { openDialog } from "../ui/Dialog";
 import { sentence } from "../ui/Message";
 import { toastError } from "../ui/toast";
+import type { SandboxStatus } from "./status";
 
 /** The share of the memory limit above which the figure stands out. */
 const TIGHT = 0.9;
 
-function Ports({ bench }: { bench: Bench }) {
-  const ports = bench.status.ports.value;
+/** What the status bar's figures need from the session's page. */
+interface UsageServices {
+  readonly connection: Connection;
+  readonly status: SandboxStatus;
+  readonly preview: { open(port: number): void };
+}
+
+function Ports({ services }: { services: UsageServices }) {
+  const ports = services.status.ports.value;
   useCommands(() =>
     ports.map(({ port, refusal }) => ({
       title: `Preview port ${port}`,
       disabled: !!refusal,
-      run: () => bench.preview.open(port),
+      run: () => services.preview.open(port),
     })),
   );
   const room = narrow.value ? 1 : 4;
@@ -32,7 +40,7 @@ function Ports({ bench }: { bench: Bench }) {
           type="button"
           class={refusal ? "refused" : undefined}
           title={refusal ? sentence(refusal) : `Preview port ${port}`}
-          onClick={() => (refusal ? toastError({ message: refusal }) : bench.preview.open(port))}
+          onClick={() => (refusal ? toastError({ message: refusal }) : services.preview.open(port))}
         >
           {port}
         </button>
@@ -51,9 +59,9 @@ function Ports({ bench }: { bench: Bench }) {
 }
 
 /** The sandbox's part of the status bar: CPU, memory and ports. */
-export function Usage({ bench }: { bench: Bench }) {
-  const session = bench.connection.session.value;
-  const now = bench.status.now.value;
+export function Usage({ services }: { services: UsageServices }) {
+  const session = services.connection.session.value;
+  const now = services.status.now.value;
   if (!session) return null;
   const { cpuPercent, memoryMiB } = now ?? {};
   return (
@@ -74,7 +82,7 @@ export function Usage({ bench }: { bench: Bench }) {
         {formatMemory(memoryMiB ?? session.memoryMiB)}
         {memoryMiB !== undefined && !narrow.value && ` / ${formatMemory(session.memoryMiB)}`}
       </button>
-      {now && <Ports bench={bench} />}
+      {now && <Ports services={services} />}
     </>
   );
 }

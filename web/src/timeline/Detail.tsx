@@ -57,7 +57,7 @@ function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
   const { path, kind, folder } = change;
   const name = shown(path) + (folder ? "/" : "");
   const show = () =>
-    pair.history.bench.editor.show({
+    pair.history.services.editor.show({
       key: "diff",
       title: `${shown(nameOf(path))} (diff)`,
       icon: FileDiff,

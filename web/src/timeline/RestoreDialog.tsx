@@ -177,7 +177,7 @@ function RestoreDialog(target: Target) {
         void history.refresh();
       }
     });
-  const agent = history.bench.connection.session.value?.agent;
+  const agent = history.services.connection.session.value?.agent;
   return (
     <Dialog
       title={titleOf(target)}

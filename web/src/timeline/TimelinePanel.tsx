@@ -1,3 +1,4 @@
+import type { EditorServices } from "../editor/services";
 import "./timeline.css";
 import {
   Bookmark,
@@ -10,7 +11,6 @@ import {
 } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import type { Checkpoint } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { Failure, Loading, Message, sentence } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 import { When } from "../ui/When";
@@ -55,8 +55,8 @@ function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint
   );
 }
 
-export function TimelinePanel({ bench }: { bench: Bench }) {
-  const history = historyOf(bench);
+export function TimelinePanel({ services }: { services: EditorServices }) {
+  const history = historyOf(services);
   useEffect(() => {
     const timer = setInterval(() => document.hidden || history.refresh(), POLL_MS);
     void history.refresh();
@@ -74,7 +74,7 @@ export function TimelinePanel({ bench }: { bench: Bench }) {
         <span class="grow clip muted">
           {restoring ? "Restoring…" : `${formatBytes(used)} of ${formatBytes(quota)} used`}
         </span>
-        <button type="button" onClick={() => askToTake(bench)}>
+        <button type="button" onClick={() => askToTake(services)}>
           <Bookmark />
           Take a checkpoint…
         </button>

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
+import type { EditorServices } from "../editor/services";
 import { type Checkpoint, MaxLabel } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
@@ -28,8 +28,8 @@ function TakeDialog({ history }: { history: History }) {
   );
 }
 
-export function askToTake(bench: Bench): void {
-  openDialog(<TakeDialog history={historyOf(bench)} />);
+export function askToTake(services: EditorServices): void {
+  openDialog(<TakeDialog history={historyOf(services)} />);
 }
 
 export function RemoveDialog({ history, checkpoint }: { history: History; checkpoint: Checkpoint }) {

@@ -2,31 +2,31 @@
 
 import { History } from "lucide-preact";
 import { useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
+import type { EditorServices } from "../editor/services";
 import { toastError } from "../ui/toast";
 
-function show(bench: Bench): void {
+function show(services: EditorServices): void {
   import("./TimelinePanel").then(({ TimelinePanel }) => {
-    bench.editor.show({
+    services.editor.show({
       key: "timeline",
       title: "Timeline",
       icon: History,
-      content: <TimelinePanel bench={bench} />,
+      content: <TimelinePanel services={services} />,
     });
-    bench.editor.focus();
+    services.editor.focus();
   }, toastError);
 }
 
-export function TimelineStatus({ bench }: { bench: Bench }) {
+export function TimelineStatus({ services }: { services: EditorServices }) {
   useCommands(() => [
-    { title: "Go to Timeline", run: () => show(bench) },
+    { title: "Go to Timeline", run: () => show(services) },
     {
       title: "Take a checkpoint…",
-      run: () => void import("./dialogs").then(({ askToTake }) => askToTake(bench), toastError),
+      run: () => void import("./dialogs").then(({ askToTake }) => askToTake(services), toastError),
     },
   ]);
   return (
-    <button type="button" class="row figure" aria-label="Timeline" onClick={() => show(bench)}>
+    <button type="button" class="row figure" aria-label="Timeline" onClick={() => show(services)}>
       <History />
       <span class="wide-only">Timeline</span>
     </button>

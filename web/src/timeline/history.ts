@@ -1,7 +1,7 @@
 import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
+import type { EditorServices } from "../editor/services";
 import { type Checkpoint, Present, type Timeline } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { timelineApi } from "./api";
 
 /** What a checkpoint is compared with: the end of its turn, the one before it, or the files now. */
@@ -19,8 +19,8 @@ export class History {
   private pages = 1;
   private round = 0;
 
-  constructor(readonly bench: Bench) {
-    this.api = timelineApi(bench.connection.id);
+  constructor(readonly services: EditorServices) {
+    this.api = timelineApi(services.connection.id);
   }
 
   async refresh(): Promise<void> {
@@ -59,10 +59,10 @@ export class History {
   }
 }
 
-const histories = new WeakMap<Bench, History>();
+const histories = new WeakMap<EditorServices, History>();
 
-export function historyOf(bench: Bench): History {
-  const history = histories.get(bench) ?? new History(bench);
-  histories.set(bench, history);
+export function historyOf(services: EditorServices): History {
+  const history = histories.get(services) ?? new History(services);
+  histories.set(services, history);
   return history;
 }

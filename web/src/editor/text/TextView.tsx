@@ -1,14 +1,20 @@
 import { EditorView } from "@codemirror/view";
 import { batch } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Editor } from "../editor";
+
 import { attach } from "./attach";
 import type { Buffer } from "./buffer";
 
-export function TextView({ editor, buffer }: { editor: Editor; buffer: Buffer }) {
+interface Props {
+  /** Is notified when the cursor or the scroll position changes. */
+  editor: { remember(): void };
+  buffer: Buffer;
+}
+
+export function TextView({ editor, buffer }: Props) {
   const host = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
-    const { place } = buffer.tab;
+    const { place } = buffer.file;
     const state = buffer.state.peek();
     const top = Math.min(place.top, state.doc.length);
     const view = new EditorView({

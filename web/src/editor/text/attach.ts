@@ -1,5 +1,5 @@
 import type { EditorView } from "@codemirror/view";
-import { AREA } from "../editor";
+import { AREA } from "../area";
 import type { Buffer } from "./buffer";
 
 /** Makes view the one that shows a buffer, until the result is called. The focus passes from one to the next. */

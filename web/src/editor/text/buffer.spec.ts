@@ -3,12 +3,15 @@ import { expect, test } from "@playwright/test";
 import { signal } from "@preact/signals";
 import { seeded } from "../../testing/seeded";
 import { UTF8 } from "../decode";
-import type { FileTab } from "../tab";
-import { Buffer } from "./buffer";
+
+import { Buffer, type BufferFile } from "./buffer";
 
 const source = (raw: string) => ({ raw, encoding: UTF8, version: `of ${raw}` });
-const tab = () =>
-  ({ path: signal("notes"), disk: signal(undefined), place: { anchor: 0, head: 0, top: 0 } }) as FileTab;
+const file = (): BufferFile => ({
+  path: signal("notes"),
+  disk: signal(undefined),
+  place: { anchor: 0, head: 0, top: 0 },
+});
 
 /** How the first rounds begin. */
 const SCRIPTS = [
@@ -22,7 +25,7 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
   let [marked, kept] = [0, 0];
   for (let round = 0; round < 150; round++) {
     let disk = "one\ntwo\nthree\n";
-    let buffer = new Buffer(tab(), source(disk));
+    let buffer = new Buffer(file(), source(disk));
     const steps: string[] = [];
     const insert = (raw: string, line: string) => {
       const lines = raw.split("\n");
@@ -50,7 +53,7 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
       reloadPage() {
         const draft = buffer.dirty.value ? { path: "notes", ...buffer.draft() } : undefined;
         buffer.dispose();
-        buffer = new Buffer(tab(), draft?.base ?? source(disk), draft);
+        buffer = new Buffer(file(), draft?.base ?? source(disk), draft);
       },
       save() {
         const merge = buffer.merge.value;

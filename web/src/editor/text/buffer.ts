@@ -17,14 +17,21 @@ import {
   type TransactionSpec,
 } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
-import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
+import {
+  batch,
+  computed,
+  effect,
+  type ReadonlySignal,
+  type Signal,
+  signal,
+  untracked,
+} from "@preact/signals";
 import { shown } from "../../files/paths";
 import { UTF8 } from "../decode";
-import type { Source } from "../disk";
+import type { OnDisk, Source } from "../disk";
 import type { Draft } from "../drafts";
-import type { OpenOptions } from "../editor";
+import type { Place, TextLocation } from "../places";
 import { wordWrap } from "../settings";
-import type { FileTab } from "../tab";
 import { combine, differing, type Span, unsettled } from "./combine";
 import { edits } from "./compare";
 import { editing } from "./editing";
@@ -47,6 +54,14 @@ import { keepOrigin, originOf, setOrigin } from "./origin";
 import { onScreen } from "./sight";
 
 type Version = Source & Content;
+
+/** What a buffer needs to know about its file. */
+export interface BufferFile {
+  readonly path: ReadonlySignal<string>;
+  readonly disk: ReadonlySignal<OnDisk | undefined>;
+  /** The buffer and its view keep this up to date. */
+  readonly place: Place;
+}
 
 export interface Merge {
   theirs: Version;
@@ -87,7 +102,7 @@ export class Buffer {
   readonly focused = signal(false);
   readonly dirty = computed(() => !same(contentOf(this.state.value), this.base.value));
   readonly readOnly = computed(
-    () => this.base.value.encoding !== UTF8 || (!!this.tab.disk.value?.info?.readOnly && !this.dirty.value),
+    () => this.base.value.encoding !== UTF8 || (!!this.file.disk.value?.info?.readOnly && !this.dirty.value),
   );
   private readonly doc = computed(() => this.state.value.doc);
   private readonly lacking = signal(false);
@@ -107,8 +122,8 @@ export class Buffer {
   view?: EditorView;
 
   private readonly heavy = computed(() => tooHeavy(this.base.value.doc));
-  private readonly language = computed(() => languageOf(this.tab.path.value, this.base.value.doc));
-  private readonly indent = computed(() => indentOf(this.tab.path.value, this.base.value.doc));
+  private readonly language = computed(() => languageOf(this.file.path.value, this.base.value.doc));
+  private readonly indent = computed(() => indentOf(this.file.path.value, this.base.value.doc));
   readonly syntax = signal<Extension>([]);
   /** What the debugger adds to the text's own view. */
   readonly debugging = signal<Extension>([]);
@@ -130,7 +145,7 @@ export class Buffer {
   private readonly stops: (() => void)[];
 
   constructor(
-    readonly tab: FileTab,
+    readonly file: BufferFile,
     source: Source,
     draft?: Draft,
   ) {
@@ -139,8 +154,8 @@ export class Buffer {
     this.lacking.value = draft?.undone === true;
     this.ancestries.set(0, { base: this.base.peek(), undone: this.lacking.peek() });
     const inside = (at: number) => Math.min(at, doc.length);
-    const selection = { anchor: inside(tab.place.anchor), head: inside(tab.place.head) };
-    tab.place.top = inside(tab.place.top);
+    const selection = { anchor: inside(file.place.anchor), head: inside(file.place.head) };
+    file.place.top = inside(file.place.top);
     const extensions = [editing, HISTORY, keepFormat(format), settings.of([])];
     this.state = signal(EditorState.create({ doc, selection, extensions }));
     this.stops = [
@@ -159,7 +174,7 @@ export class Buffer {
           this.setup.value,
           this.debugging.value,
           wrapping(wordWrap.value),
-          labelled(shown(tab.path.value)),
+          labelled(shown(file.path.value)),
         ];
         untracked(() => this.apply({ effects: settings.reconfigure(all) }));
       }),
@@ -173,7 +188,7 @@ export class Buffer {
   /** Records a transaction of the text's view, before the view shows it. */
   changed(tr: Transaction): void {
     const { anchor, head } = tr.state.selection.main;
-    Object.assign(this.tab.place, { anchor, head });
+    Object.assign(this.file.place, { anchor, head });
     batch(() => {
       this.state.value = tr.state;
       if (tr.isUserEvent("undo") || tr.isUserEvent("redo")) this.followHistory(tr);
@@ -190,7 +205,7 @@ export class Buffer {
     return this.undone.peek() && this.seenUndone !== this.doc.peek();
   }
 
-  goTo({ line, column = 0, length = 0 }: NonNullable<OpenOptions["at"]>): void {
+  goTo({ line, column = 0, length = 0 }: TextLocation): void {
     const { doc } = this.state.peek();
     const { from, to } = doc.line(Math.max(1, Math.min(line, doc.lines)));
     const anchor = Math.min(from + Math.max(column, 0), to);
@@ -199,7 +214,7 @@ export class Buffer {
       this.view.dispatch({ selection, effects: EditorView.scrollIntoView(anchor, { y: "center" }) });
     else {
       this.apply({ selection });
-      this.tab.place.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
+      this.file.place.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
     }
   }
 
@@ -318,7 +333,7 @@ export class Buffer {
   }
 
   private dispatch(tr: Transaction): void {
-    const { place } = this.tab;
+    const { place } = this.file;
     place.top = tr.changes.mapPos(Math.min(place.top, tr.changes.length));
     const { view } = this;
     if (view?.state === tr.startState) {

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { recall, remember } from "../ui/preference";
+import { recall, remember } from "./preference";
 
 const LEAST = 10;
 const MOST = 90;

@@ -7,13 +7,14 @@ import { FilesApi } from "../files/api";
 import { Tree } from "../files/tree";
 import { FolderWatch } from "../files/watch";
 import { Approvals } from "../network/approvals";
+import { takeOrders } from "../preview/orders";
 import { Preview } from "../preview/preview";
 import { SandboxStatus } from "../status/status";
 import { Terminals } from "../terminal/terminals";
 import { toastError } from "../ui/toast";
 
 /** The state of every panel of one session's page. Each part may use those made before it. */
-export class Bench {
+export class SessionServices {
   readonly connection: Connection;
   readonly status: SandboxStatus;
   readonly files: FilesApi;
@@ -27,6 +28,8 @@ export class Bench {
   readonly approvals: Approvals;
   readonly debug: DebugWatch;
 
+  private readonly stopPreviewOrders: () => void;
+
   /** With start, the session is started if it is stopped. */
   constructor(id: string, start: boolean) {
     this.connection = new Connection(id, start);
@@ -38,15 +41,17 @@ export class Bench {
     this.files = new FilesApi(id);
     this.watch = new FolderWatch(this.connection);
     this.terminals = new Terminals(this.connection, (port, path) => this.preview.open(port, path));
-    this.editor = new Editor(this);
+    this.editor = new Editor(this, this.terminals.known);
     this.tree = new Tree(this);
     this.changes = new Changes(this);
     this.preview = new Preview(this);
-    this.console = new ConsoleLog(this);
+    this.stopPreviewOrders = takeOrders(this.preview);
+    this.console = new ConsoleLog(this.connection);
     this.approvals = new Approvals(this.connection);
   }
 
   dispose(): void {
+    this.stopPreviewOrders();
     const { debug, approvals, console, preview, changes, tree, editor, terminals, watch, status } = this;
     for (const part of [debug, approvals, console, preview, changes, tree, editor, terminals, watch, status])
       part.dispose();

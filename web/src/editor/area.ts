@@ -1,0 +1,2 @@
+/** The id of the element that holds the active tab's content. */
+export const AREA = "editor-area";
