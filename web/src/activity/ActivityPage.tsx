@@ -12,7 +12,7 @@ import type { Filter } from "./api";
 import { Filters, NO_FILTER } from "./Filters";
 import { Receipts } from "./Receipts";
 
-/** Older alerts are found among the receipts. */
+/** Older alerts can be found in the receipts. */
 const ALERTS_SHOWN = 5;
 
 function Alerts({ user }: { user: string }) {

@@ -2,7 +2,7 @@ import { ShieldAlert } from "lucide-preact";
 import { showActivity } from "../page/route";
 import { unseen } from "./alerts";
 
-/** Stays in the header until the alerts have been looked at. */
+/** A header button that stays until the user has seen the alerts. */
 export function AlertButton() {
   const count = unseen.value.length;
   if (count === 0) return null;

@@ -7,7 +7,7 @@ import { When } from "../ui/When";
 import { activityApi, type Filter, PAGE } from "./api";
 import { VERDICTS } from "./Filters";
 
-/** Lets a word be typed before it is searched for. */
+/** The debounce delay of the search field. */
 const TYPING_MS = 200;
 
 /** The names of sessions and projects, by id. */
@@ -18,10 +18,10 @@ function shownAs(key: string, value: string, names: Names): string {
   return key === "container" ? value.slice(0, 12) : value;
 }
 
-/** The server's search knows the words of this row: see searchText in the package gate. */
+/** The server searches the same words that this row shows: see searchText in the Go package audit. */
 function Row({ receipt, names }: { receipt: Receipt; names: Names }) {
   const { time, action, verdict, reason, count, session, detail } = receipt;
-  // The reason alone does not tell one call from the next.
+  // Show the tool's name first, because the reason alone does not distinguish calls.
   const { tool, ...rest } = detail ?? {};
   const facts = Object.entries(rest);
   if (session) facts.unshift(["session", session]);

@@ -8,7 +8,7 @@ test("a burst of denied hosts raises an alert, and the Activity page filters the
   const term = await enter(page, carrel.ready.login_url);
   await term.run("curl -s 'http://host[1-120].no.test/' >/dev/null; echo $((6 * 7))-done");
   await term.shows("42-done");
-  // As on coming back to the tab, which spares the wait for the next poll.
+  // Simulate returning to the tab, to avoid waiting for the next poll.
   await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
   await expect(page.getByText("Sandboxes were refused 20 connections")).toBeVisible();
   await page.getByRole("button", { name: "1 alert" }).click();

@@ -19,12 +19,12 @@ export function markSeen(user: string): void {
   remember(`alerts.${user}`, String(seenUntil.peek()));
 }
 
-/** Keeps the alerts current, and announces each new one, until the result is called. */
+/** Polls the alerts and shows a toast for each new alert. It returns a function that stops polling. */
 export function watchAlerts(user: string): () => void {
   let announced: number | undefined;
   let stopped = false;
   async function poll() {
-    // A failure is for the connection's own banner to report.
+    // Ignore failures: the connection's banner reports them.
     const latest = document.hidden ? undefined : await activityApi.alerts().catch(() => undefined);
     if (!latest || stopped) return;
     seenUntil.value = Number(recall(`alerts.${user}`)) || 0;

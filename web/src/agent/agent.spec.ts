@@ -18,7 +18,7 @@ test("Claude Code mends what the browser's console shows, and the Timeline undoe
   copyApp(carrel, "vite");
   const broken = "export const title = greeting;\n";
   carrel.write("src/title.js", broken);
-  // The app throws on purpose, so it gets a browser that does not mind.
+  // The app throws on purpose, so use a context that does not fail the test on page errors.
   const page = await browser.newPage();
   const previews = new Previews(page);
   const term = await enter(page, carrel.ready.login_url);

@@ -16,7 +16,7 @@ const FS = moduleOf('export * from "node:fs"; export const globSync = undefined;
 const HOOKS = moduleOf(`export const resolve = (name, from, next) =>
   next(name === "fs" && from.parentURL.includes("/conformance/") ? "${FS}" : name, from);`);
 const SHIM = moduleOf(`import { register } from "node:module"; register("${HOOKS}");`);
-/** The others need tools, prompts or resources that the suite names, or are for clients. */
+/** The other scenarios need tools, prompts or resources that the suite names, or are for clients. */
 const SCENARIOS = ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"];
 
 const PAGE = `<!doctype html><title>Orders</title><link rel="icon" href="data:,">

@@ -1,4 +1,4 @@
-// Tells a user who has walked away that they are wanted.
+// Desktop notifications for when an agent or an approval needs a user who is not watching.
 
 import { computed, effect, signal } from "@preact/signals";
 import { api, call } from "../api/http";
@@ -26,12 +26,12 @@ export async function setNotifying(on: boolean): Promise<void> {
     });
 }
 
-/** What to do on a click, while the user has yet to be asked. */
+/** Returns a click handler that asks for permission, or undefined if the user has already decided. */
 export function offerNotifications(): (() => void) | undefined {
   return wanted.value && permission.value === "default" ? () => void setNotifying(true) : undefined;
 }
 
-/** The tabs tell each other which session the user is looking at. */
+/** Records in localStorage which session the user is watching, so that other tabs do not notify about it. */
 function noteWatching(): void {
   if (document.hasFocus()) remember("watching", `${Date.now()} ${routed.peek() ?? ""}`);
 }
@@ -42,7 +42,7 @@ function isWatched(id: string): boolean {
   return watched === id && Date.now() - Number(at) < 2 * POLL_MS;
 }
 
-/** The last news of each session's agent, and each approval, that has been seen. */
+/** The last event that was handled, for each session's agent and for each approval. */
 const seen = new Map<string, string>();
 
 function tell(key: string, news: string, quietly: boolean, session: Session, title: string, body = ""): void {
@@ -50,7 +50,7 @@ function tell(key: string, news: string, quietly: boolean, session: Session, tit
   seen.set(key, news);
   if (quietly || !title || !notifying.peek() || isWatched(session.id)) return;
   try {
-    // With one tag, several tabs show one notification.
+    // The shared tag makes several tabs show only one notification.
     const shown = new Notification(`${session.name}: ${title}`, { body, tag: `${key} ${news}` });
     shown.onclick = () => {
       focus();
@@ -62,7 +62,7 @@ function tell(key: string, news: string, quietly: boolean, session: Session, tit
 
 function consider(session: Session, approvals: readonly Approval[], quietly: boolean): void {
   const { agent, id } = session;
-  // A poll's answer can be older than what the socket has said.
+  // A poll's result can be older than an update from the socket.
   if (agent && Date.parse(agent.since) >= Number(seen.get(id) ?? 0)) {
     const title = { working: "", waiting: "the agent is waiting for you", done: "the agent is done" };
     tell(id, String(Date.parse(agent.since)), quietly, session, title[agent.state], agent.message);
@@ -73,7 +73,7 @@ function consider(session: Session, approvals: readonly Approval[], quietly: boo
   }
 }
 
-/** Follows the page's own session, whose socket is heard at once even in a hidden tab. */
+/** Notifies about the page's own session. Its socket delivers updates at once, even in a hidden tab. */
 export function followSession(connection: Connection, approvals: Approvals): () => void {
   let first = true;
   return effect(() => {
@@ -83,7 +83,7 @@ export function followSession(connection: Connection, approvals: Approvals): () 
   });
 }
 
-/** Follows all of the user's sessions, until the result is called. */
+/** Polls all of the user's sessions, and returns a function that stops polling. */
 export function followAllSessions(): () => void {
   let first = true;
   async function poll(): Promise<void> {
@@ -94,7 +94,7 @@ export function followAllSessions(): () => void {
     for (const session of sessions) consider(session, approvals, first);
     first = false;
   }
-  // A failure is for the connection's own banner to report.
+  // Ignore failures: the connection's banner reports them.
   const attempt = () => void poll().catch(() => {});
   const timer = setInterval(attempt, POLL_MS);
   attempt();

@@ -24,7 +24,7 @@ export function AgentMark({ agent: { state } }: { agent: Agent }) {
   );
 }
 
-/** What goes before the project's name in the tab. */
+/** Returns the prefix of the browser tab's title, which shows the agent's state. */
 export function titleMark(connection: Connection, approvals: Approvals): string {
   const state = approvals.list.value.length > 0 ? "waiting" : connection.session.value?.agent?.state;
   return state ? `${{ working: "⋯ Working", waiting: "● Waiting", done: "✓ Done" }[state]} · ` : "";

@@ -7,7 +7,7 @@ interface Loaded<T> {
   reload(): void;
 }
 
-/** Runs load when the component appears, and again on reload. */
+/** Runs load when the component mounts, and again on reload. */
 export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
   const [result, setResult] = useState<Omit<Loaded<T>, "reload">>({});
   const [round, setRound] = useState(0);
@@ -30,7 +30,7 @@ interface Action {
   run(task: () => Promise<unknown>): Promise<void>;
 }
 
-/** Tracks one request at a time that a button makes. */
+/** Tracks the progress and error of a button's request. It ignores a second request while one is running. */
 export function useAction(): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
   async function run(task: () => Promise<unknown>) {

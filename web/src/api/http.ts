@@ -16,12 +16,12 @@ import type {
 } from "../protocol.gen";
 
 const QUICK_MS = 15_000;
-/** Starting and stopping wait for the engine. */
+/** The timeout for slow requests, such as starting and stopping, which wait for the container engine. */
 export const SLOW_MS = 180_000;
 /** The Date header is too coarse to show a smaller difference between clocks. */
 const MIN_SKEW_MS = 3000;
 
-/** A refusal by the server, or "unreachable" when there was no answer from it. */
+/** An error response from the server. The code is "unreachable" if the server did not answer. */
 export class ApiError extends Error {
   constructor(
     readonly code: Code | "unreachable",
@@ -39,14 +39,14 @@ export class ApiError extends Error {
 
 let unauthenticated = () => {};
 
-/** Names what to do when any request finds that the login has ended. */
+/** Sets the handler that is called when any request finds that the login has ended. */
 export function onUnauthenticated(handler: () => void): void {
   unauthenticated = handler;
 }
 
 let skew = 0;
 
-/** The time by the server's clock, to within a few seconds. This device's own may be far out. */
+/** The time by the server's clock, to within a few seconds. This device's clock may be far off. */
 export function serverNow(): number {
   return Date.now() + skew;
 }
@@ -54,7 +54,7 @@ export function serverNow(): number {
 export async function refusal(response: Response): Promise<ApiError> {
   const body: Partial<WireError> | null = await response.json().catch(() => null);
   if (body?.code && body.message) return new ApiError(body.code, body.message, body.retryAfterMs);
-  // Not Carrel's own words: a reverse proxy answered in its place.
+  // The body is not one of Carrel's errors, so a reverse proxy must have answered.
   return new ApiError("unreachable", `The server answered with status ${response.status}.`);
 }
 
@@ -73,7 +73,10 @@ export async function request(path: string, init: RequestInit): Promise<Response
   return response;
 }
 
-/** A request with JSON both ways. It is given up after until milliseconds, or when that signal says. */
+/**
+ * Sends a JSON request and parses the JSON response. The last argument is a timeout in milliseconds, or a
+ * signal that aborts the request.
+ */
 export async function call<T>(
   method: string,
   path: string,
@@ -90,7 +93,7 @@ export async function call<T>(
   return text ? JSON.parse(text) : (undefined as T);
 }
 
-/** The start of a session's routes. */
+/** The prefix of a session's routes. */
 export const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
 
 export const api = {

@@ -11,7 +11,7 @@ import { formatBytes } from "../ui/size";
 import { AREAS, type Area, type Changes } from "./changes";
 import { describe } from "./words";
 
-/** Diffs share one tab, so that reading through a list leaves no trail. */
+/** Shows a diff. All diffs share one tab, so that reading through a list does not open many tabs. */
 export function showDiff(changes: Changes, area: Area, path: string): void {
   changes.services.editor.show({
     key: "diff",
@@ -56,7 +56,7 @@ export function Sides({ path, diff: { before, after } }: { path: string; diff: G
 function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; path: string }) {
   const [round, setRound] = useState(0);
   const listed = (area: Area) => changes.list(area).find((other) => other.path === path);
-  // It follows a file that is staged or unstaged.
+  // Follow the file to its new area when it is staged or unstaged.
   const area = [first, ...AREAS].find(listed) ?? first;
   const change = listed(area);
   const { value: diff, error } = useLatest(`${area} ${change?.stamp} ${round}`, 0, async (until) =>

@@ -22,7 +22,7 @@ interface Row extends TreeRow {
 interface Action {
   label: string;
   icon: LucideIcon;
-  /** As KeyboardEvent.key has it, in lower case. */
+  /** Values of KeyboardEvent.key, in lower case. */
   keys: string[];
   run(): void;
 }
@@ -115,7 +115,7 @@ export function ChangeList({ changes, status }: { changes: Changes; status: GitS
               label={label}
               tabIndex={-1}
               onMouseDown={(event) => event.preventDefault()}
-              // By the second click of two, another row has taken this one's place.
+              // Ignore the second click of a double click: another row has moved under the pointer by then.
               onClick={(event) => event.detail < 2 && run()}
             />
           ))}

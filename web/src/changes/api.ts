@@ -9,10 +9,10 @@ import type {
   NewCommit,
 } from "../protocol.gen";
 
-/** Longer than the guest's own limit, whose error says more. */
+/** Longer than the guest's own timeout, whose error is more specific. */
 const PATIENCE_MS = 90_000;
 
-/** Git in one session. */
+/** The HTTP client for git in one session. */
 export class GitApi {
   constructor(private readonly id: string) {}
 

@@ -6,17 +6,20 @@ import { GitApi } from "./api";
 
 const POLL_MS = 3000;
 const GATHER_MS = 150;
-/** A read waits this many times what the last one cost, so that reading takes 5% of a core at most. */
+/**
+ * The next status read waits this many times the last read's duration, so that polling uses at most 5% of a
+ * core.
+ */
 const RESTRAINT = 20;
 
 export const AREAS = ["conflicts", "staged", "unstaged"] as const;
 export type Area = (typeof AREAS)[number];
 
-/** What git sees in the project, kept current while the page is visible. */
+/** The project's git status, kept up to date while the page is visible. */
 export class Changes {
   readonly git: GitApi;
   readonly status = signal<GitStatus | undefined>(undefined);
-  /** Why the last read failed. The status is then an older one. */
+  /** Why the last read failed. The status is then out of date. */
   readonly error = signal<ApiError | undefined>(undefined);
 
   private readonly ended = new AbortController();
@@ -49,7 +52,7 @@ export class Changes {
     return this.status.value?.[area].changes ?? [];
   }
 
-  /** Reads the status anew, after any read that has begun. */
+  /** Reads the status again, after any read that is in progress. */
   refresh(): Promise<void> {
     this.queued ??= this.reading.then(() => {
       this.queued = undefined;
@@ -59,7 +62,10 @@ export class Changes {
     return this.queued;
   }
 
-  /** Shows the outcome of a request, which may have done part of its work even if it failed. */
+  /**
+   * Awaits a request and then refreshes the status, because even a failed request may have done part of its
+   * work.
+   */
   async after<T>(request: Promise<T>): Promise<T> {
     try {
       return await request;

@@ -11,14 +11,14 @@ import { plainOutput } from "./words";
 
 const STOPPED = "Git was stopped.";
 
-/** The next commit: its message, and how the last try went. */
+/** The commit being prepared: its message, and the outcome of the last attempt. */
 export class Commit {
   readonly running = signal(false);
   readonly outcome = signal<{ problem?: { message: string }; output?: string }>({});
 
   private readonly key: string;
   private readonly typed = signal<string | undefined>(undefined);
-  /** Hangs up on the commit that is running. */
+  /** Aborts the running commit's request. */
   private request?: AbortController;
 
   constructor(private readonly changes: Changes) {
@@ -26,7 +26,7 @@ export class Commit {
     this.typed.value = recall(this.key) || undefined;
   }
 
-  /** Until the user types, it is the one that git has prepared, as for a merge. */
+  /** Until the user types, this is the message that git has prepared, as for a merge. */
   get message(): string {
     return this.typed.value ?? this.changes.status.value?.message ?? "";
   }
@@ -36,13 +36,16 @@ export class Commit {
     remember(this.key, text ?? "");
   }
 
-  /** With nothing staged, a commit takes every change. A merge may rightly have none. */
+  /**
+   * Whether the commit stages every change first, which it does if nothing is staged. A merge is exempt,
+   * since it may have no changes.
+   */
   get takesAll(): boolean {
     const status = this.changes.status.value;
     return !!status && !status.operation && status.staged.total === 0 && status.unstaged.total > 0;
   }
 
-  /** Why there can be no commit now, if there cannot. */
+  /** Why a commit is not possible now, or undefined if it is. */
   get obstacle(): string | undefined {
     const status = this.changes.status.value;
     if (!status || !this.changes.services.connection.ready.value) return "The sandbox is out of reach.";
@@ -62,13 +65,13 @@ export class Commit {
     else void this.send(false);
   }
 
-  /** Asks git to end, and leaves the commit's own answer to say whether it was made. */
+  /** Asks the sandbox to stop git. The commit's own response says whether the commit was made. */
   stop(): void {
     const { request } = this;
     this.changes.git.stopCommit().catch(() => request?.abort());
   }
 
-  /** Whether the last try on top of this HEAD made no commit. It outlasts a reload. */
+  /** Whether the last attempt on this HEAD made no commit. It survives a reload. */
   private get failedBefore(): boolean {
     return recall(`${this.key}.failed`) === this.position;
   }
@@ -77,7 +80,10 @@ export class Commit {
     return this.changes.status.peek()?.head ?? "unborn";
   }
 
-  /** A file that has changed since a refusal is most likely its fix, which the index does not have. */
+  /**
+   * Retries a failed commit. A staged file that has changed since probably holds the fix, so this offers to
+   * stage it again.
+   */
   private async retry(): Promise<void> {
     const { changes } = this;
     await changes.refresh();
@@ -93,7 +99,8 @@ export class Commit {
     const request = new AbortController();
     this.request = request;
     this.running.value = true;
-    // Git's answer may never come. A commit that is made moves HEAD on.
+    // Record a failure in advance, since the response may never come. A successful commit moves HEAD, which
+    // makes the record obsolete.
     const failed = `${this.key}.failed`;
     const failedBefore = recall(failed) ?? "";
     remember(failed, position);

@@ -9,7 +9,9 @@ import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Changes } from "./changes";
 
-/** Discards the changes as they were when it opened. The server refuses if one has moved on. */
+/**
+ * Discards the changes as they were when the dialog opened. The server refuses if any file has changed since.
+ */
 export function DiscardDialog({ changes, seen }: { changes: Changes; seen: readonly GitChange[] }) {
   const { busy, error, run } = useAction();
   const deleted = seen.filter(({ kind }) => kind === "untracked" || kind === "added").length;
@@ -31,7 +33,7 @@ export function DiscardDialog({ changes, seen }: { changes: Changes; seen: reado
   );
 }
 
-/** Asks whether a commit that is tried again should take the newer content of its staged files. */
+/** Asks whether a retried commit should include the newer content of its staged files. */
 export function NewerDialog({ changes, paths, done }: { changes: Changes; paths: string[]; done(): void }) {
   const { busy, error, run } = useAction();
   function commit() {

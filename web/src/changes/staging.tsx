@@ -6,10 +6,13 @@ import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { toastError } from "../ui/toast";
 import type { Area, Changes } from "./changes";
 
-/** Bounds the files in conflict that are searched for markers. */
+/** The most conflicted files that are searched for conflict markers. */
 const MAX_SEARCHED = 50;
 
-/** Git reads the disk. So before going on, this offers to save unsaved text, in these files or in any. */
+/**
+ * Offers to save unsaved text before calling `go`, because git reads only the disk. It considers the files in
+ * `only`, or all files if that is undefined.
+ */
 export function onceSaved(
   { services: { editor } }: Changes,
   only: GitChange[] | undefined,
@@ -43,13 +46,13 @@ async function stillMarked(changes: Changes, conflicts: GitChange[]): Promise<Gi
   return undefined;
 }
 
-/** Stages one change or, with none, all of an area. In the staged area it unstages. */
+/** Stages one change, or the whole area if no change is given. In the staged area it unstages instead. */
 export function move(changes: Changes, area: Area, change?: GitChange): void {
   const chosen = change ? [change] : changes.list(area);
   const paths = chosen.flatMap(({ path, from, kind }) =>
     from && kind === "renamed" ? [path, from] : [path],
   );
-  // To git, "all" would also resolve each conflict.
+  // Staging "all" would also mark each conflict as resolved.
   const which = change || changes.list("conflicts").length > 0 ? { paths } : { all: true };
   const send = () =>
     changes.after(changes.git[area === "staged" ? "unstage" : "stage"](which)).catch(toastError);

@@ -28,7 +28,7 @@ export function describe({ kind, from, conflict }: GitChange): string {
   return from ? `${word} from ${shown(from)}` : word;
 }
 
-/** What a hook printed, without its colours and with other control characters as marks. */
+/** Returns a hook's output without colour codes, and with other control characters as visible symbols. */
 export function plainOutput(output: string): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: it matches escape sequences.
   const lines = output.replace(/\x1b\[[\d;?]*[a-z]/gi, "").split(/\r*\n|\r/);

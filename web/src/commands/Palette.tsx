@@ -12,7 +12,7 @@ import { rank } from "./rank";
 const TITLE = "Show all commands";
 const KEYS = "Mod+Shift+P";
 
-/** The titles of the commands that were run, the latest first. */
+/** The titles of the commands that were run, most recent first. */
 let used: string[] = [];
 
 function Palette() {
@@ -47,10 +47,10 @@ function Palette() {
   );
 }
 
-/** The header's way into the palette, which also gives it its shortcuts. */
+/** The header's button that opens the palette. It also registers the palette's shortcuts. */
 export function PaletteButton() {
   const run = () => openDialog(<Palette />);
-  // Firefox keeps the first for itself.
+  // Firefox reserves Mod+Shift+P, so F1 works too.
   useCommands(() => [{ title: TITLE, keys: KEYS, otherKeys: "F1", run }]);
   return <IconButton icon={CommandIcon} label={TITLE} keys={showKeys(KEYS)} onClick={run} />;
 }

@@ -3,10 +3,13 @@ import { useEffect, useRef } from "preact/hooks";
 
 export const MAC = /Mac|iPhone|iPad/.test(navigator.userAgent);
 
-/** Goes to a file from anywhere. Ctrl+P does not, since a terminal gives it to the program. */
+/**
+ * The "Go to file" shortcut that works everywhere. Ctrl+P does not, since a terminal passes it to the
+ * program.
+ */
 export const GO_TO_FILE_KEYS = MAC ? "Mod+P" : "Mod+Shift+O";
 
-/** Something that the palette offers. */
+/** A command in the palette. */
 export interface Command {
   title: string;
   /**
@@ -25,7 +28,7 @@ export interface Command {
 
 const sources = signal<readonly { current: () => Command[] }[]>([]);
 
-/** Offers commands while the component is on the page. The list is made anew each time that it is needed. */
+/** Registers commands while the component is mounted. `list` is called each time the commands are needed. */
 export function useCommands(list: () => Command[]): void {
   const source = useRef(list);
   source.current = list;
@@ -41,7 +44,7 @@ export function allCommands(): Command[] {
   return sources.value.flatMap((source) => source.current());
 }
 
-/** A shortcut as this keyboard has it. */
+/** Formats a shortcut for this platform's keyboard. */
 export function showKeys(keys: string): string {
   return MAC ? keys.replace("Mod+", "⌘").replace("Shift+", "⇧") : keys.replace("Mod", "Ctrl");
 }
@@ -56,12 +59,15 @@ function keysOf(event: KeyboardEvent): string | undefined {
   const mod = MAC ? event.metaKey : event.ctrlKey;
   const inTerminal = event.target instanceof Element && event.target.closest(".xterm");
   if (inTerminal && !event.metaKey && !(event.ctrlKey && event.shiftKey)) return undefined;
-  // On a layout in another script, the key's place decides.
+  // On a non-Latin keyboard layout, use the physical key.
   const key = /^([a-z]|F\d+)$/i.test(event.key) ? event.key.toUpperCase() : event.code.replace("Key", "");
   return `${mod ? "Mod+" : ""}${event.shiftKey ? "Shift+" : ""}${key}`;
 }
 
-/** Runs the command that a key press names. It comes before the terminal and the editor. */
+/**
+ * Runs the command for a key press. It is registered in the capture phase, so it runs before the terminal and
+ * the editor.
+ */
 export function runShortcut(event: KeyboardEvent): void {
   const keys = keysOf(event);
   if (!keys || !/^(Mod\+|(Shift\+)?F\d)/.test(keys)) return;

@@ -1,4 +1,4 @@
-/** Lower is better. Undefined means that word is not in text, even with gaps. */
+/** Scores a match, where lower is better. It returns undefined if word is not even a subsequence of text. */
 function cost(word: string, text: string): number | undefined {
   const at = text.indexOf(word);
   if (at === 0) return 0;
@@ -13,7 +13,7 @@ function cost(word: string, text: string): number | undefined {
   return 10;
 }
 
-/** Other verbs that people type for the one that starts a title. */
+/** Synonyms for the verbs that start command titles. */
 const SYNONYMS: Record<string, string[]> = {
   "go to": ["open", "show"],
   new: ["create", "add"],

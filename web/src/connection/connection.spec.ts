@@ -5,7 +5,7 @@ import { enter, expect, review, test } from "../testing/test";
 
 const status = (page: Page) => page.getByRole("status", { name: "Connection" });
 
-/** Gives the page real tokens that last only seconds. */
+/** Gives the page real tokens that expire after that many seconds. */
 async function shortenTokens(page: Page, carrel: Carrel, session: string, seconds: number): Promise<void> {
   await page.route("**/token", async (route) => {
     const { token } = await carrel.api<{ token: string }>("POST", `sessions/${session}/token`, {});

@@ -8,13 +8,16 @@ const LAST_CHANNEL = 0xffff;
 
 export type ChannelMessage = Extract<ServerMessage, { channel: number }>;
 
-/** Hears one channel. The last message is channel:closed, with reason "link" if the socket dropped. */
+/**
+ * Receives one channel's messages and data. The last message is channel:closed, with reason "link" if the
+ * socket dropped.
+ */
 export interface ChannelListener {
   message(message: ChannelMessage): void;
   data(payload: Uint8Array): void;
 }
 
-/** The page's one link to a session, shared by every panel. */
+/** The page's only connection to a session, shared by every panel. */
 export class Connection {
   readonly session = signal<Session | undefined>(undefined);
   readonly status = computed(() => this.socket.status.value);
@@ -28,7 +31,7 @@ export class Connection {
   private readonly channels = new Map<number, ChannelListener>();
   private lastChannel = 0;
 
-  /** With start, connecting starts the session if it is stopped. */
+  /** If start is true, connecting starts the session if it is stopped. */
   constructor(
     readonly id: string,
     readonly start: boolean,
@@ -45,7 +48,7 @@ export class Connection {
         }
       },
     });
-    // Names the session while it starts. The socket reports any failure.
+    // Fetch the session now, so that its name shows while it starts. The socket reports any failure.
     api.session(id).then(
       (session) => {
         this.session.value ??= session;
@@ -54,13 +57,13 @@ export class Connection {
     );
   }
 
-  /** Hears each message that belongs to no channel, until the result is called. */
+  /** Subscribes to the messages that belong to no channel. It returns a function that unsubscribes. */
   listen(listener: (message: ServerMessage) => void): () => void {
     this.listeners.add(listener);
     return () => this.listeners.delete(listener);
   }
 
-  /** Picks the number for a channel that the caller then opens with a message. */
+  /** Allocates a channel number. The caller then opens the channel by sending a message. */
   channel(listener: ChannelListener): number {
     do this.lastChannel = (this.lastChannel % LAST_CHANNEL) + 1;
     while (this.channels.has(this.lastChannel));

@@ -4,9 +4,9 @@ import type { ChannelMessage, Connection } from "./connection";
 
 const REOPEN_MS = 1000;
 
-/** Keeps a watch's channel open for as long as the sandbox can be reached. */
+/** A channel that is reopened whenever it closes, for as long as the sandbox can be reached. */
 export class KeptChannel {
-  /** Why it could not open, such as a sandbox from an older release. */
+  /** Why the channel could not be opened, such as a sandbox from an older release. */
   readonly error = signal<WireError | undefined>(undefined);
   /** The channel's number, while it is open. */
   id?: number;

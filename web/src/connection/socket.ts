@@ -8,13 +8,13 @@ const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 8000;
 /** How long a handshake, or a ping after a change of network, may go unanswered. */
 const ANSWER_MS = 10_000;
-/** A connection that lasted this long starts the backoff afresh. */
+/** A connection that lasted this long resets the backoff. */
 const STABLE_MS = 5000;
 const RENEW_RETRY_MS = 10_000;
 
 export type Status =
   | { kind: "connecting" | "online" | "offline" }
-  /** Trying again unasked would not help. */
+  /** A permanent failure, which is not retried automatically. */
   | { kind: "refused"; error: ApiError };
 
 interface Receiver {
@@ -24,9 +24,8 @@ interface Receiver {
 }
 
 /**
- * Keeps one authenticated WebSocket to a session alive. Its deadlines are times
- * of day, checked on each tick and heartbeat, because timers stand still while
- * a laptop sleeps and crawl in a background page.
+ * Keeps one authenticated WebSocket to a session alive. Its deadlines are wall-clock times, checked on each
+ * tick and heartbeat, because timers stop while a laptop sleeps and are throttled in a background tab.
  */
 export class Socket {
   readonly status = signal<Status>({ kind: "connecting" });
@@ -46,7 +45,9 @@ export class Socket {
 
   constructor(
     private readonly session: string,
-    /** Leaves a stopped session stopped. Every attempt after the first success does. */
+    /**
+     * If true, connecting does not start a stopped session. Every attempt after the first success is passive.
+     */
     private passive: boolean,
     private readonly receiver: Receiver,
   ) {
@@ -61,13 +62,13 @@ export class Socket {
     return this.status.peek().kind === "online";
   }
 
-  /** Sends nothing while offline. */
+  /** Sends a message, or drops it while offline. */
   send(message: ClientMessage | Uint8Array<ArrayBuffer>): void {
     if (!this.online) return;
     this.ws?.send(message instanceof Uint8Array ? message : JSON.stringify(message));
   }
 
-  /** Tries now, at the user's request. */
+  /** Reconnects immediately, at the user's request. */
   retry(): void {
     if (this.online) return;
     if (this.status.peek().kind === "refused") this.status.value = { kind: "connecting" };
@@ -104,7 +105,7 @@ export class Socket {
     this.abandon();
     const attempt = this.attempt;
     try {
-      // A fresh token each time also reveals a logout or a removed session.
+      // Fetching a new token for each attempt also detects a logout or a removed session.
       const { token } = await api.token(this.session);
       if (attempt === this.attempt) this.dial(token);
     } catch (cause) {
@@ -153,7 +154,7 @@ export class Socket {
 
   private closed(reason: string): void {
     const denied = reason === CloseAccessDenied || reason === CloseInvalidToken;
-    // One denial may be of a stale token. A second is of a new one.
+    // The first denial may be due to a stale token. A second denial is of a new token, so it is final.
     if (denied && (this.reason?.code === "session_limit" || ++this.denials > 1)) {
       const error = this.reason ?? new ApiError("forbidden", `The server closed the connection: ${reason}.`);
       this.end({ kind: "refused", error });
@@ -182,7 +183,7 @@ export class Socket {
   }
 
   private async renew(): Promise<void> {
-    // The answer, auth:ok, moves this on. Without one, renewal is tried again.
+    // The reply, auth:ok, schedules the next renewal. If no reply comes, the renewal is retried.
     this.renewAt = Date.now() + RENEW_RETRY_MS;
     const fresh = await api.token(this.session).catch(() => undefined);
     if (fresh) this.send({ type: "auth", token: fresh.token, passive: true });

@@ -52,7 +52,7 @@ function Losses({ log }: { log: ConsoleLog }) {
 export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection: Connection }) {
   const entries = log.entries.value;
   const [words, setWords] = useState("");
-  /** The levels to show. With none chosen, all are. */
+  /** The levels to show. If none is chosen, all levels are shown. */
   const [levels, setLevels] = useState<readonly ConsoleLevel[]>([]);
   const found = useMemo(() => matching(entries, words), [entries, words]);
   const rows = useMemo(

@@ -7,7 +7,7 @@ import { asText, type Row } from "./rows";
 
 /** How many rows are drawn at first, and added by each "Show earlier entries". */
 const PAGE = 300;
-/** How near the end, in pixels, still counts as there. */
+/** A scroll position within this many pixels of the bottom counts as the bottom. */
 const NEAR = 8;
 
 export async function copyRows(rows: Row[]): Promise<void> {
@@ -17,10 +17,10 @@ export async function copyRows(rows: Row[]): Promise<void> {
 const atEnd = (box: Element) => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR;
 const itemOf = (event: Event) => (event.target as Element).closest<HTMLElement>(".entry");
 
-/** The entries, kept at their end until the reader scrolls away from it. */
+/** The list of entries. It scrolls to new entries unless the user has scrolled up. */
 export function EntryList({ rows }: { rows: Row[] }) {
   const scroller = useRef<HTMLDivElement>(null);
-  /** While the reader is away from the end: the sequence number of the first row that is drawn. */
+  /** While the user has scrolled up: the sequence number of the first rendered row. */
   const [from, setFrom] = useState<number>();
   const [opened, setOpened] = useState<readonly number[]>([]);
   const [focused, setFocused] = useState<number>();
@@ -56,7 +56,7 @@ export function EntryList({ rows }: { rows: Row[] }) {
   function expand({ entry: { seq } }: Row, open = !opened.includes(seq)): void {
     const others = opened.filter((other) => other !== seq);
     setOpened(open ? [...others, seq] : others);
-    // What was opened must not scroll away.
+    // Stop auto-scrolling, so that the expanded entry stays in view.
     const box = scroller.current;
     if (open && box && box.scrollHeight > box.clientHeight && seq !== drawn.at(-1)?.entry.seq) stayAt(start);
   }

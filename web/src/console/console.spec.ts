@@ -23,7 +23,8 @@ require("node:http").createServer(({ url }, response) => {
 }).listen(3000);
 `;
 
-// These pages throw and breach their policies on purpose, so they get a browser that does not mind.
+// These pages throw and violate their policies on purpose, so use a context that does not fail the test for
+// that.
 const it = test.extend<{ open(server?: Carrel): Promise<Previews> }>({
   open: async ({ browser, carrel, session }, use) => {
     const page: Page = await browser.newPage();
@@ -93,7 +94,7 @@ it("copes with compression, streaming and the app's own policy", async ({ open }
   const logged = ["plain 1"];
   for (const name of ["untyped", "gzip", "br", "streamed", "meta", "header"]) {
     await previews.go(`/${name}`);
-    // The page counts one script, so the added one has left no trace.
+    // The page counts one script, so the injected script has left no trace.
     logged.push(`${name} 1`);
     await expect(previews.entries).toContainText(logged);
   }

@@ -7,7 +7,7 @@ import { toastError } from "../ui/toast";
 /** A copy of the server's log of what the session's previews reported. The server bounds it. */
 export class ConsoleLog {
   readonly entries = signal<readonly ConsoleEntry[]>([]);
-  /** Undefined until the server has said. */
+  /** Undefined until the server's first message. */
   readonly enabled = signal<boolean | undefined>(undefined);
   readonly dropped = signal(0);
   readonly evicted = signal(0);

@@ -23,7 +23,7 @@ export function fold(entries: readonly ConsoleEntry[]): Row[] {
 
 export const sourceOf = ({ port, event }: ConsoleEntry) => `:${port}${event.path}`;
 
-/** The entries that hold the words anywhere, in any case. */
+/** Returns the entries that contain the text, ignoring case. */
 export function matching(entries: readonly ConsoleEntry[], words: string): readonly ConsoleEntry[] {
   const wanted = words.trim().toLowerCase();
   if (!wanted) return entries;
@@ -35,8 +35,8 @@ export function matching(entries: readonly ConsoleEntry[], words: string): reado
 }
 
 /**
- * Spells out control characters, and those that reorder text. So an entry cannot disguise itself, and a copy
- * of it holds no escape sequence for a terminal.
+ * Escapes control and bidirectional characters, so that an entry cannot disguise itself, and a copy of it
+ * holds no terminal escape sequence.
  */
 export function harmless(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, (found) => {

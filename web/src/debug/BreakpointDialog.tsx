@@ -56,7 +56,7 @@ function BreakpointDialog({ debugging, old }: { debugging: Debugging; old: Parti
   );
 }
 
-/** Edits a breakpoint, or makes one: at a line if old has a path, and otherwise at a function. */
+/** Edits or creates a breakpoint: at a line if `old` has a path, and otherwise at a function. */
 export function askForBreakpoint(debugging: Debugging, old: Partial<Breakpoint>): void {
   openDialog(<BreakpointDialog debugging={debugging} old={old} />);
 }

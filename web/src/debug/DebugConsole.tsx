@@ -8,7 +8,7 @@ import type { Entry } from "./transcript";
 import { Variable } from "./Variables";
 import { plain } from "./words";
 
-/** How near the end, in pixels, still counts as there. */
+/** A scroll position within this many pixels of the bottom counts as the bottom. */
 const NEAR = 8;
 
 interface Props {
@@ -69,7 +69,9 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
   );
 }
 
-/** A program's output and the person's evaluations, kept at their end until the reader scrolls away. */
+/**
+ * A program's output and the user's evaluations. It scrolls to new entries unless the user has scrolled up.
+ */
 export function DebugConsole({ debugging, program }: Props) {
   const transcript = debugging.transcript(program.id);
   const [entries, error] = [transcript.entries.value, transcript.error.value];

@@ -22,7 +22,7 @@ function Toolbar({ debugging }: { debugging: Debugging }) {
       <h2 class={debugging.program.value ? "unseen" : undefined}>Debugger</h2>
       {debugging.program.value &&
         controls(debugging).map(({ label, icon, keys, disabled, run }) => (
-          // Not disabled outright, or each step would drop the focus.
+          // aria-disabled, because a disabled button would lose the focus at each step.
           <IconButton
             key={keys}
             icon={icon}

@@ -7,7 +7,7 @@ import { Problem } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Debugging } from "./debugging";
 
-/** What was last typed for each program, the latest last. */
+/** The last test and arguments for each program, most recent last. */
 const launches = new Map<string, { test: string; args: string }>();
 
 /** Splits at spaces, but not within quotes. Nothing is expanded. */
@@ -50,7 +50,7 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
   );
 }
 
-/** Offers the open file, or else the last program. */
+/** Opens the launch dialog, filled in with the open file, or else the last program. */
 export function askToLaunch(debugging: Debugging): void {
   const open = debugging.services.editor.activePath.peek();
   const first = open && debugging.breakpoints.fits(open) ? open : [...launches.keys()].at(-1);

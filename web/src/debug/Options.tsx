@@ -11,7 +11,7 @@ const MODES: Record<ExceptionMode, string> = { none: "None", uncaught: "Uncaught
 export function Options({ debugging, state }: { debugging: Debugging; state: DebugState }) {
   const { api, services } = debugging;
   const { error, run } = useAction();
-  // The answer is the new state, and may come before the socket's.
+  // The response holds the new state, and may arrive before the socket's update.
   const change = (ask: () => Promise<DebugState>) =>
     run(async () => {
       const { exceptions, auto_attach } = await ask();

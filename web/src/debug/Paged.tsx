@@ -4,20 +4,26 @@ import { ApiError } from "../api/http";
 import { sentence } from "../ui/Message";
 import type { Debugging } from "./debugging";
 
-/** A refusal may only mean that the program has moved. Word of that comes within this time. */
+/**
+ * An error is shown only after this delay. It may just mean that the program has resumed, and that update
+ * arrives within this time.
+ */
 const DOUBT_MS = 250;
 
 interface Props<T> {
   debugging: Debugging;
-  /** Names what is listed. When it changes, the old pages stay, marked as stale, until the first new one comes. */
+  /**
+   * Identifies the list. When it changes, the old pages stay, marked as stale, until the first new page
+   * arrives.
+   */
   of: string;
   class?: string;
   load(offset: number): Promise<T>;
-  /** Draws the items of a list. It is given the name that the pages were loaded under. */
+  /** Renders the items. It is given the `listKey` that the pages were loaded under. */
   children(pages: T[], of: string): ComponentChildren;
 }
 
-/** A list that a stopped program gives a page at a time. */
+/** A paginated list that is loaded from a stopped program. */
 export function Paged<T extends { next_offset?: number }>({
   debugging,
   of,

@@ -9,7 +9,10 @@ import type { DebugServices } from "./services";
 import { isLive } from "./watch";
 import { placeOf, stateOf } from "./words";
 
-/** The chosen program in the status bar. It also runs all that must work while the panel is closed. */
+/**
+ * The selected program's status bar item. It also runs the parts of the debugger that must work while the
+ * panel is closed.
+ */
 export function ProgramStatus({ services }: { services: DebugServices }) {
   const debugging = debuggingOf(services);
   const margins = useRef<Margins | undefined>(undefined);

@@ -2,7 +2,7 @@ import { signal } from "@preact/signals";
 import { ChevronRight } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 
-/** The sections that the person has opened or closed, by title. They stay so from stop to stop. */
+/** The sections that the user has opened or closed, by title. The state is kept from one stop to the next. */
 const chosen = signal<Record<string, boolean>>({});
 
 interface Props {
@@ -14,7 +14,7 @@ interface Props {
   children: ComponentChildren;
 }
 
-/** A part of the panel that folds. Its children exist, and so load, only while it is open. */
+/** A collapsible part of the panel. Its children are mounted, and so load, only while it is open. */
 export function Section({ title, closed, tools, children }: Props) {
   const open = chosen.value[title] ?? !closed;
   const toggle = () => {

@@ -49,7 +49,10 @@ export function Stack({ debugging, focus: { id, key, thread, place } }: Props) {
   );
 }
 
-/** A task that is no thread has no variables to show, so its frames only open their files. */
+/**
+ * A thread or a task, with its frames. A task that is not a thread has no variables, so its frames only open
+ * their files.
+ */
 function Task({ debugging, focus, task: { name, thread, stack = [] } }: Props & { task: DebugTask }) {
   const own = stack.filter((frame) => inProject(frame.path));
   const choose = (frame: DebugFrame) => (thread ? debugging.look(thread, frame) : debugging.open(frame));

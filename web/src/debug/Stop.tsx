@@ -48,7 +48,7 @@ function Report({ debugging, focus: { id, key } }: Props) {
   );
 }
 
-/** All that there is to see of a stopped program. */
+/** The details of a stopped program: variables, call stack, threads and tasks. */
 export function Stop(props: Props) {
   return (
     <>

@@ -7,11 +7,11 @@ import { plain } from "./words";
 
 interface Branch {
   debugging: Debugging;
-  /** The program. */
+  /** The program's id. */
   id: number;
-  /** The names that lead here. */
+  /** The names of this node's ancestors, which identify it across steps. */
   trail: string;
-  /** Changes whenever the values may have. */
+  /** Changes whenever the values may have changed. */
   of: string;
 }
 
@@ -33,7 +33,7 @@ function Parts({ load, nested, ...branch }: Branch & { load: Load; nested?: bool
   );
 }
 
-/** An item of a list, which opens if it has a ref or its own way to load. */
+/** One variable. It can be expanded if it has a ref or its own `load`. */
 export function Variable({ variable, load, ...branch }: Branch & { variable: DebugVariable; load?: Load }) {
   const { debugging, id } = branch;
   const { name, value = "", type, ref } = variable;
@@ -72,7 +72,7 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
   );
 }
 
-/** The locals of the chosen frame, and the way to its other scopes. */
+/** The locals of the selected frame, and an expandable row for its other scopes. */
 export function Variables({ debugging, focus }: { debugging: Debugging; focus: Focus }) {
   const { api } = debugging;
   const frame = { id: focus.id, thread: focus.thread, frame: focus.place.frame };

@@ -25,7 +25,9 @@ interface Tools {
   evaluate: [wire.Evaluation, wire.DebugVariable];
 }
 
-/** The IDE follows the shared state, so none of its calls waits for a stop. */
+/**
+ * Options that make a call return without waiting for a stop. The IDE learns of stops from the shared state.
+ */
 export const AT_ONCE = { timeout_seconds: 0 };
 
 export function debugApi(id: string) {

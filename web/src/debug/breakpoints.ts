@@ -20,7 +20,7 @@ export class Breakpoints {
     private readonly api: DebugApi,
   ) {}
 
-  /** Whether some debugger takes files with this name. */
+  /** Reports whether a debugger supports the file's extension. */
   fits(path: string): boolean {
     const languages = this.services.debug.state.value?.languages ?? [];
     return languages.some(({ extensions }) => extensions.some((ending) => path.endsWith(ending)));
@@ -38,7 +38,10 @@ export class Breakpoints {
     this.inTurn(() => this.api("remove_breakpoint", { all: true })).catch(toastError);
   }
 
-  /** Moves a file's breakpoints, in an order in which none lands on one that has yet to leave. */
+  /**
+   * Moves a file's breakpoints, in an order that never puts a breakpoint on a line that another still
+   * occupies.
+   */
   move(moves: Move[]): void {
     const sorted = moves.toSorted((a, b) => a.to - b.to);
     const up = sorted.filter(({ breakpoint, to }) => to < (breakpoint.line ?? 0));

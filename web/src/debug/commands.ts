@@ -14,7 +14,8 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
   const disabled = !services.connection.ready.value;
   const live = isLive(debugging.program.value);
   const cursor = margins?.atCursor();
-  // One F5 too many must not reload the page. With no program and no panel, it and F11 are the browser's.
+  // An extra F5 must not reload the page. F5 and F11 are left to the browser only if there is no program and
+  // the panel is hidden.
   const shown = isShown("debugger");
   const commands: Command[] = [
     {

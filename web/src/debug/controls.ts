@@ -24,12 +24,15 @@ export interface Control {
   run(): void;
 }
 
-/** A conflict means that the program had moved already, by a quick second key or by the agent. That shows. */
+/**
+ * Shows an error, unless it is a conflict. That means a quick second key or the agent had already resumed the
+ * program, which the panel shows.
+ */
 function report(error: ApiError): void {
   if (error.code !== "conflict") toastError(error);
 }
 
-/** What can be done to the chosen program, for the toolbar and the palette alike. */
+/** The commands for the selected program, shared by the toolbar and the palette. */
 export function controls(debugging: Debugging): Control[] {
   const { api } = debugging;
   const { editor } = debugging.services;

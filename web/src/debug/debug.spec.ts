@@ -17,7 +17,7 @@ console.log("<b>adding</b>");
 console.log("total", total([{ name: "<i>tea</i>", price: 3 }, { name: "jam", price: 4 }]));
 `;
 
-/** Connects an agent from outside, and returns its way to call a tool. */
+/** Connects as an outside agent, and returns a function that calls a tool. */
 async function connect(carrel: Carrel) {
   const { url, token }: MCPToken = JSON.parse(await carrel.cli("token", "mcp", "--json"));
   const client = new Client({ name: "agent", version: "1" });

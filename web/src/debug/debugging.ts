@@ -8,35 +8,38 @@ import type { DebugServices } from "./services";
 import { Transcript } from "./transcript";
 import { isLive } from "./watch";
 
-/** A stop stays on show for this long after its program moves, so that a step does not flash. */
+/** A stop stays on the screen for this long after its program resumes, so that a step does not flash. */
 const LINGER_MS = 400;
-/** For this long after a key in the editor, a stop leaves the cursor alone. */
+/** For this long after a key press in the editor, a stop does not move the cursor. */
 const TYPING_MS = 2000;
 const MAX_HISTORY = 100;
 
-/** The frame that the person is looking at. */
+/** The stack frame that the user has selected. */
 export interface Focus {
   id: number;
-  /** Is another at each stop of any program. */
+  /** Identifies the stop. It is unique across stops and programs. */
   key: string;
   stop: DebugStop;
   thread: number;
   place: DebugFrame;
 }
 
-/** Only a file of the project can be opened. */
+/** Reports whether a path is in the project. Only those files can be opened. */
 export const inProject = (path?: string): path is string => !!path && !/^(\/|<|[a-z]+:)/.test(path);
 
 const stopKey = ({ id, pid, stop }: DebugProgram) => stop && `${id} ${pid} ${stop.number}`;
 
-/** A restart keeps a program's id, and the states between may never have been sent. */
+/**
+ * Reports whether two states belong to the same run. A restart keeps a program's id, and the states in
+ * between may never have been sent.
+ */
 const isSameRun = (old: DebugProgram | undefined, now: DebugProgram) =>
   !!old &&
   (old.pid ?? now.pid) === now.pid &&
   old.output_end <= now.output_end &&
   (isLive(old) || !isLive(now));
 
-/** What this page has chosen of the shared state. It outlasts the panel. */
+/** This page's own debugger state, such as the selected program and frame. It outlives the panel. */
 export class Debugging {
   readonly api: DebugApi;
   readonly breakpoints: Breakpoints;
@@ -47,16 +50,16 @@ export class Debugging {
     return all.find(({ id }) => id === this.chosen.value) ?? all.findLast(isLive) ?? all.at(-1);
   });
   readonly focus = signal<Focus | undefined>(undefined);
-  /** Whether the focus is of a stop that still lasts, and can be asked about. */
+  /** Whether the program is still at the selected stop, so that it can be queried. */
   readonly held = computed(() => {
     const program = this.program.value;
     return (
       this.services.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key
     );
   });
-  /** Rises with each evaluation, whoever's it is. */
+  /** Counts evaluations, by the user or by an agent. */
   readonly evaluations = computed(() => this.program.value?.evaluations ?? 0);
-  /** The variables that are open, by the names that lead to them, so that they stay so after a step. */
+  /** The paths of the expanded variables, so that they stay expanded after a step. */
   readonly opened = signal<ReadonlySet<string>>(new Set());
   /** The expressions that were evaluated, oldest first. */
   history: readonly string[] = [];
@@ -71,7 +74,7 @@ export class Debugging {
     this.breakpoints = new Breakpoints(services, this.api);
   }
 
-  /** Goes to each new stop, until the result is called. */
+  /** Selects each new stop as it happens. It returns a function that ends this. */
   follow(): () => void {
     const left = computed(() => !!this.focus.value && !this.program.value?.stop);
     const stops = [
@@ -102,7 +105,7 @@ export class Debugging {
     if (stop && open) this.open(stop.place);
   }
 
-  /** Moves the editor and the variables to a frame. */
+  /** Selects a frame, and shows it in the editor and the variables. */
   look(thread: number, place: DebugFrame): void {
     const focus = this.focus.peek();
     if (focus) this.focus.value = { ...focus, thread, place };
@@ -116,7 +119,9 @@ export class Debugging {
     this.services.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
   }
 
-  /** Makes a call that sets a program going, once every change of a breakpoint has arrived. */
+  /**
+   * Makes a call that starts or resumes a program, after all pending breakpoint changes have been applied.
+   */
   async drive(act: (now: typeof AT_ONCE) => Promise<DebugReport>): Promise<void> {
     this.drivenAt = performance.now();
     await this.breakpoints.settled;
@@ -127,7 +132,10 @@ export class Debugging {
     this.chosen.value = id;
   }
 
-  /** Runs an expression in a frame, after those before it, so that each result follows its own. */
+  /**
+   * Evaluates an expression in a frame. Evaluations are serialized, so that each result follows its own
+   * expression.
+   */
   evaluate({ id, thread, place, key }: Focus, expression: string): void {
     const transcript = this.transcript(id);
     this.history = [...this.history.filter((old) => old !== expression), expression].slice(-MAX_HISTORY);
@@ -165,7 +173,8 @@ export class Debugging {
       paneOf(document.activeElement) === "editor" &&
       typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
     const current = this.program.peek();
-    // A stop must not go unseen behind a program that has just ended, and a child's output is its parent's.
+    // When the selected program ends, select a stopped program so that the stop is seen, or else the parent,
+    // which has the child's output.
     const heir =
       current && !isLive(current) && isLive(before.get(current.id))
         ? (programs.findLast(({ stop }) => stop) ?? programs.find(({ id }) => id === current.parent))

@@ -1,4 +1,4 @@
-// The ways into the debugger: its pane and the status bar. The rest loads when it is first needed.
+// The debugger's entry points: its pane and the status bar. The rest loads when it is first needed.
 
 import type { DebugServices } from "./services";
 import "./status.css";

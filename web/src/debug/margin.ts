@@ -10,13 +10,13 @@ import { askForBreakpoint } from "./BreakpointDialog";
 import type { Debugging } from "./debugging";
 import { type Mark, marking, marksOf, setMarks } from "./marks";
 
-/** Where a line's text begins, which is what a mark holds on to. */
+/** Returns the position of a line's first non-blank character, to which a mark is anchored. */
 function anchor(doc: Text, line: number): number {
   const { from, text } = doc.line(Math.max(1, Math.min(line, doc.lines)));
   return from + Math.max(text.search(/\S/), 0);
 }
 
-/** Takes a line of one text to a position in another. */
+/** Returns a function that maps a line of `before` to a position in `after`. */
 function mapping(before: Text, after: Text): (line: number) => number {
   let changes: ReturnType<typeof edits> | undefined;
   return (line) => {
@@ -27,11 +27,11 @@ function mapping(before: Text, after: Text): (line: number) => number {
 }
 
 /**
- * Ties one buffer to the debugger. The server counts lines as they are on disk, so a mark follows unsaved
- * edits on this page alone, and its breakpoint moves when they are saved.
+ * Connects one buffer's gutter to the debugger. The server counts lines as they are on disk, so a mark
+ * follows unsaved edits only on this page, and its breakpoint moves when they are saved.
  */
 export class Margin {
-  /** How many saves have moves that are still on their way. */
+  /** How many saves still have breakpoint moves in flight. */
   private moving = 0;
   private readonly stops: (() => void)[];
 
@@ -53,7 +53,8 @@ export class Margin {
       }),
       effect(() => {
         const [marks, dirty, now] = [wanted.value, buffer.dirty.value, buffer.base.value];
-        // After a change that this page did not save, the server's lines stand.
+        // Keep the marks where they are through this page's own edits and saves. After any other change, use
+        // the server's line numbers.
         const keep = tab.saving.peek() || this.moving > 0 || (dirty && now === base);
         base = now;
         // The buffer may be in the middle of an update.
@@ -115,7 +116,7 @@ export class Margin {
       ?.breakpoint;
   }
 
-  /** Calls use with the place that a line has on disk. If it has none, it offers to save. */
+  /** Calls `use` with the line's position on disk. If the line is not on disk yet, it offers to save. */
   private onDisk(line: number, use: (place: { path: string; line: number }) => void): void {
     const { tab } = this;
     const { state } = this.buffer;

@@ -10,9 +10,9 @@ export interface Mark {
   key: string;
   /** A position in its line. */
   at: number;
-  /** Without one, it marks where a program is. */
+  /** If undefined, the mark shows where the program is stopped. */
   breakpoint?: Breakpoint;
-  /** Says that the place is further up the stack than the stop. */
+  /** Whether the mark is for a caller's frame, not the innermost frame. */
   caller?: boolean;
 }
 
@@ -66,7 +66,10 @@ const stoppedLine = EditorView.decorations.compute([field], (state) =>
   ),
 );
 
-/** A click in the gutter calls toggle. One with Shift or the right button, or a long press, calls edit. */
+/**
+ * Returns the gutter's extension. A click calls toggle. A Shift-click, a right click or a long press calls
+ * edit.
+ */
 export function marking(toggle: (line: number) => void, edit: (line: number) => void): Extension {
   const handle = (view: EditorView, { from }: { from: number }, event: Event) => {
     const simple = event.type === "click" && !(event instanceof MouseEvent && event.shiftKey);

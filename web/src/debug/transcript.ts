@@ -4,13 +4,13 @@ import type { DebugVariable } from "../protocol.gen";
 import { formatBytes } from "../ui/size";
 import type { DebugApi } from "./api";
 
-/** The characters and the entries that are kept. */
+/** The most characters, and the most entries, that are kept. */
 const MAX_TEXT = 100_000;
 const MAX_ENTRIES = 300;
 
 type Said =
   | { kind: "output" | "input" | "problem" | "note"; text: string }
-  /** Stop is the key of the stop for which the result's ref lasts. */
+  /** `stop` is the key of the stop during which the result's ref is valid. */
   | { kind: "result"; result: DebugVariable; stop: string };
 
 export type Entry = Said & { key: number };
@@ -47,7 +47,7 @@ export class Transcript {
     this.entries.value = [];
   }
 
-  /** Reads the output up to the cursor end. A failure is left in error. */
+  /** Reads the output up to the cursor `end`. A failure is stored in `error`. */
   async read(end: number): Promise<void> {
     this.end = end;
     if (this.reading) return;

@@ -6,7 +6,7 @@ import type { DebugGrant, DebugProgram, DebugState } from "../protocol.gen";
 export const isLive = (program?: DebugProgram) =>
   program?.state === "starting" || program?.state === "running" || program?.state === "stopped";
 
-/** The debugger's state, which the person shares with the agent, and its grant. */
+/** The debugger's live state, which the user shares with the agent, and the debug grant. */
 export class DebugWatch {
   readonly state = signal<DebugState | undefined>(undefined);
   readonly dispose: () => void;

@@ -45,7 +45,7 @@ export function describe({ condition, log, verified, problem, by }: Breakpoint):
     .join("\n");
 }
 
-/** A program's text without its colour codes, and with a mark for anything else that cannot be seen. */
+/** Returns a program's text without colour codes, and with other control characters as visible symbols. */
 export function plain(text: string): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it removes.
   return text.replace(/\x1b\[[0-9;?]*[A-Za-z]|\r/g, "").replace(/[^\n\t]+/g, shown);

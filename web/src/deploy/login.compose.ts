@@ -10,7 +10,7 @@ const cookieOf = (reply: Reply) => reply.headers["set-cookie"]?.[0]?.split(";")[
 
 test("forward-auth logs a user in, and forged headers do not @full", async ({ page, stack }) => {
   const asked: (string | undefined)[] = [];
-  // It takes the cookie "sso" for a login, and "sso=" for a guest whom it lets by unnamed.
+  // The service treats the cookie "sso" as a login, and an empty "sso=" as an anonymous guest whom it admits.
   const service = createServer((request, reply) => {
     asked.push(request.url);
     const name = request.headers.cookie?.match(/\bsso=([^;]*)/)?.[1];

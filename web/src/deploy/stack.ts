@@ -9,7 +9,7 @@ import { type Ask, ask, type Reply } from "./client";
 
 export const DOMAIN = "ide.carrel.test";
 export const IDE = `https://${DOMAIN}`;
-/** Traefik routes it as a preview, and no session has it. */
+/** An address that Traefik routes as a preview, but that belongs to no session. */
 export const NO_PREVIEW = `https://3000-0123456789abcdef.${DOMAIN}`;
 
 /** Runs a program, and returns its output. A failure's message has its errors. */
@@ -81,7 +81,7 @@ export class Stack {
     )[0];
   }
 
-  /** Asks through Traefik, trusting only the operator's authority. */
+  /** Makes a request through Traefik, trusting only the operator's certificate authority. */
   ask(address: string, options: Ask = {}): Promise<Reply> {
     return ask(new URL(address, IDE).href, { ca: this.authority.root.cert, ...options });
   }

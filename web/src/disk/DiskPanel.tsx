@@ -47,7 +47,7 @@ function ConfirmDelete({ entry, run }: { entry: DiskEntry; run(): void }) {
 
 interface Props {
   id: string;
-  /** What stands above the list, given the latest measurement. */
+  /** Renders the content above the list, given the latest measurement. */
   children?(use?: DiskUse): ComponentChildren;
 }
 

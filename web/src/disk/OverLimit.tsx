@@ -7,7 +7,7 @@ import { openDialog } from "../ui/Dialog";
 import { Message, Problem } from "../ui/Message";
 import { DiskPanel } from "./DiskPanel";
 
-/** Stands in for the panels while a limit on the disk keeps the session from running. */
+/** The screen for a session that cannot run because it is over a disk limit. */
 export function OverLimit({ session }: { session: Session }) {
   const { busy, error, run } = useAction();
   const paused = session.state === "paused";

@@ -3,7 +3,7 @@ import { useCommands } from "../commands/commands";
 import type { EditorServices } from "../editor/services";
 import { DiskPanel } from "./DiskPanel";
 
-/** The way into the Disk panel, from the status bar and the palette. */
+/** The Disk panel's entry points: the status bar and the palette. */
 export function DiskStatus({ services }: { services: EditorServices }) {
   function show() {
     const content = <DiskPanel id={services.connection.id} />;

@@ -57,7 +57,7 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
   const history = (way: "undo" | "redo", possible: boolean) => ({
     class: "editor-history",
     disabled: !possible,
-    // The text keeps the focus, and so a phone its keyboard.
+    // Keep the focus in the text, so that a phone's keyboard stays open.
     onMouseDown: (event: MouseEvent) => event.preventDefault(),
     onClick: () => buffer.step(way),
   });
@@ -89,7 +89,7 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
   );
 }
 
-/** The area takes the focus only for want of something better in it. */
+/** Forwards the focus from the editor's area to the text inside it, if there is any. */
 function handOn({ target, currentTarget }: FocusEvent) {
   if (target !== currentTarget || !(target instanceof Element)) return;
   const first = (selector: string) => target.querySelector<HTMLElement>(selector);

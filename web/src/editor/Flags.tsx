@@ -9,7 +9,7 @@ import type { Buffer, Merge } from "./text/buffer";
 
 interface Flag {
   text: string;
-  /** A flag with an icon of its own only informs. */
+  /** A notice with an icon is informational. A notice without one is a warning. */
   icon?: LucideIcon;
   actions: Record<string, () => unknown>;
 }
@@ -94,7 +94,7 @@ function diskFlag(props: Props): Flag | undefined {
 }
 
 function saveFlag(tab: FileTab, error: ApiError): Flag {
-  // The notice outlasts the break, so it gives no advice about that.
+  // The notice stays after the connection is back, so it omits the usual advice to check the server.
   const why = error.code === "unreachable" ? "The server did not answer." : sentence(error.message);
   return {
     text: `Not saved. ${why} Your text is still here.`,
@@ -102,7 +102,7 @@ function saveFlag(tab: FileTab, error: ApiError): Flag {
   };
 }
 
-/** What the user must know about the text under it, and what can be done. */
+/** The notices above a file's text, such as a failed save or a change on disk, with their actions. */
 export function Flags(props: Props) {
   const { editor, tab } = props;
   const [saveError, readError] = [tab.saveError.value, tab.readError.value];
@@ -133,7 +133,7 @@ export function Flags(props: Props) {
               type="button"
               class="plain"
               onClick={() => {
-                // The button is about to go, and the focus would go with it.
+                // The button is about to be removed, which would lose the focus.
                 editor.focus();
                 run();
               }}

@@ -5,8 +5,8 @@ import { Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 
 /**
- * An image is only ever given a data: address. Opened in a tab of its own, an SVG at a blob: address would
- * run its scripts as the IDE.
+ * Images use data: URLs, never blob: URLs. An SVG at a blob: URL that is opened in a new tab would run its
+ * scripts on the IDE's origin.
  */
 function useDataUrl(blob: Blob): string | undefined {
   const [url, setUrl] = useState<string>();

@@ -2,7 +2,10 @@ import type { VNode } from "preact";
 import { useLoad } from "../api/hooks";
 import { Failure, Loading } from "../ui/Message";
 
-/** All that needs CodeMirror. Outside text/, only its types may be imported directly. */
+/**
+ * The lazily loaded module with all the code that needs CodeMirror. Outside text/, import only its types
+ * directly.
+ */
 export type Code = typeof import("./text");
 
 let code: Code | undefined;
@@ -17,7 +20,7 @@ export async function loadCode(): Promise<Code> {
 export function WithCode({ children }: { children: (code: Code) => VNode }) {
   const { error } = useLoad(loadCode);
   if (code) return children(code);
-  // A browser does not fetch again a module that once failed.
+  // A browser does not refetch a module that failed to load, so retrying needs a reload.
   if (error) return <Failure title="Cannot show this" error={error} retry={() => location.reload()} />;
   return <Loading title="Loading the editor…" />;
 }

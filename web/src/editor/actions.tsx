@@ -8,7 +8,10 @@ import { FileTab } from "./tab";
 
 const nameIn = (tab: FileTab) => shown(nameOf(tab.path.peek()));
 
-/** Saves some tabs, and shows the first that could not be. A merge with clashes needs its own button. */
+/**
+ * Saves tabs, and selects the first that could not be saved. A merge with conflicts is saved only by its
+ * "Save merged" button.
+ */
 export async function save(editor: Editor, tabs: FileTab[]): Promise<boolean> {
   const clashing = (tab: FileTab) => !!tab.buffer.peek()?.clashes.peek();
   if (tabs.some(clashing)) toast({ text: "Look at the marked places, then choose “Save merged”." });
@@ -25,7 +28,7 @@ function CloseDialog({ editor, tabs, dirty }: { editor: Editor; tabs: readonly T
   }
   async function run() {
     closeDialog();
-    // More may have been typed while it was saved.
+    // The user may have typed more during the save.
     if (await save(editor, dirty))
       finish(tabs.filter((tab) => !(tab instanceof FileTab && tab.dirty.peek())));
   }
@@ -58,7 +61,7 @@ export function close(editor: Editor, tabs: readonly Tab[]): void {
   if (focused) editor.focus();
 }
 
-/** Asks before something that loses one side's content. */
+/** Asks for confirmation of a destructive action. */
 export function confirm(title: string, text: string, label: string, act: () => void): void {
   function run() {
     closeDialog();
@@ -78,10 +81,10 @@ export function revert(editor: Editor, tab: FileTab): void {
   });
 }
 
-/** Hands the text in the editor to the browser's downloads, for when it cannot be saved. */
+/** Downloads the editor's text as a file, for when it cannot be saved. */
 export function downloadText(tab: FileTab): void {
   const raw = tab.buffer.peek()?.draft().raw ?? "";
-  // With this type it is never shown as a page.
+  // This type keeps the browser from rendering it as a page.
   const href = URL.createObjectURL(new Blob([raw], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: nameOf(tab.path.peek()) }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

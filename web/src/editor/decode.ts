@@ -1,12 +1,15 @@
 export const UTF8 = "UTF-8";
 
 export interface Decoded {
-  /** In UTF-8 this is exact, with any BOM. In another encoding it is only for reading. */
+  /** For UTF-8 this is the exact content, including any BOM. For other encodings it is only for display. */
   raw: string;
   encoding: string;
 }
 
-/** Text has few control characters beyond white space, backspace and escape. */
+/**
+ * Reports whether the content looks binary. Text has few control characters other than white space, backspace
+ * and escape.
+ */
 function binary(text: string): boolean {
   if (text.includes("\0")) return true;
   const sample = text.slice(0, 8192);
@@ -24,7 +27,7 @@ function guess(bytes: Uint8Array): Decoded {
   return count(/[\x80-\ufffc]/g) > count(/\ufffd/g) ? damaged : read("windows-1252", "Latin-1");
 }
 
-/** Returns nothing for bytes that are not text. */
+/** Decodes a file's bytes. It returns undefined if they are not text. */
 export function decode(bytes: Uint8Array): Decoded | undefined {
   if (!bytes.includes(0)) {
     try {

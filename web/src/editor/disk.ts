@@ -39,7 +39,7 @@ async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDi
   const type = imageType(path);
   const raster = type !== undefined && type !== SVG;
   if (info.size > (raster ? MAX_IMAGE : MaxEditable)) return { kind: "large", info };
-  // The version is the one that came with the bytes: the file may have changed since info.
+  // Use the version that came with the bytes, because the file may have changed since it was statted.
   const { bytes, version } = await files.read(path);
   const found = { info: { ...info, size: bytes.length, version }, version };
   if (raster) return { kind: "image", blob: new Blob([bytes], { type }), ...found };
@@ -48,7 +48,7 @@ async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDi
   return text ? { kind: "text", ...text, ...found, version } : { kind: "binary", ...found };
 }
 
-/** Finds what is at a path now, fetching the content only if it is not that of last. */
+/** Reads what is at a path. It fetches the content only if the file has changed since `last`. */
 export async function look(files: FilesApi, path: string, last?: OnDisk): Promise<OnDisk> {
   try {
     const info = await files.stat(path);

@@ -2,7 +2,7 @@ import type { Page } from "@playwright/test";
 import { test } from "../testing/desk";
 import { expect } from "../testing/test";
 
-/** Returns the stored drafts, after laying change over each. */
+/** Returns the stored drafts, after merging `change` into each. */
 function stored(page: Page, change?: object): Promise<{ raw: string; format: number }[]> {
   return page.evaluate(async (change) => {
     const result = <T>(request: IDBRequest<T>) =>

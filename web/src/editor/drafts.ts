@@ -1,5 +1,6 @@
-// Each draft belongs to the window that holds the lock named by its id. A closed or crashed window lets
-// go, and the next to open the project takes over. So no window writes over another's draft.
+// Each draft belongs to the window that holds the Web Lock named by its id. A closed or crashed window
+// releases its locks, and the next window to open the project takes the drafts over. So no window overwrites
+// another's draft.
 
 import { signal } from "@preact/signals";
 import { attempt } from "../inject/guard";
@@ -9,16 +10,16 @@ import type { Source } from "./disk";
 const DATABASE = "carrel.drafts";
 const STORE = "drafts";
 const FORMAT = 1;
-/** After a reload, the page before may take a moment to let go. */
+/** After a reload, the previous page may take a moment to release its locks. */
 const HANDOVER_MS = 2000;
 const NEWER = "A newer Carrel has stored unsaved text in this browser, and it was left untouched.";
 
-/** Unsaved text, and what it started from. */
+/** Unsaved text, and the version of the file that it is based on. */
 export interface Draft {
   path: string;
   raw: string;
   base: Source;
-  /** Whether undo has taken out of the text a change that came from the disk. */
+  /** Whether undo has removed a change that came from the disk. */
   undone?: boolean;
 }
 
@@ -34,7 +35,7 @@ function valid(record: Partial<Draft>): record is Draft {
   return [path, raw, base?.raw, base?.version, base?.encoding].every((part) => typeof part === "string");
 }
 
-/** The ids of the drafts that this browser tab has had, on this page or an earlier one. */
+/** The ids of the drafts that this browser tab has held, including before a reload. */
 const hadHere = {
   has: (id: string) => attempt(() => sessionStorage.getItem(`${DATABASE}.${id}`) !== null),
   add: (id: string) => attempt(() => sessionStorage.setItem(`${DATABASE}.${id}`, "")),
@@ -48,9 +49,9 @@ function reason(cause: unknown): string {
     : "The browser refuses to store it.";
 }
 
-/** One project's unsaved text in this browser. */
+/** Stores one project's unsaved text in IndexedDB. */
 export class Drafts {
-  /** Why drafts are not being kept. */
+  /** Why drafts cannot be stored, if they cannot. */
   readonly failure = signal<string | undefined>(undefined);
 
   private database?: Promise<IDBDatabase>;
@@ -62,7 +63,7 @@ export class Drafts {
 
   constructor(private readonly project: () => string) {}
 
-  /** Whether all that was given to update has been stored. */
+  /** Whether every update has been stored. */
   get settled(): boolean {
     return this.pending.size === 0 && this.writing === 0;
   }
@@ -72,7 +73,8 @@ export class Drafts {
     const project = this.project();
     const store = async () => (await this.open()).transaction(STORE).objectStore(STORE);
     const adopt = async (id: string) => {
-      // Waiting for another window's draft would take it during that window's reload.
+      // Wait only for this tab's own drafts. Waiting for another window's draft would steal it while that
+      // window reloads.
       const how = hadHere.has(id) ? { signal: AbortSignal.timeout(HANDOVER_MS) } : { ifAvailable: true };
       if (!(await this.hold(id, how))) return;
       const record = await result((await store()).get([project, id]));
@@ -90,7 +92,10 @@ export class Drafts {
     }
   }
 
-  /** Stores, within delay milliseconds, what make then returns. Nothing deletes the draft. */
+  /**
+   * Calls make within delay milliseconds, and stores the result. If make returns undefined, the draft is
+   * deleted.
+   */
   update(id: string, make: () => Draft | undefined, delay = 0): void {
     this.pending.set(id, make);
     if (delay === 0) void this.flush();
@@ -155,7 +160,7 @@ export class Drafts {
     this.database = undefined;
   }
 
-  /** Reports whether it got a draft's lock, which it then keeps until close. */
+  /** Tries to acquire a draft's lock, and reports whether it did. The lock is held until close. */
   private hold(id: string, options: LockOptions): Promise<boolean> {
     const released = new Promise<void>((release) => this.held.set(id, release));
     return new Promise<boolean>((report) => {

@@ -14,7 +14,7 @@ const REMEMBER_MS = 1000;
 const ACTIVE_MS = 10_000;
 
 export interface OpenOptions {
-  /** Selects this place. Lines count from 1 and columns from 0. */
+  /** The text to select. */
   at?: TextLocation;
   /** Whether the editor takes the focus. It does by default. */
   focus?: boolean;
@@ -22,9 +22,9 @@ export interface OpenOptions {
   show?: boolean;
 }
 
-/** A tab that another panel draws, such as a diff. It is not kept across reloads. */
+/** A tab whose content another feature renders, such as a diff. It is not restored after a reload. */
 export interface GuestTab {
-  /** Showing the same key again selects the tab that has it. */
+  /** Showing a tab with the same key replaces this tab. */
   key: string;
   title: string;
   icon: LucideIcon;
@@ -35,7 +35,7 @@ export type Tab = FileTab | GuestTab;
 
 export class Editor implements TabOwner {
   readonly tabs = signal<readonly Tab[]>([]);
-  /** The tabs' keys, the last used first. */
+  /** The tabs' keys, most recently used first. */
   private readonly order = signal<readonly string[]>([]);
   readonly active = computed(() => this.tabs.value.find(({ key }) => key === this.order.value[0]));
   readonly activeFile = computed(() =>
@@ -44,12 +44,15 @@ export class Editor implements TabOwner {
   /** The path of the file in the active tab. */
   readonly activePath = computed(() => this.activeFile.value?.path.value);
   readonly files = computed(() => this.tabs.value.filter((tab) => tab instanceof FileTab));
-  /** The tab on the screen. A restored one waits for the terminals, which come first. */
+  /**
+   * The tab on the screen. A restored tab is not shown until the terminals have loaded, because they have
+   * priority.
+   */
   readonly visible = computed(() =>
     isShown("editor") && this.terminalsLoaded.value ? this.active.value : undefined,
   );
   readonly drafts = new Drafts(() => this.project.peek() ?? "");
-  /** When a key was last pressed in it, by performance.now. */
+  /** When a key was last pressed in the editor, as a performance.now() time. */
   typedAt = -Infinity;
 
   private readonly project = computed(() => this.services.connection.session.value?.project.id);
@@ -74,7 +77,7 @@ export class Editor implements TabOwner {
     document.addEventListener("visibilitychange", () => this.leave(), { signal });
   }
 
-  /** The paths of the open files, the last used first. */
+  /** The paths of the open files, most recently used first. */
   recent(): string[] {
     const files = this.order.peek().flatMap((key) => this.files.peek().filter((tab) => tab.key === key));
     return [...new Set(files.map((tab) => tab.path.peek()))];
@@ -111,12 +114,12 @@ export class Editor implements TabOwner {
     this.remember();
   }
 
-  /** Focuses the active tab's content once it is drawn. The area hands the focus on to the text. */
+  /** Focuses the active tab's content once it is rendered. The area forwards the focus to the text. */
   focus(): void {
     requestAnimationFrame(() => document.getElementById(AREA)?.focus());
   }
 
-  /** Follows a file or folder that this page has moved, keeping unsaved text. */
+  /** Updates the tabs after this page has moved a file or folder, keeping unsaved text. */
   moved(from: string, to: string): void {
     this.removed(to);
     for (const { path } of this.files.peek())
@@ -138,18 +141,18 @@ export class Editor implements TabOwner {
     this.services.connection.send({ type: "session:keepalive" });
   }
 
-  /** Calls saved after each save, until the result is called. */
+  /** Calls the listener after each save. It returns a function that unsubscribes. */
   onSave(saved: (path: string) => void): () => void {
     this.listeners.add(saved);
     return () => this.listeners.delete(saved);
   }
 
-  /** Tells those who asked through onSave. */
+  /** Notifies the onSave listeners. */
   saved(path: string): void {
     for (const listener of [...this.listeners]) listener(path);
   }
 
-  /** Soon stores which tabs are open, and the place in each. */
+  /** Schedules saving the list of open tabs, and the cursor and scroll position of each. */
   remember(): void {
     if (!this.ended.signal.aborted) this.timer ??= setTimeout(() => this.store(), REMEMBER_MS);
   }
@@ -173,7 +176,10 @@ export class Editor implements TabOwner {
     return tab;
   }
 
-  /** A draft takes the place of its file's tab. If that has unsaved text too, the draft gets another. */
+  /**
+   * Opens a recovered draft, replacing its file's tab. If that tab has unsaved text too, the draft gets a
+   * second tab.
+   */
   private adopt(id: string, draft: Draft): void {
     if (this.tabs.peek().some(({ key }) => key === id)) return;
     const old = this.find(draft.path);
@@ -196,7 +202,10 @@ export class Editor implements TabOwner {
     );
   }
 
-  /** The browser asks before the page goes only if some unsaved text is not yet stored. */
+  /**
+   * Stores the tabs and drafts before the page is hidden or closed. The browser asks for confirmation only if
+   * some unsaved text is not yet stored.
+   */
   private leave(event?: BeforeUnloadEvent): void {
     if (!this.drafts.settled && this.files.peek().some((tab) => tab.dirty.peek())) event?.preventDefault();
     if (this.timer || this.files.peek().length > 0) this.store();

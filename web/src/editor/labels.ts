@@ -1,6 +1,9 @@
 import { nameOf, parentOf, shown } from "../files/paths";
 
-/** Names each path's tab. Files of one name get as many of their folders as tell them apart. */
+/**
+ * Returns a tab label for each path. Files with the same name get as many parent folders as are needed to
+ * tell them apart.
+ */
 export function labels(paths: string[]): string[] {
   const tail = (path: string, depth: number) => parentOf(path).split("/").slice(-depth).join("/");
   return paths.map((path, i) => {

@@ -3,7 +3,7 @@ import type { Page, Route } from "@playwright/test";
 import { test } from "../testing/desk";
 import { expect, review } from "../testing/test";
 
-/** Stands in the way of the page's next save. */
+/** Intercepts the page's next save. */
 async function nextSave(page: Page, handle: (route: Route) => Promise<unknown>): Promise<void> {
   let used = false;
   await page.route(/\/file\?/, (route) => {

@@ -18,10 +18,12 @@ import type { Place, TextLocation } from "./places";
 import type { Buffer, BufferFile, Merge } from "./text/buffer";
 import { loadCode } from "./WithCode";
 
-/** Lets a program finish writing, and bounds how often a busy folder has the file checked. */
+/**
+ * A delay before a changed file is read. It lets a program finish writing, and limits reads in a busy folder.
+ */
 const SETTLE_MS = 150;
 
-/** A draft is written whole, so a long one is written less often. */
+/** A draft is written whole, so a long draft is written less often. */
 const draftDelay = (length: number) => Math.min(50 + length / 1000, 3000);
 
 /** What a file's tab needs from the editor that holds it. */
@@ -37,7 +39,9 @@ function foldersOver(path: string): string[] {
   return path === "" ? [] : [parentOf(path), ...foldersOver(parentOf(path))];
 }
 
-/** An open file: what is on disk, what the user has made of it, and the way between the two. */
+/**
+ * An open file. It holds the state on disk and the user's buffer, and loads, saves and merges between them.
+ */
 export class FileTab implements BufferFile {
   readonly path: Signal<string>;
   /** What was last seen on disk. */
@@ -55,7 +59,7 @@ export class FileTab implements BufferFile {
     return !!disk && !!buffer && disk.version !== buffer.base.value.version;
   });
 
-  /** Reads and writes take turns, so that each sees the outcome of the last. */
+  /** Serializes reads and writes, so that each sees the outcome of the previous one. */
   private turn: Promise<unknown> = Promise.resolve();
   private timer?: ReturnType<typeof setTimeout>;
   private drafted: boolean;
@@ -72,14 +76,14 @@ export class FileTab implements BufferFile {
     this.path = signal(path);
     this.drafted = recovered !== undefined;
     this.asText.value = this.drafted;
-    // A stale tab bears a warning, which must go when its file comes back.
+    // A stale tab stays watched in the background, so that its warning clears when the file is restored.
     const attended = computed(
       () => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value,
     );
     this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
   }
 
-  /** Takes in what is on disk now. A failure is left in readError. */
+  /** Reloads the file from disk. A failure is stored in readError. */
   refresh(): Promise<void> {
     return this.inTurn(async () => {
       try {
@@ -90,7 +94,10 @@ export class FileTab implements BufferFile {
     });
   }
 
-  /** Selects a place as soon as there is text, for the keys that follow, and again if that was out of date. */
+  /**
+   * Selects a location as soon as there is text, so that the next keys go there. If the refresh finds newer
+   * text, it selects the location again.
+   */
   goTo(at: TextLocation): void {
     this.asText.value = true;
     let known: unknown;
@@ -107,8 +114,9 @@ export class FileTab implements BufferFile {
   }
 
   /**
-   * Writes the text, only ever over a version that the user has seen: the one that it started from, the one
-   * in a merge, or over, if given. Otherwise it starts a merge. It reports whether the text is on disk.
+   * Writes the text, and reports whether it is now on disk. It overwrites only a version that the user has
+   * seen: the buffer's base, the version in the open merge, or `over` if that is given. If the disk has any
+   * other version, it starts a merge instead.
    */
   save(over?: Expected): Promise<boolean> {
     const reviewed = this.buffer.peek()?.merge.peek();
@@ -129,14 +137,14 @@ export class FileTab implements BufferFile {
     });
   }
 
-  /** Sets the user's text beside what was last seen on disk, if that is text that can be edited. */
+  /** Starts a merge with the version last seen on disk, if that is editable text. */
   merge(): void {
     const disk = this.disk.peek();
     if (disk?.kind === "text" && disk.encoding === UTF8) this.buffer.peek()?.startMerge(disk);
     else this.buffer.peek()?.endMerge();
   }
 
-  /** Gives up the unsaved text for what is on disk. */
+  /** Discards the unsaved text, and shows what is on disk. */
   revert(): void {
     const [disk, buffer] = [this.disk.peek(), this.buffer.peek()];
     batch(() => {
@@ -146,11 +154,11 @@ export class FileTab implements BufferFile {
     void this.refresh();
   }
 
-  /** Stops following the file. Its draft stays unless discard is set. */
+  /** Stops watching the file. Its draft is kept unless discard is set. */
   dispose(discard: boolean): void {
     for (const stop of this.stops) stop();
     clearTimeout(this.timer);
-    // A read that is under way may yet make a buffer.
+    // A read in progress may still create a buffer.
     void this.turn.then(() => this.buffer.peek()?.dispose());
     if (discard && this.drafted) this.editor.drafts.update(this.key, () => undefined);
   }
@@ -173,7 +181,8 @@ export class FileTab implements BufferFile {
         SETTLE_MS,
       );
     };
-    // A folder further up may be renamed, and no watch covers the target of a symlink.
+    // Watch every ancestor, since any of them may be renamed. Also refresh on focus, since no watch covers a
+    // symlink's target.
     const stops = foldersOver(this.path.value).map((folder) => untracked(() => watch.add(folder, soon)));
     addEventListener("focus", soon);
     if (connection.ready.value || !this.disk.peek()) void this.refresh();

@@ -16,7 +16,7 @@ function describe({ kind, link, ignored }: Entry): string {
   return facts.filter(Boolean).join(", ");
 }
 
-/** The project's files. Target is the folder that something is being dragged over. */
+/** The project's files. `target` is the folder that something is being dragged over. */
 export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
   const { selection } = tree;
   const naming = tree.naming.value;

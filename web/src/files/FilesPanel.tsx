@@ -41,7 +41,7 @@ function commands(tree: Tree) {
   ];
 }
 
-/** What stands in for the tree when it has nothing to show. */
+/** Returns the loading, error or empty state to show instead of the tree, if any. */
 function cover(tree: Tree) {
   const root = tree.listings.all.value.get("");
   if (root?.error) {

@@ -22,7 +22,7 @@ export function Menu({ label, x, y, groups }: { label: string; x: number; y: num
   }, [x, y]);
 
   function choose(item: MenuItem) {
-    // Closed first, so that the focus goes back before the choice moves it.
+    // Close first, so that the previous focus is restored before the choice moves it.
     ref.current?.close();
     closeDialog();
     item.run();

@@ -6,11 +6,11 @@ import { toastError } from "../ui/toast";
 import { nameOf } from "./paths";
 import type { Naming, Tree } from "./tree";
 
-// A field drops line breaks, so those of a name are edited as marks.
+// An input drops line breaks, so a name's line breaks are edited as visible symbols.
 const marked = (name: string) => name.replaceAll("\n", "␊").replaceAll("\r", "␍");
 const unmarked = (text: string) => text.replaceAll("␊", "\n").replaceAll("␍", "\r");
 
-/** The field in a row of the tree. Enter, or leaving it, takes the name. Escape gives up. */
+/** The inline name input in a row of the tree. Enter or blur submits the name, and Escape cancels. */
 export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
   const old = "rename" in naming ? nameOf(naming.rename) : "";
   const [text, setText] = useState(marked(old));
@@ -72,7 +72,7 @@ export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
           setError(undefined);
         }}
         onKeyDown={key}
-        // Going to another window is not leaving the field.
+        // Switching to another window does not count as leaving the field.
         onBlur={(event) => document.hasFocus() && (error ? close() : submit(event.currentTarget.value))}
       />
       <Problem error={error} />

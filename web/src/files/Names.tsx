@@ -2,10 +2,10 @@ import { shown } from "./paths";
 import { count } from "./words";
 
 const MAX_NAMED = 200;
-/** More than this may not fit, and a list that scrolls must take the focus. */
+/** A longer list may scroll, and a list that scrolls must be focusable. */
 const FITTING = 3;
 
-/** The files that a question is about. */
+/** The list of file names in a confirmation. */
 export function Names({ names }: { names: string[] }) {
   return (
     <ul class="names muted" tabIndex={names.length > FITTING ? 0 : undefined}>

@@ -10,7 +10,7 @@ import { parsePlace } from "./place";
 
 const WAIT_MS = 40;
 
-/** A whole path finds its file even if that is ignored, as .env usually is. */
+/** Finds files by name. A full path finds its file even if git ignores it, as it usually does .env. */
 async function find(files: FilesApi, path: string, until: AbortSignal): Promise<Found & { exact?: string }> {
   const [found, info] = await Promise.all([
     files.find(path, until),
@@ -27,7 +27,7 @@ export function QuickOpen({ services: { files, editor } }: { services: EditorSer
 
   const recent = editor.recent();
   const named = (path: string) => nameOf(path).toLowerCase().includes(wanted.toLowerCase());
-  // The active file goes last of them, so that Enter alone switches to the one before.
+  // The active file goes last among the recent files, so that Enter alone switches to the previous file.
   const first = wanted ? recent.filter(named) : [...recent.slice(1), ...recent.slice(0, 1)];
   const lineOnly = at && !wanted;
   const paths = lineOnly

@@ -5,12 +5,12 @@ import { nameOf, parentOf, shown } from "./paths";
 import { type TreeRow, TreeView } from "./TreeView";
 import { count } from "./words";
 
-/** How much of a line stands before its match, so that a narrow panel still shows the match. */
+/** How many characters are shown before a match, so that the match is visible in a narrow panel. */
 const LEAD = 12;
 
 interface Row extends TreeRow {
   path: string;
-  /** The matches of a file's row, or the one of a match's row. */
+  /** All the file's matches in a file's row, or the single match in a match's row. */
   matches: Match[];
 }
 
@@ -73,7 +73,7 @@ function content({ level, path, matches }: Row) {
   );
 }
 
-/** The matches of one search, by file. Leave is called on Escape, and on going up from the first row. */
+/** The matches of one search, by file. `leave` is called on Escape, and on ArrowUp in the first row. */
 export function Results({
   files,
   editor,

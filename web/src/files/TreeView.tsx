@@ -8,7 +8,7 @@ const TYPE_AHEAD_MS = 700;
 
 export interface TreeRow {
   key: string;
-  /** What type-ahead goes by. */
+  /** The text that type-ahead matches. */
   text: string;
   /** Level and position count from 1. */
   level: number;
@@ -23,24 +23,30 @@ export type Extend = "toggle" | "range";
 
 interface Props<Row> {
   label: string;
-  /** Whether it takes the focus when its pane is entered. */
+  /** Whether the tree takes the focus when its pane is focused. */
   autofocus?: boolean;
   rows: readonly Row[];
-  /** The key of the selected row. It is scrolled to when it changes, or as soon as there is such a row. */
+  /** The key of the selected row. The tree scrolls to it when it changes, or as soon as that row exists. */
   cursor?: string;
-  /** Where several rows can be selected: the keys of those that are, in place of the cursor. */
+  /**
+   * Enables multiple selection. If `marked` is set, it holds the keys of the selected rows, instead of the
+   * cursor.
+   */
   multiple?: { marked?: ReadonlySet<string> };
   select(row?: Row, extend?: Extend): void;
   expand(row: Row, expanded: boolean): void;
-  /** Opens a leaf. With enter, the focus is to go along. */
+  /** Opens a leaf. If `enter` is true, the focus moves to what was opened. */
   open(row: Row, enter: boolean): void;
-  /** Is offered each key first, with the row that has the focus. It takes one by preventing the default. */
+  /** Is called first for each key, with the focused row. It calls preventDefault if it handles the key. */
   onKey?(event: KeyboardEvent, row: Row | undefined, element: HTMLElement): void;
   attributes(row: Row): HTMLAttributes<HTMLDivElement>;
   children(row: Row): ComponentChildren;
 }
 
-/** The next row, from start and around, whose text begins with what was typed. */
+/**
+ * Returns the index of the next row whose text begins with what was typed, searching from start and wrapping
+ * around.
+ */
 function seek(rows: readonly TreeRow[], start: number, typed: string): number | undefined {
   for (let i = 0; i < rows.length; i++) {
     const at = (start + i) % rows.length;
@@ -49,12 +55,12 @@ function seek(rows: readonly TreeRow[], start: number, typed: string): number | 
   return undefined;
 }
 
-/** An ARIA tree of any length. Only the rows in view, and the one with the focus, are on the page. */
+/** A virtualized ARIA tree. Only the rows in view, and the focused row, are rendered. */
 export function TreeView<Row extends TreeRow>(props: Props<Row>) {
   const { rows, cursor, multiple, select, expand, open } = props;
   const id = useId();
   const selected = useMemo(() => rows.findIndex(({ key }) => key === cursor), [rows, cursor]);
-  // When the selected row goes, the focus stays at its place.
+  // When the selected row is removed, the focus stays at the same index.
   const place = useRef(0);
   if (selected >= 0) place.current = selected;
   const at = Math.min(place.current, rows.length - 1);
@@ -116,7 +122,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     if (event.target instanceof Element && event.target.closest("input, button")) return;
     if (multiple && event.shiftKey) return select(row, "range");
     if (multiple && (event.ctrlKey || event.metaKey)) return select(row, "toggle");
-    // The second click of two leaves a folder as the first left it.
+    // The second click of a double click must not toggle a folder back.
     if (event.detail !== 2 || row.expanded === undefined) activate(row, event.detail === 2);
   }
 

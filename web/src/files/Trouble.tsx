@@ -5,7 +5,7 @@ import { RestartDialog } from "../session/dialogs";
 import { openDialog } from "../ui/Dialog";
 import { Failure, Message, sentence } from "../ui/Message";
 
-/** A failure that fills a panel, with the way out of it. */
+/** An error that fills a panel, with a button to retry or to restart the session. */
 export function Trouble({
   connection,
   ...failure

@@ -10,7 +10,10 @@ import { join } from "./paths";
 import type { Upload, Uploads } from "./uploads";
 import { count } from "./words";
 
-/** It is not modal: an upload can end while the user types elsewhere, and no key of theirs may answer it. */
+/**
+ * A prompt about an upload. It is not modal, because an upload can end while the user types elsewhere, and
+ * those keys must not answer it.
+ */
 function Question({
   title,
   lines,

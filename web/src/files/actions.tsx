@@ -21,7 +21,7 @@ import { choose } from "./sources";
 import type { Tree } from "./tree";
 import { count } from "./words";
 
-/** What can be added to a folder. */
+/** Returns the menu items that add files or folders to a folder. */
 export function additions(tree: Tree, folder: string): MenuItem[] {
   const upload = (whole: boolean) =>
     choose(whole, (sources) => {
@@ -47,7 +47,7 @@ async function copyPaths(paths: string[]): Promise<void> {
   if (await copy(paths.join("\n"))) toast({ text: `Copied ${count(paths.length, "path")}.` });
 }
 
-/** What can be done to a row's file, and to those selected with it, in groups. */
+/** Returns the menu items for a row and the rows selected with it, in groups. */
 export function rowActions(tree: Tree, row: Row): MenuItem[][] {
   const { key: path, entry } = row;
   if (!entry) return [];
@@ -76,7 +76,7 @@ function under(element: Element) {
   return { x: left + 12, y: bottom };
 }
 
-/** Opens the menu of a row, or with none that of the project, at a point or under an element. */
+/** Opens a row's context menu, or the project's if there is no row, at the pointer or under an element. */
 export function openMenu(tree: Tree, row: Row | undefined, where: MouseEvent | Element): void {
   const { x, y } = where instanceof Element ? under(where) : where;
   if (row) tree.selection.point(row.key);

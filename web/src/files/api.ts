@@ -2,7 +2,7 @@ import { call, request, SLOW_MS, session } from "../api/http";
 import type { FileInfo, Found, Listing, Matches, Search } from "../protocol.gen";
 import { download } from "./download";
 
-/** What a write expects to find: the version that it started from, no file, or anything. */
+/** The precondition of a write: the file has this version, the file does not exist, or none. */
 export type Expected = { version: string } | "absent" | "anything";
 
 export function condition(expected: Expected): Record<string, string> {
@@ -10,7 +10,7 @@ export function condition(expected: Expected): Record<string, string> {
   return { "If-Match": expected === "anything" ? "*" : `"${expected.version}"` };
 }
 
-/** One session's files. */
+/** The HTTP client for one session's files. */
 export class FilesApi {
   constructor(private readonly id: string) {}
 
@@ -29,10 +29,10 @@ export class FilesApi {
   search = (search: Search, until: AbortSignal) =>
     call<Matches>("POST", `${session(this.id)}/search`, search, until);
 
-  /** The whole of a file. One that is over MaxEditable has no version. */
+  /** Reads a whole file. A file larger than MaxEditable has no version. */
   async read(path: string): Promise<{ bytes: Uint8Array<ArrayBuffer>; version?: string }> {
     const response = await request(this.route("file", path), { signal: AbortSignal.timeout(SLOW_MS) });
-    // A reverse proxy that compresses may weaken the tag.
+    // A reverse proxy that compresses may turn the ETag into a weak ETag.
     const version = response.headers.get("ETag")?.match(/"([0-9a-f]+)/)?.[1];
     return { bytes: new Uint8Array(await response.arrayBuffer()), version };
   }
@@ -42,7 +42,7 @@ export class FilesApi {
     return (await request(this.route("file", path), init)).json();
   }
 
-  /** Hands a file, or a folder as a zip, to the browser's downloads, and says so if that fails. */
+  /** Downloads a file, or a folder as a zip, and shows a toast if that fails. */
   download(path: string, folder = false): void {
     void download(this.id, this.route(folder ? "archive" : "file", path), path);
   }

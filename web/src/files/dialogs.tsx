@@ -14,7 +14,10 @@ interface Props {
   rows: Row[];
 }
 
-/** Acts on the rows in turn, then closes the dialog. After a failure, another try takes those that are left. */
+/**
+ * Acts on each row in order, then closes the dialog. After a failure, a retry continues with the remaining
+ * rows.
+ */
 function useEach(rows: Row[], act: (path: string) => Promise<void>) {
   const [left, setLeft] = useState(rows);
   const { busy, error, run } = useAction();

@@ -1,4 +1,5 @@
-// The browser saves a download itself, whatever its size, and tells the page nothing. So the page asks the server.
+// The browser saves a download itself, whatever its size, but does not report the outcome to the page. So the
+// page polls the server for it.
 
 import { ApiError, call, request, SLOW_MS, session } from "../api/http";
 import type { Download } from "../protocol.gen";
@@ -8,10 +9,13 @@ import { nameOf, shown } from "./paths";
 
 const FIRST_POLL_MS = 250;
 const SLOWEST_POLL_MS = 5000;
-/** After this many polls in a row that tell nothing, the page gives up. */
+/** The page stops polling after this many consecutive failed polls. */
 const MAX_MISSES = 8;
 
-/** Throws what the server would refuse the download with, before the browser lists it or saves the refusal. */
+/**
+ * Throws if the server would refuse the download, so that the browser does not list it or save the error as a
+ * file.
+ */
 async function check(route: string): Promise<void> {
   const response = await request(route, { signal: AbortSignal.timeout(SLOW_MS) });
   await response.body?.cancel().catch(() => {});
@@ -24,7 +28,7 @@ async function follow(id: string, name: string): Promise<void> {
     const outcome = await call<Download>("GET", `${session(id)}/downloads/${name}`).catch(ApiError.from);
     if (outcome instanceof ApiError) {
       if (++misses < MAX_MISSES) continue;
-      // The browser may have asked its user, who declined.
+      // The download never started. The browser may have asked the user, who declined.
       if (outcome.code === "not_found") return;
       throw outcome;
     }

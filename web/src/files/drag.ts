@@ -8,14 +8,16 @@ import type { Tree } from "./tree";
 const ROW_TYPE = "application/x-carrel-row";
 const OPEN_AFTER_MS = 700;
 
-/** The rows being dragged. The event itself does not tell until the drop, and another page could forge it. */
+/**
+ * The rows being dragged. The event's own data is unreadable until the drop, and another page could forge it.
+ */
 let dragged: Row[] = [];
 
 export function draggable({ selection }: Tree, row: Row) {
   return {
     draggable: true,
     onDragStart(event: DragEvent) {
-      // With the cursor, it stays on the page however far the tree scrolls.
+      // The cursor's row stays rendered however far the tree scrolls.
       selection.point(row.key);
       dragged = selection.along(row);
       event.dataTransfer?.setData(ROW_TYPE, "row");
@@ -38,7 +40,10 @@ async function moveInto(tree: Tree, rows: Row[], folder: string): Promise<void> 
   toast({ text, action: { label: "Undo", run: undo } });
 }
 
-/** The folder that a drop here would go to, if it can be dropped. Rows name theirs in data-folder. */
+/**
+ * Returns the folder that a drop here would go to, or undefined if the drop is not allowed. Each row names
+ * its folder in data-folder.
+ */
 function destination(event: DragEvent): string | undefined {
   const row = event.target instanceof Element ? event.target.closest<HTMLElement>("[data-folder]") : null;
   const folder = row?.dataset.folder ?? "";
@@ -49,7 +54,9 @@ function destination(event: DragEvent): string | undefined {
   return useless ? undefined : folder;
 }
 
-/** Lets an element take rows, and files from the device. Target is the folder that the pointer is over. */
+/**
+ * Lets an element accept dropped rows, and files from the device. `target` is the folder under the pointer.
+ */
 export function useDrops(tree: Tree) {
   const [target, setTarget] = useState<string>();
   useEffect(() => {

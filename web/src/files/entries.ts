@@ -1,11 +1,14 @@
 import type { FileEntry } from "../protocol.gen";
 
-/** A folder's entry, with what it sorts by. */
+/** A folder's entry, with its sort key. */
 export interface Entry extends FileEntry {
   rank: string;
 }
 
-/** Compares as plain text, which is many times quicker than a collator. A number is led by its length. */
+/**
+ * Returns a key that sorts naturally under plain string comparison, which is many times faster than a
+ * collator. Each number is prefixed with its length.
+ */
 function rank({ name, kind }: FileEntry): string {
   const natural = name
     .normalize("NFD")
@@ -20,8 +23,8 @@ const same = (a: FileEntry, b: FileEntry) =>
   a.kind === b.kind && a.link === b.link && a.ignored === b.ignored;
 
 /**
- * Puts a listing in order: folders first, then by name, with numbers by value. It leaves out git's own
- * folder. Only what is not in old is sorted anew, and if nothing differs the result is old itself.
+ * Sorts a listing: folders first, then by name, with numbers by value. It leaves out .git. Entries that are
+ * in `old` are reused, and if nothing has changed it returns `old` itself.
  */
 export function arrange(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
   const fresh = new Map<string, FileEntry>();

@@ -4,13 +4,13 @@ import { ApiError } from "../api/http";
 const GIVE_UP_MS = 120_000;
 
 interface Latest<T> {
-  /** The last answer, which is an earlier question's while busy. */
+  /** The latest result. While busy, it belongs to an earlier key. */
   value?: T;
   error?: ApiError;
   busy: boolean;
 }
 
-/** Asks once the key has held still for a moment, and aborts the request when the key changes. */
+/** Runs a debounced request for each key, and aborts the request when the key changes. */
 export function useLatest<T>(
   key: string,
   waitMs: number,

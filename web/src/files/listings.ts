@@ -6,7 +6,10 @@ import { parentOf } from "./paths";
 import type { FileServices } from "./services";
 
 const AT_ONCE = 3;
-/** After a folder is listed, changes in it wait this long, or this many times as long as the listing took. */
+/**
+ * After a folder is listed, it is not listed again for COOLDOWN_MS, or for COOLDOWN_FACTOR times the
+ * listing's duration if that is longer.
+ */
 const REST_MS = 200;
 const REST_FACTOR = 3;
 const RETRY_MS = 2000;
@@ -22,12 +25,12 @@ interface Folder {
   stale: boolean;
   loading?: boolean;
   resting?: ReturnType<typeof setTimeout>;
-  /** Whether the page itself changed it, so that it gets no rest. */
+  /** Whether the page itself changed the folder, in which case the cooldown is skipped. */
   urgent?: boolean;
   unwatch(): void;
 }
 
-/** Keeps the listings of some folders current, while they can be seen. */
+/** Keeps the listings of a set of folders up to date while the Files pane is visible. */
 export class Listings {
   readonly all = signal<ReadonlyMap<string, Listed>>(new Map());
 
@@ -43,7 +46,7 @@ export class Listings {
     });
   }
 
-  /** Names the folders to list and watch. Any others are forgotten. */
+  /** Sets the folders to list and watch. Any others are forgotten. */
   keep(paths: ReadonlySet<string>): void {
     const gone = [...this.folders].filter(([path]) => !paths.has(path));
     for (const [path, folder] of gone) {
@@ -62,7 +65,7 @@ export class Listings {
     this.pump();
   }
 
-  /** Lists again, at once, the folders that are chosen: by default all. */
+  /** Immediately lists again the folders that match, or by default all folders. */
   refresh(chosen: (path: string) => boolean = () => true): void {
     for (const [path, folder] of this.folders) {
       if (chosen(path)) folder.stale = folder.urgent = true;
@@ -109,7 +112,7 @@ export class Listings {
     this.loading--;
     folder.loading = false;
     if (this.folders.get(path) === folder) {
-      // To the back of the queue, so that busy folders cannot starve the others.
+      // Move the folder to the back of the queue, so that busy folders cannot starve the others.
       this.folders.delete(path);
       this.folders.set(path, folder);
       folder.resting = setTimeout(

@@ -8,7 +8,7 @@ export const join = (folder: string, name: string) => (folder ? `${folder}/${nam
 export const within = (folder: string, path: string) =>
   folder === "" || path === folder || path.startsWith(`${folder}/`);
 
-/** A name as it is shown: what would be invisible, or reorder the rest, becomes a mark. */
+/** Makes a name safe to display, by replacing control and bidirectional characters with visible symbols. */
 export function shown(name: string): string {
   return name.replace(/[\p{Cc}\p{Bidi_Control}\u{10FF80}-\u{10FFFF}]/gu, (char) => {
     const code = char.codePointAt(0) ?? 0;
@@ -18,14 +18,14 @@ export function shown(name: string): string {
 
 export const absolute = (path: string) => `/workspace/${path}`;
 
-/** Whether what a user typed can only be a folder, as "a/" and ".." can. */
+/** Reports whether typed text can only name a folder, like "a/" and "..". */
 export const namesFolder = (typed: string) => /(^|\/)\.{0,2}$/.test(typed.trim());
 
 const MAX_NAME = 255;
 
 /**
- * The path that a user means by what they typed in a folder. A leading slash, or /workspace/, starts from
- * the project instead. It throws if there can be no such path.
+ * Resolves typed text against a folder. A leading slash, or /workspace/, starts from the project's root
+ * instead. It throws if the path is invalid.
  */
 export function resolve(folder: string, typed: string): string {
   const text = typed.trim().replace(/^\/workspace(\/|$)/, "/");

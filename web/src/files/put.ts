@@ -7,7 +7,7 @@ interface Options {
   progress(bytes: number): void;
 }
 
-/** Writes a file, for as long as that takes. Unlike fetch, XMLHttpRequest tells how far it has come. */
+/** Uploads a file with no timeout. It uses XMLHttpRequest, because fetch does not report upload progress. */
 export async function put(files: FilesApi, path: string, file: Blob, options: Options): Promise<void> {
   const { expected, until, progress } = options;
   until.throwIfAborted();

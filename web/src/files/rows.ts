@@ -9,9 +9,12 @@ import { count } from "./words";
 /** The key of the row in which a new name is typed. No path holds a NUL. */
 export const DRAFT = "\0draft";
 
-/** A row with no entry is the draft, or a note about its folder. Otherwise its key is its path. */
+/**
+ * A row of the file tree. Its key is its path, unless it has no entry: then it is the draft row, or a note
+ * about its folder.
+ */
 export interface Row extends TreeRow {
-  /** The folder that it is in. */
+  /** The parent folder. */
   folder: string;
   entry?: Entry;
 }
@@ -42,12 +45,15 @@ export function flatten(listings: ReadonlyMap<string, Listed>, open: ReadonlySet
   return { rows, folders };
 }
 
-/** Where something made or dropped at a row goes. With no row, that is the project itself. */
+/**
+ * Returns the folder for something that is created or dropped at a row. With no row, that is the project's
+ * root.
+ */
 export function folderAt(row?: Row): string {
   return row?.entry?.kind === "folder" ? row.key : (row?.folder ?? "");
 }
 
-/** Names what an action applies to. */
+/** Describes the rows for a message: the name of a single row, or else their number. */
 export function subject(rows: Row[]): string {
   return rows.length === 1 ? `“${shown(rows[0]?.text ?? "")}”` : count(rows.length, "item");
 }

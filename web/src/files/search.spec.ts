@@ -13,7 +13,7 @@ const SAMPLE = {
 test("the cursor is at the place as soon as the text shows", async ({ page, project }) => {
   await project.open(SAMPLE);
   const editor = page.locator(".cm-content");
-  // Once the file has been read, no further look at it is answered.
+  // Once the file has been read, later requests for it get no response.
   let read = false;
   await page.route(/app\.ts/, (route) => {
     if (read) return;

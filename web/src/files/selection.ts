@@ -4,14 +4,14 @@ import { within } from "./paths";
 import type { Row } from "./rows";
 import type { Extend } from "./TreeView";
 
-/** Each one that is moved or deleted costs some requests, and the server limits those. */
+/** Moving or deleting each row takes a few requests, and the server rate-limits requests. */
 const MAX_SELECTED = 200;
 
 /** The selected rows of the file tree. */
 export class Selection {
   /** The key of the row with the focus, which may not have been listed yet. */
   readonly cursor = signal<string | undefined>(undefined);
-  /** The keys of the selected rows, if that is not just the cursor's. */
+  /** The keys of the selected rows, or undefined if only the cursor's row is selected. */
   readonly marked = signal<ReadonlySet<string> | undefined>(undefined);
 
   /** Where a range starts. */
@@ -32,7 +32,7 @@ export class Selection {
     });
   }
 
-  /** Goes to a row, and keeps the selection if the row is part of it. */
+  /** Moves the cursor to a row, and keeps the selection if the row is part of it. */
   point(key: string): void {
     if (this.marked.peek()?.has(key)) this.cursor.value = key;
     else this.set(key);
@@ -44,7 +44,10 @@ export class Selection {
     return this.rows().find(({ key }) => key === cursor);
   }
 
-  /** What an action on a row applies to: all that is selected with it and can be seen, each only once. */
+  /**
+   * Returns the rows that an action on this row applies to: the visible rows selected with it, except those
+   * inside a selected folder.
+   */
   along(row: Row): Row[] {
     const marked = this.marked.value;
     if (!marked?.has(row.key)) return [row];

@@ -3,7 +3,10 @@ import { join } from "./paths";
 /** The most files and folders in one upload. */
 export const MAX_SOURCES = 100_000;
 
-/** Something on this device to upload, at a path relative to where it goes. With no file, an empty folder. */
+/**
+ * A local file to upload, with its path relative to the destination. If `file` is undefined, it is an empty
+ * folder.
+ */
 export interface Source {
   path: string;
   file?: () => Promise<File>;
@@ -11,7 +14,7 @@ export interface Source {
 
 export const carriesFiles = (event: DragEvent) => event.dataTransfer?.types.includes("Files") ?? false;
 
-/** Keeps the browser from leaving the page for a file that is dropped where nothing takes it. */
+/** Keeps the browser from navigating to a file that is dropped outside any drop target. */
 export function refuseStrayDrops(): void {
   for (const type of ["dragover", "drop"] as const) {
     addEventListener(type, (event) => {
@@ -56,7 +59,10 @@ async function walk(entry: FileSystemEntry, folder: string, found: Source[], unt
   if (found.length === before) found.push({ path });
 }
 
-/** Takes hold of what was dropped, which is possible only during the event. The result lists all in it. */
+/**
+ * Captures the dropped items, which is possible only during the event. It returns a function that lists their
+ * files recursively.
+ */
 export function dropped(data: DataTransfer): (until: AbortSignal) => Promise<Source[]> {
   const items = [...data.items].map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
   return async (until) => {

@@ -8,10 +8,13 @@ import { DRAFT, flatten, type Row } from "./rows";
 import { Selection } from "./selection";
 import { Uploads } from "./uploads";
 
-/** Beyond this, the folder opened longest ago closes. It leaves watches for the other panels. */
+/**
+ * Beyond this many open folders, the least recently opened closes. That leaves some watches for the other
+ * panels.
+ */
 const MAX_OPEN = 500;
 
-/** A name that is being typed: a new one in a folder, or another for a path. */
+/** A name that is being typed: for a new file or folder, or to rename a path. */
 export type Naming = { make: "file" | "folder"; folder: string } | { rename: string };
 
 function recallOpen(key: string): string[] {
@@ -50,7 +53,7 @@ export class Tree {
         untracked(() => this.listings.keep(folders));
       }),
       services.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
-      // It can dim entries in folders in which nothing has changed.
+      // A change to .gitignore can dim entries in folders that have not changed themselves.
       services.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
     ];
   }
@@ -59,7 +62,7 @@ export class Tree {
     return this.flat.value.rows;
   }
 
-  /** Opens a folder, and those that it is in. */
+  /** Expands a folder and its ancestors. */
   expand(folder: string): void {
     const open = new Set(this.open.peek());
     for (let path = folder; path; path = parentOf(path)) {
@@ -85,7 +88,7 @@ export class Tree {
     });
   }
 
-  /** Puts a field for a name in the tree. */
+  /** Shows an inline name input in the tree. */
   askName(naming: Naming): void {
     batch(() => {
       reveal("files");
@@ -95,7 +98,7 @@ export class Tree {
     });
   }
 
-  /** Does what a typed name asks for, and throws if it cannot. */
+  /** Creates, renames or moves according to the typed name, and throws if it cannot. */
   async name(naming: Naming, typed: string): Promise<void> {
     const { files, editor } = this.services;
     const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
@@ -140,14 +143,20 @@ export class Tree {
     this.listings.dispose();
   }
 
-  /** Whether a new name is that of a folder to move into. A folder's own new name may end in a slash. */
+  /**
+   * Reports whether the typed name means "move into this folder". When a folder is renamed, a trailing slash
+   * alone does not mean that.
+   */
   private movesInto(from: string, typed: string): boolean {
     const { entry } = this.rows.find(({ key }) => key === from) ?? {};
     const above = within(resolve(parentOf(from), typed), parentOf(from));
     return namesFolder(typed) && (entry?.kind !== "folder" || above);
   }
 
-  /** Shows this page's own change without waiting for the watch. Any folder above may be new. */
+  /**
+   * Shows this page's own change without waiting for the watch. Every ancestor is listed again, since any of
+   * them may be new.
+   */
   private changed(...paths: string[]): void {
     this.listings.refresh((folder) => paths.some((path) => within(folder, path)));
   }

@@ -51,7 +51,7 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
   await page.getByRole("button", { name: "Try again" }).click();
   await project.holds("picked/deep/one.txt", "one");
 
-  // The browser itself shows a file that nothing takes, so the page must have answered the drag.
+  // The browser navigates to a dropped file that nothing handles, so the page must cancel the drag event.
   const stray = page.evaluate(
     () => new Promise((done) => addEventListener("dragover", (event) => done(event.defaultPrevented))),
   );

@@ -10,9 +10,12 @@ import { MAX_SOURCES, type Source } from "./sources";
 import { count } from "./words";
 
 const AT_ONCE = 3;
-/** A file over this size is looked for first, so that it is not sent only to be refused. */
+/**
+ * Before a larger file is sent, the page checks that its name is free, to avoid an upload that would be
+ * refused.
+ */
 const LOOK_FIRST = 256 << 10;
-/** After one of these, the rest would fail too. */
+/** After one of these errors, the remaining files would fail too. */
 const FATAL: ApiError["code"][] = [
   "unreachable",
   "unauthenticated",
@@ -21,11 +24,11 @@ const FATAL: ApiError["code"][] = [
   "disk_full",
 ];
 
-/** The files of one drop, or of one choice. */
+/** The files of one drop, or of one use of the file picker. */
 export class Upload {
-  /** While it is at work. Done counts files, and parts of the ones on their way. */
+  /** Set while the upload runs. `done` counts finished files, plus fractions of the files in flight. */
   readonly progress = signal<{ done: number; total: number } | undefined>({ done: 0, total: 0 });
-  /** Those whose names are taken. They wait for the user's answer. */
+  /** The files that already exist in the project. They wait for the user to replace or skip them. */
   taken: Source[] = [];
   failed: { source: Source; error: ApiError }[] = [];
   sent = 0;
@@ -65,7 +68,7 @@ export class Upload {
     await Promise.all(Array.from({ length: AT_ONCE }, work));
   }
 
-  /** Sends one, waiting out the server's limit on requests. */
+  /** Sends one file, retrying while the server rate-limits it. */
   private async attempt(source: Source, expected: Expected, advance: (part: number) => void) {
     while (true) {
       const error = await this.transfer(source, expected, advance).catch(ApiError.from);
@@ -87,7 +90,9 @@ export class Upload {
   }
 }
 
-/** The uploads that are at work, one after another, or that have something to ask or tell. */
+/**
+ * The uploads that are running or queued, or that have a prompt or an error to show. They run one at a time.
+ */
 export class Uploads {
   readonly list = signal<readonly Upload[]>([]);
 
@@ -114,13 +119,13 @@ export class Uploads {
     });
   }
 
-  /** Answers the question about names that are taken. */
+  /** Replaces or skips the files that already exist. */
   answer(upload: Upload, replace: boolean): void {
     const taken = upload.taken.splice(0);
     this.run(upload, () => upload.send(replace ? taken : [], "anything"));
   }
 
-  /** Tries again what failed. Any replacing is asked about anew. */
+  /** Retries the files that failed. It asks again before replacing any file. */
   retry(upload: Upload): void {
     const sources = upload.failed.splice(0).map(({ source }) => source);
     this.run(upload, () => upload.send(sources, "absent"));

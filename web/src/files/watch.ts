@@ -4,7 +4,7 @@ import { MaxWatched } from "../protocol.gen";
 
 const GATHER_MS = 100;
 
-/** Tells the panels of changes in the folders that they show, over one channel. */
+/** Notifies the panels of changes in the folders that they show, over one shared channel. */
 export class FolderWatch {
   private readonly listeners = new Map<string, Set<() => void>>();
   private readonly everything = new Set<() => void>();
@@ -25,8 +25,8 @@ export class FolderWatch {
   }
 
   /**
-   * Calls changed after anything directly in the folder changes, until the result is called. It is also
-   * called when the folder's watch begins, and again after each break in the connection.
+   * Calls `changed` after any direct child of the folder changes, when the watch begins, and after each
+   * reconnection. It returns a function that unsubscribes.
    */
   add(folder: string, changed: () => void): () => void {
     const listeners = this.listeners.get(folder) ?? new Set();
@@ -50,7 +50,7 @@ export class FolderWatch {
     this.channel.dispose();
   }
 
-  /** Beyond the limit, the folders opened last are the ones watched. */
+  /** Returns the folders to watch. Beyond the limit, only the most recently added folders are watched. */
   private folders(): string[] {
     return [...this.listeners.keys()].slice(-MaxWatched);
   }

@@ -4,8 +4,9 @@ export const ROW_HEIGHT = matchMedia("(pointer: coarse)").matches ? 36 : 24;
 const MARGIN_ROWS = 10;
 
 /**
- * Says which rows of a scrolling list to draw: those in view, and the one at index at. It scrolls there
- * once for each new value of target, and holds the view still as rows come and go above it.
+ * Virtualizes a scrolling list. It returns the indexes to render: the rows in view, and the row at index
+ * `at`. It scrolls to that row once for each new `target`, and keeps the view still when rows above it are
+ * added or removed.
  */
 export function useRowWindow(rows: readonly { key: string }[], at: number, target?: string) {
   const ref = useRef<HTMLDivElement>(null);
@@ -33,7 +34,7 @@ export function useRowWindow(rows: readonly { key: string }[], at: number, targe
     return () => observer.disconnect();
   }, []);
 
-  // Read before the rows are redrawn, since a shorter list pulls the offset in.
+  // Read the offset before the rows are redrawn, since a shorter list would clamp it.
   const offset = drawn.current === rows ? 0 : (ref.current?.scrollTop ?? 0);
   useLayoutEffect(() => {
     const was = Math.floor(offset / ROW_HEIGHT);

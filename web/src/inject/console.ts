@@ -13,7 +13,10 @@ const PLAIN = {
 } as const;
 const MAX_INDENT = 8;
 
-/** Reports each call of the console, which still gets it. A page's console.clear() erases nothing. */
+/**
+ * Reports each console call, and still passes it to the real console. A page's console.clear() does not clear
+ * the reports.
+ */
 export function captureConsole(report: Report): void {
   const counts = new Map<string, number>();
   const timers = new Map<string, number>();

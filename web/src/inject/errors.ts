@@ -5,7 +5,7 @@ import { REPORT_URL, type Report } from "./report";
 const place = (file: string, line: number, column: number) => (file ? `at ${file}:${line}:${column}` : "");
 const framesOf = (thrown: unknown) => (isError(thrown) ? stackOf(thrown) : "");
 
-/** Reports uncaught errors, rejected promises and breaches of the page's own policy. */
+/** Reports uncaught errors, unhandled rejections and violations of the page's Content-Security-Policy. */
 export function captureErrors(report: Report): void {
   listen("error", (event) => {
     if (!(event instanceof ErrorEvent) || event.target !== window) return;

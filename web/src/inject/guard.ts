@@ -1,4 +1,4 @@
-/** Runs Carrel's own code. Its failure must never become the app's. */
+/** Runs Carrel's own code and swallows its errors, which must never reach the app. */
 export function attempt<T>(work: () => T): T | undefined {
   try {
     return work();
@@ -7,7 +7,7 @@ export function attempt<T>(work: () => T): T | undefined {
   }
 }
 
-/** Listens ahead of the app, and for events that do not bubble too. */
+/** Listens in the capture phase, to run before the app's listeners and to get events that do not bubble. */
 export function listen<K extends keyof (WindowEventMap & DocumentEventMap)>(
   type: K,
   hear: (event: (WindowEventMap & DocumentEventMap)[K]) => void,
@@ -15,7 +15,7 @@ export function listen<K extends keyof (WindowEventMap & DocumentEventMap)>(
   addEventListener(type, (event) => attempt(() => hear(event as Parameters<typeof hear>[0])), true);
 }
 
-/** Stands in for a method. A proxy keeps its name, its length and its look of native code. */
+/** Wraps a method. The Proxy keeps its name and length, and it still prints as native code. */
 export function intercept<T extends object, K extends keyof T>(
   owner: T,
   name: K,

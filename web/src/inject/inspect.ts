@@ -13,7 +13,7 @@ export function clip(text: string, most: number): string {
   return `${kept}… ${text.length - kept.length} more characters`;
 }
 
-/** Also knows an error from another frame. */
+/** Reports whether a value is an Error, including an Error from another frame. */
 export function isError(value: unknown): value is Error {
   const test = () => value instanceof Error || Object.prototype.toString.call(value) === "[object Error]";
   return attempt(test) ?? false;
@@ -23,7 +23,7 @@ function headline(error: Error): string {
   return error.message ? `${error.name}: ${error.message}` : String(error.name);
 }
 
-/** The frames of an error and of its causes, but for this script's own. */
+/** Returns the stack frames of an error and of its causes, without this script's own frames. */
 export function stackOf(error: Error, causes = MAX_CAUSES): string {
   const stack = attempt(() => String(error.stack ?? "")) ?? "";
   // V8 starts with the message, and indents each frame. Other engines give frames alone.
@@ -51,7 +51,9 @@ function showNode(node: Node): string {
 
 const quote = (text: string) => JSON.stringify(clip(text, MAX_INNER_STRING));
 
-/** Writes one value. Its work is bounded by the room that an entry has, and it calls none of the app's getters. */
+/**
+ * Formats one value. Its work is bounded by an entry's size limit, and it calls none of the app's getters.
+ */
 class Inspector {
   private room = MaxConsoleText;
   private readonly within: object[] = [];
@@ -103,7 +105,7 @@ class Inspector {
     return `${label}{${[...this.facts(value), fields].filter(Boolean).join(", ")}}`;
   }
 
-  /** What tells apart the browser's own objects, which have no keys to show. */
+  /** Returns the distinguishing fields of built-in objects, which have no enumerable keys. */
   private facts(value: object): string[] {
     if (value instanceof Event) return [`type: ${quote(value.type)}`, `target: ${this.show(value.target)}`];
     if (value instanceof Response) return [`status: ${value.status}`, `url: ${quote(value.url)}`];
@@ -133,7 +135,7 @@ function isList(value: object): value is ArrayLike<unknown> {
   return ArrayBuffer.isView(value) && !(value instanceof DataView);
 }
 
-/** A value as text. A string is itself. */
+/** Formats a value as text. A string is returned unchanged. */
 export function inspect(value: unknown): string {
   return typeof value === "string" ? value : new Inspector().show(value);
 }

@@ -2,7 +2,10 @@ import { listen } from "./guard";
 import { sandboxUrl } from "./localhost";
 import type { Page } from "./page";
 
-/** Sends links and forms for localhost to the sandbox. Other sites, which the pane cannot show, get a tab. */
+/**
+ * Redirects links and forms for localhost to the sandbox. Links to other sites, which the pane cannot show,
+ * open in a new tab.
+ */
 export function steerLinks(page: Page): void {
   const previews = location.host.slice(location.host.indexOf("-"));
   function follow(event: Event): void {

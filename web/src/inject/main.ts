@@ -9,12 +9,15 @@ import { readPage } from "./page";
 import { createReporter } from "./report";
 import { captureRequests } from "./requests";
 
-/** A page that writes another into itself brings the tag again. */
+/**
+ * Guards against running twice: a page that writes another document into itself includes the script tag
+ * again.
+ */
 const STARTED = Symbol.for("carrel.console");
 
 const tag = document.currentScript;
 if (tag instanceof HTMLScriptElement) {
-  // A framework that hydrates must find the head that its server wrote.
+  // Remove the injected tags, because a framework that hydrates must find the head that its server wrote.
   if ("meta" in tag.dataset) tag.previousElementSibling?.remove();
   tag.remove();
   if (!(STARTED in window)) {

@@ -3,11 +3,14 @@ import { attempt, intercept } from "./guard";
 import { outline } from "./outline";
 import type { Page } from "./page";
 
-/** How long a page has to load before it is described as it stands, and then to draw itself. */
+/**
+ * How long to wait for a page to load before describing it anyway, and then how long to wait for it to
+ * render.
+ */
 const LOAD_MS = 5000;
 const DRAW_MS = 200;
 
-// Taken before the app's mocks can replace it.
+// Captured before the app's mocks can replace it.
 const later = setTimeout.bind(window);
 
 async function describe(id: number, whole: boolean): Promise<Description> {
@@ -37,7 +40,7 @@ interface FrameHistory extends EventTarget {
   forward(): unknown;
 }
 
-/** Tells the IDE's pane where its frame is, and obeys the pane's buttons. */
+/** Reports the frame's location to the IDE's preview pane, and executes the pane's commands. */
 export function reportNavigation(page: Page): void {
   if (parent === window || parent !== top) return;
   // A page that reloads must not take the keyboard from the editor.
@@ -56,7 +59,7 @@ export function reportNavigation(page: Page): void {
 
   addEventListener("message", (event: MessageEvent<Partial<Order> | null>) => {
     if (event.source !== parent || event.origin !== page.ide) return;
-    // The app's own listeners would not expect these.
+    // The app's own listeners do not expect these messages.
     event.stopImmediatePropagation();
     const order = event.data?.carrel;
     if (order === "report") report();

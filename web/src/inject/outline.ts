@@ -8,7 +8,7 @@ const MAX_DEPTH = 400;
 const MAX_NAME = 300;
 const MAX_LINE = 2000;
 
-/** These hold other lines. */
+/** The roles of elements that contain other lines. */
 const GROUPS: Record<string, string> = {
   nav: "navigation",
   main: "main",
@@ -112,14 +112,14 @@ class Outline {
       inner.visitChildren(element, "", depth, true);
     inner.flush("");
     const [only = "", ...others] = inner.lines;
-    // What holds only text takes one line.
+    // An element that holds only text takes one line.
     const brief = others.length === 0 && only.startsWith("text ");
     const href = element.localName === "a" ? ` -> ${quote(element.getAttribute("href") ?? "")}` : "";
     if (line) this.add(indent, `${line}${brief ? only.slice(4) : ""}${stateOf(element)}${href}`);
     for (const within of brief ? [] : inner.lines) this.add(`${indent}  `, within);
   }
 
-  /** The start of the element's own line: none if it has no role, and empty if it says nothing. */
+  /** Returns the start of the element's line: undefined if it has no role, and "" if it should be omitted. */
   private describe(element: Element): string | undefined {
     const tag = element.localName;
     if (element.matches("input, textarea, select")) return describeField(element as Field);

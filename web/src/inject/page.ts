@@ -1,4 +1,4 @@
-/** What the server tells the added script about the page that it runs in. None of it is secret. */
+/** What the server tells the injected script about the page that it runs in. None of it is secret. */
 export interface Page {
   /** The IDE's origin: the only one to post messages to, or to take them from. */
   ide: string;

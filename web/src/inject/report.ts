@@ -18,20 +18,23 @@ const BATCH_MS = 100;
 const RETRY_MS = 2000;
 const MAX_RETRY_MS = 60_000;
 const MAX_QUEUED_BYTES = 4 << 20;
-/** Requests that outlive their page share 64 KiB with the app's own. */
+/** Keepalive requests, which outlive their page, share a 64 KiB limit with the app's own. */
 const MAX_LASTING_BYTES = 24 << 10;
 /** Room for the JSON around the events. */
 const ENVELOPE_BYTES = 64;
 const MAX_DROPPED = 1e9;
 
-/** Records an event. It is described only if the rate allows it, so a flood costs the app little. */
+/**
+ * Records an event. `describe` is called only if the rate limit allows the event, so a flood costs the app
+ * little.
+ */
 export type Report = (
   level: ConsoleLevel,
   kind: ConsoleKind,
   describe: () => { text: string; stack?: string },
 ) => void;
 
-// Taken before the app, its mocks or this script can replace them.
+// Captured before the app, its mocks or this script can replace them.
 const post = fetch.bind(window);
 const later = setTimeout.bind(window);
 const now = performance.now.bind(performance);
@@ -51,7 +54,7 @@ function allowance(): () => boolean {
   };
 }
 
-/** Sends events in order, one batch at a time, and counts those that it cannot. */
+/** Sends events in order, one batch at a time, and counts the events that it drops. */
 class Outbox {
   private readonly queue: Uint8Array<ArrayBuffer>[] = [];
   private readonly encoder = new TextEncoder();
@@ -75,7 +78,9 @@ class Outbox {
     this.schedule(BATCH_MS);
   }
 
-  /** Sends what may outlive the page. If the page is going, the rest is counted as dropped. */
+  /**
+   * Sends as much as fits in a keepalive request. If the page is unloading, the rest is counted as dropped.
+   */
   flush(going: boolean): void {
     const batch = this.take(MAX_LASTING_BYTES);
     if (going) {
@@ -143,7 +148,8 @@ export function createReporter(): Report {
   listen("visibilitychange", () => document.hidden && outbox.flush(false));
 
   return (level, kind, describe) => {
-    // Looking at one of the app's proxies can make it log. And leaving a page fails its requests.
+    // Inspecting one of the app's proxies can make it log again. And leaving a page fails its pending
+    // requests, which is not an error.
     if (describing || (gone && kind === "request")) return;
     describing = true;
     attempt(() => {
@@ -153,7 +159,7 @@ export function createReporter(): Report {
         const stack = found.stack ? clip(found.stack, MaxConsoleText) : undefined;
         outbox.add({ level, kind, text, stack, path: clip(location.pathname, MaxConsolePath) });
       } else outbox.drop();
-      // The app's own pagehide handlers run after the one above, and no timer will.
+      // The app's own pagehide handlers run after ours, when timers no longer fire.
       if (gone) queueMicrotask(() => outbox.flush(true));
     });
     describing = false;

@@ -5,10 +5,10 @@ import type { Page } from "./page";
 import type { Report } from "./report";
 
 const FIRST_FAILURE = 400;
-/** The statuses of the proxy's page for a port where nothing answers, which loads again each second. */
+/** The statuses of the proxy's "nothing is listening" page, which reloads every second. */
 const NO_SERVER = [502, 503];
 
-/** Reports a failed request. What names it is the method and the URL that the app gave. */
+/** Reports a failed request. `what` returns the method and the URL that the app gave. */
 type Fail = (what: () => string, outcome: string) => void;
 
 function shorten(url: unknown): string {
@@ -43,7 +43,7 @@ function captureFetch(fail: Fail, page: Page): void {
   });
 }
 
-/** Makes the same request of another URL, with the cookie that admits it there. */
+/** Makes the same request to another URL, with that origin's preview cookie. */
 async function fetchAt(
   url: string,
   input: RequestInfo | URL,
@@ -54,7 +54,7 @@ async function fetchAt(
     return call([url, { ...init, credentials: "include" }]) as Promise<Response>;
   const request = new Request(input, init);
   const { method, headers, mode, cache, redirect, referrerPolicy, integrity, keepalive, signal } = request;
-  // A body can move as a stream only over HTTP/2.
+  // A body can be streamed only over HTTP/2, so read it whole.
   const body = ["GET", "HEAD"].includes(method) ? undefined : await request.blob();
   const same = { method, headers, mode, cache, redirect, referrerPolicy, integrity, keepalive, signal, body };
   return fetchAt(url, url, same, call);
@@ -114,7 +114,8 @@ function captureResources(fail: Fail): void {
     const url = ["src", "href", "srcset", "data"].map((name) => target.getAttribute(name)).find(Boolean);
     fail(() => `<${target.localName}>${url ? ` ${shorten(url)}` : ""}`, "failed to load");
   });
-  // The page itself, and what its styles load, fire no event. Only some browsers give their status.
+  // The page itself, and resources that its styles load, fire no error event. Only some browsers report their
+  // status.
   new PerformanceObserver((list) => {
     for (const {
       initiatorType,

@@ -28,7 +28,7 @@ function Credential({ token, revoke }: { token: APIToken; revoke(): void }) {
   );
 }
 
-/** Lists all that can act as the user. */
+/** Lists every login and token that can act as the user. */
 export function AccountDialog() {
   const { value: tokens, error } = useLoad(api.tokens);
   const back = () => openDialog(<AccountDialog />);

@@ -10,7 +10,7 @@ export function titleOf({ kind, name, current }: APIToken): string {
   return { login: browser, mcp: `MCP: ${name}`, "mcp-read": `MCP, read-only: ${name}` }[kind] ?? name;
 }
 
-/** The others that end when token is revoked. */
+/** Returns the other tokens that are revoked along with token. */
 function dependents(token: APIToken, all: APIToken[]): APIToken[] {
   const found = [token];
   for (const { id } of found)
@@ -18,7 +18,7 @@ function dependents(token: APIToken, all: APIToken[]): APIToken[] {
   return found.slice(1);
 }
 
-/** Says all that a revocation ends, before it does. */
+/** Asks for confirmation, listing everything that the revocation ends. */
 export function RevokeDialog({ token, all, done }: { token: APIToken; all: APIToken[]; done(): void }) {
   const { busy, error, run } = useAction();
   const others = dependents(token, all);

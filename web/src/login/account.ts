@@ -16,7 +16,7 @@ export type Account =
 
 export const account = signal<Account>({ kind: "loading" });
 
-/** A login link's ticket, held only until the server has judged it. */
+/** A login link's ticket, held only until the server has accepted or refused it. */
 let ticket = "";
 let checks = Promise.resolve();
 let retryTimer: ReturnType<typeof setTimeout> | undefined;
@@ -26,7 +26,7 @@ function refused(cause: unknown): undefined {
   if (code !== "unauthenticated" && code !== "invalid" && code !== "forbidden") throw cause;
 }
 
-/** Where the server sends a browser whose login failed, it says why. */
+/** Reads the reason for a failed login from the URL that the server redirected to. */
 function failureInAddress(): string | undefined {
   const why = new URLSearchParams(location.search).get("error");
   return location.pathname === "/login" && why ? why : undefined;
@@ -39,7 +39,8 @@ async function check(): Promise<void> {
   try {
     const admitted = offered ? await api.login(offered).catch(refused) : undefined;
     if (ticket === offered) ticket = "";
-    // Only this shows that the cookie was kept, or that a used link met a browser already signed in.
+    // This request confirms that the browser kept the cookie, and finds an existing login if the link was
+    // already used.
     const me = await api.me().catch(refused);
     let why = before.kind === "out" ? before.why : failureInAddress();
     if (offered) why = admitted ? "cookie" : "link";

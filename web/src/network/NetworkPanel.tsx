@@ -37,7 +37,8 @@ function Waiting({ approvals }: { approvals: readonly Approval[] }) {
       </header>
       <ul>
         {approvals.map((approval, i) => (
-          // By place, so that one which moves up under the pointer counts as new.
+          // Keyed by index, so that an approval that moves up under the pointer has its buttons briefly
+          // disabled again.
           <li key={i} class="question">
             <p>
               <Wish approval={approval} />
@@ -63,7 +64,7 @@ export function NetworkPanel({ services }: { services: NetworkServices }) {
     const timer = setInterval(() => !busy && !document.hidden && again(), POLL_MS);
     return () => clearInterval(timer);
   }, [busy]);
-  // What was last known stays through a break, with anything half typed.
+  // Keep the last result while requests fail, so that half-typed input is not lost.
   const [known, setKnown] = useState(value);
   if (value && value !== known) setKnown(value);
 

@@ -3,7 +3,7 @@ import { type Answer, type Approval, AskDebug, AskGit, AskTool } from "../protoc
 import { toastError } from "../ui/toast";
 import { networkApi } from "./api";
 
-/** A question that has just appeared takes no click, which may have been meant for what was there before. */
+/** A new prompt ignores clicks for this long, because they may have been meant for the previous prompt. */
 const SETTLE_MS = 600;
 
 type Choice = [label: string, answer: Answer];
@@ -13,7 +13,7 @@ const SESSION: Choice = ["For this session", { verdict: "allow", scope: "session
 const PROJECT: Choice = ["Always for this project", { verdict: "allow", scope: "project" }];
 const DENY: Choice = ["Deny", { verdict: "deny" }];
 
-/** For code that is to be run, anything wider than these is the operator's to allow. */
+/** Requests to run code offer fewer scopes. Only the operator can allow them more widely. */
 const NARROWER: Record<string, Choice[]> = {
   [AskTool]: [["Run once", ONCE[1]], DENY],
   [AskDebug]: [ONCE, SESSION, DENY],

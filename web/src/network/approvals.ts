@@ -2,7 +2,7 @@ import { signal } from "@preact/signals";
 import type { Connection } from "../connection/connection";
 import type { Approval } from "../protocol.gen";
 
-/** What the session is asking its user for, oldest first. */
+/** The session's pending approvals, oldest first. */
 export class Approvals {
   readonly list = signal<readonly Approval[]>([]);
   readonly dispose: () => void;

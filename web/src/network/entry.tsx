@@ -1,4 +1,4 @@
-// The ways into the Network panel: the status bar, the palette, and the prompt.
+// The Network panel's entry points: the status bar, the palette and the approval prompt.
 
 import "./network.css";
 import { Bug, Globe } from "lucide-preact";
@@ -41,7 +41,10 @@ export function NetworkStatus({ services }: { services: NetworkServices }) {
   );
 }
 
-/** Asks one question at a time, and none while the panel, which has them all, is in view. */
+/**
+ * Shows one pending approval at a time. It is hidden while the Network panel, which lists them all, is
+ * visible.
+ */
 export function Prompt({ services }: { services: NetworkServices }) {
   const [putOff, setPutOff] = useState<readonly Approval[]>([]);
   const all = services.approvals.list.value;

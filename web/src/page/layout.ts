@@ -6,7 +6,7 @@ export const PANES = [...SIDE_PANES, "editor", "preview", "terminal", "console",
 export type Pane = (typeof PANES)[number];
 type SidePane = (typeof SIDE_PANES)[number];
 
-/** The regions of the page, each of which can be put away. The side holds one of three panes. */
+/** A region of the page, which can be shown or hidden. The sidebar holds one of three panes at a time. */
 export type Region = Exclude<Pane, SidePane> | "side";
 
 const phone = matchMedia("(max-width: 760px)");
@@ -28,15 +28,18 @@ export const regions = {
   debugger: region("debugger", false),
 };
 
-/** Whether the terminal has the whole page for now. The regions keep their state. */
+/** Whether the terminal fills the page. The regions keep their open state meanwhile. */
 export const maximized = preference<boolean>("layout.maximized", [true, false], false);
 
-/** Whether the page of a stopped or paused session stands in for all the panes. */
+/** Whether the page of a stopped or paused session is shown instead of the panes. */
 export const covered = signal(false);
 
 const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side === pane);
 
-/** Every panel stays on the page. This says whether it can be seen, and can be subscribed to. */
+/**
+ * Reports whether a pane is visible. Hidden panes stay mounted. It reads signals, so a component that calls
+ * it re-renders.
+ */
 export function isShown(pane: Pane): boolean {
   if (covered.value) return false;
   if (narrow.value) return onlyPane.value === pane;
@@ -54,7 +57,7 @@ export function reveal(pane: Pane): void {
   regions[isSide(pane) ? "side" : pane].value = true;
 }
 
-/** Brings a pane into view, and moves the focus to what it marks with data-autofocus, or else into it. */
+/** Brings a pane into view and focuses its data-autofocus element, or else its first control. */
 export function enter(pane: Pane): void {
   reveal(pane);
   requestAnimationFrame(() => {

@@ -9,11 +9,11 @@ function read(): string | undefined {
   }
 }
 
-/** The session that the address names, if any. */
+/** The id of the session in the page's URL, if there is one. */
 export const routed = signal(read());
 
 const ACTIVITY = "/activity";
-/** Whether the address is that of the Activity page. */
+/** Whether the URL is that of the Activity page. */
 export const atActivity = signal(location.pathname === ACTIVITY);
 let cameFrom: string | undefined;
 
@@ -28,12 +28,15 @@ export function sessionPath(id?: string): string {
 
 let chosen: string | undefined;
 
-/** Notes that the user asked for a session, whose page will then start it if it is stopped. */
+/** Records that the user picked a session, so that its page starts it if it is stopped. */
 export function choose(id?: string): void {
   chosen = id === routed.peek() ? undefined : id;
 }
 
-/** Whether the user has just asked for this session. A reload, the history and a redirect do not count. */
+/**
+ * Reports whether the user has just picked this session, and clears the request. Reloads, history navigation
+ * and redirects do not count.
+ */
 export function takeChoice(id: string): boolean {
   const asked = chosen === id;
   chosen = undefined;

@@ -11,7 +11,7 @@ const DEVICES = Object.keys(SIZES) as Device[];
 /** The space around a device. */
 const MARGIN = 12;
 
-/** Whether the page has a device's size, or else the pane's. */
+/** Whether the page is shown at a device's size, instead of filling the pane. */
 export const sized = preference<boolean>("preview.sized", [true, false], false);
 const device = preference<Device>("preview.device", DEVICES, "Phone");
 const turned = signal(false);

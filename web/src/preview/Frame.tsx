@@ -8,11 +8,15 @@ import { Stage } from "./Devices";
 import { newLink } from "./link";
 import type { Preview } from "./preview";
 
-// Top navigation is left out. A popup gets no opener, since the IDE's Cross-Origin-Opener-Policy forbids it.
+// allow-top-navigation is omitted on purpose. A popup gets no opener, since the IDE's
+// Cross-Origin-Opener-Policy forbids it.
 const SANDBOX =
   "allow-scripts allow-same-origin allow-forms allow-modals allow-downloads allow-pointer-lock allow-popups allow-popups-to-escape-sandbox";
 
-/** Opens the address that it was first given. A ticket works once, so each frame asks for its own. */
+/**
+ * The preview's iframe, which opens the address that it was mounted with. A ticket works once, so each frame
+ * requests its own.
+ */
 export function Frame({ preview, address }: { preview: Preview; address: Address }) {
   const { id, ready } = preview.services.connection;
   const { value: link, error, reload } = useLoad(() => newLink(id, address));
@@ -57,7 +61,7 @@ export function Frame({ preview, address }: { preview: Preview; address: Address
         src={link.url}
         sandbox={SANDBOX}
         allow="fullscreen *; clipboard-write *"
-        // The proxy knows the IDE by it.
+        // The preview proxy recognizes the IDE by the referrer.
         referrerpolicy="origin"
         onLoad={({ currentTarget: { contentWindow } }) => contentWindow && preview.loaded(contentWindow)}
       />

@@ -2,7 +2,7 @@ import { AppWindow, Unplug } from "lucide-preact";
 import { Message, sentence } from "../ui/Message";
 import type { Preview } from "./preview";
 
-/** Offers the ports that listen. */
+/** Lists the listening ports to preview. */
 export function Ports({ preview }: { preview: Preview }) {
   const ports = preview.services.status.ports.value;
   if (!preview.services.connection.ready.value) {

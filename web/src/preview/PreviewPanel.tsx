@@ -23,7 +23,8 @@ export function PreviewPanel({ preview }: { preview: Preview }) {
     },
   ]);
 
-  // A page loads once the pane is seen and its sandbox runs, and then stays. Its cookie is for that sandbox.
+  // The page loads once the pane is visible and the sandbox runs, and then stays loaded. Its cookie is valid
+  // only for that sandbox.
   const loadedIn = useRef<string | undefined>(undefined);
   if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
   const sandbox = address && loadedIn.current;

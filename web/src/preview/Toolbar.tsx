@@ -12,7 +12,7 @@ export function flip(choice: Signal<boolean>): void {
 }
 
 function AddressBar({ preview }: { preview: Preview }) {
-  // While the user types, the page's own moves do not replace the text.
+  // While the user types, the page's own navigation does not replace the text.
   const [draft, setDraft] = useState<string>();
   const address = preview.address.value;
   const text = draft ?? (address ? showAddress(address) : "");

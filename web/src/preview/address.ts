@@ -1,4 +1,4 @@
-/** A page in the sandbox. The server judges the host and the port. */
+/** A page in the sandbox. The server validates the host and the port. */
 export interface Address {
   host: string;
   port: number;
@@ -25,7 +25,7 @@ export function portOf(origin: string, session: string): number | undefined {
   return id === session ? Number(port) : undefined;
 }
 
-/** Reads a port, an address with one, or a path on the port that is showing. */
+/** Parses a port, a URL with a port, or a path on the port that is showing. */
 export function parseAddress(typed: string, showing?: Address): Address | undefined {
   const text = typed.trim();
   const [, host, port, path = ""] =

@@ -4,7 +4,7 @@ import type { Connection } from "../connection/connection";
 import type { NewPreview, PreviewLink } from "../protocol.gen";
 import type { SandboxStatus } from "../status/status";
 
-/** Bounds the ports that this browser is let into unasked. */
+/** The most ports that this browser is authorized for automatically. */
 const MAX_ADMITTED = 16;
 /** Well within the day that a preview's cookie lasts. */
 const RENEW_MS = 3_600_000;
@@ -14,8 +14,8 @@ export function newLink(id: string, target: NewPreview): Promise<PreviewLink> {
 }
 
 /**
- * Keeps a cookie in this browser for each port that listens, so that a page can call a server that was
- * started after it. It goes on until the result is called.
+ * Keeps a cookie in this browser for each listening port, so that a page can call a server that started after
+ * it loaded. It returns a function that stops this.
  */
 export function admitToPorts(connection: Connection, status: SandboxStatus): () => void {
   let admitted = new Set<number>();

@@ -1,4 +1,4 @@
-// What the pane and the script in its frame say to each other.
+// The messages between the preview pane and the injected script in its frame.
 
 /** From the frame. The app can send one too, so it is never trusted. */
 export interface Report {
@@ -8,10 +8,10 @@ export interface Report {
   canGoForward: boolean;
 }
 
-/** From the frame, for an agent. It is no more trusted. */
+/** From the frame, for an agent. It is never trusted either. */
 export interface Description {
   carrel: "description";
-  /** That of the order. */
+  /** The id of the request that this answers. */
   id: number;
   title: string;
   status: number;

@@ -8,11 +8,11 @@ import type { Preview } from "./preview";
 
 /** A dev server may compile a page before it answers. */
 const LOAD_MS = 20_000;
-/** How long the script of a page that has loaded takes to say so. */
+/** How long a loaded page's injected script may take to report. */
 const SCRIPT_MS = 1500;
 const ANSWER_MS = 8000;
 
-/** Resolves to whether the frame has a page with Carrel's script. */
+/** Resolves to whether the frame's page has the injected script. */
 function scripted(preview: Preview): Promise<boolean> {
   return new Promise((resolve) => {
     const timers = [setTimeout(() => end(false), LOAD_MS)];
@@ -28,7 +28,10 @@ function scripted(preview: Preview): Promise<boolean> {
   });
 }
 
-/** The page's word, made to fit the schema. A cut may leave half a character, which JSON would keep. */
+/**
+ * Makes an untrusted value from the page fit the schema. Truncating may leave half a surrogate pair, which
+ * JSON would keep.
+ */
 const fit = (text: unknown, most: number) =>
   typeof text === "string" ? text.slice(0, most).replace(/\p{Surrogate}/gu, "\ufffd") : "";
 
@@ -51,7 +54,10 @@ async function obey(preview: Preview, order: PreviewOrder): Promise<Omit<Preview
   };
 }
 
-/** Takes orders while this is the tab that the user was last at, until the result is called. */
+/**
+ * Executes the agent's preview commands while this is the user's most recently focused tab. It returns a
+ * function that stops this.
+ */
 export function takeOrders(preview: Preview): () => void {
   const { connection } = preview.services;
   const online = computed(() => connection.status.value.kind === "online");

@@ -144,7 +144,8 @@ test("a page calls an API on another port, and logging out ends that", async ({ 
   await previews.button("Open in new tab").click();
   const tab = await opened;
   await expect(tab.getByRole("heading")).toHaveText("Front");
-  // The added script sends these to the sandbox. Were it to fail, nothing else must be asked.
+  // The injected script redirects these requests to the sandbox. If it fails to, they must not reach the
+  // host's own port.
   await page.context().route("http://localhost:4000/**", (route) => route.abort());
 
   const answers = await previews.run(async () => {

@@ -18,14 +18,14 @@ export interface PreviewServices {
   readonly editor: Pick<Editor, "onSave">;
 }
 
-/** The script in the frame's page. A page that is not HTML has none. */
+/** The injected script in the frame's page. A page that is not HTML has none. */
 interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
   tell(order: Order["carrel"], id?: number): void;
 }
 
-/** Where the preview pane is, and where it has been. */
+/** The preview pane's address and history. */
 export class Preview {
-  /** Each change calls for a new frame. */
+  /** A counter. Each change makes the panel mount a new iframe. */
   readonly loads = signal(0);
   readonly address = computed(() => this.visited.value[this.at.value]);
   readonly canGoBack = computed(
@@ -38,17 +38,19 @@ export class Preview {
   readonly choosing = signal(false);
   readonly reloadOnSave = preference<boolean>("preview.reloadOnSave", [true, false], false);
 
-  /** Whether the frame's page has Carrel's script, and whether it has ended loading. */
+  /** Whether the frame's page has the injected script, and whether it has finished loading. */
   readonly scripted = computed(() => this.script.value !== undefined);
   readonly settled = signal(false);
-  /** Whether there is a frame. A remembered address gets one only once the pane is seen. */
+  /** Whether an iframe is mounted. A restored address gets an iframe only once the pane is visible. */
   framed = false;
 
-  /** One entry for each address that the pane was sent to. The frame keeps the steps within each. */
+  /**
+   * One entry for each address that the pane was sent to. The iframe keeps its own history within each entry.
+   */
   private readonly visited = signal<readonly Address[]>([]);
   private readonly at = signal(0);
   private readonly script = signal<Script | undefined>(undefined);
-  /** Whether the frame has gone on from the address to something with no script, such as an image. */
+  /** Whether the frame has navigated from the address to a page with no injected script, such as an image. */
   private readonly strayed = signal(false);
   private readonly describing = new Map<number, (said?: Partial<Description>) => void>();
   private lastOrder = 0;
@@ -91,7 +93,10 @@ export class Preview {
     else if (this.canGoForward.value) this.load(this.at.value + 1);
   }
 
-  /** A page that reloads itself keeps its scroll and history. If it does not answer, the next try replaces it. */
+  /**
+   * Asks the page to reload itself, which keeps its scroll position and history. If it does not respond, the
+   * next reload replaces the iframe.
+   */
   reload(): void {
     const script = this.script.value;
     this.settled.value = false;
@@ -109,20 +114,21 @@ export class Preview {
     );
   }
 
-  /** Forgets the script of the frame's last page, and asks for that of the one that has loaded. */
+  /** Handles the frame's load event: forgets the previous page's script, and asks the new page to report. */
   loaded(frame: Window): void {
     this.strayed.value = this.script.value !== undefined;
     this.script.value = undefined;
     this.settled.value = true;
-    // It may be on any of the session's ports by now, and the order holds nothing.
+    // The target origin is "*" because the frame may be on any of the session's ports by now. The message
+    // holds no secret.
     frame.postMessage({ carrel: "report" } satisfies Order, "*");
   }
 
-  /** Asks the page about itself. It gives nothing if the page does not answer in time. */
+  /** Asks the page to describe itself. It resolves to undefined if the page does not answer in time. */
   describe(whole: boolean, ms: number): Promise<Partial<Description> | undefined> {
     const id = ++this.lastOrder;
     return new Promise((resolve) => {
-      // A page that is replaced meanwhile never answers, so its successor is asked too.
+      // A page that is replaced meanwhile never answers, so the next page is asked too.
       const stop = this.script.subscribe((script) => script?.tell(whole ? "outline" : "describe", id));
       const end = (said?: Partial<Description>) => {
         stop();
@@ -134,7 +140,7 @@ export class Preview {
     });
   }
 
-  /** Takes a message from the frame. */
+  /** Handles a message from the frame. */
   hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | Partial<Description> | null>): void {
     const port = portOf(origin, this.services.connection.id);
     if (port && data?.carrel === "description") this.describing.get(Number(data.id))?.(data);

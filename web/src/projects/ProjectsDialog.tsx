@@ -41,7 +41,7 @@ export function ProjectsDialog() {
 
   async function restore(project: Project) {
     const restored = await api.addProject({ path: project.path });
-    // Its path can have become another project's.
+    // Another project may have been added at the same path since.
     if (restored.id !== project.id && !restored.note) {
       throw new Error(`That folder is the project “${restored.name}” now. Remove that one first.`);
     }

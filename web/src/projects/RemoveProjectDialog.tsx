@@ -8,7 +8,7 @@ import { Dialog } from "../ui/Dialog";
 import { Problem } from "../ui/Message";
 import { projectsApi } from "./api";
 
-/** Counts the removals, so that a list of sessions that is on show can load again. */
+/** Counts project removals, so that a visible list of sessions can reload. */
 export const removals = signal(0);
 
 function purgeWarning({ managed, path }: Project): string {
@@ -17,7 +17,7 @@ function purgeWarning({ managed, path }: Project): string {
     : `Its home, Timeline and rules are deleted. This cannot be undone. The folder ${path} is left as it is.`;
 }
 
-/** Removes a project, or purges it. One that was removed before can only be purged. */
+/** Removes a project, or purges it. A project that is already removed can only be purged. */
 export function RemoveProjectDialog({ project, done }: { project: Project; done(): void }) {
   const [purge, setPurge] = useState(!!project.removedAt);
   const sessions = useLoad(async () => (await api.sessions()).filter((one) => one.project.id === project.id));
@@ -29,7 +29,8 @@ export function RemoveProjectDialog({ project, done }: { project: Project; done(
       ({ id, alias }) => routed.peek() && [id, alias].includes(routed.peek()),
     );
     try {
-      // Only those that the dialog has named. The server refuses if another has started.
+      // Stop only the sessions that the dialog listed. The server refuses the removal if another has started
+      // since.
       await Promise.all(running.map(({ id }) => api.stop(id)));
       await (purge ? projectsApi.purge : projectsApi.remove)(project.id);
     } catch (cause) {

@@ -7,7 +7,7 @@ import { Message, Problem } from "../ui/Message";
 import { projectsApi } from "./api";
 import { MoveDialog } from "./MoveDialog";
 
-/** Stands in for a session that stopped because another folder is at its project's path. */
+/** The screen for a session that stopped because its project's folder was replaced by another. */
 export function Replaced({ session: { id, project } }: { session: Session }) {
   const { busy, error, run } = useAction();
   async function accept() {

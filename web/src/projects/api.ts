@@ -2,7 +2,7 @@ import { call, SLOW_MS } from "../api/http";
 import type { Project } from "../protocol.gen";
 import { toast } from "../ui/toast";
 
-/** The server's limit on a purge. */
+/** The server's own timeout for a purge. */
 const PURGE_MS = 3_600_000;
 export const MAX_PATH = 4096;
 
@@ -15,7 +15,7 @@ export const projectsApi = {
   move: (id: string, path: string) => call<Project>("POST", `${route(id)}/move`, { path }, SLOW_MS),
 };
 
-/** Tells what a change did beyond what was asked. */
+/** Shows the server's note, if any, about the side effects of a change to a project. */
 export function tellNote({ note }: Project): void {
   if (note) toast({ text: note, action: { label: "OK", run() {} } });
 }

@@ -10,7 +10,10 @@ import { Failure, Loading, Message } from "../ui/Message";
 import { NewSessionDialog } from "./NewSessionDialog";
 import { SessionList } from "./SessionList";
 
-/** Goes on to the login's session, or to a running one. It starts no other unasked. */
+/**
+ * Redirects to the login's session, or to a running session. Otherwise it lists the sessions, and starts
+ * none.
+ */
 export function Home({ me }: { me: Me }) {
   return <Sessions key={removals.value} me={me} />;
 }

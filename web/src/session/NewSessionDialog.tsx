@@ -22,7 +22,7 @@ export function NewSessionDialog({ project }: { project?: string }) {
   const [name, setName] = useState("");
   const choice = picked ?? projects.value?.[0]?.id ?? EMPTY;
   const [url, setUrl] = useState("");
-  // Closing the dialog ends a clone.
+  // Closing the dialog cancels a clone.
   const closed = useMemo(() => new AbortController(), []);
   useEffect(() => () => closed.abort(), []);
 

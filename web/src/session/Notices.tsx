@@ -18,12 +18,12 @@ interface BannerProps {
   late?: boolean;
   action?: { label: string; run(): void };
   dismiss?(): void;
-  /** Buttons of the caller's own. */
+  /** Extra buttons. */
   children?: ComponentChildren;
 }
 
 export function Banner({ icon: Icon, text, late, action, dismiss, children }: BannerProps) {
-  // Pressing a button here leaves the keyboard with the panel that had it.
+  // Clicking a button here leaves the focus in the panel that had it.
   const keepFocus = (event: MouseEvent) => event.preventDefault();
   return (
     <div class={late ? "banner floating late" : "banner floating"} role="alert">
@@ -123,7 +123,10 @@ function banner(connection: Connection) {
   );
 }
 
-/** What stays until it is dismissed has a row of its own above the panels, where it covers nothing. */
+/**
+ * Warnings that stay until they are dismissed. They have their own row above the panels, so they cover
+ * nothing.
+ */
 export function Warnings({ session }: { session?: Session }) {
   const notice = session?.notice;
   return (
@@ -137,8 +140,8 @@ export function Warnings({ session }: { session?: Session }) {
 }
 
 /**
- * What passes by itself floats over the panels. If it took up room it would resize
- * the terminal, and the shell's redrawn prompt would count as activity.
+ * Transient notices, which float over the panels. If they took up space they would resize the terminal, and
+ * the shell's redrawn prompt would count as activity.
  */
 export function Notices({ connection, children }: { connection: Connection; children: ComponentChildren }) {
   return (

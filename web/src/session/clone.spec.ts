@@ -9,7 +9,7 @@ import type { Session } from "../protocol.gen";
 import { enter, expect, review, test } from "../testing/test";
 
 test("a repository is cloned into a new project", async ({ page, launch }) => {
-  // Git also reads a repository from a server of plain files.
+  // Git can also clone from a static file server.
   const dir = mkdtempSync(join(tmpdir(), "carrel-forge-"));
   writeFileSync(join(dir, "hello.txt"), "hello");
   const script =

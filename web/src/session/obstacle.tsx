@@ -79,15 +79,15 @@ function refusal(error: ApiError, retry: () => void): VNode {
   );
 }
 
-/** Whether the server answers, but the session runs nothing until the user starts or resumes it. */
+/** Reports whether the page is connected and the session is stopped or paused. */
 export function isDormant({ status, session }: Connection): boolean {
   const state = session.value?.state;
   return status.value.kind === "online" && (state === "stopped" || state === "paused");
 }
 
 /**
- * Returns what to show in place of the panels, if anything. Panels that have
- * something to show (filled) stay through a break in the connection.
+ * Returns the screen to show instead of the panels, if any. If the panels already have content, they stay
+ * visible while the connection is down.
  */
 export function obstacle(connection: Connection, filled: boolean): VNode | undefined {
   const status = connection.status.value;

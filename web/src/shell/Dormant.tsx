@@ -18,13 +18,14 @@ interface Props {
 }
 
 /**
- * The page of a stopped or paused session. The editor's pane is hidden then, so the tabs
- * that need no sandbox, such as the Timeline and its diffs, open here in its place.
+ * The page of a stopped or paused session. The editor's pane is hidden in those states, so tabs that need no
+ * sandbox, such as the Timeline and its diffs, open here instead.
  */
 export function Dormant({ editor, session, children }: Props) {
   const area = useRef<HTMLDivElement>(null);
   const page = useRef<HTMLDivElement>(null);
-  // A tab from before the stop may need the sandbox, and must not hide the reason for the stop.
+  // Tabs that were open before the stop are left out: they may need the sandbox, and must not hide the reason
+  // for the stop.
   const before = useMemo(() => editor.tabs.peek(), [editor]);
   const tabs = editor.tabs.value.filter(
     (tab): tab is GuestTab => !(tab instanceof FileTab || before.includes(tab)),

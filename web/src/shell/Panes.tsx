@@ -53,14 +53,14 @@ const REGIONS = Object.keys(regions) as Region[];
 
 const isOpen = (region: Region) => (maximized.value ? region === "terminal" : regions[region].value);
 
-/** The last region that is open stays so. */
+/** Shows or hides a region. The last open region cannot be hidden. */
 function toggle(region: Region): void {
   const open = !isOpen(region);
   maximized.value = false;
   if (open || REGIONS.some((other) => other !== region && regions[other].value)) regions[region].value = open;
 }
 
-/** The header's buttons that put regions away and bring them back. */
+/** The header's buttons that show and hide each region. */
 export function RegionToggles() {
   if (narrow.value) return null;
   return (
@@ -114,7 +114,10 @@ function Slot({ pane, children }: { pane: Pane; children: ComponentChildren }) {
 
 const anyShown = (...panes: Pane[]) => panes.some(isShown);
 
-/** Every panel, in one tree at any width, so that none loses its state when the layout changes. */
+/**
+ * Renders every panel in the same component tree at any width, so that no panel loses its state when the
+ * layout changes.
+ */
 export function Panes({ services, shown }: { services: SessionServices; shown: boolean }) {
   useCommands(() => [
     ...PANES.map((pane) => ({

@@ -26,8 +26,8 @@ function summary(connection: Connection) {
 }
 
 /**
- * The session's state on the left, and on the right what the panels have to say.
- * On a phone the bar may overflow, so what needs the user comes first and the figures last.
+ * Shows the session's state on the left and the panels' status items on the right. On a phone the bar may
+ * overflow, so items that need the user's attention come first and the usage figures last.
  */
 export function StatusBar({
   services,

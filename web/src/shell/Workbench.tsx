@@ -15,7 +15,9 @@ import { Panes, RegionToggles } from "./Panes";
 import { StatusBar } from "./StatusBar";
 import { SessionServices } from "./services";
 
-/** One session's page. It owns the connection, and the state of each panel. */
+/**
+ * One session's page. It owns the session's services, and lays out the header, the panels and the status bar.
+ */
 export function Workbench({ id, me }: { id: string; me: Me }) {
   const services = useMemo(() => new SessionServices(id, takeChoice(id)), [id]);
   useEffect(() => () => services.dispose(), [services]);

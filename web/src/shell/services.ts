@@ -13,7 +13,10 @@ import { SandboxStatus } from "../status/status";
 import { Terminals } from "../terminal/terminals";
 import { toastError } from "../ui/toast";
 
-/** The state of every panel of one session's page. Each part may use those made before it. */
+/**
+ * Creates and owns the connection and the feature state of one session's page. Each feature declares the
+ * subset that it needs as an interface, and may use only the services that are created before it.
+ */
 export class SessionServices {
   readonly connection: Connection;
   readonly status: SandboxStatus;
@@ -30,7 +33,7 @@ export class SessionServices {
 
   private readonly stopPreviewOrders: () => void;
 
-  /** With start, the session is started if it is stopped. */
+  /** If start is true, a stopped session is started. */
   constructor(id: string, start: boolean) {
     this.connection = new Connection(id, start);
     this.connection.listen((message) => {

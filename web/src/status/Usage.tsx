@@ -9,7 +9,7 @@ import { sentence } from "../ui/Message";
 import { toastError } from "../ui/toast";
 import type { SandboxStatus } from "./status";
 
-/** The share of the memory limit above which the figure stands out. */
+/** The fraction of the memory limit above which the figure is highlighted. */
 const TIGHT = 0.9;
 
 /** What the status bar's figures need from the session's page. */

@@ -4,14 +4,14 @@ import { KeptChannel } from "../connection/keep";
 import { type DebugWatch, isLive } from "../debug/watch";
 import type { Port, Status } from "../protocol.gen";
 
-/** Linux picks ports from here on, as it does for debuggers. */
+/** The start of Linux's ephemeral port range, in which debuggers listen. */
 const FIRST_PICKED_PORT = 32768;
 
-/** What the sandbox is using, kept current. */
+/** The sandbox's live CPU use, memory use and listening ports. */
 export class SandboxStatus {
-  /** Undefined while the sandbox is out of reach. */
+  /** Undefined while the sandbox is unreachable. */
   readonly now = signal<Status | undefined>(undefined);
-  /** The listening ports. It changes only when they do. */
+  /** The listening ports. Subscribers are notified only when the list changes, not on each status update. */
   readonly ports = computed<Port[]>(() => JSON.parse(this.portsText.value));
 
   private readonly portsText = computed(() =>

@@ -7,7 +7,7 @@ import type { Terminals } from "./terminals";
 interface Props {
   terminals: Terminals;
   terminal: Terminal;
-  /** The sandbox's word on what is running. */
+  /** The sandbox's description of what is running. */
   why: string;
 }
 

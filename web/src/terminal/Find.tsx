@@ -56,7 +56,7 @@ export function Find({ view, close }: { view: View; close(): void }) {
   useLayoutEffect(() => {
     view.search.clearDecorations();
     view.xterm.clearSelection();
-    // From the bottom up: what one looks for in a terminal is usually recent.
+    // Search from the bottom up, because the wanted text is usually recent.
     find("findPrevious");
   }, [query, caseSensitive, regex]);
 

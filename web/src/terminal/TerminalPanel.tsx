@@ -15,7 +15,7 @@ import { RenameDialog, Tabs } from "./Tabs";
 import { TouchKeys } from "./TouchKeys";
 import type { Terminals } from "./terminals";
 
-/** What covers the terminal's area when there is no screen to show. */
+/** Returns the error, loading or empty state to show over the terminal's area, if any. */
 function cover(terminals: Terminals) {
   const stream = terminals.active.value?.view.stream;
   const error = stream?.error.value;
@@ -48,7 +48,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
   const ready = terminals.connection.ready.value;
   const needsFirst = shown && ready && terminals.known.value && terminals.fresh.value;
 
-  /** The pane that had the focus last, unless that was this one. */
+  /** The pane that last had the focus, or undefined if that was the terminal. */
   const workedIn = useRef<Pane | undefined>(undefined);
   useLayoutEffect(() => {
     function note({ target }: FocusEvent) {

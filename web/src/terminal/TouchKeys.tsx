@@ -30,7 +30,7 @@ export function TouchKeys({ view }: { view: View }) {
     }
   }
   return (
-    // Taking the focus would put the on-screen keyboard away.
+    // Taking the focus would close the on-screen keyboard.
     <div
       class="touch-keys"
       role="toolbar"

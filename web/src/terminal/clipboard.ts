@@ -10,7 +10,7 @@ async function offer(base64: string): Promise<void> {
   try {
     bytes = atob(base64);
   } catch {
-    // Not text to copy. That includes "?", the request to read the clipboard.
+    // The payload is not base64. That includes "?", the request to read the clipboard.
     return;
   }
   if (bytes.length > MAX_COPY) {
@@ -36,12 +36,15 @@ export function enableProgramCopy(xterm: Xterm, live: () => boolean): void {
   });
 }
 
-/** Keeps pasted text from ending its own bracketed paste, after which the rest would run as typed. */
+/**
+ * Pastes text. In bracketed paste mode it neutralizes ESC, so that the text cannot end the paste early and
+ * have the rest run as typed input.
+ */
 export function paste(xterm: Xterm, text: string): void {
   if (text) xterm.paste(xterm.modes.bracketedPasteMode ? text.replaceAll("\x1b", "\u241b") : text);
 }
 
-/** Sends the browser's pastes through paste. */
+/** Routes the browser's paste events through paste(). */
 export function guardPaste(xterm: Xterm, host: HTMLElement): void {
   function intercept(event: ClipboardEvent) {
     event.preventDefault();

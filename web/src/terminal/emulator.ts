@@ -40,7 +40,10 @@ const QUERIES: IFunctionIdentifier[] = [
 ];
 const COLOR_COMMANDS = [4, 10, 11, 12];
 
-/** The guest answers queries, once. Were one to get through, every viewer would answer it. */
+/**
+ * Ignores terminal queries. The guest answers each query once. If a query reached xterm.js, every viewer
+ * would answer it too.
+ */
 function swallowQueries({ parser }: Xterm): void {
   for (const query of QUERIES) parser.registerCsiHandler(query, () => true);
   parser.registerDcsHandler({ intermediates: "$", final: "q" }, () => true);

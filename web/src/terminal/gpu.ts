@@ -15,10 +15,9 @@ function hasHardware(): boolean {
 }
 
 /**
- * Draws with WebGL, which is quicker and joins box-drawing characters, until
- * the result is disposed. On any failure the DOM renderer carries on. The two
- * round cell sizes differently, so changed is called once the choice is made,
- * and again after a fallback.
+ * Switches to the WebGL renderer, which is faster and joins box-drawing characters, until the result is
+ * disposed. On any failure the DOM renderer takes over. The two renderers round cell sizes differently, so
+ * `changed` is called once the renderer is chosen, and again after a fallback.
  */
 export function accelerate(xterm: Xterm, changed: () => void): IDisposable {
   let wanted = true;

@@ -4,10 +4,9 @@ import type { Terminal as Xterm } from "@xterm/xterm";
 const RESTING_MS = 200;
 
 /**
- * xterm.js looks for links only when the pointer reaches another row. It keeps
- * that answer when the row's text changes, and finds nothing when the pointer
- * comes back to the cell that it left. It has no call that makes it look again,
- * so it is told of a visit to another row and back.
+ * Keeps the hovered link up to date. xterm.js looks for links only when the pointer reaches another row. It
+ * keeps that result when the row's text changes, and finds nothing when the pointer returns to the cell that
+ * it left. It has no API to repeat the lookup, so this simulates a move to another row and back.
  */
 export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
   let stale = false;
@@ -21,7 +20,7 @@ export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
     const { clientX, clientY, altKey } = event;
     const { top, bottom } = screen.getBoundingClientRect();
     const farEdge = clientY - top < bottom - clientY ? bottom : top;
-    // These do not bubble, so no program gets a mouse report for them and no selection follows them.
+    // These events do not bubble, so they cause no mouse report and extend no selection.
     for (const y of [farEdge, clientY]) {
       screen.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY: y, altKey }));
     }

@@ -12,7 +12,7 @@ const SLOW_AFTER_MS = 700;
 
 const isImage = ({ type }: Blob) => type.startsWith("image/");
 
-/** A name that needs no quoting in a shell. Nothing of the image's own name is in it. */
+/** Generates a file name that needs no quoting in a shell. It uses nothing from the image's own name. */
 function nameFor({ type }: Blob): string {
   const time = new Date().toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-");
   const extension = /^image\/(?:x-)?([a-z0-9]{1,8})/.exec(type)?.[1] ?? "img";
@@ -46,7 +46,7 @@ async function readImages(): Promise<Blob[]> {
   return Promise.all(images);
 }
 
-/** Uploads the images that are pasted into a terminal or dropped on it, and hands their paths to type. */
+/** Uploads the images that are pasted into a terminal or dropped on it, and calls `type` with their paths. */
 export function acceptImages(host: HTMLElement, files: FilesApi, type: (text: string) => void): void {
   async function upload(images: Blob[]) {
     if (images.length === 0) return;
@@ -64,7 +64,8 @@ export function acceptImages(host: HTMLElement, files: FilesApi, type: (text: st
   function pasted(event: ClipboardEvent) {
     const text = event.clipboardData?.getData("text/plain") ?? "";
     const images = [...(event.clipboardData?.files ?? [])].filter(isImage);
-    // A spreadsheet adds a picture to its text, and a file manager adds the name to its file.
+    // Prefer text, since a spreadsheet copies a picture along with its text. The exception is a file manager,
+    // whose text is only the file's name.
     if (text && !images.some(({ name }) => text.trim().endsWith(name))) return;
     event.preventDefault();
     event.stopImmediatePropagation();

@@ -1,24 +1,24 @@
 import { InputWindow, MaxPayload } from "../protocol.gen";
 
-/** The most input that may wait, in bytes. */
+/** The most input that may be queued, in bytes. */
 export const MAX_PENDING = 64 << 20;
 
 /**
- * One writer's input, kept until the terminal has taken it, so that each byte
- * arrives once and in order however often the channel is replaced.
+ * One writer's input, kept until the terminal has acknowledged it, so that each byte arrives once and in
+ * order however often the channel is replaced.
  */
 export class InputQueue {
-  /** Sent and not yet acknowledged, then not yet sent. No chunk exceeds a frame. */
+  /** The chunks that are sent but unacknowledged, and the chunks not yet sent. Each chunk fits in a frame. */
   private flying: Uint8Array[] = [];
   private waiting: Uint8Array[] = [];
   private flyingBytes = 0;
   private waitingBytes = 0;
-  /** The terminal's count of this writer's bytes: now, and when the channel opened. */
+  /** How many of this writer's bytes the terminal has received: now, and when the channel opened. */
   private taken = 0;
   private takenAtOpen = 0;
   private send?: (payload: Uint8Array) => void;
 
-  /** Takes all of the bytes or, past MAX_PENDING, none. */
+  /** Queues all of the bytes, or none if that would exceed MAX_PENDING. It reports whether it queued them. */
   push(bytes: Uint8Array): boolean {
     if (this.waitingBytes + bytes.length > MAX_PENDING) return false;
     for (let at = 0; at < bytes.length; at += MaxPayload)
@@ -28,10 +28,10 @@ export class InputQueue {
     return true;
   }
 
-  /** Carries on over a new channel, after the bytes that the terminal says it has taken. */
+  /** Resumes on a new channel, after the bytes that the terminal says it has received. */
   open(taken: number, send: (payload: Uint8Array) => void): void {
-    // A count that went back means that the terminal forgot this writer. What
-    // was in flight may have arrived, and a command must never run twice.
+    // A lower count means that the terminal has forgotten this writer. Drop what was in flight: it may have
+    // arrived, and a command must never run twice.
     this.release(taken < this.taken ? this.flyingBytes : taken - this.taken);
     this.taken = this.takenAtOpen = taken;
     this.waiting = this.flying.concat(this.waiting);
@@ -42,7 +42,7 @@ export class InputQueue {
     this.flush();
   }
 
-  /** Takes the open channel's running total. */
+  /** Handles an acknowledgement, which gives the total bytes received on the current channel. */
   acknowledge(bytes: number): void {
     const taken = Math.max(this.taken, this.takenAtOpen + bytes);
     this.release(taken - this.taken);

@@ -8,9 +8,8 @@ const URL_PATTERN = /https?:\/\/[^\s"'<>`\\^{}|\u2500-\u259f]+/gi;
 const URL_PIECE = /^[\w\-.~:/?#[\]@!$&()*+,;=%]+$/;
 
 /**
- * Whether row y carries on the row above. Full-screen programs, Claude Code
- * among them, break lines themselves, so a row of nothing but URL characters
- * under a full row counts too.
+ * Reports whether row y continues the row above. Full-screen programs, such as Claude Code, wrap lines
+ * themselves, so a row of only URL characters under a full row counts too.
  */
 function continues(buffer: IBuffer, y: number, cols: number): boolean {
   const [above, row] = [buffer.getLine(y - 1), buffer.getLine(y)];
@@ -51,7 +50,7 @@ function lineAt({ buffer: { active }, cols }: Xterm, y: number) {
   return { text, cells };
 }
 
-/** Leaves out what belongs to the sentence around a URL: a closing bracket that it did not open, and punctuation. */
+/** Trims the surrounding sentence from a URL: an unmatched closing bracket, and trailing punctuation. */
 function trim(url: string): string {
   let depth = 0;
   let end = 0;
@@ -70,8 +69,8 @@ function webAddress(text: string): string | undefined {
 }
 
 /**
- * Returns a test of whether a release of the button ends a plain click. xterm.js also offers
- * the second half of a double click, and a drag from outside onto the link that was last pressed.
+ * Returns a function that reports whether a mouseup ends a plain click. xterm.js also activates a link on the
+ * second half of a double click, and on a drag from outside onto the link that was last pressed.
  */
 function clickTest(xterm: Xterm, host: HTMLElement): (release: MouseEvent) => boolean {
   let pressed = false;
@@ -86,7 +85,7 @@ function clickTest(xterm: Xterm, host: HTMLElement): (release: MouseEvent) => bo
 /** Shows a page of a server in the sandbox. */
 export type OpenLocal = (port: number, path: string) => void;
 
-/** Makes web addresses and OSC 8 links clickable. Hovering shows where one really leads. */
+/** Makes web addresses and OSC 8 links clickable. Hovering shows a link's real target. */
 export function enableLinks(xterm: Xterm, host: HTMLElement, openLocal: OpenLocal): void {
   const isClick = clickTest(xterm, host);
   const handler = {

@@ -2,7 +2,7 @@ import type { BrowserContextOptions } from "@playwright/test";
 import type { Screen } from "../testing/screen";
 import { expect, test } from "../testing/test";
 
-/** A reload and a second device must each come to the very state that the first page has. */
+/** Checks that a reload and a second device each reach exactly the first page's state. */
 async function restores(term: Screen, device: (options: BrowserContextOptions) => Promise<Screen>) {
   // With the same layout, so that neither page resizes the terminal.
   const { origins } = await term.page.context().storageState();
@@ -46,7 +46,7 @@ test("vim is restored with its cursor, its modes and the scrollback behind it", 
 });
 
 test("htop is restored, and still hears the mouse", async ({ page, term, device }) => {
-  // Ten seconds is its longest time between updates.
+  // Ten seconds is htop's longest interval between updates.
   await term.run("htop -d 100 -p 1");
   await term.shows("F10Quit");
   const { state } = await restores(term, device);

@@ -2,9 +2,12 @@ import { MAC } from "../commands/commands";
 
 interface Shortcut {
   does: string;
-  /** As shown. Unless mac says otherwise, it is pressed with Ctrl+Shift, which no program can tell from Ctrl. */
+  /**
+   * The key as it is displayed. Unless `mac` applies, it is pressed with Ctrl+Shift, which programs cannot
+   * distinguish from Ctrl.
+   */
   key: string;
-  /** Where the key is, for those that Shift turns into another character. */
+  /** The KeyboardEvent.code, for keys that Shift turns into another character. */
   code?: string;
   /** Pressed with Command on a Mac. */
   mac?: boolean;
@@ -42,7 +45,7 @@ export function commandFor(event: KeyboardEvent): Command | undefined {
     const { key, code, mac }: Shortcut = SHORTCUTS[command];
     const held = MAC && mac ? event.metaKey && !event.shiftKey : event.ctrlKey && event.shiftKey;
     if (!held) return false;
-    // Ctrl+Shift with some of these places is a control character on other layouts.
+    // On other keyboard layouts, Ctrl+Shift with some of these keys types a control character.
     if (code) return event.code === code && !"_^@".includes(event.key);
     return /^[a-z]$/i.test(event.key) ? event.key.toUpperCase() === key : event.code === `Key${key}`;
   });

@@ -5,7 +5,7 @@ import { MaxCols, MaxRows } from "../protocol.gen";
 import type { Size, Stream } from "./stream";
 
 const SETTLE_MS = 80;
-/** How long a claim that has had no answer is not repeated. */
+/** How long to wait for the reply to a resize request before the same request may be sent again. */
 const ANSWER_MS = 1000;
 
 const same = (a?: Size, b?: Size) => a?.cols === b?.cols && a?.rows === b?.rows;
@@ -22,8 +22,8 @@ export function measurer(xterm: Xterm): () => Size | undefined {
 }
 
 /**
- * Decides when this page sets the terminal's size: when it is focused, typed
- * into or resized. It never reacts to another viewer's size, so two cannot fight.
+ * Decides when this page claims the terminal's size, by resizing it to fit: on focus, on typing and when the
+ * pane is resized. It never reacts to another viewer's resize, so two viewers cannot fight.
  */
 export class Sizer {
   /** Whether the terminal has a size that another viewer gave it. */
@@ -39,7 +39,7 @@ export class Sizer {
   private readonly unsubscribe: () => void;
   private timer?: ReturnType<typeof setTimeout>;
   private asked?: { size: Size; at: number };
-  /** A claim that waits for a channel, or for the renderer. */
+  /** Whether a claim is waiting for the channel or the renderer. */
   private owed = false;
   private rendered = false;
 
@@ -57,14 +57,14 @@ export class Sizer {
     });
   }
 
-  /** Measures again once the room or the font has stopped changing. */
+  /** Measures again once the pane's size or the font has stopped changing. */
   refit(): void {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
       const before = this.fits.peek();
       const fits = this.measure();
       if (!fits || same(fits, before)) return;
-      // Merely loading, in the background, is no reason to take the size.
+      // A page that only loads in the background must not resize the terminal.
       if (before || document.hasFocus()) this.claim(fits);
       this.fits.value = fits;
     }, SETTLE_MS);
@@ -78,7 +78,7 @@ export class Sizer {
     this.refit();
   }
 
-  /** Claims the size as it is now, which may have changed while the terminal was hidden. */
+  /** Measures again and claims that size, since it may have changed while the terminal was hidden. */
   claimAfresh(): void {
     this.fits.value = this.measure() ?? this.fits.peek();
     this.claim();

@@ -32,15 +32,15 @@ function randomWriter(): string {
 }
 
 /**
- * Joins an xterm to one of the sandbox's terminals, over as many channels as it
- * takes. xterm.js parses later than it is written to, so whatever must happen
- * at a point in the output (a resize, the end of a backlog) is a write callback.
+ * Connects an xterm to one of the sandbox's terminals, reattaching whenever the channel closes. xterm.js
+ * parses writes asynchronously, so anything that must happen at a point in the output (a resize, the end of a
+ * backlog) runs in a write callback.
  */
 export class Stream {
-  /** The terminal's size as last heard. The xterm gets there in its turn. */
+  /** The terminal's latest known size. The xterm is resized once it has parsed the earlier output. */
   readonly size = signal<Size | undefined>(undefined);
   readonly error = signal<WireError | undefined>(undefined);
-  /** Whether the xterm is drawing output from the past. */
+  /** Whether the xterm is drawing the backlog, not live output. */
   replaying = false;
 
   private readonly writer = randomWriter();
@@ -66,7 +66,7 @@ export class Stream {
     return this.channel?.attached ?? false;
   }
 
-  /** Opens a channel, unless there is one or the sandbox is out of reach. */
+  /** Opens a channel, unless one is open or the sandbox is unreachable. */
   attach(): void {
     if (this.channel || this.disposed || !this.connection.ready.peek()) return;
     clearTimeout(this.timer);
@@ -81,7 +81,7 @@ export class Stream {
       acknowledged: 0,
     };
     this.channel = channel;
-    // Half of a restored screen is nothing to resume from.
+    // A partly restored screen cannot be resumed, so ask for a full restore.
     const lost = this.offset === undefined || (this.restoring && this.backlog > 0);
     this.connection.send({
       type: "terminal:attach",
@@ -94,14 +94,14 @@ export class Stream {
     });
   }
 
-  /** Tells the terminal the page's present colours. The new channel ends the old. */
+  /** Sends the page's current colours to the terminal, by reattaching. The new channel replaces the old. */
   recolor(): void {
     if (!this.attached) return;
     this.detach();
     this.attach();
   }
 
-  /** Reports false if too much input is waiting already. */
+  /** Queues input. It returns false if the queue is full. */
   write(bytes: Uint8Array): boolean {
     return this.input.push(bytes);
   }
@@ -190,7 +190,7 @@ export class Stream {
     } else if (error?.code === "not_found") {
       this.connection.send({ type: "terminal:list" });
     } else if (!error || ["rate_limited", "not_running", "unavailable"].includes(error.code)) {
-      // Usually a terminal:list comes first, and this finds the work done.
+      // Usually a terminal:list arrives first and reattaches, and then this call does nothing.
       this.timer = setTimeout(() => this.attach(), Math.max(REATTACH_MS, error?.retryAfterMs ?? 0));
     } else {
       this.error.value = error;

@@ -270,7 +270,7 @@ test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", a
   wire,
   term,
 }) => {
-  // Passes the software renderer off as hardware.
+  // Makes the software renderer look like hardware.
   await page.addInitScript(() => {
     const { getContext } = HTMLCanvasElement.prototype;
     const { getExtension } = WebGL2RenderingContext.prototype;

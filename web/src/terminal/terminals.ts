@@ -31,16 +31,22 @@ function measure(parent: HTMLElement): Size | undefined {
 export class Terminals {
   readonly list = signal<Terminal[]>([]);
   readonly active = signal<{ id: string; view: View } | undefined>(undefined);
-  /** Whether the list has been heard from the present sandbox. */
+  /** Whether the current sandbox has sent its list of terminals. */
   readonly known = signal(false);
-  /** Whether this sandbox has yet to be given its first terminal. After that, none is the user's choice. */
+  /**
+   * Whether this sandbox has yet to get its first terminal. After that, an empty list means that the user
+   * closed them all.
+   */
   readonly fresh = signal(true);
   /** Where the views are shown. */
   area?: HTMLElement;
   /** Whether the user asked for the next terminal that is shown, which may then take the focus. */
   asked = false;
 
-  /** A terminal that was not closed because programs run in it, until the panel has asked the user. */
+  /**
+   * A terminal whose close was refused because programs run in it. It is set until the panel has asked the
+   * user.
+   */
   readonly busy = signal<{ terminal: Terminal; why: string } | undefined>(undefined);
 
   private readonly views = new Map<string, View>();
@@ -48,7 +54,7 @@ export class Terminals {
   private container?: string;
   private lastRequest = 0;
   private opening?: number;
-  /** The terminal that each request to close one was about. */
+  /** The terminal of each pending close request, by request id. */
   private readonly closing = new Map<number, string>();
 
   constructor(
@@ -70,18 +76,18 @@ export class Terminals {
     this.connection.send({ type: "terminal:rename", terminal, name });
   }
 
-  /** Closes a terminal that runs only its shell. Any other is reported through busy. */
+  /** Closes a terminal if it runs only its shell. Otherwise the terminal is reported through `busy`. */
   close(terminal: string): void {
     this.closing.set(++this.lastRequest, terminal);
     this.connection.send({ type: "terminal:close", id: this.lastRequest, terminal, ifIdle: true });
   }
 
-  /** Closes a terminal whatever it runs. */
+  /** Closes a terminal even if programs run in it. */
   hangUp(terminal: string): void {
     this.connection.send({ type: "terminal:close", terminal });
   }
 
-  /** Whether an error only says that close found programs running. */
+  /** Reports whether an error is the expected refusal of close(), because programs are running. */
   refusedClose({ id = 0, code }: WireError): boolean {
     return code === "conflict" && this.closing.has(id);
   }
@@ -140,7 +146,7 @@ export class Terminals {
     if (terminal && this.refusedClose(error)) this.busy.value = { terminal, why: error.message };
   }
 
-  /** Terminals end with their container. */
+  /** Resets the list when the container stops or is replaced, because terminals end with their container. */
   private follow({ state, container = this.container }: Session): void {
     if (state !== "stopped" && container === this.container) return;
     this.container = container;

@@ -1,6 +1,6 @@
 import type { Terminal as Xterm } from "@xterm/xterm";
 
-/** Scrolls with a finger, which xterm.js does not. A full-screen program gets wheel turns instead. */
+/** Adds touch scrolling, which xterm.js lacks. A full-screen program gets wheel events instead. */
 export function enableTouchScroll(xterm: Xterm, host: HTMLElement): void {
   let lastY = 0;
   host.addEventListener("pointerdown", (event) => {

@@ -88,7 +88,7 @@ test("Shift+Enter makes a new line in Claude Code", async ({ page, term, carrel 
     projects: { "/workspace": { hasTrustDialogAccepted: true } },
   };
   carrel.write("claude.json", JSON.stringify(settings));
-  // With the usual address, it spends a while retrying a fetch of its settings.
+  // With the default base URL, Claude Code spends a while retrying a fetch of its settings.
   const env = `ANTHROPIC_BASE_URL=http://127.0.0.1:3999 ANTHROPIC_API_KEY=${key} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1`;
   await term.run(`cp claude.json ~/.claude.json; clear; ${env} claude`);
   await expect.poll(() => term.text(), { timeout: 40_000 }).toMatch(/─\n[>❯]\s/);
@@ -96,7 +96,7 @@ test("Shift+Enter makes a new line in Claude Code", async ({ page, term, carrel 
   await term.shows("first line");
   await page.keyboard.press("Shift+Enter");
   await page.keyboard.type("second line");
-  // Both are between the rules of the input box, so nothing was submitted.
+  // Both lines are between the borders of the input box, so nothing was submitted.
   await term.shows(/─\n[>❯]\sfirst line *\n +second line *\n─/);
 });
 

@@ -34,7 +34,7 @@ export class View {
   /** The on-screen Ctrl key, which applies to the next character. */
   readonly control = signal(false);
 
-  /** It carries the xterm, for browser tests and the developer console. */
+  /** The element exposes the xterm as a property, for browser tests and the developer console. */
   private readonly host = Object.assign(document.createElement("div"), {
     className: "xterm-host",
     xterm: this.xterm,
@@ -50,7 +50,7 @@ export class View {
     enableLinks(xterm, host, openLocal);
     enableProgramCopy(xterm, () => !this.stream.replaying);
     enableTouchScroll(xterm, host);
-    // Before guardPaste, which takes every paste that is left.
+    // This must come before guardPaste, which consumes every remaining paste.
     acceptImages(host, new FilesApi(connection.id), (paths) => paste(xterm, paths));
     guardPaste(xterm, host);
     xterm.attachCustomKeyEventHandler((event) => this.key(event));
@@ -77,7 +77,7 @@ export class View {
     ];
   }
 
-  /** Puts the view on the page, until the result is called. */
+  /** Shows the view, and returns a function that hides it. */
   show(parent: HTMLElement): () => void {
     if (this.host.parentElement !== parent) parent.append(this.host);
     this.host.hidden = false;
@@ -103,14 +103,14 @@ export class View {
     if (commandFor(event)) return false;
     const { key, shiftKey, ctrlKey, altKey, metaKey, isComposing } = event;
     if (key !== "Enter" || !shiftKey || ctrlKey || altKey || metaKey || isComposing) return true;
-    // Meta+Enter, which Claude Code and its like take for a newline.
+    // Send Meta+Enter, which Claude Code and similar programs treat as a newline.
     if (event.type === "keydown") this.xterm.input("\x1b\r");
     event.preventDefault();
     return false;
   }
 
   private type(data: string): void {
-    // Queries are swallowed, so a focus report is all that old output can provoke.
+    // Queries are ignored, so a focus report is the only input that replayed output can trigger.
     if (FOCUS_REPORTS.includes(data)) {
       if (this.stream.attached && !this.stream.replaying) this.send(encoder.encode(data));
       return;

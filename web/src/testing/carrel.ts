@@ -18,7 +18,7 @@ import { promisify } from "node:util";
 import type { LoginLink, Session } from "../protocol.gen";
 
 const BIN = resolve(process.env.CARREL_BIN ?? join(import.meta.dirname, "../../../bin/carrel"));
-/** The uid that root's sandboxes get. Anyone else's get their own. */
+/** The uid of the sandboxes when carrel runs as root. Otherwise they get the user's own uid. */
 const SANDBOX_UID = 1000;
 
 interface Ready {
@@ -50,7 +50,7 @@ export class Carrel {
     return new URL(this.ready.login_url).origin;
   }
 
-  /** Starts it, on the port that it had before if it has run. */
+  /** Starts the server. A restart uses the same port. */
   async start(): Promise<this> {
     const listen = `127.0.0.1:${this.ready ? new URL(this.url).port : 0}`;
     const args = ["up", this.project, "--listen", listen, "--data-dir", join(this.root, "data"), "--json"];
@@ -84,7 +84,7 @@ export class Carrel {
   }
 
   async dispose(): Promise<void> {
-    // A killed server left its sandboxes running, and only a new one can stop them.
+    // A killed server left its sandboxes running, and only a new server can stop them.
     if (this.process?.signalCode === "SIGKILL") await this.start();
     await this.kill("SIGINT");
     rmSync(this.root, { recursive: true, force: true });
@@ -125,7 +125,7 @@ export class Carrel {
     return this.api("POST", "sessions", { project: this.project, name });
   }
 
-  /** Signs a session token's claims anew, with a shorter life. */
+  /** Signs a session token's claims again, with an expiry that many seconds from now. */
   shorten(token: string, seconds: number): string {
     const [header, payload = ""] = token.split(".");
     const claims = {
@@ -136,7 +136,7 @@ export class Carrel {
     return `${signed}.${createHmac("sha256", this.secret).update(signed).digest("base64url")}`;
   }
 
-  /** Reads a file of the project, which is empty until it exists. */
+  /** Reads a file of the project. It returns "" if the file does not exist. */
   read(name: string): string {
     const path = join(this.project, name);
     return existsSync(path) ? readFileSync(path, "utf8") : "";

@@ -3,10 +3,10 @@ import { dirname, join } from "node:path";
 import type { Locator, Page } from "@playwright/test";
 import { test as base, expect } from "./test";
 
-/** The editor that a page is showing, and a folder of the project for the test's files. */
+/** A page object for the editor, with a folder of the project for the test's files. */
 export class Desk {
   readonly pane: Locator;
-  /** The text that is typed in. In a merge it is the user's side. */
+  /** The editable text. In a merge it is the user's side. */
   readonly text: Locator;
   readonly flag: Locator;
   readonly status: Locator;
@@ -22,7 +22,7 @@ export class Desk {
     this.status = page.locator(".editor-status");
   }
 
-  /** The same session in another tab of the same browser. */
+  /** Opens the same session in another tab of the same browser. */
   async another(): Promise<Desk> {
     const page = await this.page.context().newPage();
     await page.goto(this.page.url());
@@ -33,7 +33,7 @@ export class Desk {
     return join(this.project, this.folder, name);
   }
 
-  /** Replaces a file in one step, as one that the sandbox may write. */
+  /** Replaces a file atomically. By default the sandbox may write to the file. */
   write(name: string, content: string | Uint8Array, mode = 0o666): void {
     const path = this.path(name);
     mkdirSync(dirname(path), { recursive: true });

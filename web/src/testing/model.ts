@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
-/** A call of the tool whose name ends so, or with only text, the end of the turn. */
+/** One reply of the model: a call of the tool whose name ends with `tool`, or the text that ends the turn. */
 export type Step = { tool: string; input?: object } | { text: string };
 
 interface Request {
@@ -11,9 +11,9 @@ interface Request {
   messages: { content: string | { type: string; content?: unknown }[] }[];
 }
 
-/** A stand-in for the Messages API on loopback, which follows a script. */
+/** A fake Messages API on loopback, which replies from a script. */
 export class Model {
-  /** What each tool gave in the last turn, as JSON. */
+  /** The result of each tool call in the last turn, as JSON. */
   results: string[] = [];
   private steps: Step[] = [];
   private readonly server = createServer(async (request, reply) => {
@@ -24,7 +24,7 @@ export class Model {
     reply.end();
   });
 
-  /** Returns the setting that makes it http://model.test in a sandbox. */
+  /** Starts the server, and returns the setting that routes http://model.test in a sandbox to it. */
   async start(): Promise<Record<string, string>> {
     await once(this.server.listen(0, "127.0.0.1").unref(), "listening");
     const { port } = this.server.address() as AddressInfo;
@@ -38,7 +38,7 @@ export class Model {
   private answer({ tools = [], messages }: Request) {
     const blocks = messages.flatMap(({ content }) => (typeof content === "string" ? [] : content));
     const results = blocks.filter(({ type }) => type === "tool_result");
-    // A request with no tools is for something on the side, such as a title.
+    // A request with no tools is a side request, such as for a title.
     if (tools.length > 0) this.results = results.map(({ content }) => JSON.stringify(content));
     const step = (tools.length > 0 && this.steps[results.length]) || { text: "Nothing." };
     const name = "tool" in step && tools.find(({ name }) => name.endsWith(step.tool))?.name;

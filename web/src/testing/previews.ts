@@ -32,7 +32,7 @@ export class Previews {
     return this.pane.getByRole("button", { name, exact: true });
   }
 
-  /** Waits until a port is offered, and takes the offer. */
+  /** Waits until a port is listed, and opens its preview. */
   async choose(port: number): Promise<void> {
     await this.pane.getByRole("button", { name: `localhost:${port}` }).click({ timeout: 45_000 });
   }
@@ -46,7 +46,7 @@ export class Previews {
     await expect(this.app.getByRole("heading")).toHaveText(text);
   }
 
-  /** Runs code as the previewed page. */
+  /** Runs code inside the previewed page. */
   run<T, A = undefined>(code: (body: HTMLElement, arg: A) => T, arg?: A): Promise<Awaited<T>> {
     return this.app.locator("body").evaluate(code as never, arg);
   }

@@ -4,7 +4,9 @@ import type { Locator, Page } from "@playwright/test";
 import type { Carrel } from "./carrel";
 import { test as base, enter, expect } from "./test";
 
-/** Writes files into a folder, as its owner. A name that ends in a slash is an empty folder. */
+/**
+ * Writes files into a folder, owned by the folder's owner. A name that ends in a slash is an empty folder.
+ */
 export function plant(root: string, files: Record<string, string | Buffer>): void {
   const { uid, gid } = statSync(root);
   for (const [name, content] of Object.entries(files)) {
@@ -15,7 +17,7 @@ export function plant(root: string, files: Record<string, string | Buffer>): voi
   }
 }
 
-/** A project that no other test has touched, and the tree that a page shows of it. */
+/** A project that no other test has touched, and a page object for its file tree. */
 export class Project {
   readonly tree: Locator;
   readonly rows: Locator;

@@ -8,7 +8,7 @@ import Provider from "oidc-provider";
 const FORM =
   '<!doctype html><form method="post"><input name="login" aria-label="Email"><button>Continue</button></form>';
 
-/** A real OpenID Connect provider on loopback. It takes any name, and insists on PKCE. */
+/** A real OpenID Connect provider on loopback. It accepts any user name, and requires PKCE. */
 export class IdentityProvider {
   readonly secret = "a made-up client secret";
   private readonly server = createServer();
@@ -22,7 +22,7 @@ export class IdentityProvider {
     return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
   }
 
-  /** Starts answering, with one client. */
+  /** Registers Carrel as the only client, and starts serving. */
   register(redirect: string): void {
     const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     const provider = new Provider(this.issuer, {
@@ -30,7 +30,7 @@ export class IdentityProvider {
       jwks: { keys: [privateKey.export({ format: "jwk" })] },
       cookies: { keys: ["made up"] },
       pkce: { required: () => true },
-      // Its own pages fetch fonts from elsewhere.
+      // The library's own login pages fetch fonts from the internet.
       features: { devInteractions: { enabled: false } },
       ttl: { AccessToken: 60, Grant: 600, IdToken: 60, Interaction: 600, Session: 600 },
       claims: { email: ["email", "email_verified"] },

@@ -3,7 +3,7 @@ import type { Terminal as Xterm } from "@xterm/xterm";
 
 type Host = HTMLElement & { xterm: Xterm };
 
-/** The terminal that a page is showing. */
+/** A page object for the visible terminal. */
 export class Screen {
   readonly host: Locator;
   readonly input: Locator;
@@ -65,7 +65,7 @@ export class Screen {
     await expect.poll(() => this.text(), { intervals: [25, 50, 100] }).toMatch(expected);
   }
 
-  /** Gives the terminal the whole page, and waits until its programs have the new size. */
+  /** Maximizes the terminal, and waits until its programs have the new size. */
   async maximize(): Promise<void> {
     const { rows } = await this.size();
     await this.page.keyboard.press("Control+Shift+Enter");
@@ -88,7 +88,7 @@ export class Screen {
     await this.shows("recording");
   }
 
-  /** The middle of the first cell of the last place on the screen that reads needle. */
+  /** Returns the centre of the first cell of needle's last occurrence on the screen. */
   locate(needle: string): Promise<{ x: number; y: number }> {
     return this.host.evaluate(({ xterm }: Host, wanted) => {
       const box = xterm.element?.querySelector(".xterm-screen")?.getBoundingClientRect();

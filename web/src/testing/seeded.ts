@@ -1,4 +1,4 @@
-/** Whole numbers that look random, and are the same in every run. */
+/** Returns a generator of pseudo-random integers, which are the same in every run. */
 export function seeded(seed: number): (below: number) => number {
   let state = seed;
   return (below) => {

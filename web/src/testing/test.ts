@@ -19,7 +19,7 @@ interface Fixtures {
   session: Session;
   /** The page, signed in, at a prompt in that session. */
   term: Screen;
-  /** Watches the page's WebSocket. Name it before term. */
+  /** Proxies the page's WebSocket. List it before term, so that it is installed before the page loads. */
   wire: Wire;
   /** Opens the session in another browser. */
   device(options?: BrowserContextOptions): Promise<Screen>;
@@ -27,7 +27,7 @@ interface Fixtures {
   launch(settings?: Record<string, string>): Promise<Carrel>;
 }
 
-/** Collects uncaught errors and breaches of the Content-Security-Policy. */
+/** Collects uncaught errors and Content-Security-Policy violations. */
 function watch(context: BrowserContext): string[] {
   const faults: string[] = [];
   context.on("weberror", (error) => faults.push(error.error().stack ?? error.error().message));

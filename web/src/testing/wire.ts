@@ -1,7 +1,10 @@
 import { expect, type Page, type WebSocketRoute } from "@playwright/test";
 import { type ClientMessage, FrameHeader, type ServerMessage } from "../protocol.gen";
 
-/** Stands between a page and the real server, to watch the WebSocket and to break it. */
+/**
+ * A proxy between a page and the real server, which records the WebSocket's messages and can break the
+ * connection.
+ */
 export class Wire {
   readonly sent: ClientMessage[] = [];
   readonly received: ServerMessage[] = [];
@@ -10,14 +13,17 @@ export class Wire {
   connections = 0;
   /** While set, new connections fail. */
   down = false;
-  /** While set, the present connection carries nothing either way. */
+  /** While set, the current connection drops all messages in both directions. */
   silent = false;
-  /** The connection breaks, losing the frame, when input first passes each of these. */
+  /**
+   * Byte counts of terminal input. The frame that first exceeds each count is dropped, and the connection is
+   * cut.
+   */
   cutAt: number[] = [];
 
   private ends: WebSocketRoute[] = [];
 
-  /** Takes effect from the page's next load. */
+  /** Installs the proxy. It takes effect from the page's next load. */
   static async tap(page: Page): Promise<Wire> {
     const wire = new Wire();
     await page.routeWebSocket(/\/ws$/, (client) => (wire.down ? client.close() : wire.relay(client)));

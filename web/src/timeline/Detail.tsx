@@ -22,7 +22,7 @@ interface Props {
   checkpoint: Checkpoint;
 }
 
-/** The earlier side is what a restore from here brings back. */
+/** Two checkpoints to compare. A restore from this comparison goes back to `from`. */
 interface Pair {
   history: History;
   from: Pick<Checkpoint, "id" | "at">;

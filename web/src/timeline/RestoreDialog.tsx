@@ -16,13 +16,16 @@ interface Target {
   paths?: string[];
   /** Only what differs in this later checkpoint is restored. */
   changedBy?: string;
-  /** The checkpoint is that of a turn, which is undone. */
+  /** Whether to undo the turn that began at the checkpoint. */
   revert?: boolean;
-  /** The checkpoint is the one before a restore, and changedBy the one after it. */
+  /** Whether to undo a restore. `checkpoint` was then taken before that restore, and `changedBy` after it. */
   undo?: boolean;
 }
 
-/** With no plan it asks for one. Unless told to go on regardless, the server does only what the plan showed. */
+/**
+ * Sends a restore, or a dry run if there is no plan yet. Unless `force` is set, the server does only what the
+ * plan showed.
+ */
 function send(target: Target, plan?: Restored, regardless = false): Promise<Restored> {
   const { history, checkpoint, paths, changedBy, revert } = target;
   const terms = {
@@ -56,7 +59,7 @@ function Writer({ program: { session, pid, command, path } }: { program: Program
   );
 }
 
-/** All that is not simply put back, source first. */
+/** Lists everything that is not simply restored, with source files first. */
 function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of: Restored }) {
   if (programs.length + clashes.length + skipped.length + git.length + setAside.length === 0) return null;
   return (
@@ -125,7 +128,7 @@ function labelOf({ revert }: Target, plan?: Restored): string {
   return `End ${plan.programs.length > 1 ? "them" : "it"} and ${verb.toLowerCase()}`;
 }
 
-/** Says so if more was left than the plan had shown. */
+/** Reports the result of a restore, with a dialog if its exceptions differ from the plan's. */
 function report(target: Target, plan: Restored, done: Restored): void {
   const surprises = ({ skipped, git, setAside, clashes }: Restored) =>
     JSON.stringify([skipped, git, setAside, clashes]);
@@ -138,7 +141,8 @@ function report(target: Target, plan: Restored, done: Restored): void {
   }
   const { history, paths } = target;
   const checkpoint = { id: done.undo, at: new Date().toISOString() };
-  // The checkpoint after it shows which files it changed, so that undoing it spares all others.
+  // A checkpoint after the restore records which files it changed, so that undoing it leaves all other files
+  // alone.
   const undo: Promise<Target> = history.api.take({ ifChanged: true }).then(
     ({ id }) => ({ history, checkpoint, changedBy: id, undo: true }),
     () => ({ history, checkpoint, paths }),
@@ -154,11 +158,12 @@ function report(target: Target, plan: Restored, done: Restored): void {
 function RestoreDialog(target: Target) {
   const { history, checkpoint, paths, changedBy, revert } = target;
   const { value, error: planError, reload } = useLoad(() => send(target));
-  // A plan that has been tried is not offered again while the next one loads.
+  // A plan that has been tried is not offered again while the next plan loads.
   const [tried, setTried] = useState<Restored>();
   const plan = value === tried ? undefined : value;
   const { busy, error, run } = useAction();
-  // A dry run that says the same again cannot see what differs, such as a write through a mapping.
+  // The plan that the server last refused. If a new dry run gives the same plan, it cannot see the change
+  // (such as a write through mmap), so the next attempt is forced.
   const refused = useRef<string>(undefined);
   const restore = () =>
     run(async () => {

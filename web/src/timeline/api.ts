@@ -11,7 +11,7 @@ import type {
   Timeline,
 } from "../protocol.gen";
 
-/** The server's own limit on a checkpoint or a restore. */
+/** The server's own timeout for a checkpoint or a restore. */
 const LONG_MS = 3_600_000;
 
 export function timelineApi(id: string) {

@@ -1,4 +1,4 @@
-// The ways into the Timeline: the status bar and the palette. The panel loads when it is first shown.
+// The Timeline's entry points: the status bar and the palette. The panel loads when it is first shown.
 
 import { History } from "lucide-preact";
 import { useCommands } from "../commands/commands";

@@ -2,10 +2,10 @@ import { useEffect, useState } from "preact/hooks";
 import { ApiError } from "../api/http";
 
 const LEAST_REST_MS = 1500;
-/** How many times as long as a load took the next one waits, so that a large project is not kept busy. */
+/** The next poll waits this many times the last load's duration, so that a large project is not kept busy. */
 const LEISURE = 5;
 
-/** Runs load when the component appears and, if live, again and again while the page is in view. */
+/** Runs load when the component mounts. If `live` is true, it keeps polling while the page is visible. */
 export function useFollowing<T>(load: () => Promise<T>, live: boolean): { value?: T; error?: ApiError } {
   const [result, setResult] = useState<{ value?: T; error?: ApiError }>({});
   useEffect(() => {

@@ -4,17 +4,17 @@ import type { EditorServices } from "../editor/services";
 import { type Checkpoint, Present, type Timeline } from "../protocol.gen";
 import { timelineApi } from "./api";
 
-/** What a checkpoint is compared with: the end of its turn, the one before it, or the files now. */
+/** What a checkpoint is compared with: the end of its turn, the previous checkpoint, or the current files. */
 export type Span = "turn" | "before" | "now";
 
 /** The Timeline's state, which outlasts its tab. */
 export class History {
   readonly api: ReturnType<typeof timelineApi>;
-  /** The pages that have been asked for, as one. */
+  /** All the loaded pages, joined. */
   readonly timeline = signal<Timeline | undefined>(undefined);
   readonly error = signal<ApiError | undefined>(undefined);
   readonly chosen = signal<string | undefined>(undefined);
-  /** Rises with each restore, after which "now" is another. */
+  /** Counts restores, so that comparisons with the current files reload after each. */
   readonly restores = signal(0);
   private pages = 1;
   private round = 0;
@@ -47,13 +47,16 @@ export class History {
     return this.refresh();
   }
 
-  /** The earlier checkpoint of a span, if it is listed, and the id of the later one. */
+  /**
+   * Returns the two ends of a comparison: the earlier checkpoint, if it is listed, and the id of the later
+   * checkpoint.
+   */
   ends(checkpoint: Checkpoint, span: Span): [from: Checkpoint | undefined, to: string] {
     const list = this.timeline.value?.checkpoints ?? [];
     const at = list.findIndex(({ id }) => id === checkpoint.id);
     if (span === "before") return [list[at + 1], checkpoint.id];
     if (span === "now") return [checkpoint, Present];
-    // A turn that never said it had ended lasted until the next one, or a restore.
+    // A turn that never reported its end lasts until the next turn or restore.
     const next = list.slice(0, at).findLast(({ cause }) => cause === "turn" || cause === "restore");
     return [checkpoint, checkpoint.end ?? next?.id ?? Present];
   }

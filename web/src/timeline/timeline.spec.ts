@@ -63,7 +63,7 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   await expect(dialog).toBeHidden();
   expect([carrel.read("notes"), carrel.read("later")]).toEqual(["one\ntwo\nthree\nfour\n", "1"]);
 
-  // Undoing that spares a file made since, and does no more than it showed.
+  // Undoing the restore keeps a file that was created since, and does no more than its plan showed.
   await row("2 files changed").nth(1).waitFor();
   carrel.write("spared", "1");
   await page.getByRole("button", { name: "Undo", exact: true }).click();
@@ -76,7 +76,7 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   await expect(dialog).toBeHidden();
   expect([carrel.read("notes"), carrel.read("spared")]).toEqual(["ONE\ntwo\nthree\nfour\n", "1"]);
 
-  // The button above the rows brings back what they do, also once the session has stopped.
+  // "Restore all" restores the listed rows, even after the session has stopped.
   await take();
   for (const name of ["notes", "mine", "later"]) rmSync(join(carrel.project, name));
   await take();

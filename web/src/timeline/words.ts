@@ -13,7 +13,7 @@ export const SKIPPED: Record<SkipReason, string> = {
 
 export const files = (count: number) => `${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}`;
 
-/** A prompt's lines, with its control characters as marks. */
+/** Returns a prompt's text with its line breaks kept and other control characters as visible symbols. */
 export const lines = (label: string) => label.split(/\r?\n/).map(shown).join("\n");
 
 export function titleOf({ cause, label, changed, restore }: Checkpoint, isOldest: boolean): string {

@@ -6,7 +6,7 @@ import { IconButton } from "./IconButton";
 
 const current = signal<VNode | undefined>(undefined);
 
-/** Shows a component that renders a Dialog. There is one at a time. */
+/** Shows a component that renders a Dialog, replacing any dialog that is open. */
 export function openDialog(dialog: VNode): void {
   current.value = dialog;
 }
@@ -22,20 +22,20 @@ export function Dialogs() {
 interface Props {
   title: string;
   children: ComponentChildren;
-  /** The main button. Without one the dialog only informs. */
+  /** The primary button. A dialog without an action has no footer. */
   action?: { label: string; run(): void; danger?: boolean; disabled?: boolean };
-  /** A second way to go on, beside Cancel. */
+  /** A secondary button, beside Cancel. */
   other?: { label: string; run(): void };
 }
 
-/** Makes a dialog element modal for as long as it is on the page. */
+/** Makes a dialog element modal while the component is mounted. */
 export function useModal() {
   const ref = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const dialog = ref.current;
     dialog?.showModal();
     dialog?.querySelector("input")?.select();
-    // Closing, unlike removal alone, gives the focus back.
+    // close() restores the previous focus. Removing the element does not.
     return () => dialog?.close();
   }, []);
   function onCancel(event: Event) {

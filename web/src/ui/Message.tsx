@@ -8,7 +8,7 @@ interface Props {
   children?: ComponentChildren;
 }
 
-/** Fills a panel that has nothing else to show, and says what to do next. */
+/** An empty or error state that fills a panel and says what to do next. */
 export function Message({ icon: Icon, title, children }: Props) {
   return (
     <div class="message" role="status">
@@ -57,7 +57,10 @@ export function Problem({ error }: { error?: { message: string } }) {
   );
 }
 
-/** The server words its messages for a command line: no capital, no full stop. */
+/**
+ * Capitalizes a message and adds a full stop. The server words its messages for a command line, without
+ * either.
+ */
 export function sentence(text: string): string {
   const capital = text.replace(/^[a-z](?=[a-z]*[ ,])/, (first) => first.toUpperCase());
   return /[.!?]$/.test(capital) ? capital : `${capital}.`;

@@ -6,7 +6,7 @@ import { closeDialog, useModal } from "./Dialog";
 export interface Choice {
   key: string;
   label: string;
-  /** Follows the label, dimmed. */
+  /** Dimmed text after the label. */
   detail?: string;
   keys?: string;
   run(): void;
@@ -17,9 +17,9 @@ interface Props {
   query: string;
   setQuery(query: string): void;
   choices: Choice[];
-  /** Says that the choices are not yet those of the query. Enter then waits for them. */
+  /** Whether the choices for the current query are still loading. Enter waits until they have loaded. */
   busy?: boolean;
-  /** Stands under the choices: why there are none, or that there are more. */
+  /** A note under the choices, such as why there are none, or that there are more. */
   children?: ComponentChildren;
 }
 
@@ -33,7 +33,7 @@ export function Picker({ title, query, setQuery, choices, busy, children }: Prop
 
   function choose(choice?: Choice) {
     if (!choice) return;
-    // Closed first, so that the focus goes back before the choice moves it.
+    // Close first, so that the previous focus is restored before the choice moves it.
     ref.current?.close();
     closeDialog();
     choice.run();

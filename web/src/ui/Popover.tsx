@@ -3,10 +3,10 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
 interface Props {
-  /** What a button names as its popovertarget. */
+  /** The id that a button gives as its popovertarget. */
   id: string;
   label: string;
-  /** Hangs from the header's right end. */
+  /** Whether it is aligned with the header's right edge. */
   end?: boolean;
   children: ComponentChildren;
 }
@@ -20,7 +20,9 @@ function step(event: KeyboardEvent, popover: HTMLElement): void {
   stops.at((at + by) % stops.length)?.focus();
 }
 
-/** A panel under the header. Its children exist only while it is open, so they load afresh. */
+/**
+ * A dropdown under the header. Its children are mounted only while it is open, so they load afresh each time.
+ */
 export function Popover({ id, label, end, children }: Props) {
   const [open, setOpen] = useState(false);
   return (
@@ -30,7 +32,8 @@ export function Popover({ id, label, end, children }: Props) {
       role="dialog"
       aria-label={label}
       class={end ? "popover floating end" : "popover floating"}
-      // Emptied only once hidden: the browser gives the focus back if it is still inside.
+      // The children are unmounted only after it is hidden, because the browser restores the previous focus
+      // only if the focus is still inside.
       onBeforeToggle={(event) => event.newState === "open" && setOpen(true)}
       onToggle={(event) => setOpen(event.newState === "open")}
       onKeyDown={(event) => step(event, event.currentTarget)}

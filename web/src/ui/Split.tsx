@@ -7,9 +7,9 @@ const MOST = 90;
 const STEP = 2;
 
 interface Props {
-  /** Names the size in this browser's storage. */
+  /** Identifies the saved size in localStorage. */
   name: string;
-  /** Names the divider. */
+  /** The divider's accessible name. */
   label: string;
   /** The first part's share, in percent, until the user changes it. */
   initial: number;

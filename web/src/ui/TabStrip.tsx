@@ -30,7 +30,7 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
     const tab = strip.current?.querySelector<HTMLElement>("[aria-selected=true]");
     if (!strip.current || !tab) return;
     if (strip.current.querySelector(":focus")) tab.focus();
-    // It reports at once, and again when the pane is resized.
+    // The observer fires once immediately, and again when the pane is resized.
     const observer = new ResizeObserver(() => tab.scrollIntoView({ block: "nearest", inline: "nearest" }));
     observer.observe(strip.current);
     return () => observer.disconnect();
@@ -71,7 +71,7 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
           aria-controls={controls}
           tabIndex={key === active ? 0 : -1}
           title={title ?? label}
-          // A click is meant for what the tab shows, so the tab does not take the focus.
+          // A click should focus the tab's content, not the tab itself.
           onMouseDown={(event) => event.preventDefault()}
           onClick={(event) => click(event, key)}
           onAuxClick={(event) => event.button === 1 && close(key)}

@@ -1,4 +1,4 @@
-/** A moment in this device's own time zone, with the year only if it is another. */
+/** A date and time in this device's time zone. The year is shown only if it is not the current year. */
 export function When({ at }: { at: string }) {
   const date = new Date(at);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";

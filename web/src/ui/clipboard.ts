@@ -1,6 +1,9 @@
 import { toast } from "./toast";
 
-/** Reports whether the browser allowed it. Pages served over plain HTTP have no clipboard at all. */
+/**
+ * Writes to the clipboard, and reports whether the browser allowed it. Pages served over plain HTTP have no
+ * clipboard.
+ */
 export async function writeClipboard(text: string): Promise<boolean> {
   try {
     await navigator.clipboard.writeText(text);
@@ -10,7 +13,7 @@ export async function writeClipboard(text: string): Promise<boolean> {
   }
 }
 
-/** Copies at the user's request, and says so if that fails. */
+/** Copies text at the user's request, and shows a toast if that fails. */
 export async function copy(text: string): Promise<boolean> {
   const done = await writeClipboard(text);
   if (!done)

@@ -1,6 +1,7 @@
 import { type Signal, signal } from "@preact/signals";
 
-// Storage can be full or forbidden. A preference then lasts as long as the page.
+// Reads a value from localStorage. Storage can be full or forbidden, and then a preference lasts only until
+// the page is closed.
 
 export function recall(key: string): string | undefined {
   try {
@@ -16,7 +17,10 @@ export function remember(key: string, value: string): void {
   } catch {}
 }
 
-/** A choice that this browser keeps. A stored value that is not among the choices is ignored. */
+/**
+ * Returns a signal that is persisted in localStorage. A stored value that is not among the choices is
+ * ignored.
+ */
 export function preference<T extends string | number | boolean>(
   key: string,
   choices: readonly T[],

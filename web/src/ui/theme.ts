@@ -4,7 +4,7 @@ import { preference } from "./preference";
 export const THEMES = ["system", "light", "dark"] as const;
 export const theme = preference("theme", THEMES, "system");
 
-/** The theme in force. It changes after the page has taken it on. */
+/** The colour scheme in effect. It changes after the page's styles have changed. */
 export const scheme = signal<"light" | "dark">("light");
 
 export function applyTheme(): void {

@@ -19,7 +19,7 @@ function dismiss(gone: Toast): void {
   toasts.value = toasts.peek().filter((other) => other !== gone);
 }
 
-/** Says something in passing. It replaces an earlier toast with the same words. */
+/** Shows a brief notification. It replaces an earlier toast with the same text. */
 export function toast(fresh: Toast): void {
   toasts.value = [...toasts.peek().filter((old) => old.text !== fresh.text), fresh].slice(-MAX_TOASTS);
   setTimeout(() => dismiss(fresh), fresh.problem || fresh.action ? LONG_MS : BRIEF_MS);

@@ -13,7 +13,7 @@ import { languageOf, support, tooHeavy } from "./language";
 import { FOLDED, labelled, look, wrapping } from "./look";
 import { Steps } from "./Steps";
 
-/** Counts the differences, and names those that the text cannot show. */
+/** Counts the differences, and names the invisible ones: line endings and the byte order mark. */
 function summary(count: number, { format: a }: Content, { format: b }: Content, equal: boolean): string {
   const parts = [
     count > 0 && `${count} ${count === 1 ? "difference" : "differences"}`,
@@ -33,7 +33,7 @@ export function Diff({ path, before, after }: { path: string; before: string; af
   useEffect(() => {
     let current = true;
     let made: EditorView | undefined;
-    // Removed lines are coloured once, so the language has to come first.
+    // Removed lines are highlighted only once, so the language must load first.
     void support(tooHeavy(a.doc) || tooHeavy(b.doc) ? undefined : languageOf(path, b.doc)).then(
       (language) => {
         if (!current || !host.current) return;

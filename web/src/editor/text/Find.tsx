@@ -18,7 +18,7 @@ import { render } from "preact";
 import { useMemo } from "preact/hooks";
 import { IconButton } from "../../ui/IconButton";
 
-/** Matches are counted at each key press, so only this many, and only in a text up to this long. */
+/** Matches are counted on each key press, so both the count and the length of the text are limited. */
 const MAX_COUNTED = 1000;
 const MAX_COUNTED_TEXT = 1 << 19;
 
@@ -74,7 +74,7 @@ function Find({ view, state }: { view: EditorView; state: EditorState }) {
       spellcheck={false}
       value={query[name]}
       onInput={(event) => set({ [name]: event.currentTarget.value })}
-      // CodeMirror fills the field that has this with the selection.
+      // CodeMirror copies the selection into the field that has this attribute.
       {...(name === "search" && { "main-field": "true" })}
     />
   );

@@ -30,14 +30,14 @@ function takeButton(): HTMLElement {
     ariaLabel: title,
     textContent: "→",
   });
-  // The merge view listens only for the mouse. A click with no count came from the keyboard.
+  // The merge view listens only for mousedown. A click whose detail is 0 came from the keyboard.
   button.onclick = ({ detail }) => {
     if (detail === 0) button.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
   };
   return button;
 }
 
-/** Passes edits, undo and redo on to the buffer, so that the text has one history in and out of a merge. */
+/** Forwards edits, undo and redo to the buffer, so that the text has one history in and out of a merge. */
 function passOn(buffer: Buffer): Extension {
   const [undo, redo] = [() => buffer.step("undo"), () => buffer.step("redo")];
   return [

@@ -22,7 +22,7 @@ export function TextView({ editor, buffer }: Props) {
       state,
       scrollTo: top > 0 ? EditorView.scrollIntoView(top, { y: "start", yMargin: 0 }) : undefined,
       dispatchTransactions: (transactions) => {
-        // The buffer sees the view as it was, and its effects run only once the view has caught up.
+        // The buffer must see the view's old state, and its effects must run only after the view is updated.
         batch(() => {
           for (const tr of transactions) buffer.changed(tr);
           view.update(transactions);

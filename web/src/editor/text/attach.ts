@@ -2,7 +2,10 @@ import type { EditorView } from "@codemirror/view";
 import { AREA } from "../area";
 import type { Buffer } from "./buffer";
 
-/** Makes view the one that shows a buffer, until the result is called. The focus passes from one to the next. */
+/**
+ * Attaches a view to a buffer, and returns a function that detaches it. The focus carries over from one view
+ * to the next.
+ */
 export function attach(buffer: Buffer, view: EditorView, whole = view.dom): () => void {
   const area = document.getElementById(AREA);
   const follow = (event: Event) => {
@@ -16,7 +19,7 @@ export function attach(buffer: Buffer, view: EditorView, whole = view.dom): () =
     if (buffer.view === view) buffer.view = undefined;
     buffer.focused.value = false;
     if (!whole.contains(document.activeElement)) return;
-    // Removed first, or the area would hand the focus straight back.
+    // Remove the view first, or the area would forward the focus straight back to it.
     whole.remove();
     area?.focus();
   };

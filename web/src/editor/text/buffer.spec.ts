@@ -13,7 +13,7 @@ const file = (): BufferFile => ({
   place: { anchor: 0, head: 0, top: 0 },
 });
 
-/** How the first rounds begin. */
+/** The fixed first steps of the first rounds. */
 const SCRIPTS = [
   "type write save notNow undo save save",
   "type write save save undo undo save save",

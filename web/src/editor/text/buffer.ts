@@ -65,18 +65,21 @@ export interface BufferFile {
 
 export interface Merge {
   theirs: Version;
-  /** The lines of theirs that the user changed too, or undid. They are not in the user's text. */
+  /**
+   * The lines of the disk's version that conflict with the user's edits, or that the user undid. They are not
+   * in the user's text.
+   */
   clashes: Span[];
-  /** Whether this replaced a merge with an earlier version. */
+  /** Whether this merge replaced an earlier merge, because the file changed again. */
   again: boolean;
-  /** The user's text as the merge began, and its origin. To undo any further ends the merge. */
+  /** The user's text and its origin when the merge began. Undoing past this point ends the merge. */
   start: Content & { origin: number };
 }
 
-/** What a text of some origin started from. */
+/** The base that belongs to one origin (see origin.ts). */
 interface Ancestry {
   base: Version;
-  /** Whether the text may lack changes of the base that the user did not make. */
+  /** Whether undo may have removed changes that came from the disk. */
   undone: boolean;
 }
 
@@ -87,7 +90,10 @@ const versionOf = ({ raw, encoding, version }: Source): Version => ({
   ...parse(raw),
 });
 const settings = new Compartment();
-/** The version of a base that a merge made. A save from it is always refused, and merges again. */
+/**
+ * The version of a synthetic base that a merge made. It matches no file, so a save from it is refused and
+ * starts another merge.
+ */
 const NEVER_ON_DISK = "0";
 const HISTORY = [history(), keymap.of(historyKeymap), keepOrigin];
 const OWN_STEP = isolateHistory.of("full");
@@ -106,9 +112,15 @@ export class Buffer {
   );
   private readonly doc = computed(() => this.state.value.doc);
   private readonly lacking = signal(false);
-  /** Whether undo has taken out of the text a change that came from the disk, and that a save would remove. */
+  /**
+   * Whether undo has removed a change that came from the disk, so that a save would delete that change from
+   * the file.
+   */
   readonly undone = computed(() => this.lacking.value && this.dirty.value);
-  /** How many of a merge's clashes the user has neither given to the disk nor kept both sides of. */
+  /**
+   * How many of the merge's conflicts the user has not resolved, by taking the disk's lines or keeping both
+   * sides.
+   */
   readonly clashes = computed(() => {
     const merge = this.merge.value;
     if (!merge || (!this.lacking.value && this.base.value.doc.eq(merge.theirs.doc))) return 0;
@@ -116,16 +128,16 @@ export class Buffer {
   });
   readonly canUndo = computed(() => !this.readOnly.value && undoDepth(this.state.value) > 0);
   readonly canRedo = computed(() => !this.readOnly.value && redoDepth(this.state.value) > 0);
-  /** Is new whenever the draft would be. */
+  /** Changes whenever the draft would change. */
   readonly revision = computed(() => ({ length: this.doc.value.length + this.base.value.raw.length }));
-  /** The view on the screen. In a merge it has a state of its own, and passes its edits on. */
+  /** The view on the screen. In a merge the view has its own state, and forwards its edits to the buffer. */
   view?: EditorView;
 
   private readonly heavy = computed(() => tooHeavy(this.base.value.doc));
   private readonly language = computed(() => languageOf(this.file.path.value, this.base.value.doc));
   private readonly indent = computed(() => indentOf(this.file.path.value, this.base.value.doc));
   readonly syntax = signal<Extension>([]);
-  /** What the debugger adds to the text's own view. */
+  /** The debugger's extensions, which apply only to the ordinary view and not to a merge. */
   readonly debugging = signal<Extension>([]);
   readonly setup = computed<Extension>(() => [
     this.syntax.value,
@@ -133,14 +145,14 @@ export class Buffer {
     EditorState.readOnly.of(this.readOnly.value),
   ]);
 
-  /** The last content given to a save, which may have arrived even if no answer did. */
+  /** The content of the last save, which may have been written even if no response arrived. */
   private sent?: Content & { origin: number };
-  /** By origin, since the text was last that of the disk. Undo and redo move among them. */
+  /** The base of each origin since the text last matched the disk. Undo and redo move among them. */
   private readonly ancestries = new Map<number, Ancestry>();
   private lastOrigin = 0;
-  /** The origin that the text got when it last followed the disk with nothing unsaved. */
+  /** The origin that the text got when it was last reloaded from disk with nothing unsaved. */
   private reloadOrigin?: number;
-  /** The text that undoing that reload gave, if all of the change was on the screen. */
+  /** The text after that reload was undone, if the whole change was visible on the screen. */
   private seenUndone?: Text;
   private readonly stops: (() => void)[];
 
@@ -185,7 +197,7 @@ export class Buffer {
     this.dispatch(this.state.peek().update(spec));
   }
 
-  /** Records a transaction of the text's view, before the view shows it. */
+  /** Records a transaction from the view, before the view shows it. */
   changed(tr: Transaction): void {
     const { anchor, head } = tr.state.selection.main;
     Object.assign(this.file.place, { anchor, head });
@@ -200,7 +212,7 @@ export class Buffer {
     return (way === "undo" ? undo : redo)({ state: this.state.peek(), dispatch: (tr) => this.dispatch(tr) });
   }
 
-  /** Whether a save must first show what undo has taken back. */
+  /** Whether a save must first show the user the disk's changes that undo removed. */
   get needsReview(): boolean {
     return this.undone.peek() && this.seenUndone !== this.doc.peek();
   }
@@ -222,7 +234,7 @@ export class Buffer {
     if (this.view) openFind(this.view, field);
   }
 
-  /** Hears what is on disk. The text follows it, unless that would lose something. */
+  /** Handles a new version on disk. The text is updated to match, unless that would lose unsaved edits. */
   notice(source: Source): void {
     if (source.version === this.base.peek().version) return;
     if (!this.dirty.peek() && !this.merge.peek()) {
@@ -233,7 +245,7 @@ export class Buffer {
     else if (source.raw === this.draft().raw) this.take(source);
   }
 
-  /** Makes the text that of source, as one step that can be undone. */
+  /** Replaces the text with source, as one undoable step. */
   take(source: Source): void {
     const theirs = versionOf(source);
     const mine = contentOf(this.state.peek());
@@ -251,7 +263,10 @@ export class Buffer {
     });
   }
 
-  /** Brings in the changes of source that do not clash with the user's, for review. */
+  /**
+   * Starts a merge for the user to review, applying the changes in source that do not conflict with the
+   * user's.
+   */
   startMerge(source: Source): void {
     const theirs = versionOf(source);
     const { merged, shared, clashes } = combine(this.base.peek().doc, this.doc.peek(), theirs.doc);
@@ -266,7 +281,7 @@ export class Buffer {
     });
   }
 
-  /** Settles every clash of the merge by putting the disk's lines after the user's. */
+  /** Resolves every conflict by putting the disk's lines after the user's. */
   keepBoth(): void {
     const merge = this.merge.peek();
     if (!merge) return;
@@ -276,11 +291,14 @@ export class Buffer {
 
   endMerge(): void {
     this.merge.value = undefined;
-    // The user has taken back all that was undone.
+    // The text matches its base again, so nothing from the disk is missing any more.
     if (this.lacking.peek() && !this.dirty.peek()) this.take(this.base.peek());
   }
 
-  /** Returns what a save is to write. A merge gets the BOM and line endings of the version that it replaces. */
+  /**
+   * Returns the text for a save to write. A merge gets the BOM and line endings of the version that it
+   * replaces.
+   */
   send(): string {
     const merge = this.merge.peek();
     if (merge) {
@@ -294,7 +312,7 @@ export class Buffer {
     return serialize(this.sent);
   }
 
-  /** Hears that what send returned is on disk. Anything typed since stays unsaved. */
+  /** Records that the text from beginSave is on disk. Anything typed since stays unsaved. */
   saved({ raw, encoding, version }: Source): void {
     const { doc, format, origin } = this.sent ?? { ...parse(raw), origin: this.origin };
     this.rebase({ raw, encoding, version, doc, format }, origin);
@@ -341,7 +359,7 @@ export class Buffer {
       return;
     }
     this.changed(tr);
-    // A merge's view has a state of its own, and follows what it did not do itself.
+    // A merge's view has its own state, so apply to it the changes that it did not make itself.
     if (tr.docChanged && view?.state.doc.eq(tr.startState.doc) && !view.state.doc.eq(tr.newDoc))
       view.dispatch({
         changes: tr.changes,
@@ -352,8 +370,8 @@ export class Buffer {
   }
 
   /**
-   * Gives the text lines from the disk, and the base too: or, if the merge is left unsaved, the next would take
-   * those lines for the user's. Undo takes both back.
+   * Applies lines from the disk to both the text and the base, as one undoable step. If the base did not get
+   * them too and the merge were left unsaved, the next merge would treat them as the user's edits.
    */
   private advance(text: Text, shared: Text): void {
     const [old, undone] = [this.base.peek(), this.lacking.peek()];
@@ -373,7 +391,7 @@ export class Buffer {
     });
   }
 
-  /** Records that the text, as it was at some origin, is on disk. */
+  /** Records that the text, as it was at the given origin, is now on disk. */
   private rebase(base: Version, origin: number): void {
     this.sent = undefined;
     this.ancestries.clear();
@@ -385,7 +403,10 @@ export class Buffer {
     });
   }
 
-  /** Undoing an unsaved merge takes the base back with it. Undoing what is on disk cannot. */
+  /**
+   * Updates the base after an undo or a redo. Undoing an unsaved merge restores the earlier base. Undoing a
+   * change that is on disk cannot, so the text is marked as missing that change.
+   */
   private followHistory(tr: Transaction): void {
     const { origin, view } = this;
     const ancestry = this.ancestries.get(origin);

@@ -3,7 +3,7 @@
 import { Text } from "@codemirror/state";
 import { lineHunks } from "./compare";
 
-/** A range of lines, counted from 0. An empty one is the place before its line. */
+/** A range of lines, counted from 0. An empty range is the position before its line. */
 export interface Span {
   from: number;
   to: number;
@@ -28,7 +28,10 @@ function editsOf(base: string[], side: Text, mine: boolean): Edit[] {
   }));
 }
 
-/** Edits that overlap, or insert at the same place, form a group. Those that only touch have a clear order. */
+/**
+ * Groups the edits that overlap or insert at the same position. Edits that only touch have a clear order, and
+ * stay apart.
+ */
 function groups(edits: Edit[]): (Span & { edits: Edit[] })[] {
   const found: (Span & { edits: Edit[] })[] = [];
   for (const edit of edits.toSorted((x, y) => x.from - y.from || x.to - y.to)) {
@@ -58,13 +61,13 @@ function identical([x, y, ...more]: Edit[]): boolean {
 }
 
 interface Combined {
-  /** Mine, with what theirs alone changed. */
+  /** The user's text, plus the disk's changes that do not conflict. */
   merged: Text;
-  /** The base, with all that theirs and merged share. */
+  /** The base, plus the disk's changes that are in `merged`. */
   shared: Text;
-  /** The lines of theirs that mine changed too. */
+  /** The lines of the disk's text that conflict with the user's changes. */
   clashes: Span[];
-  /** Merged, with their new lines after mine at each clash. */
+  /** Like `merged`, but with the disk's lines after the user's at each conflict. */
   both: Text;
 }
 
@@ -89,12 +92,12 @@ export function combine(base: Text, mine: Text, theirs: Text): Combined {
   return { merged: apply(lines, merged), shared: apply(lines, shared), clashes, both: apply(lines, both) };
 }
 
-/** The lines of theirs at which mine differs. */
+/** Returns the line ranges of `theirs` that differ from `mine`. */
 export function differing(mine: Text, theirs: Text): Span[] {
   return lineHunks(theirs.toJSON(), mine.toJSON()).map(({ fromA, toA }) => ({ from: fromA, to: toA }));
 }
 
-/** The clashes at which mine still differs from theirs. */
+/** Returns the conflicts at which `mine` still differs from `theirs`. */
 export function unsettled(clashes: Span[], mine: Text, theirs: Text): Span[] {
   const left = clashes.length > 0 ? differing(mine, theirs) : [];
   return clashes.filter(({ from, to }) => left.some((span) => span.from <= to && from <= span.to));

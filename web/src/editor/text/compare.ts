@@ -2,9 +2,9 @@ import { Change, type DiffConfig, diff } from "@codemirror/merge";
 import { ChangeSet, type Text } from "@codemirror/state";
 import { diffArrays } from "diff";
 
-/** After this long, all between the first difference and the last counts as one. */
+/** After this timeout, everything from the first difference to the last counts as one hunk. */
 const COMPARE_MS = 1000;
-/** Characters are compared only in hunks of up to this size, and only so many in all. */
+/** Limits on the character-level diff: the size of one hunk, and the total size of all hunks. */
 const MAX_REFINED_HUNK = 4000;
 const MAX_REFINED = 100_000;
 
@@ -53,7 +53,10 @@ function hunks(before: string, after: string): Change[] {
   });
 }
 
-/** Lines first: on a large or repetitive text, a diff of characters alone is too coarse or too slow. */
+/**
+ * Diffs by line, then refines by character. On a large or repetitive text, a character diff alone is too
+ * coarse or too slow.
+ */
 function differences(before: string, after: string): Change[] {
   let budget = MAX_REFINED;
   return hunks(before, after).flatMap((hunk) => {

@@ -15,7 +15,7 @@ import {
 import { finding } from "./Find";
 import { look } from "./look";
 
-/** Indents a selection, and at a bare cursor types one level. */
+/** Indents the selection, or inserts one level of indentation if nothing is selected. */
 const tab: Command = (view) => {
   const { state } = view;
   if (state.readOnly || state.selection.ranges.some((range) => !range.empty)) return indentMore(view);
@@ -26,7 +26,7 @@ const tab: Command = (view) => {
   return true;
 };
 
-/** What every view that is typed in has. */
+/** The extensions of every editable view. */
 export const editing: Extension = [
   look,
   foldGutter(),
@@ -47,7 +47,7 @@ export const editing: Extension = [
     ...foldKeymap,
     { key: "Tab", run: tab, shift: indentLess },
   ]),
-  // CodeMirror lets Tab out only after an Escape that no command used.
+  // By default, CodeMirror lets Tab move the focus only after an Escape that no command handled.
   EditorView.domEventObservers({
     keydown: (event, view) => event.key === "Escape" && view.setTabFocusMode(2000),
   }),

@@ -1,4 +1,5 @@
-// CodeMirror sees every line break as one character. What the file really has is kept beside the text.
+// CodeMirror treats every line break as one character. This module tracks the file's real line endings and
+// BOM beside the text.
 
 import { invertedEffects } from "@codemirror/commands";
 import {
@@ -15,7 +16,7 @@ import {
 
 const BOM = "\ufeff";
 
-/** Marks a line break, and goes when that is deleted. */
+/** Marks a line break. The mark is removed when the break is deleted. */
 class Ending extends RangeValue {
   override startSide = 1;
   override endSide = 1;
@@ -36,11 +37,11 @@ export interface Format {
   bom: boolean;
   /** The commonest ending, which new lines get. */
   usual: Ending;
-  /** The line breaks that are not the usual one. */
+  /** The line breaks that differ from the usual ending. */
   odd: RangeSet<Ending>;
 }
 
-/** All that decides the bytes of a file. */
+/** Everything that determines a file's bytes. */
 export interface Content {
   doc: Text;
   format: Format;

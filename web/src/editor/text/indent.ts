@@ -2,7 +2,9 @@ import type { Text } from "@codemirror/state";
 
 const SAMPLE_LINES = 2000;
 
-/** One level of indentation: the file's commonest step, or else what is usual for its name. */
+/**
+ * Returns one level of indentation: the file's most common step, or else the convention for its file type.
+ */
 export function indentOf(path: string, doc: Text): string {
   const steps = new Map<number, number>();
   let [tabs, spaces, before] = [0, 0, 0];

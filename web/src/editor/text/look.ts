@@ -21,7 +21,10 @@ const colours = HighlightStyle.define([
   { tag: t.strikethrough, textDecoration: "line-through" },
 ]);
 
-/** What every view of code shares. Colours are tokens, here and in code.css, so they follow the theme. */
+/**
+ * The extensions of every code view. Colours are CSS variables, here and in code.css, so they follow the
+ * theme.
+ */
 export const look: Extension = [
   lineNumbers(),
   highlightSpecialChars({ addSpecialChars: /[\u202a-\u202e\u2066-\u2069]/ }),

@@ -1,5 +1,6 @@
-// A text gets a new origin, a number, each time that it takes in changes from the disk. Undo takes that back
-// with the text, so a text that has lost such a change is told from one whose user deleted those lines.
+// An origin is a number that changes each time the text takes in changes from the disk. Undo restores the
+// origin along with the text. That tells a text that lost such a change through undo apart from a text whose
+// user deleted the same lines.
 
 import { invertedEffects } from "@codemirror/commands";
 import { type EditorState, type Extension, StateEffect, StateField } from "@codemirror/state";
@@ -14,7 +15,7 @@ const field = StateField.define<number>({
 
 export const originOf = (state: EditorState) => state.field(field);
 
-/** Every step of the history records its origin, since that can also advance between steps. */
+/** Every history step records its origin, because the origin can also change between steps. */
 export const keepOrigin: Extension = [
   field,
   invertedEffects.of((tr) =>

@@ -1,7 +1,7 @@
 import type { ChangeDesc } from "@codemirror/state";
 import type { EditorView } from "@codemirror/view";
 
-/** Whether all that some changes touch in a view's text is scrolled into sight, and not folded away. */
+/** Reports whether every changed range is scrolled into view and not folded. */
 export function onScreen(view: EditorView, changes: ChangeDesc): boolean {
   const { top, bottom } = view.scrollDOM.getBoundingClientRect();
   let all = true;

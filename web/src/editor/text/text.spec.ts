@@ -9,7 +9,7 @@ import { edits } from "./compare";
 import { contentOf, keepFormat, parse, serialize } from "./format";
 import { indentOf } from "./indent";
 
-/** The same choices on every run. */
+/** Returns pseudo-random choices, which are the same on every run. */
 function seeded(seed: number) {
   let state = seed;
   const below = (limit: number) => {
