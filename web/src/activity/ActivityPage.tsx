@@ -6,7 +6,7 @@ import { api } from "../api/http";
 import { leaveActivity } from "../page/route";
 import type { Me } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { When } from "../ui/When";
+import { Timestamp } from "../ui/Timestamp";
 import { alerts, markSeen } from "./alerts";
 import type { Filter } from "./api";
 import { Filters, NO_FILTER } from "./Filters";
@@ -32,7 +32,7 @@ function Alerts({ user }: { user: string }) {
               </span>
             )}
           </p>
-          <When at={at} />
+          <Timestamp at={at} />
         </li>
       ))}
     </ul>
@@ -42,21 +42,21 @@ function Alerts({ user }: { user: string }) {
 /** The user's alerts and receipts. */
 export function ActivityPage({ me }: { me: Me }) {
   const [filter, setFilter] = useState<Filter>(NO_FILTER);
-  const [round, setRound] = useState(0);
+  const [reloads, setReloads] = useState(0);
   const sessions = useLoad(api.sessions).value ?? [];
   const projects = useLoad(api.projects).value ?? [];
   const names = new Map([...sessions, ...projects].map(({ id, name }) => [id, name]));
-  const again = () => setRound((n) => n + 1);
+  const reload = () => setReloads((n) => n + 1);
   return (
     <section class="activity" aria-label="Activity">
       <header class="row">
         <IconButton icon={ArrowLeft} label="Back to the session" onClick={leaveActivity} />
         <h2 class="grow">Activity</h2>
-        <IconButton icon={RotateCw} label="Refresh" onClick={again} />
+        <IconButton icon={RotateCw} label="Refresh" onClick={reload} />
       </header>
       <Alerts user={me.user} />
       <Filters filter={filter} set={setFilter} sessions={sessions} />
-      <Receipts key={JSON.stringify([filter, round])} filter={filter} names={names} retry={again} />
+      <Receipts key={JSON.stringify([filter, reloads])} filter={filter} names={names} retry={reload} />
     </section>
   );
 }

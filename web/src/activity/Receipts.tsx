@@ -2,8 +2,8 @@ import { SearchX } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import type { Receipt } from "../protocol.gen";
-import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
-import { When } from "../ui/When";
+import { asSentence, Failure, InlineError, Loading, Message } from "../ui/Message";
+import { Timestamp } from "../ui/Timestamp";
 import { activityApi, type Filter, PAGE } from "./api";
 import { VERDICTS } from "./Filters";
 
@@ -27,7 +27,7 @@ function Row({ receipt, names }: { receipt: Receipt; names: Names }) {
   if (session) facts.unshift(["session", session]);
   return (
     <li>
-      <When at={time} />
+      <Timestamp at={time} />
       <code>{action}</code>
       <span class={`verdict ${verdict}`}>
         {VERDICTS.find(([value]) => value === verdict)?.[1] ?? verdict}
@@ -35,7 +35,7 @@ function Row({ receipt, names }: { receipt: Receipt; names: Names }) {
       <div>
         <p>
           {tool && <code>{tool}: </code>}
-          {sentence(reason)} {count > 1 && <strong>×{count}</strong>}
+          {asSentence(reason)} {count > 1 && <strong>×{count}</strong>}
         </p>
         <p class="facts muted">
           {facts.map(([key, value]) => (
@@ -78,7 +78,7 @@ export function Receipts({ filter, names, retry }: { filter: Filter; names: Name
           <Row key={receipt.seq} receipt={receipt} names={names} />
         ))}
       </ul>
-      <Problem error={error} />
+      <InlineError error={error} />
       {pages.at(-1)?.length === PAGE && (
         <button type="button" class="plain" disabled={busy} onClick={older}>
           Show older

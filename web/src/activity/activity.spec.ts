@@ -1,11 +1,11 @@
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a burst of denied hosts raises an alert, and the Activity page filters the receipts", async ({
   page,
   launch,
 }) => {
   const carrel = await launch({ CARREL_EGRESS_RULES: '{host: "*.no.test", deny: true}' });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("curl -s 'http://host[1-120].no.test/' >/dev/null; echo $((6 * 7))-done");
   await term.shows("42-done");
   // Simulate returning to the tab, to avoid waiting for the next poll.
@@ -33,7 +33,7 @@ test("a burst of denied hosts raises an alert, and the Activity page filters the
   await page.getByLabel("Action").selectOption("Any action");
   await page.getByLabel("Search the receipts").fill("container.start project notes");
   await expect(rows.first()).toContainText(/container\.start.*project notes/);
-  await review(page, "activity");
+  await checkAccessibility(page, "activity");
   await page.getByRole("button", { name: "Back to the session" }).click();
   await term.shows("42-done");
 });

@@ -1,7 +1,7 @@
 import { computed, signal } from "@preact/signals";
 import { showActivity } from "../page/route";
 import type { Alert } from "../protocol.gen";
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { activityApi } from "./api";
 
@@ -16,7 +16,7 @@ const newest = (list: readonly Alert[]) => Date.parse(list[0]?.at ?? "") || 0;
 
 export function markSeen(user: string): void {
   seenUntil.value = Math.max(seenUntil.peek(), newest(alerts.peek()));
-  remember(`alerts.${user}`, String(seenUntil.peek()));
+  writeStored(`alerts.${user}`, String(seenUntil.peek()));
 }
 
 /** Polls the alerts and shows a toast for each new alert. It returns a function that stops polling. */
@@ -27,7 +27,7 @@ export function watchAlerts(user: string): () => void {
     // Ignore failures: the connection's banner reports them.
     const latest = document.hidden ? undefined : await activityApi.alerts().catch(() => undefined);
     if (!latest || stopped) return;
-    seenUntil.value = Number(recall(`alerts.${user}`)) || 0;
+    seenUntil.value = Number(readStored(`alerts.${user}`)) || 0;
     alerts.value = latest;
     for (const { at, message } of unseen.peek()) {
       if (announced !== undefined && Date.parse(at) > announced)

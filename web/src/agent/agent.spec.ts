@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { Model } from "../testing/model";
-import { copyApp, Previews } from "../testing/previews";
-import { enter, expect, review, test } from "../testing/test";
+import { FakeModel } from "../testing/model";
+import { copyApp, PreviewPage } from "../testing/previews";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 const CLAUDE =
   "ANTHROPIC_BASE_URL=http://model.test ANTHROPIC_API_KEY=made-up CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude --allowedTools Read,Edit,Bash -p";
@@ -13,15 +13,15 @@ test("Claude Code mends what the browser's console shows, and the Timeline undoe
 }) => {
   test.setTimeout(180_000);
   const slowly = expect.configure({ timeout: 60_000 });
-  const model = new Model();
+  const model = new FakeModel();
   const carrel = await launch(await model.start());
   copyApp(carrel, "vite");
   const broken = "export const title = greeting;\n";
   carrel.write("src/title.js", broken);
   // The app throws on purpose, so use a context that does not fail the test on page errors.
   const page = await browser.newPage();
-  const previews = new Previews(page);
-  const term = await enter(page, carrel.ready.login_url);
+  const previews = new PreviewPage(page);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("git init -q; echo key >.env; (npm run dev >/dev/null 2>&1 </dev/null &)");
   await previews.choose(5173);
   await expect(previews.entries).toContainText(["greeting is not defined"]);
@@ -57,9 +57,9 @@ test("Claude Code mends what the browser's console shows, and the Timeline undoe
   const timeline = page.getByRole("region", { name: "Timeline" });
   await timeline.getByRole("button", { name: "Tidy up" }).click();
   await expect(timeline.getByRole("button", { name: ".env, deleted" })).toBeVisible();
-  await review(page, "timeline");
+  await checkAccessibility(page, "timeline");
   await timeline.getByRole("button", { name: "Restore all…" }).click();
-  await review(page, "timeline-restore");
+  await checkAccessibility(page, "timeline-restore");
   await page.getByRole("dialog").getByRole("button", { name: "Restore" }).click();
   await expect(page.getByRole("treeitem", { name: "index.html" })).toBeVisible();
   await expect(page.getByRole("dialog")).toBeHidden();
@@ -72,14 +72,14 @@ test("Claude Code mends what the browser's console shows, and the Timeline undoe
   await timeline.getByRole("button", { name: "Why is the page stuck?" }).click();
   await timeline.getByRole("button", { name: "src/title.js, modified" }).click();
   await expect(page.locator(".cm-editor")).toContainText("greeting");
-  await review(page, "timeline-diff");
+  await checkAccessibility(page, "timeline-diff");
   await page.getByRole("button", { name: "Restore this file" }).click();
   await page.getByRole("dialog").getByRole("button", { name: "Restore" }).click();
   await expect.poll(() => carrel.read("src/title.js")).toBe(broken);
   await page.close();
 });
 
-test("the tab, the session list and a notification say when the user is wanted", async ({
+test("the tab, the session list and a notification say when the user is needed", async ({
   page,
   context,
   launch,
@@ -97,14 +97,14 @@ test("the tab, the session list and a notification say when the user is wanted",
   });
   const shown = () => page.evaluate(() => (window as unknown as { shown: string[] }).shown);
   const other = await carrel.newSession("other");
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("carrel agent working");
   await expect(page).toHaveTitle(/^⋯ Working/);
   await term.run("carrel agent waiting '<b>May I?</b>'");
   await expect(page).toHaveTitle(/^● Waiting/);
   await page.getByTitle("Switch session").click();
   await expect(page.getByRole("link", { name: "notes Waiting for you" })).toBeVisible();
-  await review(page, "agent-waiting");
+  await checkAccessibility(page, "agent-waiting");
   await page.keyboard.press("Escape");
 
   await page.evaluate(() => Object.assign(window, { watching: true }));

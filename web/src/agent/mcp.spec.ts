@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { MCPToken } from "../protocol.gen";
 import type { Carrel } from "../testing/carrel";
-import { Previews } from "../testing/previews";
-import { enter, expect, test } from "../testing/test";
+import { PreviewPage } from "../testing/previews";
+import { expect, openTerminal, test } from "../testing/test";
 
 const CONFORMANCE = join(import.meta.dirname, "../../node_modules/.bin/conformance");
 const moduleOf = (source: string) => `data:text/javascript,${encodeURIComponent(source)}`;
@@ -80,13 +80,13 @@ test("an agent outside opens a page in the user's preview, and reads what the us
   }
   await call("write_file", { path: "orders.html", content: PAGE });
   await call("run_command", { command: "python3 -m http.server 3000 >/dev/null 2>&1 &" });
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
   await expect.poll(() => call("list_ports")).toEqual({ ports: [{ port: 3000 }] });
   expect(await call("read_preview")).toContain("call open_preview first");
 
   const opened = await call("open_preview", { port: 3000, path: "/orders.html?a=1" });
   expect(opened.untrusted).toEqual({ path: "/orders.html?a=1", title: "Orders", status: 200 });
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   await previews.app.getByLabel("Email").fill("typed@example.com");
   await page.getByRole("button", { name: "Show the preview" }).click();
   expect((await call("read_preview")).untrusted.outline).toEqual([

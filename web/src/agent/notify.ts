@@ -4,20 +4,20 @@ import { computed, effect, signal } from "@preact/signals";
 import { api, call } from "../api/http";
 import type { Connection } from "../connection/connection";
 import type { Approvals } from "../network/approvals";
-import { navigate, routed } from "../page/route";
+import { navigate, routedSession } from "../page/route";
 import type { Approval, Session } from "../protocol.gen";
-import { preference, recall, remember } from "../ui/preference";
+import { preference, readStored, writeStored } from "../ui/preference";
 import { toast } from "../ui/toast";
 
 const POLL_MS = 5000;
 
 const supported = "Notification" in window;
 const permission = signal(supported ? Notification.permission : "denied");
-const wanted = preference<boolean>("notify", [true, false], true);
-export const notifying = computed(() => wanted.value && permission.value === "granted");
+const enabled = preference<boolean>("notify", [true, false], true);
+export const notifying = computed(() => enabled.value && permission.value === "granted");
 
 export async function setNotifying(on: boolean): Promise<void> {
-  wanted.value = on;
+  enabled.value = on;
   if (on && supported) permission.value = await Notification.requestPermission();
   if (on && permission.value !== "granted")
     toast({
@@ -28,30 +28,37 @@ export async function setNotifying(on: boolean): Promise<void> {
 
 /** Returns a click handler that asks for permission, or undefined if the user has already decided. */
 export function offerNotifications(): (() => void) | undefined {
-  return wanted.value && permission.value === "default" ? () => void setNotifying(true) : undefined;
+  return enabled.value && permission.value === "default" ? () => void setNotifying(true) : undefined;
 }
 
 /** Records in localStorage which session the user is watching, so that other tabs do not notify about it. */
 function noteWatching(): void {
-  if (document.hasFocus()) remember("watching", `${Date.now()} ${routed.peek() ?? ""}`);
+  if (document.hasFocus()) writeStored("watching", `${Date.now()} ${routedSession.peek() ?? ""}`);
 }
 
 function isWatched(id: string): boolean {
-  if (routed.peek() === id) return document.hasFocus();
-  const [at, watched] = (recall("watching") ?? "").split(" ");
+  if (routedSession.peek() === id) return document.hasFocus();
+  const [at, watched] = (readStored("watching") ?? "").split(" ");
   return watched === id && Date.now() - Number(at) < 2 * POLL_MS;
 }
 
 /** The last event that was handled, for each session's agent and for each approval. */
 const seen = new Map<string, string>();
 
-function tell(key: string, news: string, quietly: boolean, session: Session, title: string, body = ""): void {
-  if (seen.get(key) === news) return;
-  seen.set(key, news);
+function notifyOnce(
+  key: string,
+  version: string,
+  quietly: boolean,
+  session: Session,
+  title: string,
+  body = "",
+): void {
+  if (seen.get(key) === version) return;
+  seen.set(key, version);
   if (quietly || !title || !notifying.peek() || isWatched(session.id)) return;
   try {
     // The shared tag makes several tabs show only one notification.
-    const shown = new Notification(`${session.name}: ${title}`, { body, tag: `${key} ${news}` });
+    const shown = new Notification(`${session.name}: ${title}`, { body, tag: `${key} ${version}` });
     shown.onclick = () => {
       focus();
       navigate(session.id);
@@ -60,16 +67,16 @@ function tell(key: string, news: string, quietly: boolean, session: Session, tit
   } catch {} // A phone may allow them only from a service worker.
 }
 
-function consider(session: Session, approvals: readonly Approval[], quietly: boolean): void {
+function notifyAbout(session: Session, approvals: readonly Approval[], quietly: boolean): void {
   const { agent, id } = session;
   // A poll's result can be older than an update from the socket.
   if (agent && Date.parse(agent.since) >= Number(seen.get(id) ?? 0)) {
     const title = { working: "", waiting: "the agent is waiting for you", done: "the agent is done" };
-    tell(id, String(Date.parse(agent.since)), quietly, session, title[agent.state], agent.message);
+    notifyOnce(id, String(Date.parse(agent.since)), quietly, session, title[agent.state], agent.message);
   }
   for (const approval of approvals) {
     if (approval.session === id)
-      tell(approval.id, "", quietly, session, "your approval is needed", approval.subject);
+      notifyOnce(approval.id, "", quietly, session, "your approval is needed", approval.subject);
   }
 }
 
@@ -78,7 +85,7 @@ export function followSession(connection: Connection, approvals: Approvals): () 
   let first = true;
   return effect(() => {
     const session = connection.session.value;
-    if (session) consider(session, approvals.list.value, first);
+    if (session) notifyAbout(session, approvals.list.value, first);
     first &&= !session;
   });
 }
@@ -91,7 +98,7 @@ export function followAllSessions(): () => void {
     if (!notifying.peek()) return;
     noteWatching();
     const [sessions, approvals] = await Promise.all([api.sessions(), call<Approval[]>("GET", "approvals")]);
-    for (const session of sessions) consider(session, approvals, first);
+    for (const session of sessions) notifyAbout(session, approvals, first);
     first = false;
   }
   // Ignore failures: the connection's banner reports them.

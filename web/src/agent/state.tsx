@@ -2,7 +2,7 @@ import type { Connection } from "../connection/connection";
 import type { Approvals } from "../network/approvals";
 import "./agent.css";
 import { CircleCheck, Hand, LoaderCircle } from "lucide-preact";
-import { enter } from "../page/layout";
+import { focusPane } from "../page/layout";
 import type { Agent, AgentState } from "../protocol.gen";
 import { offerNotifications } from "./notify";
 
@@ -14,7 +14,7 @@ const AGENT_NAMES: Record<AgentState, string> = {
 
 const ICONS = { working: LoaderCircle, waiting: Hand, done: CircleCheck };
 
-export function AgentMark({ agent: { state } }: { agent: Agent }) {
+export function AgentBadge({ agent: { state } }: { agent: Agent }) {
   const Icon = ICONS[state];
   return (
     <span class="agent row" data-state={state}>
@@ -25,7 +25,7 @@ export function AgentMark({ agent: { state } }: { agent: Agent }) {
 }
 
 /** Returns the prefix of the browser tab's title, which shows the agent's state. */
-export function titleMark(connection: Connection, approvals: Approvals): string {
+export function titlePrefix(connection: Connection, approvals: Approvals): string {
   const state = approvals.list.value.length > 0 ? "waiting" : connection.session.value?.agent?.state;
   return state ? `${{ working: "⋯ Working", waiting: "● Waiting", done: "✓ Done" }[state]} · ` : "";
 }
@@ -41,9 +41,9 @@ export function AgentStatus({ connection }: { connection: Connection }) {
         class="figure"
         aria-label={`Agent: ${AGENT_NAMES[agent.state]}`}
         title={agent.message}
-        onClick={() => enter("terminal")}
+        onClick={() => focusPane("terminal")}
       >
-        <AgentMark agent={agent} />
+        <AgentBadge agent={agent} />
       </button>
       {offer && (
         <button type="button" class="figure wide-only" onClick={offer}>

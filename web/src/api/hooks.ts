@@ -10,7 +10,7 @@ interface Loaded<T> {
 /** Runs load when the component mounts, and again on reload. */
 export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
   const [result, setResult] = useState<Omit<Loaded<T>, "reload">>({});
-  const [round, setRound] = useState(0);
+  const [reloads, setReloads] = useState(0);
   useEffect(() => {
     let current = true;
     load().then(
@@ -20,8 +20,8 @@ export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
     return () => {
       current = false;
     };
-  }, [round]);
-  return { ...result, reload: () => setRound((n) => n + 1) };
+  }, [reloads]);
+  return { ...result, reload: () => setReloads((n) => n + 1) };
 }
 
 interface Action {

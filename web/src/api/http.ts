@@ -15,9 +15,9 @@ import type {
   WireError,
 } from "../protocol.gen";
 
-const QUICK_MS = 15_000;
+const DEFAULT_TIMEOUT_MS = 15_000;
 /** The timeout for slow requests, such as starting and stopping, which wait for the container engine. */
-export const SLOW_MS = 180_000;
+export const LONG_TIMEOUT_MS = 180_000;
 /** The Date header is too coarse to show a smaller difference between clocks. */
 const MIN_SKEW_MS = 3000;
 
@@ -51,7 +51,7 @@ export function serverNow(): number {
   return Date.now() + skew;
 }
 
-export async function refusal(response: Response): Promise<ApiError> {
+export async function errorFromResponse(response: Response): Promise<ApiError> {
   const body: Partial<WireError> | null = await response.json().catch(() => null);
   if (body?.code && body.message) return new ApiError(body.code, body.message, body.retryAfterMs);
   // The body is not one of Carrel's errors, so a reverse proxy must have answered.
@@ -66,7 +66,7 @@ export async function request(path: string, init: RequestInit): Promise<Response
   const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();
   skew = Math.abs(ahead) > MIN_SKEW_MS ? ahead : 0;
   if (!response.ok) {
-    const error = await refusal(response);
+    const error = await errorFromResponse(response);
     if (error.code === "unauthenticated" && path !== "login") unauthenticated();
     throw error;
   }
@@ -81,20 +81,20 @@ export async function call<T>(
   method: string,
   path: string,
   body?: object,
-  until: number | AbortSignal = QUICK_MS,
+  abortOn: number | AbortSignal = DEFAULT_TIMEOUT_MS,
 ): Promise<T> {
   const response = await request(path, {
     method,
     headers: { "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
-    signal: typeof until === "number" ? AbortSignal.timeout(until) : until,
+    signal: typeof abortOn === "number" ? AbortSignal.timeout(abortOn) : abortOn,
   });
   const text = await response.text();
   return text ? JSON.parse(text) : (undefined as T);
 }
 
 /** The prefix of a session's routes. */
-export const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
+export const sessionRoute = (id: string) => `sessions/${encodeURIComponent(id)}`;
 
 export const api = {
   login: (ticket: string) => call<Me>("POST", "login", { ticket }),
@@ -107,16 +107,17 @@ export const api = {
   me: () => call<Me>("GET", "me"),
   loginLink: (id?: string) => call<LoginLink>("POST", "login-links", { session: id }),
   projects: () => call<Project[]>("GET", "projects"),
-  addProject: (body: NewProject) => call<Project>("POST", "projects", body, SLOW_MS),
-  clone: (body: NewClone, until: AbortSignal) => call<Session>("POST", "clones", body, until),
+  addProject: (body: NewProject) => call<Project>("POST", "projects", body, LONG_TIMEOUT_MS),
+  clone: (body: NewClone, abortOn: AbortSignal) => call<Session>("POST", "clones", body, abortOn),
   sessions: () => call<Session[]>("GET", "sessions"),
-  newSession: (body: NewSession) => call<Session>("POST", "sessions", body, SLOW_MS),
-  session: (id: string) => call<Session>("GET", session(id)),
-  remove: (id: string) => call<void>("DELETE", session(id), undefined, SLOW_MS),
-  start: (id: string) => call<Session>("POST", `${session(id)}/start`, {}, SLOW_MS),
-  restart: (id: string, body: StartSession) => call<Session>("POST", `${session(id)}/restart`, body, SLOW_MS),
-  stop: (id: string) => call<Session>("POST", `${session(id)}/stop`, {}, SLOW_MS),
+  newSession: (body: NewSession) => call<Session>("POST", "sessions", body, LONG_TIMEOUT_MS),
+  session: (id: string) => call<Session>("GET", sessionRoute(id)),
+  remove: (id: string) => call<void>("DELETE", sessionRoute(id), undefined, LONG_TIMEOUT_MS),
+  start: (id: string) => call<Session>("POST", `${sessionRoute(id)}/start`, {}, LONG_TIMEOUT_MS),
+  restart: (id: string, body: StartSession) =>
+    call<Session>("POST", `${sessionRoute(id)}/restart`, body, LONG_TIMEOUT_MS),
+  stop: (id: string) => call<Session>("POST", `${sessionRoute(id)}/stop`, {}, LONG_TIMEOUT_MS),
   dismissWarning: (id: string, at: string) =>
-    call<void>("DELETE", `${session(id)}/warning?${new URLSearchParams({ at })}`),
-  token: (id: string) => call<SessionToken>("POST", `${session(id)}/token`, {}),
+    call<void>("DELETE", `${sessionRoute(id)}/warning?${new URLSearchParams({ at })}`),
+  token: (id: string) => call<SessionToken>("POST", `${sessionRoute(id)}/token`, {}),
 };

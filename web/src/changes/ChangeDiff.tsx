@@ -1,21 +1,21 @@
 import { Check, FileDiff, FileQuestion, FileText } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { DiffView } from "../editor/DiffView";
-import { useLatest } from "../files/latest";
-import { nameOf, shown } from "../files/paths";
-import { Trouble } from "../files/Trouble";
+import { useLatestRequest } from "../files/latest";
+import { PanelError } from "../files/PanelError";
+import { nameOf, printable } from "../files/paths";
 import { type GitChange, type GitDiff, type GitSide, MaxDiffSide } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 import { AREAS, type Area, type Changes } from "./changes";
-import { describe } from "./words";
+import { describe } from "./labels";
 
 /** Shows a diff. All diffs share one tab, so that reading through a list does not open many tabs. */
 export function showDiff(changes: Changes, area: Area, path: string): void {
   changes.services.editor.show({
     key: "diff",
-    title: `${shown(nameOf(path))} (diff)`,
+    title: `${printable(nameOf(path))} (diff)`,
     icon: FileDiff,
     content: <ChangeDiff key={`${area} ${path}`} changes={changes} first={area} path={path} />,
   });
@@ -25,14 +25,14 @@ export const canOpen = ({ kind, repository }: GitChange) => kind !== "deleted" &
 
 const isText = ({ kind }: GitSide) => kind === "text" || kind === "absent";
 
-function inWords({ kind, size, text = "" }: GitSide): string {
+function describeSide({ kind, size, text = "" }: GitSide): string {
   return {
     absent: "nothing",
     text: `text, ${formatBytes(size)}`,
     binary: `${formatBytes(size)} that are not UTF-8 text`,
     large: `${formatBytes(size)}, over the ${formatBytes(MaxDiffSide)} that a diff shows`,
-    symlink: `a link to ${shown(text)}`,
-    repository: text ? `a repository at commit ${shown(text.slice(0, 12))}` : "a repository",
+    symlink: `a link to ${printable(text)}`,
+    repository: text ? `a repository at commit ${printable(text.slice(0, 12))}` : "a repository",
     other: "a folder or a special file",
   }[kind];
 }
@@ -42,37 +42,39 @@ export function modeChange({ before, after }: GitDiff): string {
   return after.executable ? ", made executable" : ", no longer executable";
 }
 
-export function Sides({ path, diff: { before, after } }: { path: string; diff: GitDiff }) {
+export function DiffContent({ path, diff: { before, after } }: { path: string; diff: GitDiff }) {
   if (isText(before) && isText(after))
     return <DiffView path={path} before={before.text ?? ""} after={after.text ?? ""} />;
   return (
     <Message icon={FileQuestion} title="There are no lines to compare">
-      <p>Before: {inWords(before)}.</p>
-      <p>After: {inWords(after)}.</p>
+      <p>Before: {describeSide(before)}.</p>
+      <p>After: {describeSide(after)}.</p>
     </Message>
   );
 }
 
 function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; path: string }) {
-  const [round, setRound] = useState(0);
+  const [reloads, setReloads] = useState(0);
   const listed = (area: Area) => changes.list(area).find((other) => other.path === path);
   // Follow the file to its new area when it is staged or unstaged.
   const area = [first, ...AREAS].find(listed) ?? first;
   const change = listed(area);
-  const { value: diff, error } = useLatest(`${area} ${change?.stamp} ${round}`, 0, async (until) =>
-    change ? changes.git.diff(change, area === "staged", until) : undefined,
+  const { value: diff, error } = useLatestRequest(
+    `${area} ${change?.stamp} ${reloads}`,
+    0,
+    async (abortOn) => (change ? changes.git.diff(change, area === "staged", abortOn) : undefined),
   );
   if (!change) {
     return (
-      <Message icon={Check} title="This change has left the list">
+      <Message icon={Check} title="This change is no longer listed">
         <p>Choose another in Changes.</p>
       </Message>
     );
   }
   if (error) {
-    const retry = () => setRound(round + 1);
+    const retry = () => setReloads(reloads + 1);
     return (
-      <Trouble
+      <PanelError
         connection={changes.services.connection}
         title="Cannot show this diff"
         error={error}
@@ -85,7 +87,7 @@ function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; p
     <div class="panel">
       <div class="editor-tools">
         <span class="grow clip">
-          <bdi>{shown(path)}</bdi>{" "}
+          <bdi>{printable(path)}</bdi>{" "}
           <span class="muted">
             {describe(change) + modeChange(diff) + (area === "staged" ? ", staged" : "")}
           </span>
@@ -98,7 +100,7 @@ function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; p
           />
         )}
       </div>
-      <Sides path={path} diff={diff} />
+      <DiffContent path={path} diff={diff} />
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import { FileText, type LucideIcon, Minus, Plus, Undo2 } from "lucide-preact";
 import { useMemo, useState } from "preact/hooks";
-import { nameOf, parentOf, shown } from "../files/paths";
+import { nameOf, parentOf, printable } from "../files/paths";
 import { type TreeRow, TreeView } from "../files/TreeView";
 import type { GitChange, GitStatus } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
@@ -8,8 +8,8 @@ import { IconButton } from "../ui/IconButton";
 import { canOpen, showDiff } from "./ChangeDiff";
 import { AREAS, type Area, type Changes } from "./changes";
 import { DiscardDialog } from "./dialogs";
-import { move } from "./staging";
-import { describe, KINDS } from "./words";
+import { describe, KINDS } from "./labels";
+import { toggleStaged } from "./staging";
 
 const TITLES: Record<Area, string> = { conflicts: "Conflicts", staged: "Staged", unstaged: "Not staged" };
 
@@ -75,7 +75,7 @@ function actionsOf(changes: Changes, { area, change }: Row): Action[] {
       label: verb,
       icon: area === "staged" ? Minus : Plus,
       keys: [" "],
-      run: () => move(changes, area, change),
+      run: () => toggleStaged(changes, area, change),
     },
   ];
   return offered.filter((action) => !!action);
@@ -86,14 +86,14 @@ export function ChangeList({ changes, status }: { changes: Changes; status: GitS
   const [cursor, setCursor] = useState<string>();
   const rows = useMemo(() => flatten(status, closed), [status, closed]);
 
-  function tally(area: Area): string {
+  function countLabel(area: Area): string {
     const { total, changes: listed = [] } = status[area];
     return (
       (listed.length < total ? `${listed.length.toLocaleString("en")} of ` : "") + total.toLocaleString("en")
     );
   }
   function label({ area, change }: Row): string {
-    return change ? `${shown(change.path)}, ${describe(change)}` : `${TITLES[area]}, ${tally(area)}`;
+    return change ? `${printable(change.path)}, ${describe(change)}` : `${TITLES[area]}, ${countLabel(area)}`;
   }
   function onKey(event: KeyboardEvent, row?: Row) {
     if (!row || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -105,8 +105,12 @@ export function ChangeList({ changes, status }: { changes: Changes; status: GitS
     const { area, change } = row;
     return (
       <>
-        {change ? <bdi class="name">{shown(row.text)}</bdi> : <strong class="name">{TITLES[area]}</strong>}
-        <bdi class="clip grow muted">{change && shown(parentOf(change.path))}</bdi>
+        {change ? (
+          <bdi class="name">{printable(row.text)}</bdi>
+        ) : (
+          <strong class="name">{TITLES[area]}</strong>
+        )}
+        <bdi class="clip grow muted">{change && printable(parentOf(change.path))}</bdi>
         <span class="row-actions">
           {actionsOf(changes, row).map(({ label, icon, run }) => (
             <IconButton
@@ -121,7 +125,7 @@ export function ChangeList({ changes, status }: { changes: Changes; status: GitS
           ))}
         </span>
         <span class={`mark ${change?.kind ?? "muted"}`}>
-          {change ? KINDS[change.kind].letter : tally(area)}
+          {change ? KINDS[change.kind].letter : countLabel(area)}
         </span>
       </>
     );

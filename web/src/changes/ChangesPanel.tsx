@@ -3,17 +3,17 @@ import { Check, GitBranch, RefreshCw, TriangleAlert, Unplug } from "lucide-preac
 import { useMemo } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { showKeys, useCommands } from "../commands/commands";
-import { shown } from "../files/paths";
-import { Offline, Trouble } from "../files/Trouble";
+import { OfflineNote, PanelError } from "../files/PanelError";
+import { printable } from "../files/paths";
 import { reveal } from "../page/layout";
 import type { GitStatus } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { Loading, Message, Problem, sentence } from "../ui/Message";
+import { asSentence, InlineError, Loading, Message } from "../ui/Message";
 import { askToDiscard, ChangeList } from "./ChangeList";
 import { CommitBox } from "./CommitBox";
 import type { Changes } from "./changes";
 import { Commit } from "./commit";
-import { move } from "./staging";
+import { toggleStaged } from "./staging";
 
 function NoRepository({ changes, status }: { changes: Changes; status: GitStatus }) {
   const { busy, error, run } = useAction();
@@ -24,11 +24,11 @@ function NoRepository({ changes, status }: { changes: Changes; status: GitStatus
           type="button"
           class="primary"
           disabled={busy}
-          onClick={() => run(() => changes.after(changes.git.init()))}
+          onClick={() => run(() => changes.refreshAfter(changes.git.init()))}
         >
           Run git init
         </button>
-        <Problem error={error} />
+        <InlineError error={error} />
       </Message>
     );
   }
@@ -39,7 +39,7 @@ function NoRepository({ changes, status }: { changes: Changes; status: GitStatus
   };
   return (
     <Message icon={TriangleAlert} title="Git cannot read this project">
-      <p>{reasons[status.state] ?? sentence(status.problem ?? "")}</p>
+      <p>{reasons[status.state] ?? asSentence(status.problem ?? "")}</p>
     </Message>
   );
 }
@@ -49,8 +49,8 @@ function Branch({ changes, status }: { changes: Changes; status: GitStatus }) {
   return (
     <div class="branch row">
       <GitBranch />
-      <bdi class="clip">{branch ? shown(branch) : `Detached at ${head.slice(0, 7)}`}</bdi>
-      <span class="grow clip muted" title={upstream && `Compared with ${shown(upstream)}`}>
+      <bdi class="clip">{branch ? printable(branch) : `Detached at ${head.slice(0, 7)}`}</bdi>
+      <span class="grow clip muted" title={upstream && `Compared with ${printable(upstream)}`}>
         {[ahead > 0 && `${ahead} ahead`, behind > 0 && `${behind} behind`].filter(Boolean).join(", ")}
       </span>
       <IconButton icon={RefreshCw} label="Refresh the changes" onClick={() => changes.refresh()} />
@@ -58,7 +58,7 @@ function Branch({ changes, status }: { changes: Changes; status: GitStatus }) {
   );
 }
 
-function remarks({ operation, locked }: GitStatus): string {
+function statusNotes({ operation, locked }: GitStatus): string {
   return [
     operation && `“git ${operation}” is in progress.`,
     locked && "The index is locked. If no git is running, delete .git/index.lock.",
@@ -73,8 +73,8 @@ export function ChangesPanel({ changes }: { changes: Changes }) {
   const [status, error, ready] = [changes.status.value, changes.error.value, connection.ready.value];
   const none = (area: "staged" | "unstaged") => !ready || !status?.[area].total;
   useCommands(() => [
-    { title: "Stage all changes", disabled: none("unstaged"), run: () => move(changes, "unstaged") },
-    { title: "Unstage all changes", disabled: none("staged"), run: () => move(changes, "staged") },
+    { title: "Stage all changes", disabled: none("unstaged"), run: () => toggleStaged(changes, "unstaged") },
+    { title: "Unstage all changes", disabled: none("staged"), run: () => toggleStaged(changes, "staged") },
     { title: "Discard all changes…", disabled: none("unstaged"), run: () => askToDiscard(changes) },
     {
       title: "Commit",
@@ -97,24 +97,24 @@ export function ChangesPanel({ changes }: { changes: Changes }) {
     if (!status && !ready) return <Message icon={Unplug} title="Changes show when the sandbox is back" />;
     if (!status && error)
       return (
-        <Trouble
+        <PanelError
           connection={connection}
-          title="Cannot ask git"
+          title="Cannot read the git status"
           error={error}
           retry={() => changes.refresh()}
         />
       );
-    if (!status) return <Loading title="Asking git…" />;
-    const remark = remarks(status);
+    if (!status) return <Loading title="Reading the git status…" />;
+    const note = statusNotes(status);
     return (
       <>
         <Branch changes={changes} status={status} />
         <CommitBox commit={commit} />
-        {!ready && <Offline>This list may be out of date.</Offline>}
+        {!ready && <OfflineNote>This list may be out of date.</OfflineNote>}
         {ready && error && (
-          <p class="files-remark problem">This list is out of date. {sentence(error.message)}</p>
+          <p class="panel-note problem">This list is out of date. {asSentence(error.message)}</p>
         )}
-        {remark && <p class="files-remark muted">{remark}</p>}
+        {note && <p class="panel-note muted">{note}</p>}
         {status.files > 0 ? (
           <ChangeList changes={changes} status={status} />
         ) : (

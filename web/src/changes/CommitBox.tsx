@@ -2,7 +2,7 @@ import { LoaderCircle, X } from "lucide-preact";
 import { showKeys } from "../commands/commands";
 import { MaxCommitMessage } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import type { Commit } from "./commit";
 
 export function CommitBox({ commit }: { commit: Commit }) {
@@ -33,14 +33,14 @@ export function CommitBox({ commit }: { commit: Commit }) {
         onClick={({ detail }) => detail < 2 && commit.run()}
       >
         {running && <LoaderCircle class="spin" />}
-        {running ? "Committing…" : commit.takesAll ? "Stage all and commit" : "Commit"}
+        {running ? "Committing…" : commit.stagesAll ? "Stage all and commit" : "Commit"}
       </button>
       {running && (
         <button type="button" class="plain" title="End git and its hooks" onClick={() => commit.stop()}>
           Stop
         </button>
       )}
-      <Problem error={problem} />
+      <InlineError error={problem} />
       {output && (
         <div class="commit-output">
           {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}

@@ -1,6 +1,6 @@
 import type { Page } from "@playwright/test";
 import { test } from "../testing/project";
-import { expect, review } from "../testing/test";
+import { checkAccessibility, expect } from "../testing/test";
 
 const COMMIT_ALL =
   "git init -qb main; git config user.name Tester; git config user.email t@example.invalid; git add -A; git commit -qm start";
@@ -37,7 +37,7 @@ test("a project becomes a repository, and gets its first commit", async ({ page,
   await message.press("Control+Enter");
   await page.getByLabel("Name", { exact: true }).fill("Tester");
   await page.getByLabel("Email").fill("t@example.invalid");
-  await review(page, "changes-identity");
+  await checkAccessibility(page, "changes-identity");
   await page.keyboard.press("Enter");
   await expect(panel).toContainText("No changes");
   await expect(message).toHaveValue("");
@@ -61,7 +61,7 @@ test("changes are read, staged and discarded, but never one that was not seen", 
   await keyboard.press("Enter");
   await expect(editor.locator(".cm-changedLine").first()).toHaveText("const b = 2;");
   await expect(editor.getByRole("tab")).toHaveText(["app.ts (diff)"]);
-  await review(page, "changes");
+  await checkAccessibility(page, "changes");
 
   await keyboard.press("Delete");
   const dialog = page.getByRole("dialog");
@@ -73,9 +73,9 @@ test("changes are read, staged and discarded, but never one that was not seen", 
   await expect(editor.locator(".cm-changedLine").first()).toHaveText("const agent = 3;");
   await keyboard.press("Delete");
   await page.emulateMedia({ colorScheme: "dark" });
-  await review(page, "changes-discard-dark");
+  await checkAccessibility(page, "changes-discard-dark");
   await dialog.getByRole("button", { name: "Discard" }).click();
-  await project.holds("src/app.ts", "const a = 1;\n");
+  await project.expectFile("src/app.ts", "const a = 1;\n");
 
   await lists("Staged, 1", renamed, "Not staged, 1", "logo.bin, modified");
   await keyboard.press("Space");
@@ -117,7 +117,7 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await page.keyboard.type("both");
   await resolve.click();
   await page.getByRole("dialog").getByRole("button", { name: "Save" }).click();
-  await project.holds("a.txt", "both");
+  await project.expectFile("a.txt", "both");
   await lists("Staged, 1", "a.txt, modified");
 
   const hook = ".git/hooks/pre-commit";
@@ -128,15 +128,15 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await message.press("Control+Enter");
   await expect(panel.getByRole("log")).toHaveText("<b>no</b>");
   await expect(panel.getByRole("alert")).toHaveText("Git or a hook refused the commit.");
-  await review(page, "changes-hook");
+  await checkAccessibility(page, "changes-hook");
 
   project.carrel.write(hook, "#!/bin/sh\ntouch .git/began; sleep 50");
   project.carrel.write("a.txt", "fixed");
   await message.press("Control+Enter");
   await expect(page.getByRole("dialog")).toContainText("changed since they were staged");
-  await review(page, "changes-newer");
+  await checkAccessibility(page, "changes-newer");
   await page.getByRole("button", { name: "Stage and commit" }).click();
-  await project.holds(".git/began", "");
+  await project.expectFile(".git/began", "");
   await panel.getByRole("button", { name: "Stop" }).click();
   await expect(panel.getByRole("alert")).toHaveText("Git was stopped.");
   await term.input.focus();
@@ -155,8 +155,8 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
   await expect(panel.getByRole("log")).toHaveText("bad");
   project.carrel.write("a.txt", "good");
   await commitAll.dblclick({ delay: 30 });
-  await project.holds(".git/made", "");
-  await review(page, "changes-committing");
+  await project.expectFile(".git/made", "");
+  await checkAccessibility(page, "changes-committing");
   await panel.getByRole("button", { name: "Stop" }).click();
   await expect(page.getByText(/^Committed \w{7} before git was stopped/)).toBeVisible();
   await expect(panel.getByRole("alert")).toHaveCount(0);
@@ -165,7 +165,7 @@ test("a conflict is resolved, and a hook raises a warning, refuses and is stoppe
 
   await project.carrel.api("POST", `sessions/${project.carrel.ready.session}/stop`, {});
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();
-  await review(page, "stopped-warning");
+  await checkAccessibility(page, "stopped-warning");
   await warning.getByRole("button", { name: "Dismiss" }).click();
   await expect(warning).toHaveCount(0);
 });

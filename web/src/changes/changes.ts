@@ -5,12 +5,12 @@ import type { GitChange, GitStatus } from "../protocol.gen";
 import { GitApi } from "./api";
 
 const POLL_MS = 3000;
-const GATHER_MS = 150;
+const DEBOUNCE_MS = 150;
 /**
  * The next status read waits this many times the last read's duration, so that polling uses at most 5% of a
  * core.
  */
-const RESTRAINT = 20;
+const COOLDOWN_FACTOR = 20;
 
 export const AREAS = ["conflicts", "staged", "unstaged"] as const;
 export type Area = (typeof AREAS)[number];
@@ -22,24 +22,24 @@ export class Changes {
   /** Why the last read failed. The status is then out of date. */
   readonly error = signal<ApiError | undefined>(undefined);
 
-  private readonly ended = new AbortController();
+  private readonly lifetime = new AbortController();
   private timer?: ReturnType<typeof setTimeout>;
   private due = Number.POSITIVE_INFINITY;
-  private restUntil = 0;
+  private cooldownUntil = 0;
   private reading = Promise.resolve();
   private queued?: Promise<void>;
   private last = "";
 
   constructor(readonly services: EditorServices) {
     this.git = new GitApi(services.connection.id);
-    const soon = () => this.schedule(GATHER_MS);
-    const { signal } = this.ended;
-    const stops = [
+    const soon = () => this.schedule(DEBOUNCE_MS);
+    const { signal } = this.lifetime;
+    const cleanups = [
       services.connection.ready.subscribe(soon),
       services.watch.addAny(soon),
       services.editor.onSave(soon),
     ];
-    for (const stop of stops) signal.addEventListener("abort", stop);
+    for (const stop of cleanups) signal.addEventListener("abort", stop);
     document.addEventListener("visibilitychange", soon, { signal });
   }
 
@@ -66,7 +66,7 @@ export class Changes {
    * Awaits a request and then refreshes the status, because even a failed request may have done part of its
    * work.
    */
-  async after<T>(request: Promise<T>): Promise<T> {
+  async refreshAfter<T>(request: Promise<T>): Promise<T> {
     try {
       return await request;
     } finally {
@@ -75,13 +75,13 @@ export class Changes {
   }
 
   dispose(): void {
-    this.ended.abort();
+    this.lifetime.abort();
     clearTimeout(this.timer);
   }
 
   private schedule(waitMs: number): void {
-    const due = Math.max(performance.now() + waitMs, this.restUntil);
-    if (due >= this.due || this.ended.signal.aborted) return;
+    const due = Math.max(performance.now() + waitMs, this.cooldownUntil);
+    if (due >= this.due || this.lifetime.signal.aborted) return;
     clearTimeout(this.timer);
     this.due = due;
     this.timer = setTimeout(() => {
@@ -93,7 +93,7 @@ export class Changes {
   private async read(): Promise<void> {
     try {
       const status = await this.git.status();
-      this.restUntil = performance.now() + status.costMs * RESTRAINT;
+      this.cooldownUntil = performance.now() + status.costMs * COOLDOWN_FACTOR;
       const text = JSON.stringify({ ...status, costMs: 0 });
       batch(() => {
         if (text !== this.last) this.status.value = status;
@@ -102,7 +102,7 @@ export class Changes {
       this.last = text;
     } catch (cause) {
       this.error.value = ApiError.from(cause);
-      this.restUntil = performance.now() + POLL_MS;
+      this.cooldownUntil = performance.now() + POLL_MS;
     }
     this.schedule(POLL_MS);
   }

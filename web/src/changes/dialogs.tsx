@@ -1,11 +1,11 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
-import { Names } from "../files/Names";
-import { nameOf, shown } from "../files/paths";
-import { count } from "../files/words";
+import { count } from "../files/count";
+import { NameList } from "../files/NameList";
+import { nameOf, printable } from "../files/paths";
 import type { GitChange } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Changes } from "./changes";
 
@@ -16,40 +16,40 @@ export function DiscardDialog({ changes, seen }: { changes: Changes; seen: reado
   const { busy, error, run } = useAction();
   const deleted = seen.filter(({ kind }) => kind === "untracked" || kind === "added").length;
   const subject =
-    seen.length === 1 && seen[0] ? `“${shown(nameOf(seen[0].path))}”` : count(seen.length, "file");
-  const discard = () => run(() => changes.after(changes.git.discard(seen)).then(closeDialog));
+    seen.length === 1 && seen[0] ? `“${printable(nameOf(seen[0].path))}”` : count(seen.length, "file");
+  const discard = () => run(() => changes.refreshAfter(changes.git.discard(seen)).then(closeDialog));
   return (
     <Dialog
       title={`Discard the changes to ${subject}?`}
       action={{ label: "Discard", danger: true, disabled: busy || error?.code === "changed", run: discard }}
     >
-      {seen.length > 1 && <Names names={seen.map(({ path }) => path)} />}
+      {seen.length > 1 && <NameList names={seen.map(({ path }) => path)} />}
       <p>
         {deleted > 0 && `This deletes ${count(deleted, "untracked file")}. `}
-        What is staged stays. Git keeps no copy of the rest.
+        Staged changes are kept. Git has no copy of the unstaged changes.
       </p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
 
 /** Asks whether a retried commit should include the newer content of its staged files. */
-export function NewerDialog({ changes, paths, done }: { changes: Changes; paths: string[]; done(): void }) {
+export function RestageDialog({ changes, paths, done }: { changes: Changes; paths: string[]; done(): void }) {
   const { busy, error, run } = useAction();
   function commit() {
     closeDialog();
     done();
   }
-  const stage = () => run(() => changes.after(changes.git.stage({ paths })).then(commit));
+  const stage = () => run(() => changes.refreshAfter(changes.git.stage({ paths })).then(commit));
   return (
     <Dialog
       title="Stage the newer changes?"
       action={{ label: "Stage and commit", disabled: busy, run: stage }}
-      other={{ label: "Commit as staged", run: commit }}
+      secondary={{ label: "Commit as staged", run: commit }}
     >
       <p>The last try made no commit, and these files have changed since they were staged:</p>
-      <Names names={paths} />
-      <Problem error={error} />
+      <NameList names={paths} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
@@ -70,7 +70,7 @@ export function IdentityDialog({ changes, done }: { changes: Changes; done(): vo
       <TextField label="Name" value={name} set={setName} maxLength={256} required />
       <TextField label="Email" value={email} set={setEmail} maxLength={256} required />
       <p class="muted">They are kept in the sandbox's ~/.gitconfig.</p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

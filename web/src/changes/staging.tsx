@@ -1,6 +1,6 @@
 import { confirm, save } from "../editor/actions";
-import { Names } from "../files/Names";
-import { nameOf, shown } from "../files/paths";
+import { NameList } from "../files/NameList";
+import { nameOf, printable } from "../files/paths";
 import type { GitChange } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { toastError } from "../ui/toast";
@@ -13,7 +13,7 @@ const MAX_SEARCHED = 50;
  * Offers to save unsaved text before calling `go`, because git reads only the disk. It considers the files in
  * `only`, or all files if that is undefined.
  */
-export function onceSaved(
+export function offerToSave(
   { services: { editor } }: Changes,
   only: GitChange[] | undefined,
   go: () => unknown,
@@ -30,15 +30,15 @@ export function onceSaved(
     <Dialog
       title="Save first?"
       action={{ label: "Save", run: answer(true) }}
-      other={{ label: "Use what is on disk", run: answer(false) }}
+      secondary={{ label: "Use what is on disk", run: answer(false) }}
     >
       <p>Git does not see the unsaved text in:</p>
-      <Names names={unsaved.map((tab) => tab.path.peek())} />
+      <NameList names={unsaved.map((tab) => tab.path.peek())} />
     </Dialog>,
   );
 }
 
-async function stillMarked(changes: Changes, conflicts: GitChange[]): Promise<GitChange | undefined> {
+async function findConflictMarkers(changes: Changes, conflicts: GitChange[]): Promise<GitChange | undefined> {
   for (const change of conflicts.slice(0, MAX_SEARCHED)) {
     const { after } = await changes.git.diff(change, false);
     if (/^<{7} /m.test(after.text ?? "")) return change;
@@ -47,7 +47,7 @@ async function stillMarked(changes: Changes, conflicts: GitChange[]): Promise<Gi
 }
 
 /** Stages one change, or the whole area if no change is given. In the staged area it unstages instead. */
-export function move(changes: Changes, area: Area, change?: GitChange): void {
+export function toggleStaged(changes: Changes, area: Area, change?: GitChange): void {
   const chosen = change ? [change] : changes.list(area);
   const paths = chosen.flatMap(({ path, from, kind }) =>
     from && kind === "renamed" ? [path, from] : [path],
@@ -55,20 +55,20 @@ export function move(changes: Changes, area: Area, change?: GitChange): void {
   // Staging "all" would also mark each conflict as resolved.
   const which = change || changes.list("conflicts").length > 0 ? { paths } : { all: true };
   const send = () =>
-    changes.after(changes.git[area === "staged" ? "unstage" : "stage"](which)).catch(toastError);
+    changes.refreshAfter(changes.git[area === "staged" ? "unstage" : "stage"](which)).catch(toastError);
   async function resolve() {
-    const marked = await stillMarked(changes, chosen);
+    const marked = await findConflictMarkers(changes, chosen);
     if (!marked) return send();
     confirm(
       "Mark as resolved?",
-      `${shown(nameOf(marked.path))} still has conflict markers.`,
+      `${printable(nameOf(marked.path))} still has conflict markers.`,
       "Mark anyway",
       send,
     );
   }
   if (area === "staged") void send();
   else
-    onceSaved(
+    offerToSave(
       changes,
       which.all ? undefined : chosen,
       area === "conflicts" ? () => resolve().catch(toastError) : send,

@@ -2,7 +2,7 @@ import { Command as CommandIcon } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
-import { navigate, routed } from "../page/route";
+import { navigate, routedSession } from "../page/route";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Picker } from "../ui/Picker";
@@ -19,7 +19,7 @@ function Palette() {
   const [query, setQuery] = useState("");
   const sessions = useLoad(api.sessions);
   const switches = (sessions.value ?? [])
-    .filter(({ id }) => id !== routed.value)
+    .filter(({ id }) => id !== routedSession.value)
     .map(
       ({ id, name, project }): Command => ({
         title: `Switch to ${project.name} / ${name}`,

@@ -11,9 +11,9 @@ export function ShortcutsDialog() {
   return (
     <Dialog title="Keyboard shortcuts">
       <dl class="shortcuts" tabIndex={0}>
-        {[...new Map([...rows, ...TERMINAL_KEYS])].map(([does, keys]) => (
-          <div key={does} class="row">
-            <dt class="grow">{does}</dt>
+        {[...new Map([...rows, ...TERMINAL_KEYS])].map(([title, keys]) => (
+          <div key={title} class="row">
+            <dt class="grow">{title}</dt>
             <dd>
               <kbd>{keys}</kbd>
             </dd>

@@ -5,9 +5,9 @@ import { CloseAccessDenied, CloseInvalidToken, SilenceTimeoutMs } from "../proto
 
 const TICK_MS = 1000;
 const FIRST_RETRY_MS = 250;
-const LAST_RETRY_MS = 8000;
+const MAX_RETRY_MS = 8000;
 /** How long a handshake, or a ping after a change of network, may go unanswered. */
-const ANSWER_MS = 10_000;
+const RESPONSE_TIMEOUT_MS = 10_000;
 /** A connection that lasted this long resets the backoff. */
 const STABLE_MS = 5000;
 const RENEW_RETRY_MS = 10_000;
@@ -30,8 +30,8 @@ interface Receiver {
 export class Socket {
   readonly status = signal<Status>({ kind: "connecting" });
 
-  private readonly life = new AbortController();
-  private readonly ticker = setInterval(() => this.check(), TICK_MS);
+  private readonly lifetime = new AbortController();
+  private readonly ticker = setInterval(() => this.checkDeadlines(), TICK_MS);
   private retryTimer?: ReturnType<typeof setTimeout>;
   private ws?: WebSocket;
   /** Numbers the attempts, so that a token which arrives late is ignored. */
@@ -40,7 +40,7 @@ export class Socket {
   private denials = 0;
   private reason?: ApiError;
   private onlineAt = 0;
-  private deadAt = Infinity;
+  private deadline = Infinity;
   private renewAt = Infinity;
 
   constructor(
@@ -51,7 +51,7 @@ export class Socket {
     private passive: boolean,
     private readonly receiver: Receiver,
   ) {
-    const options = { signal: this.life.signal };
+    const options = { signal: this.lifetime.signal };
     addEventListener("online", () => this.wake(), options);
     addEventListener("offline", () => this.wake(), options);
     document.addEventListener("visibilitychange", () => document.hidden || this.wake(), options);
@@ -77,23 +77,23 @@ export class Socket {
   }
 
   close(): void {
-    this.life.abort();
+    this.lifetime.abort();
     clearInterval(this.ticker);
-    this.abandon();
+    this.disconnect();
   }
 
   private wake(): void {
     if (this.status.peek().kind === "offline") this.retry();
     if (!this.online) return;
-    this.deadAt = Math.min(this.deadAt, Date.now() + ANSWER_MS);
+    this.deadline = Math.min(this.deadline, Date.now() + RESPONSE_TIMEOUT_MS);
     this.send({ type: "ping" });
-    this.check();
+    this.checkDeadlines();
   }
 
-  private abandon(): void {
+  private disconnect(): void {
     this.attempt++;
     clearTimeout(this.retryTimer);
-    this.deadAt = this.renewAt = Infinity;
+    this.deadline = this.renewAt = Infinity;
     this.reason = undefined;
     if (!this.ws) return;
     this.ws.onopen = this.ws.onmessage = this.ws.onclose = null;
@@ -102,7 +102,7 @@ export class Socket {
   }
 
   private async connect(): Promise<void> {
-    this.abandon();
+    this.disconnect();
     const attempt = this.attempt;
     try {
       // Fetching a new token for each attempt also detects a logout or a removed session.
@@ -120,18 +120,18 @@ export class Socket {
   private dial(token: string): void {
     const ws = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
     this.ws = ws;
-    this.deadAt = Date.now() + ANSWER_MS;
+    this.deadline = Date.now() + RESPONSE_TIMEOUT_MS;
     ws.binaryType = "arraybuffer";
     ws.onopen = () => {
-      this.deadAt = Date.now() + SilenceTimeoutMs;
+      this.deadline = Date.now() + SilenceTimeoutMs;
       ws.send(JSON.stringify({ type: "auth", token, passive: this.passive } satisfies ClientMessage));
     };
     ws.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) => {
-      this.deadAt = Date.now() + SilenceTimeoutMs;
+      this.deadline = Date.now() + SilenceTimeoutMs;
       if (typeof data === "string") this.receive(JSON.parse(data));
       else this.receiver.binary(data);
     };
-    ws.onclose = ({ reason }) => this.closed(reason);
+    ws.onclose = ({ reason }) => this.onClose(reason);
   }
 
   private receive(message: ServerMessage): void {
@@ -148,14 +148,16 @@ export class Socket {
         this.status.value = { kind: "online" };
       }
     }
-    if (message.type === "heartbeat") this.check();
+    if (message.type === "heartbeat") this.checkDeadlines();
     this.receiver.message(message);
   }
 
-  private closed(reason: string): void {
+  private onClose(reason: string): void {
     const denied = reason === CloseAccessDenied || reason === CloseInvalidToken;
+    const atLimit = this.reason?.code === "session_limit";
+    if (denied && !atLimit) this.denials++;
     // The first denial may be due to a stale token. A second denial is of a new token, so it is final.
-    if (denied && (this.reason?.code === "session_limit" || ++this.denials > 1)) {
+    if (denied && (atLimit || this.denials > 1)) {
       const error = this.reason ?? new ApiError("forbidden", `The server closed the connection: ${reason}.`);
       this.end({ kind: "refused", error });
     } else {
@@ -164,7 +166,7 @@ export class Socket {
   }
 
   private end(status: Status): void {
-    this.abandon();
+    this.disconnect();
     this.status.value = status;
     this.receiver.dropped();
   }
@@ -172,13 +174,13 @@ export class Socket {
   private backOff(atLeast = 0): void {
     if (this.online && Date.now() - this.onlineAt > STABLE_MS) this.failures = 0;
     this.end({ kind: "offline" });
-    const ceiling = Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
+    const ceiling = Math.min(MAX_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
     const wait = Math.max(atLeast, ceiling * (0.5 + Math.random() / 2));
     this.retryTimer = setTimeout(() => this.connect(), wait);
   }
 
-  private check(): void {
-    if (Date.now() >= this.deadAt) this.backOff();
+  private checkDeadlines(): void {
+    if (Date.now() >= this.deadline) this.backOff();
     else if (Date.now() >= this.renewAt) void this.renew();
   }
 

@@ -9,7 +9,7 @@ import { Loading, Message } from "../ui/Message";
 import { copyRows, EntryList } from "./EntryList";
 import { LEVELS } from "./EntryRow";
 import type { ConsoleLog } from "./log";
-import { fold, matching } from "./rows";
+import { collapseRepeats, matching } from "./rows";
 
 const ORDER = Object.keys(LEVELS) as ConsoleLevel[];
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
@@ -40,10 +40,10 @@ function Empty({ enabled, online }: { enabled?: boolean; online: boolean }) {
   );
 }
 
-function Losses({ log }: { log: ConsoleLog }) {
+function DroppedCounts({ log }: { log: ConsoleLog }) {
   const notes = [
     [log.dropped.value, "dropped (too many at once, or not delivered)"],
-    [log.evicted.value, "older not kept"],
+    [log.evicted.value, "older entries discarded"],
   ] as const;
   const text = notes.flatMap(([count, what]) => (count > 0 ? `${count.toLocaleString("en")} ${what}` : []));
   return text.length > 0 ? <p class="console-losses">{text.join(" · ")}</p> : null;
@@ -51,18 +51,18 @@ function Losses({ log }: { log: ConsoleLog }) {
 
 export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection: Connection }) {
   const entries = log.entries.value;
-  const [words, setWords] = useState("");
+  const [filter, setFilter] = useState("");
   /** The levels to show. If none is chosen, all levels are shown. */
   const [levels, setLevels] = useState<readonly ConsoleLevel[]>([]);
-  const found = useMemo(() => matching(entries, words), [entries, words]);
+  const found = useMemo(() => matching(entries, filter), [entries, filter]);
   const rows = useMemo(
-    () => fold(found.filter(({ event }) => levels.length === 0 || levels.includes(event.level))),
+    () => collapseRepeats(found.filter(({ event }) => levels.length === 0 || levels.includes(event.level))),
     [found, levels],
   );
   const online = connection.status.value.kind === "online";
   const clearable = online && entries.length + log.dropped.value > 0;
   const showAll = () => {
-    setWords("");
+    setFilter("");
     setLevels([]);
   };
   useCommands(() => [
@@ -82,8 +82,8 @@ export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection:
               placeholder="Filter"
               aria-label="Filter the console"
               spellcheck={false}
-              value={words}
-              onInput={(event) => setWords(event.currentTarget.value)}
+              value={filter}
+              onInput={(event) => setFilter(event.currentTarget.value)}
             />
             {ORDER.map((level) => {
               const { plural, icon: Icon } = LEVELS[level];
@@ -121,7 +121,7 @@ export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection:
           </>
         )}
       </div>
-      {rows.length > 0 && <EntryList key={`${levels} ${words}`} rows={rows} />}
+      {rows.length > 0 && <EntryList key={`${levels} ${filter}`} rows={rows} />}
       {rows.length === 0 && entries.length > 0 && (
         <Message icon={ListFilter} title="No entry matches">
           <button type="button" class="plain" onClick={showAll}>
@@ -130,7 +130,7 @@ export function ConsolePanel({ log, connection }: { log: ConsoleLog; connection:
         </Message>
       )}
       {entries.length === 0 && <Empty enabled={log.enabled.value} online={online} />}
-      <Losses log={log} />
+      <DroppedCounts log={log} />
     </section>
   );
 }

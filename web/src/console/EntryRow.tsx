@@ -10,7 +10,7 @@ import {
 } from "lucide-preact";
 import { Component } from "preact";
 import type { ConsoleLevel } from "../protocol.gen";
-import { harmless, type Row, sourceOf } from "./rows";
+import { escapeControls, type Row, sourceOf } from "./rows";
 
 export const LEVELS: Record<ConsoleLevel, { name: string; plural: string; icon: LucideIcon }> = {
   error: { name: "Error", plural: "Errors", icon: CircleX },
@@ -39,12 +39,12 @@ export class EntryRow extends Component<Props> {
     const { name, icon: Icon } = LEVELS[level];
     const brief = text.slice(0, BRIEF_CHARACTERS).split("\n", BRIEF_LINES).join("\n");
     const cut = brief.length < text.trimEnd().length;
-    const source = harmless(sourceOf(entry));
+    const source = escapeControls(sourceOf(entry));
     return (
       <li class={`entry ${level}`} data-seq={entry.seq} tabIndex={current ? 0 : -1}>
         <span class="entry-level">
           {level !== "info" && <Icon />}
-          <span class="unseen">{name}</span>
+          <span class="visually-hidden">{name}</span>
         </span>
         <div class="entry-body">
           <span class="entry-about">
@@ -69,8 +69,8 @@ export class EntryRow extends Component<Props> {
               {open ? <ChevronDown /> : <ChevronRight />}
             </button>
           )}
-          <span class="entry-text">{harmless(cut && !open ? `${brief}…` : text)}</span>
-          {open && stack && <div class="entry-stack">{harmless(stack)}</div>}
+          <span class="entry-text">{escapeControls(cut && !open ? `${brief}…` : text)}</span>
+          {open && stack && <div class="entry-stack">{escapeControls(stack)}</div>}
         </div>
         <button
           type="button"

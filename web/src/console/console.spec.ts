@@ -1,7 +1,7 @@
 import type { Page } from "@playwright/test";
 import type { Carrel } from "../testing/carrel";
-import { Previews } from "../testing/previews";
-import { enter, expect, review, test } from "../testing/test";
+import { PreviewPage } from "../testing/previews";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 const SERVER = `
 const zlib = require("node:zlib");
@@ -25,14 +25,17 @@ require("node:http").createServer(({ url }, response) => {
 
 // These pages throw and violate their policies on purpose, so use a context that does not fail the test for
 // that.
-const it = test.extend<{ open(server?: Carrel): Promise<Previews> }>({
+const it = test.extend<{ open(server?: Carrel): Promise<PreviewPage> }>({
   open: async ({ browser, carrel, session }, use) => {
     const page: Page = await browser.newPage();
     await use(async (server = carrel) => {
       server.write("server.js", SERVER);
-      const term = await enter(page, await server.loginLink(server === carrel ? session.id : undefined));
+      const term = await openTerminal(
+        page,
+        await server.loginLink(server === carrel ? session.id : undefined),
+      );
       await term.run("node server.js");
-      const previews = new Previews(page);
+      const previews = new PreviewPage(page);
       await previews.choose(3000);
       await previews.heading("plain");
       return previews;
@@ -67,7 +70,7 @@ it("captures logs, errors and failed requests, and filters them", async ({ open 
   ];
   await expect(entries).toHaveText(all);
   await expect(panel.getByTitle("3 times in a row")).toBeVisible();
-  await review(page, "console");
+  await checkAccessibility(page, "console");
 
   await panel.getByRole("button", { name: "Errors: 4" }).click();
   await expect(entries).toHaveText(all.slice(3));

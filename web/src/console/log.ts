@@ -1,5 +1,5 @@
 import { batch, signal } from "@preact/signals";
-import { call, session } from "../api/http";
+import { call, sessionRoute } from "../api/http";
 import type { Connection } from "../connection/connection";
 import type { ConsoleEntries, ConsoleEntry } from "../protocol.gen";
 import { toastError } from "../ui/toast";
@@ -24,7 +24,7 @@ export class ConsoleLog {
 
   /** Empties the log for every viewer. */
   clear(): void {
-    call("DELETE", `${session(this.connection.id)}/console`).catch(toastError);
+    call("DELETE", `${sessionRoute(this.connection.id)}/console`).catch(toastError);
   }
 
   private receive(page: ConsoleEntries): void {

@@ -11,7 +11,7 @@ function same({ port, event: a }: ConsoleEntry, { port: other, event: b }: Conso
   return port === other && keys.every((key) => a[key] === b[key]);
 }
 
-export function fold(entries: readonly ConsoleEntry[]): Row[] {
+export function collapseRepeats(entries: readonly ConsoleEntry[]): Row[] {
   const rows: Row[] = [];
   for (const entry of entries) {
     const last = rows.at(-1);
@@ -38,7 +38,7 @@ export function matching(entries: readonly ConsoleEntry[], words: string): reado
  * Escapes control and bidirectional characters, so that an entry cannot disguise itself, and a copy of it
  * holds no terminal escape sequence.
  */
-export function harmless(text: string): string {
+export function escapeControls(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(/[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu, (found) => {
     const code = found.charCodeAt(0);
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, "0")}`;
@@ -47,5 +47,5 @@ export function harmless(text: string): string {
 
 export function asText({ entry: { event }, count }: Row): string {
   const stack = event.stack ? `\n${event.stack}`.replaceAll("\n", "\n    ") : "";
-  return harmless(`${event.text}${count > 1 ? ` (${count} times)` : ""}${stack}`);
+  return escapeControls(`${event.text}${count > 1 ? ` (${count} times)` : ""}${stack}`);
 }

@@ -1,10 +1,10 @@
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import { reveal } from "../page/layout";
 import type { DebugProcess } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { Picker } from "../ui/Picker";
 import { toastError } from "../ui/toast";
 import type { DebugApi } from "./api";
@@ -17,7 +17,7 @@ async function processes(api: DebugApi, offset = 0): Promise<DebugProcess[]> {
 
 function attach(debugging: Debugging, pid: number, language?: string): void {
   reveal("debugger");
-  debugging.drive(() => debugging.api("debug_attach", { pid, language })).catch(toastError);
+  debugging.control(() => debugging.api("debug_attach", { pid, language })).catch(toastError);
 }
 
 function LanguagePicker({ debugging, pid }: { debugging: Debugging; pid: number }) {
@@ -41,7 +41,7 @@ function AttachPicker({ debugging }: { debugging: Debugging }) {
     .sort((a, b) => Number(!a.language) - Number(!b.language) || b.pid - a.pid)
     .map(({ pid, command, language, sealed }) => ({
       key: String(pid),
-      label: `${pid}  ${shown(command)}`,
+      label: `${pid}  ${printable(command)}`,
       detail: [language, sealed && "needs the sidecar"].filter(Boolean).join(", "),
       run: () =>
         language ? attach(debugging, pid) : openDialog(<LanguagePicker debugging={debugging} pid={pid} />),
@@ -50,7 +50,7 @@ function AttachPicker({ debugging }: { debugging: Debugging }) {
   const none = busy ? "Listing the processes…" : "No process matches.";
   return (
     <Picker title="Attach to a process" query={query} setQuery={setQuery} choices={choices} busy={busy}>
-      {error ? sentence(error.message) : choices.length === 0 && none}
+      {error ? asSentence(error.message) : choices.length === 0 && none}
     </Picker>
   );
 }

@@ -2,10 +2,10 @@ import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import type { Breakpoint } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Debugging } from "./debugging";
-import { placeOf } from "./words";
+import { locationLabel } from "./labels";
 
 function BreakpointDialog({ debugging, old }: { debugging: Debugging; old: Partial<Breakpoint> }) {
   const { id, path, line } = old;
@@ -21,7 +21,7 @@ function BreakpointDialog({ debugging, old }: { debugging: Debugging; old: Parti
     });
   return (
     <Dialog
-      title={path ? `Breakpoint at ${placeOf(old)}` : "Break at a function"}
+      title={path ? `Breakpoint at ${locationLabel(old)}` : "Break at a function"}
       action={{ label: "Set", disabled: busy, run: set }}
     >
       {!path && (
@@ -51,7 +51,7 @@ function BreakpointDialog({ debugging, old }: { debugging: Debugging; old: Parti
         />
       )}
       <p class="muted">Expressions run in the program, each time that it gets here.</p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

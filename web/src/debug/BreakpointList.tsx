@@ -1,18 +1,22 @@
 import "./marks.css";
 import { ListX, Pencil, SquareFunction, X } from "lucide-preact";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { Breakpoint } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { askForBreakpoint } from "./BreakpointDialog";
 import { type Debugging, inProject } from "./debugging";
+import { ACTOR_NAMES, breakpointClasses, describe, locationLabel, plainText } from "./labels";
 import { Section } from "./Section";
-import { describe, lookOf, placeOf, plain, WHO } from "./words";
 
 function Row({ debugging, breakpoint }: { debugging: Debugging; breakpoint: Breakpoint }) {
   const { path, line = 1, condition, log, problem, by } = breakpoint;
-  const name = breakpoint.function ? shown(breakpoint.function) : placeOf(breakpoint);
-  const notes = [condition && `if ${condition}`, log && `log ${log}`, by !== "user" && `by ${WHO[by]}`];
+  const name = breakpoint.function ? printable(breakpoint.function) : locationLabel(breakpoint);
+  const notes = [
+    condition && `if ${condition}`,
+    log && `log ${log}`,
+    by !== "user" && `by ${ACTOR_NAMES[by]}`,
+  ];
   const edit = () => askForBreakpoint(debugging, breakpoint);
   return (
     <li>
@@ -23,9 +27,9 @@ function Row({ debugging, breakpoint }: { debugging: Debugging; breakpoint: Brea
           title={describe(breakpoint)}
           onClick={() => (inProject(path) ? debugging.services.editor.open(path, { at: { line } }) : edit())}
         >
-          <span class={lookOf(breakpoint)} />
+          <span class={breakpointClasses(breakpoint)} />
           <bdi class="clip">{name}</bdi>
-          <bdi class="grow clip muted">{shown(notes.filter(Boolean).join(" · "))}</bdi>
+          <bdi class="grow clip muted">{printable(notes.filter(Boolean).join(" · "))}</bdi>
         </button>
         <IconButton icon={Pencil} label={`Edit ${name}`} onClick={edit} />
         <IconButton
@@ -34,7 +38,7 @@ function Row({ debugging, breakpoint }: { debugging: Debugging; breakpoint: Brea
           onClick={() => debugging.breakpoints.remove(breakpoint)}
         />
       </div>
-      {problem && <p class="debug-note problem">{sentence(plain(problem))}</p>}
+      {problem && <p class="debug-note problem">{asSentence(plainText(problem))}</p>}
     </li>
   );
 }

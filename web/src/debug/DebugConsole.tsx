@@ -2,11 +2,11 @@ import { Ban, ChevronRight } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { DebugProgram } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import type { Debugging } from "./debugging";
+import { plainText } from "./labels";
 import type { Entry } from "./transcript";
 import { Variable } from "./Variables";
-import { plain } from "./words";
 
 /** A scroll position within this many pixels of the bottom counts as the bottom. */
 const NEAR = 8;
@@ -17,12 +17,18 @@ interface Props {
 }
 
 function Line({ debugging, program: { id }, entry }: Props & { entry: Entry }) {
-  if (entry.kind !== "result") return <li class={`debug-text ${entry.kind}`}>{plain(entry.text)}</li>;
+  if (entry.kind !== "result") return <li class={`debug-text ${entry.kind}`}>{plainText(entry.text)}</li>;
   const { result, stop, key } = entry;
   const ref = stop === debugging.focus.value?.key ? result.ref : undefined;
   const variable = { ...result, name: "", value: result.value || "(no value)", ref };
   return (
-    <Variable debugging={debugging} id={id} trail={`result ${id} ${key}`} of={stop} variable={variable} />
+    <Variable
+      debugging={debugging}
+      id={id}
+      treePath={`result ${id} ${key}`}
+      listKey={stop}
+      variable={variable}
+    />
   );
 }
 
@@ -30,7 +36,7 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
   const [text, setText] = useState("");
   /** How far back in the history the text is from, and what had been typed before that. */
   const recalled = useRef({ back: 0, typed: "" });
-  const held = debugging.held.value;
+  const held = debugging.atStop.value;
 
   function submit(event: Event) {
     event.preventDefault();
@@ -56,7 +62,7 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
       <input
         class="grow"
         aria-label="Evaluate"
-        placeholder={debugging.focus.value ? "Evaluate in the chosen frame" : "Evaluating needs a stop"}
+        placeholder={debugging.focus.value ? "Evaluate in the chosen frame" : "Pause the program to evaluate"}
         autocomplete="off"
         autocapitalize="off"
         spellcheck={false}
@@ -121,7 +127,7 @@ export function DebugConsole({ debugging, program }: Props) {
           {entries.map((entry) => (
             <Line key={entry.key} debugging={debugging} program={program} entry={entry} />
           ))}
-          {error && <li class="debug-note problem">Some output is missing. {sentence(error.message)}</li>}
+          {error && <li class="debug-note problem">Some output is missing. {asSentence(error.message)}</li>}
         </ul>
       </div>
       <Prompt debugging={debugging} sent={follow} />

@@ -1,6 +1,6 @@
 import { BugPlay, CloudOff, Plug } from "lucide-preact";
 import { showKeys } from "../commands/commands";
-import { Offline } from "../files/Trouble";
+import { OfflineNote } from "../files/PanelError";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
 import { Split } from "../ui/Split";
@@ -12,14 +12,14 @@ import { type Debugging, debuggingOf } from "./debugging";
 import { askToLaunch } from "./LaunchDialog";
 import { Options } from "./Options";
 import { Programs } from "./Programs";
-import { Stop } from "./Stop";
+import { StopDetails } from "./StopDetails";
 import type { DebugServices } from "./services";
 
 function Toolbar({ debugging }: { debugging: Debugging }) {
   const offline = !debugging.services.connection.ready.value;
   return (
     <div class="bar">
-      <h2 class={debugging.program.value ? "unseen" : undefined}>Debugger</h2>
+      <h2 class={debugging.program.value ? "visually-hidden" : undefined}>Debugger</h2>
       {debugging.program.value &&
         controls(debugging).map(({ label, icon, keys, disabled, run }) => (
           // aria-disabled, because a disabled button would lose the focus at each step.
@@ -67,7 +67,7 @@ export function DebugPanel({ services }: { services: DebugServices }) {
   return (
     <section class="panel debugger" aria-label="Debugger">
       <Toolbar debugging={debugging} />
-      {offline && <Offline>This may be out of date.</Offline>}
+      {offline && <OfflineNote>This may be out of date.</OfflineNote>}
       <Split
         name="debug-console"
         label="Height of the debug console"
@@ -77,7 +77,7 @@ export function DebugPanel({ services }: { services: DebugServices }) {
       >
         <div class="debug-scroll">
           <Programs debugging={debugging} />
-          {focus && <Stop key={focus.id} debugging={debugging} focus={focus} />}
+          {focus && <StopDetails key={focus.id} debugging={debugging} focus={focus} />}
           <BreakpointList debugging={debugging} />
           <Options debugging={debugging} state={state} />
         </div>

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import type { DebugServices } from "./services";
 
 const SPANS = { "10 minutes": 600, "30 minutes": 1800, "2 hours": 7200, "8 hours": 28_800 };
@@ -26,7 +26,7 @@ function GrantDialog({ services }: { services: DebugServices }) {
           ))}
         </select>
       </label>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

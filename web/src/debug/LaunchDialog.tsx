@@ -3,7 +3,7 @@ import { useAction } from "../api/hooks";
 import { save } from "../editor/actions";
 import { reveal } from "../page/layout";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Debugging } from "./debugging";
 
@@ -29,7 +29,7 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
       launches.set(program, { test, args });
       if (!(await save(editor, dirty))) return closeDialog();
       const launch = { program: program.trim(), test: test.trim(), args: split(args) };
-      await debugging.drive((now) => debugging.api("debug_launch", { ...launch, ...now }));
+      await debugging.control((noWait) => debugging.api("debug_launch", { ...launch, ...noWait }));
       closeDialog();
       reveal("debugger");
     });
@@ -45,7 +45,7 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
         maxLength={1024}
       />
       <TextField label="Arguments" placeholder="Optional" value={args} set={setArgs} maxLength={16384} />
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
@@ -53,6 +53,6 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
 /** Opens the launch dialog, filled in with the open file, or else the last program. */
 export function askToLaunch(debugging: Debugging): void {
   const open = debugging.services.editor.activePath.peek();
-  const first = open && debugging.breakpoints.fits(open) ? open : [...launches.keys()].at(-1);
+  const first = open && debugging.breakpoints.supports(open) ? open : [...launches.keys()].at(-1);
   openDialog(<LaunchDialog debugging={debugging} first={first ?? ""} />);
 }

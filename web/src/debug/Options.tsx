@@ -1,6 +1,6 @@
 import { useAction } from "../api/hooks";
 import type { DebugState, ExceptionMode } from "../protocol.gen";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import type { Debugging } from "./debugging";
 import { askToGrant } from "./GrantDialog";
 import { Section } from "./Section";
@@ -49,7 +49,7 @@ export function Options({ debugging, state }: { debugging: Debugging; state: Deb
             {state.grant_ends ? "Renew…" : "Grant…"}
           </button>
         </div>
-        <Problem error={error} />
+        <InlineError error={error} />
       </div>
     </Section>
   );

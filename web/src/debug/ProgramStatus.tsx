@@ -1,13 +1,13 @@
 import { Bug } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
 import { useCommands } from "../commands/commands";
-import { enter } from "../page/layout";
+import { focusPane } from "../page/layout";
 import { debugCommands } from "./commands";
 import { debuggingOf } from "./debugging";
-import { Margins } from "./margins";
+import { BreakpointGutters } from "./gutters";
+import { locationLabel, stateOf } from "./labels";
 import type { DebugServices } from "./services";
 import { isLive } from "./watch";
-import { placeOf, stateOf } from "./words";
 
 /**
  * The selected program's status bar item. It also runs the parts of the debugger that must work while the
@@ -15,26 +15,26 @@ import { placeOf, stateOf } from "./words";
  */
 export function ProgramStatus({ services }: { services: DebugServices }) {
   const debugging = debuggingOf(services);
-  const margins = useRef<Margins | undefined>(undefined);
+  const gutters = useRef<BreakpointGutters | undefined>(undefined);
   useEffect(() => debugging.follow(), [debugging]);
   useEffect(() => {
-    margins.current = new Margins(debugging);
-    return () => margins.current?.dispose();
+    gutters.current = new BreakpointGutters(debugging);
+    return () => gutters.current?.dispose();
   }, [debugging]);
-  useCommands(() => debugCommands(debugging, margins.current));
+  useCommands(() => debugCommands(debugging, gutters.current));
 
   const program = debugging.program.value;
   if (!program || !isLive(program)) return null;
-  const place = program.stop && placeOf(program.stop.place);
+  const place = program.stop && locationLabel(program.stop.place);
   function show() {
     const focus = debugging.focus.peek();
-    enter("debugger");
+    focusPane("debugger");
     if (focus) debugging.open(focus.place);
   }
   return (
     <button
       type="button"
-      class={program.stop ? "row figure tight" : "row figure"}
+      class={program.stop ? "row figure highlighted" : "row figure"}
       title="Show the debugger"
       onClick={show}
     >

@@ -8,14 +8,14 @@ import {
   type LucideIcon,
   Unplug,
 } from "lucide-preact";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { DebugProgram, ProgramState } from "../protocol.gen";
-import { Message, sentence } from "../ui/Message";
+import { asSentence, Message } from "../ui/Message";
 import { askToAttach } from "./AttachPicker";
 import type { Debugging } from "./debugging";
 import { askToLaunch } from "./LaunchDialog";
+import { ACTOR_NAMES, plainText, stateOf } from "./labels";
 import { Section } from "./Section";
-import { plain, stateOf, WHO } from "./words";
 
 const ICONS: Record<ProgramState, LucideIcon> = {
   starting: LoaderCircle,
@@ -30,7 +30,7 @@ function Program({ debugging, program }: { debugging: Debugging; program: DebugP
   const { id, name, state, by, pid, attached, parent, problem, exit_code } = program;
   const current = id === debugging.program.value?.id;
   const Icon = ICONS[exit_code ? "failed" : state];
-  const how = parent ? "a child process" : `${attached ? "attached" : "started"} by ${WHO[by]}`;
+  const how = parent ? "a child process" : `${attached ? "attached" : "started"} by ${ACTOR_NAMES[by]}`;
   return (
     <li>
       <button
@@ -39,17 +39,17 @@ function Program({ debugging, program }: { debugging: Debugging; program: DebugP
         data-state={state}
         aria-current={current}
         title={`${program.language}${pid ? `, process ${pid}` : ""}`}
-        onClick={() => debugging.choose(program)}
+        onClick={() => debugging.select(program)}
       >
         <Icon class={state === "starting" ? "spin" : undefined} />
         <span class="grow">
-          <bdi class="clip">{shown(name)}</bdi>
+          <bdi class="clip">{printable(name)}</bdi>
           <span class="clip muted">
             {stateOf(program)} · {how}
           </span>
         </span>
       </button>
-      {current && problem && <p class="debug-text problem">{sentence(plain(problem).trim())}</p>}
+      {current && problem && <p class="debug-text problem">{asSentence(plainText(problem).trim())}</p>}
     </li>
   );
 }

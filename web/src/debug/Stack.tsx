@@ -1,8 +1,8 @@
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { DebugFrame, DebugTask } from "../protocol.gen";
 import { type Debugging, type Focus, inProject } from "./debugging";
+import { locationLabel } from "./labels";
 import { Paged } from "./Paged";
-import { placeOf } from "./words";
 
 interface Props {
   debugging: Debugging;
@@ -16,11 +16,11 @@ function Frame({ frame, current, choose }: { frame: DebugFrame; current?: boolea
         type="button"
         class={inProject(frame.path) ? "debug-row frame" : "debug-row frame muted"}
         aria-current={current}
-        title={frame.path && shown(frame.path)}
+        title={frame.path && printable(frame.path)}
         onClick={choose}
       >
-        <bdi class="grow clip">{shown(frame.function) || "(anonymous)"}</bdi>
-        <bdi class="clip muted">{placeOf(frame)}</bdi>
+        <bdi class="grow clip">{printable(frame.function) || "(anonymous)"}</bdi>
+        <bdi class="clip muted">{locationLabel(frame)}</bdi>
       </button>
     </li>
   );
@@ -30,7 +30,7 @@ export function Stack({ debugging, focus: { id, key, thread, place } }: Props) {
   return (
     <Paged
       debugging={debugging}
-      of={`${key} ${thread}`}
+      listKey={`${key} ${thread}`}
       load={(offset) => debugging.api("get_call_stack", { id, thread, offset })}
     >
       {(pages) =>
@@ -41,7 +41,7 @@ export function Stack({ debugging, focus: { id, key, thread, place } }: Props) {
               key={frame.frame}
               frame={frame}
               current={frame.frame === place.frame}
-              choose={() => debugging.look(thread, frame)}
+              choose={() => debugging.selectFrame(thread, frame)}
             />
           ))
       }
@@ -55,7 +55,8 @@ export function Stack({ debugging, focus: { id, key, thread, place } }: Props) {
  */
 function Task({ debugging, focus, task: { name, thread, stack = [] } }: Props & { task: DebugTask }) {
   const own = stack.filter((frame) => inProject(frame.path));
-  const choose = (frame: DebugFrame) => (thread ? debugging.look(thread, frame) : debugging.open(frame));
+  const choose = (frame: DebugFrame) =>
+    thread ? debugging.selectFrame(thread, frame) : debugging.open(frame);
   return (
     <li>
       <button
@@ -64,7 +65,7 @@ function Task({ debugging, focus, task: { name, thread, stack = [] } }: Props & 
         aria-current={thread === focus.thread}
         onClick={() => choose(own[0] ?? stack[0] ?? { frame: 0, function: "" })}
       >
-        <bdi class="grow clip">{shown(name)}</bdi>
+        <bdi class="grow clip">{printable(name)}</bdi>
       </button>
       <ul class="parts">
         {(own.length > 0 ? own : stack.slice(0, 1)).map((frame, i) => (
@@ -81,12 +82,12 @@ export function Tasks({ tool, ...props }: Props & { tool: "get_threads" | "list_
   return (
     <Paged
       debugging={debugging}
-      of={focus.key}
+      listKey={focus.key}
       load={(offset) => debugging.api(tool, { id: focus.id, offset })}
     >
       {(pages) =>
         pages[0]?.total === 0 ? (
-          <li class="debug-note">It has none.</li>
+          <li class="debug-note">None.</li>
         ) : (
           pages.flatMap((page) => page.tasks).map((task, i) => <Task key={i} {...props} task={task} />)
         )

@@ -1,32 +1,37 @@
 import { ChevronRight } from "lucide-preact";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { DebugVariable, DebugVariables } from "../protocol.gen";
 import type { Debugging, Focus } from "./debugging";
+import { plainText } from "./labels";
 import { Paged } from "./Paged";
-import { plain } from "./words";
 
 interface Branch {
   debugging: Debugging;
   /** The program's id. */
   id: number;
   /** The names of this node's ancestors, which identify it across steps. */
-  trail: string;
+  treePath: string;
   /** Changes whenever the values may have changed. */
-  of: string;
+  listKey: string;
 }
 
 type Load = (offset: number) => Promise<DebugVariables>;
 
-function Parts({ load, nested, ...branch }: Branch & { load: Load; nested?: boolean }) {
+function VariableList({ load, nested, ...branch }: Branch & { load: Load; nested?: boolean }) {
   return (
-    <Paged debugging={branch.debugging} of={branch.of} class={nested ? "parts" : undefined} load={load}>
-      {(pages, of) => {
+    <Paged
+      debugging={branch.debugging}
+      listKey={branch.listKey}
+      class={nested ? "parts" : undefined}
+      load={load}
+    >
+      {(pages, listKey) => {
         const variables = pages.flatMap((page) => page.variables);
         const text = pages.map((page) => page.text ?? "").join("");
-        if (text) return <li class="debug-text">{plain(text)}</li>;
+        if (text) return <li class="debug-text">{plainText(text)}</li>;
         if (variables.length === 0 && pages.length > 0) return <li class="debug-note">Nothing here.</li>;
         return variables.map((variable, i) => (
-          <Variable key={`${i} ${variable.name}`} {...branch} of={of} variable={variable} />
+          <Variable key={`${i} ${variable.name}`} {...branch} listKey={listKey} variable={variable} />
         ));
       }}
     </Paged>
@@ -38,19 +43,19 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
   const { debugging, id } = branch;
   const { name, value = "", type, ref } = variable;
   const label = (
-    <span class="grow" title={type && shown(type)}>
-      {name && <bdi class={value ? "name" : "muted"}>{shown(name)}</bdi>}
+    <span class="grow" title={type && printable(type)}>
+      {name && <bdi class={value ? "name" : "muted"}>{printable(name)}</bdi>}
       {name && " "}
-      <bdi>{plain(value)}</bdi>
+      <bdi>{plainText(value)}</bdi>
     </span>
   );
   if (!ref && !load) return <li class="variable leaf">{label}</li>;
 
-  const trail = `${branch.trail}\n${name}`;
-  const open = debugging.opened.value.has(trail);
+  const treePath = `${branch.treePath}\n${name}`;
+  const open = debugging.opened.value.has(treePath);
   function toggle() {
     const opened = new Set(debugging.opened.peek());
-    if (!opened.delete(trail)) opened.add(trail);
+    if (!opened.delete(treePath)) opened.add(treePath);
     debugging.opened.value = opened;
   }
   return (
@@ -60,11 +65,11 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
         {label}
       </button>
       {open && (
-        <Parts
+        <VariableList
           nested
           {...branch}
-          trail={trail}
-          of={`${branch.of} ${ref}`}
+          treePath={treePath}
+          listKey={`${branch.listKey} ${ref}`}
           load={load ?? ((offset) => debugging.api("get_variables", { id, ref, offset }))}
         />
       )}
@@ -76,16 +81,19 @@ export function Variable({ variable, load, ...branch }: Branch & { variable: Deb
 export function Variables({ debugging, focus }: { debugging: Debugging; focus: Focus }) {
   const { api } = debugging;
   const frame = { id: focus.id, thread: focus.thread, frame: focus.place.frame };
-  const of = `${focus.key} ${frame.thread} ${frame.frame} ${debugging.evaluations.value}`;
-  const branch = { debugging, id: focus.id, of };
+  const listKey = `${focus.key} ${frame.thread} ${frame.frame} ${debugging.evaluations.value}`;
+  const branch = { debugging, id: focus.id, listKey };
   return (
     <>
-      <Parts {...branch} trail="locals" load={(offset) => api("get_variables", { ...frame, offset })} />
+      <VariableList
+        {...branch}
+        treePath="locals"
+        load={(offset) => api("get_variables", { ...frame, offset })}
+      />
       <ul>
-        {" "}
         <Variable
           {...branch}
-          trail="scopes"
+          treePath="scopes"
           variable={{ name: "All scopes" }}
           load={() => api("get_scopes", frame)}
         />

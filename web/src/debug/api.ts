@@ -1,4 +1,4 @@
-import { call, SLOW_MS, session } from "../api/http";
+import { call, LONG_TIMEOUT_MS, sessionRoute } from "../api/http";
 import type * as wire from "../protocol.gen";
 
 /** Each tool that the IDE uses, with its body and its result. */
@@ -28,11 +28,11 @@ interface Tools {
 /**
  * Options that make a call return without waiting for a stop. The IDE learns of stops from the shared state.
  */
-export const AT_ONCE = { timeout_seconds: 0 };
+export const NO_WAIT = { timeout_seconds: 0 };
 
 export function debugApi(id: string) {
   return <T extends keyof Tools>(tool: T, body: Tools[T][0]) =>
-    call<Tools[T][1]>("POST", `${session(id)}/debug/${tool}`, body, SLOW_MS);
+    call<Tools[T][1]>("POST", `${sessionRoute(id)}/debug/${tool}`, body, LONG_TIMEOUT_MS);
 }
 
 export type DebugApi = ReturnType<typeof debugApi>;

@@ -21,21 +21,21 @@ export class Breakpoints {
   ) {}
 
   /** Reports whether a debugger supports the file's extension. */
-  fits(path: string): boolean {
+  supports(path: string): boolean {
     const languages = this.services.debug.state.value?.languages ?? [];
     return languages.some(({ extensions }) => extensions.some((ending) => path.endsWith(ending)));
   }
 
   set(breakpoint: NewBreakpoint): Promise<unknown> {
-    return this.inTurn(() => this.api("set_breakpoint", breakpoint));
+    return this.enqueue(() => this.api("set_breakpoint", breakpoint));
   }
 
   remove({ id }: Breakpoint): void {
-    this.inTurn(() => this.api("remove_breakpoint", { breakpoint: id })).catch(toastError);
+    this.enqueue(() => this.api("remove_breakpoint", { breakpoint: id })).catch(toastError);
   }
 
   removeAll(): void {
-    this.inTurn(() => this.api("remove_breakpoint", { all: true })).catch(toastError);
+    this.enqueue(() => this.api("remove_breakpoint", { all: true })).catch(toastError);
   }
 
   /**
@@ -52,7 +52,7 @@ export class Breakpoints {
     }
   }
 
-  private inTurn(task: () => Promise<unknown>): Promise<unknown> {
+  private enqueue(task: () => Promise<unknown>): Promise<unknown> {
     const done = this.settled.then(task);
     this.settled = done.catch(() => {});
     return done;

@@ -5,15 +5,15 @@ import { askForBreakpoint } from "./BreakpointDialog";
 import { controls } from "./controls";
 import type { Debugging } from "./debugging";
 import { askToGrant } from "./GrantDialog";
+import type { BreakpointGutters } from "./gutters";
 import { askToLaunch } from "./LaunchDialog";
-import type { Margins } from "./margins";
 import { isLive } from "./watch";
 
-export function debugCommands(debugging: Debugging, margins?: Margins): Command[] {
+export function debugCommands(debugging: Debugging, gutters?: BreakpointGutters): Command[] {
   const { services, breakpoints } = debugging;
   const disabled = !services.connection.ready.value;
   const live = isLive(debugging.program.value);
-  const cursor = margins?.atCursor();
+  const cursor = gutters?.atCursor();
   // An extra F5 must not reload the page. F5 and F11 are left to the browser only if there is no program and
   // the panel is hidden.
   const shown = isShown("debugger");
@@ -35,13 +35,13 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
       title: "Set or remove a breakpoint",
       keys: "F9",
       disabled: !cursor,
-      run: () => cursor?.margin.toggle(cursor.line),
+      run: () => cursor?.gutter.toggle(cursor.line),
     },
     {
       title: "Conditional or log breakpoint…",
       keys: "Shift+F9",
       disabled: !cursor,
-      run: () => cursor?.margin.edit(cursor.line),
+      run: () => cursor?.gutter.edit(cursor.line),
     },
     { title: "Break at a function…", disabled, run: () => askForBreakpoint(debugging, {}) },
     {

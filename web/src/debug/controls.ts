@@ -38,14 +38,15 @@ export function controls(debugging: Debugging): Control[] {
   const { editor } = debugging.services;
   const program = debugging.program.value;
   const { id, attached, parent, state } = (debugging.services.connection.ready.value && program) || {};
-  const drive = (act: Parameters<Debugging["drive"]>[0]) => () => void debugging.drive(act).catch(report);
-  const restart = drive((now) => api("debug_restart", { id, ...now }));
+  const control = (act: Parameters<Debugging["control"]>[0]) => () =>
+    void debugging.control(act).catch(report);
+  const restart = control((noWait) => api("debug_restart", { id, ...noWait }));
   const step = (kind: StepKind, icon: LucideIcon, keys: string): Control => ({
     label: `Step ${kind}`,
     icon,
     keys,
     disabled: state !== "stopped",
-    run: drive((now) => api("debug_step", { id, step: kind, ...now })),
+    run: control((noWait) => api("debug_step", { id, step: kind, ...noWait })),
   });
   return [
     {
@@ -53,14 +54,14 @@ export function controls(debugging: Debugging): Control[] {
       icon: Play,
       keys: "F5",
       disabled: state !== "stopped",
-      run: drive((now) => api("debug_continue", { id, ...now })),
+      run: control((noWait) => api("debug_continue", { id, ...noWait })),
     },
     {
       label: "Pause",
       icon: Pause,
       keys: "F6",
       disabled: state !== "running",
-      run: drive((now) => api("debug_pause", { id, ...now })),
+      run: control((noWait) => api("debug_pause", { id, ...noWait })),
     },
     step("over", RedoDot, "F10"),
     step("into", ArrowDownToDot, "F11"),
@@ -70,18 +71,17 @@ export function controls(debugging: Debugging): Control[] {
       icon: RotateCw,
       keys: "Mod+Shift+F5",
       disabled: !id || !!attached || !!parent,
-      run: async () =>
-        (await save(
-          editor,
-          editor.files.peek().filter((tab) => tab.dirty.peek()),
-        )) && restart(),
+      async run() {
+        const unsaved = editor.files.peek().filter((tab) => tab.dirty.peek());
+        if (await save(editor, unsaved)) restart();
+      },
     },
     {
       label: attached ? "Detach" : "Stop",
       icon: attached ? Unplug : Square,
       keys: "Shift+F5",
       disabled: !id || !isLive(program),
-      run: drive(() => api("debug_stop", { id })),
+      run: control(() => api("debug_stop", { id })),
     },
   ];
 }

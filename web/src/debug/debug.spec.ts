@@ -2,8 +2,8 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { DebugReport, DebugState, MCPToken } from "../protocol.gen";
 import type { Carrel } from "../testing/carrel";
-import { Desk, test } from "../testing/desk";
-import { enter, expect, review } from "../testing/test";
+import { EditorPage, test } from "../testing/editor";
+import { checkAccessibility, expect, openTerminal } from "../testing/test";
 
 const CART = `function total(items) {
   let sum = 0;
@@ -31,22 +31,22 @@ async function connect(carrel: Carrel) {
 }
 
 /** The cell of the gutter beside a line. */
-const gutter = (desk: Desk, line: number) =>
-  desk.pane.locator(".breakpoint-gutter .cm-gutterElement").nth(line - 1);
+const gutter = (editor: EditorPage, line: number) =>
+  editor.pane.locator(".breakpoint-gutter .cm-gutterElement").nth(line - 1);
 
-test("the person and an agent share a stop, for as long as the grant lasts", async ({ page, launch }) => {
+test("the user and an agent share a stop, for as long as the grant lasts", async ({ page, launch }) => {
   const carrel = await launch({ CARREL_MCP_LISTEN: "0", CARREL_DEBUG_ASK: "launch" });
-  const term = await enter(page, carrel.ready.login_url);
-  const desk = new Desk(page, carrel.project, "shop");
+  const term = await openTerminal(page, carrel.ready.login_url);
+  const editor = new EditorPage(page, carrel.project, "shop");
   const panel = page.getByRole("region", { name: "Debugger" });
   const part = (name: string) => panel.getByRole("region", { name });
-  const stopped = desk.pane.locator(".stop-line");
+  const stopped = editor.pane.locator(".stop-line");
   const grant = page.getByRole("group", { name: "Debug grant" });
 
-  await desk.edit("cart.js", CART);
-  await gutter(desk, 4).click();
-  await expect(gutter(desk, 4).locator(".breakpoint")).toBeVisible();
-  await desk.tab("cart.js").press("Delete");
+  await editor.edit("cart.js", CART);
+  await gutter(editor, 4).click();
+  await expect(gutter(editor, 4).locator(".breakpoint")).toBeVisible();
+  await editor.tab("cart.js").press("Delete");
   await carrel.api("POST", `sessions/${carrel.ready.session}/debug-grant`, { seconds: 600 });
   await expect(grant.getByRole("timer")).toHaveText(/^(10:0|9:)\d+$/);
 
@@ -64,7 +64,7 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
     await page.locator(".side-tabs").boundingBox(),
   ];
   expect(question?.y, "it is below the tabs").toBeGreaterThanOrEqual(tabs ? tabs.y + tabs.height : Infinity);
-  await review(page, "debug-prompt");
+  await checkAccessibility(page, "debug-prompt");
   await page.getByRole("button", { name: "Allow once" }).click();
   expect((await launched).program.stop?.place).toMatchObject({ path: "shop/cart.js", line: 4 });
   await expect(stopped).toHaveText("sum += item.price;");
@@ -86,7 +86,7 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await page.route("**/get_variables", (route) => released.then(() => route.continue()));
   const locals = part("Variables").getByRole("list").first();
   await expect(locals).toHaveCSS("opacity", "1");
-  await desk.press("F10");
+  await editor.press("F10");
   await expect(stopped).toContainText("for (const item of items)");
   // After a slow step the old values are gone, and after a quick one they are faded.
   const lookCurrent = (list: Element) =>
@@ -96,7 +96,7 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await expect(locals).toContainText("sum 3");
   await expect(locals).toHaveCSS("opacity", "1");
   await panel.getByRole("textbox", { name: "Evaluate" }).fill("items.push({ price: 100 })");
-  await desk.press("Enter");
+  await editor.press("Enter");
   await expect(part("Variables")).toContainText("items Array(3)");
   const seen = await call<DebugReport>("debug_wait");
   expect(seen.program.stop).toMatchObject({ reason: "step", place: { line: 3 } });
@@ -106,8 +106,8 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
 
   await call("set_breakpoint", { path: "shop/cart.js", text: "return sum" });
   await expect(part("Breakpoints")).toContainText("by an outside agent");
-  await gutter(desk, 4).click();
-  await expect(gutter(desk, 4).locator(".breakpoint")).toBeHidden();
+  await gutter(editor, 4).click();
+  await expect(gutter(editor, 4).locator(".breakpoint")).toBeHidden();
   await call("debug_continue");
   await expect(stopped).toHaveText("return sum;");
   await expect(part("Variables")).toContainText("sum 107");
@@ -115,7 +115,7 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await expect(part("Variables")).toContainText("sum 108");
   await call("evaluate", { expression: "sum -= 1" });
   await expect(page.getByRole("group", { name: "Listening ports" })).toHaveText("No ports");
-  await review(page, "debug-stop");
+  await checkAccessibility(page, "debug-stop");
 
   await part("Call stack").getByRole("button", { name: "cart.js:10" }).click();
   await expect(stopped).toContainText('console.log("total"');
@@ -123,7 +123,7 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await page.setViewportSize({ width: 360, height: 740 });
   await page.getByRole("navigation", { name: "Views" }).getByRole("button", { name: "Debugger" }).click();
   await expect(part("Source")).toContainText("return sum;");
-  await review(page, "debug-phone");
+  await checkAccessibility(page, "debug-phone");
 
   await grant.getByRole("button", { name: "End the grant" }).click();
   await expect(grant).toBeHidden();
@@ -133,11 +133,15 @@ test("the person and an agent share a stop, for as long as the grant lasts", asy
   await page.goto(`${carrel.url}/activity`);
   await page.getByLabel("Action").selectOption("Debugger");
   await expect(page.getByRole("list", { name: "Receipts" })).toContainText(/debug\s*Denied\s*debug_wait: /);
-  await review(page, "debug-receipts");
+  await checkAccessibility(page, "debug-receipts");
 });
 
-test("breakpoints follow their lines, and move when the file is saved", async ({ desk, carrel, session }) => {
-  const { page } = desk;
+test("breakpoints follow their lines, and move when the file is saved", async ({
+  editor,
+  carrel,
+  session,
+}) => {
+  const { page } = editor;
   const places = async () => {
     const { breakpoints } = await carrel.api<DebugState>(
       "POST",
@@ -146,61 +150,61 @@ test("breakpoints follow their lines, and move when the file is saved", async ({
     );
     return breakpoints.map(({ line, condition = "" }) => `${line} ${condition}`.trim()).sort();
   };
-  await desk.edit("cart.js", CART);
-  await gutter(desk, 3).click();
-  await gutter(desk, 4).click({ button: "right" });
+  await editor.edit("cart.js", CART);
+  await gutter(editor, 3).click();
+  await gutter(editor, 4).click({ button: "right" });
   await page.getByLabel("Only if").fill("item.price > 3");
-  await desk.press("Enter");
-  await expect(gutter(desk, 4).locator(".conditional")).toBeVisible();
+  await editor.press("Enter");
+  await expect(gutter(editor, 4).locator(".conditional")).toBeVisible();
 
-  await desk.text.press("Control+Home");
-  await desk.type("// new\n");
-  await expect(gutter(desk, 5).locator(".conditional")).toBeVisible();
-  await desk.press("F9");
+  await editor.text.press("Control+Home");
+  await editor.type("// new\n");
+  await expect(gutter(editor, 5).locator(".conditional")).toBeVisible();
+  await editor.press("F9");
   await expect.poll(places).toEqual(["1", "3", "4 item.price > 3"]);
-  await desk.press("Control+s");
+  await editor.press("Control+s");
   await expect.poll(places).toEqual(["2", "4", "5 item.price > 3"]);
-  await gutter(desk, 2).click();
+  await gutter(editor, 2).click();
   await expect.poll(places).toEqual(["4", "5 item.price > 3"]);
-  await gutter(desk, 4).click();
+  await gutter(editor, 4).click();
 
-  await desk.press("Control+Shift+D");
+  await editor.press("Control+Shift+D");
   await page.getByRole("button", { name: "Start…" }).click();
-  await desk.press("Enter");
-  await expect(desk.pane.locator(".stop-line")).toHaveText("sum += item.price;");
+  await editor.press("Enter");
+  await expect(editor.pane.locator(".stop-line")).toHaveText("sum += item.price;");
   await expect(page.getByRole("region", { name: "Variables" })).toContainText("sum 3");
-  await desk.press("F5");
+  await editor.press("F5");
   await expect(page.getByRole("region", { name: "Programs" })).toContainText("Exited with 0");
   const log = page.getByRole("log", { name: "Output and results" });
   await expect(log).toContainText("total 7");
 
-  await desk.text.press("Control+End");
-  await desk.type('console.log("again")');
-  await desk.press("Control+Shift+F5");
+  await editor.text.press("Control+End");
+  await editor.type('console.log("again")');
+  await editor.press("Control+Shift+F5");
   await expect(page.getByRole("region", { name: "Variables" })).toContainText("sum 3");
   await expect(log).toHaveText("<b>adding</b>");
-  await desk.press("F5");
+  await editor.press("F5");
   await expect(log).toContainText("again");
   await expect(page.getByRole("region", { name: "Programs" })).toContainText("Exited with 0");
-  await desk.press("F5");
+  await editor.press("F5");
   await expect(page.getByRole("dialog", { name: "Debug a program" })).toBeVisible();
 });
 
-test("a child's stop is shown, and then its parent again", async ({ desk }) => {
-  const panel = desk.page.getByRole("region", { name: "Debugger" });
-  desk.write("parent.js", 'require("node:child_process").fork(require.resolve("./cart.js"));\n');
-  await desk.edit("cart.js", CART);
-  await gutter(desk, 6).click();
-  await desk.open("parent.js");
-  await desk.press("Control+Shift+D");
+test("a child's stop is shown, and then its parent again", async ({ editor }) => {
+  const panel = editor.page.getByRole("region", { name: "Debugger" });
+  editor.write("parent.js", 'require("node:child_process").fork(require.resolve("./cart.js"));\n');
+  await editor.edit("cart.js", CART);
+  await gutter(editor, 6).click();
+  await editor.open("parent.js");
+  await editor.press("Control+Shift+D");
   await panel.getByLabel("Attach to child processes").click();
   await expect(panel.getByLabel("Attach to child processes")).toBeChecked();
   await panel.getByRole("button", { name: "Start…" }).click();
-  await desk.press("Enter");
-  await expect(desk.pane.locator(".stop-line")).toHaveText("return sum;");
+  await editor.press("Enter");
+  await expect(editor.pane.locator(".stop-line")).toHaveText("return sum;");
   const chosen = panel.getByRole("region", { name: "Programs" }).locator("[aria-current=true]");
   await expect(chosen).toContainText("a child process");
-  await desk.press("F5");
+  await editor.press("F5");
   await expect(chosen).toContainText("parent.js");
   await expect(panel.getByRole("log")).toContainText("total 7");
 });

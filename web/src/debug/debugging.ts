@@ -2,7 +2,7 @@ import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { ApiError } from "../api/http";
 import { maximized, narrow, paneOf } from "../page/layout";
 import type { DebugFrame, DebugProgram, DebugReport, DebugStop } from "../protocol.gen";
-import { AT_ONCE, type DebugApi, debugApi } from "./api";
+import { type DebugApi, debugApi, NO_WAIT } from "./api";
 import { Breakpoints } from "./breakpoints";
 import type { DebugServices } from "./services";
 import { Transcript } from "./transcript";
@@ -44,14 +44,14 @@ export class Debugging {
   readonly api: DebugApi;
   readonly breakpoints: Breakpoints;
   readonly programs = computed(() => this.services.debug.state.value?.programs ?? []);
-  private readonly chosen = signal<number | undefined>(undefined);
+  private readonly selectedId = signal<number | undefined>(undefined);
   readonly program = computed(() => {
     const all = this.programs.value;
-    return all.find(({ id }) => id === this.chosen.value) ?? all.findLast(isLive) ?? all.at(-1);
+    return all.find(({ id }) => id === this.selectedId.value) ?? all.findLast(isLive) ?? all.at(-1);
   });
   readonly focus = signal<Focus | undefined>(undefined);
   /** Whether the program is still at the selected stop, so that it can be queried. */
-  readonly held = computed(() => {
+  readonly atStop = computed(() => {
     const program = this.program.value;
     return (
       this.services.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key
@@ -67,7 +67,7 @@ export class Debugging {
   private readonly transcripts = new Map<number, Transcript>();
   private seen = new Map<number, DebugProgram>();
   private evaluating = Promise.resolve();
-  private drivenAt = 0;
+  private controlledAt = 0;
 
   constructor(readonly services: DebugServices) {
     this.api = debugApi(services.connection.id);
@@ -76,27 +76,27 @@ export class Debugging {
 
   /** Selects each new stop as it happens. It returns a function that ends this. */
   follow(): () => void {
-    const left = computed(() => !!this.focus.value && !this.program.value?.stop);
-    const stops = [
+    const resumed = computed(() => !!this.focus.value && !this.program.value?.stop);
+    const cleanups = [
       effect(() => {
         const programs = this.programs.value;
-        untracked(() => this.notice(programs));
+        untracked(() => this.onPrograms(programs));
       }),
       effect(() => {
-        if (!left.value) return;
-        const timer = setTimeout(() => this.choose(this.program.peek()), LINGER_MS);
+        if (!resumed.value) return;
+        const timer = setTimeout(() => this.select(this.program.peek()), LINGER_MS);
         return () => clearTimeout(timer);
       }),
     ];
     return () => {
-      for (const stop of stops) stop();
+      for (const stop of cleanups) stop();
     };
   }
 
-  choose(program?: DebugProgram, open = true): void {
+  select(program?: DebugProgram, open = true): void {
     const [stop, key] = [program?.stop, program && stopKey(program)];
     batch(() => {
-      this.chosen.value = program?.id;
+      this.selectedId.value = program?.id;
       this.focus.value =
         program && stop && key
           ? { id: program.id, key, stop, thread: stop.thread, place: stop.place }
@@ -106,7 +106,7 @@ export class Debugging {
   }
 
   /** Selects a frame, and shows it in the editor and the variables. */
-  look(thread: number, place: DebugFrame): void {
+  selectFrame(thread: number, place: DebugFrame): void {
     const focus = this.focus.peek();
     if (focus) this.focus.value = { ...focus, thread, place };
     this.open(place);
@@ -122,14 +122,14 @@ export class Debugging {
   /**
    * Makes a call that starts or resumes a program, after all pending breakpoint changes have been applied.
    */
-  async drive(act: (now: typeof AT_ONCE) => Promise<DebugReport>): Promise<void> {
-    this.drivenAt = performance.now();
+  async control(act: (now: typeof NO_WAIT) => Promise<DebugReport>): Promise<void> {
+    this.controlledAt = performance.now();
     await this.breakpoints.settled;
     const before = new Set(this.seen.keys());
-    const { id } = (await act(AT_ONCE)).program;
-    if (before.has(id) || this.chosen.peek() === id) return;
-    this.choose(this.programs.peek().find((program) => program.id === id));
-    this.chosen.value = id;
+    const { id } = (await act(NO_WAIT)).program;
+    if (before.has(id) || this.selectedId.peek() === id) return;
+    this.select(this.programs.peek().find((program) => program.id === id));
+    this.selectedId.value = id;
   }
 
   /**
@@ -142,7 +142,8 @@ export class Debugging {
     this.evaluating = this.evaluating.then(async () => {
       transcript.add({ kind: "input", text: expression });
       try {
-        if (key !== this.focus.peek()?.key) throw new Error("It was not run: that stop is over.");
+        if (key !== this.focus.peek()?.key)
+          throw new Error("The expression was not evaluated, because the program has resumed.");
         const result = await this.api("evaluate", { id, thread, frame: place.frame, expression });
         transcript.add({ kind: "result", result, stop: key });
       } catch (cause) {
@@ -157,7 +158,7 @@ export class Debugging {
     return transcript;
   }
 
-  private notice(programs: DebugProgram[]): void {
+  private onPrograms(programs: DebugProgram[]): void {
     const before = this.seen;
     this.seen = new Map(programs.map((program) => [program.id, program]));
     const begun = programs.filter((program) => !isSameRun(before.get(program.id), program));
@@ -171,17 +172,17 @@ export class Debugging {
     const { typedAt } = this.services.editor;
     const typing =
       paneOf(document.activeElement) === "editor" &&
-      typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
+      typedAt > Math.max(this.controlledAt, performance.now() - TYPING_MS);
     const current = this.program.peek();
     // When the selected program ends, select a stopped program so that the stop is seen, or else the parent,
     // which has the child's output.
-    const heir =
+    const successor =
       current && !isLive(current) && isLive(before.get(current.id))
         ? (programs.findLast(({ stop }) => stop) ?? programs.find(({ id }) => id === current.parent))
         : undefined;
-    if (stopped ?? heir) this.choose(stopped ?? heir, !typing);
-    else if (added && !current?.stop) this.choose(added);
-    else if (current?.id !== (this.focus.peek() ?? current)?.id) this.choose(current, false);
+    if (stopped ?? successor) this.select(stopped ?? successor, !typing);
+    else if (added && !current?.stop) this.select(added);
+    else if (current?.id !== (this.focus.peek() ?? current)?.id) this.select(current, false);
   }
 }
 

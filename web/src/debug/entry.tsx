@@ -23,7 +23,7 @@ function Panel({ services }: { services: DebugServices }) {
 }
 
 export function DebugPane({ services }: { services: DebugServices }) {
-  return isShown("debugger") && services.terminals.known.value ? <Panel services={services} /> : null;
+  return isShown("debugger") && services.terminals.loaded.value ? <Panel services={services} /> : null;
 }
 
 function Program({ services }: { services: DebugServices }) {
@@ -55,7 +55,7 @@ export function DebugStatus({ services }: { services: DebugServices }) {
   return (
     <>
       {state?.grant_ends && <Grant services={services} ends={state.grant_ends} sidecar={state.sidecar} />}
-      {needed && services.terminals.known.value && <Program services={services} />}
+      {needed && services.terminals.loaded.value && <Program services={services} />}
     </>
   );
 }

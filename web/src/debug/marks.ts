@@ -4,7 +4,7 @@ import "./marks.css";
 import { type EditorState, type Extension, Prec, RangeSet, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, EditorView, GutterMarker, gutter } from "@codemirror/view";
 import type { Breakpoint } from "../protocol.gen";
-import { describe, lookOf } from "./words";
+import { breakpointClasses, describe } from "./labels";
 
 export interface Mark {
   key: string;
@@ -27,30 +27,30 @@ const field = StateField.define<readonly Mark[]>({
 
 export const marksOf = (state: EditorState) => state.field(field, false) ?? [];
 
-class Sign extends GutterMarker {
+class MarkIcon extends GutterMarker {
   constructor(
-    readonly look: string,
+    readonly className: string,
     readonly title: string,
   ) {
     super();
   }
 
-  override eq(other: Sign): boolean {
-    return other.look === this.look && other.title === this.title;
+  override eq(other: MarkIcon): boolean {
+    return other.className === this.className && other.title === this.title;
   }
 
   override toDOM(): Node {
-    return Object.assign(document.createElement("span"), { className: this.look, title: this.title });
+    return Object.assign(document.createElement("span"), { className: this.className, title: this.title });
   }
 }
 
 const whereClass = ({ caller }: Mark) => (caller ? "caller" : "innermost");
 
-function signs({ state }: EditorView): RangeSet<GutterMarker> {
+function markIcons({ state }: EditorView): RangeSet<GutterMarker> {
   const ranges = marksOf(state).map((mark) => {
     const sign = mark.breakpoint
-      ? new Sign(lookOf(mark.breakpoint), describe(mark.breakpoint))
-      : new Sign(`stop-arrow ${whereClass(mark)}`, "");
+      ? new MarkIcon(breakpointClasses(mark.breakpoint), describe(mark.breakpoint))
+      : new MarkIcon(`stop-arrow ${whereClass(mark)}`, "");
     return sign.range(state.doc.lineAt(mark.at).from);
   });
   return RangeSet.of(ranges, true);
@@ -70,7 +70,7 @@ const stoppedLine = EditorView.decorations.compute([field], (state) =>
  * Returns the gutter's extension. A click calls toggle. A Shift-click, a right click or a long press calls
  * edit.
  */
-export function marking(toggle: (line: number) => void, edit: (line: number) => void): Extension {
+export function markExtension(toggle: (line: number) => void, edit: (line: number) => void): Extension {
   const handle = (view: EditorView, { from }: { from: number }, event: Event) => {
     const simple = event.type === "click" && !(event instanceof MouseEvent && event.shiftKey);
     (simple ? toggle : edit)(view.state.doc.lineAt(from).number);
@@ -82,7 +82,7 @@ export function marking(toggle: (line: number) => void, edit: (line: number) => 
     Prec.high(
       gutter({
         class: "breakpoint-gutter",
-        markers: signs,
+        markers: markIcons,
         renderEmptyElements: true,
         domEventHandlers: { click: handle, contextmenu: handle },
       }),

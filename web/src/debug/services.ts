@@ -8,5 +8,5 @@ export interface DebugServices {
   readonly connection: Connection;
   readonly editor: Editor;
   readonly debug: DebugWatch;
-  readonly terminals: Pick<Terminals, "known">;
+  readonly terminals: Pick<Terminals, "loaded">;
 }

@@ -8,12 +8,12 @@ import type { DebugApi } from "./api";
 const MAX_TEXT = 100_000;
 const MAX_ENTRIES = 300;
 
-type Said =
+type NewEntry =
   | { kind: "output" | "input" | "problem" | "note"; text: string }
   /** `stop` is the key of the stop during which the result's ref is valid. */
   | { kind: "result"; result: DebugVariable; stop: string };
 
-export type Entry = Said & { key: number };
+export type Entry = NewEntry & { key: number };
 
 /** The debug console of one run of a program: its output, and what this page has evaluated in it. */
 export class Transcript {
@@ -29,12 +29,12 @@ export class Transcript {
     private readonly id: number,
   ) {}
 
-  add(said: Said): void {
+  add(item: NewEntry): void {
     const entries = [...this.entries.peek()];
     const last = entries.at(-1);
-    if (said.kind === "output" && last?.kind === "output")
-      entries.splice(-1, 1, { ...last, text: (last.text + said.text).slice(-MAX_TEXT) });
-    else entries.push({ ...said, key: this.count++ });
+    if (item.kind === "output" && last?.kind === "output")
+      entries.splice(-1, 1, { ...last, text: (last.text + item.text).slice(-MAX_TEXT) });
+    else entries.push({ ...item, key: this.count++ });
     let size = 0;
     const tooOld = entries.findLastIndex((entry) => {
       size += entry.kind === "output" ? entry.text.length : 0;

@@ -1,5 +1,5 @@
 import { signal } from "@preact/signals";
-import { call, SLOW_MS, session } from "../api/http";
+import { call, LONG_TIMEOUT_MS, sessionRoute } from "../api/http";
 import type { Connection } from "../connection/connection";
 import type { DebugGrant, DebugProgram, DebugState } from "../protocol.gen";
 
@@ -13,7 +13,7 @@ export class DebugWatch {
   private readonly grantPath: string;
 
   constructor(connection: Connection) {
-    this.grantPath = `${session(connection.id)}/debug-grant`;
+    this.grantPath = `${sessionRoute(connection.id)}/debug-grant`;
     this.dispose = connection.listen((message) => {
       if (message.type === "auth:ok") connection.send({ type: "debug:watch" });
       else if (message.type === "debug:state") this.state.value = message;
@@ -25,6 +25,6 @@ export class DebugWatch {
   }
 
   endGrant(): Promise<void> {
-    return call("DELETE", this.grantPath, undefined, SLOW_MS);
+    return call("DELETE", this.grantPath, undefined, LONG_TIMEOUT_MS);
   }
 }

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect } from "@playwright/test";
-import { ask, HOST, listen } from "./client";
+import { HOST, httpRequest, listen } from "./client";
 import { IDE, NO_PREVIEW, test } from "./stack";
 
 test("ACME gets the wildcard certificate by a DNS challenge, and keeps it @full", async ({ stack }) => {
@@ -37,7 +37,8 @@ test("ACME gets the wildcard certificate by a DNS challenge, and keeps it @full"
         return reply.writeHead(401).end();
       const { fqdn, value } = (await json(request)) as Record<string, string>;
       const body = JSON.stringify({ host: fqdn, value });
-      if (request.url === "/present") await ask(`http://${HOST}:8055/set-txt`, { method: "POST", body });
+      if (request.url === "/present")
+        await httpRequest(`http://${HOST}:8055/set-txt`, { method: "POST", body });
       return reply.end();
     });
     const credentials = [
@@ -48,7 +49,7 @@ test("ACME gets the wildcard certificate by a DNS challenge, and keeps it @full"
     ];
     let ca = "";
     await expect(async () => {
-      ca = (await stack.ask(`https://${HOST}:15000/roots/0`, { servername: "" })).body;
+      ca = (await stack.request(`https://${HOST}:15000/roots/0`, { servername: "" })).body;
     }).toPass({ timeout: 20_000 });
     await stack.setup({
       cert: "",
@@ -66,8 +67,8 @@ test("ACME gets the wildcard certificate by a DNS challenge, and keeps it @full"
 
     const served = () =>
       expect(async () => {
-        expect((await ask(`${IDE}/healthz`, { ca })).status).toBe(200);
-        expect((await ask(NO_PREVIEW, { ca })).headers["content-type"]).toContain("text/html");
+        expect((await httpRequest(`${IDE}/healthz`, { ca })).status).toBe(200);
+        expect((await httpRequest(NO_PREVIEW, { ca })).headers["content-type"]).toContain("text/html");
       }).toPass({ timeout: 90_000 });
     await served();
     expect(statSync(join(stack.data, "acme/acme.json")).mode & 0o777).toBe(0o600);

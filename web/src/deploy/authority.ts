@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
 /** A certificate and its key, as files and as Node's TLS options. */
-export interface Pair {
+export interface KeyPair {
   certFile: string;
   keyFile: string;
   cert: string;
@@ -12,7 +12,7 @@ export interface Pair {
 
 /** A certificate authority that lasts a day. */
 export class Authority {
-  readonly root: Pair;
+  readonly root: KeyPair;
 
   constructor(
     private readonly folder: string,
@@ -22,7 +22,7 @@ export class Authority {
   }
 
   /** Signs a certificate for names such as "DNS:example.test" and "IP:192.0.2.1". */
-  issue(name: string, ...names: string[]): Pair {
+  issue(name: string, ...names: string[]): KeyPair {
     return this.make(name, [
       ...["-CA", this.root.certFile, "-CAkey", this.root.keyFile],
       ...["-addext", "basicConstraints=critical,CA:FALSE"],
@@ -30,7 +30,7 @@ export class Authority {
     ]);
   }
 
-  private make(name: string, more: string[]): Pair {
+  private make(name: string, more: string[]): KeyPair {
     const [certFile, keyFile] = [join(this.folder, `${name}.pem`), join(this.folder, `${name}.key`)];
     const request = "req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1";
     const args = [

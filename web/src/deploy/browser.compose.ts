@@ -2,8 +2,8 @@ import { readFileSync, statSync } from "node:fs";
 import { createServer } from "node:https";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Previews } from "../testing/previews";
-import { enter, expect, review } from "../testing/test";
+import { PreviewPage } from "../testing/previews";
+import { checkAccessibility, expect, openTerminal } from "../testing/test";
 import { HOST, listen } from "./client";
 import { IDE, run, test } from "./stack";
 
@@ -16,10 +16,10 @@ test("a browser reaches a terminal and a hot-reloading preview @full", async ({ 
   const visited: URL[] = [];
   page.on("request", (request) => visited.push(new URL(request.url())));
 
-  const term = await enter(page, link);
+  const term = await openTerminal(page, link);
   await term.run("echo uid=$(id -u); npm run dev");
   await term.shows("uid=1000");
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   await previews.choose(5173);
   await previews.heading("Hello");
   await expect(previews.entries).toContainText(["[vite] connected."]);
@@ -35,7 +35,7 @@ test("a browser reaches a terminal and a hot-reloading preview @full", async ({ 
   await previews.heading("Through Traefik");
   await expect(counter).toHaveText("Clicked 1 times");
   expect(await previews.run(() => location.origin)).toMatch(/^https:\/\/5173-\w{16}\.ide\.carrel\.test$/);
-  await review(page, "compose");
+  await checkAccessibility(page, "compose");
 
   const entries = visited.filter((url) => url.pathname.startsWith("/__carrel/enter"));
   const tickets = entries
@@ -53,7 +53,7 @@ test("a terminal outlasts a restart of the server, and a change of image and log
   stack,
 }) => {
   await stack.deploy();
-  const term = await enter(page, (await stack.session("bob")).link);
+  const term = await openTerminal(page, (await stack.session("bob")).link);
   await term.run("kept=41; echo set-$kept");
   await term.shows("set-41");
   const answers = async (sum: number) => {
@@ -84,7 +84,7 @@ test("a terminal outlasts a restart of the server, and a change of image and log
   await stack.up();
   expect((await stack.inspect("server")).Image).not.toBe(before.Image);
   await answers(43);
-  const next = new URL((await stack.ask("/auth/start")).headers.location ?? "", IDE);
+  const next = new URL((await stack.request("/auth/start")).headers.location ?? "", IDE);
   expect(next.origin + next.pathname).toBe(`${issuer}/authorize`);
   expect(next.searchParams.get("redirect_uri")).toBe(`${IDE}/auth/callback`);
 });
@@ -92,7 +92,7 @@ test("a terminal outlasts a restart of the server, and a change of image and log
 test("an upload and a WebSocket outlast Traefik's usual minute @full", async ({ page, stack }) => {
   await stack.deploy();
   const { id, folder, link } = await stack.session("carol");
-  const term = await enter(page, link);
+  const term = await openTerminal(page, link);
   await page.reload();
   const socket = await page.waitForEvent("websocket");
   await term.prompt();
@@ -101,7 +101,7 @@ test("an upload and a WebSocket outlast Traefik's usual minute @full", async ({ 
     for (let sent = 0; sent < seconds; sent++) yield sleep(1000, "x".repeat(16 << 10));
   }
   const token = await stack.carrel("token", "api", "--user", "carol");
-  const reply = await stack.ask(`/api/sessions/${id}/file?path=slow`, {
+  const reply = await stack.request(`/api/sessions/${id}/file?path=slow`, {
     method: "PUT",
     headers: { authorization: `Bearer ${token}`, "if-match": "*" },
     body: trickle(),

@@ -20,10 +20,10 @@ export interface Reply {
   body: string;
 }
 
-export type Ask = https.RequestOptions & { body?: string | AsyncIterable<string> };
+export type RequestOptions = https.RequestOptions & { body?: string | AsyncIterable<string> };
 
 /** Makes one request, on a new connection, and follows no redirect. */
-export function ask(address: string, { body = "", ...options }: Ask = {}): Promise<Reply> {
+export function httpRequest(address: string, { body = "", ...options }: RequestOptions = {}): Promise<Reply> {
   const url = new URL(address);
   return new Promise((done, fail) => {
     const request = (url.protocol === "http:" ? http : https).request(

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { Authority } from "./authority";
-import { ask, HOST, listen, type Reply } from "./client";
+import { HOST, httpRequest, listen, type Reply } from "./client";
 import { DOMAIN, IDE, NO_PREVIEW, run, test } from "./stack";
 
 const cookieOf = (reply: Reply) => reply.headers["set-cookie"]?.[0]?.split(";")[0];
@@ -32,22 +32,22 @@ test("forward-auth logs a user in, and forged headers do not @full", async ({ pa
 
   const forged = { "remote-user": "dana@example.com", "x-forwarded-for": "203.0.113.9" };
   const start = (cookie: string, path = "/auth/start") =>
-    stack.ask("/", { path, headers: { ...forged, cookie } });
+    stack.request("/", { path, headers: { ...forged, cookie } });
   expect((await start("other=1")).status).toBe(401);
   expect((await start("sso=")).headers.location).toBe("/login?error=no_identity");
   expect((await start("sso=eve@elsewhere.test")).headers.location).toBe("/login?error=not_listed");
   for (const path of ["/auth/start", "/%61uth/start", "/auth%2Fstart", "//auth/start", "/x/../auth/start"])
     expect(cookieOf(await start("other=1", path)), path).toBeUndefined();
-  expect((await stack.ask("/api/me", { headers: forged })).status).toBe(401);
+  expect((await stack.request("/api/me", { headers: forged })).status).toBe(401);
 
   const headers = { cookie: cookieOf(await start("sso=erin@example.com")) };
-  expect(JSON.parse((await stack.ask("/api/me", { headers })).body).user).toBe("erin@example.com");
-  const logins = JSON.parse((await stack.ask("/api/tokens", { headers })).body);
+  expect(JSON.parse((await stack.request("/api/me", { headers })).body).user).toBe("erin@example.com");
+  const logins = JSON.parse((await stack.request("/api/tokens", { headers })).body);
   expect(logins).toMatchObject([{ name: `from ${HOST}, by the proxy` }]);
 
   // From the host itself, around Traefik.
   const server = (await stack.inspect("server")).NetworkSettings.Networks.carrel_default.IPAddress;
-  const direct = await ask(`http://${server}:7680/auth/start`, {
+  const direct = await httpRequest(`http://${server}:7680/auth/start`, {
     host: server,
     headers: { ...forged, host: DOMAIN },
   });
@@ -64,14 +64,14 @@ test("forward-auth logs a user in, and forged headers do not @full", async ({ pa
 test("mutual TLS admits only the clients of the operator's authority @full", async ({ stack }) => {
   const clients = new Authority(stack.inputs, "clients");
   await stack.deploy({ "client-ca": clients.root.certFile });
-  const [laptop, stranger] = [clients.issue("laptop"), stack.authority.issue("stranger")];
+  const [laptop, untrusted] = [clients.issue("laptop"), stack.authority.issue("stranger")];
   for (const origin of [IDE, NO_PREVIEW]) {
-    expect((await stack.ask(origin, laptop)).headers["content-type"]).toContain("text/html");
-    await expect(stack.ask(origin)).rejects.toThrow("certificate required");
-    await expect(stack.ask(origin, stranger)).rejects.toThrow(/unknown ca|certificate required/);
+    expect((await stack.request(origin, laptop)).headers["content-type"]).toContain("text/html");
+    await expect(stack.request(origin)).rejects.toThrow("certificate required");
+    await expect(stack.request(origin, untrusted)).rejects.toThrow(/unknown ca|certificate required/);
   }
   for (const servername of ["", `other.${DOMAIN}`, "other.test"])
-    await expect(stack.ask("/", { servername, rejectUnauthorized: false })).rejects.toThrow("alert");
+    await expect(stack.request("/", { servername, rejectUnauthorized: false })).rejects.toThrow("alert");
 
   // After a reboot Traefik starts with no check before it.
   const file = join(stack.dir, "traefik/client-ca.pem");
@@ -81,6 +81,8 @@ test("mutual TLS admits only the clients of the operator's authority @full", asy
     .poll(async () => (await stack.inspect("traefik")).State.Health.Status, { timeout: 30_000 })
     .toBe("healthy");
   for (const origin of [IDE, NO_PREVIEW])
-    await expect(stack.ask(origin, { rejectUnauthorized: false })).rejects.toThrow(/alert|socket|ECONNRESET/);
+    await expect(stack.request(origin, { rejectUnauthorized: false })).rejects.toThrow(
+      /alert|socket|ECONNRESET/,
+    );
   renameSync(`${file}.aside`, file);
 });

@@ -1,7 +1,7 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "@playwright/test";
-import { ask } from "./client";
+import { httpRequest } from "./client";
 import { DOMAIN, IDE, NO_PREVIEW, run, test } from "./stack";
 
 test("each service is hardened, and holds only what it needs @full", async ({ stack }) => {
@@ -75,28 +75,30 @@ test("each service is hardened, and holds only what it needs @full", async ({ st
 test("only HTTPS is served, with HSTS, and metrics stay private @full", async ({ stack }) => {
   await stack.deploy();
   for (const origin of [IDE, NO_PREVIEW]) {
-    const plain = await ask(`${origin.replace("https", "http")}/a?b=c`);
+    const plain = await httpRequest(`${origin.replace("https", "http")}/a?b=c`);
     expect(plain).toMatchObject({ status: 301, headers: { location: `${origin}/a?b=c` } });
-    const { headers } = await stack.ask(origin);
+    const { headers } = await stack.request(origin);
     expect(headers["strict-transport-security"]).toBe("max-age=31536000; includeSubDomains");
   }
-  expect((await stack.ask("/readyz")).status).toBe(200);
+  expect((await stack.request("/readyz")).status).toBe(200);
   const old = { minVersion: "TLSv1", maxVersion: "TLSv1.1", ciphers: "DEFAULT@SECLEVEL=0" } as const;
-  await expect(stack.ask("/", old)).rejects.toThrow("alert protocol version");
-  await expect(stack.ask("https://other.test", { rejectUnauthorized: false })).rejects.toThrow(
+  await expect(stack.request("/", old)).rejects.toThrow("alert protocol version");
+  await expect(stack.request("https://other.test", { rejectUnauthorized: false })).rejects.toThrow(
     "unrecognized name",
   );
   for (const host of ["localhost", `other.${DOMAIN}`]) {
-    expect(await stack.ask("/", { headers: { host } })).toMatchObject({
+    expect(await stack.request("/", { headers: { host } })).toMatchObject({
       status: 404,
       body: "404 page not found\n",
     });
   }
 
   const server = (await stack.inspect("server")).NetworkSettings.Networks.carrel_default.IPAddress;
-  expect((await ask(`http://${server}:9680/metrics`, { host: server })).body).toContain("# HELP carrel_");
-  expect((await stack.ask("/metrics")).body).not.toContain("# HELP");
-  await expect(ask(`http://${DOMAIN}:9680/metrics`)).rejects.toThrow("ECONNREFUSED");
+  expect((await httpRequest(`http://${server}:9680/metrics`, { host: server })).body).toContain(
+    "# HELP carrel_",
+  );
+  expect((await stack.request("/metrics")).body).not.toContain("# HELP");
+  await expect(httpRequest(`http://${DOMAIN}:9680/metrics`)).rejects.toThrow("ECONNREFUSED");
 });
 
 test("the operator's commands work on the host @full", async ({ stack }) => {
@@ -110,11 +112,11 @@ test("the operator's commands work on the host @full", async ({ stack }) => {
   await stack.carrel("key", "rotate");
   await stack.compose("restart", "server");
   await stack.up();
-  expect((await stack.ask("/api/me", { headers: { authorization } })).status).toBe(200);
+  expect((await stack.request("/api/me", { headers: { authorization } })).status).toBe(200);
   await stack.carrel("key", "rotate", "--leaked");
   await stack.compose("restart", "server");
   await stack.up();
-  expect((await stack.ask("/api/me", { headers: { authorization } })).status).toBe(401);
+  expect((await stack.request("/api/me", { headers: { authorization } })).status).toBe(401);
   await stack.carrel("session", "rm", id, "--user", "operator");
 });
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { test as base } from "@playwright/test";
 import { Authority } from "./authority";
-import { type Ask, ask, type Reply } from "./client";
+import { httpRequest, type Reply, type RequestOptions } from "./client";
 
 export const DOMAIN = "ide.carrel.test";
 export const IDE = `https://${DOMAIN}`;
@@ -26,7 +26,7 @@ export class Stack {
   readonly binary = join(this.root, "carrel");
   readonly inputs = join(this.root, "inputs");
   readonly authority: Authority;
-  private readonly usual: Record<string, string>;
+  private readonly defaultFlags: Record<string, string>;
 
   constructor() {
     chmodSync(this.root, 0o755);
@@ -35,7 +35,7 @@ export class Stack {
     this.authority = new Authority(this.inputs, "authority");
     const { certFile, keyFile } = this.authority.issue("site", `DNS:${DOMAIN}`, `DNS:*.${DOMAIN}`);
     const off = ["acme-dns", "client-ca", "oidc-issuer", "forward-auth"].map((flag) => [flag, ""]);
-    this.usual = {
+    this.defaultFlags = {
       ...Object.fromEntries(off),
       dir: this.dir,
       "data-dir": this.data,
@@ -53,7 +53,9 @@ export class Stack {
 
   /** Runs setup with these flags, and with those of any earlier test turned off. */
   async setup(flags: Record<string, string> = {}): Promise<void> {
-    const all = Object.entries({ ...this.usual, ...flags }).map(([flag, value]) => `--${flag}=${value}`);
+    const all = Object.entries({ ...this.defaultFlags, ...flags }).map(
+      ([flag, value]) => `--${flag}=${value}`,
+    );
     await run(this.binary, "setup", "--force", ...all);
   }
 
@@ -82,8 +84,8 @@ export class Stack {
   }
 
   /** Makes a request through Traefik, trusting only the operator's certificate authority. */
-  ask(address: string, options: Ask = {}): Promise<Reply> {
-    return ask(new URL(address, IDE).href, { ca: this.authority.root.cert, ...options });
+  request(address: string, options: RequestOptions = {}): Promise<Reply> {
+    return httpRequest(new URL(address, IDE).href, { ca: this.authority.root.cert, ...options });
   }
 
   /** Gives a user a project and a running session. */

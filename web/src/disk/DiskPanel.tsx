@@ -3,18 +3,18 @@ import { CornerLeftUp, File, Folder, RotateCw, Trash2 } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
-import { call, session } from "../api/http";
+import { call, sessionRoute } from "../api/http";
 import type { DiskEntry, DiskUse } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 
 /** A large project takes a while to walk or to delete. */
-const PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 600_000;
 
-const ask = (method: "GET" | "DELETE", id: string, path: string) =>
-  call<DiskUse>(method, `${session(id)}/disk?${new URLSearchParams({ path })}`, undefined, PATIENCE_MS);
+const requestDisk = (method: "GET" | "DELETE", id: string, path: string) =>
+  call<DiskUse>(method, `${sessionRoute(id)}/disk?${new URLSearchParams({ path })}`, undefined, TIMEOUT_MS);
 
 function Summary({ use }: { use: DiskUse }) {
   const { used, allowance, held, free } = use;
@@ -40,7 +40,9 @@ function ConfirmDelete({ entry, run }: { entry: DiskEntry; run(): void }) {
   return (
     <Dialog title={`Delete ${formatBytes(entry.size)}?`} action={{ label: "Delete", danger: true, run: go }}>
       <code>{entry.path}</code>
-      <p>{entry.folder && "A folder goes with all that is in it. "}There is no trash to get it back from.</p>
+      <p>
+        {entry.folder && "A folder is deleted with everything in it. "}Deleted files do not go to a trash.
+      </p>
     </Dialog>
   );
 }
@@ -57,8 +59,9 @@ export function DiskPanel({ id, children }: Props) {
   const { busy, error, run } = useAction();
   const folder = trail.at(-1);
   const open = (trail: string[]) =>
-    run(async () => show({ trail, use: await ask("GET", id, trail.at(-1) ?? "") }));
-  const remove = (path: string) => run(async () => show({ trail, use: await ask("DELETE", id, path) }));
+    run(async () => show({ trail, use: await requestDisk("GET", id, trail.at(-1) ?? "") }));
+  const remove = (path: string) =>
+    run(async () => show({ trail, use: await requestDisk("DELETE", id, path) }));
   useEffect(() => void open([]), []);
 
   return (
@@ -73,7 +76,7 @@ export function DiskPanel({ id, children }: Props) {
         {busy && <span class="muted">Measuring…</span>}
         <IconButton icon={RotateCw} label="Measure again" onClick={() => open(trail)} />
       </header>
-      <Problem error={error} />
+      <InlineError error={error} />
       <ul>
         {use?.entries.map((entry) => {
           const name = folder ? entry.path.slice(folder.length + 1) : entry.path;

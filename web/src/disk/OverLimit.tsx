@@ -4,7 +4,7 @@ import { api } from "../api/http";
 import type { DiskUse, Session } from "../protocol.gen";
 import { RestartDialog } from "../session/dialogs";
 import { openDialog } from "../ui/Dialog";
-import { Message, Problem } from "../ui/Message";
+import { InlineError, Message } from "../ui/Message";
 import { DiskPanel } from "./DiskPanel";
 
 /** The screen for a session that cannot run because it is over a disk limit. */
@@ -32,7 +32,7 @@ export function OverLimit({ session }: { session: Session }) {
           {paused ? "Resume" : "Start"}
         </button>
       </div>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Message>
   );
   return <DiskPanel id={session.id}>{explain}</DiskPanel>;

@@ -1,11 +1,11 @@
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a project over its allowance is paused, and goes on once files are deleted", async ({
   page,
   launch,
 }) => {
   const carrel = await launch({ CARREL_DISK_ALLOWANCE: "16MiB" });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run(
     "carrel agent working; mkdir build; echo kept >notes.txt; answer=42; sleep 0.3; head -c 24M /dev/zero >'build/<b>ig'",
   );
@@ -22,7 +22,7 @@ test("a project over its allowance is paused, and goes on once files are deleted
   await press("/workspace");
   await expect(page.getByRole("button", { name: "Delete notes.txt" })).toBeEnabled();
   await expect(page.getByRole("button", { name: "Resume" })).toBeDisabled();
-  await review(page, "paused");
+  await checkAccessibility(page, "paused");
   await press("build");
   await press("Delete <b>ig");
   await press("Delete");

@@ -1,6 +1,6 @@
-import { WithCode } from "./WithCode";
+import { WithCodeMirror } from "./WithCodeMirror";
 
 /** A read-only diff, highlighted as the file at path would be, with unchanged stretches folded. */
 export function DiffView({ path, before, after }: { path: string; before: string; after: string }) {
-  return <WithCode>{({ Diff }) => <Diff path={path} before={before} after={after} />}</WithCode>;
+  return <WithCodeMirror>{({ Diff }) => <Diff path={path} before={before} after={after} />}</WithCodeMirror>;
 }

@@ -14,7 +14,7 @@ import {
 } from "lucide-preact";
 import { Fragment } from "preact";
 import { GO_TO_FILE_KEYS, showKeys, useCommands } from "../commands/commands";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import { IconButton } from "../ui/IconButton";
 import { Message } from "../ui/Message";
 import { type TabItem, TabStrip } from "../ui/TabStrip";
@@ -27,18 +27,18 @@ import { labels } from "./labels";
 import { wordWrap } from "./settings";
 import { FileTab } from "./tab";
 
-function items(editor: Editor): TabItem[] {
+function tabItems(editor: Editor): TabItem[] {
   const files = editor.files.value;
   const names = labels(files.map((tab) => tab.path.value));
   return editor.tabs.value.map((tab) => {
     if (!(tab instanceof FileTab)) return { key: tab.key, label: tab.title, icon: tab.icon };
     const path = tab.path.value;
-    const trouble = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
+    const warning = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
     return {
       key: tab.key,
       label: names[files.indexOf(tab)] ?? "",
-      title: trouble ? `${shown(path)} (${trouble})` : shown(path),
-      icon: trouble ? TriangleAlert : imageType(path) ? FileImage : FileText,
+      title: warning ? `${printable(path)} (${warning})` : printable(path),
+      icon: warning ? TriangleAlert : imageType(path) ? FileImage : FileText,
       unsaved: tab.dirty.value,
     };
   });
@@ -90,7 +90,7 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
 }
 
 /** Forwards the focus from the editor's area to the text inside it, if there is any. */
-function handOn({ target, currentTarget }: FocusEvent) {
+function forwardFocus({ target, currentTarget }: FocusEvent) {
   if (target !== currentTarget || !(target instanceof Element)) return;
   const first = (selector: string) => target.querySelector<HTMLElement>(selector);
   (first(".cm-merge-b .cm-content") ?? first(".cm-content"))?.focus({ preventScroll: true });
@@ -108,12 +108,12 @@ export function EditorPanel({ editor }: { editor: Editor }) {
           <TabStrip
             label="Open files"
             controls={AREA}
-            tabs={items(editor)}
+            tabs={tabItems(editor)}
             active={active.key}
             select={withTab((tab) =>
               editor.select(tab, !document.activeElement?.matches("#pane-editor .tab")),
             )}
-            enter={() => editor.focus()}
+            focusContent={() => editor.focus()}
             close={withTab((tab) => close(editor, [tab]))}
           />
           <span class="grow" />
@@ -126,8 +126,8 @@ export function EditorPanel({ editor }: { editor: Editor }) {
         {...(active && { role: "tabpanel", "aria-labelledby": `${AREA}-tab` })}
         tabIndex={-1}
         data-autofocus
-        onFocusIn={handOn}
-        onKeyDownCapture={() => editor.typed()}
+        onFocusIn={forwardFocus}
+        onKeyDownCapture={() => editor.noteTyping()}
       >
         {visible && (
           <Fragment key={visible.key}>

@@ -9,7 +9,7 @@ export function EditorStatus({ editor }: { editor: Editor }) {
   const { line, column, selected, ending, encoding, indent, language } = buffer.describe();
   return (
     <span class="editor-status">
-      {tab.saving.value && <span class="late">Saving…</span>}
+      {tab.saving.value && <span class="delayed">Saving…</span>}
       {buffer.focused.value && !buffer.readOnly.value && (
         <span class="editor-hint">Esc, Tab leaves the editor</span>
       )}

@@ -1,19 +1,19 @@
 import { Binary, FileQuestionMark, FileX, Folder, type LucideIcon, Weight } from "lucide-preact";
 import { useMemo } from "preact/hooks";
-import { nameOf, shown } from "../files/paths";
-import { Trouble } from "../files/Trouble";
+import { PanelError } from "../files/PanelError";
+import { nameOf, printable } from "../files/paths";
 import { MaxEditable } from "../protocol.gen";
 import { Loading, Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 import { imageType, type OnDisk, SVG } from "./disk";
 import type { Editor } from "./editor";
-import { Flags } from "./Flags";
+import { FileNotices } from "./FileNotices";
 import { ImageView } from "./ImageView";
 import type { FileTab } from "./tab";
 import type { Buffer } from "./text/buffer";
-import { WithCode } from "./WithCode";
+import { WithCodeMirror } from "./WithCodeMirror";
 
-const UNSHOWN: Record<Exclude<OnDisk["kind"], "text" | "image">, [LucideIcon, string, string]> = {
+const PLACEHOLDERS: Record<Exclude<OnDisk["kind"], "text" | "image">, [LucideIcon, string, string]> = {
   binary: [Binary, "This file is not text", "Editing it here would damage it."],
   large: [
     Weight,
@@ -29,7 +29,7 @@ const UNSHOWN: Record<Exclude<OnDisk["kind"], "text" | "image">, [LucideIcon, st
   gone: [FileX, "This file does not exist", "It was deleted or moved. It will open here if it comes back."],
 };
 
-function Drawing({ buffer, name, download }: { buffer: Buffer; name: string; download(): void }) {
+function SvgPreview({ buffer, name, download }: { buffer: Buffer; name: string; download(): void }) {
   const { doc } = buffer.state.value;
   const blob = useMemo(() => new Blob([doc.toString()], { type: SVG }), [doc]);
   return <ImageView blob={blob} name={name} download={download} />;
@@ -38,18 +38,18 @@ function Drawing({ buffer, name, download }: { buffer: Buffer; name: string; dow
 /** The content of a file's tab. */
 export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
   const [path, disk, buffer, error] = [tab.path.value, tab.disk.value, tab.buffer.value, tab.readError.value];
-  const name = shown(nameOf(path));
+  const name = printable(nameOf(path));
   const download = () => editor.services.files.download(path);
 
   if (buffer) {
     const merge = buffer.merge.value;
     return (
       <>
-        <Flags editor={editor} tab={tab} buffer={buffer} />
+        <FileNotices editor={editor} tab={tab} buffer={buffer} />
         {imageType(path) === SVG && !tab.asText.value && !merge ? (
-          <Drawing buffer={buffer} name={name} download={download} />
+          <SvgPreview buffer={buffer} name={name} download={download} />
         ) : (
-          <WithCode>
+          <WithCodeMirror>
             {({ MergePanes, TextView }) =>
               merge ? (
                 <MergePanes buffer={buffer} merge={merge} />
@@ -57,14 +57,14 @@ export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
                 <TextView editor={editor} buffer={buffer} />
               )
             }
-          </WithCode>
+          </WithCodeMirror>
         )}
       </>
     );
   }
   if (error && !disk)
     return (
-      <Trouble
+      <PanelError
         connection={editor.services.connection}
         title={`Cannot open ${name}`}
         error={error}
@@ -73,7 +73,7 @@ export function FileView({ editor, tab }: { editor: Editor; tab: FileTab }) {
     );
   if (!disk || disk.kind === "text") return <Loading title={`Opening ${name}…`} />;
   if (disk.kind === "image") return <ImageView blob={disk.blob} name={name} download={download} />;
-  const [icon, title, text] = UNSHOWN[disk.kind];
+  const [icon, title, text] = PLACEHOLDERS[disk.kind];
   return (
     <Message icon={icon} title={title}>
       <p>{text}</p>

@@ -1,21 +1,21 @@
 import { useState } from "preact/hooks";
-import { nameOf, shown } from "../files/paths";
+import { nameOf, printable } from "../files/paths";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { TextField } from "../ui/TextField";
 import { toast } from "../ui/toast";
 import type { Editor, Tab } from "./editor";
 import { FileTab } from "./tab";
 
-const nameIn = (tab: FileTab) => shown(nameOf(tab.path.peek()));
+const nameIn = (tab: FileTab) => printable(nameOf(tab.path.peek()));
 
 /**
  * Saves tabs, and selects the first that could not be saved. A merge with conflicts is saved only by its
  * "Save merged" button.
  */
 export async function save(editor: Editor, tabs: FileTab[]): Promise<boolean> {
-  const clashing = (tab: FileTab) => !!tab.buffer.peek()?.clashes.peek();
-  if (tabs.some(clashing)) toast({ text: "Look at the marked places, then choose “Save merged”." });
-  const saved = await Promise.all(tabs.map((tab) => !clashing(tab) && tab.save()));
+  const hasConflicts = (tab: FileTab) => !!tab.buffer.peek()?.conflicts.peek();
+  if (tabs.some(hasConflicts)) toast({ text: "Look at the marked places, then choose “Save merged”." });
+  const saved = await Promise.all(tabs.map((tab) => !hasConflicts(tab) && tab.save()));
   const failed = tabs[saved.indexOf(false)];
   if (failed) editor.select(failed);
   return !failed;
@@ -40,7 +40,7 @@ function CloseDialog({ editor, tabs, dirty }: { editor: Editor; tabs: readonly T
     <Dialog
       title="Save before closing?"
       action={{ label: "Save", run }}
-      other={{ label: "Don't save", run: discard }}
+      secondary={{ label: "Don't save", run: discard }}
     >
       <p>
         {dirty.map(nameIn).join(", ")} {dirty.length === 1 ? "has" : "have"} unsaved changes.

@@ -25,7 +25,7 @@ export function editorCommands(editor: Editor): Command[] {
       buffer?.view?.focus();
       buffer?.step(way);
     });
-  const fixed = !buffer || buffer.readOnly.value;
+  const readOnly = !buffer || buffer.readOnly.value;
   return [
     { title: "Save", keys: "Mod+S", disabled: !buffer, run: () => file && save(editor, [file]) },
     { title: "Save all", keys: "Mod+Shift+S", disabled: dirty.length === 0, run: () => save(editor, dirty) },
@@ -34,10 +34,15 @@ export function editorCommands(editor: Editor): Command[] {
       disabled: !file?.dirty.value,
       run: () => file && revert(editor, file),
     },
-    { title: "Undo", hint: showKeys("Mod+Z"), disabled: fixed, run: history("undo") },
-    { title: "Redo", hint: showKeys(MAC ? "Mod+Shift+Z" : "Mod+Y"), disabled: fixed, run: history("redo") },
+    { title: "Undo", hint: showKeys("Mod+Z"), disabled: readOnly, run: history("undo") },
+    {
+      title: "Redo",
+      hint: showKeys(MAC ? "Mod+Shift+Z" : "Mod+Y"),
+      disabled: readOnly,
+      run: history("redo"),
+    },
     { title: "Find in file", hint: showKeys("Mod+F"), disabled: !buffer, run: find("find") },
-    { title: "Replace in file", disabled: fixed, run: find("replace") },
+    { title: "Replace in file", disabled: readOnly, run: find("replace") },
     {
       title: "Go to line",
       // On a Mac, Command+G finds the next match.

@@ -10,7 +10,7 @@ export interface Decoded {
  * Reports whether the content looks binary. Text has few control characters other than white space, backspace
  * and escape.
  */
-function binary(text: string): boolean {
+function looksBinary(text: string): boolean {
   if (text.includes("\0")) return true;
   const sample = text.slice(0, 8192);
   const controls = [...sample].filter((char) => char < " " && !"\b\t\n\v\f\r\x1b".includes(char));
@@ -38,5 +38,5 @@ export function decode(bytes: Uint8Array): Decoded | undefined {
     } catch {}
   }
   const guessed = guess(bytes);
-  return binary(guessed.raw) ? undefined : guessed;
+  return looksBinary(guessed.raw) ? undefined : guessed;
 }

@@ -32,7 +32,7 @@ export type OnDisk = { info?: FileInfo; version?: string } & (
   | { kind: "binary" | "large" | "folder" | "other" | "gone" }
 );
 
-const stamp = (info: FileInfo) => info.version ?? `${info.kind} ${info.size} ${info.modifiedAt}`;
+const fingerprint = (info: FileInfo) => info.version ?? `${info.kind} ${info.size} ${info.modifiedAt}`;
 
 async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDisk> {
   if (info.kind !== "file") return { kind: info.kind, info };
@@ -49,10 +49,10 @@ async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDi
 }
 
 /** Reads what is at a path. It fetches the content only if the file has changed since `last`. */
-export async function look(files: FilesApi, path: string, last?: OnDisk): Promise<OnDisk> {
+export async function readDisk(files: FilesApi, path: string, last?: OnDisk): Promise<OnDisk> {
   try {
     const info = await files.stat(path);
-    if (!last?.info || stamp(last.info) !== stamp(info)) return await read(files, path, info);
+    if (!last?.info || fingerprint(last.info) !== fingerprint(info)) return await read(files, path, info);
     return last.info.readOnly === info.readOnly ? last : { ...last, info };
   } catch (cause) {
     if (ApiError.from(cause).code === "not_found") return { kind: "gone" };

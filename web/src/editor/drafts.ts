@@ -36,7 +36,7 @@ function valid(record: Partial<Draft>): record is Draft {
 }
 
 /** The ids of the drafts that this browser tab has held, including before a reload. */
-const hadHere = {
+const heldByThisTab = {
   has: (id: string) => attempt(() => sessionStorage.getItem(`${DATABASE}.${id}`) !== null),
   add: (id: string) => attempt(() => sessionStorage.setItem(`${DATABASE}.${id}`, "")),
 };
@@ -75,8 +75,10 @@ export class Drafts {
     const adopt = async (id: string) => {
       // Wait only for this tab's own drafts. Waiting for another window's draft would steal it while that
       // window reloads.
-      const how = hadHere.has(id) ? { signal: AbortSignal.timeout(HANDOVER_MS) } : { ifAvailable: true };
-      if (!(await this.hold(id, how))) return;
+      const how = heldByThisTab.has(id)
+        ? { signal: AbortSignal.timeout(HANDOVER_MS) }
+        : { ifAvailable: true };
+      if (!(await this.acquireLock(id, how))) return;
       const record = await result((await store()).get([project, id]));
       if (!record || this.closed) return;
       if (record.format === FORMAT && valid(record)) return found(id, record);
@@ -113,7 +115,7 @@ export class Drafts {
       const transaction = (await this.open()).transaction(STORE, "readwrite");
       const store = transaction.objectStore(STORE);
       for (const [id, make] of batch) {
-        if (!this.held.has(id)) void this.hold(id, {});
+        if (!this.held.has(id)) void this.acquireLock(id, {});
         const draft = make();
         if (draft) store.put({ ...draft, format: FORMAT }, [this.project(), id]);
         else store.delete([this.project(), id]);
@@ -161,11 +163,11 @@ export class Drafts {
   }
 
   /** Tries to acquire a draft's lock, and reports whether it did. The lock is held until close. */
-  private hold(id: string, options: LockOptions): Promise<boolean> {
+  private acquireLock(id: string, options: LockOptions): Promise<boolean> {
     const released = new Promise<void>((release) => this.held.set(id, release));
     return new Promise<boolean>((report) => {
       const keep = (lock: Lock | null) => {
-        if (lock) hadHere.add(id);
+        if (lock) heldByThisTab.add(id);
         report(lock !== null);
         return lock && !this.closed ? released : undefined;
       };

@@ -6,12 +6,12 @@ import type { FileServices } from "../files/services";
 import { isShown, reveal } from "../page/layout";
 import { AREA } from "./area";
 import { type Draft, Drafts } from "./drafts";
-import type { TextLocation } from "./places";
-import { recallTabs, rememberTabs } from "./places";
+import type { TextLocation } from "./positions";
+import { loadTabs, storeTabs } from "./positions";
 import { FileTab, type TabOwner } from "./tab";
 
-const REMEMBER_MS = 1000;
-const ACTIVE_MS = 10_000;
+const STORE_DELAY_MS = 1000;
+const KEEPALIVE_INTERVAL_MS = 10_000;
 
 export interface OpenOptions {
   /** The text to select. */
@@ -23,7 +23,7 @@ export interface OpenOptions {
 }
 
 /** A tab whose content another feature renders, such as a diff. It is not restored after a reload. */
-export interface GuestTab {
+export interface CustomTab {
   /** Showing a tab with the same key replaces this tab. */
   key: string;
   title: string;
@@ -31,7 +31,7 @@ export interface GuestTab {
   content: VNode;
 }
 
-export type Tab = FileTab | GuestTab;
+export type Tab = FileTab | CustomTab;
 
 export class Editor implements TabOwner {
   readonly tabs = signal<readonly Tab[]>([]);
@@ -57,24 +57,25 @@ export class Editor implements TabOwner {
 
   private readonly project = computed(() => this.services.connection.session.value?.project.id);
   private readonly listeners = new Set<(path: string) => void>();
-  private readonly ended = new AbortController();
-  private activeUntil = 0;
+  private readonly lifetime = new AbortController();
+  private nextKeepaliveAt = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
   constructor(
     readonly services: FileServices,
     private readonly terminalsLoaded: ReadonlySignal<boolean>,
   ) {
-    for (const { path, active, ...place } of recallTabs(services.connection.id)) {
+    for (const { path, active, ...place } of loadTabs(services.connection.id)) {
       if (!this.find(path)) this.add(new FileTab(this, path, place), active);
     }
-    const { signal } = this.ended;
+    const { signal } = this.lifetime;
     const stop = effect(() => {
-      if (this.project.value) void untracked(() => this.drafts.recover((id, draft) => this.adopt(id, draft)));
+      if (this.project.value)
+        void untracked(() => this.drafts.recover((id, draft) => this.openDraft(id, draft)));
     });
     signal.addEventListener("abort", stop);
-    addEventListener("beforeunload", (event) => this.leave(event), { signal });
-    document.addEventListener("visibilitychange", () => this.leave(), { signal });
+    addEventListener("beforeunload", (event) => this.beforeLeave(event), { signal });
+    document.addEventListener("visibilitychange", () => this.beforeLeave(), { signal });
   }
 
   /** The paths of the open files, most recently used first. */
@@ -90,7 +91,7 @@ export class Editor implements TabOwner {
     if (at) tab.goTo(at);
   }
 
-  show(tab: GuestTab): void {
+  show(tab: CustomTab): void {
     const old = this.tabs.peek().find(({ key }) => key === tab.key);
     if (old) this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
     else this.add(tab);
@@ -100,7 +101,7 @@ export class Editor implements TabOwner {
   select(tab: Tab, focus = true, show = true): void {
     this.order.value = [tab.key, ...this.order.peek().filter((key) => key !== tab.key)];
     if (show) reveal("editor");
-    this.remember();
+    this.scheduleStore();
     if (focus) this.focus();
   }
 
@@ -111,7 +112,7 @@ export class Editor implements TabOwner {
       this.order.value = this.order.peek().filter((key) => key !== tab.key);
     });
     if (tab instanceof FileTab) tab.dispose(true);
-    this.remember();
+    this.scheduleStore();
   }
 
   /** Focuses the active tab's content once it is rendered. The area forwards the focus to the text. */
@@ -124,7 +125,7 @@ export class Editor implements TabOwner {
     this.removed(to);
     for (const { path } of this.files.peek())
       if (within(from, path.peek())) path.value = to + path.peek().slice(from.length);
-    this.remember();
+    this.scheduleStore();
   }
 
   /** Closes the tabs of a file or folder that this page has deleted, unless they have unsaved text. */
@@ -134,10 +135,10 @@ export class Editor implements TabOwner {
   }
 
   /** Keeps the session from idling while the user types. */
-  typed(): void {
+  noteTyping(): void {
     this.typedAt = performance.now();
-    if (performance.now() < this.activeUntil) return;
-    this.activeUntil = performance.now() + ACTIVE_MS;
+    if (performance.now() < this.nextKeepaliveAt) return;
+    this.nextKeepaliveAt = performance.now() + KEEPALIVE_INTERVAL_MS;
     this.services.connection.send({ type: "session:keepalive" });
   }
 
@@ -148,18 +149,18 @@ export class Editor implements TabOwner {
   }
 
   /** Notifies the onSave listeners. */
-  saved(path: string): void {
+  notifySaved(path: string): void {
     for (const listener of [...this.listeners]) listener(path);
   }
 
   /** Schedules saving the list of open tabs, and the cursor and scroll position of each. */
-  remember(): void {
-    if (!this.ended.signal.aborted) this.timer ??= setTimeout(() => this.store(), REMEMBER_MS);
+  scheduleStore(): void {
+    if (!this.lifetime.signal.aborted) this.timer ??= setTimeout(() => this.store(), STORE_DELAY_MS);
   }
 
   dispose(): void {
     this.store();
-    this.ended.abort();
+    this.lifetime.abort();
     void this.drafts.close();
     for (const tab of this.files.peek()) tab.dispose(false);
   }
@@ -180,7 +181,7 @@ export class Editor implements TabOwner {
    * Opens a recovered draft, replacing its file's tab. If that tab has unsaved text too, the draft gets a
    * second tab.
    */
-  private adopt(id: string, draft: Draft): void {
+  private openDraft(id: string, draft: Draft): void {
     if (this.tabs.peek().some(({ key }) => key === id)) return;
     const old = this.find(draft.path);
     const tab = new FileTab(this, draft.path, old && { ...old.place }, id, draft);
@@ -196,7 +197,7 @@ export class Editor implements TabOwner {
     clearTimeout(this.timer);
     this.timer = undefined;
     const active = this.active.peek();
-    rememberTabs(
+    storeTabs(
       this.services.connection.id,
       this.files.peek().map((tab) => ({ ...tab.place, path: tab.path.peek(), active: tab === active })),
     );
@@ -206,7 +207,7 @@ export class Editor implements TabOwner {
    * Stores the tabs and drafts before the page is hidden or closed. The browser asks for confirmation only if
    * some unsaved text is not yet stored.
    */
-  private leave(event?: BeforeUnloadEvent): void {
+  private beforeLeave(event?: BeforeUnloadEvent): void {
     if (!this.drafts.settled && this.files.peek().some((tab) => tab.dirty.peek())) event?.preventDefault();
     if (this.timer || this.files.peek().length > 0) this.store();
     void this.drafts.flush();

@@ -12,16 +12,16 @@ import type { Expected } from "../files/api";
 import { parentOf } from "../files/paths";
 import type { FileServices } from "../files/services";
 import { UTF8 } from "./decode";
-import { look, type OnDisk } from "./disk";
+import { type OnDisk, readDisk } from "./disk";
 import type { Draft, Drafts } from "./drafts";
-import type { Place, TextLocation } from "./places";
+import type { TextLocation, ViewPosition } from "./positions";
 import type { Buffer, BufferFile, Merge } from "./text/buffer";
-import { loadCode } from "./WithCode";
+import { loadCodeMirror } from "./WithCodeMirror";
 
 /**
  * A delay before a changed file is read. It lets a program finish writing, and limits reads in a busy folder.
  */
-const SETTLE_MS = 150;
+const REFRESH_DELAY_MS = 150;
 
 /** A draft is written whole, so a long draft is written less often. */
 const draftDelay = (length: number) => Math.min(50 + length / 1000, 3000);
@@ -32,11 +32,11 @@ export interface TabOwner {
   readonly drafts: Drafts;
   /** The tab that is on the screen. */
   readonly visible: ReadonlySignal<{ key: string } | undefined>;
-  saved(path: string): void;
+  notifySaved(path: string): void;
 }
 
-function foldersOver(path: string): string[] {
-  return path === "" ? [] : [parentOf(path), ...foldersOver(parentOf(path))];
+function ancestorsOf(path: string): string[] {
+  return path === "" ? [] : [parentOf(path), ...ancestorsOf(parentOf(path))];
 }
 
 /**
@@ -60,32 +60,35 @@ export class FileTab implements BufferFile {
   });
 
   /** Serializes reads and writes, so that each sees the outcome of the previous one. */
-  private turn: Promise<unknown> = Promise.resolve();
+  private queue: Promise<unknown> = Promise.resolve();
   private timer?: ReturnType<typeof setTimeout>;
-  private drafted: boolean;
-  private readonly stops: (() => void)[];
+  private hasDraft: boolean;
+  private readonly cleanups: (() => void)[];
 
   constructor(
     private readonly editor: TabOwner,
     path: string,
-    readonly place: Place = { anchor: 0, head: 0, top: 0 },
+    readonly place: ViewPosition = { anchor: 0, head: 0, top: 0 },
     /** Also the id of the tab's draft. */
     readonly key: string = crypto.getRandomValues(new Uint32Array(4)).join("-"),
     private recovered?: Draft,
   ) {
     this.path = signal(path);
-    this.drafted = recovered !== undefined;
-    this.asText.value = this.drafted;
+    this.hasDraft = recovered !== undefined;
+    this.asText.value = this.hasDraft;
     // A stale tab stays watched in the background, so that its warning clears when the file is restored.
-    const attended = computed(
+    const watched = computed(
       () => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value,
     );
-    this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
+    this.cleanups = [
+      effect(() => (watched.value ? this.watch() : undefined)),
+      effect(() => this.updateDraft()),
+    ];
   }
 
   /** Reloads the file from disk. A failure is stored in readError. */
   refresh(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       try {
         await this.sync();
       } catch (cause) {
@@ -121,7 +124,7 @@ export class FileTab implements BufferFile {
   save(over?: Expected): Promise<boolean> {
     const reviewed = this.buffer.peek()?.merge.peek();
     const gone = this.disk.peek()?.kind === "gone";
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       this.saving.value = true;
       try {
         await this.restore();
@@ -148,7 +151,7 @@ export class FileTab implements BufferFile {
   revert(): void {
     const [disk, buffer] = [this.disk.peek(), this.buffer.peek()];
     batch(() => {
-      buffer?.take(disk?.kind === "text" ? disk : buffer.base.peek());
+      buffer?.replaceWith(disk?.kind === "text" ? disk : buffer.base.peek());
       this.saveError.value = undefined;
     });
     void this.refresh();
@@ -156,71 +159,73 @@ export class FileTab implements BufferFile {
 
   /** Stops watching the file. Its draft is kept unless discard is set. */
   dispose(discard: boolean): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
     clearTimeout(this.timer);
     // A read in progress may still create a buffer.
-    void this.turn.then(() => this.buffer.peek()?.dispose());
-    if (discard && this.drafted) this.editor.drafts.update(this.key, () => undefined);
+    void this.queue.then(() => this.buffer.peek()?.dispose());
+    if (discard && this.hasDraft) this.editor.drafts.update(this.key, () => undefined);
   }
 
-  private inTurn<T>(task: () => Promise<T>): Promise<T> {
-    const done = this.turn.then(task);
-    this.turn = done;
+  private enqueue<T>(task: () => Promise<T>): Promise<T> {
+    const done = this.queue.then(task);
+    this.queue = done;
     return done;
   }
 
   private watch(): () => void {
     const { watch, connection } = this.editor.services;
-    const soon = () => {
+    const scheduleRefresh = () => {
       this.timer ??= setTimeout(
         () =>
-          this.turn.then(() => {
+          this.queue.then(() => {
             this.timer = undefined;
             return this.refresh();
           }),
-        SETTLE_MS,
+        REFRESH_DELAY_MS,
       );
     };
     // Watch every ancestor, since any of them may be renamed. Also refresh on focus, since no watch covers a
     // symlink's target.
-    const stops = foldersOver(this.path.value).map((folder) => untracked(() => watch.add(folder, soon)));
-    addEventListener("focus", soon);
+    const cleanups = ancestorsOf(this.path.value).map((folder) =>
+      untracked(() => watch.add(folder, scheduleRefresh)),
+    );
+    addEventListener("focus", scheduleRefresh);
     if (connection.ready.value || !this.disk.peek()) void this.refresh();
     return () => {
-      for (const stop of stops) stop();
-      removeEventListener("focus", soon);
+      for (const stop of cleanups) stop();
+      removeEventListener("focus", scheduleRefresh);
     };
   }
 
-  private keepDraft(): void {
+  private updateDraft(): void {
     const [path, buffer, dirty] = [this.path.value, this.buffer.value, this.dirty.value];
     const { drafts } = this.editor;
     const { recovered } = this;
     if (dirty && buffer)
       drafts.update(this.key, () => ({ path, ...buffer.draft() }), draftDelay(buffer.revision.value.length));
     else if (recovered && dirty) drafts.update(this.key, () => ({ ...recovered, path }));
-    else if (this.drafted) drafts.update(this.key, () => undefined);
-    this.drafted = dirty;
+    else if (this.hasDraft) drafts.update(this.key, () => undefined);
+    this.hasDraft = dirty;
   }
 
   private async restore(): Promise<void> {
     const draft = this.recovered;
     if (!draft) return;
-    const { Buffer } = await loadCode();
+    const { Buffer } = await loadCodeMirror();
     this.recovered = undefined;
     this.buffer.value = new Buffer(this, draft.base, draft);
   }
 
   private async sync(): Promise<void> {
     await this.restore();
-    const disk = await look(this.editor.services.files, this.path.peek(), this.disk.peek());
-    const code = disk.kind === "text" ? await loadCode() : undefined;
+    const disk = await readDisk(this.editor.services.files, this.path.peek(), this.disk.peek());
+    const code = disk.kind === "text" ? await loadCodeMirror() : undefined;
     const buffer = this.buffer.peek();
     batch(() => {
       this.disk.value = disk;
       this.readError.value = undefined;
       if (disk.kind === "text") {
-        if (buffer) buffer.notice(disk);
+        if (buffer) buffer.diskChanged(disk);
         else if (code) this.buffer.value = new code.Buffer(this, disk);
       } else if (disk.kind !== "gone" && buffer && !buffer.dirty.peek()) {
         buffer.dispose();
@@ -247,7 +252,7 @@ export class FileTab implements BufferFile {
     }
     const expected = over ?? (create ? "absent" : { version: (merge?.theirs ?? buffer.base.peek()).version });
     const path = this.path.peek();
-    const raw = buffer.send();
+    const raw = buffer.beginSave();
     try {
       const info = await this.editor.services.files.write(path, new TextEncoder().encode(raw), expected);
       const source = { raw, encoding: UTF8, version: info.version ?? "" };
@@ -265,7 +270,7 @@ export class FileTab implements BufferFile {
       this.merge();
       return false;
     }
-    this.editor.saved(path);
+    this.editor.notifySaved(path);
     return true;
   }
 }

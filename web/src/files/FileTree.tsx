@@ -5,14 +5,14 @@ import { openMenu, rowActions } from "./actions";
 import { draggable } from "./drag";
 import type { Entry } from "./entries";
 import { NameField } from "./NameField";
-import { shown, within } from "./paths";
+import { printable, within } from "./paths";
 import { DRAFT, folderAt, type Row } from "./rows";
 import { TreeView } from "./TreeView";
 import type { Tree } from "./tree";
 
 function describe({ kind, link, ignored }: Entry): string {
   const odd = link ? "broken, or outside the project" : "not a regular file";
-  const facts = [link && `link to ${shown(link)}`, kind === "other" && odd, ignored && "ignored by git"];
+  const facts = [link && `link to ${printable(link)}`, kind === "other" && odd, ignored && "ignored by git"];
   return facts.filter(Boolean).join(", ");
 }
 
@@ -23,7 +23,7 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
   const listings = tree.listings.all.value;
   const named = naming && ("rename" in naming ? naming.rename : DRAFT);
 
-  function key(event: KeyboardEvent, row: Row | undefined, element: HTMLElement) {
+  function onKeyDown(event: KeyboardEvent, row: Row | undefined, element: HTMLElement) {
     const key = MAC && event.metaKey && event.key === "Backspace" ? "Delete" : event.key;
     const actions = row && key.length > 1 ? rowActions(tree, row).flat() : [];
     const action = actions.find(({ keys }) => keys === key);
@@ -40,14 +40,14 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
       "data-folder": folderAt(row),
       "data-target": target && within(target, key) ? "" : undefined,
     };
-    if (key === named) return { ...common, "aria-label": shown(row.text) || "New" };
-    if (!entry) return { ...common, title: shown(row.text) };
+    if (key === named) return { ...common, "aria-label": printable(row.text) || "New" };
+    if (!entry) return { ...common, title: printable(row.text) };
     const facts = describe(entry);
     return {
       ...common,
       ...draggable(tree, row),
-      title: shown(key) + (facts && ` (${facts})`),
-      "aria-label": shown(entry.name),
+      title: printable(key) + (facts && ` (${facts})`),
+      "aria-label": printable(entry.name),
       "aria-description": facts || undefined,
       onContextMenu(event: MouseEvent) {
         event.preventDefault();
@@ -60,7 +60,7 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
     const { key, entry, expanded } = row;
     const folderDraft = key === DRAFT && naming && "make" in naming && naming.make === "folder";
     const Icon = folderDraft ? Folder : entry?.kind === "other" ? FileQuestionMark : File;
-    if (key !== named && !entry) return <span class="clip muted note">{shown(row.text)}</span>;
+    if (key !== named && !entry) return <span class="clip muted note">{printable(row.text)}</span>;
     return (
       <>
         {expanded === undefined && <Icon />}
@@ -68,10 +68,10 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
           <NameField tree={tree} naming={naming} />
         ) : (
           <>
-            <bdi class={entry?.ignored ? "name ignored" : "name"}>{shown(row.text)}</bdi>
+            <bdi class={entry?.ignored ? "name ignored" : "name"}>{printable(row.text)}</bdi>
             {entry?.link && <Link2 />}
             {expanded && !listings.has(key) && (
-              <span class="late row">
+              <span class="delayed row">
                 <LoaderCircle class="spin" />
               </span>
             )}
@@ -102,7 +102,7 @@ export function FileTree({ tree, target }: { tree: Tree; target?: string }) {
       select={(row, extend) => selection.set(row?.key, extend)}
       expand={({ key }, expanded) => (expanded ? tree.expand(key) : tree.collapse(key))}
       open={({ key, entry }, focus) => entry && tree.services.editor.open(key, { focus })}
-      onKey={key}
+      onKey={onKeyDown}
       attributes={attributes}
     >
       {content}

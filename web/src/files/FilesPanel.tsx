@@ -1,29 +1,29 @@
 import "./files.css";
 import { CopyMinus, Ellipsis, FolderOpen } from "lucide-preact";
 import { GO_TO_FILE_KEYS, useCommands } from "../commands/commands";
-import { enter } from "../page/layout";
+import { focusPane } from "../page/layout";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
-import { additions, openMenu, projectActions, rowActions } from "./actions";
+import { createActions, openMenu, projectActions, rowActions } from "./actions";
 import { useDrops } from "./drag";
 import { FileTree } from "./FileTree";
 import type { MenuItem } from "./Menu";
+import { OfflineNote, PanelError } from "./PanelError";
 import { QuickOpen } from "./QuickOpen";
 import { folderAt, subject } from "./rows";
-import { Offline, Trouble } from "./Trouble";
 import type { Tree } from "./tree";
 import { UploadStatus } from "./UploadStatus";
 
 function commands(tree: Tree) {
   const { editor, connection } = tree.services;
   const row = tree.selection.row();
-  const what = row && subject(tree.selection.along(row));
+  const what = row && subject(tree.selection.targetsOf(row));
   const active = editor.activePath.value;
   const command = ({ label, run }: MenuItem) => ({ title: label, run, disabled: !connection.ready.value });
   function showActive() {
     if (active) tree.show(active);
-    enter("files");
+    focusPane("files");
   }
   return [
     {
@@ -32,7 +32,7 @@ function commands(tree: Tree) {
       otherKeys: GO_TO_FILE_KEYS,
       run: () => openDialog(<QuickOpen services={tree.services} />),
     },
-    ...[...additions(tree, folderAt(row)), ...projectActions(tree)].map(command),
+    ...[...createActions(tree, folderAt(row)), ...projectActions(tree)].map(command),
     ...(row ? rowActions(tree, row).flat() : []).map((item) =>
       command({ ...item, label: `${item.label.replace("…", "")}: ${what}` }),
     ),
@@ -42,12 +42,12 @@ function commands(tree: Tree) {
 }
 
 /** Returns the loading, error or empty state to show instead of the tree, if any. */
-function cover(tree: Tree) {
+function placeholder(tree: Tree) {
   const root = tree.listings.all.value.get("");
   if (root?.error) {
     const retry = () => tree.listings.refresh();
     return (
-      <Trouble
+      <PanelError
         connection={tree.services.connection}
         title="Cannot list the files"
         error={root.error}
@@ -85,7 +85,7 @@ export function FilesPanel({ tree }: { tree: Tree }) {
       {...handlers}
     >
       <div class="files-tools">
-        {additions(tree, folderAt(tree.selection.row()))
+        {createActions(tree, folderAt(tree.selection.row()))
           .slice(0, 3)
           .map(({ label, icon, run }) => (
             <IconButton key={label} icon={icon} label={label} disabled={!ready} onClick={run} />
@@ -100,10 +100,10 @@ export function FilesPanel({ tree }: { tree: Tree }) {
           onClick={(event) => openMenu(tree, undefined, event.currentTarget)}
         />
       </div>
-      {!ready && <Offline>The files may have changed.</Offline>}
+      {!ready && <OfflineNote>The files may have changed.</OfflineNote>}
       {/* biome-ignore lint/a11y/noStaticElementInteractions: a button above opens the same menu. */}
       <div class="panel" onContextMenu={menu}>
-        {cover(tree) ?? <FileTree tree={tree} target={target} />}
+        {placeholder(tree) ?? <FileTree tree={tree} target={target} />}
       </div>
       {tree.uploads.list.value.map((upload) => (
         <UploadStatus key={upload} uploads={tree.uploads} upload={upload} />

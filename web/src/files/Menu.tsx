@@ -27,7 +27,7 @@ export function Menu({ label, x, y, groups }: { label: string; x: number; y: num
     closeDialog();
     item.run();
   }
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const items = [...(ref.current?.querySelectorAll("button") ?? [])];
     const at = items.findIndex((item) => item.matches(":focus"));
     const to = { ArrowDown: at + 1, ArrowUp: Math.max(at, 0) - 1, Home: 0, End: -1 }[event.key];
@@ -42,7 +42,7 @@ export function Menu({ label, x, y, groups }: { label: string; x: number; y: num
       class="floating menu"
       aria-label={label}
       onCancel={onCancel}
-      onKeyDown={key}
+      onKeyDown={onKeyDown}
       onClick={(event) => event.target === event.currentTarget && closeDialog()}
       onContextMenu={(event) => {
         event.preventDefault();

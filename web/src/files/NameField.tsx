@@ -1,19 +1,19 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ApiError } from "../api/http";
 import { MaxPath } from "../protocol.gen";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { toastError } from "../ui/toast";
 import { nameOf } from "./paths";
 import type { Naming, Tree } from "./tree";
 
 // An input drops line breaks, so a name's line breaks are edited as visible symbols.
-const marked = (name: string) => name.replaceAll("\n", "␊").replaceAll("\r", "␍");
-const unmarked = (text: string) => text.replaceAll("␊", "\n").replaceAll("␍", "\r");
+const escapeBreaks = (name: string) => name.replaceAll("\n", "␊").replaceAll("\r", "␍");
+const unescapeBreaks = (text: string) => text.replaceAll("␊", "\n").replaceAll("␍", "\r");
 
 /** The inline name input in a row of the tree. Enter or blur submits the name, and Escape cancels. */
 export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
   const old = "rename" in naming ? nameOf(naming.rename) : "";
-  const [text, setText] = useState(marked(old));
+  const [text, setText] = useState(escapeBreaks(old));
   const [error, setError] = useState<ApiError>();
   const input = useRef<HTMLInputElement>(null);
   const settled = useRef(false);
@@ -37,8 +37,8 @@ export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
     if (settled.current) return;
     settled.current = true;
     try {
-      if (typed.trim() && typed !== marked(old))
-        await tree.name(naming, marked(old) === old ? typed : unmarked(typed));
+      if (typed.trim() && typed !== escapeBreaks(old))
+        await tree.submitName(naming, escapeBreaks(old) === old ? typed : unescapeBreaks(typed));
     } catch (cause) {
       if (input.current?.matches(":focus")) {
         settled.current = false;
@@ -48,7 +48,7 @@ export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
     }
     close();
   }
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     if (event.isComposing) return;
     if (event.key === "Enter") void submit(input.current?.value ?? "");
     else if (event.key === "Escape") close();
@@ -71,11 +71,11 @@ export function NameField({ tree, naming }: { tree: Tree; naming: Naming }) {
           setText(event.currentTarget.value);
           setError(undefined);
         }}
-        onKeyDown={key}
+        onKeyDown={onKeyDown}
         // Switching to another window does not count as leaving the field.
         onBlur={(event) => document.hasFocus() && (error ? close() : submit(event.currentTarget.value))}
       />
-      <Problem error={error} />
+      <InlineError error={error} />
     </div>
   );
 }

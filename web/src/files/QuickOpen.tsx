@@ -1,19 +1,23 @@
 import { useState } from "preact/hooks";
 import type { EditorServices } from "../editor/services";
 import type { Found } from "../protocol.gen";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { Picker } from "../ui/Picker";
 import type { FilesApi } from "./api";
-import { useLatest } from "./latest";
-import { nameOf, parentOf, shown } from "./paths";
-import { parsePlace } from "./place";
+import { useLatestRequest } from "./latest";
+import { parseLocation } from "./location";
+import { nameOf, parentOf, printable } from "./paths";
 
-const WAIT_MS = 40;
+const DEBOUNCE_MS = 40;
 
 /** Finds files by name. A full path finds its file even if git ignores it, as it usually does .env. */
-async function find(files: FilesApi, path: string, until: AbortSignal): Promise<Found & { exact?: string }> {
+async function find(
+  files: FilesApi,
+  path: string,
+  abortOn: AbortSignal,
+): Promise<Found & { exact?: string }> {
   const [found, info] = await Promise.all([
-    files.find(path, until),
+    files.find(path, abortOn),
     path ? files.stat(path).catch(() => undefined) : undefined,
   ]);
   const plain = path.split("/").every((name) => !["", ".", ".."].includes(name));
@@ -22,8 +26,12 @@ async function find(files: FilesApi, path: string, until: AbortSignal): Promise<
 
 export function QuickOpen({ services: { files, editor } }: { services: EditorServices }) {
   const [query, setQuery] = useState("");
-  const { path: wanted, at } = parsePlace(query);
-  const { value: found, error, busy } = useLatest(wanted, WAIT_MS, (until) => find(files, wanted, until));
+  const { path: wanted, at } = parseLocation(query);
+  const {
+    value: found,
+    error,
+    busy,
+  } = useLatestRequest(wanted, DEBOUNCE_MS, (abortOn) => find(files, wanted, abortOn));
 
   const recent = editor.recent();
   const named = (path: string) => nameOf(path).toLowerCase().includes(wanted.toLowerCase());
@@ -37,15 +45,15 @@ export function QuickOpen({ services: { files, editor } }: { services: EditorSer
     .filter((path) => path !== undefined)
     .map((path) => ({
       key: path,
-      label: shown(nameOf(path)) + (at ? `:${at.line}` : ""),
-      detail: shown(parentOf(path)),
+      label: printable(nameOf(path)) + (at ? `:${at.line}` : ""),
+      detail: printable(parentOf(path)),
       keys: recent.includes(path) ? "recent" : undefined,
       run: () => editor.open(path, { at }),
     }));
 
-  function remark() {
+  function note() {
     if (lineOnly) return choices.length === 0 ? "No file is open. Type a name before the line." : undefined;
-    if (error) return sentence(error.message);
+    if (error) return asSentence(error.message);
     if (choices.length > 0) return wanted && found?.truncated ? "There may be more. Keep typing." : undefined;
     if (busy) return "Looking…";
     return wanted ? "No file matches. An ignored file needs its whole path." : "Type part of a file's name.";
@@ -58,7 +66,7 @@ export function QuickOpen({ services: { files, editor } }: { services: EditorSer
       choices={choices}
       busy={busy && wanted !== ""}
     >
-      {remark()}
+      {note()}
     </Picker>
   );
 }

@@ -1,12 +1,12 @@
 import { useMemo, useState } from "preact/hooks";
 import type { Editor } from "../editor/editor";
 import type { Match } from "../protocol.gen";
-import { nameOf, parentOf, shown } from "./paths";
+import { count } from "./count";
+import { nameOf, parentOf, printable } from "./paths";
 import { type TreeRow, TreeView } from "./TreeView";
-import { count } from "./words";
 
 /** How many characters are shown before a match, so that the match is visible in a narrow panel. */
-const LEAD = 12;
+const CONTEXT_CHARS = 12;
 
 interface Row extends TreeRow {
   path: string;
@@ -16,7 +16,11 @@ interface Row extends TreeRow {
 
 export function byFile(matches: Match[]): Map<string, Match[]> {
   const files = new Map<string, Match[]>();
-  for (const match of matches) files.get(match.path)?.push(match) ?? files.set(match.path, [match]);
+  for (const match of matches) {
+    const inFile = files.get(match.path) ?? [];
+    inFile.push(match);
+    files.set(match.path, inFile);
+  }
   return files;
 }
 
@@ -37,16 +41,16 @@ function flatten(files: Map<string, Match[]>, closed: ReadonlySet<string>): Row[
   });
 }
 
-const code = (text: string) => shown(text.replaceAll("\t", " "));
+const code = (text: string) => printable(text.replaceAll("\t", " "));
 
 function lead(before: string): string {
   const chars = [...before.trimStart()];
-  return code((chars.length > LEAD ? "…" : "") + chars.slice(-LEAD).join(""));
+  return code((chars.length > CONTEXT_CHARS ? "…" : "") + chars.slice(-CONTEXT_CHARS).join(""));
 }
 
 function label({ level, path, matches }: Row): string {
   const [match] = matches;
-  if (level === 1 || !match) return `${shown(path)}, ${count(matches.length, "match", "matches")}`;
+  if (level === 1 || !match) return `${printable(path)}, ${count(matches.length, "match", "matches")}`;
   return `Line ${match.line}: ${code(match.before + match.text + match.after).trim()}`;
 }
 
@@ -60,15 +64,15 @@ function content({ level, path, matches }: Row) {
           <mark>{code(match.text)}</mark>
           {code(match.after)}
         </span>
-        <span class="tally">{match.line}</span>
+        <span class="result-count">{match.line}</span>
       </>
     );
   }
   return (
     <>
-      <bdi class="name">{shown(nameOf(path))}</bdi>
-      <bdi class="clip grow muted">{shown(parentOf(path))}</bdi>
-      <span class="tally">{matches.length}</span>
+      <bdi class="name">{printable(nameOf(path))}</bdi>
+      <bdi class="clip grow muted">{printable(parentOf(path))}</bdi>
+      <span class="result-count">{matches.length}</span>
     </>
   );
 }

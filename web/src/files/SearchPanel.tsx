@@ -4,13 +4,13 @@ import { CaseSensitive, LoaderCircle, Regex, Search as SearchIcon, SearchX, Whol
 import { useRef, useState } from "preact/hooks";
 import { MaxMatches, type Search } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { Loading, Message, Problem } from "../ui/Message";
-import { useLatest } from "./latest";
+import { InlineError, Loading, Message } from "../ui/Message";
+import { count } from "./count";
+import { useLatestRequest } from "./latest";
+import { OfflineNote, PanelError } from "./PanelError";
 import { byFile, Results } from "./Results";
-import { Offline, Trouble } from "./Trouble";
-import { count } from "./words";
 
-const WAIT_MS = 200;
+const DEBOUNCE_MS = 200;
 const FIELD = { autocomplete: "off", autocapitalize: "off", spellcheck: false, maxLength: 1024 } as const;
 const OPTIONS = [
   { name: "caseSensitive", label: "Match case", icon: CaseSensitive },
@@ -18,32 +18,32 @@ const OPTIONS = [
   { name: "regexp", label: "Use a regular expression", icon: Regex },
 ] as const;
 
-function shortfall(matches: number): string {
+function truncationNote(matches: number): string {
   return matches >= MaxMatches
-    ? "These are only the first. Narrow the search to see the rest."
+    ? "Only the first matches are shown. Narrow the search to see the rest."
     : "The search stopped before it had read everything. Name the files to include.";
 }
 
 export function SearchPanel({ services }: { services: EditorServices }) {
   const [search, setSearch] = useState<Search>({ query: "", include: "" });
-  const [round, setRound] = useState(0);
+  const [reloads, setReloads] = useState(0);
   const panel = useRef<HTMLElement>(null);
   const ready = services.connection.ready.value;
   const change = (some: Partial<Search>) => setSearch((old) => ({ ...old, ...some }));
-  const again = () => setRound(round + 1);
+  const reload = () => setReloads(reloads + 1);
   const focus = (selector: string) => panel.current?.querySelector<HTMLElement>(selector)?.focus();
 
-  const key = JSON.stringify([search, round]);
-  const { value, error, busy } = useLatest(key, search.query ? WAIT_MS : 0, async (until) => {
+  const key = JSON.stringify([search, reloads]);
+  const { value, error, busy } = useLatestRequest(key, search.query ? DEBOUNCE_MS : 0, async (abortOn) => {
     if (!search.query) return undefined;
-    const { matches, truncated } = await services.files.search(search, until);
+    const { matches, truncated } = await services.files.search(search, abortOn);
     return { key, files: byFile(matches), total: matches.length, truncated };
   });
   const invalid = error?.code === "invalid" ? error : undefined;
 
   function onKeyDown(event: KeyboardEvent) {
     if (event.isComposing) return;
-    if (event.key === "Enter") again();
+    if (event.key === "Enter") reload();
     else if (event.key === "ArrowDown") focus("[role=tree]");
     else return;
     event.preventDefault();
@@ -63,10 +63,12 @@ export function SearchPanel({ services }: { services: EditorServices }) {
     if (busy) return <Loading title="Searching…" />;
     if (invalid) return undefined;
     if (error)
-      return <Trouble connection={services.connection} title="Cannot search" error={error} retry={again} />;
+      return (
+        <PanelError connection={services.connection} title="Cannot search" error={error} retry={reload} />
+      );
     return (
       <Message icon={SearchX} title="No matches">
-        <p>{value?.truncated ? shortfall(0) : "Ignored and binary files are left out."}</p>
+        <p>{value?.truncated ? truncationNote(0) : "Ignored and binary files are left out."}</p>
       </Message>
     );
   }
@@ -105,14 +107,14 @@ export function SearchPanel({ services }: { services: EditorServices }) {
             />
           ))}
         </div>
-        <Problem error={invalid} />
+        <InlineError error={invalid} />
       </div>
-      {!ready && <Offline>Search needs the sandbox.</Offline>}
+      {!ready && <OfflineNote>Search needs the sandbox.</OfflineNote>}
       {search.query && value && value.total > 0 && (
-        <p class="files-remark row muted" role="status">
+        <p class="panel-note row muted" role="status">
           <span class="grow">
             {count(value.total, "match", "matches")} in {count(value.files.size, "file")}.{" "}
-            {value.truncated && shortfall(value.total)}
+            {value.truncated && truncationNote(value.total)}
           </span>
           {busy && <LoaderCircle class="spin" aria-label="Searching" />}
         </p>

@@ -2,7 +2,7 @@ import "./tree.css";
 import { ChevronRight } from "lucide-preact";
 import type { ComponentChildren, HTMLAttributes } from "preact";
 import { useId, useMemo, useRef } from "preact/hooks";
-import { ROW_HEIGHT, useRowWindow } from "./window";
+import { ROW_HEIGHT, useRowWindow } from "./virtual";
 
 const TYPE_AHEAD_MS = 700;
 
@@ -61,9 +61,9 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
   const id = useId();
   const selected = useMemo(() => rows.findIndex(({ key }) => key === cursor), [rows, cursor]);
   // When the selected row is removed, the focus stays at the same index.
-  const place = useRef(0);
-  if (selected >= 0) place.current = selected;
-  const at = Math.min(place.current, rows.length - 1);
+  const focusIndex = useRef(0);
+  if (selected >= 0) focusIndex.current = selected;
+  const at = Math.min(focusIndex.current, rows.length - 1);
   const { ref, indexes, page, measure, scrollTo } = useRowWindow(
     rows,
     at,
@@ -85,10 +85,12 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     const text = before + char.toLowerCase();
     // The same letter again steps through the rows that begin with it.
     const repeated = [...text].every((other) => other === text[0]);
-    go((before ? seek(rows, at, text) : undefined) ?? (repeated ? seek(rows, at + 1, text[0] ?? "") : at));
+    let match = before ? seek(rows, at, text) : undefined;
+    if (repeated) match ??= seek(rows, at + 1, text[0] ?? "");
+    go(match ?? at);
     return text;
   }
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const row = rows[at];
     if (event.target !== ref.current || !ref.current) return;
     props.onKey?.(event, row, document.getElementById(`${id}-${at}`) ?? ref.current);
@@ -96,6 +98,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     if (!row || event.defaultPrevented || chord || event.key === "Shift") return;
     const before = event.timeStamp - typed.current.at < TYPE_AHEAD_MS ? typed.current.text : "";
     const parent = () => rows.findLastIndex(({ level }, i) => i < at && level < row.level);
+    const firstChild = () => ((rows[at + 1]?.level ?? 0) > row.level ? at + 1 : undefined);
     const extend = event.shiftKey ? "range" : undefined;
     const moves: Record<string, () => void> = {
       ArrowDown: () => go(at + 1, extend),
@@ -104,10 +107,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
       PageUp: () => go(at - page, extend),
       Home: () => go(0, extend),
       End: () => go(rows.length, extend),
-      ArrowRight: () =>
-        row.expanded === false
-          ? activate(row, false)
-          : go((rows[at + 1]?.level ?? 0) > row.level ? at + 1 : at),
+      ArrowRight: () => (row.expanded === false ? activate(row, false) : go(firstChild() ?? at)),
       ArrowLeft: () => (row.expanded ? activate(row, false) : go(row.level > 1 ? parent() : at)),
       Enter: () => activate(row, true),
       " ": () => activate(row, false),
@@ -137,7 +137,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
       data-autofocus={props.autofocus || undefined}
       aria-activedescendant={at >= 0 ? `${id}-${at}` : undefined}
       onScroll={measure}
-      onKeyDown={key}
+      onKeyDown={onKeyDown}
       onClick={(event) => event.target instanceof Element && event.target.matches(".tree, .rows") && select()}
     >
       <div class="rows" style={{ height: `${(rows.length + 1) * ROW_HEIGHT}px` }}>

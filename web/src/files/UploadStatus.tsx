@@ -1,14 +1,14 @@
 import { X } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { enter, isShown } from "../page/layout";
+import { focusPane, isShown } from "../page/layout";
 import { IconButton } from "../ui/IconButton";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { toast } from "../ui/toast";
-import { Names } from "./Names";
+import { count } from "./count";
+import { NameList } from "./NameList";
 import { join } from "./paths";
 import type { Upload, Uploads } from "./uploads";
-import { count } from "./words";
 
 /**
  * A prompt about an upload. It is not modal, because an upload can end while the user types elsewhere, and
@@ -27,13 +27,13 @@ function Question({
   useLayoutEffect(() => {
     const tree = ref.current?.closest("section")?.querySelector<HTMLElement>("[role=tree]");
     if (tree?.matches(":focus")) ref.current?.focus();
-    if (!isShown("files")) toast({ text: title, action: { label: "Show", run: () => enter("files") } });
+    if (!isShown("files")) toast({ text: title, action: { label: "Show", run: () => focusPane("files") } });
     return () => ref.current?.matches(":focus-within") && tree?.focus();
   }, []);
   return (
     <div ref={ref} class="upload" role="alertdialog" aria-label={title} tabIndex={-1}>
       <strong role="alert">{title}</strong>
-      <Names names={lines} />
+      <NameList names={lines} />
       <div class="row">{children}</div>
     </div>
   );
@@ -41,7 +41,7 @@ function Question({
 
 export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Upload }) {
   const progress = upload.progress.value;
-  const { taken, failed, folder } = upload;
+  const { existing, failed, folder } = upload;
   if (progress) {
     const { done, total } = progress;
     return (
@@ -57,12 +57,12 @@ export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Up
       </div>
     );
   }
-  if (taken.length > 0) {
+  if (existing.length > 0) {
     return (
       <Question
         key="taken"
-        title={`Replace ${count(taken.length, "file that exists", "files that exist")}?`}
-        lines={taken.map(({ path }) => join(folder, path))}
+        title={`Replace ${count(existing.length, "file that exists", "files that exist")}?`}
+        lines={existing.map(({ path }) => join(folder, path))}
       >
         <button type="button" class="plain" onClick={() => uploads.answer(upload, false)}>
           Skip
@@ -77,7 +77,7 @@ export function UploadStatus({ uploads, upload }: { uploads: Uploads; upload: Up
     <Question
       key="failed"
       title={`${count(failed.length, "file was", "files were")} not uploaded`}
-      lines={failed.map(({ source, error }) => `${source.path}: ${sentence(error.message)}`)}
+      lines={failed.map(({ source, error }) => `${source.path}: ${asSentence(error.message)}`)}
     >
       <button type="button" class="plain" onClick={() => uploads.close(upload)}>
         Dismiss

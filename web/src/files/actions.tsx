@@ -13,18 +13,18 @@ import {
 import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
 import { toast } from "../ui/toast";
+import { count } from "./count";
 import { DeleteDialog, MoveDialog } from "./dialogs";
 import { Menu, type MenuItem } from "./Menu";
 import { absolute } from "./paths";
 import { folderAt, type Row, subject } from "./rows";
-import { choose } from "./sources";
+import { pickFiles } from "./sources";
 import type { Tree } from "./tree";
-import { count } from "./words";
 
 /** Returns the menu items that add files or folders to a folder. */
-export function additions(tree: Tree, folder: string): MenuItem[] {
-  const upload = (whole: boolean) =>
-    choose(whole, (sources) => {
+export function createActions(tree: Tree, folder: string): MenuItem[] {
+  const upload = (wholeFolder: boolean) =>
+    pickFiles(wholeFolder, (sources) => {
       tree.expand(folder);
       tree.uploads.add(folder, async () => sources);
     });
@@ -51,7 +51,7 @@ async function copyPaths(paths: string[]): Promise<void> {
 export function rowActions(tree: Tree, row: Row): MenuItem[][] {
   const { key: path, entry } = row;
   if (!entry) return [];
-  const rows = tree.selection.along(row);
+  const rows = tree.selection.targetsOf(row);
   const paths = rows.map(({ key }) => key);
   const alone = paths.length === 1 && paths[0] === path;
   const download = () => tree.services.files.download(path, entry.kind === "folder");
@@ -79,11 +79,11 @@ function under(element: Element) {
 /** Opens a row's context menu, or the project's if there is no row, at the pointer or under an element. */
 export function openMenu(tree: Tree, row: Row | undefined, where: MouseEvent | Element): void {
   const { x, y } = where instanceof Element ? under(where) : where;
-  if (row) tree.selection.point(row.key);
+  if (row) tree.selection.moveCursor(row.key);
   const groups = [
-    additions(tree, folderAt(row)),
+    createActions(tree, folderAt(row)),
     ...(row?.entry ? rowActions(tree, row) : [projectActions(tree)]),
   ];
-  const label = `Actions for ${row?.entry ? subject(tree.selection.along(row)) : "the project"}`;
+  const label = `Actions for ${row?.entry ? subject(tree.selection.targetsOf(row)) : "the project"}`;
   openDialog(<Menu label={label} x={x} y={y} groups={groups} />);
 }

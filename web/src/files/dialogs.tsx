@@ -2,9 +2,9 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { MaxPath } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
-import { Names } from "./Names";
+import { NameList } from "./NameList";
 import { join, nameOf, resolve } from "./paths";
 import { type Row, subject } from "./rows";
 import type { Tree } from "./tree";
@@ -42,7 +42,7 @@ function useEach(rows: Row[], act: (path: string) => Promise<void>) {
 function consequence(rows: Row[]): string {
   if (rows.every(({ entry }) => entry?.link)) return "What a link points to is kept.";
   const folders = rows.some(({ entry }) => entry?.kind === "folder" && !entry.link);
-  return `${folders ? "A folder goes with all that is in it. " : ""}There is no trash to get it back from.`;
+  return `${folders ? "A folder is deleted with everything in it. " : ""}Deleted files do not go to a trash.`;
 }
 
 export function DeleteDialog({ tree, rows }: Props) {
@@ -53,10 +53,10 @@ export function DeleteDialog({ tree, rows }: Props) {
       action={{ label: busy ? "Deleting…" : "Delete", danger: true, disabled: busy, run }}
     >
       {left.some(({ key, text }) => left.length > 1 || key !== text) && (
-        <Names names={left.map(({ key }) => key)} />
+        <NameList names={left.map(({ key }) => key)} />
       )}
       <p>{consequence(left)}</p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
@@ -70,7 +70,7 @@ export function MoveDialog({ tree, rows }: Props) {
     <Dialog title={`Move ${subject(left)}`} action={{ label: "Move", disabled: busy, run }}>
       <TextField label="To the folder" value={folder} set={setFolder} maxLength={MaxPath} />
       <p class="muted">“/” is the project itself. A folder that does not exist is made.</p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

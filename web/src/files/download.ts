@@ -1,11 +1,11 @@
 // The browser saves a download itself, whatever its size, but does not report the outcome to the page. So the
 // page polls the server for it.
 
-import { ApiError, call, request, SLOW_MS, session } from "../api/http";
+import { ApiError, call, LONG_TIMEOUT_MS, request, sessionRoute } from "../api/http";
 import type { Download } from "../protocol.gen";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { toast } from "../ui/toast";
-import { nameOf, shown } from "./paths";
+import { nameOf, printable } from "./paths";
 
 const FIRST_POLL_MS = 250;
 const SLOWEST_POLL_MS = 5000;
@@ -17,17 +17,18 @@ const MAX_MISSES = 8;
  * file.
  */
 async function check(route: string): Promise<void> {
-  const response = await request(route, { signal: AbortSignal.timeout(SLOW_MS) });
+  const response = await request(route, { signal: AbortSignal.timeout(LONG_TIMEOUT_MS) });
   await response.body?.cancel().catch(() => {});
 }
 
 /** Waits for a download to end, and throws if it failed. */
-async function follow(id: string, name: string): Promise<void> {
+async function waitForEnd(id: string, name: string): Promise<void> {
   for (let wait = FIRST_POLL_MS, misses = 0; ; wait = Math.min(wait * 2, SLOWEST_POLL_MS)) {
     await new Promise((resume) => setTimeout(resume, wait));
-    const outcome = await call<Download>("GET", `${session(id)}/downloads/${name}`).catch(ApiError.from);
+    const outcome = await call<Download>("GET", `${sessionRoute(id)}/downloads/${name}`).catch(ApiError.from);
     if (outcome instanceof ApiError) {
-      if (++misses < MAX_MISSES) continue;
+      misses++;
+      if (misses < MAX_MISSES) continue;
       // The download never started. The browser may have asked the user, who declined.
       if (outcome.code === "not_found") return;
       throw outcome;
@@ -46,11 +47,11 @@ export async function download(id: string, route: string, path: string): Promise
       href: `/api/${route}&download=${name}`,
       download: "",
     }).click();
-    await follow(id, name);
+    await waitForEnd(id, name);
   } catch (cause) {
-    const subject = path ? `“${shown(nameOf(path))}”` : "The project";
+    const subject = path ? `“${printable(nameOf(path))}”` : "The project";
     toast({
-      text: `${subject} was not downloaded. ${sentence(ApiError.from(cause).message)}`,
+      text: `${subject} was not downloaded. ${asSentence(ApiError.from(cause).message)}`,
       problem: true,
       action: { label: "Try again", run: () => void download(id, route, path) },
     });

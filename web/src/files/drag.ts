@@ -1,8 +1,8 @@
 import { useEffect, useState } from "preact/hooks";
 import { toast, toastError } from "../ui/toast";
-import { join, shown, within } from "./paths";
+import { join, printable, within } from "./paths";
 import { type Row, subject } from "./rows";
-import { carriesFiles, dropped } from "./sources";
+import { captureDrop, carriesFiles } from "./sources";
 import type { Tree } from "./tree";
 
 const ROW_TYPE = "application/x-carrel-row";
@@ -18,8 +18,8 @@ export function draggable({ selection }: Tree, row: Row) {
     draggable: true,
     onDragStart(event: DragEvent) {
       // The cursor's row stays rendered however far the tree scrolls.
-      selection.point(row.key);
-      dragged = selection.along(row);
+      selection.moveCursor(row.key);
+      dragged = selection.targetsOf(row);
       event.dataTransfer?.setData(ROW_TYPE, "row");
     },
     onDragEnd() {
@@ -36,7 +36,7 @@ async function moveInto(tree: Tree, rows: Row[], folder: string): Promise<void> 
   }
   for (const row of rows) await tree.move(row.key, there(row)).then(() => moved.push(row), toastError);
   if (moved.length === 0) return;
-  const text = `Moved ${subject(moved)} to ${shown(folder) || "the top of the project"}.`;
+  const text = `Moved ${subject(moved)} to ${printable(folder) || "the top of the project"}.`;
   toast({ text, action: { label: "Undo", run: undo } });
 }
 
@@ -81,7 +81,7 @@ export function useDrops(tree: Tree) {
     if (folder === undefined || !event.dataTransfer) return;
     event.preventDefault();
     tree.expand(folder);
-    if (carriesFiles(event)) tree.uploads.add(folder, dropped(event.dataTransfer));
+    if (carriesFiles(event)) tree.uploads.add(folder, captureDrop(event.dataTransfer));
     else void moveInto(tree, dragged, folder);
   }
   return { target, handlers: { onDragEnter: over, onDragOver: over, onDragLeave: leave, onDrop: drop } };

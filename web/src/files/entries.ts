@@ -2,14 +2,14 @@ import type { FileEntry } from "../protocol.gen";
 
 /** A folder's entry, with its sort key. */
 export interface Entry extends FileEntry {
-  rank: string;
+  sortKey: string;
 }
 
 /**
  * Returns a key that sorts naturally under plain string comparison, which is many times faster than a
  * collator. Each number is prefixed with its length.
  */
-function rank({ name, kind }: FileEntry): string {
+function sortKey({ name, kind }: FileEntry): string {
   const natural = name
     .normalize("NFD")
     .toLowerCase()
@@ -26,15 +26,17 @@ const same = (a: FileEntry, b: FileEntry) =>
  * Sorts a listing: folders first, then by name, with numbers by value. It leaves out .git. Entries that are
  * in `old` are reused, and if nothing has changed it returns `old` itself.
  */
-export function arrange(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
+export function sortListing(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
   const fresh = new Map<string, FileEntry>();
   for (const entry of listing) fresh.set(entry.name, entry);
   fresh.delete(".git");
   const entries = old.filter((entry) => {
     const now = fresh.get(entry.name);
-    return now && same(now, entry) && fresh.delete(entry.name);
+    if (!now || !same(now, entry)) return false;
+    fresh.delete(entry.name);
+    return true;
   });
   if (fresh.size === 0 && entries.length === old.length) return old;
-  for (const entry of fresh.values()) entries.push({ ...entry, rank: rank(entry) });
-  return entries.sort((a, b) => (a.rank < b.rank ? -1 : 1));
+  for (const entry of fresh.values()) entries.push({ ...entry, sortKey: sortKey(entry) });
+  return entries.sort((a, b) => (a.sortKey < b.sortKey ? -1 : 1));
 }

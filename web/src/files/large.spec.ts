@@ -1,6 +1,6 @@
 import { linkSync } from "node:fs";
 import { join } from "node:path";
-import { plant, test } from "../testing/project";
+import { test, writeFiles } from "../testing/project";
 import { expect } from "../testing/test";
 
 const FILES = 99_990;
@@ -8,7 +8,7 @@ const FILES = 99_990;
 test("a project of 100,000 files, in a folder that keeps changing @full", async ({ page, project }) => {
   const root = project.carrel.project;
   const others = Array.from({ length: 10 }, (_, i) => [`closed/${i}/x.txt`, ""]);
-  plant(root, { "big/": "", ...Object.fromEntries(others) });
+  writeFiles(root, { "big/": "", ...Object.fromEntries(others) });
   // Links are much quicker to make than files.
   for (let i = 1; i <= FILES; i++)
     linkSync(join(root, `closed/${i % 10}/x.txt`), join(root, `big/f${i}.txt`));
@@ -31,10 +31,10 @@ test("a project of 100,000 files, in a folder that keeps changing @full", async 
   await expect(project.selected).toHaveText("f50000.txt");
   const place = await project.selected.boundingBox();
 
-  let [listing, most] = [0, 0];
+  let [listing, mostAtOnce] = [0, 0];
   const lists = (url: string) => url.endsWith("/folder?path=big");
   page.on("request", (request) => {
-    if (lists(request.url())) most = Math.max(most, ++listing);
+    if (lists(request.url())) mostAtOnce = Math.max(mostAtOnce, ++listing);
   });
   page.on("response", (response) => {
     if (lists(response.url())) listing = Math.max(listing - 1, 0);
@@ -48,7 +48,7 @@ test("a project of 100,000 files, in a folder that keeps changing @full", async 
   await page.keyboard.press("Enter");
   await expect(project.row("f50000b.txt")).toBeInViewport();
   expect(await project.rows.count()).toBeLessThan(60);
-  expect(most).toBe(1);
+  expect(mostAtOnce).toBe(1);
 
   await page.keyboard.press("Control+p");
   await page.keyboard.insertText("f77777.");

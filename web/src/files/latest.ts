@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { ApiError } from "../api/http";
 
-const GIVE_UP_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 interface Latest<T> {
   /** The latest result. While busy, it belongs to an earlier key. */
@@ -11,16 +11,16 @@ interface Latest<T> {
 }
 
 /** Runs a debounced request for each key, and aborts the request when the key changes. */
-export function useLatest<T>(
+export function useLatestRequest<T>(
   key: string,
   waitMs: number,
-  ask: (until: AbortSignal) => Promise<T>,
+  request: (abortOn: AbortSignal) => Promise<T>,
 ): Latest<T> {
   const [answer, setAnswer] = useState<Omit<Latest<T>, "busy"> & { key?: string }>({});
   useEffect(() => {
     const stale = new AbortController();
     const timer = setTimeout(async () => {
-      const result = await ask(AbortSignal.any([stale.signal, AbortSignal.timeout(GIVE_UP_MS)])).then(
+      const result = await request(AbortSignal.any([stale.signal, AbortSignal.timeout(TIMEOUT_MS)])).then(
         (value) => ({ value }),
         (cause) => ({ error: ApiError.from(cause) }),
       );

@@ -1,19 +1,25 @@
 import { effect, signal, untracked } from "@preact/signals";
 import { ApiError } from "../api/http";
 import { isShown } from "../page/layout";
-import { arrange, type Entry } from "./entries";
+import { type Entry, sortListing } from "./entries";
 import { parentOf } from "./paths";
 import type { FileServices } from "./services";
 
-const AT_ONCE = 3;
+const MAX_CONCURRENT = 3;
 /**
  * After a folder is listed, it is not listed again for COOLDOWN_MS, or for COOLDOWN_FACTOR times the
  * listing's duration if that is longer.
  */
-const REST_MS = 200;
-const REST_FACTOR = 3;
+const COOLDOWN_MS = 200;
+const COOLDOWN_FACTOR = 3;
 const RETRY_MS = 2000;
-const PASSING: ApiError["code"][] = ["unreachable", "unavailable", "not_running", "rate_limited", "limit"];
+const TRANSIENT_ERRORS: ApiError["code"][] = [
+  "unreachable",
+  "unavailable",
+  "not_running",
+  "rate_limited",
+  "limit",
+];
 
 export interface Listed {
   entries: readonly Entry[];
@@ -24,7 +30,7 @@ export interface Listed {
 interface Folder {
   stale: boolean;
   loading?: boolean;
-  resting?: ReturnType<typeof setTimeout>;
+  cooldownTimer?: ReturnType<typeof setTimeout>;
   /** Whether the page itself changed the folder, in which case the cooldown is skipped. */
   urgent?: boolean;
   unwatch(): void;
@@ -37,21 +43,21 @@ export class Listings {
   private readonly folders = new Map<string, Folder>();
   private readonly stop: () => void;
   private loading = 0;
-  private wanted = false;
+  private active = false;
 
   constructor(private readonly services: FileServices) {
     this.stop = effect(() => {
-      this.wanted = services.connection.ready.value && isShown("files");
+      this.active = services.connection.ready.value && isShown("files");
       untracked(() => this.refresh());
     });
   }
 
   /** Sets the folders to list and watch. Any others are forgotten. */
-  keep(paths: ReadonlySet<string>): void {
+  setFolders(paths: ReadonlySet<string>): void {
     const gone = [...this.folders].filter(([path]) => !paths.has(path));
     for (const [path, folder] of gone) {
       folder.unwatch();
-      clearTimeout(folder.resting);
+      clearTimeout(folder.cooldownTimer);
       this.folders.delete(path);
     }
     if (gone.length > 0) this.all.value = new Map([...this.all.peek()].filter(([path]) => paths.has(path)));
@@ -62,7 +68,7 @@ export class Listings {
         unwatch: this.services.watch.add(path, () => this.changed(path)),
       });
     }
-    this.pump();
+    this.loadStale();
   }
 
   /** Immediately lists again the folders that match, or by default all folders. */
@@ -70,43 +76,47 @@ export class Listings {
     for (const [path, folder] of this.folders) {
       if (chosen(path)) folder.stale = folder.urgent = true;
     }
-    this.pump();
+    this.loadStale();
   }
 
   dispose(): void {
     this.stop();
-    this.keep(new Set());
+    this.setFolders(new Set());
   }
 
   private changed(path: string): void {
     const folder = this.folders.get(path);
     if (folder) folder.stale = true;
-    this.pump();
+    this.loadStale();
   }
 
-  private pump(): void {
+  private loadStale(): void {
     for (const [path, folder] of this.folders) {
-      if (!this.wanted || this.loading >= AT_ONCE) return;
-      if (folder.stale && !folder.loading && (folder.urgent || !folder.resting)) void this.load(path, folder);
+      if (!this.active || this.loading >= MAX_CONCURRENT) return;
+      if (folder.stale && !folder.loading && (folder.urgent || !folder.cooldownTimer))
+        void this.load(path, folder);
     }
   }
 
   private async load(path: string, folder: Folder): Promise<void> {
-    clearTimeout(folder.resting);
+    clearTimeout(folder.cooldownTimer);
     Object.assign(folder, { stale: false, urgent: false, loading: true });
     this.loading++;
     const began = performance.now();
     const old = this.all.peek().get(path);
-    let rest = REST_MS;
-    let now: Listed;
+    let cooldown = COOLDOWN_MS;
+    let listed: Listed;
     try {
       const { entries, truncated } = await this.services.files.list(path);
-      now = { entries: arrange(entries, old?.entries), truncated };
+      listed = { entries: sortListing(entries, old?.entries), truncated };
     } catch (cause) {
       const error = ApiError.from(cause);
-      const passing = PASSING.includes(error.code);
-      now = passing && old ? old : { entries: [], error };
-      if (passing) [folder.stale, rest] = [true, error.retryAfterMs || RETRY_MS];
+      const transient = TRANSIENT_ERRORS.includes(error.code);
+      listed = transient && old ? old : { entries: [], error };
+      if (transient) {
+        folder.stale = true;
+        cooldown = error.retryAfterMs || RETRY_MS;
+      }
       if (error.code === "not_found" && path) this.changed(parentOf(path));
     }
     this.loading--;
@@ -115,16 +125,16 @@ export class Listings {
       // Move the folder to the back of the queue, so that busy folders cannot starve the others.
       this.folders.delete(path);
       this.folders.set(path, folder);
-      folder.resting = setTimeout(
+      folder.cooldownTimer = setTimeout(
         () => {
-          folder.resting = undefined;
-          this.pump();
+          folder.cooldownTimer = undefined;
+          this.loadStale();
         },
-        Math.max(rest, REST_FACTOR * (performance.now() - began)),
+        Math.max(cooldown, COOLDOWN_FACTOR * (performance.now() - began)),
       );
-      if (now.entries !== old?.entries || now.truncated !== old.truncated || now.error !== old.error)
-        this.all.value = new Map(this.all.peek()).set(path, now);
+      if (listed.entries !== old?.entries || listed.truncated !== old.truncated || listed.error !== old.error)
+        this.all.value = new Map(this.all.peek()).set(path, listed);
     }
-    this.pump();
+    this.loadStale();
   }
 }

@@ -9,7 +9,7 @@ export const within = (folder: string, path: string) =>
   folder === "" || path === folder || path.startsWith(`${folder}/`);
 
 /** Makes a name safe to display, by replacing control and bidirectional characters with visible symbols. */
-export function shown(name: string): string {
+export function printable(name: string): string {
   return name.replace(/[\p{Cc}\p{Bidi_Control}\u{10FF80}-\u{10FFFF}]/gu, (char) => {
     const code = char.codePointAt(0) ?? 0;
     return code < 0x20 ? String.fromCodePoint(0x2400 + code) : "\ufffd";

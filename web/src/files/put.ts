@@ -1,28 +1,29 @@
-import { ApiError, refusal } from "../api/http";
-import { condition, type Expected, type FilesApi } from "./api";
+import { ApiError, errorFromResponse } from "../api/http";
+import { type Expected, type FilesApi, preconditionHeaders } from "./api";
 
 interface Options {
   expected: Expected;
-  until: AbortSignal;
+  abortOn: AbortSignal;
   progress(bytes: number): void;
 }
 
 /** Uploads a file with no timeout. It uses XMLHttpRequest, because fetch does not report upload progress. */
 export async function put(files: FilesApi, path: string, file: Blob, options: Options): Promise<void> {
-  const { expected, until, progress } = options;
-  until.throwIfAborted();
+  const { expected, abortOn, progress } = options;
+  abortOn.throwIfAborted();
   const request = new XMLHttpRequest();
   const abort = () => request.abort();
   request.open("PUT", `/api/${files.route("file", path)}`);
-  for (const [name, value] of Object.entries(condition(expected))) request.setRequestHeader(name, value);
+  for (const [name, value] of Object.entries(preconditionHeaders(expected)))
+    request.setRequestHeader(name, value);
   request.upload.onprogress = ({ loaded }) => progress(loaded);
-  until.addEventListener("abort", abort);
+  abortOn.addEventListener("abort", abort);
   await new Promise((done) => {
     request.onloadend = done;
     request.send(file);
   });
-  until.removeEventListener("abort", abort);
+  abortOn.removeEventListener("abort", abort);
   const { status, responseText } = request;
   if (status === 0) throw new ApiError("unreachable", "The connection broke, or the file could not be read.");
-  if (status >= 300) throw await refusal(new Response(responseText, { status }));
+  if (status >= 300) throw await errorFromResponse(new Response(responseText, { status }));
 }

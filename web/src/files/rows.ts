@@ -1,10 +1,10 @@
 import { MaxListing } from "../protocol.gen";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
+import { count } from "./count";
 import type { Entry } from "./entries";
 import type { Listed } from "./listings";
-import { join, shown } from "./paths";
+import { join, printable } from "./paths";
 import type { TreeRow } from "./TreeView";
-import { count } from "./words";
 
 /** The key of the row in which a new name is typed. No path holds a NUL. */
 export const DRAFT = "\0draft";
@@ -20,7 +20,7 @@ export interface Row extends TreeRow {
 }
 
 function note({ error, truncated }: Listed): string | undefined {
-  if (error) return sentence(error.message);
+  if (error) return asSentence(error.message);
   return truncated ? `Only ${MaxListing.toLocaleString("en")} entries are shown.` : undefined;
 }
 
@@ -55,5 +55,5 @@ export function folderAt(row?: Row): string {
 
 /** Describes the rows for a message: the name of a single row, or else their number. */
 export function subject(rows: Row[]): string {
-  return rows.length === 1 ? `“${shown(rows[0]?.text ?? "")}”` : count(rows.length, "item");
+  return rows.length === 1 ? `“${printable(rows[0]?.text ?? "")}”` : count(rows.length, "item");
 }

@@ -1,5 +1,5 @@
 import { test } from "../testing/project";
-import { expect, review } from "../testing/test";
+import { checkAccessibility, expect } from "../testing/test";
 
 const SAMPLE = {
   ".gitignore": ".env\n",
@@ -51,7 +51,7 @@ test("quick open and search lead to the place", async ({ page, project }) => {
   await keyboard.press("Control+z");
   await keyboard.press("Control+p");
   await expect(options).toContainText([".env", "guide.md", "app.ts"]);
-  await review(page, "quick-open");
+  await checkAccessibility(page, "quick-open");
   await keyboard.insertText("zzz");
   await expect(page.getByText("No file matches")).toBeVisible();
   await keyboard.press("Escape");
@@ -69,7 +69,7 @@ test("quick open and search lead to the place", async ({ page, project }) => {
   ]);
   await expect(summary).toContainText("4 matches in 2 files");
   await expect(panel.getByRole("treeitem").nth(1)).toHaveAccessibleName("Line 1: Find the <b>needle</b>.");
-  await review(page, "search");
+  await checkAccessibility(page, "search");
   for (const key of ["ArrowDown", "End", "ArrowUp", "Enter"]) await keyboard.press(key);
   await expect(editor).toBeFocused();
   await keyboard.insertText("Pin");
@@ -87,6 +87,6 @@ test("quick open and search lead to the place", async ({ page, project }) => {
   await query.fill("h(a");
   await expect(panel.getByRole("alert")).toContainText("missing closing )");
   await query.fill("h(a|e)y");
-  await expect(summary).toContainText("2,000 matches in 1 file. These are only the first.");
+  await expect(summary).toContainText("2,000 matches in 1 file. Only the first matches are shown.");
   expect(await panel.getByRole("treeitem").count()).toBeLessThan(60);
 });

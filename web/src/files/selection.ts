@@ -20,7 +20,8 @@ export class Selection {
   constructor(private readonly rows: () => readonly Row[]) {}
 
   set(key?: string, extend?: Extend): void {
-    const marked = key !== undefined && extend ? this[extend](key) : undefined;
+    let marked: Set<string> | undefined;
+    if (key !== undefined && extend) marked = extend === "range" ? this.range(key) : this.toggle(key);
     if (marked && marked.size > MAX_SELECTED) {
       toast({ text: `At most ${MAX_SELECTED} can be selected. Use a terminal for more.` });
       return;
@@ -33,7 +34,7 @@ export class Selection {
   }
 
   /** Moves the cursor to a row, and keeps the selection if the row is part of it. */
-  point(key: string): void {
+  moveCursor(key: string): void {
     if (this.marked.peek()?.has(key)) this.cursor.value = key;
     else this.set(key);
   }
@@ -48,7 +49,7 @@ export class Selection {
    * Returns the rows that an action on this row applies to: the visible rows selected with it, except those
    * inside a selected folder.
    */
-  along(row: Row): Row[] {
+  targetsOf(row: Row): Row[] {
     const marked = this.marked.value;
     if (!marked?.has(row.key)) return [row];
     const rows = this.rows().filter(({ key, entry }) => entry && marked.has(key));

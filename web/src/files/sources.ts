@@ -15,7 +15,7 @@ export interface Source {
 export const carriesFiles = (event: DragEvent) => event.dataTransfer?.types.includes("Files") ?? false;
 
 /** Keeps the browser from navigating to a file that is dropped outside any drop target. */
-export function refuseStrayDrops(): void {
+export function blockUnhandledDrops(): void {
   for (const type of ["dragover", "drop"] as const) {
     addEventListener(type, (event) => {
       if (event.defaultPrevented || !event.dataTransfer || !carriesFiles(event)) return;
@@ -31,7 +31,7 @@ const plain = (file: File): Source => ({
 });
 
 /** Asks for files, or for a whole folder, with the browser's own dialog. */
-export function choose(folder: boolean, chosen: (sources: Source[]) => void): void {
+export function pickFiles(folder: boolean, chosen: (sources: Source[]) => void): void {
   const input = document.createElement("input");
   Object.assign(input, { type: "file", multiple: true, webkitdirectory: folder });
   input.onchange = () => chosen([...(input.files ?? [])].map(plain));
@@ -40,7 +40,7 @@ export function choose(folder: boolean, chosen: (sources: Source[]) => void): vo
 
 const isFolder = (entry: FileSystemEntry): entry is FileSystemDirectoryEntry => entry.isDirectory;
 
-async function walk(entry: FileSystemEntry, folder: string, found: Source[], until: AbortSignal) {
+async function walk(entry: FileSystemEntry, folder: string, found: Source[], abortOn: AbortSignal) {
   const path = join(folder, entry.name);
   if (!isFolder(entry)) {
     found.push({
@@ -51,10 +51,10 @@ async function walk(entry: FileSystemEntry, folder: string, found: Source[], unt
   }
   const [reader, before] = [entry.createReader(), found.length];
   // Each call gives only some of the entries.
-  while (found.length <= MAX_SOURCES && !until.aborted) {
+  while (found.length <= MAX_SOURCES && !abortOn.aborted) {
     const some = await new Promise<FileSystemEntry[]>((...settle) => reader.readEntries(...settle));
     if (some.length === 0) break;
-    for (const child of some) await walk(child, path, found, until);
+    for (const child of some) await walk(child, path, found, abortOn);
   }
   if (found.length === before) found.push({ path });
 }
@@ -63,12 +63,12 @@ async function walk(entry: FileSystemEntry, folder: string, found: Source[], unt
  * Captures the dropped items, which is possible only during the event. It returns a function that lists their
  * files recursively.
  */
-export function dropped(data: DataTransfer): (until: AbortSignal) => Promise<Source[]> {
+export function captureDrop(data: DataTransfer): (abortOn: AbortSignal) => Promise<Source[]> {
   const items = [...data.items].map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
-  return async (until) => {
+  return async (abortOn) => {
     const found: Source[] = [];
     for (const { entry, file } of items) {
-      if (entry?.isDirectory) await walk(entry, "", found, until);
+      if (entry?.isDirectory) await walk(entry, "", found, abortOn);
       else if (file) found.push(plain(file));
     }
     return found;

@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { plant, test } from "../testing/project";
-import { expect, review } from "../testing/test";
+import { test, writeFiles } from "../testing/project";
+import { checkAccessibility, expect } from "../testing/test";
 
 const SAMPLE = {
   ".git/HEAD": "ref: refs/heads/main\n",
@@ -44,7 +44,7 @@ test("the tree follows the shell, takes the keyboard and remembers what is open"
   await expect(project.row("app.ts")).toHaveAttribute("aria-level", "2");
   for (const key of ["ArrowRight", "ArrowDown", "Enter"]) await page.keyboard.press(key);
   await expect(page.locator(".cm-content")).toContainText("app = 1");
-  await review(page, "files");
+  await checkAccessibility(page, "files");
 
   await term.input.focus();
   await term.run("rm -r src; mkdir src; touch src/again.ts");
@@ -81,7 +81,7 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
     await expect(project.tree.getByRole("alert")).toHaveText(problem);
   }
   await page.emulateMedia({ colorScheme: "dark" });
-  await review(page, "files-naming-dark");
+  await checkAccessibility(page, "files-naming-dark");
   await field.fill(" a/b/c.txt ");
   await keyboard.press("Enter");
   await expect(project.selected).toHaveText("c.txt");
@@ -97,16 +97,16 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   await expect(page.getByText("Moved “b” to src.")).toBeVisible();
   await expect(project.row("d.txt")).toBeVisible();
   await keyboard.press("Control+s");
-  await project.holds("src/b/d.txt", "unsaved");
+  await project.expectFile("src/b/d.txt", "unsaved");
   await page.getByRole("button", { name: "Undo" }).click();
-  await project.holds("a/b/d.txt", "unsaved");
+  await project.expectFile("a/b/d.txt", "unsaved");
 
   await project.menu("file10.txt", "Rename");
   await field.fill("file2.txt");
   await keyboard.press("Enter");
   await expect(project.tree.getByRole("alert")).toHaveText(/exists/);
   await keyboard.press("Escape");
-  await project.holds("file2.txt", "two");
+  await project.expectFile("file2.txt", "two");
 
   for (const [typed, path] of [
     ["stuff/", "stuff/file10.txt"],
@@ -115,17 +115,17 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
     await keyboard.press("F2");
     await field.fill(typed);
     await keyboard.press("Enter");
-    await project.holds(path, "ten");
+    await project.expectFile(path, "ten");
     await expect(project.selected).toHaveText("file10.txt");
     await expect(project.tree).toBeFocused();
   }
 
   await keyboard.press("ContextMenu");
-  await review(page, "files-menu-dark");
+  await checkAccessibility(page, "files-menu-dark");
   for (const key of ["End", "ArrowUp", "Enter"]) await keyboard.press(key);
   await page.getByLabel("To the folder").fill("new/place");
   await keyboard.press("Enter");
-  await project.holds("new/place/file10.txt", "ten");
+  await project.expectFile("new/place/file10.txt", "ten");
   await project.menu("file10.txt", "Copy path");
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe("/workspace/new/place/file10.txt");
 
@@ -140,7 +140,7 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   await keyboard.press("Delete");
   await keyboard.press("Escape");
   await keyboard.press("Delete");
-  await review(page, "files-delete-dark");
+  await checkAccessibility(page, "files-delete-dark");
   const left = () => ["new", "file2.txt", "README.md", "src"].filter((path) => project.has(path));
   expect(left()).toHaveLength(4);
   await page.getByRole("button", { name: "Delete", exact: true }).click();
@@ -167,7 +167,7 @@ test("script in a file's name stays text, and odd names work", async ({ page, pr
   }
   await project.menu("two␊lines.txt", "Rename");
   for (const key of ["Home", "x", "Enter"]) await page.keyboard.press(key);
-  await project.holds("#?/xtwo\nlines.txt", "needle 2");
+  await project.expectFile("#?/xtwo\nlines.txt", "needle 2");
 
   const injected = page.locator("#app :is(img[src=x], script)");
   await project.menu(markup, "Delete");
@@ -191,19 +191,19 @@ test("script in a file's name stays text, and odd names work", async ({ page, pr
 
   // A zip fails at once, or when it is well under way, at a file that cannot be read.
   const { project: root } = project.carrel;
-  plant(root, { "#?/~closed": "" });
+  writeFiles(root, { "#?/~closed": "" });
   chmodSync(join(root, "#?/~closed"), 0);
   const failure = page.getByText(/“#\?” was not downloaded.*~closed.*permission denied/);
   await project.menu("#?", "Download");
   await expect(failure).toBeVisible();
-  plant(root, { "#?/noise": randomBytes(4 << 20) });
+  writeFiles(root, { "#?/noise": randomBytes(4 << 20) });
   const [download] = await Promise.all([
     page.waitForEvent("download"),
     page.getByRole("button", { name: "Try again" }).click(),
   ]);
   expect(await download.failure()).not.toBeNull();
   await expect(failure).toBeVisible();
-  await review(page, "files-download-failed");
+  await checkAccessibility(page, "files-download-failed");
 
   await page.keyboard.press("Control+Shift+H");
   await page.getByRole("textbox", { name: "Search the project" }).fill("needle");
@@ -218,12 +218,12 @@ test.describe("on a phone", () => {
     await project.open({});
     await page.getByRole("button", { name: "Files", exact: true }).tap();
     await page.getByRole("button", { name: "Create a file" }).waitFor();
-    await review(page, "files-empty-phone");
+    await checkAccessibility(page, "files-empty-phone");
     await page.getByRole("button", { name: "New folder" }).tap();
     await page.keyboard.insertText("docs/old");
     await page.keyboard.press("Enter");
     await project.row("old").getByRole("button", { name: "Actions" }).tap();
-    await review(page, "files-menu-phone");
+    await checkAccessibility(page, "files-menu-phone");
     await page.getByRole("menuitem", { name: "Delete" }).tap();
     await page.getByRole("button", { name: "Delete", exact: true }).tap();
     await expect(project.rows).toHaveText(["docs"]);

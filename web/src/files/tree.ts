@@ -1,7 +1,7 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import type { EditorServices } from "../editor/services";
 import { reveal } from "../page/layout";
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 import { Listings } from "./listings";
 import { join, nameOf, namesFolder, parentOf, resolve, within } from "./paths";
 import { DRAFT, flatten, type Row } from "./rows";
@@ -17,9 +17,9 @@ const MAX_OPEN = 500;
 /** A name that is being typed: for a new file or folder, or to rename a path. */
 export type Naming = { make: "file" | "folder"; folder: string } | { rename: string };
 
-function recallOpen(key: string): string[] {
+function loadExpanded(key: string): string[] {
   try {
-    const stored: unknown = JSON.parse(recall(key) ?? "[]");
+    const stored: unknown = JSON.parse(readStored(key) ?? "[]");
     return Array.isArray(stored) ? stored.filter((path) => typeof path === "string") : [];
   } catch {
     return [];
@@ -39,18 +39,18 @@ export class Tree {
     const draftIn = naming && "make" in naming ? naming.folder : undefined;
     return flatten(this.listings.all.value, this.open.value, draftIn);
   });
-  private readonly stops: (() => void)[];
+  private readonly cleanups: (() => void)[];
 
   constructor(readonly services: EditorServices) {
     const key = `tree.${services.connection.id}`;
     this.listings = new Listings(services);
     this.uploads = new Uploads(services.files, (path) => this.changed(path));
-    this.open.value = new Set(recallOpen(key));
-    this.stops = [
-      this.open.subscribe((open) => remember(key, JSON.stringify([...open]))),
+    this.open.value = new Set(loadExpanded(key));
+    this.cleanups = [
+      this.open.subscribe((open) => writeStored(key, JSON.stringify([...open]))),
       effect(() => {
         const { folders } = this.flat.value;
-        untracked(() => this.listings.keep(folders));
+        untracked(() => this.listings.setFolders(folders));
       }),
       services.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
       // A change to .gitignore can dim entries in folders that have not changed themselves.
@@ -99,13 +99,13 @@ export class Tree {
   }
 
   /** Creates, renames or moves according to the typed name, and throws if it cannot. */
-  async name(naming: Naming, typed: string): Promise<void> {
+  async submitName(naming: Naming, typed: string): Promise<void> {
     const { files, editor } = this.services;
     const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
     const path = resolve(folder, typed);
     if ("rename" in naming && this.movesInto(naming.rename, typed))
       return this.move(naming.rename, join(path, nameOf(naming.rename)));
-    if (within(path, folder)) throw new Error("That is the name of a folder that this is in.");
+    if (within(path, folder)) throw new Error("That name refers to a parent folder. Type another name.");
     if ("rename" in naming) return this.move(naming.rename, path);
     const isFolder = naming.make === "folder" || namesFolder(typed);
     await (isFolder ? files.makeFolder(path) : files.write(path, new Uint8Array(), "absent"));
@@ -138,7 +138,7 @@ export class Tree {
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
     this.uploads.dispose();
     this.listings.dispose();
   }

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "../testing/project";
-import { expect, review } from "../testing/test";
+import { checkAccessibility, expect } from "../testing/test";
 
 test("uploads take whole folders, ask before replacing, and can be cancelled", async ({
   page,
@@ -11,7 +11,7 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
   await project.open({ "src/app.ts": "mine", "big.bin": "mine", "taken/": "" });
   // A browser lists a dropped folder a hundred entries at a time.
   const many = Array.from({ length: 105 }, (_, i) => [`site/many/${i}.txt`, String(i)]);
-  const desktop = project.desktop({
+  const local = project.localFiles({
     ...Object.fromEntries(many),
     "site/a #1%.txt": "odd",
     "site/empty/": "",
@@ -20,7 +20,7 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
     "slow.bin": Buffer.alloc(8 << 20),
     "picked/deep/one.txt": "one",
   });
-  const at = (...names: string[]) => names.map((name) => join(desktop, name));
+  const at = (...names: string[]) => names.map((name) => join(local, name));
   async function pick(item: string, files: string[]) {
     await page.getByRole("button", { name: "Actions for the project" }).click();
     const chooser = page.waitForEvent("filechooser");
@@ -31,17 +31,17 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
   await project.drop(project.row("src"), at("site", "app.ts"));
   const question = page.getByRole("alertdialog", { name: "Replace 1 file that exists?" });
   await expect(question).toContainText("src/app.ts");
-  await review(page, "upload-question");
+  await checkAccessibility(page, "upload-question");
   await question.getByRole("button", { name: "Skip" }).click();
   await expect(page.getByText("Uploaded 106 files to src.")).toBeVisible();
-  await project.holds("src/app.ts", "mine");
-  await project.holds("src/site/a #1%.txt", "odd");
-  await project.holds("src/site/many/104.txt", "104");
+  await project.expectFile("src/app.ts", "mine");
+  await project.expectFile("src/site/a #1%.txt", "odd");
+  await project.expectFile("src/site/many/104.txt", "104");
   expect(project.has("src/site/empty")).toBe(true);
 
   await pick("Upload files", at("big.bin"));
   await expect(question).toContainText("big.bin");
-  await project.holds("big.bin", "mine");
+  await project.expectFile("big.bin", "mine");
   await question.getByRole("button", { name: "Replace" }).click();
   await expect.poll(() => project.carrel.read("big.bin").length).toBe(1 << 20);
 
@@ -49,7 +49,7 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
   await pick("Upload a folder", at("picked"));
   await expect(page.getByRole("alertdialog", { name: "1 file was not uploaded" })).toContainText("one.txt");
   await page.getByRole("button", { name: "Try again" }).click();
-  await project.holds("picked/deep/one.txt", "one");
+  await project.expectFile("picked/deep/one.txt", "one");
 
   // The browser navigates to a dropped file that nothing handles, so the page must cancel the drag event.
   const stray = page.evaluate(
@@ -64,7 +64,7 @@ test("uploads take whole folders, ask before replacing, and can be cancelled", a
   await browser.send("Network.emulateNetworkConditions", slowly);
   await pick("Upload files", at("slow.bin"));
   await expect(page.getByRole("progressbar", { name: "Upload" })).toHaveAttribute("value", /^0\.\d/);
-  await review(page, "upload-progress");
+  await checkAccessibility(page, "upload-progress");
   const aborted = page.waitForEvent("requestfailed", (request) => request.method() === "PUT");
   await page.getByRole("button", { name: "Cancel the upload" }).click();
   await aborted;
@@ -90,7 +90,7 @@ test("an image pasted into a terminal is uploaded, and its path is typed", async
   await term.record("typed", "rm .carrel; git init -q; printf '\\e[?2004h'");
   const typed = () => project.carrel.read("typed").split("\x1b[201~").slice(0, -1);
   const png = Buffer.from("\x89PNG dropped", "latin1");
-  const image = join(project.desktop({ "it's $(odd).png": png }), "it's $(odd).png");
+  const image = join(project.localFiles({ "it's $(odd).png": png }), "it's $(odd).png");
   const ways = [
     () => page.keyboard.press("Shift+Insert"),
     () => page.keyboard.press("Control+Shift+V"),

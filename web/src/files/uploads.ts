@@ -4,17 +4,17 @@ import { reveal } from "../page/layout";
 import { MaxUpload } from "../protocol.gen";
 import { toast, toastError } from "../ui/toast";
 import type { Expected, FilesApi } from "./api";
-import { join, shown } from "./paths";
+import { count } from "./count";
+import { join, printable } from "./paths";
 import { put } from "./put";
 import { MAX_SOURCES, type Source } from "./sources";
-import { count } from "./words";
 
-const AT_ONCE = 3;
+const MAX_CONCURRENT = 3;
 /**
  * Before a larger file is sent, the page checks that its name is free, to avoid an upload that would be
  * refused.
  */
-const LOOK_FIRST = 256 << 10;
+const CHECK_FIRST_BYTES = 256 << 10;
 /** After one of these errors, the remaining files would fail too. */
 const FATAL: ApiError["code"][] = [
   "unreachable",
@@ -29,7 +29,7 @@ export class Upload {
   /** Set while the upload runs. `done` counts finished files, plus fractions of the files in flight. */
   readonly progress = signal<{ done: number; total: number } | undefined>({ done: 0, total: 0 });
   /** The files that already exist in the project. They wait for the user to replace or skip them. */
-  taken: Source[] = [];
+  existing: Source[] = [];
   failed: { source: Source; error: ApiError }[] = [];
   sent = 0;
 
@@ -53,19 +53,20 @@ export class Upload {
       for (let source = sources[next++]; source && !this.cancelled.aborted; source = sources[next++]) {
         let counted = 0;
         const advance = (part: number) => {
-          [done, counted] = [done + part - counted, part];
+          done += part - counted;
+          counted = part;
           this.progress.value = { done, total };
         };
         const error = fatal ?? (await this.attempt(source, expected, advance));
         if (!error) this.sent += source.file ? 1 : 0;
         else if (error.code !== "exists" || expected !== "absent") this.failed.push({ source, error });
-        else if (source.file) this.taken.push(source);
+        else if (source.file) this.existing.push(source);
         if (error && FATAL.includes(error.code)) fatal = error;
         advance(1);
       }
     };
     this.progress.value = { done, total };
-    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    await Promise.all(Array.from({ length: MAX_CONCURRENT }, work));
   }
 
   /** Sends one file, retrying while the server rate-limits it. */
@@ -83,10 +84,14 @@ export class Upload {
     if (!file) return void (await this.files.makeFolder(path));
     if (file.size > MaxUpload)
       throw new ApiError("too_large", `A file can be at most ${MaxUpload / 2 ** 30} GiB.`);
-    if (expected === "absent" && file.size > LOOK_FIRST && (await this.files.stat(path).catch(() => false)))
+    if (
+      expected === "absent" &&
+      file.size > CHECK_FIRST_BYTES &&
+      (await this.files.stat(path).catch(() => false))
+    )
       throw new ApiError("exists", "The name is taken.");
     const progress = (bytes: number) => advance(Math.min(bytes / (file.size || 1), 0.99));
-    return void (await put(this.files, path, file, { expected, until: this.cancelled, progress }));
+    return void (await put(this.files, path, file, { expected, abortOn: this.cancelled, progress }));
   }
 }
 
@@ -102,7 +107,7 @@ export class Uploads {
     private readonly files: FilesApi,
     private readonly changed: (folder: string) => void,
   ) {
-    addEventListener("beforeunload", this.holdPage);
+    addEventListener("beforeunload", this.warnBeforeUnload);
   }
 
   add(folder: string, gather: (until: AbortSignal) => Promise<Source[]>): void {
@@ -121,8 +126,8 @@ export class Uploads {
 
   /** Replaces or skips the files that already exist. */
   answer(upload: Upload, replace: boolean): void {
-    const taken = upload.taken.splice(0);
-    this.run(upload, () => upload.send(replace ? taken : [], "anything"));
+    const existing = upload.existing.splice(0);
+    this.run(upload, () => upload.send(replace ? existing : [], "anything"));
   }
 
   /** Retries the files that failed. It asks again before replacing any file. */
@@ -136,12 +141,12 @@ export class Uploads {
     if (upload.cancelled.aborted) return;
     upload.cancel();
     this.list.value = this.list.peek().filter((other) => other !== upload);
-    const where = upload.folder ? ` to ${shown(upload.folder)}` : "";
+    const where = upload.folder ? ` to ${printable(upload.folder)}` : "";
     if (upload.sent > 0) toast({ text: `Uploaded ${count(upload.sent, "file")}${where}.` });
   }
 
   dispose(): void {
-    removeEventListener("beforeunload", this.holdPage);
+    removeEventListener("beforeunload", this.warnBeforeUnload);
     if (this.list.peek().length > 0) toast({ text: "An upload was left unfinished.", problem: true });
     for (const upload of this.list.peek()) upload.cancel();
   }
@@ -152,11 +157,11 @@ export class Uploads {
       await task().catch((cause) => toastError(ApiError.from(cause)));
       upload.progress.value = undefined;
       this.changed(upload.folder);
-      if (upload.taken.length + upload.failed.length === 0) this.close(upload);
+      if (upload.existing.length + upload.failed.length === 0) this.close(upload);
     });
   }
 
-  private readonly holdPage = (event: Event) => {
+  private readonly warnBeforeUnload = (event: Event) => {
     if (this.list.peek().some((upload) => upload.progress.peek())) event.preventDefault();
   };
 }

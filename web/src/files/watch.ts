@@ -1,25 +1,25 @@
 import type { Connection } from "../connection/connection";
-import { KeptChannel } from "../connection/keep";
+import { PersistentChannel } from "../connection/persistent";
 import { MaxWatched } from "../protocol.gen";
 
-const GATHER_MS = 100;
+const BATCH_MS = 100;
 
 /** Notifies the panels of changes in the folders that they show, over one shared channel. */
 export class FolderWatch {
   private readonly listeners = new Map<string, Set<() => void>>();
-  private readonly everything = new Set<() => void>();
-  private readonly channel: KeptChannel;
+  private readonly anyListeners = new Set<() => void>();
+  private readonly channel: PersistentChannel;
   private timer?: ReturnType<typeof setTimeout>;
 
   constructor(private readonly connection: Connection) {
-    this.channel = new KeptChannel(
+    this.channel = new PersistentChannel(
       connection,
       (channel) => ({ type: "files:watch", channel, folders: this.folders() }),
       (message) => {
         if (message.type !== "files:changed") return;
         for (const folder of message.folders)
           for (const changed of [...(this.listeners.get(folder) ?? [])]) changed();
-        for (const changed of this.everything) changed();
+        for (const changed of this.anyListeners) changed();
       },
     );
   }
@@ -41,8 +41,8 @@ export class FolderWatch {
 
   /** Calls changed after a change in any folder that is watched. */
   addAny(changed: () => void): () => void {
-    this.everything.add(changed);
-    return () => this.everything.delete(changed);
+    this.anyListeners.add(changed);
+    return () => this.anyListeners.delete(changed);
   }
 
   dispose(): void {
@@ -60,6 +60,6 @@ export class FolderWatch {
       this.timer = undefined;
       const channel = this.channel.id;
       if (channel) this.connection.send({ type: "files:rewatch", channel, folders: this.folders() });
-    }, GATHER_MS);
+    }, BATCH_MS);
   }
 }

@@ -22,12 +22,12 @@ export function captureConsole(report: Report): void {
   const timers = new Map<string, number>();
   let depth = 0;
 
-  const on = (name: keyof Console, hear: (args: unknown[]) => void) =>
+  const on = (name: keyof Console, handler: (args: unknown[]) => void) =>
     intercept(console, name, (call, args) => {
-      attempt(() => hear(args));
+      attempt(() => handler(args));
       return call(args);
     });
-  const say = (
+  const log = (
     level: ConsoleLevel,
     args: unknown[],
     prefix = "",
@@ -45,17 +45,17 @@ export function captureConsole(report: Report): void {
   const elapsed = (args: unknown[]) => {
     const started = timers.get(labelOf(args));
     if (started === undefined) return;
-    say("info", [`${(performance.now() - started).toFixed(1)} ms`, ...args.slice(1)], labelOf(args));
+    log("info", [`${(performance.now() - started).toFixed(1)} ms`, ...args.slice(1)], labelOf(args));
   };
 
   for (const [name, level] of Object.entries(PLAIN))
-    on(name as keyof typeof PLAIN, (args) => say(level, args));
-  for (const name of ["dir", "table"] as const) on(name, (args) => say("info", args.slice(0, 1)));
-  on("trace", (args) => say("info", args, "Trace", true));
-  on("assert", ([holds, ...args]) => holds || say("error", args, "Assertion failed"));
+    on(name as keyof typeof PLAIN, (args) => log(level, args));
+  for (const name of ["dir", "table"] as const) on(name, (args) => log("info", args.slice(0, 1)));
+  on("trace", (args) => log("info", args, "Trace", true));
+  on("assert", ([holds, ...args]) => holds || log("error", args, "Assertion failed"));
   for (const name of ["group", "groupCollapsed"] as const) {
     on(name, (args) => {
-      if (args.length > 0) say("info", args);
+      if (args.length > 0) log("info", args);
       depth++;
     });
   }
@@ -65,7 +65,7 @@ export function captureConsole(report: Report): void {
   on("count", (args) => {
     const label = labelOf(args);
     counts.set(label, (counts.get(label) ?? 0) + 1);
-    say("info", [counts.get(label)], label);
+    log("info", [counts.get(label)], label);
   });
   on("countReset", (args) => counts.delete(labelOf(args)));
   on("time", (args) => timers.has(labelOf(args)) || timers.set(labelOf(args), performance.now()));

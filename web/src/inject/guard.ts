@@ -10,9 +10,9 @@ export function attempt<T>(work: () => T): T | undefined {
 /** Listens in the capture phase, to run before the app's listeners and to get events that do not bubble. */
 export function listen<K extends keyof (WindowEventMap & DocumentEventMap)>(
   type: K,
-  hear: (event: (WindowEventMap & DocumentEventMap)[K]) => void,
+  handler: (event: (WindowEventMap & DocumentEventMap)[K]) => void,
 ): void {
-  addEventListener(type, (event) => attempt(() => hear(event as Parameters<typeof hear>[0])), true);
+  addEventListener(type, (event) => attempt(() => handler(event as Parameters<typeof handler>[0])), true);
 }
 
 /** Wraps a method. The Proxy keeps its name and length, and it still prints as native code. */

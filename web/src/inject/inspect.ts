@@ -7,9 +7,9 @@ const MAX_INNER_STRING = 500;
 const MAX_CAUSES = 4;
 
 /** Cuts text to a length, and says how much is missing. */
-export function clip(text: string, most: number): string {
-  if (text.length <= most) return text;
-  const kept = text.slice(0, most - 32).replace(/[\ud800-\udbff]$/, "");
+export function clip(text: string, maxLength: number): string {
+  if (text.length <= maxLength) return text;
+  const kept = text.slice(0, maxLength - 32).replace(/[\ud800-\udbff]$/, "");
   return `${kept}… ${text.length - kept.length} more characters`;
 }
 
@@ -55,13 +55,13 @@ const quote = (text: string) => JSON.stringify(clip(text, MAX_INNER_STRING));
  * Formats one value. Its work is bounded by an entry's size limit, and it calls none of the app's getters.
  */
 class Inspector {
-  private room = MaxConsoleText;
+  private budget = MaxConsoleText;
   private readonly within: object[] = [];
 
   show(value: unknown): string {
-    const before = this.room;
+    const before = this.budget;
     const text = attempt(() => this.value(value)) ?? "[unreadable]";
-    this.room = before - text.length - ", ".length;
+    this.budget = before - text.length - ", ".length;
     return text;
   }
 
@@ -102,11 +102,11 @@ class Inspector {
     const field = (key: string) =>
       `${/^[\p{L}\d_$]{1,99}$/u.test(key) ? key : quote(key)}: ${this.property(value, key)}`;
     const fields = this.list(keys, keys.length, field);
-    return `${label}{${[...this.facts(value), fields].filter(Boolean).join(", ")}}`;
+    return `${label}{${[...this.builtinFields(value), fields].filter(Boolean).join(", ")}}`;
   }
 
   /** Returns the distinguishing fields of built-in objects, which have no enumerable keys. */
-  private facts(value: object): string[] {
+  private builtinFields(value: object): string[] {
     if (value instanceof Event) return [`type: ${quote(value.type)}`, `target: ${this.show(value.target)}`];
     if (value instanceof Response) return [`status: ${value.status}`, `url: ${quote(value.url)}`];
     if (value instanceof ArrayBuffer) return [`byteLength: ${value.byteLength}`];
@@ -122,7 +122,7 @@ class Inspector {
   private list<T>(items: Iterable<T>, count: number, show: (item: T) => string): string {
     const shown: string[] = [];
     for (const item of items) {
-      if (shown.length === MAX_ITEMS || this.room <= 0) break;
+      if (shown.length === MAX_ITEMS || this.budget <= 0) break;
       shown.push(show(item));
     }
     if (shown.length < count) shown.push(`… ${count - shown.length} more`);

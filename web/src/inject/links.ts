@@ -6,7 +6,7 @@ import type { Page } from "./page";
  * Redirects links and forms for localhost to the sandbox. Links to other sites, which the pane cannot show,
  * open in a new tab.
  */
-export function steerLinks(page: Page): void {
+export function redirectLinks(page: Page): void {
   const previews = location.host.slice(location.host.indexOf("-"));
   function follow(event: Event): void {
     const link = event.composedPath().find((node) => node instanceof HTMLAnchorElement);

@@ -3,7 +3,7 @@
 import { captureConsole } from "./console";
 import { captureErrors } from "./errors";
 import { attempt } from "./guard";
-import { steerLinks } from "./links";
+import { redirectLinks } from "./links";
 import { reportNavigation } from "./navigation";
 import { readPage } from "./page";
 import { createReporter } from "./report";
@@ -27,7 +27,7 @@ if (tag instanceof HTMLScriptElement) {
     attempt(() => captureConsole(report));
     attempt(() => captureErrors(report));
     attempt(() => captureRequests(report, page));
-    attempt(() => steerLinks(page));
+    attempt(() => redirectLinks(page));
     attempt(() => reportNavigation(page));
   }
 }

@@ -1,4 +1,4 @@
-import type { Description, Order, Report } from "../preview/messages";
+import type { Description, FrameCommand, LocationReport } from "../preview/messages";
 import { attempt, intercept } from "./guard";
 import { outline } from "./outline";
 import type { Page } from "./page";
@@ -13,7 +13,7 @@ const DRAW_MS = 200;
 // Captured before the app's mocks can replace it.
 const later = setTimeout.bind(window);
 
-async function describe(id: number, whole: boolean): Promise<Description> {
+async function describe(id: number, withOutline: boolean): Promise<Description> {
   if (document.readyState !== "complete") {
     await new Promise((loaded) => {
       addEventListener("load", loaded, { once: true });
@@ -22,7 +22,7 @@ async function describe(id: number, whole: boolean): Promise<Description> {
   }
   await new Promise((drawn) => later(drawn, DRAW_MS));
   const [load] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
-  const text = (whole && attempt(outline)) || "";
+  const text = (withOutline && attempt(outline)) || "";
   return {
     carrel: "description",
     id,
@@ -48,7 +48,7 @@ export function reportNavigation(page: Page): void {
   const frame = (window as { navigation?: FrameHistory }).navigation;
 
   function report(): void {
-    const message: Report = {
+    const message: LocationReport = {
       carrel: "location",
       path: location.pathname + location.search + location.hash,
       canGoBack: frame?.canGoBack ?? false,
@@ -57,7 +57,7 @@ export function reportNavigation(page: Page): void {
     parent.postMessage(message, page.ide);
   }
 
-  addEventListener("message", (event: MessageEvent<Partial<Order> | null>) => {
+  addEventListener("message", (event: MessageEvent<Partial<FrameCommand> | null>) => {
     if (event.source !== parent || event.origin !== page.ide) return;
     // The app's own listeners do not expect these messages.
     event.stopImmediatePropagation();
@@ -66,8 +66,8 @@ export function reportNavigation(page: Page): void {
     else if (order === "reload") location.reload();
     else if (order === "back" || order === "forward") frame?.[order]();
     else if (order === "describe" || order === "outline")
-      void describe(event.data?.id ?? 0, order === "outline").then((said) =>
-        parent.postMessage(said, page.ide),
+      void describe(event.data?.id ?? 0, order === "outline").then((description) =>
+        parent.postMessage(description, page.ide),
       );
   });
   if (frame) frame.addEventListener("currententrychange", report);

@@ -26,7 +26,7 @@ const GROUPS: Record<string, string> = {
   fieldset: "group",
 };
 const OPAQUE = ["img", "svg", "canvas", "video", "audio", "iframe"];
-const UNSEEN = ["script", "style", "template", "noscript", "head"];
+const INVISIBLE = ["script", "style", "template", "noscript", "head"];
 const NO_ROLE = ["none", "presentation", "generic"];
 const STATES = ["checked", "selected", "expanded", "pressed", "invalid", "disabled", "busy"];
 const SECRET = /password|one-time-code|cc-/;
@@ -97,7 +97,7 @@ class Outline {
 
   private visit(element: Element, indent: string, depth: number): void {
     const { display, visibility } = getComputedStyle(element);
-    if (display === "none" || UNSEEN.includes(element.localName)) return;
+    if (display === "none" || INVISIBLE.includes(element.localName)) return;
     const visible = visibility !== "hidden" && visibility !== "collapse";
     const line = visible ? this.describe(element) : undefined;
     const isBlock = line !== undefined || element.localName === "br" || !/^(inline|contents)/.test(display);

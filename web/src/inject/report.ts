@@ -19,7 +19,7 @@ const RETRY_MS = 2000;
 const MAX_RETRY_MS = 60_000;
 const MAX_QUEUED_BYTES = 4 << 20;
 /** Keepalive requests, which outlive their page, share a 64 KiB limit with the app's own. */
-const MAX_LASTING_BYTES = 24 << 10;
+const MAX_KEEPALIVE_BYTES = 24 << 10;
 /** Room for the JSON around the events. */
 const ENVELOPE_BYTES = 64;
 const MAX_DROPPED = 1e9;
@@ -41,7 +41,7 @@ const now = performance.now.bind(performance);
 const { stringify } = JSON;
 
 /** A token bucket, like the server's. */
-function allowance(): () => boolean {
+function rateLimiter(): () => boolean {
   let tokens = ConsoleBurst;
   let counted = now();
   return () => {
@@ -81,9 +81,9 @@ class Outbox {
   /**
    * Sends as much as fits in a keepalive request. If the page is unloading, the rest is counted as dropped.
    */
-  flush(going: boolean): void {
-    const batch = this.take(MAX_LASTING_BYTES);
-    if (going) {
+  flush(unloading: boolean): void {
+    const batch = this.take(MAX_KEEPALIVE_BYTES);
+    if (unloading) {
       this.dropped += this.queue.splice(0).length;
       this.bytes = 0;
     }
@@ -102,8 +102,8 @@ class Outbox {
     }, ms);
   }
 
-  private take(most: number): Uint8Array<ArrayBuffer>[] {
-    let room = most - ENVELOPE_BYTES;
+  private take(maxBytes: number): Uint8Array<ArrayBuffer>[] {
+    let room = maxBytes - ENVELOPE_BYTES;
     let count = 0;
     for (const json of this.queue) {
       room -= json.length + 1;
@@ -124,7 +124,7 @@ class Outbox {
       const body = new Blob([`{"dropped":${dropped},"events":[`, ...events, "]}"], {
         type: "application/json",
       });
-      const keepalive = body.size <= MAX_LASTING_BYTES;
+      const keepalive = body.size <= MAX_KEEPALIVE_BYTES;
       if ((await post(REPORT_URL, { method: "POST", body, keepalive, priority: "low" })).ok) return true;
     } catch {}
     this.dropped += dropped + batch.length;
@@ -134,8 +134,8 @@ class Outbox {
 
 export function createReporter(): Report {
   const outbox = new Outbox();
-  const errors = allowance();
-  const others = allowance();
+  const errors = rateLimiter();
+  const others = rateLimiter();
   let describing = false;
   let gone = false;
   listen("pageshow", () => {

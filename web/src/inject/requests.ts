@@ -87,7 +87,7 @@ function captureXhr(fail: Fail, page: Page): void {
 
 function captureStreams(fail: Fail, page: Page): void {
   for (const name of ["WebSocket", "EventSource"] as const) {
-    const standIn = new Proxy(window[name], {
+    const wrapper = new Proxy(window[name], {
       construct(target, args, newTarget) {
         const moved = sandboxUrl(args[0], page);
         const options = name === "EventSource" ? [{ withCredentials: true }] : args.slice(1);
@@ -103,8 +103,8 @@ function captureStreams(fail: Fail, page: Page): void {
         return stream;
       },
     });
-    standIn.prototype.constructor = standIn;
-    Object.assign(window, { [name]: standIn });
+    wrapper.prototype.constructor = wrapper;
+    Object.assign(window, { [name]: wrapper });
   }
 }
 

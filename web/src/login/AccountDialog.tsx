@@ -7,9 +7,9 @@ import type { APIToken } from "../protocol.gen";
 import { Copyable } from "../ui/Copyable";
 import { Dialog, openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
-import { When } from "../ui/When";
+import { Timestamp } from "../ui/Timestamp";
 import { signOutEverywhere } from "./account";
 import { RevokeDialog, titleOf } from "./RevokeDialog";
 
@@ -21,7 +21,7 @@ function Credential({ token, revoke }: { token: APIToken; revoke(): void }) {
       {kind === "login" ? <Monitor /> : <KeyRound />}
       <span class="grow clip">{title}</span>
       <span class="muted">
-        until <When at={expiresAt} />
+        until <Timestamp at={expiresAt} />
       </span>
       <IconButton icon={Trash2} label={`Revoke: ${title}`} disabled={current} onClick={revoke} />
     </li>
@@ -44,7 +44,7 @@ export function AccountDialog() {
           />
         ))}
       </ul>
-      <Problem error={error} />
+      <InlineError error={error} />
       <footer class="row">
         <button type="button" class="plain" onClick={() => openDialog(<EverywhereDialog />)}>
           Sign out everywhere…
@@ -69,7 +69,7 @@ function NewTokenDialog() {
       <Dialog title="Your new API token">
         <p>
           Copy it now, since it is not shown again. Programs read it from <code>CARREL_TOKEN</code>. Keep it
-          out of sandboxes: whoever holds it can approve what they ask for.
+          out of sandboxes: whoever holds it can approve a sandbox's requests.
         </p>
         <Copyable label="API token" text={secret} />
       </Dialog>
@@ -77,10 +77,13 @@ function NewTokenDialog() {
   }
   const make = () => run(async () => setSecret((await api.newToken({ name: name.trim(), days })).token));
   return (
-    <Dialog title="New API token" action={{ label: "Make it", disabled: busy || !name.trim(), run: make }}>
+    <Dialog
+      title="New API token"
+      action={{ label: "Create token", disabled: busy || !name.trim(), run: make }}
+    >
       <TextField label="What it is for" value={name} set={setName} maxLength={128} required />
       <label class="field">
-        Lasts
+        Valid for
         <select value={days} onChange={(event) => setDays(Number(event.currentTarget.value))}>
           {DAYS.map((n) => (
             <option key={n} value={n}>
@@ -89,7 +92,7 @@ function NewTokenDialog() {
           ))}
         </select>
       </label>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
@@ -112,7 +115,7 @@ function EverywhereDialog() {
         />
         Also revoke my API tokens, which a stolen login could have made
       </label>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

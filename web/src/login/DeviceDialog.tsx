@@ -2,7 +2,7 @@ import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { Copyable } from "../ui/Copyable";
 import { Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 
 /** Makes a login link for another browser. */
 export function DeviceDialog({ session }: { session?: string }) {
@@ -11,7 +11,7 @@ export function DeviceDialog({ session }: { session?: string }) {
   const local = link && /(^|\.)localhost$|^127\.|^\[::1\]$/.test(new URL(link.url).hostname);
   return (
     <Dialog title="Sign in another device">
-      <Problem error={error} />
+      <InlineError error={error} />
       {!link && !error && <p>Making a link…</p>}
       {link && (
         <>

@@ -2,7 +2,7 @@ import { useAction } from "../api/hooks";
 import { api } from "../api/http";
 import type { APIToken } from "../protocol.gen";
 import { Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { account } from "./account";
 
 export function titleOf({ kind, name, current }: APIToken): string {
@@ -33,7 +33,10 @@ export function RevokeDialog({ token, all, done }: { token: APIToken; all: APITo
       title={`Revoke “${titleOf(token)}”?`}
       action={{ label, danger: true, disabled: busy, run: () => run(revoke) }}
     >
-      <p>It stops working at once{others.length > 0 ? ", and so does all that was made with it:" : "."}</p>
+      <p>
+        It stops working at once
+        {others.length > 0 ? ", and so do the logins and tokens that were created with it:" : "."}
+      </p>
       {others.length > 0 && (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, and must do so by keyboard.
         <ul class="credentials" aria-label="Also revoked" tabIndex={0}>
@@ -49,7 +52,7 @@ export function RevokeDialog({ token, all, done }: { token: APIToken; all: APITo
       ) : (
         <p class="muted">This browser stays signed in.</p>
       )}
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

@@ -3,9 +3,9 @@ import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { Copyable } from "../ui/Copyable";
 import { Loading, Message } from "../ui/Message";
-import type { Why } from "./account";
+import type { SignedOutReason } from "./account";
 
-const REASONS: Record<Why, { title: string; detail: string }> = {
+const REASONS: Record<SignedOutReason, { title: string; detail: string }> = {
   link: { title: "This login link no longer works", detail: "A link works once, and only for a short time." },
   cookie: {
     title: "This browser did not keep the login",
@@ -23,7 +23,7 @@ const REASONS: Record<Why, { title: string; detail: string }> = {
   refused: { title: "The login was cancelled", detail: "Your identity provider did not sign you in." },
   expired: {
     title: "The login took too long",
-    detail: "Or it was begun in another tab, or this browser does not keep cookies.",
+    detail: "It may also have been started in another tab, or this browser may not keep cookies.",
   },
   no_identity: {
     title: "The proxy did not say who you are",

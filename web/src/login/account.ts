@@ -1,12 +1,12 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, onUnauthenticated } from "../api/http";
-import { choose } from "../page/route";
+import { requestStart } from "../page/route";
 import type { LoginFailure, Me } from "../protocol.gen";
 
 const RETRY_MS = 3000;
 
 /** What went wrong with a login. */
-export type Why = "link" | "cookie" | LoginFailure;
+export type SignedOutReason = "link" | "cookie" | LoginFailure;
 
 export type Account =
   | { kind: "loading" }
@@ -21,7 +21,7 @@ let ticket = "";
 let checks = Promise.resolve();
 let retryTimer: ReturnType<typeof setTimeout> | undefined;
 
-function refused(cause: unknown): undefined {
+function ignoreRefusal(cause: unknown): undefined {
   const { code } = ApiError.from(cause);
   if (code !== "unauthenticated" && code !== "invalid" && code !== "forbidden") throw cause;
 }
@@ -37,14 +37,14 @@ async function check(): Promise<void> {
   const offered = ticket;
   const before = account.peek();
   try {
-    const admitted = offered ? await api.login(offered).catch(refused) : undefined;
+    const admitted = offered ? await api.login(offered).catch(ignoreRefusal) : undefined;
     if (ticket === offered) ticket = "";
     // This request confirms that the browser kept the cookie, and finds an existing login if the link was
     // already used.
-    const me = await api.me().catch(refused);
+    const me = await api.me().catch(ignoreRefusal);
     let why = before.kind === "out" ? before.why : failureInAddress();
     if (offered) why = admitted ? "cookie" : "link";
-    if (admitted) choose(admitted.session);
+    if (admitted) requestStart(admitted.session);
     account.value = me ? { kind: "in", me: admitted ?? me } : { kind: "out", why };
   } catch (cause) {
     if (before.kind === "out" && !offered) return;

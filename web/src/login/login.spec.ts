@@ -1,11 +1,11 @@
 import { gzipSync } from "node:zlib";
 import type { APIToken } from "../protocol.gen";
-import { Screen } from "../testing/screen";
-import { enter, expect, review, test } from "../testing/test";
+import { TerminalPage } from "../testing/terminal";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a login link works once, and leaves no credential where a script or the history has it", async ({
   page,
-  wire,
+  socket,
   browser,
   carrel,
   session,
@@ -13,7 +13,7 @@ test("a login link works once, and leaves no credential where a script or the hi
   const link = await carrel.loginLink(session.id);
   const urls: string[] = [];
   page.on("request", (request) => urls.push(request.url()));
-  await enter(page, link);
+  await openTerminal(page, link);
   await expect(page).toHaveURL(`${carrel.url}/s/${session.id}`);
 
   const kept = await page.evaluate(() =>
@@ -22,21 +22,25 @@ test("a login link works once, and leaves no credential where a script or the hi
   const { entries } = await (await page.context().newCDPSession(page)).send("Page.getNavigationHistory");
   const cookies = await page.context().cookies();
   expect(cookies).toMatchObject([{ httpOnly: true }]);
-  for (const secret of [new URL(link).hash.slice(1), wire.from("auth")[0]?.token, cookies[0]?.value]) {
+  for (const secret of [
+    new URL(link).hash.slice(1),
+    socket.sentOfType("auth")[0]?.token,
+    cookies[0]?.value,
+  ]) {
     expect(secret).toMatch(/.{16}/);
     expect([kept, ...urls, ...entries.map(({ url }) => url)].join()).not.toContain(secret);
   }
 
-  await test.step("the used link goes on in the browser that is signed in", () => enter(page, link));
+  await test.step("the used link goes on in the browser that is signed in", () => openTerminal(page, link));
 
-  const stranger = await browser.newPage();
-  await stranger.goto(link);
-  await expect(stranger.getByRole("heading", { name: "This login link no longer works" })).toBeVisible();
-  await expect(stranger).toHaveURL(`${carrel.url}/login`);
+  const otherBrowser = await browser.newPage();
+  await otherBrowser.goto(link);
+  await expect(otherBrowser.getByRole("heading", { name: "This login link no longer works" })).toBeVisible();
+  await expect(otherBrowser).toHaveURL(`${carrel.url}/login`);
   await test.step("a new link works when pasted over that page", async () => {
-    await enter(stranger, await carrel.loginLink(session.id));
+    await openTerminal(otherBrowser, await carrel.loginLink(session.id));
   });
-  await stranger.close();
+  await otherBrowser.close();
 });
 
 test("signing out ends every tab of that browser, and says how to sign in", async ({
@@ -45,9 +49,9 @@ test("signing out ends every tab of that browser, and says how to sign in", asyn
   carrel,
   session,
 }) => {
-  await enter(page, await carrel.loginLink(session.id));
+  await openTerminal(page, await carrel.loginLink(session.id));
   const other = await context.newPage();
-  await enter(other, page.url());
+  await openTerminal(other, page.url());
   await page.getByRole("button", { name: "Settings" }).click();
   await page.getByRole("button", { name: "Sign out" }).click();
   for (const tab of [page, other]) {
@@ -55,10 +59,10 @@ test("signing out ends every tab of that browser, and says how to sign in", asyn
   }
   await page.reload();
   await expect(page.getByLabel("Command")).toHaveValue("carrel token login");
-  await review(page, "signed-out");
+  await checkAccessibility(page, "signed-out");
 });
 
-test("a browser that drops the cookie is told so", async ({ page, carrel }) => {
+test("a browser that drops the cookie gets an explanation", async ({ page, carrel }) => {
   await page.route("**/api/me", async (route) => {
     await page.context().clearCookies();
     await route.continue();
@@ -76,10 +80,10 @@ test("a link made in the page signs in another device, which outlasts that login
   await page.getByRole("button", { name: "Settings" }).click();
   await page.getByRole("button", { name: "Sign in another device" }).click();
   const link = await page.getByLabel("Login link").inputValue();
-  await review(page, "device-link");
+  await checkAccessibility(page, "device-link");
   const other = await browser.newPage();
   await other.goto(link);
-  await new Screen(other).shows("42-here");
+  await new TerminalPage(other).shows("42-here");
 
   const tokens: APIToken[] = await other.evaluate(async () => (await fetch("/api/tokens")).json());
   async function askToRevoke(id?: string) {
@@ -95,7 +99,7 @@ test("a link made in the page signs in another device, which outlasts that login
   await askToRevoke(tokens.find(({ endsCurrent }) => endsCurrent)?.id);
   await expect(dialog.getByRole("list", { name: "Also revoked" })).toContainText("This browser");
   await expect(dialog.getByRole("button", { name: "Revoke and sign out" })).toBeVisible();
-  await review(other, "revoke-token");
+  await checkAccessibility(other, "revoke-token");
   await dialog.getByRole("button", { name: "Cancel" }).click();
 
   await askToRevoke(tokens.find(({ current }) => current)?.parent);
@@ -103,7 +107,7 @@ test("a link made in the page signs in another device, which outlasts that login
   await dialog.getByRole("button", { name: "Revoke", exact: true }).click();
   await expect(page.getByRole("heading", { name: "You are signed out" })).toBeVisible();
   await other.reload();
-  await new Screen(other).shows("42-here");
+  await new TerminalPage(other).shows("42-here");
   await other.close();
 });
 
@@ -115,7 +119,7 @@ test("the page is under 300 KB compressed, and its policy stops inline script", 
   const page = await browser.newPage();
   const bodies: Promise<Buffer>[] = [];
   page.on("response", (response) => bodies.push(response.body()));
-  await enter(page, await carrel.loginLink(session.id));
+  await openTerminal(page, await carrel.loginLink(session.id));
   const total = (await Promise.all(bodies)).reduce((sum, body) => sum + gzipSync(body).length, 0);
   expect(total).toBeGreaterThan(50_000);
   expect(total).toBeLessThan(300_000);

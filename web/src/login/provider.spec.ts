@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { IdentityProvider } from "../testing/provider";
-import { expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, test } from "../testing/test";
 
 test("a real OIDC provider signs in only those on the list, and each sees only their own", async ({
   page,
@@ -36,7 +36,7 @@ test("a real OIDC provider signs in only those on the list, and each sees only t
     await heading("The login was cancelled");
     await signIn("someone@example.com.example.org");
     await heading("This account may not use Carrel");
-    await review(page, "login-not-listed");
+    await checkAccessibility(page, "login-not-listed");
     await signIn("unverified@example.com", "Use another account");
     await heading("Your email address is not verified");
     await signIn("Someone@Example.com", "Use another account");
@@ -59,7 +59,7 @@ test("a real OIDC provider signs in only those on the list, and each sees only t
     await press("Logins and tokens");
     await press("New API token…");
     await page.getByLabel("What it is for").fill("<b>a script</b>");
-    await press("Make it");
+    await press("Create token");
     const token = await page.getByRole("textbox", { name: "API token" }).inputValue();
     const me = () => fetch(`${carrel.ready.url}/api/me`, { headers: { authorization: `Bearer ${token}` } });
     expect(await (await me()).json()).toMatchObject({ user: "someone@example.com" });
@@ -71,7 +71,7 @@ test("a real OIDC provider signs in only those on the list, and each sees only t
       /^This/,
       /^<b>a s/,
     ]);
-    await review(page, "logins-and-tokens");
+    await checkAccessibility(page, "logins-and-tokens");
     await press("Sign out everywhere…");
     await press("Sign out");
     await heading("You are signed out");

@@ -1,5 +1,5 @@
 import type { Traffic, Verdict } from "../protocol.gen";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { formatBytes } from "../ui/size";
 
 const VERDICTS: Record<Verdict, string> = {
@@ -9,8 +9,8 @@ const VERDICTS: Record<Verdict, string> = {
   failed: "Failed",
 };
 
-function remark({ verdict, reason, secret, open }: Traffic): string {
-  if (verdict !== "allow") return sentence(reason);
+function details({ verdict, reason, secret, open }: Traffic): string {
+  if (verdict !== "allow") return asSentence(reason);
   return [open > 0 && `${open} open`, secret && `with the secret ${secret}`].filter(Boolean).join(", ");
 }
 
@@ -34,12 +34,12 @@ export function Hosts({ traffic }: { traffic: Traffic[] }) {
           </thead>
           <tbody>
             {traffic.map((flow) => (
-              <tr key={`${flow.host}:${flow.port}`} title={sentence(flow.reason)}>
+              <tr key={`${flow.host}:${flow.port}`} title={asSentence(flow.reason)}>
                 <td>
                   <code>
                     {flow.host}:{flow.port}
                   </code>
-                  <p class="muted">{remark(flow)}</p>
+                  <p class="muted">{details(flow)}</p>
                 </td>
                 <td class={`verdict ${flow.verdict}`}>{VERDICTS[flow.verdict]}</td>
                 <td class="number">{formatBytes(flow.sent)}</td>

@@ -1,14 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Connection } from "../connection/connection";
 import type { Editor } from "../editor/editor";
-import { useLatest } from "../files/latest";
+import { useLatestRequest } from "../files/latest";
 import type { Approval } from "../protocol.gen";
-import { Failure, Loading, Problem } from "../ui/Message";
+import { Failure, InlineError, Loading } from "../ui/Message";
 import { toastError } from "../ui/toast";
+import { ApprovalButtons, ApprovalText } from "./Approval";
 import { networkApi } from "./api";
 import type { Approvals } from "./approvals";
 import { Hosts } from "./Hosts";
-import { Answers, Wish } from "./Question";
 import { Rules } from "./Rules";
 import { Secrets } from "./Secrets";
 
@@ -41,10 +41,10 @@ function Waiting({ approvals }: { approvals: readonly Approval[] }) {
           // disabled again.
           <li key={i} class="question">
             <p>
-              <Wish approval={approval} />
+              <ApprovalText approval={approval} />
             </p>
             <div class="row">
-              <Answers approval={approval} />
+              <ApprovalButtons approval={approval} />
             </div>
           </li>
         ))}
@@ -55,13 +55,13 @@ function Waiting({ approvals }: { approvals: readonly Approval[] }) {
 
 export function NetworkPanel({ services }: { services: NetworkServices }) {
   const { id } = services.connection;
-  const [round, setRound] = useState(0);
-  const again = () => setRound((n) => n + 1);
-  const { value, error, busy } = useLatest(String(round), 0, () =>
+  const [reloads, setReloads] = useState(0);
+  const reload = () => setReloads((n) => n + 1);
+  const { value, error, busy } = useLatestRequest(String(reloads), 0, () =>
     Promise.all([networkApi.traffic(id), networkApi.rules(), networkApi.secrets()]),
   );
   useEffect(() => {
-    const timer = setInterval(() => !busy && !document.hidden && again(), POLL_MS);
+    const timer = setInterval(() => !busy && !document.hidden && reload(), POLL_MS);
     return () => clearInterval(timer);
   }, [busy]);
   // Keep the last result while requests fail, so that half-typed input is not lost.
@@ -69,17 +69,17 @@ export function NetworkPanel({ services }: { services: NetworkServices }) {
   if (value && value !== known) setKnown(value);
 
   const project = services.connection.session.value?.project.id;
-  if (!known && error) return <Failure title="Cannot show the network" error={error} retry={again} />;
+  if (!known && error) return <Failure title="Cannot show the network" error={error} retry={reload} />;
   if (!known || !project) return <Loading title="Loading…" />;
   const [traffic, rules, secrets] = known;
   const here = rules.filter((rule) => (rule.project ?? project) === project && (rule.session ?? id) === id);
   return (
     <section class="network" aria-label="Network">
-      <Problem error={error} />
+      <InlineError error={error} />
       <Waiting approvals={services.approvals.list.value} />
       <Hosts traffic={traffic} />
-      <Rules rules={here} project={project} changed={again} />
-      <Secrets secrets={secrets} changed={again} />
+      <Rules rules={here} project={project} changed={reload} />
+      <Secrets secrets={secrets} changed={reload} />
     </section>
   );
 }

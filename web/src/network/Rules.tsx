@@ -3,10 +3,10 @@ import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { AskGit, type Rule, type Verdict } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { networkApi } from "./api";
 
-function reach({ origin, project, session, once }: Rule): string {
+function scopeOf({ origin, project, session, once }: Rule): string {
   if (origin !== "user") return origin.startsWith("preset") ? origin : "set by the operator";
   if (session) return once ? "once" : "this session";
   return project ? "this project" : "all your projects";
@@ -49,14 +49,14 @@ export function Rules({ rules, project, changed }: { rules: Rule[]; project: str
           Deny
         </button>
       </form>
-      <Problem error={error} />
+      <InlineError error={error} />
       {rules.length === 0 && <p class="muted">With no rules, every host asks you first.</p>}
       <ul>
         {rules.toReversed().map((rule) => (
           <li key={`${rule.id} ${rule.origin} ${rule.subject}`} class="row">
             <span class={`verdict ${rule.verdict}`}>{rule.verdict === "allow" ? "Allow" : "Deny"}</span>
             <code class="grow">{(rule.kind === AskGit ? "git token for " : "") + rule.subject}</code>
-            <span class="muted">{reach(rule)}</span>
+            <span class="muted">{scopeOf(rule)}</span>
             {rule.origin === "user" && (
               <IconButton
                 icon={Trash2}

@@ -5,7 +5,7 @@ import { confirm } from "../editor/actions";
 import { type Binding, MaxSecret, type Secret } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import { toast, toastError } from "../ui/toast";
 import { networkApi } from "./api";
@@ -32,7 +32,7 @@ export function SecretDialog() {
   async function save() {
     const { name, value, host, header, methods, paths } = form;
     if (!host.trim() && (git || (header + methods + paths).trim()))
-      throw new Error("Name the host that it is to be sent to.");
+      throw new Error("Enter the host that the secret is sent to.");
     const bindings = host.trim() ? [{ host, header, methods: words(methods), paths: words(paths), git }] : [];
     const saved = await networkApi.setSecret({ name: name.trim(), value, bindings });
     closeDialog();
@@ -61,10 +61,10 @@ export function SecretDialog() {
       </p>
       {replaced && (
         <p>
-          This takes the place of the {replaced.name} that is sent to {boundTo(replaced)}.
+          This replaces the {replaced.name} that is sent to {boundTo(replaced)}.
         </p>
       )}
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

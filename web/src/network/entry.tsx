@@ -7,8 +7,8 @@ import { useCommands } from "../commands/commands";
 import { type Approval, AskDebug } from "../protocol.gen";
 import { Banner } from "../session/Notices";
 import { openDialog } from "../ui/Dialog";
+import { ApprovalButtons, ApprovalText } from "./Approval";
 import { NetworkPanel, type NetworkServices } from "./NetworkPanel";
-import { Answers, Wish } from "./Question";
 import { SecretDialog } from "./Secrets";
 
 function show(services: NetworkServices): void {
@@ -45,18 +45,18 @@ export function NetworkStatus({ services }: { services: NetworkServices }) {
  * Shows one pending approval at a time. It is hidden while the Network panel, which lists them all, is
  * visible.
  */
-export function Prompt({ services }: { services: NetworkServices }) {
-  const [putOff, setPutOff] = useState<readonly Approval[]>([]);
+export function ApprovalPrompt({ services }: { services: NetworkServices }) {
+  const [dismissed, setDismissed] = useState<readonly Approval[]>([]);
   const all = services.approvals.list.value;
-  const [first, ...others] = all.filter(({ id }) => !putOff.some((old) => old.id === id));
+  const [first, ...others] = all.filter(({ id }) => !dismissed.some((old) => old.id === id));
   if (!first || services.editor.visible.value?.key === "network") return null;
   return (
     <Banner
       icon={first.kind === AskDebug ? Bug : Globe}
-      text={<Wish approval={first} />}
-      dismiss={() => setPutOff(all)}
+      text={<ApprovalText approval={first} />}
+      dismiss={() => setDismissed(all)}
     >
-      <Answers approval={first} />
+      <ApprovalButtons approval={first} />
       {others.length > 0 && (
         <button type="button" onClick={() => show(services)}>
           {others.length} more…

@@ -2,18 +2,18 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Approval, Rule } from "../protocol.gen";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a prompt takes each answer, and a flood is denied at once", async ({ page, launch }) => {
   // With no wait, each connection is refused before it is allowed, so no name is ever resolved.
   const carrel = await launch({ CARREL_EGRESS_WAIT: "0s" });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("curl -s https://{one,two,three,four}.test >/dev/null; echo asked$?");
   await term.shows("asked0");
   const prompt = page.getByRole("alert");
   await expect(prompt).toContainText("3 more");
   await expect(prompt.getByRole("button", { name: "Deny" })).toBeEnabled();
-  await review(page, "network-prompt");
+  await checkAccessibility(page, "network-prompt");
   const answers = {
     one: "Allow once",
     two: "For this session",
@@ -52,7 +52,7 @@ test("the panel shows hosts, and keeps rules and secrets", async ({ page, launch
     CARREL_EGRESS_WAIT: "0s",
     CARREL_EGRESS_RULES: `{host: site.test, to: "${to}"}`,
   });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("curl -s http://site.test http://unknown.test | tail -c 60");
   await page.getByRole("alert").getByRole("button", { name: "Dismiss" }).click();
   await expect(page.getByRole("alert")).toHaveCount(0);
@@ -61,7 +61,7 @@ test("the panel shows hosts, and keeps rules and secrets", async ({ page, launch
   const row = panel.getByRole("row", { name: "site.test:80" });
   await expect(row).toContainText(/Allowed\d+ B4\.\d KiB/);
   await expect(panel.getByRole("row", { name: "unknown.test:80" })).toContainText("Asked");
-  await review(page, "network");
+  await checkAccessibility(page, "network");
 
   const host = panel.getByLabel("Host for a new rule");
   await host.fill("*.com");
@@ -82,7 +82,7 @@ test("the panel shows hosts, and keeps rules and secrets", async ({ page, launch
   for (const [label, text] of Object.entries(fields))
     await dialog.getByLabel(label, { exact: true }).fill(text);
   await page.emulateMedia({ colorScheme: "dark" });
-  await review(page, "network-secret-dark");
+  await checkAccessibility(page, "network-secret-dark");
   await page.keyboard.press("Enter");
   await expect(panel).toContainText("To api.test, in Authorization (/v1/*)");
   expect(await page.content()).not.toContain("made-up-value");
@@ -92,7 +92,7 @@ test("the panel shows hosts, and keeps rules and secrets", async ({ page, launch
   await term.shows("carrel-placeholder-API_KEY");
   await page.setViewportSize({ width: 390, height: 700 });
   await page.getByRole("button", { name: /^Network/ }).click();
-  await review(page, "network-phone");
+  await checkAccessibility(page, "network-phone");
   await panel.getByRole("button", { name: "Delete API_KEY" }).click();
   await dialog.getByRole("button", { name: "Delete" }).click();
   await expect(panel).not.toContainText("API_KEY");

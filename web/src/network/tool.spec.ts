@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 const PACK = `
 name: note
@@ -20,8 +20,8 @@ test("a tool's command is shown as text, and runs once it is allowed", async ({ 
   const carrel = await launch({ CARREL_TOOLS_ALLOW_UNSIGNED: "true" });
   mkdirSync(join(carrel.root, "pack"));
   writeFileSync(join(carrel.root, "pack", "pack.yaml"), PACK);
-  await carrel.operate("pack", "install", "pack");
-  const term = await enter(page, carrel.ready.login_url);
+  await carrel.operatorCli("pack", "install", "pack");
+  const term = await openTerminal(page, carrel.ready.login_url);
   const prompt = page.getByRole("alert");
 
   await term.run(
@@ -33,7 +33,7 @@ test("a tool's command is shown as text, and runs once it is allowed", async ({ 
   );
   await expect(prompt.getByRole("button", { name: /session|project/ })).toHaveCount(0);
   await expect(prompt.getByRole("button", { name: "Run once" })).toBeEnabled();
-  await review(page, "tool-prompt");
+  await checkAccessibility(page, "tool-prompt");
   await prompt.getByRole("button", { name: "Run once" }).click();
   await term.shows("allowed0");
 
@@ -41,7 +41,7 @@ test("a tool's command is shown as text, and runs once it is allowed", async ({ 
   await expect(prompt).toContainText("characters");
   await page.setViewportSize({ width: 390, height: 700 });
   await expect(prompt.getByRole("button", { name: "Deny" })).toBeInViewport();
-  await review(page, "tool-prompt-phone");
+  await checkAccessibility(page, "tool-prompt-phone");
   await page.setViewportSize({ width: 1280, height: 720 });
   await prompt.getByRole("button", { name: "Deny" }).click();
   await term.shows("denied77 lines2");

@@ -32,7 +32,7 @@ export const regions = {
 export const maximized = preference<boolean>("layout.maximized", [true, false], false);
 
 /** Whether the page of a stopped or paused session is shown instead of the panes. */
-export const covered = signal(false);
+export const panesReplaced = signal(false);
 
 const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side === pane);
 
@@ -41,7 +41,7 @@ const isSide = (pane: Pane): pane is SidePane => SIDE_PANES.some((side) => side 
  * it re-renders.
  */
 export function isShown(pane: Pane): boolean {
-  if (covered.value) return false;
+  if (panesReplaced.value) return false;
   if (narrow.value) return onlyPane.value === pane;
   if (maximized.value) return pane === "terminal";
   return isSide(pane) ? regions.side.value && sidePane.value === pane : regions[pane].value;
@@ -49,7 +49,7 @@ export function isShown(pane: Pane): boolean {
 
 /** Brings a pane into view. */
 export function reveal(pane: Pane): void {
-  if (covered.peek()) return;
+  if (panesReplaced.peek()) return;
   onlyPane.value = pane;
   if (narrow.peek()) return;
   if (pane !== "terminal") maximized.value = false;
@@ -58,7 +58,7 @@ export function reveal(pane: Pane): void {
 }
 
 /** Brings a pane into view and focuses its data-autofocus element, or else its first control. */
-export function enter(pane: Pane): void {
+export function focusPane(pane: Pane): void {
   reveal(pane);
   requestAnimationFrame(() => {
     const within = (selector: string) =>

@@ -12,13 +12,13 @@ const DEVICES = Object.keys(SIZES) as Device[];
 const MARGIN = 12;
 
 /** Whether the page is shown at a device's size, instead of filling the pane. */
-export const sized = preference<boolean>("preview.sized", [true, false], false);
+export const emulatingDevice = preference<boolean>("preview.sized", [true, false], false);
 const device = preference<Device>("preview.device", DEVICES, "Phone");
-const turned = signal(false);
+const rotated = signal(false);
 
 function deviceSize(): { width: number; height: number } {
   const [width, height] = SIZES[device.value];
-  return turned.value ? { width: height, height: width } : { width, height };
+  return rotated.value ? { width: height, height: width } : { width, height };
 }
 
 export function DeviceBar() {
@@ -44,7 +44,7 @@ export function DeviceBar() {
         icon={RotateCwSquare}
         label="Rotate"
         onClick={() => {
-          turned.value = !turned.value;
+          rotated.value = !rotated.value;
         }}
       />
     </fieldset>
@@ -65,7 +65,10 @@ export function Stage({ children }: { children: ComponentChildren }) {
   const style = { width: `${width}px`, height: `${height}px`, scale: String(Math.max(fit, 0.05)) };
   return (
     <div ref={stage} class="preview-stage">
-      <div class={sized.value ? "preview-screen sized" : "preview-screen"} style={sized.value ? style : {}}>
+      <div
+        class={emulatingDevice.value ? "preview-screen sized" : "preview-screen"}
+        style={emulatingDevice.value ? style : {}}
+      >
         {children}
       </div>
     </div>

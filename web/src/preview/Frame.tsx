@@ -1,7 +1,7 @@
 import { AppWindow } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { useLoad } from "../api/hooks";
-import { Trouble } from "../files/Trouble";
+import { PanelError } from "../files/PanelError";
 import { Loading, Message } from "../ui/Message";
 import type { Address } from "./address";
 import { Stage } from "./Devices";
@@ -22,12 +22,12 @@ export function Frame({ preview, address }: { preview: Preview; address: Address
   const { value: link, error, reload } = useLoad(() => newLink(id, address));
   const frame = useRef<HTMLIFrameElement>(null);
   useLayoutEffect(() => {
-    const hear = (event: MessageEvent) => {
+    const onMessage = (event: MessageEvent) => {
       const inside = frame.current?.contentWindow;
-      if (inside && event.source === inside) preview.hear(inside, event);
+      if (inside && event.source === inside) preview.onMessage(inside, event);
     };
-    addEventListener("message", hear);
-    return () => removeEventListener("message", hear);
+    addEventListener("message", onMessage);
+    return () => removeEventListener("message", onMessage);
   }, []);
   useEffect(() => {
     if (ready.value && error) reload();
@@ -35,7 +35,7 @@ export function Frame({ preview, address }: { preview: Preview; address: Address
 
   if (error)
     return (
-      <Trouble
+      <PanelError
         connection={preview.services.connection}
         title="Cannot open this preview"
         error={error}

@@ -1,5 +1,5 @@
 import { AppWindow, Unplug } from "lucide-preact";
-import { Message, sentence } from "../ui/Message";
+import { asSentence, Message } from "../ui/Message";
 import type { Preview } from "./preview";
 
 /** Lists the listening ports to preview. */
@@ -7,7 +7,7 @@ export function Ports({ preview }: { preview: Preview }) {
   const ports = preview.services.status.ports.value;
   if (!preview.services.connection.ready.value) {
     return (
-      <Message icon={Unplug} title="The sandbox is out of reach">
+      <Message icon={Unplug} title="The sandbox cannot be reached">
         <p>Its ports will show here when it is back.</p>
       </Message>
     );
@@ -30,7 +30,7 @@ export function Ports({ preview }: { preview: Preview }) {
             {refusal ? (
               <p class="muted">
                 <code>localhost:{port}</code>
-                {sentence(refusal)}
+                {asSentence(refusal)}
               </p>
             ) : (
               <button type="button" class="item" onClick={() => preview.open(port)}>

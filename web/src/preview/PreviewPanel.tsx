@@ -3,9 +3,9 @@ import "./preview.css";
 import { useEffect, useRef } from "preact/hooks";
 import { useCommands } from "../commands/commands";
 import { isShown } from "../page/layout";
-import { DeviceBar, sized } from "./Devices";
+import { DeviceBar, emulatingDevice } from "./Devices";
 import { Frame } from "./Frame";
-import { admitToPorts } from "./link";
+import { authorizePorts } from "./link";
 import { Ports } from "./Ports";
 import { flip, Toolbar } from "./Toolbar";
 
@@ -28,8 +28,8 @@ export function PreviewPanel({ preview }: { preview: Preview }) {
   const loadedIn = useRef<string | undefined>(undefined);
   if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
   const sandbox = address && loadedIn.current;
-  preview.framed = Boolean(sandbox);
-  useEffect(() => (sandbox ? admitToPorts(connection, status) : undefined), [sandbox]);
+  preview.hasFrame = Boolean(sandbox);
+  useEffect(() => (sandbox ? authorizePorts(connection, status) : undefined), [sandbox]);
 
   const choosing = !sandbox || preview.choosing.value;
   return (
@@ -38,7 +38,7 @@ export function PreviewPanel({ preview }: { preview: Preview }) {
       {choosing && <Ports preview={preview} />}
       {address && sandbox && (
         <div class="panel preview-page" hidden={choosing}>
-          {sized.value && <DeviceBar />}
+          {emulatingDevice.value && <DeviceBar />}
           <Frame key={`${sandbox} ${preview.loads.value}`} preview={preview} address={address} />
         </div>
       )}

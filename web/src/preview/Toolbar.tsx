@@ -3,8 +3,8 @@ import { ArrowLeft, ArrowRight, ExternalLink, MonitorSmartphone, Plug, RotateCw,
 import { useState } from "preact/hooks";
 import { IconButton } from "../ui/IconButton";
 import { toastError } from "../ui/toast";
-import { MAX_PATH, parseAddress, showAddress } from "./address";
-import { sized } from "./Devices";
+import { formatAddress, MAX_PATH, parseAddress } from "./address";
+import { emulatingDevice } from "./Devices";
 import type { Preview } from "./preview";
 
 export function flip(choice: Signal<boolean>): void {
@@ -15,7 +15,7 @@ function AddressBar({ preview }: { preview: Preview }) {
   // While the user types, the page's own navigation does not replace the text.
   const [draft, setDraft] = useState<string>();
   const address = preview.address.value;
-  const text = draft ?? (address ? showAddress(address) : "");
+  const text = draft ?? (address ? formatAddress(address) : "");
   function submit(): void {
     const next = parseAddress(text, address);
     if (next) {
@@ -70,7 +70,7 @@ export function Toolbar({ preview }: { preview: Preview }) {
       <AddressBar preview={preview} />
       <IconButton icon={Plug} label="Listening ports" {...toggle(preview.choosing)} />
       <IconButton icon={Zap} label="Reload on save" {...toggle(preview.reloadOnSave)} />
-      <IconButton icon={MonitorSmartphone} label="Device sizes" {...toggle(sized)} />
+      <IconButton icon={MonitorSmartphone} label="Device sizes" {...toggle(emulatingDevice)} />
       <IconButton
         icon={ExternalLink}
         label="Open in new tab"

@@ -9,12 +9,12 @@ export interface Address {
 /** The longest path that the server takes. */
 export const MAX_PATH = 8192;
 
-export function showAddress({ host, port, path }: Address): string {
+export function formatAddress({ host, port, path }: Address): string {
   return `${host}:${port}${path}`;
 }
 
 /** Escapes a path as a browser does. */
-export function tidyPath(path: string): string {
+export function normalizePath(path: string): string {
   const url = new URL(`http://localhost${path.startsWith("/") ? "" : "/"}${path}`);
   return url.href.slice(url.origin.length);
 }
@@ -30,7 +30,7 @@ export function parseAddress(typed: string, showing?: Address): Address | undefi
   const text = typed.trim();
   const [, host, port, path = ""] =
     /^(?:https?:\/\/)?(?:([^/?#\s]*):)?(\d{1,9})([/?#].*)?$/is.exec(text) ?? [];
-  if (port) return { host: host || "localhost", port: Number(port), path: tidyPath(path) };
+  if (port) return { host: host || "localhost", port: Number(port), path: normalizePath(path) };
   if (!showing || !text || /^([a-z]+:|localhost\b)/i.test(text)) return undefined;
-  return { ...showing, path: tidyPath(text) };
+  return { ...showing, path: normalizePath(text) };
 }

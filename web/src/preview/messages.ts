@@ -1,7 +1,7 @@
 // The messages between the preview pane and the injected script in its frame.
 
 /** From the frame. The app can send one too, so it is never trusted. */
-export interface Report {
+export interface LocationReport {
   carrel: "location";
   path: string;
   canGoBack: boolean;
@@ -19,7 +19,7 @@ export interface Description {
 }
 
 /** To the frame. Both "describe" and "outline" get a Description. */
-export interface Order {
+export interface FrameCommand {
   carrel: "report" | "reload" | "back" | "forward" | "describe" | "outline";
   id?: number;
 }

@@ -1,12 +1,12 @@
-import { copyApp, Previews } from "../testing/previews";
+import { copyApp, PreviewPage } from "../testing/previews";
 import { test } from "../testing/project";
-import { enter, expect, review } from "../testing/test";
+import { checkAccessibility, expect, openTerminal } from "../testing/test";
 
 const html = (title: string, more = "") =>
   `<!doctype html><html lang="en"><title>${title}</title><link rel="icon" href="data:,"><h1>${title}</h1>${more}`;
 
 test("a stock Vite app opens, reloads hot and logs", async ({ page, project }) => {
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   copyApp(project.carrel, "vite");
   const term = await project.open({});
   await term.run("npm run dev");
@@ -30,7 +30,7 @@ test("a stock Vite app opens, reloads hot and logs", async ({ page, project }) =
   await expect(counter).toHaveText("Clicked 1 times");
   await expect(previews.entries).toContainText(["clicked {count: 1}"]);
   await expect(previews.console.getByRole("button", { name: "Errors: 0" })).toBeVisible();
-  await review(page, "vite");
+  await checkAccessibility(page, "vite");
 
   const opened = page.context().waitForEvent("page");
   await previews.button("Open in new tab").click();
@@ -44,7 +44,7 @@ test("a stock Vite app opens, reloads hot and logs", async ({ page, project }) =
 test("a stock Next.js app hydrates, reloads hot and runs Server Actions @full", async ({ page, project }) => {
   test.setTimeout(240_000);
   const slowly = expect.configure({ timeout: 90_000 });
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   copyApp(project.carrel, "next");
   const term = await project.open({});
   await term.run("NEXT_TELEMETRY_DISABLED=1 npm run dev");
@@ -59,14 +59,14 @@ test("a stock Next.js app hydrates, reloads hot and runs Server Actions @full", 
   await slowly(previews.app.getByRole("heading")).toHaveText("Signed by a visitor");
   await expect(previews.address).toHaveValue("localhost:3000/done");
   await expect(previews.console.getByRole("button", { name: "Errors: 0" })).toBeVisible();
-  await review(page, "next");
+  await checkAccessibility(page, "next");
 });
 
 test("the pane waits for a plain server, follows its pages and reloads on save", async ({
   page,
   project,
 }) => {
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   const term = await project.open({
     "index.html": html("Home", '<a href="http://localhost:8000/docs">Docs</a>'),
     "docs/index.html": html("Docs", '<a href="/data.json">Data</a>'),
@@ -74,7 +74,7 @@ test("the pane waits for a plain server, follows its pages and reloads on save",
   });
   await previews.go("8000");
   await previews.heading("Nothing is listening on port 8000");
-  await review(page, "preview-waiting");
+  await checkAccessibility(page, "preview-waiting");
   await term.input.focus();
   await term.run("python3 -m http.server 5432 & python3 -m http.server --bind ::1 8000");
   await previews.heading("Home");
@@ -107,10 +107,10 @@ test("the pane waits for a plain server, follows its pages and reloads on save",
 
   await previews.button("Device sizes").click();
   await expect.poll(() => previews.run(() => innerWidth)).toBe(390);
-  await review(page, "preview-device");
+  await checkAccessibility(page, "preview-device");
   await previews.button("Listening ports").click();
   await expect(previews.pane.getByRole("listitem").first()).toContainText("reserved for PostgreSQL");
-  await review(page, "preview-ports");
+  await checkAccessibility(page, "preview-ports");
   await previews.go("example.invalid:8000");
   await expect(previews.pane).toContainText("only 127.0.0.1 or localhost");
 });
@@ -134,7 +134,7 @@ require("node:http").createServer((request, response) => {
 `;
 
 test("a page calls an API on another port, and logging out ends that", async ({ page, project }) => {
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   const term = await project.open({ "index.html": html("Front"), "api.js": API });
   await term.run("node api.js & python3 -m http.server 8000");
   await expect(previews.pane.getByRole("listitem")).toHaveCount(2);
@@ -189,8 +189,8 @@ test("a page reaches neither the IDE's API nor another session's preview", async
   carrel.write("index.html", html("Private"));
   carrel.write("private.js", "window.stolen = true;");
   async function serve(session: string) {
-    const previews = new Previews(await context.newPage());
-    const term = await enter(previews.page, await carrel.loginLink(session));
+    const previews = new PreviewPage(await context.newPage());
+    const term = await openTerminal(previews.page, await carrel.loginLink(session));
     await term.run("python3 -m http.server 8000");
     await previews.choose(8000);
     await previews.heading("Private");
@@ -238,8 +238,8 @@ test("a confined page cannot call out", async ({ browser, launch }) => {
   const carrel = await launch({ CARREL_PREVIEW_CONFINE: "true" });
   carrel.write("index.html", html("Inside", "<script>document.title = 'ran'</script>"));
   const page = await browser.newPage();
-  const previews = new Previews(page);
-  await (await enter(page, carrel.ready.login_url)).run("python3 -m http.server 8000");
+  const previews = new PreviewPage(page);
+  await (await openTerminal(page, carrel.ready.login_url)).run("python3 -m http.server 8000");
   await previews.choose(8000);
   await previews.heading("Inside");
   // The IDE's own server stands in for the network.

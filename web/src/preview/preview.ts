@@ -3,11 +3,11 @@ import type { Connection } from "../connection/connection";
 import type { Editor } from "../editor/editor";
 import { reveal } from "../page/layout";
 import type { SandboxStatus } from "../status/status";
-import { preference, recall, remember } from "../ui/preference";
+import { preference, readStored, writeStored } from "../ui/preference";
 import { toastError } from "../ui/toast";
-import { type Address, MAX_PATH, parseAddress, portOf, showAddress, tidyPath } from "./address";
+import { type Address, formatAddress, MAX_PATH, normalizePath, parseAddress, portOf } from "./address";
 import { newLink } from "./link";
-import type { Description, Order, Report } from "./messages";
+import type { Description, FrameCommand, LocationReport } from "./messages";
 
 const MAX_HISTORY = 50;
 
@@ -19,8 +19,8 @@ export interface PreviewServices {
 }
 
 /** The injected script in the frame's page. A page that is not HTML has none. */
-interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
-  tell(order: Order["carrel"], id?: number): void;
+interface Script extends Pick<LocationReport, "canGoBack" | "canGoForward"> {
+  send(order: FrameCommand["carrel"], id?: number): void;
 }
 
 /** The preview pane's address and history. */
@@ -29,7 +29,7 @@ export class Preview {
   readonly loads = signal(0);
   readonly address = computed(() => this.visited.value[this.at.value]);
   readonly canGoBack = computed(
-    () => this.script.value?.canGoBack || this.strayed.value || this.at.value > 0,
+    () => this.script.value?.canGoBack || this.leftAddress.value || this.at.value > 0,
   );
   readonly canGoForward = computed(
     () => this.script.value?.canGoForward || this.at.value < this.visited.value.length - 1,
@@ -39,10 +39,10 @@ export class Preview {
   readonly reloadOnSave = preference<boolean>("preview.reloadOnSave", [true, false], false);
 
   /** Whether the frame's page has the injected script, and whether it has finished loading. */
-  readonly scripted = computed(() => this.script.value !== undefined);
-  readonly settled = signal(false);
+  readonly hasScript = computed(() => this.script.value !== undefined);
+  readonly pageLoaded = signal(false);
   /** Whether an iframe is mounted. A restored address gets an iframe only once the pane is visible. */
-  framed = false;
+  hasFrame = false;
 
   /**
    * One entry for each address that the pane was sent to. The iframe keeps its own history within each entry.
@@ -51,17 +51,17 @@ export class Preview {
   private readonly at = signal(0);
   private readonly script = signal<Script | undefined>(undefined);
   /** Whether the frame has navigated from the address to a page with no injected script, such as an image. */
-  private readonly strayed = signal(false);
-  private readonly describing = new Map<number, (said?: Partial<Description>) => void>();
-  private lastOrder = 0;
-  private readonly stops: (() => void)[];
+  private readonly leftAddress = signal(false);
+  private readonly describing = new Map<number, (description?: Partial<Description>) => void>();
+  private lastRequest = 0;
+  private readonly cleanups: (() => void)[];
 
   constructor(readonly services: PreviewServices) {
     const key = `preview.address.${services.connection.id}`;
-    const last = parseAddress(recall(key) ?? "");
+    const last = parseAddress(readStored(key) ?? "");
     if (last) this.visited.value = [last];
-    this.stops = [
-      this.address.subscribe((address) => address && remember(key, showAddress(address))),
+    this.cleanups = [
+      this.address.subscribe((address) => address && writeStored(key, formatAddress(address))),
       services.editor.onSave(() => this.reloadOnSave.value && this.reload()),
     ];
   }
@@ -75,7 +75,7 @@ export class Preview {
   go(address: Address): void {
     const before = this.visited.value.slice(0, this.at.value + 1).slice(-MAX_HISTORY);
     const showing = this.address.value;
-    if (showing && showAddress(showing) === showAddress(address)) before.pop();
+    if (showing && formatAddress(showing) === formatAddress(address)) before.pop();
     batch(() => {
       this.visited.value = [...before, address];
       this.load(before.length);
@@ -83,13 +83,13 @@ export class Preview {
   }
 
   back(): void {
-    if (this.script.value?.canGoBack) this.script.value.tell("back");
-    else if (this.strayed.value) this.load(this.at.value);
+    if (this.script.value?.canGoBack) this.script.value.send("back");
+    else if (this.leftAddress.value) this.load(this.at.value);
     else if (this.canGoBack.value) this.load(this.at.value - 1);
   }
 
   forward(): void {
-    if (this.script.value?.canGoForward) this.script.value.tell("forward");
+    if (this.script.value?.canGoForward) this.script.value.send("forward");
     else if (this.canGoForward.value) this.load(this.at.value + 1);
   }
 
@@ -99,9 +99,9 @@ export class Preview {
    */
   reload(): void {
     const script = this.script.value;
-    this.settled.value = false;
+    this.pageLoaded.value = false;
     this.script.value = undefined;
-    if (script) script.tell("reload");
+    if (script) script.send("reload");
     else this.loads.value++;
   }
 
@@ -116,24 +116,24 @@ export class Preview {
 
   /** Handles the frame's load event: forgets the previous page's script, and asks the new page to report. */
   loaded(frame: Window): void {
-    this.strayed.value = this.script.value !== undefined;
+    this.leftAddress.value = this.script.value !== undefined;
     this.script.value = undefined;
-    this.settled.value = true;
+    this.pageLoaded.value = true;
     // The target origin is "*" because the frame may be on any of the session's ports by now. The message
     // holds no secret.
-    frame.postMessage({ carrel: "report" } satisfies Order, "*");
+    frame.postMessage({ carrel: "report" } satisfies FrameCommand, "*");
   }
 
   /** Asks the page to describe itself. It resolves to undefined if the page does not answer in time. */
-  describe(whole: boolean, ms: number): Promise<Partial<Description> | undefined> {
-    const id = ++this.lastOrder;
+  describe(withOutline: boolean, ms: number): Promise<Partial<Description> | undefined> {
+    const id = ++this.lastRequest;
     return new Promise((resolve) => {
       // A page that is replaced meanwhile never answers, so the next page is asked too.
-      const stop = this.script.subscribe((script) => script?.tell(whole ? "outline" : "describe", id));
-      const end = (said?: Partial<Description>) => {
+      const stop = this.script.subscribe((script) => script?.send(withOutline ? "outline" : "describe", id));
+      const end = (description?: Partial<Description>) => {
         stop();
         this.describing.delete(id);
-        resolve(said);
+        resolve(description);
       };
       this.describing.set(id, end);
       setTimeout(end, ms);
@@ -141,32 +141,35 @@ export class Preview {
   }
 
   /** Handles a message from the frame. */
-  hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | Partial<Description> | null>): void {
+  onMessage(
+    frame: Window,
+    { origin, data }: MessageEvent<Partial<LocationReport> | Partial<Description> | null>,
+  ): void {
     const port = portOf(origin, this.services.connection.id);
     if (port && data?.carrel === "description") this.describing.get(Number(data.id))?.(data);
     if (!port || data?.carrel !== "location" || typeof data.path !== "string") return;
-    const path = tidyPath(data.path.slice(0, MAX_PATH));
+    const path = normalizePath(data.path.slice(0, MAX_PATH));
     const address = { host: "localhost", port, path: path.length < MAX_PATH ? path : "/" };
     batch(() => {
       this.visited.value = this.visited.value.map((old, i) => (i === this.at.value ? address : old));
-      this.strayed.value = false;
+      this.leftAddress.value = false;
       this.script.value = {
         canGoBack: data.canGoBack === true,
         canGoForward: data.canGoForward === true,
-        tell: (carrel, id) => frame.postMessage({ carrel, id } satisfies Order, origin),
+        send: (carrel, id) => frame.postMessage({ carrel, id } satisfies FrameCommand, origin),
       };
     });
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
   }
 
   private load(at: number): void {
     batch(() => {
       this.at.value = at;
       this.script.value = undefined;
-      this.strayed.value = this.choosing.value = this.settled.value = false;
+      this.leftAddress.value = this.choosing.value = this.pageLoaded.value = false;
       this.loads.value++;
     });
   }

@@ -2,16 +2,16 @@ import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import type { Project } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
-import { MAX_PATH, projectsApi, tellNote } from "./api";
+import { MAX_PATH, projectsApi, showProjectNote } from "./api";
 
 /** Asks where a project's folder is now. */
 export function MoveDialog({ project, done = closeDialog }: { project: Project; done?(): void }) {
   const [path, setPath] = useState(project.path);
   const { busy, error, run } = useAction();
   async function move() {
-    tellNote(await projectsApi.move(project.id, path.trim()));
+    showProjectNote(await projectsApi.move(project.id, path.trim()));
     done();
   }
   return (
@@ -24,7 +24,7 @@ export function MoveDialog({ project, done = closeDialog }: { project: Project; 
         and Timeline. Sessions that still run on the old path are stopped.
       </p>
       <TextField label="Full path of the folder" required maxLength={MAX_PATH} value={path} set={setPath} />
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

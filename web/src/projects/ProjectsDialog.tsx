@@ -6,8 +6,8 @@ import { api } from "../api/http";
 import type { Project } from "../protocol.gen";
 import { Dialog, openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
-import { projectsApi, tellNote } from "./api";
+import { InlineError } from "../ui/Message";
+import { projectsApi, showProjectNote } from "./api";
 import { MoveDialog } from "./MoveDialog";
 import { RemoveProjectDialog } from "./RemoveProjectDialog";
 
@@ -45,7 +45,7 @@ export function ProjectsDialog() {
     if (restored.id !== project.id && !restored.note) {
       throw new Error(`That folder is the project “${restored.name}” now. Remove that one first.`);
     }
-    tellNote(restored);
+    showProjectNote(restored);
     projects.reload();
     removed.reload();
   }
@@ -91,7 +91,7 @@ export function ProjectsDialog() {
           </ul>
         </>
       )}
-      <Problem error={error ?? projects.error ?? removed.error} />
+      <InlineError error={error ?? projects.error ?? removed.error} />
     </Dialog>
   );
 }

@@ -2,10 +2,10 @@ import { signal } from "@preact/signals";
 import { useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { api } from "../api/http";
-import { navigate, routed } from "../page/route";
+import { navigate, routedSession } from "../page/route";
 import type { Project } from "../protocol.gen";
 import { Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { projectsApi } from "./api";
 
 /** Counts project removals, so that a visible list of sessions can reload. */
@@ -26,7 +26,7 @@ export function RemoveProjectDialog({ project, done }: { project: Project; done(
 
   async function remove() {
     const open = sessions.value?.some(
-      ({ id, alias }) => routed.peek() && [id, alias].includes(routed.peek()),
+      ({ id, alias }) => routedSession.peek() && [id, alias].includes(routedSession.peek()),
     );
     try {
       // Stop only the sessions that the dialog listed. The server refuses the removal if another has started
@@ -71,7 +71,7 @@ export function RemoveProjectDialog({ project, done }: { project: Project; done(
           {project.managed ? "Also delete its files, home and Timeline" : "Also delete its home and Timeline"}
         </label>
       )}
-      <Problem error={error ?? sessions.error} />
+      <InlineError error={error ?? sessions.error} />
     </Dialog>
   );
 }

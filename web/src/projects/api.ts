@@ -1,4 +1,4 @@
-import { call, SLOW_MS } from "../api/http";
+import { call, LONG_TIMEOUT_MS } from "../api/http";
 import type { Project } from "../protocol.gen";
 import { toast } from "../ui/toast";
 
@@ -10,12 +10,12 @@ const route = (id: string) => `projects/${encodeURIComponent(id)}`;
 
 export const projectsApi = {
   removed: () => call<Project[]>("GET", "projects?removed=true"),
-  remove: (id: string) => call<Project>("DELETE", route(id), undefined, SLOW_MS),
+  remove: (id: string) => call<Project>("DELETE", route(id), undefined, LONG_TIMEOUT_MS),
   purge: (id: string) => call<Project>("DELETE", `${route(id)}?purge=true`, undefined, PURGE_MS),
-  move: (id: string, path: string) => call<Project>("POST", `${route(id)}/move`, { path }, SLOW_MS),
+  move: (id: string, path: string) => call<Project>("POST", `${route(id)}/move`, { path }, LONG_TIMEOUT_MS),
 };
 
 /** Shows the server's note, if any, about the side effects of a change to a project. */
-export function tellNote({ note }: Project): void {
+export function showProjectNote({ note }: Project): void {
   if (note) toast({ text: note, action: { label: "OK", run() {} } });
 }

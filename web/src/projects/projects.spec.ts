@@ -1,12 +1,12 @@
 import { chmodSync, existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Project } from "../protocol.gen";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a project follows its folder, and is removed, brought back and purged", async ({ page, launch }) => {
   const carrel = await launch();
   writeFileSync(join(carrel.project, "first.txt"), "first");
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
   const dialog = page.getByRole("dialog");
   const press = (name: string) => page.getByRole("button", { name, exact: true }).click();
   async function replaceFolder(to: string) {
@@ -18,7 +18,7 @@ test("a project follows its folder, and is removed, brought back and purged", as
   }
 
   await replaceFolder("earlier");
-  await review(page, "folder-replaced");
+  await checkAccessibility(page, "folder-replaced");
   await press("Use the new folder");
   await expect(page.getByRole("textbox", { name: "Terminal" })).toBeAttached();
   await replaceFolder("empty");
@@ -38,11 +38,11 @@ test("a project follows its folder, and is removed, brought back and purged", as
   await press("Projects…");
   await press("Remove earlier…");
   await expect(dialog).toContainText("ends the programs that are running in: earlier");
-  await review(page, "project-remove");
+  await checkAccessibility(page, "project-remove");
   await press("Remove");
   await expect(dialog.getByRole("list", { name: "Removed projects" })).toContainText("earlier");
   await expect(page.getByText("No sessions yet")).toBeVisible();
-  await review(page, "projects");
+  await checkAccessibility(page, "projects");
   await press("Bring back earlier");
   await press("Remove earlier…");
   await dialog.getByLabel("Also delete its home and Timeline").check();

@@ -2,9 +2,9 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { api } from "../api/http";
 import { navigate } from "../page/route";
-import { MAX_PATH, tellNote } from "../projects/api";
+import { MAX_PATH, showProjectNote } from "../projects/api";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 
 // Choices that no project id can collide with.
@@ -39,23 +39,24 @@ export function NewSessionDialog({ project }: { project?: string }) {
       const added = await api.addProject(
         choice === EMPTY ? { name: projectName.trim() } : { path: path.trim() },
       );
-      tellNote(added);
+      showProjectNote(added);
       id = added.id;
       // If the session fails to start, trying again must not add the project twice.
       setPicked(id);
       projects.reload();
     }
     const session = await api.newSession({ project: id, name: name.trim() });
-    tellNote(session.project);
+    showProjectNote(session.project);
     closeDialog();
     navigate(session.id);
   }
 
+  const [label, busyLabel] = choice === CLONE ? ["Clone", "Cloning…"] : ["Start session", "Starting…"];
   return (
     <Dialog
       title="New session"
       action={{
-        label: choice === CLONE ? (busy ? "Cloning…" : "Clone") : busy ? "Starting…" : "Start session",
+        label: busy ? busyLabel : label,
         disabled: busy || !projects.value,
         run: () => run(create),
       }}
@@ -108,7 +109,7 @@ export function NewSessionDialog({ project }: { project?: string }) {
       ) : (
         <TextField label="Session name (optional)" maxLength={MAX_NAME} value={name} set={setName} />
       )}
-      <Problem error={error ?? projects.error} />
+      <InlineError error={error ?? projects.error} />
     </Dialog>
   );
 }

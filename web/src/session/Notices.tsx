@@ -7,26 +7,26 @@ import type { Notice, Session } from "../protocol.gen";
 import { Countdown } from "../ui/Countdown";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { sentence } from "../ui/Message";
-import { recall, remember } from "../ui/preference";
+import { asSentence } from "../ui/Message";
+import { readStored, writeStored } from "../ui/preference";
 import { toastError } from "../ui/toast";
 import { RestartDialog } from "./dialogs";
 
 interface BannerProps {
   icon: LucideIcon;
   text: ComponentChildren;
-  late?: boolean;
+  delayed?: boolean;
   action?: { label: string; run(): void };
   dismiss?(): void;
   /** Extra buttons. */
   children?: ComponentChildren;
 }
 
-export function Banner({ icon: Icon, text, late, action, dismiss, children }: BannerProps) {
+export function Banner({ icon: Icon, text, delayed, action, dismiss, children }: BannerProps) {
   // Clicking a button here leaves the focus in the panel that had it.
   const keepFocus = (event: MouseEvent) => event.preventDefault();
   return (
-    <div class={late ? "banner floating late" : "banner floating"} role="alert">
+    <div class={delayed ? "banner floating delayed" : "banner floating"} role="alert">
       <Icon />
       <p>{text}</p>
       <div class="row">
@@ -42,13 +42,13 @@ export function Banner({ icon: Icon, text, late, action, dismiss, children }: Ba
   );
 }
 
-function Event({ session, notice }: { session: Session; notice: Notice }) {
+function SessionEvent({ session, notice }: { session: Session; notice: Notice }) {
   const key = `dismissed.${session.id}`;
   const identity = `${notice.kind} ${notice.at}`;
-  const [dismissed, setDismissed] = useState(() => recall(key));
+  const [dismissed, setDismissed] = useState(() => readStored(key));
   if (dismissed === identity) return null;
   function dismiss() {
-    remember(key, identity);
+    writeStored(key, identity);
     setDismissed(identity);
   }
 
@@ -58,7 +58,7 @@ function Event({ session, notice }: { session: Session; notice: Notice }) {
   return (
     <Banner
       icon={notice.kind === "restarted" ? RotateCw : TriangleAlert}
-      text={`${sentence(notice.message)}${atCeiling ? " For more memory, the operator must raise sandbox.max_memory." : ""}`}
+      text={`${asSentence(notice.message)}${atCeiling ? " For more memory, the operator must raise sandbox.max_memory." : ""}`}
       action={
         more
           ? {
@@ -85,13 +85,13 @@ export function HostWarning({ session }: { session?: Session }) {
   );
 }
 
-function banner(connection: Connection) {
+function connectionBanner(connection: Connection) {
   const session = connection.session.value;
   const notice = session?.notice;
   if (connection.status.value.kind === "offline") {
     return (
       <Banner
-        late
+        delayed
         icon={Unplug}
         text="The connection is lost. Reconnecting… What you type in a terminal is sent once it is back."
         action={{ label: "Try now", run: () => connection.retry() }}
@@ -101,9 +101,9 @@ function banner(connection: Connection) {
   if (session?.state === "reconnecting") {
     return (
       <Banner
-        late
+        delayed
         icon={Unplug}
-        text="The server has lost touch with the sandbox. Reconnecting…"
+        text="The server has lost its connection to the sandbox. Reconnecting…"
         action={{ label: "Restart…", run: () => openDialog(<RestartDialog session={session} />) }}
       />
     );
@@ -132,7 +132,7 @@ export function Warnings({ session }: { session?: Session }) {
   return (
     <div class="warnings">
       {session && notice && !["idle", "stopped", "disk"].includes(notice.kind) && (
-        <Event session={session} notice={notice} />
+        <SessionEvent session={session} notice={notice} />
       )}
       <HostWarning session={session} />
     </div>
@@ -147,7 +147,7 @@ export function Notices({ connection, children }: { connection: Connection; chil
   return (
     <div class="notices">
       {children}
-      <div class="session-notice">{banner(connection)}</div>
+      <div class="session-notice">{connectionBanner(connection)}</div>
     </div>
   );
 }

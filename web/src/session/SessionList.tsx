@@ -1,9 +1,9 @@
-import { AgentMark } from "../agent/state";
+import { AgentBadge } from "../agent/state";
 import { navigate, sessionPath } from "../page/route";
 import type { Session } from "../protocol.gen";
 import { Dot, STATE_NAMES } from "./state";
 
-function follow(event: MouseEvent, id: string): void {
+function onLinkClick(event: MouseEvent, id: string): void {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   navigate(id);
@@ -27,12 +27,12 @@ export function SessionList({ sessions, current }: { sessions: Session[]; curren
                 class="item"
                 href={sessionPath(id)}
                 aria-current={id === current ? "page" : undefined}
-                onClick={(event) => follow(event, id)}
+                onClick={(event) => onLinkClick(event, id)}
               >
                 <Dot state={state} />
                 <span class="grow clip">{name}</span>
                 {agent && state === "running" ? (
-                  <AgentMark agent={agent} />
+                  <AgentBadge agent={agent} />
                 ) : (
                   <span class="muted">{STATE_NAMES[state]}</span>
                 )}

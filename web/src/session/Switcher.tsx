@@ -16,7 +16,7 @@ import { useCommands } from "../commands/commands";
 import { ProjectsDialog } from "../projects/ProjectsDialog";
 import type { Session } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { Item, Popover } from "../ui/Popover";
 import { RemoveDialog, RestartDialog, StopDialog } from "./dialogs";
 import { CLONE, NewSessionDialog } from "./NewSessionDialog";
@@ -51,7 +51,7 @@ function Choices({ current }: { current?: Session }) {
   }, []);
   return (
     <>
-      <Problem error={error} />
+      <InlineError error={error} />
       {!sessions && !error && <p class="muted">Loading sessions…</p>}
       {sessions?.length === 0 && <p class="muted">No sessions yet.</p>}
       {sessions && <SessionList sessions={sessions} current={current?.id} />}
@@ -68,7 +68,7 @@ export function Switcher({ current }: { current?: Session }) {
   return (
     <>
       <button type="button" class="switcher" popovertarget="sessions" title="Switch session">
-        {current && <span class="unseen">Sessions: </span>}
+        {current && <span class="visually-hidden">Sessions: </span>}
         <span class="clip">{current?.project.name ?? "Sessions"}</span>
         {current && current.name !== current.project.name && <span class="clip muted">/ {current.name}</span>}
         <ChevronsUpDown />

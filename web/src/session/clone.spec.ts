@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Session } from "../protocol.gen";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a repository is cloned into a new project", async ({ page, launch }) => {
   // Git can also clone from a static file server.
@@ -24,7 +24,7 @@ test("a repository is cloned into a new project", async ({ page, launch }) => {
   await once(forge, "listening");
   const to = `127.0.0.1:${(forge.address() as AddressInfo).port}`;
   const carrel = await launch({ CARREL_EGRESS_RULES: `{host: forge.test, to: "${to}"}` });
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
 
   await page.keyboard.press("Control+Shift+P");
   await page.keyboard.insertText("clone");
@@ -38,7 +38,7 @@ test("a repository is cloned into a new project", async ({ page, launch }) => {
     await address.press("Enter");
     await expect(page.getByRole("dialog").getByRole("alert")).toContainText(problem);
   }
-  await review(page, "clone");
+  await checkAccessibility(page, "clone");
   await address.fill("http://forge.test/tools.git");
   await address.press("Enter");
   await expect(page).toHaveTitle("tools · Carrel");

@@ -4,7 +4,7 @@ import { api } from "../api/http";
 import { navigate } from "../page/route";
 import type { Session } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { toastError } from "../ui/toast";
 import { formatMemory, memoryChoices } from "./memory";
 
@@ -12,7 +12,7 @@ const CONSEQUENCE =
   "This ends every running program and terminal, and empties /tmp. Files in /workspace are kept.";
 
 /** The page shows the progress of a restart or a stop, so the dialog need not wait. */
-function leave(request: Promise<unknown>): void {
+function closeWithoutWaiting(request: Promise<unknown>): void {
   closeDialog();
   request.catch(toastError);
 }
@@ -24,7 +24,7 @@ export function RestartDialog({ session, more }: { session: Session; more?: bool
   return (
     <Dialog
       title="Restart this session?"
-      action={{ label: "Restart", run: () => leave(api.restart(session.id, { memoryMiB })) }}
+      action={{ label: "Restart", run: () => closeWithoutWaiting(api.restart(session.id, { memoryMiB })) }}
     >
       <p>{CONSEQUENCE}</p>
       <label class="field">
@@ -44,7 +44,10 @@ export function RestartDialog({ session, more }: { session: Session; more?: bool
 
 export function StopDialog({ session }: { session: Session }) {
   return (
-    <Dialog title="Stop this session?" action={{ label: "Stop", run: () => leave(api.stop(session.id)) }}>
+    <Dialog
+      title="Stop this session?"
+      action={{ label: "Stop", run: () => closeWithoutWaiting(api.stop(session.id)) }}
+    >
       <p>{CONSEQUENCE}</p>
     </Dialog>
   );
@@ -63,7 +66,7 @@ export function RemoveDialog({ session }: { session: Session }) {
       action={{ label: busy ? "Removing…" : "Remove", danger: true, disabled: busy, run: () => run(remove) }}
     >
       <p>This ends its programs and removes the session for good. The project and its files are kept.</p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

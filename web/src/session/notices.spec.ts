@@ -1,11 +1,11 @@
-import { Desk, test } from "../testing/desk";
-import { enter, expect, review } from "../testing/test";
+import { EditorPage, test } from "../testing/editor";
+import { checkAccessibility, expect, openTerminal } from "../testing/test";
 
 test("a warning covers no pane, at any width", async ({ page, launch }) => {
   const carrel = await launch();
-  const term = await enter(page, carrel.ready.login_url);
-  const desk = new Desk(page, carrel.project, "src");
-  await desk.edit("a.txt", "a");
+  const term = await openTerminal(page, carrel.ready.login_url);
+  const editor = new EditorPage(page, carrel.project, "src");
+  await editor.edit("a.txt", "a");
   await term.input.focus();
   await term.run("git init -q . && echo : >.git/hooks/pre-commit; echo : >.envrc");
   const warning = page.getByRole("alert").filter({ hasText: "Tools outside the sandbox" });
@@ -14,8 +14,8 @@ test("a warning covers no pane, at any width", async ({ page, launch }) => {
     await page.setViewportSize({ width, height: 680 });
     if (width === 360)
       await page.getByRole("navigation", { name: "Views" }).getByRole("button", { name: "Editor" }).click();
-    const [above, below] = [await warning.boundingBox(), await desk.pane.boundingBox()];
+    const [above, below] = [await warning.boundingBox(), await editor.pane.boundingBox()];
     expect(above && above.y + above.height, `at ${width}`).toBeLessThanOrEqual(below?.y ?? 0);
-    await review(page, `warning-${width}`);
+    await checkAccessibility(page, `warning-${width}`);
   }
 });

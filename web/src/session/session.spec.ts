@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import type { Page } from "@playwright/test";
 import type { Session } from "../protocol.gen";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 const MARKUP = `<img src=x onerror="alert(1)">&amp;`;
 
@@ -24,7 +24,7 @@ test("a session stops and starts, with its files and a new shell", async ({
   await choose(page, "Stop this session");
   await confirm(page, "Stop");
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();
-  await review(page, "stopped");
+  await checkAccessibility(page, "stopped");
   await test.step("neither a reload nor the way back from another page starts it", async () => {
     const stopped = page.getByRole("heading", { name: "This session is stopped" });
     await page.reload();
@@ -37,7 +37,7 @@ test("a session stops and starts, with its files and a new shell", async ({
   await test.step("the Timeline opens, and leaves it stopped", async () => {
     await page.getByRole("button", { name: "Timeline" }).click();
     await expect(page.getByRole("region", { name: "Timeline" })).toBeVisible();
-    await review(page, "stopped-timeline");
+    await checkAccessibility(page, "stopped-timeline");
     await page.getByRole("button", { name: "Back to the stopped session" }).click();
     expect((await carrel.api<Session>("GET", `sessions/${session.id}`)).state).toBe("stopped");
   });
@@ -65,7 +65,7 @@ test("a sandbox that dies is replaced, and the page says why until dismissed", a
   execFileSync("docker", ["kill", String(session.container)]);
   await expect(page.getByRole("alert")).toContainText("The sandbox was restarted because");
   await term.shows(/^[^\n]*\$ $/);
-  await review(page, "restarted");
+  await checkAccessibility(page, "restarted");
   await page.getByRole("button", { name: "Dismiss" }).click();
   await term.run("echo new-$?");
   await term.shows("new-0");
@@ -85,7 +85,7 @@ test("projects and sessions are made, switched and removed, and markup in names 
   await page.getByLabel("Full path").fill("/no/such/folder");
   await confirm(page, "Start session");
   await expect(page.getByRole("dialog").getByRole("alert")).toContainText("folder");
-  await review(page, "new-session");
+  await checkAccessibility(page, "new-session");
 
   await page.getByRole("combobox", { name: "Project" }).selectOption({ label: "A new, empty project…" });
   await page.getByLabel("Project name").fill(`p${MARKUP}`);
@@ -103,7 +103,7 @@ test("projects and sessions are made, switched and removed, and markup in names 
   await page.getByRole("button", { name: /^Sessions/ }).click();
   await expect(page.getByRole("link", { name: `s${MARKUP}` })).toHaveAttribute("aria-current", "page");
   await expect(page.locator("img[src=x]")).toHaveCount(0);
-  await review(page, "switcher");
+  await checkAccessibility(page, "switcher");
   await page.locator(`a[href="/s/${session.id}"]`).click();
   await term.shows("first-42");
 
@@ -115,7 +115,7 @@ test("projects and sessions are made, switched and removed, and markup in names 
   await expect(page).not.toHaveURL(second);
   await page.goto(second);
   await expect(page.getByRole("heading", { name: "There is no such session" })).toBeVisible();
-  await review(page, "not-found");
+  await checkAccessibility(page, "not-found");
 });
 
 test("at the cap the page offers to stop another session, and with none it offers a new one", async ({
@@ -127,7 +127,7 @@ test("at the cap the page offers to stop another session, and with none it offer
   await carrel.newSession("other");
   await page.goto(carrel.ready.login_url);
   await expect(page.getByRole("heading", { name: "Too many sessions are running" })).toBeVisible();
-  await review(page, "at-limit");
+  await checkAccessibility(page, "at-limit");
   await page.reload();
   await page.getByRole("button", { name: "Start", exact: true }).click();
   await page.getByRole("button", { name: "Stop other" }).click();
@@ -137,12 +137,12 @@ test("at the cap the page offers to stop another session, and with none it offer
     await carrel.api("DELETE", `sessions/${id}`);
   await page.getByRole("button", { name: "Go to your sessions" }).click();
   await expect(page.getByRole("heading", { name: "No sessions yet" })).toBeVisible();
-  await review(page, "no-sessions");
+  await checkAccessibility(page, "no-sessions");
 });
 
 test("an idle session warns, can be kept running, and then stops and says why", async ({ page, launch }) => {
   const carrel = await launch({ CARREL_SESSIONS_IDLE_TIMEOUT: "8s", CARREL_SESSIONS_IDLE_WARNING: "5s" });
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
   const warning = page.getByRole("alert");
   await expect(warning).toContainText(/idle.*stops in 0:0\d/);
   await page.getByRole("button", { name: "Keep running" }).click();
@@ -150,7 +150,7 @@ test("an idle session warns, can be kept running, and then stops and says why", 
   await expect(page.getByRole("tab")).toHaveCount(1);
 
   await expect(page.getByRole("timer")).toHaveText(/0:0[1-5]/);
-  await review(page, "idle");
+  await checkAccessibility(page, "idle");
   await expect(page.getByRole("heading", { name: "This session is stopped" })).toBeVisible();
   await expect(page.getByRole("main")).toContainText(/idle/i);
 });
@@ -164,7 +164,7 @@ test("at the PID and memory limits the terminal survives, and a restart gives mo
     CARREL_SANDBOX_MAX_MEMORY: "768MiB",
     CARREL_SANDBOX_PIDS: "128",
   });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   const notice = page.getByRole("alert");
   await term.run(
     `python3 -c 'import subprocess as s; [s.Popen(["sleep", "1"]) for _ in range(200)]' 2>/dev/null`,
@@ -177,11 +177,11 @@ test("at the PID and memory limits the terminal survives, and a restart gives mo
   await term.run(allocate);
   await term.shows("status-137");
   await expect(notice).toContainText("256");
-  await review(page, "memory");
+  await checkAccessibility(page, "memory");
   await notice.getByRole("button", { name: "Restart with more memory" }).click();
   await expect(page.getByRole("dialog")).toContainText("ends every running program");
   await expect(page.getByRole("option")).toHaveText(["256 MiB (as now)", "512 MiB", "768 MiB"]);
-  await review(page, "restart");
+  await checkAccessibility(page, "restart");
   await confirm(page, "Restart");
 
   await expect(page.getByRole("contentinfo")).toContainText("512 MiB");

@@ -5,7 +5,7 @@ import { watchAlerts } from "../activity/alerts";
 import { followAllSessions } from "../agent/notify";
 import { account, checkAccount } from "../login/account";
 import { SignedOut } from "../login/SignedOut";
-import { atActivity, routed } from "../page/route";
+import { atActivity, routedSession } from "../page/route";
 import { Home } from "../session/Home";
 import { closeDialog, Dialogs } from "../ui/Dialog";
 import { Failure, Loading } from "../ui/Message";
@@ -14,19 +14,19 @@ import { Header } from "./Header";
 import { Workbench } from "./Workbench";
 
 function Page() {
-  const now = account.value;
-  const id = routed.value;
-  if (now.kind === "in" && id) return <Workbench key={id} id={id} me={now.me} />;
+  const login = account.value;
+  const id = routedSession.value;
+  if (login.kind === "in" && id) return <Workbench key={id} id={id} me={login.me} />;
   return (
     <>
-      <Header me={now.kind === "in" ? now.me : undefined} />
+      <Header me={login.kind === "in" ? login.me : undefined} />
       <main>
-        <h1 class="unseen">Carrel</h1>
-        {now.kind === "in" && (atActivity.value ? <ActivityPage me={now.me} /> : <Home me={now.me} />)}
-        {now.kind === "out" && <SignedOut why={now.why} />}
-        {now.kind === "loading" && <Loading title="Signing in…" />}
-        {now.kind === "failed" && (
-          <Failure title="Cannot reach Carrel" error={now.error} retry={checkAccount} />
+        <h1 class="visually-hidden">Carrel</h1>
+        {login.kind === "in" && (atActivity.value ? <ActivityPage me={login.me} /> : <Home me={login.me} />)}
+        {login.kind === "out" && <SignedOut why={login.why} />}
+        {login.kind === "loading" && <Loading title="Signing in…" />}
+        {login.kind === "failed" && (
+          <Failure title="Cannot reach Carrel" error={login.error} retry={checkAccount} />
         )}
       </main>
     </>

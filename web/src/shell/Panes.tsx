@@ -20,7 +20,7 @@ import { EditorPanel } from "../editor/EditorPanel";
 import { FilesPanel } from "../files/FilesPanel";
 import { SearchPanel } from "../files/SearchPanel";
 import {
-  enter,
+  focusPane,
   isShown,
   maximized,
   narrow,
@@ -37,7 +37,7 @@ import { IconButton } from "../ui/IconButton";
 import { Split } from "../ui/Split";
 import type { SessionServices } from "./services";
 
-const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
+const PANE_INFO: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
   side: { name: "Sidebar", icon: PanelLeft },
   files: { name: "Files", icon: Files, keys: "Mod+Shift+E" },
   search: { name: "Search", icon: Search, keys: "Mod+Shift+H" },
@@ -68,8 +68,8 @@ export function RegionToggles() {
       {REGIONS.map((region) => (
         <IconButton
           key={region}
-          icon={LOOKS[region].icon}
-          label={`Show the ${LOOKS[region].name.toLowerCase()}`}
+          icon={PANE_INFO[region].icon}
+          label={`Show the ${PANE_INFO[region].name.toLowerCase()}`}
           aria-pressed={isOpen(region)}
           onClick={() => toggle(region)}
         />
@@ -78,7 +78,7 @@ export function RegionToggles() {
   );
 }
 
-function Chooser({
+function PaneTabs({
   services,
   panes,
   class: style,
@@ -91,7 +91,7 @@ function Chooser({
   return (
     <nav class={style} aria-label="Views">
       {panes.map((pane) => {
-        const { name, icon: Icon } = LOOKS[pane];
+        const { name, icon: Icon } = PANE_INFO[pane];
         return (
           <button key={pane} type="button" aria-current={isShown(pane)} onClick={() => reveal(pane)}>
             {narrow.value && <Icon />}
@@ -121,12 +121,12 @@ const anyShown = (...panes: Pane[]) => panes.some(isShown);
 export function Panes({ services, shown }: { services: SessionServices; shown: boolean }) {
   useCommands(() => [
     ...PANES.map((pane) => ({
-      title: `Go to ${LOOKS[pane].name}`,
-      keys: LOOKS[pane].keys,
-      run: () => enter(pane),
+      title: `Go to ${PANE_INFO[pane].name}`,
+      keys: PANE_INFO[pane].keys,
+      run: () => focusPane(pane),
     })),
     ...REGIONS.map((region) => ({
-      title: `${isOpen(region) ? "Hide" : "Show"} the ${LOOKS[region].name.toLowerCase()}`,
+      title: `${isOpen(region) ? "Hide" : "Show"} the ${PANE_INFO[region].name.toLowerCase()}`,
       keys: region === "side" ? "Mod+B" : undefined,
       disabled: narrow.value,
       run: () => toggle(region),
@@ -150,7 +150,7 @@ export function Panes({ services, shown }: { services: SessionServices; shown: b
             shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
           >
             <div class="side">
-              {!narrow.value && <Chooser services={services} panes={SIDE_PANES} class="bar side-tabs" />}
+              {!narrow.value && <PaneTabs services={services} panes={SIDE_PANES} class="bar side-tabs" />}
               <Slot pane="files">
                 <FilesPanel tree={services.tree} />
               </Slot>
@@ -193,7 +193,7 @@ export function Panes({ services, shown }: { services: SessionServices; shown: b
           <DebugPane services={services} />
         </Slot>
       </Split>
-      {narrow.value && <Chooser services={services} panes={PANES} class="dock" />}
+      {narrow.value && <PaneTabs services={services} panes={PANES} class="dock" />}
     </div>
   );
 }

@@ -49,7 +49,7 @@ export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
     { icon: Keyboard, title: "Keyboard shortcuts", run: () => openDialog(<ShortcutsDialog />) },
     notifying.value
       ? { icon: BellOff, title: "Stop notifications", run: () => void setNotifying(false) }
-      : { icon: Bell, title: "Notify me when I am wanted", run: () => void setNotifying(true) },
+      : { icon: Bell, title: "Notify me when I am needed", run: () => void setNotifying(true) },
     { icon: ScrollText, title: "Activity", run: showActivity },
     { icon: KeyRound, title: "Logins and tokens", run: () => openDialog(<AccountDialog />) },
     {
@@ -72,7 +72,7 @@ export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
   return (
     <>
       <IconButton icon={Settings} label="Settings" popovertarget="settings" />
-      <Popover id="settings" label="Settings" end>
+      <Popover id="settings" label="Settings" alignEnd>
         <ThemeSetting />
         <TerminalSettings />
         <hr />

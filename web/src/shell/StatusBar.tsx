@@ -5,7 +5,7 @@ import { DebugStatus } from "../debug/entry";
 import { DiskStatus } from "../disk/entry";
 import { NetworkStatus } from "../network/entry";
 import { narrow } from "../page/layout";
-import { isDormant } from "../session/obstacle";
+import { isInactive } from "../session/blocking";
 import { Dot, STATE_NAMES } from "../session/state";
 import { Usage } from "../status/Usage";
 import { TimelineStatus } from "../timeline/entry";
@@ -42,14 +42,14 @@ export function StatusBar({
     <footer class="status-bar">
       <span class="row" role="status" aria-label="Connection">
         <Dot state={state} />
-        <span class={narrow.value && state === "running" ? "unseen" : undefined}>{text}</span>
+        <span class={narrow.value && state === "running" ? "visually-hidden" : undefined}>{text}</span>
       </span>
       {narrow.value && <AgentStatus connection={connection} />}
       <DebugStatus services={services} />
       {!narrow.value && <Usage services={services} />}
       {connection.ready.value && <NetworkStatus services={services} />}
       {connection.ready.value && <DiskStatus services={services} />}
-      {(connection.ready.value || isDormant(connection)) && <TimelineStatus services={services} />}
+      {(connection.ready.value || isInactive(connection)) && <TimelineStatus services={services} />}
       {narrow.value ? <Usage services={services} /> : <AgentStatus connection={connection} />}
       <span class="clip grow roomy-only" title="The folder that is /workspace in the sandbox">
         {connection.session.value?.project.path}

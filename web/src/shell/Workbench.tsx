@@ -1,16 +1,16 @@
 import { useEffect, useMemo } from "preact/hooks";
 import { followSession } from "../agent/notify";
-import { titleMark } from "../agent/state";
+import { titlePrefix } from "../agent/state";
 import { EditorStatus } from "../editor/EditorStatus";
-import { Prompt } from "../network/entry";
+import { ApprovalPrompt } from "../network/entry";
 import { isShown } from "../page/layout";
-import { takeChoice } from "../page/route";
+import { takeStartRequest } from "../page/route";
 import type { Me } from "../protocol.gen";
+import { blockingScreen, isInactive } from "../session/blocking";
 import { Notices, Warnings } from "../session/Notices";
-import { isDormant, obstacle } from "../session/obstacle";
 import { TerminalStatus } from "../terminal/TerminalStatus";
-import { Dormant } from "./Dormant";
 import { Header } from "./Header";
+import { InactiveSession } from "./InactiveSession";
 import { Panes, RegionToggles } from "./Panes";
 import { StatusBar } from "./StatusBar";
 import { SessionServices } from "./services";
@@ -19,49 +19,49 @@ import { SessionServices } from "./services";
  * One session's page. It owns the session's services, and lays out the header, the panels and the status bar.
  */
 export function Workbench({ id, me }: { id: string; me: Me }) {
-  const services = useMemo(() => new SessionServices(id, takeChoice(id)), [id]);
+  const services = useMemo(() => new SessionServices(id, takeStartRequest(id)), [id]);
   useEffect(() => () => services.dispose(), [services]);
   useEffect(() => followSession(services.connection, services.approvals), [services]);
   const { connection, terminals } = services;
 
   const session = connection.session.value;
   const title = session ? `${session.project.name} · Carrel` : "Carrel";
-  const mark = titleMark(connection, services.approvals);
+  const prefix = titlePrefix(connection, services.approvals);
   useEffect(() => {
-    document.title = mark + title;
+    document.title = prefix + title;
     return () => {
       document.title = "Carrel";
     };
-  }, [mark, title]);
+  }, [prefix, title]);
 
-  const instead = obstacle(connection, terminals.known.value);
+  const blocker = blockingScreen(connection, terminals.loaded.value);
   return (
     <>
       <Header me={me} session={session}>
-        {!instead && <RegionToggles />}
+        {!blocker && <RegionToggles />}
       </Header>
       <main>
-        <h1 class="unseen">{title}</h1>
-        {session && isDormant(connection) ? (
-          <Dormant editor={services.editor} session={session}>
-            {instead}
-          </Dormant>
+        <h1 class="visually-hidden">{title}</h1>
+        {session && isInactive(connection) ? (
+          <InactiveSession editor={services.editor} session={session}>
+            {blocker}
+          </InactiveSession>
         ) : (
-          instead
+          blocker
         )}
-        <div class="panels" hidden={instead !== undefined}>
-          {!instead && <Warnings session={session} />}
+        <div class="panels" hidden={blocker !== undefined}>
+          {!blocker && <Warnings session={session} />}
           <div class="panels-body">
             <Notices connection={connection}>
-              <Prompt services={services} />
+              <ApprovalPrompt services={services} />
             </Notices>
-            <Panes services={services} shown={instead === undefined} />
+            <Panes services={services} shown={blocker === undefined} />
           </div>
         </div>
       </main>
       <StatusBar services={services}>
-        {!instead && isShown("editor") && <EditorStatus editor={services.editor} />}
-        {!instead && isShown("terminal") && <TerminalStatus terminals={terminals} />}
+        {!blocker && isShown("editor") && <EditorStatus editor={services.editor} />}
+        {!blocker && isShown("terminal") && <TerminalStatus terminals={terminals} />}
       </StatusBar>
     </>
   );

@@ -7,7 +7,7 @@ import { FilesApi } from "../files/api";
 import { Tree } from "../files/tree";
 import { FolderWatch } from "../files/watch";
 import { Approvals } from "../network/approvals";
-import { takeOrders } from "../preview/orders";
+import { serveAgentCommands } from "../preview/agent";
 import { Preview } from "../preview/preview";
 import { SandboxStatus } from "../status/status";
 import { Terminals } from "../terminal/terminals";
@@ -31,30 +31,30 @@ export class SessionServices {
   readonly approvals: Approvals;
   readonly debug: DebugWatch;
 
-  private readonly stopPreviewOrders: () => void;
+  private readonly stopAgentCommands: () => void;
 
   /** If start is true, a stopped session is started. */
   constructor(id: string, start: boolean) {
     this.connection = new Connection(id, start);
     this.connection.listen((message) => {
-      if (message.type === "error" && !this.terminals.refusedClose(message)) toastError(message);
+      if (message.type === "error" && !this.terminals.isCloseRefusal(message)) toastError(message);
     });
     this.debug = new DebugWatch(this.connection);
     this.status = new SandboxStatus(this.connection, this.debug);
     this.files = new FilesApi(id);
     this.watch = new FolderWatch(this.connection);
     this.terminals = new Terminals(this.connection, (port, path) => this.preview.open(port, path));
-    this.editor = new Editor(this, this.terminals.known);
+    this.editor = new Editor(this, this.terminals.loaded);
     this.tree = new Tree(this);
     this.changes = new Changes(this);
     this.preview = new Preview(this);
-    this.stopPreviewOrders = takeOrders(this.preview);
+    this.stopAgentCommands = serveAgentCommands(this.preview);
     this.console = new ConsoleLog(this.connection);
     this.approvals = new Approvals(this.connection);
   }
 
   dispose(): void {
-    this.stopPreviewOrders();
+    this.stopAgentCommands();
     const { debug, approvals, console, preview, changes, tree, editor, terminals, watch, status } = this;
     for (const part of [debug, approvals, console, preview, changes, tree, editor, terminals, watch, status])
       part.dispose();

@@ -1,18 +1,18 @@
-import { expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, test } from "../testing/test";
 
 const COLOURS = String.raw`for c in 31 32 33 34 35 36 90 91 92 93 94 95 96; do printf "\e[%sm colour " $c; done; printf '\e[0m\n'`;
 
 test("both themes pass axe, and reach the terminal and its programs", async ({ page, term, carrel }) => {
   await term.run(COLOURS);
   await term.shows(/( colour ){13}/);
-  await review(page, "light");
+  await checkAccessibility(page, "light");
   await page.getByRole("button", { name: "Settings" }).click();
   await page.getByRole("button", { name: "dark" }).click();
   await expect(page.locator(".xterm-rows")).toHaveCSS("color", "rgb(221, 225, 228)");
-  await review(page, "dark-settings");
+  await checkAccessibility(page, "dark-settings");
   await page.getByRole("button", { name: "Keyboard shortcuts" }).click();
   await expect(page.getByRole("dialog")).toContainText("Leave the terminal");
-  await review(page, "dark-shortcuts");
+  await checkAccessibility(page, "dark-shortcuts");
   await page.keyboard.press("Escape");
 
   await term.host.click();
@@ -53,7 +53,7 @@ test.describe("on a phone", () => {
     await term.shows("line 100");
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
     await expect(page.locator(".xterm-screen")).toBeInViewport({ ratio: 1 });
-    await review(page, "phone");
+    await checkAccessibility(page, "phone");
 
     const rows = page.locator(".xterm-rows");
     await expect(rows).not.toContainText("line 55");

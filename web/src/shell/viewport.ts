@@ -1,5 +1,5 @@
 /** Keeps the page above iOS's on-screen keyboard, which covers the layout instead of shrinking it. */
-export function followKeyboard(): void {
+export function fitAboveKeyboard(): void {
   const viewport = window.visualViewport;
   viewport?.addEventListener("resize", () => {
     const covered = viewport.scale === 1 && viewport.height < document.documentElement.clientHeight - 1;

@@ -1,4 +1,4 @@
-import { expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, test } from "../testing/test";
 
 test("panes resize by mouse and by key, can be put away, and are remembered", async ({ page, term }) => {
   const width = async (pane: string) => (await page.locator(`#pane-${pane}`).boundingBox())?.width;
@@ -55,7 +55,7 @@ test("the palette runs commands from a terminal, and switches sessions", async (
   await page.getByRole("button", { name: "Show all commands" }).click();
   await expect(page.getByRole("option").first()).toContainText("New terminal");
   await expect(page.getByRole("option", { name: "Switch to notes / <b>other</b>" })).toBeAttached();
-  await review(page, "palette");
+  await checkAccessibility(page, "palette");
   await page.keyboard.type("qqq");
   await expect(page.getByRole("dialog")).toContainText("No command matches");
   await page.keyboard.press("Escape");
@@ -77,7 +77,7 @@ test("the status bar follows CPU, memory and ports", async ({ page, term }) => {
   await expect(bar.getByRole("button", { name: "8123" })).toHaveAttribute("title", "Preview port 8123");
   await bar.getByRole("button", { name: "5432" }).click();
   await expect(page.locator(".toast")).toContainText("reserved for PostgreSQL");
-  await review(page, "status");
+  await checkAccessibility(page, "status");
 
   await term.input.press("Control+C");
   await expect(bar).toContainText("No ports");
@@ -103,7 +103,7 @@ test.describe("on a phone", () => {
       await page.getByRole("navigation", { name: "Views" }).getByRole("button", { name }).tap();
       expect((await page.locator(`#pane-${name.toLowerCase()}`).boundingBox())?.width).toBe(360);
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
-      await review(page, `phone-${name}`);
+      await checkAccessibility(page, `phone-${name}`);
     }
     await term.shows("kept-0");
 
@@ -114,6 +114,6 @@ test.describe("on a phone", () => {
     await expect(bar.getByText("Waiting for you")).toBeVisible();
     for (const button of await bar.getByRole("button").all())
       await expect(button).toBeInViewport({ ratio: 1 });
-    await review(page, "phone-waiting");
+    await checkAccessibility(page, "phone-waiting");
   });
 });

@@ -5,12 +5,12 @@ import { narrow, reveal } from "../page/layout";
 import { RestartDialog } from "../session/dialogs";
 import { formatMemory } from "../session/memory";
 import { openDialog } from "../ui/Dialog";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { toastError } from "../ui/toast";
 import type { SandboxStatus } from "./status";
 
 /** The fraction of the memory limit above which the figure is highlighted. */
-const TIGHT = 0.9;
+const HIGH_MEMORY = 0.9;
 
 /** What the status bar's figures need from the session's page. */
 interface UsageServices {
@@ -28,30 +28,30 @@ function Ports({ services }: { services: UsageServices }) {
       run: () => services.preview.open(port),
     })),
   );
-  const room = narrow.value ? 1 : 4;
+  const maxShown = narrow.value ? 1 : 4;
   const allowedFirst = ports.toSorted((a, b) => Number(!!a.refusal) - Number(!!b.refusal));
   return (
     <fieldset class="row ports" aria-label="Listening ports">
       <Plug />
       {ports.length === 0 && "No ports"}
-      {allowedFirst.slice(0, room).map(({ port, refusal }) => (
+      {allowedFirst.slice(0, maxShown).map(({ port, refusal }) => (
         <button
           key={port}
           type="button"
           class={refusal ? "refused" : undefined}
-          title={refusal ? sentence(refusal) : `Preview port ${port}`}
+          title={refusal ? asSentence(refusal) : `Preview port ${port}`}
           onClick={() => (refusal ? toastError({ message: refusal }) : services.preview.open(port))}
         >
           {port}
         </button>
       ))}
-      {ports.length > room && (
+      {ports.length > maxShown && (
         <button
           type="button"
           title="Show the preview, which lists every port"
           onClick={() => reveal("preview")}
         >
-          +{ports.length - room}
+          +{ports.length - maxShown}
         </button>
       )}
     </fieldset>
@@ -61,7 +61,7 @@ function Ports({ services }: { services: UsageServices }) {
 /** The sandbox's part of the status bar: CPU, memory and ports. */
 export function Usage({ services }: { services: UsageServices }) {
   const session = services.connection.session.value;
-  const now = services.status.now.value;
+  const now = services.status.current.value;
   if (!session) return null;
   const { cpuPercent, memoryMiB } = now ?? {};
   return (
@@ -74,7 +74,7 @@ export function Usage({ services }: { services: UsageServices }) {
       )}
       <button
         type="button"
-        class={`row figure${(memoryMiB ?? 0) > TIGHT * session.memoryMiB ? " tight" : ""}`}
+        class={`row figure${(memoryMiB ?? 0) > HIGH_MEMORY * session.memoryMiB ? " highlighted" : ""}`}
         title="The sandbox's memory and its limit. Click to change the limit."
         onClick={() => openDialog(<RestartDialog session={session} />)}
       >

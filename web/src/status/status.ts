@@ -1,39 +1,39 @@
 import { computed, signal } from "@preact/signals";
 import type { Connection } from "../connection/connection";
-import { KeptChannel } from "../connection/keep";
+import { PersistentChannel } from "../connection/persistent";
 import { type DebugWatch, isLive } from "../debug/watch";
 import type { Port, Status } from "../protocol.gen";
 
 /** The start of Linux's ephemeral port range, in which debuggers listen. */
-const FIRST_PICKED_PORT = 32768;
+const FIRST_EPHEMERAL_PORT = 32768;
 
 /** The sandbox's live CPU use, memory use and listening ports. */
 export class SandboxStatus {
   /** Undefined while the sandbox is unreachable. */
-  readonly now = signal<Status | undefined>(undefined);
+  readonly current = signal<Status | undefined>(undefined);
   /** The listening ports. Subscribers are notified only when the list changes, not on each status update. */
   readonly ports = computed<Port[]>(() => JSON.parse(this.portsText.value));
 
   private readonly portsText = computed(() =>
-    JSON.stringify(this.now.value?.ports?.filter((port) => !this.mayBeDebuggers(port)) ?? []),
+    JSON.stringify(this.current.value?.ports?.filter((port) => !this.isLikelyDebugPort(port)) ?? []),
   );
-  private readonly channel: KeptChannel;
+  private readonly channel: PersistentChannel;
 
   constructor(
     connection: Connection,
     private readonly debug: DebugWatch,
   ) {
-    this.channel = new KeptChannel(
+    this.channel = new PersistentChannel(
       connection,
       (channel) => ({ type: "status:watch", channel }),
       (message) => {
-        this.now.value = message.type === "status:update" ? message : undefined;
+        this.current.value = message.type === "status:update" ? message : undefined;
       },
     );
   }
 
-  private mayBeDebuggers({ port, refusal }: Port): boolean {
-    return !!refusal && port >= FIRST_PICKED_PORT && !!this.debug.state.value?.programs.some(isLive);
+  private isLikelyDebugPort({ port, refusal }: Port): boolean {
+    return !!refusal && port >= FIRST_EPHEMERAL_PORT && !!this.debug.state.value?.programs.some(isLive);
   }
 
   dispose(): void {

@@ -1,7 +1,7 @@
 import { useEffect } from "preact/hooks";
 import type { Terminal } from "../protocol.gen";
 import { closeDialog, Dialog } from "../ui/Dialog";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import type { Terminals } from "./terminals";
 
 interface Props {
@@ -15,7 +15,7 @@ export function CloseDialog({ terminals, terminal, why }: Props) {
   const listed = terminals.list.value.some(({ id }) => id === terminal.id);
   useEffect(() => void (listed || closeDialog()), [listed]);
   function run() {
-    terminals.hangUp(terminal.id);
+    terminals.forceClose(terminal.id);
     closeDialog();
   }
   return (
@@ -23,7 +23,7 @@ export function CloseDialog({ terminals, terminal, why }: Props) {
       title={`Close “${terminal.name}”?`}
       action={{ label: "Close terminal", danger: true, disabled: !terminals.connection.ready.value, run }}
     >
-      <p>{sentence(why)} Closing it ends what runs there.</p>
+      <p>{asSentence(why)} Closing it ends what runs there.</p>
     </Dialog>
   );
 }

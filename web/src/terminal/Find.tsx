@@ -15,7 +15,7 @@ function compiles(pattern: string): boolean {
   }
 }
 
-function tally({ resultIndex, resultCount }: { resultIndex: number; resultCount: number }): string {
+function matchSummary({ resultIndex, resultCount }: { resultIndex: number; resultCount: number }): string {
   if (resultCount === 0) return "No matches";
   const count = resultCount >= MAX_MATCHES ? `${MAX_MATCHES}+` : resultCount;
   return resultIndex < 0 ? `${count} found` : `${resultIndex + 1} of ${count}`;
@@ -47,7 +47,7 @@ export function Find({ view, close }: { view: View; close(): void }) {
   useLayoutEffect(() => {
     input.current?.focus();
     input.current?.select();
-    const results = view.search.onDidChangeResults((event) => setFound(tally(event)));
+    const results = view.search.onDidChangeResults((event) => setFound(matchSummary(event)));
     return () => {
       results.dispose();
       view.search.clearDecorations();
@@ -60,7 +60,7 @@ export function Find({ view, close }: { view: View; close(): void }) {
     find("findPrevious");
   }, [query, caseSensitive, regex]);
 
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     if (event.key === "Escape") close();
     else if (event.key === "Enter" && event.target === input.current)
       find(event.shiftKey ? "findNext" : "findPrevious");
@@ -69,7 +69,7 @@ export function Find({ view, close }: { view: View; close(): void }) {
   }
 
   return (
-    <search class="find floating" onKeyDown={key}>
+    <search class="find floating" onKeyDown={onKeyDown}>
       <input
         ref={input}
         aria-label="Find in terminal"

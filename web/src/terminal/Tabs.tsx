@@ -38,7 +38,7 @@ export function Tabs({ terminals }: { terminals: Terminals }) {
       tabs={list.map(({ id, name }) => ({ key: id, label: name, icon: SquareTerminal }))}
       active={active?.id}
       select={(id) => terminals.select(id)}
-      enter={() => active?.view.xterm.focus()}
+      focusContent={() => active?.view.xterm.focus()}
       close={(id) => terminals.close(id)}
       rename={rename}
     />

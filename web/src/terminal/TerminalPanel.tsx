@@ -2,7 +2,7 @@ import "./terminal.css";
 import { Maximize2, Minimize2, Pencil, Plus, Search, SquareTerminal } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { showKeys, useCommands } from "../commands/commands";
-import { enter, isShown, maximized, narrow, type Pane, paneOf, reveal } from "../page/layout";
+import { focusPane, isShown, maximized, narrow, type Pane, paneOf, reveal } from "../page/layout";
 import { MaxTerminals } from "../protocol.gen";
 import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
@@ -16,13 +16,13 @@ import { TouchKeys } from "./TouchKeys";
 import type { Terminals } from "./terminals";
 
 /** Returns the error, loading or empty state to show over the terminal's area, if any. */
-function cover(terminals: Terminals) {
+function overlayFor(terminals: Terminals) {
   const stream = terminals.active.value?.view.stream;
   const error = stream?.error.value;
   if (stream && error)
     return <Failure title="Cannot show this terminal" error={error} retry={() => stream.attach()} />;
   if (stream?.size.value) return undefined;
-  if (stream || terminals.fresh.value) return <Loading title="Opening the terminal…" />;
+  if (stream || terminals.needsFirstTerminal.value) return <Loading title="Opening the terminal…" />;
   return (
     <Message icon={SquareTerminal} title="No terminals are open">
       <p>The sandbox is still running.</p>
@@ -46,16 +46,16 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
   const active = terminals.active.value;
   const terminal = list.find(({ id }) => id === active?.id);
   const ready = terminals.connection.ready.value;
-  const needsFirst = shown && ready && terminals.known.value && terminals.fresh.value;
+  const needsFirst = shown && ready && terminals.loaded.value && terminals.needsFirstTerminal.value;
 
   /** The pane that last had the focus, or undefined if that was the terminal. */
-  const workedIn = useRef<Pane | undefined>(undefined);
+  const lastFocusedPane = useRef<Pane | undefined>(undefined);
   useLayoutEffect(() => {
     function note({ target }: FocusEvent) {
       const pane = paneOf(target);
-      if (pane) workedIn.current = pane === "terminal" ? undefined : pane;
+      if (pane) lastFocusedPane.current = pane === "terminal" ? undefined : pane;
     }
-    workedIn.current = undefined;
+    lastFocusedPane.current = undefined;
     addEventListener("focusin", note);
     return () => removeEventListener("focusin", note);
   }, [terminals]);
@@ -70,10 +70,11 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     const hide = active.view.show(area.current);
     setFinding(false);
     // Keys meant for another pane must never reach a shell.
-    const elsewhere = !terminals.asked && workedIn.current && isShown(workedIn.current) && workedIn.current;
-    terminals.asked = false;
-    if (elsewhere) {
-      if (document.activeElement === document.body) enter(elsewhere);
+    const lastPane = lastFocusedPane.current;
+    const workingElsewhere = !terminals.focusRequested && lastPane !== undefined && isShown(lastPane);
+    terminals.focusRequested = false;
+    if (workingElsewhere) {
+      if (document.activeElement === document.body) focusPane(lastPane);
     } else if (!document.activeElement?.closest("[role=tab], dialog, [popover]")) active.view.xterm.focus();
     return hide;
   }, [active, shown]);
@@ -92,7 +93,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     setFinding(false);
     active?.view.xterm.focus();
   }
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const command = commandFor(event);
     const inField = event.target instanceof HTMLInputElement;
     // The browser's own paste needs no permission to read the clipboard.
@@ -111,7 +112,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
 
   const rename = () => terminal && openDialog(<RenameDialog terminals={terminals} terminal={terminal} />);
   const inView = (command: "open" | "previous" | "next" | "find", disabled: boolean, act: () => void) => ({
-    title: SHORTCUTS[command].does,
+    title: SHORTCUTS[command].title,
     hint: keysFor(command),
     disabled,
     run() {
@@ -125,7 +126,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     disabled: narrow.value,
     run() {
       maximized.value = !maximized.value;
-      enter("terminal");
+      focusPane("terminal");
     },
   };
   useCommands(() => [
@@ -142,9 +143,9 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
     },
   ]);
 
-  const covering = cover(terminals);
+  const overlay = overlayFor(terminals);
   return (
-    <section ref={panel} class="panel" aria-label="Terminal" onKeyDown={key}>
+    <section ref={panel} class="panel" aria-label="Terminal" onKeyDown={onKeyDown}>
       <div class="bar">
         <Tabs terminals={terminals} />
         <IconButton
@@ -175,7 +176,7 @@ export function TerminalPanel({ terminals, shown }: { terminals: Terminals; show
           aria-labelledby={active && "terminal-area-tab"}
           aria-description={`${keysFor("leave")} leaves the terminal.`}
         />
-        {covering && <div class="terminal-cover">{covering}</div>}
+        {overlay && <div class="terminal-cover">{overlay}</div>}
       </div>
       {active && <TouchKeys view={active.view} />}
     </section>

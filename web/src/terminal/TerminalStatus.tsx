@@ -8,12 +8,12 @@ export function TerminalStatus({ terminals }: { terminals: Terminals }) {
   if (!view || !size) return null;
   return (
     <>
-      {view.sizer.foreign.value && (
+      {view.sizer.sizedElsewhere.value && (
         <button
           type="button"
           title="Another window set this terminal's size"
           onClick={() => {
-            view.sizer.claimAfresh();
+            view.sizer.measureAndClaim();
             view.xterm.focus();
           }}
         >

@@ -5,7 +5,7 @@ import { toast } from "../ui/toast";
 /** The most that a program may put on the clipboard, in bytes. */
 const MAX_COPY = 1 << 20;
 
-async function offer(base64: string): Promise<void> {
+async function copyFromProgram(base64: string): Promise<void> {
   let bytes: string;
   try {
     bytes = atob(base64);
@@ -31,7 +31,7 @@ async function offer(base64: string): Promise<void> {
 /** Lets live output write the clipboard with OSC 52. Nothing here can read it. */
 export function enableProgramCopy(xterm: Xterm, live: () => boolean): void {
   xterm.parser.registerOscHandler(52, (data) => {
-    if (live()) void offer(data.slice(data.indexOf(";") + 1));
+    if (live()) void copyFromProgram(data.slice(data.indexOf(";") + 1));
     return true;
   });
 }

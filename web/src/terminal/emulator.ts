@@ -44,7 +44,7 @@ const COLOR_COMMANDS = [4, 10, 11, 12];
  * Ignores terminal queries. The guest answers each query once. If a query reached xterm.js, every viewer
  * would answer it too.
  */
-function swallowQueries({ parser }: Xterm): void {
+function ignoreQueries({ parser }: Xterm): void {
   for (const query of QUERIES) parser.registerCsiHandler(query, () => true);
   parser.registerDcsHandler({ intermediates: "$", final: "q" }, () => true);
   for (const command of COLOR_COMMANDS)
@@ -79,7 +79,7 @@ export function createXterm(): Xterm {
   });
   xterm.loadAddon(new Unicode11Addon());
   xterm.unicode.activeVersion = "11";
-  swallowQueries(xterm);
+  ignoreQueries(xterm);
   keepAlternateScreenShort(xterm);
   return xterm;
 }

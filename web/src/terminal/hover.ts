@@ -1,7 +1,7 @@
 import type { Terminal as Xterm } from "@xterm/xterm";
 
 /** How often the link under a resting pointer is looked up while output flows. */
-const RESTING_MS = 200;
+const REFRESH_MS = 200;
 
 /**
  * Keeps the hovered link up to date. xterm.js looks for links only when the pointer reaches another row. It
@@ -13,7 +13,7 @@ export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
   let pointer: { screen: Element; event: MouseEvent } | undefined;
   let due = false;
 
-  function lookAgain(): void {
+  function refreshHover(): void {
     if (!stale || !pointer) return;
     stale = false;
     const { screen, event } = pointer;
@@ -26,16 +26,16 @@ export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
     }
   }
 
-  function follow(event: MouseEvent): void {
+  function trackPointer(event: MouseEvent): void {
     if (!event.isTrusted) return;
     const screen = event.type !== "mouseleave" && screenOf(event);
     pointer = screen ? { screen, event } : undefined;
     if (!pointer) stale = true;
-    lookAgain();
+    refreshHover();
   }
 
   for (const type of ["mousemove", "mousedown", "mouseleave"] as const) {
-    host.addEventListener(type, follow, { capture: true });
+    host.addEventListener(type, trackPointer, { capture: true });
   }
   xterm.onRender(() => {
     stale = true;
@@ -43,8 +43,8 @@ export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
     due = true;
     setTimeout(() => {
       due = false;
-      lookAgain();
-    }, RESTING_MS);
+      refreshHover();
+    }, REFRESH_MS);
   });
 }
 

@@ -2,7 +2,7 @@ import { ApiError } from "../api/http";
 import type { FilesApi } from "../files/api";
 import { absolute } from "../files/paths";
 import { carriesFiles } from "../files/sources";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { toast } from "../ui/toast";
 
 const FOLDER = ".carrel/pastes";
@@ -55,7 +55,7 @@ export function acceptImages(host: HTMLElement, files: FilesApi, type: (text: st
       const paths = await store(files, images);
       if (host.isConnected) type(paths.join(" "));
     } catch (cause) {
-      toast({ text: `The image was not pasted. ${sentence(ApiError.from(cause).message)}`, problem: true });
+      toast({ text: `The image was not pasted. ${asSentence(ApiError.from(cause).message)}`, problem: true });
     } finally {
       clearTimeout(slow);
     }

@@ -9,13 +9,13 @@ export const MAX_PENDING = 64 << 20;
  */
 export class InputQueue {
   /** The chunks that are sent but unacknowledged, and the chunks not yet sent. Each chunk fits in a frame. */
-  private flying: Uint8Array[] = [];
+  private inFlight: Uint8Array[] = [];
   private waiting: Uint8Array[] = [];
-  private flyingBytes = 0;
+  private inFlightBytes = 0;
   private waitingBytes = 0;
   /** How many of this writer's bytes the terminal has received: now, and when the channel opened. */
-  private taken = 0;
-  private takenAtOpen = 0;
+  private received = 0;
+  private receivedAtOpen = 0;
   private send?: (payload: Uint8Array) => void;
 
   /** Queues all of the bytes, or none if that would exceed MAX_PENDING. It reports whether it queued them. */
@@ -29,24 +29,24 @@ export class InputQueue {
   }
 
   /** Resumes on a new channel, after the bytes that the terminal says it has received. */
-  open(taken: number, send: (payload: Uint8Array) => void): void {
+  open(received: number, send: (payload: Uint8Array) => void): void {
     // A lower count means that the terminal has forgotten this writer. Drop what was in flight: it may have
     // arrived, and a command must never run twice.
-    this.release(taken < this.taken ? this.flyingBytes : taken - this.taken);
-    this.taken = this.takenAtOpen = taken;
-    this.waiting = this.flying.concat(this.waiting);
-    this.waitingBytes += this.flyingBytes;
-    this.flying = [];
-    this.flyingBytes = 0;
+    this.release(received < this.received ? this.inFlightBytes : received - this.received);
+    this.received = this.receivedAtOpen = received;
+    this.waiting = this.inFlight.concat(this.waiting);
+    this.waitingBytes += this.inFlightBytes;
+    this.inFlight = [];
+    this.inFlightBytes = 0;
     this.send = send;
     this.flush();
   }
 
   /** Handles an acknowledgement, which gives the total bytes received on the current channel. */
   acknowledge(bytes: number): void {
-    const taken = Math.max(this.taken, this.takenAtOpen + bytes);
-    this.release(taken - this.taken);
-    this.taken = taken;
+    const received = Math.max(this.received, this.receivedAtOpen + bytes);
+    this.release(received - this.received);
+    this.received = received;
     this.flush();
   }
 
@@ -55,12 +55,12 @@ export class InputQueue {
   }
 
   private release(bytes: number): void {
-    let left = Math.min(bytes, this.flyingBytes);
-    this.flyingBytes -= left;
+    let left = Math.min(bytes, this.inFlightBytes);
+    this.inFlightBytes -= left;
     while (left > 0) {
-      const chunk = this.flying.shift();
+      const chunk = this.inFlight.shift();
       if (!chunk) return;
-      if (chunk.length > left) this.flying.unshift(chunk.subarray(left));
+      if (chunk.length > left) this.inFlight.unshift(chunk.subarray(left));
       left -= chunk.length;
     }
   }
@@ -68,11 +68,11 @@ export class InputQueue {
   private flush(): void {
     while (this.send) {
       const chunk = this.waiting[0];
-      if (!chunk || this.flyingBytes + chunk.length > InputWindow) return;
+      if (!chunk || this.inFlightBytes + chunk.length > InputWindow) return;
       this.waiting.shift();
       this.waitingBytes -= chunk.length;
-      this.flying.push(chunk);
-      this.flyingBytes += chunk.length;
+      this.inFlight.push(chunk);
+      this.inFlightBytes += chunk.length;
       this.send(chunk);
     }
   }

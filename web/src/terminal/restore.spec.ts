@@ -1,9 +1,12 @@
 import type { BrowserContextOptions } from "@playwright/test";
-import type { Screen } from "../testing/screen";
+import type { TerminalPage } from "../testing/terminal";
 import { expect, test } from "../testing/test";
 
 /** Checks that a reload and a second device each reach exactly the first page's state. */
-async function restores(term: Screen, device: (options: BrowserContextOptions) => Promise<Screen>) {
+async function restores(
+  term: TerminalPage,
+  device: (options: BrowserContextOptions) => Promise<TerminalPage>,
+) {
   // With the same layout, so that neither page resizes the terminal.
   const { origins } = await term.page.context().storageState();
   const second = await device({ storageState: { cookies: [], origins } });
@@ -58,7 +61,7 @@ test("htop is restored, and still hears the mouse", async ({ page, term, device 
 
 test("reconnecting, reloading and a second device write nothing to the PTY", async ({
   page,
-  wire,
+  socket,
   term,
   device,
   carrel,
@@ -71,13 +74,13 @@ test("reconnecting, reloading and a second device write nothing to the PTY", asy
   const before = carrel.read("quiet");
   expect(before.match(/\[\d+;\d+R/g)).toHaveLength(1);
 
-  wire.down = true;
-  await wire.cut();
+  socket.down = true;
+  await socket.cut();
   carrel.write("quiet-go", "");
   await expect.poll(() => carrel.read("quiet-done")).toBe("\n");
-  wire.down = false;
+  socket.down = false;
   await term.shows("missed");
-  await wire.bounce();
+  await socket.reconnect();
   await page.reload();
   await term.shows("missed");
   const second = await device();
@@ -93,7 +96,12 @@ test("reconnecting, reloading and a second device write nothing to the PTY", asy
   await expect.poll(() => carrel.read("quiet"), "a real loss of focus is reported").toBe(`${before}BC\x1b[O`);
 });
 
-test("a page that stalls holds up no one, and recovers by a reset", async ({ page, wire, term, device }) => {
+test("a page that stalls holds up no one, and recovers by a reset", async ({
+  page,
+  socket,
+  term,
+  device,
+}) => {
   await term.run(String.raw`printf '\e[?25l'; echo hidden-$?`);
   await term.shows("hidden-0");
   const second = await device();
@@ -105,7 +113,7 @@ test("a page that stalls holds up no one, and recovers by a reset", async ({ pag
   await second.shows(/finished-0\n[^\n]*\$ $/);
   await page.clock.resume();
   await term.shows(/1500000\nfinished-0\n[^\n]*\$ $/);
-  expect(wire.to("terminal:attached").filter(({ reset }) => reset).length).toBeGreaterThan(1);
+  expect(socket.receivedOfType("terminal:attached").filter(({ reset }) => reset).length).toBeGreaterThan(1);
   expect(await term.text()).toBe(await second.text());
   await expect(page.locator(".xterm-cursor")).toHaveCount(1);
 });

@@ -1,7 +1,7 @@
 import { MAC } from "../commands/commands";
 
 interface Shortcut {
-  does: string;
+  title: string;
   /**
    * The key as it is displayed. Unless `mac` applies, it is pressed with Ctrl+Shift, which programs cannot
    * distinguish from Ctrl.
@@ -14,13 +14,13 @@ interface Shortcut {
 }
 
 export const SHORTCUTS = {
-  leave: { does: "Leave the terminal", key: "L" },
-  open: { does: "New terminal", key: "`", code: "Backquote" },
-  previous: { does: "Previous terminal", key: "[", code: "BracketLeft" },
-  next: { does: "Next terminal", key: "]", code: "BracketRight" },
-  find: { does: "Find in the terminal", key: "F", mac: true },
-  copy: { does: "Copy from the terminal", key: "C", mac: true },
-  paste: { does: "Paste into the terminal", key: "V", mac: true },
+  leave: { title: "Leave the terminal", key: "L" },
+  open: { title: "New terminal", key: "`", code: "Backquote" },
+  previous: { title: "Previous terminal", key: "[", code: "BracketLeft" },
+  next: { title: "Next terminal", key: "]", code: "BracketRight" },
+  find: { title: "Find in the terminal", key: "F", mac: true },
+  copy: { title: "Copy from the terminal", key: "C", mac: true },
+  paste: { title: "Paste into the terminal", key: "V", mac: true },
 } satisfies Record<string, Shortcut>;
 
 export type Command = keyof typeof SHORTCUTS;
@@ -33,7 +33,7 @@ export function keysFor(command: Command): string {
 
 /** What each key does in the terminal's pane. */
 export const TERMINAL_KEYS: [string, string][] = [
-  ...COMMANDS.map((command): [string, string] => [SHORTCUTS[command].does, keysFor(command)]),
+  ...COMMANDS.map((command): [string, string] => [SHORTCUTS[command].title, keysFor(command)]),
   ["Newline in Claude Code", "Shift+Enter"],
   ["Scroll back, forward", "Shift+PgUp, PgDn"],
   ["On a terminal's tab: rename, close", "F2, Delete"],

@@ -4,9 +4,9 @@ import type { Terminal as Xterm } from "@xterm/xterm";
 import { MaxCols, MaxRows } from "../protocol.gen";
 import type { Size, Stream } from "./stream";
 
-const SETTLE_MS = 80;
+const DEBOUNCE_MS = 80;
 /** How long to wait for the reply to a resize request before the same request may be sent again. */
-const ANSWER_MS = 1000;
+const REPLY_TIMEOUT_MS = 1000;
 
 const same = (a?: Size, b?: Size) => a?.cols === b?.cols && a?.rows === b?.rows;
 
@@ -27,7 +27,7 @@ export function measurer(xterm: Xterm): () => Size | undefined {
  */
 export class Sizer {
   /** Whether the terminal has a size that another viewer gave it. */
-  readonly foreign = computed(() => {
+  readonly sizedElsewhere = computed(() => {
     const [fits, actual] = [this.fits.value, this.stream.size.value];
     return !this.claiming.value && fits !== undefined && actual !== undefined && !same(fits, actual);
   });
@@ -38,9 +38,9 @@ export class Sizer {
   private readonly observer = new ResizeObserver(() => this.refit());
   private readonly unsubscribe: () => void;
   private timer?: ReturnType<typeof setTimeout>;
-  private asked?: { size: Size; at: number };
+  private requested?: { size: Size; at: number };
   /** Whether a claim is waiting for the channel or the renderer. */
-  private owed = false;
+  private claimPending = false;
   private rendered = false;
 
   constructor(
@@ -51,9 +51,9 @@ export class Sizer {
     this.measure = measurer(xterm);
     this.observer.observe(host);
     this.unsubscribe = stream.size.subscribe((size) => {
-      if (same(size, this.asked?.size)) this.asked = undefined;
+      if (same(size, this.requested?.size)) this.requested = undefined;
       this.claiming.value = false;
-      if (this.owed) this.claim();
+      if (this.claimPending) this.claim();
     });
   }
 
@@ -67,29 +67,30 @@ export class Sizer {
       // A page that only loads in the background must not resize the terminal.
       if (before || document.hasFocus()) this.claim(fits);
       this.fits.value = fits;
-    }, SETTLE_MS);
+    }, DEBOUNCE_MS);
   }
 
   /** Cells have their final size only once the renderer is chosen. A claim before that would resize twice. */
   rendererChanged(): void {
     if (!this.rendered) this.fits.value = this.measure();
     this.rendered = true;
-    if (this.owed) this.claim();
+    if (this.claimPending) this.claim();
     this.refit();
   }
 
   /** Measures again and claims that size, since it may have changed while the terminal was hidden. */
-  claimAfresh(): void {
+  measureAndClaim(): void {
     this.fits.value = this.measure() ?? this.fits.peek();
     this.claim();
   }
 
   claim(size = this.fits.peek()): void {
-    this.owed = !this.stream.attached || !this.rendered;
-    if (this.owed || !size) return;
-    const asked = this.asked && Date.now() - this.asked.at < ANSWER_MS ? this.asked.size : undefined;
-    if (same(size, asked ?? this.stream.size.peek())) return;
-    this.asked = { size, at: Date.now() };
+    this.claimPending = !this.stream.attached || !this.rendered;
+    if (this.claimPending || !size) return;
+    const requested =
+      this.requested && Date.now() - this.requested.at < REPLY_TIMEOUT_MS ? this.requested.size : undefined;
+    if (same(size, requested ?? this.stream.size.peek())) return;
+    this.requested = { size, at: Date.now() };
     this.claiming.value = true;
     this.stream.resize(size);
   }

@@ -131,7 +131,7 @@ export class Stream {
         this.begin(channel, message);
         break;
       case "terminal:resized":
-        this.takeSize(message);
+        this.applySize(message);
         break;
       case "input:ack":
         this.input.acknowledge(message.bytes);
@@ -152,11 +152,11 @@ export class Stream {
     });
     const first = !channel.attached;
     channel.attached = true;
-    this.takeSize(message);
+    this.applySize(message);
     if (first) this.input.open(message.input, (payload) => this.connection.write(channel.id, payload));
   }
 
-  private takeSize({ cols, rows }: Size): void {
+  private applySize({ cols, rows }: Size): void {
     this.xterm.write("", () => this.disposed || this.xterm.resize(cols, rows));
     this.size.value = { cols, rows };
   }

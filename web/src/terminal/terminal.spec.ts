@@ -1,8 +1,8 @@
 import type { Page } from "@playwright/test";
-import type { Screen } from "../testing/screen";
-import { expect, review, test } from "../testing/test";
+import type { TerminalPage } from "../testing/terminal";
+import { checkAccessibility, expect, test } from "../testing/test";
 
-async function ptyMatches(term: Screen): Promise<void> {
+async function ptyMatches(term: TerminalPage): Promise<void> {
   const { cols, rows } = await term.size();
   await term.run("clear; stty size");
   await term.shows(new RegExp(`^${rows} ${cols}$`, "m"));
@@ -48,7 +48,7 @@ test("tabs open, rename, keep up while hidden, are remembered and close", async 
   await term.run("exit 3");
   await expect(page.getByText("ended with status 3")).toBeVisible();
   await expect(page.getByRole("heading", { name: "No terminals are open" })).toBeVisible();
-  await review(page, "no-terminals");
+  await checkAccessibility(page, "no-terminals");
   await page.getByRole("button", { name: "Open a terminal" }).click();
   await term.prompt();
 });
@@ -60,7 +60,7 @@ test("closing a terminal asks first, if a program runs in it", async ({ page, te
   await page.getByRole("tab").getByTitle("Close").click();
   await expect(dialog).toContainText('running "python3"');
   await expect(page.locator(".toast")).toHaveCount(0);
-  await review(page, "close-terminal");
+  await checkAccessibility(page, "close-terminal");
   await page.keyboard.press("Enter");
   await expect(dialog, "Enter is Cancel").toBeHidden();
   await term.run("still here");
@@ -83,7 +83,7 @@ test("search finds text in the scrollback", async ({ page, term }) => {
   await page.keyboard.press("Enter");
   await expect(tally).toHaveText("1 of 2");
   await expect(page.locator(".xterm-rows")).toContainText("needle-old");
-  await review(page, "find");
+  await checkAccessibility(page, "find");
   await page.getByRole("button", { name: "Match case" }).click();
   await expect(tally).toHaveText("1 of 1");
   await page.getByRole("button", { name: "Regular expression" }).click();
@@ -133,37 +133,37 @@ test("the size follows the window and the font", async ({ page, term }) => {
 
 test("the device in use sets the size, and the other follows without a fight", async ({
   page,
-  wire,
+  socket,
   term,
   device,
 }) => {
   const own = await term.size();
-  const claims = wire.from("terminal:resize").length;
+  const claims = socket.sentOfType("terminal:resize").length;
   const small = await device({ viewport: { width: 600, height: 400 } });
   await expect.poll(async () => (await term.size()).cols).toBeLessThan(own.cols);
   await small.prompt();
   await ptyMatches(small);
   expect(await term.size()).toEqual(await small.size());
   await expect(page.getByRole("button", { name: "Fit to this window" })).toBeVisible();
-  expect(wire.from("terminal:resize")).toHaveLength(claims);
+  expect(socket.sentOfType("terminal:resize")).toHaveLength(claims);
 
   await page.keyboard.type("true\n");
   await expect.poll(() => small.size()).toEqual(own);
   await ptyMatches(term);
-  expect(wire.from("terminal:resize")).toHaveLength(claims + 1);
+  expect(socket.sentOfType("terminal:resize")).toHaveLength(claims + 1);
 });
 
 test.describe("links", () => {
   const SITE = "http://link.localhost";
 
-  async function click(term: Screen, needle: string): Promise<void> {
+  async function click(term: TerminalPage, needle: string): Promise<void> {
     await term.shows(/\n[^\n]*\$ $/);
     await term.drawn();
     const { x, y } = await term.locate(needle);
     await term.page.mouse.click(x, y);
   }
 
-  async function follow(term: Screen, needle: string): Promise<Page> {
+  async function follow(term: TerminalPage, needle: string): Promise<Page> {
     const opening = term.page.context().waitForEvent("page");
     await click(term, needle);
     const opened = await opening;
@@ -267,7 +267,7 @@ test.describe("links", () => {
 
 test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", async ({
   page,
-  wire,
+  socket,
   term,
 }) => {
   // Makes the software renderer look like hardware.
@@ -291,14 +291,14 @@ test("WebGL draws where there is a GPU, and the DOM takes over if it is lost", a
   await term.prompt();
   await term.run("echo gpu-$((6 * 7))");
   await term.shows("gpu-42");
-  await review(page, "webgl");
+  await checkAccessibility(page, "webgl");
 
-  const claims = wire.from("terminal:resize").length;
+  const claims = socket.sentOfType("terminal:resize").length;
   await page.reload();
   await expect(canvas).toBeVisible();
   await term.run("echo reloaded-$?");
   await term.shows("reloaded-0");
-  expect(wire.from("terminal:resize"), "a reload leaves the size alone").toHaveLength(claims);
+  expect(socket.sentOfType("terminal:resize"), "a reload leaves the size alone").toHaveLength(claims);
   await canvas.evaluate((element: HTMLCanvasElement) =>
     element.getContext("webgl2")?.getExtension("WEBGL_lose_context")?.loseContext(),
   );

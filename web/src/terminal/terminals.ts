@@ -1,7 +1,7 @@
 import { batch, signal } from "@preact/signals";
 import type { Connection } from "../connection/connection";
 import type { ServerMessage, Session, Terminal, WireError } from "../protocol.gen";
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { createXterm } from "./emulator";
 import type { OpenLocal } from "./links";
@@ -10,7 +10,7 @@ import type { Size } from "./stream";
 import { View } from "./view";
 
 const HUNG_UP = 129;
-const USUAL_SIZE = { cols: 80, rows: 24 };
+const DEFAULT_SIZE = { cols: 80, rows: 24 };
 
 function exited(status: number): void {
   if (status !== 0 && status !== HUNG_UP) toast({ text: `A shell ended with status ${status}.` });
@@ -32,16 +32,16 @@ export class Terminals {
   readonly list = signal<Terminal[]>([]);
   readonly active = signal<{ id: string; view: View } | undefined>(undefined);
   /** Whether the current sandbox has sent its list of terminals. */
-  readonly known = signal(false);
+  readonly loaded = signal(false);
   /**
    * Whether this sandbox has yet to get its first terminal. After that, an empty list means that the user
    * closed them all.
    */
-  readonly fresh = signal(true);
+  readonly needsFirstTerminal = signal(true);
   /** Where the views are shown. */
   area?: HTMLElement;
   /** Whether the user asked for the next terminal that is shown, which may then take the focus. */
-  asked = false;
+  focusRequested = false;
 
   /**
    * A terminal whose close was refused because programs run in it. It is set until the panel has asked the
@@ -65,9 +65,9 @@ export class Terminals {
   }
 
   open(ifNone = false): void {
-    this.asked = !ifNone;
+    this.focusRequested = !ifNone;
     const size =
-      this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? USUAL_SIZE;
+      this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? DEFAULT_SIZE;
     this.opening = ++this.lastRequest;
     this.connection.send({ type: "terminal:open", id: this.opening, ...size, ifNone });
   }
@@ -83,12 +83,12 @@ export class Terminals {
   }
 
   /** Closes a terminal even if programs run in it. */
-  hangUp(terminal: string): void {
+  forceClose(terminal: string): void {
     this.connection.send({ type: "terminal:close", terminal });
   }
 
   /** Reports whether an error is the expected refusal of close(), because programs are running. */
-  refusedClose({ id = 0, code }: WireError): boolean {
+  isCloseRefusal({ id = 0, code }: WireError): boolean {
     return code === "conflict" && this.closing.has(id);
   }
 
@@ -97,14 +97,14 @@ export class Terminals {
     const view = this.views.get(id) ?? new View(this.connection, id, exited, this.openLocal);
     this.views.set(id, view);
     this.active.value = { id, view };
-    remember(`terminal.${this.connection.id}`, id);
+    writeStored(`terminal.${this.connection.id}`, id);
   }
 
   /** Selects a neighbour of the active terminal, wrapping around. */
   step(by: 1 | -1): void {
     const list = this.list.peek();
     const next = list.at((this.activeIndex() + by) % list.length);
-    this.asked = list.length > 1;
+    this.focusRequested = list.length > 1;
     if (next) this.select(next.id);
   }
 
@@ -121,11 +121,11 @@ export class Terminals {
     switch (message.type) {
       case "auth:ok":
       case "session":
-        this.follow(message.session);
+        this.onSession(message.session);
         break;
       case "terminal:list":
         this.update(message.terminals);
-        this.known.value = true;
+        this.loaded.value = true;
         for (const view of this.views.values()) view.stream.attach();
         break;
       case "terminal:opened":
@@ -135,7 +135,7 @@ export class Terminals {
         this.select(message.terminal.id);
         break;
       case "error":
-        if (message.id === this.opening) this.fresh.value = false;
+        if (message.id === this.opening) this.needsFirstTerminal.value = false;
         this.noteBusy(message);
         break;
     }
@@ -143,22 +143,22 @@ export class Terminals {
 
   private noteBusy(error: WireError): void {
     const terminal = this.list.peek().find(({ id }) => id === this.closing.get(error.id ?? 0));
-    if (terminal && this.refusedClose(error)) this.busy.value = { terminal, why: error.message };
+    if (terminal && this.isCloseRefusal(error)) this.busy.value = { terminal, why: error.message };
   }
 
   /** Resets the list when the container stops or is replaced, because terminals end with their container. */
-  private follow({ state, container = this.container }: Session): void {
+  private onSession({ state, container = this.container }: Session): void {
     if (state !== "stopped" && container === this.container) return;
     this.container = container;
     this.update([]);
-    this.known.value = false;
-    this.fresh.value = true;
+    this.loaded.value = false;
+    this.needsFirstTerminal.value = true;
   }
 
   private update(list: Terminal[]): void {
     const index = this.activeIndex();
     this.list.value = list;
-    if (list.length > 0) this.fresh.value = false;
+    if (list.length > 0) this.needsFirstTerminal.value = false;
     for (const [request, id] of this.closing)
       if (!list.some((terminal) => terminal.id === id)) this.closing.delete(request);
     for (const [id, view] of this.views) {
@@ -166,7 +166,7 @@ export class Terminals {
       view.dispose();
       this.views.delete(id);
     }
-    const wanted = this.active.peek()?.id ?? recall(`terminal.${this.connection.id}`);
+    const wanted = this.active.peek()?.id ?? readStored(`terminal.${this.connection.id}`);
     const next = list.find(({ id }) => id === wanted) ?? list[Math.max(0, Math.min(index, list.length - 1))];
     if (next) this.select(next.id);
     else this.active.value = undefined;

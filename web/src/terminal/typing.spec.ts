@@ -22,7 +22,7 @@ test("Ctrl-C stops a flood of output", async ({ page, term }) => {
 
 test("a 5 MB paste arrives whole, once and in order, across two broken connections", async ({
   page,
-  wire,
+  socket,
   term,
 }) => {
   const text = Array.from({ length: 250_000 }, (_, n) => `${String(n).padStart(9, "0")} é€🙂\n`).join("");
@@ -31,28 +31,28 @@ test("a 5 MB paste arrives whole, once and in order, across two broken connectio
   expect(expected.length).toBe(5_000_001);
   await term.run(`stty raw -echo; echo go-$?; head -c ${expected.length} | sha256sum`);
   await term.shows("go-0");
-  wire.cutAt = [1_000_000, 3_500_000];
+  socket.cutAt = [1_000_000, 3_500_000];
   await paste(page, text);
   await page.keyboard.type("!");
   await expect
     .poll(() => term.text(), { timeout: 45_000 })
     .toContain(createHash("sha256").update(expected).digest("hex"));
-  expect(wire.connections).toBe(3);
+  expect(socket.connections).toBe(3);
 });
 
-test("a held key loses nothing and uses no control messages", async ({ page, wire, term, carrel }) => {
+test("a held key loses nothing and uses no control messages", async ({ page, socket, term, carrel }) => {
   await term.record("held");
-  const before = wire.sent.length;
+  const before = socket.sent.length;
   await Promise.all(Array.from({ length: 1500 }, () => page.keyboard.down("x")));
   await page.keyboard.up("x");
   await expect.poll(() => carrel.read("held")).toBe("x".repeat(1500));
-  expect(wire.sent.slice(before)).toEqual([]);
-  expect(wire.to("error")).toEqual([]);
+  expect(socket.sent.slice(before)).toEqual([]);
+  expect(socket.receivedOfType("error")).toEqual([]);
 });
 
 test("UTF-8 split at every byte is unharmed, by a reconnect or a reload too", async ({
   page,
-  wire,
+  socket,
   term,
   carrel,
 }) => {
@@ -71,7 +71,7 @@ for n, byte in enumerate("[é€🙂日]".encode()):
   for (let n = 1; n <= 14; n++) {
     await page.keyboard.type(".");
     await expect.poll(() => carrel.read("split-count"), { intervals: [20] }).toBe(String(n));
-    if (n === 4) await wire.bounce();
+    if (n === 4) await socket.reconnect();
     if (n === 8) {
       await page.reload();
       await term.shows("[é€");
@@ -102,7 +102,7 @@ test("Shift+Enter makes a new line in Claude Code", async ({ page, term, carrel 
 
 test("OSC 52 writes the clipboard, but never reads it and is not replayed", async ({
   page,
-  wire,
+  socket,
   term,
   carrel,
 }) => {
@@ -113,11 +113,11 @@ test("OSC 52 writes the clipboard, but never reads it and is not replayed", asyn
   await page.evaluate(() => navigator.clipboard.writeText("private"));
   const later = `{ until [ -e osc-go ]; do sleep 0.05; done; ${copy("stale")}; printf miss%s ed; echo >osc-done; } &`;
   await term.record("osc", String.raw`printf '\e]52;c;?\a'; (${later})`);
-  wire.down = true;
-  await wire.cut();
+  socket.down = true;
+  await socket.cut();
   carrel.write("osc-go", "");
   await expect.poll(() => carrel.read("osc-done")).toBe("\n");
-  wire.down = false;
+  socket.down = false;
   await term.shows("missed");
   await page.keyboard.type("!");
   await expect.poll(() => carrel.read("osc")).toBe("!");

@@ -59,7 +59,7 @@ export class View {
     host.addEventListener("focusin", () => {
       // After a shortcut took the focus away, xterm.js still thinks a key is down, and drops dictated text.
       xterm.textarea?.dispatchEvent(new KeyboardEvent("keyup", { key: "Shift", keyCode: 16 }));
-      this.sizer.claimAfresh();
+      this.sizer.measureAndClaim();
     });
     for (const use of ["keydown", "input", "pointerdown"]) {
       host.addEventListener(use, () => this.sizer.claim(), { capture: true });

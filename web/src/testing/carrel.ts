@@ -112,7 +112,7 @@ export class Carrel {
   }
 
   /** Runs one of the operator's commands on the data folder. */
-  async operate(...args: string[]): Promise<void> {
+  async operatorCli(...args: string[]): Promise<void> {
     const env = { DOCKER_HOST: process.env.DOCKER_HOST, HOME: join(this.root, "home"), ...this.settings };
     await promisify(execFile)(BIN, [...args, "--data-dir", join(this.root, "data")], { env, cwd: this.root });
   }
@@ -126,7 +126,7 @@ export class Carrel {
   }
 
   /** Signs a session token's claims again, with an expiry that many seconds from now. */
-  shorten(token: string, seconds: number): string {
+  shortenToken(token: string, seconds: number): string {
     const [header, payload = ""] = token.split(".");
     const claims = {
       ...JSON.parse(Buffer.from(payload, "base64url").toString()),

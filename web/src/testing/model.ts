@@ -12,7 +12,7 @@ interface Request {
 }
 
 /** A fake Messages API on loopback, which replies from a script. */
-export class Model {
+export class FakeModel {
   /** The result of each tool call in the last turn, as JSON. */
   results: string[] = [];
   private steps: Step[] = [];

@@ -13,7 +13,7 @@ export function copyApp(carrel: Carrel, name: "vite" | "next"): void {
 }
 
 /** The Preview and Console panes of a page. */
-export class Previews {
+export class PreviewPage {
   readonly pane: Locator;
   readonly address: Locator;
   readonly app: FrameLocator;

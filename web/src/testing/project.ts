@@ -2,12 +2,12 @@ import { existsSync, lchownSync, mkdirSync, statSync, writeFileSync } from "node
 import { dirname, join } from "node:path";
 import type { Locator, Page } from "@playwright/test";
 import type { Carrel } from "./carrel";
-import { test as base, enter, expect } from "./test";
+import { test as base, expect, openTerminal } from "./test";
 
 /**
  * Writes files into a folder, owned by the folder's owner. A name that ends in a slash is an empty folder.
  */
-export function plant(root: string, files: Record<string, string | Buffer>): void {
+export function writeFiles(root: string, files: Record<string, string | Buffer>): void {
   const { uid, gid } = statSync(root);
   for (const [name, content] of Object.entries(files)) {
     const path = join(root, name);
@@ -34,8 +34,8 @@ export class Project {
 
   /** Writes the files, then signs in and waits for a prompt. */
   async open(files: Record<string, string | Buffer>) {
-    plant(this.carrel.project, files);
-    return enter(this.page, await this.carrel.loginLink(this.carrel.ready.session));
+    writeFiles(this.carrel.project, files);
+    return openTerminal(this.page, await this.carrel.loginLink(this.carrel.ready.session));
   }
 
   row(name: string): Locator {
@@ -46,7 +46,7 @@ export class Project {
     return existsSync(join(this.carrel.project, path));
   }
 
-  async holds(path: string, content: string): Promise<void> {
+  async expectFile(path: string, content: string): Promise<void> {
     await expect.poll(() => this.has(path) && this.carrel.read(path)).toBe(content);
   }
 
@@ -72,10 +72,10 @@ export class Project {
   }
 
   /** Makes files outside the project, as on the user's own device, and returns their folder. */
-  desktop(files: Record<string, string | Buffer>): string {
+  localFiles(files: Record<string, string | Buffer>): string {
     const folder = join(this.carrel.root, "desktop");
     mkdirSync(folder, { recursive: true });
-    plant(folder, files);
+    writeFiles(folder, files);
     return folder;
   }
 }

@@ -9,8 +9,8 @@ import {
 } from "@playwright/test";
 import type { Session } from "../protocol.gen";
 import { Carrel } from "./carrel";
-import { Screen } from "./screen";
-import { Wire } from "./wire";
+import { SocketProxy } from "./socket";
+import { TerminalPage } from "./terminal";
 
 export { expect };
 
@@ -18,35 +18,35 @@ interface Fixtures {
   /** A new session on the shared server. */
   session: Session;
   /** The page, signed in, at a prompt in that session. */
-  term: Screen;
+  term: TerminalPage;
   /** Proxies the page's WebSocket. List it before term, so that it is installed before the page loads. */
-  wire: Wire;
+  socket: SocketProxy;
   /** Opens the session in another browser. */
-  device(options?: BrowserContextOptions): Promise<Screen>;
+  device(options?: BrowserContextOptions): Promise<TerminalPage>;
   /** Starts a server for this test alone, with settings from the environment. */
   launch(settings?: Record<string, string>): Promise<Carrel>;
 }
 
 /** Collects uncaught errors and Content-Security-Policy violations. */
-function watch(context: BrowserContext): string[] {
-  const faults: string[] = [];
-  context.on("weberror", (error) => faults.push(error.error().stack ?? error.error().message));
+function collectErrors(context: BrowserContext): string[] {
+  const errors: string[] = [];
+  context.on("weberror", (error) => errors.push(error.error().stack ?? error.error().message));
   context.on("console", (message) => {
-    if (/Content.Security.Policy/i.test(message.text())) faults.push(message.text());
+    if (/Content.Security.Policy/i.test(message.text())) errors.push(message.text());
   });
-  return faults;
+  return errors;
 }
 
 /** Opens an address that leads to a terminal, and waits for its prompt. */
-export async function enter(page: Page, url: string): Promise<Screen> {
+export async function openTerminal(page: Page, url: string): Promise<TerminalPage> {
   await page.goto(url);
-  const term = new Screen(page);
+  const term = new TerminalPage(page);
   await term.prompt();
   return term;
 }
 
 /** Checks the page as it stands with axe. With SCREENSHOTS set to a folder, it also saves a picture. */
-export async function review(page: Page, name: string): Promise<void> {
+export async function checkAccessibility(page: Page, name: string): Promise<void> {
   const folder = process.env.SCREENSHOTS;
   if (folder) await page.screenshot({ path: join(folder, `${name}.png`), animations: "disabled" });
   const { violations } = await new AxeBuilder({ page })
@@ -73,30 +73,30 @@ export const test = base.extend<Fixtures, { carrel: Carrel }>({
     { scope: "worker" },
   ],
   context: async ({ context }, use) => {
-    const faults = watch(context);
+    const errors = collectErrors(context);
     await use(context);
-    expect(faults).toEqual([]);
+    expect(errors).toEqual([]);
   },
   session: async ({ carrel }, use) => {
     const session = await carrel.newSession("main");
     await use(session);
     await carrel.api("DELETE", `sessions/${session.id}`);
   },
-  wire: async ({ page }, use) => use(await Wire.tap(page)),
+  socket: async ({ page }, use) => use(await SocketProxy.install(page)),
   term: async ({ page, carrel, session }, use) => {
-    await use(await enter(page, await carrel.loginLink(session.id)));
+    await use(await openTerminal(page, await carrel.loginLink(session.id)));
   },
   device: async ({ browser, carrel, session }, use) => {
     const opened: [BrowserContext, string[]][] = [];
     await use(async (options) => {
       const context = await browser.newContext(options);
-      opened.push([context, watch(context)]);
+      opened.push([context, collectErrors(context)]);
       const page = await context.newPage();
       await page.goto(await carrel.loginLink(session.id));
-      return new Screen(page);
+      return new TerminalPage(page);
     });
     for (const [context] of opened) await context.close();
-    expect(opened.flatMap(([, faults]) => faults)).toEqual([]);
+    expect(opened.flatMap(([, errors]) => errors)).toEqual([]);
   },
   // biome-ignore lint/correctness/noEmptyPattern: as above.
   launch: async ({}, use, info) => {

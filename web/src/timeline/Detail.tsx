@@ -1,19 +1,19 @@
 import { FileDiff, Trash2, Undo2 } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
-import { modeChange, Sides } from "../changes/ChangeDiff";
-import { KINDS } from "../changes/words";
-import { nameOf, shown } from "../files/paths";
+import { DiffContent, modeChange } from "../changes/ChangeDiff";
+import { KINDS } from "../changes/labels";
+import { nameOf, printable } from "../files/paths";
 import { type Checkpoint, type CheckpointChange, Present } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
-import { Failure, Loading, Problem } from "../ui/Message";
-import { When } from "../ui/When";
+import { Failure, InlineError, Loading } from "../ui/Message";
+import { Timestamp } from "../ui/Timestamp";
 import { RemoveDialog } from "./dialogs";
-import { useFollowing } from "./following";
 import type { History, Span } from "./history";
+import { fileCount, lines, SKIPPED } from "./labels";
+import { usePolling } from "./polling";
 import { askToRestore } from "./RestoreDialog";
-import { files, lines, SKIPPED } from "./words";
 
 const PAGE = 200;
 
@@ -23,13 +23,18 @@ interface Props {
 }
 
 /** Two checkpoints to compare. A restore from this comparison goes back to `from`. */
-interface Pair {
+interface Comparison {
   history: History;
   from: Pick<Checkpoint, "id" | "at">;
   to: string;
 }
 
-function FileChange({ history, from, to, change: { path, kind } }: Pair & { change: CheckpointChange }) {
+function FileChange({
+  history,
+  from,
+  to,
+  change: { path, kind },
+}: Comparison & { change: CheckpointChange }) {
   const { value: diff, error, reload } = useLoad(() => history.api.diff(from.id, to, path));
   if (error) return <Failure title="Cannot show this diff" error={error} retry={reload} />;
   if (!diff) return <Loading title="Comparing…" />;
@@ -37,9 +42,9 @@ function FileChange({ history, from, to, change: { path, kind } }: Pair & { chan
     <div class="panel">
       <div class="editor-tools">
         <span class="grow clip">
-          <bdi>{shown(path)}</bdi>{" "}
+          <bdi>{printable(path)}</bdi>{" "}
           <span class="muted">
-            {KINDS[kind].word + modeChange(diff)} after <When at={from.at} />
+            {KINDS[kind].word + modeChange(diff)} after <Timestamp at={from.at} />
           </span>
         </span>
         <IconButton
@@ -48,18 +53,18 @@ function FileChange({ history, from, to, change: { path, kind } }: Pair & { chan
           onClick={() => askToRestore({ history, checkpoint: from, paths: [path] })}
         />
       </div>
-      <Sides path={path} diff={diff} />
+      <DiffContent path={path} diff={diff} />
     </div>
   );
 }
 
-function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
+function ChangeRow({ change, ...pair }: Comparison & { change: CheckpointChange }) {
   const { path, kind, folder } = change;
-  const name = shown(path) + (folder ? "/" : "");
+  const name = printable(path) + (folder ? "/" : "");
   const show = () =>
     pair.history.services.editor.show({
       key: "diff",
-      title: `${shown(nameOf(path))} (diff)`,
+      title: `${printable(nameOf(path))} (diff)`,
       icon: FileDiff,
       content: <FileChange key={performance.now()} change={change} {...pair} />,
     });
@@ -86,43 +91,43 @@ function ChangeRow({ change, ...pair }: Pair & { change: CheckpointChange }) {
   );
 }
 
-function Changes(pair: Pair) {
-  const [most, setMost] = useState(PAGE);
-  const { value, error } = useFollowing(
+function Changes(pair: Comparison) {
+  const [limit, setLimit] = useState(PAGE);
+  const { value, error } = usePolling(
     () => pair.history.api.changes(pair.from.id, pair.to),
     pair.to === Present,
   );
-  if (error) return <Problem error={error} />;
+  if (error) return <InlineError error={error} />;
   if (!value) return <p class="muted">Comparing…</p>;
   if (value.changes.length === 0) return <p class="muted">No file differs.</p>;
   return (
     <>
       <ul class="changed" aria-label="Changed files">
-        {value.changes.slice(0, most).map((change) => (
+        {value.changes.slice(0, limit).map((change) => (
           <ChangeRow key={`${change.path} ${change.folder}`} change={change} {...pair} />
         ))}
       </ul>
-      {value.changes.length > most ? (
-        <button type="button" class="plain" onClick={() => setMost(most * 5)}>
-          Show more of {files(value.changes.length)}
+      {value.changes.length > limit ? (
+        <button type="button" class="plain" onClick={() => setLimit(limit * 5)}>
+          Show more of {fileCount(value.changes.length)}
         </button>
       ) : (
-        value.more && <p class="muted">More differs than can be listed.</p>
+        value.more && <p class="muted">Too many files differ to list them all.</p>
       )}
     </>
   );
 }
 
-function Lacking({ history, checkpoint }: Props) {
+function SkippedFiles({ history, checkpoint }: Props) {
   const skipped = useLoad(() => history.api.detail(checkpoint.id)).value?.skipped ?? [];
   if (skipped.length === 0) return null;
   return (
     <details open={checkpoint.skipped > 0}>
       <summary>Not in this checkpoint</summary>
-      <ul class="leftovers muted">
+      <ul class="path-list muted">
         {skipped.map(({ path, reason }) => (
           <li key={path}>
-            <bdi>{shown(path)}</bdi> {SKIPPED[reason]}
+            <bdi>{printable(path)}</bdi> {SKIPPED[reason]}
           </li>
         ))}
       </ul>
@@ -207,7 +212,7 @@ export function Detail({ history, checkpoint }: Props) {
       ) : (
         <p class="muted">No earlier checkpoint is listed.</p>
       )}
-      <Lacking history={history} checkpoint={checkpoint} />
+      <SkippedFiles history={history} checkpoint={checkpoint} />
     </div>
   );
 }

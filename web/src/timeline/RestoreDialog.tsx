@@ -1,14 +1,14 @@
 import { useRef, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { ApiError } from "../api/http";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { Checkpoint, Program, Restored } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
+import { Timestamp } from "../ui/Timestamp";
 import { toast } from "../ui/toast";
-import { When } from "../ui/When";
 import type { History } from "./history";
-import { files, SKIPPED } from "./words";
+import { fileCount, SKIPPED } from "./labels";
 
 interface Target {
   history: History;
@@ -26,23 +26,23 @@ interface Target {
  * Sends a restore, or a dry run if there is no plan yet. Unless `force` is set, the server does only what the
  * plan showed.
  */
-function send(target: Target, plan?: Restored, regardless = false): Promise<Restored> {
+function send(target: Target, plan?: Restored, force = false): Promise<Restored> {
   const { history, checkpoint, paths, changedBy, revert } = target;
-  const terms = {
+  const options = {
     dryRun: !plan,
     stopPrograms: Boolean(plan?.programs.length),
-    plan: regardless ? undefined : plan?.plan,
+    plan: force ? undefined : plan?.plan,
   };
   return revert
-    ? history.api.revert(checkpoint.id, { ...terms, keepClashes: Boolean(plan?.clashes.length) })
-    : history.api.restore(checkpoint.id, { ...terms, paths, changedBy });
+    ? history.api.revert(checkpoint.id, { ...options, keepClashes: Boolean(plan?.clashes.length) })
+    : history.api.restore(checkpoint.id, { ...options, paths, changedBy });
 }
 
 function Path({ path }: { path: string }) {
-  return <bdi>{shown(path)}</bdi>;
+  return <bdi>{printable(path)}</bdi>;
 }
 
-function Writer({ program: { session, pid, command, path } }: { program: Program }) {
+function WritingProgram({ program: { session, pid, command, path } }: { program: Program }) {
   if (pid) {
     return (
       <li>
@@ -63,9 +63,9 @@ function Writer({ program: { session, pid, command, path } }: { program: Program
 function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of: Restored }) {
   if (programs.length + clashes.length + skipped.length + git.length + setAside.length === 0) return null;
   return (
-    <ul class="leftovers exceptions" aria-label="Exceptions">
+    <ul class="path-list exceptions" aria-label="Exceptions">
       {programs.map((program) => (
-        <Writer key={`${program.session} ${program.pid}`} program={program} />
+        <WritingProgram key={`${program.session} ${program.pid}`} program={program} />
       ))}
       {clashes.map((path) => (
         <li key={path}>
@@ -73,7 +73,7 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
         </li>
       ))}
       {git.map(({ message }) => (
-        <li key={message}>{shown(message)}</li>
+        <li key={message}>{printable(message)}</li>
       ))}
       {skipped.map(({ path, reason, ignored }) => (
         <li key={path}>
@@ -83,7 +83,8 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
       ))}
       {setAside.map((path) => (
         <li key={path}>
-          <Path path={path} /> is the new name of something in the way that no checkpoint holds.
+          <Path path={path} /> is the new name of a file or folder that was in the way and is not in any
+          checkpoint.
         </li>
       ))}
     </ul>
@@ -95,7 +96,7 @@ function Deleted({ paths }: { paths: string[] }) {
   return (
     <details>
       <summary>What is deleted</summary>
-      <ul class="leftovers exceptions">
+      <ul class="path-list exceptions">
         {paths.map((path) => (
           <li key={path}>
             <Path path={path} />
@@ -109,8 +110,8 @@ function Deleted({ paths }: { paths: string[] }) {
 function counts({ written, removed, inGit }: Restored): string {
   const own = inGit ? ` Of these, ${inGit.toLocaleString("en")} ${inGit === 1 ? "is" : "are"} in .git.` : "";
   if (written && removed)
-    return `Writes ${files(written)} and deletes ${removed.toLocaleString("en")}.${own}`;
-  if (written || removed) return `${written ? "Writes" : "Deletes"} ${files(written + removed)}.${own}`;
+    return `Writes ${fileCount(written)} and deletes ${removed.toLocaleString("en")}.${own}`;
+  if (written || removed) return `${written ? "Writes" : "Deletes"} ${fileCount(written + removed)}.${own}`;
   return "No file would be written or deleted.";
 }
 
@@ -119,7 +120,7 @@ function titleOf({ paths = [], changedBy, revert, undo }: Target): string {
   if (revert) return "Undo this turn?";
   if (changedBy) return "Restore all the listed files?";
   if (paths.length === 0) return "Restore everything?";
-  return `Restore ${paths.length > 1 ? files(paths.length) : shown(paths[0] ?? "")}?`;
+  return `Restore ${paths.length > 1 ? fileCount(paths.length) : printable(paths[0] ?? "")}?`;
 }
 
 function labelOf({ revert }: Target, plan?: Restored): string {
@@ -134,7 +135,7 @@ function report(target: Target, plan: Restored, done: Restored): void {
     JSON.stringify([skipped, git, setAside, clashes]);
   if (surprises(done) !== surprises(plan)) {
     openDialog(
-      <Dialog title="Done, but for these">
+      <Dialog title="Done, with these exceptions">
         <Exceptions of={{ ...done, programs: [] }} />
       </Dialog>,
     );
@@ -150,7 +151,7 @@ function report(target: Target, plan: Restored, done: Restored): void {
   void undo.then(() => history.refresh());
   const what = `${target.revert ? "Undone" : "Restored"}${done.incomplete || done.clashes.length ? " in part" : ""}`;
   toast({
-    text: `${what}: ${files(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
+    text: `${what}: ${fileCount(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
     action: { label: "Undo", run: () => void undo.then(askToRestore) },
   });
 }
@@ -203,7 +204,7 @@ function RestoreDialog(target: Target) {
         ) : (
           <>
             {changedBy ? "These files go" : paths ? "It goes" : "The project goes"} back to{" "}
-            <When at={checkpoint.at} />
+            <Timestamp at={checkpoint.at} />
             {changedBy ? ", and lose any later edits." : "."}
           </>
         )}{" "}
@@ -218,13 +219,13 @@ function RestoreDialog(target: Target) {
       </p>
       {plan && !paths && <Deleted paths={plan.deleted} />}
       {plan?.incomplete && (
-        <p class="problem">It will be incomplete: a checkpoint lacks what is named below.</p>
+        <p class="problem">The restore will be incomplete: the paths below are missing from a checkpoint.</p>
       )}
       {plan && <Exceptions of={plan} />}
       {agent?.state === "working" && (
         <p class="problem">The agent is still working, and will go on afterwards.</p>
       )}
-      <Problem error={planError ?? error} />
+      <InlineError error={planError ?? error} />
     </Dialog>
   );
 }

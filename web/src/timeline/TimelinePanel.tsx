@@ -11,13 +11,13 @@ import {
 } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import type { Checkpoint } from "../protocol.gen";
-import { Failure, Loading, Message, sentence } from "../ui/Message";
+import { asSentence, Failure, Loading, Message } from "../ui/Message";
 import { formatBytes } from "../ui/size";
-import { When } from "../ui/When";
+import { Timestamp } from "../ui/Timestamp";
 import { Detail } from "./Detail";
 import { askToTake } from "./dialogs";
 import { type History, historyOf } from "./history";
-import { titleOf } from "./words";
+import { titleOf } from "./labels";
 
 const POLL_MS = 3000;
 
@@ -26,7 +26,7 @@ const ICONS = { turn: MessageSquare, auto: Clock, user: Bookmark, agent: Bot, re
 function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint }) {
   const { id, cause, at, skipped, restore } = checkpoint;
   const Icon = ICONS[cause];
-  const open = history.chosen.value === id;
+  const open = history.selected.value === id;
   const timeline = history.timeline.value;
   const isOldest = !timeline?.more && timeline?.checkpoints.at(-1)?.id === id;
   const unfinished = restore && !restore.finished && !timeline?.restoring;
@@ -37,7 +37,7 @@ function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint
         class="checkpoint"
         aria-expanded={open}
         onClick={() => {
-          history.chosen.value = open ? undefined : id;
+          history.selected.value = open ? undefined : id;
         }}
       >
         <Icon />
@@ -48,7 +48,7 @@ function Row({ history, checkpoint }: { history: History; checkpoint: Checkpoint
             {unfinished ? "Unfinished" : `${skipped.toLocaleString("en")} skipped`}
           </span>
         )}
-        <When at={at} />
+        <Timestamp at={at} />
       </button>
       {open && <Detail history={history} checkpoint={checkpoint} />}
     </li>
@@ -79,8 +79,8 @@ export function TimelinePanel({ services }: { services: EditorServices }) {
           Take a checkpoint…
         </button>
       </div>
-      {error && <p class="files-remark problem">This list is out of date. {sentence(error.message)}</p>}
-      {trouble && <p class="files-remark problem">The last checkpoint failed. {sentence(trouble)}</p>}
+      {error && <p class="panel-note problem">This list is out of date. {asSentence(error.message)}</p>}
+      {trouble && <p class="panel-note problem">The last checkpoint failed. {asSentence(trouble)}</p>}
       {checkpoints.length === 0 ? (
         <Message icon={HistoryIcon} title="No checkpoints yet">
           <p>One is taken before each of the agent's turns, and while files change.</p>

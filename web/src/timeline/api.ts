@@ -1,4 +1,4 @@
-import { call, session } from "../api/http";
+import { call, sessionRoute } from "../api/http";
 import type {
   Checkpoint,
   CheckpointChanges,
@@ -15,7 +15,7 @@ import type {
 const LONG_MS = 3_600_000;
 
 export function timelineApi(id: string) {
-  const all = `${session(id)}/checkpoints`;
+  const all = `${sessionRoute(id)}/checkpoints`;
   const query = (values: Record<string, string>) => `?${new URLSearchParams(values)}`;
   return {
     list: (before: string) => call<Timeline>("GET", all + query({ before })),

@@ -3,12 +3,12 @@ import { useAction } from "../api/hooks";
 import type { EditorServices } from "../editor/services";
 import { type Checkpoint, MaxLabel } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
+import { Timestamp } from "../ui/Timestamp";
 import { toast } from "../ui/toast";
-import { When } from "../ui/When";
 import { type History, historyOf } from "./history";
-import { files } from "./words";
+import { fileCount } from "./labels";
 
 function TakeDialog({ history }: { history: History }) {
   const [label, setLabel] = useState("");
@@ -17,13 +17,13 @@ function TakeDialog({ history }: { history: History }) {
     run(async () => {
       const { skipped } = await history.api.take({ label });
       closeDialog();
-      toast({ text: skipped ? `Saved, but for ${files(skipped)}. The Timeline says why.` : "Saved." });
+      toast({ text: skipped ? `Saved, except for ${fileCount(skipped)}. The Timeline says why.` : "Saved." });
       await history.refresh();
     });
   return (
     <Dialog title="Take a checkpoint" action={{ label: "Save", disabled: busy, run: take }}>
       <TextField label="Label" placeholder="Optional" value={label} set={setLabel} maxLength={MaxLabel} />
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
@@ -46,10 +46,10 @@ export function RemoveDialog({ history, checkpoint }: { history: History; checkp
       action={{ label: "Delete", danger: true, disabled: busy, run: remove }}
     >
       <p>
-        What only the checkpoint of <When at={checkpoint.at} /> holds is lost for good. The project's files
-        stay as they are.
+        File versions that exist only in the checkpoint of <Timestamp at={checkpoint.at} /> are deleted
+        permanently. The project's files stay as they are.
       </p>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }

@@ -13,18 +13,18 @@ export class History {
   /** All the loaded pages, joined. */
   readonly timeline = signal<Timeline | undefined>(undefined);
   readonly error = signal<ApiError | undefined>(undefined);
-  readonly chosen = signal<string | undefined>(undefined);
+  readonly selected = signal<string | undefined>(undefined);
   /** Counts restores, so that comparisons with the current files reload after each. */
   readonly restores = signal(0);
   private pages = 1;
-  private round = 0;
+  private lastRequest = 0;
 
   constructor(readonly services: EditorServices) {
     this.api = timelineApi(services.connection.id);
   }
 
   async refresh(): Promise<void> {
-    const round = ++this.round;
+    const round = ++this.lastRequest;
     try {
       const all = await this.api.list("");
       for (let page = 1; page < this.pages && all.more; page++) {
@@ -32,13 +32,13 @@ export class History {
         all.checkpoints.push(...older.checkpoints);
         all.more = older.more;
       }
-      if (round !== this.round) return;
+      if (round !== this.lastRequest) return;
       batch(() => {
         this.timeline.value = all;
         this.error.value = undefined;
       });
     } catch (cause) {
-      if (round === this.round) this.error.value = ApiError.from(cause);
+      if (round === this.lastRequest) this.error.value = ApiError.from(cause);
     }
   }
 

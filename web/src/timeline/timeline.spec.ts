@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("the Timeline names each checkpoint truly, and fits a phone", async ({ page, launch }) => {
   const carrel = await launch({ CARREL_CHECKPOINTS_INTERVAL: "off" });
@@ -14,18 +14,18 @@ test("the Timeline names each checkpoint truly, and fits a phone", async ({ page
   mkdirSync(join(carrel.project, "src/components/settings/tabs"), { recursive: true });
   carrel.write("src/components/settings/tabs/RememberedTabs.stories.tsx", "1");
   await page.emulateMedia({ colorScheme: "dark" });
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
   await page.setViewportSize({ width: 360, height: 700 });
   await page.getByRole("button", { name: "Timeline" }).click();
   const timeline = page.getByRole("region", { name: "Timeline" });
   await timeline.getByRole("button", { name: "Make the settings page" }).click();
   await expect(timeline.getByRole("button", { name: "RememberedTabs.stories.tsx, added" })).toBeVisible();
-  await review(page, "timeline-phone");
+  await checkAccessibility(page, "timeline-phone");
   await expect(timeline.getByRole("button", { name: "The first checkpoint" })).toHaveCount(1);
   await expect(timeline.getByRole("button", { name: "Delete this checkpoint" })).toBeInViewport({ ratio: 1 });
   await timeline.getByRole("button", { name: /^Restore src/ }).click();
   await expect(page.getByRole("dialog")).toContainText("Deletes 1 file");
-  await review(page, "timeline-phone-restore");
+  await checkAccessibility(page, "timeline-phone-restore");
   await expect(page.getByRole("dialog").getByRole("button", { name: "Restore" })).toBeInViewport({
     ratio: 1,
   });
@@ -39,7 +39,7 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   const take = () => carrel.api("POST", `sessions/${carrel.ready.session}/checkpoints`, { ifChanged: true });
   const hook = (name: string) => `echo '{"hook_event_name":"${name}","prompt":"Rename it"}' | carrel hook`;
   carrel.write("notes", "one\ntwo\nthree\n");
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   const timeline = page.getByRole("region", { name: "Timeline" });
   const [dialog, row] = [page.getByRole("dialog"), (name: string) => timeline.getByRole("button", { name })];
   await term.run(
@@ -58,7 +58,7 @@ test("the Timeline follows the files, undoes one turn, and asks before it ends a
   await row("Undo this turn…").click();
   await expect(dialog).toContainText("Writes 1 file and deletes 1.");
   await expect(dialog).toContainText("sleep 600 is writing to log, and will be ended.");
-  await review(page, "timeline-undo-turn");
+  await checkAccessibility(page, "timeline-undo-turn");
   await dialog.getByRole("button", { name: "End it and undo" }).click();
   await expect(dialog).toBeHidden();
   expect([carrel.read("notes"), carrel.read("later")]).toEqual(["one\ntwo\nthree\nfour\n", "1"]);

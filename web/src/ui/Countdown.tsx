@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { serverNow } from "../api/http";
 
-const two = (count: number) => String(count).padStart(2, "0");
+const twoDigits = (count: number) => String(count).padStart(2, "0");
 
 /** The time left until a moment of the server's clock. */
 export function Countdown({ until }: { until: string }) {
@@ -14,7 +14,8 @@ export function Countdown({ until }: { until: string }) {
   const minutes = Math.floor(seconds / 60);
   return (
     <strong role="timer" aria-live="off">
-      {minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes % 60)}`}:{two(seconds % 60)}
+      {minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${twoDigits(minutes % 60)}`}:
+      {twoDigits(seconds % 60)}
     </strong>
   );
 }

@@ -25,7 +25,7 @@ interface Props {
   /** The primary button. A dialog without an action has no footer. */
   action?: { label: string; run(): void; danger?: boolean; disabled?: boolean };
   /** A secondary button, beside Cancel. */
-  other?: { label: string; run(): void };
+  secondary?: { label: string; run(): void };
 }
 
 /** Makes a dialog element modal while the component is mounted. */
@@ -45,7 +45,7 @@ export function useModal() {
   return { ref, onCancel };
 }
 
-export function Dialog({ title, children, action, other }: Props) {
+export function Dialog({ title, children, action, secondary }: Props) {
   const { ref, onCancel } = useModal();
   const heading = useId();
   function submit(event: Event) {
@@ -62,9 +62,9 @@ export function Dialog({ title, children, action, other }: Props) {
             <button type="button" class="plain" onClick={closeDialog}>
               Cancel
             </button>
-            {other && (
-              <button type="button" class="plain" onClick={other.run}>
-                {other.label}
+            {secondary && (
+              <button type="button" class="plain" onClick={secondary.run}>
+                {secondary.label}
               </button>
             )}
             <button

@@ -21,7 +21,7 @@ export function Message({ icon: Icon, title, children }: Props) {
 
 export function Loading({ title }: { title: string }) {
   return (
-    <div class="message late" role="status">
+    <div class="message delayed" role="status">
       <LoaderCircle class="spin" />
       <p>{title}</p>
     </div>
@@ -39,7 +39,7 @@ export function Failure({
 }) {
   return (
     <Message icon={TriangleAlert} title={title}>
-      <p>{sentence(error.message)}</p>
+      <p>{asSentence(error.message)}</p>
       <button type="button" class="primary" onClick={retry}>
         Try again
       </button>
@@ -48,11 +48,11 @@ export function Failure({
 }
 
 /** An error beside the control that caused it. */
-export function Problem({ error }: { error?: { message: string } }) {
+export function InlineError({ error }: { error?: { message: string } }) {
   if (!error) return null;
   return (
     <p class="problem" role="alert">
-      {sentence(error.message)}
+      {asSentence(error.message)}
     </p>
   );
 }
@@ -61,7 +61,7 @@ export function Problem({ error }: { error?: { message: string } }) {
  * Capitalizes a message and adds a full stop. The server words its messages for a command line, without
  * either.
  */
-export function sentence(text: string): string {
+export function asSentence(text: string): string {
   const capital = text.replace(/^[a-z](?=[a-z]*[ ,])/, (first) => first.toUpperCase());
   return /[.!?]$/.test(capital) ? capital : `${capital}.`;
 }

@@ -27,9 +27,9 @@ interface Props {
 export function Picker({ title, query, setQuery, choices, busy, children }: Props) {
   const { ref, onCancel } = useModal();
   const list = useId();
-  const [wanted, setWanted] = useState(0);
-  const [entered, setEntered] = useState(false);
-  const at = Math.min(wanted, choices.length - 1);
+  const [highlighted, setHighlighted] = useState(0);
+  const [enterPending, setEnterPending] = useState(false);
+  const at = Math.min(highlighted, choices.length - 1);
 
   function choose(choice?: Choice) {
     if (!choice) return;
@@ -39,20 +39,20 @@ export function Picker({ title, query, setQuery, choices, busy, children }: Prop
     choice.run();
   }
   useLayoutEffect(() => {
-    if (!entered || busy) return;
-    setEntered(false);
+    if (!enterPending || busy) return;
+    setEnterPending(false);
     choose(choices[at]);
   });
   useLayoutEffect(() => {
     ref.current?.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   }, [at, query]);
 
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing || (!by && event.key !== "Enter")) return;
     event.preventDefault();
-    if (by) setWanted((at + by + choices.length) % Math.max(choices.length, 1));
-    else setEntered(true);
+    if (by) setHighlighted((at + by + choices.length) % Math.max(choices.length, 1));
+    else setEnterPending(true);
   }
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: a click on the backdrop does what Escape does.
@@ -75,9 +75,9 @@ export function Picker({ title, query, setQuery, choices, busy, children }: Prop
         spellcheck={false}
         maxLength={256}
         value={query}
-        onKeyDown={key}
+        onKeyDown={onKeyDown}
         onInput={(event) => {
-          setWanted(0);
+          setHighlighted(0);
           setQuery(event.currentTarget.value);
         }}
       />

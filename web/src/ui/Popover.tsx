@@ -7,11 +7,11 @@ interface Props {
   id: string;
   label: string;
   /** Whether it is aligned with the header's right edge. */
-  end?: boolean;
+  alignEnd?: boolean;
   children: ComponentChildren;
 }
 
-function step(event: KeyboardEvent, popover: HTMLElement): void {
+function moveFocus(event: KeyboardEvent, popover: HTMLElement): void {
   const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!by || event.target instanceof HTMLSelectElement) return;
   event.preventDefault();
@@ -23,7 +23,7 @@ function step(event: KeyboardEvent, popover: HTMLElement): void {
 /**
  * A dropdown under the header. Its children are mounted only while it is open, so they load afresh each time.
  */
-export function Popover({ id, label, end, children }: Props) {
+export function Popover({ id, label, alignEnd, children }: Props) {
   const [open, setOpen] = useState(false);
   return (
     <div
@@ -31,12 +31,12 @@ export function Popover({ id, label, end, children }: Props) {
       popover="auto"
       role="dialog"
       aria-label={label}
-      class={end ? "popover floating end" : "popover floating"}
+      class={alignEnd ? "popover floating end" : "popover floating"}
       // The children are unmounted only after it is hidden, because the browser restores the previous focus
       // only if the focus is still inside.
       onBeforeToggle={(event) => event.newState === "open" && setOpen(true)}
       onToggle={(event) => setOpen(event.newState === "open")}
-      onKeyDown={(event) => step(event, event.currentTarget)}
+      onKeyDown={(event) => moveFocus(event, event.currentTarget)}
       onClick={(event) => {
         const chosen = event.target instanceof Element && event.target.closest("a.item, button.item");
         if (chosen) event.currentTarget.hidePopover();

@@ -1,9 +1,9 @@
 import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { recall, remember } from "./preference";
+import { readStored, writeStored } from "./preference";
 
-const LEAST = 10;
-const MOST = 90;
+const MIN_PERCENT = 10;
+const MAX_PERCENT = 90;
 const STEP = 2;
 
 interface Props {
@@ -18,34 +18,38 @@ interface Props {
   children: [ComponentChildren, ComponentChildren];
 }
 
-const bounded = (share: number) => Math.round(Math.min(Math.max(share, LEAST), MOST) * 10) / 10;
+const clamp = (share: number) => Math.round(Math.min(Math.max(share, MIN_PERCENT), MAX_PERCENT) * 10) / 10;
 
 /** Two parts with a divider that can be dragged, or moved by keys. A part that is not shown keeps its state. */
 export function Split({ name, label, initial, stacked, shown, children }: Props) {
-  const whole = useRef<HTMLDivElement>(null);
-  const [share, setShare] = useState(() => bounded(Number(recall(`layout.${name}.size`)) || initial));
+  const container = useRef<HTMLDivElement>(null);
+  const [share, setShare] = useState(() => clamp(Number(readStored(`layout.${name}.size`)) || initial));
   const [dragging, setDragging] = useState(false);
   function resize(to: number) {
-    setShare(bounded(to));
-    remember(`layout.${name}.size`, String(bounded(to)));
+    setShare(clamp(to));
+    writeStored(`layout.${name}.size`, String(clamp(to)));
   }
   function drag(event: PointerEvent) {
-    const box = whole.current?.getBoundingClientRect();
+    const box = container.current?.getBoundingClientRect();
     if (!box || !(event.target instanceof Element) || !event.target.hasPointerCapture(event.pointerId))
       return;
     resize(100 * (stacked ? (event.clientY - box.top) / box.height : (event.clientX - box.left) / box.width));
   }
-  function press(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const [less, more] = stacked ? ["ArrowUp", "ArrowDown"] : ["ArrowLeft", "ArrowRight"];
-    const to = { [less]: share - STEP, [more]: share + STEP, Home: LEAST, End: MOST, Enter: initial }[
-      event.key
-    ];
+    const to = {
+      [less]: share - STEP,
+      [more]: share + STEP,
+      Home: MIN_PERCENT,
+      End: MAX_PERCENT,
+      Enter: initial,
+    }[event.key];
     if (to === undefined) return;
     event.preventDefault();
     resize(to);
   }
   return (
-    <div ref={whole} class={`split${stacked ? " stacked" : ""}${dragging ? " dragging" : ""}`}>
+    <div ref={container} class={`split${stacked ? " stacked" : ""}${dragging ? " dragging" : ""}`}>
       <div class="part" style={{ flexGrow: share }} hidden={!shown[0]}>
         {children[0]}
       </div>
@@ -56,8 +60,8 @@ export function Split({ name, label, initial, stacked, shown, children }: Props)
         aria-label={label}
         aria-orientation={stacked ? "horizontal" : "vertical"}
         aria-valuenow={Math.round(share)}
-        aria-valuemin={LEAST}
-        aria-valuemax={MOST}
+        aria-valuemin={MIN_PERCENT}
+        aria-valuemax={MAX_PERCENT}
         onPointerDown={(event) => {
           event.preventDefault();
           event.currentTarget.setPointerCapture(event.pointerId);
@@ -66,7 +70,7 @@ export function Split({ name, label, initial, stacked, shown, children }: Props)
         onPointerMove={drag}
         onLostPointerCapture={() => setDragging(false)}
         onDblClick={() => resize(initial)}
-        onKeyDown={press}
+        onKeyDown={onKeyDown}
       />
       <div class="part" style={{ flexGrow: 100 - share }} hidden={!shown[1]}>
         {children[1]}

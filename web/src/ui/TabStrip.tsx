@@ -17,14 +17,14 @@ interface Props {
   tabs: TabItem[];
   active?: string;
   select(key: string): void;
-  /** Moves the focus into what the selected tab shows. */
-  enter(): void;
+  /** Moves the focus into the selected tab's content. */
+  focusContent(): void;
   close(key: string): void;
   rename?(key: string): void;
 }
 
 /** A row of tabs that can be closed. */
-export function TabStrip({ label, controls, tabs, active, select, enter, close, rename }: Props) {
+export function TabStrip({ label, controls, tabs, active, select, focusContent, close, rename }: Props) {
   const strip = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const tab = strip.current?.querySelector<HTMLElement>("[aria-selected=true]");
@@ -36,7 +36,7 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
     return () => observer.disconnect();
   }, [active]);
 
-  function press(event: KeyboardEvent, key: string, index: number) {
+  function onKeyDown(event: KeyboardEvent, key: string, index: number) {
     const go = (to: number) => () => select(tabs.at(to % tabs.length)?.key ?? key);
     const run = {
       ArrowLeft: go(index - 1),
@@ -45,8 +45,8 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
       End: go(-1),
       F2: () => rename?.(key),
       Delete: () => close(key),
-      Enter: enter,
-      " ": enter,
+      Enter: focusContent,
+      " ": focusContent,
     }[event.key];
     if (!run) return;
     event.preventDefault();
@@ -54,7 +54,7 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
   }
   function click(event: MouseEvent, key: string) {
     if (event.target instanceof Element && event.target.closest(".tab-close")) close(key);
-    else if (key === active) enter();
+    else if (key === active) focusContent();
     else select(key);
   }
 
@@ -76,11 +76,11 @@ export function TabStrip({ label, controls, tabs, active, select, enter, close, 
           onClick={(event) => click(event, key)}
           onAuxClick={(event) => event.button === 1 && close(key)}
           onDblClick={() => rename?.(key)}
-          onKeyDown={(event) => press(event, key, index)}
+          onKeyDown={(event) => onKeyDown(event, key, index)}
         >
           <Icon />
           <span class="clip">{label}</span>
-          {unsaved && <span class="unseen">, unsaved</span>}
+          {unsaved && <span class="visually-hidden">, unsaved</span>}
           <span class="tab-close" title="Close" aria-hidden="true">
             <X />
           </span>

@@ -3,7 +3,7 @@ import { type Signal, signal } from "@preact/signals";
 // Reads a value from localStorage. Storage can be full or forbidden, and then a preference lasts only until
 // the page is closed.
 
-export function recall(key: string): string | undefined {
+export function readStored(key: string): string | undefined {
   try {
     return localStorage.getItem(`carrel.${key}`) ?? undefined;
   } catch {
@@ -11,7 +11,7 @@ export function recall(key: string): string | undefined {
   }
 }
 
-export function remember(key: string, value: string): void {
+export function writeStored(key: string, value: string): void {
   try {
     localStorage.setItem(`carrel.${key}`, value);
   } catch {}
@@ -26,10 +26,10 @@ export function preference<T extends string | number | boolean>(
   choices: readonly T[],
   initial: T,
 ): Signal<T> {
-  const stored = recall(key);
+  const stored = readStored(key);
   const value = signal(choices.find((choice) => String(choice) === stored) ?? initial);
   value.subscribe((chosen) => {
-    if (String(chosen) !== (recall(key) ?? String(initial))) remember(key, String(chosen));
+    if (String(chosen) !== (readStored(key) ?? String(initial))) writeStored(key, String(chosen));
   });
   return value;
 }

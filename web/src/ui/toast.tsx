@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { X } from "lucide-preact";
 import { IconButton } from "./IconButton";
-import { sentence } from "./Message";
+import { asSentence } from "./Message";
 
 const MAX_TOASTS = 3;
 const BRIEF_MS = 3000;
@@ -26,7 +26,7 @@ export function toast(fresh: Toast): void {
 }
 
 export function toastError(error: { message: string }): void {
-  toast({ text: sentence(error.message), problem: true });
+  toast({ text: asSentence(error.message), problem: true });
 }
 
 export function Toasts() {

@@ -4,14 +4,14 @@ import { EditorState } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
 import { UnfoldVertical } from "lucide-preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { shown } from "../../files/paths";
+import { printable } from "../../files/paths";
 import { IconButton } from "../../ui/IconButton";
 import { wordWrap } from "../settings";
+import { appearance, FOLDED, labelled, wrapping } from "./appearance";
 import { diffConfig } from "./compare";
+import { DiffNavigation } from "./DiffNavigation";
 import { type Content, endingName, parse } from "./format";
-import { languageOf, support, tooHeavy } from "./language";
-import { FOLDED, labelled, look, wrapping } from "./look";
-import { Steps } from "./Steps";
+import { languageOf, loadLanguage, tooLargeToParse } from "./language";
 
 /** Counts the differences, and names the invisible ones: line endings and the byte order mark. */
 function summary(count: number, { format: a }: Content, { format: b }: Content, equal: boolean): string {
@@ -34,30 +34,30 @@ export function Diff({ path, before, after }: { path: string; before: string; af
     let current = true;
     let made: EditorView | undefined;
     // Removed lines are highlighted only once, so the language must load first.
-    void support(tooHeavy(a.doc) || tooHeavy(b.doc) ? undefined : languageOf(path, b.doc)).then(
-      (language) => {
-        if (!current || !host.current) return;
-        made = new EditorView({
-          parent: host.current,
-          doc: b.doc,
-          extensions: [
-            look,
-            language,
-            labelled(`Differences in ${shown(path)}`),
-            wrapping(wrap),
-            keymap.of(standardKeymap),
-            EditorState.readOnly.of(true),
-            unifiedMergeView({
-              original: a.doc,
-              mergeControls: false,
-              collapseUnchanged: whole ? undefined : FOLDED,
-              diffConfig,
-            }),
-          ],
-        });
-        setView(made);
-      },
-    );
+    void loadLanguage(
+      tooLargeToParse(a.doc) || tooLargeToParse(b.doc) ? undefined : languageOf(path, b.doc),
+    ).then((language) => {
+      if (!current || !host.current) return;
+      made = new EditorView({
+        parent: host.current,
+        doc: b.doc,
+        extensions: [
+          appearance,
+          language,
+          labelled(`Differences in ${printable(path)}`),
+          wrapping(wrap),
+          keymap.of(standardKeymap),
+          EditorState.readOnly.of(true),
+          unifiedMergeView({
+            original: a.doc,
+            mergeControls: false,
+            collapseUnchanged: whole ? undefined : FOLDED,
+            diffConfig,
+          }),
+        ],
+      });
+      setView(made);
+    });
     return () => {
       current = false;
       made?.destroy();
@@ -69,7 +69,7 @@ export function Diff({ path, before, after }: { path: string; before: string; af
     <div class="panel">
       <div class="editor-tools">
         <span class="grow clip muted">{count !== undefined && summary(count, a, b, before === after)}</span>
-        <Steps view={view} />
+        <DiffNavigation view={view} />
         <IconButton
           icon={UnfoldVertical}
           label="Show unchanged lines"

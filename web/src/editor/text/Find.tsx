@@ -22,7 +22,7 @@ import { IconButton } from "../../ui/IconButton";
 const MAX_COUNTED = 1000;
 const MAX_COUNTED_TEXT = 1 << 19;
 
-function starts(state: EditorState, query: SearchQuery): number[] | undefined {
+function matchOffsets(state: EditorState, query: SearchQuery): number[] | undefined {
   if (!query.valid || state.doc.length > MAX_COUNTED_TEXT) return undefined;
   const found: number[] = [];
   const cursor = query.getCursor(state);
@@ -31,7 +31,7 @@ function starts(state: EditorState, query: SearchQuery): number[] | undefined {
   return found;
 }
 
-function tally(found: number[], at: number): string {
+function matchSummary(found: number[], at: number): string {
   if (found.length === 0) return "No matches";
   const count = found.length >= MAX_COUNTED ? `${MAX_COUNTED}+` : found.length;
   return found.includes(at) ? `${found.indexOf(at) + 1} of ${count}` : `${count} found`;
@@ -39,7 +39,7 @@ function tally(found: number[], at: number): string {
 
 function Find({ view, state }: { view: EditorView; state: EditorState }) {
   const query = getSearchQuery(state);
-  const found = useMemo(() => starts(state, query), [state.doc, query]);
+  const found = useMemo(() => matchOffsets(state, query), [state.doc, query]);
   const invalid = query.search !== "" && !query.valid;
 
   function set(change: Partial<ConstructorParameters<typeof SearchQuery>[0]>) {
@@ -47,13 +47,17 @@ function Find({ view, state }: { view: EditorView; state: EditorState }) {
     const next = new SearchQuery({ search, replace, caseSensitive, regexp, wholeWord, literal: !regexp });
     view.dispatch({ effects: setSearchQuery.of(next) });
   }
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const field = event.target instanceof HTMLInputElement && event.target.name;
     if (event.isComposing) return;
-    if (event.key === "Enter" && field)
-      (field === "replace" ? replaceNext : event.shiftKey ? findPrevious : findNext)(view);
-    else if (!runScopeHandlers(view, event, "search-panel")) return;
+    if (event.key !== "Enter" || !field) {
+      if (runScopeHandlers(view, event, "search-panel")) event.preventDefault();
+      return;
+    }
     event.preventDefault();
+    if (field === "replace") replaceNext(view);
+    else if (event.shiftKey) findPrevious(view);
+    else findNext(view);
   }
   const option = (name: "caseSensitive" | "wholeWord" | "regexp", icon: LucideIcon, label: string) => (
     <IconButton
@@ -79,7 +83,7 @@ function Find({ view, state }: { view: EditorView; state: EditorState }) {
     />
   );
   return (
-    <search class="code-find" aria-label="In this file" onKeyDown={key}>
+    <search class="code-find" aria-label="In this file" onKeyDown={onKeyDown}>
       {field("search", "Find")}
       <div>
         {option("caseSensitive", CaseSensitive, "Match case")}
@@ -107,7 +111,7 @@ function Find({ view, state }: { view: EditorView; state: EditorState }) {
           </>
         )}
         <output class={invalid ? "problem" : "muted"}>
-          {invalid ? "Bad pattern" : found && tally(found, state.selection.main.from)}
+          {invalid ? "Bad pattern" : found && matchSummary(found, state.selection.main.from)}
         </output>
       </div>
     </search>
@@ -131,7 +135,7 @@ export function openFind(view: EditorView, field: "find" | "replace"): true {
   return true;
 }
 
-export const finding: Extension = [
+export const findExtension: Extension = [
   search({
     createPanel,
     literal: true,

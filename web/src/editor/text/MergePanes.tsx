@@ -3,23 +3,26 @@ import { MergeView } from "@codemirror/merge";
 import { EditorState, type Extension, type Text, Transaction } from "@codemirror/state";
 import { Decoration, EditorView, keymap } from "@codemirror/view";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { appearance, FOLDED, labelled } from "./appearance";
 import { attach } from "./attach";
 import type { Buffer, Merge } from "./buffer";
 import { diffConfig } from "./compare";
+import { DiffNavigation } from "./DiffNavigation";
 import { editing } from "./editing";
-import { FOLDED, labelled, look } from "./look";
-import { Steps } from "./Steps";
 
-const CLASH = Decoration.line({ class: "clash", attributes: { title: "You changed this too" } });
+const CONFLICT_LINE = Decoration.line({
+  class: "merge-conflict",
+  attributes: { title: "You changed this too" },
+});
 
 const startOf = (doc: Text, line: number) => doc.line(Math.min(line + 1, doc.lines)).from;
 
-function marks({ theirs: { doc }, clashes }: Merge): Extension {
+function marks({ theirs: { doc }, conflicts }: Merge): Extension {
   const starts = new Set<number>();
-  for (const { from, to } of clashes) {
+  for (const { from, to } of conflicts) {
     for (let line = from; line < Math.max(to, from + 1); line++) starts.add(startOf(doc, line));
   }
-  const ranges = [...starts].map((start) => CLASH.range(start));
+  const ranges = [...starts].map((start) => CONFLICT_LINE.range(start));
   return EditorView.decorations.of(Decoration.set(ranges, true));
 }
 
@@ -38,7 +41,7 @@ function takeButton(): HTMLElement {
 }
 
 /** Forwards edits, undo and redo to the buffer, so that the text has one history in and out of a merge. */
-function passOn(buffer: Buffer): Extension {
+function forwardEdits(buffer: Buffer): Extension {
   const [undo, redo] = [() => buffer.step("undo"), () => buffer.step("redo")];
   return [
     EditorView.updateListener.of(({ transactions }) => {
@@ -74,7 +77,7 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
       a: {
         doc: merge.theirs.doc,
         extensions: [
-          look,
+          appearance,
           syntax,
           marks(merge),
           labelled("On disk"),
@@ -91,7 +94,7 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
           buffer.setup.peek(),
           labelled("Yours"),
           EditorView.lineWrapping,
-          passOn(buffer),
+          forwardEdits(buffer),
         ],
       },
       revertControls: "a-to-b",
@@ -100,7 +103,7 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
       diffConfig,
     });
     const detach = attach(buffer, view.b, view.dom);
-    const [first] = merge.clashes;
+    const [first] = merge.conflicts;
     if (first)
       view.a.dispatch({
         effects: EditorView.scrollIntoView(startOf(merge.theirs.doc, first.from), { y: "center" }),
@@ -117,7 +120,7 @@ export function MergePanes({ buffer, merge }: { buffer: Buffer; merge: Merge }) 
         <span>On disk</span>
         <span>
           <span class="grow clip">Yours, to be saved</span>
-          <Steps view={mine} />
+          <DiffNavigation view={mine} />
         </span>
       </div>
       <div ref={host} class="code" />

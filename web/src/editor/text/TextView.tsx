@@ -7,7 +7,7 @@ import type { Buffer } from "./buffer";
 
 interface Props {
   /** Is notified when the cursor or the scroll position changes. */
-  editor: { remember(): void };
+  editor: { scheduleStore(): void };
   buffer: Buffer;
 }
 
@@ -27,14 +27,14 @@ export function TextView({ editor, buffer }: Props) {
           for (const tr of transactions) buffer.changed(tr);
           view.update(transactions);
         });
-        editor.remember();
+        editor.scheduleStore();
       },
     });
     view.scrollDOM.addEventListener("scroll", () => {
       const box = view.scrollDOM.getBoundingClientRect();
       if (box.height === 0) return;
       place.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
-      editor.remember();
+      editor.scheduleStore();
     });
     const detach = attach(buffer, view);
     return () => {

@@ -40,11 +40,11 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
       write() {
         disk = insert(disk, `theirs ${steps.length}`);
       },
-      notice: () => buffer.notice(source(disk)),
+      notice: () => buffer.diskChanged(source(disk)),
       undo: () => buffer.step("undo"),
       redo: () => buffer.step("redo"),
       notNow: () => buffer.endMerge(),
-      discard: () => buffer.take(source(disk)),
+      discard: () => buffer.replaceWith(source(disk)),
       keepBoth: () => buffer.undone.value || buffer.keepBoth(),
       takeAll() {
         const theirs = buffer.merge.value?.theirs.doc;
@@ -62,10 +62,10 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
         if (over.version !== source(disk).version || (!merge && buffer.needsReview))
           return buffer.startMerge(source(disk));
         const lines = disk.split("\n");
-        const shown = buffer.clashes.value
-          ? merge?.clashes.flatMap(({ from, to }) => lines.slice(from, to))
+        const shown = buffer.conflicts.value
+          ? merge?.conflicts.flatMap(({ from, to }) => lines.slice(from, to))
           : [];
-        disk = buffer.send();
+        disk = buffer.beginSave();
         buffer.saved(source(disk));
         const theirs = lines.filter((line) => line.startsWith("theirs"));
         const lost = theirs.filter((line) => !disk.split("\n").includes(line));

@@ -26,13 +26,13 @@ import {
   signal,
   untracked,
 } from "@preact/signals";
-import { shown } from "../../files/paths";
+import { printable } from "../../files/paths";
 import { UTF8 } from "../decode";
 import type { OnDisk, Source } from "../disk";
 import type { Draft } from "../drafts";
-import type { Place, TextLocation } from "../places";
+import type { TextLocation, ViewPosition } from "../positions";
 import { wordWrap } from "../settings";
-import { combine, differing, type Span, unsettled } from "./combine";
+import { labelled, wrapping } from "./appearance";
 import { edits } from "./compare";
 import { editing } from "./editing";
 import { openFind } from "./Find";
@@ -48,10 +48,10 @@ import {
   setFormat,
 } from "./format";
 import { indentOf } from "./indent";
-import { languageOf, support, tooHeavy } from "./language";
-import { labelled, wrapping } from "./look";
+import { languageOf, loadLanguage, tooLargeToParse } from "./language";
+import { differing, mergeThreeWay, type Span, unresolved } from "./merge";
 import { keepOrigin, originOf, setOrigin } from "./origin";
-import { onScreen } from "./sight";
+import { onScreen } from "./visibility";
 
 type Version = Source & Content;
 
@@ -60,7 +60,7 @@ export interface BufferFile {
   readonly path: ReadonlySignal<string>;
   readonly disk: ReadonlySignal<OnDisk | undefined>;
   /** The buffer and its view keep this up to date. */
-  readonly place: Place;
+  readonly place: ViewPosition;
 }
 
 export interface Merge {
@@ -69,7 +69,7 @@ export interface Merge {
    * The lines of the disk's version that conflict with the user's edits, or that the user undid. They are not
    * in the user's text.
    */
-  clashes: Span[];
+  conflicts: Span[];
   /** Whether this merge replaced an earlier merge, because the file changed again. */
   again: boolean;
   /** The user's text and its origin when the merge began. Undoing past this point ends the merge. */
@@ -111,20 +111,20 @@ export class Buffer {
     () => this.base.value.encoding !== UTF8 || (!!this.file.disk.value?.info?.readOnly && !this.dirty.value),
   );
   private readonly doc = computed(() => this.state.value.doc);
-  private readonly lacking = signal(false);
+  private readonly missingDiskChanges = signal(false);
   /**
    * Whether undo has removed a change that came from the disk, so that a save would delete that change from
    * the file.
    */
-  readonly undone = computed(() => this.lacking.value && this.dirty.value);
+  readonly undone = computed(() => this.missingDiskChanges.value && this.dirty.value);
   /**
    * How many of the merge's conflicts the user has not resolved, by taking the disk's lines or keeping both
    * sides.
    */
-  readonly clashes = computed(() => {
+  readonly conflicts = computed(() => {
     const merge = this.merge.value;
-    if (!merge || (!this.lacking.value && this.base.value.doc.eq(merge.theirs.doc))) return 0;
-    return unsettled(merge.clashes, this.doc.value, merge.theirs.doc).length;
+    if (!merge || (!this.missingDiskChanges.value && this.base.value.doc.eq(merge.theirs.doc))) return 0;
+    return unresolved(merge.conflicts, this.doc.value, merge.theirs.doc).length;
   });
   readonly canUndo = computed(() => !this.readOnly.value && undoDepth(this.state.value) > 0);
   readonly canRedo = computed(() => !this.readOnly.value && redoDepth(this.state.value) > 0);
@@ -133,7 +133,7 @@ export class Buffer {
   /** The view on the screen. In a merge the view has its own state, and forwards its edits to the buffer. */
   view?: EditorView;
 
-  private readonly heavy = computed(() => tooHeavy(this.base.value.doc));
+  private readonly tooLarge = computed(() => tooLargeToParse(this.base.value.doc));
   private readonly language = computed(() => languageOf(this.file.path.value, this.base.value.doc));
   private readonly indent = computed(() => indentOf(this.file.path.value, this.base.value.doc));
   readonly syntax = signal<Extension>([]);
@@ -154,7 +154,7 @@ export class Buffer {
   private reloadOrigin?: number;
   /** The text after that reload was undone, if the whole change was visible on the screen. */
   private seenUndone?: Text;
-  private readonly stops: (() => void)[];
+  private readonly cleanups: (() => void)[];
 
   constructor(
     readonly file: BufferFile,
@@ -163,18 +163,18 @@ export class Buffer {
   ) {
     this.base = signal(versionOf(source));
     const { doc, format } = draft ? parse(draft.raw) : this.base.peek();
-    this.lacking.value = draft?.undone === true;
-    this.ancestries.set(0, { base: this.base.peek(), undone: this.lacking.peek() });
+    this.missingDiskChanges.value = draft?.undone === true;
+    this.ancestries.set(0, { base: this.base.peek(), undone: this.missingDiskChanges.peek() });
     const inside = (at: number) => Math.min(at, doc.length);
     const selection = { anchor: inside(file.place.anchor), head: inside(file.place.head) };
     file.place.top = inside(file.place.top);
     const extensions = [editing, HISTORY, keepFormat(format), settings.of([])];
     this.state = signal(EditorState.create({ doc, selection, extensions }));
-    this.stops = [
+    this.cleanups = [
       effect(() => {
-        const language = this.heavy.value ? undefined : this.language.value;
+        const language = this.tooLarge.value ? undefined : this.language.value;
         let current = true;
-        void support(language).then((syntax) => {
+        void loadLanguage(language).then((syntax) => {
           if (current) this.syntax.value = syntax;
         });
         return () => {
@@ -186,7 +186,7 @@ export class Buffer {
           this.setup.value,
           this.debugging.value,
           wrapping(wordWrap.value),
-          labelled(shown(file.path.value)),
+          labelled(printable(file.path.value)),
         ];
         untracked(() => this.apply({ effects: settings.reconfigure(all) }));
       }),
@@ -235,22 +235,25 @@ export class Buffer {
   }
 
   /** Handles a new version on disk. The text is updated to match, unless that would lose unsaved edits. */
-  notice(source: Source): void {
+  diskChanged(source: Source): void {
     if (source.version === this.base.peek().version) return;
     if (!this.dirty.peek() && !this.merge.peek()) {
-      this.take(source);
+      this.replaceWith(source);
       this.reloadOrigin = this.origin;
-    } else if (source.encoding !== UTF8) return;
-    else if (this.sent && source.raw === serialize(this.sent)) this.saved(source);
-    else if (source.raw === this.draft().raw) this.take(source);
+      return;
+    }
+    if (source.encoding !== UTF8) return;
+    if (this.sent && source.raw === serialize(this.sent)) this.saved(source);
+    else if (source.raw === this.draft().raw) this.replaceWith(source);
   }
 
   /** Replaces the text with source, as one undoable step. */
-  take(source: Source): void {
+  replaceWith(source: Source): void {
     const theirs = versionOf(source);
     const mine = contentOf(this.state.peek());
-    const own = source.version === this.base.peek().version && !this.lacking.peek();
-    const origin = setOrigin.of(own ? this.origin : ++this.lastOrigin);
+    const own = source.version === this.base.peek().version && !this.missingDiskChanges.peek();
+    if (!own) this.lastOrigin++;
+    const origin = setOrigin.of(own ? this.origin : this.lastOrigin);
     batch(() => {
       if (same(mine, theirs)) this.apply({ effects: origin, annotations: NO_STEP });
       else
@@ -269,12 +272,12 @@ export class Buffer {
    */
   startMerge(source: Source): void {
     const theirs = versionOf(source);
-    const { merged, shared, clashes } = combine(this.base.peek().doc, this.doc.peek(), theirs.doc);
+    const { merged, shared, conflicts } = mergeThreeWay(this.base.peek().doc, this.doc.peek(), theirs.doc);
     batch(() => {
-      this.advance(merged, shared);
+      this.applyDiskLines(merged, shared);
       this.merge.value = {
         theirs,
-        clashes: this.lacking.peek() ? differing(merged, theirs.doc) : clashes,
+        conflicts: this.missingDiskChanges.peek() ? differing(merged, theirs.doc) : conflicts,
         again: this.merge.peek() !== undefined,
         start: { ...contentOf(this.state.peek()), origin: this.origin },
       };
@@ -285,28 +288,28 @@ export class Buffer {
   keepBoth(): void {
     const merge = this.merge.peek();
     if (!merge) return;
-    const { both } = combine(this.base.peek().doc, this.doc.peek(), merge.theirs.doc);
-    this.advance(both, merge.theirs.doc);
+    const { both } = mergeThreeWay(this.base.peek().doc, this.doc.peek(), merge.theirs.doc);
+    this.applyDiskLines(both, merge.theirs.doc);
   }
 
   endMerge(): void {
     this.merge.value = undefined;
     // The text matches its base again, so nothing from the disk is missing any more.
-    if (this.lacking.peek() && !this.dirty.peek()) this.take(this.base.peek());
+    if (this.missingDiskChanges.peek() && !this.dirty.peek()) this.replaceWith(this.base.peek());
   }
 
   /**
    * Returns the text for a save to write. A merge gets the BOM and line endings of the version that it
    * replaces.
    */
-  send(): string {
+  beginSave(): string {
     const merge = this.merge.peek();
     if (merge) {
       const format = mapFormat(merge.theirs.format, edits(merge.theirs.doc, this.doc.peek()));
       const now = contentOf(this.state.peek());
       if (!same(now, { ...now, format })) this.apply({ effects: setFormat.of(format) });
       // An edit in a merge may have taken the disk's lines.
-      if (!same(merge.start, { ...now, format })) this.advance(now.doc, this.base.peek().doc);
+      if (!same(merge.start, { ...now, format })) this.applyDiskLines(now.doc, this.base.peek().doc);
     }
     this.sent = { ...contentOf(this.state.peek()), origin: this.origin };
     return serialize(this.sent);
@@ -321,7 +324,7 @@ export class Buffer {
   draft(): Omit<Draft, "path"> {
     const { raw, encoding, version } = this.base.peek();
     const text = serialize(contentOf(this.state.peek()));
-    return { raw: text, base: { raw, encoding, version }, undone: this.lacking.peek() };
+    return { raw: text, base: { raw, encoding, version }, undone: this.missingDiskChanges.peek() };
   }
 
   /** What the status bar shows. */
@@ -338,12 +341,12 @@ export class Buffer {
       ending: endingName(format),
       encoding: this.base.value.encoding + (format.bom ? " with BOM" : ""),
       indent: indent === "\t" ? "Tabs" : `${indent.length} spaces`,
-      language: language ? language + (this.heavy.value ? " (too large to colour)" : "") : "Plain text",
+      language: language ? language + (this.tooLarge.value ? " (too large to colour)" : "") : "Plain text",
     };
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
   }
 
   private get origin(): number {
@@ -373,14 +376,16 @@ export class Buffer {
    * Applies lines from the disk to both the text and the base, as one undoable step. If the base did not get
    * them too and the merge were left unsaved, the next merge would treat them as the user's edits.
    */
-  private advance(text: Text, shared: Text): void {
-    const [old, undone] = [this.base.peek(), this.lacking.peek()];
+  private applyDiskLines(text: Text, shared: Text): void {
+    const [old, undone] = [this.base.peek(), this.missingDiskChanges.peek()];
     const content = { doc: shared, format: mapFormat(old.format, edits(old.doc, shared)) };
     const base = shared.eq(old.doc)
       ? old
       : { ...content, raw: serialize(content), encoding: UTF8, version: NEVER_ON_DISK };
     const changes = edits(this.doc.peek(), text);
-    this.ancestries.set(this.origin, { base: old, undone }).set(++this.lastOrigin, { base, undone });
+    this.ancestries.set(this.origin, { base: old, undone });
+    this.lastOrigin++;
+    this.ancestries.set(this.lastOrigin, { base, undone });
     batch(() => {
       this.base.value = base;
       this.apply({
@@ -398,7 +403,7 @@ export class Buffer {
     this.ancestries.set(origin, { base, undone: false });
     batch(() => {
       this.base.value = base;
-      this.lacking.value = this.origin !== origin;
+      this.missingDiskChanges.value = this.origin !== origin;
       this.merge.value = undefined;
     });
   }
@@ -411,9 +416,10 @@ export class Buffer {
     const { origin, view } = this;
     const ancestry = this.ancestries.get(origin);
     if (ancestry) this.base.value = ancestry.base;
-    const reload = !this.lacking.peek() && originOf(tr.startState) === this.reloadOrigin;
+    const reload = !this.missingDiskChanges.peek() && originOf(tr.startState) === this.reloadOrigin;
     if (reload && view && onScreen(view, tr.changes)) this.seenUndone = tr.newDoc;
-    this.lacking.value = ancestry?.undone ?? (tr.isUserEvent("undo") || this.lacking.peek());
+    this.missingDiskChanges.value =
+      ancestry?.undone ?? (tr.isUserEvent("undo") || this.missingDiskChanges.peek());
     if (origin < (this.merge.peek()?.start.origin ?? 0)) this.merge.value = undefined;
   }
 }

@@ -44,11 +44,9 @@ function hunks(before: string, after: string): Change[] {
   return lineHunks(a, b).map(({ fromA, toA, fromB, toB }) => {
     const unchanged = lengthOf(a.slice(line, fromA));
     const [startA, startB] = [endA + unchanged, endB + unchanged];
-    [line, endA, endB] = [
-      toA,
-      startA + lengthOf(a.slice(fromA, toA)),
-      startB + lengthOf(b.slice(fromB, toB)),
-    ];
+    line = toA;
+    endA = startA + lengthOf(a.slice(fromA, toA));
+    endB = startB + lengthOf(b.slice(fromB, toB));
     return new Change(startA, endA, startB, endB);
   });
 }

@@ -12,8 +12,8 @@ import {
   keymap,
   rectangularSelection,
 } from "@codemirror/view";
-import { finding } from "./Find";
-import { look } from "./look";
+import { appearance } from "./appearance";
+import { findExtension } from "./Find";
 
 /** Indents the selection, or inserts one level of indentation if nothing is selected. */
 const tab: Command = (view) => {
@@ -28,7 +28,7 @@ const tab: Command = (view) => {
 
 /** The extensions of every editable view. */
 export const editing: Extension = [
-  look,
+  appearance,
   foldGutter(),
   highlightActiveLine(),
   highlightActiveLineGutter(),
@@ -40,7 +40,7 @@ export const editing: Extension = [
   indentOnInput(),
   closeBrackets(),
   autocompletion({ icons: false }),
-  finding,
+  findExtension,
   keymap.of([
     ...closeBracketsKeymap,
     ...defaultKeymap,

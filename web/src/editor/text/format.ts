@@ -38,7 +38,7 @@ export interface Format {
   /** The commonest ending, which new lines get. */
   usual: Ending;
   /** The line breaks that differ from the usual ending. */
-  odd: RangeSet<Ending>;
+  exceptions: RangeSet<Ending>;
 }
 
 /** Everything that determines a file's bytes. */
@@ -57,18 +57,18 @@ export function parse(raw: string): Content {
   const count = (kind: Ending) => endings.reduce((sum, ending) => sum + Number(ending === kind), 0);
   const usual = [LF, CRLF, CR].reduce((best, kind) => (count(kind) > count(best) ? kind : best));
   let at = -1;
-  const odd = endings.flatMap((ending, i) => {
+  const exceptions = endings.flatMap((ending, i) => {
     at += (lines[i]?.length ?? 0) + 1;
     return ending === usual ? [] : [ending.range(at)];
   });
-  return { doc: Text.of(lines), format: { bom, usual, odd: RangeSet.of(odd) } };
+  return { doc: Text.of(lines), format: { bom, usual, exceptions: RangeSet.of(exceptions) } };
 }
 
 /** The inverse of parse. */
-export function serialize({ doc, format: { bom, usual, odd } }: Content): string {
+export function serialize({ doc, format: { bom, usual, exceptions } }: Content): string {
   let raw = bom ? BOM : "";
   let at = 0;
-  for (const mark = odd.iter(); mark.value; mark.next()) {
+  for (const mark = exceptions.iter(); mark.value; mark.next()) {
     raw += doc.sliceString(at, mark.from, usual.text) + mark.value.text;
     at = mark.from + 1;
   }
@@ -79,12 +79,14 @@ export function same(a: Content, b: Content): boolean {
   return a.doc.eq(b.doc) && (a.format === b.format || serialize(a) === serialize(b));
 }
 
-export function endingName({ usual, odd }: Format): string {
-  return odd.size > 0 ? `Mixed (${usual.name})` : usual.name;
+export function endingName({ usual, exceptions }: Format): string {
+  return exceptions.size > 0 ? `Mixed (${usual.name})` : usual.name;
 }
 
 export function mapFormat(format: Format, changes: ChangeDesc): Format {
-  return format.odd.size === 0 || changes.empty ? format : { ...format, odd: format.odd.map(changes) };
+  return format.exceptions.size === 0 || changes.empty
+    ? format
+    : { ...format, exceptions: format.exceptions.map(changes) };
 }
 
 export const setFormat = StateEffect.define<Format>({ map: mapFormat });

@@ -30,7 +30,7 @@ function lookUp(table: [RegExp, string][], text: string): LanguageDescription | 
   return languages.find((language) => language.name === name);
 }
 
-export function tooHeavy(doc: Text): boolean {
+export function tooLargeToParse(doc: Text): boolean {
   if (doc.length > MAX_PARSED) return true;
   for (const line of doc.iterLines()) if (line.length > MAX_PARSED_LINE) return true;
   return false;
@@ -47,6 +47,6 @@ export function languageOf(path: string, doc: Text): LanguageDescription | undef
 }
 
 /** A language that cannot be fetched leaves the text plain. */
-export async function support(language?: LanguageDescription): Promise<Extension> {
+export async function loadLanguage(language?: LanguageDescription): Promise<Extension> {
   return (await language?.load().catch(() => undefined)) ?? [];
 }

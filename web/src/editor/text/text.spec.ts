@@ -4,10 +4,10 @@ import { EditorState, type StateCommand, Text } from "@codemirror/state";
 import { expect, test } from "@playwright/test";
 import { decode, UTF8 } from "../decode";
 import { labels } from "../labels";
-import { combine } from "./combine";
 import { edits } from "./compare";
 import { contentOf, keepFormat, parse, serialize } from "./format";
 import { indentOf } from "./indent";
+import { mergeThreeWay } from "./merge";
 
 /** Returns pseudo-random choices, which are the same on every run. */
 function seeded(seed: number) {
@@ -106,23 +106,23 @@ test("a merge keeps every line of mine, and takes or marks every line of theirs"
       base.map((line, i) => [`${who} ${i}\n`, "", `${line}${who} ${i}\n`][below(12)] ?? line);
     const [mine, theirs] = [vary("mine"), vary("theirs")];
     const [b, m, t] = [text(base.join("")), text(mine.join("")), text(theirs.join(""))];
-    const { merged, shared, clashes, both } = combine(b, m, t);
-    const marked = clashes.flatMap(({ from, to }) => t.toJSON().slice(from, to)).join("\n");
+    const { merged, shared, conflicts, both } = mergeThreeWay(b, m, t);
+    const marked = conflicts.flatMap(({ from, to }) => t.toJSON().slice(from, to)).join("\n");
     const own = (who: string, raw: unknown) => `${raw}`.match(new RegExp(`${who} \\d+`, "g"))?.sort() ?? [];
     deepEqual(
       [own("mine", merged), own("theirs", `${merged}\n${marked}`), own("mine", both), own("theirs", both)],
       [own("mine", m), own("theirs", t), own("mine", m), own("theirs", t)],
     );
-    if (clashes.length > 0) continue;
+    if (conflicts.length > 0) continue;
     clean++;
-    deepEqual([combine(b, t, m).merged, both, shared].map(String), [merged, merged, t].map(String));
+    deepEqual([mergeThreeWay(b, t, m).merged, both, shared].map(String), [merged, merged, t].map(String));
   }
   expect(clean).toBeGreaterThan(300);
 });
 
-test("edits to neighbouring lines are both kept, and only those to one place clash", () => {
+test("edits to neighbouring lines are both kept, and only edits to the same lines conflict", () => {
   const cases = [
-    // The base, mine, theirs, the merge, and with a clash what keeping both gives.
+    // The base, mine, theirs, the merge, and with a conflict what keeping both gives.
     ["a b c", "A b c", "a B c", "A B c"],
     ["a b", "A b", "a new b", "A new b"],
     ["a b", "a B", "a new b", "a new B"],
@@ -137,8 +137,8 @@ test("edits to neighbouring lines are both kept, and only those to one place cla
   ] as const;
   const lines = (words: string) => Text.of(words.split(" "));
   for (const [base, mine, theirs, merge, kept] of cases) {
-    const { merged, clashes, both } = combine(lines(base), lines(mine), lines(theirs));
-    const got = [merged.toJSON().join(" "), clashes.length, both.toJSON().join(" ")];
+    const { merged, conflicts, both } = mergeThreeWay(lines(base), lines(mine), lines(theirs));
+    const got = [merged.toJSON().join(" "), conflicts.length, both.toJSON().join(" ")];
     expect(got, `${mine} | ${theirs}`).toEqual([merge, kept ? 1 : 0, kept ?? merge]);
   }
 });

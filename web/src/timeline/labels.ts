@@ -1,4 +1,4 @@
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { Checkpoint, SkipReason } from "../protocol.gen";
 
 export const SKIPPED: Record<SkipReason, string> = {
@@ -11,20 +11,21 @@ export const SKIPPED: Record<SkipReason, string> = {
   crowded: "has too many entries",
 };
 
-export const files = (count: number) => `${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}`;
+export const fileCount = (count: number) => `${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}`;
 
 /** Returns a prompt's text with its line breaks kept and other control characters as visible symbols. */
-export const lines = (label: string) => label.split(/\r?\n/).map(shown).join("\n");
+export const lines = (label: string) => label.split(/\r?\n/).map(printable).join("\n");
 
 export function titleOf({ cause, label, changed, restore }: Checkpoint, isOldest: boolean): string {
-  const text = shown((label ?? "").replace(/\s+/g, " ").trim());
+  const text = printable((label ?? "").replace(/\s+/g, " ").trim());
   if (restore) {
     if (restore.revert) return "Before undoing a turn";
     if (restore.changedBy) return "Before restoring some files";
     const [only, ...others] = restore.paths ?? [];
-    return `Before restoring ${only ? (others.length ? files(others.length + 1) : shown(only)) : "everything"}`;
+    if (!only) return "Before restoring everything";
+    return `Before restoring ${others.length > 0 ? fileCount(others.length + 1) : printable(only)}`;
   }
-  if (cause === "auto" && changed) return `${files(changed)} changed`;
-  if (cause === "auto") return isOldest ? "The first checkpoint" : "Only what is left out changed";
+  if (cause === "auto" && changed) return `${fileCount(changed)} changed`;
+  if (cause === "auto") return isOldest ? "The first checkpoint" : "Only excluded files changed";
   return text || { turn: "A turn", user: "Saved by you", agent: "Saved by the agent", restore: "" }[cause];
 }

@@ -1,13 +1,13 @@
 import { GitMerge, Lock, type LucideIcon, TriangleAlert } from "lucide-preact";
 import type { ApiError } from "../api/http";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import { confirm, downloadText, revert } from "./actions";
 import { UTF8 } from "./decode";
 import type { Editor } from "./editor";
 import type { FileTab } from "./tab";
 import type { Buffer, Merge } from "./text/buffer";
 
-interface Flag {
+interface Notice {
   text: string;
   /** A notice with an icon is informational. A notice without one is a warning. */
   icon?: LucideIcon;
@@ -20,25 +20,25 @@ interface Props {
   buffer: Buffer;
 }
 
-function mergeFlag({ tab, buffer }: Props, { theirs, again }: Merge): Flag {
-  const [disk, clashes] = [tab.disk.value, buffer.clashes.value];
+function mergeNotice({ tab, buffer }: Props, { theirs, again }: Merge): Notice {
+  const [disk, conflicts] = [tab.disk.value, buffer.conflicts.value];
   const cancel = { "Not now": () => buffer.endMerge() };
   if (disk?.kind === "text" && disk.encoding === UTF8 && disk.version !== theirs.version)
     return {
       text: "The file has changed on disk again.",
       actions: { "Merge again": () => tab.merge(), ...cancel },
     };
-  const places = clashes === 1 ? "1 marked place" : `${clashes} marked places`;
+  const places = conflicts === 1 ? "1 marked place" : `${conflicts} marked places`;
   const save = { "Save merged": () => tab.save() };
-  if (buffer.undone.value && clashes > 0)
+  if (buffer.undone.value && conflicts > 0)
     return {
-      text: `Not saved yet: undo took back a change made on disk. In ${places} your lines stand unless you take the disk's.`,
+      text: `Not saved yet: undo removed a change made on disk. In ${places} your lines are kept unless you take the lines on disk.`,
       actions: { ...save, ...cancel },
     };
   const why = `Not saved yet: the file changed on disk${again ? " again" : ""}.`;
-  if (clashes > 0)
+  if (conflicts > 0)
     return {
-      text: `${why} In ${places} you both changed the same lines, and yours stand unless you take the disk's or keep both.`,
+      text: `${why} In ${places} the same lines changed here and on disk. Yours are kept unless you take the lines on disk or keep both.`,
       actions: { "Keep both": () => buffer.keepBoth(), ...save, ...cancel },
     };
   return {
@@ -48,7 +48,7 @@ function mergeFlag({ tab, buffer }: Props, { theirs, again }: Merge): Flag {
   };
 }
 
-function diskFlag(props: Props): Flag | undefined {
+function diskNotice(props: Props): Notice | undefined {
   const { editor, tab, buffer } = props;
   const [disk, merge, { encoding }] = [tab.disk.value, buffer.merge.value, buffer.base.value];
   const editable = encoding === UTF8;
@@ -57,7 +57,7 @@ function diskFlag(props: Props): Flag | undefined {
       text: "The file was deleted or moved on disk.",
       actions: editable ? { "Save it again": () => tab.save() } : {},
     };
-  if (merge) return mergeFlag(props, merge);
+  if (merge) return mergeNotice(props, merge);
   if (disk && tab.stale.value) {
     const discard = { "Discard mine": () => revert(editor, tab) };
     if (disk.kind === "text" && disk.encoding === UTF8)
@@ -68,7 +68,7 @@ function diskFlag(props: Props): Flag | undefined {
     const { version } = disk;
     const replace = version && {
       "Replace it": () =>
-        confirm("Replace the file on disk?", "What it holds now is lost.", "Replace", () =>
+        confirm("Replace the file on disk?", "Its current content will be lost.", "Replace", () =>
           tab.save({ version }),
         ),
     };
@@ -79,7 +79,7 @@ function diskFlag(props: Props): Flag | undefined {
   }
   if (buffer.undone.value)
     return {
-      text: "Undo took back a change that was made on disk. Saving removes it from the file.",
+      text: "Undo removed a change that was made on disk. Saving removes it from the file.",
       actions: { Compare: () => tab.merge() },
     };
   if (!editable)
@@ -93,9 +93,9 @@ function diskFlag(props: Props): Flag | undefined {
   return undefined;
 }
 
-function saveFlag(tab: FileTab, error: ApiError): Flag {
+function saveNotice(tab: FileTab, error: ApiError): Notice {
   // The notice stays after the connection is back, so it omits the usual advice to check the server.
-  const why = error.code === "unreachable" ? "The server did not answer." : sentence(error.message);
+  const why = error.code === "unreachable" ? "The server did not answer." : asSentence(error.message);
   return {
     text: `Not saved. ${why} Your text is still here.`,
     actions: { "Try again": () => tab.save(), "Download my text": () => downloadText(tab) },
@@ -103,31 +103,31 @@ function saveFlag(tab: FileTab, error: ApiError): Flag {
 }
 
 /** The notices above a file's text, such as a failed save or a change on disk, with their actions. */
-export function Flags(props: Props) {
+export function FileNotices(props: Props) {
   const { editor, tab } = props;
   const [saveError, readError] = [tab.saveError.value, tab.readError.value];
   const storage = editor.drafts.failure.value;
-  const flags: Record<string, Flag | false | undefined> = {
-    save: saveError && (tab.dirty.value || tab.stale.value) && saveFlag(tab, saveError),
+  const notices: Record<string, Notice | false | undefined> = {
+    save: saveError && (tab.dirty.value || tab.stale.value) && saveNotice(tab, saveError),
     read: readError &&
       !saveError &&
       editor.services.connection.ready.value && {
-        text: `This may be out of date. ${sentence(readError.message)}`,
+        text: `This may be out of date. ${asSentence(readError.message)}`,
         actions: { "Try again": () => tab.refresh() },
       },
-    disk: diskFlag(props),
+    disk: diskNotice(props),
     storage: storage !== undefined &&
       tab.dirty.value && { text: `Unsaved text will not survive a reload. ${storage}`, actions: {} },
   };
-  return Object.entries(flags).map(([key, flag]) => {
-    if (!flag) return null;
-    const Icon = flag.icon ?? TriangleAlert;
+  return Object.entries(notices).map(([key, notice]) => {
+    if (!notice) return null;
+    const Icon = notice.icon ?? TriangleAlert;
     return (
-      <div key={key} class={flag.icon ? "editor-flag" : "editor-flag urgent"} role="alert">
+      <div key={key} class={notice.icon ? "editor-notice" : "editor-notice urgent"} role="alert">
         <Icon />
-        <p>{flag.text}</p>
+        <p>{notice.text}</p>
         <div class="row">
-          {Object.entries(flag.actions).map(([label, run]) => (
+          {Object.entries(notice.actions).map(([label, run]) => (
             <button
               key={label}
               type="button"

@@ -1,11 +1,11 @@
-export interface Place {
+export interface FileLocation {
   path: string;
   /** Lines count from 1 and columns from 0. */
   at?: { line: number; column: number };
 }
 
 /** Reads "path", "path:line" or "path:line:column", as compilers and stack traces print them. */
-export function parsePlace(text: string): Place {
+export function parseLocation(text: string): FileLocation {
   const [, path = "", line, column] = /^(.*?)(?::(\d{1,9})(?::(\d{1,9}))?)?:?$/s.exec(text.trim()) ?? [];
   return {
     path: path.replace(/^(\/workspace\/|\.?\/)/, ""),

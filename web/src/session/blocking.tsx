@@ -5,9 +5,9 @@ import { type ApiError, api } from "../api/http";
 import type { Connection } from "../connection/connection";
 import { OverLimit } from "../disk/OverLimit";
 import { navigate } from "../page/route";
-import { Replaced } from "../projects/Replaced";
+import { FolderReplaced } from "../projects/FolderReplaced";
 import type { Session } from "../protocol.gen";
-import { Failure, Loading, Message, Problem, sentence } from "../ui/Message";
+import { asSentence, Failure, InlineError, Loading, Message } from "../ui/Message";
 import { HostWarning } from "./Notices";
 import { Dot } from "./state";
 
@@ -18,12 +18,12 @@ function Stopped({ session }: { session: Session }) {
   if (error?.code === "session_limit") return <AtLimit error={error} retry={start} />;
   return (
     <Message icon={CirclePause} title="This session is stopped">
-      <p>{why ? sentence(why) : "Its files are kept."}</p>
+      <p>{why ? asSentence(why) : "Its files are kept."}</p>
       <p>Start it to get a new shell. The Timeline, in the status bar, restores files without starting it.</p>
       <button type="button" class="primary" disabled={busy} onClick={start}>
         Start
       </button>
-      {error?.message !== why && <Problem error={error} />}
+      {error?.message !== why && <InlineError error={error} />}
       <HostWarning session={session} />
     </Message>
   );
@@ -34,7 +34,7 @@ function AtLimit({ error, retry }: { error: ApiError; retry(): void }) {
   const stop = useAction();
   return (
     <Message icon={Layers} title="Too many sessions are running">
-      <p>{sentence(error.message)}</p>
+      <p>{asSentence(error.message)}</p>
       <p>Stopping one ends its programs, keeps its files and opens this one.</p>
       <ul class="session-card">
         {sessions.value
@@ -57,7 +57,7 @@ function AtLimit({ error, retry }: { error: ApiError; retry(): void }) {
             </li>
           ))}
       </ul>
-      <Problem error={stop.error ?? sessions.error} />
+      <InlineError error={stop.error ?? sessions.error} />
       <button type="button" class="primary" onClick={retry}>
         Try again
       </button>
@@ -65,7 +65,7 @@ function AtLimit({ error, retry }: { error: ApiError; retry(): void }) {
   );
 }
 
-function refusal(error: ApiError, retry: () => void): VNode {
+function refusedScreen(error: ApiError, retry: () => void): VNode {
   if (error.code === "session_limit") return <AtLimit error={error} retry={retry} />;
   if (error.code !== "not_found")
     return <Failure title="Cannot open this session" error={error} retry={retry} />;
@@ -80,7 +80,7 @@ function refusal(error: ApiError, retry: () => void): VNode {
 }
 
 /** Reports whether the page is connected and the session is stopped or paused. */
-export function isDormant({ status, session }: Connection): boolean {
+export function isInactive({ status, session }: Connection): boolean {
   const state = session.value?.state;
   return status.value.kind === "online" && (state === "stopped" || state === "paused");
 }
@@ -89,13 +89,13 @@ export function isDormant({ status, session }: Connection): boolean {
  * Returns the screen to show instead of the panels, if any. If the panels already have content, they stay
  * visible while the connection is down.
  */
-export function obstacle(connection: Connection, filled: boolean): VNode | undefined {
+export function blockingScreen(connection: Connection, hasContent: boolean): VNode | undefined {
   const status = connection.status.value;
   const session = connection.session.value;
   const retry = () => connection.retry();
-  if (status.kind === "refused") return refusal(status.error, retry);
+  if (status.kind === "refused") return refusedScreen(status.error, retry);
   if (status.kind === "offline") {
-    if (filled) return undefined;
+    if (hasContent) return undefined;
     return (
       <Message icon={Unplug} title="Cannot reach Carrel">
         <p>Check your network, and that Carrel is running. This page keeps trying.</p>
@@ -112,7 +112,7 @@ export function obstacle(connection: Connection, filled: boolean): VNode | undef
   switch (session.state) {
     case "stopped":
       if (session.notice?.code === "disk_full") return <OverLimit session={session} />;
-      if (session.notice?.code === "folder_replaced") return <Replaced session={session} />;
+      if (session.notice?.code === "folder_replaced") return <FolderReplaced session={session} />;
       return <Stopped session={session} />;
     case "paused":
       return <OverLimit session={session} />;
@@ -121,7 +121,7 @@ export function obstacle(connection: Connection, filled: boolean): VNode | undef
     case "stopping":
       return <Loading title="Stopping the sandbox…" />;
     case "reconnecting":
-      return filled ? undefined : <Loading title="Reconnecting to the sandbox…" />;
+      return hasContent ? undefined : <Loading title="Reconnecting to the sandbox…" />;
     case "running":
       return undefined;
   }

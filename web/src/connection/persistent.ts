@@ -5,7 +5,7 @@ import type { ChannelMessage, Connection } from "./connection";
 const REOPEN_MS = 1000;
 
 /** A channel that is reopened whenever it closes, for as long as the sandbox can be reached. */
-export class KeptChannel {
+export class PersistentChannel {
   /** Why the channel could not be opened, such as a sandbox from an older release. */
   readonly error = signal<WireError | undefined>(undefined);
   /** The channel's number, while it is open. */
@@ -17,8 +17,8 @@ export class KeptChannel {
 
   constructor(
     private readonly connection: Connection,
-    private readonly opening: (channel: number) => ClientMessage,
-    private readonly hear: (message: ChannelMessage) => void,
+    private readonly openMessage: (channel: number) => ClientMessage,
+    private readonly onMessage: (message: ChannelMessage) => void,
   ) {
     this.unsubscribe = connection.ready.subscribe(() => untracked(() => this.open()));
   }
@@ -34,7 +34,7 @@ export class KeptChannel {
     if (this.id || this.disposed || !this.connection.ready.peek()) return;
     clearTimeout(this.timer);
     this.id = this.connection.channel({ message: (message) => this.receive(message), data: () => {} });
-    this.connection.send(this.opening(this.id));
+    this.connection.send(this.openMessage(this.id));
   }
 
   private receive(message: ChannelMessage): void {
@@ -45,6 +45,6 @@ export class KeptChannel {
       if (closed.error?.code !== "restart_needed")
         this.timer = setTimeout(() => this.open(), Math.max(REOPEN_MS, closed.error?.retryAfterMs ?? 0));
     }
-    if (!this.disposed) this.hear(message);
+    if (!this.disposed) this.onMessage(message);
   }
 }

@@ -4,7 +4,7 @@ import type { Terminal as Xterm } from "@xterm/xterm";
 type Host = HTMLElement & { xterm: Xterm };
 
 /** A page object for the visible terminal. */
-export class Screen {
+export class TerminalPage {
   readonly host: Locator;
   readonly input: Locator;
 
@@ -37,11 +37,11 @@ export class Screen {
           let [row, before] = ["", ""];
           for (let x = 0; x < cols; x++) {
             const cell = which.getLine(y)?.getCell(x);
-            const ink =
+            const foreground =
               cell?.getChars().trim() || cell?.isInverse()
                 ? [cell.getFgColor(), !!cell.isBold(), !!cell.isInverse()]
                 : [];
-            const style = `<${cell?.getBgColor()},${ink}>`;
+            const style = `<${cell?.getBgColor()},${foreground}>`;
             row += (style === before ? "" : style) + (cell?.getChars() || " ");
             before = style;
           }

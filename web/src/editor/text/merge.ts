@@ -60,22 +60,22 @@ function identical([x, y, ...more]: Edit[]): boolean {
   return x.lines.length === y.lines.length && x.lines.every((line, i) => line === y.lines[i]);
 }
 
-interface Combined {
+interface MergeResult {
   /** The user's text, plus the disk's changes that do not conflict. */
   merged: Text;
   /** The base, plus the disk's changes that are in `merged`. */
   shared: Text;
   /** The lines of the disk's text that conflict with the user's changes. */
-  clashes: Span[];
+  conflicts: Span[];
   /** Like `merged`, but with the disk's lines after the user's at each conflict. */
   both: Text;
 }
 
-export function combine(base: Text, mine: Text, theirs: Text): Combined {
+export function mergeThreeWay(base: Text, mine: Text, theirs: Text): MergeResult {
   const lines = base.toJSON();
   const [merged, shared]: [Edit[], Edit[]] = [[], []];
   const both: (Span & { lines: string[] })[] = [];
-  const clashes: Span[] = [];
+  const conflicts: Span[] = [];
   for (const { from, to, edits } of groups([
     ...editsOf(lines, mine, true),
     ...editsOf(lines, theirs, false),
@@ -85,11 +85,11 @@ export function combine(base: Text, mine: Text, theirs: Text): Combined {
     for (const edit of agreed ? other : own) merged.push(edit);
     for (const edit of other) {
       if (agreed) shared.push(edit);
-      else clashes.push(edit.at);
+      else conflicts.push(edit.at);
     }
     both.push({ from, to, lines: (agreed ? other : [...own, ...other]).flatMap((edit) => edit.lines) });
   }
-  return { merged: apply(lines, merged), shared: apply(lines, shared), clashes, both: apply(lines, both) };
+  return { merged: apply(lines, merged), shared: apply(lines, shared), conflicts, both: apply(lines, both) };
 }
 
 /** Returns the line ranges of `theirs` that differ from `mine`. */
@@ -98,7 +98,7 @@ export function differing(mine: Text, theirs: Text): Span[] {
 }
 
 /** Returns the conflicts at which `mine` still differs from `theirs`. */
-export function unsettled(clashes: Span[], mine: Text, theirs: Text): Span[] {
-  const left = clashes.length > 0 ? differing(mine, theirs) : [];
-  return clashes.filter(({ from, to }) => left.some((span) => span.from <= to && from <= span.to));
+export function unresolved(conflicts: Span[], mine: Text, theirs: Text): Span[] {
+  const left = conflicts.length > 0 ? differing(mine, theirs) : [];
+  return conflicts.filter(({ from, to }) => left.some((span) => span.from <= to && from <= span.to));
 }

@@ -3,10 +3,10 @@ import type { ApiError } from "../api/http";
 import type { Connection } from "../connection/connection";
 import { RestartDialog } from "../session/dialogs";
 import { openDialog } from "../ui/Dialog";
-import { Failure, Message, sentence } from "../ui/Message";
+import { asSentence, Failure, Message } from "../ui/Message";
 
 /** An error that fills a panel, with a button to retry or to restart the session. */
-export function Trouble({
+export function PanelError({
   connection,
   ...failure
 }: {
@@ -19,7 +19,7 @@ export function Trouble({
   if (failure.error.code !== "restart_needed" || !session) return <Failure {...failure} />;
   return (
     <Message icon={RotateCw} title="This session needs a restart">
-      <p>{sentence(failure.error.message)}</p>
+      <p>{asSentence(failure.error.message)}</p>
       <button type="button" class="primary" onClick={() => openDialog(<RestartDialog session={session} />)}>
         Restart…
       </button>
@@ -27,9 +27,9 @@ export function Trouble({
   );
 }
 
-export function Offline({ children }: { children: string }) {
+export function OfflineNote({ children }: { children: string }) {
   return (
-    <p class="files-remark row muted" role="status">
+    <p class="panel-note row muted" role="status">
       <Unplug />
       Offline. {children}
     </p>

@@ -1,17 +1,17 @@
 import { useEffect, useState } from "preact/hooks";
 import { ApiError } from "../api/http";
 
-const LEAST_REST_MS = 1500;
+const MIN_INTERVAL_MS = 1500;
 /** The next poll waits this many times the last load's duration, so that a large project is not kept busy. */
-const LEISURE = 5;
+const COOLDOWN_FACTOR = 5;
 
 /** Runs load when the component mounts. If `live` is true, it keeps polling while the page is visible. */
-export function useFollowing<T>(load: () => Promise<T>, live: boolean): { value?: T; error?: ApiError } {
+export function usePolling<T>(load: () => Promise<T>, live: boolean): { value?: T; error?: ApiError } {
   const [result, setResult] = useState<{ value?: T; error?: ApiError }>({});
   useEffect(() => {
     let timer: ReturnType<typeof setTimeout> | undefined;
     let current = true;
-    async function round(first: boolean) {
+    async function poll(first: boolean) {
       const began = performance.now();
       if (first || !document.hidden) {
         const next = await load().then(
@@ -20,10 +20,10 @@ export function useFollowing<T>(load: () => Promise<T>, live: boolean): { value?
         );
         if (current) setResult(next);
       }
-      const rest = Math.max(LEAST_REST_MS, LEISURE * (performance.now() - began));
-      if (current && live) timer = setTimeout(() => round(false), rest);
+      const cooldown = Math.max(MIN_INTERVAL_MS, COOLDOWN_FACTOR * (performance.now() - began));
+      if (current && live) timer = setTimeout(() => poll(false), cooldown);
     }
-    void round(true);
+    void poll(true);
     return () => {
       current = false;
       clearTimeout(timer);

@@ -25,7 +25,7 @@ const colours = HighlightStyle.define([
  * The extensions of every code view. Colours are CSS variables, here and in code.css, so they follow the
  * theme.
  */
-export const look: Extension = [
+export const appearance: Extension = [
   lineNumbers(),
   highlightSpecialChars({ addSpecialChars: /[\u202a-\u202e\u2066-\u2069]/ }),
   drawSelection(),

@@ -1,7 +1,7 @@
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 
 /** The selection, and the first position in view, as offsets into the text. */
-export interface Place {
+export interface ViewPosition {
   anchor: number;
   head: number;
   top: number;
@@ -14,20 +14,20 @@ export interface TextLocation {
   length?: number;
 }
 
-export interface KeptTab extends Place {
+export interface StoredTab extends ViewPosition {
   path: string;
   active: boolean;
 }
 
 const key = (session: string) => `editor.tabs.1.${session}`;
 
-export function rememberTabs(session: string, tabs: KeptTab[]): void {
-  remember(key(session), JSON.stringify(tabs));
+export function storeTabs(session: string, tabs: StoredTab[]): void {
+  writeStored(key(session), JSON.stringify(tabs));
 }
 
-export function recallTabs(session: string): KeptTab[] {
+export function loadTabs(session: string): StoredTab[] {
   try {
-    const tabs: KeptTab[] = JSON.parse(recall(key(session)) ?? "[]");
+    const tabs: StoredTab[] = JSON.parse(readStored(key(session)) ?? "[]");
     return tabs.filter(
       ({ path, anchor, head, top }) =>
         typeof path === "string" && [anchor, head, top].every((at) => Number.isInteger(at) && at >= 0),

@@ -1,5 +1,5 @@
 /** A date and time in this device's time zone. The year is shown only if it is not the current year. */
-export function When({ at }: { at: string }) {
+export function Timestamp({ at }: { at: string }) {
   const date = new Date(at);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
   return (

@@ -1,12 +1,12 @@
-import { useLatest } from "../files/latest";
+import { useLatestRequest } from "../files/latest";
 import { isShown } from "../page/layout";
-import { Problem } from "../ui/Message";
-import { AT_ONCE } from "./api";
+import { InlineError } from "../ui/Message";
+import { NO_WAIT } from "./api";
 import type { Debugging, Focus } from "./debugging";
+import { plainText } from "./labels";
 import { Section } from "./Section";
 import { Stack, Tasks } from "./Stack";
 import { Variables } from "./Variables";
-import { plain } from "./words";
 
 interface Props {
   debugging: Debugging;
@@ -15,19 +15,21 @@ interface Props {
 
 /** The exception, and the lines around the stop while the editor cannot show them. */
 function Report({ debugging, focus: { id, key } }: Props) {
-  const { value, error, busy } = useLatest(key, 0, () => debugging.api("debug_wait", { id, ...AT_ONCE }));
+  const { value, error, busy } = useLatestRequest(key, 0, () =>
+    debugging.api("debug_wait", { id, ...NO_WAIT }),
+  );
   const { exception, source, program } = value ?? {};
   return (
-    <div aria-busy={busy || !debugging.held.value}>
-      <Problem error={error} />
+    <div aria-busy={busy || !debugging.atStop.value}>
+      <InlineError error={error} />
       {exception && (
         <Section title="Exception">
           <p class="debug-text problem">
-            <strong>{plain(exception.type)}</strong> {plain(exception.message)}
+            <strong>{plainText(exception.type)}</strong> {plainText(exception.message)}
           </p>
           {exception.trace && (
             <Section title="Trace" closed>
-              <p class="debug-text muted">{plain(exception.trace)}</p>
+              <p class="debug-text muted">{plainText(exception.trace)}</p>
             </Section>
           )}
         </Section>
@@ -38,7 +40,7 @@ function Report({ debugging, focus: { id, key } }: Props) {
             {source.map(({ line, text }) => (
               <li key={line} aria-current={line === program?.stop?.place.line}>
                 <span class="muted">{line}</span>
-                {plain(text)}
+                {plainText(text)}
               </li>
             ))}
           </ul>
@@ -49,7 +51,7 @@ function Report({ debugging, focus: { id, key } }: Props) {
 }
 
 /** The details of a stopped program: variables, call stack, threads and tasks. */
-export function Stop(props: Props) {
+export function StopDetails(props: Props) {
   return (
     <>
       {(props.focus.stop.reason === "exception" || !isShown("editor")) && <Report {...props} />}

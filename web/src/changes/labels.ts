@@ -1,4 +1,4 @@
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { ChangeKind, GitChange } from "../protocol.gen";
 
 export const KINDS: Record<ChangeKind, { letter: string; word: string }> = {
@@ -25,7 +25,7 @@ const CONFLICTS: Record<string, string> = {
 /** What happened to a path, such as "renamed from a.txt". */
 export function describe({ kind, from, conflict }: GitChange): string {
   const word = CONFLICTS[conflict ?? ""] ?? KINDS[kind].word;
-  return from ? `${word} from ${shown(from)}` : word;
+  return from ? `${word} from ${printable(from)}` : word;
 }
 
 /** Returns a hook's output without colour codes, and with other control characters as visible symbols. */
@@ -33,7 +33,7 @@ export function plainOutput(output: string): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: it matches escape sequences.
   const lines = output.replace(/\x1b\[[\d;?]*[a-z]/gi, "").split(/\r*\n|\r/);
   return lines
-    .map((line) => line.split("\t").map(shown).join("\t"))
+    .map((line) => line.split("\t").map(printable).join("\t"))
     .join("\n")
     .trim();
 }

@@ -8,7 +8,7 @@ import type { Breakpoint } from "../protocol.gen";
 import { toast, toastError } from "../ui/toast";
 import { askForBreakpoint } from "./BreakpointDialog";
 import type { Debugging } from "./debugging";
-import { type Mark, marking, marksOf, setMarks } from "./marks";
+import { type Mark, markExtension, marksOf, setMarks } from "./marks";
 
 /** Returns the position of a line's first non-blank character, to which a mark is anchored. */
 function anchor(doc: Text, line: number): number {
@@ -30,24 +30,24 @@ function mapping(before: Text, after: Text): (line: number) => number {
  * Connects one buffer's gutter to the debugger. The server counts lines as they are on disk, so a mark
  * follows unsaved edits only on this page, and its breakpoint moves when they are saved.
  */
-export class Margin {
+export class BreakpointGutter {
   /** How many saves still have breakpoint moves in flight. */
   private moving = 0;
-  private readonly stops: (() => void)[];
+  private readonly cleanups: (() => void)[];
 
   constructor(
     private readonly debugging: Debugging,
     private readonly tab: FileTab,
     private readonly buffer: Buffer,
   ) {
-    const extension = marking(
+    const extension = markExtension(
       (line) => this.toggle(line),
       (line) => this.edit(line),
     );
     const wanted = computed(() => this.wanted());
-    const used = computed(() => debugging.breakpoints.fits(tab.path.value) || wanted.value.length > 0);
+    const used = computed(() => debugging.breakpoints.supports(tab.path.value) || wanted.value.length > 0);
     let base = buffer.base.peek();
-    this.stops = [
+    this.cleanups = [
       effect(() => {
         buffer.debugging.value = used.value ? extension : [];
       }),
@@ -78,7 +78,7 @@ export class Margin {
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
   }
 
   private wanted(): (Omit<Mark, "at"> & { line: number })[] {
@@ -94,7 +94,7 @@ export class Margin {
     return [...marks, { key: `${focus.key}:${line}`, line, caller }];
   }
 
-  private draw(wanted: ReturnType<Margin["wanted"]>, keep: boolean): void {
+  private draw(wanted: ReturnType<BreakpointGutter["wanted"]>, keep: boolean): void {
     const state = this.buffer.state.peek();
     const drawn = marksOf(state);
     if (wanted.length + drawn.length === 0) return;

@@ -4,11 +4,11 @@ import type { Locator, Page } from "@playwright/test";
 import { test as base, expect } from "./test";
 
 /** A page object for the editor, with a folder of the project for the test's files. */
-export class Desk {
+export class EditorPage {
   readonly pane: Locator;
   /** The editable text. In a merge it is the user's side. */
   readonly text: Locator;
-  readonly flag: Locator;
+  readonly notice: Locator;
   readonly status: Locator;
 
   constructor(
@@ -18,15 +18,15 @@ export class Desk {
   ) {
     this.pane = page.getByRole("region", { name: "Editor" });
     this.text = this.pane.locator(".cm-content").last();
-    this.flag = this.pane.getByRole("alert");
+    this.notice = this.pane.getByRole("alert");
     this.status = page.locator(".editor-status");
   }
 
   /** Opens the same session in another tab of the same browser. */
-  async another(): Promise<Desk> {
+  async openInNewTab(): Promise<EditorPage> {
     const page = await this.page.context().newPage();
     await page.goto(this.page.url());
-    return new Desk(page, this.project, this.folder);
+    return new EditorPage(page, this.project, this.folder);
   }
 
   path(name: string): string {
@@ -48,7 +48,7 @@ export class Desk {
     return readFileSync(this.path(name), "utf8");
   }
 
-  async holds(name: string, content: string): Promise<void> {
+  async expectFile(name: string, content: string): Promise<void> {
     await expect.poll(() => this.read(name), { intervals: [25, 50, 100] }).toBe(content);
   }
 
@@ -94,7 +94,7 @@ export class Desk {
   }
 }
 
-export const test = base.extend<{ desk: Desk }>({
-  desk: async ({ term, carrel, session }, use) =>
-    use(new Desk(term.page, carrel.project, session.id.slice(-6))),
+export const test = base.extend<{ editor: EditorPage }>({
+  editor: async ({ term, carrel, session }, use) =>
+    use(new EditorPage(term.page, carrel.project, session.id.slice(-6))),
 });

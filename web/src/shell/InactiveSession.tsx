@@ -1,14 +1,14 @@
-import "./dormant.css";
+import "./inactive.css";
 import { ArrowLeft } from "lucide-preact";
 import { type ComponentChildren, Fragment } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import type { Editor, GuestTab } from "../editor/editor";
+import type { CustomTab, Editor } from "../editor/editor";
 import { FileTab } from "../editor/tab";
-import { covered } from "../page/layout";
+import { panesReplaced } from "../page/layout";
 import type { Session } from "../protocol.gen";
 import { TabStrip } from "../ui/TabStrip";
 
-const AREA = "dormant-area";
+const AREA = "inactive-area";
 
 interface Props {
   editor: Editor;
@@ -21,21 +21,21 @@ interface Props {
  * The page of a stopped or paused session. The editor's pane is hidden in those states, so tabs that need no
  * sandbox, such as the Timeline and its diffs, open here instead.
  */
-export function Dormant({ editor, session, children }: Props) {
+export function InactiveSession({ editor, session, children }: Props) {
   const area = useRef<HTMLDivElement>(null);
   const page = useRef<HTMLDivElement>(null);
   // Tabs that were open before the stop are left out: they may need the sandbox, and must not hide the reason
   // for the stop.
-  const before = useMemo(() => editor.tabs.peek(), [editor]);
+  const tabsBeforeStop = useMemo(() => editor.tabs.peek(), [editor]);
   const tabs = editor.tabs.value.filter(
-    (tab): tab is GuestTab => !(tab instanceof FileTab || before.includes(tab)),
+    (tab): tab is CustomTab => !(tab instanceof FileTab || tabsBeforeStop.includes(tab)),
   );
   const active = tabs.find((tab) => tab === editor.active.value) ?? tabs.at(-1);
 
   useLayoutEffect(() => {
-    covered.value = true;
+    panesReplaced.value = true;
     return () => {
-      covered.value = false;
+      panesReplaced.value = false;
     };
   }, []);
   useLayoutEffect(() => {
@@ -43,13 +43,13 @@ export function Dormant({ editor, session, children }: Props) {
       (area.current ?? page.current)?.focus();
   }, [active]);
 
-  const withTab = (act: (tab: GuestTab) => void) => (key: string) =>
+  const withTab = (act: (tab: CustomTab) => void) => (key: string) =>
     tabs.filter((tab) => tab.key === key).forEach(act);
   function closeAll() {
     for (const tab of tabs) editor.close(tab);
   }
   return (
-    <div ref={page} class="panel dormant" tabIndex={-1}>
+    <div ref={page} class="panel inactive-session" tabIndex={-1}>
       {active ? (
         <>
           <div class="bar">
@@ -63,7 +63,7 @@ export function Dormant({ editor, session, children }: Props) {
               tabs={tabs.map(({ key, title, icon }) => ({ key, label: title, icon }))}
               active={active.key}
               select={withTab((tab) => editor.select(tab, false))}
-              enter={() => area.current?.focus()}
+              focusContent={() => area.current?.focus()}
               close={withTab((tab) => editor.close(tab))}
             />
             <span class="grow" />

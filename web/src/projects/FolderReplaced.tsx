@@ -3,12 +3,12 @@ import { useAction } from "../api/hooks";
 import { api } from "../api/http";
 import type { Session } from "../protocol.gen";
 import { openDialog } from "../ui/Dialog";
-import { Message, Problem } from "../ui/Message";
+import { InlineError, Message } from "../ui/Message";
 import { projectsApi } from "./api";
 import { MoveDialog } from "./MoveDialog";
 
 /** The screen for a session that stopped because its project's folder was replaced by another. */
-export function Replaced({ session: { id, project } }: { session: Session }) {
+export function FolderReplaced({ session: { id, project } }: { session: Session }) {
   const { busy, error, run } = useAction();
   async function accept() {
     await projectsApi.move(project.id, project.path);
@@ -17,8 +17,8 @@ export function Replaced({ session: { id, project } }: { session: Session }) {
   return (
     <Message icon={FolderX} title="This project's folder was replaced">
       <p>
-        Another folder is now at <code>{project.path}</code>, so the session is stopped. Either way the
-        project keeps its home, and the Timeline of the earlier folder.
+        Another folder is now at <code>{project.path}</code>, so the session is stopped. Whichever folder you
+        choose, the project keeps its home, and the Timeline of the earlier folder.
       </p>
       <div class="row">
         <button type="button" class="plain" onClick={() => openDialog(<MoveDialog project={project} />)}>
@@ -28,7 +28,7 @@ export function Replaced({ session: { id, project } }: { session: Session }) {
           Use the new folder
         </button>
       </div>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Message>
   );
 }

@@ -4,7 +4,7 @@ import { ArrowDown, ArrowUp } from "lucide-preact";
 import { IconButton } from "../../ui/IconButton";
 
 /** Buttons that move through the differences that a view shows. */
-export function Steps({ view }: { view?: EditorView }) {
+export function DiffNavigation({ view }: { view?: EditorView }) {
   return (
     <>
       <IconButton

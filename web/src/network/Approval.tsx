@@ -4,7 +4,7 @@ import { toastError } from "../ui/toast";
 import { networkApi } from "./api";
 
 /** A new prompt ignores clicks for this long, because they may have been meant for the previous prompt. */
-const SETTLE_MS = 600;
+const CLICK_GUARD_MS = 600;
 
 type Choice = [label: string, answer: Answer];
 
@@ -14,7 +14,7 @@ const PROJECT: Choice = ["Always for this project", { verdict: "allow", scope: "
 const DENY: Choice = ["Deny", { verdict: "deny" }];
 
 /** Requests to run code offer fewer scopes. Only the operator can allow them more widely. */
-const NARROWER: Record<string, Choice[]> = {
+const CODE_CHOICES: Record<string, Choice[]> = {
   [AskTool]: [["Run once", ONCE[1]], DENY],
   [AskDebug]: [ONCE, SESSION, DENY],
 };
@@ -48,7 +48,7 @@ function Command({ approval: { kind, subject } }: { approval: Approval }) {
   );
 }
 
-export function Wish({ approval }: { approval: Approval }) {
+export function ApprovalText({ approval }: { approval: Approval }) {
   const { kind, subject } = approval;
   if (kind === AskTool || kind === AskDebug) return <Command approval={approval} />;
   return (
@@ -59,13 +59,13 @@ export function Wish({ approval }: { approval: Approval }) {
   );
 }
 
-export function Answers({ approval }: { approval: Approval }) {
+export function ApprovalButtons({ approval }: { approval: Approval }) {
   const [settled, setSettled] = useState<string>();
   useEffect(() => {
-    const timer = setTimeout(() => setSettled(approval.id), SETTLE_MS);
+    const timer = setTimeout(() => setSettled(approval.id), CLICK_GUARD_MS);
     return () => clearTimeout(timer);
   }, [approval.id]);
-  return (NARROWER[approval.kind] ?? [ONCE, SESSION, PROJECT, DENY]).map(([label, answer]) => (
+  return (CODE_CHOICES[approval.kind] ?? [ONCE, SESSION, PROJECT, DENY]).map(([label, answer]) => (
     <button
       key={label}
       type="button"
