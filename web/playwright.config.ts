@@ -7,21 +7,30 @@ function onPath(...names: string[]): string | undefined {
   return names.flatMap((name) => folders.map((dir) => join(dir, name))).find(existsSync);
 }
 
-const whole = process.env.CHROMIUM ?? onPath("chromium", "chromium-browser");
-if (!whole) throw new Error("The browser tests need chromium on PATH, or its full path in CHROMIUM.");
-// The same engine with no window around it, which starts a test in a third of the time.
-const light = process.env.CHROMIUM ?? onPath("chromium-headless-shell") ?? whole;
-// These back a security promise, or depend on how a browser treats cookies, other sites and permissions.
-const needWhole = /src\/(agent|console|inject|login|preview)\/.*\.spec\.ts$|(editor|tree)\.spec\.ts$/;
+const chromium = process.env.CHROMIUM ?? onPath("chromium", "chromium-browser");
+if (!chromium) throw new Error("The browser tests need chromium on PATH, or its full path in CHROMIUM.");
+// The same engine with no browser window around it, which opens a page for about half the CPU time.
+const headlessShell = process.env.CHROMIUM ?? onPath("chromium-headless-shell") ?? chromium;
+// These tests back a security promise, or depend on how a browser treats cookies, other sites and permissions.
+const needsChromium = /\b(agent|console|inject|login|preview)\/\S+\.spec\.ts|@security/;
 
-const args = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-];
+// Each new window would otherwise start renderers that no test uses: for its address bar, and a spare.
+const UNUSED_FEATURES = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"];
+
+function launchOptions(browser: string) {
+  return {
+    executablePath: join(import.meta.dirname, "src/testing/chromium.sh"),
+    env: { ...process.env, CHROMIUM: browser, DISABLE_FEATURES: UNUSED_FEATURES.join(",") },
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--no-first-run",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+    ],
+  };
+}
 
 export const common = defineConfig({
   testDir: "src",
@@ -35,13 +44,17 @@ export const common = defineConfig({
     viewport: { width: 1100, height: 680 },
     actionTimeout: 15_000,
     screenshot: "only-on-failure",
-    launchOptions: { executablePath: whole, args },
+    launchOptions: launchOptions(chromium),
   },
 });
 
 export default defineConfig(common, {
   projects: [
-    { name: "whole", testMatch: needWhole },
-    { name: "light", testIgnore: needWhole, use: { launchOptions: { executablePath: light, args } } },
+    { name: "chromium", grep: needsChromium },
+    {
+      name: "headless-shell",
+      grepInvert: needsChromium,
+      use: { launchOptions: launchOptions(headlessShell) },
+    },
   ],
 });

@@ -135,7 +135,10 @@ test("a line of megabytes can be edited and wrapped", async ({ editor }) => {
   await expect.poll(() => editor.read("min.js") === `${line}z`).toBe(true);
 });
 
-test("images are shown, and a project's SVG and HTML never run as the IDE", async ({ page, editor }) => {
+test("images are shown, and a project's SVG and HTML never run as the IDE", { tag: "@security" }, async ({
+  page,
+  editor,
+}) => {
   const image = editor.pane.locator("img");
   editor.write("shot.PNG", await page.screenshot());
   await editor.open("shot.PNG");

@@ -150,7 +150,10 @@ test("files are made, renamed, moved and deleted, and none is overwritten", asyn
   expect(left()).toEqual(["src"]);
 });
 
-test("script in a file's name stays text, and odd names work", async ({ page, project }) => {
+test("script in a file's name stays text, and odd names work", { tag: "@security" }, async ({
+  page,
+  project,
+}) => {
   const markup = "<img src=x onerror=alert(1)><script>alert(2)";
   const odd = {
     [markup]: markup,

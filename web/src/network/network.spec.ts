@@ -4,6 +4,9 @@ import type { AddressInfo } from "node:net";
 import type { Approval, Rule } from "../protocol.gen";
 import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
+/** The most approvals that a session may have pending. */
+const MAX_PENDING = 20;
+
 test("a prompt takes each answer, and a flood is denied at once", async ({ page, launch }) => {
   // With no wait, each connection is refused before it is allowed, so no name is ever resolved.
   const carrel = await launch({ CARREL_EGRESS_WAIT: "0s" });
@@ -35,9 +38,11 @@ test("a prompt takes each answer, and a flood is denied at once", async ({ page,
   ]);
 
   await term.input.focus();
-  await term.run("curl -s https://flood[1-200].test | tail -1");
-  await term.shows("too much already");
-  expect((await carrel.api<Approval[]>("GET", "approvals")).length).toBeLessThanOrEqual(20);
+  // The limit on new prompts refills with time, so which of the requests are refused depends on the load.
+  await term.run("echo refused=$(curl -s https://flood[1-60].test | grep -c 'too much already').");
+  const refused = async () => Number(/refused=(\d+)\./.exec(await term.text())?.[1]);
+  await expect.poll(refused, { timeout: 45_000 }).toBeGreaterThanOrEqual(60 - MAX_PENDING);
+  expect((await carrel.api<Approval[]>("GET", "approvals")).length).toBeLessThanOrEqual(MAX_PENDING);
   await page.setViewportSize({ width: 390, height: 700 });
   await page.getByRole("button", { name: /^Network, \d+ waiting/ }).click();
   await page.getByRole("button", { name: "Deny all" }).click();

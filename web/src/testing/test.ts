@@ -1,5 +1,3 @@
-import { join } from "node:path";
-import { AxeBuilder } from "@axe-core/playwright";
 import {
   type BrowserContext,
   type BrowserContextOptions,
@@ -12,6 +10,7 @@ import { Carrel } from "./carrel";
 import { SocketProxy } from "./socket";
 import { TerminalPage } from "./terminal";
 
+export { checkAccessibility } from "./accessibility";
 export { expect };
 
 interface Fixtures {
@@ -43,20 +42,6 @@ export async function openTerminal(page: Page, url: string): Promise<TerminalPag
   const term = new TerminalPage(page);
   await term.prompt();
   return term;
-}
-
-/** Checks the page as it stands with axe. With SCREENSHOTS set to a folder, it also saves a picture. */
-export async function checkAccessibility(page: Page, name: string): Promise<void> {
-  const folder = process.env.SCREENSHOTS;
-  if (folder) await page.screenshot({ path: join(folder, `${name}.png`), animations: "disabled" });
-  const { violations } = await new AxeBuilder({ page })
-    .setLegacyMode()
-    .options({ preload: false, resultTypes: ["violations"] })
-    .analyze();
-  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-  expect(
-    serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`)),
-  ).toEqual([]);
 }
 
 export const test = base.extend<Fixtures, { carrel: Carrel }>({
@@ -102,7 +87,8 @@ export const test = base.extend<Fixtures, { carrel: Carrel }>({
   launch: async ({}, use, info) => {
     const servers: Carrel[] = [];
     await use((settings) => {
-      const carrel = new Carrel(settings);
+      // A spare sandbox would be started and never used. The shared server does use its spares.
+      const carrel = new Carrel({ CARREL_SESSIONS_SPARES: "0", ...settings });
       servers.push(carrel);
       return carrel.start();
     });
