@@ -17,7 +17,7 @@ export function showDiff(changes: Changes, area: Area, path: string): void {
     key: "diff",
     title: `${printable(nameOf(path))} (diff)`,
     icon: FileDiff,
-    content: <ChangeDiff key={`${area} ${path}`} changes={changes} first={area} path={path} />,
+    content: <ChangeDiff key={`${area} ${path}`} changes={changes} initialArea={area} path={path} />,
   });
 }
 
@@ -53,11 +53,11 @@ export function DiffContent({ path, diff: { before, after } }: { path: string; d
   );
 }
 
-function ChangeDiff({ changes, first, path }: { changes: Changes; first: Area; path: string }) {
+function ChangeDiff({ changes, initialArea, path }: { changes: Changes; initialArea: Area; path: string }) {
   const [reloads, setReloads] = useState(0);
   const listed = (area: Area) => changes.list(area).find((other) => other.path === path);
   // Follow the file to its new area when it is staged or unstaged.
-  const area = [first, ...AREAS].find(listed) ?? first;
+  const area = [initialArea, ...AREAS].find(listed) ?? initialArea;
   const change = listed(area);
   const { value: diff, error } = useLatestRequest(
     `${area} ${change?.stamp} ${reloads}`,

@@ -8,6 +8,7 @@ import type { Commit } from "./commit";
 export function CommitBox({ commit }: { commit: Commit }) {
   const running = commit.running.value;
   const { problem, output } = commit.outcome.value;
+  const label = commit.stagesAll ? "Stage all and commit" : "Commit";
   function dismiss() {
     commit.outcome.value = {};
   }
@@ -33,7 +34,7 @@ export function CommitBox({ commit }: { commit: Commit }) {
         onClick={({ detail }) => detail < 2 && commit.run()}
       >
         {running && <LoaderCircle class="spin" />}
-        {running ? "Committing…" : commit.stagesAll ? "Stage all and commit" : "Commit"}
+        {running ? "Committing…" : label}
       </button>
       {running && (
         <button type="button" class="plain" title="End git and its hooks" onClick={() => commit.stop()}>

@@ -27,10 +27,10 @@ export function EntryList({ rows }: { rows: Row[] }) {
   const following = from === undefined;
   const held = following ? -1 : rows.findIndex(({ entry }) => entry.seq >= from);
   const start = held < 0 ? Math.max(rows.length - PAGE, 0) : held;
-  const drawn = rows.slice(start);
-  const current = drawn.find(({ entry }) => entry.seq === focused) ?? drawn.at(-1);
+  const rendered = rows.slice(start);
+  const current = rendered.find(({ entry }) => entry.seq === focused) ?? rendered.at(-1);
   const stayAt = (index: number) => setFrom(rows[Math.max(index, 0)]?.entry.seq);
-  const rowOf = (event: Event) => drawn.find(({ entry }) => `${entry.seq}` === itemOf(event)?.dataset.seq);
+  const rowOf = (event: Event) => rendered.find(({ entry }) => `${entry.seq}` === itemOf(event)?.dataset.seq);
 
   const lastTop = useRef(0);
   const follow = useRef(() => {});
@@ -47,7 +47,7 @@ export function EntryList({ rows }: { rows: Row[] }) {
     return () => observer.disconnect();
   }, []);
 
-  function scrolled(box: Element): void {
+  function onScroll(box: Element): void {
     if (atEnd(box)) setFrom(undefined);
     else if (following && box.scrollTop < lastTop.current) stayAt(start);
     lastTop.current = box.scrollTop;
@@ -58,17 +58,18 @@ export function EntryList({ rows }: { rows: Row[] }) {
     setOpened(open ? [...others, seq] : others);
     // Stop auto-scrolling, so that the expanded entry stays in view.
     const box = scroller.current;
-    if (open && box && box.scrollHeight > box.clientHeight && seq !== drawn.at(-1)?.entry.seq) stayAt(start);
+    if (open && box && box.scrollHeight > box.clientHeight && seq !== rendered.at(-1)?.entry.seq)
+      stayAt(start);
   }
 
-  function clicked(event: MouseEvent): void {
+  function onClick(event: MouseEvent): void {
     const row = rowOf(event);
     const action = (event.target as Element).closest("button")?.dataset.action;
     if (row && action === "toggle") expand(row);
     if (row && action === "copy") void copyRows([row]);
   }
 
-  function pressed(event: KeyboardEvent): void {
+  function onKeyDown(event: KeyboardEvent): void {
     const [row, item] = [rowOf(event), itemOf(event)];
     if (!row || !item) return;
     const go = (to?: Element | null) => to instanceof HTMLElement && to.focus();
@@ -90,7 +91,7 @@ export function EntryList({ rows }: { rows: Row[] }) {
 
   return (
     <div class="entries">
-      <div ref={scroller} class="entries-scroll" onScroll={(event) => scrolled(event.currentTarget)}>
+      <div ref={scroller} class="entries-scroll" onScroll={(event) => onScroll(event.currentTarget)}>
         {start > 0 && (
           <button type="button" class="entries-earlier" onClick={() => stayAt(start - PAGE)}>
             Show earlier entries
@@ -98,11 +99,11 @@ export function EntryList({ rows }: { rows: Row[] }) {
         )}
         <ul
           aria-label="Console entries"
-          onClick={clicked}
-          onKeyDown={pressed}
+          onClick={onClick}
+          onKeyDown={onKeyDown}
           onFocusIn={(event) => setFocused(rowOf(event)?.entry.seq)}
         >
-          {drawn.map((row) => (
+          {rendered.map((row) => (
             <EntryRow
               key={row.entry.seq}
               {...row}

@@ -33,9 +33,12 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
       closeDialog();
       reveal("debugger");
     });
-  const label = busy ? "Starting…" : dirty.length > 0 ? "Save all and start" : "Start";
+  const label = dirty.length > 0 ? "Save all and start" : "Start";
   return (
-    <Dialog title="Debug a program" action={{ label, disabled: busy, run: start }}>
+    <Dialog
+      title="Debug a program"
+      action={{ label: busy ? "Starting…" : label, disabled: busy, run: start }}
+    >
       <TextField label="File, or Go package" required value={program} set={setProgram} maxLength={4096} />
       <TextField
         label="Only this test"

@@ -35,7 +35,7 @@ export function Paged<T extends { next_offset?: number }>({
   const latest = useRef(0);
   const held = debugging.atStop.value;
   async function loadNextPage(pages: T[]) {
-    const round = ++latest.current;
+    const request = ++latest.current;
     const result = await load(pages.at(-1)?.next_offset ?? 0).then(
       (page) => ({ pages: [...pages, page] }),
       async (cause) => {
@@ -43,7 +43,7 @@ export function Paged<T extends { next_offset?: number }>({
         return { pages, error: ApiError.from(cause) };
       },
     );
-    if (round === latest.current) setLoaded({ listKey, ...result });
+    if (request === latest.current) setLoaded({ listKey, ...result });
   }
   useEffect(() => {
     if (held && (loaded?.listKey !== listKey || loaded.error)) void loadNextPage([]);

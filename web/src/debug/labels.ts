@@ -30,8 +30,13 @@ export function locationLabel({ path, line }: Pick<DebugFrame, "path" | "line">)
 
 /** The classes that draw a breakpoint, in the gutter and in the list. */
 export function breakpointClasses({ condition, log, verified, problem }: Breakpoint): string {
-  const kind = log ? "logging" : condition ? "conditional" : "simple";
-  return `breakpoint ${kind} ${verified ? "verified" : problem ? "refused" : "unverified"}`;
+  let kind = "simple";
+  if (log) kind = "logging";
+  else if (condition) kind = "conditional";
+  let state = "unverified";
+  if (verified) state = "verified";
+  else if (problem) state = "refused";
+  return `breakpoint ${kind} ${state}`;
 }
 
 export function describe({ condition, log, verified, problem, by }: Breakpoint): string {

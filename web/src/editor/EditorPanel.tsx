@@ -27,6 +27,8 @@ import { labels } from "./labels";
 import { wordWrap } from "./settings";
 import { FileTab } from "./tab";
 
+const fileIcon = (path: string) => (imageType(path) ? FileImage : FileText);
+
 function tabItems(editor: Editor): TabItem[] {
   const files = editor.files.value;
   const names = labels(files.map((tab) => tab.path.value));
@@ -38,7 +40,7 @@ function tabItems(editor: Editor): TabItem[] {
       key: tab.key,
       label: names[files.indexOf(tab)] ?? "",
       title: warning ? `${printable(path)} (${warning})` : printable(path),
-      icon: warning ? TriangleAlert : imageType(path) ? FileImage : FileText,
+      icon: warning ? TriangleAlert : fileIcon(path),
       unsaved: tab.dirty.value,
     };
   });

@@ -65,8 +65,8 @@ export class Editor implements TabOwner {
     readonly services: FileServices,
     private readonly terminalsLoaded: ReadonlySignal<boolean>,
   ) {
-    for (const { path, active, ...place } of loadTabs(services.connection.id)) {
-      if (!this.find(path)) this.add(new FileTab(this, path, place), active);
+    for (const { path, active, ...viewPosition } of loadTabs(services.connection.id)) {
+      if (!this.find(path)) this.add(new FileTab(this, path, viewPosition), active);
     }
     const { signal } = this.lifetime;
     const stop = effect(() => {
@@ -184,7 +184,7 @@ export class Editor implements TabOwner {
   private openDraft(id: string, draft: Draft): void {
     if (this.tabs.peek().some(({ key }) => key === id)) return;
     const old = this.find(draft.path);
-    const tab = new FileTab(this, draft.path, old && { ...old.place }, id, draft);
+    const tab = new FileTab(this, draft.path, old && { ...old.viewPosition }, id, draft);
     if (!old || old.dirty.peek()) return void this.add(tab);
     batch(() => {
       this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
@@ -199,7 +199,9 @@ export class Editor implements TabOwner {
     const active = this.active.peek();
     storeTabs(
       this.services.connection.id,
-      this.files.peek().map((tab) => ({ ...tab.place, path: tab.path.peek(), active: tab === active })),
+      this.files
+        .peek()
+        .map((tab) => ({ ...tab.viewPosition, path: tab.path.peek(), active: tab === active })),
     );
   }
 

@@ -68,7 +68,7 @@ export class FileTab implements BufferFile {
   constructor(
     private readonly editor: TabOwner,
     path: string,
-    readonly place: ViewPosition = { anchor: 0, head: 0, top: 0 },
+    readonly viewPosition: ViewPosition = { anchor: 0, head: 0, top: 0 },
     /** Also the id of the tab's draft. */
     readonly key: string = crypto.getRandomValues(new Uint32Array(4)).join("-"),
     private recovered?: Draft,

@@ -11,14 +11,14 @@ import { FileTree } from "./FileTree";
 import type { MenuItem } from "./Menu";
 import { OfflineNote, PanelError } from "./PanelError";
 import { QuickOpen } from "./QuickOpen";
-import { folderAt, subject } from "./rows";
+import { describeRows, folderAt } from "./rows";
 import type { Tree } from "./tree";
 import { UploadStatus } from "./UploadStatus";
 
 function commands(tree: Tree) {
   const { editor, connection } = tree.services;
   const row = tree.selection.row();
-  const what = row && subject(tree.selection.targetsOf(row));
+  const what = row && describeRows(tree.selection.targetsOf(row));
   const active = editor.activePath.value;
   const command = ({ label, run }: MenuItem) => ({ title: label, run, disabled: !connection.ready.value });
   function showActive() {

@@ -97,7 +97,8 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
     const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
     if (!row || event.defaultPrevented || chord || event.key === "Shift") return;
     const before = event.timeStamp - typed.current.at < TYPE_AHEAD_MS ? typed.current.text : "";
-    const parent = () => rows.findLastIndex(({ level }, i) => i < at && level < row.level);
+    const parent = () =>
+      row.level > 1 ? rows.findLastIndex(({ level }, i) => i < at && level < row.level) : undefined;
     const firstChild = () => ((rows[at + 1]?.level ?? 0) > row.level ? at + 1 : undefined);
     const extend = event.shiftKey ? "range" : undefined;
     const moves: Record<string, () => void> = {
@@ -108,7 +109,7 @@ export function TreeView<Row extends TreeRow>(props: Props<Row>) {
       Home: () => go(0, extend),
       End: () => go(rows.length, extend),
       ArrowRight: () => (row.expanded === false ? activate(row, false) : go(firstChild() ?? at)),
-      ArrowLeft: () => (row.expanded ? activate(row, false) : go(row.level > 1 ? parent() : at)),
+      ArrowLeft: () => (row.expanded ? activate(row, false) : go(parent() ?? at)),
       Enter: () => activate(row, true),
       " ": () => activate(row, false),
     };

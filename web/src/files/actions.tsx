@@ -17,7 +17,7 @@ import { count } from "./count";
 import { DeleteDialog, MoveDialog } from "./dialogs";
 import { Menu, type MenuItem } from "./Menu";
 import { absolute } from "./paths";
-import { folderAt, type Row, subject } from "./rows";
+import { describeRows, folderAt, type Row } from "./rows";
 import { pickFiles } from "./sources";
 import type { Tree } from "./tree";
 
@@ -84,6 +84,6 @@ export function openMenu(tree: Tree, row: Row | undefined, where: MouseEvent | E
     createActions(tree, folderAt(row)),
     ...(row?.entry ? rowActions(tree, row) : [projectActions(tree)]),
   ];
-  const label = `Actions for ${row?.entry ? subject(tree.selection.targetsOf(row)) : "the project"}`;
+  const label = `Actions for ${row?.entry ? describeRows(tree.selection.targetsOf(row)) : "the project"}`;
   openDialog(<Menu label={label} x={x} y={y} groups={groups} />);
 }

@@ -6,7 +6,7 @@ import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import { NameList } from "./NameList";
 import { join, nameOf, resolve } from "./paths";
-import { type Row, subject } from "./rows";
+import { describeRows, type Row } from "./rows";
 import type { Tree } from "./tree";
 
 interface Props {
@@ -49,7 +49,7 @@ export function DeleteDialog({ tree, rows }: Props) {
   const { left, busy, error, run } = useEach(rows, (path) => tree.remove(path));
   return (
     <Dialog
-      title={`Delete ${subject(left)}?`}
+      title={`Delete ${describeRows(left)}?`}
       action={{ label: busy ? "Deleting…" : "Delete", danger: true, disabled: busy, run }}
     >
       {left.some(({ key, text }) => left.length > 1 || key !== text) && (
@@ -67,7 +67,7 @@ export function MoveDialog({ tree, rows }: Props) {
     tree.move(path, join(resolve("", folder), nameOf(path))),
   );
   return (
-    <Dialog title={`Move ${subject(left)}`} action={{ label: "Move", disabled: busy, run }}>
+    <Dialog title={`Move ${describeRows(left)}`} action={{ label: "Move", disabled: busy, run }}>
       <TextField label="To the folder" value={folder} set={setFolder} maxLength={MaxPath} />
       <p class="muted">“/” is the project itself. A folder that does not exist is made.</p>
       <InlineError error={error} />

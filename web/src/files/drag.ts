@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { toast, toastError } from "../ui/toast";
 import { join, printable, within } from "./paths";
-import { type Row, subject } from "./rows";
+import { describeRows, type Row } from "./rows";
 import { captureDrop, carriesFiles } from "./sources";
 import type { Tree } from "./tree";
 
@@ -36,7 +36,7 @@ async function moveInto(tree: Tree, rows: Row[], folder: string): Promise<void> 
   }
   for (const row of rows) await tree.move(row.key, there(row)).then(() => moved.push(row), toastError);
   if (moved.length === 0) return;
-  const text = `Moved ${subject(moved)} to ${printable(folder) || "the top of the project"}.`;
+  const text = `Moved ${describeRows(moved)} to ${printable(folder) || "the top of the project"}.`;
   toast({ text, action: { label: "Undo", run: undo } });
 }
 

@@ -54,6 +54,6 @@ export function folderAt(row?: Row): string {
 }
 
 /** Describes the rows for a message: the name of a single row, or else their number. */
-export function subject(rows: Row[]): string {
+export function describeRows(rows: Row[]): string {
   return rows.length === 1 ? `“${printable(rows[0]?.text ?? "")}”` : count(rows.length, "item");
 }

@@ -54,14 +54,14 @@ export function DeviceBar() {
 /** Gives its child the device's size, scaled down to fit. */
 export function Stage({ children }: { children: ComponentChildren }) {
   const stage = useRef<HTMLDivElement>(null);
-  const [room, setRoom] = useState({ width: 0, height: 0 });
+  const [available, setAvailable] = useState({ width: 0, height: 0 });
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => entry && setRoom(entry.contentRect));
+    const observer = new ResizeObserver(([entry]) => entry && setAvailable(entry.contentRect));
     if (stage.current) observer.observe(stage.current);
     return () => observer.disconnect();
   }, []);
   const { width, height } = deviceSize();
-  const fit = Math.min(1, (room.width - 2 * MARGIN) / width, (room.height - 2 * MARGIN) / height);
+  const fit = Math.min(1, (available.width - 2 * MARGIN) / width, (available.height - 2 * MARGIN) / height);
   const style = { width: `${width}px`, height: `${height}px`, scale: String(Math.max(fit, 0.05)) };
   return (
     <div ref={stage} class="preview-stage">

@@ -28,10 +28,10 @@ export function measurer(xterm: Xterm): () => Size | undefined {
 export class Sizer {
   /** Whether the terminal has a size that another viewer gave it. */
   readonly sizedElsewhere = computed(() => {
-    const [fits, actual] = [this.fits.value, this.stream.size.value];
+    const [fits, actual] = [this.fittingSize.value, this.stream.size.value];
     return !this.claiming.value && fits !== undefined && actual !== undefined && !same(fits, actual);
   });
-  readonly fits = signal<Size | undefined>(undefined);
+  readonly fittingSize = signal<Size | undefined>(undefined);
 
   private readonly claiming = signal(false);
   private readonly measure: () => Size | undefined;
@@ -61,18 +61,18 @@ export class Sizer {
   refit(): void {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      const before = this.fits.peek();
+      const before = this.fittingSize.peek();
       const fits = this.measure();
       if (!fits || same(fits, before)) return;
       // A page that only loads in the background must not resize the terminal.
       if (before || document.hasFocus()) this.claim(fits);
-      this.fits.value = fits;
+      this.fittingSize.value = fits;
     }, DEBOUNCE_MS);
   }
 
   /** Cells have their final size only once the renderer is chosen. A claim before that would resize twice. */
   rendererChanged(): void {
-    if (!this.rendered) this.fits.value = this.measure();
+    if (!this.rendered) this.fittingSize.value = this.measure();
     this.rendered = true;
     if (this.claimPending) this.claim();
     this.refit();
@@ -80,11 +80,11 @@ export class Sizer {
 
   /** Measures again and claims that size, since it may have changed while the terminal was hidden. */
   measureAndClaim(): void {
-    this.fits.value = this.measure() ?? this.fits.peek();
+    this.fittingSize.value = this.measure() ?? this.fittingSize.peek();
     this.claim();
   }
 
-  claim(size = this.fits.peek()): void {
+  claim(size = this.fittingSize.peek()): void {
     this.claimPending = !this.stream.attached || !this.rendered;
     if (this.claimPending || !size) return;
     const requested =

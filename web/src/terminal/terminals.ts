@@ -67,7 +67,7 @@ export class Terminals {
   open(ifNone = false): void {
     this.focusRequested = !ifNone;
     const size =
-      this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? DEFAULT_SIZE;
+      this.active.peek()?.view.sizer.fittingSize.peek() ?? (this.area && measure(this.area)) ?? DEFAULT_SIZE;
     this.opening = ++this.lastRequest;
     this.connection.send({ type: "terminal:open", id: this.opening, ...size, ifNone });
   }

@@ -123,6 +123,11 @@ function titleOf({ paths = [], changedBy, revert, undo }: Target): string {
   return `Restore ${paths.length > 1 ? fileCount(paths.length) : printable(paths[0] ?? "")}?`;
 }
 
+function whatGoesBack({ changedBy, paths }: Target): string {
+  if (changedBy) return "These files go";
+  return paths ? "It goes" : "The project goes";
+}
+
 function labelOf({ revert }: Target, plan?: Restored): string {
   const verb = revert ? (plan?.clashes.length ? "Undo the rest" : "Undo") : "Restore";
   if (!plan?.programs.length) return verb;
@@ -203,8 +208,7 @@ function RestoreDialog(target: Target) {
           "The turn's changes are reversed, and later edits stay."
         ) : (
           <>
-            {changedBy ? "These files go" : paths ? "It goes" : "The project goes"} back to{" "}
-            <Timestamp at={checkpoint.at} />
+            {whatGoesBack(target)} back to <Timestamp at={checkpoint.at} />
             {changedBy ? ", and lose any later edits." : "."}
           </>
         )}{" "}

@@ -24,7 +24,7 @@ export class History {
   }
 
   async refresh(): Promise<void> {
-    const round = ++this.lastRequest;
+    const request = ++this.lastRequest;
     try {
       const all = await this.api.list("");
       for (let page = 1; page < this.pages && all.more; page++) {
@@ -32,13 +32,13 @@ export class History {
         all.checkpoints.push(...older.checkpoints);
         all.more = older.more;
       }
-      if (round !== this.lastRequest) return;
+      if (request !== this.lastRequest) return;
       batch(() => {
         this.timeline.value = all;
         this.error.value = undefined;
       });
     } catch (cause) {
-      if (round === this.lastRequest) this.error.value = ApiError.from(cause);
+      if (request === this.lastRequest) this.error.value = ApiError.from(cause);
     }
   }
 

@@ -14,9 +14,9 @@ interface Props {
 export function TextView({ editor, buffer }: Props) {
   const host = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
-    const { place } = buffer.file;
+    const { viewPosition } = buffer.file;
     const state = buffer.state.peek();
-    const top = Math.min(place.top, state.doc.length);
+    const top = Math.min(viewPosition.top, state.doc.length);
     const view = new EditorView({
       parent: host.current ?? undefined,
       state,
@@ -33,7 +33,7 @@ export function TextView({ editor, buffer }: Props) {
     view.scrollDOM.addEventListener("scroll", () => {
       const box = view.scrollDOM.getBoundingClientRect();
       if (box.height === 0) return;
-      place.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
+      viewPosition.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
       editor.scheduleStore();
     });
     const detach = attach(buffer, view);

@@ -10,7 +10,7 @@ const source = (raw: string) => ({ raw, encoding: UTF8, version: `of ${raw}` });
 const file = (): BufferFile => ({
   path: signal("notes"),
   disk: signal(undefined),
-  place: { anchor: 0, head: 0, top: 0 },
+  viewPosition: { anchor: 0, head: 0, top: 0 },
 });
 
 /** The fixed first steps of the first rounds. */

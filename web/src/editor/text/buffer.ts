@@ -59,8 +59,8 @@ type Version = Source & Content;
 export interface BufferFile {
   readonly path: ReadonlySignal<string>;
   readonly disk: ReadonlySignal<OnDisk | undefined>;
-  /** The buffer and its view keep this up to date. */
-  readonly place: ViewPosition;
+  /** The selection and the scroll position. The buffer and its view keep them up to date. */
+  readonly viewPosition: ViewPosition;
 }
 
 export interface Merge {
@@ -166,8 +166,8 @@ export class Buffer {
     this.missingDiskChanges.value = draft?.undone === true;
     this.ancestries.set(0, { base: this.base.peek(), undone: this.missingDiskChanges.peek() });
     const inside = (at: number) => Math.min(at, doc.length);
-    const selection = { anchor: inside(file.place.anchor), head: inside(file.place.head) };
-    file.place.top = inside(file.place.top);
+    const selection = { anchor: inside(file.viewPosition.anchor), head: inside(file.viewPosition.head) };
+    file.viewPosition.top = inside(file.viewPosition.top);
     const extensions = [editing, HISTORY, keepFormat(format), settings.of([])];
     this.state = signal(EditorState.create({ doc, selection, extensions }));
     this.cleanups = [
@@ -200,7 +200,7 @@ export class Buffer {
   /** Records a transaction from the view, before the view shows it. */
   changed(tr: Transaction): void {
     const { anchor, head } = tr.state.selection.main;
-    Object.assign(this.file.place, { anchor, head });
+    Object.assign(this.file.viewPosition, { anchor, head });
     batch(() => {
       this.state.value = tr.state;
       if (tr.isUserEvent("undo") || tr.isUserEvent("redo")) this.followHistory(tr);
@@ -226,7 +226,7 @@ export class Buffer {
       this.view.dispatch({ selection, effects: EditorView.scrollIntoView(anchor, { y: "center" }) });
     else {
       this.apply({ selection });
-      this.file.place.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
+      this.file.viewPosition.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
     }
   }
 
@@ -354,8 +354,8 @@ export class Buffer {
   }
 
   private dispatch(tr: Transaction): void {
-    const { place } = this.file;
-    place.top = tr.changes.mapPos(Math.min(place.top, tr.changes.length));
+    const { viewPosition } = this.file;
+    viewPosition.top = tr.changes.mapPos(Math.min(viewPosition.top, tr.changes.length));
     const { view } = this;
     if (view?.state === tr.startState) {
       view.dispatch(tr);

@@ -47,13 +47,18 @@ export interface Content {
   format: Format;
 }
 
+function endingOf(lineBreak: string): Ending {
+  if (lineBreak === "\n") return LF;
+  return lineBreak === "\r" ? CR : CRLF;
+}
+
 export function parse(raw: string): Content {
   const bom = raw.startsWith(BOM);
   const body = bom ? raw.slice(1) : raw;
   const lines = body.split(/\r\n?|\n/);
-  const endings = (body.includes("\r") ? (body.match(/\r\n?|\n/g) ?? []) : []).map((text) =>
-    text === "\n" ? LF : text === "\r" ? CR : CRLF,
-  );
+  // A text with no CR has only LF endings, and needs no marks.
+  const breaks = body.includes("\r") ? body.match(/\r\n?|\n/g) : null;
+  const endings = (breaks ?? []).map(endingOf);
   const count = (kind: Ending) => endings.reduce((sum, ending) => sum + Number(ending === kind), 0);
   const usual = [LF, CRLF, CR].reduce((best, kind) => (count(kind) > count(best) ? kind : best));
   let at = -1;

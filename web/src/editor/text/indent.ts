@@ -22,5 +22,6 @@ export function indentOf(path: string, doc: Text): string {
   const [commonest] = [...steps].sort(([a, timesA], [b, timesB]) => timesB - timesA || a - b)[0] ?? [];
   if (tabs > spaces || /(^|\/)(GNU)?makefile$|\.mk$/i.test(path)) return "\t";
   if (commonest) return " ".repeat(commonest);
-  return path.endsWith(".go") ? "\t" : " ".repeat(/\.(py|rs|java|cs|php)$/.test(path) ? 4 : 2);
+  if (path.endsWith(".go")) return "\t";
+  return " ".repeat(/\.(py|rs|java|cs|php)$/.test(path) ? 4 : 2);
 }
