@@ -17,7 +17,7 @@ const needsChromium = /\b(agent|console|inject|login|preview)\/\S+\.spec\.ts|@se
 // Each new window would otherwise start renderers that no test uses: for its address bar, and a spare.
 const UNUSED_FEATURES = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"];
 
-function launchOptions(browser: string) {
+function launchOptions(browser: string, ...args: string[]) {
   return {
     executablePath: join(import.meta.dirname, "src/testing/chromium.sh"),
     env: { ...process.env, CHROMIUM: browser, DISABLE_FEATURES: UNUSED_FEATURES.join(",") },
@@ -28,6 +28,7 @@ function launchOptions(browser: string) {
       "--disable-background-networking",
       "--disable-component-update",
       "--disable-sync",
+      ...args,
     ],
   };
 }
@@ -36,13 +37,16 @@ export const common = defineConfig({
   testDir: "src",
   testMatch: "*.spec.ts",
   forbidOnly: true,
-  workers: 2,
+  // With a third worker, two cores stay busy while a test waits for a timer or a poll.
+  workers: 3,
   timeout: 60_000,
   expect: { timeout: 15_000 },
   reporter: process.env.PLAYWRIGHT_JSON_OUTPUT_FILE ? [["list"], ["json"]] : "list",
   use: {
     viewport: { width: 1100, height: 680 },
     actionTimeout: 15_000,
+    // A spinner would be composited in software, 60 times a second.
+    contextOptions: { reducedMotion: "reduce" },
     screenshot: "only-on-failure",
     launchOptions: launchOptions(chromium),
   },
@@ -54,7 +58,10 @@ export default defineConfig(common, {
     {
       name: "headless-shell",
       grepInvert: needsChromium,
-      use: { launchOptions: launchOptions(headlessShell) },
+      use: {
+        // The limit keeps each page in its first renderer process, instead of starting a second when it navigates.
+        launchOptions: launchOptions(headlessShell, "--renderer-process-limit=1"),
+      },
     },
   ],
 });

@@ -115,6 +115,10 @@ test("the user and an agent share a stop, for as long as the grant lasts", async
   await expect(part("Variables")).toContainText("sum 108");
   await call("evaluate", { expression: "sum -= 1" });
   await expect(page.getByRole("group", { name: "Listening ports" })).toHaveText("No ports");
+  // Stale values are faded on purpose, so wait until they are replaced.
+  await expect(part("Variables")).toContainText("sum 107");
+  await expect(panel.locator("[aria-busy=true]")).toHaveCount(0);
+  await expect(locals).toHaveCSS("opacity", "1");
   await checkAccessibility(page, "debug-stop");
 
   await part("Call stack").getByRole("button", { name: "cart.js:10" }).click();

@@ -62,7 +62,8 @@ export class TerminalPage {
   }
 
   async shows(expected: string | RegExp): Promise<void> {
-    await expect.poll(() => this.text(), { intervals: [25, 50, 100] }).toMatch(expected);
+    // Each poll reads the whole scrollback, so long waits poll less often.
+    await expect.poll(() => this.text(), { intervals: [25, 50, 100, 100, 250] }).toMatch(expected);
   }
 
   /** Maximizes the terminal, and waits until its programs have the new size. */
