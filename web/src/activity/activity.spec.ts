@@ -1,14 +1,14 @@
-import { enter, expect, review, test } from "../testing/test";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 test("a burst of denied hosts raises an alert, and the Activity page filters the receipts", async ({
   page,
   launch,
 }) => {
   const carrel = await launch({ CARREL_EGRESS_RULES: '{host: "*.no.test", deny: true}' });
-  const term = await enter(page, carrel.ready.login_url);
+  const term = await openTerminal(page, carrel.ready.login_url);
   await term.run("curl -s 'http://host[1-120].no.test/' >/dev/null; echo $((6 * 7))-done");
   await term.shows("42-done");
-  // As on coming back to the tab, which spares the wait for the next poll.
+  // Simulate returning to the tab, to avoid waiting for the next poll.
   await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
   await expect(page.getByText("Sandboxes were refused 20 connections")).toBeVisible();
   await page.getByRole("button", { name: "1 alert" }).click();
@@ -33,7 +33,7 @@ test("a burst of denied hosts raises an alert, and the Activity page filters the
   await page.getByLabel("Action").selectOption("Any action");
   await page.getByLabel("Search the receipts").fill("container.start project notes");
   await expect(rows.first()).toContainText(/container\.start.*project notes/);
-  await review(page, "activity");
+  await checkAccessibility(page, "activity");
   await page.getByRole("button", { name: "Back to the session" }).click();
   await term.shows("42-done");
 });

@@ -1,8 +1,9 @@
+import type { Connection } from "../connection/connection";
+import type { Approvals } from "../network/approvals";
 import "./agent.css";
 import { CircleCheck, Hand, LoaderCircle } from "lucide-preact";
+import { focusPane } from "../page/layout";
 import type { Agent, AgentState } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { enter } from "../shell/layout";
 import { offerNotifications } from "./notify";
 
 const AGENT_NAMES: Record<AgentState, string> = {
@@ -13,7 +14,7 @@ const AGENT_NAMES: Record<AgentState, string> = {
 
 const ICONS = { working: LoaderCircle, waiting: Hand, done: CircleCheck };
 
-export function AgentMark({ agent: { state } }: { agent: Agent }) {
+export function AgentBadge({ agent: { state } }: { agent: Agent }) {
   const Icon = ICONS[state];
   return (
     <span class="agent row" data-state={state}>
@@ -23,14 +24,14 @@ export function AgentMark({ agent: { state } }: { agent: Agent }) {
   );
 }
 
-/** What goes before the project's name in the tab. */
-export function titleMark({ connection, approvals }: Bench): string {
+/** Returns the prefix of the browser tab's title, which shows the agent's state. */
+export function titlePrefix(connection: Connection, approvals: Approvals): string {
   const state = approvals.list.value.length > 0 ? "waiting" : connection.session.value?.agent?.state;
   return state ? `${{ working: "⋯ Working", waiting: "● Waiting", done: "✓ Done" }[state]} · ` : "";
 }
 
-export function AgentStatus({ bench }: { bench: Bench }) {
-  const agent = bench.connection.session.value?.agent;
+export function AgentStatus({ connection }: { connection: Connection }) {
+  const agent = connection.session.value?.agent;
   if (!agent) return null;
   const offer = offerNotifications();
   return (
@@ -40,9 +41,9 @@ export function AgentStatus({ bench }: { bench: Bench }) {
         class="figure"
         aria-label={`Agent: ${AGENT_NAMES[agent.state]}`}
         title={agent.message}
-        onClick={() => enter("terminal")}
+        onClick={() => focusPane("terminal")}
       >
-        <AgentMark agent={agent} />
+        <AgentBadge agent={agent} />
       </button>
       {offer && (
         <button type="button" class="figure wide-only" onClick={offer}>

@@ -1,42 +1,45 @@
 import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
+import type { EditorServices } from "../editor/services";
 import type { GitChange, GitStatus } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { GitApi } from "./api";
 
 const POLL_MS = 3000;
-const GATHER_MS = 150;
-/** A read waits this many times what the last one cost, so that reading takes 5% of a core at most. */
-const RESTRAINT = 20;
+const DEBOUNCE_MS = 150;
+/**
+ * The next status read waits this many times the last read's duration, so that polling uses at most 5% of a
+ * core.
+ */
+const COOLDOWN_FACTOR = 20;
 
 export const AREAS = ["conflicts", "staged", "unstaged"] as const;
 export type Area = (typeof AREAS)[number];
 
-/** What git sees in the project, kept current while the page is visible. */
+/** The project's git status, kept up to date while the page is visible. */
 export class Changes {
   readonly git: GitApi;
   readonly status = signal<GitStatus | undefined>(undefined);
-  /** Why the last read failed. The status is then an older one. */
+  /** Why the last read failed. The status is then out of date. */
   readonly error = signal<ApiError | undefined>(undefined);
 
-  private readonly ended = new AbortController();
+  private readonly lifetime = new AbortController();
   private timer?: ReturnType<typeof setTimeout>;
   private due = Number.POSITIVE_INFINITY;
-  private restUntil = 0;
+  private cooldownUntil = 0;
   private reading = Promise.resolve();
   private queued?: Promise<void>;
   private last = "";
 
-  constructor(readonly bench: Bench) {
-    this.git = new GitApi(bench.connection.id);
-    const soon = () => this.schedule(GATHER_MS);
-    const { signal } = this.ended;
-    const stops = [
-      bench.connection.ready.subscribe(soon),
-      bench.watch.addAny(soon),
-      bench.editor.onSave(soon),
+  constructor(readonly services: EditorServices) {
+    this.git = new GitApi(services.connection.id);
+    const soon = () => this.schedule(DEBOUNCE_MS);
+    const { signal } = this.lifetime;
+    const cleanups = [
+      services.connection.ready.subscribe(soon),
+      services.watch.addAny(soon),
+      services.editor.onSave(soon),
     ];
-    for (const stop of stops) signal.addEventListener("abort", stop);
+    for (const stop of cleanups) signal.addEventListener("abort", stop);
     document.addEventListener("visibilitychange", soon, { signal });
   }
 
@@ -49,7 +52,7 @@ export class Changes {
     return this.status.value?.[area].changes ?? [];
   }
 
-  /** Reads the status anew, after any read that has begun. */
+  /** Reads the status again, after any read that is in progress. */
   refresh(): Promise<void> {
     this.queued ??= this.reading.then(() => {
       this.queued = undefined;
@@ -59,8 +62,11 @@ export class Changes {
     return this.queued;
   }
 
-  /** Shows the outcome of a request, which may have done part of its work even if it failed. */
-  async after<T>(request: Promise<T>): Promise<T> {
+  /**
+   * Awaits a request and then refreshes the status, because even a failed request may have done part of its
+   * work.
+   */
+  async refreshAfter<T>(request: Promise<T>): Promise<T> {
     try {
       return await request;
     } finally {
@@ -69,25 +75,25 @@ export class Changes {
   }
 
   dispose(): void {
-    this.ended.abort();
+    this.lifetime.abort();
     clearTimeout(this.timer);
   }
 
   private schedule(waitMs: number): void {
-    const due = Math.max(performance.now() + waitMs, this.restUntil);
-    if (due >= this.due || this.ended.signal.aborted) return;
+    const due = Math.max(performance.now() + waitMs, this.cooldownUntil);
+    if (due >= this.due || this.lifetime.signal.aborted) return;
     clearTimeout(this.timer);
     this.due = due;
     this.timer = setTimeout(() => {
       this.due = Number.POSITIVE_INFINITY;
-      if (this.bench.connection.ready.peek() && !document.hidden) void this.refresh();
+      if (this.services.connection.ready.peek() && !document.hidden) void this.refresh();
     }, due - performance.now());
   }
 
   private async read(): Promise<void> {
     try {
       const status = await this.git.status();
-      this.restUntil = performance.now() + status.costMs * RESTRAINT;
+      this.cooldownUntil = performance.now() + status.costMs * COOLDOWN_FACTOR;
       const text = JSON.stringify({ ...status, costMs: 0 });
       batch(() => {
         if (text !== this.last) this.status.value = status;
@@ -96,7 +102,7 @@ export class Changes {
       this.last = text;
     } catch (cause) {
       this.error.value = ApiError.from(cause);
-      this.restUntil = performance.now() + POLL_MS;
+      this.cooldownUntil = performance.now() + POLL_MS;
     }
     this.schedule(POLL_MS);
   }

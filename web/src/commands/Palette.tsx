@@ -2,7 +2,7 @@ import { Command as CommandIcon } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
-import { navigate, routed } from "../shell/route";
+import { navigate, routedSession } from "../page/route";
 import { openDialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { Picker } from "../ui/Picker";
@@ -12,14 +12,14 @@ import { rank } from "./rank";
 const TITLE = "Show all commands";
 const KEYS = "Mod+Shift+P";
 
-/** The titles of the commands that were run, the latest first. */
+/** The titles of the commands that were run, most recent first. */
 let used: string[] = [];
 
 function Palette() {
   const [query, setQuery] = useState("");
   const sessions = useLoad(api.sessions);
   const switches = (sessions.value ?? [])
-    .filter(({ id }) => id !== routed.value)
+    .filter(({ id }) => id !== routedSession.value)
     .map(
       ({ id, name, project }): Command => ({
         title: `Switch to ${project.name} / ${name}`,
@@ -47,10 +47,10 @@ function Palette() {
   );
 }
 
-/** The header's way into the palette, which also gives it its shortcuts. */
+/** The header's button that opens the palette. It also registers the palette's shortcuts. */
 export function PaletteButton() {
   const run = () => openDialog(<Palette />);
-  // Firefox keeps the first for itself.
+  // Firefox reserves Mod+Shift+P, so F1 works too.
   useCommands(() => [{ title: TITLE, keys: KEYS, otherKeys: "F1", run }]);
   return <IconButton icon={CommandIcon} label={TITLE} keys={showKeys(KEYS)} onClick={run} />;
 }

@@ -1,10 +1,9 @@
 import { BugPlay, CloudOff, Plug } from "lucide-preact";
 import { showKeys } from "../commands/commands";
-import { Offline } from "../files/Trouble";
-import type { Bench } from "../shell/bench";
-import { Split } from "../shell/Split";
+import { OfflineNote } from "../files/PanelError";
 import { IconButton } from "../ui/IconButton";
 import { Loading, Message } from "../ui/Message";
+import { Split } from "../ui/Split";
 import { askToAttach } from "./AttachPicker";
 import { BreakpointList } from "./BreakpointList";
 import { controls } from "./controls";
@@ -13,16 +12,17 @@ import { type Debugging, debuggingOf } from "./debugging";
 import { askToLaunch } from "./LaunchDialog";
 import { Options } from "./Options";
 import { Programs } from "./Programs";
-import { Stop } from "./Stop";
+import { StopDetails } from "./StopDetails";
+import type { DebugServices } from "./services";
 
 function Toolbar({ debugging }: { debugging: Debugging }) {
-  const offline = !debugging.bench.connection.ready.value;
+  const offline = !debugging.services.connection.ready.value;
   return (
     <div class="bar">
-      <h2 class={debugging.program.value ? "unseen" : undefined}>Debugger</h2>
+      <h2 class={debugging.program.value ? "visually-hidden" : undefined}>Debugger</h2>
       {debugging.program.value &&
         controls(debugging).map(({ label, icon, keys, disabled, run }) => (
-          // Not disabled outright, or each step would drop the focus.
+          // aria-disabled, because a disabled button would lose the focus at each step.
           <IconButton
             key={keys}
             icon={icon}
@@ -49,10 +49,14 @@ function Toolbar({ debugging }: { debugging: Debugging }) {
   );
 }
 
-export function DebugPanel({ bench }: { bench: Bench }) {
-  const debugging = debuggingOf(bench);
-  const [state, program, focus] = [bench.debug.state.value, debugging.program.value, debugging.focus.value];
-  const offline = bench.connection.status.value.kind === "offline";
+export function DebugPanel({ services }: { services: DebugServices }) {
+  const debugging = debuggingOf(services);
+  const [state, program, focus] = [
+    services.debug.state.value,
+    debugging.program.value,
+    debugging.focus.value,
+  ];
+  const offline = services.connection.status.value.kind === "offline";
   if (!state && !offline) return <Loading title="Loading the debugger…" />;
   if (!state)
     return (
@@ -63,7 +67,7 @@ export function DebugPanel({ bench }: { bench: Bench }) {
   return (
     <section class="panel debugger" aria-label="Debugger">
       <Toolbar debugging={debugging} />
-      {offline && <Offline>This may be out of date.</Offline>}
+      {offline && <OfflineNote>This may be out of date.</OfflineNote>}
       <Split
         name="debug-console"
         label="Height of the debug console"
@@ -73,7 +77,7 @@ export function DebugPanel({ bench }: { bench: Bench }) {
       >
         <div class="debug-scroll">
           <Programs debugging={debugging} />
-          {focus && <Stop key={focus.id} debugging={debugging} focus={focus} />}
+          {focus && <StopDetails key={focus.id} debugging={debugging} focus={focus} />}
           <BreakpointList debugging={debugging} />
           <Options debugging={debugging} state={state} />
         </div>

@@ -1,13 +1,13 @@
 import { useState } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { save } from "../editor/actions";
-import { reveal } from "../shell/layout";
+import { reveal } from "../page/layout";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import { TextField } from "../ui/TextField";
 import type { Debugging } from "./debugging";
 
-/** What was last typed for each program, the latest last. */
+/** The last test and arguments for each program, most recent last. */
 const launches = new Map<string, { test: string; args: string }>();
 
 /** Splits at spaces, but not within quotes. Nothing is expanded. */
@@ -17,7 +17,7 @@ function split(args: string): string[] {
 }
 
 function LaunchDialog({ debugging, first }: { debugging: Debugging; first: string }) {
-  const { editor } = debugging.bench;
+  const { editor } = debugging.services;
   const [program, setProgram] = useState(first);
   const [test, setTest] = useState(launches.get(first)?.test ?? "");
   const [args, setArgs] = useState(launches.get(first)?.args ?? "");
@@ -29,13 +29,16 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
       launches.set(program, { test, args });
       if (!(await save(editor, dirty))) return closeDialog();
       const launch = { program: program.trim(), test: test.trim(), args: split(args) };
-      await debugging.drive((now) => debugging.api("debug_launch", { ...launch, ...now }));
+      await debugging.control((noWait) => debugging.api("debug_launch", { ...launch, ...noWait }));
       closeDialog();
       reveal("debugger");
     });
-  const label = busy ? "Starting…" : dirty.length > 0 ? "Save all and start" : "Start";
+  const label = dirty.length > 0 ? "Save all and start" : "Start";
   return (
-    <Dialog title="Debug a program" action={{ label, disabled: busy, run: start }}>
+    <Dialog
+      title="Debug a program"
+      action={{ label: busy ? "Starting…" : label, disabled: busy, run: start }}
+    >
       <TextField label="File, or Go package" required value={program} set={setProgram} maxLength={4096} />
       <TextField
         label="Only this test"
@@ -45,14 +48,14 @@ function LaunchDialog({ debugging, first }: { debugging: Debugging; first: strin
         maxLength={1024}
       />
       <TextField label="Arguments" placeholder="Optional" value={args} set={setArgs} maxLength={16384} />
-      <Problem error={error} />
+      <InlineError error={error} />
     </Dialog>
   );
 }
 
-/** Offers the open file, or else the last program. */
+/** Opens the launch dialog, filled in with the open file, or else the last program. */
 export function askToLaunch(debugging: Debugging): void {
-  const open = debugging.bench.editor.activePath.peek();
-  const first = open && debugging.breakpoints.fits(open) ? open : [...launches.keys()].at(-1);
+  const open = debugging.services.editor.activePath.peek();
+  const first = open && debugging.breakpoints.supports(open) ? open : [...launches.keys()].at(-1);
   openDialog(<LaunchDialog debugging={debugging} first={first ?? ""} />);
 }

@@ -1,20 +1,21 @@
 import type { Command } from "../commands/commands";
-import { isShown } from "../shell/layout";
+import { isShown } from "../page/layout";
 import { askToAttach } from "./AttachPicker";
 import { askForBreakpoint } from "./BreakpointDialog";
 import { controls } from "./controls";
 import type { Debugging } from "./debugging";
 import { askToGrant } from "./GrantDialog";
+import type { BreakpointGutters } from "./gutters";
 import { askToLaunch } from "./LaunchDialog";
-import type { Margins } from "./margins";
 import { isLive } from "./watch";
 
-export function debugCommands(debugging: Debugging, margins?: Margins): Command[] {
-  const { bench, breakpoints } = debugging;
-  const disabled = !bench.connection.ready.value;
+export function debugCommands(debugging: Debugging, gutters?: BreakpointGutters): Command[] {
+  const { services, breakpoints } = debugging;
+  const disabled = !services.connection.ready.value;
   const live = isLive(debugging.program.value);
-  const cursor = margins?.atCursor();
-  // One F5 too many must not reload the page. With no program and no panel, it and F11 are the browser's.
+  const cursor = gutters?.atCursor();
+  // An extra F5 must not reload the page. F5 and F11 are left to the browser only if there is no program and
+  // the panel is hidden.
   const shown = isShown("debugger");
   const commands: Command[] = [
     {
@@ -34,13 +35,13 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
       title: "Set or remove a breakpoint",
       keys: "F9",
       disabled: !cursor,
-      run: () => cursor?.margin.toggle(cursor.line),
+      run: () => cursor?.gutter.toggle(cursor.line),
     },
     {
       title: "Conditional or log breakpoint…",
       keys: "Shift+F9",
       disabled: !cursor,
-      run: () => cursor?.margin.edit(cursor.line),
+      run: () => cursor?.gutter.edit(cursor.line),
     },
     { title: "Break at a function…", disabled, run: () => askForBreakpoint(debugging, {}) },
     {
@@ -48,7 +49,7 @@ export function debugCommands(debugging: Debugging, margins?: Margins): Command[
       disabled: breakpoints.list.value.length === 0,
       run: () => breakpoints.removeAll(),
     },
-    { title: "Let outside agents debug…", disabled, run: () => askToGrant(bench) },
+    { title: "Let outside agents debug…", disabled, run: () => askToGrant(services) },
   ];
   return commands.map((command) => ({ ...command, title: `Debug: ${command.title}` }));
 }

@@ -1,60 +1,65 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
 import { ApiError } from "../api/http";
+import { maximized, narrow, paneOf } from "../page/layout";
 import type { DebugFrame, DebugProgram, DebugReport, DebugStop } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { maximized, narrow, paneOf } from "../shell/layout";
-import { AT_ONCE, type DebugApi, debugApi } from "./api";
+import { type DebugApi, debugApi, NO_WAIT } from "./api";
 import { Breakpoints } from "./breakpoints";
+import type { DebugServices } from "./services";
 import { Transcript } from "./transcript";
 import { isLive } from "./watch";
 
-/** A stop stays on show for this long after its program moves, so that a step does not flash. */
+/** A stop stays on the screen for this long after its program resumes, so that a step does not flash. */
 const LINGER_MS = 400;
-/** For this long after a key in the editor, a stop leaves the cursor alone. */
+/** For this long after a key press in the editor, a stop does not move the cursor. */
 const TYPING_MS = 2000;
 const MAX_HISTORY = 100;
 
-/** The frame that the person is looking at. */
+/** The stack frame that the user has selected. */
 export interface Focus {
   id: number;
-  /** Is another at each stop of any program. */
+  /** Identifies the stop. It is unique across stops and programs. */
   key: string;
   stop: DebugStop;
   thread: number;
   place: DebugFrame;
 }
 
-/** Only a file of the project can be opened. */
+/** Reports whether a path is in the project. Only those files can be opened. */
 export const inProject = (path?: string): path is string => !!path && !/^(\/|<|[a-z]+:)/.test(path);
 
 const stopKey = ({ id, pid, stop }: DebugProgram) => stop && `${id} ${pid} ${stop.number}`;
 
-/** A restart keeps a program's id, and the states between may never have been sent. */
+/**
+ * Reports whether two states belong to the same run. A restart keeps a program's id, and the states in
+ * between may never have been sent.
+ */
 const isSameRun = (old: DebugProgram | undefined, now: DebugProgram) =>
   !!old &&
   (old.pid ?? now.pid) === now.pid &&
   old.output_end <= now.output_end &&
   (isLive(old) || !isLive(now));
 
-/** What this page has chosen of the shared state. It outlasts the panel. */
+/** This page's own debugger state, such as the selected program and frame. It outlives the panel. */
 export class Debugging {
   readonly api: DebugApi;
   readonly breakpoints: Breakpoints;
-  readonly programs = computed(() => this.bench.debug.state.value?.programs ?? []);
-  private readonly chosen = signal<number | undefined>(undefined);
+  readonly programs = computed(() => this.services.debug.state.value?.programs ?? []);
+  private readonly selectedId = signal<number | undefined>(undefined);
   readonly program = computed(() => {
     const all = this.programs.value;
-    return all.find(({ id }) => id === this.chosen.value) ?? all.findLast(isLive) ?? all.at(-1);
+    return all.find(({ id }) => id === this.selectedId.value) ?? all.findLast(isLive) ?? all.at(-1);
   });
   readonly focus = signal<Focus | undefined>(undefined);
-  /** Whether the focus is of a stop that still lasts, and can be asked about. */
-  readonly held = computed(() => {
+  /** Whether the program is still at the selected stop, so that it can be queried. */
+  readonly atStop = computed(() => {
     const program = this.program.value;
-    return this.bench.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key;
+    return (
+      this.services.connection.ready.value && !!program?.stop && stopKey(program) === this.focus.value?.key
+    );
   });
-  /** Rises with each evaluation, whoever's it is. */
+  /** Counts evaluations, by the user or by an agent. */
   readonly evaluations = computed(() => this.program.value?.evaluations ?? 0);
-  /** The variables that are open, by the names that lead to them, so that they stay so after a step. */
+  /** The paths of the expanded variables, so that they stay expanded after a step. */
   readonly opened = signal<ReadonlySet<string>>(new Set());
   /** The expressions that were evaluated, oldest first. */
   history: readonly string[] = [];
@@ -62,36 +67,36 @@ export class Debugging {
   private readonly transcripts = new Map<number, Transcript>();
   private seen = new Map<number, DebugProgram>();
   private evaluating = Promise.resolve();
-  private drivenAt = 0;
+  private controlledAt = 0;
 
-  constructor(readonly bench: Bench) {
-    this.api = debugApi(bench.connection.id);
-    this.breakpoints = new Breakpoints(bench, this.api);
+  constructor(readonly services: DebugServices) {
+    this.api = debugApi(services.connection.id);
+    this.breakpoints = new Breakpoints(services, this.api);
   }
 
-  /** Goes to each new stop, until the result is called. */
+  /** Selects each new stop as it happens. It returns a function that ends this. */
   follow(): () => void {
-    const left = computed(() => !!this.focus.value && !this.program.value?.stop);
-    const stops = [
+    const resumed = computed(() => !!this.focus.value && !this.program.value?.stop);
+    const cleanups = [
       effect(() => {
         const programs = this.programs.value;
-        untracked(() => this.notice(programs));
+        untracked(() => this.onPrograms(programs));
       }),
       effect(() => {
-        if (!left.value) return;
-        const timer = setTimeout(() => this.choose(this.program.peek()), LINGER_MS);
+        if (!resumed.value) return;
+        const timer = setTimeout(() => this.select(this.program.peek()), LINGER_MS);
         return () => clearTimeout(timer);
       }),
     ];
     return () => {
-      for (const stop of stops) stop();
+      for (const stop of cleanups) stop();
     };
   }
 
-  choose(program?: DebugProgram, open = true): void {
+  select(program?: DebugProgram, open = true): void {
     const [stop, key] = [program?.stop, program && stopKey(program)];
     batch(() => {
-      this.chosen.value = program?.id;
+      this.selectedId.value = program?.id;
       this.focus.value =
         program && stop && key
           ? { id: program.id, key, stop, thread: stop.thread, place: stop.place }
@@ -100,8 +105,8 @@ export class Debugging {
     if (stop && open) this.open(stop.place);
   }
 
-  /** Moves the editor and the variables to a frame. */
-  look(thread: number, place: DebugFrame): void {
+  /** Selects a frame, and shows it in the editor and the variables. */
+  selectFrame(thread: number, place: DebugFrame): void {
     const focus = this.focus.peek();
     if (focus) this.focus.value = { ...focus, thread, place };
     this.open(place);
@@ -111,28 +116,34 @@ export class Debugging {
   open({ path, line }: DebugFrame): void {
     if (!inProject(path)) return;
     const show = !narrow.peek() && !maximized.peek();
-    this.bench.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
+    this.services.editor.open(path, { at: { line: line ?? 1 }, focus: false, show });
   }
 
-  /** Makes a call that sets a program going, once every change of a breakpoint has arrived. */
-  async drive(act: (now: typeof AT_ONCE) => Promise<DebugReport>): Promise<void> {
-    this.drivenAt = performance.now();
+  /**
+   * Makes a call that starts or resumes a program, after all pending breakpoint changes have been applied.
+   */
+  async control(act: (now: typeof NO_WAIT) => Promise<DebugReport>): Promise<void> {
+    this.controlledAt = performance.now();
     await this.breakpoints.settled;
     const before = new Set(this.seen.keys());
-    const { id } = (await act(AT_ONCE)).program;
-    if (before.has(id) || this.chosen.peek() === id) return;
-    this.choose(this.programs.peek().find((program) => program.id === id));
-    this.chosen.value = id;
+    const { id } = (await act(NO_WAIT)).program;
+    if (before.has(id) || this.selectedId.peek() === id) return;
+    this.select(this.programs.peek().find((program) => program.id === id));
+    this.selectedId.value = id;
   }
 
-  /** Runs an expression in a frame, after those before it, so that each result follows its own. */
+  /**
+   * Evaluates an expression in a frame. Evaluations are serialized, so that each result follows its own
+   * expression.
+   */
   evaluate({ id, thread, place, key }: Focus, expression: string): void {
     const transcript = this.transcript(id);
     this.history = [...this.history.filter((old) => old !== expression), expression].slice(-MAX_HISTORY);
     this.evaluating = this.evaluating.then(async () => {
       transcript.add({ kind: "input", text: expression });
       try {
-        if (key !== this.focus.peek()?.key) throw new Error("It was not run: that stop is over.");
+        if (key !== this.focus.peek()?.key)
+          throw new Error("The expression was not evaluated, because the program has resumed.");
         const result = await this.api("evaluate", { id, thread, frame: place.frame, expression });
         transcript.add({ kind: "result", result, stop: key });
       } catch (cause) {
@@ -147,7 +158,7 @@ export class Debugging {
     return transcript;
   }
 
-  private notice(programs: DebugProgram[]): void {
+  private onPrograms(programs: DebugProgram[]): void {
     const before = this.seen;
     this.seen = new Map(programs.map((program) => [program.id, program]));
     const begun = programs.filter((program) => !isSameRun(before.get(program.id), program));
@@ -158,26 +169,27 @@ export class Debugging {
       const old = before.get(program.id);
       return program.stop && stopKey(program) !== (old && stopKey(old));
     });
-    const { typedAt } = this.bench.editor;
+    const { typedAt } = this.services.editor;
     const typing =
       paneOf(document.activeElement) === "editor" &&
-      typedAt > Math.max(this.drivenAt, performance.now() - TYPING_MS);
+      typedAt > Math.max(this.controlledAt, performance.now() - TYPING_MS);
     const current = this.program.peek();
-    // A stop must not go unseen behind a program that has just ended, and a child's output is its parent's.
-    const heir =
+    // When the selected program ends, select a stopped program so that the stop is seen, or else the parent,
+    // which has the child's output.
+    const successor =
       current && !isLive(current) && isLive(before.get(current.id))
         ? (programs.findLast(({ stop }) => stop) ?? programs.find(({ id }) => id === current.parent))
         : undefined;
-    if (stopped ?? heir) this.choose(stopped ?? heir, !typing);
-    else if (added && !current?.stop) this.choose(added);
-    else if (current?.id !== (this.focus.peek() ?? current)?.id) this.choose(current, false);
+    if (stopped ?? successor) this.select(stopped ?? successor, !typing);
+    else if (added && !current?.stop) this.select(added);
+    else if (current?.id !== (this.focus.peek() ?? current)?.id) this.select(current, false);
   }
 }
 
-const all = new WeakMap<Bench, Debugging>();
+const all = new WeakMap<DebugServices, Debugging>();
 
-export function debuggingOf(bench: Bench): Debugging {
-  const debugging = all.get(bench) ?? new Debugging(bench);
-  all.set(bench, debugging);
+export function debuggingOf(services: DebugServices): Debugging {
+  const debugging = all.get(services) ?? new Debugging(services);
+  all.set(services, debugging);
   return debugging;
 }

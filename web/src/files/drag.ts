@@ -1,23 +1,25 @@
 import { useEffect, useState } from "preact/hooks";
 import { toast, toastError } from "../ui/toast";
-import { join, shown, within } from "./paths";
-import { type Row, subject } from "./rows";
-import { carriesFiles, dropped } from "./sources";
+import { join, printable, within } from "./paths";
+import { describeRows, type Row } from "./rows";
+import { captureDrop, carriesFiles } from "./sources";
 import type { Tree } from "./tree";
 
 const ROW_TYPE = "application/x-carrel-row";
 const OPEN_AFTER_MS = 700;
 
-/** The rows being dragged. The event itself does not tell until the drop, and another page could forge it. */
+/**
+ * The rows being dragged. The event's own data is unreadable until the drop, and another page could forge it.
+ */
 let dragged: Row[] = [];
 
 export function draggable({ selection }: Tree, row: Row) {
   return {
     draggable: true,
     onDragStart(event: DragEvent) {
-      // With the cursor, it stays on the page however far the tree scrolls.
-      selection.point(row.key);
-      dragged = selection.along(row);
+      // The cursor's row stays rendered however far the tree scrolls.
+      selection.moveCursor(row.key);
+      dragged = selection.targetsOf(row);
       event.dataTransfer?.setData(ROW_TYPE, "row");
     },
     onDragEnd() {
@@ -34,11 +36,14 @@ async function moveInto(tree: Tree, rows: Row[], folder: string): Promise<void> 
   }
   for (const row of rows) await tree.move(row.key, there(row)).then(() => moved.push(row), toastError);
   if (moved.length === 0) return;
-  const text = `Moved ${subject(moved)} to ${shown(folder) || "the top of the project"}.`;
+  const text = `Moved ${describeRows(moved)} to ${printable(folder) || "the top of the project"}.`;
   toast({ text, action: { label: "Undo", run: undo } });
 }
 
-/** The folder that a drop here would go to, if it can be dropped. Rows name theirs in data-folder. */
+/**
+ * Returns the folder that a drop here would go to, or undefined if the drop is not allowed. Each row names
+ * its folder in data-folder.
+ */
 function destination(event: DragEvent): string | undefined {
   const row = event.target instanceof Element ? event.target.closest<HTMLElement>("[data-folder]") : null;
   const folder = row?.dataset.folder ?? "";
@@ -49,7 +54,9 @@ function destination(event: DragEvent): string | undefined {
   return useless ? undefined : folder;
 }
 
-/** Lets an element take rows, and files from the device. Target is the folder that the pointer is over. */
+/**
+ * Lets an element accept dropped rows, and files from the device. `target` is the folder under the pointer.
+ */
 export function useDrops(tree: Tree) {
   const [target, setTarget] = useState<string>();
   useEffect(() => {
@@ -74,7 +81,7 @@ export function useDrops(tree: Tree) {
     if (folder === undefined || !event.dataTransfer) return;
     event.preventDefault();
     tree.expand(folder);
-    if (carriesFiles(event)) tree.uploads.add(folder, dropped(event.dataTransfer));
+    if (carriesFiles(event)) tree.uploads.add(folder, captureDrop(event.dataTransfer));
     else void moveInto(tree, dragged, folder);
   }
   return { target, handlers: { onDragEnter: over, onDragOver: over, onDragLeave: leave, onDrop: drop } };

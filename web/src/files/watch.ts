@@ -1,32 +1,32 @@
 import type { Connection } from "../connection/connection";
-import { KeptChannel } from "../connection/keep";
+import { PersistentChannel } from "../connection/persistent";
 import { MaxWatched } from "../protocol.gen";
 
-const GATHER_MS = 100;
+const BATCH_MS = 100;
 
-/** Tells the panels of changes in the folders that they show, over one channel. */
+/** Notifies the panels of changes in the folders that they show, over one shared channel. */
 export class FolderWatch {
   private readonly listeners = new Map<string, Set<() => void>>();
-  private readonly everything = new Set<() => void>();
-  private readonly channel: KeptChannel;
+  private readonly anyListeners = new Set<() => void>();
+  private readonly channel: PersistentChannel;
   private timer?: ReturnType<typeof setTimeout>;
 
   constructor(private readonly connection: Connection) {
-    this.channel = new KeptChannel(
+    this.channel = new PersistentChannel(
       connection,
       (channel) => ({ type: "files:watch", channel, folders: this.folders() }),
       (message) => {
         if (message.type !== "files:changed") return;
         for (const folder of message.folders)
           for (const changed of [...(this.listeners.get(folder) ?? [])]) changed();
-        for (const changed of this.everything) changed();
+        for (const changed of this.anyListeners) changed();
       },
     );
   }
 
   /**
-   * Calls changed after anything directly in the folder changes, until the result is called. It is also
-   * called when the folder's watch begins, and again after each break in the connection.
+   * Calls `changed` after any direct child of the folder changes, when the watch begins, and after each
+   * reconnection. It returns a function that unsubscribes.
    */
   add(folder: string, changed: () => void): () => void {
     const listeners = this.listeners.get(folder) ?? new Set();
@@ -41,8 +41,8 @@ export class FolderWatch {
 
   /** Calls changed after a change in any folder that is watched. */
   addAny(changed: () => void): () => void {
-    this.everything.add(changed);
-    return () => this.everything.delete(changed);
+    this.anyListeners.add(changed);
+    return () => this.anyListeners.delete(changed);
   }
 
   dispose(): void {
@@ -50,7 +50,7 @@ export class FolderWatch {
     this.channel.dispose();
   }
 
-  /** Beyond the limit, the folders opened last are the ones watched. */
+  /** Returns the folders to watch. Beyond the limit, only the most recently added folders are watched. */
   private folders(): string[] {
     return [...this.listeners.keys()].slice(-MaxWatched);
   }
@@ -60,6 +60,6 @@ export class FolderWatch {
       this.timer = undefined;
       const channel = this.channel.id;
       if (channel) this.connection.send({ type: "files:rewatch", channel, folders: this.folders() });
-    }, GATHER_MS);
+    }, BATCH_MS);
   }
 }

@@ -1,16 +1,19 @@
-import type { Description, Order, Report } from "../preview/messages";
+import type { Description, FrameCommand, LocationReport } from "../preview/messages";
 import { attempt, intercept } from "./guard";
 import { outline } from "./outline";
 import type { Page } from "./page";
 
-/** How long a page has to load before it is described as it stands, and then to draw itself. */
+/**
+ * How long to wait for a page to load before describing it anyway, and then how long to wait for it to
+ * render.
+ */
 const LOAD_MS = 5000;
 const DRAW_MS = 200;
 
-// Taken before the app's mocks can replace it.
+// Captured before the app's mocks can replace it.
 const later = setTimeout.bind(window);
 
-async function describe(id: number, whole: boolean): Promise<Description> {
+async function describe(id: number, withOutline: boolean): Promise<Description> {
   if (document.readyState !== "complete") {
     await new Promise((loaded) => {
       addEventListener("load", loaded, { once: true });
@@ -19,7 +22,7 @@ async function describe(id: number, whole: boolean): Promise<Description> {
   }
   await new Promise((drawn) => later(drawn, DRAW_MS));
   const [load] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
-  const text = (whole && attempt(outline)) || "";
+  const text = (withOutline && attempt(outline)) || "";
   return {
     carrel: "description",
     id,
@@ -37,7 +40,7 @@ interface FrameHistory extends EventTarget {
   forward(): unknown;
 }
 
-/** Tells the IDE's pane where its frame is, and obeys the pane's buttons. */
+/** Reports the frame's location to the IDE's preview pane, and executes the pane's commands. */
 export function reportNavigation(page: Page): void {
   if (parent === window || parent !== top) return;
   // A page that reloads must not take the keyboard from the editor.
@@ -45,7 +48,7 @@ export function reportNavigation(page: Page): void {
   const frame = (window as { navigation?: FrameHistory }).navigation;
 
   function report(): void {
-    const message: Report = {
+    const message: LocationReport = {
       carrel: "location",
       path: location.pathname + location.search + location.hash,
       canGoBack: frame?.canGoBack ?? false,
@@ -54,17 +57,17 @@ export function reportNavigation(page: Page): void {
     parent.postMessage(message, page.ide);
   }
 
-  addEventListener("message", (event: MessageEvent<Partial<Order> | null>) => {
+  addEventListener("message", (event: MessageEvent<Partial<FrameCommand> | null>) => {
     if (event.source !== parent || event.origin !== page.ide) return;
-    // The app's own listeners would not expect these.
+    // The app's own listeners do not expect these messages.
     event.stopImmediatePropagation();
     const order = event.data?.carrel;
     if (order === "report") report();
     else if (order === "reload") location.reload();
     else if (order === "back" || order === "forward") frame?.[order]();
     else if (order === "describe" || order === "outline")
-      void describe(event.data?.id ?? 0, order === "outline").then((said) =>
-        parent.postMessage(said, page.ide),
+      void describe(event.data?.id ?? 0, order === "outline").then((description) =>
+        parent.postMessage(description, page.ide),
       );
   });
   if (frame) frame.addEventListener("currententrychange", report);

@@ -1,12 +1,12 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, onUnauthenticated } from "../api/http";
+import { requestStart } from "../page/route";
 import type { LoginFailure, Me } from "../protocol.gen";
-import { choose } from "../shell/route";
 
 const RETRY_MS = 3000;
 
 /** What went wrong with a login. */
-export type Why = "link" | "cookie" | LoginFailure;
+export type SignedOutReason = "link" | "cookie" | LoginFailure;
 
 export type Account =
   | { kind: "loading" }
@@ -16,17 +16,17 @@ export type Account =
 
 export const account = signal<Account>({ kind: "loading" });
 
-/** A login link's ticket, held only until the server has judged it. */
+/** A login link's ticket, held only until the server has accepted or refused it. */
 let ticket = "";
 let checks = Promise.resolve();
 let retryTimer: ReturnType<typeof setTimeout> | undefined;
 
-function refused(cause: unknown): undefined {
+function ignoreRefusal(cause: unknown): undefined {
   const { code } = ApiError.from(cause);
   if (code !== "unauthenticated" && code !== "invalid" && code !== "forbidden") throw cause;
 }
 
-/** Where the server sends a browser whose login failed, it says why. */
+/** Reads the reason for a failed login from the URL that the server redirected to. */
 function failureInAddress(): string | undefined {
   const why = new URLSearchParams(location.search).get("error");
   return location.pathname === "/login" && why ? why : undefined;
@@ -37,13 +37,14 @@ async function check(): Promise<void> {
   const offered = ticket;
   const before = account.peek();
   try {
-    const admitted = offered ? await api.login(offered).catch(refused) : undefined;
+    const admitted = offered ? await api.login(offered).catch(ignoreRefusal) : undefined;
     if (ticket === offered) ticket = "";
-    // Only this shows that the cookie was kept, or that a used link met a browser already signed in.
-    const me = await api.me().catch(refused);
+    // This request confirms that the browser kept the cookie, and finds an existing login if the link was
+    // already used.
+    const me = await api.me().catch(ignoreRefusal);
     let why = before.kind === "out" ? before.why : failureInAddress();
     if (offered) why = admitted ? "cookie" : "link";
-    if (admitted) choose(admitted.session);
+    if (admitted) requestStart(admitted.session);
     account.value = me ? { kind: "in", me: admitted ?? me } : { kind: "out", why };
   } catch (cause) {
     if (before.kind === "out" && !offered) return;

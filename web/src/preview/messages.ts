@@ -1,17 +1,17 @@
-// What the pane and the script in its frame say to each other.
+// The messages between the preview pane and the injected script in its frame.
 
 /** From the frame. The app can send one too, so it is never trusted. */
-export interface Report {
+export interface LocationReport {
   carrel: "location";
   path: string;
   canGoBack: boolean;
   canGoForward: boolean;
 }
 
-/** From the frame, for an agent. It is no more trusted. */
+/** From the frame, for an agent. It is never trusted either. */
 export interface Description {
   carrel: "description";
-  /** That of the order. */
+  /** The id of the request that this answers. */
   id: number;
   title: string;
   status: number;
@@ -19,7 +19,7 @@ export interface Description {
 }
 
 /** To the frame. Both "describe" and "outline" get a Description. */
-export interface Order {
+export interface FrameCommand {
   carrel: "report" | "reload" | "back" | "forward" | "describe" | "outline";
   id?: number;
 }

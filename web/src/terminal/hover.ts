@@ -1,42 +1,41 @@
 import type { Terminal as Xterm } from "@xterm/xterm";
 
 /** How often the link under a resting pointer is looked up while output flows. */
-const RESTING_MS = 200;
+const REFRESH_MS = 200;
 
 /**
- * xterm.js looks for links only when the pointer reaches another row. It keeps
- * that answer when the row's text changes, and finds nothing when the pointer
- * comes back to the cell that it left. It has no call that makes it look again,
- * so it is told of a visit to another row and back.
+ * Keeps the hovered link up to date. xterm.js looks for links only when the pointer reaches another row. It
+ * keeps that result when the row's text changes, and finds nothing when the pointer returns to the cell that
+ * it left. It has no API to repeat the lookup, so this simulates a move to another row and back.
  */
 export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
   let stale = false;
   let pointer: { screen: Element; event: MouseEvent } | undefined;
   let due = false;
 
-  function lookAgain(): void {
+  function refreshHover(): void {
     if (!stale || !pointer) return;
     stale = false;
     const { screen, event } = pointer;
     const { clientX, clientY, altKey } = event;
     const { top, bottom } = screen.getBoundingClientRect();
     const farEdge = clientY - top < bottom - clientY ? bottom : top;
-    // These do not bubble, so no program gets a mouse report for them and no selection follows them.
+    // These events do not bubble, so they cause no mouse report and extend no selection.
     for (const y of [farEdge, clientY]) {
       screen.dispatchEvent(new MouseEvent("mousemove", { clientX, clientY: y, altKey }));
     }
   }
 
-  function follow(event: MouseEvent): void {
+  function trackPointer(event: MouseEvent): void {
     if (!event.isTrusted) return;
     const screen = event.type !== "mouseleave" && screenOf(event);
     pointer = screen ? { screen, event } : undefined;
     if (!pointer) stale = true;
-    lookAgain();
+    refreshHover();
   }
 
   for (const type of ["mousemove", "mousedown", "mouseleave"] as const) {
-    host.addEventListener(type, follow, { capture: true });
+    host.addEventListener(type, trackPointer, { capture: true });
   }
   xterm.onRender(() => {
     stale = true;
@@ -44,8 +43,8 @@ export function keepHoverCurrent(xterm: Xterm, host: HTMLElement): void {
     due = true;
     setTimeout(() => {
       due = false;
-      lookAgain();
-    }, RESTING_MS);
+      refreshHover();
+    }, REFRESH_MS);
   });
 }
 

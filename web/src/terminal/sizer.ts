@@ -4,9 +4,9 @@ import type { Terminal as Xterm } from "@xterm/xterm";
 import { MaxCols, MaxRows } from "../protocol.gen";
 import type { Size, Stream } from "./stream";
 
-const SETTLE_MS = 80;
-/** How long a claim that has had no answer is not repeated. */
-const ANSWER_MS = 1000;
+const DEBOUNCE_MS = 80;
+/** How long to wait for the reply to a resize request before the same request may be sent again. */
+const REPLY_TIMEOUT_MS = 1000;
 
 const same = (a?: Size, b?: Size) => a?.cols === b?.cols && a?.rows === b?.rows;
 
@@ -22,25 +22,25 @@ export function measurer(xterm: Xterm): () => Size | undefined {
 }
 
 /**
- * Decides when this page sets the terminal's size: when it is focused, typed
- * into or resized. It never reacts to another viewer's size, so two cannot fight.
+ * Decides when this page claims the terminal's size, by resizing it to fit: on focus, on typing and when the
+ * pane is resized. It never reacts to another viewer's resize, so two viewers cannot fight.
  */
 export class Sizer {
   /** Whether the terminal has a size that another viewer gave it. */
-  readonly foreign = computed(() => {
-    const [fits, actual] = [this.fits.value, this.stream.size.value];
+  readonly sizedElsewhere = computed(() => {
+    const [fits, actual] = [this.fittingSize.value, this.stream.size.value];
     return !this.claiming.value && fits !== undefined && actual !== undefined && !same(fits, actual);
   });
-  readonly fits = signal<Size | undefined>(undefined);
+  readonly fittingSize = signal<Size | undefined>(undefined);
 
   private readonly claiming = signal(false);
   private readonly measure: () => Size | undefined;
   private readonly observer = new ResizeObserver(() => this.refit());
   private readonly unsubscribe: () => void;
   private timer?: ReturnType<typeof setTimeout>;
-  private asked?: { size: Size; at: number };
-  /** A claim that waits for a channel, or for the renderer. */
-  private owed = false;
+  private requested?: { size: Size; at: number };
+  /** Whether a claim is waiting for the channel or the renderer. */
+  private claimPending = false;
   private rendered = false;
 
   constructor(
@@ -51,45 +51,46 @@ export class Sizer {
     this.measure = measurer(xterm);
     this.observer.observe(host);
     this.unsubscribe = stream.size.subscribe((size) => {
-      if (same(size, this.asked?.size)) this.asked = undefined;
+      if (same(size, this.requested?.size)) this.requested = undefined;
       this.claiming.value = false;
-      if (this.owed) this.claim();
+      if (this.claimPending) this.claim();
     });
   }
 
-  /** Measures again once the room or the font has stopped changing. */
+  /** Measures again once the pane's size or the font has stopped changing. */
   refit(): void {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      const before = this.fits.peek();
+      const before = this.fittingSize.peek();
       const fits = this.measure();
       if (!fits || same(fits, before)) return;
-      // Merely loading, in the background, is no reason to take the size.
+      // A page that only loads in the background must not resize the terminal.
       if (before || document.hasFocus()) this.claim(fits);
-      this.fits.value = fits;
-    }, SETTLE_MS);
+      this.fittingSize.value = fits;
+    }, DEBOUNCE_MS);
   }
 
   /** Cells have their final size only once the renderer is chosen. A claim before that would resize twice. */
   rendererChanged(): void {
-    if (!this.rendered) this.fits.value = this.measure();
+    if (!this.rendered) this.fittingSize.value = this.measure();
     this.rendered = true;
-    if (this.owed) this.claim();
+    if (this.claimPending) this.claim();
     this.refit();
   }
 
-  /** Claims the size as it is now, which may have changed while the terminal was hidden. */
-  claimAfresh(): void {
-    this.fits.value = this.measure() ?? this.fits.peek();
+  /** Measures again and claims that size, since it may have changed while the terminal was hidden. */
+  measureAndClaim(): void {
+    this.fittingSize.value = this.measure() ?? this.fittingSize.peek();
     this.claim();
   }
 
-  claim(size = this.fits.peek()): void {
-    this.owed = !this.stream.attached || !this.rendered;
-    if (this.owed || !size) return;
-    const asked = this.asked && Date.now() - this.asked.at < ANSWER_MS ? this.asked.size : undefined;
-    if (same(size, asked ?? this.stream.size.peek())) return;
-    this.asked = { size, at: Date.now() };
+  claim(size = this.fittingSize.peek()): void {
+    this.claimPending = !this.stream.attached || !this.rendered;
+    if (this.claimPending || !size) return;
+    const requested =
+      this.requested && Date.now() - this.requested.at < REPLY_TIMEOUT_MS ? this.requested.size : undefined;
+    if (same(size, requested ?? this.stream.size.peek())) return;
+    this.requested = { size, at: Date.now() };
     this.claiming.value = true;
     this.stream.resize(size);
   }

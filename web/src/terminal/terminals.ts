@@ -1,7 +1,7 @@
 import { batch, signal } from "@preact/signals";
 import type { Connection } from "../connection/connection";
 import type { ServerMessage, Session, Terminal, WireError } from "../protocol.gen";
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { createXterm } from "./emulator";
 import type { OpenLocal } from "./links";
@@ -10,7 +10,7 @@ import type { Size } from "./stream";
 import { View } from "./view";
 
 const HUNG_UP = 129;
-const USUAL_SIZE = { cols: 80, rows: 24 };
+const DEFAULT_SIZE = { cols: 80, rows: 24 };
 
 function exited(status: number): void {
   if (status !== 0 && status !== HUNG_UP) toast({ text: `A shell ended with status ${status}.` });
@@ -31,16 +31,22 @@ function measure(parent: HTMLElement): Size | undefined {
 export class Terminals {
   readonly list = signal<Terminal[]>([]);
   readonly active = signal<{ id: string; view: View } | undefined>(undefined);
-  /** Whether the list has been heard from the present sandbox. */
-  readonly known = signal(false);
-  /** Whether this sandbox has yet to be given its first terminal. After that, none is the user's choice. */
-  readonly fresh = signal(true);
+  /** Whether the current sandbox has sent its list of terminals. */
+  readonly loaded = signal(false);
+  /**
+   * Whether this sandbox has yet to get its first terminal. After that, an empty list means that the user
+   * closed them all.
+   */
+  readonly needsFirstTerminal = signal(true);
   /** Where the views are shown. */
   area?: HTMLElement;
   /** Whether the user asked for the next terminal that is shown, which may then take the focus. */
-  asked = false;
+  focusRequested = false;
 
-  /** A terminal that was not closed because programs run in it, until the panel has asked the user. */
+  /**
+   * A terminal whose close was refused because programs run in it. It is set until the panel has asked the
+   * user.
+   */
   readonly busy = signal<{ terminal: Terminal; why: string } | undefined>(undefined);
 
   private readonly views = new Map<string, View>();
@@ -48,7 +54,7 @@ export class Terminals {
   private container?: string;
   private lastRequest = 0;
   private opening?: number;
-  /** The terminal that each request to close one was about. */
+  /** The terminal of each pending close request, by request id. */
   private readonly closing = new Map<number, string>();
 
   constructor(
@@ -59,9 +65,9 @@ export class Terminals {
   }
 
   open(ifNone = false): void {
-    this.asked = !ifNone;
+    this.focusRequested = !ifNone;
     const size =
-      this.active.peek()?.view.sizer.fits.peek() ?? (this.area && measure(this.area)) ?? USUAL_SIZE;
+      this.active.peek()?.view.sizer.fittingSize.peek() ?? (this.area && measure(this.area)) ?? DEFAULT_SIZE;
     this.opening = ++this.lastRequest;
     this.connection.send({ type: "terminal:open", id: this.opening, ...size, ifNone });
   }
@@ -70,19 +76,19 @@ export class Terminals {
     this.connection.send({ type: "terminal:rename", terminal, name });
   }
 
-  /** Closes a terminal that runs only its shell. Any other is reported through busy. */
+  /** Closes a terminal if it runs only its shell. Otherwise the terminal is reported through `busy`. */
   close(terminal: string): void {
     this.closing.set(++this.lastRequest, terminal);
     this.connection.send({ type: "terminal:close", id: this.lastRequest, terminal, ifIdle: true });
   }
 
-  /** Closes a terminal whatever it runs. */
-  hangUp(terminal: string): void {
+  /** Closes a terminal even if programs run in it. */
+  forceClose(terminal: string): void {
     this.connection.send({ type: "terminal:close", terminal });
   }
 
-  /** Whether an error only says that close found programs running. */
-  refusedClose({ id = 0, code }: WireError): boolean {
+  /** Reports whether an error is the expected refusal of close(), because programs are running. */
+  isCloseRefusal({ id = 0, code }: WireError): boolean {
     return code === "conflict" && this.closing.has(id);
   }
 
@@ -91,14 +97,14 @@ export class Terminals {
     const view = this.views.get(id) ?? new View(this.connection, id, exited, this.openLocal);
     this.views.set(id, view);
     this.active.value = { id, view };
-    remember(`terminal.${this.connection.id}`, id);
+    writeStored(`terminal.${this.connection.id}`, id);
   }
 
   /** Selects a neighbour of the active terminal, wrapping around. */
   step(by: 1 | -1): void {
     const list = this.list.peek();
     const next = list.at((this.activeIndex() + by) % list.length);
-    this.asked = list.length > 1;
+    this.focusRequested = list.length > 1;
     if (next) this.select(next.id);
   }
 
@@ -115,11 +121,11 @@ export class Terminals {
     switch (message.type) {
       case "auth:ok":
       case "session":
-        this.follow(message.session);
+        this.onSession(message.session);
         break;
       case "terminal:list":
         this.update(message.terminals);
-        this.known.value = true;
+        this.loaded.value = true;
         for (const view of this.views.values()) view.stream.attach();
         break;
       case "terminal:opened":
@@ -129,7 +135,7 @@ export class Terminals {
         this.select(message.terminal.id);
         break;
       case "error":
-        if (message.id === this.opening) this.fresh.value = false;
+        if (message.id === this.opening) this.needsFirstTerminal.value = false;
         this.noteBusy(message);
         break;
     }
@@ -137,22 +143,22 @@ export class Terminals {
 
   private noteBusy(error: WireError): void {
     const terminal = this.list.peek().find(({ id }) => id === this.closing.get(error.id ?? 0));
-    if (terminal && this.refusedClose(error)) this.busy.value = { terminal, why: error.message };
+    if (terminal && this.isCloseRefusal(error)) this.busy.value = { terminal, why: error.message };
   }
 
-  /** Terminals end with their container. */
-  private follow({ state, container = this.container }: Session): void {
+  /** Resets the list when the container stops or is replaced, because terminals end with their container. */
+  private onSession({ state, container = this.container }: Session): void {
     if (state !== "stopped" && container === this.container) return;
     this.container = container;
     this.update([]);
-    this.known.value = false;
-    this.fresh.value = true;
+    this.loaded.value = false;
+    this.needsFirstTerminal.value = true;
   }
 
   private update(list: Terminal[]): void {
     const index = this.activeIndex();
     this.list.value = list;
-    if (list.length > 0) this.fresh.value = false;
+    if (list.length > 0) this.needsFirstTerminal.value = false;
     for (const [request, id] of this.closing)
       if (!list.some((terminal) => terminal.id === id)) this.closing.delete(request);
     for (const [id, view] of this.views) {
@@ -160,7 +166,7 @@ export class Terminals {
       view.dispose();
       this.views.delete(id);
     }
-    const wanted = this.active.peek()?.id ?? recall(`terminal.${this.connection.id}`);
+    const wanted = this.active.peek()?.id ?? readStored(`terminal.${this.connection.id}`);
     const next = list.find(({ id }) => id === wanted) ?? list[Math.max(0, Math.min(index, list.length - 1))];
     if (next) this.select(next.id);
     else this.active.value = undefined;

@@ -3,15 +3,15 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
 interface Props {
-  /** What a button names as its popovertarget. */
+  /** The id that a button gives as its popovertarget. */
   id: string;
   label: string;
-  /** Hangs from the header's right end. */
-  end?: boolean;
+  /** Whether it is aligned with the header's right edge. */
+  alignEnd?: boolean;
   children: ComponentChildren;
 }
 
-function step(event: KeyboardEvent, popover: HTMLElement): void {
+function moveFocus(event: KeyboardEvent, popover: HTMLElement): void {
   const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!by || event.target instanceof HTMLSelectElement) return;
   event.preventDefault();
@@ -20,8 +20,10 @@ function step(event: KeyboardEvent, popover: HTMLElement): void {
   stops.at((at + by) % stops.length)?.focus();
 }
 
-/** A panel under the header. Its children exist only while it is open, so they load afresh. */
-export function Popover({ id, label, end, children }: Props) {
+/**
+ * A dropdown under the header. Its children are mounted only while it is open, so they load afresh each time.
+ */
+export function Popover({ id, label, alignEnd, children }: Props) {
   const [open, setOpen] = useState(false);
   return (
     <div
@@ -29,11 +31,12 @@ export function Popover({ id, label, end, children }: Props) {
       popover="auto"
       role="dialog"
       aria-label={label}
-      class={end ? "popover floating end" : "popover floating"}
-      // Emptied only once hidden: the browser gives the focus back if it is still inside.
+      class={alignEnd ? "popover floating end" : "popover floating"}
+      // The children are unmounted only after it is hidden, because the browser restores the previous focus
+      // only if the focus is still inside.
       onBeforeToggle={(event) => event.newState === "open" && setOpen(true)}
       onToggle={(event) => setOpen(event.newState === "open")}
-      onKeyDown={(event) => step(event, event.currentTarget)}
+      onKeyDown={(event) => moveFocus(event, event.currentTarget)}
       onClick={(event) => {
         const chosen = event.target instanceof Element && event.target.closest("a.item, button.item");
         if (chosen) event.currentTarget.hidePopover();

@@ -1,8 +1,9 @@
 import { type Signal, signal } from "@preact/signals";
 
-// Storage can be full or forbidden. A preference then lasts as long as the page.
+// Reads a value from localStorage. Storage can be full or forbidden, and then a preference lasts only until
+// the page is closed.
 
-export function recall(key: string): string | undefined {
+export function readStored(key: string): string | undefined {
   try {
     return localStorage.getItem(`carrel.${key}`) ?? undefined;
   } catch {
@@ -10,22 +11,25 @@ export function recall(key: string): string | undefined {
   }
 }
 
-export function remember(key: string, value: string): void {
+export function writeStored(key: string, value: string): void {
   try {
     localStorage.setItem(`carrel.${key}`, value);
   } catch {}
 }
 
-/** A choice that this browser keeps. A stored value that is not among the choices is ignored. */
+/**
+ * Returns a signal that is persisted in localStorage. A stored value that is not among the choices is
+ * ignored.
+ */
 export function preference<T extends string | number | boolean>(
   key: string,
   choices: readonly T[],
   initial: T,
 ): Signal<T> {
-  const stored = recall(key);
+  const stored = readStored(key);
   const value = signal(choices.find((choice) => String(choice) === stored) ?? initial);
   value.subscribe((chosen) => {
-    if (String(chosen) !== (recall(key) ?? String(initial))) remember(key, String(chosen));
+    if (String(chosen) !== (readStored(key) ?? String(initial))) writeStored(key, String(chosen));
   });
   return value;
 }
