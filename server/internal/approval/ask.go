@@ -12,10 +12,10 @@ import (
 
 const allowedOnce = "the user allowed it once"
 
-// ErrRevoked is the cause of a grant that ended with its rule.
+// ErrRevoked is the cause of a grant's context when the rule that allowed it was revoked.
 var ErrRevoked = errors.New("its rule was revoked")
 
-// Grant is leave to go on with a request, for as long as its context lasts.
+// Grant is permission to carry out a request. It lasts as long as its Context.
 type Grant struct {
 	Decision
 	Context context.Context
@@ -36,7 +36,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason + r.Advice() }
 
-// Advice continues the reason with what the user can still do, if anything.
+// Advice returns the text to append to Reason, which says how the user can still allow the request. It may be empty.
 func (r *Refusal) Advice() string {
 	if r.Approval == "" {
 		return ""
@@ -44,9 +44,9 @@ func (r *Refusal) Advice() string {
 	return fmt.Sprintf(`. The user can allow it in the IDE, or with "carrel approvals allow %s" outside the sandbox`, r.Approval)
 }
 
-// Ask decides a request, and writes its receipt. One that no rule covers waits a
-// short while for its user, or until waiting ends. A grant lasts until ctx ends,
-// which it must, or until it is revoked. The error is a *Refusal.
+// Ask decides a request and writes its receipt. A request that no rule covers waits for the user's answer, for at most
+// Options.Wait or until the waiting context ends. A grant lasts until it is revoked or ctx ends, and the caller must end ctx
+// to release it. The error is a *Refusal.
 func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
 	grant, a, refusal := g.decide(ctx, req)
 	if a != nil {
@@ -62,7 +62,7 @@ func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
 		return nil, refusal
 	}
 	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Allow, grant.Reason)); err != nil {
-		g.Log.Error("a request was refused for want of its receipt", "session", req.Session, "error", err)
+		g.Log.Error("a request was refused because its receipt could not be written", "session", req.Session, "error", err)
 		return nil, &Refusal{Verdict: protocol.VerdictFailed, Reason: "the server could not write the receipt"}
 	}
 	return grant, nil
@@ -72,34 +72,49 @@ func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
 func (g *Gate) Receipt(req Request, verdict, reason string) protocol.Receipt {
 	return protocol.Receipt{
 		User: req.Project.User, Session: req.Session, Action: g.Kinds[req.Kind].Action, Verdict: verdict, Reason: reason,
-		Detail: map[string]string{req.Kind: g.shown(req.Kind, req.Project.User, req.Subject)},
+		Detail: map[string]string{req.Kind: g.maskedSubject(req.Kind, req.Project.User, req.Subject)},
 	}
 }
 
-// Refused writes the receipt of a refusal, which may be the caller's own.
+// Refused writes the receipt of a refusal. Callers also use it for requests that they refuse themselves.
 func (g *Gate) Refused(req Request, reason string) {
 	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Deny, reason)); err != nil {
 		g.Log.Error("the receipt of a refusal was lost", "session", req.Session, "error", err)
 	}
 }
 
-// decide returns one of a grant, an approval to wait for, and a refusal.
+// decide returns exactly one of a grant, an approval to wait for, and a refusal.
 func (g *Gate) decide(ctx context.Context, req Request) (*Grant, *approval, *Refusal) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	d := g.judge(req, true)
+	if grant, refusal := g.decideInMemory(ctx, req); grant != nil || refusal != nil {
+		return grant, nil, refusal
+	}
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
+	d := g.judge(req, true) // The rules may have changed while no lock was held.
 	if d.Verdict == protocol.VerdictAsk {
 		a, refusal := g.enqueue(req)
 		return nil, a, refusal
 	}
-	grant, refusal := g.grant(ctx, req, d)
+	grant, refusal := g.carryOut(ctx, req, d)
 	return grant, nil, refusal
 }
 
-// resume decides a request that has waited.
-func (g *Gate) resume(ctx context.Context, req Request, a *approval) (*Grant, *Refusal) {
+// decideInMemory decides a request that a standing rule allows or denies. It returns two nils if
+// the decision involves an approval or a single-use rule, which need g.writeMu.
+func (g *Gate) decideInMemory(ctx context.Context, req Request) (*Grant, *Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	d := g.judge(req, true)
+	if d.Verdict == protocol.VerdictAsk || d.spends != "" {
+		return nil, nil
+	}
+	return g.grant(ctx, req, d)
+}
+
+// resume decides a request that has finished waiting for an approval, answered or not.
+func (g *Gate) resume(ctx context.Context, req Request, a *approval) (*Grant, *Refusal) {
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	a.waiting--
 	d := g.judge(req, true)
 	switch {
@@ -111,18 +126,27 @@ func (g *Gate) resume(ctx context.Context, req Request, a *approval) (*Grant, *R
 	default:
 		return nil, &Refusal{Verdict: protocol.VerdictAsk, Reason: "no rule covers it, and the user has not answered yet", Approval: a.ID}
 	}
-	return g.grant(ctx, req, d)
+	return g.carryOut(ctx, req, d)
 }
 
-// grant acts on a decision to allow or deny. It needs g.mu.
-func (g *Gate) grant(ctx context.Context, req Request, d Decision) (*Grant, *Refusal) {
-	if d.Verdict != protocol.VerdictAllow {
-		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: d.Reason}
-	}
+// carryOut deletes the single-use rule that a decision relies on, if any, and then calls grant.
+// The caller must have held g.writeMu since it made the decision, so that the rules are still the same.
+func (g *Gate) carryOut(ctx context.Context, req Request, d Decision) (*Grant, *Refusal) {
 	if d.spends != "" {
 		if err := g.apply([]string{d.spends}); err != nil {
 			return nil, g.failed(err)
 		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.grant(ctx, req, d)
+}
+
+// grant turns a decision into a refusal, or into a grant that later changes to the rules can revoke.
+// The caller must hold g.mu.
+func (g *Gate) grant(ctx context.Context, req Request, d Decision) (*Grant, *Refusal) {
+	if d.Verdict != protocol.VerdictAllow {
+		return nil, &Refusal{Verdict: protocol.VerdictDeny, Reason: d.Reason}
 	}
 	grant := &Grant{Decision: d, request: req, once: d.Reason == allowedOnce}
 	grant.Context, grant.end = context.WithCancelCause(ctx)

@@ -18,32 +18,33 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// sweepInterval is the time between looks for what has expired.
+// sweepInterval is the time between two checks for expired rules and approvals.
 const sweepInterval = 10 * time.Second
 
 // Request is one thing that a sandbox wants.
 type Request struct {
 	identity.Caller
-	// Subject is canonical, and fit to show.
+	// Kind is a key of Options.Kinds. Subject is what is asked for, such as a host and port, in a canonical form that is
+	// safe to show.
 	Kind, Subject string
 }
 
-// Kind is one family of requests.
+// Kind describes one family of requests, such as those for hosts.
 type Kind struct {
-	// Action names its receipts.
+	// Action is the action in the receipts for these requests.
 	Action string
 	// Parse returns a rule's subject in canonical form.
 	Parse func(text string) (string, error)
-	// Covers compares the subjects of a rule and a request.
+	// Covers reports whether the subject of a rule matches the subject of a request.
 	Covers func(rule, request string) bool
-	// Bars does so for a rule that denies, if such a one reaches further.
+	// Bars, if set, replaces Covers for a rule that denies. It lets a denial match more than an allowance would.
 	Bars func(rule, request string) bool
-	// Widen is set for a kind whose requests are all different. It returns the subject of the
-	// rule that allows a request's like for a session. Every other answer is for once.
+	// Widen is set for a kind whose subjects never repeat. When the user allows such a request for the session, Widen
+	// returns the subject of the rule that allows similar requests. Any other answer applies once.
 	Widen func(request string) string
 }
 
-// Applies reports whether a rule, which allows or denies, is about a request.
+// Applies reports whether a rule's subject matches a request's. The allow argument is the rule's effect.
 func (k Kind) Applies(rule string, allow bool, request string) bool {
 	if !allow && k.Bars != nil {
 		return k.Bars(rule, request)
@@ -70,33 +71,44 @@ type Options struct {
 	Now  func() time.Time
 }
 
-// Gate is the policy and the queue of approvals. Its refusals are *protocol.Error.
+// Gate holds the policy and the queue of approvals. Its refusals are *protocol.Error.
 type Gate struct {
 	Options
 
-	// masks holds what Mask was given, by kind.
+	// masks holds the functions given to Mask, by kind.
 	masks sync.Map
 
-	mu      sync.Mutex
-	fixed   map[string][]Rule // By origin.
+	// writeMu serializes changes to the rules and approvals, and is held while a change is written to disk.
+	// A request that a standing rule decides needs only mu, and so does not wait for that write.
+	// Lock writeMu before mu.
+	writeMu sync.Mutex
+	// prompts limits how fast each session may raise new approvals. writeMu guards it.
+	prompts map[string]*rate.Limiter
+
+	// mu is never held across I/O.
+	mu sync.Mutex
+	// Changing fixed, stored or pending takes both locks, so either lock is enough to read them.
+	static  map[string][]Rule // By origin.
 	stored  []Rule
 	pending []*approval
 	grants  map[*Grant]struct{}
-	// prompts holds, by session, the allowance of new approvals.
-	prompts map[string]*rate.Limiter
-	changed chan struct{} // Closed and replaced when rules or approvals come or go.
+	changed chan struct{} // Closed and replaced when a rule or an approval is added or removed.
 }
 
 // New loads the rules and approvals.
 func New(ctx context.Context, opts Options) (*Gate, error) {
-	g := &Gate{Options: opts, fixed: map[string][]Rule{}, grants: map[*Grant]struct{}{}, prompts: map[string]*rate.Limiter{}, changed: make(chan struct{})}
+	g := &Gate{
+		Options: opts, static: map[string][]Rule{}, grants: map[*Grant]struct{}{},
+		prompts: map[string]*rate.Limiter{}, changed: make(chan struct{}),
+	}
 	return g, g.Reload(ctx)
 }
 
-// Reload takes in what the store has dropped, along with a session or a project.
+// Reload reads the rules and approvals again. Call it after a session or a project was deleted,
+// because the store deletes their rules and approvals with them.
 func (g *Gate) Reload(ctx context.Context) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	rules, err := g.Store.Rules(ctx)
 	if err != nil {
 		return err
@@ -105,6 +117,8 @@ func (g *Gate) Reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.stored = nil
 	for _, rule := range rules {
 		g.stored = append(g.stored, fromStore(rule))
@@ -127,19 +141,21 @@ func (g *Gate) Reload(ctx context.Context) error {
 	return nil
 }
 
-// Changed returns a channel that is closed when a rule or an approval next comes or goes.
+// Changed returns a channel that is closed when a rule or an approval is next added or removed.
 func (g *Gate) Changed() <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.changed
 }
 
-// announce also ends each grant that has lost its ground. It needs g.mu.
+// announce ends each grant that the rules have stopped allowing, and wakes those who wait on Changed. The caller must hold
+// g.mu.
 func (g *Gate) announce() {
 	for grant := range g.grants {
 		now := g.judge(grant.request, false)
 		lost := func(extra string) bool { return !slices.Contains(now.Extras, extra) }
-		if now.Verdict == protocol.VerdictDeny || now.Verdict == protocol.VerdictAsk && !grant.once || slices.ContainsFunc(grant.Extras, lost) {
+		uncovered := now.Verdict == protocol.VerdictAsk && !grant.once
+		if now.Verdict == protocol.VerdictDeny || uncovered || slices.ContainsFunc(grant.Extras, lost) {
 			grant.end(ErrRevoked)
 		}
 	}
@@ -147,7 +163,7 @@ func (g *Gate) announce() {
 	g.changed = make(chan struct{})
 }
 
-// Run drops what expires, until ctx ends.
+// Run calls Sweep regularly until ctx ends.
 func (g *Gate) Run(ctx context.Context) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
@@ -161,10 +177,10 @@ func (g *Gate) Run(ctx context.Context) {
 	}
 }
 
-// Sweep drops what has expired. That has no force even before it is dropped.
+// Sweep deletes expired rules and approvals. They have no effect from the moment they expire, deleted or not.
 func (g *Gate) Sweep() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	var gone []string
 	for _, rule := range g.stored {
 		if g.expired(rule.ExpiresAt) {
@@ -187,13 +203,15 @@ func (g *Gate) Sweep() {
 
 func (g *Gate) expired(at time.Time) bool { return !at.IsZero() && !g.Now().Before(at) }
 
-// apply removes rules and approvals by id and adds rules, on disk and then here.
-// It needs g.mu.
+// apply removes rules and approvals by id and adds rules, first on disk and then in memory. The caller must hold g.writeMu,
+// and not g.mu.
 func (g *Gate) apply(remove []string, add ...store.Rule) error {
-	// Not the caller's context: hanging up must not leave the two apart.
+	// The caller's context is not used: a client that hangs up must not leave the disk and memory different.
 	if err := g.Store.ChangeGate(context.Background(), remove, add...); err != nil {
 		return err
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.stored = slices.DeleteFunc(g.stored, func(rule Rule) bool { return slices.Contains(remove, rule.ID) })
 	for _, rule := range add {
 		g.stored = append(g.stored, fromStore(rule))

@@ -28,7 +28,7 @@ type fixture struct {
 	who  identity.Caller
 }
 
-// newFixture has a gate at which nothing waits.
+// newFixture returns a gate whose requests do not wait for an answer.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Env: testenv.New(t)}
@@ -102,14 +102,16 @@ func TestWaitingRequestsShareOnePromptAndOneAnswer(t *testing.T) {
 		go func() { verdicts <- f.verdict(f.who, "a.test") }()
 	}
 	testenv.Eventually(t, "five to wait", func() bool { list := f.gate.Approvals("alice"); return len(list) == 1 && list[0].Count == 5 })
-	_ = testenv.Refused(t, f.gate.Answer("bob", f.gate.Approvals("alice")[0].ID, protocol.Answer{Verdict: allow}, "test"), protocol.CodeNotFound)
+	err := f.gate.Answer("bob", f.gate.Approvals("alice")[0].ID, protocol.Answer{Verdict: allow}, "test")
+	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	f.answer(allow, protocol.ScopeOnce)
 	for range 5 {
 		if got := <-verdicts; got != allow {
 			t.Errorf("got %s", got)
 		}
 	}
-	if got := f.gate.Judge(request(f.who, "a.test")); got.Verdict != ask || f.Count("egress", audit.Allow) != 5 || f.Count("approval", audit.Allow) != 1 {
+	got := f.gate.Judge(request(f.who, "a.test"))
+	if got.Verdict != ask || f.Count("egress", audit.Allow) != 5 || f.Count("approval", audit.Allow) != 1 {
 		t.Errorf("afterwards the verdict is %s, with %d receipts", got.Verdict, f.Count("egress", audit.Allow))
 	}
 }
@@ -122,7 +124,8 @@ func TestAFloodRaisesFewPromptsAndIsStillCounted(t *testing.T) {
 	for _, host := range []string{"a.test", "b.test", "c.test"} {
 		f.rule(store.Rule{Subject: host, Allow: true})
 		f.want(allow, f.who, host)
-		if last := testenv.Must(f.Receipts.List(t.Context(), "", 1<<62, 1))(t)[0]; last.Detail["host"] != host+":443" || last.Action != "egress" {
+		last := testenv.Must(f.Receipts.List(t.Context(), "", 1<<62, 1))(t)[0]
+		if last.Detail["host"] != host+":443" || last.Action != "egress" {
 			t.Errorf("the receipt for %s is %+v", host, last)
 		}
 	}
@@ -148,7 +151,8 @@ func TestApprovalsAndUnusedAnswersExpire(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	f.gate.Sweep()
-	if left := len(testenv.Must(f.Store.Rules(t.Context()))(t)) + len(testenv.Must(f.Store.Approvals(t.Context()))(t)); left > 0 || f.Count("approval", audit.Deny) != 1 {
+	left := len(testenv.Must(f.Store.Rules(t.Context()))(t)) + len(testenv.Must(f.Store.Approvals(t.Context()))(t))
+	if left > 0 || f.Count("approval", audit.Deny) != 1 {
 		t.Errorf("%d are left in the store", left)
 	}
 }
@@ -156,7 +160,9 @@ func TestApprovalsAndUnusedAnswersExpire(t *testing.T) {
 func TestADenialOutweighsEveryAllowance(t *testing.T) {
 	f := newFixture(t)
 	bob := f.NewCaller(f.Project("bob"))
-	f.gate.Fix("config", []store.Rule{{Kind: protocol.AskHost, Subject: "*.bad.test"}, {Kind: protocol.AskHost, Subject: "good.test", Allow: true}})
+	f.gate.Fix("config", []store.Rule{
+		{Kind: protocol.AskHost, Subject: "*.bad.test"}, {Kind: protocol.AskHost, Subject: "good.test", Allow: true},
+	})
 	denial := f.rule(store.Rule{Subject: "banned.test"})
 	for _, host := range []string{"a.bad.test", "banned.test"} {
 		f.rule(store.Rule{Subject: host, User: "alice", Allow: true})

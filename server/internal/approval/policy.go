@@ -12,11 +12,10 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxRules bounds the stored rules of one user, and those for everyone.
+// maxRules bounds the stored rules of each user. The rules that apply to everyone have the same bound.
 const maxRules = 2000
 
-// Rule is a rule, and where it came from. One from the settings has no ID, and
-// may name its project by path.
+// Rule is a rule and where it came from. A rule from the settings has no ID, and may name its project by path.
 type Rule struct {
 	store.Rule
 	Origin string
@@ -29,7 +28,7 @@ func fromStore(rule store.Rule) Rule {
 	return Rule{rule, "user"}
 }
 
-// Reaches reports whether the rule is for this sandbox.
+// Reaches reports whether the rule applies to this caller's user, project and session.
 func (r Rule) Reaches(who identity.Caller) bool {
 	return slices.Contains([]string{"", who.Project.User}, r.User) && slices.Contains([]string{"", who.Session}, r.Session) &&
 		slices.Contains([]string{"", who.Project.ID, who.Project.Workspace.Location()}, r.Project)
@@ -39,27 +38,29 @@ func (r Rule) Reaches(who identity.Caller) bool {
 type Decision struct {
 	Verdict protocol.Verdict
 	Reason  string
-	// Extras are those of the rules that allow it.
+	// Extras collects the Extra field of each rule that allows the request.
 	Extras []string
-	// spends is the id of a rule for one use, if no other allows it.
+	// spends is the id of the single-use rule that a grant uses up. It is empty if a standing rule allows the request.
 	spends string
 }
 
-// Fix replaces the rules of an origin that is not stored, such as a preset.
+// Fix replaces all the rules of an origin, such as a preset or the settings. These rules are kept only in memory.
 func (g *Gate) Fix(origin string, rules []store.Rule) {
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.fixed[origin] = nil
+	g.static[origin] = nil
 	for _, rule := range rules {
-		g.fixed[origin] = append(g.fixed[origin], Rule{rule, origin})
+		g.static[origin] = append(g.static[origin], Rule{rule, origin})
 	}
 	g.announce()
 }
 
-// each yields the rules that are in force. It needs g.mu.
+// each yields the rules that have not expired. The caller must hold g.mu or g.writeMu.
 func (g *Gate) each(yield func(Rule) bool) {
-	for _, origin := range append(slices.Sorted(maps.Keys(g.fixed)), "") {
-		rules := g.fixed[origin]
+	for _, origin := range append(slices.Sorted(maps.Keys(g.static)), "") {
+		rules := g.static[origin]
 		if origin == "" {
 			rules = g.stored
 		}
@@ -83,14 +84,15 @@ func (g *Gate) Rules(user string) (rules []Rule) {
 	return rules
 }
 
-// Judge says what the rules make of a request. It asks nobody, and records nothing.
+// Judge returns what the rules say of a request. Unlike Ask, it raises no approval and writes no receipt.
 func (g *Gate) Judge(req Request) Decision {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.judge(req, true)
 }
 
-// judge needs g.mu.
+// judge applies the rules: any denial wins, and a standing rule is preferred to a single-use rule. Single-use rules count
+// only if withOnce is set. The caller must hold g.mu or g.writeMu.
 func (g *Gate) judge(req Request, withOnce bool) Decision {
 	kind, known := g.Kinds[req.Kind]
 	if !known {
@@ -98,14 +100,18 @@ func (g *Gate) judge(req Request, withOnce bool) Decision {
 	}
 	d := Decision{Verdict: protocol.VerdictAsk, Reason: "no rule covers it"}
 	for rule := range g.each {
-		if rule.Kind != req.Kind || rule.Once && !withOnce || !rule.Reaches(req.Caller) || !kind.Applies(rule.Subject, rule.Allow, req.Subject) {
+		if rule.Kind != req.Kind || rule.Once && !withOnce {
+			continue
+		}
+		if !rule.Reaches(req.Caller) || !kind.Applies(rule.Subject, rule.Allow, req.Subject) {
 			continue
 		}
 		if !rule.Allow {
-			return Decision{Verdict: protocol.VerdictDeny, Reason: "denied by " + rule.inWords()}
+			return Decision{Verdict: protocol.VerdictDeny, Reason: "denied by " + rule.describe()}
 		}
 		if d.Verdict == protocol.VerdictAsk || d.spends != "" && !rule.Once {
-			if d.Verdict, d.Reason, d.spends = protocol.VerdictAllow, "allowed by "+rule.inWords(), ""; rule.Once {
+			d.Verdict, d.Reason, d.spends = protocol.VerdictAllow, "allowed by "+rule.describe(), ""
+			if rule.Once {
 				d.Reason, d.spends = allowedOnce, rule.ID
 			}
 		}
@@ -116,10 +122,10 @@ func (g *Gate) judge(req Request, withOnce bool) Decision {
 	return d
 }
 
-func (r Rule) inWords() string { return "the rule for " + r.Subject + " (" + r.Origin + ")" }
+func (r Rule) describe() string { return "the rule for " + r.Subject + " (" + r.Origin + ")" }
 
-// AddRule stores a rule, in place of any with the same subject and reach. It
-// settles the approvals that it covers. The receipt says who asked.
+// AddRule stores a rule, replacing any with the same subject, user, project and session. It settles the open approvals that
+// the rule covers. The receipt says who asked.
 func (g *Gate) AddRule(rule store.Rule, receipt protocol.Receipt) (Rule, error) {
 	kind, known := g.Kinds[rule.Kind]
 	if !known {
@@ -129,13 +135,13 @@ func (g *Gate) AddRule(rule store.Rule, receipt protocol.Receipt) (Rule, error) 
 	if rule.Subject, err = kind.Parse(rule.Subject); err != nil {
 		return Rule{}, protocol.Errorf(protocol.CodeInvalid, "%v", err)
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	rule.ID = ids.New()
 	return fromStore(rule), g.add(rule, receipt)
 }
 
-// add needs g.mu.
+// add is AddRule for a rule that is already valid. The caller must hold g.writeMu.
 func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 	covers := func(kind, user, project, session, subject string) bool {
 		who := identity.Caller{Project: store.Project{ID: project, User: user}, Session: session}
@@ -144,9 +150,11 @@ func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 	var replaced []string
 	count := 0
 	for _, old := range g.stored {
-		same := old.Kind == rule.Kind && old.Subject == rule.Subject && old.User == rule.User && old.Project == rule.Project && old.Session == rule.Session
-		// A user who allows a host has thought better of denying it at a prompt.
-		overruled := rule.Allow && old.User == rule.User && old.Session != "" && covers(old.Kind, old.User, old.Project, old.Session, old.Subject)
+		same := old.Kind == rule.Kind && old.Subject == rule.Subject &&
+			old.User == rule.User && old.Project == rule.Project && old.Session == rule.Session
+		// A new allowance replaces the user's earlier answers for a session. Otherwise an earlier denial would win.
+		overruled := rule.Allow && old.User == rule.User && old.Session != "" &&
+			covers(old.Kind, old.User, old.Project, old.Session, old.Subject)
 		if same || overruled {
 			replaced = append(replaced, old.ID)
 		} else if old.User == rule.User {
@@ -161,38 +169,43 @@ func (g *Gate) add(rule store.Rule, receipt protocol.Receipt) error {
 			replaced = append(replaced, a.ID)
 		}
 	}
-	if err := g.Receipts.Record(g.about(receipt, rule)); err != nil {
+	if err := g.Receipts.Record(g.withRule(receipt, rule)); err != nil {
 		return err
 	}
 	return g.apply(replaced, rule)
 }
 
-// about adds a rule to the detail of a receipt.
-func (g *Gate) about(receipt protocol.Receipt, rule store.Rule) protocol.Receipt {
+// withRule adds a rule to the detail of a receipt.
+func (g *Gate) withRule(receipt protocol.Receipt, rule store.Rule) protocol.Receipt {
+	effect := audit.Deny
+	if rule.Allow {
+		effect = audit.Allow
+	}
 	detail := map[string]string{
-		rule.Kind: g.shown(rule.Kind, rule.User, rule.Subject), "rule": rule.ID, "effect": map[bool]string{true: audit.Allow, false: audit.Deny}[rule.Allow],
+		rule.Kind: g.maskedSubject(rule.Kind, rule.User, rule.Subject), "rule": rule.ID, "effect": effect,
 		"for": cmp.Or(rule.Session, rule.Project, rule.User, "everyone"),
 	}
-	if maps.Copy(detail, receipt.Detail); rule.Extra != "" {
+	maps.Copy(detail, receipt.Detail)
+	if rule.Extra != "" {
 		detail["extra"] = rule.Extra
 	}
 	receipt.Detail = detail
 	return receipt
 }
 
-// RemoveRule removes a stored rule that one of the owners has, where "" is the
-// owner of those for everyone. What only it allowed ends.
+// RemoveRule removes a stored rule that belongs to one of the owners. The owner of the rules for
+// everyone is "". Grants that no other rule allows are revoked before it returns.
 func (g *Gate) RemoveRule(id string, owners []string, receipt protocol.Receipt) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	i := slices.IndexFunc(g.stored, func(rule Rule) bool { return rule.ID == id && slices.Contains(owners, rule.User) })
 	if i < 0 {
 		return protocol.Errorf(protocol.CodeNotFound, `you have no rule %.64q: see "carrel egress ls"`, id)
 	}
-	// Removing a denial grants something. Removing an allowance must never be held up.
+	// Removing a denial permits more, so it needs its receipt. Removing an allowance goes ahead even if the receipt fails.
 	if rule := g.stored[i].Rule; rule.Allow {
-		g.Receipts.Note(g.about(receipt, rule))
-	} else if err := g.Receipts.Record(g.about(receipt, rule)); err != nil {
+		g.Receipts.Note(g.withRule(receipt, rule))
+	} else if err := g.Receipts.Record(g.withRule(receipt, rule)); err != nil {
 		return err
 	}
 	return g.apply([]string{id})

@@ -8,17 +8,17 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Held is one call of a tool that waits for its user. Its approval is its own: no other
-// request joins it, no rule settles it, and the answer leaves no rule behind.
+// Held is a tool call that waits for its user's answer. It has an approval to itself: no other request joins that approval,
+// no rule settles it, and the answer creates no rule.
 type Held struct {
 	gate     *Gate
 	approval *approval
 }
 
-// Hold puts a command to the user, as the approval with this id.
+// Hold asks the user whether a tool's command may run. The new approval gets the given id.
 func (g *Gate) Hold(id string, who identity.Caller, command string) (*Held, *Refusal) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	a, refusal := g.raise(id, Request{who, protocol.AskTool, command})
 	if refusal != nil {
 		return nil, refusal
@@ -26,23 +26,23 @@ func (g *Gate) Hold(id string, who identity.Caller, command string) (*Held, *Ref
 	return &Held{g, a}, nil
 }
 
-// Await returns the user's verdict, and where it came from. The verdict is empty if the
-// approval expired, or went with its session, or if ctx ended.
+// Await returns the user's verdict, and where the answer came from. The verdict is empty if the approval expired, if its
+// session was removed, or if ctx ended.
 func (h *Held) Await(ctx context.Context) (verdict protocol.Verdict, from string) {
 	select {
 	case <-h.approval.settled:
 	case <-ctx.Done():
 		return "", ""
 	}
-	h.gate.mu.Lock()
-	defer h.gate.mu.Unlock()
+	h.gate.writeMu.Lock() // Answer holds it until the verdict is set.
+	defer h.gate.writeMu.Unlock()
 	return h.approval.once, h.approval.from
 }
 
-// DropHeld withdraws the calls that an earlier server held, which nothing would run.
+// DropHeld withdraws the approvals for tool calls that an earlier server left open, since nothing would run those calls.
 func (g *Gate) DropHeld() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.writeMu.Lock()
+	defer g.writeMu.Unlock()
 	var gone []string
 	for _, a := range g.pending {
 		if a.Kind == protocol.AskTool {
