@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// ChainFile holds the key and the head, in the state folder.
+	// ChainFile is the file in the state folder that holds the MAC key and the head of the chain.
 	ChainFile    = "receipts.json"
 	chainVersion = 1
-	// anchorVersion is the format once receipts have been pruned.
+	// anchorVersion is the file's format once receipts have been pruned.
 	anchorVersion = 2
 )
 
-// chain is the key and the latest head. It lives outside the database, so that
-// whoever can edit only the database can neither forge it nor cut it unseen.
+// chain is the MAC key and the number and MAC of the latest receipt (the head). It is stored outside the database, so that
+// someone who can edit only the database can neither forge receipts nor delete them unnoticed.
 type chain struct {
 	Version int    `json:"version"`
 	Key     []byte `json:"key"`
@@ -46,8 +46,8 @@ func (c chain) start() chain {
 	return chain{Key: c.Key, Seq: c.Anchor.Seq, MAC: c.Anchor.MAC}
 }
 
-// pruned returns the number through which stored receipts no longer count. Nothing
-// checks them, so nothing may show them.
+// pruned returns the number of the last pruned receipt. Receipts up to that number may still be in the store, but they are
+// not verified and so must not be shown.
 func (c chain) pruned() int64 {
 	if c.Anchor == nil {
 		return math.MinInt64
@@ -55,7 +55,7 @@ func (c chain) pruned() int64 {
 	return c.Anchor.Seq
 }
 
-// reachedBy fails if the stored receipts end before this head.
+// reachedBy fails if the stored receipts, which lead to end, stop before the head c.
 func (c chain) reachedBy(end chain) error {
 	if end.Seq < c.Seq {
 		return fmt.Errorf("%w: it ends at receipt %d, but %d were written", ErrBroken, end.Seq, c.Seq)
@@ -92,8 +92,8 @@ func (c chain) extend(entry string) chain {
 // ErrBroken is wrapped by each error that shows the log was tampered with.
 var ErrBroken = errors.New("the receipt log is broken")
 
-// follow extends the chain over the stored receipts after its head, calling
-// visit at each, until they end or one does not fit.
+// follow extends the chain over the stored receipts that come after a number, and calls visit for each. It stops at the last
+// receipt, or at the first that does not verify.
 func (c chain) follow(ctx context.Context, db Store, after int64, visit func(chain, store.Receipt) error) (chain, error) {
 	for {
 		page, err := db.ReceiptsAfter(ctx, after, 1000)
@@ -117,8 +117,8 @@ func (c chain) follow(ctx context.Context, db Store, after int64, visit func(cha
 	}
 }
 
-// Verify checks every receipt that is kept against the key, anchor and head in dir,
-// and returns how many are sound. A server may be writing and pruning meanwhile.
+// Verify checks every unpruned receipt against the key, anchor and head in dir, and returns how many are valid. A server may
+// be writing and pruning meanwhile.
 func Verify(ctx context.Context, db Store, dir string) (int64, error) {
 	for {
 		// The head is written after its receipt, so reading it first means
@@ -127,9 +127,9 @@ func Verify(ctx context.Context, db Store, dir string) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		sound, err := head.verify(ctx, db)
+		valid, err := head.verify(ctx, db)
 		if later, readErr := readChain(dir); err == nil || readErr != nil || later.start().Seq == head.start().Seq {
-			return sound, err
+			return valid, err
 		}
 	}
 }

@@ -23,15 +23,18 @@ func Digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// toolCalls holds, by call, the digests that each was allowed with, until its outcome is seen.
+// toolCalls holds, by call id, the digests that a tool call was allowed with, until the call's result is seen.
 type toolCalls map[string]map[string]string
 
-// check holds each digest in a tool's receipt to the text beside it, and what a
-// worker says that it ran to what was allowed.
+// check verifies that each digest in a tool's receipt matches its text, and that what the worker reports it ran is what was
+// allowed.
 func (calls toolCalls) check(stored store.Receipt) error {
 	var r protocol.Receipt
-	if !strings.Contains(stored.Entry, `"tool.`) || json.Unmarshal([]byte(stored.Entry), &r) != nil || r.Action != ToolCall && r.Action != ToolResult {
-		return nil //nolint:nilerr // What cannot be read is no tool's receipt.
+	if !strings.Contains(stored.Entry, `"tool.`) || json.Unmarshal([]byte(stored.Entry), &r) != nil {
+		return nil //nolint:nilerr // An entry that cannot be decoded is not a tool's receipt.
+	}
+	if r.Action != ToolCall && r.Action != ToolResult {
+		return nil
 	}
 	for _, key := range []string{"input", "jail"} {
 		if text, held := r.Detail[key]; held && Digest(text) != r.Detail[key+"_sha256"] {
@@ -40,7 +43,9 @@ func (calls toolCalls) check(stored store.Receipt) error {
 	}
 	id := r.Detail["call"]
 	if r.Action == ToolCall && r.Verdict == Allow {
-		calls[id] = map[string]string{"input_sha256": r.Detail["input_sha256"], "jail_sha256": r.Detail["jail_sha256"], "binary_sha256": r.Detail["binary_sha256"]}
+		calls[id] = map[string]string{
+			"input_sha256": r.Detail["input_sha256"], "jail_sha256": r.Detail["jail_sha256"], "binary_sha256": r.Detail["binary_sha256"],
+		}
 	} else if r.Action == ToolResult {
 		defer delete(calls, id)
 		for key, allowed := range calls[id] {

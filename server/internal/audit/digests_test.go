@@ -24,7 +24,9 @@ func TestVerifyChecksTheDigestsOfTools(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		before := map[string]string{"call": "c", "input": "{}", "input_sha256": Digest("{}"), "jail": "[]", "jail_sha256": Digest("[]"), "binary_sha256": "b"}
+		before := map[string]string{
+			"call": "c", "input": "{}", "input_sha256": Digest("{}"), "jail": "[]", "jail_sha256": Digest("[]"), "binary_sha256": "b",
+		}
 		after := map[string]string{"call": "c", "input_sha256": Digest("{}"), "jail_sha256": Digest("[]"), "binary_sha256": "b"}
 		for prefix, detail := range map[string]map[string]string{"": before, "ran ": after} {
 			for key := range detail {
@@ -35,8 +37,8 @@ func TestVerifyChecksTheDigestsOfTools(t *testing.T) {
 		}
 		log.Note(protocol.Receipt{Action: ToolCall, Verdict: Allow, Detail: before})
 		log.Note(protocol.Receipt{Action: ToolResult, Verdict: Event, Detail: after})
-		if sound, err := Verify(t.Context(), db, dir); errors.Is(err, ErrBroken) != (wrong != "") || (sound == 2) != (wrong == "") {
-			t.Errorf("%q: got %d, %v", wrong, sound, err)
+		if valid, err := Verify(t.Context(), db, dir); errors.Is(err, ErrBroken) != (wrong != "") || (valid == 2) != (wrong == "") {
+			t.Errorf("%q: got %d, %v", wrong, valid, err)
 		}
 	}
 }

@@ -14,9 +14,9 @@ import (
 // ErrPruned means that some of the receipts that were asked for have been pruned.
 var ErrPruned = errors.New("receipts have been pruned")
 
-// Export writes the receipts after a sequence number as JSON lines, and returns the last
-// number. Each is checked against the one before, and is its stored JSON with "mac" added
-// as the last key. After 0 it starts with the oldest that is kept.
+// Export writes the receipts after a sequence number as JSON lines, and returns the last number written. Each line is the
+// stored JSON with "mac" added as the last key, and is verified against the receipt before it. If after is 0, the export
+// starts at the oldest unpruned receipt.
 func Export(ctx context.Context, db Store, dir string, after int64, to io.Writer) (int64, error) {
 	for {
 		head, err := readChain(dir)
@@ -24,7 +24,7 @@ func Export(ctx context.Context, db Store, dir string, after int64, to io.Writer
 			return after, err
 		}
 		after, err = head.export(ctx, db, after, to)
-		// A gap that the server has just made by pruning is no tampering.
+		// If the server pruned meanwhile, the gap is not tampering, and the export tries again.
 		if later, readErr := readChain(dir); err == nil || readErr != nil || later.pruned() == head.pruned() || later.pruned() < after {
 			return after, err
 		}
@@ -35,11 +35,13 @@ func (c chain) export(ctx context.Context, db Store, after int64, to io.Writer) 
 	from := c.start()
 	if after != 0 && after < from.Seq {
 		return after, fmt.Errorf("%w through %d: go on after that one", ErrPruned, from.Seq)
-	} else if after > from.Seq {
+	}
+	if after > from.Seq {
 		last, err := db.ReceiptsAfter(ctx, after-1, 1)
 		if err != nil {
 			return after, err
-		} else if len(last) == 0 || last[0].Seq != after {
+		}
+		if len(last) == 0 || last[0].Seq != after {
 			return after, fmt.Errorf("there is no receipt %d: the log was restored from a backup, or cut", after)
 		}
 		from.Seq, from.MAC = after, last[0].MAC

@@ -13,15 +13,14 @@ import (
 
 const (
 	pruneInterval = time.Hour
-	// pruneBatch keeps the store free for others while many receipts are deleted.
+	// pruneBatch is how many receipts one statement deletes, so that other users of the store do not wait long.
 	pruneBatch = 2000
 )
 
-var errYoung = errors.New("the receipt is too young to prune")
+var errTooRecent = errors.New("the receipt is too young to prune")
 
-// Prune deletes the receipts from before cutoff, and leaves an anchor that the rest
-// are checked from. It deletes nothing if those do not verify, since that would
-// hide the tampering.
+// Prune deletes the receipts from before cutoff. It saves the last one's MAC as the anchor from which the rest are verified.
+// If the old receipts do not verify it deletes nothing, since that would hide the tampering.
 func (r *Log) Prune(ctx context.Context, cutoff time.Time) error {
 	head := r.latest()
 	start := head.start()
@@ -29,12 +28,13 @@ func (r *Log) Prune(ctx context.Context, cutoff time.Time) error {
 		var receipt protocol.Receipt
 		if err := json.Unmarshal([]byte(stored.Entry), &receipt); err != nil {
 			return err
-		} else if at.Seq > head.Seq || !receipt.Time.Before(cutoff) {
-			return errYoung
+		}
+		if at.Seq > head.Seq || !receipt.Time.Before(cutoff) {
+			return errTooRecent
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errYoung) {
+	if err != nil && !errors.Is(err, errTooRecent) {
 		return err
 	}
 	if end.Seq > start.Seq {

@@ -154,7 +154,8 @@ func TestPruningBesideAReaderIsNotTakenForTampering(t *testing.T) {
 	for after, want := range map[int64]error{0: nil, 2: ErrPruned, 5: nil} {
 		f, db = racing()
 		var out strings.Builder
-		if _, err := Export(t.Context(), db, f.dir, after, &out); !errors.Is(err, want) || want == nil && strings.Count(out.String(), "\n") != 3 {
+		_, err := Export(t.Context(), db, f.dir, after, &out)
+		if !errors.Is(err, want) || want == nil && strings.Count(out.String(), "\n") != 3 {
 			t.Errorf("exporting after %d: got %v and %s", after, err, &out)
 		}
 	}
@@ -162,9 +163,11 @@ func TestPruningBesideAReaderIsNotTakenForTampering(t *testing.T) {
 
 // The MACs were computed with Python's hmac module. Stored logs depend on them.
 func TestTheChainFileOfFormat2(t *testing.T) {
-	const sample = `{"version":2,"key":"a2tra2tra2tra2tra2tra2tra2tra2tra2tra2tra2s=","seq":42,"mac":"f4f8QVkJgIslvX/aQV5YkF7+x9Vw4ygAtMoVfNBSass=","anchor":{"seq":41,"mac":"YWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWE="}}`
+	const sample = `{"version":2,"key":"a2tra2tra2tra2tra2tra2tra2tra2tra2tra2tra2s=","seq":42,` +
+		`"mac":"f4f8QVkJgIslvX/aQV5YkF7+x9Vw4ygAtMoVfNBSass=","anchor":{"seq":41,"mac":"YWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWFhYWE="}}`
 	f := newFixture(t)
-	f.tamper(`DELETE FROM receipts; INSERT INTO receipts (seq, entry, mac) VALUES (42, '{"seq":42}', x'7f87fc415909808b25bd7fda415e58905efec7d570e32800b4ca157cd0526acb')`)
+	f.tamper(`DELETE FROM receipts; INSERT INTO receipts (seq, entry, mac)
+		VALUES (42, '{"seq":42}', x'7f87fc415909808b25bd7fda415e58905efec7d570e32800b4ca157cd0526acb')`)
 	path := filepath.Join(f.dir, ChainFile)
 	check(t, os.WriteFile(path, []byte(sample), 0o600))
 	f.wantSound(1)

@@ -26,7 +26,7 @@ const (
 	Event = "event"
 )
 
-// Invalid is the detail "credential" of a receipt for one that was not genuine.
+// Invalid is the value of a receipt's "credential" detail when the credential was not genuine.
 const Invalid = "invalid"
 
 // Store is where receipts are kept.
@@ -37,10 +37,15 @@ type Store interface {
 	RemoveReceipts(ctx context.Context, through int64, limit int) (int64, error)
 }
 
-// Log is the log. Only one may be open on a store.
+// Log is the audit log. Only one may be open on a store. There are four ways to add a receipt:
+//
+//   - Record writes it, and returns any failure. Use it before granting something.
+//   - Note writes it, and only logs a failure. Use it for what has already happened.
+//   - Fold merges repeats into one count a minute. Use it for what an untrusted party can cause at any rate.
+//   - FoldOn merges repeats by subject, and returns any failure. Use it for a sandbox's requests.
 type Log struct {
-	// OnEvent hears of each event at once, folded or not, and OnFailure of each receipt that
-	// was not written. They must not wait, and may be replaced before the log is shared.
+	// OnEvent is called at once for every receipt, even one that is only counted. OnFailure is called for each receipt that
+	// could not be written. They must not block, and may be replaced only before the Log is shared.
 	OnEvent   func(protocol.Receipt)
 	OnFailure func()
 
@@ -49,13 +54,15 @@ type Log struct {
 	log *slog.Logger
 	now func() time.Time
 
-	mu   sync.Mutex // Orders appends.
+	mu   sync.Mutex // Held across each append, since every receipt's MAC depends on the one before.
 	head chain
 
-	foldMu sync.Mutex
-	folds  map[foldKey]*protocol.Receipt
-	// subjects holds, by session, action and verdict, what FoldOn has gathered.
-	subjects map[foldKey]map[subjectKey]*protocol.Receipt
+	// countMu guards the counts of repeats, and is never held across I/O.
+	countMu sync.Mutex
+	// kinds holds the repeats that Fold has counted since the last Flush.
+	kinds map[kindKey]*protocol.Receipt
+	// subjects holds those that FoldOn has counted, by session, action and verdict.
+	subjects map[kindKey]map[subjectKey]*subjectCount
 }
 
 // Open continues the log whose key and head are in dir, or starts one.
@@ -67,7 +74,8 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 	head, err := readChain(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		if len(last) > 0 {
-			return nil, fmt.Errorf("%s is missing, and the receipts cannot be checked or continued without it: restore it from a backup", filepath.Join(dir, ChainFile))
+			return nil, fmt.Errorf("%s is missing, and the receipts cannot be checked or continued without it: restore it from a backup",
+				filepath.Join(dir, ChainFile))
 		}
 		head = chain{Version: chainVersion, Key: make([]byte, sha256.Size)}
 		rand.Read(head.Key)
@@ -76,8 +84,8 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 	if err != nil {
 		return nil, err
 	}
-	// A crash can leave the head behind the store. The head never moves
-	// back, so a tail that was cut stays a gap that Verify finds.
+	// A crash can leave the head behind the store, so it is moved forward here. It never moves back: if the last receipts
+	// were deleted, the gap remains for Verify to find.
 	head, err = head.follow(ctx, db, head.Seq, func(chain, store.Receipt) error { return nil })
 	if err != nil && !errors.Is(err, ErrBroken) {
 		return nil, err
@@ -92,7 +100,8 @@ func Open(ctx context.Context, db Store, dir string, log *slog.Logger, now func(
 	head.Seq = max(head.Seq, stored)
 	return &Log{
 		OnEvent: func(protocol.Receipt) {}, OnFailure: func() {},
-		db: db, dir: dir, log: log, now: now, head: head, folds: map[foldKey]*protocol.Receipt{}, subjects: map[foldKey]map[subjectKey]*protocol.Receipt{},
+		db: db, dir: dir, log: log, now: now, head: head,
+		kinds: map[kindKey]*protocol.Receipt{}, subjects: map[kindKey]map[subjectKey]*subjectCount{},
 	}, nil
 }
 
@@ -102,8 +111,8 @@ func (r *Log) latest() chain {
 	return r.head
 }
 
-// Record appends a receipt and returns once it is on disk. A caller that is
-// about to grant something must not go on after an error.
+// Record appends a receipt and returns once it is on disk. If it fails, the caller must not grant what the receipt
+// describes.
 func (r *Log) Record(receipt protocol.Receipt) error {
 	r.OnEvent(receipt)
 	return r.append(receipt)
@@ -125,7 +134,7 @@ func (r *Log) append(receipt protocol.Receipt) (err error) {
 		return err
 	}
 	next := r.head.extend(string(entry))
-	// Not the caller's context: hanging up must not erase the record.
+	// The caller's context is not used: a client must not be able to avoid the receipt by hanging up.
 	if err := r.db.AddReceipt(context.Background(), store.Receipt{Seq: next.Seq, Entry: string(entry), MAC: next.MAC}); err != nil {
 		return fmt.Errorf("writing a receipt: %w", err)
 	}
@@ -136,7 +145,7 @@ func (r *Log) append(receipt protocol.Receipt) (err error) {
 	return nil
 }
 
-// Note records what has happened already, and logs a failure to do so.
+// Note is Record for something that has already happened. It logs a failure instead of returning it.
 func (r *Log) Note(receipt protocol.Receipt) {
 	r.OnEvent(receipt)
 	r.tryAppend(receipt)

@@ -172,7 +172,7 @@ func TestRepeatsFoldIntoCounts(t *testing.T) {
 
 func TestKindsBeyondTheLimitAreStillCounted(t *testing.T) {
 	f := newFixture(t)
-	for i := range maxFolds + 50 {
+	for i := range maxKinds + 50 {
 		f.count(protocol.Receipt{User: fmt.Sprint(i)})
 	}
 	f.Flush()

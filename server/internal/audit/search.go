@@ -14,13 +14,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// searchPage is how many receipts are read in one turn at the store.
+// searchPage is how many receipts one query reads.
 const searchPage = 1000
 
-// Query picks receipts. An empty field matches any.
+// Query selects receipts. An empty field matches every receipt.
 type Query struct {
 	User string
-	// Unowned adds, to a user's, those that belong to nobody.
+	// Unowned adds the receipts that belong to no user to those of User.
 	Unowned bool
 	// Action also matches the actions under it: "container" matches "container.start".
 	Action, Verdict, Session string
@@ -29,7 +29,7 @@ type Query struct {
 	// Names gives the names of sessions and projects by id, so that Text finds those too.
 	Names map[string]string
 	Since time.Time
-	// After and Before are sequence numbers, which are left out.
+	// After and Before are exclusive bounds on the sequence number.
 	After, Before int64
 	Limit         int
 }
@@ -43,7 +43,8 @@ func (q Query) matches(r protocol.Receipt) bool {
 // verdictWords are the verdicts as the Activity page shows them.
 var verdictWords = map[string]string{Allow: "allowed", Deny: "denied", Event: "happened"}
 
-// searchText has every word of a receipt's row on the Activity page but its time, and the ids behind the names.
+// searchText returns what Query.Text is matched against: the words of the receipt's row on the Activity page, except the
+// time, and the ids of its session and project.
 func searchText(r protocol.Receipt, names map[string]string) string {
 	parts := []string{r.Action, r.Verdict, verdictWords[r.Verdict], r.Reason + "."}
 	if r.Count > 1 {
@@ -79,7 +80,8 @@ func (r *Log) Search(ctx context.Context, q Query) ([]protocol.Receipt, error) {
 			return found, err
 		}
 		for _, stored := range page {
-			if before = stored.Seq; before <= after {
+			before = stored.Seq
+			if before <= after {
 				return found, nil
 			}
 			var receipt protocol.Receipt
@@ -90,7 +92,8 @@ func (r *Log) Search(ctx context.Context, q Query) ([]protocol.Receipt, error) {
 				return found, nil
 			}
 			if q.matches(receipt) {
-				if found = append(found, receipt); len(found) == q.Limit {
+				found = append(found, receipt)
+				if len(found) == q.Limit {
 					return found, nil
 				}
 			}
@@ -98,8 +101,7 @@ func (r *Log) Search(ctx context.Context, q Query) ([]protocol.Receipt, error) {
 	}
 }
 
-// List returns the last receipts before a sequence number, newest first. With
-// a user, it returns only theirs.
+// List returns the last receipts before a sequence number, newest first. If user is not empty, it returns only that user's.
 func (r *Log) List(ctx context.Context, user string, before int64, limit int) ([]protocol.Receipt, error) {
 	return r.Search(ctx, Query{User: user, Before: before, Limit: limit})
 }
