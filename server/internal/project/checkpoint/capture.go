@@ -16,52 +16,55 @@ import (
 )
 
 const (
-	// silenceTimeout is how long a guest may be silent, as it is while it walks what has not changed.
+	// silenceTimeout is how long a guest may send nothing, which it does while it walks unchanged folders.
 	silenceTimeout = 5 * time.Minute
-	// A guest's listings are held in memory. Beyond lightScan they wait for one of a few places.
-	lightScan = 1 << 20
-	stampSize = 8
-	maxHeld   = 10_000
+	// largeScanBytes is the size of listings from which a scan counts as large. Listings are kept in memory.
+	largeScanBytes = 1 << 20
+	stampSize      = 8
+	// maxCachedEntries bounds the entries of the previous scan's nodes that a capture caches.
+	maxCachedEntries = 10_000
 )
 
-// capture stores a project's files as they are now.
+// capture stores a project's present files.
 //
-// The guest walks the project, and lists only the folders under which some file's stamp is
-// not as in the last scan. Of those, only the files with new stamps are read. The server
-// hashes all that it stores, so a guest can spoil nothing but the checkpoint that it gives.
+// The guest walks the project, and lists only the folders under which some stamp differs from the last scan. In those
+// folders, only the files with new stamps are read. The server hashes everything that it stores, so a hostile guest can
+// corrupt only the checkpoint that it is supplying.
 type capture struct {
 	*database
 	link    *link.Link
 	request link.ScanTree
-	room    room
-	// unread is how many more bytes of content it may ask for.
-	unread int64
-	reach
-	// heavy is called before much memory is used.
-	heavy func() error
+	limits  sizeLimits
+	extras  captureExtras
+	// readBudget is how many more bytes of file content the capture may ask for.
+	readBudget int64
+	// acquireLargeScan waits for permission to use much memory.
+	acquireLargeScan func() error
 
-	seen   map[string]seen
-	drafts map[string]*draft
-	wanted []wanted
-	// heldEntries counts those of the earlier nodes in held.
-	heldEntries int
+	// lastScan and drafts are keyed by a folder's path.
+	lastScan map[string]scannedFolder
+	drafts   map[string]*draft
+	// toRead lists the files that are new or have changed.
+	toRead []pendingFile
+	// cachedEntries counts the entries of the previous scan's nodes that are in nodeCache.
+	cachedEntries int
 }
 
-// reach is what a capture takes beyond the usual.
-type reach struct {
-	// doubted is read again, whatever its stamps say. It is nil but for a restore.
-	doubted *scope
-	// include are paths to take even if they are excluded.
+// captureExtras is what a restore's capture reads beyond an ordinary capture.
+type captureExtras struct {
+	// reread selects files to read even if their stamps are unchanged. It is set for every restore, and only then.
+	reread *scope
+	// include lists paths to capture even if they are excluded.
 	include []string
 }
 
-// seen is a folder as the last scan left it.
-type seen struct {
+// scannedFolder is a folder as a scan found it. An empty digest makes the next scan list the folder again.
+type scannedFolder struct {
 	digest string
 	entry  *entry
 }
 
-// draft is a folder that has changed.
+// draft is a changed folder that has not been stored yet. Its stamps and ranks are parallel to its entries.
 type draft struct {
 	node
 	stamps []uint64
@@ -74,51 +77,55 @@ func (d *draft) skip(index int, reason protocol.SkipReason) {
 	d.entries[index] = entry{name: d.entries[index].name, kind: tree.Skipped, ref: omitted.encode()}
 }
 
-// wanted is a file that must be read.
-type wanted struct {
-	// folder is shared by its files, whose whole paths could take gigabytes.
+// pendingFile is a file whose content must be read.
+type pendingFile struct {
+	// folder is the path of the file's folder. Files share that string, since their whole paths could take gigabytes.
 	folder string
-	in     *draft
+	draft  *draft
 	index  int
 }
 
-func (c *capture) doubts(path string) bool { return c.doubted != nil && c.doubted.touches(path) }
+func (c *capture) mustReread(path string) bool {
+	return c.extras.reread != nil && c.extras.reread.touches(path)
+}
 
-// run returns the root. It commits only what would make a transaction too long.
+// run returns the root. It leaves the transaction open, and commits only to keep it from growing too large.
 func (c *capture) run() (*entry, error) {
-	c.seen, c.drafts = map[string]seen{}, map[string]*draft{}
-	remembered := 0
+	c.lastScan, c.drafts = map[string]scannedFolder{}, map[string]*draft{}
+	pathBytes := 0
 	err := c.each(func(rows *sql.Rows) error {
 		var path, digest string
 		var data []byte
 		if err := rows.Scan(&path, &digest, &data); err != nil {
 			return err
-		} else if remembered += len(path); remembered > tree.MaxListed {
+		}
+		pathBytes += len(path)
+		if pathBytes > tree.MaxListed {
 			return errEnough
 		}
 		e, err := decodeEntry(data)
-		c.seen[path[1:]] = seen{digest, e}
+		c.lastScan[path[1:]] = scannedFolder{digest, e}
 		return err
 	}, "SELECT path, digest, entry FROM folders")
-	if errors.Is(err, errEnough) { // A guest has piled up more than one scan may list.
-		c.seen, err = map[string]seen{}, c.exec("DELETE FROM folders")
+	if errors.Is(err, errEnough) { // Earlier scans have left more paths than one scan may list, so start afresh.
+		c.lastScan, err = map[string]scannedFolder{}, c.exec("DELETE FROM folders")
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{c.scan, func() error { return c.plan("") }, c.fetch} {
+	for _, step := range []func() error{c.scan, func() error { return c.findChanged("") }, c.fetch} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	root, err := c.seal("")
+	root, err := c.storeFolder("")
 	if err == nil && root.entry.entries > tree.MaxEntries {
 		err = guestclient.ErrProtocol
 	}
 	return root.entry, err
 }
 
-// send opens an exchange, and writes some texts to it.
+// send opens an exchange with the guest, and writes a list of strings to it.
 func (c *capture) send(request link.Request[link.Streamed], texts []string) (*guestclient.Exchange, error) {
 	x, err := guestclient.On(c.link).Open(c.ctx, request, silenceTimeout)
 	if err != nil {
@@ -126,7 +133,7 @@ func (c *capture) send(request link.Request[link.Streamed], texts []string) (*gu
 	}
 	out := bufio.NewWriterSize(x, protocol.MaxPayload)
 	for _, text := range texts {
-		_, _ = out.Write(tree.AppendText(nil, text)) // Flush has any error.
+		_, _ = out.Write(tree.AppendText(nil, text)) // Flush returns any error.
 	}
 	if out.Flush() != nil || x.Send(link.Done{}) != nil {
 		return nil, errors.Join(guestclient.ErrNoAnswer, x.Close())
@@ -134,11 +141,12 @@ func (c *capture) send(request link.Request[link.Streamed], texts []string) (*gu
 	return x, nil
 }
 
+// scan sends the guest the digests of the folders from the last scan, and makes a draft of each folder that the guest lists.
 func (c *capture) scan() error {
-	texts := slices.Clone(c.include)
+	texts := slices.Clone(c.extras.include)
 	c.request.Include = len(texts)
-	for path, folder := range c.seen {
-		if folder.digest != "" && !c.doubts(path) {
+	for path, folder := range c.lastScan {
+		if folder.digest != "" && !c.mustReread(path) {
 			texts = append(texts, folder.digest)
 		}
 	}
@@ -147,35 +155,37 @@ func (c *capture) scan() error {
 		return err
 	}
 	defer x.Close()
-	r, entries := tree.NewReader(&metered{from: x, heavy: c.heavy}), 0
+	r, entries := tree.NewReader(&scanReader{from: x, acquireLargeScan: c.acquireLargeScan}), 0
 	for r.More() {
 		folder := r.Folder()
 		size := len(folder.Entries)
 		d := &draft{node{folder.Mode, make([]entry, size)}, make([]uint64, size), make([]tree.Rank, size), folder.Digest}
 		for i, e := range folder.Entries {
 			d.entries[i] = entry{name: e.Name, kind: e.Kind, mode: e.Mode, ref: e.Text, totals: totals{bytes: e.Size}}
-			if d.stamps[i], d.ranks[i] = e.Stamp, e.Rank; e.Kind == tree.Skipped {
+			d.stamps[i], d.ranks[i] = e.Stamp, e.Rank
+			if e.Kind == tree.Skipped {
 				d.skip(i, protocol.SkipReason(e.Text))
 			}
 		}
 		c.drafts[folder.Path], entries = d, entries+len(folder.Entries)
 		r.Require(entries <= tree.MaxEntries && len(c.drafts) <= tree.MaxEntries)
 	}
-	return guestsFault(r.Err)
+	return asProtocolError(r.Err)
 }
 
-// metered holds a scan to its limits.
-type metered struct {
-	from  io.Reader
-	read  int
-	heavy func() error
+// scanReader enforces the limits on the size of a scan.
+type scanReader struct {
+	from             io.Reader
+	read             int
+	acquireLargeScan func() error
 }
 
-func (m *metered) Read(p []byte) (int, error) {
+func (m *scanReader) Read(p []byte) (int, error) {
 	if m.read > tree.MaxListed {
 		return 0, tree.ErrMalformed
-	} else if m.read > lightScan {
-		if err := m.heavy(); err != nil {
+	}
+	if m.read > largeScanBytes {
+		if err := m.acquireLargeScan(); err != nil {
 			return 0, err
 		}
 	}
@@ -184,33 +194,36 @@ func (m *metered) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func guestsFault(err error) error {
+func asProtocolError(err error) error {
 	if errors.Is(err, tree.ErrMalformed) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return guestclient.ErrProtocol
 	}
 	return err
 }
 
-// plan gives the files that have not changed their old content, and lists the others.
-func (c *capture) plan(path string) error {
+// findChanged gives each unchanged file under a folder its stored content, and adds the other files to toRead.
+func (c *capture) findChanged(path string) error {
 	d := c.drafts[path]
 	if d == nil {
-		if c.seen[path].entry == nil {
+		if c.lastScan[path].entry == nil {
 			return guestclient.ErrProtocol
 		}
 		return nil
 	}
-	before, err := c.node(c.seen[path].entry)
+	before, err := c.node(c.lastScan[path].entry)
 	var stamps []byte
 	if err == nil && len(before.entries) > 0 {
 		err = c.row("SELECT stamps FROM folders WHERE path = ?", []byte("/"+path)).Scan(&stamps)
 	}
 	if err != nil {
 		return err
-	} else if len(stamps) != len(before.entries)*stampSize {
+	}
+	if len(stamps) != len(before.entries)*stampSize {
 		return errDamaged
-	} else if len(before.entries) > 0 && c.heldEntries < maxHeld {
-		c.held[c.seen[path].entry.ref], c.heldEntries = before, c.heldEntries+len(before.entries)
+	}
+	if len(before.entries) > 0 && c.cachedEntries < maxCachedEntries {
+		c.nodeCache[c.lastScan[path].entry.ref] = before
+		c.cachedEntries += len(before.entries)
 	}
 	index := -1
 	for old, e := range pairs(before, d.node) {
@@ -226,50 +239,54 @@ func (c *capture) plan(path string) error {
 			gone := "/" + tree.Join(path, old.name)
 			err = c.exec("DELETE FROM folders WHERE path = ? OR path > ? AND path < ?", []byte(gone), []byte(gone+"/"), []byte(gone+"0"))
 		case e.is(tree.Dir):
-			err = c.plan(tree.Join(path, e.name))
+			err = c.findChanged(tree.Join(path, e.name))
 		}
 		if err != nil {
 			return err
-		} else if !e.is(tree.File) {
+		}
+		if !e.is(tree.File) {
 			continue
 		}
 		same := old.is(tree.File) && stamp != 0 && stamp == d.stamps[index] && old.bytes == e.bytes
-		if same && (c.doubted == nil || !c.doubts(tree.Join(path, e.name))) {
+		if same && (c.extras.reread == nil || !c.mustReread(tree.Join(path, e.name))) {
 			e.ref = old.ref
 		} else {
-			c.wanted = append(c.wanted, wanted{path, d, index})
+			c.toRead = append(c.toRead, pendingFile{path, d, index})
 		}
 	}
 	return nil
 }
 
-// seal stores the folders that have changed, inner ones first.
-func (c *capture) seal(path string) (seen, error) {
+// storeFolder stores the drafts at and under a path, innermost first.
+func (c *capture) storeFolder(path string) (scannedFolder, error) {
 	d := c.drafts[path]
 	if d == nil {
-		return c.seen[path], nil
+		return c.lastScan[path], nil
 	}
-	sealed, stamps := node{mode: d.mode, entries: d.entries[:0]}, make([]byte, 0, len(d.stamps)*stampSize)
+	stored, stamps := node{mode: d.mode, entries: d.entries[:0]}, make([]byte, 0, len(d.stamps)*stampSize)
 	for i, e := range d.entries {
 		if e.kind == gone {
 			continue
-		} else if e.kind == tree.Dir {
-			inner, err := c.seal(tree.Join(path, e.name))
+		}
+		if e.kind == tree.Dir {
+			inner, err := c.storeFolder(tree.Join(path, e.name))
 			if err != nil {
-				return seen{}, err
-			} else if inner.digest == "" {
+				return scannedFolder{}, err
+			}
+			if inner.digest == "" {
 				d.digest = ""
 			}
 			e.ref, e.totals = inner.entry.ref, inner.entry.totals
 		}
-		sealed.entries, stamps = append(sealed.entries, e), binary.BigEndian.AppendUint64(stamps, d.stamps[i])
+		stored.entries, stamps = append(stored.entries, e), binary.BigEndian.AppendUint64(stamps, d.stamps[i])
 	}
-	hash, err := c.put(sealed.encode(), c.room.all)
+	hash, err := c.put(stored.encode(), c.limits.all)
 	if err != nil {
-		return seen{}, err
+		return scannedFolder{}, err
 	}
-	c.held[hash] = sealed
-	e := &entry{kind: tree.Dir, ref: hash, totals: sealed.totals()}
-	err = c.exec("INSERT OR REPLACE INTO folders VALUES (?, coalesce(?, x''), ?, coalesce(?, x''))", []byte("/"+path), []byte(d.digest), e.append(nil), stamps)
-	return seen{d.digest, e}, err
+	c.nodeCache[hash] = stored
+	e := &entry{kind: tree.Dir, ref: hash, totals: stored.totals()}
+	err = c.exec("INSERT OR REPLACE INTO folders VALUES (?, coalesce(?, x''), ?, coalesce(?, x''))",
+		[]byte("/"+path), []byte(d.digest), e.append(nil), stamps)
+	return scannedFolder{d.digest, e}, err
 }

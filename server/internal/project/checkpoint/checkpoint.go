@@ -1,5 +1,15 @@
-// Package checkpoint keeps earlier states of projects, out of their sandboxes' reach, and
-// puts them back. Each project has a database of its own. Refusals are *protocol.Error.
+// Package checkpoint stores earlier states of projects where their sandboxes cannot reach them, and restores
+// those states. Refusals are *protocol.Error.
+//
+// Each project has its own SQLite database of content-addressed objects: chunks of files, and nodes, which
+// list a folder (database.go, node.go). A checkpoint is a record that names the root folder's node.
+//
+// To take a checkpoint, a guest scans the project and sends what has changed (capture.go, fetch.go). The guest
+// gives each file a stamp, a number derived from its metadata, so that unchanged files need not be read again.
+//
+// To restore, the service captures the present files, computes the tree that it wants (planner.go, merge.go),
+// adjusts that tree so that no git repository or SQLite database breaks (gitguard.go, sqlite.go), and sends a
+// helper container the steps that lead there (steps.go).
 package checkpoint
 
 import (
@@ -21,30 +31,31 @@ import (
 )
 
 const (
-	// Folder holds the databases, in the server's state folder, as PROJECT.db.
+	// Folder is the folder, in the server's state folder, that holds each project's database as PROJECT.db.
 	Folder = "checkpoints"
-	// Settle is the usual Options.Settle: the coarsest clock that a file system has.
+	// Settle is the usual Options.Settle. It is the coarsest timestamp resolution of any file system.
 	Settle = 2 * time.Second
-	// timeout bounds a checkpoint, and a restore.
+	// timeout bounds one checkpoint or one restore.
 	timeout = time.Hour
-	// maxHeavy bounds the captures that hold many listings at once.
-	maxHeavy = 2
+	// maxLargeScans bounds how many large scans are in memory at once. Each user runs one large scan at a time.
+	maxLargeScans = 2
 )
 
-// Sandboxes reach the projects' files.
+// Sandboxes gives access to projects' files and sessions.
 type Sandboxes interface {
-	// Reading runs work on the link to a sandbox of the project, or else to a helper.
-	Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error
-	// Restoring runs work on the link to a helper that can change the project's files.
-	Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error
+	// WithReader runs work on the link to one of the project's sandboxes, or to a helper if none is running.
+	WithReader(ctx context.Context, p store.Project, work func(*link.Link) error) error
+	// WithWriter runs work on the link to a helper that can change the project's files.
+	WithWriter(ctx context.Context, p store.Project, work func(*link.Link) error) error
 	// WithExclusive runs work while the project's sandboxes are paused.
 	WithExclusive(ctx context.Context, p store.Project, work func() error) error
-	// Links has an entry for each of the project's sessions that has a sandbox. It is nil for one that is out of reach.
+	// Links returns, by session id, the link to each of the project's sandboxes. The link is nil if the sandbox is
+	// unreachable.
 	Links(project string) map[string]*link.Link
 	// StopSession ends all programs of a session.
 	StopSession(ctx context.Context, id, reason string) error
-	// Awake lists the projects whose files a sandbox may be changing.
-	Awake() []store.Project
+	// RunningProjects lists the projects whose files a sandbox may be changing.
+	RunningProjects() []store.Project
 }
 
 // Receipts is the audit log.
@@ -58,7 +69,7 @@ type Options struct {
 	StateDir string
 	Settings config.Checkpoints
 	Disk     config.Disk
-	// Settle is how long after a change a file's times are not relied on.
+	// Settle is how long after a file changes its timestamps are not trusted to reveal a further change.
 	Settle    time.Duration
 	Sandboxes Sandboxes
 	Receipts  Receipts
@@ -69,32 +80,33 @@ type Options struct {
 // Service takes, compares and restores checkpoints.
 type Service struct {
 	Options
-	heavy *fair.Semaphore
-	// ctx ends at Close, and is that of all that writes.
+	// largeScans limits the scans that use much memory.
+	largeScans *fair.Semaphore
+	// ctx is the context of every write. Close cancels it.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// open is held for reading while a database is.
-	open sync.RWMutex
+	// inUse is read-locked while any database is open, so that Close can wait for them all.
+	inUse sync.RWMutex
 
 	mu       sync.Mutex
 	projects map[string]*project
 
-	// lending is held while the spare room is made, or is in use.
-	lending sync.Mutex
+	// ballastMu is held while the ballast file is written, and while its space is in use.
+	ballastMu sync.Mutex
 }
 
-// New returns a Service that takes no checkpoint by itself until it runs.
+// New returns a Service. It takes automatic checkpoints only while Run is running.
 func New(opts Options) *Service {
-	s := &Service{Options: opts, heavy: fair.New(maxHeavy), projects: map[string]*project{}}
+	s := &Service{Options: opts, largeScans: fair.New(maxLargeScans), projects: map[string]*project{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// Close breaks off all work, and waits for that.
+// Close cancels all work and waits for it to end.
 func (s *Service) Close() {
 	s.cancel()
-	s.open.Lock()
-	defer s.open.Unlock()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
 }
 
 func newReceipt(by identity.Caller, action, verdict, reason, id string) protocol.Receipt {
@@ -103,43 +115,46 @@ func newReceipt(by identity.Caller, action, verdict, reason, id string) protocol
 	return receipt
 }
 
-// project is what is known of one beside its database.
+// project holds the locks and the in-memory state for one project's database.
 type project struct {
 	path string
-	// turn holds a token during each write.
-	turn chan struct{}
-	// opening keeps two from making the database at once.
-	opening sync.Mutex
-	// deleting keeps expiry, which would make the database again, apart from Forget.
-	deleting sync.Mutex
+	// writeLock is a mutex whose wait can be cancelled. It holds a token during each write.
+	writeLock chan struct{}
+	// openMu keeps two goroutines from creating the database at once.
+	openMu sync.Mutex
+	// deleteMu keeps expiry from running during Forget, since expiry would create the database again.
+	deleteMu sync.Mutex
 
 	mu        sync.Mutex
 	restoring bool
-	// giveWay breaks off the write in progress, if that may be done.
-	giveWay context.CancelCauseFunc
-	trouble string
+	// cancelWrite cancels the write in progress. It is nil during a restore, which is never cancelled for another.
+	cancelWrite context.CancelCauseFunc
+	// lastFailure says why the latest checkpoint failed, if it did. The Timeline shows it.
+	lastFailure string
 }
 
 func (s *Service) project(id string) *project {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.projects[id] == nil {
-		s.projects[id] = &project{path: filepath.Join(s.StateDir, Folder, id+".db"), turn: make(chan struct{}, 1)}
+		s.projects[id] = &project{path: filepath.Join(s.StateDir, Folder, id+".db"), writeLock: make(chan struct{}, 1)}
 	}
 	return s.projects[id]
 }
 
 var errRestoring = protocol.Errorf(protocol.CodeConflict, "the project is being restored: try again when that has ended")
 
-// beginRestore clears the way, so that no sandbox can hold a restore up.
+// beginRestore cancels the write in progress and refuses new ones, so that a sandbox cannot delay a restore. It reports
+// false if another restore is running.
 func (p *project) beginRestore() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.restoring {
 		return false
 	}
-	if p.restoring = true; p.giveWay != nil {
-		p.giveWay(errRestoring)
+	p.restoring = true
+	if p.cancelWrite != nil {
+		p.cancelWrite(errRestoring)
 	}
 	return true
 }
@@ -150,16 +165,16 @@ func (p *project) endRestore() {
 	p.restoring = false
 }
 
-// reading runs work on the database as it is at one moment.
-func (s *Service) reading(ctx context.Context, p *project, work func(*database) error) error {
-	s.open.RLock()
-	defer s.open.RUnlock()
+// withDatabase runs work in a transaction, which sees one consistent state of the project's database.
+func (s *Service) withDatabase(ctx context.Context, p *project, work func(*database) error) error {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
 	if err := errors.Join(s.ctx.Err(), os.MkdirAll(filepath.Dir(p.path), 0o700)); err != nil {
 		return err
 	}
-	p.opening.Lock()
+	p.openMu.Lock()
 	d, err := openDatabase(ctx, p.path)
-	p.opening.Unlock()
+	p.openMu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -167,11 +182,11 @@ func (s *Service) reading(ctx context.Context, p *project, work func(*database) 
 	return work(d)
 }
 
-// writing runs work in its turn. The context bounds only the wait for that.
-func (s *Service) writing(ctx context.Context, p *project, isRestore bool, work func(*database) error) error {
+// withWriteLock is withDatabase under the project's write lock. The context bounds only the wait for that lock.
+func (s *Service) withWriteLock(ctx context.Context, p *project, isRestore bool, work func(*database) error) error {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.writeLock <- struct{}{}:
+		defer func() { <-p.writeLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -179,40 +194,43 @@ func (s *Service) writing(ctx context.Context, p *project, isRestore bool, work 
 	defer cancel(nil)
 	defer time.AfterFunc(timeout, func() { cancel(protocol.Errorf(protocol.CodeUnavailable, "it took over an hour")) }).Stop()
 	p.mu.Lock()
-	if p.giveWay = cancel; isRestore {
-		p.giveWay = nil
+	p.cancelWrite = cancel
+	if isRestore {
+		p.cancelWrite = nil
 	} else if p.restoring {
 		cancel(errRestoring)
 	}
 	p.mu.Unlock()
-	err := s.reading(ctx, p, work)
+	err := s.withDatabase(ctx, p, work)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-// explain returns what a user may see of an error, and logs the rest.
-func (s *Service) explain(err error) *protocol.Error {
+// userError returns the form of an error that a user may see. It logs an error that it does not recognize.
+func (s *Service) userError(err error) *protocol.Error {
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
 		return refusal
-	} else if s.isFull(err) {
+	}
+	switch {
+	case s.isFull(err):
 		return protocol.Errorf(protocol.CodeDiskFull, "the server's disk is full: delete some checkpoints, or have the operator make room")
-	} else if errors.Is(err, store.ErrNewer) {
+	case errors.Is(err, store.ErrNewer):
 		return protocol.Errorf(protocol.CodeConflict, "the project's checkpoints are from a newer Carrel: upgrade it")
-	} else if errors.Is(err, context.Canceled) {
-		return protocol.Errorf(protocol.CodeUnavailable, "it was broken off")
+	case errors.Is(err, context.Canceled):
+		return protocol.Errorf(protocol.CodeUnavailable, "the work was cancelled before it finished: try again")
 	}
 	s.Log.Error("checkpoints failed", "error", err)
 	return protocol.Errorf(protocol.CodeInternal, "the server failed; its log says why")
 }
 
-// explained is explain, for an error that may be nil.
-func (s *Service) explained(err error) error {
+// userErrorOrNil is userError for an error that may be nil.
+func (s *Service) userErrorOrNil(err error) error {
 	if err == nil {
 		return nil
 	}
-	return s.explain(err)
+	return s.userError(err)
 }
 
 // Forget deletes the checkpoints of a project that is being purged.
@@ -221,10 +239,10 @@ func (s *Service) Forget(id string) (err error) {
 	if p.beginRestore() {
 		defer p.endRestore()
 	}
-	p.deleting.Lock()
-	defer p.deleting.Unlock()
-	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
+	p.deleteMu.Lock()
+	defer p.deleteMu.Unlock()
+	p.writeLock <- struct{}{}
+	defer func() { <-p.writeLock }()
 	for _, suffix := range []string{"-wal", "-shm", ""} {
 		if failure := os.Remove(p.path + suffix); !errors.Is(failure, fs.ErrNotExist) {
 			err = errors.Join(err, failure)

@@ -8,11 +8,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
+// errEnough stops an iteration early.
 var errEnough = errors.New("enough was found")
 
-// compare visits what differs between two entries, either of which may be nil.
+// compare calls visit for each difference between two entries, either of which may be nil.
 func (d *database) compare(path string, a, b *entry, visit func(protocol.CheckpointChange) error) error {
-	if a.equals(b) || !a.covered() && !b.covered() {
+	if a.equals(b) || !a.isStored() && !b.isStored() {
 		return nil
 	}
 	change := func(folder, was, is bool) error {
@@ -47,17 +48,19 @@ func (d *database) compare(path string, a, b *entry, visit func(protocol.Checkpo
 	for x, y := range pairs(before, after) {
 		if x.equals(y) {
 			continue
-		} else if err := d.compare(tree.Join(path, nameOf(x, y)), x, y, visit); err != nil {
+		}
+		if err := d.compare(tree.Join(path, nameOf(x, y)), x, y, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// lookUp returns what is at a path, or what was skipped on the way there, or nil.
+// lookUp returns the entry at a path, or nil if there is none. If a folder on the path was skipped, it returns that folder's
+// entry.
 func (d *database) lookUp(e *entry, names []string) (*entry, error) {
 	for _, name := range names {
-		if !e.covered() {
+		if !e.isStored() {
 			break
 		}
 		n, err := d.node(e)
@@ -69,7 +72,8 @@ func (d *database) lookUp(e *entry, names []string) (*entry, error) {
 	return e, nil
 }
 
-func (d *database) side(root *entry, names []string) (protocol.GitSide, error) {
+// diffSide describes the file at a path as one side of a diff.
+func (d *database) diffSide(root *entry, names []string) (protocol.GitSide, error) {
 	e, err := d.lookUp(root, names)
 	switch {
 	case e == nil:

@@ -51,9 +51,9 @@ ALTER TABLE checkpoints ADD COLUMN ended_in TEXT NOT NULL DEFAULT '';
 `}
 
 const (
-	// commitEvery bounds a transaction, and so the journal.
+	// commitEvery bounds the bytes that one transaction adds, and so the size of the journal.
 	commitEvery = 32 << 20
-	// objectCost is what an object takes beside its data.
+	// objectCost is the bytes that an object takes in addition to its data.
 	objectCost = 96
 )
 
@@ -68,29 +68,32 @@ var (
 	})
 )
 
-// database is one use of a project's checkpoints, which is always within a transaction.
+// database is an open connection to a project's checkpoints. It is always in a transaction.
 type database struct {
 	ctx  context.Context
 	pool *sql.DB
 	tx   *sql.Tx
-	// used is its size on the disk, and pending what the transaction has added to that.
+	// used is the database's size on disk. pending is the part of that which the transaction has added.
 	used, pending int64
-	// held has, by hash, the nodes that a capture had in memory anyway, and those that a restore has made up.
-	held map[string]node
-	// trial says that nothing is to be committed, and tight that the disk is full.
-	trial, tight bool
+	// nodeCache holds nodes by hash: those that a capture had in memory anyway, and those that a restore has computed. The
+	// computed nodes are not stored.
+	nodeCache map[string]node
+	// dryRun says that nothing is to be committed.
+	dryRun bool
+	// diskFull says that the work is using the ballast's space, and must keep its transactions small.
+	diskFull bool
 }
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
 	options := "_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)"
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
-		options += "&_pragma=auto_vacuum(INCREMENTAL)" // On one that exists, it would be a write.
+		options += "&_pragma=auto_vacuum(INCREMENTAL)" // On an existing database this pragma would be a write.
 	}
 	pool, err := store.OpenVersioned(ctx, path, options, migrations)
 	if err != nil {
 		return nil, err
 	}
-	d := &database{ctx: ctx, pool: pool, held: map[string]node{}}
+	d := &database{ctx: ctx, pool: pool, nodeCache: map[string]node{}}
 	if err := d.begin(); err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
@@ -102,7 +105,8 @@ func (d *database) begin() (err error) {
 		return err
 	}
 	d.pending = 0
-	return d.row("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size").Scan(&d.used)
+	const usedBytes = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+	return d.row(usedBytes).Scan(&d.used)
 }
 
 func (d *database) commit() error {
@@ -112,7 +116,7 @@ func (d *database) commit() error {
 	return d.begin()
 }
 
-// close drops what has not been committed.
+// close rolls back what has not been committed.
 func (d *database) close() {
 	if d.tx != nil {
 		_ = d.tx.Rollback()
@@ -120,7 +124,7 @@ func (d *database) close() {
 	_ = d.pool.Close()
 }
 
-// Statements are short. The transaction ends with the context, and refuses the next.
+// Statements take no context, since each is short. When d.ctx ends, the transaction refuses the next statement.
 
 func (d *database) exec(query string, args ...any) error {
 	_, err := d.tx.Exec(query, args...)
@@ -143,11 +147,12 @@ func (d *database) each(scan func(*sql.Rows) error, query string, args ...any) e
 	return rows.Err()
 }
 
-func (d *database) markUntidy() error { return d.exec("INSERT OR IGNORE INTO untidy VALUES (1)") }
+// markGarbage records that there may be objects which no checkpoint needs, so that the next prune looks for them.
+func (d *database) markGarbage() error { return d.exec("INSERT OR IGNORE INTO untidy VALUES (1)") }
 
 var errNoRoom = errors.New("no room")
 
-// put returns the hash of data. What is stored already needs no room.
+// put stores data and returns its hash. It returns errNoRoom if new data would make the database larger than limit.
 func (d *database) put(data []byte, limit int64) (string, error) {
 	hash := sha256.Sum256(data)
 	var stored bool
@@ -160,8 +165,10 @@ func (d *database) put(data []byte, limit int64) (string, error) {
 		return "", errNoRoom
 	}
 	err := d.exec("INSERT INTO objects VALUES (?, ?)", hash[:], packed)
-	if d.used, d.pending = d.used+cost, d.pending+cost; err == nil && d.pending > commitEvery && !d.trial {
-		if err = d.markUntidy(); err == nil {
+	d.used += cost
+	d.pending += cost
+	if err == nil && d.pending > commitEvery && !d.dryRun {
+		if err = d.markGarbage(); err == nil {
 			err = d.commit()
 		}
 	}
@@ -184,11 +191,12 @@ func (d *database) get(hash []byte) ([]byte, error) {
 	return data, nil
 }
 
-// node is empty for anything but a folder.
+// node loads a folder's listing. It returns an empty node for any other entry, and for nil.
 func (d *database) node(e *entry) (node, error) {
 	if !e.is(tree.Dir) {
 		return node{}, nil
-	} else if n, held := d.held[e.ref]; held {
+	}
+	if n, cached := d.nodeCache[e.ref]; cached {
 		return n, nil
 	}
 	data, err := d.get([]byte(e.ref))
@@ -198,7 +206,7 @@ func (d *database) node(e *entry) (node, error) {
 	return decodeNode(data)
 }
 
-// content returns all of a file.
+// content returns a file's whole content.
 func (d *database) content(e *entry) (content []byte, err error) {
 	for hash := range e.chunks() {
 		chunk, err := d.get(hash)
@@ -210,7 +218,7 @@ func (d *database) content(e *entry) (content []byte, err error) {
 	return content, nil
 }
 
-// nodes is node, for two.
+// nodes loads the listings of two entries.
 func (d *database) nodes(a, b *entry) (node, node, error) {
 	first, firstErr := d.node(a)
 	second, secondErr := d.node(b)

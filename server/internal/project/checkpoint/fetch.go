@@ -9,38 +9,39 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// gone is the kind of a draft's entry that was deleted before it could be read.
+// gone is the kind of a draft's entry whose file was deleted before it could be read.
 const gone tree.Kind = 0
 
-// class is the order in which files get room.
+// class is a file's priority for space in the database. Lower classes are stored first.
 type class int
 
 const (
 	smallSource class = iota
 	largeSource
-	// smallIgnored is such as .env.
+	// smallIgnored is a small file that git ignores, such as .env.
 	smallIgnored
+	// output is everything else, such as the results of a build.
 	output
 	classes
 )
 
-// room is how large a database may grow for each class of file, and for all. What is left
-// after the files lets a checkpoint still say what it lacks.
-type room struct {
+// sizeLimits says how large the database may grow while files of each class are added, and while nodes are added (all). The
+// space above the files' limits lets a checkpoint still record which files it lacks.
+type sizeLimits struct {
 	files [classes]int64
 	all   int64
 }
 
-// readQuotas is how many times the quota one capture may read. Sparse or equal files take no
-// room, so nothing else would keep it, or a restore, from taking its whole hour.
+// readQuotas is how many times the quota one capture may read. Sparse and duplicate files take no space, so without this
+// limit they could keep a capture or a restore busy until its timeout.
 const readQuotas = 4
 
 var errGrew = protocol.Errorf(protocol.CodeTooLarge, "the project's files grew by too much while they were being read: try again")
 
-func (w wanted) entry() *entry { return &w.in.entries[w.index] }
+func (w pendingFile) entry() *entry { return &w.draft.entries[w.index] }
 
-func (w wanted) class(size int64) class {
-	switch rank := w.in.ranks[w.index]; {
+func (w pendingFile) class(size int64) class {
+	switch rank := w.draft.ranks[w.index]; {
 	case rank == tree.Source && size <= chunkSize:
 		return smallSource
 	case rank == tree.Source:
@@ -51,16 +52,17 @@ func (w wanted) class(size int64) class {
 	return output
 }
 
-// skip also has the next scan look again.
-func (w wanted) skip(reason protocol.SkipReason) {
-	w.in.skip(w.index, reason)
-	w.in.digest = ""
+// skip leaves the file out of the checkpoint, and makes the next scan list its folder again.
+func (w pendingFile) skip(reason protocol.SkipReason) {
+	w.draft.skip(w.index, reason)
+	w.draft.digest = ""
 }
 
-// fetch reads each class in turn: its small files together, and then each large one alone, so that it can be given up.
+// fetch reads the pending files class by class. Small files are read in batches. Each large file is read alone, so that the
+// read can be abandoned if the file does not fit.
 func (c *capture) fetch() error {
-	var small, large [classes][]wanted
-	for _, w := range c.wanted {
+	var small, large [classes][]pendingFile
+	for _, w := range c.toRead {
 		if size := w.entry().bytes; size > chunkSize {
 			large[w.class(size)] = append(large[w.class(size)], w)
 		} else {
@@ -68,7 +70,9 @@ func (c *capture) fetch() error {
 		}
 	}
 	for class := range classes {
-		for _, batch := range slices.AppendSeq(slices.Collect(slices.Chunk(small[class], tree.MaxBatch)), slices.Chunk(large[class], 1)) {
+		batches := slices.Collect(slices.Chunk(small[class], tree.MaxBatch))
+		batches = slices.AppendSeq(batches, slices.Chunk(large[class], 1))
+		for _, batch := range batches {
 			if err := c.fetchBatch(batch); err != nil {
 				return err
 			}
@@ -77,17 +81,19 @@ func (c *capture) fetch() error {
 	return nil
 }
 
-func (c *capture) fetchBatch(batch []wanted) error {
+func (c *capture) fetchBatch(batch []pendingFile) error {
 	var paths []string
-	unread := c.unread
-	batch = slices.DeleteFunc(batch, func(w wanted) bool {
-		// Small source is read anyway, as is all for a restore, since it may be stored already.
+	budget := c.readBudget
+	batch = slices.DeleteFunc(batch, func(w pendingFile) bool {
 		size := w.entry().bytes
-		if class := w.class(size); size > max(unread, 0) || c.doubted == nil && class != smallSource && c.used+size > c.room.files[class] {
+		class := w.class(size)
+		// A file that looks too large may be stored already. Small source files, and all files for a restore, are read to find out.
+		alwaysRead := class == smallSource || c.extras.reread != nil
+		if size > max(budget, 0) || !alwaysRead && c.used+size > c.limits.files[class] {
 			w.skip(protocol.SkipNoRoom)
 			return true
 		}
-		unread -= size
+		budget -= size
 		paths = append(paths, tree.Join(w.folder, w.entry().name))
 		return false
 	})
@@ -102,39 +108,45 @@ func (c *capture) fetchBatch(batch []wanted) error {
 	r := tree.NewReader(x)
 	var chunk []byte
 	for _, w := range batch {
-		file := &content{capture: c, file: w, chunk: chunk[:0], alone: len(batch) == 1}
+		file := &incomingFile{capture: c, file: w, chunk: chunk[:0], alone: len(batch) == 1}
 		ending := r.Content(file.add)
 		if r.Err == nil && ending == tree.Whole {
 			r.Err = file.flush()
 		}
-		if chunk = file.chunk; r.Err != nil && !errors.Is(r.Err, errNoRoom) {
-			return guestsFault(r.Err)
-		} else if err := file.settle(ending); err != nil {
+		chunk = file.chunk
+		if r.Err != nil && !errors.Is(r.Err, errNoRoom) {
+			return asProtocolError(r.Err)
+		}
+		if err := file.finish(ending); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// content is a file as it arrives.
-type content struct {
+// incomingFile stores a file's content, chunk by chunk, as it arrives.
+type incomingFile struct {
 	*capture
-	file       wanted
+	file       pendingFile
 	chunk, ref []byte
 	size       int64
-	// full says that a chunk did not fit. Unless the file is alone, the rest is read and dropped.
+	// full says that a chunk did not fit. The rest of the file is then read and discarded, unless it is alone in its batch.
 	full, alone bool
 }
 
-func (f *content) add(piece []byte) error {
-	if f.size += int64(len(piece)); f.size > f.request.MaxFile {
+func (f *incomingFile) add(piece []byte) error {
+	f.size += int64(len(piece))
+	if f.size > f.request.MaxFile {
 		return tree.ErrMalformed
-	} else if f.unread -= int64(len(piece)); f.unread < -f.request.MaxFile {
+	}
+	f.readBudget -= int64(len(piece))
+	if f.readBudget < -f.request.MaxFile {
 		return errGrew
 	}
 	for len(piece) > 0 {
 		n := min(len(piece), chunkSize-len(f.chunk))
-		if f.chunk, piece = append(f.chunk, piece[:n]...), piece[n:]; len(f.chunk) == chunkSize {
+		f.chunk, piece = append(f.chunk, piece[:n]...), piece[n:]
+		if len(f.chunk) == chunkSize {
 			if err := f.flush(); err != nil {
 				return err
 			}
@@ -143,19 +155,21 @@ func (f *content) add(piece []byte) error {
 	return nil
 }
 
-func (f *content) flush() (err error) {
+func (f *incomingFile) flush() (err error) {
 	if len(f.chunk) > 0 && !f.full {
 		var hash string
-		hash, err = f.put(f.chunk, f.room.files[f.file.class(f.size)])
+		hash, err = f.put(f.chunk, f.limits.files[f.file.class(f.size)])
 		f.ref, f.full = append(f.ref, hash...), errors.Is(err, errNoRoom)
 	}
-	if f.chunk = f.chunk[:0]; f.full && !f.alone {
+	f.chunk = f.chunk[:0]
+	if f.full && !f.alone {
 		return nil
 	}
 	return err
 }
 
-func (f *content) settle(ending tree.Ending) error {
+// finish updates the file's entry according to how its content ended.
+func (f *incomingFile) finish(ending tree.Ending) error {
 	w := f.file
 	switch e := w.entry(); {
 	case f.full:
@@ -164,14 +178,14 @@ func (f *content) settle(ending tree.Ending) error {
 		e.ref, e.bytes = string(f.ref), f.size
 		return nil
 	case ending == tree.Gone:
-		e.kind, w.in.digest = gone, ""
+		e.kind, w.draft.digest = gone, ""
 	case ending == tree.Large:
 		w.skip(protocol.SkipLarge)
 	default:
 		w.skip(protocol.SkipUnreadable)
 	}
 	if len(f.ref) > 0 {
-		return f.markUntidy()
+		return f.markGarbage()
 	}
 	return nil
 }

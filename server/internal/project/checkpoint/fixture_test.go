@@ -30,7 +30,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func init() { seeded.Checks(20) }
+func init() { seeded.Checks(propertyCases) }
 
 // settle is well over a tick of the kernel's clock.
 const settle = 25 * time.Millisecond
@@ -56,7 +56,10 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	f.sessions = Sessions{Supervisor: server.Supervisor, Workspaces: server.Workspaces, WhilePaused: warden.Hold}
 	p := r.Project("alice")
 	f.session = server.Run(p)
-	options := Options{StateDir: t.TempDir(), Settings: r.Config.Checkpoints, Settle: settle, Sandboxes: f.sessions, Receipts: r.Receipts, Log: r.Log, Now: r.Now}
+	options := Options{
+		StateDir: t.TempDir(), Settings: r.Config.Checkpoints, Settle: settle,
+		Sandboxes: withoutWriters{f.sessions}, Receipts: r.Receipts, Log: r.Log, Now: r.Now,
+	}
 	for _, change := range changes {
 		change(&options)
 	}
@@ -65,9 +68,18 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	return f
 }
 
+// withoutWriters keeps a restore from asking the guests which programs are writing. A guest in this process
+// answers that by examining every process on the machine, which is slow. Tests with writers use askGuests.
+type withoutWriters struct{ Sandboxes }
+
+func (withoutWriters) Links(string) map[string]*link.Link { return nil }
+
+// askGuests makes each restore ask the guests for their writers, as in a real server.
+func (f *fixture) askGuests() { f.Sandboxes = f.sessions }
+
 func (f *fixture) path(name string) string { return filepath.Join(f.dir, name) }
 
-// write takes names and contents in turn.
+// write writes files. Its arguments alternate between a name and a content.
 func (f *fixture) write(pairs ...string) {
 	f.t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {
@@ -87,15 +99,15 @@ func (f *fixture) remove(names ...string) {
 	}
 }
 
-// noise does not compress.
+// noise returns bytes that do not compress.
 func noise(seed byte, size int) string {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
 	return string(data)
 }
 
-// age waits until all that was written before can be told by its stamp.
-func (f *fixture) age() {
+// waitForStamps waits until the files written so far are old enough for their stamps to be trusted.
+func (f *fixture) waitForStamps() {
 	written := time.Now()
 	testenv.Eventually(f.t, "files to settle", func() bool { return time.Since(written) > 2*settle })
 }
@@ -122,7 +134,7 @@ func (f *fixture) lacks(id string) (lines []string) {
 	return lines
 }
 
-// state describes each path of the project by the file system's own word.
+// state describes each path in the project, as read directly from the file system.
 func (f *fixture) state() map[string]string {
 	f.t.Helper()
 	state := map[string]string{}
@@ -165,21 +177,21 @@ func wantEqual[T comparable](t *testing.T, got []T, want ...T) {
 	}
 }
 
-// tapped lets a test stand between the service and its guests.
-type tapped struct {
+// intercepted lets a test come between the service and its guests.
+type intercepted struct {
 	Sandboxes
 	tap func(l *link.Link, work func(*link.Link) error) error
 }
 
-func (s tapped) Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error {
-	return s.Sandboxes.Reading(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
+func (s intercepted) WithReader(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+	return s.Sandboxes.WithReader(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
 }
 
-func (s tapped) Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error {
-	return s.Sandboxes.Restoring(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
+func (s intercepted) WithWriter(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+	return s.Sandboxes.WithWriter(ctx, p, func(l *link.Link) error { return s.tap(l, work) })
 }
 
-// sh runs a script in the project, as on the host, with no settings of this machine's.
+// sh runs a script in the project, as a user on the host would. It uses none of this machine's git settings.
 func (f *fixture) sh(script string) string {
 	f.t.Helper()
 	out, err := f.try(script)
@@ -205,7 +217,7 @@ func (f *fixture) dryRun(id string) protocol.Restored {
 	return testenv.Must(f.Restore(f.t.Context(), f.by, id, protocol.Restore{DryRun: true}))(f.t)
 }
 
-// turn returns the checkpoint before one that does some work.
+// turn runs work as an agent's turn, and returns the checkpoint from before it.
 func (f *fixture) turn(work func()) protocol.Checkpoint {
 	f.t.Helper()
 	testenv.Must(f.BeginTurn(f.t.Context(), f.by, "a conversation", "a prompt"))(f.t)
@@ -233,7 +245,7 @@ func (f *fixture) startAppender(path, prelude string) *appender {
 	return a
 }
 
-// append reports whether the program said that it had written the line.
+// append has the program write a line, and reports whether it acknowledged the write.
 func (a *appender) append(line string) bool {
 	_, _ = fmt.Fprintln(a.in, line)
 	_, err := a.acks.ReadByte()

@@ -13,15 +13,18 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 const (
 	firstCommit = "git init -q; echo 1 >a; git add -A; git commit -qm first; "
-	// healthy also shows what gc and the reflogs would lose.
-	healthy = "git fsck --no-dangling; git status -s >/dev/null; git reflog expire --expire=now --all; git gc -q --prune=now; git log --all --format=%s"
+	// largePack makes a repository whose files are each under smallMaxFile, and whose pack is over it.
+	largePack    = "git init -q; head -c 70K /dev/urandom >a; head -c 70K /dev/urandom >b; git add -A; git commit -qm first; git gc -q; "
+	smallMaxFile = 100 << 10
+	// healthy checks a repository, and then prints the commits that survive garbage collection with no reflogs.
+	healthy = "git fsck --no-dangling; git status -s >/dev/null; git reflog expire --expire=now --all; git gc -q --prune=now; " +
+		"git log --all --format=%s"
 )
 
 func notes(r protocol.Restored) (lines []string) {
@@ -36,13 +39,16 @@ func TestLaterCommitsAreAnnouncedAndStayReachable(t *testing.T) {
 	f.sh(firstCommit)
 	first := f.take()
 	f.sh(`echo 2 >a; git commit -qam second; git switch -qc fix/it; echo 3 >a; git commit -qam third; git switch -q main
-		echo 4 >a; git stash -qm older; echo 5 >a; git stash -qm newer; git gc -q; git switch -q --detach; git commit -q --allow-empty -m detached`)
+		echo 4 >a; git stash -qm older; echo 5 >a; git stash -qm newer; git gc -q
+		git switch -q --detach; git commit -q --allow-empty -m detached`)
 	before, plan := f.state(), f.dryRun(first.ID)
 	f.wantState(before)
-	wantEqual(t, notes(plan), "kept .git HEAD", "kept .git refs/heads/fix/it", "kept .git refs/heads/main", "kept .git refs/stash", "kept .git refs/stash")
+	wantEqual(t, notes(plan),
+		"kept .git HEAD", "kept .git refs/heads/fix/it", "kept .git refs/heads/main", "kept .git refs/stash", "kept .git refs/stash")
 
 	restored := f.restore(first.ID)
-	if restored.Written != plan.Written || restored.Removed != plan.Removed || !slices.Equal(restored.Git, plan.Git) || plan.Undo != "" || len(f.timeline().Checkpoints) != 2 {
+	if restored.Written != plan.Written || restored.Removed != plan.Removed || !slices.Equal(restored.Git, plan.Git) ||
+		plan.Undo != "" || len(f.timeline().Checkpoints) != 2 {
 		t.Errorf("it showed %+v, and did %+v", plan, restored)
 	}
 	wantEqual(t, []string{f.read("a"), f.sh("git log --format=%s; git branch; git status -s")}, "1\n", "first\n* main")
@@ -54,13 +60,14 @@ func TestLaterCommitsAreAnnouncedAndStayReachable(t *testing.T) {
 			t.Errorf("%s is not in:\n%s", subject, log)
 		}
 	}
-	if undone := f.restore(restored.Undo); len(undone.Git) > 0 || f.sh("git fsck --no-dangling; git stash list | wc -l; git for-each-ref refs/carrel") != "2" {
+	undone := f.restore(restored.Undo)
+	if len(undone.Git) > 0 || f.sh("git fsck --no-dangling; git stash list | wc -l; git for-each-ref refs/carrel") != "2" {
 		t.Errorf("the undo gave %+v, and %s", undone, f.sh("git for-each-ref"))
 	}
 }
 
 func TestARestoreLeavesNoRepositoryBroken(t *testing.T) {
-	const largePack = "git init -q; head -c 700K /dev/urandom >a; head -c 700K /dev/urandom >b; git add -A; git commit -qm first; git gc -q; "
+	unknownID := strings.Repeat("1", 40)
 	for name, c := range map[string]struct {
 		before, after string
 		notes         []string
@@ -69,31 +76,57 @@ func TestARestoreLeavesNoRepositoryBroken(t *testing.T) {
 		check string
 	}{
 		"a skipped pack is replaced": {
-			largePack, "echo 2 >a; git commit -qam second; git gc -q --prune=now", []string{"lacking .git"}, true, "git log | grep -q second; test $(wc -c <a) = 716800",
+			before: largePack, after: "echo 2 >a; git commit -qam second; git gc -q --prune=now",
+			notes: []string{"lacking .git"}, incomplete: true, check: "git log | grep -q second; test $(wc -c <a) = 71680",
 		},
-		"a skipped pack is still there": {largePack, "echo 2 >a; git commit -qam second", []string{"kept .git refs/heads/main"}, false, `test -z "$(git status -s)"`},
-		"a skipped pack is gone":        {largePack, "rm -rf .git", []string{"lacking .git"}, true, "test ! -e .git; test -s .git.incomplete/HEAD; " + firstCommit},
+		"a skipped pack is still there": {
+			before: largePack, after: "echo 2 >a; git commit -qam second",
+			notes: []string{"kept .git refs/heads/main"}, check: `test -z "$(git status -s)"`,
+		},
+		"a skipped pack is gone": {
+			before: largePack, after: "rm -rf .git",
+			notes: []string{"lacking .git"}, incomplete: true, check: "test ! -e .git; test -s .git.incomplete/HEAD; " + firstCommit,
+		},
 		"a submodule's pack is gone": {
-			firstCommit + "git init -q src; (cd src; " + largePack + "); git -c protocol.file.allow=always submodule -q add $PWD/src sub; rm -rf src",
-			"rm -rf sub .git/modules", []string{"lacking .git/modules/sub"}, true, "test -s sub/a",
+			before: firstCommit + "git init -q src; (cd src; " + largePack + "); " +
+				"git -c protocol.file.allow=always submodule -q add $PWD/src sub; rm -rf src",
+			after: "rm -rf sub .git/modules",
+			notes: []string{"lacking .git/modules/sub"}, incomplete: true, check: "test -s sub/a",
 		},
 		"HEAD was caught early": {
-			firstCommit + "echo " + strings.Repeat("1", 40) + " >.git/refs/heads/main", "rm -rf .git", []string{"lacking .git"}, true, firstCommit,
+			before: firstCommit + "echo " + unknownID + " >.git/refs/heads/main", after: "rm -rf .git",
+			notes: []string{"lacking .git"}, incomplete: true, check: firstCommit,
 		},
-		"a new commit has no objects": {firstCommit, "git commit -q --allow-empty -m second; rm -rf .git/objects", nil, false, "git log"},
-		"the objects are spoiled":     {firstCommit, "chmod -R u+w .git; for f in .git/objects/??/*; do echo x >$f; done; echo x >.git/objects/junk", nil, false, "git log"},
-		"git was at work":             {firstCommit + "touch .git/index.lock .git/refs/heads/main.lock", "rm -rf .git", nil, false, "git commit -q --allow-empty -m second"},
-		"a branch was caught early":   {firstCommit + "echo " + strings.Repeat("1", 40) + " >.git/refs/heads/new", "rm .git/refs/heads/new", []string{"lacking .git"}, true, "git log"},
-		"the repository is newer":     {"echo 0 >a", firstCommit, []string{"newer .git"}, false, "git log; grep -q 0 a"},
-		"a clone is newer":            {firstCommit, "git clone -q . vendor/x", []string{"removed vendor/x/.git"}, false, "test ! -e vendor"},
+		"a new commit has no objects": {
+			before: firstCommit, after: "git commit -q --allow-empty -m second; rm -rf .git/objects", check: "git log",
+		},
+		"the objects are spoiled": {
+			before: firstCommit, after: "chmod -R u+w .git; for f in .git/objects/??/*; do echo x >$f; done; echo x >.git/objects/junk",
+			check: "git log",
+		},
+		"git was at work": {
+			before: firstCommit + "touch .git/index.lock .git/refs/heads/main.lock", after: "rm -rf .git",
+			check: "git commit -q --allow-empty -m second",
+		},
+		"a branch was caught early": {
+			before: firstCommit + "echo " + unknownID + " >.git/refs/heads/new", after: "rm .git/refs/heads/new",
+			notes: []string{"lacking .git"}, incomplete: true, check: "git log",
+		},
+		"the repository is newer": {
+			before: "echo 0 >a", after: firstCommit, notes: []string{"newer .git"}, check: "git log; grep -q 0 a",
+		},
+		"a clone is newer": {
+			before: firstCommit, after: "git clone -q . vendor/x", notes: []string{"removed vendor/x/.git"}, check: "test ! -e vendor",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, func(o *Options) { o.Settings.MaxFile = config.MiB })
+			f := newFixture(t, func(o *Options) { o.Settings.MaxFile = smallMaxFile })
 			f.sh(c.before)
 			first := f.take()
 			f.sh(c.after)
 			restored := f.restore(first.ID)
-			if wantEqual(t, notes(restored), c.notes...); restored.Incomplete != c.incomplete {
+			wantEqual(t, notes(restored), c.notes...)
+			if restored.Incomplete != c.incomplete {
 				t.Errorf("got %+v", restored)
 			}
 			f.sh(c.check + "\n" + healthy)
@@ -120,9 +153,11 @@ func TestARestoreHarmsNoWorktreeOutside(t *testing.T) {
 	want := map[string]string{}
 	f.sh("git worktree add -q " + outside + "/newer")
 	for _, name := range []string{"older", "newer"} {
-		want[name] = f.sh("cd " + outside + "/" + name + "; echo 2 >a; git commit -qam " + name + "; echo staged >b; git add b; git pack-refs --all; " + look)
+		want[name] = f.sh("cd " + outside + "/" + name + "; echo 2 >a; git commit -qam " + name +
+			"; echo staged >b; git add b; git pack-refs --all; " + look)
 	}
-	wantEqual(t, slices.Sorted(slices.Values(notes(f.restore(first.ID)))), "checkedOut .git refs/heads/newer", "checkedOut .git refs/heads/older")
+	wantEqual(t, slices.Sorted(slices.Values(notes(f.restore(first.ID)))),
+		"checkedOut .git refs/heads/newer", "checkedOut .git refs/heads/older")
 	for name := range want {
 		wantEqual(t, []string{f.sh("cd " + outside + "/" + name + "; " + look)}, want[name])
 	}

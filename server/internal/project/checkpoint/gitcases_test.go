@@ -22,7 +22,8 @@ func TestEachNameThatARestoreTakesAwayIsAnnounced(t *testing.T) {
 		"two at one new commit": {"git commit -q --allow-empty -m mine; git branch feat", []string{"refs/heads/feat", "refs/heads/main"}},
 		"at an old commit":      {"git commit -q --allow-empty -m mine; git tag v1 HEAD~", []string{"refs/heads/main", "refs/tags/v1"}},
 		"a worktree's HEAD": {
-			"git worktree add -q --detach in; git -C in commit -q --allow-empty -m mine; cp .git/worktrees/in/gitdir .git/worktrees/in/carrel-inside",
+			"git worktree add -q --detach in; git -C in commit -q --allow-empty -m mine; " +
+				"cp .git/worktrees/in/gitdir .git/worktrees/in/carrel-inside",
 			[]string{"worktrees/in/HEAD"},
 		},
 		"the stash of a rebase": {"git switch -qc mine; echo 2 >a; git rebase --autostash --root -x false || true", nil},
@@ -48,14 +49,16 @@ func TestARebaseInAWorktreeOutsideCanGoOnAfterARestore(t *testing.T) {
 	f, outside := newFixture(t), t.TempDir()
 	f.sh(firstCommit + "git worktree add -q " + outside + "/feat")
 	first := f.take()
-	f.sh("cd " + outside + "/feat; echo 2 >a; git commit -qam second; git rebase -x 'git commit -q --amend -m reworded; false' HEAD~ || true")
+	f.sh("cd " + outside + "/feat; echo 2 >a; git commit -qam second; " +
+		"git rebase -x 'git commit -q --amend -m reworded; false' HEAD~ || true")
 	wantEqual(t, notes(f.restore(first.ID)), "checkedOut .git refs/heads/feat")
 	f.sh("cd " + outside + "/feat; git rebase --continue; git log feat | grep -q reworded; git fsck --no-dangling")
 }
 
 func TestWhatIsKeptKeepsTheHistoryThatItNeeds(t *testing.T) {
 	for name, after := range map[string]string{
-		"borrowed objects":           "rm -rf .git; git clone -q --bare --shared $other .git; git config core.bare false; git reset -q; git commit -q --allow-empty -m mine",
+		"borrowed objects": "rm -rf .git; git clone -q --bare --shared $other .git; git config core.bare false; " +
+			"git reset -q; git commit -q --allow-empty -m mine",
 		"a shallow worktree outside": "git fetch -q --depth=1 file://$other main:feat; git worktree add -q $other/feat feat",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,10 +73,10 @@ func TestWhatIsKeptKeepsTheHistoryThatItNeeds(t *testing.T) {
 }
 
 func TestARepositoryThatMustStayIsNotGuttedForAFile(t *testing.T) {
-	f := newFixture(t, func(o *Options) { o.Settings.MaxFile = config.MiB })
+	f := newFixture(t, func(o *Options) { o.Settings.MaxFile = smallMaxFile })
 	f.sh("ln -s elsewhere lib")
 	first := f.take()
-	f.sh("rm lib; git init -q lib; cd lib; head -c 700K /dev/urandom >a; head -c 700K /dev/urandom >b; git add -A; git commit -qm first; git gc -q")
+	f.sh("rm lib; mkdir lib; cd lib; " + largePack)
 	if restored := f.restore(first.ID); !restored.Incomplete {
 		t.Errorf("got %+v", restored)
 	}
@@ -83,7 +86,7 @@ func TestARepositoryThatMustStayIsNotGuttedForAFile(t *testing.T) {
 func TestALeftoverOfAFetchStopsNoRestore(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Settings.MaxFile = config.MiB })
 	f.sh(firstCommit + "truncate -s 2M .git/objects/pack/tmp_pack_a1B2c3")
-	f.age()
+	f.waitForStamps()
 	first := f.take()
 	f.sh("git commit -q --allow-empty -m second")
 	wantEqual(t, notes(f.restore(first.ID)), "kept .git refs/heads/main")
@@ -95,8 +98,8 @@ func TestARestoreThatIsCutShortLosesNoCommitAndNoObject(t *testing.T) {
 	f.write(".git/large", noise(1, 2*chunkSize))
 	first := f.take()
 	f.sh("rm .git/large; echo 2 >a; git commit -qa --amend -m mine; " + healthy)
-	// It stops in that file, whose name is between those of the index and the objects.
-	testenv.Check(t, f.writing(t.Context(), f.project(f.by.Project.ID), false, func(d *database) error {
+	// With a chunk missing, the restore stops at that file, whose name sorts between "index" and "objects".
+	testenv.Check(t, f.withWriteLock(t.Context(), f.project(f.by.Project.ID), false, func(d *database) error {
 		large := testenv.Must(d.lookUp(testenv.Must(d.record(first.ID))(t).root, []string{".git", "large"}))(t)
 		testenv.Check(t, d.exec("DELETE FROM objects WHERE hash = ?", slices.Collect(large.chunks())[1]))
 		return d.commit()
@@ -106,7 +109,7 @@ func TestARestoreThatIsCutShortLosesNoCommitAndNoObject(t *testing.T) {
 	f.sh("git fsck --no-dangling; git show :a; git log --all | grep -q mine")
 }
 
-// Were an index searched from end to end, a made-up one could keep the server busy for hours.
+// If an index were searched linearly, a crafted index could keep the server busy for hours.
 func TestAPackIndexIsSearchedByHalves(t *testing.T) {
 	index := make([]byte, 8, 4096)
 	for range 256 {

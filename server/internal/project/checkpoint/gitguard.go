@@ -13,41 +13,45 @@ import (
 )
 
 const (
-	// keptRefs holds the commits that a restore would otherwise leave with no name.
+	// keptRefs is the prefix of the refs that keep commits reachable when a restore removes their branch or tag.
 	keptRefs = "refs/carrel/kept/"
-	// salvageSuffix follows the name of git's folder, for a part of one that is gone.
+	// salvageSuffix is added to the name of a git folder that is gone from the project and only partly in the checkpoint.
 	salvageSuffix = ".incomplete"
 )
 
 var submoduleFolder = regexp.MustCompile(`(?m)^\s*worktree = (\.\./.{1,1000})$`)
 
-// guardAll changes the tree that is wanted so that it breaks no repository, loses no commit, and harms no worktree outside.
-func (p *plan) guardAll(now, wanted *entry) *entry {
+// guardAll adjusts the wanted tree so that restoring it breaks no repository, loses no commit, and harms no worktree outside
+// the sandbox.
+func (p *planner) guardAll(now, wanted *entry) *entry {
 	wanted = p.guard("", now, wanted)
-	// A link to a submodule's repository that is not there would stop git in the one around it.
+	// A .git file that points to a missing submodule repository would make git fail in the parent repository.
 	links := map[string]*entry{}
-	for _, link := range p.unlinked {
+	for _, link := range p.staleGitFiles {
 		if p.at(wanted, link).is(tree.File) {
 			links[link] = nil
 		}
 	}
-	return p.with(wanted, links)
+	return p.editPaths(wanted, links)
 }
 
-func (p *plan) guard(at string, now, wanted *entry) *entry {
+// guard is guardAll for the folder at one path.
+func (p *planner) guard(at string, now, wanted *entry) *entry {
 	if now.same(wanted) || wanted.is(tree.Skipped) || !now.is(tree.Dir) && !wanted.is(tree.Dir) {
 		return wanted
-	} else if p.isRepository(wanted) {
+	}
+	if p.isRepository(wanted) {
 		wanted = p.guardRepository(at, now, wanted)
 	}
 	changes, inGit := map[string]*entry{}, p.isRepository(wanted)
 	current, goal := p.list(now), p.list(wanted)
 	for a, b := range pairs(current, goal) {
-		if !a.is(tree.Dir) && !b.is(tree.Dir) || a.same(b) || inGit && !slices.Contains([]string{"modules", "worktrees"}, nameOf(a, b)) {
+		if !a.is(tree.Dir) && !b.is(tree.Dir) || a.same(b) {
 			continue
 		}
 		name := nameOf(a, b)
-		if changes[name] != nil {
+		// Inside a git folder, only these two can hold further repositories.
+		if inGit && name != "modules" && name != "worktrees" || changes[name] != nil {
 			continue
 		}
 		inner, guarded := tree.Join(at, name), b
@@ -62,22 +66,23 @@ func (p *plan) guard(at string, now, wanted *entry) *entry {
 		if p.isRepository(b) && !p.isRepository(guarded) && p.at(wanted, name+salvageSuffix) == nil {
 			changes[name+salvageSuffix] = b
 			if folder := submoduleFolder.FindSubmatch(p.read(p.at(b, "config"), maxList)); folder != nil {
-				p.unlinked = append(p.unlinked, path.Join(inner, string(folder[1]), ".git"))
+				p.staleGitFiles = append(p.staleGitFiles, path.Join(inner, string(folder[1]), ".git"))
 			}
 		}
 	}
 	if len(changes) > 0 && wanted != nil && wanted.kind != tree.Dir {
-		p.lacksGit = true // A repository stays in the folder, so the file cannot take its place.
+		p.lacksGit = true // A repository must stay in this folder, so the checkpoint's file cannot replace the folder.
 		return now
-	} else if wanted == nil || wanted.kind == tree.Dir {
+	}
+	if wanted == nil || wanted.kind == tree.Dir {
 		p.guardDatabases(at, current, goal, changes)
 	}
 	return p.edit(wanted, changes)
 }
 
-// mustStay is for a repository that the checkpoint does not have. One goes only with its
-// working folder, as a clone does, and if the undo can bring all of it back.
-func (p *plan) mustStay(at string, repository, wantedParent *entry) bool {
+// mustStay reports whether to keep a repository that the checkpoint does not have. Such a repository is removed only
+// together with its working folder, as with a later clone, and only if the undo checkpoint holds all of it.
+func (p *planner) mustStay(at string, repository, wantedParent *entry) bool {
 	refs := p.refs(repository)
 	if len(refs.ids()) == 0 && !refs.unknown && repository.skipped == 0 {
 		return false
@@ -92,8 +97,9 @@ func (p *plan) mustStay(at string, repository, wantedParent *entry) bool {
 	return stays
 }
 
-// guardRepository returns now if the one that is wanted would be broken.
-func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
+// guardRepository returns the git folder to restore: wanted, plus the present objects and refs for the commits that it would
+// lose. If wanted would be a broken repository, it returns now.
+func (p *planner) guardRepository(at string, now, wanted *entry) *entry {
 	if p.isRepository(now) && p.sameHistory(now, wanted) {
 		return wanted
 	}
@@ -102,13 +108,15 @@ func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
 		"objects":     p.union("objects", p.at(now, "objects"), p.at(wanted, "objects"), isObjectPath),
 		"lfs/objects": p.union("", p.at(now, "lfs/objects"), p.at(wanted, "lfs/objects"), func(string) bool { return true }),
 	}
-	// Objects that another repository lends stay too.
-	if lenders := p.at(now, "objects/"+alternates); lenders != nil && changes["objects"].is(tree.Dir) {
-		changes["objects"] = p.with(changes["objects"], map[string]*entry{alternates: p.joinLists(lenders, p.at(wanted, "objects/"+alternates))})
+	// The present alternates stay listed too, since the kept commits may need their objects.
+	if listed := p.at(now, "objects/"+alternates); listed != nil && changes["objects"].is(tree.Dir) {
+		joined := p.joinLists(listed, p.at(wanted, "objects/"+alternates))
+		changes["objects"] = p.editPaths(changes["objects"], map[string]*entry{alternates: joined})
 	}
 	if nowRefs.unknown && p.isRepository(now) || p.wouldBreak(now, wanted, changes["objects"], wantedRefs) {
 		note := protocol.GitNote{Kind: protocol.GitLacking, Repository: at}
-		if p.lacksGit = true; !p.isRepository(now) {
+		p.lacksGit = true
+		if !p.isRepository(now) {
 			note.KeptAs = protocol.EncodePath(at + salvageSuffix)
 		}
 		p.note(note)
@@ -119,10 +127,11 @@ func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
 	for _, name := range slices.Sorted(maps.Keys(outside)) {
 		head := "worktrees/" + name + "/HEAD"
 		changes["worktrees/"+name], wantedRefs.tips[head] = outside[name], nowRefs.tips[head]
-		// A rebase leaves its branch until it ends, and must then find it unmoved.
+		// A rebase detaches from its branch, and needs the branch unmoved when it ends.
 		for _, file := range []string{"HEAD", "rebase-merge/head-name", "rebase-apply/head-name"} {
 			branch, _ := strings.CutPrefix(strings.TrimSpace(string(p.read(p.at(outside[name], file), maxRef))), "ref: ")
-			if tip := nowRefs.tips[branch]; strings.HasPrefix(branch, "refs/") && objectID.MatchString(tip) && tip != wantedRefs.tips[branch] {
+			tip := nowRefs.tips[branch]
+			if strings.HasPrefix(branch, "refs/") && objectID.MatchString(tip) && tip != wantedRefs.tips[branch] {
 				changes[branch], changes["logs/"+branch] = p.newFile(0o644, []byte(tip+"\n")), p.at(now, "logs/"+branch)
 				wantedRefs.tips[branch] = tip
 				p.note(protocol.GitNote{Kind: protocol.GitCheckedOut, Repository: at, Ref: branch})
@@ -132,20 +141,20 @@ func (p *plan) guardRepository(at string, now, wanted *entry) *entry {
 	kept := p.keepCommits(at, wanted, changes["objects"], nowRefs, wantedRefs)
 	maps.Copy(changes, kept)
 	if len(kept)+len(outside) > 0 {
-		// The history of what stays may end where a later fetch stopped.
+		// The history of the kept commits may end where a later shallow fetch stopped.
 		changes["shallow"] = p.joinLists(p.at(now, "shallow"), p.at(wanted, "shallow"))
 	}
 	if p.isRepository(now) {
-		p.ahead[tree.Join(at, "objects")] = p.union("objects", changes["objects"], p.at(now, "objects"), isObjectPath)
+		p.writeFirst[tree.Join(at, "objects")] = p.union("objects", changes["objects"], p.at(now, "objects"), isObjectPath)
 		for name, ref := range kept {
-			p.ahead[tree.Join(at, name)] = ref
+			p.writeFirst[tree.Join(at, name)] = ref
 		}
 	}
-	return p.with(wanted, changes)
+	return p.editPaths(wanted, changes)
 }
 
 // sameHistory reports whether two repositories differ only in their settings.
-func (p *plan) sameHistory(now, wanted *entry) bool {
+func (p *planner) sameHistory(now, wanted *entry) bool {
 	for a, b := range pairs(p.list(now), p.list(wanted)) {
 		if !a.same(b) && !slices.Contains(gitSettings, nameOf(a, b)) {
 			return false
@@ -154,8 +163,8 @@ func (p *plan) sameHistory(now, wanted *entry) bool {
 	return true
 }
 
-// union returns what is wanted, with all that is there now and that keep holds for.
-func (p *plan) union(at string, now, wanted *entry, keep func(path string) bool) *entry {
+// union returns the wanted tree, plus each present file whose path keep accepts.
+func (p *planner) union(at string, now, wanted *entry, keep func(path string) bool) *entry {
 	switch {
 	case now == nil, now.same(wanted):
 		return wanted
@@ -176,24 +185,27 @@ func (p *plan) union(at string, now, wanted *entry, keep func(path string) bool)
 	return p.edit(wanted, changes)
 }
 
-// wouldBreak reports whether the checkpoint lacks a part of a repository that is not still there, or caught it in mid-change.
-func (p *plan) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken bool) {
+// wouldBreak reports whether restoring a repository would break it. That is so if the checkpoint lacks a part that the
+// project has lost too, or if the checkpoint was taken while git was changing the repository.
+func (p *planner) wouldBreak(now, wanted, objects *entry, wantedRefs *refs) (broken bool) {
 	p.fail(p.eachSkipped("", wanted, now, false, func(at string, e, now *entry) {
 		first, _, _ := strings.Cut(at, "/")
 		leftover := first == "objects" && strings.HasPrefix(path.Base(at), "tmp_")
-		optional := !e.omission().reason.IsLoss() || leftover || first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
+		optional := !e.omission().reason.IsLoss() || leftover ||
+			first == "lfs" || first == "modules" || slices.Contains(gitSettings, first)
 		broken = broken || !optional && (now == nil || !isObjectPath(at))
 	}))
 	missing := p.missing(objects, wantedRefs.ids())
 	if head := wantedRefs.tips["HEAD"]; !p.isRepository(now) {
 		return broken || missing[head] || missing[wantedRefs.tips[strings.TrimPrefix(head, "ref: ")]]
 	}
-	// One that is no better now has nothing to lose.
+	// Missing objects do not count if the present repository is missing objects too.
 	return broken || len(missing) > 0 && len(p.missing(p.at(now, "objects"), p.refs(now).ids())) == 0
 }
 
-// dropLocks leaves out those of a git that was at work. They would stop every later one.
-func (p *plan) dropLocks(at string, e *entry, changes map[string]*entry) {
+// dropLocks leaves out the lock files of a git command that was running at the checkpoint. They would block every later
+// command.
+func (p *planner) dropLocks(at string, e *entry, changes map[string]*entry) {
 	for _, inner := range p.list(e).entries {
 		if name := tree.Join(at, inner.name); inner.kind == tree.File && strings.HasSuffix(name, ".lock") {
 			changes[name] = nil
@@ -203,16 +215,18 @@ func (p *plan) dropLocks(at string, e *entry, changes map[string]*entry) {
 	}
 }
 
-// outsideWorktrees returns, by name, git's records of those that are not in the sandbox.
-func (p *plan) outsideWorktrees(at string, repository *entry) map[string]*entry {
+// outsideWorktrees returns, by name, git's records of the worktrees that are outside the sandbox.
+func (p *planner) outsideWorktrees(at string, repository *entry) map[string]*entry {
 	found := map[string]*entry{}
 	for _, worktree := range p.list(p.at(repository, "worktrees")).entries {
 		gitdir := p.at(&worktree, "gitdir")
 		target := strings.TrimSpace(string(p.read(gitdir, maxRef)))
-		// The sandbox's git marks its own with a copy.
-		if mark := p.at(&worktree, "carrel-inside"); target == "" || p.at(&worktree, "HEAD") == nil || mark != nil && mark.ref == gitdir.ref {
+		// The sandbox's git marks the worktrees that it creates with a copy of their gitdir file.
+		mark := p.at(&worktree, "carrel-inside")
+		if target == "" || p.at(&worktree, "HEAD") == nil || mark != nil && mark.ref == gitdir.ref {
 			continue
-		} else if !path.IsAbs(target) {
+		}
+		if !path.IsAbs(target) {
 			target = path.Join("/workspace", at, "worktrees", worktree.name, target)
 		}
 		if !strings.HasPrefix(target, "/workspace/") {
@@ -224,20 +238,21 @@ func (p *plan) outsideWorktrees(at string, repository *entry) map[string]*entry 
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-// keepCommits returns a name under keptRefs for each tip that would lose its own.
-func (p *plan) keepCommits(at string, wanted, objects *entry, nowRefs, wantedRefs *refs) map[string]*entry {
+// keepCommits returns a new ref under keptRefs for each present ref that the restore would remove or move.
+func (p *planner) keepCommits(at string, wanted, objects *entry, nowRefs, wantedRefs *refs) map[string]*entry {
 	kept, named, missing := map[string]*entry{}, wantedRefs.ids(), p.missing(objects, nowRefs.ids())
 	for _, name := range slices.Sorted(maps.Keys(nowRefs.tips)) {
 		id := nowRefs.tips[name]
-		// The user misses a branch or a tag even if its commit has another name. A remote's branches are safe there.
+		// A branch or a tag is kept even if another ref reaches its commit. A remote's branches can be fetched again.
 		own := strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/tags/")
 		safe := wantedRefs.tips[name] == id || named[id] && !own || strings.HasPrefix(name, "refs/remotes/")
 		if safe || !objectID.MatchString(id) || missing[id] {
 			continue
 		}
 		keptAs := name
-		if name, _, _ = strings.Cut(name, "@"+id); !strings.HasPrefix(name, keptRefs) {
-			// The checkpoint may have moved on from there itself, as when a restore is undone.
+		name, _, _ = strings.Cut(name, "@"+id)
+		if !strings.HasPrefix(name, keptRefs) {
+			// If the checkpoint's reflog has the commit, the ref moved on from it, as it has when a restore is undone.
 			if slices.Contains(parseReflog(string(p.read(p.at(wanted, "logs/"+name), maxRefFile))), id) {
 				continue
 			}
@@ -250,8 +265,8 @@ func (p *plan) keepCommits(at string, wanted, objects *entry, nowRefs, wantedRef
 	return kept
 }
 
-// joinLists returns a file with the lines of two, each once.
-func (p *plan) joinLists(now, wanted *entry) *entry {
+// joinLists returns a file that has each line of two files once.
+func (p *planner) joinLists(now, wanted *entry) *entry {
 	if !now.is(tree.File) || now.same(wanted) {
 		return wanted
 	} else if !wanted.is(tree.File) || now.bytes+wanted.bytes > maxList {
@@ -262,7 +277,8 @@ func (p *plan) joinLists(now, wanted *entry) *entry {
 	return p.newFile(0o644, []byte(strings.Join(slices.Compact(lines), "\n")+"\n"))
 }
 
-func (p *plan) note(n protocol.GitNote) {
+// note adds a note about git for the user, and writes its message.
+func (p *planner) note(n protocol.GitNote) {
 	n.Repository, n.Ref = protocol.EncodePath(n.Repository), protocol.EncodePath(n.Ref)
 	ref := fmt.Sprintf("%.200q", n.Ref)
 	for prefix, kind := range map[string]string{"refs/heads/": "The branch", "refs/tags/": "The tag"} {

@@ -12,26 +12,26 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// What is read here of git's folder is in gitrepository-layout(5).
+// The layout of a git folder is described in gitrepository-layout(5).
 const (
 	// maxRefFile bounds packed-refs, a reflog and the index of a pack. maxRef bounds a file of one line.
 	maxRefFile = 64 << 20
 	maxRef     = 4 << 10
-	// maxRefs bounds those of a repository, and maxRefBytes what is read for them.
+	// maxRefs bounds a repository's refs, and maxRefBytes bounds the bytes read to find them.
 	maxRefs     = 200_000
 	maxRefBytes = 256 << 20
-	// lookUpCost is what it counts as to look one id up in one pack.
+	// lookUpCost is how many bytes of maxRefBytes it costs to look up one id in one pack.
 	lookUpCost = 16
-	// maxList bounds two versions of a file that has one id or one path on each line.
+	// maxList bounds the total size of two versions of a file that lists one id or path on each line.
 	maxList = 8 << 20
-	// alternates lists the repositories that lend their objects.
+	// alternates is the file that lists other repositories whose objects this repository uses.
 	alternates = "info/alternates"
 )
 
 // gitSettings are the parts of git's folder that need no objects.
 var gitSettings = []string{"config", "description", "hooks", "info"}
 
-// autostashes name the changes that git has put away until a rebase or a merge ends.
+// autostashes are the files that name the changes which git has stashed until a rebase or a merge ends.
 var autostashes = []string{"rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"}
 
 var (
@@ -42,32 +42,35 @@ var (
 
 func isObjectPath(path string) bool { return objectPath.MatchString(path) }
 
-// isRepository reports whether git would take a folder for its own.
-func (p *plan) isRepository(e *entry) bool {
+// isRepository reports whether git would recognize a folder as a git folder.
+func (p *planner) isRepository(e *entry) bool {
 	n := p.list(e)
 	return n.find("HEAD") != nil && n.find("objects") != nil && n.find("refs").is(tree.Dir)
 }
 
 // refs are a repository's names for its commits.
 type refs struct {
-	// tips has an object's id, or "ref: " and another name, for each HEAD, ref and stash.
+	// tips maps each HEAD, ref and stash to an object id, or to "ref: " and another name.
 	tips map[string]string
-	// unknown says that some could not be read.
+	// unknown says that some refs could not be read.
 	unknown bool
-	bytes   int64
+	// bytes counts what has been read, for maxRefBytes.
+	bytes int64
 }
 
-func (r *refs) text(p *plan, e *entry, most int64) string {
+func (r *refs) text(p *planner, e *entry, limit int64) string {
 	if e == nil {
 		return ""
-	} else if r.bytes += e.bytes; !e.covered() || e.bytes > most || r.bytes > maxRefBytes || len(r.tips) > maxRefs {
+	}
+	r.bytes += e.bytes
+	if !e.isStored() || e.bytes > limit || r.bytes > maxRefBytes || len(r.tips) > maxRefs {
 		r.unknown = true
 		return ""
 	}
-	return strings.TrimSpace(string(p.read(e, most)))
+	return strings.TrimSpace(string(p.read(e, limit)))
 }
 
-func (p *plan) refs(repository *entry) *refs {
+func (p *planner) refs(repository *entry) *refs {
 	r := &refs{unknown: p.at(repository, "reftable") != nil}
 	r.tips = parsePackedRefs(r.text(p, p.at(repository, "packed-refs"), maxRefFile))
 	var walk func(name string, e *entry)
@@ -85,7 +88,7 @@ func (p *plan) refs(repository *entry) *refs {
 	for _, worktree := range p.list(p.at(repository, "worktrees")).entries {
 		walk("worktrees/"+worktree.name+"/HEAD", p.at(&worktree, "HEAD"))
 	}
-	// All stashes but the newest have their only names in its log.
+	// Only the newest stash has a ref. The others are named only in its reflog.
 	for _, id := range parseReflog(r.text(p, p.at(repository, "logs/refs/stash"), maxRefFile)) {
 		if id != r.tips["refs/stash"] && len(r.tips) <= maxRefs {
 			r.tips["refs/stash@"+id] = id
@@ -95,7 +98,7 @@ func (p *plan) refs(repository *entry) *refs {
 	return r
 }
 
-// ids returns the objects that are named.
+// ids returns the ids of the objects that the refs point to.
 func (r *refs) ids() map[string]bool {
 	ids := map[string]bool{}
 	for _, tip := range r.tips {
@@ -117,7 +120,7 @@ func parsePackedRefs(text string) map[string]string {
 	return tips
 }
 
-// isPath reports whether a ref can be a file.
+// isPath reports whether a ref's name is usable as a file's path.
 func isPath(name string) bool {
 	return len(name) <= maxRef && strings.Count(name, "/") < 64 &&
 		!slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !tree.ValidName(part) })
@@ -126,16 +129,17 @@ func isPath(name string) bool {
 // parseReflog returns each id that a ref was moved to.
 func parseReflog(text string) (ids []string) {
 	for line := range strings.Lines(text) {
-		if fields := strings.SplitN(line, " ", 3); len(fields) == 3 && objectID.MatchString(fields[1]) && strings.Trim(fields[1], "0") != "" {
+		fields := strings.SplitN(line, " ", 3)
+		if len(fields) == 3 && objectID.MatchString(fields[1]) && strings.Trim(fields[1], "0") != "" {
 			ids = append(ids, fields[1])
 		}
 	}
 	return ids
 }
 
-// missing returns those of some ids that a repository's objects do not have. What it cannot
-// read, such as another repository that lends objects, is taken to have them all.
-func (p *plan) missing(objects *entry, ids map[string]bool) map[string]bool {
+// missing returns the ids that are not in a repository's objects folder. If some objects cannot be read, such as those of an
+// alternate, it assumes that none is missing.
+func (p *planner) missing(objects *entry, ids map[string]bool) map[string]bool {
 	missing, all := map[string]bool{}, p.list(objects)
 	if !objects.is(tree.Dir) && objects != nil || p.at(objects, alternates) != nil {
 		return missing
@@ -149,15 +153,19 @@ func (p *plan) missing(objects *entry, ids map[string]bool) map[string]bool {
 			missing[id] = true
 		}
 	}
-	packs, unread := p.list(all.find("pack")), int64(maxRefBytes)
+	packs, budget := p.list(all.find("pack")), int64(maxRefBytes)
 	for _, index := range packs.entries {
-		if name, isIndex := strings.CutSuffix(index.name, ".idx"); !isIndex || packs.find(name+".pack") == nil || len(missing) == 0 {
+		name, isIndex := strings.CutSuffix(index.name, ".idx")
+		if !isIndex || packs.find(name+".pack") == nil || len(missing) == 0 {
 			continue
-		} else if unread -= index.bytes; !index.covered() || index.bytes > maxRefFile || unread < 0 {
+		}
+		budget -= index.bytes
+		if !index.isStored() || index.bytes > maxRefFile || budget < 0 {
 			return map[string]bool{}
 		}
 		content := p.read(&index, maxRefFile)
-		if unread -= int64(len(missing)) * lookUpCost; unread < 0 {
+		budget -= int64(len(missing)) * lookUpCost
+		if budget < 0 {
 			return map[string]bool{}
 		}
 		for id := range missing {
@@ -169,7 +177,7 @@ func (p *plan) missing(objects *entry, ids map[string]bool) map[string]bool {
 	return missing
 }
 
-// packHas looks an id up in a pack's index of version 2, as gitformat-pack(5) has it.
+// packHas reports whether a version 2 pack index has an id. The format is described in gitformat-pack(5).
 func packHas(index []byte, id string) bool {
 	const header, names = 8, 8 + 256*4
 	raw, _ := hex.DecodeString(id)

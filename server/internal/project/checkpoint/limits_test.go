@@ -23,7 +23,8 @@ func TestLongNamesStopNoRestore(t *testing.T) {
 	for i := range tree.MaxListed/target + 1 {
 		testenv.Check(t, os.Link(f.path("links/first"), f.path(fmt.Sprint("links/", i))))
 	}
-	if restored := f.restore(first.ID); f.read("a") != "1" || len(restored.Skipped) == 0 || restored.Skipped[0].Reason != protocol.SkipCrowded {
+	restored := f.restore(first.ID)
+	if f.read("a") != "1" || len(restored.Skipped) == 0 || restored.Skipped[0].Reason != protocol.SkipCrowded {
 		t.Errorf("it holds %q, and %d were skipped", f.read("a"), len(restored.Skipped))
 	}
 }

@@ -9,21 +9,22 @@ import (
 	"github.com/sergi/go-diff/diffmatchpatch"
 )
 
-// maxMergedLines keeps the lines of two texts well under the count of characters that can stand for them.
+// maxMergedLines bounds a text that is merged. The diff represents each distinct line by one rune, and this keeps two texts
+// well under the number of runes.
 const maxMergedLines = 200_000
 
-// edit replaces some whole lines of a text, from one offset to another.
+// edit replaces the whole lines between two byte offsets with text.
 type edit struct {
 	start, end int
 	text       string
-	// later marks one that leads to now.
+	// later marks an edit from base to now, as opposed to one from base to goal.
 	later bool
 }
 
-// lineEdits returns those that turn before into after, in order. A diff that takes over a second gives coarser ones.
+// lineEdits returns the edits that turn before into after, in order. If the diff takes over a second, the edits are coarser.
 func lineEdits(before, after string) (edits []edit) {
 	differ := diffmatchpatch.New()
-	// Each line stands as one character.
+	// Each line is represented by one rune.
 	a, b, _ := differ.DiffLinesToRunes(before, after)
 	skip := func(text string, at, lines int) int {
 		for ; lines > 0; lines-- {
@@ -42,9 +43,10 @@ func lineEdits(before, after string) (edits []edit) {
 			to = skip(after, to, lines)
 		}
 		next.end, next.text = at, after[from:to]
-		if last := len(edits) - 1; part.Type == diffmatchpatch.DiffEqual {
+		if part.Type == diffmatchpatch.DiffEqual {
 			continue
-		} else if last >= 0 && edits[last].end == next.start {
+		}
+		if last := len(edits) - 1; last >= 0 && edits[last].end == next.start {
 			edits[last].end, edits[last].text = next.end, edits[last].text+next.text
 		} else {
 			edits = append(edits, next)
@@ -53,11 +55,12 @@ func lineEdits(before, after string) (edits []edit) {
 	return edits
 }
 
-// includes reports whether an edit begins or ends by making another.
+// includes reports whether e already makes the other edit, at its start or at its end.
 func (e edit) includes(other edit) bool {
 	if other.start < e.start || other.end > e.end {
 		return false
-	} else if other.text == "" {
+	}
+	if other.text == "" {
 		return e.text == ""
 	}
 	firstLines := e.text == other.text || strings.HasPrefix(e.text, other.text) && strings.HasSuffix(other.text, "\n")
@@ -65,8 +68,8 @@ func (e edit) includes(other edit) bool {
 		other.end == e.end && strings.HasSuffix("\n"+e.text, "\n"+other.text)
 }
 
-// mayOverlap reports whether an edit and the next would overlap, had the diff put one that only deletes
-// somewhere else. It can, where the deleted lines begin or end as their neighbours do.
+// mayOverlap reports whether two neighboring edits would overlap if the diff had placed a pure deletion differently. A
+// deletion's position is ambiguous when the deleted lines begin or end with the same lines as their surroundings.
 func mayOverlap(base string, first, second edit) bool {
 	if size := first.end - first.start; first.text == "" && second.start < len(base) {
 		line, _, _ := strings.Cut(base[second.start:], "\n")
@@ -81,8 +84,8 @@ func mayOverlap(base string, first, second edit) bool {
 	return false
 }
 
-// mergeLines applies to base both the edits that lead to now and those that lead to goal.
-// They may touch, but not overlap.
+// mergeLines applies to base both the edits that lead to now and those that lead to goal. The merge is clean if the edits do
+// not overlap; they may be adjacent.
 func mergeLines(base, now, goal string) (text string, clean bool) {
 	made := lineEdits(base, now)
 	for i := range made {
@@ -99,7 +102,8 @@ func mergeLines(base, now, goal string) (text string, clean bool) {
 		// A last line with no newline can have nothing after it.
 		if e.start < at || merged.Len() > 0 && !strings.HasSuffix(merged.String(), "\n") {
 			return "", false
-		} else if i > 0 && edits[i-1].later != e.later && mayOverlap(base, edits[i-1], e) {
+		}
+		if i > 0 && edits[i-1].later != e.later && mayOverlap(base, edits[i-1], e) {
 			return "", false
 		}
 		merged.WriteString(base[at:e.start] + e.text)

@@ -12,10 +12,11 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// merge makes in now the change that leads from base to goal. To undo a turn, base is its end and goal its start.
+// merge is a three-way merge of trees: it applies to now the changes that lead from base to goal. To undo a turn, base is
+// the turn's end and goal is its start.
 type merge struct {
-	*plan
-	// overwrite takes goal's side of a file that has changed since base too.
+	*planner
+	// overwrite resolves a clash by taking goal's version.
 	overwrite bool
 }
 
@@ -23,16 +24,16 @@ func (m merge) entry(path string, base, now, goal *entry) *entry {
 	folderOrNothing := func(e *entry) bool { return e == nil || e.kind == tree.Dir }
 	switch {
 	case base.same(goal):
-		m.take(path, base, goal) // What both lack may have changed between them.
+		m.useOld(path, base, goal) // Only for its report: a file that both checkpoints lack may have changed between them.
 		return now
 	case now.same(base), now.same(goal), goal.is(tree.Skipped):
-		return m.take(path, now, goal)
+		return m.useOld(path, now, goal)
 	case m.isRepository(base) || m.isRepository(now) || m.isRepository(goal):
 		return m.repository(path, base, now, goal)
 	case folderOrNothing(base) && folderOrNothing(now) && folderOrNothing(goal):
 		return m.folder(path, base, now, goal)
 	case m.overwrite:
-		return m.take(path, now, goal)
+		return m.useOld(path, now, goal)
 	case base.is(tree.File) && now.is(tree.File) && goal.is(tree.File):
 		if merged := m.file(base, now, goal); merged != nil {
 			return merged
@@ -48,7 +49,7 @@ func (m merge) clash(path string, now *entry) *entry {
 	return now
 }
 
-// threeWay is for a value that cannot clash.
+// threeWay merges a value that cannot clash: if both sides changed it, now wins.
 func threeWay[T comparable](base, now, goal T) T {
 	if now == base {
 		return goal
@@ -59,14 +60,15 @@ func threeWay[T comparable](base, now, goal T) T {
 func (m merge) folder(path string, base, now, goal *entry) *entry {
 	before, current, wanted := m.list(base), m.list(now), m.list(goal)
 	changes := map[string]*entry{}
-	for _, names := range databases(before, current, wanted) {
+	for _, names := range sqliteDatabases(before, current, wanted) {
 		m.sqlite(path, names, before, current, wanted, changes)
 	}
 	for a, b := range pairs(before, wanted) {
 		name := nameOf(a, b)
 		if _, decided := changes[name]; decided {
 			continue
-		} else if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
+		}
+		if merged := m.entry(tree.Join(path, name), a, current.find(name), b); !merged.same(current.find(name)) {
 			changes[name] = merged
 		}
 	}
@@ -83,16 +85,18 @@ func (m merge) folder(path string, base, now, goal *entry) *entry {
 	return merged
 }
 
-// file returns nil for a clash.
+// file merges three versions of a file. It returns nil if they clash.
 func (m merge) file(base, now, goal *entry) *entry {
 	mode := threeWay(base.mode, now.mode, goal.mode)
-	for _, whole := range []struct {
-		applies bool
-		entry
-	}{{base.ref == goal.ref || now.ref == goal.ref, *now}, {base.ref == now.ref, *goal}} {
-		if whole.mode = mode; whole.applies {
-			return &whole.entry
-		}
+	withMode := func(e entry) *entry {
+		e.mode = mode
+		return &e
+	}
+	switch {
+	case base.ref == goal.ref, now.ref == goal.ref:
+		return withMode(*now)
+	case base.ref == now.ref:
+		return withMode(*goal)
 	}
 	var texts [3]string
 	for i, e := range []*entry{base, now, goal} {
@@ -109,15 +113,17 @@ func (m merge) file(base, now, goal *entry) *entry {
 	return m.newFile(mode, []byte(merged))
 }
 
-// repository merges git's settings file by file, and each submodule by itself. Its refs and index go back together, or not at all.
+// repository merges a git folder. Settings are merged file by file, and each submodule separately. The refs and the index
+// are reverted together or not at all.
 func (m merge) repository(path string, base, now, goal *entry) *entry {
 	if m.overwrite {
-		return m.take(path, now, goal)
-	} else if m.isRepository(base) != m.isRepository(now) {
+		return m.useOld(path, now, goal)
+	}
+	if m.isRepository(base) != m.isRepository(now) {
 		return m.clash(path, now)
 	}
-	before, current, wanted := m.position(base), m.position(now), m.position(goal)
-	// What is as wanted already was put back by the user, or by an earlier try.
+	before, current, wanted := m.gitState(base), m.gitState(now), m.gitState(goal)
+	// A ref that already has its wanted value was reset by the user or by an earlier attempt, and does not count as moved.
 	movedSince := false
 	for _, side := range []map[string]string{before, current} {
 		for name := range side {
@@ -130,7 +136,7 @@ func (m merge) repository(path string, base, now, goal *entry) *entry {
 	case movedSince:
 		m.note(protocol.GitNote{Kind: protocol.GitBuiltOn, Repository: path})
 	default:
-		merged = m.take(path, now, goal)
+		merged = m.useOld(path, now, goal)
 	}
 	if !m.isRepository(merged) || !m.isRepository(goal) {
 		return merged
@@ -142,25 +148,26 @@ func (m merge) repository(path string, base, now, goal *entry) *entry {
 	return m.edit(merged, parts)
 }
 
-// position has a repository's refs, but for those that restores keep, and a digest of what is staged.
-func (m merge) position(repository *entry) map[string]string {
-	position := m.refs(repository).tips
-	maps.DeleteFunc(position, func(name, _ string) bool { return strings.HasPrefix(name, keptRefs) })
+// gitState returns a repository's refs, except those under keptRefs, and a digest of what is staged.
+func (m merge) gitState(repository *entry) map[string]string {
+	state := m.refs(repository).tips
+	maps.DeleteFunc(state, func(name, _ string) bool { return strings.HasPrefix(name, keptRefs) })
 	if tables := m.at(repository, "reftable"); tables != nil {
-		position["reftable"] = tables.ref
+		state["reftable"] = tables.ref
 	}
 	if index := m.at(repository, "index"); index.is(tree.File) && index.bytes <= maxRefFile {
-		// The file itself changes with each "git status".
+		// The entries are hashed, because the file's bytes change with every "git status".
 		digest, room, hashSize := sha256.New(), maxRefBytes, gitindex.HashSize(m.read(m.at(repository, "config"), maxList))
 		for e := range gitindex.Entries(bytes.NewReader(m.read(index, maxRefFile)), hashSize) {
 			size, _ := fmt.Fprintf(digest, "%o %d %s %s\x00", e.Mode, e.Stage, e.ID, e.Path)
-			if room -= size; room < 0 {
+			room -= size
+			if room < 0 {
 				break
 			}
 		}
-		position["index"] = string(digest.Sum(nil))
+		state["index"] = string(digest.Sum(nil))
 	} else if index != nil {
-		position["index"] = index.ref
+		state["index"] = index.ref
 	}
-	return position
+	return state
 }

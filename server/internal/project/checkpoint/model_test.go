@@ -20,7 +20,7 @@ import (
 
 const modelMaxFile = 200 << 10
 
-// model is a project in use. Each case goes on from where the last one left it, so the quota fills.
+// model is a project in use. Each case continues from the state that the last case left, so the quota gradually fills.
 type model struct {
 	*fixture
 	count      int
@@ -28,8 +28,8 @@ type model struct {
 	writers    map[string]*appender
 	// acked has the lines that a writer has written, by its file.
 	acked map[string][]string
-	// then has the files as they were at each checkpoint.
-	then map[string]map[string]string
+	// snapshots holds, by checkpoint id, the files as they were at that checkpoint.
+	snapshots map[string]map[string]string
 }
 
 func (m *model) unique() string {
@@ -55,9 +55,10 @@ func (m *model) git(t *rapid.T) {
 	script := rapid.SampledFrom([]string{
 		"git add -A; git commit -qm NOTE", "git add -A; git commit -q --amend -m NOTE", "git stash -qm NOTE", "git switch -qC topic",
 		"git switch -q main", "git reset -q --hard HEAD~", collect,
-		"git for-each-ref --format='delete %(refname)' refs/carrel | git update-ref --stdin; git add -A; git commit -q --amend -m NOTE; " + collect,
+		"git for-each-ref --format='delete %(refname)' refs/carrel | git update-ref --stdin; " +
+			"git add -A; git commit -q --amend -m NOTE; " + collect,
 	}).Draw(t, "git")
-	// Some find nothing to do, and say so with their status.
+	// Some scripts have nothing to do, and fail for that reason.
 	_, _ = m.try(strings.ReplaceAll(script, "NOTE", "'"+m.unique()+"'"))
 }
 
@@ -73,8 +74,8 @@ func (m *model) append(t *rapid.T) {
 	}
 }
 
-// full reports whether err says that the quota is, and fails for any other.
-func (m *model) full(t *rapid.T, err error) bool {
+// quotaFull reports whether err says that the quota is full. It fails the test for any other error.
+func (m *model) quotaFull(t *rapid.T, err error) bool {
 	refusal, refused := errors.AsType[*protocol.Error](err)
 	if err != nil && (!refused || refusal.Code != protocol.CodeDiskFull) {
 		t.Fatal(err)
@@ -83,22 +84,22 @@ func (m *model) full(t *rapid.T, err error) bool {
 }
 
 func (m *model) checkpoint(t *rapid.T) {
-	if _, err := m.BeginTurn(m.t.Context(), m.by, "", "a prompt"); m.full(t, err) {
+	if _, err := m.BeginTurn(m.t.Context(), m.by, "", "a prompt"); m.quotaFull(t, err) {
 		return
 	}
 	id := m.timeline().Checkpoints[0].ID
-	m.ids, m.turns, m.then[id] = append(m.ids, id), append(m.turns, id), m.files()
+	m.ids, m.turns, m.snapshots[id] = append(m.ids, id), append(m.turns, id), m.files()
 	m.edit(t)
 	m.git(t)
-	m.full(t, m.EndTurn(m.t.Context(), m.by, "", false))
+	m.quotaFull(t, m.EndTurn(m.t.Context(), m.by, "", false))
 }
 
-// held returns what a checkpoint has at a path.
-func (m *model) held(id, path string) string {
+// stored returns a file's content in a checkpoint.
+func (m *model) stored(id, path string) string {
 	var content []byte
-	testenv.Check(m.t, m.reading(m.t.Context(), m.project(m.by.Project.ID), func(d *database) error {
+	testenv.Check(m.t, m.withDatabase(m.t.Context(), m.project(m.by.Project.ID), func(d *database) error {
 		r, err := d.record(id)
-		p := &plan{database: d, err: err}
+		p := &planner{database: d, err: err}
 		content = p.read(p.at(r.root, path), 1<<30)
 		return p.err
 	}))
@@ -119,7 +120,8 @@ func (m *model) files() map[string]string {
 	return files
 }
 
-// checkRestored wants each file as it was, or else named as excluded, or by a restore that calls itself incomplete.
+// checkRestored checks that each file is as it was, unless the restore reported it as excluded, or as skipped in an
+// incomplete restore.
 func (m *model) checkRestored(t *rapid.T, want map[string]string, done protocol.Restored) {
 	got := m.files()
 	for _, files := range []map[string]string{got, want} {
@@ -145,19 +147,19 @@ func (m *model) goBack(t *rapid.T) {
 	} else {
 		id := recent(m.ids)
 		if done, err = m.Restore(m.t.Context(), m.by, id, protocol.Restore{StopPrograms: true}); err == nil {
-			m.checkRestored(t, m.then[id], done)
+			m.checkRestored(t, m.snapshots[id], done)
 		}
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.ids, m.then[done.Undo] = append(m.ids, done.Undo), before
+	m.ids, m.snapshots[done.Undo] = append(m.ids, done.Undo), before
 	onDisk := map[string]bool{}
 	for _, content := range m.files() {
 		onDisk[content] = true
 	}
 	for path, content := range before {
-		if !onDisk[content] && m.held(done.Undo, path) != content {
+		if !onDisk[content] && m.stored(done.Undo, path) != content {
 			t.Fatalf("%s is neither on the disk nor in the undo, after %+v", path, done)
 		}
 	}
@@ -171,10 +173,11 @@ func (m *model) goBack(t *rapid.T) {
 
 func TestNoAcknowledgedWriteIsLostAndGitStaysWhole(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Settings.Quota, o.Settings.MaxFile = 3*config.MiB, modelMaxFile })
+	f.askGuests()
 	f.write(".gitignore", "dist\n.env\n*.log*\n*.before-restore*\n")
 	f.sh(firstCommit)
 	m := &model{fixture: f, ids: []string{f.take().ID}, writers: map[string]*appender{}, acked: map[string][]string{}}
-	m.then = map[string]map[string]string{m.ids[0]: m.files()}
+	m.snapshots = map[string]map[string]string{m.ids[0]: m.files()}
 	rapid.Check(t, func(t *rapid.T) {
 		actions := []func(*rapid.T){m.edit, m.edit, m.git, m.git, m.append, m.append, m.checkpoint}
 		for range rapid.IntRange(2, 6).Draw(t, "actions") {
@@ -185,7 +188,7 @@ func TestNoAcknowledgedWriteIsLostAndGitStaysWhole(t *testing.T) {
 	for path, lines := range m.acked {
 		everywhere := m.sh("cat " + path + "* 2>/dev/null || true")
 		for _, id := range m.ids {
-			everywhere += m.held(id, path)
+			everywhere += m.stored(id, path)
 		}
 		for _, line := range lines {
 			if !strings.Contains(everywhere, line) {

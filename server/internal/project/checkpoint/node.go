@@ -13,28 +13,29 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// chunkSize is the unit in which files are stored, so a large one that is appended to or
-// changed in place costs little.
+// chunkSize is the unit in which files are stored. Appending to a large file, or changing it in place, stores only the
+// changed chunks.
 const chunkSize = 1 << 20
 
-// node is a stored folder. Equal folders have equal nodes, whenever and wherever they were seen.
+// node is a folder's listing. Folders with equal contents have equal nodes, and so are stored once.
 type node struct {
 	mode    uint32
 	entries []entry // In order of name.
 }
 
+// entry is one name in a folder. A nil *entry means that nothing has that name.
 type entry struct {
 	name string
 	kind tree.Kind
 	mode uint32 // A file's.
-	// ref is the hashes of a file's chunks, the hash of a folder's node, a symlink's
-	// target, or an omission.
+	// ref depends on kind. It is the hashes of a file's chunks, the hash of a folder's node, a symlink's target, or an
+	// encoded omission.
 	ref string
-	// totals has only bytes for a file.
+	// For a file, only totals.bytes is set.
 	totals
 }
 
-// totals count all that is under a folder.
+// totals count everything under a folder, at any depth.
 type totals struct{ entries, files, bytes, skipped, excluded int64 }
 
 func (t *totals) fields() []*int64 {
@@ -43,14 +44,14 @@ func (t *totals) fields() []*int64 {
 
 func (e *entry) is(kind tree.Kind) bool { return e != nil && e.kind == kind }
 
-// covered reports whether there is something, and it is held.
-func (e *entry) covered() bool { return e != nil && e.kind != tree.Skipped }
+// isStored reports whether the entry exists and was not skipped.
+func (e *entry) isStored() bool { return e != nil && e.kind != tree.Skipped }
 
 func (e *entry) equals(other *entry) bool {
 	return e != nil && other != nil && e.kind == other.kind && e.mode == other.mode && e.ref == other.ref
 }
 
-// same is equals, for entries that may both be absent.
+// same is like equals, but also true for two nil entries.
 func (e *entry) same(other *entry) bool { return e == nil && other == nil || e.equals(other) }
 
 func (e *entry) chunks() iter.Seq[[]byte] { return slices.Chunk([]byte(e.ref), sha256.Size) }
@@ -72,13 +73,14 @@ func (n node) totals() (sum totals) {
 }
 
 func (n node) find(name string) *entry {
-	if at, found := slices.BinarySearchFunc(n.entries, name, func(e entry, name string) int { return strings.Compare(e.name, name) }); found {
+	at, found := slices.BinarySearchFunc(n.entries, name, func(e entry, name string) int { return strings.Compare(e.name, name) })
+	if found {
 		return &n.entries[at]
 	}
 	return nil
 }
 
-// pairs yields the entries of two nodes by name, with nil where one lacks it.
+// pairs yields the entries of two nodes, matched by name. A node that lacks the name gives nil.
 func pairs(a, b node) iter.Seq2[*entry, *entry] {
 	return func(yield func(*entry, *entry) bool) {
 		for i, j := 0, 0; i < len(a.entries) || j < len(b.entries); {
@@ -96,7 +98,7 @@ func pairs(a, b node) iter.Seq2[*entry, *entry] {
 	}
 }
 
-// nameOf is that of a pair.
+// nameOf returns the name of a pair of entries, one of which may be nil.
 func nameOf(a, b *entry) string { return cmp.Or(a, b).name }
 
 // A node is stored as its mode and then its entries. Numbers are uvarints, and a text is
@@ -111,7 +113,10 @@ func (n node) encode() []byte {
 }
 
 func (e entry) append(data []byte) []byte {
-	switch data = tree.AppendText(append(tree.AppendText(data, e.name), byte(e.kind)), e.ref); e.kind {
+	data = tree.AppendText(data, e.name)
+	data = append(data, byte(e.kind))
+	data = tree.AppendText(data, e.ref)
+	switch e.kind {
 	case tree.File:
 		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(e.mode)), uint64(e.bytes))
 	case tree.Dir:
@@ -133,7 +138,7 @@ func decodeNode(data []byte) (node, error) {
 	return n, r.Err
 }
 
-// decodeEntry is for a folder that stands alone, as a checkpoint's root does.
+// decodeEntry decodes a folder's entry that is stored outside any node, as a checkpoint's root is.
 func decodeEntry(data []byte) (*entry, error) {
 	r := tree.NewReader(bytes.NewReader(data))
 	e := readEntry(r)
@@ -142,7 +147,11 @@ func decodeEntry(data []byte) (*entry, error) {
 }
 
 func readEntry(r *tree.Reader) entry {
-	e := entry{name: r.Text(tree.MaxName), kind: tree.Kind(r.Number(uint64(tree.Skipped))), ref: r.Text(tree.MaxSize / chunkSize * sha256.Size)}
+	e := entry{
+		name: r.Text(tree.MaxName),
+		kind: tree.Kind(r.Number(uint64(tree.Skipped))),
+		ref:  r.Text(tree.MaxSize / chunkSize * sha256.Size),
+	}
 	switch e.kind {
 	case tree.File:
 		e.mode, e.bytes = uint32(r.Number(tree.ModeBits)), int64(r.Number(tree.MaxSize))

@@ -9,15 +9,16 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// omission is all that is known of something that was skipped.
+// omission is what a checkpoint records about a file or folder that it skipped.
 type omission struct {
 	reason  protocol.SkipReason
 	ignored bool
-	// stamp is the file's, if it had one. It shows later whether the file has changed since.
+	// stamp is the file's stamp, if it had one. It shows later whether the file has changed.
 	stamp uint64
 }
 
-// An omission is stored as its reason, then "ignored" if it is, then any stamp, with spaces between them.
+// An omission is stored as words with spaces between them: its reason, "ignored" if git ignores it, and its stamp if it has
+// one.
 func (o omission) encode() string {
 	text := string(o.reason)
 	if o.ignored && o.reason != protocol.SkipExcluded {
@@ -39,27 +40,38 @@ func (e *entry) isExcluded() bool {
 	return e.is(tree.Skipped) && e.ref == string(protocol.SkipExcluded)
 }
 
-// omissions keeps the first of each of these: source, what git ignores, what has no content, and what is excluded.
+// The groups of omissions, in the order in which users see them.
+const (
+	omittedSource = iota
+	omittedIgnored
+	omittedContentless // Pipes, sockets and the like.
+	omittedExcluded
+	omissionGroups
+)
+
+// omissions collects the first few skipped paths of each group.
 type omissions struct {
-	lists [4][]protocol.Skipped
-	// source and ignored count the losses, listed or not.
+	lists [omissionGroups][]protocol.Skipped
+	// source and ignored count all the files in those two groups, listed or not.
 	source, ignored int
 }
 
 func (l *omissions) add(path string, e *entry) {
-	o, list := e.omission(), 0
+	o, group := e.omission(), omittedSource
 	switch {
 	case e.isExcluded():
-		list = 3
+		group = omittedExcluded
 	case !o.reason.IsLoss():
-		list = 2
+		group = omittedContentless
 	case o.ignored:
-		list, l.ignored = 1, l.ignored+1
+		group = omittedIgnored
+		l.ignored++
 	default:
 		l.source++
 	}
-	if len(l.lists[list]) < protocol.MaxSkipped {
-		l.lists[list] = append(l.lists[list], protocol.Skipped{Path: protocol.EncodePath(path), Reason: o.reason, Ignored: o.ignored && o.reason.IsLoss()})
+	if len(l.lists[group]) < protocol.MaxSkipped {
+		skipped := protocol.Skipped{Path: protocol.EncodePath(path), Reason: o.reason, Ignored: o.ignored && o.reason.IsLoss()}
+		l.lists[group] = append(l.lists[group], skipped)
 	}
 }
 
@@ -68,7 +80,8 @@ func (l *omissions) first() []protocol.Skipped {
 	return all[:min(len(all), protocol.MaxSkipped)]
 }
 
-// eachSkipped visits what was skipped at or under an entry, with what another tree has in its place.
+// eachSkipped calls visit for each skipped entry at or under e, along with the entry at the same path in the other tree. It
+// visits excluded entries only if excluded is set.
 func (d *database) eachSkipped(path string, e, other *entry, excluded bool, visit func(path string, e, other *entry)) error {
 	if e.is(tree.Skipped) && (excluded || !e.isExcluded()) {
 		visit(path, e, other)

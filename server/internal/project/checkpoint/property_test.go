@@ -23,12 +23,14 @@ import (
 var (
 	names    = rapid.SampledFrom([]string{"a", "b", "A", ".git", ".env", "a b\n", "-x", "caf\xe9", "日本", strings.Repeat("n", 255)})
 	paths    = rapid.Map(rapid.SliceOfN(names, 1, 3), func(names []string) string { return strings.Join(names, "/") })
-	contents = rapid.SampledFrom([]string{"", "x", "y", "line\r\n\x00", noise(1, 70_000), strings.Repeat("z", chunkSize), strings.Repeat("z", chunkSize+1)})
+	contents = rapid.SampledFrom([]string{
+		"", "x", "y", "line\r\n\x00", noise(1, 70_000), strings.Repeat("z", chunkSize), strings.Repeat("z", chunkSize+1),
+	})
 	// The test itself must be able to read them, whoever runs it.
 	modes = rapid.SampledFrom([]fs.FileMode{0o700, 0o755, 0o777, 0o750 | fs.ModeSetgid, 0o777 | fs.ModeSticky})
 )
 
-// mutate makes room at a path, through no symlink, and puts something there or nothing.
+// mutate makes one random change at a random path. It replaces any file or symlink among the path's parents by a folder.
 func (f *fixture) mutate(t *rapid.T) {
 	name, at := paths.Draw(t, "path"), f.dir
 	for folder := range strings.SplitSeq(filepath.Dir(name), "/") {
@@ -59,7 +61,7 @@ func (f *fixture) mutate(t *rapid.T) {
 	}
 }
 
-// Each case goes on from the tree, the checkpoints and the stamps that the last one left.
+// Each case continues from the tree, the checkpoints and the stamps that the last case left.
 func TestARestoreGivesBackAnyTree(t *testing.T) {
 	f := newFixture(t)
 	states := map[string]map[string]string{}
@@ -92,7 +94,7 @@ func TestARestoreGivesBackAnyTree(t *testing.T) {
 	})
 }
 
-// withPart is now, with all at and under a path as it was then, and the folders that lead there.
+// withPart returns the state now, with everything at and under a path as it was then, and with the folders that lead there.
 func withPart(now, then map[string]string, path string) map[string]string {
 	want := maps.Clone(now)
 	maps.DeleteFunc(want, func(other, _ string) bool { return strings.HasPrefix(other+"/", path+"/") })
@@ -107,7 +109,8 @@ func withPart(now, then map[string]string, path string) map[string]string {
 func FuzzDecodeNode(f *testing.F) {
 	hash := strings.Repeat("h", 32)
 	f.Add(node{0o755, []entry{
-		{name: "a", kind: tree.File, mode: 0o644, ref: hash, totals: totals{bytes: 3}}, {name: "b", kind: tree.Dir, ref: hash, totals: totals{1, 2, 3, 4, 5}},
+		{name: "a", kind: tree.File, mode: 0o644, ref: hash, totals: totals{bytes: 3}},
+		{name: "b", kind: tree.Dir, ref: hash, totals: totals{1, 2, 3, 4, 5}},
 		{name: "c", kind: tree.Symlink, ref: "a"}, {name: "d", kind: tree.Skipped, ref: "large"},
 	}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {

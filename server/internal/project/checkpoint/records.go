@@ -21,13 +21,14 @@ func (r *record) setRoot(root *entry) {
 	r.root, r.Files, r.Bytes, r.Skipped = root, root.files, root.bytes, root.skipped
 }
 
-// records takes what follows the table's name in the query.
+// records returns the checkpoints that some SQL clauses select. The clauses follow "FROM checkpoints".
 func (d *database) records(clauses string, args ...any) (found []record, err error) {
 	err = d.each(func(rows *sql.Rows) error {
 		var r record
 		var at int64
 		var root, restore []byte
-		if err := rows.Scan(&r.seq, &r.ID, &at, &r.Cause, &r.Label, &r.Session, &root, &r.Changed, &restore, &r.conversation, &r.End); err != nil {
+		err := rows.Scan(&r.seq, &r.ID, &at, &r.Cause, &r.Label, &r.Session, &root, &r.Changed, &restore, &r.conversation, &r.End)
+		if err != nil {
 			return err
 		}
 		e, err := decodeEntry(root)
@@ -44,23 +45,30 @@ func (d *database) record(id string) (record, error) {
 	found, err := d.records("WHERE id = ?", id)
 	if err != nil {
 		return record{}, err
-	} else if len(found) == 0 {
+	}
+	if len(found) == 0 {
 		return record{}, protocol.Errorf(protocol.CodeNotFound, `the project has no checkpoint %.64q: see "carrel checkpoint ls"`, id)
 	}
 	return found[0], nil
 }
 
-// newest has no root if there is none.
-func (d *database) newest() (record, error) {
-	found, err := d.records("ORDER BY seq DESC LIMIT 1")
-	return append(found, record{})[0], err
+// firstRecord returns the first checkpoint that the clauses select. If there is none, it returns a record with no root.
+func (d *database) firstRecord(clauses string, args ...any) (record, error) {
+	found, err := d.records(clauses, args...)
+	if len(found) == 0 {
+		return record{}, err
+	}
+	return found[0], err
 }
 
-// save adds a record, or updates its note of a restore.
+func (d *database) newest() (record, error) { return d.firstRecord("ORDER BY seq DESC LIMIT 1") }
+
+// save adds a record and commits. If the record exists, it updates only the note about its restore.
 func (d *database) save(r record) error {
 	restore, err := json.Marshal(r.Restore)
 	if err == nil {
-		err = d.exec("INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, '') ON CONFLICT (id) DO UPDATE SET restore = excluded.restore",
+		err = d.exec(`INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, '')
+			ON CONFLICT (id) DO UPDATE SET restore = excluded.restore`,
 			r.ID, r.At.UnixMilli(), r.Cause, r.Label, r.Session, r.root.append(nil), r.Changed, string(restore), r.conversation)
 	}
 	if err != nil {

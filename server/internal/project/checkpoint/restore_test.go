@@ -38,7 +38,8 @@ func TestWhatIsSkippedIsReportedAndLeftAlone(t *testing.T) {
 	f.remove("old", ".next", "src", "web/main.js")
 	f.write("web/node_modules/a/index.js", "2", "video", big+"2", "new/node_modules/b", "2", "new/index.js", "2", "dump", big)
 	restored := f.restore(first.ID)
-	wantEqual(t, restored.Skipped, protocol.Skipped{Path: "video", Reason: "large"}, protocol.Skipped{Path: "dump", Reason: "large"}, protocol.Skipped{Path: "pipe", Reason: "special"})
+	wantEqual(t, restored.Skipped, protocol.Skipped{Path: "video", Reason: "large"}, protocol.Skipped{Path: "dump", Reason: "large"},
+		protocol.Skipped{Path: "pipe", Reason: "special"})
 	for name, want := range map[string]string{
 		"web/node_modules/a/index.js": "2", "video": big + "2", "new/node_modules/b": "2", "dump": big, "new/index.js": "",
 		"web/main.js": "1", ".next/kept": "1", "old/.git/refs/heads/node_modules/fix": "1", "src/target/kept": "1",
@@ -60,7 +61,8 @@ func TestWhatNoCheckpointHoldsIsSetAsideAndNotDestroyed(t *testing.T) {
 	f.remove("lib", "dir")
 	f.write("data", big, "lib/node_modules/a", "kept", "lib/b", "held", "dir", big)
 	wantEqual(t, f.restore(first.ID).SetAside, "data.before-restore-2", "dir.before-restore", "lib.before-restore")
-	wantEqual(t, []string{f.read("data"), f.read("lib"), f.read("dir/x"), f.read("lib.before-restore/node_modules/a")}, "small", "a file", "1", "kept")
+	wantEqual(t, []string{f.read("data"), f.read("lib"), f.read("dir/x"), f.read("lib.before-restore/node_modules/a")},
+		"small", "a file", "1", "kept")
 	if f.read("data.before-restore-2") != big || f.read("dir.before-restore") != big {
 		t.Error("a large file was lost")
 	}
@@ -76,10 +78,13 @@ func TestARestoreWritesThroughNoLink(t *testing.T) {
 	testenv.Check(t, os.Symlink(outside+"/x", f.path("file")))
 	testenv.Check(t, os.Link(outside+"/x", f.path("hard")))
 	f.restore(first.ID, "dir/x", "/workspace/file", "./hard")
-	if f.wantState(want); string(testenv.Must(os.ReadFile(outside+"/x"))(t)) != "outside" {
+	f.wantState(want)
+	if string(testenv.Must(os.ReadFile(outside+"/x"))(t)) != "outside" {
 		t.Error("a file outside the project was written")
 	}
-	for path, code := range map[string]protocol.Code{"../x": protocol.CodeOutside, "/etc/passwd": protocol.CodeOutside, "typo": protocol.CodeNotFound} {
+	for path, code := range map[string]protocol.Code{
+		"../x": protocol.CodeOutside, "/etc/passwd": protocol.CodeOutside, "typo": protocol.CodeNotFound,
+	} {
 		_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{Paths: []string{path}})
 		_ = testenv.Refused(t, err, code)
 	}
@@ -88,32 +93,34 @@ func TestARestoreWritesThroughNoLink(t *testing.T) {
 	}
 }
 
-// A write to a page that is already dirty moves none of a file's times.
+// A write to a mapped page that is already dirty changes none of the file's timestamps.
 func TestARestoreUndoesAChangeThatNoStampShows(t *testing.T) {
 	f := newFixture(t)
 	f.write("dir/file", "good")
 	file := testenv.Must(os.OpenFile(f.path("dir/file"), os.O_RDWR, 0))(t)
 	mapped := testenv.Must(syscall.Mmap(int(file.Fd()), 0, 4, syscall.PROT_WRITE, syscall.MAP_SHARED))(t)
 	copy(mapped, "good")
-	f.age()
+	f.waitForStamps()
 	first := f.take()
 	copy(mapped, "evil")
 	testenv.Check(t, errors.Join(syscall.Munmap(mapped), file.Close()))
-	if f.restore(first.ID, "dir"); f.read("dir/file") != "good" {
+	f.restore(first.ID, "dir")
+	if f.read("dir/file") != "good" {
 		t.Errorf("it holds %q", f.read("dir/file"))
 	}
 }
 
-// brittle breaks once so many bytes have been read.
-type brittle struct {
+// breakingConn closes itself after a given number of bytes have been read.
+type breakingConn struct {
 	net.Conn
 	left    int
 	onBreak func()
 }
 
-func (c *brittle) Read(p []byte) (int, error) {
+func (c *breakingConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if c.left -= n; c.left < 0 && c.left+n >= 0 {
+	c.left -= n
+	if c.left < 0 && c.left+n >= 0 {
 		c.onBreak()
 		_ = c.Close()
 	}
@@ -122,18 +129,18 @@ func (c *brittle) Read(p []byte) (int, error) {
 
 func TestAnInterruptedRestoreCanBeRunAgainOrUndone(t *testing.T) {
 	f := newFixture(t)
-	for i := range 300 {
+	for i := range 100 {
 		f.write(fmt.Sprintf("old/%03d", i), noise(byte(i), 20_000))
 	}
 	first, want := f.take(), f.state()
 	f.remove("old")
 	f.write("new", "1")
 	before := f.state()
-	f.Sandboxes = tapped{f.sessions, func(_ *link.Link, work func(*link.Link) error) error {
+	f.Sandboxes = intercepted{withoutWriters{f.sessions}, func(_ *link.Link, work func(*link.Link) error) error {
 		ours, theirs := net.Pipe()
 		ended := make(chan error)
 		go func() {
-			ended <- guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(&brittle{theirs, 3 << 20, func() {
+			ended <- guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(&breakingConn{theirs, 1 << 20, func() {
 				if !testenv.Must(f.Runtime.Inspect(t.Context(), f.session.View().Session.Container))(t).Paused {
 					t.Error("the sandbox runs on")
 				}
@@ -144,20 +151,22 @@ func TestAnInterruptedRestoreCanBeRunAgainOrUndone(t *testing.T) {
 	}}
 	_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{})
 	undo := f.timeline().Checkpoints[0]
-	if refusal := testenv.Refused(t, err, protocol.CodeConflict); !strings.Contains(refusal.Message, undo.ID) || undo.Restore.Finished || undo.Restore.From != first.ID {
+	refusal := testenv.Refused(t, err, protocol.CodeConflict)
+	if !strings.Contains(refusal.Message, undo.ID) || undo.Restore.Finished || undo.Restore.From != first.ID {
 		t.Errorf("got %v, and %+v", err, undo)
 	}
 	if testenv.Must(f.Runtime.Inspect(t.Context(), f.session.View().Session.Container))(t).Paused {
 		t.Error("the sandbox is still paused")
 	}
-	if f.read("old/000") == "" || f.read("old/299") != "" {
+	if f.read("old/000") == "" || f.read("old/099") != "" {
 		t.Error("it was not cut off midway")
 	}
 	f.Sandboxes = f.sessions
 	f.restore(first.ID)
 	f.wantState(want)
 	f.restore(undo.ID)
-	if f.wantState(before); !f.timeline().Checkpoints[0].Restore.Finished || f.Count("checkpoint.restore", audit.Allow) != 3 {
+	f.wantState(before)
+	if !f.timeline().Checkpoints[0].Restore.Finished || f.Count("checkpoint.restore", audit.Allow) != 3 {
 		t.Errorf("got %+v", f.timeline())
 	}
 }
@@ -198,14 +207,15 @@ func TestASandboxCannotHoldUpARestore(t *testing.T) {
 	f.remove("a")
 	stuck, failed := make(chan struct{}), make(chan error)
 	go func() {
-		failed <- f.writing(t.Context(), f.project(f.by.Project.ID), false, func(d *database) error {
+		failed <- f.withWriteLock(t.Context(), f.project(f.by.Project.ID), false, func(d *database) error {
 			close(stuck)
 			<-d.ctx.Done()
 			return context.Canceled
 		})
 	}()
 	<-stuck
-	if f.restore(first.ID); f.read("a") != "1" {
+	f.restore(first.ID)
+	if f.read("a") != "1" {
 		t.Error("it was not restored")
 	}
 	_ = testenv.Refused(t, <-failed, protocol.CodeConflict)
@@ -217,7 +227,8 @@ func TestAStoppedProjectIsSavedAndRestoredByAHelper(t *testing.T) {
 	f.write("a", "1")
 	first := f.take()
 	f.write("a", "2")
-	if f.restore(first.ID); f.read("a") != "1" || len(testenv.Must(f.Runtime.List(t.Context()))(t)) != 0 {
+	f.restore(first.ID)
+	if f.read("a") != "1" || len(testenv.Must(f.Runtime.List(t.Context()))(t)) != 0 {
 		t.Error("it was not restored, or a helper is left")
 	}
 }

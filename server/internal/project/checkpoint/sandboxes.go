@@ -19,8 +19,8 @@ type Sessions struct {
 	WhilePaused func(p store.Project, work func() error) error
 }
 
-// Awake lists the projects that have a sandbox which is running and within reach.
-func (s Sessions) Awake() (projects []store.Project) {
+// RunningProjects lists the projects that have a running, reachable sandbox.
+func (s Sessions) RunningProjects() (projects []store.Project) {
 	for _, a := range s.Supervisor.Active("") {
 		if a.View().Link != nil && !slices.Contains(projects, a.Project) {
 			projects = append(projects, a.Project)
@@ -29,8 +29,8 @@ func (s Sessions) Awake() (projects []store.Project) {
 	return projects
 }
 
-// Reading prefers a running sandbox to a helper. The work does not count as the session's activity.
-func (s Sessions) Reading(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+// WithReader prefers a running sandbox to a helper. The work does not count as the session's activity.
+func (s Sessions) WithReader(ctx context.Context, p store.Project, work func(*link.Link) error) error {
 	if err := s.Supervisor.CheckFolder(p); err != nil {
 		return err
 	}
@@ -44,8 +44,8 @@ func (s Sessions) Reading(ctx context.Context, p store.Project, work func(*link.
 	return s.Workspaces.Read(ctx, p, "a checkpoint was taken", work)
 }
 
-// Restoring implements Sandboxes.
-func (s Sessions) Restoring(ctx context.Context, p store.Project, work func(*link.Link) error) error {
+// WithWriter implements Sandboxes.
+func (s Sessions) WithWriter(ctx context.Context, p store.Project, work func(*link.Link) error) error {
 	return s.Workspaces.Write(ctx, p, "a restore was planned or made", work)
 }
 

@@ -16,13 +16,12 @@ import (
 )
 
 const (
-	// firstLook is when a project that has woken gets its first checkpoint: soon, but not
-	// while its session is starting.
-	firstLook = 3 * time.Second
-	// leisure is how many times as long as a checkpoint took the next one waits, up to maxRest.
-	leisure = 20
-	maxRest = 10 * time.Minute
-	// expireEvery is the time between two looks for checkpoints that are too old.
+	// firstDelay is the time from a project's start to its first checkpoint: soon, but not while its session is starting.
+	firstDelay = 3 * time.Second
+	// After a checkpoint, the next waits delayFactor times as long as that checkpoint took, up to maxDelay.
+	delayFactor = 20
+	maxDelay    = 10 * time.Minute
+	// expireEvery is the time between two checks for checkpoints that are too old.
 	expireEvery = time.Hour
 )
 
@@ -32,21 +31,23 @@ func (s *Service) Run(ctx context.Context) {
 	defer tasks.Wait()
 	defer s.Close()
 	tasks.Go(func() {
-		for s.Expire(ctx); sleep(ctx, expireEvery); {
+		s.Expire(ctx)
+		for sleep(ctx, expireEvery) {
 			s.Expire(ctx)
 		}
 	})
 	watched := map[string]context.CancelFunc{}
 	for s.Settings.Interval > 0 && sleep(ctx, time.Second) {
-		asleep := maps.Clone(watched)
-		for _, p := range s.Sandboxes.Awake() {
-			if delete(asleep, p.ID); watched[p.ID] == nil {
+		stopped := maps.Clone(watched)
+		for _, p := range s.Sandboxes.RunningProjects() {
+			delete(stopped, p.ID)
+			if watched[p.ID] == nil {
 				var watching context.Context
 				watching, watched[p.ID] = context.WithCancel(ctx)
 				tasks.Go(func() { s.watch(watching, identity.Caller{Project: p}) })
 			}
 		}
-		for id, stop := range asleep {
+		for id, stop := range stopped {
 			stop()
 			delete(watched, id)
 		}
@@ -54,15 +55,16 @@ func (s *Service) Run(ctx context.Context) {
 	<-ctx.Done()
 }
 
+// watch takes one project's automatic checkpoints until ctx ends.
 func (s *Service) watch(ctx context.Context, by identity.Caller) {
-	for rest := min(firstLook, s.Settings.Interval); sleep(ctx, rest); {
+	for delay := min(firstDelay, s.Settings.Interval); sleep(ctx, delay); {
 		began := time.Now()
 		_, _ = s.Take(ctx, by, protocol.CauseAuto, "") // The Timeline shows a failure.
-		rest = max(s.Settings.Interval, min(leisure*time.Since(began), maxRest))
+		delay = max(s.Settings.Interval, min(delayFactor*time.Since(began), maxDelay))
 	}
 }
 
-// sleep reports whether it slept to the end.
+// sleep waits for d, and reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -74,8 +76,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // Expire deletes every project's checkpoints that are too old.
 func (s *Service) Expire(ctx context.Context) {
-	s.keepSpareRoom()
-	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // There is none before the first checkpoint.
+	s.ensureBallast()
+	files, _ := os.ReadDir(filepath.Join(s.StateDir, Folder)) // The folder does not exist before the first checkpoint.
 	for _, file := range files {
 		id, isDatabase := strings.CutSuffix(file.Name(), ".db")
 		if !isDatabase {
@@ -88,14 +90,14 @@ func (s *Service) Expire(ctx context.Context) {
 }
 
 func (s *Service) expire(ctx context.Context, p *project) error {
-	p.deleting.Lock()
-	defer p.deleting.Unlock()
+	p.deleteMu.Lock()
+	defer p.deleteMu.Unlock()
 	if _, err := os.Stat(p.path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return s.evenIfFull(func(tight bool) error {
-		return s.writing(ctx, p, false, func(d *database) error {
-			d.tight = tight
+	return s.evenIfFull(func(diskFull bool) error {
+		return s.withWriteLock(ctx, p, false, func(d *database) error {
+			d.diskFull = diskFull
 			return d.expire(s.Now(), s.Settings.Retention)
 		})
 	})

@@ -7,44 +7,47 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// scope is the part of a folder that is meant, by name. Nil is all of it.
+// scope selects paths under a folder, as a tree of names. A nil scope selects everything, and an empty scope selects
+// nothing.
 type scope map[string]scope
 
-func (s scope) in(name string) (inner scope, meant bool) {
-	inner, meant = s[name]
-	return inner, meant || s == nil
+// in returns the scope within one of the folder's entries, and whether any of that entry is selected.
+func (s scope) in(name string) (inner scope, selected bool) {
+	inner, selected = s[name]
+	return inner, selected || s == nil
 }
 
 func (s scope) has(name string) bool {
-	_, meant := s.in(name)
-	return meant
+	_, selected := s.in(name)
+	return selected
 }
 
-// touches reports whether something at or under a path is meant.
+// touches reports whether anything at or under a path is selected.
 func (s scope) touches(path string) bool {
-	meant := true
+	selected := true
 	for name := range strings.SplitSeq(path, "/") {
-		if path != "" && meant {
-			s, meant = s.in(name)
+		if path != "" && selected {
+			s, selected = s.in(name)
 		}
 	}
-	return meant
+	return selected
 }
 
+// with adds a path to the scope. It may modify s.
 func (s scope) with(names []string) scope {
 	if s == nil || len(names) == 0 {
 		return nil
 	}
-	inner, meant := s[names[0]]
-	if !meant {
+	inner, selected := s[names[0]]
+	if !selected {
 		inner = scope{}
 	}
 	s[names[0]] = inner.with(names[1:])
 	return s
 }
 
-// namesOf reads a path on the wire.
-func namesOf(wire string) ([]string, error) {
+// splitPath splits a path from a client or a guest into its names. It refuses a path outside /workspace.
+func splitPath(wire string) ([]string, error) {
 	path, inside := strings.CutPrefix(protocol.DecodePath(wire)+"/", "/workspace/")
 	names := slices.DeleteFunc(strings.Split(path, "/"), func(name string) bool { return name == "" || name == "." })
 	if slices.Contains(names, "..") {

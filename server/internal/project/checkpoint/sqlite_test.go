@@ -20,9 +20,11 @@ func TestADatabaseAndItsJournalGoBackTogetherOrNotAtAll(t *testing.T) {
 	wantEqual(t, testenv.Must(f.Revert(t.Context(), f.by, turn.ID, protocol.Revert{KeepClashes: true}))(t).Clashes, "data/app.db")
 	wantEqual(t, []string{files()}, "app.db end\napp.db-shm index\napp.db-wal later")
 
-	for _, asked := range []protocol.Restore{{Paths: []string{"data/app.db"}}, {Paths: []string{"data/app.db-wal"}}, {ChangedBy: turn.End}} {
+	for _, req := range []protocol.Restore{
+		{Paths: []string{"data/app.db"}}, {Paths: []string{"data/app.db-wal"}}, {ChangedBy: turn.End},
+	} {
 		f.write("data/app.db", "end", "data/app.db-wal", "later")
-		testenv.Must(f.Restore(t.Context(), f.by, turn.ID, asked))(t)
+		testenv.Must(f.Restore(t.Context(), f.by, turn.ID, req))(t)
 		wantEqual(t, []string{files()}, "app.db start")
 	}
 
@@ -32,7 +34,7 @@ func TestADatabaseAndItsJournalGoBackTogetherOrNotAtAll(t *testing.T) {
 	wantEqual(t, []string{files()}, "app.db start")
 
 	f.sh("truncate -s 2M data/app.db; echo older >data/app.db-wal")
-	f.age()
+	f.waitForStamps()
 	large := f.take()
 	f.write("data/app.db-wal", "newer")
 	if restored := f.restore(large.ID); !restored.Incomplete || len(restored.Skipped) != 1 || f.read("data/app.db-wal") != "newer" {

@@ -9,22 +9,23 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// step is one change at a path, with what is there now and what is wanted. One with no verb
-// leaves something that should go, because no checkpoint holds it.
+// step is one change at a path, with the present and the wanted entry. A step with no verb marks a file that should be
+// removed, but stays because no checkpoint holds it.
 type step struct {
 	tree.Step
 	path        string
 	now, wanted *entry
 }
 
-// steps visits those that turn a folder which has been entered into another, and the one that leaves it.
+// steps visits the steps that turn the folder now into wanted. The folder has already been entered, and the last step leaves
+// it.
 func (d *database) steps(path string, now, wanted *entry, visit func(step) error) error {
 	current, goal, err := d.nodes(now, wanted)
 	if err != nil {
 		return err
 	}
-	// All is cleared first, which frees space, and names that differ only in case.
-	for _, pass := range []func(now, wanted *entry) (tree.Step, bool){clearing, filling} {
+	// Removals come first. They free disk space, and names that differ from a new name only in case.
+	for _, pass := range []func(now, wanted *entry) (tree.Step, bool){removalStep, writeStep} {
 		for a, b := range pairs(current, goal) {
 			next, needed := pass(a, b)
 			if !needed || a.equals(b) || b.is(tree.Skipped) {
@@ -34,9 +35,11 @@ func (d *database) steps(path string, now, wanted *entry, visit func(step) error
 			inner := tree.Join(path, next.Name)
 			if err := visit(step{next, inner, a, b}); err != nil {
 				return err
-			} else if next.Verb != tree.Enter {
+			}
+			if next.Verb != tree.Enter {
 				continue
-			} else if err := d.steps(inner, a, b, visit); err != nil {
+			}
+			if err := d.steps(inner, a, b, visit); err != nil {
 				return err
 			}
 		}
@@ -47,8 +50,9 @@ func (d *database) steps(path string, now, wanted *entry, visit func(step) error
 	return visit(step{tree.Step{Verb: tree.Drop}, path, now, wanted})
 }
 
-// clearing removes what is there now, unless filling will replace it or go into it.
-func clearing(now, wanted *entry) (tree.Step, bool) {
+// removalStep returns the step that removes the present entry, and whether that step is needed. It is not needed if
+// writeStep will replace the entry or go into it.
+func removalStep(now, wanted *entry) (tree.Step, bool) {
 	switch {
 	case now.is(tree.Dir):
 		return tree.Step{Verb: tree.Enter}, !wanted.is(tree.Dir)
@@ -60,7 +64,8 @@ func clearing(now, wanted *entry) (tree.Step, bool) {
 	return tree.Step{Verb: tree.Remove}, now != nil && (wanted == nil || wanted.is(tree.Dir))
 }
 
-func filling(_, wanted *entry) (tree.Step, bool) {
+// writeStep returns the step that creates the wanted entry, and whether there is one.
+func writeStep(_, wanted *entry) (tree.Step, bool) {
 	switch {
 	case wanted.is(tree.Dir):
 		return tree.Step{Verb: tree.Enter}, true
@@ -72,13 +77,14 @@ func filling(_, wanted *entry) (tree.Step, bool) {
 	return tree.Step{}, false
 }
 
-// apply has a helper take the steps, and returns what it set aside.
+// apply has a helper carry out the steps from now to wanted, and returns the paths that it set aside.
 func (d *database) apply(l *link.Link, now, wanted *entry) (setAside []string, err error) {
 	changed, err := guestclient.Upload(d.ctx, guestclient.On(l), link.ChangeTree{}, timeout, func(out *bufio.Writer) error {
 		return d.steps("", now, wanted, func(s step) error {
 			if s.Verb == 0 {
 				return nil
-			} else if _, err := out.Write(s.Append(out.AvailableBuffer())); err != nil || s.Verb != tree.Write {
+			}
+			if _, err := out.Write(s.Append(out.AvailableBuffer())); err != nil || s.Verb != tree.Write {
 				return err
 			}
 			return d.writeContent(out, s.wanted)
@@ -97,7 +103,7 @@ func (d *database) writeContent(out *bufio.Writer, file *entry) error {
 			return err
 		}
 		for piece := range slices.Chunk(chunk, tree.MaxPiece) {
-			_, _ = out.Write(tree.AppendText(out.AvailableBuffer(), piece)) // The last write has any error.
+			_, _ = out.Write(tree.AppendText(out.AvailableBuffer(), piece)) // The last write returns any error.
 		}
 	}
 	_, err := out.Write(tree.AppendEnding(nil, tree.Whole))

@@ -17,32 +17,34 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxDaily bounds a day's checkpoints of each cause. So a flood stops only its own kind, and only for a day.
+// maxDaily bounds the checkpoints of each cause in 24 hours. A flood therefore blocks only its own cause, and only for a
+// day.
 const maxDaily = 5000
 
-// Take adds a checkpoint. For CauseAuto it returns the newest instead, if nothing has changed.
+// Take adds a checkpoint. For CauseAuto, if nothing has changed, it returns the newest checkpoint instead.
 func (s *Service) Take(ctx context.Context, by identity.Caller, cause protocol.Cause, label string) (protocol.Checkpoint, error) {
-	return s.take(ctx, by, record{Checkpoint: protocol.Checkpoint{Cause: cause, Label: label}}, func(*database, record) error { return nil })
+	r := record{Checkpoint: protocol.Checkpoint{Cause: cause, Label: label}}
+	return s.take(ctx, by, r, func(*database, record) error { return nil })
 }
 
-// take passes what it has taken to then, in the same turn.
-func (s *Service) take(ctx context.Context, by identity.Caller, r record, then func(*database, record) error) (protocol.Checkpoint, error) {
+// take adds a checkpoint, and calls after with it before the write lock is released.
+func (s *Service) take(
+	ctx context.Context, by identity.Caller, r record, after func(*database, record) error,
+) (protocol.Checkpoint, error) {
 	p := s.project(by.Project.ID)
-	err := s.writing(ctx, p, false, func(d *database) error {
-		var today int
-		if err := d.row("SELECT count(*) FROM checkpoints WHERE cause = ? AND at > ?", r.Cause, s.Now().Add(-24*time.Hour).UnixMilli()).Scan(&today); err != nil {
+	err := s.withWriteLock(ctx, p, false, func(d *database) error {
+		if err := d.checkDailyLimit(r.Cause, s.Now()); err != nil {
 			return err
-		} else if today >= maxDaily {
-			return protocol.Errorf(protocol.CodeLimit, "the project has had %d checkpoints of this kind within a day, which is the limit", today)
 		}
-		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
-			root, err := s.capture(d, by, l, reach{})
+		return s.Sandboxes.WithReader(d.ctx, by.Project, func(l *link.Link) error {
+			root, err := s.capture(d, by, l, captureExtras{})
 			if err != nil {
 				return err
-			} else if r, err = s.add(d, by, root, r); err != nil {
+			}
+			if r, err = s.add(d, by, root, r); err != nil {
 				return err
 			}
-			return then(d, r)
+			return after(d, r)
 		})
 	})
 	if errors.Is(err, errRestoring) || err != nil && ctx.Err() != nil {
@@ -50,47 +52,66 @@ func (s *Service) take(ctx context.Context, by identity.Caller, r record, then f
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.trouble = ""; err != nil {
-		refusal := s.explain(err)
+	p.lastFailure = ""
+	if err != nil {
+		refusal := s.userError(err)
 		s.Receipts.Fold(newReceipt(by, "checkpoint.take", audit.Deny, string(refusal.Code), ""))
-		p.trouble = refusal.Message
+		p.lastFailure = refusal.Message
 		return protocol.Checkpoint{}, refusal
 	}
 	return r.Checkpoint, nil
 }
 
-func (s *Service) capture(d *database, by identity.Caller, l *link.Link, reach reach) (*entry, error) {
-	leave := func() {}
-	defer func() { leave() }()
-	isRestore := reach.doubted != nil
+func (d *database) checkDailyLimit(cause protocol.Cause, now time.Time) error {
+	var count int
+	dayAgo := now.Add(-24 * time.Hour).UnixMilli()
+	if err := d.row("SELECT count(*) FROM checkpoints WHERE cause = ? AND at > ?", cause, dayAgo).Scan(&count); err != nil {
+		return err
+	}
+	if count >= maxDaily {
+		return protocol.Errorf(protocol.CodeLimit,
+			"the project has had %d checkpoints of this kind within a day, which is the limit", count)
+	}
+	return nil
+}
+
+// capture stores the project's present files as objects, and returns their root. It adds no checkpoint.
+func (s *Service) capture(d *database, by identity.Caller, l *link.Link, extras captureExtras) (*entry, error) {
+	release := func() {}
+	defer func() { release() }()
+	isRestore := extras.reread != nil
 	c := &capture{
-		database: d, link: l, reach: reach, room: s.room(d, isRestore), unread: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
+		database: d, link: l, extras: extras, limits: s.sizeLimits(d, isRestore),
+		readBudget: readQuotas * min(int64(s.Settings.Quota), math.MaxInt64/readQuotas),
 		request: link.ScanTree{
-			Rebuildable: config.Rebuildable, Exclude: s.Settings.Exclude, MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds(),
+			Rebuildable: config.Rebuildable, Exclude: s.Settings.Exclude,
+			MaxFile: int64(s.Settings.MaxFile), SettleMS: s.Settle.Milliseconds(),
 		},
-		heavy: sync.OnceValue(func() (err error) {
+		acquireLargeScan: sync.OnceValue(func() (err error) {
 			if isRestore {
-				return nil // Sandboxes can keep those places taken.
+				return nil // A restore does not queue, because sandboxes could keep every slot busy.
 			}
-			leave, err = s.heavy.Acquire(d.ctx, by.Project.User)
+			release, err = s.largeScans.Acquire(d.ctx, by.Project.User)
 			return err
 		}),
 	}
 	root, err := c.run()
 	if errors.Is(err, errNoRoom) {
-		err = protocol.Errorf(protocol.CodeDiskFull, "the project's checkpoints have filled checkpoints.quota, or the disk down to disk.reserve: delete some, or have the operator make room")
+		err = protocol.Errorf(protocol.CodeDiskFull, "the project's checkpoints have filled checkpoints.quota, "+
+			"or the disk down to disk.reserve: delete some, or have the operator make room")
 	}
 	return root, err
 }
 
-// The percentage of the quota at which each class of file gives way.
+// Files of a class are skipped once the database has reached this percentage of the quota.
 var (
-	usualShares   = [classes]int64{smallSource: 90, largeSource: 75, smallIgnored: 60, output: 40}
-	restoreShares = [classes]int64{smallSource: 125, largeSource: 100, smallIgnored: 80, output: 60}
+	usualPercents   = [classes]int64{smallSource: 90, largeSource: 75, smallIgnored: 60, output: 40}
+	restorePercents = [classes]int64{smallSource: 125, largeSource: 100, smallIgnored: 80, output: 60}
 )
 
-// room keeps to the quota and the disk's reserve. A restore may go beyond both, since it is how a flood is undone.
-func (s *Service) room(d *database, isRestore bool) room {
+// sizeLimits keeps the database within the quota and out of the disk's reserve. A restore may exceed both, because a restore
+// is how the user undoes a flood of writes.
+func (s *Service) sizeLimits(d *database, isRestore bool) sizeLimits {
 	quota, onDisk := int64(s.Settings.Quota), int64(math.MaxInt64)
 	var disk unix.Statfs_t
 	if unix.Statfs(s.StateDir, &disk) == nil {
@@ -99,34 +120,36 @@ func (s *Service) room(d *database, isRestore bool) room {
 		if isRestore {
 			reserve /= 2
 		}
-		// The journal holds a copy of what has just been written.
-		spare := blocks(disk.Bavail) - reserve
-		onDisk = d.used + spare - min(spare/2, 2*commitEvery)
+		// Leave space for the journal, which holds a copy of what has just been written.
+		available := blocks(disk.Bavail) - reserve
+		onDisk = d.used + available - min(available/2, 2*commitEvery)
 	}
-	r, shares := room{all: min(quota, onDisk)}, usualShares
+	r, percents := sizeLimits{all: min(quota, onDisk)}, usualPercents
 	if isRestore {
-		r.all, shares = math.MaxInt64, restoreShares
+		r.all, percents = math.MaxInt64, restorePercents
 	}
-	// Where the disk is tighter than the quota, output leaves room for source there too.
+	// If the disk is the tighter limit, ignored files get a share of the disk, so that they still leave space for source.
 	whole := min(quota, onDisk)
-	for class, share := range shares {
-		r.files[class] = whole / 100 * share
+	for class, percent := range percents {
+		r.files[class] = whole / 100 * percent
 	}
-	r.files[smallSource] = min(quota/100*shares[smallSource], onDisk)
-	r.files[largeSource] = min(quota/100*shares[largeSource], onDisk)
+	r.files[smallSource] = min(quota/100*percents[smallSource], onDisk)
+	r.files[largeSource] = min(quota/100*percents[largeSource], onDisk)
 	return r
 }
 
-// add stores a checkpoint of root, with all that capture left uncommitted.
+// add stores a checkpoint of root, and commits the objects that the capture left uncommitted.
 func (s *Service) add(d *database, by identity.Caller, root *entry, r record) (record, error) {
 	newest, err := d.newest()
 	if err != nil {
 		return record{}, err
-	} else if r.Cause == protocol.CauseAuto && root.equals(newest.root) {
+	}
+	if r.Cause == protocol.CauseAuto && root.equals(newest.root) {
 		return newest, d.commit()
 	}
 	r.ID, r.At, r.Session = ids.New(), s.Now().UTC().Truncate(time.Millisecond), by.Session
-	if r.setRoot(root); newest.root != nil {
+	r.setRoot(root)
+	if newest.root != nil {
 		err = d.compare("", newest.root, root, func(protocol.CheckpointChange) error {
 			r.Changed++
 			return nil

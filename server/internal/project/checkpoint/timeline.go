@@ -12,13 +12,15 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Timeline lists checkpoints, newest first: with before, those older than that one.
+// Timeline lists a project's checkpoints, newest first. If before is an id, it lists only those older than that checkpoint.
 func (s *Service) Timeline(ctx context.Context, project, before string, limit int) (protocol.Timeline, error) {
 	p := s.project(project)
 	p.mu.Lock()
-	t := protocol.Timeline{Checkpoints: []protocol.Checkpoint{}, Quota: int64(s.Settings.Quota), Restoring: p.restoring, Trouble: p.trouble}
+	t := protocol.Timeline{
+		Checkpoints: []protocol.Checkpoint{}, Quota: int64(s.Settings.Quota), Restoring: p.restoring, Trouble: p.lastFailure,
+	}
 	p.mu.Unlock()
-	err := s.viewing(ctx, project, func(d *database) (err error) {
+	err := s.view(ctx, project, func(d *database) (err error) {
 		last := record{seq: math.MaxInt64}
 		if before != "" {
 			if last, err = d.record(before); err != nil {
@@ -35,9 +37,9 @@ func (s *Service) Timeline(ctx context.Context, project, before string, limit in
 	return t, err
 }
 
-// Detail says what a checkpoint lacks.
+// Detail returns a checkpoint and the paths that it skipped.
 func (s *Service) Detail(ctx context.Context, project, id string) (detail protocol.CheckpointDetail, err error) {
-	err = s.viewing(ctx, project, func(d *database) error {
+	err = s.view(ctx, project, func(d *database) error {
 		r, err := d.record(id)
 		if err != nil {
 			return err
@@ -50,15 +52,18 @@ func (s *Service) Detail(ctx context.Context, project, id string) (detail protoc
 	return detail, err
 }
 
-// viewing is reading, for a user, and works on a full disk.
-func (s *Service) viewing(ctx context.Context, project string, work func(*database) error) error {
-	return s.explained(s.evenIfFull(func(bool) error { return s.reading(ctx, s.project(project), work) }))
+// view is withDatabase for a user's request. It works on a full disk, and its errors are safe to show.
+func (s *Service) view(ctx context.Context, project string, work func(*database) error) error {
+	return s.userErrorOrNil(s.evenIfFull(func(bool) error { return s.withDatabase(ctx, s.project(project), work) }))
 }
 
-// between keeps nothing of the files that it reads for protocol.Present, so that they can be looked at often.
-func (s *Service) between(ctx context.Context, by identity.Caller, from, to string, work func(d *database, before, after *entry) error) error {
+// withRoots runs work on the roots of two checkpoints. If to is protocol.Present, it captures the present files
+// without committing them, so that frequent comparisons use no space.
+func (s *Service) withRoots(
+	ctx context.Context, by identity.Caller, from, to string, work func(d *database, before, after *entry) error,
+) error {
 	if to != protocol.Present {
-		return s.viewing(ctx, by.Project.ID, func(d *database) error {
+		return s.view(ctx, by.Project.ID, func(d *database) error {
 			before, beforeErr := d.record(from)
 			after, afterErr := d.record(to)
 			if err := cmp.Or(beforeErr, afterErr); err != nil {
@@ -67,13 +72,14 @@ func (s *Service) between(ctx context.Context, by identity.Caller, from, to stri
 			return work(d, before.root, after.root)
 		})
 	}
-	return s.explained(s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
+	return s.userErrorOrNil(s.withWriteLock(ctx, s.project(by.Project.ID), false, func(d *database) error {
+		d.dryRun = true
 		before, err := d.record(from)
-		if d.trial = true; err != nil {
+		if err != nil {
 			return err
 		}
-		return s.Sandboxes.Reading(d.ctx, by.Project, func(l *link.Link) error {
-			now, err := s.capture(d, by, l, reach{})
+		return s.Sandboxes.WithReader(d.ctx, by.Project, func(l *link.Link) error {
+			now, err := s.capture(d, by, l, captureExtras{})
 			if err != nil {
 				return err
 			}
@@ -85,11 +91,12 @@ func (s *Service) between(ctx context.Context, by identity.Caller, from, to stri
 // Changes lists the paths that differ between two checkpoints.
 func (s *Service) Changes(ctx context.Context, by identity.Caller, from, to string) (protocol.CheckpointChanges, error) {
 	list := protocol.CheckpointChanges{Changes: []protocol.CheckpointChange{}}
-	err := s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
+	err := s.withRoots(ctx, by, from, to, func(d *database, before, after *entry) error {
 		bytes := 0
 		err := d.compare("", before, after, func(change protocol.CheckpointChange) error {
 			bytes += len(change.Path)
-			if list.More = len(list.Changes) == protocol.MaxChanges || bytes > protocol.MaxChangeBytes; list.More {
+			list.More = len(list.Changes) == protocol.MaxChanges || bytes > protocol.MaxChangeBytes
+			if list.More {
 				return errEnough
 			}
 			list.Changes = append(list.Changes, change)
@@ -105,28 +112,30 @@ func (s *Service) Changes(ctx context.Context, by identity.Caller, from, to stri
 
 // Diff returns what is at a path in two checkpoints.
 func (s *Service) Diff(ctx context.Context, by identity.Caller, from, to, path string) (diff protocol.GitDiff, err error) {
-	names, err := namesOf(path)
+	names, err := splitPath(path)
 	if err != nil {
 		return diff, err
 	}
-	err = s.between(ctx, by, from, to, func(d *database, before, after *entry) error {
+	err = s.withRoots(ctx, by, from, to, func(d *database, before, after *entry) error {
 		var beforeErr, afterErr error
-		diff.Before, beforeErr = d.side(before, names)
-		diff.After, afterErr = d.side(after, names)
+		diff.Before, beforeErr = d.diffSide(before, names)
+		diff.After, afterErr = d.diffSide(after, names)
 		return errors.Join(beforeErr, afterErr)
 	})
 	return diff, err
 }
 
-// Remove deletes a checkpoint, and frees what only it held. It works on a full disk.
+// Remove deletes a checkpoint, and the objects that no other checkpoint needs. It works on a full disk.
 func (s *Service) Remove(ctx context.Context, by identity.Caller, id string) error {
 	recorded := false
-	return s.explained(s.evenIfFull(func(tight bool) error {
-		return s.writing(ctx, s.project(by.Project.ID), false, func(d *database) error {
-			if d.tight = tight; !recorded {
+	return s.userErrorOrNil(s.evenIfFull(func(diskFull bool) error {
+		return s.withWriteLock(ctx, s.project(by.Project.ID), false, func(d *database) error {
+			d.diskFull = diskFull
+			if !recorded {
 				if _, err := d.record(id); err != nil {
 					return err
-				} else if err := s.Receipts.Record(newReceipt(by, "checkpoint.remove", audit.Allow, "the user asked", id)); err != nil {
+				}
+				if err := s.Receipts.Record(newReceipt(by, "checkpoint.remove", audit.Allow, "the user asked", id)); err != nil {
 					return err
 				}
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// BeginTurn takes the checkpoint before an agent's turn. If that lacks something, the warning says what.
+// BeginTurn takes the checkpoint before an agent's turn. If the checkpoint lacks some files, the warning says so.
 func (s *Service) BeginTurn(ctx context.Context, by identity.Caller, conversation, prompt string) (warning string, err error) {
 	turn := record{Checkpoint: protocol.Checkpoint{Cause: protocol.CauseTurn, Label: prompt}, conversation: conversation}
 	_, err = s.take(ctx, by, turn, func(d *database, taken record) error {
@@ -21,7 +21,8 @@ func (s *Service) BeginTurn(ctx context.Context, by identity.Caller, conversatio
 	return warning, err
 }
 
-// warning names the first loss, which is source if any is.
+// warning counts the files that could not be stored and names the first, preferring a source file. It is empty if there are
+// none.
 func (l *omissions) warning() string {
 	var parts []string
 	if l.source > 0 {
@@ -38,11 +39,13 @@ func (l *omissions) warning() string {
 		first.Path, first.Reason.Why(), strings.Join(parts, ", and "))
 }
 
-// EndTurn notes how a conversation's latest turn left the files. A turn ends once, unless the agent was made to go on.
-func (s *Service) EndTurn(ctx context.Context, by identity.Caller, conversation string, wentOn bool) error {
+// EndTurn takes a checkpoint, and records it as the end of the conversation's latest turn. A turn's end is set only once,
+// unless resumed says that the agent was made to continue the turn.
+func (s *Service) EndTurn(ctx context.Context, by identity.Caller, conversation string, resumed bool) error {
 	_, err := s.take(ctx, by, record{Checkpoint: protocol.Checkpoint{Cause: protocol.CauseAuto}}, func(d *database, end record) error {
 		err := d.exec(`UPDATE checkpoints SET ended_in = ? WHERE (ended_in = '' OR ?) AND seq = (
-			SELECT max(seq) FROM checkpoints WHERE cause = 'turn' AND session = ? AND conversation = ?)`, end.ID, wentOn, by.Session, conversation)
+			SELECT max(seq) FROM checkpoints WHERE cause = 'turn' AND session = ? AND conversation = ?)`,
+			end.ID, resumed, by.Session, conversation)
 		if err != nil {
 			return err
 		}
@@ -51,14 +54,15 @@ func (s *Service) EndTurn(ctx context.Context, by identity.Caller, conversation 
 	return err
 }
 
-// endOf returns how a turn left the files. One that never said so lasted until the next turn or
-// restore, and with neither it has no root: it reaches to now.
+// endOf returns the checkpoint at the end of a turn. A turn with no recorded end lasted until the next turn or restore. If
+// there is none of those either, the turn lasts until now, and the returned record has no root.
 func (d *database) endOf(turn record) (record, error) {
 	if turn.Cause != protocol.CauseTurn {
-		return record{}, protocol.Errorf(protocol.CodeInvalid, `%s is not the checkpoint of a turn: "carrel checkpoint restore" goes back to it`, turn.ID)
-	} else if turn.End != "" {
+		return record{}, protocol.Errorf(protocol.CodeInvalid,
+			`%s is not the checkpoint of a turn: "carrel checkpoint restore" goes back to it`, turn.ID)
+	}
+	if turn.End != "" {
 		return d.record(turn.End)
 	}
-	found, err := d.records("WHERE seq > ? AND cause IN ('turn', 'restore') ORDER BY seq LIMIT 1", turn.seq)
-	return append(found, record{})[0], err
+	return d.firstRecord("WHERE seq > ? AND cause IN ('turn', 'restore') ORDER BY seq LIMIT 1", turn.seq)
 }

@@ -38,7 +38,7 @@ func TestATurnEndsWhereItEnded(t *testing.T) {
 	wantEqual(t, f.changed(turn.ID, protocol.Present), "agent's", "user's")
 	wantEqual(t, []int{len(f.timeline().Checkpoints)}, 3)
 
-	// Neither a late word from the agent nor thinning moves it.
+	// Neither a second EndTurn nor the thinning of old checkpoints changes the turn's end.
 	testenv.Check(t, f.EndTurn(t.Context(), f.by, "a conversation", false))
 	f.Advance(25 * time.Hour)
 	f.Expire(t.Context())
@@ -84,7 +84,8 @@ func TestAClashChangesNothingUnlessItIsKept(t *testing.T) {
 	_, err := f.Revert(t.Context(), f.by, turn.ID, protocol.Revert{})
 	_ = testenv.Refused(t, err, protocol.CodeConflict)
 	f.wantState(before)
-	wantEqual(t, testenv.Must(f.Revert(t.Context(), f.by, turn.ID, protocol.Revert{KeepClashes: true}))(t).Clashes, "binary", "gone", "line", "new")
+	reverted := testenv.Must(f.Revert(t.Context(), f.by, turn.ID, protocol.Revert{KeepClashes: true}))(t)
+	wantEqual(t, reverted.Clashes, "binary", "gone", "line", "new")
 	if wrong := differences(f.state(), before); len(wrong) != 1 || f.read("clean") != "1" {
 		t.Error(wrong)
 	}
@@ -97,12 +98,14 @@ func TestUndoingATurnTakesBackItsCommitsUnlessOthersFollow(t *testing.T) {
 	f.sh("echo 1 >b; touch a; git status; echo b >.git/description")
 	reverted := f.revert(turn.ID)
 	wantEqual(t, notes(reverted), "kept .git refs/heads/main")
-	wantEqual(t, []string{f.sh("git log --format=%s; git status -s; cat .git/description; git config a.agent || true")}, "first\n?? b\nb")
+	wantEqual(t, []string{f.sh("git log --format=%s; git status -s; cat .git/description; git config a.agent || true")},
+		"first\n?? b\nb")
 
 	f.restore(reverted.Undo)
 	f.sh("git add b; git commit -qm user")
 	wantEqual(t, notes(f.revert(turn.ID)), "builtOn .git")
-	wantEqual(t, []string{f.sh("git log --format=%s; git status -s; git fsck --no-dangling"), f.read("a")}, "user\nagent\nfirst\n M a", "1\n")
+	wantEqual(t, []string{f.sh("git log --format=%s; git status -s; git fsck --no-dangling"), f.read("a")},
+		"user\nagent\nfirst\n M a", "1\n")
 }
 
 func TestTurnsAreUndoneInGitOneAfterAnother(t *testing.T) {
@@ -140,7 +143,8 @@ func TestUndoingATurnKeepsLaterWorkInGit(t *testing.T) {
 
 func TestUndoingATurnSaysThatItCannotReadAReftable(t *testing.T) {
 	f := newFixture(t)
-	f.write(".git/HEAD", "ref: refs/heads/.invalid\n", ".git/refs/heads", "", ".git/objects/info/packs", "", ".git/reftable/tables.list", "1")
+	f.write(".git/HEAD", "ref: refs/heads/.invalid\n", ".git/refs/heads", "", ".git/objects/info/packs", "",
+		".git/reftable/tables.list", "1")
 	turn := f.turn(func() { f.write(".git/reftable/tables.list", "2") })
 	f.write(".git/FETCH_HEAD", "")
 	if reverted := f.revert(turn.ID); !reverted.Incomplete || !slices.Equal(notes(reverted), []string{"lacking .git"}) {
@@ -179,7 +183,9 @@ func TestEditsToOtherLinesMergeAndOverlappingOnesDoNot(t *testing.T) {
 	if got, _ := mergeLines("a\nb\n", "a\nback\nmine\n", "a\nback\nb\n"); got != "a\nback\nmine\n" {
 		t.Errorf("got %q", got)
 	}
-	for _, texts := range [][3]string{{"a\nb\n", "A\nB\n", "b\n"}, {"a\n", "b\n", "c\n"}, {"a\nb\n", "a\nmine\nb\n", ""}, {"a\n", "a\nmine\n", "a"}} {
+	for _, texts := range [][3]string{
+		{"a\nb\n", "A\nB\n", "b\n"}, {"a\n", "b\n", "c\n"}, {"a\nb\n", "a\nmine\nb\n", ""}, {"a\n", "a\nmine\n", "a"},
+	} {
 		if got, clean := mergeLines(texts[0], texts[1], texts[2]); clean {
 			t.Errorf("%q gave %q", texts, got)
 		}

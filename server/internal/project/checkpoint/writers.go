@@ -14,19 +14,19 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// How long a sandbox has to list its writers, and to end them.
+// How long a guest has to list the programs that are writing, and to end them.
 const (
 	listTimeout = 5 * time.Second
 	endTimeout  = 15 * time.Second
 )
 
-// writers are the programs that have a project's files open for writing, by their guests' word.
-// One whose file is replaced would go on writing to a file with no name.
+// writers lists the programs that have a project's files open for writing, according to the guests. If a restore replaced
+// such a file, the program would keep writing to the unlinked file, and those writes would be lost.
 type writers struct {
 	links  map[string]*link.Link
 	byPath map[string][]protocol.Program
-	// unasked are the sessions that are paused, silent or too old to say.
-	unasked []string
+	// unanswered lists the sessions whose guests are paused, did not answer, or are too old to be asked.
+	unanswered []string
 }
 
 func (s *Service) listWriters(ctx context.Context, project string) *writers {
@@ -43,35 +43,36 @@ func (s *Service) listWriters(ctx context.Context, project string) *writers {
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
-				w.unasked = append(w.unasked, session)
+				w.unanswered = append(w.unanswered, session)
 				return
 			}
 			for _, writer := range list.Writers {
 				for _, path := range writer.Paths {
-					w.byPath[path] = append(w.byPath[path], protocol.Program{Session: session, PID: writer.PID, Command: writer.Command, Path: path})
+					program := protocol.Program{Session: session, PID: writer.PID, Command: writer.Command, Path: path}
+					w.byPath[path] = append(w.byPath[path], program)
 				}
 			}
 		})
 	}
 	asking.Wait()
-	slices.Sort(w.unasked)
+	slices.Sort(w.unanswered)
 	return w
 }
 
-// scope has the files that they hold.
+// scope selects the files that are open for writing.
 func (w *writers) scope() scope {
-	held := scope{}
+	open := scope{}
 	for path := range w.byPath {
-		if names, err := namesOf(path); err == nil && len(names) > 0 {
-			held = held.with(names)
+		if names, err := splitPath(path); err == nil && len(names) > 0 {
+			open = open.with(names)
 		}
 	}
-	return held
+	return open
 }
 
-// blame names who has some files open, each program once. The others are files that the
-// kernel says are open, which may be in hands that no guest has named.
-func (w *writers) blame(named, others []string) (programs []protocol.Program) {
+// programsFor returns the programs that are writing to some files, each program once. The guests have reported the named
+// files. The kernel has reported the others, whose writers may be on the host or in a session that did not answer.
+func (w *writers) programsFor(named, others []string) (programs []protocol.Program) {
 	seen := map[protocol.Program]bool{}
 	add := func(p protocol.Program) {
 		if key := (protocol.Program{Session: p.Session, PID: p.PID}); !seen[key] {
@@ -86,23 +87,25 @@ func (w *writers) blame(named, others []string) (programs []protocol.Program) {
 	for _, path := range others {
 		if w.byPath[path] != nil {
 			continue
-		} else if len(w.unasked) == 0 {
+		}
+		if len(w.unanswered) == 0 {
 			add(protocol.Program{Path: path})
 		}
-		for _, session := range w.unasked {
+		for _, session := range w.unanswered {
 			add(protocol.Program{Session: session, Path: path})
 		}
 	}
 	return programs
 }
 
+// endWriters ends programs. If a session's guest did not answer, it stops the whole session.
 func (s *Service) endWriters(ctx context.Context, w *writers, programs []protocol.Program) (err error) {
 	pids := map[string][]int{}
 	for _, p := range programs {
 		pids[p.Session] = append(pids[p.Session], p.PID)
 	}
 	for _, session := range slices.Sorted(maps.Keys(pids)) {
-		if slices.Contains(w.unasked, session) {
+		if slices.Contains(w.unanswered, session) {
 			err = errors.Join(err, s.Sandboxes.StopSession(ctx, session, "a restore had to end its programs"))
 		} else {
 			err = errors.Join(err, guestclient.On(w.links[session]).Do(ctx, link.EndWriters{PIDs: pids[session]}, endTimeout))
@@ -111,9 +114,10 @@ func (s *Service) endWriters(ctx context.Context, w *writers, programs []protoco
 	return err
 }
 
-func outOfReach(p protocol.Program) bool { return p.Session == "" }
+// isUnattributed reports whether a program belongs to no known session, so that Carrel cannot end it.
+func isUnattributed(p protocol.Program) bool { return p.Session == "" }
 
-// errWriting names the first few programs, and then what to do.
+// errWriting returns the refusal that names the first few programs, followed by the advice.
 func errWriting(programs []protocol.Program, advice string) error {
 	var names []string
 	for _, p := range programs[:min(len(programs), 3)] {

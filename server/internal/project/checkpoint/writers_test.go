@@ -17,6 +17,7 @@ import (
 
 func TestOnlyProgramsThatWriteToAReplacedFileAreNamedAndEnded(t *testing.T) {
 	f := newFixture(t)
+	f.askGuests()
 	writer, bystander := f.startAppender("data", `trap 'echo last words >&3; exit' TERM; `), f.startAppender("other", "")
 	writer.append("1")
 	first := f.take()
@@ -27,12 +28,14 @@ func TestOnlyProgramsThatWriteToAReplacedFileAreNamedAndEnded(t *testing.T) {
 	}
 	_, err := f.Restore(t.Context(), f.by, first.ID, protocol.Restore{})
 	refusal := testenv.Refused(t, err, protocol.CodeConflict)
-	if !strings.Contains(refusal.Message, `"sh -c trap`) || !strings.Contains(refusal.Message, "--stop-programs") || len(f.timeline().Checkpoints) != 1 || !writer.append("3") {
+	if !strings.Contains(refusal.Message, `"sh -c trap`) || !strings.Contains(refusal.Message, "--stop-programs") ||
+		len(f.timeline().Checkpoints) != 1 || !writer.append("3") {
 		t.Errorf("got %v, or something was done", refusal)
 	}
 
 	restored := testenv.Must(f.Restore(t.Context(), f.by, first.ID, protocol.Restore{StopPrograms: true}))(t)
-	if wantEqual(t, restored.Programs, plan.Programs...); f.read("data") != "1\n" || writer.append("4") || !bystander.append("on") || f.read("other") != "on\n" {
+	wantEqual(t, restored.Programs, plan.Programs...)
+	if f.read("data") != "1\n" || writer.append("4") || !bystander.append("on") || f.read("other") != "on\n" {
 		t.Errorf("data has %q and other %q, or the writer runs on", f.read("data"), f.read("other"))
 	}
 	f.restore(restored.Undo, "data")
@@ -58,9 +61,10 @@ func (s unlinked) StopSession(ctx context.Context, id, reason string) error {
 	return s.Sandboxes.StopSession(ctx, id, reason)
 }
 
-// No guest names this process, so it plays the host's program and that of a paused sandbox.
+// No guest reports the test's own process, so it stands in for a program on the host, and for one in a paused sandbox.
 func TestAWriterThatNoGuestNamesIsFoundToo(t *testing.T) {
 	f := newFixture(t)
+	f.askGuests()
 	first := f.take()
 	file := testenv.Must(os.Create(f.path("data")))(t)
 	defer file.Close()
@@ -81,7 +85,7 @@ func TestOneUsersRestoreHoldsUpNoOthers(t *testing.T) {
 	f := newFixture(t)
 	bob := identity.Caller{Project: f.Project("bob")}
 	theirs := testenv.Must(f.Take(t.Context(), bob, protocol.CauseUser, ""))(t)
-	testenv.Check(t, f.sessions.Restoring(t.Context(), f.by.Project, func(*link.Link) error {
+	testenv.Check(t, f.sessions.WithWriter(t.Context(), f.by.Project, func(*link.Link) error {
 		return f.sessions.WithExclusive(t.Context(), f.by.Project, func() error {
 			_, err := f.Restore(t.Context(), bob, theirs.ID, protocol.Restore{})
 			return err

@@ -11,10 +11,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// plan makes up the tree that a restore should leave, from stored ones. A nil entry stands for
-// nothing at that path, and a skipped one for whatever is there. After the first error all
-// folders and files read as empty, and the result is of no use.
-type plan struct {
+// planner computes, from stored trees, the tree that a restore should leave. In that tree a nil entry means that nothing is
+// at the path, and a skipped entry means that whatever is there stays.
+//
+// Its methods return no errors. The first error is kept in err; after it every folder and file reads as empty, and the
+// result must be discarded.
+type planner struct {
 	*database
 	err     error
 	skipped omissions
@@ -22,15 +24,15 @@ type plan struct {
 	clashes []string
 	// lacksGit says that a repository could not be restored.
 	lacksGit bool
-	// ahead has, by path, what must be on the disk before anything else changes.
-	ahead map[string]*entry
-	// unlinked are the .git files of the submodules that could not be restored.
-	unlinked []string
+	// writeFirst holds, by path, the entries that must be on disk before anything else changes.
+	writeFirst map[string]*entry
+	// staleGitFiles lists the .git files of the submodules that could not be restored.
+	staleGitFiles []string
 }
 
-func (p *plan) fail(err error) { p.err = cmp.Or(p.err, err) }
+func (p *planner) fail(err error) { p.err = cmp.Or(p.err, err) }
 
-func (p *plan) list(e *entry) node {
+func (p *planner) list(e *entry) node {
 	if p.err != nil {
 		return node{}
 	}
@@ -39,21 +41,22 @@ func (p *plan) list(e *entry) node {
 	return n
 }
 
-// at returns what is at a path under e. It holds the folders on the way, since each of many refs is looked up in the same few.
-func (p *plan) at(e *entry, path string) *entry {
+// at returns the entry at a path under e. It caches the folders on the path, since many refs are looked up in the same few
+// folders.
+func (p *planner) at(e *entry, path string) *entry {
 	for name := range strings.SplitSeq(path, "/") {
 		n := p.list(e)
 		if e.is(tree.Dir) && p.err == nil {
-			p.held[e.ref] = n
+			p.nodeCache[e.ref] = n
 		}
 		e = n.find(name)
 	}
 	return e
 }
 
-// read is empty for anything but a file of at most so many bytes.
-func (p *plan) read(e *entry, most int64) []byte {
-	if p.err != nil || !e.is(tree.File) || e.bytes > most {
+// read returns a file's content. It returns nil if e is not a file, or is larger than limit.
+func (p *planner) read(e *entry, limit int64) []byte {
+	if p.err != nil || !e.is(tree.File) || e.bytes > limit {
 		return nil
 	}
 	content, err := p.content(e)
@@ -61,26 +64,26 @@ func (p *plan) read(e *entry, most int64) []byte {
 	return content
 }
 
-// newFile stores content until the next tidying.
-func (p *plan) newFile(mode uint32, content []byte) *entry {
+// newFile stores content. No checkpoint refers to it, so the next prune deletes it.
+func (p *planner) newFile(mode uint32, content []byte) *entry {
 	e := &entry{kind: tree.File, mode: mode, totals: totals{bytes: int64(len(content))}}
 	for chunk := range slices.Chunk(content, chunkSize) {
 		hash, err := p.put(chunk, math.MaxInt64)
-		p.fail(cmp.Or(err, p.markUntidy()))
+		p.fail(cmp.Or(err, p.markGarbage()))
 		e.ref += hash
 	}
 	return e
 }
 
-// newFolder is held in memory only.
-func (p *plan) newFolder(n node) *entry {
+// newFolder returns the entry of a folder whose node exists only in memory.
+func (p *planner) newFolder(n node) *entry {
 	hash := sha256.Sum256(n.encode())
-	p.held[string(hash[:])] = n
+	p.nodeCache[string(hash[:])] = n
 	return &entry{kind: tree.Dir, ref: string(hash[:]), totals: n.totals()}
 }
 
-// edit returns a folder like e, but for the given entries. A nil one is removed.
-func (p *plan) edit(e *entry, changes map[string]*entry) *entry {
+// edit returns a copy of the folder e with some entries replaced. A nil value removes its entry.
+func (p *planner) edit(e *entry, changes map[string]*entry) *entry {
 	if len(changes) == 0 {
 		return e
 	}
@@ -107,8 +110,8 @@ func (p *plan) edit(e *entry, changes map[string]*entry) *entry {
 	return p.newFolder(n)
 }
 
-// with is edit, for paths under e. It makes the folders that lead to them.
-func (p *plan) with(e *entry, changes map[string]*entry) *entry {
+// editPaths is like edit, but its keys are paths under e. It creates the folders that lead to them.
+func (p *planner) editPaths(e *entry, changes map[string]*entry) *entry {
 	own, deeper := map[string]*entry{}, map[string]map[string]*entry{}
 	for path, value := range changes {
 		if name, rest, nested := strings.Cut(path, "/"); !nested {
@@ -121,27 +124,28 @@ func (p *plan) with(e *entry, changes map[string]*entry) *entry {
 	}
 	n := p.list(e)
 	for name, changes := range deeper {
-		own[name] = p.with(n.find(name), changes)
+		own[name] = p.editPaths(n.find(name), changes)
 	}
 	return p.edit(e, own)
 }
 
-func (p *plan) withMode(folder *entry, mode uint32) *entry {
+func (p *planner) withMode(folder *entry, mode uint32) *entry {
 	if n := p.list(folder); folder.is(tree.Dir) && n.mode != mode {
 		return p.newFolder(node{mode, n.entries})
 	}
 	return folder
 }
 
-// take returns then, and notes what that lacks of what may have changed since.
-func (p *plan) take(path string, now, then *entry) *entry {
+// useOld returns the checkpoint's entry, then. It reports each file that the checkpoint skipped there and that may have
+// changed since.
+func (p *planner) useOld(path string, now, then *entry) *entry {
 	p.fail(p.eachSkipped(path, then, now, true, func(path string, then, now *entry) {
 		if then.isExcluded() && now.isExcluded() {
 			return
 		}
 		stamp := then.omission().stamp
 		unchanged := stamp != 0 && now.is(tree.Skipped) && now.omission().stamp == stamp
-		// Git names its objects by their content.
+		// A git object that still exists is unchanged, since its name is its content's hash.
 		if !unchanged && (now == nil || !isObjectPath(path)) {
 			p.skipped.add(path, then)
 		}
@@ -149,27 +153,27 @@ func (p *plan) take(path string, now, then *entry) *entry {
 	return then
 }
 
-// pick returns now, with the part that is meant as it was then.
-func (p *plan) pick(path string, now, then *entry, within scope) *entry {
+// pickPaths returns the present tree, with the paths in the scope as they were in the checkpoint.
+func (p *planner) pickPaths(path string, now, then *entry, within scope) *entry {
 	if within == nil {
-		return p.take(path, now, then)
+		return p.useOld(path, now, then)
 	}
 	current, wanted, changes := p.list(now), p.list(then), map[string]*entry{}
 	for name, inner := range within {
-		changes[name] = p.pick(tree.Join(path, name), current.find(name), wanted.find(name), inner)
+		changes[name] = p.pickPaths(tree.Join(path, name), current.find(name), wanted.find(name), inner)
 	}
-	for _, names := range databases(current, wanted) {
+	for _, names := range sqliteDatabases(current, wanted) {
 		chosen := slices.ContainsFunc(names, within.has)
 		for _, name := range names {
 			if chosen && !within.has(name) {
-				changes[name] = p.take(tree.Join(path, name), current.find(name), wanted.find(name))
+				changes[name] = p.useOld(tree.Join(path, name), current.find(name), wanted.find(name))
 			}
 		}
 	}
 	// A branch or an index is of no use without its objects.
 	needsObjects := func(e entry) bool { return within.has(e.name) && !slices.Contains(gitSettings, e.name) }
 	if !within.has("objects") && p.isRepository(then) && slices.ContainsFunc(wanted.entries, needsObjects) {
-		changes["objects"] = p.take(tree.Join(path, "objects"), current.find("objects"), wanted.find("objects"))
+		changes["objects"] = p.useOld(tree.Join(path, "objects"), current.find("objects"), wanted.find("objects"))
 	}
 	if now.is(tree.Dir) || !then.is(tree.Dir) {
 		return p.edit(now, changes)

@@ -16,19 +16,26 @@ import (
 
 func TestWhatGitTracksOrDoesNotIgnoreIsCovered(t *testing.T) {
 	f := newFixture(t)
-	f.write(".gitignore", "node_modules\n*.pyc\n/target\n", "target/board.c", "1", "target/debug/a.o", "1", "venv/__init__.py", "1", "venv/new.py", "1",
-		"venv/a.pyc", "1", "node_modules/patched/a.js", "1", "node_modules/other/a.js", "1", "src/__pycache__/a.pyc", "1", ".venv/.gitignore", "*", ".venv/bin/x", "1")
-	f.sh("git init -q; git add -f target/board.c venv/__init__.py node_modules/patched; git commit -qm 1; echo edited | tee target/board.c venv/__init__.py")
+	f.write(".gitignore", "node_modules\n*.pyc\n/target\n", "target/board.c", "1", "target/debug/a.o", "1",
+		"venv/__init__.py", "1", "venv/new.py", "1", "venv/a.pyc", "1",
+		"node_modules/patched/a.js", "1", "node_modules/other/a.js", "1",
+		"src/__pycache__/a.pyc", "1", ".venv/.gitignore", "*", ".venv/bin/x", "1")
+	f.sh("git init -q; git add -f target/board.c venv/__init__.py node_modules/patched; git commit -qm 1; " +
+		"echo edited | tee target/board.c venv/__init__.py")
 	first := f.take()
-	wantEqual(t, f.lacks(first.ID), ".venv excluded", "node_modules/other excluded", "src/__pycache__ excluded", "target/debug excluded", "venv/a.pyc excluded")
+	wantEqual(t, f.lacks(first.ID),
+		".venv excluded", "node_modules/other excluded", "src/__pycache__ excluded", "target/debug excluded", "venv/a.pyc excluded")
 
 	// With no git to ask, all of node_modules looks as if it could be rebuilt.
 	f.remove("target", "venv", ".git")
 	f.write("node_modules/patched/a.js", "2")
 	restored := f.restore(first.ID)
-	wantEqual(t, []string{f.read("target/board.c"), f.read("venv/__init__.py"), f.read("venv/new.py"), f.read("node_modules/patched/a.js"), f.read("node_modules/other/a.js")},
-		"edited\n", "edited\n", "1", "1", "1")
-	if f.restore(restored.Undo, "node_modules"); restored.Incomplete || len(restored.SetAside) > 0 || f.read("node_modules/patched/a.js") != "2" {
+	wantEqual(t, []string{
+		f.read("target/board.c"), f.read("venv/__init__.py"), f.read("venv/new.py"),
+		f.read("node_modules/patched/a.js"), f.read("node_modules/other/a.js"),
+	}, "edited\n", "edited\n", "1", "1", "1")
+	f.restore(restored.Undo, "node_modules")
+	if restored.Incomplete || len(restored.SetAside) > 0 || f.read("node_modules/patched/a.js") != "2" {
 		t.Errorf("got %+v, and its undo gave %q", restored, f.read("node_modules/patched/a.js"))
 	}
 }
@@ -56,7 +63,8 @@ func TestIgnoredOutputGivesWayToSource(t *testing.T) {
 	f.sh("git init -q")
 	var warning string
 	for i := range byte(8) {
-		f.write("dist/a.js", noise(i, 400<<10), "dist/b.js", noise(i+10, 400<<10), "src/main.js", noise(i+20, 200<<10), ".env", fmt.Sprint(i))
+		f.write("dist/a.js", noise(i, 400<<10), "dist/b.js", noise(i+10, 400<<10),
+			"src/main.js", noise(i+20, 200<<10), ".env", fmt.Sprint(i))
 		warning = testenv.Must(f.BeginTurn(t.Context(), f.by, "", "a prompt"))(t)
 		if (warning == "") != (f.timeline().Checkpoints[0].Skipped == 0) || strings.Contains(warning, "source") {
 			t.Fatalf("turn %d, of %+v, was told %q", i, f.timeline().Checkpoints[0], warning)
@@ -65,7 +73,9 @@ func TestIgnoredOutputGivesWayToSource(t *testing.T) {
 	last := f.timeline().Checkpoints[0]
 	wantEqual(t, f.lacks(last.ID), "dist/a.js room", "dist/b.js room")
 	f.remove("dist", "src", ".env")
-	if restored := f.restore(last.ID); !restored.Incomplete || f.read("src/main.js") != noise(27, 200<<10) || f.read(".env") != "7" || !strings.Contains(warning, `"dist/a.js"`) {
+	restored := f.restore(last.ID)
+	if !restored.Incomplete || f.read("src/main.js") != noise(27, 200<<10) || f.read(".env") != "7" ||
+		!strings.Contains(warning, `"dist/a.js"`) {
 		t.Errorf("got %+v, after %q", restored, warning)
 	}
 
@@ -83,14 +93,14 @@ func TestALargeFileThatHasNotChangedMakesNoRestoreIncomplete(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Settings.MaxFile = config.MiB })
 	f.write("video", noise(1, 1<<20+1), "a", "1")
 	testenv.Check(t, syscall.Mkfifo(f.path("pipe"), 0o644))
-	f.age()
+	f.waitForStamps()
 	first := f.take()
 	f.write("a", "2")
 	if restored := f.restore(first.ID); restored.Incomplete {
 		t.Errorf("got %+v", restored)
 	}
 	f.write("video", noise(2, 1<<20+1))
-	f.age()
+	f.waitForStamps()
 	if restored := f.restore(first.ID); !restored.Incomplete || restored.Skipped[0].Path != "video" {
 		t.Errorf("got %+v", restored)
 	}
@@ -98,7 +108,7 @@ func TestALargeFileThatHasNotChangedMakesNoRestoreIncomplete(t *testing.T) {
 
 func TestASparseFileStaysSparse(t *testing.T) {
 	f := newFixture(t)
-	f.sh("echo start >disk; truncate -s 8M disk; echo middle >>disk; truncate -s 16M disk")
+	f.sh("echo start >disk; truncate -s 2M disk; echo middle >>disk; truncate -s 4M disk")
 	first, want := f.take(), f.state()
 	f.remove("disk")
 	f.restore(first.ID)

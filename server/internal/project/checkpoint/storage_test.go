@@ -26,25 +26,25 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// counted adds up what the server reads.
-type counted struct {
+// countingConn counts the bytes that the server reads.
+type countingConn struct {
 	net.Conn
 	bytes *atomic.Int64
 }
 
-func (c counted) Read(p []byte) (int, error) {
+func (c countingConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.bytes.Add(int64(n))
 	return n, err
 }
 
-// through has the service read from a guest that serve plays, and counts what that sends.
-func (f *fixture) through(serve func(net.Conn)) *atomic.Int64 {
+// useGuest connects the service to a guest that serve implements. It returns the count of bytes that the guest sends.
+func (f *fixture) useGuest(serve func(net.Conn)) *atomic.Int64 {
 	sent := new(atomic.Int64)
-	f.Sandboxes = tapped{f.sessions, func(_ *link.Link, work func(*link.Link) error) error {
+	f.Sandboxes = intercepted{withoutWriters{f.sessions}, func(_ *link.Link, work func(*link.Link) error) error {
 		ours, theirs := net.Pipe()
 		go serve(theirs)
-		l := testenv.Must(link.Accept(counted{ours, sent}, nil, func([]byte) error { return nil }))(f.t)
+		l := testenv.Must(link.Accept(countingConn{ours, sent}, nil, func([]byte) error { return nil }))(f.t)
 		defer l.Close()
 		return work(l)
 	}}
@@ -57,9 +57,9 @@ func TestCostFollowsTheChange(t *testing.T) {
 		f.write(fmt.Sprintf("d%d/e%d/%d", i%5, i%20, i), strings.Repeat(fmt.Sprintln("a line of file", i), 1000))
 	}
 	f.write("large", noise(1, 3<<20), "copy", noise(1, 3<<20))
-	// Each guest is new, so only the server remembers.
-	sent := f.through(func(conn net.Conn) { _ = guest.New(guest.Options{Workspace: f.dir}).Serve(conn) })
-	f.age()
+	// Each checkpoint gets a new guest, so only the server remembers the last scan.
+	sent := f.useGuest(func(conn net.Conn) { _ = guest.New(guest.Options{Workspace: f.dir}).Serve(conn) })
+	f.waitForStamps()
 	first, used := f.take(), f.timeline().Used
 	if first.Bytes < 12<<20 || used > 3<<20+400<<10 {
 		t.Errorf("%d bytes take %d", first.Bytes, used)
@@ -70,7 +70,8 @@ func TestCostFollowsTheChange(t *testing.T) {
 		t.Errorf("for %+v the guest sent %d bytes, and the store grew by %d", second, sent.Load(), f.timeline().Used-used)
 	}
 	f.write("large", noise(1, 3<<20)+"more")
-	if f.take(); f.timeline().Used > used+32<<10 {
+	f.take()
+	if f.timeline().Used > used+32<<10 {
 		t.Errorf("an append cost %d bytes", f.timeline().Used-used)
 	}
 }
@@ -87,9 +88,12 @@ func TestChangesAndDiffs(t *testing.T) {
 	for _, c := range testenv.Must(f.Changes(ctx, f.by, first.ID, second.ID))(t).Changes {
 		got = append(got, fmt.Sprint(protocol.DecodePath(c.Path), " ", c.Kind, " ", c.Folder))
 	}
-	wantEqual(t, got, ".git modified true", "a modified false", "caf\xe9 added false", "empty added true", "gone/x deleted false", "turns deleted false", "turns/y added false")
+	wantEqual(t, got, ".git modified true", "a modified false", "caf\xe9 added false", "empty added true",
+		"gone/x deleted false", "turns deleted false", "turns/y added false")
 	for path, want := range map[string]protocol.GitDiff{
-		"a":                            {Before: protocol.GitSide{Kind: "text", Text: "1\n", Size: 2}, After: protocol.GitSide{Kind: "text", Text: "2\n", Size: 2}},
+		"a": {
+			Before: protocol.GitSide{Kind: "text", Text: "1\n", Size: 2}, After: protocol.GitSide{Kind: "text", Text: "2\n", Size: 2},
+		},
 		protocol.EncodePath("caf\xe9"): {Before: protocol.GitSide{Kind: "absent"}, After: protocol.GitSide{Kind: "binary", Size: 1}},
 	} {
 		if diff := testenv.Must(f.Diff(ctx, f.by, first.ID, second.ID, path))(t); diff != want || second.Changed != 7 {
@@ -132,7 +136,8 @@ func TestAFloodOfOneKindStopsOnlyThatKindForADay(t *testing.T) {
 	f := newFixture(t)
 	testenv.Must(f.Take(t.Context(), f.by, protocol.CauseAgent, ""))(t)
 	f.sql(fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO checkpoints SELECT NULL, i, at, cause, label, session, root, changed, restore, '', '' FROM n, checkpoints WHERE seq = 1`, maxDaily))
+		INSERT INTO checkpoints SELECT NULL, i, at, cause, label, session, root, changed, restore, '', ''
+		FROM n, checkpoints WHERE seq = 1`, maxDaily))
 	_, err := f.Take(t.Context(), f.by, protocol.CauseAgent, "")
 	if refusal := testenv.Refused(t, err, protocol.CodeLimit); f.timeline().Trouble != refusal.Message {
 		t.Errorf("the timeline says %q", f.timeline().Trouble)
@@ -162,7 +167,8 @@ func TestRetentionGoesByAgeAlone(t *testing.T) {
 		f.Advance(after)
 		f.Expire(t.Context())
 		for _, c := range slices.Backward(f.timeline().Checkpoints) {
-			if f.restore(c.ID); f.read("a") != c.Label {
+			f.restore(c.ID)
+			if f.read("a") != c.Label {
 				t.Errorf("%+v holds %q", c, f.read("a"))
 			}
 			testenv.Check(t, f.Remove(t.Context(), f.by, f.timeline().Checkpoints[0].ID))
@@ -186,7 +192,8 @@ func TestDamageAfterALongRestCanBeUndone(t *testing.T) {
 	auto("spoiled")
 	f.Advance(f.Settings.Retention - time.Hour)
 	f.Expire(t.Context())
-	if f.restore(good.ID); f.read("a") != "finished" || len(f.timeline().Checkpoints) != 3 {
+	f.restore(good.ID)
+	if f.read("a") != "finished" || len(f.timeline().Checkpoints) != 3 {
 		t.Errorf("got %+v", f.timeline())
 	}
 }
@@ -202,7 +209,8 @@ func TestCheckpointsAreTakenWhileFilesChange(t *testing.T) {
 	testenv.Eventually(t, "the first", func() bool { return len(f.timeline().Checkpoints) == 1 })
 	testenv.Check(t, os.Mkdir(f.path("new"), 0o755))
 	testenv.Eventually(t, "the second", func() bool { return len(f.timeline().Checkpoints) == 2 })
-	if again := testenv.Must(f.Take(ctx, f.by, protocol.CauseAuto, ""))(t); again.ID != f.timeline().Checkpoints[0].ID || len(f.timeline().Checkpoints) != 2 {
+	again := testenv.Must(f.Take(ctx, f.by, protocol.CauseAuto, ""))(t)
+	if again.ID != f.timeline().Checkpoints[0].ID || len(f.timeline().Checkpoints) != 2 {
 		t.Errorf("with no change it made %+v", again)
 	}
 	stop()
@@ -224,7 +232,7 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 		"a content cut short":       {root(file), tree.AppendText(nil, "x")},
 		"a content with no end":     {root(file), bytes.Repeat(tree.AppendText(nil, noise(1, tree.MaxPiece)), 17)},
 	} {
-		f.through(func(conn net.Conn) {
+		f.useGuest(func(conn net.Conn) {
 			l, err := link.NewIdentity().Connect(conn, link.Hello{Capabilities: []string{link.CapTree}})
 			for i := 0; i < len(replies) && err == nil; i++ {
 				var stream *link.Stream
@@ -239,7 +247,8 @@ func TestAHostileGuestSpoilsNoCheckpoint(t *testing.T) {
 	}
 	f.Sandboxes = f.sessions
 	f.remove("a")
-	if f.restore(first.ID); f.read("a") != "1" || len(f.timeline().Checkpoints) != 2 {
+	f.restore(first.ID)
+	if f.read("a") != "1" || len(f.timeline().Checkpoints) != 2 {
 		t.Errorf("got %+v", f.timeline())
 	}
 }
@@ -252,8 +261,8 @@ func TestFilesInADeepFolderCostNoPathEach(t *testing.T) {
 	}
 	allocations := testing.AllocsPerRun(1, func() {
 		c := &capture{database: new(database), drafts: map[string]*draft{folder: d}}
-		if err := c.plan(folder); err != nil || len(c.wanted) != files {
-			t.Errorf("got %v, and %d files", err, len(c.wanted))
+		if err := c.findChanged(folder); err != nil || len(c.toRead) != files {
+			t.Errorf("got %v, and %d files", err, len(c.toRead))
 		}
 	})
 	if allocations > files/10 {
@@ -270,9 +279,10 @@ func TestSparseFilesHoldUpNoCheckpointOrRestore(t *testing.T) {
 		f.write(fmt.Sprint("hole", i), "")
 		testenv.Check(t, os.Truncate(f.path(fmt.Sprint("hole", i)), 2<<20))
 	}
-	sent := f.through(func(conn net.Conn) { _ = guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(conn) })
+	sent := f.useGuest(func(conn net.Conn) { _ = guest.New(guest.Options{Helper: true, Workspace: f.dir}).Serve(conn) })
 	second := f.take()
-	if f.restore(first.ID); f.read("source") != "precious" || second.Skipped == 0 || sent.Load() > 2*readQuotas*int64(f.Settings.Quota) {
+	f.restore(first.ID)
+	if f.read("source") != "precious" || second.Skipped == 0 || sent.Load() > 2*readQuotas*int64(f.Settings.Quota) {
 		t.Errorf("for %+v and a restore the guest sent %d bytes", second, sent.Load())
 	}
 }
@@ -305,7 +315,8 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	path := f.project(f.by.Project.ID).path
 	before := testenv.Must(os.ReadFile(path))(t)
 	_, err := f.Take(t.Context(), f.by, protocol.CauseUser, "")
-	if f.Expire(t.Context()); err == nil || !strings.Contains(err.Error(), "newer Carrel") || !bytes.Equal(before, testenv.Must(os.ReadFile(path))(t)) {
+	f.Expire(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "newer Carrel") || !bytes.Equal(before, testenv.Must(os.ReadFile(path))(t)) {
 		t.Errorf("got %v, or the file has changed", err)
 	}
 }

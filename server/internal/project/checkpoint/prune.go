@@ -9,12 +9,12 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/tree"
 )
 
-// thinAfter is the age from which an automatic checkpoint is kept only if it is the first of
-// its hour, stood for an hour, or is the end of a turn.
+// thinAfter is the age from which an automatic checkpoint is kept only if it is the first of its hour, was the newest for an
+// hour, or ends a turn.
 const thinAfter = 24 * time.Hour
 
-// expire goes by age alone, so no number of new checkpoints can push out an old one. Age counts
-// from when the next was taken: until then a checkpoint is how the project is, however old.
+// expire deletes checkpoints by age alone, so no number of new checkpoints can push out an old one. A checkpoint's age
+// counts from when the next was taken, because until then it is the project's current state.
 func (d *database) expire(now time.Time, retention time.Duration) error {
 	return d.prune(`seq IN (SELECT seq FROM (SELECT seq, id, at, cause, max(at, lead(at) OVER (ORDER BY seq)) AS ended FROM checkpoints)
 		WHERE ended < ?1 OR cause = 'auto' AND ended < ?2 AND ended - at < ?3
@@ -23,17 +23,17 @@ func (d *database) expire(now time.Time, retention time.Duration) error {
 		now.Add(-retention).UnixMilli(), now.Add(-thinAfter).UnixMilli(), time.Hour.Milliseconds())
 }
 
-// prune deletes the checkpoints that meet a condition, and then all that no other needs.
+// prune deletes the checkpoints that meet an SQL condition, and then the objects that no checkpoint needs.
 func (d *database) prune(condition string, args ...any) error {
 	if err := d.exec("DELETE FROM checkpoints WHERE "+condition, args...); err != nil {
 		return err
 	}
-	var untidy bool
-	if err := d.row("SELECT changes() > 0 OR EXISTS (SELECT 1 FROM untidy)").Scan(&untidy); err != nil || !untidy {
+	var hasGarbage bool
+	if err := d.row("SELECT changes() > 0 OR EXISTS (SELECT 1 FROM untidy)").Scan(&hasGarbage); err != nil || !hasGarbage {
 		return err
 	}
-	m := marks{database: d, needed: map[[sha256.Size]byte]bool{}}
-	for _, step := range []func() error{d.forgetEnds, d.markUntidy, d.commit, m.markAll, m.sweep, d.settle, d.shrink} {
+	m := collector{database: d, needed: map[[sha256.Size]byte]bool{}}
+	for _, step := range []func() error{d.clearDeletedEnds, d.markGarbage, d.commit, m.markAll, m.sweep, d.commitAndReclaim, d.shrink} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -41,18 +41,20 @@ func (d *database) prune(condition string, args ...any) error {
 	return nil
 }
 
-func (d *database) forgetEnds() error {
+// clearDeletedEnds unsets the end of each turn whose ending checkpoint has been deleted.
+func (d *database) clearDeletedEnds() error {
 	return d.exec("UPDATE checkpoints SET ended_in = '' WHERE ended_in != '' AND ended_in NOT IN (SELECT id FROM checkpoints)")
 }
 
-// marks holds the objects that checkpoints need. A node is true once it has been walked: a
-// file's chunk can have the very bytes of one.
-type marks struct {
+// collector is a mark-and-sweep garbage collector of objects.
+type collector struct {
 	*database
+	// needed has a key for each marked object. The value is true once the object has been walked as a node.
+	// Being marked does not imply that, because a file's chunk can have the same bytes as a node.
 	needed map[[sha256.Size]byte]bool
 }
 
-func (m marks) markAll() error {
+func (m collector) markAll() error {
 	var roots []*entry
 	err := m.each(func(rows *sql.Rows) error {
 		var data []byte
@@ -69,10 +71,12 @@ func (m marks) markAll() error {
 	return err
 }
 
-func (m marks) mark(e *entry) error {
+func (m collector) mark(e *entry) error {
 	if e.kind == tree.File {
 		for hash := range e.chunks() {
-			m.needed[[sha256.Size]byte(hash)] = m.needed[[sha256.Size]byte(hash)]
+			if key := [sha256.Size]byte(hash); !m.needed[key] {
+				m.needed[key] = false
+			}
 		}
 	}
 	if e.kind != tree.Dir || m.walked(e) {
@@ -86,9 +90,9 @@ func (m marks) mark(e *entry) error {
 	return err
 }
 
-func (m marks) walked(folder *entry) bool { return m.needed[[sha256.Size]byte([]byte(folder.ref))] }
+func (m collector) walked(folder *entry) bool { return m.needed[[sha256.Size]byte([]byte(folder.ref))] }
 
-func (m marks) sweep() error {
+func (m collector) sweep() error {
 	for _, table := range []struct {
 		name, column string
 		keep         func([]byte) bool
@@ -102,20 +106,20 @@ func (m marks) sweep() error {
 			return needed
 		}},
 	} {
-		var doomed []int64
+		var unused []int64
 		err := m.each(func(rows *sql.Rows) error {
 			var id int64
 			var data []byte
 			err := rows.Scan(&id, &data)
 			if err == nil && !table.keep(data) {
-				doomed = append(doomed, id)
+				unused = append(unused, id)
 			}
 			return err
 		}, "SELECT rowid, "+table.column+" FROM "+table.name)
-		for i := 0; i < len(doomed) && err == nil; i++ {
-			err = m.exec("DELETE FROM "+table.name+" WHERE rowid = ?", doomed[i])
-			if err == nil && m.tight && i%tightRows == tightRows-1 {
-				err = m.settle()
+		for i := 0; i < len(unused) && err == nil; i++ {
+			err = m.exec("DELETE FROM "+table.name+" WHERE rowid = ?", unused[i])
+			if err == nil && m.diskFull && i%fullDiskRows == fullDiskRows-1 {
+				err = m.commitAndReclaim()
 			}
 		}
 		if err != nil {
@@ -125,21 +129,22 @@ func (m marks) sweep() error {
 	return m.exec("DELETE FROM untidy")
 }
 
-// shrink gives free pages back to the disk, a few at a time, since each that moves goes through the journal.
+// shrink returns free pages to the file system. It works in batches, since each page that moves goes through the journal.
 func (d *database) shrink() error {
 	pages := 8192
-	if d.tight {
-		pages = tightPages
+	if d.diskFull {
+		pages = fullDiskPages
 	}
 	for last := int64(-1); ; {
 		var free int64
 		if err := d.row("PRAGMA freelist_count").Scan(&free); err != nil || free == 0 || free == last {
 			return err
 		}
-		// It frees one page for each row that is read.
+		// The pragma frees one page for each row that is read.
 		if err := d.each(func(*sql.Rows) error { return nil }, fmt.Sprintf("PRAGMA incremental_vacuum(%d)", pages)); err != nil {
 			return err
-		} else if err := d.settle(); err != nil {
+		}
+		if err := d.commitAndReclaim(); err != nil {
 			return err
 		}
 		last = free

@@ -1,0 +1,5 @@
+//go:build linux && full
+
+package checkpoint
+
+const propertyCases = 20
