@@ -9,63 +9,65 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// current returns a project's account, with its free space as it is now.
-func (w *Warden) current(ctx context.Context, p store.Project) *account {
+// refresh returns a project's usage after a new reading of its disks.
+func (w *Warden) refresh(ctx context.Context, p store.Project) *usage {
 	var disks []workspace.Disk
 	if w.Disks != nil {
-		disks, _ = w.Disks.Space(ctx, w.Disks.Group(p.Workspace)) // Whatever needs the proxy next says why.
+		disks, _ = w.Disks.Space(ctx, w.Disks.Group(p.Workspace)) // If the runtime is down, the next call that needs it reports that.
 	}
 	_, inUse := w.Sandboxes.InUse()[p.ID]
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	a := w.account(p)
-	if a.grown += a.see(disks); !inUse {
-		a.brake, a.cpu = nil, activity{} // Whatever was writing has ended.
+	u := w.usageOf(p)
+	u.growthBound += u.recordDisks(disks)
+	if !inUse {
+		u.earlyPause, u.cpu = nil, cpuActivity{} // Whatever was writing has ended.
 	}
-	return a
+	return u
 }
 
-// Admit refuses to let a project's sandboxes start or go on while it is over a limit.
-// Otherwise it resumes those that are paused.
+// Admit refuses to let a project's sandboxes start or resume while the project is over a limit. Otherwise it resumes those
+// that are paused.
 func (w *Warden) Admit(ctx context.Context, p store.Project) error {
-	a := w.current(ctx, p)
+	u := w.refresh(ctx, p)
 	w.mu.Lock()
-	doubtful := a.breach != "" || a.verdict(w.Now()) != ""
-	needsMeasuring := a.known || a.breach != ""
+	mayHaveBreach := u.breach != "" || u.currentBreach(w.Now()) != ""
+	needsMeasuring := u.measured || u.breach != ""
 	w.mu.Unlock()
-	if !doubtful {
+	if !mayHaveBreach {
 		return nil
-	} else if needsMeasuring {
-		if _, err := w.measure(ctx, a, w.userHelpers, "", ""); err != nil {
+	}
+	if needsMeasuring {
+		if _, err := w.measure(ctx, u, w.userHelpers, "", ""); err != nil {
 			return err
 		}
 	}
-	a.enforcing.Lock()
-	defer a.enforcing.Unlock()
+	u.enforceMu.Lock()
+	defer u.enforceMu.Unlock()
 	w.mu.Lock()
-	a.judge(w.Now(), true)
-	why := a.why(a.breach)
+	u.updateBreach(w.Now(), true)
+	why := u.explain(u.breach)
 	w.mu.Unlock()
 	if why != "" {
 		return protocol.Errorf(protocol.CodeDiskFull, "%s", why)
 	}
-	return w.enforce(a)
+	return w.enforce(u)
 }
 
-// Hold runs work while the project's sandboxes are paused. Those that were running then go on.
+// Hold runs work while the project's sandboxes are paused. It then resumes them, unless the project is over a limit.
 func (w *Warden) Hold(p store.Project, work func() error) error {
 	w.mu.Lock()
-	a := w.account(p)
+	u := w.usageOf(p)
 	w.mu.Unlock()
-	a.enforcing.Lock()
-	defer a.enforcing.Unlock()
-	// Should this fail, the watch tries again.
-	defer func() { _ = w.enforce(a) }()
+	u.enforceMu.Lock()
+	defer u.enforceMu.Unlock()
+	// If resuming fails, the next poll tries again.
+	defer func() { _ = w.enforce(u) }()
 	w.mu.Lock()
-	a.frozen, a.everFrozen = true, true
-	told := a.told
+	u.paused, u.everPaused = true, true
+	reason := u.shownReason
 	w.mu.Unlock()
-	if err := w.Sandboxes.Freeze(p.ID, true, told); err != nil {
+	if err := w.Sandboxes.SetPaused(p.ID, true, reason); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "nothing was changed, because a sandbox could not be paused: %v", err)
 	}
 	return work()
@@ -76,7 +78,7 @@ func (w *Warden) Use(ctx context.Context, p store.Project, folder string) (proto
 	return w.report(ctx, p, "", folder)
 }
 
-// Delete deletes a file or a folder, and then reports on the folder that held it.
+// Delete deletes a file or a folder, and then reports as Use does on its parent folder.
 func (w *Warden) Delete(ctx context.Context, p store.Project, target string) (protocol.DiskUse, error) {
 	if target == "" {
 		return protocol.DiskUse{}, protocol.Errorf(protocol.CodeInvalid, `"path" must name what to delete, such as /workspace/build`)
@@ -84,17 +86,17 @@ func (w *Warden) Delete(ctx context.Context, p store.Project, target string) (pr
 	return w.report(ctx, p, target, path.Dir(path.Clean(target)))
 }
 
-func (w *Warden) report(ctx context.Context, p store.Project, purge, folder string) (protocol.DiskUse, error) {
-	m, err := w.measure(ctx, w.current(ctx, p), w.userHelpers, purge, folder)
+func (w *Warden) report(ctx context.Context, p store.Project, deletePath, folder string) (protocol.DiskUse, error) {
+	m, err := w.measure(ctx, w.refresh(ctx, p), w.userHelpers, deletePath, folder)
 	if err != nil {
 		return protocol.DiskUse{}, err
 	}
-	a := w.current(ctx, p)
+	u := w.refresh(ctx, p)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	breach := a.verdict(w.Now())
+	breach := u.currentBreach(w.Now())
 	return protocol.DiskUse{
-		Used: a.used, Held: a.held, Allowance: int64(w.Limits.Allowance), Reserve: a.room.Reserve, Free: a.room.Free,
-		Breach: breach, Message: a.why(breach), Entries: m.Entries, More: m.More,
+		Used: u.used, Held: u.openDeleted, Allowance: int64(w.Limits.Allowance), Reserve: u.room.Reserve, Free: u.room.Free,
+		Breach: breach, Message: u.explain(breach), Entries: m.Entries, More: m.More,
 	}, nil
 }

@@ -27,7 +27,7 @@ type Sessions struct {
 	workspaces *workspace.Service
 
 	mu sync.Mutex
-	// openDeleted holds each guest's last answer on its deleted files that are still open.
+	// openDeleted holds each guest's last reported size of deleted files that are still open.
 	openDeleted map[*sandbox.Instance]int64
 }
 
@@ -37,24 +37,24 @@ func NewSessions(supervisor *session.Supervisor, workspaces *workspace.Service) 
 }
 
 // InUse lists the projects that have a sandbox.
-func (s *Sessions) InUse() map[string]Tenant {
-	tenants := map[string]Tenant{}
+func (s *Sessions) InUse() map[string]ProjectState {
+	states := map[string]ProjectState{}
 	for _, a := range s.supervisor.Active("") {
 		paused, certain := a.Sandbox.Paused()
-		others := tenants[a.Project.ID]
-		tenants[a.Project.ID] = Tenant{
-			Project: a.Project, Frozen: others.Frozen || paused || !certain, Running: others.Running || !paused || !certain,
+		others := states[a.Project.ID]
+		states[a.Project.ID] = ProjectState{
+			Project: a.Project, Paused: others.Paused || paused || !certain, Running: others.Running || !paused || !certain,
 		}
 	}
-	return tenants
+	return states
 }
 
-// Freeze pauses or resumes a project's sandboxes. With a reason, their sessions are shown
-// as paused. A pause with no reason is meant to be too short to notice.
-func (s *Sessions) Freeze(project string, frozen bool, reason string) error {
+// SetPaused pauses or resumes a project's sandboxes. With a reason, their sessions are shown as paused. A pause with no
+// reason is meant to be too short to notice.
+func (s *Sessions) SetPaused(project string, paused bool, reason string) error {
 	var errs []error
 	for _, a := range s.supervisor.Active(project) {
-		err := a.Sandbox.SetPaused(frozen)
+		err := a.Sandbox.SetPaused(paused)
 		if err == nil {
 			a.ShowPause(reason)
 		} else if !errors.Is(err, sandbox.ErrReleased) {
@@ -64,8 +64,8 @@ func (s *Sessions) Freeze(project string, frozen bool, reason string) error {
 	return errors.Join(errs...)
 }
 
-// Halt asks a project's guests to stop their programs for a few seconds.
-func (s *Sessions) Halt(project string) {
+// SuspendPrograms asks a project's guests to stop their programs for a few seconds.
+func (s *Sessions) SuspendPrograms(project string) {
 	for _, a := range s.supervisor.Active(project) {
 		// The pause is tried again whatever the guest says.
 		_ = guestOf(a).Do(context.Background(), link.SuspendPrograms{}, suspendTimeout)
@@ -77,9 +77,9 @@ func (s *Sessions) Measure(ctx context.Context, p store.Project, deletePath, fol
 	return s.workspaces.Measure(ctx, p, deletePath, folder)
 }
 
-// Held returns the size of the project's deleted files that programs still have open, according to
-// the guests. For a guest that does not answer it uses that guest's last answer.
-func (s *Sessions) Held(ctx context.Context, project string) (size int64) {
+// OpenDeleted returns the size of the project's deleted files that programs still have open, according to the guests. For a
+// guest that does not answer it uses that guest's last answer.
+func (s *Sessions) OpenDeleted(ctx context.Context, project string) (size int64) {
 	ctx, cancel := context.WithTimeout(ctx, openDeletedTimeout)
 	defer cancel()
 	for _, a := range s.supervisor.Active(project) {
@@ -122,7 +122,7 @@ func (s *Sessions) CPUTime(ctx context.Context, project string) (total time.Dura
 	return total, true
 }
 
-// guestOf returns a client that fails at once for a sandbox that is paused or out of reach.
+// guestOf returns a client that fails at once if the sandbox is paused or unreachable.
 func guestOf(a session.Active) guestclient.Client {
 	return guestclient.Client{Connect: func(context.Context) (*link.Link, error) {
 		l := a.View().Link

@@ -35,13 +35,13 @@ type server struct {
 	t *testing.T
 	*testenv.Env
 	*sessiontest.Server
-	warden *disk.Warden
-	stop   func()
+	enforcer *disk.Warden
+	stop     func()
 }
 
 func startServer(t *testing.T, env *testenv.Env, runtime sandbox.Runtime) *server {
 	f := &server{t: t, Env: env, Server: sessiontest.Open(t, env, runtime)}
-	f.warden, f.stop = f.WatchDisk(config.Disk{Allowance: 1 << 20}, roomyDisk{})
+	f.enforcer, f.stop = f.WatchDisk(config.Disk{Allowance: 1 << 20}, roomyDisk{})
 	f.Start()
 	return f
 }
@@ -58,7 +58,7 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 	twin := f.Run(s.Project)
 	container := s.View().Session.Container
 	testenv.Check(t, os.WriteFile(filepath.Join(s.Project.Workspace.Location(), "big"), make([]byte, 2<<20), 0o600))
-	testenv.Must(f.warden.Use(t.Context(), s.Project, ""))(t)
+	testenv.Must(f.enforcer.Use(t.Context(), s.Project, ""))(t)
 	for _, s := range []*session.Session{s, twin} {
 		notice := f.Await(s.ID, protocol.StatePaused).Notice
 		if notice == nil || notice.Kind != protocol.NoticeDisk || !strings.Contains(notice.Message, "disk.allowance") {
@@ -78,7 +78,7 @@ func TestAPauseHoldsEverySessionOfAProjectUntilFilesAreDeleted(t *testing.T) {
 	s = f.Find(s.ID)
 	f.Await(s.ID, protocol.StatePaused)
 	_ = testenv.Refused(t, s.Start(t.Context(), 0), protocol.CodeDiskFull)
-	testenv.Must(f.warden.Delete(t.Context(), s.Project, "/workspace/big"))(t)
+	testenv.Must(f.enforcer.Delete(t.Context(), s.Project, "/workspace/big"))(t)
 	testenv.Check(t, s.Start(t.Context(), 0))
 	if now := f.Await(s.ID, protocol.StateRunning); now.Container != container || f.paused(s) {
 		t.Errorf("got %+v", now)
@@ -105,7 +105,7 @@ func TestAPauseWhoseAnswerWasLostIsUndone(t *testing.T) {
 	env := testenv.New(t)
 	f := startServer(t, env, &lossy{Runtime: env.Runtime})
 	s := f.Run(f.Project("alice"))
-	if f.warden.Sandboxes.Freeze(s.Project.ID, true, "") == nil {
+	if f.enforcer.Sandboxes.SetPaused(s.Project.ID, true, "") == nil {
 		t.Fatal("the failure was not reported")
 	}
 	testenv.Eventually(t, "the sandbox to go on", func() bool { return !f.paused(s) })

@@ -13,11 +13,11 @@ const gib = 1 << 30
 
 var defaults = config.Default(func(string) string { return "" }).Disk
 
-// run lets the Warden look as often as it wants for a while, and calls step with the time in between.
+// run lets the Warden poll at its own pace for a while, and calls step with the time between each two polls.
 func (h *host) run(total time.Duration, step func(time.Duration)) {
 	for end := h.now.Add(total); h.now.Before(end); {
-		wait := h.warden.look(h.t.Context())
-		h.warden.tasks.Wait()
+		wait := h.enforcer.poll(h.t.Context())
+		h.enforcer.tasks.Wait()
 		h.now = h.now.Add(wait)
 		step(wait)
 	}
@@ -27,11 +27,11 @@ func bytesIn(d time.Duration, rate int64) int64 { return int64(d.Seconds() * flo
 
 // write has Alice write at a rate for as long as she runs, and up to a size.
 func (h *host) write(rate, size int64, latency time.Duration) {
-	h.alice.slip = bytesIn(latency, rate)
+	h.alice.overshoot = bytesIn(latency, rate)
 	step := func(d time.Duration) {
 		if h.alice.size >= size {
-			h.alice.slip = 0
-		} else if !h.alice.frozen {
+			h.alice.overshoot = 0
+		} else if !h.alice.paused {
 			h.alice.size, h.alice.cpu = h.alice.size+bytesIn(d, rate), h.alice.cpu+d
 		}
 	}
@@ -53,14 +53,14 @@ func TestUnderTheDefaultsAFastWriterDoesNotFillTheDisk(t *testing.T) {
 		{4 * gib, 4 * gib, 3 * gib, 200 * time.Millisecond},
 		{400 * mib, 400 * mib, 2 * gib, 50 * time.Millisecond},
 	} {
-		for _, surveyErr := range []error{nil, errors.New("no helper")} {
-			t.Run(fmt.Sprint(c, surveyErr), func(t *testing.T) {
+		for _, measureErr := range []error{nil, errors.New("no helper")} {
+			t.Run(fmt.Sprint(c, measureErr), func(t *testing.T) {
 				h := newHost(t, config.Disk{})
-				h.size, h.others, h.surveyErr, h.bob.stopped = c.size, c.size-c.free, surveyErr, surveyErr != nil
+				h.size, h.others, h.measureErr, h.bob.stopped = c.size, c.size-c.free, measureErr, measureErr != nil
 				h.restart(defaults)
 				h.write(c.rate, c.size, c.latency)
 				left := c.free - h.alice.size
-				if left < defaults.ReserveOn(c.size)/2 || !h.alice.frozen || h.alice.why == "" || h.bob.frozen {
+				if left < defaults.ReserveOn(c.size)/2 || !h.alice.paused || h.alice.why == "" || h.bob.paused {
 					t.Errorf("%d MiB are left, with %+v and %+v", left/mib, h.alice, h.bob)
 				}
 			})
@@ -73,7 +73,8 @@ func TestAFastWriteThatFitsRunsToItsEnd(t *testing.T) {
 	h.size, h.others = 500*gib, 490*gib
 	h.restart(defaults)
 	h.write(4*gib, 6*gib, 50*time.Millisecond)
-	if h.want("", ""); h.alice.size < 6*gib || h.alice.pauses == 0 || h.bob.pauses > 0 || len(h.receipts) > 0 {
+	h.want("", "")
+	if h.alice.size < 6*gib || h.alice.pauses == 0 || h.bob.pauses > 0 || len(h.receipts) > 0 {
 		t.Errorf("got %+v and %+v, and the receipts %q", h.alice, h.bob, h.receipts)
 	}
 }
@@ -81,7 +82,7 @@ func TestAFastWriteThatFitsRunsToItsEnd(t *testing.T) {
 func TestAFastWriterGoesOnOnceThereIsRoomOrItHasEnded(t *testing.T) {
 	for name, mend := range map[string]func(*host){
 		"room":  func(h *host) { h.alice.size = 0 },
-		"ended": func(h *host) { h.alice.stopped, h.alice.frozen, h.alice.why = true, false, "" },
+		"ended": func(h *host) { h.alice.stopped, h.alice.paused, h.alice.why = true, false, "" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, defaults)
@@ -89,7 +90,7 @@ func TestAFastWriterGoesOnOnceThereIsRoomOrItHasEnded(t *testing.T) {
 			h.want("writes so fast", "")
 			h.wantRefusal("disk.reserve")
 			mend(h)
-			h.pass(interval)
+			h.advance(interval)
 			h.admit()
 			h.want("", "")
 		})
@@ -97,26 +98,26 @@ func TestAFastWriterGoesOnOnceThereIsRoomOrItHasEnded(t *testing.T) {
 }
 
 func TestAnIdleProjectOnABusyDiskIsNeverPaused(t *testing.T) {
-	for _, surveyErr := range []error{nil, errors.New("no helper")} {
+	for _, measureErr := range []error{nil, errors.New("no helper")} {
 		h := newHost(t, config.Disk{})
 		h.size = 500 * gib
 		h.restart(config.Disk{Allowance: 100 * mib, Reserve: 2 * gib})
 		// Alice has just been writing, and is near her allowance.
 		h.write(100*mib, 70*mib, 0)
-		h.surveyErr = surveyErr
+		h.measureErr = measureErr
 		h.run(15*time.Second, func(d time.Duration) { h.others, h.alice.cpu = h.others+bytesIn(d, 2*gib), h.alice.cpu+d/200 })
 		if h.alice.pauses+h.bob.pauses > 0 || len(h.receipts) > 0 {
-			t.Errorf("with the error %v: got %+v and %+v, and the receipts %q", surveyErr, h.alice, h.bob, h.receipts)
+			t.Errorf("with the error %v: got %+v and %+v, and the receipts %q", measureErr, h.alice, h.bob, h.receipts)
 		}
 	}
 }
 
 func TestAProjectIsPausedBeforeItsMeasurementOnlyIfItHasBeenBusy(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	for cpu, want := range map[activity]bool{{}: false, {spent: idleCPU / 2}: false, {spent: idleCPU}: true, {silent: true}: true} {
-		a := newAccount(alice, allowance, now)
-		a.grown, a.waitingSince, a.cpu = 110*mib, now, cpu
-		if early, late := a.suspect(now), a.suspect(now.Add(time.Minute)); early != want || late != want {
+	for cpu, want := range map[cpuActivity]bool{{}: false, {spent: idleCPU / 2}: false, {spent: idleCPU}: true, {unanswered: true}: true} {
+		u := newUsage(alice, allowance, now)
+		u.growthBound, u.waitingSince, u.cpu = 110*mib, now, cpu
+		if early, late := u.mayBeOverLimit(now), u.mayBeOverLimit(now.Add(time.Minute)); early != want || late != want {
 			t.Errorf("after %+v: got %v and then %v", cpu, early, late)
 		}
 	}
@@ -124,8 +125,8 @@ func TestAProjectIsPausedBeforeItsMeasurementOnlyIfItHasBeenBusy(t *testing.T) {
 
 func TestASandboxThatHidesHowBusyItIsCountsAsAWriter(t *testing.T) {
 	h := newHost(t, allowance)
-	h.alice.silent, h.surveyErr, h.others = true, errors.New("no helper"), 150*mib
-	h.pass(interval)
-	h.pass(brief)
+	h.alice.silent, h.measureErr, h.others = true, errors.New("no helper"), 150*mib
+	h.advance(interval)
+	h.advance(silentPause)
 	h.want("cannot be measured", "")
 }

@@ -20,45 +20,44 @@ import (
 const mib = 1 << 20
 
 type project struct {
-	size, held, lastHeld    int64
-	stopped, frozen, hidden bool
-	why                     string
-	surveys, pauses, halts  int
-	// cpu is what it has used. A silent one does not say.
+	size, openDeleted, lastOpenDeleted int64
+	stopped, paused, hidden            bool
+	why                                string
+	measurements, pauses, suspensions  int
+	// cpu is the processor time that the project has used. If silent is set, it does not report that time.
 	cpu    time.Duration
 	silent bool
-	// slip is what it still writes once it is told to pause.
-	slip int64
+	// overshoot is how much the project still writes after it is told to pause.
+	overshoot int64
 }
 
-// host stands in for a disk of 1,000 MiB with two projects. Its fields are changed only
-// while the Warden is at rest.
+// host is a fake disk of 1,000 MiB with two projects. Tests change its fields only while the Warden is idle.
 type host struct {
-	t      *testing.T
-	warden *Warden
+	t        *testing.T
+	enforcer *Warden
 
 	mu                   sync.Mutex
 	now                  time.Time
 	alice, bob           project
 	size, others         int64
-	surveyErr, freezeErr error
+	measureErr, pauseErr error
 	spaceErr             error
 	receipts             []string
 }
 
 var alice = store.Project{ID: "alice"}
 
-// newHost has measured both projects.
+// newHost returns a host whose two projects have both been measured.
 func newHost(t *testing.T, limits config.Disk) *host {
 	h := &host{t: t, size: 1000 * mib, now: time.Unix(1e9, 0)}
 	h.restart(limits)
-	h.pass(0)
-	h.pass(firstLook)
+	h.advance(0)
+	h.advance(firstMeasureDelay)
 	return h
 }
 
 func (h *host) restart(limits config.Disk) {
-	h.warden = New(Options{
+	h.enforcer = New(Options{
 		Limits: limits, Disks: h, Sandboxes: h, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return h.now },
 		Fold: func(r protocol.Receipt) {
 			h.mu.Lock()
@@ -68,12 +67,12 @@ func (h *host) restart(limits config.Disk) {
 	})
 }
 
-// pass moves the clock on, and lets the Warden settle.
-func (h *host) pass(d time.Duration) {
+// advance moves the clock on, and polls until the Warden has finished reacting.
+func (h *host) advance(d time.Duration) {
 	h.now = h.now.Add(d)
 	for range 3 {
-		h.warden.look(h.t.Context())
-		h.warden.tasks.Wait()
+		h.enforcer.poll(h.t.Context())
+		h.enforcer.tasks.Wait()
 	}
 }
 
@@ -81,46 +80,46 @@ func (h *host) projects() map[string]*project {
 	return map[string]*project{"alice": &h.alice, "bob": &h.bob}
 }
 
-func (h *host) InUse() map[string]Tenant {
-	tenants := map[string]Tenant{}
+func (h *host) InUse() map[string]ProjectState {
+	states := map[string]ProjectState{}
 	for id, p := range h.projects() {
 		if !p.stopped {
-			tenants[id] = Tenant{Project: store.Project{ID: id}, Frozen: p.frozen, Running: !p.frozen}
+			states[id] = ProjectState{Project: store.Project{ID: id}, Paused: p.paused, Running: !p.paused}
 		}
 	}
-	return tenants
+	return states
 }
 
-func (h *host) Freeze(id string, frozen bool, why string) error {
-	if p := h.projects()[id]; h.freezeErr == nil && !p.stopped {
+func (h *host) SetPaused(id string, paused bool, why string) error {
+	if p := h.projects()[id]; h.pauseErr == nil && !p.stopped {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if frozen && !p.frozen {
-			p.pauses, p.size = p.pauses+1, p.size+p.slip
+		if paused && !p.paused {
+			p.pauses, p.size = p.pauses+1, p.size+p.overshoot
 		}
-		p.frozen, p.why = frozen, why
+		p.paused, p.why = paused, why
 	}
-	return h.freezeErr
+	return h.pauseErr
 }
 
-func (h *host) Measure(_ context.Context, of store.Project, purge, _ string) (link.Measured, error) {
+func (h *host) Measure(_ context.Context, of store.Project, deletePath, _ string) (link.Measured, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.projects()[of.ID]
-	if p.surveys++; purge != "" {
+	if p.measurements++; deletePath != "" {
 		p.size = 0
 	}
-	return link.Measured{Total: p.size, Hidden: p.hidden}, h.surveyErr
+	return link.Measured{Total: p.size, Hidden: p.hidden}, h.measureErr
 }
 
-func (h *host) Held(_ context.Context, id string) int64 {
+func (h *host) OpenDeleted(_ context.Context, id string) int64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.projects()[id]
-	if !p.frozen {
-		p.lastHeld = p.held
+	if !p.paused {
+		p.lastOpenDeleted = p.openDeleted
 	}
-	return p.lastHeld
+	return p.lastOpenDeleted
 }
 
 func (h *host) CPUTime(_ context.Context, id string) (time.Duration, bool) {
@@ -128,7 +127,7 @@ func (h *host) CPUTime(_ context.Context, id string) (time.Duration, bool) {
 	return p.cpu, !p.silent
 }
 
-func (h *host) Halt(id string) { h.projects()[id].halts++ }
+func (h *host) SuspendPrograms(id string) { h.projects()[id].suspensions++ }
 
 func (*host) Group(store.WorkspaceRef) string { return "" }
 
@@ -136,15 +135,15 @@ func (h *host) Space(context.Context, string) ([]workspace.Disk, error) {
 	if h.spaceErr != nil {
 		return nil, h.spaceErr
 	}
-	used := h.alice.size + h.alice.held + h.bob.size + h.others
+	used := h.alice.size + h.alice.openDeleted + h.bob.size + h.others
 	return []workspace.Disk{{ID: "disk", Size: h.size, Free: h.size - used, Used: used}}, nil
 }
 
-// want checks why each is paused. With "" it must run.
+// want checks that each project is paused with a reason that contains the given words. For "" the project must be running.
 func (h *host) want(alice, bob string) {
 	h.t.Helper()
 	for p, words := range map[*project]string{&h.alice: alice, &h.bob: bob} {
-		if p.frozen != (words != "") || !strings.Contains(p.why, words) {
+		if p.paused != (words != "") || !strings.Contains(p.why, words) {
 			h.t.Fatalf("got %+v and %+v, want %q and %q", h.alice, h.bob, alice, bob)
 		}
 	}
@@ -152,15 +151,16 @@ func (h *host) want(alice, bob string) {
 
 func (h *host) wantRefusal(words string) {
 	h.t.Helper()
-	err := h.warden.Admit(h.t.Context(), alice)
-	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != protocol.CodeDiskFull || !strings.Contains(refusal.Message, words) {
+	err := h.enforcer.Admit(h.t.Context(), alice)
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if !ok || refusal.Code != protocol.CodeDiskFull || !strings.Contains(refusal.Message, words) {
 		h.t.Fatalf("got %v, want a refusal with %q", err, words)
 	}
 }
 
 func (h *host) admit() {
 	h.t.Helper()
-	if err := h.warden.Admit(h.t.Context(), alice); err != nil {
+	if err := h.enforcer.Admit(h.t.Context(), alice); err != nil {
 		h.t.Fatal(err)
 	}
 }
@@ -169,16 +169,16 @@ var allowance = config.Disk{Allowance: 100 * mib}
 
 func TestAProjectOverItsAllowanceStaysPausedUntilItsUserAsks(t *testing.T) {
 	h := newHost(t, allowance)
-	for !h.alice.frozen && h.alice.size < 200*mib {
+	for !h.alice.paused && h.alice.size < 200*mib {
 		h.alice.size += 5 * mib
-		h.pass(interval)
+		h.advance(interval)
 	}
 	h.want("take 105 MiB of disk, and are allowed 100 MiB", "")
 	h.wantRefusal("disk.allowance")
-	if use, err := h.warden.Delete(t.Context(), alice, "/workspace/big"); err != nil || use.Breach != "" || use.Used != 0 {
+	if use, err := h.enforcer.Delete(t.Context(), alice, "/workspace/big"); err != nil || use.Breach != "" || use.Used != 0 {
 		t.Fatalf("got %+v, %v", use, err)
 	}
-	h.pass(routine)
+	h.advance(remeasureInterval)
 	h.want("within it again", "")
 	h.admit()
 	h.want("", "")
@@ -189,11 +189,11 @@ func TestAProjectOverItsAllowanceStaysPausedUntilItsUserAsks(t *testing.T) {
 
 func TestAQuietDiskCostsNoMeasurement(t *testing.T) {
 	h := newHost(t, allowance)
-	h.pass(10 * routine)
+	h.advance(10 * remeasureInterval)
 	h.others += 10 * mib
 	h.admit()
-	if off := newHost(t, config.Disk{}); h.alice.surveys != 1 || off.alice.surveys != 0 {
-		t.Errorf("got %d measurements, and %d with no limits", h.alice.surveys, off.alice.surveys)
+	if off := newHost(t, config.Disk{}); h.alice.measurements != 1 || off.alice.measurements != 0 {
+		t.Errorf("got %d measurements, and %d with no limits", h.alice.measurements, off.alice.measurements)
 	}
 }
 
@@ -201,107 +201,111 @@ func TestWhatIsWrittenWhileASandboxStopsIsCounted(t *testing.T) {
 	h := newHost(t, allowance)
 	h.alice.stopped = true
 	h.alice.size += 150 * mib
-	h.pass(interval)
+	h.advance(interval)
 	h.admit()
 	h.alice.stopped = false
-	h.pass(interval)
+	h.advance(interval)
 	h.want("disk.allowance", "")
 }
 
 func TestDeletedFilesThatAreOpenCount(t *testing.T) {
 	h := newHost(t, allowance)
-	h.alice.held = 120 * mib
-	h.pass(interval)
+	h.alice.openDeleted = 120 * mib
+	h.advance(interval)
 	h.want("120 MiB of deleted files", "")
 }
 
 func TestWhatIsHeldOpenDuringAPauseIsFoundAfterIt(t *testing.T) {
 	h := newHost(t, config.Disk{Allowance: 100 * mib})
 	h.alice.hidden, h.alice.size = true, 30*mib
-	h.pass(0)
-	h.pass(brief)
+	h.advance(0)
+	h.advance(silentPause)
 	h.want("cannot be measured", "")
-	h.alice.hidden, h.alice.held = false, 90*mib
-	h.warden.accounts["alice"].grown += 90 * mib // As if written just before the pause took hold.
-	h.pass(firstLook)
+	h.alice.hidden, h.alice.openDeleted = false, 90*mib
+	h.enforcer.projects["alice"].growthBound += 90 * mib // As if written just before the pause took hold.
+	h.advance(firstMeasureDelay)
 	h.want("deleted files open", "")
 }
 
 func TestTheReservePausesTheWriterAndThenEveryone(t *testing.T) {
 	h := newHost(t, config.Disk{Reserve: 400 * mib})
-	for !h.alice.frozen && h.alice.size < 700*mib {
+	for !h.alice.paused && h.alice.size < 700*mib {
 		h.alice.size += 5 * mib
-		h.pass(interval)
+		h.advance(interval)
 	}
-	if h.want("disk.reserve", ""); h.alice.size > 605*mib+grace {
+	h.want("disk.reserve", "")
+	if h.alice.size > 605*mib+reserveGrace {
 		t.Errorf("it wrote %d MiB", h.alice.size/mib)
 	}
 	h.wantRefusal("disk.reserve")
 	h.others = 200 * mib
-	h.pass(interval)
+	h.advance(interval)
 	h.want("disk.reserve", "disk.reserve")
 	h.others, h.alice.size = 0, 0
-	h.pass(interval)
+	h.advance(interval)
 	h.want("", "")
 }
 
 func TestAProjectThatCannotBeMeasuredIsPausedUntilItCanBe(t *testing.T) {
 	h := newHost(t, allowance)
-	h.bob.stopped, h.surveyErr, h.others = true, errors.New("no helper"), 150*mib
-	h.pass(interval)
+	h.bob.stopped, h.measureErr, h.others = true, errors.New("no helper"), 150*mib
+	h.advance(interval)
 	h.alice.cpu += interval
-	h.pass(interval)
-	h.pass(brief)
+	h.advance(interval)
+	h.advance(silentPause)
 	h.want("cannot be measured: no helper", "")
-	h.surveyErr, h.alice.hidden = nil, true
-	h.pass(retry)
+	h.measureErr, h.alice.hidden = nil, true
+	h.advance(retryDelay)
 	h.want("folders that cannot be read", "")
 	h.wantRefusal("folders that cannot be read")
 	h.alice.hidden = false
-	h.pass(firstLook)
+	h.advance(firstMeasureDelay)
 	h.want("", "")
 }
 
 func TestAProjectIsMeasuredOftenWhileItsDiskCannotBeSeen(t *testing.T) {
 	h := newHost(t, allowance)
 	h.spaceErr = errors.New("no answer")
-	h.pass(interval)
+	h.advance(interval)
 	h.alice.size = 150 * mib
-	h.pass(firstLook)
+	h.advance(firstMeasureDelay)
 	h.want("disk.allowance", "")
 }
 
 func TestAPauseThatFailsIsTriedAgain(t *testing.T) {
 	h := newHost(t, allowance)
-	h.freezeErr, h.alice.size = errors.New("the engine is down"), 150*mib
-	h.pass(interval)
-	if h.want("", ""); h.alice.halts == 0 || h.bob.halts > 0 {
+	h.pauseErr, h.alice.size = errors.New("the engine is down"), 150*mib
+	h.advance(interval)
+	h.want("", "")
+	if h.alice.suspensions == 0 || h.bob.suspensions > 0 {
 		t.Errorf("meanwhile only the writer is to be halted: got %+v and %+v", h.alice, h.bob)
 	}
-	h.freezeErr = nil
-	h.pass(interval)
-	if h.want("disk.allowance", ""); len(h.receipts) != 1 {
+	h.pauseErr = nil
+	h.advance(interval)
+	h.want("disk.allowance", "")
+	if len(h.receipts) != 1 {
 		t.Errorf("got the receipts %q", h.receipts)
 	}
 }
 
 func TestANewServerResumesOnlyWhatIsWithinItsLimits(t *testing.T) {
 	h := newHost(t, allowance)
-	h.alice.size, h.alice.frozen, h.bob.frozen = 150*mib, true, true
+	h.alice.size, h.alice.paused, h.bob.paused = 150*mib, true, true
 	h.restart(allowance)
-	h.pass(interval)
+	h.advance(interval)
 	h.want("disk.allowance", "")
 	h.restart(config.Disk{})
-	h.pass(interval)
+	h.advance(interval)
 	h.want("", "")
 }
 
 func TestASlowMeasurementPausesOnlyABystanderThatMayBeOver(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	for grown, want := range map[int64]protocol.Breach{90 * mib: "", 110 * mib: protocol.BreachUnmeasured} {
-		a := newAccount(alice, allowance, now)
-		a.grown, a.waitingSince, a.cpu.spent, a.bystanderUntil = grown, now, time.Second, now.Add(bystanderLife)
-		if early, late := a.verdict(now.Add(slow)), a.verdict(now.Add(slow+1)); early != "" || late != want {
+		u := newUsage(alice, allowance, now)
+		u.growthBound, u.waitingSince, u.cpu.spent, u.bystanderUntil = grown, now, time.Second, now.Add(bystanderPeriod)
+		early, late := u.currentBreach(now.Add(bystanderTimeout)), u.currentBreach(now.Add(bystanderTimeout+1))
+		if early != "" || late != want {
 			t.Errorf("after %d MiB: got %q and then %q", grown/mib, early, late)
 		}
 	}
