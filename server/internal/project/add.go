@@ -18,11 +18,11 @@ import (
 
 // Outcome says what a change did.
 type Outcome struct {
-	// Added is true for a project that is new, or back from removal.
+	// Added is true if the project is new, or was removed and has been brought back.
 	Added bool
-	// Moved lists the projects that got another path, or another folder at the same one.
+	// Moved lists the projects that got another path, or another folder at the same path.
 	Moved []store.Project
-	// Notes are sentences for the user, on what the request did not imply.
+	// Notes are sentences that tell the user of effects which the request did not imply.
 	Notes []string
 }
 
@@ -30,9 +30,10 @@ func (o *Outcome) note(format string, args ...any) {
 	o.Notes = append(o.Notes, fmt.Sprintf(format, args...))
 }
 
-// Add returns the project of the folder in req.Path, or with no path makes an empty one. A folder that is or
-// was a project of the user's stays that project, even if it was renamed. So does the name of a removed one
-// whose folder Carrel made.
+// Add returns the project for the folder at req.Path. If there is no path, it creates an empty project.
+//
+// A folder that is or was one of the user's projects remains that project, even if the folder was renamed. Likewise, the
+// name of a removed project whose folder Carrel created brings that project back.
 func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject) (store.Project, Outcome, error) {
 	var out Outcome
 	unlock, err := r.userLocks.Acquire(ctx, user)
@@ -40,7 +41,7 @@ func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject
 		return store.Project{}, out, err
 	}
 	defer unlock()
-	r.adoptStranded(ctx)
+	r.adoptOrphans(ctx)
 	var p store.ProjectRecord
 	name := strings.TrimSpace(req.Name)
 	if req.Path == "" {
@@ -51,7 +52,8 @@ func (r *Registry) Add(ctx context.Context, user string, req protocol.NewProject
 	return p.Project, out, err
 }
 
-// Create makes an empty project, and never brings back a removed one. With no name it takes the fallback, or that and a number.
+// Create makes an empty project, and never brings back a removed project. If name is empty it uses fallback, with a number
+// added if that name is taken.
 func (r *Registry) Create(ctx context.Context, user, name, fallback string) (store.Project, error) {
 	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
@@ -64,14 +66,14 @@ func (r *Registry) Create(ctx context.Context, user, name, fallback string) (sto
 	return p.Project, err
 }
 
-// newRecord is of a project whose folder Carrel makes.
+// newRecord returns the record for a new project whose folder Carrel creates.
 func (r *Registry) newRecord(user string) store.ProjectRecord {
 	id := ids.New()
 	return store.ProjectRecord{Project: store.Project{ID: id, User: user, Workspace: r.rules.Workspaces.New(id), CreatedAt: r.timestamp()}}
 }
 
 func (r *Registry) addNamed(ctx context.Context, user, name string, out *Outcome) (store.ProjectRecord, error) {
-	p, found := r.latest(user, func(p store.ProjectRecord) bool { return p.Removed() && p.Name == name && r.managed(p.Project) })
+	p, found := r.bestMatch(user, func(p store.ProjectRecord) bool { return p.Removed() && p.Name == name && r.managed(p.Project) })
 	if found {
 		return r.revive(ctx, p, name, out)
 	}
@@ -81,8 +83,8 @@ func (r *Registry) addNamed(ctx context.Context, user, name string, out *Outcome
 }
 
 func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *Outcome) (store.ProjectRecord, error) {
-	isPath := leadsTo(path)
-	if p, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && isPath(p.Project) }); found {
+	isPath := pathMatcher(path)
+	if p, found := r.bestMatch(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && isPath(p.Project) }); found {
 		return r.revive(ctx, p, name, out)
 	}
 	path, err := r.admit(path)
@@ -92,22 +94,22 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 	identity, _ := r.rules.Identify(path) // Check records it later.
 	atPath := func(p store.ProjectRecord) bool { return p.Workspace.Location() == path }
 
-	// A project goes with its folder. It stays with its path only if the folder cannot be found.
-	old, occupied := r.latest(user, atPath)
-	if occupied && differ(old.Identity, identity) {
-		if to, found := r.findBeside(old); found {
+	// A project follows its folder. It stays at its path only if its folder cannot be found elsewhere.
+	old, occupied := r.bestMatch(user, atPath)
+	if occupied && knownToDiffer(old.Identity, identity) {
+		if to, found := r.findRenamed(old); found {
 			if old, err = r.relocate(ctx, old, to, old.Identity, out); err != nil {
 				return old, err
 			}
 			out.note("%s was replaced by another folder. The earlier one is at %s, and keeps its home and Timeline as the project %q.",
 				path, to, old.Name)
-			old, occupied = r.latest(user, atPath)
+			old, occupied = r.bestMatch(user, atPath)
 		}
 	}
-	if occupied && !differ(old.Identity, identity) {
+	if occupied && !knownToDiffer(old.Identity, identity) {
 		return r.revive(ctx, old, name, out)
 	}
-	if p, found := r.latest(user, func(p store.ProjectRecord) bool { return r.hasLeftFor(p, identity) }); found {
+	if p, found := r.bestMatch(user, func(p store.ProjectRecord) bool { return r.wasMovedTo(p, identity) }); found {
 		from := p.Workspace.Location()
 		if p, err = r.relocate(ctx, p, path, identity, out); err != nil {
 			return p, err
@@ -128,13 +130,14 @@ func (r *Registry) addFolder(ctx context.Context, user, path, name string, out *
 
 // IsManaged reports whether path is exactly a folder that Carrel made for the user, removed or not.
 func (r *Registry) IsManaged(user, path string) bool {
-	_, found := r.latest(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && p.Workspace.Location() == path })
+	_, found := r.bestMatch(user, func(p store.ProjectRecord) bool { return r.managed(p.Project) && p.Workspace.Location() == path })
 	return found
 }
 
-// latest returns the user's project that passes a test. Of several it prefers one that is not removed, and then the last to be.
-func (r *Registry) latest(user string, fits func(store.ProjectRecord) bool) (best store.ProjectRecord, found bool) {
-	for _, p := range r.owned(user) {
+// bestMatch returns the user's project that passes a test. If several do, it prefers a project that is not removed, and then
+// the most recently removed.
+func (r *Registry) bestMatch(user string, fits func(store.ProjectRecord) bool) (best store.ProjectRecord, found bool) {
+	for _, p := range r.recordsOf(user) {
 		if fits(p) && (!found || best.Removed() && (!p.Removed() || !p.RemovedAt.Before(best.RemovedAt))) {
 			best, found = p, true
 		}
@@ -155,14 +158,15 @@ func (r *Registry) revive(ctx context.Context, p store.ProjectRecord, name strin
 	return p, err
 }
 
-// activate stores a new or removed project as one in use. A name that the user chose must be free; p's own gets a number.
+// activate stores a new or removed project as active. A name that the user chose must be free. Without one, the project
+// keeps p.Name, with a number added if that name is taken.
 func (r *Registry) activate(ctx context.Context, p store.ProjectRecord, chosen string) (store.ProjectRecord, error) {
-	owned := r.owned(p.User)
-	if !p.Removed() && len(owned) >= maxProjects {
+	records := r.recordsOf(p.User)
+	if !p.Removed() && len(records) >= maxProjects {
 		return p, protocol.Errorf(protocol.CodeLimit,
-			`you have %d projects, counting removed ones, which is the limit: delete some with "carrel project rm --purge"`, len(owned))
+			`you have %d projects, counting removed ones, which is the limit: delete some with "carrel project rm --purge"`, len(records))
 	}
-	if slices.ContainsFunc(active(owned), func(other store.Project) bool { return other.Name == chosen }) {
+	if slices.ContainsFunc(active(records), func(other store.Project) bool { return other.Name == chosen }) {
 		return p, protocol.Errorf(protocol.CodeConflict, "you have a project named %q already: choose another name", chosen)
 	}
 	name := r.freeName(p, p.Name)
@@ -188,7 +192,8 @@ func defaultName(path string) string { return printable(filepath.Base(path)) }
 
 var nameNumber = regexp.MustCompile(`^(-\d+)?$`)
 
-// namedAfterFolder is false for a name that the user chose.
+// namedAfterFolder reports whether the project's name is its folder's, perhaps with a number, as opposed to a name that the
+// user chose.
 func namedAfterFolder(p store.Project) bool {
 	rest, found := strings.CutPrefix(p.Name, defaultName(p.Workspace.Location()))
 	return found && nameNumber.MatchString(rest)

@@ -1,7 +1,7 @@
 package project
 
-// A mount keeps the folder that it was made with, and a path names whichever is there now. So each
-// project of the host's records its folder's identity, and no container starts on another folder.
+// A mount keeps the folder that it was made with, but a path names whichever folder is there at the moment. So a
+// project in a folder of the host records that folder's identity, and no container starts on a different folder.
 
 import (
 	"context"
@@ -16,14 +16,15 @@ import (
 // maxSiblings bounds the search for a folder that was renamed.
 const maxSiblings = 10_000
 
-// differ is false if either identity is unknown.
-func differ(a, b string) bool { return a != "" && b != "" && a != b }
+// knownToDiffer reports whether two identities are both known and are different.
+func knownToDiffer(a, b string) bool { return a != "" && b != "" && a != b }
 
-// unique reports whether no later folder can have this identity, so that it proves a rename.
-func unique(identity string) bool { return strings.Contains(identity, ":") }
+// isUnique reports whether no later folder can have this identity. Finding such an identity at another path proves a rename.
+func isUnique(identity string) bool { return strings.Contains(identity, ":") }
 
-// look says what is at a project's path, if that is not its folder, and returns the identity of what is there.
-func (r *Registry) look(p store.ProjectRecord) (state protocol.FolderState, identity string, err error) {
+// inspectFolder reports whether a project's folder is missing or replaced, and returns the identity of the folder at its
+// path. The state is empty if the folder is in place.
+func (r *Registry) inspectFolder(p store.ProjectRecord) (state protocol.FolderState, identity string, err error) {
 	if r.managed(p.Project) {
 		return "", "", nil
 	}
@@ -31,24 +32,24 @@ func (r *Registry) look(p store.ProjectRecord) (state protocol.FolderState, iden
 	case err != nil:
 	case identity == "":
 		state = protocol.FolderMissing
-	case differ(p.Identity, identity):
+	case knownToDiffer(p.Identity, identity):
 		state = protocol.FolderReplaced
 	}
 	return state, identity, err
 }
 
-// hasLeftFor reports whether the folder with this identity is p's, and no longer at p's path.
-func (r *Registry) hasLeftFor(p store.ProjectRecord, identity string) bool {
-	if !unique(identity) || p.Identity != identity {
+// wasMovedTo reports whether the folder with this identity is p's folder, and has left p's path.
+func (r *Registry) wasMovedTo(p store.ProjectRecord, identity string) bool {
+	if !isUnique(identity) || p.Identity != identity {
 		return false
 	}
-	now, _ := r.rules.Identify(p.Workspace.Location()) // A snapshot of a disk has its folders' identities too.
+	now, _ := r.rules.Identify(p.Workspace.Location()) // A snapshot of a disk repeats its folders' identities, so p's may be in place too.
 	return now != identity
 }
 
-// findBeside looks for p's folder near its path.
-func (r *Registry) findBeside(p store.ProjectRecord) (path string, found bool) {
-	if !unique(p.Identity) {
+// findRenamed looks for p's folder among the paths near its recorded path.
+func (r *Registry) findRenamed(p store.ProjectRecord) (path string, found bool) {
+	if !isUnique(p.Identity) {
 		return "", false
 	}
 	for _, path := range r.rules.Beside(p.Workspace.Location()) {
@@ -96,14 +97,14 @@ func (r *Registry) CheckCurrent(p store.Project) error {
 	return err
 }
 
-// Check says whether a container may start on a project. It repeats the checks of Add, because the settings
-// and the folders around a project can change, and requires the very folder that the project had.
+// Check returns an error if no container may start on a project. It repeats the checks of Add, because the settings and the
+// surrounding folders can change. It also requires the folder to be the same folder that the project had.
 func (r *Registry) Check(p store.Project) error {
 	record, err := r.current(p)
 	if err != nil || r.managed(p) {
 		return err
 	}
-	state, identity, lookErr := r.look(record)
+	state, identity, inspectErr := r.inspectFolder(record)
 	if state == protocol.FolderMissing {
 		return protocol.Errorf(protocol.CodeInvalid,
 			`the folder %q does not exist. If it was moved, run "carrel project move %s DIR"`, p.Workspace.Location(), p.ID)
@@ -113,8 +114,8 @@ func (r *Registry) Check(p store.Project) error {
 		return err
 	case resolved != p.Workspace.Location():
 		return errSymlink(p, resolved)
-	case lookErr != nil:
-		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", lookErr)
+	case inspectErr != nil:
+		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", inspectErr)
 	case state == protocol.FolderReplaced:
 		return errReplaced(p)
 	case record.Identity == "":
@@ -123,29 +124,30 @@ func (r *Registry) Check(p store.Project) error {
 	return nil
 }
 
-// recordIdentity is for a project whose folder had not been seen.
+// recordIdentity saves the identity of a project's folder, if none is recorded yet.
 func (r *Registry) recordIdentity(p store.Project, identity string) {
 	r.writeMu.Lock()
 	defer r.writeMu.Unlock()
 	if record, found := r.record(p.ID); found && record.Workspace == p.Workspace && record.Identity == "" {
 		record.Identity = identity
 		r.put(record)
-		// A full disk must not keep out the helper that frees it. The next server records the identity again.
+		// A full disk must not block the helper that frees space. If this fails, the next server records the identity again.
 		_ = r.db.SaveProject(context.Background(), record)
 	}
 }
 
-// CheckReplaced refuses a project at whose path there is another folder. A sandbox that runs
-// is not hindered by a folder that was only renamed, or by a socket proxy that is down.
+// CheckReplaced refuses a project whose path leads to a different folder. Unlike Check it accepts a folder that was only
+// renamed, and a socket proxy that is down, since neither affects a running sandbox.
 func (r *Registry) CheckReplaced(p store.Project) error {
 	record, err := r.current(p)
 	if err != nil {
 		return nil //nolint:nilerr // Whatever changes the project also stops its sessions.
 	}
-	state, identity, _ := r.look(record)
+	state, identity, _ := r.inspectFolder(record)
 	if state == protocol.FolderReplaced {
 		return errReplaced(p)
-	} else if record.Identity == "" && identity != "" {
+	}
+	if record.Identity == "" && identity != "" {
 		r.recordIdentity(p, identity)
 	}
 	return nil
@@ -163,8 +165,8 @@ func errReplaced(p store.Project) error {
 			"the same path for the new one, or the place where the earlier one is now", p.Workspace.Location(), p.ID)
 }
 
-// Move says where a project's folder is now, and moves no file. Its own path accepts a folder that has
-// replaced it. Any other path needs mayChoose, since it gives the user a folder of the host.
+// Move records a new path for a project's folder. It moves no files. Giving the project's current path accepts the folder
+// that has replaced the original. Any other path needs mayChoose, since it gives the user access to a folder of the host.
 func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose bool) (store.Project, Outcome, error) {
 	var out Outcome
 	unlock, err := r.userLocks.Acquire(ctx, user)
@@ -175,13 +177,17 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 	p, err := r.findActive(user, key)
 	if err != nil {
 		return p.Project, out, err
-	} else if !mayChoose && filepath.Clean(path) != p.Workspace.Location() {
+	}
+	if !mayChoose && filepath.Clean(path) != p.Workspace.Location() {
 		return p.Project, out, ErrOperatorOnly
-	} else if err := r.checkNothingStranded(p.Project); err != nil {
+	}
+	if err := r.checkNoFilesLeft(p.Project); err != nil {
 		return p.Project, out, err
-	} else if path, err = r.admit(path); err != nil {
+	}
+	if path, err = r.admit(path); err != nil {
 		return p.Project, out, err
-	} else if !mayChoose && path != p.Workspace.Location() {
+	}
+	if !mayChoose && path != p.Workspace.Location() {
 		return p.Project, out, errSymlink(p.Project, path)
 	}
 	identity, err := r.rules.Identify(path)
@@ -190,7 +196,7 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 		err = protocol.Errorf(protocol.CodeUnavailable, "the folder cannot be checked: %v", err)
 	case identity == "":
 		err = protocol.Errorf(protocol.CodeInvalid, "the folder %q does not exist", path)
-	case path != p.Workspace.Location() || differ(p.Identity, identity):
+	case path != p.Workspace.Location() || knownToDiffer(p.Identity, identity):
 		p, err = r.relocate(ctx, p, path, identity, &out)
 	}
 	return p.Project, out, err
@@ -199,20 +205,24 @@ func (r *Registry) Move(ctx context.Context, user, key, path string, mayChoose b
 // ErrOperatorOnly refuses a user who may not choose folders of the host.
 var ErrOperatorOnly = protocol.Errorf(protocol.CodeForbidden, "only the operator can give a project another folder of the host")
 
-// checkNothingStranded refuses to turn a project away from a folder that Carrel made and still holds.
-func (r *Registry) checkNothingStranded(p store.Project) error {
+// checkNoFilesLeft refuses to move a project away from a folder that Carrel created, while that folder still exists.
+func (r *Registry) checkNoFilesLeft(p store.Project) error {
 	if !r.managed(p) {
 		return nil
-	} else if identity, err := r.rules.Identify(p.Workspace.Location()); err != nil {
+	}
+	identity, err := r.rules.Identify(p.Workspace.Location())
+	if err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the project's folder cannot be checked: %v", err)
-	} else if identity != "" {
+	}
+	if identity != "" {
 		return protocol.Errorf(protocol.CodeConflict,
 			"the project's files are still in %q, which Carrel made: move that folder first", p.Workspace.Location())
 	}
 	return nil
 }
 
-// AcceptReplacement has a project use the folder that has replaced its own, if one has.
+// AcceptReplacement makes a project use the folder that has replaced its own. It does nothing if the folder was not
+// replaced.
 func (r *Registry) AcceptReplacement(ctx context.Context, p store.Project) (Outcome, error) {
 	if r.CheckReplaced(p) == nil {
 		return Outcome{}, nil
@@ -221,28 +231,29 @@ func (r *Registry) AcceptReplacement(ctx context.Context, p store.Project) (Outc
 	return out, err
 }
 
-// relocate gives a project another folder, or its folder's new path. It needs the user's lock.
+// relocate gives a project another folder, or its folder's new path. The caller must hold the user's lock in r.userLocks.
 func (r *Registry) relocate(ctx context.Context, p store.ProjectRecord, path, identity string, out *Outcome) (store.ProjectRecord, error) {
 	next := p
 	next.Workspace, next.Identity = store.WorkspaceRef(path), identity
 	if path != p.Workspace.Location() && namedAfterFolder(p.Project) {
 		next.Name = r.freeName(p, defaultName(path))
 	}
-	// Before any session is stopped for it.
+	// save checks this too, but by then sessions would have been stopped.
 	if err := r.checkOverlap(next); err != nil {
 		return p, err
 	}
-	// Only sessions that have lost their folder are stopped unasked.
+	// Running sessions are stopped only if they have lost their folder. Otherwise the empty reason makes Vacate refuse.
 	var reason string
 	if path == p.Workspace.Location() {
 		reason = "its project's folder was replaced"
-	} else if state, _, _ := r.look(p); state != "" {
+	} else if state, _, _ := r.inspectFolder(p); state != "" {
 		reason = "its project's folder was moved to " + path
 	}
 	defer r.beginChange(p.ID)()
 	if err := r.sessions.Vacate(ctx, p.Project, reason); err != nil {
 		return p, err
-	} else if err := r.save(ctx, next); err != nil {
+	}
+	if err := r.save(ctx, next); err != nil {
 		return p, err
 	}
 	out.Moved = append(out.Moved, next.Project)

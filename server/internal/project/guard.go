@@ -10,32 +10,34 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Protected is a place on the host that no sandbox may reach.
+// Protected is a path on the host that no sandbox may reach.
 type Protected struct {
 	// What completes "it contains …", such as "your home folder".
 	What string
 	// Path need not exist: a sandbox must not be able to create it either.
 	Path string
-	// Sealed also keeps projects from lying inside it.
+	// Sealed also forbids projects inside the path. Otherwise only projects that are or contain the path are forbidden.
 	Sealed bool
 }
 
-func checkProtected(dir string, places []Protected) error {
-	for _, place := range places {
+func checkProtected(dir string, paths []Protected) error {
+	for _, protected := range paths {
 		switch {
-		case place.Path == "":
-		case contains(dir, place.Path):
-			return protocol.Errorf(protocol.CodeForbidden, "%q cannot be a project: it is or contains %s (%q). Choose a folder that holds only your project", dir, place.What, place.Path)
-		case place.Sealed && contains(place.Path, dir):
-			return protocol.Errorf(protocol.CodeForbidden, "%q cannot be a project: it is inside %s (%q)", dir, place.What, place.Path)
+		case protected.Path == "":
+		case contains(dir, protected.Path):
+			return protocol.Errorf(protocol.CodeForbidden,
+				"%q cannot be a project: it is or contains %s (%q). Choose a folder that holds only your project",
+				dir, protected.What, protected.Path)
+		case protected.Sealed && contains(protected.Path, dir):
+			return protocol.Errorf(protocol.CodeForbidden,
+				"%q cannot be a project: it is inside %s (%q)", dir, protected.What, protected.Path)
 		}
 	}
 	return nil
 }
 
-// contains reports whether dir is path or a folder above it, by its name or by
-// way of any symlink on the path. Folders are compared by identity too, for
-// file systems that ignore case.
+// contains reports whether dir is path or one of its ancestors, either by name or through any symlink on the path. Folders
+// are also compared by inode, for file systems that ignore case.
 func contains(dir, path string) bool {
 	dirInfo, _ := os.Stat(dir)
 	hops := 0

@@ -82,7 +82,9 @@ func (f *fixture) wantSame(got, want store.Project) {
 func TestARemovedProjectComesBackByItsFolderOrName(t *testing.T) {
 	f := newFixture(t, "app")
 	host, made := f.open("app"), f.add(protocol.NewProject{Name: "made"})
-	for req, want := range map[protocol.NewProject]store.Project{{Path: host.Workspace.Location()}: host, {Name: "made"}: made, {Path: made.Workspace.Location()}: made} {
+	for req, want := range map[protocol.NewProject]store.Project{
+		{Path: host.Workspace.Location()}: host, {Name: "made"}: made, {Path: made.Workspace.Location()}: made,
+	} {
 		f.remove(want)
 		f.reopen(f.Rules())
 		_ = testenv.Refused(t, f.Projects.Check(want), protocol.CodeNotFound)
@@ -251,14 +253,16 @@ func TestAMoveIsCheckedLikeAnAdd(t *testing.T) {
 	p, made := f.add(protocol.NewProject{Path: f.at("app"), Name: "mine"}), f.add(protocol.NewProject{Name: "made"})
 	f.open("other")
 	for folder, code := range map[string]protocol.Code{
-		"absent": protocol.CodeInvalid, "other": protocol.CodeConflict, "other/src": protocol.CodeConflict, "secret": protocol.CodeForbidden,
+		"absent": protocol.CodeInvalid, "other": protocol.CodeConflict,
+		"other/src": protocol.CodeConflict, "secret": protocol.CodeForbidden,
 	} {
 		_, err := f.move(p, folder)
 		_ = testenv.Refused(t, err, code)
 	}
 	_, _, err := f.Projects.Move(t.Context(), "alice", p.ID, f.at("copy"), false)
 	_ = testenv.Refused(t, err, protocol.CodeForbidden)
-	if moved := testenv.Must(f.move(p, "copy"))(t); moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Workspace.Location()) {
+	moved := testenv.Must(f.move(p, "copy"))(t)
+	if moved.Name != "mine" || !f.Projects.Has(f.at("copy")) || f.Projects.Has(p.Workspace.Location()) {
 		t.Errorf("got %+v", moved)
 	}
 
@@ -293,8 +297,9 @@ func TestNoTwoProjectsShareAName(t *testing.T) {
 	if want := []string{"app", "app-3", "app-2", "app-4", long, long + "-2"}; !slices.Equal(names, want) {
 		t.Errorf("got %q, want %q", names, want)
 	}
-	if p, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"}); err != nil || filepath.Base(p.Workspace.Location()) != p.ID {
-		t.Errorf("bob got %+v, %v", p, err)
+	bobs, _, err := f.Projects.Add(t.Context(), "bob", protocol.NewProject{Name: "app"})
+	if err != nil || filepath.Base(bobs.Workspace.Location()) != bobs.ID {
+		t.Errorf("bob got %+v, %v", bobs, err)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package project decides which folders are projects, and whose. It looks at
-// their paths and never inside them.
+// Package project is the registry of projects: which folders are projects, and who owns each.
+// It examines their paths, and never opens a file inside them.
 package project
 
 import (
@@ -42,14 +42,14 @@ type Hooks struct {
 	Purged func(projectID string)
 }
 
-// Sessions are what works in the projects' folders.
+// Sessions is what the Registry needs from the sessions that run in projects.
 type Sessions interface {
-	// Vacate returns once no container has the project's folder. Running sessions
-	// are stopped for the reason given; with no reason they make it refuse.
+	// Vacate returns once no container has the project's folder mounted. It stops running sessions for the given reason. If
+	// the reason is empty, it refuses instead of stopping them.
 	Vacate(ctx context.Context, p store.Project, reason string) error
-	// RemoveAll removes the sessions of a project that is vacant.
+	// RemoveAll removes a project's sessions. Vacate must have been called.
 	RemoveAll(ctx context.Context, p store.Project) error
-	// Follow gives the sessions of a project that is vacant its new path and name.
+	// Follow gives a project's sessions its new path and name. Vacate must have been called.
 	Follow(p store.Project)
 }
 
@@ -58,9 +58,10 @@ type Rules struct {
 	// Admit returns the real path of an existing folder, or refuses it.
 	Admit     func(path string) (string, error)
 	Protected []Protected
-	// Identify is spec.Identify, for a path that is managed or has been admitted.
+	// Identify returns a folder's identity, which survives a rename, or "" if nothing is at the path. The path must be in
+	// the data folder, or have passed Admit.
 	Identify func(path string) (string, error)
-	// Beside lists the paths where a folder that has left a path is looked for.
+	// Beside lists the paths at which to look for a folder that has been renamed away from path.
 	Beside func(path string) []string
 	// Workspaces holds the homes, and the folders that Carrel makes.
 	Workspaces workspace.Storage
@@ -75,21 +76,22 @@ type Registry struct {
 	now      func() time.Time
 	sessions Sessions
 	hooks    []Hooks
-	// userLocks admits one change at a time to each user's projects.
+	// userLocks allows one change at a time to each user's projects.
 	userLocks *fair.Semaphore
 
-	// writeMu is held across each write to the store, and by whoever changes projects. Lookups need only mu, and never wait for the disk.
+	// writeMu is held across each write to the store, and for every change to projects. Lookups need only mu, and so never
+	// wait for the disk.
 	writeMu sync.Mutex
 	// purged holds the projects that this server has purged. writeMu guards it.
 	purged map[string]bool
 
 	mu       sync.Mutex
 	projects []store.ProjectRecord
-	// changing holds the projects that are being moved or removed. Nothing starts on those.
+	// changing holds the projects that are being moved or removed. No container starts on such a project.
 	changing map[string]bool
 }
 
-// Open loads the projects. One that has the name of an older one gets a number.
+// Open loads the projects. If two of a user's projects have the same name, a number is added to the newer one's name.
 func Open(ctx context.Context, db Store, rules Rules, now func() time.Time) (*Registry, error) {
 	projects, err := db.ProjectRecords(ctx)
 	if err != nil {
@@ -115,10 +117,10 @@ func Open(ctx context.Context, db Store, rules Rules, now func() time.Time) (*Re
 	return r, nil
 }
 
-// Attach names the sessions that changes to projects affect. It must precede any change.
+// Attach sets the sessions that changes to projects affect. It must be called before any change.
 func (r *Registry) Attach(sessions Sessions) { r.sessions = sessions }
 
-// Subscribe adds a service's hooks. It must precede any change.
+// Subscribe adds a service's hooks. It must be called before any change.
 func (r *Registry) Subscribe(hooks Hooks) { r.hooks = append(r.hooks, hooks) }
 
 func (r *Registry) announceVacated(projectID string) {
@@ -183,7 +185,8 @@ func (r *Registry) put(p store.ProjectRecord) {
 	}
 }
 
-// Receipt adds a project to a receipt of a change to it. A change that failed part of the way says so.
+// Receipt adds a project to the receipt of a change to that project. If failure is not nil, the reason says that the change
+// did not finish.
 func Receipt(receipt protocol.Receipt, p store.Project, failure error) protocol.Receipt {
 	receipt.Detail["project"], receipt.Detail["path"] = p.ID, p.Workspace.Location()
 	if failure != nil {
@@ -192,7 +195,7 @@ func Receipt(receipt protocol.Receipt, p store.Project, failure error) protocol.
 	return receipt
 }
 
-// index needs r.mu.
+// index returns a project's position in r.projects, or -1. The caller must hold r.mu.
 func (r *Registry) index(id string) int {
 	return slices.IndexFunc(r.projects, func(p store.ProjectRecord) bool { return p.ID == id })
 }
@@ -201,24 +204,27 @@ func (r *Registry) checkOverlap(p store.ProjectRecord) error {
 	if p.Removed() || r.managed(p.Project) {
 		return nil
 	}
+	path := p.Workspace.Location()
 	for _, other := range r.filter(func(store.ProjectRecord) bool { return true }) {
+		otherPath := other.Workspace.Location()
 		switch {
-		case other.Removed() || other.ID == p.ID || !contains(other.Workspace.Location(), p.Workspace.Location()) && !contains(p.Workspace.Location(), other.Workspace.Location()):
+		case other.Removed() || other.ID == p.ID || !contains(otherPath, path) && !contains(path, otherPath):
 		case other.User != p.User:
-			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", p.Workspace.Location())
+			return protocol.Errorf(protocol.CodeConflict, "%q overlaps another user's project, and projects never nest", path)
 		default:
 			return protocol.Errorf(protocol.CodeConflict,
 				`%q overlaps the project at %q, and projects never nest. `+
 					`Open that one, or remove it with "carrel project rm %s", which deletes no file`,
-				p.Workspace.Location(), other.Workspace.Location(), other.ID)
+				path, otherPath, other.ID)
 		}
 	}
 	return nil
 }
 
+// managed reports whether Carrel created the project's workspace, as opposed to a folder of the host that was added.
 func (r *Registry) managed(p store.Project) bool { return p.Workspace == r.rules.Workspaces.New(p.ID) }
 
-// freeName returns name, with a number if another of the user's projects has it.
+// freeName returns name, with a number added if another of the user's projects has that name.
 func (r *Registry) freeName(p store.ProjectRecord, name string) string {
 	taken := map[string]bool{}
 	for _, other := range r.List(p.User) {
@@ -245,8 +251,8 @@ func (r *Registry) filter(keep func(store.ProjectRecord) bool) []store.ProjectRe
 	return kept
 }
 
-// owned returns a user's projects, removed ones included, oldest first.
-func (r *Registry) owned(user string) []store.ProjectRecord {
+// recordsOf returns a user's projects, including removed projects, oldest first.
+func (r *Registry) recordsOf(user string) []store.ProjectRecord {
 	return r.filter(func(p store.ProjectRecord) bool { return p.User == user })
 }
 
@@ -265,20 +271,20 @@ func (r *Registry) All() []store.Project {
 }
 
 // List returns a user's projects, oldest first.
-func (r *Registry) List(user string) []store.Project { return active(r.owned(user)) }
+func (r *Registry) List(user string) []store.Project { return active(r.recordsOf(user)) }
 
 // Has reports whether path is exactly some project's folder.
 func (r *Registry) Has(path string) bool {
 	return len(r.filter(func(p store.ProjectRecord) bool { return p.Workspace.Location() == path && !p.Removed() })) > 0
 }
 
-// leadsTo returns a test of whether a path, if it is absolute, resolves to a project's.
-func leadsTo(path string) func(store.Project) bool {
+// pathMatcher returns a function that reports whether path resolves to a project's folder. A relative path matches no
+// project.
+func pathMatcher(path string) func(store.Project) bool {
 	if !filepath.IsAbs(path) {
 		return func(store.Project) bool { return false }
 	}
-	// In production the server cannot see project folders, and the name
-	// alone decides.
+	// In production the server cannot see project folders, so this fails and only the path's text is compared.
 	resolved, _ := filepath.EvalSymlinks(path)
 	return func(p store.Project) bool {
 		return p.Workspace.Location() == filepath.Clean(path) || p.Workspace.Location() == resolved
@@ -288,7 +294,7 @@ func leadsTo(path string) func(store.Project) bool {
 // At returns the user's project that an absolute path resolves to.
 func (r *Registry) At(user, path string) (store.Project, bool) {
 	projects := r.List(user)
-	if at := slices.IndexFunc(projects, leadsTo(path)); at >= 0 {
+	if at := slices.IndexFunc(projects, pathMatcher(path)); at >= 0 {
 		return projects[at], true
 	}
 	return store.Project{}, false
@@ -304,16 +310,18 @@ func (r *Registry) findActive(user, key string) (store.ProjectRecord, error) {
 	matches := r.matching(user, key)
 	if at := slices.IndexFunc(matches, func(p store.ProjectRecord) bool { return !p.Removed() }); at >= 0 {
 		return matches[at], nil
-	} else if len(matches) > 0 {
+	}
+	if len(matches) > 0 {
 		return store.ProjectRecord{}, protocol.Errorf(protocol.CodeNotFound,
 			`the project %.200q was removed: see "carrel project ls --removed"`, key)
 	}
 	return store.ProjectRecord{}, noProject(key)
 }
 
-// FindAny is Find, among removed projects too. It refuses a key that fits several, since it leads to a purge.
+// FindAny is like Find, but includes removed projects. It refuses a key that matches several, since its result may be
+// purged.
 func (r *Registry) FindAny(ctx context.Context, user, key string) (store.ProjectRecord, error) {
-	r.adoptStranded(ctx)
+	r.adoptOrphans(ctx)
 	switch matches := r.matching(user, key); len(matches) {
 	case 0:
 		return store.ProjectRecord{}, noProject(key)
@@ -326,12 +334,13 @@ func (r *Registry) FindAny(ctx context.Context, user, key string) (store.Project
 	}
 }
 
-// matching returns the user's project with this id, else those at this path, else those of this name.
+// matching returns the user's projects that have key as their id. If there are none it tries key as a path, and then as a
+// name.
 func (r *Registry) matching(user, key string) (matches []store.ProjectRecord) {
-	for _, fits := range []func(store.Project) bool{
-		func(p store.Project) bool { return p.ID == key }, leadsTo(key), func(p store.Project) bool { return p.Name == key },
+	for _, matchesKey := range []func(store.Project) bool{
+		func(p store.Project) bool { return p.ID == key }, pathMatcher(key), func(p store.Project) bool { return p.Name == key },
 	} {
-		if matches = r.filter(func(p store.ProjectRecord) bool { return p.User == user && fits(p.Project) }); len(matches) > 0 {
+		if matches = r.filter(func(p store.ProjectRecord) bool { return p.User == user && matchesKey(p.Project) }); len(matches) > 0 {
 			break
 		}
 	}
@@ -344,28 +353,30 @@ func noProject(key string) error {
 
 // Describe returns a project as clients see it.
 func Describe(p store.Project) protocol.Project {
-	return protocol.Project{ID: p.ID, Name: p.Name, Path: p.Workspace.Location(), Managed: filepath.Base(p.Workspace.Location()) == p.ID, CreatedAt: p.CreatedAt}
+	path := p.Workspace.Location()
+	return protocol.Project{ID: p.ID, Name: p.Name, Path: path, Managed: filepath.Base(path) == p.ID, CreatedAt: p.CreatedAt}
 }
 
-// DescribeRecord is Describe, with when the project was removed and whether its folder is in its place.
+// DescribeRecord is Describe, plus when the project was removed and whether its folder is missing or replaced.
 func (r *Registry) DescribeRecord(p store.ProjectRecord) protocol.Project {
 	described := Describe(p.Project)
 	if p.Removed() {
 		described.RemovedAt = &p.RemovedAt
 	}
 	if described.Managed && !r.managed(p.Project) {
-		// The folder was taken out of the data folder, or all of that has moved. Only then does a purge delete files.
+		// Either the folder was moved out of the data folder, or the whole data folder has moved. A purge deletes the
+		// project's files only in the second case.
 		identity, err := r.rules.Identify(r.rules.Workspaces.New(p.ID).Location())
 		described.Managed = identity != "" || err != nil
 	}
-	described.Folder, _, _ = r.look(p) // What cannot be seen is not known to be out of place.
+	described.Folder, _, _ = r.inspectFolder(p) // A folder that cannot be checked is not reported as missing.
 	return described
 }
 
-// Records returns a user's projects that are removed, or those that are not, oldest first.
+// Records returns either a user's removed projects or the others, oldest first.
 func (r *Registry) Records(ctx context.Context, user string, removed bool) []store.ProjectRecord {
 	if removed {
-		r.adoptStranded(ctx)
+		r.adoptOrphans(ctx)
 	}
 	return r.filter(func(p store.ProjectRecord) bool { return p.User == user && p.Removed() == removed })
 }

@@ -78,7 +78,9 @@ func TestFinding(t *testing.T) {
 		_, _, err := r.Projects.Add(t.Context(), "alice", protocol.NewProject{Path: at(name)})
 		testenv.Check(t, err)
 	}
-	for path, want := range map[string]bool{at("a/app"): true, at("a/app/"): true, at("alias"): true, at("a/app/src"): false, at("a"): false, "app": false} {
+	for path, want := range map[string]bool{
+		at("a/app"): true, at("a/app/"): true, at("alias"): true, at("a/app/src"): false, at("a"): false, "app": false,
+	} {
 		if _, got := r.Projects.At("alice", path); got != want {
 			t.Errorf("%s: got %v", path, got)
 		}

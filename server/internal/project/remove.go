@@ -28,7 +28,8 @@ func (r *Registry) remove(ctx context.Context, p store.ProjectRecord) (store.Pro
 	defer r.beginChange(p.ID)()
 	if err := r.sessions.Vacate(ctx, p.Project, ""); err != nil {
 		return p, err
-	} else if err := r.sessions.RemoveAll(ctx, p.Project); err != nil {
+	}
+	if err := r.sessions.RemoveAll(ctx, p.Project); err != nil {
 		return p, err
 	}
 	r.announceVacated(p.ID)
@@ -40,8 +41,8 @@ func (r *Registry) remove(ctx context.Context, p store.ProjectRecord) (store.Pro
 	return removed, nil
 }
 
-// Purge removes a project and deletes its home, its folder if Carrel made that, what subscribers store for it, and
-// its rules. Its record goes last, so a purge that fails or is killed leaves a removed project, which is returned.
+// Purge removes a project, and deletes its home, its rules, what subscribers store for it, and its folder if Carrel created
+// that. The record is deleted last, so a purge that fails or is killed leaves a removed project. It returns that record.
 func (r *Registry) Purge(ctx context.Context, user, key string) (store.ProjectRecord, error) {
 	unlock, err := r.userLocks.Acquire(ctx, user)
 	if err != nil {
@@ -91,10 +92,10 @@ func (r *Registry) deleteRecord(ctx context.Context, id string) error {
 	return nil
 }
 
-// adoptStranded records as a removed project each folder or home in the data folder that has no record,
-// so that it can be listed, added again and purged. The receipts say whose it was, if they go back that far.
-// What it cannot do now, as when the proxy is down, it does at its next call.
-func (r *Registry) adoptStranded(ctx context.Context) {
+// adoptOrphans finds the workspaces and homes in the data folder that have no record. It records each as a removed project,
+// so that it can be listed, added again or purged. The owner comes from the receipts, if they go back far enough. After a
+// failure, such as the proxy being down, the next call tries again.
+func (r *Registry) adoptOrphans(ctx context.Context) {
 	stored, _ := r.rules.Workspaces.List(ctx)
 	for _, id := range r.unrecorded(stored) {
 		p, err := r.db.ProjectInReceipts(ctx, id)
@@ -103,7 +104,8 @@ func (r *Registry) adoptStranded(ctx context.Context) {
 		} else if err != nil {
 			return
 		}
-		if p.Name = defaultName(p.Workspace.Location()); p.Name == id {
+		p.Name = defaultName(p.Workspace.Location())
+		if p.Name == id {
 			p.Workspace = r.rules.Workspaces.New(id) // The data folder may have moved since.
 		}
 		p.CreatedAt = r.timestamp()
@@ -127,7 +129,7 @@ func (r *Registry) adopt(ctx context.Context, p store.ProjectRecord) {
 	if _, found := r.record(p.ID); found || r.purged[p.ID] { // Either may have happened since the folders were listed.
 		return
 	}
-	// On a full disk it is listed all the same, so that it can be purged.
+	// On a full disk the project is listed even though it was not saved, so that it can be purged.
 	if err := r.db.SaveProject(context.WithoutCancel(ctx), p); err == nil || store.IsFull(err) {
 		r.put(p)
 	}

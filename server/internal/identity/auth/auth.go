@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	// ErrExpired means that a session token was genuine, but its time is up.
+	// ErrExpired means that a session token is genuine, but has expired.
 	ErrExpired = errors.New("the token has expired")
-	// ErrInvalid means that a credential is not, or no longer, genuine.
+	// ErrInvalid means that a credential is not genuine, or has been revoked.
 	ErrInvalid = errors.New("the credential is not valid")
 )
 
@@ -34,7 +34,7 @@ type Store interface {
 
 // Authority issues, checks and revokes credentials.
 type Authority struct {
-	// Admits says whose credentials count. It may be replaced before the Authority is shared.
+	// Admits reports whether a user's credentials are accepted. It may be replaced only before the Authority is shared.
 	Admits func(user string) bool
 
 	previous      []byte
@@ -43,12 +43,14 @@ type Authority struct {
 	db            Store
 	now           func() time.Time
 
-	issueMu sync.Mutex // Keeps a credential from being made beside the end of its parent.
+	// issueMu serializes issuing and revoking, so that no credential is issued while its parent is being revoked.
+	// It is held across writes to the store, and checking a credential does not take it.
+	issueMu sync.Mutex
 
 	watchMu sync.Mutex
 	watches map[*watch]struct{}
 
-	derived sync.Map // What Keys has returned, by purpose.
+	derived sync.Map // Caches the results of Keys, by purpose.
 }
 
 // New returns an Authority that signs with secret.
@@ -56,7 +58,9 @@ func New(secret []byte, db Store, now func() time.Time) (*Authority, error) {
 	if err := CheckSecret(secret); err != nil {
 		return nil, err
 	}
-	return &Authority{Admits: func(string) bool { return true }, secret: secret, db: db, now: now, watches: map[*watch]struct{}{}}, nil
+	return &Authority{
+		Admits: func(string) bool { return true }, secret: secret, db: db, now: now, watches: map[*watch]struct{}{},
+	}, nil
 }
 
 // ValidName reports whether s can be a user's id or a session's alias.

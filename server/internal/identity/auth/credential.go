@@ -15,7 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Kind is what a stored credential is good for. None passes as another.
+// Kind is what a stored credential is for. A credential of one kind is never accepted as another kind.
 type Kind string
 
 // The kinds of stored credential.
@@ -29,15 +29,15 @@ const (
 	// MCP and MCPRead are bearer tokens for agents, one for each tier.
 	MCP     Kind = "mcp"
 	MCPRead Kind = "mcp-read"
-	// cutoff ends the session tokens and previews that were had before it with no
-	// stored credential. Nobody holds its secret, and a user has at most one.
+	// cutoff marks when a user signed out everywhere. It ends the earlier session tokens and previews that were obtained
+	// without a stored credential. Nobody has its secret, and a user has at most one.
 	cutoff Kind = "cutoff"
 )
 
 // TicketLifetime is how long a login link works.
 const TicketLifetime = 30 * time.Minute
 
-// cutoffLifetime is for ever, since later previews end with their cutoff.
+// cutoffLifetime is effectively unlimited, because previews that are opened after a cutoff end when it does.
 const cutoffLifetime = 100 * 365 * 24 * time.Hour
 
 var errNotAdmitted = fmt.Errorf("%w: its user is not in login.users", ErrInvalid)
@@ -45,7 +45,7 @@ var errNotAdmitted = fmt.Errorf("%w: its user is not in login.users", ErrInvalid
 // maxCredentials bounds a user's live credentials of each kind.
 const maxCredentials = 1000
 
-// Has reports whether secret has the form of this kind. It proves nothing.
+// Has reports whether secret has this kind's prefix. It does not check that the secret is genuine.
 func (k Kind) Has(secret string) bool { return strings.HasPrefix(secret, k.prefix()) }
 
 func (k Kind) prefix() string { return "carrel_" + string(k) + "_" }
@@ -55,26 +55,27 @@ func hash(secret string) []byte {
 	return sum[:]
 }
 
-// Issue stores a credential with the user, name, session and parent of c, and
-// returns it with its secret, which cannot be had again. What is made with an
-// API token does not outlast it.
+// Issue stores a credential with the user, name, session and parent of c. It returns the credential and its secret, which
+// cannot be retrieved later. A credential whose parent is an API token expires no later than that token.
 func (a *Authority) Issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
 	if !a.Admits(c.User) {
-		return c, "", protocol.Errorf(protocol.CodeForbidden, "the user %q is not in login.users: name another with --user, or add them and restart the server", c.User)
+		return c, "", protocol.Errorf(protocol.CodeForbidden,
+			"the user %q is not in login.users: name another with --user, or add them and restart the server", c.User)
 	}
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
 	return a.issue(ctx, kind, c, lifetime)
 }
 
-// issue needs issueMu.
+// issue is Issue for a caller that holds a.issueMu.
 func (a *Authority) issue(ctx context.Context, kind Kind, c store.Credential, lifetime time.Duration) (store.Credential, string, error) {
 	existing, err := a.List(ctx, c.User, kind)
 	if err != nil {
 		return c, "", err
 	}
 	if len(existing) >= maxCredentials {
-		return c, "", protocol.Errorf(protocol.CodeLimit, "you have %d %s credentials, which is the limit: revoke some or let them expire", len(existing), kind)
+		return c, "", protocol.Errorf(protocol.CodeLimit,
+			"you have %d %s credentials, which is the limit: revoke some or let them expire", len(existing), kind)
 	}
 	c.ID, c.Kind = ids.New(), string(kind)
 	c.CreatedAt = a.now().UTC().Truncate(time.Second)
@@ -105,7 +106,7 @@ func (a *Authority) Check(ctx context.Context, kind Kind, secret string) (store.
 	return c, invalidIfMissing(err)
 }
 
-// Redeem uses up a ticket. Of several callers at once, one succeeds.
+// Redeem uses up a ticket. If several callers redeem it at once, only one succeeds.
 func (a *Authority) Redeem(ctx context.Context, secret string) (store.Credential, error) {
 	ticket, err := a.Check(ctx, Ticket, secret)
 	if err != nil {
@@ -125,30 +126,30 @@ func (a *Authority) End(ctx context.Context, user, id string) error {
 	defer a.issueMu.Unlock()
 	err := a.db.RemoveCredential(context.WithoutCancel(ctx), user, id)
 	if err == nil {
-		a.ended(user, id)
+		a.notifyEnded(user, id)
 	}
 	return invalidIfMissing(err)
 }
 
-// Revoke is for a credential that is no longer trusted. It also ends every
-// link, login and token that was made with it, however indirectly.
+// Revoke ends a credential that is not trusted any more. Unlike End, it also ends every link, login and token that was made
+// with the credential, directly or indirectly.
 func (a *Authority) Revoke(ctx context.Context, user, id string) error {
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
 	return a.revoke(ctx, user, id)
 }
 
-// revoke needs issueMu.
+// revoke is Revoke for a caller that holds a.issueMu.
 func (a *Authority) revoke(ctx context.Context, user, id string) error {
 	removed, err := a.db.RemoveCredentialTree(context.WithoutCancel(ctx), user, id)
 	if err == nil && len(removed) == 0 {
 		return ErrInvalid
 	}
-	a.ended(user, removed...)
+	a.notifyEnded(user, removed...)
 	return err
 }
 
-// EndAll ends a user's logins and login links, and with tokens every other credential too.
+// EndAll ends a user's logins and login links. If tokens is set, it ends all the user's other credentials too.
 func (a *Authority) EndAll(ctx context.Context, user string, tokens bool) error {
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()
@@ -161,12 +162,12 @@ func (a *Authority) EndAll(ctx context.Context, user string, tokens bool) error 
 		_, _, err = a.issue(ctx, cutoff, store.Credential{User: user}, cutoffLifetime)
 		removed = append(removed, "")
 	}
-	a.ended(user, removed...)
+	a.notifyEnded(user, removed...)
 	return err
 }
 
-// Epoch returns the via, for WhileValid, of access that a user is given now with no
-// stored credential. It ends at the next EndAll with tokens.
+// Epoch returns the id to pass to WhileValid for access that a user is given without a stored credential. That access ends
+// at the next EndAll that includes tokens.
 func (a *Authority) Epoch(ctx context.Context, user string) (string, error) {
 	cutoffs, err := a.List(ctx, user, cutoff)
 	if len(cutoffs) == 0 {
@@ -175,7 +176,8 @@ func (a *Authority) Epoch(ctx context.Context, user string) (string, error) {
 	return cutoffs[0].ID, err
 }
 
-func (a *Authority) ended(user string, credentials ...string) {
+// notifyEnded calls and removes the watches on credentials that have ended.
+func (a *Authority) notifyEnded(user string, credentials ...string) {
 	a.watchMu.Lock()
 	defer a.watchMu.Unlock()
 	for w := range a.watches {
@@ -191,15 +193,14 @@ type watch struct {
 	revoked          func() // Runs under watchMu.
 }
 
-// OnRevoke calls revoked, in its own goroutine, if the credential behind a
-// session token is revoked before stop is called. It fails if that has
-// happened already.
+// OnRevoke calls revoked, in its own goroutine, if the credential behind a session token is revoked before stop is called.
+// It fails if the credential has already been revoked.
 func (a *Authority) OnRevoke(ctx context.Context, claims Claims, revoked func()) (stop func(), err error) {
 	return a.watch(ctx, claims, func() { go revoked() })
 }
 
-// WhileValid returns a context that ends with ctx, or before a call that ends
-// the user's credential via returns. It fails if via has ended already.
+// WhileValid returns a context that is cancelled when the user's credential with the id via is ended or revoked, before the
+// call that ends the credential returns. It fails if the credential has already ended.
 func (a *Authority) WhileValid(ctx context.Context, user, via string) (context.Context, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop, err := a.watch(ctx, Claims{UserID: user, Via: via}, cancel)

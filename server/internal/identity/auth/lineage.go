@@ -12,7 +12,7 @@ import (
 // but are still stored, since a revocation passes through them.
 type Lineage map[string]store.Credential
 
-// Lineage returns which of a user's credentials was made with which.
+// Lineage returns the user's credentials that can be the parent of another.
 func (a *Authority) Lineage(ctx context.Context, user string) (Lineage, error) {
 	lineage := Lineage{}
 	// Only these kinds can make another credential.
@@ -38,9 +38,9 @@ func (l Lineage) Ancestors(c store.Credential) iter.Seq[store.Credential] {
 	}
 }
 
-// EndsAsker reports, for each ancestor of the credential asker, whether asker would end by revoking it.
-// A login outlasts the logins that invited it, as it does when they log out. Nothing outlasts
-// the revocation of an API token above it, so a leaked token cannot be traded for a login.
+// EndsAsker reports, for each ancestor of the credential with the id asker, whether asker would end itself by revoking that
+// ancestor. A login survives revoking the logins that invited it, as it does when they log out. Nothing survives the
+// revocation of an API token among its ancestors, so a leaked token cannot be traded for a login.
 func (l Lineage) EndsAsker(asker string) map[string]bool {
 	ends, onlyLogins := map[string]bool{}, l[asker].Kind == string(Login)
 	for ancestor := range l.Ancestors(l[asker]) {
@@ -50,8 +50,8 @@ func (l Lineage) EndsAsker(asker string) map[string]bool {
 	return ends
 }
 
-// RevokeAs is Revoke at the request of the credential asker. If asker outlasts
-// the revocation, so does all that was made with it.
+// RevokeAs is Revoke at the request of the credential with the id asker. If asker survives the revocation, so does every
+// credential that was made with asker.
 func (a *Authority) RevokeAs(ctx context.Context, user, id, asker string) error {
 	a.issueMu.Lock()
 	defer a.issueMu.Unlock()

@@ -10,8 +10,8 @@ import (
 
 func (k Kind) isMCP() bool { return k == MCP || k == MCPRead }
 
-// CheckMCP returns the live token, of either tier, that secret is. The secret holds the
-// token's id, so that it is found by that and only compared, in constant time.
+// CheckMCP returns the live MCP token, of either tier, that secret belongs to. The secret contains the token's id, so the
+// token is looked up by id and the secret is only compared, in constant time.
 func (a *Authority) CheckMCP(ctx context.Context, secret string) (store.Credential, error) {
 	parts := strings.Split(secret, "_")
 	if len(parts) != 4 {
@@ -24,7 +24,8 @@ func (a *Authority) CheckMCP(ctx context.Context, secret string) (store.Credenti
 	stored, err := a.db.CredentialHash(ctx, c.ID)
 	if err != nil {
 		return store.Credential{}, invalidIfMissing(err)
-	} else if subtle.ConstantTimeCompare(stored, hash(secret)) != 1 || !Kind(c.Kind).isMCP() || !a.Admits(c.User) {
+	}
+	if subtle.ConstantTimeCompare(stored, hash(secret)) != 1 || !Kind(c.Kind).isMCP() || !a.Admits(c.User) {
 		return store.Credential{}, ErrInvalid
 	}
 	return c, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// clockSkew is how far ahead the clock of a token's maker may be.
+// clockSkew is how far ahead the clock of a token's issuer may be.
 const clockSkew = time.Minute
 
 // Claims is the content of a session token.
@@ -20,13 +20,12 @@ type Claims struct {
 	UserID      string `json:"userId"`
 	SessionID   string `json:"sessionId"`
 	ProjectPath string `json:"projectPath"`
-	// Via is the id of the login or API token that asked for this token, if
-	// one did. The token ends with it.
+	// Via is the id of the login or API token that requested this token, if any. The token ends when that credential does.
 	Via string `json:"via,omitempty"`
 	jwt.RegisteredClaims
 }
 
-// Mint signs a session token. It never outlives via, which may be nil.
+// Mint signs a session token. The token expires no later than via, which may be nil.
 func (a *Authority) Mint(claims Claims, via *store.Credential) (protocol.SessionToken, error) {
 	now := a.now().UTC().Truncate(time.Second)
 	expires := now.Add(protocol.TokenLifetime)
@@ -74,7 +73,7 @@ func (a *Authority) verificationKeys(*jwt.Token) (any, error) {
 	return set, nil
 }
 
-// checkVia refuses a token whose user, login or API token has ended since it was made.
+// checkVia refuses a token whose user has lost access, or whose login or API token has ended.
 func (a *Authority) checkVia(ctx context.Context, claims Claims) error {
 	if !a.Admits(claims.UserID) {
 		return errNotAdmitted

@@ -29,7 +29,8 @@ func TestOnlyListedUsersAreCovered(t *testing.T) {
 
 func TestADomainCoversItsOwnAddressesAlone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		parts := rapid.SliceOfN(rapid.SampledFrom([]string{"", "a", "*", "k.test", "K.TEST", "\u212a.test", "a.k.test"}), 1, 3).Draw(t, "parts")
+		part := rapid.SampledFrom([]string{"", "a", "*", "k.test", "K.TEST", "\u212a.test", "a.k.test"})
+		parts := rapid.SliceOfN(part, 1, 3).Draw(t, "parts")
 		want := len(parts) == 2 && parts[0] != "" && (parts[1] == "k.test" || parts[1] == "K.TEST")
 		if name := strings.Join(parts, "@"); (Users{"*@k.test"}).Has(name) != want {
 			t.Errorf("%q: want %v", name, want)
@@ -59,8 +60,8 @@ func TestTheClientIsTheLastHopThatIsNoProxy(t *testing.T) {
 	}
 }
 
-// choosesAddress reports whether a header that a stranger sends, directly or through
-// proxies, changes who they are taken for.
+// choosesAddress reports whether a header from an untrusted client, sent directly or through proxies, changes the address
+// that the client is taken to have.
 func choosesAddress(header string, hops int) bool {
 	added := stranger.String() + strings.Repeat(", 10.0.0.2", hops)
 	return proxies.Client(stranger, []string{header}) != stranger || Proxies(nil).Client(proxy, []string{header}) != proxy ||

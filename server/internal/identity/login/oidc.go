@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,9 +16,9 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// discoveryRest is how long a failure to reach the provider is repeated without
-// asking again, so that strangers cannot have Carrel flood it.
-const discoveryRest = 2 * time.Second
+// discoveryRetryDelay is how long a failure to reach the provider is cached, so that unauthenticated clients cannot make
+// Carrel flood the provider.
+const discoveryRetryDelay = 2 * time.Second
 
 // OIDC signs users in with the authorization code flow and PKCE. It keeps no
 // record of a login in progress, and none of the provider's tokens.
@@ -27,7 +26,7 @@ type OIDC struct {
 	Issuer, ClientID string
 	// ClientSecret is empty for a public client.
 	ClientSecret string
-	// Claim is the one that names the user.
+	// Claim is the claim that holds the user's name.
 	Claim       string
 	RedirectURL string
 	// Client must have a timeout.
@@ -47,7 +46,7 @@ var ErrUnverified = errors.New("the provider has not verified the email address"
 // the nonce and the PKCE verifier all come from it.
 type Attempt string
 
-// NewAttempt returns a random one.
+// NewAttempt returns a random Attempt.
 func NewAttempt() Attempt { return Attempt(rand.Text() + rand.Text()) }
 
 func (a Attempt) derive(purpose string) string {
@@ -55,21 +54,23 @@ func (a Attempt) derive(purpose string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// Began reports whether the provider's answer, by its state, is to this attempt.
+// Began reports whether the state in the provider's answer belongs to this attempt.
 func (a Attempt) Began(state string) bool {
 	return a != "" && subtle.ConstantTimeCompare([]byte(a.derive("state")), []byte(state)) == 1
 }
 
-// discover waits until the first login, so that Carrel starts while the provider is down.
+// discover fetches the provider's settings. It first runs at the first login, so that Carrel can start while the provider is
+// down.
 func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.provider == nil && o.Now().Sub(o.failedAt) >= discoveryRest {
+	if o.provider == nil && o.Now().Sub(o.failedAt) >= discoveryRetryDelay {
 		o.provider, o.failure = oidc.NewProvider(oidc.ClientContext(context.WithoutCancel(ctx), o.Client), o.Issuer)
 		o.failedAt = o.Now()
 	}
 	if o.provider == nil {
-		// The library's error holds the whole reply, and any stranger can have this logged.
+		// The error is clipped: it holds the provider's whole reply, and any unauthenticated client can cause it to be
+		// logged.
 		return nil, nil, fmt.Errorf("reading the settings of login.oidc.issuer: %.400s", o.failure.Error())
 	}
 	scopes := []string{oidc.ScopeOpenID}
@@ -90,8 +91,8 @@ func (o *OIDC) discover(ctx context.Context) (*oidc.Provider, *oauth2.Config, er
 	}, nil
 }
 
-// Start returns the provider's page to send the browser to. With again, the provider
-// is asked to let the user choose another account.
+// Start returns the URL of the provider's page to send the browser to. If again is set, the provider is asked to let the
+// user choose another account.
 func (o *OIDC) Start(ctx context.Context, a Attempt, again bool) (string, error) {
 	_, client, err := o.discover(ctx)
 	if err != nil {
@@ -104,7 +105,7 @@ func (o *OIDC) Start(ctx context.Context, a Attempt, again bool) (string, error)
 	return client.AuthCodeURL(a.derive("state"), options...), nil
 }
 
-// Finish trades the provider's code for the user's name. No error holds a token.
+// Finish exchanges the provider's code for the user's name. Its errors never contain a token.
 func (o *OIDC) Finish(ctx context.Context, a Attempt, code string) (string, error) {
 	provider, client, err := o.discover(ctx)
 	if err != nil {
@@ -113,9 +114,11 @@ func (o *OIDC) Finish(ctx context.Context, a Attempt, code string) (string, erro
 	ctx = oidc.ClientContext(ctx, o.Client)
 	token, err := client.Exchange(ctx, code, oauth2.VerifierOption(a.derive("verifier")))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// The rest of its reply may repeat the request.
-		return "", fmt.Errorf("the provider refused the code, with status %d and the error %.64q", refusal.Response.StatusCode, refusal.ErrorCode)
-	} else if err != nil {
+		// The rest of the provider's reply is left out, since it may repeat the request and its secrets.
+		return "", fmt.Errorf("the provider refused the code, with status %d and the error %.64q",
+			refusal.Response.StatusCode, refusal.ErrorCode)
+	}
+	if err != nil {
 		return "", err
 	}
 	raw, _ := token.Extra("id_token").(string)
@@ -146,7 +149,8 @@ func userInfo(ctx context.Context, provider *oidc.Provider, token *oauth2.Token,
 	if err != nil {
 		// The library's error repeats the reply, which may repeat the token.
 		return nil, errors.New("the ID token lacks the claim, and the provider's userinfo endpoint did not give it")
-	} else if info.Subject != subject {
+	}
+	if info.Subject != subject {
 		return nil, errors.New("the provider's userinfo is about another user")
 	}
 	err = info.Claims(&claims)
@@ -160,7 +164,7 @@ func (o *OIDC) nameIn(claims map[string]any) (string, error) {
 		return "", fmt.Errorf("the provider gave no claim %q: check login.oidc.claim", o.Claim)
 	case o.Claim == "sub":
 		return name, nil
-	case o.Claim == "email" && !slices.ContainsFunc([]any{true, "true"}, func(yes any) bool { return claims["email_verified"] == yes }):
+	case o.Claim == "email" && claims["email_verified"] != true && claims["email_verified"] != "true":
 		return "", ErrUnverified
 	}
 	return Canonical(name), nil

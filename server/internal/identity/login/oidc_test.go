@@ -84,7 +84,9 @@ func TestOIDCRefusesABadAnswer(t *testing.T) {
 		{"not verified", answer{Claims: claims{"email_verified": "false"}}},
 		{"not verified", answer{Claims: claims{"email_verified": []bool{true}}}},
 		{"not verified", answer{Claims: claims{"email": nil}, UserInfo: claims{"sub": "A1", "email": "b@example.com"}}},
-		{"another user", answer{Claims: claims{"email": nil}, UserInfo: claims{"sub": "B2", "email": "b@example.com", "email_verified": true}}},
+		{"another user", answer{
+			Claims: claims{"email": nil}, UserInfo: claims{"sub": "B2", "email": "b@example.com", "email_verified": true},
+		}},
 		{"did not give it", answer{Claims: claims{"email_verified": nil}}},
 		{"no claim", answer{Claims: claims{"email": 7}}},
 	} {
@@ -115,7 +117,8 @@ func TestAProviderThatIsDownFloodsNeitherItselfNorTheLog(t *testing.T) {
 	now := time.Now()
 	o := login.OIDC{Issuer: down.URL, Client: down.Client(), Now: func() time.Time { return now }}
 	for range 20 {
-		if _, err := o.Start(t.Context(), login.NewAttempt(), false); err == nil || len(err.Error()) > 500 || !strings.Contains(err.Error(), "502") {
+		_, err := o.Start(t.Context(), login.NewAttempt(), false)
+		if err == nil || len(err.Error()) > 500 || !strings.Contains(err.Error(), "502") {
 			t.Fatalf("got %.600v", err)
 		}
 		now = now.Add(200 * time.Millisecond)

@@ -1,5 +1,4 @@
-// Package login finds out from someone else who a browser's user is: from an
-// OpenID Connect provider, or from a reverse proxy.
+// Package login learns who a browser's user is from an OpenID Connect provider or from a trusted reverse proxy.
 package login
 
 import (
@@ -7,7 +6,7 @@ import (
 	"strings"
 )
 
-// Users is a list of names, of *@DOMAIN for each address at a domain, and of * for anyone.
+// Users is a list of patterns: a user's name, *@DOMAIN for every address at a domain, or * for anyone.
 type Users []string
 
 // Has reports whether the list covers a user.
@@ -20,8 +19,8 @@ func (u Users) Has(name string) bool {
 	})
 }
 
-// Canonical puts an email address in lower case. Only A to Z change: other
-// letters fold into those, and would let one person pass as another.
+// Canonical puts an email address in lower case. It changes only A to Z, because some other letters have ASCII letters as
+// their lower case, which would let one person pass as another.
 func Canonical(name string) string {
 	if !strings.Contains(name, "@") {
 		return name

@@ -35,7 +35,7 @@ type Service struct {
 // Request is a user's request for a clone.
 type Request struct {
 	User, URL string
-	// Name is the project's. It defaults to the repository's.
+	// Name is the new project's name. It defaults to the repository's name.
 	Name string
 	// Receipt starts a receipt that says where the request came from.
 	Receipt func(action, verdict, reason string) protocol.Receipt

@@ -15,16 +15,19 @@ import (
 // remote is a repository to clone.
 type remote struct {
 	url, name string
-	// host is a subject for protocol.AskHost, and repository one for protocol.AskGit, if it can be.
+	// host is the subject for a protocol.AskHost rule. repository is the subject for a protocol.AskGit rule, or empty if
+	// there can be none.
 	host, repository string
 }
 
 var scpAddress = regexp.MustCompile(`^[^/]+@[^/:]+:[^/]`)
 
 func parseRemote(text string) (r remote, err error) {
-	if text = strings.TrimSpace(text); scpAddress.MatchString(text) && !strings.Contains(text, "://") || strings.HasPrefix(text, "ssh://") {
+	text = strings.TrimSpace(text)
+	if scpAddress.MatchString(text) && !strings.Contains(text, "://") || strings.HasPrefix(text, "ssh://") {
 		return r, errors.New("a new project has no SSH key: give the repository's https address")
-	} else if !strings.Contains(text, "://") {
+	}
+	if !strings.Contains(text, "://") {
 		text = "https://" + text
 	}
 	u, err := url.Parse(text)

@@ -61,7 +61,8 @@ func TestAWarningStandsUntilItIsDismissed(t *testing.T) {
 	s = server.Find(s.ID)
 	server.Await(s.ID, protocol.StateRunning)
 	warns()
-	if changes, dismissals := f.Count("project.warning", audit.Event), f.Count("project.warning", audit.Allow); changes != 2 || dismissals != 1 {
+	changes, dismissals := f.Count("project.warning", audit.Event), f.Count("project.warning", audit.Allow)
+	if changes != 2 || dismissals != 1 {
 		t.Errorf("receipts of %d changes and %d dismissals", changes, dismissals)
 	}
 }

@@ -25,7 +25,7 @@ const Secret = "made-up-secret"
 
 // Provider checks PKCE, and takes each code once.
 type Provider struct {
-	// Client is registered with it.
+	// Client is a client that is registered with the provider.
 	Client *login.OIDC
 
 	key    ed25519.PrivateKey
@@ -62,11 +62,13 @@ func New(t *testing.T, now func() time.Time) *Provider {
 		"/.well-known/openid-configuration": func(*http.Request) any {
 			return map[string]any{
 				"issuer": server.URL, "authorization_endpoint": server.URL + "/authorize", "token_endpoint": server.URL + "/token",
-				"jwks_uri": server.URL + "/keys", "userinfo_endpoint": server.URL + "/userinfo", "id_token_signing_alg_values_supported": []string{"EdDSA"},
+				"jwks_uri": server.URL + "/keys", "userinfo_endpoint": server.URL + "/userinfo",
+				"id_token_signing_alg_values_supported": []string{"EdDSA"},
 			}
 		},
 		"/keys": func(*http.Request) any {
-			return map[string]any{"keys": []any{map[string]string{"kty": "OKP", "crv": "Ed25519", "x": base64.RawURLEncoding.EncodeToString(public)}}}
+			key := map[string]string{"kty": "OKP", "crv": "Ed25519", "x": base64.RawURLEncoding.EncodeToString(public)}
+			return map[string]any{"keys": []any{key}}
 		},
 		"/token":    p.token,
 		"/userinfo": func(r *http.Request) any { return p.infos[r.Header.Get("Authorization")] },
