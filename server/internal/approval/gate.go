@@ -57,7 +57,7 @@ type PolicyStore interface {
 	Rules(ctx context.Context) ([]store.Rule, error)
 	Approvals(ctx context.Context) ([]store.Approval, error)
 	AddApproval(ctx context.Context, a store.Approval) error
-	ChangeGate(ctx context.Context, remove []string, add ...store.Rule) error
+	ChangeRules(ctx context.Context, remove []string, add ...store.Rule) error
 }
 
 // Options are a Gate's settings and collaborators.
@@ -207,7 +207,7 @@ func (g *Gate) expired(at time.Time) bool { return !at.IsZero() && !g.Now().Befo
 // and not g.mu.
 func (g *Gate) apply(remove []string, add ...store.Rule) error {
 	// The caller's context is not used: a client that hangs up must not leave the disk and memory different.
-	if err := g.Store.ChangeGate(context.Background(), remove, add...); err != nil {
+	if err := g.Store.ChangeRules(context.Background(), remove, add...); err != nil {
 		return err
 	}
 	g.mu.Lock()

@@ -28,10 +28,10 @@ func (s blockedStore) AddApproval(ctx context.Context, a store.Approval) error {
 	return s.PolicyStore.AddApproval(ctx, a)
 }
 
-func (s blockedStore) ChangeGate(ctx context.Context, remove []string, add ...store.Rule) error {
+func (s blockedStore) ChangeRules(ctx context.Context, remove []string, add ...store.Rule) error {
 	s.signalWrite()
 	<-s.proceed
-	return s.PolicyStore.ChangeGate(ctx, remove, add...)
+	return s.PolicyStore.ChangeRules(ctx, remove, add...)
 }
 
 // duringWrite runs change, and runs meanwhile while change is blocked in its write to the store. It waits for both.

@@ -21,12 +21,12 @@ func (g *Guest) areas() diskusage.Areas {
 func (g *Guest) measureOpenDeleted(ctx context.Context, _ *link.MeasureOpenDeleted) (link.OpenDeleted, error) {
 	g.measureMu.Lock()
 	defer g.measureMu.Unlock()
-	return link.OpenDeleted{Size: g.areas().Held(ctx)}, nil
+	return link.OpenDeleted{Size: g.areas().OpenDeleted(ctx)}, nil
 }
 
 func (g *Guest) suspendPrograms(context.Context, *link.SuspendPrograms) error {
-	if g.options.Halt != nil {
-		g.options.Halt()
+	if g.options.Suspend != nil {
+		g.options.Suspend()
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// project is a Workspace, beside a folder whose name starts as its own does.
+// project is a Workspace in the folder "work". Beside it is "work-2", which no operation may reach.
 type project struct {
 	*Workspace
 	t testing.TB
@@ -26,8 +26,10 @@ const secret = "kept outside"
 func newProject(t testing.TB, script string) project {
 	t.Helper()
 	p := project{New(filepath.Join(t.TempDir(), "work")), t}
-	p.check(os.Mkdir(p.dir, 0o755))
-	p.sh("mkdir ../work-2; printf '" + secret + "' >../work-2/file; " + script)
+	p.check(errors.Join(os.Mkdir(p.dir, 0o755), os.Mkdir(p.dir+"-2", 0o755), os.WriteFile(p.dir+"-2/file", []byte(secret), 0o644)))
+	if script != "" {
+		p.sh(script)
+	}
 	return p
 }
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/carrel-dev/carrel/server/internal/audit"
-	"github.com/carrel-dev/carrel/server/internal/sandbox/docker/spec"
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
@@ -71,11 +70,12 @@ func TestEachBurstRaisesOneAlert(t *testing.T) {
 		f.raise(c.count-1, r)
 		f.clock = f.clock.Add(c.window - time.Second)
 		early, first := f.List(everyone), f.raise(1, r)
-		if len(early) != 0 || len(first) != 1 || first[0].Kind != c.kind || first[0].User != c.forUser || (first[0].Session == "") != (c.forUser == "") {
+		if len(early) != 0 || len(first) != 1 || first[0].Kind != c.kind || first[0].User != c.forUser ||
+			(first[0].Session == "") != (c.forUser == "") {
 			t.Fatalf("%s: got %+v, and then %+v", c.action, early, first)
 		}
 		during := f.raise(100, r)
-		f.clock = f.clock.Add(quiet)
+		f.clock = f.clock.Add(cooldown)
 		if after := f.raise(c.count, r); len(during) != 1 || len(after) != 2 {
 			t.Errorf("%s: %d while it is quiet, and %d after", c.action, len(during), len(after))
 		}
@@ -96,7 +96,7 @@ func TestAlertsAreBoundedAndOutlastARestart(t *testing.T) {
 	var log memory
 	f := open(t, &log)
 	for range maxWaiting + 10 {
-		f.clock = f.clock.Add(quiet)
+		f.clock = f.clock.Add(cooldown)
 		f.Observe(refusal)
 	}
 	ended, cancel := context.WithCancel(t.Context())
@@ -113,23 +113,25 @@ func TestEachNewRefusalAtTheProxyIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := open(t, &memory{})
 		f.Observe(refusal)
-		old := spec.Refusals{Count: 1, At: f.clock.Add(-time.Second), Reason: "before the restart"}
-		next := spec.Refusals{Count: 2, At: f.clock.Add(time.Second), Reason: "new"}
-		replies := []spec.Refusals{old, old, next, {Count: -1}, next, {}, {Count: 1, At: f.clock.Add(time.Minute), Reason: "a new proxy"}}
+		old := Refusals{Count: 1, At: f.clock.Add(-time.Second), Reason: "before the restart"}
+		next := Refusals{Count: 2, At: f.clock.Add(time.Second), Reason: "new"}
+		replies := []Refusals{old, old, next, {Count: -1}, next, {}, {Count: 1, At: f.clock.Add(time.Minute), Reason: "a new proxy"}}
 		ctx, cancel := context.WithCancel(t.Context())
 		var got []string
 		var watcher sync.WaitGroup
 		watcher.Go(func() {
-			f.WatchProxy(ctx, time.Second, func(context.Context) (reply spec.Refusals, err error) {
-				if reply, replies = replies[0], replies[1:]; len(replies) == 0 {
+			f.WatchProxy(ctx, time.Second, func(context.Context) (reply Refusals, err error) {
+				reply, replies = replies[0], replies[1:]
+				if len(replies) == 0 {
 					cancel()
 				} else if reply.Count < 0 {
-					return spec.Refusals{}, io.EOF
+					return Refusals{}, io.EOF
 				}
 				return reply, nil
 			}, func(r protocol.Receipt) { got = append(got, r.Detail["last"]) })
 		})
-		if watcher.Wait(); !slices.Equal(got, []string{"new", "a new proxy"}) {
+		watcher.Wait()
+		if !slices.Equal(got, []string{"new", "a new proxy"}) {
 			t.Errorf("got %q", got)
 		}
 	})
