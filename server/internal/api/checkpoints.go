@@ -44,7 +44,7 @@ func (s *Server) newCheckpoint(c *call) (any, error) {
 	if err == nil {
 		receipt := c.receipt("checkpoint.take", audit.Allow, "the user asked")
 		receipt.Detail["checkpoint"] = taken.ID
-		s.Receipts.Note(receipt)
+		s.Receipts.TryRecord(receipt)
 	}
 	return created{taken}, err
 }

@@ -87,7 +87,7 @@ func (s *Server) revoke(c *call, action string, end func(ctx context.Context, us
 	if err == nil {
 		receipt := c.receipt(action, audit.Allow, "the user asked")
 		receipt.Detail["credential"] = id
-		s.Receipts.Note(receipt)
+		s.Receipts.TryRecord(receipt)
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func (s *Server) logoutEverywhere(c *call) (any, error) {
 	}
 	receipt := c.receipt("logout", audit.Allow, "the user signed out everywhere")
 	receipt.Detail["tokens"] = strconv.FormatBool(body.Tokens)
-	s.Receipts.Note(receipt)
+	s.Receipts.TryRecord(receipt)
 	s.setCookie(c, "", -1)
 	return nil, nil
 }

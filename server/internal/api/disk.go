@@ -35,7 +35,7 @@ func (s *Server) freeDisk(c *call, path string) (any, error) {
 	if reason := deletionReason(err); reason != "" {
 		receipt := c.receipt("disk.delete", audit.Allow, reason)
 		receipt.Detail["path"] = clip(path, 1024)
-		s.Receipts.Note(receipt)
+		s.Receipts.TryRecord(receipt)
 	}
 	return use, err
 }

@@ -46,7 +46,7 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	f := &fixture{t: t, Env: testenv.New(t)}
 	server := sessiontest.Open(t, f.Env, f.Runtime)
 	sessions := server.Supervisor
-	warden, _ := server.WatchDisk(config.Disk{}, nil)
+	enforcer, _ := server.WatchDisk(config.Disk{}, nil)
 	options := Options{
 		Login: Login{Lifetime: f.Config.Login.Lifetime}, Health: &health.Monitor{}, Count: func(string, string) {},
 		Alerts: testenv.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
@@ -54,14 +54,14 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
 		Auth:   testenv.Must(auth.New(jwtSecret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	}
-	options.Gate, options.Vault, options.Disk = f.Gate, f.Vault, warden
+	options.Gate, options.Vault, options.Disk = f.Gate, f.Vault, enforcer
 	options.HostExec = &hostexec.Watcher{Receipts: f.Receipts, Log: f.Log, Now: f.Now}
 	options.Cloner = &clone.Service{
 		Projects: f.Projects, Sessions: sessions, Gate: f.Gate, HostExec: options.HostExec, Receipts: f.Receipts, Log: f.Log,
 	}
 	options.Checkpoints = checkpoint.New(checkpoint.Options{
 		StateDir: t.TempDir(), Settings: f.Config.Checkpoints, Settle: checkpoint.Settle, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
-		Sandboxes: checkpoint.Sessions{Supervisor: sessions, Workspaces: server.Workspaces, WhilePaused: warden.Hold},
+		Sandboxes: checkpoint.Sessions{Supervisor: sessions, Workspaces: server.Workspaces, WhilePaused: enforcer.WhilePaused},
 	})
 	t.Cleanup(options.Checkpoints.Close)
 	f.Gate.Kinds[protocol.AskDebug] = debug.Kind

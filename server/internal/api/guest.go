@@ -13,6 +13,6 @@ const guestTimeout = 10 * time.Second
 // guest returns a client for the guest of the call's session. A guest that breaks the protocol gets a receipt.
 func (s *Server) guest(c *call) guestclient.Client {
 	client := c.session.Guest()
-	client.OnViolation = func() { s.Receipts.Fold(c.receipt("link", audit.Deny, "the guest broke the protocol")) }
+	client.OnViolation = func() { s.Receipts.Coalesce(c.receipt("link", audit.Deny, "the guest broke the protocol")) }
 	return client
 }

@@ -127,7 +127,7 @@ func (s *Server) admitAgent(c *call) (identity.Caller, error) {
 		if secret != "" {
 			receipt.Detail["credential"] = audit.Invalid
 		}
-		s.Receipts.Fold(receipt)
+		s.Receipts.Coalesce(receipt)
 		return identity.Caller{}, errBadMCPToken
 	}
 	c.principal, c.session = principal{user: token.User, credential: &token}, found

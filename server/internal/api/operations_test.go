@@ -24,9 +24,9 @@ func (f *fixture) asOperator(path string) string {
 func TestReceiptsAndAlertsAreShownOnlyToTheirUser(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Watchers = login.Users{"watcher"} })
 	for range 20 {
-		f.Receipts.Fold(protocol.Receipt{User: "alice", Action: "egress", Verdict: audit.Deny, Detail: map[string]string{protocol.AskHost: "mark-alice"}})
+		f.Receipts.Coalesce(protocol.Receipt{User: "alice", Action: "egress", Verdict: audit.Deny, Detail: map[string]string{protocol.AskHost: "mark-alice"}})
 	}
-	f.Receipts.Fold(protocol.Receipt{Action: "proxy", Verdict: audit.Deny, Reason: "mark-nobody"})
+	f.Receipts.Coalesce(protocol.Receipt{Action: "proxy", Verdict: audit.Deny, Reason: "mark-nobody"})
 	for _, path := range []string{"/api/alerts", "/api/receipts", "/api/receipts?text=mark&verdict=deny&user=alice"} {
 		sees := func(user, body, want string) {
 			for _, mark := range []string{"mark-alice", "mark-nobody"} {

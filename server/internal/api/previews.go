@@ -17,7 +17,7 @@ func (s *Server) previewRoutes() []route {
 // refusePreview writes the receipt of a refused request to a preview. It fails if the address has had too many.
 func (s *Server) refusePreview(r *http.Request, reason string) error {
 	c := &call{r: r}
-	s.Receipts.Fold(c.receipt("preview", audit.Deny, reason))
+	s.Receipts.Coalesce(c.receipt("preview", audit.Deny, reason))
 	return s.limits.refusedPreviews.Take(c.network(), s.Now())
 }
 
@@ -27,7 +27,7 @@ func (s *Server) newPreview(c *call) (any, error) {
 		return nil, err
 	}
 	if err := s.Previews.Rules.Check(cmp.Or(body.Host, "localhost"), body.Port); err != nil {
-		s.Receipts.Fold(c.receipt("preview", audit.Deny, "a host or port outside the rules"))
+		s.Receipts.Coalesce(c.receipt("preview", audit.Deny, "a host or port outside the rules"))
 		return nil, err
 	}
 	request := preview.Request{Session: c.session, Port: body.Port, Path: body.Path, Host: c.r.Host}
@@ -51,6 +51,6 @@ func (s *Server) newPreview(c *call) (any, error) {
 	}
 	receipt := c.receipt("preview", audit.Allow, "the user asked")
 	receipt.Detail["port"] = strconv.Itoa(body.Port)
-	s.Receipts.Fold(receipt)
+	s.Receipts.Coalesce(receipt)
 	return created{opened}, nil
 }

@@ -143,7 +143,7 @@ func (s *Server) identify(c *call) error {
 		if c.r.Header.Get("Authorization") != "" {
 			receipt.Detail["credential"] = audit.Invalid
 		}
-		s.Receipts.Fold(receipt)
+		s.Receipts.Coalesce(receipt)
 		return protocol.Errorf(protocol.CodeUnauthenticated, "the credential is wrong, expired or revoked")
 	}
 	return err

@@ -123,13 +123,13 @@ func (s *Server) removeProject(c *call) (any, error) {
 func (s *Server) purgeProject(c *call, key string) (store.ProjectRecord, error) {
 	p, err := s.Projects.Purge(s.ctx, c.user, key)
 	if p.Removed() {
-		s.Receipts.Note(project.Receipt(c.receipt("project.purge", audit.Allow, "the user asked"), p.Project, err))
+		s.Receipts.TryRecord(project.Receipt(c.receipt("project.purge", audit.Allow, "the user asked"), p.Project, err))
 	}
 	return p, err
 }
 
 func (s *Server) noteProject(c *call, action string, p store.Project) {
-	s.Receipts.Note(project.Receipt(c.receipt(action, audit.Allow, "the user asked"), p, nil))
+	s.Receipts.TryRecord(project.Receipt(c.receipt(action, audit.Allow, "the user asked"), p, nil))
 }
 
 func (s *Server) clone(c *call) (any, error) {

@@ -105,7 +105,7 @@ func (s *Server) turnAway(c *call, why protocol.LoginFailure, reason, name strin
 	if auth.ValidName(name) {
 		receipt.Detail["name"] = name
 	}
-	s.Receipts.Fold(receipt)
+	s.Receipts.Coalesce(receipt)
 	return failurePage(why), nil
 }
 

@@ -65,5 +65,5 @@ func (s *Server) removeSecret(c *call) (any, error) {
 func (s *Server) noteSecret(c *call, action, name string) {
 	receipt := c.receipt(action, audit.Allow, "the user asked")
 	receipt.Detail["secret"] = name
-	s.Receipts.Note(receipt)
+	s.Receipts.TryRecord(receipt)
 }

@@ -52,7 +52,7 @@ type Options struct {
 	Gate        *approval.Gate
 	Vault       *secret.Vault
 	Egress      *egress.Service
-	Disk        *disk.Warden
+	Disk        *disk.Enforcer
 	HostExec    *hostexec.Watcher
 	Cloner      *clone.Service
 	Previews    *preview.Proxy
@@ -183,6 +183,6 @@ func (s *Server) OperatorHandler() http.Handler {
 
 // refuse folds a refusal into the receipts and returns it.
 func (s *Server) refuse(c *call, action, reason string, refusal *protocol.Error) error {
-	s.Receipts.Fold(c.receipt(action, audit.Deny, reason))
+	s.Receipts.Coalesce(c.receipt(action, audit.Deny, reason))
 	return refusal
 }

@@ -25,7 +25,7 @@ func (c *connection) deny(closeReason, cause string) {
 		if closeReason == protocol.CloseInvalidToken && receipt.User == "" {
 			receipt.Detail["credential"] = audit.Invalid
 		}
-		c.server.Receipts.Fold(receipt)
+		c.server.Receipts.Coalesce(receipt)
 	}
 	c.end(websocket.ClosePolicyViolation, closeReason)
 }

@@ -68,7 +68,7 @@ func (s *Server) buildNetwork(ctx context.Context, opts Options, all *services) 
 	if err != nil {
 		return err
 	}
-	all.gate.Fix("config", configuredRules(cfg.Egress.Rules))
+	all.gate.SetRules("config", configuredRules(cfg.Egress.Rules))
 	s.runUntilClose(all.gate.Run)
 	service.Gate, service.Vault, service.ForTools = all.gate, all.vault, configuredRules(cfg.Tools.Hosts)
 	if all.egress, err = egress.New(ctx, service); err != nil {

@@ -80,7 +80,7 @@ func (s *Server) startOperations(
 		refusals, err := o.proxy.Refusals(ctx)
 		return alert.Refusals(refusals), err
 	}
-	s.runUntilClose(func(ctx context.Context) { o.alerts.WatchProxy(ctx, alert.ProxyInterval, poll, o.receipts.Fold) })
+	s.runUntilClose(func(ctx context.Context) { o.alerts.WatchProxy(ctx, alert.ProxyInterval, poll, o.receipts.Coalesce) })
 	return o, nil
 }
 

@@ -56,7 +56,7 @@ type services struct {
 	vault  *secret.Vault
 	egress *egress.Service
 
-	disk        *disk.Warden
+	disk        *disk.Enforcer
 	checkpoints *checkpoint.Service
 	hostExec    *hostexec.Watcher
 	cloner      *clone.Service
@@ -130,11 +130,11 @@ func (s *Server) buildSessions(ctx context.Context, opts Options, all *services)
 	s.onClose(all.sessions.Close)
 	all.disk = disk.New(disk.Options{
 		Limits: cfg.Disk, Disks: all.proxy, Sandboxes: disk.NewSessions(all.sessions, all.workspaces),
-		Fold: all.receipts.Fold, Log: opts.Log, Now: time.Now,
+		Coalesce: all.receipts.Coalesce, Log: opts.Log, Now: time.Now,
 	})
 	all.checkpoints = checkpoint.New(checkpoint.Options{
 		StateDir: cfg.StateDir(), Settings: cfg.Checkpoints, Disk: cfg.Disk, Settle: checkpoint.Settle,
-		Sandboxes: checkpoint.Sessions{Supervisor: all.sessions, Workspaces: all.workspaces, WhilePaused: all.disk.Hold},
+		Sandboxes: checkpoint.Sessions{Supervisor: all.sessions, Workspaces: all.workspaces, WhilePaused: all.disk.WhilePaused},
 		Receipts:  all.receipts, Log: opts.Log, Now: time.Now,
 	})
 	all.hostExec = &hostexec.Watcher{Receipts: all.receipts, Log: opts.Log, Now: time.Now}

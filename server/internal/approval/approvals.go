@@ -105,7 +105,7 @@ func (g *Gate) raise(id string, req Request) (*approval, *Refusal) {
 	if err := g.Store.AddApproval(context.Background(), a.Approval); err != nil {
 		return nil, g.failed(err)
 	}
-	g.Receipts.Note(g.receiptOf(a, audit.Event, Asked))
+	g.Receipts.TryRecord(g.receiptOf(a, audit.Event, Asked))
 	g.mu.Lock()
 	g.pending = append(g.pending, a)
 	g.announce()

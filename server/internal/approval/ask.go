@@ -58,10 +58,10 @@ func (g *Gate) Ask(ctx, waiting context.Context, req Request) (*Grant, error) {
 		grant, refusal = g.resume(ctx, req, a)
 	}
 	if refusal != nil {
-		g.Refused(req, refusal.Reason)
+		g.RecordRefusal(req, refusal.Reason)
 		return nil, refusal
 	}
-	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Allow, grant.Reason)); err != nil {
+	if err := g.Receipts.CoalesceBy(req.Subject, g.Receipt(req, audit.Allow, grant.Reason)); err != nil {
 		g.Log.Error("a request was refused because its receipt could not be written", "session", req.Session, "error", err)
 		return nil, &Refusal{Verdict: protocol.VerdictFailed, Reason: "the server could not write the receipt"}
 	}
@@ -76,9 +76,9 @@ func (g *Gate) Receipt(req Request, verdict, reason string) protocol.Receipt {
 	}
 }
 
-// Refused writes the receipt of a refusal. Callers also use it for requests that they refuse themselves.
-func (g *Gate) Refused(req Request, reason string) {
-	if err := g.Receipts.FoldOn(req.Subject, g.Receipt(req, audit.Deny, reason)); err != nil {
+// RecordRefusal writes the receipt of a refusal. Callers also use it for requests that they refuse themselves.
+func (g *Gate) RecordRefusal(req Request, reason string) {
+	if err := g.Receipts.CoalesceBy(req.Subject, g.Receipt(req, audit.Deny, reason)); err != nil {
 		g.Log.Error("the receipt of a refusal was lost", "session", req.Session, "error", err)
 	}
 }
@@ -156,7 +156,7 @@ func (g *Gate) grant(ctx context.Context, req Request, d Decision) (*Grant, *Ref
 		delete(g.grants, grant)
 		g.mu.Unlock()
 		if errors.Is(context.Cause(grant.Context), ErrRevoked) && ctx.Err() == nil {
-			g.Refused(req, ErrRevoked.Error())
+			g.RecordRefusal(req, ErrRevoked.Error())
 		}
 	})
 	return grant, nil

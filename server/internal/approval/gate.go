@@ -190,7 +190,7 @@ func (g *Gate) Sweep() {
 	for _, a := range g.pending {
 		if g.expired(a.ExpiresAt) {
 			gone = append(gone, a.ID)
-			g.Receipts.Note(g.receiptOf(a, audit.Deny, "nobody answered in time"))
+			g.Receipts.TryRecord(g.receiptOf(a, audit.Deny, "nobody answered in time"))
 		}
 	}
 	maps.DeleteFunc(g.prompts, func(_ string, l *rate.Limiter) bool { return l.TokensAt(g.Now()) >= maxPending })

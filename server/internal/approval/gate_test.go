@@ -160,7 +160,7 @@ func TestApprovalsAndUnusedAnswersExpire(t *testing.T) {
 func TestADenialOutweighsEveryAllowance(t *testing.T) {
 	f := newFixture(t)
 	bob := f.NewCaller(f.Project("bob"))
-	f.gate.Fix("config", []store.Rule{
+	f.gate.SetRules("config", []store.Rule{
 		{Kind: protocol.AskHost, Subject: "*.bad.test"}, {Kind: protocol.AskHost, Subject: "good.test", Allow: true},
 	})
 	denial := f.rule(store.Rule{Subject: "banned.test"})

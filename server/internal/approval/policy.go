@@ -44,8 +44,8 @@ type Decision struct {
 	spends string
 }
 
-// Fix replaces all the rules of an origin, such as a preset or the settings. These rules are kept only in memory.
-func (g *Gate) Fix(origin string, rules []store.Rule) {
+// SetRules replaces all the rules of an origin, such as a preset or the settings. These rules are kept only in memory.
+func (g *Gate) SetRules(origin string, rules []store.Rule) {
 	g.writeMu.Lock()
 	defer g.writeMu.Unlock()
 	g.mu.Lock()
@@ -204,7 +204,7 @@ func (g *Gate) RemoveRule(id string, owners []string, receipt protocol.Receipt) 
 	}
 	// Removing a denial permits more, so it needs its receipt. Removing an allowance goes ahead even if the receipt fails.
 	if rule := g.stored[i].Rule; rule.Allow {
-		g.Receipts.Note(g.withRule(receipt, rule))
+		g.Receipts.TryRecord(g.withRule(receipt, rule))
 	} else if err := g.Receipts.Record(g.withRule(receipt, rule)); err != nil {
 		return err
 	}

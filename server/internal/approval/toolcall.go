@@ -8,27 +8,27 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Held is a tool call that waits for its user's answer. It has an approval to itself: no other request joins that approval,
+// PendingCall is a tool call that waits for its user's answer. It has an approval to itself: no other request joins that approval,
 // no rule settles it, and the answer creates no rule.
-type Held struct {
+type PendingCall struct {
 	gate     *Gate
 	approval *approval
 }
 
-// Hold asks the user whether a tool's command may run. The new approval gets the given id.
-func (g *Gate) Hold(id string, who identity.Caller, command string) (*Held, *Refusal) {
+// AskForCall asks the user whether a tool's command may run. The new approval gets the given id.
+func (g *Gate) AskForCall(id string, who identity.Caller, command string) (*PendingCall, *Refusal) {
 	g.writeMu.Lock()
 	defer g.writeMu.Unlock()
 	a, refusal := g.raise(id, Request{who, protocol.AskTool, command})
 	if refusal != nil {
 		return nil, refusal
 	}
-	return &Held{g, a}, nil
+	return &PendingCall{g, a}, nil
 }
 
 // Await returns the user's verdict, and where the answer came from. The verdict is empty if the approval expired, if its
 // session was removed, or if ctx ended.
-func (h *Held) Await(ctx context.Context) (verdict protocol.Verdict, from string) {
+func (h *PendingCall) Await(ctx context.Context) (verdict protocol.Verdict, from string) {
 	select {
 	case <-h.approval.settled:
 	case <-ctx.Done():
@@ -39,15 +39,15 @@ func (h *Held) Await(ctx context.Context) (verdict protocol.Verdict, from string
 	return h.approval.once, h.approval.from
 }
 
-// DropHeld withdraws the approvals for tool calls that an earlier server left open, since nothing would run those calls.
-func (g *Gate) DropHeld() error {
+// DropPendingCalls withdraws the approvals for tool calls that an earlier server left open, since nothing would run those calls.
+func (g *Gate) DropPendingCalls() error {
 	g.writeMu.Lock()
 	defer g.writeMu.Unlock()
 	var gone []string
 	for _, a := range g.pending {
 		if a.Kind == protocol.AskTool {
 			gone = append(gone, a.ID)
-			g.Receipts.Note(g.receiptOf(a, audit.Deny, "the server restarted before it was answered"))
+			g.Receipts.TryRecord(g.receiptOf(a, audit.Deny, "the server restarted before it was answered"))
 		}
 	}
 	if len(gone) == 0 {

@@ -12,9 +12,9 @@ import (
 const (
 	// flushInterval is how long repeats are counted before the count is written.
 	flushInterval = time.Minute
-	// maxKinds bounds the kinds of receipt that Fold counts separately between two flushes. Further kinds share one count.
+	// maxKinds bounds the kinds of receipt that Coalesce counts separately between two flushes. Further kinds share one count.
 	maxKinds = 1024
-	// maxSubjects is the same bound for FoldOn. It applies to each session, action and verdict separately, so that a flood
+	// maxSubjects is the same bound for CoalesceBy. It applies to each session, action and verdict separately, so that a flood
 	// of refusals cannot crowd out other receipts.
 	maxSubjects = 200
 )
@@ -22,10 +22,10 @@ const (
 // kindKey identifies a kind of receipt. Receipts with the same key are repeats.
 type kindKey struct{ user, session, action, verdict, reason string }
 
-// Fold records an event that an untrusted party can cause at any rate, such as a refusal. The first receipt of its kind is
+// Coalesce records an event that an untrusted party can cause at any rate, such as a refusal. The first receipt of its kind is
 // written at once. Repeats are merged into one count, which the next Flush writes with the detail of the last repeat. The
 // action and the reason must not contain text that the untrusted party chose.
-func (r *Log) Fold(receipt protocol.Receipt) {
+func (r *Log) Coalesce(receipt protocol.Receipt) {
 	r.OnEvent(receipt)
 	if r.count(receipt) {
 		r.tryAppend(receipt)
@@ -55,7 +55,7 @@ func (r *Log) count(receipt protocol.Receipt) (first bool) {
 
 type subjectKey struct{ reason, subject string }
 
-// subjectCount is what FoldOn knows of one subject since the last Flush.
+// subjectCount is what CoalesceBy knows of one subject since the last Flush.
 type subjectCount struct {
 	// repeats is the last repeat, with the number of repeats as its Count. Log.foldMu guards it.
 	repeats protocol.Receipt
@@ -64,10 +64,10 @@ type subjectCount struct {
 	err     error
 }
 
-// FoldOn is Fold for a session's decisions. It counts each subject, such as a host, separately, and the
+// CoalesceBy is Coalesce for a session's decisions. It counts each subject, such as a host, separately, and the
 // sandbox may have chosen the subject. It returns once the subject's first receipt is on disk.
 // If it fails, the caller must not grant what the receipt describes.
-func (r *Log) FoldOn(subject string, receipt protocol.Receipt) error {
+func (r *Log) CoalesceBy(subject string, receipt protocol.Receipt) error {
 	r.OnEvent(receipt)
 	r.countMu.Lock()
 	group := kindKey{session: receipt.Session, action: receipt.Action, verdict: receipt.Verdict}

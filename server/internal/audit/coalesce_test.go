@@ -25,7 +25,7 @@ func TestARepeatFailsIfTheFirstReceiptCannotBeWritten(t *testing.T) {
 		failure, results := make(chan error), make(chan error)
 		f.Log.db = failingStore{f.db, failure}
 		for range 2 {
-			go func() { results <- f.FoldOn("a.test:443", protocol.Receipt{Action: "egress", Verdict: Allow}) }()
+			go func() { results <- f.CoalesceBy("a.test:443", protocol.Receipt{Action: "egress", Verdict: Allow}) }()
 			synctest.Wait()
 		}
 		failure <- errFull

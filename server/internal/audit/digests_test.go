@@ -35,8 +35,8 @@ func TestVerifyChecksTheDigestsOfTools(t *testing.T) {
 				}
 			}
 		}
-		log.Note(protocol.Receipt{Action: ToolCall, Verdict: Allow, Detail: before})
-		log.Note(protocol.Receipt{Action: ToolResult, Verdict: Event, Detail: after})
+		log.TryRecord(protocol.Receipt{Action: ToolCall, Verdict: Allow, Detail: before})
+		log.TryRecord(protocol.Receipt{Action: ToolResult, Verdict: Event, Detail: after})
 		if valid, err := Verify(t.Context(), db, dir); errors.Is(err, ErrBroken) != (wrong != "") || (valid == 2) != (wrong == "") {
 			t.Errorf("%q: got %d, %v", wrong, valid, err)
 		}

@@ -40,9 +40,9 @@ type Store interface {
 // Log is the audit log. Only one may be open on a store. There are four ways to add a receipt:
 //
 //   - Record writes it, and returns any failure. Use it before granting something.
-//   - Note writes it, and only logs a failure. Use it for what has already happened.
-//   - Fold merges repeats into one count a minute. Use it for what an untrusted party can cause at any rate.
-//   - FoldOn merges repeats by subject, and returns any failure. Use it for a sandbox's requests.
+//   - TryRecord writes it, and only logs a failure. Use it for what has already happened.
+//   - Coalesce merges repeats into one count a minute. Use it for what an untrusted party can cause at any rate.
+//   - CoalesceBy merges repeats by subject, and returns any failure. Use it for a sandbox's requests.
 type Log struct {
 	// OnEvent is called at once for every receipt, even one that is only counted. OnFailure is called for each receipt that
 	// could not be written. They must not block, and may be replaced only before the Log is shared.
@@ -59,9 +59,9 @@ type Log struct {
 
 	// countMu guards the counts of repeats, and is never held across I/O.
 	countMu sync.Mutex
-	// kinds holds the repeats that Fold has counted since the last Flush.
+	// kinds holds the repeats that Coalesce has counted since the last Flush.
 	kinds map[kindKey]*protocol.Receipt
-	// subjects holds those that FoldOn has counted, by session, action and verdict.
+	// subjects holds those that CoalesceBy has counted, by session, action and verdict.
 	subjects map[kindKey]map[subjectKey]*subjectCount
 }
 
@@ -145,8 +145,8 @@ func (r *Log) append(receipt protocol.Receipt) (err error) {
 	return nil
 }
 
-// Note is Record for something that has already happened. It logs a failure instead of returning it.
-func (r *Log) Note(receipt protocol.Receipt) {
+// TryRecord is Record for something that has already happened. It logs a failure instead of returning it.
+func (r *Log) TryRecord(receipt protocol.Receipt) {
 	r.OnEvent(receipt)
 	r.tryAppend(receipt)
 }

@@ -111,7 +111,7 @@ func TestVerifyPassesWhileOthersWrite(t *testing.T) {
 	for range 4 {
 		writers.Go(func() {
 			for range 10 {
-				f.Note(protocol.Receipt{Action: "login"})
+				f.TryRecord(protocol.Receipt{Action: "login"})
 				if _, err := f.verify(); err != nil {
 					t.Error(err)
 				}
@@ -158,7 +158,7 @@ func TestListIsPerUserAndNewestFirst(t *testing.T) {
 func TestRepeatsFoldIntoCounts(t *testing.T) {
 	f := newFixture(t)
 	for range 1000 {
-		f.Fold(protocol.Receipt{Action: "connect", Verdict: Deny, Reason: "an invalid token"})
+		f.Coalesce(protocol.Receipt{Action: "connect", Verdict: Deny, Reason: "an invalid token"})
 	}
 	if got := f.list(""); len(got) != 6 || got[0].Count != 1 {
 		t.Fatalf("before the flush: %+v", got)

@@ -149,7 +149,7 @@ func (in *Instance) handshake(ctx context.Context, conn net.Conn) (*link.Link, e
 	defer abort()
 	l, err := link.Accept(conn, in.Record().GuestKey, in.registerKey)
 	if errors.Is(err, link.ErrImpostor) {
-		in.launcher.Receipts.Fold(in.Receipt("link", audit.Deny, "a process in the sandbox posed as its guest"))
+		in.launcher.Receipts.Coalesce(in.Receipt("link", audit.Deny, "a process in the sandbox posed as its guest"))
 	} else if ctx.Err() == nil {
 		in.noteAttempt(err)
 	}

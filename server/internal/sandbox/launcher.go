@@ -37,8 +37,8 @@ var memoryOf = map[role.Role]int64{
 // Receipts is the audit log.
 type Receipts interface {
 	Record(protocol.Receipt) error
-	Note(protocol.Receipt)
-	Fold(protocol.Receipt)
+	TryRecord(protocol.Receipt)
+	Coalesce(protocol.Receipt)
 }
 
 // Options are a Launcher's settings and collaborators.

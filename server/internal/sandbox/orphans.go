@@ -41,7 +41,7 @@ func (l *Launcher) RemoveOrphans(ctx context.Context) {
 			l.Log.Warn("cannot remove an orphaned container", "container", id, "error", err)
 			continue
 		}
-		l.Receipts.Note(protocol.Receipt{
+		l.Receipts.TryRecord(protocol.Receipt{
 			Action: "container.remove", Verdict: audit.Event, Reason: "it belonged to no session",
 			Detail: map[string]string{"container": id},
 		})

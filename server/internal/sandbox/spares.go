@@ -130,7 +130,7 @@ func (s *Spares) serve(sp *spare) error {
 // remove writes no receipt if the engine fails. The container then gets one as an orphan.
 func (s *Spares) remove(in *Instance, reason string) {
 	if in.Remove() == nil {
-		s.launcher.Receipts.Note(in.Receipt("container.remove", audit.Event, reason))
+		s.launcher.Receipts.TryRecord(in.Receipt("container.remove", audit.Event, reason))
 	}
 }
 

@@ -162,7 +162,7 @@ func (s *Session) discard(reason string) error {
 	if err := sb.Remove(); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the container could not be removed yet, and Carrel will keep trying: %v", err)
 	}
-	s.sup.Receipts.Note(sb.Receipt("container.remove", audit.Event, reason))
+	s.sup.Receipts.TryRecord(sb.Receipt("container.remove", audit.Event, reason))
 	return forgetErr
 }
 

@@ -106,7 +106,7 @@ func (s *Session) relaunch(notice *protocol.Notice, reason string) error {
 	if !ok {
 		refusal = protocol.Errorf(protocol.CodeUnavailable, "%v", err)
 	}
-	s.sup.Receipts.Note(s.receipt("container.start", audit.Deny, refusal.Message))
+	s.sup.Receipts.TryRecord(s.receipt("container.start", audit.Deny, refusal.Message))
 	message := "The sandbox could not start: " + refusal.Message
 	if notice != nil {
 		message = fmt.Sprintf("The sandbox ended (%s), and a new one could not start: %s", reason, refusal.Message)
@@ -152,7 +152,7 @@ func (s *Session) Remove(ctx context.Context) error {
 			return err
 		}
 		s.sup.forget(s)
-		s.sup.Receipts.Note(s.receipt("session.remove", audit.Allow, "the user asked"))
+		s.sup.Receipts.TryRecord(s.receipt("session.remove", audit.Allow, "the user asked"))
 		s.update(func() { s.removed = true })
 		s.sup.removed(s)
 		return nil
@@ -171,7 +171,7 @@ func (s *Session) resume() {
 		s.restartAfterExit(sb, exit.Cause)
 	}
 	if err == nil {
-		s.sup.Receipts.Note(sb.Receipt("container.adopt", audit.Event, "the server started"))
+		s.sup.Receipts.TryRecord(sb.Receipt("container.adopt", audit.Event, "the server started"))
 		sb.stayLinked(nil)
 	}
 }
@@ -186,7 +186,7 @@ func (s *Session) restartAfterExit(dead *sandboxState, cause string) {
 			return nil
 		}
 		if dead != nil {
-			s.sup.Receipts.Note(dead.Receipt("container.die", audit.Event, cause))
+			s.sup.Receipts.TryRecord(dead.Receipt("container.die", audit.Event, cause))
 		}
 		now := s.sup.Now()
 		s.crashes = append(slices.DeleteFunc(s.crashes, func(at time.Time) bool { return now.Sub(at) > crashWindow }), now)

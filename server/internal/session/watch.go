@@ -113,7 +113,7 @@ func (w *watcher) applyNextReport() error {
 		return errors.New("its link ended")
 	}
 	if err != nil {
-		s.sup.Receipts.Fold(sb.Receipt("link", audit.Deny, "the guest sent a malformed report"))
+		s.sup.Receipts.Coalesce(sb.Receipt("link", audit.Deny, "the guest sent a malformed report"))
 		return errors.New("a malformed report")
 	}
 
@@ -151,7 +151,7 @@ func (w *watcher) applyNextReport() error {
 // follows another is stored later, by enforceTimeouts.
 func (w *watcher) notifyLimit(kind protocol.NoticeKind, action, message string) {
 	s := w.sandbox.session
-	s.sup.Receipts.Fold(w.sandbox.Receipt(action, audit.Event, "the sandbox reached a limit"))
+	s.sup.Receipts.Coalesce(w.sandbox.Receipt(action, audit.Event, "the sandbox reached a limit"))
 	s.update(func() {
 		if s.current == w.sandbox {
 			s.record.Notice = s.notice(kind, message)

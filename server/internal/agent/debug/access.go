@@ -41,7 +41,7 @@ func (s *Service) fixRules() {
 			rules = append(rules, store.Rule{Kind: protocol.AskDebug, Subject: action, Allow: !slices.Contains(s.Settings.Deny, action)})
 		}
 	}
-	s.Gate.Fix("debug settings", rules)
+	s.Gate.SetRules("debug settings", rules)
 }
 
 // driverOf says in the debugger's terms who a caller is. A caller of unknown origin is an outsider.
@@ -111,9 +111,9 @@ func (s *Service) Call(ctx context.Context, by identity.Caller, name string, arg
 	}
 	if c.by == protocol.ByUser && (t.Effect == Looks || t.Name == "") {
 		// The IDE looks many times at each stop.
-		_ = s.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
+		_ = s.Receipts.CoalesceBy(t.Name+" "+receipt.Detail["outcome"], receipt)
 	} else {
-		s.Receipts.Note(receipt)
+		s.Receipts.TryRecord(receipt)
 	}
 	if err != nil {
 		return nil, err

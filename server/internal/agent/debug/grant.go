@@ -98,7 +98,7 @@ func (d *debugger) endGrant(g *grant, tell bool) {
 		}
 	})
 	if tell {
-		d.Receipts.Note(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
+		d.Receipts.TryRecord(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
 	}
 	d.tasks.Go(func() { d.configure(d.life) })
 }

@@ -57,7 +57,7 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 			_, err = guestclient.Await[*link.Done](x)
 		}
 		if err != nil && c.session.View().Link != nil {
-			c.Receipts.Note(protocol.Receipt{
+			c.Receipts.TryRecord(protocol.Receipt{
 				User: c.session.Project.User, Session: c.session.ID, Action: "debug.grant", Verdict: audit.Event,
 				Reason: fmt.Sprintf("process %d may not have been sealed again: %v", pid, err),
 			})

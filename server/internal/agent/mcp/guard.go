@@ -62,7 +62,7 @@ func (c call) enter() (leave func(), err error) {
 	}
 	c.mu.Unlock()
 	if err != nil {
-		c.Receipts.Fold(c.receipt("limit", audit.Deny, "too many calls of tools"))
+		c.Receipts.Coalesce(c.receipt("limit", audit.Deny, "too many calls of tools"))
 		return nil, err
 	}
 	return func() {

@@ -97,7 +97,7 @@ func (c call) turn(turn *link.CallTurn) (warning string, err error) {
 		return "", err
 	}
 	c.session.WarnUncovered(warning)
-	c.Receipts.Fold(c.receipt("checkpoint.take", audit.Allow, "an agent began a turn"))
+	c.Receipts.Coalesce(c.receipt("checkpoint.take", audit.Allow, "an agent began a turn"))
 	return warning, nil
 }
 

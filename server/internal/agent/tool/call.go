@@ -157,7 +157,7 @@ func (c *call) askUser() bool {
 	if c.record(audit.ToolCall, audit.Event, "it waits for the user", nil) != nil {
 		return false
 	}
-	held, refusal := c.Gate.Hold(c.result.ID, c.by, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
+	held, refusal := c.Gate.AskForCall(c.result.ID, c.by, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
 	if refusal != nil {
 		c.refuse(protocol.OutcomeDenied, "denied: "+refusal.Reason)
 		return false

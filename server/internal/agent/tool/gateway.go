@@ -64,7 +64,7 @@ type Gateway struct {
 func New(opts Options) (*Gateway, error) {
 	g := &Gateway{Options: opts, shelf: &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}, paces: map[string]*rate.Limiter{}}
 	g.policy = &toolpolicy.Source{File: g.shelf.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.notePolicy}
-	if err := g.Gate.DropHeld(); err != nil {
+	if err := g.Gate.DropPendingCalls(); err != nil {
 		return nil, err
 	}
 	if g.jailOptional() {
@@ -92,7 +92,7 @@ func (g *Gateway) notePolicy(content []byte, err error) {
 		receipt.Verdict, receipt.Reason = audit.Deny, err.Error()
 		g.Log.Warn("the tools' policy has a mistake", "error", err)
 	}
-	g.Receipts.Note(receipt)
+	g.Receipts.TryRecord(receipt)
 }
 
 // currentPolicy also returns what everyone who uses the gateway should know.

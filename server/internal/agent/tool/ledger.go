@@ -58,7 +58,7 @@ func (g *Gateway) pace(by identity.Caller) error {
 }
 
 func (g *Gateway) overLimit(by identity.Caller, err *protocol.Error) error {
-	g.Receipts.Fold(protocol.Receipt{User: by.Project.User, Session: by.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
+	g.Receipts.Coalesce(protocol.Receipt{User: by.Project.User, Session: by.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
 	return err
 }
 

@@ -165,7 +165,7 @@ func (w *worker) live(ctx context.Context) (err error) {
 	if w.egress, err = g.Connect(w.Link, w.project, hosts); err != nil {
 		return fmt.Errorf("the worker did not start: %w", err)
 	}
-	g.Receipts.Note(protocol.Receipt{
+	g.Receipts.TryRecord(protocol.Receipt{
 		User: w.project.User, Action: "container.worker", Verdict: audit.Event, Reason: "a tool was called",
 		Detail: map[string]string{"project": w.project.ID, "container": w.Container.ID, "pack": w.pack.Name, "access": string(w.access)},
 	})

@@ -122,7 +122,7 @@ func (b *sandbox) answerKnocks(ctx context.Context, stream *guestclient.Exchange
 		knock, err := guestclient.Await[*link.ConnectRequest](stream)
 		if err != nil {
 			if !errors.Is(err, guestclient.ErrNoAnswer) {
-				b.Receipts.Fold(b.who.Receipt("link", audit.Deny, "the guest broke the protocol"))
+				b.Receipts.Coalesce(b.who.Receipt("link", audit.Deny, "the guest broke the protocol"))
 			}
 			return
 		}

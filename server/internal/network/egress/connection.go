@@ -296,6 +296,6 @@ func (c *connection) note(verdict protocol.Verdict, reason string) {
 func (c *connection) record(refused *refusal) {
 	c.note(refused.verdict, refused.reason)
 	if refused.verdict == protocol.VerdictDeny && !refused.recorded {
-		c.Gate.Refused(c.request, refused.reason)
+		c.Gate.RecordRefusal(c.request, refused.reason)
 	}
 }

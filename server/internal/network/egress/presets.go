@@ -43,7 +43,7 @@ func allowing(hosts []string, extra string) (rules []store.Rule) {
 
 func (s *Service) startPresets(ctx context.Context) error {
 	for _, name := range s.Presets {
-		s.Gate.Fix("preset "+name, allowing(presets[name].hosts, ""))
+		s.Gate.SetRules("preset "+name, allowing(presets[name].hosts, ""))
 		s.Env = append(s.Env, presets[name].env...)
 	}
 	if !slices.Contains(s.Presets, "packages") {
@@ -81,7 +81,7 @@ func (s *Service) allowRegistries(image imageRegistries) {
 		}
 		rules = append(rules, allowing([]string{host}, extra)...)
 	}
-	s.Gate.Fix("preset packages", rules)
+	s.Gate.SetRules("preset packages", rules)
 }
 
 // npmrc takes the place of the image's global file, and so repeats its registries first.

@@ -126,7 +126,7 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 		}
 		receipt := p.Gate.Receipt(p.request, audit.Allow, "the secret is bound to it")
 		receipt.Action, receipt.Detail["secret"], receipt.Detail["method"] = "secret.use", b.Name, r.Method[:min(len(r.Method), 16)]
-		if err := p.Receipts.FoldOn(p.request.Subject+" "+b.Name, receipt); err != nil {
+		if err := p.Receipts.CoalesceBy(p.request.Subject+" "+b.Name, receipt); err != nil {
 			return failed("the server could not write the receipt")
 		}
 		r.Header.Set(b.Header, binding.Credential(b.Binding, value))

@@ -69,7 +69,7 @@ func (c *connection) leased() (*approval.Grant, *refusal) {
 		}
 	}
 	grant.Extras = append(grant.Extras, judged.Extras...)
-	if c.Receipts.FoldOn(target, c.Gate.Receipt(c.request, audit.Allow, grant.Reason)) != nil {
+	if c.Receipts.CoalesceBy(target, c.Gate.Receipt(c.request, audit.Allow, grant.Reason)) != nil {
 		return nil, failed("the server could not write the receipt")
 	}
 	context.AfterFunc(c.lease.ctx, c.end)

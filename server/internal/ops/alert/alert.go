@@ -28,7 +28,7 @@ const (
 
 // Receipts is the audit log, where each alert is kept.
 type Receipts interface {
-	Note(protocol.Receipt)
+	TryRecord(protocol.Receipt)
 	Search(context.Context, audit.Query) ([]protocol.Receipt, error)
 }
 
@@ -128,7 +128,7 @@ func (s *Service) Run(ctx context.Context, deliver func(protocol.Alert)) {
 		case a := <-s.waiting:
 			s.log.Warn("alert", "kind", a.Kind, "user", a.User, "session", a.Session, "message", a.Message, "last", a.Last)
 			deliver(a)
-			s.receipts.Note(protocol.Receipt{
+			s.receipts.TryRecord(protocol.Receipt{
 				User: a.User, Session: a.Session, Action: action, Verdict: audit.Event, Reason: a.Message,
 				Detail: map[string]string{
 					"kind": string(a.Kind), "count": strconv.Itoa(a.Count), "last": a.Last, "at": a.At.Format(time.RFC3339Nano),

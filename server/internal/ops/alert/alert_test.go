@@ -17,7 +17,7 @@ import (
 // memory holds receipts, newest first.
 type memory []protocol.Receipt
 
-func (m *memory) Note(r protocol.Receipt) { *m = slices.Insert(*m, 0, r) }
+func (m *memory) TryRecord(r protocol.Receipt) { *m = slices.Insert(*m, 0, r) }
 
 func (m *memory) Search(context.Context, audit.Query) ([]protocol.Receipt, error) { return *m, nil }
 

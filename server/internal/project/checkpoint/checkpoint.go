@@ -61,7 +61,7 @@ type Sandboxes interface {
 // Receipts is the audit log.
 type Receipts interface {
 	Record(protocol.Receipt) error
-	Fold(protocol.Receipt)
+	Coalesce(protocol.Receipt)
 }
 
 // Options are a Service's settings and collaborators.

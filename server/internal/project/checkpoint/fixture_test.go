@@ -51,9 +51,9 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	r := testenv.New(t)
 	f := &fixture{t: t, Env: r}
 	server := sessiontest.Open(t, r, r.Runtime)
-	warden, _ := server.WatchDisk(config.Disk{}, nil)
+	enforcer, _ := server.WatchDisk(config.Disk{}, nil)
 	server.Start()
-	f.sessions = Sessions{Supervisor: server.Supervisor, Workspaces: server.Workspaces, WhilePaused: warden.Hold}
+	f.sessions = Sessions{Supervisor: server.Supervisor, Workspaces: server.Workspaces, WhilePaused: enforcer.WhilePaused}
 	p := r.Project("alice")
 	f.session = server.Run(p)
 	options := Options{

@@ -55,7 +55,7 @@ func (s *Service) take(
 	p.lastFailure = ""
 	if err != nil {
 		refusal := s.userError(err)
-		s.Receipts.Fold(newReceipt(by, "checkpoint.take", audit.Deny, string(refusal.Code), ""))
+		s.Receipts.Coalesce(newReceipt(by, "checkpoint.take", audit.Deny, string(refusal.Code), ""))
 		p.lastFailure = refusal.Message
 		return protocol.Checkpoint{}, refusal
 	}

@@ -52,7 +52,7 @@ func (s *Service) Clone(ctx context.Context, req Request) (*session.Session, err
 	if err != nil {
 		return nil, err
 	}
-	s.Receipts.Note(project.Receipt(req.Receipt("project.add", audit.Allow, "the user asked"), p, nil))
+	s.Receipts.TryRecord(project.Receipt(req.Receipt("project.add", audit.Allow, "the user asked"), p, nil))
 
 	var made *session.Session
 	if err = s.allow(req, p, from); err == nil {
@@ -88,7 +88,7 @@ func (s *Service) runGit(ctx context.Context, req Request, in *session.Session, 
 	guest.OnViolation = func() {
 		receipt := req.Receipt("link", audit.Deny, "the guest broke the protocol")
 		receipt.Session = in.ID
-		s.Receipts.Fold(receipt)
+		s.Receipts.Coalesce(receipt)
 	}
 	err := s.HostExec.WhileCloning(in, func() error { return guest.Do(ctx, link.GitClone{URL: from.url}, timeout) })
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && strings.Contains(refusal.Message, "could not read Username") {
@@ -106,7 +106,7 @@ func (s *Service) undo(ctx context.Context, req Request, p store.Project, made *
 	}
 	record, purgeErr := s.Projects.Purge(ctx, req.User, p.ID)
 	if record.Removed() {
-		s.Receipts.Note(project.Receipt(req.Receipt("project.purge", audit.Allow, "the user asked"), p, purgeErr))
+		s.Receipts.TryRecord(project.Receipt(req.Receipt("project.purge", audit.Allow, "the user asked"), p, purgeErr))
 	}
 	if err := errors.Join(removeErr, purgeErr); err != nil {
 		s.Log.Error("purging a project whose clone failed", "project", p.ID, "error", err)

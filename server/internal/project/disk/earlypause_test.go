@@ -13,7 +13,7 @@ const gib = 1 << 30
 
 var defaults = config.Default(func(string) string { return "" }).Disk
 
-// run lets the Warden poll at its own pace for a while, and calls step with the time between each two polls.
+// run lets the Enforcer poll at its own pace for a while, and calls step with the time between each two polls.
 func (h *host) run(total time.Duration, step func(time.Duration)) {
 	for end := h.now.Add(total); h.now.Before(end); {
 		wait := h.enforcer.poll(h.t.Context())

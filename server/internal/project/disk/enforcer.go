@@ -61,19 +61,19 @@ type Disks interface {
 	Space(ctx context.Context, group string) ([]workspace.Disk, error)
 }
 
-// Options are a Warden's settings and collaborators.
+// Options are an Enforcer's settings and collaborators.
 type Options struct {
 	Limits config.Disk
 	// Disks may be nil only if there are no limits.
 	Disks     Disks
 	Sandboxes Sandboxes
-	Fold      func(protocol.Receipt)
+	Coalesce  func(protocol.Receipt)
 	Log       *slog.Logger
 	Now       func() time.Time
 }
 
-// Warden pauses the sandboxes of a project that is over a limit.
-type Warden struct {
+// Enforcer pauses the sandboxes of a project that is over a limit.
+type Enforcer struct {
 	Options
 	// These semaphores bound the helpers that measure. Users' requests have their own, so that they cannot delay
 	// enforcement.
@@ -84,38 +84,38 @@ type Warden struct {
 	projects map[string]*usage
 }
 
-// New returns a Warden that polls nothing until Run is called.
-func New(opts Options) *Warden {
-	return &Warden{
+// New returns an Enforcer that polls nothing until Run is called.
+func New(opts Options) *Enforcer {
+	return &Enforcer{
 		Options: opts, projects: map[string]*usage{},
 		pollHelpers: make(chan struct{}, role.MaxHelpers/4), userHelpers: make(chan struct{}, role.MaxHelpers/8),
 	}
 }
 
-// usageOf returns a project's usage, which it creates if necessary. The caller must hold w.mu.
-func (w *Warden) usageOf(p store.Project) *usage {
-	if w.projects[p.ID] == nil {
-		w.projects[p.ID] = newUsage(p, w.Limits, w.Now())
+// usageOf returns a project's usage, which it creates if necessary. The caller must hold e.mu.
+func (e *Enforcer) usageOf(p store.Project) *usage {
+	if e.projects[p.ID] == nil {
+		e.projects[p.ID] = newUsage(p, e.Limits, e.Now())
 	}
-	return w.projects[p.ID]
+	return e.projects[p.ID]
 }
 
 // Forget drops what is known of a project that has been removed.
-func (w *Warden) Forget(project string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.projects, project)
+func (e *Enforcer) Forget(project string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.projects, project)
 }
 
 // Run enforces the limits until ctx ends. Sandboxes that are paused at that moment stay paused.
-func (w *Warden) Run(ctx context.Context) {
-	defer w.tasks.Wait()
+func (e *Enforcer) Run(ctx context.Context) {
+	defer e.tasks.Wait()
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
 	for {
 		select {
 		case <-timer.C:
-			timer.Reset(w.poll(ctx))
+			timer.Reset(e.poll(ctx))
 		case <-ctx.Done():
 			return
 		}
@@ -123,16 +123,16 @@ func (w *Warden) Run(ctx context.Context) {
 }
 
 // poll reads the disks and updates every project that has a sandbox. It returns the time until the next poll.
-func (w *Warden) poll(ctx context.Context) time.Duration {
-	states := w.Sandboxes.InUse()
-	disks := w.readDisks(ctx, states)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now, wait := w.Now(), interval
+func (e *Enforcer) poll(ctx context.Context) time.Duration {
+	states := e.Sandboxes.InUse()
+	disks := e.readDisks(ctx, states)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now, wait := e.Now(), interval
 	for id, state := range states {
-		u := w.usageOf(state.Project)
+		u := e.usageOf(state.Project)
 		u.update(state, disks[id], now)
-		w.startTasks(ctx, u, state, now)
+		e.startTasks(ctx, u, state, now)
 		if !u.pauseFailing && (state.Running || u.breach == "" || u.breach == protocol.BreachUnmeasured) {
 			wait = min(wait, u.pollDelay())
 		}
@@ -141,72 +141,72 @@ func (w *Warden) poll(ctx context.Context) time.Duration {
 }
 
 // startTasks starts, in the background, any measurement, CPU sample, pause or resume that a project needs.
-// The caller must hold w.mu.
-func (w *Warden) startTasks(ctx context.Context, u *usage, state ProjectState, now time.Time) {
+// The caller must hold e.mu.
+func (e *Enforcer) startTasks(ctx context.Context, u *usage, state ProjectState, now time.Time) {
 	if u.measurementDue(now) {
 		if u.measureErr == nil {
 			u.cpu.spent = 0
 		}
 		u.waitingSince = now
-		w.tasks.Go(func() { w.remeasure(ctx, u) })
+		e.tasks.Go(func() { e.remeasure(ctx, u) })
 	}
 	nearlyFull := u.fillsWithin(sampleLead)
 	if !state.Running {
 		u.cpu.discardSample()
 	} else if (nearlyFull || u.awaitingMeasurement()) && u.cpu.sampleDue(now, nearlyFull) {
 		u.cpu.sampling = true
-		w.tasks.Go(func() { w.sampleCPU(ctx, u) })
+		e.tasks.Go(func() { e.sampleCPU(ctx, u) })
 	}
 	if (u.breach != "" || state.Paused) && u.enforceMu.TryLock() {
-		w.tasks.Go(func() {
+		e.tasks.Go(func() {
 			defer u.enforceMu.Unlock()
-			_ = w.enforce(u)
+			_ = e.enforce(u)
 		})
 	}
 }
 
-func (w *Warden) sampleCPU(ctx context.Context, u *usage) {
-	total, known := w.Sandboxes.CPUTime(ctx, u.project.ID)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	u.cpu.addSample(total, known, w.Now())
+func (e *Enforcer) sampleCPU(ctx context.Context, u *usage) {
+	total, known := e.Sandboxes.CPUTime(ctx, u.project.ID)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	u.cpu.addSample(total, known, e.Now())
 }
 
 // readDisks returns each project's disks, by project id. A project has none if they could not be read.
-func (w *Warden) readDisks(ctx context.Context, states map[string]ProjectState) map[string][]workspace.Disk {
-	if !w.Limits.Limited() {
+func (e *Enforcer) readDisks(ctx context.Context, states map[string]ProjectState) map[string][]workspace.Disk {
+	if !e.Limits.Limited() {
 		return nil
 	}
 	byProject, byGroup := map[string][]workspace.Disk{}, map[string][]workspace.Disk{}
 	for id, state := range states {
-		group := w.Disks.Group(state.Project.Workspace)
+		group := e.Disks.Group(state.Project.Workspace)
 		if _, asked := byGroup[group]; !asked {
-			byGroup[group], _ = w.Disks.Space(ctx, group) // After an error the project is measured regularly instead.
+			byGroup[group], _ = e.Disks.Space(ctx, group) // After an error the project is measured regularly instead.
 		}
 		byProject[id] = byGroup[group]
 	}
 	return byProject
 }
 
-func (w *Warden) remeasure(ctx context.Context, u *usage) {
-	_, err := w.measure(ctx, u, w.pollHelpers, "", "")
-	w.mu.Lock()
+func (e *Enforcer) remeasure(ctx context.Context, u *usage) {
+	_, err := e.measure(ctx, u, e.pollHelpers, "", "")
+	e.mu.Lock()
 	u.waitingSince = time.Time{}
 	if err != nil && ctx.Err() == nil {
 		if u.measureErr == nil {
-			w.Log.Warn("a project cannot be measured", "project", u.project.ID, "error", err)
+			e.Log.Warn("a project cannot be measured", "project", u.project.ID, "error", err)
 		}
-		u.measureErr, u.notBefore = err, w.Now().Add(retryDelay)
+		u.measureErr, u.notBefore = err, e.Now().Add(retryDelay)
 	}
-	u.updateBreach(w.Now(), false)
-	w.mu.Unlock()
+	u.updateBreach(e.Now(), false)
+	e.mu.Unlock()
 	u.enforceMu.Lock()
 	defer u.enforceMu.Unlock()
-	_ = w.enforce(u)
+	_ = e.enforce(u)
 }
 
 // measure measures a project, after deleting a path if one is given.
-func (w *Warden) measure(ctx context.Context, u *usage, helpers chan struct{}, deletePath, folder string) (m link.Measured, err error) {
+func (e *Enforcer) measure(ctx context.Context, u *usage, helpers chan struct{}, deletePath, folder string) (m link.Measured, err error) {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	for _, slots := range []chan struct{}{u.measureLock, helpers} {
@@ -217,23 +217,23 @@ func (w *Warden) measure(ctx context.Context, u *usage, helpers chan struct{}, d
 			return m, ctx.Err()
 		}
 	}
-	w.mu.Lock()
+	e.mu.Lock()
 	growthBefore, pause := u.growthBound, u.earlyPause
 	if pause != nil && !pause.inEffect {
 		pause = nil
 	}
-	w.mu.Unlock()
-	openDeleted := w.Sandboxes.OpenDeleted(ctx, u.project.ID)
-	w.mu.Lock()
+	e.mu.Unlock()
+	openDeleted := e.Sandboxes.OpenDeleted(ctx, u.project.ID)
+	e.mu.Lock()
 	paused := u.paused || u.breach != ""
-	w.mu.Unlock()
-	if m, err = w.Sandboxes.Measure(ctx, u.project, deletePath, folder); err != nil {
+	e.mu.Unlock()
+	if m, err = e.Sandboxes.Measure(ctx, u.project, deletePath, folder); err != nil {
 		return m, err
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	u.recordMeasurement(m, openDeleted, growthBefore, paused, w.Now())
-	u.reviewEarlyPause(pause, w.Now())
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	u.recordMeasurement(m, openDeleted, growthBefore, paused, e.Now())
+	u.reviewEarlyPause(pause, e.Now())
 	return m, nil
 }
 
@@ -245,27 +245,27 @@ var pauseReasons = map[protocol.Breach]string{
 }
 
 // enforce pauses the project's sandboxes if it has a breach, and otherwise resumes them. The caller must hold u.enforceMu.
-func (w *Warden) enforce(u *usage) error {
-	w.mu.Lock()
+func (e *Enforcer) enforce(u *usage) error {
+	e.mu.Lock()
 	breach, why, before := u.breach, u.explain(u.breach), u.shownReason
-	if breach == protocol.BreachUnmeasured && before == "" && w.Now().Sub(u.breachSince) < silentPause {
+	if breach == protocol.BreachUnmeasured && before == "" && e.Now().Sub(u.breachSince) < silentPause {
 		why = ""
 	}
 	u.everPaused = u.everPaused || breach != ""
-	w.mu.Unlock()
-	err := w.Sandboxes.SetPaused(u.project.ID, breach != "", why)
+	e.mu.Unlock()
+	err := e.Sandboxes.SetPaused(u.project.ID, breach != "", why)
 	if err != nil && breach != "" {
-		w.Sandboxes.SuspendPrograms(u.project.ID)
+		e.Sandboxes.SuspendPrograms(u.project.ID)
 	}
-	w.mu.Lock()
+	e.mu.Lock()
 	if err != nil && !u.pauseFailing {
-		w.Log.Error("sandboxes could not be paused or resumed; trying again", "project", u.project.ID, "error", err)
+		e.Log.Error("sandboxes could not be paused or resumed; trying again", "project", u.project.ID, "error", err)
 	}
 	u.pauseFailing = err != nil
 	if err == nil {
 		u.shownReason, u.paused = why, breach != ""
 	}
-	w.mu.Unlock()
+	e.mu.Unlock()
 	receipt := protocol.Receipt{User: u.project.User, Verdict: audit.Event, Detail: map[string]string{"project": u.project.ID}}
 	switch {
 	case err != nil:
@@ -275,10 +275,10 @@ func (w *Warden) enforce(u *usage) error {
 		if breach != protocol.BreachUnmeasured {
 			receipt.Detail["breach"] = string(breach)
 		}
-		w.Fold(receipt)
+		e.Coalesce(receipt)
 	case before != "" && why == "":
 		receipt.Action, receipt.Reason = "disk.resume", "the project is within its limits"
-		w.Fold(receipt)
+		e.Coalesce(receipt)
 	}
 	return nil
 }

@@ -31,10 +31,10 @@ type project struct {
 	overshoot int64
 }
 
-// host is a fake disk of 1,000 MiB with two projects. Tests change its fields only while the Warden is idle.
+// host is a fake disk of 1,000 MiB with two projects. Tests change its fields only while the Enforcer is idle.
 type host struct {
 	t        *testing.T
-	enforcer *Warden
+	enforcer *Enforcer
 
 	mu                   sync.Mutex
 	now                  time.Time
@@ -59,7 +59,7 @@ func newHost(t *testing.T, limits config.Disk) *host {
 func (h *host) restart(limits config.Disk) {
 	h.enforcer = New(Options{
 		Limits: limits, Disks: h, Sandboxes: h, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return h.now },
-		Fold: func(r protocol.Receipt) {
+		Coalesce: func(r protocol.Receipt) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			h.receipts = append(h.receipts, r.Action)
@@ -67,7 +67,7 @@ func (h *host) restart(limits config.Disk) {
 	})
 }
 
-// advance moves the clock on, and polls until the Warden has finished reacting.
+// advance moves the clock on, and polls until the Enforcer has finished reacting.
 func (h *host) advance(d time.Duration) {
 	h.now = h.now.Add(d)
 	for range 3 {

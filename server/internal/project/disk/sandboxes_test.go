@@ -30,12 +30,12 @@ func (roomyDisk) Space(context.Context, string) ([]workspace.Disk, error) {
 	return []workspace.Disk{{Size: 1 << 40, Free: 1 << 40}}, nil
 }
 
-// server runs sessions under a Warden.
+// server runs sessions under an Enforcer.
 type server struct {
 	t *testing.T
 	*testenv.Env
 	*sessiontest.Server
-	enforcer *disk.Warden
+	enforcer *disk.Enforcer
 	stop     func()
 }
 

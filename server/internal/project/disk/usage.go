@@ -55,7 +55,7 @@ type usage struct {
 	// enforceMu is held while the project's sandboxes are paused or resumed.
 	enforceMu sync.Mutex
 
-	// Warden.mu guards the remaining fields.
+	// Enforcer.mu guards the remaining fields.
 
 	// measured says that the project has been measured at least once.
 	measured bool

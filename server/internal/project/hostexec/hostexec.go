@@ -23,7 +23,7 @@ const finalCheckTimeout = time.Second
 
 // Watcher compares each of a guest's reports with the last.
 type Watcher struct {
-	Receipts interface{ Fold(protocol.Receipt) }
+	Receipts interface{ Coalesce(protocol.Receipt) }
 	Log      *slog.Logger
 	Now      func() time.Time
 
@@ -71,7 +71,7 @@ func (w *Watcher) compare(a session.Active, status *link.Status) {
 		return &store.HostRun{Digests: digests, Warning: addPaths(known.Warning, changed, w.Now())}
 	})
 	for _, path := range changed {
-		w.Receipts.Fold(a.Sandbox.Receipt("project.warning", audit.Event, path+" changed, and tools on the host may run it"))
+		w.Receipts.Coalesce(a.Sandbox.Receipt("project.warning", audit.Event, path+" changed, and tools on the host may run it"))
 	}
 	// A path that changes over and over is left for the session's periodic save.
 	firstChanges := slices.DeleteFunc(changed, func(path string) bool {
@@ -131,6 +131,6 @@ func (w *Watcher) Dismiss(s *session.Session, at time.Time) error {
 	}
 	receipt := s.Caller(identity.FromAPI).Receipt("project.warning", audit.Allow, "the user dismissed the warning")
 	receipt.Detail["project"] = s.Project.ID
-	w.Receipts.Fold(receipt)
+	w.Receipts.Coalesce(receipt)
 	return s.Save()
 }

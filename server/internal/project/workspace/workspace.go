@@ -155,7 +155,7 @@ func (s *Service) withHelper(ctx context.Context, p store.Project, purpose strin
 	}
 	defer helper.Remove()
 	// Unlike a sandbox, a helper does not wait for its receipt to be on disk, since a helper is what frees a full disk.
-	s.launcher.Receipts.Fold(protocol.Receipt{
+	s.launcher.Receipts.Coalesce(protocol.Receipt{
 		User: p.User, Action: "container.helper", Verdict: audit.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
 	})
 	return work(helper.Link)

@@ -56,20 +56,20 @@ func (s *Server) Await(id string, state protocol.State) (now protocol.Session) {
 	return now
 }
 
-// WatchDisk subscribes a disk.Warden, which runs until stop is called or the test ends. Disks may be nil with no limits.
-func (s *Server) WatchDisk(limits config.Disk, disks disk.Disks) (warden *disk.Warden, stop func()) {
-	warden = disk.New(disk.Options{
+// WatchDisk subscribes a disk.Enforcer, which runs until stop is called or the test ends. Disks may be nil with no limits.
+func (s *Server) WatchDisk(limits config.Disk, disks disk.Disks) (enforcer *disk.Enforcer, stop func()) {
+	enforcer = disk.New(disk.Options{
 		Limits: limits, Disks: disks, Sandboxes: disk.NewSessions(s.Supervisor, s.Workspaces),
-		Fold: s.env.Receipts.Fold, Log: s.env.Log, Now: s.env.Now,
+		Coalesce: s.env.Receipts.Coalesce, Log: s.env.Log, Now: s.env.Now,
 	})
-	s.Subscribe(session.Hooks{Admit: warden.Admit})
+	s.Subscribe(session.Hooks{Admit: enforcer.Admit})
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { warden.Run(ctx) })
+	running.Go(func() { enforcer.Run(ctx) })
 	stop = func() {
 		cancel()
 		running.Wait()
 	}
 	s.t.Cleanup(stop)
-	return warden, stop
+	return enforcer, stop
 }
