@@ -18,7 +18,7 @@ const RotationGrace = 24 * time.Hour
 func CheckSecret(secret []byte) error {
 	if len(secret) < MinSecret {
 		return fmt.Errorf(`the JWT secret is %d bytes and must be at least %d: make one with "openssl rand -hex 32"`,
-		len(secret), MinSecret)
+			len(secret), MinSecret)
 	}
 	return nil
 }
