@@ -87,7 +87,7 @@ type Gate struct {
 
 	// mu is never held across I/O.
 	mu sync.Mutex
-	// Changing fixed, stored or pending takes both locks, so either lock is enough to read them.
+	// Changing static, stored or pending takes both locks, so either lock is enough to read them.
 	static  map[string][]Rule // By origin.
 	stored  []Rule
 	pending []*approval
@@ -148,8 +148,8 @@ func (g *Gate) Changed() <-chan struct{} {
 	return g.changed
 }
 
-// announce ends each grant that the rules have stopped allowing, and wakes those who wait on Changed. The caller must hold
-// g.mu.
+// announce ends each grant that the rules have stopped allowing, and wakes those who wait on Changed.
+// The caller must hold g.mu.
 func (g *Gate) announce() {
 	for grant := range g.grants {
 		now := g.judge(grant.request, false)
