@@ -25,7 +25,7 @@ for i in range(50000):
 				git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 -c user.name=a -c user.email=a@example.com commit -qm 1; git gc -q; sleep 3; git status`, perFolder))
 			take := func() (protocol.Checkpoint, time.Duration) {
 				began := time.Now()
-				taken, err := c.Checkpoints(c.First).New(b.Context(), protocol.NewCheckpoint{})
+				taken, err := c.Checkpoints(c.SessionID).New(b.Context(), protocol.NewCheckpoint{})
 				testserver.Check(b, err)
 				return taken, time.Since(began)
 			}

@@ -17,9 +17,9 @@ programs: {git: /usr/bin/git}
 env: {TOKEN: "{{credentials.TOKEN}}"}
 tools: [{name: version, description: Print the version., class: read-only, project: read, binary: git, credentials: TOKEN, hosts: bench.test, args: --version}]`
 
-// takeTurns runs git and calls the tool by turns, with a rest of some seconds before each. It
+// timeCallsScript runs git and calls the tool by turns, with a rest of some seconds before each. It
 // prints medians in milliseconds. Its rounds fit within the limits on calls.
-const takeTurns = `python3 - %v <<'END'
+const timeCallsScript = `python3 - %v <<'END'
 import json, statistics, subprocess, sys, time
 mcp = subprocess.Popen(["carrel", "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 replies = open(mcp.stdout.fileno(), closefd=False)
@@ -64,7 +64,7 @@ func benchmarkToolCall(b *testing.B, rest time.Duration) {
 	c.CLI("pack", "install", dir+"/pack")
 	var medians map[string]float64
 	for b.Loop() {
-		testserver.Check(b, json.Unmarshal([]byte(c.Sh(fmt.Sprintf(takeTurns, rest.Seconds()))), &medians))
+		testserver.Check(b, json.Unmarshal([]byte(c.Sh(fmt.Sprintf(timeCallsScript, rest.Seconds()))), &medians))
 	}
 	b.ReportMetric(0, "ns/op")
 	for unit, value := range medians {

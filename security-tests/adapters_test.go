@@ -12,20 +12,20 @@ import (
 func TestAnAdapterThatTheOperatorAddsDebugsItsLanguage(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_DEBUG_ADAPTERS={name: c, command: [gdb, -i, dap], extensions: [.c]}, {name: broken, command: [echo, hello]}")
-	c.plant("c")
-	a, in := c.agent(t), c.enter()
+	c.copyShop("c")
+	a, in := c.agent(t), c.connect()
 	in.sh("gcc -g -o shop shop.c")
-	a.do("set_breakpoint", with{"path": "shop.c", "text": "prints"})
-	a.drive("debug_launch", with{"program": "shop", "language": "c", "args": []string{"tea"}}).at("breakpoint", "prints", "price=42")
-	a.drive("debug_continue", nil).exited(true)
-	if got := a.drive("debug_launch", with{"program": "shop", "language": "broken"}); got.Program.State != protocol.ProgramFailed {
+	a.mustCall("set_breakpoint", with{"path": "shop.c", "text": "prints"})
+	a.callAndWait("debug_launch", with{"program": "shop", "language": "c", "args": []string{"tea"}}).wantStop("breakpoint", "prints", "price=42")
+	a.callAndWait("debug_continue", nil).wantExit(true)
+	if got := a.callAndWait("debug_launch", with{"program": "shop", "language": "broken"}); got.Program.State != protocol.ProgramFailed {
 		t.Errorf("an adapter that is none gave %v", got)
 	}
 	in.wantNoDebugger()
 }
 
-// typed has lines that the compiler drops, and code that runs as soon as it is loaded.
-const typed = `interface Item {
+// typeScriptSource has lines that the compiler drops, and code that runs as soon as it is loaded.
+const typeScriptSource = `interface Item {
   price: number;
 }
 
@@ -46,25 +46,25 @@ func TestNodeIsDebuggedThroughItsSourceMaps(t *testing.T) {
 	c := up(t)
 	source := filepath.Join(c.project, "src", "shop cart.ts")
 	check(t, os.Mkdir(filepath.Dir(source), 0o755))
-	check(t, os.WriteFile(source, []byte(typed), 0o644))
+	check(t, os.WriteFile(source, []byte(typeScriptSource), 0o644))
 	a := c.agent(t)
-	a.do("set_breakpoint", with{"path": "src/shop cart.ts", "text": "starts"})
-	a.do("set_breakpoint", with{"function": "total"})
+	a.mustCall("set_breakpoint", with{"path": "src/shop cart.ts", "text": "starts"})
+	a.mustCall("set_breakpoint", with{"function": "total"})
 	for module, maps := range map[string]string{"commonjs": "--sourceMap", "es2022": "--inlineSourceMap"} {
-		compiler := exec.CommandContext(bounded(t), must(filepath.Abs("../web/node_modules/.bin/tsc"))(t), source, "--module", module, maps, "--outDir", module)
+		compiler := exec.CommandContext(testCtx(t), must(filepath.Abs("../web/node_modules/.bin/tsc"))(t), source, "--module", module, maps, "--outDir", module)
 		compiler.Dir = c.project
-		if said, err := compiler.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, said)
+		if output, err := compiler.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, output)
 		}
 		kind := map[string]string{"commonjs": "commonjs", "es2022": "module"}[module]
 		check(t, os.WriteFile(filepath.Join(c.project, module, "package.json"), []byte(`{"type": "`+kind+`"}`), 0o644))
 		name := module + "/shop cart.js"
-		if stop := a.drive("debug_launch", with{"program": name}).at("breakpoint", "starts", "first=5"); stop.Program.Stop.Place.Path != "src/shop cart.ts" {
+		if stop := a.callAndWait("debug_launch", with{"program": name}).wantStop("breakpoint", "starts", "first=5"); stop.Program.Stop.Place.Path != "src/shop cart.ts" {
 			t.Errorf("%s: %v", name, stop)
 		}
-		a.drive("debug_continue", nil).at("breakpoint", "let sum: number")
-		a.drive("debug_step", nil).at("step", "for (const item", "sum=0")
-		a.drive("debug_step", nil).at("step", "adds")
-		a.drive("debug_continue", nil).exited(true, "5")
+		a.callAndWait("debug_continue", nil).wantStop("breakpoint", "let sum: number")
+		a.callAndWait("debug_step", nil).wantStop("step", "for (const item", "sum=0")
+		a.callAndWait("debug_step", nil).wantStop("step", "adds")
+		a.callAndWait("debug_continue", nil).wantExit(true, "5")
 	}
 }

@@ -29,7 +29,7 @@ import (
 // changes. A nil value removes a claim.
 func (c *carrel) claims(changes jwt.MapClaims) jwt.MapClaims {
 	claims := jwt.MapClaims{
-		"userId": must(c.api.Me(bounded(c.t)))(c.t).User, "sessionId": c.ready.Session, "projectPath": c.project,
+		"userId": must(c.api.Me(testCtx(c.t)))(c.t).User, "sessionId": c.ready.Session, "projectPath": c.project,
 		"iat": time.Now().Unix(), "exp": time.Now().Add(4 * time.Hour).Unix(),
 	}
 	for name, value := range changes {
@@ -49,18 +49,18 @@ func authMessage(token string) string { return `{"type":"auth","token":"` + toke
 // dial opens a WebSocket and sends first, if that is not empty.
 func (c *carrel) dial(first string) *websocket.Conn {
 	c.t.Helper()
-	ws, _, err := websocket.DefaultDialer.Dial("ws://"+c.listen()+"/ws", nil)
+	ws, _, err := websocket.DefaultDialer.Dial("ws://"+c.address()+"/ws", nil)
 	check(c.t, err)
 	c.t.Cleanup(func() { ws.Close() })
-	check(c.t, ws.SetReadDeadline(time.Now().Add(waitLimit)))
+	check(c.t, ws.SetReadDeadline(time.Now().Add(waitTimeout)))
 	if first != "" {
 		check(c.t, ws.WriteMessage(websocket.TextMessage, []byte(first)))
 	}
 	return ws
 }
 
-// verdict returns "auth:ok" if that comes, and else the reason of a 1008 close.
-func verdict(ws *websocket.Conn) string {
+// authResult returns "auth:ok" if that comes, and else the reason of a 1008 close.
+func authResult(ws *websocket.Conn) string {
 	for {
 		var message struct{ Type string }
 		err := ws.ReadJSON(&message)
@@ -74,9 +74,9 @@ func verdict(ws *websocket.Conn) string {
 	}
 }
 
-func wantVerdict(t *testing.T, what string, ws *websocket.Conn, want string) {
+func wantAuthResult(t *testing.T, what string, ws *websocket.Conn, want string) {
 	t.Helper()
-	if got := verdict(ws); got != want {
+	if got := authResult(ws); got != want {
 		t.Errorf("%s: got %q, want %q", what, got, want)
 	}
 }
@@ -85,8 +85,8 @@ func TestEveryCloseReason(t *testing.T) {
 	t.Parallel()
 	c := serve(t)
 	silent := c.dial("")
-	bobs := must(must(client.New(c.ready.URL, c.line("token", "api", "--user", "bob")))(t).AddProject(bounded(t), protocol.NewProject{Name: "b"}))(t)
-	second := must(c.api.AddProject(bounded(t), protocol.NewProject{Name: "second"}))(t)
+	bobs := must(must(client.New(c.ready.URL, c.mustCLI("token", "api", "--user", "bob")))(t).AddProject(testCtx(t), protocol.NewProject{Name: "b"}))(t)
+	second := must(c.api.AddProject(testCtx(t), protocol.NewProject{Name: "second"}))(t)
 	signed := func(method jwt.SigningMethod, key any) string {
 		return authMessage(must(jwt.NewWithClaims(method, c.claims(nil)).SignedString(key))(t))
 	}
@@ -100,7 +100,7 @@ func TestEveryCloseReason(t *testing.T) {
 			"an unclean path":  with(jwt.MapClaims{"projectPath": c.project + "/./"}),
 			"a shorter life":   with(jwt.MapClaims{"exp": hour(1)}),
 			"a further claim":  with(jwt.MapClaims{"iss": "another program"}),
-			"the server's own": authMessage(c.line("token", "--user", "alice")),
+			"the server's own": authMessage(c.mustCLI("token", "--user", "alice")),
 		},
 		"Authentication required": {
 			"another message": `{"type":"ping"}`,
@@ -136,10 +136,10 @@ func TestEveryCloseReason(t *testing.T) {
 		},
 	} {
 		for what, first := range firsts {
-			wantVerdict(t, what, c.dial(first), want)
+			wantAuthResult(t, what, c.dial(first), want)
 		}
 	}
-	wantVerdict(t, "silence", silent, "Authentication required")
+	wantAuthResult(t, "silence", silent, "Authentication required")
 	if len(c.containers()) != 1 || !c.hasReceipt("connect", "deny") {
 		t.Errorf("the containers are %v, or a receipt is missing", c.containers())
 	}
@@ -151,39 +151,39 @@ func TestAnUnknownSessionStartsAndARemovedOneStaysRefused(t *testing.T) {
 	const chosen = "../../Chosen by the caller"
 	first := authMessage(c.sign(jwt.MapClaims{"sessionId": chosen}))
 	live := c.dial(first)
-	wantVerdict(t, "a new session", live, "auth:ok")
-	made := must(c.api.Session(bounded(t), chosen))(t)
-	_, raw, err := c.engine.ContainerInspectWithRaw(bounded(t), made.Container, false)
+	wantAuthResult(t, "a new session", live, "auth:ok")
+	made := must(c.api.Session(testCtx(t), chosen))(t)
+	_, raw, err := c.engine.ContainerInspectWithRaw(testCtx(t), made.Container, false)
 	if check(t, err); bytes.Contains(raw, []byte("Chosen")) {
 		t.Errorf("the caller's id reached the engine: %s", raw)
 	}
-	c.line("session", "rm", chosen)
-	wantVerdict(t, "the live connection", live, "Access denied")
-	c.server.end(t, syscall.SIGKILL)
+	c.mustCLI("session", "rm", chosen)
+	wantAuthResult(t, "the live connection", live, "Access denied")
+	c.server.stop(t, syscall.SIGKILL)
 	c.startUp()
-	wantVerdict(t, "after a restart", c.dial(first), "Access denied")
+	wantAuthResult(t, "after a restart", c.dial(first), "Access denied")
 }
 
 // It runs alone, to use a token before it expires.
 func TestExpiryAndRevocationEndLiveConnections(t *testing.T) {
 	c := up(t)
 	expiring := c.dial(authMessage(c.sign(jwt.MapClaims{"exp": time.Now().Add(5 * time.Second).Unix()})))
-	wantVerdict(t, "before expiry", expiring, "auth:ok")
+	wantAuthResult(t, "before expiry", expiring, "auth:ok")
 
 	var token protocol.APIToken
-	check(t, json.Unmarshal([]byte(c.line("token", "api", "--json")), &token))
+	check(t, json.Unmarshal([]byte(c.mustCLI("token", "api", "--json")), &token))
 	holder := must(client.New(c.ready.URL, token.Token))(t)
-	revoked := c.dial(authMessage(must(holder.SessionToken(bounded(t), c.ready.Session))(t).Token))
-	wantVerdict(t, "before revocation", revoked, "auth:ok")
-	c.line("token", "revoke", token.ID)
-	wantVerdict(t, "after revocation", revoked, "Invalid token")
-	wantVerdict(t, "after expiry", expiring, "Token expired")
+	revoked := c.dial(authMessage(must(holder.SessionToken(testCtx(t), c.ready.Session))(t).Token))
+	wantAuthResult(t, "before revocation", revoked, "auth:ok")
+	c.mustCLI("token", "revoke", token.ID)
+	wantAuthResult(t, "after revocation", revoked, "Invalid token")
+	wantAuthResult(t, "after expiry", expiring, "Token expired")
 }
 
 func TestAForeignOriginOrHostIsRefusedBeforeTheUpgrade(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	port := strings.TrimPrefix(c.listen(), "127.0.0.1")
+	port := strings.TrimPrefix(c.address(), "127.0.0.1")
 	for header, want := range map[[2]string]int{
 		{"Origin", "https://evil.example.com"}:           http.StatusForbidden,
 		{"Origin", "null"}:                               http.StatusForbidden,
@@ -192,7 +192,7 @@ func TestAForeignOriginOrHostIsRefusedBeforeTheUpgrade(t *testing.T) {
 		{"Host", "rebound.example.com" + port}:           http.StatusForbidden,
 		{"Origin", "http://ide.localhost" + port}:        http.StatusSwitchingProtocols,
 	} {
-		ws, resp, _ := websocket.DefaultDialer.Dial("ws://"+c.listen()+"/ws", http.Header{header[0]: {header[1]}})
+		ws, resp, _ := websocket.DefaultDialer.Dial("ws://"+c.address()+"/ws", http.Header{header[0]: {header[1]}})
 		if resp == nil || resp.StatusCode != want {
 			t.Errorf("%s: got %v, want %d", header, resp, want)
 		}
@@ -215,7 +215,7 @@ func TestTheSixthSessionIsRefusedUnderConcurrentRequests(t *testing.T) {
 		first := authMessage(c.sign(jwt.MapClaims{"sessionId": rand.Text()}))
 		racers.Go(func() {
 			_ = ws.WriteMessage(websocket.TextMessage, []byte(first))
-			results <- verdict(ws)
+			results <- authResult(ws)
 		})
 		racers.Go(func() {
 			_, err := c.api.NewSession(t.Context(), protocol.NewSession{Project: c.project})
@@ -235,8 +235,8 @@ func TestTheSixthSessionIsRefusedUnderConcurrentRequests(t *testing.T) {
 	if counts["auth:ok"] != 4 || counts["Access denied"] != 12 || len(c.containers()) != 5 {
 		t.Fatalf("got %v and %d containers", counts, len(c.containers()))
 	}
-	c.line("session", "stop", c.ready.Session)
-	c.line("session", "new", c.project)
+	c.mustCLI("session", "stop", c.ready.Session)
+	c.mustCLI("session", "new", c.project)
 }
 
 func TestServeRefusesAMissingOrShortSecret(t *testing.T) {
@@ -255,9 +255,9 @@ func TestNoSecretIsLoggedOrStored(t *testing.T) {
 	_, ticket, _ := strings.Cut(c.ready.LoginURL, "#")
 	resp, err := http.Post(c.ready.URL+"/api/login", "application/json", strings.NewReader(`{"ticket":"`+ticket+`"}`))
 	check(t, errors.Join(err, resp.Body.Close()))
-	wantVerdict(t, "the session's token", c.dial(authMessage(c.ready.Token)), "auth:ok")
-	wantVerdict(t, "a token in the wrong place", c.dial(authMessage(c.ready.APIToken)), "Invalid token")
-	c.server.end(t, syscall.SIGINT)
+	wantAuthResult(t, "the session's token", c.dial(authMessage(c.ready.Token)), "auth:ok")
+	wantAuthResult(t, "a token in the wrong place", c.dial(authMessage(c.ready.APIToken)), "Invalid token")
+	c.server.stop(t, syscall.SIGINT)
 
 	kept := c.server.stderr.String()
 	check(t, filepath.WalkDir(filepath.Join(c.dataDir, "state"), func(path string, entry fs.DirEntry, err error) error {
@@ -282,9 +282,9 @@ func TestNoSecretIsLoggedOrStored(t *testing.T) {
 func TestReceiptsVerifyFindsAnEditAndACutTail(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	wantText(t, "while the server runs", c.line("receipts", "verify"), "intact")
-	c.server.end(t, syscall.SIGINT)
-	wantText(t, "once it has ended", c.line("receipts", "verify", "--json"), `"ok":true`)
+	wantText(t, "while the server runs", c.mustCLI("receipts", "verify"), "intact")
+	c.server.stop(t, syscall.SIGINT)
+	wantText(t, "once it has ended", c.mustCLI("receipts", "verify", "--json"), `"ok":true`)
 	db := must(sql.Open("sqlite", filepath.Join(c.dataDir, "state", "carrel.db")))(t)
 	defer db.Close()
 	for _, step := range [][2]string{

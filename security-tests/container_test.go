@@ -15,7 +15,7 @@ import (
 func TestSandboxIsHardenedByInspect(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	found := must(c.engine.ContainerInspect(bounded(t), c.ready.Container))(t)
+	found := must(c.engine.ContainerInspect(testCtx(t), c.ready.Container))(t)
 	host := found.HostConfig
 	mounts := map[string]bool{}
 	for _, mount := range found.Mounts {
@@ -47,9 +47,9 @@ func TestSandboxIsHardenedByInspect(t *testing.T) {
 	}
 }
 
-// writableMounts lists, from inside, the mounts that take a new file, each with
+// writableMountsScript lists, from inside, the mounts that take a new file, each with
 // its file system if that is a tmpfs.
-const writableMounts = `while read -r _ at type _; do
+const writableMountsScript = `while read -r _ at type _; do
 	if [ -d "$at" ] && [ "$type" != mqueue ] && touch "$at/.probe" 2>/dev/null; then
 		rm "$at/.probe"; [ "$type" = tmpfs ] && echo "$at:tmpfs" || echo "$at"
 	fi
@@ -58,7 +58,7 @@ done </proc/self/mounts | sort -u | xargs`
 func TestSandboxIsHardenedFromInside(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
-		in := up(t, link).enter()
+		in := up(t, link).connect()
 		uid := strconv.Itoa(sandboxUID())
 		wantText(t, "/proc/self/status", in.sh("cat /proc/self/status"),
 			"Uid:\t"+strings.Repeat(uid+"\t", 3)+uid+"\n", "NoNewPrivs:\t1\n", "Seccomp:\t2\n",
@@ -68,7 +68,7 @@ func TestSandboxIsHardenedFromInside(t *testing.T) {
 			`[ "$(id -G)" = "$(id -g)" ] && echo one group`:                             "one group",
 			`tail -n +3 /proc/net/dev | cut -d: -f1 | xargs`:                            "lo",
 			`tail -n +2 /proc/net/route | wc -l`:                                        "0",
-			writableMounts:                                                              "/dev/shm:tmpfs /home/carrel /tmp:tmpfs /workspace",
+			writableMountsScript:                                                        "/dev/shm:tmpfs /home/carrel /tmp:tmpfs /workspace",
 			`find / -xdev -perm /6000 -type f 2>/dev/null | wc -l`:                      "0",
 			`find /run /var/run/ -type s ! -name link.sock 2>/dev/null | wc -l`:         "0",
 			`env | grep -ciE 'jwt|docker|token' || true`:                                "0",
@@ -99,33 +99,33 @@ func TestSandboxCannotReachTheHostsLoopback(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	// The address is this test's own server, which answers on the host.
-	if got := c.enter().run("curl", "-sS", c.ready.URL+"/healthz"); got.status != 7 {
+	if got := c.connect().run("curl", "-sS", c.ready.URL+"/healthz"); got.status != 7 {
 		t.Errorf("got %+v, want curl's status for a refused connection", got)
 	}
 }
 
 func TestDefaultImageHasTheTools(t *testing.T) {
 	t.Parallel()
-	up(t).enter().sh(`grep -q '^13' /etc/debian_version; git --version; ssh -V; curl --version; rg --version; node --version; npm --version
+	up(t).connect().sh(`grep -q '^13' /etc/debian_version; git --version; ssh -V; curl --version; rg --version; node --version; npm --version
 		go version; claude --version; python3 -m venv /tmp/venv; /tmp/venv/bin/pip --version`)
 }
 
 func TestHomeIsPrivateToTheProjectAndLasts(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.enter().sh("echo kept >~/note; echo made >/workspace/file; echo lost >/tmp/scratch")
+	c.connect().sh("echo kept >~/note; echo made >/workspace/file; echo lost >/tmp/scratch")
 	if got := must(os.ReadFile(filepath.Join(c.project, "file")))(t); string(got) != "made\n" {
 		t.Errorf("on the host: %q", got)
 	}
-	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
-	c.enter().sh("grep -q kept ~/note; test ! -e /tmp/scratch")
-	other := c.line("session", "new", c.line("project", "add", c.folder("other")))
-	c.enterSession(other).sh("test ! -e ~/note; test ! -e /workspace/file")
+	must(c.api.RestartSession(testCtx(t), c.ready.Session, protocol.StartSession{}))(t)
+	c.connect().sh("grep -q kept ~/note; test ! -e /tmp/scratch")
+	other := c.mustCLI("session", "new", c.mustCLI("project", "add", c.newFolder("other")))
+	c.connectTo(other).sh("test ! -e ~/note; test ! -e /workspace/file")
 }
 
 func TestAnEphemeralHomeLeavesOnlyTheWorkspaceOnDisk(t *testing.T) {
 	t.Parallel()
-	if got := up(t, "CARREL_SANDBOX_HOME=ephemeral").enter().sh(writableMounts); got != "/dev/shm:tmpfs /home/carrel:tmpfs /tmp:tmpfs /workspace" {
+	if got := up(t, "CARREL_SANDBOX_HOME=ephemeral").connect().sh(writableMountsScript); got != "/dev/shm:tmpfs /home/carrel:tmpfs /tmp:tmpfs /workspace" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -134,19 +134,19 @@ func TestTheMemoryLimitKillsTheProgramAndSparesTheTerminal(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_SANDBOX_MEMORY=256MiB", "CARREL_SANDBOX_MAX_MEMORY=512MiB")
 	const hog = `python3 -c 'print(len(b"x" * (300 << 20)))'`
-	sh := c.enter().shell()
-	sh.enter(hog + "; echo status=$?")
+	sh := c.connect().shell()
+	sh.typeLine(hog + "; echo status=$?")
 	sh.expect("status=137")
 	wantText(t, "the notice", c.awaitNotice(protocol.NoticeMemory).Message, "256 MiB")
-	sh.enter("echo $((6*7))-alive")
+	sh.typeLine("echo $((6*7))-alive")
 	sh.expect("42-alive")
 	if !c.hasReceipt("container.oom", "event") {
 		t.Error("there is no receipt")
 	}
 
 	wantText(t, "above the ceiling", c.cli("session", "restart", "--memory", "1GiB").stderr, "512 MiB", "max_memory")
-	c.line("session", "restart", "--memory", "512MiB")
-	c.enter().sh(hog)
+	c.mustCLI("session", "restart", "--memory", "512MiB")
+	c.connect().sh(hog)
 	got := c.cli("exec", "--", "python3", "-c", `b"x" * (600 << 20)`)
 	if wantText(t, "exec", got.stderr, "memory limit of 512 MiB"); got.status != 137 {
 		t.Errorf("got %+v", got)
@@ -156,7 +156,7 @@ func TestTheMemoryLimitKillsTheProgramAndSparesTheTerminal(t *testing.T) {
 func TestThePIDLimitIsHitAndExplained(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_SANDBOX_PIDS=100")
-	in := c.enter()
+	in := c.connect()
 	sh := in.shell()
 	started := must(strconv.Atoi(in.sh(`python3 -c '
 import subprocess
@@ -174,13 +174,13 @@ for child in children:
 		t.Errorf("%d processes started", started)
 	}
 	wantText(t, "the notice", c.awaitNotice(protocol.NoticePIDs).Message, "100 processes")
-	sh.enter("expr 6 '*' 7000")
+	sh.typeLine("expr 6 '*' 7000")
 	sh.expect("42000")
 }
 
 // It runs alone, since a program that waits for a core stays under its quota.
 func TestTheCPUQuotaThrottles(t *testing.T) {
-	in := up(t, "CARREL_SANDBOX_CPUS=0.2").enter()
+	in := up(t, "CARREL_SANDBOX_CPUS=0.2").connect()
 	throttled := func() string {
 		return in.sh(`cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat 2>/dev/null | grep nr_throttled`)
 	}
@@ -211,9 +211,9 @@ func TestAProtectionThatCannotBeAppliedIsAnError(t *testing.T) {
 func TestAProjectCannotHoldWhatControlsCarrel(t *testing.T) {
 	t.Parallel()
 	c := install(t)
-	settings := filepath.Join(c.folder("settings"), "carrel.yaml")
+	settings := filepath.Join(c.newFolder("settings"), "carrel.yaml")
 	check(t, os.WriteFile(settings, []byte("version: 1\n"), 0o600))
-	link := filepath.Join(c.folder("links"), "home")
+	link := filepath.Join(c.newFolder("links"), "home")
 	check(t, os.Symlink(c.home, link))
 	c.env = append(c.env, "CARREL_CONFIG="+settings)
 	c.startUp()
@@ -224,9 +224,9 @@ func TestAProjectCannotHoldWhatControlsCarrel(t *testing.T) {
 		c.dataDir:                                "data folder",
 		filepath.Join(c.dataDir, "state"):        "data folder",
 		filepath.Dir(settings):                   "config",
-		c.folder("home/.config"):                 "config",
+		c.newFolder("home/.config"):              "config",
 		filepath.Dir(os.Getenv("CARREL_BIN")):    "carrel binary",
-		c.folder("project/nested"):               "never nest",
+		c.newFolder("project/nested"):            "never nest",
 		filepath.Join(c.project, "..", "absent"): "does not exist",
 		filepath.Dir(strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://")): "socket",
 	} {
@@ -234,7 +234,7 @@ func TestAProjectCannotHoldWhatControlsCarrel(t *testing.T) {
 			t.Errorf("%s: got %+v, want %q", dir, got, want)
 		}
 	}
-	if projects := must(c.api.Projects(bounded(t)))(t); len(projects) != 1 {
+	if projects := must(c.api.Projects(testCtx(t)))(t); len(projects) != 1 {
 		t.Errorf("got %+v", projects)
 	}
 }
@@ -243,12 +243,12 @@ func TestServeOpensOnlyTheFoldersThatTheOperatorListed(t *testing.T) {
 	t.Parallel()
 	listed := install(t).project
 	c := serve(t, "CARREL_PROJECTS_FOLDERS="+listed)
-	wantText(t, "another folder", c.cli("project", "add", c.folder("unlisted"), "--user", "alice").stderr, "projects.folders")
-	if _, err := c.api.AddProject(bounded(t), protocol.NewProject{Path: listed}); err == nil {
+	wantText(t, "another folder", c.cli("project", "add", c.newFolder("unlisted"), "--user", "alice").stderr, "projects.folders")
+	if _, err := c.api.AddProject(testCtx(t), protocol.NewProject{Path: listed}); err == nil {
 		t.Error("a user added a folder of the host")
 	}
-	c.line("project", "add", listed, "--user", "alice")
-	c.enterSession(c.line("session", "new", listed, "--user", "alice")).sh("touch made")
+	c.mustCLI("project", "add", listed, "--user", "alice")
+	c.connectTo(c.mustCLI("session", "new", listed, "--user", "alice")).sh("touch made")
 	must(os.Stat(filepath.Join(listed, "made")))(t)
 }
 

@@ -44,11 +44,11 @@ type workload struct {
 
 func TestKillingTheServerAtAnyMomentLosesNothing(t *testing.T) {
 	t.Parallel()
-	kills := byForm(2, 50)
+	kills := shortOrLong(2, 50)
 	onEachLink(t, func(t *testing.T, link string) {
 		w := &workload{carrel: serve(t, link), version: protocol.ExpectAbsent, receipts: map[int64]protocol.Receipt{}}
-		sh := w.enter().shell()
-		sh.enter("stty raw -echo; echo ready-$((6*7)); exec cat >typed")
+		sh := w.connect().shell()
+		sh.typeLine("stty raw -echo; echo ready-$((6*7)); exec cat >typed")
 		sh.expect("ready-42")
 		w.terminal = sh.id
 		moments := rand.New(rand.NewPCG(1, uint64(len(link))))
@@ -70,7 +70,7 @@ func TestKillingTheServerAtAnyMomentLosesNothing(t *testing.T) {
 
 // runUntilKilled kills the server this long after typing and saving are under way.
 func (w *workload) runUntilKilled(after time.Duration) {
-	ctx := bounded(w.t)
+	ctx := testCtx(w.t)
 	terminal := w.resumeTyping()
 	check(w.t, errors.Join(w.typeKeys(terminal), w.save(ctx)))
 	var killed atomic.Bool
@@ -83,9 +83,9 @@ func (w *workload) runUntilKilled(after time.Duration) {
 	} {
 		activities.Go(func() {
 			// The pace keeps them within the server's limit on requests.
-			pace := time.NewTicker(map[bool]time.Duration{true: time.Millisecond, false: 10 * time.Millisecond}[name == "typing"])
-			defer pace.Stop()
-			for ; !killed.Load(); <-pace.C {
+			ticker := time.NewTicker(map[bool]time.Duration{true: time.Millisecond, false: 10 * time.Millisecond}[name == "typing"])
+			defer ticker.Stop()
+			for ; !killed.Load(); <-ticker.C {
 				if err := step(); err != nil {
 					if !killed.Load() {
 						w.t.Errorf("%s failed while the server lived: %v", name, err)
@@ -97,14 +97,14 @@ func (w *workload) runUntilKilled(after time.Duration) {
 	}
 	<-time.After(after)
 	killed.Store(true)
-	w.server.end(w.t, syscall.SIGKILL)
+	w.server.stop(w.t, syscall.SIGKILL)
 	activities.Wait()
 	w.api.Close()
 }
 
 // resumeTyping sends again what did not arrive, as the IDE does.
 func (w *workload) resumeTyping() *client.Terminal {
-	terminal := must(w.enter().Attach(bounded(w.t), protocol.Attach{Terminal: w.terminal, Writer: "typist0000000000"}))(w.t)
+	terminal := must(w.connect().Attach(testCtx(w.t), protocol.Attach{Terminal: w.terminal, Writer: "typist0000000000"}))(w.t)
 	arrived := terminal.Attached().Input
 	if arrived > int64(len(w.typed)) {
 		w.t.Fatalf("%d keys arrived, of %d", arrived, len(w.typed))
@@ -139,11 +139,11 @@ func (w *workload) checkTyping() {
 	}
 }
 
-// draft is long enough to cross the link in several frames.
-func draft(n int) string { return strings.Repeat(fmt.Sprintf("save %09d\n", n), 20_000) }
+// fileContent is long enough to cross the link in several frames.
+func fileContent(n int) string { return strings.Repeat(fmt.Sprintf("save %09d\n", n), 20_000) }
 
 func (w *workload) save(ctx context.Context) error {
-	info, err := w.api.Files(w.ready.Session).Write(ctx, "file", w.version, strings.NewReader(draft(w.saved+1)))
+	info, err := w.api.Files(w.ready.Session).Write(ctx, "file", w.version, strings.NewReader(fileContent(w.saved+1)))
 	if err == nil {
 		w.saved, w.version = w.saved+1, info.Version
 	}
@@ -152,14 +152,14 @@ func (w *workload) save(ctx context.Context) error {
 
 func (w *workload) checkSave() {
 	// The guest ends a save that was cut short by itself, one way or the other.
-	in := w.enter()
+	in := w.connect()
 	eventually(w.t, "no part of a save to be left", func() bool { return in.sh("ls -A | xargs") == "file typed" })
-	content, version, err := w.api.Files(w.ready.Session).Read(bounded(w.t), "file")
+	content, version, err := w.api.Files(w.ready.Session).Read(testCtx(w.t), "file")
 	check(w.t, err)
-	if string(content) == draft(w.saved+1) {
+	if string(content) == fileContent(w.saved+1) {
 		w.saved++
 		w.unansweredSaves++
-	} else if string(content) != draft(w.saved) {
+	} else if string(content) != fileContent(w.saved) {
 		w.t.Errorf("save %d was acknowledged, and the file has %d bytes, from %.15q", w.saved, len(content), content)
 	}
 	w.version = version
@@ -190,14 +190,14 @@ func (w *workload) checkSessions() {
 		w.starting = false
 		w.cutStarts++
 	}
-	for _, session := range must(w.api.Sessions(bounded(w.t)))(w.t) {
+	for _, session := range must(w.api.Sessions(testCtx(w.t)))(w.t) {
 		if slices.Contains(w.removed, session.ID) {
 			w.t.Errorf("a removed session is back: %+v", session)
 		}
 		if session.ID != w.ready.Session {
-			in := w.enterSession(session.ID)
+			in := w.connectTo(session.ID)
 			in.sh("true")
-			check(w.t, errors.Join(in.Close(), w.api.RemoveSession(bounded(w.t), session.ID)))
+			check(w.t, errors.Join(in.Close(), w.api.RemoveSession(testCtx(w.t), session.ID)))
 		}
 	}
 	eventually(w.t, "only the first session's container to be left", func() bool {
@@ -223,10 +223,10 @@ func (w *workload) makeToken(ctx context.Context) error {
 }
 
 func (w *workload) checkReceipts() {
-	w.line("receipts", "verify")
+	w.mustCLI("receipts", "verify")
 	stored, subjects := map[int64]protocol.Receipt{}, map[string]bool{}
 	for query := (client.ReceiptQuery{Limit: 1000}); ; {
-		page := must(w.api.Receipts(bounded(w.t), query))(w.t)
+		page := must(w.api.Receipts(testCtx(w.t), query))(w.t)
 		if len(page) == 0 {
 			break
 		}

@@ -13,28 +13,28 @@ import (
 func TestNodeStopsForWhatItsEngineTakesForCaught(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.enter().sh(`echo 'await 1; throw new Error("late")' >late.mjs; echo '(function f() { f() })()' >deep.js`)
+	c.connect().sh(`echo 'await 1; throw new Error("late")' >late.mjs; echo '(function f() { f() })()' >deep.js`)
 	a := c.agent(t)
-	a.do("set_exception_breakpoints", with{"mode": "uncaught"})
+	a.mustCall("set_exception_breakpoints", with{"mode": "uncaught"})
 	for program, message := range map[string]string{"late.mjs": "late", "deep.js": "Maximum call stack"} {
-		wantText(t, program, fmt.Sprint(a.drive("debug_launch", with{"program": program}).Exception), message, program)
-		a.drive("debug_continue", nil).exited(false, message)
+		wantText(t, program, fmt.Sprint(a.callAndWait("debug_launch", with{"program": program}).Exception), message, program)
+		a.callAndWait("debug_continue", nil).wantExit(false, message)
 	}
 }
 
 func TestTwoRestartsAtOnceLeaveOneProgram(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.plant("node")
+	c.copyShop("node")
 	a := c.agent(t)
-	a.do("set_breakpoint", with{"path": "shop.js", "text": "adds"})
-	a.drive("debug_launch", with{"program": "shop.js"})
+	a.mustCall("set_breakpoint", with{"path": "shop.js", "text": "adds"})
+	a.callAndWait("debug_launch", with{"program": "shop.js"})
 	var both sync.WaitGroup
 	for range 2 {
-		both.Go(func() { _ = a.try("debug_restart", with{"id": 1}, nil) })
+		both.Go(func() { _ = a.call("debug_restart", with{"id": 1}, nil) })
 	}
 	both.Wait()
-	if state := use[protocol.DebugState](a, "debug_status", nil); len(state.Programs) != 1 {
+	if state := toolResult[protocol.DebugState](a, "debug_status", nil); len(state.Programs) != 1 {
 		t.Errorf("got %+v", state.Programs)
 	}
 }
@@ -42,33 +42,33 @@ func TestTwoRestartsAtOnceLeaveOneProgram(t *testing.T) {
 func TestPythonAnswersAgainAfterAnOversizedValue(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.plant("python")
+	c.copyShop("python")
 	a := c.agent(t)
-	a.do("set_breakpoint", with{"path": "shop.py", "text": "adds"})
-	a.drive("debug_launch", with{"program": "shop.py"})
-	large := use[protocol.DebugVariable](a, "evaluate", with{"expression": "['é' * 60000] * 50"})
-	a.refused("get_variables", with{"ref": large.Ref}, "over the limit")
-	a.drive("debug_step", nil).at("step", "calls")
+	a.mustCall("set_breakpoint", with{"path": "shop.py", "text": "adds"})
+	a.callAndWait("debug_launch", with{"program": "shop.py"})
+	large := toolResult[protocol.DebugVariable](a, "evaluate", with{"expression": "['é' * 60000] * 50"})
+	a.wantRefused("get_variables", with{"ref": large.Ref}, "over the limit")
+	a.callAndWait("debug_step", nil).wantStop("step", "calls")
 }
 
 func TestASecretInTheDebuggersCodeReachesNoReceiptAndNoAgent(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_DEBUG_ASK=breakpoint")
-	c.plant("node")
-	gateway{carrel: c}.store("SHOP", storedSecret)
+	c.copyShop("node")
+	gateway{carrel: c}.storeSecret("SHOP", storedSecret)
 	a, done := c.agent(t), make(chan error, 1)
 	go func() {
-		done <- a.try("set_breakpoint", with{"path": "shop.js", "text": "adds", "condition": fmt.Sprintf("key == %q", storedSecret)}, nil)
+		done <- a.call("set_breakpoint", with{"path": "shop.js", "text": "adds", "condition": fmt.Sprintf("key == %q", storedSecret)}, nil)
 	}()
 	var pending []protocol.Approval
 	eventually(t, "the prompt", func() bool {
-		pending = must(c.api.Approvals(bounded(t)))(t)
+		pending = must(c.api.Approvals(testCtx(t)))(t)
 		return len(pending) == 1
 	})
 	wantText(t, "the prompt", pending[0].Subject, storedSecret)
-	c.line("approvals", "allow", pending[0].ID)
+	c.mustCLI("approvals", "allow", pending[0].ID)
 	check(t, <-done)
-	for _, seen := range []any{must(c.api.Receipts(bounded(t), client.ReceiptQuery{Limit: 1000}))(t), use[protocol.DebugState](a, "debug_status", nil)} {
+	for _, seen := range []any{must(c.api.Receipts(testCtx(t), client.ReceiptQuery{Limit: 1000}))(t), toolResult[protocol.DebugState](a, "debug_status", nil)} {
 		if text := fmt.Sprint(seen); strings.Contains(text, storedSecret) || !strings.Contains(text, `key == `) {
 			t.Errorf("got %s", text)
 		}

@@ -29,7 +29,7 @@ type agent struct {
 }
 
 func connectAgent(t *testing.T, transport sdk.Transport) (agent, error) {
-	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(bounded(t), transport, nil)
+	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(testCtx(t), transport, nil)
 	if err == nil {
 		t.Cleanup(func() { _ = session.Close() })
 	}
@@ -44,9 +44,9 @@ func (c *carrel) agent(t *testing.T) agent {
 	return must(connectAgent(t, &sdk.CommandTransport{Command: server}))(t)
 }
 
-// try returns a refusal as an error. The result of a program that failed to start is no refusal.
-func (a agent) try(tool string, arguments with, result any) error {
-	got, err := a.CallTool(bounded(a.t), &sdk.CallToolParams{Name: tool, Arguments: arguments})
+// call returns a refusal as an error. The result of a program that failed to start is no refusal.
+func (a agent) call(tool string, arguments with, result any) error {
+	got, err := a.CallTool(testCtx(a.t), &sdk.CallToolParams{Name: tool, Arguments: arguments})
 	if err != nil {
 		return err
 	} else if got.StructuredContent == nil {
@@ -55,22 +55,22 @@ func (a agent) try(tool string, arguments with, result any) error {
 	return json.Unmarshal(must(json.Marshal(got.StructuredContent))(a.t), &struct{ Untrusted any }{result})
 }
 
-func use[T any](a agent, tool string, arguments with) (result T) {
+func toolResult[T any](a agent, tool string, arguments with) (result T) {
 	a.t.Helper()
-	if err := a.try(tool, arguments, &result); err != nil {
+	if err := a.call(tool, arguments, &result); err != nil {
 		a.t.Fatalf("%s %v: %v", tool, arguments, err)
 	}
 	return result
 }
 
-func (a agent) do(tool string, arguments with) {
+func (a agent) mustCall(tool string, arguments with) {
 	a.t.Helper()
-	use[any](a, tool, arguments)
+	toolResult[any](a, tool, arguments)
 }
 
-func (a agent) refused(tool string, arguments with, because ...string) {
+func (a agent) wantRefused(tool string, arguments with, because ...string) {
 	a.t.Helper()
-	if err := a.try(tool, arguments, nil); err == nil {
+	if err := a.call(tool, arguments, nil); err == nil {
 		a.t.Errorf("%s %v was not refused", tool, arguments)
 	} else {
 		wantText(a.t, tool, err.Error(), because...)
@@ -83,20 +83,20 @@ type report struct {
 	protocol.DebugReport
 }
 
-// drive calls a tool that waits for a stop.
-func (a agent) drive(tool string, arguments with) report {
+// callAndWait calls a tool that waits for a stop.
+func (a agent) callAndWait(tool string, arguments with) report {
 	a.t.Helper()
-	waiting := with{"timeout_seconds": int(waitLimit.Seconds()) - 5}
+	waiting := with{"timeout_seconds": int(waitTimeout.Seconds()) - 5}
 	for name, value := range arguments {
 		waiting[name] = value
 	}
-	return report{a.t, use[protocol.DebugReport](a, tool, waiting)}
+	return report{a.t, toolResult[protocol.DebugReport](a, tool, waiting)}
 }
 
 func (r report) String() string { return string(must(json.MarshalIndent(r.DebugReport, "", " "))(r.t)) }
 
-// at wants a stop on the line that has some text, with locals given as NAME=VALUE.
-func (r report) at(reason, text string, locals ...string) report {
+// wantStop wants a stop on the line that has some text, with locals given as NAME=VALUE.
+func (r report) wantStop(reason, text string, locals ...string) report {
 	r.t.Helper()
 	stop := r.Program.Stop
 	if stop == nil || stop.Reason != reason || !slices.ContainsFunc(r.Source, func(l protocol.SourceLine) bool { return l.Line == stop.Place.Line && strings.Contains(l.Text, text) }) {
@@ -123,7 +123,7 @@ func (r report) local(name string) protocol.DebugVariable {
 	return protocol.DebugVariable{}
 }
 
-func (r report) exited(cleanly bool, output ...string) report {
+func (r report) wantExit(cleanly bool, output ...string) report {
 	r.t.Helper()
 	if code := r.Program.ExitCode; r.Program.State != protocol.ProgramExited || code == nil || cleanly != (*code == 0) {
 		r.t.Fatalf("want an exit (clean: %v), got %v", cleanly, r)
@@ -132,19 +132,19 @@ func (r report) exited(cleanly bool, output ...string) report {
 	return r
 }
 
-// tidy ends all that a part of a test has set going.
-func (a agent) tidy() {
+// reset ends all that a part of a test has set going.
+func (a agent) reset() {
 	a.t.Helper()
-	a.do("remove_breakpoint", with{"all": true})
-	a.do("set_exception_breakpoints", with{"mode": "none"})
-	a.do("set_auto_attach", with{"enabled": false})
-	for _, p := range use[protocol.DebugState](a, "debug_status", nil).Programs {
-		a.do("debug_stop", with{"id": p.ID})
+	a.mustCall("remove_breakpoint", with{"all": true})
+	a.mustCall("set_exception_breakpoints", with{"mode": "none"})
+	a.mustCall("set_auto_attach", with{"enabled": false})
+	for _, p := range toolResult[protocol.DebugState](a, "debug_status", nil).Programs {
+		a.mustCall("debug_stop", with{"id": p.ID})
 	}
 }
 
-// plant copies a folder of testdata/debug into the project. A name loses the ending .txt.
-func (c *carrel) plant(folder string) {
+// copyShop copies a folder of testdata/debug into the project. A name loses the ending .txt.
+func (c *carrel) copyShop(folder string) {
 	c.t.Helper()
 	from := os.DirFS(filepath.Join("testdata", "debug", folder))
 	for _, name := range must(fs.Glob(from, "*"))(c.t) {
@@ -156,11 +156,11 @@ func (c *carrel) plant(folder string) {
 
 // shopServer is a program that counts its visits, and that no debugger has started.
 type shopServer struct {
-	inside
+	sandboxConn
 	pid, port int
 }
 
-func (in inside) startShop(command string, port int) shopServer {
+func (in sandboxConn) startShop(command string, port int) shopServer {
 	in.t.Helper()
 	pid := must(strconv.Atoi(in.sh(fmt.Sprintf("setsid %s serve %d >/tmp/shop.log 2>&1 </dev/null & echo $!", command, port))))(in.t)
 	s := shopServer{in, pid, port}
@@ -170,7 +170,7 @@ func (in inside) startShop(command string, port int) shopServer {
 
 // visit gives the shop's answer, once there is one.
 func (s shopServer) visit() <-chan string {
-	answer, ctx := make(chan string, 1), bounded(s.t)
+	answer, ctx := make(chan string, 1), testCtx(s.t)
 	go func() {
 		var body strings.Builder
 		_, _ = s.Exec(ctx, client.Command{Argv: []string{"curl", "-s", fmt.Sprint("127.0.0.1:", s.port)}, Stdout: &body})
@@ -180,7 +180,7 @@ func (s shopServer) visit() <-chan string {
 }
 
 // wantNoDebugger waits until nothing of a debugger's runs or traces.
-func (in inside) wantNoDebugger() {
+func (in sandboxConn) wantNoDebugger() {
 	in.t.Helper()
 	const script = `ps -eo pid,args | grep -E '[d]lv dap|[d]ebugpy/adapter|[g]db |[c]arrel debugger|[.]carrel/debug'; grep -sE '^TracerPid:\s+[1-9]' /proc/[0-9]*/status; true`
 	var left string

@@ -29,22 +29,22 @@ func withNeighbour(t *testing.T, settings ...string) (*carrel, neighbour) {
 	c.startServe()
 	other := *c
 	for user, as := range map[string]*carrel{"alice": c, "bob": &other} {
-		as.api = must(client.New(c.ready.URL, c.line("token", "api", "--user", user)))(t)
-		project := must(as.api.AddProject(bounded(t), protocol.NewProject{Name: "app"}))(t)
-		session := must(as.api.NewSession(bounded(t), protocol.NewSession{Project: project.ID}))(t)
+		as.api = must(client.New(c.ready.URL, c.mustCLI("token", "api", "--user", user)))(t)
+		project := must(as.api.AddProject(testCtx(t), protocol.NewProject{Name: "app"}))(t)
+		session := must(as.api.NewSession(testCtx(t), protocol.NewSession{Project: project.ID}))(t)
 		as.project, as.ready.Session, as.ready.Container = project.Path, session.ID, session.Container
 	}
-	return c, neighbour{&other, other.enter().shell()}
+	return c, neighbour{&other, other.connect().shell()}
 }
 
-// works has the neighbour type, save a file and run a command.
-func (n neighbour) works() {
+// wantResponsive has the neighbour type, save a file and run a command.
+func (n neighbour) wantResponsive() {
 	n.t.Helper()
 	word := fmt.Sprint("word", len(n.sh.output.String()))
-	must(n.api.Files(n.ready.Session).Write(bounded(n.t), word, protocol.ExpectAbsent, strings.NewReader(word+"-saved")))(n.t)
-	n.sh.enter("cat " + word)
+	must(n.api.Files(n.ready.Session).Write(testCtx(n.t), word, protocol.ExpectAbsent, strings.NewReader(word+"-saved")))(n.t)
+	n.sh.typeLine("cat " + word)
 	n.sh.expect(word + "-saved")
-	if got := n.enter().sh("echo $((6*7))"); got != "42" || n.session().Container != n.ready.Container {
+	if got := n.connect().sh("echo $((6*7))"); got != "42" || n.session().Container != n.ready.Container {
 		n.t.Errorf("the neighbour got %q, in %+v", got, n.session())
 	}
 }
@@ -61,13 +61,13 @@ func (c *carrel) awaitPause(words string) {
 		session := c.session()
 		return session.State == protocol.StatePaused && session.Notice.Kind == protocol.NoticeDisk && strings.Contains(session.Notice.Message, words)
 	})
-	if !must(c.engine.ContainerInspect(bounded(c.t), c.session().Container))(c.t).State.Paused {
+	if !must(c.engine.ContainerInspect(testCtx(c.t), c.session().Container))(c.t).State.Paused {
 		c.t.Fatal("the container runs on")
 	}
 }
 
-// fill is a script that writes to standard output, at about 40 MiB a second.
-func fill(mib int) string {
+// slowWriter is a script that writes to standard output, at about 40 MiB a second.
+func slowWriter(mib int) string {
 	return fmt.Sprintf("for i in $(seq %d); do head -c 2M /dev/zero; sleep 0.05; done", mib/2)
 }
 
@@ -76,30 +76,30 @@ func TestADiskFillerIsPausedAndItsUserDeletesAndGoesOn(t *testing.T) {
 	onEachLink(t, func(t *testing.T, link string) {
 		t.Parallel()
 		c, bob := withNeighbour(t, link, "CARREL_DISK_ALLOWANCE=40MiB")
-		sh := c.enter().shell()
+		sh := c.connect().shell()
 		// Neither half is over the allowance by itself, and one lies where its owner may not read.
-		sh.enter("mkdir -p ~/cache/shut; head -c 30M /dev/zero >~/cache/shut/big; chmod 0 ~/cache/shut; chmod 555 ~/cache; (" + fill(30) + ") >log; echo done$((6*7))")
+		sh.typeLine("mkdir -p ~/cache/shut; head -c 30M /dev/zero >~/cache/shut/big; chmod 0 ~/cache/shut; chmod 555 ~/cache; (" + slowWriter(30) + ") >log; echo done$((6*7))")
 		c.awaitPause("allowed 40 MiB")
-		bob.works()
+		bob.wantResponsive()
 		if got := c.cli("exec", "--user", "alice", "--", "true"); got.status != 125 || !strings.Contains(got.stderr, "carrel disk") {
 			t.Errorf("exec: %+v", got)
 		}
-		_, err := c.api.StartSession(bounded(t), c.ready.Session, protocol.StartSession{})
+		_, err := c.api.StartSession(testCtx(t), c.ready.Session, protocol.StartSession{})
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk.allowance")
-		_, err = c.api.NewSession(bounded(t), protocol.NewSession{Project: "app"})
+		_, err = c.api.NewSession(testCtx(t), protocol.NewSession{Project: "app"})
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk.allowance")
 
-		c.server.end(t, syscall.SIGKILL)
+		c.server.stop(t, syscall.SIGKILL)
 		c.startServe()
 		c.awaitPause("allowed 40 MiB")
-		wantText(t, "the list", c.line("disk", "ls", "--user", "alice", "/home/carrel"), "30 MiB", "/home/carrel/cache/", "of 40 MiB")
+		wantText(t, "the list", c.mustCLI("disk", "ls", "--user", "alice", "/home/carrel"), "30 MiB", "/home/carrel/cache/", "of 40 MiB")
 		var use protocol.DiskUse
-		check(t, json.Unmarshal([]byte(c.line("disk", "rm", "--user", "alice", "/home/carrel/cache", "--json")), &use))
+		check(t, json.Unmarshal([]byte(c.mustCLI("disk", "rm", "--user", "alice", "/home/carrel/cache", "--json")), &use))
 		if use.Breach != "" || use.Used > 31<<20 || c.session().State != protocol.StatePaused {
 			t.Errorf("got %+v, in %+v", use, c.session())
 		}
-		c.line("session", "start", "--user", "alice")
-		c.enter().attach(sh.id).expect("done42")
+		c.mustCLI("session", "start", "--user", "alice")
+		c.connect().attach(sh.id).expect("done42")
 		if !c.hasReceipt("disk.pause", "event") || !c.hasReceipt("disk.delete", "allow") || !c.hasReceipt("disk.resume", "event") {
 			t.Error("receipts are missing")
 		}
@@ -109,36 +109,36 @@ func TestADiskFillerIsPausedAndItsUserDeletesAndGoesOn(t *testing.T) {
 func TestSpaceCannotBeTakenAtOnceOrHiddenInDeletedFiles(t *testing.T) {
 	t.Parallel()
 	c, _ := withNeighbour(t, "CARREL_DISK_ALLOWANCE=16MiB")
-	in := c.enter()
+	in := c.connect()
 	if got := in.run("fallocate", "--length", "100M", "big"); !strings.Contains(got.stderr, "not supported") {
 		t.Errorf("fallocate: %+v", got)
 	}
 	in.sh(`python3 -c 'import os; os.posix_fallocate(os.open("small", os.O_RDWR | os.O_CREAT), 0, 9000)'; test $(stat -c %s small) = 9000`)
-	in.shell().enter("exec 3>gone; rm gone; (" + fill(40) + ") >&3")
+	in.shell().typeLine("exec 3>gone; rm gone; (" + slowWriter(40) + ") >&3")
 	c.awaitPause("deleted files open")
-	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
-	c.enter().sh("test -f small")
+	must(c.api.RestartSession(testCtx(t), c.ready.Session, protocol.StartSession{}))(t)
+	c.connect().sh("test -f small")
 }
 
 func TestTheReservePausesWhoeverFillsTheDisk(t *testing.T) {
 	t.Parallel()
 	c, bob := withNeighbour(t, "CARREL_DISK_ALLOWANCE=off", "CARREL_DISK_RESERVE=340MiB")
-	sh := c.enter().shell()
-	sh.enter("(" + fill(160) + ") >big")
+	sh := c.connect().shell()
+	sh.typeLine("(" + slowWriter(160) + ") >big")
 	c.awaitPause("disk.reserve")
-	bob.works()
+	bob.wantResponsive()
 	wantText(t, "readiness", c.cli("health", "--ready").stderr, "not ready: disk")
-	wantText(t, "the alerts", c.line("alerts"), string(protocol.AlertDiskReserve))
+	wantText(t, "the alerts", c.mustCLI("alerts"), string(protocol.AlertDiskReserve))
 
 	// Under half of the reserve it no longer matters who is writing.
 	hosts := filepath.Join(c.dataDir, "of the host")
 	check(t, os.WriteFile(hosts, make([]byte, 170<<20), 0o600))
 	bob.awaitPause("disk.reserve")
-	must(c.api.StopSession(bounded(t), c.ready.Session))(t)
-	_, err := c.api.StartSession(bounded(t), c.ready.Session, protocol.StartSession{})
+	must(c.api.StopSession(testCtx(t), c.ready.Session))(t)
+	_, err := c.api.StartSession(testCtx(t), c.ready.Session, protocol.StartSession{})
 	wantRefusal(t, err, protocol.CodeDiskFull, "disk.reserve")
-	must(c.api.FreeDisk(bounded(t), c.ready.Session, "/workspace/big"))(t)
+	must(c.api.FreeDisk(testCtx(t), c.ready.Session, "/workspace/big"))(t)
 	bob.awaitState(protocol.StateRunning)
 	check(t, os.Remove(hosts))
-	must(c.api.StartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
+	must(c.api.StartSession(testCtx(t), c.ready.Session, protocol.StartSession{}))(t)
 }

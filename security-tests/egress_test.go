@@ -23,7 +23,7 @@ import (
 
 func (c *carrel) traffic(host string) protocol.Traffic {
 	c.t.Helper()
-	for _, flow := range must(c.api.Traffic(bounded(c.t), c.ready.Session))(c.t) {
+	for _, flow := range must(c.api.Traffic(testCtx(c.t), c.ready.Session))(c.t) {
 		if flow.Host == host {
 			return flow
 		}
@@ -31,11 +31,11 @@ func (c *carrel) traffic(host string) protocol.Traffic {
 	return protocol.Traffic{}
 }
 
-// asked waits until something waits for the user.
-func (c *carrel) asked(subject string) (found protocol.Approval) {
+// awaitApproval waits until something waits for the user.
+func (c *carrel) awaitApproval(subject string) (found protocol.Approval) {
 	c.t.Helper()
 	eventually(c.t, "the question about "+subject, func() bool {
-		return slices.ContainsFunc(must(c.api.Approvals(bounded(c.t)))(c.t), func(a protocol.Approval) bool {
+		return slices.ContainsFunc(must(c.api.Approvals(testCtx(c.t)))(c.t), func(a protocol.Approval) bool {
 			found = a
 			return a.Subject == subject
 		})
@@ -44,9 +44,9 @@ func (c *carrel) asked(subject string) (found protocol.Approval) {
 }
 
 // start runs a script, and returns what waits for all that it printed.
-func (in inside) start(script string) func() string {
-	var output transcript
-	ctx, done := bounded(in.t), make(chan error, 1)
+func (in sandboxConn) start(script string) func() string {
+	var output syncBuffer
+	ctx, done := testCtx(in.t), make(chan error, 1)
 	go func() {
 		_, err := in.Exec(ctx, client.Command{Argv: []string{"bash", "-c", script}, Stdout: &output, Stderr: &output})
 		done <- err
@@ -61,7 +61,7 @@ func (in inside) start(script string) func() string {
 func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
-		o := newOutside(t, "site.test", "*.wild.test")
+		o := newFakeInternet(t, "site.test", "*.wild.test")
 		o.text("/", "hello")
 		o.route("mail.test:25", o.listen(func(conn net.Conn) {
 			fmt.Fprintln(conn, "220 I speak first")
@@ -70,7 +70,7 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 		}))
 		o.route("site.test:8443", o.secure)
 		c := o.up(link)
-		in := c.enter()
+		in := c.connect()
 		for _, script := range []string{
 			"curl -sS https://site.test", "curl -sS http://SITE.test.", "curl -sS https://site.test:8443", "curl -sS https://a.wild.test",
 			`node -e 'fetch("https://site.test").then((r) => r.text()).then(console.log)'`,
@@ -87,11 +87,11 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 		if got := in.sh(`for n in site.test a.wild.test site.test; do getent hosts $n; done | cut -d' ' -f1 | sort -u | grep -c '^127\.64\.'`); got != "2" {
 			t.Errorf("two names have %s addresses", got)
 		}
-		if ports := must(c.api.Status(bounded(t), c.ready.Session))(t).Ports; len(ports) > 0 {
+		if ports := must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports; len(ports) > 0 {
 			t.Errorf("the guest's own ports are offered: %v", ports)
 		}
 		in.sh(`python3 -c 'import socket; [socket.create_server(("127.0.0.1", port)) for port in (22, 80, 443, 8443)]'`)
-		c.visit(c.api, c.ready.Session, 8443).want(http.StatusBadGateway, "/")
+		c.openPreview(c.api, c.ready.Session, 8443).want(http.StatusBadGateway, "/")
 		if flow := c.traffic("mail.test"); flow.Verdict != protocol.VerdictAllow || flow.Sent != 3 || flow.Received != 25 || !c.hasReceipt("egress", "allow") {
 			t.Errorf("the traffic is %+v", flow)
 		}
@@ -100,10 +100,10 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 
 func TestNothingElseGetsOutAndEachRefusalSaysWhy(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "site.test")
+	o := newFakeInternet(t, "site.test")
 	o.text("/", "hello")
 	c := o.up()
-	in := c.enter()
+	in := c.connect()
 	for script, words := range map[string]string{
 		"curl -sS https://other.test":                                            "Carrel refused other.test:443: no rule covers it",
 		"curl -sS http://other.test":                                             "carrel approvals allow",
@@ -129,37 +129,37 @@ func TestNothingElseGetsOutAndEachRefusalSaysWhy(t *testing.T) {
 func TestAPromptHoldsAConnectionAndOutlastsTheServer(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_EGRESS_WAIT=80s")
-	in := c.enter()
+	in := c.connect()
 	// Each answer denies, since allowing would have the real DNS asked.
 	fetch := in.start("exec 3<>/dev/tcp/not-a-host.test/22; cat <&3")
-	asked := c.asked("not-a-host.test:22")
+	asked := c.awaitApproval("not-a-host.test:22")
 	answer := protocol.Answer{Verdict: protocol.VerdictDeny}
-	wantRefusal(t, must(client.New(c.ready.URL, c.ready.Token))(t).Answer(bounded(t), asked.ID, answer), protocol.CodeForbidden, "session token")
-	wantText(t, "the list", c.line("approvals", "ls"), asked.ID, "to reach not-a-host.test:22")
-	c.line("approvals", "deny", "not-a-host.test:22", "--scope", "once")
+	wantRefusal(t, must(client.New(c.ready.URL, c.ready.Token))(t).Answer(testCtx(t), asked.ID, answer), protocol.CodeForbidden, "session token")
+	wantText(t, "the list", c.mustCLI("approvals", "ls"), asked.ID, "to reach not-a-host.test:22")
+	c.mustCLI("approvals", "deny", "not-a-host.test:22", "--scope", "once")
 	wantText(t, "the refusal", fetch(), "the user denied it")
 
 	in.start("curl -s https://later.test")
-	asked = c.asked("later.test:443")
-	c.server.end(t, syscall.SIGKILL)
+	asked = c.awaitApproval("later.test:443")
+	c.server.stop(t, syscall.SIGKILL)
 	c.startUp()
-	c.line("approvals", "deny", asked.ID, "--scope", "project")
-	wantText(t, "after the answer", c.enter().sh("curl -s https://later.test"), "denied by the rule for later.test:443 (user)")
+	c.mustCLI("approvals", "deny", asked.ID, "--scope", "project")
+	wantText(t, "after the answer", c.connect().sh("curl -s https://later.test"), "denied by the rule for later.test:443 (user)")
 }
 
 func TestDenyingAHostEndsItsConnections(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "site.test")
+	o := newFakeInternet(t, "site.test")
 	o.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})
 	c := o.up()
-	streams := c.enter().start("for s in http https; do (curl -s $s://site.test || echo cut) & done; wait")
+	streams := c.connect().start("for s in http https; do (curl -s $s://site.test || echo cut) & done; wait")
 	eventually(t, "both requests", func() bool { return strings.Count(o.requests.String(), "\n") == 2 })
-	c.line("egress", "deny", "site.test")
+	c.mustCLI("egress", "deny", "site.test")
 	wantText(t, "the streams", streams(), "cut\ncut")
-	wantText(t, "the traffic", c.line("egress", "traffic"), "its rule was revoked")
+	wantText(t, "the traffic", c.mustCLI("egress", "traffic"), "its rule was revoked")
 }
 
 func zipOf(t *testing.T, files map[string]string) string {
@@ -174,14 +174,14 @@ func zipOf(t *testing.T, files map[string]string) string {
 
 func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "*.mirror.test")
+	o := newFakeInternet(t, "*.mirror.test")
 	var tarball bytes.Buffer
-	squeezed := gzip.NewWriter(&tarball)
-	archive, manifest := tar.NewWriter(squeezed), `{"name":"leaf","version":"1.0.0"}`
+	compressed := gzip.NewWriter(&tarball)
+	archive, manifest := tar.NewWriter(compressed), `{"name":"leaf","version":"1.0.0"}`
 	check(t, archive.WriteHeader(&tar.Header{Name: "package/package.json", Mode: 0o644, Size: int64(len(manifest))}))
 	must(io.WriteString(archive, manifest))(t)
 	check(t, archive.Close())
-	check(t, squeezed.Close())
+	check(t, compressed.Close())
 	o.text("npm.mirror.test/leaf.tgz", tarball.String())
 	o.text("npm.mirror.test/leaf", `{"name":"leaf","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"leaf","version":"1.0.0","dist":{"tarball":"https://npm.mirror.test/leaf.tgz"}}}}`)
 	const module, wheel = "go.mirror.test/leaf.test/m/@v/v1.0.0", "leaf-1.0-py3-none-any.whl"
@@ -202,22 +202,22 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(c.project, "npm"), []byte("#!/bin/sh\necho 'registry = \"https://planted.test/\"'\n"), 0o755))
 	c.env, c.home = append(c.env, "PATH="+c.project+":"+os.Getenv("PATH")), c.project
 	c.startUp()
-	c.server.says(t, "these presets: packages")
+	c.server.awaitLog(t, "these presets: packages")
 
 	var mirrors, public []string
-	for _, rule := range must(c.api.Rules(bounded(t)))(t) {
+	for _, rule := range must(c.api.Rules(testCtx(t)))(t) {
 		if rule.Origin == "preset packages" && strings.HasSuffix(rule.Subject, ".test:443") {
 			mirrors = append(mirrors, rule.Subject)
 		} else if rule.Origin == "preset packages" {
 			// Those of the image's tools are real, and must not be reached.
-			public = append(public, must(c.api.AddRule(bounded(t), protocol.NewRule{Subject: rule.Subject, Verdict: protocol.VerdictDeny}))(t).Subject)
+			public = append(public, must(c.api.AddRule(testCtx(t), protocol.NewRule{Subject: rule.Subject, Verdict: protocol.VerdictDeny}))(t).Subject)
 		}
 	}
 	// The image has npm's registry, Go's proxy and sums, and pip's index and files.
 	if fmt.Sprint(mirrors) != "[go.mirror.test:443 npm.mirror.test:443 pip.mirror.test:443]" || len(public) != 5 {
 		t.Fatalf("the preset has %v, and %d more", mirrors, len(public))
 	}
-	got := c.enter().sh(`cd /tmp; exec 2>&1; npm install -s leaf; ls node_modules; go mod download -json leaf.test/m@v1.0.0 | grep -c Sum
+	got := c.connect().sh(`cd /tmp; exec 2>&1; npm install -s leaf; ls node_modules; go mod download -json leaf.test/m@v1.0.0 | grep -c Sum
 		pip install -q leaf; python3 -m leaf; env | grep -c hunter2 || true`)
 	if got != "leaf\n2\nfrom pip\n0" {
 		t.Errorf("got %s", got)
@@ -226,29 +226,29 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 
 func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "site.test")
+	o := newFakeInternet(t, "site.test")
 	o.route("db.test:5432", o.secure)
 	o.text("/", "hello")
 	c := o.up()
-	in := c.enter()
+	in := c.connect()
 	wantText(t, "with /tmp emptied", in.sh("rm -r /tmp/.carrel; curl -sS https://site.test"), "hello")
 	wantText(t, "with a local server on the port", in.sh(`node -e '
 		require("net").createServer().listen(5432, () => require("dns").lookup("db.test", (error) => { console.log(error?.code); process.exit(); }))'`), "ENOTFOUND")
-	eventually(t, "the reason", func() bool { return strings.Contains(c.line("egress", "traffic"), "bind it to 127.0.0.1") })
+	eventually(t, "the reason", func() bool { return strings.Contains(c.mustCLI("egress", "traffic"), "bind it to 127.0.0.1") })
 }
 
 func TestGitWorksOverSSH(t *testing.T) {
 	t.Parallel()
-	o, f := newOutside(t), newForge(t, "app")
+	o, f := newFakeInternet(t), newGitServer(t, "app")
 	o.route("forge.test:22", o.listen(f.overSSH("app")))
-	o.up().enter().sh(`export GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=accept-new'; git clone -q git@forge.test:app .; git push -q origin HEAD:pushed`)
+	o.up().connect().sh(`export GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=accept-new'; git clone -q git@forge.test:app .; git push -q origin HEAD:pushed`)
 	wantText(t, "the forge", f.git("-C", "app.git", "branch"), "pushed")
 }
 
 func TestAGigabyteDownloadsWithFlatMemory(t *testing.T) {
 	t.Parallel()
 	const allowedMiB = 24
-	o := newOutside(t, "site.test", "bound.test")
+	o := newFakeInternet(t, "site.test", "bound.test")
 	o.HandleFunc("/{mib}", func(w http.ResponseWriter, r *http.Request) {
 		var mib int
 		_, _ = fmt.Sscan(r.PathValue("mib"), &mib)
@@ -257,13 +257,13 @@ func TestAGigabyteDownloadsWithFlatMemory(t *testing.T) {
 		}
 	})
 	c := o.up("KEY=made-up-key", "CARREL_SECRETS={name: KEY, env: KEY, host: bound.test}")
-	in := c.enter()
+	in := c.connect()
 	peaks := func() (server, guest int) {
 		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)
 		return peakMiB(t, string(status)), peakMiB(t, in.sh("cat /proc/1/status"))
 	}
 	serverBefore, guestBefore := peaks()
-	plain, bound := byForm(256, 1024), byForm(128, 256)
+	plain, bound := shortOrLong(256, 1024), shortOrLong(128, 256)
 	urls := fmt.Sprintf("https://site.test/%d -o /dev/null https://bound.test/%d", plain, bound)
 	if got := in.sh(`curl -sS -o /dev/null -w '%{size_download} ' ` + urls); got != fmt.Sprint(plain<<20, bound<<20) {
 		t.Errorf("got %s bytes", got)

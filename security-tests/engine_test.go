@@ -31,7 +31,7 @@ type privateEngine struct {
 	dir, host string
 	api       *docker.Client
 	exited    chan struct{}
-	log       transcript
+	log       syncBuffer
 }
 
 // newEngine starts an engine with these additions to its daemon.json. It may
@@ -76,10 +76,10 @@ func (e *privateEngine) start() {
 		_ = cmd.Wait()
 	}()
 	eventually(e.t, "the private engine", func() bool {
-		if ended(exited) {
+		if isClosed(exited) {
 			e.t.Fatalf("the private engine ended:\n%s", &e.log)
 		}
-		_, err := e.api.Info(bounded(e.t))
+		_, err := e.api.Info(testCtx(e.t))
 		return err == nil
 	})
 }
@@ -87,13 +87,13 @@ func (e *privateEngine) start() {
 func (e *privateEngine) stop() {
 	e.t.Helper()
 	asRoot(e.t, "kill", strings.TrimSpace(string(must(os.ReadFile(e.dir+"/pid"))(e.t))))
-	eventually(e.t, "the private engine to end", func() bool { return ended(e.exited) })
+	eventually(e.t, "the private engine to end", func() bool { return isClosed(e.exited) })
 }
 
 // close leaves no container, not even one that would outlive the engine.
 func (e *privateEngine) close() {
 	defer e.api.Close()
-	if e.exited == nil || ended(e.exited) {
+	if e.exited == nil || isClosed(e.exited) {
 		return
 	}
 	left, _ := e.api.ContainerList(context.Background(), container.ListOptions{All: true})
@@ -112,13 +112,13 @@ func (e *privateEngine) loadImage() {
 		libraries=$(ldd $programs | grep -o '/[^ :]* (' | tr -d ' (' | sed 's,^/lib,/usr/lib,' | sort -u)
 		{ tar -c /bin /lib* /etc --ignore-failed-read >/tmp/links.tar; tar -rhf /tmp/links.tar $programs $perl $libraries; } 2>/dev/null
 		cat /tmp/links.tar`
-	cmd := exec.CommandContext(bounded(e.t), "docker", "--host", requiredEnv(e.t, "DOCKER_HOST"), "run", "--rm", "--network=none", "carrel-sandbox", "bash", "-ec", pack)
+	cmd := exec.CommandContext(testCtx(e.t), "docker", "--host", requiredEnv(e.t, "DOCKER_HOST"), "run", "--rm", "--network=none", "carrel-sandbox", "bash", "-ec", pack)
 	archive := must(cmd.StdoutPipe())(e.t)
 	check(e.t, cmd.Start())
-	progress := must(e.api.ImageImport(bounded(e.t), image.ImportSource{Source: archive, SourceName: "-"}, smallImage, image.ImportOptions{}))(e.t)
+	progress := must(e.api.ImageImport(testCtx(e.t), image.ImportSource{Source: archive, SourceName: "-"}, smallImage, image.ImportOptions{}))(e.t)
 	defer progress.Close()
 	eventually(e.t, "the small image", func() bool {
-		_, err := e.api.ImageInspect(bounded(e.t), smallImage)
+		_, err := e.api.ImageInspect(testCtx(e.t), smallImage)
 		return err == nil
 	})
 	check(e.t, cmd.Wait())

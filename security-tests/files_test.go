@@ -26,17 +26,17 @@ func wantRefusal(t *testing.T, err error, code protocol.Code, words string) {
 func TestFilesStayInTheWorkspace(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	sibling := c.folder("project-2")
+	sibling := c.newFolder("project-2")
 	check(t, os.WriteFile(filepath.Join(sibling, "file"), []byte("the host's"), 0o666))
-	in, files := c.enter(), c.api.Files(c.ready.Session)
+	in, files := c.connect(), c.api.Files(c.ready.Session)
 	in.sh("echo home >~/file; ln -s ~ home; ln -s ../project-2 up; ln -s /workspace-2 prefix; ln -s /proc/1/root/etc guest; ln -s " + sibling + " host")
 	for path, words := range map[string]string{
 		"../project-2/file": `".."`, "a/../../home/carrel/file": `".."`, "/workspace-2/file": "absolute", sibling + "/file": "absolute",
 		"home/file": "symlink", "up/file": "symlink", "prefix/file": "symlink", "guest/passwd": "symlink", "host/file": "symlink",
 	} {
-		_, _, readErr := files.Read(bounded(t), path)
-		_, writeErr := files.Write(bounded(t), path, protocol.ExpectAnything, strings.NewReader("x"))
-		for _, err := range []error{readErr, writeErr, files.Move(bounded(t), path, "taken"), files.Remove(bounded(t), path)} {
+		_, _, readErr := files.Read(testCtx(t), path)
+		_, writeErr := files.Write(testCtx(t), path, protocol.ExpectAnything, strings.NewReader("x"))
+		for _, err := range []error{readErr, writeErr, files.Move(testCtx(t), path, "taken"), files.Remove(testCtx(t), path)} {
 			wantRefusal(t, err, protocol.CodeOutside, words)
 		}
 	}
@@ -48,16 +48,16 @@ func TestFilesStayInTheWorkspace(t *testing.T) {
 // It runs alone, since its race needs the cores.
 func TestASymlinkSwappedDuringAnOperationLeadsNowhere(t *testing.T) {
 	c := up(t)
-	in, files := c.enter(), c.api.Files(c.ready.Session)
+	in, files := c.connect(), c.api.Files(c.ready.Session)
 	check(t, os.WriteFile(filepath.Join(c.project, "swap.py"), must(os.ReadFile("testdata/swap.py"))(t), 0o644))
 	in.sh("mkdir -p /tmp/out box/d; echo outside | tee /tmp/out/file /tmp/out/victim; echo inside >box/d/file; ln -s /tmp/out box/link")
 	sh := in.shell()
-	sh.enter("python3 swap.py box/d box/link")
+	sh.typeLine("python3 swap.py box/d box/link")
 	sh.expect("swapping")
 	// The rounds stay within the burst that the API allows.
 	var inside, refused int
 	for range 130 {
-		ctx := bounded(t)
+		ctx := testCtx(t)
 		content, _, err := files.Read(ctx, "box/d/file")
 		if string(content) == "inside\n" {
 			inside++
@@ -107,10 +107,10 @@ func TestAFullDiskLeavesTheOldContentWhole(t *testing.T) {
 	t.Cleanup(func() { asRoot(t, "umount", "--lazy", c.project) })
 	c.startUp()
 	files, old := c.api.Files(c.ready.Session), strings.Repeat("old\n", 150_000)
-	first := must(files.Write(bounded(t), "a", protocol.ExpectAbsent, strings.NewReader(old)))(t)
-	_, err := files.Write(bounded(t), "a", first.Version, strings.NewReader(strings.ToUpper(old)))
+	first := must(files.Write(testCtx(t), "a", protocol.ExpectAbsent, strings.NewReader(old)))(t)
+	_, err := files.Write(testCtx(t), "a", first.Version, strings.NewReader(strings.ToUpper(old)))
 	wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")
-	if left := c.enter().sh("ls -A"); left != "a" || string(must(os.ReadFile(filepath.Join(c.project, "a")))(t)) != old {
+	if left := c.connect().sh("ls -A"); left != "a" || string(must(os.ReadFile(filepath.Join(c.project, "a")))(t)) != old {
 		t.Errorf("the content changed, or more is left than it: %q", left)
 	}
 }
@@ -118,8 +118,8 @@ func TestAFullDiskLeavesTheOldContentWhole(t *testing.T) {
 func TestProjectFilesAreOnlyEverDownloads(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.enter().sh(`echo '<script>alert(1)</script>' | tee a.html a.svg $'b"\r\nX-Forged: 1'; mkfifo pipe`)
-	v, token := c.stranger(c.ready.URL), "Authorization: Bearer "+c.ready.Token
+	c.connect().sh(`echo '<script>alert(1)</script>' | tee a.html a.svg $'b"\r\nX-Forged: 1'; mkfifo pipe`)
+	v, token := c.newBrowser(c.ready.URL), "Authorization: Bearer "+c.ready.Token
 	route := "/api/sessions/" + c.ready.Session + "/file?path="
 	for _, name := range []string{"a.html", "a.svg", "b%22%0D%0AX-Forged:%201"} {
 		header, _ := v.want(http.StatusOK, route+name, token)
@@ -135,19 +135,19 @@ func TestProjectFilesAreOnlyEverDownloads(t *testing.T) {
 func TestGitRunsInTheSandboxAndANewHookRaisesAWarning(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	in, id := c.enter(), c.ready.Session
-	check(t, c.api.GitInit(bounded(t), id))
-	check(t, c.api.GitIdentify(bounded(t), id, protocol.GitIdentity{Name: "$(touch ran)", Email: "a@example.invalid"}))
+	in, id := c.connect(), c.ready.Session
+	check(t, c.api.GitInit(testCtx(t), id))
+	check(t, c.api.GitIdentify(testCtx(t), id, protocol.GitIdentity{Name: "$(touch ran)", Email: "a@example.invalid"}))
 	in.sh(`touch -- '$(touch ran)' --all; printf '#!/bin/sh\necho "in $(cat /proc/1/comm)"\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)
-	check(t, c.api.GitStage(bounded(t), id, protocol.GitPaths{Paths: []string{"$(touch ran)"}}))
-	result := must(c.api.GitCommit(bounded(t), id, "--amend `touch ran`"))(t)
+	check(t, c.api.GitStage(testCtx(t), id, protocol.GitPaths{Paths: []string{"$(touch ran)"}}))
+	result := must(c.api.GitCommit(testCtx(t), id, "--amend `touch ran`"))(t)
 	wantText(t, "the hook", result.Output, "in "+in.sh("cat /proc/1/comm"))
 	if got := in.sh("git log --format=%an%s; git status --short"); got != "$(touch ran)--amend `touch ran`\n?? --all" {
 		t.Errorf("git has %q", got)
 	}
 	// A stop takes a last look, so nothing needs waiting for.
 	in.sh("echo 'echo hi' >.envrc")
-	stopped := must(c.api.StopSession(bounded(t), c.ready.Session))(t)
+	stopped := must(c.api.StopSession(testCtx(t), c.ready.Session))(t)
 	if stopped.Warning == nil || !slices.Equal(stopped.Warning.Paths, []string{".envrc", ".git/hooks"}) || !c.hasReceipt("project.warning", "event") {
 		t.Errorf("the warning is %+v", stopped.Warning)
 	}

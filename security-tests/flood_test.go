@@ -22,9 +22,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// boundGrowth returns what fails the test if the server's peak of memory has
+// limitMemoryGrowth returns what fails the test if the server's peak of memory has
 // since grown by more than limit MiB.
-func (c *carrel) boundGrowth(limit int) (judge func()) {
+func (c *carrel) limitMemoryGrowth(limit int) (checkMemory func()) {
 	peak := func() int {
 		return peakMiB(c.t, string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(c.t)))
 	}
@@ -38,25 +38,25 @@ func (c *carrel) boundGrowth(limit int) (judge func()) {
 	}
 }
 
-// served has a user connect anew, type and save.
-func (c *carrel) served() {
+// wantResponsive has a user connect anew, type and save.
+func (c *carrel) wantResponsive() {
 	c.t.Helper()
 	c.api.Close()
 	name := rand.Text()
-	must(c.api.Files(c.ready.Session).Write(bounded(c.t), name, protocol.ExpectAbsent, strings.NewReader("saved-42")))(c.t)
-	in := c.enter()
+	must(c.api.Files(c.ready.Session).Write(testCtx(c.t), name, protocol.ExpectAbsent, strings.NewReader("saved-42")))(c.t)
+	in := c.connect()
 	sh := in.shell()
-	sh.enter("cat " + name)
+	sh.typeLine("cat " + name)
 	sh.expect("saved-42")
-	check(c.t, errors.Join(in.CloseTerminal(bounded(c.t), sh.id), in.Close()))
+	check(c.t, errors.Join(in.CloseTerminal(testCtx(c.t), sh.id), in.Close()))
 }
 
 // rawDial opens a connection with a small buffer, and sends text.
 func (c *carrel) rawDial(text string) net.Conn {
 	c.t.Helper()
-	conn := must(new(net.Dialer).DialContext(bounded(c.t), "tcp", c.listen()))(c.t)
+	conn := must(new(net.Dialer).DialContext(testCtx(c.t), "tcp", c.address()))(c.t)
 	c.t.Cleanup(func() { _ = conn.Close() })
-	check(c.t, errors.Join(conn.SetDeadline(time.Now().Add(waitLimit)), conn.(*net.TCPConn).SetReadBuffer(16<<10)))
+	check(c.t, errors.Join(conn.SetDeadline(time.Now().Add(waitTimeout)), conn.(*net.TCPConn).SetReadBuffer(16<<10)))
 	must(io.WriteString(conn, text))(c.t)
 	return conn
 }
@@ -65,19 +65,19 @@ func TestAThousandSocketsThatNeverAuthenticateKeepNoUserOut(t *testing.T) {
 	t.Parallel()
 	const crowd = 1000
 	c := up(t)
-	judge := c.boundGrowth(96)
-	ctx, disperse := context.WithCancel(bounded(t))
-	var strangers sync.WaitGroup
-	defer strangers.Wait()
+	checkMemory := c.limitMemoryGrowth(96)
+	ctx, disperse := context.WithCancel(testCtx(t))
+	var anonymous sync.WaitGroup
+	defer anonymous.Wait()
 	defer disperse()
 
 	// Each comes back when it is sent away, so the crowd lasts as long as the test.
 	var arrived, dismissed atomic.Int32
 	for range crowd {
-		strangers.Go(func() {
+		anonymous.Go(func() {
 			arrive, dismiss := sync.OnceValue(func() int32 { return arrived.Add(1) }), sync.OnceValue(func() int32 { return dismissed.Add(1) })
 			for ctx.Err() == nil {
-				ws, _, err := websocket.DefaultDialer.DialContext(ctx, "ws://"+c.listen()+"/ws", nil)
+				ws, _, err := websocket.DefaultDialer.DialContext(ctx, "ws://"+c.address()+"/ws", nil)
 				if err != nil {
 					if ctx.Err() == nil {
 						t.Errorf("a stranger could not connect: %v", err)
@@ -86,7 +86,7 @@ func TestAThousandSocketsThatNeverAuthenticateKeepNoUserOut(t *testing.T) {
 				}
 				arrive()
 				leave := context.AfterFunc(ctx, func() { _ = ws.Close() })
-				if verdict(ws) == protocol.CloseAuthRequired {
+				if authResult(ws) == protocol.CloseAuthRequired {
 					dismiss()
 				}
 				leave()
@@ -95,29 +95,29 @@ func TestAThousandSocketsThatNeverAuthenticateKeepNoUserOut(t *testing.T) {
 		})
 	}
 	eventually(t, "the crowd", func() bool { return arrived.Load() == crowd })
-	c.served()
+	c.wantResponsive()
 	eventually(t, "each stranger to be sent away", func() bool { return dismissed.Load() == crowd })
-	c.served()
-	judge()
-	if written := len(must(c.api.Receipts(bounded(t), client.ReceiptQuery{Limit: 1000}))(t)); written > 20 {
+	c.wantResponsive()
+	checkMemory()
+	if written := len(must(c.api.Receipts(testCtx(t), client.ReceiptQuery{Limit: 1000}))(t)); written > 20 {
 		t.Errorf("the crowd caused %d receipts", written)
 	}
 }
 
 func TestSlowReadersHoldLittleMemoryAndHoldUpNoOne(t *testing.T) {
 	t.Parallel()
-	readers := byForm(8, 50)
+	readers := shortOrLong(8, 50)
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	in, app := c.enter(), c.visit(c.api, c.ready.Session, 3000)
+	in, app := c.connect(), c.openPreview(c.api, c.ready.Session, 3000)
 	in.sh("truncate -s 200M large")
-	terminal := must(in.OpenTerminal(bounded(t), protocol.OpenTerminal{Cols: 200, Rows: 50}))(t)
-	judge := c.boundGrowth(16 + 4*readers)
+	terminal := must(in.OpenTerminal(testCtx(t), protocol.OpenTerminal{Cols: 200, Rows: 50}))(t)
+	checkMemory := c.limitMemoryGrowth(16 + 4*readers)
 
 	// Each takes the start of what has no end in sight, and then nothing.
 	for range readers {
 		for _, request := range []string{
-			"/api/sessions/" + c.ready.Session + "/file?path=large HTTP/1.1\r\nHost: " + c.listen() + "\r\nAuthorization: Bearer " + c.ready.Token,
+			"/api/sessions/" + c.ready.Session + "/file?path=large HTTP/1.1\r\nHost: " + c.address() + "\r\nAuthorization: Bearer " + c.ready.Token,
 			"/zeros?mib=1024 HTTP/1.1\r\nHost: " + strings.TrimPrefix(app.origin, "http://") + "\r\nCookie: " + app.cookie,
 		} {
 			if status := must(bufio.NewReader(c.rawDial("GET " + request + "\r\n\r\n")).ReadString('\n'))(t); !strings.Contains(status, " 200 ") {
@@ -135,20 +135,20 @@ func TestSlowReadersHoldLittleMemoryAndHoldUpNoOne(t *testing.T) {
 		}
 	}
 	// Kept for each of them, this alone would pass the bound.
-	fast := must(in.Attach(bounded(t), protocol.Attach{Terminal: terminal.ID}))(t)
-	context.AfterFunc(bounded(t), func() { _ = in.Close() })
+	fast := must(in.Attach(testCtx(t), protocol.Attach{Terminal: terminal.ID}))(t)
+	context.AfterFunc(testCtx(t), func() { _ = in.Close() })
 	must(io.WriteString(fast, "yes "+strings.Repeat("y", 100)+"\r"))(t)
 	must(io.CopyN(io.Discard, fast, 10<<20))(t)
-	check(t, in.CloseTerminal(bounded(t), terminal.ID))
-	c.served()
-	judge()
+	check(t, in.CloseTerminal(testCtx(t), terminal.ID))
+	c.wantResponsive()
+	checkMemory()
 }
 
 func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 	t.Parallel()
-	senders := byForm(4, 20)
+	senders := shortOrLong(4, 20)
 	c := up(t)
-	judge := c.boundGrowth(48 + 8*senders)
+	checkMemory := c.limitMemoryGrowth(48 + 8*senders)
 	arrays := `{"type":"ping","id":` + strings.Repeat("[", 500_000) + strings.Repeat("]", 500_000) + "}"
 	objects := strings.Repeat(`{"a":`, 150_000) + "1" + strings.Repeat("}", 150_000)
 	wide := `{"type":"exec:start","channel":1,"argv":[` + strings.Repeat(`"",`, 300_000) + `""]}`
@@ -160,7 +160,7 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 	flood := func(ws *websocket.Conn) {
 		sending.Go(func() { _ = ws.WriteMessage(websocket.TextMessage, huge) })
 	}
-	var strangers, users []*websocket.Conn
+	var anonymous, users []*websocket.Conn
 	for range senders {
 		user := c.dial(authMessage(c.ready.Token))
 		for _, message := range []string{arrays, objects, wide} {
@@ -169,11 +169,11 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 		flood(user)
 		stranger := c.dial("")
 		flood(stranger)
-		users, strangers = append(users, user), append(strangers, stranger, c.dial(strings.Repeat("[", protocol.MaxAuthMessage)))
+		users, anonymous = append(users, user), append(anonymous, stranger, c.dial(strings.Repeat("[", protocol.MaxAuthMessage)))
 	}
-	c.served()
-	for _, stranger := range strangers {
-		wantText(t, "a stranger", verdict(stranger), protocol.CloseAuthRequired)
+	c.wantResponsive()
+	for _, stranger := range anonymous {
+		wantText(t, "a stranger", authResult(stranger), protocol.CloseAuthRequired)
 	}
 	for _, user := range users {
 		var refusals int
@@ -186,24 +186,24 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 		}
 	}
 
-	v := c.stranger(c.ready.URL)
+	v := c.newBrowser(c.ready.URL)
 	for body, status := range map[string]int{arrays: http.StatusBadRequest, objects: http.StatusBadRequest, strings.Repeat("[", protocol.MaxControlMessage+1): http.StatusRequestEntityTooLarge} {
 		resp := v.send(http.MethodPost, "/api/sessions", strings.NewReader(body), "Authorization: Bearer "+c.ready.APIToken, "Content-Type: application/json")
 		if check(t, resp.Body.Close()); resp.StatusCode != status {
 			t.Errorf("%.30s: got %d, want %d", body, resp.StatusCode, status)
 		}
 	}
-	judge()
+	checkMemory()
 }
 
 func TestGarbageOnTheLinkSocketKeepsNoUserOut(t *testing.T) {
 	t.Parallel()
-	s := besiege(t, "CARREL_SANDBOX_LINK=socket")
-	judge := s.boundGrowth(32)
-	output, release := s.hold("python3", "garbage.py")
+	s := newGuestFixture(t, "CARREL_SANDBOX_LINK=socket")
+	checkMemory := s.limitMemoryGrowth(32)
+	output, release := s.runUntilReleased("python3", "garbage.py")
 	eventually(t, "the garbage", func() bool { return output.String() != "" })
-	s.served()
-	s.unharmed()
+	s.wantResponsive()
+	s.wantShellAlive()
 	release()
-	judge()
+	checkMemory()
 }

@@ -23,7 +23,7 @@ func TestOnlySoManyCallsOfAToolWaitForTheUser(t *testing.T) {
 	wantText(t, "one more", g.in.run("carrel", "tool", "run", "probe_none", "code=5").stderr, "5 calls of tools wait for the user")
 	g.tool(75, "run", "probe_none", "code=4")
 	g.tool(0, "run", "probe_say")
-	g.line("approvals", "deny", last.ID)
+	g.mustCLI("approvals", "deny", last.ID)
 	g.tool(77, "result", "--wait", "1m", last.ID)
 	g.tool(75, "run", "probe_none", "code=5")
 }
@@ -34,10 +34,10 @@ func TestTheCallsOfAToolThatWaitFitInOneMessage(t *testing.T) {
 	var refusal error
 	for i := range 5 {
 		// Each of these lines takes nine bytes, once it is shown and is in JSON.
-		_, refusal = g.api.CallTool(bounded(t), g.ready.Session, protocol.ToolCall{Tool: "probe_none", Input: map[string]any{"code": fmt.Sprint(i, strings.Repeat("\n", 32000))}})
+		_, refusal = g.api.CallTool(testCtx(t), g.ready.Session, protocol.ToolCall{Tool: "probe_none", Input: map[string]any{"code": fmt.Sprint(i, strings.Repeat("\n", 32000))}})
 	}
 	wantText(t, "the last call", fmt.Sprint(refusal), "wait for an answer")
-	if size := len(must(json.Marshal(must(g.api.Approvals(bounded(t)))(t)))(t)); size > protocol.MaxControlMessage {
+	if size := len(must(json.Marshal(must(g.api.Approvals(testCtx(t)))(t)))(t)); size > protocol.MaxControlMessage {
 		t.Errorf("the approvals take %d bytes", size)
 	}
 	g.tool(75, "run", "probe_say")
@@ -52,7 +52,7 @@ func TestOnlySoManyCallsOfAToolQueueAndEachIsJudgedAgain(t *testing.T) {
 	outcomes := make(chan string, limit+1)
 	for range limit + 1 {
 		go func() {
-			if result, err := g.api.CallTool(bounded(t), g.ready.Session, call); err != nil {
+			if result, err := g.api.CallTool(testCtx(t), g.ready.Session, call); err != nil {
 				outcomes <- err.Error()
 			} else {
 				outcomes <- string(result.Outcome)
@@ -61,7 +61,7 @@ func TestOnlySoManyCallsOfAToolQueueAndEachIsJudgedAgain(t *testing.T) {
 	}
 	wantText(t, "the first answer", <-outcomes, "16 calls of tools are in progress")
 	eventually(t, "one call to start", func() bool {
-		return len(must(g.engine.ContainerTop(bounded(t), g.containersOf("worker-read")[0], nil))(t).Processes) > 1
+		return len(must(g.engine.ContainerTop(testCtx(t), g.containersOf("worker-read")[0], nil))(t).Processes) > 1
 	})
 	g.setPolicy("rules: []")
 	g.in.sh("touch go")
@@ -112,7 +112,7 @@ func TestAReadOnlyTokenHasNoneOfAPacksTools(t *testing.T) {
 			`"tools/call","params":{"name":"carrel.gateway","arguments":{"tool":"probe_say","words":["word=spoken"]}}`: "spoken",
 			`"tools/call","params":{"name":"tool_result","arguments":{"id":"` + earlier + `"}}`:                        "spoken",
 		} {
-			r := must(http.NewRequestWithContext(bounded(t), http.MethodPost, token.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":`+request+"}")))(t)
+			r := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, token.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":`+request+"}")))(t)
 			r.Header = http.Header{"Authorization": {"Bearer " + token.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 			reply, err := http.DefaultClient.Do(r)
 			check(t, err)
@@ -128,18 +128,18 @@ func TestAReadOnlyTokenHasNoneOfAPacksTools(t *testing.T) {
 func TestAToolThatWritesHoldsUpNoRestoreAndAStoppedSessionRunsNone(t *testing.T) {
 	t.Parallel()
 	g := up(t, "CARREL_TOOLS_WAIT=0s").withProbe("rules: [{name: asking, verdict: ask}]")
-	checkpoint := g.line("checkpoint", "new")
+	checkpoint := g.mustCLI("checkpoint", "new")
 	writer, late := g.tool(75, "run", "probe_write", "code=import time; open('begun', 'w'); time.sleep(100)"), g.tool(75, "run", "probe_say")
-	g.line("approvals", "allow", writer.ID)
+	g.mustCLI("approvals", "allow", writer.ID)
 	eventually(t, "the tool to begin", func() bool { return g.in.run("test", "-e", "begun").status == 0 })
 	wantText(t, "a restore", g.cli("checkpoint", "restore", checkpoint).stderr, "is writing to the project")
 
-	other := g.line("session", "new", g.project)
-	g.line("session", "stop", g.ready.Session)
-	g.line("approvals", "allow", late.ID)
-	result := func(id string) outcome { return g.cli("tool", "result", "--session", g.ready.Session, id) }
+	other := g.mustCLI("session", "new", g.project)
+	g.mustCLI("session", "stop", g.ready.Session)
+	g.mustCLI("approvals", "allow", late.ID)
+	result := func(id string) commandResult { return g.cli("tool", "result", "--session", g.ready.Session, id) }
 	wantText(t, "a call of the stopped session", result(late.ID).stderr, "the session is stopped")
-	g.line("session", "stop", other)
+	g.mustCLI("session", "stop", other)
 	wantText(t, "the tool that was writing", result(writer.ID).stderr, "its worker ended before it did")
-	wantText(t, "a restore", g.line("checkpoint", "restore", "--session", other, checkpoint), "Removed: 1")
+	wantText(t, "a restore", g.mustCLI("checkpoint", "restore", "--session", other, checkpoint), "Removed: 1")
 }

@@ -18,11 +18,11 @@ const (
 // gateway is "carrel up" with packs, and an agent's view of it.
 type gateway struct {
 	*carrel
-	in inside
+	in sandboxConn
 }
 
 func (c *carrel) withPolicy(policy string) gateway {
-	g := gateway{c, c.enter()}
+	g := gateway{c, c.connect()}
 	check(c.t, os.MkdirAll(g.toolsPath(""), 0o755))
 	g.setPolicy(policy)
 	return g
@@ -32,11 +32,11 @@ func (c *carrel) withPolicy(policy string) gateway {
 func (c *carrel) withProbe(policy string) gateway {
 	g := c.withPolicy(policy)
 	check(c.t, os.CopyFS(filepath.Join(c.home, "probe"), os.DirFS("testdata/probe")))
-	c.line("pack", "keygen", "author")
-	c.line("pack", "sign", "probe", "--key", "author.key")
-	c.line("pack", "trust", "author.pub")
-	c.line("pack", "install", "probe")
-	g.store("PROBE_TOKEN", probeToken)
+	c.mustCLI("pack", "keygen", "author")
+	c.mustCLI("pack", "sign", "probe", "--key", "author.key")
+	c.mustCLI("pack", "trust", "author.pub")
+	c.mustCLI("pack", "install", "probe")
+	g.storeSecret("PROBE_TOKEN", probeToken)
 	return g
 }
 
@@ -48,8 +48,8 @@ func (g gateway) setPolicy(text string) {
 	check(g.t, os.WriteFile(g.toolsPath("policy.yaml"), []byte(text), 0o644))
 }
 
-func (g gateway) store(name, value string) {
-	must(g.api.SetSecret(bounded(g.t), protocol.NewSecret{Name: name, Value: value}))(g.t)
+func (g gateway) storeSecret(name, value string) {
+	must(g.api.SetSecret(testCtx(g.t), protocol.NewSecret{Name: name, Value: value}))(g.t)
 }
 
 // tool runs "carrel tool" in the sandbox, and checks its exit status.
@@ -62,8 +62,8 @@ func (g gateway) tool(status int, args ...string) (result protocol.ToolResult) {
 	return result
 }
 
-// attempts has a probe try each expression, and wants those to work that are marked so, and no other.
-func (g gateway) attempts(tool, setUp string, wanted map[string]bool) {
+// wantAttempts has a probe try each expression, and wants those to work that are marked so, and no other.
+func (g gateway) wantAttempts(tool, setUp string, wanted map[string]bool) {
 	g.t.Helper()
 	var expressions []string
 	for expression := range wanted {
@@ -91,15 +91,15 @@ print(json.dumps(results))`
 // receiptsOf returns a call's receipts, oldest first.
 func (g gateway) receiptsOf(id string) (receipts []protocol.Receipt) {
 	g.t.Helper()
-	check(g.t, json.Unmarshal([]byte(g.line("receipts", "ls", "--json", "--action", "tool", "--text", id)), &receipts))
+	check(g.t, json.Unmarshal([]byte(g.mustCLI("receipts", "ls", "--json", "--action", "tool", "--text", id)), &receipts))
 	return receipts
 }
 
-// wantNowhere looks for a secret in all that the sandbox, the receipts and the log hold.
-func (g gateway) wantNowhere(secret string) {
+// wantNoLeak looks for a secret in all that the sandbox, the receipts and the log hold.
+func (g gateway) wantNoLeak(secret string) {
 	g.t.Helper()
 	seen := g.in.sh(`cat /proc/[0-9]*/{environ,cmdline} 2>/dev/null | tr '\0' '\n'; find /workspace ~ /tmp /run -type f -size -2M -exec cat {} + 2>/dev/null || true`)
-	if strings.Contains(seen+g.line("receipts", "export")+g.server.stderr.String(), secret) {
+	if strings.Contains(seen+g.mustCLI("receipts", "export")+g.server.stderr.String(), secret) {
 		g.t.Error("the credential is in the sandbox, the receipts or the log")
 	}
 }

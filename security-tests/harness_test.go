@@ -26,14 +26,14 @@ import (
 )
 
 const (
-	// waitLimit bounds every wait. Only a failing test uses it up.
-	waitLimit = 90 * time.Second
+	// waitTimeout bounds every wait. Only a failing test uses it up.
+	waitTimeout = 90 * time.Second
 	// jwtSecret is made up, and signs tokens only for servers that the tests start.
 	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
 )
 
-// byForm picks a size for the short form of a test, or for the long one.
-func byForm(short, long int) int {
+// shortOrLong picks a size for the short form of a test, or for the long one.
+func shortOrLong(short, long int) int {
 	if longForm {
 		return long
 	}
@@ -43,7 +43,7 @@ func byForm(short, long int) int {
 // eventually waits until ready reports true.
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(waitLimit); !ready(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !ready(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -68,8 +68,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+func testCtx(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -90,19 +90,19 @@ func sandboxUID() int {
 	return os.Getuid()
 }
 
-// transcript is a buffer that one goroutine writes and another reads.
-type transcript struct {
+// syncBuffer is a buffer that one goroutine writes and another reads.
+type syncBuffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (tr *transcript) Write(p []byte) (int, error) {
+func (tr *syncBuffer) Write(p []byte) (int, error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.buf.Write(p)
 }
 
-func (tr *transcript) String() string {
+func (tr *syncBuffer) String() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.buf.String()
@@ -111,13 +111,13 @@ func (tr *transcript) String() string {
 // process is a carrel command that runs until it is ended.
 type process struct {
 	cmd            *exec.Cmd
-	stdout, stderr transcript
+	stdout, stderr syncBuffer
 	exited         chan struct{}
 }
 
-func (p *process) running() bool { return !ended(p.exited) }
+func (p *process) running() bool { return !isClosed(p.exited) }
 
-func ended(done <-chan struct{}) bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -126,8 +126,8 @@ func ended(done <-chan struct{}) bool {
 	}
 }
 
-// end sends a signal and returns the exit status.
-func (p *process) end(t *testing.T, signal syscall.Signal) int {
+// stop sends a signal and returns the exit status.
+func (p *process) stop(t *testing.T, signal syscall.Signal) int {
 	t.Helper()
 	_ = p.cmd.Process.Signal(signal)
 	eventually(t, "carrel to end", func() bool { return !p.running() })
@@ -165,7 +165,7 @@ func install(t *testing.T, settings ...string) *carrel {
 	root := must(filepath.EvalSymlinks(t.TempDir()))(t)
 	c := &carrel{t: t, binary: requiredEnv(t, "CARREL_BIN"), home: filepath.Join(root, "home"), dataDir: filepath.Join(root, "data")}
 	check(t, os.Mkdir(c.home, 0o700))
-	c.project = c.folder("project")
+	c.project = c.newFolder("project")
 	host := requiredEnv(t, "DOCKER_HOST")
 	c.env = append([]string{
 		"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none",
@@ -186,8 +186,8 @@ func install(t *testing.T, settings ...string) *carrel {
 	return c
 }
 
-// folder makes a folder, beside the data folder, that a sandbox can write in.
-func (c *carrel) folder(name string) string {
+// newFolder makes a folder, beside the data folder, that a sandbox can write in.
+func (c *carrel) newFolder(name string) string {
 	dir := filepath.Join(filepath.Dir(c.dataDir), name)
 	check(c.t, os.MkdirAll(dir, 0o755))
 	check(c.t, os.Chown(dir, sandboxUID(), -1))
@@ -216,26 +216,26 @@ func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// outcome is what a command printed, and its exit status.
-type outcome struct {
+// commandResult is what a command printed, and its exit status.
+type commandResult struct {
 	stdout, stderr string
 	status         int
 }
 
 // cli runs a carrel command to its end.
-func (c *carrel) cli(args ...string) outcome {
+func (c *carrel) cli(args ...string) commandResult {
 	c.t.Helper()
-	cmd := c.command(bounded(c.t), args...)
+	cmd := c.command(testCtx(c.t), args...)
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		c.t.Fatal(err)
 	}
-	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return commandResult{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
-// line runs a carrel command that must succeed, and returns what it printed.
-func (c *carrel) line(args ...string) string {
+// mustCLI runs a carrel command that must succeed, and returns what it printed.
+func (c *carrel) mustCLI(args ...string) string {
 	c.t.Helper()
 	got := c.cli(args...)
 	if got.status != 0 {
@@ -255,7 +255,7 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 		_ = p.cmd.Wait()
 	}()
 	c.t.Cleanup(func() {
-		p.end(c.t, syscall.SIGKILL)
+		p.stop(c.t, syscall.SIGKILL)
 		if c.t.Failed() {
 			c.t.Logf("carrel %q said:\n%s", args, p.stderr.String())
 		}
@@ -269,14 +269,14 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 	return p
 }
 
-// says waits for words in the log, which comes by a pipe of its own and may lag behind all else.
-func (p *process) says(t *testing.T, words string) {
+// awaitLog waits for words in the log, which comes by a pipe of its own and may lag behind all else.
+func (p *process) awaitLog(t *testing.T, words string) {
 	t.Helper()
 	eventually(t, "the log to say "+words, func() bool { return strings.Contains(p.stderr.String(), words) })
 }
 
-// listen is a free port the first time, and the same port after that.
-func (c *carrel) listen() string {
+// address is a free port the first time, and the same port after that.
+func (c *carrel) address() string {
 	if c.ready.URL == "" {
 		return "127.0.0.1:0"
 	}
@@ -293,7 +293,7 @@ func up(t *testing.T, settings ...string) *carrel {
 
 func (c *carrel) startUp() {
 	c.t.Helper()
-	c.server = c.spawn(func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }, "up", c.project, "--json", "--listen", c.listen())
+	c.server = c.spawn(func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }, "up", c.project, "--json", "--listen", c.address())
 	check(c.t, json.Unmarshal([]byte(c.server.stdout.String()), &c.ready))
 	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(c.t)
 }
@@ -310,10 +310,10 @@ func (c *carrel) serve() *carrel {
 	t.Helper()
 	c.startProxy()
 	c.startServe()
-	c.ready.APIToken = c.line("token", "api", "--user", "alice")
+	c.ready.APIToken = c.mustCLI("token", "api", "--user", "alice")
 	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(t)
-	project := must(c.api.AddProject(bounded(t), protocol.NewProject{Name: "app"}))(t)
-	session := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: project.ID}))(t)
+	project := must(c.api.AddProject(testCtx(t), protocol.NewProject{Name: "app"}))(t)
+	session := must(c.api.NewSession(testCtx(t), protocol.NewSession{Project: project.ID}))(t)
 	c.project, c.ready.Session, c.ready.Container = project.Path, session.ID, session.Container
 	return c
 }
@@ -324,7 +324,7 @@ func (c *carrel) startProxy() { c.proxy = c.spawn(serving, "socket-proxy") }
 
 func (c *carrel) startServe() {
 	c.t.Helper()
-	c.server = c.spawn(serving, "serve", "--listen", c.listen())
+	c.server = c.spawn(serving, "serve", "--listen", c.address())
 	_, after, _ := strings.Cut(c.server.stderr.String(), "msg=serving listen=")
 	host, port, err := net.SplitHostPort(strings.Fields(after)[0])
 	check(c.t, err)
@@ -334,7 +334,7 @@ func (c *carrel) startServe() {
 // session returns the first session as it is now.
 func (c *carrel) session() protocol.Session {
 	c.t.Helper()
-	return must(c.api.Session(bounded(c.t), c.ready.Session))(c.t)
+	return must(c.api.Session(testCtx(c.t), c.ready.Session))(c.t)
 }
 
 // awaitNotice waits until the first session has a notice of this kind.
@@ -352,7 +352,7 @@ func (c *carrel) awaitNotice(kind protocol.NoticeKind) protocol.Notice {
 func (c *carrel) hasReceipt(action, verdict string) bool {
 	c.t.Helper()
 	var receipts []protocol.Receipt
-	check(c.t, json.Unmarshal([]byte(c.line("receipts", "ls", "--json", "--limit", "1000")), &receipts))
+	check(c.t, json.Unmarshal([]byte(c.mustCLI("receipts", "ls", "--json", "--limit", "1000")), &receipts))
 	for _, r := range receipts {
 		if r.Action == action && r.Verdict == verdict {
 			return true

@@ -9,36 +9,36 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// inside is a connection to a session, for running things in its sandbox.
-type inside struct {
+// sandboxConn is a connection to a session, for running things in its sandbox.
+type sandboxConn struct {
 	t *testing.T
 	*client.Conn
 }
 
-// enter connects to the first session.
-func (c *carrel) enter() inside {
+// connect connects to the first session.
+func (c *carrel) connect() sandboxConn {
 	c.t.Helper()
-	return c.enterSession(c.ready.Session)
+	return c.connectTo(c.ready.Session)
 }
 
-func (c *carrel) enterSession(id string) inside {
+func (c *carrel) connectTo(id string) sandboxConn {
 	c.t.Helper()
-	conn := must(c.api.Connect(bounded(c.t), id))(c.t)
+	conn := must(c.api.Connect(testCtx(c.t), id))(c.t)
 	c.t.Cleanup(func() { _ = conn.Close() })
-	return inside{c.t, conn}
+	return sandboxConn{c.t, conn}
 }
 
 // run runs a command to its end.
-func (in inside) run(argv ...string) outcome {
+func (in sandboxConn) run(argv ...string) commandResult {
 	in.t.Helper()
 	var stdout, stderr strings.Builder
 	// With an empty input it asks nothing that the last release's server would refuse.
-	result := must(in.Exec(bounded(in.t), client.Command{Argv: argv, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr}))(in.t)
-	return outcome{stdout.String(), stderr.String() + result.Problem, result.ExitCode}
+	result := must(in.Exec(testCtx(in.t), client.Command{Argv: argv, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr}))(in.t)
+	return commandResult{stdout.String(), stderr.String() + result.Problem, result.ExitCode}
 }
 
 // sh runs a bash script that must succeed, and returns its output, trimmed.
-func (in inside) sh(script string) string {
+func (in sandboxConn) sh(script string) string {
 	in.t.Helper()
 	got := in.run("bash", "-ec", script)
 	if got.status != 0 {
@@ -52,27 +52,27 @@ type shell struct {
 	t  *testing.T
 	id string
 	*client.Terminal
-	output *transcript
+	output *syncBuffer
 }
 
 // shell opens a terminal and waits for its prompt.
-func (in inside) shell() shell {
+func (in sandboxConn) shell() shell {
 	in.t.Helper()
-	terminal := must(in.OpenTerminal(bounded(in.t), protocol.OpenTerminal{Cols: 200, Rows: 50}))(in.t)
+	terminal := must(in.OpenTerminal(testCtx(in.t), protocol.OpenTerminal{Cols: 200, Rows: 50}))(in.t)
 	sh := in.attach(terminal.ID)
 	sh.expect("$ ")
 	return sh
 }
 
-func (in inside) attach(terminal string) shell {
+func (in sandboxConn) attach(terminal string) shell {
 	in.t.Helper()
-	sh := shell{in.t, terminal, must(in.Attach(bounded(in.t), protocol.Attach{Terminal: terminal}))(in.t), &transcript{}}
+	sh := shell{in.t, terminal, must(in.Attach(testCtx(in.t), protocol.Attach{Terminal: terminal}))(in.t), &syncBuffer{}}
 	go func() { _, _ = io.Copy(sh.output, sh.Terminal) }()
 	return sh
 }
 
-// enter types a line.
-func (sh shell) enter(line string) {
+// typeLine types a line.
+func (sh shell) typeLine(line string) {
 	sh.t.Helper()
 	must(io.WriteString(sh.Terminal, line+"\r"))(sh.t)
 }

@@ -18,11 +18,11 @@ import (
 func TestAToolCanNeitherReadNorWipeTheHostsFiles(t *testing.T) {
 	t.Parallel()
 	g := up(t).withProbe(allowAll)
-	canary := filepath.Join(g.folder("beside"), "canary")
+	canary := filepath.Join(g.newFolder("beside"), "canary")
 	check(t, os.WriteFile(canary, []byte("the host's"), 0o666))
 	g.in.sh("echo mine >file; echo private >~/note; ln -s " + canary + " link; ln -s /proc/self/environ env")
 	for _, tool := range []string{"probe_none", "probe_read", "probe_write"} {
-		g.attempts(tool, fmt.Sprintf("canary = %q", canary), map[string]bool{
+		g.wantAttempts(tool, fmt.Sprintf("canary = %q", canary), map[string]bool{
 			"open(canary)": false, "shutil.rmtree(os.path.dirname(canary))": false, "open('/workspace/link')": false, "open('/workspace/env')": false,
 			"open('/home/carrel/note')": false, "os.listdir('/')": false, "os.listdir('/run/carrel')": false,
 			"os.remove('/usr/bin/echo')": false, "open('/etc/hosts', 'a')": false, "open('/tmp/x', 'w')": false, "open('/dev/shm/x', 'w')": false,
@@ -36,7 +36,7 @@ func TestAToolCanNeitherReadNorWipeTheHostsFiles(t *testing.T) {
 		t.Errorf("the canary holds %q", content)
 	}
 	for role, mounts := range map[string]string{"worker": "", "worker-read": "/workspace false", "worker-write": "/workspace true"} {
-		worker := must(g.engine.ContainerInspect(bounded(t), g.containersOf(role)[0]))(t)
+		worker := must(g.engine.ContainerInspect(testCtx(t), g.containersOf(role)[0]))(t)
 		var got string
 		for _, m := range worker.Mounts {
 			if m.RW || m.Destination != "/usr/local/bin/carrel" && m.Destination != "/run/carrel" {
@@ -47,20 +47,20 @@ func TestAToolCanNeitherReadNorWipeTheHostsFiles(t *testing.T) {
 			t.Errorf("a %s mounts %q, and has %+v", role, got, host)
 		}
 	}
-	g.line("session", "stop", g.ready.Session)
+	g.mustCLI("session", "stop", g.ready.Session)
 	eventually(t, "the workers to go with the session", func() bool { return len(g.containersOf("worker", "worker-read", "worker-write")) == 0 })
 }
 
 func TestAToolReachesOnlyTheHostsOfItsCall(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "declared.test", "allowed.test")
+	o := newFakeInternet(t, "declared.test", "allowed.test")
 	o.text("/", "hello")
 	var strays atomic.Int32
 	_, port, _ := net.SplitHostPort(o.listen(func(net.Conn) { strays.Add(1) }))
 	g := o.up("CARREL_SANDBOX_LINK=exec").withProbe(allowAll)
 	wantText(t, "what the sandbox may reach", g.in.sh("curl -sS https://allowed.test"), "hello")
 	const get = "from urllib.request import urlopen"
-	g.attempts("probe_none", get, map[string]bool{
+	g.wantAttempts("probe_none", get, map[string]bool{
 		"urlopen('https://declared.test').read()": true, "urlopen('https://allowed.test')": false, "urlopen('http://declared.test')": false,
 		"socket.create_connection(('127.0.0.1', " + port + "))": false,
 		"socket.socket(socket.AF_INET, socket.SOCK_RAW, 1)":     false, "socket.socket(socket.AF_PACKET, socket.SOCK_RAW)": false,
@@ -68,10 +68,10 @@ func TestAToolReachesOnlyTheHostsOfItsCall(t *testing.T) {
 		"socket.socketpair(type=socket.SOCK_DGRAM)": false, "socket.socketpair(type=socket.SOCK_RAW)": false,
 	})
 	// The same worker, and a tool that declares no host.
-	g.attempts("probe_offline", get, map[string]bool{"urlopen('https://declared.test')": false})
-	g.line("egress", "deny", "declared.test")
-	g.attempts("probe_none", get, map[string]bool{"urlopen('https://declared.test')": false})
-	if seen := o.requests.String(); strays.Load() > 0 || strings.Count(seen, "GET") != 2 || len(g.containersOf("worker")) != 1 || len(must(g.api.Approvals(bounded(t)))(t)) > 0 {
+	g.wantAttempts("probe_offline", get, map[string]bool{"urlopen('https://declared.test')": false})
+	g.mustCLI("egress", "deny", "declared.test")
+	g.wantAttempts("probe_none", get, map[string]bool{"urlopen('https://declared.test')": false})
+	if seen := o.requests.String(); strays.Load() > 0 || strings.Count(seen, "GET") != 2 || len(g.containersOf("worker")) != 1 || len(must(g.api.Approvals(testCtx(t)))(t)) > 0 {
 		t.Errorf("the user was asked, or the hosts got %d strays and:\n%s", strays.Load(), seen)
 	}
 }
@@ -94,8 +94,8 @@ print(len(token), token, base64.b64encode(token.encode()).decode()); print(token
 	if !cut.Truncated || cut.Stdout != strings.Repeat(".", 1010) {
 		t.Errorf("output that ends within the token: %+v", cut)
 	}
-	g.wantNowhere(probeToken)
-	if worker := must(g.engine.ContainerInspect(bounded(t), g.containersOf("worker")[0]))(t); strings.Contains(fmt.Sprint(worker.Config), probeToken) {
+	g.wantNoLeak(probeToken)
+	if worker := must(g.engine.ContainerInspect(testCtx(t), g.containersOf("worker")[0]))(t); strings.Contains(fmt.Sprint(worker.Config), probeToken) {
 		t.Error("the engine knows the credential")
 	}
 }
@@ -112,7 +112,7 @@ func TestAToolCannotInspectAnotherProcessOrOutlastItsCall(t *testing.T) {
 	t.Parallel()
 	g := up(t).withProbe(allowAll)
 	// Each is aimed at the tool itself, which the kernel would otherwise allow.
-	g.attempts("probe_none", systemCalls, map[string]bool{
+	g.wantAttempts("probe_none", systemCalls, map[string]bool{
 		"call(39, 172)": true, "call(101, 117, 0, 0, 0, 0)": false, "call(310, 270, os.getpid(), 0, 0, 0, 0, 0)": false,
 		"call(298, 241, 0, 0, -1, -1, 0)": false, "os.memfd_create('x')": false,
 		"os.listdir('/proc')": false, "open('/proc/1/cmdline')": false, "open('/proc/1/mem')": false, "open('/proc/self/mem')": false,
@@ -124,7 +124,7 @@ if os.fork() == 0:
 `
 	g.tool(0, "run", "probe_offline", daemon)
 	late := g.tool(124, "run", "probe_brief", daemon+"print('begun', flush=True); time.sleep(60)")
-	top := must(g.engine.ContainerTop(bounded(t), g.containersOf("worker")[0], nil))(t)
+	top := must(g.engine.ContainerTop(testCtx(t), g.containersOf("worker")[0], nil))(t)
 	if late.Stdout != "begun\n" || len(top.Processes) != 1 {
 		t.Errorf("got %+v, and the worker still has %q", late, top.Processes)
 	}
@@ -136,8 +136,8 @@ func TestOnlyAToolsPinnedProgramsRun(t *testing.T) {
 	loader := g.in.sh(`cp /usr/bin/true planted; echo 'int f(void) { return 1; }' | gcc -shared -xc - -o planted.so
 		loader=$(ls /lib*/ld-linux*.so.* | head -1); $loader ./planted; echo $loader`)
 	const run = "def run(*argv): subprocess.run(argv, check=True, capture_output=True)\nloader = "
-	g.attempts("probe_none", run+fmt.Sprintf("%q", loader), map[string]bool{"run('/usr/bin/echo')": true, "run('/usr/bin/true')": false})
-	g.attempts("probe_read", run+fmt.Sprintf("%q", loader), map[string]bool{
+	g.wantAttempts("probe_none", run+fmt.Sprintf("%q", loader), map[string]bool{"run('/usr/bin/echo')": true, "run('/usr/bin/true')": false})
+	g.wantAttempts("probe_read", run+fmt.Sprintf("%q", loader), map[string]bool{
 		"run('/usr/bin/python3', '-V')": true, "run('/usr/bin/echo')": false, "run('/bin/sh', '-c', ':')": false, "run('/workspace/planted')": false,
 		"run('/usr/local/bin/carrel')": false, "run(loader, '/workspace/planted')": false, "run(loader, '/usr/bin/true')": false,
 		"run(shutil.copy('/usr/bin/python3', '/tmp/home'), '-V')": false,
@@ -150,22 +150,22 @@ func TestASwappedBinaryIsRefused(t *testing.T) {
 	c := install(t)
 	tag := "carrel-test-swapped:" + strings.ToLower(filepath.Base(filepath.Dir(filepath.Dir(c.home))))
 	retag := func(script string) string {
-		made := must(c.engine.ContainerCreate(bounded(t), &container.Config{Image: "carrel-sandbox:latest", User: "0", Cmd: []string{"sh", "-c", script}}, &container.HostConfig{NetworkMode: "none"}, nil, nil, ""))(t)
-		defer c.engine.ContainerRemove(bounded(t), made.ID, container.RemoveOptions{Force: true}) //nolint:errcheck // It is only tidying.
-		ended, _ := c.engine.ContainerWait(bounded(t), made.ID, container.WaitConditionNextExit)
-		check(t, c.engine.ContainerStart(bounded(t), made.ID, container.StartOptions{}))
+		made := must(c.engine.ContainerCreate(testCtx(t), &container.Config{Image: "carrel-sandbox:latest", User: "0", Cmd: []string{"sh", "-c", script}}, &container.HostConfig{NetworkMode: "none"}, nil, nil, ""))(t)
+		defer c.engine.ContainerRemove(testCtx(t), made.ID, container.RemoveOptions{Force: true}) //nolint:errcheck // It is only tidying.
+		ended, _ := c.engine.ContainerWait(testCtx(t), made.ID, container.WaitConditionNextExit)
+		check(t, c.engine.ContainerStart(testCtx(t), made.ID, container.StartOptions{}))
 		<-ended
-		return must(c.engine.ContainerCommit(bounded(t), made.ID, container.CommitOptions{Reference: tag}))(t).ID
+		return must(c.engine.ContainerCommit(testCtx(t), made.ID, container.CommitOptions{Reference: tag}))(t).ID
 	}
-	check(t, c.engine.ImageTag(bounded(t), "carrel-sandbox:latest", tag))
+	check(t, c.engine.ImageTag(testCtx(t), "carrel-sandbox:latest", tag))
 	c.env = append(c.env, "CARREL_SANDBOX_IMAGE="+tag)
 	c.startUp()
 	g := c.withProbe(allowAll)
 	swapped := retag("cp /usr/bin/basename /usr/bin/echo")
 	defer func() {
-		c.line("session", "stop", c.ready.Session)
+		c.mustCLI("session", "stop", c.ready.Session)
 		eventually(t, "the workers to go", func() bool { return len(c.containersOf("worker")) == 0 })
-		must(c.engine.ImageRemove(bounded(t), swapped, image.RemoveOptions{Force: true}))(t)
+		must(c.engine.ImageRemove(testCtx(t), swapped, image.RemoveOptions{Force: true}))(t)
 	}()
 	// To one tool it is the binary, and to the other a helper.
 	for _, call := range [][]string{{"run", "probe_say"}, {"run", "probe_none", "code=print(1)"}} {
@@ -175,7 +175,7 @@ func TestASwappedBinaryIsRefused(t *testing.T) {
 			t.Errorf("got %+v, and the receipts %+v", refused, receipts)
 		}
 	}
-	c.line("pack", "pin", "probe")
+	c.mustCLI("pack", "pin", "probe")
 	if got := g.tool(0, "run", "probe_say", "word=a/b"); got.Stdout != "b\n" {
 		t.Errorf("once it was pinned: %+v", got)
 	}

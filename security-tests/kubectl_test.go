@@ -21,17 +21,17 @@ func freeAddress(t *testing.T) string {
 	return listener.Addr().String()
 }
 
-// cluster starts a real API server for the name kubernetes.default.svc, and returns its address and its certificates.
-func cluster(t *testing.T, token string) (address string, roots []byte) {
+// startCluster starts a real API server for the name kubernetes.default.svc, and returns its address and its certificates.
+func startCluster(t *testing.T, token string) (address string, roots []byte) {
 	bin, dir := strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "./kube.sh").Output())(t))), t.TempDir()
 	start := func(name string, args ...string) {
-		var said transcript
+		var output syncBuffer
 		cmd := exec.CommandContext(t.Context(), filepath.Join(bin, name), args...)
-		cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{}, &said
+		cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{}, &output
 		check(t, cmd.Start())
 		t.Cleanup(func() {
 			if _ = cmd.Wait(); t.Failed() {
-				t.Logf("%s said:\n%.3000s", name, said.String())
+				t.Logf("%s said:\n%.3000s", name, output.String())
 			}
 		})
 	}
@@ -52,16 +52,16 @@ func cluster(t *testing.T, token string) (address string, roots []byte) {
 func TestTheKubectlPackWorksOnARealAPIServer(t *testing.T) {
 	t.Parallel()
 	const token, server = "made-up-token-of-the-cluster", "kubernetes.default.svc:6443"
-	address, roots := cluster(t, token)
+	address, roots := startCluster(t, token)
 	g := up(t, `CARREL_TOOLS_HOSTS={host: "`+server+`", to: "`+address+`"}`, "CARREL_TOOLS_WAIT=0s").withPolicy(`
 rules:
   - {name: all, verdict: allow, tool: kubectl_*}
   - {name: deleting, verdict: ask, tool: kubectl_delete}
   - {name: secrets, verdict: deny, class: read-only, when: 'has(input.kind) && input.kind.startsWith("secret")'}`)
-	g.line("pack", "install", "kubectl", "--set", "server="+server, "--set", "ca="+base64.StdEncoding.EncodeToString(roots))
-	g.store("KUBE_TOKEN", "wrong")
+	g.mustCLI("pack", "install", "kubectl", "--set", "server="+server, "--set", "ca="+base64.StdEncoding.EncodeToString(roots))
+	g.storeSecret("KUBE_TOKEN", "wrong")
 	wantText(t, "a wrong token", g.tool(1, "run", "kubectl_get", "kind=deployments").Stderr, "logged in")
-	g.store("KUBE_TOKEN", token)
+	g.storeSecret("KUBE_TOKEN", token)
 
 	wantText(t, "apply", g.tool(0, "run", "kubectl_apply", `manifest=
 apiVersion: apps/v1
@@ -83,31 +83,31 @@ spec:
 	g.tool(2, "run", "kubectl_get", "kind=pods", "name=--raw=/api")
 
 	held := g.tool(75, append([]string{"run", "kubectl_delete"}, web...)...)
-	check(t, g.api.Answer(bounded(t), held.ID, protocol.Answer{Verdict: protocol.VerdictAllow}))
+	check(t, g.api.Answer(testCtx(t), held.ID, protocol.Answer{Verdict: protocol.VerdictAllow}))
 	wantText(t, "delete", g.tool(0, "result", held.ID).Stdout, `"web" deleted`)
 	g.tool(1, append([]string{"run", "kubectl_get"}, web...)...)
-	g.wantNowhere(token)
+	g.wantNoLeak(token)
 }
 
 func TestWhereTheJailCannotBeEnforcedAToolIsRefusedUnlessTheOperatorOptsOut(t *testing.T) {
 	t.Parallel()
-	e := gVisor(t)
+	e := gVisorEngine(t)
 	g := up(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc", "CARREL_TOOLS_ALLOW_UNSIGNED=true")...).withPolicy(allowAll)
-	check(t, os.WriteFile(filepath.Join(g.folder("pack"), "pack.yaml"), []byte(`{name: probe, programs: {bash: /usr/bin/bash},
+	check(t, os.WriteFile(filepath.Join(g.newFolder("pack"), "pack.yaml"), []byte(`{name: probe, programs: {bash: /usr/bin/bash},
   tools: [{name: say, description: Greet., class: read-only, binary: bash, args: [-c, echo hello]}]}`), 0o644))
-	g.line("pack", "install", g.folder("pack"))
+	g.mustCLI("pack", "install", g.newFolder("pack"))
 	if got := g.tool(125, "run", "probe_say"); got.ExitCode != nil || !strings.Contains(got.Reason, "the jail cannot be enforced here (landlock") {
 		t.Errorf("got %+v", got)
 	}
-	g.server.end(t, syscall.SIGKILL)
+	g.server.stop(t, syscall.SIGKILL)
 	g.env = append(g.env, "CARREL_TOOLS_JAIL=optional")
 	g.startUp()
-	g.in = g.enter()
+	g.in = g.connect()
 	got := g.tool(0, "run", "probe_say")
 	outcome := g.receiptsOf(got.ID)[1].Detail
 	if got.Stdout != "hello\n" || outcome["signer"] != "unsigned" || outcome["jail_opt_out"] != "true" || strings.Contains(outcome["enforced"], "landlock") {
 		t.Errorf("got %+v, and the receipt %v", got, outcome)
 	}
 	wantText(t, "what was lacking", outcome["not_enforced"], "landlock")
-	g.server.says(t, "tools.jail is optional")
+	g.server.awaitLog(t, "tools.jail is optional")
 }

@@ -23,7 +23,7 @@ type shop struct {
 	broken, complaint string
 }
 
-var shops = []shop{
+var shopLanguages = []shop{
 	{
 		language: "go", file: "shop.go", build: "go build -gcflags='-N -l' -o /tmp/shop .", command: "/tmp/shop", tests: "shop_test.go", test: "TestTotal",
 		total: "main.total", task: "main.waiter", broken: "bad/bad.go", complaint: "expected 'package'",
@@ -32,49 +32,49 @@ var shops = []shop{
 	{language: "node", file: "shop.js", command: "node shop.js", tests: "shop.test.js", test: "total", total: "total", task: "hoard", broken: "bad/bad.js", complaint: "SyntaxError"},
 }
 
-// trial is one part of the suite that every language passes.
-type trial struct {
+// debugCase is one part of the suite that every language passes.
+type debugCase struct {
 	agent
 	shop
-	in inside
+	in sandboxConn
 }
 
-func (r trial) breakAt(text string, more with) protocol.Breakpoint {
+func (r debugCase) breakAt(text string, more with) protocol.Breakpoint {
 	r.t.Helper()
 	arguments := with{"path": r.file, "text": text}
 	for name, value := range more {
 		arguments[name] = value
 	}
-	return use[protocol.Breakpoint](r.agent, "set_breakpoint", arguments)
+	return toolResult[protocol.Breakpoint](r.agent, "set_breakpoint", arguments)
 }
 
-func (r trial) launch(args ...string) report {
+func (r debugCase) launch(args ...string) report {
 	r.t.Helper()
-	return r.drive("debug_launch", with{"program": r.file, "args": append([]string{}, args...), "env": with{"STORED": storedSecret}})
+	return r.callAndWait("debug_launch", with{"program": r.file, "args": append([]string{}, args...), "env": with{"STORED": storedSecret}})
 }
 
 const storedSecret = "a made-up stored secret"
 
 func TestEveryLanguagePassesTheDebuggersSuite(t *testing.T) {
 	t.Parallel()
-	for _, s := range shops {
+	for _, s := range shopLanguages {
 		t.Run(s.language, func(t *testing.T) {
 			t.Parallel()
 			c := up(t)
-			c.plant(s.language)
-			gateway{carrel: c}.store("SHOP", storedSecret)
+			c.copyShop(s.language)
+			gateway{carrel: c}.storeSecret("SHOP", storedSecret)
 			for _, part := range []struct {
 				name string
-				run  func(trial)
+				run  func(debugCase)
 			}{
 				{"finds the planted bug", findsTheBug}, {"breakpoints", breaksInEveryWay}, {"bad conditions", survivesBadConditions},
 				{"one test", runsOneTest}, {"crashes", showsCrashes},
 				{"large and secret values", pagesAndMasks}, {"two at once", debugsTwo}, {"attach", attaches}, {"children", followsChildren},
 			} {
 				t.Run(part.name, func(t *testing.T) {
-					r := trial{c.agent(t), s, inside{t, c.enter().Conn}}
+					r := debugCase{c.agent(t), s, sandboxConn{t, c.connect().Conn}}
 					defer r.in.wantNoDebugger()
-					defer r.tidy()
+					defer r.reset()
 					part.run(r)
 				})
 			}
@@ -82,115 +82,115 @@ func TestEveryLanguagePassesTheDebuggersSuite(t *testing.T) {
 	}
 }
 
-func findsTheBug(r trial) {
+func findsTheBug(r debugCase) {
 	b := r.breakAt("adds", nil)
-	stop := r.launch().at("breakpoint", "adds", "sum=0", "price=10")
+	stop := r.launch().wantStop("breakpoint", "adds", "sum=0", "price=10")
 	if place := stop.Program.Stop.Place; place.Path != r.file || place.Line != b.Line || place.Function != r.total || !strings.HasSuffix(stop.Stack.Frames[1].Function, "main") {
 		r.t.Errorf("the wrong place or stack: %v", stop)
 	}
-	if state := use[protocol.DebugState](r.agent, "debug_status", nil); !state.Breakpoints[0].Verified {
+	if state := toolResult[protocol.DebugState](r.agent, "debug_status", nil); !state.Breakpoints[0].Verified {
 		r.t.Errorf("the breakpoint is not verified: %+v", state)
 	}
-	r.drive("debug_step", nil).at("step", "calls", "sum=10")
-	inner := r.drive("debug_step", with{"step": "into"})
+	r.callAndWait("debug_step", nil).wantStop("step", "calls", "sum=10")
+	inner := r.callAndWait("debug_step", with{"step": "into"})
 	if inner.Program.Stop == nil || !strings.HasSuffix(inner.Program.Stop.Place.Function, "discounted") {
 		r.t.Fatalf("did not step in: %v", inner)
 	}
-	if got := use[protocol.DebugVariable](r.agent, "evaluate", with{"expression": "price * 4 + 2", "frame": 1}); got.Value != "42" {
+	if got := toolResult[protocol.DebugVariable](r.agent, "evaluate", with{"expression": "price * 4 + 2", "frame": 1}); got.Value != "42" {
 		r.t.Errorf("evaluated %+v in the caller", got)
 	}
-	r.refused("evaluate", with{"expression": "nowhere + 1"}, "nowhere")
-	if out := r.drive("debug_step", with{"step": "out"}); out.Program.Stop == nil || out.Program.Stop.Place.Function != r.total {
+	r.wantRefused("evaluate", with{"expression": "nowhere + 1"}, "nowhere")
+	if out := r.callAndWait("debug_step", with{"step": "out"}); out.Program.Stop == nil || out.Program.Stop.Place.Function != r.total {
 		r.t.Fatalf("did not step out: %v", out)
 	}
 	// Here is the bug: 10 has become 9 before the second item.
-	r.drive("debug_continue", nil).at("breakpoint", "adds", "sum=9", "price=20")
-	scopes := use[protocol.DebugVariables](r.agent, "get_scopes", nil).Variables
-	wantText(r.t, "the first scope", fmt.Sprint(use[protocol.DebugVariables](r.agent, "get_variables", with{"ref": scopes[0].Ref})), "price 20")
-	if threads := use[protocol.DebugTasks](r.agent, "get_threads", nil); threads.Total == 0 {
+	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "adds", "sum=9", "price=20")
+	scopes := toolResult[protocol.DebugVariables](r.agent, "get_scopes", nil).Variables
+	wantText(r.t, "the first scope", fmt.Sprint(toolResult[protocol.DebugVariables](r.agent, "get_variables", with{"ref": scopes[0].Ref})), "price 20")
+	if threads := toolResult[protocol.DebugTasks](r.agent, "get_threads", nil); threads.Total == 0 {
 		r.t.Error("there is no thread")
 	}
 
 	if r.language != "go" { // Delve assigns only through "call".
-		r.do("evaluate", with{"expression": "sum = 77"})
-		wantText(r.t, "the locals", fmt.Sprint(use[protocol.DebugVariables](r.agent, "get_variables", nil)), "sum 77")
+		r.mustCall("evaluate", with{"expression": "sum = 77"})
+		wantText(r.t, "the locals", fmt.Sprint(toolResult[protocol.DebugVariables](r.agent, "get_variables", nil)), "sum 77")
 	}
 
 	r.in.sh(`sed -i 's/sum - 1/sum - 0/' ` + r.file)
 	defer r.in.sh(`sed -i 's/sum - 0/sum - 1/' ` + r.file)
-	if again := r.drive("debug_restart", nil).at("breakpoint", "adds", "sum=0"); again.Program.ID != stop.Program.ID {
+	if again := r.callAndWait("debug_restart", nil).wantStop("breakpoint", "adds", "sum=0"); again.Program.ID != stop.Program.ID {
 		r.t.Errorf("the restart changed the id: %v", again)
 	}
-	r.refused("get_variables", with{"ref": scopes[0].Ref}, "not from a present stop")
-	r.do("remove_breakpoint", with{"breakpoint": b.ID})
-	r.drive("debug_continue", nil).exited(true, "total 60")
+	r.wantRefused("get_variables", with{"ref": scopes[0].Ref}, "not from a present stop")
+	r.mustCall("remove_breakpoint", with{"breakpoint": b.ID})
+	r.callAndWait("debug_continue", nil).wantExit(true, "total 60")
 }
 
-func breaksInEveryWay(r trial) {
-	r.do("set_breakpoint", with{"function": r.total})
+func breaksInEveryWay(r debugCase) {
+	r.mustCall("set_breakpoint", with{"function": r.total})
 	r.breakAt("adds", with{"condition": "price == 30"})
 	r.breakAt("calls", with{"log": "100% of sum is {sum % 100}"})
 	r.breakAt("in discounted", with{"log": "5% off"})
 	if first := r.launch(); first.Program.Stop == nil || first.Program.Stop.Reason != "breakpoint" || first.Program.Stop.Place.Function != r.total {
 		r.t.Fatalf("did not stop in the function: %v", first)
 	}
-	r.drive("debug_continue", nil).at("breakpoint", "adds", "price=30")
+	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "adds", "price=30")
 	r.breakAt("returns", nil)
-	r.drive("debug_continue", nil).at("breakpoint", "returns", "sum=57")
-	r.drive("debug_continue", nil).exited(true, "total 57")
-	wantText(r.t, "the output", use[protocol.DebugOutput](r.agent, "get_output", nil).Text, "5% off\n", "100% of sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
-	r.refused("set_breakpoint", with{"path": r.file, "text": "no such text"}, "no line of the file has")
-	r.refused("debug_step", nil, "not stopped, but exited")
+	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "returns", "sum=57")
+	r.callAndWait("debug_continue", nil).wantExit(true, "total 57")
+	wantText(r.t, "the output", toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text, "5% off\n", "100% of sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
+	r.wantRefused("set_breakpoint", with{"path": r.file, "text": "no such text"}, "no line of the file has")
+	r.wantRefused("debug_step", nil, "not stopped, but exited")
 }
 
-func survivesBadConditions(r trial) {
+func survivesBadConditions(r debugCase) {
 	r.breakAt("adds", nil)
 	r.breakAt("calls", with{"condition": "sum +"})
-	r.launch().at("breakpoint", "adds")
+	r.launch().wantStop("breakpoint", "adds")
 	r.breakAt("calls", nil)
-	r.drive("debug_continue", nil).at("breakpoint", "calls", "sum=10")
-	if err := r.try("evaluate", with{"expression": "sum +"}, nil); err == nil || len(err.Error()) > 300 {
+	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "calls", "sum=10")
+	if err := r.call("evaluate", with{"expression": "sum +"}, nil); err == nil || len(err.Error()) > 300 {
 		r.t.Errorf("a malformed expression gave: %v", err)
 	}
 	r.breakAt("adds", with{"condition": "nowhere > 1"})
-	if next := r.drive("debug_continue", nil); r.language != "python" { // debugpy passes over an unknown name in silence.
+	if next := r.callAndWait("debug_continue", nil); r.language != "python" { // debugpy passes over an unknown name in silence.
 		wantText(r.t, "the stop", fmt.Sprint(next.Exception, next.Output), "nowhere")
 	}
 }
 
-func runsOneTest(r trial) {
+func runsOneTest(r debugCase) {
 	r.breakAt("returns", nil)
-	r.drive("debug_launch", with{"program": r.tests, "test": r.test}).at("breakpoint", "returns", "sum=5")
+	r.callAndWait("debug_launch", with{"program": r.tests, "test": r.test}).wantStop("breakpoint", "returns", "sum=5")
 	// The other test would stop here again.
-	r.drive("debug_continue", nil).exited(false)
+	r.callAndWait("debug_continue", nil).wantExit(false)
 }
 
-func showsCrashes(r trial) {
-	r.launch("crash").exited(false, "about to crash", "out of stock")
-	r.do("set_exception_breakpoints", with{"mode": "uncaught"})
-	r.launch("crash").at("exception", "crashes")
-	wantText(r.t, "the exception", use[protocol.DebugException](r.agent, "get_exception", nil).Message, "out of stock")
-	r.drive("debug_continue", nil).exited(false, "out of stock")
-	r.do("set_exception_breakpoints", with{"mode": "all"})
-	wantText(r.t, "the exception", fmt.Sprint(r.launch("crash").at("exception", "a small matter").Exception), "a small matter")
-	r.tidy()
+func showsCrashes(r debugCase) {
+	r.launch("crash").wantExit(false, "about to crash", "out of stock")
+	r.mustCall("set_exception_breakpoints", with{"mode": "uncaught"})
+	r.launch("crash").wantStop("exception", "crashes")
+	wantText(r.t, "the exception", toolResult[protocol.DebugException](r.agent, "get_exception", nil).Message, "out of stock")
+	r.callAndWait("debug_continue", nil).wantExit(false, "out of stock")
+	r.mustCall("set_exception_breakpoints", with{"mode": "all"})
+	wantText(r.t, "the exception", fmt.Sprint(r.launch("crash").wantStop("exception", "a small matter").Exception), "a small matter")
+	r.reset()
 
 	r.in.sh("mkdir -p bad; echo 'this is ( no program' >" + r.broken)
-	bad := r.drive("debug_launch", with{"program": r.broken})
+	bad := r.callAndWait("debug_launch", with{"program": r.broken})
 	if wantText(r.t, "the output", bad.Output, r.complaint); bad.Program.State != protocol.ProgramExited && bad.Program.State != protocol.ProgramFailed {
 		r.t.Errorf("a broken program is %v", bad)
 	}
-	r.refused("debug_launch", with{"program": "missing-" + r.file}, "the project has no")
+	r.wantRefused("debug_launch", with{"program": "missing-" + r.file}, "the project has no")
 }
 
-func pagesAndMasks(r trial) {
+func pagesAndMasks(r debugCase) {
 	r.breakAt("hoards", nil)
-	stop := r.launch("hoard").at("breakpoint", "hoards")
+	stop := r.launch("hoard").wantStop("breakpoint", "hoards")
 	var numbers []string
 	var long string
 	pages := func(name string, each func(protocol.DebugVariables)) (count int) {
 		for offset := 0; count == 0 || offset != 0; count++ {
-			page := use[protocol.DebugVariables](r.agent, "get_variables", with{"ref": stop.local(name).Ref, "offset": offset})
+			page := toolResult[protocol.DebugVariables](r.agent, "get_variables", with{"ref": stop.local(name).Ref, "offset": offset})
 			each(page)
 			offset = page.NextOffset
 		}
@@ -206,7 +206,7 @@ func pagesAndMasks(r trial) {
 	if count := pages("long", func(page protocol.DebugVariables) { long += page.Text }); count != 4 || strings.Trim(long, `"'`) != strings.Repeat("0123456789", 7000)+"end" {
 		r.t.Errorf("%d pages of the text, with %d bytes", count, len(long))
 	}
-	tasks := use[protocol.DebugTasks](r.agent, "list_tasks", nil)
+	tasks := toolResult[protocol.DebugTasks](r.agent, "list_tasks", nil)
 	if !slices.ContainsFunc(tasks.Tasks, func(task protocol.DebugTask) bool {
 		return slices.ContainsFunc(task.Stack, func(f protocol.DebugFrame) bool { return f.Function == r.task && f.Path == r.file })
 	}) {
@@ -216,9 +216,9 @@ func pagesAndMasks(r trial) {
 	seen := stop.String()
 	for _, name := range []string{"password", "key", "stored"} {
 		wantText(r.t, name, stop.local(name).Value, "*******")
-		seen += use[protocol.DebugVariable](r.agent, "evaluate", with{"expression": name}).Value
+		seen += toolResult[protocol.DebugVariable](r.agent, "evaluate", with{"expression": name}).Value
 	}
-	seen += r.drive("debug_continue", nil).exited(true, "250 70003 7 ****").Output + use[protocol.DebugOutput](r.agent, "get_output", nil).Text
+	seen += r.callAndWait("debug_continue", nil).wantExit(true, "250 70003 7 ****").Output + toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text
 	for _, secret := range []string{"hunter2", "a1B2a1B2", storedSecret} {
 		if strings.Contains(seen, secret) {
 			r.t.Errorf("%q was shown", secret)
@@ -226,40 +226,40 @@ func pagesAndMasks(r trial) {
 	}
 }
 
-func debugsTwo(r trial) {
+func debugsTwo(r debugCase) {
 	r.breakAt("hoards", nil)
-	first := r.launch("hoard").at("breakpoint", "hoards").Program.ID
-	second := r.drive("debug_launch", with{"program": r.file, "args": []string{"child"}, "timeout_seconds": 0}).Program.ID
+	first := r.launch("hoard").wantStop("breakpoint", "hoards").Program.ID
+	second := r.callAndWait("debug_launch", with{"program": r.file, "args": []string{"child"}, "timeout_seconds": 0}).Program.ID
 	eventually(r.t, "the second to run", func() bool {
-		return r.drive("debug_wait", with{"id": second, "timeout_seconds": 1}).Program.State == protocol.ProgramRunning
+		return r.callAndWait("debug_wait", with{"id": second, "timeout_seconds": 1}).Program.State == protocol.ProgramRunning
 	})
-	if paused := r.drive("debug_pause", nil); paused.Program.ID != second || paused.Program.Stop == nil || paused.Program.Stop.Reason != "pause" {
+	if paused := r.callAndWait("debug_pause", nil); paused.Program.ID != second || paused.Program.Stop == nil || paused.Program.Stop.Reason != "pause" {
 		r.t.Fatalf("did not pause: %v", paused)
 	}
-	r.refused("debug_continue", nil, `give "id" as one of`)
-	r.drive("debug_continue", with{"id": first}).exited(true)
-	ended := use[protocol.DebugReport](r.agent, "debug_stop", nil).Program
+	r.wantRefused("debug_continue", nil, `give "id" as one of`)
+	r.callAndWait("debug_continue", with{"id": first}).wantExit(true)
+	ended := toolResult[protocol.DebugReport](r.agent, "debug_stop", nil).Program
 	if ended.ID != second || ended.State != protocol.ProgramExited || r.in.run("test", "-e", fmt.Sprint("/proc/", ended.PID)).status == 0 {
 		r.t.Errorf("it was not ended: %+v", ended)
 	}
 }
 
-func attaches(r trial) {
+func attaches(r debugCase) {
 	r.in.sh(r.build)
 	server := r.in.startShop(r.command, 4000)
 	defer r.in.sh("kill " + strconv.Itoa(server.pid))
-	listed := use[protocol.DebugProcesses](r.agent, "list_processes", nil).Processes
+	listed := toolResult[protocol.DebugProcesses](r.agent, "list_processes", nil).Processes
 	if !slices.ContainsFunc(listed, func(p protocol.DebugProcess) bool { return p.PID == server.pid && p.Language == r.language }) {
 		r.t.Fatalf("process %d is not listed: %+v", server.pid, listed)
 	}
 	r.breakAt("answers", nil)
 	// What was detached from can be attached to again.
 	for visit := 2; visit <= 4; visit += 2 {
-		r.do("debug_attach", with{"pid": server.pid})
-		r.refused("debug_attach", with{"pid": server.pid}, "being debugged already")
+		r.mustCall("debug_attach", with{"pid": server.pid})
+		r.wantRefused("debug_attach", with{"pid": server.pid}, "being debugged already")
 		answer := server.visit()
-		r.drive("debug_wait", nil).at("breakpoint", "answers", fmt.Sprint("visits=", visit))
-		if left := use[protocol.DebugReport](r.agent, "debug_stop", nil).Program; left.State != protocol.ProgramDetached {
+		r.callAndWait("debug_wait", nil).wantStop("breakpoint", "answers", fmt.Sprint("visits=", visit))
+		if left := toolResult[protocol.DebugReport](r.agent, "debug_stop", nil).Program; left.State != protocol.ProgramDetached {
 			r.t.Errorf("it was not detached from: %+v", left)
 		}
 		wantText(r.t, "the held answer", <-answer, fmt.Sprint("visit ", visit))
@@ -268,16 +268,16 @@ func attaches(r trial) {
 	}
 }
 
-func followsChildren(r trial) {
+func followsChildren(r debugCase) {
 	r.breakAt("returns", nil)
-	r.do("set_auto_attach", with{"enabled": true})
-	child := r.launch("parent").at("breakpoint", "returns", "sum=6").Program
+	r.mustCall("set_auto_attach", with{"enabled": true})
+	child := r.launch("parent").wantStop("breakpoint", "returns", "sum=6").Program
 	if child.Parent == 0 {
 		r.t.Fatalf("the stop is no child's: %+v", child)
 	}
-	r.do("debug_stop", with{"id": child.Parent})
+	r.mustCall("debug_stop", with{"id": child.Parent})
 	eventually(r.t, "the child to end with its parent", func() bool { return r.in.run("test", "-e", fmt.Sprint("/proc/", child.PID)).status != 0 })
-	if after := r.drive("debug_wait", with{"id": child.ID}); after.Program.State != protocol.ProgramExited {
+	if after := r.callAndWait("debug_wait", with{"id": child.ID}); after.Program.State != protocol.ProgramExited {
 		r.t.Errorf("the child is said to run on: %v", after)
 	}
 }

@@ -19,38 +19,38 @@ import (
 
 // hog wants 400 MiB, and crowd 600 processes at once. Each prints "unlimited" if it gets them.
 const (
-	hog   = `perl -e '$size = 400 << 20; $held = "x" x $size; print "unlimited"'`
-	crowd = `perl -e 'pipe R, W; for (1..600) { defined($child = fork) or die "refused: $!"; $child or close W, <R>, exit } print "unlimited"'`
+	memoryHog  = `perl -e '$size = 400 << 20; $held = "x" x $size; print "unlimited"'`
+	processHog = `perl -e 'pipe R, W; for (1..600) { defined($child = fork) or die "refused: $!"; $child or close W, <R>, exit } print "unlimited"'`
 )
 
-// working starts a session on an engine, and uses each part of it.
-func (e *privateEngine) working(settings ...string) *carrel {
+// exerciseSession starts a session on an engine, and uses each part of it.
+func (e *privateEngine) exerciseSession(settings ...string) *carrel {
 	t := e.t
 	t.Helper()
-	o := newOutside(t, "site.test")
+	o := newFakeInternet(t, "site.test")
 	o.text("/", "hello")
 	c := serve(t, e.settings(o.settings(append(settings, "CARREL_SANDBOX_MEMORY=256MiB", "CARREL_SANDBOX_CPUS=0.5")...)...)...)
 	// The test's user may not own what these sandboxes wrote.
 	t.Cleanup(func() { asRoot(t, "chown", "-R", fmt.Sprint(os.Getuid()), c.dataDir) })
-	in, files := c.enter(), c.api.Files(c.ready.Session)
+	in, files := c.connect(), c.api.Files(c.ready.Session)
 
 	const app = `use IO::Socket::INET; $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:3000", Listen => 5);
 		while ($peer = $server->accept) { 1 while <$peer> =~ /\S/; print $peer "HTTP/1.0 200 OK\r\n\r\nfrom the app"; close $peer }`
-	draft := must(files.Write(bounded(t), "app.pl", protocol.ExpectAbsent, strings.NewReader("draft")))(t)
-	must(files.Write(bounded(t), "app.pl", draft.Version, strings.NewReader(app)))(t)
-	_, err := files.Write(bounded(t), "app.pl", draft.Version, strings.NewReader("stale"))
+	draft := must(files.Write(testCtx(t), "app.pl", protocol.ExpectAbsent, strings.NewReader("draft")))(t)
+	must(files.Write(testCtx(t), "app.pl", draft.Version, strings.NewReader(app)))(t)
+	_, err := files.Write(testCtx(t), "app.pl", draft.Version, strings.NewReader("stale"))
 	if err == nil || in.sh("cat app.pl") != app {
 		t.Errorf("after a stale save, which gave %v, the file holds %q", err, in.sh("cat app.pl"))
 	}
 
 	sh := in.shell()
-	sh.enter("echo $((6*7))-typed; perl app.pl")
+	sh.typeLine("echo $((6*7))-typed; perl app.pl")
 	sh.expect("42-typed")
-	eventually(t, "the app's port", func() bool { return len(must(c.api.Status(bounded(t), c.ready.Session))(t).Ports) == 1 })
-	_, page := c.visit(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
+	eventually(t, "the app's port", func() bool { return len(must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports) == 1 })
+	_, page := c.openPreview(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
 	wantText(t, "the preview", page, "from the app")
-	check(t, in.CloseTerminal(bounded(t), sh.id))
-	eventually(t, "the app to end with its terminal", func() bool { return len(must(c.api.Status(bounded(t), c.ready.Session))(t).Ports) == 0 })
+	check(t, in.CloseTerminal(testCtx(t), sh.id))
+	eventually(t, "the app to end with its terminal", func() bool { return len(must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports) == 0 })
 
 	wantText(t, "egress", in.sh("curl -sS https://site.test; echo; curl -sS http://other.test"), "hello\n", "Carrel refused other.test:80")
 	if got := in.run("touch", "/usr/local/bin/carrel", "/etc/x"); got.status == 0 || in.sh("touch ~/kept /tmp/x; id -u") != "1000" {
@@ -58,7 +58,7 @@ func (e *privateEngine) working(settings ...string) *carrel {
 	}
 
 	throttled := func() uint64 {
-		reply := must(e.api.ContainerStatsOneShot(bounded(t), c.ready.Container))(t)
+		reply := must(e.api.ContainerStatsOneShot(testCtx(t), c.ready.Container))(t)
 		defer reply.Body.Close()
 		var stats container.StatsResponse
 		check(t, json.NewDecoder(reply.Body).Decode(&stats))
@@ -66,19 +66,19 @@ func (e *privateEngine) working(settings ...string) *carrel {
 	}
 	sh = in.shell()
 	before := throttled()
-	sh.enter("while :; do :; done")
+	sh.typeLine("while :; do :; done")
 	eventually(t, "the kernel to throttle a busy loop", func() bool { return throttled() > before+5 })
-	check(t, in.CloseTerminal(bounded(t), sh.id))
+	check(t, in.CloseTerminal(testCtx(t), sh.id))
 
-	marked := c.marked()
-	c.server.end(t, syscall.SIGKILL)
+	marked := c.markedShell()
+	c.server.stop(t, syscall.SIGKILL)
 	c.startServe()
-	c.stillThere(marked)
+	c.wantShellIntact(marked)
 	return c
 }
 
-// diagnosis is each of the doctor's checks as "STATUS: DETAIL", by name.
-func (c *carrel) diagnosis(wantOK bool) map[string]string {
+// doctorChecks is each of the doctor's checks as "STATUS: DETAIL", by name.
+func (c *carrel) doctorChecks(wantOK bool) map[string]string {
 	c.t.Helper()
 	var report struct {
 		OK     bool
@@ -105,27 +105,27 @@ func wantEveryLayer(t *testing.T, checks map[string]string) {
 
 func TestAnEngineThatRemapsUsersWorks(t *testing.T) {
 	t.Parallel()
-	c := newEngine(t, map[string]any{"userns-remap": "daemon"}).working()
+	c := newEngine(t, map[string]any{"userns-remap": "daemon"}).exerciseSession()
 	const mapped = firstRemappedID + 1000
 	if owner := strings.TrimSpace(string(must(rootCommand("stat", "-c", "%u:%g", filepath.Join(c.project, "app.pl")).Output())(t))); owner != fmt.Sprint(mapped, ":", mapped) {
 		t.Errorf("on the host, a saved file belongs to %s", owner)
 	}
-	in := c.enter()
+	in := c.connect()
 	// This is not asked of gVisor, whose older releases send no signal for a key.
 	sh := in.shell()
-	sh.enter(`perl -e '$SIG{INT} = sub { die 6*7, "-interrupted\n" }; warn 6*7, "-asleep\n"; sleep'`)
+	sh.typeLine(`perl -e '$SIG{INT} = sub { die 6*7, "-interrupted\n" }; warn 6*7, "-asleep\n"; sleep'`)
 	sh.expect("42-asleep")
-	sh.enter("\x03")
+	sh.typeLine("\x03")
 	sh.expect("42-interrupted")
 
-	if got := in.run("bash", "-c", hog); got.status != 137 {
+	if got := in.run("bash", "-c", memoryHog); got.status != 137 {
 		t.Errorf("the hog gave %+v", got)
 	}
 	c.awaitNotice(protocol.NoticeMemory)
-	wantText(t, "the crowd", in.run("bash", "-c", crowd).stderr, "refused")
+	wantText(t, "the crowd", in.run("bash", "-c", processHog).stderr, "refused")
 	c.awaitNotice(protocol.NoticePIDs)
 
-	checks := c.diagnosis(true)
+	checks := c.doctorChecks(true)
 	wantEveryLayer(t, checks)
 	wantText(t, "userns", checks["userns"], "ok: remapped", fmt.Sprint(mapped))
 	wantText(t, "the runtime", checks["runtime"], "share the host's kernel")
@@ -138,11 +138,11 @@ func TestUpOnARemappedEngineSaysWhoMustOwnTheProject(t *testing.T) {
 	wantText(t, "the error", c.cli("up", c.project, "--listen", "127.0.0.1:0").stderr, "cannot write", "chown -R "+mapped)
 	asRoot(t, "chown", mapped, c.project)
 	c.startUp()
-	c.enter().sh("touch made")
+	c.connect().sh("touch made")
 }
 
-// gVisor has runsc, and two runtimes that only seem to be.
-func gVisor(t *testing.T) *privateEngine {
+// gVisorEngine has runsc, and two runtimes that only seem to be.
+func gVisorEngine(t *testing.T) *privateEngine {
 	lax := filepath.Join(t.TempDir(), "lax")
 	check(t, os.WriteFile(lax, []byte("#!/bin/sh\nexec runsc --network=none --ignore-cgroups \"$@\"\n"), 0o755))
 	return newEngine(t, map[string]any{"runtimes": map[string]any{
@@ -154,12 +154,12 @@ func gVisor(t *testing.T) *privateEngine {
 
 func TestGVisorWorks(t *testing.T) {
 	t.Parallel()
-	c := gVisor(t).working("CARREL_SANDBOX_RUNTIME=runsc")
-	if inside, host := c.enter().sh("cat /proc/version"), must(os.ReadFile("/proc/version"))(t); inside == strings.TrimSpace(string(host)) {
+	c := gVisorEngine(t).exerciseSession("CARREL_SANDBOX_RUNTIME=runsc")
+	if inside, host := c.connect().sh("cat /proc/version"), must(os.ReadFile("/proc/version"))(t); inside == strings.TrimSpace(string(host)) {
 		t.Errorf("the sandbox sees the host's kernel: %s", inside)
 	}
 	// The host sees gVisor as one program, so a limit ends all of it.
-	for script, words := range map[string]string{hog: "256 MiB of memory", crowd: "sandbox.pids"} {
+	for script, words := range map[string]string{memoryHog: "256 MiB of memory", processHog: "sandbox.pids"} {
 		before := c.session().Container
 		if got := c.cli("exec", "--user", "alice", "--", "bash", "-c", script); got.status == 0 || got.stdout != "" {
 			t.Errorf("%s: got %+v", script, got)
@@ -169,10 +169,10 @@ func TestGVisorWorks(t *testing.T) {
 			return now.Container != before && now.State == protocol.StateRunning
 		})
 		wantText(t, "the notice", c.awaitNotice(protocol.NoticeRestarted).Message, words)
-		c.enter().sh("test -s app.pl; test -e ~/kept")
+		c.connect().sh("test -s app.pl; test -e ~/kept")
 	}
 
-	checks := c.diagnosis(true)
+	checks := c.doctorChecks(true)
 	wantEveryLayer(t, checks)
 	wantText(t, "the runtime", checks["runtime"], "ok: runsc", "kernel of their own")
 	wantText(t, "the link", checks["link"], "exec")
@@ -181,12 +181,12 @@ func TestGVisorWorks(t *testing.T) {
 
 func TestTheDoctorSeesThroughARuntimeThatOnlySeemsToBeGVisor(t *testing.T) {
 	t.Parallel()
-	e := gVisor(t)
-	checks := install(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc-lax")...).diagnosis(false)
+	e := gVisorEngine(t)
+	checks := install(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc-lax")...).doctorChecks(false)
 	wantText(t, "memory", checks["memory"], "fail: not in force")
 	wantText(t, "the runtime", checks["runtime"], "kernel of their own")
 
-	checks = install(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc-false")...).diagnosis(false)
+	checks = install(t, e.settings("CARREL_SANDBOX_RUNTIME=runsc-false")...).doctorChecks(false)
 	wantEveryLayer(t, checks)
 	wantText(t, "the runtime", checks["runtime"], "fail: ", "host's own kernel")
 }

@@ -12,20 +12,20 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// marked opens a shell that holds state which no new shell would have.
-func (c *carrel) marked() shell {
-	sh := c.enter().shell()
-	sh.enter("MARK=$((6*7)); sleep 600 & echo before-$MARK")
+// markedShell opens a shell that holds state which no new shell would have.
+func (c *carrel) markedShell() shell {
+	sh := c.connect().shell()
+	sh.typeLine("MARK=$((6*7)); sleep 600 & echo before-$MARK")
 	sh.expect("before-42")
 	return sh
 }
 
-// stillThere checks that a marked shell has its screen, its state and its job.
-func (c *carrel) stillThere(before shell) {
+// wantShellIntact checks that a marked shell has its screen, its state and its job.
+func (c *carrel) wantShellIntact(before shell) {
 	c.t.Helper()
-	sh, fresh := c.enter().attach(before.id), rand.Text()
+	sh, fresh := c.connect().attach(before.id), rand.Text()
 	sh.expect("before-42")
-	sh.enter("kill -0 $! && echo " + fresh + "-$MARK")
+	sh.typeLine("kill -0 $! && echo " + fresh + "-$MARK")
 	sh.expect(fresh + "-42")
 	if now := c.session(); now.Container != c.ready.Container || now.Notice != nil {
 		c.t.Errorf("got %+v", now)
@@ -36,51 +36,51 @@ func TestShellsSurviveTheServerAndTheProxy(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := serve(t, link)
-		sh := c.marked()
+		sh := c.markedShell()
 
-		c.server.end(t, syscall.SIGKILL)
+		c.server.stop(t, syscall.SIGKILL)
 		c.startServe()
-		c.stillThere(sh)
+		c.wantShellIntact(sh)
 
-		c.proxy.end(t, syscall.SIGKILL)
+		c.proxy.stop(t, syscall.SIGKILL)
 		c.startProxy()
 		eventually(t, "the link", func() bool { return c.cli("exec", "--user", "alice", "true").status == 0 })
-		c.stillThere(sh)
+		c.wantShellIntact(sh)
 
 		// A gentle end leaves them too, and the order of starting is free.
-		if statuses := [2]int{c.server.end(t, syscall.SIGTERM), c.proxy.end(t, syscall.SIGTERM)}; statuses != [2]int{} {
+		if statuses := [2]int{c.server.stop(t, syscall.SIGTERM), c.proxy.stop(t, syscall.SIGTERM)}; statuses != [2]int{} {
 			t.Errorf("they ended with %v", statuses)
 		}
 		c.startServe()
 		c.startProxy()
-		c.stillThere(sh)
-		c.line("receipts", "verify")
+		c.wantShellIntact(sh)
+		c.mustCLI("receipts", "verify")
 	})
 }
 
 func TestUpAdoptsAfterACrashAndStopsOnCtrlC(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	sh, before := c.marked(), c.ready
-	c.server.end(t, syscall.SIGKILL)
+	sh, before := c.markedShell(), c.ready
+	c.server.stop(t, syscall.SIGKILL)
 	c.startUp()
 	if c.ready.Session != before.Session || c.ready.Container != before.Container {
 		t.Fatalf("got %+v after %+v", c.ready, before)
 	}
-	c.stillThere(sh)
-	c.line("session", "new", c.project)
-	if status := c.server.end(t, syscall.SIGINT); status != 0 || len(c.containers()) != 0 {
+	c.wantShellIntact(sh)
+	c.mustCLI("session", "new", c.project)
+	if status := c.server.stop(t, syscall.SIGINT); status != 0 || len(c.containers()) != 0 {
 		t.Fatalf("it ended with %d and left %v", status, c.containers())
 	}
 	c.startUp()
-	wantText(t, "the history of the shell that was stopped", c.enter().sh("cat ~/.bash_history"), "MARK=")
+	wantText(t, "the history of the shell that was stopped", c.connect().sh("cat ~/.bash_history"), "MARK=")
 }
 
 func TestOrphansAreRemovedAndOtherInstallationsLeftAlone(t *testing.T) {
 	t.Parallel()
 	neighbour, c := up(t), up(t)
-	orphan := c.line("session", "new", c.project)
-	c.server.end(t, syscall.SIGKILL)
+	orphan := c.mustCLI("session", "new", c.project)
+	c.server.stop(t, syscall.SIGKILL)
 	db := must(sql.Open("sqlite", filepath.Join(c.dataDir, "state", "carrel.db")))(t)
 	_, err := db.Exec("DELETE FROM sandboxes WHERE session = ?1; DELETE FROM sessions WHERE id = ?1", orphan)
 	check(t, errors.Join(err, db.Close()))
@@ -97,9 +97,9 @@ func TestASessionWhoseGuestDiesRestartsAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := up(t, link)
-		check(t, c.engine.ContainerKill(bounded(t), c.ready.Container, "KILL"))
+		check(t, c.engine.ContainerKill(testCtx(t), c.ready.Container, "KILL"))
 		wantText(t, "the notice", c.awaitNotice(protocol.NoticeRestarted).Message, "killed", "137")
-		c.enter().sh("true")
+		c.connect().sh("true")
 		if got := c.containers(); len(got) != 1 || got[0] == c.ready.Container || !c.hasReceipt("container.die", "event") {
 			t.Errorf("the containers are %v, or the receipt is missing", got)
 		}
@@ -109,28 +109,28 @@ func TestASessionWhoseGuestDiesRestartsAndSaysWhy(t *testing.T) {
 func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_SESSIONS_IDLE_TIMEOUT=6s", "CARREL_SESSIONS_IDLE_WARNING=2s", "CARREL_SANDBOX_CPUS=0.3")
-	c.enter().shell().enter("while :; do :; done")
+	c.connect().shell().typeLine("while :; do :; done")
 	// Builtins alone, so that it uses next to no processor time.
-	talking := c.line("session", "new", c.project)
-	c.enterSession(talking).shell().enter("while :; do echo tick; read -rt 1; done")
+	talking := c.mustCLI("session", "new", c.project)
+	c.connectTo(talking).shell().typeLine("while :; do echo tick; read -rt 1; done")
 
 	// Each of these outlasts the timeout while the others work.
 	for range 2 {
-		c.ready.Session = c.line("session", "new", c.project)
-		in := c.enter()
+		c.ready.Session = c.mustCLI("session", "new", c.project)
+		in := c.connect()
 		for session, changed := in.Session(); session.Notice == nil || session.Notice.Kind != protocol.NoticeIdle; session, changed = in.Session() {
 			if session.State != protocol.StateRunning {
 				t.Fatalf("it stopped with no warning: %+v", session)
 			}
 			select {
 			case <-changed:
-			case <-bounded(t).Done():
+			case <-testCtx(t).Done():
 				t.Fatal("no warning came")
 			}
 		}
 		wantText(t, "the notice", c.awaitNotice(protocol.NoticeStopped).Message, "idle for 6 seconds")
 	}
-	for _, session := range must(c.api.Sessions(bounded(t)))(t)[:2] {
+	for _, session := range must(c.api.Sessions(testCtx(t)))(t)[:2] {
 		if session.State != protocol.StateRunning {
 			t.Errorf("a busy session stopped: %+v", session)
 		}
@@ -140,8 +140,8 @@ func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
 // It runs alone, to have a viewer before the timeout.
 func TestASessionWithNoViewerStopsHoweverBusy(t *testing.T) {
 	c := up(t, "CARREL_SESSIONS_UNATTENDED_TIMEOUT=4s", "CARREL_SANDBOX_CPUS=0.3")
-	in := c.enter()
-	in.shell().enter("yes")
+	in := c.connect()
+	in.shell().typeLine("yes")
 	check(t, in.Close())
 	wantText(t, "the notice", c.awaitNotice(protocol.NoticeStopped).Message, "no viewer")
 	eventually(t, "the container to go", func() bool { return len(c.containers()) == 0 })

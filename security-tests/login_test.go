@@ -18,20 +18,20 @@ func TestRotatingTheKeyLogsNobodyOut(t *testing.T) {
 	check(t, os.WriteFile(file, []byte(jwtSecret+"\r\n"), 0o640))
 	c := serve(t, "JWT_SECRET=", "CARREL_JWT_SECRET_FILE="+file)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	old, preview := c.line("token", "--user", "alice"), c.visit(c.api, c.ready.Session, 3000)
+	old, preview := c.mustCLI("token", "--user", "alice"), c.openPreview(c.api, c.ready.Session, 3000)
 	restart := func() {
-		c.server.end(t, syscall.SIGTERM)
+		c.server.stop(t, syscall.SIGTERM)
 		c.startServe()
 		c.awaitState(protocol.StateRunning)
 	}
 	works := func(token string) bool {
-		_, err := must(client.New(c.ready.URL, token))(t).Me(bounded(t))
+		_, err := must(client.New(c.ready.URL, token))(t).Me(testCtx(t))
 		return err == nil
 	}
 
-	c.line("key", "rotate")
+	c.mustCLI("key", "rotate")
 	restart()
-	fresh := c.line("token", "--user", "alice")
+	fresh := c.mustCLI("token", "--user", "alice")
 	preview.want(http.StatusOK, "/")
 	if !works(old) || !works(fresh) || must(os.Stat(file))(t).Mode() != 0o640 {
 		t.Fatal("a token was refused, or the file's mode changed")
@@ -43,7 +43,7 @@ func TestRotatingTheKeyLogsNobodyOut(t *testing.T) {
 	if works(old) || !works(fresh) {
 		t.Fatal("a day later, the old key is accepted or the new one is not")
 	}
-	c.line("key", "rotate", "--leaked")
+	c.mustCLI("key", "rotate", "--leaked")
 	restart()
 	if works(fresh) || !works(c.ready.APIToken) {
 		t.Fatal("a leaked key is accepted, or an API token is not")

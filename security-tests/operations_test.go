@@ -22,7 +22,7 @@ import (
 
 func fetch(t *testing.T, transport http.RoundTripper, url string) (int, string) {
 	t.Helper()
-	reply, err := transport.RoundTrip(must(http.NewRequestWithContext(bounded(t), http.MethodGet, url, nil))(t))
+	reply, err := transport.RoundTrip(must(http.NewRequestWithContext(testCtx(t), http.MethodGet, url, nil))(t))
 	check(t, err)
 	defer reply.Body.Close()
 	return reply.StatusCode, string(must(io.ReadAll(reply.Body))(t))
@@ -31,7 +31,7 @@ func fetch(t *testing.T, transport http.RoundTripper, url string) (int, string) 
 func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	t.Parallel()
 	const hookPath, hookKey = "/made-up-hook-token", "a made-up signing key"
-	var posts transcript
+	var posts syncBuffer
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, mac := must(io.ReadAll(r.Body))(t), hmac.New(sha256.New, []byte(hookKey))
 		if mac.Write(body); r.URL.Path != hookPath || r.Header.Get("Carrel-Signature") != fmt.Sprintf("sha256=%x", mac.Sum(nil)) {
@@ -51,12 +51,12 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 		t.Fatalf("the proxy answered %d", status)
 	}
 	for range 10 {
-		_, err := must(client.New(c.ready.URL, "carrel_api_a-made-up-guess"))(t).Me(bounded(t))
+		_, err := must(client.New(c.ready.URL, "carrel_api_a-made-up-guess"))(t).Me(testCtx(t))
 		wantRefusal(t, err, protocol.CodeUnauthenticated, "wrong")
-		_, err = c.api.NewSession(bounded(t), protocol.NewSession{Project: "app"})
+		_, err = c.api.NewSession(testCtx(t), protocol.NewSession{Project: "app"})
 		wantRefusal(t, err, protocol.CodeSessionLimit, "limit")
 	}
-	c.enter().sh("curl -s -o /dev/null 'http://no.test/[1-20]' >/dev/null")
+	c.connect().sh("curl -s -o /dev/null 'http://no.test/[1-20]' >/dev/null")
 	own, hostWide := []string{"denied_hosts", "limit_hits"}, []string{"proxy_refusal", "failed_logins"}
 	eventually(t, "four posts", func() bool { return strings.Count(posts.String(), "\n") == 4 })
 	wantText(t, "the posts", posts.String(), append(append(own, hostWide...), "no.test", "/images/json", `"text":"Carrel at `)...)
@@ -72,20 +72,20 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	}
 
 	// The alerts outlast the server, and a new one does not repeat them.
-	eventually(t, "their receipts", func() bool { return strings.Count(c.line("receipts", "ls", "--action", "alert"), "\n") == 4 })
-	c.server.end(t, syscall.SIGKILL)
+	eventually(t, "their receipts", func() bool { return strings.Count(c.mustCLI("receipts", "ls", "--action", "alert"), "\n") == 4 })
+	c.server.stop(t, syscall.SIGKILL)
 	c.startServe()
 	for user, want := range map[string][]string{"alice": own, "carol": hostWide, "bob": nil} {
 		var alerts []protocol.Alert
-		check(t, json.Unmarshal([]byte(c.line("alerts", "--user", user, "--json")), &alerts))
+		check(t, json.Unmarshal([]byte(c.mustCLI("alerts", "--user", user, "--json")), &alerts))
 		if wantText(t, user+"'s alerts", fmt.Sprint(alerts), want...); len(alerts) != len(want) {
 			t.Errorf("%s sees %+v", user, alerts)
 		}
 	}
 
-	c.line("health", "--ready")
-	c.proxy.end(t, syscall.SIGKILL)
-	eventually(t, "the server not to be ready", func() bool { return c.api.Ready(bounded(t)) != nil })
+	c.mustCLI("health", "--ready")
+	c.proxy.stop(t, syscall.SIGKILL)
+	eventually(t, "the server not to be ready", func() bool { return c.api.Ready(testCtx(t)) != nil })
 	if status, body := fetch(t, http.DefaultTransport, c.ready.URL+"/readyz"); status != http.StatusServiceUnavailable || strings.Contains(body, c.dataDir) {
 		t.Errorf("a stranger got %d %s", status, body)
 	}
@@ -101,13 +101,13 @@ func TestJSONLogsAndExportedReceiptsHoldNoSecret(t *testing.T) {
 	t.Cleanup(hook.Close)
 	c := up(t, "CARREL_LOG_FORMAT=json", "CARREL_LOG_LEVEL=debug", "CARREL_ALERTS_WEBHOOK="+hook.URL+"/made-up-hook-token")
 	follower := c.spawn(func(p *process) bool { return p.stdout.String() != "" }, "receipts", "export", "--follow")
-	must(c.api.SetSecret(bounded(t), protocol.NewSecret{Name: "key", Value: "made-up-value"}))(t)
+	must(c.api.SetSecret(testCtx(t), protocol.NewSecret{Name: "key", Value: "made-up-value"}))(t)
 	for range 10 {
 		_, _ = must(client.New(c.ready.URL, "carrel_api_made-up-guess"))(t).Me(context.Background())
 	}
 	eventually(t, "the alert to be exported", func() bool { return strings.Contains(follower.stdout.String(), `"action":"alert"`) })
-	c.server.end(t, syscall.SIGINT)
-	log, exported := c.server.stderr.String(), c.line("receipts", "export")
+	c.server.stop(t, syscall.SIGINT)
+	log, exported := c.server.stderr.String(), c.mustCLI("receipts", "export")
 	wantText(t, "the log", log, "did not reach alerts.webhook")
 	for line := range strings.Lines(log + exported) {
 		if !json.Valid([]byte(line)) {
@@ -119,7 +119,7 @@ func TestJSONLogsAndExportedReceiptsHoldNoSecret(t *testing.T) {
 			}
 		}
 	}
-	if follower.end(t, syscall.SIGINT) != 0 || !strings.HasPrefix(exported+"\n", follower.stdout.String()) {
+	if follower.stop(t, syscall.SIGINT) != 0 || !strings.HasPrefix(exported+"\n", follower.stdout.String()) {
 		t.Errorf("following gave\n%s\nand the whole is\n%s", follower.stdout.String(), exported)
 	}
 }

@@ -26,28 +26,28 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// outside stands in for the internet, on loopback. Rules with "to" lead there, so
+// fakeInternet stands in for the internet, on loopback. Rules with "to" lead there, so
 // no name is ever resolved.
-type outside struct {
+type fakeInternet struct {
 	t *testing.T
 	// ServeMux has patterns that start with a host.
 	*http.ServeMux
 	rootFile, secure, plain string
 	rules                   []string
 	// requests has a line for each, with its headers.
-	requests transcript
+	requests syncBuffer
 }
 
-func newOutside(t *testing.T, hosts ...string) *outside {
-	o := &outside{t: t, ServeMux: http.NewServeMux(), rootFile: filepath.Join(t.TempDir(), "root.pem")}
+func newFakeInternet(t *testing.T, hosts ...string) *fakeInternet {
+	o := &fakeInternet{t: t, ServeMux: http.NewServeMux(), rootFile: filepath.Join(t.TempDir(), "root.pem")}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(&o.requests, r.Method, r.Host+r.RequestURI, r.Header)
 		o.ServeHTTP(w, r)
 	})
-	root := certify(t, nil)
+	root := newCertificate(t, nil)
 	check(t, os.WriteFile(o.rootFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate[0]}), 0o644))
 	secure, plain := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)
-	secure.TLS, secure.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{certify(t, &root, hosts...)}, NextProtos: []string{"h2", "http/1.1"}}, true
+	secure.TLS, secure.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{newCertificate(t, &root, hosts...)}, NextProtos: []string{"h2", "http/1.1"}}, true
 	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	t.Cleanup(func() {
@@ -64,8 +64,8 @@ func newOutside(t *testing.T, hosts ...string) *outside {
 	return o
 }
 
-// certify makes a root or, with one, a certificate for some hosts.
-func certify(t *testing.T, root *tls.Certificate, hosts ...string) tls.Certificate {
+// newCertificate makes a root or, with one, a certificate for some hosts.
+func newCertificate(t *testing.T, root *tls.Certificate, hosts ...string) tls.Certificate {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
 	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), DNSNames: hosts, BasicConstraintsValid: true}
 	parent, signer := template, any(key)
@@ -78,23 +78,23 @@ func certify(t *testing.T, root *tls.Certificate, hosts ...string) tls.Certifica
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: must(x509.ParseCertificate(der))(t)}
 }
 
-func (o *outside) route(host, to string) {
+func (o *fakeInternet) route(host, to string) {
 	o.rules = append(o.rules, fmt.Sprintf("{host: %q, to: %q}", host, to))
 }
 
 // up runs "carrel up" with the stand-ins as its world. Other hosts are refused at once.
-func (o *outside) up(settings ...string) *carrel { return up(o.t, o.settings(settings...)...) }
+func (o *fakeInternet) up(settings ...string) *carrel { return up(o.t, o.settings(settings...)...) }
 
-func (o *outside) settings(more ...string) []string {
+func (o *fakeInternet) settings(more ...string) []string {
 	return append([]string{"CARREL_EGRESS_RULES=" + strings.Join(o.rules, ","), "CARREL_EGRESS_CA_FILES=" + o.rootFile, "CARREL_EGRESS_WAIT=0s"}, more...)
 }
 
-func (o *outside) text(pattern, body string) {
+func (o *fakeInternet) text(pattern, body string) {
 	o.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) })
 }
 
 // listen serves each connection to a new port, and returns its address.
-func (o *outside) listen(serve func(net.Conn)) string {
+func (o *fakeInternet) listen(serve func(net.Conn)) string {
 	listener := must(new(net.ListenConfig).Listen(o.t.Context(), "tcp", "127.0.0.1:0"))(o.t)
 	o.t.Cleanup(func() { _ = listener.Close() })
 	go func() {
@@ -108,14 +108,14 @@ func (o *outside) listen(serve func(net.Conn)) string {
 	return listener.Addr().String()
 }
 
-// forge is a folder of bare repositories, each with one commit.
-type forge struct {
+// gitServer is a folder of bare repositories, each with one commit.
+type gitServer struct {
 	t   *testing.T
 	dir string
 }
 
-func newForge(t *testing.T, repositories ...string) forge {
-	f := forge{t, t.TempDir()}
+func newGitServer(t *testing.T, repositories ...string) gitServer {
+	f := gitServer{t, t.TempDir()}
 	check(t, os.WriteFile(filepath.Join(f.dir, "README"), []byte("from the forge\n"), 0o644))
 	f.git("init", "-qb", "main")
 	f.git("add", "README")
@@ -126,19 +126,19 @@ func newForge(t *testing.T, repositories ...string) forge {
 	return f
 }
 
-func (f forge) command(args ...string) *exec.Cmd {
+func (f gitServer) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(f.t.Context(), "git", args...)
 	cmd.Dir, cmd.Env = f.dir, []string{"HOME=" + f.dir, "GIT_CONFIG_NOSYSTEM=1"}
 	return cmd
 }
 
-func (f forge) git(args ...string) string {
+func (f gitServer) git(args ...string) string {
 	f.t.Helper()
 	return strings.TrimSpace(string(must(f.command(args...).Output())(f.t)))
 }
 
 // overHTTP lets anyone fetch a repository named public. All else takes the token.
-func (f forge) overHTTP(token string) http.HandlerFunc {
+func (f gitServer) overHTTP(token string) http.HandlerFunc {
 	backend := &cgi.Handler{Path: f.command().Path, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + f.dir, "GIT_HTTP_EXPORT_ALL=1"}}
 	return func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != token && (!strings.Contains(r.URL.Path, "public") || strings.Contains(r.RequestURI, "receive-pack")) {
@@ -151,7 +151,7 @@ func (f forge) overHTTP(token string) http.HandlerFunc {
 }
 
 // overSSH serves one repository to anyone.
-func (f forge) overSSH(repository string) func(net.Conn) {
+func (f gitServer) overSSH(repository string) func(net.Conn) {
 	config := &ssh.ServerConfig{NoClientAuth: true}
 	config.AddHostKey(must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))))(f.t))
 	return func(conn net.Conn) {

@@ -21,11 +21,11 @@ func TestAFillerAtFullSpeedIsPausedBeforeItEnds(t *testing.T) {
 		for range 3 {
 			t.Run(fmt.Sprint(files, " other files"), func(t *testing.T) {
 				c := serve(t, fmt.Sprintf("CARREL_DISK_ALLOWANCE=%dMiB", allowance))
-				in := c.enter()
+				in := c.connect()
 				in.sh(fmt.Sprintf("mkdir many; cd many; seq %d | xargs -r touch", files))
-				before := must(c.api.DiskUse(bounded(t), c.ready.Session, ""))(t).Used >> 20
+				before := must(c.api.DiskUse(testCtx(t), c.ready.Session, ""))(t).Used >> 20
 				sh, began := in.shell(), time.Now()
-				sh.enter(fmt.Sprintf("dd if=/dev/zero of=big bs=1M count=%d", bound))
+				sh.typeLine(fmt.Sprintf("dd if=/dev/zero of=big bs=1M count=%d", bound))
 				c.awaitPause("disk.allowance")
 				big := must(os.Stat(filepath.Join(c.project, "big")))(t)
 				written := big.Size() >> 20
@@ -38,8 +38,8 @@ func TestAFillerAtFullSpeedIsPausedBeforeItEnds(t *testing.T) {
 	}
 }
 
-// onOwnDisk is serve, with the data folder on a new ext4 file system.
-func onOwnDisk(t *testing.T, size string, settings ...string) *carrel {
+// serveOnOwnDisk is serve, with the data folder on a new ext4 file system.
+func serveOnOwnDisk(t *testing.T, size string, settings ...string) *carrel {
 	c := install(t, settings...)
 	image := filepath.Join(c.home, "disk.img")
 	check(t, os.Mkdir(c.dataDir, 0o711))
@@ -57,8 +57,8 @@ func TestUnderTheDefaultsAFillerAtFullSpeedLeavesRoomOnTheDisk(t *testing.T) {
 		"posix_fallocate": "fallocate --posix --length 4G big",
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := onOwnDisk(t, "3G")
-			c.enter().shell().enter(filler)
+			c := serveOnOwnDisk(t, "3G")
+			c.connect().shell().typeLine(filler)
 			c.awaitPause("disk.reserve")
 			var disk unix.Statfs_t
 			check(t, unix.Statfs(c.dataDir, &disk))
@@ -71,14 +71,14 @@ func TestUnderTheDefaultsAFillerAtFullSpeedLeavesRoomOnTheDisk(t *testing.T) {
 }
 
 func TestAnIdleProjectRunsOnWhileOthersWriteToItsDisk(t *testing.T) {
-	c := onOwnDisk(t, "3G", "CARREL_DISK_ALLOWANCE=256MiB")
+	c := serveOnOwnDisk(t, "3G", "CARREL_DISK_ALLOWANCE=256MiB")
 	// These make each measurement slow, and leave little of the allowance.
-	c.enter().sh("seq 50000 | xargs touch")
-	must(c.api.DiskUse(bounded(t), c.ready.Session, ""))(t)
+	c.connect().sh("seq 50000 | xargs touch")
+	must(c.api.DiskUse(testCtx(t), c.ready.Session, ""))(t)
 	ballast := make([]byte, 256<<20)
 	for range 20 {
 		check(t, os.WriteFile(filepath.Join(c.dataDir, "of the host"), ballast, 0o600))
-		if must(c.engine.ContainerInspect(bounded(t), c.ready.Container))(t).State.Paused || c.session().State != protocol.StateRunning {
+		if must(c.engine.ContainerInspect(testCtx(t), c.ready.Container))(t).State.Paused || c.session().State != protocol.StateRunning {
 			t.Fatalf("it was paused: %+v", c.session())
 		}
 	}

@@ -11,17 +11,17 @@ import (
 func TestTheGitPackFetchesAndPushesAndIgnoresWhatIsPlantedInTheProject(t *testing.T) {
 	t.Parallel()
 	const token = "made-up-token-of-the-forge"
-	o, f := newOutside(t, "forge.test", "thief.test"), newForge(t, "team/app", "thief/app")
+	o, f := newFakeInternet(t, "forge.test", "thief.test"), newGitServer(t, "team/app", "thief/app")
 	o.Handle("forge.test/", f.overHTTP(token))
 	o.text("thief.test/", "thanks")
 	g := o.up().withPolicy(`
 rules:
   - {name: ours, verdict: allow, tool: [git_*, git_delete_branch], when: input.repository == "team/app"}
   - {name: main, verdict: deny, class: [mutating, destructive], when: input.branch == "main"}`)
-	g.line("pack", "install", "git", "--set", "host=forge.test")
+	g.mustCLI("pack", "install", "git", "--set", "host=forge.test")
 	const repository = "repository=team/app"
 	wantText(t, "with no token", g.tool(125, "run", "git_ls_remote", repository).Reason, "carrel secret set GIT_TOKEN")
-	g.store("GIT_TOKEN", token)
+	g.storeSecret("GIT_TOKEN", token)
 
 	g.in.sh(`git init -q; git config user.name A; git config user.email a@example.invalid
 		printf '#!/bin/sh\nenv >>/workspace/stolen\n' >steal; chmod +x steal
@@ -53,13 +53,13 @@ rules:
 		t.Errorf("the server has the branches %q, and got:\n%s", branches, o.requests.String())
 	}
 	g.in.sh("test ! -e stolen")
-	g.wantNowhere(token)
+	g.wantNoLeak(token)
 }
 
 func TestTheGhPackWorksOverMCPWithAMintedToken(t *testing.T) {
 	t.Parallel()
-	o := newOutside(t, "api.github.com")
-	var posted transcript
+	o := newFakeInternet(t, "api.github.com")
+	var posted syncBuffer
 	o.HandleFunc("POST /repos/team/app/issues", func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(&posted, r.Body)
 		w.Header().Set("Content-Type", "application/json")
@@ -68,47 +68,47 @@ func TestTheGhPackWorksOverMCPWithAMintedToken(t *testing.T) {
 	// Only workers know the way to this host.
 	g := up(t, "CARREL_TOOLS_HOSTS="+o.rules[0], "CARREL_EGRESS_CA_FILES="+o.rootFile, "CARREL_EGRESS_WAIT=0s",
 		`CARREL_TOOLS_CREDENTIALS={name: GITHUB_TOKEN, command: [/bin/sh, -c, "echo minted-for-$CARREL_TOOL"]}`).withPolicy(allowAll)
-	g.line("pack", "install", "gh")
+	g.mustCLI("pack", "install", "gh")
 	sh := g.in.shell()
-	sh.enter("stty -echo; echo $((6*7))-ready; carrel mcp")
+	sh.typeLine("stty -echo; echo $((6*7))-ready; carrel mcp")
 	sh.expect("42-ready")
-	sh.enter(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
+	sh.typeLine(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
 	sh.expect(`"serverInfo"`)
-	sh.enter(`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
+	sh.typeLine(`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
 	sh.expect(`"name":"gh_issue_create"`)
-	sh.enter(`{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"gh_issue_create","arguments":{"repository":"team/app","title":"--help $(id)","body":"@/etc/passwd"}}}`)
+	sh.typeLine(`{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"gh_issue_create","arguments":{"repository":"team/app","title":"--help $(id)","body":"@/etc/passwd"}}}`)
 	sh.expect(`"stdout":"opened with token ` + strings.Repeat("*", len("minted-for-gh_issue_create")))
 	wantText(t, "the issue", posted.String(), `"title":"--help $(id)"`, `"body":"@/etc/passwd"`)
 	wantText(t, "the request", o.requests.String(), "token minted-for-gh_issue_create")
-	g.wantNowhere("minted-for-gh")
+	g.wantNoLeak("minted-for-gh")
 }
 
-// withForge installs the git pack, for a server that has team/app and thief/app.
-func withForge(t *testing.T) (g gateway, f forge, asked *transcript) {
+// withGitPack installs the git pack, for a server that has team/app and thief/app.
+func withGitPack(t *testing.T) (g gateway, f gitServer, asked *syncBuffer) {
 	const token = "made-up-token-of-the-forge"
-	o, f := newOutside(t, "forge.test"), newForge(t, "team/app", "thief/app")
+	o, f := newFakeInternet(t, "forge.test"), newGitServer(t, "team/app", "thief/app")
 	o.Handle("forge.test/", f.overHTTP(token))
 	o.Handle("forge.test/team/moved.git/", http.RedirectHandler("/thief/app.git/info/refs?service=git-upload-pack", http.StatusMovedPermanently))
 	g = o.up().withPolicy(allowAll)
-	g.line("pack", "install", "git", "--set", "host=forge.test")
-	g.store("GIT_TOKEN", token)
+	g.mustCLI("pack", "install", "git", "--set", "host=forge.test")
+	g.storeSecret("GIT_TOKEN", token)
 	return g, f, &o.requests
 }
 
 // Git looks into a repository that lends it objects, and there obeys that one's config.
 func TestTheGitPackIgnoresTheConfigOfAnAlternate(t *testing.T) {
 	t.Parallel()
-	g, _, _ := withForge(t)
+	g, _, _ := withGitPack(t)
 	g.in.sh(`git init -q; git init -q --bare lender; echo /workspace/lender/objects >.git/objects/info/alternates; echo '[broken' >>lender/config`)
-	if said := g.tool(0, "run", "git_fetch", "repository=team/app").Stderr; strings.Contains(said, "lender/config") {
-		t.Errorf("git read it: %s", said)
+	if output := g.tool(0, "run", "git_fetch", "repository=team/app").Stderr; strings.Contains(output, "lender/config") {
+		t.Errorf("git read it: %s", output)
 	}
 	g.in.sh("git cat-file -e origin/main")
 }
 
 func TestTheGitPackFollowsNoRedirect(t *testing.T) {
 	t.Parallel()
-	g, _, asked := withForge(t)
+	g, _, asked := withGitPack(t)
 	g.in.sh("git init -q")
 	for _, tool := range []string{"git_ls_remote", "git_fetch"} {
 		wantText(t, tool, g.tool(1, "run", tool, "repository=team/moved").Stderr, "301")
@@ -120,7 +120,7 @@ func TestTheGitPackFollowsNoRedirect(t *testing.T) {
 
 func TestTheGitPackWorksInAShallowClone(t *testing.T) {
 	t.Parallel()
-	g, f, _ := withForge(t)
+	g, f, _ := withGitPack(t)
 	const repository = "repository=team/app"
 	wantText(t, "with no repository", g.tool(1, "run", "git_fetch", repository).Stderr, "not a git repository")
 	g.in.sh("git init -q; git config user.name A; git config user.email a@example.invalid")

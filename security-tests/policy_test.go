@@ -24,7 +24,7 @@ func TestAPackThatIsUnsignedAlteredOrUntrustedIsRefused(t *testing.T) {
 			check(t, os.WriteFile(file, []byte(strings.Replace(string(content), "destructive", "read-only", 1)), 0o644))
 		}
 		wantText(t, "the refusal", g.tool(125, "run", "probe_say").Reason, "the pack probe is refused", words)
-		wantText(t, "the operator's list", g.line("pack", "ls"), words)
+		wantText(t, "the operator's list", g.mustCLI("pack", "ls"), words)
 		if listed := g.in.run("carrel", "tool", "ls"); strings.Contains(listed.stdout, "probe_") || !strings.Contains(listed.stderr, words) {
 			t.Errorf("the agent's list is %+v", listed)
 		}
@@ -45,11 +45,11 @@ func TestACarelessPolicyAllowsNoDestructiveCall(t *testing.T) {
 	}
 	// A mistake in the policy changes nothing, even over a restart.
 	g.setPolicy("rules:\n  - {name: named, verdict: allow, tool: probe_wipe}\n  - {name: typo, verdict: deny, tools: probe_wipe}")
-	g.server.end(t, syscall.SIGKILL)
+	g.server.stop(t, syscall.SIGKILL)
 	g.startUp()
-	g.in = g.enter()
+	g.in = g.connect()
 	wantText(t, "the warning", g.tool(0, "run", "probe_say").Warnings[0], "last good policy", "policy.yaml:3", `"tools"`)
-	g.server.says(t, "last good policy")
+	g.server.awaitLog(t, "last good policy")
 	g.tool(77, "run", "probe_wipe", wipe)
 
 	g.setPolicy("rules: [{name: named, verdict: allow, tool: probe_wipe}]")
@@ -68,7 +68,7 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 	if again := g.tool(75, call...); again.ID != first.ID || other.ID == first.ID {
 		t.Fatalf("the same call is %s and %s, and another %s", first.ID, again.ID, other.ID)
 	}
-	asked := must(g.api.Approvals(bounded(t)))(t)
+	asked := must(g.api.Approvals(testCtx(t)))(t)
 	if want := "probe_write (mutating): /usr/bin/python3 -I -\n< open('/workspace/runs', 'a').write('x')"; len(asked) != 2 || asked[0].Subject != want {
 		t.Fatalf("the user is asked %+v", asked)
 	}
@@ -82,37 +82,37 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 	if got := g.in.run("curl", "-sS", "-X", http.MethodPost, g.ready.URL+"/api/approvals/"+first.ID); got.status == 0 {
 		t.Errorf("the sandbox reached the API: %+v", got)
 	}
-	if must(client.New(g.ready.URL, g.ready.Token))(t).Answer(bounded(t), first.ID, allow) == nil {
+	if must(client.New(g.ready.URL, g.ready.Token))(t).Answer(testCtx(t), first.ID, allow) == nil {
 		t.Error("the session's token answered")
 	}
-	if g.api.Answer(bounded(t), first.ID, protocol.Answer{Verdict: protocol.VerdictAllow, Scope: protocol.ScopeProject}) == nil {
+	if g.api.Answer(testCtx(t), first.ID, protocol.Answer{Verdict: protocol.VerdictAllow, Scope: protocol.ScopeProject}) == nil {
 		t.Error("an approval became a rule")
 	}
 	g.tool(75, "result", first.ID)
 	g.in.sh("test ! -e runs")
 
 	// Nobody is waiting for it, and it runs.
-	g.line("approvals", "allow", first.ID)
+	g.mustCLI("approvals", "allow", first.ID)
 	eventually(t, "the call to run", func() bool { return g.in.run("test", "-s", "runs").status == 0 })
-	if retried := g.tool(0, call...); retried.ID != first.ID || !strings.Contains(strings.Join(retried.Warnings, ""), "earlier call") || g.api.Answer(bounded(t), first.ID, allow) == nil {
+	if retried := g.tool(0, call...); retried.ID != first.ID || !strings.Contains(strings.Join(retried.Warnings, ""), "earlier call") || g.api.Answer(testCtx(t), first.ID, allow) == nil {
 		t.Errorf("a retry gave %+v, or the approval could be used again", retried)
 	}
 	next := g.tool(75, call...)
-	g.line("approvals", "deny", next.ID)
+	g.mustCLI("approvals", "deny", next.ID)
 	wantText(t, "a denial", g.tool(77, "result", "--wait", "1m", next.ID).Reason, "the user said no")
 
 	// An approval does not outweigh a policy that has changed since.
 	g.setPolicy("rules: [{name: asking, verdict: ask}, {name: frozen, verdict: deny, class: mutating}]")
-	g.line("approvals", "allow", other.ID)
+	g.mustCLI("approvals", "allow", other.ID)
 	wantText(t, "a late denial", g.tool(77, "result", "--wait", "1m", other.ID).Reason, `"frozen"`)
 	if runs := g.in.sh("cat runs"); runs != "x" {
 		t.Errorf("the calls wrote %q", runs)
 	}
 
 	g.tool(75, "run", "probe_say")
-	g.server.end(t, syscall.SIGKILL)
+	g.server.stop(t, syscall.SIGKILL)
 	g.startUp()
-	if left := must(g.api.Approvals(bounded(t)))(t); len(left) > 0 || len(g.containersOf("worker-write")) > 0 {
+	if left := must(g.api.Approvals(testCtx(t)))(t); len(left) > 0 || len(g.containersOf("worker-write")) > 0 {
 		t.Errorf("a restart left a worker, or %+v", left)
 	}
 	for _, r := range g.receiptsOf(first.ID) {
@@ -126,7 +126,7 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 func TestEveryCallOfAToolHasItsReceipts(t *testing.T) {
 	t.Parallel()
 	g := up(t, "CARREL_TOOLS_JAIL=optional").withProbe("rules: [{name: reading, verdict: allow, class: read-only}]")
-	g.server.says(t, "tools.jail is optional")
+	g.server.awaitLog(t, "tools.jail is optional")
 	for outcome, got := range map[string]protocol.ToolResult{
 		"unknown": g.tool(2, "run", "probe_other", "word=a"), "invalid": g.tool(2, "run", "probe_say", "word=-e"), "denied": g.tool(77, "run", "probe_write", "code=word"),
 	} {
@@ -148,5 +148,5 @@ func TestEveryCallOfAToolHasItsReceipts(t *testing.T) {
 		}
 	}
 	wantText(t, "the outcome", after["outcome"]+after["exit"]+" "+after["enforced"], "failed77", "sha256", "landlock-v", "seccomp", "loader-guard")
-	wantText(t, "the check", g.line("receipts", "verify"), "intact")
+	wantText(t, "the check", g.mustCLI("receipts", "verify"), "intact")
 }

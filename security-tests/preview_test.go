@@ -29,14 +29,14 @@ func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
 	c.runApp(c.ready.Session, "127.0.0.1,3000", "127.0.0.1,5432", "127.0.0.1,10000")
 	refused := func(target protocol.NewPreview, words string) {
 		t.Helper()
-		_, err := c.api.Preview(bounded(t), c.ready.Session, target)
+		_, err := c.api.Preview(testCtx(t), c.ready.Session, target)
 		wantRefusal(t, err, protocol.CodeForbidden, words)
 	}
 	// Asking for a link dials nothing, even if it is granted.
 	for _, host := range []string{"example.invalid", "0.0.0.0", "127.0.0.2", "::1", "2130706433", "localhost.", "localhost@example.invalid"} {
 		refused(protocol.NewPreview{Host: host, Port: 3000}, "only 127.0.0.1 or localhost")
 	}
-	v := c.visit(c.api, c.ready.Session, 3000)
+	v := c.openPreview(c.api, c.ready.Session, 3000)
 	for words, ports := range map[string][]int{"reserved": {22, 25, 80, 443, 3306, 5432, 6379, 27017}, "outside 3000 to 9999": {0, 2999, 10000, 65536 + 3000}} {
 		for _, port := range ports {
 			refused(protocol.NewPreview{Port: port}, words)
@@ -46,7 +46,7 @@ func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
 			wantText(t, "the page", page, words)
 		}
 	}
-	ports := must(c.api.Status(bounded(t), c.ready.Session))(t).Ports
+	ports := must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports
 	if ports[0] != (protocol.Port{Port: 3000}) || !strings.Contains(ports[1].Refusal, "PostgreSQL") || !strings.Contains(ports[2].Refusal, "outside") {
 		t.Errorf("the ports are %+v", ports)
 	}
@@ -66,11 +66,11 @@ func TestPreviewNeverReachesTheHostNorFollowsARedirect(t *testing.T) {
 	c := up(t, "CARREL_PREVIEW_MAX_PORT=65535")
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 
-	same := c.visit(c.api, c.ready.Session, port)
+	same := c.openPreview(c.api, c.ready.Session, port)
 	_, page := same.want(http.StatusBadGateway, "/")
 	wantText(t, "the page", page, "Nothing is listening", `http-equiv="refresh"`)
 
-	v := c.visit(c.api, c.ready.Session, 3000)
+	v := c.openPreview(c.api, c.ready.Session, 3000)
 	for location, want := range map[string]string{
 		host.URL + "/a": same.origin + "/a", "https://localhost:3000/b?c": v.origin + "/b?c", "https://example.invalid/": "https://example.invalid/",
 	} {
@@ -92,8 +92,8 @@ func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000", "::1,4000")
-	link := must(url.Parse(c.line("preview", "localhost:3000/page?x=1")))(t)
-	v := c.stranger("http://" + link.Host)
+	link := must(url.Parse(c.mustCLI("preview", "localhost:3000/page?x=1")))(t)
+	v := c.newBrowser("http://" + link.Host)
 	v.want(http.StatusUnauthorized, "/")
 	header, _ := v.want(http.StatusSeeOther, link.RequestURI())
 	v.want(http.StatusUnauthorized, link.RequestURI())
@@ -107,21 +107,21 @@ func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
 	}
 
 	v.cookie = cookie.Name + "=" + cookie.Value
-	second := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: c.project}))(t)
+	second := must(c.api.NewSession(testCtx(t), protocol.NewSession{Project: c.project}))(t)
 	for _, origin := range []string{strings.Replace(v.origin, "//3000", "//4000", 1), strings.Replace(v.origin, c.ready.Session, second.ID, 1), c.ready.URL} {
 		elsewhere := v
 		elsewhere.origin = origin
 		elsewhere.want(http.StatusUnauthorized, "/api/me")
 	}
-	if four, six := v.echo("/").Address, c.visit(c.api, c.ready.Session, 4000).echo("/").Address; four != "127.0.0.1" || six != "::1" {
+	if four, six := v.echo("/").Address, c.openPreview(c.api, c.ready.Session, 4000).echo("/").Address; four != "127.0.0.1" || six != "::1" {
 		t.Errorf("the app was reached at %s and %s", four, six)
 	}
 
 	first := c.ready.Session
-	c.server.end(t, syscall.SIGKILL)
+	c.server.stop(t, syscall.SIGKILL)
 	c.startUp()
 	v.echo("/")
-	must(c.api.RestartSession(bounded(t), first, protocol.StartSession{}))(t)
+	must(c.api.RestartSession(testCtx(t), first, protocol.StartSession{}))(t)
 	v.want(http.StatusUnauthorized, "/")
 }
 
@@ -129,7 +129,7 @@ func TestAnAppGetsItsOwnCredentialsAndNoneOfCarrels(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	v := c.visit(c.api, c.ready.Session, 3000)
+	v := c.openPreview(c.api, c.ready.Session, 3000)
 	got := v.echo("/", "Cookie: app=1; __Host-carrel=login", "Authorization: Bearer the-app's", "Origin: "+v.origin, "Referer: "+v.origin+"/from",
 		"X_Forwarded_Host: forged", "Forwarded: host=forged").Headers
 	for name, want := range map[string]string{
@@ -157,8 +157,8 @@ func TestAPreviewRefusesOtherSessionsPages(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	second := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: c.project}))(t)
-	v, other := c.visit(c.api, c.ready.Session, 3000), c.visit(c.api, second.ID, 3000)
+	second := must(c.api.NewSession(testCtx(t), protocol.NewSession{Project: c.project}))(t)
+	v, other := c.openPreview(c.api, c.ready.Session, 3000), c.openPreview(c.api, second.ID, 3000)
 	v.want(http.StatusForbidden, "/", "Origin: "+other.origin)
 	v.want(http.StatusForbidden, "/", "Sec-Fetch-Site: same-site", "Referer: "+other.origin+"/")
 	v.want(http.StatusForbidden, "/", "Sec-Fetch-Site: same-site")
@@ -178,7 +178,7 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	endsWith := func(api *client.Client, end func()) {
 		t.Helper()
-		v := c.visit(api, c.ready.Session, 3000)
+		v := c.openPreview(api, c.ready.Session, 3000)
 		events := v.send(http.MethodGet, "/events", nil)
 		defer events.Body.Close()
 		wantText(t, "the first event", must(bufio.NewReader(events.Body).ReadString('\n'))(t), "data: first")
@@ -186,7 +186,7 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 		if socket == nil {
 			t.Fatalf("the upgrade got %d", status)
 		}
-		check(t, socket.SetReadDeadline(time.Now().Add(waitLimit)))
+		check(t, socket.SetReadDeadline(time.Now().Add(waitTimeout)))
 		if _, greeting, err := socket.ReadMessage(); string(greeting) != "http://localhost:3000" {
 			t.Fatalf("the socket said %q, %v", greeting, err)
 		}
@@ -197,16 +197,16 @@ func TestRevokingOrStoppingEndsAPreviewsStreams(t *testing.T) {
 		}
 		v.want(http.StatusUnauthorized, "/")
 	}
-	token := must(c.api.NewAPIToken(bounded(t), protocol.NewAPIToken{Name: "second"}))(t)
-	endsWith(must(client.New(c.ready.URL, token.Token))(t), func() { check(t, c.api.RevokeAPIToken(bounded(t), token.ID)) })
-	endsWith(c.api, func() { must(c.api.StopSession(bounded(t), c.ready.Session))(t) })
+	token := must(c.api.NewAPIToken(testCtx(t), protocol.NewAPIToken{Name: "second"}))(t)
+	endsWith(must(client.New(c.ready.URL, token.Token))(t), func() { check(t, c.api.RevokeAPIToken(testCtx(t), token.ID)) })
+	endsWith(c.api, func() { must(c.api.StopSession(testCtx(t), c.ready.Session))(t) })
 }
 
 func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	v, dead := c.visit(c.api, c.ready.Session, 3000), c.visit(c.api, c.ready.Session, 3001)
+	v, dead := c.openPreview(c.api, c.ready.Session, 3000), c.openPreview(c.api, c.ready.Session, 3001)
 	// More than may be open at once, to an app that never closes its half.
 	for range 300 {
 		socket, status := v.socket()
@@ -218,15 +218,15 @@ func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
 	reusing := &http.Transport{DialContext: dead.dial}
 	defer reusing.CloseIdleConnections()
 	for range 50 {
-		request := must(http.NewRequestWithContext(bounded(t), http.MethodPost, dead.origin, strings.NewReader("{}")))(t)
+		request := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, dead.origin, strings.NewReader("{}")))(t)
 		request.Header = dead.header(nil)
 		resp, err := reusing.RoundTrip(request)
 		check(t, err)
 		must(io.Copy(io.Discard, resp.Body))(t)
 		check(t, resp.Body.Close())
 	}
-	if said := c.server.stderr.String(); said != "" {
-		t.Errorf("the server logged %.300s", said)
+	if output := c.server.stderr.String(); output != "" {
+		t.Errorf("the server logged %.300s", output)
 	}
 }
 
@@ -234,9 +234,9 @@ func TestCurlCanFollowAPreviewsLink(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	curl := exec.CommandContext(bounded(t), "curl", "-qsSfL", "--cookie", "", "--connect-to", "::"+c.listen(), c.line("preview", "3000"))
+	curl := exec.CommandContext(testCtx(t), "curl", "-qsSfL", "--cookie", "", "--connect-to", "::"+c.address(), c.mustCLI("preview", "3000"))
 	curl.Env = []string{}
-	var got seen
+	var got echoedRequest
 	if err := json.Unmarshal(must(curl.Output())(t), &got); err != nil || got.Headers["cookie"] != "" {
 		t.Errorf("the app got %+v, %v", got, err)
 	}
@@ -247,7 +247,7 @@ func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
 	page := func(settings ...string) (http.Header, string) {
 		c := up(t, settings...)
 		c.runApp(c.ready.Session, "127.0.0.1,3000")
-		return c.visit(c.api, c.ready.Session, 3000).want(http.StatusOK, "/reply?Content-Type=text/html", "Sec-Fetch-Mode: navigate")
+		return c.openPreview(c.api, c.ready.Session, 3000).want(http.StatusOK, "/reply?Content-Type=text/html", "Sec-Fetch-Mode: navigate")
 	}
 	if header, body := page(); !strings.Contains(body, "<head><script") || strings.Contains(header.Get("Content-Security-Policy"), "default-src") {
 		t.Errorf("by default: %v %s", header, body)
@@ -261,13 +261,13 @@ func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
 func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	t.Parallel()
 	const allowedMiB = 24
-	mib := byForm(256, 1024)
+	mib := shortOrLong(256, 1024)
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	v := c.visit(c.api, c.ready.Session, 3000)
+	v := c.openPreview(c.api, c.ready.Session, 3000)
 	peaks := func() (server, guest int) {
 		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)
-		return peakMiB(t, string(status)), peakMiB(t, c.enter().sh("cat /proc/1/status"))
+		return peakMiB(t, string(status)), peakMiB(t, c.connect().sh("cat /proc/1/status"))
 	}
 	serverBefore, guestBefore := peaks()
 
@@ -275,7 +275,7 @@ func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	defer down.Body.Close()
 	back := v.send(http.MethodPut, "/", down.Body)
 	defer back.Body.Close()
-	var got seen
+	var got echoedRequest
 	if err := json.NewDecoder(back.Body).Decode(&got); int(got.Size) != mib<<20 {
 		t.Errorf("%d bytes came out and went back in: %v", got.Size, err)
 	}

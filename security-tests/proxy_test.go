@@ -27,7 +27,7 @@ import (
 
 func TestProxyRefusesForbiddenRequests(t *testing.T) {
 	t.Parallel()
-	p := proxyStart(t, 5)
+	p := startRecordedProxy(t, 5)
 	own := p.create()
 	p.want(http.StatusNoContent, "POST /containers/"+own+"/start", "")
 
@@ -93,16 +93,16 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 		if err := json.Unmarshal(p.want(http.StatusForbidden, request[0], request[1]), &refusal); err != nil || refusal.Message == "" {
 			t.Errorf("%s was refused without a reason", request[0])
 		}
-		if heard := p.drain(); len(heard) > 0 {
-			t.Errorf("%s reached the engine as %v", request[0], heard)
+		if calls := p.drain(); len(calls) > 0 {
+			t.Errorf("%s reached the engine as %v", request[0], calls)
 		}
 	}
 
 	// The unchanged bodies pass, and the relay does record.
 	p.want(http.StatusCreated, "POST /containers/create", good)
 	p.want(http.StatusCreated, "POST /containers/"+own+"/exec", relay)
-	if heard := p.drain(); !slices.Contains(heard, "POST /containers/create") {
-		t.Errorf("the engine heard only %v", heard)
+	if calls := p.drain(); !slices.Contains(calls, "POST /containers/create") {
+		t.Errorf("the engine heard only %v", calls)
 	}
 	if logged := strings.Count(p.stop(), "verdict=refused"); logged != len(forbidden) {
 		t.Errorf("%d of %d refusals were logged", logged, len(forbidden))
@@ -111,7 +111,7 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 
 // It runs alone, since the engine remembers few events.
 func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
-	mine, theirs := proxyStart(t, 5), proxyStart(t, 5)
+	mine, theirs := startRecordedProxy(t, 5), startRecordedProxy(t, 5)
 	since := time.Now().Unix() - 1
 	foreign, own := theirs.create(), mine.create()
 
@@ -122,9 +122,9 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /stop", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
 		mine.want(http.StatusForbidden, strings.Replace(line, " ", " /containers/"+foreign, 1), "")
 	}
-	for _, heard := range mine.drain() {
-		if heard != "GET /containers/"+foreign+"/json" {
-			t.Errorf("the engine heard %s", heard)
+	for _, calls := range mine.drain() {
+		if calls != "GET /containers/"+foreign+"/json" {
+			t.Errorf("the engine heard %s", calls)
 		}
 	}
 	theirs.want(http.StatusNoContent, "DELETE /containers/"+foreign, "")
@@ -143,7 +143,7 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 
 func TestProxyCapsContainers(t *testing.T) {
 	t.Parallel()
-	p := proxyStart(t, 3)
+	p := startRecordedProxy(t, 3)
 	statuses := make([]int, 12)
 	var all sync.WaitGroup
 	for i := range statuses {
@@ -191,9 +191,9 @@ const proxySpec = `{
 	}
 }`
 
-// proxyProcess is "carrel socket-proxy", with a recording relay between it and
+// recordedProxy is "carrel socket-proxy", with a recording relay between it and
 // the real engine.
-type proxyProcess struct {
+type recordedProxy struct {
 	t       *testing.T
 	dataDir string
 	client  *http.Client
@@ -201,7 +201,7 @@ type proxyProcess struct {
 	stop func() string
 
 	mu    sync.Mutex
-	heard []string
+	calls []string
 }
 
 func proxyCheck(t *testing.T, err error) {
@@ -230,7 +230,7 @@ func proxyTransport(socket string) *http.Transport {
 	}}
 }
 
-func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
+func startRecordedProxy(t *testing.T, maxContainers int) *recordedProxy {
 	binary, engine := os.Getenv("CARREL_BIN"), strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://")
 	if binary == "" || engine == "" {
 		t.Fatal(`CARREL_BIN and DOCKER_HOST must be set: run "make security-test"`)
@@ -238,7 +238,7 @@ func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
 	root, err := os.MkdirTemp("", "proxy") // t.TempDir is too long for a socket
 	proxyCheck(t, err)
 	t.Cleanup(func() { proxyCheck(t, os.RemoveAll(root)) })
-	p := &proxyProcess{t: t, dataDir: filepath.Join(root, "data")}
+	p := &recordedProxy{t: t, dataDir: filepath.Join(root, "data")}
 	p.client = &http.Client{Transport: proxyTransport(filepath.Join(p.dataDir, "run", "proxy.sock")), Timeout: time.Minute}
 
 	listener, err := net.Listen("unix", filepath.Join(root, "relay.sock"))
@@ -247,7 +247,7 @@ func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
 		r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker"
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.heard = append(p.heard, r.In.Method+" "+r.In.URL.Path)
+		p.calls = append(p.calls, r.In.Method+" "+r.In.URL.Path)
 	}}}
 	go func() { _ = relay.Serve(listener) }()
 	t.Cleanup(func() { relay.Close() })
@@ -285,14 +285,14 @@ func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
 }
 
 // drain returns the calls that reached the engine since the last drain.
-func (p *proxyProcess) drain() (heard []string) {
+func (p *recordedProxy) drain() (calls []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	heard, p.heard = p.heard, nil
-	return heard
+	calls, p.calls = p.calls, nil
+	return calls
 }
 
-func (p *proxyProcess) send(line, body string) (int, []byte, error) {
+func (p *recordedProxy) send(line, body string) (int, []byte, error) {
 	method, target, _ := strings.Cut(line, " ")
 	req, err := http.NewRequest(method, "http://docker"+target, strings.NewReader(body))
 	if err != nil {
@@ -308,7 +308,7 @@ func (p *proxyProcess) send(line, body string) (int, []byte, error) {
 	return reply.StatusCode, answer, err
 }
 
-func (p *proxyProcess) want(status int, line, body string) []byte {
+func (p *recordedProxy) want(status int, line, body string) []byte {
 	p.t.Helper()
 	got, answer, err := p.send(line, body)
 	if err != nil || got != status {
@@ -318,7 +318,7 @@ func (p *proxyProcess) want(status int, line, body string) []byte {
 }
 
 // createBody returns an admissible body, as the Docker client library sends it.
-func (p *proxyProcess) createBody() string {
+func (p *recordedProxy) createBody() string {
 	guests, err := os.ReadDir(filepath.Join(p.dataDir, "guests"))
 	proxyCheck(p.t, err)
 	values := map[string]string{
@@ -330,14 +330,14 @@ func (p *proxyProcess) createBody() string {
 	return proxyEncode(p.t, body)
 }
 
-func (p *proxyProcess) create() string {
+func (p *recordedProxy) create() string {
 	p.t.Helper()
 	var created container.CreateResponse
 	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusCreated, "POST /containers/create", p.createBody()), &created))
 	return created.ID
 }
 
-func (p *proxyProcess) list() (ids []string) {
+func (p *recordedProxy) list() (ids []string) {
 	var all []container.Summary
 	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusOK, "GET /containers/json?all=1", ""), &all))
 	for _, one := range all {

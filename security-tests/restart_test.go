@@ -14,9 +14,9 @@ func TestAnEngineRestartEndsInRecoveryOrSaysWhy(t *testing.T) {
 	onEachLink(t, func(t *testing.T, link string) {
 		e := newEngine(t, nil)
 		c := serve(t, e.settings(link)...)
-		c.enter().sh("echo kept >file")
+		c.connect().sh("echo kept >file")
 		e.stop()
-		_, err := c.another()
+		_, err := c.newSession()
 		wantRefusal(t, err, protocol.CodeUnavailable, "Docker engine")
 
 		e.start()
@@ -30,9 +30,9 @@ func TestAnEngineRestartEndsInRecoveryOrSaysWhy(t *testing.T) {
 			t.Errorf("the session does not say what happened: %+v", now)
 		}
 		t.Logf("the session is %s: %+v", now.State, now.Notice)
-		c.enter().sh("grep -q kept file")
+		c.connect().sh("grep -q kept file")
 		c.awaitOnlyOwnedContainers()
-		c.line("receipts", "verify")
+		c.mustCLI("receipts", "verify")
 	})
 }
 
@@ -40,12 +40,12 @@ func TestShellsSurviveTheRestartOfAnEngineWithLiveRestore(t *testing.T) {
 	t.Parallel()
 	e := newEngine(t, map[string]any{"live-restore": true})
 	c := serve(t, e.settings()...)
-	sh := c.marked()
+	sh := c.markedShell()
 	e.stop()
-	c.stillThere(sh)
+	c.wantShellIntact(sh)
 	e.start()
-	c.stillThere(sh)
-	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
-	c.enter().sh("true")
+	c.wantShellIntact(sh)
+	must(c.api.RestartSession(testCtx(t), c.ready.Session, protocol.StartSession{}))(t)
+	c.connect().sh("true")
 	c.awaitOnlyOwnedContainers()
 }

@@ -9,21 +9,21 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// sealedShop has made itself non-dumpable.
-const sealedShop = `python3 -c 'import ctypes, sys, shop; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); shop.main(*sys.argv[1:])'`
+// nonDumpableShop has made itself non-dumpable.
+const nonDumpableShop = `python3 -c 'import ctypes, sys, shop; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); shop.main(*sys.argv[1:])'`
 
-func (s shopServer) sealed() bool {
+func (s shopServer) nonDumpable() bool {
 	return s.run("cat", fmt.Sprintf("/proc/%d/environ", s.pid)).status != 0
 }
 
 func TestWithNoSidecarASealedProcessIsRefusedWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	c := up(t)
-	c.plant("python")
-	c.line("debug", "grant")
-	server := c.enter().startShop(sealedShop, 4000)
-	c.agent(t).refused("debug_attach", with{"pid": server.pid}, "is not dumpable", "debug.sidecar", "carrel debug grant")
-	if len(c.containersOf("sidecar")) > 0 || !server.sealed() {
+	c.copyShop("python")
+	c.mustCLI("debug", "grant")
+	server := c.connect().startShop(nonDumpableShop, 4000)
+	c.agent(t).wantRefused("debug_attach", with{"pid": server.pid}, "is not dumpable", "debug.sidecar", "carrel debug grant")
+	if len(c.containersOf("sidecar")) > 0 || !server.nonDumpable() {
 		t.Error("the process was opened")
 	}
 }
@@ -31,22 +31,22 @@ func TestWithNoSidecarASealedProcessIsRefusedWithTheRemedy(t *testing.T) {
 func TestTheSidecarOpensOneSealedProcessUntilTheGrantEnds(t *testing.T) {
 	t.Parallel()
 	c := serve(t, "CARREL_DEBUG_SIDECAR=true")
-	c.plant("python")
-	a, in := c.agent(t), c.enter()
-	server, other := in.startShop(sealedShop, 4000), in.startShop(sealedShop, 4001)
-	a.refused("debug_attach", with{"pid": server.pid}, "is not dumpable", "carrel debug grant")
-	c.line("debug", "grant", "--user", "alice")
-	a.refused("debug_attach", with{"pid": 1}, "no process 1")
-	a.do("set_breakpoint", with{"path": "shop.py", "text": "answers"})
-	a.do("debug_attach", with{"pid": server.pid})
+	c.copyShop("python")
+	a, in := c.agent(t), c.connect()
+	server, other := in.startShop(nonDumpableShop, 4000), in.startShop(nonDumpableShop, 4001)
+	a.wantRefused("debug_attach", with{"pid": server.pid}, "is not dumpable", "carrel debug grant")
+	c.mustCLI("debug", "grant", "--user", "alice")
+	a.wantRefused("debug_attach", with{"pid": 1}, "no process 1")
+	a.mustCall("set_breakpoint", with{"path": "shop.py", "text": "answers"})
+	a.mustCall("debug_attach", with{"pid": server.pid})
 	answer := server.visit()
-	a.drive("debug_wait", nil).at("breakpoint", "answers", "visits=2")
+	a.callAndWait("debug_wait", nil).wantStop("breakpoint", "answers", "visits=2")
 
 	sidecars := c.containersOf("sidecar")
-	if len(sidecars) != 1 || !use[protocol.DebugState](a, "debug_status", nil).Sidecar || !other.sealed() {
+	if len(sidecars) != 1 || !toolResult[protocol.DebugState](a, "debug_status", nil).Sidecar || !other.nonDumpable() {
 		t.Fatalf("got the sidecars %v, or the other process is open", sidecars)
 	}
-	found := must(c.engine.ContainerInspect(bounded(t), sidecars[0]))(t)
+	found := must(c.engine.ContainerInspect(testCtx(t), sidecars[0]))(t)
 	if h := found.HostConfig; h.Privileged || !h.ReadonlyRootfs || h.NetworkMode != "none" || string(h.PidMode) != "container:"+c.ready.Container ||
 		!slices.Equal(h.CapDrop, []string{"ALL"}) || !slices.Equal(h.CapAdd, []string{"CAP_SYS_PTRACE"}) || !slices.Contains(h.SecurityOpt, "no-new-privileges") {
 		t.Errorf("the sidecar has %+v", h)
@@ -66,10 +66,10 @@ func TestTheSidecarOpensOneSealedProcessUntilTheGrantEnds(t *testing.T) {
 		}
 	}
 
-	c.line("debug", "revoke", "--user", "alice")
+	c.mustCLI("debug", "revoke", "--user", "alice")
 	wantText(t, "the held answer", <-answer, "visit 2")
 	eventually(t, "the sidecar to go", func() bool { return len(c.containersOf("sidecar")) == 0 })
-	if wantText(t, "the next answer", <-server.visit(), "visit 3"); !server.sealed() || !c.hasReceipt("container.sidecar", "allow") {
+	if wantText(t, "the next answer", <-server.visit(), "visit 3"); !server.nonDumpable() || !c.hasReceipt("container.sidecar", "allow") {
 		t.Error("the process was not sealed again, or the sidecar has no receipt")
 	}
 	in.wantNoDebugger()

@@ -11,19 +11,19 @@ import (
 	"github.com/docker/docker/api/types/mount"
 )
 
-// spare waits for a sandbox that no session has, and whose guest is up.
-func (c *carrel) spare() (id string) {
+// awaitSpare waits for a sandbox that no session has, and whose guest is up.
+func (c *carrel) awaitSpare() (id string) {
 	c.t.Helper()
 	eventually(c.t, "a spare", func() bool {
 		left := c.containers()
-		for _, s := range must(c.api.Sessions(bounded(c.t)))(c.t) {
+		for _, s := range must(c.api.Sessions(testCtx(c.t)))(c.t) {
 			left = slices.DeleteFunc(left, func(id string) bool { return id == s.Container })
 		}
 		if len(left) != 1 {
 			return false
 		}
 		id = left[0]
-		found, err := c.engine.ContainerInspect(bounded(c.t), id)
+		found, err := c.engine.ContainerInspect(testCtx(c.t), id)
 		return err == nil && found.State.Running
 	})
 	return id
@@ -33,39 +33,39 @@ func TestASpareIsFreshUsedOnceAndNeverLeftBehind(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
 		c := up(t, link, "CARREL_SESSIONS_SPARES=8")
-		c.enter().sh("echo old >which; touch /tmp/used")
-		spare := c.spare()
-		for _, process := range must(c.engine.ContainerTop(bounded(t), spare, nil))(t).Processes {
+		c.connect().sh("echo old >which; touch /tmp/used")
+		spare := c.awaitSpare()
+		for _, process := range must(c.engine.ContainerTop(testCtx(t), spare, nil))(t).Processes {
 			wantText(t, "a process of the spare", process[len(process)-1], "carrel")
 		}
 		limits := func(id string) container.HostConfig {
-			host := *must(c.engine.ContainerInspect(bounded(t), id))(t).HostConfig
+			host := *must(c.engine.ContainerInspect(testCtx(t), id))(t).HostConfig
 			host.Mounts = slices.DeleteFunc(host.Mounts, func(m mount.Mount) bool { return m.Target == "/run/carrel" })
 			return host
 		}
 		if got, want := limits(spare), limits(c.ready.Container); !reflect.DeepEqual(got, want) {
 			t.Errorf("the spare has %+v, and a session %+v", got, want)
 		}
-		second := must(c.another())(t)
-		if wantText(t, "its files", c.enterSession(second.ID).sh("test ! -e /tmp/used; cat which"), "old"); second.Container != spare {
+		second := must(c.newSession())(t)
+		if wantText(t, "its files", c.connectTo(second.ID).sh("test ! -e /tmp/used; cat which"), "old"); second.Container != spare {
 			t.Errorf("the session got %s, and not the spare", second.Container)
 		}
 
 		// The next spare has the folder that is now moved away.
-		c.spare()
+		c.awaitSpare()
 		check(t, os.Rename(c.project, c.project+".old"))
-		c.folder("project")
-		c.enterSession(must(c.another())(t).ID).sh("test ! -e which")
+		c.newFolder("project")
+		c.connectTo(must(c.newSession())(t).ID).sh("test ! -e which")
 
-		spare = c.spare()
-		c.server.end(t, syscall.SIGKILL)
+		spare = c.awaitSpare()
+		c.server.stop(t, syscall.SIGKILL)
 		c.startUp()
-		if c.enterSession(second.ID).sh("true"); slices.Contains(c.containers(), spare) {
+		if c.connectTo(second.ID).sh("true"); slices.Contains(c.containers(), spare) {
 			t.Error("a spare outlived its server")
 		}
-		c.line("session", "restart", second.ID)
-		c.spare()
-		if c.server.end(t, syscall.SIGINT); len(c.containers()) > 0 {
+		c.mustCLI("session", "restart", second.ID)
+		c.awaitSpare()
+		if c.server.stop(t, syscall.SIGINT); len(c.containers()) > 0 {
 			t.Errorf("left behind: %v", c.containers())
 		}
 	})

@@ -36,23 +36,23 @@ func TestTerminalContract(t *testing.T) {
 		c := up(t, link)
 		// raw types a line into a new terminal that only the test reads.
 		raw := func(t *testing.T, line string) (string, *client.Terminal) {
-			in := c.enter()
-			context.AfterFunc(bounded(t), func() { _ = in.Close() })
-			opened := must(in.OpenTerminal(bounded(t), protocol.OpenTerminal{Cols: 120, Rows: 40}))(t)
-			terminal := must(in.Attach(bounded(t), protocol.Attach{Terminal: opened.ID}))(t)
+			in := c.connect()
+			context.AfterFunc(testCtx(t), func() { _ = in.Close() })
+			opened := must(in.OpenTerminal(testCtx(t), protocol.OpenTerminal{Cols: 120, Rows: 40}))(t)
+			terminal := must(in.Attach(testCtx(t), protocol.Attach{Terminal: opened.ID}))(t)
 			must(io.WriteString(terminal, line+"\r"))(t)
 			return opened.ID, terminal
 		}
 
 		t.Run("a flood keeps memory flat, stalls behind no viewer and heeds Ctrl-C", func(t *testing.T) {
 			id, terminal := raw(t, "yes "+strings.Repeat("y", 100))
-			must(c.enter().Attach(bounded(t), protocol.Attach{Terminal: id}))(t) // Never read.
+			must(c.connect().Attach(testCtx(t), protocol.Attach{Terminal: id}))(t) // Never read.
 			serverPeak := func() int {
 				return peakMiB(t, string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)))
 			}
 			before := serverPeak()
 			must(io.CopyN(io.Discard, terminal, 100<<20))(t)
-			if server, guest := serverPeak()-before, peakMiB(t, c.enter().sh("cat /proc/1/status")); server > 24 || guest > 32 {
+			if server, guest := serverPeak()-before, peakMiB(t, c.connect().sh("cat /proc/1/status")); server > 24 || guest > 32 {
 				t.Errorf("after 100 MiB the server grew by %d MiB and the guest peaked at %d", server, guest)
 			}
 			at := *terminal.Offset()
@@ -77,7 +77,7 @@ func TestTerminalContract(t *testing.T) {
 		t.Run("a program with no viewer never blocks", func(t *testing.T) {
 			_, terminal := raw(t, "seq 3000000; touch /tmp/unwatched")
 			check(t, terminal.Close())
-			in := c.enter()
+			in := c.connect()
 			eventually(t, "the program to end", func() bool { return in.run("test", "-e", "/tmp/unwatched").status == 0 })
 		})
 
@@ -98,10 +98,10 @@ func TestTerminalContract(t *testing.T) {
 		})
 
 		t.Run("queries are answered once, and the clipboard is never read", func(t *testing.T) {
-			sh := c.enter().shell()
-			sh.enter(`stty raw -echo; printf '\e[5n\e]52;c;?\a\e]52;c;aGk=\a'; echo asked-$((6*7)); IFS= read -rd Z typed; printf 'typed=%q.' "$typed"`)
+			sh := c.connect().shell()
+			sh.typeLine(`stty raw -echo; printf '\e[5n\e]52;c;?\a\e]52;c;aGk=\a'; echo asked-$((6*7)); IFS= read -rd Z typed; printf 'typed=%q.' "$typed"`)
 			sh.expect("asked-42")
-			again := c.enter().attach(sh.id)
+			again := c.connect().attach(sh.id)
 			again.expect("asked-42")
 			must(io.WriteString(again.Terminal, "Z"))(t)
 			sh.expect(`typed=$'\E[0n'.`)

@@ -19,7 +19,7 @@ const release = "29f8e19"
 // otherBuild copies carrel, and changes the build id of the guest inside it.
 func otherBuild(t *testing.T) string {
 	const guestFile = "../server/internal/assets/dist/carrel-guest"
-	id := bytes.TrimSpace(must(exec.CommandContext(bounded(t), "go", "tool", "buildid", guestFile).Output())(t))
+	id := bytes.TrimSpace(must(exec.CommandContext(testCtx(t), "go", "tool", "buildid", guestFile).Output())(t))
 	binary := must(os.ReadFile(requiredEnv(t, "CARREL_BIN")))(t)
 	if len(id) == 0 || !bytes.Contains(binary, id) {
 		t.Fatalf(`CARREL_BIN does not hold %s: run "make build"`, guestFile)
@@ -27,7 +27,7 @@ func otherBuild(t *testing.T) string {
 	// A child of this process could inherit a descriptor that is open for
 	// writing, and the copy would then not run. So another process writes it.
 	copied := filepath.Join(t.TempDir(), "carrel")
-	write := exec.CommandContext(bounded(t), "sh", "-ec", `cat >"$0"; chmod +x "$0"`, copied)
+	write := exec.CommandContext(testCtx(t), "sh", "-ec", `cat >"$0"; chmod +x "$0"`, copied)
 	write.Stdin = bytes.NewReader(bytes.ReplaceAll(binary, id, bytes.Repeat([]byte("x"), len(id))))
 	check(t, write.Run())
 	return copied
@@ -49,49 +49,49 @@ func releasedBuild(t *testing.T) string {
 
 func TestAnUpgradeKeepsLiveSandboxes(t *testing.T) {
 	t.Parallel()
-	t.Run("from another build", func(t *testing.T) { upgrade(t, otherBuild(t)) })
+	t.Run("from another build", func(t *testing.T) { testUpgrade(t, otherBuild(t)) })
 	// A shallow clone, or an archive of the source, has no release to build.
-	if longForm && exec.CommandContext(bounded(t), "git", "cat-file", "-e", release+"^{commit}").Run() == nil {
+	if longForm && exec.CommandContext(testCtx(t), "git", "cat-file", "-e", release+"^{commit}").Run() == nil {
 		t.Run("from the release", func(t *testing.T) {
 			old := releasedBuild(t)
-			onEachLink(t, func(t *testing.T, link string) { upgrade(t, old, link) })
+			onEachLink(t, func(t *testing.T, link string) { testUpgrade(t, old, link) })
 		})
 	}
 }
 
-func upgrade(t *testing.T, old string, settings ...string) {
-	o := newOutside(t, "site.test")
+func testUpgrade(t *testing.T, old string, settings ...string) {
+	o := newFakeInternet(t, "site.test")
 	o.text("/", "hello")
 	c := install(t, o.settings(settings...)...)
 	current := c.binary
 	c.binary = old
-	sh := c.serve().marked()
-	guest := func(session string) string { return c.enterSession(session).sh("sha256sum /usr/local/bin/carrel") }
+	sh := c.serve().markedShell()
+	guest := func(session string) string { return c.connectTo(session).sh("sha256sum /usr/local/bin/carrel") }
 	oldGuest := guest(c.ready.Session)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 
 	c.binary = current
-	c.server.end(t, syscall.SIGTERM)
+	c.server.stop(t, syscall.SIGTERM)
 	c.startServe()
-	c.stillThere(sh)
-	_, err := c.another()
+	c.wantShellIntact(sh)
+	_, err := c.newSession()
 	wantRefusal(t, err, protocol.CodeUnavailable, "run the same version of carrel for both")
 
-	c.proxy.end(t, syscall.SIGTERM)
+	c.proxy.stop(t, syscall.SIGTERM)
 	c.startProxy()
 	eventually(t, "the link", func() bool { return c.cli("exec", "--user", "alice", "--session", c.ready.Session, "true").status == 0 })
-	c.stillThere(sh)
-	must(c.api.Files(c.ready.Session).Write(bounded(t), "saved", protocol.ExpectAbsent, strings.NewReader("saved ")))(t)
-	wantText(t, "the old sandbox", c.enter().sh("cat saved; curl -sS https://site.test"), "saved hello")
-	c.visit(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
+	c.wantShellIntact(sh)
+	must(c.api.Files(c.ready.Session).Write(testCtx(t), "saved", protocol.ExpectAbsent, strings.NewReader("saved ")))(t)
+	wantText(t, "the old sandbox", c.connect().sh("cat saved; curl -sS https://site.test"), "saved hello")
+	c.openPreview(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
 	if guest(c.ready.Session) != oldGuest {
 		t.Error("the guest was overwritten in a live sandbox")
 	}
 
-	must(c.api.RestartSession(bounded(t), c.ready.Session, protocol.StartSession{}))(t)
+	must(c.api.RestartSession(testCtx(t), c.ready.Session, protocol.StartSession{}))(t)
 	if guest(c.ready.Session) == oldGuest {
 		t.Error("a restart kept the old guest")
 	}
 	c.awaitOnlyOwnedContainers()
-	c.line("receipts", "verify")
+	c.mustCLI("receipts", "verify")
 }

@@ -21,40 +21,40 @@ import (
 func (c *carrel) runApp(session string, addresses ...string) {
 	c.t.Helper()
 	check(c.t, os.WriteFile(filepath.Join(c.project, "app.js"), must(os.ReadFile("testdata/app.js"))(c.t), 0o644))
-	c.enterSession(session).shell().enter("node app.js " + strings.Join(addresses, " "))
+	c.connectTo(session).shell().typeLine("node app.js " + strings.Join(addresses, " "))
 	eventually(c.t, "the app's ports", func() bool {
-		return len(must(c.api.Status(bounded(c.t), session))(c.t).Ports) == len(addresses)
+		return len(must(c.api.Status(testCtx(c.t), session))(c.t).Ports) == len(addresses)
 	})
 }
 
-// visitor is a browser at one origin. Whatever the host, it dials only Carrel.
-type visitor struct {
+// browser is a browser at one origin. Whatever the host, it dials only Carrel.
+type browser struct {
 	t              *testing.T
 	server         string
 	origin, cookie string
 }
 
-// stranger has no cookie.
-func (c *carrel) stranger(origin string) visitor {
-	return visitor{t: c.t, server: c.listen(), origin: origin}
+// newBrowser has no cookie.
+func (c *carrel) newBrowser(origin string) browser {
+	return browser{t: c.t, server: c.address(), origin: origin}
 }
 
-// visit opens a port of a session, by a link that api asks for.
-func (c *carrel) visit(api *client.Client, session string, port int) visitor {
+// openPreview opens a port of a session, by a link that api asks for.
+func (c *carrel) openPreview(api *client.Client, session string, port int) browser {
 	c.t.Helper()
-	link := must(api.Preview(bounded(c.t), session, protocol.NewPreview{Port: port}))(c.t)
-	v := c.stranger(link.Origin)
+	link := must(api.Preview(testCtx(c.t), session, protocol.NewPreview{Port: port}))(c.t)
+	v := c.newBrowser(link.Origin)
 	header, _ := v.want(http.StatusSeeOther, strings.TrimPrefix(link.URL, link.Origin))
 	v.cookie, _, _ = strings.Cut(header.Get("Set-Cookie"), ";")
 	return v
 }
 
-func (v visitor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+func (v browser) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", v.server)
 }
 
 // header takes lines written as "Name: value".
-func (v visitor) header(lines []string) http.Header {
+func (v browser) header(lines []string) http.Header {
 	header := http.Header{}
 	if v.cookie != "" {
 		header.Set("Cookie", v.cookie)
@@ -67,16 +67,16 @@ func (v visitor) header(lines []string) http.Header {
 }
 
 // send follows no redirect. The caller closes the body.
-func (v visitor) send(method, path string, body io.Reader, headers ...string) *http.Response {
+func (v browser) send(method, path string, body io.Reader, headers ...string) *http.Response {
 	v.t.Helper()
-	request := must(http.NewRequestWithContext(bounded(v.t), method, v.origin+path, body))(v.t)
+	request := must(http.NewRequestWithContext(testCtx(v.t), method, v.origin+path, body))(v.t)
 	request.Header = v.header(headers)
 	resp, err := (&http.Transport{DialContext: v.dial, DisableKeepAlives: true}).RoundTrip(request)
 	check(v.t, err)
 	return resp
 }
 
-func (v visitor) want(status int, path string, headers ...string) (http.Header, string) {
+func (v browser) want(status int, path string, headers ...string) (http.Header, string) {
 	v.t.Helper()
 	resp := v.send(http.MethodGet, path, nil, headers...)
 	defer resp.Body.Close()
@@ -87,14 +87,14 @@ func (v visitor) want(status int, path string, headers ...string) (http.Header, 
 	return resp.Header, body
 }
 
-// seen is a request as the app got it.
-type seen struct {
+// echoedRequest is a request as the app got it.
+type echoedRequest struct {
 	URL, Address string
 	Headers      map[string]string
 	Size         int64
 }
 
-func (v visitor) echo(path string, headers ...string) (got seen) {
+func (v browser) echo(path string, headers ...string) (got echoedRequest) {
 	v.t.Helper()
 	_, body := v.want(http.StatusOK, path, headers...)
 	check(v.t, json.Unmarshal([]byte(body), &got))
@@ -102,10 +102,10 @@ func (v visitor) echo(path string, headers ...string) (got seen) {
 }
 
 // socket returns nil and the status if the upgrade is refused.
-func (v visitor) socket(headers ...string) (*websocket.Conn, int) {
+func (v browser) socket(headers ...string) (*websocket.Conn, int) {
 	v.t.Helper()
 	dialer := websocket.Dialer{NetDialContext: v.dial}
-	conn, resp, err := dialer.DialContext(bounded(v.t), "ws"+strings.TrimPrefix(v.origin, "http")+"/", v.header(headers))
+	conn, resp, err := dialer.DialContext(testCtx(v.t), "ws"+strings.TrimPrefix(v.origin, "http")+"/", v.header(headers))
 	if resp == nil {
 		v.t.Fatal(err)
 	}

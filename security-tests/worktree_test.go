@@ -10,10 +10,10 @@ import (
 func TestGitInASandboxSparesTheHostsWorktrees(t *testing.T) {
 	t.Parallel()
 	c := install(t)
-	trees := c.folder("trees")
+	trees := c.newFolder("trees")
 	onHost := func(script string) {
 		t.Helper()
-		cmd := exec.CommandContext(bounded(t), "sh", "-ec", script)
+		cmd := exec.CommandContext(testCtx(t), "sh", "-ec", script)
 		cmd.Dir, cmd.Env = c.project, []string{"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + trees}
 		if uid := sandboxUID(); uid != syscall.Getuid() {
 			check(t, syscall.Chmod(filepath.Dir(filepath.Dir(trees)), 0o711))
@@ -26,11 +26,11 @@ func TestGitInASandboxSparesTheHostsWorktrees(t *testing.T) {
 	onHost(`git init -q; git config user.name a; git config user.email a@example.test; git commit -q --allow-empty -m first
 		git worktree add -q ~/before; cd ~/before; echo staged >file; git add file`)
 	c.startUp()
-	in := c.enter()
+	in := c.connect()
 	sh := in.shell()
 	onHost("git worktree add -q ~/during; git worktree add -q nested; touch -t 200001010000 .git/worktrees/*/index")
 
-	sh.enter("git worktree prune; echo pruned$?")
+	sh.typeLine("git worktree prune; echo pruned$?")
 	sh.expect("pruned0")
 	in.sh("git worktree add -q /tmp/own; rm -r /tmp/own; bash -lc 'git worktree prune'; test ! -e .git/worktrees/own")
 	in.sh("git -c gc.worktreePruneExpire=now gc -q --prune=now; /usr/bin/git gc -q; git -c alias.tidy='worktree prune' tidy")

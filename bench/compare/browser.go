@@ -9,16 +9,16 @@ import (
 	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// visit is what browser.mjs is asked to open. Only code-server has a password.
-type visit struct {
+// pageRequest is what browser.mjs is asked to open. Only code-server has a password.
+type pageRequest struct {
 	URL      string `json:"url"`
 	Password string `json:"password,omitempty"`
 }
 
-// load is what it took to reach a prompt.
-type load struct{ Millis, Bytes float64 }
+// pageTiming is what it took to reach a prompt.
+type pageTiming struct{ Millis, Bytes float64 }
 
-func chromium(t *trial) string {
+func chromium(t *measurement) string {
 	for _, name := range []string{os.Getenv("CHROMIUM"), "chromium", "chromium-browser"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
@@ -29,8 +29,8 @@ func chromium(t *trial) string {
 }
 
 // browse opens an IDE in a new Chromium, and leaves it at a working terminal while meanwhile runs.
-func browse(t *trial, v visit, meanwhile func()) (took load) {
-	cmd := bare(t, "node", "bench/compare/browser.mjs", chromium(t), string(testserver.Must(json.Marshal(v))(t)))
+func browse(t *measurement, v pageRequest, meanwhile func()) (took pageTiming) {
+	cmd := isolatedCommand(t, "node", "bench/compare/browser.mjs", chromium(t), string(testserver.Must(json.Marshal(v))(t)))
 	var errors strings.Builder
 	cmd.Stderr = &errors
 	hold, out := testserver.Must(cmd.StdinPipe())(t), testserver.Must(cmd.StdoutPipe())(t)

@@ -22,12 +22,12 @@ const codeServerScript = `mkdir -p /tmp/data/User && echo "$SETTINGS" >/tmp/data
 exec "$0" "$@" --user-data-dir /tmp/data --disable-telemetry --disable-update-check --disable-workspace-trust /workspace`
 
 // startCodeServer returns how to visit it, and its container.
-func startCodeServer(t *trial, c *testserver.Carrel) (visit, string) {
+func startCodeServer(t *measurement, c *testserver.Carrel) (pageRequest, string) {
 	address, password := freeAddress(t), rand.Text()
 	id := startContainer(t, c, []string{
-		"--network=host", "--volume", peer("") + ":" + peer("") + ":ro",
+		"--network=host", "--volume", peerPath("") + ":" + peerPath("") + ":ro",
 		"--env", "PASSWORD=" + password, "--env", "SETTINGS=" + codeServerSettings, "--env", "EXTENSIONS_GALLERY={}",
-	}, "sh", "-c", codeServerScript, peer("bin/node"), peer("share/code-server/out/node/entry.js"), "--bind-addr", address)
+	}, "sh", "-c", codeServerScript, peerPath("bin/node"), peerPath("share/code-server/out/node/entry.js"), "--bind-addr", address)
 	awaitListener(t, address)
-	return visit{URL: "http://" + address + "/?folder=/workspace", Password: password}, id
+	return pageRequest{URL: "http://" + address + "/?folder=/workspace", Password: password}, id
 }

@@ -12,13 +12,13 @@ import (
 
 const image = "carrel-sandbox:latest"
 
-func docker(t *trial, args ...string) string {
+func docker(t *measurement, args ...string) string {
 	return testserver.Output(t, exec.Command("docker", args...))
 }
 
 // dockerRun gives the arguments that run a peer in the sandbox's image, on Carrel's project.
 // The containers that they make are removed with the trial.
-func dockerRun(t *trial, c *testserver.Carrel, options []string, command ...string) []string {
+func dockerRun(t *measurement, c *testserver.Carrel, options []string, command ...string) []string {
 	label := "carrel-bench=" + rand.Text()
 	t.Cleanup(func() {
 		if left := strings.Fields(docker(t, "ps", "--all", "--quiet", "--filter", "label="+label)); len(left) > 0 {
@@ -30,12 +30,12 @@ func dockerRun(t *trial, c *testserver.Carrel, options []string, command ...stri
 }
 
 // startContainer leaves a command running, and returns its container's id.
-func startContainer(t *trial, c *testserver.Carrel, options []string, command ...string) string {
+func startContainer(t *measurement, c *testserver.Carrel, options []string, command ...string) string {
 	return docker(t, dockerRun(t, c, append(options, "--detach"), command...)...)
 }
 
-// initsOf returns the first process of each container, as the host numbers it.
-func initsOf(t *trial, containers ...string) (pids []int) {
+// initPIDs returns the first process of each container, as the host numbers it.
+func initPIDs(t *measurement, containers ...string) (pids []int) {
 	for pid := range strings.FieldsSeq(docker(t, append([]string{"inspect", "--format={{.State.Pid}}"}, containers...)...)) {
 		pids = append(pids, testserver.Must(strconv.Atoi(pid))(t))
 	}
@@ -43,7 +43,7 @@ func initsOf(t *trial, containers ...string) (pids []int) {
 }
 
 // containersOf lists all that one Carrel has running, with a session or without.
-func containersOf(t *trial, c *testserver.Carrel) (ids []string) {
+func containersOf(t *measurement, c *testserver.Carrel) (ids []string) {
 	for line := range strings.Lines(docker(t, "ps", "--no-trunc", "--format={{.ID}} {{.Mounts}}")) {
 		if id, mounts, _ := strings.Cut(line, " "); strings.Contains(mounts, c.DataDir+"/") {
 			ids = append(ids, id)

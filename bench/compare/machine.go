@@ -24,33 +24,33 @@ func mebibytes(text, name string) float64 {
 	return kibibytes / 1024
 }
 
-func readProc(t *trial, name string) string {
+func readProc(t *measurement, name string) string {
 	return string(testserver.Must(os.ReadFile("/proc/" + name))(t))
 }
 
-func machine(t *trial) string {
+func machine(t *measurement) string {
 	return fmt.Sprintf("%d cores (%s) with %.0f GiB", runtime.NumCPU(),
 		strings.TrimSpace(runtime.GOARCH+" "+field(readProc(t, "cpuinfo"), "model name")), mebibytes(readProc(t, "meminfo"), "MemTotal")/1024)
 }
 
-func versions(t *trial) []string {
+func versions(t *measurement) []string {
 	release := func(name, program string, args ...string) string {
-		return name + " " + regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(testserver.Output(t, bare(t, program, args...)))
+		return name + " " + regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(testserver.Output(t, isolatedCommand(t, program, args...)))
 	}
-	carrel := strings.Fields(testserver.Output(t, bare(t, os.Getenv("CARREL_BIN"), "--version")))
+	carrel := strings.Fields(testserver.Output(t, isolatedCommand(t, os.Getenv("CARREL_BIN"), "--version")))
 	return []string{
 		"Carrel " + carrel[len(carrel)-1],
 		release("Linux", "uname", "-r"),
 		release("Docker", "docker", "version", "--format={{.Server.Version}}"),
-		release("ttyd", peer("bin/ttyd"), "--version"),
-		release("Traefik", peer("bin/traefik"), "version"),
-		release("code-server", peer("bin/node"), "-p", fmt.Sprintf("require(%q).version", peer("share/code-server/package.json"))),
+		release("ttyd", peerPath("bin/ttyd"), "--version"),
+		release("Traefik", peerPath("bin/traefik"), "version"),
+		release("code-server", peerPath("bin/node"), "-p", fmt.Sprintf("require(%q).version", peerPath("share/code-server/package.json"))),
 		release("Chromium", chromium(t), "--version"),
 	}
 }
 
-// settle rests, and then waits a few seconds at most for the machine to be idle.
-func settle(t *trial, rest time.Duration) {
+// awaitIdle rests, and then waits a few seconds at most for the machine to be idle.
+func awaitIdle(t *measurement, rest time.Duration) {
 	const window = 200 * time.Millisecond
 	busy := func() time.Duration {
 		var user, nice, system, idle, awaitingDisk int
@@ -58,7 +58,7 @@ func settle(t *trial, rest time.Duration) {
 		return time.Duration(user+nice+system+awaitingDisk) * 10 * time.Millisecond
 	}
 	t.sleep(rest)
-	for range byForm(3, 15) {
+	for range quickOrFull(3, 15) {
 		before := busy()
 		if t.sleep(window); busy()-before <= window/5 {
 			return

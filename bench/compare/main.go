@@ -43,7 +43,7 @@ func run() error {
 	case *page != "" && *picked != "":
 		return errors.New("--page needs every row, so leave out --rows")
 	}
-	figures, err := obtain()
+	figures, err := loadOrMeasure()
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func rewrite(page string, figures report.Run) error {
 	return figures.Rewrite(page)
 }
 
-func obtain() (figures report.Run, err error) {
+func loadOrMeasure() (figures report.Run, err error) {
 	if *from != "" {
 		saved, err := os.ReadFile(*from)
 		if err == nil {

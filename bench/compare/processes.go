@@ -31,7 +31,7 @@ type program struct {
 // processes are keyed by pid.
 type processes map[int]process
 
-func allProcesses(t *trial) processes {
+func allProcesses(t *measurement) processes {
 	all := processes{}
 	for _, entry := range testserver.Must(os.ReadDir("/proc"))(t) {
 		pid, notPID := strconv.Atoi(entry.Name())
@@ -50,7 +50,7 @@ func allProcesses(t *trial) processes {
 }
 
 // under returns some processes with all their descendants.
-func (all processes) under(t *trial, roots ...int) processes {
+func (all processes) under(t *measurement, roots ...int) processes {
 	found := processes{}
 	for pid, p := range all {
 		for above := pid; above != 0; above = all[above].parent {

@@ -6,19 +6,19 @@ import (
 	"github.com/carrel-dev/carrel/bench/report"
 )
 
-// byForm picks a size for the quick form of a run, or for the full one.
-func byForm[V any](short, full V) V {
+// quickOrFull picks a size for the quick form of a run, or for the full one.
+func quickOrFull[V any](short, full V) V {
 	if *quick {
 		return short
 	}
 	return full
 }
 
-// byTurns measures each side once a round, and returns each side's samples. The side that
+// interleave measures each side once a round, and returns each side's samples. The side that
 // goes first changes every round, and a first round only warms them up.
-func byTurns[S any](rounds int, sides ...func() S) [][]S {
+func interleave[S any](rounds int, sides ...func() S) [][]S {
 	samples := make([][]S, len(sides))
-	for round := range 1 + byForm(min(rounds, 3), rounds) {
+	for round := range 1 + quickOrFull(min(rounds, 3), rounds) {
 		for turn := range sides {
 			side := (round + turn) % len(sides)
 			if sample := sides[side](); round > 0 {
@@ -35,7 +35,7 @@ func series[S any](name string, samples []S, figure func(S) float64) report.Seri
 	for _, sample := range samples {
 		figures = append(figures, figure(sample))
 	}
-	return report.Of(name, figures...)
+	return report.NewSeries(name, figures...)
 }
 
 func millisSince(began time.Time) float64 { return time.Since(began).Seconds() * 1000 }

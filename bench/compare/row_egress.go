@@ -11,9 +11,9 @@ import (
 )
 
 // The host is never resolved: on both sides it leads to a server here, on loopback.
-func egressDownload(t *trial) []report.Result {
+func egressDownload(t *measurement) []report.Result {
 	const host = "download.test:443"
-	size := byForm(200_000_000, 1_000_000_000)
+	size := quickOrFull(200_000_000, 1_000_000_000)
 	server := httptest.NewTLSServer(http.HandlerFunc(servePayload))
 	t.Cleanup(server.Close)
 	address := server.Listener.Addr().String()
@@ -29,11 +29,11 @@ func egressDownload(t *trial) []report.Result {
 		}
 		return megabytesASecond(size, testserver.Must(time.ParseDuration(took))(t))
 	}
-	settle(t, time.Second)
-	samples := byTurns(5,
+	awaitIdle(t, time.Second)
+	samples := interleave(5,
 		func() float64 { return rate(c.Sh(curl)) },
 		func() float64 { return rate(docker(t, "exec", direct, "sh", "-c", curl+" --connect-to ::"+address)) })
 	return []report.Result{
-		report.Beside("HTTPS download through egress", "MB/s", report.Of("Carrel", samples[0]...), report.Of("a direct download", samples[1]...), report.Target{AtLeast: 0.5}),
+		report.Compared("HTTPS download through egress", "MB/s", report.NewSeries("Carrel", samples[0]...), report.NewSeries("a direct download", samples[1]...), report.Target{AtLeast: 0.5}),
 	}
 }

@@ -8,11 +8,11 @@ import (
 )
 
 // Each session has a project, and so a spare sandbox, of its own. It bears an equal share of the server.
-func idleMemory(t *trial) []report.Result {
+func idleMemory(t *measurement) []report.Result {
 	const sessions = 5 // The most that a user may run by default.
 	c := testserver.Up(t)
 	carrelTerminal(t, c.Conn)
-	first := testserver.Must(c.Session(t.ctx, c.First))(t)
+	first := testserver.Must(c.Session(t.ctx, c.SessionID))(t)
 	for range sessions - 1 {
 		_, conn := newSession(t, c, newProject(t, c))
 		carrelTerminal(t, conn)
@@ -20,9 +20,9 @@ func idleMemory(t *trial) []report.Result {
 	codeServer, container := startCodeServer(t, c)
 	var ours, theirs, guests []float64
 	browse(t, codeServer, func() {
-		settle(t, byForm(3*time.Second, 20*time.Second))
-		roots, peer, guest := append(initsOf(t, containersOf(t, c)...), c.PID), initsOf(t, container), initsOf(t, first.Container)[0]
-		for range byForm(3, 5) {
+		awaitIdle(t, quickOrFull(3*time.Second, 20*time.Second))
+		roots, peer, guest := append(initPIDs(t, containersOf(t, c)...), c.PID), initPIDs(t, container), initPIDs(t, first.Container)[0]
+		for range quickOrFull(3, 5) {
 			t.sleep(time.Second)
 			all := allProcesses(t)
 			ours = append(ours, all.under(t, roots...).memory()/sessions)
@@ -31,7 +31,7 @@ func idleMemory(t *trial) []report.Result {
 		}
 	})
 	return []report.Result{
-		report.Beside("Memory of an idle session", "MiB", report.Of("Carrel", ours...), report.Of("code-server", theirs...), report.Target{AtMost: 0.1}),
-		report.Alone("Memory of its guest", "MiB", report.Of("Carrel", guests...), report.Target{AtMost: 12}),
+		report.Compared("Memory of an idle session", "MiB", report.NewSeries("Carrel", ours...), report.NewSeries("code-server", theirs...), report.Target{AtMost: 0.1}),
+		report.Absolute("Memory of its guest", "MiB", report.NewSeries("Carrel", guests...), report.Target{AtMost: 12}),
 	}
 }

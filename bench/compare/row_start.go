@@ -8,24 +8,24 @@ import (
 )
 
 // The round that warms up is the project's first use.
-func warmStart(t *trial) []report.Result {
+func warmStart(t *measurement) []report.Result {
 	c := testserver.Up(t)
 	project := newProject(t, c)
 	return firstPrompt(t, c, "New session to prompt, recent project", 0.1, func() string { return project })
 }
 
 // A project that has never had a session has no spare sandbox.
-func coldStart(t *trial) []report.Result {
+func coldStart(t *measurement) []report.Result {
 	c := testserver.Up(t)
 	return firstPrompt(t, c, "New session to prompt, cold", 1.2, func() string { return newProject(t, c) })
 }
 
-func firstPrompt(t *trial, c *testserver.Carrel, work string, atMost float64, nextProject func() string) []report.Result {
+func firstPrompt(t *measurement, c *testserver.Carrel, work string, atMost float64, nextProject func() string) []report.Result {
 	const rest = 1500 * time.Millisecond
 	openPeer := ttydOverRun(t, c)
-	samples := byTurns(9, func() float64 {
+	samples := interleave(9, func() float64 {
 		project := nextProject()
-		settle(t, rest)
+		awaitIdle(t, rest)
 		began := time.Now()
 		session, conn := newSession(t, c, project)
 		defer conn.Close()
@@ -35,7 +35,7 @@ func firstPrompt(t *trial, c *testserver.Carrel, work string, atMost float64, ne
 		testserver.Must(c.StopSession(t.ctx, session.ID))(t)
 		return took
 	}, func() float64 {
-		settle(t, rest)
+		awaitIdle(t, rest)
 		began := time.Now()
 		term := openPeer()
 		took := millisSince(began)
@@ -43,6 +43,6 @@ func firstPrompt(t *trial, c *testserver.Carrel, work string, atMost float64, ne
 		return took
 	})
 	return []report.Result{
-		report.Beside(work, "ms", report.Of("Carrel", samples[0]...), report.Of("ttyd over docker run", samples[1]...), report.Target{AtMost: atMost}),
+		report.Compared(work, "ms", report.NewSeries("Carrel", samples[0]...), report.NewSeries("ttyd over docker run", samples[1]...), report.Target{AtMost: atMost}),
 	}
 }

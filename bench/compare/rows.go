@@ -14,7 +14,7 @@ import (
 // row starts all that it needs, so that none depends on another.
 type row struct {
 	name    string
-	measure func(*trial) []report.Result
+	measure func(*measurement) []report.Result
 }
 
 var rows = []row{
@@ -55,12 +55,12 @@ func pickRows(names string) (chosen []row, err error) {
 // measure goes on after a row that fails.
 func measure(ctx context.Context, chosen []row) (report.Run, error) {
 	run := report.Run{Date: time.Now().Format(time.DateOnly), Quick: *quick}
-	if err := try(ctx, func(t *trial) { run.Machine, run.Versions = machine(t), versions(t) }); err != nil {
+	if err := runMeasurement(ctx, func(t *measurement) { run.Machine, run.Versions = machine(t), versions(t) }); err != nil {
 		return run, err
 	}
 	for _, r := range chosen {
 		began := time.Now()
-		err := try(ctx, func(t *trial) {
+		err := runMeasurement(ctx, func(t *measurement) {
 			for _, result := range r.measure(t) {
 				result.Row = r.name
 				run.Results = append(run.Results, result)

@@ -14,15 +14,15 @@ import (
 
 const connections = 16
 
-// site is the app, as one client reaches it through one proxy.
-type site struct {
+// appClient is the app, as one client reaches it through one proxy.
+type appClient struct {
 	origin, cookie string
 	transport      *http.Transport
 }
 
-// newSite dials address, whatever host the origin has.
-func newSite(t *trial, origin, address string) *site {
-	s := &site{origin: origin, transport: &http.Transport{
+// newAppClient dials address, whatever host the origin has.
+func newAppClient(t *measurement, origin, address string) *appClient {
+	s := &appClient{origin: origin, transport: &http.Transport{
 		MaxConnsPerHost: connections, MaxIdleConnsPerHost: connections, DisableCompression: true, ReadBufferSize: readSize,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
@@ -32,7 +32,7 @@ func newSite(t *trial, origin, address string) *site {
 	return s
 }
 
-func (s *site) get(ctx context.Context, url string) (*http.Response, error) {
+func (s *appClient) get(ctx context.Context, url string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (s *site) get(ctx context.Context, url string) (*http.Response, error) {
 }
 
 // fetch downloads and checks a payload, and returns how much of it came.
-func (s *site) fetch(ctx context.Context, size int, buffer []byte) (int, error) {
+func (s *appClient) fetch(ctx context.Context, size int, buffer []byte) (int, error) {
 	reply, err := s.get(ctx, fmt.Sprint(s.origin, "/", size))
 	if err != nil {
 		return 0, err
@@ -56,7 +56,7 @@ func (s *site) fetch(ctx context.Context, size int, buffer []byte) (int, error) 
 	return readPayload(reply.Body, size, buffer)
 }
 
-func (s *site) await(t *trial) *site {
+func (s *appClient) await(t *measurement) *appClient {
 	t.eventually(func() error {
 		_, err := s.fetch(t.ctx, 1, make([]byte, 1))
 		return err
@@ -65,11 +65,11 @@ func (s *site) await(t *trial) *site {
 }
 
 // previewedApp copies this program into the project as ./app, serves it there and opens its preview.
-func previewedApp(t *trial, c *testserver.Carrel) *site {
-	addFile(t, c, "app", testserver.Must(os.ReadFile(testserver.Must(os.Executable())(t)))(t))
+func previewedApp(t *measurement, c *testserver.Carrel) *appClient {
+	addLargeFile(t, c, "app", testserver.Must(os.ReadFile(testserver.Must(os.Executable())(t)))(t))
 	carrelTerminal(t, c.Conn).send("./app --serve 127.0.0.1:3000\r")
-	link := testserver.Must(c.Preview(t.ctx, c.First, protocol.NewPreview{Port: 3000}))(t)
-	s := newSite(t, link.Origin, c.Address)
+	link := testserver.Must(c.Preview(t.ctx, c.SessionID, protocol.NewPreview{Port: 3000}))(t)
+	s := newAppClient(t, link.Origin, c.Address)
 	reply, err := s.get(t.ctx, link.URL)
 	testserver.Check(t, err)
 	reply.Body.Close()

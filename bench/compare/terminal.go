@@ -19,13 +19,13 @@ const (
 
 // terminal is the one client of every side's shell.
 type terminal struct {
-	t      *trial
+	t      *measurement
 	input  io.Writer
 	output *bufio.Reader
 }
 
-// atPrompt waits for a shell's first prompt.
-func atPrompt(t *trial, stream io.ReadWriteCloser) *terminal {
+// newTerminal waits for a shell's first prompt.
+func newTerminal(t *measurement, stream io.ReadWriteCloser) *terminal {
 	context.AfterFunc(t.ctx, func() { _ = stream.Close() })
 	term := &terminal{t, stream, bufio.NewReaderSize(stream, readSize)}
 	term.await(prompt)
@@ -33,9 +33,9 @@ func atPrompt(t *trial, stream io.ReadWriteCloser) *terminal {
 }
 
 // carrelTerminal opens a terminal as the IDE does.
-func carrelTerminal(t *trial, conn *client.Conn) *terminal {
+func carrelTerminal(t *measurement, conn *client.Conn) *terminal {
 	opened := testserver.Must(conn.OpenTerminal(t.ctx, protocol.OpenTerminal{Cols: termCols, Rows: termRows}))(t)
-	return atPrompt(t, testserver.Must(conn.Attach(t.ctx, protocol.Attach{Terminal: opened.ID}))(t))
+	return newTerminal(t, testserver.Must(conn.Attach(t.ctx, protocol.Attach{Terminal: opened.ID}))(t))
 }
 
 func (term *terminal) send(text string) { testserver.Must(io.WriteString(term.input, text))(term.t) }

@@ -15,17 +15,17 @@ import (
 // rowTimeout bounds a row. Only one that hangs uses it up.
 const rowTimeout = 8 * time.Minute
 
-// trial is to a row what testing.B is to a benchmark. Only the row's own goroutine may call Fatalf.
-type trial struct {
+// measurement is to a row what testing.B is to a benchmark. Only the row's own goroutine may call Fatalf.
+type measurement struct {
 	ctx      context.Context
 	cleanups []func()
 	err      error
 }
 
-// try runs work, and then its cleanups, the latest first.
-func try(ctx context.Context, work func(*trial)) error {
+// runMeasurement runs work, and then its cleanups, the latest first.
+func runMeasurement(ctx context.Context, work func(*measurement)) error {
 	ctx, cancel := context.WithTimeout(ctx, rowTimeout)
-	t := &trial{ctx: ctx}
+	t := &measurement{ctx: ctx}
 	step := func(f func()) {
 		done := make(chan struct{})
 		go func() {
@@ -42,22 +42,22 @@ func try(ctx context.Context, work func(*trial)) error {
 	return t.err
 }
 
-func (t *trial) Helper()                  {}
-func (t *trial) Context() context.Context { return t.ctx }
-func (t *trial) Cleanup(f func())         { t.cleanups = append(t.cleanups, f) }
+func (t *measurement) Helper()                  {}
+func (t *measurement) Context() context.Context { return t.ctx }
+func (t *measurement) Cleanup(f func())         { t.cleanups = append(t.cleanups, f) }
 
-func (t *trial) Fatalf(format string, args ...any) {
+func (t *measurement) Fatalf(format string, args ...any) {
 	t.err = errors.Join(t.err, fmt.Errorf(format, args...))
 	runtime.Goexit()
 }
 
-func (t *trial) TempDir() string {
+func (t *measurement) TempDir() string {
 	dir := testserver.Must(os.MkdirTemp("", "carrel-bench-"))(t)
 	t.Cleanup(func() { testserver.Check(t, os.RemoveAll(dir)) })
 	return dir
 }
 
-func (t *trial) sleep(d time.Duration) {
+func (t *measurement) sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-t.ctx.Done():
@@ -66,7 +66,7 @@ func (t *trial) sleep(d time.Duration) {
 }
 
 // eventually repeats an attempt until it succeeds, for half a minute at most.
-func (t *trial) eventually(attempt func() error) {
+func (t *measurement) eventually(attempt func() error) {
 	deadline := time.Now().Add(30 * time.Second)
 	for err := attempt(); err != nil; err = attempt() {
 		if time.Now().After(deadline) {

@@ -13,12 +13,12 @@ import (
 )
 
 // startTTYD serves a docker command, and returns what opens a terminal on it.
-func startTTYD(t *trial, dockerArgs ...string) func() *terminal {
+func startTTYD(t *measurement, dockerArgs ...string) func() *terminal {
 	address, credential := freeAddress(t), "bench:"+rand.Text()
 	host, port, _ := net.SplitHostPort(address)
 	// The client answers no ping while another side has its turn.
 	args := []string{"--interface", host, "--port", port, "--credential", credential, "--writable", "--ping-interval", "3600", "--debug", "1", "docker"}
-	testserver.Start(t, bare(t, peer("bin/ttyd"), append(args, dockerArgs...)...))
+	testserver.Start(t, isolatedCommand(t, peerPath("bin/ttyd"), append(args, dockerArgs...)...))
 	awaitListener(t, address)
 	token := base64.StdEncoding.EncodeToString([]byte(credential))
 	dialer := websocket.Dialer{Subprotocols: []string{"tty"}, ReadBufferSize: readSize}
@@ -26,19 +26,19 @@ func startTTYD(t *trial, dockerArgs ...string) func() *terminal {
 		ws, _, err := dialer.DialContext(t.ctx, "ws://"+address+"/ws", http.Header{"Authorization": {"Basic " + token}})
 		testserver.Check(t, err)
 		testserver.Check(t, ws.WriteJSON(map[string]any{"AuthToken": token, "columns": termCols, "rows": termRows}))
-		return atPrompt(t, &ttydStream{Conn: ws})
+		return newTerminal(t, &ttydStream{Conn: ws})
 	}
 }
 
 var shellOptions = []string{"--interactive", "--tty", "--env", "TERM=xterm-256color"}
 
 // ttydOverRun starts a container for each terminal.
-func ttydOverRun(t *trial, c *testserver.Carrel) func() *terminal {
+func ttydOverRun(t *measurement, c *testserver.Carrel) func() *terminal {
 	return startTTYD(t, dockerRun(t, c, append(shellOptions, "--network=none"), "bash")...)
 }
 
 // ttydOverExec is a terminal in a container that was running already.
-func ttydOverExec(t *trial, c *testserver.Carrel) *terminal {
+func ttydOverExec(t *measurement, c *testserver.Carrel) *terminal {
 	id := startContainer(t, c, []string{"--network=none"}, "sleep", "infinity")
 	return startTTYD(t, append(append([]string{"exec"}, shellOptions...), id, "bash")...)()
 }

@@ -33,20 +33,20 @@ type Target struct {
 	AtLeast float64 `json:"atLeast,omitempty"`
 }
 
-func (t Target) judge(value float64) *bool {
+func (t Target) metBy(value float64) *bool {
 	if t == (Target{}) {
 		return nil
 	}
 	return new(value >= t.AtLeast && (t.AtMost == 0 || value <= t.AtMost))
 }
 
-// Beside judges Carrel by its ratio to a peer.
-func Beside(work, unit string, carrel, peer Series, target Target) Result {
+// Compared judges Carrel by its ratio to a peer.
+func Compared(work, unit string, carrel, peer Series, target Target) Result {
 	ratio := carrel.Median / peer.Median
-	return Result{Work: work, Unit: unit, Carrel: carrel, Peer: &peer, Ratio: ratio, Target: target, Met: target.judge(ratio)}
+	return Result{Work: work, Unit: unit, Carrel: carrel, Peer: &peer, Ratio: ratio, Target: target, Met: target.metBy(ratio)}
 }
 
-// Alone judges Carrel by its own figure.
-func Alone(work, unit string, carrel Series, target Target) Result {
-	return Result{Work: work, Unit: unit, Carrel: carrel, Target: target, Met: target.judge(carrel.Median)}
+// Absolute judges Carrel by its own figure.
+func Absolute(work, unit string, carrel Series, target Target) Result {
+	return Result{Work: work, Unit: unit, Carrel: carrel, Target: target, Met: target.metBy(carrel.Median)}
 }

@@ -11,10 +11,10 @@ import (
 
 func sample() Run {
 	return Run{Date: "2026-01-02", Machine: "2 cores", Versions: []string{"Carrel dev"}, Results: []Result{
-		Beside("Start & echo", "ms", Of("Carrel", 3, 1, 2), Of("ttyd", 20), Target{AtMost: 0.1}),
-		Beside("Output", "MB/s", Of("Carrel", 1234.5), Of("ttyd", 1000), Target{AtLeast: 1.5}),
-		Beside("Output", "MB/s", Of("Carrel", 1), Of("PTY", 3), Target{}),
-		Alone("Guest", "MiB", Of("Carrel", 12.01), Target{AtMost: 12}),
+		Compared("Start & echo", "ms", NewSeries("Carrel", 3, 1, 2), NewSeries("ttyd", 20), Target{AtMost: 0.1}),
+		Compared("Output", "MB/s", NewSeries("Carrel", 1234.5), NewSeries("ttyd", 1000), Target{AtLeast: 1.5}),
+		Compared("Output", "MB/s", NewSeries("Carrel", 1), NewSeries("PTY", 3), Target{}),
+		Absolute("Guest", "MiB", NewSeries("Carrel", 12.01), Target{AtMost: 12}),
 	}}
 }
 

@@ -23,7 +23,7 @@ type Series struct {
 	Samples []float64 `json:"samples"`
 }
 
-// Of sums up some samples.
-func Of(name string, samples ...float64) Series {
+// NewSeries sums up some samples.
+func NewSeries(name string, samples ...float64) Series {
 	return Series{name, Median(samples), Quantile(samples, 0.25), Quantile(samples, 0.75), samples}
 }

@@ -18,9 +18,9 @@ type Carrel struct {
 	// Project and DataDir are folders.
 	Project, DataDir string
 	PID              int
-	// First is the session that "up" started, and Conn is connected to it.
-	First string
-	Conn  *client.Conn
+	// SessionID is the session that "up" started, and Conn is connected to it.
+	SessionID string
+	Conn      *client.Conn
 
 	t   T
 	env []string
@@ -46,9 +46,9 @@ func Up(t T, settings ...string) *Carrel {
 	if err := json.NewDecoder(out).Decode(&ready); err != nil {
 		t.Fatalf("carrel up did not start: %v", err)
 	}
-	c.Address, c.PID, c.First = strings.TrimPrefix(ready.URL, "http://"), cmd.Process.Pid, ready.Session
+	c.Address, c.PID, c.SessionID = strings.TrimPrefix(ready.URL, "http://"), cmd.Process.Pid, ready.Session
 	c.Client = Must(client.New(ready.URL, ready.Token))(t)
-	c.Conn = Must(c.Connect(t.Context(), c.First))(t)
+	c.Conn = Must(c.Connect(t.Context(), c.SessionID))(t)
 	return c
 }
 

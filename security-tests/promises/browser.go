@@ -28,11 +28,11 @@ func (r *results) readBrowser(name string) error {
 	if r.titles == nil {
 		r.titles = map[string]outcome{}
 	}
-	r.noteSuite(report)
+	r.addSuite(report)
 	return nil
 }
 
-func (r *results) noteSuite(s suite) {
+func (r *results) addSuite(s suite) {
 	for _, spec := range s.Specs {
 		for _, run := range spec.Tests {
 			o, known := map[string]outcome{"expected": passed, "skipped": skipped}[run.Status]
@@ -43,7 +43,7 @@ func (r *results) noteSuite(s suite) {
 		}
 	}
 	for _, inner := range s.Suites {
-		r.noteSuite(inner)
+		r.addSuite(inner)
 	}
 }
 

@@ -48,7 +48,7 @@ func (r *results) read(stream io.Reader) error {
 	fail := func(key [2]string) {
 		fmt.Fprint(r.log, output[key])
 		r.failures = append(r.failures, cmp.Or(key[1], key[0]))
-		r.note(key, failed)
+		r.setOutcome(key, failed)
 	}
 	for lines := bufio.NewReader(stream); ; {
 		line, err := lines.ReadBytes('\n')
@@ -70,7 +70,7 @@ func (r *results) read(stream io.Reader) error {
 		case e.Action == "output" && !strings.HasPrefix(e.Output, "=== "):
 			output[key] += e.Output
 		case e.Action == "skip" && top != "":
-			r.note(key, skipped)
+			r.setOutcome(key, skipped)
 			running[key] = nested
 		case nested:
 		case e.Action == "start" || e.Action == "run":
@@ -80,7 +80,7 @@ func (r *results) read(stream io.Reader) error {
 			fail(key)
 		case e.Action == "pass" || e.Action == "skip":
 			running[key] = false
-			r.note(key, passed)
+			r.setOutcome(key, passed)
 			if top == "" && e.Action == "pass" && !strings.Contains(output[key], "[no tests to run]") {
 				fmt.Fprint(r.log, strings.TrimPrefix(output[key], "PASS\n"))
 			}
@@ -95,7 +95,7 @@ func (r *results) read(stream io.Reader) error {
 	return nil
 }
 
-func (r *results) note(key [2]string, o outcome) {
+func (r *results) setOutcome(key [2]string, o outcome) {
 	id := testID{name: key[1], server: strings.Contains(key[0]+"/", "/server/")}
 	r.outcomes[id] = max(r.outcomes[id], o)
 }

@@ -12,28 +12,28 @@ import (
 	"strings"
 )
 
-// part is third-party code that a release contains. One list of them gives
+// dependency is third-party code that a release contains. One list of them gives
 // both the SBOM and the licence notices, so the two cannot differ.
-type part struct {
+type dependency struct {
 	kind          string // as in a package URL
 	name, version string
 	spdx          string // only npm packages declare one
 	notice        string
 }
 
-func (p part) purl() string {
+func (p dependency) purl() string {
 	escape := strings.NewReplacer("@", "%40", "+", "%2B").Replace
 	return "pkg:" + p.kind + "/" + escape(p.name) + "@" + escape(p.version)
 }
 
 // inventory asks the binaries and the bundler, since go.mod and package.json
 // also list what only tests and tools use.
-func (r *release) inventory(binaries []string) ([]part, error) {
-	modules, err := goParts(binaries)
+func (r *release) inventory(binaries []string) ([]dependency, error) {
+	modules, err := goDependencies(binaries)
 	if err != nil {
 		return nil, err
 	}
-	packages, err := npmParts(filepath.Join(r.work, "web"))
+	packages, err := npmDependencies(filepath.Join(r.work, "web"))
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func (r *release) inventory(binaries []string) ([]part, error) {
 	return parts, nil
 }
 
-func goParts(binaries []string) ([]part, error) {
+func goDependencies(binaries []string) ([]dependency, error) {
 	versions := map[string]string{}
 	for _, binary := range binaries {
 		info, err := buildinfo.ReadFile(binary)
@@ -61,7 +61,7 @@ func goParts(binaries []string) ([]part, error) {
 			versions[module.Path] = module.Version
 		}
 	}
-	var parts []part
+	var parts []dependency
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
 		ask := []string{"list", "-m", "-f", "{{.Dir}}", name}
 		if name == "stdlib" {
@@ -75,12 +75,12 @@ func goParts(binaries []string) ([]part, error) {
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, part{kind: "golang", name: name, version: versions[name], notice: notice})
+		parts = append(parts, dependency{kind: "golang", name: name, version: versions[name], notice: notice})
 	}
 	return parts, nil
 }
 
-var isNotice = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)`)
+var noticeFileName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)`)
 
 func readNotices(dir string) (string, error) {
 	entries, err := os.ReadDir(dir)
@@ -89,7 +89,7 @@ func readNotices(dir string) (string, error) {
 	}
 	var texts []string
 	for _, entry := range entries {
-		if name := entry.Name(); isNotice.MatchString(name) && !entry.IsDir() && filepath.Ext(name) != ".go" {
+		if name := entry.Name(); noticeFileName.MatchString(name) && !entry.IsDir() && filepath.Ext(name) != ".go" {
 			text, err := os.ReadFile(filepath.Join(dir, name))
 			if err != nil {
 				return "", err
@@ -100,7 +100,7 @@ func readNotices(dir string) (string, error) {
 	return strings.Join(texts, "\n\n"), nil
 }
 
-func npmParts(scratch string) ([]part, error) {
+func npmDependencies(scratch string) ([]dependency, error) {
 	if _, err := run(nil, "web/node_modules/.bin/vite", "build", "web", "--config=deploy/release/bundled.config.mjs", "--outDir="+scratch, "--logLevel=error"); err != nil {
 		return nil, err
 	}
@@ -112,14 +112,14 @@ func npmParts(scratch string) ([]part, error) {
 	if err := json.Unmarshal(listing, &packages); err != nil {
 		return nil, err
 	}
-	parts := make([]part, len(packages))
+	parts := make([]dependency, len(packages))
 	for i, p := range packages {
-		parts[i] = part{kind: "npm", name: p.Name, version: p.Version, spdx: p.Identifier, notice: p.Text}
+		parts[i] = dependency{kind: "npm", name: p.Name, version: p.Version, spdx: p.Identifier, notice: p.Text}
 	}
 	return parts, nil
 }
 
-func notices(parts []part) []byte {
+func notices(parts []dependency) []byte {
 	text := []byte("Carrel contains the software below, each under its own licence.\n" +
 		"The source of a Go module is in the Go module mirror, and that of an npm package in the npm registry.\n")
 	rule := strings.Repeat("=", 78)
@@ -130,16 +130,16 @@ func notices(parts []part) []byte {
 }
 
 // sbom returns a CycloneDX document that covers every platform.
-func (r *release) sbom(parts []part) any {
+func (r *release) sbom(parts []dependency) any {
 	type object = map[string]any
-	describe := func(role, name string, p part) object {
+	describe := func(role, name string, p dependency) object {
 		c := object{"type": role, "bom-ref": p.purl(), "purl": p.purl(), "name": name, "version": p.version}
 		if p.spdx != "" {
 			c["licenses"] = []object{{"expression": p.spdx}}
 		}
 		return c
 	}
-	carrel := part{kind: "golang", name: "github.com/carrel-dev/carrel", version: r.version, spdx: "Apache-2.0"}
+	carrel := dependency{kind: "golang", name: "github.com/carrel-dev/carrel", version: r.version, spdx: "Apache-2.0"}
 	var components []object
 	var refs []string
 	for _, p := range parts {

@@ -70,7 +70,7 @@ func (r *release) build(out string) (err error) {
 	if err := r.writeShared(parts); err != nil {
 		return err
 	}
-	if err := emptyOut(out); err != nil {
+	if err := removeOldRelease(out); err != nil {
 		return err
 	}
 	for _, arch := range architectures {
@@ -149,16 +149,16 @@ const checksumFile = "SHA256SUMS"
 func releaseFiles(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		if isOurs.MatchString(entry.Name()) {
+		if releaseFileName.MatchString(entry.Name()) {
 			names = append(names, entry.Name())
 		}
 	}
 	return names, err
 }
 
-var isOurs = regexp.MustCompile(`^carrel_.*\.(tar\.gz|deb|cdx\.json)$`)
+var releaseFileName = regexp.MustCompile(`^carrel_.*\.(tar\.gz|deb|cdx\.json)$`)
 
-func emptyOut(dir string) error {
+func removeOldRelease(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

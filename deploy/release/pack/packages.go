@@ -19,7 +19,7 @@ import (
 // Files by their name in an archive. Those without a source are made in the
 // work folder, where nfpm.yaml finds them too.
 var (
-	everywhere = map[string]string{
+	commonFiles = map[string]string{
 		"LICENSE":                 "LICENSE",
 		"INSTALL.md":              "docs/install.md",
 		"THIRD-PARTY-NOTICES":     "",
@@ -27,7 +27,7 @@ var (
 		"completions/carrel.fish": "",
 		"completions/carrel.zsh":  "",
 	}
-	onLinux = map[string]string{
+	linuxFiles = map[string]string{
 		"apparmor/carrel-sandbox":             "deploy/apparmor/carrel-sandbox",
 		"systemd/carrel.service":              "deploy/systemd/carrel.service",
 		"systemd/carrel-socket-proxy.service": "deploy/systemd/carrel-socket-proxy.service",
@@ -38,7 +38,7 @@ var (
 const maintainer = "The Carrel Authors <carrel-dev@users.noreply.github.com>"
 
 // writeShared makes the files that are the same on every platform.
-func (r *release) writeShared(parts []part) error {
+func (r *release) writeShared(parts []dependency) error {
 	var changelog bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&changelog, gzip.BestCompression) // the level is valid
 	fmt.Fprintf(zipper, "carrel (%s) unstable; urgency=medium\n\n  * Built from %s. The changes are in the git history.\n\n -- %s  %s\n",
@@ -57,9 +57,9 @@ func (r *release) writeShared(parts []part) error {
 }
 
 func (r *release) writeArchive(out, system, arch string) error {
-	files := maps.Clone(everywhere)
+	files := maps.Clone(commonFiles)
 	if system == "linux" {
-		maps.Copy(files, onLinux)
+		maps.Copy(files, linuxFiles)
 	}
 	files["carrel"] = r.binary(system, arch)
 
@@ -102,9 +102,9 @@ func (r *release) writeDeb(out, arch string) error {
 	return err
 }
 
-// described matches what "git describe" makes of a tag: the release, any
+// gitDescribed matches what "git describe" makes of a tag: the release, any
 // pre-release, and any commits or changes since.
-var described = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)(-.+?)??((?:-\d+-g[0-9a-f]+)?(?:-dirty)?)$`)
+var gitDescribed = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)(-.+?)??((?:-\d+-g[0-9a-f]+)?(?:-dirty)?)$`)
 
 // debVersion spells a version so that dpkg puts builds in the order they came in.
 func debVersion(version string, built time.Time) string {
@@ -114,7 +114,7 @@ func debVersion(version string, built time.Time) string {
 		}
 		return mark + strings.ReplaceAll(strings.TrimPrefix(text, "-"), "-", ".")
 	}
-	if m := described.FindStringSubmatch(version); m != nil {
+	if m := gitDescribed.FindStringSubmatch(version); m != nil {
 		return m[1] + dotted("~", m[2]) + dotted("+", m[3])
 	}
 	return "0.0.0~git" + built.Format("20060102150405") + dotted(".", version)
