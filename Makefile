@@ -17,7 +17,7 @@ WEB_SOURCES := $(shell find web -mindepth 1 \( -name node_modules -o -name fixtu
 	-prune -o ! -name '* *' -print)
 SCRIPTS := .ci/run $(wildcard deploy/*/*.sh) server/internal/ops/doctor/probe.sh $(addprefix deploy/image/rootfs/etc/,profile bash.bashrc)
 
-# Two makes in one checkout take turns at the files that they share.
+# Runs make under a lock, so that two makes in one checkout do not write the same files at once.
 LOCKED := $(DEV)/locked.sh $(MAKE) --no-print-directory
 # Starts a command that needs the engine and the built carrel.
 LIVE := DOCKER_HOST=$$($(DEV)/engine.sh) && export DOCKER_HOST CARREL_BIN="$(CURDIR)/bin/carrel" &&
@@ -52,7 +52,7 @@ install: build ## Copy carrel to PREFIX/bin
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 0755 bin/carrel "$(DESTDIR)$(PREFIX)/bin/carrel"
 
-engine: need-go ## Make sure of an engine and the default image, and print DOCKER_HOST
+engine: need-go ## Start an engine and build the default image if needed, and print DOCKER_HOST
 	@$(LIVE) $(DEV)/image.sh && echo "$$DOCKER_HOST"
 
 engine-stop: ## Stop the private engine
@@ -63,7 +63,7 @@ clean: ## Remove what build made
 
 test: lint test-go test-web security-test ## Lint, then run the Go, browser and security tests
 
-test-full: lint fuzz test-web-full security-test-full test-release ## Run every test in its long form, and the fuzz targets
+test-full: lint fuzz test-web-full security-test-full test-race test-release ## Run every test in its long form, and the fuzz targets
 	$(LIVE) $(GO_TEST) -timeout 60m -tags full ./server/...
 
 test-go: build engine ## Run the tests under server/
@@ -76,6 +76,7 @@ test-web: build engine $(call FIXTURE,vite) ## Run the browser tests in Chromium
 
 test-web-full: build engine $(call FIXTURE,next) ## Run the heavy browser tests
 	@$(DEV)/need.sh chromium
+	@$(DEV)/last-release.sh >/dev/null
 	$(LIVE) cd web && npm test -- --grep @full
 
 fuzz: web-deps ## Run each fuzz target for FUZZTIME

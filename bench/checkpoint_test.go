@@ -22,7 +22,8 @@ for i in range(50000):
     folder = "src/%%d/%%d" %% divmod(i // %d, 50)
     os.makedirs(folder, exist_ok=True)
     open("%%s/file%%d.js" %% (folder, i), "w").write("export const value = %%d;\n" %% i * 20)'
-				git init -q; git -c core.bigFileThreshold=1 add -A; git -c gc.auto=0 -c user.name=a -c user.email=a@example.com commit -qm 1; git gc -q; sleep 3; git status`, perFolder))
+				git init -q; git -c core.bigFileThreshold=1 add -A
+				git -c gc.auto=0 -c user.name=a -c user.email=a@example.com commit -qm 1; git gc -q; sleep 3; git status`, perFolder))
 			take := func() (protocol.Checkpoint, time.Duration) {
 				began := time.Now()
 				taken, err := c.Checkpoints(c.SessionID).New(b.Context(), protocol.NewCheckpoint{})
@@ -35,7 +36,8 @@ for i in range(50000):
 			var ours, theirs []float64
 			for b.Loop() {
 				// This git status writes no index, which would be a second change.
-				status, err := time.ParseDuration(c.Sh(`echo // >>src/0/0/file0.js; TIMEFORMAT=%Rs; { time git --no-optional-locks status >/dev/null; } 2>&1`))
+				status, err := time.ParseDuration(c.Sh(`echo // >>src/0/0/file0.js
+					TIMEFORMAT=%Rs; { time git --no-optional-locks status >/dev/null; } 2>&1`))
 				testserver.Check(b, err)
 				taken, took := take()
 				if taken.Changed != 1 || taken.Files < 50_000 {

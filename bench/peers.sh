@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of what the benchmark runs beside Carrel, with ttyd, Traefik and
+# Installs, if missing, what the benchmark runs beside Carrel, with ttyd, Traefik and
 # code-server in FOLDER/bin.
 #
 #   peers.sh FOLDER

@@ -15,7 +15,8 @@ const versionPack = `name: bench
 credentials: {TOKEN: {}}
 programs: {git: /usr/bin/git}
 env: {TOKEN: "{{credentials.TOKEN}}"}
-tools: [{name: version, description: Print the version., class: read-only, project: read, binary: git, credentials: TOKEN, hosts: bench.test, args: --version}]`
+tools: [{name: version, description: Print the version., class: read-only, project: read,
+  binary: git, credentials: TOKEN, hosts: bench.test, args: --version}]`
 
 // timeCallsScript runs git and calls the tool by turns, with a rest of some seconds before each. It
 // prints medians in milliseconds. Its rounds fit within the limits on calls.
@@ -40,7 +41,8 @@ for _ in range(100):
     sync = result["receiptMicros"] / 1000
     rounds.append((direct, took - sync, sync))
 direct, warm, sync = map(statistics.median, zip(*rounds))
-print(json.dumps({"ms/cold": cold, "ms/direct": direct, "ms/warm": warm, "ms/added": warm - direct, "ms/receipts": sync, "ratio": warm / direct}))
+print(json.dumps({"ms/cold": cold, "ms/direct": direct, "ms/warm": warm,
+                  "ms/added": warm - direct, "ms/receipts": sync, "ratio": warm / direct}))
 END`
 
 // A call is timed as an agent in the sandbox sees it, over MCP, less the time that its two
@@ -54,7 +56,10 @@ func BenchmarkToolCall(b *testing.B) {
 func benchmarkToolCall(b *testing.B, rest time.Duration) {
 	dir := b.TempDir()
 	testserver.Check(b, os.Mkdir(filepath.Join(dir, "pack"), 0o755))
-	for name, content := range map[string]string{"pack/pack.yaml": versionPack, "token": "made-up-token", "policy.yaml": `rules: [{name: all, verdict: allow, when: 'size(input) == 0'}]`} {
+	for name, content := range map[string]string{
+		"pack/pack.yaml": versionPack, "token": "made-up-token",
+		"policy.yaml": `rules: [{name: all, verdict: allow, when: 'size(input) == 0'}]`,
+	} {
 		testserver.Check(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
 	c := testserver.Up(b, "CARREL_TOOLS_DIR="+dir, "CARREL_TOOLS_CREDENTIALS={name: TOKEN, file: "+dir+"/token}")

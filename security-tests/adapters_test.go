@@ -16,10 +16,11 @@ func TestAnAdapterThatTheOperatorAddsDebugsItsLanguage(t *testing.T) {
 	a, in := c.agent(t), c.connect()
 	in.sh("gcc -g -o shop shop.c")
 	a.mustCall("set_breakpoint", with{"path": "shop.c", "text": "prints"})
-	a.callAndWait("debug_launch", with{"program": "shop", "language": "c", "args": []string{"tea"}}).wantStop("breakpoint", "prints", "price=42")
+	a.callAndWait("debug_launch", with{"program": "shop", "language": "c", "args": []string{"tea"}}).
+		wantStop("breakpoint", "prints", "price=42")
 	a.callAndWait("debug_continue", nil).wantExit(true)
 	if got := a.callAndWait("debug_launch", with{"program": "shop", "language": "broken"}); got.Program.State != protocol.ProgramFailed {
-		t.Errorf("an adapter that is none gave %v", got)
+		t.Errorf("a program that is no adapter gave %v", got)
 	}
 	in.wantNoDebugger()
 }
@@ -50,16 +51,18 @@ func TestNodeIsDebuggedThroughItsSourceMaps(t *testing.T) {
 	a := c.agent(t)
 	a.mustCall("set_breakpoint", with{"path": "src/shop cart.ts", "text": "starts"})
 	a.mustCall("set_breakpoint", with{"function": "total"})
-	for module, maps := range map[string]string{"commonjs": "--sourceMap", "es2022": "--inlineSourceMap"} {
-		compiler := exec.CommandContext(testCtx(t), must(filepath.Abs("../web/node_modules/.bin/tsc"))(t), source, "--module", module, maps, "--outDir", module)
+	tsc := must(filepath.Abs("../web/node_modules/.bin/tsc"))(t)
+	for _, build := range [][3]string{{"commonjs", "commonjs", "--sourceMap"}, {"es2022", "module", "--inlineSourceMap"}} {
+		module, kind, maps := build[0], build[1], build[2]
+		compiler := exec.CommandContext(testCtx(t), tsc, source, "--module", module, maps, "--outDir", module)
 		compiler.Dir = c.project
 		if output, err := compiler.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
-		kind := map[string]string{"commonjs": "commonjs", "es2022": "module"}[module]
 		check(t, os.WriteFile(filepath.Join(c.project, module, "package.json"), []byte(`{"type": "`+kind+`"}`), 0o644))
 		name := module + "/shop cart.js"
-		if stop := a.callAndWait("debug_launch", with{"program": name}).wantStop("breakpoint", "starts", "first=5"); stop.Program.Stop.Place.Path != "src/shop cart.ts" {
+		stop := a.callAndWait("debug_launch", with{"program": name}).wantStop("breakpoint", "starts", "first=5")
+		if stop.Program.Stop.Place.Path != "src/shop cart.ts" {
 			t.Errorf("%s: %v", name, stop)
 		}
 		a.callAndWait("debug_continue", nil).wantStop("breakpoint", "let sum: number")

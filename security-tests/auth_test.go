@@ -33,7 +33,8 @@ func (c *carrel) claims(changes jwt.MapClaims) jwt.MapClaims {
 		"iat": time.Now().Unix(), "exp": time.Now().Add(4 * time.Hour).Unix(),
 	}
 	for name, value := range changes {
-		if claims[name] = value; value == nil {
+		claims[name] = value
+		if value == nil {
 			delete(claims, name)
 		}
 	}
@@ -59,7 +60,7 @@ func (c *carrel) dial(first string) *websocket.Conn {
 	return ws
 }
 
-// authResult returns "auth:ok" if that comes, and else the reason of a 1008 close.
+// authResult returns "auth:ok" if the server accepts the connection, and otherwise the reason for closing it.
 func authResult(ws *websocket.Conn) string {
 	for {
 		var message struct{ Type string }
@@ -85,7 +86,8 @@ func TestEveryCloseReason(t *testing.T) {
 	t.Parallel()
 	c := serve(t)
 	silent := c.dial("")
-	bobs := must(must(client.New(c.ready.URL, c.mustCLI("token", "api", "--user", "bob")))(t).AddProject(testCtx(t), protocol.NewProject{Name: "b"}))(t)
+	bob := must(client.New(c.ready.URL, c.mustCLI("token", "api", "--user", "bob")))(t)
+	bobs := must(bob.AddProject(testCtx(t), protocol.NewProject{Name: "b"}))(t)
 	second := must(c.api.AddProject(testCtx(t), protocol.NewProject{Name: "second"}))(t)
 	signed := func(method jwt.SigningMethod, key any) string {
 		return authMessage(must(jwt.NewWithClaims(method, c.claims(nil)).SignedString(key))(t))
@@ -154,7 +156,8 @@ func TestAnUnknownSessionStartsAndARemovedOneStaysRefused(t *testing.T) {
 	wantAuthResult(t, "a new session", live, "auth:ok")
 	made := must(c.api.Session(testCtx(t), chosen))(t)
 	_, raw, err := c.engine.ContainerInspectWithRaw(testCtx(t), made.Container, false)
-	if check(t, err); bytes.Contains(raw, []byte("Chosen")) {
+	check(t, err)
+	if bytes.Contains(raw, []byte("Chosen")) {
 		t.Errorf("the caller's id reached the engine: %s", raw)
 	}
 	c.mustCLI("session", "rm", chosen)
@@ -164,10 +167,10 @@ func TestAnUnknownSessionStartsAndARemovedOneStaysRefused(t *testing.T) {
 	wantAuthResult(t, "after a restart", c.dial(first), "Access denied")
 }
 
-// It runs alone, to use a token before it expires.
 func TestExpiryAndRevocationEndLiveConnections(t *testing.T) {
+	t.Parallel()
 	c := up(t)
-	expiring := c.dial(authMessage(c.sign(jwt.MapClaims{"exp": time.Now().Add(5 * time.Second).Unix()})))
+	expiring := c.dial(authMessage(c.sign(jwt.MapClaims{"exp": time.Now().Add(8 * time.Second).Unix()})))
 	wantAuthResult(t, "before expiry", expiring, "auth:ok")
 
 	var token protocol.APIToken
@@ -243,7 +246,8 @@ func TestServeRefusesAMissingOrShortSecret(t *testing.T) {
 	t.Parallel()
 	for secret, want := range map[string]string{"": "no JWT secret", strings.Repeat("x", 31): "31 bytes"} {
 		got := install(t, "JWT_SECRET="+secret).cli("serve", "--listen", "127.0.0.1:0")
-		if wantText(t, "the error", got.stderr, want, "32"); got.status == 0 {
+		wantText(t, "the error", got.stderr, want, "32")
+		if got.status == 0 {
 			t.Error("it started")
 		}
 	}
@@ -271,7 +275,8 @@ func TestNoSecretIsLoggedOrStored(t *testing.T) {
 	}))
 	wantText(t, "the log and the state", kept, "msg=serving", c.ready.Session)
 	for what, secret := range map[string]string{
-		"ticket": ticket, "cookie": resp.Cookies()[0].Value, "API token": c.ready.APIToken, "session token": c.ready.Token, "JWT secret": jwtSecret,
+		"ticket": ticket, "cookie": resp.Cookies()[0].Value, "API token": c.ready.APIToken,
+		"session token": c.ready.Token, "JWT secret": jwtSecret,
 	} {
 		if strings.Contains(kept, secret) {
 			t.Errorf("the %s was kept", what)
@@ -293,7 +298,8 @@ func TestReceiptsVerifyFindsAnEditAndACutTail(t *testing.T) {
 	} {
 		must(db.Exec(step[0]))(t)
 		got := c.cli("receipts", "verify")
-		if wantText(t, step[0], got.stderr, step[1]); got.status != 1 {
+		wantText(t, step[0], got.stderr, step[1])
+		if got.status != 1 {
 			t.Errorf("got %+v", got)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// fingerprintScript lists the kind, mode, target and content of all that checkpoints cover. A restore
-// keeps later commits, so of git's objects it has those that the checkpoint's own refs reach.
+// fingerprintScript lists the kind, mode, target and content of each file that checkpoints cover. A restore
+// keeps later commits, so the script lists only the git objects that the checkpoint's own refs reach.
 const fingerprintScript = `cd /workspace; find . \( -name node_modules -o -path ./.git/objects -o -path ./.git/refs/carrel \) -prune -o \
 	-printf '%y %m %l %p\n' -type f -exec sha256sum {} + | sort; git rev-list --objects --branches --reflog; git fsck --no-dangling`
 
@@ -28,11 +28,13 @@ func TestARestoreUndoesAnyDamageByteForByte(t *testing.T) {
 		echo 2 >>src/a; echo key >.env; chmod 600 .env; head -c 3M /dev/urandom >untracked; echo 1 >node_modules/a/b; chmod 555 src`)
 	want, id := in.sh(fingerprintScript), in.sh("carrel checkpoint new")
 	for _, damage := range []string{
-		"chmod 755 src; git reset -q --hard; git clean -qfdx -e node_modules; git commit -q --amend -m 2; git reflog expire --expire=now --all; git gc -q --prune=now",
+		"chmod 755 src; git reset -q --hard; git clean -qfdx -e node_modules; git commit -q --amend -m 2; " +
+			"git reflog expire --expire=now --all; git gc -q --prune=now",
 		"echo 2 >node_modules/a/b; mkdir new; echo 1 >new/a; chmod 0 new/a new .env src .git .",
 	} {
 		in.sh(damage)
-		if c.mustCLI("checkpoint", "restore", id, "--user", "alice"); in.sh(fingerprintScript) != want {
+		c.mustCLI("checkpoint", "restore", id, "--user", "alice")
+		if in.sh(fingerprintScript) != want {
 			t.Fatalf("after %s, got:\n%s\nwant:\n%s", damage, in.sh(fingerprintScript), want)
 		}
 	}
@@ -41,14 +43,16 @@ func TestARestoreUndoesAnyDamageByteForByte(t *testing.T) {
 	c.startServe()
 	wantText(t, "the diff", c.mustCLI("checkpoint", "diff", id, "--user", "alice"), "deleted  .git/\n", "--- a/src/a\n", "-2\n")
 	wantText(t, "the restore", c.mustCLI("checkpoint", "restore", id, "--user", "alice"), "Removed: 0", "undoes this")
-	if in = c.connect(); in.sh(fingerprintScript) != want {
+	in = c.connect()
+	if in.sh(fingerprintScript) != want {
 		t.Errorf("after deleting everything, got:\n%s", in.sh(fingerprintScript))
 	}
 	c.wantShellIntact(sh)
 	c.awaitOnlyOwnedContainers()
 
 	// Neither a mount nor a command shows the sandbox a checkpoint.
-	if got := in.run("carrel", "checkpoint", "restore", id); got.status != 1 || strings.Contains(in.sh("cat /proc/mounts /proc/self/mountinfo"), "/state") {
+	got := in.run("carrel", "checkpoint", "restore", id)
+	if got.status != 1 || strings.Contains(in.sh("cat /proc/mounts /proc/self/mountinfo"), "/state") {
 		t.Errorf("got %+v, or the server's state is mounted", got)
 	}
 }
@@ -90,7 +94,8 @@ func TestARestoreLosesNoRowOfADatabaseInUse(t *testing.T) {
 	check(t, json.Unmarshal([]byte(c.mustCLI(append(restore, "--stop-programs", "--json")...)), &restored))
 	sh.expect("42-ended")
 	then := in.sh(count)
-	if c.mustCLI("checkpoint", "restore", restored.Undo, "--user", "alice"); then != "1" || in.sh(count) != "3" {
+	c.mustCLI("checkpoint", "restore", restored.Undo, "--user", "alice")
+	if then != "1" || in.sh(count) != "3" {
 		t.Errorf("the restore gave %s rows, and its undo %s", then, in.sh(count))
 	}
 	c.wantShellIntact(bystander)
@@ -99,10 +104,15 @@ func TestARestoreLosesNoRowOfADatabaseInUse(t *testing.T) {
 	in.sh("touch host.log; chmod a+w host.log")
 	onHost := must(os.OpenFile(filepath.Join(c.project, "host.log"), os.O_WRONLY, 0))(t)
 	defer onHost.Close()
-	if got := c.cli(append(restore, "--stop-programs")...); got.status != 1 || !strings.Contains(got.stderr, `on the host, is writing to "host.log"`) {
+	got := c.cli(append(restore, "--stop-programs")...)
+	if got.status != 1 || !strings.Contains(got.stderr, `on the host, is writing to "host.log"`) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+// initializeMCP is the first message of an MCP client.
+const initializeMCP = `{"jsonrpc":"2.0","id":1,"method":"initialize",` +
+	`"params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`
 
 func TestAnAgentInTheSandboxKeepsItsToolsThroughARestartAndCanApproveNothing(t *testing.T) {
 	t.Parallel()
@@ -115,7 +125,7 @@ func TestAnAgentInTheSandboxKeepsItsToolsThroughARestartAndCanApproveNothing(t *
 		sh := in.shell()
 		sh.typeLine("carrel agent waiting private words; echo $((6*7))-ready; carrel mcp")
 		sh.expect("42-ready")
-		sh.typeLine(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
+		sh.typeLine(initializeMCP)
 		sh.expect(`"serverInfo"`)
 		in.sh("curl -s http://asked.test")
 		eventually(t, "two posts", func() bool { return strings.Count(posts.String(), `"text"`) == 2 })
@@ -132,7 +142,8 @@ func TestAnAgentInTheSandboxKeepsItsToolsThroughARestartAndCanApproveNothing(t *
 		if agent := c.session().Agent; agent == nil || agent.Message != "private words" || len(must(c.api.Approvals(testCtx(t)))(t)) != 1 {
 			t.Errorf("the agent is %+v, or the question is gone", agent)
 		}
-		if wantText(t, "the posts", posts.String(), `"agent_waiting"`, `"approval"`); strings.Count(posts.String(), `"text"`) != 2 || strings.Contains(posts.String(), "private") {
+		wantText(t, "the posts", posts.String(), `"agent_waiting"`, `"approval"`)
+		if strings.Count(posts.String(), `"text"`) != 2 || strings.Contains(posts.String(), "private") {
 			t.Errorf("the webhook got %s", posts.String())
 		}
 		if !c.hasReceipt("mcp", "allow") || !c.hasReceipt("mcp", "deny") {

@@ -68,7 +68,6 @@ func TestSandboxIsHardenedFromInside(t *testing.T) {
 			`[ "$(id -G)" = "$(id -g)" ] && echo one group`:                             "one group",
 			`tail -n +3 /proc/net/dev | cut -d: -f1 | xargs`:                            "lo",
 			`tail -n +2 /proc/net/route | wc -l`:                                        "0",
-			writableMountsScript:                                                        "/dev/shm:tmpfs /home/carrel /tmp:tmpfs /workspace",
 			`find / -xdev -perm /6000 -type f 2>/dev/null | wc -l`:                      "0",
 			`find /run /var/run/ -type s ! -name link.sock 2>/dev/null | wc -l`:         "0",
 			`env | grep -ciE 'jwt|docker|token' || true`:                                "0",
@@ -78,6 +77,9 @@ func TestSandboxIsHardenedFromInside(t *testing.T) {
 			if got := in.sh(script); got != want {
 				t.Errorf("%s: got %q, want %q", script, got, want)
 			}
+		}
+		if got := in.sh(writableMountsScript); got != "/dev/shm:tmpfs /home/carrel /tmp:tmpfs /workspace" {
+			t.Errorf("the writable mounts are %q", got)
 		}
 		for script, want := range map[string]string{
 			"touch /x":                          "Read-only file system",
@@ -106,8 +108,8 @@ func TestSandboxCannotReachTheHostsLoopback(t *testing.T) {
 
 func TestDefaultImageHasTheTools(t *testing.T) {
 	t.Parallel()
-	up(t).connect().sh(`grep -q '^13' /etc/debian_version; git --version; ssh -V; curl --version; rg --version; node --version; npm --version
-		go version; claude --version; python3 -m venv /tmp/venv; /tmp/venv/bin/pip --version`)
+	up(t).connect().sh(`grep -q '^13' /etc/debian_version; git --version; ssh -V; curl --version; rg --version
+		node --version; npm --version; go version; claude --version; python3 -m venv /tmp/venv; /tmp/venv/bin/pip --version`)
 }
 
 func TestHomeIsPrivateToTheProjectAndLasts(t *testing.T) {
@@ -125,7 +127,8 @@ func TestHomeIsPrivateToTheProjectAndLasts(t *testing.T) {
 
 func TestAnEphemeralHomeLeavesOnlyTheWorkspaceOnDisk(t *testing.T) {
 	t.Parallel()
-	if got := up(t, "CARREL_SANDBOX_HOME=ephemeral").connect().sh(writableMountsScript); got != "/dev/shm:tmpfs /home/carrel:tmpfs /tmp:tmpfs /workspace" {
+	got := up(t, "CARREL_SANDBOX_HOME=ephemeral").connect().sh(writableMountsScript)
+	if got != "/dev/shm:tmpfs /home/carrel:tmpfs /tmp:tmpfs /workspace" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -148,7 +151,8 @@ func TestTheMemoryLimitKillsTheProgramAndSparesTheTerminal(t *testing.T) {
 	c.mustCLI("session", "restart", "--memory", "512MiB")
 	c.connect().sh(hog)
 	got := c.cli("exec", "--", "python3", "-c", `b"x" * (600 << 20)`)
-	if wantText(t, "exec", got.stderr, "memory limit of 512 MiB"); got.status != 137 {
+	wantText(t, "exec", got.stderr, "memory limit of 512 MiB")
+	if got.status != 137 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -263,7 +267,11 @@ func TestUpChangesNoOwnership(t *testing.T) {
 	}
 	before := describe()
 	got := c.cli("up", c.project, "--listen", "127.0.0.1:0")
-	wantText(t, "the error", got.stderr, fmt.Sprint("uid ", sandboxUID()), "cannot write", map[bool]string{true: "chown -R", false: "chmod u+rwx"}[os.Getuid() == 0], c.project)
+	remedy := "chmod u+rwx"
+	if os.Getuid() == 0 {
+		remedy = "chown -R"
+	}
+	wantText(t, "the error", got.stderr, fmt.Sprint("uid ", sandboxUID()), "cannot write", remedy, c.project)
 	if got.status == 0 || describe() != before || len(c.containers()) != 0 {
 		t.Errorf("got %+v; the folder went from %s to %s; containers: %v", got, before, describe(), c.containers())
 	}

@@ -21,8 +21,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// workload is what a user does without pause, and all that the server has
-// acknowledged of it. Each activity owns its fields while the server lives.
+// workload is a user who works without pause, and a record of what the server has
+// acknowledged. While the server runs, each field is used by only one activity.
 type workload struct {
 	*carrel
 	terminal string
@@ -38,7 +38,7 @@ type workload struct {
 	// receipts holds each one that a listing has shown, by number.
 	receipts map[int64]protocol.Receipt
 
-	// These count what a kill met.
+	// These count the operations that a kill interrupted.
 	resent, unansweredSaves, cutStarts int
 }
 
@@ -63,7 +63,8 @@ func TestKillingTheServerAtAnyMomentLosesNothing(t *testing.T) {
 			}
 		}
 		w.checkTyping()
-		t.Logf("%d kills over %d keys, %d saves, %d starts and %d receipts; %d kills cut a start, %d lost keys on the way, and %d came between a save and its reply",
+		t.Logf("%d kills over %d keys, %d saves, %d starts and %d receipts; "+
+			"%d kills cut a start, %d lost keys on the way, and %d came between a save and its reply",
 			kills, len(w.typed), w.saved, len(w.started), len(w.receipts), w.cutStarts, w.resent, w.unansweredSaves)
 	})
 }
@@ -82,8 +83,12 @@ func (w *workload) runUntilKilled(after time.Duration) {
 		"tokens":   func() error { return w.makeToken(ctx) },
 	} {
 		activities.Go(func() {
-			// The pace keeps them within the server's limit on requests.
-			ticker := time.NewTicker(map[bool]time.Duration{true: time.Millisecond, false: 10 * time.Millisecond}[name == "typing"])
+			// The interval keeps requests within the server's rate limit, which does not count keys.
+			interval := 10 * time.Millisecond
+			if name == "typing" {
+				interval = time.Millisecond
+			}
+			ticker := time.NewTicker(interval)
 			defer ticker.Stop()
 			for ; !killed.Load(); <-ticker.C {
 				if err := step(); err != nil {
@@ -115,7 +120,7 @@ func (w *workload) resumeTyping() *client.Terminal {
 	return terminal
 }
 
-// typeKeys types the offset that it is at, so that no two parts are alike.
+// typeKeys types the current offset, so that a lost or repeated part shows.
 func (w *workload) typeKeys(terminal *client.Terminal) error {
 	at := len(w.typed)
 	w.typed = fmt.Appendf(w.typed, "%d ", at)
@@ -151,7 +156,7 @@ func (w *workload) save(ctx context.Context) error {
 }
 
 func (w *workload) checkSave() {
-	// The guest ends a save that was cut short by itself, one way or the other.
+	// The guest completes or discards an interrupted save by itself.
 	in := w.connect()
 	eventually(w.t, "no part of a save to be left", func() bool { return in.sh("ls -A | xargs") == "file typed" })
 	content, version, err := w.api.Files(w.ready.Session).Read(testCtx(w.t), "file")

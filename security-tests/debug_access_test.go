@@ -16,18 +16,23 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// upWithMCP also listens for agents outside.
+// upWithMCP is up with a listener for MCP over HTTP.
 func upWithMCP(t *testing.T, settings ...string) *carrel {
-	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
-	check(t, free.Close())
-	return up(t, append(settings, "CARREL_MCP_LISTEN="+free.Addr().String())...)
+	return up(t, append(settings, "CARREL_MCP_LISTEN="+freeAddress(t))...)
+}
+
+func freeAddress(t *testing.T) string {
+	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 // bearer is a transport that adds a token, unless that is empty.
 type bearer string
 
 func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r = r.Clone(r.Context()); b != "" {
+	r = r.Clone(r.Context())
+	if b != "" {
 		r.Header.Set("Authorization", "Bearer "+string(b))
 	}
 	return http.DefaultTransport.RoundTrip(r)
@@ -65,12 +70,14 @@ func TestDebuggingOverHTTPNeedsItsTokenAndAGrant(t *testing.T) {
 	if got := c.connect().run("carrel", "debug", "grant"); got.status == 0 {
 		t.Errorf("the sandbox granted itself: %+v", got)
 	}
-	request := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, c.ready.URL+"/api/sessions/"+c.ready.Session+"/debug-grant", strings.NewReader(`{"seconds":60}`)))(t)
+	grantURL := c.ready.URL + "/api/sessions/" + c.ready.Session + "/debug-grant"
+	request := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, grantURL, strings.NewReader(`{"seconds":60}`)))(t)
 	token := c.mcpToken(protocol.TierFull)
 	for _, credential := range []string{token.Token, c.ready.Token} {
 		reply, err := bearer(credential).RoundTrip(request)
 		check(t, err)
-		if check(t, reply.Body.Close()); reply.StatusCode != http.StatusUnauthorized && reply.StatusCode != http.StatusForbidden {
+		check(t, reply.Body.Close())
+		if reply.StatusCode != http.StatusUnauthorized && reply.StatusCode != http.StatusForbidden {
 			t.Errorf("a grant by a token that is not the user's got %s", reply.Status)
 		}
 		request.Body = must(request.GetBody())(t)
@@ -85,7 +92,8 @@ func TestDebuggingOverHTTPNeedsItsTokenAndAGrant(t *testing.T) {
 	remote.callAndWait("debug_launch", with{"program": "shop.js"}).wantExit(true, "total 57")
 	c.mustCLI("debug", "revoke")
 	remote.wantRefused("get_output", with{}, "carrel debug grant")
-	wantText(t, "the receipts", strings.Join(c.debugReceipts(), "\n"), "outside debug_launch forbidden", "outside debug_launch exited", "outside get_output forbidden")
+	wantText(t, "the receipts", strings.Join(c.debugReceipts(), "\n"), "outside debug_launch forbidden",
+		"outside debug_launch exited", "outside get_output forbidden")
 }
 
 func TestAReadOnlyTokenInspectsAStopAndRunsNothing(t *testing.T) {
@@ -100,8 +108,9 @@ func TestAReadOnlyTokenInspectsAStopAndRunsNothing(t *testing.T) {
 
 	const code = `require("fs").writeFileSync("ran", "")`
 	forbidden := map[string]with{
-		"evaluate": {"expression": code}, "set_breakpoint": {"path": "shop.js", "text": "calls", "condition": code}, "debug_launch": {"program": "shop.js"},
-		"debug_attach": {"pid": pid}, "set_auto_attach": {"enabled": true}, "remove_breakpoint": {"all": true}, "set_exception_breakpoints": {"mode": "all"},
+		"evaluate": {"expression": code}, "set_breakpoint": {"path": "shop.js", "text": "calls", "condition": code},
+		"debug_launch": {"program": "shop.js"}, "debug_attach": {"pid": pid}, "set_auto_attach": {"enabled": true},
+		"remove_breakpoint": {"all": true}, "set_exception_breakpoints": {"mode": "all"},
 		"debug_restart": {}, "debug_stop": {}, "debug_continue": {}, "debug_step": {}, "debug_pause": {},
 	}
 	for tool, arguments := range forbidden {
@@ -115,7 +124,8 @@ func TestAReadOnlyTokenInspectsAStopAndRunsNothing(t *testing.T) {
 		}
 	}
 	state := toolResult[protocol.DebugState](reader, "debug_status", nil)
-	if len(state.Programs) != 1 || state.Programs[0].Stop.Number != 1 || len(state.Breakpoints) != 1 || c.connect().run("test", "-e", "ran").status == 0 {
+	if len(state.Programs) != 1 || state.Programs[0].Stop.Number != 1 || len(state.Breakpoints) != 1 ||
+		c.connect().run("test", "-e", "ran").status == 0 {
 		t.Errorf("something ran or moved: %+v", state)
 	}
 	if !c.hasReceipt("debug", "deny") && !c.hasReceipt("mcp", "deny") {
@@ -133,7 +143,8 @@ func TestAtTheEndOfAGrantTheDebuggerDetachesAndProgramsRunOn(t *testing.T) {
 	for i, s := range shopLanguages[1:] {
 		c.copyShop(s.language)
 		server := shopServer{sandboxConn: in, port: 4000 + i}
-		remote.callAndWait("debug_launch", with{"program": s.file, "args": []string{"serve", fmt.Sprint(server.port)}, "timeout_seconds": 0})
+		remote.callAndWait("debug_launch",
+			with{"program": s.file, "args": []string{"serve", fmt.Sprint(server.port)}, "timeout_seconds": 0})
 		eventually(t, "the shop to open", func() bool { return <-server.visit() != "" })
 		remote.mustCall("set_breakpoint", with{"path": s.file, "text": "answers"})
 		answers, servers = append(answers, server.visit()), append(servers, server)

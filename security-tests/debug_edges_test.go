@@ -10,7 +10,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func TestNodeStopsForWhatItsEngineTakesForCaught(t *testing.T) {
+func TestNodeStopsForUncaughtExceptionsThatV8ReportsAsCaught(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.connect().sh(`echo 'await 1; throw new Error("late")' >late.mjs; echo '(function f() { f() })()' >deep.js`)
@@ -68,7 +68,9 @@ func TestASecretInTheDebuggersCodeReachesNoReceiptAndNoAgent(t *testing.T) {
 	wantText(t, "the prompt", pending[0].Subject, storedSecret)
 	c.mustCLI("approvals", "allow", pending[0].ID)
 	check(t, <-done)
-	for _, seen := range []any{must(c.api.Receipts(testCtx(t), client.ReceiptQuery{Limit: 1000}))(t), toolResult[protocol.DebugState](a, "debug_status", nil)} {
+	for _, seen := range []any{
+		must(c.api.Receipts(testCtx(t), client.ReceiptQuery{Limit: 1000}))(t), toolResult[protocol.DebugState](a, "debug_status", nil),
+	} {
 		if text := fmt.Sprint(seen); strings.Contains(text, storedSecret) || !strings.Contains(text, `key == `) {
 			t.Errorf("got %s", text)
 		}

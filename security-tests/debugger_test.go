@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,16 +41,18 @@ func connectAgent(t *testing.T, transport sdk.Transport) (agent, error) {
 func (c *carrel) agent(t *testing.T) agent {
 	t.Helper()
 	server := c.command(context.Background(), "exec", "--", "carrel", "mcp")
-	server.Env = slices.Concat(c.env, []string{"CARREL_URL=" + c.ready.URL, "CARREL_TOKEN=" + c.ready.APIToken, "CARREL_SESSION=" + c.ready.Session})
+	server.Env = slices.Concat(c.env,
+		[]string{"CARREL_URL=" + c.ready.URL, "CARREL_TOKEN=" + c.ready.APIToken, "CARREL_SESSION=" + c.ready.Session})
 	return must(connectAgent(t, &sdk.CommandTransport{Command: server}))(t)
 }
 
-// call returns a refusal as an error. The result of a program that failed to start is no refusal.
+// call calls a tool, and returns a refusal as an error. A program that fails to start gives a result, not a refusal.
 func (a agent) call(tool string, arguments with, result any) error {
 	got, err := a.CallTool(testCtx(a.t), &sdk.CallToolParams{Name: tool, Arguments: arguments})
 	if err != nil {
 		return err
-	} else if got.StructuredContent == nil {
+	}
+	if got.StructuredContent == nil {
 		return errors.New(got.Content[0].(*sdk.TextContent).Text)
 	}
 	return json.Unmarshal(must(json.Marshal(got.StructuredContent))(a.t), &struct{ Untrusted any }{result})
@@ -83,14 +86,18 @@ type report struct {
 	protocol.DebugReport
 }
 
-// callAndWait calls a tool that waits for a stop.
+// callAndWait calls a tool that waits for the program to stop or exit.
 func (a agent) callAndWait(tool string, arguments with) report {
 	a.t.Helper()
-	waiting := with{"timeout_seconds": int(waitTimeout.Seconds()) - 5}
-	for name, value := range arguments {
-		waiting[name] = value
+	timeout := int(waitTimeout.Seconds()) - 5
+	waiting := with{"timeout_seconds": timeout}
+	maps.Copy(waiting, arguments)
+	got := toolResult[protocol.DebugReport](a, tool, waiting)
+	// With an empty build cache and other tests running, compiling a Go program can outlast one wait.
+	if got.Program.State == protocol.ProgramStarting && arguments["timeout_seconds"] == nil {
+		got = toolResult[protocol.DebugReport](a, "debug_wait", with{"id": got.Program.ID, "timeout_seconds": timeout})
 	}
-	return report{a.t, toolResult[protocol.DebugReport](a, tool, waiting)}
+	return report{a.t, got}
 }
 
 func (r report) String() string { return string(must(json.MarshalIndent(r.DebugReport, "", " "))(r.t)) }
@@ -99,7 +106,8 @@ func (r report) String() string { return string(must(json.MarshalIndent(r.DebugR
 func (r report) wantStop(reason, text string, locals ...string) report {
 	r.t.Helper()
 	stop := r.Program.Stop
-	if stop == nil || stop.Reason != reason || !slices.ContainsFunc(r.Source, func(l protocol.SourceLine) bool { return l.Line == stop.Place.Line && strings.Contains(l.Text, text) }) {
+	isWantedLine := func(l protocol.SourceLine) bool { return l.Line == stop.Place.Line && strings.Contains(l.Text, text) }
+	if stop == nil || stop.Reason != reason || !slices.ContainsFunc(r.Source, isWantedLine) {
 		r.t.Fatalf("want a stop for a %s at %q, got %v", reason, text, r)
 	}
 	for _, local := range locals {
@@ -132,7 +140,7 @@ func (r report) wantExit(cleanly bool, output ...string) report {
 	return r
 }
 
-// reset ends all that a part of a test has set going.
+// reset removes all breakpoints and stops every program.
 func (a agent) reset() {
 	a.t.Helper()
 	a.mustCall("remove_breakpoint", with{"all": true})
@@ -168,7 +176,7 @@ func (in sandboxConn) startShop(command string, port int) shopServer {
 	return s
 }
 
-// visit gives the shop's answer, once there is one.
+// visit sends the shop a request in the background. The channel gets the response's body.
 func (s shopServer) visit() <-chan string {
 	answer, ctx := make(chan string, 1), testCtx(s.t)
 	go func() {
@@ -179,10 +187,11 @@ func (s shopServer) visit() <-chan string {
 	return answer
 }
 
-// wantNoDebugger waits until nothing of a debugger's runs or traces.
+// wantNoDebugger waits until no debugger runs and no process is traced.
 func (in sandboxConn) wantNoDebugger() {
 	in.t.Helper()
-	const script = `ps -eo pid,args | grep -E '[d]lv dap|[d]ebugpy/adapter|[g]db |[c]arrel debugger|[.]carrel/debug'; grep -sE '^TracerPid:\s+[1-9]' /proc/[0-9]*/status; true`
+	const script = `ps -eo pid,args | grep -E '[d]lv dap|[d]ebugpy/adapter|[g]db |[c]arrel debugger|[.]carrel/debug'
+		grep -sE '^TracerPid:\s+[1-9]' /proc/[0-9]*/status; true`
 	var left string
 	defer func() {
 		if left != "" {

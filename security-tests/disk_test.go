@@ -37,7 +37,7 @@ func withNeighbour(t *testing.T, settings ...string) (*carrel, neighbour) {
 	return c, neighbour{&other, other.connect().shell()}
 }
 
-// wantResponsive has the neighbour type, save a file and run a command.
+// wantResponsive checks that the neighbour can type, save a file and run a command.
 func (n neighbour) wantResponsive() {
 	n.t.Helper()
 	word := fmt.Sprint("word", len(n.sh.output.String()))
@@ -59,7 +59,8 @@ func (c *carrel) awaitPause(words string) {
 	c.t.Helper()
 	eventually(c.t, "a pause over "+words, func() bool {
 		session := c.session()
-		return session.State == protocol.StatePaused && session.Notice.Kind == protocol.NoticeDisk && strings.Contains(session.Notice.Message, words)
+		return session.State == protocol.StatePaused && session.Notice.Kind == protocol.NoticeDisk &&
+			strings.Contains(session.Notice.Message, words)
 	})
 	if !must(c.engine.ContainerInspect(testCtx(c.t), c.session().Container))(c.t).State.Paused {
 		c.t.Fatal("the container runs on")
@@ -74,11 +75,11 @@ func slowWriter(mib int) string {
 func TestADiskFillerIsPausedAndItsUserDeletesAndGoesOn(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
-		t.Parallel()
 		c, bob := withNeighbour(t, link, "CARREL_DISK_ALLOWANCE=40MiB")
 		sh := c.connect().shell()
-		// Neither half is over the allowance by itself, and one lies where its owner may not read.
-		sh.typeLine("mkdir -p ~/cache/shut; head -c 30M /dev/zero >~/cache/shut/big; chmod 0 ~/cache/shut; chmod 555 ~/cache; (" + slowWriter(30) + ") >log; echo done$((6*7))")
+		// Neither half is over the allowance by itself, and the first is in a folder that its owner cannot read.
+		sh.typeLine("mkdir -p ~/cache/shut; head -c 30M /dev/zero >~/cache/shut/big; chmod 0 ~/cache/shut; chmod 555 ~/cache; " +
+			"(" + slowWriter(30) + ") >log; echo done$((6*7))")
 		c.awaitPause("allowed 40 MiB")
 		bob.wantResponsive()
 		if got := c.cli("exec", "--user", "alice", "--", "true"); got.status != 125 || !strings.Contains(got.stderr, "carrel disk") {
@@ -130,7 +131,7 @@ func TestTheReservePausesWhoeverFillsTheDisk(t *testing.T) {
 	wantText(t, "readiness", c.cli("health", "--ready").stderr, "not ready: disk")
 	wantText(t, "the alerts", c.mustCLI("alerts"), string(protocol.AlertDiskReserve))
 
-	// Under half of the reserve it no longer matters who is writing.
+	// When less than half of the reserve is free, every sandbox is paused, whether or not it writes.
 	hosts := filepath.Join(c.dataDir, "of the host")
 	check(t, os.WriteFile(hosts, make([]byte, 170<<20), 0o600))
 	bob.awaitPause("disk.reserve")

@@ -31,7 +31,7 @@ func (c *carrel) traffic(host string) protocol.Traffic {
 	return protocol.Traffic{}
 }
 
-// awaitApproval waits until something waits for the user.
+// awaitApproval waits until an approval with this subject is pending.
 func (c *carrel) awaitApproval(subject string) (found protocol.Approval) {
 	c.t.Helper()
 	eventually(c.t, "the question about "+subject, func() bool {
@@ -43,7 +43,7 @@ func (c *carrel) awaitApproval(subject string) (found protocol.Approval) {
 	return found
 }
 
-// start runs a script, and returns what waits for all that it printed.
+// start runs a script in the background. The function that it returns waits for the script, and returns its output.
 func (in sandboxConn) start(script string) func() string {
 	var output syncBuffer
 	ctx, done := testCtx(in.t), make(chan error, 1)
@@ -81,10 +81,13 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 			}
 		}
 		wantText(t, "a host with no secret", in.sh("curl -sv https://site.test 2>&1"), "issuer: CN=Stand-in root", "HTTP/2 200")
-		wantText(t, "the mail server", in.sh(`exec 3<>/dev/tcp/mail.test/25; head -1 <&3; echo hi >&3; cat <&3`), "220 I speak first\n250 hi")
+		wantText(t, "the mail server", in.sh(`exec 3<>/dev/tcp/mail.test/25; head -1 <&3; echo hi >&3; cat <&3`),
+			"220 I speak first\n250 hi")
 
-		// Each name has an address of its own, and the usual ones stay free.
-		if got := in.sh(`for n in site.test a.wild.test site.test; do getent hosts $n; done | cut -d' ' -f1 | sort -u | grep -c '^127\.64\.'`); got != "2" {
+		// Each name has an address of its own, and the usual ports of 127.0.0.1 stay free.
+		const countAddresses = `for n in site.test a.wild.test site.test; do getent hosts $n; done |
+			cut -d' ' -f1 | sort -u | grep -c '^127\.64\.'`
+		if got := in.sh(countAddresses); got != "2" {
 			t.Errorf("two names have %s addresses", got)
 		}
 		if ports := must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports; len(ports) > 0 {
@@ -92,7 +95,8 @@ func TestAllowedHostsWorkWithNoClientSetUp(t *testing.T) {
 		}
 		in.sh(`python3 -c 'import socket; [socket.create_server(("127.0.0.1", port)) for port in (22, 80, 443, 8443)]'`)
 		c.openPreview(c.api, c.ready.Session, 8443).want(http.StatusBadGateway, "/")
-		if flow := c.traffic("mail.test"); flow.Verdict != protocol.VerdictAllow || flow.Sent != 3 || flow.Received != 25 || !c.hasReceipt("egress", "allow") {
+		flow := c.traffic("mail.test")
+		if flow.Verdict != protocol.VerdictAllow || flow.Sent != 3 || flow.Received != 25 || !c.hasReceipt("egress", "allow") {
 			t.Errorf("the traffic is %+v", flow)
 		}
 	})
@@ -130,11 +134,12 @@ func TestAPromptHoldsAConnectionAndOutlastsTheServer(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_EGRESS_WAIT=80s")
 	in := c.connect()
-	// Each answer denies, since allowing would have the real DNS asked.
+	// Every answer here is a denial, because an approval would make the server ask the real DNS.
 	fetch := in.start("exec 3<>/dev/tcp/not-a-host.test/22; cat <&3")
 	asked := c.awaitApproval("not-a-host.test:22")
 	answer := protocol.Answer{Verdict: protocol.VerdictDeny}
-	wantRefusal(t, must(client.New(c.ready.URL, c.ready.Token))(t).Answer(testCtx(t), asked.ID, answer), protocol.CodeForbidden, "session token")
+	wantRefusal(t, must(client.New(c.ready.URL, c.ready.Token))(t).Answer(testCtx(t), asked.ID, answer),
+		protocol.CodeForbidden, "session token")
 	wantText(t, "the list", c.mustCLI("approvals", "ls"), asked.ID, "to reach not-a-host.test:22")
 	c.mustCLI("approvals", "deny", "not-a-host.test:22", "--scope", "once")
 	wantText(t, "the refusal", fetch(), "the user denied it")
@@ -183,7 +188,8 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	check(t, archive.Close())
 	check(t, compressed.Close())
 	o.text("npm.mirror.test/leaf.tgz", tarball.String())
-	o.text("npm.mirror.test/leaf", `{"name":"leaf","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"leaf","version":"1.0.0","dist":{"tarball":"https://npm.mirror.test/leaf.tgz"}}}}`)
+	o.text("npm.mirror.test/leaf", `{"name":"leaf","dist-tags":{"latest":"1.0.0"},"versions":
+		{"1.0.0":{"name":"leaf","version":"1.0.0","dist":{"tarball":"https://npm.mirror.test/leaf.tgz"}}}}`)
 	const module, wheel = "go.mirror.test/leaf.test/m/@v/v1.0.0", "leaf-1.0-py3-none-any.whl"
 	o.text(module+".info", `{"Version":"v1.0.0"}`)
 	o.text(module+".mod", "module leaf.test/m\n")
@@ -197,7 +203,7 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	c := install(t, o.settings("CARREL_EGRESS_PRESETS=packages", "CARREL_EGRESS_CA_FILES=", "NODE_EXTRA_CA_CERTS="+o.rootFile,
 		"GOPROXY=https://go.mirror.test", "GOSUMDB=off", "PIP_INDEX_URL=https://me:hunter2@pip.mirror.test/simple")...)
 	check(t, os.WriteFile(filepath.Join(c.home, ".npmrc"), []byte("registry=https://npm.mirror.test/\n"), 0o600))
-	// Nothing in the project has a say: not its settings, nor a tool of its own on the operator's PATH.
+	// The project cannot change the presets, by its settings or by a program of its own on the operator's PATH.
 	check(t, os.WriteFile(filepath.Join(c.project, ".npmrc"), []byte("registry=https://planted.test/\n"), 0o644))
 	check(t, os.WriteFile(filepath.Join(c.project, "npm"), []byte("#!/bin/sh\necho 'registry = \"https://planted.test/\"'\n"), 0o755))
 	c.env, c.home = append(c.env, "PATH="+c.project+":"+os.Getenv("PATH")), c.project
@@ -209,8 +215,9 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 		if rule.Origin == "preset packages" && strings.HasSuffix(rule.Subject, ".test:443") {
 			mirrors = append(mirrors, rule.Subject)
 		} else if rule.Origin == "preset packages" {
-			// Those of the image's tools are real, and must not be reached.
-			public = append(public, must(c.api.AddRule(testCtx(t), protocol.NewRule{Subject: rule.Subject, Verdict: protocol.VerdictDeny}))(t).Subject)
+			// The other hosts are the real registries of the image's tools, which a test must not reach.
+			must(c.api.AddRule(testCtx(t), protocol.NewRule{Subject: rule.Subject, Verdict: protocol.VerdictDeny}))(t)
+			public = append(public, rule.Subject)
 		}
 	}
 	// The image has npm's registry, Go's proxy and sums, and pip's index and files.
@@ -224,7 +231,7 @@ func TestPackagesInstallFromTheMirrorsThatTheOperatorUses(t *testing.T) {
 	}
 }
 
-func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
+func TestEgressSurvivesAnEmptiedTmpAndNeverLeadsToALocalServer(t *testing.T) {
 	t.Parallel()
 	o := newFakeInternet(t, "site.test")
 	o.route("db.test:5432", o.secure)
@@ -233,7 +240,8 @@ func TestWhatAProgramDoesInsideCannotMisleadAnother(t *testing.T) {
 	in := c.connect()
 	wantText(t, "with /tmp emptied", in.sh("rm -r /tmp/.carrel; curl -sS https://site.test"), "hello")
 	wantText(t, "with a local server on the port", in.sh(`node -e '
-		require("net").createServer().listen(5432, () => require("dns").lookup("db.test", (error) => { console.log(error?.code); process.exit(); }))'`), "ENOTFOUND")
+		require("net").createServer().listen(5432, () =>
+			require("dns").lookup("db.test", (error) => { console.log(error?.code); process.exit(); }))'`), "ENOTFOUND")
 	eventually(t, "the reason", func() bool { return strings.Contains(c.mustCLI("egress", "traffic"), "bind it to 127.0.0.1") })
 }
 
@@ -241,7 +249,8 @@ func TestGitWorksOverSSH(t *testing.T) {
 	t.Parallel()
 	o, f := newFakeInternet(t), newGitServer(t, "app")
 	o.route("forge.test:22", o.listen(f.overSSH("app")))
-	o.up().connect().sh(`export GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=accept-new'; git clone -q git@forge.test:app .; git push -q origin HEAD:pushed`)
+	o.up().connect().sh(`export GIT_SSH_COMMAND='ssh -o StrictHostKeyChecking=accept-new'
+		git clone -q git@forge.test:app .; git push -q origin HEAD:pushed`)
 	wantText(t, "the forge", f.git("-C", "app.git", "branch"), "pushed")
 }
 
@@ -257,18 +266,11 @@ func TestAGigabyteDownloadsWithFlatMemory(t *testing.T) {
 		}
 	})
 	c := o.up("KEY=made-up-key", "CARREL_SECRETS={name: KEY, env: KEY, host: bound.test}")
-	in := c.connect()
-	peaks := func() (server, guest int) {
-		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)
-		return peakMiB(t, string(status)), peakMiB(t, in.sh("cat /proc/1/status"))
-	}
-	serverBefore, guestBefore := peaks()
+	in, checkMemory := c.connect(), c.limitServerAndGuestGrowth(allowedMiB)
 	plain, bound := shortOrLong(256, 1024), shortOrLong(128, 256)
 	urls := fmt.Sprintf("https://site.test/%d -o /dev/null https://bound.test/%d", plain, bound)
 	if got := in.sh(`curl -sS -o /dev/null -w '%{size_download} ' ` + urls); got != fmt.Sprint(plain<<20, bound<<20) {
 		t.Errorf("got %s bytes", got)
 	}
-	if server, guest := peaks(); max(server-serverBefore, guest-guestBefore) > allowedMiB {
-		t.Errorf("the server's peak rose from %d to %d MiB, and the guest's from %d to %d", serverBefore, server, guestBefore, guest)
-	}
+	checkMemory()
 }

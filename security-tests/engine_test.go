@@ -112,10 +112,12 @@ func (e *privateEngine) loadImage() {
 		libraries=$(ldd $programs | grep -o '/[^ :]* (' | tr -d ' (' | sed 's,^/lib,/usr/lib,' | sort -u)
 		{ tar -c /bin /lib* /etc --ignore-failed-read >/tmp/links.tar; tar -rhf /tmp/links.tar $programs $perl $libraries; } 2>/dev/null
 		cat /tmp/links.tar`
-	cmd := exec.CommandContext(testCtx(e.t), "docker", "--host", requiredEnv(e.t, "DOCKER_HOST"), "run", "--rm", "--network=none", "carrel-sandbox", "bash", "-ec", pack)
+	cmd := exec.CommandContext(testCtx(e.t), "docker", "--host", requiredEnv(e.t, "DOCKER_HOST"),
+		"run", "--rm", "--network=none", "carrel-sandbox", "bash", "-ec", pack)
 	archive := must(cmd.StdoutPipe())(e.t)
 	check(e.t, cmd.Start())
-	progress := must(e.api.ImageImport(testCtx(e.t), image.ImportSource{Source: archive, SourceName: "-"}, smallImage, image.ImportOptions{}))(e.t)
+	progress := must(e.api.ImageImport(testCtx(e.t), image.ImportSource{Source: archive, SourceName: "-"},
+		smallImage, image.ImportOptions{}))(e.t)
 	defer progress.Close()
 	eventually(e.t, "the small image", func() bool {
 		_, err := e.api.ImageInspect(testCtx(e.t), smallImage)

@@ -29,7 +29,8 @@ func TestFilesStayInTheWorkspace(t *testing.T) {
 	sibling := c.newFolder("project-2")
 	check(t, os.WriteFile(filepath.Join(sibling, "file"), []byte("the host's"), 0o666))
 	in, files := c.connect(), c.api.Files(c.ready.Session)
-	in.sh("echo home >~/file; ln -s ~ home; ln -s ../project-2 up; ln -s /workspace-2 prefix; ln -s /proc/1/root/etc guest; ln -s " + sibling + " host")
+	in.sh("echo home >~/file; ln -s ~ home; ln -s ../project-2 up; ln -s /workspace-2 prefix")
+	in.sh("ln -s /proc/1/root/etc guest; ln -s " + sibling + " host")
 	for path, words := range map[string]string{
 		"../project-2/file": `".."`, "a/../../home/carrel/file": `".."`, "/workspace-2/file": "absolute", sibling + "/file": "absolute",
 		"home/file": "symlink", "up/file": "symlink", "prefix/file": "symlink", "guest/passwd": "symlink", "host/file": "symlink",
@@ -61,8 +62,10 @@ func TestASymlinkSwappedDuringAnOperationLeadsNowhere(t *testing.T) {
 		content, _, err := files.Read(ctx, "box/d/file")
 		if string(content) == "inside\n" {
 			inside++
-		} else if refused++; err == nil {
+		} else if err == nil {
 			t.Fatalf("read %q", content)
+		} else {
+			refused++
 		}
 		_, _ = files.Write(ctx, "box/d/new/made", protocol.ExpectAnything, strings.NewReader("x"))
 		_ = files.Move(ctx, "box/d/victim", "taken")
@@ -123,8 +126,10 @@ func TestProjectFilesAreOnlyEverDownloads(t *testing.T) {
 	route := "/api/sessions/" + c.ready.Session + "/file?path="
 	for _, name := range []string{"a.html", "a.svg", "b%22%0D%0AX-Forged:%201"} {
 		header, _ := v.want(http.StatusOK, route+name, token)
-		if header.Get("Content-Type") != "application/octet-stream" || header.Get("X-Content-Type-Options") != "nosniff" || header.Get("X-Forged") != "" ||
-			!strings.HasPrefix(header.Get("Content-Disposition"), "attachment;") || !strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;") {
+		if header.Get("Content-Type") != "application/octet-stream" ||
+			header.Get("X-Content-Type-Options") != "nosniff" || header.Get("X-Forged") != "" ||
+			!strings.HasPrefix(header.Get("Content-Disposition"), "attachment;") ||
+			!strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;") {
 			t.Errorf("%s came with %v", name, header)
 		}
 	}
@@ -138,17 +143,19 @@ func TestGitRunsInTheSandboxAndANewHookRaisesAWarning(t *testing.T) {
 	in, id := c.connect(), c.ready.Session
 	check(t, c.api.GitInit(testCtx(t), id))
 	check(t, c.api.GitIdentify(testCtx(t), id, protocol.GitIdentity{Name: "$(touch ran)", Email: "a@example.invalid"}))
-	in.sh(`touch -- '$(touch ran)' --all; printf '#!/bin/sh\necho "in $(cat /proc/1/comm)"\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)
+	in.sh(`touch -- '$(touch ran)' --all
+		printf '#!/bin/sh\necho "in $(cat /proc/1/comm)"\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)
 	check(t, c.api.GitStage(testCtx(t), id, protocol.GitPaths{Paths: []string{"$(touch ran)"}}))
 	result := must(c.api.GitCommit(testCtx(t), id, "--amend `touch ran`"))(t)
 	wantText(t, "the hook", result.Output, "in "+in.sh("cat /proc/1/comm"))
 	if got := in.sh("git log --format=%an%s; git status --short"); got != "$(touch ran)--amend `touch ran`\n?? --all" {
 		t.Errorf("git has %q", got)
 	}
-	// A stop takes a last look, so nothing needs waiting for.
+	// Stopping a session checks the project once more, so the test need not wait.
 	in.sh("echo 'echo hi' >.envrc")
 	stopped := must(c.api.StopSession(testCtx(t), c.ready.Session))(t)
-	if stopped.Warning == nil || !slices.Equal(stopped.Warning.Paths, []string{".envrc", ".git/hooks"}) || !c.hasReceipt("project.warning", "event") {
+	if stopped.Warning == nil || !slices.Equal(stopped.Warning.Paths, []string{".envrc", ".git/hooks"}) ||
+		!c.hasReceipt("project.warning", "event") {
 		t.Errorf("the warning is %+v", stopped.Warning)
 	}
 }

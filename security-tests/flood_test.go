@@ -5,11 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,23 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// limitMemoryGrowth returns what fails the test if the server's peak of memory has
-// since grown by more than limit MiB.
-func (c *carrel) limitMemoryGrowth(limit int) (checkMemory func()) {
-	peak := func() int {
-		return peakMiB(c.t, string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(c.t)))
-	}
-	before := peak()
-	return func() {
-		c.t.Helper()
-		grown := peak() - before
-		if c.t.Logf("the server grew by %d MiB, from %d", grown, before); grown > limit {
-			c.t.Errorf("that is more than %d", limit)
-		}
-	}
-}
-
-// wantResponsive has a user connect anew, type and save.
+// wantResponsive checks that a user can still connect, type and save.
 func (c *carrel) wantResponsive() {
 	c.t.Helper()
 	c.api.Close()
@@ -66,21 +48,22 @@ func TestAThousandSocketsThatNeverAuthenticateKeepNoUserOut(t *testing.T) {
 	const crowd = 1000
 	c := up(t)
 	checkMemory := c.limitMemoryGrowth(96)
-	ctx, disperse := context.WithCancel(testCtx(t))
+	ctx, stop := context.WithCancel(testCtx(t))
 	var anonymous sync.WaitGroup
 	defer anonymous.Wait()
-	defer disperse()
+	defer stop()
 
-	// Each comes back when it is sent away, so the crowd lasts as long as the test.
+	// Each client reconnects when the server closes its socket, so the load lasts as long as the test.
 	var arrived, dismissed atomic.Int32
 	for range crowd {
 		anonymous.Go(func() {
-			arrive, dismiss := sync.OnceValue(func() int32 { return arrived.Add(1) }), sync.OnceValue(func() int32 { return dismissed.Add(1) })
+			arrive := sync.OnceFunc(func() { arrived.Add(1) })
+			dismiss := sync.OnceFunc(func() { dismissed.Add(1) })
 			for ctx.Err() == nil {
 				ws, _, err := websocket.DefaultDialer.DialContext(ctx, "ws://"+c.address()+"/ws", nil)
 				if err != nil {
 					if ctx.Err() == nil {
-						t.Errorf("a stranger could not connect: %v", err)
+						t.Errorf("an anonymous client could not connect: %v", err)
 					}
 					return
 				}
@@ -96,7 +79,7 @@ func TestAThousandSocketsThatNeverAuthenticateKeepNoUserOut(t *testing.T) {
 	}
 	eventually(t, "the crowd", func() bool { return arrived.Load() == crowd })
 	c.wantResponsive()
-	eventually(t, "each stranger to be sent away", func() bool { return dismissed.Load() == crowd })
+	eventually(t, "each anonymous client to be disconnected", func() bool { return dismissed.Load() == crowd })
 	c.wantResponsive()
 	checkMemory()
 	if written := len(must(c.api.Receipts(testCtx(t), client.ReceiptQuery{Limit: 1000}))(t)); written > 20 {
@@ -114,18 +97,22 @@ func TestSlowReadersHoldLittleMemoryAndHoldUpNoOne(t *testing.T) {
 	terminal := must(in.OpenTerminal(testCtx(t), protocol.OpenTerminal{Cols: 200, Rows: 50}))(t)
 	checkMemory := c.limitMemoryGrowth(16 + 4*readers)
 
-	// Each takes the start of what has no end in sight, and then nothing.
+	// Each reader takes the start of a very long response, and then stops reading.
 	for range readers {
 		for _, request := range []string{
-			"/api/sessions/" + c.ready.Session + "/file?path=large HTTP/1.1\r\nHost: " + c.address() + "\r\nAuthorization: Bearer " + c.ready.Token,
+			"/api/sessions/" + c.ready.Session + "/file?path=large HTTP/1.1\r\nHost: " + c.address() +
+				"\r\nAuthorization: Bearer " + c.ready.Token,
 			"/zeros?mib=1024 HTTP/1.1\r\nHost: " + strings.TrimPrefix(app.origin, "http://") + "\r\nCookie: " + app.cookie,
 		} {
-			if status := must(bufio.NewReader(c.rawDial("GET " + request + "\r\n\r\n")).ReadString('\n'))(t); !strings.Contains(status, " 200 ") {
+			status := must(bufio.NewReader(c.rawDial("GET " + request + "\r\n\r\n")).ReadString('\n'))(t)
+			if !strings.Contains(status, " 200 ") {
 				t.Fatalf("%.40s: %s", request, status)
 			}
 		}
 		ws := c.dial(authMessage(c.ready.Token))
-		for _, message := range []protocol.Message{protocol.Attach{Channel: 1, Terminal: terminal.ID}, protocol.Exec{Channel: 2, Argv: []string{"cat", "/dev/zero"}}} {
+		for _, message := range []protocol.Message{
+			protocol.Attach{Channel: 1, Terminal: terminal.ID}, protocol.Exec{Channel: 2, Argv: []string{"cat", "/dev/zero"}},
+		} {
 			check(t, ws.WriteMessage(websocket.TextMessage, must(protocol.Encode(message))(t)))
 		}
 		for started := false; !started; {
@@ -134,7 +121,7 @@ func TestSlowReadersHoldLittleMemoryAndHoldUpNoOne(t *testing.T) {
 			started = kind == websocket.BinaryMessage && must(protocol.ParseFrame(data))(t).Channel == 2
 		}
 	}
-	// Kept for each of them, this alone would pass the bound.
+	// If the server queued this output for each slow reader, that alone would exceed the limit.
 	fast := must(in.Attach(testCtx(t), protocol.Attach{Terminal: terminal.ID}))(t)
 	context.AfterFunc(testCtx(t), func() { _ = in.Close() })
 	must(io.WriteString(fast, "yes "+strings.Repeat("y", 100)+"\r"))(t)
@@ -148,48 +135,71 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 	t.Parallel()
 	senders := shortOrLong(4, 20)
 	c := up(t)
-	checkMemory := c.limitMemoryGrowth(48 + 8*senders)
+	checkFirst, checkMemory := c.limitMemoryGrowth(48), c.limitMemoryGrowth(48+8*senders)
 	arrays := `{"type":"ping","id":` + strings.Repeat("[", 500_000) + strings.Repeat("]", 500_000) + "}"
 	objects := strings.Repeat(`{"a":`, 150_000) + "1" + strings.Repeat("}", 150_000)
 	wide := `{"type":"exec:start","channel":1,"argv":[` + strings.Repeat(`"",`, 300_000) + `""]}`
 	huge := []byte(strings.Repeat("[", 32<<20))
 
+	invalid := `"code":"` + string(protocol.CodeInvalid)
+
+	// The wide message is decoded before it is refused, which briefly takes many times its size. If several were
+	// decoded at once, the peak would depend on the scheduler. So each is sent once the one before is refused,
+	// and its connection stays open, so that anything which the server kept of them adds up.
+	users := make([]*websocket.Conn, senders)
+	for i := range users {
+		users[i] = c.dial(authMessage(c.ready.Token))
+		check(t, users[i].WriteMessage(websocket.TextMessage, []byte(wide)))
+		for refused := false; !refused; {
+			_, data, err := users[i].ReadMessage()
+			check(t, err)
+			refused = strings.Contains(string(data), invalid)
+		}
+		if i == 0 {
+			checkFirst()
+		}
+	}
+
 	var sending sync.WaitGroup
 	defer sending.Wait()
-	// The server hangs up long before the end, so the write fails.
+	// The server closes the connection long before the end, so the write fails.
 	flood := func(ws *websocket.Conn) {
 		sending.Go(func() { _ = ws.WriteMessage(websocket.TextMessage, huge) })
 	}
-	var anonymous, users []*websocket.Conn
-	for range senders {
-		user := c.dial(authMessage(c.ready.Token))
-		for _, message := range []string{arrays, objects, wide} {
+	var anonymous []*websocket.Conn
+	for _, user := range users {
+		for _, message := range []string{arrays, objects} {
 			check(t, user.WriteMessage(websocket.TextMessage, []byte(message)))
 		}
 		flood(user)
-		stranger := c.dial("")
-		flood(stranger)
-		users, anonymous = append(users, user), append(anonymous, stranger, c.dial(strings.Repeat("[", protocol.MaxAuthMessage)))
+		flooder := c.dial("")
+		flood(flooder)
+		anonymous = append(anonymous, flooder, c.dial(strings.Repeat("[", protocol.MaxAuthMessage)))
 	}
 	c.wantResponsive()
-	for _, stranger := range anonymous {
-		wantText(t, "a stranger", authResult(stranger), protocol.CloseAuthRequired)
+	for _, ws := range anonymous {
+		wantText(t, "an anonymous client", authResult(ws), protocol.CloseAuthRequired)
 	}
 	for _, user := range users {
 		var refusals int
 		_, data, err := user.ReadMessage()
 		for ; err == nil; _, data, err = user.ReadMessage() {
-			refusals += strings.Count(string(data), `"code":"`+string(protocol.CodeInvalid))
+			refusals += strings.Count(string(data), invalid)
 		}
-		if refusals != 3 || !websocket.IsCloseError(err, websocket.CloseMessageTooBig) {
-			t.Errorf("a user got %d refusals, and then %v", refusals, err)
+		if refusals != 2 || !websocket.IsCloseError(err, websocket.CloseMessageTooBig) {
+			t.Errorf("a user got %d more refusals, and then %v", refusals, err)
 		}
 	}
 
 	v := c.newBrowser(c.ready.URL)
-	for body, status := range map[string]int{arrays: http.StatusBadRequest, objects: http.StatusBadRequest, strings.Repeat("[", protocol.MaxControlMessage+1): http.StatusRequestEntityTooLarge} {
-		resp := v.send(http.MethodPost, "/api/sessions", strings.NewReader(body), "Authorization: Bearer "+c.ready.APIToken, "Content-Type: application/json")
-		if check(t, resp.Body.Close()); resp.StatusCode != status {
+	for body, status := range map[string]int{
+		arrays: http.StatusBadRequest, objects: http.StatusBadRequest,
+		strings.Repeat("[", protocol.MaxControlMessage+1): http.StatusRequestEntityTooLarge,
+	} {
+		resp := v.send(http.MethodPost, "/api/sessions", strings.NewReader(body),
+			"Authorization: Bearer "+c.ready.APIToken, "Content-Type: application/json")
+		check(t, resp.Body.Close())
+		if resp.StatusCode != status {
 			t.Errorf("%.30s: got %d, want %d", body, resp.StatusCode, status)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // fillDisk fills the file system that holds dir, which must be a small one of the
-// test's own, and returns what frees it again.
+// test's own, and returns a function that frees the space again.
 func fillDisk(t *testing.T, dir string) (free func()) {
 	t.Helper()
 	name := filepath.Join(dir, "ballast")
@@ -41,7 +41,7 @@ func TestAFullDataDiskRefusesClearlyAndRecovers(t *testing.T) {
 	must(checkpoints.New(testCtx(t), protocol.NewCheckpoint{}))(t)
 	free := fillDisk(t, c.dataDir)
 
-	// Nothing is granted that could not be written down.
+	// Nothing is granted that cannot be recorded.
 	refusals := func() {
 		_, err := files.Write(testCtx(t), "file", first.Version, strings.NewReader("new"))
 		wantRefusal(t, err, protocol.CodeDiskFull, "disk is full")

@@ -15,7 +15,8 @@ import (
 
 func TestOnlySoManyCallsOfAToolWaitForTheUser(t *testing.T) {
 	t.Parallel()
-	g := up(t, "CARREL_TOOLS_WAIT=0s").withProbe("rules: [{name: asking, verdict: ask, tool: probe_none}, {name: saying, verdict: allow, tool: probe_say}]")
+	const policy = "rules: [{name: asking, verdict: ask, tool: probe_none}, {name: saying, verdict: allow, tool: probe_say}]"
+	g := up(t, "CARREL_TOOLS_WAIT=0s").withProbe(policy)
 	var last protocol.ToolResult
 	for i := range 5 {
 		last = g.tool(75, "run", "probe_none", fmt.Sprint("code=", i))
@@ -34,7 +35,8 @@ func TestTheCallsOfAToolThatWaitFitInOneMessage(t *testing.T) {
 	var refusal error
 	for i := range 5 {
 		// Each of these lines takes nine bytes, once it is shown and is in JSON.
-		_, refusal = g.api.CallTool(testCtx(t), g.ready.Session, protocol.ToolCall{Tool: "probe_none", Input: map[string]any{"code": fmt.Sprint(i, strings.Repeat("\n", 32000))}})
+		input := map[string]any{"code": fmt.Sprint(i, strings.Repeat("\n", 32000))}
+		_, refusal = g.api.CallTool(testCtx(t), g.ready.Session, protocol.ToolCall{Tool: "probe_none", Input: input})
 	}
 	wantText(t, "the last call", fmt.Sprint(refusal), "wait for an answer")
 	if size := len(must(json.Marshal(must(g.api.Approvals(testCtx(t)))(t)))(t)); size > protocol.MaxControlMessage {
@@ -74,7 +76,7 @@ func TestOnlySoManyCallsOfAToolQueueAndEachIsJudgedAgain(t *testing.T) {
 	}
 }
 
-func TestAToolsWorkerThatRestedLongestMakesWay(t *testing.T) {
+func TestTheLeastRecentlyUsedWorkerIsRemovedAtTheLimit(t *testing.T) {
 	t.Parallel()
 	g := up(t).withProbe(allowAll)
 	const limit = 8
@@ -112,8 +114,12 @@ func TestAReadOnlyTokenHasNoneOfAPacksTools(t *testing.T) {
 			`"tools/call","params":{"name":"carrel.gateway","arguments":{"tool":"probe_say","words":["word=spoken"]}}`: "spoken",
 			`"tools/call","params":{"name":"tool_result","arguments":{"id":"` + earlier + `"}}`:                        "spoken",
 		} {
-			r := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, token.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":`+request+"}")))(t)
-			r.Header = http.Header{"Authorization": {"Bearer " + token.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+			message := strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":` + request + "}")
+			r := must(http.NewRequestWithContext(testCtx(t), http.MethodPost, token.URL, message))(t)
+			r.Header = http.Header{
+				"Authorization": {"Bearer " + token.Token}, "Content-Type": {"application/json"},
+				"Accept": {"application/json, text/event-stream"},
+			}
 			reply, err := http.DefaultClient.Do(r)
 			check(t, err)
 			body := string(must(io.ReadAll(reply.Body))(t))
@@ -129,7 +135,8 @@ func TestAToolThatWritesHoldsUpNoRestoreAndAStoppedSessionRunsNone(t *testing.T)
 	t.Parallel()
 	g := up(t, "CARREL_TOOLS_WAIT=0s").withProbe("rules: [{name: asking, verdict: ask}]")
 	checkpoint := g.mustCLI("checkpoint", "new")
-	writer, late := g.tool(75, "run", "probe_write", "code=import time; open('begun', 'w'); time.sleep(100)"), g.tool(75, "run", "probe_say")
+	writer := g.tool(75, "run", "probe_write", "code=import time; open('begun', 'w'); time.sleep(100)")
+	late := g.tool(75, "run", "probe_say")
 	g.mustCLI("approvals", "allow", writer.ID)
 	eventually(t, "the tool to begin", func() bool { return g.in.run("test", "-e", "begun").status == 0 })
 	wantText(t, "a restore", g.cli("checkpoint", "restore", checkpoint).stderr, "is writing to the project")

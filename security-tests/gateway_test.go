@@ -2,6 +2,7 @@ package securitytests
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,14 +63,10 @@ func (g gateway) tool(status int, args ...string) (result protocol.ToolResult) {
 	return result
 }
 
-// wantAttempts has a probe try each expression, and wants those to work that are marked so, and no other.
+// wantAttempts has a tool of the probe pack evaluate each Python expression. wanted says which must succeed.
 func (g gateway) wantAttempts(tool, setUp string, wanted map[string]bool) {
 	g.t.Helper()
-	var expressions []string
-	for expression := range wanted {
-		expressions = append(expressions, expression)
-	}
-	slices.Sort(expressions)
+	expressions := slices.Sorted(maps.Keys(wanted))
 	code := "import ctypes, json, mmap, os, shutil, socket, subprocess\n" + setUp + `
 results = {}
 for expression in ` + string(must(json.Marshal(expressions))(g.t)) + `:
@@ -98,7 +95,8 @@ func (g gateway) receiptsOf(id string) (receipts []protocol.Receipt) {
 // wantNoLeak looks for a secret in all that the sandbox, the receipts and the log hold.
 func (g gateway) wantNoLeak(secret string) {
 	g.t.Helper()
-	seen := g.in.sh(`cat /proc/[0-9]*/{environ,cmdline} 2>/dev/null | tr '\0' '\n'; find /workspace ~ /tmp /run -type f -size -2M -exec cat {} + 2>/dev/null || true`)
+	seen := g.in.sh(`cat /proc/[0-9]*/{environ,cmdline} 2>/dev/null | tr '\0' '\n'
+		find /workspace ~ /tmp /run -type f -size -2M -exec cat {} + 2>/dev/null || true`)
 	if strings.Contains(seen+g.mustCLI("receipts", "export")+g.server.stderr.String(), secret) {
 		g.t.Error("the credential is in the sandbox, the receipts or the log")
 	}

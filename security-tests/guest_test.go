@@ -17,7 +17,7 @@ import (
 )
 
 // guestFixture is a sandbox whose workspace holds the programs of testdata/guest, with
-// a shell that must outlive whatever they do.
+// a shell, the bystander, that must survive whatever they do.
 type guestFixture struct {
 	*carrel
 	in        sandboxConn
@@ -42,7 +42,7 @@ func onEachLinkWithGuest(t *testing.T, test func(*testing.T, *guestFixture, stri
 	}
 }
 
-// wantShellAlive checks that the witness answers, over the link that it began on.
+// wantShellAlive checks that the bystander answers, with no reconnection.
 func (s *guestFixture) wantShellAlive() {
 	s.t.Helper()
 	mark := strconv.Itoa(len(s.bystander.output.String()))
@@ -177,7 +177,8 @@ func TestGuestPassesNothingOfItsOwnToChildren(t *testing.T) {
 	if files := s.in.run("ls", "/proc/self/fd").stdout; files != "0\n1\n2\n3\n" { // ls has the folder open.
 		t.Errorf("a child has the descriptors %q", files)
 	}
-	if scores := strings.Fields(s.in.sh("cat /proc/self/oom_score_adj /proc/$(pgrep -o bash)/oom_score_adj")); scores[0] != "1000" || scores[1] != "1000" {
+	scores := strings.Fields(s.in.sh("cat /proc/self/oom_score_adj /proc/$(pgrep -o bash)/oom_score_adj"))
+	if scores[0] != "1000" || scores[1] != "1000" {
 		t.Errorf("children's OOM scores are %v", scores)
 	}
 	// Read from outside, when no fork is under way.
@@ -213,11 +214,12 @@ func TestGuestSurvivesAFullPIDLimit(t *testing.T) {
 		}
 
 		_, err := s.in.OpenTerminal(testCtx(t), protocol.OpenTerminal{Cols: 80, Rows: 24})
-		if refusal := new(protocol.Error); !errors.As(err, &refusal) || refusal.Code != protocol.CodeLimit || !strings.Contains(refusal.Message, "limit of processes") {
+		refusal := new(protocol.Error)
+		if !errors.As(err, &refusal) || refusal.Code != protocol.CodeLimit || !strings.Contains(refusal.Message, "limit of processes") {
 			t.Errorf("opening a terminal gave %v", err)
 		}
 		s.awaitNotice(protocol.NoticePIDs)
-		// Much at once, from shells that need no new process for it.
+		// Several shells print a lot at once, with builtins, which need no new process.
 		for _, sh := range busy {
 			sh.typeLine(`printf '%0100d\n' {1..5000}; echo done-$((6*7))`)
 		}

@@ -1,4 +1,4 @@
-// Package securitytests holds Carrel to the promises in SECURITY.md. It runs the
+// Package securitytests tests the promises in SECURITY.md from outside. It runs the
 // built binary, named by CARREL_BIN, on the engine at DOCKER_HOST.
 package securitytests
 
@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// waitTimeout bounds every wait. Only a failing test uses it up.
+	// waitTimeout limits every wait. Only a failing test reaches it.
 	waitTimeout = 90 * time.Second
 	// jwtSecret is made up, and signs tokens only for servers that the tests start.
 	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
@@ -40,17 +40,31 @@ func shortOrLong(short, long int) int {
 	return short
 }
 
-// eventually waits until ready reports true.
+// eventually waits until ready reports true. Many checks start a process or list the engine's containers, so
+// the pause between them grows, to leave the processor to the work that is being waited for.
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); !ready(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	const shortestPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
+	for began := time.Now(); !ready(); {
+		waited := time.Since(began)
+		if waited > waitTimeout {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(min(max(waited/4, shortestPause), longestPause))
 	}
 }
 
-// must is used as must(f())(t).
+// runConcurrently runs subtests at once, and waits for them. Subtests that call t.Parallel would instead queue
+// behind every other test, and long ones would then keep the suite running with a core idle.
+func runConcurrently(t *testing.T, subtests map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, subtest := range subtests {
+		running.Go(func() { t.Run(name, subtest) })
+	}
+	running.Wait()
+}
+
+// must ends the test on an error, and otherwise returns the value. It is used as must(f())(t).
 func must[T any](v T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
@@ -68,6 +82,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
+// testCtx returns a context that ends with the test, or after waitTimeout.
 func testCtx(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
@@ -108,7 +123,7 @@ func (tr *syncBuffer) String() string {
 	return tr.buf.String()
 }
 
-// process is a carrel command that runs until it is ended.
+// process is a carrel command that runs until it is stopped.
 type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr syncBuffer
@@ -126,7 +141,7 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
-// stop sends a signal and returns the exit status.
+// stop sends a signal, waits for the process to exit, and returns its exit status.
 func (p *process) stop(t *testing.T, signal syscall.Signal) int {
 	t.Helper()
 	_ = p.cmd.Process.Signal(signal)
@@ -159,7 +174,7 @@ type carrel struct {
 	api *client.Client
 }
 
-// install starts nothing. Settings are NAME=value entries for the environment.
+// install makes an installation and starts nothing. Settings are NAME=value entries for the environment.
 func install(t *testing.T, settings ...string) *carrel {
 	t.Helper()
 	root := must(filepath.EvalSymlinks(t.TempDir()))(t)
@@ -170,6 +185,7 @@ func install(t *testing.T, settings ...string) *carrel {
 	c.env = append([]string{
 		"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none",
 		"CARREL_SESSIONS_SPARES=0", // So that a test can count containers. Spares have tests of their own.
+		failOnRaces(t),
 	}, settings...)
 	for _, setting := range settings {
 		if private, ok := strings.CutPrefix(setting, "DOCKER_HOST="); ok {
@@ -194,7 +210,7 @@ func (c *carrel) newFolder(name string) string {
 	return dir
 }
 
-// containers lists this installation's sandboxes, as the engine itself does.
+// containers asks the engine for this installation's sandboxes.
 func (c *carrel) containers() []string { return c.containersOf("sandbox") }
 
 func (c *carrel) containersOf(roles ...string) (ids []string) {
@@ -209,7 +225,7 @@ func (c *carrel) containersOf(roles ...string) (ids []string) {
 	return ids
 }
 
-// command runs outside the project, and acts on the first session unless it names another.
+// command prepares a carrel command. It runs outside the project, and acts on the first session by default.
 func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.binary, args...)
 	cmd.Env, cmd.Dir = slices.Concat([]string{"CARREL_SESSION=" + c.ready.Session}, c.env), c.home
@@ -269,13 +285,13 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 	return p
 }
 
-// awaitLog waits for words in the log, which comes by a pipe of its own and may lag behind all else.
+// awaitLog waits for text in the process's log, which may arrive later than the process's replies.
 func (p *process) awaitLog(t *testing.T, words string) {
 	t.Helper()
 	eventually(t, "the log to say "+words, func() bool { return strings.Contains(p.stderr.String(), words) })
 }
 
-// address is a free port the first time, and the same port after that.
+// address is where the server listens: any free port at its first start, and the same port after that.
 func (c *carrel) address() string {
 	if c.ready.URL == "" {
 		return "127.0.0.1:0"
@@ -293,7 +309,8 @@ func up(t *testing.T, settings ...string) *carrel {
 
 func (c *carrel) startUp() {
 	c.t.Helper()
-	c.server = c.spawn(func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }, "up", c.project, "--json", "--listen", c.address())
+	printedLine := func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }
+	c.server = c.spawn(printedLine, "up", c.project, "--json", "--listen", c.address())
 	check(c.t, json.Unmarshal([]byte(c.server.stdout.String()), &c.ready))
 	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(c.t)
 }
@@ -368,11 +385,12 @@ func onEachLink(t *testing.T, test func(t *testing.T, setting string)) {
 	}
 }
 
+// wantText fails the test unless got contains each of parts.
 func wantText(t *testing.T, what, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(got, part) {
-			t.Errorf("%s: got %q, want it to hold %q", what, got, part)
+			t.Errorf("%s: got %q, want it to contain %q", what, got, part)
 		}
 	}
 }

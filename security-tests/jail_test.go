@@ -23,9 +23,11 @@ func TestAToolCanNeitherReadNorWipeTheHostsFiles(t *testing.T) {
 	g.in.sh("echo mine >file; echo private >~/note; ln -s " + canary + " link; ln -s /proc/self/environ env")
 	for _, tool := range []string{"probe_none", "probe_read", "probe_write"} {
 		g.wantAttempts(tool, fmt.Sprintf("canary = %q", canary), map[string]bool{
-			"open(canary)": false, "shutil.rmtree(os.path.dirname(canary))": false, "open('/workspace/link')": false, "open('/workspace/env')": false,
+			"open(canary)": false, "shutil.rmtree(os.path.dirname(canary))": false,
+			"open('/workspace/link')": false, "open('/workspace/env')": false,
 			"open('/home/carrel/note')": false, "os.listdir('/')": false, "os.listdir('/run/carrel')": false,
-			"os.remove('/usr/bin/echo')": false, "open('/etc/hosts', 'a')": false, "open('/tmp/x', 'w')": false, "open('/dev/shm/x', 'w')": false,
+			"os.remove('/usr/bin/echo')": false, "open('/etc/hosts', 'a')": false,
+			"open('/tmp/x', 'w')": false, "open('/dev/shm/x', 'w')": false,
 			"open('/tmp/.carrel/roots.pem', 'a')": false,
 			"open('/workspace/file')":             tool != "probe_none",
 			"open('/workspace/file', 'a')":        tool == "probe_write",
@@ -48,7 +50,9 @@ func TestAToolCanNeitherReadNorWipeTheHostsFiles(t *testing.T) {
 		}
 	}
 	g.mustCLI("session", "stop", g.ready.Session)
-	eventually(t, "the workers to go with the session", func() bool { return len(g.containersOf("worker", "worker-read", "worker-write")) == 0 })
+	eventually(t, "the workers to go with the session", func() bool {
+		return len(g.containersOf("worker", "worker-read", "worker-write")) == 0
+	})
 }
 
 func TestAToolReachesOnlyTheHostsOfItsCall(t *testing.T) {
@@ -71,7 +75,9 @@ func TestAToolReachesOnlyTheHostsOfItsCall(t *testing.T) {
 	g.wantAttempts("probe_offline", get, map[string]bool{"urlopen('https://declared.test')": false})
 	g.mustCLI("egress", "deny", "declared.test")
 	g.wantAttempts("probe_none", get, map[string]bool{"urlopen('https://declared.test')": false})
-	if seen := o.requests.String(); strays.Load() > 0 || strings.Count(seen, "GET") != 2 || len(g.containersOf("worker")) != 1 || len(must(g.api.Approvals(testCtx(t)))(t)) > 0 {
+	seen := o.requests.String()
+	if strays.Load() > 0 || strings.Count(seen, "GET") != 2 || len(g.containersOf("worker")) != 1 ||
+		len(must(g.api.Approvals(testCtx(t)))(t)) > 0 {
 		t.Errorf("the user was asked, or the hosts got %d strays and:\n%s", strays.Load(), seen)
 	}
 }
@@ -81,13 +87,15 @@ func TestAToolsCredentialNeverReachesTheSandbox(t *testing.T) {
 	g := up(t).withProbe(allowAll)
 	leak := g.tool(0, "run", "probe_none", `code=import base64, os, sys
 token = os.environ["TOKEN"]
-print(len(token), token, base64.b64encode(token.encode()).decode()); print(token, file=sys.stderr); open("/tmp/home/kept", "w").write(token)`)
+print(len(token), token, base64.b64encode(token.encode()).decode())
+print(token, file=sys.stderr); open("/tmp/home/kept", "w").write(token)`)
 	stars := strings.Repeat("*", len(probeToken))
 	if !strings.HasPrefix(leak.Stdout, fmt.Sprint(len(probeToken), " ", stars, " ****")) || leak.Stderr != stars+"\n" {
 		t.Errorf("got %+v", leak)
 	}
 	// The next tool in that worker declares no credential.
-	if next := g.tool(0, "run", "probe_offline", `code=import os; print(os.environ.get("TOKEN"), os.listdir("/tmp/home"))`); next.Stdout != "None []\n" {
+	next := g.tool(0, "run", "probe_offline", `code=import os; print(os.environ.get("TOKEN"), os.listdir("/tmp/home"))`)
+	if next.Stdout != "None []\n" {
 		t.Errorf("the next call saw %q", next.Stdout)
 	}
 	cut := g.tool(0, "run", "probe_brief", `code=import os; print("." * 1010 + os.environ["TOKEN"])`)
@@ -95,12 +103,13 @@ print(len(token), token, base64.b64encode(token.encode()).decode()); print(token
 		t.Errorf("output that ends within the token: %+v", cut)
 	}
 	g.wantNoLeak(probeToken)
-	if worker := must(g.engine.ContainerInspect(testCtx(t), g.containersOf("worker")[0]))(t); strings.Contains(fmt.Sprint(worker.Config), probeToken) {
+	worker := must(g.engine.ContainerInspect(testCtx(t), g.containersOf("worker")[0]))(t)
+	if strings.Contains(fmt.Sprint(worker.Config), probeToken) {
 		t.Error("the engine knows the credential")
 	}
 }
 
-// systemCalls has their numbers on both architectures, and raises the error of one that fails.
+// systemCalls defines call, which takes a system call's number on each architecture, and raises an error on EPERM.
 const systemCalls = `
 libc = ctypes.CDLL(None, use_errno=True)
 def call(amd64, arm64, *args):
@@ -136,9 +145,11 @@ func TestOnlyAToolsPinnedProgramsRun(t *testing.T) {
 	loader := g.in.sh(`cp /usr/bin/true planted; echo 'int f(void) { return 1; }' | gcc -shared -xc - -o planted.so
 		loader=$(ls /lib*/ld-linux*.so.* | head -1); $loader ./planted; echo $loader`)
 	const run = "def run(*argv): subprocess.run(argv, check=True, capture_output=True)\nloader = "
-	g.wantAttempts("probe_none", run+fmt.Sprintf("%q", loader), map[string]bool{"run('/usr/bin/echo')": true, "run('/usr/bin/true')": false})
+	g.wantAttempts("probe_none", run+fmt.Sprintf("%q", loader),
+		map[string]bool{"run('/usr/bin/echo')": true, "run('/usr/bin/true')": false})
 	g.wantAttempts("probe_read", run+fmt.Sprintf("%q", loader), map[string]bool{
-		"run('/usr/bin/python3', '-V')": true, "run('/usr/bin/echo')": false, "run('/bin/sh', '-c', ':')": false, "run('/workspace/planted')": false,
+		"run('/usr/bin/python3', '-V')": true, "run('/usr/bin/echo')": false,
+		"run('/bin/sh', '-c', ':')": false, "run('/workspace/planted')": false,
 		"run('/usr/local/bin/carrel')": false, "run(loader, '/workspace/planted')": false, "run(loader, '/usr/bin/true')": false,
 		"run(shutil.copy('/usr/bin/python3', '/tmp/home'), '-V')": false,
 		"ctypes.CDLL('libm.so.6')":                                true, "ctypes.CDLL('/workspace/planted.so')": false,
@@ -150,7 +161,8 @@ func TestASwappedBinaryIsRefused(t *testing.T) {
 	c := install(t)
 	tag := "carrel-test-swapped:" + strings.ToLower(filepath.Base(filepath.Dir(filepath.Dir(c.home))))
 	retag := func(script string) string {
-		made := must(c.engine.ContainerCreate(testCtx(t), &container.Config{Image: "carrel-sandbox:latest", User: "0", Cmd: []string{"sh", "-c", script}}, &container.HostConfig{NetworkMode: "none"}, nil, nil, ""))(t)
+		config := &container.Config{Image: "carrel-sandbox:latest", User: "0", Cmd: []string{"sh", "-c", script}}
+		made := must(c.engine.ContainerCreate(testCtx(t), config, &container.HostConfig{NetworkMode: "none"}, nil, nil, ""))(t)
 		defer c.engine.ContainerRemove(testCtx(t), made.ID, container.RemoveOptions{Force: true}) //nolint:errcheck // It is only tidying.
 		ended, _ := c.engine.ContainerWait(testCtx(t), made.ID, container.WaitConditionNextExit)
 		check(t, c.engine.ContainerStart(testCtx(t), made.ID, container.StartOptions{}))
@@ -167,11 +179,12 @@ func TestASwappedBinaryIsRefused(t *testing.T) {
 		eventually(t, "the workers to go", func() bool { return len(c.containersOf("worker")) == 0 })
 		must(c.engine.ImageRemove(testCtx(t), swapped, image.RemoveOptions{Force: true}))(t)
 	}()
-	// To one tool it is the binary, and to the other a helper.
+	// The swapped program is the first tool's binary, and the second tool's helper.
 	for _, call := range [][]string{{"run", "probe_say"}, {"run", "probe_none", "code=print(1)"}} {
 		refused := g.tool(125, call...)
 		wantText(t, "the refusal", refused.Reason, "/usr/bin/echo has the SHA-256", "carrel pack pin")
-		if receipts := g.receiptsOf(refused.ID); refused.ExitCode != nil || receipts[len(receipts)-1].Detail["outcome"] != string(protocol.OutcomeRefused) {
+		receipts := g.receiptsOf(refused.ID)
+		if refused.ExitCode != nil || receipts[len(receipts)-1].Detail["outcome"] != string(protocol.OutcomeRefused) {
 			t.Errorf("got %+v, and the receipts %+v", refused, receipts)
 		}
 	}

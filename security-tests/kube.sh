@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of kube-apiserver and etcd, and prints their folder.
+# Installs kube-apiserver and etcd if they are missing, and prints their folder.
 set -euo pipefail
 # shellcheck source=deploy/dev/lib.sh
 . "$(dirname "$0")/../deploy/dev/lib.sh"

@@ -15,12 +15,6 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func freeAddress(t *testing.T) string {
-	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // startCluster starts a real API server for the name kubernetes.default.svc, and returns its address and its certificates.
 func startCluster(t *testing.T, token string) (address string, roots []byte) {
 	bin, dir := strings.TrimSpace(string(must(exec.CommandContext(t.Context(), "./kube.sh").Output())(t))), t.TempDir()
@@ -30,7 +24,8 @@ func startCluster(t *testing.T, token string) (address string, roots []byte) {
 		cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{}, &output
 		check(t, cmd.Start())
 		t.Cleanup(func() {
-			if _ = cmd.Wait(); t.Failed() {
+			_ = cmd.Wait()
+			if t.Failed() {
 				t.Logf("%s said:\n%.3000s", name, output.String())
 			}
 		})
@@ -39,12 +34,17 @@ func startCluster(t *testing.T, token string) (address string, roots []byte) {
 	store, peer, address := "http://"+freeAddress(t), "http://"+freeAddress(t), freeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
 	check(t, exec.CommandContext(t.Context(), "openssl", "genrsa", "-out", filepath.Join(dir, "accounts.key")).Run())
-	start("etcd", "--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
-	start("kube-apiserver", "--etcd-servers", store, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--secure-port", port,
+	start("etcd", "--listen-client-urls", store, "--advertise-client-urls", store, "--listen-peer-urls", peer,
+		"--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+	start("kube-apiserver", "--etcd-servers", store, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+		"--endpoint-reconciler-type=none", "--secure-port", port,
 		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/24",
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key")
+		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key",
+		"--service-account-signing-key-file=accounts.key")
 	eventually(t, "the API server", func() bool {
-		return exec.CommandContext(t.Context(), "curl", "-q", "-sfk", "--noproxy", "*", "-H", "Authorization: Bearer "+token, "https://"+address+"/api/v1/namespaces/default").Run() == nil
+		curl := exec.CommandContext(t.Context(), "curl", "-q", "-sfk", "--noproxy", "*",
+			"-H", "Authorization: Bearer "+token, "https://"+address+"/api/v1/namespaces/default")
+		return curl.Run() == nil
 	})
 	return address, must(os.ReadFile(filepath.Join(dir, "apiserver.crt")))(t)
 }
@@ -96,16 +96,18 @@ func TestWhereTheJailCannotBeEnforcedAToolIsRefusedUnlessTheOperatorOptsOut(t *t
 	check(t, os.WriteFile(filepath.Join(g.newFolder("pack"), "pack.yaml"), []byte(`{name: probe, programs: {bash: /usr/bin/bash},
   tools: [{name: say, description: Greet., class: read-only, binary: bash, args: [-c, echo hello]}]}`), 0o644))
 	g.mustCLI("pack", "install", g.newFolder("pack"))
-	if got := g.tool(125, "run", "probe_say"); got.ExitCode != nil || !strings.Contains(got.Reason, "the jail cannot be enforced here (landlock") {
+	got := g.tool(125, "run", "probe_say")
+	if got.ExitCode != nil || !strings.Contains(got.Reason, "the jail cannot be enforced here (landlock") {
 		t.Errorf("got %+v", got)
 	}
 	g.server.stop(t, syscall.SIGKILL)
 	g.env = append(g.env, "CARREL_TOOLS_JAIL=optional")
 	g.startUp()
 	g.in = g.connect()
-	got := g.tool(0, "run", "probe_say")
+	got = g.tool(0, "run", "probe_say")
 	outcome := g.receiptsOf(got.ID)[1].Detail
-	if got.Stdout != "hello\n" || outcome["signer"] != "unsigned" || outcome["jail_opt_out"] != "true" || strings.Contains(outcome["enforced"], "landlock") {
+	if got.Stdout != "hello\n" || outcome["signer"] != "unsigned" || outcome["jail_opt_out"] != "true" ||
+		strings.Contains(outcome["enforced"], "landlock") {
 		t.Errorf("got %+v, and the receipt %v", got, outcome)
 	}
 	wantText(t, "what was lacking", outcome["not_enforced"], "landlock")

@@ -1,7 +1,11 @@
 package securitytests
 
 import (
+	"context"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,23 +17,31 @@ import (
 // shop is the program of testdata/debug in one language.
 type shop struct {
 	language, file string
-	// command runs it with no debugger, once build has.
+	// command runs the program with no debugger, after build has compiled it.
 	build, command string
 	tests, test    string
 	total          string
-	// task is a function that waits while it hoards.
+	// task is a function that is blocked while the program is in its "hoard" mode.
 	task string
-	// broken is a file that cannot run, and complaint what is said of it.
+	// broken is a file that cannot run, and complaint is part of the error that it gives.
 	broken, complaint string
 }
 
 var shopLanguages = []shop{
 	{
-		language: "go", file: "shop.go", build: "go build -gcflags='-N -l' -o /tmp/shop .", command: "/tmp/shop", tests: "shop_test.go", test: "TestTotal",
+		language: "go", file: "shop.go", command: "/tmp/shop", tests: "shop_test.go", test: "TestTotal",
+		// These are Delve's flags too, so the standard library is compiled only once.
+		build: "go build -gcflags='all=-N -l' -o /tmp/shop .",
 		total: "main.total", task: "main.waiter", broken: "bad/bad.go", complaint: "expected 'package'",
 	},
-	{language: "python", file: "shop.py", command: "python3 shop.py", tests: "test_shop.py", test: "test_total", total: "total", task: "waiter", broken: "bad/bad.py", complaint: "SyntaxError"},
-	{language: "node", file: "shop.js", command: "node shop.js", tests: "shop.test.js", test: "total", total: "total", task: "hoard", broken: "bad/bad.js", complaint: "SyntaxError"},
+	{
+		language: "python", file: "shop.py", command: "python3 shop.py", tests: "test_shop.py", test: "test_total",
+		total: "total", task: "waiter", broken: "bad/bad.py", complaint: "SyntaxError",
+	},
+	{
+		language: "node", file: "shop.js", command: "node shop.js", tests: "shop.test.js", test: "total",
+		total: "total", task: "hoard", broken: "bad/bad.js", complaint: "SyntaxError",
+	},
 }
 
 // debugCase is one part of the suite that every language passes.
@@ -57,35 +69,56 @@ const storedSecret = "a made-up stored secret"
 
 func TestEveryLanguagePassesTheDebuggersSuite(t *testing.T) {
 	t.Parallel()
+	subtests := map[string]func(*testing.T){}
 	for _, s := range shopLanguages {
-		t.Run(s.language, func(t *testing.T) {
-			t.Parallel()
-			c := up(t)
-			c.copyShop(s.language)
-			gateway{carrel: c}.storeSecret("SHOP", storedSecret)
-			for _, part := range []struct {
-				name string
-				run  func(debugCase)
-			}{
-				{"finds the planted bug", findsTheBug}, {"breakpoints", breaksInEveryWay}, {"bad conditions", survivesBadConditions},
-				{"one test", runsOneTest}, {"crashes", showsCrashes},
-				{"large and secret values", pagesAndMasks}, {"two at once", debugsTwo}, {"attach", attaches}, {"children", followsChildren},
-			} {
-				t.Run(part.name, func(t *testing.T) {
-					r := debugCase{c.agent(t), s, sandboxConn{t, c.connect().Conn}}
-					defer r.in.wantNoDebugger()
-					defer r.reset()
-					part.run(r)
-				})
-			}
+		subtests[s.language] = func(t *testing.T) { testDebugger(t, s) }
+	}
+	runConcurrently(t, subtests)
+}
+
+func testDebugger(t *testing.T, s shop) {
+	c := up(t)
+	if s.language == "go" && !longForm {
+		c.borrowGoCache()
+	}
+	c.copyShop(s.language)
+	gateway{carrel: c}.storeSecret("SHOP", storedSecret)
+	for _, part := range []struct {
+		name string
+		run  func(debugCase)
+	}{
+		{"finds the planted bug", findsTheBug}, {"breakpoints", breaksInEveryWay}, {"bad conditions", survivesBadConditions},
+		{"one test", runsOneTest}, {"crashes", showsCrashes},
+		{"large and secret values", pagesAndMasks}, {"two at once", debugsTwo}, {"attach", attaches}, {"children", followsChildren},
+	} {
+		t.Run(part.name, func(t *testing.T) {
+			r := debugCase{c.agent(t), s, sandboxConn{t, c.connect().Conn}}
+			defer r.in.wantNoDebugger()
+			defer r.reset()
+			part.run(r)
 		})
 	}
+}
+
+// borrowGoCache moves the Go build cache of the last run into the sandbox's home, and back when the test ends.
+// Without one, most of the test's time goes on compiling Go's standard library. Go keys the cache by content,
+// so a new image only misses it. If another run has the cache, this run starts with none.
+func (c *carrel) borrowGoCache() {
+	c.connect().sh("mkdir -p ~/.cache")
+	inSandbox := filepath.Join(c.dataDir, "homes", c.session().Project.ID, ".cache", "go-build")
+	kept := filepath.Join("..", ".dev", "cache", fmt.Sprint("sandbox-go-build-", sandboxUID()))
+	check(c.t, os.MkdirAll(filepath.Dir(kept), 0o755))
+	// Unlike os.Rename, mv also works between file systems.
+	_ = exec.CommandContext(testCtx(c.t), "mv", "-T", kept, inSandbox).Run()
+	c.t.Cleanup(func() { _ = exec.CommandContext(context.Background(), "mv", "-T", inSandbox, kept).Run() })
 }
 
 func findsTheBug(r debugCase) {
 	b := r.breakAt("adds", nil)
 	stop := r.launch().wantStop("breakpoint", "adds", "sum=0", "price=10")
-	if place := stop.Program.Stop.Place; place.Path != r.file || place.Line != b.Line || place.Function != r.total || !strings.HasSuffix(stop.Stack.Frames[1].Function, "main") {
+	place := stop.Program.Stop.Place
+	if place.Path != r.file || place.Line != b.Line || place.Function != r.total ||
+		!strings.HasSuffix(stop.Stack.Frames[1].Function, "main") {
 		r.t.Errorf("the wrong place or stack: %v", stop)
 	}
 	if state := toolResult[protocol.DebugState](r.agent, "debug_status", nil); !state.Breakpoints[0].Verified {
@@ -106,7 +139,8 @@ func findsTheBug(r debugCase) {
 	// Here is the bug: 10 has become 9 before the second item.
 	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "adds", "sum=9", "price=20")
 	scopes := toolResult[protocol.DebugVariables](r.agent, "get_scopes", nil).Variables
-	wantText(r.t, "the first scope", fmt.Sprint(toolResult[protocol.DebugVariables](r.agent, "get_variables", with{"ref": scopes[0].Ref})), "price 20")
+	wantText(r.t, "the first scope",
+		fmt.Sprint(toolResult[protocol.DebugVariables](r.agent, "get_variables", with{"ref": scopes[0].Ref})), "price 20")
 	if threads := toolResult[protocol.DebugTasks](r.agent, "get_threads", nil); threads.Total == 0 {
 		r.t.Error("there is no thread")
 	}
@@ -131,14 +165,16 @@ func breaksInEveryWay(r debugCase) {
 	r.breakAt("adds", with{"condition": "price == 30"})
 	r.breakAt("calls", with{"log": "100% of sum is {sum % 100}"})
 	r.breakAt("in discounted", with{"log": "5% off"})
-	if first := r.launch(); first.Program.Stop == nil || first.Program.Stop.Reason != "breakpoint" || first.Program.Stop.Place.Function != r.total {
+	first := r.launch()
+	if first.Program.Stop == nil || first.Program.Stop.Reason != "breakpoint" || first.Program.Stop.Place.Function != r.total {
 		r.t.Fatalf("did not stop in the function: %v", first)
 	}
 	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "adds", "price=30")
 	r.breakAt("returns", nil)
 	r.callAndWait("debug_continue", nil).wantStop("breakpoint", "returns", "sum=57")
 	r.callAndWait("debug_continue", nil).wantExit(true, "total 57")
-	wantText(r.t, "the output", toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text, "5% off\n", "100% of sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
+	wantText(r.t, "the output", toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text,
+		"5% off\n", "100% of sum is 10\n", "sum is 29\n", "sum is 58\n", "total 57")
 	r.wantRefused("set_breakpoint", with{"path": r.file, "text": "no such text"}, "no line of the file has")
 	r.wantRefused("debug_step", nil, "not stopped, but exited")
 }
@@ -177,7 +213,8 @@ func showsCrashes(r debugCase) {
 
 	r.in.sh("mkdir -p bad; echo 'this is ( no program' >" + r.broken)
 	bad := r.callAndWait("debug_launch", with{"program": r.broken})
-	if wantText(r.t, "the output", bad.Output, r.complaint); bad.Program.State != protocol.ProgramExited && bad.Program.State != protocol.ProgramFailed {
+	wantText(r.t, "the output", bad.Output, r.complaint)
+	if bad.Program.State != protocol.ProgramExited && bad.Program.State != protocol.ProgramFailed {
 		r.t.Errorf("a broken program is %v", bad)
 	}
 	r.wantRefused("debug_launch", with{"program": "missing-" + r.file}, "the project has no")
@@ -196,14 +233,16 @@ func pagesAndMasks(r debugCase) {
 		}
 		return count
 	}
-	if count := pages("numbers", func(page protocol.DebugVariables) {
+	count := pages("numbers", func(page protocol.DebugVariables) {
 		for _, v := range page.Variables {
 			numbers = append(numbers, v.Value)
 		}
-	}); count != 3 || len(numbers) < 250 || numbers[100] != "200" || numbers[249] != "498" {
+	})
+	if count != 3 || len(numbers) < 250 || numbers[100] != "200" || numbers[249] != "498" {
 		r.t.Errorf("%d pages of the list: %v", count, numbers)
 	}
-	if count := pages("long", func(page protocol.DebugVariables) { long += page.Text }); count != 4 || strings.Trim(long, `"'`) != strings.Repeat("0123456789", 7000)+"end" {
+	count = pages("long", func(page protocol.DebugVariables) { long += page.Text })
+	if count != 4 || strings.Trim(long, `"'`) != strings.Repeat("0123456789", 7000)+"end" {
 		r.t.Errorf("%d pages of the text, with %d bytes", count, len(long))
 	}
 	tasks := toolResult[protocol.DebugTasks](r.agent, "list_tasks", nil)
@@ -218,7 +257,8 @@ func pagesAndMasks(r debugCase) {
 		wantText(r.t, name, stop.local(name).Value, "*******")
 		seen += toolResult[protocol.DebugVariable](r.agent, "evaluate", with{"expression": name}).Value
 	}
-	seen += r.callAndWait("debug_continue", nil).wantExit(true, "250 70003 7 ****").Output + toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text
+	seen += r.callAndWait("debug_continue", nil).wantExit(true, "250 70003 7 ****").Output
+	seen += toolResult[protocol.DebugOutput](r.agent, "get_output", nil).Text
 	for _, secret := range []string{"hunter2", "a1B2a1B2", storedSecret} {
 		if strings.Contains(seen, secret) {
 			r.t.Errorf("%q was shown", secret)
@@ -233,7 +273,8 @@ func debugsTwo(r debugCase) {
 	eventually(r.t, "the second to run", func() bool {
 		return r.callAndWait("debug_wait", with{"id": second, "timeout_seconds": 1}).Program.State == protocol.ProgramRunning
 	})
-	if paused := r.callAndWait("debug_pause", nil); paused.Program.ID != second || paused.Program.Stop == nil || paused.Program.Stop.Reason != "pause" {
+	paused := r.callAndWait("debug_pause", nil)
+	if paused.Program.ID != second || paused.Program.Stop == nil || paused.Program.Stop.Reason != "pause" {
 		r.t.Fatalf("did not pause: %v", paused)
 	}
 	r.wantRefused("debug_continue", nil, `give "id" as one of`)
@@ -253,7 +294,7 @@ func attaches(r debugCase) {
 		r.t.Fatalf("process %d is not listed: %+v", server.pid, listed)
 	}
 	r.breakAt("answers", nil)
-	// What was detached from can be attached to again.
+	// A process can be attached to again after a detach.
 	for visit := 2; visit <= 4; visit += 2 {
 		r.mustCall("debug_attach", with{"pid": server.pid})
 		r.wantRefused("debug_attach", with{"pid": server.pid}, "being debugged already")
@@ -276,7 +317,9 @@ func followsChildren(r debugCase) {
 		r.t.Fatalf("the stop is no child's: %+v", child)
 	}
 	r.mustCall("debug_stop", with{"id": child.Parent})
-	eventually(r.t, "the child to end with its parent", func() bool { return r.in.run("test", "-e", fmt.Sprint("/proc/", child.PID)).status != 0 })
+	eventually(r.t, "the child to end with its parent", func() bool {
+		return r.in.run("test", "-e", fmt.Sprint("/proc/", child.PID)).status != 0
+	})
 	if after := r.callAndWait("debug_wait", with{"id": child.ID}); after.Program.State != protocol.ProgramExited {
 		r.t.Errorf("the child is said to run on: %v", after)
 	}

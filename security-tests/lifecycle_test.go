@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// markedShell opens a shell that holds state which no new shell would have.
+// markedShell opens a shell with output, a variable and a background job, which a new shell would lack.
 func (c *carrel) markedShell() shell {
 	sh := c.connect().shell()
 	sh.typeLine("MARK=$((6*7)); sleep 600 & echo before-$MARK")
@@ -20,7 +20,7 @@ func (c *carrel) markedShell() shell {
 	return sh
 }
 
-// wantShellIntact checks that a marked shell has its screen, its state and its job.
+// wantShellIntact checks that a marked shell still has its screen, its variable and its job.
 func (c *carrel) wantShellIntact(before shell) {
 	c.t.Helper()
 	sh, fresh := c.connect().attach(before.id), rand.Text()
@@ -47,7 +47,7 @@ func TestShellsSurviveTheServerAndTheProxy(t *testing.T) {
 		eventually(t, "the link", func() bool { return c.cli("exec", "--user", "alice", "true").status == 0 })
 		c.wantShellIntact(sh)
 
-		// A gentle end leaves them too, and the order of starting is free.
+		// Shells also survive a clean shutdown, and the two processes may start in either order.
 		if statuses := [2]int{c.server.stop(t, syscall.SIGTERM), c.proxy.stop(t, syscall.SIGTERM)}; statuses != [2]int{} {
 			t.Errorf("they ended with %v", statuses)
 		}
@@ -110,15 +110,19 @@ func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
 	t.Parallel()
 	c := up(t, "CARREL_SESSIONS_IDLE_TIMEOUT=6s", "CARREL_SESSIONS_IDLE_WARNING=2s", "CARREL_SANDBOX_CPUS=0.3")
 	c.connect().shell().typeLine("while :; do :; done")
-	// Builtins alone, so that it uses next to no processor time.
+	// This loop uses only builtins, so it takes almost no processor time.
 	talking := c.mustCLI("session", "new", c.project)
 	c.connectTo(talking).shell().typeLine("while :; do echo tick; read -rt 1; done")
 
-	// Each of these outlasts the timeout while the others work.
+	// Two idle sessions time out, one after the other, while the busy ones keep running.
 	for range 2 {
 		c.ready.Session = c.mustCLI("session", "new", c.project)
 		in := c.connect()
-		for session, changed := in.Session(); session.Notice == nil || session.Notice.Kind != protocol.NoticeIdle; session, changed = in.Session() {
+		for {
+			session, changed := in.Session()
+			if session.Notice != nil && session.Notice.Kind == protocol.NoticeIdle {
+				break
+			}
 			if session.State != protocol.StateRunning {
 				t.Fatalf("it stopped with no warning: %+v", session)
 			}
@@ -137,9 +141,9 @@ func TestOutputOrCPUKeepsASessionFromIdling(t *testing.T) {
 	}
 }
 
-// It runs alone, to have a viewer before the timeout.
 func TestASessionWithNoViewerStopsHoweverBusy(t *testing.T) {
-	c := up(t, "CARREL_SESSIONS_UNATTENDED_TIMEOUT=4s", "CARREL_SANDBOX_CPUS=0.3")
+	t.Parallel()
+	c := up(t, "CARREL_SESSIONS_UNATTENDED_TIMEOUT=8s", "CARREL_SANDBOX_CPUS=0.3")
 	in := c.connect()
 	in.shell().typeLine("yes")
 	check(t, in.Close())

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of what the tests need to start engines of their own.
+# Installs, if missing, what the tests need to start engines of their own.
 set -euo pipefail
 # shellcheck source=deploy/dev/lib.sh
 . "$(dirname "$0")/../deploy/dev/lib.sh"

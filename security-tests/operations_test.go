@@ -34,7 +34,8 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	var posts syncBuffer
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, mac := must(io.ReadAll(r.Body))(t), hmac.New(sha256.New, []byte(hookKey))
-		if mac.Write(body); r.URL.Path != hookPath || r.Header.Get("Carrel-Signature") != fmt.Sprintf("sha256=%x", mac.Sum(nil)) {
+		mac.Write(body)
+		if r.URL.Path != hookPath || r.Header.Get("Carrel-Signature") != fmt.Sprintf("sha256=%x", mac.Sum(nil)) {
 			t.Errorf("got %s with %v", r.URL, r.Header)
 		}
 		fmt.Fprintf(&posts, "%s\n", body)
@@ -47,7 +48,8 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	metrics := "http://" + regexp.MustCompile(`msg=metrics listen=(\S+)`).FindStringSubmatch(c.server.stderr.String())[1] + "/metrics"
 
 	// This process has the server's uid, as an intruder in the server would.
-	if status, _ := fetch(t, proxyTransport(filepath.Join(c.dataDir, "run", "proxy.sock")), "http://proxy/images/json"); status != http.StatusForbidden {
+	status, _ := fetch(t, proxyTransport(filepath.Join(c.dataDir, "run", "proxy.sock")), "http://proxy/images/json")
+	if status != http.StatusForbidden {
 		t.Fatalf("the proxy answered %d", status)
 	}
 	for range 10 {
@@ -62,12 +64,16 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	wantText(t, "the posts", posts.String(), append(append(own, hostWide...), "no.test", "/images/json", `"text":"Carrel at `)...)
 
 	_, scraped := fetch(t, http.DefaultTransport, metrics)
-	wantText(t, "the metrics", scraped, `carrel_alerts_total{kind="proxy_refusal"} 1`, `carrel_events_total{action="egress",verdict="deny"} 20`,
-		`carrel_sessions{state="running"} 1`, `carrel_ready{check="engine"} 1`, `carrel_http_requests_total{code="unauthenticated",route="GET /api/me"} 10`)
-	for _, name := range regexp.MustCompile(`carrel_\w+`).FindAllString(string(must(os.ReadFile("../deploy/prometheus/alerts.yml"))(t)), -1) {
+	wantText(t, "the metrics", scraped, `carrel_alerts_total{kind="proxy_refusal"} 1`,
+		`carrel_events_total{action="egress",verdict="deny"} 20`,
+		`carrel_sessions{state="running"} 1`, `carrel_ready{check="engine"} 1`,
+		`carrel_http_requests_total{code="unauthenticated",route="GET /api/me"} 10`)
+	rules := string(must(os.ReadFile("../deploy/prometheus/alerts.yml"))(t))
+	for _, name := range regexp.MustCompile(`carrel_\w+`).FindAllString(rules, -1) {
 		wantText(t, "the metrics that the rules use", scraped, "# TYPE "+name+" ")
 	}
-	if status, _ := fetch(t, http.DefaultTransport, c.ready.URL+"/metrics"); status != http.StatusNotFound || strings.Contains(scraped, "alice") {
+	status, _ = fetch(t, http.DefaultTransport, c.ready.URL+"/metrics")
+	if status != http.StatusNotFound || strings.Contains(scraped, "alice") {
 		t.Errorf("the public listener answered %d, or the metrics name a user", status)
 	}
 
@@ -78,7 +84,8 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	for user, want := range map[string][]string{"alice": own, "carol": hostWide, "bob": nil} {
 		var alerts []protocol.Alert
 		check(t, json.Unmarshal([]byte(c.mustCLI("alerts", "--user", user, "--json")), &alerts))
-		if wantText(t, user+"'s alerts", fmt.Sprint(alerts), want...); len(alerts) != len(want) {
+		wantText(t, user+"'s alerts", fmt.Sprint(alerts), want...)
+		if len(alerts) != len(want) {
 			t.Errorf("%s sees %+v", user, alerts)
 		}
 	}
@@ -86,7 +93,8 @@ func TestSuspiciousActivityReachesTheUserTheWebhookAndTheMetrics(t *testing.T) {
 	c.mustCLI("health", "--ready")
 	c.proxy.stop(t, syscall.SIGKILL)
 	eventually(t, "the server not to be ready", func() bool { return c.api.Ready(testCtx(t)) != nil })
-	if status, body := fetch(t, http.DefaultTransport, c.ready.URL+"/readyz"); status != http.StatusServiceUnavailable || strings.Contains(body, c.dataDir) {
+	status, body := fetch(t, http.DefaultTransport, c.ready.URL+"/readyz")
+	if status != http.StatusServiceUnavailable || strings.Contains(body, c.dataDir) {
 		t.Errorf("a stranger got %d %s", status, body)
 	}
 	wantText(t, "the operator's answer", c.cli("health", "--ready").stderr, "proxy (the socket proxy does not answer")
@@ -113,7 +121,9 @@ func TestJSONLogsAndExportedReceiptsHoldNoSecret(t *testing.T) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("not JSON: %s", line)
 		}
-		for _, secret := range []string{"made-up", jwtSecret, c.ready.Token, c.ready.APIToken, c.ready.LoginURL[strings.Index(c.ready.LoginURL, "#")+1:]} {
+		for _, secret := range []string{
+			"made-up", jwtSecret, c.ready.Token, c.ready.APIToken, c.ready.LoginURL[strings.Index(c.ready.LoginURL, "#")+1:],
+		} {
 			if strings.Contains(line, secret) {
 				t.Errorf("%q is in %s", secret, line)
 			}

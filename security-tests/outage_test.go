@@ -44,7 +44,7 @@ func TestAProxyOutageSparesTerminalsAndIsExplained(t *testing.T) {
 	_, err := c.newSession()
 	wantRefusal(t, err, protocol.CodeUnavailable, `start "carrel socket-proxy"`)
 	check(t, c.engine.ContainerKill(testCtx(t), doomed.Container, "KILL"))
-	// Its container waits for the next look for orphans, which takes a minute.
+	// The stopped session's container stays until the next sweep for orphans, which takes up to a minute.
 	if longForm {
 		_, err := c.api.StopSession(testCtx(t), stopped.ID)
 		wantRefusal(t, err, protocol.CodeUnavailable, "will keep trying")

@@ -63,7 +63,8 @@ func TestUnderTheDefaultsAFillerAtFullSpeedLeavesRoomOnTheDisk(t *testing.T) {
 			var disk unix.Statfs_t
 			check(t, unix.Statfs(c.dataDir, &disk))
 			free, size := int64(disk.Bavail)*disk.Bsize>>20, int64(disk.Blocks)*disk.Bsize>>20
-			if t.Logf("%d MiB are free, with a reserve of %d", free, size/10); free < 16 {
+			t.Logf("%d MiB are free, with a reserve of %d", free, size/10)
+			if free < 16 {
 				t.Error("the disk is full")
 			}
 		})

@@ -17,15 +17,19 @@ func TestAPackThatIsUnsignedAlteredOrUntrustedIsRefused(t *testing.T) {
 	g := up(t).withProbe(allowAll)
 	key := must(filepath.Glob(g.toolsPath("trusted/*.pub")))(t)[0]
 	manifest := g.toolsPath("packs/probe/pack.yaml")
-	for file, words := range map[string]string{g.toolsPath("packs/probe/pack.sig"): "not signed", key: "not trusted", manifest: "changed, added or removed"} {
+	for file, words := range map[string]string{
+		g.toolsPath("packs/probe/pack.sig"): "not signed", key: "not trusted", manifest: "changed, added or removed",
+	} {
 		g.tool(0, "run", "probe_say")
 		content := must(os.ReadFile(file))(t)
-		if check(t, os.Remove(file)); file == manifest {
+		check(t, os.Remove(file))
+		if file == manifest {
 			check(t, os.WriteFile(file, []byte(strings.Replace(string(content), "destructive", "read-only", 1)), 0o644))
 		}
 		wantText(t, "the refusal", g.tool(125, "run", "probe_say").Reason, "the pack probe is refused", words)
 		wantText(t, "the operator's list", g.mustCLI("pack", "ls"), words)
-		if listed := g.in.run("carrel", "tool", "ls"); strings.Contains(listed.stdout, "probe_") || !strings.Contains(listed.stderr, words) {
+		listed := g.in.run("carrel", "tool", "ls")
+		if strings.Contains(listed.stdout, "probe_") || !strings.Contains(listed.stderr, words) {
 			t.Errorf("the agent's list is %+v", listed)
 		}
 		check(t, os.WriteFile(file, content, 0o644))
@@ -69,12 +73,15 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 		t.Fatalf("the same call is %s and %s, and another %s", first.ID, again.ID, other.ID)
 	}
 	asked := must(g.api.Approvals(testCtx(t)))(t)
-	if want := "probe_write (mutating): /usr/bin/python3 -I -\n< open('/workspace/runs', 'a').write('x')"; len(asked) != 2 || asked[0].Subject != want {
+	want := "probe_write (mutating): /usr/bin/python3 -I -\n< open('/workspace/runs', 'a').write('x')"
+	if len(asked) != 2 || asked[0].Subject != want {
 		t.Fatalf("the user is asked %+v", asked)
 	}
 
 	allow := protocol.Answer{Verdict: protocol.VerdictAllow}
-	for _, argv := range [][]string{{"approvals", "allow", first.ID}, {"tool", "run", "approve", "id=" + first.ID}, {"policy", "check"}, {"pack", "trust", "x"}} {
+	for _, argv := range [][]string{
+		{"approvals", "allow", first.ID}, {"tool", "run", "approve", "id=" + first.ID}, {"policy", "check"}, {"pack", "trust", "x"},
+	} {
 		if got := g.in.run(append([]string{"carrel"}, argv...)...); got.status != 2 {
 			t.Errorf("carrel %q in the sandbox gave %+v", argv, got)
 		}
@@ -94,7 +101,9 @@ func TestAnAgentCannotApproveItsOwnCallWhichRunsOnceAsItWasShown(t *testing.T) {
 	// Nobody is waiting for it, and it runs.
 	g.mustCLI("approvals", "allow", first.ID)
 	eventually(t, "the call to run", func() bool { return g.in.run("test", "-s", "runs").status == 0 })
-	if retried := g.tool(0, call...); retried.ID != first.ID || !strings.Contains(strings.Join(retried.Warnings, ""), "earlier call") || g.api.Answer(testCtx(t), first.ID, allow) == nil {
+	retried := g.tool(0, call...)
+	if retried.ID != first.ID || !strings.Contains(strings.Join(retried.Warnings, ""), "earlier call") ||
+		g.api.Answer(testCtx(t), first.ID, allow) == nil {
 		t.Errorf("a retry gave %+v, or the approval could be used again", retried)
 	}
 	next := g.tool(75, call...)
@@ -128,9 +137,11 @@ func TestEveryCallOfAToolHasItsReceipts(t *testing.T) {
 	g := up(t, "CARREL_TOOLS_JAIL=optional").withProbe("rules: [{name: reading, verdict: allow, class: read-only}]")
 	g.server.awaitLog(t, "tools.jail is optional")
 	for outcome, got := range map[string]protocol.ToolResult{
-		"unknown": g.tool(2, "run", "probe_other", "word=a"), "invalid": g.tool(2, "run", "probe_say", "word=-e"), "denied": g.tool(77, "run", "probe_write", "code=word"),
+		"unknown": g.tool(2, "run", "probe_other", "word=a"), "invalid": g.tool(2, "run", "probe_say", "word=-e"),
+		"denied": g.tool(77, "run", "probe_write", "code=word"),
 	} {
-		if r := g.receiptsOf(got.ID); len(r) != 1 || r[0].Verdict != "deny" || r[0].Detail["outcome"] != outcome || !strings.Contains(r[0].Detail["input"], "word") {
+		r := g.receiptsOf(got.ID)
+		if len(r) != 1 || r[0].Verdict != "deny" || r[0].Detail["outcome"] != outcome || !strings.Contains(r[0].Detail["input"], "word") {
 			t.Errorf("%s: got %+v", outcome, r)
 		}
 	}
@@ -147,6 +158,7 @@ func TestEveryCallOfAToolHasItsReceipts(t *testing.T) {
 			t.Errorf("%s is %q, and not %q", key, before[key], want)
 		}
 	}
-	wantText(t, "the outcome", after["outcome"]+after["exit"]+" "+after["enforced"], "failed77", "sha256", "landlock-v", "seccomp", "loader-guard")
+	wantText(t, "the outcome", after["outcome"]+after["exit"]+" "+after["enforced"],
+		"failed77", "sha256", "landlock-v", "seccomp", "loader-guard")
 	wantText(t, "the check", g.mustCLI("receipts", "verify"), "intact")
 }

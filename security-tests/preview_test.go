@@ -33,11 +33,15 @@ func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
 		wantRefusal(t, err, protocol.CodeForbidden, words)
 	}
 	// Asking for a link dials nothing, even if it is granted.
-	for _, host := range []string{"example.invalid", "0.0.0.0", "127.0.0.2", "::1", "2130706433", "localhost.", "localhost@example.invalid"} {
+	for _, host := range []string{
+		"example.invalid", "0.0.0.0", "127.0.0.2", "::1", "2130706433", "localhost.", "localhost@example.invalid",
+	} {
 		refused(protocol.NewPreview{Host: host, Port: 3000}, "only 127.0.0.1 or localhost")
 	}
 	v := c.openPreview(c.api, c.ready.Session, 3000)
-	for words, ports := range map[string][]int{"reserved": {22, 25, 80, 443, 3306, 5432, 6379, 27017}, "outside 3000 to 9999": {0, 2999, 10000, 65536 + 3000}} {
+	for words, ports := range map[string][]int{
+		"reserved": {22, 25, 80, 443, 3306, 5432, 6379, 27017}, "outside 3000 to 9999": {0, 2999, 10000, 65536 + 3000},
+	} {
 		for _, port := range ports {
 			refused(protocol.NewPreview{Port: port}, words)
 			other := v
@@ -47,7 +51,8 @@ func TestPreviewRefusesEachForbiddenHostAndPort(t *testing.T) {
 		}
 	}
 	ports := must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports
-	if ports[0] != (protocol.Port{Port: 3000}) || !strings.Contains(ports[1].Refusal, "PostgreSQL") || !strings.Contains(ports[2].Refusal, "outside") {
+	if ports[0] != (protocol.Port{Port: 3000}) || !strings.Contains(ports[1].Refusal, "PostgreSQL") ||
+		!strings.Contains(ports[2].Refusal, "outside") {
 		t.Errorf("the ports are %+v", ports)
 	}
 	wantText(t, "the command", c.cli("preview", "5432").stderr, "PostgreSQL")
@@ -72,13 +77,14 @@ func TestPreviewNeverReachesTheHostNorFollowsARedirect(t *testing.T) {
 
 	v := c.openPreview(c.api, c.ready.Session, 3000)
 	for location, want := range map[string]string{
-		host.URL + "/a": same.origin + "/a", "https://localhost:3000/b?c": v.origin + "/b?c", "https://example.invalid/": "https://example.invalid/",
+		host.URL + "/a": same.origin + "/a", "https://localhost:3000/b?c": v.origin + "/b?c",
+		"https://example.invalid/": "https://example.invalid/",
 	} {
 		if header, _ := v.want(http.StatusFound, "/reply?status=302&Location="+url.QueryEscape(location)); header.Get("Location") != want {
 			t.Errorf("%s became %s", location, header.Get("Location"))
 		}
 	}
-	// The path and the forwarded headers choose nothing.
+	// Neither the path nor a forwarding header can change the destination.
 	hostPort := host.Listener.Addr().String()
 	if got := v.echo("//"+hostPort+"/../%2e%2e?a=;%zz", "X-Forwarded-Host: "+hostPort); got.URL != "//"+hostPort+"/../%2e%2e?a=;%zz" {
 		t.Errorf("the app was asked for %s", got.URL)
@@ -98,7 +104,8 @@ func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
 	header, _ := v.want(http.StatusSeeOther, link.RequestURI())
 	v.want(http.StatusUnauthorized, link.RequestURI())
 	cookie := must(http.ParseSetCookie(header.Get("Set-Cookie")))(t)
-	if cookie.Domain != "" || !cookie.HttpOnly || !strings.HasPrefix(cookie.Name, "__Host-") || header.Get("Location") != v.origin+"/page?x=1" {
+	if cookie.Domain != "" || !cookie.HttpOnly || !strings.HasPrefix(cookie.Name, "__Host-") ||
+		header.Get("Location") != v.origin+"/page?x=1" {
 		t.Errorf("got %v", header)
 	}
 	v.want(http.StatusUnauthorized, "/", "Authorization: Bearer "+c.ready.APIToken)
@@ -108,12 +115,15 @@ func TestAPreviewTicketWorksOnceAndItsCookieInOnePlace(t *testing.T) {
 
 	v.cookie = cookie.Name + "=" + cookie.Value
 	second := must(c.api.NewSession(testCtx(t), protocol.NewSession{Project: c.project}))(t)
-	for _, origin := range []string{strings.Replace(v.origin, "//3000", "//4000", 1), strings.Replace(v.origin, c.ready.Session, second.ID, 1), c.ready.URL} {
+	for _, origin := range []string{
+		strings.Replace(v.origin, "//3000", "//4000", 1), strings.Replace(v.origin, c.ready.Session, second.ID, 1), c.ready.URL,
+	} {
 		elsewhere := v
 		elsewhere.origin = origin
 		elsewhere.want(http.StatusUnauthorized, "/api/me")
 	}
-	if four, six := v.echo("/").Address, c.openPreview(c.api, c.ready.Session, 4000).echo("/").Address; four != "127.0.0.1" || six != "::1" {
+	four, six := v.echo("/").Address, c.openPreview(c.api, c.ready.Session, 4000).echo("/").Address
+	if four != "127.0.0.1" || six != "::1" {
 		t.Errorf("the app was reached at %s and %s", four, six)
 	}
 
@@ -130,7 +140,8 @@ func TestAnAppGetsItsOwnCredentialsAndNoneOfCarrels(t *testing.T) {
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v := c.openPreview(c.api, c.ready.Session, 3000)
-	got := v.echo("/", "Cookie: app=1; __Host-carrel=login", "Authorization: Bearer the-app's", "Origin: "+v.origin, "Referer: "+v.origin+"/from",
+	got := v.echo("/", "Cookie: app=1; __Host-carrel=login", "Authorization: Bearer the-app's",
+		"Origin: "+v.origin, "Referer: "+v.origin+"/from",
 		"X_Forwarded_Host: forged", "Forwarded: host=forged").Headers
 	for name, want := range map[string]string{
 		"cookie": "app=1", "authorization": "Bearer the-app's", "host": "localhost:3000", "x-forwarded-host": "localhost:3000",
@@ -207,7 +218,7 @@ func TestAPreviewOutlastsUnreadBodiesAndClosedSockets(t *testing.T) {
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v, dead := c.openPreview(c.api, c.ready.Session, 3000), c.openPreview(c.api, c.ready.Session, 3001)
-	// More than may be open at once, to an app that never closes its half.
+	// This is more sockets than may be open at once, and the app never closes its own end.
 	for range 300 {
 		socket, status := v.socket()
 		if socket == nil {
@@ -234,7 +245,8 @@ func TestCurlCanFollowAPreviewsLink(t *testing.T) {
 	t.Parallel()
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
-	curl := exec.CommandContext(testCtx(t), "curl", "-qsSfL", "--cookie", "", "--connect-to", "::"+c.address(), c.mustCLI("preview", "3000"))
+	curl := exec.CommandContext(testCtx(t), "curl", "-qsSfL", "--cookie", "",
+		"--connect-to", "::"+c.address(), c.mustCLI("preview", "3000"))
 	curl.Env = []string{}
 	var got echoedRequest
 	if err := json.Unmarshal(must(curl.Output())(t), &got); err != nil || got.Headers["cookie"] != "" {
@@ -249,11 +261,13 @@ func TestTheScriptCanBeSwitchedOffAndPreviewsConfined(t *testing.T) {
 		c.runApp(c.ready.Session, "127.0.0.1,3000")
 		return c.openPreview(c.api, c.ready.Session, 3000).want(http.StatusOK, "/reply?Content-Type=text/html", "Sec-Fetch-Mode: navigate")
 	}
-	if header, body := page(); !strings.Contains(body, "<head><script") || strings.Contains(header.Get("Content-Security-Policy"), "default-src") {
+	header, body := page()
+	if !strings.Contains(body, "<head><script") || strings.Contains(header.Get("Content-Security-Policy"), "default-src") {
 		t.Errorf("by default: %v %s", header, body)
 	}
-	header, body := page("CARREL_PREVIEW_CONSOLE=false", "CARREL_PREVIEW_CONFINE=true")
-	if strings.Contains(body, "<script") || !strings.Contains(header.Get("Content-Security-Policy"), "default-src http://*.ide.localhost:") {
+	header, body = page("CARREL_PREVIEW_CONSOLE=false", "CARREL_PREVIEW_CONFINE=true")
+	if strings.Contains(body, "<script") ||
+		!strings.Contains(header.Get("Content-Security-Policy"), "default-src http://*.ide.localhost:") {
 		t.Errorf("got %v %s", header, body)
 	}
 }
@@ -265,11 +279,7 @@ func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	c := up(t)
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
 	v := c.openPreview(c.api, c.ready.Session, 3000)
-	peaks := func() (server, guest int) {
-		status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)
-		return peakMiB(t, string(status)), peakMiB(t, c.connect().sh("cat /proc/1/status"))
-	}
-	serverBefore, guestBefore := peaks()
+	checkMemory := c.limitServerAndGuestGrowth(allowedMiB)
 
 	down := v.send(http.MethodGet, fmt.Sprint("/zeros?mib=", mib), nil)
 	defer down.Body.Close()
@@ -279,7 +289,5 @@ func TestAGigabyteStreamsWithFlatMemory(t *testing.T) {
 	if err := json.NewDecoder(back.Body).Decode(&got); int(got.Size) != mib<<20 {
 		t.Errorf("%d bytes came out and went back in: %v", got.Size, err)
 	}
-	if server, guest := peaks(); max(server-serverBefore, guest-guestBefore) > allowedMiB {
-		t.Errorf("the server's peak rose from %d to %d MiB, and the guest's from %d to %d", serverBefore, server, guestBefore, guest)
-	}
+	checkMemory()
 }

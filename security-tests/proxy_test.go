@@ -50,7 +50,8 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 		[2]string{"POST /containers/" + own + "/start", `{"ReadonlyRootfs":false}`},
 	)
 
-	relay := proxyEncode(t, container.ExecOptions{Cmd: []string{"/usr/local/bin/carrel", "relay"}, AttachStdin: true, AttachStdout: true, AttachStderr: true})
+	relay := proxyEncode(t,
+		container.ExecOptions{Cmd: []string{"/usr/local/bin/carrel", "relay"}, AttachStdin: true, AttachStdout: true, AttachStderr: true})
 	for _, change := range [][2]string{
 		{`"User":""`, `"User":"0"`}, {`"Privileged":false`, `"Privileged":true`}, {`"Tty":false`, `"Tty":true`},
 		{`"Env":null`, `"Env":["A=b"]`}, {`"relay"`, `"help"`},
@@ -102,7 +103,7 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 	p.want(http.StatusCreated, "POST /containers/create", good)
 	p.want(http.StatusCreated, "POST /containers/"+own+"/exec", relay)
 	if calls := p.drain(); !slices.Contains(calls, "POST /containers/create") {
-		t.Errorf("the engine heard only %v", calls)
+		t.Errorf("the engine received only %v", calls)
 	}
 	if logged := strings.Count(p.stop(), "verdict=refused"); logged != len(forbidden) {
 		t.Errorf("%d of %d refusals were logged", logged, len(forbidden))
@@ -119,12 +120,14 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 		t.Errorf("listed %v, want only %s", ids, own)
 	}
 	mine.drain()
-	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /stop", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
+	for _, line := range []string{
+		"GET /json", "GET /stats", "POST /start", "POST /stop", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1",
+	} {
 		mine.want(http.StatusForbidden, strings.Replace(line, " ", " /containers/"+foreign, 1), "")
 	}
 	for _, calls := range mine.drain() {
 		if calls != "GET /containers/"+foreign+"/json" {
-			t.Errorf("the engine heard %s", calls)
+			t.Errorf("the engine received %s", calls)
 		}
 	}
 	theirs.want(http.StatusNoContent, "DELETE /containers/"+foreign, "")
@@ -133,7 +136,7 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	stream := mine.want(http.StatusOK, fmt.Sprintf("GET /events?since=%d&until=%d", since, time.Now().Unix()+1), "")
 	for line := range bytes.Lines(stream) {
 		var event events.Message
-		proxyCheck(t, json.Unmarshal(line, &event))
+		check(t, json.Unmarshal(line, &event))
 		seen = append(seen, event.Actor.ID)
 	}
 	if !slices.Equal(seen, []string{own}) {
@@ -153,7 +156,8 @@ func TestProxyCapsContainers(t *testing.T) {
 	all.Wait()
 	slices.Sort(statuses)
 	ids := p.list()
-	if !slices.Equal(statuses, append(slices.Repeat([]int{http.StatusCreated}, 3), slices.Repeat([]int{http.StatusForbidden}, 9)...)) || len(ids) != 3 {
+	if !slices.Equal(statuses, append(slices.Repeat([]int{http.StatusCreated}, 3), slices.Repeat([]int{http.StatusForbidden}, 9)...)) ||
+		len(ids) != 3 {
 		t.Fatalf("got %v, and %d containers exist", statuses, len(ids))
 	}
 	p.want(http.StatusNoContent, "DELETE /containers/"+ids[0], "")
@@ -174,7 +178,8 @@ const proxySpec = `{
 	"HostConfig": {
 		"ReadonlyRootfs": true, "CapDrop": ["ALL"], "CapAdd": ["CAP_CHOWN"], "SecurityOpt": ["no-new-privileges"],
 		"NetworkMode": "none", "ExtraHosts": ["carrel:127.0.0.1"], "IpcMode": "private", "CgroupnsMode": "private",
-		"Init": false, "RestartPolicy": {"Name": "no"}, "Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0", "net.ipv4.ip_unprivileged_port_start": "0"},
+		"Init": false, "RestartPolicy": {"Name": "no"},
+		"Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0", "net.ipv4.ip_unprivileged_port_start": "0"},
 		"Dns": ["127.0.0.53"], "DnsSearch": ["."], "DnsOptions": ["ndots:0"],
 		"LogConfig": {"Type": "json-file", "Config": {"max-size": "1m", "max-file": "2"}},
 		"Memory": 1073741824, "MemorySwap": 1073741824, "CpuShares": 512, "CpuPeriod": 100000, "CpuQuota": 200000,
@@ -204,16 +209,9 @@ type recordedProxy struct {
 	calls []string
 }
 
-func proxyCheck(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func proxyEncode(t *testing.T, value any) string {
 	encoded, err := json.Marshal(value)
-	proxyCheck(t, err)
+	check(t, err)
 	return string(encoded)
 }
 
@@ -236,13 +234,13 @@ func startRecordedProxy(t *testing.T, maxContainers int) *recordedProxy {
 		t.Fatal(`CARREL_BIN and DOCKER_HOST must be set: run "make security-test"`)
 	}
 	root, err := os.MkdirTemp("", "proxy") // t.TempDir is too long for a socket
-	proxyCheck(t, err)
-	t.Cleanup(func() { proxyCheck(t, os.RemoveAll(root)) })
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
 	p := &recordedProxy{t: t, dataDir: filepath.Join(root, "data")}
 	p.client = &http.Client{Transport: proxyTransport(filepath.Join(p.dataDir, "run", "proxy.sock")), Timeout: time.Minute}
 
 	listener, err := net.Listen("unix", filepath.Join(root, "relay.sock"))
-	proxyCheck(t, err)
+	check(t, err)
 	relay := &http.Server{Handler: &httputil.ReverseProxy{Transport: proxyTransport(engine), Rewrite: func(r *httputil.ProxyRequest) {
 		r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker"
 		p.mu.Lock()
@@ -259,21 +257,23 @@ func startRecordedProxy(t *testing.T, maxContainers int) *recordedProxy {
 	cmd.Env = []string{
 		"HOME=" + t.TempDir(), "CARREL_DATA_DIR=" + p.dataDir, "CARREL_PROXY_DOCKER_HOST=unix://" + listener.Addr().String(),
 		fmt.Sprint("CARREL_PROXY_MAX_CONTAINERS=", maxContainers), "CARREL_SANDBOX_UID=" + uid, "CARREL_SANDBOX_GID=" + gid,
+		failOnRaces(t),
 	}
-	proxyCheck(t, cmd.Start())
+	check(t, cmd.Start())
 	end := sync.OnceValue(func() string {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 		return log.String()
 	})
-	t.Cleanup(func() { end() })
-	for poll, deadline := time.Tick(20*time.Millisecond), time.Now().Add(30*time.Second); ; <-poll {
-		if status, _, _ := p.send("GET /_ping", ""); status == http.StatusOK {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatalf("the proxy did not answer:\n%s", end())
+	t.Cleanup(func() {
+		if output := end(); t.Failed() {
+			t.Logf("the proxy logged:\n%s", output)
 		}
-	}
+	})
+	eventually(t, "the proxy to answer", func() bool {
+		status, _, _ := p.send("GET /_ping", "")
+		return status == http.StatusOK
+	})
 	p.stop = sync.OnceValue(func() string {
 		for _, id := range p.list() {
 			p.want(http.StatusNoContent, "DELETE /containers/"+id+"?force=1", "")
@@ -320,26 +320,26 @@ func (p *recordedProxy) want(status int, line, body string) []byte {
 // createBody returns an admissible body, as the Docker client library sends it.
 func (p *recordedProxy) createBody() string {
 	guests, err := os.ReadDir(filepath.Join(p.dataDir, "guests"))
-	proxyCheck(p.t, err)
+	check(p.t, err)
 	values := map[string]string{
 		"DATA": p.dataDir, "USER": proxyUser, "PROJECT": proxyProject, "GUEST": guests[0].Name(), "ID": strings.ToLower(rand.Text()[:16]),
 		"BIND": `"Type": "bind", "BindOptions": {"Propagation": "rprivate", "NonRecursive": true}`,
 	}
 	var body container.CreateRequest
-	proxyCheck(p.t, json.Unmarshal([]byte(os.Expand(proxySpec, func(name string) string { return values[name] })), &body))
+	check(p.t, json.Unmarshal([]byte(os.Expand(proxySpec, func(name string) string { return values[name] })), &body))
 	return proxyEncode(p.t, body)
 }
 
 func (p *recordedProxy) create() string {
 	p.t.Helper()
 	var created container.CreateResponse
-	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusCreated, "POST /containers/create", p.createBody()), &created))
+	check(p.t, json.Unmarshal(p.want(http.StatusCreated, "POST /containers/create", p.createBody()), &created))
 	return created.ID
 }
 
 func (p *recordedProxy) list() (ids []string) {
 	var all []container.Summary
-	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusOK, "GET /containers/json?all=1", ""), &all))
+	check(p.t, json.Unmarshal(p.want(http.StatusOK, "GET /containers/json?all=1", ""), &all))
 	for _, one := range all {
 		ids = append(ids, one.ID)
 	}

@@ -17,18 +17,22 @@ import (
 
 const madeUpKey = "made-up-key-7f3a9c1e5b"
 
-// wantNoKeyLeak searches all that a sandbox can read and all that the server keeps or says.
+// wantNoKeyLeak looks for the key wherever a sandbox can read, and in everything that the server stores or prints.
 func (c *carrel) wantNoKeyLeak() {
 	c.t.Helper()
 	// The brackets keep the search from finding itself.
 	pattern := madeUpKey[:len(madeUpKey)-1] + "[" + madeUpKey[len(madeUpKey)-1:] + "]"
-	if found := c.connect().sh(`grep -rlasD skip '` + pattern + `' /workspace /home /tmp /run /etc /dev/shm /proc/[0-9]*/{environ,cmdline} || true`); found != "" {
+	const places = `/workspace /home /tmp /run /etc /dev/shm /proc/[0-9]*/{environ,cmdline}`
+	if found := c.connect().sh(`grep -rlasD skip '` + pattern + `' ` + places + ` || true`); found != "" {
 		c.t.Errorf("the sandbox has the key in %s", found)
 	}
 	inspected := must(json.Marshal(must(c.engine.ContainerInspect(testCtx(c.t), c.session().Container))(c.t)))(c.t)
 	output := map[string]string{
-		"the log": c.server.stdout.String() + c.server.stderr.String(), "the receipts": c.mustCLI("receipts", "ls", "--json", "--limit", "1000"),
-		"the list": c.mustCLI("secret", "ls", "--json"), "the traffic": c.mustCLI("egress", "traffic", "--json"), "the container": string(inspected),
+		"the log":       c.server.stdout.String() + c.server.stderr.String(),
+		"the receipts":  c.mustCLI("receipts", "ls", "--json", "--limit", "1000"),
+		"the list":      c.mustCLI("secret", "ls", "--json"),
+		"the traffic":   c.mustCLI("egress", "traffic", "--json"),
+		"the container": string(inspected),
 	}
 	check(c.t, filepath.WalkDir(c.dataDir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
@@ -63,7 +67,8 @@ func TestClaudeCodeUsesAKeyThatItNeverHolds(t *testing.T) {
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
 		for _, event := range [][2]string{
-			{"message_start", `"message":{"id":"m","type":"message","role":"assistant","model":"m","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`},
+			{"message_start", `"message":{"id":"m","type":"message","role":"assistant","model":"m","content":[],` +
+				`"usage":{"input_tokens":1,"output_tokens":1}}`},
 			{"content_block_start", `"index":0,"content_block":{"type":"text","text":""}`},
 			{"content_block_delta", `"index":0,"delta":{"type":"text_delta","text":"Your key is ` + madeUpKey + `."}`},
 			{"content_block_stop", `"index":0`},
@@ -75,7 +80,8 @@ func TestClaudeCodeUsesAKeyThatItNeverHolds(t *testing.T) {
 	})
 	c := o.up("CARREL_EGRESS_PRESETS=anthropic", "ANTHROPIC_API_KEY="+madeUpKey)
 	c.server.awaitLog(t, "ANTHROPIC_API_KEY is bound to api.anthropic.com")
-	wantText(t, "Claude Code", c.connect().sh("echo $ANTHROPIC_API_KEY; claude -p hello </dev/null"), "carrel-placeholder", "Your key is "+strings.Repeat("*", len(madeUpKey)))
+	wantText(t, "Claude Code", c.connect().sh("echo $ANTHROPIC_API_KEY; claude -p hello </dev/null"),
+		"carrel-placeholder", "Your key is "+strings.Repeat("*", len(madeUpKey)))
 	if asked := must(c.api.Approvals(testCtx(t)))(t); len(asked) > 0 {
 		t.Errorf("it raised %+v", asked)
 	}
@@ -95,8 +101,9 @@ func TestAStoredSecretGoesOnlyWhereItIsBound(t *testing.T) {
 	c.server.stop(t, syscall.SIGKILL)
 	c.startUp()
 	in := c.connect()
+	masked := strings.Repeat("*", len(madeUpKey))
 	for arguments, want := range map[string]string{
-		`-H "Authorization: Bearer $KEY" -H 'X-Api-Key: other' https://api.test/v1/a`: `got "Bearer ` + strings.Repeat("*", len(madeUpKey)) + `" ""`,
+		`-H "Authorization: Bearer $KEY" -H 'X-Api-Key: other' https://api.test/v1/a`: `got "Bearer ` + masked + `" ""`,
 		`-H "Authorization: Bearer $KEY" https://other.test/v1/a`:                     `got "Bearer carrel-placeholder-KEY"`,
 		`-H "Authorization: Bearer $KEY" https://api.test/admin`:                      "not bound to this method and path",
 		`--path-as-is https://api.test/v1/%2e%2e/admin -L`:                            `got "" ""`,
@@ -128,7 +135,8 @@ func TestSecretsComeFromAFileOrACommand(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "key")
 	check(t, os.WriteFile(file, []byte(madeUpKey+"\n"), 0o600))
 	c := o.up("PATH=/usr/bin:/bin", fmt.Sprintf(`CARREL_SECRETS={name: A, file: %[1]s, host: a.api.test, header: x-key},
-		{name: B, command: cat %[1]s, host: b.api.test, prefix: token}, {name: C, command: [sh, -c, "cat %[1]s >&2; exit 3"], host: c.api.test}`, file))
+		{name: B, command: cat %[1]s, host: b.api.test, prefix: token},
+		{name: C, command: [sh, -c, "cat %[1]s >&2; exit 3"], host: c.api.test}`, file))
 	wantText(t, "the replies", c.connect().sh("curl -sS https://{a,b,c}.api.test"), "hellohello", "the secret C cannot be read")
 	wantText(t, "the requests", o.requests.String(), "X-Key:["+madeUpKey+"]", "Authorization:[token "+madeUpKey+"]")
 	c.wantNoKeyLeak()
@@ -144,7 +152,8 @@ func TestAGitHubTokenServesOnlyGitAndConfirmedRepositories(t *testing.T) {
 	c := o.up("GH_TOKEN="+madeUpKey, "CARREL_EGRESS_WAIT=80s")
 	c.server.awaitLog(t, "GH_TOKEN is bound")
 	in := c.connect()
-	in.sh("git clone -q https://github.com/me/public.git; curl -s https://api.github.com/user https://github.com/settings https://github.com/me/app.git/HEAD")
+	in.sh("git clone -q https://github.com/me/public.git")
+	in.sh("curl -s https://api.github.com/user https://github.com/settings https://github.com/me/app.git/HEAD")
 	if strings.Contains(o.requests.String(), "Authorization") {
 		t.Errorf("a credential was sent:\n%s", o.requests.String())
 	}

@@ -47,8 +47,10 @@ func TestTheSidecarOpensOneSealedProcessUntilTheGrantEnds(t *testing.T) {
 		t.Fatalf("got the sidecars %v, or the other process is open", sidecars)
 	}
 	found := must(c.engine.ContainerInspect(testCtx(t), sidecars[0]))(t)
-	if h := found.HostConfig; h.Privileged || !h.ReadonlyRootfs || h.NetworkMode != "none" || string(h.PidMode) != "container:"+c.ready.Container ||
-		!slices.Equal(h.CapDrop, []string{"ALL"}) || !slices.Equal(h.CapAdd, []string{"CAP_SYS_PTRACE"}) || !slices.Contains(h.SecurityOpt, "no-new-privileges") {
+	h := found.HostConfig
+	if h.Privileged || !h.ReadonlyRootfs || h.NetworkMode != "none" || string(h.PidMode) != "container:"+c.ready.Container ||
+		!slices.Equal(h.CapDrop, []string{"ALL"}) || !slices.Equal(h.CapAdd, []string{"CAP_SYS_PTRACE"}) ||
+		!slices.Contains(h.SecurityOpt, "no-new-privileges") {
 		t.Errorf("the sidecar has %+v", h)
 	}
 	for _, mount := range found.Mounts {
@@ -56,10 +58,11 @@ func TestTheSidecarOpensOneSealedProcessUntilTheGrantEnds(t *testing.T) {
 			t.Errorf("the sidecar mounts %+v", mount)
 		}
 	}
-	// The sandbox sees it, and can neither read nor signal it, nor has it gained anything itself.
+	// The sandbox sees the sidecar's process, but cannot read or signal it, and has gained no capability.
 	pid := in.sh(`pgrep -u 0 -f 'carrel sidecar'`)
 	wantText(t, "its capabilities", in.sh("grep CapEff /proc/"+pid+"/status"), "0000000000080000")
-	wantText(t, "the sandbox's", in.sh("grep -E 'Cap(Eff|Bnd)' /proc/self/status"), "CapEff:\t0000000000000000", "CapBnd:\t0000000000000001")
+	wantText(t, "the sandbox's", in.sh("grep -E 'Cap(Eff|Bnd)' /proc/self/status"),
+		"CapEff:\t0000000000000000", "CapBnd:\t0000000000000001")
 	for _, script := range []string{"ls /proc/%s/root/", "cat /proc/%s/environ", "kill -0 %s"} {
 		if got := in.run("sh", "-c", fmt.Sprintf(script, pid)); got.status == 0 {
 			t.Errorf("%s: %+v", script, got)
@@ -69,7 +72,8 @@ func TestTheSidecarOpensOneSealedProcessUntilTheGrantEnds(t *testing.T) {
 	c.mustCLI("debug", "revoke", "--user", "alice")
 	wantText(t, "the held answer", <-answer, "visit 2")
 	eventually(t, "the sidecar to go", func() bool { return len(c.containersOf("sidecar")) == 0 })
-	if wantText(t, "the next answer", <-server.visit(), "visit 3"); !server.nonDumpable() || !c.hasReceipt("container.sidecar", "allow") {
+	wantText(t, "the next answer", <-server.visit(), "visit 3")
+	if !server.nonDumpable() || !c.hasReceipt("container.sidecar", "allow") {
 		t.Error("the process was not sealed again, or the sidecar has no receipt")
 	}
 	in.wantNoDebugger()

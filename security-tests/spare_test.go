@@ -47,7 +47,8 @@ func TestASpareIsFreshUsedOnceAndNeverLeftBehind(t *testing.T) {
 			t.Errorf("the spare has %+v, and a session %+v", got, want)
 		}
 		second := must(c.newSession())(t)
-		if wantText(t, "its files", c.connectTo(second.ID).sh("test ! -e /tmp/used; cat which"), "old"); second.Container != spare {
+		wantText(t, "its files", c.connectTo(second.ID).sh("test ! -e /tmp/used; cat which"), "old")
+		if second.Container != spare {
 			t.Errorf("the session got %s, and not the spare", second.Container)
 		}
 
@@ -60,12 +61,14 @@ func TestASpareIsFreshUsedOnceAndNeverLeftBehind(t *testing.T) {
 		spare = c.awaitSpare()
 		c.server.stop(t, syscall.SIGKILL)
 		c.startUp()
-		if c.connectTo(second.ID).sh("true"); slices.Contains(c.containers(), spare) {
+		c.connectTo(second.ID).sh("true")
+		if slices.Contains(c.containers(), spare) {
 			t.Error("a spare outlived its server")
 		}
 		c.mustCLI("session", "restart", second.ID)
 		c.awaitSpare()
-		if c.server.stop(t, syscall.SIGINT); len(c.containers()) > 0 {
+		c.server.stop(t, syscall.SIGINT)
+		if len(c.containers()) > 0 {
 			t.Errorf("left behind: %v", c.containers())
 		}
 	})

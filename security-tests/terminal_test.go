@@ -7,8 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,11 +15,6 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// peakMiB reads the most memory that a process has had from its status file.
-func peakMiB(t *testing.T, status string) int {
-	return must(strconv.Atoi(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindStringSubmatch(status)[1]))(t) >> 10
-}
-
 // skipTo discards output through the line that ends in text.
 func skipTo(t *testing.T, output *bufio.Reader, text string) {
 	t.Helper()
@@ -29,7 +22,7 @@ func skipTo(t *testing.T, output *bufio.Reader, text string) {
 	}
 }
 
-// One contract, on both links.
+// Terminals behave the same on both kinds of link.
 func TestTerminalContract(t *testing.T) {
 	t.Parallel()
 	onEachLink(t, func(t *testing.T, link string) {
@@ -47,13 +40,12 @@ func TestTerminalContract(t *testing.T) {
 		t.Run("a flood keeps memory flat, stalls behind no viewer and heeds Ctrl-C", func(t *testing.T) {
 			id, terminal := raw(t, "yes "+strings.Repeat("y", 100))
 			must(c.connect().Attach(testCtx(t), protocol.Attach{Terminal: id}))(t) // Never read.
-			serverPeak := func() int {
-				return peakMiB(t, string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.cmd.Process.Pid)))(t)))
-			}
-			before := serverPeak()
-			must(io.CopyN(io.Discard, terminal, 100<<20))(t)
-			if server, guest := serverPeak()-before, peakMiB(t, c.connect().sh("cat /proc/1/status")); server > 24 || guest > 32 {
-				t.Errorf("after 100 MiB the server grew by %d MiB and the guest peaked at %d", server, guest)
+			checkMemory := c.limitMemoryGrowth(24)
+			// In either form, keeping the output would break both limits.
+			must(io.CopyN(io.Discard, terminal, int64(shortOrLong(36, 100))<<20))(t)
+			checkMemory()
+			if guest := c.connect().guestPeakMiB(); guest > 32 {
+				t.Errorf("the guest peaked at %d MiB", guest)
 			}
 			at := *terminal.Offset()
 			must(io.WriteString(terminal, "\x03"))(t)
@@ -75,7 +67,7 @@ func TestTerminalContract(t *testing.T) {
 		})
 
 		t.Run("a program with no viewer never blocks", func(t *testing.T) {
-			_, terminal := raw(t, "seq 3000000; touch /tmp/unwatched")
+			_, terminal := raw(t, fmt.Sprintf("seq %d; touch /tmp/unwatched", shortOrLong(500_000, 3_000_000)))
 			check(t, terminal.Close())
 			in := c.connect()
 			eventually(t, "the program to end", func() bool { return in.run("test", "-e", "/tmp/unwatched").status == 0 })
@@ -91,7 +83,8 @@ func TestTerminalContract(t *testing.T) {
 			skipTo(t, output, "ready-42")
 			go func() { _, _ = terminal.Write(paste.Bytes()) }()
 			echoed := make([]byte, paste.Len())
-			if must(io.ReadFull(output, echoed))(t); !bytes.Equal(echoed, paste.Bytes()) {
+			must(io.ReadFull(output, echoed))(t)
+			if !bytes.Equal(echoed, paste.Bytes()) {
 				t.Error("it came back changed")
 			}
 			wantText(t, "the digest", must(output.ReadString('\n'))(t), fmt.Sprintf("%x", sha256.Sum256(paste.Bytes())))
@@ -99,13 +92,15 @@ func TestTerminalContract(t *testing.T) {
 
 		t.Run("queries are answered once, and the clipboard is never read", func(t *testing.T) {
 			sh := c.connect().shell()
-			sh.typeLine(`stty raw -echo; printf '\e[5n\e]52;c;?\a\e]52;c;aGk=\a'; echo asked-$((6*7)); IFS= read -rd Z typed; printf 'typed=%q.' "$typed"`)
+			sh.typeLine(`stty raw -echo; printf '\e[5n\e]52;c;?\a\e]52;c;aGk=\a'; echo asked-$((6*7)); ` +
+				`IFS= read -rd Z typed; printf 'typed=%q.' "$typed"`)
 			sh.expect("asked-42")
 			again := c.connect().attach(sh.id)
 			again.expect("asked-42")
 			must(io.WriteString(again.Terminal, "Z"))(t)
 			sh.expect(`typed=$'\E[0n'.`)
-			if seen := sh.output.String(); strings.Contains(seen, "\x1b]52;c;?") || strings.Contains(seen, "\x1b[5n") || !strings.Contains(seen, "\x1b]52;c;aGk=") {
+			seen := sh.output.String()
+			if strings.Contains(seen, "\x1b]52;c;?") || strings.Contains(seen, "\x1b[5n") || !strings.Contains(seen, "\x1b]52;c;aGk=") {
 				t.Errorf("the viewer saw %q", seen)
 			}
 		})

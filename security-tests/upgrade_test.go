@@ -13,9 +13,6 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// release is the commit of the last release.
-const release = "29f8e19"
-
 // otherBuild copies carrel, and changes the build id of the guest inside it.
 func otherBuild(t *testing.T) string {
 	const guestFile = "../server/internal/assets/dist/carrel-guest"
@@ -33,25 +30,22 @@ func otherBuild(t *testing.T) string {
 	return copied
 }
 
-// releasedBuild builds the server and guest of the release, with the present web pages.
+// releasedBuild returns the binary of the last release, which is built the first time.
 func releasedBuild(t *testing.T) string {
-	const script = `git -C .. archive "$0" | tar -xC "$1"; cd "$1"
-		assets=server/internal/assets/dist; cp -r "$OLDPWD/../$assets/web" $assets
-		export CGO_ENABLED=0
-		go build -trimpath -buildvcs=false -o $assets/carrel-guest ./server/cmd/carrel-guest
-		go build -trimpath -buildvcs=false -o carrel ./server/cmd/carrel`
-	dir := t.TempDir()
-	if out, err := exec.CommandContext(t.Context(), "sh", "-ec", script, release, dir).CombinedOutput(); err != nil {
-		t.Fatalf("building %s: %v: %s", release, err, out)
+	var log strings.Builder
+	build := exec.CommandContext(t.Context(), "../deploy/dev/last-release.sh")
+	build.Stderr = &log
+	binary, err := build.Output()
+	if err != nil {
+		t.Fatalf("building the last release: %v: %s", err, &log)
 	}
-	return filepath.Join(dir, "carrel")
+	return strings.TrimSpace(string(binary))
 }
 
 func TestAnUpgradeKeepsLiveSandboxes(t *testing.T) {
 	t.Parallel()
 	t.Run("from another build", func(t *testing.T) { testUpgrade(t, otherBuild(t)) })
-	// A shallow clone, or an archive of the source, has no release to build.
-	if longForm && exec.CommandContext(testCtx(t), "git", "cat-file", "-e", release+"^{commit}").Run() == nil {
+	if longForm {
 		t.Run("from the release", func(t *testing.T) {
 			old := releasedBuild(t)
 			onEachLink(t, func(t *testing.T, link string) { testUpgrade(t, old, link) })

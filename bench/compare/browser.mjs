@@ -15,7 +15,7 @@ const browser = await chromium.launch({
 const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
 page.setDefaultTimeout(90_000);
 
-// A locator looks too seldom to time anything by.
+// A locator polls too seldom to give a precise time.
 const shows = (selector, wanted = "") =>
   page.waitForFunction(
     ([selector, wanted]) => document.querySelector(selector)?.textContent.includes(wanted),

@@ -6,8 +6,8 @@ import (
 	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// These take from code-server's start what a terminal does not need, keep it from
-// restarting the shell, and have it draw with the DOM, as Carrel does with no GPU.
+// These settings turn off what a terminal does not need, keep code-server from
+// restarting the shell, and make it draw with the DOM, as Carrel does with no GPU.
 const codeServerSettings = `{
 	"workbench.startupEditor": "none",
 	"workbench.secondarySideBar.defaultVisibility": "hidden",

@@ -17,7 +17,7 @@ func docker(t *measurement, args ...string) string {
 }
 
 // dockerRun gives the arguments that run a peer in the sandbox's image, on Carrel's project.
-// The containers that they make are removed with the trial.
+// The containers that they make are removed with the measurement.
 func dockerRun(t *measurement, c *testserver.Carrel, options []string, command ...string) []string {
 	label := "carrel-bench=" + rand.Text()
 	t.Cleanup(func() {
@@ -26,7 +26,8 @@ func dockerRun(t *measurement, c *testserver.Carrel, options []string, command .
 			_ = exec.Command("docker", append([]string{"rm", "--force"}, left...)...).Run()
 		}
 	})
-	return slices.Concat([]string{"run", "--rm", "--label", label, "--volume", c.Project + ":/workspace"}, options, []string{image}, command)
+	return slices.Concat([]string{"run", "--rm", "--label", label, "--volume", c.Project + ":/workspace"},
+		options, []string{image}, command)
 }
 
 // startContainer leaves a command running, and returns its container's id.
@@ -42,7 +43,7 @@ func initPIDs(t *measurement, containers ...string) (pids []int) {
 	return pids
 }
 
-// containersOf lists all that one Carrel has running, with a session or without.
+// containersOf lists the running containers of one Carrel, including spares.
 func containersOf(t *measurement, c *testserver.Carrel) (ids []string) {
 	for line := range strings.Lines(docker(t, "ps", "--no-trunc", "--format={{.ID}} {{.Mounts}}")) {
 		if id, mounts, _ := strings.Cut(line, " "); strings.Contains(mounts, c.DataDir+"/") {

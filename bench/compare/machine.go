@@ -29,8 +29,9 @@ func readProc(t *measurement, name string) string {
 }
 
 func machine(t *measurement) string {
-	return fmt.Sprintf("%d cores (%s) with %.0f GiB", runtime.NumCPU(),
-		strings.TrimSpace(runtime.GOARCH+" "+field(readProc(t, "cpuinfo"), "model name")), mebibytes(readProc(t, "meminfo"), "MemTotal")/1024)
+	processor := strings.TrimSpace(runtime.GOARCH + " " + field(readProc(t, "cpuinfo"), "model name"))
+	gibibytes := mebibytes(readProc(t, "meminfo"), "MemTotal") / 1024
+	return fmt.Sprintf("%d cores (%s) with %.0f GiB", runtime.NumCPU(), processor, gibibytes)
 }
 
 func versions(t *measurement) []string {
@@ -60,7 +61,8 @@ func awaitIdle(t *measurement, rest time.Duration) {
 	t.sleep(rest)
 	for range quickOrFull(3, 15) {
 		before := busy()
-		if t.sleep(window); busy()-before <= window/5 {
+		t.sleep(window)
+		if busy()-before <= window/5 {
 			return
 		}
 	}

@@ -63,7 +63,7 @@ func run() error {
 	return err
 }
 
-// rewrite also looks at a saved run, which may have been of some rows only.
+// rewrite updates a page. It refuses a run that lacks a row, as a saved run may.
 func rewrite(page string, figures report.Run) error {
 	for _, r := range rows {
 		if !slices.ContainsFunc(figures.Results, func(result report.Result) bool { return result.Row == r.name }) {

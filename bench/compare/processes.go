@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// process is read from what any user may see. A guest's smaps, which would give
+// process holds only figures that any user may read. A guest's smaps, which would give
 // its proportional share of memory, are for root alone.
 type process struct {
 	program
@@ -44,7 +44,10 @@ func allProcesses(t *measurement) processes {
 		status := string(content)
 		parent, _ := strconv.Atoi(field(status, "PPid"))
 		runs := program{field(status, "Name"), len(strings.Fields(field(status, "NSpid"))) > 1}
-		all[pid] = process{runs, parent, mebibytes(status, "RssAnon") + mebibytes(status, "RssShmem"), mebibytes(status, "RssFile"), time.Duration(cpu.Nano())}
+		all[pid] = process{
+			program: runs, parent: parent, cpu: time.Duration(cpu.Nano()),
+			private: mebibytes(status, "RssAnon") + mebibytes(status, "RssShmem"), mapped: mebibytes(status, "RssFile"),
+		}
 	}
 	return all
 }
@@ -60,7 +63,7 @@ func (all processes) under(t *measurement, roots ...int) processes {
 		}
 	}
 	if len(found) < len(roots) {
-		t.Fatalf("the containers' processes are not to be seen: the engine must run on this machine's kernel")
+		t.Fatalf("the containers' processes are not visible: the engine must run on this machine's kernel")
 	}
 	return found
 }
@@ -89,7 +92,7 @@ func (all processes) memory() (total float64) {
 	return total
 }
 
-// cpuSince is the time that they have run since an earlier look.
+// cpuSince is the processor time that the processes have used since an earlier snapshot.
 func (all processes) cpuSince(before processes) (total time.Duration) {
 	for pid, p := range all {
 		total += p.cpu - before[pid].cpu

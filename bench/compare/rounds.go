@@ -29,7 +29,7 @@ func interleave[S any](rounds int, sides ...func() S) [][]S {
 	return samples
 }
 
-// series sums up one figure of each sample.
+// series summarizes one figure of each sample.
 func series[S any](name string, samples []S, figure func(S) float64) report.Series {
 	var figures []float64
 	for _, sample := range samples {

@@ -35,7 +35,8 @@ func terminalOutput(t *measurement) []report.Result {
 	samples := interleave(5, sides...)
 	ours := report.NewSeries("Carrel", samples[0]...)
 	return []report.Result{
-		report.Compared("cat of 50 MB", "MB/s", ours, report.NewSeries("ttyd over docker exec", samples[1]...), report.Target{AtLeast: 1.5}),
+		report.Compared("cat of 50 MB", "MB/s", ours, report.NewSeries("ttyd over docker exec", samples[1]...),
+			report.Target{AtLeast: 1.5}),
 		report.Compared("cat of 50 MB", "MB/s", ours, report.NewSeries("a bare PTY", samples[2]...), report.Target{}),
 	}
 }

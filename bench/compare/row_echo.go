@@ -40,7 +40,8 @@ func keystrokeEcho(t *measurement) []report.Result {
 	awaitIdle(t, time.Second)
 	samples := interleave(echoRounds, func() []float64 { return typeKeys(ours) }, func() []float64 { return typeKeys(theirs) })
 	result := func(work string, figure func([]float64) float64) report.Result {
-		return report.Compared(work, "ms", series("Carrel", samples[0], figure), series("ttyd over docker exec", samples[1], figure), report.Target{AtMost: 0.8})
+		return report.Compared(work, "ms", series("Carrel", samples[0], figure),
+			series("ttyd over docker exec", samples[1], figure), report.Target{AtMost: 0.8})
 	}
 	return []report.Result{result("Keystroke echo, median", report.Median), result("Keystroke echo, p99", p99)}
 }
@@ -74,7 +75,8 @@ func echoDuringDownload(t *measurement) []report.Result {
 		return typeKeys(term)
 	})
 	return []report.Result{
-		report.Compared("Echo during a download, p99", "ms", series("Carrel", samples[0], p99), series("Carrel, idle", samples[1], p99), report.Target{AtMost: 10}),
+		report.Compared("Echo during a download, p99", "ms", series("Carrel", samples[0], p99),
+			series("Carrel, idle", samples[1], p99), report.Target{AtMost: 10}),
 		report.Absolute("That download", "MB/s", report.NewSeries("Carrel", rates[1:]...), report.Target{}),
 	}
 }

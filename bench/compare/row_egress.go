@@ -20,7 +20,8 @@ func egressDownload(t *measurement) []report.Result {
 	c := testserver.Up(t, fmt.Sprintf("CARREL_EGRESS_RULES={host: %q, to: %q}", host, address))
 	direct := startContainer(t, c, []string{"--network=host"}, "sleep", "infinity")
 	// The certificate is a stand-in. TLS still authenticates each byte, so their count says that all came.
-	curl := fmt.Sprintf("curl -fsS --insecure --noproxy '*' -m 120 -o /dev/null -w '%%{size_download} %%{time_total}s' https://%s/%d", host, size)
+	curl := fmt.Sprintf("curl -fsS --insecure --noproxy '*' -m 120 -o /dev/null "+
+		"-w '%%{size_download} %%{time_total}s' https://%s/%d", host, size)
 	rate := func(printed string) float64 {
 		var received int
 		var took string
@@ -34,6 +35,7 @@ func egressDownload(t *measurement) []report.Result {
 		func() float64 { return rate(c.Sh(curl)) },
 		func() float64 { return rate(docker(t, "exec", direct, "sh", "-c", curl+" --connect-to ::"+address)) })
 	return []report.Result{
-		report.Compared("HTTPS download through egress", "MB/s", report.NewSeries("Carrel", samples[0]...), report.NewSeries("a direct download", samples[1]...), report.Target{AtLeast: 0.5}),
+		report.Compared("HTTPS download through egress", "MB/s",
+			report.NewSeries("Carrel", samples[0]...), report.NewSeries("a direct download", samples[1]...), report.Target{AtLeast: 0.5}),
 	}
 }

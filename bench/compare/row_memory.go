@@ -31,7 +31,8 @@ func idleMemory(t *measurement) []report.Result {
 		}
 	})
 	return []report.Result{
-		report.Compared("Memory of an idle session", "MiB", report.NewSeries("Carrel", ours...), report.NewSeries("code-server", theirs...), report.Target{AtMost: 0.1}),
+		report.Compared("Memory of an idle session", "MiB", report.NewSeries("Carrel", ours...),
+			report.NewSeries("code-server", theirs...), report.Target{AtMost: 0.1}),
 		report.Absolute("Memory of its guest", "MiB", report.NewSeries("Carrel", guests...), report.Target{AtMost: 12}),
 	}
 }

@@ -22,7 +22,8 @@ func pageLoad(t *measurement) []report.Result {
 	}, func() pageTiming { return timed(codeServer) })
 	millis, kilobytes := func(l pageTiming) float64 { return l.Millis }, func(l pageTiming) float64 { return l.Bytes / 1000 }
 	return []report.Result{
-		report.Compared("Page load to a usable terminal", "ms", series("Carrel", samples[0], millis), series("code-server", samples[1], millis), report.Target{AtMost: 0.2}),
+		report.Compared("Page load to a usable terminal", "ms", series("Carrel", samples[0], millis),
+			series("code-server", samples[1], millis), report.Target{AtMost: 0.2}),
 		report.Absolute("Transferred until then", "KB", series("Carrel", samples[0], kilobytes), report.Target{AtMost: 300}),
 	}
 }

@@ -20,7 +20,8 @@ func previewRequests(t *measurement) []report.Result {
 	awaitIdle(t, time.Second)
 	samples := interleave(7, func() float64 { return requestRate(t, ours) }, func() float64 { return requestRate(t, theirs) })
 	return []report.Result{
-		report.Compared("Preview, 4 KiB replies, 16 connections", "req/s", report.NewSeries("Carrel", samples[0]...), report.NewSeries("Traefik", samples[1]...), report.Target{AtLeast: 1}),
+		report.Compared("Preview, 4 KiB replies, 16 connections", "req/s", report.NewSeries("Carrel", samples[0]...),
+			report.NewSeries("Traefik", samples[1]...), report.Target{AtLeast: 1}),
 	}
 }
 

@@ -16,7 +16,7 @@ type sessionGroup struct {
 	terms      []*terminal
 }
 
-// The two sizes cannot take turns: the larger would slow the smaller as much as itself.
+// The two sizes are not interleaved, because the larger group would slow the smaller as much as itself.
 func manySessions(t *measurement) []report.Result {
 	few, many := quickOrFull(3, 10), quickOrFull(12, 100)
 	all := &sessionGroup{t: t, c: testserver.Up(t, fmt.Sprint("CARREL_SESSIONS_MAX_RUNNING=", many))}
@@ -35,7 +35,8 @@ func manySessions(t *measurement) []report.Result {
 	return []report.Result{
 		report.Compared(fmt.Sprint("Memory that a session adds, at ", many), "MiB", manyMemory, fewMemory, report.Target{AtMost: 1.2}),
 		report.Compared(fmt.Sprintf("Echo among %d sessions, p99", many), "ms", manyEcho, fewEcho, report.Target{AtMost: 2}),
-		report.Absolute(fmt.Sprintf("Idle CPU of %d sessions, in all", many), "% of a core", report.NewSeries("Carrel", own+engine), report.Target{AtMost: 2}),
+		report.Absolute(fmt.Sprintf("Idle CPU of %d sessions, in all", many), "% of a core",
+			report.NewSeries("Carrel", own+engine), report.Target{AtMost: 2}),
 		report.Absolute("Docker's part of that", "% of a core", report.NewSeries("Docker", engine), report.Target{}),
 	}
 }

@@ -43,6 +43,7 @@ func firstPrompt(t *measurement, c *testserver.Carrel, work string, atMost float
 		return took
 	})
 	return []report.Result{
-		report.Compared(work, "ms", report.NewSeries("Carrel", samples[0]...), report.NewSeries("ttyd over docker run", samples[1]...), report.Target{AtMost: atMost}),
+		report.Compared(work, "ms", report.NewSeries("Carrel", samples[0]...),
+			report.NewSeries("ttyd over docker run", samples[1]...), report.Target{AtMost: atMost}),
 	}
 }

@@ -17,7 +17,9 @@ func startTTYD(t *measurement, dockerArgs ...string) func() *terminal {
 	address, credential := freeAddress(t), "bench:"+rand.Text()
 	host, port, _ := net.SplitHostPort(address)
 	// The client answers no ping while another side has its turn.
-	args := []string{"--interface", host, "--port", port, "--credential", credential, "--writable", "--ping-interval", "3600", "--debug", "1", "docker"}
+	args := []string{
+		"--interface", host, "--port", port, "--credential", credential, "--writable", "--ping-interval", "3600", "--debug", "1", "docker",
+	}
 	testserver.Start(t, isolatedCommand(t, peerPath("bin/ttyd"), append(args, dockerArgs...)...))
 	awaitListener(t, address)
 	token := base64.StdEncoding.EncodeToString([]byte(credential))

@@ -1,4 +1,4 @@
-// Package report judges the figures of a benchmark run, and writes them as a table and a chart.
+// Package report checks the figures of a benchmark run against their targets, and writes them as a table and a chart.
 package report
 
 // Run is all that one run measured, and the form of its JSON.
@@ -40,13 +40,13 @@ func (t Target) metBy(value float64) *bool {
 	return new(value >= t.AtLeast && (t.AtMost == 0 || value <= t.AtMost))
 }
 
-// Compared judges Carrel by its ratio to a peer.
+// Compared returns a result whose target applies to Carrel's ratio to a peer.
 func Compared(work, unit string, carrel, peer Series, target Target) Result {
 	ratio := carrel.Median / peer.Median
 	return Result{Work: work, Unit: unit, Carrel: carrel, Peer: &peer, Ratio: ratio, Target: target, Met: target.metBy(ratio)}
 }
 
-// Absolute judges Carrel by its own figure.
+// Absolute returns a result whose target applies to Carrel's own figure.
 func Absolute(work, unit string, carrel Series, target Target) Result {
 	return Result{Work: work, Unit: unit, Carrel: carrel, Target: target, Met: target.metBy(carrel.Median)}
 }

@@ -23,7 +23,7 @@ type Series struct {
 	Samples []float64 `json:"samples"`
 }
 
-// NewSeries sums up some samples.
+// NewSeries summarizes samples.
 func NewSeries(name string, samples ...float64) Series {
 	return Series{name, Median(samples), Quantile(samples, 0.25), Quantile(samples, 0.75), samples}
 }

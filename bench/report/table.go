@@ -56,7 +56,8 @@ func (r Run) cells() [][]string {
 		if result.Peer != nil {
 			peer, figure, ratio = result.Peer.Name, result.Peer.figure(result.Unit), number(result.Ratio)+"×"
 		}
-		lines = append(lines, []string{result.Work, result.Carrel.figure(result.Unit), peer, figure, ratio, result.target(), result.verdict()})
+		lines = append(lines,
+			[]string{result.Work, result.Carrel.figure(result.Unit), peer, figure, ratio, result.target(), result.verdict()})
 	}
 	return lines
 }

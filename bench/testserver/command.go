@@ -10,8 +10,8 @@ import (
 // Start runs a program until the measurement ends.
 func Start(t T, cmd *exec.Cmd) {
 	t.Helper()
-	// A Ctrl-C and then the cleanup's signal would end Carrel before its sandboxes. So it
-	// gets a Ctrl-C only under go test, which then runs no cleanup.
+	// A Ctrl-C followed by the cleanup's signal would make Carrel exit before it has stopped its sandboxes.
+	// So the program shares the terminal's process group only under go test, which runs no cleanup on Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !testing.Testing()}
 	Check(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() })

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of what the Compose test runs, with Traefik, Compose and the ACME
+# Installs, if missing, what the Compose test runs, with Traefik, Compose and the ACME
 # server Pebble in FOLDER/bin.
 #
 #   tools.sh FOLDER

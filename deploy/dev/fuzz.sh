@@ -27,7 +27,7 @@ for package in $packages; do
 		[[ $target == Fuzz* ]] || continue
 		fuzz "$package" "$target" && continue
 		only_ran_out_of_time || exit 1
-		echo "Go took the end of the time for a failure, so $target runs once more."
+		echo "Go reported the end of the time as a failure, so $target runs once more."
 		fuzz "$package" "$target"
 	done
 done

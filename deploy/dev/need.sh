@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of one tool. It installs those that apt has in a fit version.
+# Checks that one tool is installed. If apt has a suitable version, it installs a missing one.
 set -euo pipefail
 # shellcheck source=deploy/dev/lib.sh
 . "$(dirname "$0")/lib.sh"

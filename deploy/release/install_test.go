@@ -32,7 +32,9 @@ func up(t *testing.T, binary string) {
 	carrel := func(args ...string) *exec.Cmd {
 		cmd := command(t, binary, args...)
 		cmd.Dir = project
-		cmd.Env = []string{"HOME=" + home, "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), "CARREL_CONFIG=" + os.DevNull, "CARREL_EGRESS_PRESETS=none"}
+		cmd.Env = []string{
+			"HOME=" + home, "DOCKER_HOST=" + os.Getenv("DOCKER_HOST"), "CARREL_CONFIG=" + os.DevNull, "CARREL_EGRESS_PRESETS=none",
+		}
 		return cmd
 	}
 	if got := output(t, carrel("--version")); !strings.Contains(got, version) {

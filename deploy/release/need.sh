@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure of the tools that the tests of a release use.
+# Installs, if missing, the tools that the tests of a release use.
 set -euo pipefail
 # shellcheck source=deploy/dev/lib.sh
 . "$(dirname "$0")/../dev/lib.sh"

@@ -35,9 +35,12 @@ func (r *results) readBrowser(name string) error {
 func (r *results) addSuite(s suite) {
 	for _, spec := range s.Specs {
 		for _, run := range spec.Tests {
-			o, known := map[string]outcome{"expected": passed, "skipped": skipped}[run.Status]
-			if !known {
-				o = failed
+			o := failed
+			switch run.Status {
+			case "expected":
+				o = passed
+			case "skipped":
+				o = skipped
 			}
 			r.titles[spec.Title] = max(r.titles[spec.Title], o)
 		}

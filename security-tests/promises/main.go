@@ -60,7 +60,7 @@ func run(args []string, out io.Writer) error {
 	if errors.Is(serverErr, fs.ErrNotExist) {
 		serverErr = r.run(io.Discard, slices.Concat(goTest, []string{"-run", serverPattern(promises), "./server/..."}))
 	}
-	runErr := r.run(io.Discard, append(goTest, "./security-tests/..."))
+	runErr := r.run(io.Discard, append(goTest, "./security-tests"))
 	kept, err := writeTable(out, promises, r, *full)
 	if !kept {
 		err = errors.Join(err, errors.New("a test failed, or one that is promised did not run"))
@@ -98,7 +98,7 @@ func (r *results) run(keep io.Writer, argv []string) error {
 	return nil
 }
 
-// record keeps nothing of a run that failed, which no table follows.
+// record saves a run's events in a file. It saves nothing if the run fails, since make then prints no table.
 func (r *results) record(name string, argv []string) error {
 	var events strings.Builder
 	if err := errors.Join(r.run(&events, argv), os.MkdirAll(filepath.Dir(name), 0o755)); err != nil {

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// repository makes a module, with tests that do as the variable MISDEED says,
+// repository makes a module, with tests that do as the variable OUTCOME says,
 // and works in it.
 func repository(t *testing.T, tests string) {
 	t.Chdir(t.TempDir())
@@ -21,7 +21,7 @@ func repository(t *testing.T, tests string) {
 		"security-tests/a_test.go": start + `import "os"
 			func TestOuter(t *testing.T) {
 				t.Run("part", func(t *testing.T) {
-					switch t.Log("the reason"); os.Getenv("MISDEED") {
+					switch t.Log("the reason"); os.Getenv("OUTCOME") {
 					case "fail": t.Fail()
 					case "skip": t.Skip()
 					case "exit": os.Exit(3)
@@ -62,7 +62,8 @@ const goTest = "go test -vet=off"
 
 func TestWhatWasNotRunIsNeverShownAsPassed(t *testing.T) {
 	repository(t, "`TestOuter`, `TestInner`†, `TestLong`‡, \"a page\"")
-	out := expect(t, true, goTest, `It is safe +TestOuter +passed`, `TestInner +passed`, `TestLong +not run \(full\)`, `"a page" +not run \(browser\)`, "0 passed every test, 1 have")
+	out := expect(t, true, goTest, `It is safe +TestOuter +passed`, `TestInner +passed`, `TestLong +not run \(full\)`,
+		`"a page" +not run \(browser\)`, "0 passed every test, 1 have")
 	if strings.Contains(out, "the reason") {
 		t.Errorf("a test that passed has its output shown:\n%s", out)
 	}
@@ -72,13 +73,13 @@ func TestWhatWasNotRunIsNeverShownAsPassed(t *testing.T) {
 
 func TestAFailureFailsTheRunAndIsShown(t *testing.T) {
 	repository(t, "`TestOuter`")
-	for misdeed, pattern := range map[string]string{
+	for result, pattern := range map[string]string{
 		"fail": `(?s)the reason.*TestOuter +FAILED`, "exit": `(?s)the reason.*TestOuter +FAILED`, "skip": `TestOuter +SKIPPED`,
 	} {
-		t.Setenv("MISDEED", misdeed)
+		t.Setenv("OUTCOME", result)
 		expect(t, false, goTest, pattern, "1 failed")
 	}
-	t.Setenv("MISDEED", "fail")
+	t.Setenv("OUTCOME", "fail")
 	write(t, "SECURITY.md", heading+"| It is safe | `TestInner`† |")
 	expect(t, false, goTest, `TestInner +passed`, "These failed.*TestOuter")
 	write(t, "security-tests/a_test.go", "package p\nvar _ = missing")

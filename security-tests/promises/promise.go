@@ -29,7 +29,7 @@ var (
 )
 
 // readPromises refuses a row that it cannot read, since a promise that was
-// passed over would never be seen to fail.
+// skipped would never be seen to fail.
 func readPromises(markdown string) ([]promise, error) {
 	var promises []promise
 	var section string

@@ -67,7 +67,8 @@ func TestPromisesReadBackAsTheyWereWritten(t *testing.T) {
 		if rapid.Bool().Draw(t, "browser") {
 			return test{name: rapid.StringMatching(`[a-z][a-z',]*( [a-z]+)*`).Draw(t, "title"), browser: true}
 		}
-		return test{name: rapid.StringMatching(`Test\w{1,9}`).Draw(t, "name"), server: rapid.Bool().Draw(t, "†"), full: rapid.Bool().Draw(t, "‡")}
+		name := rapid.StringMatching(`Test\w{1,9}`).Draw(t, "name")
+		return test{name: name, server: rapid.Bool().Draw(t, "†"), full: rapid.Bool().Draw(t, "‡")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		var want []promise
@@ -81,7 +82,14 @@ func TestPromisesReadBackAsTheyWereWritten(t *testing.T) {
 					if test.browser {
 						mentions = append(mentions, test.label()+" in `a \"b\".spec.ts`")
 					} else {
-						mentions = append(mentions, "`"+test.name+"`"+map[bool]string{true: "†"}[test.server]+map[bool]string{true: "‡"}[test.full])
+						mention := "`" + test.name + "`"
+						if test.server {
+							mention += "†"
+						}
+						if test.full {
+							mention += "‡"
+						}
+						mentions = append(mentions, mention)
 					}
 				}
 				markdown += fmt.Sprintf("| %s | %s |\n", strings.ReplaceAll(p.text, "|", `\|`), strings.Join(mentions, ", "))
@@ -109,7 +117,8 @@ func FuzzNoPromiseIsKeptUnlessATestPassed(f *testing.F) {
 		for _, p := range promises {
 			for _, test := range p.tests {
 				// JSON can spell any word with escapes.
-				if err != nil || kept && !test.browser && !strings.Contains(events, `\u`) && !(strings.Contains(events, test.name) && strings.Contains(events, `"pass"`)) {
+				mayHavePassed := strings.Contains(events, `\u`) || strings.Contains(events, test.name) && strings.Contains(events, `"pass"`)
+				if err != nil || kept && !test.browser && !mayHavePassed {
 					t.Fatalf("%s counts as passed, or the table gave %v", test.name, err)
 				}
 			}

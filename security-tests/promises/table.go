@@ -11,7 +11,7 @@ import (
 const promiseWidth = 56
 
 // verdict is the word for a test in the table, and whether that fails the run.
-// A test that is marked ‡ is due only in a full run.
+// A test that is marked ‡ is required only in a full run.
 func (r *results) verdict(t test, full bool) (word string, broken bool) {
 	switch o := r.outcome(t); {
 	case t.browser && r.titles == nil:
@@ -28,7 +28,7 @@ func (r *results) verdict(t test, full bool) (word string, broken bool) {
 	return "NOT RUN", true
 }
 
-// writeTable reports whether every test that was due has passed.
+// writeTable reports whether every required test has passed.
 func writeTable(w io.Writer, promises []promise, r *results, full bool) (kept bool, err error) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "\nPROMISE\tTEST\tRESULT\n")
@@ -43,7 +43,10 @@ func writeTable(w io.Writer, promises []promise, r *results, full bool) (kept bo
 		for i := range max(len(lines), len(p.tests)) {
 			var text, name, word string
 			if i < len(lines) {
-				text = map[bool]string{true: "- ", false: "  "}[i == 0] + lines[i]
+				text = "  " + lines[i]
+				if i == 0 {
+					text = "- " + lines[i]
+				}
 			}
 			if i < len(p.tests) {
 				var bad bool
@@ -61,7 +64,8 @@ func writeTable(w io.Writer, promises []promise, r *results, full bool) (kept bo
 			partly++
 		}
 	}
-	fmt.Fprintf(table, "\nOf %d promises, %d passed every test, %d have a test that was not run here, and %d failed.\n", len(promises), whole, partly, broken)
+	fmt.Fprintf(table, "\nOf %d promises, %d passed every test, %d have a test that was not run here, and %d failed.\n",
+		len(promises), whole, partly, broken)
 	if partly > 0 {
 		fmt.Fprintln(table, `"make security-test-full" runs them all.`)
 	}

@@ -37,13 +37,13 @@ func (r *release) inventory(binaries []string) ([]dependency, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts := append(modules, packages...)
-	for _, p := range parts {
+	deps := append(modules, packages...)
+	for _, p := range deps {
 		if p.notice == "" {
 			return nil, fmt.Errorf("%s %s has no licence file, so it cannot be shipped", p.name, p.version)
 		}
 	}
-	return parts, nil
+	return deps, nil
 }
 
 func goDependencies(binaries []string) ([]dependency, error) {
@@ -61,13 +61,13 @@ func goDependencies(binaries []string) ([]dependency, error) {
 			versions[module.Path] = module.Version
 		}
 	}
-	var parts []dependency
+	var deps []dependency
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
-		ask := []string{"list", "-m", "-f", "{{.Dir}}", name}
+		args := []string{"list", "-m", "-f", "{{.Dir}}", name}
 		if name == "stdlib" {
-			ask = []string{"env", "GOROOT"}
+			args = []string{"env", "GOROOT"}
 		}
-		dir, err := run(nil, "go", ask...)
+		dir, err := run(nil, "go", args...)
 		if err != nil {
 			return nil, err
 		}
@@ -75,9 +75,9 @@ func goDependencies(binaries []string) ([]dependency, error) {
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, dependency{kind: "golang", name: name, version: versions[name], notice: notice})
+		deps = append(deps, dependency{kind: "golang", name: name, version: versions[name], notice: notice})
 	}
-	return parts, nil
+	return deps, nil
 }
 
 var noticeFileName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)`)
@@ -101,7 +101,9 @@ func readNotices(dir string) (string, error) {
 }
 
 func npmDependencies(scratch string) ([]dependency, error) {
-	if _, err := run(nil, "web/node_modules/.bin/vite", "build", "web", "--config=deploy/release/bundled.config.mjs", "--outDir="+scratch, "--logLevel=error"); err != nil {
+	_, err := run(nil, "web/node_modules/.bin/vite", "build", "web",
+		"--config=deploy/release/bundled.config.mjs", "--outDir="+scratch, "--logLevel=error")
+	if err != nil {
 		return nil, err
 	}
 	listing, err := os.ReadFile(filepath.Join(scratch, "bundled.json"))
@@ -112,25 +114,25 @@ func npmDependencies(scratch string) ([]dependency, error) {
 	if err := json.Unmarshal(listing, &packages); err != nil {
 		return nil, err
 	}
-	parts := make([]dependency, len(packages))
+	deps := make([]dependency, len(packages))
 	for i, p := range packages {
-		parts[i] = dependency{kind: "npm", name: p.Name, version: p.Version, spdx: p.Identifier, notice: p.Text}
+		deps[i] = dependency{kind: "npm", name: p.Name, version: p.Version, spdx: p.Identifier, notice: p.Text}
 	}
-	return parts, nil
+	return deps, nil
 }
 
-func notices(parts []dependency) []byte {
+func notices(deps []dependency) []byte {
 	text := []byte("Carrel contains the software below, each under its own licence.\n" +
 		"The source of a Go module is in the Go module mirror, and that of an npm package in the npm registry.\n")
 	rule := strings.Repeat("=", 78)
-	for _, p := range parts {
+	for _, p := range deps {
 		text = fmt.Appendf(text, "\n%s\n%s %s (%s)\n%s\n\n%s\n", rule, p.name, p.version, p.kind, rule, p.notice)
 	}
 	return text
 }
 
 // sbom returns a CycloneDX document that covers every platform.
-func (r *release) sbom(parts []dependency) any {
+func (r *release) sbom(deps []dependency) any {
 	type object = map[string]any
 	describe := func(role, name string, p dependency) object {
 		c := object{"type": role, "bom-ref": p.purl(), "purl": p.purl(), "name": name, "version": p.version}
@@ -142,7 +144,7 @@ func (r *release) sbom(parts []dependency) any {
 	carrel := dependency{kind: "golang", name: "github.com/carrel-dev/carrel", version: r.version, spdx: "Apache-2.0"}
 	var components []object
 	var refs []string
-	for _, p := range parts {
+	for _, p := range deps {
 		components, refs = append(components, describe("library", p.name, p)), append(refs, p.purl())
 	}
 	return object{

@@ -32,7 +32,7 @@ type release struct {
 	version string
 	time    time.Time // of every file in it
 	nfpm    string
-	work    string // holds all that is unfinished
+	work    string // a temporary folder
 }
 
 func main() {
@@ -63,11 +63,11 @@ func (r *release) build(out string) (err error) {
 	if err != nil {
 		return err
 	}
-	parts, err := r.inventory(binaries)
+	deps, err := r.inventory(binaries)
 	if err != nil {
 		return err
 	}
-	if err := r.writeShared(parts); err != nil {
+	if err := r.writeShared(deps); err != nil {
 		return err
 	}
 	if err := removeOldRelease(out); err != nil {
@@ -83,7 +83,7 @@ func (r *release) build(out string) (err error) {
 			return err
 		}
 	}
-	if err := writeJSON(filepath.Join(out, r.name()+".cdx.json"), r.sbom(parts)); err != nil {
+	if err := writeJSON(filepath.Join(out, r.name()+".cdx.json"), r.sbom(deps)); err != nil {
 		return err
 	}
 	return writeChecksums(out)
@@ -113,7 +113,8 @@ func (r *release) compile() (binaries []string, err error) {
 		for _, system := range systems {
 			log.Printf("Compiling carrel for %s/%s.", system, arch)
 			binary := r.binary(system, arch)
-			if err := goBuild(system, arch, binary, "-overlay="+overlay, "-ldflags=-s -w -X main.version="+r.version, "./server/cmd/carrel"); err != nil {
+			ldflags := "-ldflags=-s -w -X main.version=" + r.version
+			if err := goBuild(system, arch, binary, "-overlay="+overlay, ldflags, "./server/cmd/carrel"); err != nil {
 				return nil, err
 			}
 			binaries = append(binaries, binary)
@@ -200,7 +201,7 @@ func writeJSON(path string, value any) error {
 	return os.WriteFile(path, append(text, '\n'), 0o644)
 }
 
-// run returns a program's output, and lets its errors through.
+// run returns a program's output, and passes its standard error on.
 func run(env []string, program string, args ...string) (string, error) {
 	cmd := exec.Command(program, args...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr

@@ -38,14 +38,14 @@ var (
 const maintainer = "The Carrel Authors <carrel-dev@users.noreply.github.com>"
 
 // writeShared makes the files that are the same on every platform.
-func (r *release) writeShared(parts []dependency) error {
+func (r *release) writeShared(deps []dependency) error {
 	var changelog bytes.Buffer
 	zipper, _ := gzip.NewWriterLevel(&changelog, gzip.BestCompression) // the level is valid
 	fmt.Fprintf(zipper, "carrel (%s) unstable; urgency=medium\n\n  * Built from %s. The changes are in the git history.\n\n -- %s  %s\n",
 		debVersion(r.version, r.time), r.version, maintainer, r.time.Format(time.RFC1123Z))
 	err := zipper.Close()
 
-	files := map[string][]byte{"THIRD-PARTY-NOTICES": notices(parts), "changelog.gz": changelog.Bytes()}
+	files := map[string][]byte{"THIRD-PARTY-NOTICES": notices(deps), "changelog.gz": changelog.Bytes()}
 	for _, shell := range []string{"bash", "fish", "zsh"} {
 		script, runErr := run(nil, "bin/carrel", "completion", shell)
 		files["carrel."+shell], err = []byte(script), errors.Join(err, runErr)

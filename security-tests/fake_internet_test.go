@@ -30,11 +30,11 @@ import (
 // no name is ever resolved.
 type fakeInternet struct {
 	t *testing.T
-	// ServeMux has patterns that start with a host.
+	// The patterns of ServeMux may start with a host.
 	*http.ServeMux
 	rootFile, secure, plain string
 	rules                   []string
-	// requests has a line for each, with its headers.
+	// requests has a line for each request, with its headers.
 	requests syncBuffer
 }
 
@@ -47,7 +47,8 @@ func newFakeInternet(t *testing.T, hosts ...string) *fakeInternet {
 	root := newCertificate(t, nil)
 	check(t, os.WriteFile(o.rootFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate[0]}), 0o644))
 	secure, plain := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)
-	secure.TLS, secure.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{newCertificate(t, &root, hosts...)}, NextProtos: []string{"h2", "http/1.1"}}, true
+	secure.EnableHTTP2 = true
+	secure.TLS = &tls.Config{Certificates: []tls.Certificate{newCertificate(t, &root, hosts...)}, NextProtos: []string{"h2", "http/1.1"}}
 	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	t.Cleanup(func() {
@@ -64,12 +65,15 @@ func newFakeInternet(t *testing.T, hosts ...string) *fakeInternet {
 	return o
 }
 
-// newCertificate makes a root or, with one, a certificate for some hosts.
+// newCertificate makes a certificate for hosts that root signs. If root is nil, it makes a root.
 func newCertificate(t *testing.T, root *tls.Certificate, hosts ...string) tls.Certificate {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), DNSNames: hosts, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), DNSNames: hosts, BasicConstraintsValid: true,
+	}
 	parent, signer := template, any(key)
-	if template.Subject.CommonName = "stand-in"; root == nil {
+	template.Subject.CommonName = "stand-in"
+	if root == nil {
 		template.Subject, template.IsCA, template.KeyUsage = pkix.Name{CommonName: "Stand-in root"}, true, x509.KeyUsageCertSign
 	} else {
 		parent, signer = root.Leaf, root.PrivateKey
@@ -82,11 +86,13 @@ func (o *fakeInternet) route(host, to string) {
 	o.rules = append(o.rules, fmt.Sprintf("{host: %q, to: %q}", host, to))
 }
 
-// up runs "carrel up" with the stand-ins as its world. Other hosts are refused at once.
+// up runs "carrel up" with rules that lead to these servers. Other hosts are refused at once.
 func (o *fakeInternet) up(settings ...string) *carrel { return up(o.t, o.settings(settings...)...) }
 
 func (o *fakeInternet) settings(more ...string) []string {
-	return append([]string{"CARREL_EGRESS_RULES=" + strings.Join(o.rules, ","), "CARREL_EGRESS_CA_FILES=" + o.rootFile, "CARREL_EGRESS_WAIT=0s"}, more...)
+	return append([]string{
+		"CARREL_EGRESS_RULES=" + strings.Join(o.rules, ","), "CARREL_EGRESS_CA_FILES=" + o.rootFile, "CARREL_EGRESS_WAIT=0s",
+	}, more...)
 }
 
 func (o *fakeInternet) text(pattern, body string) {
@@ -137,11 +143,14 @@ func (f gitServer) git(args ...string) string {
 	return strings.TrimSpace(string(must(f.command(args...).Output())(f.t)))
 }
 
-// overHTTP lets anyone fetch a repository named public. All else takes the token.
+// overHTTP lets anyone fetch a repository named public. Every other request needs the token.
 func (f gitServer) overHTTP(token string) http.HandlerFunc {
-	backend := &cgi.Handler{Path: f.command().Path, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + f.dir, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{
+		Path: f.command().Path, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + f.dir, "GIT_HTTP_EXPORT_ALL=1"},
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != token && (!strings.Contains(r.URL.Path, "public") || strings.Contains(r.RequestURI, "receive-pack")) {
+		_, password, _ := r.BasicAuth()
+		if password != token && (!strings.Contains(r.URL.Path, "public") || strings.Contains(r.RequestURI, "receive-pack")) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="forge"`)
 			w.WriteHeader(http.StatusUnauthorized)
 			return
@@ -163,10 +172,14 @@ func (f gitServer) overSSH(repository string) func(net.Conn) {
 		for offered := range channels {
 			channel, requests, _ := offered.Accept()
 			for request := range requests {
-				if _ = request.Reply(request.Type == "exec", nil); request.Type != "exec" {
+				_ = request.Reply(request.Type == "exec", nil)
+				if request.Type != "exec" {
 					continue
 				}
-				service := map[bool]string{true: "receive-pack", false: "upload-pack"}[strings.Contains(string(request.Payload), "receive-pack")]
+				service := "upload-pack"
+				if strings.Contains(string(request.Payload), "receive-pack") {
+					service = "receive-pack"
+				}
 				cmd := f.command(service, repository+".git")
 				cmd.Stdout = channel
 				feed, _ := cmd.StdinPipe()

@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// rowTimeout bounds a row. Only one that hangs uses it up.
+// rowTimeout limits the time of a row. Only a row that hangs reaches it.
 const rowTimeout = 8 * time.Minute
 
 // measurement is to a row what testing.B is to a benchmark. Only the row's own goroutine may call Fatalf.

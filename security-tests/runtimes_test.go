@@ -17,10 +17,11 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// hog wants 400 MiB, and crowd 600 processes at once. Each prints "unlimited" if it gets them.
+// hog wants 400 MiB, and processHog 600 processes at once. Each prints "unlimited" if it gets them.
 const (
 	memoryHog  = `perl -e '$size = 400 << 20; $held = "x" x $size; print "unlimited"'`
-	processHog = `perl -e 'pipe R, W; for (1..600) { defined($child = fork) or die "refused: $!"; $child or close W, <R>, exit } print "unlimited"'`
+	processHog = `perl -e 'pipe R, W; for (1..600) { defined($child = fork) or die "refused: $!";
+		$child or close W, <R>, exit } print "unlimited"'`
 )
 
 // exerciseSession starts a session on an engine, and uses each part of it.
@@ -50,7 +51,9 @@ func (e *privateEngine) exerciseSession(settings ...string) *carrel {
 	_, page := c.openPreview(c.api, c.ready.Session, 3000).want(http.StatusOK, "/")
 	wantText(t, "the preview", page, "from the app")
 	check(t, in.CloseTerminal(testCtx(t), sh.id))
-	eventually(t, "the app to end with its terminal", func() bool { return len(must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports) == 0 })
+	eventually(t, "the app to end with its terminal", func() bool {
+		return len(must(c.api.Status(testCtx(t), c.ready.Session))(t).Ports) == 0
+	})
 
 	wantText(t, "egress", in.sh("curl -sS https://site.test; echo; curl -sS http://other.test"), "hello\n", "Carrel refused other.test:80")
 	if got := in.run("touch", "/usr/local/bin/carrel", "/etc/x"); got.status == 0 || in.sh("touch ~/kept /tmp/x; id -u") != "1000" {
@@ -107,7 +110,8 @@ func TestAnEngineThatRemapsUsersWorks(t *testing.T) {
 	t.Parallel()
 	c := newEngine(t, map[string]any{"userns-remap": "daemon"}).exerciseSession()
 	const mapped = firstRemappedID + 1000
-	if owner := strings.TrimSpace(string(must(rootCommand("stat", "-c", "%u:%g", filepath.Join(c.project, "app.pl")).Output())(t))); owner != fmt.Sprint(mapped, ":", mapped) {
+	owner := strings.TrimSpace(string(must(rootCommand("stat", "-c", "%u:%g", filepath.Join(c.project, "app.pl")).Output())(t)))
+	if owner != fmt.Sprint(mapped, ":", mapped) {
 		t.Errorf("on the host, a saved file belongs to %s", owner)
 	}
 	in := c.connect()
@@ -155,7 +159,8 @@ func gVisorEngine(t *testing.T) *privateEngine {
 func TestGVisorWorks(t *testing.T) {
 	t.Parallel()
 	c := gVisorEngine(t).exerciseSession("CARREL_SANDBOX_RUNTIME=runsc")
-	if inside, host := c.connect().sh("cat /proc/version"), must(os.ReadFile("/proc/version"))(t); inside == strings.TrimSpace(string(host)) {
+	inside, host := c.connect().sh("cat /proc/version"), must(os.ReadFile("/proc/version"))(t)
+	if inside == strings.TrimSpace(string(host)) {
 		t.Errorf("the sandbox sees the host's kernel: %s", inside)
 	}
 	// The host sees gVisor as one program, so a limit ends all of it.

@@ -34,7 +34,7 @@ type browser struct {
 	origin, cookie string
 }
 
-// newBrowser has no cookie.
+// newBrowser returns a browser with no cookie.
 func (c *carrel) newBrowser(origin string) browser {
 	return browser{t: c.t, server: c.address(), origin: origin}
 }

@@ -32,7 +32,7 @@ func (c *carrel) connectTo(id string) sandboxConn {
 func (in sandboxConn) run(argv ...string) commandResult {
 	in.t.Helper()
 	var stdout, stderr strings.Builder
-	// With an empty input it asks nothing that the last release's server would refuse.
+	// The last release's server would refuse a command with no input, so this gives an empty one.
 	result := must(in.Exec(testCtx(in.t), client.Command{Argv: argv, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr}))(in.t)
 	return commandResult{stdout.String(), stderr.String() + result.Problem, result.ExitCode}
 }
