@@ -62,8 +62,6 @@ func TestAllThatTheReleaseStoredOpensWhole(t *testing.T) {
 		elsewhere.startServe()
 		elsewhere.ready.Session, elsewhere.api = s.ready.Session, must(client.New(elsewhere.ready.URL, s.ready.APIToken))(t)
 		s.wantRecords(elsewhere)
-		restored := gateway{elsewhere, elsewhere.connect()}
-		wantText(t, "a restored tool", restored.tool(0, "run", "probe_say").Stdout, "hello")
 	})
 }
 
@@ -99,7 +97,8 @@ func storeWithRelease(t *testing.T, release, link string) *stored {
 
 	s.guestDigest = s.in.sh("sha256sum /usr/local/bin/carrel")
 	s.reader = s.in.shell()
-	s.reader.typeLine(`python3 -c 'import sys; [print("line", n, flush=True) for n, _ in enumerate(sys.stdin, 1)]'`)
+	s.reader.typeLine(`n=0; echo "line $n"; cat | while read -r _; do echo "line $((++n))"; done`)
+	s.reader.expect("line 0")
 	s.reader.typeLine("before")
 	s.reader.expect("line 1")
 	c.runApp(c.ready.Session, "127.0.0.1,3000")
@@ -134,14 +133,14 @@ func (c *carrel) logIn() string {
 	return cookie
 }
 
-// wantRecords checks what both an upgrade and a restore of the backup must keep.
+// wantRecords checks what both an upgrade and a restore of the backup must keep. The release's backups
+// hold no checkpoints and no packs.
 func (s *stored) wantRecords(c *carrel) {
 	t := s.t
 	t.Helper()
 	wantText(t, "the rules", c.mustCLI("egress", "ls", "--user", "alice"), "kept.test")
 	wantText(t, "the secrets", c.mustCLI("secret", "ls", "--user", "alice"), "PROBE_TOKEN", "GIT_TOKEN", "api.test")
 	wantText(t, "the files", c.connect().sh("cat a ~/b; git log --format=%s"), "two\nhome\nfirst")
-	wantText(t, "the checkpoints", c.mustCLI("checkpoint", "ls", "--user", "alice"), "A turn")
 	c.mustCLI("receipts", "verify")
 	if !strings.HasPrefix(c.mustCLI("receipts", "export"), s.receipts) {
 		t.Error("the receipts have changed")
