@@ -158,6 +158,10 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 		if i == 0 {
 			checkFirst()
 		}
+		// On a slow machine, the server would otherwise drop the earlier connections as silent.
+		for _, user := range users[:i] {
+			check(t, user.WriteMessage(websocket.TextMessage, must(protocol.Encode(protocol.Ping{}))(t)))
+		}
 	}
 
 	var sending sync.WaitGroup

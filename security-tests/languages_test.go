@@ -30,8 +30,7 @@ type shop struct {
 var shopLanguages = []shop{
 	{
 		language: "go", file: "shop.go", command: "/tmp/shop", tests: "shop_test.go", test: "TestTotal",
-		// These are Delve's flags too, so the standard library is compiled only once.
-		build: "go build -gcflags='all=-N -l' -o /tmp/shop .",
+		build: "go build -gcflags='-N -l' -o /tmp/shop .",
 		total: "main.total", task: "main.waiter", broken: "bad/bad.go", complaint: "expected 'package'",
 	},
 	{
