@@ -17,7 +17,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// hog wants 400 MiB, and processHog 600 processes at once. Each prints "unlimited" if it gets them.
+// memoryHog wants 400 MiB, and processHog 600 processes at once. Each prints "unlimited" if it gets them.
 const (
 	memoryHog  = `perl -e '$size = 400 << 20; $held = "x" x $size; print "unlimited"'`
 	processHog = `perl -e 'pipe R, W; for (1..600) { defined($child = fork) or die "refused: $!";
