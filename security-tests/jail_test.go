@@ -177,7 +177,11 @@ func TestASwappedBinaryIsRefused(t *testing.T) {
 	defer func() {
 		c.mustCLI("session", "stop", c.ready.Session)
 		eventually(t, "the workers to go", func() bool { return len(c.containersOf("worker")) == 0 })
-		must(c.engine.ImageRemove(testCtx(t), swapped, image.RemoveOptions{Force: true}))(t)
+		// A helper that measures the project may still be running on the image.
+		eventually(t, "the image to be removed", func() bool {
+			_, err := c.engine.ImageRemove(testCtx(t), swapped, image.RemoveOptions{Force: true})
+			return err == nil
+		})
 	}()
 	// The swapped program is the first tool's binary, and the second tool's helper.
 	for _, call := range [][]string{{"run", "probe_say"}, {"run", "probe_none", "code=print(1)"}} {
