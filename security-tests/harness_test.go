@@ -1,4 +1,4 @@
-// Package securitytests holds Carrel to the promises in SECURITY.md. It runs the
+// Package securitytests tests the promises in SECURITY.md from outside. It runs the
 // built binary, named by CARREL_BIN, on the engine at DOCKER_HOST.
 package securitytests
 
@@ -26,31 +26,45 @@ import (
 )
 
 const (
-	// waitLimit bounds every wait. Only a failing test uses it up.
-	waitLimit = 90 * time.Second
+	// waitTimeout limits every wait. Only a failing test reaches it.
+	waitTimeout = 90 * time.Second
 	// jwtSecret is made up, and signs tokens only for servers that the tests start.
 	jwtSecret = "a made-up secret for tests, of more than 32 bytes"
 )
 
-// byForm picks a size for the short form of a test, or for the long one.
-func byForm(short, long int) int {
+// shortOrLong picks a size for the short form of a test, or for the long one.
+func shortOrLong(short, long int) int {
 	if longForm {
 		return long
 	}
 	return short
 }
 
-// eventually waits until ready reports true.
+// eventually waits until ready reports true. Many checks start a process or list the engine's containers, so
+// the pause between them grows, to leave the processor to the work that is being waited for.
 func eventually(t *testing.T, what string, ready func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(waitLimit); !ready(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	const shortestPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
+	for began := time.Now(); !ready(); {
+		waited := time.Since(began)
+		if waited > waitTimeout {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(min(max(waited/4, shortestPause), longestPause))
 	}
 }
 
-// must is used as must(f())(t).
+// runConcurrently runs subtests at once, and waits for them. Subtests that call t.Parallel would instead queue
+// behind every other test, and long ones would then keep the suite running with a core idle.
+func runConcurrently(t *testing.T, subtests map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, subtest := range subtests {
+		running.Go(func() { t.Run(name, subtest) })
+	}
+	running.Wait()
+}
+
+// must ends the test on an error, and otherwise returns the value. It is used as must(f())(t).
 func must[T any](v T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
@@ -68,8 +82,9 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+// testCtx returns a context that ends with the test, or after waitTimeout.
+func testCtx(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -90,34 +105,34 @@ func sandboxUID() int {
 	return os.Getuid()
 }
 
-// transcript is a buffer that one goroutine writes and another reads.
-type transcript struct {
+// syncBuffer is a buffer that one goroutine writes and another reads.
+type syncBuffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (tr *transcript) Write(p []byte) (int, error) {
+func (tr *syncBuffer) Write(p []byte) (int, error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.buf.Write(p)
 }
 
-func (tr *transcript) String() string {
+func (tr *syncBuffer) String() string {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	return tr.buf.String()
 }
 
-// process is a carrel command that runs until it is ended.
+// process is a carrel command that runs until it is stopped.
 type process struct {
 	cmd            *exec.Cmd
-	stdout, stderr transcript
+	stdout, stderr syncBuffer
 	exited         chan struct{}
 }
 
-func (p *process) running() bool { return !ended(p.exited) }
+func (p *process) running() bool { return !isClosed(p.exited) }
 
-func ended(done <-chan struct{}) bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -126,8 +141,8 @@ func ended(done <-chan struct{}) bool {
 	}
 }
 
-// end sends a signal and returns the exit status.
-func (p *process) end(t *testing.T, signal syscall.Signal) int {
+// stop sends a signal, waits for the process to exit, and returns its exit status.
+func (p *process) stop(t *testing.T, signal syscall.Signal) int {
 	t.Helper()
 	_ = p.cmd.Process.Signal(signal)
 	eventually(t, "carrel to end", func() bool { return !p.running() })
@@ -159,17 +174,18 @@ type carrel struct {
 	api *client.Client
 }
 
-// install starts nothing. Settings are NAME=value entries for the environment.
+// install makes an installation and starts nothing. Settings are NAME=value entries for the environment.
 func install(t *testing.T, settings ...string) *carrel {
 	t.Helper()
 	root := must(filepath.EvalSymlinks(t.TempDir()))(t)
 	c := &carrel{t: t, binary: requiredEnv(t, "CARREL_BIN"), home: filepath.Join(root, "home"), dataDir: filepath.Join(root, "data")}
 	check(t, os.Mkdir(c.home, 0o700))
-	c.project = c.folder("project")
+	c.project = c.newFolder("project")
 	host := requiredEnv(t, "DOCKER_HOST")
 	c.env = append([]string{
 		"HOME=" + c.home, "DOCKER_HOST=" + host, "JWT_SECRET=" + jwtSecret, "CARREL_DATA_DIR=" + c.dataDir, "CARREL_EGRESS_PRESETS=none",
 		"CARREL_SESSIONS_SPARES=0", // So that a test can count containers. Spares have tests of their own.
+		failOnRaces(t),
 	}, settings...)
 	for _, setting := range settings {
 		if private, ok := strings.CutPrefix(setting, "DOCKER_HOST="); ok {
@@ -186,15 +202,15 @@ func install(t *testing.T, settings ...string) *carrel {
 	return c
 }
 
-// folder makes a folder, beside the data folder, that a sandbox can write in.
-func (c *carrel) folder(name string) string {
+// newFolder makes a folder, beside the data folder, that a sandbox can write in.
+func (c *carrel) newFolder(name string) string {
 	dir := filepath.Join(filepath.Dir(c.dataDir), name)
 	check(c.t, os.MkdirAll(dir, 0o755))
 	check(c.t, os.Chown(dir, sandboxUID(), -1))
 	return dir
 }
 
-// containers lists this installation's sandboxes, as the engine itself does.
+// containers asks the engine for this installation's sandboxes.
 func (c *carrel) containers() []string { return c.containersOf("sandbox") }
 
 func (c *carrel) containersOf(roles ...string) (ids []string) {
@@ -209,33 +225,33 @@ func (c *carrel) containersOf(roles ...string) (ids []string) {
 	return ids
 }
 
-// command runs outside the project, and acts on the first session unless it names another.
+// command prepares a carrel command. It runs outside the project, and acts on the first session by default.
 func (c *carrel) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.binary, args...)
 	cmd.Env, cmd.Dir = slices.Concat([]string{"CARREL_SESSION=" + c.ready.Session}, c.env), c.home
 	return cmd
 }
 
-// outcome is what a command printed, and its exit status.
-type outcome struct {
+// commandResult is what a command printed, and its exit status.
+type commandResult struct {
 	stdout, stderr string
 	status         int
 }
 
 // cli runs a carrel command to its end.
-func (c *carrel) cli(args ...string) outcome {
+func (c *carrel) cli(args ...string) commandResult {
 	c.t.Helper()
-	cmd := c.command(bounded(c.t), args...)
+	cmd := c.command(testCtx(c.t), args...)
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		c.t.Fatal(err)
 	}
-	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return commandResult{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
-// line runs a carrel command that must succeed, and returns what it printed.
-func (c *carrel) line(args ...string) string {
+// mustCLI runs a carrel command that must succeed, and returns what it printed.
+func (c *carrel) mustCLI(args ...string) string {
 	c.t.Helper()
 	got := c.cli(args...)
 	if got.status != 0 {
@@ -255,7 +271,7 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 		_ = p.cmd.Wait()
 	}()
 	c.t.Cleanup(func() {
-		p.end(c.t, syscall.SIGKILL)
+		p.stop(c.t, syscall.SIGKILL)
 		if c.t.Failed() {
 			c.t.Logf("carrel %q said:\n%s", args, p.stderr.String())
 		}
@@ -269,14 +285,14 @@ func (c *carrel) spawn(ready func(*process) bool, args ...string) *process {
 	return p
 }
 
-// says waits for words in the log, which comes by a pipe of its own and may lag behind all else.
-func (p *process) says(t *testing.T, words string) {
+// awaitLog waits for text in the process's log, which may arrive later than the process's replies.
+func (p *process) awaitLog(t *testing.T, words string) {
 	t.Helper()
 	eventually(t, "the log to say "+words, func() bool { return strings.Contains(p.stderr.String(), words) })
 }
 
-// listen is a free port the first time, and the same port after that.
-func (c *carrel) listen() string {
+// address is where the server listens: any free port at its first start, and the same port after that.
+func (c *carrel) address() string {
 	if c.ready.URL == "" {
 		return "127.0.0.1:0"
 	}
@@ -293,7 +309,8 @@ func up(t *testing.T, settings ...string) *carrel {
 
 func (c *carrel) startUp() {
 	c.t.Helper()
-	c.server = c.spawn(func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }, "up", c.project, "--json", "--listen", c.listen())
+	printedLine := func(p *process) bool { return strings.HasSuffix(p.stdout.String(), "\n") }
+	c.server = c.spawn(printedLine, "up", c.project, "--json", "--listen", c.address())
 	check(c.t, json.Unmarshal([]byte(c.server.stdout.String()), &c.ready))
 	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(c.t)
 }
@@ -310,10 +327,10 @@ func (c *carrel) serve() *carrel {
 	t.Helper()
 	c.startProxy()
 	c.startServe()
-	c.ready.APIToken = c.line("token", "api", "--user", "alice")
+	c.ready.APIToken = c.mustCLI("token", "api", "--user", "alice")
 	c.api = must(client.New(c.ready.URL, c.ready.APIToken))(t)
-	project := must(c.api.AddProject(bounded(t), protocol.NewProject{Name: "app"}))(t)
-	session := must(c.api.NewSession(bounded(t), protocol.NewSession{Project: project.ID}))(t)
+	project := must(c.api.AddProject(testCtx(t), protocol.NewProject{Name: "app"}))(t)
+	session := must(c.api.NewSession(testCtx(t), protocol.NewSession{Project: project.ID}))(t)
 	c.project, c.ready.Session, c.ready.Container = project.Path, session.ID, session.Container
 	return c
 }
@@ -324,7 +341,7 @@ func (c *carrel) startProxy() { c.proxy = c.spawn(serving, "socket-proxy") }
 
 func (c *carrel) startServe() {
 	c.t.Helper()
-	c.server = c.spawn(serving, "serve", "--listen", c.listen())
+	c.server = c.spawn(serving, "serve", "--listen", c.address())
 	_, after, _ := strings.Cut(c.server.stderr.String(), "msg=serving listen=")
 	host, port, err := net.SplitHostPort(strings.Fields(after)[0])
 	check(c.t, err)
@@ -334,7 +351,7 @@ func (c *carrel) startServe() {
 // session returns the first session as it is now.
 func (c *carrel) session() protocol.Session {
 	c.t.Helper()
-	return must(c.api.Session(bounded(c.t), c.ready.Session))(c.t)
+	return must(c.api.Session(testCtx(c.t), c.ready.Session))(c.t)
 }
 
 // awaitNotice waits until the first session has a notice of this kind.
@@ -352,7 +369,7 @@ func (c *carrel) awaitNotice(kind protocol.NoticeKind) protocol.Notice {
 func (c *carrel) hasReceipt(action, verdict string) bool {
 	c.t.Helper()
 	var receipts []protocol.Receipt
-	check(c.t, json.Unmarshal([]byte(c.line("receipts", "ls", "--json", "--limit", "1000")), &receipts))
+	check(c.t, json.Unmarshal([]byte(c.mustCLI("receipts", "ls", "--json", "--limit", "1000")), &receipts))
 	for _, r := range receipts {
 		if r.Action == action && r.Verdict == verdict {
 			return true
@@ -368,11 +385,12 @@ func onEachLink(t *testing.T, test func(t *testing.T, setting string)) {
 	}
 }
 
+// wantText fails the test unless got contains each of parts.
 func wantText(t *testing.T, what, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(got, part) {
-			t.Errorf("%s: got %q, want it to hold %q", what, got, part)
+			t.Errorf("%s: got %q, want it to contain %q", what, got, part)
 		}
 	}
 }
