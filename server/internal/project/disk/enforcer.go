@@ -247,7 +247,7 @@ var pauseReasons = map[protocol.Breach]string{
 // enforce pauses the project's sandboxes if it has a breach, and otherwise resumes them. The caller must hold u.enforceMu.
 func (e *Enforcer) enforce(u *usage) error {
 	e.mu.Lock()
-	breach, why, before := u.breach, u.explain(u.breach), u.shownReason
+	breach, why, before, breachBefore := u.breach, u.explain(u.breach), u.shownReason, u.shownBreach
 	if breach == protocol.BreachUnmeasured && before == "" && e.Now().Sub(u.breachSince) < silentPause {
 		why = ""
 	}
@@ -263,14 +263,15 @@ func (e *Enforcer) enforce(u *usage) error {
 	}
 	u.pauseFailing = err != nil
 	if err == nil {
-		u.shownReason, u.paused = why, breach != ""
+		u.shownReason, u.shownBreach, u.paused = why, breach, breach != ""
 	}
 	e.mu.Unlock()
 	receipt := protocol.Receipt{User: u.project.User, Verdict: audit.Event, Detail: map[string]string{"project": u.project.ID}}
 	switch {
 	case err != nil:
 		return protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not be paused or resumed: %v", err)
-	case before == "" && why != "":
+	// A pause for a measurement may turn into a pause for a limit. That gets a receipt too, which alerts depend on.
+	case why != "" && (before == "" || breach != breachBefore):
 		receipt.Action, receipt.Reason = "disk.pause", pauseReasons[breach]
 		if breach != protocol.BreachUnmeasured {
 			receipt.Detail["breach"] = string(breach)

@@ -42,7 +42,7 @@ type host struct {
 	size, others         int64
 	measureErr, pauseErr error
 	spaceErr             error
-	receipts             []string
+	receipts, breaches   []string
 }
 
 var alice = store.Project{ID: "alice"}
@@ -63,6 +63,7 @@ func (h *host) restart(limits config.Disk) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			h.receipts = append(h.receipts, r.Action)
+			h.breaches = append(h.breaches, r.Detail["breach"])
 		},
 	})
 }
@@ -315,5 +316,19 @@ func TestTheTightestDiskDecides(t *testing.T) {
 	disks := []workspace.Disk{{Size: 1000, Free: 150}, {Size: 10_000, Free: 520}}
 	if got := Tightest(disks, config.Disk{Reserve: 500, FitReserve: true}); got != (Room{Free: 520, Reserve: 500}) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAPauseThatTurnsOutToBeForTheReserveGetsItsReceipt(t *testing.T) {
+	h := newHost(t, config.Disk{Allowance: 100 * mib})
+	u := h.enforcer.usageOf(alice)
+	for _, breach := range []protocol.Breach{protocol.BreachUnmeasured, protocol.BreachReserve, protocol.BreachReserve} {
+		u.breach, u.breachSince = breach, h.now.Add(-silentPause)
+		if err := h.enforcer.enforce(u); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !slices.Equal(h.breaches, []string{"", string(protocol.BreachReserve)}) {
+		t.Errorf("got the receipts %q, for %q", h.receipts, h.breaches)
 	}
 }

@@ -88,8 +88,9 @@ type usage struct {
 	// breach is why the sandboxes must be paused, or empty. breachSince is when it last changed.
 	breach      protocol.Breach
 	breachSince time.Time
-	// shownReason is the reason for the pause that the user sees.
+	// shownReason is the reason for the pause that the user sees, and shownBreach is the breach that it explains.
 	shownReason string
+	shownBreach protocol.Breach
 	// paused says that the sandboxes have been paused and not yet resumed.
 	paused bool
 	// pauseFailing says that the last attempt to pause or resume them failed.
