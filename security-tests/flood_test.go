@@ -135,7 +135,7 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 	t.Parallel()
 	senders := shortOrLong(4, 20)
 	c := up(t)
-	checkFirst, checkMemory := c.limitMemoryGrowth(48), c.limitMemoryGrowth(48+8*senders)
+	checkMemory := c.limitMemoryGrowth(48 + 8*senders)
 	arrays := `{"type":"ping","id":` + strings.Repeat("[", 500_000) + strings.Repeat("]", 500_000) + "}"
 	objects := strings.Repeat(`{"a":`, 150_000) + "1" + strings.Repeat("}", 150_000)
 	wide := `{"type":"exec:start","channel":1,"argv":[` + strings.Repeat(`"",`, 300_000) + `""]}`
@@ -143,36 +143,17 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 
 	invalid := `"code":"` + string(protocol.CodeInvalid)
 
-	// The wide message is decoded before it is refused, which briefly takes many times its size. If several were
-	// decoded at once, the peak would depend on the scheduler. So each is sent once the one before is refused,
-	// and its connection stays open, so that anything which the server kept of them adds up.
-	users := make([]*websocket.Conn, senders)
-	for i := range users {
-		users[i] = c.dial(authMessage(c.ready.Token))
-		check(t, users[i].WriteMessage(websocket.TextMessage, []byte(wide)))
-		for refused := false; !refused; {
-			_, data, err := users[i].ReadMessage()
-			check(t, err)
-			refused = strings.Contains(string(data), invalid)
-		}
-		if i == 0 {
-			checkFirst()
-		}
-		// On a slow machine, the server would otherwise drop the earlier connections as silent.
-		for _, user := range users[:i] {
-			check(t, user.WriteMessage(websocket.TextMessage, must(protocol.Encode(protocol.Ping{}))(t)))
-		}
-	}
-
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	// The server closes the connection long before the end, so the write fails.
 	flood := func(ws *websocket.Conn) {
 		sending.Go(func() { _ = ws.WriteMessage(websocket.TextMessage, huge) })
 	}
-	var anonymous []*websocket.Conn
-	for _, user := range users {
-		for _, message := range []string{arrays, objects} {
+	var users, anonymous []*websocket.Conn
+	for range senders {
+		user := c.dial(authMessage(c.ready.Token))
+		users = append(users, user)
+		for _, message := range []string{arrays, objects, wide} {
 			check(t, user.WriteMessage(websocket.TextMessage, []byte(message)))
 		}
 		flood(user)
@@ -190,8 +171,8 @@ func TestOversizedAndDeeplyNestedMessagesAreRefusedCheaply(t *testing.T) {
 		for ; err == nil; _, data, err = user.ReadMessage() {
 			refusals += strings.Count(string(data), invalid)
 		}
-		if refusals != 2 || !websocket.IsCloseError(err, websocket.CloseMessageTooBig) {
-			t.Errorf("a user got %d more refusals, and then %v", refusals, err)
+		if refusals != 3 || !websocket.IsCloseError(err, websocket.CloseMessageTooBig) {
+			t.Errorf("a user got %d refusals, and then %v", refusals, err)
 		}
 	}
 

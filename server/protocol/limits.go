@@ -10,6 +10,8 @@ const (
 	MaxControlMessage = 1 << 20
 	// MaxDepth bounds the nesting of JSON.
 	MaxDepth = 8
+	// MaxValues bounds the values and inner keys of one message or body, since each takes many times its size to decode.
+	MaxValues = 100_000
 	// MaxPayload bounds the payload of one binary frame.
 	MaxPayload = 64 << 10
 

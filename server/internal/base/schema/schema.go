@@ -95,6 +95,7 @@ func scan(data []byte) (keys []string, messageType string, err error) {
 	if first, err := decoder.Token(); err != nil || first != json.Delim('{') {
 		return nil, "", invalid("expected a JSON object")
 	}
+	values := 0
 	for decoder.More() {
 		token, err := decoder.Token()
 		key, isKey := token.(string)
@@ -107,7 +108,7 @@ func scan(data []byte) (keys []string, messageType string, err error) {
 			return nil, "", invalid("the object has more than %d keys", maxKeys)
 		}
 		keys = append(keys, key)
-		value, err := skipValue(decoder)
+		value, err := skipValue(decoder, &values)
 		if err != nil {
 			return nil, "", err
 		}
@@ -124,8 +125,8 @@ func scan(data []byte) (keys []string, messageType string, err error) {
 	return keys, messageType, nil
 }
 
-// skipValue reads one value of the outer object and returns its last token.
-func skipValue(decoder *json.Decoder) (json.Token, error) {
+// skipValue reads one value of the outer object and returns its last token. It adds what it reads to values.
+func skipValue(decoder *json.Decoder, values *int) (json.Token, error) {
 	for depth := 1; ; {
 		token, err := decoder.Token()
 		if err != nil {
@@ -134,8 +135,14 @@ func skipValue(decoder *json.Decoder) (json.Token, error) {
 		switch token {
 		case json.Delim('{'), json.Delim('['):
 			depth++
+			*values++
 		case json.Delim('}'), json.Delim(']'):
 			depth--
+		default:
+			*values++
+		}
+		if *values > protocol.MaxValues {
+			return nil, invalid("the JSON has more than %d values", protocol.MaxValues)
 		}
 		if depth > protocol.MaxDepth {
 			return nil, invalid("the JSON is nested more than %d deep", protocol.MaxDepth)

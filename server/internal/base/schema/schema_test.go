@@ -46,6 +46,20 @@ var refusals = map[string]string{
 	`{"type":"exec:signal","channel":1,"signal":"STOP"}`:                       `"signal" must be one of: HUP`,
 }
 
+func TestTheValuesOfAMessageAreCountedBeforeItIsDecoded(t *testing.T) {
+	list := func(items int) string { return "[" + strings.Repeat(`"a=b",`, items-1) + `"a=b"]` }
+	exec := func(argv, env int) []byte {
+		return []byte(`{"type":"exec:start","channel":1,"argv":` + list(argv) + `,"env":` + list(env) + "}")
+	}
+	if _, err := Message(exec(16384, 1024)); err != nil {
+		t.Errorf("the longest valid command gave %v", err)
+	}
+	decoded, err := Message(exec(protocol.MaxValues/2, protocol.MaxValues/2))
+	if decoded != nil || err == nil || !strings.Contains(err.Error(), "more than 100000 values") {
+		t.Errorf("got a %T, and %v", decoded, err)
+	}
+}
+
 func TestRefusalsNameTheCause(t *testing.T) {
 	for data, want := range refusals {
 		_, err := Message([]byte(data))
