@@ -33,8 +33,8 @@ func actionOf(subject string) string {
 	return action
 }
 
-// fixRules allows by default: an agent that has the full tier can already run any command.
-func (s *Service) fixRules() {
+// installRules allows by default: an agent that has the full tier can already run any command.
+func (s *Service) installRules() {
 	var rules []store.Rule
 	for _, action := range protocol.DebugActions {
 		if !slices.Contains(s.Settings.Ask, action) {
@@ -44,9 +44,9 @@ func (s *Service) fixRules() {
 	s.Gate.Fix("debug settings", rules)
 }
 
-// driverOf says in the debugger's terms who a caller is. A caller of unknown origin is an outsider.
-func driverOf(by identity.Caller) protocol.Debugger {
-	switch by.Origin {
+// debuggerRole says in the debugger's terms who a caller is. A caller of unknown origin is an outsider.
+func debuggerRole(caller identity.Caller) protocol.Debugger {
+	switch caller.Origin {
 	case identity.FromAPI:
 		return protocol.ByUser
 	case identity.FromSandbox:
@@ -61,42 +61,42 @@ type call struct {
 	by   protocol.Debugger
 	ctx  context.Context
 	mask mask
-	// lease is an outsider's grant.
-	lease *grant
+	// callerGrant is an outsider's grant.
+	callerGrant *grant
 }
 
 // Call runs a tool, and writes the receipt of its outcome.
-func (s *Service) Call(ctx context.Context, by identity.Caller, name string, arguments []byte) (any, error) {
-	in := s.Sessions.Find(by.Session)
+func (s *Service) Call(ctx context.Context, caller identity.Caller, name string, arguments []byte) (any, error) {
+	in := s.Sessions.Find(caller.Session)
 	if in == nil {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "the session was removed")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	c := &call{debugger: s.debugger(in), by: driverOf(by), ctx: ctx}
+	c := &call{debugger: s.debugger(in), by: debuggerRole(caller), ctx: ctx}
 	c.mask = c.newMask()
 	var t Tool
 	if at := slices.IndexFunc(Tools, func(t Tool) bool { return t.Name == name }); at >= 0 {
 		t = Tools[at]
 	}
 	var result any
-	err := c.admit(t, by)
-	if err == nil && c.lease != nil {
-		defer context.AfterFunc(c.lease.ctx, func() { cancel(errNoGrant) })()
+	err := c.checkAccess(t, caller)
+	if err == nil && c.callerGrant != nil {
+		defer context.AfterFunc(c.callerGrant.ctx, func() { cancel(errNoGrant) })()
 	}
 	if err == nil {
 		result, err = t.run(c, arguments)
 	}
-	if c.lease != nil && c.lease.ctx.Err() != nil {
+	if c.callerGrant != nil && c.callerGrant.ctx.Err() != nil {
 		err = errNoGrant
 	}
-	receipt := by.Receipt("debug", audit.Allow, "it was done")
+	receipt := caller.Receipt("debug", audit.Allow, "it was done")
 	receipt.Detail = map[string]string{"tool": protocol.Clip(name, 64), "by": string(c.by), "outcome": "ok"}
-	switch by.Origin {
+	switch caller.Origin {
 	case identity.FromAPI:
-		receipt.Detail["from"] = by.Address
+		receipt.Detail["from"] = caller.Address
 	case identity.FromMCP:
-		receipt.Detail["credential"] = by.Token
+		receipt.Detail["credential"] = caller.Token
 	}
 	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
 		// A debugger's words may quote the program's memory, so the receipt has only the code.
@@ -109,7 +109,7 @@ func (s *Service) Call(ctx context.Context, by identity.Caller, name string, arg
 	} else if report, ok := result.(protocol.DebugReport); ok {
 		receipt.Detail["program"], receipt.Detail["outcome"] = strconv.Itoa(report.Program.ID), string(report.Program.State)
 	}
-	if c.by == protocol.ByUser && (t.Effect == Looks || t.Name == "") {
+	if c.by == protocol.ByUser && (t.Effect == Reads || t.Name == "") {
 		// The IDE looks many times at each stop.
 		_ = s.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
 	} else {
@@ -121,28 +121,28 @@ func (s *Service) Call(ctx context.Context, by identity.Caller, name string, arg
 	return result, nil
 }
 
-func (c *call) admit(t Tool, by identity.Caller) error {
+func (c *call) checkAccess(t Tool, caller identity.Caller) error {
 	if t.Name == "" {
 		return protocol.Errorf(protocol.CodeNotFound, "the debugger has no such tool")
-	} else if !by.May(t.Effect == Looks) {
+	} else if !caller.May(t.Effect == Reads) {
 		return protocol.Errorf(protocol.CodeForbidden, "the token is read-only, and this tool needs the full tier")
 	}
 	if g, _ := c.checkGrant(); c.by != protocol.ByUser && c.by != protocol.ByAgent {
-		if c.lease = g; g == nil {
+		if c.callerGrant = g; g == nil {
 			return errNoGrant
 		}
 	}
-	if t.Effect != Looks {
+	if t.Effect != Reads {
 		c.session.Touch()
 	}
 	return nil
 }
 
-// maxAsked bounds what a user is shown to approve.
-const maxAsked = 20_000
+// maxPromptBytes bounds what a user is shown to approve.
+const maxPromptBytes = 20_000
 
-// pass puts some code to the gate. The user is not asked about their own.
-func (c *call) pass(action, format string, args ...any) error {
+// authorize puts some code to the gate. The user is not asked about their own.
+func (c *call) authorize(action, format string, args ...any) error {
 	code := fmt.Sprintf(format, args...)
 	if !protocol.Printable(code) {
 		code = strconv.Quote(code)
@@ -153,8 +153,8 @@ func (c *call) pass(action, format string, args ...any) error {
 		req.Subject = c.mask.clip(req.Subject, 1000)
 	case c.by == protocol.ByUser:
 		return nil
-	case len(code) > maxAsked:
-		return protocol.Errorf(protocol.CodeTooLarge, "the user must approve this, and it is over the limit of %d bytes for that", maxAsked)
+	case len(code) > maxPromptBytes:
+		return protocol.Errorf(protocol.CodeTooLarge, "the user must approve this, and it is over the limit of %d bytes for that", maxPromptBytes)
 	}
 	if _, err := c.Gate.Ask(c.ctx, c.ctx, req); err != nil {
 		return protocol.Errorf(protocol.CodeForbidden, "%s is not allowed: %v", action, err)

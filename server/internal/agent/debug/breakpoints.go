@@ -23,17 +23,17 @@ func (c *call) setBreakpoint(in protocol.NewBreakpoint) (protocol.Breakpoint, er
 	case !inFile && b.Log != "":
 		return b, invalid(`"log" needs a line, and not a function`)
 	case inFile:
-		b.Path = absolute(in.Path)
+		b.Path = absolutePath(in.Path)
 		b.Line, err = c.findLine(b.Path, in.Line, strings.TrimSpace(in.Text))
 	}
 	if err == nil && b.Condition+b.Log != "" {
 		code := map[bool]string{true: fmt.Sprintf(" if %q", b.Condition)}[b.Condition != ""] + map[bool]string{true: fmt.Sprintf(" log %q", b.Log)}[b.Log != ""]
-		err = c.pass("breakpoint", "%s%s", cmp.Or(b.Function, fmt.Sprint(shown(b.Path), ":", b.Line)), code)
+		err = c.authorize("breakpoint", "%s%s", cmp.Or(b.Function, fmt.Sprint(displayPath(b.Path), ":", b.Line)), code)
 	}
 	if err != nil {
 		return b, err
 	}
-	err = c.change(func() error {
+	err = c.updateIfGranted(func() error {
 		others := slices.DeleteFunc(slices.Clone(c.breakpoints), func(old protocol.Breakpoint) bool {
 			return old.ID == in.Replaces || old.Path == b.Path && old.Line == b.Line && old.Function == b.Function
 		})
@@ -112,7 +112,7 @@ func (c *call) setExceptions(in protocol.ExceptionChoice) (protocol.DebugState, 
 }
 
 func (c *call) reconfigure(edit func() error) (protocol.DebugState, error) {
-	if err := c.change(edit); err != nil {
+	if err := c.updateIfGranted(edit); err != nil {
 		return protocol.DebugState{}, err
 	}
 	c.configure(c.ctx)
@@ -122,9 +122,9 @@ func (c *call) reconfigure(edit func() error) (protocol.DebugState, error) {
 // describeBreakpoint needs d.mu.
 func (d *debugger) describeBreakpoint(b protocol.Breakpoint) protocol.Breakpoint {
 	for _, p := range d.programs {
-		b.Verified, b.Problem = b.Verified || p.placed[b.ID].Verified, cmp.Or(b.Problem, p.placed[b.ID].Problem)
+		b.Verified, b.Problem = b.Verified || p.statuses[b.ID].Verified, cmp.Or(b.Problem, p.statuses[b.ID].Problem)
 	}
-	if b.Path = shown(b.Path); b.Verified {
+	if b.Path = displayPath(b.Path); b.Verified {
 		b.Problem = ""
 	}
 	return b
@@ -135,7 +135,7 @@ func (d *debugger) configure(ctx context.Context) {
 	d.mu.Lock()
 	programs := slices.Clone(d.programs)
 	d.mu.Unlock()
-	ctx, done := context.WithTimeout(ctx, usualWait)
+	ctx, done := context.WithTimeout(ctx, defaultWait)
 	var all sync.WaitGroup
 	for _, p := range programs {
 		all.Go(func() {
@@ -162,18 +162,18 @@ func (p *program) configure(ctx context.Context) error {
 	d.mu.Lock()
 	s, settings := p.session, driver.Settings{Exceptions: d.exceptions, AutoAttach: d.autoAttach}
 	for _, b := range d.breakpoints {
-		if p.language.has(b.Path) || !slices.ContainsFunc(d.languages, func(l language) bool { return l.has(b.Path) }) {
+		if p.language.handles(b.Path) || !slices.ContainsFunc(d.languages, func(l language) bool { return l.handles(b.Path) }) {
 			settings.Breakpoints = append(settings.Breakpoints, b)
 		}
 	}
-	maps.DeleteFunc(p.placed, func(id int, _ driver.Placement) bool { return !d.hasBreakpoint(id) })
+	maps.DeleteFunc(p.statuses, func(id int, _ driver.BreakpointStatus) bool { return !d.hasBreakpoint(id) })
 	d.mu.Unlock()
 	if s == nil {
 		return nil
 	}
-	placed, err := s.Configure(ctx, settings)
-	for id, placement := range placed {
-		p.Placed(id, placement)
+	statuses, err := s.Configure(ctx, settings)
+	for id, status := range statuses {
+		p.BreakpointChanged(id, status)
 	}
 	return err
 }
@@ -183,13 +183,13 @@ func (d *debugger) hasBreakpoint(id int) bool {
 	return slices.ContainsFunc(d.breakpoints, func(b protocol.Breakpoint) bool { return b.ID == id })
 }
 
-func (p *program) Placed(id int, placement driver.Placement) {
-	if placement.Problem != "" {
-		placement.Problem = p.d.newMask().clip(placement.Problem, 300)
+func (p *program) BreakpointChanged(id int, status driver.BreakpointStatus) {
+	if status.Problem != "" {
+		status.Problem = p.d.newMask().clip(status.Problem, 300)
 	}
 	p.d.update(func() {
-		if p.placed != nil && p.d.hasBreakpoint(id) {
-			p.placed[id] = placement
+		if p.statuses != nil && p.d.hasBreakpoint(id) {
+			p.statuses[id] = status
 		}
 	})
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// usualWait is for a stop. Unless the caller names a time, a start may take startTimeout before it.
-	usualWait    = 10 * time.Second
+	// defaultWait is for a stop. Unless the caller names a time, a start may take startTimeout before it.
+	defaultWait  = 10 * time.Second
 	startTimeout = 45 * time.Second
 )
 
@@ -30,10 +30,10 @@ func (c *call) status(struct{}) (protocol.DebugState, error) {
 	return state, nil
 }
 
-func isStopped(p *program) bool { return p.at != nil }
+func isStopped(p *program) bool { return p.stop != nil }
 
-// pick finds a program. With no id it is the only one that fits, or the only one alive, or the last.
-func (c *call) pick(id int, fits func(*program) bool) (*program, error) {
+// selectProgram finds a program. With no id it is the only one that fits, or the only one alive, or the last.
+func (c *call) selectProgram(id int, matches func(*program) bool) (*program, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if id != 0 {
@@ -44,11 +44,11 @@ func (c *call) pick(id int, fits func(*program) bool) (*program, error) {
 	} else if len(c.programs) == 0 {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "nothing is being debugged: call debug_launch or debug_attach")
 	}
-	for _, fits := range []func(*program) bool{fits, (*program).live} {
+	for _, matches := range []func(*program) bool{matches, (*program).live} {
 		var names []string
 		var found *program
 		for _, p := range c.programs {
-			if fits(p) {
+			if matches(p) {
 				found, names = p, append(names, fmt.Sprintf("%d (%.40s)", p.view.ID, p.view.Name))
 			}
 		}
@@ -61,22 +61,22 @@ func (c *call) pick(id int, fits func(*program) bool) (*program, error) {
 	return c.programs[len(c.programs)-1], nil
 }
 
-// unfit says why a program cannot do what needs another state. It needs d.mu.
-func (p *program) unfit() error {
+// errNotStopped says why a program cannot do what needs another state. It needs d.mu.
+func (p *program) errNotStopped() error {
 	advice := map[protocol.ProgramState]string{
 		protocol.ProgramStarting: "call debug_wait", protocol.ProgramRunning: "call debug_pause, or debug_wait for a breakpoint",
 	}[p.view.State]
 	return conflict("program %d is not stopped, but %s: %s", p.view.ID, p.view.State, cmp.Or(advice, "get_output still has what it wrote"))
 }
 
-// descends is also true of the program itself.
-func (p *program) descends(from *program) bool {
-	return p != nil && (p == from || p.parent.descends(from))
+// descendsFrom is also true of the program itself.
+func (p *program) descendsFrom(from *program) bool {
+	return p != nil && (p == from || p.parent.descendsFrom(from))
 }
 
-// next waits for a program's end, or for a stop of its own or a child's that is later than the one with this number.
-func (c *call) next(p *program, after int, limit protocol.DebugWaitLimit) (protocol.DebugReport, error) {
-	wait := usualWait
+// awaitStop waits for a program's end, or for a stop of its own or a child's that is later than the one with this number.
+func (c *call) awaitStop(p *program, after int, limit protocol.DebugWaitLimit) (protocol.DebugReport, error) {
+	wait := defaultWait
 	if limit.TimeoutSeconds != nil {
 		wait = time.Duration(*limit.TimeoutSeconds) * time.Second
 	} else {
@@ -84,7 +84,7 @@ func (c *call) next(p *program, after int, limit protocol.DebugWaitLimit) (proto
 	}
 	found := p
 	c.await(c.ctx, wait, func() bool {
-		at := slices.IndexFunc(c.programs, func(q *program) bool { return q.at != nil && q.at.Number > after && q.descends(p) })
+		at := slices.IndexFunc(c.programs, func(q *program) bool { return q.stop != nil && q.stop.Number > after && q.descendsFrom(p) })
 		if at >= 0 {
 			found = c.programs[at]
 		}
@@ -94,11 +94,11 @@ func (c *call) next(p *program, after int, limit protocol.DebugWaitLimit) (proto
 }
 
 func (c *call) wait(in protocol.DebugWait) (protocol.DebugReport, error) {
-	p, err := c.pick(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
+	p, err := c.selectProgram(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
-	return c.next(p, 0, in.DebugWaitLimit)
+	return c.awaitStop(p, 0, in.DebugWaitLimit)
 }
 
 func (c *call) step(in protocol.DebugStep) (protocol.DebugReport, error) {
@@ -106,17 +106,17 @@ func (c *call) step(in protocol.DebugStep) (protocol.DebugReport, error) {
 }
 
 func (c *call) resume(in protocol.DebugWait, step protocol.StepKind) (protocol.DebugReport, error) {
-	p, err := c.pick(in.ID, isStopped)
+	p, err := c.selectProgram(in.ID, isStopped)
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
 	var at *stop
 	var stops int
-	err = c.change(func() error {
-		if at, stops = p.at, c.lastStop; at == nil {
-			return p.unfit()
+	err = c.updateIfGranted(func() error {
+		if at, stops = p.stop, c.lastStop; at == nil {
+			return p.errNotStopped()
 		}
-		p.at, p.view.State, p.since, p.leased = nil, protocol.ProgramRunning, p.output.End(), p.leased || c.lease != nil
+		p.stop, p.view.State, p.outputMark, p.endsWithGrant = nil, protocol.ProgramRunning, p.output.End(), p.endsWithGrant || c.callerGrant != nil
 		return nil
 	})
 	if err != nil {
@@ -126,27 +126,27 @@ func (c *call) resume(in protocol.DebugWait, step protocol.StepKind) (protocol.D
 	if err := at.session.Resume(p.ctx, at.Thread, step); err != nil && !c.await(c.ctx, exitGrace/3, func() bool { return p.view.State != protocol.ProgramRunning }) {
 		c.update(func() {
 			if p.view.State == protocol.ProgramRunning {
-				p.at, p.view.State = at, protocol.ProgramStopped
+				p.stop, p.view.State = at, protocol.ProgramStopped
 			}
 		})
 		return protocol.DebugReport{}, err
 	}
-	return c.next(p, stops, in.DebugWaitLimit)
+	return c.awaitStop(p, stops, in.DebugWaitLimit)
 }
 
 func (c *call) pause(in protocol.DebugWait) (protocol.DebugReport, error) {
-	p, err := c.pick(in.ID, func(p *program) bool { return p.view.State == protocol.ProgramRunning })
+	p, err := c.selectProgram(in.ID, func(p *program) bool { return p.view.State == protocol.ProgramRunning })
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
-	c.await(c.ctx, usualWait, func() bool { return p.view.State != protocol.ProgramStarting })
+	c.await(c.ctx, defaultWait, func() bool { return p.view.State != protocol.ProgramStarting })
 	var s driver.Session
 	var stops int
-	err = c.change(func() error {
+	err = c.updateIfGranted(func() error {
 		if p.view.State == protocol.ProgramRunning {
-			s, stops, p.leased = p.session, c.lastStop, p.leased || c.lease != nil
-		} else if p.at == nil {
-			return p.unfit()
+			s, stops, p.endsWithGrant = p.session, c.lastStop, p.endsWithGrant || c.callerGrant != nil
+		} else if p.stop == nil {
+			return p.errNotStopped()
 		}
 		return nil
 	})
@@ -156,13 +156,13 @@ func (c *call) pause(in protocol.DebugWait) (protocol.DebugReport, error) {
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
-	return c.next(p, stops, in.DebugWaitLimit)
+	return c.awaitStop(p, stops, in.DebugWaitLimit)
 }
 
 func (c *call) stop(in protocol.DebugTarget) (protocol.DebugReport, error) {
-	p, err := c.pick(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
+	p, err := c.selectProgram(in.ID, func(p *program) bool { return p.live() && (p.parent == nil || !p.parent.live()) })
 	if err == nil {
-		err = c.finish(p)
+		err = c.endTree(p)
 	}
 	if err != nil {
 		return protocol.DebugReport{}, err
@@ -170,28 +170,28 @@ func (c *call) stop(in protocol.DebugTarget) (protocol.DebugReport, error) {
 	return c.report(p), nil
 }
 
-// finish ends a launched program, and detaches from any other. It does the same to its children's debuggers.
-func (c *call) finish(p *program) error {
-	var family []*program
-	err := c.change(func() error {
+// endTree ends a launched program, and detaches from any other. It does the same to its children's debuggers.
+func (c *call) endTree(p *program) error {
+	var tree []*program
+	err := c.updateIfGranted(func() error {
 		for _, q := range c.programs {
-			if q.descends(p) {
-				family = append(family, q)
-				q.order(ending{kill: q.launched != nil})
+			if q.descendsFrom(p) {
+				tree = append(tree, q)
+				q.requestEnd(ending{kill: q.launchArgs != nil})
 			}
 		}
 		return nil
 	})
-	over := func() bool {
-		return !slices.ContainsFunc(family, func(q *program) bool {
+	finished := func() bool {
+		return !slices.ContainsFunc(tree, func(q *program) bool {
 			return q.live() || q.command != nil && q.view.State == protocol.ProgramDetached && q.ctx.Err() == nil
 		})
 	}
-	if err == nil && !c.await(c.ctx, driver.Timeout, over) {
-		return driver.Failure("the debugger is slow to let go: see debug_status")
+	if err == nil && !c.await(c.ctx, driver.Timeout, finished) {
+		return driver.Errorf("the debugger is slow to let go: see debug_status")
 	}
-	if err == nil && p.launched != nil && len(family) > 1 {
-		c.noteDeaths(p.sandbox, family)
+	if err == nil && p.launchArgs != nil && len(tree) > 1 {
+		c.markDeadChildren(p.sandbox, tree)
 	}
 	return err
 }

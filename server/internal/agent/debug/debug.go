@@ -43,9 +43,9 @@ type Options struct {
 // Service has a debugger for each session that has wanted one. Its refusals are *protocol.Error.
 type Service struct {
 	Options
-	life  context.Context
-	end   context.CancelFunc
-	tasks sync.WaitGroup
+	lifetime    context.Context
+	endLifetime context.CancelFunc
+	tasks       sync.WaitGroup
 
 	mu        sync.Mutex
 	debuggers map[*session.Session]*debugger
@@ -54,8 +54,8 @@ type Service struct {
 // New gives the gate the operator's rules.
 func New(opts Options) *Service {
 	s := &Service{Options: opts, debuggers: map[*session.Session]*debugger{}}
-	s.life, s.end = context.WithCancel(context.Background())
-	s.fixRules()
+	s.lifetime, s.endLifetime = context.WithCancel(context.Background())
+	s.installRules()
 	s.Gate.Mask(protocol.AskDebug, func(user, subject string) string { return s.maskFor(user).text(subject) })
 	return s
 }
@@ -63,7 +63,7 @@ func New(opts Options) *Service {
 // Close detaches from every program. Those that were launched run on.
 func (s *Service) Close() {
 	s.mu.Lock()
-	s.end()
+	s.endLifetime()
 	s.mu.Unlock()
 	s.tasks.Wait()
 }
@@ -82,9 +82,9 @@ func (s *Service) debugger(in *session.Session) *debugger {
 	d := s.debuggers[in]
 	if d == nil {
 		d = &debugger{Service: s, session: in, languages: s.languages(), exceptions: protocol.ExceptionsNone, changed: make(chan struct{})}
-		if d.closed = s.life.Err() != nil; !d.closed {
+		if d.closed = s.lifetime.Err() != nil; !d.closed {
 			s.debuggers[in] = d
-			s.tasks.Go(d.keep)
+			s.tasks.Go(d.watchGrant)
 		}
 	}
 	return d
@@ -111,7 +111,7 @@ func (s *Service) languages() (all []language) {
 	return all
 }
 
-func (l language) has(file string) bool {
+func (l language) handles(file string) bool {
 	return slices.Contains(l.Extensions, strings.ToLower(path.Ext(file)))
 }
 
@@ -121,8 +121,8 @@ type debugger struct {
 	session   *session.Session
 	languages []language
 
-	// checking makes looks at the grant take turns, and opening the starts of a sidecar.
-	checking, opening sync.Mutex
+	// grantMu makes looks at the grant take turns, and opening the starts of a sidecar.
+	grantMu, sidecarMu sync.Mutex
 
 	mu          sync.Mutex
 	closed      bool
@@ -142,9 +142,9 @@ type debugger struct {
 	changed                                        chan struct{} // Closed and replaced at each change of state.
 }
 
-// keep follows the grant, until the session is removed or the service closes.
-func (d *debugger) keep() {
-	for d.life.Err() == nil {
+// watchGrant follows the grant, until the session is removed or the service closes.
+func (d *debugger) watchGrant() {
+	for d.lifetime.Err() == nil {
 		rules, view := d.Gate.Changed(), d.session.View()
 		if view.Removed {
 			break
@@ -157,13 +157,13 @@ func (d *debugger) keep() {
 		case <-rules:
 		case <-expired:
 		case <-view.Changed:
-		case <-d.life.Done():
+		case <-d.lifetime.Done():
 		}
 	}
 	d.update(func() {
 		d.closed = true
 		for _, p := range d.programs {
-			p.order(ending{forget: true})
+			p.requestEnd(ending{discard: true})
 		}
 	})
 	d.checkGrant()
@@ -177,7 +177,7 @@ func (d *debugger) update(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
-	d.watchChildren()
+	d.syncChildWatcher()
 	close(d.changed)
 	d.changed = make(chan struct{})
 }
@@ -186,9 +186,9 @@ func (d *debugger) update(change func()) {
 func (d *debugger) await(ctx context.Context, timeout time.Duration, done func() bool) bool {
 	for expired := time.After(timeout); ; {
 		d.mu.Lock()
-		over, changed := done(), d.changed
+		finished, changed := done(), d.changed
 		d.mu.Unlock()
-		if over {
+		if finished {
 			return true
 		}
 		select {
@@ -234,16 +234,16 @@ func (d *debugger) language(name string) (language, error) {
 	return language{}, invalid(`give "language" as one of %s`, strings.Join(names, ", "))
 }
 
-// absolute takes a caller's path.
-func absolute(name string) string {
+// absolutePath takes a caller's path.
+func absolutePath(name string) string {
 	if path.IsAbs(name) {
 		return path.Clean(name)
 	}
 	return path.Join(driver.Workspace, name)
 }
 
-// shown is a path as callers see it.
-func shown(name string) string {
+// displayPath is a path as callers see it.
+func displayPath(name string) string {
 	relative, _ := driver.Relative(name)
 	return relative
 }

@@ -55,8 +55,8 @@ func (d *debugger) rules() []approval.Rule {
 
 // checkGrant returns the one that is in force, if any, having ended one that no longer is.
 func (d *debugger) checkGrant() (current *grant, ends time.Time) {
-	d.checking.Lock()
-	defer d.checking.Unlock()
+	d.grantMu.Lock()
+	defer d.grantMu.Unlock()
 	for _, rule := range d.rules() {
 		if rule.Subject == protocol.DebugOutside && rule.Allow {
 			ends = rule.ExpiresAt
@@ -92,21 +92,21 @@ func (d *debugger) endGrant(g *grant, tell bool) {
 		}
 		d.autoAttach = d.autoAttach && d.autoAttachBy != protocol.ByOutsider
 		for _, p := range d.programs {
-			if p.leased {
-				p.order(ending{problem: "the grant ended"})
+			if p.endsWithGrant {
+				p.requestEnd(ending{problem: "the grant ended"})
 			}
 		}
 	})
 	if tell {
 		d.Receipts.Note(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
 	}
-	d.tasks.Go(func() { d.configure(d.life) })
+	d.tasks.Go(func() { d.configure(d.lifetime) })
 }
 
-// change is update for a caller. It changes nothing for one whose grant has ended meanwhile.
-func (c *call) change(edit func() error) (err error) {
+// updateIfGranted is update for a caller. It changes nothing for one whose grant has ended meanwhile.
+func (c *call) updateIfGranted(edit func() error) (err error) {
 	c.update(func() {
-		if err = errNoGrant; c.lease == nil || c.lease.ctx.Err() == nil {
+		if err = errNoGrant; c.callerGrant == nil || c.callerGrant.ctx.Err() == nil {
 			err = edit()
 		}
 	})

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// minKnown is the length under which a stored secret would also match innocent text.
-	minKnown = 8
+	// minSecretLength is the length under which a stored secret would also match innocent text.
+	minSecretLength = 8
 	// margin is how much is searched on each side of a part of a text, so that no cut splits a secret.
 	margin = 8 << 10
 	// maxSummary is more than a debugger leaves of a string that it shortens within another value.
 	maxSummary = 200
 )
 
-// shapes match what looks like a token. Where one has a group, only that is masked.
-var shapes = []*regexp.Regexp{
+// tokenPatterns match what looks like a token. Where one has a group, only that is masked.
+var tokenPatterns = []*regexp.Regexp{
 	regexp.MustCompile(`(?:\b|\\[nrt])((?:sk-|[rs]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|pypi-|hf_|AIza|carrel_)[\w-]{20,})`),
 	regexp.MustCompile(`(?:AKIA|ASIA)[A-Z0-9]{16}`),
 	regexp.MustCompile(`eyJ[\w-]{8,}\.[\w.-]{8,}`),
@@ -52,7 +52,7 @@ type mask struct {
 func maskOf(secrets ...string) mask {
 	m := mask{known: &secret.Mask{}}
 	for _, value := range secrets {
-		if len(value) >= minKnown {
+		if len(value) >= minSecretLength {
 			quoted := strconv.Quote(value)
 			inGo := quoted[1 : len(quoted)-1]
 			inPython := strings.ReplaceAll(inGo, `\"`, `"`)
@@ -80,7 +80,7 @@ func (m mask) text(text string) string {
 	}
 	masked := []byte(m.known.String(text))
 	blot := func(from, to int) { copy(masked[from:to], strings.Repeat("*", to-from)) }
-	for _, shape := range shapes {
+	for _, shape := range tokenPatterns {
 		for _, at := range shape.FindAllStringSubmatchIndex(text, -1) {
 			for group := min(2, len(at)-2); group < len(at); group += 2 {
 				if at[group] >= 0 {
@@ -96,7 +96,7 @@ func (m mask) text(text string) string {
 	}
 	for _, at := range ellipsis.FindAllStringIndex(text, -1) {
 		for _, form := range m.forms {
-			before, after := beside(text[:at[0]], text[at[1]:], form)
+			before, after := secretAroundEllipsis(text[:at[0]], text[at[1]:], form)
 			blot(at[0]-before, at[0])
 			blot(at[1], at[1]+after)
 		}
@@ -104,9 +104,9 @@ func (m mask) text(text string) string {
 	return string(masked)
 }
 
-// beside measures the start and the end of a secret that a debugger has left on each side of an ellipsis.
-func beside(left, right, secret string) (before, after int) {
-	for n := minKnown; n < min(len(secret), maxSummary); n++ {
+// secretAroundEllipsis measures the start and the end of a secret that a debugger has left on each side of an ellipsis.
+func secretAroundEllipsis(left, right, secret string) (before, after int) {
+	for n := minSecretLength; n < min(len(secret), maxSummary); n++ {
 		if strings.HasSuffix(left, secret[:n]) {
 			before = n
 		}
@@ -117,13 +117,13 @@ func beside(left, right, secret string) (before, after int) {
 	return before, after
 }
 
-// seals reports whether a value is a password that has parts, such as its bytes. None of it is shown.
-func (m mask) seals(v driver.Value) bool {
-	return m.known != nil && v.Parts != nil && passwordName.MatchString(bare(v.Name))
+// hidesChildren reports whether a value is a password that has parts, such as its bytes. None of it is shown.
+func (m mask) hidesChildren(v driver.Value) bool {
+	return m.known != nil && v.Children != nil && passwordName.MatchString(trimShadowMarker(v.Name))
 }
 
-// bare drops the brackets in which Delve names a variable that is shadowed.
-func bare(name string) string {
+// trimShadowMarker drops the brackets in which Delve names a variable that is shadowed.
+func trimShadowMarker(name string) string {
 	if strings.HasPrefix(name, "(") {
 		return strings.Trim(name, "()")
 	}
@@ -159,15 +159,15 @@ func (m mask) value(name, text string, from, size int) (part string, start, end 
 	}
 	start = whole(min(from, len(text)))
 	end = whole(min(start+size, len(text)))
-	name = bare(name)
+	name = trimShadowMarker(name)
 	first, lead := max(0, start-margin), name[max(0, len(name)-maxName):]+": "
 	masked := m.text(lead + text[first:min(end+margin, len(text))])
 	return masked[len(lead)+start-first : len(lead)+end-first], start, end
 }
 
 // clip masks a text, and cuts it to about so many bytes.
-func (m mask) clip(text string, most int) string {
-	part, _, end := m.value("", text, 0, most)
+func (m mask) clip(text string, limit int) string {
+	part, _, end := m.value("", text, 0, limit)
 	if end < len(text) {
 		part += "…"
 	}

@@ -28,7 +28,7 @@ func TestNoCutOfATextShowsAnyOfASecret(t *testing.T) {
 		lead, rest, _ := strings.Cut(rapid.SampledFrom(tokens).Draw(t, "token"), "{")
 		hidden, tail, _ := strings.Cut(rest, "}")
 		lead = strings.Repeat("é ", rapid.IntRange(0, 4000).Draw(t, "before")) + lead
-		output := driver.Tail{Limit: keptOutput}
+		output := driver.Tail{Limit: maxOutput}
 		output.Add([]byte(lead + hidden + tail))
 		cut := len(lead) + rapid.IntRange(-3, len(hidden)).Draw(t, "cut")
 		first, _, end := m.output(&output, 0, max(cut, 0))
@@ -71,7 +71,7 @@ func TestASecretIsMaskedAsDebuggersShowIt(t *testing.T) {
 		}
 	}
 	parts := func(context.Context, int, int) ([]driver.Value, error) { return nil, nil }
-	if !m.seals(driver.Value{Name: "dbPassword", Parts: parts}) || m.seals(driver.Value{Name: "passwordRules", Parts: parts}) {
+	if !m.hidesChildren(driver.Value{Name: "dbPassword", Children: parts}) || m.hidesChildren(driver.Value{Name: "passwordRules", Children: parts}) {
 		t.Error("only a password's parts are to be hidden")
 	}
 }

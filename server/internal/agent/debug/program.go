@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// keptOutput is how much of a program's output is kept, and keptPrograms how many that have ended.
-	keptOutput   = 1 << 20
-	keptPrograms = 8
+	// maxOutput is how much of a program's output is kept, and keptPrograms how many that have ended.
+	maxOutput        = 1 << 20
+	maxEndedPrograms = 8
 	// exitGrace is how long a program may outlast its debugger's word that it has ended.
 	exitGrace = 3 * time.Second
 )
@@ -24,10 +24,10 @@ type program struct {
 	d        *debugger
 	language language
 	sandbox  driver.Sandbox
-	// launched is how, for one that was.
-	launched *protocol.DebugLaunch
-	parent   *program
-	output   driver.Tail
+	// launchArgs is how, for one that was.
+	launchArgs *protocol.DebugLaunch
+	parent     *program
+	output     driver.Tail
 
 	// ctx lasts as long as the debugger, or the command that runs on without one.
 	ctx    context.Context
@@ -38,17 +38,17 @@ type program struct {
 	configuring chan struct{}
 
 	// These are guarded by d.mu.
-	view    protocol.DebugProgram
-	session driver.Session
-	command *driver.Process
-	placed  map[int]driver.Placement
-	at      *stop // Set while it is stopped.
-	// since is the end of its output when it was last set going.
-	since int
-	// leased says that the debugger detaches when the grant ends.
-	leased bool
-	// ordered is what a user or the service has asked of it, if anything.
-	ordered *ending
+	view     protocol.DebugProgram
+	session  driver.Session
+	command  *driver.Process
+	statuses map[int]driver.BreakpointStatus
+	stop     *stop // Set while it is stopped.
+	// outputMark is the end of its output when it was last set going.
+	outputMark int
+	// endsWithGrant says that the debugger detaches when the grant ends.
+	endsWithGrant bool
+	// endRequest is what a user or the service has asked of it, if anything.
+	endRequest *ending
 }
 
 // ending is why a debugger leaves a program.
@@ -57,8 +57,8 @@ type ending struct {
 	exited, kill bool
 	code         *int
 	problem      string
-	// forget says that nobody will ask after it.
-	forget bool
+	// discard says that nobody will ask after it.
+	discard bool
 }
 
 func (p *program) live() bool {
@@ -68,15 +68,15 @@ func (p *program) live() bool {
 // describe needs d.mu.
 func (p *program) describe() protocol.DebugProgram {
 	view := p.view
-	if view.OutputEnd = p.output.End(); p.at != nil {
-		view.Stop = &p.at.DebugStop
+	if view.OutputEnd = p.output.End(); p.stop != nil {
+		view.Stop = &p.stop.DebugStop
 	}
 	return view
 }
 
 // add lists a program, in place of any with its id, and starts it. After is called once the
 // debugger has left. It needs d.mu.
-func (d *debugger) add(p *program, start driver.Join, after func()) error {
+func (d *debugger) add(p *program, start driver.Connector, after func()) error {
 	live := 0
 	for _, other := range d.programs {
 		if other.live() {
@@ -92,7 +92,7 @@ func (d *debugger) add(p *program, start driver.Join, after func()) error {
 		d.lastProgram++
 		p.view.ID = d.lastProgram
 	}
-	spare := len(d.programs) - live - keptPrograms + 1
+	spare := len(d.programs) - live - maxEndedPrograms + 1
 	d.programs = append(slices.DeleteFunc(d.programs, func(old *program) bool {
 		gone := !old.live() && (spare > 0 || old.view.ID == p.view.ID)
 		if gone {
@@ -101,26 +101,26 @@ func (d *debugger) add(p *program, start driver.Join, after func()) error {
 		}
 		return gone
 	}), p)
-	p.d, p.view.State, p.view.Language, p.output.Limit = d, protocol.ProgramStarting, p.language.Name, keptOutput
-	p.stops, p.ends, p.placed = make(chan driver.Stop, 1), make(chan ending, 1), map[int]driver.Placement{}
+	p.d, p.view.State, p.view.Language, p.output.Limit = d, protocol.ProgramStarting, p.language.Name, maxOutput
+	p.stops, p.ends, p.statuses = make(chan driver.Stop, 1), make(chan ending, 1), map[int]driver.BreakpointStatus{}
 	p.configuring = make(chan struct{}, 1)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	d.tasks.Go(func() { p.run(start, after) })
 	return nil
 }
 
-// order has the debugger leave a program, if it has not. It needs d.mu.
-func (p *program) order(e ending) {
-	if p.ordered = &e; p.live() && p.session != nil {
-		driver.Offer(p.ends, e)
+// requestEnd has the debugger leave a program, if it has not. It needs d.mu.
+func (p *program) requestEnd(e ending) {
+	if p.endRequest = &e; p.live() && p.session != nil {
+		driver.TrySend(p.ends, e)
 	} else if e.kill && p.command != nil && p.ctx.Err() == nil {
 		go p.command.Signal("KILL")
-	} else if p.live() || e.forget {
+	} else if p.live() || e.discard {
 		p.cancel()
 	}
 }
 
-func (p *program) run(start driver.Join, after func()) {
+func (p *program) run(start driver.Connector, after func()) {
 	defer p.cancel()
 	s, err := start(p.ctx, driver.Host{Sandbox: p.sandbox, Events: p})
 	if err != nil {
@@ -128,11 +128,11 @@ func (p *program) run(start driver.Join, after func()) {
 	} else {
 		err = p.begin(s)
 	}
-	e := ending{kill: p.launched != nil, problem: p.explain(err)}
+	e := ending{kill: p.launchArgs != nil, problem: p.describeError(err)}
 	if err == nil {
-		e = p.follow(s)
+		e = p.handleEvents(s)
 	}
-	command := p.leave(s, e, err != nil)
+	command := p.detach(s, e, err != nil)
 	if after != nil {
 		after()
 	}
@@ -146,8 +146,8 @@ func (p *program) run(start driver.Join, after func()) {
 	}
 }
 
-// explain returns what a caller may see of an error.
-func (p *program) explain(err error) string {
+// describeError returns what a caller may see of an error.
+func (p *program) describeError(err error) string {
 	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
 		return p.d.newMask().clip(refusal.Message, 2000)
 	} else if err != nil {
@@ -159,19 +159,19 @@ func (p *program) explain(err error) string {
 // begin gives a program its breakpoints, and lets it go.
 func (p *program) begin(s driver.Session) error {
 	var command *driver.Process
-	var ordered bool
-	p.d.update(func() { p.session, command, ordered = s, p.command, p.ordered != nil })
-	if ordered {
+	var requested bool
+	p.d.update(func() { p.session, command, requested = s, p.command, p.endRequest != nil })
+	if requested {
 		return context.Canceled
 	} else if err := p.configure(p.ctx); err != nil {
 		return err
 	}
 	if command != nil {
-		if _, err := command.Detach(p.ctx, driver.RunsOn); err != nil {
+		if _, err := command.Detach(p.ctx, driver.GraceForever); err != nil {
 			return err
 		}
 	}
-	err := s.Go(p.ctx)
+	err := s.Run(p.ctx)
 	if len(p.ends) > 0 {
 		return nil // It was over before the answer came.
 	}
@@ -179,7 +179,7 @@ func (p *program) begin(s driver.Session) error {
 	return err
 }
 
-func (p *program) follow(s driver.Session) ending {
+func (p *program) handleEvents(s driver.Session) ending {
 	var exited <-chan struct{}
 	p.d.mu.Lock()
 	if p.command != nil {
@@ -189,7 +189,7 @@ func (p *program) follow(s driver.Session) ending {
 	for {
 		select {
 		case stop := <-p.stops:
-			p.arrive(s, stop)
+			p.recordStop(s, stop)
 		case e := <-p.ends:
 			return e
 		case <-exited:
@@ -200,11 +200,11 @@ func (p *program) follow(s driver.Session) ending {
 	}
 }
 
-// leave takes the debugger away, and settles the program's state. It returns its command, if any.
-func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process {
+// detach takes the debugger away, and settles the program's state. It returns its command, if any.
+func (p *program) detach(s driver.Session, e ending, failed bool) *driver.Process {
 	var command *driver.Process
-	var ordered *ending
-	p.d.update(func() { command, ordered = p.command, p.ordered })
+	var requested *ending
+	p.d.update(func() { command, requested = p.command, p.endRequest })
 	ended := func() bool {
 		ctx, cancel := context.WithTimeout(p.ctx, exitGrace)
 		defer cancel()
@@ -215,10 +215,10 @@ func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process
 		return err == nil
 	}
 	// One that has died by itself takes its debugger with it, and that is no failure of the debugger's.
-	if ordered == nil && command != nil && (failed || !e.exited) && ended() {
+	if requested == nil && command != nil && (failed || !e.exited) && ended() {
 		failed, e.problem = false, ""
-	} else if ordered != nil {
-		e.kill, e.problem = e.kill || ordered.kill, ordered.problem
+	} else if requested != nil {
+		e.kill, e.problem = e.kill || requested.kill, requested.problem
 	}
 	if e.kill && command != nil {
 		command.Signal("KILL")
@@ -235,27 +235,27 @@ func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process
 	default:
 	}
 	p.d.update(func() {
-		p.session, p.at, p.placed, p.view.Problem = nil, nil, nil, e.problem
+		p.session, p.stop, p.statuses, p.view.Problem = nil, nil, nil, e.problem
 		switch {
-		case failed && ordered == nil:
+		case failed && requested == nil:
 			p.view.State = protocol.ProgramFailed
 		case e.exited || e.kill:
 			p.view.State, p.view.ExitCode = protocol.ProgramExited, e.code
 		default:
 			p.view.State = protocol.ProgramDetached
 		}
-		if p.ordered != nil && p.ordered != ordered {
-			p.order(*p.ordered)
-		} else if ordered != nil && ordered.forget {
+		if p.endRequest != nil && p.endRequest != requested {
+			p.requestEnd(*p.endRequest)
+		} else if requested != nil && requested.discard {
 			p.cancel()
 		}
 	})
 	return command
 }
 
-func (p *program) Runs(command *driver.Process) { p.d.update(func() { p.command = command }) }
+func (p *program) Started(command *driver.Process) { p.d.update(func() { p.command = command }) }
 
-func (p *program) Named(pid int) { p.d.update(func() { p.view.PID = cmp.Or(p.view.PID, pid) }) }
+func (p *program) SetPID(pid int) { p.d.update(func() { p.view.PID = cmp.Or(p.view.PID, pid) }) }
 
 func (p *program) Output(text string) {
 	if text != "" {
@@ -263,8 +263,8 @@ func (p *program) Output(text string) {
 	}
 }
 
-func (p *program) Stopped(stop driver.Stop) { driver.Offer(p.stops, stop) }
+func (p *program) Stopped(stop driver.Stop) { driver.TrySend(p.stops, stop) }
 
-func (p *program) Ended(code *int) { driver.Offer(p.ends, ending{exited: true, code: code}) }
+func (p *program) Ended(code *int) { driver.TrySend(p.ends, ending{exited: true, code: code}) }
 
-func (p *program) Lost(cause error) { driver.Offer(p.ends, ending{problem: p.explain(cause)}) }
+func (p *program) Lost(cause error) { driver.TrySend(p.ends, ending{problem: p.describeError(cause)}) }

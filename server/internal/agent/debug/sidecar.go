@@ -16,8 +16,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// obstacle says why a debugger of the same uid cannot reach a process, if so.
-func obstacle(p link.Process, language string) string {
+// whyUntraceable says why a debugger of the same uid cannot reach a process, if so.
+func whyUntraceable(p link.Process, language string) string {
 	if p.Sealed {
 		return "is not dumpable"
 	} else if p.TracingBlocked && language != "node" {
@@ -27,7 +27,7 @@ func obstacle(p link.Process, language string) string {
 }
 
 // unseal has the sidecar open a process, until reseal is called.
-func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), err error) {
+func (c *call) unseal(pid int, obstacle string) (sidecarGrant *grant, reseal func(), err error) {
 	cause := fmt.Sprintf("process %d %s, and a sandbox has no SYS_PTRACE. The break-glass sidecar can reach it", pid, obstacle)
 	g, _ := c.checkGrant()
 	if !c.Settings.Sidecar {
@@ -67,8 +67,8 @@ func (c *call) unseal(pid int, obstacle string) (under *grant, reseal func(), er
 
 // sidecar returns the grant's, which it starts if need be, and adds one to g.unsealed.
 func (c *call) sidecar(g *grant) (*sandbox.Instance, error) {
-	c.opening.Lock()
-	defer c.opening.Unlock()
+	c.sidecarMu.Lock()
+	defer c.sidecarMu.Unlock()
 	c.mu.Lock()
 	w := g.sidecar
 	c.mu.Unlock()

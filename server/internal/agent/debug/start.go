@@ -22,22 +22,22 @@ func (c *call) launch(in protocol.DebugLaunch) (protocol.DebugReport, error) {
 }
 
 func (c *call) restart(in protocol.DebugWait) (protocol.DebugReport, error) {
-	old, err := c.pick(in.ID, func(p *program) bool { return p.launched != nil && p.live() })
+	old, err := c.selectProgram(in.ID, func(p *program) bool { return p.launchArgs != nil && p.live() })
 	if err != nil {
 		return protocol.DebugReport{}, err
-	} else if old.launched == nil {
+	} else if old.launchArgs == nil {
 		return protocol.DebugReport{}, conflict("that program was not launched by the debugger, so it cannot be restarted")
 	}
-	again := *old.launched
+	again := *old.launchArgs
 	again.DebugWaitLimit = in.DebugWaitLimit
 	return c.relaunch(again, old)
 }
 
 // relaunch takes the place of old, unless that is nil.
 func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.DebugReport, err error) {
-	l := driver.Launch{Program: absolute(in.Program), Test: in.Test, Args: in.Args, Runtime: in.Runtime}
+	l := driver.Launch{Program: absolutePath(in.Program), Test: in.Test, Args: in.Args, Runtime: in.Runtime}
 	if in.Dir != "" {
-		l.Dir = absolute(in.Dir)
+		l.Dir = absolutePath(in.Dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.Env)) {
 		if name == "" || strings.Contains(name, "=") {
@@ -45,9 +45,9 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 		}
 		l.Env = append(l.Env, name+"="+in.Env[name])
 	}
-	p := &program{launched: &in, leased: c.lease != nil, view: protocol.DebugProgram{By: c.by}}
-	p.view.Name = c.mask.clip(strings.TrimSpace(shown(l.Program)+" "+l.Test), maxName)
-	if err := c.pass("launch", "%s", inWords(l)); err != nil {
+	p := &program{launchArgs: &in, endsWithGrant: c.callerGrant != nil, view: protocol.DebugProgram{By: c.by}}
+	p.view.Name = c.mask.clip(strings.TrimSpace(displayPath(l.Program)+" "+l.Test), maxName)
+	if err := c.authorize("launch", "%s", describeLaunch(l)); err != nil {
 		return report, err
 	} else if p.sandbox, err = c.sandbox(c.ctx); err != nil {
 		return report, err
@@ -55,12 +55,12 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 		return report, err
 	}
 	if old != nil {
-		if err := c.finish(old); err != nil {
+		if err := c.endTree(old); err != nil {
 			return report, err
 		}
 	}
 	var stops int
-	err = c.change(func() error {
+	err = c.updateIfGranted(func() error {
 		if stops = c.lastStop; old != nil && slices.Contains(c.programs, old) {
 			p.view.ID = old.view.ID
 		} else if old != nil && slices.ContainsFunc(c.programs, func(q *program) bool { return q.view.ID == old.view.ID }) {
@@ -71,12 +71,12 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 	if err != nil {
 		return report, err
 	}
-	return c.next(p, stops, in.DebugWaitLimit)
+	return c.awaitStop(p, stops, in.DebugWaitLimit)
 }
 
-// inWords is all that a launch will do, for the gate.
-func inWords(l driver.Launch) string {
-	words := slices.Concat(l.Env, l.Runtime, []string{shown(l.Program)}, l.Args)
+// describeLaunch is all that a launch will do, for the gate.
+func describeLaunch(l driver.Launch) string {
+	words := slices.Concat(l.Env, l.Runtime, []string{displayPath(l.Program)}, l.Args)
 	for i, word := range words {
 		if word == "" || strings.ContainsAny(word, ` "'\()`) {
 			words[i] = strconv.Quote(word)
@@ -95,9 +95,9 @@ func inWords(l driver.Launch) string {
 func (c *call) languageOf(s driver.Sandbox, program, named string) (language, error) {
 	info, err := s.Stat(c.ctx, program)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
-		return language{}, protocol.Errorf(protocol.CodeNotFound, "the project has no %.300q", shown(program))
+		return language{}, protocol.Errorf(protocol.CodeNotFound, "the project has no %.300q", displayPath(program))
 	}
-	if at := slices.IndexFunc(c.languages, func(l language) bool { return l.has(program) }); named == "" && at >= 0 && info.Kind != protocol.KindFolder {
+	if at := slices.IndexFunc(c.languages, func(l language) bool { return l.handles(program) }); named == "" && at >= 0 && info.Kind != protocol.KindFolder {
 		return c.languages[at], nil
 	} else if named == "" && info.Kind == protocol.KindFolder {
 		named = "go"
@@ -106,40 +106,40 @@ func (c *call) languageOf(s driver.Sandbox, program, named string) (language, er
 }
 
 func (c *call) attach(in protocol.DebugAttach) (report protocol.DebugReport, err error) {
-	p := &program{leased: c.lease != nil, view: protocol.DebugProgram{By: c.by, PID: in.PID, Attached: true}}
+	p := &program{endsWithGrant: c.callerGrant != nil, view: protocol.DebugProgram{By: c.by, PID: in.PID, Attached: true}}
 	if p.sandbox, err = c.sandbox(c.ctx); err != nil {
 		return report, err
 	}
-	process, err := p.sandbox.Examine(c.ctx, in.PID)
+	process, err := p.sandbox.InspectProcess(c.ctx, in.PID)
 	if err != nil {
 		return report, err
 	}
 	c.mu.Lock()
-	err = c.vacant(in.PID)
+	err = c.checkNotDebugged(in.PID)
 	c.mu.Unlock()
 	if p.view.Name = c.mask.clip(process.Command, maxName); err != nil {
 		return report, err
 	} else if process.Traced {
 		return report, conflict("another debugger is tracing process %d", in.PID)
-	} else if err := c.pass("attach", "%d %s", in.PID, p.view.Name); err != nil {
+	} else if err := c.authorize("attach", "%d %s", in.PID, p.view.Name); err != nil {
 		return report, err
 	}
-	var under *grant
+	var sidecarGrant *grant
 	reseal := func() {}
-	if why := obstacle(process, cmp.Or(in.Language, process.Language)); why != "" {
-		if under, reseal, err = c.unseal(in.PID, why); err != nil {
+	if why := whyUntraceable(process, cmp.Or(in.Language, process.Language)); why != "" {
+		if sidecarGrant, reseal, err = c.unseal(in.PID, why); err != nil {
 			return report, err
 		}
-		process, err = p.sandbox.Examine(c.ctx, in.PID)
+		process, err = p.sandbox.InspectProcess(c.ctx, in.PID)
 	}
 	if err == nil {
 		p.language, err = c.language(cmp.Or(in.Language, process.Language))
 	}
 	if err == nil {
-		err = c.change(func() error {
-			if p.leased = p.leased || under != nil; under != nil && under != c.grant {
+		err = c.updateIfGranted(func() error {
+			if p.endsWithGrant = p.endsWithGrant || sidecarGrant != nil; sidecarGrant != nil && sidecarGrant != c.grant {
 				return errNoGrant
-			} else if err := c.vacant(in.PID); err != nil {
+			} else if err := c.checkNotDebugged(in.PID); err != nil {
 				return err
 			}
 			return c.add(p, attachTo(p.language, process), reseal)
@@ -151,17 +151,17 @@ func (c *call) attach(in protocol.DebugAttach) (report protocol.DebugReport, err
 	}
 	c.await(c.ctx, startTimeout, func() bool { return p.view.State != protocol.ProgramStarting })
 	if report = c.report(p); report.Program.State == protocol.ProgramFailed {
-		return report, driver.Failure("cannot attach to process %d: %s", in.PID, report.Program.Problem)
+		return report, driver.Errorf("cannot attach to process %d: %s", in.PID, report.Program.Problem)
 	}
 	return report, nil
 }
 
-func attachTo(l language, process link.Process) driver.Join {
+func attachTo(l language, process link.Process) driver.Connector {
 	return func(ctx context.Context, h driver.Host) (driver.Session, error) { return l.Attach(ctx, h, process) }
 }
 
-// holder returns the program that is debugging a process, if any. It needs d.mu.
-func (d *debugger) holder(pid int) *program {
+// programOf returns the program that is debugging a process, if any. It needs d.mu.
+func (d *debugger) programOf(pid int) *program {
 	for _, p := range d.programs {
 		if p.live() && p.view.PID == pid {
 			return p
@@ -170,9 +170,9 @@ func (d *debugger) holder(pid int) *program {
 	return nil
 }
 
-// vacant needs d.mu.
-func (d *debugger) vacant(pid int) error {
-	if p := d.holder(pid); p != nil {
+// checkNotDebugged needs d.mu.
+func (d *debugger) checkNotDebugged(pid int) error {
+	if p := d.programOf(pid); p != nil {
 		return conflict("process %d is being debugged already, as program %d", pid, p.view.ID)
 	}
 	return nil
@@ -183,13 +183,13 @@ func (c *call) processes(in protocol.DebugPage) (out protocol.DebugProcesses, er
 	if err != nil {
 		return out, err
 	}
-	all, err := s.Census(c.ctx)
-	out.Processes, out.NextOffset = fit(in.Offset, driver.From(all, in.Offset), pageItems, func(p link.Process) protocol.DebugProcess {
+	all, err := s.ListProcesses(c.ctx)
+	out.Processes, out.NextOffset = paginate(in.Offset, driver.Skip(all, in.Offset), pageItems, func(p link.Process) protocol.DebugProcess {
 		p.Command = c.mask.clip(p.Command, 300)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if p.Program = 0; c.holder(p.PID) != nil {
-			p.Program = c.holder(p.PID).view.ID
+		if p.Program = 0; c.programOf(p.PID) != nil {
+			p.Program = c.programOf(p.PID).view.ID
 		}
 		return p.DebugProcess
 	})

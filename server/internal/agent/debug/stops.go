@@ -26,9 +26,9 @@ type stop struct {
 	refs
 }
 
-// arrive makes a stop of a debugger's word that there is one.
-func (p *program) arrive(s driver.Session, at driver.Stop) {
-	ctx, cancel := context.WithTimeout(p.ctx, usualWait)
+// recordStop makes a stop of a debugger's word that there is one.
+func (p *program) recordStop(s driver.Session, at driver.Stop) {
+	ctx, cancel := context.WithTimeout(p.ctx, defaultWait)
 	defer cancel()
 	found := &stop{DebugStop: protocol.DebugStop{Reason: protocol.Clip(at.Reason, 40), Thread: at.Thread}, session: s}
 	frames, _ := s.Stack(ctx, at.Thread, 0, pageItems) // It is stopped, even if nobody can say where.
@@ -42,31 +42,31 @@ func (p *program) arrive(s driver.Session, at driver.Stop) {
 	}
 	p.d.update(func() {
 		p.d.lastStop++
-		p.at, p.view.State, found.Number = found, protocol.ProgramStopped, p.d.lastStop
+		p.stop, p.view.State, found.Number = found, protocol.ProgramStopped, p.d.lastStop
 	})
 }
 
 func describeFrame(f protocol.DebugFrame, depth int) protocol.DebugFrame {
-	return protocol.DebugFrame{Frame: depth, Function: protocol.Clip(f.Function, maxName), Path: protocol.Clip(shown(f.Path), 500), Line: f.Line}
+	return protocol.DebugFrame{Frame: depth, Function: protocol.Clip(f.Function, maxName), Path: protocol.Clip(displayPath(f.Path), 500), Line: f.Line}
 }
 
 // stopped returns the stop of a program, and the thread that a query means.
 func (c *call) stopped(q protocol.ThreadQuery) (p *program, at *stop, thread int, err error) {
-	if p, err = c.pick(q.ID, isStopped); err != nil {
+	if p, err = c.selectProgram(q.ID, isStopped); err != nil {
 		return nil, nil, 0, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.at == nil {
-		return nil, nil, 0, p.unfit()
+	if p.stop == nil {
+		return nil, nil, 0, p.errNotStopped()
 	}
-	return p, p.at, cmp.Or(q.Thread, p.at.Thread), nil
+	return p, p.stop, cmp.Or(q.Thread, p.stop.Thread), nil
 }
 
 // report leaves out what the debugger cannot give.
 func (c *call) report(p *program) protocol.DebugReport {
 	c.mu.Lock()
-	report, at, since := protocol.DebugReport{Program: p.describe()}, p.at, p.since
+	report, at, since := protocol.DebugReport{Program: p.describe()}, p.stop, p.outputMark
 	c.mu.Unlock()
 	if at != nil {
 		c.describeStop(p, at, &report)
@@ -89,7 +89,7 @@ func (c *call) describeStop(p *program, at *stop, report *protocol.DebugReport) 
 		}
 		report.Source = c.source(p.sandbox, frame.DebugFrame)
 	}
-	if exception, err := c.thrown(at); err == nil {
+	if exception, err := c.exceptionAt(at); err == nil {
 		report.Exception = &exception
 	}
 }
@@ -110,7 +110,7 @@ func (c *call) source(s driver.Sandbox, at protocol.DebugFrame) (around []protoc
 func (c *call) frames(at *stop, thread, from, count int) (out protocol.DebugStack, err error) {
 	frames, err := at.session.Stack(c.ctx, thread, from, count+1)
 	depth := from - 1
-	out.Frames, out.NextOffset = fit(from, frames, count, func(f driver.Frame) protocol.DebugFrame {
+	out.Frames, out.NextOffset = paginate(from, frames, count, func(f driver.Frame) protocol.DebugFrame {
 		depth++
 		return describeFrame(f.DebugFrame, depth)
 	})
@@ -138,16 +138,16 @@ func (c *call) stack(in protocol.StackQuery) (protocol.DebugStack, error) {
 }
 
 func (c *call) threads(in protocol.DebugListing) (protocol.DebugTasks, error) {
-	return c.list(in, false)
+	return c.listThreads(in, false)
 }
 
 func (c *call) listTasks(in protocol.DebugListing) (protocol.DebugTasks, error) {
-	return c.list(in, true)
+	return c.listThreads(in, true)
 }
 
 const taskFrames = 16
 
-func (c *call) list(in protocol.DebugListing, withStacks bool) (out protocol.DebugTasks, err error) {
+func (c *call) listThreads(in protocol.DebugListing, withStacks bool) (out protocol.DebugTasks, err error) {
 	_, at, _, err := c.stopped(protocol.ThreadQuery{DebugTarget: in.DebugTarget})
 	var all []protocol.DebugTask
 	if err == nil && withStacks {
@@ -157,7 +157,7 @@ func (c *call) list(in protocol.DebugListing, withStacks bool) (out protocol.Deb
 		all, err = at.session.Threads(c.ctx)
 	}
 	out.Total = len(all)
-	out.Tasks, out.NextOffset = fit(in.Offset, driver.From(all, in.Offset), pageItems, func(t protocol.DebugTask) protocol.DebugTask {
+	out.Tasks, out.NextOffset = paginate(in.Offset, driver.Skip(all, in.Offset), pageItems, func(t protocol.DebugTask) protocol.DebugTask {
 		t.Name, t.Stack = c.mask.clip(t.Name, maxName), t.Stack[:min(len(t.Stack), taskFrames)]
 		for depth, f := range t.Stack {
 			t.Stack[depth] = describeFrame(f, depth)
@@ -171,7 +171,7 @@ func (c *call) list(in protocol.DebugListing, withStacks bool) (out protocol.Deb
 	return out, err
 }
 
-func (c *call) thrown(at *stop) (protocol.DebugException, error) {
+func (c *call) exceptionAt(at *stop) (protocol.DebugException, error) {
 	if at.Reason != driver.AtException {
 		return protocol.DebugException{}, conflict("the program did not stop for an exception: see set_exception_breakpoints")
 	}
@@ -184,11 +184,11 @@ func (c *call) exception(in protocol.DebugTarget) (protocol.DebugException, erro
 	if err != nil {
 		return protocol.DebugException{}, err
 	}
-	return c.thrown(at)
+	return c.exceptionAt(at)
 }
 
 func (c *call) output(in protocol.OutputQuery) (protocol.DebugOutput, error) {
-	p, err := c.pick(in.ID, (*program).live)
+	p, err := c.selectProgram(in.ID, (*program).live)
 	if err != nil {
 		return protocol.DebugOutput{}, err
 	}

@@ -13,19 +13,19 @@ const (
 	pageItems = 100
 	pageBytes = 20 << 10
 	// A value is cut to listedText in a list, and to resultText as a result.
-	listedText = 200
-	resultText = 2000
-	// maxHeld bounds the bytes behind one stop's refs, of which each counts as at least refCost.
-	maxHeld = 32 << 20
-	refCost = 1 << 10
+	maxListedText = 200
+	maxResultText = 2000
+	// maxRefBytes bounds the bytes behind one stop's refs, of which each counts as at least refCost.
+	maxRefBytes = 32 << 20
+	refCost     = 1 << 10
 )
 
-// fit converts the items that fit on a page. They start at an offset, and the next is 0 if none are left.
-func fit[In, Out any](offset int, items []In, most int, convert func(In) Out) (page []Out, next int) {
+// paginate converts the items that fit on a page. They start at an offset, and the next is 0 if none are left.
+func paginate[In, Out any](offset int, items []In, limit int, convert func(In) Out) (page []Out, next int) {
 	page = []Out{}
 	size := 0
 	for i, item := range items {
-		if i == most || size > pageBytes {
+		if i == limit || size > pageBytes {
 			return page, offset + i
 		}
 		page = append(page, convert(item))
@@ -37,39 +37,39 @@ func fit[In, Out any](offset int, items []In, most int, convert func(In) Out) (p
 
 // refs are the values that callers can ask more of. The debugger's lock guards them.
 type refs struct {
-	values map[int]driver.Value
-	held   int
+	values   map[int]driver.Value
+	refBytes int
 }
 
-// hold drops the older refs when there is no room.
-func (c *call) hold(at *stop, v driver.Value) int {
+// newRef drops the older refs when there is no room.
+func (c *call) newRef(at *stop, v driver.Value) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if at.held += refCost + len(v.Name) + len(v.Text) + len(v.Type); at.values == nil || at.held > maxHeld {
-		at.values, at.held = map[int]driver.Value{}, len(v.Text)
+	if at.refBytes += refCost + len(v.Name) + len(v.Text) + len(v.Type); at.values == nil || at.refBytes > maxRefBytes {
+		at.values, at.refBytes = map[int]driver.Value{}, len(v.Text)
 	}
 	c.lastRef++
 	at.values[c.lastRef] = v
 	return c.lastRef
 }
 
-func (c *call) describeValue(at *stop, v driver.Value, most int) protocol.DebugVariable {
-	if c.mask.seals(v) {
+func (c *call) describeValue(at *stop, v driver.Value, limit int) protocol.DebugVariable {
+	if c.mask.hidesChildren(v) {
 		v = driver.Value{Name: v.Name, Type: v.Type, Text: "********"}
 	}
-	text, _, end := c.mask.value(v.Name, v.Text, 0, most)
+	text, _, end := c.mask.value(v.Name, v.Text, 0, limit)
 	out := protocol.DebugVariable{Name: c.mask.clip(v.Name, maxName), Value: text, Type: protocol.Clip(v.Type, maxName)}
 	if end < len(v.Text) {
 		out.Value += "…"
 	}
-	if v.Parts != nil || v.Whole != nil || end < len(v.Text) {
-		out.Ref = c.hold(at, v)
+	if v.Children != nil || v.FullText != nil || end < len(v.Text) {
+		out.Ref = c.newRef(at, v)
 	}
 	return out
 }
 
 func (c *call) pageOf(at *stop, values []driver.Value, from, count int) (out protocol.DebugVariables) {
-	out.Variables, out.NextOffset = fit(from, values, count, func(v driver.Value) protocol.DebugVariable { return c.describeValue(at, v, listedText) })
+	out.Variables, out.NextOffset = paginate(from, values, count, func(v driver.Value) protocol.DebugVariable { return c.describeValue(at, v, maxListedText) })
 	return out
 }
 
@@ -78,13 +78,13 @@ func (c *call) locals(at *stop, frame driver.Frame, from, count int) (protocol.D
 	scopes, err := frame.Scopes(c.ctx)
 	var all []driver.Value
 	for _, scope := range scopes[:min(len(scopes), pageItems)] {
-		if missing := from + count + 1 - len(all); scope.Local && scope.Parts != nil && missing > 0 && err == nil {
+		if missing := from + count + 1 - len(all); scope.Local && scope.Children != nil && missing > 0 && err == nil {
 			var some []driver.Value
-			some, err = scope.Parts(c.ctx, 0, missing)
+			some, err = scope.Children(c.ctx, 0, missing)
 			all = append(all, some...)
 		}
 	}
-	return c.pageOf(at, driver.From(all, from), from, count), err
+	return c.pageOf(at, driver.Skip(all, from), from, count), err
 }
 
 func (c *call) frame(q protocol.FrameQuery) (*program, *stop, driver.Frame, error) {
@@ -117,24 +117,24 @@ func (c *call) variables(in protocol.VariablesQuery) (out protocol.DebugVariable
 		}
 		return c.locals(at, frame, in.Offset, pageItems)
 	}
-	at, v := c.behind(in.Ref)
+	at, v := c.lookUpRef(in.Ref)
 	switch {
 	case at == nil:
 		return out, protocol.Errorf(protocol.CodeNotFound, "the ref %d is not from a present stop: get the variables again", in.Ref)
-	case v.Whole != nil:
-		if v.Text, err = v.Whole(c.ctx); err != nil {
+	case v.FullText != nil:
+		if v.Text, err = v.FullText(c.ctx); err != nil {
 			return out, err
 		}
-		v.Whole, v.Parts = nil, nil
+		v.FullText, v.Children = nil, nil
 		c.mu.Lock()
-		if at.held+len(v.Text) <= maxHeld {
-			at.values[in.Ref], at.held = v, at.held+len(v.Text)
+		if at.refBytes+len(v.Text) <= maxRefBytes {
+			at.values[in.Ref], at.refBytes = v, at.refBytes+len(v.Text)
 		}
 		c.mu.Unlock()
-	case v.Parts != nil:
-		parts, err := v.Parts(c.ctx, in.Offset, pageItems+1)
+	case v.Children != nil:
+		parts, err := v.Children(c.ctx, in.Offset, pageItems+1)
 		if len(parts) == 1 && parts[0].Name == "" {
-			parts[0].Name = "*" + bare(v.Name) // What a pointer leads to is as secret as its name says.
+			parts[0].Name = "*" + trimShadowMarker(v.Name) // What a pointer leads to is as secret as its name says.
 		}
 		return c.pageOf(at, parts, in.Offset, pageItems), err
 	}
@@ -145,13 +145,13 @@ func (c *call) variables(in protocol.VariablesQuery) (out protocol.DebugVariable
 	return out, nil
 }
 
-func (c *call) behind(ref int) (*stop, driver.Value) {
+func (c *call) lookUpRef(ref int) (*stop, driver.Value) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, p := range c.programs {
-		if p.at != nil {
-			if v, found := p.at.values[ref]; found {
-				return p.at, v
+		if p.stop != nil {
+			if v, found := p.stop.values[ref]; found {
+				return p.stop, v
 			}
 		}
 	}
@@ -161,13 +161,13 @@ func (c *call) behind(ref int) (*stop, driver.Value) {
 func (c *call) evaluate(in protocol.Evaluation) (protocol.DebugVariable, error) {
 	if _, _, _, err := c.stopped(in.ThreadQuery); err != nil {
 		return protocol.DebugVariable{}, err
-	} else if err := c.pass("evaluate", "%s", in.Expression); err != nil {
+	} else if err := c.authorize("evaluate", "%s", in.Expression); err != nil {
 		return protocol.DebugVariable{}, err
 	}
 	p, at, frame, err := c.frame(in.FrameQuery)
 	if err == nil {
-		err = c.change(func() error {
-			p.leased = p.leased || c.lease != nil
+		err = c.updateIfGranted(func() error {
+			p.endsWithGrant = p.endsWithGrant || c.callerGrant != nil
 			return nil
 		})
 	}
@@ -177,5 +177,5 @@ func (c *call) evaluate(in protocol.Evaluation) (protocol.DebugVariable, error) 
 	v, err := frame.Evaluate(c.ctx, in.Expression)
 	c.update(func() { p.view.Evaluations++ })
 	v.Name = strings.TrimSpace(in.Expression)
-	return c.describeValue(at, v, resultText), err
+	return c.describeValue(at, v, maxResultText), err
 }

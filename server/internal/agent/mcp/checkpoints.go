@@ -7,11 +7,11 @@ import (
 func checkpointTools() []tool {
 	return []tool{
 		{
-			name: "create_checkpoint", effect: adds, add: handler(createCheckpoint),
+			name: "create_checkpoint", effect: additive, register: handler(createCheckpoint),
 			description: "Save the project's files as they are now, .git and ignored files included, so that the user can go back. Use it before a risky step. Only the user can restore one.",
 		},
 		{
-			name: "list_checkpoints", effect: looks, add: handler(listCheckpoints),
+			name: "list_checkpoints", effect: readOnly, register: handler(listCheckpoints),
 			description: "List the project's checkpoints, newest first.",
 		},
 	}
@@ -22,7 +22,7 @@ type newCheckpoint struct {
 }
 
 func createCheckpoint(c call, in newCheckpoint) (protocol.Checkpoint, error) {
-	return c.Checkpoints.Take(c.ctx, c.by, protocol.CauseAgent, protocol.Clip(in.Label, protocol.MaxLabel))
+	return c.Checkpoints.Take(c.ctx, c.caller, protocol.CauseAgent, protocol.Clip(in.Label, protocol.MaxLabel))
 }
 
 type checkpointQuery struct {

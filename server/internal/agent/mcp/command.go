@@ -11,27 +11,27 @@ import (
 )
 
 const (
-	usualSeconds = 60
+	defaultTimeoutSeconds = 60
 	// maxCommandTime is the longest that a command may run.
 	maxCommandTime = 10 * time.Minute
-	// keptEnd is how much is kept of each end of each of a command's outputs.
-	keptEnd = pageBytes / 4
+	// headTailBytes is how much is kept of each end of each of a command's outputs.
+	headTailBytes = pageBytes / 4
 )
 
 func commandTools() []tool {
 	return []tool{{
-		name: "run_command", outside: true, add: handler(runCommand),
+		name: "run_command", httpOnly: true, register: handler(runCommand),
 		description: "Run a shell command in the sandbox, with no input, and wait for it. Long output loses its middle: send it to a file, and page through that with read_file. What it leaves in the background keeps running.",
 	}}
 }
 
-type command struct {
+type commandArgs struct {
 	Command        string `json:"command" jsonschema:"for sh -c"`
 	Dir            string `json:"dir,omitempty" jsonschema:"the default is /workspace"`
 	TimeoutSeconds int    `json:"timeout_seconds,omitempty" jsonschema:"60 by default, and at most 600"`
 }
 
-type outcome struct {
+type commandResult struct {
 	ExitCode  int     `json:"exit_code"`
 	TimedOut  bool    `json:"timed_out,omitempty"`
 	Untrusted outputs `json:"untrusted"`
@@ -42,48 +42,48 @@ type outputs struct {
 	Stderr string `json:"stderr"`
 }
 
-// ends keeps the start and the end of what is written.
-type ends struct {
-	start, end []byte
+// headAndTail keeps the start and the end of what is written.
+type headAndTail struct {
+	head, tail []byte
 	omitted    int
 }
 
-func (e *ends) add(p []byte) {
-	n := min(len(p), keptEnd-len(e.start))
-	e.start, e.end = append(e.start, p[:n]...), append(e.end, p[n:]...)
-	if extra := len(e.end) - keptEnd; extra > 0 {
-		e.end, e.omitted = append(e.end[:0], e.end[extra:]...), e.omitted+extra
+func (e *headAndTail) add(p []byte) {
+	n := min(len(p), headTailBytes-len(e.head))
+	e.head, e.tail = append(e.head, p[:n]...), append(e.tail, p[n:]...)
+	if extra := len(e.tail) - headTailBytes; extra > 0 {
+		e.tail, e.omitted = append(e.tail[:0], e.tail[extra:]...), e.omitted+extra
 	}
 }
 
-func (e *ends) String() string {
+func (e *headAndTail) String() string {
 	gap := ""
 	if e.omitted > 0 {
 		gap = fmt.Sprintf("\n[%d bytes are left out]\n", e.omitted)
 	}
-	return strings.ToValidUTF8(string(e.start)+gap+string(e.end), "\uFFFD")
+	return strings.ToValidUTF8(string(e.head)+gap+string(e.tail), "\uFFFD")
 }
 
-func runCommand(c call, in command) (outcome, error) {
+func runCommand(c call, in commandArgs) (commandResult, error) {
 	if in.TimeoutSeconds < 0 || in.TimeoutSeconds > int(maxCommandTime.Seconds()) {
-		return outcome{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, maxCommandTime.Seconds())
+		return commandResult{}, invalid(`"timeout_seconds" must be from 1 to %.0f`, maxCommandTime.Seconds())
 	}
-	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, usualSeconds)) * time.Second
+	timeout := time.Duration(cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds)) * time.Second
 	request := protocol.Exec{Argv: []string{"sh", "-c", in.Command}, Dir: in.Dir, TimeoutMS: timeout.Milliseconds(), NoInput: true}
 	ctx, cancel := context.WithTimeout(c.ctx, timeout+guestTimeout)
 	defer cancel()
-	var stdout, stderr ends
+	var stdout, stderr headAndTail
 	process, err := c.session.Guest().Exec(ctx, request, stdout.add, stderr.add)
 	if err != nil {
-		return outcome{}, err
+		return commandResult{}, err
 	}
 	process.EndInput()
 	exit, err := process.Exit()
 	if err != nil {
-		return outcome{}, err
+		return commandResult{}, err
 	}
 	if exit.Error != nil {
-		return outcome{}, exit.Error
+		return commandResult{}, exit.Error
 	}
-	return outcome{exit.ExitCode, exit.Reason == protocol.ClosedTimeout, outputs{stdout.String(), stderr.String()}}, nil
+	return commandResult{exit.ExitCode, exit.Reason == protocol.ClosedTimeout, outputs{stdout.String(), stderr.String()}}, nil
 }

@@ -20,11 +20,11 @@ const (
 func consoleTools() []tool {
 	return []tool{
 		{
-			name: "console_entries", effect: looks, add: handler(consoleEntries),
+			name: "console_entries", effect: readOnly, register: handler(consoleEntries),
 			description: "Read the browser console of the pages that the user has open in Carrel's preview: logs, uncaught errors and failed requests, oldest first. With no cursor it gives the latest.",
 		},
 		{
-			name: "failed_requests", effect: looks, add: handler(failedRequests),
+			name: "failed_requests", effect: readOnly, register: handler(failedRequests),
 			description: "List the recent requests of previewed pages that failed, or got a status of 400 or more.",
 		},
 	}
@@ -120,7 +120,7 @@ func (c call) readConsole(r consoleRange, level protocol.ConsoleLevel, kind prot
 		break
 	}
 	out.fill(found, r.Cursor == 0 && !r.SinceLastChange)
-	if out.Notice = untrustedNotice; len(found) == 0 && !c.Panes.offered(c.session.ID) {
+	if out.Notice = untrustedNotice; len(found) == 0 && !c.Panes.hasPane(c.session.ID) {
 		out.Notice = "The user has no IDE open on this session, so no page may be running. That there are no entries does not mean that the app works."
 	}
 	return out, nil

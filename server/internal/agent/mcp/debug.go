@@ -23,9 +23,9 @@ func debugTools() (tools []tool) {
 			panic(err)
 		}
 		tools = append(tools, tool{
-			name: t.Name, description: t.Description, effect: map[debug.Effect]effect{debug.Looks: looks, debug.Steers: adds}[t.Effect],
-			add: func(server *sdk.Server, listed *sdk.Tool, by call) {
-				listed.InputSchema, listed.Annotations.OpenWorldHint = input, new(t.Effect == debug.Runs)
+			name: t.Name, description: t.Description, effect: map[debug.Effect]effect{debug.Reads: readOnly, debug.Controls: additive}[t.Effect],
+			register: func(server *sdk.Server, listed *sdk.Tool, by call) {
+				listed.InputSchema, listed.Annotations.OpenWorldHint = input, new(t.Effect == debug.RunsCode)
 				server.AddTool(listed, by.callDebugger)
 			},
 		})
@@ -38,10 +38,10 @@ func (c call) callDebugger(ctx context.Context, request *sdk.CallToolRequest) (*
 	if string(arguments) == "null" {
 		arguments = nil
 	}
-	out, err := c.Debugger.Call(ctx, c.by, request.Params.Name, arguments)
+	out, err := c.Debugger.Call(ctx, c.caller, request.Params.Name, arguments)
 	if err != nil {
 		var refused sdk.CallToolResult
-		refused.SetError(c.explain(ctx, err))
+		refused.SetError(c.safeError(ctx, err))
 		return &refused, nil
 	}
 	report, _ := out.(protocol.DebugReport)

@@ -21,14 +21,14 @@ const maxOffset = 256 << 20
 
 func fileTools() []tool {
 	return []tool{
-		{name: "list_files", effect: looks, outside: true, add: handler(listFiles), description: "List a folder of the project."},
-		{name: "read_file", effect: looks, outside: true, add: handler(readFile), description: "Read a file of the project, a page at a time."},
-		{name: "search_files", effect: looks, outside: true, add: handler(searchFiles), description: "Search the text of the project's files that git does not ignore."},
-		{name: "write_file", outside: true, add: handler(writeFile), description: "Create or replace a file of the project, and any missing folders."},
+		{name: "list_files", effect: readOnly, httpOnly: true, register: handler(listFiles), description: "List a folder of the project."},
+		{name: "read_file", effect: readOnly, httpOnly: true, register: handler(readFile), description: "Read a file of the project, a page at a time."},
+		{name: "search_files", effect: readOnly, httpOnly: true, register: handler(searchFiles), description: "Search the text of the project's files that git does not ignore."},
+		{name: "write_file", httpOnly: true, register: handler(writeFile), description: "Create or replace a file of the project, and any missing folders."},
 	}
 }
 
-type place struct {
+type pathArgs struct {
 	Path string `json:"path" jsonschema:"relative to the project, /workspace"`
 	pageOffset
 }
@@ -39,7 +39,7 @@ type listing struct {
 	Truncated  bool                 `json:"truncated,omitempty"`
 }
 
-func listFiles(c call, at place) (out listing, err error) {
+func listFiles(c call, at pathArgs) (out listing, err error) {
 	all, err := guestclient.Call(c.ctx, c.session.Guest(), link.ListFolder{Path: at.Path}, guestTimeout)
 	if err != nil {
 		return out, err
@@ -58,7 +58,7 @@ type filePage struct {
 	Untrusted  string `json:"untrusted" jsonschema:"the content"`
 }
 
-func readFile(c call, at place) (filePage, error) {
+func readFile(c call, at pathArgs) (filePage, error) {
 	if at.Offset < 0 || at.Offset > maxOffset {
 		return filePage{}, invalid(`"offset" must be from 0 to %d bytes`, maxOffset)
 	}
@@ -85,7 +85,7 @@ func readFile(c call, at place) (filePage, error) {
 	return out, err
 }
 
-type search struct {
+type searchArgs struct {
 	Query         string `json:"query"`
 	Regexp        bool   `json:"regexp,omitempty" jsonschema:"the query is a regular expression, in Go's syntax"`
 	CaseSensitive bool   `json:"case_sensitive,omitempty"`
@@ -105,7 +105,7 @@ type match struct {
 	Text string `json:"text"`
 }
 
-func searchFiles(c call, s search) (out matches, err error) {
+func searchFiles(c call, s searchArgs) (out matches, err error) {
 	request := link.SearchFiles{Query: s.Query, Regexp: s.Regexp, CaseSensitive: s.CaseSensitive, Include: s.Include}
 	if err := schema.Check(request); err != nil {
 		return out, err
@@ -123,13 +123,13 @@ func searchFiles(c call, s search) (out matches, err error) {
 	return out, err
 }
 
-type write struct {
+type writeArgs struct {
 	Path    string `json:"path" jsonschema:"relative to the project, /workspace"`
 	Content string `json:"content"`
 	Version string `json:"version,omitempty" jsonschema:"write only if the file still has this version, from read_file"`
 }
 
-func writeFile(c call, w write) (info protocol.FileInfo, err error) {
+func writeFile(c call, w writeArgs) (info protocol.FileInfo, err error) {
 	x, err := c.session.Guest().Open(c.ctx, link.WriteFile{Path: w.Path, Expect: cmp.Or(w.Version, protocol.ExpectAnything)}, guestTimeout)
 	if err != nil {
 		return info, err

@@ -21,21 +21,21 @@ var resultTool = &sdk.Tool{
 	InputSchema: json.RawMessage(`{"type":"object","required":["id"],"properties":{"id":{"type":"string"},"offset":{"type":"integer","minimum":0,"description":"the next_offset of the last result"}}}`),
 }
 
-// throughGateway adds the tools of the packs, which come and go while a caller is connected.
+// gatewayMiddleware adds the tools of the packs, which come and go while a caller is connected.
 // They use credentials, so a read-only token has none of them. The gateway writes their receipts.
-func (c call) throughGateway(next sdk.MethodHandler) sdk.MethodHandler {
-	if c.Gateway == nil || c.by.Tier != protocol.TierFull {
+func (c call) gatewayMiddleware(next sdk.MethodHandler) sdk.MethodHandler {
+	if c.Gateway == nil || c.caller.Tier != protocol.TierFull {
 		return next
 	}
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
-		if asked, isCall := request.(*sdk.CallToolRequest); isCall && asked.Params != nil && c.forGateway(asked.Params.Name) {
+		if toolCall, isCall := request.(*sdk.CallToolRequest); isCall && toolCall.Params != nil && c.isGatewayTool(toolCall.Params.Name) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(c.ctx, cancel)()
-			result, err := c.withContext(ctx).callGateway(asked.Params)
+			result, err := c.withContext(ctx).callGateway(toolCall.Params)
 			if err != nil {
 				result = &sdk.CallToolResult{}
-				result.SetError(c.explain(ctx, err))
+				result.SetError(c.safeError(ctx, err))
 			}
 			return result, nil
 		}
@@ -51,8 +51,8 @@ func (c call) builtIn(name string) bool {
 	return slices.ContainsFunc(c.tools, func(t tool) bool { return t.name == name })
 }
 
-func (c call) forGateway(name string) bool {
-	return name == link.GatewayCall || name == resultTool.Name || !c.builtIn(name) && c.Gateway.Claims(name)
+func (c call) isGatewayTool(name string) bool {
+	return name == link.GatewayCall || name == resultTool.Name || !c.builtIn(name) && c.Gateway.HasPackFor(name)
 }
 
 func (c call) packTools() (tools []*sdk.Tool) {
@@ -75,11 +75,11 @@ func (c call) packTools() (tools []*sdk.Tool) {
 }
 
 func (c call) callGateway(params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, error) {
-	leave, err := c.enter()
+	release, err := c.acquireSlot()
 	if err != nil {
 		return nil, err
 	}
-	defer leave()
+	defer release()
 	var request protocol.ToolCall
 	var earlier struct {
 		ID     string `json:"id" validate:"required,max=64"`
@@ -104,7 +104,7 @@ func (c call) callGateway(params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, e
 		return nil, err
 	}
 	c.session.Touch()
-	result, err := c.Gateway.Call(c.ctx, c.by, request)
+	result, err := c.Gateway.Call(c.ctx, c.caller, request)
 	if err != nil {
 		return nil, err
 	} else if params.Name == link.GatewayCall {

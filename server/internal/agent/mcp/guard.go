@@ -12,31 +12,31 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxBusy bounds a caller's calls in progress.
-const maxBusy = 16
+// maxInProgress bounds a caller's calls in progress.
+const maxInProgress = 16
 
 // guard lets no tool run before its receipt is on the disk.
 func (c call) guard(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
-		asked, isCall := request.(*sdk.CallToolRequest)
-		if !isCall || asked.Params == nil {
+		toolCall, isCall := request.(*sdk.CallToolRequest)
+		if !isCall || toolCall.Params == nil {
 			return next(ctx, method, request)
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(c.ctx, cancel)()
 		var t tool
-		if at := slices.IndexFunc(c.tools, func(t tool) bool { return t.name == asked.Params.Name }); at >= 0 {
+		if at := slices.IndexFunc(c.tools, func(t tool) bool { return t.name == toolCall.Params.Name }); at >= 0 {
 			t = c.tools[at]
 		}
-		leave, err := c.enter()
+		release, err := c.acquireSlot()
 		if err == nil {
-			defer leave()
-			err = c.admit(t, asked.Params)
+			defer release()
+			err = c.recordCall(t, toolCall.Params)
 		}
 		if err != nil {
 			var refused sdk.CallToolResult
-			refused.SetError(c.explain(ctx, err))
+			refused.SetError(c.safeError(ctx, err))
 			return &refused, nil
 		}
 		return next(ctx, method, request)
@@ -44,21 +44,21 @@ func (c call) guard(next sdk.MethodHandler) sdk.MethodHandler {
 }
 
 func (c call) receipt(action, verdict, reason string) protocol.Receipt {
-	receipt := c.by.Receipt(action, verdict, reason)
+	receipt := c.caller.Receipt(action, verdict, reason)
 	if c.isOutside() {
-		receipt.Detail["credential"] = c.by.Token
+		receipt.Detail["credential"] = c.caller.Token
 	}
 	return receipt
 }
 
-// enter applies the limits.
-func (c call) enter() (leave func(), err error) {
-	key := c.key()
+// acquireSlot applies the limits.
+func (c call) acquireSlot() (release func(), err error) {
+	key := c.limitKey()
 	c.mu.Lock()
-	if err = c.CallRate.Take(key, c.Now()); err == nil && c.busy[key] >= maxBusy {
-		err = protocol.Errorf(protocol.CodeLimit, "%d calls are in progress, which is the limit: wait for one to end", maxBusy)
+	if err = c.CallRate.Take(key, c.Now()); err == nil && c.inProgress[key] >= maxInProgress {
+		err = protocol.Errorf(protocol.CodeLimit, "%d calls are in progress, which is the limit: wait for one to end", maxInProgress)
 	} else if err == nil {
-		c.busy[key]++
+		c.inProgress[key]++
 	}
 	c.mu.Unlock()
 	if err != nil {
@@ -68,19 +68,19 @@ func (c call) enter() (leave func(), err error) {
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.busy[key]--; c.busy[key] == 0 {
-			delete(c.busy, key)
+		if c.inProgress[key]--; c.inProgress[key] == 0 {
+			delete(c.inProgress, key)
 		}
 	}, nil
 }
 
-// audited are the arguments that a receipt holds.
-var audited = []string{"command", "path", "port"}
+// auditedArguments are the arguments that a receipt holds.
+var auditedArguments = []string{"command", "path", "port"}
 
-// admit leaves the answer about a tool that the caller cannot see to the SDK, which has a code for it.
-func (c call) admit(t tool, params *sdk.CallToolParamsRaw) error {
+// recordCall leaves the answer about a tool that the caller cannot see to the SDK, which has a code for it.
+func (c call) recordCall(t tool, params *sdk.CallToolParamsRaw) error {
 	receipt := c.receipt("mcp", audit.Allow, "an agent in the sandbox called it")
-	if refusal := t.refusal(c); refusal != "" {
+	if refusal := t.whyRefused(c); refusal != "" {
 		receipt.Verdict, receipt.Reason = audit.Deny, refusal
 	} else if c.isOutside() {
 		receipt.Reason = "the token's tier allows it"
@@ -88,7 +88,7 @@ func (c call) admit(t tool, params *sdk.CallToolParamsRaw) error {
 	receipt.Detail["tool"] = protocol.Clip(params.Name, 64)
 	var arguments map[string]any
 	_ = json.Unmarshal(params.Arguments, &arguments) // The tool refuses what this cannot read.
-	for _, key := range audited {
+	for _, key := range auditedArguments {
 		if value, given := arguments[key]; given {
 			receipt.Detail[key] = protocol.Clip(fmt.Sprint(value), 500)
 		}
@@ -98,7 +98,7 @@ func (c call) admit(t tool, params *sdk.CallToolParamsRaw) error {
 	} else if receipt.Verdict == audit.Deny && t.name != "" && c.isOutside() {
 		return protocol.Errorf(protocol.CodeForbidden, "%s", receipt.Reason)
 	}
-	if receipt.Verdict == audit.Allow && t.effect != looks {
+	if receipt.Verdict == audit.Allow && t.effect != readOnly {
 		c.session.Touch()
 	}
 	return nil

@@ -41,8 +41,8 @@ func (s *Service) Hooks() session.Hooks { return session.Hooks{Serve: s.serveLin
 func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
-	pace, slots := rate.NewLimiter(bytesPerSecond, bytesBurst), make(chan struct{}, maxCallers)
-	for pace.WaitN(ctx, messageCost) == nil {
+	limiter, slots := rate.NewLimiter(bytesPerSecond, bytesBurst), make(chan struct{}, maxCallers)
+	for limiter.WaitN(ctx, messageCost) == nil {
 		slots <- struct{}{}
 		x, err := guestclient.On(l).Open(ctx, link.AcceptCaller{}, 0)
 		if err != nil {
@@ -53,14 +53,14 @@ func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link
 			defer func() { <-slots }()
 			defer x.Close()
 			if err == nil {
-				call{s, in.Caller(identity.FromSandbox), in.Session, x.Context()}.answer(x.Pipe(), pace)
+				call{s, in.Caller(identity.FromSandbox), in.Session, x.Context()}.serveCaller(x.Pipe(), limiter)
 			}
 		})
 	}
 }
 
-func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
-	lines := &paced{ctx: c.ctx, pipe: pipe, from: bufio.NewReader(pipe), pace: pace}
+func (c call) serveCaller(pipe *link.Pipe, limiter *rate.Limiter) {
+	lines := &throttledPipe{ctx: c.ctx, pipe: pipe, from: bufio.NewReader(pipe), limiter: limiter}
 	_ = pipe.SetReadDeadline(time.Now().Add(callerTimeout))
 	first, err := bufio.NewReader(io.LimitReader(lines, messageCost*4)).ReadBytes('\n')
 	if err != nil {
@@ -70,9 +70,9 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 	message, err := schema.Guest(link.FromCaller, first)
 	var answer link.Answer
 	if turn, ok := message.(*link.CallTurn); ok && err == nil {
-		answer.Warning, err = c.turn(turn)
+		answer.Warning, err = c.handleTurn(turn)
 	}
-	if refusal, refused := errors.AsType[*protocol.Error](c.explain(c.ctx, err)); refused {
+	if refusal, refused := errors.AsType[*protocol.Error](c.safeError(c.ctx, err)); refused {
 		_ = link.WriteLine(lines, refusal.Fit())
 		return
 	}
@@ -81,19 +81,19 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 	}
 }
 
-// turn takes the checkpoint that a hook asks for.
-func (c call) turn(turn *link.CallTurn) (warning string, err error) {
-	leave, err := c.enter()
+// handleTurn takes the checkpoint that a hook asks for.
+func (c call) handleTurn(turn *link.CallTurn) (warning string, err error) {
+	release, err := c.acquireSlot()
 	if err != nil {
 		return "", err
 	}
-	defer leave()
+	defer release()
 	if c.session.Touch(); turn.Ended {
-		return "", c.Checkpoints.EndTurn(c.ctx, c.by, turn.Conversation, turn.Continued)
+		return "", c.Checkpoints.EndTurn(c.ctx, c.caller, turn.Conversation, turn.Continued)
 	}
-	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.by, turn.Conversation, turn.Prompt)
+	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.caller, turn.Conversation, turn.Prompt)
 	if err != nil {
-		c.session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.explain(c.ctx, err).Error())
+		c.session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.safeError(c.ctx, err).Error())
 		return "", err
 	}
 	c.session.WarnUncovered(warning)
@@ -101,16 +101,16 @@ func (c call) turn(turn *link.CallTurn) (warning string, err error) {
 	return warning, nil
 }
 
-// paced is a caller's pipe. A read never goes past the end of a line.
-type paced struct {
-	ctx    context.Context
-	pipe   *link.Pipe
-	from   *bufio.Reader
-	pace   *rate.Limiter
-	unread []byte
+// throttledPipe is a caller's pipe. A read never goes past the end of a line.
+type throttledPipe struct {
+	ctx     context.Context
+	pipe    *link.Pipe
+	from    *bufio.Reader
+	limiter *rate.Limiter
+	unread  []byte
 }
 
-func (p *paced) Read(b []byte) (int, error) {
+func (p *throttledPipe) Read(b []byte) (int, error) {
 	if len(p.unread) == 0 {
 		var err error
 		if p.unread, err = p.from.ReadSlice('\n'); len(p.unread) == 0 {
@@ -121,7 +121,7 @@ func (p *paced) Read(b []byte) (int, error) {
 		if p.unread[len(p.unread)-1] == '\n' {
 			cost = messageCost
 		}
-		if err := p.pace.WaitN(p.ctx, cost+braceCost*bytes.Count(p.unread, []byte("{"))); err != nil {
+		if err := p.limiter.WaitN(p.ctx, cost+braceCost*bytes.Count(p.unread, []byte("{"))); err != nil {
 			return 0, err
 		}
 	}
@@ -131,7 +131,7 @@ func (p *paced) Read(b []byte) (int, error) {
 }
 
 // Write ends the pipe of a caller that has stopped reading, for whom replies would pile up.
-func (p *paced) Write(b []byte) (int, error) {
+func (p *throttledPipe) Write(b []byte) (int, error) {
 	_ = p.pipe.SetWriteDeadline(time.Now().Add(callerTimeout))
 	n, err := p.pipe.Write(b)
 	if err != nil {
@@ -140,4 +140,4 @@ func (p *paced) Write(b []byte) (int, error) {
 	return n, err
 }
 
-func (p *paced) Close() error { return p.pipe.Close() }
+func (p *throttledPipe) Close() error { return p.pipe.Close() }

@@ -61,14 +61,14 @@ type Service struct {
 	// CallRate is by session, for its sandbox and again for the agents outside.
 	CallRate *ratelimit.Buckets
 
-	mu   sync.Mutex
-	busy map[string]int
+	mu         sync.Mutex
+	inProgress map[string]int
 }
 
 // New returns a Service.
 func New(opts Options) *Service {
 	return &Service{
-		Options: opts, schemas: sdk.NewSchemaCache(), busy: map[string]int{}, CallRate: ratelimit.New("calls of tools", 300, 5),
+		Options: opts, schemas: sdk.NewSchemaCache(), inProgress: map[string]int{}, CallRate: ratelimit.New("calls of tools", 300, 5),
 		tools: slices.Concat(consoleTools(), previewTools(), checkpointTools(), fileTools(), commandTools(), debugTools()),
 	}
 }
@@ -76,7 +76,7 @@ func New(opts Options) *Service {
 // call is what a tool works with.
 type call struct {
 	*Service
-	by      identity.Caller
+	caller  identity.Caller
 	session *session.Session
 	ctx     context.Context
 }
@@ -88,39 +88,39 @@ func (c call) withContext(ctx context.Context) call {
 }
 
 // isOutside reports whether the caller is outside the sandbox.
-func (c call) isOutside() bool { return c.by.Origin != identity.FromSandbox }
+func (c call) isOutside() bool { return c.caller.Origin != identity.FromSandbox }
 
-// key keeps a sandbox from using up the limits of the agents outside it.
-func (c call) key() string { return fmt.Sprint(c.by.Session, c.isOutside()) }
+// limitKey keeps a sandbox from using up the limits of the agents outside it.
+func (c call) limitKey() string { return fmt.Sprint(c.caller.Session, c.isOutside()) }
 
 // effect is what a tool does. The zero value is the most guarded.
 type effect int
 
 const (
-	destroys effect = iota
-	adds
-	looks
+	destructive effect = iota
+	additive
+	readOnly
 )
 
 type tool struct {
 	name, description string
 	effect            effect
-	// outside is for a tool that an agent in the sandbox has no need of.
-	outside bool
-	add     func(*sdk.Server, *sdk.Tool, call)
+	// httpOnly is for a tool that an agent in the sandbox has no need of.
+	httpOnly bool
+	register func(*sdk.Server, *sdk.Tool, call)
 }
 
 func handler[In, Out any](run func(call, In) (Out, error)) func(*sdk.Server, *sdk.Tool, call) {
 	return func(server *sdk.Server, t *sdk.Tool, by call) {
 		sdk.AddTool(server, t, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 			out, err := run(by.withContext(ctx), in)
-			return nil, out, by.explain(ctx, err)
+			return nil, out, by.safeError(ctx, err)
 		})
 	}
 }
 
-// explain returns what an agent may see of an error, and logs the rest.
-func (s *Service) explain(ctx context.Context, err error) error {
+// safeError returns what an agent may see of an error, and logs the rest.
+func (s *Service) safeError(ctx context.Context, err error) error {
 	if refusal, safe := errors.AsType[*protocol.Error](err); err == nil {
 		return nil
 	} else if ctx.Err() != nil {
@@ -132,12 +132,12 @@ func (s *Service) explain(ctx context.Context, err error) error {
 	return protocol.Errorf(protocol.CodeInternal, "Carrel's server failed; its log says why")
 }
 
-// refusal says why a caller may not use the tool, if so.
-func (t tool) refusal(c call) string {
+// whyRefused says why a caller may not use the tool, if so.
+func (t tool) whyRefused(c call) string {
 	switch {
-	case t.name == "" || t.outside && !c.isOutside():
+	case t.name == "" || t.httpOnly && !c.isOutside():
 		return "there is no such tool"
-	case !c.by.May(t.effect == looks):
+	case !c.caller.May(t.effect == readOnly):
 		return "the token is read-only, and this tool needs the full tier"
 	}
 	return ""
@@ -149,13 +149,13 @@ func (c call) server() *sdk.Server {
 		Instructions: instructions, SchemaCache: c.schemas, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
 	for _, t := range c.tools {
-		if t.refusal(c) == "" {
-			t.add(server, &sdk.Tool{Name: t.name, Description: t.description, Annotations: &sdk.ToolAnnotations{
-				ReadOnlyHint: t.effect == looks, DestructiveHint: new(t.effect == destroys), OpenWorldHint: new(false),
+		if t.whyRefused(c) == "" {
+			t.register(server, &sdk.Tool{Name: t.name, Description: t.description, Annotations: &sdk.ToolAnnotations{
+				ReadOnlyHint: t.effect == readOnly, DestructiveHint: new(t.effect == destructive), OpenWorldHint: new(false),
 			}}, c)
 		}
 	}
-	server.AddReceivingMiddleware(c.throughGateway, c.guard)
+	server.AddReceivingMiddleware(c.gatewayMiddleware, c.guard)
 	return server
 }
 

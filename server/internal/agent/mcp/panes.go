@@ -22,12 +22,12 @@ type Pane struct {
 // Panes passes orders to the pane that a session's user was last at. Its zero value is ready for use.
 type Panes struct {
 	mu      sync.Mutex
-	offers  []*Pane // The latest last.
+	panes   []*Pane // The latest last.
 	lastID  int
-	waiting map[order]chan *protocol.PreviewAnswer
+	waiting map[paneRequest]chan *protocol.PreviewAnswer
 }
 
-type order struct {
+type paneRequest struct {
 	pane *Pane
 	id   int
 }
@@ -36,14 +36,14 @@ type order struct {
 func (p *Panes) Offer(pane *Pane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offers = append(slices.DeleteFunc(p.offers, func(other *Pane) bool { return other == pane }), pane)
+	p.panes = append(slices.DeleteFunc(p.panes, func(other *Pane) bool { return other == pane }), pane)
 }
 
 // Withdraw is for a pane whose tab has gone.
 func (p *Panes) Withdraw(pane *Pane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offers = slices.DeleteFunc(p.offers, func(other *Pane) bool { return other == pane })
+	p.panes = slices.DeleteFunc(p.panes, func(other *Pane) bool { return other == pane })
 	for o, answer := range p.waiting {
 		if o.pane == pane {
 			close(answer)
@@ -56,7 +56,7 @@ func (p *Panes) Withdraw(pane *Pane) {
 func (p *Panes) Answer(pane *Pane, answer *protocol.PreviewAnswer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if o := (order{pane, answer.ID}); p.waiting[o] != nil {
+	if o := (paneRequest{pane, answer.ID}); p.waiting[o] != nil {
 		p.waiting[o] <- answer
 		delete(p.waiting, o)
 	}
@@ -64,7 +64,7 @@ func (p *Panes) Answer(pane *Pane, answer *protocol.PreviewAnswer) {
 
 // latest needs p.mu.
 func (p *Panes) latest(session string) *Pane {
-	for _, pane := range slices.Backward(p.offers) {
+	for _, pane := range slices.Backward(p.panes) {
 		if pane.Session == session {
 			return pane
 		}
@@ -72,7 +72,7 @@ func (p *Panes) latest(session string) *Pane {
 	return nil
 }
 
-func (p *Panes) offered(session string) bool {
+func (p *Panes) hasPane(session string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.latest(session) != nil
@@ -80,13 +80,13 @@ func (p *Panes) offered(session string) bool {
 
 var errNoPane = protocol.Errorf(protocol.CodeUnavailable, "the user has no IDE open on this session, so there is no preview: ask them to open it, or fetch the page with curl")
 
-func (p *Panes) order(ctx context.Context, session string, m protocol.PreviewOrder) (*protocol.PreviewAnswer, error) {
+func (p *Panes) request(ctx context.Context, session string, m protocol.PreviewOrder) (*protocol.PreviewAnswer, error) {
 	answered := make(chan *protocol.PreviewAnswer, 1)
 	p.mu.Lock()
 	p.lastID++
-	o := order{p.latest(session), p.lastID}
+	o := paneRequest{p.latest(session), p.lastID}
 	if p.waiting == nil {
-		p.waiting = map[order]chan *protocol.PreviewAnswer{}
+		p.waiting = map[paneRequest]chan *protocol.PreviewAnswer{}
 	}
 	p.waiting[o] = answered
 	p.mu.Unlock()

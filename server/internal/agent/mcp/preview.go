@@ -14,19 +14,19 @@ import (
 func previewTools() []tool {
 	return []tool{
 		{
-			name: "list_ports", effect: looks, add: handler(listPorts),
+			name: "list_ports", effect: readOnly, register: handler(listPorts),
 			description: "List the TCP ports that listen in the sandbox, and say which cannot be previewed.",
 		},
 		{
-			name: "open_preview", effect: adds, add: handler(openPreview),
+			name: "open_preview", effect: additive, register: handler(openPreview),
 			description: "Send the user's preview pane to a port and path of the sandbox, and wait for the page to load.",
 		},
 		{
-			name: "reload_preview", effect: adds, add: handler(reloadPreview),
+			name: "reload_preview", effect: additive, register: handler(reloadPreview),
 			description: "Reload the page in the user's preview pane, and wait for it to load.",
 		},
 		{
-			name: "read_preview", effect: looks, add: handler(readPreview),
+			name: "read_preview", effect: readOnly, register: handler(readPreview),
 			description: "Read the visible text and structure of the page in the user's preview pane, as it is now: headings, links, controls and their state.",
 		},
 	}
@@ -88,11 +88,11 @@ func openPreview(c call, t previewTarget) (previewPage, error) {
 	} else if len(listening.Ports) < protocol.MaxPorts && !slices.Contains(listening.Ports, protocol.Port{Port: t.Port}) {
 		return previewPage{}, protocol.Errorf(protocol.CodeNotFound, "nothing is listening on port %d yet: see list_ports", t.Port)
 	}
-	return c.steer(protocol.PreviewOrder{Action: protocol.PreviewOpen, Port: t.Port, Path: t.Path})
+	return c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewOpen, Port: t.Port, Path: t.Path})
 }
 
 func reloadPreview(c call, _ struct{}) (previewPage, error) {
-	return c.steer(protocol.PreviewOrder{Action: protocol.PreviewReload})
+	return c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewReload})
 }
 
 type pageOffset struct {
@@ -103,15 +103,15 @@ func readPreview(c call, at pageOffset) (previewPage, error) {
 	if c.Console == nil {
 		return previewPage{}, errConsoleOff
 	}
-	out, err := c.steer(protocol.PreviewOrder{Action: protocol.PreviewRead})
+	out, err := c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewRead})
 	if err == nil {
 		out.Untrusted.Outline, out.NextOffset, err = page(out.Untrusted.Outline, at.Offset, func(line string) int { return len(line) })
 	}
 	return out, err
 }
 
-func (c call) steer(order protocol.PreviewOrder) (previewPage, error) {
-	answer, err := c.Panes.order(c.ctx, c.session.ID, order)
+func (c call) sendToPane(order protocol.PreviewOrder) (previewPage, error) {
+	answer, err := c.Panes.request(c.ctx, c.session.ID, order)
 	if err != nil {
 		return previewPage{}, err
 	} else if answer.Failure == protocol.PreviewEmpty {

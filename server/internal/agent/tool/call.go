@@ -17,13 +17,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// via says in a receipt how the caller came in.
-func via(by identity.Caller) string {
-	switch by.Origin {
+// describeOrigin says in a receipt how the caller came in.
+func describeOrigin(caller identity.Caller) string {
+	switch caller.Origin {
 	case identity.FromMCP:
-		return "token " + by.Token
+		return "token " + caller.Token
 	case identity.FromAPI:
-		return "api " + by.Address
+		return "api " + caller.Address
 	}
 	return "sandbox"
 }
@@ -31,7 +31,7 @@ func via(by identity.Caller) string {
 // call is one call of a tool. One goroutine at a time has it until done is closed.
 type call struct {
 	*Gateway
-	by      identity.Caller
+	caller  identity.Caller
 	pack    *pack.Pack
 	tool    *pack.Tool
 	input   map[string]any
@@ -41,37 +41,37 @@ type call struct {
 	result protocol.ToolResult
 
 	// The rest is for others to see. awaiting, shownBytes and key are fixed before the call is listed.
-	awaiting protocol.ToolResult
-	// shownBytes is the size, as JSON, of a command that is put to the user.
-	shownBytes int
-	// key is the same for two calls that would run the same thing for the same session.
-	key string
-	// raised is closed once its approval can be answered, answered once it needs none, and done once it has its result.
-	raised, answered, done chan struct{}
+	interim protocol.ToolResult
+	// promptBytes is the size, as JSON, of a command that is put to the user.
+	promptBytes int
+	// repeatKey is the same for two calls that would run the same thing for the same session.
+	repeatKey string
+	// asked is closed once its approval can be answered, answered once it needs none, and done once it has its result.
+	asked, answered, done chan struct{}
 	// The gateway's mu guards these.
-	endedAt time.Time
-	told    bool
+	endedAt   time.Time
+	delivered bool
 }
 
 // Call runs a tool, or says why not. Its error is for a call that is beyond the limits, asks
 // for a result that is not there, or is cancelled. A cancelled call still runs to its end.
-func (g *Gateway) Call(ctx context.Context, by identity.Caller, req protocol.ToolCall) (protocol.ToolResult, error) {
+func (g *Gateway) Call(ctx context.Context, caller identity.Caller, req protocol.ToolCall) (protocol.ToolResult, error) {
 	timeout := g.Settings.Wait
 	if req.WaitSeconds != nil {
 		timeout = time.Duration(*req.WaitSeconds) * time.Second
 	}
-	if err := g.pace(by); err != nil {
+	if err := g.checkRate(caller); err != nil {
 		return protocol.ToolResult{}, err
 	} else if req.ID != "" {
-		return g.find(ctx, by, req.ID, timeout)
+		return g.awaitByID(ctx, caller, req.ID, timeout)
 	}
-	c := &call{Gateway: g, by: by, raised: make(chan struct{}), answered: make(chan struct{}), done: make(chan struct{})}
+	c := &call{Gateway: g, caller: caller, asked: make(chan struct{}), answered: make(chan struct{}), done: make(chan struct{})}
 	c.result = protocol.ToolResult{ID: ids.New(), Tool: protocol.Clip(req.Tool, 64), DryRun: req.DryRun}
-	c.detail = map[string]string{"call": c.result.ID, "tool": c.result.Tool, "via": via(by)}
+	c.detail = map[string]string{"call": c.result.ID, "tool": c.result.Tool, "via": describeOrigin(caller)}
 	if !c.prepare(req) {
 		return c.result, nil
 	}
-	decision := c.judge()
+	decision := c.decide()
 	switch {
 	case decision.Verdict == protocol.VerdictDeny:
 		c.refuse(protocol.OutcomeDenied, "denied: "+decision.Reason)
@@ -99,7 +99,7 @@ func (g *Gateway) Call(ctx context.Context, by identity.Caller, req protocol.Too
 func (c *call) prepare(req protocol.ToolCall) bool {
 	var err error
 	c.setInput(req.Input, req.Words)
-	if c.pack, c.tool, err = c.shelf.Find(req.Tool); errors.Is(err, pack.ErrMissing) {
+	if c.pack, c.tool, err = c.packs.Find(req.Tool); errors.Is(err, pack.ErrMissing) {
 		c.refuse(protocol.OutcomeUnknown, fmt.Sprintf(`there is no tool %.64q: see "carrel tool ls"`, req.Tool))
 		return false
 	} else if err != nil {
@@ -116,7 +116,7 @@ func (c *call) prepare(req protocol.ToolCall) bool {
 	}
 	c.setInput(c.input, nil)
 	c.result.Command = c.command.String()
-	c.key = audit.Digest(fmt.Sprint(c.by.Session, c.pack.Digest, c.tool.Name, c.detail["input_sha256"]))
+	c.repeatKey = audit.Digest(fmt.Sprint(c.caller.Session, c.pack.Digest, c.tool.Name, c.detail["input_sha256"]))
 	return true
 }
 
@@ -133,16 +133,16 @@ func (c *call) setInput(input map[string]any, words []string) {
 	c.detail["input_sha256"] = audit.Digest(c.detail["input"])
 }
 
-func (c *call) judge() toolpolicy.Decision {
+func (c *call) decide() toolpolicy.Decision {
 	policy, warnings := c.currentPolicy()
-	project := c.by.Project
+	project := c.caller.Project
 	d := policy.Judge(toolpolicy.Call{Tool: c.tool.Name, Class: c.tool.Class, User: project.User, Project: []string{project.ID, project.Workspace.Location()}, Input: c.input})
 	c.result.Rule, c.result.Warnings, c.detail["rule"] = d.Rule, warnings, d.Rule
 	return d
 }
 
-// proceed takes an admitted call to its end.
-func (c *call) proceed(decision toolpolicy.Decision) {
+// execute takes an admitted call to its end.
+func (c *call) execute(decision toolpolicy.Decision) {
 	reason, approved := decision.Reason, true
 	if decision.Verdict == protocol.VerdictAsk {
 		reason, approved = "the user allowed it once", c.askUser()
@@ -157,18 +157,18 @@ func (c *call) askUser() bool {
 	if c.record(audit.ToolCall, audit.Event, "it waits for the user", nil) != nil {
 		return false
 	}
-	held, refusal := c.Gate.Hold(c.result.ID, c.by, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
+	held, refusal := c.Gate.Hold(c.result.ID, c.caller, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
 	if refusal != nil {
 		c.refuse(protocol.OutcomeDenied, "denied: "+refusal.Reason)
 		return false
 	}
-	close(c.raised)
+	close(c.asked)
 	verdict, from := held.Await(c.ctx)
 	if verdict == "" {
 		c.refuse(protocol.OutcomeDenied, "denied: nobody answered within an hour, or the session or the server ended first")
 		return false
 	}
-	if c.detail["approver"], c.detail["approver_from"] = c.by.Project.User, from; verdict != protocol.VerdictAllow {
+	if c.detail["approver"], c.detail["approver_from"] = c.caller.Project.User, from; verdict != protocol.VerdictAllow {
 		c.refuse(protocol.OutcomeDenied, "denied: the user said no")
 	}
 	return verdict == protocol.VerdictAllow
@@ -177,12 +177,12 @@ func (c *call) askUser() bool {
 // stillAllowed checks a call again that has waited, for its user or its worker. Its command
 // was fixed before that, so what runs is what was shown.
 func (c *call) stillAllowed() bool {
-	now, err := c.shelf.Load(c.pack.Name)
+	now, err := c.packs.Load(c.pack.Name)
 	if err != nil || now.Digest != c.pack.Digest {
 		c.refuse(protocol.OutcomeRefused, "its pack was changed, or lost its trust, while it waited: call it again")
 		return false
 	}
-	d := c.judge()
+	d := c.decide()
 	if d.Verdict == protocol.VerdictDeny || d.Verdict == protocol.VerdictAsk && c.detail["approver"] == "" {
 		c.refuse(protocol.OutcomeDenied, "denied: the policy changed while it waited, and now "+d.Reason)
 		return false

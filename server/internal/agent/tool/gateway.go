@@ -24,8 +24,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// OptOut is the warning that goes with tools.jail: optional.
-const OptOut = "tools.jail is optional: tools run even where the kernel cannot enforce their jail"
+// jailOptionalWarning is the warning that goes with tools.jail: optional.
+const jailOptionalWarning = "tools.jail is optional: tools run even where the kernel cannot enforce their jail"
 
 // Options are a Gateway's settings and collaborators.
 type Options struct {
@@ -46,7 +46,7 @@ type Options struct {
 // Gateway runs tools.
 type Gateway struct {
 	Options
-	shelf  *pack.Shelf
+	packs  *pack.Shelf
 	policy *toolpolicy.Source
 
 	// ctx outlasts any request, so a caller that hangs up leaves no change half made.
@@ -54,21 +54,21 @@ type Gateway struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
-	mu      sync.Mutex
-	calls   []*call // Those in progress and the latest others, oldest first.
-	paces   map[string]*rate.Limiter
-	workers []*worker
+	mu       sync.Mutex
+	calls    []*call // Those in progress and the latest others, oldest first.
+	limiters map[string]*rate.Limiter
+	workers  []*worker
 }
 
 // New withdraws the approvals that an earlier server left.
 func New(opts Options) (*Gateway, error) {
-	g := &Gateway{Options: opts, shelf: &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}, paces: map[string]*rate.Limiter{}}
-	g.policy = &toolpolicy.Source{File: g.shelf.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.notePolicy}
+	g := &Gateway{Options: opts, packs: &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}, limiters: map[string]*rate.Limiter{}}
+	g.policy = &toolpolicy.Source{File: g.packs.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.recordPolicyChange}
 	if err := g.Gate.DropHeld(); err != nil {
 		return nil, err
 	}
 	if g.jailOptional() {
-		if err := g.Receipts.Record(protocol.Receipt{Action: "tool.jail", Verdict: audit.Event, Reason: OptOut}); err != nil {
+		if err := g.Receipts.Record(protocol.Receipt{Action: "tool.jail", Verdict: audit.Event, Reason: jailOptionalWarning}); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,7 @@ func (g *Gateway) Close() {
 
 func (g *Gateway) jailOptional() bool { return g.Settings.Jail == config.JailOptional }
 
-func (g *Gateway) notePolicy(content []byte, err error) {
+func (g *Gateway) recordPolicyChange(content []byte, err error) {
 	receipt := protocol.Receipt{Action: "tool.policy", Verdict: audit.Event, Reason: "the policy was read", Detail: map[string]string{"policy_sha256": audit.Digest(string(content))}}
 	if err != nil {
 		receipt.Verdict, receipt.Reason = audit.Deny, err.Error()
@@ -102,7 +102,7 @@ func (g *Gateway) currentPolicy() (policy *toolpolicy.Policy, warnings []string)
 		warnings = append(warnings, err.Error())
 	}
 	if g.jailOptional() {
-		warnings = append(warnings, OptOut)
+		warnings = append(warnings, jailOptionalWarning)
 	}
 	return policy, warnings
 }
@@ -111,12 +111,12 @@ func (g *Gateway) currentPolicy() (policy *toolpolicy.Policy, warnings []string)
 func (g *Gateway) List() protocol.Tools {
 	list := protocol.Tools{Tools: []protocol.Tool{}}
 	_, list.Warnings = g.currentPolicy()
-	names, err := g.shelf.Names()
+	names, err := g.packs.Names()
 	if err != nil {
 		list.Warnings = append(list.Warnings, err.Error())
 	}
 	for _, name := range names {
-		p, err := g.shelf.Load(name)
+		p, err := g.packs.Load(name)
 		if err != nil {
 			list.Warnings = append(list.Warnings, err.Error())
 			continue
@@ -128,5 +128,5 @@ func (g *Gateway) List() protocol.Tools {
 	return list
 }
 
-// Claims reports whether a name starts with that of an installed pack, sound or not.
-func (g *Gateway) Claims(name string) bool { return g.shelf.Claims(name) }
+// HasPackFor reports whether a name starts with that of an installed pack, sound or not.
+func (g *Gateway) HasPackFor(name string) bool { return g.packs.HasPackFor(name) }

@@ -27,12 +27,12 @@ const (
 
 // Results are kept for keepTime, while those of one user are within the other two.
 const (
-	keepTime     = time.Hour
-	maxKept      = 200
-	maxKeptBytes = 32 << 20
+	resultLifetime = time.Hour
+	maxResults     = 200
+	maxResultBytes = 32 << 20
 )
 
-func closed(done <-chan struct{}) bool {
+func isClosed(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -41,24 +41,24 @@ func closed(done <-chan struct{}) bool {
 	}
 }
 
-func (g *Gateway) pace(by identity.Caller) error {
+func (g *Gateway) checkRate(caller identity.Caller) error {
 	g.mu.Lock()
 	now := g.Now()
-	maps.DeleteFunc(g.paces, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= callBurst })
-	if g.paces[by.Session] == nil {
-		g.paces[by.Session] = rate.NewLimiter(callsPerSecond, callBurst)
+	maps.DeleteFunc(g.limiters, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= callBurst })
+	if g.limiters[caller.Session] == nil {
+		g.limiters[caller.Session] = rate.NewLimiter(callsPerSecond, callBurst)
 	}
-	allowed := g.paces[by.Session].AllowN(now, 1)
+	allowed := g.limiters[caller.Session].AllowN(now, 1)
 	if g.mu.Unlock(); allowed {
 		return nil
 	}
-	return g.overLimit(by, &protocol.Error{
+	return g.recordLimit(caller, &protocol.Error{
 		Code: protocol.CodeRateLimited, RetryAfterMS: 1000, Message: fmt.Sprintf("the session is over its limit of %d calls of tools a second: retry in 1s", callsPerSecond),
 	})
 }
 
-func (g *Gateway) overLimit(by identity.Caller, err *protocol.Error) error {
-	g.Receipts.Fold(protocol.Receipt{User: by.Project.User, Session: by.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
+func (g *Gateway) recordLimit(caller identity.Caller, err *protocol.Error) error {
+	g.Receipts.Fold(protocol.Receipt{User: caller.Project.User, Session: caller.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
 	return err
 }
 
@@ -67,29 +67,29 @@ func (g *Gateway) overLimit(by identity.Caller, err *protocol.Error) error {
 func (g *Gateway) admit(c *call, decision toolpolicy.Decision) (*call, error) {
 	if decision.Verdict == protocol.VerdictAsk {
 		shown, _ := json.Marshal(c.result.Command) // A string always can be.
-		c.shownBytes = len(shown)
+		c.promptBytes = len(shown)
 	}
-	admitted, refusal := g.list(c, decision)
+	admitted, refusal := g.register(c, decision)
 	if refusal != nil {
-		return nil, g.overLimit(c.by, refusal)
+		return nil, g.recordLimit(c.caller, refusal)
 	} else if admitted != c {
-		_ = c.record(audit.ToolCall, audit.Event, "it repeats a call that was put to the user", map[string]string{"repeats": admitted.awaiting.ID}) // Nothing follows from it.
+		_ = c.record(audit.ToolCall, audit.Event, "it repeats a call that was put to the user", map[string]string{"repeats": admitted.interim.ID}) // Nothing follows from it.
 	}
 	return admitted, nil
 }
 
-func (g *Gateway) list(c *call, decision toolpolicy.Decision) (*call, *protocol.Error) {
+func (g *Gateway) register(c *call, decision toolpolicy.Decision) (*call, *protocol.Error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.forget()
-	inProgress, awaiting, awaitingBytes := 0, 0, c.shownBytes
+	g.dropOldResults()
+	inProgress, awaiting, awaitingBytes := 0, 0, c.promptBytes
 	for _, other := range g.calls {
-		if other.key == c.key && other.awaiting.Outcome != "" && !other.told {
+		if other.repeatKey == c.repeatKey && other.interim.Outcome != "" && !other.delivered {
 			return other, nil
-		} else if other.by.Session == c.by.Session && other.endedAt.IsZero() {
-			if inProgress++; !closed(other.answered) && other.awaiting.Outcome != "" {
+		} else if other.caller.Session == c.caller.Session && other.endedAt.IsZero() {
+			if inProgress++; !isClosed(other.answered) && other.interim.Outcome != "" {
 				awaiting++
-				awaitingBytes += other.shownBytes
+				awaitingBytes += other.promptBytes
 			}
 		}
 	}
@@ -104,13 +104,13 @@ func (g *Gateway) list(c *call, decision toolpolicy.Decision) (*call, *protocol.
 	case asks && awaitingBytes > maxAwaitingBytes:
 		return nil, protocol.Errorf(protocol.CodeLimit, "the commands that wait for the user would be over the limit of %d KiB: wait for an answer", maxAwaitingBytes>>10)
 	}
-	if c.awaiting = c.result; asks {
-		c.awaiting.Outcome, c.awaiting.Reason = protocol.OutcomeAwaiting, fmt.Sprintf(
+	if c.interim = c.result; asks {
+		c.interim.Outcome, c.interim.Reason = protocol.OutcomeAwaiting, fmt.Sprintf(
 			`it waits for the user, since %s. It runs once they allow it, in the IDE or with "carrel approvals allow %s" outside the sandbox. "carrel tool result %[2]s" then has its result`, decision.Reason, c.result.ID)
 	}
 	g.calls = append(g.calls, c)
 	g.tasks.Go(func() {
-		c.proceed(decision)
+		c.execute(decision)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		c.endedAt = g.Now()
@@ -119,27 +119,27 @@ func (g *Gateway) list(c *call, decision toolpolicy.Decision) (*call, *protocol.
 	return c, nil
 }
 
-// forget drops old results. It needs g.mu.
-func (g *Gateway) forget() {
+// dropOldResults drops old results. It needs g.mu.
+func (g *Gateway) dropOldResults() {
 	count, bytes := map[string]int{}, map[string]int{}
 	for i, c := range slices.Backward(g.calls) {
-		if user := c.by.Project.User; !c.endedAt.IsZero() {
+		if user := c.caller.Project.User; !c.endedAt.IsZero() {
 			count[user]++
 			bytes[user] += len(c.result.Stdout) + len(c.result.Stderr) + len(c.result.Command)
-			if count[user] > maxKept || bytes[user] > maxKeptBytes || g.Now().Sub(c.endedAt) > keepTime {
+			if count[user] > maxResults || bytes[user] > maxResultBytes || g.Now().Sub(c.endedAt) > resultLifetime {
 				g.calls = slices.Delete(g.calls, i, i+1)
 			}
 		}
 	}
 }
 
-func (g *Gateway) find(ctx context.Context, by identity.Caller, id string, timeout time.Duration) (protocol.ToolResult, error) {
+func (g *Gateway) awaitByID(ctx context.Context, caller identity.Caller, id string, timeout time.Duration) (protocol.ToolResult, error) {
 	g.mu.Lock()
-	g.forget()
+	g.dropOldResults()
 	calls := slices.Clone(g.calls)
 	g.mu.Unlock()
 	for _, c := range calls {
-		if c.awaiting.ID == id && c.by.Session == by.Session {
+		if c.interim.ID == id && c.caller.Session == caller.Session {
 			return c.await(ctx, timeout)
 		}
 	}
@@ -150,14 +150,14 @@ func (g *Gateway) find(ctx context.Context, by identity.Caller, id string, timeo
 func (c *call) await(ctx context.Context, timeout time.Duration) (protocol.ToolResult, error) {
 	select {
 	case <-c.answered:
-	case <-c.raised:
+	case <-c.asked:
 		select {
 		case <-c.answered:
 		case <-ctx.Done():
 			return protocol.ToolResult{}, ctx.Err()
 		case <-time.After(timeout):
-			if !closed(c.answered) {
-				return c.awaiting, nil
+			if !isClosed(c.answered) {
+				return c.interim, nil
 			}
 		}
 	}
@@ -168,6 +168,6 @@ func (c *call) await(ctx context.Context, timeout time.Duration) (protocol.ToolR
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.told = true
+	c.delivered = true
 	return c.result, nil
 }

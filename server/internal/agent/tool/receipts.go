@@ -20,12 +20,12 @@ func (c *call) record(action, verdict, reason string, more map[string]string) er
 		detail["jail_opt_out"] = "true"
 	}
 	began := time.Now()
-	err := c.Receipts.Record(protocol.Receipt{User: c.by.Project.User, Session: c.by.Session, Action: action, Verdict: verdict, Reason: reason, Detail: detail})
+	err := c.Receipts.Record(protocol.Receipt{User: c.caller.Project.User, Session: c.caller.Session, Action: action, Verdict: verdict, Reason: reason, Detail: detail})
 	c.result.ReceiptMicros += time.Since(began).Microseconds()
 	if err == nil {
 		return nil
 	}
-	c.Log.Error("a tool's receipt was lost", "session", c.by.Session, "tool", c.result.Tool, "error", err)
+	c.Log.Error("a tool's receipt was lost", "session", c.caller.Session, "tool", c.result.Tool, "error", err)
 	if c.result.Outcome == "" {
 		c.result.Outcome, c.result.Reason = protocol.OutcomeRefused, "the server could not write the receipt, so nothing was run"
 	} else {
@@ -44,8 +44,8 @@ func (c *call) refuse(outcome protocol.ToolOutcome, reason string) {
 	_ = c.record(audit.ToolCall, audit.Deny, reason, more) // The result tells of a failure.
 }
 
-// conclude ends a call that was let through.
-func (c *call) conclude(outcome protocol.ToolOutcome, reason string, more map[string]string) {
+// finish ends a call that was let through.
+func (c *call) finish(outcome protocol.ToolOutcome, reason string, more map[string]string) {
 	c.result.Outcome, c.result.Reason, c.detail["outcome"] = outcome, reason, string(outcome)
 	verdict := audit.Event
 	if outcome == protocol.OutcomeRefused {

@@ -32,20 +32,20 @@ func (c *call) jail() link.Jail {
 	return jail
 }
 
-func (c *call) need(credential string) broker.Need {
-	return broker.Need{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.by.Project.User, Project: c.by.Project.Workspace.Location()}
+func (c *call) credentialRequest(credential string) broker.Request {
+	return broker.Request{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.caller.Project.User, Project: c.caller.Project.Workspace.Location()}
 }
 
 // run mints no credential, and starts no tool, before the call's receipt is on the disk.
 func (c *call) run(reason string) {
-	w, waited, err := c.takeWorker()
+	w, waited, err := c.acquireWorker()
 	if err != nil {
 		c.refuse(protocol.OutcomeRefused, err.Error())
 		return
 	}
 	defer w.release()
 	if c.tool.Project == pack.AccessWrite {
-		defer c.Workspaces.LockForTool(c.by.Project.ID)()
+		defer c.Workspaces.LockForTool(c.caller.Project.ID)()
 		waited = true
 	}
 	if (waited || c.detail["approver"] != "") && !c.stillAllowed() {
@@ -54,7 +54,7 @@ func (c *call) run(reason string) {
 	jail := c.jail()
 	var credentials []string
 	for _, name := range c.tool.Credentials {
-		credentials = append(credentials, c.Broker.ID(c.need(name)))
+		credentials = append(credentials, c.Broker.ID(c.credentialRequest(name)))
 	}
 	c.detail["credentials"], c.detail["container"] = strings.Join(credentials, " "), w.Container.ID
 	settings, digest := jail.Describe()
@@ -63,36 +63,36 @@ func (c *call) run(reason string) {
 	}
 	values := map[string]string{}
 	for _, name := range c.tool.Credentials {
-		if values[name], err = c.Broker.Resolve(c.ctx, c.need(name)); err != nil {
-			c.conclude(protocol.OutcomeRefused, err.Error(), nil)
+		if values[name], err = c.Broker.Resolve(c.ctx, c.credentialRequest(name)); err != nil {
+			c.finish(protocol.OutcomeRefused, err.Error(), nil)
 			return
 		}
 	}
-	around, mask := c.pack.Surroundings(values), &secret.Mask{}
-	for _, value := range around.Secrets {
+	env, mask := c.pack.Environment(values), &secret.Mask{}
+	for _, value := range env.Secrets {
 		mask.Add(value)
 	}
-	ran, err := c.send(w, link.JailedCall{Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: around.Env, Files: around.Files, Links: c.pack.Links})
-	switch w.spent = err != nil || !ran.Clean; {
+	ran, err := c.send(w, link.JailedCall{Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: env.Env, Files: env.Files, Links: c.pack.Links})
+	switch w.tainted = err != nil || !ran.Clean; {
 	case errors.Is(err, guestclient.ErrNoAnswer), errors.Is(err, guestclient.ErrProtocol):
-		c.conclude(protocol.OutcomeLost, "its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
+		c.finish(protocol.OutcomeLost, "its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
 	case err != nil:
-		c.conclude(protocol.OutcomeRefused, mask.String(err.Error()), nil)
+		c.finish(protocol.OutcomeRefused, mask.String(err.Error()), nil)
 	default:
-		c.report(ran, mask)
+		c.finishWithOutput(ran, mask)
 	}
 }
 
 func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
-	defer w.egress.Lend(c.ctx, c.by, c.tool.Name, jailed.Jail.Hosts)()
+	defer w.egress.Lend(c.ctx, c.caller, c.tool.Name, jailed.Jail.Hosts)()
 	return guestclient.Call(c.ctx, guestclient.On(w.Link), jailed, c.tool.Timeout+workerTimeout)
 }
 
-func (c *call) report(ran link.JailedResult, mask *secret.Mask) {
+func (c *call) finishWithOutput(ran link.JailedResult, mask *secret.Mask) {
 	killed := ran.ExitCode > 128
 	r := &c.result
 	r.ExitCode, r.Truncated = &ran.ExitCode, ran.Stdout.Truncated || ran.Stderr.Truncated
-	r.Stdout, r.Stderr = masked(mask, ran.Stdout, killed), masked(mask, ran.Stderr, killed)
+	r.Stdout, r.Stderr = maskOutput(mask, ran.Stdout, killed), maskOutput(mask, ran.Stderr, killed)
 	more := map[string]string{
 		"exit": strconv.Itoa(ran.ExitCode), "enforced": strings.Join(ran.Enforced, " "), "jail_sha256": ran.Jail, "binary_sha256": ran.Binary,
 		"stdout_sha256": audit.Digest(r.Stdout), "stderr_sha256": audit.Digest(r.Stderr),
@@ -103,24 +103,24 @@ func (c *call) report(ran link.JailedResult, mask *secret.Mask) {
 	}
 	switch {
 	case ran.TimedOut:
-		c.conclude(protocol.OutcomeTimeout, fmt.Sprintf("%s was killed at its limit of %v", c.tool.Name, c.tool.Timeout), more)
+		c.finish(protocol.OutcomeTimeout, fmt.Sprintf("%s was killed at its limit of %v", c.tool.Name, c.tool.Timeout), more)
 	case ran.ExitCode != 0:
-		c.conclude(protocol.OutcomeFailed, fmt.Sprintf("%s ended with status %d", c.tool.Name, ran.ExitCode), more)
+		c.finish(protocol.OutcomeFailed, fmt.Sprintf("%s ended with status %d", c.tool.Name, ran.ExitCode), more)
 	default:
-		c.conclude(protocol.OutcomeOK, c.tool.Name+" succeeded", more)
+		c.finish(protocol.OutcomeOK, c.tool.Name+" succeeded", more)
 	}
 }
 
-// masked drops, from output that broke off, an end that may be the start of a secret.
-func masked(mask *secret.Mask, out link.Output, killed bool) string {
+// maskOutput drops, from output that broke off, an end that may be the start of a secret.
+func maskOutput(mask *secret.Mask, out link.Output, killed bool) string {
 	var from io.Reader = bytes.NewReader(out.Data)
 	if out.Truncated || killed {
-		from = io.MultiReader(from, brokenOff{})
+		from = io.MultiReader(from, unexpectedEOF{})
 	}
 	text, _ := io.ReadAll(mask.Reader(from))
 	return strings.ToValidUTF8(string(text), "\uFFFD")
 }
 
-type brokenOff struct{}
+type unexpectedEOF struct{}
 
-func (brokenOff) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }
+func (unexpectedEOF) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }

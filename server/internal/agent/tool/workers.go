@@ -21,8 +21,8 @@ const (
 	// maxUserWorkers leaves some of role.MaxWorkers to others.
 	maxUserWorkers = 8
 	// A worker is removed once it has rested for idleTime. It is looked at each lookInterval.
-	idleTime     = 10 * time.Minute
-	lookInterval = time.Second
+	idleTimeout   = 10 * time.Minute
+	checkInterval = time.Second
 )
 
 // Launcher starts workers.
@@ -59,57 +59,57 @@ type worker struct {
 	// These are set before its first turn is given.
 	*sandbox.Instance
 	egress Egress
-	// turn holds a token while it is free. Whoever takes that owns spent.
-	turn  chan struct{}
-	spent bool
-	// retire ends it, and gone is closed when it has ended. failure says why it never started.
-	retire  context.CancelFunc
-	gone    chan struct{}
-	failure error
+	// free holds a token while it is free. Whoever takes that owns spent.
+	free    chan struct{}
+	tainted bool
+	// stop ends it, and gone is closed when it has ended. failure says why it never started.
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	startErr error
 	// usedAt is guarded by the gateway's mu.
 	usedAt time.Time
 }
 
 var errInactive = errors.New("the session is stopped or paused, and tools run only for one that is running")
 
-// takeWorker returns the call's worker once that is free, and reports whether it had to wait.
-func (c *call) takeWorker() (w *worker, waited bool, err error) {
+// acquireWorker returns the call's worker once that is free, and reports whether it had to wait.
+func (c *call) acquireWorker() (w *worker, waited bool, err error) {
 	for ; ; waited = true {
-		if !c.isRunning(c.by.Project.ID, c.by.Session) {
+		if !c.isRunning(c.caller.Project.ID, c.caller.Session) {
 			return nil, waited, errInactive
 		} else if w, err = c.findWorker(); err != nil {
 			return nil, waited, err
 		}
-		taken, late := w.take()
+		acquired, blocked := w.acquire()
 		switch {
-		case taken && w.serves(c) && !closed(w.Link.Done()):
-			return w, waited || late, nil
-		case taken:
-			w.retire()
-			<-w.gone
-		case w.failure != nil && w.serves(c):
-			return nil, true, w.failure
+		case acquired && w.serves(c) && !isClosed(w.Link.Done()):
+			return w, waited || blocked, nil
+		case acquired:
+			w.stop()
+			<-w.stopped
+		case w.startErr != nil && w.serves(c):
+			return nil, true, w.startErr
 		}
 	}
 }
 
-// take waits for the worker's turn, or for its end. Late says that the turn was not to be had at once.
-func (w *worker) take() (taken, late bool) {
+// acquire waits for the worker's turn, or for its end. Late says that the turn was not to be had at once.
+func (w *worker) acquire() (acquired, blocked bool) {
 	select {
-	case <-w.turn:
+	case <-w.free:
 		return true, false
 	default:
 	}
 	select {
-	case <-w.turn:
+	case <-w.free:
 		return true, true
-	case <-w.gone:
+	case <-w.stopped:
 		return false, true
 	}
 }
 
 func (w *worker) serves(c *call) bool {
-	return w.project.ID == c.by.Project.ID && w.pack.Digest == c.pack.Digest && w.access == c.tool.Project
+	return w.project.ID == c.caller.Project.ID && w.pack.Digest == c.pack.Digest && w.access == c.tool.Project
 }
 
 // findWorker returns the call's own worker or, if there is no room for that, another that is to make way.
@@ -121,38 +121,38 @@ func (c *call) findWorker() (*worker, error) {
 	} else if at := slices.IndexFunc(c.workers, func(w *worker) bool { return w.serves(c) }); at >= 0 {
 		return c.workers[at], nil
 	}
-	rivals := slices.DeleteFunc(slices.Clone(c.workers), func(w *worker) bool { return w.project.User != c.by.Project.User })
-	if len(rivals) < maxUserWorkers {
-		if rivals = slices.Clone(c.workers); len(rivals) < role.MaxWorkers {
+	candidates := slices.DeleteFunc(slices.Clone(c.workers), func(w *worker) bool { return w.project.User != c.caller.Project.User })
+	if len(candidates) < maxUserWorkers {
+		if candidates = slices.Clone(c.workers); len(candidates) < role.MaxWorkers {
 			return c.addWorker(), nil
 		}
 	}
-	if rivals = slices.DeleteFunc(rivals, func(w *worker) bool { return len(w.turn) == 0 }); len(rivals) == 0 {
+	if candidates = slices.DeleteFunc(candidates, func(w *worker) bool { return len(w.free) == 0 }); len(candidates) == 0 {
 		return nil, fmt.Errorf("every worker is busy, of %d for a user and %d in all: try again when one has finished", maxUserWorkers, role.MaxWorkers)
 	}
-	return slices.MinFunc(rivals, func(a, b *worker) int { return a.usedAt.Compare(b.usedAt) }), nil
+	return slices.MinFunc(candidates, func(a, b *worker) int { return a.usedAt.Compare(b.usedAt) }), nil
 }
 
 // addWorker needs the gateway's mu.
 func (c *call) addWorker() *worker {
 	g := c.Gateway
-	w := &worker{gateway: g, project: c.by.Project, pack: c.pack, access: c.tool.Project, turn: make(chan struct{}, 1), gone: make(chan struct{}), usedAt: g.Now()}
+	w := &worker{gateway: g, project: c.caller.Project, pack: c.pack, access: c.tool.Project, free: make(chan struct{}, 1), stopped: make(chan struct{}), usedAt: g.Now()}
 	var ctx context.Context
-	ctx, w.retire = context.WithCancel(g.ctx)
+	ctx, w.stop = context.WithCancel(g.ctx)
 	g.workers = append(g.workers, w)
 	g.tasks.Go(func() {
-		defer w.retire()
-		w.failure = w.live(ctx)
+		defer w.stop()
+		w.startErr = w.run(ctx)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.workers = slices.DeleteFunc(g.workers, func(other *worker) bool { return other == w })
-		close(w.gone)
+		close(w.stopped)
 	})
 	return w
 }
 
-// live starts the worker, and keeps it until it is retired, idle, broken, or its project has stopped.
-func (w *worker) live(ctx context.Context) (err error) {
+// run starts the worker, and keeps it until it is retired, idle, broken, or its project has stopped.
+func (w *worker) run(ctx context.Context) (err error) {
 	g := w.gateway
 	if w.Instance, err = g.Launcher.Launch(ctx, sandbox.Request{Role: roles[w.access], Project: w.project}); err != nil {
 		return err
@@ -169,10 +169,10 @@ func (w *worker) live(ctx context.Context) (err error) {
 		User: w.project.User, Action: "container.worker", Verdict: audit.Event, Reason: "a tool was called",
 		Detail: map[string]string{"project": w.project.ID, "container": w.Container.ID, "pack": w.pack.Name, "access": string(w.access)},
 	})
-	w.turn <- struct{}{}
-	for g.isRunning(w.project.ID, "") && !w.takeIfIdle() {
+	w.free <- struct{}{}
+	for g.isRunning(w.project.ID, "") && !w.acquireIfIdle() {
 		select {
-		case <-time.After(lookInterval):
+		case <-time.After(checkInterval):
 		case <-w.Link.Done():
 			return nil
 		case <-ctx.Done():
@@ -182,15 +182,15 @@ func (w *worker) live(ctx context.Context) (err error) {
 	return nil
 }
 
-// takeIfIdle takes the turn for good, if the worker has rested long enough.
-func (w *worker) takeIfIdle() bool {
+// acquireIfIdle takes the turn for good, if the worker has rested long enough.
+func (w *worker) acquireIfIdle() bool {
 	w.gateway.mu.Lock()
 	defer w.gateway.mu.Unlock()
-	if w.gateway.Now().Sub(w.usedAt) < idleTime {
+	if w.gateway.Now().Sub(w.usedAt) < idleTimeout {
 		return false
 	}
 	select {
-	case <-w.turn:
+	case <-w.free:
 		return true
 	default:
 		return false
@@ -198,12 +198,12 @@ func (w *worker) takeIfIdle() bool {
 }
 
 func (w *worker) release() {
-	if w.spent {
-		w.retire()
+	if w.tainted {
+		w.stop()
 		return
 	}
 	w.gateway.mu.Lock()
 	defer w.gateway.mu.Unlock()
 	w.usedAt = w.gateway.Now()
-	w.turn <- struct{}{}
+	w.free <- struct{}{}
 }

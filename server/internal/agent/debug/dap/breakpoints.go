@@ -20,11 +20,11 @@ type breakpoints struct {
 	// sent is by path, and has those of functions under "". It belongs to Configure.
 	sent map[string][]protocol.Breakpoint
 	mode atomic.Pointer[protocol.ExceptionMode]
-	// ours maps the adapter's id for a breakpoint to the session's.
-	ours sync.Map
+	// ownIDs maps the adapter's id for a breakpoint to the session's.
+	ownIDs sync.Map
 }
 
-func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.Placement, error) {
+func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.BreakpointStatus, error) {
 	wanted := map[string][]protocol.Breakpoint{}
 	for path := range s.sent {
 		wanted[path] = nil
@@ -35,11 +35,11 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 	if s.sent == nil {
 		s.sent = map[string][]protocol.Breakpoint{}
 	}
-	placed := map[int]driver.Placement{}
+	statuses := map[int]driver.BreakpointStatus{}
 	for _, path := range slices.Sorted(maps.Keys(wanted)) {
 		if !slices.Equal(wanted[path], s.sent[path]) {
-			if err := s.place(ctx, path, wanted[path], placed); err != nil {
-				return placed, err
+			if err := s.setBreakpoints(ctx, path, wanted[path], statuses); err != nil {
+				return statuses, err
 			}
 		}
 		if s.sent[path] = wanted[path]; wanted[path] == nil {
@@ -47,13 +47,13 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 		}
 	}
 	if old := s.mode.Swap(&settings.Exceptions); (old == nil || *old != settings.Exceptions) && len(s.capabilities.ExceptionBreakpointFilters) > 0 {
-		return placed, s.call(ctx, "setExceptionBreakpoints", arguments{"filters": s.filters(settings.Exceptions)}, nil)
+		return statuses, s.call(ctx, "setExceptionBreakpoints", arguments{"filters": s.filters(settings.Exceptions)}, nil)
 	}
-	return placed, nil
+	return statuses, nil
 }
 
-// lacks says why the adapter would not do all that a breakpoint asks.
-func (s *session) lacks(b protocol.Breakpoint) string {
+// whyUnsupported says why the adapter would not do all that a breakpoint asks.
+func (s *session) whyUnsupported(b protocol.Breakpoint) string {
 	switch has := s.capabilities; {
 	case b.Function != "" && !has.SupportsFunctionBreakpoints:
 		return "this debugger has no function breakpoints"
@@ -61,21 +61,21 @@ func (s *session) lacks(b protocol.Breakpoint) string {
 		return "this debugger has no conditions"
 	case b.Log != "" && !has.SupportsLogPoints:
 		return "this debugger has no log breakpoints"
-	case b.Condition != "" && s.vet != nil:
-		if err := s.vet(b.Condition); err != nil {
+	case b.Condition != "" && s.checkCondition != nil:
+		if err := s.checkCondition(b.Condition); err != nil {
 			return "the condition is malformed: " + err.Error()
 		}
 	}
 	return ""
 }
 
-// place replaces the breakpoints of one file, or those of functions.
-func (s *session) place(ctx context.Context, path string, wanted []protocol.Breakpoint, placed map[int]driver.Placement) error {
+// setBreakpoints replaces the breakpoints of one file, or those of functions.
+func (s *session) setBreakpoints(ctx context.Context, path string, wanted []protocol.Breakpoint, statuses map[int]driver.BreakpointStatus) error {
 	var ids []int
 	list := []arguments{}
 	for _, b := range wanted {
-		if lack := s.lacks(b); lack != "" {
-			placed[b.ID] = driver.Placement{Problem: lack}
+		if reason := s.whyUnsupported(b); reason != "" {
+			statuses[b.ID] = driver.BreakpointStatus{Problem: reason}
 			continue
 		}
 		one := arguments{"name": b.Function, "line": b.Line, "condition": b.Condition, "logMessage": b.Log}
@@ -96,33 +96,33 @@ func (s *session) place(ctx context.Context, path string, wanted []protocol.Brea
 	}
 	for i, id := range ids {
 		if refused {
-			placed[id] = driver.Placement{Problem: refusal.Message}
+			statuses[id] = driver.BreakpointStatus{Problem: refusal.Message}
 		} else if i < len(body.Breakpoints) {
-			placed[id] = placement(body.Breakpoints[i])
-			s.ours.Store(body.Breakpoints[i].Id, id)
+			statuses[id] = statusOf(body.Breakpoints[i])
+			s.ownIDs.Store(body.Breakpoints[i].Id, id)
 		}
 	}
 	return nil
 }
 
-func placement(b godap.Breakpoint) driver.Placement {
+func statusOf(b godap.Breakpoint) driver.BreakpointStatus {
 	if b.Verified {
-		return driver.Placement{Verified: true}
+		return driver.BreakpointStatus{Verified: true}
 	}
-	return driver.Placement{Problem: b.Message}
+	return driver.BreakpointStatus{Problem: b.Message}
 }
 
-func (s *session) moved(b godap.Breakpoint) {
-	if found, ok := s.ours.Load(b.Id); ok {
+func (s *session) breakpointChanged(b godap.Breakpoint) {
+	if found, ok := s.ownIDs.Load(b.Id); ok {
 		id, _ := found.(int)
-		s.host.Placed(id, placement(b))
+		s.host.BreakpointChanged(id, statusOf(b))
 	}
 }
 
 var logPart = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}|%`)
 
-// asFormat is a log's text for an adapter that takes what is outside the braces for a format.
-func asFormat(log string) string {
+// escapePercent is a log's text for an adapter that takes what is outside the braces for a format.
+func escapePercent(log string) string {
 	return logPart.ReplaceAllStringFunc(log, func(part string) string {
 		if part == "%" {
 			return "%%"

@@ -74,7 +74,7 @@ func (c *client) write(m any) bool {
 func (c *client) send(command string, args any) driver.Pending {
 	p := c.calls.Begin()
 	if !c.write(arguments{"seq": p.ID, "type": "request", "command": command, "arguments": args}) {
-		c.calls.Answer(p.ID, nil, driver.Failure("the debugger has stopped reading"))
+		c.calls.Resolve(p.ID, nil, driver.Errorf("the debugger has stopped reading"))
 	}
 	return p
 }
@@ -83,46 +83,46 @@ func (c *client) call(ctx context.Context, command string, args, result any) err
 	return c.send(command, args).Await(ctx, result)
 }
 
-var answered = regexp.MustCompile(`"request_seq":\s*(\d{1,9})`)
+var requestSeqPattern = regexp.MustCompile(`"request_seq":\s*(\d{1,9})`)
 
 // read passes on events until the adapter's output ends, and says why it did.
 func (c *client) read(from io.Reader, event func(name string, body []byte)) error {
-	in, pace := bufio.NewReader(from), driver.Pace()
+	in, throttle := bufio.NewReader(from), driver.NewThrottle()
 	for {
 		data, whole, err := readFrame(in)
 		if err != nil {
 			return err
 		}
-		pace(len(data))
+		throttle(len(data))
 		var m message
 		if err = driver.ErrTooLarge; whole {
 			err = driver.Decode(data, &m)
 		}
 		switch {
 		case err != nil:
-			if match := answered.FindSubmatch(data); match != nil {
+			if match := requestSeqPattern.FindSubmatch(data); match != nil {
 				id, _ := strconv.Atoi(string(match[1]))
-				c.calls.Answer(id, nil, err)
+				c.calls.Resolve(id, nil, err)
 			}
 		case m.Type == "event":
 			event(m.Event, m.Body)
 		case m.Type == "request":
 			c.write(message{Type: "response", RequestSeq: m.Seq, Command: protocol.Clip(m.Command, 64), Message: "Carrel takes no requests"})
 		case m.Success:
-			c.calls.Answer(m.RequestSeq, m.Body, nil)
+			c.calls.Resolve(m.RequestSeq, m.Body, nil)
 		default:
-			c.calls.Answer(m.RequestSeq, nil, m.refusal())
+			c.calls.Resolve(m.RequestSeq, nil, m.asError())
 		}
 	}
 }
 
-func (m message) refusal() error {
+func (m message) asError() error {
 	var body godap.ErrorResponseBody
 	text := cmp.Or(m.Message, "the debugger refused")
 	if json.Unmarshal(m.Body, &body) == nil && body.Error != nil && body.Error.Format != "" {
 		text = body.Error.Format
 	}
-	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(debugpysFrames.ReplaceAllString(text, "")), 4000))
+	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(debugpyFrames.ReplaceAllString(text, "")), 4000))
 }
 
 var errNotDAP = errors.New("it wrote something that is not the Debug Adapter Protocol")

@@ -54,7 +54,7 @@ func TestAnOversizedAnswerFailsOnlyItsOwnCall(t *testing.T) {
 }
 
 func TestACallersTextIsNeverReadAsJSON(t *testing.T) {
-	got := fill(arguments{"program": "${program}", "cwd": "${dir}"}, `{"cwd": null, "more": ["${program}", "x${program}"]}`, arguments{"program": `", "a": "${dir}`, "dir": "d"})
+	got := mergeArguments(arguments{"program": "${program}", "cwd": "${dir}"}, `{"cwd": null, "more": ["${program}", "x${program}"]}`, arguments{"program": `", "a": "${dir}`, "dir": "d"})
 	if want := `map[more:[", "a": "${dir} x${program}] program:", "a": "${dir}]`; fmt.Sprint(got) != want {
 		t.Errorf("got %v", got)
 	}

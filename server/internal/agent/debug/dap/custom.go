@@ -30,16 +30,16 @@ func (c Custom) Launch(ctx context.Context, h driver.Host, l driver.Launch) (dri
 		env[name] = value
 	}
 	values := arguments{"program": l.Program, "args": append([]string{}, l.Args...), "dir": cmp.Or(l.Dir, driver.Workspace), "env": env, "test": l.Test}
-	usual := arguments{"program": "${program}", "args": "${args}", "cwd": "${dir}"}
+	defaults := arguments{"program": "${program}", "args": "${args}", "cwd": "${dir}"}
 	if len(env) > 0 {
-		usual["env"] = "${env}"
+		defaults["env"] = "${env}"
 	}
-	return c.start(ctx, h, "launch", fill(usual, c.config.Launch, values))
+	return c.start(ctx, h, "launch", mergeArguments(defaults, c.config.Launch, values))
 }
 
 // Attach implements driver.Language.
 func (c Custom) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
-	return c.start(ctx, h, "attach", fill(arguments{"pid": "${pid}", "processId": "${pid}"}, c.config.Attach, arguments{"pid": p.PID}))
+	return c.start(ctx, h, "attach", mergeArguments(arguments{"pid": "${pid}", "processId": "${pid}"}, c.config.Attach, arguments{"pid": p.PID}))
 }
 
 func (c Custom) start(ctx context.Context, h driver.Host, request string, args arguments) (driver.Session, error) {
@@ -47,14 +47,14 @@ func (c Custom) start(ctx context.Context, h driver.Host, request string, args a
 	if err != nil {
 		return nil, err
 	}
-	return s, s.begin(ctx, c.config.Name, request, args)
+	return s, s.initialize(ctx, c.config.Name, request, args)
 }
 
-// fill lays the operator's JSON over the usual arguments, where null removes one. A string that
+// mergeArguments lays the operator's JSON over the usual arguments, where null removes one. A string that
 // is all of ${name} becomes that value, so no text of a caller's is ever read as JSON.
-func fill(usual arguments, given string, values arguments) arguments {
-	_ = json.Unmarshal([]byte(given), &usual) // It is empty, or was checked.
-	maps.DeleteFunc(usual, func(_ string, v any) bool { return v == nil })
+func mergeArguments(defaults arguments, given string, values arguments) arguments {
+	_ = json.Unmarshal([]byte(given), &defaults) // It is empty, or was checked.
+	maps.DeleteFunc(defaults, func(_ string, v any) bool { return v == nil })
 	var replace func(any) any
 	replace = func(v any) any {
 		switch v := v.(type) {
@@ -75,6 +75,6 @@ func fill(usual arguments, given string, values arguments) arguments {
 		}
 		return v
 	}
-	replace(usual)
-	return usual
+	replace(defaults)
+	return defaults
 }

@@ -28,7 +28,7 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 	info, err := h.Stat(ctx, l.Program)
 	if isFolder := err == nil && info.Kind == protocol.KindFolder; isFolder || path.Ext(l.Program) == ".go" {
 		folder := map[bool]string{true: l.Program, false: path.Dir(l.Program)}[isFolder]
-		binary = driver.Scratch + "/" + ids.New() + "/" + path.Base(folder)
+		binary = driver.ScratchDir + "/" + ids.New() + "/" + path.Base(folder)
 		isTest := l.Test != "" || strings.HasSuffix(l.Program, "_test.go")
 		if isTest {
 			l.Dir, l.Args = cmp.Or(l.Dir, folder), append([]string{"-test.v"}, l.Args...)
@@ -41,9 +41,9 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 	if l.Test != "" {
 		l.Args = append([]string{"-test.run", "^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ReplaceAll(l.Test, " ", "_")), "/", "$/^") + "$"}, l.Args...)
 	}
-	held, announced := make(chan int, 1), false
-	command, err := h.Debuggee(ctx, driver.Command{
-		Argv: driver.Aid(slices.Concat([]string{"hold", binary}, l.Args)...), Dir: l.Dir, Env: l.Env,
+	pids, announced := make(chan int, 1), false
+	command, err := h.StartDebuggee(ctx, driver.Command{
+		Argv: driver.GuestCommand(slices.Concat([]string{"hold", binary}, l.Args)...), Dir: l.Dir, Env: l.Env,
 		Stdout: func(b []byte) {
 			if announced {
 				h.Output(string(b))
@@ -51,22 +51,22 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 			}
 			pid, _ := strconv.Atoi(strings.TrimSpace(string(b)))
 			announced = true
-			held <- pid
+			pids <- pid
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	select {
-	case pid := <-held:
-		h.Named(pid)
+	case pid := <-pids:
+		h.SetPID(pid)
 		s, err := d.attach(ctx, h, pid)
 		if err == nil {
 			command.Signal("CONT") // Only Delve holds it now.
 		}
 		return s, err
 	case <-command.Done():
-		return nil, driver.Failure("the program did not start")
+		return nil, driver.Errorf("the program did not start")
 	}
 }
 
@@ -90,7 +90,7 @@ func build(ctx context.Context, h driver.Host, l driver.Launch, folder, binary s
 	}
 	code, err := builder.Wait(ctx)
 	if err == nil && code != 0 {
-		return driver.Failure("the build failed: see the output")
+		return driver.Errorf("the build failed: see the output")
 	}
 	return err
 }
@@ -116,25 +116,25 @@ func (d Delve) Attach(ctx context.Context, h driver.Host, p link.Process) (drive
 
 func (Delve) attach(ctx context.Context, h driver.Host, pid int) (driver.Session, error) {
 	argv := []string{"dlv", "dap", "--check-go-version=false", "--listen", "unix:" + link.AdapterSocket}
-	s, err := startAdapter(ctx, h, argv, dialect{keep: keepGoStop, vet: vetGo, show: showGoLog, value: wholeGoString})
+	s, err := startAdapter(ctx, h, argv, dialect{filterStop: filterGoStop, checkCondition: checkGoCondition, filterOutput: filterGoOutput, completeValue: completeGoString})
 	if err != nil {
 		return nil, err
 	}
-	return delve{s}, s.begin(ctx, "go", "attach", arguments{"mode": "local", "processId": pid, "hideSystemGoroutines": true, "showGlobalVariables": true, "stackTraceDepth": 200})
+	return delve{s}, s.initialize(ctx, "go", "attach", arguments{"mode": "local", "processId": pid, "hideSystemGoroutines": true, "showGlobalVariables": true, "stackTraceDepth": 200})
 }
 
 type delve struct{ *session }
 
-// panicking is where every panic starts, one that is recovered too.
-const panicking = "runtime.gopanic"
+// panicFunction is where every panic starts, one that is recovered too.
+const panicFunction = "runtime.gopanic"
 
-func (d delve) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.Placement, error) {
+func (d delve) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.BreakpointStatus, error) {
 	settings.Breakpoints = slices.Clone(settings.Breakpoints)
 	for i, b := range settings.Breakpoints {
-		settings.Breakpoints[i].Log = asFormat(b.Log)
+		settings.Breakpoints[i].Log = escapePercent(b.Log)
 	}
 	if settings.Exceptions == protocol.ExceptionsAll {
-		settings.Breakpoints = append(settings.Breakpoints, protocol.Breakpoint{Function: panicking})
+		settings.Breakpoints = append(settings.Breakpoints, protocol.Breakpoint{Function: panicFunction})
 	}
 	return d.session.Configure(ctx, settings)
 }
@@ -145,7 +145,7 @@ func (d delve) Pause(ctx context.Context) error {
 }
 
 func (d delve) Exception(ctx context.Context, thread int) (protocol.DebugException, error) {
-	if top, err := d.stack(ctx, thread, 0, 1); err == nil && len(top) > 0 && top[0].Name == panicking {
+	if top, err := d.stack(ctx, thread, 0, 1); err == nil && len(top) > 0 && top[0].Name == panicFunction {
 		return protocol.DebugException{Type: "panic", Message: d.panicValue(ctx, top[0].Id)}, nil
 	}
 	return d.session.Exception(ctx, thread)
@@ -180,11 +180,11 @@ func (d delve) panicValue(ctx context.Context, frame int) string {
 	return cmp.Or(value(read, name, number("*(*uintptr)(uintptr(&e)+8)")), name, plain)
 }
 
-// keepGoStop passes over the panics that Delve always stops for, and gives a pause a goroutine.
-func keepGoStop(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool {
+// filterGoStop passes over the panics that Delve always stops for, and gives a pause a goroutine.
+func filterGoStop(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool {
 	switch {
 	case event.Reason == "function breakpoint":
-		if top, _ := s.stack(ctx, stop.Thread, 0, 1); len(top) > 0 && top[0].Name == panicking {
+		if top, _ := s.stack(ctx, stop.Thread, 0, 1); len(top) > 0 && top[0].Name == panicFunction {
 			stop.Reason = driver.AtException
 		}
 	case event.Reason == driver.AtException && (event.Description == "panic" || event.Description == "fatal error"):
@@ -197,27 +197,27 @@ func keepGoStop(ctx context.Context, s *session, stop *driver.Stop, event godap.
 	return true
 }
 
-// vetGo parses as Delve does, which after a malformed condition takes no other breakpoint on that line.
-func vetGo(condition string) error {
+// checkGoCondition parses as Delve does, which after a malformed condition takes no other breakpoint on that line.
+func checkGoCondition(condition string) error {
 	_, err := parser.ParseExpr(condition)
 	return err
 }
 
-// showGoLog keeps what log breakpoints say. The rest is Delve's talk.
-func showGoLog(event godap.OutputEventBody) (string, bool) {
+// filterGoOutput keeps what log breakpoints say. The rest is Delve's talk.
+func filterGoOutput(event godap.OutputEventBody) (string, bool) {
 	_, text, isLog := strings.Cut(event.Output, "]: ")
 	return text, isLog && strings.HasPrefix(event.Output, "> [Go ")
 }
 
-var cutString = regexp.MustCompile(`\.\.\.\+\d+ more"$`)
+var truncatedString = regexp.MustCompile(`\.\.\.\+\d+ more"$`)
 
-// wholeGoString reads a long string in the pieces that Delve allows. With no "call" before it,
+// completeGoString reads a long string in the pieces that Delve allows. With no "call" before it,
 // an expression runs nothing.
-func wholeGoString(s *session, frame int, v godap.Variable, into *driver.Value) {
-	if !cutString.MatchString(v.Value) || !strings.HasPrefix(v.Value, `"`) || v.EvaluateName == "" {
+func completeGoString(s *session, frame int, v godap.Variable, into *driver.Value) {
+	if !truncatedString.MatchString(v.Value) || !strings.HasPrefix(v.Value, `"`) || v.EvaluateName == "" {
 		return
 	}
-	into.Whole = func(ctx context.Context) (string, error) {
+	into.FullText = func(ctx context.Context) (string, error) {
 		length, err := s.evaluate(ctx, frame, "len("+v.EvaluateName+")", "watch")
 		size, _ := strconv.Atoi(length.Value)
 		const piece = 4096

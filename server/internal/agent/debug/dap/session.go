@@ -19,26 +19,26 @@ import (
 
 // dialect is where an adapter differs from the protocol's plain reading. Its zero value does not.
 type dialect struct {
-	// event takes one that is the adapter's own.
-	event func(s *session, name string, body []byte)
-	// keep says whether a stop is one to tell of. It may ask the adapter.
-	keep func(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool
-	// show says whether some output is the program's or a log breakpoint's.
-	show func(godap.OutputEventBody) (string, bool)
-	// vet refuses a condition that the adapter must not be given.
-	vet func(condition string) error
-	// value completes a variable that the adapter has cut short.
-	value func(s *session, frame int, v godap.Variable, into *driver.Value)
+	// onEvent takes one that is the adapter's own.
+	onEvent func(s *session, name string, body []byte)
+	// filterStop says whether a stop is one to tell of. It may ask the adapter.
+	filterStop func(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool
+	// filterOutput says whether some output is the program's or a log breakpoint's.
+	filterOutput func(godap.OutputEventBody) (string, bool)
+	// checkCondition refuses a condition that the adapter must not be given.
+	checkCondition func(condition string) error
+	// completeValue completes a variable that the adapter has cut short.
+	completeValue func(s *session, frame int, v godap.Variable, into *driver.Value)
 }
 
 // session is a driver.Session on any adapter.
 type session struct {
 	*client
 	dialect
-	host driver.Host
-	life context.Context
-	// hangUp ends the conversation, and the adapter unless another session needs it.
-	hangUp       func()
+	host     driver.Host
+	lifetime context.Context
+	// disconnect ends the conversation, and the adapter unless another session needs it.
+	disconnect   func()
 	capabilities godap.Capabilities
 	// started is the launch or attach, which many adapters answer only after configurationDone.
 	started     chan error
@@ -53,47 +53,47 @@ type session struct {
 func startAdapter(ctx context.Context, h driver.Host, argv []string, d dialect) (*session, error) {
 	name := argv[0]
 	if text := strings.Join(argv, " "); strings.Contains(text, link.AdapterSocket) || strings.Contains(text, link.AdapterPort) {
-		argv = driver.Aid(append([]string{"adapt"}, argv...)...)
+		argv = driver.GuestCommand(append([]string{"adapt"}, argv...)...)
 	}
-	var said driver.Tail
+	var stderr driver.Tail
 	from, into := io.Pipe()
 	// It is ended by hangUp, which may be later than the session.
-	adapter, err := h.Start(context.WithoutCancel(ctx), driver.Command{Argv: argv, Stdout: func(b []byte) { _, _ = into.Write(b) }, Stderr: said.Add})
+	adapter, err := h.Start(context.WithoutCancel(ctx), driver.Command{Argv: argv, Stdout: func(b []byte) { _, _ = into.Write(b) }, Stderr: stderr.Add})
 	if err != nil {
 		return nil, err
 	}
 	go func() {
 		<-adapter.Done()
-		_ = into.CloseWithError(errors.New(cmp.Or(strings.TrimSpace(said.String()), "it gave no reason")))
+		_ = into.CloseWithError(errors.New(cmp.Or(strings.TrimSpace(stderr.String()), "it gave no reason")))
 	}()
-	s := converse(ctx, h, name, from, adapter, adapter.End, d)
+	s := newSession(ctx, h, name, from, adapter, adapter.End, d)
 	// The answer to this may come after output, so that must have its reader. A failure shows in begin.
 	_, _ = adapter.Detach(ctx, driver.AdapterGrace)
 	return s, nil
 }
 
-func converse(ctx context.Context, h driver.Host, name string, from io.ReadCloser, to io.Writer, hangUp func(), d dialect) *session {
+func newSession(ctx context.Context, h driver.Host, name string, from io.ReadCloser, to io.Writer, disconnect func(), d dialect) *session {
 	s := &session{
-		client: newClient(ctx, to), dialect: d, host: h, life: ctx, hangUp: sync.OnceFunc(hangUp),
+		client: newClient(ctx, to), dialect: d, host: h, lifetime: ctx, disconnect: sync.OnceFunc(disconnect),
 		started: make(chan error, 1), initialized: make(chan struct{}, 1), stops: make(chan godap.StoppedEventBody, 1),
 	}
 	go func() {
-		cause := driver.Failure("the debugger %s has ended: %v", name, s.read(from, s.hear))
+		cause := driver.Errorf("the debugger %s has ended: %v", name, s.read(from, s.handleEvent))
 		_ = from.Close()
-		if s.calls.End(cause); !s.ended.Load() {
+		if s.calls.FailAll(cause); !s.ended.Load() {
 			h.Lost(cause)
 		}
 	}()
-	go s.judgeStops()
+	go s.forwardStops()
 	return s
 }
 
-// begin greets the adapter, and returns once it takes breakpoints. After an error it has hung up.
-func (s *session) begin(ctx context.Context, id, request string, args arguments) (err error) {
+// initialize greets the adapter, and returns once it takes breakpoints. After an error it has hung up.
+func (s *session) initialize(ctx context.Context, id, request string, args arguments) (err error) {
 	defer func() {
 		if err != nil {
 			s.ended.Store(true)
-			s.hangUp()
+			s.disconnect()
 		}
 	}()
 	err = s.call(ctx, "initialize", godap.InitializeRequestArguments{
@@ -107,7 +107,7 @@ func (s *session) begin(ctx context.Context, id, request string, args arguments)
 	defer cancel()
 	pending, answered := s.send(request, args), make(chan error, 1)
 	go func() {
-		ctx, cancel := context.WithTimeout(s.life, startTimeout)
+		ctx, cancel := context.WithTimeout(s.lifetime, startTimeout)
 		defer cancel()
 		err := pending.Await(ctx, nil)
 		s.started <- err
@@ -122,56 +122,56 @@ func (s *session) begin(ctx context.Context, id, request string, args arguments)
 				return err
 			}
 		case <-ctx.Done():
-			return driver.Failure("the debugger did not reach the program in time")
+			return driver.Errorf("the debugger did not reach the program in time")
 		}
 	}
 }
 
 const startTimeout = 2 * driver.Timeout
 
-// hear must not wait, for it holds up the answers.
-func (s *session) hear(name string, body []byte) {
+// handleEvent must not wait, for it holds up the answers.
+func (s *session) handleEvent(name string, body []byte) {
 	switch name {
 	case "initialized":
-		driver.Offer(s.initialized, struct{}{})
+		driver.TrySend(s.initialized, struct{}{})
 	case "stopped":
-		driver.Offer(s.stops, decoded[godap.StoppedEventBody](body))
+		driver.TrySend(s.stops, decodeBody[godap.StoppedEventBody](body))
 	case "output":
-		event := decoded[godap.OutputEventBody](body)
+		event := decodeBody[godap.OutputEventBody](body)
 		text, show := event.Output, event.Category != "telemetry"
-		if s.show != nil {
-			text, show = s.show(event)
+		if s.filterOutput != nil {
+			text, show = s.filterOutput(event)
 		}
 		if show {
 			s.host.Output(text)
 		}
 	case "process":
-		if pid := decoded[godap.ProcessEventBody](body).SystemProcessId; pid > 0 {
-			s.host.Named(pid)
+		if pid := decodeBody[godap.ProcessEventBody](body).SystemProcessId; pid > 0 {
+			s.host.SetPID(pid)
 		}
 	case "breakpoint":
-		s.moved(decoded[godap.BreakpointEventBody](body).Breakpoint)
+		s.breakpointChanged(decodeBody[godap.BreakpointEventBody](body).Breakpoint)
 	case "exited":
 		s.ended.Store(true)
-		s.host.Ended(new(decoded[godap.ExitedEventBody](body).ExitCode))
+		s.host.Ended(new(decodeBody[godap.ExitedEventBody](body).ExitCode))
 	case "terminated":
 		if !s.ended.Swap(true) {
 			s.host.Ended(nil)
 		}
 	default:
-		if s.event != nil {
-			s.event(s, name, body)
+		if s.onEvent != nil {
+			s.onEvent(s, name, body)
 		}
 	}
 }
 
-// decoded returns what it can read.
-func decoded[T any](body []byte) (v T) {
+// decodeBody returns what it can read.
+func decodeBody[T any](body []byte) (v T) {
 	_ = driver.Decode(body, &v)
 	return v
 }
 
-func (s *session) judgeStops() {
+func (s *session) forwardStops() {
 	for {
 		select {
 		case event := <-s.stops:
@@ -179,18 +179,18 @@ func (s *session) judgeStops() {
 			if strings.HasSuffix(stop.Reason, driver.AtBreakpoint) {
 				stop.Reason = driver.AtBreakpoint
 			}
-			if s.keep != nil && !s.keep(s.life, s, &stop, event) {
-				_ = s.Resume(s.life, stop.Thread, "")
+			if s.filterStop != nil && !s.filterStop(s.lifetime, s, &stop, event) {
+				_ = s.Resume(s.lifetime, stop.Thread, "")
 				continue
 			}
 			s.host.Stopped(stop)
-		case <-s.life.Done():
+		case <-s.lifetime.Done():
 			return
 		}
 	}
 }
 
-func (s *session) Go(ctx context.Context) error {
+func (s *session) Run(ctx context.Context) error {
 	if s.capabilities.SupportsConfigurationDoneRequest {
 		if err := s.call(ctx, "configurationDone", arguments{}, nil); err != nil {
 			return err
@@ -199,10 +199,10 @@ func (s *session) Go(ctx context.Context) error {
 	return <-s.started
 }
 
-var resumes = map[protocol.StepKind]string{"": "continue", protocol.StepOver: "next", protocol.StepInto: "stepIn", protocol.StepOut: "stepOut"}
+var resumeCommands = map[protocol.StepKind]string{"": "continue", protocol.StepOver: "next", protocol.StepInto: "stepIn", protocol.StepOut: "stepOut"}
 
 func (s *session) Resume(ctx context.Context, thread int, step protocol.StepKind) error {
-	return s.call(ctx, resumes[step], arguments{"threadId": thread}, nil)
+	return s.call(ctx, resumeCommands[step], arguments{"threadId": thread}, nil)
 }
 
 func (s *session) Pause(ctx context.Context) error {
@@ -223,7 +223,7 @@ func (*session) Tasks(context.Context, int) ([]protocol.DebugTask, error) { retu
 
 func (s *session) Exception(ctx context.Context, thread int) (protocol.DebugException, error) {
 	if !s.capabilities.SupportsExceptionInfoRequest {
-		return protocol.DebugException{}, driver.Failure("this debugger gives no details of an exception")
+		return protocol.DebugException{}, driver.Errorf("this debugger gives no details of an exception")
 	}
 	var body godap.ExceptionInfoResponseBody
 	err := s.call(ctx, "exceptionInfo", arguments{"threadId": thread}, &body)
@@ -240,7 +240,7 @@ func (s *session) Close(ctx context.Context, kill bool) {
 		defer cancel()
 		_ = s.call(ctx, "disconnect", arguments{"terminateDebuggee": kill}, nil)
 	}
-	s.hangUp()
+	s.disconnect()
 }
 
 // filters picks an adapter's exception filters by their names, which the protocol leaves open.

@@ -18,7 +18,7 @@ func (s *session) stack(ctx context.Context, thread, from, count int) ([]godap.S
 	}
 	var body godap.StackTraceResponseBody
 	err := s.call(ctx, "stackTrace", args, &body)
-	return driver.From(body.StackFrames, from), err
+	return driver.Skip(body.StackFrames, from), err
 }
 
 func (s *session) Stack(ctx context.Context, thread, from, count int) (frames []driver.Frame, err error) {
@@ -72,7 +72,7 @@ func (s *session) scopes(ctx context.Context, frame int) (scopes []driver.Scope,
 func (s *session) valueOf(frame int, v godap.Variable) driver.Value {
 	value := driver.Value{Name: v.Name, Text: v.Value, Type: v.Type}
 	if ref, indexed := v.VariablesReference, v.IndexedVariables; ref > 0 {
-		value.Parts = func(ctx context.Context, from, count int) (parts []driver.Value, err error) {
+		value.Children = func(ctx context.Context, from, count int) (parts []driver.Value, err error) {
 			args := godap.VariablesArguments{VariablesReference: ref}
 			if indexed > 0 {
 				if from >= indexed {
@@ -82,15 +82,15 @@ func (s *session) valueOf(frame int, v godap.Variable) driver.Value {
 			}
 			var body godap.VariablesResponseBody
 			err = s.call(ctx, "variables", args, &body)
-			rest := driver.From(body.Variables, from)
+			rest := driver.Skip(body.Variables, from)
 			for _, part := range rest[:min(count, len(rest))] {
 				parts = append(parts, s.valueOf(frame, part))
 			}
 			return parts, err
 		}
 	}
-	if s.value != nil {
-		s.value(s, frame, v, &value)
+	if s.completeValue != nil {
+		s.completeValue(s, frame, v, &value)
 	}
 	return value
 }

@@ -41,13 +41,13 @@ func Decode(data []byte, v any) error {
 	if items > maxItems {
 		return ErrTooLarge
 	} else if err := json.Unmarshal(data, v); err != nil {
-		return Failure("the debugger's answer is malformed: %v", err)
+		return Errorf("the debugger's answer is malformed: %v", err)
 	}
 	return nil
 }
 
-// Pace returns what a reader of a debugger's messages calls after each, with its size.
-func Pace() func(size int) {
+// NewThrottle returns what a reader of a debugger's messages calls after each, with its size.
+func NewThrottle() func(size int) {
 	limiter := rate.NewLimiter(bytesPerSecond, MaxMessage)
 	return func(size int) { time.Sleep(limiter.ReserveN(time.Now(), min(max(size, minCost), MaxMessage)).Delay()) }
 }
@@ -56,20 +56,20 @@ func Pace() func(size int) {
 type Calls struct {
 	mu      sync.Mutex
 	last    int
-	waiting map[int]chan answer
-	ended   error
+	waiting map[int]chan response
+	failure error
 }
 
-type answer struct {
+type response struct {
 	body []byte
 	err  error
 }
 
 // Pending is a request that was sent.
 type Pending struct {
-	ID     int
-	calls  *Calls
-	answer chan answer
+	ID       int
+	calls    *Calls
+	response chan response
 }
 
 // Begin numbers a request.
@@ -77,58 +77,58 @@ func (c *Calls) Begin() Pending {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last++
-	p := Pending{c.last, c, make(chan answer, 1)}
-	if c.ended != nil {
-		p.answer <- answer{err: c.ended}
+	p := Pending{c.last, c, make(chan response, 1)}
+	if c.failure != nil {
+		p.response <- response{err: c.failure}
 	} else if c.waiting == nil {
-		c.waiting = map[int]chan answer{p.ID: p.answer}
+		c.waiting = map[int]chan response{p.ID: p.response}
 	} else {
-		c.waiting[p.ID] = p.answer
+		c.waiting[p.ID] = p.response
 	}
 	return p
 }
 
-// Answer drops one that nothing waits for.
-func (c *Calls) Answer(id int, body []byte, err error) {
+// Resolve drops one that nothing waits for.
+func (c *Calls) Resolve(id int, body []byte, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if to := c.waiting[id]; to != nil {
-		to <- answer{body, err}
+		to <- response{body, err}
 		delete(c.waiting, id)
 	}
 }
 
-// End fails every request, now and later.
-func (c *Calls) End(cause error) {
+// FailAll fails every request, now and later.
+func (c *Calls) FailAll(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, to := range c.waiting {
-		to <- answer{err: cause}
+		to <- response{err: cause}
 	}
-	c.waiting, c.ended = nil, cause
+	c.waiting, c.failure = nil, cause
 }
 
 // Await decodes the answer into result, unless that is nil. With no deadline in ctx it waits for Timeout.
 func (p Pending) Await(ctx context.Context, result any) error {
-	defer p.Forget()
+	defer p.Discard()
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, Timeout)
 		defer cancel()
 	}
 	select {
-	case a := <-p.answer:
+	case a := <-p.response:
 		if a.err != nil || result == nil || len(a.body) == 0 {
 			return a.err
 		}
 		return Decode(a.body, result)
 	case <-ctx.Done():
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return Failure("the debugger did not answer in time. If an expression or a condition never returns, only debug_stop or debug_restart ends it")
+			return Errorf("the debugger did not answer in time. If an expression or a condition never returns, only debug_stop or debug_restart ends it")
 		}
 		return ctx.Err()
 	}
 }
 
-// Forget drops the answer.
-func (p Pending) Forget() { p.calls.Answer(p.ID, nil, nil) }
+// Discard drops the answer.
+func (p Pending) Discard() { p.calls.Resolve(p.ID, nil, nil) }

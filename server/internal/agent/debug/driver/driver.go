@@ -30,23 +30,23 @@ type Host struct {
 
 // Events hears of one program. No method waits.
 type Events interface {
-	// Runs hands over the command that is the program, or that has it as its child.
-	Runs(command *Process)
-	Named(pid int)
+	// Started hands over the command that is the program, or that has it as its child.
+	Started(command *Process)
+	SetPID(pid int)
 	Output(text string)
 	Stopped(Stop)
-	// Placed tells of a breakpoint that has taken hold since it was set.
-	Placed(id int, p Placement)
+	// BreakpointChanged tells of a breakpoint that has taken hold since it was set.
+	BreakpointChanged(id int, p BreakpointStatus)
 	// Ended says that the program has, with its exit code if that is known.
 	Ended(code *int)
 	// Lost says that the debugger has gone.
 	Lost(cause error)
 	// Child offers a process that waits for a debugger.
-	Child(pid int, language string, join Join)
+	Child(pid int, language string, join Connector)
 }
 
-// Join makes a session of a child. Its context is as a start's.
-type Join func(context.Context, Host) (Session, error)
+// Connector makes a session of a child. Its context is as a start's.
+type Connector func(context.Context, Host) (Session, error)
 
 // Stop is why a program stopped.
 type Stop struct {
@@ -69,8 +69,8 @@ type Settings struct {
 	AutoAttach  bool
 }
 
-// Placement is what became of a breakpoint.
-type Placement struct {
+// BreakpointStatus is what became of a breakpoint.
+type BreakpointStatus struct {
 	Verified bool
 	Problem  string
 }
@@ -78,8 +78,8 @@ type Placement struct {
 // Session is one program under a debugger. Its methods may be called at once.
 type Session interface {
 	// Configure is called before Go, and after each change, one call at a time.
-	Configure(ctx context.Context, s Settings) (map[int]Placement, error)
-	Go(ctx context.Context) error
+	Configure(ctx context.Context, s Settings) (map[int]BreakpointStatus, error)
+	Run(ctx context.Context) error
 	// Resume continues if step is empty.
 	Resume(ctx context.Context, thread int, step protocol.StepKind) error
 	Pause(ctx context.Context) error
@@ -111,20 +111,20 @@ type Scope struct {
 // Value is a variable or a result.
 type Value struct {
 	Name, Text, Type string
-	// Parts is nil if there are none. It counts as Session.Stack does.
-	Parts func(ctx context.Context, from, count int) ([]Value, error)
-	// Whole is set if the debugger has cut Text short.
-	Whole func(context.Context) (string, error)
+	// Children is nil if there are none. It counts as Session.Stack does.
+	Children func(ctx context.Context, from, count int) ([]Value, error)
+	// FullText is set if the debugger has cut Text short.
+	FullText func(context.Context) (string, error)
 }
 
 // MaxText bounds the whole text of a value.
 const MaxText = 4 << 20
 
-// From returns what is left of a list after its first few.
-func From[T any](list []T, from int) []T { return list[min(from, len(list)):] }
+// Skip returns what is left of a list after its first few.
+func Skip[T any](list []T, from int) []T { return list[min(from, len(list)):] }
 
-// Offer sends v if that takes no waiting.
-func Offer[T any](to chan<- T, v T) bool {
+// TrySend sends v if that takes no waiting.
+func TrySend[T any](to chan<- T, v T) bool {
 	select {
 	case to <- v:
 		return true

@@ -11,8 +11,8 @@ import (
 const (
 	// AdapterGrace is how long an adapter has to let go of its program, once its input has ended.
 	AdapterGrace = 5 * time.Second
-	// RunsOn is the grace of a command that outlives the server.
-	RunsOn = -time.Millisecond
+	// GraceForever is the grace of a command that outlives the server.
+	GraceForever = -time.Millisecond
 )
 
 // Command is something to run in a sandbox.
@@ -66,7 +66,7 @@ func (p *Process) Wait(ctx context.Context) (int, error) {
 func (p *Process) exitCode() (int, error) {
 	exit, err := p.Exit()
 	if exit.Error != nil {
-		err = Failure("%s", exit.Error.Message)
+		err = Errorf("%s", exit.Error.Message)
 	}
 	return exit.ExitCode, err
 }
@@ -74,8 +74,8 @@ func (p *Process) exitCode() (int, error) {
 // End closes its input, and kills it unless it ends within AdapterGrace.
 func (p *Process) End() {
 	defer p.Close()
-	for _, urge := range []func(){p.EndInput, func() { p.Signal("KILL") }} {
-		go urge()
+	for _, askToEnd := range []func(){p.EndInput, func() { p.Signal("KILL") }} {
+		go askToEnd()
 		select {
 		case <-p.Done():
 			return
@@ -84,8 +84,8 @@ func (p *Process) End() {
 	}
 }
 
-// Debuggee starts the program of a session. Its output goes to the host, unless the command takes it.
-func (h Host) Debuggee(ctx context.Context, c Command) (*Process, error) {
+// StartDebuggee starts the program of a session. Its output goes to the host, unless the command takes it.
+func (h Host) StartDebuggee(ctx context.Context, c Command) (*Process, error) {
 	show := func(b []byte) { h.Output(string(b)) }
 	if c.Stdout == nil {
 		c.Stdout = show
@@ -96,7 +96,7 @@ func (h Host) Debuggee(ctx context.Context, c Command) (*Process, error) {
 	p, err := h.Start(ctx, c)
 	if err == nil {
 		p.EndInput()
-		h.Runs(p)
+		h.Started(p)
 	}
 	return p, err
 }

@@ -18,8 +18,8 @@ import (
 
 const (
 	// Workspace is where a sandbox has its project, and Scratch where debuggers keep files.
-	Workspace = "/workspace"
-	Scratch   = "/tmp/.carrel/debug"
+	Workspace  = "/workspace"
+	ScratchDir = "/tmp/.carrel/debug"
 	// Timeout is how long a guest or a debugger has to answer.
 	Timeout = 30 * time.Second
 	// MaxSource bounds a source file that is read.
@@ -35,8 +35,8 @@ func (s Sandbox) Guest() guestclient.Client { return guestclient.On(s.Link) }
 // Run runs a command to its end, and returns its standard output. If it fails, the
 // error holds the end of what it said.
 func (s Sandbox) Run(ctx context.Context, c Command, input string) (string, error) {
-	var out, said Tail
-	out.Limit, c.Stdout, c.Stderr = MaxMessage, out.Add, said.Add
+	var out, stderr Tail
+	out.Limit, c.Stdout, c.Stderr = MaxMessage, out.Add, stderr.Add
 	p, err := s.Start(ctx, c)
 	if err != nil {
 		return "", err
@@ -47,19 +47,19 @@ func (s Sandbox) Run(ctx context.Context, c Command, input string) (string, erro
 	if code, err := p.Wait(ctx); err != nil {
 		return "", err
 	} else if code != 0 {
-		return "", Failure("%s ended with exit code %d: %s", c.Argv[0], code, strings.TrimSpace(said.String()))
+		return "", Errorf("%s ended with exit code %d: %s", c.Argv[0], code, strings.TrimSpace(stderr.String()))
 	}
 	return out.String(), nil
 }
 
-// Aid is a command of link.DebugAid.
-func Aid(args ...string) []string { return slices.Concat(link.DebugCommand, args) }
+// GuestCommand is a command of link.DebugAid.
+func GuestCommand(args ...string) []string { return slices.Concat(link.DebugCommand, args) }
 
-// Census lists the sandbox's processes, or with a pid only that one, examined closely.
-func (s Sandbox) Census(ctx context.Context, pid ...int) ([]link.Process, error) {
+// ListProcesses lists the sandbox's processes, or with a pid only that one, examined closely.
+func (s Sandbox) ListProcesses(ctx context.Context, pid ...int) ([]link.Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	argv := Aid("ps")
+	argv := GuestCommand("ps")
 	for _, one := range pid {
 		argv = append(argv, strconv.Itoa(one))
 	}
@@ -67,21 +67,21 @@ func (s Sandbox) Census(ctx context.Context, pid ...int) ([]link.Process, error)
 	if err != nil {
 		return nil, err
 	}
-	return ParseCensus([]byte(text))
+	return ParseProcessList([]byte(text))
 }
 
-// ParseCensus reads one as the sandbox prints it.
-func ParseCensus(text []byte) ([]link.Process, error) {
-	var census link.ProcessList
-	if Decode(text, &census) != nil || schema.Check(census) != nil {
+// ParseProcessList reads one as the sandbox prints it.
+func ParseProcessList(text []byte) ([]link.Process, error) {
+	var list link.ProcessList
+	if Decode(text, &list) != nil || schema.Check(list) != nil {
 		return nil, guestclient.ErrProtocol
 	}
-	return census.Processes, nil
+	return list.Processes, nil
 }
 
-// Examine looks closely at one process.
-func (s Sandbox) Examine(ctx context.Context, pid int) (link.Process, error) {
-	found, err := s.Census(ctx, pid)
+// InspectProcess looks closely at one process.
+func (s Sandbox) InspectProcess(ctx context.Context, pid int) (link.Process, error) {
+	found, err := s.ListProcesses(ctx, pid)
 	if err != nil {
 		return link.Process{}, err
 	} else if len(found) == 0 {
@@ -109,7 +109,7 @@ func (s Sandbox) Dial(ctx context.Context, port int) (net.Conn, error) {
 // Relative returns a path from the project's folder, if it is in that.
 func Relative(path string) (string, bool) { return strings.CutPrefix(path, Workspace+"/") }
 
-func outside(path string) error {
+func errOutsideProject(path string) error {
 	return protocol.Errorf(protocol.CodeOutside, "%.300q is outside the project", path)
 }
 
@@ -117,7 +117,7 @@ func outside(path string) error {
 func (s Sandbox) Stat(ctx context.Context, path string) (info protocol.FileInfo, err error) {
 	relative, inside := Relative(path + "/")
 	if !inside {
-		return info, outside(path)
+		return info, errOutsideProject(path)
 	}
 	return guestclient.Call(ctx, s.Guest(), link.StatFile{Path: strings.TrimSuffix(relative, "/")}, Timeout)
 }
@@ -126,7 +126,7 @@ func (s Sandbox) Stat(ctx context.Context, path string) (info protocol.FileInfo,
 func (s Sandbox) Read(ctx context.Context, path string) (string, error) {
 	relative, inside := Relative(path)
 	if !inside {
-		return "", outside(path)
+		return "", errOutsideProject(path)
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -142,7 +142,7 @@ func (s Sandbox) Read(ctx context.Context, path string) (string, error) {
 	return strings.TrimPrefix(string(text), "\uFEFF"), err
 }
 
-// Failure is an error that the caller may see. It is cut to a length that fits a reply.
-func Failure(format string, args ...any) error {
+// Errorf is an error that the caller may see. It is cut to a length that fits a reply.
+func Errorf(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeUnavailable, "%s", protocol.Clip(fmt.Sprintf(format, args...), 4000))
 }

@@ -50,9 +50,9 @@ func (t *Tail) String() string {
 	return text
 }
 
-// Lines returns a taker of output that passes on each whole line. Of a longer one than
+// SplitLines returns a taker of output that passes on each whole line. Of a longer one than
 // limit, it passes on nothing.
-func Lines(limit int, each func(line []byte)) func([]byte) {
+func SplitLines(limit int, each func(line []byte)) func([]byte) {
 	var line []byte
 	return func(b []byte) {
 		for part := range bytes.Lines(b) {

@@ -15,7 +15,7 @@ func TestOutputReadsTheSameHoweverItIsCut(t *testing.T) {
 		const limit = 6
 		pieces := rapid.SliceOf(rapid.StringOf(rapid.RuneFrom([]rune("ab\n")))).Draw(t, "pieces")
 		var lines []string
-		tail, take := Tail{Limit: limit}, Lines(limit, func(line []byte) { lines = append(lines, string(line)) })
+		tail, take := Tail{Limit: limit}, SplitLines(limit, func(line []byte) { lines = append(lines, string(line)) })
 		for _, piece := range pieces {
 			tail.Add([]byte(piece))
 			take([]byte(piece))

@@ -20,61 +20,61 @@ type breakpoints struct {
 	// compiler is on Module._compile, and fatal on the handler of what nothing has caught.
 	compiler, fatal trap
 
-	placing sync.Mutex
-	wanted  map[protocol.Breakpoint]*wish
-	set     map[spot]*installed
-	mode    protocol.ExceptionMode
-	door    *door
-	// told says that the program has heard whether it has a door.
-	told bool
+	configMu  sync.Mutex
+	wanted    map[protocol.Breakpoint]*breakpointSpec
+	installed map[filePosition]*inspectorBreakpoint
+	mode      protocol.ExceptionMode
+	childPipe *hookPipe
+	// childEnvSet says that the program has heard whether it has a door.
+	childEnvSet bool
 }
 
-// spot is a place in a file.
-type spot struct {
+// filePosition is a place in a file.
+type filePosition struct {
 	file string
 	sourcemap.Position
 }
 
-// wish is a breakpoint as places in sources, and the code that says whether to stop there.
-type wish struct {
-	spots              []spot
+// breakpointSpec is a breakpoint as places in sources, and the code that says whether to stop there.
+type breakpointSpec struct {
+	positions          []filePosition
 	condition, problem string
 }
 
-// installed is one of the inspector's breakpoints, which allows one at a place.
-type installed struct {
+// inspectorBreakpoint is one of the inspector's breakpoints, which allows one at a place.
+type inspectorBreakpoint struct {
 	id, condition string
-	serves        []int
+	ownIDs        []int
 	resolved      bool
 }
 
-func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.Placement, error) {
-	s.placing.Lock()
-	defer s.placing.Unlock()
-	if err := s.follow(ctx, settings.AutoAttach); err != nil {
+func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.BreakpointStatus, error) {
+	s.configMu.Lock()
+	defer s.configMu.Unlock()
+	if err := s.setFollowChildren(ctx, settings.AutoAttach); err != nil {
 		return nil, err
 	}
 	if s.mode != settings.Exceptions {
-		if err := s.stopFor(ctx, settings.Exceptions); err != nil {
+		if err := s.setExceptionMode(ctx, settings.Exceptions); err != nil {
 			return nil, err
 		}
 		s.mode = settings.Exceptions
 	}
-	wanted := map[protocol.Breakpoint]*wish{}
+	wanted := map[protocol.Breakpoint]*breakpointSpec{}
 	for _, b := range settings.Breakpoints {
 		if wanted[b] = s.wanted[b]; wanted[b] == nil {
-			wanted[b] = s.wish(ctx, b)
+			wanted[b] = s.specOf(ctx, b)
 		}
 	}
 	s.wanted = wanted
 	return s.reconcile(ctx)
 }
 
-// stopFor also traps what the engine would not stop for: an overflow of the stack, and an
+// setExceptionMode also traps what the engine would not stop for: an overflow of the stack, and an
 // exception of a module's top level, which Node catches and throws again.
-func (s *session) stopFor(ctx context.Context, mode protocol.ExceptionMode) (err error) {
+func (s *session) setExceptionMode(ctx context.Context, mode protocol.ExceptionMode) (err error) {
 	if set := s.fatal.Load(); set == nil && mode != protocol.ExceptionsNone {
-		err = s.trap(ctx, &s.fatal, "process._fatalException", "")
+		err = s.setTrap(ctx, &s.fatal, "process._fatalException", "")
 	} else if set != nil && mode == protocol.ExceptionsNone {
 		err = s.call(ctx, "Debugger.removeBreakpoint", params{"breakpointId": *set}, nil)
 		s.fatal.Store(nil)
@@ -82,18 +82,18 @@ func (s *session) stopFor(ctx context.Context, mode protocol.ExceptionMode) (err
 	return cmp.Or(err, s.call(ctx, "Debugger.setPauseOnExceptions", params{"state": mode}, nil))
 }
 
-func (s *session) wish(ctx context.Context, b protocol.Breakpoint) *wish {
-	w := &wish{spots: []spot{{b.Path, sourcemap.Position{Line: int32(b.Line - 1)}}}, condition: condition(b)}
-	var compiled outcome
+func (s *session) specOf(ctx context.Context, b protocol.Breakpoint) *breakpointSpec {
+	w := &breakpointSpec{positions: []filePosition{{b.Path, sourcemap.Position{Line: int32(b.Line - 1)}}}, condition: condition(b)}
+	var compiled evalResult
 	var err error
 	if b.Function != "" {
-		w.spots, err = declarations(ctx, s.host.Sandbox, b.Function)
+		w.positions, err = declarations(ctx, s.host.Sandbox, b.Function)
 	}
 	if err == nil && w.condition != "true" {
-		err = errors.Join(s.call(ctx, "Runtime.evaluate", ours("void Function("+quote(w.condition)+")"), &compiled), compiled.thrown())
+		err = errors.Join(s.call(ctx, "Runtime.evaluate", internalEval("void Function("+quote(w.condition)+")"), &compiled), compiled.thrown())
 	}
 	if err != nil {
-		return &wish{problem: err.Error()}
+		return &breakpointSpec{problem: err.Error()}
 	}
 	return w
 }
@@ -120,35 +120,35 @@ func condition(b protocol.Breakpoint) string {
 }
 
 // generated returns the places in scripts for one in a source.
-func (s *scripts) generated(at spot) (spots []spot) {
-	s.known.Lock()
-	defer s.known.Unlock()
+func (s *scripts) generated(at filePosition) (positions []filePosition) {
+	s.scriptsMu.Lock()
+	defer s.scriptsMu.Unlock()
 	for file, m := range s.maps {
 		if m.Has(at.file) {
 			if position, found := m.Generated(at.file, at.Position); found {
-				spots = append(spots, spot{file, position})
+				positions = append(positions, filePosition{file, position})
 			}
 		}
 	}
 	// A loader gives what it compiles the name of the source.
 	if m, mapped := s.maps[at.file]; !mapped || !m.Has(at.file) {
-		spots = append(spots, at)
+		positions = append(positions, at)
 	}
-	return spots
+	return positions
 }
 
 // reconcile makes the inspector's breakpoints those that are wanted. It needs s.placing.
-func (s *session) reconcile(ctx context.Context) (map[int]driver.Placement, error) {
-	placed, now, conditions := map[int]driver.Placement{}, map[spot]*installed{}, map[spot][]string{}
+func (s *session) reconcile(ctx context.Context) (map[int]driver.BreakpointStatus, error) {
+	statuses, now, conditions := map[int]driver.BreakpointStatus{}, map[filePosition]*inspectorBreakpoint{}, map[filePosition][]string{}
 	for b, w := range s.wanted {
-		placed[b.ID] = driver.Placement{Problem: w.problem}
-		for _, source := range w.spots {
+		statuses[b.ID] = driver.BreakpointStatus{Problem: w.problem}
+		for _, source := range w.positions {
 			for _, at := range s.generated(source) {
 				if now[at] == nil {
-					now[at] = &installed{}
+					now[at] = &inspectorBreakpoint{}
 				}
-				if !slices.Contains(now[at].serves, b.ID) {
-					now[at].serves, conditions[at] = append(now[at].serves, b.ID), append(conditions[at], w.condition)
+				if !slices.Contains(now[at].ownIDs, b.ID) {
+					now[at].ownIDs, conditions[at] = append(now[at].ownIDs, b.ID), append(conditions[at], w.condition)
 				}
 			}
 		}
@@ -159,14 +159,14 @@ func (s *session) reconcile(ctx context.Context) (map[int]driver.Placement, erro
 		}
 	}
 	var failed error
-	for at, old := range s.set {
+	for at, old := range s.installed {
 		if in := now[at]; in != nil && in.condition == old.condition && old.id != "" {
 			in.id, in.resolved = old.id, old.resolved
 		} else if failed == nil {
 			failed = s.call(ctx, "Debugger.removeBreakpoint", params{"breakpointId": old.id}, nil)
 		}
 	}
-	s.set = now
+	s.installed = now
 	for at, in := range now {
 		if in.id == "" && failed == nil {
 			var set struct {
@@ -176,11 +176,11 @@ func (s *session) reconcile(ctx context.Context) (map[int]driver.Placement, erro
 			failed = s.call(ctx, "Debugger.setBreakpointByUrl", params{"urlRegex": urlPattern(at.file), "lineNumber": at.Line, "columnNumber": at.Column, "condition": in.condition}, &set)
 			in.id, in.resolved = set.BreakpointID, len(set.Locations) > 0
 		}
-		for _, id := range in.serves {
-			placed[id] = driver.Placement{Verified: in.resolved || placed[id].Verified}
+		for _, id := range in.ownIDs {
+			statuses[id] = driver.BreakpointStatus{Verified: in.resolved || statuses[id].Verified}
 		}
 	}
-	return placed, failed
+	return statuses, failed
 }
 
 // urlPattern matches a file's URL, however much of it Node has escaped.
@@ -196,29 +196,29 @@ func urlPattern(file string) string {
 	return "^(?:file://)?" + pattern.String() + "(?:[?#].*)?$"
 }
 
-// mapped follows a new source map.
-func (s *session) mapped(file string, m *sourcemap.Map) {
-	s.placing.Lock()
-	defer s.placing.Unlock()
+// sourceMapLoaded follows a new source map.
+func (s *session) sourceMapLoaded(file string, m *sourcemap.Map) {
+	s.configMu.Lock()
+	defer s.configMu.Unlock()
 	for _, w := range s.wanted {
-		if slices.ContainsFunc(w.spots, func(at spot) bool { return at.file == file || m.Has(at.file) }) {
-			placed, _ := s.reconcile(s.life) // It fails only with the connection.
-			for id, p := range placed {
-				s.host.Placed(id, p)
+		if slices.ContainsFunc(w.positions, func(at filePosition) bool { return at.file == file || m.Has(at.file) }) {
+			statuses, _ := s.reconcile(s.lifetime) // It fails only with the connection.
+			for id, p := range statuses {
+				s.host.BreakpointChanged(id, p)
 			}
 			return
 		}
 	}
 }
 
-func (s *session) resolved(id string) {
-	s.placing.Lock()
-	defer s.placing.Unlock()
-	for _, in := range s.set {
+func (s *session) markResolved(id string) {
+	s.configMu.Lock()
+	defer s.configMu.Unlock()
+	for _, in := range s.installed {
 		if in.id == id {
 			in.resolved = true
-			for _, id := range in.serves {
-				s.host.Placed(id, driver.Placement{Verified: true})
+			for _, id := range in.ownIDs {
+				s.host.BreakpointChanged(id, driver.BreakpointStatus{Verified: true})
 			}
 		}
 	}

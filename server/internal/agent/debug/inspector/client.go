@@ -37,13 +37,13 @@ type client struct {
 	queue chan []byte
 }
 
-// bounded is a connection of which only so much is read.
-type bounded struct {
+// limitedConn is a connection of which only so much is read.
+type limitedConn struct {
 	net.Conn
 	from io.LimitedReader
 }
 
-func (b *bounded) Read(p []byte) (int, error) { return b.from.Read(p) }
+func (b *limitedConn) Read(p []byte) (int, error) { return b.from.Read(p) }
 
 // discover returns the address of the inspector that listens on a port, or "" if none does.
 func discover(ctx context.Context, s driver.Sandbox, port int) string {
@@ -71,18 +71,18 @@ func discover(ctx context.Context, s driver.Sandbox, port int) string {
 func dial(ctx context.Context, s driver.Sandbox, address string) (*client, error) {
 	given, err := url.Parse(address)
 	if err != nil {
-		return nil, driver.Failure("the program gave no address for its inspector")
+		return nil, driver.Errorf("the program gave no address for its inspector")
 	}
 	port, _ := strconv.Atoi(given.Port())
 	conn, err := s.Dial(ctx, port)
 	if err != nil {
 		return nil, err
 	}
-	limited := &bounded{conn, io.LimitedReader{R: conn, N: maxHTTP}}
+	limited := &limitedConn{conn, io.LimitedReader{R: conn, N: maxHTTP}}
 	dialer := websocket.Dialer{HandshakeTimeout: driver.Timeout, NetDial: func(string, string) (net.Conn, error) { return limited, nil }}
 	ws, _, err := dialer.DialContext(ctx, (&url.URL{Scheme: "ws", Host: fmt.Sprint("127.0.0.1:", port), Path: given.Path}).String(), nil)
 	if err != nil {
-		return nil, driver.Failure("the program's inspector did not answer: %v", err)
+		return nil, driver.Errorf("the program's inspector did not answer: %v", err)
 	}
 	limited.from.N = math.MaxInt64
 	c := &client{ws: ws, queue: make(chan []byte, maxQueued)}
@@ -108,7 +108,7 @@ func (c *client) send(method string, with params) driver.Pending {
 	select {
 	case c.queue <- message:
 	default:
-		c.calls.Answer(p.ID, nil, driver.Failure("the program has stopped reading"))
+		c.calls.Resolve(p.ID, nil, driver.Errorf("the program has stopped reading"))
 	}
 	return p
 }
@@ -117,32 +117,32 @@ func (c *client) call(ctx context.Context, method string, with params, result an
 	return c.send(method, with).Await(ctx, result)
 }
 
-// head is how the inspector starts every message.
-var head = regexp.MustCompile(`^\{"(?:id":(\d{1,9})|method":"([\w.]{1,64})")`)
+// messageStart is how the inspector starts every message.
+var messageStart = regexp.MustCompile(`^\{"(?:id":(\d{1,9})|method":"([\w.]{1,64})")`)
 
-var errGone = driver.Failure("the program has ended, or closed its inspector")
+var errGone = driver.Errorf("the program has ended, or closed its inspector")
 
 // read passes on events until the connection ends. Of one that is over the limit, it passes on the start.
 func (c *client) read(event func(method string, message []byte)) {
-	defer c.calls.End(errGone)
-	for pace := driver.Pace(); ; {
+	defer c.calls.FailAll(errGone)
+	for throttle := driver.NewThrottle(); ; {
 		_, from, err := c.ws.NextReader()
 		if err != nil {
 			return
 		}
 		message, _ := io.ReadAll(io.LimitReader(from, driver.MaxMessage+1))
-		pace(len(message))
-		if match := head.FindSubmatch(message); match != nil && match[2] != nil {
+		throttle(len(message))
+		if match := messageStart.FindSubmatch(message); match != nil && match[2] != nil {
 			event(string(match[2]), message)
 		} else if match != nil {
 			id, _ := strconv.Atoi(string(match[1]))
-			result, err := answer(message)
-			c.calls.Answer(id, result, err)
+			result, err := parseResponse(message)
+			c.calls.Resolve(id, result, err)
 		}
 	}
 }
 
-func answer(message []byte) ([]byte, error) {
+func parseResponse(message []byte) ([]byte, error) {
 	var reply struct {
 		Result json.RawMessage
 		Error  *struct{ Message string }

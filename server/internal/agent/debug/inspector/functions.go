@@ -23,7 +23,7 @@ const declaration = `\bfunction\s*\*?\s*NAME\s*(<.*>)?\(` +
 const maxDeclarations = 50
 
 // declarations searches the project, for the inspector can break only on a function that exists already.
-func declarations(ctx context.Context, s driver.Sandbox, function string) (spots []spot, err error) {
+func declarations(ctx context.Context, s driver.Sandbox, function string) (positions []filePosition, err error) {
 	name := function[strings.LastIndex(function, ".")+1:]
 	search := link.SearchFiles{
 		Query: strings.ReplaceAll(declaration, "NAME", regexp.QuoteMeta(name)), Regexp: true, CaseSensitive: true,
@@ -34,13 +34,13 @@ func declarations(ctx context.Context, s driver.Sandbox, function string) (spots
 		return nil, err
 	}
 	for _, m := range found.Matches {
-		if !strings.Contains("/"+m.Path, "/node_modules/") && len(spots) < maxDeclarations {
+		if !strings.Contains("/"+m.Path, "/node_modules/") && len(positions) < maxDeclarations {
 			column := m.Column + len(utf16.Encode([]rune(m.Text)))
-			spots = append(spots, spot{driver.Workspace + "/" + m.Path, sourcemap.Position{Line: int32(m.Line - 1), Column: int32(column)}})
+			positions = append(positions, filePosition{driver.Workspace + "/" + m.Path, sourcemap.Position{Line: int32(m.Line - 1), Column: int32(column)}})
 		}
 	}
-	if len(spots) == 0 {
-		return nil, driver.Failure("no file of the project declares a function %s", name)
+	if len(positions) == 0 {
+		return nil, driver.Errorf("no file of the project declares a function %s", name)
 	}
-	return spots, nil
+	return positions, nil
 }

@@ -16,15 +16,15 @@ import (
 
 // Node is the driver.Language of one sandbox.
 type Node struct {
-	// opening is held while a process has usualPort.
-	opening sync.Mutex
+	// defaultPortMu is held while a process has usualPort.
+	defaultPortMu sync.Mutex
 }
 
-// usualPort is where a signal opens the inspector.
-const usualPort = 9229
+// defaultPort is where a signal opens the inspector.
+const defaultPort = 9229
 
-// chatter is what the inspector adds to a program's standard error.
-var chatter = regexp.MustCompile(`(Debugger (listening|ending) on ws://\S+|For help, see: https://nodejs\.org/\S+|Debugger attached\.|Waiting for the debugger to disconnect\.\.\.)\n`)
+// inspectorMessages is what the inspector adds to a program's standard error.
+var inspectorMessages = regexp.MustCompile(`(Debugger (listening|ending) on ws://\S+|For help, see: https://nodejs\.org/\S+|Debugger attached\.|Waiting for the debugger to disconnect\.\.\.)\n`)
 
 // Launch implements driver.Language.
 func (*Node) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver.Session, error) {
@@ -35,27 +35,27 @@ func (*Node) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver
 	if l.Test != "" {
 		argv = append(argv, "--test-name-pattern=^"+regexp.QuoteMeta(l.Test)+"$")
 	}
-	arrived := make(chan arrival, 1)
-	door, err := openDoor(ctx, h.Sandbox, func(a arrival) { driver.Offer(arrived, a) })
+	announced := make(chan announcement, 1)
+	pipe, err := openHookPipe(ctx, h.Sandbox, func(a announcement) { driver.TrySend(announced, a) })
 	if err != nil {
 		return nil, err
 	}
-	defer door.Close()
-	command, err := h.Debuggee(ctx, driver.Command{
-		Argv: door.command(slices.Concat(argv, []string{l.Program}, l.Args)), Dir: l.Dir, Env: l.Env,
-		Stderr: func(b []byte) { h.Output(string(chatter.ReplaceAll(b, nil))) },
+	defer pipe.Close()
+	command, err := h.StartDebuggee(ctx, driver.Command{
+		Argv: pipe.command(slices.Concat(argv, []string{l.Program}, l.Args)), Dir: l.Dir, Env: l.Env,
+		Stderr: func(b []byte) { h.Output(string(inspectorMessages.ReplaceAll(b, nil))) },
 	})
 	if err != nil {
 		return nil, err
 	}
 	select {
-	case a := <-arrived:
-		h.Named(a.pid)
-		return join(ctx, h, a.address, manner{opened: true})
+	case a := <-announced:
+		h.SetPID(a.pid)
+		return connect(ctx, h, a.address, attachMode{ownsInspector: true})
 	case <-command.Done():
-		return nil, driver.Failure("the program ended before the debugger reached it")
+		return nil, driver.Errorf("the program ended before the debugger reached it")
 	case <-time.After(driver.Timeout):
-		return nil, driver.Failure("%s did not start Node.js in time", argv[0])
+		return nil, driver.Errorf("%s did not start Node.js in time", argv[0])
 	}
 }
 
@@ -73,11 +73,11 @@ func loaderFor(ctx context.Context, s driver.Sandbox, program string) []string {
 
 // Attach has a signal open the inspector, unless it is open.
 func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
-	n.opening.Lock()
-	defer n.opening.Unlock()
-	if slices.Contains(p.Ports, usualPort) {
-		if address := discover(ctx, h.Sandbox, usualPort); address != "" {
-			return join(ctx, h, address, manner{attached: true})
+	n.defaultPortMu.Lock()
+	defer n.defaultPortMu.Unlock()
+	if slices.Contains(p.Ports, defaultPort) {
+		if address := discover(ctx, h.Sandbox, defaultPort); address != "" {
+			return connect(ctx, h, address, attachMode{attached: true})
 		}
 	}
 	if !p.CatchesUSR1 {
@@ -86,28 +86,28 @@ func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (drive
 		return nil, err
 	}
 	port, address := awaitInspector(ctx, h.Sandbox, p)
-	if port == usualPort {
-		if err := moveOn(ctx, h.Sandbox, address); err != nil {
+	if port == defaultPort {
+		if err := moveToFreePort(ctx, h.Sandbox, address); err != nil {
 			return nil, err
 		}
 		p.Ports = append(p.Ports, port)
 		_, address = awaitInspector(ctx, h.Sandbox, p)
 	}
 	if address != "" {
-		return join(ctx, h, address, manner{attached: true, opened: true})
+		return connect(ctx, h, address, attachMode{attached: true, ownsInspector: true})
 	}
 	for _, port := range p.Ports[:min(len(p.Ports), 8)] {
 		if address := discover(ctx, h.Sandbox, port); address != "" {
-			return join(ctx, h, address, manner{attached: true})
+			return connect(ctx, h, address, attachMode{attached: true})
 		}
 	}
-	return nil, driver.Failure("process %d did not open its inspector: it has its own use for SIGUSR1, or another program has port %d", p.PID, usualPort)
+	return nil, driver.Errorf("process %d did not open its inspector: it has its own use for SIGUSR1, or another program has port %d", p.PID, defaultPort)
 }
 
 // awaitInspector looks for one on a port that the process did not have.
 func awaitInspector(ctx context.Context, s driver.Sandbox, before link.Process) (port int, address string) {
 	for deadline := time.Now().Add(4 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		now, err := s.Examine(ctx, before.PID)
+		now, err := s.InspectProcess(ctx, before.PID)
 		if err != nil {
 			break
 		}
@@ -122,15 +122,15 @@ func awaitInspector(ctx context.Context, s driver.Sandbox, before link.Process) 
 	return 0, ""
 }
 
-// moveOn frees usualPort for the next process.
-func moveOn(ctx context.Context, s driver.Sandbox, address string) error {
+// moveToFreePort frees usualPort for the next process.
+func moveToFreePort(ctx context.Context, s driver.Sandbox, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, driver.Timeout)
 	defer cancel()
 	c, err := dial(ctx, s, address)
 	if err != nil {
 		return err
 	}
-	c.send("Runtime.evaluate", ours(`(i => { i.close(); i.open(0, "127.0.0.1") })(require("node:inspector"))`))
+	c.send("Runtime.evaluate", internalEval(`(i => { i.close(); i.open(0, "127.0.0.1") })(require("node:inspector"))`))
 	c.read(func(string, []byte) {})
 	return nil
 }

@@ -24,13 +24,13 @@ const (
 
 // scripts is what is known of a program's code. A file is a script's path, or its URL if it has none.
 type scripts struct {
-	known    sync.Mutex
-	files    map[string]string // By the script's id.
-	maps     map[string]loaded // By file.
-	segments int
+	scriptsMu sync.Mutex
+	files     map[string]string    // By the script's id.
+	maps      map[string]loadedMap // By file.
+	segments  int
 }
 
-type loaded struct {
+type loadedMap struct {
 	*sourcemap.Map
 	// reference is a hash of the comment that named it.
 	reference uint64
@@ -45,14 +45,14 @@ func fileOf(address string) string {
 	return address
 }
 
-// note returns the file of a new script.
-func (s *scripts) note(id, address string) string {
-	s.known.Lock()
-	defer s.known.Unlock()
+// addScript returns the file of a new script.
+func (s *scripts) addScript(id, address string) string {
+	s.scriptsMu.Lock()
+	defer s.scriptsMu.Unlock()
 	if address == "" || strings.HasPrefix(address, "carrel:") || len(id)+len(address) > maxName || len(s.files) >= maxScripts {
 		return ""
 	} else if s.files == nil {
-		s.files, s.maps = map[string]string{}, map[string]loaded{}
+		s.files, s.maps = map[string]string{}, map[string]loadedMap{}
 	}
 	s.files[id] = fileOf(address)
 	return s.files[id]
@@ -63,11 +63,11 @@ type location struct {
 	LineNumber, ColumnNumber int32
 }
 
-// place returns the file and line that a user knows a location by. Made says that it has none
+// sourceLocation returns the file and line that a user knows a location by. Made says that it has none
 // in a source, for a compiler made the code up.
-func (s *scripts) place(at location) (file string, line int, made bool) {
-	s.known.Lock()
-	defer s.known.Unlock()
+func (s *scripts) sourceLocation(at location) (file string, line int, synthetic bool) {
+	s.scriptsMu.Lock()
+	defer s.scriptsMu.Unlock()
 	file = s.files[at.ScriptID]
 	m, mapped := s.maps[file]
 	if mapped {
@@ -80,37 +80,37 @@ func (s *scripts) place(at location) (file string, line int, made bool) {
 
 // loadMap reads a file's source map, and moves the breakpoints that it bears on.
 func (s *session) loadMap(file, reference string) {
-	s.known.Lock()
+	s.scriptsMu.Lock()
 	old, reloaded := s.maps[file]
-	sum, room := maphash.String(seed, reference), maxSegments-s.segments
-	s.known.Unlock()
+	sum, maxSize := maphash.String(seed, reference), maxSegments-s.segments
+	s.scriptsMu.Unlock()
 	if reloaded {
-		room += old.Size()
+		maxSize += old.Size()
 	}
 	if inline := strings.HasPrefix(reference, "data:"); reloaded && old.reference == sum && inline || len(file) > maxName {
 		return
 	}
-	m, err := s.readMap(file, reference, room)
+	m, err := s.readMap(file, reference, maxSize)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && (refusal.Code == protocol.CodeNotFound || refusal.Code == protocol.CodeOutside) {
 		return
 	} else if err != nil {
 		s.host.Output(fmt.Sprintf("carrel: the source map of %s is not used: %v\n", file, err))
 		return
 	}
-	s.known.Lock()
+	s.scriptsMu.Lock()
 	if s.maps != nil && len(s.maps) < maxScripts {
-		s.maps[file], s.segments = loaded{m, sum}, maxSegments-room+m.Size()
+		s.maps[file], s.segments = loadedMap{m, sum}, maxSegments-maxSize+m.Size()
 	}
-	s.known.Unlock()
-	s.mapped(file, m)
+	s.scriptsMu.Unlock()
+	s.sourceMapLoaded(file, m)
 }
 
-func (s *session) readMap(file, reference string, room int) (*sourcemap.Map, error) {
+func (s *session) readMap(file, reference string, maxSize int) (*sourcemap.Map, error) {
 	dir, text, err := path.Dir(file), "", error(nil)
 	if kind, data, _ := strings.Cut(reference, ","); !strings.HasPrefix(kind, "data:") {
 		name := resolve(dir, reference)
 		dir = path.Dir(name)
-		text, err = s.host.Read(s.life, name)
+		text, err = s.host.Read(s.lifetime, name)
 	} else if strings.HasSuffix(kind, ";base64") {
 		var decoded []byte
 		decoded, err = base64.StdEncoding.DecodeString(data)
@@ -121,7 +121,7 @@ func (s *session) readMap(file, reference string, room int) (*sourcemap.Map, err
 	if err != nil {
 		return nil, err
 	}
-	return sourcemap.Reader{Decode: driver.Decode, Room: room, Resolve: func(source string) string { return resolve(dir, source) }}.Parse([]byte(text))
+	return sourcemap.Reader{Decode: driver.Decode, MaxSize: maxSize, Resolve: func(source string) string { return resolve(dir, source) }}.Parse([]byte(text))
 }
 
 // resolve makes a path of a name in a map. A bundler's own scheme starts at the project.

@@ -26,7 +26,7 @@ type callFrame struct {
 	CallFrameID, FunctionName string
 	Location                  location
 	ScopeChain                []scope
-	This, ReturnValue         remote
+	This, ReturnValue         remoteObject
 }
 
 // at is within the return statement, for a frame that returns a value. The inspector's place is
@@ -44,7 +44,7 @@ type pause struct {
 	depth  int
 	reason string
 	hit    []string
-	thrown remote
+	thrown remoteObject
 	// evaluated says that an expression has run since.
 	evaluated atomic.Bool
 }
@@ -85,22 +85,22 @@ type step struct {
 	kind               protocol.StepKind
 	file               string
 	line, depth, moves int
-	// astray says that the program was caught on the way, which makes the inspector forget the step.
-	astray bool
+	// interrupted says that the program was caught on the way, which makes the inspector forget the step.
+	interrupted bool
 }
 
-var moves = map[protocol.StepKind]string{
+var resumeMethods = map[protocol.StepKind]string{
 	"": "Debugger.resume", protocol.StepOver: "Debugger.stepOver", protocol.StepInto: "Debugger.stepInto", protocol.StepOut: "Debugger.stepOut",
 }
 
-// judge tells of a pause, or lets the program go on from one that is the debugger's own business.
-func (s *session) judge(p *pause) {
-	compiling, dying := s.compiler.caught(p), s.fatal.caught(p)
+// handlePause tells of a pause, or lets the program go on from one that is the debugger's own business.
+func (s *session) handlePause(p *pause) {
+	compiling, fatal := s.compiler.wasHit(p), s.fatal.wasHit(p)
 	if compiling {
 		s.mapCompiled(p.frames[0])
-	} else if dying {
-		var argument outcome
-		_ = s.call(s.life, "Debugger.evaluateOnCallFrame", params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}, &argument)
+	} else if fatal {
+		var argument evalResult
+		_ = s.call(s.lifetime, "Debugger.evaluateOnCallFrame", params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}, &argument)
 		p.thrown = argument.Result
 	}
 	s.mu.Lock()
@@ -108,52 +108,52 @@ func (s *session) judge(p *pause) {
 	reason, move := driver.AtPause, ""
 	switch {
 	case compiling || p.reason == "instrumentation":
-		if move = moves[""]; s.pausing || s.step != nil && s.step.kind == protocol.StepInto {
-			move = moves[protocol.StepInto]
+		if move = resumeMethods[""]; s.pausing || s.step != nil && s.step.kind == protocol.StepInto {
+			move = resumeMethods[protocol.StepInto]
 		} else if s.step != nil && compiling {
-			move, s.step.astray = moves[protocol.StepOut], true
+			move, s.step.interrupted = resumeMethods[protocol.StepOut], true
 		}
-	case dying && p.thrown.summary() == s.lastThrown:
-		move = moves[""]
-	case dying || p.reason == "exception" || p.reason == "promiseRejection":
+	case fatal && p.thrown.summary() == s.lastThrown:
+		move = resumeMethods[""]
+	case fatal || p.reason == "exception" || p.reason == "promiseRejection":
 		reason, s.lastThrown = driver.AtException, p.thrown.summary()
 	case len(p.hit) > 0 || s.step == nil && !s.pausing:
 		reason = driver.AtBreakpoint
 	case s.step != nil && !s.pausing:
-		reason, move = driver.AtStep, s.onward(p)
+		reason, move = driver.AtStep, s.nextStepMethod(p)
 	}
 	if move != "" {
-		s.send(move, nil).Forget()
+		s.send(move, nil).Discard()
 		return
 	}
 	s.stop, s.step, s.pausing = p, nil, false
 	s.host.Stopped(driver.Stop{Reason: reason, Thread: mainThread})
 }
 
-// onward returns the move that goes on with a step, if it has not arrived: the inspector's steps
+// nextStepMethod returns the move that goes on with a step, if it has not arrived: the inspector's steps
 // go by statements of the generated code, and a user's by lines of the source. It needs s.mu.
-func (s *session) onward(p *pause) string {
+func (s *session) nextStepMethod(p *pause) string {
 	step := s.step
 	if step.moves++; step.moves > maxMoves || len(p.frames) == 0 {
 		return ""
 	}
-	file, line, made := s.place(p.frames[0].at())
+	file, line, synthetic := s.sourceLocation(p.frames[0].at())
 	switch {
-	case step.astray && (p.depth > step.depth || p.depth == step.depth && step.kind == protocol.StepOut):
-		return moves[protocol.StepOut]
-	case !made && (p.depth != step.depth || file != step.file || line != step.line):
+	case step.interrupted && (p.depth > step.depth || p.depth == step.depth && step.kind == protocol.StepOut):
+		return resumeMethods[protocol.StepOut]
+	case !synthetic && (p.depth != step.depth || file != step.file || line != step.line):
 		return ""
 	case step.kind == protocol.StepInto:
-		return moves[protocol.StepInto]
+		return resumeMethods[protocol.StepInto]
 	}
-	return moves[protocol.StepOver]
+	return resumeMethods[protocol.StepOver]
 }
 
 // mapCompiled loads the map of the file that Module._compile was given.
 func (s *session) mapCompiled(frame callFrame) {
 	const code = `[arguments[1], arguments[0].slice(arguments[0].lastIndexOf("sourceMappingURL=")).match(/=(\S*)/)[1]]`
 	var found struct{ Result struct{ Value [2]string } }
-	if s.call(s.life, "Debugger.evaluateOnCallFrame", params{"callFrameId": frame.CallFrameID, "expression": code, "returnByValue": true}, &found) == nil {
+	if s.call(s.lifetime, "Debugger.evaluateOnCallFrame", params{"callFrameId": frame.CallFrameID, "expression": code, "returnByValue": true}, &found) == nil {
 		s.loadMap(found.Result.Value[0], found.Result.Value[1])
 	}
 }
@@ -173,12 +173,12 @@ func (s *session) Resume(ctx context.Context, _ int, kind protocol.StepKind) err
 	s.mu.Lock()
 	if p := s.stop; p != nil && kind != "" && len(p.frames) > 0 {
 		s.step = &step{kind: kind, depth: p.depth}
-		s.step.file, s.step.line, _ = s.place(p.frames[0].at())
+		s.step.file, s.step.line, _ = s.sourceLocation(p.frames[0].at())
 	}
 	s.stop = nil
 	s.mu.Unlock()
-	s.send("Runtime.releaseObjectGroup", params{"objectGroup": objectGroup}).Forget()
-	return s.call(ctx, moves[kind], nil, nil)
+	s.send("Runtime.releaseObjectGroup", params{"objectGroup": objectGroup}).Discard()
+	return s.call(ctx, resumeMethods[kind], nil, nil)
 }
 
 // Pause gives a program that runs no code of its own some to stop in.
@@ -190,7 +190,7 @@ func (s *session) Pause(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.pausing {
-			s.send("Runtime.evaluate", params{"expression": "debugger\n//# sourceURL=" + idleFile}).Forget()
+			s.send("Runtime.evaluate", params{"expression": "debugger\n//# sourceURL=" + idleFile}).Discard()
 		}
 	})
 	return s.call(ctx, "Debugger.pause", nil, nil)
@@ -204,7 +204,7 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 	} else if thread != mainThread {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "only thread %d of a Node.js program is debugged", mainThread)
 	}
-	var all, users []driver.Frame
+	var all, userFrames []driver.Frame
 	for _, f := range p.frames {
 		frame := driver.Frame{
 			Scopes: func(context.Context) ([]driver.Scope, error) { return s.scopes(p, f), nil },
@@ -214,17 +214,17 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 			},
 		}
 		frame.Function = cmp.Or(f.FunctionName, "(anonymous)")
-		if frame.Path, frame.Line, _ = s.place(f.at()); frame.Path == idleFile {
+		if frame.Path, frame.Line, _ = s.sourceLocation(f.at()); frame.Path == idleFile {
 			frame.DebugFrame = protocol.DebugFrame{Function: "(idle)"}
 		}
 		if all = append(all, frame); !strings.HasPrefix(frame.Path, "node:") {
-			users = append(users, frame)
+			userFrames = append(userFrames, frame)
 		}
 	}
-	if len(users) == 0 {
-		users = all
+	if len(userFrames) == 0 {
+		userFrames = all
 	}
-	return driver.From(users, from), nil
+	return driver.Skip(userFrames, from), nil
 }
 
 func (s *session) Exception(context.Context, int) (protocol.DebugException, error) {

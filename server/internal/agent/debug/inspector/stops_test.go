@@ -53,7 +53,7 @@ func FuzzReadPause(f *testing.F) {
 
 func TestAReturnIsPlacedInItsStatement(t *testing.T) {
 	for kind, want := range map[string]int32{"": 9, "undefined": 9, "number": 8} {
-		if got := (callFrame{Location: location{ColumnNumber: 9}, ReturnValue: remote{Type: kind}}).at(); got.ColumnNumber != want {
+		if got := (callFrame{Location: location{ColumnNumber: 9}, ReturnValue: remoteObject{Type: kind}}).at(); got.ColumnNumber != want {
 			t.Errorf("returning %q: got %+v", kind, got)
 		}
 	}

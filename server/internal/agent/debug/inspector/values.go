@@ -16,8 +16,8 @@ import (
 // objectGroup holds the objects that were looked at, until the program moves.
 const objectGroup = "carrel"
 
-// remote is the protocol's RemoteObject.
-type remote struct {
+// remoteObject is the protocol's RemoteObject.
+type remoteObject struct {
 	Type, Subtype, ClassName, Description, ObjectID string
 	Value                                           json.RawMessage
 	Preview                                         *struct {
@@ -26,25 +26,25 @@ type remote struct {
 	}
 }
 
-// outcome is that of running some code.
-type outcome struct {
-	Result           remote
-	ExceptionDetails *struct{ Exception remote }
+// evalResult is that of running some code.
+type evalResult struct {
+	Result           remoteObject
+	ExceptionDetails *struct{ Exception remoteObject }
 }
 
-func (o outcome) thrown() error {
+func (o evalResult) thrown() error {
 	if o.ExceptionDetails == nil {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(o.ExceptionDetails.Exception.text(), 4000))
 }
 
-func (r remote) kind() string { return cmp.Or(r.ClassName, r.Subtype, r.Type) }
+func (r remoteObject) kind() string { return cmp.Or(r.ClassName, r.Subtype, r.Type) }
 
 // summary tells one thrown value from another.
-func (r remote) summary() string { return r.Type + r.Description + string(r.Value) }
+func (r remoteObject) summary() string { return r.Type + r.Description + string(r.Value) }
 
-func (r remote) text() string {
+func (r remoteObject) text() string {
 	switch {
 	case r.Type == "string":
 		return strconv.Quote(r.plain())
@@ -80,7 +80,7 @@ func (r remote) text() string {
 }
 
 // plain is text, but has a string as it is.
-func (r remote) plain() (text string) {
+func (r remoteObject) plain() (text string) {
 	if r.Type != "string" {
 		return r.text()
 	}
@@ -88,7 +88,7 @@ func (r remote) plain() (text string) {
 	return text
 }
 
-func logged(args []remote) string {
+func consoleText(args []remoteObject) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
 		words[i] = arg.plain()
@@ -98,18 +98,18 @@ func logged(args []remote) string {
 
 type scope struct {
 	Type, Name string
-	Object     remote
+	Object     remoteObject
 }
 
-// wrapper is what CommonJS adds to the variables of every file.
-var wrapper = []string{"exports", "require", "module", "__filename", "__dirname"}
+// commonJSVariables is what CommonJS adds to the variables of every file.
+var commonJSVariables = []string{"exports", "require", "module", "__filename", "__dirname"}
 
 func (s *session) scopes(p *pause, f callFrame) (scopes []driver.Scope) {
 	local := true
 	for depth, one := range f.ScopeChain {
 		name := strings.TrimSpace(one.Type + " " + one.Name)
 		v := driver.Value{Name: strings.ToUpper(name[:min(1, len(name))]) + name[min(1, len(name)):]}
-		v.Parts = func(ctx context.Context, from, _ int) ([]driver.Value, error) {
+		v.Children = func(ctx context.Context, from, _ int) ([]driver.Value, error) {
 			all, err := s.properties(ctx, one.Object)
 			if errors.Is(err, driver.ErrTooLarge) {
 				all, err = s.page(ctx, one.Object, 0, 1000)
@@ -118,11 +118,11 @@ func (s *session) scopes(p *pause, f callFrame) (scopes []driver.Scope) {
 				s.reread(ctx, f, depth, all)
 			}
 			if slices.ContainsFunc(all, func(v driver.Value) bool { return v.Name == "__dirname" }) {
-				all = slices.DeleteFunc(all, func(v driver.Value) bool { return slices.Contains(wrapper, v.Name) })
+				all = slices.DeleteFunc(all, func(v driver.Value) bool { return slices.Contains(commonJSVariables, v.Name) })
 			} else if one.Type == "local" && f.This.ObjectID != "" && f.This.ClassName != "global" {
 				all = append(all, s.valueOf("this", f.This))
 			}
-			return driver.From(all, from), err
+			return driver.Skip(all, from), err
 		}
 		scopes = append(scopes, driver.Scope{Value: v, Local: local && one.Type != "global"})
 		local = local && one.Type != "local" && one.Type != "module"
@@ -147,7 +147,7 @@ func (s *session) reread(ctx context.Context, f callFrame, depth int, variables 
 		if hidden[v.Name] {
 			continue
 		}
-		var out outcome
+		var out evalResult
 		err := s.call(ctx, "Debugger.evaluateOnCallFrame", params{
 			"callFrameId": f.CallFrameID, "expression": v.Name, "objectGroup": objectGroup, "generatePreview": true, "silent": true, "throwOnSideEffect": true,
 		}, &out)
@@ -161,7 +161,7 @@ func (s *session) reread(ctx context.Context, f callFrame, depth int, variables 
 const maxReread = 200
 
 func (s *session) evaluate(ctx context.Context, f callFrame, expression string) (driver.Value, error) {
-	var out outcome
+	var out evalResult
 	err := s.call(ctx, "Debugger.evaluateOnCallFrame", params{
 		"callFrameId": f.CallFrameID, "expression": expression, "objectGroup": objectGroup, "generatePreview": true, "silent": true,
 		"includeCommandLineAPI": true, "timeout": (driver.Timeout / 2).Milliseconds(),
@@ -169,13 +169,13 @@ func (s *session) evaluate(ctx context.Context, f callFrame, expression string) 
 	return s.valueOf("", out.Result), cmp.Or(err, out.thrown())
 }
 
-func (s *session) valueOf(name string, r remote) driver.Value {
+func (s *session) valueOf(name string, r remoteObject) driver.Value {
 	v := driver.Value{Name: name, Text: r.text(), Type: r.kind()}
 	if r.Type != "object" || r.ObjectID == "" {
 		return v
 	}
-	r = remote{ObjectID: r.ObjectID, Subtype: r.Subtype}
-	v.Parts = func(ctx context.Context, from, count int) ([]driver.Value, error) {
+	r = remoteObject{ObjectID: r.ObjectID, Subtype: r.Subtype}
+	v.Children = func(ctx context.Context, from, count int) ([]driver.Value, error) {
 		if slices.Contains([]string{"array", "typedarray", "map", "set"}, r.Subtype) {
 			return s.page(ctx, r, from, count)
 		}
@@ -183,14 +183,14 @@ func (s *session) valueOf(name string, r remote) driver.Value {
 		if errors.Is(err, driver.ErrTooLarge) {
 			return s.page(ctx, r, from, count)
 		}
-		return driver.From(all, from), err
+		return driver.Skip(all, from), err
 	}
 	return v
 }
 
 type property struct {
 	Name  string
-	Value *remote
+	Value *remoteObject
 }
 
 func (s *session) list(ctx context.Context, object string) ([]property, error) {
@@ -200,7 +200,7 @@ func (s *session) list(ctx context.Context, object string) ([]property, error) {
 }
 
 // properties runs no getter.
-func (s *session) properties(ctx context.Context, r remote) (values []driver.Value, err error) {
+func (s *session) properties(ctx context.Context, r remoteObject) (values []driver.Value, err error) {
 	all, err := s.list(ctx, r.ObjectID)
 	for _, p := range all {
 		if p.Value == nil {
@@ -233,8 +233,8 @@ const pager = `function (kind, from, count) {
 }`
 
 // page has the engine refuse whatever would change the program.
-func (s *session) page(ctx context.Context, r remote, from, count int) (values []driver.Value, err error) {
-	var out outcome
+func (s *session) page(ctx context.Context, r remoteObject, from, count int) (values []driver.Value, err error) {
+	var out evalResult
 	err = s.call(ctx, "Runtime.callFunctionOn", params{
 		"objectId": r.ObjectID, "functionDeclaration": pager, "objectGroup": objectGroup, "silent": true, "throwOnSideEffect": true,
 		"arguments": []params{{"value": r.Subtype}, {"value": from}, {"value": count}},

@@ -52,13 +52,13 @@ type Reader struct {
 	Decode func(data []byte, v any) error
 	// Resolve turns a source's name, with its root before it, into the name that lookups use.
 	Resolve func(source string) string
-	// Room is the most segments that the map may have.
-	Room int
+	// MaxSize is the most segments that the map may have.
+	MaxSize int
 }
 
 var (
-	// ErrNoRoom is for a map with more segments than the Reader's Room.
-	ErrNoRoom    = errors.New("it is too large")
+	// ErrTooLarge is for a map with more segments than the Reader's Room.
+	ErrTooLarge  = errors.New("it is too large")
 	errMalformed = errors.New("its mappings are malformed")
 )
 
@@ -95,31 +95,31 @@ func (r Reader) add(m *Map, file File, offset Position) error {
 		if file.SourceRoot != "" && !strings.HasPrefix(name, "/") && !strings.Contains(name, "://") {
 			name = strings.TrimSuffix(file.SourceRoot, "/") + "/" + name
 		}
-		if m.sources = append(m.sources, r.Resolve(name)); m.Size() > r.Room {
-			return ErrNoRoom
+		if m.sources = append(m.sources, r.Resolve(name)); m.Size() > r.MaxSize {
+			return ErrTooLarge
 		}
 	}
 	// The column, the source, and the line and column in it. Each is given as a change.
-	now, line := [4]int64{int64(offset.Column)}, int64(offset.Line)
+	fields, line := [4]int64{int64(offset.Column)}, int64(offset.Line)
 	for group := range strings.SplitSeq(file.Mappings, ";") {
 		for text := range strings.FieldsFuncSeq(group, func(c rune) bool { return c == ',' }) {
-			changes, n := numbers(text)
-			for i := range now {
-				if now[i] += changes[i]; now[i] < 0 || now[i] > math.MaxInt32 {
+			deltas, n := decodeVLQs(text)
+			for i := range fields {
+				if fields[i] += deltas[i]; fields[i] < 0 || fields[i] > math.MaxInt32 {
 					return errMalformed
 				}
 			}
-			s := segment{Position{int32(line), int32(now[0])}, Position{int32(now[2]), int32(now[3])}, int32(first + now[1])}
+			s := segment{Position{int32(line), int32(fields[0])}, Position{int32(fields[2]), int32(fields[3])}, int32(first + fields[1])}
 			if n == 1 {
 				s.source = noSource
-			} else if n < 4 || now[1] >= int64(len(file.Sources)) {
+			} else if n < 4 || fields[1] >= int64(len(file.Sources)) {
 				return errMalformed
 			}
-			if m.segments = append(m.segments, s); m.Size() > r.Room {
-				return ErrNoRoom
+			if m.segments = append(m.segments, s); m.Size() > r.MaxSize {
+				return ErrTooLarge
 			}
 		}
-		if now[0], line = 0, line+1; line > math.MaxInt32 {
+		if fields[0], line = 0, line+1; line > math.MaxInt32 {
 			return errMalformed
 		}
 	}
@@ -128,8 +128,8 @@ func (r Reader) add(m *Map, file File, offset Position) error {
 
 const digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
-// numbers reads a segment's base64 VLQs. It counts none in one that is malformed.
-func numbers(text string) (values [5]int64, n int) {
+// decodeVLQs reads a segment's base64 VLQs. It counts none in one that is malformed.
+func decodeVLQs(text string) (values [5]int64, n int) {
 	shift := 0
 	for i := range len(text) {
 		digit := int64(strings.IndexByte(digits, text[i]))

@@ -13,7 +13,7 @@ import (
 	_ "github.com/carrel-dev/carrel/server/internal/testenv/seeded"
 )
 
-var reader = Reader{Decode: json.Unmarshal, Resolve: path.Clean, Room: 1000}
+var reader = Reader{Decode: json.Unmarshal, Resolve: path.Clean, MaxSize: 1000}
 
 func vlq(values ...int32) (text string) {
 	for _, v := range values {
@@ -71,7 +71,7 @@ func TestSectionsAndMadeUpCode(t *testing.T) {
 
 func TestABadMapIsRefused(t *testing.T) {
 	for mappings, want := range map[string]error{
-		"AA": errMalformed, "ACAA": errMalformed, "AADA": errMalformed, "g": errMalformed, "!": errMalformed, "gggggggggB": errMalformed, strings.Repeat("AAAA,", 1001): ErrNoRoom,
+		"AA": errMalformed, "ACAA": errMalformed, "AADA": errMalformed, "g": errMalformed, "!": errMalformed, "gggggggggB": errMalformed, strings.Repeat("AAAA,", 1001): ErrTooLarge,
 	} {
 		if _, err := reader.Parse(fmt.Appendf(nil, `{"version":3,"sources":["a"],"mappings":%q}`, mappings)); !errors.Is(err, want) {
 			t.Errorf("%.20s: got %v", mappings, err)
@@ -88,7 +88,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		source, original, found := m.Original(Position{line, column})
-		if _, back := m.Generated(source, original); m.Size() > reader.Room || found && !back {
+		if _, back := m.Generated(source, original); m.Size() > reader.MaxSize || found && !back {
 			t.Errorf("%s %v leads nowhere, in a map of %d", source, original, m.Size())
 		}
 	})

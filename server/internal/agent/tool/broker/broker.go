@@ -30,13 +30,13 @@ type Broker struct {
 	Client  *http.Client
 }
 
-// Need is a credential that a call needs.
-type Need struct{ Name, Pack, Tool, User, Project string }
+// Request is a credential that a call needs.
+type Request struct{ Name, Pack, Tool, User, Project string }
 
 // source returns the first of the operator's that fits, or nil for the user's stored secret.
-func (b Broker) source(n Need) *config.Credential {
+func (b Broker) source(req Request) *config.Credential {
 	for _, c := range b.Configured {
-		if c.Name == n.Name && cmp.Or(c.Pack, n.Pack) == n.Pack && cmp.Or(c.User, n.User) == n.User {
+		if c.Name == req.Name && cmp.Or(c.Pack, req.Pack) == req.Pack && cmp.Or(c.User, req.User) == req.User {
 			return &c
 		}
 	}
@@ -44,23 +44,23 @@ func (b Broker) source(n Need) *config.Credential {
 }
 
 // ID names a credential and its source, for a receipt.
-func (b Broker) ID(n Need) string {
-	switch c := b.source(n); {
+func (b Broker) ID(req Request) string {
+	switch c := b.source(req); {
 	case c == nil:
-		return "stored:" + n.Name
+		return "stored:" + req.Name
 	case c.File != "":
-		return "file:" + n.Name
+		return "file:" + req.Name
 	case c.TokenURL != "":
-		return "oauth2:" + n.Name
+		return "oauth2:" + req.Name
 	}
-	return "command:" + n.Name
+	return "command:" + req.Name
 }
 
 // Resolve returns the credential. Its error holds nothing of it, nor of what its source said.
-func (b Broker) Resolve(ctx context.Context, n Need) (value string, err error) {
-	switch c := b.source(n); {
+func (b Broker) Resolve(ctx context.Context, req Request) (value string, err error) {
+	switch c := b.source(req); {
 	case c == nil:
-		value, err = b.Stored(n.User, n.Name)
+		value, err = b.Stored(req.User, req.Name)
 	case c.File != "":
 		value, err = readFile(c.File)
 	case c.TokenURL != "":
@@ -68,12 +68,12 @@ func (b Broker) Resolve(ctx context.Context, n Need) (value string, err error) {
 	default:
 		value, err = secret.FromCommand(func(ctx context.Context) *exec.Cmd {
 			cmd := b.Command(ctx, c.Command...)
-			cmd.Env = append(cmd.Env, "CARREL_TOOL="+n.Tool, "CARREL_USER="+n.User, "CARREL_PROJECT="+n.Project)
+			cmd.Env = append(cmd.Env, "CARREL_TOOL="+req.Tool, "CARREL_USER="+req.User, "CARREL_PROJECT="+req.Project)
 			return cmd
 		}).Value(time.Now)
 	}
 	if err != nil {
-		return "", fmt.Errorf("the credential %s is not to be had: %w", n.Name, err)
+		return "", fmt.Errorf("the credential %s is not to be had: %w", req.Name, err)
 	}
 	return value, nil
 }

@@ -47,22 +47,22 @@ func TestEachCallGetsACredentialOfItsOwnFromTheFirstSourceThatFits(t *testing.T)
 		Client: provider.Client(),
 	}
 	for _, c := range []struct {
-		need Need
+		need Request
 		want string
 	}{
-		{Need{Name: "A", User: "bob", Pack: "p"}, "file:A made-up"},
-		{Need{Name: "A", User: "alice", Pack: "p", Tool: "p_t"}, "command:A alice p_t"},
-		{Need{Name: "A", User: "alice", Pack: "other"}, "stored:A alice's A"},
-		{Need{Name: "GRANT"}, "oauth2:GRANT 1 client_credentials deploy"},
-		{Need{Name: "GRANT"}, "oauth2:GRANT 2 client_credentials deploy"},
-		{Need{Name: "SWAP"}, "oauth2:SWAP 3 urn:ietf:params:oauth:grant-type:token-exchange made-up"},
+		{Request{Name: "A", User: "bob", Pack: "p"}, "file:A made-up"},
+		{Request{Name: "A", User: "alice", Pack: "p", Tool: "p_t"}, "command:A alice p_t"},
+		{Request{Name: "A", User: "alice", Pack: "other"}, "stored:A alice's A"},
+		{Request{Name: "GRANT"}, "oauth2:GRANT 1 client_credentials deploy"},
+		{Request{Name: "GRANT"}, "oauth2:GRANT 2 client_credentials deploy"},
+		{Request{Name: "SWAP"}, "oauth2:SWAP 3 urn:ietf:params:oauth:grant-type:token-exchange made-up"},
 	} {
 		if value, err := b.Resolve(t.Context(), c.need); err != nil || b.ID(c.need)+" "+value != c.want {
 			t.Errorf("%+v: got %s %q, %v", c.need, b.ID(c.need), value, err)
 		}
 	}
 	for name, want := range map[string]string{"FAILS": "exit status 3", "WRONG": "answered 401"} {
-		if _, err := b.Resolve(t.Context(), Need{Name: name}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "made-up") {
+		if _, err := b.Resolve(t.Context(), Request{Name: name}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "made-up") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -44,23 +44,23 @@ func (p *Pack) Command(t *Tool, input map[string]any) (Command, error) {
 
 func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args []string, err error) {
 	for _, template := range group.Args {
-		rounds := []values{known}
-		for _, name := range t.lists(template) {
+		expansions := []values{known}
+		for _, name := range t.arrayInputs(template) {
 			items, _ := input[name].([]any)
-			rounds = nil
+			expansions = nil
 			for _, item := range items {
-				rounds = append(rounds, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
+				expansions = append(expansions, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
 			}
 		}
 		// An option left without its value would take the next argument for it.
-		if len(rounds) == 0 {
+		if len(expansions) == 0 {
 			return nil, nil
 		}
 		lead, hasInput := beforeInput(template)
-		for _, round := range rounds {
-			arg, whole := round.fill(template)
-			switch fixed, _ := round.fill(lead); {
-			case !whole:
+		for _, expansion := range expansions {
+			arg, complete := expansion.fill(template)
+			switch fixed, _ := expansion.fill(lead); {
+			case !complete:
 				return nil, nil
 			case strings.ContainsRune(arg, 0):
 				return nil, errors.New("an argument cannot hold a NUL")
@@ -95,17 +95,17 @@ func (c Command) String() string {
 	return text.String()
 }
 
-// Surroundings are a call's variables and the files in its home. They hold credentials.
-type Surroundings struct {
+// Environment are a call's variables and the files in its home. They hold credentials.
+type Environment struct {
 	Env   []string
 	Files map[string]string
 	// Secrets are the credentials in each form that they were given in.
 	Secrets []string
 }
 
-// Surroundings leaves out each variable and file that needs a credential which is not given.
-func (p *Pack) Surroundings(credentials map[string]string) Surroundings {
-	known, s := values{}.add(fromSettings, p.Settings), Surroundings{Files: map[string]string{}}
+// Environment leaves out each variable and file that needs a credential which is not given.
+func (p *Pack) Environment(credentials map[string]string) Environment {
+	known, s := values{}.add(fromSettings, p.Settings), Environment{Files: map[string]string{}}
 	for name, value := range credentials {
 		s.Secrets = append(s.Secrets, value)
 		if user, _ := known.fill(p.Credentials[name].Basic); user != "" {
@@ -115,12 +115,12 @@ func (p *Pack) Surroundings(credentials map[string]string) Surroundings {
 		known[fromCredentials+"."+name] = value
 	}
 	for _, name := range sortedKeys(p.Env) {
-		if value, whole := known.fill(p.Env[name]); whole {
+		if value, complete := known.fill(p.Env[name]); complete {
 			s.Env = append(s.Env, name+"="+value)
 		}
 	}
 	for name, template := range p.Files {
-		if content, whole := known.fill(template); whole {
+		if content, complete := known.fill(template); complete {
 			s.Files[name] = content
 		}
 	}

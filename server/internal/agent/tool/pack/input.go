@@ -83,9 +83,9 @@ func checkKeywords(s *jsonschema.Schema) error {
 	return nil
 }
 
-// lists names the arrays in a template.
-func (t *Tool) lists(text string) (names []string) {
-	for _, found := range slot.FindAllStringSubmatch(text, -1) {
+// arrayInputs names the arrays in a template.
+func (t *Tool) arrayInputs(text string) (names []string) {
+	for _, found := range placeholder.FindAllStringSubmatch(text, -1) {
 		if found[1] == fromInput && strings.HasPrefix(t.schema.types[found[2]], "[]") {
 			names = append(names, found[2])
 		}

@@ -60,7 +60,7 @@ func (s *Shelf) Install(from string, settings map[string]string, hash Hasher) (*
 			return nil, fmt.Errorf("%q is neither a folder nor one of %s", from, strings.Join(Shipped, ", "))
 		} else if err != nil {
 			return nil, err
-		} else if _, err := s.verify(files, s.trusted()); err != nil {
+		} else if _, err := s.verify(files, s.trustedKeys()); err != nil {
 			return nil, fmt.Errorf("%s is refused: %w", from, err)
 		}
 		return s.install(from, files, settings, hash, nil)

@@ -24,9 +24,9 @@ const (
 	// ManifestFile is the one file that a pack must have.
 	ManifestFile = "pack.yaml"
 
-	maxTools                     = 200
-	usualTimeout, maxTimeout     = 2 * time.Minute, 30 * time.Minute
-	usualOutputKiB, maxOutputKiB = 1024, 4096
+	maxTools                       = 200
+	defaultTimeout, maxTimeout     = 2 * time.Minute, 30 * time.Minute
+	defaultOutputKiB, maxOutputKiB = 1024, 4096
 )
 
 // Access is what a tool may do with the project's files.
@@ -119,7 +119,7 @@ var (
 	hexHash  = regexp.MustCompile(`^[a-f0-9]{64}$`)
 )
 
-func tidy[T ~string](text T) T { return T(strings.ToLower(strings.TrimSpace(string(text)))) }
+func normalize[T ~string](text T) T { return T(strings.ToLower(strings.TrimSpace(string(text)))) }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -133,7 +133,7 @@ func ParseManifest(file string, content []byte) (*Manifest, error) {
 	}
 	for _, name := range sortedKeys(m.Programs) {
 		p := m.Programs[name]
-		p.Path, p.SHA256 = strings.TrimSpace(p.Path), tidy(p.SHA256)
+		p.Path, p.SHA256 = strings.TrimSpace(p.Path), normalize(p.SHA256)
 		if m.Programs[name] = p; !path.IsAbs(p.Path) || path.Clean(p.Path) != p.Path || p.SHA256 != "" && !hexHash.MatchString(p.SHA256) {
 			return nil, yamlfile.Errorf(file, p.Line, "a program has a full path, like /usr/bin/git, and may have a sha256 of 64 digits")
 		}
@@ -156,7 +156,7 @@ func ParseManifest(file string, content []byte) (*Manifest, error) {
 }
 
 func (m *Manifest) check() error {
-	if m.Name = tidy(m.Name); !packName.MatchString(m.Name) {
+	if m.Name = normalize(m.Name); !packName.MatchString(m.Name) {
 		return errors.New("a pack needs a name of a letter and then up to 15 letters, digits or hyphens")
 	} else if len(m.Tools) == 0 || len(m.Tools) > maxTools {
 		return fmt.Errorf("a pack has from 1 to %d tools", maxTools)
@@ -188,8 +188,8 @@ func (m *Manifest) check() error {
 }
 
 func (m *Manifest) prepare(t *Tool) (err error) {
-	t.Name, t.Class, t.Description = tidy(t.Name), tidy(t.Class), strings.TrimSpace(t.Description)
-	t.Project, t.Timeout, t.OutputKiB = cmp.Or(tidy(t.Project), AccessNone), cmp.Or(t.Timeout, usualTimeout), cmp.Or(t.OutputKiB, usualOutputKiB)
+	t.Name, t.Class, t.Description = normalize(t.Name), normalize(t.Class), strings.TrimSpace(t.Description)
+	t.Project, t.Timeout, t.OutputKiB = cmp.Or(normalize(t.Project), AccessNone), cmp.Or(t.Timeout, defaultTimeout), cmp.Or(t.OutputKiB, defaultOutputKiB)
 	switch {
 	case !toolName.MatchString(t.Name):
 		return errors.New("a tool needs a name of a letter and then up to 22 letters, digits or underscores")
@@ -224,9 +224,9 @@ func (m *Manifest) prepare(t *Tool) (err error) {
 	}
 	if err := t.compileSchema(); err != nil {
 		return fmt.Errorf("input: %w", err)
-	} else if err := checkTemplate(t.Stdin, m.inCommand(t)); err != nil {
+	} else if err := checkTemplate(t.Stdin, m.commandNames(t)); err != nil {
 		return fmt.Errorf("stdin: %w", err)
-	} else if len(t.lists(t.Stdin)) > 0 {
+	} else if len(t.arrayInputs(t.Stdin)) > 0 {
 		return errors.New("stdin cannot hold an array")
 	}
 	return nil
@@ -234,8 +234,8 @@ func (m *Manifest) prepare(t *Tool) (err error) {
 
 func (t *Tool) programs() []string { return append([]string{t.Binary}, t.Helpers...) }
 
-// inCommand leaves out the credentials, since a command is shown and kept.
-func (m *Manifest) inCommand(t *Tool) map[string][]string {
+// commandNames leaves out the credentials, since a command is shown and kept.
+func (m *Manifest) commandNames(t *Tool) map[string][]string {
 	return map[string][]string{fromSettings: sortedKeys(m.Settings), fromInput: sortedKeys(t.schema.types)}
 }
 
@@ -244,9 +244,9 @@ func (m *Manifest) checkArgs(t *Tool, group Args) error {
 		return fmt.Errorf(`"if" names an input, and there is no %.80q`, group.If)
 	}
 	for _, arg := range group.Args {
-		if err := checkTemplate(arg, m.inCommand(t)); err != nil {
+		if err := checkTemplate(arg, m.commandNames(t)); err != nil {
 			return err
-		} else if len(t.lists(arg)) > 1 {
+		} else if len(t.arrayInputs(arg)) > 1 {
 			return errors.New("an argument can hold only one array")
 		}
 		if lead, hasInput := beforeInput(arg); hasInput && strings.HasPrefix(lead, "-") && !strings.Contains(lead, "=") {

@@ -97,7 +97,7 @@ func TestNoInputBecomesAnOption(t *testing.T) {
 
 func TestACredentialIsGivenOnlyToAToolThatAsks(t *testing.T) {
 	p := load(t, "")
-	with, without := p.Surroundings(map[string]string{"T": "secret"}), p.Surroundings(nil)
+	with, without := p.Environment(map[string]string{"T": "secret"}), p.Environment(nil)
 	if !slices.Equal(with.Env, []string{`HOST="a.test"`, "TOKEN=bWU6c2VjcmV0"}) || !slices.Equal(with.Secrets, []string{"secret", "bWU6c2VjcmV0"}) || len(without.Env) != 1 {
 		t.Errorf("got %+v and %+v", with, without)
 	}

@@ -93,11 +93,11 @@ type Shelf struct {
 	AllowUnsigned bool
 
 	mu sync.Mutex
-	// known spares a pack whose every byte is the same from being checked and parsed again.
-	known map[string]verified
+	// cache spares a pack whose every byte is the same from being checked and parsed again.
+	cache map[string]cachedPack
 }
 
-type verified struct {
+type cachedPack struct {
 	state [sha256.Size]byte
 	pack  *Pack
 }
@@ -109,8 +109,8 @@ func (s *Shelf) keyFile(name string) string    { return filepath.Join(s.Dir, "tr
 // PolicyFile is where the policy is.
 func (s *Shelf) PolicyFile() string { return filepath.Join(s.Dir, "policy.yaml") }
 
-// trusted passes over a file that holds no key, which then vouches for nothing.
-func (s *Shelf) trusted() (keys []ed25519.PublicKey) {
+// trustedKeys passes over a file that holds no key, which then vouches for nothing.
+func (s *Shelf) trustedKeys() (keys []ed25519.PublicKey) {
 	dir := filepath.Dir(s.keyFile(""))
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -155,13 +155,13 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys := s.trusted()
+	keys := s.trustedKeys()
 	recordText, recordErr := yamlfile.Read(s.recordFile(name), maxBytes)
 	digest := sha256.Sum256(slices.Concat(files.digest(), recordText))
 	state := sha256.Sum256(fmt.Appendf(nil, "%x %x %x", digest, files[SignatureFile], keys))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old, found := s.known[name]; found && old.state == state {
+	if old, found := s.cache[name]; found && old.state == state {
 		return old.pack, nil
 	}
 	signer, err := s.verify(files, keys)
@@ -187,10 +187,10 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Signer, p.Digest = signer, hex.EncodeToString(digest[:]); s.known == nil {
-		s.known = map[string]verified{}
+	if p.Signer, p.Digest = signer, hex.EncodeToString(digest[:]); s.cache == nil {
+		s.cache = map[string]cachedPack{}
 	}
-	s.known[name] = verified{state, p}
+	s.cache[name] = cachedPack{state, p}
 	return p, nil
 }
 
@@ -235,8 +235,8 @@ func (s *Shelf) Find(name string) (*Pack, *Tool, error) {
 	return nil, nil, ErrMissing
 }
 
-// Claims reports whether a tool's name starts with that of an installed pack, sound or not.
-func (s *Shelf) Claims(name string) bool {
+// HasPackFor reports whether a tool's name starts with that of an installed pack, sound or not.
+func (s *Shelf) HasPackFor(name string) bool {
 	prefix, _, _ := strings.Cut(name, "_")
 	return s.has(prefix)
 }

@@ -59,7 +59,7 @@ func TestAShippedPackKeepsItsSettingsWhenItIsPinnedAgain(t *testing.T) {
 	if err != nil || pinErr != nil || first.Digest == second.Digest || second.Hosts(second.Tools[0])[0] != "k8s.test:6443" || second.Pins["/usr/bin/kubectl"][0] != 'b' {
 		t.Fatalf("got %+v, %v, %v", second, err, pinErr)
 	}
-	if err := s.Remove("kubectl"); err != nil || len(s.trusted()) > 0 || s.Claims("kubectl_get") {
+	if err := s.Remove("kubectl"); err != nil || len(s.trustedKeys()) > 0 || s.HasPackFor("kubectl_get") {
 		t.Errorf("it was not removed: %v", err)
 	}
 	for _, name := range []string{"", "..", "../trusted_x", "kubectl_get"} {

@@ -15,19 +15,19 @@ const (
 	fromCredentials = "credentials"
 )
 
-// slot matches {{SOURCE.NAME}}, and {{SOURCE.NAME | json}} for the value as a JSON string.
-var slot = regexp.MustCompile(`\{\{\s*([a-z]+)\.(\w+)\s*(\|\s*json\s*)?\}\}`)
+// placeholder matches {{SOURCE.NAME}}, and {{SOURCE.NAME | json}} for the value as a JSON string.
+var placeholder = regexp.MustCompile(`\{\{\s*([a-z]+)\.(\w+)\s*(\|\s*json\s*)?\}\}`)
 
 // checkTemplate refuses a slot that is malformed, or is not among the names of its source.
 func checkTemplate(text string, names map[string][]string) error {
-	for _, found := range slot.FindAllStringSubmatch(text, -1) {
+	for _, found := range placeholder.FindAllStringSubmatch(text, -1) {
 		if known, allowed := names[found[1]]; !allowed {
 			return fmt.Errorf("%.80s cannot stand here, where only %s can", found[0], strings.Join(sortedKeys(names), " and "))
 		} else if !slices.Contains(known, found[2]) {
 			return fmt.Errorf("%.80s is not declared", found[0])
 		}
 	}
-	if rest := slot.ReplaceAllString(text, " "); strings.Contains(rest, "{{") {
+	if rest := placeholder.ReplaceAllString(text, " "); strings.Contains(rest, "{{") {
 		return fmt.Errorf("%.60q is not a slot: write one like {{input.name}}", rest[strings.Index(rest, "{{"):])
 	}
 	return nil
@@ -35,7 +35,7 @@ func checkTemplate(text string, names map[string][]string) error {
 
 // beforeInput returns what a template has ahead of its first input.
 func beforeInput(text string) (lead string, hasInput bool) {
-	for _, at := range slot.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		if text[at[2]:at[3]] == fromInput {
 			return text[:at[0]], true
 		}
@@ -54,15 +54,15 @@ func (v values) add(source string, from map[string]string) values {
 }
 
 // fill makes one pass, so no value is ever read as a template. It reports whether each slot had one.
-func (v values) fill(text string) (filled string, whole bool) {
-	whole = true
-	return slot.ReplaceAllStringFunc(text, func(match string) string {
-		found := slot.FindStringSubmatch(match)
+func (v values) fill(text string) (filled string, complete bool) {
+	complete = true
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		found := placeholder.FindStringSubmatch(match)
 		value, given := v[found[1]+"."+found[2]]
-		if whole = whole && given; found[3] != "" {
+		if complete = complete && given; found[3] != "" {
 			quoted, _ := json.Marshal(value) // A string always can be.
 			return string(quoted)
 		}
 		return value
-	}), whole
+	}), complete
 }

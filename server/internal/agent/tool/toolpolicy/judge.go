@@ -49,7 +49,7 @@ func (p *Policy) Judge(c Call) Decision {
 	for _, r := range p.Rules {
 		step := Step{Rule: r.Name, Line: r.Line, Verdict: r.Verdict, Why: r.mismatch(c)}
 		if step.Why == "" {
-			holds, err := r.holds(c)
+			holds, err := r.evaluate(c)
 			switch step.Matches = holds; {
 			case err != nil:
 				step.Matches, step.Why = r.Verdict != protocol.VerdictAllow, fmt.Sprintf("its condition could not be evaluated (%.200v)", err)
@@ -78,29 +78,29 @@ func (p *Policy) Judge(c Call) Decision {
 // mismatch names the first key that a call does not fit, if any.
 func (r Rule) mismatch(c Call) string {
 	switch {
-	case !fits(r.Tool, func(pattern string) bool {
+	case !matchesAny(r.Tool, func(pattern string) bool {
 		matched, _ := path.Match(pattern, c.Tool) // A star is all that a pattern can hold.
 		return matched
 	}):
 		return "it is for another tool"
-	case !fits(r.Class, func(class protocol.ToolClass) bool { return class == c.Class }):
+	case !matchesAny(r.Class, func(class protocol.ToolClass) bool { return class == c.Class }):
 		return "it is for another class"
 	// Names that differ in letter case may be two people, or one who was mistyped.
-	case !fits(r.User, func(user string) bool {
+	case !matchesAny(r.User, func(user string) bool {
 		return user == c.User || r.Verdict == protocol.VerdictDeny && strings.EqualFold(user, c.User)
 	}):
 		return "it is for another user"
-	case !fits(r.Project, func(project string) bool { return slices.Contains(c.Project, project) }):
+	case !matchesAny(r.Project, func(project string) bool { return slices.Contains(c.Project, project) }):
 		return "it is for another project"
 	}
 	return ""
 }
 
-func fits[T any](list []T, test func(T) bool) bool {
+func matchesAny[T any](list []T, test func(T) bool) bool {
 	return list == nil || slices.ContainsFunc(list, test)
 }
 
-func (r Rule) holds(c Call) (bool, error) {
+func (r Rule) evaluate(c Call) (bool, error) {
 	if r.condition == nil {
 		return true, nil
 	}

@@ -65,7 +65,7 @@ var strictness = []protocol.Verdict{protocol.VerdictAllow, protocol.VerdictAsk, 
 var (
 	toolPattern = regexp.MustCompile(`^[a-z0-9_*-]+$`)
 	projectID   = regexp.MustCompile(`^[a-z2-7]{16}$`)
-	language    = sync.OnceValues(func() (*cel.Env, error) {
+	celEnv      = sync.OnceValues(func() (*cel.Env, error) {
 		return cel.NewEnv(
 			cel.Variable("input", cel.MapType(cel.StringType, cel.DynType)), cel.Variable("tool", cel.StringType), cel.Variable("user", cel.StringType),
 			cel.CrossTypeNumericComparisons(true), ext.Strings(),
@@ -95,17 +95,17 @@ func Parse(file string, content []byte) (*Policy, error) {
 	}
 	for i := range p.Examples {
 		e := &p.Examples[i]
-		if e.Tool, e.Expect, e.Rule = tidy(e.Tool), tidy(e.Expect), strings.TrimSpace(e.Rule); e.Tool == "" || !slices.Contains(strictness, e.Expect) {
+		if e.Tool, e.Expect, e.Rule = normalize(e.Tool), normalize(e.Expect), strings.TrimSpace(e.Rule); e.Tool == "" || !slices.Contains(strictness, e.Expect) {
 			return nil, yamlfile.Errorf(file, e.Line, `an example needs a tool, and "expect" with allow, ask or deny`)
 		}
 	}
 	return p, nil
 }
 
-func tidy[T ~string](text T) T { return T(strings.ToLower(strings.TrimSpace(string(text)))) }
+func normalize[T ~string](text T) T { return T(strings.ToLower(strings.TrimSpace(string(text)))) }
 
 func (r *Rule) prepare() error {
-	r.Name, r.Verdict = strings.TrimSpace(r.Name), tidy(r.Verdict)
+	r.Name, r.Verdict = strings.TrimSpace(r.Name), normalize(r.Verdict)
 	switch {
 	case r.Name == "" || len(r.Name) > 100 || !protocol.Printable(r.Name):
 		return fmt.Errorf(`a rule needs a name of one line and up to 100 bytes, which its verdicts will carry`)
@@ -115,12 +115,12 @@ func (r *Rule) prepare() error {
 		return fmt.Errorf("the rule %q has an empty list, which could mean all or none: fill it, or remove the key", r.Name)
 	}
 	for i := range r.Tool {
-		if r.Tool[i] = tidy(r.Tool[i]); !toolPattern.MatchString(r.Tool[i]) {
+		if r.Tool[i] = normalize(r.Tool[i]); !toolPattern.MatchString(r.Tool[i]) {
 			return fmt.Errorf(`%.80q is not a tool's name: write one like git_push or "git_*", and several as [a, b]`, r.Tool[i])
 		}
 	}
 	for i := range r.Class {
-		if r.Class[i] = tidy(r.Class[i]); !slices.Contains(protocol.ToolClasses, r.Class[i]) {
+		if r.Class[i] = normalize(r.Class[i]); !slices.Contains(protocol.ToolClasses, r.Class[i]) {
 			return fmt.Errorf("%.80q is not a class: use one of %v", r.Class[i], protocol.ToolClasses)
 		}
 	}
@@ -144,7 +144,7 @@ func (r *Rule) compile() error {
 	if r.When == nil {
 		return nil
 	}
-	env, err := language()
+	env, err := celEnv()
 	if err != nil {
 		return err
 	}

@@ -21,11 +21,11 @@ type Source struct {
 	OnChange func(content []byte, err error)
 
 	mu      sync.Mutex
-	seen    []byte
+	content []byte
 	policy  *Policy
-	trouble error
-	// unread is why the file could not be read the last time, if so.
-	unread string
+	warning error
+	// readFailure is why the file could not be read the last time, if so.
+	readFailure string
 }
 
 // Read returns the content of a policy's file, which is empty if there is none.
@@ -42,18 +42,18 @@ func (s *Source) Current() (*Policy, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	content, err := Read(s.File)
-	first, unread := s.policy == nil, fmt.Sprint(err)
-	if !first && unread == s.unread && bytes.Equal(content, s.seen) {
-		return s.policy, s.trouble
+	first, readFailure := s.policy == nil, fmt.Sprint(err)
+	if !first && readFailure == s.readFailure && bytes.Equal(content, s.content) {
+		return s.policy, s.warning
 	}
-	s.seen, s.unread = content, unread
+	s.content, s.readFailure = content, readFailure
 	var next *Policy
 	if err == nil {
 		next, err = Parse(s.File, content)
 	}
 	switch {
 	case err == nil:
-		s.policy, s.trouble = next, s.keep(content)
+		s.policy, s.warning = next, s.saveLastGood(content)
 	case first:
 		s.policy = &Policy{}
 		if kept, err := Read(s.LastGood); err == nil {
@@ -63,16 +63,16 @@ func (s *Source) Current() (*Policy, error) {
 		}
 		fallthrough
 	default:
-		s.trouble = fmt.Errorf("the last good policy stays in force: %w", err)
+		s.warning = fmt.Errorf("the last good policy stays in force: %w", err)
 	}
-	if !first || len(content) > 0 || s.trouble != nil {
-		s.OnChange(content, s.trouble)
+	if !first || len(content) > 0 || s.warning != nil {
+		s.OnChange(content, s.warning)
 	}
-	return s.policy, s.trouble
+	return s.policy, s.warning
 }
 
-// keep leaves no older copy behind if it fails, since that may allow more.
-func (s *Source) keep(content []byte) error {
+// saveLastGood leaves no older copy behind if it fails, since that may allow more.
+func (s *Source) saveLastGood(content []byte) error {
 	if len(content) > 0 && store.WriteFile(s.LastGood, content) == nil {
 		return nil
 	} else if err := os.Remove(s.LastGood); err != nil && !errors.Is(err, fs.ErrNotExist) {
