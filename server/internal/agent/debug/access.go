@@ -15,7 +15,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Kind is what the gate knows of protocol.AskDebug. A rule names an action, or one very request.
+// Kind describes protocol.AskDebug to the gate. A rule names either an action or one exact request.
 var Kind = approval.Kind{
 	Action: "debug.gate",
 	Parse: func(subject string) (string, error) {
@@ -33,7 +33,8 @@ func actionOf(subject string) string {
 	return action
 }
 
-// installRules allows by default: an agent that has the full tier can already run any command.
+// installRules gives the gate the operator's rules. An action is allowed by default, because an agent with the
+// full tier can already run any command.
 func (s *Service) installRules() {
 	var rules []store.Rule
 	for _, action := range protocol.DebugActions {
@@ -44,7 +45,7 @@ func (s *Service) installRules() {
 	s.Gate.Fix("debug settings", rules)
 }
 
-// debuggerRole says in the debugger's terms who a caller is. A caller of unknown origin is an outsider.
+// debuggerRole says whether a caller is the user, an agent in the sandbox or an outsider. An unknown origin is an outsider.
 func debuggerRole(caller identity.Caller) protocol.Debugger {
 	switch caller.Origin {
 	case identity.FromAPI:
@@ -55,13 +56,13 @@ func debuggerRole(caller identity.Caller) protocol.Debugger {
 	return protocol.ByOutsider
 }
 
-// call is what a tool works with.
+// call is one call of a debugger tool.
 type call struct {
 	*debugger
 	by   protocol.Debugger
 	ctx  context.Context
 	mask mask
-	// callerGrant is an outsider's grant.
+	// callerGrant is the grant that admitted an outsider. It is nil for other callers.
 	callerGrant *grant
 }
 
@@ -98,10 +99,11 @@ func (s *Service) Call(ctx context.Context, caller identity.Caller, name string,
 	case identity.FromMCP:
 		receipt.Detail["credential"] = caller.Token
 	}
-	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
-		// A debugger's words may quote the program's memory, so the receipt has only the code.
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
+		// A debugger's message may quote the program's memory, so the receipt has only the code.
 		err = protocol.Errorf(refusal.Code, "%s", c.mask.text(refusal.Message))
-		if receipt.Reason, receipt.Detail["outcome"] = "it failed", string(refusal.Code); refusal.Code == protocol.CodeForbidden {
+		receipt.Reason, receipt.Detail["outcome"] = "it failed", string(refusal.Code)
+		if refusal.Code == protocol.CodeForbidden {
 			receipt.Verdict, receipt.Reason = audit.Deny, c.mask.clip(refusal.Message, 500)
 		}
 	} else if err != nil {
@@ -110,7 +112,7 @@ func (s *Service) Call(ctx context.Context, caller identity.Caller, name string,
 		receipt.Detail["program"], receipt.Detail["outcome"] = strconv.Itoa(report.Program.ID), string(report.Program.State)
 	}
 	if c.by == protocol.ByUser && (t.Effect == Reads || t.Name == "") {
-		// The IDE looks many times at each stop.
+		// The IDE reads many times at each stop, so these receipts are merged into counts.
 		_ = s.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
 	} else {
 		s.Receipts.Note(receipt)
@@ -121,16 +123,20 @@ func (s *Service) Call(ctx context.Context, caller identity.Caller, name string,
 	return result, nil
 }
 
+// checkAccess checks the caller's tier and, for an outsider, the grant.
 func (c *call) checkAccess(t Tool, caller identity.Caller) error {
 	if t.Name == "" {
 		return protocol.Errorf(protocol.CodeNotFound, "the debugger has no such tool")
-	} else if !caller.May(t.Effect == Reads) {
+	}
+	if !caller.May(t.Effect == Reads) {
 		return protocol.Errorf(protocol.CodeForbidden, "the token is read-only, and this tool needs the full tier")
 	}
-	if g, _ := c.checkGrant(); c.by != protocol.ByUser && c.by != protocol.ByAgent {
-		if c.callerGrant = g; g == nil {
+	g, _ := c.checkGrant()
+	if c.by != protocol.ByUser && c.by != protocol.ByAgent {
+		if g == nil {
 			return errNoGrant
 		}
+		c.callerGrant = g
 	}
 	if t.Effect != Reads {
 		c.session.Touch()
@@ -138,10 +144,10 @@ func (c *call) checkAccess(t Tool, caller identity.Caller) error {
 	return nil
 }
 
-// maxPromptBytes bounds what a user is shown to approve.
+// maxPromptBytes bounds the code that a user is asked to approve.
 const maxPromptBytes = 20_000
 
-// authorize puts some code to the gate. The user is not asked about their own.
+// authorize asks the gate whether the caller may run some code. The user is never asked to approve their own code.
 func (c *call) authorize(action, format string, args ...any) error {
 	code := fmt.Sprintf(format, args...)
 	if !protocol.Printable(code) {
@@ -154,7 +160,8 @@ func (c *call) authorize(action, format string, args ...any) error {
 	case c.by == protocol.ByUser:
 		return nil
 	case len(code) > maxPromptBytes:
-		return protocol.Errorf(protocol.CodeTooLarge, "the user must approve this, and it is over the limit of %d bytes for that", maxPromptBytes)
+		return protocol.Errorf(protocol.CodeTooLarge,
+			"the user must approve this, and it is over the limit of %d bytes for that", maxPromptBytes)
 	}
 	if _, err := c.Gate.Ask(c.ctx, c.ctx, req); err != nil {
 		return protocol.Errorf(protocol.CodeForbidden, "%s is not allowed: %v", action, err)

@@ -27,8 +27,7 @@ func (c *call) setBreakpoint(in protocol.NewBreakpoint) (protocol.Breakpoint, er
 		b.Line, err = c.findLine(b.Path, in.Line, strings.TrimSpace(in.Text))
 	}
 	if err == nil && b.Condition+b.Log != "" {
-		code := map[bool]string{true: fmt.Sprintf(" if %q", b.Condition)}[b.Condition != ""] + map[bool]string{true: fmt.Sprintf(" log %q", b.Log)}[b.Log != ""]
-		err = c.authorize("breakpoint", "%s%s", cmp.Or(b.Function, fmt.Sprint(displayPath(b.Path), ":", b.Line)), code)
+		err = c.authorize("breakpoint", "%s", describeBreakpointCode(b))
 	}
 	if err != nil {
 		return b, err
@@ -51,6 +50,18 @@ func (c *call) setBreakpoint(in protocol.NewBreakpoint) (protocol.Breakpoint, er
 	return c.describeBreakpoint(b), err
 }
 
+// describeBreakpointCode says where a breakpoint is and what code it runs, for the gate.
+func describeBreakpointCode(b protocol.Breakpoint) string {
+	text := cmp.Or(b.Function, fmt.Sprint(displayPath(b.Path), ":", b.Line))
+	if b.Condition != "" {
+		text += fmt.Sprintf(" if %q", b.Condition)
+	}
+	if b.Log != "" {
+		text += fmt.Sprintf(" log %q", b.Log)
+	}
+	return text
+}
+
 func (c *call) findLine(file string, near int, text string) (int, error) {
 	s, err := c.sandbox(c.ctx)
 	if err != nil {
@@ -58,22 +69,27 @@ func (c *call) findLine(file string, near int, text string) (int, error) {
 	}
 	source, err := s.Read(c.ctx, file)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeOutside && text == "" {
-		return near, nil // A library's is taken on trust.
-	} else if err != nil {
+		return near, nil // A file outside the project cannot be read, so its line number is not checked.
+	}
+	if err != nil {
 		return 0, err
 	}
 	return lineOf(source, near, text)
 }
 
-// lineOf prefers a line that is the text to one that only has it.
+// lineOf returns the number of the line that contains text, and of several the nearest to near. If near is 0, it
+// prefers a line that equals the text. With no text it only checks that the line near exists.
 func lineOf(source string, near int, text string) (int, error) {
-	var have, are []int
+	var containing, equal []int
 	count := 0
 	for line := range strings.Lines(source) {
-		if count++; text != "" && strings.Contains(line, text) {
-			if have = append(have, count); strings.TrimSpace(line) == text {
-				are = append(are, count)
-			}
+		count++
+		if text == "" || !strings.Contains(line, text) {
+			continue
+		}
+		containing = append(containing, count)
+		if strings.TrimSpace(line) == text {
+			equal = append(equal, count)
 		}
 	}
 	switch {
@@ -81,14 +97,16 @@ func lineOf(source string, near int, text string) (int, error) {
 		return 0, invalid("the file has only %d lines", count)
 	case text == "":
 		return near, nil
-	case len(have) == 0:
+	case len(containing) == 0:
 		return 0, protocol.Errorf(protocol.CodeNotFound, "no line of the file has %.100q", text)
-	case near != 0 || len(have) == 1:
-		return slices.MinFunc(have, func(a, b int) int { return max(a-near, near-a) - max(b-near, near-b) }), nil
-	case len(are) == 1:
-		return are[0], nil
+	case near != 0 || len(containing) == 1:
+		distance := func(line int) int { return max(line-near, near-line) }
+		return slices.MinFunc(containing, func(a, b int) int { return distance(a) - distance(b) }), nil
+	case len(equal) == 1:
+		return equal[0], nil
 	}
-	return 0, invalid(`%d lines have that text, such as %v: give more of it, or "line" too`, len(have), have[:min(len(have), 10)])
+	examples := containing[:min(len(containing), 10)]
+	return 0, invalid(`%d lines have that text, such as %v: give more of it, or "line" too`, len(containing), examples)
 }
 
 func (c *call) removeBreakpoint(in protocol.BreakpointRemoval) (protocol.DebugState, error) {
@@ -96,7 +114,8 @@ func (c *call) removeBreakpoint(in protocol.BreakpointRemoval) (protocol.DebugSt
 		named := func(b protocol.Breakpoint) bool { return in.All || b.ID == in.Breakpoint }
 		if in.All == (in.Breakpoint != 0) {
 			return invalid(`give "breakpoint" or "all"`)
-		} else if !in.All && !slices.ContainsFunc(c.breakpoints, named) {
+		}
+		if !in.All && !slices.ContainsFunc(c.breakpoints, named) {
 			return protocol.Errorf(protocol.CodeNotFound, "there is no breakpoint %d: see debug_status", in.Breakpoint)
 		}
 		c.breakpoints = slices.DeleteFunc(c.breakpoints, named)
@@ -119,18 +138,19 @@ func (c *call) reconfigure(edit func() error) (protocol.DebugState, error) {
 	return c.status(struct{}{})
 }
 
-// describeBreakpoint needs d.mu.
+// describeBreakpoint adds what the programs' debuggers say of a breakpoint. The caller must hold d.mu.
 func (d *debugger) describeBreakpoint(b protocol.Breakpoint) protocol.Breakpoint {
 	for _, p := range d.programs {
 		b.Verified, b.Problem = b.Verified || p.statuses[b.ID].Verified, cmp.Or(b.Problem, p.statuses[b.ID].Problem)
 	}
-	if b.Path = displayPath(b.Path); b.Verified {
+	b.Path = displayPath(b.Path)
+	if b.Verified {
 		b.Problem = ""
 	}
 	return b
 }
 
-// configure gives every program the settings. It waits for none that is slow, and for none once ctx ends.
+// configure sends the settings to every program's debugger. It waits for them at most defaultWait, or until ctx ends.
 func (d *debugger) configure(ctx context.Context) {
 	d.mu.Lock()
 	programs := slices.Clone(d.programs)
@@ -178,7 +198,7 @@ func (p *program) configure(ctx context.Context) error {
 	return err
 }
 
-// hasBreakpoint needs d.mu.
+// hasBreakpoint reports whether a breakpoint still exists. The caller must hold d.mu.
 func (d *debugger) hasBreakpoint(id int) bool {
 	return slices.ContainsFunc(d.breakpoints, func(b protocol.Breakpoint) bool { return b.ID == id })
 }

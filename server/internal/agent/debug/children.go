@@ -10,7 +10,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxReleasing bounds the children that are being let go at once.
+// maxReleasing bounds the child processes that are being released from their debugger at once.
 const maxReleasing = 64
 
 func (c *call) setAutoAttach(in protocol.AutoAttach) (protocol.DebugState, error) {
@@ -25,16 +25,21 @@ func (c *call) setAutoAttach(in protocol.AutoAttach) (protocol.DebugState, error
 	})
 }
 
-// debugChild needs d.mu.
+// debugChild starts debugging a child process, and reports whether it did. The caller must hold d.mu.
 func (p *program) debugChild(pid int, language, name string, start driver.Connector) bool {
 	l, err := p.d.language(language)
-	return err == nil && p.d.autoAttach && p.endRequest == nil && p.d.add(&program{
+	if err != nil || !p.d.autoAttach || p.endRequest != nil {
+		return false
+	}
+	child := &program{
 		language: l, sandbox: p.sandbox, parent: p, endsWithGrant: p.endsWithGrant || p.d.autoAttachBy == protocol.ByOutsider,
 		view: protocol.DebugProgram{Name: name, By: p.view.By, PID: pid, Parent: p.view.ID, Attached: p.view.Attached},
-	}, start, nil) == nil
+	}
+	return p.d.add(child, start, nil) == nil
 }
 
-// Child hears of one that its parent's debugger has caught before its first line.
+// Child handles a process that its parent's debugger has paused before its first line. A child that is not to be
+// debugged still waits for a debugger, so Child connects to it and detaches at once.
 func (p *program) Child(pid int, language string, join driver.Connector) {
 	d := p.d
 	d.update(func() {
@@ -55,19 +60,23 @@ func (p *program) Child(pid int, language string, join driver.Connector) {
 	})
 }
 
-// markDeadChildren finds the children that have ended with their parent, after their debuggers left them.
+// markDeadChildren marks as exited the children that ended with their parent, after their debuggers had detached.
 func (c *call) markDeadChildren(s driver.Sandbox, tree []*program) {
 	alive, err := s.ListProcesses(c.ctx)
+	if err != nil {
+		return
+	}
 	c.update(func() {
 		for _, p := range tree {
-			if err == nil && p.view.State == protocol.ProgramDetached && !slices.ContainsFunc(alive, func(q link.Process) bool { return q.PID == p.view.PID }) {
+			isAlive := slices.ContainsFunc(alive, func(q link.Process) bool { return q.PID == p.view.PID })
+			if p.view.State == protocol.ProgramDetached && !isAlive {
 				p.view.State = protocol.ProgramExited
 			}
 		}
 	})
 }
 
-// discardEvents is the driver.Events of a child that is joined only to be let go.
+// discardEvents is the driver.Events of a child that is connected to only in order to release it.
 type discardEvents struct{ parent *program }
 
 func (discardEvents) Started(*driver.Process)                        {}
@@ -82,8 +91,8 @@ func (u discardEvents) Child(pid int, language string, join driver.Connector) {
 	u.parent.Child(pid, language, join)
 }
 
-// syncChildWatcher starts or ends the search for the children that no debugger catches: those in
-// Go, those in another language than their parent's, and those that were there before. It needs d.mu.
+// syncChildWatcher starts or stops watching the sandbox for the children that no debugger reports: Go programs,
+// children in another language than their parent's, and children that predate the debugger. The caller must hold d.mu.
 func (d *debugger) syncChildWatcher() {
 	at := -1
 	if d.autoAttach && !d.closed {
@@ -97,19 +106,21 @@ func (d *debugger) syncChildWatcher() {
 		ctx, d.stopWatching = context.WithCancel(d.lifetime)
 		sandbox, seen := d.programs[at].sandbox, map[int]bool{}
 		go func() {
-			_, _ = sandbox.Start(ctx, driver.Command{Argv: driver.GuestCommand("watch"), Stdout: driver.SplitLines(driver.MaxMessage, func(line []byte) {
+			onList := driver.SplitLines(driver.MaxMessage, func(line []byte) {
 				if all, err := driver.ParseProcessList(line); err == nil {
 					mask := d.newMask()
 					d.update(func() { seen = d.debugNewChildren(all, seen, mask) })
 				}
-			})})
+			})
+			_, _ = sandbox.Start(ctx, driver.Command{Argv: driver.GuestCommand("watch"), Stdout: onList})
 		}()
 	}
 }
 
-// debugNewChildren takes and returns the processes that have had a debugger. It needs d.mu.
+// debugNewChildren starts debugging the new descendants of debugged programs. Seen holds the processes that have
+// already had a debugger, and the result replaces it. The caller must hold d.mu.
 func (d *debugger) debugNewChildren(all []link.Process, seen map[int]bool, mask mask) map[int]bool {
-	parents, still := map[int]int{}, map[int]bool{}
+	parents, nowSeen := map[int]int{}, map[int]bool{}
 	for _, process := range all {
 		parents[process.PID] = process.Parent
 	}
@@ -118,28 +129,44 @@ func (d *debugger) debugNewChildren(all []link.Process, seen map[int]bool, mask 
 		if own != nil && own.parent != nil && !process.Forked {
 			own.view.Name = mask.clip(process.Command, maxName)
 		}
-		still[process.PID] = seen[process.PID] || slices.ContainsFunc(d.programs, func(p *program) bool { return p.view.PID == process.PID })
-		ripe := process.Language == "go" && !process.Stripped && !process.Forked || process.Language != "go" && process.Language != "" && process.Settled
-		if still[process.PID] || !ripe || process.Traced || process.Sealed {
+		listed := slices.ContainsFunc(d.programs, func(p *program) bool { return p.view.PID == process.PID })
+		nowSeen[process.PID] = seen[process.PID] || listed
+		if nowSeen[process.PID] || !readyToAttach(process) {
 			continue
 		}
 		const maxGenerations = 32
 		for pid, n := process.Parent, 0; pid != 0 && n < maxGenerations; pid, n = parents[pid], n+1 {
 			if parent := d.programOf(pid); parent != nil {
-				still[process.PID] = parent.debugChild(process.PID, process.Language, mask.clip(process.Command, maxName), func(ctx context.Context, h driver.Host) (driver.Session, error) {
-					l, _ := d.language(process.Language) // Adopt has found it.
-					examined, err := h.InspectProcess(ctx, process.PID)
-					if why := whyUntraceable(examined, l.Name); err == nil && why != "" {
-						err = driver.Errorf("it %s: see debug_attach", why)
-					}
-					if err != nil {
-						return nil, err
-					}
-					return l.Attach(ctx, h, examined)
-				})
+				name := mask.clip(process.Command, maxName)
+				nowSeen[process.PID] = parent.debugChild(process.PID, process.Language, name, d.attachToChild(process))
 				break
 			}
 		}
 	}
-	return still
+	return nowSeen
+}
+
+// readyToAttach reports whether a debugger can attach to a process unasked. An interpreter must have had time to start.
+func readyToAttach(process link.Process) bool {
+	switch {
+	case process.Traced || process.Sealed || process.Language == "":
+		return false
+	case process.Language == "go":
+		return !process.Stripped && !process.Forked
+	}
+	return process.Settled
+}
+
+func (d *debugger) attachToChild(process link.Process) driver.Connector {
+	return func(ctx context.Context, h driver.Host) (driver.Session, error) {
+		l, _ := d.language(process.Language) // debugChild has checked the language.
+		inspected, err := h.InspectProcess(ctx, process.PID)
+		if err != nil {
+			return nil, err
+		}
+		if why := whyUntraceable(inspected, l.Name); why != "" {
+			return nil, driver.Errorf("it %s: see debug_attach", why)
+		}
+		return l.Attach(ctx, h, inspected)
+	}
 }

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// defaultWait is for a stop. Unless the caller names a time, a start may take startTimeout before it.
+	// defaultWait is how long a call waits for a stop, unless the caller gives a timeout.
+	// A program that is still starting first gets up to startTimeout.
 	defaultWait  = 10 * time.Second
 	startTimeout = 45 * time.Second
 )
@@ -21,7 +22,7 @@ func (c *call) status(struct{}) (protocol.DebugState, error) {
 	c.mu.Lock()
 	state := c.state()
 	c.mu.Unlock()
-	// The user edits these, and would send the stars back.
+	// Conditions are not masked for the user, who edits them and would send the stars back.
 	for i := range state.Breakpoints {
 		if b := &state.Breakpoints[i]; c.by != protocol.ByUser {
 			b.Condition, b.Log = c.mask.text(b.Condition), c.mask.text(b.Log)
@@ -32,7 +33,8 @@ func (c *call) status(struct{}) (protocol.DebugState, error) {
 
 func isStopped(p *program) bool { return p.stop != nil }
 
-// selectProgram finds a program. With no id it is the only one that fits, or the only one alive, or the last.
+// selectProgram finds a program by its id. If id is 0, it picks the only program that matches, or else the only
+// live program, or else the newest.
 func (c *call) selectProgram(id int, matches func(*program) bool) (*program, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,7 +43,8 @@ func (c *call) selectProgram(id int, matches func(*program) bool) (*program, err
 			return c.programs[at], nil
 		}
 		return nil, protocol.Errorf(protocol.CodeNotFound, "there is no program %d: see debug_status", id)
-	} else if len(c.programs) == 0 {
+	}
+	if len(c.programs) == 0 {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "nothing is being debugged: call debug_launch or debug_attach")
 	}
 	for _, matches := range []func(*program) bool{matches, (*program).live} {
@@ -54,27 +57,32 @@ func (c *call) selectProgram(id int, matches func(*program) bool) (*program, err
 		}
 		if len(names) > 1 {
 			return nil, invalid(`give "id" as one of %s`, strings.Join(names, ", "))
-		} else if found != nil {
+		}
+		if found != nil {
 			return found, nil
 		}
 	}
 	return c.programs[len(c.programs)-1], nil
 }
 
-// errNotStopped says why a program cannot do what needs another state. It needs d.mu.
+// errNotStopped is the error for a call that needs the program to be stopped. The caller must hold d.mu.
 func (p *program) errNotStopped() error {
-	advice := map[protocol.ProgramState]string{
-		protocol.ProgramStarting: "call debug_wait", protocol.ProgramRunning: "call debug_pause, or debug_wait for a breakpoint",
-	}[p.view.State]
-	return conflict("program %d is not stopped, but %s: %s", p.view.ID, p.view.State, cmp.Or(advice, "get_output still has what it wrote"))
+	advice := "get_output still has what it wrote"
+	switch p.view.State {
+	case protocol.ProgramStarting:
+		advice = "call debug_wait"
+	case protocol.ProgramRunning:
+		advice = "call debug_pause, or debug_wait for a breakpoint"
+	}
+	return conflict("program %d is not stopped, but %s: %s", p.view.ID, p.view.State, advice)
 }
 
-// descendsFrom is also true of the program itself.
+// descendsFrom reports whether p is the given program or one of its descendants.
 func (p *program) descendsFrom(from *program) bool {
 	return p != nil && (p == from || p.parent.descendsFrom(from))
 }
 
-// awaitStop waits for a program's end, or for a stop of its own or a child's that is later than the one with this number.
+// awaitStop waits until the program ends, or until it or a descendant is at a stop whose number is greater than after.
 func (c *call) awaitStop(p *program, after int, limit protocol.DebugWaitLimit) (protocol.DebugReport, error) {
 	wait := defaultWait
 	if limit.TimeoutSeconds != nil {
@@ -113,17 +121,21 @@ func (c *call) resume(in protocol.DebugWait, step protocol.StepKind) (protocol.D
 	var at *stop
 	var stops int
 	err = c.updateIfGranted(func() error {
-		if at, stops = p.stop, c.lastStop; at == nil {
+		at, stops = p.stop, c.lastStop
+		if at == nil {
 			return p.errNotStopped()
 		}
-		p.stop, p.view.State, p.outputMark, p.endsWithGrant = nil, protocol.ProgramRunning, p.output.End(), p.endsWithGrant || c.callerGrant != nil
+		p.stop, p.view.State, p.outputMark = nil, protocol.ProgramRunning, p.output.End()
+		p.endsWithGrant = p.endsWithGrant || c.callerGrant != nil
 		return nil
 	})
 	if err != nil {
 		return protocol.DebugReport{}, err
 	}
-	// A caller that hangs up must not leave the state and the program apart.
-	if err := at.session.Resume(p.ctx, at.Thread, step); err != nil && !c.await(c.ctx, exitGrace/3, func() bool { return p.view.State != protocol.ProgramRunning }) {
+	// This uses the program's context, so that a caller who disconnects cannot leave the state out of step with the program.
+	err = at.session.Resume(p.ctx, at.Thread, step)
+	// A debugger may report an error because the program ended at once, so the state gets a moment to show that.
+	if err != nil && !c.await(c.ctx, exitGrace/3, func() bool { return p.view.State != protocol.ProgramRunning }) {
 		c.update(func() {
 			if p.view.State == protocol.ProgramRunning {
 				p.stop, p.view.State = at, protocol.ProgramStopped
@@ -170,7 +182,7 @@ func (c *call) stop(in protocol.DebugTarget) (protocol.DebugReport, error) {
 	return c.report(p), nil
 }
 
-// endTree ends a launched program, and detaches from any other. It does the same to its children's debuggers.
+// endTree kills a launched program, or detaches from an attached program. It also detaches from the program's descendants.
 func (c *call) endTree(p *program) error {
 	var tree []*program
 	err := c.updateIfGranted(func() error {

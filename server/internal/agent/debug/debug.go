@@ -1,5 +1,5 @@
-// Package debug is the debugger that a session's person and agents share. The debuggers themselves
-// run in the sandbox. Here are their common state, and the rules on who may do what.
+// Package debug is the debugger that a session's user and agents share. The debuggers for each language run in the
+// sandbox. This package holds their common state, and decides who may do what.
 package debug
 
 import (
@@ -26,7 +26,7 @@ import (
 // Options are a Service's settings and collaborators.
 type Options struct {
 	Settings config.Debug
-	// Gate must know Kind.
+	// Gate must have Kind registered for protocol.AskDebug.
 	Gate     *approval.Gate
 	Receipts *audit.Log
 	Sessions *session.Supervisor
@@ -40,7 +40,7 @@ type Options struct {
 	Now     func() time.Time
 }
 
-// Service has a debugger for each session that has wanted one. Its refusals are *protocol.Error.
+// Service holds a debugger for each session that has used one. Its refusals are *protocol.Error.
 type Service struct {
 	Options
 	lifetime    context.Context
@@ -51,7 +51,7 @@ type Service struct {
 	debuggers map[*session.Session]*debugger
 }
 
-// New gives the gate the operator's rules.
+// New returns a Service, and gives the gate the operator's rules.
 func New(opts Options) *Service {
 	s := &Service{Options: opts, debuggers: map[*session.Session]*debugger{}}
 	s.lifetime, s.endLifetime = context.WithCancel(context.Background())
@@ -60,7 +60,7 @@ func New(opts Options) *Service {
 	return s
 }
 
-// Close detaches from every program. Those that were launched run on.
+// Close detaches from every program. The programs keep running, even those that the debugger launched.
 func (s *Service) Close() {
 	s.mu.Lock()
 	s.endLifetime()
@@ -68,7 +68,7 @@ func (s *Service) Close() {
 	s.tasks.Wait()
 }
 
-// State returns a session's, and a channel that is closed when that is out of date.
+// State returns the state of a session's debugger, and a channel that is closed when that state is out of date.
 func (s *Service) State(in *session.Session) (protocol.DebugState, <-chan struct{}) {
 	d := s.debugger(in)
 	d.mu.Lock()
@@ -81,8 +81,11 @@ func (s *Service) debugger(in *session.Session) *debugger {
 	defer s.mu.Unlock()
 	d := s.debuggers[in]
 	if d == nil {
-		d = &debugger{Service: s, session: in, languages: s.languages(), exceptions: protocol.ExceptionsNone, changed: make(chan struct{})}
-		if d.closed = s.lifetime.Err() != nil; !d.closed {
+		d = &debugger{
+			Service: s, session: in, languages: s.languages(), exceptions: protocol.ExceptionsNone,
+			changed: make(chan struct{}), closed: s.lifetime.Err() != nil,
+		}
+		if !d.closed {
 			s.debuggers[in] = d
 			s.tasks.Go(d.watchGrant)
 		}
@@ -95,7 +98,7 @@ type language struct {
 	driver.Language
 }
 
-// languages has the operator's first, and so lets one take the place of a built-in one.
+// languages lists the operator's adapters first, so that an adapter can replace a built-in language of the same name.
 func (s *Service) languages() (all []language) {
 	add := func(name string, with driver.Language, extensions ...string) {
 		if !slices.ContainsFunc(all, func(l language) bool { return l.Name == name }) {
@@ -115,13 +118,13 @@ func (l language) handles(file string) bool {
 	return slices.Contains(l.Extensions, strings.ToLower(path.Ext(file)))
 }
 
-// debugger is one session's.
+// debugger is the debugging state of one session.
 type debugger struct {
 	*Service
 	session   *session.Session
 	languages []language
 
-	// grantMu makes looks at the grant take turns, and opening the starts of a sidecar.
+	// grantMu serializes checkGrant, and sidecarMu the starts of a sidecar. Both are taken before mu.
 	grantMu, sidecarMu sync.Mutex
 
 	mu          sync.Mutex
@@ -130,19 +133,19 @@ type debugger struct {
 	breakpoints []protocol.Breakpoint
 	exceptions  protocol.ExceptionMode
 	autoAttach  bool
-	// These say who last chose the two above.
+	// These say who last set exceptions and autoAttach.
 	exceptionsBy, autoAttachBy protocol.Debugger
 	// stopWatching is set while the sandbox is watched for children.
 	stopWatching context.CancelFunc
-	// releasing counts the children that are being let go.
+	// releasing counts the child processes that are being released.
 	releasing int
 	grant     *grant
-	// These count what has been numbered.
+	// These are the latest ids that were handed out.
 	lastProgram, lastBreakpoint, lastStop, lastRef int
 	changed                                        chan struct{} // Closed and replaced at each change of state.
 }
 
-// watchGrant follows the grant, until the session is removed or the service closes.
+// watchGrant applies each change of the grant. Once the session is removed or the service closes, it closes the debugger.
 func (d *debugger) watchGrant() {
 	for d.lifetime.Err() == nil {
 		rules, view := d.Gate.Changed(), d.session.View()
@@ -172,7 +175,7 @@ func (d *debugger) watchGrant() {
 	delete(d.debuggers, d.session)
 }
 
-// update runs change under d.mu, and wakes those who wait for one.
+// update runs change while holding d.mu, and wakes everyone who waits for a change.
 func (d *debugger) update(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -182,7 +185,7 @@ func (d *debugger) update(change func()) {
 	d.changed = make(chan struct{})
 }
 
-// await reports whether done, which is called under d.mu, came true in time.
+// await reports whether done became true in time. It calls done while holding d.mu.
 func (d *debugger) await(ctx context.Context, timeout time.Duration, done func() bool) bool {
 	for expired := time.After(timeout); ; {
 		d.mu.Lock()
@@ -201,9 +204,11 @@ func (d *debugger) await(ctx context.Context, timeout time.Duration, done func()
 	}
 }
 
-// state needs d.mu.
+// state describes the debugger to callers. The caller must hold d.mu.
 func (d *debugger) state() protocol.DebugState {
-	state := protocol.DebugState{Programs: []protocol.DebugProgram{}, Breakpoints: []protocol.Breakpoint{}, Exceptions: d.exceptions, AutoAttach: d.autoAttach}
+	state := protocol.DebugState{
+		Programs: []protocol.DebugProgram{}, Breakpoints: []protocol.Breakpoint{}, Exceptions: d.exceptions, AutoAttach: d.autoAttach,
+	}
 	for _, p := range d.programs {
 		state.Programs = append(state.Programs, p.describe())
 	}
@@ -227,14 +232,15 @@ func (d *debugger) sandbox(ctx context.Context) (driver.Sandbox, error) {
 func (d *debugger) language(name string) (language, error) {
 	var names []string
 	for _, l := range d.languages {
-		if names = append(names, l.Name); strings.EqualFold(l.Name, strings.TrimSpace(name)) {
+		names = append(names, l.Name)
+		if strings.EqualFold(l.Name, strings.TrimSpace(name)) {
 			return l, nil
 		}
 	}
 	return language{}, invalid(`give "language" as one of %s`, strings.Join(names, ", "))
 }
 
-// absolutePath takes a caller's path.
+// absolutePath resolves a caller's path against the project's folder.
 func absolutePath(name string) string {
 	if path.IsAbs(name) {
 		return path.Clean(name)
@@ -242,7 +248,7 @@ func absolutePath(name string) string {
 	return path.Join(driver.Workspace, name)
 }
 
-// displayPath is a path as callers see it.
+// displayPath makes a path relative to the project's folder, if it is inside that folder.
 func displayPath(name string) string {
 	relative, _ := driver.Relative(name)
 	return relative

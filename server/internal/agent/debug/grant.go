@@ -14,9 +14,10 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-var errNoGrant = protocol.Errorf(protocol.CodeForbidden, `debugging over HTTP needs a grant that has not ended: the user gives one in the IDE, or with "carrel debug grant --for 30m"`)
+var errNoGrant = protocol.Errorf(protocol.CodeForbidden,
+	`debugging over HTTP needs a grant that has not ended: the user gives one in the IDE, or with "carrel debug grant --for 30m"`)
 
-// grant is the gate's rule for protocol.DebugOutside, and what hangs on it.
+// grant mirrors the gate's rule for protocol.DebugOutside, and holds what must end with that rule.
 type grant struct {
 	ctx context.Context
 	end context.CancelFunc
@@ -27,11 +28,11 @@ type grant struct {
 	unsealed sync.WaitGroup
 }
 
-// Grant lets a session's MCP tokens debug, and its sidecar run. It takes the place of any earlier one.
+// Grant lets a session's MCP tokens debug, and lets its sidecar run. It replaces any earlier grant.
 func (s *Service) Grant(in *session.Session, length time.Duration, receipt protocol.Receipt) (protocol.DebugGrant, error) {
 	rule, err := s.Gate.AddRule(store.Rule{
-		Kind: protocol.AskDebug, Subject: protocol.DebugOutside, Allow: true, User: in.Project.User, Project: in.Project.ID, Session: in.ID,
-		ExpiresAt: s.Now().UTC().Add(length).Truncate(time.Millisecond),
+		Kind: protocol.AskDebug, Subject: protocol.DebugOutside, Allow: true,
+		User: in.Project.User, Project: in.Project.ID, Session: in.ID, ExpiresAt: s.Now().UTC().Add(length).Truncate(time.Millisecond),
 	}, receipt)
 	s.debugger(in).checkGrant()
 	return protocol.DebugGrant{ExpiresAt: rule.ExpiresAt}, err
@@ -50,10 +51,12 @@ func (s *Service) Revoke(in *session.Session, receipt protocol.Receipt) error {
 }
 
 func (d *debugger) rules() []approval.Rule {
-	return slices.DeleteFunc(d.Gate.Rules(d.session.Project.User), func(r approval.Rule) bool { return r.Kind != protocol.AskDebug || r.Session != d.session.ID })
+	return slices.DeleteFunc(d.Gate.Rules(d.session.Project.User), func(r approval.Rule) bool {
+		return r.Kind != protocol.AskDebug || r.Session != d.session.ID
+	})
 }
 
-// checkGrant returns the one that is in force, if any, having ended one that no longer is.
+// checkGrant returns the grant in force, or nil. It first ends a grant whose rule has expired or was removed.
 func (d *debugger) checkGrant() (current *grant, ends time.Time) {
 	d.grantMu.Lock()
 	defer d.grantMu.Unlock()
@@ -81,8 +84,8 @@ func (d *debugger) checkGrant() (current *grant, ends time.Time) {
 	return current, ends
 }
 
-// endGrant undoes what was done under it.
-func (d *debugger) endGrant(g *grant, tell bool) {
+// endGrant removes the outsiders' breakpoints and settings, and detaches from the programs that depend on the grant.
+func (d *debugger) endGrant(g *grant, writeReceipt bool) {
 	d.update(func() {
 		g.end()
 		d.grant = nil
@@ -97,18 +100,23 @@ func (d *debugger) endGrant(g *grant, tell bool) {
 			}
 		}
 	})
-	if tell {
-		d.Receipts.Note(protocol.Receipt{User: d.session.Project.User, Session: d.session.ID, Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached"})
+	if writeReceipt {
+		d.Receipts.Note(protocol.Receipt{
+			User: d.session.Project.User, Session: d.session.ID,
+			Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached",
+		})
 	}
 	d.tasks.Go(func() { d.configure(d.lifetime) })
 }
 
-// updateIfGranted is update for a caller. It changes nothing for one whose grant has ended meanwhile.
+// updateIfGranted runs edit as update does, unless the caller's grant has ended since the call began.
 func (c *call) updateIfGranted(edit func() error) (err error) {
 	c.update(func() {
-		if err = errNoGrant; c.callerGrant == nil || c.callerGrant.ctx.Err() == nil {
-			err = edit()
+		if c.callerGrant != nil && c.callerGrant.ctx.Err() != nil {
+			err = errNoGrant
+			return
 		}
+		err = edit()
 	})
 	return err
 }

@@ -13,24 +13,27 @@ import (
 )
 
 const (
-	// minSecretLength is the length under which a stored secret would also match innocent text.
+	// A stored secret shorter than minSecretLength is not masked, because it would also match ordinary text.
 	minSecretLength = 8
 	// margin is how much is searched on each side of a part of a text, so that no cut splits a secret.
 	margin = 8 << 10
-	// maxSummary is more than a debugger leaves of a string that it shortens within another value.
+	// maxSummary is longer than any prefix or suffix that a debugger keeps when it shortens a string inside another value.
 	maxSummary = 200
 )
 
-// tokenPatterns match what looks like a token. Where one has a group, only that is masked.
+// tokenPatterns match text that looks like a credential. If a pattern has groups, only the groups are masked.
 var tokenPatterns = []*regexp.Regexp{
-	regexp.MustCompile(`(?:\b|\\[nrt])((?:sk-|[rs]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|pypi-|hf_|AIza|carrel_)[\w-]{20,})`),
+	regexp.MustCompile(`(?:\b|\\[nrt])` +
+		`((?:sk-|[rs]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|pypi-|hf_|AIza|carrel_)[\w-]{20,})`),
 	regexp.MustCompile(`(?:AKIA|ASIA)[A-Z0-9]{16}`),
 	regexp.MustCompile(`eyJ[\w-]{8,}\.[\w.-]{8,}`),
 	regexp.MustCompile(`(?:Bearer|Basic) ([\w.~+/=-]{16,})`),
 	regexp.MustCompile(`://[^\s/:@"']*:([^\s/@"']+)@`),
 	regexp.MustCompile(`PRIVATE KEY-----((?:[\w+/=\s\\:,]|-\w)+)`),
-	regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}(?: ?[:=] ?` + beforeQuote + `(?:"((?:[^"\\\n]|\\.)+)|'((?:[^'\\\n]|\\.)+))|=([^\s&;"']+))`),
-	regexp.MustCompile(`(?i)(?:secret|token|(?:api|access|private|secret)[_-]?key|credentials?)["'\]]{0,2}(?: ?[:=] ?` + beforeQuote + `["']|=)([\w.~+/=-]{16,})`),
+	regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}` +
+		`(?: ?[:=] ?` + beforeQuote + `(?:"((?:[^"\\\n]|\\.)+)|'((?:[^'\\\n]|\\.)+))|=([^\s&;"']+))`),
+	regexp.MustCompile(`(?i)(?:secret|token|(?:api|access|private|secret)[_-]?key|credentials?)["'\]]{0,2}` +
+		`(?: ?[:=] ?` + beforeQuote + `["']|=)([\w.~+/=-]{16,})`),
 }
 
 // beforeQuote is what may stand between a name's colon and its string.
@@ -42,7 +45,7 @@ var (
 	passwordName = regexp.MustCompile(`(?i)pass(?:word|wd|phrase)["'\]]{0,2}$`)
 )
 
-// mask hides secrets, and keeps lengths. Its zero value hides nothing.
+// mask replaces each byte of a secret with a star, so offsets do not change. Its zero value hides nothing.
 type mask struct {
 	known *secret.Mask
 	// forms are the known secrets as they are, and as debuggers quote them.
@@ -104,7 +107,7 @@ func (m mask) text(text string) string {
 	return string(masked)
 }
 
-// secretAroundEllipsis measures the start and the end of a secret that a debugger has left on each side of an ellipsis.
+// secretAroundEllipsis returns how many bytes of the secret's start end left, and how many bytes of its end start right.
 func secretAroundEllipsis(left, right, secret string) (before, after int) {
 	for n := minSecretLength; n < min(len(secret), maxSummary); n++ {
 		if strings.HasSuffix(left, secret[:n]) {
@@ -117,12 +120,12 @@ func secretAroundEllipsis(left, right, secret string) (before, after int) {
 	return before, after
 }
 
-// hidesChildren reports whether a value is a password that has parts, such as its bytes. None of it is shown.
+// hidesChildren reports whether a value is a password that has children, such as its bytes. No part of such a value is shown.
 func (m mask) hidesChildren(v driver.Value) bool {
 	return m.known != nil && v.Children != nil && passwordName.MatchString(trimShadowMarker(v.Name))
 }
 
-// trimShadowMarker drops the brackets in which Delve names a variable that is shadowed.
+// trimShadowMarker removes the parentheses that Delve puts around the name of a shadowed variable.
 func trimShadowMarker(name string) string {
 	if strings.HasPrefix(name, "(") {
 		return strings.Trim(name, "()")
@@ -130,8 +133,8 @@ func trimShadowMarker(name string) string {
 	return name
 }
 
-// looksRandom tells a key from a name, and from a hash or a UUID, by how often it changes between
-// capitals, small letters and digits.
+// looksRandom distinguishes a key from an identifier, a hash or a UUID, by how often the word switches between
+// upper case, lower case and digits.
 func looksRandom(word string) bool {
 	changes, last, seen := 0, 0, 0
 	for _, c := range word {
@@ -148,24 +151,24 @@ func looksRandom(word string) bool {
 	return seen == 7 && changes*100 >= len(word)*45
 }
 
-// value returns about size bytes of a text, from an offset on, and the offsets of what it returns.
-// The text's name may show it to be secret.
+// value masks about size bytes of a text, starting at from, and returns them with their offsets. It never splits
+// a character. The name is that of the variable, which may show that the text is secret.
 func (m mask) value(name, text string, from, size int) (part string, start, end int) {
-	whole := func(at int) int {
+	runeStart := func(at int) int {
 		for stop := at + utf8.UTFMax - 1; at < min(stop, len(text)) && !utf8.RuneStart(text[at]); {
 			at++
 		}
 		return at
 	}
-	start = whole(min(from, len(text)))
-	end = whole(min(start+size, len(text)))
+	start = runeStart(min(from, len(text)))
+	end = runeStart(min(start+size, len(text)))
 	name = trimShadowMarker(name)
 	first, lead := max(0, start-margin), name[max(0, len(name)-maxName):]+": "
 	masked := m.text(lead + text[first:min(end+margin, len(text))])
 	return masked[len(lead)+start-first : len(lead)+end-first], start, end
 }
 
-// clip masks a text, and cuts it to about so many bytes.
+// clip masks a text and truncates it to about limit bytes.
 func (m mask) clip(text string, limit int) string {
 	part, _, end := m.value("", text, 0, limit)
 	if end < len(text) {
@@ -174,7 +177,7 @@ func (m mask) clip(text string, limit int) string {
 	return part
 }
 
-// output is value for what a program wrote.
+// output is like value, for a program's output.
 func (m mask) output(all *driver.Tail, from, size int) (part string, start, end int) {
 	_, from = all.Slice(from, from)
 	text, first := all.Slice(max(0, from-margin), from+size+margin)

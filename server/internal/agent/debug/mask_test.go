@@ -15,9 +15,10 @@ const stored = "correct horse battery"
 
 func testMask() mask { return maskOf(stored) }
 
-// tokens are made up. Each is a text, with what must be hidden of it in braces.
+// tokens are made-up credentials. The part of each text that must be hidden is in braces.
 var tokens = []string{
-	"{" + stored + "}", "{sk-ant-" + strings.Repeat("ab12", 6) + "}", "{AKIA" + strings.Repeat("AB12", 4) + "}", "{eyJhbGciOiJub25lIn0.e30000000.c2ln}",
+	"{" + stored + "}", "{sk-ant-" + strings.Repeat("ab12", 6) + "}", "{AKIA" + strings.Repeat("AB12", 4) + "}",
+	"{eyJhbGciOiJub25lIn0.e30000000.c2ln}",
 	"Bearer {abcdefabcdefabcdef}", "postgres://me:{hunter2}@db/app", `'password': '{two words}'`, "API_KEY={0123456789abcdef}",
 	"-----BEGIN PRIVATE KEY-----{\nMIIE\n}-----END", "{q7Rk2Xv9Lm4Tz8Wc1Nb6Hy3Jd5Fg0PsA}",
 }
@@ -56,7 +57,8 @@ func TestOrdinaryValuesAreNotMasked(t *testing.T) {
 func TestASecretIsMaskedAsDebuggersShowIt(t *testing.T) {
 	m := maskOf(stored, `it's "a" <b>\c`)
 	for _, c := range []struct{ name, text string }{
-		{"(password)", `"{hunter2}"`}, {"user", `main.User «Password: *"{hunter2}"»`}, {"m", `["password": interface «»(string) "{hunter2}"]`},
+		{"(password)", `"{hunter2}"`}, {"user", `main.User «Password: *"{hunter2}"»`},
+		{"m", `["password": interface «»(string) "{hunter2}"]`},
 		{"go", `"{it's \"a\" <b>\\c}"`}, {"python", `'{it\'s "a" <b>\\c}'`},
 		{"go", `"{correct horse}...+8 more"`}, {"node", `"{correct ho}…{e battery}"`},
 	} {
@@ -71,7 +73,8 @@ func TestASecretIsMaskedAsDebuggersShowIt(t *testing.T) {
 		}
 	}
 	parts := func(context.Context, int, int) ([]driver.Value, error) { return nil, nil }
-	if !m.hidesChildren(driver.Value{Name: "dbPassword", Children: parts}) || m.hidesChildren(driver.Value{Name: "passwordRules", Children: parts}) {
+	password, rules := driver.Value{Name: "dbPassword", Children: parts}, driver.Value{Name: "passwordRules", Children: parts}
+	if !m.hidesChildren(password) || m.hidesChildren(rules) {
 		t.Error("only a password's parts are to be hidden")
 	}
 }

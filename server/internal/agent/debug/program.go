@@ -12,24 +12,24 @@ import (
 )
 
 const (
-	// maxOutput is how much of a program's output is kept, and keptPrograms how many that have ended.
+	// maxOutput bounds the output that is kept of a program, and maxEndedPrograms the ended programs that stay listed.
 	maxOutput        = 1 << 20
 	maxEndedPrograms = 8
-	// exitGrace is how long a program may outlast its debugger's word that it has ended.
+	// exitGrace is how long to wait for a program's command to exit, after its debugger has reported its end.
 	exitGrace = 3 * time.Second
 )
 
-// program is one process under a debugger. It is that debugger's driver.Events.
+// program is one process under a debugger. It implements driver.Events for that debugger.
 type program struct {
 	d        *debugger
 	language language
 	sandbox  driver.Sandbox
-	// launchArgs is how, for one that was.
+	// launchArgs is nil unless the debugger launched the program.
 	launchArgs *protocol.DebugLaunch
 	parent     *program
 	output     driver.Tail
 
-	// ctx lasts as long as the debugger, or the command that runs on without one.
+	// ctx lasts while the debugger is attached, and after that while the launched command keeps running.
 	ctx    context.Context
 	cancel context.CancelFunc
 	stops  chan driver.Stop
@@ -43,39 +43,40 @@ type program struct {
 	command  *driver.Process
 	statuses map[int]driver.BreakpointStatus
 	stop     *stop // Set while it is stopped.
-	// outputMark is the end of its output when it was last set going.
+	// outputMark is the end of the output when the program was last resumed.
 	outputMark int
-	// endsWithGrant says that the debugger detaches when the grant ends.
+	// endsWithGrant is true if the debugger must detach when the grant ends.
 	endsWithGrant bool
-	// endRequest is what a user or the service has asked of it, if anything.
+	// endRequest is set once a caller or the service has asked to end the program or to detach from it.
 	endRequest *ending
 }
 
 // ending is why a debugger leaves a program.
 type ending struct {
-	// exited says that the program has, and kill that it is to.
+	// exited means that the program has ended, and kill that it must be ended.
 	exited, kill bool
 	code         *int
 	problem      string
-	// discard says that nobody will ask after it.
+	// discard means that nobody will ask about the program again, so its command is not watched any further.
 	discard bool
 }
 
 func (p *program) live() bool {
-	return slices.Contains([]protocol.ProgramState{protocol.ProgramStarting, protocol.ProgramRunning, protocol.ProgramStopped}, p.view.State)
+	return p.view.State == protocol.ProgramStarting || p.view.State == protocol.ProgramRunning || p.view.State == protocol.ProgramStopped
 }
 
-// describe needs d.mu.
+// describe returns the program as callers see it. The caller must hold d.mu.
 func (p *program) describe() protocol.DebugProgram {
 	view := p.view
-	if view.OutputEnd = p.output.End(); p.stop != nil {
+	view.OutputEnd = p.output.End()
+	if p.stop != nil {
 		view.Stop = &p.stop.DebugStop
 	}
 	return view
 }
 
-// add lists a program, in place of any with its id, and starts it. After is called once the
-// debugger has left. It needs d.mu.
+// add lists a program, replacing any ended program with the same id, and starts it in the background.
+// If after is not nil, it is called once the debugger has detached. The caller must hold d.mu.
 func (d *debugger) add(p *program, start driver.Connector, after func()) error {
 	live := 0
 	for _, other := range d.programs {
@@ -85,18 +86,19 @@ func (d *debugger) add(p *program, start driver.Connector, after func()) error {
 	}
 	if d.closed {
 		return protocol.Errorf(protocol.CodeUnavailable, "the session or the server is closing")
-	} else if live >= protocol.MaxDebugPrograms {
+	}
+	if live >= protocol.MaxDebugPrograms {
 		return protocol.Errorf(protocol.CodeLimit, "%d programs are being debugged, which is the limit: end one with debug_stop", live)
 	}
 	if p.view.ID == 0 {
 		d.lastProgram++
 		p.view.ID = d.lastProgram
 	}
-	spare := len(d.programs) - live - maxEndedPrograms + 1
+	excess := len(d.programs) - live - maxEndedPrograms + 1
 	d.programs = append(slices.DeleteFunc(d.programs, func(old *program) bool {
-		gone := !old.live() && (spare > 0 || old.view.ID == p.view.ID)
+		gone := !old.live() && (excess > 0 || old.view.ID == p.view.ID)
 		if gone {
-			spare--
+			excess--
 			old.cancel()
 		}
 		return gone
@@ -109,17 +111,20 @@ func (d *debugger) add(p *program, start driver.Connector, after func()) error {
 	return nil
 }
 
-// requestEnd has the debugger leave a program, if it has not. It needs d.mu.
+// requestEnd asks the program's goroutine to detach from the program, or to kill it. The caller must hold d.mu.
 func (p *program) requestEnd(e ending) {
-	if p.endRequest = &e; p.live() && p.session != nil {
+	p.endRequest = &e
+	switch {
+	case p.live() && p.session != nil:
 		driver.TrySend(p.ends, e)
-	} else if e.kill && p.command != nil && p.ctx.Err() == nil {
+	case e.kill && p.command != nil && p.ctx.Err() == nil:
 		go p.command.Signal("KILL")
-	} else if p.live() || e.discard {
+	case p.live() || e.discard:
 		p.cancel()
 	}
 }
 
+// run is the program's goroutine. It starts the debugger, handles its events, detaches, and waits for the command to exit.
 func (p *program) run(start driver.Connector, after func()) {
 	defer p.cancel()
 	s, err := start(p.ctx, driver.Host{Sandbox: p.sandbox, Events: p})
@@ -150,20 +155,22 @@ func (p *program) run(start driver.Connector, after func()) {
 func (p *program) describeError(err error) string {
 	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
 		return p.d.newMask().clip(refusal.Message, 2000)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "the start was cut short"
 	}
 	return ""
 }
 
-// begin gives a program its breakpoints, and lets it go.
+// begin sends the breakpoints to the debugger, and lets the program run.
 func (p *program) begin(s driver.Session) error {
 	var command *driver.Process
 	var requested bool
 	p.d.update(func() { p.session, command, requested = s, p.command, p.endRequest != nil })
 	if requested {
 		return context.Canceled
-	} else if err := p.configure(p.ctx); err != nil {
+	}
+	if err := p.configure(p.ctx); err != nil {
 		return err
 	}
 	if command != nil {
@@ -173,7 +180,7 @@ func (p *program) begin(s driver.Session) error {
 	}
 	err := s.Run(p.ctx)
 	if len(p.ends) > 0 {
-		return nil // It was over before the answer came.
+		return nil // The program ended before the debugger answered.
 	}
 	p.d.update(func() { p.view.State = protocol.ProgramRunning })
 	return err
@@ -200,7 +207,7 @@ func (p *program) handleEvents(s driver.Session) ending {
 	}
 }
 
-// detach takes the debugger away, and settles the program's state. It returns its command, if any.
+// detach closes the debugger and sets the program's final state. It returns the program's command, if there is one.
 func (p *program) detach(s driver.Session, e ending, failed bool) *driver.Process {
 	var command *driver.Process
 	var requested *ending
@@ -214,7 +221,7 @@ func (p *program) detach(s driver.Session, e ending, failed bool) *driver.Proces
 		}
 		return err == nil
 	}
-	// One that has died by itself takes its debugger with it, and that is no failure of the debugger's.
+	// A program that dies takes its debugger with it. That does not count as a failure of the debugger.
 	if requested == nil && command != nil && (failed || !e.exited) && ended() {
 		failed, e.problem = false, ""
 	} else if requested != nil {
@@ -244,6 +251,7 @@ func (p *program) detach(s driver.Session, e ending, failed bool) *driver.Proces
 		default:
 			p.view.State = protocol.ProgramDetached
 		}
+		// A request that arrived while the debugger was closing has not been acted on yet.
 		if p.endRequest != nil && p.endRequest != requested {
 			p.requestEnd(*p.endRequest)
 		} else if requested != nil && requested.discard {

@@ -16,24 +16,28 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// whyUntraceable says why a debugger of the same uid cannot reach a process, if so.
+// whyUntraceable says why a debugger with the same uid cannot attach to a process. It returns "" if the debugger can.
 func whyUntraceable(p link.Process, language string) string {
 	if p.Sealed {
 		return "is not dumpable"
-	} else if p.TracingBlocked && language != "node" {
+	}
+	if p.TracingBlocked && language != "node" {
 		return "is closed to tracing by the host's kernel (Yama's ptrace_scope)"
 	}
 	return ""
 }
 
-// unseal has the sidecar open a process, until reseal is called.
+// unseal has the sidecar make a process traceable until reseal is called. It returns the grant that the sidecar runs under.
 func (c *call) unseal(pid int, obstacle string) (sidecarGrant *grant, reseal func(), err error) {
 	cause := fmt.Sprintf("process %d %s, and a sandbox has no SYS_PTRACE. The break-glass sidecar can reach it", pid, obstacle)
 	g, _ := c.checkGrant()
 	if !c.Settings.Sidecar {
-		return nil, nil, protocol.Errorf(protocol.CodeForbidden, `%s: the operator turns that on with debug.sidecar, and the user then runs "carrel debug grant"`, cause)
-	} else if g == nil {
-		return nil, nil, protocol.Errorf(protocol.CodeForbidden, `%s, during a grant: the user gives one with "carrel debug grant --for 30m"`, cause)
+		return nil, nil, protocol.Errorf(protocol.CodeForbidden,
+			`%s: the operator turns that on with debug.sidecar, and the user then runs "carrel debug grant"`, cause)
+	}
+	if g == nil {
+		return nil, nil, protocol.Errorf(protocol.CodeForbidden,
+			`%s, during a grant: the user gives one with "carrel debug grant --for 30m"`, cause)
 	}
 	sidecar, err := c.sidecar(g)
 	if err != nil {
@@ -65,7 +69,7 @@ func (c *call) unseal(pid int, obstacle string) (sidecarGrant *grant, reseal fun
 	}), nil
 }
 
-// sidecar returns the grant's, which it starts if need be, and adds one to g.unsealed.
+// sidecar returns the grant's sidecar, which it starts if necessary. On success it adds one to g.unsealed.
 func (c *call) sidecar(g *grant) (*sandbox.Instance, error) {
 	c.sidecarMu.Lock()
 	defer c.sidecarMu.Unlock()
@@ -80,7 +84,8 @@ func (c *call) sidecar(g *grant) (*sandbox.Instance, error) {
 		}
 	}
 	c.update(func() {
-		if err = g.ctx.Err(); err != nil {
+		err = g.ctx.Err()
+		if err != nil {
 			return
 		}
 		g.unsealed.Add(1)
@@ -110,12 +115,12 @@ func (c *call) startSidecar() (*sandbox.Instance, error) {
 	return c.Launcher.Launch(c.ctx, sandbox.Request{Role: role.Sidecar, Project: c.session.Project, Target: target})
 }
 
-// removeSidecar waits for the end of the grant, or of the sandbox.
+// removeSidecar removes the sidecar once its link has ended, or once the grant has ended and every process is sealed again.
 func (d *debugger) removeSidecar(g *grant, w *sandbox.Instance) {
 	select {
 	case <-w.Link.Done():
 	case <-g.ctx.Done():
-		// Whatever the sandbox does, the sidecar goes.
+		// The sandbox must not be able to keep the sidecar alive by delaying.
 		defer time.AfterFunc(driver.Timeout, func() { _ = w.Link.Close() }).Stop()
 		sealed := make(chan struct{})
 		go func() {

@@ -25,7 +25,8 @@ func (c *call) restart(in protocol.DebugWait) (protocol.DebugReport, error) {
 	old, err := c.selectProgram(in.ID, func(p *program) bool { return p.launchArgs != nil && p.live() })
 	if err != nil {
 		return protocol.DebugReport{}, err
-	} else if old.launchArgs == nil {
+	}
+	if old.launchArgs == nil {
 		return protocol.DebugReport{}, conflict("that program was not launched by the debugger, so it cannot be restarted")
 	}
 	again := *old.launchArgs
@@ -33,7 +34,7 @@ func (c *call) restart(in protocol.DebugWait) (protocol.DebugReport, error) {
 	return c.relaunch(again, old)
 }
 
-// relaunch takes the place of old, unless that is nil.
+// relaunch launches a program. If old is not nil, it first ends that program and reuses its id.
 func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.DebugReport, err error) {
 	l := driver.Launch{Program: absolutePath(in.Program), Test: in.Test, Args: in.Args, Runtime: in.Runtime}
 	if in.Dir != "" {
@@ -49,9 +50,13 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 	p.view.Name = c.mask.clip(strings.TrimSpace(displayPath(l.Program)+" "+l.Test), maxName)
 	if err := c.authorize("launch", "%s", describeLaunch(l)); err != nil {
 		return report, err
-	} else if p.sandbox, err = c.sandbox(c.ctx); err != nil {
+	}
+	p.sandbox, err = c.sandbox(c.ctx)
+	if err != nil {
 		return report, err
-	} else if p.language, err = c.languageOf(p.sandbox, l.Program, in.Language); err != nil {
+	}
+	p.language, err = c.languageOf(p.sandbox, l.Program, in.Language)
+	if err != nil {
 		return report, err
 	}
 	if old != nil {
@@ -61,7 +66,8 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 	}
 	var stops int
 	err = c.updateIfGranted(func() error {
-		if stops = c.lastStop; old != nil && slices.Contains(c.programs, old) {
+		stops = c.lastStop
+		if old != nil && slices.Contains(c.programs, old) {
 			p.view.ID = old.view.ID
 		} else if old != nil && slices.ContainsFunc(c.programs, func(q *program) bool { return q.view.ID == old.view.ID }) {
 			return conflict("another call has just restarted program %d: call debug_wait", old.view.ID)
@@ -74,7 +80,7 @@ func (c *call) relaunch(in protocol.DebugLaunch, old *program) (report protocol.
 	return c.awaitStop(p, stops, in.DebugWaitLimit)
 }
 
-// describeLaunch is all that a launch will do, for the gate.
+// describeLaunch says everything that a launch will run, for the gate.
 func describeLaunch(l driver.Launch) string {
 	words := slices.Concat(l.Env, l.Runtime, []string{displayPath(l.Program)}, l.Args)
 	for i, word := range words {
@@ -91,16 +97,19 @@ func describeLaunch(l driver.Launch) string {
 	return strings.Join(words, " ")
 }
 
-// languageOf also sees that a program of the project's exists.
+// languageOf picks the language by name, or else from the program's path. It also checks that a program in the project exists.
 func (c *call) languageOf(s driver.Sandbox, program, named string) (language, error) {
 	info, err := s.Stat(c.ctx, program)
 	if refusal, ok := errors.AsType[*protocol.Error](err); ok && refusal.Code == protocol.CodeNotFound {
 		return language{}, protocol.Errorf(protocol.CodeNotFound, "the project has no %.300q", displayPath(program))
 	}
-	if at := slices.IndexFunc(c.languages, func(l language) bool { return l.handles(program) }); named == "" && at >= 0 && info.Kind != protocol.KindFolder {
-		return c.languages[at], nil
-	} else if named == "" && info.Kind == protocol.KindFolder {
+	byExtension := slices.IndexFunc(c.languages, func(l language) bool { return l.handles(program) })
+	switch {
+	case named != "":
+	case info.Kind == protocol.KindFolder:
 		named = "go"
+	case byExtension >= 0:
+		return c.languages[byExtension], nil
 	}
 	return c.language(named)
 }
@@ -117,11 +126,14 @@ func (c *call) attach(in protocol.DebugAttach) (report protocol.DebugReport, err
 	c.mu.Lock()
 	err = c.checkNotDebugged(in.PID)
 	c.mu.Unlock()
-	if p.view.Name = c.mask.clip(process.Command, maxName); err != nil {
+	if err != nil {
 		return report, err
-	} else if process.Traced {
+	}
+	if process.Traced {
 		return report, conflict("another debugger is tracing process %d", in.PID)
-	} else if err := c.authorize("attach", "%d %s", in.PID, p.view.Name); err != nil {
+	}
+	p.view.Name = c.mask.clip(process.Command, maxName)
+	if err := c.authorize("attach", "%d %s", in.PID, p.view.Name); err != nil {
 		return report, err
 	}
 	var sidecarGrant *grant
@@ -137,9 +149,11 @@ func (c *call) attach(in protocol.DebugAttach) (report protocol.DebugReport, err
 	}
 	if err == nil {
 		err = c.updateIfGranted(func() error {
-			if p.endsWithGrant = p.endsWithGrant || sidecarGrant != nil; sidecarGrant != nil && sidecarGrant != c.grant {
+			if sidecarGrant != nil && sidecarGrant != c.grant {
 				return errNoGrant
-			} else if err := c.checkNotDebugged(in.PID); err != nil {
+			}
+			p.endsWithGrant = p.endsWithGrant || sidecarGrant != nil
+			if err := c.checkNotDebugged(in.PID); err != nil {
 				return err
 			}
 			return c.add(p, attachTo(p.language, process), reseal)
@@ -150,7 +164,8 @@ func (c *call) attach(in protocol.DebugAttach) (report protocol.DebugReport, err
 		return report, err
 	}
 	c.await(c.ctx, startTimeout, func() bool { return p.view.State != protocol.ProgramStarting })
-	if report = c.report(p); report.Program.State == protocol.ProgramFailed {
+	report = c.report(p)
+	if report.Program.State == protocol.ProgramFailed {
 		return report, driver.Errorf("cannot attach to process %d: %s", in.PID, report.Program.Problem)
 	}
 	return report, nil
@@ -160,7 +175,7 @@ func attachTo(l language, process link.Process) driver.Connector {
 	return func(ctx context.Context, h driver.Host) (driver.Session, error) { return l.Attach(ctx, h, process) }
 }
 
-// programOf returns the program that is debugging a process, if any. It needs d.mu.
+// programOf returns the live program that has this pid, or nil. The caller must hold d.mu.
 func (d *debugger) programOf(pid int) *program {
 	for _, p := range d.programs {
 		if p.live() && p.view.PID == pid {
@@ -170,7 +185,7 @@ func (d *debugger) programOf(pid int) *program {
 	return nil
 }
 
-// checkNotDebugged needs d.mu.
+// checkNotDebugged refuses a process that is being debugged already. The caller must hold d.mu.
 func (d *debugger) checkNotDebugged(pid int) error {
 	if p := d.programOf(pid); p != nil {
 		return conflict("process %d is being debugged already, as program %d", pid, p.view.ID)
@@ -188,8 +203,9 @@ func (c *call) processes(in protocol.DebugPage) (out protocol.DebugProcesses, er
 		p.Command = c.mask.clip(p.Command, 300)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if p.Program = 0; c.programOf(p.PID) != nil {
-			p.Program = c.programOf(p.PID).view.ID
+		p.Program = 0 // The sandbox's own value is not trusted.
+		if debugged := c.programOf(p.PID); debugged != nil {
+			p.Program = debugged.view.ID
 		}
 		return p.DebugProcess
 	})

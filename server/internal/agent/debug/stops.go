@@ -10,31 +10,31 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// What the report of a stop holds.
+// These limit what the report of a stop holds.
 const (
 	reportFrames = 12
 	reportLocals = 40
 	reportOutput = 4 << 10
-	// reportLines are on each side of the line.
+	// reportLines is the number of source lines on each side of the current line.
 	reportLines = 4
 )
 
-// stop is a program at rest. Only its refs change.
+// stop is one stop of a program. It is immutable except for its refs.
 type stop struct {
 	protocol.DebugStop
 	session driver.Session
 	refs
 }
 
-// recordStop makes a stop of a debugger's word that there is one.
+// recordStop finds where the program has stopped, and publishes the stop.
 func (p *program) recordStop(s driver.Session, at driver.Stop) {
 	ctx, cancel := context.WithTimeout(p.ctx, defaultWait)
 	defer cancel()
 	found := &stop{DebugStop: protocol.DebugStop{Reason: protocol.Clip(at.Reason, 40), Thread: at.Thread}, session: s}
-	frames, _ := s.Stack(ctx, at.Thread, 0, pageItems) // It is stopped, even if nobody can say where.
+	frames, _ := s.Stack(ctx, at.Thread, 0, pageItems) // The program has stopped, even if the debugger cannot say where.
 	depth := 0
 	if at.Reason == driver.AtPause || at.Reason == driver.AtException {
-		// These are mostly deep in a runtime.
+		// These stops are usually deep in a runtime, so the innermost frame of the project's own code is shown.
 		depth = max(0, slices.IndexFunc(frames, func(f driver.Frame) bool { return strings.HasPrefix(f.Path, driver.Workspace+"/") }))
 	}
 	if len(frames) > 0 {
@@ -47,7 +47,9 @@ func (p *program) recordStop(s driver.Session, at driver.Stop) {
 }
 
 func describeFrame(f protocol.DebugFrame, depth int) protocol.DebugFrame {
-	return protocol.DebugFrame{Frame: depth, Function: protocol.Clip(f.Function, maxName), Path: protocol.Clip(displayPath(f.Path), 500), Line: f.Line}
+	return protocol.DebugFrame{
+		Frame: depth, Function: protocol.Clip(f.Function, maxName), Path: protocol.Clip(displayPath(f.Path), 500), Line: f.Line,
+	}
 }
 
 // stopped returns the stop of a program, and the thread that a query means.
@@ -63,7 +65,7 @@ func (c *call) stopped(q protocol.ThreadQuery) (p *program, at *stop, thread int
 	return p, p.stop, cmp.Or(q.Thread, p.stop.Thread), nil
 }
 
-// report leaves out what the debugger cannot give.
+// report describes a program and its stop. It leaves out any part that the debugger fails to supply.
 func (c *call) report(p *program) protocol.DebugReport {
 	c.mu.Lock()
 	report, at, since := protocol.DebugReport{Program: p.describe()}, p.stop, p.outputMark
@@ -76,7 +78,7 @@ func (c *call) report(p *program) protocol.DebugReport {
 	return report
 }
 
-// describeStop asks no more of a debugger that gives no stack, for each question may take its time.
+// describeStop gives up if the debugger returns no stack, because each further request could take until its timeout.
 func (c *call) describeStop(p *program, at *stop, report *protocol.DebugReport) {
 	stack, err := c.frames(at, at.Thread, 0, reportFrames+at.Place.Frame)
 	if err != nil {
@@ -98,9 +100,11 @@ func (c *call) source(s driver.Sandbox, at protocol.DebugFrame) (around []protoc
 	text, _ := s.Read(c.ctx, at.Path)
 	line := 0
 	for text := range strings.Lines(text) {
-		if line++; line > at.Line+reportLines {
+		line++
+		if line > at.Line+reportLines {
 			break
-		} else if line >= at.Line-reportLines {
+		}
+		if line >= at.Line-reportLines {
 			around = append(around, protocol.SourceLine{Line: line, Text: c.mask.clip(strings.TrimRight(text, "\r\n"), 300)})
 		}
 	}
@@ -117,14 +121,20 @@ func (c *call) frames(at *stop, thread, from, count int) (out protocol.DebugStac
 	return out, err
 }
 
-// frameAt takes nil for the stop's place, or the innermost frame of another thread.
+// frameAt returns a thread's frame. A nil depth means the stop's own frame, or the innermost frame of any other thread.
 func (c *call) frameAt(at *stop, thread int, depth *int) (driver.Frame, error) {
-	if depth == nil {
-		depth = new(map[int]int{at.Thread: at.Place.Frame}[thread])
+	index := 0
+	if depth != nil {
+		index = *depth
+	} else if thread == at.Thread {
+		index = at.Place.Frame
 	}
-	frames, err := at.session.Stack(c.ctx, thread, *depth, 1)
-	if err != nil || len(frames) == 0 {
-		return driver.Frame{}, cmp.Or[error](err, protocol.Errorf(protocol.CodeNotFound, "thread %d has no frame %d: see get_call_stack", thread, *depth))
+	frames, err := at.session.Stack(c.ctx, thread, index, 1)
+	if err != nil {
+		return driver.Frame{}, err
+	}
+	if len(frames) == 0 {
+		return driver.Frame{}, protocol.Errorf(protocol.CodeNotFound, "thread %d has no frame %d: see get_call_stack", thread, index)
 	}
 	return frames[0], nil
 }
@@ -163,7 +173,7 @@ func (c *call) listThreads(in protocol.DebugListing, withStacks bool) (out proto
 			t.Stack[depth] = describeFrame(f, depth)
 		}
 		if withStacks && t.Thread != 0 && err == nil {
-			stack, _ := c.frames(at, t.Thread, 0, taskFrames) // It is listed all the same.
+			stack, _ := c.frames(at, t.Thread, 0, taskFrames) // A thread with no stack is still listed.
 			t.Stack, err = stack.Frames, c.ctx.Err()
 		}
 		return t
@@ -176,7 +186,9 @@ func (c *call) exceptionAt(at *stop) (protocol.DebugException, error) {
 		return protocol.DebugException{}, conflict("the program did not stop for an exception: see set_exception_breakpoints")
 	}
 	e, err := at.session.Exception(c.ctx, at.Thread)
-	return protocol.DebugException{Type: c.mask.clip(e.Type, maxName), Message: c.mask.clip(e.Message, 2000), Trace: c.mask.clip(e.Trace, 4000)}, err
+	return protocol.DebugException{
+		Type: c.mask.clip(e.Type, maxName), Message: c.mask.clip(e.Message, 2000), Trace: c.mask.clip(e.Trace, 4000),
+	}, err
 }
 
 func (c *call) exception(in protocol.DebugTarget) (protocol.DebugException, error) {

@@ -12,15 +12,15 @@ const (
 	// A page has at most pageItems, and about pageBytes.
 	pageItems = 100
 	pageBytes = 20 << 10
-	// A value is cut to listedText in a list, and to resultText as a result.
+	// A value is truncated to maxListedText in a list, and to maxResultText as the result of an evaluation.
 	maxListedText = 200
 	maxResultText = 2000
-	// maxRefBytes bounds the bytes behind one stop's refs, of which each counts as at least refCost.
+	// maxRefBytes bounds the memory that one stop's refs hold. Each ref counts as at least refCost.
 	maxRefBytes = 32 << 20
 	refCost     = 1 << 10
 )
 
-// paginate converts the items that fit on a page. They start at an offset, and the next is 0 if none are left.
+// paginate converts the items that fit on one page. The items start at offset. Next is 0 if no items are left.
 func paginate[In, Out any](offset int, items []In, limit int, convert func(In) Out) (page []Out, next int) {
 	page = []Out{}
 	size := 0
@@ -29,23 +29,24 @@ func paginate[In, Out any](offset int, items []In, limit int, convert func(In) O
 			return page, offset + i
 		}
 		page = append(page, convert(item))
-		encoded, _ := json.Marshal(page[i]) // It is the protocol's.
+		encoded, _ := json.Marshal(page[i]) // The protocol's types can always be encoded.
 		size += len(encoded)
 	}
 	return page, 0
 }
 
-// refs are the values that callers can ask more of. The debugger's lock guards them.
+// refs are the values that callers can expand, by number. The debugger's mu guards them.
 type refs struct {
 	values   map[int]driver.Value
 	refBytes int
 }
 
-// newRef drops the older refs when there is no room.
+// newRef numbers a value. If there is no room for the value, it drops all older refs of the stop.
 func (c *call) newRef(at *stop, v driver.Value) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if at.refBytes += refCost + len(v.Name) + len(v.Text) + len(v.Type); at.values == nil || at.refBytes > maxRefBytes {
+	at.refBytes += refCost + len(v.Name) + len(v.Text) + len(v.Type)
+	if at.values == nil || at.refBytes > maxRefBytes {
 		at.values, at.refBytes = map[int]driver.Value{}, len(v.Text)
 	}
 	c.lastRef++
@@ -69,11 +70,13 @@ func (c *call) describeValue(at *stop, v driver.Value, limit int) protocol.Debug
 }
 
 func (c *call) pageOf(at *stop, values []driver.Value, from, count int) (out protocol.DebugVariables) {
-	out.Variables, out.NextOffset = paginate(from, values, count, func(v driver.Value) protocol.DebugVariable { return c.describeValue(at, v, maxListedText) })
+	out.Variables, out.NextOffset = paginate(from, values, count, func(v driver.Value) protocol.DebugVariable {
+		return c.describeValue(at, v, maxListedText)
+	})
 	return out
 }
 
-// locals are those of every block of a frame.
+// locals returns a page of the variables in all of a frame's local scopes.
 func (c *call) locals(at *stop, frame driver.Frame, from, count int) (protocol.DebugVariables, error) {
 	scopes, err := frame.Scopes(c.ctx)
 	var all []driver.Value
@@ -134,12 +137,13 @@ func (c *call) variables(in protocol.VariablesQuery) (out protocol.DebugVariable
 	case v.Children != nil:
 		parts, err := v.Children(c.ctx, in.Offset, pageItems+1)
 		if len(parts) == 1 && parts[0].Name == "" {
-			parts[0].Name = "*" + trimShadowMarker(v.Name) // What a pointer leads to is as secret as its name says.
+			parts[0].Name = "*" + trimShadowMarker(v.Name) // A pointer's target is masked according to the pointer's name.
 		}
 		return c.pageOf(at, parts, in.Offset, pageItems), err
 	}
 	out.Variables = []protocol.DebugVariable{}
-	if out.Text, _, out.NextOffset = c.mask.value(v.Name, v.Text, in.Offset, pageBytes); out.NextOffset == len(v.Text) {
+	out.Text, _, out.NextOffset = c.mask.value(v.Name, v.Text, in.Offset, pageBytes)
+	if out.NextOffset == len(v.Text) {
 		out.NextOffset = 0
 	}
 	return out, nil
@@ -161,7 +165,8 @@ func (c *call) lookUpRef(ref int) (*stop, driver.Value) {
 func (c *call) evaluate(in protocol.Evaluation) (protocol.DebugVariable, error) {
 	if _, _, _, err := c.stopped(in.ThreadQuery); err != nil {
 		return protocol.DebugVariable{}, err
-	} else if err := c.authorize("evaluate", "%s", in.Expression); err != nil {
+	}
+	if err := c.authorize("evaluate", "%s", in.Expression); err != nil {
 		return protocol.DebugVariable{}, err
 	}
 	p, at, frame, err := c.frame(in.FrameQuery)

@@ -8,7 +8,8 @@ func checkpointTools() []tool {
 	return []tool{
 		{
 			name: "create_checkpoint", effect: additive, register: handler(createCheckpoint),
-			description: "Save the project's files as they are now, .git and ignored files included, so that the user can go back. Use it before a risky step. Only the user can restore one.",
+			description: "Save the project's files as they are now, .git and ignored files included, so that the user can go back. " +
+				"Use it before a risky step. Only the user can restore a checkpoint.",
 		},
 		{
 			name: "list_checkpoints", effect: readOnly, register: handler(listCheckpoints),
@@ -38,7 +39,8 @@ func listCheckpoints(c call, q checkpointQuery) (checkpointList, error) {
 	timeline, err := c.Checkpoints.Timeline(c.ctx, c.session.Project.ID, q.Before, 20)
 	for i := range timeline.Checkpoints {
 		listed := &timeline.Checkpoints[i]
-		if listed.Label = protocol.Clip(listed.Label, 200); listed.Restore != nil {
+		listed.Label = protocol.Clip(listed.Label, 200)
+		if listed.Restore != nil {
 			listed.Restore.Paths = nil
 		}
 	}

@@ -14,14 +14,15 @@ const (
 	defaultTimeoutSeconds = 60
 	// maxCommandTime is the longest that a command may run.
 	maxCommandTime = 10 * time.Minute
-	// headTailBytes is how much is kept of each end of each of a command's outputs.
+	// headTailBytes is how much is kept from the start, and again from the end, of each of a command's outputs.
 	headTailBytes = pageBytes / 4
 )
 
 func commandTools() []tool {
 	return []tool{{
 		name: "run_command", httpOnly: true, register: handler(runCommand),
-		description: "Run a shell command in the sandbox, with no input, and wait for it. Long output loses its middle: send it to a file, and page through that with read_file. What it leaves in the background keeps running.",
+		description: "Run a shell command in the sandbox, with no input, and wait for it. The middle of long output is dropped: " +
+			"send such output to a file, and page through that with read_file. Background processes keep running.",
 	}}
 }
 
@@ -42,7 +43,7 @@ type outputs struct {
 	Stderr string `json:"stderr"`
 }
 
-// headAndTail keeps the start and the end of what is written.
+// headAndTail keeps the start and the end of an output, and counts the bytes in between.
 type headAndTail struct {
 	head, tail []byte
 	omitted    int

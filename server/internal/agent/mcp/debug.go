@@ -11,19 +11,24 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// debugTools leave the checking of their arguments to the debugger, which writes the receipt of each outcome.
+// debugEffects translates the debugger's effects. An effect that is not listed is destructive, the zero value.
+var debugEffects = map[debug.Effect]effect{debug.Reads: readOnly, debug.Controls: additive}
+
+// debugTools wraps the debugger's tools. The debugger checks their arguments itself, and writes a receipt for each outcome.
 func debugTools() (tools []tool) {
-	words := map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[protocol.StepKind]():      {Type: "string", Enum: []any{protocol.StepOver, protocol.StepInto, protocol.StepOut}},
-		reflect.TypeFor[protocol.ExceptionMode](): {Type: "string", Enum: []any{protocol.ExceptionsNone, protocol.ExceptionsUncaught, protocol.ExceptionsAll}},
+	enums := map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[protocol.StepKind](): {Type: "string", Enum: []any{protocol.StepOver, protocol.StepInto, protocol.StepOut}},
+		reflect.TypeFor[protocol.ExceptionMode](): {
+			Type: "string", Enum: []any{protocol.ExceptionsNone, protocol.ExceptionsUncaught, protocol.ExceptionsAll},
+		},
 	}
 	for _, t := range debug.Tools {
-		input, err := jsonschema.ForType(t.Input, &jsonschema.ForOptions{TypeSchemas: words})
+		input, err := jsonschema.ForType(t.Input, &jsonschema.ForOptions{TypeSchemas: enums})
 		if err != nil {
 			panic(err)
 		}
 		tools = append(tools, tool{
-			name: t.Name, description: t.Description, effect: map[debug.Effect]effect{debug.Reads: readOnly, debug.Controls: additive}[t.Effect],
+			name: t.Name, description: t.Description, effect: debugEffects[t.Effect],
 			register: func(server *sdk.Server, listed *sdk.Tool, by call) {
 				listed.InputSchema, listed.Annotations.OpenWorldHint = input, new(t.Effect == debug.RunsCode)
 				server.AddTool(listed, by.callDebugger)

@@ -16,15 +16,27 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxOffset bounds how much of a file is passed over to reach a page.
+// maxOffset bounds how much of a file is skipped to reach a page.
 const maxOffset = 256 << 20
 
 func fileTools() []tool {
 	return []tool{
-		{name: "list_files", effect: readOnly, httpOnly: true, register: handler(listFiles), description: "List a folder of the project."},
-		{name: "read_file", effect: readOnly, httpOnly: true, register: handler(readFile), description: "Read a file of the project, a page at a time."},
-		{name: "search_files", effect: readOnly, httpOnly: true, register: handler(searchFiles), description: "Search the text of the project's files that git does not ignore."},
-		{name: "write_file", httpOnly: true, register: handler(writeFile), description: "Create or replace a file of the project, and any missing folders."},
+		{
+			name: "list_files", effect: readOnly, httpOnly: true, register: handler(listFiles),
+			description: "List a folder of the project.",
+		},
+		{
+			name: "read_file", effect: readOnly, httpOnly: true, register: handler(readFile),
+			description: "Read a file of the project, a page at a time.",
+		},
+		{
+			name: "search_files", effect: readOnly, httpOnly: true, register: handler(searchFiles),
+			description: "Search the text of the project's files that git does not ignore.",
+		},
+		{
+			name: "write_file", httpOnly: true, register: handler(writeFile),
+			description: "Create or replace a file of the project, and any missing folders.",
+		},
 	}
 }
 
@@ -79,7 +91,8 @@ func readFile(c call, at pathArgs) (filePage, error) {
 		}
 		content, out.NextOffset = content[:end], at.Offset+end
 	}
-	if out.Untrusted = string(content); !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+	out.Untrusted = string(content)
+	if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
 		out.Base64, out.Untrusted = true, base64.StdEncoding.EncodeToString(content)
 	}
 	return out, err
@@ -137,9 +150,11 @@ func writeFile(c call, w writeArgs) (info protocol.FileInfo, err error) {
 	defer x.Close()
 	if _, err := guestclient.Await[*link.Done](x); err != nil {
 		return info, err
-	} else if _, err := io.WriteString(x, w.Content); err != nil {
+	}
+	if _, err := io.WriteString(x, w.Content); err != nil {
 		return info, err
-	} else if err := x.Send(link.Done{}); err != nil {
+	}
+	if err := x.Send(link.Done{}); err != nil {
 		return info, err
 	}
 	return guestclient.Result[protocol.FileInfo](x)

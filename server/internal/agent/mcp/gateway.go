@@ -15,20 +15,23 @@ import (
 )
 
 var resultTool = &sdk.Tool{
-	Name:        "tool_result",
-	Description: `Get the result of a call whose outcome was "awaiting", waiting a while for the user; or read on in a long result. It runs nothing.`,
+	Name: "tool_result",
+	Description: `Get the result of a call whose outcome was "awaiting", waiting a while for the user's answer, ` +
+		`or get the next page of a long result. It runs nothing.`,
 	Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
-	InputSchema: json.RawMessage(`{"type":"object","required":["id"],"properties":{"id":{"type":"string"},"offset":{"type":"integer","minimum":0,"description":"the next_offset of the last result"}}}`),
+	InputSchema: json.RawMessage(`{"type":"object","required":["id"],"properties":{"id":{"type":"string"},` +
+		`"offset":{"type":"integer","minimum":0,"description":"the next_offset of the last result"}}}`),
 }
 
-// gatewayMiddleware adds the tools of the packs, which come and go while a caller is connected.
-// They use credentials, so a read-only token has none of them. The gateway writes their receipts.
+// gatewayMiddleware adds the packs' tools, which may be installed or removed while a caller is connected.
+// These tools use credentials, so a read-only token gets none of them. The gateway writes their receipts.
 func (c call) gatewayMiddleware(next sdk.MethodHandler) sdk.MethodHandler {
 	if c.Gateway == nil || c.caller.Tier != protocol.TierFull {
 		return next
 	}
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
-		if toolCall, isCall := request.(*sdk.CallToolRequest); isCall && toolCall.Params != nil && c.isGatewayTool(toolCall.Params.Name) {
+		toolCall, isCall := request.(*sdk.CallToolRequest)
+		if isCall && toolCall.Params != nil && c.isGatewayTool(toolCall.Params.Name) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(c.ctx, cancel)()
@@ -95,8 +98,9 @@ func (c call) callGateway(params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, e
 		err = schema.Body(arguments, &earlier)
 		request.ID = earlier.ID
 	default:
-		// Arguments that are no object become a word that is no NAME=VALUE, and so an invalid call with its receipt.
-		if request.Tool = params.Name; json.Unmarshal(arguments, &request.Input) != nil {
+		request.Tool = params.Name
+		if json.Unmarshal(arguments, &request.Input) != nil {
+			// This word is not NAME=VALUE, so the gateway refuses the call as invalid and writes its receipt.
 			request.Words = []string{"arguments that are not an object"}
 		}
 	}
@@ -107,25 +111,29 @@ func (c call) callGateway(params *sdk.CallToolParamsRaw) (*sdk.CallToolResult, e
 	result, err := c.Gateway.Call(c.ctx, c.caller, request)
 	if err != nil {
 		return nil, err
-	} else if params.Name == link.GatewayCall {
+	}
+	if params.Name == link.GatewayCall {
 		return &sdk.CallToolResult{Content: []sdk.Content{}, StructuredContent: result}, nil
 	}
-	return structured(pageOf(result, earlier.Offset), result.Outcome != protocol.OutcomeOK && result.Outcome != protocol.OutcomeAwaiting)
+	failed := result.Outcome != protocol.OutcomeOK && result.Outcome != protocol.OutcomeAwaiting
+	return structured(pageOf(result, earlier.Offset), failed)
 }
 
 func structured(v any, failed bool) (*sdk.CallToolResult, error) {
 	text, err := json.Marshal(v)
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(text)}}, StructuredContent: json.RawMessage(text), IsError: failed}, err
+	return &sdk.CallToolResult{
+		Content: []sdk.Content{&sdk.TextContent{Text: string(text)}}, StructuredContent: json.RawMessage(text), IsError: failed,
+	}, err
 }
 
-// resultPage is a result as an agent gets it.
+// resultPage is one page of a tool's result, as an agent receives it.
 type resultPage struct {
 	protocol.ToolResult
 	Untrusted  map[string]string `json:"untrusted,omitempty"`
 	NextOffset int               `json:"next_offset,omitempty"`
 }
 
-// pageOf counts the offset through standard output, and then through standard error.
+// pageOf returns the page at an offset, which counts through standard output and then through standard error.
 func pageOf(result protocol.ToolResult, offset int) resultPage {
 	all, split := result.Stdout+result.Stderr, len(result.Stdout)
 	from := min(offset, len(all))

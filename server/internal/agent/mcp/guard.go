@@ -15,7 +15,7 @@ import (
 // maxInProgress bounds a caller's calls in progress.
 const maxInProgress = 16
 
-// guard lets no tool run before its receipt is on the disk.
+// guard applies the limits to each call of a built-in tool, and lets no tool run before its receipt is on the disk.
 func (c call) guard(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
 		toolCall, isCall := request.(*sdk.CallToolRequest)
@@ -51,13 +51,15 @@ func (c call) receipt(action, verdict, reason string) protocol.Receipt {
 	return receipt
 }
 
-// acquireSlot applies the limits.
+// acquireSlot counts a call against the caller's rate limit and its limit on calls in progress.
 func (c call) acquireSlot() (release func(), err error) {
 	key := c.limitKey()
 	c.mu.Lock()
-	if err = c.CallRate.Take(key, c.Now()); err == nil && c.inProgress[key] >= maxInProgress {
+	err = c.CallRate.Take(key, c.Now())
+	if err == nil && c.inProgress[key] >= maxInProgress {
 		err = protocol.Errorf(protocol.CodeLimit, "%d calls are in progress, which is the limit: wait for one to end", maxInProgress)
-	} else if err == nil {
+	}
+	if err == nil {
 		c.inProgress[key]++
 	}
 	c.mu.Unlock()
@@ -68,7 +70,8 @@ func (c call) acquireSlot() (release func(), err error) {
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.inProgress[key]--; c.inProgress[key] == 0 {
+		c.inProgress[key]--
+		if c.inProgress[key] == 0 {
 			delete(c.inProgress, key)
 		}
 	}, nil
@@ -77,7 +80,8 @@ func (c call) acquireSlot() (release func(), err error) {
 // auditedArguments are the arguments that a receipt holds.
 var auditedArguments = []string{"command", "path", "port"}
 
-// recordCall leaves the answer about a tool that the caller cannot see to the SDK, which has a code for it.
+// recordCall writes a call's receipt, and refuses a caller whose tier is too low. It does not refuse a tool that the
+// caller cannot see: the SDK does that, with the protocol's own error code.
 func (c call) recordCall(t tool, params *sdk.CallToolParamsRaw) error {
 	receipt := c.receipt("mcp", audit.Allow, "an agent in the sandbox called it")
 	if refusal := t.whyRefused(c); refusal != "" {
@@ -87,7 +91,7 @@ func (c call) recordCall(t tool, params *sdk.CallToolParamsRaw) error {
 	}
 	receipt.Detail["tool"] = protocol.Clip(params.Name, 64)
 	var arguments map[string]any
-	_ = json.Unmarshal(params.Arguments, &arguments) // The tool refuses what this cannot read.
+	_ = json.Unmarshal(params.Arguments, &arguments) // The tool itself refuses malformed arguments.
 	for _, key := range auditedArguments {
 		if value, given := arguments[key]; given {
 			receipt.Detail[key] = protocol.Clip(fmt.Sprint(value), 500)
@@ -95,7 +99,8 @@ func (c call) recordCall(t tool, params *sdk.CallToolParamsRaw) error {
 	}
 	if err := c.Receipts.Record(receipt); err != nil {
 		return err
-	} else if receipt.Verdict == audit.Deny && t.name != "" && c.isOutside() {
+	}
+	if receipt.Verdict == audit.Deny && t.name != "" && c.isOutside() {
 		return protocol.Errorf(protocol.CodeForbidden, "%s", receipt.Reason)
 	}
 	if receipt.Verdict == audit.Allow && t.effect != readOnly {

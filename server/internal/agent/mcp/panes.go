@@ -9,20 +9,20 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// paneTimeout is longer than a pane waits for its page.
+// paneTimeout is longer than a pane waits for its page to load.
 const paneTimeout = 30 * time.Second
 
 // Pane is the preview pane of one tab.
 type Pane struct {
 	Session string
-	// Send may wait for a slow tab.
+	// Send may block while the tab is slow.
 	Send func(protocol.Message)
 }
 
-// Panes passes orders to the pane that a session's user was last at. Its zero value is ready for use.
+// Panes sends requests to the preview pane that a session's user used last. Its zero value is ready for use.
 type Panes struct {
 	mu      sync.Mutex
-	panes   []*Pane // The latest last.
+	panes   []*Pane // The most recently offered pane is last.
 	lastID  int
 	waiting map[paneRequest]chan *protocol.PreviewAnswer
 }
@@ -32,14 +32,14 @@ type paneRequest struct {
 	id   int
 }
 
-// Offer makes a pane the one that gets its session's orders.
+// Offer makes a pane receive its session's requests from now on.
 func (p *Panes) Offer(pane *Pane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.panes = append(slices.DeleteFunc(p.panes, func(other *Pane) bool { return other == pane }), pane)
 }
 
-// Withdraw is for a pane whose tab has gone.
+// Withdraw removes a pane whose tab has closed, and fails the requests that wait for it.
 func (p *Panes) Withdraw(pane *Pane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -52,7 +52,7 @@ func (p *Panes) Withdraw(pane *Pane) {
 	}
 }
 
-// Answer drops one that this pane was not asked for.
+// Answer delivers a pane's answer. It drops an answer to a request that this pane was not sent.
 func (p *Panes) Answer(pane *Pane, answer *protocol.PreviewAnswer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,7 +62,7 @@ func (p *Panes) Answer(pane *Pane, answer *protocol.PreviewAnswer) {
 	}
 }
 
-// latest needs p.mu.
+// latest returns the session's most recently offered pane, or nil. The caller must hold p.mu.
 func (p *Panes) latest(session string) *Pane {
 	for _, pane := range slices.Backward(p.panes) {
 		if pane.Session == session {
@@ -78,7 +78,8 @@ func (p *Panes) hasPane(session string) bool {
 	return p.latest(session) != nil
 }
 
-var errNoPane = protocol.Errorf(protocol.CodeUnavailable, "the user has no IDE open on this session, so there is no preview: ask them to open it, or fetch the page with curl")
+var errNoPane = protocol.Errorf(protocol.CodeUnavailable,
+	"the user has no IDE open on this session, so there is no preview: ask them to open it, or fetch the page with curl")
 
 func (p *Panes) request(ctx context.Context, session string, m protocol.PreviewOrder) (*protocol.PreviewAnswer, error) {
 	answered := make(chan *protocol.PreviewAnswer, 1)
@@ -95,9 +96,10 @@ func (p *Panes) request(ctx context.Context, session string, m protocol.PreviewO
 		defer p.mu.Unlock()
 		delete(p.waiting, o)
 	}()
-	if m.ID = o.id; o.pane == nil {
+	if o.pane == nil {
 		return nil, errNoPane
 	}
+	m.ID = o.id
 	o.pane.Send(m)
 	select {
 	case answer := <-answered:

@@ -27,7 +27,8 @@ func previewTools() []tool {
 		},
 		{
 			name: "read_preview", effect: readOnly, register: handler(readPreview),
-			description: "Read the visible text and structure of the page in the user's preview pane, as it is now: headings, links, controls and their state.",
+			description: "Read the visible text and structure of the page in the user's preview pane, as it is now: " +
+				"headings, links, controls and their state.",
 		},
 	}
 }
@@ -63,7 +64,7 @@ type pageContent struct {
 	Outline []string `json:"outline,omitempty"`
 }
 
-// checkPath leaves nothing that a browser could take for another host, or for a page of Carrel's.
+// checkPath refuses any path that a browser could resolve to another host, or to one of Carrel's own pages.
 func checkPath(target string) error {
 	parsed, err := url.Parse(target)
 	switch {
@@ -85,7 +86,8 @@ func openPreview(c call, t previewTarget) (previewPage, error) {
 	listening, err := listPorts(c, struct{}{})
 	if err != nil {
 		return previewPage{}, err
-	} else if len(listening.Ports) < protocol.MaxPorts && !slices.Contains(listening.Ports, protocol.Port{Port: t.Port}) {
+	}
+	if len(listening.Ports) < protocol.MaxPorts && !slices.Contains(listening.Ports, protocol.Port{Port: t.Port}) {
 		return previewPage{}, protocol.Errorf(protocol.CodeNotFound, "nothing is listening on port %d yet: see list_ports", t.Port)
 	}
 	return c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewOpen, Port: t.Port, Path: t.Path})
@@ -114,12 +116,16 @@ func (c call) sendToPane(order protocol.PreviewOrder) (previewPage, error) {
 	answer, err := c.Panes.request(c.ctx, c.session.ID, order)
 	if err != nil {
 		return previewPage{}, err
-	} else if answer.Failure == protocol.PreviewEmpty {
+	}
+	if answer.Failure == protocol.PreviewEmpty {
 		return previewPage{}, protocol.Errorf(protocol.CodeConflict, "the preview pane shows no page: call open_preview first")
 	}
-	out := previewPage{Notice: untrustedNotice, Port: answer.Port, Untrusted: pageContent{Path: answer.Path, Title: answer.Title, Status: answer.Status}}
+	out := previewPage{
+		Notice: untrustedNotice, Port: answer.Port, Untrusted: pageContent{Path: answer.Path, Title: answer.Title, Status: answer.Status},
+	}
 	if answer.Failure == protocol.PreviewSilent {
-		out.Notice = "The pane is at this address, but no page answers there: it is not HTML, or its server is down, or it has yet to load. " + untrustedNotice
+		out.Notice = "The pane is at this address, but no page answers there: " +
+			"it is not HTML, or its server is down, or it has yet to load. " + untrustedNotice
 	}
 	for line := range strings.Lines(answer.Outline) {
 		out.Untrusted.Outline = append(out.Untrusted.Outline, protocol.Clip(strings.TrimSuffix(line, "\n"), pageBytes/4))

@@ -1,6 +1,6 @@
-// Package tool is the gateway between agents and real commands. It checks a call against its
-// pack and the policy, has the user approve it if need be, runs it in a worker with credentials
-// that the agent never sees, and keeps the receipts.
+// Package tool is the gateway between agents and real commands. It checks a call against its pack and the policy,
+// asks the user if the policy requires that, runs the command in a worker container with credentials that the agent
+// never sees, and writes a receipt for each step.
 package tool
 
 import (
@@ -24,7 +24,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// jailOptionalWarning is the warning that goes with tools.jail: optional.
+// jailOptionalWarning is shown while the setting tools.jail is optional.
 const jailOptionalWarning = "tools.jail is optional: tools run even where the kernel cannot enforce their jail"
 
 // Options are a Gateway's settings and collaborators.
@@ -37,7 +37,7 @@ type Options struct {
 	Launcher      Launcher
 	Sessions      *session.Supervisor
 	Workspaces    Workspaces
-	// Connect gives a worker its egress. Hosts are all that its calls may be lent.
+	// Connect sets up a worker's egress. The hosts are all that the worker's calls may ever be allowed to reach.
 	Connect func(l *link.Link, p store.Project, hosts []string) (Egress, error)
 	Log     *slog.Logger
 	Now     func() time.Time
@@ -49,21 +49,24 @@ type Gateway struct {
 	packs  *pack.Shelf
 	policy *toolpolicy.Source
 
-	// ctx outlasts any request, so a caller that hangs up leaves no change half made.
+	// ctx outlives any request, so that a caller who disconnects leaves no change half made.
 	ctx    context.Context
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
 	mu       sync.Mutex
-	calls    []*call // Those in progress and the latest others, oldest first.
-	limiters map[string]*rate.Limiter
+	calls    []*call                  // The calls in progress and the recent results, oldest first.
+	limiters map[string]*rate.Limiter // By session.
 	workers  []*worker
 }
 
-// New withdraws the approvals that an earlier server left.
+// New returns a Gateway. It withdraws the approvals of tool calls that an earlier server left pending.
 func New(opts Options) (*Gateway, error) {
-	g := &Gateway{Options: opts, packs: &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}, limiters: map[string]*rate.Limiter{}}
-	g.policy = &toolpolicy.Source{File: g.packs.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.recordPolicyChange}
+	g := &Gateway{Options: opts, limiters: map[string]*rate.Limiter{}}
+	g.packs = &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}
+	g.policy = &toolpolicy.Source{
+		File: g.packs.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.recordPolicyChange,
+	}
 	if err := g.Gate.DropHeld(); err != nil {
 		return nil, err
 	}
@@ -87,7 +90,10 @@ func (g *Gateway) Close() {
 func (g *Gateway) jailOptional() bool { return g.Settings.Jail == config.JailOptional }
 
 func (g *Gateway) recordPolicyChange(content []byte, err error) {
-	receipt := protocol.Receipt{Action: "tool.policy", Verdict: audit.Event, Reason: "the policy was read", Detail: map[string]string{"policy_sha256": audit.Digest(string(content))}}
+	receipt := protocol.Receipt{
+		Action: "tool.policy", Verdict: audit.Event, Reason: "the policy was read",
+		Detail: map[string]string{"policy_sha256": audit.Digest(string(content))},
+	}
 	if err != nil {
 		receipt.Verdict, receipt.Reason = audit.Deny, err.Error()
 		g.Log.Warn("the tools' policy has a mistake", "error", err)
@@ -95,7 +101,7 @@ func (g *Gateway) recordPolicyChange(content []byte, err error) {
 	g.Receipts.Note(receipt)
 }
 
-// currentPolicy also returns what everyone who uses the gateway should know.
+// currentPolicy returns the policy in force, and the warnings that every caller should see.
 func (g *Gateway) currentPolicy() (policy *toolpolicy.Policy, warnings []string) {
 	policy, err := g.policy.Current()
 	if err != nil {
@@ -107,7 +113,7 @@ func (g *Gateway) currentPolicy() (policy *toolpolicy.Policy, warnings []string)
 	return policy, warnings
 }
 
-// List returns the tools of the packs that are sound now.
+// List returns the tools of every valid pack, and a warning for each pack that is refused.
 func (g *Gateway) List() protocol.Tools {
 	list := protocol.Tools{Tools: []protocol.Tool{}}
 	_, list.Warnings = g.currentPolicy()
@@ -128,5 +134,5 @@ func (g *Gateway) List() protocol.Tools {
 	return list
 }
 
-// HasPackFor reports whether a name starts with that of an installed pack, sound or not.
+// HasPackFor reports whether a tool's name starts with the name of an installed pack, valid or not.
 func (g *Gateway) HasPackFor(name string) bool { return g.packs.HasPackFor(name) }

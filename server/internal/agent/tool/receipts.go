@@ -8,11 +8,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// record returns once a receipt is on the disk. If it fails for a call that has no outcome yet, it ends the call.
+// record returns once a receipt is on the disk. If the write fails and the call has no outcome yet, record refuses the call.
 func (c *call) record(action, verdict, reason string, more map[string]string) error {
 	detail := maps.Clone(c.detail)
-	if maps.Copy(detail, more); action == audit.ToolResult {
-		delete(detail, "input") // Its digest ties the two receipts.
+	maps.Copy(detail, more)
+	if action == audit.ToolResult {
+		delete(detail, "input") // The input's digest ties this receipt to the call's first receipt.
 	} else if c.result.Command != "" {
 		detail["command"] = c.result.Command
 	}
@@ -20,7 +21,9 @@ func (c *call) record(action, verdict, reason string, more map[string]string) er
 		detail["jail_opt_out"] = "true"
 	}
 	began := time.Now()
-	err := c.Receipts.Record(protocol.Receipt{User: c.caller.Project.User, Session: c.caller.Session, Action: action, Verdict: verdict, Reason: reason, Detail: detail})
+	receipt := c.caller.Receipt(action, verdict, reason)
+	receipt.Detail = detail
+	err := c.Receipts.Record(receipt)
 	c.result.ReceiptMicros += time.Since(began).Microseconds()
 	if err == nil {
 		return nil
@@ -34,22 +37,22 @@ func (c *call) record(action, verdict, reason string, more map[string]string) er
 	return err
 }
 
-// refuse ends a call that was never let through. Its one receipt has the outcome.
+// refuse ends a call before the receipt that would allow it. A single receipt then holds the outcome.
 func (c *call) refuse(outcome protocol.ToolOutcome, reason string) {
 	c.result.Outcome, c.result.Reason = outcome, reason
 	more := map[string]string{"outcome": string(outcome)}
 	if c.result.DryRun {
 		more["dry_run"] = "true"
 	}
-	_ = c.record(audit.ToolCall, audit.Deny, reason, more) // The result tells of a failure.
+	_ = c.record(audit.ToolCall, audit.Deny, reason, more) // record puts a failure in the result.
 }
 
-// finish ends a call that was let through.
+// finish ends a call after the receipt that allowed it, and writes the receipt of its result.
 func (c *call) finish(outcome protocol.ToolOutcome, reason string, more map[string]string) {
 	c.result.Outcome, c.result.Reason, c.detail["outcome"] = outcome, reason, string(outcome)
 	verdict := audit.Event
 	if outcome == protocol.OutcomeRefused {
 		verdict = audit.Deny
 	}
-	_ = c.record(audit.ToolResult, verdict, reason, more) // The result tells of a failure.
+	_ = c.record(audit.ToolResult, verdict, reason, more) // record puts a failure in the result.
 }

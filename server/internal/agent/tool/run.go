@@ -18,7 +18,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// workerTimeout is how long a worker has beyond the tool's own time.
+// workerTimeout is how long a worker has to answer, beyond the tool's own timeout.
 const workerTimeout = 30 * time.Second
 
 func (c *call) jail() link.Jail {
@@ -33,10 +33,11 @@ func (c *call) jail() link.Jail {
 }
 
 func (c *call) credentialRequest(credential string) broker.Request {
-	return broker.Request{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: c.caller.Project.User, Project: c.caller.Project.Workspace.Location()}
+	project := c.caller.Project
+	return broker.Request{Name: credential, Pack: c.pack.Name, Tool: c.tool.Name, User: project.User, Project: project.Workspace.Location()}
 }
 
-// run mints no credential, and starts no tool, before the call's receipt is on the disk.
+// run runs the tool in a worker. It resolves no credential, and starts no tool, before the call's receipt is on the disk.
 func (c *call) run(reason string) {
 	w, waited, err := c.acquireWorker()
 	if err != nil {
@@ -58,7 +59,8 @@ func (c *call) run(reason string) {
 	}
 	c.detail["credentials"], c.detail["container"] = strings.Join(credentials, " "), w.Container.ID
 	settings, digest := jail.Describe()
-	if c.record(audit.ToolCall, audit.Allow, reason, map[string]string{"jail": settings, "jail_sha256": digest, "binary_sha256": jail.Programs[0].SHA256}) != nil {
+	more := map[string]string{"jail": settings, "jail_sha256": digest, "binary_sha256": jail.Programs[0].SHA256}
+	if c.record(audit.ToolCall, audit.Allow, reason, more) != nil {
 		return
 	}
 	values := map[string]string{}
@@ -72,10 +74,14 @@ func (c *call) run(reason string) {
 	for _, value := range env.Secrets {
 		mask.Add(value)
 	}
-	ran, err := c.send(w, link.JailedCall{Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: env.Env, Files: env.Files, Links: c.pack.Links})
-	switch w.tainted = err != nil || !ran.Clean; {
+	ran, err := c.send(w, link.JailedCall{
+		Jail: jail, Argv: c.command.Argv, Stdin: c.command.Stdin, Env: env.Env, Files: env.Files, Links: c.pack.Links,
+	})
+	w.tainted = err != nil || !ran.Clean
+	switch {
 	case errors.Is(err, guestclient.ErrNoAnswer), errors.Is(err, guestclient.ErrProtocol):
-		c.finish(protocol.OutcomeLost, "its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
+		c.finish(protocol.OutcomeLost,
+			"its worker ended before it did, so it may have done some of its work: check before you call it again", nil)
 	case err != nil:
 		c.finish(protocol.OutcomeRefused, mask.String(err.Error()), nil)
 	default:
@@ -83,7 +89,8 @@ func (c *call) run(reason string) {
 	}
 }
 
-func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
+// send runs a command in the worker, which may reach the tool's hosts only until the command ends.
+func (c *call) send(w *worker, jailed link.JailedCall) (link.JailedResult, error) {
 	defer w.egress.Lend(c.ctx, c.caller, c.tool.Name, jailed.Jail.Hosts)()
 	return guestclient.Call(c.ctx, guestclient.On(w.Link), jailed, c.tool.Timeout+workerTimeout)
 }
@@ -94,7 +101,8 @@ func (c *call) finishWithOutput(ran link.JailedResult, mask *secret.Mask) {
 	r.ExitCode, r.Truncated = &ran.ExitCode, ran.Stdout.Truncated || ran.Stderr.Truncated
 	r.Stdout, r.Stderr = maskOutput(mask, ran.Stdout, killed), maskOutput(mask, ran.Stderr, killed)
 	more := map[string]string{
-		"exit": strconv.Itoa(ran.ExitCode), "enforced": strings.Join(ran.Enforced, " "), "jail_sha256": ran.Jail, "binary_sha256": ran.Binary,
+		"exit": strconv.Itoa(ran.ExitCode), "enforced": strings.Join(ran.Enforced, " "),
+		"jail_sha256": ran.Jail, "binary_sha256": ran.Binary,
 		"stdout_sha256": audit.Digest(r.Stdout), "stderr_sha256": audit.Digest(r.Stderr),
 	}
 	if len(ran.Lacking) > 0 {
@@ -111,7 +119,7 @@ func (c *call) finishWithOutput(ran link.JailedResult, mask *secret.Mask) {
 	}
 }
 
-// maskOutput drops, from output that broke off, an end that may be the start of a secret.
+// maskOutput hides secrets in a tool's output. If the output was cut short, it also drops an end that could be the start of a secret.
 func maskOutput(mask *secret.Mask, out link.Output, killed bool) string {
 	var from io.Reader = bytes.NewReader(out.Data)
 	if out.Truncated || killed {

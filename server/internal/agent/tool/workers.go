@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// maxUserWorkers leaves some of role.MaxWorkers to others.
+	// maxUserWorkers leaves part of role.MaxWorkers for other users.
 	maxUserWorkers = 8
-	// A worker is removed once it has rested for idleTime. It is looked at each lookInterval.
+	// A worker is removed once it has been idle for idleTimeout, or its project has stopped. Both are checked every checkInterval.
 	idleTimeout   = 10 * time.Minute
 	checkInterval = time.Second
 )
@@ -30,12 +30,12 @@ type Launcher interface {
 	Launch(context.Context, sandbox.Request) (*sandbox.Instance, error)
 }
 
-// Workspaces holds off a restore while a tool writes to a project.
+// Workspaces prevents a restore while a tool writes to a project.
 type Workspaces interface {
 	LockForTool(projectID string) (unlock func())
 }
 
-// isRunning reports whether a session, or with "" any session of the project, is neither stopped nor paused over its disk.
+// isRunning reports whether a session is neither stopped nor paused. An empty sessionID means any session of the project.
 func (g *Gateway) isRunning(projectID, sessionID string) bool {
 	return slices.ContainsFunc(g.Sessions.Active(projectID), func(a session.Active) bool {
 		return (sessionID == "" || a.ID == sessionID) && a.View().Session.State != protocol.StatePaused
@@ -47,22 +47,25 @@ type Egress interface {
 	Lend(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func())
 }
 
-var roles = map[pack.Access]role.Role{pack.AccessNone: role.Worker, pack.AccessRead: role.ReadingWorker, pack.AccessWrite: role.WritingWorker}
+var roles = map[pack.Access]role.Role{
+	pack.AccessNone: role.Worker, pack.AccessRead: role.ReadingWorker, pack.AccessWrite: role.WritingWorker,
+}
 
-// worker serves one project, one state of one pack, and one level of access.
+// worker is a container that runs one call at a time, for one project, one digest of a pack and one level of access.
 type worker struct {
 	gateway *Gateway
 	project store.Project
 	pack    *pack.Pack
 	access  pack.Access
 
-	// These are set before its first turn is given.
+	// These are set before the first token is put in free.
 	*sandbox.Instance
 	egress Egress
-	// free holds a token while it is free. Whoever takes that owns spent.
-	free    chan struct{}
+	// free holds a token while the worker is idle. The goroutine that takes the token owns the worker until release.
+	free chan struct{}
+	// tainted is true if the last call failed or left something behind, so that the worker must not be reused.
 	tainted bool
-	// stop ends it, and gone is closed when it has ended. failure says why it never started.
+	// stop ends the worker, and stopped is closed once it has ended. startErr says why it never started.
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	startErr error
@@ -72,19 +75,21 @@ type worker struct {
 
 var errInactive = errors.New("the session is stopped or paused, and tools run only for one that is running")
 
-// acquireWorker returns the call's worker once that is free, and reports whether it had to wait.
+// acquireWorker waits until the call's worker is free, and reports whether it had to wait. The caller must release the worker.
 func (c *call) acquireWorker() (w *worker, waited bool, err error) {
 	for ; ; waited = true {
 		if !c.isRunning(c.caller.Project.ID, c.caller.Session) {
 			return nil, waited, errInactive
-		} else if w, err = c.findWorker(); err != nil {
+		}
+		w, err = c.findWorker()
+		if err != nil {
 			return nil, waited, err
 		}
 		acquired, blocked := w.acquire()
 		switch {
 		case acquired && w.serves(c) && !isClosed(w.Link.Done()):
 			return w, waited || blocked, nil
-		case acquired:
+		case acquired: // The worker is broken, or is being evicted to make room.
 			w.stop()
 			<-w.stopped
 		case w.startErr != nil && w.serves(c):
@@ -93,7 +98,7 @@ func (c *call) acquireWorker() (w *worker, waited bool, err error) {
 	}
 }
 
-// acquire waits for the worker's turn, or for its end. Late says that the turn was not to be had at once.
+// acquire waits until the worker is free or has stopped. Blocked is true if it had to wait.
 func (w *worker) acquire() (acquired, blocked bool) {
 	select {
 	case <-w.free:
@@ -112,31 +117,40 @@ func (w *worker) serves(c *call) bool {
 	return w.project.ID == c.caller.Project.ID && w.pack.Digest == c.pack.Digest && w.access == c.tool.Project
 }
 
-// findWorker returns the call's own worker or, if there is no room for that, another that is to make way.
+// findWorker returns the call's worker, which it starts if necessary. If there is no room for another worker,
+// it returns the least recently used idle worker, for the caller to evict.
 func (c *call) findWorker() (*worker, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
 		return nil, errors.New("the server is shutting down")
-	} else if at := slices.IndexFunc(c.workers, func(w *worker) bool { return w.serves(c) }); at >= 0 {
-		return c.workers[at], nil
 	}
+	if i := slices.IndexFunc(c.workers, func(w *worker) bool { return w.serves(c) }); i >= 0 {
+		return c.workers[i], nil
+	}
+	// A user at their own limit evicts only their own workers.
 	candidates := slices.DeleteFunc(slices.Clone(c.workers), func(w *worker) bool { return w.project.User != c.caller.Project.User })
 	if len(candidates) < maxUserWorkers {
-		if candidates = slices.Clone(c.workers); len(candidates) < role.MaxWorkers {
+		if len(c.workers) < role.MaxWorkers {
 			return c.addWorker(), nil
 		}
+		candidates = slices.Clone(c.workers)
 	}
-	if candidates = slices.DeleteFunc(candidates, func(w *worker) bool { return len(w.free) == 0 }); len(candidates) == 0 {
-		return nil, fmt.Errorf("every worker is busy, of %d for a user and %d in all: try again when one has finished", maxUserWorkers, role.MaxWorkers)
+	candidates = slices.DeleteFunc(candidates, func(w *worker) bool { return len(w.free) == 0 })
+	if len(candidates) == 0 {
+		return nil, fmt.Errorf("every worker is busy, of %d for a user and %d in all: try again when one has finished",
+			maxUserWorkers, role.MaxWorkers)
 	}
 	return slices.MinFunc(candidates, func(a, b *worker) int { return a.usedAt.Compare(b.usedAt) }), nil
 }
 
-// addWorker needs the gateway's mu.
+// addWorker starts a worker for the call in the background. The caller must hold the gateway's mu.
 func (c *call) addWorker() *worker {
 	g := c.Gateway
-	w := &worker{gateway: g, project: c.caller.Project, pack: c.pack, access: c.tool.Project, free: make(chan struct{}, 1), stopped: make(chan struct{}), usedAt: g.Now()}
+	w := &worker{
+		gateway: g, project: c.caller.Project, pack: c.pack, access: c.tool.Project,
+		free: make(chan struct{}, 1), stopped: make(chan struct{}), usedAt: g.Now(),
+	}
 	var ctx context.Context
 	ctx, w.stop = context.WithCancel(g.ctx)
 	g.workers = append(g.workers, w)
@@ -151,7 +165,7 @@ func (c *call) addWorker() *worker {
 	return w
 }
 
-// run starts the worker, and keeps it until it is retired, idle, broken, or its project has stopped.
+// run starts the worker's container. It removes the container once the worker is stopped, idle or broken, or its project has stopped.
 func (w *worker) run(ctx context.Context) (err error) {
 	g := w.gateway
 	if w.Instance, err = g.Launcher.Launch(ctx, sandbox.Request{Role: roles[w.access], Project: w.project}); err != nil {
@@ -182,7 +196,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	return nil
 }
 
-// acquireIfIdle takes the turn for good, if the worker has rested long enough.
+// acquireIfIdle takes the worker's token for good, if the worker has been idle for idleTimeout.
 func (w *worker) acquireIfIdle() bool {
 	w.gateway.mu.Lock()
 	defer w.gateway.mu.Unlock()
@@ -197,6 +211,7 @@ func (w *worker) acquireIfIdle() bool {
 	}
 }
 
+// release frees the worker for the next call, or stops it if it is tainted.
 func (w *worker) release() {
 	if w.tainted {
 		w.stop()

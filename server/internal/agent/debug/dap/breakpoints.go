@@ -15,12 +15,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// breakpoints is what an adapter has been told.
+// breakpoints records what an adapter has been sent.
 type breakpoints struct {
-	// sent is by path, and has those of functions under "". It belongs to Configure.
+	// sent is keyed by path, with function breakpoints under "". Only Configure uses it.
 	sent map[string][]protocol.Breakpoint
+	// mode is nil until the first call of Configure.
 	mode atomic.Pointer[protocol.ExceptionMode]
-	// ownIDs maps the adapter's id for a breakpoint to the session's.
+	// ownIDs maps the adapter's id for a breakpoint to Carrel's id.
 	ownIDs sync.Map
 }
 
@@ -42,17 +43,19 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 				return statuses, err
 			}
 		}
-		if s.sent[path] = wanted[path]; wanted[path] == nil {
+		s.sent[path] = wanted[path]
+		if wanted[path] == nil {
 			delete(s.sent, path)
 		}
 	}
-	if old := s.mode.Swap(&settings.Exceptions); (old == nil || *old != settings.Exceptions) && len(s.capabilities.ExceptionBreakpointFilters) > 0 {
+	old := s.mode.Swap(&settings.Exceptions)
+	if (old == nil || *old != settings.Exceptions) && len(s.capabilities.ExceptionBreakpointFilters) > 0 {
 		return statuses, s.call(ctx, "setExceptionBreakpoints", arguments{"filters": s.filters(settings.Exceptions)}, nil)
 	}
 	return statuses, nil
 }
 
-// whyUnsupported says why the adapter would not do all that a breakpoint asks.
+// whyUnsupported says why the adapter cannot do all that a breakpoint asks. It returns "" if the adapter can.
 func (s *session) whyUnsupported(b protocol.Breakpoint) string {
 	switch has := s.capabilities; {
 	case b.Function != "" && !has.SupportsFunctionBreakpoints:
@@ -69,8 +72,10 @@ func (s *session) whyUnsupported(b protocol.Breakpoint) string {
 	return ""
 }
 
-// setBreakpoints replaces the breakpoints of one file, or those of functions.
-func (s *session) setBreakpoints(ctx context.Context, path string, wanted []protocol.Breakpoint, statuses map[int]driver.BreakpointStatus) error {
+// setBreakpoints replaces the breakpoints of one file, or the function breakpoints if path is empty. It adds to statuses.
+func (s *session) setBreakpoints(
+	ctx context.Context, path string, wanted []protocol.Breakpoint, statuses map[int]driver.BreakpointStatus,
+) error {
 	var ids []int
 	list := []arguments{}
 	for _, b := range wanted {
@@ -83,15 +88,17 @@ func (s *session) setBreakpoints(ctx context.Context, path string, wanted []prot
 		ids, list = append(ids, b.ID), append(list, one)
 	}
 	command, args := "setBreakpoints", arguments{"breakpoints": list, "source": godap.Source{Path: path}}
-	if path == "" && !s.capabilities.SupportsFunctionBreakpoints {
-		return nil
-	} else if path == "" {
+	if path == "" {
+		if !s.capabilities.SupportsFunctionBreakpoints {
+			return nil
+		}
 		command, args = "setFunctionBreakpoints", arguments{"breakpoints": list}
 	}
 	var body godap.SetBreakpointsResponseBody
 	err := s.call(ctx, command, args, &body)
-	refusal, refused := errors.AsType[*protocol.Error](err)
-	if refused = refused && refusal.Code == protocol.CodeInvalid; err != nil && !refused {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	refused := ok && refusal.Code == protocol.CodeInvalid
+	if err != nil && !refused {
 		return err
 	}
 	for i, id := range ids {
@@ -121,7 +128,7 @@ func (s *session) breakpointChanged(b godap.Breakpoint) {
 
 var logPart = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})*\}|%`)
 
-// escapePercent is a log's text for an adapter that takes what is outside the braces for a format.
+// escapePercent escapes a log message for an adapter that treats the text outside braces as a printf format.
 func escapePercent(log string) string {
 	return logPart.ReplaceAllStringFunc(log, func(part string) string {
 		if part == "%" {

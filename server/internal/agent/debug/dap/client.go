@@ -1,4 +1,4 @@
-// Package dap drives debuggers that speak the Debug Adapter Protocol: Delve, debugpy, and the operator's.
+// Package dap drives debuggers that speak the Debug Adapter Protocol: Delve, debugpy, and adapters that the operator configures.
 package dap
 
 import (
@@ -28,13 +28,13 @@ const (
 
 type arguments = map[string]any
 
-// client is one conversation with an adapter.
+// client is one connection to an adapter.
 type client struct {
 	calls driver.Calls
 	queue chan []byte
 }
 
-// message is any of the protocol's.
+// message is any request, response or event.
 type message struct {
 	Seq        int             `json:"seq"`
 	Type       string          `json:"type"`
@@ -52,7 +52,7 @@ func newClient(ctx context.Context, to io.Writer) *client {
 		for {
 			select {
 			case frame := <-c.queue:
-				_, _ = to.Write(frame) // The reader hears of a break.
+				_, _ = to.Write(frame) // The reader reports a broken connection.
 			case <-ctx.Done():
 				return
 			}
@@ -62,7 +62,7 @@ func newClient(ctx context.Context, to io.Writer) *client {
 }
 
 func (c *client) write(m any) bool {
-	body, _ := json.Marshal(m) // It holds only what came from JSON.
+	body, _ := json.Marshal(m) // The message holds only values that JSON can encode.
 	select {
 	case c.queue <- fmt.Appendf(nil, "Content-Length: %d\r\n\r\n%s", len(body), body):
 		return true
@@ -85,7 +85,7 @@ func (c *client) call(ctx context.Context, command string, args, result any) err
 
 var requestSeqPattern = regexp.MustCompile(`"request_seq":\s*(\d{1,9})`)
 
-// read passes on events until the adapter's output ends, and says why it did.
+// read delivers responses and events until the adapter's output ends, and returns the reason that it ended.
 func (c *client) read(from io.Reader, event func(name string, body []byte)) error {
 	in, throttle := bufio.NewReader(from), driver.NewThrottle()
 	for {
@@ -95,7 +95,8 @@ func (c *client) read(from io.Reader, event func(name string, body []byte)) erro
 		}
 		throttle(len(data))
 		var m message
-		if err = driver.ErrTooLarge; whole {
+		err = driver.ErrTooLarge
+		if whole {
 			err = driver.Decode(data, &m)
 		}
 		switch {
@@ -107,7 +108,8 @@ func (c *client) read(from io.Reader, event func(name string, body []byte)) erro
 		case m.Type == "event":
 			event(m.Event, m.Body)
 		case m.Type == "request":
-			c.write(message{Type: "response", RequestSeq: m.Seq, Command: protocol.Clip(m.Command, 64), Message: "Carrel takes no requests"})
+			command := protocol.Clip(m.Command, 64)
+			c.write(message{Type: "response", RequestSeq: m.Seq, Command: command, Message: "Carrel takes no requests"})
 		case m.Success:
 			c.calls.Resolve(m.RequestSeq, m.Body, nil)
 		default:
@@ -127,23 +129,27 @@ func (m message) asError() error {
 
 var errNotDAP = errors.New("it wrote something that is not the Debug Adapter Protocol")
 
-// readFrame returns only the start of a message that is over the limit, and passes over the rest.
+// readFrame reads one message. If the message is over the limit, it returns only the start and discards the rest.
 func readFrame(in *bufio.Reader) (data []byte, whole bool, err error) {
 	length := int64(-1)
 	for range maxHeaders {
 		line, err := in.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, false, err
 		}
-		if name, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":"); strings.EqualFold(name, "Content-Length") {
-			if length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32); err != nil || length < 0 {
+		name, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":")
+		if strings.EqualFold(name, "Content-Length") {
+			length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32)
+			if err != nil || length < 0 {
 				break
 			}
 		} else if name == "" && length >= 0 {
 			kept := length
-			if whole = length <= driver.MaxMessage; !whole {
+			whole = length <= driver.MaxMessage
+			if !whole {
 				kept = 1 << 10
 			}
 			var body bytes.Buffer

@@ -24,7 +24,9 @@ func TestFramesAreReadHoweverTheyArrive(t *testing.T) {
 		bodies := rapid.SliceOf(rapid.String()).Draw(t, "bodies")
 		var stream strings.Builder
 		for _, body := range bodies {
-			head := rapid.SampledFrom([]string{"Content-Length: %d\r\n\r\n", "content-length:%d\n\n", "Content-Type: a\r\nContent-Length: %d\r\n\r\n"}).Draw(t, "head")
+			head := rapid.SampledFrom([]string{
+				"Content-Length: %d\r\n\r\n", "content-length:%d\n\n", "Content-Type: a\r\nContent-Length: %d\r\n\r\n",
+			}).Draw(t, "head")
 			fmt.Fprintf(&stream, head+"%s", len(body), body)
 		}
 		var got []string
@@ -48,13 +50,18 @@ func TestAnOversizedAnswerFailsOnlyItsOwnCall(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got int
-	if !errors.Is(long.Await(t.Context(), nil), driver.ErrTooLarge) || !errors.Is(many.Await(t.Context(), nil), driver.ErrTooLarge) || plain.Await(t.Context(), &got) != nil || got != 42 {
+	if !errors.Is(long.Await(t.Context(), nil), driver.ErrTooLarge) || !errors.Is(many.Await(t.Context(), nil), driver.ErrTooLarge) ||
+		plain.Await(t.Context(), &got) != nil || got != 42 {
 		t.Error("the answers were not told apart")
 	}
 }
 
 func TestACallersTextIsNeverReadAsJSON(t *testing.T) {
-	got := mergeArguments(arguments{"program": "${program}", "cwd": "${dir}"}, `{"cwd": null, "more": ["${program}", "x${program}"]}`, arguments{"program": `", "a": "${dir}`, "dir": "d"})
+	got := mergeArguments(
+		arguments{"program": "${program}", "cwd": "${dir}"},
+		`{"cwd": null, "more": ["${program}", "x${program}"]}`,
+		arguments{"program": `", "a": "${dir}`, "dir": "d"},
+	)
 	if want := `map[more:[", "a": "${dir} x${program}] program:", "a": "${dir}]`; fmt.Sprint(got) != want {
 		t.Errorf("got %v", got)
 	}
@@ -64,9 +71,10 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte(framed(`{"type":"event","event":"stopped","body":{}}`) + framed(`{"type":"request","command":"runInTerminal"}`)))
 	f.Add([]byte("Content-Length: 99999999999\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		heard := 0
-		if newClient(t.Context(), io.Discard).read(bytes.NewReader(stream), func(_ string, body []byte) { heard += len(body) }) == nil || heard > len(stream) {
-			t.Error("it heard more than was said, or gave no reason for its end")
+		delivered := 0
+		err := newClient(t.Context(), io.Discard).read(bytes.NewReader(stream), func(_ string, body []byte) { delivered += len(body) })
+		if err == nil || delivered > len(stream) {
+			t.Error("read delivered more than the stream held, or returned no error")
 		}
 	})
 }

@@ -13,23 +13,26 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Custom is an adapter that the operator has described. It launches its programs itself.
+// Custom is an adapter that the operator has configured. The adapter launches its programs itself.
 type Custom struct{ config config.Adapter }
 
-// NewCustom takes an adapter whose settings have been checked.
+// NewCustom returns a Custom for settings that have been validated.
 func NewCustom(a config.Adapter) Custom { return Custom{a} }
 
 // Launch implements driver.Language.
 func (c Custom) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver.Session, error) {
 	if l.Test != "" && !strings.Contains(c.config.Launch, "${test}") || len(l.Runtime) > 0 {
-		return nil, protocol.Errorf(protocol.CodeInvalid, `the adapter for %s has no use for "test" or "runtime": give the program what it needs in "args"`, c.config.Name)
+		return nil, protocol.Errorf(protocol.CodeInvalid,
+			`the adapter for %s has no use for "test" or "runtime": give the program what it needs in "args"`, c.config.Name)
 	}
 	env := map[string]string{}
 	for _, entry := range l.Env {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
 	}
-	values := arguments{"program": l.Program, "args": append([]string{}, l.Args...), "dir": cmp.Or(l.Dir, driver.Workspace), "env": env, "test": l.Test}
+	values := arguments{
+		"program": l.Program, "args": append([]string{}, l.Args...), "dir": cmp.Or(l.Dir, driver.Workspace), "env": env, "test": l.Test,
+	}
 	defaults := arguments{"program": "${program}", "args": "${args}", "cwd": "${dir}"}
 	if len(env) > 0 {
 		defaults["env"] = "${env}"
@@ -39,7 +42,8 @@ func (c Custom) Launch(ctx context.Context, h driver.Host, l driver.Launch) (dri
 
 // Attach implements driver.Language.
 func (c Custom) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
-	return c.start(ctx, h, "attach", mergeArguments(arguments{"pid": "${pid}", "processId": "${pid}"}, c.config.Attach, arguments{"pid": p.PID}))
+	defaults := arguments{"pid": "${pid}", "processId": "${pid}"}
+	return c.start(ctx, h, "attach", mergeArguments(defaults, c.config.Attach, arguments{"pid": p.PID}))
 }
 
 func (c Custom) start(ctx context.Context, h driver.Host, request string, args arguments) (driver.Session, error) {
@@ -50,10 +54,10 @@ func (c Custom) start(ctx context.Context, h driver.Host, request string, args a
 	return s, s.initialize(ctx, c.config.Name, request, args)
 }
 
-// mergeArguments lays the operator's JSON over the usual arguments, where null removes one. A string that
-// is all of ${name} becomes that value, so no text of a caller's is ever read as JSON.
+// mergeArguments merges the operator's JSON over the defaults, where null removes an argument. A string that is
+// exactly ${name} is then replaced by that value, so a caller's text is never parsed as JSON.
 func mergeArguments(defaults arguments, given string, values arguments) arguments {
-	_ = json.Unmarshal([]byte(given), &defaults) // It is empty, or was checked.
+	_ = json.Unmarshal([]byte(given), &defaults) // The JSON is empty, or was validated with the settings.
 	maps.DeleteFunc(defaults, func(_ string, v any) bool { return v == nil })
 	var replace func(any) any
 	replace = func(v any) any {

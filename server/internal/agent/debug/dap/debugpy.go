@@ -21,16 +21,16 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Debugpy debugs Python. Its adapter listens, and the program, or code put into it, connects.
+// Debugpy debugs Python. Its adapter listens, and the program, or code that is injected into the program, connects.
 type Debugpy struct{}
 
-// helperScript is Carrel's code for a program's own interpreter.
+// helperScript is the code that Carrel runs in a program's own interpreter.
 //
 //go:embed debugpy.py
 var helperScript string
 
-// findScript prints debugpy's folder, the nearest virtual environment's interpreter, and whether
-// that has pytest. The program runs this very debugpy, so its environment needs none.
+// findScript prints debugpy's folder, the nearest virtual environment's interpreter, and whether that interpreter
+// has pytest. The program runs the image's debugpy, so its environment does not need one.
 const findScript = `import importlib.util, os, subprocess, sys
 found = importlib.util.find_spec("debugpy") or sys.exit("the image has no debugpy for python3")
 folder, wants_test, runtime = sys.argv[1], sys.argv[2], sys.argv[3:]
@@ -41,8 +41,9 @@ runtime = runtime or ["python3"]
 print(os.path.dirname(found.origin), runtime[0], sep="\n")
 print(wants_test and subprocess.run([*runtime, "-c", "import pytest"], capture_output=True).returncode == 0)`
 
-// adapterScript lifts the adapter's own limit on a message, past which it would never answer again.
-const adapterScript = `import runpy, sys, debugpy.common.messaging as m; m.JsonIOStream.MAX_BODY_SIZE = 2**31 - 1; runpy.run_path(sys.argv.pop(), run_name="__main__")`
+// adapterScript lifts the adapter's own limit on a message's size. After a larger message it would never answer again.
+const adapterScript = `import runpy, sys, debugpy.common.messaging as m; m.JsonIOStream.MAX_BODY_SIZE = 2**31 - 1; ` +
+	`runpy.run_path(sys.argv.pop(), run_name="__main__")`
 
 type pythonSetup struct {
 	debugpy, interpreter string
@@ -73,8 +74,9 @@ func (Debugpy) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 	}
 	return listenForPython(ctx, h, setup, false, func(connecting context.Context, connect []string) error {
 		command, err := h.StartDebuggee(ctx, driver.Command{
-			Argv: slices.Concat([]string{setup.interpreter}, driver.Skip(l.Runtime, 1), connect, []string{"--wait-for-client"}, target, l.Args),
-			Dir:  l.Dir, Env: append([]string{"PYTHONUNBUFFERED=1"}, l.Env...),
+			Argv: slices.Concat(
+				[]string{setup.interpreter}, driver.Skip(l.Runtime, 1), connect, []string{"--wait-for-client"}, target, l.Args),
+			Dir: l.Dir, Env: append([]string{"PYTHONUNBUFFERED=1"}, l.Env...),
 		})
 		if err != nil {
 			return err
@@ -84,30 +86,34 @@ func (Debugpy) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 	})
 }
 
-// Attach has gdb put debugpy into the process.
+// Attach has gdb inject debugpy into the process.
 func (Debugpy) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
 	setup, err := findPython(ctx, h, driver.Launch{})
 	if err != nil {
 		return nil, err
 	}
 	return listenForPython(ctx, h, setup, true, func(_ context.Context, connect []string) error {
-		// Killed halfway, gdb would leave the process broken.
-		command := driver.Command{Argv: slices.Concat([]string{"python3"}, connect, []string{"--pid", strconv.Itoa(p.PID)}), Dir: "/", Grace: driver.Timeout}
+		argv := slices.Concat([]string{"python3"}, connect, []string{"--pid", strconv.Itoa(p.PID)})
+		// The grace period lets gdb finish. If it were killed halfway, it would leave the process broken.
+		command := driver.Command{Argv: argv, Dir: "/", Grace: driver.Timeout}
 		_, err := h.Run(ctx, command, "")
 		return err
 	})
 }
 
-// listenForPython starts an adapter. Once that listens, bring is given the interpreter's arguments
-// that connect to it. Its context ends when the program has arrived, and its error before then fails the start.
-func listenForPython(ctx context.Context, h driver.Host, setup pythonSetup, attached bool, connectProgram func(context.Context, []string) error) (driver.Session, error) {
+// listenForPython starts an adapter. Once the adapter listens, connectProgram is called with the interpreter's arguments
+// that connect to it. That call's context ends when the program has connected, and an error before then fails the start.
+func listenForPython(
+	ctx context.Context, h driver.Host, setup pythonSetup, attached bool, connectProgram func(context.Context, []string) error,
+) (driver.Session, error) {
 	connecting, stopConnecting := context.WithCancelCause(ctx)
 	defer stopConnecting(nil)
 	var once sync.Once
 	shared := &sharedAdapter{redirect: attached}
 	d := shared.dialect()
 	d.onEvent = func(s *session, name string, body []byte) {
-		if shared.onEvent(s, name, body); name != "debugpyWaitingForServer" {
+		shared.onEvent(s, name, body)
+		if name != "debugpyWaitingForServer" {
 			return
 		}
 		address := fmt.Sprint("127.0.0.1:", decodeBody[struct{ Port int }](body).Port)
@@ -133,7 +139,7 @@ func listenForPython(ctx context.Context, h driver.Host, setup pythonSetup, atta
 	return &debugpy{session: s}, nil
 }
 
-// sharedAdapter is a program and its children. They share one adapter, which ends with the last.
+// sharedAdapter counts the sessions of a program and its children. They share one adapter, which stops with the last session.
 type sharedAdapter struct {
 	redirect bool
 	sessions atomic.Int32
@@ -186,11 +192,11 @@ func (f *sharedAdapter) onEvent(s *session, name string, body []byte) {
 
 type debugpy struct {
 	*session
-	// followsChildren is what the program was last told of its children.
+	// followsChildren is the last value that setFollowChildren sent to the program.
 	followsChildren atomic.Pointer[bool]
 }
 
-// callHelper calls one of inPython's functions. With noFrame, debugpy gives no result.
+// callHelper calls a function of helperScript. With noFrame, debugpy returns no result.
 func (d *debugpy) callHelper(ctx context.Context, frame int, call string) (string, error) {
 	code := fmt.Sprintf(`(lambda b, names: b.exec(%q, names) or b.eval(%q, names))(__import__("builtins"), {})`, helperScript, call)
 	v, err := d.evaluate(ctx, frame, code, "clipboard")
@@ -201,7 +207,11 @@ func (d *debugpy) setFollowChildren(ctx context.Context, children bool) error {
 	if old := d.followsChildren.Swap(&children); old != nil && *old == children {
 		return nil
 	}
-	_, err := d.callHelper(ctx, noFrame, map[bool]string{true: "prepare(True)", false: "prepare(False)"}[children])
+	call := "prepare(False)"
+	if children {
+		call = "prepare(True)"
+	}
+	_, err := d.callHelper(ctx, noFrame, call)
 	return err
 }
 
@@ -209,7 +219,7 @@ func (d *debugpy) Configure(ctx context.Context, settings driver.Settings) (map[
 	if err := d.setFollowChildren(ctx, settings.AutoAttach); err != nil {
 		return nil, err
 	}
-	// It knows a function by its bare name.
+	// debugpy knows a function only by its unqualified name.
 	settings.Breakpoints = slices.Clone(settings.Breakpoints)
 	for i, b := range settings.Breakpoints {
 		settings.Breakpoints[i].Function = b.Function[strings.LastIndex(b.Function, ".")+1:]
@@ -242,23 +252,24 @@ func (d *debugpy) Close(ctx context.Context, kill bool) {
 	d.session.Close(ctx, kill)
 }
 
-// filterPythonStop takes sys.exit for no exception.
+// filterPythonStop does not count sys.exit as an exception.
 func filterPythonStop(_ context.Context, _ *session, _ *driver.Stop, event godap.StoppedEventBody) bool {
 	return event.Reason != driver.AtException || !strings.HasPrefix(event.Text, "SystemExit")
 }
 
-// maxPythonText is in characters, of which each may take 12 bytes of an answer.
+// maxPythonText is in characters. Each character may take 12 bytes of a response.
 const maxPythonText = 1 << 20
 
-// debugpyFrames matches its own part of a traceback, which would bury the error.
+// debugpyFrames matches debugpy's own frames in a traceback, which would bury the error.
 var debugpyFrames = regexp.MustCompile(`(?m)^  File "[^"\n]*/debugpy/.*\n(?:    .*\n)*`)
 
-// callFreeExpression is a way to a value that names no call.
+// callFreeExpression matches an expression that has only names, attributes and literal indexes.
 var callFreeExpression = regexp.MustCompile(`^\w+(\.\w+|\[\d+\]|\['[\w .-]*'\])*$`)
 
-// completePythonString asks again for a string whose middle debugpy has left out.
+// completePythonString lets a caller fetch the full text of a string whose middle debugpy has left out.
 func completePythonString(s *session, frame int, v godap.Variable, into *driver.Value) {
-	if (v.Type == "str" || v.Type == "bytes") && strings.Contains(v.Value, "...") && len(v.Value) > 1000 && callFreeExpression.MatchString(v.EvaluateName) {
+	shortened := (v.Type == "str" || v.Type == "bytes") && strings.Contains(v.Value, "...") && len(v.Value) > 1000
+	if shortened && callFreeExpression.MatchString(v.EvaluateName) {
 		into.FullText = func(ctx context.Context) (string, error) {
 			whole, err := s.evaluate(ctx, frame, fmt.Sprintf("%s[:%d]", v.EvaluateName, maxPythonText), "clipboard")
 			return whole.Value, err

@@ -8,7 +8,7 @@ MAX_DEPTH = 16
 
 
 def prepare(follow_children: bool) -> None:
-    """Say whether children are debugged. With the adapter gone they could not start, so then they are not."""
+    """Set whether children are debugged. Once the adapter has gone they never are, because they could not start."""
     import pydevd
     from _pydev_bundle import pydev_monkey
     from _pydevd_bundle import pydevd_constants

@@ -27,7 +27,10 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 	binary := l.Program
 	info, err := h.Stat(ctx, l.Program)
 	if isFolder := err == nil && info.Kind == protocol.KindFolder; isFolder || path.Ext(l.Program) == ".go" {
-		folder := map[bool]string{true: l.Program, false: path.Dir(l.Program)}[isFolder]
+		folder := l.Program
+		if !isFolder {
+			folder = path.Dir(l.Program)
+		}
 		binary = driver.ScratchDir + "/" + ids.New() + "/" + path.Base(folder)
 		isTest := l.Test != "" || strings.HasSuffix(l.Program, "_test.go")
 		if isTest {
@@ -39,7 +42,8 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 		}
 	}
 	if l.Test != "" {
-		l.Args = append([]string{"-test.run", "^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ReplaceAll(l.Test, " ", "_")), "/", "$/^") + "$"}, l.Args...)
+		pattern := strings.ReplaceAll(regexp.QuoteMeta(strings.ReplaceAll(l.Test, " ", "_")), "/", "$/^")
+		l.Args = append([]string{"-test.run", "^" + pattern + "$"}, l.Args...)
 	}
 	pids, announced := make(chan int, 1), false
 	command, err := h.StartDebuggee(ctx, driver.Command{
@@ -62,7 +66,7 @@ func (d Delve) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driv
 		h.SetPID(pid)
 		s, err := d.attach(ctx, h, pid)
 		if err == nil {
-			command.Signal("CONT") // Only Delve holds it now.
+			command.Signal("CONT") // From here on only Delve keeps the program stopped.
 		}
 		return s, err
 	case <-command.Done():
@@ -83,7 +87,8 @@ func build(ctx context.Context, h driver.Host, l driver.Launch, folder, binary s
 	}
 	show := func(b []byte) { h.Output(string(b)) }
 	builder, err := h.Start(ctx, driver.Command{
-		Argv: slices.Concat([]string{"sh", "-c", buildScript, "sh", binary, l.Program}, verb, l.Runtime), Dir: folder, Env: l.Env, Stdout: show, Stderr: show,
+		Argv: slices.Concat([]string{"sh", "-c", buildScript, "sh", binary, l.Program}, verb, l.Runtime),
+		Dir:  folder, Env: l.Env, Stdout: show, Stderr: show,
 	})
 	if err != nil {
 		return err
@@ -95,12 +100,12 @@ func build(ctx context.Context, h driver.Host, l driver.Launch, folder, binary s
 	return err
 }
 
-// removeAfter waits until the session is over, for a program may run its own binary again.
+// removeAfter removes a build's folder. It waits until the session is over, because a program may run its own binary again.
 func removeAfter(session context.Context, s driver.Sandbox, folder string) {
 	<-session.Done()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(session), driver.Timeout)
 	defer cancel()
-	// One that runs on keeps its binary.
+	// The folder stays if a process is still running its binary.
 	const script = `for p in /proc/[0-9]*; do case $(readlink "$p/exe") in "$1"/*) exit ;; esac; done; rm -rf "$1"`
 	_, _ = s.Run(ctx, driver.Command{Argv: []string{"sh", "-c", script, "sh", folder}}, "")
 }
@@ -108,24 +113,29 @@ func removeAfter(session context.Context, s driver.Sandbox, folder string) {
 // Attach implements driver.Language.
 func (d Delve) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
 	if p.Stripped {
-		return nil, protocol.Errorf(protocol.CodeInvalid, `process %d has no debug information, which "go run", "go test" and -ldflags=-s leave out: `+
-			`build it with "go build -gcflags='-N -l'", or use debug_launch`, p.PID)
+		return nil, protocol.Errorf(protocol.CodeInvalid,
+			`process %d has no debug information, which "go run", "go test" and -ldflags=-s leave out: `+
+				`build it with "go build -gcflags='-N -l'", or use debug_launch`, p.PID)
 	}
 	return d.attach(ctx, h, p.PID)
 }
 
 func (Delve) attach(ctx context.Context, h driver.Host, pid int) (driver.Session, error) {
 	argv := []string{"dlv", "dap", "--check-go-version=false", "--listen", "unix:" + link.AdapterSocket}
-	s, err := startAdapter(ctx, h, argv, dialect{filterStop: filterGoStop, checkCondition: checkGoCondition, filterOutput: filterGoOutput, completeValue: completeGoString})
+	s, err := startAdapter(ctx, h, argv, dialect{
+		filterStop: filterGoStop, checkCondition: checkGoCondition, filterOutput: filterGoOutput, completeValue: completeGoString,
+	})
 	if err != nil {
 		return nil, err
 	}
-	return delve{s}, s.initialize(ctx, "go", "attach", arguments{"mode": "local", "processId": pid, "hideSystemGoroutines": true, "showGlobalVariables": true, "stackTraceDepth": 200})
+	return delve{s}, s.initialize(ctx, "go", "attach", arguments{
+		"mode": "local", "processId": pid, "hideSystemGoroutines": true, "showGlobalVariables": true, "stackTraceDepth": 200,
+	})
 }
 
 type delve struct{ *session }
 
-// panicFunction is where every panic starts, one that is recovered too.
+// panicFunction is where every panic starts, including a panic that is later recovered.
 const panicFunction = "runtime.gopanic"
 
 func (d delve) Configure(ctx context.Context, settings driver.Settings) (map[int]driver.BreakpointStatus, error) {
@@ -151,8 +161,8 @@ func (d delve) Exception(ctx context.Context, thread int) (protocol.DebugExcepti
 	return d.session.Exception(ctx, thread)
 }
 
-// panicValue reads gopanic's argument. Delve 1.24.0 cannot open an interface that is in registers,
-// so then its type's name and its data are read as the runtime lays them out.
+// panicValue reads gopanic's argument. Delve 1.24.0 cannot read an interface that is in registers. In that case
+// the type's name and the data are read from memory, as the runtime lays them out.
 func (d delve) panicValue(ctx context.Context, frame int) string {
 	value := func(format string, args ...any) string {
 		v, _ := d.evaluate(ctx, frame, fmt.Sprintf(format, args...), "watch") // A failure leaves it empty.
@@ -176,11 +186,14 @@ func (d delve) panicValue(ctx context.Context, frame int) string {
 	if number("int(%s.TFlag&%d)", kind, extraStar) != 0 {
 		name = strings.TrimPrefix(name, "*")
 	}
-	read := map[bool]string{true: "*(%s)(%d)", false: "*(*%s)(%d)"}[number("int(%s.Kind_&%d)", kind, direct) != 0]
+	read := "*(*%s)(%d)"
+	if number("int(%s.Kind_&%d)", kind, direct) != 0 {
+		read = "*(%s)(%d)" // The interface's data word is the value itself.
+	}
 	return cmp.Or(value(read, name, number("*(*uintptr)(uintptr(&e)+8)")), name, plain)
 }
 
-// filterGoStop passes over the panics that Delve always stops for, and gives a pause a goroutine.
+// filterGoStop skips an unwanted stop for a panic, which Delve always makes. It also picks a goroutine for a pause.
 func filterGoStop(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool {
 	switch {
 	case event.Reason == "function breakpoint":
@@ -190,20 +203,22 @@ func filterGoStop(ctx context.Context, s *session, stop *driver.Stop, event goda
 	case event.Reason == driver.AtException && (event.Description == "panic" || event.Description == "fatal error"):
 		return *s.mode.Load() != protocol.ExceptionsNone
 	case event.Reason == driver.AtPause:
-		if threads, _ := s.Threads(ctx); len(threads) > 0 && !slices.ContainsFunc(threads, func(t protocol.DebugTask) bool { return t.Thread == stop.Thread && t.Thread > 0 }) {
+		threads, _ := s.Threads(ctx)
+		listed := slices.ContainsFunc(threads, func(t protocol.DebugTask) bool { return t.Thread == stop.Thread && t.Thread > 0 })
+		if len(threads) > 0 && !listed {
 			stop.Thread = threads[0].Thread
 		}
 	}
 	return true
 }
 
-// checkGoCondition parses as Delve does, which after a malformed condition takes no other breakpoint on that line.
+// checkGoCondition parses a condition as Delve does. After a malformed condition, Delve accepts no other breakpoint on that line.
 func checkGoCondition(condition string) error {
 	_, err := parser.ParseExpr(condition)
 	return err
 }
 
-// filterGoOutput keeps what log breakpoints say. The rest is Delve's talk.
+// filterGoOutput keeps the messages of log breakpoints, and drops Delve's own messages.
 func filterGoOutput(event godap.OutputEventBody) (string, bool) {
 	_, text, isLog := strings.Cut(event.Output, "]: ")
 	return text, isLog && strings.HasPrefix(event.Output, "> [Go ")
@@ -211,8 +226,8 @@ func filterGoOutput(event godap.OutputEventBody) (string, bool) {
 
 var truncatedString = regexp.MustCompile(`\.\.\.\+\d+ more"$`)
 
-// completeGoString reads a long string in the pieces that Delve allows. With no "call" before it,
-// an expression runs nothing.
+// completeGoString lets a caller fetch the full text of a long string, in the pieces that Delve allows.
+// Delve runs no code for an expression that does not start with "call".
 func completeGoString(s *session, frame int, v godap.Variable, into *driver.Value) {
 	if !truncatedString.MatchString(v.Value) || !strings.HasPrefix(v.Value, `"`) || v.EvaluateName == "" {
 		return

@@ -17,17 +17,17 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// dialect is where an adapter differs from the protocol's plain reading. Its zero value does not.
+// dialect holds the ways in which an adapter differs from the plain protocol. Every field may be nil.
 type dialect struct {
-	// onEvent takes one that is the adapter's own.
+	// onEvent handles an event that is specific to the adapter.
 	onEvent func(s *session, name string, body []byte)
-	// filterStop says whether a stop is one to tell of. It may ask the adapter.
+	// filterStop reports whether a stop should be passed on. Otherwise the program is resumed. It may call the adapter.
 	filterStop func(ctx context.Context, s *session, stop *driver.Stop, event godap.StoppedEventBody) bool
-	// filterOutput says whether some output is the program's or a log breakpoint's.
+	// filterOutput returns the text to show, and false for output that is neither the program's nor a log breakpoint's.
 	filterOutput func(godap.OutputEventBody) (string, bool)
 	// checkCondition refuses a condition that the adapter must not be given.
 	checkCondition func(condition string) error
-	// completeValue completes a variable that the adapter has cut short.
+	// completeValue sets FullText for a variable that the adapter has truncated.
 	completeValue func(s *session, frame int, v godap.Variable, into *driver.Value)
 }
 
@@ -37,10 +37,10 @@ type session struct {
 	dialect
 	host     driver.Host
 	lifetime context.Context
-	// disconnect ends the conversation, and the adapter unless another session needs it.
+	// disconnect ends the connection. It also ends the adapter, unless another session needs it.
 	disconnect   func()
 	capabilities godap.Capabilities
-	// started is the launch or attach, which many adapters answer only after configurationDone.
+	// started receives the outcome of the launch or attach request, which many adapters answer only after configurationDone.
 	started     chan error
 	initialized chan struct{}
 	stops       chan godap.StoppedEventBody
@@ -49,7 +49,7 @@ type session struct {
 	breakpoints
 }
 
-// startAdapter runs one in the sandbox, and returns a session that has yet to begin.
+// startAdapter runs an adapter in the sandbox, and returns a session that is not initialized yet.
 func startAdapter(ctx context.Context, h driver.Host, argv []string, d dialect) (*session, error) {
 	name := argv[0]
 	if text := strings.Join(argv, " "); strings.Contains(text, link.AdapterSocket) || strings.Contains(text, link.AdapterPort) {
@@ -57,8 +57,10 @@ func startAdapter(ctx context.Context, h driver.Host, argv []string, d dialect) 
 	}
 	var stderr driver.Tail
 	from, into := io.Pipe()
-	// It is ended by hangUp, which may be later than the session.
-	adapter, err := h.Start(context.WithoutCancel(ctx), driver.Command{Argv: argv, Stdout: func(b []byte) { _, _ = into.Write(b) }, Stderr: stderr.Add})
+	// The adapter is ended by disconnect, because it may outlive this session.
+	adapter, err := h.Start(context.WithoutCancel(ctx), driver.Command{
+		Argv: argv, Stdout: func(b []byte) { _, _ = into.Write(b) }, Stderr: stderr.Add,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +69,14 @@ func startAdapter(ctx context.Context, h driver.Host, argv []string, d dialect) 
 		_ = into.CloseWithError(errors.New(cmp.Or(strings.TrimSpace(stderr.String()), "it gave no reason")))
 	}()
 	s := newSession(ctx, h, name, from, adapter, adapter.End, d)
-	// The answer to this may come after output, so that must have its reader. A failure shows in begin.
+	// The reply to Detach may follow output, so the output's reader must be running by now. A failure shows in initialize.
 	_, _ = adapter.Detach(ctx, driver.AdapterGrace)
 	return s, nil
 }
 
-func newSession(ctx context.Context, h driver.Host, name string, from io.ReadCloser, to io.Writer, disconnect func(), d dialect) *session {
+func newSession(
+	ctx context.Context, h driver.Host, name string, from io.ReadCloser, to io.Writer, disconnect func(), d dialect,
+) *session {
 	s := &session{
 		client: newClient(ctx, to), dialect: d, host: h, lifetime: ctx, disconnect: sync.OnceFunc(disconnect),
 		started: make(chan error, 1), initialized: make(chan struct{}, 1), stops: make(chan godap.StoppedEventBody, 1),
@@ -80,7 +84,8 @@ func newSession(ctx context.Context, h driver.Host, name string, from io.ReadClo
 	go func() {
 		cause := driver.Errorf("the debugger %s has ended: %v", name, s.read(from, s.handleEvent))
 		_ = from.Close()
-		if s.calls.FailAll(cause); !s.ended.Load() {
+		s.calls.FailAll(cause)
+		if !s.ended.Load() {
 			h.Lost(cause)
 		}
 	}()
@@ -88,7 +93,8 @@ func newSession(ctx context.Context, h driver.Host, name string, from io.ReadClo
 	return s
 }
 
-// initialize greets the adapter, and returns once it takes breakpoints. After an error it has hung up.
+// initialize sends the initialize request and then the launch or attach request. It returns once the adapter
+// accepts breakpoints. After an error it has disconnected.
 func (s *session) initialize(ctx context.Context, id, request string, args arguments) (err error) {
 	defer func() {
 		if err != nil {
@@ -129,7 +135,7 @@ func (s *session) initialize(ctx context.Context, id, request string, args argum
 
 const startTimeout = 2 * driver.Timeout
 
-// handleEvent must not wait, for it holds up the answers.
+// handleEvent must not block, because the same goroutine delivers the responses.
 func (s *session) handleEvent(name string, body []byte) {
 	switch name {
 	case "initialized":
@@ -165,7 +171,7 @@ func (s *session) handleEvent(name string, body []byte) {
 	}
 }
 
-// decodeBody returns what it can read.
+// decodeBody returns as much of an event's body as can be decoded.
 func decodeBody[T any](body []byte) (v T) {
 	_ = driver.Decode(body, &v)
 	return v
@@ -199,15 +205,21 @@ func (s *session) Run(ctx context.Context) error {
 	return <-s.started
 }
 
-var resumeCommands = map[protocol.StepKind]string{"": "continue", protocol.StepOver: "next", protocol.StepInto: "stepIn", protocol.StepOut: "stepOut"}
+var resumeCommands = map[protocol.StepKind]string{
+	"": "continue", protocol.StepOver: "next", protocol.StepInto: "stepIn", protocol.StepOut: "stepOut",
+}
 
 func (s *session) Resume(ctx context.Context, thread int, step protocol.StepKind) error {
 	return s.call(ctx, resumeCommands[step], arguments{"threadId": thread}, nil)
 }
 
 func (s *session) Pause(ctx context.Context) error {
-	threads, _ := s.Threads(ctx) // Some adapters list none while the program runs, and stop them all.
-	return s.call(ctx, "pause", arguments{"threadId": append(threads, protocol.DebugTask{Thread: 1})[0].Thread}, nil)
+	// Some adapters list no threads while the program runs. They pause every thread, whichever is named.
+	thread := 1
+	if threads, _ := s.Threads(ctx); len(threads) > 0 {
+		thread = threads[0].Thread
+	}
+	return s.call(ctx, "pause", arguments{"threadId": thread}, nil)
 }
 
 func (s *session) Threads(ctx context.Context) (threads []protocol.DebugTask, err error) {
@@ -243,7 +255,7 @@ func (s *session) Close(ctx context.Context, kill bool) {
 	s.disconnect()
 }
 
-// filters picks an adapter's exception filters by their names, which the protocol leaves open.
+// filters picks an adapter's exception filters by guessing from their names, which the protocol does not define.
 func (s *session) filters(mode protocol.ExceptionMode) []string {
 	chosen := []string{}
 	for _, f := range s.capabilities.ExceptionBreakpointFilters {
@@ -251,7 +263,8 @@ func (s *session) filters(mode protocol.ExceptionMode) []string {
 		has := func(words ...string) bool {
 			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 		}
-		if mode != protocol.ExceptionsNone && has("uncaught", "-unhandled", "panic", "fatal") || mode == protocol.ExceptionsAll && has("all", "raise", "throw") {
+		forUncaught, forAll := has("uncaught", "-unhandled", "panic", "fatal"), has("all", "raise", "throw")
+		if mode != protocol.ExceptionsNone && forUncaught || mode == protocol.ExceptionsAll && forAll {
 			chosen = append(chosen, f.Filter)
 		}
 	}

@@ -40,7 +40,7 @@ func (s *session) Stack(ctx context.Context, thread, from, count int) (frames []
 	return frames, err
 }
 
-// evaluate may be given noFrame. What an adapter allows and leaves out goes by the purpose.
+// evaluate accepts noFrame. The purpose is the protocol's "context", which decides what an adapter allows and truncates.
 func (s *session) evaluate(ctx context.Context, frame int, expression, purpose string) (godap.Variable, error) {
 	var body godap.EvaluateResponseBody
 	args := arguments{"expression": expression, "context": purpose}
@@ -48,7 +48,9 @@ func (s *session) evaluate(ctx context.Context, frame int, expression, purpose s
 		args["frameId"] = frame
 	}
 	err := s.call(ctx, "evaluate", args, &body)
-	return godap.Variable{Value: body.Result, Type: body.Type, VariablesReference: body.VariablesReference, IndexedVariables: body.IndexedVariables}, err
+	return godap.Variable{
+		Value: body.Result, Type: body.Type, VariablesReference: body.VariablesReference, IndexedVariables: body.IndexedVariables,
+	}, err
 }
 
 const noFrame = -1

@@ -13,19 +13,20 @@ import (
 )
 
 const (
-	// MaxMessage bounds a debugger's message, and maxItems the values in it: a few bytes of JSON
-	// can become a large struct.
+	// MaxMessage bounds the bytes of a debugger's message.
 	MaxMessage = 16 << 20
+	// maxItems bounds the values in a message, because a few bytes of JSON can decode into a large struct.
+	maxItems = 300_000
 	// Messages are read at this rate, and each counts as at least minCost.
 	bytesPerSecond = 32 << 20
 	minCost        = 2 << 10
-	maxItems       = 300_000
 )
 
-// ErrTooLarge stands for a message that is over a limit.
-var ErrTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the debugger's answer is over the limit of %d MiB or %d values: evaluate a part of it", MaxMessage>>20, maxItems)
+// ErrTooLarge is the error for a message that is over MaxMessage or has too many values.
+var ErrTooLarge = protocol.Errorf(protocol.CodeTooLarge,
+	"the debugger's answer is over the limit of %d MiB or %d values: evaluate a part of it", MaxMessage>>20, maxItems)
 
-// Decode reads a debugger's JSON.
+// Decode decodes a debugger's JSON, unless it has too many values.
 func Decode(data []byte, v any) error {
 	items, quoted := 0, false
 	for i := 0; i < len(data); i++ {
@@ -40,19 +41,20 @@ func Decode(data []byte, v any) error {
 	}
 	if items > maxItems {
 		return ErrTooLarge
-	} else if err := json.Unmarshal(data, v); err != nil {
+	}
+	if err := json.Unmarshal(data, v); err != nil {
 		return Errorf("the debugger's answer is malformed: %v", err)
 	}
 	return nil
 }
 
-// NewThrottle returns what a reader of a debugger's messages calls after each, with its size.
+// NewThrottle returns a function to call with the size of each message that was read. It sleeps to enforce the rate limit.
 func NewThrottle() func(size int) {
 	limiter := rate.NewLimiter(bytesPerSecond, MaxMessage)
 	return func(size int) { time.Sleep(limiter.ReserveN(time.Now(), min(max(size, minCost), MaxMessage)).Delay()) }
 }
 
-// Calls pairs a debugger's answers with the requests that wait for them. Its zero value is ready for use.
+// Calls pairs a debugger's responses with the requests that wait for them. Its zero value is ready for use.
 type Calls struct {
 	mu      sync.Mutex
 	last    int
@@ -72,7 +74,7 @@ type Pending struct {
 	response chan response
 }
 
-// Begin numbers a request.
+// Begin numbers a new request. After FailAll, the request fails at once.
 func (c *Calls) Begin() Pending {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,7 +90,7 @@ func (c *Calls) Begin() Pending {
 	return p
 }
 
-// Resolve drops one that nothing waits for.
+// Resolve delivers the response to a request. It drops a response that no request waits for.
 func (c *Calls) Resolve(id int, body []byte, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -98,7 +100,7 @@ func (c *Calls) Resolve(id int, body []byte, err error) {
 	}
 }
 
-// FailAll fails every request, now and later.
+// FailAll fails every pending request, and every later request.
 func (c *Calls) FailAll(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -108,7 +110,7 @@ func (c *Calls) FailAll(cause error) {
 	c.waiting, c.failure = nil, cause
 }
 
-// Await decodes the answer into result, unless that is nil. With no deadline in ctx it waits for Timeout.
+// Await decodes the response into result, unless result is nil. If ctx has no deadline, it waits at most Timeout.
 func (p Pending) Await(ctx context.Context, result any) error {
 	defer p.Discard()
 	if _, bounded := ctx.Deadline(); !bounded {
@@ -124,11 +126,12 @@ func (p Pending) Await(ctx context.Context, result any) error {
 		return Decode(a.body, result)
 	case <-ctx.Done():
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return Errorf("the debugger did not answer in time. If an expression or a condition never returns, only debug_stop or debug_restart ends it")
+			return Errorf("the debugger did not answer in time. " +
+				"If an expression or a condition never returns, only debug_stop or debug_restart ends it")
 		}
 		return ctx.Err()
 	}
 }
 
-// Discard drops the answer.
+// Discard stops waiting for the response.
 func (p Pending) Discard() { p.calls.Resolve(p.ID, nil, nil) }

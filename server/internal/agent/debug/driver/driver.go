@@ -1,5 +1,5 @@
-// Package driver is what every debugger looks like to package debug, and what they all need of
-// a sandbox. All that a debugger says comes from the sandbox, and is bounded here.
+// Package driver defines the interface between package debug and the debugger for each language, and gives those
+// debuggers access to a sandbox. Everything that a debugger sends comes from the sandbox, so its size is bounded here.
 package driver
 
 import (
@@ -9,43 +9,43 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Language starts sessions. Their programs wait, where they can, until Session.Go.
-// The context of a start lasts as long as the session.
+// Language starts debugging sessions. Where possible, the program waits until Session.Run is called.
+// The context that is passed to Launch or Attach lasts as long as the session.
 type Language interface {
 	Launch(ctx context.Context, h Host, l Launch) (Session, error)
 	Attach(ctx context.Context, h Host, p link.Process) (Session, error)
 }
 
-// Launch has absolute paths. Dir may be empty.
+// Launch describes a program to start. Its paths are absolute, and Dir may be empty.
 type Launch struct {
 	Program, Test, Dir string
 	Args, Env, Runtime []string
 }
 
-// Host is a session's surroundings.
+// Host is what a session needs from package debug: its sandbox, and a receiver for its events.
 type Host struct {
 	Sandbox
 	Events
 }
 
-// Events hears of one program. No method waits.
+// Events receives the events of one program. No method blocks.
 type Events interface {
-	// Started hands over the command that is the program, or that has it as its child.
+	// Started hands over the command that runs the program, directly or as its child.
 	Started(command *Process)
 	SetPID(pid int)
 	Output(text string)
 	Stopped(Stop)
-	// BreakpointChanged tells of a breakpoint that has taken hold since it was set.
+	// BreakpointChanged reports a change in a breakpoint's status since it was set.
 	BreakpointChanged(id int, p BreakpointStatus)
-	// Ended says that the program has, with its exit code if that is known.
+	// Ended reports that the program has ended, with its exit code if that is known.
 	Ended(code *int)
-	// Lost says that the debugger has gone.
+	// Lost reports that the debugger has ended or is out of reach.
 	Lost(cause error)
-	// Child offers a process that waits for a debugger.
+	// Child reports a child process that is waiting for a debugger.
 	Child(pid int, language string, join Connector)
 }
 
-// Connector makes a session of a child. Its context is as a start's.
+// Connector starts a session on a process. Its context lasts as long as the session.
 type Connector func(context.Context, Host) (Session, error)
 
 // Stop is why a program stopped.
@@ -54,7 +54,7 @@ type Stop struct {
 	Thread int
 }
 
-// The usual reasons.
+// These are the common reasons for a stop.
 const (
 	AtBreakpoint = "breakpoint"
 	AtStep       = "step"
@@ -62,39 +62,39 @@ const (
 	AtException  = "exception"
 )
 
-// Settings are all that a session is told beside its orders. Paths are absolute.
+// Settings are the options that apply to every program. Paths are absolute.
 type Settings struct {
 	Breakpoints []protocol.Breakpoint
 	Exceptions  protocol.ExceptionMode
 	AutoAttach  bool
 }
 
-// BreakpointStatus is what became of a breakpoint.
+// BreakpointStatus says whether a debugger could set a breakpoint.
 type BreakpointStatus struct {
 	Verified bool
 	Problem  string
 }
 
-// Session is one program under a debugger. Its methods may be called at once.
+// Session is one program under a debugger. It is safe for concurrent use.
 type Session interface {
-	// Configure is called before Go, and after each change, one call at a time.
+	// Configure is called before Run and after each change of the settings, one call at a time.
 	Configure(ctx context.Context, s Settings) (map[int]BreakpointStatus, error)
 	Run(ctx context.Context) error
 	// Resume continues if step is empty.
 	Resume(ctx context.Context, thread int, step protocol.StepKind) error
 	Pause(ctx context.Context) error
 	Threads(ctx context.Context) ([]protocol.DebugTask, error)
-	// Tasks lists what is not a thread, such as asyncio's, with their stacks.
+	// Tasks lists the tasks that are not threads, such as asyncio's, with their stacks.
 	Tasks(ctx context.Context, stopped int) ([]protocol.DebugTask, error)
-	// Stack may return more than count, and returns fewer only at the end.
+	// Stack may return more than count frames. It returns fewer only at the end of the stack.
 	Stack(ctx context.Context, thread, from, count int) ([]Frame, error)
 	Exception(ctx context.Context, thread int) (protocol.DebugException, error)
-	// Close lets go of the program, or ends it, and returns once the debugger has gone.
-	// A command that was handed to Events.Runs is not the session's to end.
+	// Close detaches from the program or kills it, and returns once the debugger has ended.
+	// It does not end a command that was handed to Events.Started.
 	Close(ctx context.Context, kill bool)
 }
 
-// Frame is valid until its program moves, as are all its values. Its Path is absolute.
+// Frame is a stack frame. It and its values are valid until the program resumes. Its Path is absolute.
 type Frame struct {
 	protocol.DebugFrame
 	// Scopes are innermost first.
@@ -111,19 +111,19 @@ type Scope struct {
 // Value is a variable or a result.
 type Value struct {
 	Name, Text, Type string
-	// Children is nil if there are none. It counts as Session.Stack does.
+	// Children is nil for a value that has none. It treats from and count as Session.Stack does.
 	Children func(ctx context.Context, from, count int) ([]Value, error)
-	// FullText is set if the debugger has cut Text short.
+	// FullText is set if the debugger has truncated Text.
 	FullText func(context.Context) (string, error)
 }
 
-// MaxText bounds the whole text of a value.
+// MaxText bounds the full text of a value.
 const MaxText = 4 << 20
 
-// Skip returns what is left of a list after its first few.
+// Skip returns the list without its first from items.
 func Skip[T any](list []T, from int) []T { return list[min(from, len(list)):] }
 
-// TrySend sends v if that takes no waiting.
+// TrySend sends v unless that would block, and reports whether it did.
 func TrySend[T any](to chan<- T, v T) bool {
 	select {
 	case to <- v:

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// AdapterGrace is how long an adapter has to let go of its program, once its input has ended.
+	// AdapterGrace is how long an adapter has to detach from its program, once the adapter's input has ended.
 	AdapterGrace = 5 * time.Second
-	// GraceForever is the grace of a command that outlives the server.
+	// GraceForever is the grace period of a command that is to outlive the server.
 	GraceForever = -time.Millisecond
 )
 
@@ -19,7 +19,7 @@ const (
 type Command struct {
 	Argv, Env []string
 	Dir       string
-	// Grace is how long it has to end by itself once it is closed, or its link breaks.
+	// Grace is how long the command has to exit by itself, once it is closed or its link breaks.
 	Grace time.Duration
 	// Stdout and Stderr are called in the order of the output, and must not keep their argument.
 	Stdout, Stderr func([]byte)
@@ -44,7 +44,7 @@ func (s Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 	return p, nil
 }
 
-// Detach changes the command's grace. It returns the command's PID, or 0 if the command has ended.
+// Detach changes the command's grace period. It returns the command's PID, or 0 if the command has ended.
 func (p *Process) Detach(ctx context.Context, grace time.Duration) (int, error) {
 	pid, err := p.Process.Detach(ctx, grace)
 	if pid == 0 && err == nil {
@@ -71,7 +71,7 @@ func (p *Process) exitCode() (int, error) {
 	return exit.ExitCode, err
 }
 
-// End closes its input, and kills it unless it ends within AdapterGrace.
+// End closes the command's input, and kills the command unless it exits within AdapterGrace.
 func (p *Process) End() {
 	defer p.Close()
 	for _, askToEnd := range []func(){p.EndInput, func() { p.Signal("KILL") }} {
@@ -84,7 +84,7 @@ func (p *Process) End() {
 	}
 }
 
-// StartDebuggee starts the program of a session. Its output goes to the host, unless the command takes it.
+// StartDebuggee starts a session's program. Its output goes to Events.Output, unless c has its own Stdout or Stderr.
 func (h Host) StartDebuggee(ctx context.Context, c Command) (*Process, error) {
 	show := func(b []byte) { h.Output(string(b)) }
 	if c.Stdout == nil {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Workspace is where a sandbox has its project, and Scratch where debuggers keep files.
+	// Workspace is the project's folder in a sandbox. ScratchDir is where debuggers keep their files.
 	Workspace  = "/workspace"
 	ScratchDir = "/tmp/.carrel/debug"
 	// Timeout is how long a guest or a debugger has to answer.
@@ -32,8 +32,8 @@ type Sandbox struct{ Link *link.Link }
 // Guest returns a client on the sandbox's link.
 func (s Sandbox) Guest() guestclient.Client { return guestclient.On(s.Link) }
 
-// Run runs a command to its end, and returns its standard output. If it fails, the
-// error holds the end of what it said.
+// Run runs a command to its end, and returns its standard output. If the command fails, the error holds the end
+// of its standard error.
 func (s Sandbox) Run(ctx context.Context, c Command, input string) (string, error) {
 	var out, stderr Tail
 	out.Limit, c.Stdout, c.Stderr = MaxMessage, out.Add, stderr.Add
@@ -42,20 +42,22 @@ func (s Sandbox) Run(ctx context.Context, c Command, input string) (string, erro
 		return "", err
 	}
 	defer p.Close()
-	_, _ = p.Write([]byte(input)) // A command that took none says why itself.
+	_, _ = p.Write([]byte(input)) // If the command did not read its input, its exit code reports the failure.
 	p.EndInput()
-	if code, err := p.Wait(ctx); err != nil {
+	code, err := p.Wait(ctx)
+	if err != nil {
 		return "", err
-	} else if code != 0 {
+	}
+	if code != 0 {
 		return "", Errorf("%s ended with exit code %d: %s", c.Argv[0], code, strings.TrimSpace(stderr.String()))
 	}
 	return out.String(), nil
 }
 
-// GuestCommand is a command of link.DebugAid.
+// GuestCommand returns the command line for a subcommand of link.DebugCommand.
 func GuestCommand(args ...string) []string { return slices.Concat(link.DebugCommand, args) }
 
-// ListProcesses lists the sandbox's processes, or with a pid only that one, examined closely.
+// ListProcesses lists the sandbox's processes. Given a pid, it lists only that process, in more detail.
 func (s Sandbox) ListProcesses(ctx context.Context, pid ...int) ([]link.Process, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
@@ -70,7 +72,7 @@ func (s Sandbox) ListProcesses(ctx context.Context, pid ...int) ([]link.Process,
 	return ParseProcessList([]byte(text))
 }
 
-// ParseProcessList reads one as the sandbox prints it.
+// ParseProcessList decodes and validates a list of processes that the sandbox printed.
 func ParseProcessList(text []byte) ([]link.Process, error) {
 	var list link.ProcessList
 	if Decode(text, &list) != nil || schema.Check(list) != nil {
@@ -79,13 +81,15 @@ func ParseProcessList(text []byte) ([]link.Process, error) {
 	return list.Processes, nil
 }
 
-// InspectProcess looks closely at one process.
+// InspectProcess returns the details of one process.
 func (s Sandbox) InspectProcess(ctx context.Context, pid int) (link.Process, error) {
 	found, err := s.ListProcesses(ctx, pid)
 	if err != nil {
 		return link.Process{}, err
-	} else if len(found) == 0 {
-		return link.Process{}, protocol.Errorf(protocol.CodeNotFound, "there is no process %d of yours in the sandbox: see list_processes", pid)
+	}
+	if len(found) == 0 {
+		return link.Process{}, protocol.Errorf(protocol.CodeNotFound,
+			"there is no process %d of yours in the sandbox: see list_processes", pid)
 	}
 	return found[0], nil
 }
@@ -106,7 +110,7 @@ func (s Sandbox) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return conn, nil
 }
 
-// Relative returns a path from the project's folder, if it is in that.
+// Relative makes a path relative to the project's folder, and reports whether the path is inside that folder.
 func Relative(path string) (string, bool) { return strings.CutPrefix(path, Workspace+"/") }
 
 func errOutsideProject(path string) error {
@@ -142,7 +146,7 @@ func (s Sandbox) Read(ctx context.Context, path string) (string, error) {
 	return strings.TrimPrefix(string(text), "\uFEFF"), err
 }
 
-// Errorf is an error that the caller may see. It is cut to a length that fits a reply.
+// Errorf returns an error that the caller may see. Its message is truncated to fit in a reply.
 func Errorf(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeUnavailable, "%s", protocol.Clip(fmt.Sprintf(format, args...), 4000))
 }

@@ -16,7 +16,7 @@ type Tail struct {
 	end  int
 }
 
-// Add takes more.
+// Add appends output.
 func (t *Tail) Add(b []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -28,14 +28,15 @@ func (t *Tail) Add(b []byte) {
 
 func (t *Tail) limit() int { return cmp.Or(t.Limit, 2000) }
 
-// End counts all the bytes that were added.
+// End returns the number of bytes that were ever added.
 func (t *Tail) End() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.end
 }
 
-// Slice returns what is kept between two counts, and the count at which that starts.
+// Slice returns the output between two offsets, and the offset at which it starts. If the output at from is no
+// longer kept, the range moves forward.
 func (t *Tail) Slice(from, to int) (text string, start int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -50,8 +51,8 @@ func (t *Tail) String() string {
 	return text
 }
 
-// SplitLines returns a taker of output that passes on each whole line. Of a longer one than
-// limit, it passes on nothing.
+// SplitLines returns a function that consumes output, and calls each with every complete line.
+// It drops a line that is longer than limit.
 func SplitLines(limit int, each func(line []byte)) func([]byte) {
 	var line []byte
 	return func(b []byte) {

@@ -15,33 +15,34 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// breakpoints is what a program has been told.
+// breakpoints records what a program's inspector has been sent.
 type breakpoints struct {
-	// compiler is on Module._compile, and fatal on the handler of what nothing has caught.
+	// compiler is a trap on Module._compile, and fatal a trap on Node's handler of uncaught exceptions.
 	compiler, fatal trap
 
+	// configMu guards the rest.
 	configMu  sync.Mutex
 	wanted    map[protocol.Breakpoint]*breakpointSpec
 	installed map[filePosition]*inspectorBreakpoint
 	mode      protocol.ExceptionMode
 	childPipe *hookPipe
-	// childEnvSet says that the program has heard whether it has a door.
+	// childEnvSet is true once the program's environment has been set to match childPipe.
 	childEnvSet bool
 }
 
-// filePosition is a place in a file.
+// filePosition is a position in a file.
 type filePosition struct {
 	file string
 	sourcemap.Position
 }
 
-// breakpointSpec is a breakpoint as places in sources, and the code that says whether to stop there.
+// breakpointSpec is a breakpoint as positions in source files, and the code that decides whether to stop there.
 type breakpointSpec struct {
 	positions          []filePosition
 	condition, problem string
 }
 
-// inspectorBreakpoint is one of the inspector's breakpoints, which allows one at a place.
+// inspectorBreakpoint is a breakpoint in the inspector. The inspector allows only one at a position, so it may serve several of Carrel's.
 type inspectorBreakpoint struct {
 	id, condition string
 	ownIDs        []int
@@ -62,7 +63,8 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 	}
 	wanted := map[protocol.Breakpoint]*breakpointSpec{}
 	for _, b := range settings.Breakpoints {
-		if wanted[b] = s.wanted[b]; wanted[b] == nil {
+		wanted[b] = s.wanted[b]
+		if wanted[b] == nil {
 			wanted[b] = s.specOf(ctx, b)
 		}
 	}
@@ -70,8 +72,8 @@ func (s *session) Configure(ctx context.Context, settings driver.Settings) (map[
 	return s.reconcile(ctx)
 }
 
-// setExceptionMode also traps what the engine would not stop for: an overflow of the stack, and an
-// exception of a module's top level, which Node catches and throws again.
+// setExceptionMode also traps the exceptions that V8 would not stop for: a stack overflow, and an exception
+// at a module's top level, which Node catches and throws again.
 func (s *session) setExceptionMode(ctx context.Context, mode protocol.ExceptionMode) (err error) {
 	if set := s.fatal.Load(); set == nil && mode != protocol.ExceptionsNone {
 		err = s.setTrap(ctx, &s.fatal, "process._fatalException", "")
@@ -90,7 +92,8 @@ func (s *session) specOf(ctx context.Context, b protocol.Breakpoint) *breakpoint
 		w.positions, err = declarations(ctx, s.host.Sandbox, b.Function)
 	}
 	if err == nil && w.condition != "true" {
-		err = errors.Join(s.call(ctx, "Runtime.evaluate", internalEval("void Function("+quote(w.condition)+")"), &compiled), compiled.thrown())
+		check := internalEval("void Function(" + quote(w.condition) + ")")
+		err = errors.Join(s.call(ctx, "Runtime.evaluate", check, &compiled), compiled.thrown())
 	}
 	if err != nil {
 		return &breakpointSpec{problem: err.Error()}
@@ -100,26 +103,29 @@ func (s *session) specOf(ctx context.Context, b protocol.Breakpoint) *breakpoint
 
 var inBraces = regexp.MustCompile(`\{(?:[^{}]|\{[^{}]*\})+\}`)
 
-// condition is code that does a breakpoint's logging, and is true if the program is to stop.
-// A condition that throws says so, and counts as true.
+// condition returns JavaScript that does a breakpoint's logging, and is true if the program should stop.
+// A condition that throws logs its error, and counts as true.
 func condition(b protocol.Breakpoint) string {
 	test := "true"
 	if b.Condition != "" {
-		const guarded = `(() => { try { return (%s` + "\n" + `) } catch (e) { %s("carrel: the condition of breakpoint %d failed: " + e); return true } })()`
+		const guarded = `(() => { try { return (%s` + "\n" +
+			`) } catch (e) { %s("carrel: the condition of breakpoint %d failed: " + e); return true } })()`
 		test = fmt.Sprintf(guarded, b.Condition, logBinding, b.ID)
 	}
 	if b.Log == "" {
 		return test
 	}
-	const show = `(() => { try { return (v => typeof v === "object" && !(v instanceof Error) ? JSON.stringify(v) : String(v))((%s` + "\n" + `)) } catch (e) { return String(e) } })()`
+	const show = `(() => { try { return (v => typeof v === "object" && !(v instanceof Error) ? JSON.stringify(v) : String(v))((%s` +
+		"\n" + `)) } catch (e) { return String(e) } })()`
 	text, at := "", 0
 	for _, span := range inBraces.FindAllStringIndex(b.Log, -1) {
-		text, at = text+quote(b.Log[at:span[0]])+" + "+fmt.Sprintf(show, b.Log[span[0]+1:span[1]-1])+" + ", span[1]
+		text += quote(b.Log[at:span[0]]) + " + " + fmt.Sprintf(show, b.Log[span[0]+1:span[1]-1]) + " + "
+		at = span[1]
 	}
 	return fmt.Sprintf("%s && %s(%s)", test, logBinding, text+quote(b.Log[at:]))
 }
 
-// generated returns the places in scripts for one in a source.
+// generated returns the positions in scripts that correspond to a position in a source file.
 func (s *scripts) generated(at filePosition) (positions []filePosition) {
 	s.scriptsMu.Lock()
 	defer s.scriptsMu.Unlock()
@@ -130,16 +136,17 @@ func (s *scripts) generated(at filePosition) (positions []filePosition) {
 			}
 		}
 	}
-	// A loader gives what it compiles the name of the source.
+	// A loader names a compiled script after its source. Only the map's positions are right for such a script.
 	if m, mapped := s.maps[at.file]; !mapped || !m.Has(at.file) {
 		positions = append(positions, at)
 	}
 	return positions
 }
 
-// reconcile makes the inspector's breakpoints those that are wanted. It needs s.placing.
+// reconcile makes the inspector's breakpoints match s.wanted. The caller must hold s.configMu.
 func (s *session) reconcile(ctx context.Context) (map[int]driver.BreakpointStatus, error) {
-	statuses, now, conditions := map[int]driver.BreakpointStatus{}, map[filePosition]*inspectorBreakpoint{}, map[filePosition][]string{}
+	statuses := map[int]driver.BreakpointStatus{}
+	now, conditions := map[filePosition]*inspectorBreakpoint{}, map[filePosition][]string{}
 	for b, w := range s.wanted {
 		statuses[b.ID] = driver.BreakpointStatus{Problem: w.problem}
 		for _, source := range w.positions {
@@ -154,7 +161,8 @@ func (s *session) reconcile(ctx context.Context) (map[int]driver.BreakpointStatu
 		}
 	}
 	for at, in := range now {
-		if slices.Sort(conditions[at]); !slices.Equal(conditions[at], []string{"true"}) {
+		slices.Sort(conditions[at])
+		if !slices.Equal(conditions[at], []string{"true"}) {
 			in.condition = "[" + strings.Join(conditions[at], ", ") + "].some(Boolean)"
 		}
 	}
@@ -173,7 +181,9 @@ func (s *session) reconcile(ctx context.Context) (map[int]driver.BreakpointStatu
 				BreakpointID string
 				Locations    []struct{}
 			}
-			failed = s.call(ctx, "Debugger.setBreakpointByUrl", params{"urlRegex": urlPattern(at.file), "lineNumber": at.Line, "columnNumber": at.Column, "condition": in.condition}, &set)
+			failed = s.call(ctx, "Debugger.setBreakpointByUrl", params{
+				"urlRegex": urlPattern(at.file), "lineNumber": at.Line, "columnNumber": at.Column, "condition": in.condition,
+			}, &set)
 			in.id, in.resolved = set.BreakpointID, len(set.Locations) > 0
 		}
 		for _, id := range in.ownIDs {
@@ -196,13 +206,13 @@ func urlPattern(file string) string {
 	return "^(?:file://)?" + pattern.String() + "(?:[?#].*)?$"
 }
 
-// sourceMapLoaded follows a new source map.
+// sourceMapLoaded moves the breakpoints that a new source map affects.
 func (s *session) sourceMapLoaded(file string, m *sourcemap.Map) {
 	s.configMu.Lock()
 	defer s.configMu.Unlock()
 	for _, w := range s.wanted {
 		if slices.ContainsFunc(w.positions, func(at filePosition) bool { return at.file == file || m.Has(at.file) }) {
-			statuses, _ := s.reconcile(s.lifetime) // It fails only with the connection.
+			statuses, _ := s.reconcile(s.lifetime) // It fails only if the connection is broken, which the reader reports.
 			for id, p := range statuses {
 				s.host.BreakpointChanged(id, p)
 			}

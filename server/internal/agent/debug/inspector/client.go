@@ -24,20 +24,20 @@ import (
 const (
 	// maxQueued bounds the requests that a program has yet to read.
 	maxQueued = 256
-	// maxHTTP bounds an answer over HTTP, its headers included.
+	// maxHTTP bounds an HTTP response, including its headers.
 	maxHTTP = 64 << 10
 )
 
 type params = map[string]any
 
-// client is one conversation with an inspector.
+// client is one connection to an inspector.
 type client struct {
 	ws    *websocket.Conn
 	calls driver.Calls
 	queue chan []byte
 }
 
-// limitedConn is a connection of which only so much is read.
+// limitedConn is a connection with a limit on the bytes that are read from it.
 type limitedConn struct {
 	net.Conn
 	from io.LimitedReader
@@ -67,7 +67,7 @@ func discover(ctx context.Context, s driver.Sandbox, port int) string {
 	return targets[0].WebSocketDebuggerURL
 }
 
-// dial takes only the port and the path of the address, so it reaches nothing but the sandbox's loopback.
+// dial uses only the port and the path of the address, so it can reach nothing but the sandbox's loopback.
 func dial(ctx context.Context, s driver.Sandbox, address string) (*client, error) {
 	given, err := url.Parse(address)
 	if err != nil {
@@ -90,7 +90,7 @@ func dial(ctx context.Context, s driver.Sandbox, address string) (*client, error
 		for {
 			select {
 			case message := <-c.queue:
-				_ = ws.WriteMessage(websocket.TextMessage, message) // The reader hears of a break.
+				_ = ws.WriteMessage(websocket.TextMessage, message) // The reader reports a broken connection.
 			case <-ctx.Done():
 				return
 			}
@@ -117,15 +117,16 @@ func (c *client) call(ctx context.Context, method string, with params, result an
 	return c.send(method, with).Await(ctx, result)
 }
 
-// messageStart is how the inspector starts every message.
+// messageStart matches the start of every message from the inspector: a response's id, or an event's method.
 var messageStart = regexp.MustCompile(`^\{"(?:id":(\d{1,9})|method":"([\w.]{1,64})")`)
 
 var errGone = driver.Errorf("the program has ended, or closed its inspector")
 
-// read passes on events until the connection ends. Of one that is over the limit, it passes on the start.
+// read delivers responses and events until the connection ends. An event that is over the limit is truncated.
 func (c *client) read(event func(method string, message []byte)) {
 	defer c.calls.FailAll(errGone)
-	for throttle := driver.NewThrottle(); ; {
+	throttle := driver.NewThrottle()
+	for {
 		_, from, err := c.ws.NextReader()
 		if err != nil {
 			return
@@ -149,21 +150,22 @@ func parseResponse(message []byte) ([]byte, error) {
 	}
 	if len(message) > driver.MaxMessage {
 		return nil, driver.ErrTooLarge
-	} else if err := driver.Decode(message, &reply); err != nil || reply.Error == nil {
+	}
+	if err := driver.Decode(message, &reply); err != nil || reply.Error == nil {
 		return reply.Result, err
 	}
 	return nil, protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(reply.Error.Message, 4000))
 }
 
-// paramsOf returns what it can read of an event.
+// paramsOf returns as much of an event's parameters as can be decoded.
 func paramsOf[T any](message []byte) T {
 	var event struct{ Params T }
 	_ = driver.Decode(message, &event)
 	return event.Params
 }
 
-// quote makes a JavaScript string.
+// quote returns a JavaScript string literal.
 func quote(text string) string {
-	quoted, _ := json.Marshal(text) // A string always can be.
+	quoted, _ := json.Marshal(text) // Encoding a string cannot fail.
 	return string(quoted)
 }

@@ -15,14 +15,14 @@ import (
 // Extensions are those of the files that Node.js runs, or that are compiled for it.
 var Extensions = []string{".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"}
 
-// declaration matches up to a place inside the function NAME: one that is declared, assigned, or a method.
+// declaration matches up to a position inside the function NAME, whether that is declared, assigned or a method.
 const declaration = `\bfunction\s*\*?\s*NAME\s*(<.*>)?\(` +
 	`|(^|[^\w$])NAME\s*(:[^=]+=|[=:])\s*(async\s*)?(function\b[^(]*\(|(<.*>)?\([^()]*\)\s*(:[^=]+)?=>|[\w$]+\s*=>)` +
 	`|^\s*((static|async|get|set|public|private|protected|override)\s+)*\*?NAME\s*(<.*>)?\([^()]*\)\s*(:[^{;]+)?\{`
 
 const maxDeclarations = 50
 
-// declarations searches the project, for the inspector can break only on a function that exists already.
+// declarations searches the project for a function, because the inspector can break only on a function that exists already.
 func declarations(ctx context.Context, s driver.Sandbox, function string) (positions []filePosition, err error) {
 	name := function[strings.LastIndex(function, ".")+1:]
 	search := link.SearchFiles{
@@ -36,7 +36,8 @@ func declarations(ctx context.Context, s driver.Sandbox, function string) (posit
 	for _, m := range found.Matches {
 		if !strings.Contains("/"+m.Path, "/node_modules/") && len(positions) < maxDeclarations {
 			column := m.Column + len(utf16.Encode([]rune(m.Text)))
-			positions = append(positions, filePosition{driver.Workspace + "/" + m.Path, sourcemap.Position{Line: int32(m.Line - 1), Column: int32(column)}})
+			position := sourcemap.Position{Line: int32(m.Line - 1), Column: int32(column)}
+			positions = append(positions, filePosition{driver.Workspace + "/" + m.Path, position})
 		}
 	}
 	if len(positions) == 0 {

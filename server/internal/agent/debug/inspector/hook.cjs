@@ -1,5 +1,5 @@
-// Node.js loads this before a program that Carrel may want to debug. If a debugger listens at the
-// pipe that the environment names, the program says where to connect, and waits a while to be let go.
+// Node.js loads this before a program that Carrel may want to debug. If a debugger is reading the pipe that the
+// environment names, the program writes its inspector's address there, and waits up to a minute to be released.
 (() => {
   const pipe = process.env.CARREL_DEBUG_PIPE;
   if (!pipe || !require("node:worker_threads").isMainThread) return;

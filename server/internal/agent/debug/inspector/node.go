@@ -16,15 +16,16 @@ import (
 
 // Node is the driver.Language of one sandbox.
 type Node struct {
-	// defaultPortMu is held while a process has usualPort.
+	// defaultPortMu is held during an attach, because only one process at a time can listen on defaultPort.
 	defaultPortMu sync.Mutex
 }
 
-// defaultPort is where a signal opens the inspector.
+// defaultPort is the port on which SIGUSR1 opens the inspector.
 const defaultPort = 9229
 
-// inspectorMessages is what the inspector adds to a program's standard error.
-var inspectorMessages = regexp.MustCompile(`(Debugger (listening|ending) on ws://\S+|For help, see: https://nodejs\.org/\S+|Debugger attached\.|Waiting for the debugger to disconnect\.\.\.)\n`)
+// inspectorMessages matches the lines that the inspector adds to a program's standard error.
+var inspectorMessages = regexp.MustCompile(`(Debugger (listening|ending) on ws://\S+|For help, see: https://nodejs\.org/\S+` +
+	`|Debugger attached\.|Waiting for the debugger to disconnect\.\.\.)\n`)
 
 // Launch implements driver.Language.
 func (*Node) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver.Session, error) {
@@ -59,7 +60,7 @@ func (*Node) Launch(ctx context.Context, h driver.Host, l driver.Launch) (driver
 	}
 }
 
-// loaderFor has tsx run TypeScript, if the project has it.
+// loaderFor returns Node's options to run TypeScript with tsx, if the project has tsx.
 func loaderFor(ctx context.Context, s driver.Sandbox, program string) []string {
 	if slices.Contains([]string{".ts", ".mts", ".cts", ".tsx", ".jsx"}, path.Ext(program)) {
 		for dir := path.Dir(program); dir != "/"; dir = path.Dir(dir) {
@@ -71,7 +72,7 @@ func loaderFor(ctx context.Context, s driver.Sandbox, program string) []string {
 	return nil
 }
 
-// Attach has a signal open the inspector, unless it is open.
+// Attach sends SIGUSR1 to open the process's inspector, unless the inspector is open already.
 func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (driver.Session, error) {
 	n.defaultPortMu.Lock()
 	defer n.defaultPortMu.Unlock()
@@ -81,8 +82,10 @@ func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (drive
 		}
 	}
 	if !p.CatchesUSR1 {
-		return nil, protocol.Errorf(protocol.CodeInvalid, "process %d does not catch SIGUSR1, which would end it: it is not Node.js, or has that signal switched off", p.PID)
-	} else if _, err := h.Run(ctx, driver.Command{Argv: []string{"sh", "-c", "kill -USR1 " + strconv.Itoa(p.PID)}}, ""); err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalid,
+			"process %d does not catch SIGUSR1, which would end it: it is not Node.js, or has that signal switched off", p.PID)
+	}
+	if _, err := h.Run(ctx, driver.Command{Argv: []string{"sh", "-c", "kill -USR1 " + strconv.Itoa(p.PID)}}, ""); err != nil {
 		return nil, err
 	}
 	port, address := awaitInspector(ctx, h.Sandbox, p)
@@ -101,10 +104,11 @@ func (n *Node) Attach(ctx context.Context, h driver.Host, p link.Process) (drive
 			return connect(ctx, h, address, attachMode{attached: true})
 		}
 	}
-	return nil, driver.Errorf("process %d did not open its inspector: it has its own use for SIGUSR1, or another program has port %d", p.PID, defaultPort)
+	return nil, driver.Errorf(
+		"process %d did not open its inspector: it has its own use for SIGUSR1, or another program has port %d", p.PID, defaultPort)
 }
 
-// awaitInspector looks for one on a port that the process did not have.
+// awaitInspector waits for an inspector on a port that the process did not have before.
 func awaitInspector(ctx context.Context, s driver.Sandbox, before link.Process) (port int, address string) {
 	for deadline := time.Now().Add(4 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		now, err := s.InspectProcess(ctx, before.PID)
@@ -122,7 +126,7 @@ func awaitInspector(ctx context.Context, s driver.Sandbox, before link.Process) 
 	return 0, ""
 }
 
-// moveToFreePort frees usualPort for the next process.
+// moveToFreePort reopens an inspector on another port, which frees defaultPort for the next process.
 func moveToFreePort(ctx context.Context, s driver.Sandbox, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, driver.Timeout)
 	defer cancel()

@@ -15,14 +15,14 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// The limits of one program.
+// These limit what is kept for one program.
 const (
 	maxScripts  = 30_000
 	maxSegments = 2_000_000
 	maxName     = 400
 )
 
-// scripts is what is known of a program's code. A file is a script's path, or its URL if it has none.
+// scripts records a program's scripts and source maps. A "file" is a script's path, or its URL if it has no path.
 type scripts struct {
 	scriptsMu sync.Mutex
 	files     map[string]string    // By the script's id.
@@ -32,7 +32,7 @@ type scripts struct {
 
 type loadedMap struct {
 	*sourcemap.Map
-	// reference is a hash of the comment that named it.
+	// reference is a hash of the sourceMappingURL that named the map.
 	reference uint64
 }
 
@@ -45,13 +45,14 @@ func fileOf(address string) string {
 	return address
 }
 
-// addScript returns the file of a new script.
+// addScript records a new script and returns its file. It returns "" for a script that is not recorded.
 func (s *scripts) addScript(id, address string) string {
 	s.scriptsMu.Lock()
 	defer s.scriptsMu.Unlock()
 	if address == "" || strings.HasPrefix(address, "carrel:") || len(id)+len(address) > maxName || len(s.files) >= maxScripts {
 		return ""
-	} else if s.files == nil {
+	}
+	if s.files == nil {
 		s.files, s.maps = map[string]string{}, map[string]loadedMap{}
 	}
 	s.files[id] = fileOf(address)
@@ -63,8 +64,8 @@ type location struct {
 	LineNumber, ColumnNumber int32
 }
 
-// sourceLocation returns the file and line that a user knows a location by. Made says that it has none
-// in a source, for a compiler made the code up.
+// sourceLocation returns the file and line that a user knows a location by. Synthetic is true for code that
+// a compiler added, which has no position in a source.
 func (s *scripts) sourceLocation(at location) (file string, line int, synthetic bool) {
 	s.scriptsMu.Lock()
 	defer s.scriptsMu.Unlock()
@@ -78,7 +79,7 @@ func (s *scripts) sourceLocation(at location) (file string, line int, synthetic 
 	return file, int(at.LineNumber) + 1, mapped
 }
 
-// loadMap reads a file's source map, and moves the breakpoints that it bears on.
+// loadMap reads a file's source map, and moves the breakpoints that the map affects.
 func (s *session) loadMap(file, reference string) {
 	s.scriptsMu.Lock()
 	old, reloaded := s.maps[file]
@@ -87,13 +88,16 @@ func (s *session) loadMap(file, reference string) {
 	if reloaded {
 		maxSize += old.Size()
 	}
-	if inline := strings.HasPrefix(reference, "data:"); reloaded && old.reference == sum && inline || len(file) > maxName {
+	unchanged := reloaded && old.reference == sum && strings.HasPrefix(reference, "data:")
+	if unchanged || len(file) > maxName {
 		return
 	}
 	m, err := s.readMap(file, reference, maxSize)
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok && (refusal.Code == protocol.CodeNotFound || refusal.Code == protocol.CodeOutside) {
+	refusal, ok := errors.AsType[*protocol.Error](err)
+	if ok && (refusal.Code == protocol.CodeNotFound || refusal.Code == protocol.CodeOutside) {
 		return
-	} else if err != nil {
+	}
+	if err != nil {
 		s.host.Output(fmt.Sprintf("carrel: the source map of %s is not used: %v\n", file, err))
 		return
 	}
@@ -106,35 +110,45 @@ func (s *session) loadMap(file, reference string) {
 }
 
 func (s *session) readMap(file, reference string, maxSize int) (*sourcemap.Map, error) {
-	dir, text, err := path.Dir(file), "", error(nil)
-	if kind, data, _ := strings.Cut(reference, ","); !strings.HasPrefix(kind, "data:") {
+	dir := path.Dir(file)
+	var text string
+	var err error
+	kind, data, _ := strings.Cut(reference, ",")
+	switch {
+	case !strings.HasPrefix(kind, "data:"):
 		name := resolve(dir, reference)
 		dir = path.Dir(name)
 		text, err = s.host.Read(s.lifetime, name)
-	} else if strings.HasSuffix(kind, ";base64") {
+	case strings.HasSuffix(kind, ";base64"):
 		var decoded []byte
 		decoded, err = base64.StdEncoding.DecodeString(data)
 		text = string(decoded)
-	} else {
+	default:
 		text, err = url.PathUnescape(data)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return sourcemap.Reader{Decode: driver.Decode, MaxSize: maxSize, Resolve: func(source string) string { return resolve(dir, source) }}.Parse([]byte(text))
+	reader := sourcemap.Reader{Decode: driver.Decode, MaxSize: maxSize, Resolve: func(source string) string { return resolve(dir, source) }}
+	return reader.Parse([]byte(text))
 }
 
-// resolve makes a path of a name in a map. A bundler's own scheme starts at the project.
+// resolve turns a name in a source map into a path. A name with a bundler's own scheme is relative to the project.
 func resolve(dir, name string) string {
 	if len(name) > maxName {
 		return ""
-	} else if scheme, rest, found := strings.Cut(name, "://"); found && scheme != "file" {
+	}
+	scheme, rest, isURL := strings.Cut(name, "://")
+	switch {
+	case !isURL:
+		if plain, err := url.PathUnescape(name); err == nil {
+			name = plain
+		}
+	case scheme == "file":
+		name = fileOf(name)
+	default:
 		_, rest, _ = strings.Cut(rest, "/")
 		dir, name = driver.Workspace, strings.TrimPrefix(rest, "[project]/")
-	} else if found {
-		name = fileOf(name)
-	} else if plain, err := url.PathUnescape(name); err == nil {
-		name = plain
 	}
 	if path.IsAbs(name) {
 		return path.Clean(name)

@@ -12,11 +12,11 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// attachMode is how a session came to its program.
+// attachMode says how a session reached its program.
 type attachMode struct {
-	// ownsInspector says that the inspector is open for this session alone.
+	// ownsInspector is true if the inspector was opened for this session, which must then close it.
 	ownsInspector bool
-	// attached says that the program's output goes elsewhere, so its console stands for it.
+	// attached is true if Carrel does not have the program's output. Its console calls are shown instead.
 	attached bool
 }
 
@@ -26,7 +26,7 @@ type session struct {
 	attachMode
 	host     driver.Host
 	lifetime context.Context
-	// jobs are the events that take calls of their own, in order. choreBytes is their size.
+	// jobs queues the events whose handling needs calls to the inspector. jobBytes is the size of those events.
 	jobs         chan func()
 	jobBytes     atomic.Int64
 	closed       atomic.Bool
@@ -38,9 +38,9 @@ type session struct {
 	mu   sync.Mutex
 	stop *pause // Nil while the program runs.
 	step *step
-	// pausing says that a pause was asked for.
+	// pausing is true between a request to pause and the stop.
 	pausing bool
-	// lastThrown is the last exception that it stopped for.
+	// lastThrown is the summary of the last exception that the program stopped for.
 	lastThrown string
 }
 
@@ -48,13 +48,13 @@ const (
 	mainThread = 1
 	// logBinding is the function that log breakpoints call.
 	logBinding = "__carrelLog"
-	// internalScripts starts the URL of Node's scripts and Carrel's, in which no step stops.
+	// internalScripts matches the URLs of Node's and Carrel's own scripts, in which no step stops.
 	internalScripts = `^node:|^carrel:|^file://` + driver.ScratchDir + `/`
-	// compilesMappedFile is true of a call of Module._compile for a file of the user's that has a source map.
+	// compilesMappedFile is true in a call of Module._compile for a project's file that has a source map.
 	compilesMappedFile = `arguments[0].includes("sourceMappingURL=") && !arguments[1].includes("/node_modules/")`
 )
 
-// internalEval is the parameters that evaluate some code of Carrel's own.
+// internalEval returns the parameters that evaluate Carrel's own code, with breakpoints disabled.
 func internalEval(code string) params {
 	return params{"expression": code + "\n//# sourceURL=carrel:own", "includeCommandLineAPI": true, "disableBreaks": true}
 }
@@ -64,7 +64,9 @@ func connect(ctx context.Context, h driver.Host, address string, m attachMode) (
 	if err != nil {
 		return nil, err
 	}
-	s := &session{client: c, attachMode: m, host: h, lifetime: ctx, jobs: make(chan func(), maxScripts), disconnected: make(chan struct{})}
+	s := &session{
+		client: c, attachMode: m, host: h, lifetime: ctx, jobs: make(chan func(), maxScripts), disconnected: make(chan struct{}),
+	}
 	go func() {
 		s.read(s.handleEvent)
 		close(s.disconnected)
@@ -82,7 +84,7 @@ func connect(ctx context.Context, h driver.Host, address string, m attachMode) (
 
 func (s *session) initialize(ctx context.Context) error {
 	if s.attached {
-		// This sends every call of the console, which slows a program down.
+		// This makes the inspector send every console call, which slows the program down.
 		s.send("Runtime.enable", nil).Discard()
 	}
 	for _, p := range []driver.Pending{
@@ -97,11 +99,11 @@ func (s *session) initialize(ctx context.Context) error {
 			return err
 		}
 	}
-	// That does not hold up CommonJS, which is caught on its way to the compiler.
+	// That breakpoint does not stop CommonJS modules, so they are trapped on their way to the compiler.
 	return s.setTrap(ctx, &s.compiler, `require("node:module").prototype._compile`, compilesMappedFile)
 }
 
-// trap is the id of a breakpoint on a function of Node's own.
+// trap holds the id of a breakpoint on one of Node's own functions.
 type trap struct{ atomic.Pointer[string] }
 
 func (t *trap) wasHit(p *pause) bool {
@@ -114,18 +116,20 @@ func (s *session) setTrap(ctx context.Context, t *trap, function, condition stri
 	var set struct{ BreakpointID string }
 	err := s.call(ctx, "Runtime.evaluate", internalEval(function), &found)
 	if err == nil {
-		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", params{"objectId": found.Result.ObjectID, "condition": condition}, &set)
+		where := params{"objectId": found.Result.ObjectID, "condition": condition}
+		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", where, &set)
 	}
 	t.Store(&set.BreakpointID)
 	return err
 }
 
-// handleEvent must not wait, for it holds up the answers.
+// handleEvent must not block, because the same goroutine delivers the responses.
 func (s *session) handleEvent(method string, message []byte) {
 	switch method {
 	case "Debugger.scriptParsed":
 		script := paramsOf[struct{ ScriptID, URL, SourceMapURL string }](message)
-		if file := s.addScript(script.ScriptID, script.URL); script.SourceMapURL != "" && file != "" && !strings.Contains(file, "/node_modules/") {
+		file := s.addScript(script.ScriptID, script.URL)
+		if script.SourceMapURL != "" && file != "" && !strings.Contains(file, "/node_modules/") {
 			s.enqueue(len(message), func() { s.loadMap(file, script.SourceMapURL) })
 		}
 	case "Debugger.paused":
@@ -144,14 +148,15 @@ func (s *session) handleEvent(method string, message []byte) {
 	}
 }
 
+// enqueue adds a job for runJobs. If the queue is full, the session gives up on the program.
 func (s *session) enqueue(size int, job func()) {
-	if s.jobBytes.Add(int64(size)) <= 4*driver.MaxMessage && driver.TrySend(s.jobs, func() {
+	counted := func() {
 		defer s.jobBytes.Add(-int64(size))
 		job()
-	}) {
-		return
 	}
-	s.host.Lost(driver.Errorf("the program loads scripts faster than the debugger can follow"))
+	if s.jobBytes.Add(int64(size)) > 4*driver.MaxMessage || !driver.TrySend(s.jobs, counted) {
+		s.host.Lost(driver.Errorf("the program loads scripts faster than the debugger can follow"))
+	}
 }
 
 func (s *session) runJobs() {
@@ -168,7 +173,7 @@ func (s *session) runJobs() {
 const releaseProgram = `delete process[Symbol.for("carrel.held")]`
 
 func (s *session) Run(ctx context.Context) error {
-	// This one is for a program that was started with --inspect-brk.
+	// This releases a program that was started with --inspect-brk.
 	s.send("Runtime.runIfWaitingForDebugger", nil).Discard()
 	return s.call(ctx, "Runtime.evaluate", internalEval(releaseProgram), nil)
 }
@@ -179,7 +184,7 @@ func (*session) Threads(context.Context) ([]protocol.DebugTask, error) {
 
 func (*session) Tasks(context.Context, int) ([]protocol.DebugTask, error) { return nil, nil }
 
-// Close never has to end the program, which is a command or was there before.
+// Close never kills the program. A launched program is a command, which package debug ends.
 func (s *session) Close(ctx context.Context, _ bool) {
 	s.closed.Store(true)
 	defer func() {
@@ -192,7 +197,10 @@ func (s *session) Close(ctx context.Context, _ bool) {
 	}()
 	ctx, cancel := context.WithTimeout(ctx, driver.AdapterGrace)
 	defer cancel()
-	if s.call(ctx, "Runtime.evaluate", internalEval(childEnvScript(nil)+";"+releaseProgram), nil) != nil || s.call(ctx, "Debugger.disable", nil, nil) != nil || !s.ownsInspector {
+	if s.call(ctx, "Runtime.evaluate", internalEval(childEnvScript(nil)+";"+releaseProgram), nil) != nil {
+		return
+	}
+	if s.call(ctx, "Debugger.disable", nil, nil) != nil || !s.ownsInspector {
 		return
 	}
 	s.send("Runtime.evaluate", internalEval(`require("node:inspector").close()`))

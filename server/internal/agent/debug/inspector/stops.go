@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// maxFrames are kept of a stack. The inspector sends them all, even after an endless recursion.
+	// maxFrames bounds the frames that are kept of a stack. The inspector sends them all, even after an endless recursion.
 	maxFrames = 1000
 	// maxMoves bounds the statements that one step passes, as in a loop on one line.
 	maxMoves = 500
-	// idleFile stands for the code in which a program is paused that was running none.
+	// idleFile names the script in which a program is paused if it was running no code.
 	idleFile = "idle"
 )
 
@@ -29,8 +29,8 @@ type callFrame struct {
 	This, ReturnValue         remoteObject
 }
 
-// at is within the return statement, for a frame that returns a value. The inspector's place is
-// just after it, which in compact code is the source's closing brace.
+// at returns the frame's location. For a frame that is returning a value, it moves back into the return statement:
+// the inspector's location is just after the statement, which in minified code maps to the source's closing brace.
 func (f callFrame) at() location {
 	if f.ReturnValue.Type != "" && f.ReturnValue.Type != "undefined" && f.Location.ColumnNumber > 0 {
 		f.Location.ColumnNumber--
@@ -38,18 +38,18 @@ func (f callFrame) at() location {
 	return f.Location
 }
 
-// pause is the event of that name.
+// pause is the event Debugger.paused.
 type pause struct {
 	frames []callFrame
 	depth  int
 	reason string
 	hit    []string
 	thrown remoteObject
-	// evaluated says that an expression has run since.
+	// evaluated is true once an expression has run during this pause.
 	evaluated atomic.Bool
 }
 
-// readPause also takes a message that was cut short.
+// readPause decodes the event, even if the message was truncated.
 func readPause(message []byte) *pause {
 	p, in := &pause{}, json.NewDecoder(bytes.NewReader(message))
 	next := func(into any) bool {
@@ -80,27 +80,31 @@ func readPause(message []byte) *pause {
 	return p
 }
 
-// step is one in progress, and where it began.
+// step is a step in progress, and where it began.
 type step struct {
 	kind               protocol.StepKind
 	file               string
 	line, depth, moves int
-	// interrupted says that the program was caught on the way, which makes the inspector forget the step.
+	// interrupted is true if a trap stopped the program during the step, which makes the inspector forget the step.
 	interrupted bool
 }
 
 var resumeMethods = map[protocol.StepKind]string{
-	"": "Debugger.resume", protocol.StepOver: "Debugger.stepOver", protocol.StepInto: "Debugger.stepInto", protocol.StepOut: "Debugger.stepOut",
+	"":                "Debugger.resume",
+	protocol.StepOver: "Debugger.stepOver",
+	protocol.StepInto: "Debugger.stepInto",
+	protocol.StepOut:  "Debugger.stepOut",
 }
 
-// handlePause tells of a pause, or lets the program go on from one that is the debugger's own business.
+// handlePause reports a stop, or resumes the program if the pause was only for the debugger's own purposes.
 func (s *session) handlePause(p *pause) {
 	compiling, fatal := s.compiler.wasHit(p), s.fatal.wasHit(p)
 	if compiling {
 		s.mapCompiled(p.frames[0])
 	} else if fatal {
 		var argument evalResult
-		_ = s.call(s.lifetime, "Debugger.evaluateOnCallFrame", params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}, &argument)
+		query := params{"callFrameId": p.frames[0].CallFrameID, "expression": "er"}
+		_ = s.call(s.lifetime, "Debugger.evaluateOnCallFrame", query, &argument)
 		p.thrown = argument.Result
 	}
 	s.mu.Lock()
@@ -108,7 +112,8 @@ func (s *session) handlePause(p *pause) {
 	reason, move := driver.AtPause, ""
 	switch {
 	case compiling || p.reason == "instrumentation":
-		if move = resumeMethods[""]; s.pausing || s.step != nil && s.step.kind == protocol.StepInto {
+		move = resumeMethods[""]
+		if s.pausing || s.step != nil && s.step.kind == protocol.StepInto {
 			move = resumeMethods[protocol.StepInto]
 		} else if s.step != nil && compiling {
 			move, s.step.interrupted = resumeMethods[protocol.StepOut], true
@@ -130,11 +135,12 @@ func (s *session) handlePause(p *pause) {
 	s.host.Stopped(driver.Stop{Reason: reason, Thread: mainThread})
 }
 
-// nextStepMethod returns the move that goes on with a step, if it has not arrived: the inspector's steps
-// go by statements of the generated code, and a user's by lines of the source. It needs s.mu.
+// nextStepMethod returns the method that continues a step, or "" if the step is complete. The inspector steps by
+// statements of the generated code, but a user steps by lines of the source. The caller must hold s.mu.
 func (s *session) nextStepMethod(p *pause) string {
 	step := s.step
-	if step.moves++; step.moves > maxMoves || len(p.frames) == 0 {
+	step.moves++
+	if step.moves > maxMoves || len(p.frames) == 0 {
 		return ""
 	}
 	file, line, synthetic := s.sourceLocation(p.frames[0].at())
@@ -153,7 +159,8 @@ func (s *session) nextStepMethod(p *pause) string {
 func (s *session) mapCompiled(frame callFrame) {
 	const code = `[arguments[1], arguments[0].slice(arguments[0].lastIndexOf("sourceMappingURL=")).match(/=(\S*)/)[1]]`
 	var found struct{ Result struct{ Value [2]string } }
-	if s.call(s.lifetime, "Debugger.evaluateOnCallFrame", params{"callFrameId": frame.CallFrameID, "expression": code, "returnByValue": true}, &found) == nil {
+	query := params{"callFrameId": frame.CallFrameID, "expression": code, "returnByValue": true}
+	if s.call(s.lifetime, "Debugger.evaluateOnCallFrame", query, &found) == nil {
 		s.loadMap(found.Result.Value[0], found.Result.Value[1])
 	}
 }
@@ -181,7 +188,7 @@ func (s *session) Resume(ctx context.Context, _ int, kind protocol.StepKind) err
 	return s.call(ctx, resumeMethods[kind], nil, nil)
 }
 
-// Pause gives a program that runs no code of its own some to stop in.
+// Pause stops the program. An idle program would never stop, so after a moment it is given a statement to stop in.
 func (s *session) Pause(ctx context.Context) error {
 	s.mu.Lock()
 	s.pausing = s.stop == nil
@@ -201,7 +208,8 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 	p, err := s.paused()
 	if err != nil {
 		return nil, err
-	} else if thread != mainThread {
+	}
+	if thread != mainThread {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "only thread %d of a Node.js program is debugged", mainThread)
 	}
 	var all, userFrames []driver.Frame
@@ -214,10 +222,12 @@ func (s *session) Stack(_ context.Context, thread, from, _ int) ([]driver.Frame,
 			},
 		}
 		frame.Function = cmp.Or(f.FunctionName, "(anonymous)")
-		if frame.Path, frame.Line, _ = s.sourceLocation(f.at()); frame.Path == idleFile {
+		frame.Path, frame.Line, _ = s.sourceLocation(f.at())
+		if frame.Path == idleFile {
 			frame.DebugFrame = protocol.DebugFrame{Function: "(idle)"}
 		}
-		if all = append(all, frame); !strings.HasPrefix(frame.Path, "node:") {
+		all = append(all, frame)
+		if !strings.HasPrefix(frame.Path, "node:") {
 			userFrames = append(userFrames, frame)
 		}
 	}
@@ -231,7 +241,8 @@ func (s *session) Exception(context.Context, int) (protocol.DebugException, erro
 	p, err := s.paused()
 	if err != nil {
 		return protocol.DebugException{}, err
-	} else if p.thrown.Subtype != "error" {
+	}
+	if p.thrown.Subtype != "error" {
 		return protocol.DebugException{Type: p.thrown.kind(), Message: p.thrown.text()}, nil
 	}
 	message, _, _ := strings.Cut(p.thrown.Description, "\n    at ")

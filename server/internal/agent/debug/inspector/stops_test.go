@@ -12,7 +12,8 @@ import (
 
 func pausedAt(depth int, function string) string {
 	frame := fmt.Sprintf(`{"functionName":%s,"location":{"scriptId":"7","lineNumber":3}},`, quote(function))
-	return `{"method":"Debugger.paused","params":{"callFrames":[` + strings.TrimSuffix(strings.Repeat(frame, depth), ",") + `],"reason":"other","hitBreakpoints":["1:2"]}}`
+	frames := strings.TrimSuffix(strings.Repeat(frame, depth), ",")
+	return `{"method":"Debugger.paused","params":{"callFrames":[` + frames + `],"reason":"other","hitBreakpoints":["1:2"]}}`
 }
 
 func TestAPauseIsReadAtAnyDepthAndIfCutShort(t *testing.T) {
@@ -21,7 +22,8 @@ func TestAPauseIsReadAtAnyDepthAndIfCutShort(t *testing.T) {
 		function := rapid.OneOf(rapid.String(), rapid.Just("reason")).Draw(t, "function")
 		message := pausedAt(depth, function)
 		p := readPause([]byte(message))
-		if p.depth != depth || len(p.frames) != min(depth, maxFrames) || p.reason != "other" || len(p.hit) != 1 || depth > 0 && p.frames[0].FunctionName != function {
+		if p.depth != depth || len(p.frames) != min(depth, maxFrames) || p.reason != "other" || len(p.hit) != 1 ||
+			depth > 0 && p.frames[0].FunctionName != function {
 			t.Fatalf("got %+v", p)
 		}
 		if cut := readPause([]byte(message[:rapid.IntRange(0, len(message)).Draw(t, "cut")])); cut.depth > depth {

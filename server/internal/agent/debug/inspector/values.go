@@ -13,7 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// objectGroup holds the objects that were looked at, until the program moves.
+// objectGroup keeps the inspected objects alive until the program resumes.
 const objectGroup = "carrel"
 
 // remoteObject is the protocol's RemoteObject.
@@ -26,7 +26,7 @@ type remoteObject struct {
 	}
 }
 
-// evalResult is that of running some code.
+// evalResult is the result of running some code.
 type evalResult struct {
 	Result           remoteObject
 	ExceptionDetails *struct{ Exception remoteObject }
@@ -41,7 +41,7 @@ func (o evalResult) thrown() error {
 
 func (r remoteObject) kind() string { return cmp.Or(r.ClassName, r.Subtype, r.Type) }
 
-// summary tells one thrown value from another.
+// summary identifies a thrown value well enough to compare it with another.
 func (r remoteObject) summary() string { return r.Type + r.Description + string(r.Value) }
 
 func (r remoteObject) text() string {
@@ -79,7 +79,7 @@ func (r remoteObject) text() string {
 	return strings.TrimPrefix(r.Description+" {", "Object ") + strings.Join(parts, ", ") + "}"
 }
 
-// plain is text, but has a string as it is.
+// plain is like text, but does not quote a string.
 func (r remoteObject) plain() (text string) {
 	if r.Type != "string" {
 		return r.text()
@@ -101,7 +101,7 @@ type scope struct {
 	Object     remoteObject
 }
 
-// commonJSVariables is what CommonJS adds to the variables of every file.
+// commonJSVariables are the variables that CommonJS adds to every file.
 var commonJSVariables = []string{"exports", "require", "module", "__filename", "__dirname"}
 
 func (s *session) scopes(p *pause, f callFrame) (scopes []driver.Scope) {
@@ -130,8 +130,8 @@ func (s *session) scopes(p *pause, f callFrame) (scopes []driver.Scope) {
 	return scopes
 }
 
-// reread brings a scope's variables up to date, since V8 gives a copy that it made at the stop.
-// One that an inner scope hides cannot have been assigned to from this frame.
+// reread brings a scope's variables up to date, because V8 returns a copy that it made at the stop.
+// It skips a variable that an inner scope shadows, which an expression in this frame cannot have assigned to.
 func (s *session) reread(ctx context.Context, f callFrame, depth int, variables []driver.Value) {
 	hidden := map[string]bool{}
 	for _, inner := range f.ScopeChain[:depth] {
@@ -149,7 +149,8 @@ func (s *session) reread(ctx context.Context, f callFrame, depth int, variables 
 		}
 		var out evalResult
 		err := s.call(ctx, "Debugger.evaluateOnCallFrame", params{
-			"callFrameId": f.CallFrameID, "expression": v.Name, "objectGroup": objectGroup, "generatePreview": true, "silent": true, "throwOnSideEffect": true,
+			"callFrameId": f.CallFrameID, "expression": v.Name, "objectGroup": objectGroup,
+			"generatePreview": true, "silent": true, "throwOnSideEffect": true,
 		}, &out)
 		if err == nil && out.thrown() == nil {
 			variables[i] = s.valueOf(v.Name, out.Result)
@@ -199,7 +200,7 @@ func (s *session) list(ctx context.Context, object string) ([]property, error) {
 	return slices.Concat(found.Result, found.PrivateProperties, found.InternalProperties), err
 }
 
-// properties runs no getter.
+// properties lists an object's own properties, without running any getter.
 func (s *session) properties(ctx context.Context, r remoteObject) (values []driver.Value, err error) {
 	all, err := s.list(ctx, r.ObjectID)
 	for _, p := range all {
@@ -212,7 +213,7 @@ func (s *session) properties(ctx context.Context, r remoteObject) (values []driv
 	return values, err
 }
 
-// pager returns names and values in turn. The inspector would send all of a list, and all of each string.
+// pager returns one page of alternating names and values. The inspector alone would send every item, and each string in full.
 const pager = `function (kind, from, count) {
   const page = [];
   const add = (name, v) => page.push(String(name), typeof v === "string" && v.length > 1e6 ? v.slice(0, 1e6) + "…" : v);
@@ -232,14 +233,15 @@ const pager = `function (kind, from, count) {
   return page;
 }`
 
-// page has the engine refuse whatever would change the program.
+// page runs pager on an object. V8 refuses any side effect that this would have on the program.
 func (s *session) page(ctx context.Context, r remoteObject, from, count int) (values []driver.Value, err error) {
 	var out evalResult
 	err = s.call(ctx, "Runtime.callFunctionOn", params{
 		"objectId": r.ObjectID, "functionDeclaration": pager, "objectGroup": objectGroup, "silent": true, "throwOnSideEffect": true,
 		"arguments": []params{{"value": r.Subtype}, {"value": from}, {"value": count}},
 	}, &out)
-	if err = cmp.Or(err, out.thrown()); err != nil {
+	err = cmp.Or(err, out.thrown())
+	if err != nil {
 		return nil, err
 	}
 	all, err := s.list(ctx, out.Result.ObjectID)

@@ -1,4 +1,4 @@
-// Package sourcemap reads source maps (ECMA-426), and looks places up in both directions.
+// Package sourcemap reads source maps (ECMA-426), and looks up positions in both directions.
 package sourcemap
 
 import (
@@ -22,7 +22,7 @@ func (p Position) compare(q Position) int {
 
 type segment struct {
 	generated, original Position
-	// source is noSource for code that the compiler made up.
+	// source is noSource for code that the compiler added.
 	source int32
 }
 
@@ -34,7 +34,7 @@ type Map struct {
 	segments []segment // In the order of the generated file.
 }
 
-// File is a map as JSON has it.
+// File is the JSON form of a map.
 type File struct {
 	Version    int      `json:"version"`
 	SourceRoot string   `json:"sourceRoot"`
@@ -50,14 +50,14 @@ type File struct {
 type Reader struct {
 	// Decode reads JSON, within the caller's limits.
 	Decode func(data []byte, v any) error
-	// Resolve turns a source's name, with its root before it, into the name that lookups use.
+	// Resolve turns a source's name, prefixed with the source root, into the name that lookups use.
 	Resolve func(source string) string
-	// MaxSize is the most segments that the map may have.
+	// MaxSize is the limit on Map.Size.
 	MaxSize int
 }
 
 var (
-	// ErrTooLarge is for a map with more segments than the Reader's Room.
+	// ErrTooLarge is the error for a map that is over the Reader's MaxSize.
 	ErrTooLarge  = errors.New("it is too large")
 	errMalformed = errors.New("its mappings are malformed")
 )
@@ -71,14 +71,16 @@ func (r Reader) Parse(data []byte) (*Map, error) {
 	}
 	if err := r.Decode([]byte(text), &file); err != nil {
 		return nil, errors.New("it is not the JSON of a source map")
-	} else if err := r.add(m, file, Position{}); err != nil {
+	}
+	if err := r.add(m, file, Position{}); err != nil {
 		return nil, err
 	}
 	for _, section := range file.Sections {
 		var part File
 		if r.Decode(section.Map, &part) != nil || section.Offset.Line < 0 || section.Offset.Column < 0 {
 			return nil, errMalformed
-		} else if err := r.add(m, part, section.Offset); err != nil {
+		}
+		if err := r.add(m, part, section.Offset); err != nil {
 			return nil, err
 		}
 	}
@@ -95,31 +97,40 @@ func (r Reader) add(m *Map, file File, offset Position) error {
 		if file.SourceRoot != "" && !strings.HasPrefix(name, "/") && !strings.Contains(name, "://") {
 			name = strings.TrimSuffix(file.SourceRoot, "/") + "/" + name
 		}
-		if m.sources = append(m.sources, r.Resolve(name)); m.Size() > r.MaxSize {
+		m.sources = append(m.sources, r.Resolve(name))
+		if m.Size() > r.MaxSize {
 			return ErrTooLarge
 		}
 	}
-	// The column, the source, and the line and column in it. Each is given as a change.
+	// The fields are the generated column, the source's index, and the line and column in the source. A segment holds their deltas.
 	fields, line := [4]int64{int64(offset.Column)}, int64(offset.Line)
 	for group := range strings.SplitSeq(file.Mappings, ";") {
 		for text := range strings.FieldsFuncSeq(group, func(c rune) bool { return c == ',' }) {
 			deltas, n := decodeVLQs(text)
 			for i := range fields {
-				if fields[i] += deltas[i]; fields[i] < 0 || fields[i] > math.MaxInt32 {
+				fields[i] += deltas[i]
+				if fields[i] < 0 || fields[i] > math.MaxInt32 {
 					return errMalformed
 				}
 			}
-			s := segment{Position{int32(line), int32(fields[0])}, Position{int32(fields[2]), int32(fields[3])}, int32(first + fields[1])}
+			s := segment{
+				generated: Position{int32(line), int32(fields[0])},
+				original:  Position{int32(fields[2]), int32(fields[3])},
+				source:    int32(first + fields[1]),
+			}
 			if n == 1 {
 				s.source = noSource
 			} else if n < 4 || fields[1] >= int64(len(file.Sources)) {
 				return errMalformed
 			}
-			if m.segments = append(m.segments, s); m.Size() > r.MaxSize {
+			m.segments = append(m.segments, s)
+			if m.Size() > r.MaxSize {
 				return ErrTooLarge
 			}
 		}
-		if fields[0], line = 0, line+1; line > math.MaxInt32 {
+		fields[0] = 0
+		line++
+		if line > math.MaxInt32 {
 			return errMalformed
 		}
 	}
@@ -128,7 +139,7 @@ func (r Reader) add(m *Map, file File, offset Position) error {
 
 const digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
-// decodeVLQs reads a segment's base64 VLQs. It counts none in one that is malformed.
+// decodeVLQs decodes a segment's base64 variable-length quantities, and counts them. The count is 0 for a malformed segment.
 func decodeVLQs(text string) (values [5]int64, n int) {
 	shift := 0
 	for i := range len(text) {
@@ -136,9 +147,17 @@ func decodeVLQs(text string) (values [5]int64, n int) {
 		if digit < 0 || n == len(values) || shift > 30 {
 			return [5]int64{}, 0
 		}
-		values[n] |= digit & 31 << shift
-		if shift += 5; digit < 32 {
-			values[n], n, shift = values[n]>>1*(1-values[n]&1*2), n+1, 0
+		// A digit has five bits of the value, and a sixth bit that says whether more digits follow.
+		values[n] |= (digit & 31) << shift
+		shift += 5
+		if digit < 32 {
+			// The lowest bit of the value is its sign.
+			negative := values[n]&1 == 1
+			values[n] >>= 1
+			if negative {
+				values[n] = -values[n]
+			}
+			n, shift = n+1, 0
 		}
 	}
 	if shift > 0 {
@@ -147,16 +166,16 @@ func decodeVLQs(text string) (values [5]int64, n int) {
 	return values, n
 }
 
-// sourceCost is the most that a source's name weighs, in segments.
+// sourceCost is the most memory that a source's name can take, counted in segments.
 const sourceCost = 20
 
-// Size is what the map takes of a Reader's Room.
+// Size estimates the map's memory, counted in segments.
 func (m *Map) Size() int { return len(m.segments) + sourceCost*len(m.sources) }
 
 // Has reports whether some of the generated file may come from a source.
 func (m *Map) Has(source string) bool { return slices.Contains(m.sources, source) }
 
-// Original returns where a place in the generated file comes from, if from anywhere.
+// Original returns the source position that a position in the generated file comes from.
 func (m *Map) Original(at Position) (source string, original Position, found bool) {
 	i, exact := slices.BinarySearchFunc(m.segments, at, func(s segment, at Position) int { return s.generated.compare(at) })
 	if !exact && i > 0 && m.segments[i-1].generated.Line == at.Line {
@@ -168,8 +187,8 @@ func (m *Map) Original(at Position) (source string, original Position, found boo
 	return m.sources[m.segments[i].source], m.segments[i].original, true
 }
 
-// Generated returns the first code that was made of a source's line, from a column on. If there
-// is none, it is that of the next line that has any.
+// Generated returns the first generated position for a source's line, at or after a column. If that line
+// produced no code, it uses the next line that did.
 func (m *Map) Generated(source string, from Position) (generated Position, found bool) {
 	line := int32(math.MaxInt32)
 	for _, s := range m.segments {

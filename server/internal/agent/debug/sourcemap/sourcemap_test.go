@@ -50,14 +50,16 @@ func TestEveryPlaceOfAMapIsFoundBothWays(t *testing.T) {
 		}
 		for generated, original := range places {
 			source, back, _ := m.Original(generated)
-			if forth, _ := m.Generated("src/a.ts", Position{Line: original.Line}); source != "src/a.ts" || back != original || forth != generated {
+			forth, _ := m.Generated("src/a.ts", Position{Line: original.Line})
+			if source != "src/a.ts" || back != original || forth != generated {
 				t.Fatalf("%v and %v gave %s %v and %v", generated, original, source, back, forth)
 			}
 		}
 	})
 }
 
-const sectioned = "\uFEFF)]}'\r\n" + `{"version":3,"sections":[{"offset":{"line":5,"column":2},"map":{"version":3,"sources":["b.ts"],"mappings":"AAEA,E"}}]}`
+const sectioned = "\uFEFF)]}'\r\n" +
+	`{"version":3,"sections":[{"offset":{"line":5,"column":2},"map":{"version":3,"sources":["b.ts"],"mappings":"AAEA,E"}}]}`
 
 func TestSectionsAndMadeUpCode(t *testing.T) {
 	m, err := reader.Parse([]byte(sectioned))
@@ -71,7 +73,8 @@ func TestSectionsAndMadeUpCode(t *testing.T) {
 
 func TestABadMapIsRefused(t *testing.T) {
 	for mappings, want := range map[string]error{
-		"AA": errMalformed, "ACAA": errMalformed, "AADA": errMalformed, "g": errMalformed, "!": errMalformed, "gggggggggB": errMalformed, strings.Repeat("AAAA,", 1001): ErrTooLarge,
+		"AA": errMalformed, "ACAA": errMalformed, "AADA": errMalformed, "g": errMalformed, "!": errMalformed, "gggggggggB": errMalformed,
+		strings.Repeat("AAAA,", 1001): ErrTooLarge,
 	} {
 		if _, err := reader.Parse(fmt.Appendf(nil, `{"version":3,"sources":["a"],"mappings":%q}`, mappings)); !errors.Is(err, want) {
 			t.Errorf("%.20s: got %v", mappings, err)

@@ -1,5 +1,5 @@
-// Package broker finds or mints the credentials of one call. It lives in the server's
-// process, and has no socket.
+// Package broker finds or mints the credentials of one tool call. It runs in the server's process and listens
+// on no socket, so a sandbox cannot reach it.
 package broker
 
 import (
@@ -20,20 +20,20 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Broker keeps no credential between calls.
+// Broker resolves credentials. It keeps none between calls.
 type Broker struct {
 	Configured []config.Credential
 	// Stored returns a user's own secret.
 	Stored func(user, name string) (string, error)
-	// Command prepares one of the operator's programs.
+	// Command prepares a program that the operator configured to print a credential.
 	Command func(ctx context.Context, argv ...string) *exec.Cmd
 	Client  *http.Client
 }
 
-// Request is a credential that a call needs.
+// Request names a credential and the call that needs it.
 type Request struct{ Name, Pack, Tool, User, Project string }
 
-// source returns the first of the operator's that fits, or nil for the user's stored secret.
+// source returns the first configured credential that matches, or nil if the user's stored secret is to be used.
 func (b Broker) source(req Request) *config.Credential {
 	for _, c := range b.Configured {
 		if c.Name == req.Name && cmp.Or(c.Pack, req.Pack) == req.Pack && cmp.Or(c.User, req.User) == req.User {
@@ -56,7 +56,7 @@ func (b Broker) ID(req Request) string {
 	return "command:" + req.Name
 }
 
-// Resolve returns the credential. Its error holds nothing of it, nor of what its source said.
+// Resolve returns the credential. Its error never holds the credential or the output of its source.
 func (b Broker) Resolve(ctx context.Context, req Request) (value string, err error) {
 	switch c := b.source(req); {
 	case c == nil:
@@ -73,7 +73,7 @@ func (b Broker) Resolve(ctx context.Context, req Request) (value string, err err
 		}).Value(time.Now)
 	}
 	if err != nil {
-		return "", fmt.Errorf("the credential %s is not to be had: %w", req.Name, err)
+		return "", fmt.Errorf("the credential %s is not available: %w", req.Name, err)
 	}
 	return value, nil
 }
@@ -85,7 +85,7 @@ func readFile(path string) (string, error) {
 	return secret.FromFile(path).Value(time.Now)
 }
 
-// exchange uses the client credentials grant or, with a subject token, that of RFC 8693.
+// exchange gets an OAuth 2 token. It uses the client credentials grant, or token exchange (RFC 8693) if there is a subject token.
 func (b Broker) exchange(ctx context.Context, c *config.Credential) (string, error) {
 	clientSecret, secretErr := readFile(c.ClientSecretFile)
 	subject, subjectErr := readFile(c.SubjectTokenFile)
@@ -101,22 +101,27 @@ func (b Broker) exchange(ctx context.Context, c *config.Credential) (string, err
 		params.Set("subject_token", subject)
 		params.Set("subject_token_type", "urn:ietf:params:oauth:token-type:jwt")
 	}
-	request := clientcredentials.Config{ClientID: c.ClientID, ClientSecret: clientSecret, TokenURL: c.TokenURL, Scopes: c.Scopes, EndpointParams: params}
+	request := clientcredentials.Config{
+		ClientID: c.ClientID, ClientSecret: clientSecret, TokenURL: c.TokenURL, Scopes: c.Scopes, EndpointParams: params,
+	}
 	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, b.Client))
 	if refusal, answered := errors.AsType[*oauth2.RetrieveError](err); answered {
 		return "", fmt.Errorf("its token_url answered %d %s", refusal.Response.StatusCode, knownCode(refusal.ErrorCode))
-	} else if failure, unreached := errors.AsType[*url.Error](err); unreached {
+	}
+	if failure, unreached := errors.AsType[*url.Error](err); unreached {
 		return "", fmt.Errorf("its token_url could not be reached: %s", protocol.Clip(failure.Err.Error(), 200))
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", errors.New("its token_url gave no access token")
 	}
 	return secret.Tidy(token.AccessToken)
 }
 
-// knownCode passes on no free text, which could echo a secret.
+// knownCode returns only standard error codes, because free text from the provider could echo a secret.
 func knownCode(code string) string {
 	switch code {
-	case "invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type", "invalid_scope", "invalid_target":
+	case "invalid_request", "invalid_client", "invalid_grant", "unauthorized_client",
+		"unsupported_grant_type", "invalid_scope", "invalid_target":
 		return code
 	}
 	return "with no known error"

@@ -24,7 +24,8 @@ func TestEachCallGetsACredentialOfItsOwnFromTheFirstSourceThatFits(t *testing.T)
 			return
 		}
 		minted++
-		fmt.Fprintf(w, `{"access_token":"%d %s %s%s","expires_in":3600}`, minted, r.FormValue("grant_type"), r.FormValue("scope"), r.FormValue("subject_token"))
+		fmt.Fprintf(w, `{"access_token":"%d %s %s%s","expires_in":3600}`,
+			minted, r.FormValue("grant_type"), r.FormValue("scope"), r.FormValue("subject_token"))
 	}))
 	defer provider.Close()
 	file := filepath.Join(t.TempDir(), "secret")
@@ -62,7 +63,8 @@ func TestEachCallGetsACredentialOfItsOwnFromTheFirstSourceThatFits(t *testing.T)
 		}
 	}
 	for name, want := range map[string]string{"FAILS": "exit status 3", "WRONG": "answered 401"} {
-		if _, err := b.Resolve(t.Context(), Request{Name: name}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "made-up") {
+		_, err := b.Resolve(t.Context(), Request{Name: name})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "made-up") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

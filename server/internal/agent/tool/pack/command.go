@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// maxCommand bounds the bytes of a command's arguments and standard input, as it is shown.
+// maxCommand bounds the size of a command's arguments and standard input, as Command.String shows them.
 const maxCommand = 128 << 10
 
-// Command is all that an input decides of a call.
+// Command is the part of a call that depends on its input.
 type Command struct {
 	Argv  []string
 	Stdin string
@@ -36,12 +36,14 @@ func (p *Pack) Command(t *Tool, input map[string]any) (Command, error) {
 		}
 		c.Argv = append(c.Argv, args...)
 	}
-	if c.Stdin, _ = known.fill(t.Stdin); len(c.String()) > maxCommand {
+	c.Stdin, _ = known.fill(t.Stdin)
+	if len(c.String()) > maxCommand {
 		return Command{}, fmt.Errorf("the command is over the limit of %d KiB", maxCommand>>10)
 	}
 	return c, nil
 }
 
+// fillGroup returns a group's arguments, or none if the group uses an input that was not given.
 func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args []string, err error) {
 	for _, template := range group.Args {
 		expansions := []values{known}
@@ -52,14 +54,15 @@ func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args [
 				expansions = append(expansions, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
 			}
 		}
-		// An option left without its value would take the next argument for it.
+		// An empty array drops the whole group. An option without its value would consume the next argument.
 		if len(expansions) == 0 {
 			return nil, nil
 		}
 		lead, hasInput := beforeInput(template)
 		for _, expansion := range expansions {
 			arg, complete := expansion.fill(template)
-			switch fixed, _ := expansion.fill(lead); {
+			fixed, _ := expansion.fill(lead)
+			switch {
 			case !complete:
 				return nil, nil
 			case strings.ContainsRune(arg, 0):
@@ -75,11 +78,12 @@ func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args [
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// String shows a command so that no two look alike: what is not plain ASCII is quoted and escaped.
+// String formats a command so that different commands never look alike. Anything but plain ASCII is quoted and escaped.
 func (c Command) String() string {
 	words := make([]string, len(c.Argv))
 	for i, arg := range c.Argv {
-		if words[i] = arg; !plainWord.MatchString(arg) {
+		words[i] = arg
+		if !plainWord.MatchString(arg) {
 			words[i] = strconv.QuoteToASCII(arg)
 		}
 	}
@@ -95,15 +99,15 @@ func (c Command) String() string {
 	return text.String()
 }
 
-// Environment are a call's variables and the files in its home. They hold credentials.
+// Environment holds a call's environment variables and the files in its home folder. Both may contain credentials.
 type Environment struct {
 	Env   []string
 	Files map[string]string
-	// Secrets are the credentials in each form that they were given in.
+	// Secrets are the credentials, in every encoding that Env and Files use.
 	Secrets []string
 }
 
-// Environment leaves out each variable and file that needs a credential which is not given.
+// Environment fills the pack's variables and files. It leaves out those that need a credential which is not given.
 func (p *Pack) Environment(credentials map[string]string) Environment {
 	known, s := values{}.add(fromSettings, p.Settings), Environment{Files: map[string]string{}}
 	for name, value := range credentials {

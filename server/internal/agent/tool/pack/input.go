@@ -18,11 +18,11 @@ import (
 // schema is a tool's Input, compiled.
 type schema struct {
 	resolved *jsonschema.Resolved
-	// types holds each input's. That of an array is "[]" and its items'.
+	// types holds the type of each input. An array's type is "[]" followed by its items' type.
 	types map[string]string
 }
 
-// compileSchema closes the schema to names that it does not list. It fetches nothing.
+// compileSchema compiles the tool's input schema, and makes it refuse unlisted names. It fetches nothing.
 func (t *Tool) compileSchema() error {
 	if t.Input == nil {
 		t.Input = map[string]any{}
@@ -54,28 +54,35 @@ func (t *Tool) compileSchema() error {
 			item, prefix = item.Items, "[]"
 		}
 		if !keyName.MatchString(name) || !slices.Contains([]string{"string", "integer", "number", "boolean"}, item.Type) {
-			return fmt.Errorf("%.80q needs a name of letters, digits and underscores, and the type string, integer, number, boolean, or an array of one", name)
+			return fmt.Errorf(
+				"%.80q needs a name of letters, digits and underscores, and the type string, integer, number, boolean, or an array of one",
+				name)
 		}
 		t.schema.types[name] = prefix + item.Type
 	}
 	return nil
 }
 
-// checkKeywords refuses what JSON Schema would pass over: a mistyped "pattern" checks nothing.
-// It refuses references too, which could lead in a circle.
+// checkKeywords refuses unknown keywords, which JSON Schema ignores: a mistyped "pattern" would check nothing.
+// It also refuses references, which could form a cycle.
 func checkKeywords(s *jsonschema.Schema) error {
 	if s == nil {
 		return nil
-	} else if len(s.Extra) > 0 {
+	}
+	if len(s.Extra) > 0 {
 		return fmt.Errorf("%q is not a keyword", sortedKeys(s.Extra)[0])
-	} else if s.Ref+s.DynamicRef != "" {
+	}
+	if s.Ref+s.DynamicRef != "" {
 		return errors.New("$ref is not supported: repeat a part with a YAML anchor")
 	}
-	for _, part := range slices.Concat(
-		slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)), slices.Collect(maps.Values(s.DependentSchemas)),
-		slices.Collect(maps.Values(s.DependencySchemas)), s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, s.ItemsArray,
-		[]*jsonschema.Schema{s.Items, s.Not, s.If, s.Then, s.Else, s.Contains, s.PropertyNames, s.AdditionalProperties, s.AdditionalItems, s.UnevaluatedItems, s.UnevaluatedProperties},
-	) {
+	subschemas := slices.Concat(s.AllOf, s.AnyOf, s.OneOf, s.PrefixItems, s.ItemsArray, []*jsonschema.Schema{
+		s.Items, s.Not, s.If, s.Then, s.Else, s.Contains, s.PropertyNames,
+		s.AdditionalProperties, s.AdditionalItems, s.UnevaluatedItems, s.UnevaluatedProperties,
+	})
+	for _, byName := range []map[string]*jsonschema.Schema{s.Properties, s.PatternProperties, s.DependentSchemas, s.DependencySchemas} {
+		subschemas = slices.AppendSeq(subschemas, maps.Values(byName))
+	}
+	for _, part := range subschemas {
 		if err := checkKeywords(part); err != nil {
 			return err
 		}
@@ -83,7 +90,7 @@ func checkKeywords(s *jsonschema.Schema) error {
 	return nil
 }
 
-// arrayInputs names the arrays in a template.
+// arrayInputs returns the names of the array inputs that a template uses.
 func (t *Tool) arrayInputs(text string) (names []string) {
 	for _, found := range placeholder.FindAllStringSubmatch(text, -1) {
 		if found[1] == fromInput && strings.HasPrefix(t.schema.types[found[2]], "[]") {
@@ -95,7 +102,7 @@ func (t *Tool) arrayInputs(text string) (names []string) {
 
 var schemaPath = regexp.MustCompile(`validating (root|/properties/)([^:]*): `)
 
-// ReadInput returns a call's input with its defaults, if it fits the schema. Words are NAME=VALUE.
+// ReadInput validates a call's input and adds the defaults. Each word is one more input, as NAME=VALUE.
 func (t *Tool) ReadInput(given map[string]any, words []string) (map[string]any, error) {
 	input := map[string]any{}
 	maps.Copy(input, given)
@@ -143,8 +150,9 @@ func (t *Tool) addWord(input map[string]any, word string) error {
 	var value any = text
 	if !isPair {
 		return fmt.Errorf("%.64q is not NAME=VALUE: %s", word, t.usage())
-	} else if kind != "string" && json.Unmarshal([]byte(text), &value) != nil {
-		value = text // The schema says what is wrong with it.
+	}
+	if kind != "string" && json.Unmarshal([]byte(text), &value) != nil {
+		value = text // Validation then reports the wrong type.
 	}
 	old, twice := input[name]
 	if list, ok := old.([]any); isList && (ok || !twice) {

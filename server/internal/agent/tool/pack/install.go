@@ -22,15 +22,15 @@ var shipped embed.FS
 // Shipped names the packs that come with Carrel.
 var Shipped = []string{"gh", "git", "kubectl"}
 
-// Hasher returns the SHA-256 of each of some programs of the image, by its path.
+// Hasher returns the SHA-256 of programs in the sandbox image, keyed by their paths.
 type Hasher func(paths []string) (map[string]string, error)
 
-// Trust adds a key to those that may sign packs.
+// Trust adds a key to the keys that may sign packs.
 func (s *Shelf) Trust(key ed25519.PublicKey) error {
 	return s.write(s.keyFile(KeyID(key)), publicPEM(key))
 }
 
-// write leaves files that the server can read under any uid. None of them is secret.
+// write creates a file that the server can read under any uid. None of these files is secret.
 func (s *Shelf) write(file string, content []byte) error {
 	if err := s.makeDir(filepath.Dir(file)); err != nil {
 		return err
@@ -45,27 +45,30 @@ func (s *Shelf) write(file string, content []byte) error {
 func (s *Shelf) makeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
-	} else if err := s.makeDir(filepath.Dir(dir)); err != nil {
+	}
+	if err := s.makeDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	return errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755)) //nolint:gosec // As in write.
+	return errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755)) //nolint:gosec // The server may run under another uid.
 }
 
-// Install copies a pack from a folder or, if from is the name of one, from those that are shipped.
-// It pins the programs that the image has now. Settings that are not given stay as they were.
+// Install installs the shipped pack with the name from, or else the pack in the folder from. It pins the hashes
+// of the programs in the current image. A setting that is not given keeps its earlier value.
 func (s *Shelf) Install(from string, settings map[string]string, hash Hasher) (*Pack, error) {
 	if !slices.Contains(Shipped, from) {
 		files, err := ReadFiles(from)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%q is neither a folder nor one of %s", from, strings.Join(Shipped, ", "))
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
-		} else if _, err := s.verify(files, s.trustedKeys()); err != nil {
+		}
+		if _, err := s.verify(files, s.trustedKeys()); err != nil {
 			return nil, fmt.Errorf("%s is refused: %w", from, err)
 		}
 		return s.install(from, files, settings, hash, nil)
 	}
-	// What is inside carrel is as trusted as carrel is. The key signs this copy and is then forgotten.
+	// A shipped pack is as trusted as the carrel binary. A new key signs this copy, and its private half is then discarded.
 	manifest, err := shipped.ReadFile("shipped/" + from + ".yaml")
 	if err != nil {
 		return nil, err
@@ -79,7 +82,7 @@ func (s *Shelf) Install(from string, settings map[string]string, hash Hasher) (*
 	return s.install(from, files, settings, hash, public)
 }
 
-// Pin installs a pack again as it is, for a new image or with new settings.
+// Pin reinstalls a pack's own files, for a new image or with new settings.
 func (s *Shelf) Pin(name string, settings map[string]string, hash Hasher) (*Pack, error) {
 	if !s.has(name) {
 		return nil, noPack(name)
@@ -106,7 +109,7 @@ func (s *Shelf) install(from string, files Files, settings map[string]string, ha
 	if err == nil && ownKey != nil {
 		err = s.write(s.keyFile("shipped-"+m.Name), ownKey)
 	}
-	// Between these steps the pack is absent, so no call sees half of the old and half of the new.
+	// The pack is absent between these steps, so no call sees a mix of the old and the new pack.
 	if err == nil {
 		err = os.RemoveAll(s.packDir(m.Name))
 	}
@@ -147,9 +150,11 @@ func (s *Shelf) nextRecord(m *Manifest, settings map[string]string, hash Hasher)
 	for _, program := range m.Programs {
 		paths = append(paths, program.Path)
 	}
-	if record.Pins, err = hash(paths); err != nil {
+	record.Pins, err = hash(paths)
+	if err != nil {
 		return nil, err
-	} else if err := p.pin(record.Pins); err != nil {
+	}
+	if err := p.pin(record.Pins); err != nil {
 		return nil, err
 	}
 	return json.MarshalIndent(record, "", "  ")
@@ -163,7 +168,7 @@ func (s *Shelf) Remove(name string) error {
 	return errors.Join(os.RemoveAll(s.packDir(name)), os.RemoveAll(s.recordFile(name)), os.RemoveAll(s.keyFile("shipped-"+name)))
 }
 
-// StartPolicy writes a policy that asks the user for every call, unless there is one. It reports whether it did.
+// StartPolicy writes a policy that asks the user about every call, unless a policy exists. It reports whether it wrote the file.
 func (s *Shelf) StartPolicy() (bool, error) {
 	if _, err := os.Lstat(s.PolicyFile()); !errors.Is(err, fs.ErrNotExist) {
 		return false, err

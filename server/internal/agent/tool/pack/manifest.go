@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// Version is that of the manifest's format.
+	// Version is the version of the manifest's format.
 	Version = 1
 	// ManifestFile is the one file that a pack must have.
 	ManifestFile = "pack.yaml"
@@ -48,31 +48,31 @@ type Manifest struct {
 	Settings    map[string]Setting    `yaml:"settings"`
 	Credentials map[string]Credential `yaml:"credentials"`
 	Programs    map[string]Program    `yaml:"programs"`
-	// Env, Files and Links are for every tool. The last two are made in its home.
+	// Env, Files and Links apply to every tool. Files and Links are created in the tool's home folder.
 	Env   map[string]string `yaml:"env"`
 	Files map[string]string `yaml:"files"`
 	Links map[string]string `yaml:"links"`
 	Tools []*Tool           `yaml:"tools"`
 }
 
-// Setting is a value that the operator chooses. One with no default must be chosen.
+// Setting is a value that the operator chooses. A setting with no default is required.
 type Setting struct {
 	Description string  `yaml:"description"`
 	Default     *string `yaml:"default"`
 }
 
-// Credential is one that tools of the pack may ask the broker for.
+// Credential is a credential that the pack's tools may ask the broker for.
 type Credential struct {
 	Description string `yaml:"description"`
-	// Basic is a user's name. With it, the value is encoded as for Basic authentication.
+	// Basic is a user name. If it is set, the name and the credential are encoded as for HTTP Basic authentication.
 	Basic string `yaml:"basic"`
 }
 
-// Program is a file of the image.
+// Program is an executable in the sandbox image.
 type Program struct {
 	Line int
 	Path string `yaml:"path"`
-	// SHA256, if set, is the only one that it may have.
+	// SHA256, if set, is the hash that the program must have.
 	SHA256 string `yaml:"sha256"`
 }
 
@@ -82,7 +82,7 @@ func (Program) ShortKey() string { return "path" }
 // Tool is one command.
 type Tool struct {
 	Line int
-	// Name is the pack's, an underscore and the tool's own, once it is parsed.
+	// After parsing, Name has the pack's name and an underscore as its prefix.
 	Name        string             `yaml:"name"`
 	Description string             `yaml:"description"`
 	Class       protocol.ToolClass `yaml:"class"`
@@ -100,8 +100,8 @@ type Tool struct {
 	schema schema
 }
 
-// Args are arguments that stand or fall together. They fall if they use an input that was
-// not given, or if the one that If names is absent or false.
+// Args is a group of arguments that are included or omitted together. The group is omitted if it uses an input that
+// was not given, or if the input that If names is absent or false.
 type Args struct {
 	Line int
 	If   string   `yaml:"if"`
@@ -128,13 +128,15 @@ func ParseManifest(file string, content []byte) (*Manifest, error) {
 	m := &Manifest{}
 	if err := yamlfile.Decode(file, content, Version, m); err != nil {
 		return nil, err
-	} else if err := m.check(); err != nil {
+	}
+	if err := m.check(); err != nil {
 		return nil, yamlfile.Errorf(file, max(m.Line, 1), "%v", err)
 	}
 	for _, name := range sortedKeys(m.Programs) {
 		p := m.Programs[name]
 		p.Path, p.SHA256 = strings.TrimSpace(p.Path), normalize(p.SHA256)
-		if m.Programs[name] = p; !path.IsAbs(p.Path) || path.Clean(p.Path) != p.Path || p.SHA256 != "" && !hexHash.MatchString(p.SHA256) {
+		m.Programs[name] = p
+		if !path.IsAbs(p.Path) || path.Clean(p.Path) != p.Path || p.SHA256 != "" && !hexHash.MatchString(p.SHA256) {
 			return nil, yamlfile.Errorf(file, p.Line, "a program has a full path, like /usr/bin/git, and may have a sha256 of 64 digits")
 		}
 	}
@@ -142,7 +144,8 @@ func ParseManifest(file string, content []byte) (*Manifest, error) {
 	for _, t := range m.Tools {
 		if err := m.prepare(t); err != nil {
 			return nil, yamlfile.Errorf(file, t.Line, "%v", err)
-		} else if first := lines[t.Name]; first != 0 {
+		}
+		if first := lines[t.Name]; first != 0 {
 			return nil, yamlfile.Errorf(file, t.Line, "the tool on line %d has the same name", first)
 		}
 		lines[t.Name] = t.Line
@@ -156,9 +159,11 @@ func ParseManifest(file string, content []byte) (*Manifest, error) {
 }
 
 func (m *Manifest) check() error {
-	if m.Name = normalize(m.Name); !packName.MatchString(m.Name) {
+	m.Name = normalize(m.Name)
+	if !packName.MatchString(m.Name) {
 		return errors.New("a pack needs a name of a letter and then up to 15 letters, digits or hyphens")
-	} else if len(m.Tools) == 0 || len(m.Tools) > maxTools {
+	}
+	if len(m.Tools) == 0 || len(m.Tools) > maxTools {
 		return fmt.Errorf("a pack has from 1 to %d tools", maxTools)
 	}
 	for _, name := range slices.Concat(sortedKeys(m.Settings), sortedKeys(m.Credentials), sortedKeys(m.Env)) {
@@ -171,10 +176,11 @@ func (m *Manifest) check() error {
 			return fmt.Errorf("%.80q is not a path within the tool's home: write one like .config/tool.json", name)
 		}
 	}
-	// No input reaches a variable or a file, where it could be anything that the program can be told.
+	// No input may reach a variable or a file, through which it could configure the program in any way.
+	names := map[string][]string{fromSettings: sortedKeys(m.Settings), fromCredentials: sortedKeys(m.Credentials)}
 	for what, texts := range map[string]map[string]string{"env": m.Env, "files": m.Files} {
 		for _, name := range sortedKeys(texts) {
-			if err := checkTemplate(texts[name], map[string][]string{fromSettings: sortedKeys(m.Settings), fromCredentials: sortedKeys(m.Credentials)}); err != nil {
+			if err := checkTemplate(texts[name], names); err != nil {
 				return fmt.Errorf("%s: %s: %w", what, name, err)
 			}
 		}
@@ -189,7 +195,8 @@ func (m *Manifest) check() error {
 
 func (m *Manifest) prepare(t *Tool) (err error) {
 	t.Name, t.Class, t.Description = normalize(t.Name), normalize(t.Class), strings.TrimSpace(t.Description)
-	t.Project, t.Timeout, t.OutputKiB = cmp.Or(normalize(t.Project), AccessNone), cmp.Or(t.Timeout, defaultTimeout), cmp.Or(t.OutputKiB, defaultOutputKiB)
+	t.Project = cmp.Or(normalize(t.Project), AccessNone)
+	t.Timeout, t.OutputKiB = cmp.Or(t.Timeout, defaultTimeout), cmp.Or(t.OutputKiB, defaultOutputKiB)
 	switch {
 	case !toolName.MatchString(t.Name):
 		return errors.New("a tool needs a name of a letter and then up to 22 letters, digits or underscores")
@@ -224,9 +231,11 @@ func (m *Manifest) prepare(t *Tool) (err error) {
 	}
 	if err := t.compileSchema(); err != nil {
 		return fmt.Errorf("input: %w", err)
-	} else if err := checkTemplate(t.Stdin, m.commandNames(t)); err != nil {
+	}
+	if err := checkTemplate(t.Stdin, m.commandNames(t)); err != nil {
 		return fmt.Errorf("stdin: %w", err)
-	} else if len(t.arrayInputs(t.Stdin)) > 0 {
+	}
+	if len(t.arrayInputs(t.Stdin)) > 0 {
 		return errors.New("stdin cannot hold an array")
 	}
 	return nil
@@ -234,7 +243,8 @@ func (m *Manifest) prepare(t *Tool) (err error) {
 
 func (t *Tool) programs() []string { return append([]string{t.Binary}, t.Helpers...) }
 
-// commandNames leaves out the credentials, since a command is shown and kept.
+// commandNames lists the names that arguments and standard input may use. Credentials are not among them,
+// because a command is shown to the user and stored in receipts.
 func (m *Manifest) commandNames(t *Tool) map[string][]string {
 	return map[string][]string{fromSettings: sortedKeys(m.Settings), fromInput: sortedKeys(t.schema.types)}
 }
@@ -246,11 +256,13 @@ func (m *Manifest) checkArgs(t *Tool, group Args) error {
 	for _, arg := range group.Args {
 		if err := checkTemplate(arg, m.commandNames(t)); err != nil {
 			return err
-		} else if len(t.arrayInputs(arg)) > 1 {
+		}
+		if len(t.arrayInputs(arg)) > 1 {
 			return errors.New("an argument can hold only one array")
 		}
 		if lead, hasInput := beforeInput(arg); hasInput && strings.HasPrefix(lead, "-") && !strings.Contains(lead, "=") {
-			return fmt.Errorf(`in %.80q an input would be part of an option's name: write "--option={{input.name}}", or two arguments`, arg)
+			return fmt.Errorf(
+				`in %.80q an input would be part of an option's name: write "--option={{input.name}}", or two arguments`, arg)
 		}
 	}
 	return nil

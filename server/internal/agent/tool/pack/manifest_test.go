@@ -25,7 +25,12 @@ tools:
 `
 
 const inputs = `  input:
-    properties: {a: {type: string}, b: {type: string}, n: {type: number, default: 1000000}, on: {type: boolean}, list: {type: array, items: {type: string}}}
+    properties:
+      a: {type: string}
+      b: {type: string}
+      n: {type: number, default: 1000000}
+      on: {type: boolean}
+      list: {type: array, items: {type: string}}
 `
 
 func load(t *testing.T, rest string) *Pack {
@@ -76,11 +81,13 @@ func TestACommandIsFilledFromItsInput(t *testing.T) {
 }
 
 func TestNoInputBecomesAnOption(t *testing.T) {
-	p := load(t, `  args: ["{{input.a}}", "{{input.a}}{{input.b}}", "{{settings.empty}}{{input.b}}", "{{input.a}}-x", "--fixed={{input.b}}", "{{input.n}}", "{{input.list}}"]`)
+	p := load(t, `  args: ["{{input.a}}", "{{input.a}}{{input.b}}", "{{settings.empty}}{{input.b}}", "{{input.a}}-x", `+
+		`"--fixed={{input.b}}", "{{input.n}}", "{{input.list}}"]`)
 	text, filled := rapid.StringOfN(rapid.RuneFrom([]rune("-= a\n{}")), 0, 4, -1), 0
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := text.Draw(t, "a"), text.Draw(t, "b")
-		c, err := command(p, map[string]any{"a": a, "b": b, "n": float64(rapid.IntRange(-1, 9).Draw(t, "n")), "list": []any{text.Draw(t, "item")}})
+		n := float64(rapid.IntRange(-1, 9).Draw(t, "n"))
+		c, err := command(p, map[string]any{"a": a, "b": b, "n": n, "list": []any{text.Draw(t, "item")}})
 		if err != nil {
 			return
 		}
@@ -98,7 +105,8 @@ func TestNoInputBecomesAnOption(t *testing.T) {
 func TestACredentialIsGivenOnlyToAToolThatAsks(t *testing.T) {
 	p := load(t, "")
 	with, without := p.Environment(map[string]string{"T": "secret"}), p.Environment(nil)
-	if !slices.Equal(with.Env, []string{`HOST="a.test"`, "TOKEN=bWU6c2VjcmV0"}) || !slices.Equal(with.Secrets, []string{"secret", "bWU6c2VjcmV0"}) || len(without.Env) != 1 {
+	if !slices.Equal(with.Env, []string{`HOST="a.test"`, "TOKEN=bWU6c2VjcmV0"}) ||
+		!slices.Equal(with.Secrets, []string{"secret", "bWU6c2VjcmV0"}) || len(without.Env) != 1 {
 		t.Errorf("got %+v and %+v", with, without)
 	}
 }
@@ -108,7 +116,7 @@ func TestAManifestThatIsUnsafeOrUnclearIsRefused(t *testing.T) {
 	for rest, want := range map[string]string{
 		"":                                                         "f:7: a tool needs a class",
 		"  class: read-only\n  project: write":                     "not read-only",
-		sound + `  args: "--{{input.a}}"`:                          "f:13: in \"--{{input.a}}\" an input would be part of an option's name",
+		sound + `  args: "--{{input.a}}"`:                          "f:18: in \"--{{input.a}}\" an input would be part of an option's name",
 		sound + `  args: "-c{{input.a}}=1"`:                        "part of an option's name",
 		sound + `  args: "{{credentials.T}}"`:                      "cannot stand here",
 		sound + `  args: "{{input.typo}}"`:                         "not declared",
@@ -169,7 +177,8 @@ func FuzzManifest(f *testing.F) {
 			return
 		}
 		if p, err := configure(m, nil); err == nil {
-			if c, err := command(p, nil, word); err == nil && strings.ContainsFunc(c.String(), func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }) {
+			unprintable := func(r rune) bool { return r != '\n' && (r < ' ' || r > '~') }
+			if c, err := command(p, nil, word); err == nil && strings.ContainsFunc(c.String(), unprintable) {
 				t.Errorf("%q is not shown in plain ASCII", c)
 			}
 		}

@@ -24,7 +24,7 @@ const (
 	maxPacks      = 100
 )
 
-// Record is the operator's part of an installed pack.
+// Record holds the operator's settings and pins for an installed pack.
 type Record struct {
 	Version  int               `json:"version"`
 	Settings map[string]string `json:"settings"`
@@ -32,20 +32,20 @@ type Record struct {
 	Pins map[string]string `json:"pins"`
 }
 
-// Pack is one that has been verified, with the operator's choices.
+// Pack is a verified pack, with the operator's settings applied.
 type Pack struct {
 	*Manifest
-	// Settings has the defaults too.
+	// Settings includes the defaults.
 	Settings map[string]string
 	Pins     map[string]string
-	// Signer is a KeyID, or empty for a pack that the operator lets go unsigned.
+	// Signer is a KeyID. It is empty for an unsigned pack, if the operator allows those.
 	Signer string
-	// Digest covers its files, settings and pins.
+	// Digest covers the pack's files, settings and pins.
 	Digest string
 	hosts  map[*Tool][]string
 }
 
-// Hosts lists, in canonical form, those that a tool may reach.
+// Hosts lists the hosts that a tool may reach, in canonical form.
 func (p *Pack) Hosts(t *Tool) []string { return p.hosts[t] }
 
 // Executables lists the paths of a tool's binary and then of its helpers.
@@ -61,12 +61,15 @@ func configure(m *Manifest, chosen map[string]string) (*Pack, error) {
 	p := &Pack{Manifest: m, Settings: map[string]string{}, hosts: map[*Tool][]string{}}
 	for _, name := range sortedKeys(m.Settings) {
 		value, given := chosen[name]
-		if setting := m.Settings[name]; !given && setting.Default == nil {
-			return nil, fmt.Errorf("it needs --set %s=VALUE: %s", name, setting.Description)
-		} else if !given {
+		if !given {
+			setting := m.Settings[name]
+			if setting.Default == nil {
+				return nil, fmt.Errorf("it needs --set %s=VALUE: %s", name, setting.Description)
+			}
 			value = *setting.Default
 		}
-		if p.Settings[name] = value; !protocol.Printable(value) {
+		p.Settings[name] = value
+		if !protocol.Printable(value) {
 			return nil, fmt.Errorf("the setting %s must be one line of text", name)
 		}
 	}
@@ -75,7 +78,8 @@ func configure(m *Manifest, chosen map[string]string) (*Pack, error) {
 			text, _ := values{}.add(fromSettings, p.Settings).fill(template)
 			host, err := hostname.Parse(text)
 			if err == nil && (host.Local() || strings.Contains(text, "/")) {
-				err = errors.New("write a name and perhaps a port, with no scheme. To reach an address, make up a name and add it to tools.hosts")
+				err = errors.New(
+					"write a name and perhaps a port, with no scheme. To reach an address, make up a name and add it to tools.hosts")
 			}
 			if err != nil {
 				return nil, fmt.Errorf("the host %.100q of %s: %w", text, t.Name, err)
@@ -89,11 +93,11 @@ func configure(m *Manifest, chosen map[string]string) (*Pack, error) {
 // Shelf is the operator's folder of packs and trusted keys.
 type Shelf struct {
 	Dir string
-	// AllowUnsigned admits a pack with no signature. It never admits a wrong one.
+	// AllowUnsigned accepts a pack with no signature. A wrong signature is always refused.
 	AllowUnsigned bool
 
 	mu sync.Mutex
-	// cache spares a pack whose every byte is the same from being checked and parsed again.
+	// cache avoids verifying and parsing a pack again while its files, its record and the trusted keys are unchanged.
 	cache map[string]cachedPack
 }
 
@@ -106,10 +110,10 @@ func (s *Shelf) packDir(name string) string    { return filepath.Join(s.Dir, "pa
 func (s *Shelf) recordFile(name string) string { return s.packDir(name) + ".json" }
 func (s *Shelf) keyFile(name string) string    { return filepath.Join(s.Dir, "trusted", name+".pub") }
 
-// PolicyFile is where the policy is.
+// PolicyFile returns the path of the policy.
 func (s *Shelf) PolicyFile() string { return filepath.Join(s.Dir, "policy.yaml") }
 
-// trustedKeys passes over a file that holds no key, which then vouches for nothing.
+// trustedKeys returns the keys that may sign packs. It skips a file that holds no valid key.
 func (s *Shelf) trustedKeys() (keys []ed25519.PublicKey) {
 	dir := filepath.Dir(s.keyFile(""))
 	entries, _ := os.ReadDir(dir)
@@ -121,7 +125,7 @@ func (s *Shelf) trustedKeys() (keys []ed25519.PublicKey) {
 	return keys
 }
 
-// Names lists the packs that are installed, sound or not.
+// Names lists the installed packs, valid or not.
 func (s *Shelf) Names() (names []string, err error) {
 	entries, err := os.ReadDir(s.packDir(""))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -167,7 +171,8 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	signer, err := s.verify(files, keys)
 	if err != nil {
 		return nil, err
-	} else if recordErr != nil {
+	}
+	if recordErr != nil {
 		return nil, fmt.Errorf(`it has no pins, so install it with "carrel pack install": %w`, recordErr)
 	}
 	record, err := parseRecord(s.recordFile(name), recordText)
@@ -177,7 +182,8 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	m, err := files.Manifest(s.packDir(name))
 	if err != nil {
 		return nil, err
-	} else if m.Name != name {
+	}
+	if m.Name != name {
 		return nil, fmt.Errorf("its %s names it %s", ManifestFile, m.Name)
 	}
 	p, err := configure(m, record.Settings)
@@ -187,7 +193,8 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Signer, p.Digest = signer, hex.EncodeToString(digest[:]); s.cache == nil {
+	p.Signer, p.Digest = signer, hex.EncodeToString(digest[:])
+	if s.cache == nil {
 		s.cache = map[string]cachedPack{}
 	}
 	s.cache[name] = cachedPack{state, p}
@@ -203,9 +210,11 @@ func (s *Shelf) verify(files Files, keys []ed25519.PublicKey) (signer string, er
 }
 
 func parseRecord(file string, text []byte) (r Record, err error) {
-	if err := json.Unmarshal(text, &r); r.Version > recordVersion {
+	err = json.Unmarshal(text, &r)
+	if r.Version > recordVersion {
 		return r, fmt.Errorf("%s is of version %d: upgrade carrel", file, r.Version)
-	} else if err != nil || r.Version < 1 {
+	}
+	if err != nil || r.Version < 1 {
 		return r, fmt.Errorf("%s is damaged: remove it, and install the pack again", file)
 	}
 	return r, nil
@@ -214,9 +223,11 @@ func parseRecord(file string, text []byte) (r Record, err error) {
 func (p *Pack) pin(pins map[string]string) error {
 	p.Pins = pins
 	for _, name := range sortedKeys(p.Programs) {
-		if program := p.Programs[name]; !hexHash.MatchString(pins[program.Path]) {
+		program := p.Programs[name]
+		if !hexHash.MatchString(pins[program.Path]) {
 			return fmt.Errorf(`%s has no pin: run "carrel pack pin %s"`, program.Path, p.Name)
-		} else if program.SHA256 != "" && program.SHA256 != pins[program.Path] {
+		}
+		if program.SHA256 != "" && program.SHA256 != pins[program.Path] {
 			return fmt.Errorf("%s has the SHA-256 %s, and the pack was made for %s", program.Path, pins[program.Path], program.SHA256)
 		}
 	}
@@ -229,13 +240,14 @@ func (s *Shelf) Find(name string) (*Pack, *Tool, error) {
 	p, err := s.Load(prefix)
 	if err != nil {
 		return nil, nil, err
-	} else if at := slices.IndexFunc(p.Tools, func(t *Tool) bool { return t.Name == name }); at >= 0 {
+	}
+	if at := slices.IndexFunc(p.Tools, func(t *Tool) bool { return t.Name == name }); at >= 0 {
 		return p, p.Tools[at], nil
 	}
 	return nil, nil, ErrMissing
 }
 
-// HasPackFor reports whether a tool's name starts with that of an installed pack, sound or not.
+// HasPackFor reports whether a tool's name starts with the name of an installed pack, valid or not.
 func (s *Shelf) HasPackFor(name string) bool {
 	prefix, _, _ := strings.Cut(name, "_")
 	return s.has(prefix)

@@ -56,7 +56,8 @@ func TestAShippedPackKeepsItsSettingsWhenItIsPinnedAgain(t *testing.T) {
 	}
 	first, err := s.Install("kubectl", map[string]string{"server": " K8s.test:6443 "}, hashOf("a"))
 	second, pinErr := s.Pin("kubectl", nil, hashOf("b"))
-	if err != nil || pinErr != nil || first.Digest == second.Digest || second.Hosts(second.Tools[0])[0] != "k8s.test:6443" || second.Pins["/usr/bin/kubectl"][0] != 'b' {
+	if err != nil || pinErr != nil || first.Digest == second.Digest ||
+		second.Hosts(second.Tools[0])[0] != "k8s.test:6443" || second.Pins["/usr/bin/kubectl"][0] != 'b' {
 		t.Fatalf("got %+v, %v, %v", second, err, pinErr)
 	}
 	if err := s.Remove("kubectl"); err != nil || len(s.trustedKeys()) > 0 || s.HasPackFor("kubectl_get") {

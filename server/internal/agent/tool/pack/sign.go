@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// SignatureFile covers every other file of a pack.
+	// SignatureFile holds the signature of every other file of a pack.
 	SignatureFile    = "pack.sig"
 	signatureVersion = 1
 
@@ -29,14 +29,15 @@ const (
 // ErrUnsigned is the error for a pack with no signature.
 var ErrUnsigned = errors.New(`it is not signed: sign it with "carrel pack sign"`)
 
-// Files are a pack's, by their paths within it.
+// Files holds the contents of a pack's files, keyed by their paths within the pack.
 type Files map[string][]byte
 
-// ReadFiles reads a pack's folder. All that follows works on this copy, so nothing can change between its check and its use.
+// ReadFiles reads a pack's folder into memory. Every later step uses this copy, so no file can change between its check and its use.
 func ReadFiles(dir string) (Files, error) {
 	files, size, entries := Files{}, 0, 0
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch entries++; {
+		entries++
+		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", dir, err)
 		case name == ".git" && entry.IsDir():
@@ -48,9 +49,12 @@ func ReadFiles(dir string) (Files, error) {
 		case !entry.Type().IsRegular():
 			return fmt.Errorf("%s is not a plain file, and a pack holds no other kind", filepath.Join(dir, name))
 		}
-		if files[name], err = yamlfile.Read(filepath.Join(dir, name), maxBytes); err != nil {
+		files[name], err = yamlfile.Read(filepath.Join(dir, name), maxBytes)
+		if err != nil {
 			return err
-		} else if size += len(files[name]); size > maxBytes {
+		}
+		size += len(files[name])
+		if size > maxBytes {
 			return fmt.Errorf("%s is over the limit of %d MiB", dir, maxBytes>>20)
 		}
 		return nil
@@ -58,7 +62,7 @@ func ReadFiles(dir string) (Files, error) {
 	return files, err
 }
 
-// Manifest parses the pack.yaml of the files from dir.
+// Manifest parses the pack.yaml among the files. Dir is used only in errors.
 func (f Files) Manifest(dir string) (*Manifest, error) {
 	if content, found := f[ManifestFile]; found {
 		return ParseManifest(filepath.Join(dir, ManifestFile), content)
@@ -66,7 +70,7 @@ func (f Files) Manifest(dir string) (*Manifest, error) {
 	return nil, fmt.Errorf("%s has no %s", dir, ManifestFile)
 }
 
-// digest is what is signed.
+// digest returns the hash that is signed. It covers the name and the content of each file.
 func (f Files) digest() []byte {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "carrel pack %d\n", signatureVersion)
@@ -86,11 +90,12 @@ type signature struct {
 
 // Sign adds the SignatureFile.
 func (f Files) Sign(key ed25519.PrivateKey) {
-	text, _ := json.Marshal(signature{signatureVersion, key[ed25519.SeedSize:], ed25519.Sign(key, f.digest())}) // Bytes always can be.
+	sig := signature{Version: signatureVersion, Key: key[ed25519.SeedSize:], Signature: ed25519.Sign(key, f.digest())}
+	text, _ := json.Marshal(sig) // Encoding bytes cannot fail.
 	f[SignatureFile] = append(text, '\n')
 }
 
-// Verify returns the trusted key that signed the files as they are.
+// Verify checks the signature, and returns the trusted key that made it.
 func (f Files) Verify(trusted []ed25519.PublicKey) (ed25519.PublicKey, error) {
 	var sig signature
 	text, signed := f[SignatureFile]
@@ -104,7 +109,8 @@ func (f Files) Verify(trusted []ed25519.PublicKey) (ed25519.PublicKey, error) {
 	case !ed25519.Verify(sig.Key, f.digest(), sig.Signature):
 		return nil, errors.New("a file was changed, added or removed after it was signed, if only in its line ends")
 	case !slices.ContainsFunc(trusted, func(key ed25519.PublicKey) bool { return slices.Equal(key, sig.Key) }):
-		return nil, fmt.Errorf(`it is signed by the key %s, which is not trusted: add its public key with "carrel pack trust"`, KeyID(sig.Key))
+		return nil, fmt.Errorf(
+			`it is signed by the key %s, which is not trusted: add its public key with "carrel pack trust"`, KeyID(sig.Key))
 	}
 	return sig.Key, nil
 }
@@ -115,7 +121,7 @@ func KeyID(key ed25519.PublicKey) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// NewKey returns a key pair, and the two as PEM.
+// NewKey generates a signing key, and returns it with its private and public halves in PEM form.
 func NewKey() (key ed25519.PrivateKey, private, public []byte, err error) {
 	verifier, key, err := ed25519.GenerateKey(nil)
 	if err == nil {

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Where a template's values come from.
+// These are the sources of a template's values.
 const (
 	fromInput       = "input"
 	fromSettings    = "settings"
@@ -18,12 +18,14 @@ const (
 // placeholder matches {{SOURCE.NAME}}, and {{SOURCE.NAME | json}} for the value as a JSON string.
 var placeholder = regexp.MustCompile(`\{\{\s*([a-z]+)\.(\w+)\s*(\|\s*json\s*)?\}\}`)
 
-// checkTemplate refuses a slot that is malformed, or is not among the names of its source.
+// checkTemplate refuses a placeholder that is malformed, or that names does not list under its source.
 func checkTemplate(text string, names map[string][]string) error {
 	for _, found := range placeholder.FindAllStringSubmatch(text, -1) {
-		if known, allowed := names[found[1]]; !allowed {
+		known, allowed := names[found[1]]
+		if !allowed {
 			return fmt.Errorf("%.80s cannot stand here, where only %s can", found[0], strings.Join(sortedKeys(names), " and "))
-		} else if !slices.Contains(known, found[2]) {
+		}
+		if !slices.Contains(known, found[2]) {
 			return fmt.Errorf("%.80s is not declared", found[0])
 		}
 	}
@@ -33,7 +35,7 @@ func checkTemplate(text string, names map[string][]string) error {
 	return nil
 }
 
-// beforeInput returns what a template has ahead of its first input.
+// beforeInput returns the part of a template before its first input placeholder.
 func beforeInput(text string) (lead string, hasInput bool) {
 	for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		if text[at[2]:at[3]] == fromInput {
@@ -53,14 +55,15 @@ func (v values) add(source string, from map[string]string) values {
 	return v
 }
 
-// fill makes one pass, so no value is ever read as a template. It reports whether each slot had one.
+// fill replaces placeholders in a single pass, so a value is never read as a template. It reports whether every placeholder had a value.
 func (v values) fill(text string) (filled string, complete bool) {
 	complete = true
 	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
 		found := placeholder.FindStringSubmatch(match)
 		value, given := v[found[1]+"."+found[2]]
-		if complete = complete && given; found[3] != "" {
-			quoted, _ := json.Marshal(value) // A string always can be.
+		complete = complete && given
+		if found[3] != "" {
+			quoted, _ := json.Marshal(value) // Encoding a string cannot fail.
 			return string(quoted)
 		}
 		return value

@@ -9,7 +9,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Default stands for the rule of a call that none matches.
+// Default is the rule name in a Decision that no rule made.
 const Default = "(default)"
 
 // Call is what a policy judges.
@@ -17,7 +17,7 @@ type Call struct {
 	Tool  string
 	Class protocol.ToolClass
 	User  string
-	// Project holds its id and its path.
+	// Project holds the project's id and its path. A rule may name either.
 	Project []string
 	Input   map[string]any
 }
@@ -27,7 +27,7 @@ type Decision struct {
 	Verdict protocol.Verdict `json:"verdict"`
 	Rule    string           `json:"rule"`
 	Reason  string           `json:"reason"`
-	// Steps says what each rule made of the call.
+	// Steps says how each rule applied to the call.
 	Steps []Step `json:"steps"`
 }
 
@@ -40,8 +40,8 @@ type Step struct {
 	Why     string           `json:"why,omitempty"`
 }
 
-// Judge gives the strictest verdict among the rules that match. A condition that cannot
-// be evaluated grants nothing, and still holds back what another rule would grant.
+// Judge returns the strictest verdict among the rules that match. A rule whose condition cannot be evaluated
+// never allows a call. If that rule asks or denies, it still restricts what another rule allows.
 func (p *Policy) Judge(c Call) Decision {
 	d := Decision{Verdict: protocol.VerdictDeny, Rule: Default, Reason: "no rule of the policy allows it", Steps: []Step{}}
 	var strictest Step
@@ -50,9 +50,11 @@ func (p *Policy) Judge(c Call) Decision {
 		step := Step{Rule: r.Name, Line: r.Line, Verdict: r.Verdict, Why: r.mismatch(c)}
 		if step.Why == "" {
 			holds, err := r.evaluate(c)
-			switch step.Matches = holds; {
+			step.Matches = holds
+			switch {
 			case err != nil:
-				step.Matches, step.Why = r.Verdict != protocol.VerdictAllow, fmt.Sprintf("its condition could not be evaluated (%.200v)", err)
+				step.Matches = r.Verdict != protocol.VerdictAllow
+				step.Why = fmt.Sprintf("its condition could not be evaluated (%.200v)", err)
 			case !holds:
 				step.Why = "its condition is false"
 			case r.Verdict == protocol.VerdictAllow && c.Class == protocol.ClassDestructive && !slices.Contains(r.Tool, c.Tool):
@@ -62,30 +64,32 @@ func (p *Policy) Judge(c Call) Decision {
 				granted = true
 			}
 		}
-		if d.Steps = append(d.Steps, step); step.Matches && slices.Index(strictness, step.Verdict) > slices.Index(strictness, strictest.Verdict) {
+		d.Steps = append(d.Steps, step)
+		if step.Matches && slices.Index(strictness, step.Verdict) > slices.Index(strictness, strictest.Verdict) {
 			strictest = step
 		}
 	}
 	if granted || strictest.Verdict == protocol.VerdictDeny {
 		d.Verdict, d.Rule = strictest.Verdict, strictest.Rule
-		if d.Reason = fmt.Sprintf("the rule %q says %s", d.Rule, d.Verdict); strictest.Why != "" {
+		d.Reason = fmt.Sprintf("the rule %q says %s", d.Rule, d.Verdict)
+		if strictest.Why != "" {
 			d.Reason += ", since " + strictest.Why
 		}
 	}
 	return d
 }
 
-// mismatch names the first key that a call does not fit, if any.
+// mismatch describes the first of the rule's keys that the call does not match. It returns "" if all match.
 func (r Rule) mismatch(c Call) string {
 	switch {
 	case !matchesAny(r.Tool, func(pattern string) bool {
-		matched, _ := path.Match(pattern, c.Tool) // A star is all that a pattern can hold.
+		matched, _ := path.Match(pattern, c.Tool) // The only special character allowed is *, so no pattern is malformed.
 		return matched
 	}):
 		return "it is for another tool"
 	case !matchesAny(r.Class, func(class protocol.ToolClass) bool { return class == c.Class }):
 		return "it is for another class"
-	// Names that differ in letter case may be two people, or one who was mistyped.
+		// Names that differ only in case may be two people or a typo. So a rule that denies ignores case, and no other rule does.
 	case !matchesAny(r.User, func(user string) bool {
 		return user == c.User || r.Verdict == protocol.VerdictDeny && strings.EqualFold(user, c.User)
 	}):
@@ -96,6 +100,7 @@ func (r Rule) mismatch(c Call) string {
 	return ""
 }
 
+// matchesAny is true for a nil list, which is a key that the rule leaves out.
 func matchesAny[T any](list []T, test func(T) bool) bool {
 	return list == nil || slices.ContainsFunc(list, test)
 }
@@ -107,7 +112,8 @@ func (r Rule) evaluate(c Call) (bool, error) {
 	value, _, err := r.condition.Eval(map[string]any{"input": c.Input, "tool": c.Tool, "user": c.User})
 	if err != nil {
 		return false, err
-	} else if holds, ok := value.Value().(bool); ok {
+	}
+	if holds, ok := value.Value().(bool); ok {
 		return holds, nil
 	}
 	return false, fmt.Errorf("it gave a %s", value.Type().TypeName())

@@ -1,4 +1,4 @@
-// Package toolpolicy is the gate's policy for calls of tools. It denies by default.
+// Package toolpolicy parses and applies the operator's policy for tool calls. It denies by default.
 package toolpolicy
 
 import (
@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// Version is that of the file's format.
+	// Version is the version of the file format.
 	Version = 1
-	// MaxSize bounds the file.
+	// MaxSize is the limit on the file's size in bytes.
 	MaxSize  = 1 << 20
 	maxRules = 2000
 	// maxCost bounds the work of one condition, in CEL's units.
@@ -33,7 +33,7 @@ type Policy struct {
 	Examples []Example `yaml:"examples"`
 }
 
-// Rule matches a call that fits each of its keys. A list fits if one entry does.
+// Rule matches a call if each of its keys does. A list matches if any of its entries does.
 type Rule struct {
 	Line    int
 	Name    string               `yaml:"name"`
@@ -55,11 +55,11 @@ type Example struct {
 	User    string           `yaml:"user"`
 	Project string           `yaml:"project"`
 	Expect  protocol.Verdict `yaml:"expect"`
-	// Rule, if set, is the one that must decide it.
+	// Rule, if set, names the rule that must decide the call.
 	Rule string `yaml:"rule"`
 }
 
-// strictness orders the verdicts.
+// strictness lists the verdicts, least strict first.
 var strictness = []protocol.Verdict{protocol.VerdictAllow, protocol.VerdictAsk, protocol.VerdictDeny}
 
 var (
@@ -67,7 +67,8 @@ var (
 	projectID   = regexp.MustCompile(`^[a-z2-7]{16}$`)
 	celEnv      = sync.OnceValues(func() (*cel.Env, error) {
 		return cel.NewEnv(
-			cel.Variable("input", cel.MapType(cel.StringType, cel.DynType)), cel.Variable("tool", cel.StringType), cel.Variable("user", cel.StringType),
+			cel.Variable("input", cel.MapType(cel.StringType, cel.DynType)),
+			cel.Variable("tool", cel.StringType), cel.Variable("user", cel.StringType),
 			cel.CrossTypeNumericComparisons(true), ext.Strings(),
 		)
 	})
@@ -78,9 +79,11 @@ func Parse(file string, content []byte) (*Policy, error) {
 	p := &Policy{}
 	if len(content) > MaxSize {
 		return nil, fmt.Errorf("%s is over the limit of %d MiB", file, MaxSize>>20)
-	} else if err := yamlfile.Decode(file, content, Version, p); err != nil {
+	}
+	if err := yamlfile.Decode(file, content, Version, p); err != nil {
 		return nil, err
-	} else if len(p.Rules) > maxRules {
+	}
+	if len(p.Rules) > maxRules {
 		return nil, yamlfile.Errorf(file, p.Rules[maxRules].Line, "this rule is beyond the limit of %d", maxRules)
 	}
 	lines := map[string]int{}
@@ -88,14 +91,16 @@ func Parse(file string, content []byte) (*Policy, error) {
 		r := &p.Rules[i]
 		if err := r.prepare(); err != nil {
 			return nil, yamlfile.Errorf(file, r.Line, "%v", err)
-		} else if first := lines[r.Name]; first != 0 {
+		}
+		if first := lines[r.Name]; first != 0 {
 			return nil, yamlfile.Errorf(file, r.Line, "the rule on line %d is named %q too: give each its own name", first, r.Name)
 		}
 		lines[r.Name] = r.Line
 	}
 	for i := range p.Examples {
 		e := &p.Examples[i]
-		if e.Tool, e.Expect, e.Rule = normalize(e.Tool), normalize(e.Expect), strings.TrimSpace(e.Rule); e.Tool == "" || !slices.Contains(strictness, e.Expect) {
+		e.Tool, e.Expect, e.Rule = normalize(e.Tool), normalize(e.Expect), strings.TrimSpace(e.Rule)
+		if e.Tool == "" || !slices.Contains(strictness, e.Expect) {
 			return nil, yamlfile.Errorf(file, e.Line, `an example needs a tool, and "expect" with allow, ask or deny`)
 		}
 	}
@@ -115,23 +120,27 @@ func (r *Rule) prepare() error {
 		return fmt.Errorf("the rule %q has an empty list, which could mean all or none: fill it, or remove the key", r.Name)
 	}
 	for i := range r.Tool {
-		if r.Tool[i] = normalize(r.Tool[i]); !toolPattern.MatchString(r.Tool[i]) {
+		r.Tool[i] = normalize(r.Tool[i])
+		if !toolPattern.MatchString(r.Tool[i]) {
 			return fmt.Errorf(`%.80q is not a tool's name: write one like git_push or "git_*", and several as [a, b]`, r.Tool[i])
 		}
 	}
 	for i := range r.Class {
-		if r.Class[i] = normalize(r.Class[i]); !slices.Contains(protocol.ToolClasses, r.Class[i]) {
+		r.Class[i] = normalize(r.Class[i])
+		if !slices.Contains(protocol.ToolClasses, r.Class[i]) {
 			return fmt.Errorf("%.80q is not a class: use one of %v", r.Class[i], protocol.ToolClasses)
 		}
 	}
 	for i := range r.User {
-		if r.User[i] = strings.TrimSpace(r.User[i]); r.User[i] == "" || strings.ContainsAny(r.User[i], ",*") {
+		r.User[i] = strings.TrimSpace(r.User[i])
+		if r.User[i] == "" || strings.ContainsAny(r.User[i], ",*") {
 			return fmt.Errorf("%.80q is not a user's name: write several as [a, b], and for everyone leave the key out", r.User[i])
 		}
 	}
 	for i, project := range r.Project {
-		// Any user could give a project of theirs a name that a rule allows.
-		if r.Project[i] = path.Clean(strings.TrimSpace(project)); !path.IsAbs(r.Project[i]) && !projectID.MatchString(r.Project[i]) {
+		// A project's name is not accepted, because any user could give their own project a name that a rule allows.
+		r.Project[i] = path.Clean(strings.TrimSpace(project))
+		if !path.IsAbs(r.Project[i]) && !projectID.MatchString(r.Project[i]) {
 			return fmt.Errorf(`%.80q is not a project's full path or id: see "carrel project ls"`, project)
 		}
 	}
@@ -151,7 +160,8 @@ func (r *Rule) compile() error {
 	tree, issues := env.Compile(*r.When)
 	if issues.Err() != nil {
 		return fmt.Errorf("the condition of %q is not valid CEL: %.300s", r.Name, issues.Errors()[0].Message)
-	} else if !tree.OutputType().IsAssignableType(cel.BoolType) {
+	}
+	if !tree.OutputType().IsAssignableType(cel.BoolType) {
 		return fmt.Errorf("the condition of %q gives %v, and must give true or false", r.Name, tree.OutputType())
 	}
 	r.condition, err = env.Program(tree, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))

@@ -14,7 +14,10 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-var push = Call{Tool: "git_push", Class: protocol.ClassMutating, User: "alice", Project: []string{"abcdefghijklmnop", "/srv/app"}, Input: map[string]any{"branch": "main", "count": 3.0}}
+var push = Call{
+	Tool: "git_push", Class: protocol.ClassMutating, User: "alice", Project: []string{"abcdefghijklmnop", "/srv/app"},
+	Input: map[string]any{"branch": "main", "count": 3.0},
+}
 
 func parse(t interface{ Fatal(...any) }, rules ...string) *Policy {
 	text := "rules: ["
@@ -29,7 +32,8 @@ func parse(t interface{ Fatal(...any) }, rules ...string) *Policy {
 }
 
 func TestEachVerdictNamesItsRule(t *testing.T) {
-	const endless = `'[1,2,3,4,5,6,7,8,9,10].all(a, "0123456789012345678901234567890123456789".split("").all(b, "0123456789012345678901234567890123456789".split("").all(c, "0123456789012345678901234567890123456789".split("").all(d, b + c + d != ""))))'`
+	const forty = `"0123456789012345678901234567890123456789".split("")`
+	const endless = `'[1,2,3,4,5,6,7,8,9,10].all(a, ` + forty + `.all(b, ` + forty + `.all(c, ` + forty + `.all(d, b + c + d != ""))))'`
 	for rules, want := range map[string]string{
 		"ALLOW, Tool: GIT_*, class: Mutating, user: alice, project: /srv/app/": "allow r0",
 		"allow, project: abcdefghijklmnop, when: input.count <= 3":             "allow r0",
@@ -41,7 +45,7 @@ func TestEachVerdictNamesItsRule(t *testing.T) {
 		"allow | ask | allow":                      "ask r1",
 		"ask | deny, when: input.branch == 'dev'":  "ask r0",
 		"deny, when: input.branch == 'main' | ask": "deny r0",
-		// A condition that fails grants nothing, and still holds back.
+		// A rule whose condition fails allows nothing, and still restricts.
 		"allow, when: input.none == 1":         "deny (default)",
 		"allow, when: input.branch":            "deny (default)",
 		"allow, when: " + endless:              "deny (default)",
@@ -70,7 +74,8 @@ func TestNoRuleLoosensAnotherAndOrderDoesNotCount(t *testing.T) {
 			t.Fatalf("%s in one order, and %s in another", got, shuffled)
 		}
 		for _, one := range rules {
-			if alone := parse(t, one).Judge(call); alone.Rule != Default && slices.Index(strictness, got) < slices.Index(strictness, alone.Verdict) {
+			alone := parse(t, one).Judge(call)
+			if alone.Rule != Default && slices.Index(strictness, got) < slices.Index(strictness, alone.Verdict) {
 				t.Fatalf("%s, though %q says %s", got, one, alone.Verdict)
 			}
 		}
@@ -106,7 +111,8 @@ func TestARuleThatCouldMeanTwoThingsIsRefused(t *testing.T) {
 func TestABadEditLeavesTheLastGoodPolicyAndRemovingTheFileLeavesNone(t *testing.T) {
 	dir, changes := t.TempDir(), 0
 	open := func() *Source {
-		return &Source{File: filepath.Join(dir, "policy"), LastGood: filepath.Join(dir, "good"), OnChange: func([]byte, error) { changes++ }}
+		onChange := func([]byte, error) { changes++ }
+		return &Source{File: filepath.Join(dir, "policy"), LastGood: filepath.Join(dir, "good"), OnChange: onChange}
 	}
 	s := open()
 	for i, step := range []struct {
@@ -121,7 +127,8 @@ func TestABadEditLeavesTheLastGoodPolicyAndRemovingTheFileLeavesNone(t *testing.
 		{want: protocol.VerdictDeny},
 		{content: "[", restart: true, trouble: true, want: protocol.VerdictDeny},
 	} {
-		if _ = os.Remove(s.File); step.content != "" {
+		_ = os.Remove(s.File)
+		if step.content != "" {
 			_ = os.WriteFile(s.File, []byte(step.content), 0o600)
 		}
 		if step.restart {

@@ -12,19 +12,19 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
-// Source follows a policy's file.
+// Source reloads a policy whenever its file changes.
 type Source struct {
 	File string
-	// LastGood is a copy of the last content that could be read, which outlasts a restart.
+	// LastGood is the path of a copy of the last valid policy. After a restart, the copy replaces a file that is invalid.
 	LastGood string
-	// OnChange hears of each new content, and of what is wrong with it.
+	// OnChange is called with each new content of the file, and with its error if it is invalid.
 	OnChange func(content []byte, err error)
 
 	mu      sync.Mutex
 	content []byte
 	policy  *Policy
 	warning error
-	// readFailure is why the file could not be read the last time, if so.
+	// readFailure is the text of the last read's error, which is compared to notice a change.
 	readFailure string
 }
 
@@ -37,7 +37,7 @@ func Read(file string) ([]byte, error) {
 	return content, err
 }
 
-// Current reads the file, and returns the policy that is in force. With an error, that is an older one.
+// Current reads the file and returns the policy in force. If the file is invalid, it returns the last good policy and an error.
 func (s *Source) Current() (*Policy, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -51,18 +51,12 @@ func (s *Source) Current() (*Policy, error) {
 	if err == nil {
 		next, err = Parse(s.File, content)
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		s.policy, s.warning = next, s.saveLastGood(content)
-	case first:
-		s.policy = &Policy{}
-		if kept, err := Read(s.LastGood); err == nil {
-			if old, err := Parse(s.LastGood, kept); err == nil {
-				s.policy = old
-			}
+	} else {
+		if first {
+			s.policy = s.loadLastGood()
 		}
-		fallthrough
-	default:
 		s.warning = fmt.Errorf("the last good policy stays in force: %w", err)
 	}
 	if !first || len(content) > 0 || s.warning != nil {
@@ -71,11 +65,22 @@ func (s *Source) Current() (*Policy, error) {
 	return s.policy, s.warning
 }
 
-// saveLastGood leaves no older copy behind if it fails, since that may allow more.
+// loadLastGood returns a policy that denies everything if there is no usable copy.
+func (s *Source) loadLastGood() *Policy {
+	if content, err := Read(s.LastGood); err == nil {
+		if policy, err := Parse(s.LastGood, content); err == nil {
+			return policy
+		}
+	}
+	return &Policy{}
+}
+
+// saveLastGood removes the older copy if it cannot save the new copy, because the older policy may allow more.
 func (s *Source) saveLastGood(content []byte) error {
 	if len(content) > 0 && store.WriteFile(s.LastGood, content) == nil {
 		return nil
-	} else if err := os.Remove(s.LastGood); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	}
+	if err := os.Remove(s.LastGood); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the policy is in force, but a copy of an older one remains: %w", err)
 	}
 	return nil

@@ -21,23 +21,23 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// The limits of one sandbox. What is beyond them waits.
+// These limit one sandbox. A caller that is over a limit has to wait.
 const (
 	maxCallers = 32
-	// A message counts as its size, or as messageCost if that is more. So does a new caller.
+	// Each line counts as its size, but its last part as messageCost. A new caller counts as messageCost too.
 	messageCost = 8 << 10
-	// braceCost keeps what one read can cost within bytesBurst.
+	// Each opening brace adds braceCost, which is small enough that one read never costs more than bytesBurst.
 	braceCost      = 256
 	bytesBurst     = 2 * link.MaxCallLine
 	bytesPerSecond = 32 * messageCost
-	// callerTimeout is how long a caller has for its first line, and to take a reply.
+	// callerTimeout is how long a caller has to send its first line, and to read each reply.
 	callerTimeout = 20 * time.Second
 )
 
 // Hooks subscribes the Service to sessions, so that it answers the programs in their sandboxes.
 func (s *Service) Hooks() session.Hooks { return session.Hooks{Serve: s.serveLink} }
 
-// serveLink answers the programs in a session's sandbox, until ctx ends. The link says who they are, so they show no token.
+// serveLink answers the programs in a session's sandbox, until ctx ends. The link identifies them, so they need no token.
 func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
@@ -59,6 +59,7 @@ func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link
 	}
 }
 
+// serveCaller reads a program's first line, which either reports an agent's turn or starts an MCP session.
 func (c call) serveCaller(pipe *link.Pipe, limiter *rate.Limiter) {
 	lines := &throttledPipe{ctx: c.ctx, pipe: pipe, from: bufio.NewReader(pipe), limiter: limiter}
 	_ = pipe.SetReadDeadline(time.Now().Add(callerTimeout))
@@ -81,14 +82,15 @@ func (c call) serveCaller(pipe *link.Pipe, limiter *rate.Limiter) {
 	}
 }
 
-// handleTurn takes the checkpoint that a hook asks for.
+// handleTurn takes the checkpoint that an agent's hook asks for, at the start or the end of a turn.
 func (c call) handleTurn(turn *link.CallTurn) (warning string, err error) {
 	release, err := c.acquireSlot()
 	if err != nil {
 		return "", err
 	}
 	defer release()
-	if c.session.Touch(); turn.Ended {
+	c.session.Touch()
+	if turn.Ended {
 		return "", c.Checkpoints.EndTurn(c.ctx, c.caller, turn.Conversation, turn.Continued)
 	}
 	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.caller, turn.Conversation, turn.Prompt)
@@ -101,7 +103,7 @@ func (c call) handleTurn(turn *link.CallTurn) (warning string, err error) {
 	return warning, nil
 }
 
-// throttledPipe is a caller's pipe. A read never goes past the end of a line.
+// throttledPipe is a caller's pipe, read at the sandbox's rate limit. A read never goes past the end of a line.
 type throttledPipe struct {
 	ctx     context.Context
 	pipe    *link.Pipe
@@ -113,10 +115,11 @@ type throttledPipe struct {
 func (p *throttledPipe) Read(b []byte) (int, error) {
 	if len(p.unread) == 0 {
 		var err error
-		if p.unread, err = p.from.ReadSlice('\n'); len(p.unread) == 0 {
+		p.unread, err = p.from.ReadSlice('\n')
+		if len(p.unread) == 0 {
 			return 0, err
 		}
-		// The SDK also takes a batch, or messages with no line between them, and each has a brace.
+		// The SDK also accepts a batch, or several messages on one line. Each message has a brace, so braces are charged too.
 		cost := len(p.unread)
 		if p.unread[len(p.unread)-1] == '\n' {
 			cost = messageCost
@@ -130,7 +133,7 @@ func (p *throttledPipe) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-// Write ends the pipe of a caller that has stopped reading, for whom replies would pile up.
+// Write closes the pipe if the caller has stopped reading, because its replies would otherwise pile up.
 func (p *throttledPipe) Write(b []byte) (int, error) {
 	_ = p.pipe.SetWriteDeadline(time.Now().Add(callerTimeout))
 	n, err := p.pipe.Write(b)

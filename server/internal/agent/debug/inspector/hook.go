@@ -13,13 +13,13 @@ import (
 //go:embed hook.cjs
 var hook string
 
-// The hook's file stays, for a program that has it in NODE_OPTIONS may outlive its debugger.
+// The hook's file is never removed, because a program that has it in NODE_OPTIONS may outlive its debugger.
 const (
 	hookFile   = driver.ScratchDir + "/hook.cjs"
 	hookOption = " --require " + hookFile
 )
 
-// hookPipe is a pipe at which the hook announces programs. Once it is closed they pass by.
+// hookPipe is a named pipe on which the hook announces new programs. Once it is closed, programs start with no debugger.
 type hookPipe struct {
 	*driver.Process
 	path string
@@ -30,7 +30,7 @@ type announcement struct {
 	address string
 }
 
-// hookPipeScript takes the hook's file and text, and the pipe. It prints a line once it listens.
+// hookPipeScript takes the hook's file, the hook's text and the pipe's path. It prints a line once it is reading the pipe.
 const hookPipeScript = `mkdir -p "${1%/*}" && printf %s "$2" >"$3" && mv "$3" "$1" && mkfifo "$3" && exec 3<>"$3" || exit
 cat <&3 &
 echo; read -r _; rm -f "$3"; kill $!`
@@ -60,13 +60,13 @@ func openHookPipe(ctx context.Context, s driver.Sandbox, onAnnounce func(announc
 	}
 }
 
-// command runs a program that comes to the door.
+// command wraps a command line, so that its Node.js program announces itself on the pipe.
 func (d *hookPipe) command(argv []string) []string {
 	const script = `export CARREL_DEBUG_PIPE="$1" NODE_OPTIONS="$NODE_OPTIONS$2"; shift 2; exec "$@"`
 	return append([]string{"sh", "-c", script, "sh", d.path, hookOption}, argv...)
 }
 
-// childEnvScript is the code that sends a program's children to a door, or with nil to none.
+// childEnvScript returns JavaScript that makes a program's children announce themselves on the pipe, or with nil stop doing so.
 func childEnvScript(d *hookPipe) string {
 	const code = `((env, option, pipe) => {
   const others = (env.NODE_OPTIONS ?? "").replaceAll(option, "");
@@ -79,11 +79,13 @@ func childEnvScript(d *hookPipe) string {
 	return fmt.Sprintf(code, quote(hookOption), quote(d.path))
 }
 
-// setFollowChildren opens or closes the session's door for children. It needs s.placing.
+// setFollowChildren opens or closes the pipe for the program's children. The caller must hold s.configMu.
 func (s *session) setFollowChildren(ctx context.Context, children bool) (err error) {
 	if s.childEnvSet && children == (s.childPipe != nil) {
 		return nil
-	} else if s.childEnvSet = true; children {
+	}
+	s.childEnvSet = true
+	if children {
 		s.childPipe, err = openHookPipe(s.lifetime, s.host.Sandbox, func(a announcement) {
 			s.host.Child(a.pid, "node", func(ctx context.Context, h driver.Host) (driver.Session, error) {
 				return connect(ctx, h, a.address, attachMode{ownsInspector: true, attached: s.attached})

@@ -21,11 +21,11 @@ const (
 	callBurst, callsPerSecond = 300, 5
 	maxInProgress             = 16
 	maxAwaiting               = 5
-	// Commands of maxAwaitingBytes, as JSON, fit in the one message that lists a session's approvals.
+	// maxAwaitingBytes keeps the commands, as JSON, within the single message that lists a session's approvals.
 	maxAwaitingBytes = protocol.MaxControlMessage * 7 / 8
 )
 
-// Results are kept for keepTime, while those of one user are within the other two.
+// A result is kept for resultLifetime, as long as its user's results are within the count and the size.
 const (
 	resultLifetime = time.Hour
 	maxResults     = 200
@@ -41,6 +41,7 @@ func isClosed(done <-chan struct{}) bool {
 	}
 }
 
+// checkRate counts one call against the session's rate limit.
 func (g *Gateway) checkRate(caller identity.Caller) error {
 	g.mu.Lock()
 	now := g.Now()
@@ -49,48 +50,58 @@ func (g *Gateway) checkRate(caller identity.Caller) error {
 		g.limiters[caller.Session] = rate.NewLimiter(callsPerSecond, callBurst)
 	}
 	allowed := g.limiters[caller.Session].AllowN(now, 1)
-	if g.mu.Unlock(); allowed {
+	g.mu.Unlock()
+	if allowed {
 		return nil
 	}
 	return g.recordLimit(caller, &protocol.Error{
-		Code: protocol.CodeRateLimited, RetryAfterMS: 1000, Message: fmt.Sprintf("the session is over its limit of %d calls of tools a second: retry in 1s", callsPerSecond),
+		Code: protocol.CodeRateLimited, RetryAfterMS: 1000,
+		Message: fmt.Sprintf("the session is over its limit of %d calls of tools a second: retry in 1s", callsPerSecond),
 	})
 }
 
 func (g *Gateway) recordLimit(caller identity.Caller, err *protocol.Error) error {
-	g.Receipts.Fold(protocol.Receipt{User: caller.Project.User, Session: caller.Session, Action: "limit", Verdict: audit.Deny, Reason: err.Message})
+	g.Receipts.Fold(caller.Receipt("limit", audit.Deny, err.Message))
 	return err
 }
 
-// admit starts a call. One that repeats a call which was put to the user, and whose result
-// nobody has had yet, is that same call: an agent that tries again must not run it twice.
+// admit starts a call and returns it. If the call repeats an earlier call that needed approval, and no caller has
+// received that call's result yet, admit returns the earlier call: an agent that retries must not run a tool twice.
 func (g *Gateway) admit(c *call, decision toolpolicy.Decision) (*call, error) {
 	if decision.Verdict == protocol.VerdictAsk {
-		shown, _ := json.Marshal(c.result.Command) // A string always can be.
-		c.promptBytes = len(shown)
+		encoded, _ := json.Marshal(c.result.Command) // Encoding a string cannot fail.
+		c.promptBytes = len(encoded)
 	}
 	admitted, refusal := g.register(c, decision)
 	if refusal != nil {
 		return nil, g.recordLimit(c.caller, refusal)
-	} else if admitted != c {
-		_ = c.record(audit.ToolCall, audit.Event, "it repeats a call that was put to the user", map[string]string{"repeats": admitted.interim.ID}) // Nothing follows from it.
+	}
+	if admitted != c {
+		// Nothing more is run, so a lost receipt needs no handling.
+		more := map[string]string{"repeats": admitted.interim.ID}
+		_ = c.record(audit.ToolCall, audit.Event, "it repeats a call that was put to the user", more)
 	}
 	return admitted, nil
 }
 
+// register is the part of admit that holds g.mu. It applies the session's limits.
 func (g *Gateway) register(c *call, decision toolpolicy.Decision) (*call, *protocol.Error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dropOldResults()
 	inProgress, awaiting, awaitingBytes := 0, 0, c.promptBytes
 	for _, other := range g.calls {
-		if other.repeatKey == c.repeatKey && other.interim.Outcome != "" && !other.delivered {
+		neededApproval := other.interim.Outcome != ""
+		if other.repeatKey == c.repeatKey && neededApproval && !other.delivered {
 			return other, nil
-		} else if other.caller.Session == c.caller.Session && other.endedAt.IsZero() {
-			if inProgress++; !isClosed(other.answered) && other.interim.Outcome != "" {
-				awaiting++
-				awaitingBytes += other.promptBytes
-			}
+		}
+		if other.caller.Session != c.caller.Session || !other.endedAt.IsZero() {
+			continue
+		}
+		inProgress++
+		if neededApproval && !isClosed(other.answered) {
+			awaiting++
+			awaitingBytes += other.promptBytes
 		}
 	}
 	asks := decision.Verdict == protocol.VerdictAsk
@@ -98,15 +109,20 @@ func (g *Gateway) register(c *call, decision toolpolicy.Decision) (*call, *proto
 	case g.ctx.Err() != nil:
 		return nil, protocol.Errorf(protocol.CodeUnavailable, "the server is shutting down")
 	case inProgress >= maxInProgress:
-		return nil, protocol.Errorf(protocol.CodeLimit, "%d calls of tools are in progress, which is the limit: wait for one to end", maxInProgress)
+		return nil, protocol.Errorf(protocol.CodeLimit,
+			"%d calls of tools are in progress, which is the limit: wait for one to end", maxInProgress)
 	case asks && awaiting >= maxAwaiting:
-		return nil, protocol.Errorf(protocol.CodeLimit, "%d calls of tools wait for the user, which is the limit: wait for an answer", maxAwaiting)
+		return nil, protocol.Errorf(protocol.CodeLimit,
+			"%d calls of tools wait for the user, which is the limit: wait for an answer", maxAwaiting)
 	case asks && awaitingBytes > maxAwaitingBytes:
-		return nil, protocol.Errorf(protocol.CodeLimit, "the commands that wait for the user would be over the limit of %d KiB: wait for an answer", maxAwaitingBytes>>10)
+		return nil, protocol.Errorf(protocol.CodeLimit,
+			"the commands that wait for the user would be over the limit of %d KiB: wait for an answer", maxAwaitingBytes>>10)
 	}
-	if c.interim = c.result; asks {
-		c.interim.Outcome, c.interim.Reason = protocol.OutcomeAwaiting, fmt.Sprintf(
-			`it waits for the user, since %s. It runs once they allow it, in the IDE or with "carrel approvals allow %s" outside the sandbox. "carrel tool result %[2]s" then has its result`, decision.Reason, c.result.ID)
+	c.interim = c.result
+	if asks {
+		c.interim.Outcome = protocol.OutcomeAwaiting
+		c.interim.Reason = fmt.Sprintf(`it waits for the user, since %s. It runs once they allow it, in the IDE or with `+
+			`"carrel approvals allow %s" outside the sandbox. "carrel tool result %[2]s" then has its result`, decision.Reason, c.result.ID)
 	}
 	g.calls = append(g.calls, c)
 	g.tasks.Go(func() {
@@ -119,7 +135,7 @@ func (g *Gateway) register(c *call, decision toolpolicy.Decision) (*call, *proto
 	return c, nil
 }
 
-// dropOldResults drops old results. It needs g.mu.
+// dropOldResults removes the results that are expired or over their user's limits. The caller must hold g.mu.
 func (g *Gateway) dropOldResults() {
 	count, bytes := map[string]int{}, map[string]int{}
 	for i, c := range slices.Backward(g.calls) {
@@ -143,10 +159,12 @@ func (g *Gateway) awaitByID(ctx context.Context, caller identity.Caller, id stri
 			return c.await(ctx, timeout)
 		}
 	}
-	return protocol.ToolResult{}, protocol.Errorf(protocol.CodeNotFound, "the session has no call %.64q: a result is kept for an hour at most, and not over a restart of the server", id)
+	return protocol.ToolResult{}, protocol.Errorf(protocol.CodeNotFound,
+		"the session has no call %.64q: a result is kept for an hour at most, and not over a restart of the server", id)
 }
 
-// await is patient with the user only for so long. It waits for a tool that runs until that ends.
+// await returns the call's result, or its interim result if the user has not answered within timeout.
+// The timeout does not apply to a tool that is running.
 func (c *call) await(ctx context.Context, timeout time.Duration) (protocol.ToolResult, error) {
 	select {
 	case <-c.answered:
