@@ -110,6 +110,9 @@ func listenForPython(
 	defer stopConnecting(nil)
 	var once sync.Once
 	shared := &sharedAdapter{redirect: attached}
+	// The adapter may report a child before startAdapter returns. This reference keeps such a child from being the
+	// last session, and so from calling shared.stop before it is set.
+	release := shared.acquire()
 	d := shared.dialect()
 	d.onEvent = func(s *session, name string, body []byte) {
 		shared.onEvent(s, name, body)
@@ -130,7 +133,7 @@ func listenForPython(
 		return nil, err
 	}
 	shared.stop = s.disconnect
-	s.disconnect = shared.acquire()
+	s.disconnect = release
 	args := shared.arguments()
 	args["listen"] = arguments{"host": "127.0.0.1", "port": 0}
 	if err := s.initialize(connecting, "python", "attach", args); err != nil {

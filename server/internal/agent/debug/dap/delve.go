@@ -201,7 +201,8 @@ func filterGoStop(ctx context.Context, s *session, stop *driver.Stop, event goda
 			stop.Reason = driver.AtException
 		}
 	case event.Reason == driver.AtException && (event.Description == "panic" || event.Description == "fatal error"):
-		return *s.mode.Load() != protocol.ExceptionsNone
+		mode := s.mode.Load()
+		return mode != nil && *mode != protocol.ExceptionsNone
 	case event.Reason == driver.AtPause:
 		threads, _ := s.Threads(ctx)
 		listed := slices.ContainsFunc(threads, func(t protocol.DebugTask) bool { return t.Thread == stop.Thread && t.Thread > 0 })

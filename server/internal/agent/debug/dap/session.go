@@ -38,7 +38,8 @@ type session struct {
 	host     driver.Host
 	lifetime context.Context
 	// disconnect ends the connection. It also ends the adapter, unless another session needs it.
-	disconnect   func()
+	disconnect func()
+	// capabilities is set by initialize, before any other goroutine reads it.
 	capabilities godap.Capabilities
 	// started receives the outcome of the launch or attach request, which many adapters answer only after configurationDone.
 	started     chan error
@@ -89,7 +90,6 @@ func newSession(
 			h.Lost(cause)
 		}
 	}()
-	go s.forwardStops()
 	return s
 }
 
@@ -109,6 +109,7 @@ func (s *session) initialize(ctx context.Context, id, request string, args argum
 	if err != nil {
 		return err
 	}
+	go s.forwardStops() // Not earlier, because a dialect's filter may read the capabilities.
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	pending, answered := s.send(request, args), make(chan error, 1)
