@@ -27,6 +27,7 @@ func debugTools() (tools []tool) {
 		if err != nil {
 			panic(err)
 		}
+		describeDebugArguments(input, t.Input)
 		tools = append(tools, tool{
 			name: t.Name, description: t.Description, effect: debugEffects[t.Effect],
 			register: func(server *sdk.Server, listed *sdk.Tool, by call) {

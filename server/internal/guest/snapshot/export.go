@@ -19,7 +19,7 @@ import (
 // every folder, regular file and symlink, with their modes. Sockets, pipes and devices hold no data and
 // are left out. Export fails, naming the path, rather than leave out anything else.
 func (p Project) Export(ctx context.Context, out io.Writer) error {
-	root, err := safedir.Enter(unix.AT_FDCWD, p.Dir, safedir.Reading)
+	root, err := safedir.Enter(unix.AT_FDCWD, p.Dir, safedir.GrantRead)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (e exporter) entry(parent int, name, path string) error {
 		if err := e.step(tree.Step{Verb: tree.Enter, Name: name}); err != nil {
 			return err
 		}
-		folder, err := safedir.Open(parent, name, stat, safedir.Reading)
+		folder, err := safedir.Open(parent, name, stat, safedir.GrantRead)
 		if err != nil {
 			return err
 		}
