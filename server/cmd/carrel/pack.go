@@ -19,7 +19,7 @@ import (
 
 // localPacks is what the commands that work on this machine's packs and policy need.
 type localPacks struct {
-	*pack.Shelf
+	*pack.Catalog
 	*globals
 	ctx context.Context
 	cfg config.Config
@@ -32,7 +32,7 @@ func (g *globals) withLocalPacks(cmd *cobra.Command, run func(localPacks, []stri
 		if err != nil {
 			return err
 		}
-		return run(localPacks{&pack.Shelf{Dir: cfg.ToolsDir(), AllowUnsigned: cfg.Tools.AllowUnsigned}, g, cmd.Context(), cfg}, args)
+		return run(localPacks{&pack.Catalog{Dir: cfg.ToolsDir(), AllowUnsigned: cfg.Tools.AllowUnsigned}, g, cmd.Context(), cfg}, args)
 	}
 	return cmd
 }

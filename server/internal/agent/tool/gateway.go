@@ -46,7 +46,7 @@ type Options struct {
 // Gateway runs tools.
 type Gateway struct {
 	Options
-	packs  *pack.Shelf
+	packs  *pack.Catalog
 	policy *toolpolicy.Source
 
 	// ctx outlives any request, so that a caller who disconnects leaves no change half made.
@@ -63,7 +63,7 @@ type Gateway struct {
 // New returns a Gateway. It withdraws the approvals of tool calls that an earlier server left pending.
 func New(opts Options) (*Gateway, error) {
 	g := &Gateway{Options: opts, limiters: map[string]*rate.Limiter{}}
-	g.packs = &pack.Shelf{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}
+	g.packs = &pack.Catalog{Dir: opts.Dir, AllowUnsigned: opts.Settings.AllowUnsigned}
 	g.policy = &toolpolicy.Source{
 		File: g.packs.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.recordPolicyChange,
 	}

@@ -27,19 +27,19 @@ var Shipped = []string{"gh", "git", "kubectl"}
 type Hasher func(paths []string) (map[string]string, error)
 
 // Trust adds a key to the keys that may sign packs.
-func (s *Shelf) Trust(key ed25519.PublicKey) error {
+func (s *Catalog) Trust(key ed25519.PublicKey) error {
 	return s.write(s.keyFile(KeyID(key)), publicPEM(key))
 }
 
 // write creates a file that the server can read under any uid. None of these files is secret.
-func (s *Shelf) write(file string, content []byte) error {
+func (s *Catalog) write(file string, content []byte) error {
 	if err := s.makeDir(filepath.Dir(file)); err != nil {
 		return err
 	}
 	return atomicfile.Write(file, content, atomicfile.Options{Mode: 0o644})
 }
 
-func (s *Shelf) makeDir(dir string) error {
+func (s *Catalog) makeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Shelf) makeDir(dir string) error {
 
 // Install installs the shipped pack with the name from, or else the pack in the folder from. It pins the hashes
 // of the programs in the current image. A setting that is not given keeps its earlier value.
-func (s *Shelf) Install(from string, settings map[string]string, hash Hasher) (*Pack, error) {
+func (s *Catalog) Install(from string, settings map[string]string, hash Hasher) (*Pack, error) {
 	if !slices.Contains(Shipped, from) {
 		files, err := ReadFiles(from)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -80,14 +80,14 @@ func (s *Shelf) Install(from string, settings map[string]string, hash Hasher) (*
 }
 
 // Pin reinstalls a pack's own files, for a new image or with new settings.
-func (s *Shelf) Pin(name string, settings map[string]string, hash Hasher) (*Pack, error) {
+func (s *Catalog) Pin(name string, settings map[string]string, hash Hasher) (*Pack, error) {
 	if !s.has(name) {
 		return nil, noPack(name)
 	}
 	return s.Install(s.packDir(name), settings, hash)
 }
 
-func (s *Shelf) install(from string, files Files, settings map[string]string, hash Hasher, ownKey []byte) (*Pack, error) {
+func (s *Catalog) install(from string, files Files, settings map[string]string, hash Hasher, ownKey []byte) (*Pack, error) {
 	m, err := files.Manifest(from)
 	if err != nil {
 		return nil, err
@@ -122,7 +122,7 @@ func (s *Shelf) install(from string, files Files, settings map[string]string, ha
 	return s.Load(m.Name)
 }
 
-func (s *Shelf) nextRecord(m *Manifest, settings map[string]string, hash Hasher) ([]byte, error) {
+func (s *Catalog) nextRecord(m *Manifest, settings map[string]string, hash Hasher) ([]byte, error) {
 	record := Record{Version: recordVersion, Settings: map[string]string{}}
 	if text, err := yamlfile.Read(s.recordFile(m.Name), maxBytes); err == nil {
 		old, err := parseRecord(s.recordFile(m.Name), text)
@@ -158,7 +158,7 @@ func (s *Shelf) nextRecord(m *Manifest, settings map[string]string, hash Hasher)
 }
 
 // Remove uninstalls a pack.
-func (s *Shelf) Remove(name string) error {
+func (s *Catalog) Remove(name string) error {
 	if !s.has(name) {
 		return noPack(name)
 	}
@@ -166,7 +166,7 @@ func (s *Shelf) Remove(name string) error {
 }
 
 // StartPolicy writes a policy that asks the user about every call, unless a policy exists. It reports whether it wrote the file.
-func (s *Shelf) StartPolicy() (bool, error) {
+func (s *Catalog) StartPolicy() (bool, error) {
 	if _, err := os.Lstat(s.PolicyFile()); !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}

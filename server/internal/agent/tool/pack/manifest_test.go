@@ -157,7 +157,7 @@ func TestTheExamplesInTheDocsHold(t *testing.T) {
 		t.Error(err)
 	}
 	policy, err := toolpolicy.Parse("tools.md", example(t, "tools.md"))
-	s := &Shelf{Dir: t.TempDir()}
+	s := &Catalog{Dir: t.TempDir()}
 	if _, installErr := s.Install("git", nil, hashOf("a")); err != nil || installErr != nil || len(policy.Examples) == 0 {
 		t.Fatal(err, installErr)
 	}

@@ -90,8 +90,8 @@ func configure(m *Manifest, chosen map[string]string) (*Pack, error) {
 	return p, nil
 }
 
-// Shelf is the operator's folder of packs and trusted keys.
-type Shelf struct {
+// Catalog is the operator's folder of packs and trusted keys.
+type Catalog struct {
 	Dir string
 	// AllowUnsigned accepts a pack with no signature. A wrong signature is always refused.
 	AllowUnsigned bool
@@ -106,15 +106,15 @@ type cachedPack struct {
 	pack  *Pack
 }
 
-func (s *Shelf) packDir(name string) string    { return filepath.Join(s.Dir, "packs", name) }
-func (s *Shelf) recordFile(name string) string { return s.packDir(name) + ".json" }
-func (s *Shelf) keyFile(name string) string    { return filepath.Join(s.Dir, "trusted", name+".pub") }
+func (s *Catalog) packDir(name string) string    { return filepath.Join(s.Dir, "packs", name) }
+func (s *Catalog) recordFile(name string) string { return s.packDir(name) + ".json" }
+func (s *Catalog) keyFile(name string) string    { return filepath.Join(s.Dir, "trusted", name+".pub") }
 
 // PolicyFile returns the path of the policy.
-func (s *Shelf) PolicyFile() string { return filepath.Join(s.Dir, "policy.yaml") }
+func (s *Catalog) PolicyFile() string { return filepath.Join(s.Dir, "policy.yaml") }
 
 // trustedKeys returns the keys that may sign packs. It skips a file that holds no valid key.
-func (s *Shelf) trustedKeys() (keys []ed25519.PublicKey) {
+func (s *Catalog) trustedKeys() (keys []ed25519.PublicKey) {
 	dir := filepath.Dir(s.keyFile(""))
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -126,7 +126,7 @@ func (s *Shelf) trustedKeys() (keys []ed25519.PublicKey) {
 }
 
 // Names lists the installed packs, valid or not.
-func (s *Shelf) Names() (names []string, err error) {
+func (s *Catalog) Names() (names []string, err error) {
 	entries, err := os.ReadDir(s.packDir(""))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -143,7 +143,7 @@ func (s *Shelf) Names() (names []string, err error) {
 var ErrMissing = errors.New("there is no such pack")
 
 // Load reads a pack from the disk, and verifies it against the keys that are trusted now.
-func (s *Shelf) Load(name string) (*Pack, error) {
+func (s *Catalog) Load(name string) (*Pack, error) {
 	if !s.has(name) {
 		return nil, ErrMissing
 	}
@@ -154,7 +154,7 @@ func (s *Shelf) Load(name string) (*Pack, error) {
 	return p, nil
 }
 
-func (s *Shelf) load(name string) (*Pack, error) {
+func (s *Catalog) load(name string) (*Pack, error) {
 	files, err := ReadFiles(s.packDir(name))
 	if err != nil {
 		return nil, err
@@ -201,7 +201,7 @@ func (s *Shelf) load(name string) (*Pack, error) {
 	return p, nil
 }
 
-func (s *Shelf) verify(files Files, keys []ed25519.PublicKey) (signer string, err error) {
+func (s *Catalog) verify(files Files, keys []ed25519.PublicKey) (signer string, err error) {
 	key, err := files.Verify(keys)
 	if errors.Is(err, ErrUnsigned) && s.AllowUnsigned {
 		return "", nil
@@ -235,7 +235,7 @@ func (p *Pack) pin(pins map[string]string) error {
 }
 
 // Find returns a tool by its full name. Its error wraps ErrMissing if there is none.
-func (s *Shelf) Find(name string) (*Pack, *Tool, error) {
+func (s *Catalog) Find(name string) (*Pack, *Tool, error) {
 	prefix, _, _ := strings.Cut(name, "_")
 	p, err := s.Load(prefix)
 	if err != nil {
@@ -248,12 +248,12 @@ func (s *Shelf) Find(name string) (*Pack, *Tool, error) {
 }
 
 // HasPackFor reports whether a tool's name starts with the name of an installed pack, valid or not.
-func (s *Shelf) HasPackFor(name string) bool {
+func (s *Catalog) HasPackFor(name string) bool {
 	prefix, _, _ := strings.Cut(name, "_")
 	return s.has(prefix)
 }
 
-func (s *Shelf) has(name string) bool {
+func (s *Catalog) has(name string) bool {
 	if !packName.MatchString(name) {
 		return false
 	}

@@ -48,7 +48,7 @@ func TestASignatureCoversEveryFileAndItsName(t *testing.T) {
 }
 
 func TestAShippedPackKeepsItsSettingsWhenItIsPinnedAgain(t *testing.T) {
-	s := &Shelf{Dir: t.TempDir()}
+	s := &Catalog{Dir: t.TempDir()}
 	wantError(t, "needs --set server=VALUE")(s.Install("kubectl", nil, hashOf("a")))
 	wantError(t, `no setting "host"`)(s.Install("kubectl", map[string]string{"host": "a"}, hashOf("a")))
 	for _, server := range []string{"10.0.0.1:6443", "https://a.test", "localhost:6443"} {
@@ -83,7 +83,7 @@ func TestWhatIsNotAsItWasInstalledIsRefused(t *testing.T) {
 		"must be a plain file of at ": write("large", strings.Repeat("x", maxBytes+1)),
 		"is not a plain file":         func(dir string) error { return os.Symlink(ManifestFile, filepath.Join(dir, "link")) },
 	} {
-		s := &Shelf{Dir: t.TempDir(), AllowUnsigned: true}
+		s := &Catalog{Dir: t.TempDir(), AllowUnsigned: true}
 		if _, err := s.Install("gh", nil, hashOf("a")); errors.Join(err, change(s.packDir("gh"))) != nil {
 			t.Fatal(want, err)
 		}
@@ -92,7 +92,7 @@ func TestWhatIsNotAsItWasInstalledIsRefused(t *testing.T) {
 }
 
 func TestAPackThatNamesAHashInstallsOnlyWithThatFile(t *testing.T) {
-	s, dir := &Shelf{Dir: t.TempDir(), AllowUnsigned: true}, t.TempDir()
+	s, dir := &Catalog{Dir: t.TempDir(), AllowUnsigned: true}, t.TempDir()
 	manifest := strings.Replace(head, "/bin/x", "{path: /bin/x, sha256: "+strings.Repeat("A", 64)+"}", 1) + "  class: additive"
 	if err := os.WriteFile(filepath.Join(dir, ManifestFile), []byte(manifest), 0o600); err != nil {
 		t.Fatal(err)
