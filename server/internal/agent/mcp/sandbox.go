@@ -24,7 +24,7 @@ import (
 // These limit one sandbox. A caller that is over a limit has to wait.
 const (
 	maxCallers = 32
-	// Each line counts as its size, but its last part as messageCost. A new caller counts as messageCost too.
+	// A message counts as about its size, and as at least messageCost. A new caller counts as messageCost too.
 	messageCost = 8 << 10
 	// Each opening brace adds braceCost, which is small enough that one read never costs more than bytesBurst.
 	braceCost      = 256

@@ -12,7 +12,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/link/guestclient"
 )
 
-// Extensions are those of the files that Node.js runs, or that are compiled for it.
+// Extensions lists the extensions of the files that Node.js runs, or that are compiled for it.
 var Extensions = []string{".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"}
 
 // declaration matches up to a position inside the function NAME, whether that is declared, assigned or a method.
