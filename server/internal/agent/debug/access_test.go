@@ -154,14 +154,15 @@ func TestNoResultOrReceiptShowsASecret(t *testing.T) {
 }
 
 func TestTheSidecarRunsOnlyDuringAGrant(t *testing.T) {
-	f := newFixture(t, config.Debug{Sidecar: true})
+	// With "ask", the user's own attach needs no receipt from the gate, so only the sidecar's receipt can fail below.
+	f := newFixture(t, config.Debug{Sidecar: true, Ask: []string{"attach"}})
 	first, second := goProcess(10, 1), goProcess(20, 1)
 	first.Sealed, second.TracingBlocked = true, true
 	f.setProcesses(first, second)
-	wantContains(t, f.user.refused("debug_attach", `{"pid": 10}`, protocol.CodeForbidden).Message, "carrel debug grant")
+	wantContains(t, f.user.refused("debug_attach", `{"pid": 10}`, protocol.CodeForbidden), "carrel debug grant")
 
 	f.grant()
-	pending := f.agent.callInBackground("debug_attach", `{"pid": 20}`)
+	pending := f.user.callInBackground("debug_attach", `{"pid": 20}`)
 	id := f.user.expect("debug_attach", `{"pid": 10}`, "running").Program.ID
 	testenv.Check(t, <-pending)
 	if len(f.Containers()) != 2 || f.Count("container.sidecar", audit.Allow) != 1 || f.sidecars.unsealed.Load() != 2 || !f.state().Sidecar {
@@ -189,5 +190,5 @@ func TestTheSidecarNeedsTheOperatorsSetting(t *testing.T) {
 	sealed.Sealed = true
 	f.setProcesses(sealed)
 	f.grant()
-	wantContains(t, f.user.refused("debug_attach", `{"pid": 10}`, protocol.CodeForbidden).Message, "debug.sidecar")
+	wantContains(t, f.user.refused("debug_attach", `{"pid": 10}`, protocol.CodeForbidden), "debug.sidecar")
 }

@@ -130,10 +130,11 @@ func (c client) call(tool, arguments string) {
 	do[any](c, tool, arguments)
 }
 
-func (c client) refused(tool, arguments string, code protocol.Code) *protocol.Error {
+// refused makes a call that must fail with this code, and returns the error's message.
+func (c client) refused(tool, arguments string, code protocol.Code) string {
 	c.t.Helper()
 	_, err := c.try(tool, arguments)
-	return testenv.Refused(c.t, err, code)
+	return testenv.Refused(c.t, err, code).Message
 }
 
 // expect makes a call that reports on a program. Want is its state, and for a stop "REASON at LINE".

@@ -171,7 +171,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if w.Instance, err = g.Launcher.Launch(ctx, sandbox.Request{Role: roles[w.access], Project: w.project}); err != nil {
 		return err
 	}
-	defer w.Remove()
+	defer func() { _ = w.Remove() }() // If this fails, the launcher removes the container later as an orphan.
 	var hosts []string
 	for _, t := range w.pack.Tools {
 		hosts = append(hosts, w.pack.Hosts(t)...)
