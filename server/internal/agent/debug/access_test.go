@@ -84,7 +84,7 @@ func TestTheEndOfAGrantUndoesWhatWasDoneUnderIt(t *testing.T) {
 			f.awaitRequest("evaluate", 1)
 
 			end(f)
-			testenv.Refused(t, <-pending, protocol.CodeForbidden)
+			_ = testenv.Refused(t, <-pending, protocol.CodeForbidden)
 			wantContains(t, f.awaitProgram(launched, protocol.ProgramDetached).Problem, "the grant ended")
 			f.awaitProgram(untouched, protocol.ProgramRunning)
 			f.awaitRequest("setBreakpoints [{1}]", 1)
@@ -114,7 +114,7 @@ func TestTheOperatorsRulesGateCode(t *testing.T) {
 		return <-pending
 	}
 	deny := protocol.Answer{Verdict: protocol.VerdictDeny}
-	testenv.Refused(t, ask(deny), protocol.CodeForbidden)
+	_ = testenv.Refused(t, ask(deny), protocol.CodeForbidden)
 	testenv.Check(t, ask(protocol.Answer{Verdict: protocol.VerdictAllow, Scope: protocol.ScopeSession}))
 	if v := do[protocol.DebugVariable](f.agent, "evaluate", `{"expression": "y"}`); v.Value != "value of y" {
 		t.Errorf("got %+v", v)

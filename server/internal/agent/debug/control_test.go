@@ -258,5 +258,5 @@ func TestConcurrentLaunchesStayWithinTheLimit(t *testing.T) {
 	if len(refusals) != 1 {
 		t.Fatalf("got %v", refusals)
 	}
-	testenv.Refused(t, refusals[0], protocol.CodeLimit)
+	_ = testenv.Refused(t, refusals[0], protocol.CodeLimit)
 }

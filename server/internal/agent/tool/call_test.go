@@ -170,7 +170,7 @@ func TestAResultIsOnlyForItsSessionAndOnlyForAnHour(t *testing.T) {
 	f := newFixture(t)
 	byID := protocol.ToolCall{ID: f.expect(request("echo", "x"), protocol.OutcomeOK).ID}
 	_, err := f.gateway.Call(t.Context(), f.NewCaller(f.caller.Project), byID)
-	testenv.Refused(t, err, protocol.CodeNotFound)
+	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	f.Advance(resultLifetime)
 	f.expect(byID, protocol.OutcomeOK)
 	f.Advance(time.Second)
@@ -248,7 +248,7 @@ func TestASessionIsLimited(t *testing.T) {
 	}
 	f.refused(unknown, protocol.CodeRateLimited)
 	_, err := f.gateway.Call(t.Context(), f.NewCaller(f.caller.Project), unknown)
-	testenv.Refused(t, err, protocol.CodeNotFound)
+	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	f.Advance(time.Second)
 	f.expect(request("echo", "x"), protocol.OutcomeOK)
 	if n := f.Count("limit", audit.Deny); n != 3 {

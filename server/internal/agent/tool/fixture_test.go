@@ -165,7 +165,7 @@ func (f *fixture) startBlocked(caller identity.Caller, tool string) func(protoco
 func (f *fixture) refused(req protocol.ToolCall, code protocol.Code) {
 	f.t.Helper()
 	_, err := f.gateway.Call(f.t.Context(), f.caller, req)
-	testenv.Refused(f.t, err, code)
+	_ = testenv.Refused(f.t, err, code)
 }
 
 func (f *fixture) answer(id string, verdict protocol.Verdict) {

@@ -135,7 +135,7 @@ func TestAWritingToolAndARestoreExcludeEachOther(t *testing.T) {
 		f.wantRuns(1)
 	}))
 	<-f.workers.blocked
-	testenv.Refused(t, restore(func() {}), protocol.CodeConflict)
+	_ = testenv.Refused(t, restore(func() {}), protocol.CodeConflict)
 	close(f.workers.unblock)
 	finish(protocol.OutcomeOK)
 	testenv.Check(t, restore(func() {}))
