@@ -2,13 +2,13 @@ import { Ban, ChevronRight } from "lucide-preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { DebugProgram } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { sentence } from "../ui/Message";
+import { asSentence } from "../ui/Message";
 import type { Debugging } from "./debugging";
+import { plainText } from "./labels";
 import type { Entry } from "./transcript";
 import { Variable } from "./Variables";
-import { plain } from "./words";
 
-/** How near the end, in pixels, still counts as there. */
+/** A scroll position within this many pixels of the bottom counts as the bottom. */
 const NEAR = 8;
 
 interface Props {
@@ -17,12 +17,18 @@ interface Props {
 }
 
 function Line({ debugging, program: { id }, entry }: Props & { entry: Entry }) {
-  if (entry.kind !== "result") return <li class={`debug-text ${entry.kind}`}>{plain(entry.text)}</li>;
+  if (entry.kind !== "result") return <li class={`debug-text ${entry.kind}`}>{plainText(entry.text)}</li>;
   const { result, stop, key } = entry;
   const ref = stop === debugging.focus.value?.key ? result.ref : undefined;
   const variable = { ...result, name: "", value: result.value || "(no value)", ref };
   return (
-    <Variable debugging={debugging} id={id} trail={`result ${id} ${key}`} of={stop} variable={variable} />
+    <Variable
+      debugging={debugging}
+      id={id}
+      treePath={`result ${id} ${key}`}
+      listKey={stop}
+      variable={variable}
+    />
   );
 }
 
@@ -30,7 +36,7 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
   const [text, setText] = useState("");
   /** How far back in the history the text is from, and what had been typed before that. */
   const recalled = useRef({ back: 0, typed: "" });
-  const held = debugging.held.value;
+  const held = debugging.atStop.value;
 
   function submit(event: Event) {
     event.preventDefault();
@@ -56,7 +62,7 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
       <input
         class="grow"
         aria-label="Evaluate"
-        placeholder={debugging.focus.value ? "Evaluate in the chosen frame" : "Evaluating needs a stop"}
+        placeholder={debugging.focus.value ? "Evaluate in the chosen frame" : "Pause the program to evaluate"}
         autocomplete="off"
         autocapitalize="off"
         spellcheck={false}
@@ -69,11 +75,13 @@ function Prompt({ debugging, sent }: { debugging: Debugging; sent(): void }) {
   );
 }
 
-/** A program's output and the person's evaluations, kept at their end until the reader scrolls away. */
+/**
+ * A program's output and the user's evaluations. It scrolls to new entries unless the user has scrolled up.
+ */
 export function DebugConsole({ debugging, program }: Props) {
   const transcript = debugging.transcript(program.id);
   const [entries, error] = [transcript.entries.value, transcript.error.value];
-  const online = debugging.bench.connection.status.value.kind === "online";
+  const online = debugging.services.connection.status.value.kind === "online";
   useEffect(() => {
     if (online) void transcript.read(program.output_end);
   }, [transcript, program.output_end, online]);
@@ -119,7 +127,7 @@ export function DebugConsole({ debugging, program }: Props) {
           {entries.map((entry) => (
             <Line key={entry.key} debugging={debugging} program={program} entry={entry} />
           ))}
-          {error && <li class="debug-note problem">Some output is missing. {sentence(error.message)}</li>}
+          {error && <li class="debug-note problem">Some output is missing. {asSentence(error.message)}</li>}
         </ul>
       </div>
       <Prompt debugging={debugging} sent={follow} />

@@ -4,16 +4,16 @@ import type { DebugVariable } from "../protocol.gen";
 import { formatBytes } from "../ui/size";
 import type { DebugApi } from "./api";
 
-/** The characters and the entries that are kept. */
+/** The most characters, and the most entries, that are kept. */
 const MAX_TEXT = 100_000;
 const MAX_ENTRIES = 300;
 
-type Said =
+type NewEntry =
   | { kind: "output" | "input" | "problem" | "note"; text: string }
-  /** Stop is the key of the stop for which the result's ref lasts. */
+  /** `stop` is the key of the stop during which the result's ref is valid. */
   | { kind: "result"; result: DebugVariable; stop: string };
 
-export type Entry = Said & { key: number };
+export type Entry = NewEntry & { key: number };
 
 /** The debug console of one run of a program: its output, and what this page has evaluated in it. */
 export class Transcript {
@@ -29,12 +29,12 @@ export class Transcript {
     private readonly id: number,
   ) {}
 
-  add(said: Said): void {
+  add(item: NewEntry): void {
     const entries = [...this.entries.peek()];
     const last = entries.at(-1);
-    if (said.kind === "output" && last?.kind === "output")
-      entries.splice(-1, 1, { ...last, text: (last.text + said.text).slice(-MAX_TEXT) });
-    else entries.push({ ...said, key: this.count++ });
+    if (item.kind === "output" && last?.kind === "output")
+      entries.splice(-1, 1, { ...last, text: (last.text + item.text).slice(-MAX_TEXT) });
+    else entries.push({ ...item, key: this.count++ });
     let size = 0;
     const tooOld = entries.findLastIndex((entry) => {
       size += entry.kind === "output" ? entry.text.length : 0;
@@ -47,7 +47,7 @@ export class Transcript {
     this.entries.value = [];
   }
 
-  /** Reads the output up to the cursor end. A failure is left in error. */
+  /** Reads the output up to the cursor `end`. A failure is stored in `error`. */
   async read(end: number): Promise<void> {
     this.end = end;
     if (this.reading) return;

@@ -1,3 +1,4 @@
+import { AREA } from "./area";
 import "./editor.css";
 import {
   Code,
@@ -13,32 +14,33 @@ import {
 } from "lucide-preact";
 import { Fragment } from "preact";
 import { GO_TO_FILE_KEYS, showKeys, useCommands } from "../commands/commands";
-import { shown } from "../files/paths";
-import type { Bench } from "../shell/bench";
+import { printable } from "../files/paths";
 import { IconButton } from "../ui/IconButton";
 import { Message } from "../ui/Message";
 import { type TabItem, TabStrip } from "../ui/TabStrip";
 import { close, save } from "./actions";
 import { editorCommands } from "./commands";
 import { imageType, SVG } from "./disk";
-import { AREA, type Editor, type Tab } from "./editor";
+import type { Editor, Tab } from "./editor";
 import { FileView } from "./FileView";
 import { labels } from "./labels";
 import { wordWrap } from "./settings";
 import { FileTab } from "./tab";
 
-function items(editor: Editor): TabItem[] {
+const fileIcon = (path: string) => (imageType(path) ? FileImage : FileText);
+
+function tabItems(editor: Editor): TabItem[] {
   const files = editor.files.value;
   const names = labels(files.map((tab) => tab.path.value));
   return editor.tabs.value.map((tab) => {
     if (!(tab instanceof FileTab)) return { key: tab.key, label: tab.title, icon: tab.icon };
     const path = tab.path.value;
-    const trouble = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
+    const warning = tab.saveError.value ? "not saved" : tab.stale.value && "changed on disk";
     return {
       key: tab.key,
       label: names[files.indexOf(tab)] ?? "",
-      title: trouble ? `${shown(path)} (${trouble})` : shown(path),
-      icon: trouble ? TriangleAlert : imageType(path) ? FileImage : FileText,
+      title: warning ? `${printable(path)} (${warning})` : printable(path),
+      icon: warning ? TriangleAlert : fileIcon(path),
       unsaved: tab.dirty.value,
     };
   });
@@ -57,7 +59,7 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
   const history = (way: "undo" | "redo", possible: boolean) => ({
     class: "editor-history",
     disabled: !possible,
-    // The text keeps the focus, and so a phone its keyboard.
+    // Keep the focus in the text, so that a phone's keyboard stays open.
     onMouseDown: (event: MouseEvent) => event.preventDefault(),
     onClick: () => buffer.step(way),
   });
@@ -89,15 +91,14 @@ function Tools({ editor, tab }: { editor: Editor; tab: FileTab }) {
   );
 }
 
-/** The area takes the focus only for want of something better in it. */
-function handOn({ target, currentTarget }: FocusEvent) {
+/** Forwards the focus from the editor's area to the text inside it, if there is any. */
+function forwardFocus({ target, currentTarget }: FocusEvent) {
   if (target !== currentTarget || !(target instanceof Element)) return;
   const first = (selector: string) => target.querySelector<HTMLElement>(selector);
   (first(".cm-merge-b .cm-content") ?? first(".cm-content"))?.focus({ preventScroll: true });
 }
 
-export function EditorPanel({ bench }: { bench: Bench }) {
-  const { editor } = bench;
+export function EditorPanel({ editor }: { editor: Editor }) {
   useCommands(() => editorCommands(editor));
   const [active, file, visible] = [editor.active.value, editor.activeFile.value, editor.visible.value];
   const withTab = (act: (tab: Tab) => void) => (key: string) =>
@@ -109,12 +110,12 @@ export function EditorPanel({ bench }: { bench: Bench }) {
           <TabStrip
             label="Open files"
             controls={AREA}
-            tabs={items(editor)}
+            tabs={tabItems(editor)}
             active={active.key}
             select={withTab((tab) =>
               editor.select(tab, !document.activeElement?.matches("#pane-editor .tab")),
             )}
-            enter={() => editor.focus()}
+            focusContent={() => editor.focus()}
             close={withTab((tab) => close(editor, [tab]))}
           />
           <span class="grow" />
@@ -127,8 +128,8 @@ export function EditorPanel({ bench }: { bench: Bench }) {
         {...(active && { role: "tabpanel", "aria-labelledby": `${AREA}-tab` })}
         tabIndex={-1}
         data-autofocus
-        onFocusIn={handOn}
-        onKeyDownCapture={() => editor.typed()}
+        onFocusIn={forwardFocus}
+        onKeyDownCapture={() => editor.noteTyping()}
       >
         {visible && (
           <Fragment key={visible.key}>

@@ -1,22 +1,26 @@
 import { useMemo, useState } from "preact/hooks";
 import type { Editor } from "../editor/editor";
 import type { Match } from "../protocol.gen";
-import { nameOf, parentOf, shown } from "./paths";
+import { count } from "./count";
+import { nameOf, parentOf, printable } from "./paths";
 import { type TreeRow, TreeView } from "./TreeView";
-import { count } from "./words";
 
-/** How much of a line stands before its match, so that a narrow panel still shows the match. */
-const LEAD = 12;
+/** How many characters are shown before a match, so that the match is visible in a narrow panel. */
+const CONTEXT_CHARS = 12;
 
 interface Row extends TreeRow {
   path: string;
-  /** The matches of a file's row, or the one of a match's row. */
+  /** All the file's matches in a file's row, or the single match in a match's row. */
   matches: Match[];
 }
 
 export function byFile(matches: Match[]): Map<string, Match[]> {
   const files = new Map<string, Match[]>();
-  for (const match of matches) files.get(match.path)?.push(match) ?? files.set(match.path, [match]);
+  for (const match of matches) {
+    const inFile = files.get(match.path) ?? [];
+    inFile.push(match);
+    files.set(match.path, inFile);
+  }
   return files;
 }
 
@@ -37,16 +41,16 @@ function flatten(files: Map<string, Match[]>, closed: ReadonlySet<string>): Row[
   });
 }
 
-const code = (text: string) => shown(text.replaceAll("\t", " "));
+const code = (text: string) => printable(text.replaceAll("\t", " "));
 
 function lead(before: string): string {
   const chars = [...before.trimStart()];
-  return code((chars.length > LEAD ? "…" : "") + chars.slice(-LEAD).join(""));
+  return code((chars.length > CONTEXT_CHARS ? "…" : "") + chars.slice(-CONTEXT_CHARS).join(""));
 }
 
 function label({ level, path, matches }: Row): string {
   const [match] = matches;
-  if (level === 1 || !match) return `${shown(path)}, ${count(matches.length, "match", "matches")}`;
+  if (level === 1 || !match) return `${printable(path)}, ${count(matches.length, "match", "matches")}`;
   return `Line ${match.line}: ${code(match.before + match.text + match.after).trim()}`;
 }
 
@@ -60,20 +64,20 @@ function content({ level, path, matches }: Row) {
           <mark>{code(match.text)}</mark>
           {code(match.after)}
         </span>
-        <span class="tally">{match.line}</span>
+        <span class="result-count">{match.line}</span>
       </>
     );
   }
   return (
     <>
-      <bdi class="name">{shown(nameOf(path))}</bdi>
-      <bdi class="clip grow muted">{shown(parentOf(path))}</bdi>
-      <span class="tally">{matches.length}</span>
+      <bdi class="name">{printable(nameOf(path))}</bdi>
+      <bdi class="clip grow muted">{printable(parentOf(path))}</bdi>
+      <span class="result-count">{matches.length}</span>
     </>
   );
 }
 
-/** The matches of one search, by file. Leave is called on Escape, and on going up from the first row. */
+/** The matches of one search, by file. `leave` is called on Escape, and on ArrowUp in the first row. */
 export function Results({
   files,
   editor,

@@ -4,14 +4,14 @@ import { within } from "./paths";
 import type { Row } from "./rows";
 import type { Extend } from "./TreeView";
 
-/** Each one that is moved or deleted costs some requests, and the server limits those. */
+/** Moving or deleting each row takes a few requests, and the server rate-limits requests. */
 const MAX_SELECTED = 200;
 
 /** The selected rows of the file tree. */
 export class Selection {
   /** The key of the row with the focus, which may not have been listed yet. */
   readonly cursor = signal<string | undefined>(undefined);
-  /** The keys of the selected rows, if that is not just the cursor's. */
+  /** The keys of the selected rows, or undefined if only the cursor's row is selected. */
   readonly marked = signal<ReadonlySet<string> | undefined>(undefined);
 
   /** Where a range starts. */
@@ -20,7 +20,8 @@ export class Selection {
   constructor(private readonly rows: () => readonly Row[]) {}
 
   set(key?: string, extend?: Extend): void {
-    const marked = key !== undefined && extend ? this[extend](key) : undefined;
+    let marked: Set<string> | undefined;
+    if (key !== undefined && extend) marked = extend === "range" ? this.range(key) : this.toggle(key);
     if (marked && marked.size > MAX_SELECTED) {
       toast({ text: `At most ${MAX_SELECTED} can be selected. Use a terminal for more.` });
       return;
@@ -32,8 +33,8 @@ export class Selection {
     });
   }
 
-  /** Goes to a row, and keeps the selection if the row is part of it. */
-  point(key: string): void {
+  /** Moves the cursor to a row, and keeps the selection if the row is part of it. */
+  moveCursor(key: string): void {
     if (this.marked.peek()?.has(key)) this.cursor.value = key;
     else this.set(key);
   }
@@ -44,8 +45,11 @@ export class Selection {
     return this.rows().find(({ key }) => key === cursor);
   }
 
-  /** What an action on a row applies to: all that is selected with it and can be seen, each only once. */
-  along(row: Row): Row[] {
+  /**
+   * Returns the rows that an action on this row applies to: the visible rows selected with it, except those
+   * inside a selected folder.
+   */
+  targetsOf(row: Row): Row[] {
     const marked = this.marked.value;
     if (!marked?.has(row.key)) return [row];
     const rows = this.rows().filter(({ key, entry }) => entry && marked.has(key));

@@ -18,27 +18,30 @@ const BATCH_MS = 100;
 const RETRY_MS = 2000;
 const MAX_RETRY_MS = 60_000;
 const MAX_QUEUED_BYTES = 4 << 20;
-/** Requests that outlive their page share 64 KiB with the app's own. */
-const MAX_LASTING_BYTES = 24 << 10;
+/** Keepalive requests, which outlive their page, share a 64 KiB limit with the app's own. */
+const MAX_KEEPALIVE_BYTES = 24 << 10;
 /** Room for the JSON around the events. */
 const ENVELOPE_BYTES = 64;
 const MAX_DROPPED = 1e9;
 
-/** Records an event. It is described only if the rate allows it, so a flood costs the app little. */
+/**
+ * Records an event. `describe` is called only if the rate limit allows the event, so a flood costs the app
+ * little.
+ */
 export type Report = (
   level: ConsoleLevel,
   kind: ConsoleKind,
   describe: () => { text: string; stack?: string },
 ) => void;
 
-// Taken before the app, its mocks or this script can replace them.
+// Captured before the app, its mocks or this script can replace them.
 const post = fetch.bind(window);
 const later = setTimeout.bind(window);
 const now = performance.now.bind(performance);
 const { stringify } = JSON;
 
 /** A token bucket, like the server's. */
-function allowance(): () => boolean {
+function rateLimiter(): () => boolean {
   let tokens = ConsoleBurst;
   let counted = now();
   return () => {
@@ -51,7 +54,7 @@ function allowance(): () => boolean {
   };
 }
 
-/** Sends events in order, one batch at a time, and counts those that it cannot. */
+/** Sends events in order, one batch at a time, and counts the events that it drops. */
 class Outbox {
   private readonly queue: Uint8Array<ArrayBuffer>[] = [];
   private readonly encoder = new TextEncoder();
@@ -75,10 +78,12 @@ class Outbox {
     this.schedule(BATCH_MS);
   }
 
-  /** Sends what may outlive the page. If the page is going, the rest is counted as dropped. */
-  flush(going: boolean): void {
-    const batch = this.take(MAX_LASTING_BYTES);
-    if (going) {
+  /**
+   * Sends as much as fits in a keepalive request. If the page is unloading, the rest is counted as dropped.
+   */
+  flush(unloading: boolean): void {
+    const batch = this.take(MAX_KEEPALIVE_BYTES);
+    if (unloading) {
       this.dropped += this.queue.splice(0).length;
       this.bytes = 0;
     }
@@ -97,8 +102,8 @@ class Outbox {
     }, ms);
   }
 
-  private take(most: number): Uint8Array<ArrayBuffer>[] {
-    let room = most - ENVELOPE_BYTES;
+  private take(maxBytes: number): Uint8Array<ArrayBuffer>[] {
+    let room = maxBytes - ENVELOPE_BYTES;
     let count = 0;
     for (const json of this.queue) {
       room -= json.length + 1;
@@ -119,7 +124,7 @@ class Outbox {
       const body = new Blob([`{"dropped":${dropped},"events":[`, ...events, "]}"], {
         type: "application/json",
       });
-      const keepalive = body.size <= MAX_LASTING_BYTES;
+      const keepalive = body.size <= MAX_KEEPALIVE_BYTES;
       if ((await post(REPORT_URL, { method: "POST", body, keepalive, priority: "low" })).ok) return true;
     } catch {}
     this.dropped += dropped + batch.length;
@@ -129,8 +134,8 @@ class Outbox {
 
 export function createReporter(): Report {
   const outbox = new Outbox();
-  const errors = allowance();
-  const others = allowance();
+  const errors = rateLimiter();
+  const others = rateLimiter();
   let describing = false;
   let gone = false;
   listen("pageshow", () => {
@@ -143,7 +148,8 @@ export function createReporter(): Report {
   listen("visibilitychange", () => document.hidden && outbox.flush(false));
 
   return (level, kind, describe) => {
-    // Looking at one of the app's proxies can make it log. And leaving a page fails its requests.
+    // Inspecting one of the app's proxies can make it log again. And leaving a page fails its pending
+    // requests, which is not an error.
     if (describing || (gone && kind === "request")) return;
     describing = true;
     attempt(() => {
@@ -153,7 +159,7 @@ export function createReporter(): Report {
         const stack = found.stack ? clip(found.stack, MaxConsoleText) : undefined;
         outbox.add({ level, kind, text, stack, path: clip(location.pathname, MaxConsolePath) });
       } else outbox.drop();
-      // The app's own pagehide handlers run after the one above, and no timer will.
+      // The app's own pagehide handlers run after ours, when timers no longer fire.
       if (gone) queueMicrotask(() => outbox.flush(true));
     });
     describing = false;

@@ -1,16 +1,16 @@
+import type { Preview } from "./preview";
 import "./preview.css";
 import { useEffect, useRef } from "preact/hooks";
 import { useCommands } from "../commands/commands";
-import type { Bench } from "../shell/bench";
-import { isShown } from "../shell/layout";
-import { DeviceBar, sized } from "./Devices";
+import { isShown } from "../page/layout";
+import { DeviceBar, emulatingDevice } from "./Devices";
 import { Frame } from "./Frame";
-import { admitToPorts } from "./link";
+import { authorizePorts } from "./link";
 import { Ports } from "./Ports";
 import { flip, Toolbar } from "./Toolbar";
 
-export function PreviewPanel({ bench }: { bench: Bench }) {
-  const { preview, connection } = bench;
+export function PreviewPanel({ preview }: { preview: Preview }) {
+  const { connection, status } = preview.services;
   const address = preview.address.value;
   const disabled = !address;
   useCommands(() => [
@@ -23,12 +23,13 @@ export function PreviewPanel({ bench }: { bench: Bench }) {
     },
   ]);
 
-  // A page loads once the pane is seen and its sandbox runs, and then stays. Its cookie is for that sandbox.
+  // The page loads once the pane is visible and the sandbox runs, and then stays loaded. Its cookie is valid
+  // only for that sandbox.
   const loadedIn = useRef<string | undefined>(undefined);
   if (isShown("preview") && connection.ready.value) loadedIn.current = connection.session.value?.container;
   const sandbox = address && loadedIn.current;
-  preview.framed = Boolean(sandbox);
-  useEffect(() => (sandbox ? admitToPorts(bench) : undefined), [sandbox]);
+  preview.hasFrame = Boolean(sandbox);
+  useEffect(() => (sandbox ? authorizePorts(connection, status) : undefined), [sandbox]);
 
   const choosing = !sandbox || preview.choosing.value;
   return (
@@ -37,7 +38,7 @@ export function PreviewPanel({ bench }: { bench: Bench }) {
       {choosing && <Ports preview={preview} />}
       {address && sandbox && (
         <div class="panel preview-page" hidden={choosing}>
-          {sized.value && <DeviceBar />}
+          {emulatingDevice.value && <DeviceBar />}
           <Frame key={`${sandbox} ${preview.loads.value}`} preview={preview} address={address} />
         </div>
       )}

@@ -1,4 +1,4 @@
-/** A page in the sandbox. The server judges the host and the port. */
+/** A page in the sandbox. The server validates the host and the port. */
 export interface Address {
   host: string;
   port: number;
@@ -9,12 +9,12 @@ export interface Address {
 /** The longest path that the server takes. */
 export const MAX_PATH = 8192;
 
-export function showAddress({ host, port, path }: Address): string {
+export function formatAddress({ host, port, path }: Address): string {
   return `${host}:${port}${path}`;
 }
 
 /** Escapes a path as a browser does. */
-export function tidyPath(path: string): string {
+export function normalizePath(path: string): string {
   const url = new URL(`http://localhost${path.startsWith("/") ? "" : "/"}${path}`);
   return url.href.slice(url.origin.length);
 }
@@ -25,12 +25,12 @@ export function portOf(origin: string, session: string): number | undefined {
   return id === session ? Number(port) : undefined;
 }
 
-/** Reads a port, an address with one, or a path on the port that is showing. */
+/** Parses a port, a URL with a port, or a path on the port that is showing. */
 export function parseAddress(typed: string, showing?: Address): Address | undefined {
   const text = typed.trim();
   const [, host, port, path = ""] =
     /^(?:https?:\/\/)?(?:([^/?#\s]*):)?(\d{1,9})([/?#].*)?$/is.exec(text) ?? [];
-  if (port) return { host: host || "localhost", port: Number(port), path: tidyPath(path) };
+  if (port) return { host: host || "localhost", port: Number(port), path: normalizePath(path) };
   if (!showing || !text || /^([a-z]+:|localhost\b)/i.test(text)) return undefined;
-  return { ...showing, path: tidyPath(text) };
+  return { ...showing, path: normalizePath(text) };
 }

@@ -2,15 +2,18 @@ import { FolderOpen } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { useLoad } from "../api/hooks";
 import { api } from "../api/http";
+import { navigate } from "../page/route";
 import { removals } from "../projects/RemoveProjectDialog";
 import type { Me } from "../protocol.gen";
-import { navigate } from "../shell/route";
 import { openDialog } from "../ui/Dialog";
 import { Failure, Loading, Message } from "../ui/Message";
 import { NewSessionDialog } from "./NewSessionDialog";
 import { SessionList } from "./SessionList";
 
-/** Goes on to the login's session, or to a running one. It starts no other unasked. */
+/**
+ * Redirects to the login's session, or to a running session. Otherwise it lists the sessions, and starts
+ * none.
+ */
 export function Home({ me }: { me: Me }) {
   return <Sessions key={removals.value} me={me} />;
 }

@@ -14,6 +14,7 @@ import { ShortcutsDialog } from "../commands/ShortcutsDialog";
 import { AccountDialog } from "../login/AccountDialog";
 import { signOut } from "../login/account";
 import { DeviceDialog } from "../login/DeviceDialog";
+import { showActivity } from "../page/route";
 import type { Me, Session } from "../protocol.gen";
 import { TerminalSettings } from "../terminal/TerminalSettings";
 import { openDialog } from "../ui/Dialog";
@@ -21,7 +22,6 @@ import { IconButton } from "../ui/IconButton";
 import { Item, Popover } from "../ui/Popover";
 import { THEMES, theme } from "../ui/theme";
 import { toastError } from "../ui/toast";
-import { showActivity } from "./route";
 
 function ThemeSetting() {
   return (
@@ -49,7 +49,7 @@ export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
     { icon: Keyboard, title: "Keyboard shortcuts", run: () => openDialog(<ShortcutsDialog />) },
     notifying.value
       ? { icon: BellOff, title: "Stop notifications", run: () => void setNotifying(false) }
-      : { icon: Bell, title: "Notify me when I am wanted", run: () => void setNotifying(true) },
+      : { icon: Bell, title: "Notify me when I am needed", run: () => void setNotifying(true) },
     { icon: ScrollText, title: "Activity", run: showActivity },
     { icon: KeyRound, title: "Logins and tokens", run: () => openDialog(<AccountDialog />) },
     {
@@ -72,7 +72,7 @@ export function SettingsMenu({ me, session }: { me: Me; session?: Session }) {
   return (
     <>
       <IconButton icon={Settings} label="Settings" popovertarget="settings" />
-      <Popover id="settings" label="Settings" end>
+      <Popover id="settings" label="Settings" alignEnd>
         <ThemeSetting />
         <TerminalSettings />
         <hr />

@@ -5,12 +5,12 @@ import { toast } from "../ui/toast";
 /** The most that a program may put on the clipboard, in bytes. */
 const MAX_COPY = 1 << 20;
 
-async function offer(base64: string): Promise<void> {
+async function copyFromProgram(base64: string): Promise<void> {
   let bytes: string;
   try {
     bytes = atob(base64);
   } catch {
-    // Not text to copy. That includes "?", the request to read the clipboard.
+    // The payload is not base64. That includes "?", the request to read the clipboard.
     return;
   }
   if (bytes.length > MAX_COPY) {
@@ -31,17 +31,20 @@ async function offer(base64: string): Promise<void> {
 /** Lets live output write the clipboard with OSC 52. Nothing here can read it. */
 export function enableProgramCopy(xterm: Xterm, live: () => boolean): void {
   xterm.parser.registerOscHandler(52, (data) => {
-    if (live()) void offer(data.slice(data.indexOf(";") + 1));
+    if (live()) void copyFromProgram(data.slice(data.indexOf(";") + 1));
     return true;
   });
 }
 
-/** Keeps pasted text from ending its own bracketed paste, after which the rest would run as typed. */
+/**
+ * Pastes text. In bracketed paste mode it neutralizes ESC, so that the text cannot end the paste early and
+ * have the rest run as typed input.
+ */
 export function paste(xterm: Xterm, text: string): void {
   if (text) xterm.paste(xterm.modes.bracketedPasteMode ? text.replaceAll("\x1b", "\u241b") : text);
 }
 
-/** Sends the browser's pastes through paste. */
+/** Routes the browser's paste events through paste(). */
 export function guardPaste(xterm: Xterm, host: HTMLElement): void {
   function intercept(event: ClipboardEvent) {
     event.preventDefault();

@@ -40,8 +40,11 @@ const QUERIES: IFunctionIdentifier[] = [
 ];
 const COLOR_COMMANDS = [4, 10, 11, 12];
 
-/** The guest answers queries, once. Were one to get through, every viewer would answer it. */
-function swallowQueries({ parser }: Xterm): void {
+/**
+ * Ignores terminal queries. The guest answers each query once. If a query reached xterm.js, every viewer
+ * would answer it too.
+ */
+function ignoreQueries({ parser }: Xterm): void {
   for (const query of QUERIES) parser.registerCsiHandler(query, () => true);
   parser.registerDcsHandler({ intermediates: "$", final: "q" }, () => true);
   for (const command of COLOR_COMMANDS)
@@ -76,7 +79,7 @@ export function createXterm(): Xterm {
   });
   xterm.loadAddon(new Unicode11Addon());
   xterm.unicode.activeVersion = "11";
-  swallowQueries(xterm);
+  ignoreQueries(xterm);
   keepAlternateScreenShort(xterm);
   return xterm;
 }

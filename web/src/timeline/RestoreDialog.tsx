@@ -1,14 +1,14 @@
 import { useRef, useState } from "preact/hooks";
 import { useAction, useLoad } from "../api/hooks";
 import { ApiError } from "../api/http";
-import { shown } from "../files/paths";
+import { printable } from "../files/paths";
 import type { Checkpoint, Program, Restored } from "../protocol.gen";
 import { closeDialog, Dialog, openDialog } from "../ui/Dialog";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
+import { Timestamp } from "../ui/Timestamp";
 import { toast } from "../ui/toast";
-import { When } from "../ui/When";
 import type { History } from "./history";
-import { files, SKIPPED } from "./words";
+import { fileCount, SKIPPED } from "./labels";
 
 interface Target {
   history: History;
@@ -16,30 +16,33 @@ interface Target {
   paths?: string[];
   /** Only what differs in this later checkpoint is restored. */
   changedBy?: string;
-  /** The checkpoint is that of a turn, which is undone. */
+  /** Whether to undo the turn that began at the checkpoint. */
   revert?: boolean;
-  /** The checkpoint is the one before a restore, and changedBy the one after it. */
+  /** Whether to undo a restore. `checkpoint` was then taken before that restore, and `changedBy` after it. */
   undo?: boolean;
 }
 
-/** With no plan it asks for one. Unless told to go on regardless, the server does only what the plan showed. */
-function send(target: Target, plan?: Restored, regardless = false): Promise<Restored> {
+/**
+ * Sends a restore, or a dry run if there is no plan yet. Unless `force` is set, the server does only what the
+ * plan showed.
+ */
+function send(target: Target, plan?: Restored, force = false): Promise<Restored> {
   const { history, checkpoint, paths, changedBy, revert } = target;
-  const terms = {
+  const options = {
     dryRun: !plan,
     stopPrograms: Boolean(plan?.programs.length),
-    plan: regardless ? undefined : plan?.plan,
+    plan: force ? undefined : plan?.plan,
   };
   return revert
-    ? history.api.revert(checkpoint.id, { ...terms, keepClashes: Boolean(plan?.clashes.length) })
-    : history.api.restore(checkpoint.id, { ...terms, paths, changedBy });
+    ? history.api.revert(checkpoint.id, { ...options, keepClashes: Boolean(plan?.clashes.length) })
+    : history.api.restore(checkpoint.id, { ...options, paths, changedBy });
 }
 
 function Path({ path }: { path: string }) {
-  return <bdi>{shown(path)}</bdi>;
+  return <bdi>{printable(path)}</bdi>;
 }
 
-function Writer({ program: { session, pid, command, path } }: { program: Program }) {
+function WritingProgram({ program: { session, pid, command, path } }: { program: Program }) {
   if (pid) {
     return (
       <li>
@@ -56,13 +59,13 @@ function Writer({ program: { session, pid, command, path } }: { program: Program
   );
 }
 
-/** All that is not simply put back, source first. */
+/** Lists everything that is not simply restored, with source files first. */
 function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of: Restored }) {
   if (programs.length + clashes.length + skipped.length + git.length + setAside.length === 0) return null;
   return (
-    <ul class="leftovers exceptions" aria-label="Exceptions">
+    <ul class="path-list exceptions" aria-label="Exceptions">
       {programs.map((program) => (
-        <Writer key={`${program.session} ${program.pid}`} program={program} />
+        <WritingProgram key={`${program.session} ${program.pid}`} program={program} />
       ))}
       {clashes.map((path) => (
         <li key={path}>
@@ -70,7 +73,7 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
         </li>
       ))}
       {git.map(({ message }) => (
-        <li key={message}>{shown(message)}</li>
+        <li key={message}>{printable(message)}</li>
       ))}
       {skipped.map(({ path, reason, ignored }) => (
         <li key={path}>
@@ -80,7 +83,8 @@ function Exceptions({ of: { programs, clashes, skipped, git, setAside } }: { of:
       ))}
       {setAside.map((path) => (
         <li key={path}>
-          <Path path={path} /> is the new name of something in the way that no checkpoint holds.
+          <Path path={path} /> is the new name of a file or folder that was in the way and is not in any
+          checkpoint.
         </li>
       ))}
     </ul>
@@ -92,7 +96,7 @@ function Deleted({ paths }: { paths: string[] }) {
   return (
     <details>
       <summary>What is deleted</summary>
-      <ul class="leftovers exceptions">
+      <ul class="path-list exceptions">
         {paths.map((path) => (
           <li key={path}>
             <Path path={path} />
@@ -106,8 +110,8 @@ function Deleted({ paths }: { paths: string[] }) {
 function counts({ written, removed, inGit }: Restored): string {
   const own = inGit ? ` Of these, ${inGit.toLocaleString("en")} ${inGit === 1 ? "is" : "are"} in .git.` : "";
   if (written && removed)
-    return `Writes ${files(written)} and deletes ${removed.toLocaleString("en")}.${own}`;
-  if (written || removed) return `${written ? "Writes" : "Deletes"} ${files(written + removed)}.${own}`;
+    return `Writes ${fileCount(written)} and deletes ${removed.toLocaleString("en")}.${own}`;
+  if (written || removed) return `${written ? "Writes" : "Deletes"} ${fileCount(written + removed)}.${own}`;
   return "No file would be written or deleted.";
 }
 
@@ -116,7 +120,12 @@ function titleOf({ paths = [], changedBy, revert, undo }: Target): string {
   if (revert) return "Undo this turn?";
   if (changedBy) return "Restore all the listed files?";
   if (paths.length === 0) return "Restore everything?";
-  return `Restore ${paths.length > 1 ? files(paths.length) : shown(paths[0] ?? "")}?`;
+  return `Restore ${paths.length > 1 ? fileCount(paths.length) : printable(paths[0] ?? "")}?`;
+}
+
+function whatGoesBack({ changedBy, paths }: Target): string {
+  if (changedBy) return "These files go";
+  return paths ? "It goes" : "The project goes";
 }
 
 function labelOf({ revert }: Target, plan?: Restored): string {
@@ -125,20 +134,21 @@ function labelOf({ revert }: Target, plan?: Restored): string {
   return `End ${plan.programs.length > 1 ? "them" : "it"} and ${verb.toLowerCase()}`;
 }
 
-/** Says so if more was left than the plan had shown. */
+/** Reports the result of a restore, with a dialog if its exceptions differ from the plan's. */
 function report(target: Target, plan: Restored, done: Restored): void {
   const surprises = ({ skipped, git, setAside, clashes }: Restored) =>
     JSON.stringify([skipped, git, setAside, clashes]);
   if (surprises(done) !== surprises(plan)) {
     openDialog(
-      <Dialog title="Done, but for these">
+      <Dialog title="Done, with these exceptions">
         <Exceptions of={{ ...done, programs: [] }} />
       </Dialog>,
     );
   }
   const { history, paths } = target;
   const checkpoint = { id: done.undo, at: new Date().toISOString() };
-  // The checkpoint after it shows which files it changed, so that undoing it spares all others.
+  // A checkpoint after the restore records which files it changed, so that undoing it leaves all other files
+  // alone.
   const undo: Promise<Target> = history.api.take({ ifChanged: true }).then(
     ({ id }) => ({ history, checkpoint, changedBy: id, undo: true }),
     () => ({ history, checkpoint, paths }),
@@ -146,7 +156,7 @@ function report(target: Target, plan: Restored, done: Restored): void {
   void undo.then(() => history.refresh());
   const what = `${target.revert ? "Undone" : "Restored"}${done.incomplete || done.clashes.length ? " in part" : ""}`;
   toast({
-    text: `${what}: ${files(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
+    text: `${what}: ${fileCount(done.written)} written, ${done.removed.toLocaleString("en")} removed.`,
     action: { label: "Undo", run: () => void undo.then(askToRestore) },
   });
 }
@@ -154,11 +164,12 @@ function report(target: Target, plan: Restored, done: Restored): void {
 function RestoreDialog(target: Target) {
   const { history, checkpoint, paths, changedBy, revert } = target;
   const { value, error: planError, reload } = useLoad(() => send(target));
-  // A plan that has been tried is not offered again while the next one loads.
+  // A plan that has been tried is not offered again while the next plan loads.
   const [tried, setTried] = useState<Restored>();
   const plan = value === tried ? undefined : value;
   const { busy, error, run } = useAction();
-  // A dry run that says the same again cannot see what differs, such as a write through a mapping.
+  // The plan that the server last refused. If a new dry run gives the same plan, it cannot see the change
+  // (such as a write through mmap), so the next attempt is forced.
   const refused = useRef<string>(undefined);
   const restore = () =>
     run(async () => {
@@ -177,7 +188,7 @@ function RestoreDialog(target: Target) {
         void history.refresh();
       }
     });
-  const agent = history.bench.connection.session.value?.agent;
+  const agent = history.services.connection.session.value?.agent;
   return (
     <Dialog
       title={titleOf(target)}
@@ -197,8 +208,7 @@ function RestoreDialog(target: Target) {
           "The turn's changes are reversed, and later edits stay."
         ) : (
           <>
-            {changedBy ? "These files go" : paths ? "It goes" : "The project goes"} back to{" "}
-            <When at={checkpoint.at} />
+            {whatGoesBack(target)} back to <Timestamp at={checkpoint.at} />
             {changedBy ? ", and lose any later edits." : "."}
           </>
         )}{" "}
@@ -213,13 +223,13 @@ function RestoreDialog(target: Target) {
       </p>
       {plan && !paths && <Deleted paths={plan.deleted} />}
       {plan?.incomplete && (
-        <p class="problem">It will be incomplete: a checkpoint lacks what is named below.</p>
+        <p class="problem">The restore will be incomplete: the paths below are missing from a checkpoint.</p>
       )}
       {plan && <Exceptions of={plan} />}
       {agent?.state === "working" && (
         <p class="problem">The agent is still working, and will go on afterwards.</p>
       )}
-      <Problem error={planError ?? error} />
+      <InlineError error={planError ?? error} />
     </Dialog>
   );
 }

@@ -1,30 +1,30 @@
 import { batch, signal } from "@preact/signals";
 import { ApiError } from "../api/http";
+import type { EditorServices } from "../editor/services";
 import { type Checkpoint, Present, type Timeline } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { timelineApi } from "./api";
 
-/** What a checkpoint is compared with: the end of its turn, the one before it, or the files now. */
+/** What a checkpoint is compared with: the end of its turn, the previous checkpoint, or the current files. */
 export type Span = "turn" | "before" | "now";
 
 /** The Timeline's state, which outlasts its tab. */
 export class History {
   readonly api: ReturnType<typeof timelineApi>;
-  /** The pages that have been asked for, as one. */
+  /** All the loaded pages, joined. */
   readonly timeline = signal<Timeline | undefined>(undefined);
   readonly error = signal<ApiError | undefined>(undefined);
-  readonly chosen = signal<string | undefined>(undefined);
-  /** Rises with each restore, after which "now" is another. */
+  readonly selected = signal<string | undefined>(undefined);
+  /** Counts restores, so that comparisons with the current files reload after each. */
   readonly restores = signal(0);
   private pages = 1;
-  private round = 0;
+  private lastRequest = 0;
 
-  constructor(readonly bench: Bench) {
-    this.api = timelineApi(bench.connection.id);
+  constructor(readonly services: EditorServices) {
+    this.api = timelineApi(services.connection.id);
   }
 
   async refresh(): Promise<void> {
-    const round = ++this.round;
+    const request = ++this.lastRequest;
     try {
       const all = await this.api.list("");
       for (let page = 1; page < this.pages && all.more; page++) {
@@ -32,13 +32,13 @@ export class History {
         all.checkpoints.push(...older.checkpoints);
         all.more = older.more;
       }
-      if (round !== this.round) return;
+      if (request !== this.lastRequest) return;
       batch(() => {
         this.timeline.value = all;
         this.error.value = undefined;
       });
     } catch (cause) {
-      if (round === this.round) this.error.value = ApiError.from(cause);
+      if (request === this.lastRequest) this.error.value = ApiError.from(cause);
     }
   }
 
@@ -47,22 +47,25 @@ export class History {
     return this.refresh();
   }
 
-  /** The earlier checkpoint of a span, if it is listed, and the id of the later one. */
+  /**
+   * Returns the two ends of a comparison: the earlier checkpoint, if it is listed, and the id of the later
+   * checkpoint.
+   */
   ends(checkpoint: Checkpoint, span: Span): [from: Checkpoint | undefined, to: string] {
     const list = this.timeline.value?.checkpoints ?? [];
     const at = list.findIndex(({ id }) => id === checkpoint.id);
     if (span === "before") return [list[at + 1], checkpoint.id];
     if (span === "now") return [checkpoint, Present];
-    // A turn that never said it had ended lasted until the next one, or a restore.
+    // A turn that never reported its end lasts until the next turn or restore.
     const next = list.slice(0, at).findLast(({ cause }) => cause === "turn" || cause === "restore");
     return [checkpoint, checkpoint.end ?? next?.id ?? Present];
   }
 }
 
-const histories = new WeakMap<Bench, History>();
+const histories = new WeakMap<EditorServices, History>();
 
-export function historyOf(bench: Bench): History {
-  const history = histories.get(bench) ?? new History(bench);
-  histories.set(bench, history);
+export function historyOf(services: EditorServices): History {
+  const history = histories.get(services) ?? new History(services);
+  histories.set(services, history);
   return history;
 }

@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { X } from "lucide-preact";
 import { IconButton } from "./IconButton";
-import { sentence } from "./Message";
+import { asSentence } from "./Message";
 
 const MAX_TOASTS = 3;
 const BRIEF_MS = 3000;
@@ -19,14 +19,14 @@ function dismiss(gone: Toast): void {
   toasts.value = toasts.peek().filter((other) => other !== gone);
 }
 
-/** Says something in passing. It replaces an earlier toast with the same words. */
+/** Shows a brief notification. It replaces an earlier toast with the same text. */
 export function toast(fresh: Toast): void {
   toasts.value = [...toasts.peek().filter((old) => old.text !== fresh.text), fresh].slice(-MAX_TOASTS);
   setTimeout(() => dismiss(fresh), fresh.problem || fresh.action ? LONG_MS : BRIEF_MS);
 }
 
 export function toastError(error: { message: string }): void {
-  toast({ text: sentence(error.message), problem: true });
+  toast({ text: asSentence(error.message), problem: true });
 }
 
 export function Toasts() {

@@ -42,7 +42,7 @@ func (s *Service) installRules() {
 			rules = append(rules, store.Rule{Kind: protocol.AskDebug, Subject: action, Allow: !slices.Contains(s.Settings.Deny, action)})
 		}
 	}
-	s.Gate.Fix("debug settings", rules)
+	s.Gate.SetRules("debug settings", rules)
 }
 
 // debuggerRole says whether a caller is the user, an agent in the sandbox or an outsider. An unknown origin is an outsider.
@@ -113,9 +113,9 @@ func (s *Service) Call(ctx context.Context, caller identity.Caller, name string,
 	}
 	if c.by == protocol.ByUser && (t.Effect == Reads || t.Name == "") {
 		// The IDE reads many times at each stop, so these receipts are merged into counts.
-		_ = s.Receipts.FoldOn(t.Name+" "+receipt.Detail["outcome"], receipt)
+		_ = s.Receipts.CoalesceBy(t.Name+" "+receipt.Detail["outcome"], receipt)
 	} else {
-		s.Receipts.Note(receipt)
+		s.Receipts.TryRecord(receipt)
 	}
 	if err != nil {
 		return nil, err

@@ -101,7 +101,7 @@ func (d *debugger) endGrant(g *grant, writeReceipt bool) {
 		}
 	})
 	if writeReceipt {
-		d.Receipts.Note(protocol.Receipt{
+		d.Receipts.TryRecord(protocol.Receipt{
 			User: d.session.Project.User, Session: d.session.ID,
 			Action: "debug.grant", Verdict: audit.Event, Reason: "it ended, and the debugger detached",
 		})

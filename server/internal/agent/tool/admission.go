@@ -61,7 +61,7 @@ func (g *Gateway) checkRate(caller identity.Caller) error {
 }
 
 func (g *Gateway) recordLimit(caller identity.Caller, err *protocol.Error) error {
-	g.Receipts.Fold(caller.Receipt("limit", audit.Deny, err.Message))
+	g.Receipts.Coalesce(caller.Receipt("limit", audit.Deny, err.Message))
 	return err
 }
 

@@ -173,13 +173,13 @@ func (c *call) askUser() bool {
 	if c.record(audit.ToolCall, audit.Event, "it waits for the user", nil) != nil {
 		return false
 	}
-	held, refusal := c.Gate.Hold(c.result.ID, c.caller, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
+	pending, refusal := c.Gate.AskForCall(c.result.ID, c.caller, fmt.Sprintf("%s (%s): %s", c.tool.Name, c.tool.Class, c.result.Command))
 	if refusal != nil {
 		c.refuse(protocol.OutcomeDenied, "denied: "+refusal.Reason)
 		return false
 	}
 	close(c.asked)
-	verdict, from := held.Await(c.ctx)
+	verdict, from := pending.Await(c.ctx)
 	if verdict == "" {
 		c.refuse(protocol.OutcomeDenied, "denied: nobody answered within an hour, or the session or the server ended first")
 		return false

@@ -67,7 +67,7 @@ func New(opts Options) (*Gateway, error) {
 	g.policy = &toolpolicy.Source{
 		File: g.packs.PolicyFile(), LastGood: filepath.Join(opts.StateDir, "last-good-policy.yaml"), OnChange: g.recordPolicyChange,
 	}
-	if err := g.Gate.DropHeld(); err != nil {
+	if err := g.Gate.DropPendingCalls(); err != nil {
 		return nil, err
 	}
 	if g.jailOptional() {
@@ -98,7 +98,7 @@ func (g *Gateway) recordPolicyChange(content []byte, err error) {
 		receipt.Verdict, receipt.Reason = audit.Deny, err.Error()
 		g.Log.Warn("the tools' policy has a mistake", "error", err)
 	}
-	g.Receipts.Note(receipt)
+	g.Receipts.TryRecord(receipt)
 }
 
 // currentPolicy returns the policy in force, and the warnings that every caller should see.

@@ -1,34 +1,40 @@
 import { EditorView } from "@codemirror/view";
 import { batch } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Editor } from "../editor";
+
 import { attach } from "./attach";
 import type { Buffer } from "./buffer";
 
-export function TextView({ editor, buffer }: { editor: Editor; buffer: Buffer }) {
+interface Props {
+  /** Is notified when the cursor or the scroll position changes. */
+  editor: { scheduleStore(): void };
+  buffer: Buffer;
+}
+
+export function TextView({ editor, buffer }: Props) {
   const host = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
-    const { place } = buffer.tab;
+    const { viewPosition } = buffer.file;
     const state = buffer.state.peek();
-    const top = Math.min(place.top, state.doc.length);
+    const top = Math.min(viewPosition.top, state.doc.length);
     const view = new EditorView({
       parent: host.current ?? undefined,
       state,
       scrollTo: top > 0 ? EditorView.scrollIntoView(top, { y: "start", yMargin: 0 }) : undefined,
       dispatchTransactions: (transactions) => {
-        // The buffer sees the view as it was, and its effects run only once the view has caught up.
+        // The buffer must see the view's old state, and its effects must run only after the view is updated.
         batch(() => {
           for (const tr of transactions) buffer.changed(tr);
           view.update(transactions);
         });
-        editor.remember();
+        editor.scheduleStore();
       },
     });
     view.scrollDOM.addEventListener("scroll", () => {
       const box = view.scrollDOM.getBoundingClientRect();
       if (box.height === 0) return;
-      place.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
-      editor.remember();
+      viewPosition.top = view.lineBlockAtHeight(box.top - view.documentTop + view.defaultLineHeight / 2).from;
+      editor.scheduleStore();
     });
     const detach = attach(buffer, view);
     return () => {

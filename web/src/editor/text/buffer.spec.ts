@@ -3,14 +3,17 @@ import { expect, test } from "@playwright/test";
 import { signal } from "@preact/signals";
 import { seeded } from "../../testing/seeded";
 import { UTF8 } from "../decode";
-import type { FileTab } from "../tab";
-import { Buffer } from "./buffer";
+
+import { Buffer, type BufferFile } from "./buffer";
 
 const source = (raw: string) => ({ raw, encoding: UTF8, version: `of ${raw}` });
-const tab = () =>
-  ({ path: signal("notes"), disk: signal(undefined), place: { anchor: 0, head: 0, top: 0 } }) as FileTab;
+const file = (): BufferFile => ({
+  path: signal("notes"),
+  disk: signal(undefined),
+  viewPosition: { anchor: 0, head: 0, top: 0 },
+});
 
-/** How the first rounds begin. */
+/** The fixed first steps of the first rounds. */
 const SCRIPTS = [
   "type write save notNow undo save save",
   "type write save save undo undo save save",
@@ -22,7 +25,7 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
   let [marked, kept] = [0, 0];
   for (let round = 0; round < 150; round++) {
     let disk = "one\ntwo\nthree\n";
-    let buffer = new Buffer(tab(), source(disk));
+    let buffer = new Buffer(file(), source(disk));
     const steps: string[] = [];
     const insert = (raw: string, line: string) => {
       const lines = raw.split("\n");
@@ -37,11 +40,11 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
       write() {
         disk = insert(disk, `theirs ${steps.length}`);
       },
-      notice: () => buffer.notice(source(disk)),
+      notice: () => buffer.diskChanged(source(disk)),
       undo: () => buffer.step("undo"),
       redo: () => buffer.step("redo"),
       notNow: () => buffer.endMerge(),
-      discard: () => buffer.take(source(disk)),
+      discard: () => buffer.replaceWith(source(disk)),
       keepBoth: () => buffer.undone.value || buffer.keepBoth(),
       takeAll() {
         const theirs = buffer.merge.value?.theirs.doc;
@@ -50,7 +53,7 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
       reloadPage() {
         const draft = buffer.dirty.value ? { path: "notes", ...buffer.draft() } : undefined;
         buffer.dispose();
-        buffer = new Buffer(tab(), draft?.base ?? source(disk), draft);
+        buffer = new Buffer(file(), draft?.base ?? source(disk), draft);
       },
       save() {
         const merge = buffer.merge.value;
@@ -59,10 +62,10 @@ test("no order of edits, merges, undos and reloads saves over a line from the di
         if (over.version !== source(disk).version || (!merge && buffer.needsReview))
           return buffer.startMerge(source(disk));
         const lines = disk.split("\n");
-        const shown = buffer.clashes.value
-          ? merge?.clashes.flatMap(({ from, to }) => lines.slice(from, to))
+        const shown = buffer.conflicts.value
+          ? merge?.conflicts.flatMap(({ from, to }) => lines.slice(from, to))
           : [];
-        disk = buffer.send();
+        disk = buffer.beginSave();
         buffer.saved(source(disk));
         const theirs = lines.filter((line) => line.startsWith("theirs"));
         const lost = theirs.filter((line) => !disk.split("\n").includes(line));

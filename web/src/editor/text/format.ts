@@ -1,4 +1,5 @@
-// CodeMirror sees every line break as one character. What the file really has is kept beside the text.
+// CodeMirror treats every line break as one character. This module tracks the file's real line endings and
+// BOM beside the text.
 
 import { invertedEffects } from "@codemirror/commands";
 import {
@@ -15,7 +16,7 @@ import {
 
 const BOM = "\ufeff";
 
-/** Marks a line break, and goes when that is deleted. */
+/** Marks a line break. The mark is removed when the break is deleted. */
 class Ending extends RangeValue {
   override startSide = 1;
   override endSide = 1;
@@ -36,38 +37,43 @@ export interface Format {
   bom: boolean;
   /** The commonest ending, which new lines get. */
   usual: Ending;
-  /** The line breaks that are not the usual one. */
-  odd: RangeSet<Ending>;
+  /** The line breaks that differ from the usual ending. */
+  exceptions: RangeSet<Ending>;
 }
 
-/** All that decides the bytes of a file. */
+/** Everything that determines a file's bytes. */
 export interface Content {
   doc: Text;
   format: Format;
+}
+
+function endingOf(lineBreak: string): Ending {
+  if (lineBreak === "\n") return LF;
+  return lineBreak === "\r" ? CR : CRLF;
 }
 
 export function parse(raw: string): Content {
   const bom = raw.startsWith(BOM);
   const body = bom ? raw.slice(1) : raw;
   const lines = body.split(/\r\n?|\n/);
-  const endings = (body.includes("\r") ? (body.match(/\r\n?|\n/g) ?? []) : []).map((text) =>
-    text === "\n" ? LF : text === "\r" ? CR : CRLF,
-  );
+  // A text with no CR has only LF endings, and needs no marks.
+  const breaks = body.includes("\r") ? body.match(/\r\n?|\n/g) : null;
+  const endings = (breaks ?? []).map(endingOf);
   const count = (kind: Ending) => endings.reduce((sum, ending) => sum + Number(ending === kind), 0);
   const usual = [LF, CRLF, CR].reduce((best, kind) => (count(kind) > count(best) ? kind : best));
   let at = -1;
-  const odd = endings.flatMap((ending, i) => {
+  const exceptions = endings.flatMap((ending, i) => {
     at += (lines[i]?.length ?? 0) + 1;
     return ending === usual ? [] : [ending.range(at)];
   });
-  return { doc: Text.of(lines), format: { bom, usual, odd: RangeSet.of(odd) } };
+  return { doc: Text.of(lines), format: { bom, usual, exceptions: RangeSet.of(exceptions) } };
 }
 
 /** The inverse of parse. */
-export function serialize({ doc, format: { bom, usual, odd } }: Content): string {
+export function serialize({ doc, format: { bom, usual, exceptions } }: Content): string {
   let raw = bom ? BOM : "";
   let at = 0;
-  for (const mark = odd.iter(); mark.value; mark.next()) {
+  for (const mark = exceptions.iter(); mark.value; mark.next()) {
     raw += doc.sliceString(at, mark.from, usual.text) + mark.value.text;
     at = mark.from + 1;
   }
@@ -78,12 +84,14 @@ export function same(a: Content, b: Content): boolean {
   return a.doc.eq(b.doc) && (a.format === b.format || serialize(a) === serialize(b));
 }
 
-export function endingName({ usual, odd }: Format): string {
-  return odd.size > 0 ? `Mixed (${usual.name})` : usual.name;
+export function endingName({ usual, exceptions }: Format): string {
+  return exceptions.size > 0 ? `Mixed (${usual.name})` : usual.name;
 }
 
 export function mapFormat(format: Format, changes: ChangeDesc): Format {
-  return format.odd.size === 0 || changes.empty ? format : { ...format, odd: format.odd.map(changes) };
+  return format.exceptions.size === 0 || changes.empty
+    ? format
+    : { ...format, exceptions: format.exceptions.map(changes) };
 }
 
 export const setFormat = StateEffect.define<Format>({ map: mapFormat });
