@@ -12,24 +12,24 @@ import (
 )
 
 const (
-	// keptOutput is how much of a program's output is kept, and keptPrograms how many that have ended.
-	keptOutput   = 1 << 20
-	keptPrograms = 8
-	// exitGrace is how long a program may outlast its debugger's word that it has ended.
+	// maxOutput bounds the output that is kept of a program, and maxEndedPrograms the ended programs that stay listed.
+	maxOutput        = 1 << 20
+	maxEndedPrograms = 8
+	// exitGrace is how long to wait for a program's command to exit, after its debugger has reported its end.
 	exitGrace = 3 * time.Second
 )
 
-// program is one process under a debugger. It is that debugger's driver.Events.
+// program is one process under a debugger. It implements driver.Events for that debugger.
 type program struct {
 	d        *debugger
 	language language
 	sandbox  driver.Sandbox
-	// launched is how, for one that was.
-	launched *protocol.DebugLaunch
-	parent   *program
-	output   driver.Tail
+	// launchArgs is nil unless the debugger launched the program.
+	launchArgs *protocol.DebugLaunch
+	parent     *program
+	output     driver.Tail
 
-	// ctx lasts as long as the debugger, or the command that runs on without one.
+	// ctx lasts while the debugger is attached, and after that while the launched command keeps running.
 	ctx    context.Context
 	cancel context.CancelFunc
 	stops  chan driver.Stop
@@ -38,45 +38,46 @@ type program struct {
 	configuring chan struct{}
 
 	// These are guarded by d.mu.
-	view    protocol.DebugProgram
-	session driver.Session
-	command *driver.Process
-	placed  map[int]driver.Placement
-	at      *stop // Set while it is stopped.
-	// since is the end of its output when it was last set going.
-	since int
-	// leased says that the debugger detaches when the grant ends.
-	leased bool
-	// ordered is what a user or the service has asked of it, if anything.
-	ordered *ending
+	view     protocol.DebugProgram
+	session  driver.Session
+	command  *driver.Process
+	statuses map[int]driver.BreakpointStatus
+	stop     *stop // Set while it is stopped.
+	// outputMark is the end of the output when the program was last resumed.
+	outputMark int
+	// endsWithGrant is true if the debugger must detach when the grant ends.
+	endsWithGrant bool
+	// endRequest is set once a caller or the service has asked to end the program or to detach from it.
+	endRequest *ending
 }
 
 // ending is why a debugger leaves a program.
 type ending struct {
-	// exited says that the program has, and kill that it is to.
+	// exited means that the program has ended, and kill that it must be ended.
 	exited, kill bool
 	code         *int
 	problem      string
-	// forget says that nobody will ask after it.
-	forget bool
+	// discard means that nobody will ask about the program again, so its command is not watched any further.
+	discard bool
 }
 
 func (p *program) live() bool {
-	return slices.Contains([]protocol.ProgramState{protocol.ProgramStarting, protocol.ProgramRunning, protocol.ProgramStopped}, p.view.State)
+	return p.view.State == protocol.ProgramStarting || p.view.State == protocol.ProgramRunning || p.view.State == protocol.ProgramStopped
 }
 
-// describe needs d.mu.
+// describe returns the program as callers see it. The caller must hold d.mu.
 func (p *program) describe() protocol.DebugProgram {
 	view := p.view
-	if view.OutputEnd = p.output.End(); p.at != nil {
-		view.Stop = &p.at.DebugStop
+	view.OutputEnd = p.output.End()
+	if p.stop != nil {
+		view.Stop = &p.stop.DebugStop
 	}
 	return view
 }
 
-// add lists a program, in place of any with its id, and starts it. After is called once the
-// debugger has left. It needs d.mu.
-func (d *debugger) add(p *program, start driver.Join, after func()) error {
+// add lists a program, replacing any ended program with the same id, and starts it in the background.
+// If after is not nil, it is called once the debugger has detached. The caller must hold d.mu.
+func (d *debugger) add(p *program, start driver.Connector, after func()) error {
 	live := 0
 	for _, other := range d.programs {
 		if other.live() {
@@ -85,42 +86,46 @@ func (d *debugger) add(p *program, start driver.Join, after func()) error {
 	}
 	if d.closed {
 		return protocol.Errorf(protocol.CodeUnavailable, "the session or the server is closing")
-	} else if live >= protocol.MaxDebugPrograms {
+	}
+	if live >= protocol.MaxDebugPrograms {
 		return protocol.Errorf(protocol.CodeLimit, "%d programs are being debugged, which is the limit: end one with debug_stop", live)
 	}
 	if p.view.ID == 0 {
 		d.lastProgram++
 		p.view.ID = d.lastProgram
 	}
-	spare := len(d.programs) - live - keptPrograms + 1
+	excess := len(d.programs) - live - maxEndedPrograms + 1
 	d.programs = append(slices.DeleteFunc(d.programs, func(old *program) bool {
-		gone := !old.live() && (spare > 0 || old.view.ID == p.view.ID)
+		gone := !old.live() && (excess > 0 || old.view.ID == p.view.ID)
 		if gone {
-			spare--
+			excess--
 			old.cancel()
 		}
 		return gone
 	}), p)
-	p.d, p.view.State, p.view.Language, p.output.Limit = d, protocol.ProgramStarting, p.language.Name, keptOutput
-	p.stops, p.ends, p.placed = make(chan driver.Stop, 1), make(chan ending, 1), map[int]driver.Placement{}
+	p.d, p.view.State, p.view.Language, p.output.Limit = d, protocol.ProgramStarting, p.language.Name, maxOutput
+	p.stops, p.ends, p.statuses = make(chan driver.Stop, 1), make(chan ending, 1), map[int]driver.BreakpointStatus{}
 	p.configuring = make(chan struct{}, 1)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	d.tasks.Go(func() { p.run(start, after) })
 	return nil
 }
 
-// order has the debugger leave a program, if it has not. It needs d.mu.
-func (p *program) order(e ending) {
-	if p.ordered = &e; p.live() && p.session != nil {
-		driver.Offer(p.ends, e)
-	} else if e.kill && p.command != nil && p.ctx.Err() == nil {
+// requestEnd asks the program's goroutine to detach from the program, or to kill it. The caller must hold d.mu.
+func (p *program) requestEnd(e ending) {
+	p.endRequest = &e
+	switch {
+	case p.live() && p.session != nil:
+		driver.TrySend(p.ends, e)
+	case e.kill && p.command != nil && p.ctx.Err() == nil:
 		go p.command.Signal("KILL")
-	} else if p.live() || e.forget {
+	case p.live() || e.discard:
 		p.cancel()
 	}
 }
 
-func (p *program) run(start driver.Join, after func()) {
+// run is the program's goroutine. It starts the debugger, handles its events, detaches, and waits for the command to exit.
+func (p *program) run(start driver.Connector, after func()) {
 	defer p.cancel()
 	s, err := start(p.ctx, driver.Host{Sandbox: p.sandbox, Events: p})
 	if err != nil {
@@ -128,11 +133,11 @@ func (p *program) run(start driver.Join, after func()) {
 	} else {
 		err = p.begin(s)
 	}
-	e := ending{kill: p.launched != nil, problem: p.explain(err)}
+	e := ending{kill: p.launchArgs != nil, problem: p.describeError(err)}
 	if err == nil {
-		e = p.follow(s)
+		e = p.handleEvents(s)
 	}
-	command := p.leave(s, e, err != nil)
+	command := p.detach(s, e, err != nil)
 	if after != nil {
 		after()
 	}
@@ -146,40 +151,42 @@ func (p *program) run(start driver.Join, after func()) {
 	}
 }
 
-// explain returns what a caller may see of an error.
-func (p *program) explain(err error) string {
+// describeError returns what a caller may see of an error.
+func (p *program) describeError(err error) string {
 	if refusal, safe := errors.AsType[*protocol.Error](err); safe {
 		return p.d.newMask().clip(refusal.Message, 2000)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "the start was cut short"
 	}
 	return ""
 }
 
-// begin gives a program its breakpoints, and lets it go.
+// begin sends the breakpoints to the debugger, and lets the program run.
 func (p *program) begin(s driver.Session) error {
 	var command *driver.Process
-	var ordered bool
-	p.d.update(func() { p.session, command, ordered = s, p.command, p.ordered != nil })
-	if ordered {
+	var requested bool
+	p.d.update(func() { p.session, command, requested = s, p.command, p.endRequest != nil })
+	if requested {
 		return context.Canceled
-	} else if err := p.configure(p.ctx); err != nil {
+	}
+	if err := p.configure(p.ctx); err != nil {
 		return err
 	}
 	if command != nil {
-		if _, err := command.Detach(p.ctx, driver.RunsOn); err != nil {
+		if _, err := command.Detach(p.ctx, driver.GraceForever); err != nil {
 			return err
 		}
 	}
-	err := s.Go(p.ctx)
+	err := s.Run(p.ctx)
 	if len(p.ends) > 0 {
-		return nil // It was over before the answer came.
+		return nil // The program ended before the debugger answered.
 	}
 	p.d.update(func() { p.view.State = protocol.ProgramRunning })
 	return err
 }
 
-func (p *program) follow(s driver.Session) ending {
+func (p *program) handleEvents(s driver.Session) ending {
 	var exited <-chan struct{}
 	p.d.mu.Lock()
 	if p.command != nil {
@@ -189,7 +196,7 @@ func (p *program) follow(s driver.Session) ending {
 	for {
 		select {
 		case stop := <-p.stops:
-			p.arrive(s, stop)
+			p.recordStop(s, stop)
 		case e := <-p.ends:
 			return e
 		case <-exited:
@@ -200,11 +207,11 @@ func (p *program) follow(s driver.Session) ending {
 	}
 }
 
-// leave takes the debugger away, and settles the program's state. It returns its command, if any.
-func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process {
+// detach closes the debugger and sets the program's final state. It returns the program's command, if there is one.
+func (p *program) detach(s driver.Session, e ending, failed bool) *driver.Process {
 	var command *driver.Process
-	var ordered *ending
-	p.d.update(func() { command, ordered = p.command, p.ordered })
+	var requested *ending
+	p.d.update(func() { command, requested = p.command, p.endRequest })
 	ended := func() bool {
 		ctx, cancel := context.WithTimeout(p.ctx, exitGrace)
 		defer cancel()
@@ -214,11 +221,11 @@ func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process
 		}
 		return err == nil
 	}
-	// One that has died by itself takes its debugger with it, and that is no failure of the debugger's.
-	if ordered == nil && command != nil && (failed || !e.exited) && ended() {
+	// A program that dies takes its debugger with it. That does not count as a failure of the debugger.
+	if requested == nil && command != nil && (failed || !e.exited) && ended() {
 		failed, e.problem = false, ""
-	} else if ordered != nil {
-		e.kill, e.problem = e.kill || ordered.kill, ordered.problem
+	} else if requested != nil {
+		e.kill, e.problem = e.kill || requested.kill, requested.problem
 	}
 	if e.kill && command != nil {
 		command.Signal("KILL")
@@ -235,27 +242,28 @@ func (p *program) leave(s driver.Session, e ending, failed bool) *driver.Process
 	default:
 	}
 	p.d.update(func() {
-		p.session, p.at, p.placed, p.view.Problem = nil, nil, nil, e.problem
+		p.session, p.stop, p.statuses, p.view.Problem = nil, nil, nil, e.problem
 		switch {
-		case failed && ordered == nil:
+		case failed && requested == nil:
 			p.view.State = protocol.ProgramFailed
 		case e.exited || e.kill:
 			p.view.State, p.view.ExitCode = protocol.ProgramExited, e.code
 		default:
 			p.view.State = protocol.ProgramDetached
 		}
-		if p.ordered != nil && p.ordered != ordered {
-			p.order(*p.ordered)
-		} else if ordered != nil && ordered.forget {
+		// A request that arrived while the debugger was closing has not been acted on yet.
+		if p.endRequest != nil && p.endRequest != requested {
+			p.requestEnd(*p.endRequest)
+		} else if requested != nil && requested.discard {
 			p.cancel()
 		}
 	})
 	return command
 }
 
-func (p *program) Runs(command *driver.Process) { p.d.update(func() { p.command = command }) }
+func (p *program) Started(command *driver.Process) { p.d.update(func() { p.command = command }) }
 
-func (p *program) Named(pid int) { p.d.update(func() { p.view.PID = cmp.Or(p.view.PID, pid) }) }
+func (p *program) SetPID(pid int) { p.d.update(func() { p.view.PID = cmp.Or(p.view.PID, pid) }) }
 
 func (p *program) Output(text string) {
 	if text != "" {
@@ -263,8 +271,8 @@ func (p *program) Output(text string) {
 	}
 }
 
-func (p *program) Stopped(stop driver.Stop) { driver.Offer(p.stops, stop) }
+func (p *program) Stopped(stop driver.Stop) { driver.TrySend(p.stops, stop) }
 
-func (p *program) Ended(code *int) { driver.Offer(p.ends, ending{exited: true, code: code}) }
+func (p *program) Ended(code *int) { driver.TrySend(p.ends, ending{exited: true, code: code}) }
 
-func (p *program) Lost(cause error) { driver.Offer(p.ends, ending{problem: p.explain(cause)}) }
+func (p *program) Lost(cause error) { driver.TrySend(p.ends, ending{problem: p.describeError(cause)}) }

@@ -11,22 +11,27 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// debugTools leave the checking of their arguments to the debugger, which writes the receipt of each outcome.
+// debugEffects translates the debugger's effects. An effect that is not listed is destructive, the zero value.
+var debugEffects = map[debug.Effect]effect{debug.Reads: readOnly, debug.Controls: additive}
+
+// debugTools wraps the debugger's tools. The debugger checks their arguments itself, and writes a receipt for each outcome.
 func debugTools() (tools []tool) {
-	words := map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[protocol.StepKind]():      {Type: "string", Enum: []any{protocol.StepOver, protocol.StepInto, protocol.StepOut}},
-		reflect.TypeFor[protocol.ExceptionMode](): {Type: "string", Enum: []any{protocol.ExceptionsNone, protocol.ExceptionsUncaught, protocol.ExceptionsAll}},
+	enums := map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[protocol.StepKind](): {Type: "string", Enum: []any{protocol.StepOver, protocol.StepInto, protocol.StepOut}},
+		reflect.TypeFor[protocol.ExceptionMode](): {
+			Type: "string", Enum: []any{protocol.ExceptionsNone, protocol.ExceptionsUncaught, protocol.ExceptionsAll},
+		},
 	}
 	for _, t := range debug.Tools {
-		input, err := jsonschema.ForType(t.Input, &jsonschema.ForOptions{TypeSchemas: words})
+		input, err := jsonschema.ForType(t.Input, &jsonschema.ForOptions{TypeSchemas: enums})
 		if err != nil {
 			panic(err)
 		}
 		describeDebugArguments(input, t.Input)
 		tools = append(tools, tool{
-			name: t.Name, description: t.Description, effect: map[debug.Effect]effect{debug.Looks: looks, debug.Steers: adds}[t.Effect],
-			add: func(server *sdk.Server, listed *sdk.Tool, by call) {
-				listed.InputSchema, listed.Annotations.OpenWorldHint = input, new(t.Effect == debug.Runs)
+			name: t.Name, description: t.Description, effect: debugEffects[t.Effect],
+			register: func(server *sdk.Server, listed *sdk.Tool, by call) {
+				listed.InputSchema, listed.Annotations.OpenWorldHint = input, new(t.Effect == debug.RunsCode)
 				server.AddTool(listed, by.callDebugger)
 			},
 		})
@@ -39,10 +44,10 @@ func (c call) callDebugger(ctx context.Context, request *sdk.CallToolRequest) (*
 	if string(arguments) == "null" {
 		arguments = nil
 	}
-	out, err := c.Debugger.Call(ctx, c.by, request.Params.Name, arguments)
+	out, err := c.Debugger.Call(ctx, c.caller, request.Params.Name, arguments)
 	if err != nil {
 		var refused sdk.CallToolResult
-		refused.SetError(c.explain(ctx, err))
+		refused.SetError(c.safeError(ctx, err))
 		return &refused, nil
 	}
 	report, _ := out.(protocol.DebugReport)

@@ -14,20 +14,21 @@ import (
 func previewTools() []tool {
 	return []tool{
 		{
-			name: "list_ports", effect: looks, add: handler(listPorts),
+			name: "list_ports", effect: readOnly, register: handler(listPorts),
 			description: "List the TCP ports that listen in the sandbox, and say which cannot be previewed.",
 		},
 		{
-			name: "open_preview", effect: adds, add: handler(openPreview),
+			name: "open_preview", effect: additive, register: handler(openPreview),
 			description: "Send the user's preview pane to a port and path of the sandbox, and wait for the page to load.",
 		},
 		{
-			name: "reload_preview", effect: adds, add: handler(reloadPreview),
+			name: "reload_preview", effect: additive, register: handler(reloadPreview),
 			description: "Reload the page in the user's preview pane, and wait for it to load.",
 		},
 		{
-			name: "read_preview", effect: looks, add: handler(readPreview),
-			description: "Read the visible text and structure of the page in the user's preview pane, as it is now: headings, links, controls and their state.",
+			name: "read_preview", effect: readOnly, register: handler(readPreview),
+			description: "Read the visible text and structure of the page in the user's preview pane, as it is now: " +
+				"headings, links, controls and their state.",
 		},
 	}
 }
@@ -63,7 +64,7 @@ type pageContent struct {
 	Outline []string `json:"outline,omitempty"`
 }
 
-// checkPath leaves nothing that a browser could take for another host, or for a page of Carrel's.
+// checkPath refuses any path that a browser could resolve to another host, or to one of Carrel's own pages.
 func checkPath(target string) error {
 	parsed, err := url.Parse(target)
 	switch {
@@ -85,14 +86,15 @@ func openPreview(c call, t previewTarget) (previewPage, error) {
 	listening, err := listPorts(c, struct{}{})
 	if err != nil {
 		return previewPage{}, err
-	} else if len(listening.Ports) < protocol.MaxPorts && !slices.Contains(listening.Ports, protocol.Port{Port: t.Port}) {
+	}
+	if len(listening.Ports) < protocol.MaxPorts && !slices.Contains(listening.Ports, protocol.Port{Port: t.Port}) {
 		return previewPage{}, protocol.Errorf(protocol.CodeNotFound, "nothing is listening on port %d yet: see list_ports", t.Port)
 	}
-	return c.steer(protocol.PreviewOrder{Action: protocol.PreviewOpen, Port: t.Port, Path: t.Path})
+	return c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewOpen, Port: t.Port, Path: t.Path})
 }
 
 func reloadPreview(c call, _ struct{}) (previewPage, error) {
-	return c.steer(protocol.PreviewOrder{Action: protocol.PreviewReload})
+	return c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewReload})
 }
 
 type pageOffset struct {
@@ -103,23 +105,27 @@ func readPreview(c call, at pageOffset) (previewPage, error) {
 	if c.Console == nil {
 		return previewPage{}, errConsoleOff
 	}
-	out, err := c.steer(protocol.PreviewOrder{Action: protocol.PreviewRead})
+	out, err := c.sendToPane(protocol.PreviewOrder{Action: protocol.PreviewRead})
 	if err == nil {
 		out.Untrusted.Outline, out.NextOffset, err = page(out.Untrusted.Outline, at.Offset, func(line string) int { return len(line) })
 	}
 	return out, err
 }
 
-func (c call) steer(order protocol.PreviewOrder) (previewPage, error) {
-	answer, err := c.Panes.order(c.ctx, c.session.ID, order)
+func (c call) sendToPane(order protocol.PreviewOrder) (previewPage, error) {
+	answer, err := c.Panes.request(c.ctx, c.session.ID, order)
 	if err != nil {
 		return previewPage{}, err
-	} else if answer.Failure == protocol.PreviewEmpty {
+	}
+	if answer.Failure == protocol.PreviewEmpty {
 		return previewPage{}, protocol.Errorf(protocol.CodeConflict, "the preview pane shows no page: call open_preview first")
 	}
-	out := previewPage{Notice: untrustedNotice, Port: answer.Port, Untrusted: pageContent{Path: answer.Path, Title: answer.Title, Status: answer.Status}}
+	out := previewPage{
+		Notice: untrustedNotice, Port: answer.Port, Untrusted: pageContent{Path: answer.Path, Title: answer.Title, Status: answer.Status},
+	}
 	if answer.Failure == protocol.PreviewSilent {
-		out.Notice = "The pane is at this address, but no page answers there: it is not HTML, or its server is down, or it has yet to load. " + untrustedNotice
+		out.Notice = "The pane is at this address, but no page answers there: " +
+			"it is not HTML, or its server is down, or it has yet to load. " + untrustedNotice
 	}
 	for line := range strings.Lines(answer.Outline) {
 		out.Untrusted.Outline = append(out.Untrusted.Outline, protocol.Clip(strings.TrimSuffix(line, "\n"), pageBytes/4))

@@ -1,4 +1,4 @@
-// Package dap drives debuggers that speak the Debug Adapter Protocol: Delve, debugpy, and the operator's.
+// Package dap drives debuggers that speak the Debug Adapter Protocol: Delve, debugpy, and adapters that the operator configures.
 package dap
 
 import (
@@ -28,13 +28,13 @@ const (
 
 type arguments = map[string]any
 
-// client is one conversation with an adapter.
+// client is one connection to an adapter.
 type client struct {
 	calls driver.Calls
 	queue chan []byte
 }
 
-// message is any of the protocol's.
+// message is any request, response or event.
 type message struct {
 	Seq        int             `json:"seq"`
 	Type       string          `json:"type"`
@@ -52,7 +52,7 @@ func newClient(ctx context.Context, to io.Writer) *client {
 		for {
 			select {
 			case frame := <-c.queue:
-				_, _ = to.Write(frame) // The reader hears of a break.
+				_, _ = to.Write(frame) // The reader reports a broken connection.
 			case <-ctx.Done():
 				return
 			}
@@ -62,7 +62,7 @@ func newClient(ctx context.Context, to io.Writer) *client {
 }
 
 func (c *client) write(m any) bool {
-	body, _ := json.Marshal(m) // It holds only what came from JSON.
+	body, _ := json.Marshal(m) // The message holds only values that JSON can encode.
 	select {
 	case c.queue <- fmt.Appendf(nil, "Content-Length: %d\r\n\r\n%s", len(body), body):
 		return true
@@ -74,7 +74,7 @@ func (c *client) write(m any) bool {
 func (c *client) send(command string, args any) driver.Pending {
 	p := c.calls.Begin()
 	if !c.write(arguments{"seq": p.ID, "type": "request", "command": command, "arguments": args}) {
-		c.calls.Answer(p.ID, nil, driver.Failure("the debugger has stopped reading"))
+		c.calls.Resolve(p.ID, nil, driver.Errorf("the debugger has stopped reading"))
 	}
 	return p
 }
@@ -83,67 +83,73 @@ func (c *client) call(ctx context.Context, command string, args, result any) err
 	return c.send(command, args).Await(ctx, result)
 }
 
-var answered = regexp.MustCompile(`"request_seq":\s*(\d{1,9})`)
+var requestSeqPattern = regexp.MustCompile(`"request_seq":\s*(\d{1,9})`)
 
-// read passes on events until the adapter's output ends, and says why it did.
+// read delivers responses and events until the adapter's output ends, and returns the reason that it ended.
 func (c *client) read(from io.Reader, event func(name string, body []byte)) error {
-	in, pace := bufio.NewReader(from), driver.Pace()
+	in, throttle := bufio.NewReader(from), driver.NewThrottle()
 	for {
 		data, whole, err := readFrame(in)
 		if err != nil {
 			return err
 		}
-		pace(len(data))
+		throttle(len(data))
 		var m message
-		if err = driver.ErrTooLarge; whole {
+		err = driver.ErrTooLarge
+		if whole {
 			err = driver.Decode(data, &m)
 		}
 		switch {
 		case err != nil:
-			if match := answered.FindSubmatch(data); match != nil {
+			if match := requestSeqPattern.FindSubmatch(data); match != nil {
 				id, _ := strconv.Atoi(string(match[1]))
-				c.calls.Answer(id, nil, err)
+				c.calls.Resolve(id, nil, err)
 			}
 		case m.Type == "event":
 			event(m.Event, m.Body)
 		case m.Type == "request":
-			c.write(message{Type: "response", RequestSeq: m.Seq, Command: protocol.Clip(m.Command, 64), Message: "Carrel takes no requests"})
+			command := protocol.Clip(m.Command, 64)
+			c.write(message{Type: "response", RequestSeq: m.Seq, Command: command, Message: "Carrel takes no requests"})
 		case m.Success:
-			c.calls.Answer(m.RequestSeq, m.Body, nil)
+			c.calls.Resolve(m.RequestSeq, m.Body, nil)
 		default:
-			c.calls.Answer(m.RequestSeq, nil, m.refusal())
+			c.calls.Resolve(m.RequestSeq, nil, m.asError())
 		}
 	}
 }
 
-func (m message) refusal() error {
+func (m message) asError() error {
 	var body godap.ErrorResponseBody
 	text := cmp.Or(m.Message, "the debugger refused")
 	if json.Unmarshal(m.Body, &body) == nil && body.Error != nil && body.Error.Format != "" {
 		text = body.Error.Format
 	}
-	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(debugpysFrames.ReplaceAllString(text, "")), 4000))
+	return protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(strings.TrimSpace(debugpyFrames.ReplaceAllString(text, "")), 4000))
 }
 
 var errNotDAP = errors.New("it wrote something that is not the Debug Adapter Protocol")
 
-// readFrame returns only the start of a message that is over the limit, and passes over the rest.
+// readFrame reads one message. If the message is over the limit, it returns only the start and discards the rest.
 func readFrame(in *bufio.Reader) (data []byte, whole bool, err error) {
 	length := int64(-1)
 	for range maxHeaders {
 		line, err := in.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, false, err
 		}
-		if name, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":"); strings.EqualFold(name, "Content-Length") {
-			if length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32); err != nil || length < 0 {
+		name, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":")
+		if strings.EqualFold(name, "Content-Length") {
+			length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32)
+			if err != nil || length < 0 {
 				break
 			}
 		} else if name == "" && length >= 0 {
 			kept := length
-			if whole = length <= driver.MaxMessage; !whole {
+			whole = length <= driver.MaxMessage
+			if !whole {
 				kept = 1 << 10
 			}
 			var body bytes.Buffer

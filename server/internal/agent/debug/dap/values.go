@@ -18,7 +18,7 @@ func (s *session) stack(ctx context.Context, thread, from, count int) ([]godap.S
 	}
 	var body godap.StackTraceResponseBody
 	err := s.call(ctx, "stackTrace", args, &body)
-	return driver.From(body.StackFrames, from), err
+	return driver.Skip(body.StackFrames, from), err
 }
 
 func (s *session) Stack(ctx context.Context, thread, from, count int) (frames []driver.Frame, err error) {
@@ -40,7 +40,7 @@ func (s *session) Stack(ctx context.Context, thread, from, count int) (frames []
 	return frames, err
 }
 
-// evaluate may be given noFrame. What an adapter allows and leaves out goes by the purpose.
+// evaluate accepts noFrame. The purpose is the protocol's "context", which decides what an adapter allows and truncates.
 func (s *session) evaluate(ctx context.Context, frame int, expression, purpose string) (godap.Variable, error) {
 	var body godap.EvaluateResponseBody
 	args := arguments{"expression": expression, "context": purpose}
@@ -48,7 +48,9 @@ func (s *session) evaluate(ctx context.Context, frame int, expression, purpose s
 		args["frameId"] = frame
 	}
 	err := s.call(ctx, "evaluate", args, &body)
-	return godap.Variable{Value: body.Result, Type: body.Type, VariablesReference: body.VariablesReference, IndexedVariables: body.IndexedVariables}, err
+	return godap.Variable{
+		Value: body.Result, Type: body.Type, VariablesReference: body.VariablesReference, IndexedVariables: body.IndexedVariables,
+	}, err
 }
 
 const noFrame = -1
@@ -72,7 +74,7 @@ func (s *session) scopes(ctx context.Context, frame int) (scopes []driver.Scope,
 func (s *session) valueOf(frame int, v godap.Variable) driver.Value {
 	value := driver.Value{Name: v.Name, Text: v.Value, Type: v.Type}
 	if ref, indexed := v.VariablesReference, v.IndexedVariables; ref > 0 {
-		value.Parts = func(ctx context.Context, from, count int) (parts []driver.Value, err error) {
+		value.Children = func(ctx context.Context, from, count int) (parts []driver.Value, err error) {
 			args := godap.VariablesArguments{VariablesReference: ref}
 			if indexed > 0 {
 				if from >= indexed {
@@ -82,15 +84,15 @@ func (s *session) valueOf(frame int, v godap.Variable) driver.Value {
 			}
 			var body godap.VariablesResponseBody
 			err = s.call(ctx, "variables", args, &body)
-			rest := driver.From(body.Variables, from)
+			rest := driver.Skip(body.Variables, from)
 			for _, part := range rest[:min(count, len(rest))] {
 				parts = append(parts, s.valueOf(frame, part))
 			}
 			return parts, err
 		}
 	}
-	if s.value != nil {
-		s.value(s, frame, v, &value)
+	if s.completeValue != nil {
+		s.completeValue(s, frame, v, &value)
 	}
 	return value
 }

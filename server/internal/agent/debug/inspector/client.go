@@ -24,26 +24,26 @@ import (
 const (
 	// maxQueued bounds the requests that a program has yet to read.
 	maxQueued = 256
-	// maxHTTP bounds an answer over HTTP, its headers included.
+	// maxHTTP bounds an HTTP response, including its headers.
 	maxHTTP = 64 << 10
 )
 
 type params = map[string]any
 
-// client is one conversation with an inspector.
+// client is one connection to an inspector.
 type client struct {
 	ws    *websocket.Conn
 	calls driver.Calls
 	queue chan []byte
 }
 
-// bounded is a connection of which only so much is read.
-type bounded struct {
+// limitedConn is a connection with a limit on the bytes that are read from it.
+type limitedConn struct {
 	net.Conn
 	from io.LimitedReader
 }
 
-func (b *bounded) Read(p []byte) (int, error) { return b.from.Read(p) }
+func (b *limitedConn) Read(p []byte) (int, error) { return b.from.Read(p) }
 
 // discover returns the address of the inspector that listens on a port, or "" if none does.
 func discover(ctx context.Context, s driver.Sandbox, port int) string {
@@ -67,22 +67,22 @@ func discover(ctx context.Context, s driver.Sandbox, port int) string {
 	return targets[0].WebSocketDebuggerURL
 }
 
-// dial takes only the port and the path of the address, so it reaches nothing but the sandbox's loopback.
+// dial uses only the port and the path of the address, so it can reach nothing but the sandbox's loopback.
 func dial(ctx context.Context, s driver.Sandbox, address string) (*client, error) {
 	given, err := url.Parse(address)
 	if err != nil {
-		return nil, driver.Failure("the program gave no address for its inspector")
+		return nil, driver.Errorf("the program gave no address for its inspector")
 	}
 	port, _ := strconv.Atoi(given.Port())
 	conn, err := s.Dial(ctx, port)
 	if err != nil {
 		return nil, err
 	}
-	limited := &bounded{conn, io.LimitedReader{R: conn, N: maxHTTP}}
+	limited := &limitedConn{conn, io.LimitedReader{R: conn, N: maxHTTP}}
 	dialer := websocket.Dialer{HandshakeTimeout: driver.Timeout, NetDial: func(string, string) (net.Conn, error) { return limited, nil }}
 	ws, _, err := dialer.DialContext(ctx, (&url.URL{Scheme: "ws", Host: fmt.Sprint("127.0.0.1:", port), Path: given.Path}).String(), nil)
 	if err != nil {
-		return nil, driver.Failure("the program's inspector did not answer: %v", err)
+		return nil, driver.Errorf("the program's inspector did not answer: %v", err)
 	}
 	limited.from.N = math.MaxInt64
 	c := &client{ws: ws, queue: make(chan []byte, maxQueued)}
@@ -90,7 +90,7 @@ func dial(ctx context.Context, s driver.Sandbox, address string) (*client, error
 		for {
 			select {
 			case message := <-c.queue:
-				_ = ws.WriteMessage(websocket.TextMessage, message) // The reader hears of a break.
+				_ = ws.WriteMessage(websocket.TextMessage, message) // The reader reports a broken connection.
 			case <-ctx.Done():
 				return
 			}
@@ -108,7 +108,7 @@ func (c *client) send(method string, with params) driver.Pending {
 	select {
 	case c.queue <- message:
 	default:
-		c.calls.Answer(p.ID, nil, driver.Failure("the program has stopped reading"))
+		c.calls.Resolve(p.ID, nil, driver.Errorf("the program has stopped reading"))
 	}
 	return p
 }
@@ -117,53 +117,55 @@ func (c *client) call(ctx context.Context, method string, with params, result an
 	return c.send(method, with).Await(ctx, result)
 }
 
-// head is how the inspector starts every message.
-var head = regexp.MustCompile(`^\{"(?:id":(\d{1,9})|method":"([\w.]{1,64})")`)
+// messageStart matches the start of every message from the inspector: a response's id, or an event's method.
+var messageStart = regexp.MustCompile(`^\{"(?:id":(\d{1,9})|method":"([\w.]{1,64})")`)
 
-var errGone = driver.Failure("the program has ended, or closed its inspector")
+var errGone = driver.Errorf("the program has ended, or closed its inspector")
 
-// read passes on events until the connection ends. Of one that is over the limit, it passes on the start.
+// read delivers responses and events until the connection ends. An event that is over the limit is truncated.
 func (c *client) read(event func(method string, message []byte)) {
-	defer c.calls.End(errGone)
-	for pace := driver.Pace(); ; {
+	defer c.calls.FailAll(errGone)
+	throttle := driver.NewThrottle()
+	for {
 		_, from, err := c.ws.NextReader()
 		if err != nil {
 			return
 		}
 		message, _ := io.ReadAll(io.LimitReader(from, driver.MaxMessage+1))
-		pace(len(message))
-		if match := head.FindSubmatch(message); match != nil && match[2] != nil {
+		throttle(len(message))
+		if match := messageStart.FindSubmatch(message); match != nil && match[2] != nil {
 			event(string(match[2]), message)
 		} else if match != nil {
 			id, _ := strconv.Atoi(string(match[1]))
-			result, err := answer(message)
-			c.calls.Answer(id, result, err)
+			result, err := parseResponse(message)
+			c.calls.Resolve(id, result, err)
 		}
 	}
 }
 
-func answer(message []byte) ([]byte, error) {
+func parseResponse(message []byte) ([]byte, error) {
 	var reply struct {
 		Result json.RawMessage
 		Error  *struct{ Message string }
 	}
 	if len(message) > driver.MaxMessage {
 		return nil, driver.ErrTooLarge
-	} else if err := driver.Decode(message, &reply); err != nil || reply.Error == nil {
+	}
+	if err := driver.Decode(message, &reply); err != nil || reply.Error == nil {
 		return reply.Result, err
 	}
 	return nil, protocol.Errorf(protocol.CodeInvalid, "%s", protocol.Clip(reply.Error.Message, 4000))
 }
 
-// paramsOf returns what it can read of an event.
+// paramsOf returns as much of an event's parameters as can be decoded.
 func paramsOf[T any](message []byte) T {
 	var event struct{ Params T }
 	_ = driver.Decode(message, &event)
 	return event.Params
 }
 
-// quote makes a JavaScript string.
+// quote returns a JavaScript string literal.
 func quote(text string) string {
-	quoted, _ := json.Marshal(text) // A string always can be.
+	quoted, _ := json.Marshal(text) // Encoding a string cannot fail.
 	return string(quoted)
 }

@@ -12,25 +12,25 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// manner is how a session came to its program.
-type manner struct {
-	// opened says that the inspector is open for this session alone.
-	opened bool
-	// attached says that the program's output goes elsewhere, so its console stands for it.
+// attachMode says how a session reached its program.
+type attachMode struct {
+	// ownsInspector is true if the inspector was opened for this session, which must then close it.
+	ownsInspector bool
+	// attached is true if Carrel does not have the program's output. Its console calls are shown instead.
 	attached bool
 }
 
 // session is a driver.Session. Only the main thread is debugged.
 type session struct {
 	*client
-	manner
-	host driver.Host
-	life context.Context
-	// chores are the events that take calls of their own, in order. choreBytes is their size.
-	chores     chan func()
-	choreBytes atomic.Int64
-	closed     atomic.Bool
-	gone       chan struct{}
+	attachMode
+	host     driver.Host
+	lifetime context.Context
+	// jobs queues the events whose handling needs calls to the inspector. jobBytes is the size of those events.
+	jobs         chan func()
+	jobBytes     atomic.Int64
+	closed       atomic.Bool
+	disconnected chan struct{}
 
 	scripts
 	breakpoints
@@ -38,9 +38,9 @@ type session struct {
 	mu   sync.Mutex
 	stop *pause // Nil while the program runs.
 	step *step
-	// pausing says that a pause was asked for.
+	// pausing is true between a request to pause and the stop.
 	pausing bool
-	// lastThrown is the last exception that it stopped for.
+	// lastThrown is the summary of the last exception that the program stopped for.
 	lastThrown string
 }
 
@@ -48,48 +48,50 @@ const (
 	mainThread = 1
 	// logBinding is the function that log breakpoints call.
 	logBinding = "__carrelLog"
-	// ownCode starts the URL of Node's scripts and Carrel's, in which no step stops.
-	ownCode = `^node:|^carrel:|^file://` + driver.Scratch + `/`
-	// compiles is true of a call of Module._compile for a file of the user's that has a source map.
-	compiles = `arguments[0].includes("sourceMappingURL=") && !arguments[1].includes("/node_modules/")`
+	// internalScripts matches the URLs of Node's and Carrel's own scripts, in which no step stops.
+	internalScripts = `^node:|^carrel:|^file://` + driver.ScratchDir + `/`
+	// compilesMappedFile is true in a call of Module._compile for a project's file that has a source map.
+	compilesMappedFile = `arguments[0].includes("sourceMappingURL=") && !arguments[1].includes("/node_modules/")`
 )
 
-// ours is the parameters that evaluate some code of Carrel's own.
-func ours(code string) params {
+// internalEval returns the parameters that evaluate Carrel's own code, with breakpoints disabled.
+func internalEval(code string) params {
 	return params{"expression": code + "\n//# sourceURL=carrel:own", "includeCommandLineAPI": true, "disableBreaks": true}
 }
 
-func join(ctx context.Context, h driver.Host, address string, m manner) (driver.Session, error) {
+func connect(ctx context.Context, h driver.Host, address string, m attachMode) (driver.Session, error) {
 	c, err := dial(ctx, h.Sandbox, address)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{client: c, manner: m, host: h, life: ctx, chores: make(chan func(), maxScripts), gone: make(chan struct{})}
+	s := &session{
+		client: c, attachMode: m, host: h, lifetime: ctx, jobs: make(chan func(), maxScripts), disconnected: make(chan struct{}),
+	}
 	go func() {
-		s.read(s.hear)
-		close(s.gone)
+		s.read(s.handleEvent)
+		close(s.disconnected)
 		if !s.closed.Load() {
 			h.Ended(nil)
 		}
 	}()
-	go s.work()
-	if err := s.begin(ctx); err != nil {
+	go s.runJobs()
+	if err := s.initialize(ctx); err != nil {
 		s.Close(ctx, false)
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *session) begin(ctx context.Context) error {
+func (s *session) initialize(ctx context.Context) error {
 	if s.attached {
-		// This sends every call of the console, which slows a program down.
-		s.send("Runtime.enable", nil).Forget()
+		// This makes the inspector send every console call, which slows the program down.
+		s.send("Runtime.enable", nil).Discard()
 	}
 	for _, p := range []driver.Pending{
 		s.send("Runtime.addBinding", params{"name": logBinding}),
 		s.send("NodeRuntime.notifyWhenWaitingForDisconnect", params{"enabled": true}),
 		s.send("Debugger.enable", nil),
-		s.send("Debugger.setBlackboxPatterns", params{"patterns": []string{ownCode}}),
+		s.send("Debugger.setBlackboxPatterns", params{"patterns": []string{internalScripts}}),
 		// A module must wait for its map, or it would pass the breakpoints in its first lines.
 		s.send("Debugger.setInstrumentationBreakpoint", params{"instrumentation": "beforeScriptWithSourceMapExecution"}),
 	} {
@@ -97,80 +99,83 @@ func (s *session) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	// That does not hold up CommonJS, which is caught on its way to the compiler.
-	return s.trap(ctx, &s.compiler, `require("node:module").prototype._compile`, compiles)
+	// That breakpoint does not stop CommonJS modules, so they are trapped on their way to the compiler.
+	return s.setTrap(ctx, &s.compiler, `require("node:module").prototype._compile`, compilesMappedFile)
 }
 
-// trap is the id of a breakpoint on a function of Node's own.
+// trap holds the id of a breakpoint on one of Node's own functions.
 type trap struct{ atomic.Pointer[string] }
 
-func (t *trap) caught(p *pause) bool {
+func (t *trap) wasHit(p *pause) bool {
 	id := t.Load()
 	return id != nil && slices.Contains(p.hit, *id) && len(p.frames) > 0
 }
 
-func (s *session) trap(ctx context.Context, t *trap, function, condition string) error {
-	var found outcome
+func (s *session) setTrap(ctx context.Context, t *trap, function, condition string) error {
+	var found evalResult
 	var set struct{ BreakpointID string }
-	err := s.call(ctx, "Runtime.evaluate", ours(function), &found)
+	err := s.call(ctx, "Runtime.evaluate", internalEval(function), &found)
 	if err == nil {
-		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", params{"objectId": found.Result.ObjectID, "condition": condition}, &set)
+		where := params{"objectId": found.Result.ObjectID, "condition": condition}
+		err = s.call(ctx, "Debugger.setBreakpointOnFunctionCall", where, &set)
 	}
 	t.Store(&set.BreakpointID)
 	return err
 }
 
-// hear must not wait, for it holds up the answers.
-func (s *session) hear(method string, message []byte) {
+// handleEvent must not block, because the same goroutine delivers the responses.
+func (s *session) handleEvent(method string, message []byte) {
 	switch method {
 	case "Debugger.scriptParsed":
 		script := paramsOf[struct{ ScriptID, URL, SourceMapURL string }](message)
-		if file := s.note(script.ScriptID, script.URL); script.SourceMapURL != "" && file != "" && !strings.Contains(file, "/node_modules/") {
-			s.later(len(message), func() { s.loadMap(file, script.SourceMapURL) })
+		file := s.addScript(script.ScriptID, script.URL)
+		if script.SourceMapURL != "" && file != "" && !strings.Contains(file, "/node_modules/") {
+			s.enqueue(len(message), func() { s.loadMap(file, script.SourceMapURL) })
 		}
 	case "Debugger.paused":
-		s.later(len(message), func() { s.judge(readPause(message)) })
+		s.enqueue(len(message), func() { s.handlePause(readPause(message)) })
 	case "Debugger.breakpointResolved":
 		id := paramsOf[struct{ BreakpointID string }](message).BreakpointID
-		s.later(len(message), func() { s.resolved(id) })
+		s.enqueue(len(message), func() { s.markResolved(id) })
 	case "Runtime.bindingCalled":
 		s.host.Output(paramsOf[struct{ Payload string }](message).Payload + "\n")
 	case "Runtime.consoleAPICalled":
 		if s.attached {
-			s.host.Output(logged(paramsOf[struct{ Args []remote }](message).Args) + "\n")
+			s.host.Output(consoleText(paramsOf[struct{ Args []remoteObject }](message).Args) + "\n")
 		}
 	case "NodeRuntime.waitingForDisconnect":
 		_ = s.ws.Close()
 	}
 }
 
-func (s *session) later(size int, chore func()) {
-	if s.choreBytes.Add(int64(size)) <= 4*driver.MaxMessage && driver.Offer(s.chores, func() {
-		defer s.choreBytes.Add(-int64(size))
-		chore()
-	}) {
-		return
+// enqueue adds a job for runJobs. If the queue is full, the session gives up on the program.
+func (s *session) enqueue(size int, job func()) {
+	counted := func() {
+		defer s.jobBytes.Add(-int64(size))
+		job()
 	}
-	s.host.Lost(driver.Failure("the program loads scripts faster than the debugger can follow"))
+	if s.jobBytes.Add(int64(size)) > 4*driver.MaxMessage || !driver.TrySend(s.jobs, counted) {
+		s.host.Lost(driver.Errorf("the program loads scripts faster than the debugger can follow"))
+	}
 }
 
-func (s *session) work() {
+func (s *session) runJobs() {
 	for {
 		select {
-		case chore := <-s.chores:
-			chore()
-		case <-s.life.Done():
+		case job := <-s.jobs:
+			job()
+		case <-s.lifetime.Done():
 			return
 		}
 	}
 }
 
-const letGo = `delete process[Symbol.for("carrel.held")]`
+const releaseProgram = `delete process[Symbol.for("carrel.held")]`
 
-func (s *session) Go(ctx context.Context) error {
-	// This one is for a program that was started with --inspect-brk.
-	s.send("Runtime.runIfWaitingForDebugger", nil).Forget()
-	return s.call(ctx, "Runtime.evaluate", ours(letGo), nil)
+func (s *session) Run(ctx context.Context) error {
+	// This releases a program that was started with --inspect-brk.
+	s.send("Runtime.runIfWaitingForDebugger", nil).Discard()
+	return s.call(ctx, "Runtime.evaluate", internalEval(releaseProgram), nil)
 }
 
 func (*session) Threads(context.Context) ([]protocol.DebugTask, error) {
@@ -179,25 +184,28 @@ func (*session) Threads(context.Context) ([]protocol.DebugTask, error) {
 
 func (*session) Tasks(context.Context, int) ([]protocol.DebugTask, error) { return nil, nil }
 
-// Close never has to end the program, which is a command or was there before.
+// Close never kills the program. A launched program is a command, which package debug ends.
 func (s *session) Close(ctx context.Context, _ bool) {
 	s.closed.Store(true)
 	defer func() {
 		_ = s.ws.Close()
-		s.placing.Lock()
-		defer s.placing.Unlock()
-		if s.door != nil {
-			s.door.Close()
+		s.configMu.Lock()
+		defer s.configMu.Unlock()
+		if s.childPipe != nil {
+			s.childPipe.Close()
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, driver.AdapterGrace)
 	defer cancel()
-	if s.call(ctx, "Runtime.evaluate", ours(sendChildren(nil)+";"+letGo), nil) != nil || s.call(ctx, "Debugger.disable", nil, nil) != nil || !s.opened {
+	if s.call(ctx, "Runtime.evaluate", internalEval(childEnvScript(nil)+";"+releaseProgram), nil) != nil {
 		return
 	}
-	s.send("Runtime.evaluate", ours(`require("node:inspector").close()`))
+	if s.call(ctx, "Debugger.disable", nil, nil) != nil || !s.ownsInspector {
+		return
+	}
+	s.send("Runtime.evaluate", internalEval(`require("node:inspector").close()`))
 	select {
-	case <-s.gone:
+	case <-s.disconnected:
 	case <-time.After(time.Second):
 	}
 }

@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// maxCommand bounds the bytes of a command's arguments and standard input, as it is shown.
+// maxCommand bounds the size of a command's arguments and standard input, as Command.String shows them.
 const maxCommand = 128 << 10
 
-// Command is all that an input decides of a call.
+// Command is the part of a call that depends on its input.
 type Command struct {
 	Argv  []string
 	Stdin string
@@ -36,31 +36,34 @@ func (p *Pack) Command(t *Tool, input map[string]any) (Command, error) {
 		}
 		c.Argv = append(c.Argv, args...)
 	}
-	if c.Stdin, _ = known.fill(t.Stdin); len(c.String()) > maxCommand {
+	c.Stdin, _ = known.fill(t.Stdin)
+	if len(c.String()) > maxCommand {
 		return Command{}, fmt.Errorf("the command is over the limit of %d KiB", maxCommand>>10)
 	}
 	return c, nil
 }
 
+// fillGroup returns a group's arguments, or none if the group uses an input that was not given.
 func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args []string, err error) {
 	for _, template := range group.Args {
-		rounds := []values{known}
-		for _, name := range t.lists(template) {
+		expansions := []values{known}
+		for _, name := range t.arrayInputs(template) {
 			items, _ := input[name].([]any)
-			rounds = nil
+			expansions = nil
 			for _, item := range items {
-				rounds = append(rounds, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
+				expansions = append(expansions, maps.Clone(known).add(fromInput, map[string]string{name: asText(item)}))
 			}
 		}
-		// An option left without its value would take the next argument for it.
-		if len(rounds) == 0 {
+		// An empty array drops the whole group. An option without its value would consume the next argument.
+		if len(expansions) == 0 {
 			return nil, nil
 		}
 		lead, hasInput := beforeInput(template)
-		for _, round := range rounds {
-			arg, whole := round.fill(template)
-			switch fixed, _ := round.fill(lead); {
-			case !whole:
+		for _, expansion := range expansions {
+			arg, complete := expansion.fill(template)
+			fixed, _ := expansion.fill(lead)
+			switch {
+			case !complete:
 				return nil, nil
 			case strings.ContainsRune(arg, 0):
 				return nil, errors.New("an argument cannot hold a NUL")
@@ -75,11 +78,12 @@ func (t *Tool) fillGroup(group Args, input map[string]any, known values) (args [
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// String shows a command so that no two look alike: what is not plain ASCII is quoted and escaped.
+// String formats a command so that different commands never look alike. Anything but plain ASCII is quoted and escaped.
 func (c Command) String() string {
 	words := make([]string, len(c.Argv))
 	for i, arg := range c.Argv {
-		if words[i] = arg; !plainWord.MatchString(arg) {
+		words[i] = arg
+		if !plainWord.MatchString(arg) {
 			words[i] = strconv.QuoteToASCII(arg)
 		}
 	}
@@ -95,17 +99,17 @@ func (c Command) String() string {
 	return text.String()
 }
 
-// Surroundings are a call's variables and the files in its home. They hold credentials.
-type Surroundings struct {
+// Environment holds a call's environment variables and the files in its home folder. Both may contain credentials.
+type Environment struct {
 	Env   []string
 	Files map[string]string
-	// Secrets are the credentials in each form that they were given in.
+	// Secrets are the credentials, in every encoding that Env and Files use.
 	Secrets []string
 }
 
-// Surroundings leaves out each variable and file that needs a credential which is not given.
-func (p *Pack) Surroundings(credentials map[string]string) Surroundings {
-	known, s := values{}.add(fromSettings, p.Settings), Surroundings{Files: map[string]string{}}
+// Environment fills the pack's variables and files. It leaves out those that need a credential which is not given.
+func (p *Pack) Environment(credentials map[string]string) Environment {
+	known, s := values{}.add(fromSettings, p.Settings), Environment{Files: map[string]string{}}
 	for name, value := range credentials {
 		s.Secrets = append(s.Secrets, value)
 		if user, _ := known.fill(p.Credentials[name].Basic); user != "" {
@@ -115,12 +119,12 @@ func (p *Pack) Surroundings(credentials map[string]string) Surroundings {
 		known[fromCredentials+"."+name] = value
 	}
 	for _, name := range sortedKeys(p.Env) {
-		if value, whole := known.fill(p.Env[name]); whole {
+		if value, complete := known.fill(p.Env[name]); complete {
 			s.Env = append(s.Env, name+"="+value)
 		}
 	}
 	for name, template := range p.Files {
-		if content, whole := known.fill(template); whole {
+		if content, complete := known.fill(template); complete {
 			s.Files[name] = content
 		}
 	}

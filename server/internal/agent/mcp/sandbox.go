@@ -21,28 +21,28 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// The limits of one sandbox. What is beyond them waits.
+// These limit one sandbox. A caller that is over a limit has to wait.
 const (
 	maxCallers = 32
-	// A message counts as its size, or as messageCost if that is more. So does a new caller.
+	// A message counts as about its size, and as at least messageCost. A new caller counts as messageCost too.
 	messageCost = 8 << 10
-	// braceCost keeps what one read can cost within bytesBurst.
+	// Each opening brace adds braceCost, which is small enough that one read never costs more than bytesBurst.
 	braceCost      = 256
 	bytesBurst     = 2 * link.MaxCallLine
 	bytesPerSecond = 32 * messageCost
-	// callerTimeout is how long a caller has for its first line, and to take a reply.
+	// callerTimeout is how long a caller has to send its first line, and to read each reply.
 	callerTimeout = 20 * time.Second
 )
 
 // Hooks subscribes the Service to sessions, so that it answers the programs in their sandboxes.
 func (s *Service) Hooks() session.Hooks { return session.Hooks{Serve: s.serveLink} }
 
-// serveLink answers the programs in a session's sandbox, until ctx ends. The link says who they are, so they show no token.
+// serveLink answers the programs in a session's sandbox, until ctx ends. The link identifies them, so they need no token.
 func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
-	pace, slots := rate.NewLimiter(bytesPerSecond, bytesBurst), make(chan struct{}, maxCallers)
-	for pace.WaitN(ctx, messageCost) == nil {
+	limiter, slots := rate.NewLimiter(bytesPerSecond, bytesBurst), make(chan struct{}, maxCallers)
+	for limiter.WaitN(ctx, messageCost) == nil {
 		slots <- struct{}{}
 		x, err := guestclient.On(l).Open(ctx, link.AcceptCaller{}, 0)
 		if err != nil {
@@ -53,14 +53,15 @@ func (s *Service) serveLink(ctx context.Context, in session.Active, l *link.Link
 			defer func() { <-slots }()
 			defer x.Close()
 			if err == nil {
-				call{s, in.Caller(identity.FromSandbox), in.Session, x.Context()}.answer(x.Pipe(), pace)
+				call{s, in.Caller(identity.FromSandbox), in.Session, x.Context()}.serveCaller(x.Pipe(), limiter)
 			}
 		})
 	}
 }
 
-func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
-	lines := &paced{ctx: c.ctx, pipe: pipe, from: bufio.NewReader(pipe), pace: pace}
+// serveCaller reads a program's first line, which either reports an agent's turn or starts an MCP session.
+func (c call) serveCaller(pipe *link.Pipe, limiter *rate.Limiter) {
+	lines := &throttledPipe{ctx: c.ctx, pipe: pipe, from: bufio.NewReader(pipe), limiter: limiter}
 	_ = pipe.SetReadDeadline(time.Now().Add(callerTimeout))
 	first, err := bufio.NewReader(io.LimitReader(lines, messageCost*4)).ReadBytes('\n')
 	if err != nil {
@@ -70,9 +71,9 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 	message, err := schema.Guest(link.FromCaller, first)
 	var answer link.Answer
 	if turn, ok := message.(*link.CallTurn); ok && err == nil {
-		answer.Warning, err = c.turn(turn)
+		answer.Warning, err = c.handleTurn(turn)
 	}
-	if refusal, refused := errors.AsType[*protocol.Error](c.explain(c.ctx, err)); refused {
+	if refusal, refused := errors.AsType[*protocol.Error](c.safeError(c.ctx, err)); refused {
 		_ = link.WriteLine(lines, refusal.Fit())
 		return
 	}
@@ -81,19 +82,20 @@ func (c call) answer(pipe *link.Pipe, pace *rate.Limiter) {
 	}
 }
 
-// turn takes the checkpoint that a hook asks for.
-func (c call) turn(turn *link.CallTurn) (warning string, err error) {
-	leave, err := c.enter()
+// handleTurn takes the checkpoint that an agent's hook asks for, at the start or the end of a turn.
+func (c call) handleTurn(turn *link.CallTurn) (warning string, err error) {
+	release, err := c.acquireSlot()
 	if err != nil {
 		return "", err
 	}
-	defer leave()
-	if c.session.Touch(); turn.Ended {
-		return "", c.Checkpoints.EndTurn(c.ctx, c.by, turn.Conversation, turn.Continued)
+	defer release()
+	c.session.Touch()
+	if turn.Ended {
+		return "", c.Checkpoints.EndTurn(c.ctx, c.caller, turn.Conversation, turn.Continued)
 	}
-	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.by, turn.Conversation, turn.Prompt)
+	warning, err = c.Checkpoints.BeginTurn(c.ctx, c.caller, turn.Conversation, turn.Prompt)
 	if err != nil {
-		c.session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.explain(c.ctx, err).Error())
+		c.session.WarnUncovered("This turn cannot be undone, because it has no checkpoint: " + c.safeError(c.ctx, err).Error())
 		return "", err
 	}
 	c.session.WarnUncovered(warning)
@@ -101,27 +103,28 @@ func (c call) turn(turn *link.CallTurn) (warning string, err error) {
 	return warning, nil
 }
 
-// paced is a caller's pipe. A read never goes past the end of a line.
-type paced struct {
-	ctx    context.Context
-	pipe   *link.Pipe
-	from   *bufio.Reader
-	pace   *rate.Limiter
-	unread []byte
+// throttledPipe is a caller's pipe, read at the sandbox's rate limit. A read never goes past the end of a line.
+type throttledPipe struct {
+	ctx     context.Context
+	pipe    *link.Pipe
+	from    *bufio.Reader
+	limiter *rate.Limiter
+	unread  []byte
 }
 
-func (p *paced) Read(b []byte) (int, error) {
+func (p *throttledPipe) Read(b []byte) (int, error) {
 	if len(p.unread) == 0 {
 		var err error
-		if p.unread, err = p.from.ReadSlice('\n'); len(p.unread) == 0 {
+		p.unread, err = p.from.ReadSlice('\n')
+		if len(p.unread) == 0 {
 			return 0, err
 		}
-		// The SDK also takes a batch, or messages with no line between them, and each has a brace.
+		// The SDK also accepts a batch, or several messages on one line. Each message has a brace, so braces are charged too.
 		cost := len(p.unread)
 		if p.unread[len(p.unread)-1] == '\n' {
 			cost = messageCost
 		}
-		if err := p.pace.WaitN(p.ctx, cost+braceCost*bytes.Count(p.unread, []byte("{"))); err != nil {
+		if err := p.limiter.WaitN(p.ctx, cost+braceCost*bytes.Count(p.unread, []byte("{"))); err != nil {
 			return 0, err
 		}
 	}
@@ -130,8 +133,8 @@ func (p *paced) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-// Write ends the pipe of a caller that has stopped reading, for whom replies would pile up.
-func (p *paced) Write(b []byte) (int, error) {
+// Write closes the pipe if the caller has stopped reading, because its replies would otherwise pile up.
+func (p *throttledPipe) Write(b []byte) (int, error) {
 	_ = p.pipe.SetWriteDeadline(time.Now().Add(callerTimeout))
 	n, err := p.pipe.Write(b)
 	if err != nil {
@@ -140,4 +143,4 @@ func (p *paced) Write(b []byte) (int, error) {
 	return n, err
 }
 
-func (p *paced) Close() error { return p.pipe.Close() }
+func (p *throttledPipe) Close() error { return p.pipe.Close() }

@@ -48,7 +48,7 @@ func TestASignatureCoversEveryFileAndItsName(t *testing.T) {
 }
 
 func TestAShippedPackKeepsItsSettingsWhenItIsPinnedAgain(t *testing.T) {
-	s := &Shelf{Dir: t.TempDir()}
+	s := &Catalog{Dir: t.TempDir()}
 	wantError(t, "needs --set server=VALUE")(s.Install("kubectl", nil, hashOf("a")))
 	wantError(t, `no setting "host"`)(s.Install("kubectl", map[string]string{"host": "a"}, hashOf("a")))
 	for _, server := range []string{"10.0.0.1:6443", "https://a.test", "localhost:6443"} {
@@ -56,10 +56,11 @@ func TestAShippedPackKeepsItsSettingsWhenItIsPinnedAgain(t *testing.T) {
 	}
 	first, err := s.Install("kubectl", map[string]string{"server": " K8s.test:6443 "}, hashOf("a"))
 	second, pinErr := s.Pin("kubectl", nil, hashOf("b"))
-	if err != nil || pinErr != nil || first.Digest == second.Digest || second.Hosts(second.Tools[0])[0] != "k8s.test:6443" || second.Pins["/usr/bin/kubectl"][0] != 'b' {
+	if err != nil || pinErr != nil || first.Digest == second.Digest ||
+		second.Hosts(second.Tools[0])[0] != "k8s.test:6443" || second.Pins["/usr/bin/kubectl"][0] != 'b' {
 		t.Fatalf("got %+v, %v, %v", second, err, pinErr)
 	}
-	if err := s.Remove("kubectl"); err != nil || len(s.trusted()) > 0 || s.Claims("kubectl_get") {
+	if err := s.Remove("kubectl"); err != nil || len(s.trustedKeys()) > 0 || s.HasPackFor("kubectl_get") {
 		t.Errorf("it was not removed: %v", err)
 	}
 	for _, name := range []string{"", "..", "../trusted_x", "kubectl_get"} {
@@ -82,7 +83,7 @@ func TestWhatIsNotAsItWasInstalledIsRefused(t *testing.T) {
 		"must be a plain file of at ": write("large", strings.Repeat("x", maxBytes+1)),
 		"is not a plain file":         func(dir string) error { return os.Symlink(ManifestFile, filepath.Join(dir, "link")) },
 	} {
-		s := &Shelf{Dir: t.TempDir(), AllowUnsigned: true}
+		s := &Catalog{Dir: t.TempDir(), AllowUnsigned: true}
 		if _, err := s.Install("gh", nil, hashOf("a")); errors.Join(err, change(s.packDir("gh"))) != nil {
 			t.Fatal(want, err)
 		}
@@ -91,7 +92,7 @@ func TestWhatIsNotAsItWasInstalledIsRefused(t *testing.T) {
 }
 
 func TestAPackThatNamesAHashInstallsOnlyWithThatFile(t *testing.T) {
-	s, dir := &Shelf{Dir: t.TempDir(), AllowUnsigned: true}, t.TempDir()
+	s, dir := &Catalog{Dir: t.TempDir(), AllowUnsigned: true}, t.TempDir()
 	manifest := strings.Replace(head, "/bin/x", "{path: /bin/x, sha256: "+strings.Repeat("A", 64)+"}", 1) + "  class: additive"
 	if err := os.WriteFile(filepath.Join(dir, ManifestFile), []byte(manifest), 0o600); err != nil {
 		t.Fatal(err)
