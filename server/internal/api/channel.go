@@ -13,7 +13,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// forwardRequest passes on a request in the link's table of forwarded requests.
+// forwardRequest sends the guest a request that is in the link's table of forwarded requests.
 func (c *connection) forwardRequest(row link.Forwarded, request protocol.Message) error {
 	if row.IsActivity {
 		c.session.Touch()
@@ -47,8 +47,8 @@ func (c *connection) listTerminals(id int) error {
 	return err
 }
 
-// channel joins one of the client's channels to a stream of the guest's. It
-// buffers nothing: the two ends hold each other to their windows.
+// channel connects one of the client's channels to a stream of the guest. It buffers nothing, because the client
+// and the guest do their own flow control.
 type channel struct {
 	number int
 	stream *guestclient.Exchange
@@ -62,7 +62,7 @@ func channelField(m protocol.Message) reflect.Value {
 	return reflect.ValueOf(m).Elem().FieldByName("Channel")
 }
 
-// channelOf is for a message that has a channel.
+// channelOf returns a message's channel. The message must have a field Channel.
 func channelOf(m protocol.Message) int { return int(channelField(m).Int()) }
 
 func (ch *channel) close() {
@@ -70,8 +70,8 @@ func (ch *channel) close() {
 	_ = ch.stream.Close()
 }
 
-// channel returns nil for a channel that is not open. Messages for it are
-// dropped, because they may have crossed its ChannelClosed.
+// channel returns nil for a channel that is not open. Messages for such a channel are dropped, because the client
+// may have sent them before it received ChannelClosed.
 func (c *connection) channel(number int) *channel {
 	c.channelMu.Lock()
 	defer c.channelMu.Unlock()
@@ -85,7 +85,8 @@ func (c *connection) openChannel(request protocol.Message) error {
 	c.channelMu.Unlock()
 	if inUse {
 		return protocol.Errorf(protocol.CodeConflict, "channel %d is open already", number)
-	} else if open >= protocol.MaxChannels {
+	}
+	if open >= protocol.MaxChannels {
 		return protocol.Errorf(protocol.CodeLimit, "the connection has %d channels open, which is the limit", open)
 	}
 	stream, err := c.server.guest(c.call).Forward(c.ctx, request, 0)
@@ -105,15 +106,16 @@ func (c *connection) openChannel(request protocol.Message) error {
 		closed.Channel = number
 		c.send(closed)
 		if closed.Reason == protocol.ClosedLink {
-			// The link may be back already, and its list sent before this.
-			c.tell(true)
+			// The link may have returned already, in which case the client got the terminal list before this
+			// message.
+			c.sendSessionState(true)
 		}
 	})
 	return nil
 }
 
-// relay passes the guest's side of a channel to the client, and returns how it
-// ended. Messages are checked and written anew; none passes as it came.
+// relay copies the guest's side of a channel to the client, and returns how the channel ended. Each message is
+// validated and encoded again, so the guest's own bytes never reach the client as a message.
 func (c *connection) relay(ch *channel) protocol.ChannelClosed {
 	failed := func(err *protocol.Error) protocol.ChannelClosed {
 		return protocol.ChannelClosed{Reason: protocol.ClosedError, Error: err}
@@ -155,14 +157,14 @@ func (c *connection) relay(ch *channel) protocol.ChannelClosed {
 	return protocol.ChannelClosed{Reason: protocol.ClosedByClient}
 }
 
-// input passes on a binary frame. It waits if the guest has no room for it.
-func (c *connection) input(data []byte) error {
+// forwardInput sends a binary frame to its channel's stream. It blocks while the guest has no room for the frame.
+func (c *connection) forwardInput(data []byte) error {
 	frame, err := protocol.ParseFrame(data)
 	if err == nil && frame.Stream != protocol.StreamData {
 		err = errors.New("a client sends only stream 0")
 	}
 	if err != nil {
-		return cmp.Or(c.charge(nil, false), error(protocol.Errorf(protocol.CodeInvalid, "%v", err)))
+		return cmp.Or(c.limitMessage(nil, false), error(protocol.Errorf(protocol.CodeInvalid, "%v", err)))
 	}
 	if ch := c.channel(frame.Channel); ch != nil && len(frame.Payload) > 0 {
 		c.session.Touch()
@@ -172,8 +174,8 @@ func (c *connection) input(data []byte) error {
 	return nil
 }
 
-// forward passes a message on to its channel's stream.
-func (c *connection) forward(m protocol.Message) {
+// forwardToChannel passes a message on to its channel's stream.
+func (c *connection) forwardToChannel(m protocol.Message) {
 	if ch := c.channel(channelOf(m)); ch != nil {
 		_ = ch.stream.Send(m)
 	}
@@ -184,7 +186,8 @@ func (c *connection) acknowledge(m *protocol.Ack) error {
 	switch {
 	case ch == nil || m.Bytes <= ch.acked.Load():
 	case m.Bytes > ch.sent.Load():
-		return protocol.Errorf(protocol.CodeInvalid, "the ack is for %d bytes, but channel %d has sent %d", m.Bytes, m.Channel, ch.sent.Load())
+		return protocol.Errorf(protocol.CodeInvalid,
+			"the ack is for %d bytes, but channel %d has sent %d", m.Bytes, m.Channel, ch.sent.Load())
 	default:
 		ch.acked.Store(m.Bytes)
 		_ = ch.stream.Send(m)

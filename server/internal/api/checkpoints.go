@@ -35,9 +35,11 @@ func (s *Server) newCheckpoint(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewCheckpoint](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.checkpoints.Take(c.user, s.Now()); err != nil {
+	}
+	if err := s.limits.checkpoints.Take(c.user, s.Now()); err != nil {
 		return nil, err
-	} else if body.IfChanged {
+	}
+	if body.IfChanged {
 		return s.Checkpoints.Take(c.r.Context(), c.caller(), protocol.CauseAuto, body.Label)
 	}
 	taken, err := s.Checkpoints.Take(c.r.Context(), c.caller(), protocol.CauseUser, body.Label)
@@ -53,7 +55,8 @@ func (s *Server) checkpointDetail(c *call) (any, error) {
 	return s.Checkpoints.Detail(c.r.Context(), c.session.Project.ID, c.checkpoint())
 }
 
-func (s *Server) laterCheckpoint(c *call) (string, error) {
+// compareTarget returns the query's "to". Comparing with the present scans the project, so it is rate limited.
+func (s *Server) compareTarget(c *call) (string, error) {
 	to, err := queryValue(c, "to")
 	if err == nil && to == "" {
 		err = protocol.Errorf(protocol.CodeInvalid, `"to" must name the checkpoint to compare with, or be "now"`)
@@ -64,7 +67,7 @@ func (s *Server) laterCheckpoint(c *call) (string, error) {
 }
 
 func (s *Server) checkpointChanges(c *call) (any, error) {
-	to, err := s.laterCheckpoint(c)
+	to, err := s.compareTarget(c)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (s *Server) checkpointChanges(c *call) (any, error) {
 }
 
 func (s *Server) checkpointDiff(c *call, path string) (any, error) {
-	to, err := s.laterCheckpoint(c)
+	to, err := s.compareTarget(c)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +86,8 @@ func (s *Server) restoreCheckpoint(c *call) (any, error) {
 	body, err := bodyOf[protocol.Restore](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
+	}
+	if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 		return nil, err
 	}
 	c.session.Touch()
@@ -94,7 +98,8 @@ func (s *Server) revertTurn(c *call) (any, error) {
 	body, err := bodyOf[protocol.Revert](c)
 	if err != nil {
 		return nil, err
-	} else if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
+	}
+	if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 		return nil, err
 	}
 	c.session.Touch()

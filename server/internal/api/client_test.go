@@ -20,7 +20,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// These tests hold the Go client and the server to each other.
+// These tests check that the Go client and the server agree.
 
 func TestCommandsShareAConnectionAndLoseNothing(t *testing.T) {
 	f := newFixture(t)
@@ -35,7 +35,8 @@ func TestCommandsShareAConnectionAndLoseNothing(t *testing.T) {
 				Argv: []string{"sh", "-c", `cat; printf %s "$WORD" >&2; exit 7`}, Env: []string{"WORD=$(x) 'y'"},
 				Stdin: bytes.NewReader(input), Stdout: &stdout, Stderr: &stderr,
 			})
-			if err != nil || result != (client.Result{ExitCode: 7}) || !bytes.Equal(stdout.Bytes(), input) || stderr.String() != "$(x) 'y'" {
+			outputMatches := bytes.Equal(stdout.Bytes(), input) && stderr.String() == "$(x) 'y'"
+			if err != nil || result != (client.Result{ExitCode: 7}) || !outputMatches {
 				t.Errorf("got %+v, %v, %d bytes and %q", result, err, stdout.Len(), &stderr)
 			}
 		})
@@ -47,10 +48,12 @@ func TestHowCommandsFail(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
 	conn := f.connect(alice)
-	if got := testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"sleep", "600"}, Timeout: time.Microsecond}))(t); !got.TimedOut {
+	got := testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"sleep", "600"}, Timeout: time.Microsecond}))(t)
+	if !got.TimedOut {
 		t.Errorf("a timeout: %+v", got)
 	}
-	if got := testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"no-such-command"}}))(t); got.ExitCode != 127 || got.Problem == "" {
+	got = testenv.Must(conn.Exec(t.Context(), client.Command{Argv: []string{"no-such-command"}}))(t)
+	if got.ExitCode != 127 || got.Problem == "" {
 		t.Errorf("a missing command: %+v", got)
 	}
 	for _, argv := range [][]string{nil, {"echo", "\xff"}} {
@@ -67,7 +70,8 @@ func TestHowCommandsFail(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	pid := &cancelOnWrite{cancel: cancel}
-	if _, err := conn.Exec(ctx, client.Command{Argv: []string{"sh", "-c", "printf $$; exec sleep 600"}, Stdout: pid}); !errors.Is(err, context.Canceled) {
+	_, err = conn.Exec(ctx, client.Command{Argv: []string{"sh", "-c", "printf $$; exec sleep 600"}, Stdout: pid})
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled command: %v", err)
 	}
 	testenv.Eventually(t, "the cancelled command to end", func() bool {
@@ -153,7 +157,8 @@ func TestASessionTokenReachesOnlyItsSession(t *testing.T) {
 	conn := testenv.Must(holder.Connect(t.Context(), ""))(t)
 	defer conn.Close()
 	made, _ := conn.Session()
-	if made.Alias != "chosen/by ../caller" || made.ID == made.Alias || testenv.Must(holder.Session(t.Context(), made.Alias))(t).ID != made.ID {
+	byAlias := testenv.Must(holder.Session(t.Context(), made.Alias))(t)
+	if made.Alias != "chosen/by ../caller" || made.ID == made.Alias || byAlias.ID != made.ID {
 		t.Errorf("got %+v", made)
 	}
 	_, err := holder.Connect(t.Context(), alice.session.ID)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,9 +19,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// connection is one client's conversation with one session.
+// connection is one client's WebSocket to one session.
 type connection struct {
-	*wire
+	*webSocket
 	server *Server
 	// call and session do not change once the connection is authenticated.
 	call    *call
@@ -28,14 +29,14 @@ type connection struct {
 	expires atomic.Int64 // In Unix seconds.
 	tasks   sync.WaitGroup
 
-	// endLease and endConsole belong to the reading goroutine.
-	endLease, endConsole     func()
+	// Only the reading goroutine uses unbindToken and stopConsole.
+	unbindToken, stopConsole func()
 	approvalsOnce, debugOnce sync.Once
 	pane                     *mcp.Pane
 
-	// tellMu keeps news of the session in order.
-	tellMu sync.Mutex
-	told   session.View
+	// stateMu guards lastSent, and keeps the messages about the session's state in order.
+	stateMu  sync.Mutex
+	lastSent session.View
 
 	channelMu sync.Mutex
 	channels  map[int]*channel
@@ -56,25 +57,25 @@ func (c *connection) serve() {
 		return
 	}
 	defer leave()
-	c.endLease = func() {}
-	defer func() { c.endLease() }()
-	c.lease(claims)
+	c.unbindToken = func() {}
+	defer func() { c.unbindToken() }()
+	c.bindToken(claims)
 
 	c.pane = &mcp.Pane{Session: c.session.ID, Send: c.send}
 	defer c.server.Agents.Panes.Withdraw(c.pane)
-	c.tasks.Go(c.inform)
-	c.listen()
+	c.tasks.Go(c.sendUpdates)
+	c.readMessages()
 	c.end(websocket.CloseNormalClosure, "")
 	c.tasks.Wait()
 }
 
-// inform sends heartbeats and every change to the session.
-func (c *connection) inform() {
+// sendUpdates sends heartbeats and every change to the session.
+func (c *connection) sendUpdates() {
 	heartbeat := time.NewTicker(protocol.HeartbeatInterval)
 	defer heartbeat.Stop()
 	for {
 		select {
-		case <-c.tell(false):
+		case <-c.sendSessionState(false):
 		case <-heartbeat.C:
 			if !c.expired() {
 				c.write(websocket.PingMessage, nil)
@@ -86,40 +87,40 @@ func (c *connection) inform() {
 	}
 }
 
-// tell sends what the client does not yet know of the session, and returns a
-// channel that is closed when there is more.
-func (c *connection) tell(repeatTerminals bool) <-chan struct{} {
-	c.tellMu.Lock()
-	defer c.tellMu.Unlock()
+// sendSessionState sends the parts of the session's state that have changed since they were last sent. It returns
+// a channel that is closed at the next change.
+func (c *connection) sendSessionState(repeatTerminals bool) <-chan struct{} {
+	c.stateMu.Lock()
+	defer c.stateMu.Unlock()
 	view := c.session.View()
 	if view.Removed {
 		c.deny(protocol.CloseAccessDenied, causeRemoved)
 		return nil
 	}
-	if view.Session != c.told.Session {
+	if view.Session != c.lastSent.Session {
 		c.send(protocol.SessionChanged{Session: view.Session})
 	}
-	if view.Link != nil && (repeatTerminals || view.Link != c.told.Link || !slices.Equal(view.Terminals, c.told.Terminals)) {
+	if view.Link != nil && (repeatTerminals || view.Link != c.lastSent.Link || !slices.Equal(view.Terminals, c.lastSent.Terminals)) {
 		c.send(protocol.TerminalList{Terminals: append([]protocol.Terminal{}, view.Terminals...)})
 	}
-	c.told = view
+	c.lastSent = view
 	return view.Changed
 }
 
-// listen handles the client's messages, in order, until the socket ends.
-func (c *connection) listen() {
-	alive := func(string) error { return c.ws.SetReadDeadline(time.Now().Add(protocol.SilenceTimeout)) }
+// readMessages handles the client's messages, in order, until the socket ends.
+func (c *connection) readMessages() {
+	extendReadDeadline := func(string) error { return c.ws.SetReadDeadline(time.Now().Add(protocol.SilenceTimeout)) }
 	answerPing := c.ws.PingHandler()
 	c.ws.SetPongHandler(func(data string) error {
-		c.meter(len(data))
-		return alive(data)
+		c.throttleInput(len(data))
+		return extendReadDeadline(data)
 	})
 	c.ws.SetPingHandler(func(data string) error {
-		c.meter(len(data))
-		return errors.Join(answerPing(data), alive(data))
+		c.throttleInput(len(data))
+		return errors.Join(answerPing(data), extendReadDeadline(data))
 	})
 	var buf bytes.Buffer
-	for alive("") == nil {
+	for extendReadDeadline("") == nil {
 		kind, data, err := c.read(&buf, protocol.MaxControlMessage)
 		if errors.Is(err, errTooLong) {
 			c.end(websocket.CloseMessageTooBig, fmt.Sprintf("A message is over the limit of %d bytes", protocol.MaxControlMessage))
@@ -127,28 +128,29 @@ func (c *connection) listen() {
 		if err != nil || c.expired() {
 			return
 		}
-		c.meter(len(data))
+		c.throttleInput(len(data))
 		if kind == websocket.BinaryMessage {
-			c.answer(nil, c.input(data))
+			c.sendError(nil, c.forwardInput(data))
 			continue
 		}
 		message, err := schema.Message(data)
-		if limited := c.charge(message, err == nil); limited != nil {
+		if limited := c.limitMessage(message, err == nil); limited != nil {
 			err = limited
 		}
 		if err == nil {
 			err = c.handle(message)
 		}
-		c.answer(message, err)
+		c.sendError(message, err)
 	}
 }
 
-func (c *connection) meter(size int) {
+func (c *connection) throttleInput(size int) {
 	c.server.limits.inputBytes.Wait(c.ctx, c.session.ID, max(size, minFrameCost))
 }
 
-// charge counts a message against the limit of its kind.
-func (c *connection) charge(message protocol.Message, valid bool) error {
+// limitMessage counts a message against the rate limit for its kind. Depending on the kind, it waits or returns an
+// error when the limit is reached.
+func (c *connection) limitMessage(message protocol.Message, valid bool) error {
 	limits, key := c.server.limits, c.session.ID
 	if valid {
 		switch message.(type) {
@@ -165,6 +167,8 @@ func (c *connection) charge(message protocol.Message, valid bool) error {
 	return limits.control.Take(key, c.server.Now())
 }
 
+var errNoHandler = errors.New("no handler for the message")
+
 func (c *connection) handle(message protocol.Message) error {
 	switch m := message.(type) {
 	case *protocol.Auth:
@@ -176,7 +180,7 @@ func (c *connection) handle(message protocol.Message) error {
 	case *protocol.ListTerminals:
 		return c.listTerminals(m.ID)
 	case *protocol.Resize, *protocol.EndInput, *protocol.Signal, *protocol.RewatchFiles:
-		c.forward(m)
+		c.forwardToChannel(m)
 	case *protocol.WatchConsole:
 		return c.watchConsole(m)
 	case *protocol.WatchApprovals:
@@ -197,13 +201,14 @@ func (c *connection) handle(message protocol.Message) error {
 		if row, found := link.FindForwarded(m); found {
 			return c.forwardRequest(row, m)
 		}
-		return fmt.Errorf("no handler for the message %q", message.Type())
+		return fmt.Errorf("%w %q", errNoHandler, message.Type())
 	}
 	return nil
 }
 
-// answer reports a message's failure in the way that its sender waits for.
-func (c *connection) answer(message protocol.Message, err error) {
+// sendError reports a message's failure in the form that the client is waiting for: ChannelClosed if the message
+// would have opened a channel, and otherwise Error.
+func (c *connection) sendError(message protocol.Message, err error) {
 	if err == nil {
 		return
 	}
@@ -222,18 +227,14 @@ func (c *connection) answer(message protocol.Message, err error) {
 	c.send(safe)
 }
 
+// requestID returns the ID that the reply to a client's message must carry, or 0 if the message has none.
 func requestID(message protocol.Message) int {
-	switch m := message.(type) {
-	case *protocol.Ping:
-		return m.ID
-	case *protocol.ListTerminals:
-		return m.ID
-	case *protocol.OpenTerminal:
-		return m.ID
-	case *protocol.RenameTerminal:
-		return m.ID
-	case *protocol.CloseTerminal:
-		return m.ID
+	// The ID of a PreviewAnswer is that of the server's own request.
+	if _, isAnswer := message.(*protocol.PreviewAnswer); message == nil || isAnswer {
+		return 0
+	}
+	if id := reflect.ValueOf(message).Elem().FieldByName("ID"); id.CanInt() {
+		return int(id.Int())
 	}
 	return 0
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// consolePause is the least time between messages to a viewer that has caught up.
-const consolePause = 50 * time.Millisecond
+// consoleInterval is the least time between messages to a viewer that has caught up.
+const consoleInterval = 50 * time.Millisecond
 
 func (s *Server) consoleRoutes() []route {
 	return []route{
@@ -29,7 +29,8 @@ func (s *Server) readConsole(c *call) (any, error) {
 	q, err := consoleQuery(c)
 	if err != nil {
 		return nil, err
-	} else if s.Console == nil {
+	}
+	if s.Console == nil {
 		return consoleOff(), nil
 	}
 	page, _ := s.Console.Log(c.session.ID).Read(q)
@@ -59,19 +60,19 @@ func (s *Server) clearConsole(c *call) (any, error) {
 	return nil, nil
 }
 
-// watchConsole reads the log at this viewer's own pace. One that falls behind
-// misses entries, and holds up nobody.
+// watchConsole sends the log as fast as this client reads it. A client that falls behind misses entries, and does
+// not delay anyone else.
 func (c *connection) watchConsole(m *protocol.WatchConsole) error {
 	if c.server.Console == nil {
 		c.send(consoleOff())
 		return nil
 	}
-	if c.endConsole != nil {
-		c.endConsole()
+	if c.stopConsole != nil {
+		c.stopConsole()
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	ended := make(chan struct{})
-	c.endConsole = func() {
+	c.stopConsole = func() {
 		cancel()
 		<-ended
 	}
@@ -81,8 +82,9 @@ func (c *connection) watchConsole(m *protocol.WatchConsole) error {
 		for after := m.After; ctx.Err() == nil; {
 			page, changed := log.Read(console.Query{After: after, Limit: protocol.MaxConsolePage})
 			c.send(page)
-			if after = page.Next; !page.More {
-				awaitEvent(ctx, time.After(consolePause))
+			after = page.Next
+			if !page.More {
+				awaitEvent(ctx, time.After(consoleInterval))
 				awaitEvent(ctx, changed)
 			}
 		}

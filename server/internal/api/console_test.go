@@ -12,12 +12,14 @@ import (
 )
 
 func newConsoleFixture(t *testing.T) *fixture {
-	f := newFixture(t)
-	f.server.Console = console.NewStore(func(id string) bool { return f.server.Sessions.Find(id) != nil }, f.Now)
+	var f *fixture
+	f = newFixture(t, func(o *Options) {
+		o.Console = console.NewStore(func(id string) bool { return f.server.Sessions.Find(id) != nil }, o.Now)
+	})
 	return f
 }
 
-func (f *fixture) logged(p person, level protocol.ConsoleLevel, texts ...string) {
+func (f *fixture) logTexts(p person, level protocol.ConsoleLevel, texts ...string) {
 	var report protocol.ConsoleReport
 	for _, text := range texts {
 		report.Events = append(report.Events, protocol.ConsoleEvent{Level: level, Kind: protocol.KindConsole, Text: text})
@@ -36,9 +38,9 @@ func wantTexts(t *testing.T, page protocol.ConsoleEntries, want string) {
 func TestEachSessionHasItsOwnConsoleUntilItIsRemoved(t *testing.T) {
 	f := newConsoleFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
-	f.logged(alice, protocol.LevelInfo, "a", "<b>")
-	f.logged(alice, protocol.LevelError, "c")
-	f.logged(bob, protocol.LevelInfo, "bob's")
+	f.logTexts(alice, protocol.LevelInfo, "a", "<b>")
+	f.logTexts(alice, protocol.LevelError, "c")
+	f.logTexts(bob, protocol.LevelInfo, "bob's")
 	read := func(p person, q client.ConsoleQuery) protocol.ConsoleEntries {
 		return testenv.Must(p.Console(t.Context(), p.session.ID, q))(t)
 	}
@@ -54,7 +56,7 @@ func TestEachSessionHasItsOwnConsoleUntilItIsRemoved(t *testing.T) {
 	wantTexts(t, read(bob, client.ConsoleQuery{}), "bob's")
 
 	f.want(http.StatusNoContent, "DELETE /api/sessions/"+bob.session.ID, "", bearer(bob.apiToken))
-	f.logged(bob, protocol.LevelInfo, "late")
+	f.logTexts(bob, protocol.LevelInfo, "late")
 	left, _ := f.server.Console.Log(bob.session.ID).Read(console.Query{Limit: 10})
 	wantTexts(t, left, "")
 }
@@ -67,15 +69,15 @@ func TestAConsoleViewerHearsEntriesAndClearsWhileAnotherStalls(t *testing.T) {
 	expect[protocol.ConsoleEntries](stalled)
 	// JSON makes 12 MB of these, which is more than the sockets hold.
 	for range 250 {
-		f.logged(alice, protocol.LevelInfo, strings.Repeat("<", protocol.MaxConsoleText))
+		f.logTexts(alice, protocol.LevelInfo, strings.Repeat("<", protocol.MaxConsoleText))
 	}
-	f.logged(alice, protocol.LevelError, "seen")
+	f.logTexts(alice, protocol.LevelError, "seen")
 	seen := testenv.Must(alice.Console(t.Context(), alice.session.ID, client.ConsoleQuery{Level: protocol.LevelError}))(t)
-	f.logged(alice, protocol.LevelInfo, "missed")
+	f.logTexts(alice, protocol.LevelInfo, "missed")
 
 	viewer.send(protocol.WatchConsole{After: seen.Next})
 	wantTexts(t, *expect[protocol.ConsoleEntries](viewer), "missed")
-	f.logged(alice, protocol.LevelInfo, "live")
+	f.logTexts(alice, protocol.LevelInfo, "live")
 	live := expect[protocol.ConsoleEntries](viewer)
 	wantTexts(t, *live, "live")
 	testenv.Check(t, alice.ClearConsole(t.Context(), alice.session.ID))

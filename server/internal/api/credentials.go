@@ -33,7 +33,7 @@ func (s *Server) me(c *call) (any, error) {
 }
 
 func (s *Server) login(c *call) (any, error) {
-	if err := s.limits.failedLogins.Check(c.network(), s.Now()); err != nil {
+	if err := s.limits.failedLogins.Check(c.rateLimitKey(), s.Now()); err != nil {
 		return nil, err
 	}
 	body, err := bodyOf[protocol.Login](c)
@@ -42,14 +42,15 @@ func (s *Server) login(c *call) (any, error) {
 	}
 	ticket, err := s.Auth.Redeem(c.r.Context(), body.Ticket)
 	if errors.Is(err, auth.ErrInvalid) {
-		_ = s.limits.failedLogins.Take(c.network(), s.Now())
+		_ = s.limits.failedLogins.Take(c.rateLimitKey(), s.Now())
 		return nil, s.refuse(c, "login", "a used, expired or unknown link", protocol.Errorf(protocol.CodeUnauthenticated,
 			`this login link was used already or has expired: "carrel token login" prints a new one`))
 	} else if err != nil {
 		return nil, err
 	}
 	c.user = ticket.User
-	return s.describeCaller(c, ticket.Session), s.logIn(c, "a login link", store.Credential{Name: "from " + c.address(), Parent: ticket.Parent})
+	credential := store.Credential{Name: "from " + c.address(), Parent: ticket.Parent}
+	return s.describeCaller(c, ticket.Session), s.logIn(c, "a login link", credential)
 }
 
 // logIn gives the call's user the login cookie.
@@ -61,16 +62,17 @@ func (s *Server) logIn(c *call, reason string, credential store.Credential) erro
 	return err
 }
 
-// issue makes a credential for the caller. Its secret is returned only once
-// the receipt is written.
-func (s *Server) issue(c *call, action, reason string, kind auth.Kind, credential store.Credential, lifetime time.Duration) (store.Credential, string, error) {
+// issue creates a credential for the caller. It returns the secret only after the receipt has been written.
+func (s *Server) issue(
+	c *call, action, reason string, kind auth.Kind, credential store.Credential, lifetime time.Duration,
+) (store.Credential, string, error) {
 	credential.User = c.user
 	if c.credential != nil {
 		credential.Parent = c.credential.ID
 	}
 	credential, secret, err := s.Auth.Issue(c.r.Context(), kind, credential, lifetime)
 	if errors.Is(err, auth.ErrInvalid) {
-		return credential, "", protocol.Errorf(protocol.CodeUnauthenticated, "the credential behind this request has just ended")
+		return credential, "", protocol.Errorf(protocol.CodeUnauthenticated, "this request's credential has just expired or been revoked")
 	} else if err != nil {
 		return credential, "", err
 	}
@@ -101,7 +103,7 @@ func (s *Server) setCookie(c *call, value string, maxAge int) {
 
 func (s *Server) logout(c *call) (any, error) {
 	if c.credential == nil || c.credential.Kind != string(auth.Login) {
-		return nil, protocol.Errorf(protocol.CodeInvalid, `only a browser logs out; an API token ends with "carrel token revoke"`)
+		return nil, protocol.Errorf(protocol.CodeInvalid, `only a browser can log out: to end an API token, run "carrel token revoke"`)
 	}
 	if err := s.revoke(c, "logout", s.Auth.End, c.credential.ID); err != nil && !errors.Is(err, auth.ErrInvalid) {
 		return nil, err
@@ -141,7 +143,7 @@ func (s *Server) newLoginLink(c *call) (any, error) {
 		}
 	}
 	ticket, secret, err := s.issue(c, "login.link", "the user asked", auth.Ticket, ticket, auth.TicketLifetime)
-	// In the fragment, the ticket reaches no log and no link preview.
+	// The ticket is in the fragment so that it reaches no log and no link preview.
 	return created{protocol.LoginLink{URL: s.Origin.String() + "/login#" + secret, ExpiresAt: ticket.ExpiresAt}}, err
 }
 
@@ -207,6 +209,7 @@ func (s *Server) revokeAPIToken(c *call) (any, error) {
 }
 
 func (s *Server) newSessionToken(c *call) (any, error) {
-	token, err := s.Auth.Mint(auth.Claims{UserID: c.user, SessionID: c.session.ID, ProjectPath: c.session.Project.Workspace.Location()}, c.credential)
+	claims := auth.Claims{UserID: c.user, SessionID: c.session.ID, ProjectPath: c.session.Project.Workspace.Location()}
+	token, err := s.Auth.Mint(claims, c.credential)
 	return created{token}, err
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// debugPause is the least time between two messages of the debugger's state.
-const debugPause = 30 * time.Millisecond
+// debugInterval is the least time between two messages of the debugger's state.
+const debugInterval = 30 * time.Millisecond
 
 func (s *Server) debugRoutes() []route {
 	return []route{
@@ -21,7 +21,7 @@ func (s *Server) debugRoutes() []route {
 	}
 }
 
-// callDebugger needs no grant: whoever holds the session has its terminals.
+// callDebugger needs no grant, because a caller who can reach the session can already use its terminals.
 func (s *Server) callDebugger(c *call) (any, error) {
 	arguments, err := readBody(c, protocol.MaxControlMessage)
 	if err != nil {
@@ -45,14 +45,14 @@ func (s *Server) grantDebugging(c *call) (any, error) {
 func (c *connection) watchDebug() {
 	c.debugOnce.Do(func() {
 		c.tasks.Go(func() {
-			var told protocol.DebugState
+			var lastSent protocol.DebugState
 			for c.ctx.Err() == nil {
-				now, changed := c.server.Debugger.State(c.session)
-				if !reflect.DeepEqual(now, told) {
-					c.send(now)
+				state, changed := c.server.Debugger.State(c.session)
+				if !reflect.DeepEqual(state, lastSent) {
+					c.send(state)
 				}
-				told = now
-				awaitEvent(c.ctx, time.After(debugPause))
+				lastSent = state
+				awaitEvent(c.ctx, time.After(debugInterval))
 				awaitEvent(c.ctx, changed)
 			}
 		})

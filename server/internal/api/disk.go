@@ -10,13 +10,13 @@ import (
 
 func (s *Server) diskRoutes() []route {
 	return []route{
-		{"GET /api/sessions/{id}/disk", sessionHolder, s.withHelper(s.diskUse)},
-		{"DELETE /api/sessions/{id}/disk", sessionHolder, s.withHelper(s.freeDisk)},
+		{"GET /api/sessions/{id}/disk", sessionHolder, s.withHelperLimit(s.diskUse)},
+		{"DELETE /api/sessions/{id}/disk", sessionHolder, s.withHelperLimit(s.freeDisk)},
 	}
 }
 
-// withHelper is for a route that starts a container.
-func (s *Server) withHelper(handle func(c *call, path string) (any, error)) func(*call) (any, error) {
+// withHelperLimit rate limits a route that starts a helper container.
+func (s *Server) withHelperLimit(handle func(c *call, path string) (any, error)) func(*call) (any, error) {
 	return withPath(func(c *call, path string) (any, error) {
 		if err := s.limits.helpers.Take(c.user, s.Now()); err != nil {
 			return nil, err
@@ -34,13 +34,14 @@ func (s *Server) freeDisk(c *call, path string) (any, error) {
 	use, err := s.Disk.Delete(c.r.Context(), c.session.Project, path)
 	if reason := deletionReason(err); reason != "" {
 		receipt := c.receipt("disk.delete", audit.Allow, reason)
-		receipt.Detail["path"] = clip(path, 1024)
+		receipt.Detail["path"] = truncate(path, 1024)
 		s.Receipts.Note(receipt)
 	}
 	return use, err
 }
 
-// deletionReason is empty only for a path that was refused before anything was deleted.
+// deletionReason returns the reason for a deletion's receipt. It returns "" only if the path was refused before
+// anything was deleted.
 func deletionReason(err error) string {
 	refusal, refused := errors.AsType[*protocol.Error](err)
 	switch {

@@ -15,7 +15,8 @@ func TestADeletionThatMayHaveBegunHasAReceipt(t *testing.T) {
 	_ = testenv.Refused(t, err, protocol.CodeNotFound)
 	f.Runtime.SetDown(true)
 	_, err = alice.FreeDisk(t.Context(), alice.session.ID, "/workspace/big")
-	if _ = testenv.Refused(t, err, protocol.CodeUnavailable); f.Count("disk.delete", audit.Allow) != 1 {
+	_ = testenv.Refused(t, err, protocol.CodeUnavailable)
+	if f.Count("disk.delete", audit.Allow) != 1 {
 		t.Error("want a receipt for the failure alone")
 	}
 }

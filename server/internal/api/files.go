@@ -12,7 +12,7 @@ import (
 const (
 	// diskTimeout is how long a guest has for one step on a slow disk.
 	diskTimeout = time.Minute
-	// removeTimeout is how long it has to delete a folder.
+	// removeTimeout is how long a guest has to delete a folder.
 	removeTimeout = 10 * time.Minute
 )
 
@@ -33,18 +33,18 @@ func (s *Server) fileRoutes() []route {
 	}
 }
 
-// queryValue refuses a query that cannot be read, where net/http would drop the
-// value and so name the whole project.
+// queryValue returns one value of the query, and refuses a malformed query. net/http would silently drop the
+// value, and an empty path names the whole project.
 func queryValue(c *call, key string) (string, error) {
 	query, err := url.ParseQuery(c.r.URL.RawQuery)
 	if err != nil || len(query[key]) > 1 {
 		return "", protocol.Errorf(protocol.CodeInvalid, "the query must have one %q, percent-encoded", key)
 	}
-	// Stray bytes would not survive JSON.
+	// Bytes that are not valid UTF-8 would not survive JSON, so they are escaped.
 	return protocol.EncodePath(protocol.DecodePath(query.Get(key))), nil
 }
 
-// withPath hands a handler the path in the query. The guest judges it.
+// withPath passes the query's "path" to a handler. The guest validates the path.
 func withPath(handle func(c *call, path string) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		path, err := queryValue(c, "path")
@@ -55,8 +55,8 @@ func withPath(handle func(c *call, path string) (any, error)) func(*call) (any, 
 	}
 }
 
-// changeFiles counts as activity. Reads do not, since an unattended page makes
-// them.
+// changeFiles sends a request that modifies files, which counts as activity. Reads do not count, because an
+// unattended page makes them.
 func (s *Server) changeFiles(c *call, request link.Request[link.NoResult], timeout time.Duration) (any, error) {
 	c.session.Touch()
 	return nil, s.guest(c).Do(c.r.Context(), request, timeout)

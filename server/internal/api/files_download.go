@@ -48,8 +48,8 @@ func (s *Server) archiveFolder(c *call, folder string) (any, error) {
 	return t.download(name+".zip", http.Header{}, maxArchive)
 }
 
-// download passes on at most limit bytes from the guest, as something that a
-// browser will only save. A failure after the first byte is a brokenOff.
+// download copies at most limit bytes from the guest to the client, with headers that make a browser save them and
+// never display them. A failure after the first byte is an abortedReply.
 func (t *transfer) download(name string, header http.Header, limit int64) (any, error) {
 	buf := make([]byte, protocol.MaxPayload)
 	n, err := t.Read(buf)
@@ -64,24 +64,26 @@ func (t *transfer) download(name string, header http.Header, limit int64) (any, 
 		t.call.w.Header()[key] = values
 	}
 	for ; err == nil && t.call.r.Method != http.MethodHead; n, err = t.Read(buf) {
-		if limit -= int64(n); limit < 0 {
-			err = t.Violation()
-		} else if err = t.proceed(t.client.SetWriteDeadline); err == nil {
-			_, err = t.call.w.Write(buf[:n])
+		limit -= int64(n)
+		if limit < 0 {
+			return nil, abortedReply{t.Violation()}
 		}
-		if err != nil {
-			return nil, brokenOff{err}
+		if err := t.extendDeadline(t.client.SetWriteDeadline); err != nil {
+			return nil, abortedReply{err}
+		}
+		if _, err := t.call.w.Write(buf[:n]); err != nil {
+			return nil, abortedReply{err}
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, brokenOff{err}
+		return nil, abortedReply{err}
 	}
-	t.call.limitWrite()
+	t.call.setWriteDeadline()
 	return written{}, nil
 }
 
-// attachment is a Content-Disposition as in RFC 6266: the name in UTF-8, and in
-// plain ASCII for clients that know no other.
+// attachment returns a Content-Disposition as in RFC 6266. It has the name in UTF-8, and in ASCII for older
+// clients.
 func attachment(name string) string {
 	var plain, encoded strings.Builder
 	for _, r := range protocol.DecodePath(name) {

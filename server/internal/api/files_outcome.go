@@ -10,11 +10,11 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxTracked bounds the downloads of one user whose outcomes are kept. The oldest gives way.
+// maxTracked is how many outcomes are kept for one user. The oldest is evicted first.
 const maxTracked = 32
 
-// downloads keeps the outcomes of downloads that their clients have named. A
-// browser saves a download itself, and tells the page nothing of a failure.
+// downloads keeps the outcomes of the downloads that clients have named. A browser saves a download by itself and
+// does not tell the page about a failure, so the page asks the server.
 type downloads struct {
 	mu     sync.Mutex
 	byUser map[string][]*trackedDownload
@@ -25,14 +25,13 @@ type trackedDownload struct {
 	outcome       protocol.Download // Guarded by downloads.mu.
 }
 
-// brokenOff is a failure after a reply has begun.
-type brokenOff struct{ error }
+// abortedReply is a failure that happened after the reply had begun.
+type abortedReply struct{ error }
 
-func (b brokenOff) Unwrap() error { return b.error }
+func (b abortedReply) Unwrap() error { return b.error }
 
-// track records how a handler ends, if the query names the download, and breaks
-// the connection of one that was cut short, so that no client takes a part for
-// the whole.
+// track records a handler's outcome, if the query names the download. It aborts the connection of a reply that was
+// cut short, so that no client mistakes a partial file for a complete file.
 func (d *downloads) track(handle func(*call) (any, error)) func(*call) (any, error) {
 	return func(c *call) (any, error) {
 		name, err := queryValue(c, "download")
@@ -50,7 +49,7 @@ func (d *downloads) track(handle func(*call) (any, error)) func(*call) (any, err
 		}
 		result, err := handle(c)
 		d.end(c, tracked, err)
-		if _, cut := errors.AsType[brokenOff](err); cut {
+		if _, cut := errors.AsType[abortedReply](err); cut {
 			panic(http.ErrAbortHandler)
 		}
 		return result, err
@@ -66,7 +65,7 @@ func (d *downloads) add(user string, tracked *trackedDownload) {
 	d.byUser[user] = append(slices.Delete(kept, 0, max(len(kept)+1-maxTracked, 0)), tracked)
 }
 
-// end records no problem if the client hung up, as it does when its user cancels.
+// end records the outcome. It records no problem if the client hung up, as a client does when its user cancels.
 func (d *downloads) end(c *call, tracked *trackedDownload, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

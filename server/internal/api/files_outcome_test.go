@@ -16,7 +16,7 @@ import (
 
 func TestANamedDownloadTellsHowItEnded(t *testing.T) {
 	f := newFixture(t)
-	p := f.filer()
+	p := f.fileUser()
 	token := bearer(p.apiToken)
 	outcomeRoute := "GET /api/sessions/" + p.session.ID + "/downloads/"
 	ended := func(name, problem string) {

@@ -15,26 +15,26 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// filer is a person at work on their files.
-type filer struct {
+// fileUser is a person with a client for their session's files.
+type fileUser struct {
 	person
 	files client.Files
 }
 
-func (f *fixture) filer() filer {
+func (f *fixture) fileUser() fileUser {
 	p := f.person("alice")
-	return filer{p, p.Files(p.session.ID)}
+	return fileUser{p, p.Files(p.session.ID)}
 }
 
-func (p filer) onDisk(name string) string { return filepath.Join(p.session.Project.Path, name) }
+func (p fileUser) onDisk(name string) string { return filepath.Join(p.session.Project.Path, name) }
 
-func (p filer) route(method, name, path string) string {
+func (p fileUser) route(method, name, path string) string {
 	return method + " /api/sessions/" + p.session.ID + "/" + name + "?path=" + url.QueryEscape(path)
 }
 
 func TestAFileFromCreationToDeletion(t *testing.T) {
 	f := newFixture(t)
-	p, ctx := f.filer(), t.Context()
+	p, ctx := f.fileUser(), t.Context()
 	watch := testenv.Must(f.connect(p.person).Watch("", "src"))(t)
 	if got := testenv.Must(watch.Next(ctx))(t); !slices.Equal(got, []string{"", "src"}) {
 		t.Fatalf("the watch began with %q", got)
@@ -64,7 +64,8 @@ func TestAFileFromCreationToDeletion(t *testing.T) {
 		t.Errorf("got %+v, but the write gave %+v", got, second)
 	}
 	testenv.Check(t, p.files.Remove(ctx, "lib"))
-	if got := testenv.Must(p.files.List(ctx, ""))(t).Entries; !slices.Equal(got, []protocol.FileEntry{{Name: "src", Kind: protocol.KindFolder}}) {
+	got := testenv.Must(p.files.List(ctx, ""))(t).Entries
+	if !slices.Equal(got, []protocol.FileEntry{{Name: "src", Kind: protocol.KindFolder}}) {
 		t.Errorf("what is left is %+v", got)
 	}
 	testenv.Check(t, watch.Close())
@@ -78,7 +79,7 @@ func TestAFileFromCreationToDeletion(t *testing.T) {
 
 func TestFileRequestsThatAreMalformed(t *testing.T) {
 	f := newFixture(t)
-	p := f.filer()
+	p := f.fileUser()
 	token := bearer(p.apiToken)
 	testenv.Check(t, os.WriteFile(p.onDisk("a"), []byte("kept"), 0o644))
 	for _, headers := range [][]string{

@@ -15,8 +15,7 @@ import (
 
 var errCredentialEnded = protocol.Errorf(protocol.CodeUnauthenticated, "the credential expired or was revoked during the transfer")
 
-// transfer is a request that lasts for as long as its bytes keep moving and its
-// credential holds.
+// transfer is an upload or a download. It lasts as long as its bytes keep moving and its credential stays valid.
 type transfer struct {
 	*guestclient.Exchange
 	server  *Server
@@ -36,7 +35,7 @@ func (s *Server) startTransfer(c *call, request link.Request[link.Streamed]) (*t
 		claims, t.expires = auth.Claims{UserID: c.user, Via: c.credential.ID}, c.credential.ExpiresAt
 	}
 	ctx, cancel := context.WithCancelCause(c.r.Context())
-	// The client's connection may be touched only until the handler returns.
+	// The client's connection may be used only until the handler returns.
 	var once sync.Once
 	unwatch, err := s.Auth.OnRevoke(ctx, claims, func() {
 		once.Do(func() {
@@ -63,8 +62,9 @@ func (s *Server) startTransfer(c *call, request link.Request[link.Streamed]) (*t
 	return t, nil
 }
 
-// proceed gives the client time for one more step, if it may take one.
-func (t *transfer) proceed(setDeadline func(time.Time) error) error {
+// extendDeadline gives the client time for one more read or write. It fails if the credential or the transfer has
+// ended.
+func (t *transfer) extendDeadline(setDeadline func(time.Time) error) error {
 	_ = setDeadline(time.Now().Add(bodyTimeout))
 	if !t.expires.IsZero() && !t.server.Now().Before(t.expires) {
 		return errCredentialEnded

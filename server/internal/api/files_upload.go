@@ -13,14 +13,14 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// maxDrained is how much of a refused upload is read and dropped. A browser
-// that is cut off while it sends reports a network error, and not the refusal.
+// maxDrained is how much of a refused upload is read and discarded. A browser that is cut off while sending
+// reports a network error instead of the refusal.
 const maxDrained = 4 * protocol.MaxEditable
 
-// versionTag allows for a reverse proxy that weakens the tags that it compresses.
+// versionTag also matches a weak ETag, because a reverse proxy weakens the tags of replies that it compresses.
 var versionTag = regexp.MustCompile(`^(?:W/)?"([0-9a-f]{1,64})"$`)
 
-func expected(header http.Header) (string, error) {
+func expectedVersion(header http.Header) (string, error) {
 	match := strings.Join(header.Values("If-Match"), ",")
 	noneMatch := strings.Join(header.Values("If-None-Match"), ",")
 	switch tag := versionTag.FindStringSubmatch(match); {
@@ -36,10 +36,11 @@ func expected(header http.Header) (string, error) {
 }
 
 func (s *Server) writeFile(c *call, path string) (any, error) {
-	expect, err := expected(c.r.Header)
+	expect, err := expectedVersion(c.r.Header)
 	if err != nil {
 		return nil, err
-	} else if c.r.ContentLength > protocol.MaxUpload {
+	}
+	if c.r.ContentLength > protocol.MaxUpload {
 		return nil, errUploadTooLarge
 	}
 	t, err := s.startTransfer(c, link.WriteFile{Path: path, Expect: expect})
@@ -47,9 +48,11 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 		return nil, err
 	}
 	defer t.end()
-	if _, err = guestclient.Await[*link.Done](t.Exchange); err != nil && c.r.Header.Get("Expect") != "" {
+	_, err = guestclient.Await[*link.Done](t.Exchange)
+	if err != nil && c.r.Header.Get("Expect") != "" {
 		return nil, err // The client has yet to send anything.
-	} else if err == nil {
+	}
+	if err == nil {
 		err = t.upload()
 	}
 	var info protocol.FileInfo
@@ -58,7 +61,7 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 	}
 	if err != nil {
 		_ = t.Close()
-		if t.proceed(t.client.SetReadDeadline) == nil {
+		if t.extendDeadline(t.client.SetReadDeadline) == nil {
 			_, _ = io.CopyN(io.Discard, c.r.Body, maxDrained)
 		}
 		return nil, err
@@ -68,24 +71,27 @@ func (s *Server) writeFile(c *call, path string) (any, error) {
 
 var errUploadTooLarge = protocol.Errorf(protocol.CodeTooLarge, "the upload is over the limit of %d GiB", protocol.MaxUpload>>30)
 
-// upload passes the request's body to the guest. It stops early, with no error,
-// if the guest has ended the stream: its reply then says why.
+// upload copies the request's body to the guest. If the guest ends the stream, upload stops with no error, and the
+// guest's reply gives the reason.
 func (t *transfer) upload() error {
 	buf := make([]byte, protocol.MaxPayload)
 	for total, ended := int64(0), false; t.Context().Err() == nil; {
-		if err := t.proceed(t.client.SetReadDeadline); err != nil {
+		if err := t.extendDeadline(t.client.SetReadDeadline); err != nil {
 			return err
 		}
 		t.call.session.Touch()
 		if ended {
-			// A deadline that passed would now end the request's context.
+			// If the deadline expired from here on, it would cancel the request's context.
 			_ = t.client.SetReadDeadline(time.Time{})
 			return t.Send(link.Done{})
 		}
 		n, err := t.call.r.Body.Read(buf)
-		if ended = errors.Is(err, io.EOF); err != nil && !ended {
+		ended = errors.Is(err, io.EOF)
+		if err != nil && !ended {
 			return protocol.Errorf(protocol.CodeInvalid, "the body did not arrive whole, so nothing was written")
-		} else if total += int64(n); total > protocol.MaxUpload {
+		}
+		total += int64(n)
+		if total > protocol.MaxUpload {
 			return errUploadTooLarge
 		}
 		if _, err := t.Write(buf[:n]); err != nil {

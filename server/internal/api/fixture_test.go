@@ -26,6 +26,7 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/project/checkpoint"
 	"github.com/carrel-dev/carrel/server/internal/project/clone"
 	"github.com/carrel-dev/carrel/server/internal/project/hostexec"
+	"github.com/carrel-dev/carrel/server/internal/session"
 	"github.com/carrel-dev/carrel/server/internal/store"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
@@ -49,10 +50,11 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	warden, _ := server.WatchDisk(config.Disk{}, nil)
 	options := Options{
 		Login: Login{Lifetime: f.Config.Login.Lifetime}, Health: &health.Monitor{}, Count: func(string, string) {},
-		Alerts: testenv.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
-		Origin: &url.URL{Scheme: "https", Host: "ide.example.com"},
-		Web:    fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
-		Auth:   testenv.Must(auth.New(jwtSecret, f.Store, f.Now))(t), Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
+		Alerts:   testenv.Must(alert.Open(t.Context(), f.Receipts, f.Log, f.Now))(t),
+		Origin:   &url.URL{Scheme: "https", Host: "ide.example.com"},
+		Web:      fstest.MapFS{"index.html": {Data: []byte("<p>page")}, "assets/app.js": {Data: []byte(strings.Repeat("script();", 100))}},
+		Auth:     testenv.Must(auth.New(jwtSecret, f.Store, f.Now))(t),
+		Projects: f.Projects, Sessions: sessions, Egress: f.Egress, Receipts: f.Receipts, Log: f.Log, Now: f.Now,
 	}
 	options.Gate, options.Vault, options.Disk = f.Gate, f.Vault, warden
 	options.HostExec = &hostexec.Watcher{Receipts: f.Receipts, Log: f.Log, Now: f.Now}
@@ -80,6 +82,7 @@ func newFixture(t *testing.T, changes ...func(*Options)) *fixture {
 	})
 	sessions.Subscribe(options.HostExec.Hooks())
 	sessions.Subscribe(options.Agents.Hooks())
+	sessions.Subscribe(session.Hooks{Removed: func(*session.Session) { testenv.Check(t, f.Gate.Reload(t.Context())) }})
 	if options.Console != nil {
 		sessions.Subscribe(options.Console.Hooks())
 	}
@@ -132,7 +135,8 @@ func (f *fixture) token(p person, changes jwt.MapClaims) string {
 		"iat": f.Now().Unix(), "exp": f.Now().Add(4 * time.Hour).Unix(),
 	}
 	for name, value := range changes {
-		if claims[name] = value; value == nil {
+		claims[name] = value
+		if value == nil {
 			delete(claims, name)
 		}
 	}
@@ -152,7 +156,8 @@ func (f *fixture) do(line, body string, headers ...string) reply {
 	req := testenv.Must(http.NewRequest(method, f.url+path, strings.NewReader(body)))(f.t)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if req.Header.Add(name, value); name == "Host" {
+		req.Header.Add(name, value)
+		if name == "Host" {
 			req.Host = value
 		}
 	}
@@ -171,7 +176,7 @@ func (f *fixture) want(status int, line, body string, headers ...string) reply {
 	return got
 }
 
-// socket is a WebSocket with nothing between the test and the wire.
+// socket is a raw WebSocket, used without the Go client.
 type socket struct {
 	t *testing.T
 	*websocket.Conn
@@ -224,7 +229,8 @@ func (s socket) expectClose(code int, reason string) {
 	s.t.Helper()
 	for {
 		if _, _, err := s.ReadMessage(); err != nil {
-			if closed, ok := errors.AsType[*websocket.CloseError](err); !ok || closed.Code != code || !strings.HasPrefix(closed.Text, reason) {
+			closed, ok := errors.AsType[*websocket.CloseError](err)
+			if !ok || closed.Code != code || !strings.HasPrefix(closed.Text, reason) {
 				s.t.Errorf("got %v, want %d %s", err, code, reason)
 			}
 			return

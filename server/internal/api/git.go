@@ -24,7 +24,7 @@ func (s *Server) gitRoutes() []route {
 	}
 }
 
-// gitTimeout lets the guest's own timeout, which says more, come first.
+// gitTimeout is longer than the guest's own timeout, whose error is more informative.
 const gitTimeout = protocol.GitTimeout + guestTimeout
 
 // gitStatus is polled by an open page, so it is not activity.

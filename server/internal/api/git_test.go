@@ -26,7 +26,8 @@ func TestGitFromInitToCommit(t *testing.T) {
 	write("one")
 	named := protocol.GitPaths{Paths: []string{status().Unstaged.Changes[0].Path}}
 	testenv.Check(t, alice.GitStage(ctx, id, named))
-	if diff := testenv.Must(alice.GitDiff(ctx, id, status().Staged.Changes[0], true))(t); diff.Before.Kind != protocol.SideAbsent || diff.After.Text != "one" {
+	diff := testenv.Must(alice.GitDiff(ctx, id, status().Staged.Changes[0], true))(t)
+	if diff.Before.Kind != protocol.SideAbsent || diff.After.Text != "one" {
 		t.Errorf("got %+v", diff)
 	}
 	testenv.Check(t, alice.GitIdentify(ctx, id, protocol.GitIdentity{Name: "Alice", Email: "alice@example.com"}))
@@ -47,7 +48,8 @@ func TestGitFromInitToCommit(t *testing.T) {
 
 	write("four")
 	testenv.Check(t, alice.GitStopCommit(ctx, id))
-	if result := testenv.Must(alice.GitCommitAll(ctx, id, "Second"))(t); result.Stopped || result.Commit != status().Head || status().Files != 0 {
+	result := testenv.Must(alice.GitCommitAll(ctx, id, "Second"))(t)
+	if result.Stopped || result.Commit != status().Head || status().Files != 0 {
 		t.Errorf("got %+v, and then %+v", result, status())
 	}
 }

@@ -39,7 +39,7 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 	// floodMiB is what ends a flood that the server takes for ever.
 	const floodMiB, rounds = 256, 3
 	noise := func() io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), floodMiB<<20) }
-	misdeeds := []func(net.Conn, *link.Link, *link.Stream) error{
+	violations := []func(net.Conn, *link.Link, *link.Stream) error{
 		func(conn net.Conn, _ *link.Link, _ *link.Stream) error {
 			_, err := io.Copy(conn, noise())
 			return err
@@ -80,7 +80,7 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 		}
 		// The first report is honest, so that the server takes the link into use.
 		<-started
-		if misdeeds[int(links.Add(1))%len(misdeeds)](conn, l, reports) == nil {
+		if violations[int(links.Add(1))%len(violations)](conn, l, reports) == nil {
 			t.Error("the server took the whole of a flood")
 		}
 		cutOff.Add(1)
@@ -89,7 +89,7 @@ func TestAGuestThatFloodsWithoutEndCostsLittleAndKeepsNoUserOut(t *testing.T) {
 	close(started)
 
 	for round := range int64(rounds) {
-		testenv.Eventually(t, "each flood to be cut off", func() bool { return cutOff.Load() >= (round+1)*int64(len(misdeeds)) })
+		testenv.Eventually(t, "each flood to be cut off", func() bool { return cutOff.Load() >= (round+1)*int64(len(violations)) })
 		if result := testenv.Must(bob.Exec(t.Context(), client.Command{Argv: []string{"true"}}))(t); result.ExitCode != 0 {
 			t.Errorf("bob got %+v", result)
 		}

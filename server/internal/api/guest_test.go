@@ -10,9 +10,9 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// hostile is a guest that reports honestly, and answers a command by running
-// the misdeed that it names.
-func hostile(misdeeds map[string]func(*link.Stream) error) func(net.Conn) {
+// hostileGuest is a guest that reports its status correctly, and answers a command by committing the violation
+// that the command names.
+func hostileGuest(violations map[string]func(*link.Stream) error) func(net.Conn) {
 	identity := link.NewIdentity()
 	return func(conn net.Conn) {
 		l, err := identity.Connect(conn, link.Hello{Capabilities: []string{link.CapExec}, Writable: true})
@@ -22,11 +22,12 @@ func hostile(misdeeds map[string]func(*link.Stream) error) func(net.Conn) {
 				return
 			}
 			frame, _ := stream.Next()
-			switch request, _ := protocol.Decode([]protocol.Message{link.Watch{}, protocol.Exec{}}, frame.Control); request := request.(type) {
+			request, _ := protocol.Decode([]protocol.Message{link.Watch{}, protocol.Exec{}}, frame.Control)
+			switch request := request.(type) {
 			case *link.Watch:
 				err = stream.Send(link.Status{})
 			case *protocol.Exec:
-				go func() { _ = misdeeds[request.Argv[0]](stream) }()
+				go func() { _ = violations[request.Argv[0]](stream) }()
 			}
 		}
 	}
@@ -36,7 +37,7 @@ func TestAHostileGuestIsHeldToTheProtocol(t *testing.T) {
 	sending := func(m protocol.Message) func(*link.Stream) error {
 		return func(s *link.Stream) error { return s.Send(m) }
 	}
-	misdeeds := map[string]func(*link.Stream) error{
+	violations := map[string]func(*link.Stream) error{
 		"ignore the window": func(s *link.Stream) error {
 			return s.SendData(protocol.StreamData, make([]byte, 2*protocol.OutputWindow))
 		},
@@ -46,22 +47,22 @@ func TestAHostileGuestIsHeldToTheProtocol(t *testing.T) {
 		"an escape":       sending(protocol.Error{Code: "x", Message: "\x1b]52;c;?\a"}),
 	}
 	f := newFixture(t)
-	f.Runtime.Serve = hostile(misdeeds)
+	f.Runtime.Serve = hostileGuest(violations)
 	s := f.open(f.token(f.person("alice"), nil))
-	for name := range misdeeds {
+	for name := range violations {
 		s.send(protocol.Exec{Channel: 1, Argv: []string{name}})
 		if closed := expect[protocol.ChannelClosed](s); closed.Error == nil || !strings.Contains(closed.Error.Message, "should not have") {
 			t.Errorf("%s: got %+v", name, closed)
 		}
 	}
-	if got := f.Count("link", audit.Deny); got != int64(len(misdeeds)) {
+	if got := f.Count("link", audit.Deny); got != int64(len(violations)) {
 		t.Errorf("got %d receipts", got)
 	}
 }
 
 func TestAGuestCannotSpeakOnAnotherChannel(t *testing.T) {
 	f := newFixture(t)
-	f.Runtime.Serve = hostile(map[string]func(*link.Stream) error{
+	f.Runtime.Serve = hostileGuest(map[string]func(*link.Stream) error{
 		"redirect": func(s *link.Stream) error {
 			return s.Send(protocol.ChannelClosed{Channel: 9, Reason: protocol.ClosedExit})
 		},

@@ -8,7 +8,7 @@ import (
 
 func alive(*call) (any, error) { return map[string]string{"status": "ok"}, nil }
 
-// ready names what fails to anyone, and gives the causes only to the operator.
+// ready tells anyone which checks fail, and tells only the operator why.
 func (s *Server) ready(c *call) (any, error) {
 	var failed []string
 	for _, result := range s.Health.Results() {

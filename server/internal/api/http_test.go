@@ -27,7 +27,8 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	}
 	// A token can run commands, so it gets all under its session but these.
 	ownerOnly := []string{
-		"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token", "POST /api/sessions/{id}/mcp-tokens", "DELETE /api/sessions/{id}/checkpoints/{checkpoint}",
+		"DELETE /api/sessions/{id}", "POST /api/sessions/{id}/token", "POST /api/sessions/{id}/mcp-tokens",
+		"DELETE /api/sessions/{id}/checkpoints/{checkpoint}",
 		"POST /api/sessions/{id}/debug-grant", "DELETE /api/sessions/{id}/debug-grant",
 	}
 	f := newFixture(t)
@@ -38,7 +39,7 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 	}
 	ids["rules"] = testenv.Must(alice.AddRule(t.Context(), protocol.NewRule{Subject: "alice.test", Verdict: protocol.VerdictAllow}))(t).ID
 	ids["secrets"] = testenv.Must(alice.SetSecret(t.Context(), protocol.NewSecret{Name: "alice_key", Value: "made up"}))(t).Name
-	ids["approvals"] = f.raise(alice, "more.alice.test:443")
+	ids["approvals"] = f.requestApproval(alice, "more.alice.test:443")
 	login, ticket, token := f.credential("alice", auth.Login), f.credential("alice", auth.Ticket), f.token(alice, nil)
 	agents := f.credential("alice", auth.MCP)
 	for _, route := range f.server.routes() {
@@ -53,7 +54,8 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 			f.want(http.StatusUnauthorized, line, "", ownOrigin, wrong)
 		}
 		f.want(http.StatusForbidden, line, "", cookie(login), "Origin: https://evil.example.com")
-		if forTokens := route.pattern == "GET /api/me" || strings.Contains(route.pattern, " /api/sessions/{id}"); !forTokens || slices.Contains(ownerOnly, route.pattern) {
+		forTokens := route.pattern == "GET /api/me" || strings.Contains(route.pattern, " /api/sessions/{id}")
+		if !forTokens || slices.Contains(ownerOnly, route.pattern) {
 			f.want(http.StatusForbidden, line, "", bearer(token))
 		} else if line != route.pattern {
 			f.want(http.StatusNotFound, line, "", bearer(f.token(alice, map[string]any{"sessionId": sibling.ID})))
@@ -64,14 +66,17 @@ func TestEveryRouteRefusesThoseItIsNotFor(t *testing.T) {
 			f.want(http.StatusNotFound, line, "", bearer(bob.apiToken))
 		} else if strings.HasPrefix(line, "GET") {
 			got := f.want(http.StatusOK, line, "", bearer(bob.apiToken))
-			if strings.Contains(got.body, "alice") || strings.Contains(got.body, ids["sessions"]) || strings.Contains(got.body, ids["projects"]) || strings.Contains(got.body, ids["tokens"]) {
-				t.Errorf("%s showed bob what is alice's: %s", line, got.body)
+			for _, private := range []string{"alice", ids["sessions"], ids["projects"], ids["tokens"]} {
+				if strings.Contains(got.body, private) {
+					t.Errorf("%s showed bob what is alice's: %s", line, got.body)
+				}
 			}
 		}
 	}
 	f.want(http.StatusNotFound, "POST /api/sessions", `{"project":"`+ids["projects"]+`"}`, bearer(bob.apiToken))
 	f.want(http.StatusNotFound, "POST /api/login-links", `{"session":"`+ids["sessions"]+`"}`, bearer(bob.apiToken))
-	f.want(http.StatusNotFound, "POST /api/rules", `{"subject":"a.test","verdict":"allow","project":"`+ids["projects"]+`"}`, bearer(bob.apiToken))
+	rule := `{"subject":"a.test","verdict":"allow","project":"` + ids["projects"] + `"}`
+	f.want(http.StatusNotFound, "POST /api/rules", rule, bearer(bob.apiToken))
 	f.want(http.StatusForbidden, "POST /api/projects", `{"path":"`+t.TempDir()+`"}`, bearer(bob.apiToken))
 	if now := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t); now.Container != alice.session.Container {
 		t.Errorf("a refused request changed the session: %+v", now)
@@ -87,8 +92,10 @@ func TestOtherHostsAndSitesAreRefused(t *testing.T) {
 		f.want(http.StatusOK, "GET /", "", headers...)
 	}
 	for _, headers := range [][]string{
-		{"Host: evil.example.com"}, {"Host: 3000-x.ide.example.com"}, {"Host: ide.example.com:8443"}, {"Host: evil.localhost"}, {"Host: localhost.evil.example.com"},
-		{"Origin: null"}, {"Origin: http://ide.example.com"}, {"Origin: https://3000-x.ide.example.com"}, {ownOrigin, "Origin: https://evil.example.com"},
+		{"Host: evil.example.com"}, {"Host: 3000-x.ide.example.com"}, {"Host: ide.example.com:8443"},
+		{"Host: evil.localhost"}, {"Host: localhost.evil.example.com"},
+		{"Origin: null"}, {"Origin: http://ide.example.com"}, {"Origin: https://3000-x.ide.example.com"},
+		{ownOrigin, "Origin: https://evil.example.com"},
 		{"Host: localhost:9000", "Origin: http://localhost:3000"}, {"Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: iframe"},
 	} {
 		f.want(http.StatusForbidden, "GET /", "", headers...)
@@ -108,7 +115,8 @@ func TestPages(t *testing.T) {
 		}
 	}
 	for accept, want := range map[string]string{"br, GZIP;q=0.5": "gzip", "gzip;q=0": "", "identity": ""} {
-		if got := f.want(http.StatusOK, "GET /assets/app.js", "", "Accept-Encoding: "+accept).header; got.Get("Content-Encoding") != want || !strings.Contains(got.Get("Content-Type"), "javascript") {
+		got := f.want(http.StatusOK, "GET /assets/app.js", "", "Accept-Encoding: "+accept).header
+		if got.Get("Content-Encoding") != want || !strings.Contains(got.Get("Content-Type"), "javascript") {
 			t.Errorf("%s: got %v", accept, got)
 		}
 	}
@@ -170,7 +178,9 @@ func TestRequestsAreLimitedPerUser(t *testing.T) {
 func TestBadBodiesAreNamed(t *testing.T) {
 	f := newFixture(t)
 	alice := f.person("alice")
-	for body, want := range map[string]string{`{"nme":"x"}`: `unknown key \"nme\"`, `{}`: `\"project\" must be given`, `project=x`: "expected a JSON object"} {
+	for body, want := range map[string]string{
+		`{"nme":"x"}`: `unknown key \"nme\"`, `{}`: `\"project\" must be given`, `project=x`: "expected a JSON object",
+	} {
 		if got := f.want(http.StatusBadRequest, "POST /api/sessions", body, bearer(alice.apiToken)); !strings.Contains(got.body, want) {
 			t.Errorf("%s: got %s", body, got.body)
 		}
@@ -191,7 +201,8 @@ func TestRemovingAProjectNeedsItsSessionsStopped(t *testing.T) {
 	if got := f.want(http.StatusOK, "GET /api/sessions", "", bearer(alice.apiToken)); got.body != "[]\n" {
 		t.Errorf("got %s", got.body)
 	}
-	if latest := testenv.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Limit: 1}))(t); len(latest) != 1 || latest[0].Action != "project.remove" {
+	latest := testenv.Must(alice.Receipts(t.Context(), client.ReceiptQuery{Limit: 1}))(t)
+	if len(latest) != 1 || latest[0].Action != "project.remove" {
 		t.Errorf("got %+v", latest)
 	}
 }
@@ -208,7 +219,8 @@ func TestRevokingACredentialEndsAllThatWasMadeWithIt(t *testing.T) {
 		return `{"ticket":"` + ticket + `"}`
 	}
 	logIn := func(credential string) string {
-		return cookie(testenv.Must(http.ParseSetCookie(f.want(http.StatusOK, "POST /api/login", link(credential)).header.Get("Set-Cookie")))(t).Value)
+		got := f.want(http.StatusOK, "POST /api/login", link(credential))
+		return cookie(testenv.Must(http.ParseSetCookie(got.header.Get("Set-Cookie")))(t).Value)
 	}
 	leaked := made("POST /api/tokens", `{"name":"leaked","days":1}`, bearer(alice.apiToken))
 	child, unused := made("POST /api/tokens", `{"name":"child","days":3650}`, bearer(leaked.Token)), link(bearer(leaked.Token))

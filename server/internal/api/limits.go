@@ -8,9 +8,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/base/ratelimit"
 )
 
-// limits is the rates that the API enforces. The launcher and the MCP service have their own.
+// limits holds the rate limits that the API enforces. The launcher and the MCP service have their own.
 type limits struct {
-	// These refuse, with the time to retry.
+	// These limits refuse the request, and say when to retry.
 	anonymous       *ratelimit.Buckets // By address.
 	failedLogins    *ratelimit.Buckets // By address.
 	refusedPreviews *ratelimit.Buckets // By address.
@@ -20,7 +20,7 @@ type limits struct {
 	control         *ratelimit.Buckets // By session, as are all below.
 	heartbeats      *ratelimit.Buckets
 
-	// These slow the sender, because a lost one would do harm.
+	// These limits make the sender wait, because dropping a message would do harm.
 	acks          *ratelimit.Buckets
 	resizes       *ratelimit.Buckets
 	inputBytes    *ratelimit.Buckets
@@ -47,28 +47,28 @@ func newLimits() limits {
 // minFrameCost is what the smallest frame counts as in limits.inputBytes.
 const minFrameCost = 512
 
-// maxStrangers bounds the WebSockets that have yet to authenticate.
-const maxStrangers = 2048
+// maxPendingSockets bounds the WebSockets that have yet to authenticate.
+const maxPendingSockets = 2048
 
-// strangers holds those sockets. The oldest makes way for the newest, so that
-// a crowd that never authenticates cannot keep a user out.
-type strangers struct {
+// pendingSockets holds the WebSockets that have not authenticated yet. When it is full the oldest is closed, so
+// that many sockets that never authenticate cannot keep a user out.
+type pendingSockets struct {
 	mu      sync.Mutex
 	waiting list.List // Of io.Closer.
 }
 
-func (s *strangers) enter(socket io.Closer) (leave func()) {
+func (s *pendingSockets) add(socket io.Closer) (remove func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.waiting.Len() >= maxStrangers {
+	if s.waiting.Len() >= maxPendingSockets {
 		if oldest, ok := s.waiting.Remove(s.waiting.Front()).(io.Closer); ok {
 			_ = oldest.Close()
 		}
 	}
-	place := s.waiting.PushBack(socket)
+	element := s.waiting.PushBack(socket)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.waiting.Remove(place)
+		s.waiting.Remove(element)
 	}
 }

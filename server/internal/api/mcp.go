@@ -21,12 +21,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// MCPPath is the only one that the MCP listener serves.
+// MCPPath is the only path that the MCP listener serves.
 const MCPPath = "/mcp"
 
-// MCP describes the listener for agents outside.
+// MCP describes the listener for agents that run outside the sandbox.
 type MCP struct {
-	// URL is empty if there is none.
+	// URL is empty if the listener is off.
 	URL   string
 	Hosts []string
 }
@@ -37,15 +37,18 @@ func (s *Server) newMCPToken(c *call) (any, error) {
 	body, err := bodyOf[protocol.NewMCPToken](c)
 	if err != nil {
 		return nil, err
-	} else if s.MCP.URL == "" {
-		return nil, protocol.Errorf(protocol.CodeConflict, "MCP over HTTP is off: the operator turns it on with mcp.listen, such as CARREL_MCP_LISTEN=7681")
+	}
+	if s.MCP.URL == "" {
+		return nil, protocol.Errorf(protocol.CodeConflict,
+			"MCP over HTTP is off: the operator turns it on with mcp.listen, such as CARREL_MCP_LISTEN=7681")
 	}
 	credential := store.Credential{Name: cmp.Or(body.Name, c.session.View().Session.Name), Session: c.session.ID}
-	token, secret, err := s.issue(c, "token.create", "the user asked", tierKinds[body.Tier], credential, time.Duration(cmp.Or(body.Minutes, 24*60))*time.Minute)
+	lifetime := time.Duration(cmp.Or(body.Minutes, 24*60)) * time.Minute
+	token, secret, err := s.issue(c, "token.create", "the user asked", tierKinds[body.Tier], credential, lifetime)
 	return created{protocol.MCPToken{ID: token.ID, Token: secret, Tier: body.Tier, URL: s.MCP.URL, ExpiresAt: token.ExpiresAt}}, err
 }
 
-// MCPHandler serves the listener for agents outside. Only an MCP token is a credential there.
+// MCPHandler serves the MCP listener, which accepts no credential but an MCP token.
 func (s *Server) MCPHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := &call{w: w, r: r}
@@ -61,12 +64,14 @@ func (s *Server) MCPHandler() http.Handler {
 }
 
 func (s *Server) serveMCP(c *call) error {
-	caller, err := s.admitAgent(c)
+	caller, err := s.authenticateAgent(c)
 	if err != nil {
-		return cmp.Or(s.limits.anonymous.Take(c.network(), s.Now()), err)
-	} else if err := s.limits.requests.Take(c.user+"\x00mcp"+c.session.ID, s.Now()); err != nil {
+		return cmp.Or(s.limits.anonymous.Take(c.rateLimitKey(), s.Now()), err)
+	}
+	if err := s.limits.requests.Take(c.user+"\x00mcp"+c.session.ID, s.Now()); err != nil {
 		return err
-	} else if c.r.URL.Path != MCPPath {
+	}
+	if c.r.URL.Path != MCPPath {
 		return protocol.Errorf(protocol.CodeNotFound, "this listener serves only %s", MCPPath)
 	}
 	body, err := readBody(c, mcp.MaxRequest)
@@ -82,39 +87,43 @@ func (s *Server) serveMCP(c *call) error {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 	r := c.r.WithContext(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	s.Agents.ServeHTTP(lateReply{c.w, c}, r, c.session, caller)
+	s.Agents.ServeHTTP(lateReplyWriter{c.w, c}, r, c.session, caller)
 	return nil
 }
 
-// lateReply starts the time for writing a reply when there is one. A tool may have waited an
-// hour for its user, and a caller who lost the reply would run it again.
-type lateReply struct {
+// lateReplyWriter starts the write deadline only when the reply is written. A tool may wait an hour for the user's
+// approval, and a caller who lost the reply would run the tool again.
+type lateReplyWriter struct {
 	http.ResponseWriter
 	call *call
 }
 
-func (l lateReply) Write(p []byte) (int, error) {
-	l.call.limitWrite()
+func (l lateReplyWriter) Write(p []byte) (int, error) {
+	l.call.setWriteDeadline()
 	return l.ResponseWriter.Write(p)
 }
 
-func (l lateReply) WriteHeader(status int) {
-	l.call.limitWrite()
+func (l lateReplyWriter) WriteHeader(status int) {
+	l.call.setWriteDeadline()
 	l.ResponseWriter.WriteHeader(status)
 }
 
-func (l lateReply) Unwrap() http.ResponseWriter { return l.ResponseWriter }
+func (l lateReplyWriter) Unwrap() http.ResponseWriter { return l.ResponseWriter }
 
-var errBadMCPToken = protocol.Errorf(protocol.CodeUnauthenticated, `this needs an MCP token that has not ended, as "Authorization: Bearer": "carrel token mcp" makes one`)
+var errBadMCPToken = protocol.Errorf(protocol.CodeUnauthenticated,
+	`this needs an MCP token that is still valid, sent as "Authorization: Bearer TOKEN": create one with "carrel token mcp"`)
 
-func (s *Server) admitAgent(c *call) (identity.Caller, error) {
+func (s *Server) authenticateAgent(c *call) (identity.Caller, error) {
 	host := strings.ToLower((&url.URL{Host: c.r.Host}).Hostname())
 	// A name under .localhost may be a preview's.
 	if !slices.Contains(s.MCP.Hosts, host) && (!config.IsLoopback(host) || strings.HasSuffix(host, ".localhost")) {
-		return identity.Caller{}, s.refuse(c, "mcp", "a Host that is not listed", protocol.Errorf(protocol.CodeForbidden, "the host %.64q is not in mcp.hosts", host))
+		return identity.Caller{}, s.refuse(c, "mcp", "a Host that is not listed",
+			protocol.Errorf(protocol.CodeForbidden, "the host %.64q is not in mcp.hosts", host))
 	}
-	if origins := c.r.Header.Values("Origin"); len(origins) > 1 || len(origins) == 1 && origins[0] != "http://"+c.r.Host && origins[0] != "https://"+c.r.Host {
-		return identity.Caller{}, s.refuse(c, "mcp", "a foreign Origin", protocol.Errorf(protocol.CodeForbidden, "web pages may not call this"))
+	origins := c.r.Header.Values("Origin")
+	if len(origins) > 1 || len(origins) == 1 && origins[0] != "http://"+c.r.Host && origins[0] != "https://"+c.r.Host {
+		return identity.Caller{}, s.refuse(c, "mcp", "a foreign Origin",
+			protocol.Errorf(protocol.CodeForbidden, "web pages may not call the MCP listener"))
 	}
 	scheme, secret, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
 	token, err := s.Auth.CheckMCP(c.r.Context(), strings.TrimSpace(secret))

@@ -24,7 +24,9 @@ func (f *fixture) asOperator(path string) string {
 func TestReceiptsAndAlertsAreShownOnlyToTheirUser(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Watchers = login.Users{"watcher"} })
 	for range 20 {
-		f.Receipts.Fold(protocol.Receipt{User: "alice", Action: "egress", Verdict: audit.Deny, Detail: map[string]string{protocol.AskHost: "mark-alice"}})
+		f.Receipts.Fold(protocol.Receipt{
+			User: "alice", Action: "egress", Verdict: audit.Deny, Detail: map[string]string{protocol.AskHost: "mark-alice"},
+		})
 	}
 	f.Receipts.Fold(protocol.Receipt{Action: "proxy", Verdict: audit.Deny, Reason: "mark-nobody"})
 	for _, path := range []string{"/api/alerts", "/api/receipts", "/api/receipts?text=mark&verdict=deny&user=alice"} {
@@ -41,7 +43,9 @@ func TestReceiptsAndAlertsAreShownOnlyToTheirUser(t *testing.T) {
 		sees("the operator", f.asOperator(path), "mark-alice mark-nobody")
 	}
 	token := bearer(f.credential("bob", auth.API))
-	for _, query := range []string{"verdict=maybe", "since=today", "limit=0", "limit=1001", "before=x", "text=%zz", "text=" + strings.Repeat("a", maxFilter+1)} {
+	for _, query := range []string{
+		"verdict=maybe", "since=today", "limit=0", "limit=1001", "before=x", "text=%zz", "text=" + strings.Repeat("a", maxFilter+1),
+	} {
 		f.want(http.StatusBadRequest, "GET /api/receipts?"+query, "", token)
 	}
 }
@@ -52,7 +56,8 @@ func TestOnlyTheOperatorIsToldWhyTheServerIsNotReady(t *testing.T) {
 	})
 	f.want(http.StatusOK, "GET /healthz", "")
 	public := f.want(http.StatusServiceUnavailable, "GET /readyz", "").body
-	if private := f.asOperator("/readyz"); !strings.Contains(public, "engine") || strings.Contains(public, "private") || !strings.Contains(private, "private") {
+	private := f.asOperator("/readyz")
+	if !strings.Contains(public, "engine") || strings.Contains(public, "private") || !strings.Contains(private, "private") {
 		t.Errorf("got %s, and the operator %s", public, private)
 	}
 }

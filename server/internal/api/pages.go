@@ -46,8 +46,8 @@ func loadPages(web fs.FS) (map[string]page, error) {
 }
 
 func (s *Server) index(c *call) (any, error) {
-	// Programs are given 127.0.0.1, which always resolves. A person who
-	// opens that address belongs where their login is.
+	// Programs are given 127.0.0.1, which always resolves. A person who opens that address is redirected to the
+	// host that has their login cookie.
 	_, noCookie := c.r.Cookie(s.cookieName())
 	if c.r.URL.Path == "/" && noCookie != nil && c.r.Header.Get("Sec-Fetch-Dest") == "document" &&
 		s.Origin.Hostname() == LocalHost && c.r.Host == "127.0.0.1:"+s.Origin.Port() {
@@ -63,7 +63,7 @@ func (s *Server) asset(c *call) (any, error) {
 		return nil, protocol.Errorf(protocol.CodeNotFound, "there is no route %.16s %.256q", c.r.Method, c.r.URL.Path)
 	}
 	if strings.HasPrefix(c.r.URL.Path, "/assets/") {
-		// Their names carry a hash of their content.
+		// The names of assets contain a hash of their content.
 		c.w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 	}
 	return c.send(found)
@@ -78,7 +78,7 @@ func (c *call) send(p page) (any, error) {
 	h.Set("Vary", "Accept-Encoding")
 	h.Set("Content-Type", p.contentType)
 	h.Set("Content-Length", strconv.Itoa(len(body)))
-	c.limitWrite()
+	c.setWriteDeadline()
 	_, _ = c.w.Write(body)
 	return written{}, nil
 }

@@ -14,11 +14,12 @@ func (s *Server) previewRoutes() []route {
 	return []route{{"POST /api/sessions/{id}/previews", sessionHolder, s.newPreview}}
 }
 
-// refusePreview writes the receipt of a refused request to a preview. It fails if the address has had too many.
+// refusePreview writes the receipt of a refused request to a preview. It returns an error if the client's address
+// has had too many refusals.
 func (s *Server) refusePreview(r *http.Request, reason string) error {
 	c := &call{r: r}
 	s.Receipts.Fold(c.receipt("preview", audit.Deny, reason))
-	return s.limits.refusedPreviews.Take(c.network(), s.Now())
+	return s.limits.refusedPreviews.Take(c.rateLimitKey(), s.Now())
 }
 
 func (s *Server) newPreview(c *call) (any, error) {
@@ -30,20 +31,11 @@ func (s *Server) newPreview(c *call) (any, error) {
 		s.Receipts.Fold(c.receipt("preview", audit.Deny, "a host or port outside the rules"))
 		return nil, err
 	}
-	request := preview.Request{Session: c.session, Port: body.Port, Path: body.Path, Host: c.r.Host}
+	request := preview.Request{Session: c.session, Port: body.Port, Path: body.Path, Guest: s.guest(c), Host: c.r.Host}
 	if c.credential != nil {
 		request.Via, request.Until = c.credential.ID, c.credential.ExpiresAt
 	} else if c.claims != nil {
 		request.Via, request.Until = c.claims.Via, c.claims.ExpiresAt.Time
-	}
-	if request.Via == "" {
-		if request.Via, err = s.Auth.Epoch(c.r.Context(), c.user); err != nil {
-			return nil, err
-		}
-	}
-	// Without the list, the link still opens its own port.
-	if status, err := s.guest(c).Usage(c.r.Context(), guestTimeout); err == nil {
-		request.Listening = describeAll(status.Ports, func(p protocol.Port) int { return p.Port })
 	}
 	opened, err := s.Previews.Link(c.r.Context(), request)
 	if err != nil {

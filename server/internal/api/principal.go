@@ -18,26 +18,26 @@ import (
 type principal struct {
 	user     string
 	operator bool
-	// credential is the login or API token that was shown.
+	// credential is the login or API token that the request presented.
 	credential *store.Credential
-	// claims is the session token that was shown.
+	// claims is the session token that the request presented.
 	claims *auth.Claims
 }
 
-// admit lets the call go on only if it is of the audience and within its limit.
+// admit returns an error unless the caller belongs to the audience and is within its rate limit.
 func (s *Server) admit(c *call, a audience) error {
 	switch a {
 	case ownAuth:
-		// A socket is charged only once it has shown a bad token.
-		return s.unlessKnown(c, s.limits.anonymous.Check(c.network(), s.Now()))
+		// A socket counts against the limit only after it has sent a bad token.
+		return s.unlessAuthenticated(c, s.limits.anonymous.Check(c.rateLimitKey(), s.Now()))
 	case anyone:
-		return s.unlessKnown(c, s.limits.anonymous.Take(c.network(), s.Now()))
+		return s.unlessAuthenticated(c, s.limits.anonymous.Take(c.rateLimitKey(), s.Now()))
 	case anyCredential, sessionHolder, sessionOwner, user:
 	default:
 		return errors.New("the route has no audience")
 	}
 	if err := s.identify(c); err != nil {
-		return cmp.Or(s.limits.anonymous.Take(c.network(), s.Now()), err)
+		return cmp.Or(s.limits.anonymous.Take(c.rateLimitKey(), s.Now()), err)
 	}
 	// A session token has a bucket of its own, so it cannot use up its user's.
 	bucket := c.user
@@ -67,17 +67,16 @@ func (s *Server) admit(c *call, a audience) error {
 	return nil
 }
 
-// unlessKnown waives a refusal for a caller with a credential, who may share an
-// address with the strangers that caused it. The call gains no principal.
-func (s *Server) unlessKnown(c *call, refusal error) error {
+// unlessAuthenticated drops a rate limit's refusal if the caller has a valid credential, because the caller may
+// share an address with the anonymous clients that hit the limit. It does not set the call's principal.
+func (s *Server) unlessAuthenticated(c *call, refusal error) error {
 	if refusal == nil || s.identify(&call{r: c.r}) == nil {
 		return nil
 	}
 	return refusal
 }
 
-// sessionOf returns a session that the caller may reach. Anyone else's looks
-// like one that does not exist.
+// sessionOf returns a session that the caller may reach. Any other session is reported as not found.
 func (s *Server) sessionOf(c *call, name string) (*session.Session, error) {
 	missing := protocol.Errorf(protocol.CodeNotFound, `you have no session %.128q: see "carrel session ls"`, name)
 	found := s.Sessions.Find(name)
@@ -92,8 +91,8 @@ func (s *Server) sessionOf(c *call, name string) (*session.Session, error) {
 	return found, nil
 }
 
-// resolve returns the project that a session token names, and its session, or
-// nil for one that is not known. Its errors are fit for a receipt's reason.
+// resolve returns the session and the project that a session token names. The session is nil if it does not exist
+// yet. The errors are written to serve as a receipt's reason.
 func (s *Server) resolve(claims auth.Claims) (*session.Session, store.Project, error) {
 	project, ok := s.Projects.At(claims.UserID, claims.ProjectPath)
 	if !ok {
@@ -102,7 +101,8 @@ func (s *Server) resolve(claims auth.Claims) (*session.Session, store.Project, e
 	found := s.Sessions.Find(claims.SessionID)
 	if found != nil && found.Project.ID != project.ID {
 		return nil, project, errWrongSession
-	} else if found == nil && s.Sessions.Removed(claims.SessionID) {
+	}
+	if found == nil && s.Sessions.Removed(claims.SessionID) {
 		return nil, project, errors.New(causeRemoved)
 	}
 	return found, project, nil
@@ -110,8 +110,7 @@ func (s *Server) resolve(claims auth.Claims) (*session.Session, store.Project, e
 
 var errWrongSession = errors.New("the token's session belongs to another user or project")
 
-// identify sets the call's principal. Each kind of credential has one place in
-// the request, and is looked for nowhere else.
+// identify sets the call's principal. Each kind of credential is accepted in only one place in the request.
 func (s *Server) identify(c *call) error {
 	if c.onOperatorSocket() {
 		name, err := url.PathUnescape(cmp.Or(c.r.Header.Get(protocol.OperatorHeader), LocalUser))
@@ -129,8 +128,9 @@ func (s *Server) identify(c *call) error {
 	case noCookie != nil:
 		return protocol.Errorf(protocol.CodeUnauthenticated, `log in first: "carrel token login" prints a link`)
 	case c.r.Method != http.MethodGet && c.r.Header.Get("Origin") == "":
-		// A browser always sends one here, and checkSite has checked it.
-		return s.refuse(c, "http", "a cookie with no Origin", protocol.Errorf(protocol.CodeForbidden, "a request with the login cookie needs an Origin header"))
+		// A browser always sends an Origin with these methods, and checkSite has checked its value.
+		return s.refuse(c, "http", "a cookie with no Origin",
+			protocol.Errorf(protocol.CodeForbidden, "a request with the login cookie needs an Origin header"))
 	default:
 		err = s.identifyStored(c, auth.Login, cookie.Value)
 	}
@@ -139,7 +139,7 @@ func (s *Server) identify(c *call) error {
 		return s.refuse(c, "http", "an expired token", protocol.Errorf(protocol.CodeUnauthenticated, "%v", err))
 	case errors.Is(err, auth.ErrInvalid):
 		receipt := c.receipt("http", audit.Deny, "an invalid credential")
-		// A browser goes on sending a cookie that has ended, and that is no guess.
+		// A browser keeps sending an expired cookie, which must not be counted as a guess.
 		if c.r.Header.Get("Authorization") != "" {
 			receipt.Detail["credential"] = audit.Invalid
 		}
@@ -167,10 +167,12 @@ func (s *Server) identifyBearer(c *call, header string) error {
 
 func (s *Server) identifyStored(c *call, kind auth.Kind, secret string) error {
 	credential, err := s.Auth.Check(c.r.Context(), kind, secret)
-	if err == nil && superseded(c.r, credential) {
-		return auth.ErrInvalid
-	} else if err == nil {
-		c.principal = principal{user: credential.User, credential: &credential}
+	if err != nil {
+		return err
 	}
-	return err
+	if proxyUserChanged(c.r, credential) {
+		return auth.ErrInvalid
+	}
+	c.principal = principal{user: credential.User, credential: &credential}
+	return nil
 }

@@ -23,7 +23,7 @@ func (s *Server) projectRoutes() []route {
 	}
 }
 
-// describeAll never returns nil, so an empty list is [] in JSON.
+// describeAll applies describe to each record. It never returns nil, so an empty list is [] in JSON.
 func describeAll[R, D any](records []R, describe func(R) D) []D {
 	described := make([]D, len(records))
 	for i, record := range records {
@@ -32,7 +32,7 @@ func describeAll[R, D any](records []R, describe func(R) D) []D {
 	return described
 }
 
-// queryBool is false for a key that is absent.
+// queryBool returns a boolean from the query, or false if the key is absent.
 func queryBool(c *call, key string) (bool, error) {
 	query := c.r.URL.Query()
 	value, err := strconv.ParseBool(query.Get(key))
@@ -63,16 +63,16 @@ func (s *Server) addProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if body.Path != "" && !s.ownsHost(c) && !s.Projects.IsManaged(c.user, body.Path) {
+	if body.Path != "" && !s.isOperator(c) && !s.Projects.IsManaged(c.user, body.Path) {
 		return nil, s.refuse(c, "project.add", "only the operator adds host folders", protocol.Errorf(protocol.CodeForbidden,
 			"only the operator can add a folder of the host; leave out the path to make an empty project"))
 	}
 	p, outcome, err := s.Projects.Add(c.r.Context(), c.user, body)
-	described := s.report(c, p, outcome)
+	described := s.reportOutcome(c, p, outcome)
 	if err != nil || !outcome.Added {
 		return described, err
 	}
-	s.noteProject(c, "project.add", p)
+	s.recordProjectAction(c, "project.add", p)
 	return created{described}, nil
 }
 
@@ -85,17 +85,17 @@ func (s *Server) moveProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, outcome, err := s.Projects.Move(c.r.Context(), c.user, p.ID, body.Path, s.ownsHost(c))
+	p, outcome, err := s.Projects.Move(c.r.Context(), c.user, p.ID, body.Path, s.isOperator(c))
 	if errors.Is(err, project.ErrOperatorOnly) {
 		return nil, s.refuse(c, "project.move", "only the operator chooses host folders", project.ErrOperatorOnly)
 	}
-	return s.report(c, p, outcome), err
+	return s.reportOutcome(c, p, outcome), err
 }
 
-// report keeps a receipt of each move, and returns the project with the outcome's notes.
-func (s *Server) report(c *call, p store.Project, outcome project.Outcome) protocol.Project {
+// reportOutcome writes a receipt for each project that moved, and describes p with the outcome's notes.
+func (s *Server) reportOutcome(c *call, p store.Project, outcome project.Outcome) protocol.Project {
 	for _, moved := range outcome.Moved {
-		s.noteProject(c, "project.move", moved)
+		s.recordProjectAction(c, "project.move", moved)
 	}
 	described := project.Describe(p)
 	described.Note = strings.Join(outcome.Notes, " ")
@@ -107,19 +107,26 @@ func (s *Server) removeProject(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var p store.ProjectRecord
+	remove := s.removeReversibly
 	if purge {
-		p, err = s.purgeProject(c, c.r.PathValue("id"))
-	} else if p, err = s.Projects.Remove(c.r.Context(), c.user, c.r.PathValue("id")); err == nil {
-		s.noteProject(c, "project.remove", p.Project)
+		remove = s.purgeProject
 	}
+	p, err := remove(c, c.r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
 	return s.Projects.DescribeRecord(p), nil
 }
 
-// purgeProject goes on if the caller hangs up.
+func (s *Server) removeReversibly(c *call, key string) (store.ProjectRecord, error) {
+	p, err := s.Projects.Remove(c.r.Context(), c.user, key)
+	if err == nil {
+		s.recordProjectAction(c, "project.remove", p.Project)
+	}
+	return p, err
+}
+
+// purgeProject uses the server's context, so the purge continues if the caller hangs up.
 func (s *Server) purgeProject(c *call, key string) (store.ProjectRecord, error) {
 	p, err := s.Projects.Purge(s.ctx, c.user, key)
 	if p.Removed() {
@@ -128,7 +135,7 @@ func (s *Server) purgeProject(c *call, key string) (store.ProjectRecord, error) 
 	return p, err
 }
 
-func (s *Server) noteProject(c *call, action string, p store.Project) {
+func (s *Server) recordProjectAction(c *call, action string, p store.Project) {
 	s.Receipts.Note(project.Receipt(c.receipt(action, audit.Allow, "the user asked"), p, nil))
 }
 

@@ -48,7 +48,8 @@ func TestARemovalKeepsCheckpointsAndRulesAndAPurgeDoesNot(t *testing.T) {
 	}
 	testenv.Must(alice.PurgeProject(ctx, "made"))(t)
 	_, err = os.Stat(p.Path)
-	if err == nil || rules()+databases() > 0 || len(testenv.Must(alice.RemovedProjects(ctx))(t)) > 0 || f.Count("project.purge", audit.Allow) != 2 {
+	removed = testenv.Must(alice.RemovedProjects(ctx))(t)
+	if err == nil || rules()+databases() > 0 || len(removed) > 0 || f.Count("project.purge", audit.Allow) != 2 {
 		t.Error("the purge left something, or no receipt")
 	}
 }

@@ -23,7 +23,7 @@ const (
 // seesAll reports whether the caller is the operator, and not acting as a named user.
 func (c *call) seesAll() bool { return c.operator && c.r.Header.Get(protocol.OperatorHeader) == "" }
 
-// seesUnowned reports whether the caller is told of what belongs to no user.
+// seesUnowned reports whether the caller may see the receipts and alerts that belong to no user.
 func (s *Server) seesUnowned(c *call) bool {
 	return s.Laptop && c.user == LocalUser || s.Watchers.Has(c.user)
 }
@@ -45,7 +45,8 @@ func (s *Server) listReceipts(c *call) (any, error) {
 	defer cancel()
 	found, err := s.Receipts.Search(ctx, query)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = protocol.Errorf(protocol.CodeUnavailable, `the search took over %v: narrow it with "since" or "before", or use "carrel receipts export"`, searchTimeout)
+		err = protocol.Errorf(protocol.CodeUnavailable,
+			`the search took over %v: narrow it with "since" or "before", or use "carrel receipts export"`, searchTimeout)
 	}
 	return found, err
 }
@@ -74,7 +75,8 @@ func receiptQuery(raw string) (q audit.Query, err error) {
 	q = audit.Query{Action: values.Get("action"), Verdict: values.Get("verdict"), Session: values.Get("session"), Text: values.Get("text")}
 	if max(len(q.Action), len(q.Session), len(q.Text)) > maxFilter {
 		return q, protocol.Errorf(protocol.CodeInvalid, "a filter is at most %d bytes", maxFilter)
-	} else if !slices.Contains([]string{"", audit.Allow, audit.Deny, audit.Event}, q.Verdict) {
+	}
+	if !slices.Contains([]string{"", audit.Allow, audit.Deny, audit.Event}, q.Verdict) {
 		return q, protocol.Errorf(protocol.CodeInvalid, `"verdict" must be allow, deny or event`)
 	}
 	if since := values.Get("since"); since != "" {
@@ -90,18 +92,18 @@ func receiptQuery(raw string) (q audit.Query, err error) {
 	return q, err
 }
 
-func (c *call) queryNumber(key string, fallback, most int64) (int64, error) {
-	return numberIn(c.r.URL.Query(), key, fallback, most)
+func (c *call) queryNumber(key string, fallback, maximum int64) (int64, error) {
+	return numberIn(c.r.URL.Query(), key, fallback, maximum)
 }
 
-func numberIn(query url.Values, key string, fallback, most int64) (int64, error) {
+func numberIn(query url.Values, key string, fallback, maximum int64) (int64, error) {
 	text := query.Get(key)
 	if text == "" {
 		return fallback, nil
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || n < 1 || n > most {
-		return 0, protocol.Errorf(protocol.CodeInvalid, "%q must be a whole number from 1 to %d", key, most)
+	if err != nil || n < 1 || n > maximum {
+		return 0, protocol.Errorf(protocol.CodeInvalid, "%q must be a whole number from 1 to %d", key, maximum)
 	}
 	return n, nil
 }

@@ -35,8 +35,8 @@ const (
 	user
 )
 
-// route is a pattern, who may use it, and its handler. The handler returns the
-// reply's body, nil for none, or written.
+// route is a pattern, who may use it, and its handler. The handler returns the reply's body, or nil for no body,
+// or written{} if it wrote the reply itself.
 type route struct {
 	pattern  string
 	audience audience
@@ -52,7 +52,7 @@ type created struct{ body any }
 // bodyTimeout bounds the reading of a request's body and the writing of a reply.
 const bodyTimeout = 30 * time.Second
 
-// call is one request, with what its audience has established.
+// call is one HTTP request, with the principal and the session that admit found for it.
 type call struct {
 	w http.ResponseWriter
 	r *http.Request
@@ -112,12 +112,12 @@ func readBody(c *call, limit int64) ([]byte, error) {
 
 func (c *call) reply(status int, body any) {
 	c.w.Header().Set("Content-Type", "application/json")
-	c.limitWrite()
+	c.setWriteDeadline()
 	c.w.WriteHeader(status)
 	_ = json.NewEncoder(c.w).Encode(body)
 }
 
-func (c *call) limitWrite() {
+func (c *call) setWriteDeadline() {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(bodyTimeout))
 }
 
@@ -132,8 +132,9 @@ func (c *call) address() string {
 	return host
 }
 
-// network is what limits count a stranger by: one IPv6 host has a whole /64.
-func (c *call) network() string {
+// rateLimitKey identifies an anonymous caller for rate limits. It uses the /64 of an IPv6 address, because one
+// host has that whole range.
+func (c *call) rateLimitKey() string {
 	if addr, err := netip.ParseAddr(c.address()); err == nil && addr.Is6() {
 		return netip.PrefixFrom(addr, 64).Masked().String()
 	}
@@ -148,7 +149,9 @@ func (c *call) caller() identity.Caller {
 }
 
 func (c *call) receipt(action, verdict, reason string) protocol.Receipt {
-	receipt := protocol.Receipt{User: c.user, Action: action, Verdict: verdict, Reason: reason, Detail: map[string]string{"from": c.address()}}
+	receipt := protocol.Receipt{
+		User: c.user, Action: action, Verdict: verdict, Reason: reason, Detail: map[string]string{"from": c.address()},
+	}
 	if c.r.Pattern != "" {
 		receipt.Detail["route"] = c.r.Pattern
 	}
@@ -195,8 +198,8 @@ func (s *Server) fail(c *call, err error) protocol.Code {
 	return safe.Code
 }
 
-// safeError returns what the caller may see of err, and logs the rest. It also
-// keeps a receipt of each limit that was hit.
+// safeError returns the part of err that the caller may see, and logs the rest. It also writes a receipt if err is
+// a limit.
 func (s *Server) safeError(c *call, err error) protocol.Error {
 	safe, ok := errors.AsType[*protocol.Error](err)
 	if !ok {
@@ -204,7 +207,10 @@ func (s *Server) safeError(c *call, err error) protocol.Error {
 			s.Log.Error("a request failed", "route", c.r.Pattern, "user", c.user, "error", err)
 		}
 		if store.IsFull(err) {
-			return protocol.Error{Code: protocol.CodeDiskFull, Message: "the server's disk is full, and it grants nothing that it cannot record: the operator must free some space"}
+			return protocol.Error{
+				Code:    protocol.CodeDiskFull,
+				Message: "the server's disk is full, and it refuses requests that it cannot record: the operator must free some space",
+			}
 		}
 		return protocol.Error{Code: protocol.CodeInternal, Message: "the server failed; its log says why"}
 	}

@@ -15,13 +15,13 @@ func (s *Server) secretRoutes() []route {
 	}
 }
 
-// secretsOf leaves out what the operator has bound for other users' projects.
+// secretsOf lists the caller's secrets. It leaves out the operator's bindings for other users' projects.
 func (s *Server) secretsOf(c *call) []protocol.Secret {
 	secrets := s.Vault.List(c.user)
 	for i := range secrets {
 		secrets[i].Bindings = slices.DeleteFunc(secrets[i].Bindings, func(b protocol.Binding) bool {
-			_, theirs := s.projectID(c, b.Project)
-			return !theirs
+			_, isUsers := s.projectID(c, b.Project)
+			return !isUsers
 		})
 	}
 	return slices.DeleteFunc(secrets, func(secret protocol.Secret) bool { return secret.UpdatedAt == nil && len(secret.Bindings) == 0 })
@@ -45,24 +45,24 @@ func (s *Server) setSecret(c *call) (any, error) {
 	if err := s.Vault.Set(c.r.Context(), c.user, body); err != nil {
 		return nil, err
 	}
-	s.noteSecret(c, "secret.set", body.Name)
+	s.recordSecretAction(c, "secret.set", body.Name)
 	for _, secret := range s.secretsOf(c) {
 		if secret.Name == body.Name {
 			return secret, nil
 		}
 	}
-	return nil, nil // It has been removed already.
+	return nil, nil // Another request has removed the secret already.
 }
 
 func (s *Server) removeSecret(c *call) (any, error) {
 	err := s.Vault.Remove(c.r.Context(), c.user, c.r.PathValue("id"))
 	if err == nil {
-		s.noteSecret(c, "secret.remove", c.r.PathValue("id"))
+		s.recordSecretAction(c, "secret.remove", c.r.PathValue("id"))
 	}
 	return nil, err
 }
 
-func (s *Server) noteSecret(c *call, action, name string) {
+func (s *Server) recordSecretAction(c *call, action, name string) {
 	receipt := c.receipt(action, audit.Allow, "the user asked")
 	receipt.Detail["secret"] = name
 	s.Receipts.Note(receipt)

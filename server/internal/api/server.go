@@ -1,4 +1,5 @@
-// Package api is Carrel's face: the HTTP routes, the pages and the WebSocket.
+// Package api serves the HTTP routes, the web pages and the WebSocket. It authenticates and rate limits requests,
+// and passes them to the services.
 package api
 
 import (
@@ -65,11 +66,11 @@ type Options struct {
 	Alerts      *alert.Service
 	// Watchers also see the alerts and receipts that belong to no user.
 	Watchers login.Users
-	// Count hears of each request, by its route and its error's code or "ok".
+	// Count is called for each request, with its route and its error's code or "ok".
 	Count func(route, code string)
 	// Console is nil when the operator has switched it off.
 	Console *console.Store
-	// Laptop says that LocalUser is the operator, and may add host folders.
+	// Laptop is true if LocalUser is the operator, and so may add host folders.
 	Laptop bool
 	Log    *slog.Logger
 	Now    func() time.Time
@@ -78,10 +79,10 @@ type Options struct {
 // Server answers browsers and clients.
 type Server struct {
 	Options
-	mux       *http.ServeMux
-	pages     map[string]page
-	limits    limits
-	strangers strangers
+	mux            *http.ServeMux
+	pages          map[string]page
+	limits         limits
+	pendingSockets pendingSockets
 	// opened is the id of the session that the operator last opened.
 	opened atomic.Pointer[string]
 
@@ -105,15 +106,14 @@ func New(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// Close ends every WebSocket, which http.Server does not, and waits for them.
+// Close closes every WebSocket and waits for them, which http.Server does not do.
 func (s *Server) Close() {
 	s.cancel()
 	s.sockets.Lock()
 	defer s.sockets.Unlock()
 }
 
-// routes is every route. Each gets its authentication, limits and headers from
-// its audience.
+// routes lists every route. A route's audience determines its authentication and rate limits.
 func (s *Server) routes() []route {
 	return slices.Concat([]route{
 		{"GET /{$}", anyone, s.index},
@@ -149,13 +149,14 @@ func (s *Server) routes() []route {
 		{"GET /api/receipts", user, s.listReceipts},
 		{"GET /api/alerts", user, s.listAlerts},
 	}, s.projectRoutes(), s.providerRoutes(), s.diskRoutes(), s.fileRoutes(), s.gitRoutes(), s.previewRoutes(),
-		s.consoleRoutes(), s.gateRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
+		s.consoleRoutes(), s.approvalRoutes(), s.secretRoutes(), s.checkpointRoutes(), s.toolRoutes(), s.debugRoutes())
 }
 
-// Handler serves the network.
+// Handler serves the public listener.
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r = s.believeProxy(r); r.ContentLength != 0 {
+		r = s.applyTrustedProxy(r)
+		if r.ContentLength != 0 {
 			// Also bounds the draining of a body that was refused unread.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		}
@@ -181,7 +182,7 @@ func (s *Server) OperatorHandler() http.Handler {
 	})
 }
 
-// refuse folds a refusal into the receipts and returns it.
+// refuse records a refusal in the audit log, merged with its repeats, and returns it.
 func (s *Server) refuse(c *call, action, reason string, refusal *protocol.Error) error {
 	s.Receipts.Fold(c.receipt(action, audit.Deny, reason))
 	return refusal

@@ -24,12 +24,12 @@ func (s *Server) newSession(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A session that has yet to do any work can only be meant for the folder that is there now.
+	// A new session can only be meant for the folder that is there now, so a replaced folder is accepted.
 	outcome, err := s.Projects.AcceptReplacement(c.r.Context(), project)
 	if err != nil {
 		return nil, err
 	}
-	described := s.report(c, project, outcome)
+	described := s.reportOutcome(c, project, outcome)
 	made, err := s.Sessions.CreateAndStart(session.Request{Project: project, Name: body.Name, Memory: body.MemoryMiB << 20})
 	if err != nil {
 		return nil, err

@@ -11,8 +11,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// LocalHost is the IDE's name on a laptop. Under it, previews can have names
-// of their own with no DNS and no certificate.
+// LocalHost is the IDE's host name on a laptop. Previews can have names under it with no DNS and no certificate.
 const LocalHost = "ide.localhost"
 
 // isLoopback reports whether host is a name that no one else's DNS can point at
@@ -71,8 +70,9 @@ func (s *Server) setHeaders(h http.Header, r *http.Request) {
 	}
 	// xterm.js writes style elements and attributes. With images and fonts
 	// limited to this origin, a style can send nothing anywhere.
-	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "+
-		"font-src 'self'; connect-src 'self'"+socket+previews+"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "+
+		"img-src 'self' data: blob:; font-src 'self'; connect-src 'self'"+socket+previews+
+		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	h.Set("X-Frame-Options", "DENY")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
@@ -81,8 +81,8 @@ func (s *Server) setHeaders(h http.Header, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// cookieName has the __Host- prefix, which keeps neighbouring hosts from
-// setting it. Cookies ignore ports, so the name tells two local servers apart.
+// cookieName returns the login cookie's name. The __Host- prefix keeps neighbouring hosts from setting the cookie.
+// Cookies ignore ports, so the name includes the port to tell two local servers apart.
 func (s *Server) cookieName() string {
 	if port := s.Origin.Port(); port != "" {
 		return "__Host-carrel-" + port

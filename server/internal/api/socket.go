@@ -24,14 +24,14 @@ var upgrader = websocket.Upgrader{
 	WriteBufferPool: new(sync.Pool),
 }
 
-// wire is a WebSocket that any goroutine can write to and end. One reads.
-type wire struct {
+// webSocket is a WebSocket that any goroutine may write to or end. Only one goroutine may read.
+type webSocket struct {
 	ws     *websocket.Conn
 	ctx    context.Context // Ends when the socket is closing.
 	cancel context.CancelFunc
 
-	writeMu sync.Mutex
-	ending  sync.Once
+	writeMu   sync.Mutex
+	closeOnce sync.Once
 }
 
 func (s *Server) socket(c *call) (any, error) {
@@ -45,15 +45,14 @@ func (s *Server) socket(c *call) (any, error) {
 		return written{}, nil //nolint:nilerr // Upgrade has sent the error.
 	}
 	defer ws.Close()
-	w := &wire{ws: ws}
+	w := &webSocket{ws: ws}
 	w.ctx, w.cancel = context.WithCancel(context.WithoutCancel(c.r.Context()))
 	defer w.cancel()
 	defer context.AfterFunc(s.ctx, func() { w.end(websocket.CloseServiceRestart, "The server is restarting") })()
 
-	(&connection{server: s, call: c, wire: w, channels: map[int]*channel{}}).serve()
+	(&connection{server: s, call: c, webSocket: w, channels: map[int]*channel{}}).serve()
 	w.end(websocket.CloseNormalClosure, "")
-	// Closing with input unread would reset the connection, and could take
-	// the close frame with it.
+	// Closing with unread input would reset the TCP connection, and the client could lose the close frame.
 	for {
 		if _, _, err := ws.NextReader(); err != nil {
 			return written{}, nil //nolint:nilerr // The socket has ended.
@@ -62,16 +61,16 @@ func (s *Server) socket(c *call) (any, error) {
 }
 
 // end closes the socket. The first reason is the one that is sent.
-func (w *wire) end(code int, reason string) {
-	w.ending.Do(func() {
+func (w *webSocket) end(code int, reason string) {
+	w.closeOnce.Do(func() {
 		w.cancel()
 		time.AfterFunc(closeGrace, func() { _ = w.ws.Close() })
 		_ = w.ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(closeGrace))
 	})
 }
 
-// write drops the socket if the peer takes nothing for SilenceTimeout.
-func (w *wire) write(kind int, data []byte) {
+// write sends a message. It closes the socket if the peer reads nothing for SilenceTimeout.
+func (w *webSocket) write(kind int, data []byte) {
 	w.writeMu.Lock()
 	defer w.writeMu.Unlock()
 	if w.ctx.Err() != nil {
@@ -83,7 +82,7 @@ func (w *wire) write(kind int, data []byte) {
 	}
 }
 
-func (w *wire) send(m protocol.Message) {
+func (w *webSocket) send(m protocol.Message) {
 	data, err := protocol.Encode(m)
 	if err != nil {
 		w.end(websocket.CloseInternalServerErr, "")
@@ -95,7 +94,7 @@ func (w *wire) send(m protocol.Message) {
 var errTooLong = errors.New("the message is too long")
 
 // read returns the next message, which is valid until buf is used again.
-func (w *wire) read(buf *bytes.Buffer, limit int64) (kind int, data []byte, err error) {
+func (w *webSocket) read(buf *bytes.Buffer, limit int64) (kind int, data []byte, err error) {
 	kind, reader, err := w.ws.NextReader()
 	if err != nil {
 		return 0, nil, err

@@ -14,12 +14,11 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// deny closes the socket with one of the contract's reasons. The cause goes
-// only to the receipts.
+// deny closes the socket with one of the documented close reasons. The detailed cause goes only into the receipt.
 func (c *connection) deny(closeReason, cause string) {
 	if c.ctx.Err() == nil {
-		if cause != causeSilent {
-			_ = c.server.limits.anonymous.Take(c.call.network(), c.server.Now())
+		if cause != causeAuthTimeout {
+			_ = c.server.limits.anonymous.Take(c.call.rateLimitKey(), c.server.Now())
 		}
 		receipt := c.call.receipt("connect", audit.Deny, cause)
 		if closeReason == protocol.CloseInvalidToken && receipt.User == "" {
@@ -30,7 +29,7 @@ func (c *connection) deny(closeReason, cause string) {
 	c.end(websocket.ClosePolicyViolation, closeReason)
 }
 
-// denyToken closes the socket over an error from the Authority.
+// denyToken closes the socket because the Authority returned err for its token.
 func (c *connection) denyToken(err error) {
 	switch {
 	case errors.Is(err, auth.ErrExpired):
@@ -45,8 +44,8 @@ func (c *connection) denyToken(err error) {
 
 // awaitAuth returns the first message, or closes the socket and returns nil.
 func (c *connection) awaitAuth() *protocol.Auth {
-	defer c.server.strangers.enter(c.ws)()
-	timeout := time.AfterFunc(protocol.AuthTimeout, func() { c.deny(protocol.CloseAuthRequired, causeSilent) })
+	defer c.server.pendingSockets.add(c.ws)()
+	timeout := time.AfterFunc(protocol.AuthTimeout, func() { c.deny(protocol.CloseAuthRequired, causeAuthTimeout) })
 	kind, data, err := c.read(new(bytes.Buffer), protocol.MaxAuthMessage)
 	if !timeout.Stop() {
 		<-c.ctx.Done()
@@ -94,10 +93,11 @@ func (c *connection) authenticate(first *protocol.Auth) (auth.Claims, bool) {
 	}
 	c.call.session, c.session = found, found
 	if start {
-		// A sandbox that fails to start is no fault of the token's. The
-		// session's notice tells the client why.
+		// A sandbox that fails to start is not a reason to refuse the token. The session's notice tells the client
+		// about the failure.
 		refusal, _ := errors.AsType[*protocol.Error](found.Start(c.ctx, 0))
-		if refusal != nil && (refusal.Code == protocol.CodeSessionLimit || refusal.Code == protocol.CodeRateLimited || found.View().Removed) {
+		limited := refusal != nil && (refusal.Code == protocol.CodeSessionLimit || refusal.Code == protocol.CodeRateLimited)
+		if limited || refusal != nil && found.View().Removed {
 			c.denySession(refusal)
 			return claims, false
 		}
@@ -105,7 +105,7 @@ func (c *connection) authenticate(first *protocol.Auth) (auth.Claims, bool) {
 	return claims, true
 }
 
-// denySession says why a genuine token gets no session, and closes the socket.
+// denySession tells a client with a valid token why it gets no session, and closes the socket.
 func (c *connection) denySession(err error) {
 	safe := c.server.safeError(c.call, err)
 	c.send(safe)
@@ -122,11 +122,11 @@ func (c *connection) denySession(err error) {
 
 const (
 	causeRemoved = "the session was removed"
-	// causeSilent is bounded by maxStrangers, and not by a rate.
-	causeSilent = "no token in time"
+	// causeAuthTimeout does not count against the rate limit. maxPendingSockets bounds such sockets.
+	causeAuthTimeout = "no token in time"
 )
 
-// renew puts a newer token for the same session in force.
+// renew replaces the connection's token with a newer token for the same session.
 func (c *connection) renew(m *protocol.Auth) {
 	claims, err := c.server.Auth.Verify(c.ctx, m.Token)
 	if err != nil {
@@ -137,11 +137,11 @@ func (c *connection) renew(m *protocol.Auth) {
 		c.deny(protocol.CloseAccessDenied, "a renewal with another session's token")
 		return
 	}
-	c.lease(claims)
+	c.bindToken(claims)
 }
 
-// lease makes the connection last as long as a token does, and answers Auth.
-func (c *connection) lease(claims auth.Claims) {
+// bindToken makes the connection close when the token expires or is revoked, and sends AuthOK.
+func (c *connection) bindToken(claims auth.Claims) {
 	unwatch, err := c.server.Auth.OnRevoke(c.ctx, claims, func() { c.denyToken(auth.ErrInvalid) })
 	if err != nil {
 		c.denyToken(err)
@@ -149,21 +149,23 @@ func (c *connection) lease(claims auth.Claims) {
 	}
 	left := claims.ExpiresAt.Sub(c.server.Now())
 	expiry := time.AfterFunc(left, func() { c.denyToken(auth.ErrExpired) })
-	c.endLease()
-	c.endLease = func() {
+	c.unbindToken()
+	c.unbindToken = func() {
 		unwatch()
 		expiry.Stop()
 	}
 	c.expires.Store(claims.ExpiresAt.Unix())
 
-	c.tellMu.Lock()
-	defer c.tellMu.Unlock()
-	c.told.Session = c.session.View().Session
-	c.send(protocol.AuthOK{UserID: claims.UserID, SessionID: claims.SessionID, ExpiresInMS: left.Milliseconds(), Session: c.told.Session})
+	c.stateMu.Lock()
+	defer c.stateMu.Unlock()
+	c.lastSent.Session = c.session.View().Session
+	c.send(protocol.AuthOK{
+		UserID: claims.UserID, SessionID: claims.SessionID, ExpiresInMS: left.Milliseconds(), Session: c.lastSent.Session,
+	})
 }
 
-// expired catches what the lease's timer misses: timers stand still while the
-// host sleeps.
+// expired closes the socket if its token has expired. The timer in bindToken is not enough, because timers stand
+// still while the host sleeps.
 func (c *connection) expired() bool {
 	if c.server.Now().Unix() < c.expires.Load() {
 		return false

@@ -195,18 +195,18 @@ func (c *closer) Close() error {
 	return nil
 }
 
-func TestTheOldestStrangerMakesWay(t *testing.T) {
-	var crowd strangers
+func TestTheOldestPendingSocketIsEvicted(t *testing.T) {
+	var pending pendingSockets
 	gone, oldest, next := &closer{}, &closer{}, &closer{}
-	crowd.enter(gone)()
-	leave := crowd.enter(oldest)
-	crowd.enter(next)
-	for range maxStrangers - 1 {
-		crowd.enter(io.NopCloser(nil))
+	pending.add(gone)()
+	remove := pending.add(oldest)
+	pending.add(next)
+	for range maxPendingSockets - 1 {
+		pending.add(io.NopCloser(nil))
 	}
-	leave()
-	if gone.closed || !oldest.closed || next.closed || crowd.waiting.Len() != maxStrangers {
-		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, crowd.waiting.Len())
+	remove()
+	if gone.closed || !oldest.closed || next.closed || pending.waiting.Len() != maxPendingSockets {
+		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, pending.waiting.Len())
 	}
 }
 
@@ -216,7 +216,9 @@ func TestACommandThatTookTheLastMessageCanStillBeEnded(t *testing.T) {
 	for range 997 {
 		s.send(protocol.KeepAlive{})
 	}
-	enders := []protocol.Message{protocol.EndInput{Channel: 1}, protocol.Signal{Channel: 2, Signal: "KILL"}, protocol.CloseChannel{Channel: 3}}
+	enders := []protocol.Message{
+		protocol.EndInput{Channel: 1}, protocol.Signal{Channel: 2, Signal: "KILL"}, protocol.CloseChannel{Channel: 3},
+	}
 	for i := range enders {
 		s.send(protocol.Exec{Channel: i + 1, Argv: []string{"cat"}})
 	}

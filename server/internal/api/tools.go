@@ -11,7 +11,7 @@ func (s *Server) toolRoutes() []route {
 	}
 }
 
-// callTool gives a user no more than their agent has: the same policy judges both.
+// callTool gives a user no more access than their agent has, because the same policy applies to both.
 func (s *Server) callTool(c *call) (any, error) {
 	body, err := bodyOf[protocol.ToolCall](c)
 	if err != nil {

@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	// charsetReach is how far into a page a browser must look for its charset.
-	charsetReach = 1024
-	utf8BOM      = "\xef\xbb\xbf"
+	// charsetScanLimit is how many bytes of a page a browser must search for a charset declaration.
+	charsetScanLimit = 1024
+	utf8BOM          = "\xef\xbb\xbf"
 )
 
 var (
-	// A byte order mark passes through these as a character.
+	// These encodings treat a byte order mark as an ordinary character, so it is preserved.
 	littleEndian = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	bigEndian    = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 
@@ -30,17 +30,17 @@ var (
 func inject(page io.Reader, charset, tag string, amend func(string) string) io.Reader {
 	return lazily(func() (io.Reader, error) {
 		in := newSource(page)
-		wide := utf16Of(in, charset)
-		if wide == nil {
+		utf16 := utf16Of(in, charset)
+		if utf16 == nil {
 			return newRewriter(in, charset != "", tag, amend), nil
 		}
-		narrow := newSource(transform.NewReader(in, wide.NewDecoder()))
-		return transform.NewReader(newRewriter(narrow, true, tag, amend), wide.NewEncoder()), nil
+		asUTF8 := newSource(transform.NewReader(in, utf16.NewDecoder()))
+		return transform.NewReader(newRewriter(asUTF8, true, tag, amend), utf16.NewEncoder()), nil
 	})
 }
 
-// utf16Of returns nil for a page whose markup is ASCII, as it is in every
-// charset but UTF-16. A byte order mark overrules the header.
+// utf16Of returns the page's encoding if it is UTF-16, and otherwise nil, because markup is ASCII in every other
+// charset. A byte order mark overrules the header.
 func utf16Of(in *bufio.Reader, charset string) encoding.Encoding {
 	switch {
 	case startsWith(in, "\xff\xfe"):

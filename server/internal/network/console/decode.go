@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxDecoded bounds what one compressed page expands to.
+	// maxDecoded is the most that one compressed page may expand to.
 	maxDecoded = 256 << 20
 	// maxDecoders bounds the compressed pages that a session reads at once.
 	// Each may hold a window of up to 16 MiB.
@@ -26,21 +26,20 @@ const (
 
 var errTooLarge = fmt.Errorf("a compressed page expands to more than %d bytes", maxDecoded)
 
-var codings = map[string]func(io.Reader) (io.Reader, error){
+var decoderFor = map[string]func(io.Reader) (io.Reader, error){
 	"gzip":    openGzip,
 	"x-gzip":  openGzip,
 	"deflate": openDeflate,
 	"br":      func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil },
 	"zstd": func(r io.Reader) (io.Reader, error) {
-		// With a concurrency of one it starts no goroutine, and needs no Close.
+		// With a concurrency of 1 the decoder starts no goroutine, and needs no Close.
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	},
 }
 
 func openGzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 
-// openDeflate takes the zlib form that the standard asks for, and the bare
-// form that some servers send.
+// openDeflate accepts both the zlib format that the standard requires, and the raw format that some servers send.
 func openDeflate(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	head, err := buffered.Peek(2)
@@ -53,14 +52,14 @@ func openDeflate(r io.Reader) (io.Reader, error) {
 	return flate.NewReader(buffered), nil
 }
 
-// decoded returns body without its Content-Encoding. It reports false for a
-// coding that it does not know, or when slots is full.
-func decoded(body io.ReadCloser, encoding []string, slots chan struct{}) (io.ReadCloser, bool) {
+// decodeBody returns body with its Content-Encoding undone. It reports false if the encoding is unknown, or if the
+// semaphore slots is full.
+func decodeBody(body io.ReadCloser, encoding []string, slots chan struct{}) (io.ReadCloser, bool) {
 	name := strings.ToLower(strings.TrimSpace(strings.Join(encoding, ",")))
 	if name == "" || name == "identity" {
 		return body, true
 	}
-	open := codings[name]
+	open := decoderFor[name]
 	if open == nil {
 		return nil, false
 	}
@@ -84,7 +83,8 @@ type decoder struct {
 
 func (d *decoder) Read(p []byte) (int, error) {
 	n, err := d.plain.Read(p)
-	if d.left -= n; d.left < 0 {
+	d.left -= n
+	if d.left < 0 {
 		return 0, errTooLarge
 	}
 	return n, err

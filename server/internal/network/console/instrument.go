@@ -33,7 +33,7 @@ const (
 type Instrument struct {
 	store  *Store
 	script []byte
-	hash   string // As both an integrity attribute and a policy write it.
+	hash   string // The script's hash, in the format of both an integrity attribute and a policy.
 }
 
 // NewInstrument returns an Instrument that adds script to pages.
@@ -42,7 +42,7 @@ func NewInstrument(store *Store, script []byte) *Instrument {
 	return &Instrument{store, script, "sha256-" + base64.StdEncoding.EncodeToString(sum[:])}
 }
 
-// ServeOwn serves the script and takes its reports.
+// ServeOwn serves the script, and receives its reports.
 func (in *Instrument) ServeOwn(w http.ResponseWriter, r *http.Request, t preview.Target) bool {
 	switch r.URL.Path {
 	case scriptPath:
@@ -53,7 +53,7 @@ func (in *Instrument) ServeOwn(w http.ResponseWriter, r *http.Request, t preview
 		h.Set("ETag", `"`+in.hash+`"`)
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(in.script))
 	case reportPath:
-		if status, err := in.takeReport(w, r, t); err != nil {
+		if status, err := in.receiveReport(w, r, t); err != nil {
 			http.Error(w, err.Error(), status)
 		} else {
 			w.WriteHeader(status)
@@ -64,7 +64,7 @@ func (in *Instrument) ServeOwn(w http.ResponseWriter, r *http.Request, t preview
 	return true
 }
 
-func (in *Instrument) takeReport(w http.ResponseWriter, r *http.Request, t preview.Target) (status int, err error) {
+func (in *Instrument) receiveReport(w http.ResponseWriter, r *http.Request, t preview.Target) (status int, err error) {
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		return http.StatusMethodNotAllowed, errors.New("a report is sent with POST")
@@ -96,44 +96,44 @@ func (in *Instrument) takeReport(w http.ResponseWriter, r *http.Request, t previ
 	return http.StatusNoContent, nil
 }
 
-// navigates reports whether a browser will show the reply as a page, rather
+// isNavigation reports whether a browser will show the reply as a page, rather
 // than hand it to a script as data.
-func navigates(r *http.Request) bool {
-	return r.Header.Get("Sec-Fetch-Mode") == "navigate" || strings.HasPrefix(r.Header.Get("Accept"), "text/html") && !wantsData(r)
+func isNavigation(r *http.Request) bool {
+	return r.Header.Get("Sec-Fetch-Mode") == "navigate" || strings.HasPrefix(r.Header.Get("Accept"), "text/html") && !isScriptRequest(r)
 }
 
-// wantsData reports whether a page's script made the request.
-func wantsData(r *http.Request) bool {
+// isScriptRequest reports whether a page's script made the request.
+func isScriptRequest(r *http.Request) bool {
 	mode := r.Header.Get("Sec-Fetch-Mode")
 	return mode != "navigate" && (mode != "" || r.Header.Get("X-Requested-With") != "")
 }
 
-// Prepare asks for a page whole and uncompressed. A 304 would leave the browser
-// with its own copy, which may have been fetched as data and lack the script.
+// Prepare asks the app for a complete, uncompressed page. After a 304 the browser would use its cached copy, which
+// a script may have fetched and which would then lack Carrel's script.
 func (in *Instrument) Prepare(out *http.Request, _ preview.Target) {
-	if navigates(out) {
+	if isNavigation(out) {
 		out.Header.Set("Accept-Encoding", "identity")
 		out.Header.Del("If-None-Match")
 		out.Header.Del("If-Modified-Since")
 	}
 }
 
-// Rewrite adds the script to a page. It reads none of the body, so the headers
-// are never held up. A page that it cannot change safely passes as it is.
+// Rewrite adds the script to a page. It reads none of the body, so it never delays the headers. A page that cannot
+// be changed safely is left unchanged.
 func (in *Instrument) Rewrite(resp *http.Response, t preview.Target) error {
 	h := resp.Header
 	kind, params, _ := mime.ParseMediaType(h.Get("Content-Type"))
 	// A browser guesses a missing type from the first bytes.
-	untyped := h.Get("Content-Type") == "" && h.Get("X-Content-Type-Options") == "" && resp.Request != nil && navigates(resp.Request)
-	if kind != "text/html" && !untyped || !shown(resp) {
+	untyped := h.Get("Content-Type") == "" && h.Get("X-Content-Type-Options") == "" && resp.Request != nil && isNavigation(resp.Request)
+	if kind != "text/html" && !untyped || !isDisplayed(resp) {
 		return nil
 	}
-	// A cache must not hand the page to a script, nor the data to a tab.
+	// A cache must not give the instrumented page to a script, or the plain page to a tab.
 	h.Add("Vary", "Sec-Fetch-Mode")
-	if resp.Request != nil && wantsData(resp.Request) || sandboxed(h.Values(policyHeader)) {
+	if resp.Request != nil && isScriptRequest(resp.Request) || sandboxed(h.Values(policyHeader)) {
 		return nil
 	}
-	plain, ok := decoded(resp.Body, h.Values("Content-Encoding"), in.store.Log(t.Session).decoders)
+	plain, ok := decodeBody(resp.Body, h.Values("Content-Encoding"), in.store.Log(t.Session).decoders)
 	if !ok {
 		return nil
 	}
@@ -145,14 +145,14 @@ func (in *Instrument) Rewrite(resp *http.Response, t preview.Target) error {
 	}
 	resp.ContentLength = -1
 
-	needs := needs{script: t.Origin + scriptPath, hash: in.hash, reports: t.Origin + reportPath}
+	allowance := cspAllowance{script: t.Origin + scriptPath, hash: in.hash, reports: t.Origin + reportPath}
 	tag := fmt.Sprintf(`<script src="%s" data-ide="%s" data-port="%d"`, scriptPath, html.EscapeString(t.IDE), t.Port)
-	if needs.amendHeaders(h) {
+	if allowance.amendHeaders(h) {
 		tag += ` integrity="` + in.hash + `"`
 	}
 	resp.Body = plain
 	withScript := func(page io.Reader) io.Reader {
-		return inject(page, params["charset"], tag+"></script>", needs.amendMeta)
+		return inject(page, params["charset"], tag+"></script>", allowance.amendMeta)
 	}
 	switch {
 	case resp.Request != nil && resp.Request.Method == http.MethodHead:
@@ -164,8 +164,9 @@ func (in *Instrument) Rewrite(resp *http.Response, t preview.Target) error {
 	return nil
 }
 
-// shown reports whether a reply is a whole document, and not a download.
-func shown(resp *http.Response) bool {
+// isDisplayed reports whether a reply is a complete document that the browser displays, and not a redirect or a
+// download.
+func isDisplayed(resp *http.Response) bool {
 	disposition, _, _ := strings.Cut(resp.Header.Get("Content-Disposition"), ";")
 	bodiless := []int{http.StatusNoContent, http.StatusResetContent, http.StatusPartialContent, http.StatusNotModified}
 	redirect := resp.StatusCode/100 == 3 && resp.Header.Get("Location") != ""

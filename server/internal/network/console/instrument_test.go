@@ -48,12 +48,12 @@ func headers(lines string) http.Header {
 	return h
 }
 
-// reply is an app's HTML page, after Rewrite.
-func reply(t *testing.T, in *Instrument, asked string, status int, said string, body io.Reader) http.Response {
+// reply returns an app's HTML page after Rewrite has seen it.
+func reply(t *testing.T, in *Instrument, requestHeaders string, status int, responseHeaders string, body io.Reader) http.Response {
 	t.Helper()
 	resp := &http.Response{
-		StatusCode: status, Header: headers("Content-Type: text/html\nContent-Length: 1\nETag: \"a\"\n" + said), ContentLength: 1,
-		Body: io.NopCloser(body), Request: &http.Request{Method: http.MethodGet, Header: headers(asked)},
+		StatusCode: status, Header: headers("Content-Type: text/html\nContent-Length: 1\nETag: \"a\"\n" + responseHeaders),
+		ContentLength: 1, Body: io.NopCloser(body), Request: &http.Request{Method: http.MethodGet, Header: headers(requestHeaders)},
 	}
 	resp.Request.Method = cmp.Or(resp.Request.Header.Get("Method"), http.MethodGet)
 	if err := in.Rewrite(resp, target); err != nil {
@@ -65,10 +65,10 @@ func reply(t *testing.T, in *Instrument, asked string, status int, said string, 
 
 func TestOnlyPagesGetTheScript(t *testing.T) {
 	for _, c := range []struct {
-		asked  string
-		status int
-		said   string
-		want   string
+		requestHeaders  string
+		status          int
+		responseHeaders string
+		want            string
 	}{
 		{navigate, 200, "", injectedPage},
 		{navigate, 500, "Content-Type: TEXT/HTML; charset=utf-8; broken", injectedPage},
@@ -88,7 +88,8 @@ func TestOnlyPagesGetTheScript(t *testing.T) {
 		{navigate, 200, "Content-Encoding: compress", plainPage},
 		{navigate, 200, policyHeader + ": img-src *, sandbox allow-scripts", plainPage},
 	} {
-		resp := reply(t, newInstrument(), c.asked, c.status, c.said, strings.NewReader(plainPage[:min(len(plainPage), len(c.want))]))
+		body := strings.NewReader(plainPage[:min(len(plainPage), len(c.want))])
+		resp := reply(t, newInstrument(), c.requestHeaders, c.status, c.responseHeaders, body)
 		got, err := io.ReadAll(resp.Body)
 		if string(got) != c.want || err != nil {
 			t.Errorf("%+v: got %q, %v", c, got, err)
@@ -101,14 +102,14 @@ func TestOnlyPagesGetTheScript(t *testing.T) {
 }
 
 func TestAPageAndTheSameHTMLAsDataShareNoCacheEntry(t *testing.T) {
-	for asked, want := range map[string]string{navigate: "identity", "Sec-Fetch-Mode: cors": `gzip"a"then`} {
-		r := &http.Request{Header: headers(asked + "\nAccept-Encoding: gzip\nIf-None-Match: \"a\"\nIf-Modified-Since: then")}
+	for requestHeaders, want := range map[string]string{navigate: "identity", "Sec-Fetch-Mode: cors": `gzip"a"then`} {
+		r := &http.Request{Header: headers(requestHeaders + "\nAccept-Encoding: gzip\nIf-None-Match: \"a\"\nIf-Modified-Since: then")}
 		newInstrument().Prepare(r, target)
 		if got := r.Header.Get("Accept-Encoding") + r.Header.Get("If-None-Match") + r.Header.Get("If-Modified-Since"); got != want {
-			t.Errorf("%s: the app is sent %v", asked, r.Header)
+			t.Errorf("%s: the app is sent %v", requestHeaders, r.Header)
 		}
-		if h := reply(t, newInstrument(), asked, 200, "", http.NoBody).Header; h.Get("Vary") != "Sec-Fetch-Mode" {
-			t.Errorf("%s: the browser is sent %v", asked, h)
+		if h := reply(t, newInstrument(), requestHeaders, 200, "", http.NoBody).Header; h.Get("Vary") != "Sec-Fetch-Mode" {
+			t.Errorf("%s: the browser is sent %v", requestHeaders, h)
 		}
 	}
 }
@@ -137,10 +138,12 @@ func TestCompressedPagesStream(t *testing.T) {
 		_, _ = io.WriteString(app, " again")
 		_ = app.Close()
 		rest, err := io.ReadAll(resp.Body)
-		if string(first) != injectedPage || string(rest) != " again" || cmp.Or(firstErr, err) != nil || resp.Header.Get("Content-Encoding") != "" {
+		if string(first) != injectedPage || string(rest) != " again" || cmp.Or(firstErr, err) != nil ||
+			resp.Header.Get("Content-Encoding") != "" {
 			t.Errorf("%s: got %q, %v, then %q, %v", coding, first, firstErr, rest, err)
 		}
-		if _, err := io.ReadAll(reply(t, newInstrument(), navigate, 200, "Content-Encoding: "+coding, strings.NewReader("\xff\xff damaged")).Body); err == nil {
+		damaged := reply(t, newInstrument(), navigate, 200, "Content-Encoding: "+coding, strings.NewReader("\xff\xff damaged"))
+		if _, err := io.ReadAll(damaged.Body); err == nil {
 			t.Errorf("%s: a damaged page ended as if it were whole", coding)
 		}
 	}
@@ -150,12 +153,14 @@ func TestDecodingIsBounded(t *testing.T) {
 	in := newInstrument()
 	// A zstd frame with a window of 2^(10+exponent) bytes, and blocks that each repeat one byte 2^17 times.
 	frame := func(exponent byte, blocks int) io.Reader {
-		return strings.NewReader("\x28\xb5\x2f\xfd\x00" + string([]byte{exponent << 3}) + strings.Repeat("\x02\x00\x10x", blocks) + "\x01\x00\x00")
+		header := "\x28\xb5\x2f\xfd\x00" + string([]byte{exponent << 3})
+		return strings.NewReader(header + strings.Repeat("\x02\x00\x10x", blocks) + "\x01\x00\x00")
 	}
-	if _, err := io.ReadAll(reply(t, in, navigate, 200, "Content-Encoding: zstd", frame(20, 1)).Body); !errors.Is(err, zstd.ErrWindowSizeExceeded) {
+	hugeWindow := reply(t, in, navigate, 200, "Content-Encoding: zstd", frame(20, 1))
+	if _, err := io.ReadAll(hugeWindow.Body); !errors.Is(err, zstd.ErrWindowSizeExceeded) {
 		t.Errorf("a window of 1 GiB gave %v", err)
 	}
-	bomb, _ := decoded(io.NopCloser(frame(10, 100)), []string{"zstd"}, make(chan struct{}, 1))
+	bomb, _ := decodeBody(io.NopCloser(frame(10, 100)), []string{"zstd"}, make(chan struct{}, 1))
 	bomb.(*decoder).left = 1 << 20
 	if n, err := io.Copy(io.Discard, bomb); n > 1<<20 || !errors.Is(err, errTooLarge) {
 		t.Errorf("a bomb gave %d bytes and %v", n, err)
@@ -178,9 +183,9 @@ func TestDecodingIsBounded(t *testing.T) {
 	}
 }
 
-func post(in *Instrument, body, asked string) *httptest.ResponseRecorder {
+func post(in *Instrument, body, requestHeaders string) *httptest.ResponseRecorder {
 	r, w := httptest.NewRequest(http.MethodPost, reportPath, strings.NewReader(body)), httptest.NewRecorder()
-	r.Header = headers(asked)
+	r.Header = headers(requestHeaders)
 	in.ServeOwn(w, r, target)
 	return w
 }

@@ -11,11 +11,10 @@ import (
 )
 
 const (
-	// A log keeps its newest entries, within both of these.
+	// A log keeps its newest entries, up to both of these limits.
 	maxEntries = 2000
 	maxBytes   = 2 << 20
-	// maxPageBytes keeps a page within protocol.MaxControlMessage, though JSON
-	// may write each byte as six.
+	// maxPageBytes keeps a page within protocol.MaxControlMessage, even if JSON escapes every byte as six bytes.
 	maxPageBytes = 128 << 10
 	// entryOverhead is what an entry costs beside its strings.
 	entryOverhead = 128
@@ -37,7 +36,7 @@ type Log struct {
 	// Immutable.
 	now                     func() time.Time
 	reports, errors, others *rate.Limiter
-	// decoders holds a token for each compressed page that is being read.
+	// decoders is a semaphore that limits the compressed pages being decoded.
 	decoders chan struct{}
 
 	mu               sync.Mutex
@@ -55,8 +54,8 @@ func newLog(now func() time.Time) *Log {
 		errors:   rate.NewLimiter(protocol.ConsoleRate, protocol.ConsoleBurst),
 		others:   rate.NewLimiter(protocol.ConsoleRate, protocol.ConsoleBurst),
 		decoders: make(chan struct{}, maxDecoders),
-		// Entries come far slower than microseconds pass, so a cursor from an
-		// earlier run of the server is below every entry of this one.
+		// Numbering starts at the time in microseconds. Entries arrive far more slowly than that, so a cursor from
+		// an earlier run of the server is lower than every number in this run.
 		last:    now().UnixMicro(),
 		changed: make(chan struct{}),
 	}
@@ -66,19 +65,18 @@ func size(e protocol.ConsoleEntry) int {
 	return entryOverhead + len(e.Event.Text) + len(e.Event.Stack) + len(e.Event.Path)
 }
 
-// Add keeps what the rate allows of a report that has passed its schema, and
-// counts the rest.
+// Add stores the events of a validated report, up to the rate limit, and counts the rest as dropped.
 func (l *Log) Add(port int, report protocol.ConsoleReport) {
 	now := l.now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	dropped := report.Dropped
 	for _, event := range report.Events {
-		allowance := l.others
+		limiter := l.others
 		if event.Level == protocol.LevelError {
-			allowance = l.errors
+			limiter = l.errors
 		}
-		if !allowance.AllowN(now, 1) {
+		if !limiter.AllowN(now, 1) {
 			dropped++
 			continue
 		}
@@ -94,7 +92,7 @@ func (l *Log) Add(port int, report protocol.ConsoleReport) {
 		l.evicted++
 	}
 	l.dropped = min(l.dropped+dropped, maxCount)
-	l.announce()
+	l.notifyChange()
 }
 
 // Clear forgets the entries and the counts.
@@ -102,16 +100,16 @@ func (l *Log) Clear() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.entries, l.bytes, l.dropped, l.evicted = nil, 0, 0, 0
-	l.announce()
+	l.notifyChange()
 }
 
-// announce needs l.mu.
-func (l *Log) announce() {
+// notifyChange wakes the readers. The caller must hold l.mu.
+func (l *Log) notifyChange() {
 	close(l.changed)
 	l.changed = make(chan struct{})
 }
 
-// Query picks up to Limit entries that follow After, of Level or more serious.
+// Query selects up to Limit entries that come after the number After, and are at least as serious as Level.
 type Query struct {
 	After int64
 	Level protocol.ConsoleLevel
@@ -131,12 +129,13 @@ func (l *Log) Read(q Query) (protocol.ConsoleEntries, <-chan struct{}) {
 	if q.After >= page.First && q.After <= l.last {
 		unread = unread[q.After-page.First+1:]
 	}
-	least, bytes := slices.Index(Levels, q.Level), 0
+	minLevel, bytes := slices.Index(Levels, q.Level), 0
 	for _, entry := range unread {
-		if slices.Index(Levels, entry.Event.Level) < least {
+		if slices.Index(Levels, entry.Event.Level) < minLevel {
 			continue
 		}
-		if bytes += size(entry); len(page.Entries) == q.Limit || bytes > maxPageBytes {
+		bytes += size(entry)
+		if len(page.Entries) == q.Limit || bytes > maxPageBytes {
 			page.Next, page.More = entry.Seq-1, true
 			break
 		}

@@ -22,7 +22,8 @@ func readAll(t *testing.T, log *Log, q Query) protocol.ConsoleEntries {
 		if data, err := protocol.Encode(page); len(data) > protocol.MaxControlMessage || len(page.Entries) > q.Limit || err != nil {
 			t.Fatalf("a page has %d entries in %d bytes: %v", len(page.Entries), len(data), err)
 		}
-		if entries = append(entries, page.Entries...); !page.More {
+		entries = append(entries, page.Entries...)
+		if !page.More {
 			page.Entries = entries
 			return page
 		}
@@ -40,7 +41,9 @@ func TestAFloodIsCountedAndErrorsStillGetThrough(t *testing.T) {
 	later.Dropped = 7
 	log.Add(3000, later)
 	for level, want := range map[protocol.ConsoleLevel]int{
-		protocol.LevelDebug: protocol.ConsoleBurst + 1 + protocol.ConsoleRate, protocol.LevelWarn: 1 + protocol.ConsoleRate, protocol.LevelError: 1,
+		protocol.LevelDebug: protocol.ConsoleBurst + 1 + protocol.ConsoleRate,
+		protocol.LevelWarn:  1 + protocol.ConsoleRate,
+		protocol.LevelError: 1,
 	} {
 		if got := readAll(t, log, Query{Level: level, Limit: 70}); len(got.Entries) != want || got.Dropped != 50+5+7 {
 			t.Errorf("%s: got %d entries and %d dropped, want %d entries", level, len(got.Entries), got.Dropped, want)

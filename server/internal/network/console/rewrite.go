@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/html"
 )
 
-// spaces is white space, to HTML and to a Content-Security-Policy.
+// spaces are the white space characters of both HTML and a Content-Security-Policy.
 const spaces = " \t\n\f\r"
 
 var (
@@ -21,26 +21,26 @@ var (
 	voidElements = []string{"meta", "link", "base", "basefont", "bgsound"}
 )
 
-// phase is how far a rewriter has come.
+// phase is the state of a rewriter.
 type phase int
 
 const (
-	// seeking passes the doctype, comments and <html>, to the tag's place.
-	seeking phase = iota
-	// holding keeps back the start of a head that may yet declare its charset.
-	// Nothing in a head is drawn, and it ends within charsetReach bytes.
-	holding
-	// scanning passes the rest of the head, and amends its policies.
-	scanning
-	// copying passes the body as it comes.
-	copying
+	// phaseSeek copies the doctype, comments and <html>, up to the place where the tag belongs.
+	phaseSeek phase = iota
+	// phaseHold buffers the start of a head that may still declare its charset. The delay is invisible, because
+	// nothing in a head is drawn, and the phase ends within charsetScanLimit bytes.
+	phaseHold
+	// phaseScan copies the rest of the head, and amends its policies.
+	phaseScan
+	// phaseCopy copies the body unchanged.
+	phaseCopy
 )
 
-// rewriter is a page with a tag added as the first thing in its head. What it
-// yields does not depend on how the page was cut into reads.
+// rewriter reads a page, and adds a tag as the first element of its head. Its output does not depend on how the
+// input was split into reads.
 type rewriter struct {
 	in     *bufio.Reader
-	feed   *feeder
+	feed   *tagFeeder
 	tokens *html.Tokenizer
 	tag    string
 	amend  func(policy string) string
@@ -48,24 +48,24 @@ type rewriter struct {
 	phase        phase
 	charsetKnown bool
 	inRaw        bool // Inside one of rawElements.
-	offset       int  // How much of the page has been passed or held.
-	grown        int  // What amended policies have added to that.
+	offset       int  // The number of input bytes that have been written or held.
+	grown        int  // The number of bytes that amended policies have added.
 	held         []byte
 	out          bytes.Buffer
 }
 
 func newRewriter(in *bufio.Reader, charsetKnown bool, tag string, amend func(string) string) *rewriter {
-	feed := &feeder{in: in, left: maxHead}
+	feed := &tagFeeder{in: in, left: maxHead}
 	r := &rewriter{in: in, feed: feed, tokens: html.NewTokenizer(feed), tag: tag, amend: amend, charsetKnown: charsetKnown}
 	if startsWith(in, utf8BOM) {
 		r.charsetKnown = true
-		r.take(len(utf8BOM))
+		r.emitBuffered(len(utf8BOM))
 	}
 	return r
 }
 
 func (r *rewriter) Read(p []byte) (int, error) {
-	for r.out.Len() == 0 && r.phase != copying {
+	for r.out.Len() == 0 && r.phase != phaseCopy {
 		r.step()
 	}
 	if r.out.Len() > 0 {
@@ -80,11 +80,11 @@ func (r *rewriter) step() {
 		r.token()
 		return
 	}
-	// The tokenizer would keep text until the next tag, so it is shown none.
+	// The tokenizer would buffer text until the next tag, so text bypasses it.
 	_, _ = r.in.Peek(1)
 	ready, _ := r.in.Peek(r.in.Buffered())
 	if blank := len(ready) - len(bytes.TrimLeft(ready, spaces)); blank > 0 {
-		r.take(blank)
+		r.emitBuffered(blank)
 	} else if r.atMarkup() {
 		r.token()
 	} else {
@@ -107,29 +107,30 @@ func (r *rewriter) token() {
 	opens := kind == html.StartTagToken || kind == html.SelfClosingTagToken
 	switch {
 	case r.feed.err != nil:
-		if r.phase == seeking && (!errors.Is(r.feed.err, io.EOF) || kind == html.DoctypeToken) {
-			// A doctype may be yet to come or to end, and must not follow the tag.
-			r.phase = scanning
+		if r.phase == phaseSeek && (!errors.Is(r.feed.err, io.EOF) || kind == html.DoctypeToken) {
+			// A doctype may still follow or be unfinished, and the tag must not come before it. So the tag is left
+			// out.
+			r.phase = phaseScan
 		}
 		r.finish(raw)
 	case r.inRaw:
 		r.inRaw = kind != html.EndTagToken
-		r.pass(raw)
+		r.emit(raw)
 	case kind == html.CommentToken, kind == html.DoctypeToken, opens && token.Data == "html",
 		kind == html.TextToken && len(bytes.Trim(raw, spaces)) == 0,
 		// A browser still puts a <meta> in the head after its end tag.
-		kind == html.EndTagToken && token.Data == "head" && r.phase != seeking:
-		r.pass(raw)
+		kind == html.EndTagToken && token.Data == "head" && r.phase != phaseSeek:
+		r.emit(raw)
 	case opens && token.Data == "head":
-		r.pass(raw)
-		r.place()
+		r.emit(raw)
+		r.markInsertionPoint()
 	case opens && token.Data == "meta":
-		r.place()
+		r.markInsertionPoint()
 		r.meta(token, raw)
 	case opens && (slices.Contains(voidElements, token.Data) || slices.Contains(rawElements, token.Data)):
-		r.place()
+		r.markInsertionPoint()
 		r.inRaw = slices.Contains(rawElements, token.Data)
-		r.pass(raw)
+		r.emit(raw)
 	default:
 		r.finish(raw)
 	}
@@ -140,13 +141,14 @@ func (r *rewriter) meta(token html.Token, raw []byte) {
 	for _, attr := range slices.Backward(token.Attr) {
 		attrs[attr.Key] = attr.Val
 	}
-	if charset := charsetOf(attrs); charset != "" && r.phase == holding {
-		if r.offset+r.grown+len(r.tag)+len(raw) > charsetReach {
-			// Say it again, ahead of the tag. The script takes this away too.
+	if charset := charsetOf(attrs); charset != "" && r.phase == phaseHold {
+		if r.offset+r.grown+len(r.tag)+len(raw) > charsetScanLimit {
+			// The tag would push the declaration past the limit, so repeat it before the tag. The script removes
+			// the copy.
 			r.out.WriteString(`<meta charset="` + html.EscapeString(charset) + `">`)
 			r.tag = strings.Replace(r.tag, ">", " data-meta>", 1)
 		}
-		r.release()
+		r.writeTag()
 	}
 	if strings.EqualFold(attrs["http-equiv"], policyHeader) {
 		if amended := r.amend(attrs["content"]); amended != attrs["content"] {
@@ -157,49 +159,52 @@ func (r *rewriter) meta(token html.Token, raw []byte) {
 			raw = longer
 		}
 	}
-	r.pass(raw)
+	r.emit(raw)
 }
 
-// take passes n buffered bytes that the tokenizer has no need to see.
-func (r *rewriter) take(n int) {
+// emitBuffered emits n buffered bytes without passing them through the tokenizer.
+func (r *rewriter) emitBuffered(n int) {
 	data, _ := r.in.Peek(n)
-	r.pass(data)
+	r.emit(data)
 	_, _ = r.in.Discard(n)
 }
 
-func (r *rewriter) pass(data []byte) {
+func (r *rewriter) emit(data []byte) {
 	r.offset += len(data)
-	if r.phase != holding {
+	if r.phase != phaseHold {
 		r.out.Write(data)
-	} else if r.held = append(r.held, data...); r.offset >= charsetReach {
-		r.release()
+		return
+	}
+	r.held = append(r.held, data...)
+	if r.offset >= charsetScanLimit {
+		r.writeTag()
 	}
 }
 
-// place makes this the tag's place, unless it has one.
-func (r *rewriter) place() {
-	if r.phase == seeking {
-		r.phase = holding
+// markInsertionPoint chooses the current position for the tag, unless a position has been chosen.
+func (r *rewriter) markInsertionPoint() {
+	if r.phase == phaseSeek {
+		r.phase = phaseHold
 		if r.charsetKnown {
-			r.release()
+			r.writeTag()
 		}
 	}
 }
 
-// release writes the tag, and what was held behind it.
-func (r *rewriter) release() {
-	if r.phase == holding {
+// writeTag writes the tag, followed by the bytes that were held.
+func (r *rewriter) writeTag() {
+	if r.phase == phaseHold {
 		r.out.WriteString(r.tag)
 		r.out.Write(r.held)
-		r.phase, r.held = scanning, nil
+		r.phase, r.held = phaseScan, nil
 	}
 }
 
 // finish ends the parsing at raw, which is not part of the head.
 func (r *rewriter) finish(raw []byte) {
-	r.place()
-	r.release()
+	r.markInsertionPoint()
+	r.writeTag()
 	r.out.Write(raw)
 	r.out.Write(r.tokens.Buffered())
-	r.phase, r.tokens = copying, nil
+	r.phase, r.tokens = phaseCopy, nil
 }

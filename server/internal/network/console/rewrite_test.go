@@ -34,8 +34,8 @@ func rewritten(charset string, chunks ...string) string {
 	return string(out)
 }
 
-// places are pages with a ^ where the tag belongs.
-var places = []string{
+// markedPages are pages with a ^ where the tag belongs.
+var markedPages = []string{
 	"<!doctype html><html><head>^<title>a</title></head><body>b",
 	"<!DOCTYPE HTML>\r\n<HTML LANG=en>\r\n<HEAD>^\r\n<TITLE>a</TITLE>",
 	utf8BOM + "<!doctype html><head>^<meta charset=utf-8>",
@@ -61,8 +61,8 @@ var places = []string{
 }
 
 func TestTheTagIsFirstInTheHeadHoweverThePageIsCut(t *testing.T) {
-	for _, place := range places {
-		page, want := strings.Replace(place, "^", "", 1), strings.Replace(place, "^", testTag, 1)
+	for _, marked := range markedPages {
+		page, want := strings.Replace(marked, "^", "", 1), strings.Replace(marked, "^", testTag, 1)
 		for _, charset := range []string{"", "utf-8"} {
 			for cut := range len(page) + 1 {
 				if got := rewritten(charset, page[:cut], page[cut:]); got != want {
@@ -73,9 +73,9 @@ func TestTheTagIsFirstInTheHeadHoweverThePageIsCut(t *testing.T) {
 	}
 }
 
-// meaning is a page as a browser's parser sees it, without our script, and
-// whether that script was the first element of the head.
-func meaning(page string) (tree string, first bool) {
+// parseTree describes the tree that a browser builds from a page, without our script. It also reports whether that
+// script was the first element of the head.
+func parseTree(page string) (tree string, first bool) {
 	doc, err := html.Parse(strings.NewReader(strings.TrimPrefix(page, utf8BOM)))
 	if err != nil {
 		return "", true // Too deeply nested for this parser.
@@ -102,11 +102,11 @@ func checkPage(t interface{ Fatalf(string, ...any) }, page string) {
 	if strings.Replace(got, testTag, "", 1) != page || len(got) == len(page) {
 		t.Fatalf("%q became %q", page, got)
 	}
-	before, _ := meaning(page)
-	if after, first := meaning(got); !first || after != before {
+	before, _ := parseTree(page)
+	if after, first := parseTree(got); !first || after != before {
 		t.Fatalf("%q parses as %q, and was %q", got, after, before)
 	}
-	if bytewise := rewritten("", strings.Split(page, "")...); len(page) < charsetReach/2 && bytewise != got {
+	if bytewise := rewritten("", strings.Split(page, "")...); len(page) < charsetScanLimit/2 && bytewise != got {
 		t.Fatalf("got %q in small reads, and %q in one", bytewise, got)
 	}
 }
@@ -114,7 +114,8 @@ func checkPage(t interface{ Fatalf(string, ...any) }, page string) {
 func TestOnlyTheTagIsAddedWhereverAPageIsCut(t *testing.T) {
 	pieces := []string{
 		"<!doctype html>", "<html>", "<HTML a='>'>", "<head>", "<HEAD b>", "</head>", "<header>", "<body>", "<!--", "-->", "<!>", "<?x?>",
-		" ", "\r\n", "text", "<", ">", "\"", "<script>", "</script>", "<title>", "</title>", "<meta charset=utf-8>", "<link>", "</p>", "<noscript>",
+		" ", "\r\n", "text", "<", ">", "\"", "<script>", "</script>", "<title>", "</title>",
+		"<meta charset=utf-8>", "<link>", "</p>", "<noscript>",
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		page := rapid.SampledFrom([]string{"", utf8BOM}).Draw(t, "start") +
@@ -130,8 +131,8 @@ func TestOnlyTheTagIsAddedWhereverAPageIsCut(t *testing.T) {
 }
 
 func FuzzInject(f *testing.F) {
-	for _, place := range places {
-		f.Add(strings.Replace(place, "^", "", 1))
+	for _, marked := range markedPages {
+		f.Add(strings.Replace(marked, "^", "", 1))
 	}
 	f.Fuzz(func(t *testing.T, page string) {
 		if strings.Contains(page, "/ours") || utf16Of(newSource(strings.NewReader(page)), "") != nil {
@@ -143,8 +144,7 @@ func FuzzInject(f *testing.F) {
 
 var errStalled = errors.New("the app has sent no more yet")
 
-// stall stands for an app that has more to send. It notes what had come out by
-// the time that it was first asked.
+// stall stands in for an app that has more to send. When it is read, it records the output so far.
 type stall struct {
 	out  *bytes.Buffer
 	seen *string
@@ -156,7 +156,7 @@ func (s stall) Read([]byte) (int, error) {
 }
 
 func TestAStreamIsNotHeldBack(t *testing.T) {
-	for place, charset := range map[string]string{
+	for marked, charset := range map[string]string{
 		"<!doctype html><head>^":                         "utf-8",
 		"<head>^<script>early()</script>\n":              "utf-8",
 		"<head>^<meta charset=utf-8><link rel=preload>":  "",
@@ -167,9 +167,9 @@ func TestAStreamIsNotHeldBack(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		var seen string
-		page := io.MultiReader(strings.NewReader(strings.Replace(place, "^", "", 1)), stall{&out, &seen})
+		page := io.MultiReader(strings.NewReader(strings.Replace(marked, "^", "", 1)), stall{&out, &seen})
 		_, err := io.Copy(struct{ io.Writer }{&out}, inject(page, charset, testTag, unchanged))
-		if want := strings.Replace(place, "^", testTag, 1); seen != want || !errors.Is(err, errStalled) {
+		if want := strings.Replace(marked, "^", testTag, 1); seen != want || !errors.Is(err, errStalled) {
 			t.Errorf("got %.80q and %v, want %.80q", seen, err, want)
 		}
 	}
@@ -179,11 +179,11 @@ func TestACharsetStaysWithinReach(t *testing.T) {
 	for _, meta := range []string{`<meta charset="koi8-r">`, `<META content='text/html; charset=koi8-r' HTTP-EQUIV=Content-Type>`} {
 		for padding := 900; ; padding++ {
 			page := "<!doctype html><head><script>" + strings.Repeat("x", padding) + "</script>" + meta
-			if len(page) > charsetReach {
+			if len(page) > charsetScanLimit {
 				break
 			}
 			got, want := rewritten("", page), strings.Replace(page, "<head>", "<head>"+testTag, 1)
-			if len(want) > charsetReach {
+			if len(want) > charsetScanLimit {
 				want = strings.Replace(page, "<head>", `<head><meta charset="koi8-r"><script src="/ours" data-meta></script>`, 1)
 			}
 			if got != want {
@@ -218,7 +218,8 @@ func TestAHeadOverTheLimitPassesWhole(t *testing.T) {
 }
 
 func BenchmarkInject(b *testing.B) {
-	page := slices.Concat([]byte("<!doctype html><head>"), bytes.Repeat([]byte(`<link rel="preload" href="/a.js">`), 30), bytes.Repeat([]byte("<p>text</p>"), 100_000))
+	page := slices.Concat([]byte("<!doctype html><head>"), bytes.Repeat([]byte(`<link rel="preload" href="/a.js">`), 30),
+		bytes.Repeat([]byte("<p>text</p>"), 100_000))
 	for name, wrap := range map[string]func(io.Reader) io.Reader{
 		"copy":   func(r io.Reader) io.Reader { return struct{ io.Reader }{r} },
 		"inject": func(r io.Reader) io.Reader { return inject(r, "utf-8", testTag, unchanged) },

@@ -15,22 +15,22 @@ const maxHead = 1 << 20
 
 var errLongHead = errors.New("the head is too long to parse")
 
-// newSource buffers r. An error that a Peek meets comes again at the next Read.
-func newSource(r io.Reader) *bufio.Reader { return bufio.NewReader(&sticky{r: r}) }
+// newSource buffers r. An error that Peek encounters is returned again by the next Read.
+func newSource(r io.Reader) *bufio.Reader { return bufio.NewReader(&stickyErrorReader{r: r}) }
 
-type sticky struct {
+type stickyErrorReader struct {
 	r   io.Reader
 	err error
 }
 
-func (s *sticky) Read(p []byte) (n int, err error) {
+func (s *stickyErrorReader) Read(p []byte) (n int, err error) {
 	if s.err == nil {
 		n, s.err = s.r.Read(p)
 	}
 	return n, s.err
 }
 
-// startsWith waits for no more bytes than it needs to tell.
+// startsWith reports whether the input starts with prefix. It waits for no more bytes than it needs to decide.
 func startsWith(in *bufio.Reader, prefix string) bool {
 	for n := 1; n <= len(prefix); n++ {
 		if head, _ := in.Peek(n); string(head) != prefix[:n] {
@@ -40,16 +40,16 @@ func startsWith(in *bufio.Reader, prefix string) bool {
 	return true
 }
 
-// feeder gives a tokenizer nothing past the next '>'. So what follows a tag is
-// still in the source, where it can be judged before more of it has arrived.
-type feeder struct {
+// tagFeeder gives a tokenizer nothing past the next '>'. The bytes after a tag therefore stay in the source, where
+// the rewriter can inspect them without waiting for more.
+type tagFeeder struct {
 	in   *bufio.Reader
 	left int
 	// err is set once the tokenizer has asked for more than there is.
 	err error
 }
 
-func (f *feeder) Read(p []byte) (int, error) {
+func (f *tagFeeder) Read(p []byte) (int, error) {
 	if f.left <= 0 {
 		f.err = errLongHead
 	} else {
@@ -68,7 +68,7 @@ func (f *feeder) Read(p []byte) (int, error) {
 
 // ifHTML applies change to a body whose first read looks like HTML.
 func ifHTML(body io.Reader, change func(io.Reader) io.Reader) io.Reader {
-	return deferred(sync.OnceValue(func() io.Reader {
+	return deferredReader(sync.OnceValue(func() io.Reader {
 		in := newSource(body)
 		_, _ = in.Peek(1)
 		if first, _ := in.Peek(in.Buffered()); strings.HasPrefix(http.DetectContentType(first), "text/html") {
@@ -78,7 +78,7 @@ func ifHTML(body io.Reader, change func(io.Reader) io.Reader) io.Reader {
 	}))
 }
 
-// deferred is a reader that is not chosen until it is read.
-type deferred func() io.Reader
+// deferredReader is a reader that is chosen by its first Read.
+type deferredReader func() io.Reader
 
-func (d deferred) Read(p []byte) (int, error) { return d().Read(p) }
+func (d deferredReader) Read(p []byte) (int, error) { return d().Read(p) }

@@ -24,13 +24,14 @@ func NewStore(exists func(session string) bool, now func() time.Time) *Store {
 	return &Store{exists: exists, now: now, logs: map[string]*Log{}}
 }
 
-// Log returns a session's log. That of a removed session is not kept.
+// Log returns a session's log. For a removed session it returns an empty log that is not stored.
 func (s *Store) Log(session string) *Log {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log := s.logs[session]
 	if log == nil {
-		if log = newLog(s.now); s.exists(session) {
+		log = newLog(s.now)
+		if s.exists(session) {
 			s.logs[session] = log
 		}
 	}
@@ -44,7 +45,7 @@ func (s *Store) Sweep() {
 	maps.DeleteFunc(s.logs, func(session string, _ *Log) bool { return !s.exists(session) })
 }
 
-// Hooks subscribes the Store to sessions, so that it frees the log of each that is removed.
+// Hooks returns the session hooks that free the log of a removed session.
 func (s *Store) Hooks() session.Hooks {
 	return session.Hooks{Removed: func(*session.Session) { s.Sweep() }}
 }

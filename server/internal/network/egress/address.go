@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// class is how far an address is from being anyone's on the internet.
-type class int
+// addressClass says whether a sandbox may reach an address. Later classes are more restricted.
+type addressClass int
 
 const (
-	public class = iota
-	// private is a company's network, or this machine. The operator's rule may allow it.
+	public addressClass = iota
+	// private is an address on a private network, or of this machine. Only an operator's rule can allow it.
 	private
-	// forbidden is the link, a cloud's metadata, or no host at all.
+	// forbidden is a link-local, cloud metadata or reserved address. No rule can allow it.
 	forbidden
 )
 
@@ -27,17 +27,20 @@ var (
 	forbiddenRanges = prefixes(
 		"0.0.0.0/8", "169.254.0.0/16", "192.0.0.0/24", "192.88.99.0/24", "224.0.0.0/3",
 		"100.100.100.200/32", "168.63.129.16/32", "fd00:ec2::/32", "fd20:ce::/32", // Alibaba, Azure, AWS and Google
-		"2001::/23", // Teredo, whose IPv4 address is not the one that is reached, and its neighbours
+		"2001::/23", // Teredo, whose embedded IPv4 address is not the real destination, and other special ranges
 	)
-	privateRanges = prefixes("10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "::1/128", "fc00::/7")
-	// Of the rest of IPv6, only this is assigned to hosts.
+	privateRanges = prefixes(
+		"10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "::1/128", "fc00::/7",
+	)
+	// globalIPv6 is the only other IPv6 range that is assigned to hosts.
 	globalIPv6 = netip.MustParsePrefix("2000::/3")
 
 	nat64, sixToFour = netip.MustParsePrefix("64:ff9b::/96"), netip.MustParsePrefix("2002::/16")
 )
 
-// classify judges an IPv6 address that stands for an IPv4 one as that one.
-func classify(addr netip.Addr) class {
+// classify returns an address's class. An IPv6 address that embeds an IPv4 address gets the class of the IPv4
+// address.
+func classify(addr netip.Addr) addressClass {
 	addr = addr.Unmap()
 	within := func(p netip.Prefix) bool { return p.Contains(addr) }
 	switch bytes := addr.As16(); {

@@ -24,36 +24,36 @@ import (
 // The limits of one sandbox.
 const (
 	maxConnections = 256
-	// maxRefusing more are taken up, only to be told that there are too many.
-	maxRefusing = 32
-	// New connections beyond this pace wait.
-	knockBurst, knocksPerSecond = 1000, 500
+	// maxRefusedConnections more connections are accepted, only to be told that the limit is reached.
+	maxRefusedConnections = 32
+	// New connections beyond this rate must wait.
+	connectBurst, connectsPerSecond = 1000, 500
 )
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-// sandbox is one link's egress.
+// sandbox serves the outgoing connections of one link.
 type sandbox struct {
 	*Service
-	who     identity.Caller
+	caller  identity.Caller
 	link    *link.Link
 	traffic *traffic
 	open    atomic.Int32
-	// worker is set for a worker's link, which no rule and no secret serves.
+	// worker is set if the link belongs to a tool worker, which gets neither the allow rules nor the secrets.
 	worker *Worker
 }
 
 // Attach gives a sandbox egress for as long as its link lasts. It returns once the
 // guest has its settings, and so before a program needs them.
-func (s *Service) Attach(l *link.Link, who identity.Caller) error {
+func (s *Service) Attach(l *link.Link, caller identity.Caller) error {
 	if !l.Supports(link.CapNetwork) {
 		return nil
 	}
-	return (&sandbox{Service: s, who: who, link: l, traffic: s.trafficOf(who.Session)}).attach()
+	return (&sandbox{Service: s, caller: caller, link: l, traffic: s.trafficOf(caller.Session)}).attach()
 }
 
 func (b *sandbox) attach() error {
-	s, l, who, sent := b.Service, b.link, b.who, b.settings()
+	s, l, caller, sent := b.Service, b.link, b.caller, b.settings()
 	stream, err := guestclient.On(l).Open(l.Context(), sent, 0)
 	if err != nil {
 		return err
@@ -61,39 +61,41 @@ func (b *sandbox) attach() error {
 	if _, err := guestclient.Await[*link.Done](stream); errors.Is(err, guestclient.ErrNoAnswer) {
 		return errors.Join(err, stream.Close())
 	} else if err != nil {
-		s.Log.Warn("a sandbox could not set up all of its network", "session", who.Session, "error", err)
+		s.Log.Warn("a sandbox could not set up all of its network", "session", caller.Session, "error", err)
 	}
 	s.spawn(func() {
 		ctx, cancel := context.WithCancel(s.ctx)
 		var running sync.WaitGroup
 		context.AfterFunc(ctx, func() { _ = stream.Close() })
-		running.Go(func() { b.inform(ctx, stream, sent) })
-		b.answerKnocks(ctx, stream, &running)
+		running.Go(func() { b.sendSettingsUpdates(ctx, stream, sent) })
+		b.acceptConnections(ctx, stream, &running)
 		cancel()
 		running.Wait()
 	})
 	return nil
 }
 
-// settings holds nothing secret.
+// settings returns the network settings for the guest. They contain no secret.
 func (b *sandbox) settings() link.Network {
 	if b.worker != nil {
 		return link.Network{Roots: string(b.Roots), Routes: b.worker.routes}
 	}
-	settings := link.Network{Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.npmrc()}
+	settings := link.Network{
+		Roots: string(b.Vault.Authority.PEM()) + string(b.Roots), Env: slices.Concat(b.Env, b.Chosen.Env()), NPMRC: b.npmrc(),
+	}
 	route := func(subject string, denied bool) {
 		if p, err := hostname.Parse(subject); err == nil {
 			settings.Routes = append(settings.Routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443)), Denied: denied})
 		}
 	}
-	for _, rule := range b.Gate.Rules(b.who.Project.User) {
-		if rule.Kind == protocol.AskHost && rule.Reaches(b.who) {
+	for _, rule := range b.Gate.Rules(b.caller.Project.User) {
+		if rule.Kind == protocol.AskHost && rule.Reaches(b.caller) {
 			route(rule.Subject, !rule.Allow)
 		}
 	}
-	for _, bound := range b.Vault.For(b.who.Project) {
+	for _, bound := range b.Vault.For(b.caller.Project) {
 		route(bound.Host, false)
-		// Git needs none, and other tools would send one where it is not replaced.
+		// Git needs no placeholder, and other tools would send it in requests where it is not replaced.
 		if !bound.Git && variableName.MatchString(bound.Name) {
 			settings.Env = append(settings.Env, bound.Name+"="+secret.Placeholder+bound.Name)
 		}
@@ -101,12 +103,13 @@ func (b *sandbox) settings() link.Network {
 	return settings
 }
 
-// inform sends the settings again whenever they change.
-func (b *sandbox) inform(ctx context.Context, stream *guestclient.Exchange, sent link.Network) {
+// sendSettingsUpdates sends the settings again whenever they change.
+func (b *sandbox) sendSettingsUpdates(ctx context.Context, stream *guestclient.Exchange, sent link.Network) {
 	for ctx.Err() == nil {
 		rules, secrets := b.Gate.Changed(), b.Vault.Changed()
-		if now := b.settings(); !reflect.DeepEqual(now, sent) {
-			sent, _ = now, stream.Send(now)
+		if current := b.settings(); !reflect.DeepEqual(current, sent) {
+			_ = stream.Send(current)
+			sent = current
 		}
 		select {
 		case <-rules:
@@ -116,18 +119,18 @@ func (b *sandbox) inform(ctx context.Context, stream *guestclient.Exchange, sent
 	}
 }
 
-func (b *sandbox) answerKnocks(ctx context.Context, stream *guestclient.Exchange, running *sync.WaitGroup) {
-	pace, slots := rate.NewLimiter(knocksPerSecond, knockBurst), make(chan struct{}, maxConnections+maxRefusing)
-	for pace.Wait(ctx) == nil {
-		knock, err := guestclient.Await[*link.ConnectRequest](stream)
+func (b *sandbox) acceptConnections(ctx context.Context, stream *guestclient.Exchange, running *sync.WaitGroup) {
+	limiter, slots := rate.NewLimiter(connectsPerSecond, connectBurst), make(chan struct{}, maxConnections+maxRefusedConnections)
+	for limiter.Wait(ctx) == nil {
+		request, err := guestclient.Await[*link.ConnectRequest](stream)
 		if err != nil {
 			if !errors.Is(err, guestclient.ErrNoAnswer) {
-				b.Receipts.Fold(b.who.Receipt("link", audit.Deny, "the guest broke the protocol"))
+				b.Receipts.Fold(b.caller.Receipt("link", audit.Deny, "the guest broke the protocol"))
 			}
 			return
 		}
-		if knock.PortInUse {
-			b.noteTaken(knock)
+		if request.PortInUse {
+			b.recordPortInUse(request)
 			continue
 		}
 		select {
@@ -136,21 +139,22 @@ func (b *sandbox) answerKnocks(ctx context.Context, stream *guestclient.Exchange
 			return
 		}
 		running.Go(func() {
-			b.carry(ctx, knock)
+			b.serveConnection(ctx, request)
 			<-slots
 		})
 	}
 }
 
-// noteTaken gives the user the reason why a port of a host cannot be reached.
-func (b *sandbox) noteTaken(knock *link.ConnectRequest) {
-	host, err := hostname.Canonical(knock.Host)
+// recordPortInUse records in the traffic list that a server in the sandbox hides this port of the host.
+func (b *sandbox) recordPortInUse(request *link.ConnectRequest) {
+	host, err := hostname.Canonical(request.Host)
 	if err != nil {
 		return
 	}
-	f, end := b.traffic.begin(host, knock.Port, b.Now())
+	f, end := b.traffic.begin(host, request.Port, b.Now())
 	defer end()
 	b.traffic.update(func() {
-		f.Verdict, f.Reason = protocol.VerdictFailed, "a server in the sandbox has this port on every address, and would answer in the host's place: bind it to 127.0.0.1"
+		f.Verdict = protocol.VerdictFailed
+		f.Reason = "a server in the sandbox has this port on every address, and would answer instead of the host: bind it to 127.0.0.1"
 	})
 }

@@ -20,211 +20,220 @@ import (
 )
 
 const (
-	// helloTimeout is how long a program has to say what it wants.
+	// helloTimeout is how long a program has to send its first bytes.
 	helloTimeout = time.Minute
-	// quietTime is the silence after which, on a port that is not the web's, the
-	// host is expected to speak first.
-	quietTime = 200 * time.Millisecond
+	// serverFirstDelay is how long a program may stay silent, on a port other than 80 and 443, before the host is
+	// expected to send first.
+	serverFirstDelay = 200 * time.Millisecond
 )
 
-// connection is one that a program has made.
+// connection is an outgoing connection that a program in the sandbox has opened.
 type connection struct {
 	*sandbox
-	// ctx ends with the connection, and end ends both.
+	// ctx ends when the connection does. Calling end ends both.
 	ctx    context.Context
 	end    context.CancelFunc
 	stream *guestclient.Exchange
 	pipe   *link.Pipe
-	in     *inbound
+	in     *peekConn
 
-	host    string
-	port    uint16
-	request approval.Request
-	flow    *flow
-	speech  speech
-	grant   *approval.Grant
-	// lease is the one that a worker had when the connection was made.
-	lease *lease
-	// spare is a connection to the host that has yet to be used.
-	spare atomic.Pointer[outbound]
+	host        string
+	port        uint16
+	request     approval.Request
+	flow        *flow
+	appProtocol appProtocol
+	grant       *approval.Grant
+	// toolCall is the call that a worker was running when the connection was opened.
+	toolCall *toolCall
+	// unusedConn is a connection to the host that has been dialled and not yet used.
+	unusedConn atomic.Pointer[outbound]
 }
 
-// subject is a host and port as the gate is asked for them.
+// subject formats a host and port as the subject of an approval request.
 func subject(host string, port uint16) string { return host + ":" + strconv.Itoa(int(port)) }
 
-func (b *sandbox) carry(ctx context.Context, knock *link.ConnectRequest) {
-	stream, err := guestclient.On(b.link).Open(ctx, link.AcceptConnection{ID: knock.ID}, 0)
+func (b *sandbox) serveConnection(ctx context.Context, request *link.ConnectRequest) {
+	stream, err := guestclient.On(b.link).Open(ctx, link.AcceptConnection{ID: request.ID}, 0)
 	if err != nil {
 		return
 	}
-	c := &connection{sandbox: b, stream: stream, pipe: stream.Pipe(), port: knock.Port}
-	c.in = &inbound{Conn: c.pipe}
+	c := &connection{sandbox: b, stream: stream, pipe: stream.Pipe(), port: request.Port}
+	c.in = &peekConn{Conn: c.pipe}
 	c.ctx, c.end = context.WithCancel(ctx)
 	defer c.end()
 	context.AfterFunc(c.ctx, func() { _ = stream.Close() })
 
 	var refused *refusal
-	if c.host, err = hostname.Canonical(knock.Host); err != nil {
+	c.host, err = hostname.Canonical(request.Host)
+	if err != nil {
 		c.host, refused = "(not a host name)", denied("a host is named by letters, digits and hyphens, and never by its address")
 	}
 	defer b.open.Add(-1)
 	if b.open.Add(1) > maxConnections {
 		refused = denied("the sandbox has " + strconv.Itoa(maxConnections) + " connections open, which is the limit")
 	}
-	c.request = approval.Request{Caller: b.who, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
+	c.request = approval.Request{Caller: b.caller, Kind: protocol.AskHost, Subject: subject(c.host, c.port)}
 	if b.worker != nil {
-		c.lease = b.worker.lease.Load()
-		c.request.Caller = c.lease.who
+		c.toolCall = b.worker.toolCall.Load()
+		c.request.Caller = c.toolCall.caller
 	}
 	var closed func()
 	c.flow, closed = b.traffic.begin(c.host, c.port, b.Now())
 	defer closed()
 	if refused != nil {
-		c.listen(refuseTimeout)
+		c.detectProtocol(refuseTimeout)
 	} else {
 		refused = c.serve()
 	}
 	if refused != nil {
 		c.record(refused)
-		c.explain(refused)
+		c.sendRefusal(refused)
 	}
 	c.finish()
 }
 
-// listen waits for the program's first bytes, and reports whether it is silent.
-func (c *connection) listen(timeout time.Duration) (serverName string, silent bool) {
+// detectProtocol waits for the program's first bytes and sets c.appProtocol. It returns the TLS server name, if
+// any, and whether the program stayed silent until the timeout.
+func (c *connection) detectProtocol(timeout time.Duration) (serverName string, silent bool) {
 	defer c.in.SetReadDeadline(time.Time{})
-	if len(c.in.ahead) == 0 {
+	if len(c.in.peeked) == 0 {
 		_ = c.in.SetReadDeadline(time.Now().Add(timeout))
-		if err := c.in.more(); err != nil {
+		if err := c.in.peekMore(); err != nil {
 			return "", errors.Is(err, os.ErrDeadlineExceeded)
 		}
 	}
-	// Another protocol may send a word, and wait for the answer.
-	if timeout = max(timeout, refuseTimeout); !c.web() && c.in.ahead[0] != tlsHandshake {
-		timeout = quietTime
+	// A client of another protocol may send a few bytes and then wait for the answer.
+	timeout = max(timeout, refuseTimeout)
+	if !c.isWebPort() && c.in.peeked[0] != tlsHandshake {
+		timeout = serverFirstDelay
 	}
 	_ = c.in.SetReadDeadline(time.Now().Add(timeout))
-	c.speech, serverName = c.in.sniff()
+	c.appProtocol, serverName = c.in.sniff()
 	return serverName, false
 }
 
-func (c *connection) web() bool { return c.port == 80 || c.port == 443 }
+func (c *connection) isWebPort() bool { return c.port == 80 || c.port == 443 }
 
-// serve returns a refusal only while the program has been sent nothing.
+// serve checks the connection and relays it. It returns a refusal only if nothing has been sent to the program
+// yet.
 func (c *connection) serve() *refusal {
-	web, timeout := c.web(), quietTime
-	if web {
+	isWebPort, timeout := c.isWebPort(), serverFirstDelay
+	if isWebPort {
 		timeout = helloTimeout
 	}
-	serverName, silent := c.listen(timeout)
-	if silent && !web {
-		if spoke, refused := c.letHostSpeak(); spoke || refused != nil {
+	serverName, silent := c.detectProtocol(timeout)
+	if silent && !isWebPort {
+		if handled, refused := c.awaitFirstSpeaker(); handled || refused != nil {
 			return refused
 		}
-		serverName, _ = c.listen(helloTimeout)
+		serverName, _ = c.detectProtocol(helloTimeout)
 	}
-	if len(c.in.ahead) == 0 {
+	if len(c.in.peeked) == 0 {
 		return nil
 	}
-	if refused := c.check(serverName); refused != nil {
+	if refused := c.checkFirstBytes(serverName); refused != nil {
 		return refused
-	} else if refused := c.connect(); refused != nil {
+	}
+	if refused := c.connect(); refused != nil {
 		return refused
 	}
 	switch {
-	case c.speech == speaksHTTP:
+	case c.appProtocol == protocolHTTP:
 		c.serveHTTP(c.in, false)
-	case c.speech == speaksTLS && len(c.secrets()) > 0:
-		if conn, err := c.endTLS(c.host); err == nil {
+	case c.appProtocol == protocolTLS && len(c.secrets()) > 0:
+		if conn, err := c.terminateTLS(c.host); err == nil {
 			c.serveHTTP(conn, true)
 		} else {
 			c.record(failed("the program does not accept Carrel's certificate, which a host with a secret needs"))
 		}
 	default:
-		c.splice(c.spare.Swap(nil))
+		c.splice(c.unusedConn.Swap(nil))
 	}
 	return nil
 }
 
-// check holds the first bytes to the name that the program looked up. Many sites
-// share an address, and the name that they are sent picks among them.
-func (c *connection) check(serverName string) *refusal {
+// checkFirstBytes verifies that the first bytes match the name that the program looked up. Many sites share an
+// address, and the name in those bytes selects the site.
+func (c *connection) checkFirstBytes(serverName string) *refusal {
 	named, _ := hostname.Canonical(serverName)
 	switch {
-	case c.speech == speaksTLS && named != c.host && (serverName != "" || c.web()):
+	case c.appProtocol == protocolTLS && named != c.host && (serverName != "" || c.isWebPort()):
 		return denied("the TLS server name is missing, or is not the name that was looked up")
-	case c.speech == unknown && (c.web() || c.in.ahead[0] == tlsHandshake):
+	case c.appProtocol == protocolUnknown && (c.isWebPort() || c.in.peeked[0] == tlsHandshake):
 		return denied("what was sent is not a TLS handshake or an HTTP/1 request")
-	case c.speech == speaksSSH && c.port == 80:
+	case c.appProtocol == protocolSSH && c.port == 80:
 		return denied("port 80 does not carry SSH")
 	}
 	return nil
 }
 
-// connect asks the gate, and then makes the spare connection. It does so only once.
+// connect gets a grant, dials the host and stores the result in c.unusedConn. Once there is a grant, it does
+// nothing.
 func (c *connection) connect() *refusal {
 	if c.grant != nil {
 		return nil
 	}
-	seek := c.seekGrant
+	getGrant := c.requestGrant
 	if c.worker != nil {
-		seek = c.leased
+		getGrant = c.grantForTool
 	}
-	grant, refused := seek()
+	grant, refused := getGrant()
 	if refused != nil {
 		return refused
 	}
 	c.grant = grant
-	c.note(protocol.VerdictAllow, grant.Reason)
+	c.setVerdict(protocol.VerdictAllow, grant.Reason)
 	out, refused := c.dial()
-	c.spare.Store(out)
+	c.unusedConn.Store(out)
 	return refused
 }
 
-func (c *connection) seekGrant() (*approval.Grant, *refusal) {
+func (c *connection) requestGrant() (*approval.Grant, *refusal) {
 	waiting, giveUp := context.WithCancel(c.ctx)
 	defer giveUp()
 	if c.Gate.Judge(c.request).Verdict == protocol.VerdictAsk {
-		c.note(protocol.VerdictAsk, "waiting for the user")
-		// Or an answer of "once" could be spent on a program that has gone.
+		c.setVerdict(protocol.VerdictAsk, "waiting for the user")
+		// Stop waiting if the program hangs up. Otherwise an answer of "once" could be spent on a closed
+		// connection.
 		defer c.in.watch(giveUp)()
 	}
-	return c.ask(waiting, c.request)
+	return c.askGate(waiting, c.request)
 }
 
-// ask ends the connection if what it grants is revoked.
-func (c *connection) ask(waiting context.Context, request approval.Request) (*approval.Grant, *refusal) {
+// askGate waits for the gate's decision. If the grant is revoked later, the connection ends.
+func (c *connection) askGate(waiting context.Context, request approval.Request) (*approval.Grant, *refusal) {
 	grant, err := c.Gate.Ask(c.ctx, waiting, request)
 	if refused, ok := errors.AsType[*approval.Refusal](err); ok {
 		return nil, &refusal{verdict: refused.Verdict, reason: refused.Reason, advice: refused.Advice(), recorded: true}
 	}
 	context.AfterFunc(grant.Context, func() {
 		if cause := context.Cause(grant.Context); errors.Is(cause, approval.ErrRevoked) {
-			c.note(protocol.VerdictDeny, cause.Error())
+			c.setVerdict(protocol.VerdictDeny, cause.Error())
 		}
 		c.end()
 	})
 	return grant, nil
 }
 
-// letHostSpeak connects, and waits for either side. A host that speaks first, as
-// in SMTP or MySQL, is no web server: all that follows is passed on.
-func (c *connection) letHostSpeak() (spoke bool, _ *refusal) {
+// awaitFirstSpeaker connects, and waits for either side to send. A host that sends first, as in SMTP or MySQL, is
+// not a web server, so the rest of the connection is relayed unchecked. The result reports whether the connection
+// has been handled.
+func (c *connection) awaitFirstSpeaker() (handled bool, _ *refusal) {
 	if refused := c.connect(); refused != nil {
-		c.listen(0)
+		c.detectProtocol(0)
 		return false, refused
-	} else if len(c.in.ahead) > 0 {
+	}
+	if len(c.in.peeked) > 0 {
 		return false, nil
 	}
-	out, greeting := c.spare.Load(), make([]byte, 4<<10)
+	out, greeting := c.unusedConn.Load(), make([]byte, 4<<10)
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		n, _ := out.Read(greeting)
 		greeting = greeting[:n]
 		_ = c.in.SetReadDeadline(time.Now())
 	})
-	err := c.in.more()
+	err := c.in.peekMore()
 	if errors.Is(err, io.EOF) {
 		out.finishSending()
 	} else {
@@ -233,29 +242,29 @@ func (c *connection) letHostSpeak() (spoke bool, _ *refusal) {
 	reading.Wait()
 	_, _ = c.in.SetReadDeadline(time.Time{}), out.SetReadDeadline(time.Time{})
 	if len(greeting) == 0 {
-		return len(c.in.ahead) == 0, nil
+		return len(c.in.peeked) == 0, nil
 	}
 	if _, err := c.in.Write(greeting); err == nil {
-		c.splice(c.spare.Swap(nil))
+		c.splice(c.unusedConn.Swap(nil))
 	}
 	return true, nil
 }
 
-// secrets lists those that are bound to this host and port.
+// secrets returns the secrets that are bound to this host and port.
 func (c *connection) secrets() []secret.Bound {
 	if c.worker != nil {
 		return nil
 	}
-	return slices.DeleteFunc(c.Vault.For(c.who.Project), func(b secret.Bound) bool { return b.Host != c.request.Subject })
+	return slices.DeleteFunc(c.Vault.For(c.caller.Project), func(b secret.Bound) bool { return b.Host != c.request.Subject })
 }
 
-// splice copies both ways until both have ended or one breaks.
+// splice copies in both directions, until both have ended or either fails.
 func (c *connection) splice(out *outbound) {
 	var from io.Reader = c.in
-	if len(c.in.ahead) > 0 && c.in.undecided() {
-		from = &noRequest{Reader: c.in}
+	if len(c.in.peeked) > 0 && c.in.couldBeHTTP() {
+		from = &lateHTTPGuard{Reader: c.in}
 	}
-	// What a program sent before it went is still delivered, if the host takes it.
+	// Bytes that a program sent before it closed are still delivered, if the host reads them in time.
 	context.AfterFunc(c.stream.Context(), func() { _ = out.SetWriteDeadline(time.Now().Add(halfOpenTimeout)) })
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -273,14 +282,13 @@ func (c *connection) splice(out *outbound) {
 	}
 }
 
-// finish waits for the guest to close, since closing first would cost a slow
-// reader the last of its bytes.
+// finish waits for the guest to close the stream. Closing first would lose the last bytes for a slow reader.
 func (c *connection) finish() {
-	if spare := c.spare.Swap(nil); spare != nil {
-		_ = spare.Close()
+	if unusedConn := c.unusedConn.Swap(nil); unusedConn != nil {
+		_ = unusedConn.Close()
 	}
 	if c.ctx.Err() != nil {
-		// A proper end would tell the program that it has all there was.
+		// A clean end of stream would tell the program that it had received everything.
 		return
 	}
 	_, _ = c.pipe.CloseWrite(), c.pipe.SetReadDeadline(time.Time{})
@@ -288,13 +296,13 @@ func (c *connection) finish() {
 	<-c.stream.Context().Done()
 }
 
-func (c *connection) note(verdict protocol.Verdict, reason string) {
+func (c *connection) setVerdict(verdict protocol.Verdict, reason string) {
 	c.traffic.update(func() { c.flow.Verdict, c.flow.Reason = verdict, reason })
 }
 
-// record shows a refusal in the traffic, and sees to it that a decision has its receipt.
+// record shows a refusal in the traffic list, and writes the receipt of a denial if the gate has not.
 func (c *connection) record(refused *refusal) {
-	c.note(refused.verdict, refused.reason)
+	c.setVerdict(refused.verdict, refused.reason)
 	if refused.verdict == protocol.VerdictDeny && !refused.recorded {
 		c.Gate.Refused(c.request, refused.reason)
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// A rule's extra is Private, or else the address that its host is to be reached at.
+// Private, as a rule's Extra, lets the rule's host have a private address. Any other Extra is the address to dial
+// for the host.
 const Private = "private"
 
 const (
@@ -28,7 +29,7 @@ const (
 	halfOpenTimeout = 5 * time.Minute
 )
 
-// Network is the world outside.
+// Network resolves and dials hosts outside the sandbox.
 type Network interface {
 	Resolve(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial(ctx context.Context, address netip.AddrPort) (net.Conn, error)
@@ -39,7 +40,7 @@ type Network interface {
 // Internet is the real Network.
 type Internet struct{}
 
-// Resolve tries no search domain on a name with a dot.
+// Resolve implements Network. It applies no search domain to a name that contains a dot.
 func (Internet) Resolve(ctx context.Context, name string) ([]netip.Addr, error) {
 	if strings.Contains(name, ".") {
 		name += "."
@@ -63,61 +64,71 @@ func (Internet) Own() (own []netip.Addr, err error) {
 	return own, err
 }
 
-// addresses resolves a name that has been allowed, and returns those of its
-// addresses that the extras of its rules admit.
-func addresses(ctx context.Context, network Network, name string, port uint16, extras []string) (admitted []netip.AddrPort, _ *refusal) {
+// allowedAddresses resolves an allowed name, and returns the addresses that may be dialled. The extras come from
+// the rules that allowed the name.
+func allowedAddresses(
+	ctx context.Context, network Network, name string, port uint16, extras []string,
+) (admitted []netip.AddrPort, _ *refusal) {
 	for _, extra := range extras {
 		if addr, err := netip.ParseAddr(extra); err == nil {
 			return []netip.AddrPort{netip.AddrPortFrom(addr, port)}, nil
-		} else if to, err := netip.ParseAddrPort(extra); err == nil {
+		}
+		if to, err := netip.ParseAddrPort(extra); err == nil {
 			return []netip.AddrPort{to}, nil
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	found, err := network.Resolve(ctx, name)
-	if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound || err == nil && len(found) == 0 {
+	failure, isDNSError := errors.AsType[*net.DNSError](err)
+	if isDNSError && failure.IsNotFound || err == nil && len(found) == 0 {
 		return nil, failed("there is no such host")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, failed("the server's DNS gave no answer")
 	}
 	own, err := network.Own()
 	if err != nil {
 		return nil, failed("the server cannot list its own addresses")
 	}
-	mildest, tried := forbidden, map[bool]int{}
+	leastRestricted, countByBitLen := forbidden, map[int]int{}
 	// IPv4 goes first, since a broken route to IPv6 is the commoner fault.
-	for _, addr := range slices.SortedStableFunc(slices.Values(found), func(a, b netip.Addr) int { return a.Unmap().BitLen() - b.Unmap().BitLen() }) {
+	ipv4First := func(a, b netip.Addr) int { return a.Unmap().BitLen() - b.Unmap().BitLen() }
+	for _, addr := range slices.SortedStableFunc(slices.Values(found), ipv4First) {
 		addr, kind := addr.Unmap(), classify(addr)
 		if slices.Contains(own, addr) {
 			kind = max(kind, private)
 		}
-		if mildest = min(mildest, kind); (kind == public || kind == private && slices.Contains(extras, Private)) && tried[addr.Is4()] < maxAttempts {
-			tried[addr.Is4()]++
+		leastRestricted = min(leastRestricted, kind)
+		allowed := kind == public || kind == private && slices.Contains(extras, Private)
+		if allowed && countByBitLen[addr.BitLen()] < maxAttempts {
+			countByBitLen[addr.BitLen()]++
 			admitted = append(admitted, netip.AddrPortFrom(addr, port))
 		}
 	}
 	switch {
 	case len(admitted) > 0:
 		return admitted, nil
-	case mildest == private:
-		return nil, denied(`its address is private or the server's own, which takes a rule of the operator's with "private"`)
+	case leastRestricted == private:
+		return nil, denied(`its address is private or the server's own, so the operator must allow it in a rule with "private"`)
 	}
 	return nil, denied("its address is link-local, a cloud's metadata service or reserved")
 }
 
-// dial connects to the very address that was checked. The connection ends with the grant.
+// dial connects to exactly the address that was checked. The connection closes when the grant ends.
 func (c *connection) dial() (*outbound, *refusal) {
-	if spare := c.spare.Swap(nil); spare != nil {
-		return spare, nil
+	if unusedConn := c.unusedConn.Swap(nil); unusedConn != nil {
+		return unusedConn, nil
 	}
-	admitted, refused := addresses(c.grant.Context, c.Network, c.host, c.port, c.grant.Extras)
+	admitted, refused := allowedAddresses(c.grant.Context, c.Network, c.host, c.port, c.grant.Extras)
 	var first error
 	for _, address := range admitted {
 		ctx, cancel := context.WithTimeout(c.grant.Context, dialTimeout)
 		conn, err := c.Network.Dial(ctx, address)
-		if cancel(); err == nil {
-			return &outbound{Conn: rawconn.Wrap(conn), flow: c.flow, release: context.AfterFunc(c.grant.Context, func() { _ = conn.Close() })}, nil
+		cancel()
+		if err == nil {
+			release := context.AfterFunc(c.grant.Context, func() { _ = conn.Close() })
+			return &outbound{Conn: rawconn.Wrap(conn), flow: c.flow, release: release}, nil
 		}
 		first = cmp.Or(first, err)
 	}
@@ -153,7 +164,7 @@ func (o *outbound) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// finishSending passes on the end of what the program sends.
+// finishSending half-closes the connection, after the program has sent its last byte.
 func (o *outbound) finishSending() {
 	o.halfOpen.Store(true)
 	_ = o.SetReadDeadline(time.Now().Add(halfOpenTimeout))
@@ -167,13 +178,13 @@ func (o *outbound) Close() error {
 	return o.Conn.Close()
 }
 
-// refusal is why a connection or a request goes no further.
+// refusal is the reason why a connection or a request was denied or failed.
 type refusal struct {
 	verdict protocol.Verdict
 	reason  string
-	// advice follows the reason, for the program alone.
+	// advice is appended to the reason in the program's error, and is not recorded.
 	advice string
-	// recorded says that the gate has written its receipt.
+	// recorded is true if the gate has already written the receipt.
 	recorded bool
 }
 

@@ -1,6 +1,6 @@
-// Package egress carries a sandbox's connections to the hosts that the gate
-// allows, and adds the secrets that are bound to them. It believes nothing that a
-// guest says: a guest can only name a host and a port, as any program inside can.
+// Package egress relays a sandbox's connections to the hosts that the gate allows, and adds the secrets that are
+// bound to those hosts. It does not trust the guest, which can only name a host and a port, as any program inside
+// can.
 package egress
 
 import (
@@ -24,10 +24,12 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// Kinds are the requests that this package puts to the gate.
+// Kinds are the kinds of approval request that this package sends to the gate.
 var Kinds = map[string]approval.Kind{
 	protocol.AskHost: {Action: "egress", Parse: parseHostRule, Covers: hostname.Covers, Bars: hostname.Bars},
-	protocol.AskGit:  {Action: "egress.git", Parse: binding.ParseRepository, Covers: func(rule, request string) bool { return rule == request }},
+	protocol.AskGit: {
+		Action: "egress.git", Parse: binding.ParseRepository, Covers: func(rule, request string) bool { return rule == request },
+	},
 }
 
 func parseHostRule(text string) (string, error) {
@@ -44,14 +46,16 @@ type Options struct {
 	Vault    *secret.Vault
 	Receipts *audit.Log
 	Store    Store
-	// Presets names those that are on. Chosen is the operator's own registries.
+	// Presets names the presets that are enabled. Chosen holds the package registries that the operator has
+	// configured.
 	Presets []string
 	Chosen  packages.Settings
-	// Roots are certificates, as PEM, that the server and sandboxes trust beside their own.
+	// Roots are extra root certificates, as PEM, that the server and sandboxes trust.
 	Roots []byte
-	// Env is added to every sandbox's.
+	// Env is added to the environment of every sandbox.
 	Env []string
-	// ForTools are the operator's rules for workers alone. They say how to reach a host, and allow none.
+	// ForTools are the operator's rules that apply only to tool workers. They say how to reach a host, and do not
+	// allow any host.
 	ForTools []store.Rule
 	Network  Network
 	Log      *slog.Logger
@@ -67,7 +71,7 @@ type Service struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
-	// imageMu guards image, and has one sandbox at a time asked.
+	// imageMu guards image. It is held during discovery, so only one sandbox is queried at a time.
 	imageMu    sync.Mutex
 	image      string
 	registries atomic.Pointer[imageRegistries]
@@ -76,7 +80,7 @@ type Service struct {
 	traffic map[string]*traffic // By session.
 }
 
-// New puts the presets in force.
+// New returns a Service, and adds the presets' rules to the gate.
 func New(ctx context.Context, opts Options) (*Service, error) {
 	s := &Service{Options: opts, traffic: map[string]*traffic{}}
 	s.roots = sync.OnceValue(func() *x509.CertPool {
@@ -102,7 +106,7 @@ func (s *Service) Close() {
 	s.tasks.Wait()
 }
 
-// spawn runs a task that Close waits for, unless it is too late for that.
+// spawn runs a task that Close waits for. After Close it does nothing.
 func (s *Service) spawn(task func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -123,7 +127,7 @@ func (s *Service) trafficOf(session string) *traffic {
 // Traffic lists the hosts that a session has asked for, latest first.
 func (s *Service) Traffic(session string) []protocol.Traffic { return s.trafficOf(session).list() }
 
-// Sweep frees what is kept for the sessions that no longer exist.
+// Sweep discards the traffic lists of sessions that no longer exist.
 func (s *Service) Sweep(exists func(session string) bool) {
 	s.mu.Lock()
 	known := slices.Collect(maps.Keys(s.traffic))

@@ -28,10 +28,12 @@ func TestANameIsResolvedOnlyOnceItIsAllowed(t *testing.T) {
 	testenv.Must(io.WriteString(conn, "GET / HTTP/1.1\r\n"))(t)
 	testenv.Eventually(t, "the prompt", func() bool { return len(f.service.Gate.Approvals("alice")) == 1 })
 	f.wantAsked()
-	testenv.Check(t, f.service.Gate.Answer("alice", f.service.Gate.Approvals("alice")[0].ID, protocol.Answer{Verdict: protocol.VerdictAllow}, "test"))
+	id := f.service.Gate.Approvals("alice")[0].ID
+	testenv.Check(t, f.service.Gate.Answer("alice", id, protocol.Answer{Verdict: protocol.VerdictAllow}, "test"))
 	f.want(conn, "Host: site.test\n\n", "hello")
 	f.wantAsked("site.test", siteAddress+":80")
-	if got := f.service.Traffic(f.who.Session); len(got) != 1 || got[0].Verdict != protocol.VerdictAllow || got[0].Sent == 0 || got[0].Received == 0 {
+	got := f.service.Traffic(f.caller.Session)
+	if len(got) != 1 || got[0].Verdict != protocol.VerdictAllow || got[0].Sent == 0 || got[0].Received == 0 {
 		t.Errorf("the traffic is %+v", got)
 	}
 }
@@ -42,8 +44,10 @@ func TestAddressesThatAreNotPublicAreNeverDialled(t *testing.T) {
 		"::ffff:10.0.0.1", "64:ff9b::7f00:1", "2002:c0a8:1::1", "2600::5efe:a00:1",
 	}
 	never := []string{
-		"169.254.169.254", "0.0.0.0", "224.0.0.1", "255.255.255.255", "100.100.100.200", "168.63.129.16", "192.0.0.192", "::", "fe80::1", "fe80::1%eth0",
-		"fd00:ec2::254", "ff02::1", "::ffff:169.254.169.254", "::a9fe:a9fe", "::ffff:0:a9fe:a9fe", "64:ff9b::a9fe:a9fe", "64:ff9b:1::1", "2002:a9fe:a9fe::", "2001:0:1::1",
+		"169.254.169.254", "0.0.0.0", "224.0.0.1", "255.255.255.255", "100.100.100.200", "168.63.129.16", "192.0.0.192", "::",
+		"fe80::1", "fe80::1%eth0",
+		"fd00:ec2::254", "ff02::1", "::ffff:169.254.169.254", "::a9fe:a9fe", "::ffff:0:a9fe:a9fe",
+		"64:ff9b::a9fe:a9fe", "64:ff9b:1::1", "2002:a9fe:a9fe::", "2001:0:1::1",
 	}
 	f := newFixture(t)
 	f.allow("*.plain.test", "")
@@ -62,7 +66,8 @@ func TestAddressesThatAreNotPublicAreNeverDialled(t *testing.T) {
 		refused("plain.test", address, "metadata")
 		refused("mirror.test", address, "metadata")
 	}
-	if f.wantAsked(resolved...); f.Count("egress", audit.Deny) != int64(len(resolved)) {
+	f.wantAsked(resolved...)
+	if f.Count("egress", audit.Deny) != int64(len(resolved)) {
 		t.Errorf("%d of %d refusals have receipts", f.Count("egress", audit.Deny), len(resolved))
 	}
 	f.World.Name("a.mirror.test", "169.254.169.254", "10.1.2.3")
@@ -73,7 +78,7 @@ func TestAddressesThatAreNotPublicAreNeverDialled(t *testing.T) {
 func TestANameThatMovesIsCheckedAgain(t *testing.T) {
 	f := newFixture(t)
 	f.allow("site.test", "")
-	// A reply with no end but the connection's has the next request dial anew.
+	// The host closes the connection after its reply, so the next request must dial again.
 	f.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		f.World.Name("site.test", "127.0.0.1")
 		w.Header().Set("Connection", "close")
@@ -88,7 +93,10 @@ func TestANameThatMovesIsCheckedAgain(t *testing.T) {
 func TestAHostileGuestGainsNothingByWhatItNames(t *testing.T) {
 	f := newFixture(t)
 	f.allow("site.test", "")
-	for _, host := range []string{siteAddress, "::1", "0x7f000001", "site.test:80", "site.test\x00.evil.test", "evil.test/.site.test", "*.test", "", "\u017fite.test", "\x1b[2J"} {
+	for _, host := range []string{
+		siteAddress, "::1", "0x7f000001", "site.test:80", "site.test\x00.evil.test", "evil.test/.site.test", "*.test", "",
+		"\u017fite.test", "\x1b[2J",
+	} {
 		f.want(f.dial(host, 80), get("site.test"), "never by its address")
 	}
 	if asked := f.service.Gate.Approvals("alice"); len(asked) > 0 {
@@ -111,9 +119,11 @@ func TestAHostileGuestGainsNothingByWhatItNames(t *testing.T) {
 func TestAGuestThatSendsMoreThanKnocksIsCutOff(t *testing.T) {
 	f := newFixture(t)
 	f.want(f.dial("site.test", 80), get("site.test"), "carrel approvals allow")
-	for i, message := range []protocol.Message{link.Network{Routes: []link.Route{{Host: "site.test", Port: 80}}}, protocol.Approvals{}, link.ConnectRequest{Host: "site.test"}} {
-		testenv.Check(t, f.knocks.Send(message))
-		if _, err := f.knocks.Next(); err == nil || f.Count("link", audit.Deny) != int64(i+1) {
+	for i, message := range []protocol.Message{
+		link.Network{Routes: []link.Route{{Host: "site.test", Port: 80}}}, protocol.Approvals{}, link.ConnectRequest{Host: "site.test"},
+	} {
+		testenv.Check(t, f.requests.Send(message))
+		if _, err := f.requests.Next(); err == nil || f.Count("link", audit.Deny) != int64(i+1) {
 			t.Errorf("%+v was taken", message)
 		}
 		f.attach()
@@ -197,7 +207,7 @@ func TestADownloadEndsWithItsProgram(t *testing.T) {
 	testenv.Must(io.WriteString(host, "more to come"))(t)
 	testenv.Must(conn.Read(make([]byte, 1)))(t)
 	testenv.Check(t, errors.Join(conn.CloseWrite(), conn.Close()))
-	testenv.Eventually(t, "the end", func() bool { return f.service.Traffic(f.who.Session)[0].Open == 0 })
+	testenv.Eventually(t, "the end", func() bool { return f.service.Traffic(f.caller.Session)[0].Open == 0 })
 }
 
 func TestAnUploadGoesOnWhileTheReplyStreams(t *testing.T) {
@@ -244,6 +254,6 @@ func TestConnectionsHaveALimitThatSaysSo(t *testing.T) {
 	for _, conn := range append(held, over) {
 		_ = conn.Close()
 	}
-	testenv.Eventually(t, "them to close", func() bool { return f.service.Traffic(f.who.Session)[0].Open == 0 })
+	testenv.Eventually(t, "them to close", func() bool { return f.service.Traffic(f.caller.Session)[0].Open == 0 })
 	f.want(f.dial("site.test", 80), get("site.test"), "hello")
 }

@@ -29,27 +29,27 @@ import (
 // siteAddress is where, in the World, the fixture's servers are.
 const siteAddress = "203.0.113.7"
 
-// fixture speaks the link as a guest that follows no rule of its own.
+// fixture plays a guest that enforces no rules itself.
 type fixture struct {
 	t *testing.T
 	*testenv.Env
 	*http.ServeMux
-	service *egress.Service
-	who     identity.Caller
-	guest   *link.Link
-	knocks  *link.Stream
-	// settings is the first message of the server's, as it was sent.
+	service  *egress.Service
+	caller   identity.Caller
+	guest    *link.Link
+	requests *link.Stream
+	// settings is the server's first message, exactly as it was sent.
 	settings string
 	roots    *x509.CertPool
 
-	mu sync.Mutex // One knock at a time.
+	mu sync.Mutex // Serializes dial.
 }
 
 // newFixture has a web server at site.test, which no rule covers yet.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, Env: testenv.New(t), ServeMux: http.NewServeMux(), roots: x509.NewCertPool()}
-	f.who = f.NewCaller(f.Project("alice"))
+	f.caller = f.NewCaller(f.Project("alice"))
 	f.World.Name("site.test", siteAddress)
 
 	// Another installation's authority stands in for a public one.
@@ -58,7 +58,8 @@ func newFixture(t *testing.T) *fixture {
 	defer db.Close()
 	public := testenv.Must(secret.Open(t.Context(), db, dir, nil, time.Now))(t).Authority
 	plain, secure := httptest.NewServer(f), httptest.NewUnstartedServer(f)
-	secure.TLS, secure.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{*testenv.Must(public.Issue("site.test"))(t)}}, log.New(io.Discard, "", 0)
+	secure.TLS = &tls.Config{Certificates: []tls.Certificate{*testenv.Must(public.Issue("site.test"))(t)}}
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	t.Cleanup(plain.Close)
 	t.Cleanup(secure.Close)
@@ -81,27 +82,28 @@ func (f *fixture) attach() {
 	go func() {
 		l, err := link.Accept(far, nil, func([]byte) error { return nil })
 		if err == nil {
-			err = f.service.Attach(l, f.who)
+			err = f.service.Attach(l, f.caller)
 		}
 		attached <- err
 	}()
 	guest := testenv.Must(link.NewIdentity().Connect(near, link.Hello{Capabilities: []string{link.CapNetwork}}))(f.t)
 	f.t.Cleanup(func() { _ = guest.Close() })
-	f.guest, f.knocks = guest, testenv.Must(guest.Accept())(f.t)
-	f.settings = string(testenv.Must(f.knocks.Next())(f.t).Control)
-	testenv.Check(f.t, f.knocks.Send(link.Done{}))
+	f.guest, f.requests = guest, testenv.Must(guest.Accept())(f.t)
+	f.settings = string(testenv.Must(f.requests.Next())(f.t).Control)
+	testenv.Check(f.t, f.requests.Send(link.Done{}))
 	testenv.Check(f.t, <-attached)
 }
 
 func (f *fixture) allow(subject, extra string) string {
-	return testenv.Must(f.service.Gate.AddRule(store.Rule{Kind: protocol.AskHost, Subject: subject, Allow: true, Extra: extra}, protocol.Receipt{}))(f.t).ID
+	rule := store.Rule{Kind: protocol.AskHost, Subject: subject, Allow: true, Extra: extra}
+	return testenv.Must(f.service.Gate.AddRule(rule, protocol.Receipt{}))(f.t).ID
 }
 
-// dial knocks, and returns the connection that the server takes up.
+// dial sends a connect request, and returns the connection that the server accepts.
 func (f *fixture) dial(host string, port uint16) net.Conn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	testenv.Check(f.t, f.knocks.Send(link.ConnectRequest{Host: host, Port: port}))
+	testenv.Check(f.t, f.requests.Send(link.ConnectRequest{Host: host, Port: port}))
 	stream := testenv.Must(f.guest.Accept())(f.t)
 	testenv.Must(stream.Next())(f.t)
 	testenv.Check(f.t, stream.SetDeadline(time.Now().Add(time.Minute)))

@@ -11,11 +11,12 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 )
 
-// sendMasked hides each of a host's secrets, whichever request it is echoed to.
+// sendMasked sends a request, and masks all of the host's secrets in the reply. A host could echo a secret in its
+// reply to any request.
 func (p *proxy) sendMasked(r *http.Request, bound []secret.Bound) (*http.Response, error) {
 	m := new(secret.Mask)
 	for _, b := range bound {
-		for _, value := range b.Given() {
+		for _, value := range b.RecentValues() {
 			m.Add(value)
 		}
 	}
@@ -37,11 +38,11 @@ func (p *proxy) sendMasked(r *http.Request, bound []secret.Bound) (*http.Respons
 	}
 	if err != nil {
 		_ = resp.Body.Close()
-		return nil, failed("it compressed its reply unasked, so that a secret in it could not be masked")
+		return nil, failed("it sent a compressed reply that was not requested, so secrets in the reply could not be masked")
 	}
 	body := maskedBody{m.Reader(plain), resp.Body, func() { maskHeader(m, resp.Trailer) }}
 	if socket, upgraded := resp.Body.(io.Writer); upgraded {
-		body.Reader = &frames{mask: m, from: bufio.NewReader(plain)}
+		body.Reader = &frameMasker{mask: m, from: bufio.NewReader(plain)}
 		resp.Body = struct {
 			maskedBody
 			io.Writer
@@ -63,7 +64,7 @@ func maskHeader(m *secret.Mask, h http.Header) {
 	}
 }
 
-// maskedBody also masks the trailer, which is read once the body is closed.
+// maskedBody is a masked response body. Closing it masks the trailer, which the reverse proxy reads after that.
 type maskedBody struct {
 	io.Reader
 	body   io.Closer

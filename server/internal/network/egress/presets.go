@@ -15,26 +15,28 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// discoveryTimeout bounds the asking of an image's tools.
+// discoveryTimeout is how long an image's package managers have to name their registries.
 const discoveryTimeout = 20 * time.Second
 
-// presets lists those whose hosts are not discovered. GitHub's leaves out its API.
+// presets holds the presets that have a fixed list of hosts. The github preset leaves out GitHub's API.
 var presets = map[string]struct{ hosts, env []string }{
-	"github": {hosts: []string{"github.com", "github.com:22", "ssh.github.com:443", "codeload.github.com:443", "*.githubusercontent.com:443"}},
+	"github": {
+		hosts: []string{"github.com", "github.com:22", "ssh.github.com:443", "codeload.github.com:443", "*.githubusercontent.com:443"},
+	},
 	"anthropic": {
 		hosts: []string{"api.anthropic.com:443", "claude.ai:443", "console.anthropic.com:443", "platform.claude.com:443"},
-		// Or its telemetry would raise prompts.
+		// Otherwise Claude Code's telemetry would raise approval prompts.
 		env: []string{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"},
 	},
 }
 
-// Store keeps what an image's tools said, since only a new sandbox can be asked.
+// Store saves the registries of an image, because only a new sandbox can be trusted to report them.
 type Store interface {
 	ImageRegistries(ctx context.Context) (store.ImageRegistries, error)
 	SaveImageRegistries(ctx context.Context, found store.ImageRegistries) error
 }
 
-func allowing(hosts []string, extra string) (rules []store.Rule) {
+func allowRules(hosts []string, extra string) (rules []store.Rule) {
 	for _, host := range hosts {
 		rules = append(rules, store.Rule{Kind: protocol.AskHost, Subject: host, Allow: true, Extra: extra})
 	}
@@ -43,7 +45,7 @@ func allowing(hosts []string, extra string) (rules []store.Rule) {
 
 func (s *Service) startPresets(ctx context.Context) error {
 	for _, name := range s.Presets {
-		s.Gate.Fix("preset "+name, allowing(presets[name].hosts, ""))
+		s.Gate.Fix("preset "+name, allowRules(presets[name].hosts, ""))
 		s.Env = append(s.Env, presets[name].env...)
 	}
 	if !slices.Contains(s.Presets, "packages") {
@@ -60,14 +62,14 @@ func (s *Service) startPresets(ctx context.Context) error {
 	return nil
 }
 
-// imageRegistries is what an image's tools said.
+// imageRegistries holds the settings that an image's package managers reported.
 type imageRegistries struct {
 	InForce packages.Settings `json:"inForce"`
 	Chosen  packages.Settings `json:"chosen"`
 }
 
-// allowRegistries lets a mirror be private, since the operator chose it or the
-// image that names it. A tool's own default may not be.
+// allowRegistries sets the rules of the packages preset. A configured mirror may have a private address, because
+// the operator chose either the mirror or the image that names it. A package manager's default registry may not.
 func (s *Service) allowRegistries(image imageRegistries) {
 	s.registries.Store(&image)
 	onHost, _ := s.Chosen.Hosts()
@@ -79,12 +81,12 @@ func (s *Service) allowRegistries(image imageRegistries) {
 		if slices.Contains(inForce, host) && !slices.Contains(inImage, host) {
 			extra = ""
 		}
-		rules = append(rules, allowing([]string{host}, extra)...)
+		rules = append(rules, allowRules([]string{host}, extra)...)
 	}
 	s.Gate.Fix("preset packages", rules)
 }
 
-// npmrc takes the place of the image's global file, and so repeats its registries first.
+// npmrc returns the file that replaces the image's global npmrc, so it starts with the image's own registries.
 func (s *Service) npmrc() string {
 	if image := s.registries.Load(); image != nil && len(s.Chosen.NPM) > 0 {
 		return image.Chosen.NPMRC() + s.Chosen.NPMRC()
@@ -92,8 +94,8 @@ func (s *Service) npmrc() string {
 	return s.Chosen.NPMRC()
 }
 
-// DiscoverRegistries asks the tools of a new sandbox for their registries, unless its image
-// has been asked. It must come before any of the user's code has run there.
+// DiscoverRegistries asks the package managers in a new sandbox for their registries, unless those of its image
+// are already known. It must be called before any of the user's code has run in the sandbox.
 func (s *Service) DiscoverRegistries(ctx context.Context, l *link.Link, image func() (string, error)) error {
 	if !slices.Contains(s.Presets, "packages") || !l.Supports(link.CapNetwork) {
 		return nil
@@ -108,14 +110,14 @@ func (s *Service) DiscoverRegistries(ctx context.Context, l *link.Link, image fu
 	defer cancel()
 	var unanswered atomic.Bool
 	run := func(ctx context.Context, argv ...string) string {
-		text, answered := askTool(ctx, l, argv)
+		text, answered := runImageTool(ctx, l, argv)
 		unanswered.CompareAndSwap(false, !answered)
 		return text
 	}
 	found := imageRegistries{packages.InForce(asking, run), packages.Chosen(asking, run)}
 	if unanswered.Load() {
 		s.Log.Warn("the image's tools did not all say which registries they use; the next sandbox is asked again")
-		// A whole answer about an earlier image is the better guess.
+		// A complete answer from an earlier image is a better guess than this partial answer.
 		if s.image == "" {
 			s.allowRegistries(found)
 		}
@@ -130,8 +132,8 @@ func (s *Service) DiscoverRegistries(ctx context.Context, l *link.Link, image fu
 	return s.Store.SaveImageRegistries(ctx, store.ImageRegistries{Image: id, JSON: string(data)})
 }
 
-// askTool counts a tool that is missing, or fails, as having answered.
-func askTool(ctx context.Context, l *link.Link, argv []string) (text string, answered bool) {
+// runImageTool runs a command in the sandbox. A command that is missing or fails still counts as answered.
+func runImageTool(ctx context.Context, l *link.Link, argv []string) (text string, answered bool) {
 	out, err := guestclient.Call(ctx, guestclient.On(l), link.RunImageTool{Argv: argv}, discoveryTimeout)
 	return out.Text, !errors.Is(err, guestclient.ErrNoAnswer) && !errors.Is(err, guestclient.ErrProtocol)
 }

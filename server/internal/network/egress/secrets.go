@@ -16,60 +16,65 @@ import (
 )
 
 const (
-	// slowSource is the wait for a secret's value after which the user is told of it.
-	slowSource = 2 * time.Second
-	// maxPlaceholders bounds those that are read in one request.
+	// slowSecretDelay is how long fetching a secret's value may take before the user is told about the wait.
+	slowSecretDelay = 2 * time.Second
+	// maxPlaceholders is the most placeholders that are read from one request.
 	maxPlaceholders = 32
 )
 
 var (
 	placeholder = regexp.MustCompile(secret.Placeholder + `(\w*)`)
-	// credentials are dropped from a request that gets a secret, or a program could
-	// act on the same host as someone else.
-	credentials = []string{"Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token"}
-	// overrides would make it another request than the one that was checked.
-	overrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "X-Host"}
+	// credentialHeaders are removed from a request that gets a secret. Otherwise a program could act as someone
+	// else on the same host.
+	credentialHeaders = []string{
+		"Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token",
+	}
+	// overrideHeaders are removed too, because they make a host handle a different request from the one that was
+	// checked.
+	overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "X-Host"}
 )
 
-// forwardWithSecrets looks at the bindings anew for each request.
+// forwardWithSecrets adds the secrets that apply to a request, and sends it. It reads the bindings again for each
+// request.
 func (p *proxy) forwardWithSecrets(r *http.Request) (*http.Response, error) {
 	bound, path := p.secrets(), binding.Normalise(r.URL.EscapedPath())
 	repository := binding.Repository(r.Method, p.request.Subject, path, r.URL.RawQuery)
-	due := slices.DeleteFunc(slices.Clone(bound), func(b secret.Bound) bool {
+	applicable := slices.DeleteFunc(slices.Clone(bound), func(b secret.Bound) bool {
 		return !binding.Covers(b.Binding, r.Method, path) || b.Git && repository == ""
 	})
 	named := placeholders(r.Header)
-	if due = onePerHeader(due, named); len(due) == 0 && len(named) > 0 {
+	applicable = onePerHeader(applicable, named)
+	if len(applicable) == 0 && len(named) > 0 {
 		return nil, denied("its secret is not bound to this method and path")
 	}
-	// What is compressed cannot be searched for a secret.
+	// A compressed reply cannot be searched for a secret.
 	r.Header.Set("Accept-Encoding", "identity")
 	r.Header.Del("Sec-Websocket-Extensions")
 
-	if slices.ContainsFunc(due, func(b secret.Bound) bool { return b.Git }) && !p.confirmed[repository] {
-		request := approval.Request{Caller: p.who, Kind: protocol.AskGit, Subject: repository}
+	if slices.ContainsFunc(applicable, func(b secret.Bound) bool { return b.Git }) && !p.confirmed[repository] {
+		request := approval.Request{Caller: p.caller, Kind: protocol.AskGit, Subject: repository}
 		if p.Gate.Judge(request).Verdict != protocol.VerdictAllow {
-			// A public repository needs no secret, and so no question.
+			// A public repository needs no secret, so try without it before prompting the user.
 			resp, err := p.sendMasked(r, bound)
 			if err != nil || resp.StatusCode != http.StatusUnauthorized || r.Method != http.MethodGet || r.ContentLength != 0 {
 				return resp, err
 			}
 			_ = resp.Body.Close()
 		}
-		if _, refused := p.ask(r.Context(), request); refused != nil {
+		if _, refused := p.askGate(r.Context(), request); refused != nil {
 			refused.reason = "git may not use the token for " + repository + ": " + refused.reason
 			return nil, refused
 		}
 		p.confirmed[repository] = true
 	}
 	r = r.Clone(r.Context())
-	if err := p.addSecrets(r, due, path); err != nil {
+	if err := p.addSecrets(r, applicable, path); err != nil {
 		return nil, err
 	}
 	return p.sendMasked(r, bound)
 }
 
-// placeholders returns the names of the secrets that a request stands in for.
+// placeholders returns the names of the secrets whose placeholders appear in the headers.
 func placeholders(h http.Header) (names []string) {
 	_, password, _ := (&http.Request{Header: h}).BasicAuth()
 	texts := []string{password}
@@ -82,8 +87,9 @@ func placeholders(h http.Header) (names []string) {
 	return names
 }
 
-// onePerHeader prefers a secret that the request names, and then one for its project alone.
-func onePerHeader(due []secret.Bound, named []string) []secret.Bound {
+// onePerHeader picks one secret for each header. It prefers a secret that the request names, and then a secret
+// that is bound to this project only.
+func onePerHeader(applicable []secret.Bound, named []string) []secret.Bound {
 	rank := func(b secret.Bound) int {
 		switch {
 		case slices.Contains(named, b.Name):
@@ -93,12 +99,12 @@ func onePerHeader(due []secret.Bound, named []string) []secret.Bound {
 		}
 		return 2
 	}
-	slices.SortStableFunc(due, func(a, b secret.Bound) int { return cmp.Or(cmp.Compare(a.Header, b.Header), rank(a)-rank(b)) })
-	return slices.CompactFunc(due, func(a, b secret.Bound) bool { return a.Header == b.Header })
+	slices.SortStableFunc(applicable, func(a, b secret.Bound) int { return cmp.Or(cmp.Compare(a.Header, b.Header), rank(a)-rank(b)) })
+	return slices.CompactFunc(applicable, func(a, b secret.Bound) bool { return a.Header == b.Header })
 }
 
-func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) error {
-	if len(due) == 0 {
+func (p *proxy) addSecrets(r *http.Request, applicable []secret.Bound, path string) error {
+	if len(applicable) == 0 {
 		return nil
 	}
 	// A part of a reply could hold a part of the secret, which masking would miss.
@@ -107,18 +113,19 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 	for name := range r.Header {
 		// CGI reads an underscore as a hyphen.
 		plain := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-		if slices.Contains(credentials, plain) || slices.Contains(overrides, plain) || slices.ContainsFunc(due, func(b secret.Bound) bool { return b.Header == plain }) {
+		carriesSecret := slices.ContainsFunc(applicable, func(b secret.Bound) bool { return b.Header == plain })
+		if carriesSecret || slices.Contains(credentialHeaders, plain) || slices.Contains(overrideHeaders, plain) {
 			delete(r.Header, name)
 		}
 	}
-	for _, b := range due {
-		slow := time.AfterFunc(slowSource, func() {
+	for _, b := range applicable {
+		slow := time.AfterFunc(slowSecretDelay, func() {
 			p.Log.Warn("a request is waiting for a secret's command, which may be asking to be unlocked", "secret", b.Name)
-			p.note(protocol.VerdictAsk, "waiting for the command that gives the secret "+b.Name)
+			p.setVerdict(protocol.VerdictAsk, "waiting for the command that gives the secret "+b.Name)
 		})
 		value, err := b.Value()
 		if !slow.Stop() {
-			p.note(protocol.VerdictAllow, p.grant.Reason)
+			p.setVerdict(protocol.VerdictAllow, p.grant.Reason)
 		}
 		if err != nil {
 			p.Log.Error("a secret cannot be read", "secret", b.Name, "error", err)
@@ -131,7 +138,7 @@ func (p *proxy) addSecrets(r *http.Request, due []secret.Bound, path string) err
 		}
 		r.Header.Set(b.Header, binding.Credential(b.Binding, value))
 		if len(b.Paths) > 0 || b.Git {
-			r.URL.Path, r.URL.RawPath = binding.Forms(path) // The host gets the very path that was checked.
+			r.URL.Path, r.URL.RawPath = binding.Forms(path) // The host gets exactly the path that was checked.
 		}
 		p.traffic.update(func() { p.flow.Secret = b.Name })
 	}

@@ -26,7 +26,8 @@ func withSecret(t *testing.T, b protocol.Binding) *fixture {
 	f := newFixture(t)
 	f.allow("site.test", "")
 	b.Host = "site.test"
-	testenv.Check(t, f.service.Vault.Set(t.Context(), "alice", protocol.NewSecret{Name: "KEY", Value: key, Bindings: []protocol.Binding{b}}))
+	req := protocol.NewSecret{Name: "KEY", Value: key, Bindings: []protocol.Binding{b}}
+	testenv.Check(t, f.service.Vault.Set(t.Context(), "alice", req))
 	f.attach()
 	return f
 }
@@ -39,7 +40,8 @@ func TestEveryRequestOnAConnectionIsChecked(t *testing.T) {
 	f.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI, " ", r.Header) })
 	conn := f.dialTLS("site.test", "site.test")
 	const with, without = " map[Accept-Encoding:[identity] Authorization:[Bearer " + stars + "]]", " map[Accept-Encoding:[identity]]"
-	f.want(conn, "GET /x/..//v1/%61?q=%2F HTTP/1.1\nHost: site.test\nCookie: a=b\nRange: bytes=0-9\nX_Api_Key: other\nX-HTTP-Method-Override: DELETE\nConnection: Authorization\n\n", "/v1/a?q=%2F"+with)
+	f.want(conn, "GET /x/..//v1/%61?q=%2F HTTP/1.1\nHost: site.test\nCookie: a=b\nRange: bytes=0-9\n"+
+		"X_Api_Key: other\nX-HTTP-Method-Override: DELETE\nConnection: Authorization\n\n", "/v1/a?q=%2F"+with)
 	f.want(conn, "GET /v1/@a%2fb HTTP/1.1\nHost: site.test\n\n", "/v1/@a%2Fb"+with)
 	f.want(conn, "GET /admin HTTP/1.1\nHost: site.test\n\n", "/admin"+without)
 	f.want(conn, "PUT /v2 HTTP/1.1\nHost: site.test\nAuthorization: Bearer carrel-placeholder-KEY\n\n", "not bound to this method and path")
@@ -70,7 +72,8 @@ func TestASecretIsMaskedInEveryPartOfAReply(t *testing.T) {
 	for coding, masked := range map[string]int{"identity": 3, "gzip": 3, "br": 0} {
 		conn := f.dialTLS("site.test", "site.test")
 		testenv.Must(fmt.Fprintf(conn, "GET /%s HTTP/1.1\r\nHost: site.test\r\nConnection: close\r\n\r\n", coding))(t)
-		if got := string(testenv.Must(io.ReadAll(conn))(t)); strings.Contains(strings.ToLower(got), key) || strings.Count(got, stars) != masked {
+		got := string(testenv.Must(io.ReadAll(conn))(t))
+		if strings.Contains(strings.ToLower(got), key) || strings.Count(got, stars) != masked {
 			t.Errorf("%s: got %q", coding, got)
 		}
 	}
@@ -132,19 +135,22 @@ func TestAWebSocketGetsTheSecretToo(t *testing.T) {
 		_, _ = conn.NetConn().Write([]byte("late"))
 	}
 	_ = conn.Close()
-	testenv.Eventually(t, "the end", func() bool { return f.service.Traffic(f.who.Session)[0].Open == 0 })
+	testenv.Eventually(t, "the end", func() bool { return f.service.Traffic(f.caller.Session)[0].Open == 0 })
 }
 
 func TestOfSeveralSecretsTheOneThatIsMeantIsSent(t *testing.T) {
 	f := withSecret(t, protocol.Binding{})
-	for name, project := range map[string]string{"KEY2": "", "LOCAL": f.who.Project.ID} {
+	for name, project := range map[string]string{"KEY2": "", "LOCAL": f.caller.Project.ID} {
 		req := protocol.NewSecret{Name: name, Value: "made-up-" + name, Bindings: []protocol.Binding{{Host: "site.test", Project: project}}}
 		testenv.Check(t, f.service.Vault.Set(t.Context(), "alice", req))
 	}
 	f.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "got %s.", strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer made-up-"))
 	})
-	for credential, want := range map[string]string{"carrel-placeholder-KEY": "key-0123", "carrel-placeholder-KEY2": "KEY2", "other": "LOCAL"} {
-		f.want(f.dialTLS("site.test", "site.test"), "GET / HTTP/1.1\nHost: site.test\nAuthorization: Bearer "+credential+"\n\n", "got "+want+".")
+	for credential, want := range map[string]string{
+		"carrel-placeholder-KEY": "key-0123", "carrel-placeholder-KEY2": "KEY2", "other": "LOCAL",
+	} {
+		request := "GET / HTTP/1.1\nHost: site.test\nAuthorization: Bearer " + credential + "\n\n"
+		f.want(f.dialTLS("site.test", "site.test"), request, "got "+want+".")
 	}
 }

@@ -12,49 +12,50 @@ import (
 	"time"
 )
 
-// maxAhead bounds what is read of a connection before it is allowed.
-const maxAhead = 128 << 10
+// maxPeek is the most that is read from a connection before it is allowed.
+const maxPeek = 128 << 10
 
-var errTooFarAhead = errors.New("the program has sent too much to look at")
+var errPeekLimit = errors.New("the program has sent too much to look at")
 
-// inbound is a program's connection, whose first bytes can be looked at and then still be read.
-type inbound struct {
+// peekConn is a program's connection. Its first bytes can be inspected and are still returned by Read.
+type peekConn struct {
 	net.Conn
-	ahead []byte
+	peeked []byte
 }
 
-func (in *inbound) Read(p []byte) (int, error) {
-	if len(in.ahead) == 0 {
+func (in *peekConn) Read(p []byte) (int, error) {
+	if len(in.peeked) == 0 {
 		return in.Conn.Read(p)
 	}
-	n := copy(p, in.ahead)
-	if in.ahead = in.ahead[n:]; len(in.ahead) == 0 {
-		in.ahead = nil
+	n := copy(p, in.peeked)
+	in.peeked = in.peeked[n:]
+	if len(in.peeked) == 0 {
+		in.peeked = nil
 	}
 	return n, nil
 }
 
-// more waits for more bytes, and keeps them.
-func (in *inbound) more() error {
-	if len(in.ahead) >= maxAhead {
-		return errTooFarAhead
+// peekMore waits for more bytes, and appends them to in.peeked.
+func (in *peekConn) peekMore() error {
+	if len(in.peeked) >= maxPeek {
+		return errPeekLimit
 	}
-	in.ahead = slices.Grow(in.ahead, 4<<10)
-	n, err := in.Conn.Read(in.ahead[len(in.ahead):cap(in.ahead)])
-	in.ahead = in.ahead[:len(in.ahead)+n]
+	in.peeked = slices.Grow(in.peeked, 4<<10)
+	n, err := in.Conn.Read(in.peeked[len(in.peeked):cap(in.peeked)])
+	in.peeked = in.peeked[:len(in.peeked)+n]
 	return err
 }
 
 // watch calls gone if the program hangs up before stop is called.
-func (in *inbound) watch(gone func()) (stop func()) {
+func (in *peekConn) watch(gone func()) (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		err := in.more()
+		err := in.peekMore()
 		for err == nil {
-			err = in.more()
+			err = in.peekMore()
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, errTooFarAhead) {
+		if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, errPeekLimit) {
 			gone()
 		}
 	}()
@@ -65,53 +66,55 @@ func (in *inbound) watch(gone func()) (stop func()) {
 	}
 }
 
-// speech is the protocol that a program speaks.
-type speech int
+// appProtocol is the application protocol that a program uses.
+type appProtocol int
 
 const (
-	unknown speech = iota
-	speaksTLS
-	speaksHTTP
-	speaksSSH
+	protocolUnknown appProtocol = iota
+	protocolTLS
+	protocolHTTP
+	protocolSSH
 )
 
-// requestStart is how a request line begins, as far as the first maxStart bytes show.
+// requestStart matches text that can begin an HTTP request line. It is applied to the first maxStart bytes.
 var requestStart = regexp.MustCompile(`^\s*([!-~]+([ \t].*)?)?$`)
 
 const (
-	// tlsHandshake is the first byte of one.
+	// tlsHandshake is the first byte of a TLS handshake record.
 	tlsHandshake = 0x16
 	maxStart     = 64
 	httpVersion  = " HTTP/"
 )
 
-// firstLine returns as much of it as there is, without the empty lines before it.
+// firstLine returns the first line that is not empty, which may be incomplete.
 func firstLine(data []byte) (line []byte, whole bool) {
 	line, _, whole = bytes.Cut(bytes.TrimLeft(data, "\r\n"), []byte("\n"))
 	return line, whole
 }
 
-// undecided reports whether more bytes could still make a request line of those so far.
-func (in *inbound) undecided() bool {
-	_, whole := firstLine(in.ahead)
-	return !whole && requestStart.Match(in.ahead[:min(len(in.ahead), maxStart)])
+// couldBeHTTP reports whether the peeked bytes are an incomplete line that could still become a request line.
+func (in *peekConn) couldBeHTTP() bool {
+	_, whole := firstLine(in.peeked)
+	return !whole && requestStart.Match(in.peeked[:min(len(in.peeked), maxStart)])
 }
 
 var errLateRequest = errors.New("an HTTP request came too slowly to be checked")
 
-// noRequest passes on a connection that was undecided, unless it turns out to be HTTP.
-type noRequest struct {
+// lateHTTPGuard relays a connection whose first line was incomplete, and fails if that line turns out to be an
+// HTTP request.
+type lateHTTPGuard struct {
 	io.Reader
 	// tail is the end of the first line so far.
 	tail    []byte
 	settled bool
 }
 
-func (r *noRequest) Read(p []byte) (int, error) {
+func (r *lateHTTPGuard) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if !r.settled {
 		var line []byte
-		if line, r.settled = firstLine(append(r.tail, p[:n]...)); bytes.Contains(line, []byte(httpVersion)) {
+		line, r.settled = firstLine(append(r.tail, p[:n]...))
+		if bytes.Contains(line, []byte(httpVersion)) {
 			return 0, errLateRequest
 		}
 		r.tail = line[max(len(line)-len(httpVersion), 0):]
@@ -119,46 +122,48 @@ func (r *noRequest) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// sniff reads as much as it takes to tell the protocol, and the server name of TLS.
-func (in *inbound) sniff() (_ speech, serverName string) {
+// sniff peeks at enough bytes to identify the protocol. For TLS it also returns the server name.
+func (in *peekConn) sniff() (_ appProtocol, serverName string) {
 	switch {
-	case len(in.ahead) == 0:
-	case in.ahead[0] == tlsHandshake:
+	case len(in.peeked) == 0:
+	case in.peeked[0] == tlsHandshake:
 		var hello *tls.ClientHelloInfo
-		_ = tls.Server(&lookahead{inbound: in}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
+		_ = tls.Server(&peekReader{peekConn: in}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello = info
 			return nil, io.EOF
 		}}).Handshake()
 		if hello != nil {
-			return speaksTLS, hello.ServerName
+			return protocolTLS, hello.ServerName
 		}
 	default:
-		for in.undecided() && in.more() == nil {
+		for in.couldBeHTTP() && in.peekMore() == nil {
 		}
-		if line, _ := firstLine(in.ahead); bytes.Contains(line, []byte(httpVersion)) && requestStart.Match(line[:min(len(line), maxStart)]) {
-			return speaksHTTP, ""
-		} else if bytes.HasPrefix(in.ahead, []byte("SSH-")) {
-			return speaksSSH, ""
+		line, _ := firstLine(in.peeked)
+		if bytes.Contains(line, []byte(httpVersion)) && requestStart.Match(line[:min(len(line), maxStart)]) {
+			return protocolHTTP, ""
+		}
+		if bytes.HasPrefix(in.peeked, []byte("SSH-")) {
+			return protocolSSH, ""
 		}
 	}
-	return unknown, ""
+	return protocolUnknown, ""
 }
 
-// lookahead reads an inbound without using it up, and writes nowhere.
-type lookahead struct {
-	*inbound
+// peekReader reads a peekConn without consuming its bytes, and discards writes.
+type peekReader struct {
+	*peekConn
 	at int
 }
 
-func (l *lookahead) Read(p []byte) (int, error) {
-	for l.at == len(l.ahead) {
-		if err := l.more(); err != nil {
+func (l *peekReader) Read(p []byte) (int, error) {
+	for l.at == len(l.peeked) {
+		if err := l.peekMore(); err != nil {
 			return 0, err
 		}
 	}
-	n := copy(p, l.ahead[l.at:])
+	n := copy(p, l.peeked[l.at:])
 	l.at += n
 	return n, nil
 }
 
-func (*lookahead) Write(p []byte) (int, error) { return len(p), nil }
+func (*peekReader) Write(p []byte) (int, error) { return len(p), nil }

@@ -29,11 +29,11 @@ func clientHello(name string) []byte {
 	return conn.sent.Bytes()
 }
 
-// sniffed fails unless looking at the bytes leaves all of them to be read, and sends none.
-func sniffed(t rapid.TB, data []byte, cut int) (speech, string) {
+// sniffed sniffs data that arrives in two reads. It fails the test if sniffing consumes or sends any byte.
+func sniffed(t rapid.TB, data []byte, cut int) (appProtocol, string) {
 	conn := &recording{from: io.MultiReader(bytes.NewReader(data[:cut]), bytes.NewReader(data[cut:]))}
-	in := &inbound{Conn: conn}
-	_ = in.more()
+	in := &peekConn{Conn: conn}
+	_ = in.peekMore()
 	kind, name := in.sniff()
 	if got, _ := io.ReadAll(in); !bytes.Equal(got, data) || conn.sent.Len() > 0 {
 		t.Fatalf("%q became %q, and %q was sent", data, got, conn.sent.Bytes())
@@ -44,11 +44,11 @@ func sniffed(t rapid.TB, data []byte, cut int) (speech, string) {
 func TestTheFirstBytesReadTheSameHoweverTheyAreCut(t *testing.T) {
 	hello := clientHello("a.test")
 	rapid.Check(t, func(t *rapid.T) {
-		if kind, name := sniffed(t, hello, rapid.IntRange(1, len(hello)).Draw(t, "cut")); kind != speaksTLS || name != "a.test" {
+		if kind, name := sniffed(t, hello, rapid.IntRange(1, len(hello)).Draw(t, "cut")); kind != protocolTLS || name != "a.test" {
 			t.Fatalf("got %v for %q", kind, name)
 		}
 		request := []byte("OPTIONS /a HTTP/1.1\r\nHost: a.test\r\n\r\n")
-		if kind, _ := sniffed(t, request, rapid.IntRange(1, len(request)).Draw(t, "cut")); kind != speaksHTTP {
+		if kind, _ := sniffed(t, request, rapid.IntRange(1, len(request)).Draw(t, "cut")); kind != protocolHTTP {
 			t.Fatalf("got %v", kind)
 		}
 	})

@@ -20,10 +20,10 @@ type traffic struct {
 	byTarget map[string]*flow
 }
 
-// flow is a session's dealings with one host and port.
+// flow holds a session's counters and latest verdict for one host and port.
 type flow struct {
 	sent, received atomic.Int64
-	// Guarded by the traffic's lock.
+	// Guarded by traffic.mu.
 	protocol.Traffic
 }
 
@@ -32,8 +32,9 @@ func (t *traffic) begin(host string, port uint16, now time.Time) (f *flow, end f
 	target := subject(host, port)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if f = t.byTarget[target]; f == nil {
-		t.makeRoom()
+	f = t.byTarget[target]
+	if f == nil {
+		t.evictIfFull()
 		f = &flow{Traffic: protocol.Traffic{Host: host, Port: int(port)}}
 		t.byTarget[target] = f
 	}
@@ -41,14 +42,19 @@ func (t *traffic) begin(host string, port uint16, now time.Time) (f *flow, end f
 	return f, func() { t.update(func() { f.Open-- }) }
 }
 
-// makeRoom forgets what moved no bytes first, so that a flood of refusals hides nothing.
-func (t *traffic) makeRoom() {
+// evictIfFull removes one flow from a full list. It prefers closed flows, and then flows that sent nothing, so
+// that a flood of refusals cannot push out real traffic. The caller must hold t.mu.
+func (t *traffic) evictIfFull() {
 	if len(t.byTarget) < maxFlows {
 		return
 	}
 	delete(t.byTarget, slices.MinFunc(slices.Collect(maps.Keys(t.byTarget)), func(x, y string) int {
 		a, b := t.byTarget[x], t.byTarget[y]
-		return cmp.Or(cmp.Compare(min(a.Open, 1), min(b.Open, 1)), cmp.Compare(min(a.sent.Load(), 1), min(b.sent.Load(), 1)), a.At.Compare(b.At))
+		return cmp.Or(
+			cmp.Compare(min(a.Open, 1), min(b.Open, 1)),
+			cmp.Compare(min(a.sent.Load(), 1), min(b.sent.Load(), 1)),
+			a.At.Compare(b.At),
+		)
 	}))
 }
 
@@ -63,7 +69,8 @@ func (t *traffic) list() []protocol.Traffic {
 	defer t.mu.Unlock()
 	list := []protocol.Traffic{}
 	for _, f := range t.byTarget {
-		if f.Sent, f.Received = f.sent.Load(), f.received.Load(); f.Verdict != "" {
+		f.Sent, f.Received = f.sent.Load(), f.received.Load()
+		if f.Verdict != "" {
 			list = append(list, f.Traffic)
 		}
 	}

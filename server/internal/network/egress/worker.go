@@ -17,44 +17,45 @@ import (
 
 // Worker is the egress of a container that runs tools. It reaches only the hosts of the call in progress.
 type Worker struct {
-	routes []link.Route
-	lease  atomic.Pointer[lease]
+	routes   []link.Route
+	toolCall atomic.Pointer[toolCall]
 }
 
-// lease is one call's hosts.
-type lease struct {
-	ctx   context.Context
-	who   identity.Caller
-	tool  string
-	hosts []string
+// toolCall is a call of a tool, with the hosts that it may reach.
+type toolCall struct {
+	ctx    context.Context
+	caller identity.Caller
+	tool   string
+	hosts  []string
 }
 
-// AttachWorker serves a worker's link. Hosts are all that its calls may be lent.
+// AttachWorker serves a worker's link. The hosts are all those that any of the worker's calls may be allowed to
+// reach.
 func (s *Service) AttachWorker(l *link.Link, project store.Project, hosts []string) (*Worker, error) {
-	w, who := &Worker{}, identity.Caller{Project: project}
-	w.lease.Store(&lease{who: who})
+	w, caller := &Worker{}, identity.Caller{Project: project}
+	w.toolCall.Store(&toolCall{caller: caller})
 	for _, host := range hosts {
 		if p, err := hostname.Parse(host); err == nil {
 			w.routes = append(w.routes, link.Route{Host: p.Host(), Port: uint16(cmp.Or(p.Port, 443))})
 		}
 	}
-	return w, (&sandbox{Service: s, who: who, link: l, worker: w, traffic: &traffic{byTarget: map[string]*flow{}}}).attach()
+	return w, (&sandbox{Service: s, caller: caller, link: l, worker: w, traffic: &traffic{byTarget: map[string]*flow{}}}).attach()
 }
 
-// Lend lets the worker reach some hosts. Taking them back also ends its connections.
-func (w *Worker) Lend(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func()) {
+// Lend lets the worker reach some hosts until revoke is called. Revoking also closes the call's connections.
+func (w *Worker) Lend(ctx context.Context, caller identity.Caller, tool string, hosts []string) (revoke func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	w.lease.Store(&lease{ctx, who, tool, hosts})
+	w.toolCall.Store(&toolCall{ctx, caller, tool, hosts})
 	return func() {
-		w.lease.Store(&lease{who: who})
+		w.toolCall.Store(&toolCall{caller: caller})
 		cancel()
 	}
 }
 
-// leased grants a connection that the call's tool declares, unless a rule denies it.
-func (c *connection) leased() (*approval.Grant, *refusal) {
+// grantForTool grants a connection to a host that the running tool declares, unless a rule denies the host.
+func (c *connection) grantForTool() (*approval.Grant, *refusal) {
 	target := c.request.Subject
-	if c.port == 80 || !slices.ContainsFunc(c.lease.hosts, func(host string) bool { return hostname.Covers(host, target) }) {
+	if c.port == 80 || !slices.ContainsFunc(c.toolCall.hosts, func(host string) bool { return hostname.Covers(host, target) }) {
 		return nil, denied("a worker reaches only the hosts that the tool in progress declares, and never on port 80")
 	}
 	judged := c.Gate.Judge(c.request)
@@ -62,9 +63,9 @@ func (c *connection) leased() (*approval.Grant, *refusal) {
 		return nil, denied(judged.Reason)
 	}
 	grant := &approval.Grant{Context: c.ctx}
-	grant.Reason = "the tool " + c.lease.tool + " declares it"
+	grant.Reason = "the tool " + c.toolCall.tool + " declares it"
 	for _, rule := range c.ForTools {
-		if (approval.Rule{Rule: rule}).Reaches(c.lease.who) && hostname.Covers(rule.Subject, target) {
+		if (approval.Rule{Rule: rule}).Reaches(c.toolCall.caller) && hostname.Covers(rule.Subject, target) {
 			grant.Extras = append(grant.Extras, rule.Extra)
 		}
 	}
@@ -72,6 +73,6 @@ func (c *connection) leased() (*approval.Grant, *refusal) {
 	if c.Receipts.FoldOn(target, c.Gate.Receipt(c.request, audit.Allow, grant.Reason)) != nil {
 		return nil, failed("the server could not write the receipt")
 	}
-	context.AfterFunc(c.lease.ctx, c.end)
+	context.AfterFunc(c.toolCall.ctx, c.end)
 	return grant, nil
 }

@@ -1,4 +1,4 @@
-// Package hostname gives each host name, and each pattern for some, one spelling.
+// Package hostname parses host names and host patterns into one canonical form, and matches them.
 package hostname
 
 import (
@@ -15,7 +15,7 @@ const maxName = 253
 
 var (
 	label = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_-]{0,61}[A-Za-z0-9_])?$`)
-	// number is a last label that makes some resolvers read an address.
+	// number matches a last label that makes some resolvers read the name as an IP address.
 	number = regexp.MustCompile(`^(\d+|0x[0-9a-f]*)$`)
 )
 
@@ -38,7 +38,7 @@ func Canonical(text string) (string, error) {
 	return strings.ToLower(name), nil
 }
 
-// Pattern is a host, or all the hosts under one.
+// Pattern matches one host, or all the hosts under a domain.
 type Pattern struct {
 	Name string
 	// Wildcard covers the names under Name, at any depth, and not Name.
@@ -57,7 +57,8 @@ func Parse(text string) (p Pattern, err error) {
 	}
 	if strings.Contains(text, "@") {
 		return p, errors.New("name the host alone, with no user or password")
-	} else if strings.ContainsAny(text, "/?#") {
+	}
+	if strings.ContainsAny(text, "/?#") {
 		return p, errors.New("name the host alone, with no path")
 	}
 	name, digits, hasPort := strings.Cut(text, ":")
@@ -68,8 +69,9 @@ func Parse(text string) (p Pattern, err error) {
 		}
 		p.Port = int(port)
 	}
-	if name, p.Wildcard = strings.CutPrefix(name, "*."); strings.Contains(name, "*") {
-		return p, errors.New(`a wildcard stands only at the start of a domain, as in "*.example.com"`)
+	name, p.Wildcard = strings.CutPrefix(name, "*.")
+	if strings.Contains(name, "*") {
+		return p, errors.New(`a wildcard is allowed only at the start of a domain, as in "*.example.com"`)
 	}
 	if p.Name, err = Canonical(name); err != nil {
 		return p, err
@@ -80,7 +82,7 @@ func Parse(text string) (p Pattern, err error) {
 	return p, nil
 }
 
-// Local reports whether it is localhost or under it, which in a sandbox is its own.
+// Local reports whether the name is localhost or under it. In a sandbox such a name means the sandbox itself.
 func (p Pattern) Local() bool { return strings.HasSuffix("."+p.Name, ".localhost") }
 
 // Host is the pattern without its port.
@@ -109,7 +111,7 @@ func Covers(pattern, target string) bool {
 	return name == host || wildcard && strings.HasSuffix(name, suffix)
 }
 
-// Bars is Covers for a pattern that denies, where no port means every port.
+// Bars is Covers for the pattern of a deny rule, in which no port means every port.
 func Bars(pattern, target string) bool {
 	if !strings.Contains(pattern, ":") {
 		name, _, _ := strings.Cut(target, ":")

@@ -67,7 +67,8 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		_, notAddress := netip.ParseAddr(p.Name)
-		if again, err := Parse(p.String()); again != p || err != nil || notAddress == nil || strings.Trim(p.Name, "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" {
+		again, err := Parse(p.String())
+		if again != p || err != nil || notAddress == nil || strings.Trim(p.Name, "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" {
 			t.Fatalf("%q read as %+v, then as %+v, %v", text, p, again, err)
 		}
 	})

@@ -14,18 +14,19 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/network/hostname"
 )
 
-// Run returns what a tool prints, or "" if it is missing or fails. It must run
-// where no project has a say.
+// Run returns a command's output, or "" if the command is missing or fails. It must run the command where no
+// project's files can influence it.
 type Run func(ctx context.Context, argv ...string) string
 
-// Settings are the tools' own, by their names. No address in them has a credential.
+// Settings holds each package manager's registry settings, under its own names for them. Credentials have been
+// removed from the URLs.
 type Settings struct {
 	NPM map[string]string `json:"npm"`
 	Go  map[string]string `json:"go"`
 	Pip map[string]string `json:"pip"`
-	// RootFiles are the files of certificates that they trust.
+	// RootFiles are the certificate files that the package managers trust.
 	RootFiles []string `json:"-"`
-	// Dropped names the settings that could not be parted from a password.
+	// Dropped names the settings that were left out because a password could not be removed from them.
 	Dropped []string `json:"-"`
 }
 
@@ -35,9 +36,9 @@ var goSettings = []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRI
 const pipDefaults = `from pip._internal.models.index import PyPI
 print(f"default.index-url='{PyPI.simple_url}'\ndefault.files='https://{PyPI.file_storage_domain}'")`
 
-// Chosen returns only what someone has set.
+// Chosen returns only the settings that someone has changed from their defaults.
 func Chosen(ctx context.Context, run Run) Settings {
-	out := each(ctx, run, []string{"npm", "config", "list"}, append([]string{"go", "env", "-json", "-changed"}, goSettings...),
+	out := runAll(ctx, run, []string{"npm", "config", "list"}, append([]string{"go", "env", "-json", "-changed"}, goSettings...),
 		[]string{"python3", "-I", "-m", "pip", "config", "list"})
 	if out[1] == "" {
 		out[1] = changedInOldGo(ctx, run)
@@ -47,25 +48,26 @@ func Chosen(ctx context.Context, run Run) Settings {
 
 // changedInOldGo stands in for "go env -changed", which came in Go 1.23.
 func changedInOldGo(ctx context.Context, run Run) string {
-	ask := append([]string{"go", "env", "-json"}, goSettings...)
-	out := each(ctx, run, ask, slices.Concat([]string{"env", "GOENV=off", "GOPROXY=", "GOSUMDB=", "GONOSUMDB=", "GONOPROXY=", "GOPRIVATE="}, ask))
+	goEnvCommand := append([]string{"go", "env", "-json"}, goSettings...)
+	withDefaults := []string{"env", "GOENV=off", "GOPROXY=", "GOSUMDB=", "GONOSUMDB=", "GONOPROXY=", "GOPRIVATE="}
+	out := runAll(ctx, run, goEnvCommand, slices.Concat(withDefaults, goEnvCommand))
 	var set, defaults map[string]string
 	if json.Unmarshal([]byte(out[0]), &set) != nil || json.Unmarshal([]byte(out[1]), &defaults) != nil {
 		return ""
 	}
 	maps.DeleteFunc(set, func(name, value string) bool { return value == defaults[name] })
-	changed, _ := json.Marshal(set) // Strings always can be.
+	changed, _ := json.Marshal(set) // Marshalling strings cannot fail.
 	return string(changed)
 }
 
-// InForce includes the defaults.
+// InForce returns the effective settings, including the defaults.
 func InForce(ctx context.Context, run Run) Settings {
-	out := each(ctx, run, []string{"npm", "config", "list", "--long"}, append([]string{"go", "env", "-json"}, goSettings...),
+	out := runAll(ctx, run, []string{"npm", "config", "list", "--long"}, append([]string{"go", "env", "-json"}, goSettings...),
 		[]string{"python3", "-I", "-m", "pip", "config", "list"}, []string{"python3", "-I", "-c", pipDefaults})
 	return parse(out[0], out[1], out[3]+"\n"+out[2])
 }
 
-func each(ctx context.Context, run Run, commands ...[]string) []string {
+func runAll(ctx context.Context, run Run, commands ...[]string) []string {
 	out := make([]string, len(commands))
 	var running sync.WaitGroup
 	for i, argv := range commands {
@@ -78,12 +80,12 @@ func each(ctx context.Context, run Run, commands ...[]string) []string {
 var (
 	npmLine = regexp.MustCompile(`(?m)^(registry|cafile|@[\w.-]+:registry) = "([^"\n]*)"\s*$`)
 	pipLine = regexp.MustCompile(`(?m)^(default|global|install|:env:)\.(index-url|extra-index-url|files|cert)='([^'\n]*)'\s*$`)
-	// pipSections has those that yield to others first.
+	// pipSections lists pip's sections, lowest precedence first.
 	pipSections = []string{"default", "global", "install", ":env:"}
 	address     = regexp.MustCompile(`(?i)https?://[^\s,|]+`)
 	withPort    = regexp.MustCompile(`(://[\w-]+\.[\w.-]+):\d+/`)
-	// spilt is an address whose password seems to run on past a "/", "?" or "#".
-	spilt = regexp.MustCompile(`://[^/?#\s,|]*[:@][^/?#\s,|]*[/?#][^\s,|]*@`)
+	// brokenUserinfo matches a URL whose password seems to contain an unescaped "/", "?" or "#".
+	brokenUserinfo = regexp.MustCompile(`://[^/?#\s,|]*[:@][^/?#\s,|]*[/?#][^\s,|]*@`)
 )
 
 func parse(npm, goEnv, pip string) Settings {
@@ -106,7 +108,8 @@ func parse(npm, goEnv, pip string) Settings {
 	delete(s.Pip, "cert")
 	for _, tool := range []map[string]string{s.NPM, s.Go, s.Pip} {
 		for name, value := range tool {
-			if tool[name] = address.ReplaceAllStringFunc(value, public); unclear(value) {
+			tool[name] = address.ReplaceAllStringFunc(value, stripCredentials)
+			if mayHidePassword(value) {
 				delete(tool, name)
 				s.Dropped = append(s.Dropped, name)
 			}
@@ -115,14 +118,15 @@ func parse(npm, goEnv, pip string) Settings {
 	return s
 }
 
-// unclear reports whether a setting may hold a password in a form that public would miss.
-func unclear(value string) bool {
-	return strings.Contains(address.ReplaceAllString(value, ""), "@") || spilt.MatchString(withPort.ReplaceAllString(value, "$1/")) ||
-		slices.ContainsFunc(address.FindAllString(value, -1), func(found string) bool { return public(found) == "" })
+// mayHidePassword reports whether a setting may hold a password in a form that stripCredentials would miss.
+func mayHidePassword(value string) bool {
+	return strings.Contains(address.ReplaceAllString(value, ""), "@") ||
+		brokenUserinfo.MatchString(withPort.ReplaceAllString(value, "$1/")) ||
+		slices.ContainsFunc(address.FindAllString(value, -1), func(found string) bool { return stripCredentials(found) == "" })
 }
 
-// public returns a URL without its user, password and query.
-func public(address string) string {
+// stripCredentials returns a URL without its user, password and query.
+func stripCredentials(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		return ""
@@ -130,11 +134,11 @@ func public(address string) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }
 
-// Hosts returns the registries as patterns for rules. Skipped are those at an
-// address or on localhost, which a sandbox cannot name.
+// Hosts returns the registries as patterns for rules. It skips those at an IP address or on localhost, which a
+// sandbox cannot reach by name.
 func (s Settings) Hosts() (hosts, skipped []string) {
 	values := slices.Concat(slices.Collect(maps.Values(s.NPM)), slices.Collect(maps.Values(s.Pip)), []string{s.Go["GOSUMDB"]})
-	// Go takes these with no scheme too.
+	// Go also accepts proxies with no scheme.
 	for proxy := range strings.FieldsFuncSeq(s.Go["GOPROXY"], func(r rune) bool { return r == ',' || r == '|' }) {
 		if !strings.Contains(proxy, ":/") && strings.Contains(proxy, ".") {
 			proxy = "https://" + proxy
@@ -160,16 +164,16 @@ func (s Settings) Hosts() (hosts, skipped []string) {
 	return slices.Compact(hosts), slices.Compact(skipped)
 }
 
-// longName is a part of a path that is too long to be a word.
-var longName = regexp.MustCompile(`://[^\s/]+/\S*?(\w{16,}|[[:xdigit:]-]{32,})`)
+// tokenLikeSegment matches a URL whose path has a segment that is too long to be a word.
+var tokenLikeSegment = regexp.MustCompile(`://[^\s/]+/\S*?(\w{16,}|[[:xdigit:]-]{32,})`)
 
 // MayHoldToken reports whether an address seems to have a credential in its path,
 // as those of some hosted registries do.
 func (s Settings) MayHoldToken() bool {
-	return longName.MatchString(strings.Join(s.Env(), " ") + " " + s.NPMRC())
+	return tokenLikeSegment.MatchString(strings.Join(s.Env(), " ") + " " + s.NPMRC())
 }
 
-// Env passes on Go's and pip's settings.
+// Env returns Go's and pip's settings as environment variables.
 func (s Settings) Env() (env []string) {
 	for name, value := range s.Go {
 		env = append(env, name+"="+value)
@@ -181,7 +185,8 @@ func (s Settings) Env() (env []string) {
 	return env
 }
 
-// NPMRC passes on npm's. As a file, unlike in variables, they yield to a project's own.
+// NPMRC returns npm's settings as an npmrc file. Unlike environment variables, a file lets a project's own
+// settings take precedence.
 func (s Settings) NPMRC() string {
 	var file strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(s.NPM)) {

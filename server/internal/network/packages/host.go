@@ -15,14 +15,14 @@ import (
 // toolTimeout bounds each run of one of the host's tools.
 const toolTimeout = 15 * time.Second
 
-// Host runs the operator's own tools, out of reach of what sandboxes write.
+// Host runs the operator's tools on the host, so that no file that a sandbox can write influences them.
 type Host struct {
 	Env []string
-	// Projects lists their folders.
+	// Projects returns the folders of all projects.
 	Projects func() []string
 }
 
-// inProject reports whether a path, or what it leads to, is in a project.
+// inProject reports whether a path, or the target of its symbolic links, is inside a project.
 func (h Host) inProject(path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
 	return slices.ContainsFunc(h.Projects(), func(dir string) bool {
@@ -30,8 +30,8 @@ func (h Host) inProject(path string) bool {
 	})
 }
 
-// Command prepares a program to run in "/". A project's virtual environment or
-// node_modules/.bin may be active, so all that leads into a project is dropped.
+// Command prepares a program to run in "/". A project's virtual environment or node_modules/.bin may be active, so
+// every variable and PATH entry that points into a project is dropped.
 func (h Host) Command(ctx context.Context, argv ...string) *exec.Cmd {
 	var env, search []string
 	for _, entry := range h.Env {
@@ -53,14 +53,15 @@ func (h Host) Command(ctx context.Context, argv ...string) *exec.Cmd {
 	for _, path := range candidates {
 		if _, err := exec.LookPath(path); err == nil && !h.inProject(path) {
 			cmd := exec.CommandContext(ctx, path, argv[1:]...)
-			cmd.Dir, cmd.Env, cmd.WaitDelay = "/", append(env, "PATH="+strings.Join(search, ":"), "GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false"), time.Second
+			cmd.Dir, cmd.WaitDelay = "/", time.Second
+			cmd.Env = append(env, "PATH="+strings.Join(search, ":"), "GOTOOLCHAIN=local", "NPM_CONFIG_UPDATE_NOTIFIER=false")
 			return cmd
 		}
 	}
 	return &exec.Cmd{Path: argv[0], Err: fmt.Errorf("%q is not a program on PATH, outside the projects", argv[0])}
 }
 
-// Run is a Run.
+// Run implements the Run type on the host.
 func (h Host) Run(ctx context.Context, argv ...string) string {
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
@@ -71,22 +72,25 @@ func (h Host) Run(ctx context.Context, argv ...string) string {
 	return string(out)
 }
 
-// Roots returns, as PEM, the certificates that were added to the host and those
-// in some more files. Each comes once, with no private key that lay beside it.
+// Roots returns, as PEM, the certificates that were added to the host and those in the given files. Each appears
+// once, and any private key in the same file is left out.
 func (h Host) Roots(files ...string) []byte {
 	for _, entry := range h.Env {
-		if name, value, _ := strings.Cut(entry, "="); name == "SSL_CERT_FILE" || name == "NODE_EXTRA_CA_CERTS" || name == "REQUESTS_CA_BUNDLE" {
+		name, value, _ := strings.Cut(entry, "=")
+		if name == "SSL_CERT_FILE" || name == "NODE_EXTRA_CA_CERTS" || name == "REQUESTS_CA_BUNDLE" {
 			files = append(files, value)
 		}
 	}
-	for _, pattern := range []string{"/usr/local/share/ca-certificates/*.crt", "/usr/local/share/ca-certificates/*/*.crt", "/etc/pki/ca-trust/source/anchors/*"} {
+	for _, pattern := range []string{
+		"/usr/local/share/ca-certificates/*.crt", "/usr/local/share/ca-certificates/*/*.crt", "/etc/pki/ca-trust/source/anchors/*",
+	} {
 		matches, _ := filepath.Glob(pattern) // The patterns are well formed.
 		files = append(files, matches...)
 	}
 	return Certificates(slices.DeleteFunc(files, h.inProject)...)
 }
 
-// Certificates gathers each certificate in the readable files once.
+// Certificates returns, as PEM, each distinct certificate in the files. It skips files that it cannot read.
 func Certificates(files ...string) []byte {
 	var bundle []byte
 	seen := map[string]bool{}

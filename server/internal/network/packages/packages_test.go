@@ -26,17 +26,20 @@ const (
 func TestRegistriesAreReadFromWhatTheToolsPrint(t *testing.T) {
 	s := parse(npmSample, goSample, pipSample)
 	hosts, skipped := s.Hosts()
-	if !slices.Equal(hosts, []string{"backup.test:8443", "corp.test:443", "env.test:443", "extra.test:80", "go.test:443", "sum.test:443"}) ||
-		!slices.Equal(skipped, []string{"10.0.0.5", "localhost:4873"}) {
+	wantHosts := []string{"backup.test:8443", "corp.test:443", "env.test:443", "extra.test:80", "go.test:443", "sum.test:443"}
+	if !slices.Equal(hosts, wantHosts) || !slices.Equal(skipped, []string{"10.0.0.5", "localhost:4873"}) {
 		t.Errorf("got %q, and skipped %q", hosts, skipped)
 	}
-	if env := s.Env(); len(env) != 4 || !slices.Contains(env, "PIP_INDEX_URL=https://env.test/simple") || s.RootFiles[0] != "/etc/corp.pem" {
+	env := s.Env()
+	if len(env) != 4 || !slices.Contains(env, "PIP_INDEX_URL=https://env.test/simple") || s.RootFiles[0] != "/etc/corp.pem" {
 		t.Errorf("got %q and %q", env, s.RootFiles)
 	}
 }
 
 func TestAnAddressIsPassedOnAsItIs(t *testing.T) {
-	for _, address := range []string{"https://a.test/projects/group%2Fapp/npm/", "https://a.test:8443/npm/@corp", "https://a.test/feed@Local/"} {
+	for _, address := range []string{
+		"https://a.test/projects/group%2Fapp/npm/", "https://a.test:8443/npm/@corp", "https://a.test/feed@Local/",
+	} {
 		if got := parse(`registry = "`+address+`"`, "", "").NPM["registry"]; got != address {
 			t.Errorf("%s became %q", address, got)
 		}
@@ -48,7 +51,10 @@ func TestAnOldGoStillTellsItsMirror(t *testing.T) {
 		if slices.Contains(argv, "-changed") {
 			return ""
 		}
-		return map[string]string{"go": `{"GOPROXY": "mirror.test", "GOSUMDB": "sum.test"}`, "env": `{"GOPROXY": "usual.test", "GOSUMDB": "sum.test"}`}[argv[0]]
+		return map[string]string{
+			"go":  `{"GOPROXY": "mirror.test", "GOSUMDB": "sum.test"}`,
+			"env": `{"GOPROXY": "usual.test", "GOSUMDB": "sum.test"}`,
+		}[argv[0]]
 	})
 	if !slices.Equal(got.Env(), []string{"GOPROXY=mirror.test"}) {
 		t.Errorf("got %+v", got)
@@ -56,14 +62,16 @@ func TestAnOldGoStillTellsItsMirror(t *testing.T) {
 }
 
 func TestATokenInAPathIsNoticed(t *testing.T) {
-	if parse(npmSample, goSample, pipSample).MayHoldToken() || !parse("", "", "global.index-url='https://a.test/madeUp0123456789/simple'").MayHoldToken() {
+	withToken := parse("", "", "global.index-url='https://a.test/madeUp0123456789/simple'")
+	if parse(npmSample, goSample, pipSample).MayHoldToken() || !withToken.MayHoldToken() {
 		t.Error("it is told of the wrong address")
 	}
 }
 
 func TestNoPasswordInAnAddressIsPassedOn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		password := rapid.StringMatching(`[a-z0-9%/?#@:,| ]{0,3}`).Draw(t, "before") + "hunter" + rapid.StringMatching(`[a-z0-9%/?#@:,| ]{0,3}`).Draw(t, "after")
+		punctuation := rapid.StringMatching(`[a-z0-9%/?#@:,| ]{0,3}`)
+		password := punctuation.Draw(t, "before") + "hunter" + punctuation.Draw(t, "after")
 		address := "https://me:" + password + "@mirror.test/simple?token=hunter"
 		s := parse(`registry = "`+address+`"`, fmt.Sprintf(`{"GOPROXY": %q}`, address), "global.index-url='"+address+"'")
 		if hosts, skipped := s.Hosts(); strings.Contains(fmt.Sprint(s.Env(), s.NPMRC(), hosts, skipped), "hunter") {
@@ -100,7 +108,9 @@ func TestNothingFromAProjectRunsOnTheHost(t *testing.T) {
 	}
 	t.Chdir(project)
 	host := Host{
-		Env:      []string{"PATH=.:" + project + ":" + tools, "KEPT=yes", "NODE_OPTIONS=--require=" + project + "/x.js", "VIRTUAL_ENV=" + project},
+		Env: []string{
+			"PATH=.:" + project + ":" + tools, "KEPT=yes", "NODE_OPTIONS=--require=" + project + "/x.js", "VIRTUAL_ENV=" + project,
+		},
 		Projects: func() []string { return []string{project} },
 	}
 	if got := host.Run(t.Context(), "npm") + host.Run(t.Context(), "linked") + host.Run(t.Context(), project+"/npm"); got != "/ yes \n" {

@@ -26,12 +26,13 @@ const (
 
 var (
 	errNotListening = errors.New("nothing is listening")
-	errBusy         = protocol.Errorf(protocol.CodeLimit, "the session's previews have %d connections open, which is the limit", link.MaxDials)
-	errNoAnswer     = protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not connect to the port")
+	errBusy         = protocol.Errorf(protocol.CodeLimit,
+		"the session's previews have %d connections open, which is the limit", link.MaxDials)
+	errNoAnswer = protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not connect to the port")
 )
 
-// newTransport reaches one sandbox and nothing else: it has no proxy, resolver
-// or socket, and never follows a redirect.
+// newTransport returns a transport that reaches one sandbox and nothing else. It uses no proxy, resolver or socket
+// of the host, and never follows a redirect.
 func newTransport(dial func(address string) (net.Conn, error)) *http.Transport {
 	return &http.Transport{
 		DialContext:            func(_ context.Context, _, address string) (net.Conn, error) { return dial(address) },
@@ -45,8 +46,8 @@ func newTransport(dial func(address string) (net.Conn, error)) *http.Transport {
 	}
 }
 
-// dial uses only the port of the address. The connection outlasts ctx.
-func (b *box) dial(ctx context.Context, address string) (net.Conn, error) {
+// dial connects to a port of the sandbox, and ignores the address's host. The context bounds only the connecting.
+func (b *sandbox) dial(ctx context.Context, address string) (net.Conn, error) {
 	_, digits, _ := net.SplitHostPort(address)
 	port, err := strconv.ParseUint(digits, 10, 16)
 	if err != nil {
@@ -67,7 +68,7 @@ func (b *box) dial(ctx context.Context, address string) (net.Conn, error) {
 	return &conn{Conn: pipe, release: sync.OnceFunc(func() { <-b.dials })}, nil
 }
 
-func (b *box) connect(ctx context.Context, port uint16) (*link.Pipe, error) {
+func (b *sandbox) connect(ctx context.Context, port uint16) (*link.Pipe, error) {
 	l, err := b.session.Guest().Link(ctx, link.CapDial)
 	if err != nil {
 		return nil, err
@@ -83,8 +84,9 @@ func (b *box) connect(ctx context.Context, port uint16) (*link.Pipe, error) {
 	return nil, errNoAnswer
 }
 
-// conn has no CloseWrite. With one, a WebSocket that the browser has closed would
-// keep its place for as long as the app leaves the other half open.
+// conn is a connection to the app that holds one of the sandbox's dial slots. It deliberately has no CloseWrite.
+// Otherwise a WebSocket that the browser has closed would hold its slot for as long as the app leaves the other
+// half open.
 type conn struct {
 	net.Conn
 	release func()

@@ -9,18 +9,18 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// site spells the origins of the IDE and its previews, as one browser sees them.
+// site builds and parses the origins of the IDE and its previews, as one browser sees them.
 type site struct {
 	scheme  string
 	ideHost string
-	// domain has the previews' hosts under it. It is empty if there is none.
+	// domain is the parent domain of the previews' hosts. It is empty if previews are not possible.
 	domain string
 	// port is empty, or starts with a colon.
 	port string
 }
 
 var errNoDomain = protocol.Errorf(protocol.CodeUnavailable,
-	"previews need host names of their own, and none can be made under this server's address: "+
+	"each preview needs a host name of its own, and none can be derived from this server's address: "+
 		"the operator must set preview.domain to a domain with wildcard DNS and a wildcard certificate")
 
 func newSite(ide *url.URL, domain string) site {
@@ -32,7 +32,7 @@ func newSite(ide *url.URL, domain string) site {
 	return s
 }
 
-// splitPort leaves the colon on the port. What is not a port stays on the host.
+// splitPort splits a host from its port, which keeps its colon. A suffix that is not a valid port stays in name.
 func splitPort(host string) (name, port string) {
 	if colon := strings.LastIndexByte(host, ':'); colon >= 0 {
 		if _, err := strconv.ParseUint(host[colon+1:], 10, 16); err == nil {
@@ -42,9 +42,9 @@ func splitPort(host string) (name, port string) {
 	return host, ""
 }
 
-// seenFrom takes the port from a request's Host where the site is on loopback,
+// forHost returns the site as seen by a request with this Host. A site on loopback takes its port from the Host,
 // so that an SSH tunnel works.
-func (s site) seenFrom(host string) site {
+func (s site) forHost(host string) site {
 	if _, port := splitPort(host); s.scheme == "http" && port != "" {
 		s.port = strings.TrimSuffix(port, ":80")
 	}
@@ -60,8 +60,8 @@ func (s site) origin(session string, port int) string {
 // anyOrigin matches every preview, as a source in a Content-Security-Policy.
 func (s site) anyOrigin() string { return s.scheme + "://*." + s.domain + s.port }
 
-// parseHost reads PORT-ID.domain. A preview has one spelling, but for case and
-// the scheme's usual port.
+// parseHost parses PORT-ID.domain. It accepts only one spelling of a preview, apart from letter case and the
+// scheme's default port.
 func (s site) parseHost(host string) (session string, port int, ok bool) {
 	name, listen := splitPort(strings.ToLower(host))
 	if s.scheme == "https" && listen == ":443" || s.scheme == "http" && listen == ":80" {
@@ -76,7 +76,7 @@ func (s site) parseHost(host string) (session string, port int, ok bool) {
 	return session, port, err == nil && strconv.Itoa(port) == digits
 }
 
-// parseURL reads a preview's origin, or an address on one.
+// parseURL parses a preview's origin, or a URL on that origin.
 func (s site) parseURL(address string) (session string, port int, ok bool) {
 	rest, ok := strings.CutPrefix(address, s.scheme+"://")
 	if !ok {
@@ -86,7 +86,7 @@ func (s site) parseURL(address string) (session string, port int, ok bool) {
 	return s.parseHost(host)
 }
 
-// splitAuthority cuts what follows "//" where a browser would.
+// splitAuthority splits the text after "//" at the place where a browser ends the authority.
 func splitAuthority(address string) (authority, rest string) {
 	if end := strings.IndexAny(address, `/\?#`); end >= 0 {
 		return address[:end], address[end:]
@@ -98,10 +98,10 @@ func isID(s string) bool {
 	return len(s) == 16 && !strings.ContainsFunc(s, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 }
 
-// localHost is a port as the app knows it.
+// localHost returns the host and port by which the app knows itself.
 func localHost(port int) string { return "localhost:" + strconv.Itoa(port) }
 
-// parseLocal reads an address on the sandbox's loopback, as an app writes one.
+// parseLocal parses a URL that names the sandbox's loopback, as an app writes it.
 func parseLocal(address string) (port int, rest string, ok bool) {
 	scheme, address, found := strings.Cut(address, "//")
 	if scheme = strings.ToLower(scheme); !found || scheme != "" && scheme != "http:" && scheme != "https:" {

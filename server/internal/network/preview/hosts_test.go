@@ -28,7 +28,8 @@ func TestAHostNamesOnePortOfOneSession(t *testing.T) {
 	})
 	for _, host := range []string{
 		"03000-ID.ide.example.com", "+3000-ID.ide.example.com", "3000-ID.ide.example.com.evil.example", "3000-ID.ide.example.com:8443",
-		"3000-ID.x.ide.example.com", "x.3000-ID.ide.example.com", "3000-IDx.ide.example.com", "3000-ID.ide.example.com@evil.example", "ide.example.com",
+		"3000-ID.x.ide.example.com", "x.3000-ID.ide.example.com", "3000-IDx.ide.example.com",
+		"3000-ID.ide.example.com@evil.example", "ide.example.com",
 	} {
 		if _, _, ok := public.parseHost(strings.ReplaceAll(host, "ID", ours)); ok {
 			t.Errorf("%s was taken for a preview", host)
@@ -45,7 +46,7 @@ func TestAnAddressGivesPreviewsNoDomain(t *testing.T) {
 }
 
 func TestOnlyLoopbackRedirectsAreRewritten(t *testing.T) {
-	v := &visit{Target: Target{Session: ours}, site: public}
+	v := &previewRequest{Target: Target{Session: ours}, site: public}
 	for location, want := range map[string]string{
 		"http://localhost:3000/a?b#c": public.origin(ours, 3000) + "/a?b#c",
 		"HTTPS://127.0.0.1:4000":      public.origin(ours, 4000),
@@ -62,14 +63,17 @@ func TestOnlyLoopbackRedirectsAreRewritten(t *testing.T) {
 	}
 }
 
-func TestWhichPagesMayAsk(t *testing.T) {
-	v := &visit{Target: Target{Session: ours, Port: 3000, IDE: public.ide()}, site: public}
-	names := strings.NewReplacer("SIBLING", public.origin(ours, 4000), "OTHER", public.origin(theirs, 3000), "IDE", public.ide(), "Site", "Sec-Fetch-Site", "Dest", "Sec-Fetch-Dest")
+func TestWhichPagesMaySendRequests(t *testing.T) {
+	v := &previewRequest{Target: Target{Session: ours, Port: 3000, IDE: public.ide()}, site: public}
+	names := strings.NewReplacer("SIBLING", public.origin(ours, 4000), "OTHER", public.origin(theirs, 3000), "IDE", public.ide(),
+		"Site", "Sec-Fetch-Site", "Dest", "Sec-Fetch-Dest")
 	for headers, want := range map[string]bool{
 		"": true, "Site=none": true, "Site=same-origin Origin=null": true, "Site=same-site Origin=SIBLING": true,
-		"Site=same-site Referer=SIBLING/": true, "Site=same-site Referer=IDE/ Dest=iframe": true, "Site=cross-site Dest=document Referer=https://login.example/": true,
+		"Site=same-site Referer=SIBLING/": true, "Site=same-site Referer=IDE/ Dest=iframe": true,
+		"Site=cross-site Dest=document Referer=https://login.example/": true,
 
-		"Origin=OTHER": false, "Origin=IDE": false, "Origin=null": false, "Origin=SIBLING Origin=OTHER": false, "Origin=OTHER Referer=SIBLING/": false,
+		"Origin=OTHER": false, "Origin=IDE": false, "Origin=null": false, "Origin=SIBLING Origin=OTHER": false,
+		"Origin=OTHER Referer=SIBLING/":               false,
 		"Site=same-site Referer=OTHER/ Dest=document": false, "Site=same-site Dest=document": false, "Site=same-site Dest=script": false,
 		"Site=cross-site Dest=iframe": false, "Site=cross-site Dest=document": false, "Site=cross-site Referer=IDE.evil.example/": false,
 	} {
@@ -78,7 +82,7 @@ func TestWhichPagesMayAsk(t *testing.T) {
 			name, value, _ := strings.Cut(pair, "=")
 			r.Header.Add(name, value)
 		}
-		if got := v.mayAsk(r); got != want {
+		if got := v.allowsInitiator(r); got != want {
 			t.Errorf("%q: got %v", headers, got)
 		}
 	}
@@ -105,7 +109,7 @@ func FuzzCookies(f *testing.F) {
 			t.Errorf("the app set %+v", cookie)
 		}
 		for _, cookie := range (&http.Request{Header: http.Header{"Cookie": {withoutOwnCookies(header)}}}).Cookies() {
-			if strings.HasPrefix(cookie.Name, ownCookies) {
+			if strings.HasPrefix(cookie.Name, ownCookiePrefix) {
 				t.Errorf("the app got %s", cookie)
 			}
 		}

@@ -12,15 +12,15 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// page is one of the proxy's own, in place of the app's.
+// page is an HTML page that the proxy serves in place of the app's reply.
 type page struct {
 	Status      int
 	Title, Text string
-	// Refresh is the content of the meta tag of that name, if there is to be one.
+	// Refresh is the content of a refresh meta tag, or empty for no tag.
 	Refresh string
 }
 
-// refusal is a page, and the reason for its receipt.
+// refusal is the page for a refused request, and the reason that its receipt records.
 type refusal struct {
 	page
 	reason string
@@ -28,26 +28,27 @@ type refusal struct {
 
 const howToOpen = `Open it from the Preview pane of the IDE, or with the link that "carrel preview PORT" prints.`
 
-// A session that does not exist looks like one that the caller has no pass for.
+// A session that does not exist gets the same page as a session that the caller has no access to.
 var (
-	noPass = &refusal{page{Status: http.StatusUnauthorized, Title: "This preview is not open in this browser",
+	noAccess = &refusal{page{Status: http.StatusUnauthorized, Title: "This preview is not open in this browser",
 		Text: "Access ends when you log out or the session stops. " + howToOpen}, "no valid cookie"}
 	badTicket = &refusal{page{Status: http.StatusUnauthorized, Title: "This link was used already or has expired",
 		Text: howToOpen}, "a used, expired or unknown ticket"}
 	foreignPage = &refusal{page{Status: http.StatusForbidden, Title: "Requests from other pages are refused",
-		Text: "Only the IDE and this session's own previews may use this one."}, "another session's or site's page"}
-	riskyWorker = &refusal{page{Status: http.StatusForbidden, Title: "This service worker is refused",
-		Text: "A preview's service worker must be in a folder, and a confined preview can have none."}, "a service worker"}
-	notHTTP = &refusal{page{Status: http.StatusMethodNotAllowed, Title: "A preview is not a tunnel"}, "a CONNECT request"}
+		Text: "Only the IDE and this session's own previews may send requests to this preview."}, "another session's or site's page"}
+	unsafeServiceWorker = &refusal{page{Status: http.StatusForbidden, Title: "This service worker is refused",
+		Text: "A service worker's script must be in a subfolder. A confined preview cannot have service workers."}, "a service worker"}
+	connectRefused = &refusal{page{Status: http.StatusMethodNotAllowed, Title: "A preview does not accept CONNECT"}, "a CONNECT request"}
 
-	tooMany    = page{Status: http.StatusTooManyRequests, Title: "Too many requests", Text: "Try again in a moment."}
-	noSuchPage = page{Status: http.StatusNotFound, Title: "There is no such page", Text: "Paths under " + OwnPath + " are Carrel's, and never reach the app."}
+	tooManyRequests = page{Status: http.StatusTooManyRequests, Title: "Too many requests", Text: "Try again in a moment."}
+	noSuchPage      = page{Status: http.StatusNotFound, Title: "There is no such page",
+		Text: "Paths under " + OwnPath + " are reserved for Carrel, and never reach the app."}
 )
 
 const retrySeconds = "1"
 
-// troublePage says why the app gave no reply.
-func troublePage(r *http.Request, port int, err error) page {
+// errorPage returns the page that explains why the app gave no reply.
+func errorPage(r *http.Request, port int, err error) page {
 	pg := page{
 		Status: http.StatusBadGateway, Title: fmt.Sprintf("Port %d gave no reply", port),
 		Text: "The program closed the connection, or does not speak plain HTTP.",
@@ -57,7 +58,8 @@ func troublePage(r *http.Request, port int, err error) page {
 	case errors.Is(err, errNotListening):
 		pg.Title, pg.Text = fmt.Sprintf("Nothing is listening on port %d", port), "Start your server in a terminal."
 	case isRefusal:
-		pg.Status, pg.Title, pg.Text = http.StatusServiceUnavailable, fmt.Sprintf("Port %d is out of reach", port), "The reason: "+refused.Message+"."
+		pg.Status = http.StatusServiceUnavailable
+		pg.Title, pg.Text = fmt.Sprintf("Port %d cannot be reached", port), "The reason: "+refused.Message+"."
 	default:
 		// The app may have acted on the request, so it is not sent again.
 		return pg
@@ -92,7 +94,7 @@ func (pg page) response(r *http.Request) *http.Response {
 	return &http.Response{StatusCode: pg.Status, Header: h, ContentLength: int64(body.Len()), Body: io.NopCloser(&body), Request: r}
 }
 
-// write sends the page with no script in it.
+// write sends the page directly, without the console's script.
 func (pg page) write(w http.ResponseWriter, r *http.Request) {
 	resp := pg.response(r)
 	defer resp.Body.Close()

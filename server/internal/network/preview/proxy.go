@@ -15,9 +15,9 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/session"
 )
 
-// Settings are the operator's.
+// Settings are the operator's settings for previews.
 type Settings struct {
-	// Domain has the previews' hosts under it. It defaults to the IDE's host.
+	// Domain is the parent domain of the previews' hosts. It defaults to the IDE's host.
 	Domain string
 	// Confine adds a policy that keeps pages from loading from the network.
 	Confine bool
@@ -36,33 +36,33 @@ type Options struct {
 	Now        func() time.Time
 }
 
-// Proxy answers for the previews' hosts.
+// Proxy serves the requests to the previews' hosts.
 type Proxy struct {
 	Options
 	site    site
 	reverse *httputil.ReverseProxy
 
-	ctx      context.Context // Ends at Close, and every box with it.
+	ctx      context.Context // Ends at Close, as does the context of every sandbox.
 	cancel   context.CancelFunc
-	watching sync.WaitGroup
+	watchers sync.WaitGroup
 
-	mu    sync.Mutex
-	boxes map[string]*box // By container.
+	mu        sync.Mutex
+	sandboxes map[string]*sandbox // By container.
 }
 
 // New returns a Proxy.
 func New(opts Options) *Proxy {
-	p := &Proxy{Options: opts, site: newSite(opts.IDE, opts.Domain), boxes: map[string]*box{}}
+	p := &Proxy{Options: opts, site: newSite(opts.IDE, opts.Domain), sandboxes: map[string]*sandbox{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.reverse = &httputil.ReverseProxy{
-		Rewrite: p.present, Transport: toApp{}, ModifyResponse: p.rewrite, BufferPool: &buffers{},
-		// For a slow body of a known length. Others are flushed at once.
+		Rewrite: p.rewriteRequest, Transport: appTransport{}, ModifyResponse: p.rewriteResponse, BufferPool: &bufferPool{},
+		// This applies to a slow body of known length. Other bodies are flushed at once.
 		FlushInterval: 50 * time.Millisecond,
-		// What goes wrong here is the app's doing, and it must not fill the log.
+		// The app causes these errors, and must not be able to fill the log.
 		ErrorLog: log.New(io.Discard, "", 0),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			visitOf(r).body.closeIfUnread(w.Header())
-			troublePage(r, visitOf(r).Port, err).write(w, r)
+			requestOf(r).body.closeIfUnread(w.Header())
+			errorPage(r, requestOf(r).Port, err).write(w, r)
 		},
 	}
 	return p
@@ -73,165 +73,167 @@ func (p *Proxy) Close() {
 	p.mu.Lock()
 	p.cancel()
 	p.mu.Unlock()
-	p.watching.Wait()
+	p.watchers.Wait()
 }
 
-// Source matches every preview in the Content-Security-Policy of the IDE's
-// page at host. It is empty if there can be no previews.
+// Source returns the Content-Security-Policy source that matches every preview, for the IDE's page at host. It is
+// empty if previews are not possible.
 func (p *Proxy) Source(host string) string {
 	if p.site.domain == "" {
 		return ""
 	}
-	return p.site.seenFrom(host).anyOrigin()
+	return p.site.forHost(host).anyOrigin()
 }
 
-// visit is one request to a preview's host.
-type visit struct {
+// previewRequest is the state of one request to a preview's host.
+type previewRequest struct {
 	Target
 	site       site
 	sameOrigin bool
-	// box is nil unless the session is running.
-	box *box
+	// sandbox is nil unless the session is running.
+	sandbox *sandbox
 	// ctx is set once the request is admitted, and ends with its access.
 	ctx context.Context
 	// body is nil for a request that has none.
 	body *upload
 }
 
-type visitKey struct{}
+type requestKey struct{}
 
-func visitOf(r *http.Request) *visit {
-	v, _ := r.Context().Value(visitKey{}).(*visit)
+func requestOf(r *http.Request) *previewRequest {
+	v, _ := r.Context().Value(requestKey{}).(*previewRequest)
 	return v
 }
 
-// Serve answers r if its Host is a preview's, and else reports false.
-// onRefusal is told of each refusal, and fails if the caller has had too many.
+// Serve answers r if its Host is a preview's, and otherwise reports false. It calls onRefusal for each refused
+// request. An error from onRefusal means that the client has had too many refusals.
 func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, onRefusal func(r *http.Request, reason string) error) bool {
-	s := p.site.seenFrom(r.Host)
+	s := p.site.forHost(r.Host)
 	id, port, ok := s.parseHost(r.Host)
 	if !ok {
 		return false
 	}
-	v := &visit{
+	v := &previewRequest{
 		Target: Target{Session: id, Port: port, Origin: s.origin(id, port), IDE: s.ide()},
 		site:   s, sameOrigin: r.Header.Get("Sec-Fetch-Site") == "same-origin",
 	}
-	// Find also knows aliases, which callers choose.
+	// Find also matches aliases. Callers choose those, so an alias must not name a preview.
 	if found := p.Sessions.Find(id); found != nil && found.ID == id {
-		v.box = p.boxOf(found)
+		v.sandbox = p.sandboxOf(found)
 	}
 	if refused := p.admit(w, r, v); refused != nil {
 		pg := refused.page
 		if onRefusal(r, refused.reason) != nil {
-			pg = tooMany
+			pg = tooManyRequests
 		}
 		pg.write(w, r)
 	}
 	return true
 }
 
-// admit answers the request, or returns why not.
-func (p *Proxy) admit(w http.ResponseWriter, r *http.Request, v *visit) *refusal {
+// admit checks the request and serves it, or returns the refusal.
+func (p *Proxy) admit(w http.ResponseWriter, r *http.Request, v *previewRequest) *refusal {
 	if err := p.Rules.Check("localhost", v.Port); err != nil {
-		return &refusal{page{Status: http.StatusForbidden, Title: "This port cannot be previewed", Text: "The reason: " + err.Error() + "."}, "a host or port outside the rules"}
+		pg := page{Status: http.StatusForbidden, Title: "This port cannot be previewed", Text: "The reason: " + err.Error() + "."}
+		return &refusal{pg, "a host or port outside the rules"}
 	}
 	switch {
 	case r.Method == http.MethodConnect:
-		return notHTTP
+		return connectRefused
 	case r.URL.Path == EnterPath:
-		return p.enter(w, r, v)
-	case !v.mayAsk(r):
+		return p.redeemTicket(w, r, v)
+	case !v.allowsInitiator(r):
 		return foreignPage
 	case v.answerPreflight(w, r):
 		return nil
-	case v.box == nil:
-		return noPass
+	case v.sandbox == nil:
+		return noAccess
 	}
-	ps, ok := p.passOf(v, r)
+	token, ok := p.findAccessToken(v, r)
 	if !ok {
-		return noPass
+		return noAccess
 	}
-	access, err := v.box.access(p.Auth, ps.via)
+	access, err := v.sandbox.access(p.Auth, token.via)
 	if err != nil {
-		return noPass
+		return noAccess
 	}
-	if isRiskyWorker(r, p.Confine) {
-		return riskyWorker
+	if isUnsafeServiceWorker(r, p.Confine) {
+		return unsafeServiceWorker
 	}
-	defer v.box.inFlight.Add(-1)
-	if v.box.inFlight.Add(1) > maxInFlight || !v.box.requests.AllowN(p.Now(), 1) {
-		return &refusal{tooMany, "too many requests"}
+	defer v.sandbox.inFlight.Add(-1)
+	if v.sandbox.inFlight.Add(1) > maxInFlight || !v.sandbox.requests.AllowN(p.Now(), 1) {
+		return &refusal{tooManyRequests, "too many requests"}
 	}
-	access, cancel := context.WithTimeout(access, ps.expires.Sub(p.Now()))
+	access, cancel := context.WithTimeout(access, token.expires.Sub(p.Now()))
 	defer cancel()
 	p.forward(access, w, r, v)
 	return nil
 }
 
 // forward serves an admitted request for as long as access lasts.
-func (p *Proxy) forward(access context.Context, w http.ResponseWriter, r *http.Request, v *visit) {
-	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), visitKey{}, v))
+func (p *Proxy) forward(access context.Context, w http.ResponseWriter, r *http.Request, v *previewRequest) {
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), requestKey{}, v))
 	defer cancel()
 	v.ctx, r = ctx, r.WithContext(ctx)
-	control, own := http.NewResponseController(w), strings.HasPrefix(r.URL.Path, OwnPath)
-	if r.ContentLength != 0 && !own {
+	control, isOwnPath := http.NewResponseController(w), strings.HasPrefix(r.URL.Path, OwnPath)
+	if r.ContentLength != 0 && !isOwnPath {
 		_ = control.SetReadDeadline(time.Time{})
 		_ = control.EnableFullDuplex()
 		v.body = &upload{ReadCloser: r.Body}
 		r.Body = v.body
 	}
-	cut := make(chan struct{})
-	keep := context.AfterFunc(access, func() {
-		defer close(cut)
-		// The deadlines reach a copy that waits on a stalled browser.
+	aborted := make(chan struct{})
+	stopWatching := context.AfterFunc(access, func() {
+		defer close(aborted)
+		// The deadlines interrupt a copy that is blocked on a stalled browser.
 		_ = control.SetReadDeadline(time.Now())
 		_ = control.SetWriteDeadline(time.Now())
 		cancel()
 	})
 	defer func() {
-		if !keep() {
-			<-cut
+		if !stopWatching() {
+			<-aborted
 		}
 	}()
 	if r.Header.Get("Sec-Fetch-User") != "" {
 		// A person's click is activity. A page that polls is not.
-		v.box.session.Touch()
+		v.sandbox.session.Touch()
 	}
-	if !own {
-		w.Header()["Content-Type"] = nil // Or Go would guess one.
-		gathered(w, r, p.reverse)
+	if !isOwnPath {
+		w.Header()["Content-Type"] = nil // Otherwise net/http would guess a type.
+		serveCoalesced(w, r, p.reverse)
 		return
 	}
-	// A page could otherwise frame such a reply, and act from inside it.
+	// Without this policy, a page could frame such a reply and run code inside the frame.
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	if p.Instrument == nil || !p.Instrument.ServeOwn(w, r, v.Target) {
 		noSuchPage.write(w, r)
 	}
 }
 
-// toApp answers with a page of the proxy's where the app does not.
-type toApp struct{}
+// appTransport sends requests to the app. If the app gives no usable reply, it returns an error page as the reply.
+type appTransport struct{}
 
-func (toApp) RoundTrip(r *http.Request) (*http.Response, error) {
-	v := visitOf(r)
-	// The visit's own context has no hook to pass on 1xx replies, whose headers would not be rewritten.
-	resp, err := v.box.transport.RoundTrip(r.WithContext(v.ctx))
+func (appTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	v := requestOf(r)
+	// Unlike the context of r, v.ctx has no trace hook that passes on 1xx replies, whose headers would not be
+	// rewritten.
+	resp, err := v.sandbox.transport.RoundTrip(r.WithContext(v.ctx))
 	if err != nil && v.ctx.Err() == nil {
-		return troublePage(r, v.Port, err).response(r), nil
+		return errorPage(r, v.Port, err).response(r), nil
 	}
 	return resp, err
 }
 
 const bufferSize = 32 << 10
 
-type buffers struct{ pool sync.Pool }
+type bufferPool struct{ pool sync.Pool }
 
-func (b *buffers) Get() []byte {
+func (b *bufferPool) Get() []byte {
 	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
 		return buffer[:]
 	}
 	return make([]byte, bufferSize)
 }
 
-func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

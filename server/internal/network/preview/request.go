@@ -14,13 +14,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// present makes a request look as it would if the browser and the app were on
-// one machine. Dev servers refuse any mix of that with the public name.
-func (p *Proxy) present(pr *httputil.ProxyRequest) {
-	out, v := pr.Out, visitOf(pr.In)
+// rewriteRequest makes a request look as it would if the browser and the app were on one machine. Dev servers
+// refuse a request that mixes localhost with the public name.
+func (p *Proxy) rewriteRequest(pr *httputil.ProxyRequest) {
+	out, v := pr.Out, requestOf(pr.In)
 	host, h := localHost(v.Port), out.Header
 	out.URL.Scheme, out.URL.Host, out.Host = "http", host, host
-	// The proxy reads nothing in the query, so it need not be tidied.
+	// The proxy does not interpret the query, so it passes the query on unchanged.
 	out.URL.RawQuery = pr.In.URL.RawQuery
 
 	for name := range h {
@@ -36,7 +36,7 @@ func (p *Proxy) present(pr *httputil.ProxyRequest) {
 	if port, ok := v.portOf(h.Get("Origin")); ok {
 		h.Set("Origin", "http://"+localHost(port))
 	}
-	editHeader(h, "Referer", v.presentReferer)
+	editHeader(h, "Referer", v.localReferer)
 	editHeader(h, "Cookie", withoutOwnCookies)
 	editHeader(h, "Authorization", func(value string) string {
 		if p.isCredential(out.Context(), value) {
@@ -49,13 +49,14 @@ func (p *Proxy) present(pr *httputil.ProxyRequest) {
 	}
 }
 
-// isForwarding also knows names with underscores, which CGI reads as dashes.
+// isForwarding reports whether a header describes a proxy or its client. It also matches names with underscores,
+// which CGI reads as dashes.
 func isForwarding(name string) bool {
 	name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
 	return strings.HasPrefix(name, "X-Forwarded-") || name == "Forwarded" || name == "X-Real-Ip" || name == protocol.OperatorHeader
 }
 
-func (v *visit) presentReferer(referer string) string {
+func (v *previewRequest) localReferer(referer string) string {
 	if strings.HasPrefix(referer, v.IDE+"/") || strings.Contains(referer, EnterPath) {
 		return ""
 	}
@@ -66,7 +67,7 @@ func (v *visit) presentReferer(referer string) string {
 	return referer
 }
 
-// isCredential reports whether an Authorization header holds one of Carrel's.
+// isCredential reports whether an Authorization header holds one of Carrel's credentials.
 func (p *Proxy) isCredential(ctx context.Context, header string) bool {
 	_, token, _ := strings.Cut(header, " ")
 	token = strings.TrimSpace(token)
@@ -88,7 +89,7 @@ func editHeader(h http.Header, name string, edit func(string) string) {
 	}
 }
 
-// without drops some of the parts of a list, and leaves the rest as written.
+// without removes the parts of a list for which drop is true, and leaves the rest as written.
 func without(list, separator string, drop func(part string) bool) string {
 	var kept []string
 	for part := range strings.SplitSeq(list, separator) {
@@ -103,15 +104,16 @@ func hasPrefixFold(s, prefix string) bool {
 	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }
 
-// isOwnCookie also knows a cookie with no name, which is sent as its value.
+// isOwnCookie reports whether a name=value pair is one of Carrel's cookies. It also matches a cookie with no name,
+// because a browser sends only the value of such a cookie.
 func isOwnCookie(pair string) bool {
 	pair = strings.TrimLeft(pair, "= \t")
-	return hasPrefixFold(pair, ownCookies) || strings.HasPrefix(pair, plainCookie+"=")
+	return hasPrefixFold(pair, ownCookiePrefix) || strings.HasPrefix(pair, plainCookieName+"=")
 }
 
 func withoutOwnCookies(header string) string { return without(header, ";", isOwnCookie) }
 
-// upload is a request's body, which the app may answer before it has read.
+// upload is a request's body. The app may reply before it has read the whole body.
 type upload struct {
 	io.ReadCloser
 	ended atomic.Bool
@@ -123,8 +125,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// closeIfUnread ends the connection after the reply. In full duplex, net/http
-// cannot go on to another request past a body that is left.
+// closeIfUnread closes the connection after the reply if the body was not read to its end. In full duplex,
+// net/http cannot skip an unread body to reach the next request.
 func (u *upload) closeIfUnread(reply http.Header) {
 	if u != nil && !u.ended.Load() {
 		reply.Set("Connection", "close")

@@ -20,16 +20,18 @@ type Rules struct{ MinPort, MaxPort int }
 func (r Rules) Check(host string, port int) error {
 	switch {
 	case host != "127.0.0.1" && !strings.EqualFold(host, "localhost"):
-		return protocol.Errorf(protocol.CodeForbidden, "the host %.64q cannot be previewed: only 127.0.0.1 or localhost can, meaning the sandbox's own", host)
+		return protocol.Errorf(protocol.CodeForbidden,
+			"the host %.64q cannot be previewed: only 127.0.0.1 or localhost can, which mean the sandbox itself", host)
 	case reserved[port] != "":
 		return protocol.Errorf(protocol.CodeForbidden, "port %d is reserved for %s, and is never previewed", port, reserved[port])
 	case port < max(r.MinPort, 1) || port > r.MaxPort:
-		return protocol.Errorf(protocol.CodeForbidden, "port %d is outside %d to %d: use one of those, or ask the operator to widen the range", port, r.MinPort, r.MaxPort)
+		return protocol.Errorf(protocol.CodeForbidden,
+			"port %d is outside %d to %d: use a port in that range, or ask the operator to widen the range", port, r.MinPort, r.MaxPort)
 	}
 	return nil
 }
 
-// Judge replaces whatever a guest said of its ports with the rules' verdict.
+// Judge returns the ports with the rules' verdict on each. It keeps only the numbers from the guest's report.
 func (r Rules) Judge(listening []protocol.Port) []protocol.Port {
 	judged := make([]protocol.Port, len(listening))
 	for i, p := range listening {

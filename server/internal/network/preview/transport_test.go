@@ -20,7 +20,8 @@ import (
 
 const hello = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello"
 
-// scriptedApp sends each reply as it is written. A "|" at its end hangs up.
+// scriptedApp answers each request with the next of its replies, byte for byte. After a reply that ends in "|" it
+// closes the connection.
 type scriptedApp struct {
 	transport *http.Transport
 	t         *testing.T
@@ -55,13 +56,13 @@ func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
 	return app
 }
 
-func (app *scriptedApp) ask(ctx context.Context) (*http.Response, error) {
+func (app *scriptedApp) get(ctx context.Context) (*http.Response, error) {
 	return app.transport.RoundTrip(testenv.Must(http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost:3000/", nil))(app.t))
 }
 
-// text is the next reply's body, or "failed".
-func (app *scriptedApp) text() string {
-	resp, err := app.ask(app.t.Context())
+// nextBody sends a request and returns the reply's body, or "failed".
+func (app *scriptedApp) nextBody() string {
+	resp, err := app.get(app.t.Context())
 	if err != nil {
 		return "failed"
 	}
@@ -78,25 +79,25 @@ func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 		first, want string
 		dials       int32
 	}{
-		"a length":        {hello, "hello", 1},
-		"chunks":          {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n", "hi", 1},
-		"no body":         {"HTTP/1.1 304 Not Modified\r\n\r\n", "", 1},
-		"interim replies": {"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + hello, "hello", 1},
-		"a late hang-up":  {hello + "|", "hello", 2},
-		"no length":       {"HTTP/1.0 200 OK\r\n\r\nall|", "all", 2},
-		"a farewell":      {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "", 2},
-		"a second reply":  {hello + "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nwrong", "hello", 2},
-		"a short body":    {strings.TrimSuffix(hello, "o") + "|", "failed", 2},
-		"no reply":        {"|", "failed", 2},
-		"no HTTP":         {"SSH-2.0\r\n", "failed", 2},
-		"a vast header":   {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyHeader) + "\r\n\r\n", "failed", 2},
-		"endless hints":   {strings.Repeat("HTTP/1.1 103 Early Hints\r\n\r\n", maxReplyHeader/16), "failed", 2},
+		"a length":          {hello, "hello", 1},
+		"chunks":            {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n", "hi", 1},
+		"no body":           {"HTTP/1.1 304 Not Modified\r\n\r\n", "", 1},
+		"interim replies":   {"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + hello, "hello", 1},
+		"a late hang-up":    {hello + "|", "hello", 2},
+		"no length":         {"HTTP/1.0 200 OK\r\n\r\nall|", "all", 2},
+		"Connection: close": {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "", 2},
+		"a second reply":    {hello + "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nwrong", "hello", 2},
+		"a short body":      {strings.TrimSuffix(hello, "o") + "|", "failed", 2},
+		"no reply":          {"|", "failed", 2},
+		"no HTTP":           {"SSH-2.0\r\n", "failed", 2},
+		"a vast header":     {"HTTP/1.1 200 OK\r\nX: " + strings.Repeat("x", maxReplyHeader) + "\r\n\r\n", "failed", 2},
+		"endless hints":     {strings.Repeat("HTTP/1.1 103 Early Hints\r\n\r\n", maxReplyHeader/16), "failed", 2},
 	} {
 		app := newScriptedApp(t, c.first, hello)
-		first := app.text()
-		// The transport notices a spoilt connection in the background.
+		first := app.nextBody()
+		// The transport notices an unusable connection in the background.
 		testenv.Eventually(t, name, func() bool { return app.open.Load() == 2-c.dials })
-		if second := app.text(); first != c.want || second != "hello" || app.dials.Load() != c.dials {
+		if second := app.nextBody(); first != c.want || second != "hello" || app.dials.Load() != c.dials {
 			t.Errorf("%s: got %q and %q after %d dials", name, first, second, app.dials.Load())
 		}
 	}
@@ -104,7 +105,8 @@ func TestAConnectionIsUsedAgainOnlyAfterAWholeReply(t *testing.T) {
 
 func TestARequestIsSentAgainOnlyIfNoReplyBegan(t *testing.T) {
 	app := newScriptedApp(t, hello, "|", hello, "HTTP/1.1 2|", hello, hello)
-	if got := strings.Join([]string{app.text(), app.text(), app.text(), app.text()}, " "); got != "hello hello failed hello" {
+	got := strings.Join([]string{app.nextBody(), app.nextBody(), app.nextBody(), app.nextBody()}, " ")
+	if got != "hello hello failed hello" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -112,7 +114,7 @@ func TestARequestIsSentAgainOnlyIfNoReplyBegan(t *testing.T) {
 func TestAConnectionEndsWithItsRequest(t *testing.T) {
 	app := newScriptedApp(t, strings.TrimSuffix(hello, "o"))
 	ctx, cancel := context.WithCancel(t.Context())
-	resp := testenv.Must(app.ask(ctx))(t) //nolint:bodyclose // Closed below.
+	resp := testenv.Must(app.get(ctx))(t) //nolint:bodyclose // Closed below.
 	defer resp.Body.Close()
 	cancel()
 	if _, err := io.ReadAll(resp.Body); err == nil {
@@ -122,7 +124,7 @@ func TestAConnectionEndsWithItsRequest(t *testing.T) {
 }
 
 func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
-	resp := testenv.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").ask(t.Context()))(t) //nolint:bodyclose // Closed below.
+	resp := testenv.Must(newScriptedApp(t, strings.TrimSuffix(hello, "o")+"|").get(t.Context()))(t) //nolint:bodyclose // Closed below.
 	defer resp.Body.Close()
 	// A reader that peeks, as the console's does, passes over the first error.
 	in := bufio.NewReader(resp.Body)
@@ -134,12 +136,12 @@ func TestAReplyThatWasCutOffStaysSo(t *testing.T) {
 
 func TestARequestThatHasEndedWaitsForNoConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		full := &box{ctx: t.Context(), dials: make(chan struct{})}
+		full := &sandbox{ctx: t.Context(), dials: make(chan struct{})}
 		app := &scriptedApp{t: t, transport: newTransport(func(address string) (net.Conn, error) { return full.dial(full.ctx, address) })}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		if _, err := app.ask(ctx); err == nil || time.Since(start) != time.Second { //nolint:bodyclose // There is none.
+		if _, err := app.get(ctx); err == nil || time.Since(start) != time.Second { //nolint:bodyclose // There is none.
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
@@ -147,10 +149,10 @@ func TestARequestThatHasEndedWaitsForNoConnection(t *testing.T) {
 
 func TestARequestThatHasEndedIsNotSent(t *testing.T) {
 	app := newScriptedApp(t, hello, hello)
-	app.text()
+	app.nextBody()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := app.ask(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
+	if _, err := app.get(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
 		t.Errorf("got %v, and the app has %d replies left", err, len(app.replies))
 	}
 }

@@ -15,11 +15,11 @@ import (
 // clockSlack allows for a sandbox in a virtual machine whose clock has drifted.
 const clockSlack = 7 * 24 * time.Hour
 
-// Authority is the certificate authority that sandboxes trust, and nothing else does.
+// Authority is a certificate authority that only sandboxes trust.
 type Authority struct {
 	certificate *x509.Certificate
 	key         any
-	// leafKey serves every host, and lasts as long as the process.
+	// leafKey is the key of every issued certificate. It is never stored.
 	leafKey *ecdsa.PrivateKey
 }
 

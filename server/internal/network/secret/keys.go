@@ -19,7 +19,7 @@ const (
 	keysVersion = 1
 )
 
-// keys are kept outside the database, so that a copy of that alone reveals nothing.
+// keys are stored outside the database, so that a copy of the database alone reveals no secret.
 type keys struct {
 	Version int `json:"version"`
 	// Sealing is an AES-256 key.
@@ -29,13 +29,15 @@ type keys struct {
 	CACertificate []byte `json:"caCertificate"`
 }
 
-// loadKeys makes them the first time, unless something depends on lost ones.
+// loadKeys reads the keys, or creates them if the file is missing. If needed is true, stored secrets depend on the
+// keys, and a missing file is an error.
 func loadKeys(dir string, needed bool, now time.Time) (k keys, err error) {
 	path := filepath.Join(dir, keysFile)
 	k, err = store.ReadVersioned(path, keysVersion, func(k keys) bool { return len(k.Sealing) == 32 })
 	if !errors.Is(err, fs.ErrNotExist) {
 		return k, err
-	} else if needed {
+	}
+	if needed {
 		return k, fmt.Errorf("%s is missing, and the stored secrets cannot be read without it: restore it from a backup", path)
 	}
 	k = keys{Version: keysVersion, Sealing: make([]byte, 32)}
@@ -50,7 +52,7 @@ func loadKeys(dir string, needed bool, now time.Time) (k keys, err error) {
 	return k, store.WriteFile(path, data)
 }
 
-func (k keys) sealer() (cipher.AEAD, error) {
+func (k keys) aead() (cipher.AEAD, error) {
 	block, err := aes.NewCipher(k.Sealing)
 	if err != nil {
 		return nil, err
@@ -58,5 +60,8 @@ func (k keys) sealer() (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// vouched is what a sealed value cannot be parted from.
-func vouched(s store.Secret) []byte { return []byte(s.User + "\x00" + s.Name + "\x00" + s.Bindings) }
+// associatedData returns the data that is authenticated with a secret's value, so that the value cannot be moved
+// to another user, name or bindings.
+func associatedData(s store.Secret) []byte {
+	return []byte(s.User + "\x00" + s.Name + "\x00" + s.Bindings)
+}

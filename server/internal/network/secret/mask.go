@@ -11,19 +11,20 @@ import (
 	"strings"
 )
 
-// minEncoded is the length under which a part of an encoded secret would also
-// match innocent text.
+// minEncoded is the shortest encoded form that is masked. A shorter form would also match unrelated text.
 const minEncoded = 8
 
-// Mask blots out secrets, as they are or in a common encoding. It keeps lengths.
+// Mask replaces secrets with asterisks, both in plain form and in common encodings. The text keeps its length.
 type Mask struct{ forms [][]byte }
 
 // Add masks one more secret.
 func (m *Mask) Add(secret string) {
-	quoted, _ := json.Marshal(secret) // A string always can be.
+	quoted, _ := json.Marshal(secret) // Marshalling a string cannot fail.
 	inJSON := string(quoted[1 : len(quoted)-1])
-	forms := []string{secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
-	// Within other base64, as in Basic authentication, it has one of three alignments.
+	forms := []string{
+		secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`),
+	}
+	// Inside longer base64 text, as in Basic authentication, a secret has one of three alignments.
 	for shift := range 3 {
 		for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 			encoded := encoding.EncodeToString(append(make([]byte, shift), secret...))
@@ -38,9 +39,9 @@ func (m *Mask) Add(secret string) {
 	}
 }
 
-// blot writes stars over dst wherever src has a secret. It returns where the end
-// of src starts to be what may yet become one.
-func (m *Mask) blot(dst, src []byte) (safe int) {
+// overwrite writes asterisks into dst wherever src has a secret. It returns the length of the part of src that is
+// safe to release: the rest could be the start of a secret.
+func (m *Mask) overwrite(dst, src []byte) (safe int) {
 	safe = len(src)
 	for _, form := range m.forms {
 		for from := 0; ; from++ {
@@ -64,9 +65,9 @@ func (m *Mask) blot(dst, src []byte) (safe int) {
 
 // String masks a whole text.
 func (m *Mask) String(text string) string {
-	masked := []byte(text)
-	m.blot(masked, []byte(text))
-	return string(masked)
+	out := []byte(text)
+	m.overwrite(out, []byte(text))
+	return string(out)
 }
 
 // Within reports whether a text holds a secret in any letter case, as a header's name may.
@@ -77,33 +78,35 @@ func (m *Mask) Within(text string) bool {
 	})
 }
 
-// Reader masks a stream. It holds back only bytes that begin a secret, until the
-// next show whether they are one.
-func (m *Mask) Reader(r io.Reader) io.Reader { return &masked{mask: m, r: r} }
+// Reader masks a stream. It holds back only bytes that could be the start of a secret, until later bytes decide
+// that.
+func (m *Mask) Reader(r io.Reader) io.Reader { return &maskingReader{mask: m, r: r} }
 
-type masked struct {
+type maskingReader struct {
 	mask *Mask
 	r    io.Reader
-	// raw is what is held, and out the same as it will be given.
+	// raw is the buffered input, and out is the same bytes after masking.
 	raw, out []byte
-	// given of those bytes have gone, and up to safe may go.
-	given, safe int
-	err         error
+	// out[:returned] has been returned to the caller, and out[:safe] may be.
+	returned, safe int
+	err            error
 }
 
-func (s *masked) Read(p []byte) (int, error) {
-	for s.given == s.safe && s.err == nil && len(p) > 0 {
+func (s *maskingReader) Read(p []byte) (int, error) {
+	for s.returned == s.safe && s.err == nil && len(p) > 0 {
 		s.raw, s.out = slices.Delete(s.raw, 0, s.safe), slices.Delete(s.out, 0, s.safe)
 		var n int
 		n, s.err = s.r.Read(p)
 		s.raw, s.out = append(s.raw, p[:n]...), append(s.out, p[:n]...)
-		// After a break, what is held may be most of a secret.
-		if s.given, s.safe = 0, s.mask.blot(s.out, s.raw); s.err == io.EOF { //nolint:errorlint // A reader never wraps it.
+		s.returned, s.safe = 0, s.mask.overwrite(s.out, s.raw)
+		// Only a clean end releases the held bytes. After an error they may be most of a secret.
+		if s.err == io.EOF { //nolint:errorlint // A reader never wraps it.
 			s.safe = len(s.out)
 		}
 	}
-	n := copy(p, s.out[s.given:s.safe])
-	if s.given += n; s.given < s.safe {
+	n := copy(p, s.out[s.returned:s.safe])
+	s.returned += n
+	if s.returned < s.safe {
 		return n, nil
 	}
 	return n, s.err

@@ -38,14 +38,16 @@ func checkChunks(t rapid.TB, value, text string, size int) {
 		chunks = append(chunks, strings.NewReader(string(chunk)))
 	}
 	got, err := io.ReadAll(m.Reader(io.MultiReader(chunks...)))
-	if err != nil || string(got) != m.String(text) || len(got) != len(text) || !strings.Contains(value, "*") && strings.Contains(string(got), value) {
+	leaked := !strings.Contains(value, "*") && strings.Contains(string(got), value)
+	if err != nil || string(got) != m.String(text) || len(got) != len(text) || leaked {
 		t.Fatalf("%q in %q by %d: got %q, %v", value, text, size, got, err)
 	}
 }
 
 func TestAStreamIsMaskedHoweverItIsCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		checkChunks(t, rapid.StringMatching(`[ab]{1,5}`).Draw(t, "value"), rapid.StringMatching(`[abc]{0,40}`).Draw(t, "text"), rapid.IntRange(1, 9).Draw(t, "size"))
+		value, text := rapid.StringMatching(`[ab]{1,5}`).Draw(t, "value"), rapid.StringMatching(`[abc]{0,40}`).Draw(t, "text")
+		checkChunks(t, value, text, rapid.IntRange(1, 9).Draw(t, "size"))
 	})
 }
 

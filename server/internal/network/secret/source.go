@@ -20,16 +20,16 @@ import (
 
 const (
 	commandTimeout = time.Minute
-	// What a command printed is used for commandLifetime. A file, and any
-	// failure, stand for briefLifetime.
+	// A command's output is cached for commandLifetime. A file's content, and any failure, are cached for
+	// shortLifetime.
 	commandLifetime = 5 * time.Minute
-	briefLifetime   = 5 * time.Second
-	// maxGiven bounds the values of a source that are still masked.
-	maxGiven = 4
+	shortLifetime   = 5 * time.Second
+	// maxRecentValues is how many of a source's latest values are still masked.
+	maxRecentValues = 4
 )
 
-// Tidy drops a byte order mark and the space around a value, and refuses one
-// that no header could carry. Its error holds nothing of the value.
+// Tidy removes a byte order mark and surrounding space from a value, and refuses a value that a header cannot
+// carry. Its error never quotes the value.
 func Tidy(value string) (string, error) {
 	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
 	switch {
@@ -53,18 +53,18 @@ type Source struct {
 	value string
 	err   error
 	until time.Time
-	// given holds the latest values, and can be read during a fetch.
-	given atomic.Pointer[[]string]
+	// recent holds the latest values. It can be read without mu, and so during a fetch.
+	recent atomic.Pointer[[]string]
 }
 
-// FromEnv is a value that was read from the server's environment.
+// FromEnv returns a Source for a value that was read from the server's environment.
 func FromEnv(value string) *Source {
 	return &Source{kind: "env", fetch: func() (string, error) { return value, nil }}
 }
 
-// FromFile follows the content of a file.
+// FromFile returns a Source that reads a file, and picks up changes to it.
 func FromFile(path string) *Source {
-	return &Source{kind: "file", lifetime: briefLifetime, fetch: func() (string, error) {
+	return &Source{kind: "file", lifetime: shortLifetime, fetch: func() (string, error) {
 		file, err := os.Open(path)
 		if err != nil {
 			return "", err
@@ -75,54 +75,58 @@ func FromFile(path string) *Source {
 	}}
 }
 
-// FromCommand runs a command, with no shell, when the value is needed. What the
-// command says of a failure is dropped, since that may hold the value.
+// FromCommand returns a Source that runs a command, with no shell, when the value is needed. The command's
+// standard error is discarded, because it may contain the value.
 func FromCommand(command func(context.Context) *exec.Cmd) *Source {
 	return &Source{kind: "command", lifetime: commandLifetime, fetch: func() (string, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 		defer cancel()
-		var out capped
+		var out cappedBuffer
 		cmd := command(ctx)
 		cmd.Stdout, cmd.WaitDelay = &out, time.Second
-		if err := cmd.Run(); ctx.Err() != nil {
+		err := cmd.Run()
+		if ctx.Err() != nil {
 			return "", fmt.Errorf("its command did not end within %v", commandTimeout)
-		} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		}
+		if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return "", fmt.Errorf("its command failed: %w", err)
 		}
 		return out.kept.String(), nil
 	}}
 }
 
-// capped keeps enough to tell that a value is too long.
-type capped struct{ kept bytes.Buffer }
+// cappedBuffer keeps only enough output to show that a value is too long.
+type cappedBuffer struct{ kept bytes.Buffer }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *cappedBuffer) Write(p []byte) (int, error) {
 	c.kept.Write(p[:min(len(p), 2*protocol.MaxSecret-c.kept.Len())])
 	return len(p), nil
 }
 
-// Value makes callers at the same time share one fetch.
+// Value returns the cached value, or fetches it. Concurrent callers share one fetch.
 func (s *Source) Value(now func() time.Time) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !now().Before(s.until) {
-		if s.value, s.err = s.fetch(); s.err == nil {
+		s.value, s.err = s.fetch()
+		if s.err == nil {
 			s.value, s.err = Tidy(s.value)
 		}
-		if given := s.Given(); s.err == nil && !slices.Contains(given, s.value) {
-			s.given.Store(new(append([]string{s.value}, given[:min(len(given), maxGiven-1)]...)))
+		if recent := s.RecentValues(); s.err == nil && !slices.Contains(recent, s.value) {
+			s.recent.Store(new(append([]string{s.value}, recent[:min(len(recent), maxRecentValues-1)]...)))
 		}
-		if s.until = now().Add(s.lifetime); s.err != nil {
-			s.until = now().Add(briefLifetime)
+		s.until = now().Add(s.lifetime)
+		if s.err != nil {
+			s.until = now().Add(shortLifetime)
 		}
 	}
 	return s.value, s.err
 }
 
-// Given returns the latest values that Value gave, and fetches none.
-func (s *Source) Given() []string {
-	if given := s.given.Load(); given != nil {
-		return *given
+// RecentValues returns the latest values that Value returned. It never fetches.
+func (s *Source) RecentValues() []string {
+	if recent := s.recent.Load(); recent != nil {
+		return *recent
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
-// Package secret keeps the credentials that the server adds to a sandbox's
-// requests, and that never enter it.
+// Package secret stores the credentials that the server adds to a sandbox's requests. They never enter the
+// sandbox.
 package secret
 
 import (
@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// maxSecrets bounds those that one user stores.
+	// maxSecrets is the most secrets that one user can store.
 	maxSecrets = 200
-	// Placeholder, followed by its name, is what a sandbox has in place of a secret.
+	// Placeholder, followed by a secret's name, is what a sandbox has in place of the secret.
 	Placeholder = "carrel-placeholder-"
 )
 
@@ -38,11 +38,11 @@ type Configured struct {
 	// User is empty for everyone.
 	User    string
 	Binding protocol.Binding
-	// Source is nil where each user supplies the value, by storing a secret of that name.
+	// Source is nil if each user supplies the value, by storing a secret with this name.
 	Source *Source
 }
 
-type owned struct {
+type storedSecret struct {
 	user, name, value string
 	bindings          []protocol.Binding
 	updatedAt         time.Time
@@ -53,12 +53,12 @@ type Vault struct {
 	// Immutable.
 	Authority  *Authority
 	db         Store
-	sealer     cipher.AEAD
+	aead       cipher.AEAD
 	configured []Configured
 	now        func() time.Time
 
 	mu      sync.Mutex
-	stored  []owned
+	stored  []storedSecret
 	changed chan struct{} // Closed and replaced when stored changes.
 }
 
@@ -73,17 +73,19 @@ func Open(ctx context.Context, db Store, dir string, configured []Configured, no
 		return nil, err
 	}
 	v := &Vault{db: db, configured: configured, now: now, changed: make(chan struct{})}
-	if v.sealer, err = k.sealer(); err != nil {
+	if v.aead, err = k.aead(); err != nil {
 		return nil, err
 	}
 	if v.Authority, err = k.authority(); err != nil {
 		return nil, fmt.Errorf("%s is damaged: restore it from a backup: %w", keysFile, err)
 	}
 	for _, record := range records {
-		value, err := v.sealer.Open(nil, nil, record.Sealed, vouched(record))
-		s := owned{user: record.User, name: record.Name, value: string(value), updatedAt: record.UpdatedAt}
+		value, err := v.aead.Open(nil, nil, record.Sealed, associatedData(record))
+		s := storedSecret{user: record.User, name: record.Name, value: string(value), updatedAt: record.UpdatedAt}
 		if err != nil || json.Unmarshal([]byte(record.Bindings), &s.bindings) != nil {
-			return nil, fmt.Errorf("the secret %q of %q does not open with %s: one was changed, so restore both from the same backup", record.Name, record.User, keysFile)
+			return nil, fmt.Errorf(
+				"the secret %q of %q cannot be decrypted with %s: the database or that file was changed, so restore both from one backup",
+				record.Name, record.User, keysFile)
 		}
 		v.stored = append(v.stored, s)
 	}
@@ -97,14 +99,14 @@ func (v *Vault) Changed() <-chan struct{} {
 	return v.changed
 }
 
-// find needs v.mu.
+// find returns the index of a stored secret, or -1. The caller must hold v.mu.
 func (v *Vault) find(user, name string) int {
-	return slices.IndexFunc(v.stored, func(s owned) bool { return s.user == user && s.name == name })
+	return slices.IndexFunc(v.stored, func(s storedSecret) bool { return s.user == user && s.name == name })
 }
 
-// replace needs v.mu.
-func (v *Vault) replace(user, name string, with ...owned) {
-	v.stored = append(slices.DeleteFunc(v.stored, func(s owned) bool { return s.user == user && s.name == name }), with...)
+// replace removes a stored secret, adds those in with, and signals the change. The caller must hold v.mu.
+func (v *Vault) replace(user, name string, with ...storedSecret) {
+	v.stored = append(slices.DeleteFunc(v.stored, func(s storedSecret) bool { return s.user == user && s.name == name }), with...)
 	close(v.changed)
 	v.changed = make(chan struct{})
 }
@@ -113,7 +115,9 @@ func (v *Vault) replace(user, name string, with ...owned) {
 func (v *Vault) Set(ctx context.Context, user string, req protocol.NewSecret) error {
 	value, err := Tidy(req.Value)
 	err = cmp.Or(binding.CheckName(req.Name), err)
-	s := owned{user: user, name: req.Name, value: value, bindings: slices.Clone(req.Bindings), updatedAt: v.now().UTC().Truncate(time.Millisecond)}
+	s := storedSecret{
+		user: user, name: req.Name, value: value, bindings: slices.Clone(req.Bindings), updatedAt: v.now().UTC().Truncate(time.Millisecond),
+	}
 	for i := 0; err == nil && i < len(s.bindings); i++ {
 		s.bindings[i], err = binding.Canonical(s.bindings[i])
 	}
@@ -123,9 +127,12 @@ func (v *Vault) Set(ctx context.Context, user string, req protocol.NewSecret) er
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	old := v.find(user, s.name)
-	if others := slices.DeleteFunc(slices.Clone(v.stored), func(s owned) bool { return s.user != user }); old < 0 && len(others) >= maxSecrets {
-		return protocol.Errorf(protocol.CodeLimit, `you have %d secrets, which is the limit: remove some with "carrel secret rm"`, maxSecrets)
-	} else if old >= 0 && len(s.bindings) == 0 {
+	ofUser := slices.DeleteFunc(slices.Clone(v.stored), func(s storedSecret) bool { return s.user != user })
+	if old < 0 && len(ofUser) >= maxSecrets {
+		return protocol.Errorf(protocol.CodeLimit,
+			`you have %d secrets, which is the limit: remove some with "carrel secret rm"`, maxSecrets)
+	}
+	if old >= 0 && len(s.bindings) == 0 {
 		s.bindings = v.stored[old].bindings
 	}
 	bindings, err := json.Marshal(s.bindings)
@@ -133,7 +140,7 @@ func (v *Vault) Set(ctx context.Context, user string, req protocol.NewSecret) er
 		return err
 	}
 	record := store.Secret{User: user, Name: s.name, Bindings: string(bindings), UpdatedAt: s.updatedAt}
-	record.Sealed = v.sealer.Seal(nil, nil, []byte(value), vouched(record))
+	record.Sealed = v.aead.Seal(nil, nil, []byte(value), associatedData(record))
 	if err := v.db.SaveSecret(context.WithoutCancel(ctx), record); err != nil {
 		return err
 	}
@@ -160,14 +167,14 @@ type Bound struct {
 	Name string
 	protocol.Binding
 	Value func() (string, error)
-	// Given lists, at once, the values that a host could echo.
-	Given func() []string
+	// RecentValues returns the values that a host could echo. Unlike Value, it never blocks.
+	RecentValues func() []string
 	// source is as in protocol.Secret.
 	source string
 }
 
-// bound lists what is bound for a user. A stored secret takes the place of the
-// operator's of the same name. It needs v.mu.
+// bound lists a user's secrets with their bindings. A stored secret replaces the operator's secret of the same
+// name. The caller must hold v.mu.
 func (v *Vault) bound(user string) (list []Bound) {
 	for _, s := range v.stored {
 		if s.user != user {
@@ -175,7 +182,8 @@ func (v *Vault) bound(user string) (list []Bound) {
 		}
 		bindings := slices.Clone(s.bindings)
 		for _, c := range v.configured {
-			// The user's own bindings are not widened by those of a value that theirs replaces.
+			// If the user's secret has bindings of its own, it does not inherit those of the operator's secret
+			// that it replaces.
 			if c.Name == s.name && cmp.Or(c.User, user) == user && (c.Source == nil || len(s.bindings) == 0) {
 				bindings = append(bindings, c.Binding)
 			}
@@ -183,19 +191,22 @@ func (v *Vault) bound(user string) (list []Bound) {
 		if len(bindings) == 0 {
 			bindings = binding.Usual(s.name)
 		}
+		value := func() (string, error) { return s.value, nil }
+		recentValues := func() []string { return []string{s.value} }
 		for _, b := range bindings {
-			list = append(list, Bound{s.name, b, func() (string, error) { return s.value, nil }, func() []string { return []string{s.value} }, "stored"})
+			list = append(list, Bound{s.name, b, value, recentValues, "stored"})
 		}
 	}
 	for _, c := range v.configured {
 		if c.Source != nil && cmp.Or(c.User, user) == user && v.find(user, c.Name) < 0 {
-			list = append(list, Bound{c.Name, c.Binding, func() (string, error) { return c.Source.Value(v.now) }, c.Source.Given, c.Source.kind})
+			value := func() (string, error) { return c.Source.Value(v.now) }
+			list = append(list, Bound{c.Name, c.Binding, value, c.Source.RecentValues, c.Source.kind})
 		}
 	}
 	return list
 }
 
-// For returns what is bound for a project.
+// For returns the bound secrets that apply to a project.
 func (v *Vault) For(project store.Project) []Bound {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -204,16 +215,19 @@ func (v *Vault) For(project store.Project) []Bound {
 	})
 }
 
-// Unbound returns one of a user's stored secrets, for a tool. A binding is the user's word
-// on where a secret may go, so one that has any is refused.
+// Unbound returns the value of a user's stored secret, for a tool. A binding restricts where a secret may be sent,
+// so a secret that has a binding is refused.
 func (v *Vault) Unbound(user, name string) (string, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	at := v.find(user, name)
 	if at < 0 {
-		return "", protocol.Errorf(protocol.CodeNotFound, `the user has not stored it: "carrel secret set %s" does, outside the sandbox`, name)
-	} else if slices.ContainsFunc(v.bound(user), func(b Bound) bool { return b.Name == name }) {
-		return "", protocol.Errorf(protocol.CodeConflict, "the secret of that name is bound to a host, and goes nowhere else: remove it, and store it with no host")
+		return "", protocol.Errorf(protocol.CodeNotFound,
+			`the user has not stored this secret: they can run "carrel secret set %s" outside the sandbox`, name)
+	}
+	if slices.ContainsFunc(v.bound(user), func(b Bound) bool { return b.Name == name }) {
+		return "", protocol.Errorf(protocol.CodeConflict,
+			"the secret is bound to a host, and may not be sent anywhere else: remove it, and store it again with no host")
 	}
 	return v.stored[at].value, nil
 }
@@ -229,13 +243,13 @@ func (v *Vault) Known(user string) (values []string) {
 	}
 	for _, c := range v.configured {
 		if c.Source != nil && cmp.Or(c.User, user) == user {
-			values = append(values, c.Source.Given()...)
+			values = append(values, c.Source.RecentValues()...)
 		}
 	}
 	return values
 }
 
-// List describes a user's secrets, and the operator's that serve them.
+// List describes a user's secrets, and the operator's secrets that apply to the user.
 func (v *Vault) List(user string) []protocol.Secret {
 	v.mu.Lock()
 	defer v.mu.Unlock()

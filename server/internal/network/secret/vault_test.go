@@ -68,7 +68,8 @@ func TestASecretServesOnlyItsUserAndProject(t *testing.T) {
 	_ = testenv.Refused(t, f.Remove(t.Context(), "bob", "KEY"), protocol.CodeNotFound)
 	testenv.Check(t, f.Remove(t.Context(), "alice", "KEY"))
 	testenv.Check(t, f.reopen())
-	if f.want("alice", "p"); string(f.Authority.PEM()) != authority {
+	f.want("alice", "p")
+	if string(f.Authority.PEM()) != authority {
 		t.Error("the authority changed")
 	}
 }
@@ -86,7 +87,8 @@ func TestTheOperatorMayLeaveTheValueToEachUser(t *testing.T) {
 	f := newFixture(t, secret.Configured{Name: "KEY", Binding: protocol.Binding{Host: "api.test:443"}})
 	f.set("alice", "KEY", "hers")
 	f.want("alice", "p", "hers to api.test")
-	if f.want("bob", "p"); f.List("bob")[0].Source != "unset" {
+	f.want("bob", "p")
+	if f.List("bob")[0].Source != "unset" {
 		t.Errorf("bob sees %+v", f.List("bob"))
 	}
 }
@@ -94,10 +96,12 @@ func TestTheOperatorMayLeaveTheValueToEachUser(t *testing.T) {
 func TestBadSecretsAreRefusedUnquoted(t *testing.T) {
 	f := newFixture(t)
 	for _, req := range []protocol.NewSecret{
-		{Name: "A", Value: " \r\n"}, {Name: "A", Value: "made-up\r\nX: y"}, {Name: "A", Value: strings.Repeat("made-up", protocol.MaxSecret)},
+		{Name: "A", Value: " \r\n"}, {Name: "A", Value: "made-up\r\nX: y"},
+		{Name: "A", Value: strings.Repeat("made-up", protocol.MaxSecret)},
 		{Name: "A=made-up", Value: "v"}, {Name: "LD_PRELOAD", Value: "made-up"},
 	} {
-		if refusal := testenv.Refused(t, f.Set(t.Context(), "alice", req), protocol.CodeInvalid); strings.Contains(refusal.Message, "made-up") {
+		refusal := testenv.Refused(t, f.Set(t.Context(), "alice", req), protocol.CodeInvalid)
+		if strings.Contains(refusal.Message, "made-up") {
 			t.Errorf("got %s", refusal.Message)
 		}
 	}
@@ -119,7 +123,7 @@ func TestAnEditedRecordDoesNotOpen(t *testing.T) {
 		record := testenv.Must(f.db.Secrets(t.Context()))(t)[0]
 		edit(&record)
 		testenv.Check(t, f.db.SaveSecret(t.Context(), record))
-		if err := f.reopen(); err == nil || !strings.Contains(err.Error(), "one was changed") {
+		if err := f.reopen(); err == nil || !strings.Contains(err.Error(), "that file was changed") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -131,10 +135,13 @@ func TestTheSealOfFormat1(t *testing.T) {
 	path := filepath.Join(f.dir, "keys.json")
 	var keys map[string]any
 	testenv.Check(t, json.Unmarshal(testenv.Must(os.ReadFile(path))(t), &keys))
-	keys = map[string]any{"version": 1, "sealing": slices.Repeat([]byte{7}, 32), "caKey": keys["caKey"], "caCertificate": keys["caCertificate"]}
+	keys = map[string]any{
+		"version": 1, "sealing": slices.Repeat([]byte{7}, 32), "caKey": keys["caKey"], "caCertificate": keys["caCertificate"],
+	}
 	testenv.Check(t, os.WriteFile(path, testenv.Must(json.Marshal(keys))(t), 0o600))
 	sealed := testenv.Must(hex.DecodeString("0101010101010101010101010080e5c2f57a7acbd066fe7b8149f661fa9ceb119f"))(t)
-	testenv.Check(t, f.db.SaveSecret(t.Context(), store.Secret{User: "alice", Name: "KEY", Bindings: `[{"host":"a.test:443"}]`, Sealed: sealed}))
+	record := store.Secret{User: "alice", Name: "KEY", Bindings: `[{"host":"a.test:443"}]`, Sealed: sealed}
+	testenv.Check(t, f.db.SaveSecret(t.Context(), record))
 	testenv.Check(t, f.reopen())
 	f.want("alice", "p", "value to a.test")
 }
@@ -169,7 +176,7 @@ func TestAFileIsReadAgainAfterAWhile(t *testing.T) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}
-	if got := source.Given(); !slices.Equal(got, []string{"second", "first"}) {
+	if got := source.RecentValues(); !slices.Equal(got, []string{"second", "first"}) {
 		t.Errorf("%q would be masked", got)
 	}
 }

@@ -17,13 +17,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// The secrets that have a binding by their name alone.
+// These secrets have a default binding.
 const (
 	AnthropicKey = "ANTHROPIC_API_KEY"
 	GitHubToken  = "GH_TOKEN"
 )
 
-// Usual returns the bindings of a well-known secret, or nil.
+// Usual returns the default bindings of a well-known secret, or nil.
 func Usual(name string) []protocol.Binding {
 	return map[string][]protocol.Binding{
 		AnthropicKey: {{Host: "api.anthropic.com:443", Header: "X-Api-Key"}},
@@ -35,17 +35,20 @@ const gitUser = "x-access-token"
 
 var (
 	secretName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,127}$`)
-	// essential are the variables that a placeholder must not replace.
-	essential = regexp.MustCompile(`^(PATH|HOME|SHELL|USER|TERM|LANG|LD_.*)$`)
-	// framing are the headers that say how a request travels.
-	framing = []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Upgrade", "Te", "Trailer", "Expect", "Accept-Encoding"}
+	// essentialVariable matches the variables that a placeholder must not replace.
+	essentialVariable = regexp.MustCompile(`^(PATH|HOME|SHELL|USER|TERM|LANG|LD_.*)$`)
+	// framingHeaders control how a request is transferred, so they cannot carry a secret.
+	framingHeaders = []string{
+		"Host", "Connection", "Content-Length", "Transfer-Encoding", "Upgrade", "Te", "Trailer", "Expect", "Accept-Encoding",
+	}
 )
 
-// CheckName refuses what cannot name a secret.
+// CheckName returns an error if name is not a valid name for a secret.
 func CheckName(name string) error {
 	if !secretName.MatchString(name) {
 		return errors.New("a secret's name is a letter and then up to 127 letters, digits, underscores, dots or hyphens")
-	} else if essential.MatchString(name) {
+	}
+	if essentialVariable.MatchString(name) {
 		return fmt.Errorf("a secret's name becomes a variable in the sandbox, and %s is needed there: choose another", name)
 	}
 	return nil
@@ -65,11 +68,12 @@ func Canonical(b protocol.Binding) (protocol.Binding, error) {
 	host.Port = cmp.Or(host.Port, 443)
 	b.Host = host.String()
 	b.Header = http.CanonicalHeaderKey(cmp.Or(strings.TrimSuffix(strings.TrimSpace(b.Header), ":"), "Authorization"))
-	if b.Prefix, b.Username = strings.TrimSpace(b.Prefix), strings.TrimSpace(b.Username); b.Git && b.Prefix == "" {
+	b.Prefix, b.Username = strings.TrimSpace(b.Prefix), strings.TrimSpace(b.Username)
+	if b.Git && b.Prefix == "" {
 		b.Username = cmp.Or(b.Username, gitUser)
 	}
 	switch {
-	case !httpguts.ValidHeaderFieldName(b.Header) || slices.Contains(framing, b.Header):
+	case !httpguts.ValidHeaderFieldName(b.Header) || slices.Contains(framingHeaders, b.Header):
 		return b, fmt.Errorf("%.64q is not a header that can carry a secret: write one like X-Api-Key", b.Header)
 	case !protocol.Printable(b.Prefix+b.Username) || strings.Contains(b.Username, ":"):
 		return b, errors.New("a prefix or user name has no control characters, and a user name no colon")
@@ -78,7 +82,8 @@ func Canonical(b protocol.Binding) (protocol.Binding, error) {
 	}
 	b.Methods = slices.Clone(b.Methods)
 	for i, method := range b.Methods {
-		if b.Methods[i] = strings.ToUpper(strings.TrimSpace(method)); !httpguts.ValidHeaderFieldName(b.Methods[i]) {
+		b.Methods[i] = strings.ToUpper(strings.TrimSpace(method))
+		if !httpguts.ValidHeaderFieldName(b.Methods[i]) {
 			return b, fmt.Errorf("%.64q is not a method: write one like GET", method)
 		}
 	}
@@ -91,11 +96,17 @@ func Canonical(b protocol.Binding) (protocol.Binding, error) {
 	return b, nil
 }
 
-// Covers reports whether a canonical binding is for a method, and a path that
-// Normalise gave. It leaves out what a git binding asks of the request.
+// Covers reports whether a canonical binding applies to a method and a path. The path must come from Normalise.
+// Covers does not check that a git binding's request is a git request.
 func Covers(b protocol.Binding, method, path string) bool {
-	return (len(b.Methods) == 0 || slices.Contains(b.Methods, method)) &&
-		(len(b.Paths) == 0 || path != "" && slices.ContainsFunc(b.Paths, func(pattern string) bool { return matches(pattern, path) && matches(opened(pattern), opened(path)) }))
+	if len(b.Methods) > 0 && !slices.Contains(b.Methods, method) {
+		return false
+	}
+	// The path must match whether or not the host reads an escaped slash as a separator.
+	matchesPath := func(pattern string) bool {
+		return matches(pattern, path) && matches(decodeInnerSlashes(pattern), decodeInnerSlashes(path))
+	}
+	return len(b.Paths) == 0 || path != "" && slices.ContainsFunc(b.Paths, matchesPath)
 }
 
 // Credential returns the value of a canonical binding's header.

@@ -13,7 +13,9 @@ import (
 )
 
 func TestABindingIsMadeCanonicalOrRefused(t *testing.T) {
-	got, err := Canonical(protocol.Binding{Host: " https://API.example/ ", Header: " x-api-key: ", Methods: []string{" post"}, Paths: []string{" /v1//** "}})
+	got, err := Canonical(protocol.Binding{
+		Host: " https://API.example/ ", Header: " x-api-key: ", Methods: []string{" post"}, Paths: []string{" /v1//** "},
+	})
 	if err != nil || got.Host != "api.example:443" || got.Header != "X-Api-Key" || got.Methods[0] != "POST" || got.Paths[0] != "/v1/*" {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -32,7 +34,8 @@ func TestABindingIsMadeCanonicalOrRefused(t *testing.T) {
 
 func TestCredential(t *testing.T) {
 	for want, b := range map[string]protocol.Binding{
-		"Bearer k": {Header: "Authorization"}, "k": {Header: "Authorization", Prefix: "None"}, "token k": {Prefix: "token"}, "Basic bWU6aw==": {Username: "me"},
+		"Bearer k": {Header: "Authorization"}, "k": {Header: "Authorization", Prefix: "None"},
+		"token k": {Prefix: "token"}, "Basic bWU6aw==": {Username: "me"},
 	} {
 		if got := Credential(b, "k"); got != want {
 			t.Errorf("%+v: got %q", b, got)
@@ -41,7 +44,8 @@ func TestCredential(t *testing.T) {
 }
 
 var pathCases = map[string]bool{
-	"/v1/a": true, "/v1/a/b": true, "/v1/": true, "//v1/./a": true, "/%76%31/a": true, "/x/../v1/a": true, "/repos/me/issues": true, "/exact": true,
+	"/v1/a": true, "/v1/a/b": true, "/v1/": true, "//v1/./a": true, "/%76%31/a": true, "/x/../v1/a": true,
+	"/repos/me/issues": true, "/exact": true,
 	"/v1/@corp%2fpkg": true, "/v1%2Fa": false, "/repos/me%2Fapp/issues": false, "/v1/a%2F%2Fb": false,
 	"/v1": false, "/v10/a": false, "/V1/a": false, "/v1/../admin": false, "/v1/%2e%2E/admin": false, "/v1/%252e%252e/admin": false,
 	"/v1/..%2fadmin": false, "/v1/..;/admin": false, `/v1/..\admin`: false, "/v1/..%20/admin": false, "/v1/%c0%ae%c0%ae/admin": false,
@@ -58,22 +62,22 @@ func TestOnlyBoundPathsAreCovered(t *testing.T) {
 	}
 }
 
-// checkSettled holds a path that is sent on to having only one reading.
-func checkSettled(t rapid.TB, escaped string) {
+// checkUnambiguous checks that a path which is sent to a host can be read in only one way.
+func checkUnambiguous(t rapid.TB, escaped string) {
 	clean := Normalise(escaped)
 	if clean == "" {
 		return
 	}
 	plain, sent := Forms(clean)
-	if Normalise((&url.URL{Path: plain, RawPath: sent}).EscapedPath()) != clean || strings.TrimSuffix(plain, "/") != strings.TrimSuffix(path.Clean(plain), "/") ||
-		strings.ContainsAny(plain, `%\;`) {
+	if Normalise((&url.URL{Path: plain, RawPath: sent}).EscapedPath()) != clean ||
+		strings.TrimSuffix(plain, "/") != strings.TrimSuffix(path.Clean(plain), "/") || strings.ContainsAny(plain, `%\;`) {
 		t.Fatalf("%q reads as %q", escaped, clean)
 	}
 }
 
 func TestANormalPathHasOneReading(t *testing.T) {
 	parts := rapid.SliceOf(rapid.SampledFrom([]string{"/", "/", "/", ".", "..", "%2e", "%2f", "%25", "a", "v1", "%20", "é"}))
-	rapid.Check(t, func(t *rapid.T) { checkSettled(t, "/"+strings.Join(parts.Draw(t, "parts"), "")) })
+	rapid.Check(t, func(t *rapid.T) { checkUnambiguous(t, "/"+strings.Join(parts.Draw(t, "parts"), "")) })
 }
 
 func FuzzPath(f *testing.F) {
@@ -81,7 +85,7 @@ func FuzzPath(f *testing.F) {
 		f.Add(escaped)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		checkSettled(t, text)
+		checkUnambiguous(t, text)
 		if pattern, err := canonicalPattern(text); err == nil && !matches(pattern, strings.ReplaceAll(pattern, "*", "name")) {
 			t.Fatalf("%q reads as %q, which does not match its like", text, pattern)
 		}

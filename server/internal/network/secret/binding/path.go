@@ -13,13 +13,13 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// innerSlash stands, in a normal path, for a slash within a name, as in npm's @scope%2Fname.
+// innerSlash represents, in a normalised path, a slash inside a segment, as in npm's @scope%2Fname.
 const innerSlash = "%2F"
 
 var escapedSlash = regexp.MustCompile(`%2[fF]`)
 
-// Normalise decodes an escaped path, but for its inner slashes, and resolves its dots
-// and repeated slashes. It returns "" for one that servers resolve in different ways.
+// Normalise decodes an escaped path, except for its inner slashes, and resolves its dots and repeated slashes. It
+// returns "" for a path that different servers would resolve differently.
 func Normalise(escaped string) string {
 	parts := escapedSlash.Split(escaped, -1)
 	for i, part := range parts {
@@ -37,7 +37,7 @@ func Normalise(escaped string) string {
 	if clean == "/" {
 		return clean
 	}
-	for name := range strings.SplitSeq(opened(clean)[1:], "/") {
+	for name := range strings.SplitSeq(decodeInnerSlashes(clean)[1:], "/") {
 		// Some servers trim such a name, or fold it, to "..".
 		if strings.Trim(name, ". \u2024\u2025\uff0e") == "" || strings.ContainsAny(name, "\uff0f\uff3c") {
 			return ""
@@ -49,16 +49,21 @@ func Normalise(escaped string) string {
 	return clean
 }
 
-// opened is a normal path as a server reads it that takes inner slashes for plain ones.
-func opened(path string) string { return strings.ReplaceAll(path, innerSlash, "/") }
+// decodeInnerSlashes returns a normalised path as it is read by a server that treats escaped slashes as
+// separators.
+func decodeInnerSlashes(path string) string { return strings.ReplaceAll(path, innerSlash, "/") }
 
-// Forms returns a normal path as the Path and RawPath of a url.URL.
+// Forms returns a normalised path as the Path and RawPath of a url.URL.
 func Forms(path string) (plain, escaped string) {
-	return opened(path), strings.ReplaceAll((&url.URL{Path: path}).EscapedPath(), "%252F", innerSlash)
+	return decodeInnerSlashes(path), strings.ReplaceAll((&url.URL{Path: path}).EscapedPath(), "%252F", innerSlash)
 }
 
 func canonicalPattern(text string) (string, error) {
-	pattern := Normalise(strings.Replace(text, "/**", "/*", strings.Count(text[max(len(text)-3, 0):], "/**")))
+	pattern := text
+	if strings.HasSuffix(text, "/**") {
+		pattern = strings.Replace(text, "/**", "/*", 1)
+	}
+	pattern = Normalise(pattern)
 	if pattern == "" || strings.Contains(strings.ReplaceAll(strings.ToLower(text), "%2e", ".")+"/", "/../") {
 		return "", fmt.Errorf(`%.80q is not a plain path with no query: write one like /v1/messages or /v1/*`, text)
 	}
@@ -90,20 +95,21 @@ func matches(pattern, path string) bool {
 var (
 	gitRequest = regexp.MustCompile(`^(/.+)/(info/refs|git-upload-pack|git-receive-pack)$`)
 	gitName    = regexp.MustCompile(`^[A-Za-z0-9_.~+-]{1,128}$`)
-	// gitHub's other pages lie below OWNER/NAME, and some can end as git's do.
-	gitHub = regexp.MustCompile(`^github\.com/[^/]+/[^/]+$`)
+	// gitHubRepository matches exactly OWNER/NAME. GitHub's other pages lie below that, and the paths of some can
+	// end like git's.
+	gitHubRepository = regexp.MustCompile(`^github\.com/[^/]+/[^/]+$`)
 )
 
-// Repository returns the one that a request of git's own protocol fetches from or
-// pushes to, and "" for any other request. The path is one that Normalise gave.
+// Repository returns the repository that a request of git's HTTP protocol fetches from or pushes to, and "" for
+// any other request. The path must come from Normalise.
 func Repository(method, host, path, query string) string {
 	parts := gitRequest.FindStringSubmatch(path)
 	if parts == nil {
 		return ""
 	}
-	lists := method == http.MethodGet && (query == "service=git-upload-pack" || query == "service=git-receive-pack")
-	moves := method == http.MethodPost && query == ""
-	if parts[2] == "info/refs" && !lists || parts[2] != "info/refs" && !moves {
+	listsRefs := method == http.MethodGet && (query == "service=git-upload-pack" || query == "service=git-receive-pack")
+	transfersPack := method == http.MethodPost && query == ""
+	if parts[2] == "info/refs" && !listsRefs || parts[2] != "info/refs" && !transfersPack {
 		return ""
 	}
 	repository, _ := ParseRepository(host + parts[1])
@@ -129,7 +135,7 @@ func ParseRepository(text string) (string, error) {
 	repository := host.String() + "/" + names
 	if host.Name == "github.com" {
 		repository = strings.ToLower(repository)
-		ok = ok && gitHub.MatchString(repository)
+		ok = ok && gitHubRepository.MatchString(repository)
 	}
 	if !ok || strings.HasSuffix(repository, ".git") {
 		return "", fmt.Errorf("%.80q is not a repository: write one like github.com/owner/name", text)

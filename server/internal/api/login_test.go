@@ -59,7 +59,9 @@ func TestAnIdentityHeaderIsBelievedOnlyFromTheProxy(t *testing.T) {
 
 func TestTheProxyLogsInOneListedUser(t *testing.T) {
 	f := newFixture(t, behind(thisPeer))
-	for _, headers := range [][]string{nil, {"X-User: "}, {asAlice, "X-User: bob@example.com"}, {"X-User: eve, bob@example.com"}, {"X_User: bob@example.com"}} {
+	for _, headers := range [][]string{
+		nil, {"X-User: "}, {asAlice, "X-User: bob@example.com"}, {"X-User: eve, bob@example.com"}, {"X_User: bob@example.com"},
+	} {
 		f.step(failurePage(protocol.LoginNoIdentity), "/auth/start", headers...)
 	}
 	for _, name := range []string{"eve@evil.test", LocalUser, strings.Repeat("a", 128) + "@example.com"} {
@@ -113,10 +115,13 @@ func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
 		if !set.Secure || !set.HttpOnly || !strings.HasPrefix(set.Name, "__Host-") {
 			t.Errorf("got %v", set)
 		}
-		return CallbackPath + "?" + provider.Visit(got.Get("Location"), logintest.Answer{Claims: claims}).Encode(), "Cookie: " + set.Name + "=" + set.Value
+		query := provider.Visit(got.Get("Location"), logintest.Answer{Claims: claims})
+		return CallbackPath + "?" + query.Encode(), "Cookie: " + set.Name + "=" + set.Value
 	}
 	for why, claims := range map[protocol.LoginFailure]map[string]any{
-		protocol.LoginNotListed: {"email": "eve@evil.test"}, protocol.LoginUnverified: {"email_verified": false}, protocol.LoginFailed: {"aud": "other"},
+		protocol.LoginNotListed:  {"email": "eve@evil.test"},
+		protocol.LoginUnverified: {"email_verified": false},
+		protocol.LoginFailed:     {"aud": "other"},
 	} {
 		callback, attempt := begin(claims)
 		f.step(failurePage(why), callback, attempt)
@@ -126,7 +131,8 @@ func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
 	f.step(failurePage(protocol.LoginExpired), callback)
 	f.step(failurePage(protocol.LoginExpired), callback, another)
 	f.step(failurePage(protocol.LoginRefused), callback+"&error=access_denied", attempt)
-	f.want(http.StatusOK, "GET /api/me", "", f.step("/activity", callback, attempt, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document"))
+	loggedIn := f.step("/activity", callback, attempt, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document")
+	f.want(http.StatusOK, "GET /api/me", "", loggedIn)
 	f.step(failurePage(protocol.LoginFailed), callback, attempt)
 	if f.Count("login", audit.Deny) != 7 || f.Count("login", audit.Allow) != 1 {
 		t.Error("receipts are missing")
@@ -136,9 +142,11 @@ func TestAnOIDCLoginNeedsItsOwnBrowserAndAListedUser(t *testing.T) {
 func TestSigningOutEverywhereEndsOneUsersCredentials(t *testing.T) {
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
-	here, there, ticket := cookie(f.credential("alice", auth.Login)), cookie(f.credential("alice", auth.Login)), f.credential("alice", auth.Ticket)
+	here, there := cookie(f.credential("alice", auth.Login)), cookie(f.credential("alice", auth.Login))
+	ticket := f.credential("alice", auth.Ticket)
 	var minted protocol.SessionToken
-	testenv.Check(t, json.Unmarshal([]byte(f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", there, ownOrigin).body), &minted))
+	got := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/token", "", there, ownOrigin)
+	testenv.Check(t, json.Unmarshal([]byte(got.body), &minted))
 	outside := f.token(alice, nil)
 	browser, program := f.open(minted.Token), f.open(outside)
 	bobs := []string{cookie(f.credential("bob", auth.Login)), bearer(bob.apiToken), bearer(f.token(bob, nil))}
@@ -170,7 +178,8 @@ func TestEndingEveryTokenEndsThePreviewsThatTheyOpened(t *testing.T) {
 	link := func() (enter, host string) {
 		f.Advance(time.Second)
 		var opened struct{ URL string }
-		got := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/previews", `{"port":3000}`, bearer(f.token(alice, nil)), "Host: ide.example.com")
+		got := f.want(http.StatusCreated, "POST /api/sessions/"+alice.session.ID+"/previews", `{"port":3000}`,
+			bearer(f.token(alice, nil)), "Host: ide.example.com")
 		testenv.Check(t, json.Unmarshal([]byte(got.body), &opened))
 		address := testenv.Must(url.Parse(opened.URL))(t)
 		return "GET " + address.RequestURI(), "Host: " + address.Host

@@ -8,13 +8,13 @@ import (
 
 const policyHeader = "Content-Security-Policy"
 
-// needs is what an app's Content-Security-Policy must allow: one script, by its
-// URL or its hash, and one URL to post to.
-type needs struct{ script, hash, reports string }
+// cspAllowance is what an app's Content-Security-Policy must allow: Carrel's script, by its URL or its hash, and
+// the URL that the script posts to.
+type cspAllowance struct{ script, hash, reports string }
 
-// amendHeaders makes every policy allow the script and its reports. It says
-// whether one of them now knows the script by its hash.
-func (n needs) amendHeaders(h http.Header) (byHash bool) {
+// amendHeaders makes every policy allow the script and its reports. It reports whether any policy allows the
+// script by its hash.
+func (n cspAllowance) amendHeaders(h http.Header) (byHash bool) {
 	for _, name := range []string{policyHeader, policyHeader + "-Report-Only"} {
 		values := h.Values(name)
 		for i, value := range values {
@@ -22,7 +22,7 @@ func (n needs) amendHeaders(h http.Header) (byHash bool) {
 				// 'strict-dynamic' ignores URLs. Anywhere else a hash or a nonce
 				// would switch off the app's 'unsafe-inline'.
 				scripts := []string{"script-src-elem", "script-src", "default-src"}
-				if _, sources := p.governing(scripts...); has(sources, "'strict-dynamic'") {
+				if _, sources := p.effective(scripts...); has(sources, "'strict-dynamic'") {
 					p.add("'"+n.hash+"'", scripts...)
 					byHash = true
 				} else {
@@ -35,16 +35,17 @@ func (n needs) amendHeaders(h http.Header) (byHash bool) {
 	return byHash
 }
 
-// amendMeta is for the policy of a <meta>, which starts after the script has run.
-func (n needs) amendMeta(content string) string { return amend(content, n.allowReports) }
+// amendMeta amends the policy in a <meta>. That policy takes effect after the script has loaded, so it need only
+// allow the reports.
+func (n cspAllowance) amendMeta(content string) string { return amend(content, n.allowReports) }
 
-func (n needs) allowReports(p *policy) { p.allowOwn(n.reports, "connect-src", "default-src") }
+func (n cspAllowance) allowReports(p *policy) { p.allowOwn(n.reports, "connect-src", "default-src") }
 
-// sandboxed reports whether a policy denies the page scripts or its own origin.
-// The script could do nothing there, and that is not Carrel's to loosen.
+// sandboxed reports whether a policy's sandbox directive denies the page scripts or its own origin. Carrel's
+// script could not work on such a page, and Carrel must not loosen the directive.
 func sandboxed(values []string) bool {
 	for text := range strings.SplitSeq(strings.Join(values, ","), ",") {
-		at, flags := parsePolicy(text).governing("sandbox")
+		at, flags := parsePolicy(text).effective("sandbox")
 		if at >= 0 && (!has(flags, "allow-scripts") || !has(flags, "allow-same-origin")) {
 			return true
 		}
@@ -76,9 +77,9 @@ func has(sources []string, keyword string) bool {
 	return slices.ContainsFunc(sources, func(source string) bool { return strings.EqualFold(source, keyword) })
 }
 
-// governing finds the first of names that the policy has, or returns -1. Of
-// two directives with one name, the first counts.
-func (p policy) governing(names ...string) (at int, sources []string) {
+// effective returns the index and sources of the first of names that the policy contains, or -1. If a directive is
+// repeated, its first occurrence counts.
+func (p policy) effective(names ...string) (at int, sources []string) {
 	for _, name := range names {
 		for i, directive := range p {
 			if w := words(directive); len(w) > 0 && strings.EqualFold(w[0], name) {
@@ -91,18 +92,18 @@ func (p policy) governing(names ...string) (at int, sources []string) {
 
 // allowOwn adds a URL of the page's own origin, unless that is allowed already.
 func (p *policy) allowOwn(url string, names ...string) {
-	if at, sources := p.governing(names...); at >= 0 && !has(sources, "'self'") && !has(sources, "*") {
+	if at, sources := p.effective(names...); at >= 0 && !has(sources, "'self'") && !has(sources, "*") {
 		p.add(url, names...)
 	}
 }
 
-// add allows source under names[0]. The others are its fallbacks, which govern
-// more than it does: they are copied, and never widened.
+// add allows source in the directive names[0]. The other names are that directive's fallbacks. They also cover
+// other kinds of load, so their sources are copied and they are never widened.
 func (p *policy) add(source string, names ...string) {
-	_, sources := p.governing(names...)
+	_, sources := p.effective(names...)
 	sources = slices.DeleteFunc(sources, func(s string) bool { return strings.EqualFold(s, "'none'") })
 	directive := " " + strings.Join(slices.Concat(names[:1], sources, []string{source}), " ")
-	if at, _ := p.governing(names[0]); at >= 0 {
+	if at, _ := p.effective(names[0]); at >= 0 {
 		(*p)[at] = directive
 	} else {
 		*p = append(*p, directive)

@@ -21,32 +21,32 @@ import (
 const (
 	requestsPerSecond = 50_000
 	maxInFlight       = 4096
-	// maxFramers bounds the ports that are named as allowed to frame a page.
-	maxFramers = 16
+	// maxFrameAncestors is the most ports that a page's frame-ancestors policy names.
+	maxFrameAncestors = 16
 )
 
-// box is what the proxy keeps for one sandbox. It ends with that sandbox.
-type box struct {
+// sandbox is the proxy's state for one running sandbox. It is discarded when that sandbox stops.
+type sandbox struct {
 	// Immutable.
 	session   *session.Session
 	container string
 	ctx       context.Context
 	transport *http.Transport
 	requests  *rate.Limiter
-	// dials holds a token for each open connection.
+	// dials is a semaphore that limits the open connections.
 	dials chan struct{}
 
 	inFlight atomic.Int32
 
 	mu      sync.Mutex
 	tickets map[string]ticket
-	// granted holds, by the id of a credential, a context that ends with it.
-	granted map[string]context.Context
-	// ports are the latest that a browser was let into.
+	// credentialContexts maps a credential's id to a context that ends when the credential does.
+	credentialContexts map[string]context.Context
+	// ports are the ports that a browser was most recently admitted to, newest first.
 	ports []int
 }
 
-// containerOf is empty unless the session has a sandbox that is staying.
+// containerOf returns the session's container, or "" if the session is stopped or stopping.
 func containerOf(view session.View) string {
 	if state := view.Session.State; state == protocol.StateStopped || state == protocol.StateStopping {
 		return ""
@@ -54,37 +54,38 @@ func containerOf(view session.View) string {
 	return view.Session.Container
 }
 
-// boxOf returns nil if the session has no sandbox.
-func (p *Proxy) boxOf(s *session.Session) *box {
+// sandboxOf returns the state for the session's sandbox, creating it if needed. It returns nil if there is no
+// sandbox.
+func (p *Proxy) sandboxOf(s *session.Session) *sandbox {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	container := containerOf(s.View())
 	if container == "" || p.ctx.Err() != nil {
 		return nil
 	}
-	if b := p.boxes[container]; b != nil {
+	if b := p.sandboxes[container]; b != nil {
 		return b
 	}
 	ctx, end := context.WithCancel(p.ctx)
-	b := &box{
+	b := &sandbox{
 		session: s, container: container, ctx: ctx,
 		requests: rate.NewLimiter(requestsPerSecond, requestsPerSecond), dials: make(chan struct{}, link.MaxDials),
-		tickets: map[string]ticket{}, granted: map[string]context.Context{},
+		tickets: map[string]ticket{}, credentialContexts: map[string]context.Context{},
 	}
 	b.transport = newTransport(func(address string) (net.Conn, error) { return b.dial(b.ctx, address) })
-	p.boxes[container] = b
-	p.watching.Go(func() {
+	p.sandboxes[container] = b
+	p.watchers.Go(func() {
 		b.awaitEnd()
 		end()
 		b.transport.CloseIdleConnections()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.boxes, container)
+		delete(p.sandboxes, container)
 	})
 	return b
 }
 
-func (b *box) awaitEnd() {
+func (b *sandbox) awaitEnd() {
 	for view := b.session.View(); containerOf(view) == b.container; view = b.session.View() {
 		select {
 		case <-view.Changed:
@@ -94,32 +95,32 @@ func (b *box) awaitEnd() {
 	}
 }
 
-// access returns a context that ends with the sandbox or the credential via.
-func (b *box) access(authority *auth.Authority, via string) (context.Context, error) {
+// access returns a context that ends when the sandbox stops, or when the credential with the id via ends.
+func (b *sandbox) access(authority *auth.Authority, via string) (context.Context, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if ctx := b.granted[via]; ctx != nil {
+	if ctx := b.credentialContexts[via]; ctx != nil {
 		return ctx, ctx.Err()
 	}
 	ctx, err := authority.WhileValid(b.ctx, b.session.Project.User, via)
 	if err != nil {
 		return nil, err
 	}
-	b.granted[via] = ctx
+	b.credentialContexts[via] = ctx
 	context.AfterFunc(ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		delete(b.granted, via)
+		delete(b.credentialContexts, via)
 	})
 	return ctx, nil
 }
 
-// notePort returns the ports that are in use, which the caller must not change.
-func (b *box) notePort(port int) []int {
+// recordPort records that a port is in use, and returns all such ports. The caller must not modify the result.
+func (b *sandbox) recordPort(port int) []int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !slices.Contains(b.ports, port) {
-		b.ports = append([]int{port}, b.ports[:min(len(b.ports), maxFramers-1)]...)
+		b.ports = append([]int{port}, b.ports[:min(len(b.ports), maxFrameAncestors-1)]...)
 	}
 	return b.ports
 }

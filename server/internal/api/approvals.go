@@ -12,22 +12,24 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-func (s *Server) gateRoutes() []route {
+func (s *Server) approvalRoutes() []route {
 	return []route{
 		{"GET /api/rules", user, s.listRules},
 		{"POST /api/rules", user, s.addRule},
 		{"DELETE /api/rules/{id}", user, s.removeRule},
 		{"GET /api/approvals", user, func(c *call) (any, error) { return s.Gate.Approvals(c.user), nil }},
 		{"POST /api/approvals/{id}", user, s.answerApproval},
-		{"GET /api/sessions/{id}/network", sessionHolder, func(c *call) (any, error) { return s.Egress.Traffic(c.session.ID), nil }},
+		{"GET /api/sessions/{id}/network", sessionHolder, s.listTraffic},
 	}
 }
 
-// ownsHost reports whether the caller is the operator.
-func (s *Server) ownsHost(c *call) bool { return c.operator || s.Laptop && c.user == LocalUser }
+func (s *Server) listTraffic(c *call) (any, error) { return s.Egress.Traffic(c.session.ID), nil }
 
-// projectID turns the operator's name for a project into its id. It reports false
-// if that is not one of the user's.
+// isOperator reports whether the caller is the operator.
+func (s *Server) isOperator(c *call) bool { return c.operator || s.Laptop && c.user == LocalUser }
+
+// projectID returns the id of a project that the config names by id or by path. It reports false if that is not
+// one of the caller's projects.
 func (s *Server) projectID(c *call, name string) (string, bool) {
 	if name == "" {
 		return "", true
@@ -53,8 +55,9 @@ func describeRule(rule approval.Rule) protocol.Rule {
 func (s *Server) listRules(c *call) (any, error) {
 	rules := []protocol.Rule{}
 	for _, rule := range s.Gate.Rules(c.user) {
-		var theirs bool
-		if rule.Project, theirs = s.projectID(c, rule.Project); theirs && rule.Kind != protocol.AskDebug {
+		var isUsers bool
+		rule.Project, isUsers = s.projectID(c, rule.Project)
+		if isUsers && rule.Kind != protocol.AskDebug {
 			rules = append(rules, describeRule(rule))
 		}
 	}
@@ -66,13 +69,17 @@ func (s *Server) addRule(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	rule := store.Rule{Kind: cmp.Or(body.Kind, protocol.AskHost), Subject: body.Subject, User: c.user, Allow: body.Verdict == protocol.VerdictAllow}
+	rule := store.Rule{
+		Kind: cmp.Or(body.Kind, protocol.AskHost), Subject: body.Subject, User: c.user, Allow: body.Verdict == protocol.VerdictAllow,
+	}
 	switch {
-	case (body.Everyone || body.Private) && !s.ownsHost(c):
+	case (body.Everyone || body.Private) && !s.isOperator(c):
 		return nil, s.refuse(c, "rule.add", "only the operator makes such rules", protocol.Errorf(protocol.CodeForbidden,
 			"only the operator can make a rule for everyone, or for a private address"))
-	case body.Everyone && (body.Project != "" || rule.Kind != protocol.AskHost), body.Private && (!rule.Allow || rule.Kind != protocol.AskHost):
-		return nil, protocol.Errorf(protocol.CodeInvalid, `"everyone" is for a host in every project, and "private" for a host that is allowed`)
+	case body.Everyone && (body.Project != "" || rule.Kind != protocol.AskHost),
+		body.Private && (!rule.Allow || rule.Kind != protocol.AskHost):
+		return nil, protocol.Errorf(protocol.CodeInvalid,
+			`"everyone" applies only to a host rule with no project, and "private" only to a rule that allows a host`)
 	case body.Everyone:
 		rule.User = ""
 	case body.Project != "":
@@ -91,7 +98,7 @@ func (s *Server) addRule(c *call) (any, error) {
 
 func (s *Server) removeRule(c *call) (any, error) {
 	owners := []string{c.user}
-	if s.ownsHost(c) {
+	if s.isOperator(c) {
 		owners = append(owners, "")
 	}
 	return nil, s.Gate.RemoveRule(c.r.PathValue("id"), owners, c.receipt("rule.remove", audit.Allow, "the user asked"))
@@ -109,18 +116,20 @@ func (s *Server) answerApproval(c *call) (any, error) {
 	return nil, s.Gate.Answer(c.user, id, answer, c.address())
 }
 
-// watchApprovals lets a session's token see what is asked. It cannot answer.
+// watchApprovals sends the session's pending approvals whenever they change. A session token can see them, but
+// cannot answer them.
 func (c *connection) watchApprovals() {
 	c.approvalsOnce.Do(func() {
 		c.tasks.Go(func() {
-			var told []protocol.Approval
+			var lastSent []protocol.Approval
 			for c.ctx.Err() == nil {
 				changed := c.server.Gate.Changed()
-				now := slices.DeleteFunc(c.server.Gate.Approvals(c.session.Project.User), func(a protocol.Approval) bool { return a.Session != c.session.ID })
-				if !reflect.DeepEqual(now, told) {
-					c.send(protocol.Approvals{Approvals: now})
+				pending := c.server.Gate.Approvals(c.session.Project.User)
+				pending = slices.DeleteFunc(pending, func(a protocol.Approval) bool { return a.Session != c.session.ID })
+				if !reflect.DeepEqual(pending, lastSent) {
+					c.send(protocol.Approvals{Approvals: pending})
 				}
-				told = now
+				lastSent = pending
 				awaitEvent(c.ctx, changed)
 			}
 		})

@@ -22,24 +22,25 @@ const maxQueued = 64 << 10
 
 var errBadFrame = errors.New("the host sent a WebSocket frame that cannot be masked")
 
-// frames masks a WebSocket by whole messages, however the host cuts them. As one
-// stream, a message that ends as a secret begins would be held back until the next.
-type frames struct {
+// frameMasker masks secrets in a WebSocket, one message at a time, however the host fragments the messages. If it
+// masked one continuous stream, a message that ends with the start of a secret would be held back until the next
+// message.
+type frameMasker struct {
 	mask *secret.Mask
 	from *bufio.Reader
 	out  bytes.Buffer
 
-	// message is the masked text of the one under way, if any.
+	// message yields the masked payload of the current message. It is nil between messages.
 	message io.Reader
 	chunk   []byte
-	// opcode is for the next frame that goes out.
+	// opcode is the opcode of the next outgoing frame.
 	opcode byte
-	// left is the unread length of the frame that is coming in, which may be the final one.
+	// left is the unread length of the incoming frame. final is true if that frame ends its message.
 	left  uint64
 	final bool
 }
 
-func (f *frames) Read(p []byte) (int, error) {
+func (f *frameMasker) Read(p []byte) (int, error) {
 	for f.out.Len() == 0 {
 		if err := f.advance(); err != nil {
 			return 0, err
@@ -49,11 +50,11 @@ func (f *frames) Read(p []byte) (int, error) {
 }
 
 // advance starts a message, or passes on its next part.
-func (f *frames) advance() error {
+func (f *frameMasker) advance() error {
 	if f.message == nil {
 		first, err := f.nextFrame()
 		if err == nil && first&controlBit == 0 {
-			f.opcode, f.message = first&^finalBit, f.mask.Reader(payloads{f})
+			f.opcode, f.message = first&^finalBit, f.mask.Reader(payloadReader{f})
 		}
 		return err
 	}
@@ -71,23 +72,32 @@ func (f *frames) advance() error {
 	return nil
 }
 
-// nextFrame reads a frame's head, and returns its first byte. It passes on a control frame whole.
-func (f *frames) nextFrame() (first byte, err error) {
+// nextFrame reads a frame's header, and returns its first byte. A control frame is read whole, masked and passed
+// on.
+func (f *frameMasker) nextFrame() (first byte, err error) {
 	var start [2]byte
-	var wide [8]byte
+	var length [8]byte
 	if _, err := io.ReadFull(f.from, start[:]); err != nil {
 		return 0, err
 	}
-	first, wide[7] = start[0], start[1]
+	first, length[7] = start[0], start[1]
 	control := first&controlBit != 0
 	if first&reservedBits != 0 || start[1] > 127 || control && (start[1] > 125 || f.out.Len() > maxQueued) {
 		return 0, errBadFrame
 	}
-	if _, err := io.ReadFull(f.from, wide[8-map[byte]int{126: 2, 127: 8}[start[1]]:]); err != nil {
+	// A length of 126 or 127 announces an extended length of 2 or 8 bytes.
+	extendedSize := 0
+	switch start[1] {
+	case 126:
+		extendedSize = 2
+	case 127:
+		extendedSize = 8
+	}
+	if _, err := io.ReadFull(f.from, length[8-extendedSize:]); err != nil {
 		return 0, err
 	}
 	if !control {
-		f.left, f.final = binary.BigEndian.Uint64(wide[:]), first&finalBit != 0
+		f.left, f.final = binary.BigEndian.Uint64(length[:]), first&finalBit != 0
 		return first, nil
 	}
 	payload := make([]byte, start[1])
@@ -98,10 +108,10 @@ func (f *frames) nextFrame() (first byte, err error) {
 	return first, nil
 }
 
-// payloads reads those of one message's frames as one text.
-type payloads struct{ *frames }
+// payloadReader reads the payloads of one message's frames as one stream.
+type payloadReader struct{ *frameMasker }
 
-func (f payloads) Read(p []byte) (n int, err error) {
+func (f payloadReader) Read(p []byte) (n int, err error) {
 	for f.left == 0 && !f.final && err == nil {
 		_, err = f.nextFrame()
 	}
@@ -118,7 +128,7 @@ func (f payloads) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// appendFrame takes a payload of under 64 KiB.
+// appendFrame appends an encoded frame. The payload must be under 64 KiB.
 func appendFrame(to []byte, first byte, payload []byte) []byte {
 	if len(payload) < 126 {
 		return append(append(to, first, byte(len(payload))), payload...)

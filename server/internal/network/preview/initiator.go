@@ -6,14 +6,14 @@ import (
 )
 
 // portOf returns the port of an address on one of this session's previews.
-func (v *visit) portOf(address string) (int, bool) {
+func (v *previewRequest) portOf(address string) (int, bool) {
 	session, port, ok := v.site.parseURL(address)
 	return port, ok && session == v.Session
 }
 
-// mayAsk judges the page that sent a request. All previews are one site to a
-// browser, so it sends the cookie whichever of them asks.
-func (v *visit) mayAsk(r *http.Request) bool {
+// allowsInitiator reports whether the page that sent a request may use this preview. To a browser all previews are
+// one site, so it sends the cookie no matter which preview makes the request.
+func (v *previewRequest) allowsInitiator(r *http.Request) bool {
 	site := r.Header.Get("Sec-Fetch-Site")
 	if origins := r.Header.Values("Origin"); len(origins) > 0 {
 		_, ours := v.portOf(origins[0])
@@ -28,8 +28,8 @@ func (v *visit) mayAsk(r *http.Request) bool {
 	if session, _, ok := v.site.parseURL(referer); ok {
 		return session == v.Session
 	}
-	// Another site may link here, as a login provider does on the way back. It
-	// must name itself, since a preview's sandboxed frame also counts as one.
+	// Another site may link here, as a login provider does on the way back. It must send a Referer, because a
+	// preview's sandboxed frame also counts as cross-site.
 	linked := site == "cross-site" && referer != "" && r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document"
 	return site == "" || linked || strings.HasPrefix(referer, v.IDE+"/")
 }
@@ -37,7 +37,7 @@ func (v *visit) mayAsk(r *http.Request) bool {
 // answerPreflight lets one port of a session call another. A preflight has no
 // cookie, so it must not reach the app, whose own rules decide who may read
 // the reply to the request that follows.
-func (v *visit) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
+func (v *previewRequest) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
 	origin, method := r.Header.Get("Origin"), r.Header.Get("Access-Control-Request-Method")
 	if _, ours := v.portOf(origin); !ours || r.Method != http.MethodOptions || method == "" {
 		return false
@@ -51,16 +51,16 @@ func (v *visit) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// allowOrigin always allows credentials, since the request needs the cookie.
+// allowOrigin sets the CORS headers for an origin. It always allows credentials, because the request needs the
+// cookie.
 func allowOrigin(h http.Header, origin string) {
 	h.Set("Access-Control-Allow-Origin", origin)
 	h.Set("Access-Control-Allow-Credentials", "true")
 }
 
-// isRiskyWorker reports whether r fetches a service worker that would be shown
-// tickets, or could make pages that lack the confining policy. A worker sees
-// only addresses in its script's folder.
-func isRiskyWorker(r *http.Request, confine bool) bool {
+// isUnsafeServiceWorker reports whether r fetches a service worker that could see tickets, or could make pages
+// that lack the confining policy. A worker sees only the URLs under its script's folder.
+func isUnsafeServiceWorker(r *http.Request, confine bool) bool {
 	if r.Header.Get("Service-Worker") == "" && r.Header.Get("Sec-Fetch-Dest") != "serviceworker" {
 		return false
 	}

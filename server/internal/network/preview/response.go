@@ -9,48 +9,49 @@ import (
 	"strings"
 )
 
-// forbidden are the headers that an app may not send to the browser.
-var forbidden = []string{
+// strippedHeaders are the headers that an app may not send to the browser.
+var strippedHeaders = []string{
 	"X-Frame-Options",        // It would blank the pane.
-	"Service-Worker-Allowed", // It would widen a worker's scope to the tickets.
-	"Nel",                    // Its reports hold the addresses of requests, and so tickets.
+	"Service-Worker-Allowed", // It would widen a worker's scope to include the URLs of tickets.
+	"Nel",                    // Its reports contain the URLs of requests, including tickets.
 	"Alt-Svc",                // It would send later requests, with the cookie, elsewhere.
 }
 
-// rewrite makes an app's reply fit for the preview's origin.
-func (p *Proxy) rewrite(resp *http.Response) error {
-	v, h := visitOf(resp.Request), resp.Header
+// rewriteResponse adapts an app's reply to the preview's origin.
+func (p *Proxy) rewriteResponse(resp *http.Response) error {
+	v, h := requestOf(resp.Request), resp.Header
 	if p.Instrument != nil && resp.StatusCode != http.StatusSwitchingProtocols {
 		if err := p.Instrument.Rewrite(resp, v.Target); err != nil {
 			return err
 		}
 	}
-	for _, name := range forbidden {
+	for _, name := range strippedHeaders {
 		delete(h, name)
 	}
 	editHeader(h, "Set-Cookie", hostOnlyCookie)
-	editHeader(h, "Clear-Site-Data", sparingCookies)
+	editHeader(h, "Clear-Site-Data", withoutCookieClearing)
 	editHeader(h, "Content-Security-Policy", withoutDirectives("frame-ancestors"))
 	editHeader(h, "Location", v.publicURL)
 	editHeader(h, "Content-Location", v.publicURL)
 	editHeader(h, "Refresh", v.publicRefresh)
 	v.body.closeIfUnread(h)
 	if resp.StatusCode/100 == 3 && resp.StatusCode != http.StatusNotModified {
-		// The Referer vouches for the next request, which this session
-		// needs and no other may get.
-		if delete(h, "Referrer-Policy"); len(h["Location"]) > 1 || !v.staysInSession(h.Get("Location")) {
+		// The Referer authorizes the request that follows a redirect. This session's previews need it, and no
+		// other host may get it.
+		delete(h, "Referrer-Policy")
+		if len(h["Location"]) > 1 || !v.isInSession(h.Get("Location")) {
 			h.Set("Referrer-Policy", "no-referrer")
 		}
 	}
-	v.shareWithSibling(resp)
-	p.protect(h, v)
+	v.translateCORS(resp)
+	p.addSecurityHeaders(h, v)
 	return nil
 }
 
-// protect adds the proxy's own headers.
-func (p *Proxy) protect(h http.Header, v *visit) {
+// addSecurityHeaders adds the proxy's framing, confinement and caching headers.
+func (p *Proxy) addSecurityHeaders(h http.Header, v *previewRequest) {
 	policy := "frame-ancestors 'self' " + v.IDE
-	for _, port := range v.box.notePort(v.Port) {
+	for _, port := range v.sandbox.recordPort(v.Port) {
 		if port != v.Port {
 			policy += " " + v.site.origin(v.Session, port)
 		}
@@ -68,9 +69,9 @@ func (p *Proxy) protect(h http.Header, v *visit) {
 	}
 }
 
-// confine removes the app's addresses for reports, and returns the directives
-// that keep a page to previews. No source can match only this session's; the
-// others refuse the page.
+// confine removes the app's reporting endpoints, and returns the directives that restrict a page to previews. No
+// source expression can match only this session's previews, but those of other sessions refuse the page's
+// requests.
 func confine(h http.Header, previews string) string {
 	for _, name := range []string{"Content-Security-Policy", "Content-Security-Policy-Report-Only"} {
 		editHeader(h, name, withoutDirectives("report-"))
@@ -85,7 +86,8 @@ func confine(h http.Header, previews string) string {
 		"; sandbox allow-scripts allow-same-origin allow-forms allow-modals allow-downloads allow-pointer-lock"
 }
 
-// hostOnlyCookie drops a cookie that has a name of Carrel's, and any Domain.
+// hostOnlyCookie removes the Domain from a Set-Cookie header. It returns "" for a cookie with one of Carrel's
+// names.
 func hostOnlyCookie(header string) string {
 	pair, attributes, _ := strings.Cut(header, ";")
 	if isOwnCookie(pair) {
@@ -101,8 +103,9 @@ func hostOnlyCookie(header string) string {
 	return pair + "; " + attributes
 }
 
-// sparingCookies keeps an app from clearing the whole site's, with the login.
-func sparingCookies(header string) string {
+// withoutCookieClearing filters Clear-Site-Data, so that an app cannot clear the whole site's cookies, which
+// include the login.
+func withoutCookieClearing(header string) string {
 	return without(header, ",", func(kind string) bool { return kind != `"cache"` && kind != `"storage"` })
 }
 
@@ -116,9 +119,9 @@ func withoutDirectives(prefix string) func(header string) string {
 	}
 }
 
-// publicURL turns an address on the sandbox's loopback into its preview's. For a
-// port outside the rules that is a page which says why, and not the user's own machine.
-func (v *visit) publicURL(address string) string {
+// publicURL turns a URL on the sandbox's loopback into the preview's URL. It also does so for a port outside the
+// rules, so that the browser gets an error page and does not reach the user's own machine.
+func (v *previewRequest) publicURL(address string) string {
 	if port, rest, ok := parseLocal(address); ok {
 		return v.site.origin(v.Session, port) + rest
 	}
@@ -127,30 +130,31 @@ func (v *visit) publicURL(address string) string {
 
 var refreshParts = regexp.MustCompile(`(?i)^([\d.\s]*[;,]\s*(?:url\s*=\s*)?['"]?)([^'"]*)(.*)$`)
 
-func (v *visit) publicRefresh(header string) string {
+func (v *previewRequest) publicRefresh(header string) string {
 	if parts := refreshParts.FindStringSubmatch(header); parts != nil {
 		return parts[1] + v.publicURL(parts[2]) + parts[3]
 	}
 	return header
 }
 
-func (v *visit) staysInSession(location string) bool {
+func (v *previewRequest) isInSession(location string) bool {
 	if _, ours := v.portOf(location); ours {
 		return true
 	}
-	// Browsers find a host in more spellings than Go does.
+	// Browsers accept more spellings of a host than Go does.
 	u, err := url.Parse(location)
 	return err == nil && u.Scheme == "" && !strings.HasPrefix(location, "//") && !strings.Contains(location, `\`)
 }
 
-// shareWithSibling carries over the app's consent to be read from another port.
-func (v *visit) shareWithSibling(resp *http.Response) {
-	presented, allowed := resp.Request.Header.Get("Origin"), resp.Header.Get("Access-Control-Allow-Origin")
-	if port, _, ok := parseLocal(presented); ok && port != v.Port {
+// translateCORS rewrites the app's CORS headers, so that a port which the app allows can read the reply from its
+// preview's origin.
+func (v *previewRequest) translateCORS(resp *http.Response) {
+	sentOrigin, allowed := resp.Request.Header.Get("Origin"), resp.Header.Get("Access-Control-Allow-Origin")
+	if port, _, ok := parseLocal(sentOrigin); ok && port != v.Port {
 		origin := v.site.origin(v.Session, port)
 		if allowedPort, _, local := parseLocal(allowed); allowed == "*" || allowed == origin || local && allowedPort == port {
 			allowOrigin(resp.Header, origin)
-			// With credentials, a browser takes the star for a name.
+			// In a request with credentials, a browser reads "*" as a header's name and not as a wildcard.
 			if resp.Header.Get("Access-Control-Expose-Headers") == "*" {
 				resp.Header.Set("Access-Control-Expose-Headers", strings.Join(slices.Sorted(maps.Keys(resp.Header)), ", "))
 			}

@@ -15,14 +15,14 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/testenv"
 )
 
-func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
+func TestACoalescedReplyArrivesWholeAndAtEachFlush(t *testing.T) {
 	seen := make(chan struct{})
 	part := func(size int) []byte { return bytes.Repeat([]byte(strconv.Itoa(size)), size)[:size] }
 	sizes := []int{1, 5000, 32 << 10, 30 << 10, 100_000, 7}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		gathered(w, r, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if _, ok := w.(*gathering); !ok {
-				t.Error("nothing is gathered")
+		serveCoalesced(w, r, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if _, ok := w.(*coalescingWriter); !ok {
+				t.Error("the writes are not coalesced")
 			}
 			for _, size := range sizes {
 				_, _ = w.Write(part(size)[:size/2])
@@ -38,7 +38,8 @@ func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
 	defer server.Close()
 	defer close(seen)
 	for range 2 {
-		resp := testenv.Must(server.Client().Do(testenv.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))(t)))(t) //nolint:bodyclose // Closed below.
+		request := testenv.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))(t)
+		resp := testenv.Must(server.Client().Do(request))(t) //nolint:bodyclose // Closed below.
 		for _, size := range sizes {
 			got := make([]byte, size)
 			if _, err := io.ReadFull(resp.Body, got); err != nil || !bytes.Equal(got, part(size)) {
@@ -53,13 +54,13 @@ func TestAGatheredReplyArrivesWholeAndAtEachFlush(t *testing.T) {
 	}
 }
 
-// askGathered makes one request that reply answers. It returns once the handler has.
-func askGathered(t *testing.T, header http.Header, reply http.HandlerFunc) error {
+// getCoalesced sends one request to a server that answers with reply. It returns after the handler has returned.
+func getCoalesced(t *testing.T, header http.Header, reply http.HandlerFunc) error {
 	t.Helper()
 	panicked := make(chan any, 1)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() { panicked <- recover() }()
-		gathered(w, r, reply)
+		serveCoalesced(w, r, reply)
 	}))
 	server.Listener, server.Config.ConnContext = rawconn.Listener{Listener: server.Listener}, rawconn.NewContext
 	server.Start()
@@ -79,7 +80,7 @@ func askGathered(t *testing.T, header http.Header, reply http.HandlerFunc) error
 }
 
 func TestABrowserIsNotLeftWaitingForAReplyThatWasLost(t *testing.T) {
-	err := askGathered(t, http.Header{}, func(w http.ResponseWriter, _ *http.Request) {
+	err := getCoalesced(t, http.Header{}, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "5")
 		_, _ = io.WriteString(w, "hello")
 		// As when access is revoked.
@@ -91,7 +92,7 @@ func TestABrowserIsNotLeftWaitingForAReplyThatWasLost(t *testing.T) {
 }
 
 func TestAnUpgradeMayFailAfterItTookTheConnection(t *testing.T) {
-	_ = askGathered(t, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}, func(w http.ResponseWriter, _ *http.Request) {
+	_ = getCoalesced(t, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}, func(w http.ResponseWriter, _ *http.Request) {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 			defer conn.Close()
 		}

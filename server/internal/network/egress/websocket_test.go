@@ -14,11 +14,12 @@ import (
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 )
 
-// messages masks frames, and returns the text of each message that then comes, whole or not.
+// messages masks the frames in data, and returns the text of each resulting message, including an unfinished last
+// message.
 func messages(data []byte) []string {
 	m := new(secret.Mask)
 	m.Add("key")
-	rest, _ := io.ReadAll(&frames{mask: m, from: bufio.NewReader(bytes.NewReader(data))})
+	rest, _ := io.ReadAll(&frameMasker{mask: m, from: bufio.NewReader(bytes.NewReader(data))})
 	texts := []string{""}
 	for len(rest) > 0 {
 		first, from, size := rest[0], 2, int(rest[1])
@@ -26,7 +27,8 @@ func messages(data []byte) []string {
 			from, size = 4, int(binary.BigEndian.Uint16(rest[2:]))
 		}
 		if first&controlBit == 0 {
-			if texts[len(texts)-1] += string(rest[from : from+size]); first&finalBit != 0 {
+			texts[len(texts)-1] += string(rest[from : from+size])
+			if first&finalBit != 0 {
 				texts = append(texts, "")
 			}
 		}

@@ -21,7 +21,7 @@ import (
 // sandbox runs the carrel command of a session's sandbox.
 type sandbox struct {
 	*fixture
-	desk string
+	socketAddress string
 }
 
 func (f *fixture) inside(p person) sandbox {
@@ -31,11 +31,11 @@ func (f *fixture) inside(p person) sandbox {
 	return sandbox{f, listener.Addr().String()}
 }
 
-// run wants the status, and all that it prints to hold each part.
+// run runs a command line. It checks the exit status, and that the output contains each of parts.
 func (s sandbox) run(status int, line, input string, parts ...string) string {
 	s.t.Helper()
 	var out strings.Builder
-	got := cli.Shell{Desk: s.desk, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
+	got := cli.Shell{Desk: s.socketAddress, In: strings.NewReader(input), Out: &out, Err: &out}.Run(strings.Fields(line))
 	for _, part := range append(parts, "") {
 		if got != status || !strings.Contains(out.String(), part) {
 			s.t.Errorf("carrel %s gave %d and %.500q, want %q", line, got, &out, part)
@@ -47,7 +47,7 @@ func (s sandbox) run(status int, line, input string, parts ...string) string {
 func (s sandbox) agent() agent {
 	stdin, toRelay := io.Pipe()
 	fromRelay, stdout := io.Pipe()
-	go cli.Shell{Desk: s.desk, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
+	go cli.Shell{Desk: s.socketAddress, In: stdin, Out: stdout, Err: io.Discard}.Run([]string{"mcp"})
 	return s.agentOver(&sdk.IOTransport{Reader: fromRelay, Writer: toRelay})
 }
 
@@ -55,8 +55,9 @@ func TestAnAgentInsideNeedsNoTokenAndOutlastsABrokenLink(t *testing.T) {
 	f, _ := withMCP(t)
 	alice := f.person("alice")
 	a := f.inside(alice).agent()
-	if got := a.tools(); got != "console_entries create_checkpoint debug_attach debug_continue debug_launch debug_pause debug_restart debug_status debug_step debug_stop debug_wait "+
-		"evaluate failed_requests get_call_stack get_exception get_output get_scopes get_threads get_variables list_checkpoints list_ports list_processes list_tasks "+
+	if got := a.tools(); got != "console_entries create_checkpoint debug_attach debug_continue debug_launch debug_pause "+
+		"debug_restart debug_status debug_step debug_stop debug_wait evaluate failed_requests get_call_stack get_exception "+
+		"get_output get_scopes get_threads get_variables list_checkpoints list_ports list_processes list_tasks "+
 		"open_preview read_preview reload_preview remove_breakpoint set_auto_attach set_breakpoint set_exception_breakpoints" {
 		t.Error(got)
 	}
@@ -74,9 +75,11 @@ func TestAnAgentInsideNeedsNoTokenAndOutlastsABrokenLink(t *testing.T) {
 
 func TestTheRelayAnswersWhatItCannotPassOn(t *testing.T) {
 	f, _ := withMCP(t)
-	const hello = `{"jsonrpc":"2.0","id":"a","method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"x","version":"1"}}}`
+	const hello = `{"jsonrpc":"2.0","id":"a","method":"initialize",` +
+		`"params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"x","version":"1"}}}`
 	input := "\uFEFF" + hello + "\r\n\nnot json\n" + `{"id":{},"method":"ping"}` + "\n" + strings.Repeat("x", 2<<20) + "\n" + ping
-	out := f.inside(f.person("alice")).run(0, "mcp", input, `"id":"a","result"`, "not one JSON-RPC message", "neither a number", "over the limit", `"id":1,"result":{}`)
+	out := f.inside(f.person("alice")).run(0, "mcp", input,
+		`"id":"a","result"`, "not one JSON-RPC message", "neither a number", "over the limit", `"id":1,"result":{}`)
 	if got := strings.Count(out, "\n"); got != 5 {
 		t.Errorf("it wrote %d lines", got)
 	}
@@ -86,8 +89,8 @@ func TestTheCommandsOfASandbox(t *testing.T) {
 	f, _ := withMCP(t)
 	alice := f.person("alice")
 	s := f.inside(alice)
-	f.logs(alice, protocol.KindConsole, protocol.LevelInfo, "red\x1b[31m\n00:00:00 error forged")
-	f.logs(alice, protocol.KindRequest, protocol.LevelError, "GET /a 404")
+	f.logEvent(alice, protocol.KindConsole, protocol.LevelInfo, "red\x1b[31m\n00:00:00 error forged")
+	f.logEvent(alice, protocol.KindRequest, protocol.LevelError, "GET /a 404")
 	s.run(0, "console", "", ` info  :3000/ red\x1b[31m`+"\n    00:00:00 error forged\n", " error :3000/ GET /a 404\n")
 	if got := s.run(0, "console --failed --json", "", `"text":"GET /a 404"`); strings.Contains(got, "red") {
 		t.Error(got)
@@ -111,7 +114,8 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 			return agent != nil && agent.State == state && strings.HasPrefix(agent.Message, message)
 		})
 	}
-	if out := s.run(0, "hook", fmt.Sprintf(`{"hook_event_name":"UserPromptSubmit","prompt":"Mend it%s"}`, strings.Repeat(`\u0001`, 9000))); out != "" {
+	longPrompt := fmt.Sprintf(`{"hook_event_name":"UserPromptSubmit","prompt":"Mend it%s"}`, strings.Repeat(`\u0001`, 9000))
+	if out := s.run(0, "hook", longPrompt); out != "" {
 		t.Errorf("the agent would be told %q", out)
 	}
 	await(protocol.AgentWorking, "")
@@ -124,13 +128,14 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	s.run(0, "hook", `{"hook_event_name":"Notification","notification_type":"idle_prompt"}`)
 	await(protocol.AgentDone, "Mended.")
 	list := testenv.Must(alice.Checkpoints(alice.session.ID).List(t.Context(), "", 9))(t).Checkpoints
-	if len(list) != 2 || list[0].Changed != 1 || list[1].End != list[0].ID || list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
+	if len(list) != 2 || list[0].Changed != 1 || list[1].End != list[0].ID ||
+		list[1].Cause != protocol.CauseTurn || !strings.HasPrefix(list[1].Label, "Mend it") {
 		t.Errorf("got %.300v", list)
 	}
 
 	other := exec.Command("sleep", "500")
 	testenv.Check(t, other.Start())
-	conn := testenv.Must(net.Dial("unix", s.desk))(t)
+	conn := testenv.Must(net.Dial("unix", s.socketAddress))(t)
 	defer conn.Close()
 	testenv.Check(t, link.WriteLine(conn, link.CallState{PID: other.Process.Pid, State: protocol.AgentWorking}))
 	await(protocol.AgentWorking, "")
@@ -138,8 +143,10 @@ func TestHooksTakeACheckpointAndSayWhatTheAgentIsDoing(t *testing.T) {
 	await(protocol.AgentDone, "The agent ended")
 
 	testenv.Check(t, os.Truncate(filepath.Join(alice.session.Project.Path, "a"), 2<<30))
-	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`, `{"systemMessage":"Carrel: This turn's checkpoint lacks \"a\"`)
-	if notice := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice; notice == nil || notice.Kind != protocol.NoticeCheckpoint {
+	s.run(0, "hook", `{"hook_event_name":"UserPromptSubmit","prompt":"More"}`,
+		`{"systemMessage":"Carrel: This turn's checkpoint lacks \"a\"`)
+	notice := testenv.Must(alice.Session(t.Context(), alice.session.ID))(t).Notice
+	if notice == nil || notice.Kind != protocol.NoticeCheckpoint {
 		t.Errorf("the IDE is told %+v", notice)
 	}
 

@@ -14,8 +14,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// raise has p's session ask for a host, and returns the id of the approval.
-func (f *fixture) raise(p person, subject string) string {
+// requestApproval makes p's session ask for a host, and returns the id of the approval.
+func (f *fixture) requestApproval(p person, subject string) string {
 	gone, cancel := context.WithCancel(f.t.Context())
 	cancel()
 	who := identity.Caller{Project: testenv.Must(f.Projects.Find(p.name, p.session.Project.ID))(f.t), Session: p.session.ID}
@@ -27,14 +27,14 @@ func (f *fixture) raise(p person, subject string) string {
 func TestASessionsTokenSeesItsApprovalsAndCannotAnswer(t *testing.T) {
 	f := newFixture(t)
 	alice, bob := f.person("alice"), f.person("bob")
-	f.raise(bob, "bob.test:443")
+	f.requestApproval(bob, "bob.test:443")
 	token := f.token(alice, nil)
 	s := f.open(token)
 	s.send(protocol.WatchApprovals{})
 	if got := expect[protocol.Approvals](s).Approvals; len(got) != 0 {
 		t.Errorf("got %+v", got)
 	}
-	id := f.raise(alice, "a.test:443")
+	id := f.requestApproval(alice, "a.test:443")
 	if got := expect[protocol.Approvals](s).Approvals; len(got) != 1 || got[0].ID != id {
 		t.Errorf("got %+v", got)
 	}
@@ -44,7 +44,7 @@ func TestASessionsTokenSeesItsApprovalsAndCannotAnswer(t *testing.T) {
 	if got := expect[protocol.Approvals](s).Approvals; len(got) != 0 || len(testenv.Must(alice.Rules(t.Context()))(t)) != 1 {
 		t.Errorf("after the answer: %+v", got)
 	}
-	f.raise(alice, "b.test:443")
+	f.requestApproval(alice, "b.test:443")
 	testenv.Check(t, alice.RemoveSession(t.Context(), alice.session.ID))
 	if left := len(testenv.Must(alice.Rules(t.Context()))(t)) + len(testenv.Must(alice.Approvals(t.Context()))(t)); left > 0 {
 		t.Errorf("%d outlasted the session", left)
@@ -65,10 +65,13 @@ func TestNoReplyHoldsASecretsValue(t *testing.T) {
 	f := newFixture(t)
 	token := bearer(f.person("alice").apiToken)
 	for body, status := range map[string]int{
-		`{"name":"KEY","value":"made-up","bindings":[{"host":"a.test"}]}`: http.StatusOK, `{"name":"KEY","value":"made-up\nb"}`: http.StatusBadRequest,
-		`{"name":"KEY","value":["made-up"]}`: http.StatusBadRequest, `{"name":"KEY","value":made-up}`: http.StatusBadRequest,
+		`{"name":"KEY","value":"made-up","bindings":[{"host":"a.test"}]}`: http.StatusOK,
+		`{"name":"KEY","value":"made-up\nb"}`:                             http.StatusBadRequest,
+		`{"name":"KEY","value":["made-up"]}`:                              http.StatusBadRequest,
+		`{"name":"KEY","value":made-up}`:                                  http.StatusBadRequest,
 	} {
-		all := f.want(status, "POST /api/secrets", body, token).body + f.do("GET /api/secrets", "", token).body + f.do("GET /api/receipts", "", token).body
+		all := f.want(status, "POST /api/secrets", body, token).body
+		all += f.do("GET /api/secrets", "", token).body + f.do("GET /api/receipts", "", token).body
 		if strings.Contains(all, "made-up") {
 			t.Errorf("after %s: %s", body, all)
 		}

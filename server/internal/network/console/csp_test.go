@@ -10,11 +10,11 @@ import (
 	"pgregory.net/rapid"
 )
 
-var testNeeds = needs{script: "SCRIPT", hash: "HASH", reports: "REPORTS"}
+var testAllowance = cspAllowance{script: "SCRIPT", hash: "HASH", reports: "REPORTS"}
 
 func amended(list string) (string, bool) {
 	h := http.Header{policyHeader: {list}}
-	byHash := testNeeds.amendHeaders(h)
+	byHash := testAllowance.amendHeaders(h)
 	return h.Get(policyHeader), byHash
 }
 
@@ -39,19 +39,21 @@ func TestAPolicyGainsOnlyTheScriptAndItsReports(t *testing.T) {
 	}
 }
 
-// checkPolicy holds that each kind of load is allowed what it was before.
+// checkPolicy checks that amending a policy changes the allowed sources only by the script and its reports.
 func checkPolicy(t interface{ Fatalf(string, ...any) }, list string) {
 	got, _ := amended(list)
 	before, after := strings.Split(list, ","), strings.Split(got, ",")
 	for i := range before {
 		for _, chain := range [][]string{
 			{"script-src-elem", "script-src", "default-src"}, {"script-src-attr", "script-src", "default-src"},
-			{"worker-src", "child-src", "script-src", "default-src"}, {"connect-src", "default-src"}, {"img-src", "default-src"}, {"sandbox"},
+			{"worker-src", "child-src", "script-src", "default-src"}, {"connect-src", "default-src"},
+			{"img-src", "default-src"}, {"sandbox"},
 		} {
 			ours := map[string][]string{"script-src-elem": {"SCRIPT", "'HASH'"}, "connect-src": {"REPORTS"}}[chain[0]]
 			allowed := func(text string) (bool, []string) {
-				at, sources := parsePolicy(text).governing(chain...)
-				return at < 0, slices.DeleteFunc(sources, func(s string) bool { return strings.EqualFold(s, "'none'") || slices.Contains(ours, s) })
+				at, sources := parsePolicy(text).effective(chain...)
+				ignored := func(s string) bool { return strings.EqualFold(s, "'none'") || slices.Contains(ours, s) }
+				return at < 0, slices.DeleteFunc(sources, ignored)
 			}
 			wasOpen, was := allowed(before[i])
 			if isOpen, is := allowed(after[i]); isOpen != wasOpen || !slices.Equal(is, was) {
@@ -83,7 +85,7 @@ func TestAPolicyInAMetaGainsOnlyTheReports(t *testing.T) {
 		others = `<meta http-equiv=Content-Security-Policy content="default-src 'self'"><meta http-equiv=Content-Security-Policy>` +
 			`<script>'` + strict + `'</script><!--` + strict + `-->`
 	)
-	got, err := io.ReadAll(inject(strings.NewReader("<head>"+others+strict+"<body>"+strict), "", testTag, testNeeds.amendMeta))
+	got, err := io.ReadAll(inject(strings.NewReader("<head>"+others+strict+"<body>"+strict), "", testTag, testAllowance.amendMeta))
 	if string(got) != "<head>"+testTag+others+want+"<body>"+strict || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -16,35 +16,35 @@ import (
 )
 
 const (
-	// refuseTimeout is how long a program has to take the reason for a refusal.
+	// refuseTimeout is how long a program has to read the reason for a refusal.
 	refuseTimeout = 5 * time.Second
 	// maxHeader bounds the header of a request, and of a reply.
 	maxHeader = 256 << 10
 )
 
-// words is a refusal as the program is told it.
-func (c *connection) words(refused *refusal) (status int, text string) {
+// describeRefusal returns the HTTP status and the text that the program is sent.
+func (c *connection) describeRefusal(refused *refusal) (status int, text string) {
 	if refused.verdict == protocol.VerdictFailed {
 		return http.StatusBadGateway, fmt.Sprintf("Carrel could not reach %s: %s", c.request.Subject, refused.reason)
 	}
 	return http.StatusForbidden, fmt.Sprintf("Carrel refused %s: %s", c.request.Subject, refused.reason+refused.advice)
 }
 
-// explain gives the reason for a refusal, in the protocol that the program speaks.
-func (c *connection) explain(refused *refusal) {
-	status, text := c.words(refused)
+// sendRefusal sends the reason for a refusal, in the protocol that the program uses.
+func (c *connection) sendRefusal(refused *refusal) {
+	status, text := c.describeRefusal(refused)
 	time.AfterFunc(refuseTimeout, c.end)
 	var conn net.Conn = c.in
-	switch c.speech {
-	case unknown:
-		// Of a protocol that is not known, a line of text is the best guess.
+	switch c.appProtocol {
+	case protocolUnknown:
+		// For an unknown protocol, a line of text is the best guess.
 		_, _ = io.WriteString(conn, text+".\r\n")
 		return
-	case speaksSSH:
+	case protocolSSH:
 		_, _ = conn.Write(sshDisconnect(text))
 		return
-	case speaksTLS:
-		secured, err := c.endTLS("")
+	case protocolTLS:
+		secured, err := c.terminateTLS("")
 		if err != nil {
 			return
 		}
@@ -68,9 +68,10 @@ func refusalReply(status int, text string) *http.Response {
 	}
 }
 
-// endTLS answers the program's handshake as a host or, with "", as the one that it names.
-func (c *connection) endTLS(host string) (*tls.Conn, error) {
-	conn := tls.Server(unclosed{c.in}, &tls.Config{
+// terminateTLS completes the program's TLS handshake with a certificate for host. If host is "", the certificate
+// is for the server name in the handshake.
+func (c *connection) terminateTLS(host string) (*tls.Conn, error) {
+	conn := tls.Server(noCloseConn{c.in}, &tls.Config{
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if host == "" {
@@ -83,12 +84,12 @@ func (c *connection) endTLS(host string) (*tls.Conn, error) {
 	return conn, conn.Handshake()
 }
 
-// unclosed leaves the closing to connection.finish.
-type unclosed struct{ net.Conn }
+// noCloseConn ignores Close, because connection.finish closes the connection.
+type noCloseConn struct{ net.Conn }
 
-func (unclosed) Close() error { return nil }
+func (noCloseConn) Close() error { return nil }
 
-// sshDisconnect is a greeting, and then SSH_MSG_DISCONNECT as in RFC 4253.
+// sshDisconnect returns an SSH version line followed by SSH_MSG_DISCONNECT, as in RFC 4253.
 func sshDisconnect(text string) []byte {
 	const disconnect, hostNotAllowed = 1, 1
 	payload := binary.BigEndian.AppendUint32([]byte{disconnect}, hostNotAllowed)
