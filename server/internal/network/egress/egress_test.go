@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -238,6 +239,26 @@ func TestAReplyEndsThoughItsRequestDoesNot(t *testing.T) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 	f.want(f.dial("site.test", 80), "POST / HTTP/1.1\nHost: site.test\nTransfer-Encoding: chunked\n\n1\nx\n", "enough")
+}
+
+func TestAHostThatSwitchesProtocolsUnaskedIsDisconnected(t *testing.T) {
+	f := newFixture(t)
+	f.allow("site.test", "")
+	var closed atomic.Bool
+	f.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.Copy(io.Discard, conn)
+		closed.Store(true)
+	})
+	// The program keeps its own connection open, and could send any number of such requests on it.
+	resp := f.send(f.dial("site.test", 80), get("site.test"))
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusBadGateway {
+		t.Errorf("got %s", resp.Status)
+	}
+	testenv.Eventually(t, "the host's connection to close", closed.Load)
 }
 
 func TestConnectionsHaveALimitThatSaysSo(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/carrel-dev/carrel/server/internal/network/secret"
 )
@@ -40,7 +41,7 @@ func (p *proxy) sendMasked(r *http.Request, bound []secret.Bound) (*http.Respons
 		_ = resp.Body.Close()
 		return nil, failed("it sent a compressed reply that was not requested, so secrets in the reply could not be masked")
 	}
-	body := maskedBody{m.Reader(plain), resp.Body, func() { maskHeader(m, resp.Trailer) }}
+	body := maskedBody{m.Reader(plain), resp.Body, sync.OnceFunc(func() { maskHeader(m, resp.Trailer) })}
 	if socket, upgraded := resp.Body.(io.Writer); upgraded {
 		body.Reader = &frameMasker{mask: m, from: bufio.NewReader(plain)}
 		resp.Body = struct {

@@ -96,6 +96,11 @@ func (p *proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	context.AfterFunc(r.Context(), cancel)
 	resp, err := p.forward(r.WithContext(ctx))
+	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols {
+		// The transport has handed the connection over, and ReverseProxy does not close it if it refuses the upgrade.
+		upgraded := resp.Body
+		context.AfterFunc(ctx, func() { _ = upgraded.Close() })
+	}
 	if err == nil || ctx.Err() != nil {
 		return resp, err
 	}

@@ -25,8 +25,9 @@ const (
 )
 
 var (
-	errNotListening = errors.New("nothing is listening")
-	errBusy         = protocol.Errorf(protocol.CodeLimit,
+	errNotListening       = errors.New("nothing is listening")
+	errUnrequestedUpgrade = errors.New("the app switched protocols unasked")
+	errBusy               = protocol.Errorf(protocol.CodeLimit,
 		"the session's previews have %d connections open, which is the limit", link.MaxDials)
 	errNoAnswer = protocol.Errorf(protocol.CodeUnavailable, "the sandbox could not connect to the port")
 )

@@ -219,6 +219,14 @@ func (appTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	// Unlike the context of r, v.ctx has no trace hook that passes on 1xx replies, whose headers would not be
 	// rewritten.
 	resp, err := v.sandbox.transport.RoundTrip(r.WithContext(v.ctx))
+	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols {
+		// The transport has handed the connection over, and ReverseProxy does not close it if it refuses the upgrade.
+		upgraded := resp.Body
+		context.AfterFunc(v.ctx, func() { _ = upgraded.Close() })
+		if r.Header.Get("Upgrade") == "" {
+			resp, err = nil, errUnrequestedUpgrade
+		}
+	}
 	if err != nil && v.ctx.Err() == nil {
 		return errorPage(r, v.Port, err).response(r), nil
 	}

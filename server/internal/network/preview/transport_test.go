@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -154,6 +156,43 @@ func TestARequestThatHasEndedIsNotSent(t *testing.T) {
 	cancel()
 	if _, err := app.get(ctx); !errors.Is(err, context.Canceled) || len(app.replies) != 1 { //nolint:bodyclose // There is none.
 		t.Errorf("got %v, and the app has %d replies left", err, len(app.replies))
+	}
+}
+
+// browse sends a request through the whole reverse proxy, as an admitted request of a browser.
+func (app *scriptedApp) browse(header http.Header) (status int, body string) {
+	proxy := New(Options{IDE: &url.URL{Scheme: "https", Host: "ide.example.com"}})
+	defer proxy.Close()
+	r, w := httptest.NewRequestWithContext(app.t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
+	r.Header = header
+	v := &previewRequest{Target: Target{Session: ours, Port: 3000}, site: public, sandbox: &sandbox{transport: app.transport}}
+	proxy.forward(app.t.Context(), w, r, v)
+	return w.Code, w.Body.String()
+}
+
+func TestAnAppThatSwitchesProtocolsUnaskedGetsAnErrorPageAndIsDisconnected(t *testing.T) {
+	const switching = "HTTP/1.1 101 Switching Protocols\r\n"
+	upgrade := http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+	for name, c := range map[string]struct {
+		request http.Header
+		reply   string
+	}{
+		"no upgrade was requested": {http.Header{}, switching + "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"},
+		"no protocol is named":     {http.Header{}, switching + "\r\n"},
+		"another protocol":         {upgrade, switching + "Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n"},
+		"an invalid protocol":      {upgrade, switching + "Connection: Upgrade\r\nUpgrade: websoc\u212aet\r\n\r\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			app := newScriptedApp(t, c.reply, hello)
+			status, body := app.browse(c.request)
+			if status != http.StatusBadGateway || !strings.Contains(body, "Port 3000 gave no reply") {
+				t.Errorf("got %d %q", status, body)
+			}
+			testenv.Eventually(t, "the connection to close", func() bool { return app.open.Load() == 0 })
+			if _, body := app.browse(http.Header{}); body != "hello" {
+				t.Errorf("the next request got %q", body)
+			}
+		})
 	}
 }
 
