@@ -28,7 +28,7 @@ func TestCommandsShareAConnectionAndLoseNothing(t *testing.T) {
 	var commands sync.WaitGroup
 	for range 3 {
 		commands.Go(func() {
-			input := make([]byte, 3<<20)
+			input := make([]byte, 3*max(protocol.InputWindow, protocol.OutputWindow))
 			rand.Read(input)
 			var stdout, stderr bytes.Buffer
 			result, err := conn.Exec(t.Context(), client.Command{

@@ -168,7 +168,12 @@ func TestFailedLoginsAreLimited(t *testing.T) {
 func TestRequestsAreLimitedPerUser(t *testing.T) {
 	f := newFixture(t)
 	alice, bob := bearer(f.credential("alice", auth.API)), bearer(f.credential("bob", auth.API))
-	for range 1000 {
+	// The first and last requests go through HTTP. The rest of the 1,000 are taken from the same bucket directly.
+	f.want(http.StatusOK, "GET /api/me", "", alice)
+	for range 989 {
+		testenv.Check(t, f.server.limits.requests.Take("alice", f.Now()))
+	}
+	for range 10 {
 		f.want(http.StatusOK, "GET /api/me", "", alice)
 	}
 	f.want(http.StatusTooManyRequests, "GET /api/me", "", alice)

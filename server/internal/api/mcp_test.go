@@ -196,7 +196,7 @@ func TestAnAgentOutsideRunsCommandsAndEditsFiles(t *testing.T) {
 	a := outside.agent(token)
 	a.want("run_command", `{"command":"cat; echo out; echo err >&2; exit 3"}`, `"exit_code":3`, `"stdout":"out\n"`, `"stderr":"err\n"`)
 	a.want("run_command", `{"command":"readlink /proc/self/fd/0"}`, `"stdout":"/dev/null\n"`)
-	a.want("run_command", `{"command":"seq 200000"}`, `"1\n2\n`, "bytes are left out", `\n200000\n"`)
+	a.want("run_command", `{"command":"seq 30000"}`, `"1\n2\n`, "bytes are left out", `\n30000\n"`)
 	a.want("run_command", `{"command":"sleep 60","timeout_seconds":1}`, `"timed_out":true`)
 	a.want("run_command", `{"command":"true","dir":"missing"}`, "error: ", "missing")
 

@@ -77,8 +77,10 @@ func TestThe1001stMessageIsRefusedWithTheTimeToRetry(t *testing.T) {
 func TestTypingResizingAndAckingNeverTripTheLimit(t *testing.T) {
 	f := newFixture(t)
 	s := f.open(f.token(f.person("alice"), nil))
-	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", `test "$(wc -c)" -eq 5000`}})
-	for i := range 5000 {
+	// This is over the limit of 1,000 messages, and the test's clock stands still, so that limit never refills.
+	const keystrokes = 1100
+	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", fmt.Sprintf(`test "$(wc -c)" -eq %d`, keystrokes)}})
+	for i := range keystrokes {
 		testenv.Check(t, s.WriteMessage(websocket.BinaryMessage, protocol.Frame{Channel: 1, Payload: []byte("a")}.Append(nil)))
 		s.send(protocol.Ack{Channel: 1})
 		if i < 130 {
