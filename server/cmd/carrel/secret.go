@@ -120,5 +120,5 @@ func readSecret(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return secret.Tidy(string(value))
+	return secret.CleanValue(string(value))
 }

@@ -66,7 +66,7 @@ func (s Secret) Binding() (protocol.Binding, error) {
 	b := protocol.Binding{
 		Host: s.Host, Header: s.Header, Prefix: s.Prefix, Username: s.Username, Methods: s.Methods, Paths: s.Paths, Git: s.Git, Project: s.Project,
 	}
-	if usual := binding.Usual(s.Name); s.Host == "" && usual == nil {
+	if usual := binding.Defaults(s.Name); s.Host == "" && usual == nil {
 		return b, fmt.Errorf(`%s needs a host to be sent to, like "host: api.example.com"`, s.Name)
 	} else if s.Host == "" && s.Header+s.Prefix+s.Username == "" {
 		b.Host, b.Header, b.Username, b.Git = usual[0].Host, usual[0].Header, usual[0].Username, usual[0].Git

@@ -84,7 +84,7 @@ func (c *call) run(reason string) {
 }
 
 func (c *call) send(w *worker, jailed link.JailedCall) (ran link.JailedResult, err error) {
-	defer w.egress.Lend(c.ctx, c.by, c.tool.Name, jailed.Jail.Hosts)()
+	defer w.egress.AllowHosts(c.ctx, c.by, c.tool.Name, jailed.Jail.Hosts)()
 	return guestclient.Call(c.ctx, guestclient.On(w.Link), jailed, c.tool.Timeout+workerTimeout)
 }
 

@@ -44,7 +44,7 @@ func (g *Gateway) isRunning(projectID, sessionID string) bool {
 
 // Egress lets a worker reach some hosts, for one call.
 type Egress interface {
-	Lend(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func())
+	AllowHosts(ctx context.Context, who identity.Caller, tool string, hosts []string) (takeBack func())
 }
 
 var roles = map[pack.Access]role.Role{pack.AccessNone: role.Worker, pack.AccessRead: role.ReadingWorker, pack.AccessWrite: role.WritingWorker}

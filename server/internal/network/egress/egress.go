@@ -26,7 +26,7 @@ import (
 
 // Kinds are the kinds of approval request that this package sends to the gate.
 var Kinds = map[string]approval.Kind{
-	protocol.AskHost: {Action: "egress", Parse: parseHostRule, Covers: hostname.Covers, Bars: hostname.Bars},
+	protocol.AskHost: {Action: "egress", Parse: parseHostRule, Covers: hostname.Covers, Bars: hostname.CoversForDeny},
 	protocol.AskGit: {
 		Action: "egress.git", Parse: binding.ParseRepository, Covers: func(rule, request string) bool { return rule == request },
 	},

@@ -56,7 +56,7 @@ func (p *proxy) sendMasked(r *http.Request, bound []secret.Bound) (*http.Respons
 
 func maskHeader(m *secret.Mask, h http.Header) {
 	for name, values := range h {
-		if m.Within(name) {
+		if m.FoundIn(name) {
 			delete(h, name)
 		}
 		for i, value := range values {

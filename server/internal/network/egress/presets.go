@@ -64,8 +64,8 @@ func (s *Service) startPresets(ctx context.Context) error {
 
 // imageRegistries holds the settings that an image's package managers reported.
 type imageRegistries struct {
-	InForce packages.Settings `json:"inForce"`
-	Chosen  packages.Settings `json:"chosen"`
+	Effective packages.Settings `json:"inForce"`
+	Chosen    packages.Settings `json:"chosen"`
 }
 
 // allowRegistries sets the rules of the packages preset. A configured mirror may have a private address, because
@@ -74,11 +74,11 @@ func (s *Service) allowRegistries(image imageRegistries) {
 	s.registries.Store(&image)
 	onHost, _ := s.Chosen.Hosts()
 	inImage, _ := image.Chosen.Hosts()
-	inForce, _ := image.InForce.Hosts()
+	effective, _ := image.Effective.Hosts()
 	var rules []store.Rule
-	for _, host := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(onHost, inImage, inForce)))) {
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(onHost, inImage, effective)))) {
 		extra := Private
-		if slices.Contains(inForce, host) && !slices.Contains(inImage, host) {
+		if slices.Contains(effective, host) && !slices.Contains(inImage, host) {
 			extra = ""
 		}
 		rules = append(rules, allowRules([]string{host}, extra)...)
@@ -114,7 +114,7 @@ func (s *Service) DiscoverRegistries(ctx context.Context, l *link.Link, image fu
 		unanswered.CompareAndSwap(false, !answered)
 		return text
 	}
-	found := imageRegistries{packages.InForce(asking, run), packages.Chosen(asking, run)}
+	found := imageRegistries{packages.Effective(asking, run), packages.Chosen(asking, run)}
 	if unanswered.Load() {
 		s.Log.Warn("the image's tools did not all say which registries they use; the next sandbox is asked again")
 		// A complete answer from an earlier image is a better guess than this partial answer.

@@ -138,7 +138,7 @@ func (p *proxy) addSecrets(r *http.Request, applicable []secret.Bound, path stri
 		}
 		r.Header.Set(b.Header, binding.Credential(b.Binding, value))
 		if len(b.Paths) > 0 || b.Git {
-			r.URL.Path, r.URL.RawPath = binding.Forms(path) // The host gets exactly the path that was checked.
+			r.URL.Path, r.URL.RawPath = binding.URLPaths(path) // The host gets exactly the path that was checked.
 		}
 		p.traffic.update(func() { p.flow.Secret = b.Name })
 	}

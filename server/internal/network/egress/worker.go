@@ -42,8 +42,8 @@ func (s *Service) AttachWorker(l *link.Link, project store.Project, hosts []stri
 	return w, (&sandbox{Service: s, caller: caller, link: l, worker: w, traffic: &traffic{byTarget: map[string]*flow{}}}).attach()
 }
 
-// Lend lets the worker reach some hosts until revoke is called. Revoking also closes the call's connections.
-func (w *Worker) Lend(ctx context.Context, caller identity.Caller, tool string, hosts []string) (revoke func()) {
+// AllowHosts lets the worker reach some hosts until revoke is called. Revoking also closes the call's connections.
+func (w *Worker) AllowHosts(ctx context.Context, caller identity.Caller, tool string, hosts []string) (revoke func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	w.toolCall.Store(&toolCall{ctx, caller, tool, hosts})
 	return func() {

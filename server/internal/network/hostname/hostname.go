@@ -111,8 +111,8 @@ func Covers(pattern, target string) bool {
 	return name == host || wildcard && strings.HasSuffix(name, suffix)
 }
 
-// Bars is Covers for the pattern of a deny rule, in which no port means every port.
-func Bars(pattern, target string) bool {
+// CoversForDeny is Covers for the pattern of a deny rule, in which no port means every port.
+func CoversForDeny(pattern, target string) bool {
 	if !strings.Contains(pattern, ":") {
 		name, _, _ := strings.Cut(target, ":")
 		target = name + ":443"

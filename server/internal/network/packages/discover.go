@@ -60,8 +60,8 @@ func changedInOldGo(ctx context.Context, run Run) string {
 	return string(changed)
 }
 
-// InForce returns the effective settings, including the defaults.
-func InForce(ctx context.Context, run Run) Settings {
+// Effective returns the effective settings, including the defaults.
+func Effective(ctx context.Context, run Run) Settings {
 	out := runAll(ctx, run, []string{"npm", "config", "list", "--long"}, append([]string{"go", "env", "-json"}, goSettings...),
 		[]string{"python3", "-I", "-m", "pip", "config", "list"}, []string{"python3", "-I", "-c", pipDefaults})
 	return parse(out[0], out[1], out[3]+"\n"+out[2])

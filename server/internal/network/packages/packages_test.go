@@ -64,7 +64,7 @@ func TestAnOldGoStillTellsItsMirror(t *testing.T) {
 func TestATokenInAPathIsNoticed(t *testing.T) {
 	withToken := parse("", "", "global.index-url='https://a.test/madeUp0123456789/simple'")
 	if parse(npmSample, goSample, pipSample).MayHoldToken() || !withToken.MayHoldToken() {
-		t.Error("it is told of the wrong address")
+		t.Error("the wrong address is reported")
 	}
 }
 

@@ -70,8 +70,8 @@ func (m *Mask) String(text string) string {
 	return string(out)
 }
 
-// Within reports whether a text holds a secret in any letter case, as a header's name may.
-func (m *Mask) Within(text string) bool {
+// FoundIn reports whether a text holds a secret in any letter case, as a header's name may.
+func (m *Mask) FoundIn(text string) bool {
 	lower := bytes.ToLower([]byte(text))
 	return slices.ContainsFunc(m.forms, func(form []byte) bool {
 		return len(form) >= minEncoded && len(form) <= len(lower) && bytes.Contains(lower, bytes.ToLower(form))

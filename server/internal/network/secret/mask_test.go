@@ -54,7 +54,7 @@ func TestAStreamIsMaskedHoweverItIsCut(t *testing.T) {
 func FuzzMask(f *testing.F) {
 	f.Add("abab", "xababab", uint8(2))
 	f.Fuzz(func(t *testing.T, value, text string, size uint8) {
-		if value, err := Tidy(value); err == nil {
+		if value, err := CleanValue(value); err == nil {
 			checkChunks(t, value, text, int(size)+1)
 		}
 	})

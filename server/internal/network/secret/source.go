@@ -28,9 +28,9 @@ const (
 	maxRecentValues = 4
 )
 
-// Tidy removes a byte order mark and surrounding space from a value, and refuses a value that a header cannot
+// CleanValue removes a byte order mark and surrounding space from a value, and refuses a value that a header cannot
 // carry. Its error never quotes the value.
-func Tidy(value string) (string, error) {
+func CleanValue(value string) (string, error) {
 	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
 	switch {
 	case value == "":
@@ -110,7 +110,7 @@ func (s *Source) Value(now func() time.Time) (string, error) {
 	if !now().Before(s.until) {
 		s.value, s.err = s.fetch()
 		if s.err == nil {
-			s.value, s.err = Tidy(s.value)
+			s.value, s.err = CleanValue(s.value)
 		}
 		if recent := s.RecentValues(); s.err == nil && !slices.Contains(recent, s.value) {
 			s.recent.Store(new(append([]string{s.value}, recent[:min(len(recent), maxRecentValues-1)]...)))

@@ -113,7 +113,7 @@ func (v *Vault) replace(user, name string, with ...storedSecret) {
 
 // Set stores one of a user's secrets.
 func (v *Vault) Set(ctx context.Context, user string, req protocol.NewSecret) error {
-	value, err := Tidy(req.Value)
+	value, err := CleanValue(req.Value)
 	err = cmp.Or(binding.CheckName(req.Name), err)
 	s := storedSecret{
 		user: user, name: req.Name, value: value, bindings: slices.Clone(req.Bindings), updatedAt: v.now().UTC().Truncate(time.Millisecond),
@@ -189,7 +189,7 @@ func (v *Vault) bound(user string) (list []Bound) {
 			}
 		}
 		if len(bindings) == 0 {
-			bindings = binding.Usual(s.name)
+			bindings = binding.Defaults(s.name)
 		}
 		value := func() (string, error) { return s.value, nil }
 		recentValues := func() []string { return []string{s.value} }

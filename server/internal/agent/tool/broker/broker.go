@@ -110,7 +110,7 @@ func (b Broker) exchange(ctx context.Context, c *config.Credential) (string, err
 	} else if err != nil {
 		return "", errors.New("its token_url gave no access token")
 	}
-	return secret.Tidy(token.AccessToken)
+	return secret.CleanValue(token.AccessToken)
 }
 
 // knownCode passes on no free text, which could echo a secret.

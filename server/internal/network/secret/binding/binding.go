@@ -23,8 +23,8 @@ const (
 	GitHubToken  = "GH_TOKEN"
 )
 
-// Usual returns the default bindings of a well-known secret, or nil.
-func Usual(name string) []protocol.Binding {
+// Defaults returns the default bindings of a well-known secret, or nil.
+func Defaults(name string) []protocol.Binding {
 	return map[string][]protocol.Binding{
 		AnthropicKey: {{Host: "api.anthropic.com:443", Header: "X-Api-Key"}},
 		GitHubToken:  {{Host: "github.com:443", Header: "Authorization", Username: gitUser, Git: true}},

@@ -68,7 +68,7 @@ func checkUnambiguous(t rapid.TB, escaped string) {
 	if clean == "" {
 		return
 	}
-	plain, sent := Forms(clean)
+	plain, sent := URLPaths(clean)
 	if Normalise((&url.URL{Path: plain, RawPath: sent}).EscapedPath()) != clean ||
 		strings.TrimSuffix(plain, "/") != strings.TrimSuffix(path.Clean(plain), "/") || strings.ContainsAny(plain, `%\;`) {
 		t.Fatalf("%q reads as %q", escaped, clean)

@@ -53,8 +53,8 @@ func Normalise(escaped string) string {
 // separators.
 func decodeInnerSlashes(path string) string { return strings.ReplaceAll(path, innerSlash, "/") }
 
-// Forms returns a normalised path as the Path and RawPath of a url.URL.
-func Forms(path string) (plain, escaped string) {
+// URLPaths returns a normalised path as the Path and RawPath of a url.URL.
+func URLPaths(path string) (plain, escaped string) {
 	return decodeInnerSlashes(path), strings.ReplaceAll((&url.URL{Path: path}).EscapedPath(), "%252F", innerSlash)
 }
 
