@@ -3,7 +3,10 @@
 package files
 
 import (
+	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,8 +17,8 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// everything tries each operation on a path.
-func (p project) everything(path string) []error {
+// tryEveryOperation tries each operation on a path.
+func (p project) tryEveryOperation(path string) []error {
 	_, _, err := p.read(path)
 	return []error{
 		err, errOf(p.Stat(path)), errOf(p.List(path)), p.Archive(p.t.Context(), path, io.Discard), p.MakeFolder(path),
@@ -23,14 +26,15 @@ func (p project) everything(path string) []error {
 	}
 }
 
-func TestEachWayOutIsRefusedByName(t *testing.T) {
-	p := newProject(t, `touch own; mkdir a; ln -s ../work-2 up; ln -s "$PWD-2" sibling; ln -s ../../work-2 a/deep; ln -s a/deep chain; ln -s .. parent`)
+func TestEachEscapeIsRefusedWithItsCause(t *testing.T) {
+	p := newProject(t, `touch own; mkdir a; ln -s ../work-2 up; ln -s "$PWD-2" sibling
+		ln -s ../../work-2 a/deep; ln -s a/deep chain; ln -s .. parent`)
 	for path, words := range map[string]string{
 		"../work-2/file": `".."`, "a/../../work-2/file": `".."`, "/workspace/../file": `".."`,
 		"/workspace-2/file": "absolute", p.dir + "-2/file": "absolute",
 		"up/file": "symlink", "sibling/file": "symlink", "chain/file": "symlink", "parent/work-2/file": "symlink", "up/new/file": "symlink",
 	} {
-		for _, err := range p.everything(path) {
+		for _, err := range p.tryEveryOperation(path) {
 			p.refused(err, protocol.CodeOutside, words)
 		}
 	}
@@ -39,28 +43,47 @@ func TestEachWayOutIsRefusedByName(t *testing.T) {
 	p.prints("ls ../work-2; cat ../work-2/file", "file "+secret)
 }
 
+// namesIn returns the sorted names in a folder, separated by spaces.
+func (p project) namesIn(dir string) string {
+	p.t.Helper()
+	entries, err := os.ReadDir(dir)
+	p.check(err)
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return strings.Join(names, " ")
+}
+
 func TestNoPathThroughAnyLinksLeadsOut(t *testing.T) {
+	t.Parallel()
 	name := rapid.SampledFrom([]string{"a", "b", "l", "m", "file", ".", "..", "work", "work-2"})
 	path := rapid.Map(rapid.SliceOfN(name, 1, 4), func(names []string) string { return strings.Join(names, "/") })
 	rapid.Check(t, func(r *rapid.T) {
-		start := rapid.SampledFrom([]string{"", "../", "$PWD/", "$PWD-2/"})
-		script := "touch own; mkdir -p a/b"
+		// No shell is used here, since it would start a dozen processes for each case.
+		p := newProject(t, "")
+		p.check(errors.Join(os.WriteFile(p.dir+"/own", nil, 0o644), os.MkdirAll(p.dir+"/a/b", 0o755)))
+		start := rapid.SampledFrom([]string{"", "../", p.dir + "/", p.dir + "-2/"})
 		for _, link := range []string{"l", "m", "a/l", "a/b/m"} {
-			script += "; ln -s " + start.Draw(r, "start") + path.Draw(r, "target") + " " + link
+			p.check(os.Symlink(start.Draw(r, "start")+path.Draw(r, "target"), filepath.Join(p.dir, link)))
 		}
-		p := newProject(t, script)
 		for _, tried := range rapid.SliceOfN(path, 8, 8).Draw(r, "paths") {
 			if content, _, _ := p.read(tried); content == secret {
 				r.Fatalf("%s was read", tried)
 			}
-			p.everything(tried)
+			p.tryEveryOperation(tried)
 		}
-		p.prints("ls .. ../work-2; cat ../work-2/file", "..: work work-2 ../work-2: file "+secret)
+		beside, outside := p.namesIn(filepath.Dir(p.dir)), p.namesIn(p.dir+"-2")
+		content, err := os.ReadFile(p.dir + "-2/file")
+		if beside != "work work-2" || outside != "file" || string(content) != secret {
+			r.Fatalf("the parent folder holds %q, work-2 holds %q, and its file reads %q, %v", beside, outside, content, err)
+		}
 	})
 }
 
 func TestLinksThatStayInsideWork(t *testing.T) {
-	p := newProject(t, `mkdir a; echo hi >a/f; ln -s "$PWD/a" whole; ln -s a/f near; ln -s gone broken; ln -s loop loop; ln -s ../work-2 out`)
+	p := newProject(t, `mkdir a; echo hi >a/f; ln -s "$PWD/a" whole; ln -s a/f near
+		ln -s gone broken; ln -s loop loop; ln -s ../work-2 out`)
 	for _, path := range []string{"whole/f", "near", "/workspace/near", "./a//f"} {
 		if content, _, err := p.read(path); content != "hi\n" {
 			t.Errorf("%s: got %q, %v", path, content, err)
@@ -69,7 +92,9 @@ func TestLinksThatStayInsideWork(t *testing.T) {
 	p.refused(errOf(p.Stat("loop")), protocol.CodeConflict, "too many symlinks")
 	listing, err := p.List("")
 	p.check(err)
-	want := map[string]protocol.FileKind{"a": "folder", "whole": "folder", "near": "file", "broken": "other", "loop": "other", "out": "other"}
+	want := map[string]protocol.FileKind{
+		"a": "folder", "whole": "folder", "near": "file", "broken": "other", "loop": "other", "out": "other",
+	}
 	for _, entry := range listing.Entries {
 		if entry.Kind != want[entry.Name] || (entry.Link == "") != (entry.Name == "a") {
 			t.Errorf("got %+v", entry)
@@ -83,7 +108,9 @@ func TestLinksThatStayInsideWork(t *testing.T) {
 
 func TestAnyNameThatLinuxAllowsWorks(t *testing.T) {
 	p := newProject(t, "")
-	for _, raw := range []string{" a b ", "#%41?", "line\nbreak", "-rf", `back\slash`, "日本語", "\xff\xfe", "\U0010FFAB", strings.Repeat("n", 255)} {
+	for _, raw := range []string{
+		" a b ", "#%41?", "line\nbreak", "-rf", `back\slash`, "日本語", "\xff\xfe", "\U0010FFAB", strings.Repeat("n", 255),
+	} {
 		name := protocol.EncodePath(raw)
 		p.check(p.write(name+"/"+name, protocol.ExpectAbsent, raw))
 		listing, err := p.List(name)
@@ -124,8 +151,8 @@ func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"a/../b", "/workspace//a/.", "/workspace2", "\U0010FF2E\U0010FF2E/a"} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, wire string) {
-		names, err := parse(wire)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		names, err := parse(encoded)
 		if err == nil && slices.ContainsFunc(names, func(name string) bool {
 			return name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00")
 		}) {

@@ -29,6 +29,10 @@ type step struct {
 
 func text(s string) step { return step{Data: []byte(s)} }
 
+func (s step) equal(other step) bool {
+	return s.Cols == other.Cols && s.Rows == other.Rows && bytes.Equal(s.Data, other.Data)
+}
+
 func (s step) GoString() string {
 	if s.Cols != 0 {
 		return fmt.Sprintf("{Cols: %d, Rows: %d}", s.Cols, s.Rows)
@@ -42,7 +46,7 @@ type script struct {
 	Steps []step `json:"steps"`
 }
 
-// outcome is what xterm.js made of a script.
+// outcome is the result of running a script in xterm.js.
 type outcome struct {
 	State     []string
 	Replies   string
@@ -56,11 +60,27 @@ type outcome struct {
 type oracle struct {
 	requests *json.Encoder
 	answers  *json.Decoder
+	stop     func()
 }
 
-func startOracle(t *testing.T) *oracle {
+// sharedOracle serves all tests, one at a time, since each new process would have to compile xterm.js again.
+// Every script gets a new terminal.
+var sharedOracle *oracle
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if sharedOracle != nil {
+		sharedOracle.stop()
+	}
+}
+
+// getOracle returns the shared oracle, and starts it on first use.
+func getOracle(t *testing.T) *oracle {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "node", "testdata/oracle.mjs")
+	if sharedOracle != nil {
+		return sharedOracle
+	}
+	cmd := exec.Command("node", "testdata/oracle.mjs")
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -73,8 +93,11 @@ func startOracle(t *testing.T) *oracle {
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("these tests need Node.js: %v", err)
 	}
-	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
-	return &oracle{json.NewEncoder(stdin), json.NewDecoder(stdout)}
+	sharedOracle = &oracle{requests: json.NewEncoder(stdin), answers: json.NewDecoder(stdout), stop: func() {
+		_ = stdin.Close()
+		_ = cmd.Wait()
+	}}
+	return sharedOracle
 }
 
 func (o *oracle) run(t fataler, sc script) outcome {
@@ -124,44 +147,42 @@ var (
 	ownReplies = regexp.MustCompile(`\x1bP>\|[^\x1b]+\x1b\\|\x1b\[8;\d+;\d+t`)
 )
 
-// judge holds a Screen to xterm.js over a script. The filtered output must have
-// the effect of the raw output and draw no reply, and our replies must be the
-// ones it gives to the raw output. Snapshots are taken at the end, and before
+// compare checks a Screen against xterm.js over a script. The filtered output must have
+// the effect of the raw output and cause no reply, and the Screen's replies must be
+// those that xterm.js gives to the raw output. Snapshots are compared at the end, and before
 // each step in cuts.
-func (o *oracle) judge(t fataler, sc script, cuts ...int) {
+func (o *oracle) compare(t fataler, sc script, cuts ...int) {
 	t.Helper()
-	filtered, replies := filter(sc)
-	raw, live := o.run(t, sc), o.run(t, filtered)
+	filtered, replies, snapshots := play(t, sc, append(cuts, len(sc.Steps))...)
+	raw := o.run(t, sc)
+	live := raw
+	if !slices.EqualFunc(sc.Steps, filtered.Steps, step.equal) {
+		live = o.run(t, filtered)
+	}
 	sameState(t, "filtered output differs from raw", live, raw)
 	if live.Replies != "" {
-		t.Fatalf("filtered output drew the reply %q", live.Replies)
+		t.Fatalf("filtered output caused the reply %q", live.Replies)
 	}
 	replies = colorReply.ReplaceAll(ownReplies.ReplaceAll(replies, nil), []byte("<color>"))
 	if string(replies) != raw.Replies {
 		t.Fatalf("replied %q, but xterm.js replies %q", replies, raw.Replies)
 	}
-
-	s := New(sc.Cols, sc.Rows)
-	for i := 0; i <= len(sc.Steps); i++ {
-		if i == len(sc.Steps) || slices.Contains(cuts, i) {
-			o.judgeSnapshot(t, s, filtered, i, live)
-		}
-		if i < len(sc.Steps) {
-			apply(s, sc.Steps[i])
-		}
+	for _, snap := range snapshots {
+		o.compareSnapshot(t, snap, filtered, live)
 	}
 }
 
-// judgeSnapshot restores s, which has taken the steps of filtered before cut.
-func (o *oracle) judgeSnapshot(t fataler, s *Screen, filtered script, cut int, final outcome) {
+// compareSnapshot checks that a snapshot stands for the steps of filtered before its cut.
+// final is the outcome of all the steps.
+func (o *oracle) compareSnapshot(t fataler, snap snapshot, filtered script, final outcome) {
 	t.Helper()
-	restored := o.restore(t, s)
+	restored, cut := snap.replay, snap.cut
 	what := fmt.Sprintf("snapshot before step %d, %+q", cut, clip(restored.Steps[0].Data))
 	got, want := o.run(t, restored), final
 	if cut < len(filtered.Steps) {
 		want = o.run(t, script{filtered.Cols, filtered.Rows, filtered.Steps[:cut]})
 	}
-	if !restoresExactly(s) {
+	if !snap.exact {
 		sameState(t, what, textOf(got), textOf(want))
 		return
 	}
@@ -189,19 +210,34 @@ func textOf(full outcome) (bare outcome) {
 
 func clip(b []byte) []byte { return b[max(len(b)-400, 0):] }
 
-func filter(sc script) (filtered script, replies []byte) {
-	s := New(sc.Cols, sc.Rows)
-	filtered = script{Cols: sc.Cols, Rows: sc.Rows}
-	for _, st := range sc.Steps {
-		out, reply := apply(s, st)
-		filtered.Steps, replies = append(filtered.Steps, out), append(replies, reply...)
-	}
-	return filtered, replies
+// snapshot is a Screen's snapshot from before step cut of a script.
+type snapshot struct {
+	cut    int
+	replay script
+	exact  bool // See restoresExactly.
 }
 
-// restore returns the script that replays a snapshot, having checked that the
+// play runs a script on a new Screen. It returns the script that viewers get, the replies,
+// and a snapshot from before each step in cuts.
+func play(t fataler, sc script, cuts ...int) (filtered script, replies []byte, snapshots []snapshot) {
+	t.Helper()
+	s := New(sc.Cols, sc.Rows)
+	filtered = script{Cols: sc.Cols, Rows: sc.Rows}
+	for i := 0; i <= len(sc.Steps); i++ {
+		if slices.Contains(cuts, i) {
+			snapshots = append(snapshots, snapshot{cut: i, replay: replayScript(t, s), exact: restoresExactly(s)})
+		}
+		if i < len(sc.Steps) {
+			out, reply := apply(s, sc.Steps[i])
+			filtered.Steps, replies = append(filtered.Steps, out), append(replies, reply...)
+		}
+	}
+	return filtered, replies, snapshots
+}
+
+// replayScript returns the script that replays a snapshot of s, having checked that the
 // snapshot only draws.
-func (o *oracle) restore(t fataler, s *Screen) script {
+func replayScript(t fataler, s *Screen) script {
 	t.Helper()
 	snapshot := s.Snapshot()
 	if out, reply := New(s.Size()).Feed(snapshot, nil, nil); !bytes.Equal(out, snapshot) || len(reply) > 0 {
@@ -213,8 +249,8 @@ func (o *oracle) restore(t fataler, s *Screen) script {
 	return script{s.cols, s.rows, []step{{Data: snapshot}}}
 }
 
-// restoresExactly is false in the states of xterm.js that a snapshot can only
-// come close to. Each is put right by the next save, move or SGR.
+// restoresExactly reports false in the states of xterm.js that a snapshot can only
+// approximate. The next save, move or SGR corrects each of them.
 func restoresExactly(s *Screen) bool {
 	g := s.grid
 	for _, b := range []*grid{&s.normal, &s.alt} {
@@ -227,7 +263,7 @@ func restoresExactly(s *Screen) bool {
 			return false
 		}
 	}
-	// DECRC has parted the pen from its underline or link.
+	// DECRC has restored the pen's flags without its underline or link.
 	if styled := s.pen.underline>>styleShift != 0; s.pen.underlined != styled || s.pen.extended != (styled || s.pen.link != 0) {
 		return false
 	}

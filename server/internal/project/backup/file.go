@@ -6,10 +6,11 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/carrel-dev/carrel/server/internal/base/atomicfile"
 	"github.com/carrel-dev/carrel/server/internal/store"
 )
 
-// partialSuffix ends the name of an archive that is being written, where a file must have a name.
+// partialSuffix marks an archive that is being written, on a file system that has no unnamed files.
 const partialSuffix = ".partial"
 
 // WriteNew makes a private file that appears only once it is whole. If the process is killed meanwhile, it
@@ -40,17 +41,8 @@ func writePartial(name string, write func(*os.File) error) error {
 			return err
 		}
 	}
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_ = store.Lock(file) // Some network file systems have no locks.
-	if err = errors.Join(write(file), file.Sync()); err == nil {
-		err = os.Rename(partial, name)
-	}
-	if err != nil {
-		_ = os.Remove(partial)
-	}
-	return err
+	return atomicfile.WriteFunc(name, atomicfile.Options{TempSuffix: partialSuffix}, func(file *os.File) error {
+		_ = store.Lock(file) // Some network file systems have no locks.
+		return write(file)
+	})
 }

@@ -73,7 +73,11 @@ func TestLifecycle(t *testing.T) {
 		check(t, api.ContainerUnpause(ctx, made.ID))
 
 		exited, failed := api.ContainerWait(ctx, made.ID, container.WaitConditionNextExit)
-		check(t, api.ContainerStop(ctx, made.ID, container.StopOptions{Timeout: new(60)}))
+		// The proxy has no route to stop a container, so this goes straight to the engine.
+		engine, err := client.NewClientWithOpts(client.WithHost(s.proxy.DockerHost), client.WithAPIVersionNegotiation())
+		check(t, err)
+		defer engine.Close()
+		check(t, engine.ContainerStop(ctx, made.ID, container.StopOptions{Timeout: new(60)}))
 		select {
 		case exit := <-exited:
 			wantState(sandbox.State{ExitCode: int(exit.StatusCode)})
@@ -107,9 +111,11 @@ func TestLifecycle(t *testing.T) {
 func TestHardeningFromInside(t *testing.T) {
 	s := newSite(t, "socket", nil)
 	made := s.run(s.request())
+	user := fmt.Sprintf("%d:%d", s.policy.UID, s.policy.GID)
+	const privileges = "CapEff: 0000000000000000 CapBnd: 0000000000000001 NoNewPrivs: 1 Seccomp: 2"
 	for script, want := range map[string]string{
-		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 fmt.Sprintf("%d:%d /home/carrel /", s.policy.UID, s.policy.GID),
-		`echo $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/1/status)`:             "CapEff: 0000000000000000 CapBnd: 0000000000000001 NoNewPrivs: 1 Seccomp: 2",
+		`echo $(id -u):$(id -G) $HOME $PWD`:                                                 user + " /home/carrel /",
+		`echo $(grep -E '^(CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/1/status)`:             privileges,
 		`ls /sys/class/net; getent hosts $(hostname) | head -c 9`:                           "lo\n127.0.0.1",
 		`for p in / /run/carrel /usr/local/bin/carrel; do touch $p; done 2>&1 | grep -c .`:  "3",
 		`echo $(awk '$4 ~ /^ro/ && $2 ~ /^\/$|carrel/ {print $2}' /proc/mounts | sort)`:     "/ /run/carrel /usr/local/bin/carrel",
@@ -176,7 +182,6 @@ func TestRelayIsAConn(t *testing.T) {
 
 func TestInstallationsDoNotSeeEachOther(t *testing.T) {
 	mine, theirs, ctx := newSite(t, "auto", nil), newSite(t, "auto", nil), t.Context()
-	since := fmt.Sprint(time.Now().Unix() - 1)
 	foreign := theirs.run(theirs.request()).ID
 	own := mine.run(mine.request()).ID
 
@@ -191,19 +196,12 @@ func TestInstallationsDoNotSeeEachOther(t *testing.T) {
 		}
 	}
 	mine.api(func(ctx context.Context, api *client.Client) {
-		messages, failed := api.Events(ctx, events.ListOptions{Since: since})
-		check(t, theirs.Remove(ctx, foreign))
-		check(t, api.ContainerPause(ctx, own))
-		check(t, mine.Remove(ctx, own))
-		for message := (events.Message{}); message.Action != events.ActionDestroy; {
-			select {
-			case message = <-messages:
-			case err := <-failed:
-				t.Fatal(err)
-			}
-			if message.Actor.ID != own {
-				t.Fatalf("saw %+v", message)
-			}
+		messages, failed := api.Events(ctx, events.ListOptions{Since: "0"})
+		select {
+		case message := <-messages:
+			t.Errorf("saw %+v", message)
+		case err := <-failed:
+			wantError(t, err, "not on the list")
 		}
 	})
 }
