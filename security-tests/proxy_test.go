@@ -26,7 +26,7 @@ import (
 
 func TestProxyRefusesForbiddenRequests(t *testing.T) {
 	t.Parallel()
-	p := proxyStart(t, 5)
+	p := startRecordedProxy(t, 5)
 	own := p.create()
 	p.want(http.StatusNoContent, "POST /containers/"+own+"/start", "")
 
@@ -50,7 +50,8 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 		[2]string{"POST /containers/" + own + "/start", `{"ReadonlyRootfs":false}`},
 	)
 
-	relay := proxyEncode(t, container.ExecOptions{Cmd: []string{"/usr/local/bin/carrel", "relay"}, AttachStdin: true, AttachStdout: true, AttachStderr: true})
+	relay := proxyEncode(t,
+		container.ExecOptions{Cmd: []string{"/usr/local/bin/carrel", "relay"}, AttachStdin: true, AttachStdout: true, AttachStderr: true})
 	for _, change := range [][2]string{
 		{`"User":""`, `"User":"0"`}, {`"Privileged":false`, `"Privileged":true`}, {`"Tty":false`, `"Tty":true`},
 		{`"Env":null`, `"Env":["A=b"]`}, {`"relay"`, `"help"`},
@@ -93,16 +94,16 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 		if err := json.Unmarshal(p.want(http.StatusForbidden, request[0], request[1]), &refusal); err != nil || refusal.Message == "" {
 			t.Errorf("%s was refused without a reason", request[0])
 		}
-		if heard := p.drain(); len(heard) > 0 {
-			t.Errorf("%s reached the engine as %v", request[0], heard)
+		if calls := p.drain(); len(calls) > 0 {
+			t.Errorf("%s reached the engine as %v", request[0], calls)
 		}
 	}
 
 	// The unchanged bodies pass, and the relay does record.
 	p.want(http.StatusCreated, "POST /containers/create", good)
 	p.want(http.StatusCreated, "POST /containers/"+own+"/exec", relay)
-	if heard := p.drain(); !slices.Contains(heard, "POST /containers/create") {
-		t.Errorf("the engine heard only %v", heard)
+	if calls := p.drain(); !slices.Contains(calls, "POST /containers/create") {
+		t.Errorf("the engine received only %v", calls)
 	}
 	if logged := strings.Count(p.stop(), "verdict=refused"); logged != len(forbidden) {
 		t.Errorf("%d of %d refusals were logged", logged, len(forbidden))
@@ -111,7 +112,7 @@ func TestProxyRefusesForbiddenRequests(t *testing.T) {
 
 func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	t.Parallel()
-	mine, theirs := proxyStart(t, 5), proxyStart(t, 5)
+	mine, theirs := startRecordedProxy(t, 5), startRecordedProxy(t, 5)
 	foreign, own := theirs.create(), mine.create()
 
 	if ids := mine.list(); !slices.Equal(ids, []string{own}) {
@@ -121,23 +122,23 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
 		mine.want(http.StatusForbidden, strings.Replace(line, " ", " /containers/"+foreign, 1), "")
 	}
-	for _, heard := range mine.drain() {
-		if heard != "GET /containers/"+foreign+"/json" {
-			t.Errorf("the engine heard %s", heard)
+	for _, calls := range mine.drain() {
+		if calls != "GET /containers/"+foreign+"/json" {
+			t.Errorf("the engine received %s", calls)
 		}
 	}
 	theirs.want(http.StatusNoContent, "DELETE /containers/"+foreign, "")
 
 	// The engine's events would reveal other installations' containers, so the server gets none.
 	mine.want(http.StatusForbidden, "GET /events?since=0", "")
-	if heard := mine.drain(); len(heard) > 0 {
-		t.Errorf("the engine heard %v", heard)
+	if calls := mine.drain(); len(calls) > 0 {
+		t.Errorf("the engine received %v", calls)
 	}
 }
 
 func TestProxyCapsContainers(t *testing.T) {
 	t.Parallel()
-	p := proxyStart(t, 3)
+	p := startRecordedProxy(t, 3)
 	statuses := make([]int, 12)
 	var all sync.WaitGroup
 	for i := range statuses {
@@ -147,7 +148,8 @@ func TestProxyCapsContainers(t *testing.T) {
 	all.Wait()
 	slices.Sort(statuses)
 	ids := p.list()
-	if !slices.Equal(statuses, append(slices.Repeat([]int{http.StatusCreated}, 3), slices.Repeat([]int{http.StatusForbidden}, 9)...)) || len(ids) != 3 {
+	if !slices.Equal(statuses, append(slices.Repeat([]int{http.StatusCreated}, 3), slices.Repeat([]int{http.StatusForbidden}, 9)...)) ||
+		len(ids) != 3 {
 		t.Fatalf("got %v, and %d containers exist", statuses, len(ids))
 	}
 	p.want(http.StatusNoContent, "DELETE /containers/"+ids[0], "")
@@ -168,7 +170,8 @@ const proxySpec = `{
 	"HostConfig": {
 		"ReadonlyRootfs": true, "CapDrop": ["ALL"], "CapAdd": ["CAP_CHOWN"], "SecurityOpt": ["no-new-privileges"],
 		"NetworkMode": "none", "ExtraHosts": ["carrel:127.0.0.1"], "IpcMode": "private", "CgroupnsMode": "private",
-		"Init": false, "RestartPolicy": {"Name": "no"}, "Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0", "net.ipv4.ip_unprivileged_port_start": "0"},
+		"Init": false, "RestartPolicy": {"Name": "no"},
+		"Sysctls": {"kernel.shm_rmid_forced": "1", "net.ipv6.conf.lo.disable_ipv6": "0", "net.ipv4.ip_unprivileged_port_start": "0"},
 		"Dns": ["127.0.0.53"], "DnsSearch": ["."], "DnsOptions": ["ndots:0"],
 		"LogConfig": {"Type": "json-file", "Config": {"max-size": "1m", "max-file": "2"}},
 		"Memory": 1073741824, "MemorySwap": 1073741824, "CpuShares": 512, "CpuPeriod": 100000, "CpuQuota": 200000,
@@ -185,9 +188,9 @@ const proxySpec = `{
 	}
 }`
 
-// proxyProcess is "carrel socket-proxy", with a recording relay between it and
+// recordedProxy is "carrel socket-proxy", with a recording relay between it and
 // the real engine.
-type proxyProcess struct {
+type recordedProxy struct {
 	t       *testing.T
 	dataDir string
 	client  *http.Client
@@ -195,19 +198,12 @@ type proxyProcess struct {
 	stop func() string
 
 	mu    sync.Mutex
-	heard []string
-}
-
-func proxyCheck(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	calls []string
 }
 
 func proxyEncode(t *testing.T, value any) string {
 	encoded, err := json.Marshal(value)
-	proxyCheck(t, err)
+	check(t, err)
 	return string(encoded)
 }
 
@@ -224,24 +220,24 @@ func proxyTransport(socket string) *http.Transport {
 	}}
 }
 
-func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
+func startRecordedProxy(t *testing.T, maxContainers int) *recordedProxy {
 	binary, engine := os.Getenv("CARREL_BIN"), strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://")
 	if binary == "" || engine == "" {
 		t.Fatal(`CARREL_BIN and DOCKER_HOST must be set: run "make security-test"`)
 	}
 	root, err := os.MkdirTemp("", "proxy") // t.TempDir is too long for a socket
-	proxyCheck(t, err)
-	t.Cleanup(func() { proxyCheck(t, os.RemoveAll(root)) })
-	p := &proxyProcess{t: t, dataDir: filepath.Join(root, "data")}
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
+	p := &recordedProxy{t: t, dataDir: filepath.Join(root, "data")}
 	p.client = &http.Client{Transport: proxyTransport(filepath.Join(p.dataDir, "run", "proxy.sock")), Timeout: time.Minute}
 
 	listener, err := net.Listen("unix", filepath.Join(root, "relay.sock"))
-	proxyCheck(t, err)
+	check(t, err)
 	relay := &http.Server{Handler: &httputil.ReverseProxy{Transport: proxyTransport(engine), Rewrite: func(r *httputil.ProxyRequest) {
 		r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker"
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.heard = append(p.heard, r.In.Method+" "+r.In.URL.Path)
+		p.calls = append(p.calls, r.In.Method+" "+r.In.URL.Path)
 	}}}
 	go func() { _ = relay.Serve(listener) }()
 	t.Cleanup(func() { relay.Close() })
@@ -253,21 +249,23 @@ func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
 	cmd.Env = []string{
 		"HOME=" + t.TempDir(), "CARREL_DATA_DIR=" + p.dataDir, "CARREL_PROXY_DOCKER_HOST=unix://" + listener.Addr().String(),
 		fmt.Sprint("CARREL_PROXY_MAX_CONTAINERS=", maxContainers), "CARREL_SANDBOX_UID=" + uid, "CARREL_SANDBOX_GID=" + gid,
+		failOnRaces(t),
 	}
-	proxyCheck(t, cmd.Start())
+	check(t, cmd.Start())
 	end := sync.OnceValue(func() string {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 		return log.String()
 	})
-	t.Cleanup(func() { end() })
-	for poll, deadline := time.Tick(20*time.Millisecond), time.Now().Add(30*time.Second); ; <-poll {
-		if status, _, _ := p.send("GET /_ping", ""); status == http.StatusOK {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatalf("the proxy did not answer:\n%s", end())
+	t.Cleanup(func() {
+		if output := end(); t.Failed() {
+			t.Logf("the proxy logged:\n%s", output)
 		}
-	}
+	})
+	eventually(t, "the proxy to answer", func() bool {
+		status, _, _ := p.send("GET /_ping", "")
+		return status == http.StatusOK
+	})
 	p.stop = sync.OnceValue(func() string {
 		for _, id := range p.list() {
 			p.want(http.StatusNoContent, "DELETE /containers/"+id+"?force=1", "")
@@ -279,14 +277,14 @@ func proxyStart(t *testing.T, maxContainers int) *proxyProcess {
 }
 
 // drain returns the calls that reached the engine since the last drain.
-func (p *proxyProcess) drain() (heard []string) {
+func (p *recordedProxy) drain() (calls []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	heard, p.heard = p.heard, nil
-	return heard
+	calls, p.calls = p.calls, nil
+	return calls
 }
 
-func (p *proxyProcess) send(line, body string) (int, []byte, error) {
+func (p *recordedProxy) send(line, body string) (int, []byte, error) {
 	method, target, _ := strings.Cut(line, " ")
 	req, err := http.NewRequest(method, "http://docker"+target, strings.NewReader(body))
 	if err != nil {
@@ -302,7 +300,7 @@ func (p *proxyProcess) send(line, body string) (int, []byte, error) {
 	return reply.StatusCode, answer, err
 }
 
-func (p *proxyProcess) want(status int, line, body string) []byte {
+func (p *recordedProxy) want(status int, line, body string) []byte {
 	p.t.Helper()
 	got, answer, err := p.send(line, body)
 	if err != nil || got != status {
@@ -312,28 +310,28 @@ func (p *proxyProcess) want(status int, line, body string) []byte {
 }
 
 // createBody returns an admissible body, as the Docker client library sends it.
-func (p *proxyProcess) createBody() string {
+func (p *recordedProxy) createBody() string {
 	guests, err := os.ReadDir(filepath.Join(p.dataDir, "guests"))
-	proxyCheck(p.t, err)
+	check(p.t, err)
 	values := map[string]string{
 		"DATA": p.dataDir, "USER": proxyUser, "PROJECT": proxyProject, "GUEST": guests[0].Name(), "ID": strings.ToLower(rand.Text()[:16]),
 		"BIND": `"Type": "bind", "BindOptions": {"Propagation": "rprivate", "NonRecursive": true}`,
 	}
 	var body container.CreateRequest
-	proxyCheck(p.t, json.Unmarshal([]byte(os.Expand(proxySpec, func(name string) string { return values[name] })), &body))
+	check(p.t, json.Unmarshal([]byte(os.Expand(proxySpec, func(name string) string { return values[name] })), &body))
 	return proxyEncode(p.t, body)
 }
 
-func (p *proxyProcess) create() string {
+func (p *recordedProxy) create() string {
 	p.t.Helper()
 	var created container.CreateResponse
-	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusCreated, "POST /containers/create", p.createBody()), &created))
+	check(p.t, json.Unmarshal(p.want(http.StatusCreated, "POST /containers/create", p.createBody()), &created))
 	return created.ID
 }
 
-func (p *proxyProcess) list() (ids []string) {
+func (p *recordedProxy) list() (ids []string) {
 	var all []container.Summary
-	proxyCheck(p.t, json.Unmarshal(p.want(http.StatusOK, "GET /containers/json?all=1", ""), &all))
+	check(p.t, json.Unmarshal(p.want(http.StatusOK, "GET /containers/json?all=1", ""), &all))
 	for _, one := range all {
 		ids = append(ids, one.ID)
 	}

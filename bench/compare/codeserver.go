@@ -6,8 +6,8 @@ import (
 	"github.com/carrel-dev/carrel/bench/testserver"
 )
 
-// These take from code-server's start what a terminal does not need, keep it from
-// restarting the shell, and have it draw with the DOM, as Carrel does with no GPU.
+// These settings turn off what a terminal does not need, keep code-server from
+// restarting the shell, and make it draw with the DOM, as Carrel does with no GPU.
 const codeServerSettings = `{
 	"workbench.startupEditor": "none",
 	"workbench.secondarySideBar.defaultVisibility": "hidden",
@@ -22,12 +22,12 @@ const codeServerScript = `mkdir -p /tmp/data/User && echo "$SETTINGS" >/tmp/data
 exec "$0" "$@" --user-data-dir /tmp/data --disable-telemetry --disable-update-check --disable-workspace-trust /workspace`
 
 // startCodeServer returns how to visit it, and its container.
-func startCodeServer(t *trial, c *testserver.Carrel) (visit, string) {
+func startCodeServer(t *measurement, c *testserver.Carrel) (pageRequest, string) {
 	address, password := freeAddress(t), rand.Text()
 	id := startContainer(t, c, []string{
-		"--network=host", "--volume", peer("") + ":" + peer("") + ":ro",
+		"--network=host", "--volume", peerPath("") + ":" + peerPath("") + ":ro",
 		"--env", "PASSWORD=" + password, "--env", "SETTINGS=" + codeServerSettings, "--env", "EXTENSIONS_GALLERY={}",
-	}, "sh", "-c", codeServerScript, peer("bin/node"), peer("share/code-server/out/node/entry.js"), "--bind-addr", address)
+	}, "sh", "-c", codeServerScript, peerPath("bin/node"), peerPath("share/code-server/out/node/entry.js"), "--bind-addr", address)
 	awaitListener(t, address)
-	return visit{URL: "http://" + address + "/?folder=/workspace", Password: password}, id
+	return pageRequest{URL: "http://" + address + "/?folder=/workspace", Password: password}, id
 }

@@ -43,7 +43,7 @@ func run() error {
 	case *page != "" && *picked != "":
 		return errors.New("--page needs every row, so leave out --rows")
 	}
-	figures, err := obtain()
+	figures, err := loadOrMeasure()
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func run() error {
 	return err
 }
 
-// rewrite also looks at a saved run, which may have been of some rows only.
+// rewrite updates a page. It refuses a run that lacks a row, as a saved run may.
 func rewrite(page string, figures report.Run) error {
 	for _, r := range rows {
 		if !slices.ContainsFunc(figures.Results, func(result report.Result) bool { return result.Row == r.name }) {
@@ -73,7 +73,7 @@ func rewrite(page string, figures report.Run) error {
 	return figures.Rewrite(page)
 }
 
-func obtain() (figures report.Run, err error) {
+func loadOrMeasure() (figures report.Run, err error) {
 	if *from != "" {
 		saved, err := os.ReadFile(*from)
 		if err == nil {

@@ -28,22 +28,25 @@ func (r *results) readBrowser(name string) error {
 	if r.titles == nil {
 		r.titles = map[string]outcome{}
 	}
-	r.noteSuite(report)
+	r.addSuite(report)
 	return nil
 }
 
-func (r *results) noteSuite(s suite) {
+func (r *results) addSuite(s suite) {
 	for _, spec := range s.Specs {
 		for _, run := range spec.Tests {
-			o, known := map[string]outcome{"expected": passed, "skipped": skipped}[run.Status]
-			if !known {
-				o = failed
+			o := failed
+			switch run.Status {
+			case "expected":
+				o = passed
+			case "skipped":
+				o = skipped
 			}
 			r.titles[spec.Title] = max(r.titles[spec.Title], o)
 		}
 	}
 	for _, inner := range s.Suites {
-		r.noteSuite(inner)
+		r.addSuite(inner)
 	}
 }
 

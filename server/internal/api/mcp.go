@@ -136,7 +136,7 @@ func (s *Server) authenticateAgent(c *call) (identity.Caller, error) {
 		if secret != "" {
 			receipt.Detail["credential"] = audit.Invalid
 		}
-		s.Receipts.Fold(receipt)
+		s.Receipts.Coalesce(receipt)
 		return identity.Caller{}, errBadMCPToken
 	}
 	c.principal, c.session = principal{user: token.User, credential: &token}, found

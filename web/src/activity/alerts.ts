@@ -1,7 +1,7 @@
 import { computed, signal } from "@preact/signals";
+import { showActivity } from "../page/route";
 import type { Alert } from "../protocol.gen";
-import { showActivity } from "../shell/route";
-import { recall, remember } from "../ui/preference";
+import { readStored, writeStored } from "../ui/preference";
 import { toast } from "../ui/toast";
 import { activityApi } from "./api";
 
@@ -16,18 +16,18 @@ const newest = (list: readonly Alert[]) => Date.parse(list[0]?.at ?? "") || 0;
 
 export function markSeen(user: string): void {
   seenUntil.value = Math.max(seenUntil.peek(), newest(alerts.peek()));
-  remember(`alerts.${user}`, String(seenUntil.peek()));
+  writeStored(`alerts.${user}`, String(seenUntil.peek()));
 }
 
-/** Keeps the alerts current, and announces each new one, until the result is called. */
+/** Polls the alerts and shows a toast for each new alert. It returns a function that stops polling. */
 export function watchAlerts(user: string): () => void {
   let announced: number | undefined;
   let stopped = false;
   async function poll() {
-    // A failure is for the connection's own banner to report.
+    // Ignore failures: the connection's banner reports them.
     const latest = document.hidden ? undefined : await activityApi.alerts().catch(() => undefined);
     if (!latest || stopped) return;
-    seenUntil.value = Number(recall(`alerts.${user}`)) || 0;
+    seenUntil.value = Number(readStored(`alerts.${user}`)) || 0;
     alerts.value = latest;
     for (const { at, message } of unseen.peek()) {
       if (announced !== undefined && Date.parse(at) > announced)

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { MCPToken } from "../protocol.gen";
 import type { Carrel } from "../testing/carrel";
-import { Previews } from "../testing/previews";
-import { enter, expect, test } from "../testing/test";
+import { PreviewPage } from "../testing/previews";
+import { expect, openTerminal, test } from "../testing/test";
 
 const CONFORMANCE = join(import.meta.dirname, "../../node_modules/.bin/conformance");
 const moduleOf = (source: string) => `data:text/javascript,${encodeURIComponent(source)}`;
@@ -16,7 +16,7 @@ const FS = moduleOf('export * from "node:fs"; export const globSync = undefined;
 const HOOKS = moduleOf(`export const resolve = (name, from, next) =>
   next(name === "fs" && from.parentURL.includes("/conformance/") ? "${FS}" : name, from);`);
 const SHIM = moduleOf(`import { register } from "node:module"; register("${HOOKS}");`);
-/** The others need tools, prompts or resources that the suite names, or are for clients. */
+/** The other scenarios need tools, prompts or resources that the suite names, or are for clients. */
 const SCENARIOS = ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"];
 
 const PAGE = `<!doctype html><title>Orders</title><link rel="icon" href="data:,">
@@ -80,13 +80,13 @@ test("an agent outside opens a page in the user's preview, and reads what the us
   }
   await call("write_file", { path: "orders.html", content: PAGE });
   await call("run_command", { command: "python3 -m http.server 3000 >/dev/null 2>&1 &" });
-  await enter(page, carrel.ready.login_url);
+  await openTerminal(page, carrel.ready.login_url);
   await expect.poll(() => call("list_ports")).toEqual({ ports: [{ port: 3000 }] });
   expect(await call("read_preview")).toContain("call open_preview first");
 
   const opened = await call("open_preview", { port: 3000, path: "/orders.html?a=1" });
   expect(opened.untrusted).toEqual({ path: "/orders.html?a=1", title: "Orders", status: 200 });
-  const previews = new Previews(page);
+  const previews = new PreviewPage(page);
   await previews.app.getByLabel("Email").fill("typed@example.com");
   await page.getByRole("button", { name: "Show the preview" }).click();
   expect((await call("read_preview")).untrusted.outline).toEqual([

@@ -7,10 +7,10 @@ interface Loaded<T> {
   reload(): void;
 }
 
-/** Runs load when the component appears, and again on reload. */
+/** Runs load when the component mounts, and again on reload. */
 export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
   const [result, setResult] = useState<Omit<Loaded<T>, "reload">>({});
-  const [round, setRound] = useState(0);
+  const [reloads, setReloads] = useState(0);
   useEffect(() => {
     let current = true;
     load().then(
@@ -20,8 +20,8 @@ export function useLoad<T>(load: () => Promise<T>): Loaded<T> {
     return () => {
       current = false;
     };
-  }, [round]);
-  return { ...result, reload: () => setRound((n) => n + 1) };
+  }, [reloads]);
+  return { ...result, reload: () => setReloads((n) => n + 1) };
 }
 
 interface Action {
@@ -30,7 +30,7 @@ interface Action {
   run(task: () => Promise<unknown>): Promise<void>;
 }
 
-/** Tracks one request at a time that a button makes. */
+/** Tracks the progress and error of a button's request. It ignores a second request while one is running. */
 export function useAction(): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
   async function run(task: () => Promise<unknown>) {

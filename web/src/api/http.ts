@@ -15,13 +15,13 @@ import type {
   WireError,
 } from "../protocol.gen";
 
-const QUICK_MS = 15_000;
-/** Starting and stopping wait for the engine. */
-export const SLOW_MS = 180_000;
+const DEFAULT_TIMEOUT_MS = 15_000;
+/** The timeout for slow requests, such as starting and stopping, which wait for the container engine. */
+export const LONG_TIMEOUT_MS = 180_000;
 /** The Date header is too coarse to show a smaller difference between clocks. */
 const MIN_SKEW_MS = 3000;
 
-/** A refusal by the server, or "unreachable" when there was no answer from it. */
+/** An error response from the server. The code is "unreachable" if the server did not answer. */
 export class ApiError extends Error {
   constructor(
     readonly code: Code | "unreachable",
@@ -39,22 +39,22 @@ export class ApiError extends Error {
 
 let unauthenticated = () => {};
 
-/** Names what to do when any request finds that the login has ended. */
+/** Sets the handler that is called when any request finds that the login has ended. */
 export function onUnauthenticated(handler: () => void): void {
   unauthenticated = handler;
 }
 
 let skew = 0;
 
-/** The time by the server's clock, to within a few seconds. This device's own may be far out. */
+/** The time by the server's clock, to within a few seconds. This device's clock may be far off. */
 export function serverNow(): number {
   return Date.now() + skew;
 }
 
-export async function refusal(response: Response): Promise<ApiError> {
+export async function errorFromResponse(response: Response): Promise<ApiError> {
   const body: Partial<WireError> | null = await response.json().catch(() => null);
   if (body?.code && body.message) return new ApiError(body.code, body.message, body.retryAfterMs);
-  // Not Carrel's own words: a reverse proxy answered in its place.
+  // The body is not one of Carrel's errors, so a reverse proxy must have answered.
   return new ApiError("unreachable", `The server answered with status ${response.status}.`);
 }
 
@@ -66,32 +66,35 @@ export async function request(path: string, init: RequestInit): Promise<Response
   const ahead = Date.parse(response.headers.get("Date") ?? "") - Date.now();
   skew = Math.abs(ahead) > MIN_SKEW_MS ? ahead : 0;
   if (!response.ok) {
-    const error = await refusal(response);
+    const error = await errorFromResponse(response);
     if (error.code === "unauthenticated" && path !== "login") unauthenticated();
     throw error;
   }
   return response;
 }
 
-/** A request with JSON both ways. It is given up after until milliseconds, or when that signal says. */
+/**
+ * Sends a JSON request and parses the JSON response. The last argument is a timeout in milliseconds, or a
+ * signal that aborts the request.
+ */
 export async function call<T>(
   method: string,
   path: string,
   body?: object,
-  until: number | AbortSignal = QUICK_MS,
+  abortOn: number | AbortSignal = DEFAULT_TIMEOUT_MS,
 ): Promise<T> {
   const response = await request(path, {
     method,
     headers: { "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
-    signal: typeof until === "number" ? AbortSignal.timeout(until) : until,
+    signal: typeof abortOn === "number" ? AbortSignal.timeout(abortOn) : abortOn,
   });
   const text = await response.text();
   return text ? JSON.parse(text) : (undefined as T);
 }
 
-/** The start of a session's routes. */
-export const session = (id: string) => `sessions/${encodeURIComponent(id)}`;
+/** The prefix of a session's routes. */
+export const sessionRoute = (id: string) => `sessions/${encodeURIComponent(id)}`;
 
 export const api = {
   login: (ticket: string) => call<Me>("POST", "login", { ticket }),
@@ -104,16 +107,17 @@ export const api = {
   me: () => call<Me>("GET", "me"),
   loginLink: (id?: string) => call<LoginLink>("POST", "login-links", { session: id }),
   projects: () => call<Project[]>("GET", "projects"),
-  addProject: (body: NewProject) => call<Project>("POST", "projects", body, SLOW_MS),
-  clone: (body: NewClone, until: AbortSignal) => call<Session>("POST", "clones", body, until),
+  addProject: (body: NewProject) => call<Project>("POST", "projects", body, LONG_TIMEOUT_MS),
+  clone: (body: NewClone, abortOn: AbortSignal) => call<Session>("POST", "clones", body, abortOn),
   sessions: () => call<Session[]>("GET", "sessions"),
-  newSession: (body: NewSession) => call<Session>("POST", "sessions", body, SLOW_MS),
-  session: (id: string) => call<Session>("GET", session(id)),
-  remove: (id: string) => call<void>("DELETE", session(id), undefined, SLOW_MS),
-  start: (id: string) => call<Session>("POST", `${session(id)}/start`, {}, SLOW_MS),
-  restart: (id: string, body: StartSession) => call<Session>("POST", `${session(id)}/restart`, body, SLOW_MS),
-  stop: (id: string) => call<Session>("POST", `${session(id)}/stop`, {}, SLOW_MS),
+  newSession: (body: NewSession) => call<Session>("POST", "sessions", body, LONG_TIMEOUT_MS),
+  session: (id: string) => call<Session>("GET", sessionRoute(id)),
+  remove: (id: string) => call<void>("DELETE", sessionRoute(id), undefined, LONG_TIMEOUT_MS),
+  start: (id: string) => call<Session>("POST", `${sessionRoute(id)}/start`, {}, LONG_TIMEOUT_MS),
+  restart: (id: string, body: StartSession) =>
+    call<Session>("POST", `${sessionRoute(id)}/restart`, body, LONG_TIMEOUT_MS),
+  stop: (id: string) => call<Session>("POST", `${sessionRoute(id)}/stop`, {}, LONG_TIMEOUT_MS),
   dismissWarning: (id: string, at: string) =>
-    call<void>("DELETE", `${session(id)}/warning?${new URLSearchParams({ at })}`),
-  token: (id: string) => call<SessionToken>("POST", `${session(id)}/token`, {}),
+    call<void>("DELETE", `${sessionRoute(id)}/warning?${new URLSearchParams({ at })}`),
+  token: (id: string) => call<SessionToken>("POST", `${sessionRoute(id)}/token`, {}),
 };

@@ -3,18 +3,17 @@ import { Check, GitBranch, RefreshCw, TriangleAlert, Unplug } from "lucide-preac
 import { useMemo } from "preact/hooks";
 import { useAction } from "../api/hooks";
 import { showKeys, useCommands } from "../commands/commands";
-import { shown } from "../files/paths";
-import { Offline, Trouble } from "../files/Trouble";
+import { OfflineNote, PanelError } from "../files/PanelError";
+import { printable } from "../files/paths";
+import { reveal } from "../page/layout";
 import type { GitStatus } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
 import { IconButton } from "../ui/IconButton";
-import { Loading, Message, Problem, sentence } from "../ui/Message";
+import { asSentence, InlineError, Loading, Message } from "../ui/Message";
 import { askToDiscard, ChangeList } from "./ChangeList";
 import { CommitBox } from "./CommitBox";
 import type { Changes } from "./changes";
 import { Commit } from "./commit";
-import { move } from "./staging";
+import { toggleStaged } from "./staging";
 
 function NoRepository({ changes, status }: { changes: Changes; status: GitStatus }) {
   const { busy, error, run } = useAction();
@@ -25,11 +24,11 @@ function NoRepository({ changes, status }: { changes: Changes; status: GitStatus
           type="button"
           class="primary"
           disabled={busy}
-          onClick={() => run(() => changes.after(changes.git.init()))}
+          onClick={() => run(() => changes.refreshAfter(changes.git.init()))}
         >
           Run git init
         </button>
-        <Problem error={error} />
+        <InlineError error={error} />
       </Message>
     );
   }
@@ -40,7 +39,7 @@ function NoRepository({ changes, status }: { changes: Changes; status: GitStatus
   };
   return (
     <Message icon={TriangleAlert} title="Git cannot read this project">
-      <p>{reasons[status.state] ?? sentence(status.problem ?? "")}</p>
+      <p>{reasons[status.state] ?? asSentence(status.problem ?? "")}</p>
     </Message>
   );
 }
@@ -50,8 +49,8 @@ function Branch({ changes, status }: { changes: Changes; status: GitStatus }) {
   return (
     <div class="branch row">
       <GitBranch />
-      <bdi class="clip">{branch ? shown(branch) : `Detached at ${head.slice(0, 7)}`}</bdi>
-      <span class="grow clip muted" title={upstream && `Compared with ${shown(upstream)}`}>
+      <bdi class="clip">{branch ? printable(branch) : `Detached at ${head.slice(0, 7)}`}</bdi>
+      <span class="grow clip muted" title={upstream && `Compared with ${printable(upstream)}`}>
         {[ahead > 0 && `${ahead} ahead`, behind > 0 && `${behind} behind`].filter(Boolean).join(", ")}
       </span>
       <IconButton icon={RefreshCw} label="Refresh the changes" onClick={() => changes.refresh()} />
@@ -59,7 +58,7 @@ function Branch({ changes, status }: { changes: Changes; status: GitStatus }) {
   );
 }
 
-function remarks({ operation, locked }: GitStatus): string {
+function statusNotes({ operation, locked }: GitStatus): string {
   return [
     operation && `“git ${operation}” is in progress.`,
     locked && "The index is locked. If no git is running, delete .git/index.lock.",
@@ -68,14 +67,14 @@ function remarks({ operation, locked }: GitStatus): string {
     .join(" ");
 }
 
-export function ChangesPanel({ bench }: { bench: Bench }) {
-  const { changes } = bench;
+export function ChangesPanel({ changes }: { changes: Changes }) {
+  const { connection } = changes.services;
   const commit = useMemo(() => new Commit(changes), [changes]);
-  const [status, error, ready] = [changes.status.value, changes.error.value, bench.connection.ready.value];
+  const [status, error, ready] = [changes.status.value, changes.error.value, connection.ready.value];
   const none = (area: "staged" | "unstaged") => !ready || !status?.[area].total;
   useCommands(() => [
-    { title: "Stage all changes", disabled: none("unstaged"), run: () => move(changes, "unstaged") },
-    { title: "Unstage all changes", disabled: none("staged"), run: () => move(changes, "staged") },
+    { title: "Stage all changes", disabled: none("unstaged"), run: () => toggleStaged(changes, "unstaged") },
+    { title: "Unstage all changes", disabled: none("staged"), run: () => toggleStaged(changes, "staged") },
     { title: "Discard all changes…", disabled: none("unstaged"), run: () => askToDiscard(changes) },
     {
       title: "Commit",
@@ -97,18 +96,25 @@ export function ChangesPanel({ bench }: { bench: Bench }) {
     if (status && status.state !== "ready") return <NoRepository changes={changes} status={status} />;
     if (!status && !ready) return <Message icon={Unplug} title="Changes show when the sandbox is back" />;
     if (!status && error)
-      return <Trouble bench={bench} title="Cannot ask git" error={error} retry={() => changes.refresh()} />;
-    if (!status) return <Loading title="Asking git…" />;
-    const remark = remarks(status);
+      return (
+        <PanelError
+          connection={connection}
+          title="Cannot read the git status"
+          error={error}
+          retry={() => changes.refresh()}
+        />
+      );
+    if (!status) return <Loading title="Reading the git status…" />;
+    const note = statusNotes(status);
     return (
       <>
         <Branch changes={changes} status={status} />
         <CommitBox commit={commit} />
-        {!ready && <Offline>This list may be out of date.</Offline>}
+        {!ready && <OfflineNote>This list may be out of date.</OfflineNote>}
         {ready && error && (
-          <p class="files-remark problem">This list is out of date. {sentence(error.message)}</p>
+          <p class="panel-note problem">This list is out of date. {asSentence(error.message)}</p>
         )}
-        {remark && <p class="files-remark muted">{remark}</p>}
+        {note && <p class="panel-note muted">{note}</p>}
         {status.files > 0 ? (
           <ChangeList changes={changes} status={status} />
         ) : (

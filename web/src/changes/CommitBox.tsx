@@ -2,12 +2,13 @@ import { LoaderCircle, X } from "lucide-preact";
 import { showKeys } from "../commands/commands";
 import { MaxCommitMessage } from "../protocol.gen";
 import { IconButton } from "../ui/IconButton";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import type { Commit } from "./commit";
 
 export function CommitBox({ commit }: { commit: Commit }) {
   const running = commit.running.value;
   const { problem, output } = commit.outcome.value;
+  const label = commit.stagesAll ? "Stage all and commit" : "Commit";
   function dismiss() {
     commit.outcome.value = {};
   }
@@ -33,14 +34,14 @@ export function CommitBox({ commit }: { commit: Commit }) {
         onClick={({ detail }) => detail < 2 && commit.run()}
       >
         {running && <LoaderCircle class="spin" />}
-        {running ? "Committing…" : commit.takesAll ? "Stage all and commit" : "Commit"}
+        {running ? "Committing…" : label}
       </button>
       {running && (
         <button type="button" class="plain" title="End git and its hooks" onClick={() => commit.stop()}>
           Stop
         </button>
       )}
-      <Problem error={problem} />
+      <InlineError error={problem} />
       {output && (
         <div class="commit-output">
           {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls. */}

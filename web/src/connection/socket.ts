@@ -5,16 +5,16 @@ import { CloseAccessDenied, CloseInvalidToken, SilenceTimeoutMs } from "../proto
 
 const TICK_MS = 1000;
 const FIRST_RETRY_MS = 250;
-const LAST_RETRY_MS = 8000;
+const MAX_RETRY_MS = 8000;
 /** How long a handshake, or a ping after a change of network, may go unanswered. */
-const ANSWER_MS = 10_000;
-/** A connection that lasted this long starts the backoff afresh. */
+const RESPONSE_TIMEOUT_MS = 10_000;
+/** A connection that lasted this long resets the backoff. */
 const STABLE_MS = 5000;
 const RENEW_RETRY_MS = 10_000;
 
 export type Status =
   | { kind: "connecting" | "online" | "offline" }
-  /** Trying again unasked would not help. */
+  /** A permanent failure, which is not retried automatically. */
   | { kind: "refused"; error: ApiError };
 
 interface Receiver {
@@ -24,15 +24,14 @@ interface Receiver {
 }
 
 /**
- * Keeps one authenticated WebSocket to a session alive. Its deadlines are times
- * of day, checked on each tick and heartbeat, because timers stand still while
- * a laptop sleeps and crawl in a background page.
+ * Keeps one authenticated WebSocket to a session alive. Its deadlines are wall-clock times, checked on each
+ * tick and heartbeat, because timers stop while a laptop sleeps and are throttled in a background tab.
  */
 export class Socket {
   readonly status = signal<Status>({ kind: "connecting" });
 
-  private readonly life = new AbortController();
-  private readonly ticker = setInterval(() => this.check(), TICK_MS);
+  private readonly lifetime = new AbortController();
+  private readonly ticker = setInterval(() => this.checkDeadlines(), TICK_MS);
   private retryTimer?: ReturnType<typeof setTimeout>;
   private ws?: WebSocket;
   /** Numbers the attempts, so that a token which arrives late is ignored. */
@@ -41,16 +40,18 @@ export class Socket {
   private denials = 0;
   private reason?: ApiError;
   private onlineAt = 0;
-  private deadAt = Infinity;
+  private deadline = Infinity;
   private renewAt = Infinity;
 
   constructor(
     private readonly session: string,
-    /** Leaves a stopped session stopped. Every attempt after the first success does. */
+    /**
+     * If true, connecting does not start a stopped session. Every attempt after the first success is passive.
+     */
     private passive: boolean,
     private readonly receiver: Receiver,
   ) {
-    const options = { signal: this.life.signal };
+    const options = { signal: this.lifetime.signal };
     addEventListener("online", () => this.wake(), options);
     addEventListener("offline", () => this.wake(), options);
     document.addEventListener("visibilitychange", () => document.hidden || this.wake(), options);
@@ -61,13 +62,13 @@ export class Socket {
     return this.status.peek().kind === "online";
   }
 
-  /** Sends nothing while offline. */
+  /** Sends a message, or drops it while offline. */
   send(message: ClientMessage | Uint8Array<ArrayBuffer>): void {
     if (!this.online) return;
     this.ws?.send(message instanceof Uint8Array ? message : JSON.stringify(message));
   }
 
-  /** Tries now, at the user's request. */
+  /** Reconnects immediately, at the user's request. */
   retry(): void {
     if (this.online) return;
     if (this.status.peek().kind === "refused") this.status.value = { kind: "connecting" };
@@ -76,23 +77,23 @@ export class Socket {
   }
 
   close(): void {
-    this.life.abort();
+    this.lifetime.abort();
     clearInterval(this.ticker);
-    this.abandon();
+    this.disconnect();
   }
 
   private wake(): void {
     if (this.status.peek().kind === "offline") this.retry();
     if (!this.online) return;
-    this.deadAt = Math.min(this.deadAt, Date.now() + ANSWER_MS);
+    this.deadline = Math.min(this.deadline, Date.now() + RESPONSE_TIMEOUT_MS);
     this.send({ type: "ping" });
-    this.check();
+    this.checkDeadlines();
   }
 
-  private abandon(): void {
+  private disconnect(): void {
     this.attempt++;
     clearTimeout(this.retryTimer);
-    this.deadAt = this.renewAt = Infinity;
+    this.deadline = this.renewAt = Infinity;
     this.reason = undefined;
     if (!this.ws) return;
     this.ws.onopen = this.ws.onmessage = this.ws.onclose = null;
@@ -101,10 +102,10 @@ export class Socket {
   }
 
   private async connect(): Promise<void> {
-    this.abandon();
+    this.disconnect();
     const attempt = this.attempt;
     try {
-      // A fresh token each time also reveals a logout or a removed session.
+      // Fetching a new token for each attempt also detects a logout or a removed session.
       const { token } = await api.token(this.session);
       if (attempt === this.attempt) this.dial(token);
     } catch (cause) {
@@ -119,18 +120,18 @@ export class Socket {
   private dial(token: string): void {
     const ws = new WebSocket(`${location.origin.replace(/^http/, "ws")}/ws`);
     this.ws = ws;
-    this.deadAt = Date.now() + ANSWER_MS;
+    this.deadline = Date.now() + RESPONSE_TIMEOUT_MS;
     ws.binaryType = "arraybuffer";
     ws.onopen = () => {
-      this.deadAt = Date.now() + SilenceTimeoutMs;
+      this.deadline = Date.now() + SilenceTimeoutMs;
       ws.send(JSON.stringify({ type: "auth", token, passive: this.passive } satisfies ClientMessage));
     };
     ws.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) => {
-      this.deadAt = Date.now() + SilenceTimeoutMs;
+      this.deadline = Date.now() + SilenceTimeoutMs;
       if (typeof data === "string") this.receive(JSON.parse(data));
       else this.receiver.binary(data);
     };
-    ws.onclose = ({ reason }) => this.closed(reason);
+    ws.onclose = ({ reason }) => this.onClose(reason);
   }
 
   private receive(message: ServerMessage): void {
@@ -147,14 +148,16 @@ export class Socket {
         this.status.value = { kind: "online" };
       }
     }
-    if (message.type === "heartbeat") this.check();
+    if (message.type === "heartbeat") this.checkDeadlines();
     this.receiver.message(message);
   }
 
-  private closed(reason: string): void {
+  private onClose(reason: string): void {
     const denied = reason === CloseAccessDenied || reason === CloseInvalidToken;
-    // One denial may be of a stale token. A second is of a new one.
-    if (denied && (this.reason?.code === "session_limit" || ++this.denials > 1)) {
+    const atLimit = this.reason?.code === "session_limit";
+    if (denied && !atLimit) this.denials++;
+    // The first denial may be due to a stale token. A second denial is of a new token, so it is final.
+    if (denied && (atLimit || this.denials > 1)) {
       const error = this.reason ?? new ApiError("forbidden", `The server closed the connection: ${reason}.`);
       this.end({ kind: "refused", error });
     } else {
@@ -163,7 +166,7 @@ export class Socket {
   }
 
   private end(status: Status): void {
-    this.abandon();
+    this.disconnect();
     this.status.value = status;
     this.receiver.dropped();
   }
@@ -171,18 +174,18 @@ export class Socket {
   private backOff(atLeast = 0): void {
     if (this.online && Date.now() - this.onlineAt > STABLE_MS) this.failures = 0;
     this.end({ kind: "offline" });
-    const ceiling = Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
+    const ceiling = Math.min(MAX_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
     const wait = Math.max(atLeast, ceiling * (0.5 + Math.random() / 2));
     this.retryTimer = setTimeout(() => this.connect(), wait);
   }
 
-  private check(): void {
-    if (Date.now() >= this.deadAt) this.backOff();
+  private checkDeadlines(): void {
+    if (Date.now() >= this.deadline) this.backOff();
     else if (Date.now() >= this.renewAt) void this.renew();
   }
 
   private async renew(): Promise<void> {
-    // The answer, auth:ok, moves this on. Without one, renewal is tried again.
+    // The reply, auth:ok, schedules the next renewal. If no reply comes, the renewal is retried.
     this.renewAt = Date.now() + RENEW_RETRY_MS;
     const fresh = await api.token(this.session).catch(() => undefined);
     if (fresh) this.send({ type: "auth", token: fresh.token, passive: true });

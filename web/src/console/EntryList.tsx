@@ -7,7 +7,7 @@ import { asText, type Row } from "./rows";
 
 /** How many rows are drawn at first, and added by each "Show earlier entries". */
 const PAGE = 300;
-/** How near the end, in pixels, still counts as there. */
+/** A scroll position within this many pixels of the bottom counts as the bottom. */
 const NEAR = 8;
 
 export async function copyRows(rows: Row[]): Promise<void> {
@@ -17,20 +17,20 @@ export async function copyRows(rows: Row[]): Promise<void> {
 const atEnd = (box: Element) => box.scrollHeight - box.scrollTop - box.clientHeight < NEAR;
 const itemOf = (event: Event) => (event.target as Element).closest<HTMLElement>(".entry");
 
-/** The entries, kept at their end until the reader scrolls away from it. */
+/** The list of entries. It scrolls to new entries unless the user has scrolled up. */
 export function EntryList({ rows }: { rows: Row[] }) {
   const scroller = useRef<HTMLDivElement>(null);
-  /** While the reader is away from the end: the sequence number of the first row that is drawn. */
+  /** While the user has scrolled up: the sequence number of the first rendered row. */
   const [from, setFrom] = useState<number>();
   const [opened, setOpened] = useState<readonly number[]>([]);
   const [focused, setFocused] = useState<number>();
   const following = from === undefined;
   const held = following ? -1 : rows.findIndex(({ entry }) => entry.seq >= from);
   const start = held < 0 ? Math.max(rows.length - PAGE, 0) : held;
-  const drawn = rows.slice(start);
-  const current = drawn.find(({ entry }) => entry.seq === focused) ?? drawn.at(-1);
+  const rendered = rows.slice(start);
+  const current = rendered.find(({ entry }) => entry.seq === focused) ?? rendered.at(-1);
   const stayAt = (index: number) => setFrom(rows[Math.max(index, 0)]?.entry.seq);
-  const rowOf = (event: Event) => drawn.find(({ entry }) => `${entry.seq}` === itemOf(event)?.dataset.seq);
+  const rowOf = (event: Event) => rendered.find(({ entry }) => `${entry.seq}` === itemOf(event)?.dataset.seq);
 
   const lastTop = useRef(0);
   const follow = useRef(() => {});
@@ -47,7 +47,7 @@ export function EntryList({ rows }: { rows: Row[] }) {
     return () => observer.disconnect();
   }, []);
 
-  function scrolled(box: Element): void {
+  function onScroll(box: Element): void {
     if (atEnd(box)) setFrom(undefined);
     else if (following && box.scrollTop < lastTop.current) stayAt(start);
     lastTop.current = box.scrollTop;
@@ -56,19 +56,20 @@ export function EntryList({ rows }: { rows: Row[] }) {
   function expand({ entry: { seq } }: Row, open = !opened.includes(seq)): void {
     const others = opened.filter((other) => other !== seq);
     setOpened(open ? [...others, seq] : others);
-    // What was opened must not scroll away.
+    // Stop auto-scrolling, so that the expanded entry stays in view.
     const box = scroller.current;
-    if (open && box && box.scrollHeight > box.clientHeight && seq !== drawn.at(-1)?.entry.seq) stayAt(start);
+    if (open && box && box.scrollHeight > box.clientHeight && seq !== rendered.at(-1)?.entry.seq)
+      stayAt(start);
   }
 
-  function clicked(event: MouseEvent): void {
+  function onClick(event: MouseEvent): void {
     const row = rowOf(event);
     const action = (event.target as Element).closest("button")?.dataset.action;
     if (row && action === "toggle") expand(row);
     if (row && action === "copy") void copyRows([row]);
   }
 
-  function pressed(event: KeyboardEvent): void {
+  function onKeyDown(event: KeyboardEvent): void {
     const [row, item] = [rowOf(event), itemOf(event)];
     if (!row || !item) return;
     const go = (to?: Element | null) => to instanceof HTMLElement && to.focus();
@@ -90,7 +91,7 @@ export function EntryList({ rows }: { rows: Row[] }) {
 
   return (
     <div class="entries">
-      <div ref={scroller} class="entries-scroll" onScroll={(event) => scrolled(event.currentTarget)}>
+      <div ref={scroller} class="entries-scroll" onScroll={(event) => onScroll(event.currentTarget)}>
         {start > 0 && (
           <button type="button" class="entries-earlier" onClick={() => stayAt(start - PAGE)}>
             Show earlier entries
@@ -98,11 +99,11 @@ export function EntryList({ rows }: { rows: Row[] }) {
         )}
         <ul
           aria-label="Console entries"
-          onClick={clicked}
-          onKeyDown={pressed}
+          onClick={onClick}
+          onKeyDown={onKeyDown}
           onFocusIn={(event) => setFocused(rowOf(event)?.entry.seq)}
         >
-          {drawn.map((row) => (
+          {rendered.map((row) => (
             <EntryRow
               key={row.entry.seq}
               {...row}

@@ -1,7 +1,7 @@
 import type { Page } from "@playwright/test";
 import type { Carrel } from "../testing/carrel";
-import { Previews } from "../testing/previews";
-import { enter, expect, review, test } from "../testing/test";
+import { PreviewPage } from "../testing/previews";
+import { checkAccessibility, expect, openTerminal, test } from "../testing/test";
 
 const SERVER = `
 const zlib = require("node:zlib");
@@ -23,15 +23,19 @@ require("node:http").createServer(({ url }, response) => {
 }).listen(3000);
 `;
 
-// These pages throw and breach their policies on purpose, so they get a browser that does not mind.
-const it = test.extend<{ open(server?: Carrel): Promise<Previews> }>({
+// These pages throw and violate their policies on purpose, so use a context that does not fail the test for
+// that.
+const it = test.extend<{ open(server?: Carrel): Promise<PreviewPage> }>({
   open: async ({ browser, carrel, session }, use) => {
     const page: Page = await browser.newPage();
     await use(async (server = carrel) => {
       server.write("server.js", SERVER);
-      const term = await enter(page, await server.loginLink(server === carrel ? session.id : undefined));
+      const term = await openTerminal(
+        page,
+        await server.loginLink(server === carrel ? session.id : undefined),
+      );
       await term.run("node server.js");
-      const previews = new Previews(page);
+      const previews = new PreviewPage(page);
       await previews.choose(3000);
       await previews.heading("plain");
       return previews;
@@ -66,7 +70,7 @@ it("captures logs, errors and failed requests, and filters them", async ({ open 
   ];
   await expect(entries).toHaveText(all);
   await expect(panel.getByTitle("3 times in a row")).toBeVisible();
-  await review(page, "console");
+  await checkAccessibility(page, "console");
 
   await panel.getByRole("button", { name: "Errors: 4" }).click();
   await expect(entries).toHaveText(all.slice(3));
@@ -93,7 +97,7 @@ it("copes with compression, streaming and the app's own policy", async ({ open }
   const logged = ["plain 1"];
   for (const name of ["untyped", "gzip", "br", "streamed", "meta", "header"]) {
     await previews.go(`/${name}`);
-    // The page counts one script, so the added one has left no trace.
+    // The page counts one script, so the injected script has left no trace.
     logged.push(`${name} 1`);
     await expect(previews.entries).toContainText(logged);
   }

@@ -1,6 +1,6 @@
 import { useAction } from "../api/hooks";
 import type { DebugState, ExceptionMode } from "../protocol.gen";
-import { Problem } from "../ui/Message";
+import { InlineError } from "../ui/Message";
 import type { Debugging } from "./debugging";
 import { askToGrant } from "./GrantDialog";
 import { Section } from "./Section";
@@ -9,13 +9,13 @@ const MODES: Record<ExceptionMode, string> = { none: "None", uncaught: "Uncaught
 
 /** The session's settings, which the agent can change too. */
 export function Options({ debugging, state }: { debugging: Debugging; state: DebugState }) {
-  const { api, bench } = debugging;
+  const { api, services } = debugging;
   const { error, run } = useAction();
-  // The answer is the new state, and may come before the socket's.
+  // The response holds the new state, and may arrive before the socket's update.
   const change = (ask: () => Promise<DebugState>) =>
     run(async () => {
       const { exceptions, auto_attach } = await ask();
-      bench.debug.state.value = { ...(bench.debug.state.peek() ?? state), exceptions, auto_attach };
+      services.debug.state.value = { ...(services.debug.state.peek() ?? state), exceptions, auto_attach };
     });
   return (
     <Section title="Options">
@@ -45,11 +45,11 @@ export function Options({ debugging, state }: { debugging: Debugging; state: Deb
         </label>
         <div class="row">
           <span class="grow">Outside agents {state.grant_ends ? "may" : "may not"} debug</span>
-          <button type="button" class="plain" onClick={() => askToGrant(bench)}>
+          <button type="button" class="plain" onClick={() => askToGrant(services)}>
             {state.grant_ends ? "Renew…" : "Grant…"}
           </button>
         </div>
-        <Problem error={error} />
+        <InlineError error={error} />
       </div>
     </Section>
   );

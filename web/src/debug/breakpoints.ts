@@ -1,8 +1,8 @@
 import { computed } from "@preact/signals";
 import type { Breakpoint, NewBreakpoint } from "../protocol.gen";
-import type { Bench } from "../shell/bench";
 import { toastError } from "../ui/toast";
 import type { DebugApi } from "./api";
+import type { DebugServices } from "./services";
 
 export interface Move {
   breakpoint: Breakpoint;
@@ -11,34 +11,37 @@ export interface Move {
 
 /** The session's breakpoints. Changes are sent one at a time, in order. */
 export class Breakpoints {
-  readonly list = computed(() => this.bench.debug.state.value?.breakpoints ?? []);
+  readonly list = computed(() => this.services.debug.state.value?.breakpoints ?? []);
   /** Resolves when every change so far has been answered. */
   settled: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly bench: Bench,
+    private readonly services: DebugServices,
     private readonly api: DebugApi,
   ) {}
 
-  /** Whether some debugger takes files with this name. */
-  fits(path: string): boolean {
-    const languages = this.bench.debug.state.value?.languages ?? [];
+  /** Reports whether a debugger supports the file's extension. */
+  supports(path: string): boolean {
+    const languages = this.services.debug.state.value?.languages ?? [];
     return languages.some(({ extensions }) => extensions.some((ending) => path.endsWith(ending)));
   }
 
   set(breakpoint: NewBreakpoint): Promise<unknown> {
-    return this.inTurn(() => this.api("set_breakpoint", breakpoint));
+    return this.enqueue(() => this.api("set_breakpoint", breakpoint));
   }
 
   remove({ id }: Breakpoint): void {
-    this.inTurn(() => this.api("remove_breakpoint", { breakpoint: id })).catch(toastError);
+    this.enqueue(() => this.api("remove_breakpoint", { breakpoint: id })).catch(toastError);
   }
 
   removeAll(): void {
-    this.inTurn(() => this.api("remove_breakpoint", { all: true })).catch(toastError);
+    this.enqueue(() => this.api("remove_breakpoint", { all: true })).catch(toastError);
   }
 
-  /** Moves a file's breakpoints, in an order in which none lands on one that has yet to leave. */
+  /**
+   * Moves a file's breakpoints, in an order that never puts a breakpoint on a line that another still
+   * occupies.
+   */
   move(moves: Move[]): void {
     const sorted = moves.toSorted((a, b) => a.to - b.to);
     const up = sorted.filter(({ breakpoint, to }) => to < (breakpoint.line ?? 0));
@@ -49,7 +52,7 @@ export class Breakpoints {
     }
   }
 
-  private inTurn(task: () => Promise<unknown>): Promise<unknown> {
+  private enqueue(task: () => Promise<unknown>): Promise<unknown> {
     const done = this.settled.then(task);
     this.settled = done.catch(() => {});
     return done;

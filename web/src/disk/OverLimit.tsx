@@ -4,10 +4,10 @@ import { api } from "../api/http";
 import type { DiskUse, Session } from "../protocol.gen";
 import { RestartDialog } from "../session/dialogs";
 import { openDialog } from "../ui/Dialog";
-import { Message, Problem } from "../ui/Message";
+import { InlineError, Message } from "../ui/Message";
 import { DiskPanel } from "./DiskPanel";
 
-/** Stands in for the panels while a limit on the disk keeps the session from running. */
+/** The screen for a session that cannot run because it is over a disk limit. */
 export function OverLimit({ session }: { session: Session }) {
   const { busy, error, run } = useAction();
   const paused = session.state === "paused";
@@ -32,7 +32,7 @@ export function OverLimit({ session }: { session: Session }) {
           {paused ? "Resume" : "Start"}
         </button>
       </div>
-      <Problem error={error} />
+      <InlineError error={error} />
     </Message>
   );
   return <DiskPanel id={session.id}>{explain}</DiskPanel>;

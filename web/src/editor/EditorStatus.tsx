@@ -1,15 +1,15 @@
-import type { Bench } from "../shell/bench";
 import { goToLine } from "./actions";
+import type { Editor } from "./editor";
 
 /** The editor's part of the status bar. */
-export function EditorStatus({ bench: { editor } }: { bench: Bench }) {
+export function EditorStatus({ editor }: { editor: Editor }) {
   const tab = editor.activeFile.value;
   const buffer = tab?.buffer.value;
   if (!tab || !buffer || editor.visible.value !== tab) return null;
   const { line, column, selected, ending, encoding, indent, language } = buffer.describe();
   return (
     <span class="editor-status">
-      {tab.saving.value && <span class="late">Saving…</span>}
+      {tab.saving.value && <span class="delayed">Saving…</span>}
       {buffer.focused.value && !buffer.readOnly.value && (
         <span class="editor-hint">Esc, Tab leaves the editor</span>
       )}

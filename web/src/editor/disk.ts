@@ -32,14 +32,14 @@ export type OnDisk = { info?: FileInfo; version?: string } & (
   | { kind: "binary" | "large" | "folder" | "other" | "gone" }
 );
 
-const stamp = (info: FileInfo) => info.version ?? `${info.kind} ${info.size} ${info.modifiedAt}`;
+const fingerprint = (info: FileInfo) => info.version ?? `${info.kind} ${info.size} ${info.modifiedAt}`;
 
 async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDisk> {
   if (info.kind !== "file") return { kind: info.kind, info };
   const type = imageType(path);
   const raster = type !== undefined && type !== SVG;
   if (info.size > (raster ? MAX_IMAGE : MaxEditable)) return { kind: "large", info };
-  // The version is the one that came with the bytes: the file may have changed since info.
+  // Use the version that came with the bytes, because the file may have changed since it was statted.
   const { bytes, version } = await files.read(path);
   const found = { info: { ...info, size: bytes.length, version }, version };
   if (raster) return { kind: "image", blob: new Blob([bytes], { type }), ...found };
@@ -48,11 +48,11 @@ async function read(files: FilesApi, path: string, info: FileInfo): Promise<OnDi
   return text ? { kind: "text", ...text, ...found, version } : { kind: "binary", ...found };
 }
 
-/** Finds what is at a path now, fetching the content only if it is not that of last. */
-export async function look(files: FilesApi, path: string, last?: OnDisk): Promise<OnDisk> {
+/** Reads what is at a path. It fetches the content only if the file has changed since `last`. */
+export async function readDisk(files: FilesApi, path: string, last?: OnDisk): Promise<OnDisk> {
   try {
     const info = await files.stat(path);
-    if (!last?.info || stamp(last.info) !== stamp(info)) return await read(files, path, info);
+    if (!last?.info || fingerprint(last.info) !== fingerprint(info)) return await read(files, path, info);
     return last.info.readOnly === info.readOnly ? last : { ...last, info };
   } catch (cause) {
     if (ApiError.from(cause).code === "not_found") return { kind: "gone" };

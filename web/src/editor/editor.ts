@@ -1,41 +1,41 @@
-import { batch, computed, effect, signal, untracked } from "@preact/signals";
+import { batch, computed, effect, type ReadonlySignal, signal, untracked } from "@preact/signals";
 import type { LucideIcon } from "lucide-preact";
 import type { VNode } from "preact";
 import { within } from "../files/paths";
-import type { Bench } from "../shell/bench";
-import { isShown, reveal } from "../shell/layout";
+import type { FileServices } from "../files/services";
+import { isShown, reveal } from "../page/layout";
+import { AREA } from "./area";
 import { type Draft, Drafts } from "./drafts";
-import { recallTabs, rememberTabs } from "./places";
-import { FileTab } from "./tab";
+import type { TextLocation } from "./positions";
+import { loadTabs, storeTabs } from "./positions";
+import { FileTab, type TabOwner } from "./tab";
 
-/** The id of the element that holds the active tab's content. */
-export const AREA = "editor-area";
-const REMEMBER_MS = 1000;
-const ACTIVE_MS = 10_000;
+const STORE_DELAY_MS = 1000;
+const KEEPALIVE_INTERVAL_MS = 10_000;
 
 export interface OpenOptions {
-  /** Selects this place. Lines count from 1 and columns from 0. */
-  at?: { line: number; column?: number; length?: number };
+  /** The text to select. */
+  at?: TextLocation;
   /** Whether the editor takes the focus. It does by default. */
   focus?: boolean;
   /** Whether the editor is brought into view, which may hide another pane. It is by default. */
   show?: boolean;
 }
 
-/** A tab that another panel draws, such as a diff. It is not kept across reloads. */
-export interface GuestTab {
-  /** Showing the same key again selects the tab that has it. */
+/** A tab whose content another feature renders, such as a diff. It is not restored after a reload. */
+export interface CustomTab {
+  /** Showing a tab with the same key replaces this tab. */
   key: string;
   title: string;
   icon: LucideIcon;
   content: VNode;
 }
 
-export type Tab = FileTab | GuestTab;
+export type Tab = FileTab | CustomTab;
 
-export class Editor {
+export class Editor implements TabOwner {
   readonly tabs = signal<readonly Tab[]>([]);
-  /** The tabs' keys, the last used first. */
+  /** The tabs' keys, most recently used first. */
   private readonly order = signal<readonly string[]>([]);
   readonly active = computed(() => this.tabs.value.find(({ key }) => key === this.order.value[0]));
   readonly activeFile = computed(() =>
@@ -44,34 +44,41 @@ export class Editor {
   /** The path of the file in the active tab. */
   readonly activePath = computed(() => this.activeFile.value?.path.value);
   readonly files = computed(() => this.tabs.value.filter((tab) => tab instanceof FileTab));
-  /** The tab on the screen. A restored one waits for the terminals, which come first. */
+  /**
+   * The tab on the screen. A restored tab is not shown until the terminals have loaded, because they have
+   * priority.
+   */
   readonly visible = computed(() =>
-    isShown("editor") && this.bench.terminals.known.value ? this.active.value : undefined,
+    isShown("editor") && this.terminalsLoaded.value ? this.active.value : undefined,
   );
   readonly drafts = new Drafts(() => this.project.peek() ?? "");
-  /** When a key was last pressed in it, by performance.now. */
+  /** When a key was last pressed in the editor, as a performance.now() time. */
   typedAt = -Infinity;
 
-  private readonly project = computed(() => this.bench.connection.session.value?.project.id);
+  private readonly project = computed(() => this.services.connection.session.value?.project.id);
   private readonly listeners = new Set<(path: string) => void>();
-  private readonly ended = new AbortController();
-  private activeUntil = 0;
+  private readonly lifetime = new AbortController();
+  private nextKeepaliveAt = 0;
   private timer?: ReturnType<typeof setTimeout>;
 
-  constructor(readonly bench: Bench) {
-    for (const { path, active, ...place } of recallTabs(bench.connection.id)) {
-      if (!this.find(path)) this.add(new FileTab(this, path, place), active);
+  constructor(
+    readonly services: FileServices,
+    private readonly terminalsLoaded: ReadonlySignal<boolean>,
+  ) {
+    for (const { path, active, ...viewPosition } of loadTabs(services.connection.id)) {
+      if (!this.find(path)) this.add(new FileTab(this, path, viewPosition), active);
     }
-    const { signal } = this.ended;
+    const { signal } = this.lifetime;
     const stop = effect(() => {
-      if (this.project.value) void untracked(() => this.drafts.recover((id, draft) => this.adopt(id, draft)));
+      if (this.project.value)
+        void untracked(() => this.drafts.recover((id, draft) => this.openDraft(id, draft)));
     });
     signal.addEventListener("abort", stop);
-    addEventListener("beforeunload", (event) => this.leave(event), { signal });
-    document.addEventListener("visibilitychange", () => this.leave(), { signal });
+    addEventListener("beforeunload", (event) => this.beforeLeave(event), { signal });
+    document.addEventListener("visibilitychange", () => this.beforeLeave(), { signal });
   }
 
-  /** The paths of the open files, the last used first. */
+  /** The paths of the open files, most recently used first. */
   recent(): string[] {
     const files = this.order.peek().flatMap((key) => this.files.peek().filter((tab) => tab.key === key));
     return [...new Set(files.map((tab) => tab.path.peek()))];
@@ -84,7 +91,7 @@ export class Editor {
     if (at) tab.goTo(at);
   }
 
-  show(tab: GuestTab): void {
+  show(tab: CustomTab): void {
     const old = this.tabs.peek().find(({ key }) => key === tab.key);
     if (old) this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
     else this.add(tab);
@@ -94,7 +101,7 @@ export class Editor {
   select(tab: Tab, focus = true, show = true): void {
     this.order.value = [tab.key, ...this.order.peek().filter((key) => key !== tab.key)];
     if (show) reveal("editor");
-    this.remember();
+    this.scheduleStore();
     if (focus) this.focus();
   }
 
@@ -105,20 +112,20 @@ export class Editor {
       this.order.value = this.order.peek().filter((key) => key !== tab.key);
     });
     if (tab instanceof FileTab) tab.dispose(true);
-    this.remember();
+    this.scheduleStore();
   }
 
-  /** Focuses the active tab's content once it is drawn. The area hands the focus on to the text. */
+  /** Focuses the active tab's content once it is rendered. The area forwards the focus to the text. */
   focus(): void {
     requestAnimationFrame(() => document.getElementById(AREA)?.focus());
   }
 
-  /** Follows a file or folder that this page has moved, keeping unsaved text. */
+  /** Updates the tabs after this page has moved a file or folder, keeping unsaved text. */
   moved(from: string, to: string): void {
     this.removed(to);
     for (const { path } of this.files.peek())
       if (within(from, path.peek())) path.value = to + path.peek().slice(from.length);
-    this.remember();
+    this.scheduleStore();
   }
 
   /** Closes the tabs of a file or folder that this page has deleted, unless they have unsaved text. */
@@ -128,32 +135,32 @@ export class Editor {
   }
 
   /** Keeps the session from idling while the user types. */
-  typed(): void {
+  noteTyping(): void {
     this.typedAt = performance.now();
-    if (performance.now() < this.activeUntil) return;
-    this.activeUntil = performance.now() + ACTIVE_MS;
-    this.bench.connection.send({ type: "session:keepalive" });
+    if (performance.now() < this.nextKeepaliveAt) return;
+    this.nextKeepaliveAt = performance.now() + KEEPALIVE_INTERVAL_MS;
+    this.services.connection.send({ type: "session:keepalive" });
   }
 
-  /** Calls saved after each save, until the result is called. */
+  /** Calls the listener after each save. It returns a function that unsubscribes. */
   onSave(saved: (path: string) => void): () => void {
     this.listeners.add(saved);
     return () => this.listeners.delete(saved);
   }
 
-  /** Tells those who asked through onSave. */
-  saved(path: string): void {
+  /** Notifies the onSave listeners. */
+  notifySaved(path: string): void {
     for (const listener of [...this.listeners]) listener(path);
   }
 
-  /** Soon stores which tabs are open, and the place in each. */
-  remember(): void {
-    if (!this.ended.signal.aborted) this.timer ??= setTimeout(() => this.store(), REMEMBER_MS);
+  /** Schedules saving the list of open tabs, and the cursor and scroll position of each. */
+  scheduleStore(): void {
+    if (!this.lifetime.signal.aborted) this.timer ??= setTimeout(() => this.store(), STORE_DELAY_MS);
   }
 
   dispose(): void {
     this.store();
-    this.ended.abort();
+    this.lifetime.abort();
     void this.drafts.close();
     for (const tab of this.files.peek()) tab.dispose(false);
   }
@@ -170,11 +177,14 @@ export class Editor {
     return tab;
   }
 
-  /** A draft takes the place of its file's tab. If that has unsaved text too, the draft gets another. */
-  private adopt(id: string, draft: Draft): void {
+  /**
+   * Opens a recovered draft, replacing its file's tab. If that tab has unsaved text too, the draft gets a
+   * second tab.
+   */
+  private openDraft(id: string, draft: Draft): void {
     if (this.tabs.peek().some(({ key }) => key === id)) return;
     const old = this.find(draft.path);
-    const tab = new FileTab(this, draft.path, old && { ...old.place }, id, draft);
+    const tab = new FileTab(this, draft.path, old && { ...old.viewPosition }, id, draft);
     if (!old || old.dirty.peek()) return void this.add(tab);
     batch(() => {
       this.tabs.value = this.tabs.peek().map((other) => (other === old ? tab : other));
@@ -187,14 +197,19 @@ export class Editor {
     clearTimeout(this.timer);
     this.timer = undefined;
     const active = this.active.peek();
-    rememberTabs(
-      this.bench.connection.id,
-      this.files.peek().map((tab) => ({ ...tab.place, path: tab.path.peek(), active: tab === active })),
+    storeTabs(
+      this.services.connection.id,
+      this.files
+        .peek()
+        .map((tab) => ({ ...tab.viewPosition, path: tab.path.peek(), active: tab === active })),
     );
   }
 
-  /** The browser asks before the page goes only if some unsaved text is not yet stored. */
-  private leave(event?: BeforeUnloadEvent): void {
+  /**
+   * Stores the tabs and drafts before the page is hidden or closed. The browser asks for confirmation only if
+   * some unsaved text is not yet stored.
+   */
+  private beforeLeave(event?: BeforeUnloadEvent): void {
     if (!this.drafts.settled && this.files.peek().some((tab) => tab.dirty.peek())) event?.preventDefault();
     if (this.timer || this.files.peek().length > 0) this.store();
     void this.drafts.flush();

@@ -1,27 +1,48 @@
-import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
+import {
+  batch,
+  computed,
+  effect,
+  type ReadonlySignal,
+  type Signal,
+  signal,
+  untracked,
+} from "@preact/signals";
 import { ApiError } from "../api/http";
 import type { Expected } from "../files/api";
 import { parentOf } from "../files/paths";
+import type { FileServices } from "../files/services";
 import { UTF8 } from "./decode";
-import { look, type OnDisk } from "./disk";
-import type { Draft } from "./drafts";
-import type { Editor, OpenOptions } from "./editor";
-import type { Place } from "./places";
-import type { Buffer, Merge } from "./text/buffer";
-import { loadCode } from "./WithCode";
+import { type OnDisk, readDisk } from "./disk";
+import type { Draft, Drafts } from "./drafts";
+import type { TextLocation, ViewPosition } from "./positions";
+import type { Buffer, BufferFile, Merge } from "./text/buffer";
+import { loadCodeMirror } from "./WithCodeMirror";
 
-/** Lets a program finish writing, and bounds how often a busy folder has the file checked. */
-const SETTLE_MS = 150;
+/**
+ * A delay before a changed file is read. It lets a program finish writing, and limits reads in a busy folder.
+ */
+const REFRESH_DELAY_MS = 150;
 
-/** A draft is written whole, so a long one is written less often. */
+/** A draft is written whole, so a long draft is written less often. */
 const draftDelay = (length: number) => Math.min(50 + length / 1000, 3000);
 
-function foldersOver(path: string): string[] {
-  return path === "" ? [] : [parentOf(path), ...foldersOver(parentOf(path))];
+/** What a file's tab needs from the editor that holds it. */
+export interface TabOwner {
+  readonly services: FileServices;
+  readonly drafts: Drafts;
+  /** The tab that is on the screen. */
+  readonly visible: ReadonlySignal<{ key: string } | undefined>;
+  notifySaved(path: string): void;
 }
 
-/** An open file: what is on disk, what the user has made of it, and the way between the two. */
-export class FileTab {
+function ancestorsOf(path: string): string[] {
+  return path === "" ? [] : [parentOf(path), ...ancestorsOf(parentOf(path))];
+}
+
+/**
+ * An open file. It holds the state on disk and the user's buffer, and loads, saves and merges between them.
+ */
+export class FileTab implements BufferFile {
   readonly path: Signal<string>;
   /** What was last seen on disk. */
   readonly disk = signal<OnDisk | undefined>(undefined);
@@ -38,33 +59,36 @@ export class FileTab {
     return !!disk && !!buffer && disk.version !== buffer.base.value.version;
   });
 
-  /** Reads and writes take turns, so that each sees the outcome of the last. */
-  private turn: Promise<unknown> = Promise.resolve();
+  /** Serializes reads and writes, so that each sees the outcome of the previous one. */
+  private queue: Promise<unknown> = Promise.resolve();
   private timer?: ReturnType<typeof setTimeout>;
-  private drafted: boolean;
-  private readonly stops: (() => void)[];
+  private hasDraft: boolean;
+  private readonly cleanups: (() => void)[];
 
   constructor(
-    private readonly editor: Editor,
+    private readonly editor: TabOwner,
     path: string,
-    readonly place: Place = { anchor: 0, head: 0, top: 0 },
+    readonly viewPosition: ViewPosition = { anchor: 0, head: 0, top: 0 },
     /** Also the id of the tab's draft. */
     readonly key: string = crypto.getRandomValues(new Uint32Array(4)).join("-"),
     private recovered?: Draft,
   ) {
     this.path = signal(path);
-    this.drafted = recovered !== undefined;
-    this.asText.value = this.drafted;
-    // A stale tab bears a warning, which must go when its file comes back.
-    const attended = computed(
+    this.hasDraft = recovered !== undefined;
+    this.asText.value = this.hasDraft;
+    // A stale tab stays watched in the background, so that its warning clears when the file is restored.
+    const watched = computed(
       () => editor.visible.value === this || !!this.buffer.value?.dirty.value || this.stale.value,
     );
-    this.stops = [effect(() => (attended.value ? this.watch() : undefined)), effect(() => this.keepDraft())];
+    this.cleanups = [
+      effect(() => (watched.value ? this.watch() : undefined)),
+      effect(() => this.updateDraft()),
+    ];
   }
 
-  /** Takes in what is on disk now. A failure is left in readError. */
+  /** Reloads the file from disk. A failure is stored in readError. */
   refresh(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       try {
         await this.sync();
       } catch (cause) {
@@ -73,8 +97,11 @@ export class FileTab {
     });
   }
 
-  /** Selects a place as soon as there is text, for the keys that follow, and again if that was out of date. */
-  goTo(at: NonNullable<OpenOptions["at"]>): void {
+  /**
+   * Selects a location as soon as there is text, so that the next keys go there. If the refresh finds newer
+   * text, it selects the location again.
+   */
+  goTo(at: TextLocation): void {
     this.asText.value = true;
     let known: unknown;
     const go = () => {
@@ -90,13 +117,14 @@ export class FileTab {
   }
 
   /**
-   * Writes the text, only ever over a version that the user has seen: the one that it started from, the one
-   * in a merge, or over, if given. Otherwise it starts a merge. It reports whether the text is on disk.
+   * Writes the text, and reports whether it is now on disk. It overwrites only a version that the user has
+   * seen: the buffer's base, the version in the open merge, or `over` if that is given. If the disk has any
+   * other version, it starts a merge instead.
    */
   save(over?: Expected): Promise<boolean> {
     const reviewed = this.buffer.peek()?.merge.peek();
     const gone = this.disk.peek()?.kind === "gone";
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       this.saving.value = true;
       try {
         await this.restore();
@@ -112,89 +140,92 @@ export class FileTab {
     });
   }
 
-  /** Sets the user's text beside what was last seen on disk, if that is text that can be edited. */
+  /** Starts a merge with the version last seen on disk, if that is editable text. */
   merge(): void {
     const disk = this.disk.peek();
     if (disk?.kind === "text" && disk.encoding === UTF8) this.buffer.peek()?.startMerge(disk);
     else this.buffer.peek()?.endMerge();
   }
 
-  /** Gives up the unsaved text for what is on disk. */
+  /** Discards the unsaved text, and shows what is on disk. */
   revert(): void {
     const [disk, buffer] = [this.disk.peek(), this.buffer.peek()];
     batch(() => {
-      buffer?.take(disk?.kind === "text" ? disk : buffer.base.peek());
+      buffer?.replaceWith(disk?.kind === "text" ? disk : buffer.base.peek());
       this.saveError.value = undefined;
     });
     void this.refresh();
   }
 
-  /** Stops following the file. Its draft stays unless discard is set. */
+  /** Stops watching the file. Its draft is kept unless discard is set. */
   dispose(discard: boolean): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
     clearTimeout(this.timer);
-    // A read that is under way may yet make a buffer.
-    void this.turn.then(() => this.buffer.peek()?.dispose());
-    if (discard && this.drafted) this.editor.drafts.update(this.key, () => undefined);
+    // A read in progress may still create a buffer.
+    void this.queue.then(() => this.buffer.peek()?.dispose());
+    if (discard && this.hasDraft) this.editor.drafts.update(this.key, () => undefined);
   }
 
-  private inTurn<T>(task: () => Promise<T>): Promise<T> {
-    const done = this.turn.then(task);
-    this.turn = done;
+  private enqueue<T>(task: () => Promise<T>): Promise<T> {
+    const done = this.queue.then(task);
+    this.queue = done;
     return done;
   }
 
   private watch(): () => void {
-    const { watch, connection } = this.editor.bench;
-    const soon = () => {
+    const { watch, connection } = this.editor.services;
+    const scheduleRefresh = () => {
       this.timer ??= setTimeout(
         () =>
-          this.turn.then(() => {
+          this.queue.then(() => {
             this.timer = undefined;
             return this.refresh();
           }),
-        SETTLE_MS,
+        REFRESH_DELAY_MS,
       );
     };
-    // A folder further up may be renamed, and no watch covers the target of a symlink.
-    const stops = foldersOver(this.path.value).map((folder) => untracked(() => watch.add(folder, soon)));
-    addEventListener("focus", soon);
+    // Watch every ancestor, since any of them may be renamed. Also refresh on focus, since no watch covers a
+    // symlink's target.
+    const cleanups = ancestorsOf(this.path.value).map((folder) =>
+      untracked(() => watch.add(folder, scheduleRefresh)),
+    );
+    addEventListener("focus", scheduleRefresh);
     if (connection.ready.value || !this.disk.peek()) void this.refresh();
     return () => {
-      for (const stop of stops) stop();
-      removeEventListener("focus", soon);
+      for (const stop of cleanups) stop();
+      removeEventListener("focus", scheduleRefresh);
     };
   }
 
-  private keepDraft(): void {
+  private updateDraft(): void {
     const [path, buffer, dirty] = [this.path.value, this.buffer.value, this.dirty.value];
     const { drafts } = this.editor;
     const { recovered } = this;
     if (dirty && buffer)
       drafts.update(this.key, () => ({ path, ...buffer.draft() }), draftDelay(buffer.revision.value.length));
     else if (recovered && dirty) drafts.update(this.key, () => ({ ...recovered, path }));
-    else if (this.drafted) drafts.update(this.key, () => undefined);
-    this.drafted = dirty;
+    else if (this.hasDraft) drafts.update(this.key, () => undefined);
+    this.hasDraft = dirty;
   }
 
   private async restore(): Promise<void> {
     const draft = this.recovered;
     if (!draft) return;
-    const { Buffer } = await loadCode();
+    const { Buffer } = await loadCodeMirror();
     this.recovered = undefined;
     this.buffer.value = new Buffer(this, draft.base, draft);
   }
 
   private async sync(): Promise<void> {
     await this.restore();
-    const disk = await look(this.editor.bench.files, this.path.peek(), this.disk.peek());
-    const code = disk.kind === "text" ? await loadCode() : undefined;
+    const disk = await readDisk(this.editor.services.files, this.path.peek(), this.disk.peek());
+    const code = disk.kind === "text" ? await loadCodeMirror() : undefined;
     const buffer = this.buffer.peek();
     batch(() => {
       this.disk.value = disk;
       this.readError.value = undefined;
       if (disk.kind === "text") {
-        if (buffer) buffer.notice(disk);
+        if (buffer) buffer.diskChanged(disk);
         else if (code) this.buffer.value = new code.Buffer(this, disk);
       } else if (disk.kind !== "gone" && buffer && !buffer.dirty.peek()) {
         buffer.dispose();
@@ -221,9 +252,9 @@ export class FileTab {
     }
     const expected = over ?? (create ? "absent" : { version: (merge?.theirs ?? buffer.base.peek()).version });
     const path = this.path.peek();
-    const raw = buffer.send();
+    const raw = buffer.beginSave();
     try {
-      const info = await this.editor.bench.files.write(path, new TextEncoder().encode(raw), expected);
+      const info = await this.editor.services.files.write(path, new TextEncoder().encode(raw), expected);
       const source = { raw, encoding: UTF8, version: info.version ?? "" };
       batch(() => {
         this.disk.value = { kind: "text", info, ...source };
@@ -239,7 +270,7 @@ export class FileTab {
       this.merge();
       return false;
     }
-    this.editor.saved(path);
+    this.editor.notifySaved(path);
     return true;
   }
 }

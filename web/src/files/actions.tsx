@@ -13,18 +13,18 @@ import {
 import { copy } from "../ui/clipboard";
 import { openDialog } from "../ui/Dialog";
 import { toast } from "../ui/toast";
+import { count } from "./count";
 import { DeleteDialog, MoveDialog } from "./dialogs";
 import { Menu, type MenuItem } from "./Menu";
 import { absolute } from "./paths";
-import { folderAt, type Row, subject } from "./rows";
-import { choose } from "./sources";
+import { describeRows, folderAt, type Row } from "./rows";
+import { pickFiles } from "./sources";
 import type { Tree } from "./tree";
-import { count } from "./words";
 
-/** What can be added to a folder. */
-export function additions(tree: Tree, folder: string): MenuItem[] {
-  const upload = (whole: boolean) =>
-    choose(whole, (sources) => {
+/** Returns the menu items that add files or folders to a folder. */
+export function createActions(tree: Tree, folder: string): MenuItem[] {
+  const upload = (wholeFolder: boolean) =>
+    pickFiles(wholeFolder, (sources) => {
       tree.expand(folder);
       tree.uploads.add(folder, async () => sources);
     });
@@ -38,7 +38,7 @@ export function additions(tree: Tree, folder: string): MenuItem[] {
 
 export function projectActions(tree: Tree): MenuItem[] {
   return [
-    { label: "Download the project", icon: Download, run: () => tree.bench.files.download("", true) },
+    { label: "Download the project", icon: Download, run: () => tree.services.files.download("", true) },
     { label: "Refresh the files", icon: RefreshCw, run: () => tree.listings.refresh() },
   ];
 }
@@ -47,14 +47,14 @@ async function copyPaths(paths: string[]): Promise<void> {
   if (await copy(paths.join("\n"))) toast({ text: `Copied ${count(paths.length, "path")}.` });
 }
 
-/** What can be done to a row's file, and to those selected with it, in groups. */
+/** Returns the menu items for a row and the rows selected with it, in groups. */
 export function rowActions(tree: Tree, row: Row): MenuItem[][] {
   const { key: path, entry } = row;
   if (!entry) return [];
-  const rows = tree.selection.along(row);
+  const rows = tree.selection.targetsOf(row);
   const paths = rows.map(({ key }) => key);
   const alone = paths.length === 1 && paths[0] === path;
-  const download = () => tree.bench.files.download(path, entry.kind === "folder");
+  const download = () => tree.services.files.download(path, entry.kind === "folder");
   const rename = () => tree.askName({ rename: path });
   const remove = () => openDialog(<DeleteDialog tree={tree} rows={rows} />);
   return [
@@ -76,14 +76,14 @@ function under(element: Element) {
   return { x: left + 12, y: bottom };
 }
 
-/** Opens the menu of a row, or with none that of the project, at a point or under an element. */
+/** Opens a row's context menu, or the project's if there is no row, at the pointer or under an element. */
 export function openMenu(tree: Tree, row: Row | undefined, where: MouseEvent | Element): void {
   const { x, y } = where instanceof Element ? under(where) : where;
-  if (row) tree.selection.point(row.key);
+  if (row) tree.selection.moveCursor(row.key);
   const groups = [
-    additions(tree, folderAt(row)),
+    createActions(tree, folderAt(row)),
     ...(row?.entry ? rowActions(tree, row) : [projectActions(tree)]),
   ];
-  const label = `Actions for ${row?.entry ? subject(tree.selection.along(row)) : "the project"}`;
+  const label = `Actions for ${row?.entry ? describeRows(tree.selection.targetsOf(row)) : "the project"}`;
   openDialog(<Menu label={label} x={x} y={y} groups={groups} />);
 }

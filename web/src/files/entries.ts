@@ -1,12 +1,15 @@
 import type { FileEntry } from "../protocol.gen";
 
-/** A folder's entry, with what it sorts by. */
+/** A folder's entry, with its sort key. */
 export interface Entry extends FileEntry {
-  rank: string;
+  sortKey: string;
 }
 
-/** Compares as plain text, which is many times quicker than a collator. A number is led by its length. */
-function rank({ name, kind }: FileEntry): string {
+/**
+ * Returns a key that sorts naturally under plain string comparison, which is many times faster than a
+ * collator. Each number is prefixed with its length.
+ */
+function sortKey({ name, kind }: FileEntry): string {
   const natural = name
     .normalize("NFD")
     .toLowerCase()
@@ -20,18 +23,20 @@ const same = (a: FileEntry, b: FileEntry) =>
   a.kind === b.kind && a.link === b.link && a.ignored === b.ignored;
 
 /**
- * Puts a listing in order: folders first, then by name, with numbers by value. It leaves out git's own
- * folder. Only what is not in old is sorted anew, and if nothing differs the result is old itself.
+ * Sorts a listing: folders first, then by name, with numbers by value. It leaves out .git. Entries that are
+ * in `old` are reused, and if nothing has changed it returns `old` itself.
  */
-export function arrange(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
+export function sortListing(listing: FileEntry[], old: readonly Entry[] = []): readonly Entry[] {
   const fresh = new Map<string, FileEntry>();
   for (const entry of listing) fresh.set(entry.name, entry);
   fresh.delete(".git");
   const entries = old.filter((entry) => {
     const now = fresh.get(entry.name);
-    return now && same(now, entry) && fresh.delete(entry.name);
+    if (!now || !same(now, entry)) return false;
+    fresh.delete(entry.name);
+    return true;
   });
   if (fresh.size === 0 && entries.length === old.length) return old;
-  for (const entry of fresh.values()) entries.push({ ...entry, rank: rank(entry) });
-  return entries.sort((a, b) => (a.rank < b.rank ? -1 : 1));
+  for (const entry of fresh.values()) entries.push({ ...entry, sortKey: sortKey(entry) });
+  return entries.sort((a, b) => (a.sortKey < b.sortKey ? -1 : 1));
 }

@@ -1,22 +1,25 @@
 import { batch, computed, effect, signal, untracked } from "@preact/signals";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
-import { recall, remember } from "../ui/preference";
+import type { EditorServices } from "../editor/services";
+import { reveal } from "../page/layout";
+import { readStored, writeStored } from "../ui/preference";
 import { Listings } from "./listings";
 import { join, nameOf, namesFolder, parentOf, resolve, within } from "./paths";
 import { DRAFT, flatten, type Row } from "./rows";
 import { Selection } from "./selection";
 import { Uploads } from "./uploads";
 
-/** Beyond this, the folder opened longest ago closes. It leaves watches for the other panels. */
+/**
+ * Beyond this many open folders, the least recently opened closes. That leaves some watches for the other
+ * panels.
+ */
 const MAX_OPEN = 500;
 
-/** A name that is being typed: a new one in a folder, or another for a path. */
+/** A name that is being typed: for a new file or folder, or to rename a path. */
 export type Naming = { make: "file" | "folder"; folder: string } | { rename: string };
 
-function recallOpen(key: string): string[] {
+function loadExpanded(key: string): string[] {
   try {
-    const stored: unknown = JSON.parse(recall(key) ?? "[]");
+    const stored: unknown = JSON.parse(readStored(key) ?? "[]");
     return Array.isArray(stored) ? stored.filter((path) => typeof path === "string") : [];
   } catch {
     return [];
@@ -36,22 +39,22 @@ export class Tree {
     const draftIn = naming && "make" in naming ? naming.folder : undefined;
     return flatten(this.listings.all.value, this.open.value, draftIn);
   });
-  private readonly stops: (() => void)[];
+  private readonly cleanups: (() => void)[];
 
-  constructor(readonly bench: Bench) {
-    const key = `tree.${bench.connection.id}`;
-    this.listings = new Listings(bench);
-    this.uploads = new Uploads(bench.files, (path) => this.changed(path));
-    this.open.value = new Set(recallOpen(key));
-    this.stops = [
-      this.open.subscribe((open) => remember(key, JSON.stringify([...open]))),
+  constructor(readonly services: EditorServices) {
+    const key = `tree.${services.connection.id}`;
+    this.listings = new Listings(services);
+    this.uploads = new Uploads(services.files, (path) => this.changed(path));
+    this.open.value = new Set(loadExpanded(key));
+    this.cleanups = [
+      this.open.subscribe((open) => writeStored(key, JSON.stringify([...open]))),
       effect(() => {
         const { folders } = this.flat.value;
-        untracked(() => this.listings.keep(folders));
+        untracked(() => this.listings.setFolders(folders));
       }),
-      bench.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
-      // It can dim entries in folders in which nothing has changed.
-      bench.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
+      services.editor.activePath.subscribe((path) => path && !this.naming.peek() && this.show(path)),
+      // A change to .gitignore can dim entries in folders that have not changed themselves.
+      services.editor.onSave((path) => nameOf(path) === ".gitignore" && this.listings.refresh()),
     ];
   }
 
@@ -59,7 +62,7 @@ export class Tree {
     return this.flat.value.rows;
   }
 
-  /** Opens a folder, and those that it is in. */
+  /** Expands a folder and its ancestors. */
   expand(folder: string): void {
     const open = new Set(this.open.peek());
     for (let path = folder; path; path = parentOf(path)) {
@@ -85,7 +88,7 @@ export class Tree {
     });
   }
 
-  /** Puts a field for a name in the tree. */
+  /** Shows an inline name input in the tree. */
   askName(naming: Naming): void {
     batch(() => {
       reveal("files");
@@ -95,14 +98,14 @@ export class Tree {
     });
   }
 
-  /** Does what a typed name asks for, and throws if it cannot. */
-  async name(naming: Naming, typed: string): Promise<void> {
-    const { files, editor } = this.bench;
+  /** Creates, renames or moves according to the typed name, and throws if it cannot. */
+  async submitName(naming: Naming, typed: string): Promise<void> {
+    const { files, editor } = this.services;
     const folder = "make" in naming ? naming.folder : parentOf(naming.rename);
     const path = resolve(folder, typed);
     if ("rename" in naming && this.movesInto(naming.rename, typed))
       return this.move(naming.rename, join(path, nameOf(naming.rename)));
-    if (within(path, folder)) throw new Error("That is the name of a folder that this is in.");
+    if (within(path, folder)) throw new Error("That name refers to a parent folder. Type another name.");
     if ("rename" in naming) return this.move(naming.rename, path);
     const isFolder = naming.make === "folder" || namesFolder(typed);
     await (isFolder ? files.makeFolder(path) : files.write(path, new Uint8Array(), "absent"));
@@ -115,11 +118,11 @@ export class Tree {
   async move(from: string, to: string): Promise<void> {
     if (from === to) return;
     if (within(from, to)) throw new Error("Nothing can be moved into itself.");
-    await this.bench.files.move(from, to);
+    await this.services.files.move(from, to);
     const follow = (path: string) => (within(from, path) ? to + path.slice(from.length) : path);
     batch(() => {
       this.open.value = new Set([...this.open.peek()].map(follow));
-      this.bench.editor.moved(from, to);
+      this.services.editor.moved(from, to);
     });
     this.changed(from, to);
     this.show(to);
@@ -127,27 +130,33 @@ export class Tree {
 
   async remove(path: string): Promise<void> {
     try {
-      await this.bench.files.remove(path);
-      this.bench.editor.removed(path);
+      await this.services.files.remove(path);
+      this.services.editor.removed(path);
     } finally {
       this.changed(path);
     }
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
     this.uploads.dispose();
     this.listings.dispose();
   }
 
-  /** Whether a new name is that of a folder to move into. A folder's own new name may end in a slash. */
+  /**
+   * Reports whether the typed name means "move into this folder". When a folder is renamed, a trailing slash
+   * alone does not mean that.
+   */
   private movesInto(from: string, typed: string): boolean {
     const { entry } = this.rows.find(({ key }) => key === from) ?? {};
     const above = within(resolve(parentOf(from), typed), parentOf(from));
     return namesFolder(typed) && (entry?.kind !== "folder" || above);
   }
 
-  /** Shows this page's own change without waiting for the watch. Any folder above may be new. */
+  /**
+   * Shows this page's own change without waiting for the watch. Every ancestor is listed again, since any of
+   * them may be new.
+   */
   private changed(...paths: string[]): void {
     this.listings.refresh((folder) => paths.some((path) => within(folder, path)));
   }

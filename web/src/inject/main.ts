@@ -3,18 +3,21 @@
 import { captureConsole } from "./console";
 import { captureErrors } from "./errors";
 import { attempt } from "./guard";
-import { steerLinks } from "./links";
+import { redirectLinks } from "./links";
 import { reportNavigation } from "./navigation";
 import { readPage } from "./page";
 import { createReporter } from "./report";
 import { captureRequests } from "./requests";
 
-/** A page that writes another into itself brings the tag again. */
+/**
+ * Guards against running twice: a page that writes another document into itself includes the script tag
+ * again.
+ */
 const STARTED = Symbol.for("carrel.console");
 
 const tag = document.currentScript;
 if (tag instanceof HTMLScriptElement) {
-  // A framework that hydrates must find the head that its server wrote.
+  // Remove the injected tags, because a framework that hydrates must find the head that its server wrote.
   if ("meta" in tag.dataset) tag.previousElementSibling?.remove();
   tag.remove();
   if (!(STARTED in window)) {
@@ -24,7 +27,7 @@ if (tag instanceof HTMLScriptElement) {
     attempt(() => captureConsole(report));
     attempt(() => captureErrors(report));
     attempt(() => captureRequests(report, page));
-    attempt(() => steerLinks(page));
+    attempt(() => redirectLinks(page));
     attempt(() => reportNavigation(page));
   }
 }

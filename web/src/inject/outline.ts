@@ -8,7 +8,7 @@ const MAX_DEPTH = 400;
 const MAX_NAME = 300;
 const MAX_LINE = 2000;
 
-/** These hold other lines. */
+/** The roles of elements that contain other lines. */
 const GROUPS: Record<string, string> = {
   nav: "navigation",
   main: "main",
@@ -26,7 +26,7 @@ const GROUPS: Record<string, string> = {
   fieldset: "group",
 };
 const OPAQUE = ["img", "svg", "canvas", "video", "audio", "iframe"];
-const UNSEEN = ["script", "style", "template", "noscript", "head"];
+const INVISIBLE = ["script", "style", "template", "noscript", "head"];
 const NO_ROLE = ["none", "presentation", "generic"];
 const STATES = ["checked", "selected", "expanded", "pressed", "invalid", "disabled", "busy"];
 const SECRET = /password|one-time-code|cc-/;
@@ -97,7 +97,7 @@ class Outline {
 
   private visit(element: Element, indent: string, depth: number): void {
     const { display, visibility } = getComputedStyle(element);
-    if (display === "none" || UNSEEN.includes(element.localName)) return;
+    if (display === "none" || INVISIBLE.includes(element.localName)) return;
     const visible = visibility !== "hidden" && visibility !== "collapse";
     const line = visible ? this.describe(element) : undefined;
     const isBlock = line !== undefined || element.localName === "br" || !/^(inline|contents)/.test(display);
@@ -112,14 +112,14 @@ class Outline {
       inner.visitChildren(element, "", depth, true);
     inner.flush("");
     const [only = "", ...others] = inner.lines;
-    // What holds only text takes one line.
+    // An element that holds only text takes one line.
     const brief = others.length === 0 && only.startsWith("text ");
     const href = element.localName === "a" ? ` -> ${quote(element.getAttribute("href") ?? "")}` : "";
     if (line) this.add(indent, `${line}${brief ? only.slice(4) : ""}${stateOf(element)}${href}`);
     for (const within of brief ? [] : inner.lines) this.add(`${indent}  `, within);
   }
 
-  /** The start of the element's own line: none if it has no role, and empty if it says nothing. */
+  /** Returns the start of the element's line: undefined if it has no role, and "" if it should be omitted. */
   private describe(element: Element): string | undefined {
     const tag = element.localName;
     if (element.matches("input, textarea, select")) return describeField(element as Field);

@@ -11,14 +11,14 @@ const DEVICES = Object.keys(SIZES) as Device[];
 /** The space around a device. */
 const MARGIN = 12;
 
-/** Whether the page has a device's size, or else the pane's. */
-export const sized = preference<boolean>("preview.sized", [true, false], false);
+/** Whether the page is shown at a device's size, instead of filling the pane. */
+export const emulatingDevice = preference<boolean>("preview.sized", [true, false], false);
 const device = preference<Device>("preview.device", DEVICES, "Phone");
-const turned = signal(false);
+const rotated = signal(false);
 
 function deviceSize(): { width: number; height: number } {
   const [width, height] = SIZES[device.value];
-  return turned.value ? { width: height, height: width } : { width, height };
+  return rotated.value ? { width: height, height: width } : { width, height };
 }
 
 export function DeviceBar() {
@@ -44,7 +44,7 @@ export function DeviceBar() {
         icon={RotateCwSquare}
         label="Rotate"
         onClick={() => {
-          turned.value = !turned.value;
+          rotated.value = !rotated.value;
         }}
       />
     </fieldset>
@@ -54,18 +54,21 @@ export function DeviceBar() {
 /** Gives its child the device's size, scaled down to fit. */
 export function Stage({ children }: { children: ComponentChildren }) {
   const stage = useRef<HTMLDivElement>(null);
-  const [room, setRoom] = useState({ width: 0, height: 0 });
+  const [available, setAvailable] = useState({ width: 0, height: 0 });
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => entry && setRoom(entry.contentRect));
+    const observer = new ResizeObserver(([entry]) => entry && setAvailable(entry.contentRect));
     if (stage.current) observer.observe(stage.current);
     return () => observer.disconnect();
   }, []);
   const { width, height } = deviceSize();
-  const fit = Math.min(1, (room.width - 2 * MARGIN) / width, (room.height - 2 * MARGIN) / height);
+  const fit = Math.min(1, (available.width - 2 * MARGIN) / width, (available.height - 2 * MARGIN) / height);
   const style = { width: `${width}px`, height: `${height}px`, scale: String(Math.max(fit, 0.05)) };
   return (
     <div ref={stage} class="preview-stage">
-      <div class={sized.value ? "preview-screen sized" : "preview-screen"} style={sized.value ? style : {}}>
+      <div
+        class={emulatingDevice.value ? "preview-screen sized" : "preview-screen"}
+        style={emulatingDevice.value ? style : {}}
+      >
         {children}
       </div>
     </div>

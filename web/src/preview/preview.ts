@@ -1,27 +1,35 @@
 import { batch, computed, signal } from "@preact/signals";
-import type { Bench } from "../shell/bench";
-import { reveal } from "../shell/layout";
-import { preference, recall, remember } from "../ui/preference";
+import type { Connection } from "../connection/connection";
+import type { Editor } from "../editor/editor";
+import { reveal } from "../page/layout";
+import type { SandboxStatus } from "../status/status";
+import { preference, readStored, writeStored } from "../ui/preference";
 import { toastError } from "../ui/toast";
-import { type Address, MAX_PATH, parseAddress, portOf, showAddress, tidyPath } from "./address";
+import { type Address, formatAddress, MAX_PATH, normalizePath, parseAddress, portOf } from "./address";
 import { newLink } from "./link";
-import type { Description, Order, Report } from "./messages";
-import { takeOrders } from "./orders";
+import type { Description, FrameCommand, LocationReport } from "./messages";
 
 const MAX_HISTORY = 50;
 
-/** The script in the frame's page. A page that is not HTML has none. */
-interface Script extends Pick<Report, "canGoBack" | "canGoForward"> {
-  tell(order: Order["carrel"], id?: number): void;
+/** What the preview needs from the session's page. */
+export interface PreviewServices {
+  readonly connection: Connection;
+  readonly status: SandboxStatus;
+  readonly editor: Pick<Editor, "onSave">;
 }
 
-/** Where the preview pane is, and where it has been. */
+/** The injected script in the frame's page. A page that is not HTML has none. */
+interface Script extends Pick<LocationReport, "canGoBack" | "canGoForward"> {
+  send(order: FrameCommand["carrel"], id?: number): void;
+}
+
+/** The preview pane's address and history. */
 export class Preview {
-  /** Each change calls for a new frame. */
+  /** A counter. Each change makes the panel mount a new iframe. */
   readonly loads = signal(0);
   readonly address = computed(() => this.visited.value[this.at.value]);
   readonly canGoBack = computed(
-    () => this.script.value?.canGoBack || this.strayed.value || this.at.value > 0,
+    () => this.script.value?.canGoBack || this.leftAddress.value || this.at.value > 0,
   );
   readonly canGoForward = computed(
     () => this.script.value?.canGoForward || this.at.value < this.visited.value.length - 1,
@@ -30,30 +38,31 @@ export class Preview {
   readonly choosing = signal(false);
   readonly reloadOnSave = preference<boolean>("preview.reloadOnSave", [true, false], false);
 
-  /** Whether the frame's page has Carrel's script, and whether it has ended loading. */
-  readonly scripted = computed(() => this.script.value !== undefined);
-  readonly settled = signal(false);
-  /** Whether there is a frame. A remembered address gets one only once the pane is seen. */
-  framed = false;
+  /** Whether the frame's page has the injected script, and whether it has finished loading. */
+  readonly hasScript = computed(() => this.script.value !== undefined);
+  readonly pageLoaded = signal(false);
+  /** Whether an iframe is mounted. A restored address gets an iframe only once the pane is visible. */
+  hasFrame = false;
 
-  /** One entry for each address that the pane was sent to. The frame keeps the steps within each. */
+  /**
+   * One entry for each address that the pane was sent to. The iframe keeps its own history within each entry.
+   */
   private readonly visited = signal<readonly Address[]>([]);
   private readonly at = signal(0);
   private readonly script = signal<Script | undefined>(undefined);
-  /** Whether the frame has gone on from the address to something with no script, such as an image. */
-  private readonly strayed = signal(false);
-  private readonly describing = new Map<number, (said?: Partial<Description>) => void>();
-  private lastOrder = 0;
-  private readonly stops: (() => void)[];
+  /** Whether the frame has navigated from the address to a page with no injected script, such as an image. */
+  private readonly leftAddress = signal(false);
+  private readonly describing = new Map<number, (description?: Partial<Description>) => void>();
+  private lastRequest = 0;
+  private readonly cleanups: (() => void)[];
 
-  constructor(readonly bench: Bench) {
-    const key = `preview.address.${bench.connection.id}`;
-    const last = parseAddress(recall(key) ?? "");
+  constructor(readonly services: PreviewServices) {
+    const key = `preview.address.${services.connection.id}`;
+    const last = parseAddress(readStored(key) ?? "");
     if (last) this.visited.value = [last];
-    this.stops = [
-      this.address.subscribe((address) => address && remember(key, showAddress(address))),
-      bench.editor.onSave(() => this.reloadOnSave.value && this.reload()),
-      takeOrders(this),
+    this.cleanups = [
+      this.address.subscribe((address) => address && writeStored(key, formatAddress(address))),
+      services.editor.onSave(() => this.reloadOnSave.value && this.reload()),
     ];
   }
 
@@ -66,7 +75,7 @@ export class Preview {
   go(address: Address): void {
     const before = this.visited.value.slice(0, this.at.value + 1).slice(-MAX_HISTORY);
     const showing = this.address.value;
-    if (showing && showAddress(showing) === showAddress(address)) before.pop();
+    if (showing && formatAddress(showing) === formatAddress(address)) before.pop();
     batch(() => {
       this.visited.value = [...before, address];
       this.load(before.length);
@@ -74,86 +83,93 @@ export class Preview {
   }
 
   back(): void {
-    if (this.script.value?.canGoBack) this.script.value.tell("back");
-    else if (this.strayed.value) this.load(this.at.value);
+    if (this.script.value?.canGoBack) this.script.value.send("back");
+    else if (this.leftAddress.value) this.load(this.at.value);
     else if (this.canGoBack.value) this.load(this.at.value - 1);
   }
 
   forward(): void {
-    if (this.script.value?.canGoForward) this.script.value.tell("forward");
+    if (this.script.value?.canGoForward) this.script.value.send("forward");
     else if (this.canGoForward.value) this.load(this.at.value + 1);
   }
 
-  /** A page that reloads itself keeps its scroll and history. If it does not answer, the next try replaces it. */
+  /**
+   * Asks the page to reload itself, which keeps its scroll position and history. If it does not respond, the
+   * next reload replaces the iframe.
+   */
   reload(): void {
     const script = this.script.value;
-    this.settled.value = false;
+    this.pageLoaded.value = false;
     this.script.value = undefined;
-    if (script) script.tell("reload");
+    if (script) script.send("reload");
     else this.loads.value++;
   }
 
   async openInTab(): Promise<void> {
     const address = this.address.value;
     if (!address) return;
-    await newLink(this.bench.connection.id, address).then(
+    await newLink(this.services.connection.id, address).then(
       ({ url }) => window.open(url, "_blank", "noopener"),
       toastError,
     );
   }
 
-  /** Forgets the script of the frame's last page, and asks for that of the one that has loaded. */
+  /** Handles the frame's load event: forgets the previous page's script, and asks the new page to report. */
   loaded(frame: Window): void {
-    this.strayed.value = this.script.value !== undefined;
+    this.leftAddress.value = this.script.value !== undefined;
     this.script.value = undefined;
-    this.settled.value = true;
-    // It may be on any of the session's ports by now, and the order holds nothing.
-    frame.postMessage({ carrel: "report" } satisfies Order, "*");
+    this.pageLoaded.value = true;
+    // The target origin is "*" because the frame may be on any of the session's ports by now. The message
+    // holds no secret.
+    frame.postMessage({ carrel: "report" } satisfies FrameCommand, "*");
   }
 
-  /** Asks the page about itself. It gives nothing if the page does not answer in time. */
-  describe(whole: boolean, ms: number): Promise<Partial<Description> | undefined> {
-    const id = ++this.lastOrder;
+  /** Asks the page to describe itself. It resolves to undefined if the page does not answer in time. */
+  describe(withOutline: boolean, ms: number): Promise<Partial<Description> | undefined> {
+    const id = ++this.lastRequest;
     return new Promise((resolve) => {
-      // A page that is replaced meanwhile never answers, so its successor is asked too.
-      const stop = this.script.subscribe((script) => script?.tell(whole ? "outline" : "describe", id));
-      const end = (said?: Partial<Description>) => {
+      // A page that is replaced meanwhile never answers, so the next page is asked too.
+      const stop = this.script.subscribe((script) => script?.send(withOutline ? "outline" : "describe", id));
+      const end = (description?: Partial<Description>) => {
         stop();
         this.describing.delete(id);
-        resolve(said);
+        resolve(description);
       };
       this.describing.set(id, end);
       setTimeout(end, ms);
     });
   }
 
-  /** Takes a message from the frame. */
-  hear(frame: Window, { origin, data }: MessageEvent<Partial<Report> | Partial<Description> | null>): void {
-    const port = portOf(origin, this.bench.connection.id);
+  /** Handles a message from the frame. */
+  onMessage(
+    frame: Window,
+    { origin, data }: MessageEvent<Partial<LocationReport> | Partial<Description> | null>,
+  ): void {
+    const port = portOf(origin, this.services.connection.id);
     if (port && data?.carrel === "description") this.describing.get(Number(data.id))?.(data);
     if (!port || data?.carrel !== "location" || typeof data.path !== "string") return;
-    const path = tidyPath(data.path.slice(0, MAX_PATH));
+    const path = normalizePath(data.path.slice(0, MAX_PATH));
     const address = { host: "localhost", port, path: path.length < MAX_PATH ? path : "/" };
     batch(() => {
       this.visited.value = this.visited.value.map((old, i) => (i === this.at.value ? address : old));
-      this.strayed.value = false;
+      this.leftAddress.value = false;
       this.script.value = {
         canGoBack: data.canGoBack === true,
         canGoForward: data.canGoForward === true,
-        tell: (carrel, id) => frame.postMessage({ carrel, id } satisfies Order, origin),
+        send: (carrel, id) => frame.postMessage({ carrel, id } satisfies FrameCommand, origin),
       };
     });
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
   }
 
   private load(at: number): void {
     batch(() => {
       this.at.value = at;
       this.script.value = undefined;
-      this.strayed.value = this.choosing.value = this.settled.value = false;
+      this.leftAddress.value = this.choosing.value = this.pageLoaded.value = false;
       this.loads.value++;
     });
   }

@@ -19,12 +19,8 @@ import { DebugPane } from "../debug/entry";
 import { EditorPanel } from "../editor/EditorPanel";
 import { FilesPanel } from "../files/FilesPanel";
 import { SearchPanel } from "../files/SearchPanel";
-import { PreviewPanel } from "../preview/PreviewPanel";
-import { TerminalPanel } from "../terminal/TerminalPanel";
-import { IconButton } from "../ui/IconButton";
-import type { Bench } from "./bench";
 import {
-  enter,
+  focusPane,
   isShown,
   maximized,
   narrow,
@@ -34,10 +30,14 @@ import {
   regions,
   reveal,
   SIDE_PANES,
-} from "./layout";
-import { Split } from "./Split";
+} from "../page/layout";
+import { PreviewPanel } from "../preview/PreviewPanel";
+import { TerminalPanel } from "../terminal/TerminalPanel";
+import { IconButton } from "../ui/IconButton";
+import { Split } from "../ui/Split";
+import type { SessionServices } from "./services";
 
-const LOOKS: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
+const PANE_INFO: Record<Pane | Region, { name: string; icon: LucideIcon; keys?: string }> = {
   side: { name: "Sidebar", icon: PanelLeft },
   files: { name: "Files", icon: Files, keys: "Mod+Shift+E" },
   search: { name: "Search", icon: Search, keys: "Mod+Shift+H" },
@@ -53,14 +53,14 @@ const REGIONS = Object.keys(regions) as Region[];
 
 const isOpen = (region: Region) => (maximized.value ? region === "terminal" : regions[region].value);
 
-/** The last region that is open stays so. */
+/** Shows or hides a region. The last open region cannot be hidden. */
 function toggle(region: Region): void {
   const open = !isOpen(region);
   maximized.value = false;
   if (open || REGIONS.some((other) => other !== region && regions[other].value)) regions[region].value = open;
 }
 
-/** The header's buttons that put regions away and bring them back. */
+/** The header's buttons that show and hide each region. */
 export function RegionToggles() {
   if (narrow.value) return null;
   return (
@@ -68,8 +68,8 @@ export function RegionToggles() {
       {REGIONS.map((region) => (
         <IconButton
           key={region}
-          icon={LOOKS[region].icon}
-          label={`Show the ${LOOKS[region].name.toLowerCase()}`}
+          icon={PANE_INFO[region].icon}
+          label={`Show the ${PANE_INFO[region].name.toLowerCase()}`}
           aria-pressed={isOpen(region)}
           onClick={() => toggle(region)}
         />
@@ -78,12 +78,20 @@ export function RegionToggles() {
   );
 }
 
-function Chooser({ bench, panes, class: style }: { bench: Bench; panes: readonly Pane[]; class: string }) {
-  const changed = bench.changes.count;
+function PaneTabs({
+  services,
+  panes,
+  class: style,
+}: {
+  services: SessionServices;
+  panes: readonly Pane[];
+  class: string;
+}) {
+  const changed = services.changes.count;
   return (
     <nav class={style} aria-label="Views">
       {panes.map((pane) => {
-        const { name, icon: Icon } = LOOKS[pane];
+        const { name, icon: Icon } = PANE_INFO[pane];
         return (
           <button key={pane} type="button" aria-current={isShown(pane)} onClick={() => reveal(pane)}>
             {narrow.value && <Icon />}
@@ -106,16 +114,19 @@ function Slot({ pane, children }: { pane: Pane; children: ComponentChildren }) {
 
 const anyShown = (...panes: Pane[]) => panes.some(isShown);
 
-/** Every panel, in one tree at any width, so that none loses its state when the layout changes. */
-export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
+/**
+ * Renders every panel in the same component tree at any width, so that no panel loses its state when the
+ * layout changes.
+ */
+export function Panes({ services, shown }: { services: SessionServices; shown: boolean }) {
   useCommands(() => [
     ...PANES.map((pane) => ({
-      title: `Go to ${LOOKS[pane].name}`,
-      keys: LOOKS[pane].keys,
-      run: () => enter(pane),
+      title: `Go to ${PANE_INFO[pane].name}`,
+      keys: PANE_INFO[pane].keys,
+      run: () => focusPane(pane),
     })),
     ...REGIONS.map((region) => ({
-      title: `${isOpen(region) ? "Hide" : "Show"} the ${LOOKS[region].name.toLowerCase()}`,
+      title: `${isOpen(region) ? "Hide" : "Show"} the ${PANE_INFO[region].name.toLowerCase()}`,
       keys: region === "side" ? "Mod+B" : undefined,
       disabled: narrow.value,
       run: () => toggle(region),
@@ -139,15 +150,15 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
             shown={[anyShown(...SIDE_PANES), anyShown("editor", "preview")]}
           >
             <div class="side">
-              {!narrow.value && <Chooser bench={bench} panes={SIDE_PANES} class="bar side-tabs" />}
+              {!narrow.value && <PaneTabs services={services} panes={SIDE_PANES} class="bar side-tabs" />}
               <Slot pane="files">
-                <FilesPanel bench={bench} />
+                <FilesPanel tree={services.tree} />
               </Slot>
               <Slot pane="search">
-                <SearchPanel bench={bench} />
+                <SearchPanel services={services} />
               </Slot>
               <Slot pane="changes">
-                <ChangesPanel bench={bench} />
+                <ChangesPanel changes={services.changes} />
               </Slot>
             </div>
             <Split
@@ -157,10 +168,10 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
               shown={[isShown("editor"), isShown("preview")]}
             >
               <Slot pane="editor">
-                <EditorPanel bench={bench} />
+                <EditorPanel editor={services.editor} />
               </Slot>
               <Slot pane="preview">
-                <PreviewPanel bench={bench} />
+                <PreviewPanel preview={services.preview} />
               </Slot>
             </Split>
           </Split>
@@ -171,18 +182,18 @@ export function Panes({ bench, shown }: { bench: Bench; shown: boolean }) {
             shown={[isShown("terminal"), isShown("console")]}
           >
             <Slot pane="terminal">
-              <TerminalPanel terminals={bench.terminals} shown={shown && isShown("terminal")} />
+              <TerminalPanel terminals={services.terminals} shown={shown && isShown("terminal")} />
             </Slot>
             <Slot pane="console">
-              <ConsolePanel bench={bench} />
+              <ConsolePanel log={services.console} connection={services.connection} />
             </Slot>
           </Split>
         </Split>
         <Slot pane="debugger">
-          <DebugPane bench={bench} />
+          <DebugPane services={services} />
         </Slot>
       </Split>
-      {narrow.value && <Chooser bench={bench} panes={PANES} class="dock" />}
+      {narrow.value && <PaneTabs services={services} panes={PANES} class="dock" />}
     </div>
   );
 }

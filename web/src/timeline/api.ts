@@ -1,4 +1,4 @@
-import { call, session } from "../api/http";
+import { call, sessionRoute } from "../api/http";
 import type {
   Checkpoint,
   CheckpointChanges,
@@ -11,11 +11,11 @@ import type {
   Timeline,
 } from "../protocol.gen";
 
-/** The server's own limit on a checkpoint or a restore. */
+/** The server's own timeout for a checkpoint or a restore. */
 const LONG_MS = 3_600_000;
 
 export function timelineApi(id: string) {
-  const all = `${session(id)}/checkpoints`;
+  const all = `${sessionRoute(id)}/checkpoints`;
   const query = (values: Record<string, string>) => `?${new URLSearchParams(values)}`;
   return {
     list: (before: string) => call<Timeline>("GET", all + query({ before })),

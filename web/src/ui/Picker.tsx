@@ -6,7 +6,7 @@ import { closeDialog, useModal } from "./Dialog";
 export interface Choice {
   key: string;
   label: string;
-  /** Follows the label, dimmed. */
+  /** Dimmed text after the label. */
   detail?: string;
   keys?: string;
   run(): void;
@@ -17,9 +17,9 @@ interface Props {
   query: string;
   setQuery(query: string): void;
   choices: Choice[];
-  /** Says that the choices are not yet those of the query. Enter then waits for them. */
+  /** Whether the choices for the current query are still loading. Enter waits until they have loaded. */
   busy?: boolean;
-  /** Stands under the choices: why there are none, or that there are more. */
+  /** A note under the choices, such as why there are none, or that there are more. */
   children?: ComponentChildren;
 }
 
@@ -27,32 +27,32 @@ interface Props {
 export function Picker({ title, query, setQuery, choices, busy, children }: Props) {
   const { ref, onCancel } = useModal();
   const list = useId();
-  const [wanted, setWanted] = useState(0);
-  const [entered, setEntered] = useState(false);
-  const at = Math.min(wanted, choices.length - 1);
+  const [highlighted, setHighlighted] = useState(0);
+  const [enterPending, setEnterPending] = useState(false);
+  const at = Math.min(highlighted, choices.length - 1);
 
   function choose(choice?: Choice) {
     if (!choice) return;
-    // Closed first, so that the focus goes back before the choice moves it.
+    // Close first, so that the previous focus is restored before the choice moves it.
     ref.current?.close();
     closeDialog();
     choice.run();
   }
   useLayoutEffect(() => {
-    if (!entered || busy) return;
-    setEntered(false);
+    if (!enterPending || busy) return;
+    setEnterPending(false);
     choose(choices[at]);
   });
   useLayoutEffect(() => {
     ref.current?.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   }, [at, query]);
 
-  function key(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent) {
     const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing || (!by && event.key !== "Enter")) return;
     event.preventDefault();
-    if (by) setWanted((at + by + choices.length) % Math.max(choices.length, 1));
-    else setEntered(true);
+    if (by) setHighlighted((at + by + choices.length) % Math.max(choices.length, 1));
+    else setEnterPending(true);
   }
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: a click on the backdrop does what Escape does.
@@ -75,9 +75,9 @@ export function Picker({ title, query, setQuery, choices, busy, children }: Prop
         spellcheck={false}
         maxLength={256}
         value={query}
-        onKeyDown={key}
+        onKeyDown={onKeyDown}
         onInput={(event) => {
-          setWanted(0);
+          setHighlighted(0);
           setQuery(event.currentTarget.value);
         }}
       />

@@ -125,7 +125,7 @@ func (b *sandbox) acceptConnections(ctx context.Context, stream *guestclient.Exc
 		request, err := guestclient.Await[*link.ConnectRequest](stream)
 		if err != nil {
 			if !errors.Is(err, guestclient.ErrNoAnswer) {
-				b.Receipts.Fold(b.caller.Receipt("link", audit.Deny, "the guest broke the protocol"))
+				b.Receipts.Coalesce(b.caller.Receipt("link", audit.Deny, "the guest broke the protocol"))
 			}
 			return
 		}

@@ -304,6 +304,6 @@ func (c *connection) setVerdict(verdict protocol.Verdict, reason string) {
 func (c *connection) record(refused *refusal) {
 	c.setVerdict(refused.verdict, refused.reason)
 	if refused.verdict == protocol.VerdictDeny && !refused.recorded {
-		c.Gate.Refused(c.request, refused.reason)
+		c.Gate.RecordRefusal(c.request, refused.reason)
 	}
 }

@@ -45,7 +45,7 @@ func allowRules(hosts []string, extra string) (rules []store.Rule) {
 
 func (s *Service) startPresets(ctx context.Context) error {
 	for _, name := range s.Presets {
-		s.Gate.Fix("preset "+name, allowRules(presets[name].hosts, ""))
+		s.Gate.SetRules("preset "+name, allowRules(presets[name].hosts, ""))
 		s.Env = append(s.Env, presets[name].env...)
 	}
 	if !slices.Contains(s.Presets, "packages") {
@@ -83,7 +83,7 @@ func (s *Service) allowRegistries(image imageRegistries) {
 		}
 		rules = append(rules, allowRules([]string{host}, extra)...)
 	}
-	s.Gate.Fix("preset packages", rules)
+	s.Gate.SetRules("preset packages", rules)
 }
 
 // npmrc returns the file that replaces the image's global npmrc, so it starts with the image's own registries.

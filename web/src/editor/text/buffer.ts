@@ -17,15 +17,22 @@ import {
   type TransactionSpec,
 } from "@codemirror/state";
 import { EditorView, keymap } from "@codemirror/view";
-import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
-import { shown } from "../../files/paths";
+import {
+  batch,
+  computed,
+  effect,
+  type ReadonlySignal,
+  type Signal,
+  signal,
+  untracked,
+} from "@preact/signals";
+import { printable } from "../../files/paths";
 import { UTF8 } from "../decode";
-import type { Source } from "../disk";
+import type { OnDisk, Source } from "../disk";
 import type { Draft } from "../drafts";
-import type { OpenOptions } from "../editor";
+import type { TextLocation, ViewPosition } from "../positions";
 import { wordWrap } from "../settings";
-import type { FileTab } from "../tab";
-import { combine, differing, type Span, unsettled } from "./combine";
+import { labelled, wrapping } from "./appearance";
 import { edits } from "./compare";
 import { editing } from "./editing";
 import { openFind } from "./Find";
@@ -41,27 +48,38 @@ import {
   setFormat,
 } from "./format";
 import { indentOf } from "./indent";
-import { languageOf, support, tooHeavy } from "./language";
-import { labelled, wrapping } from "./look";
+import { languageOf, loadLanguage, tooLargeToParse } from "./language";
+import { differing, mergeThreeWay, type Span, unresolved } from "./merge";
 import { keepOrigin, originOf, setOrigin } from "./origin";
-import { onScreen } from "./sight";
+import { onScreen } from "./visibility";
 
 type Version = Source & Content;
 
+/** What a buffer needs to know about its file. */
+export interface BufferFile {
+  readonly path: ReadonlySignal<string>;
+  readonly disk: ReadonlySignal<OnDisk | undefined>;
+  /** The selection and the scroll position. The buffer and its view keep them up to date. */
+  readonly viewPosition: ViewPosition;
+}
+
 export interface Merge {
   theirs: Version;
-  /** The lines of theirs that the user changed too, or undid. They are not in the user's text. */
-  clashes: Span[];
-  /** Whether this replaced a merge with an earlier version. */
+  /**
+   * The lines of the disk's version that conflict with the user's edits, or that the user undid. They are not
+   * in the user's text.
+   */
+  conflicts: Span[];
+  /** Whether this merge replaced an earlier merge, because the file changed again. */
   again: boolean;
-  /** The user's text as the merge began, and its origin. To undo any further ends the merge. */
+  /** The user's text and its origin when the merge began. Undoing past this point ends the merge. */
   start: Content & { origin: number };
 }
 
-/** What a text of some origin started from. */
+/** The base that belongs to one origin (see origin.ts). */
 interface Ancestry {
   base: Version;
-  /** Whether the text may lack changes of the base that the user did not make. */
+  /** Whether undo may have removed changes that came from the disk. */
   undone: boolean;
 }
 
@@ -72,7 +90,10 @@ const versionOf = ({ raw, encoding, version }: Source): Version => ({
   ...parse(raw),
 });
 const settings = new Compartment();
-/** The version of a base that a merge made. A save from it is always refused, and merges again. */
+/**
+ * The version of a synthetic base that a merge made. It matches no file, so a save from it is refused and
+ * starts another merge.
+ */
 const NEVER_ON_DISK = "0";
 const HISTORY = [history(), keymap.of(historyKeymap), keepOrigin];
 const OWN_STEP = isolateHistory.of("full");
@@ -87,30 +108,36 @@ export class Buffer {
   readonly focused = signal(false);
   readonly dirty = computed(() => !same(contentOf(this.state.value), this.base.value));
   readonly readOnly = computed(
-    () => this.base.value.encoding !== UTF8 || (!!this.tab.disk.value?.info?.readOnly && !this.dirty.value),
+    () => this.base.value.encoding !== UTF8 || (!!this.file.disk.value?.info?.readOnly && !this.dirty.value),
   );
   private readonly doc = computed(() => this.state.value.doc);
-  private readonly lacking = signal(false);
-  /** Whether undo has taken out of the text a change that came from the disk, and that a save would remove. */
-  readonly undone = computed(() => this.lacking.value && this.dirty.value);
-  /** How many of a merge's clashes the user has neither given to the disk nor kept both sides of. */
-  readonly clashes = computed(() => {
+  private readonly missingDiskChanges = signal(false);
+  /**
+   * Whether undo has removed a change that came from the disk, so that a save would delete that change from
+   * the file.
+   */
+  readonly undone = computed(() => this.missingDiskChanges.value && this.dirty.value);
+  /**
+   * How many of the merge's conflicts the user has not resolved, by taking the disk's lines or keeping both
+   * sides.
+   */
+  readonly conflicts = computed(() => {
     const merge = this.merge.value;
-    if (!merge || (!this.lacking.value && this.base.value.doc.eq(merge.theirs.doc))) return 0;
-    return unsettled(merge.clashes, this.doc.value, merge.theirs.doc).length;
+    if (!merge || (!this.missingDiskChanges.value && this.base.value.doc.eq(merge.theirs.doc))) return 0;
+    return unresolved(merge.conflicts, this.doc.value, merge.theirs.doc).length;
   });
   readonly canUndo = computed(() => !this.readOnly.value && undoDepth(this.state.value) > 0);
   readonly canRedo = computed(() => !this.readOnly.value && redoDepth(this.state.value) > 0);
-  /** Is new whenever the draft would be. */
+  /** Changes whenever the draft would change. */
   readonly revision = computed(() => ({ length: this.doc.value.length + this.base.value.raw.length }));
-  /** The view on the screen. In a merge it has a state of its own, and passes its edits on. */
+  /** The view on the screen. In a merge the view has its own state, and forwards its edits to the buffer. */
   view?: EditorView;
 
-  private readonly heavy = computed(() => tooHeavy(this.base.value.doc));
-  private readonly language = computed(() => languageOf(this.tab.path.value, this.base.value.doc));
-  private readonly indent = computed(() => indentOf(this.tab.path.value, this.base.value.doc));
+  private readonly tooLarge = computed(() => tooLargeToParse(this.base.value.doc));
+  private readonly language = computed(() => languageOf(this.file.path.value, this.base.value.doc));
+  private readonly indent = computed(() => indentOf(this.file.path.value, this.base.value.doc));
   readonly syntax = signal<Extension>([]);
-  /** What the debugger adds to the text's own view. */
+  /** The debugger's extensions, which apply only to the ordinary view and not to a merge. */
   readonly debugging = signal<Extension>([]);
   readonly setup = computed<Extension>(() => [
     this.syntax.value,
@@ -118,36 +145,36 @@ export class Buffer {
     EditorState.readOnly.of(this.readOnly.value),
   ]);
 
-  /** The last content given to a save, which may have arrived even if no answer did. */
+  /** The content of the last save, which may have been written even if no response arrived. */
   private sent?: Content & { origin: number };
-  /** By origin, since the text was last that of the disk. Undo and redo move among them. */
+  /** The base of each origin since the text last matched the disk. Undo and redo move among them. */
   private readonly ancestries = new Map<number, Ancestry>();
   private lastOrigin = 0;
-  /** The origin that the text got when it last followed the disk with nothing unsaved. */
+  /** The origin that the text got when it was last reloaded from disk with nothing unsaved. */
   private reloadOrigin?: number;
-  /** The text that undoing that reload gave, if all of the change was on the screen. */
+  /** The text after that reload was undone, if the whole change was visible on the screen. */
   private seenUndone?: Text;
-  private readonly stops: (() => void)[];
+  private readonly cleanups: (() => void)[];
 
   constructor(
-    readonly tab: FileTab,
+    readonly file: BufferFile,
     source: Source,
     draft?: Draft,
   ) {
     this.base = signal(versionOf(source));
     const { doc, format } = draft ? parse(draft.raw) : this.base.peek();
-    this.lacking.value = draft?.undone === true;
-    this.ancestries.set(0, { base: this.base.peek(), undone: this.lacking.peek() });
+    this.missingDiskChanges.value = draft?.undone === true;
+    this.ancestries.set(0, { base: this.base.peek(), undone: this.missingDiskChanges.peek() });
     const inside = (at: number) => Math.min(at, doc.length);
-    const selection = { anchor: inside(tab.place.anchor), head: inside(tab.place.head) };
-    tab.place.top = inside(tab.place.top);
+    const selection = { anchor: inside(file.viewPosition.anchor), head: inside(file.viewPosition.head) };
+    file.viewPosition.top = inside(file.viewPosition.top);
     const extensions = [editing, HISTORY, keepFormat(format), settings.of([])];
     this.state = signal(EditorState.create({ doc, selection, extensions }));
-    this.stops = [
+    this.cleanups = [
       effect(() => {
-        const language = this.heavy.value ? undefined : this.language.value;
+        const language = this.tooLarge.value ? undefined : this.language.value;
         let current = true;
-        void support(language).then((syntax) => {
+        void loadLanguage(language).then((syntax) => {
           if (current) this.syntax.value = syntax;
         });
         return () => {
@@ -159,7 +186,7 @@ export class Buffer {
           this.setup.value,
           this.debugging.value,
           wrapping(wordWrap.value),
-          labelled(shown(tab.path.value)),
+          labelled(printable(file.path.value)),
         ];
         untracked(() => this.apply({ effects: settings.reconfigure(all) }));
       }),
@@ -170,10 +197,10 @@ export class Buffer {
     this.dispatch(this.state.peek().update(spec));
   }
 
-  /** Records a transaction of the text's view, before the view shows it. */
+  /** Records a transaction from the view, before the view shows it. */
   changed(tr: Transaction): void {
     const { anchor, head } = tr.state.selection.main;
-    Object.assign(this.tab.place, { anchor, head });
+    Object.assign(this.file.viewPosition, { anchor, head });
     batch(() => {
       this.state.value = tr.state;
       if (tr.isUserEvent("undo") || tr.isUserEvent("redo")) this.followHistory(tr);
@@ -185,12 +212,12 @@ export class Buffer {
     return (way === "undo" ? undo : redo)({ state: this.state.peek(), dispatch: (tr) => this.dispatch(tr) });
   }
 
-  /** Whether a save must first show what undo has taken back. */
+  /** Whether a save must first show the user the disk's changes that undo removed. */
   get needsReview(): boolean {
     return this.undone.peek() && this.seenUndone !== this.doc.peek();
   }
 
-  goTo({ line, column = 0, length = 0 }: NonNullable<OpenOptions["at"]>): void {
+  goTo({ line, column = 0, length = 0 }: TextLocation): void {
     const { doc } = this.state.peek();
     const { from, to } = doc.line(Math.max(1, Math.min(line, doc.lines)));
     const anchor = Math.min(from + Math.max(column, 0), to);
@@ -199,7 +226,7 @@ export class Buffer {
       this.view.dispatch({ selection, effects: EditorView.scrollIntoView(anchor, { y: "center" }) });
     else {
       this.apply({ selection });
-      this.tab.place.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
+      this.file.viewPosition.top = doc.line(Math.max(1, doc.lineAt(anchor).number - 3)).from;
     }
   }
 
@@ -207,23 +234,26 @@ export class Buffer {
     if (this.view) openFind(this.view, field);
   }
 
-  /** Hears what is on disk. The text follows it, unless that would lose something. */
-  notice(source: Source): void {
+  /** Handles a new version on disk. The text is updated to match, unless that would lose unsaved edits. */
+  diskChanged(source: Source): void {
     if (source.version === this.base.peek().version) return;
     if (!this.dirty.peek() && !this.merge.peek()) {
-      this.take(source);
+      this.replaceWith(source);
       this.reloadOrigin = this.origin;
-    } else if (source.encoding !== UTF8) return;
-    else if (this.sent && source.raw === serialize(this.sent)) this.saved(source);
-    else if (source.raw === this.draft().raw) this.take(source);
+      return;
+    }
+    if (source.encoding !== UTF8) return;
+    if (this.sent && source.raw === serialize(this.sent)) this.saved(source);
+    else if (source.raw === this.draft().raw) this.replaceWith(source);
   }
 
-  /** Makes the text that of source, as one step that can be undone. */
-  take(source: Source): void {
+  /** Replaces the text with source, as one undoable step. */
+  replaceWith(source: Source): void {
     const theirs = versionOf(source);
     const mine = contentOf(this.state.peek());
-    const own = source.version === this.base.peek().version && !this.lacking.peek();
-    const origin = setOrigin.of(own ? this.origin : ++this.lastOrigin);
+    const own = source.version === this.base.peek().version && !this.missingDiskChanges.peek();
+    if (!own) this.lastOrigin++;
+    const origin = setOrigin.of(own ? this.origin : this.lastOrigin);
     batch(() => {
       if (same(mine, theirs)) this.apply({ effects: origin, annotations: NO_STEP });
       else
@@ -236,50 +266,56 @@ export class Buffer {
     });
   }
 
-  /** Brings in the changes of source that do not clash with the user's, for review. */
+  /**
+   * Starts a merge for the user to review, applying the changes in source that do not conflict with the
+   * user's.
+   */
   startMerge(source: Source): void {
     const theirs = versionOf(source);
-    const { merged, shared, clashes } = combine(this.base.peek().doc, this.doc.peek(), theirs.doc);
+    const { merged, shared, conflicts } = mergeThreeWay(this.base.peek().doc, this.doc.peek(), theirs.doc);
     batch(() => {
-      this.advance(merged, shared);
+      this.applyDiskLines(merged, shared);
       this.merge.value = {
         theirs,
-        clashes: this.lacking.peek() ? differing(merged, theirs.doc) : clashes,
+        conflicts: this.missingDiskChanges.peek() ? differing(merged, theirs.doc) : conflicts,
         again: this.merge.peek() !== undefined,
         start: { ...contentOf(this.state.peek()), origin: this.origin },
       };
     });
   }
 
-  /** Settles every clash of the merge by putting the disk's lines after the user's. */
+  /** Resolves every conflict by putting the disk's lines after the user's. */
   keepBoth(): void {
     const merge = this.merge.peek();
     if (!merge) return;
-    const { both } = combine(this.base.peek().doc, this.doc.peek(), merge.theirs.doc);
-    this.advance(both, merge.theirs.doc);
+    const { both } = mergeThreeWay(this.base.peek().doc, this.doc.peek(), merge.theirs.doc);
+    this.applyDiskLines(both, merge.theirs.doc);
   }
 
   endMerge(): void {
     this.merge.value = undefined;
-    // The user has taken back all that was undone.
-    if (this.lacking.peek() && !this.dirty.peek()) this.take(this.base.peek());
+    // The text matches its base again, so nothing from the disk is missing any more.
+    if (this.missingDiskChanges.peek() && !this.dirty.peek()) this.replaceWith(this.base.peek());
   }
 
-  /** Returns what a save is to write. A merge gets the BOM and line endings of the version that it replaces. */
-  send(): string {
+  /**
+   * Returns the text for a save to write. A merge gets the BOM and line endings of the version that it
+   * replaces.
+   */
+  beginSave(): string {
     const merge = this.merge.peek();
     if (merge) {
       const format = mapFormat(merge.theirs.format, edits(merge.theirs.doc, this.doc.peek()));
       const now = contentOf(this.state.peek());
       if (!same(now, { ...now, format })) this.apply({ effects: setFormat.of(format) });
       // An edit in a merge may have taken the disk's lines.
-      if (!same(merge.start, { ...now, format })) this.advance(now.doc, this.base.peek().doc);
+      if (!same(merge.start, { ...now, format })) this.applyDiskLines(now.doc, this.base.peek().doc);
     }
     this.sent = { ...contentOf(this.state.peek()), origin: this.origin };
     return serialize(this.sent);
   }
 
-  /** Hears that what send returned is on disk. Anything typed since stays unsaved. */
+  /** Records that the text from beginSave is on disk. Anything typed since stays unsaved. */
   saved({ raw, encoding, version }: Source): void {
     const { doc, format, origin } = this.sent ?? { ...parse(raw), origin: this.origin };
     this.rebase({ raw, encoding, version, doc, format }, origin);
@@ -288,7 +324,7 @@ export class Buffer {
   draft(): Omit<Draft, "path"> {
     const { raw, encoding, version } = this.base.peek();
     const text = serialize(contentOf(this.state.peek()));
-    return { raw: text, base: { raw, encoding, version }, undone: this.lacking.peek() };
+    return { raw: text, base: { raw, encoding, version }, undone: this.missingDiskChanges.peek() };
   }
 
   /** What the status bar shows. */
@@ -305,12 +341,12 @@ export class Buffer {
       ending: endingName(format),
       encoding: this.base.value.encoding + (format.bom ? " with BOM" : ""),
       indent: indent === "\t" ? "Tabs" : `${indent.length} spaces`,
-      language: language ? language + (this.heavy.value ? " (too large to colour)" : "") : "Plain text",
+      language: language ? language + (this.tooLarge.value ? " (too large to colour)" : "") : "Plain text",
     };
   }
 
   dispose(): void {
-    for (const stop of this.stops) stop();
+    for (const stop of this.cleanups) stop();
   }
 
   private get origin(): number {
@@ -318,15 +354,15 @@ export class Buffer {
   }
 
   private dispatch(tr: Transaction): void {
-    const { place } = this.tab;
-    place.top = tr.changes.mapPos(Math.min(place.top, tr.changes.length));
+    const { viewPosition } = this.file;
+    viewPosition.top = tr.changes.mapPos(Math.min(viewPosition.top, tr.changes.length));
     const { view } = this;
     if (view?.state === tr.startState) {
       view.dispatch(tr);
       return;
     }
     this.changed(tr);
-    // A merge's view has a state of its own, and follows what it did not do itself.
+    // A merge's view has its own state, so apply to it the changes that it did not make itself.
     if (tr.docChanged && view?.state.doc.eq(tr.startState.doc) && !view.state.doc.eq(tr.newDoc))
       view.dispatch({
         changes: tr.changes,
@@ -337,17 +373,19 @@ export class Buffer {
   }
 
   /**
-   * Gives the text lines from the disk, and the base too: or, if the merge is left unsaved, the next would take
-   * those lines for the user's. Undo takes both back.
+   * Applies lines from the disk to both the text and the base, as one undoable step. If the base did not get
+   * them too and the merge were left unsaved, the next merge would treat them as the user's edits.
    */
-  private advance(text: Text, shared: Text): void {
-    const [old, undone] = [this.base.peek(), this.lacking.peek()];
+  private applyDiskLines(text: Text, shared: Text): void {
+    const [old, undone] = [this.base.peek(), this.missingDiskChanges.peek()];
     const content = { doc: shared, format: mapFormat(old.format, edits(old.doc, shared)) };
     const base = shared.eq(old.doc)
       ? old
       : { ...content, raw: serialize(content), encoding: UTF8, version: NEVER_ON_DISK };
     const changes = edits(this.doc.peek(), text);
-    this.ancestries.set(this.origin, { base: old, undone }).set(++this.lastOrigin, { base, undone });
+    this.ancestries.set(this.origin, { base: old, undone });
+    this.lastOrigin++;
+    this.ancestries.set(this.lastOrigin, { base, undone });
     batch(() => {
       this.base.value = base;
       this.apply({
@@ -358,26 +396,30 @@ export class Buffer {
     });
   }
 
-  /** Records that the text, as it was at some origin, is on disk. */
+  /** Records that the text, as it was at the given origin, is now on disk. */
   private rebase(base: Version, origin: number): void {
     this.sent = undefined;
     this.ancestries.clear();
     this.ancestries.set(origin, { base, undone: false });
     batch(() => {
       this.base.value = base;
-      this.lacking.value = this.origin !== origin;
+      this.missingDiskChanges.value = this.origin !== origin;
       this.merge.value = undefined;
     });
   }
 
-  /** Undoing an unsaved merge takes the base back with it. Undoing what is on disk cannot. */
+  /**
+   * Updates the base after an undo or a redo. Undoing an unsaved merge restores the earlier base. Undoing a
+   * change that is on disk cannot, so the text is marked as missing that change.
+   */
   private followHistory(tr: Transaction): void {
     const { origin, view } = this;
     const ancestry = this.ancestries.get(origin);
     if (ancestry) this.base.value = ancestry.base;
-    const reload = !this.lacking.peek() && originOf(tr.startState) === this.reloadOrigin;
+    const reload = !this.missingDiskChanges.peek() && originOf(tr.startState) === this.reloadOrigin;
     if (reload && view && onScreen(view, tr.changes)) this.seenUndone = tr.newDoc;
-    this.lacking.value = ancestry?.undone ?? (tr.isUserEvent("undo") || this.lacking.peek());
+    this.missingDiskChanges.value =
+      ancestry?.undone ?? (tr.isUserEvent("undo") || this.missingDiskChanges.peek());
     if (origin < (this.merge.peek()?.start.origin ?? 0)) this.merge.value = undefined;
   }
 }
