@@ -77,8 +77,10 @@ func TestThe1001stMessageIsRefusedWithTheTimeToRetry(t *testing.T) {
 func TestTypingResizingAndAckingNeverTripTheLimit(t *testing.T) {
 	f := newFixture(t)
 	s := f.open(f.token(f.person("alice"), nil))
-	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", `test "$(wc -c)" -eq 5000`}})
-	for i := range 5000 {
+	// This is over the limit of 1,000 messages, and the test's clock stands still, so that limit never refills.
+	const keystrokes = 1100
+	s.send(protocol.Exec{Channel: 1, Argv: []string{"sh", "-c", fmt.Sprintf(`test "$(wc -c)" -eq %d`, keystrokes)}})
+	for i := range keystrokes {
 		testenv.Check(t, s.WriteMessage(websocket.BinaryMessage, protocol.Frame{Channel: 1, Payload: []byte("a")}.Append(nil)))
 		s.send(protocol.Ack{Channel: 1})
 		if i < 130 {
@@ -195,18 +197,18 @@ func (c *closer) Close() error {
 	return nil
 }
 
-func TestTheOldestStrangerMakesWay(t *testing.T) {
-	var crowd strangers
+func TestTheOldestPendingSocketIsEvicted(t *testing.T) {
+	var pending pendingSockets
 	gone, oldest, next := &closer{}, &closer{}, &closer{}
-	crowd.enter(gone)()
-	leave := crowd.enter(oldest)
-	crowd.enter(next)
-	for range maxStrangers - 1 {
-		crowd.enter(io.NopCloser(nil))
+	pending.add(gone)()
+	remove := pending.add(oldest)
+	pending.add(next)
+	for range maxPendingSockets - 1 {
+		pending.add(io.NopCloser(nil))
 	}
-	leave()
-	if gone.closed || !oldest.closed || next.closed || crowd.waiting.Len() != maxStrangers {
-		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, crowd.waiting.Len())
+	remove()
+	if gone.closed || !oldest.closed || next.closed || pending.waiting.Len() != maxPendingSockets {
+		t.Errorf("closed: %v, %v, %v; %d waiting", gone, oldest, next, pending.waiting.Len())
 	}
 }
 
@@ -216,7 +218,9 @@ func TestACommandThatTookTheLastMessageCanStillBeEnded(t *testing.T) {
 	for range 997 {
 		s.send(protocol.KeepAlive{})
 	}
-	enders := []protocol.Message{protocol.EndInput{Channel: 1}, protocol.Signal{Channel: 2, Signal: "KILL"}, protocol.CloseChannel{Channel: 3}}
+	enders := []protocol.Message{
+		protocol.EndInput{Channel: 1}, protocol.Signal{Channel: 2, Signal: "KILL"}, protocol.CloseChannel{Channel: 3},
+	}
 	for i := range enders {
 		s.send(protocol.Exec{Channel: i + 1, Argv: []string{"cat"}})
 	}

@@ -68,7 +68,7 @@ func (s Secret) Binding() (protocol.Binding, error) {
 		Host: s.Host, Header: s.Header, Prefix: s.Prefix, Username: s.Username,
 		Methods: s.Methods, Paths: s.Paths, Git: s.Git, Project: s.Project,
 	}
-	usual := binding.Usual(s.Name)
+	usual := binding.Defaults(s.Name)
 	if s.Host == "" && usual == nil {
 		return b, fmt.Errorf(`%s needs a host to be sent to, like "host: api.example.com"`, s.Name)
 	}

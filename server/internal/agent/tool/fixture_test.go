@@ -108,7 +108,7 @@ func (f *fixture) storedSecret(_, name string) (string, error) {
 	return testCredential, nil
 }
 
-func (f *fixture) Lend(context.Context, identity.Caller, string, []string) func() {
+func (f *fixture) AllowHosts(context.Context, identity.Caller, string, []string) func() {
 	f.lent.Add(1)
 	return func() { f.lent.Add(-1) }
 }

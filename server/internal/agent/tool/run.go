@@ -91,7 +91,7 @@ func (c *call) run(reason string) {
 
 // send runs a command in the worker, which may reach the tool's hosts only until the command ends.
 func (c *call) send(w *worker, jailed link.JailedCall) (link.JailedResult, error) {
-	defer w.egress.Lend(c.ctx, c.caller, c.tool.Name, jailed.Jail.Hosts)()
+	defer w.egress.AllowHosts(c.ctx, c.caller, c.tool.Name, jailed.Jail.Hosts)()
 	return guestclient.Call(c.ctx, guestclient.On(w.Link), jailed, c.tool.Timeout+workerTimeout)
 }
 

@@ -114,7 +114,7 @@ func (b Broker) exchange(ctx context.Context, c *config.Credential) (string, err
 	if err != nil {
 		return "", errors.New("its token_url gave no access token")
 	}
-	return secret.Tidy(token.AccessToken)
+	return secret.CleanValue(token.AccessToken)
 }
 
 // knownCode returns only standard error codes, because free text from the provider could echo a secret.
