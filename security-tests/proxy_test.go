@@ -119,7 +119,8 @@ func TestProxySeesOnlyItsOwnContainers(t *testing.T) {
 		t.Errorf("listed %v, want only %s", ids, own)
 	}
 	mine.drain()
-	for _, line := range []string{"GET /json", "GET /stats", "POST /start", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"} {
+	requests := []string{"GET /json", "GET /stats", "POST /start", "POST /pause", "POST /unpause", "POST /wait", "DELETE ?force=1"}
+	for _, line := range requests {
 		mine.want(http.StatusForbidden, strings.Replace(line, " ", " /containers/"+foreign, 1), "")
 	}
 	for _, calls := range mine.drain() {

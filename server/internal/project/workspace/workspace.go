@@ -153,7 +153,7 @@ func (s *Service) withHelper(ctx context.Context, p store.Project, purpose strin
 	if err != nil {
 		return err
 	}
-	defer helper.Remove()
+	defer func() { _ = helper.Remove() }() // If this fails, the helper is removed later as an orphan.
 	// Unlike a sandbox, a helper does not wait for its receipt to be on disk, since a helper is what frees a full disk.
 	s.launcher.Receipts.Coalesce(protocol.Receipt{
 		User: p.User, Action: "container.helper", Verdict: audit.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
