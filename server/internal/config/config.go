@@ -97,7 +97,7 @@ type Sandbox struct {
 	GID int `yaml:"gid"`
 	// Memory is a new session's memory limit, with no swap. It is at least 128MiB, and is rounded down to whole MiB.
 	Memory Size `yaml:"memory"`
-	// MaxMemory is the highest memory limit that a user can restart a session with. When it is unset, it is raised
+	// MaxMemory is the highest memory limit that a user can give a session. When it is unset, it is raised
 	// to "sandbox.memory" if that is higher.
 	MaxMemory Size `yaml:"max_memory"`
 	// CPUs is a sandbox's CPU quota, in cores: 0.01 to 1,024.
