@@ -69,7 +69,7 @@ func TestABackupOfARunningServerRestoresThereAndElsewhere(t *testing.T) {
 	}
 
 	elsewhere := install(t)
-	wantText(t, "the restore", elsewhere.mustCLI("restore", file), "tokens are those of that time")
+	wantText(t, "the restore", elsewhere.mustCLI("restore", file), "tokens are back as they were in the backup")
 	elsewhere.startProxy()
 	elsewhere.startServe()
 	elsewhere.ready.Session, elsewhere.api = c.ready.Session, must(client.New(elsewhere.ready.URL, c.ready.APIToken))(t)

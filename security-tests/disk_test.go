@@ -129,7 +129,7 @@ func TestTheReservePausesWhoeverFillsTheDisk(t *testing.T) {
 	c.awaitPause("disk.reserve")
 	bob.wantResponsive()
 	wantText(t, "readiness", c.cli("health", "--ready").stderr, "not ready: disk")
-	eventually(t, "the alert", func() bool { return strings.Contains(c.mustCLI("alerts"), string(protocol.AlertDiskReserve)) })
+	wantText(t, "the alerts", c.mustCLI("alerts"), string(protocol.AlertDiskReserve))
 
 	// When less than half of the reserve is free, every sandbox is paused, whether or not it writes.
 	hosts := filepath.Join(c.dataDir, "of the host")

@@ -11,7 +11,7 @@ import (
 	"github.com/carrel-dev/carrel/server/protocol"
 )
 
-// subscribe lists all that happens as sessions and projects come and go.
+// subscribe lists every hook on the lifecycles of sessions and projects.
 func (all *services) subscribe(log *slog.Logger) {
 	// The store deletes the rules and approvals of a session or project along with its record.
 	reloadRules := func() {

@@ -71,7 +71,7 @@ type Options struct {
 	Now  func() time.Time
 }
 
-// Gate holds the policy and the queue of approvals. Its refusals are *protocol.Error.
+// Gate holds the policy and the queue of approvals. It refuses a sandbox with a *Refusal, and a user with a *protocol.Error.
 type Gate struct {
 	Options
 

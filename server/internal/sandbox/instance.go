@@ -93,13 +93,16 @@ func (in *Instance) advice() string {
 }
 
 // Remove ends the container. If the engine fails, the container becomes an orphan and is removed later.
-func (in *Instance) Remove() error {
+func (in *Instance) Remove() error { return in.RemoveContext(context.Background()) }
+
+// RemoveContext is Remove, but stops waiting for the engine when ctx ends.
+func (in *Instance) RemoveContext(ctx context.Context) error {
 	in.disconnect()
 	if in.Link != nil {
 		_ = in.Link.Close()
 	}
 	defer in.launcher.untrack(in)
-	ctx, cancel := context.WithTimeout(context.Background(), engineTimeout)
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
 	return in.launcher.Runtime.Remove(ctx, in.Container.ID)
 }
@@ -154,15 +157,16 @@ func (in *Instance) Paused() (paused, certain bool) {
 }
 
 // SetPaused pauses or resumes the container. The error is ErrReleased if the server let go of it meanwhile.
-func (in *Instance) SetPaused(paused bool) error {
+func (in *Instance) SetPaused(ctx context.Context, paused bool) error {
 	if now, certain := in.Paused(); now == paused && certain {
 		return nil
 	}
 	if !in.launcher.Runtime.Features().Pause {
 		return errors.New("this runtime cannot pause containers")
 	}
-	ctx, cancel := context.WithTimeout(in.ctx, engineTimeout)
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
+	defer context.AfterFunc(in.ctx, cancel)()
 	err := in.launcher.Runtime.SetPaused(ctx, in.Container.ID, paused)
 	in.pauseUnconfirmed.Store(err != nil)
 	if err == nil {

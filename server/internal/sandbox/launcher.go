@@ -77,6 +77,8 @@ type Request struct {
 	Memory int64
 	// Target is the sandbox whose processes a sidecar sees.
 	Target *Instance
+	// BeforeStart, if set, is called by Launch once the container exists.
+	BeforeStart func()
 }
 
 // Launch creates and starts a container, and returns it once its guest is linked. The caller must remove it.
@@ -84,15 +86,23 @@ type Request struct {
 func (l *Launcher) Launch(ctx context.Context, req Request) (*Instance, error) {
 	// Helpers are exempt, because they enforce disk limits. Their callers bound how many run at once.
 	if req.Role != role.Helper {
+		// A request that would be refused anyway must not use up the rate.
+		if err := l.CheckProject(req.Project); err != nil {
+			return nil, err
+		}
 		if err := l.Throttle(req.Project.User); err != nil {
 			return nil, err
 		}
 	}
-	in, err := l.Create(ctx, req)
+	// A caller that hangs up must not leave a container half made.
+	in, err := l.Create(context.WithoutCancel(ctx), req)
 	if _, refused := errors.AsType[*protocol.Error](err); refused {
 		return nil, err
 	}
 	if err == nil {
+		if req.BeforeStart != nil {
+			req.BeforeStart()
+		}
 		if err = in.Start(ctx); err == nil {
 			return in, nil
 		}
@@ -102,6 +112,7 @@ func (l *Launcher) Launch(ctx context.Context, req Request) (*Instance, error) {
 }
 
 // Create makes a container and does not start it. The caller must remove it.
+// If ctx ends first, the engine may still make the container, which is then an orphan.
 func (l *Launcher) Create(ctx context.Context, req Request) (*Instance, error) {
 	if err := l.CheckProject(req.Project); err != nil {
 		return nil, err
@@ -113,8 +124,7 @@ func (l *Launcher) Create(ctx context.Context, req Request) (*Instance, error) {
 	if req.Target != nil {
 		spec.Target = req.Target.Container.ID
 	}
-	// A caller that hangs up must not leave a container half made.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), StartTimeout)
+	ctx, cancel := context.WithTimeout(ctx, StartTimeout)
 	defer cancel()
 	l.creating.RLock()
 	defer l.creating.RUnlock()

@@ -4,17 +4,24 @@ package sandbox_test
 
 import (
 	"context"
+	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/carrel-dev/carrel/server/internal/audit"
 	"github.com/carrel-dev/carrel/server/internal/base/unixsock"
+	"github.com/carrel-dev/carrel/server/internal/config"
 	"github.com/carrel-dev/carrel/server/internal/link"
 	"github.com/carrel-dev/carrel/server/internal/sandbox"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/role"
 	"github.com/carrel-dev/carrel/server/internal/sandbox/sandboxtest"
 	"github.com/carrel-dev/carrel/server/internal/testenv"
+	"github.com/carrel-dev/carrel/server/internal/testenv/sessiontest"
+	"github.com/carrel-dev/carrel/server/protocol"
 )
 
 // recording notes the spec of each container.
@@ -70,6 +77,98 @@ func TestAFolderThatIsReplacedAsAHelperStartsIsNotWorkedIn(t *testing.T) {
 	if _, err := workspaces.Measure(t.Context(), p, "", ""); err == nil || len(env.Containers()) > 0 {
 		t.Errorf("got %v, and the containers %v", err, env.Containers())
 	}
+	if n := env.Count("container.helper", audit.Event); n != 1 {
+		t.Errorf("the helper that had the other folder left %d receipts", n)
+	}
+}
+
+func TestARefusedWorkerDoesNotUseUpTheRate(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t)
+	launcher, _ := env.NewLauncher(env.Runtime)
+	p := env.Project("alice")
+	testenv.Check(t, os.Remove(p.Workspace.Location()))
+	for range sandbox.LaunchBurst + 1 {
+		_, err := launcher.Launch(t.Context(), sandbox.Request{Role: role.Worker, Project: p})
+		_ = testenv.Refused(t, err, protocol.CodeInvalid)
+	}
+	testenv.Check(t, launcher.Throttle("alice"))
+}
+
+func TestAHelperWhoseLinkFailsIsDialledOnce(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t)
+	var dials atomic.Int32
+	env.Runtime.Serve = func(conn net.Conn) {
+		dials.Add(1)
+		_ = conn.Close()
+	}
+	launcher, _ := env.NewLauncher(env.Runtime)
+	_, err := launcher.Launch(t.Context(), sandbox.Request{Role: role.Helper, Project: env.Project("alice")})
+	if _ = testenv.Refused(t, err, protocol.CodeUnavailable); dials.Load() != 1 || len(env.Containers()) > 0 {
+		t.Errorf("got %d dials, and the containers %v", dials.Load(), env.Containers())
+	}
+}
+
+// hanging is an engine that never answers one kind of call. It reports why the call ended.
+type hanging struct {
+	sandbox.Runtime
+	call    string
+	armed   atomic.Bool
+	reached chan struct{}
+	ended   chan error
+}
+
+func (r *hanging) hang(ctx context.Context, call string) {
+	if call == r.call && r.armed.Swap(false) {
+		close(r.reached)
+		<-ctx.Done()
+		r.ended <- ctx.Err()
+	}
+}
+
+func (r *hanging) Create(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
+	r.hang(ctx, "create")
+	return r.Runtime.Create(ctx, spec)
+}
+
+func (r *hanging) Remove(ctx context.Context, id string) error {
+	r.hang(ctx, "remove")
+	return r.Runtime.Remove(ctx, id)
+}
+
+func (r *hanging) SetPaused(ctx context.Context, id string, paused bool) error {
+	if !paused {
+		r.hang(ctx, "resume")
+	}
+	return r.Runtime.SetPaused(ctx, id, paused)
+}
+
+func TestAServerThatStopsDoesNotWaitForAnEngineThatHangs(t *testing.T) {
+	t.Parallel()
+	for _, call := range []string{"create", "remove", "resume"} {
+		env := testenv.New(t)
+		engine := &hanging{Runtime: env.Runtime, call: call, reached: make(chan struct{}), ended: make(chan error, 1)}
+		server := sessiontest.Open(t, env, engine)
+		enforcer, stopEnforcer := server.WatchDisk(config.Disk{}, nil)
+		server.Start()
+		s := server.Run(env.Project("alice"))
+		if call == "resume" {
+			// The enforcer resumes a sandbox that it has no reason to keep paused.
+			testenv.Check(t, enforcer.WhilePaused(s.Project, func() error { return nil }))
+			engine.armed.Store(true)
+			testenv.Check(t, s.Sandbox().SetPaused(t.Context(), true))
+		} else {
+			engine.armed.Store(true)
+			testenv.Check(t, env.Runtime.Kill(s.Sandbox().Container.ID, sandbox.State{}))
+		}
+		<-engine.reached
+		stopEnforcer()
+		server.Close()
+		if err := <-engine.ended; !errors.Is(err, context.Canceled) {
+			t.Errorf("the %s ended with %v", call, err)
+		}
+	}
 }
 
 // listening has each guest dial a socket, as it does by default under Docker.
@@ -119,8 +218,9 @@ func TestARuntimeIsNotAskedForWhatItCannotDo(t *testing.T) {
 	p := env.Project("alice")
 	in := testenv.Must(launcher.Launch(t.Context(), sandbox.Request{Role: role.Sandbox, Project: p}))(t)
 	_, cpuErr := in.CPUTime(t.Context())
+	copyErr := workspaces.Copy(t.Context(), p, env.Project("alice"))
 	_, measureErr := workspaces.Measure(t.Context(), p, "", "")
-	for _, err := range []error{in.SetPaused(true), cpuErr, measureErr, workspaces.Copy(t.Context(), p, env.Project("alice"))} {
+	for _, err := range []error{in.SetPaused(t.Context(), true), cpuErr, measureErr, copyErr} {
 		if err == nil || !strings.Contains(err.Error(), "this runtime cannot") {
 			t.Errorf("got %v", err)
 		}

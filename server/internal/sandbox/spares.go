@@ -107,7 +107,8 @@ func (s *Spares) serve(sp *spare) error {
 	case <-sp.ctx.Done():
 		return nil
 	}
-	in, err := s.launcher.Create(sp.ctx, Request{Role: role.Sandbox, Project: sp.project, Memory: sp.memory})
+	// A server that stops must not leave a container half made.
+	in, err := s.launcher.Create(context.WithoutCancel(sp.ctx), Request{Role: role.Sandbox, Project: sp.project, Memory: sp.memory})
 	if err != nil {
 		return err
 	}

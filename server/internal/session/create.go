@@ -76,7 +76,7 @@ func (sup *Supervisor) Create(req Request) (*Session, error) {
 	return s, nil
 }
 
-// CreateAndStart is for a caller that learns the session's id only if it starts. A session that does not is removed.
+// CreateAndStart creates and starts a session, and removes the session again if the start fails.
 func (sup *Supervisor) CreateAndStart(req Request) (*Session, error) {
 	s, err := sup.Create(req)
 	if err != nil {

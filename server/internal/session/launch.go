@@ -118,7 +118,7 @@ func (s *Session) launch() error {
 func (s *Session) runIn(ctx context.Context, in *sandbox.Instance) error {
 	sb := s.newSandboxState(in)
 	s.update(func() { s.current = sb })
-	// None of the user's code runs unless this receipt is on disk, and the next server could adopt the sandbox.
+	// The receipt and the sandbox's record are both on disk before any of the user's code runs.
 	if err := s.sup.Receipts.Record(in.Receipt("container.start", audit.Allow, "the session started")); err != nil {
 		return err
 	}
@@ -155,11 +155,9 @@ func (s *Session) discard(reason string) error {
 		sb.shutDown(l)
 	}
 	sb.release()
-	if err := s.sup.ctx.Err(); err != nil {
-		return err // The next server adopts the container, or removes it as an orphan.
-	}
+	// If the server is stopping these fail, and the next server adopts the container or removes it as an orphan.
 	forgetErr := s.sup.Store.RemoveSandbox(s.sup.ctx, sb.ID)
-	if err := sb.Remove(); err != nil {
+	if err := sb.RemoveContext(s.sup.ctx); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "the container could not be removed yet, and Carrel will keep trying: %v", err)
 	}
 	s.sup.Receipts.TryRecord(sb.Receipt("container.remove", audit.Event, reason))

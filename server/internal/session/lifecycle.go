@@ -42,16 +42,16 @@ func (s *Session) transition(ctx context.Context, change func() error) error {
 // A memory other than 0 becomes the session's limit.
 func (s *Session) Start(ctx context.Context, memory int64) error {
 	return s.transition(ctx, func() error {
-		now, replaced := s.View().Session, s.sup.CheckFolder(s.Project)
+		current, replaced := s.View().Session, s.sup.CheckFolder(s.Project)
 		switch {
-		case now.State == protocol.StateStopped:
-			return s.replace(memory)
+		case current.State == protocol.StateStopped:
+			return s.startNewSandbox(memory)
 		case replaced != nil:
 			return replaced
-		case memory != 0 && memory>>20 != now.MemoryMiB:
+		case memory != 0 && memory>>20 != current.MemoryMiB:
 			return protocol.Errorf(protocol.CodeConflict,
-				"the session is running with %d MiB: restart it to change that", now.MemoryMiB)
-		case now.State == protocol.StatePaused:
+				"the session is running with %d MiB: restart it to change that", current.MemoryMiB)
+		case current.State == protocol.StatePaused:
 			return s.sup.admit(s.Project)
 		}
 		return nil
@@ -60,11 +60,12 @@ func (s *Session) Start(ctx context.Context, memory int64) error {
 
 // Restart ends every process of the session and gives it a new sandbox.
 func (s *Session) Restart(ctx context.Context, memory int64) error {
-	return s.transition(ctx, func() error { return s.replace(memory) })
+	return s.transition(ctx, func() error { return s.startNewSandbox(memory) })
 }
 
-// replace gives the session a new sandbox. It checks the limits first, so that a refusal leaves a running sandbox alone.
-func (s *Session) replace(memory int64) error {
+// startNewSandbox gives the session a new sandbox. It checks the limits first,
+// so that a refusal leaves a running sandbox alone.
+func (s *Session) startNewSandbox(memory int64) error {
 	err := s.sup.checkMemory(memory)
 	if err == nil {
 		err = s.sup.takeSlot(s)
@@ -83,12 +84,12 @@ func (s *Session) replace(memory int64) error {
 		s.record.Memory = cmp.Or(memory, s.record.Memory)
 		s.record.ViewedAt = s.sup.Now()
 	})
-	return s.relaunch(nil, "the user restarted the session")
+	return s.replaceSandbox(nil, "the user restarted the session")
 }
 
-// relaunch ends any sandbox for the given reason and starts another. If that
+// replaceSandbox ends any sandbox for the given reason and starts another. If that
 // fails, the session is stopped with a notice that says why.
-func (s *Session) relaunch(notice *protocol.Notice, reason string) error {
+func (s *Session) replaceSandbox(notice *protocol.Notice, reason string) error {
 	defer s.sup.Workspaces.LockShared(s.Project.ID)()
 	s.update(func() {
 		s.state, s.record.Running, s.record.Notice = protocol.StateStarting, true, notice
@@ -196,7 +197,7 @@ func (s *Session) restartAfterExit(dead *sandboxState, cause string) {
 			return s.stop(s.notice(protocol.NoticeStopped, message), cause)
 		}
 		message := fmt.Sprintf("The sandbox was restarted because %s. Its programs ended; the project's files are kept.", cause)
-		return s.relaunch(s.notice(protocol.NoticeRestarted, message), cause)
+		return s.replaceSandbox(s.notice(protocol.NoticeRestarted, message), cause)
 	})
 	if !errors.Is(err, errRemoved) {
 		s.logError("restarting a sandbox", err)

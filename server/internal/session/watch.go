@@ -43,7 +43,7 @@ func (sb *sandboxState) watch(l *link.Link) (*watcher, error) {
 	sup, w := sb.session.sup, &watcher{sandbox: sb, link: l}
 	err := sup.attach(sb.active(), l)
 	if err == nil {
-		w.reports, err = guestclient.On(l).Open(l.Context(), link.Watch{}, 0)
+		w.reports, err = guestclient.On(l).Open(sb.ctx, link.Watch{}, 0)
 	}
 	if err == nil {
 		err = w.applyNextReport()

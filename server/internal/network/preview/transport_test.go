@@ -30,6 +30,8 @@ type scriptedApp struct {
 	replies   chan string
 	dials     atomic.Int32
 	open      atomic.Int32
+	// lastConn is the app's end of the latest connection.
+	lastConn atomic.Pointer[net.Conn]
 }
 
 func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
@@ -41,6 +43,7 @@ func newScriptedApp(t *testing.T, replies ...string) *scriptedApp {
 		app.open.Add(1)
 		app.dials.Add(1)
 		near, far := net.Pipe()
+		app.lastConn.Store(&far)
 		context.AfterFunc(t.Context(), func() { _ = far.Close() })
 		go func() {
 			defer far.Close()
@@ -199,5 +202,15 @@ func TestAnAppThatSwitchesProtocolsUnaskedGetsAnErrorPageAndIsDisconnected(t *te
 func TestOnePortGetsAtMostHalfOfTheConnections(t *testing.T) {
 	if most := newTransport(nil).MaxConnsPerHost; most > link.MaxDials/2 {
 		t.Errorf("one port may have %d", most)
+	}
+}
+
+func TestAnIdleConnectionOnWhichTheAppSpeaksIsNotUsedAgain(t *testing.T) {
+	app := newScriptedApp(t, hello, hello)
+	app.nextBody()
+	_, _ = io.WriteString(*app.lastConn.Load(), "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nwrong")
+	testenv.Eventually(t, "the connection to close", func() bool { return app.open.Load() == 0 })
+	if got := app.nextBody(); got != "hello" || app.dials.Load() != 2 {
+		t.Errorf("got %q after %d dials", got, app.dials.Load())
 	}
 }

@@ -56,7 +56,10 @@ func (s *Service) Clone(ctx context.Context, req Request) (*session.Session, err
 
 	var made *session.Session
 	if err = s.allow(req, p, from); err == nil {
-		made, err = s.Sessions.CreateAndStart(session.Request{Project: p})
+		made, err = s.Sessions.Create(session.Request{Project: p})
+	}
+	if err == nil {
+		err = made.Start(ctx, 0)
 	}
 	if err == nil {
 		err = s.runGit(ctx, req, made, from)
@@ -100,13 +103,15 @@ func (s *Service) runGit(ctx context.Context, req Request, in *session.Session, 
 
 // undo removes the session, which may be nil, and purges the project.
 func (s *Service) undo(ctx context.Context, req Request, p store.Project, made *session.Session) {
+	receipt := req.Receipt("project.purge", audit.Allow, "the user asked")
 	var removeErr error
 	if made != nil {
+		receipt.Session = made.ID
 		removeErr = made.Remove(ctx)
 	}
 	record, purgeErr := s.Projects.Purge(ctx, req.User, p.ID)
 	if record.Removed() {
-		s.Receipts.TryRecord(project.Receipt(req.Receipt("project.purge", audit.Allow, "the user asked"), p, purgeErr))
+		s.Receipts.TryRecord(project.Receipt(receipt, p, purgeErr))
 	}
 	if err := errors.Join(removeErr, purgeErr); err != nil {
 		s.Log.Error("purging a project whose clone failed", "project", p.ID, "error", err)

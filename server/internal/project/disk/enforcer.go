@@ -43,7 +43,7 @@ type Sandboxes interface {
 	// InUse returns the projects that have a sandbox, by id.
 	InUse() map[string]ProjectState
 	// SetPaused pauses or resumes a project's sandboxes. The user sees the pause only if there is a reason.
-	SetPaused(project string, paused bool, reason string) error
+	SetPaused(ctx context.Context, project string, paused bool, reason string) error
 	// SuspendPrograms stops a project's programs for a few seconds. It is the fallback when a pause fails.
 	SuspendPrograms(project string)
 	// Measure deletes deletePath, unless it is empty, then measures the project and lists one of its folders.
@@ -160,7 +160,7 @@ func (e *Enforcer) startTasks(ctx context.Context, u *usage, state ProjectState,
 	if (u.breach != "" || state.Paused) && u.enforceMu.TryLock() {
 		e.tasks.Go(func() {
 			defer u.enforceMu.Unlock()
-			_ = e.enforce(u)
+			_ = e.enforce(ctx, u)
 		})
 	}
 }
@@ -202,7 +202,7 @@ func (e *Enforcer) remeasure(ctx context.Context, u *usage) {
 	e.mu.Unlock()
 	u.enforceMu.Lock()
 	defer u.enforceMu.Unlock()
-	_ = e.enforce(u)
+	_ = e.enforce(ctx, u)
 }
 
 // measure measures a project, after deleting a path if one is given.
@@ -245,7 +245,7 @@ var pauseReasons = map[protocol.Breach]string{
 }
 
 // enforce pauses the project's sandboxes if it has a breach, and otherwise resumes them. The caller must hold u.enforceMu.
-func (e *Enforcer) enforce(u *usage) error {
+func (e *Enforcer) enforce(ctx context.Context, u *usage) error {
 	e.mu.Lock()
 	breach, why, before, breachBefore := u.breach, u.explain(u.breach), u.shownReason, u.shownBreach
 	if breach == protocol.BreachUnmeasured && before == "" && e.Now().Sub(u.breachSince) < silentPause {
@@ -253,7 +253,7 @@ func (e *Enforcer) enforce(u *usage) error {
 	}
 	u.everPaused = u.everPaused || breach != ""
 	e.mu.Unlock()
-	err := e.Sandboxes.SetPaused(u.project.ID, breach != "", why)
+	err := e.Sandboxes.SetPaused(ctx, u.project.ID, breach != "", why)
 	if err != nil && breach != "" {
 		e.Sandboxes.SuspendPrograms(u.project.ID)
 	}

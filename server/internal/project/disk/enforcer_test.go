@@ -91,7 +91,7 @@ func (h *host) InUse() map[string]ProjectState {
 	return states
 }
 
-func (h *host) SetPaused(id string, paused bool, why string) error {
+func (h *host) SetPaused(_ context.Context, id string, paused bool, why string) error {
 	if p := h.projects()[id]; h.pauseErr == nil && !p.stopped {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -324,7 +324,7 @@ func TestAPauseThatTurnsOutToBeForTheReserveGetsItsReceipt(t *testing.T) {
 	u := h.enforcer.usageOf(alice)
 	for _, breach := range []protocol.Breach{protocol.BreachUnmeasured, protocol.BreachReserve, protocol.BreachReserve} {
 		u.breach, u.breachSince = breach, h.now.Add(-silentPause)
-		if err := h.enforcer.enforce(u); err != nil {
+		if err := h.enforcer.enforce(t.Context(), u); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -51,23 +51,24 @@ func (e *Enforcer) Admit(ctx context.Context, p store.Project) error {
 	if why != "" {
 		return protocol.Errorf(protocol.CodeDiskFull, "%s", why)
 	}
-	return e.enforce(u)
+	return e.enforce(ctx, u)
 }
 
 // WhilePaused runs work while the project's sandboxes are paused. It then resumes them, unless the project is over a limit.
 func (e *Enforcer) WhilePaused(p store.Project, work func() error) error {
+	ctx := context.Background() // Nothing may cancel the resume.
 	e.mu.Lock()
 	u := e.usageOf(p)
 	e.mu.Unlock()
 	u.enforceMu.Lock()
 	defer u.enforceMu.Unlock()
 	// If resuming fails, the next poll tries again.
-	defer func() { _ = e.enforce(u) }()
+	defer func() { _ = e.enforce(ctx, u) }()
 	e.mu.Lock()
 	u.paused, u.everPaused = true, true
 	reason := u.shownReason
 	e.mu.Unlock()
-	if err := e.Sandboxes.SetPaused(p.ID, true, reason); err != nil {
+	if err := e.Sandboxes.SetPaused(ctx, p.ID, true, reason); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "nothing was changed, because a sandbox could not be paused: %v", err)
 	}
 	return work()

@@ -51,10 +51,10 @@ func (s *Sessions) InUse() map[string]ProjectState {
 
 // SetPaused pauses or resumes a project's sandboxes. With a reason, their sessions are shown as paused. A pause with no
 // reason is meant to be too short to notice.
-func (s *Sessions) SetPaused(project string, paused bool, reason string) error {
+func (s *Sessions) SetPaused(ctx context.Context, project string, paused bool, reason string) error {
 	var errs []error
 	for _, a := range s.supervisor.Active(project) {
-		err := a.Sandbox.SetPaused(paused)
+		err := a.Sandbox.SetPaused(ctx, paused)
 		if err == nil {
 			a.ShowPause(reason)
 		} else if !errors.Is(err, sandbox.ErrReleased) {

@@ -105,7 +105,7 @@ func TestAPauseWhoseAnswerWasLostIsUndone(t *testing.T) {
 	env := testenv.New(t)
 	f := startServer(t, env, &lossy{Runtime: env.Runtime})
 	s := f.Run(f.Project("alice"))
-	if f.enforcer.Sandboxes.SetPaused(s.Project.ID, true, "") == nil {
+	if f.enforcer.Sandboxes.SetPaused(t.Context(), s.Project.ID, true, "") == nil {
 		t.Fatal("the failure was not reported")
 	}
 	testenv.Eventually(t, "the sandbox to go on", func() bool { return !f.paused(s) })

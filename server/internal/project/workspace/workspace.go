@@ -149,14 +149,16 @@ func (s *Service) withQueuedHelper(
 }
 
 func (s *Service) withHelper(ctx context.Context, p store.Project, purpose string, work func(*link.Link) error) error {
-	helper, err := s.launcher.Launch(ctx, sandbox.Request{Role: role.Helper, Project: p})
+	// Unlike a sandbox, a helper starts even if its receipt cannot be written, since a helper is what frees a full disk.
+	record := func() {
+		s.launcher.Receipts.Coalesce(protocol.Receipt{
+			User: p.User, Action: "container.helper", Verdict: audit.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
+		})
+	}
+	helper, err := s.launcher.Launch(ctx, sandbox.Request{Role: role.Helper, Project: p, BeforeStart: record})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = helper.Remove() }() // If this fails, the helper is removed later as an orphan.
-	// Unlike a sandbox, a helper does not wait for its receipt to be on disk, since a helper is what frees a full disk.
-	s.launcher.Receipts.Coalesce(protocol.Receipt{
-		User: p.User, Action: "container.helper", Verdict: audit.Event, Reason: purpose, Detail: map[string]string{"project": p.ID},
-	})
 	return work(helper.Link)
 }
