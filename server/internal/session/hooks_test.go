@@ -47,16 +47,16 @@ func TestHooksRunInTheOrderOfTheLifecycle(t *testing.T) {
 		events = slices.Compact(append(events, event))
 		return nil
 	}
-	serving, served := make(chan struct{}), make(chan struct{})
+	serving, served := make(chan struct{}, 10), make(chan struct{}, 10)
 	f.open(Hooks{
 		Admit:   func(context.Context, store.Project) error { return note("admit") },
 		Prepare: func(context.Context, Active, *link.Link) error { return note("prepare") },
 		Attach:  func(Active, *link.Link) error { return note("attach") },
 		Report:  func(Active, *link.Status) { _ = note("report") },
 		Serve: func(ctx context.Context, _ Active, _ *link.Link) {
-			close(serving)
+			serving <- struct{}{}
 			<-ctx.Done()
-			close(served)
+			served <- struct{}{}
 		},
 		Stopping: func(Active, *link.Link) { _ = note("stopping") },
 		Removed:  func(*Session) { _ = note("removed") },
@@ -67,8 +67,8 @@ func TestHooksRunInTheOrderOfTheLifecycle(t *testing.T) {
 	<-served
 	mu.Lock()
 	defer mu.Unlock()
-	// The guest may report again at any time.
-	later := slices.DeleteFunc(slices.Clone(events[4:]), func(event string) bool { return event == "report" })
+	// The guest may report again at any time, and may even link again as it shuts down.
+	later := slices.DeleteFunc(slices.Clone(events[4:]), func(event string) bool { return event == "report" || event == "attach" })
 	if got := strings.Join(slices.Concat(events[:4], later), " "); got != "admit prepare attach report stopping removed" {
 		t.Errorf("got %s", got)
 	}
