@@ -65,7 +65,7 @@ func newSite(t *testing.T, link string, change func(*proxy.Options)) *site {
 	}
 	var err error
 	socket := filepath.Join(dataDir, "run", "proxy.sock")
-	s.Docker, err = NewDocker(Options{ProxySocket: socket, Policy: s.proxy.Policy, Guest: s.proxy.Guest, Link: link})
+	s.Docker, err = NewDocker(Options{ProxySocket: socket, Policy: s.proxy.Policy, Guest: scriptGuest, Link: link})
 	check(t, err)
 	s.startProxy()
 	t.Cleanup(func() {

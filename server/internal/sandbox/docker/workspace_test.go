@@ -22,6 +22,7 @@ import (
 func TestAWorkspaceIsCreatedCopiedMeasuredAndDeleted(t *testing.T) {
 	guest := testenv.Must(assets.Guest())(t)
 	s, env := newSite(t, "socket", func(o *proxy.Options) { o.Guest = guest }), testenv.New(t)
+	s.guest = spec.GuestHash(guest)
 	launcher := sandbox.NewLauncher(sandbox.Options{
 		Runtime: s.Docker, Settings: env.Config.Sandbox, CheckProject: func(store.Project) error { return nil },
 		Receipts: env.Receipts, Log: env.Log, Now: env.Now,
