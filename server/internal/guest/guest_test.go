@@ -68,6 +68,8 @@ func TestOnlyAProvenConnectionReplacesTheLink(t *testing.T) {
 	}
 	s.accept(dial())
 	first := s.link
+	// Until the guest has answered, it may not have read the last proof, and the crowd below could evict the handshake.
+	ask[link.Status](s, link.Watch{})
 
 	if _, err := link.Accept(dial(), make([]byte, 32), nil); !errors.Is(err, link.ErrImpostor) {
 		t.Errorf("a server with the wrong key got %v", err)
